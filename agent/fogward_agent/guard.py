@@ -16,15 +16,17 @@ from fogward_agent.settings import Settings
 from fogward_agent.store.keeper import Keeper
 from fogward_agent.store.mode_file import Mode
 from fogward_agent.surroundings import Surroundings
+from fogward_core.devices.allowlist import Allowance
+from fogward_core.flows import FlowBatch
 from fogward_core.node import Node
 from fogward_core.notices import Notice
-from fogward_core.response.allowlist import Allowance
 from fogward_core.response.sanctions import SanctionEvent
 from fogward_proto.tasks import background
 
 log = logging.getLogger(__name__)
 
 TICK_SECONDS = 1.0
+PRESENCE_SECONDS = 60.0
 
 
 class Guard:
@@ -76,11 +78,17 @@ class Guard:
             self._enforcer.running(),
             background(
                 self._tick(),
-                self._surroundings.watch_site(self._site_changed),
+                self._surroundings.watch_site(),
+                self._hear_from_the_blocked(),
                 self._surroundings.watch_neighbours(self._site_changed),
             ),
         ):
             yield
+
+    def hear(self, flows: FlowBatch) -> None:
+        """Learns who is on the gateway's links, from flows that the gateway saw itself."""
+        self._surroundings.take_claims()  # a device asks for its router before its first flow
+        self.node.senders.hear(flows, time.monotonic())
 
     def report(
         self, events: Sequence[SanctionEvent], notices: Sequence[Notice] = ()
@@ -96,6 +104,7 @@ class Guard:
         return entries
 
     async def block(self, host: str, seconds: float, why: str) -> list[Entry]:
+        self._surroundings.take_claims()
         events = self._responder.block(host, seconds, why, time.time(), time.monotonic())
         return await self.carry_out(events)
 
@@ -145,6 +154,19 @@ class Guard:
             self.report(self.node.tick(time.monotonic()))
             self.keeper.collect_lessons()
             await asyncio.sleep(TICK_SECONDS)
+
+    async def _hear_from_the_blocked(self) -> None:
+        """A blocked device makes no flows. Only its dropped packets show that it is still there."""
+        before: Mapping[str, int] = {}
+        while True:
+            since = time.monotonic()
+            await asyncio.sleep(PRESENCE_SECONDS)
+            has_macs = any(each.sanction.mac for each in self._responder.standing(since))
+            counts = await self._enforcer.dropped_from_macs() if has_macs else {}
+            for mac, count in counts.items():
+                if count != before.get(mac, 0):
+                    self.node.site.bindings.hear(mac, since)
+            before = counts
 
     def _plan(self) -> Plan:
         site, now = self.node.site, time.monotonic()

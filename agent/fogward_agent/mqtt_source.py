@@ -11,7 +11,7 @@ from fogward_agent.inbox import Arrival, Inbox, Reports
 from fogward_agent.logs import Complaints
 from fogward_agent.metrics import ACTIONS, NUMBERED_KINDS, Metrics
 from fogward_agent.numbering import Numbering
-from fogward_agent.sources.intake import Intake
+from fogward_agent.sources.intake import QUEUE_IS_FULL, Intake
 from fogward_core.arrays import Array
 from fogward_core.errors import InputError
 from fogward_core.formats.json_flows import flows_from_json
@@ -75,13 +75,13 @@ class MqttSource:
         if numbered and self._is_repeat(kind, numbered):
             self._refuse(kind, "duplicate", f"batch {numbered.sequence} came before")
             return
-        reports = len(arrival.flows) if isinstance(arrival, Reports) else 0
-        if reports:
-            self._intake.count_read(reports)
-        if not self._inbox.offer(arrival):
-            self._lose(kind, "overflow", 1, "the queue is full; see queue_flows and queue_bytes")
-            self._metrics.reports_shed.inc(reports)
-            self._intake.count_lost(reports)
+        if isinstance(arrival, Reports) and len(arrival.flows):
+            self._intake.count_read(len(arrival.flows))
+        self._inbox.offer(self._intake.name, arrival, partial(self._shed, kind))
+
+    def _shed(self, kind: str, arrival: Arrival) -> None:
+        self._lose(kind, "overflow", 1, QUEUE_IS_FULL)
+        self._intake.count_shed(arrival)
 
     def _skip_retained(self, topic: str, payload: bytes) -> None:
         if topic in self._readers:

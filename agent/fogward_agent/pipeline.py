@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 import numpy as np
 
@@ -60,14 +60,19 @@ class Pipeline:
             await self._gather()
             self._step()
             if not self._inbox:
-                await asyncio.sleep(REST_SECONDS)
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(REST_SECONDS):
+                        await self._inbox.half_full.wait()
 
     async def _gather(self) -> None:
         """Let in what already waits in the socket, which yields one message a turn of the loop."""
         deadline = time.monotonic() + GATHER_SECONDS
         seen = 0
-        while len(self._inbox) > seen and time.monotonic() < deadline:
-            seen = len(self._inbox)
+        inbox = self._inbox
+        while inbox.bytes > seen and time.monotonic() < deadline:
+            if inbox.half_full.is_set() and inbox.bytes < MERGE_BYTES:
+                return  # the queue is a small one, and the next message could overflow it
+            seen = inbox.bytes
             for _ in range(2):  # a turn runs this task before it reads
                 await asyncio.sleep(0)
 
@@ -89,6 +94,8 @@ class Pipeline:
 
     def _judge(self, arrivals: list[Reports]) -> None:
         metrics = self._metrics
+        if seen_here := [each.flows for each in arrivals if each.seen_here]:
+            self._guard.hear(FlowBatch.concat(seen_here))
         flows = FlowBatch.concat([each.flows for each in arrivals])
         judgement = self._node.judge(flows, time.monotonic())
         # Events go first, so whoever has a batch's verdicts has its sanctions too.

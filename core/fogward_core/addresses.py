@@ -86,6 +86,9 @@ class Networks:
             words(np.frombuffer(b"".join(each), ADDRESS))[:, :, None] for each in (bases, masks)
         )
 
+    def __contains__(self, address: bytes) -> bool:
+        return bool(self.contains(np.frombuffer(address, ADDRESS))[0])
+
     def contains(self, addresses: Array) -> Mask:
         equal = words(addresses).T.copy() & self._masks == self._bases
         inside: Mask = (equal[:, 0] & equal[:, 1]).any(axis=0)

@@ -1,11 +1,13 @@
 """A bounded numbering of source addresses, so that per-host state can live in arrays."""
 
 from array import array
+from collections.abc import Callable, Hashable
 from itertools import repeat
 
 import numpy as np
 
 from fogward_core.arrays import Array, Ints, Mask
+from fogward_core.shares import surplus
 
 LOCAL_SLOTS = 2048
 STRANGER_SLOTS = 8192
@@ -14,9 +16,13 @@ MOST_AT_ONCE = LOCAL_SLOTS  # so that a batch never has to evict a host of its o
 
 
 class HostSlots:
-    """Local devices and strangers draw on separate pools: neither can push the other out."""
+    """Local devices and strangers draw on separate pools: neither can push the other out.
 
-    def __init__(self) -> None:
+    In the local pool, the sender with the most addresses loses its own first.
+    """
+
+    def __init__(self, sender_of: Callable[[bytes], Hashable]) -> None:
+        self._sender_of = sender_of
         self._slot_of: dict[bytes, int] = {}
         self._address_in = [b""] * SLOTS
         self._last_batch = np.zeros(SLOTS, np.int64)
@@ -49,7 +55,11 @@ class HostSlots:
     def _evict_idlest_quarter(self, local: bool) -> None:
         pool = self._pools[local]
         last_batch = self._last_batch[pool.start : pool.stop]
-        idlest = np.argsort(last_batch, kind="stable")[: len(pool) // 4]
-        self._free[local].extend((idlest[last_batch[idlest] < self._batches] + pool.start).tolist())
+        idlest = np.argsort(last_batch, kind="stable")
+        slots = (idlest[last_batch[idlest] < self._batches] + pool.start).tolist()
+        if local:
+            senders = list(map(self._sender_of, self._address_in[:LOCAL_SLOTS]))
+            slots = surplus(slots[::-1], senders.__getitem__, len(pool) // 4)
+        self._free[local].extend(slots[: len(pool) // 4])
         for slot in self._free[local]:
             del self._slot_of[self._address_in[slot]]

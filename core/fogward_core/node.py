@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fogward_core.addresses import ADDRESS
 from fogward_core.arrays import Floats, Ints, Mask, Tensors
 from fogward_core.detectors.averaged import Averaged
 from fogward_core.detectors.protocol import NO_RECEIPT, Detector, Pooling, Sharing
@@ -81,6 +82,7 @@ class Node:
         self._memory = self._features.memory
         self._rollouts = Rollouts()
         self.habits = self._features.habits
+        self.senders = self._features.senders
         self.detector, self.basis, self.ledger, self.school = self.learning_with(detector)
         self.claims = Claims(self._memory)
         self.quiet = QuietPeriod(self._memory)
@@ -148,7 +150,7 @@ class Node:
 
     def explain(self, host: str, now: float) -> Explanation:
         suspect = identify(host, self.site)
-        rows = self._memory.rows_of(self.site.addresses_of(suspect.address))
+        rows = self._memory.rows_of(self.site.keys_of(suspect.address))
         flagged = rows[self._memory.verdicts.action[rows] > 0]
         latest = (flagged if len(flagged) else rows)[-1:]
         usual = self.habits.usual(self._ties(latest))
@@ -214,4 +216,7 @@ class Node:
     def _ties(self, rows: Ints) -> Ties:
         memory = self._memory
         dst, service = memory.dst[rows], (memory.protocol[rows], memory.dst_port[rows])
-        return Ties.of(self.site, memory.host[rows], dst, self.site.local.contains(dst), *service)
+        # A flow that came before its device was known is remembered under its address.
+        keys = (self.site.keys_of(host)[0] for host in memory.host[rows].tolist())
+        hosts = np.frombuffer(b"".join(keys), ADDRESS)
+        return Ties.of(hosts, hosts, dst, self.site.local.contains(dst), *service)

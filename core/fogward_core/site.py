@@ -1,8 +1,7 @@
 """What a node knows about the addresses around it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from ipaddress import IPv4Network, IPv6Network
-from itertools import compress, repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -17,8 +16,12 @@ from fogward_core.addresses import (
     words,
 )
 from fogward_core.arrays import Array, Mask
+from fogward_core.devices.allowlist import Allowlist
+from fogward_core.devices.bindings import Bindings, is_ipv4_address
+from fogward_core.devices.macs import device_key, mac_in
 
 GROUP_RANGES = ("224.0.0.0/4", "255.255.255.255/32", "ff00::/8")
+EVERYWHERE = ("0.0.0.0/0", "::/0")
 
 
 class Protection(NamedTuple):
@@ -28,6 +31,14 @@ class Protection(NamedTuple):
     reason: str  # completes "it is ...", as in "this gateway's router"
 
 
+class Route(NamedTuple):
+    """A network that the gateway reaches through a router."""
+
+    network: str
+    router: str
+    advertised: bool = False  # by a router advertisement, which any device can send
+
+
 NEVER_A_HOST = (
     *(Protection(cidr, "not a host's address") for cidr in ("0.0.0.0/8", "::/128", *GROUP_RANGES)),
     *(Protection(cidr, "loopback") for cidr in ("127.0.0.0/8", "::1/128")),
@@ -35,12 +46,23 @@ NEVER_A_HOST = (
 
 
 class Site:
+    """The local networks, the protected and allowed addresses, and the devices behind them.
+
+    `now` is monotonic seconds.
+    """
+
     def __init__(
         self, local: Iterable[str] = PRIVATE_RANGES, protected: Iterable[Protection] = ()
     ) -> None:
-        self.revision = 0  # rises with every change
-        self.meet({})
+        self._surveys = 0
+        self.allowlist = Allowlist()
+        self.bindings = Bindings()
         self.survey(local, protected)
+
+    @property
+    def revision(self) -> int:
+        """Rises with every change."""
+        return self._surveys + self.allowlist.revision + self.bindings.revision
 
     def survey(
         self,
@@ -48,43 +70,89 @@ class Site:
         protected: Iterable[Protection],
         own: Iterable[str] = (),
         lifelines: Iterable[tuple[str, int]] = (),
+        announced: Iterable[str] = (),
+        routes: Iterable[Route] = (),
     ) -> None:
         """`own` is every network that the gateway is on, whether or not its hosts are local.
         `lifelines` are the addresses and ports that a sanctioned device can still reach.
+        `announced` are the protected networks that the gateway knows only from DHCP, DNS or a
+        router advertisement, where a device may have named itself.
         """
-        self.revision += 1
+        self._surveys += 1
         self.lifelines = {(pack_address(address), port) for address, port in lifelines}
         self.local_ranges = tuple(local)
         self.local = Networks(self.local_ranges)
         self.protections = (*NEVER_A_HOST, *protected)
         self.protected = Networks(each.network for each in self.protections)
-        self._own = Networks([*own, "fe80::/10"])
+        self.configured = Networks({each.network for each in self.protections} - set(announced))
+        self.own = Networks([*own, "fe80::/10"])
+        self.routes = tuple(routes)
+        self.bindings.next_hops = {pack_address(r.router) for r in self.routes if not r.advertised}
+        self._default_routers = {pack_address(r.router) for r in self.routes if _is_default(r)}
 
-    def meet(self, macs: Mapping[str, str]) -> None:
-        """The device behind each address that has one to itself, as "aa:bb:cc:dd:ee:ff"."""
-        self.revision += 1
-        self._macs = {pack_address(address): mac for address, mac in macs.items()}
-        self._numbers = {each: int(mac.replace(":", ""), 16) for each, mac in self._macs.items()}
+    def meet(self, macs: Mapping[str, str], now: float = 0.0) -> None:
+        """Starts anew from the MAC behind each address, as "aa:bb:cc:dd:ee:ff"."""
+        self.bindings.reset({pack_address(address): mac for address, mac in macs.items()}, now)
 
-    def mac_numbers(self, addresses: Array) -> Array:
-        """0 where it is unknown."""
-        if not self._numbers:
-            return np.zeros(len(addresses), np.uint64)
-        found = map(self._numbers.get, addresses.tolist(), repeat(0))
-        return np.fromiter(found, np.uint64, len(addresses))
+    def claim(self, address: bytes, mac: str, now: float) -> None:
+        """A MAC says that an address is its own, as by ARP. That earns it no exemption."""
+        bindings = self.bindings
+        neighbour = bindings.hear(mac, now, address)
+        neighbour.claims_default_router |= address in self._default_routers
+        if address in neighbour.addresses:
+            return bindings.defend(address)
+        sanctioned = bindings.is_sanctioned(mac)
+        reserved = self.is_exempt(address) or address in bindings.next_hops
+        doubtful = reserved and (sanctioned or self.has_ordinary_ipv4(mac))
+        # A device shows its IPv6 addresses one by one, so an operator's word on one still holds.
+        plausible = not (sanctioned or is_ipv4_address(address)) and self.is_configured(address)
+        if (plausible or not doubtful) and bindings.is_free_for(address, mac, now):
+            bindings.bind(address, mac, now, exempts_device=not (sanctioned or doubtful))
+            neighbour.addresses[address].separate = doubtful
 
-    def addresses_of(self, address: bytes) -> list[bytes]:
-        """All that the device at this address has."""
-        mac = self._macs.get(address)
-        return [each for each, its in self._macs.items() if its == mac] or [address]
+    def is_exempt(self, address: bytes) -> bool:
+        return address in self.protected or address in self.allowlist.networks
 
-    def macs_within(self, networks: Networks) -> dict[str, bytes]:
-        """The devices that have an address there, each with one such address."""
-        inside = networks.contains(np.frombuffer(b"".join(self._macs), ADDRESS))
-        return {mac: address for address, mac in compress(self._macs.items(), inside)}
+    def is_configured(self, address: bytes) -> bool:
+        """Whether it is exempt on grounds that no device can make up."""
+        return address in self.configured or address in self.allowlist.networks
 
-    def mac_of(self, address: bytes) -> str | None:
-        return self._macs.get(address)
+    def has_ordinary_ipv4(self, mac: str) -> bool:
+        """Whether it is known as a local device that has no exemption."""
+        held = [each for each in self.bindings.addresses_of(mac) if is_ipv4_address(each)]
+        return any(each in self.local for each in held) and not any(map(self.is_exempt, held))
+
+    def networks_behind(self) -> dict[str, list[str]]:
+        """What each router's MAC forwards from. A default router forwards from anywhere."""
+        behind: dict[str, list[str]] = {}
+        for route in self.routes:
+            binding = self.bindings.get(pack_address(route.router))
+            if binding and not (route.advertised and self.has_ordinary_ipv4(binding.mac)):
+                networks = EVERYWHERE if _is_default(route) else [route.network]
+                behind.setdefault(binding.mac, []).extend(networks)
+        return behind
+
+    def mac_of(self, host: bytes) -> str | None:
+        """The device that a host key stands for, or that has an address to itself."""
+        return mac_in(host) or self.bindings.mac_of(host)
+
+    def keys_of(self, host: bytes) -> list[bytes]:
+        """Every host key under which the flows of this host may be remembered."""
+        if (mac := self.mac_of(host)) is None:
+            return [host]
+        held = self.bindings.addresses_of(mac)
+        return [device_key(mac), *(each for each in held if self.mac_of(each) == mac)]
+
+    def sender_of(self, host: bytes) -> Hashable:
+        """Whose share of a full table a host key counts towards.
+
+        That is its MAC, or else its /16 or /48. MACs with no address may be made up, and share one.
+        """
+        if mac := mac_in(host):
+            return mac if self.bindings.addresses_of(mac) else None
+        if binding := self.bindings.get(host):
+            return binding.mac
+        return host[:14] if is_ipv4_address(host) else host[:6]
 
     def protection_over(self, network: IPv4Network | IPv6Network) -> Protection | None:
         """The narrowest protection that covers all of `network`."""
@@ -96,7 +164,7 @@ class Site:
         roaming = ~local & ~is_ipv4(addresses)
         if not roaming.any():
             return addresses
-        roaming &= ~self._own.contains(addresses) & (words(addresses)[:, 0] != 0)
+        roaming &= ~self.own.contains(addresses) & (words(addresses)[:, 0] != 0)
         halves = words(addresses).copy()
         halves[roaming, 1] = 0
         return np.frombuffer(halves, ADDRESS)
@@ -105,3 +173,7 @@ class Site:
 def covers(cidr: str, network: IPv4Network | IPv6Network) -> bool:
     outer = parse_network(cidr)
     return network.network_address in outer and network.prefixlen >= outer.prefixlen
+
+
+def _is_default(route: Route) -> bool:
+    return parse_network(route.network).prefixlen <= 1  # a VPN's comes in two halves

@@ -66,7 +66,8 @@ class Replay(Node):
         if decision.suspect is None:
             return []
         its = step.hosts == np.void(decision.suspect.address)
-        rows = np.flatnonzero(its & step.flagged & (step.at == decision.at)).tolist()
+        then = np.maximum(step.at, step.flows.observed) == decision.at
+        rows = np.flatnonzero(its & step.flagged & then).tolist()
         # The clock stands still for late records, so several flows may share the moment.
         rows.sort(key=lambda row: decision.reason.endswith(target(step.flows, row)))
         flow = self._memory.find(step.flows.id[rows[-1:]])

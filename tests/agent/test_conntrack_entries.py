@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fogward_agent.firewall.labels import is_forged
 from fogward_agent.sources.conntrack.entries import Entry, parse_entry
 from fogward_agent.survey.netlink import messages
 from fogward_core.errors import InputError
@@ -83,7 +84,7 @@ def test_an_entry_holds_the_initiator_and_whoever_answers(entry):
 )
 def test_only_our_label_means_forged(bits, forged):
     entry = Entry(1, A4, B4, UDP, labels=bits.to_bytes(16, sys.byteorder))
-    assert parse_entry(encode(entry)).is_forged is forged
+    assert is_forged(parse_entry(encode(entry)).labels) is forged
 
 
 @given(entries(), st.integers(13, 21) | st.integers(23, 40), st.binary(max_size=24))

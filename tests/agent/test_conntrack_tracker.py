@@ -1,5 +1,6 @@
 """Hours of conntrack's news, without a kernel or a clock."""
 
+import sys
 from collections import Counter
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from fogward_agent.firewall.labels import HAS_MAC_BIT, LOWEST_MAC_BIT
 from fogward_agent.sources.conntrack.entries import (
     ASSURED,
     CLOSE,
@@ -16,6 +18,7 @@ from fogward_agent.sources.conntrack.entries import (
     TIME_WAIT,
     Entry,
 )
+from fogward_agent.sources.conntrack.schedule import is_dump_due
 from fogward_agent.sources.conntrack.tracker import MOST_LIVELY, MOST_UNANSWERED, Tracker
 from fogward_core.addresses import format_address
 from fogward_core.flows import TCP, UDP, UNKNOWN, Phase
@@ -159,13 +162,41 @@ def test_a_syn_flood_is_bounded_and_hides_neither_a_connection_nor_another_flood
         tracker.opened(entry, 0)
     for entry in flood:
         tracker.dumped(counted(entry, 1), 1)
-    assert (len(tracker), tracker.forgotten) == (MOST_UNANSWERED + 1, MOST_UNANSWERED + 1)
+    assert len(tracker) <= MOST_UNANSWERED + 1
+    assert len(tracker) + tracker.forgotten == len(flood) + 2
     assert len(reports(tracker)) == len(flood) + 1
 
     for second in (1, 2):
         tracker.dumped(counted(DATAGRAM, 5000 * second), second)
     tracker.closed(counted(CONNECTED, 5, 5), 3)
     assert reports(tracker).src_packets.tolist() == [5000, 5]
+
+
+def test_a_flood_displaces_no_flow_of_another_sender(tracker):
+    def from_mac(mac):
+        return (1 << HAS_MAC_BIT | mac << LOWEST_MAC_BIT).to_bytes(16, sys.byteorder)
+
+    tracker.opened(DATAGRAM._replace(labels=from_mac(0x020000000010)), 0)
+    for number in range(2 * MOST_UNANSWERED):
+        tracker.opened(SYN._replace(id=10 + number, labels=from_mac(0x020000000020)), 0)
+    reports(tracker)
+    tracker.closed(counted(DATAGRAM, 1), 1)
+    assert reports(tracker).src_mac.tolist() == [0x020000000010]
+
+
+@pytest.mark.parametrize(
+    ("cost", "waited", "packets", "watchful", "due"),
+    [
+        (0.01, 1, 0, True, True),
+        (0.01, 4, 0, False, False),
+        (0.01, 5, 0, False, True),
+        (0.3, 3600, 100, True, False),  # 50,000 entries on an idle gateway
+        (0.3, 2, 10**6, True, False),
+        (0.3, 3, 3000, True, True),  # one flow among them has turned into a flood
+    ],
+)
+def test_a_large_table_is_read_at_the_pace_of_the_traffic(cost, waited, packets, watchful, due):
+    assert is_dump_due(cost, waited, packets, watchful) == due
 
 
 def test_a_table_larger_than_the_tracker_pushes_nothing_out(tracker):

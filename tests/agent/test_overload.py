@@ -3,9 +3,7 @@ import psutil
 
 from fogward_core.addresses import ADDRESS
 from fogward_core.flows import SYN, TCP, FlowBatch
-from fogward_proto import codec
 from fogward_proto.embedded_broker import embedded_broker
-from fogward_proto.topics import Topics
 from tests.agent.harness import SCANNER, Teacher, scan
 from tests.command import fogward
 from tests.waiting import in_event_loop, until
@@ -35,12 +33,17 @@ async def test_a_million_sources_leave_memory_capped_and_commands_answering(star
             resident.append(psutil.Process(agent.process.pid).memory_info().rss)
         assert resident[-1] < 1.1 * resident[20]
 
-        too_many = FlowBatch.concat([forged(0), forged(AT_ONCE)[:1]])
-        topic = Topics(agent.name).flows
-        teacher.publish(topic, codec.encode_flows(too_many, teacher.number(topic)))
         await teacher.judge(agent, scan(0, 300))
         await until(lambda: teacher.events(agent))
         assert {event["host"] for event in teacher.events(agent)} == {SCANNER}
         status = fogward("status", "--state-dir", agent.state_dir).stdout
-        assert "1,010,301" in status
-        assert "10,001" in status
+        assert "1,000,300" in status
+
+
+@in_event_loop
+async def test_the_smallest_queue_judges_every_batch_of_a_steady_sender(start_agent):
+    async with embedded_broker() as broker, Teacher(broker) as teacher:
+        agent = await start_agent(broker=broker.url, queue_flows=1, queue_bytes=2**16).ready()
+        for first in range(0, 3 * AT_ONCE, AT_ONCE):
+            await teacher.judge(agent, forged(first))
+        assert agent.metric("reports_judged_total") == 3 * AT_ONCE

@@ -13,10 +13,11 @@ from hypothesis import strategies as st
 from fogward_agent.lifelines import Lifeline
 from fogward_agent.settings import Settings
 from fogward_agent.survey.findings import survey
+from fogward_agent.survey.leases import read_leases
 from fogward_agent.survey.names import Names
 from fogward_agent.survey.neighbours import Neighbours
 from fogward_agent.survey.servers import read_servers
-from fogward_core.addresses import PRIVATE_RANGES
+from fogward_core.addresses import PRIVATE_RANGES, format_address
 
 OWN = {ip_address("10.0.0.5")}
 DHCLIENT = """\
@@ -152,7 +153,7 @@ def test_given_local_networks_replace_the_found_ones(tmp_path):
 @pytest.mark.usefixtures("no_netlink")
 def test_without_netlink_no_neighbour_is_known():
     neighbours = Neighbours()
-    assert (asyncio.run(neighbours.refresh()), neighbours.macs) == (False, {})
+    assert neighbours.refresh() == []
 
 
 def test_a_fresh_answer_is_not_asked_for_again():
@@ -188,3 +189,28 @@ def test_a_resolver_that_hangs_is_asked_once_and_not_waited_for():
     assert [names.resolve(["a.test"]) for _ in range(3)] == [{"a.test": set()}] * 3
     released.set()
     assert asked == ["a.test"]
+
+
+def test_the_leases_of_dnsmasq_and_isc_dhcpd_are_read(tmp_path):
+    def isc(address, state, last_byte):
+        return (
+            f"lease {address} {{\n  starts 6 2027/01/02 05:00:00;\n  binding state {state};\n"
+            f"  next binding state free;\n  hardware ethernet 02:00:00:00:00:{last_byte};\n"
+            '  uid "\\001\\002";\n}\n'
+        )
+
+    files = {
+        "var/lib/misc/dnsmasq.leases": "1798900000 02:00:00:00:00:0a 10.0.0.10 camera ff:01\n"
+        "0 02:00:00:00:00:0b 10.0.0.11 * *\nduid 00:01\n1798900000 7 fd00::7 * 00:01\n",
+        "var/lib/dhcp/dhcpd.leases": isc("10.0.1.1", "active", "01")
+        + isc("10.0.1.2", "active", "02")
+        + isc("10.0.1.1", "free", "01"),
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).write_text(text)
+    assert {format_address(key): lease for key, lease in read_leases(tmp_path).items()} == {
+        "10.0.0.10": ("02:00:00:00:00:0a", "ff:01"),
+        "10.0.0.11": ("02:00:00:00:00:0b", None),
+        "10.0.1.2": ("02:00:00:00:00:02", '"\\001\\002"'),
+    }

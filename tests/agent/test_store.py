@@ -17,6 +17,7 @@ from fogward_agent.store.opening import open_store
 from fogward_agent.store.ration import Ration
 from fogward_core.detectors.pooled import LEAST_WEIGHT
 from fogward_core.detectors.registry import DETECTOR_NAMES, make_detector
+from fogward_core.devices.allowlist import Allowance
 from fogward_core.errors import InputError
 from fogward_core.examples import Examples
 from fogward_core.features.context import CONTEXT
@@ -25,7 +26,6 @@ from fogward_core.federation.ledger import Held
 from fogward_core.federation.summary import Summary, Version
 from fogward_core.formats.priors import read_prior
 from fogward_core.node import Node
-from fogward_core.response.allowlist import Allowance
 from fogward_core.response.sanctions import Sanction, SavedOffender
 from fogward_core.teaching.school import Lesson
 from fogward_core.teaching.selection import Selection

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_equal
 
-from fogward_core.addresses import address_column
+from fogward_core.addresses import ADDRESS, address_column, pack_address
+from fogward_core.devices.macs import device_key
 from fogward_core.errors import InputError
 from fogward_core.features.context import CONTEXT
 from fogward_core.features.pipeline import FeaturePipeline
@@ -195,13 +196,12 @@ def test_a_slow_beacon_or_a_huge_upload_to_an_unknown_server_raises_an_alert(cha
 
 
 def test_the_hashes_under_which_habits_are_saved_never_change():
-    site = Site()
-    site.meet({"10.0.0.2": "aa:bb:cc:dd:ee:ff"})
+    hosts = np.array([pack_address("10.0.0.1"), device_key("aa:bb:cc:dd:ee:ff")], ADDRESS)
     src, dst = (
         address_column(["10.0.0.1", "10.0.0.2"]),
         address_column(["192.0.2.9", "2001:db8::1"]),
     )
-    ties = Ties.of(site, src, dst, np.zeros(2, bool), *np.array([[6, 17], [443, 53]], np.uint16))
+    ties = Ties.of(hosts, src, dst, np.zeros(2, bool), *np.array([[6, 17], [443, 53]], np.uint16))
     assert ties.device.tolist() == [7148632880822074126, 10683232661635486004]
     assert ties.peer.tolist() == [5587384007643909040, 11921240709804448725]
     assert ties.port.tolist() == [393659, 1114165]

@@ -2,9 +2,9 @@
 
 import pytest
 
+from fogward_core.devices.allowlist import Allowance
 from fogward_core.errors import InputError
 from fogward_core.node import Node
-from fogward_core.response.allowlist import Allowance
 from fogward_core.response.policy import Policy
 from fogward_core.site import Protection, Site
 from tests.flows import T0, Opinionated, flows

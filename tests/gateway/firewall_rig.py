@@ -64,9 +64,9 @@ def reaches(host, address, port=PORT, protocol="tcp", source=""):
     return result.stdout == "True\n"
 
 
-def connection(host, address, protocol="tcp"):
+def connection(host, address, protocol="tcp", source=""):
     """Returns a function that tells whether this one connection still carries data."""
-    client = host.start(*TRAFFIC, "converse", address, PORT, protocol, **PIPES)
+    client = host.start(*TRAFFIC, "converse", address, PORT, protocol, source, **PIPES)
     assert exchange(client, "10") == "True"
     return lambda: exchange(client, "0.2") == "True"
 

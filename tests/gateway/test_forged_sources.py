@@ -14,6 +14,7 @@ from tests.gateway.testbed import (
     DEVICE6,
     DEVICE_MAC,
     NEIGHBOUR,
+    NEIGHBOUR_MAC,
     ROUTER,
     SERVER,
     UPLINK,
@@ -100,8 +101,10 @@ def test_bridged_devices_are_still_seen(bed, agent, addressed):
     bed.device.ip("address add 169.254.0.10/16 dev eth0")
     bed.neighbour.ip("address add 169.254.0.20/16 dev eth0")
     running = agent().start()
-    flood(bed.device, (DEVICE, NEIGHBOUR), ("169.254.0.10", "169.254.0.20"))
-    eventually(lambda: running.sanctioned == {DEVICE, "169.254.0.10"})
+    flood(bed.device, (DEVICE, NEIGHBOUR))
+    flood(bed.neighbour, ("169.254.0.20", "169.254.0.10"))
+    eventually(lambda: {each["mac"] for each in sanctions(running)} == {DEVICE_MAC, NEIGHBOUR_MAC})
+    assert DEVICE in running.sanctioned
 
 
 def test_a_gateway_with_one_interface_has_its_devices_on_the_uplink(bed, agent):

@@ -33,11 +33,13 @@ findings = asyncio.run(survey(Settings(**json.loads(sys.argv[2])), root=pathlib.
 print(json.dumps(dataclasses.asdict(findings)))
 """
 NEIGHBOURS = """
-import asyncio, json, sys
+import json, sys
 from fogward_agent.survey.neighbours import Neighbours
+from fogward_core.addresses import format_address
 neighbours = Neighbours()
 for _ in sys.stdin:
-    print(json.dumps([asyncio.run(neighbours.refresh()), neighbours.macs]), flush=True)
+    claims = {format_address(address): mac for address, mac, _ in neighbours.refresh()}
+    print(json.dumps(claims), flush=True)
 """
 OTHER_MAC = "02:00:00:00:00:99"
 
@@ -58,9 +60,9 @@ def refresh(bed):
 
     def ask():
         print(file=process.stdin, flush=True)
-        changed, macs = json.loads(process.stdout.readline())
+        claims = json.loads(process.stdout.readline())
         # Hosts announce their link-local addresses whenever they like.
-        return [changed, {host: mac for host, mac in macs.items() if not host.startswith("fe80")}]
+        return {host: mac for host, mac in claims.items() if not host.startswith("fe80")}
 
     return ask
 
@@ -138,49 +140,35 @@ def test_the_server_of_a_lease_in_use_is_protected(survey, tmp_path):
 
 
 @pytest.mark.programs("ping")
-def test_devices_are_known_by_mac_and_routers_and_the_absent_are_not(bed, refresh):
-    assert refresh()[1] == {}
-    for target in (DEVICE, DEVICE6, NEIGHBOUR, NEIGHBOUR6, ROUTER, ROUTER6):
+def test_each_claim_is_passed_on_once_and_the_absent_make_none(bed, refresh):
+    assert refresh() == {}
+    for target in (DEVICE, DEVICE6, NEIGHBOUR, NEIGHBOUR6):
         bed.gateway.run("ping", "-c1", target)
     bed.gateway.ip("neighbour add 192.168.77.99 dev lan nud failed")
-    changed, macs = refresh()
-    assert changed
-    assert macs == {
+    assert refresh() == {
         **dict.fromkeys((DEVICE, DEVICE6), DEVICE_MAC),
         **dict.fromkeys((NEIGHBOUR, NEIGHBOUR6), NEIGHBOUR_MAC),
     }
-
-    bed.gateway.ip(f"route add 10.9.0.0/16 via {NEIGHBOUR}")
-    assert set(refresh()[1].values()) == {DEVICE_MAC}
-    bed.gateway.ip(f"neighbour replace {DEVICE6} dev lan lladdr {DEVICE_MAC} router")
-    assert refresh() == [True, {}]
-    assert refresh() == [False, {}]
+    bed.gateway.ip(f"neighbour replace {DEVICE} dev lan lladdr {OTHER_MAC} nud stale")
+    assert refresh()[DEVICE] == OTHER_MAC
+    assert DEVICE not in refresh()
 
 
-@pytest.mark.programs("ping")
-def test_the_next_holder_of_a_lease_wins(bed, refresh):
-    bed.device.run("ping", "-c1", GATEWAY)
-    assert refresh()[1][DEVICE] == DEVICE_MAC
-    bed.device.ip(f"address del {DEVICE}/24 dev eth0")
-    bed.neighbour.ip(f"address add {DEVICE}/24 dev eth0")
-    bed.neighbour.run("ping", "-c1", "-I", DEVICE, GATEWAY)
-    assert refresh()[1][DEVICE] == NEIGHBOUR_MAC
-
-    bed.gateway.ip(f"neighbour add {DEVICE} dev wan lladdr {OTHER_MAC} nud reachable")
-    assert refresh()[1][DEVICE] == OTHER_MAC
-
-
-def test_a_repeater_is_left_out_even_after_more_news_than_the_socket_holds(bed, refresh):
-    def behind_repeater(count):
-        return (
-            f"neighbour replace 192.168.77.{100 + n} dev lan lladdr {OTHER_MAC}"
-            for n in range(count)
+def test_an_address_that_belongs_on_another_link_is_no_claim(bed, refresh):
+    places = [(each, "lan") for each in (ROUTER, ROUTER6, "8.8.8.8", "169.254.0.9", NEIGHBOUR)]
+    bed.gateway.ip(
+        *(
+            f"neighbour replace {address} dev {link} lladdr {OTHER_MAC} nud stale"
+            for address, link in (*places, (DEVICE, "wan"))
         )
+    )
+    assert [host for host, mac in refresh().items() if mac == OTHER_MAC] == [NEIGHBOUR]
 
-    bed.gateway.ip(*behind_repeater(3))
-    assert list(refresh()[1].values()) == [OTHER_MAC] * 3
+
+def test_the_last_claim_arrives_even_after_more_news_than_the_socket_holds(bed, refresh):
+    refresh()
     churn = (
         f"neighbour replace {DEVICE} dev lan lladdr 02:00:00:00:01:0{n % 2}" for n in range(3000)
     )
-    bed.gateway.ip(*churn, *behind_repeater(4))
-    assert refresh() == [True, {DEVICE: "02:00:00:00:01:01"}]
+    bed.gateway.ip(*churn)
+    assert refresh() == {DEVICE: "02:00:00:00:01:01"}

@@ -10,10 +10,11 @@ from fogward_agent.guard import Guard
 from fogward_core.addresses import parse_network
 from fogward_core.detectors.deep import Deep
 from fogward_core.detectors.protocol import Correctable
+from fogward_core.devices.macs import is_mac
 from fogward_core.errors import InputError
 from fogward_core.federation.summary import Summary
 from fogward_core.response.sanctions import SanctionEvent
-from fogward_core.response.suspects import identify, is_mac
+from fogward_core.response.suspects import identify
 from fogward_core.teaching.school import Lesson
 from fogward_core.teaching.selection import Selection
 from fogward_proto.keyring import Keyring

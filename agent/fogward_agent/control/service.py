@@ -21,9 +21,10 @@ from fogward_agent.journal import Entry
 from fogward_agent.models.deployer import Deployer
 from fogward_agent.store.mode_file import Mode
 from fogward_core.addresses import PRIVATE_RANGES, parse_network
+from fogward_core.devices.allowlist import Allowance
+from fogward_core.devices.macs import is_mac
 from fogward_core.errors import InputError
-from fogward_core.response.allowlist import Allowance
-from fogward_core.response.suspects import identify, is_mac
+from fogward_core.response.suspects import identify
 from fogward_core.site import covers
 from fogward_proto.v1 import control_pb2 as wire
 from fogward_proto.v1 import control_pb2_grpc as rpc

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from fogward_agent.configuration import load_identity, node_name
-from fogward_agent.firewall import forgeries, nft
+from fogward_agent.firewall import labels, nft
 from fogward_agent.metrics import Metrics
 from fogward_agent.models.lineup import lineup_of
 from fogward_agent.privacy import privacy_for
@@ -65,12 +65,14 @@ def accounting(settings: Settings) -> Finding:
 def forged_sources(settings: Settings) -> Finding:
     if not settings.reads_conntrack:
         return Finding("ok", "not needed")
-    if problem := forgeries.probe():
+    if problem := labels.probe():
         return Finding("warning", problem)
     with nft.explained():
-        if not forgeries.present_sides():
-            return Finding("ok", "no uplink and LAN to tell apart, so every source is believed")
-    return Finding("ok", "a local source address on the uplink counts against no device")
+        if not labels.present_sides():
+            return Finding(
+                "ok", "no uplink and LAN to tell apart, so what a router forwards is believed"
+            )
+    return Finding("ok", "a forged source address counts against no other device")
 
 
 def clock() -> Finding:

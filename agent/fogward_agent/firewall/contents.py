@@ -1,11 +1,13 @@
 """What the table's sets hold, and the script that takes them to the next plan."""
 
 import logging
+from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from fogward_agent.firewall import rules
 from fogward_agent.firewall.elements import Element, Target, elements_of, target_of
+from fogward_agent.firewall.event_limit import SET_PREFIX
 from fogward_agent.firewall.plan import Plan
 from fogward_core.errors import InputError
 from fogward_core.response.sanctions import Sanction, Standing
@@ -39,10 +41,12 @@ class Contents:
             return Contents()
         source = tuple(plan.exempt), tuple(plan.local), tuple(plan.lifelines)
         site = self.site if source == self.site_source else rules.site_sets(*source)
-        entries = {}
-        for target, standing in _by_target(plan.standing).items():
+        entries, chosen = {}, _by_target(plan.standing)
+        spared = {t.key: e.sanction.scope.spared for t, e in chosen.items() if t.kind == "mac"}
+        site = {**site, **rules.spared_sets({mac: each for mac, each in spared.items() if each})}
+        for target, standing in chosen.items():
             ends, old = now + standing.seconds_left, self.entries.get(target)
-            if old and old.sanction is not standing.sanction and old.sanction != standing.sanction:
+            if old and not _is_same(old.sanction, standing.sanction):
                 old = None
             if (
                 keep
@@ -76,7 +80,9 @@ class Contents:
         for entry in self.entries.values():
             group = needed if entry.ends > now + SLACK_SECONDS else optional
             group.update((each.set_name, each.key) for each in entry.elements)
-        return found.keys() - optional == needed
+        return {
+            key for key in found.keys() - optional if not key[0].startswith(SET_PREFIX)
+        } == needed
 
     def note_drops(self, found: Counts) -> None:
         for entry in self.entries.values():
@@ -84,26 +90,40 @@ class Contents:
             entry.dropped = max(entry.dropped, counted)
 
     def dropped(self) -> dict[str, int]:
-        return {
-            each.sanction.mac or each.sanction.host: each.dropped_before + each.dropped
-            for each in self.entries.values()
-        }
+        """By each sanction, under its MAC or else its host."""
+        totals = Counter[str]()
+        for each in self.entries.values():
+            totals[each.sanction.mac or each.sanction.host] += each.dropped_before + each.dropped
+        return dict(totals)
+
+    def dropped_from_macs(self) -> dict[str, int]:
+        macs = ((target, each) for target, each in self.entries.items() if target.kind == "mac")
+        return {target.key: each.dropped_before + each.dropped for target, each in macs}
+
+
+def _is_same(old: Sanction, new: Sanction) -> bool:
+    """A sanction that has followed its device is still the same."""
+    return old is new or replace(old, host=new.host, scope=new.scope) == new
 
 
 def _by_target(standing: Iterable[Standing]) -> dict[Target, Standing]:
-    """Of two sanctions on one host the stronger holds."""
+    """Of two sanctions on one MAC or address the stronger holds."""
     chosen: dict[Target, Standing] = {}
     for each in standing:
+        sanction, scope = each.sanction, each.sanction.scope
+        names = sanction.mac or sanction.host, *scope.later_macs, *scope.addresses
         try:
-            target = target_of(each.sanction.mac or each.sanction.host)
+            targets = [target_of(name) for name in names]
         except InputError as error:  # it must not keep the others from being enforced
             log.error("cannot enforce a sanction: %s", error)
             continue
-        rival = chosen.get(target)
-        if each.seconds_left > 0 and not (rival and _rank(rival) > _rank(each)):
-            chosen[target] = each
+        for target in targets:
+            rival = chosen.get(target)
+            if each.seconds_left > 0 and not (rival and _rank(rival) > _rank(each)):
+                chosen[target] = each
     return chosen
 
 
-def _rank(standing: Standing) -> tuple[int, float, float]:
-    return standing.sanction.action, standing.sanction.strength, standing.seconds_left
+def _rank(standing: Standing) -> tuple[int, bool, float, float]:
+    sanction = standing.sanction
+    return sanction.action, standing.isolates, sanction.strength, standing.seconds_left

@@ -11,9 +11,9 @@ from ipaddress import IPv4Address, IPv6Address
 from typing import NamedTuple
 
 from fogward_core.addresses import parse_network
+from fogward_core.devices.macs import is_mac
 from fogward_core.errors import InputError
 from fogward_core.response.sanctions import Standing
-from fogward_core.response.suspects import is_mac
 from fogward_core.verdicts import Action
 
 DAY = 86_400
@@ -67,7 +67,8 @@ def tier_of(strength: float) -> Tier:
 def elements_of(target: Target, standing: Standing) -> list[Element]:
     kind, key = target
     if standing.sanction.action is Action.BLOCK:
-        elements = [Element(f"blocked_{kind}", key)]
+        roles = ("blocked", "isolated") if standing.isolates else ("blocked",)
+        elements = [Element(f"{role}_{kind}", key) for role in roles]
     else:
         tier = tier_of(standing.sanction.strength)
         elements = [

@@ -70,6 +70,9 @@ class Enforcer:
         """Packets stopped by each sanction in force, under its MAC or else its host."""
         return await self._in_thread(self._table.dropped) if self._thread else {}
 
+    async def dropped_from_macs(self) -> Mapping[str, int]:
+        return await self._in_thread(self._table.dropped_from_macs) if self._thread else {}
+
     async def _keep_in_step(self) -> None:
         next_look = time.monotonic() + LOOK_SECONDS
         while True:

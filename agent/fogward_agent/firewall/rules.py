@@ -20,6 +20,9 @@ REMOVAL = f"add table {TABLE}\ndelete table {TABLE}\n"
 
 # After conntrack and DNAT, but before routing and before a new connection's entry is confirmed.
 HOOK = "type filter hook prerouting priority -90; policy accept;"
+# Not `ct state new`, which holds for every packet of a flow that is never answered.
+FIRST_PACKET = "ct status & confirmed == 0"
+_OUTPUT_HOOK = "type filter hook output priority -90; policy accept;"
 _FAMILIES = {"ip": "ipv4_addr", "ip6": "ipv6_addr"}
 _HOSTS = {"mac": "ether_addr", **_FAMILIES}
 _FIRST_64 = "& ffff:ffff:ffff:ffff::"
@@ -29,6 +32,8 @@ _SOURCES = {
     "ip6": "ip6 saddr",
     "prefix": f"ip6 saddr != @local_ip6 ip6 saddr {_FIRST_64}",
 }
+_ADDRESSES = "ip", "ip6", "prefix"
+_DESTINATIONS = {kind: _SOURCES[kind].replace("saddr", "daddr") for kind in _ADDRESSES}
 _DISCOVERY = (
     "nd-router-solicit, nd-neighbor-solicit, nd-neighbor-advert, "
     "mld-listener-report, mld2-listener-report"
@@ -65,6 +70,15 @@ def site_sets(
         **_ranges("local", local),
         **{f"lifelines_{family}": sorted(keys) for family, keys in services.items()},
     }
+
+
+def spared_sets(spared: Mapping[str, Iterable[str]]) -> SiteSets:
+    """The hosts and networks that go free behind each sanctioned MAC."""
+    sets: dict[str, list[str]] = {f"behind_{family}": [] for family in _FAMILIES}
+    for mac, networks in sorted(spared.items()):
+        for name, keys in _ranges("behind", networks).items():
+            sets[name] += (f"{mac} . {key}" for key in keys)
+    return sets
 
 
 def refill(sets: SiteSets) -> str:
@@ -117,8 +131,10 @@ def _declarations() -> Iterator[str]:
         yield f"set exempt_{family} {{ type {address}; flags interval; }}"
         yield f"set local_{family} {{ type {address}; flags interval; }}"
         yield f"set lifelines_{family} {{ type {address} . inet_proto . inet_service; }}"
+        yield f"set behind_{family} {{ type ether_addr . {address}; flags interval; }}"
     for kind, key in {**_HOSTS, "prefix": "ipv6_addr"}.items():
         yield f"set blocked_{kind} {{ type {key}; flags timeout; counter; }}"
+        yield f"set isolated_{kind} {{ type {key}; flags timeout; }}"
         # Each element replaces this rate with its tier's.
         for role in ("connections", "packets"):
             yield f"set {role}_{kind} {{ type {key}; flags timeout; {over(1, 1)}; }}"
@@ -130,17 +146,30 @@ def _chains() -> dict[str, list[str]]:
     def each_family(rule: str) -> list[str]:
         return [rule.format(ip=family) for family in _FAMILIES]
 
-    def drop(role: str, counter: str) -> list[str]:
-        return [
-            f"{source} @{role}_{kind} counter name {counter} drop"
-            for kind, source in _SOURCES.items()
-        ]
+    def drop(role: str, counter: str, kinds: Iterable[str], end: Mapping[str, str]) -> list[str]:
+        return [f"{end[kind]} @{role}_{kind} counter name {counter} drop" for kind in kinds]
+
+    def if_isolated(kinds: Iterable[str], end: Mapping[str, str], chain: str) -> list[str]:
+        return [f"{end[kind]} @isolated_{kind} jump {chain}" for kind in kinds]
+
+    def sanctions_on(name: str, kinds: Sequence[str], unless: str) -> dict[str, list[str]]:
+        return {
+            name: [
+                *each_family(unless + " return"),
+                *drop("blocked", "block", kinds, _SOURCES),
+                f"{FIRST_PACKET} goto {name}_openings",
+                f"ct state invalid goto {name}_openings",
+                *drop("packets", "rate_limit", kinds, _SOURCES),
+            ],
+            f"{name}_openings": drop("connections", "rate_limit", kinds, _SOURCES),
+        }
 
     return {
         "prerouting": [
             HOOK,
             "iif lo accept",
-            *each_family("{ip} saddr @exempt_{ip} accept"),
+            *if_isolated(_ADDRESSES, _SOURCES, "from_isolated"),
+            *if_isolated(_ADDRESSES, _DESTINATIONS, "to_isolated"),
             "ct direction reply goto replies",
             *each_family("{ip} daddr . meta l4proto . th dport @lifelines_{ip} goto lifeline"),
             *(
@@ -154,10 +183,29 @@ def _chains() -> dict[str, list[str]]:
             f"icmpv6 type {{ {_DISCOVERY} }} goto link_upkeep",
             "goto sanctions",
         ],
-        # Anyone may answer, except to a connection that a blocked outside host began.
+        "output": [_OUTPUT_HOOK, *if_isolated(_ADDRESSES, _DESTINATIONS, "to_isolated")],
+        # Nothing comes from an isolated outside host, not even an answer.
+        "from_isolated": [
+            *each_family("{ip} saddr @exempt_{ip} return"),
+            *each_family("{ip} saddr @local_{ip} return"),
+            *drop("blocked", "block", _ADDRESSES, _SOURCES),
+        ],
+        # Nothing goes to one either. An isolated device still hears from its own site.
+        "to_isolated": [
+            *each_family("{ip} daddr @exempt_{ip} return"),
+            *each_family("{ip} daddr @local_{ip} {ip} saddr @local_{ip} return"),
+            *each_family("{ip} daddr @local_{ip} {ip} saddr @exempt_{ip} return"),
+            *each_family(
+                "{ip} daddr @local_{ip} {ip} saddr . meta l4proto . th sport @lifelines_{ip} return"
+            ),
+            *drop("blocked", "block", _ADDRESSES, _DESTINATIONS),
+        ],
+        # Anyone may answer a caller from this site. An isolated device answers no other.
         "replies": [
             *each_family("ct original {ip} saddr @exempt_{ip} accept"),
             *each_family("ct original {ip} saddr @local_{ip} accept"),
+            *if_isolated(_HOSTS, _SOURCES, "sanctions"),
+            *each_family("{ip} saddr @exempt_{ip} accept"),
             *each_family("ct original {ip} saddr @blocked_{ip} counter name block drop"),
             f"ct original ip6 saddr {_FIRST_64} @blocked_prefix counter name block drop",
         ],
@@ -173,12 +221,8 @@ def _chains() -> dict[str, list[str]]:
             *(f"{_SOURCES[kind]} . meta l4proto @spared_{kind} accept" for kind in _HOSTS),
             "goto sanctions",
         ],
-        "sanctions": [
-            *drop("blocked", "block"),
-            # Not `ct state new`, which holds for every packet of a flow that is never answered.
-            "ct status & confirmed == 0 goto openings",
-            "ct state invalid goto openings",
-            *drop("packets", "rate_limit"),
-        ],
-        "openings": drop("connections", "rate_limit"),
+        # A sanctioned MAC gains nothing by writing an exempt source address.
+        "sanctions": ["jump by_mac", "goto by_address"],
+        **sanctions_on("by_mac", ["mac"], unless="ether saddr . {ip} saddr @behind_{ip}"),
+        **sanctions_on("by_address", _ADDRESSES, unless="{ip} saddr @exempt_{ip}"),
     }

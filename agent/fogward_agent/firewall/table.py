@@ -5,7 +5,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from fogward_agent.firewall import forgeries, netlink, nft, rules
+from fogward_agent.firewall import event_limit, labels, netlink, nft, rules
 from fogward_agent.firewall.claim import Claim, Taken
 from fogward_agent.firewall.contents import Contents
 from fogward_agent.firewall.listing import read_listing
@@ -50,18 +50,17 @@ class Table:
             return False
         with nft.explained():
             self._count_drops()
-            if self._tracking and forgeries.present_sides() != self._sides:
+            if self._tracking and labels.present_sides() != self._sides:
                 self._outline = None
             if not self._damaged and netlink.generation() != self._sound_at:
                 self._inspect()
         return self._damaged or not self._outline
 
     def dropped(self) -> dict[str, int]:
-        if self._contents.entries:
-            with suppress(InputError), nft.explained():  # the last counts will do
-                self._count_drops()
-                self._inspect()
-        return self._contents.dropped()
+        return self._counted().dropped()
+
+    def dropped_from_macs(self) -> dict[str, int]:
+        return self._counted().dropped_from_macs()
 
     def remove(self) -> None:
         """Touches nftables only if this run, or an earlier one on this state, made a table."""
@@ -80,6 +79,13 @@ class Table:
         finally:
             self._claim.unlock()
 
+    def _counted(self) -> Contents:
+        if self._contents.entries:
+            with suppress(InputError), nft.explained():  # the last counts will do
+                self._count_drops()
+                self._inspect()
+        return self._contents
+
     def _amend(self, contents: Contents) -> None:
         if script := contents.script_from(self._contents, time.monotonic()):
             nft.apply(script)
@@ -89,11 +95,11 @@ class Table:
 
     def _build(self, plan: Plan, now: float) -> None:
         contents = self._contents.following(plan, now, keep=False)
-        sides = forgeries.present_sides() if plan.track else None
-        unlabelled = forgeries.probe() if sides else None
+        sides = labels.present_sides() if plan.track else None
+        unlabelled = labels.probe() if plan.track else None
         script = rules.new_table(plan.enforce) + contents.script_from(Contents(), time.monotonic())
-        if sides and not unlabelled:
-            script += forgeries.chain(sides)
+        if plan.track:
+            script += event_limit.chain() + ("" if unlabelled else labels.chains(sides))
         self._count_drops()
         before = netlink.generation()
         first = self._enforcing is None and not self._claim.left_behind

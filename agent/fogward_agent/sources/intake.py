@@ -4,13 +4,13 @@ import asyncio
 import logging
 import time
 
-from fogward_agent.inbox import Inbox, Reports
+from fogward_agent.inbox import Arrival, Inbox, Reports
 from fogward_agent.logs import Complaints
 from fogward_agent.metrics import Metrics
 from fogward_core.flows import FlowBatch
 
-PIECE_FLOWS = 1024  # a queue_flows under this would never have room for a whole piece
-_ROOM_POLL_SECONDS = 0.02
+QUEUE_IS_FULL = "the queue is full; see queue_flows and queue_bytes"
+_ROOM_POLL_SECONDS = 0.005
 
 
 class Intake:
@@ -44,20 +44,23 @@ class Intake:
         self.lost += count
         self._metrics.source_records.labels(self.name, "lost").inc(count)
 
-    def offer(self, flows: FlowBatch) -> None:
-        """Never waits. What does not fit the queue is counted as lost."""
-        for start in range(0, len(flows), PIECE_FLOWS):
-            part = flows[start : start + PIECE_FLOWS]
-            self.count_read(len(part))
-            if not self._inbox.offer(Reports(part, time.monotonic())):
-                self._metrics.reports_shed.inc(len(part))
-                self.lose(len(part), "the queue is full; see queue_flows and queue_bytes")
+    def offer(self, flows: FlowBatch, seen_here: bool = False) -> None:
+        """Never waits. What the queue has to shed is counted as lost."""
+        if len(flows):
+            self.count_read(len(flows))
+            reports = Reports(flows, time.monotonic(), seen_here=seen_here)
+            self._inbox.offer(self.name, reports, self._shed)
 
     async def room(self) -> None:
-        """For a source that can wait, such as a file: returns once the queue is nearly empty."""
+        """For a source that can wait, such as a file: returns once its flows have been taken."""
         await asyncio.sleep(0)
-        while self._inbox.flows > PIECE_FLOWS:  # noqa: ASYNC110
+        while self._inbox.has_waiting(self.name):  # noqa: ASYNC110
             await asyncio.sleep(_ROOM_POLL_SECONDS)
+
+    def count_shed(self, arrival: Arrival) -> None:
+        reports = len(arrival.flows) if isinstance(arrival, Reports) else 0
+        self._metrics.reports_shed.inc(reports)
+        self.count_lost(reports)
 
     def skip(self, count: int, why: object) -> None:
         """Records that arrived and could not be used."""
@@ -68,3 +71,7 @@ class Intake:
         """Records that never arrived, or found no room."""
         self.count_lost(count)
         self._complaints.warn(f"{self.name} lost records", why)
+
+    def _shed(self, arrival: Arrival) -> None:
+        self.count_shed(arrival)
+        self._complaints.warn(f"{self.name} lost records", QUEUE_IS_FULL)

@@ -16,11 +16,11 @@ from fogward_agent.store.history import History, Record
 from fogward_agent.store.schema import open_database
 from fogward_core.addresses import pack_address, parse_network
 from fogward_core.arrays import Tensors
+from fogward_core.devices.allowlist import Allowance
+from fogward_core.devices.macs import is_mac
 from fogward_core.examples import Examples
 from fogward_core.federation.ledger import Held
-from fogward_core.response.allowlist import Allowance
 from fogward_core.response.sanctions import Sanction, SavedOffender
-from fogward_core.response.suspects import is_mac
 from fogward_core.teaching import quiet
 from fogward_core.teaching.school import Lesson
 from fogward_core.verdicts import Action

@@ -13,10 +13,10 @@ from fogward_agent.survey import links
 from fogward_agent.survey.links import Address, Attachment, Hop
 from fogward_agent.survey.names import Names, literal
 from fogward_agent.survey.servers import read_servers
-from fogward_agent.survey.sides import LINK_LOCAL, Sides, is_private, sides_of
+from fogward_agent.survey.sides import LINK_LOCAL, Sides, believed, is_private, sides_of
 from fogward_core.addresses import PRIVATE_RANGES, parse_network
 from fogward_core.errors import InputError
-from fogward_core.site import Protection
+from fogward_core.site import Protection, Route
 from fogward_proto.broker import split_url
 
 _DNS, _NTP, _MQTT = 53, 123, (1883, 8883)
@@ -30,7 +30,9 @@ class Findings:
     local: tuple[str, ...]  # the networks of this site's devices
     own: tuple[str, ...]  # every network that the gateway is on
     protections: tuple[Protection, ...]
+    announced: tuple[str, ...]  # those of them that rest only on DHCP, DNS or an advertisement
     lifelines: tuple[Lifeline, ...]
+    routes: tuple[Route, ...]
 
 
 async def survey(settings: Settings, *, root: Path = Path("/"), names: Names = _NAMES) -> Findings:
@@ -44,8 +46,9 @@ def _survey(settings: Settings, root: Path, names: Names) -> Findings:
         sides = sides_of(attached, hops)
     except OSError:
         attached, hops, sides = [], [], None
-    exits = [hop for hop in hops if hop.is_default]
     gateway = {each.address for each in attached}
+    attached, hops = believed(attached, hops)
+    exits = [hop for hop in hops if hop.is_default]
     servers = read_servers(root, gateway)
     broker = [split_url(settings.broker)[0]] if settings.broker else []
     peers = [peer.endpoint for peer in settings.peers]
@@ -57,7 +60,11 @@ def _survey(settings: Settings, root: Path, names: Names) -> Findings:
         return {address for host in hosts for address in resolved[host]}
 
     ntp, brokers = addresses(servers.ntp), addresses(each.host for each in broker)
-    exporters = map(parse_network, settings.netflow_exporters)
+    networks = map(parse_network, settings.netflow_exporters)
+    exporters, members = (
+        {each[0] for each in networks if each.num_addresses == 1},
+        _members(settings),
+    )
     protected = {
         "this gateway": gateway,
         "this gateway's router": _routers(attached, exits),
@@ -66,10 +73,15 @@ def _survey(settings: Settings, root: Path, names: Names) -> Findings:
         "this gateway's NTP server": ntp,
         "the MQTT broker": brokers,
         "a peer of this node": addresses(each.host for each in peers),
-        "a member of this node's fleet": _members(settings),
+        "a member of this node's fleet": members,
         "this node's aggregator": addresses(each.host for each in aggregator),
-        "a NetFlow exporter": {each[0] for each in exporters if each.num_addresses == 1},
+        "a NetFlow exporter": exporters,
     }
+    literals = {
+        address for each in (*broker, *peers, *aggregator) if (address := literal(each.host))
+    }
+    announced = set[Address]().union(*protected.values()) - gateway - members - exporters - literals
+    given = {str(parse_network(each)) for each in settings.protected}
 
     lifelines = [
         *_lifelines(gateway | servers.resolvers, ("udp", "tcp"), _DNS, "DNS"),
@@ -87,7 +99,11 @@ def _survey(settings: Settings, root: Path, names: Names) -> Findings:
         local=settings.local or _local(settings, sides, attached, exits),
         own=tuple(sorted({str(each.network) for each in attached})),
         protections=_protections(protected, settings.protected),
+        announced=tuple(sorted({str(parse_network(str(each))) for each in announced} - given)),
         lifelines=tuple(dict.fromkeys(lifelines)),
+        routes=tuple(
+            sorted({Route(str(h.network), str(h.router), h.advertised) for h in hops if h.router})
+        ),
     )
 
 

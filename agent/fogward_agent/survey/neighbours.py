@@ -1,113 +1,118 @@
-"""Which device is behind each address, from the kernel's neighbour table."""
+"""What the kernel's neighbour table says of which MAC uses which address."""
 
 import struct
-from collections import Counter
-from collections.abc import Mapping
-from socket import AF_INET, AF_INET6, inet_ntop, socket
+from collections.abc import Collection
+from ipaddress import ip_address
+from socket import AF_INET, AF_INET6, socket
 from typing import NamedTuple
 
 from fogward_agent.survey import links, netlink
-
-MOST_IPV4_ADDRESSES = 3  # of one device, old leases included; more is a repeater's doing
+from fogward_agent.survey.links import Hop
+from fogward_core.addresses import IPV4_PREFIX
 
 _NEW, _DELETE, _GET = 28, 29, 30
 _GROUPS = 0x4 | 0x40 | 0x400  # neighbours, IPv4 routes, IPv6 routes
-_HEADER = struct.Struct("=B3xIHBx")  # family, link, state, flags
+_HEADER = struct.Struct("=B3xIH2x")  # family, link, state
 _NDA_DST, _NDA_LLADDR = 1, 2
-_REACHABLE = 0x02
-_RESOLVED = _REACHABLE | 0x04 | 0x08 | 0x10 | 0x80  # or stale, delayed, probed, permanent
-_ROUTER = 0x80
-_MOST_NEWS = 2000  # beyond this, reading the table anew is cheaper
-
-_Place = tuple[int, str]  # link and address
+_REACHABLE, _PERMANENT = 0x02, 0x80
+_RESOLVED = _REACHABLE | 0x04 | 0x08 | 0x10 | _PERMANENT  # or stale, delayed, probed
+_MAX_NEWS = 2000  # beyond this, reading the table anew is cheaper
 
 
-class _Neighbour(NamedTuple):
+class AddressClaim(NamedTuple):
+    address: bytes
     mac: str
-    is_router: bool
+    static: bool  # an administrator made the entry, and no packet changes it
 
 
 class Neighbours:
-    """Reads the table once and then only its changes. Without netlink it knows nobody."""
+    """Reads the table once and then only its changes. Without netlink it knows nobody.
+
+    The kernel makes an entry for any address that an ARP request names, on any link. Only those
+    that belong on their link are passed on.
+    """
 
     def __init__(self) -> None:
-        self.macs: Mapping[str, str] = {}
         self._news: socket | None = None
-        self._table: dict[_Place, _Neighbour] = {}  # the latest heard from comes last
-        self._next_hops: set[_Place] = set()
+        self._table: dict[tuple[int, bytes], str] = {}  # by link and address
+        self._hops: list[Hop] = []
+        self._claims: list[AddressClaim] = []
 
-    async def refresh(self) -> bool:
-        """Whether `macs` has changed."""
+    @property
+    def addresses(self) -> Collection[bytes]:
+        return {address for _, address in self._table}
+
+    def refresh(self) -> list[AddressClaim]:
+        """The claims made since the last call, in order."""
         try:
-            if not self._catch_up():
-                return False
+            self._catch_up()
         except OSError:
             self.close()  # the next call starts anew
-            return False
-        before, self.macs = self.macs, self._devices()
-        return self.macs != before
+        claims, self._claims = self._claims, []
+        return claims
 
     def close(self) -> None:
         if self._news:
             self._news.close()
             self._news = None
 
-    def _catch_up(self) -> bool:
+    def _catch_up(self) -> None:
         if self._news is None:
             return self._start_anew()
-        changed = rerouted = False
-        for _ in range(_MOST_NEWS):
+        entries: list[tuple[int, bytes]] = []
+        rerouted = False
+        for _ in range(_MAX_NEWS):
             try:
                 datagram = self._news.recv(netlink.LONGEST_DATAGRAM)
             except BlockingIOError:
                 if rerouted:
-                    self._read_routes()
-                return changed or rerouted
+                    self._hops = list(links.hops())
+                for kind, payload in entries:
+                    self._note(kind, payload)
+                return None
             except OSError:  # the socket overflowed
                 break
             for kind, _, payload in netlink.messages(datagram):
                 if kind in (_NEW, _DELETE):
-                    changed |= self._note(kind, payload)
+                    entries.append((kind, payload))
                 else:
                     rerouted = True
         return self._start_anew()
 
-    def _start_anew(self) -> bool:
+    def _start_anew(self) -> None:
         self.close()
         self._news = netlink.connect(netlink.ROUTE, _GROUPS)
-        self._table = {}
+        self._hops = list(links.hops())
         entries = [each for _, _, each in netlink.ask(netlink.ROUTE, _GET, bytes(_HEADER.size))]
-        for payload in sorted(entries, key=lambda each: _HEADER.unpack_from(each)[2] == _REACHABLE):
-            self._note(_NEW, payload)
-        self._read_routes()
-        return True
+        entries.sort(key=lambda each: _HEADER.unpack_from(each)[2] == _REACHABLE)
+        listed = {self._note(_NEW, payload) for payload in entries}
+        self._table = {place: mac for place, mac in self._table.items() if place in listed}
 
-    def _read_routes(self) -> None:
-        self._next_hops = {(hop.link, str(hop.router)) for hop in links.hops() if hop.router}
-
-    def _note(self, kind: int, payload: bytes) -> bool:
-        family, link, state, flags = _HEADER.unpack_from(payload)
+    def _note(self, kind: int, payload: bytes) -> tuple[int, bytes] | None:
+        family, link, state = _HEADER.unpack_from(payload)
         if family not in (AF_INET, AF_INET6):
-            return False
+            return None
         found = netlink.attributes(payload, _HEADER.size)
-        place, mac = (link, inet_ntop(family, found[_NDA_DST])), found.get(_NDA_LLADDR, b"")
+        packed, mac = found[_NDA_DST], found.get(_NDA_LLADDR, b"")
+        place = link, IPV4_PREFIX * (family == AF_INET) + packed
         is_unicast = len(mac) == 6 and any(mac) and not mac[0] & 1
         if kind == _DELETE or not state & _RESOLVED or not is_unicast:
-            return self._table.pop(place, None) is not None
-        neighbour = _Neighbour(mac.hex(":"), bool(flags & _ROUTER))
-        if self._table.get(place) == neighbour and (
-            state != _REACHABLE or self.macs.get(place[1], neighbour.mac) == neighbour.mac
+            self._table.pop(place, None)
+        # The other states come from the kernel's timers, and are no sign of life.
+        elif (self._table.get(place) != mac.hex(":") or state == _REACHABLE) and self._belongs(
+            ip_address(packed), link
         ):
-            return False
-        self._table.pop(place, None)
-        self._table[place] = neighbour
-        return True
+            self._table[place] = mac.hex(":")
+            self._claims.append(AddressClaim(place[1], mac.hex(":"), state == _PERMANENT))
+        return place
 
-    def _devices(self) -> dict[str, str]:
-        """A sanction on a MAC that carries others' packets would hit them all."""
-        entries = self._table.items()
-        macs = {address: each.mac for (_, address), each in entries}
-        shared = {each.mac for place, each in entries if each.is_router or place in self._next_hops}
-        held = Counter(mac for address, mac in macs.items() if ":" not in address)
-        shared.update(mac for mac, count in held.items() if count > MOST_IPV4_ADDRESSES)
-        return {address: mac for address, mac in macs.items() if mac not in shared}
+    def _belongs(self, address: links.Address, link: int) -> bool:
+        # A device can advertise a route through itself, from the address of the real router.
+        routed = [hop for hop in self._hops if hop.router == address]
+        uplinks = {hop.link for hop in self._hops if hop.is_default and not hop.advertised}
+        if routed:
+            on_links = {hop.link for hop in routed}
+            return link in (on_links & uplinks or on_links)
+        direct = [hop for hop in self._hops if hop.router is None and address in hop.network]
+        longest = max((hop.network.prefixlen for hop in direct), default=0)
+        return any(hop.link == link and hop.network.prefixlen == longest for hop in direct)

@@ -74,8 +74,8 @@ class _Lease(NamedTuple):
 def read_servers(root: Path, own: Collection[Address]) -> Servers:
     """Only a lease of one of the `own` addresses counts, as clients keep those of other sites."""
     leases = [
-        *map(_text_lease, _contents(root, _TEXT_LEASES)),
-        *map(_packet_lease, _contents(root, _PACKET_LEASES)),
+        *map(_text_lease, contents_of(root, _TEXT_LEASES)),
+        *map(_packet_lease, contents_of(root, _PACKET_LEASES)),
     ]
     held = [lease for lease in leases if not _addresses(lease.address).isdisjoint(own)]
     ntp = {*_configured(root, _TIME_SERVERS), *(host for lease in held for host in lease.ntp)}
@@ -87,7 +87,7 @@ def read_servers(root: Path, own: Collection[Address]) -> Servers:
     )
 
 
-def _contents(root: Path, patterns: Iterable[str]) -> Iterator[bytes]:
+def contents_of(root: Path, patterns: Iterable[str]) -> Iterator[bytes]:
     for pattern in patterns:
         paths: list[Path] = []
         with suppress(OSError):
@@ -99,7 +99,7 @@ def _contents(root: Path, patterns: Iterable[str]) -> Iterator[bytes]:
 
 def _configured(root: Path, places: dict[str, tuple[str, ...]]) -> Iterator[str]:
     for line, patterns in places.items():
-        for content in _contents(root, patterns):
+        for content in contents_of(root, patterns):
             yield from _values(line, content)
 
 

@@ -25,8 +25,30 @@ class Sides(NamedTuple):
     shared: tuple[str, ...]  # on both sides, as a /64 that a mobile uplink passes on
 
 
+def believed(
+    attached: Sequence[Attachment], hops: Sequence[Hop]
+) -> tuple[list[Attachment], list[Hop]]:
+    """Without what a device on the LAN side has advertised, so that it cannot pose as a router.
+
+    A link is on that side if it has an IPv4 address, and another link has the configured default
+    route. Private prefixes stay, as a Thread border router advertises one for its devices.
+    """
+    uplinks = {hop.link for hop in hops if hop.is_default and not hop.advertised}
+    lans = {each.link for each in attached if each.address.version == 4 and uplinks} - uplinks
+    # A program that handles advertisements itself marks only the route, and the kernel only the
+    # address.
+    advertised = {(each.link, each.network) for each in attached if each.advertised}
+    advertised |= {(hop.link, hop.network) for hop in hops if hop.advertised}
+    doubted = {(link, net) for link, net in advertised if link in lans and not is_private(net)}
+    return (
+        [each for each in attached if (each.link, each.network) not in doubted],
+        [each for each in hops if (each.link, each.network) not in doubted],
+    )
+
+
 def sides_of(attached: Sequence[Attachment], hops: Sequence[Hop]) -> Sides | None:
     """None unless the gateway has both an uplink and a LAN."""
+    attached, hops = believed(attached, hops)
     uplinks = {hop.link for hop in hops if hop.is_default}
     virtual = {link for link, name in socket.if_nameindex() if _NO_LAN.match(name)}
     # A VPN may route most of the internet without a default route.

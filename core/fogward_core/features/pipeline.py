@@ -8,14 +8,16 @@ import numpy as np
 
 from fogward_core.arrays import Array, Floats, Ints, Mask
 from fogward_core.clock import TrafficClock
+from fogward_core.devices.macs import are_device_keys
 from fogward_core.features.context import CONTEXT, LATELY, ContextTracker, is_answered, progress
 from fogward_core.features.sampling import unsampled
-from fogward_core.flows import FlowBatch
+from fogward_core.flows import UNKNOWN, FlowBatch, Phase
 from fogward_core.habits.habit_book import MEASURES, PERIOD, HabitBook
 from fogward_core.habits.ties import Ties
 from fogward_core.hosts import MOST_AT_ONCE, SLOTS, HostSlots
 from fogward_core.memory import FlowMemory
 from fogward_core.runs import Runs
+from fogward_core.senders import Senders
 from fogward_core.site import Site
 
 LEAST_WARMTH = 0.3
@@ -31,13 +33,13 @@ class Described:
     flows: FlowBatch
     context: Array  # float32
     answered: Mask
-    hosts: Array  # each source, as Site.hosts names it
+    hosts: Array  # each sender's key
     slots: Ints  # and its number
     ties: Ties
     local: Mask  # whether the source is a local device
     as_usual: Mask  # whether the source is doing no more of anything than it has before
     warmth: Floats  # from 0 for a new source to 1 once its fading counts have levelled off
-    unix_time: Floats
+    unix_time: Floats  # the clock's, or the report's own stamp if that is later
     traffic_time: Floats  # never goes back
     rows: Ints  # where the flow memory keeps each flow
     by_flow: Runs
@@ -70,7 +72,8 @@ class FeaturePipeline:
     def __init__(self, site: Site) -> None:
         self._site = site
         self._clock = TrafficClock()
-        self._slots = HostSlots()
+        self._slots = HostSlots(site.sender_of)
+        self.senders = Senders(site)
         self._tracker = ContextTracker()
         self.memory = FlowMemory()
         self.habits = HabitBook()
@@ -82,6 +85,7 @@ class FeaturePipeline:
             return
         flows = unsampled(flows)
         unix_time, traffic_time = self._clock.advance(flows.observed)
+        unix_time = np.maximum(unix_time, flows.observed)
         for rows in parts(traffic_time, at_once):
             self.habits.enter(traffic_time[rows.start] // PERIOD)
             yield self._describe(flows[rows], unix_time[rows], traffic_time[rows])
@@ -112,14 +116,17 @@ class FeaturePipeline:
 
     def _describe(self, flows: FlowBatch, unix_time: Floats, traffic_time: Floats) -> Described:
         site, self.traffic_time = self._site, float(traffic_time[-1])
-        local, to_local = site.local.contains(flows.src), site.local.contains(flows.dst)
-        hosts = site.hosts(flows.src, local)
+        answered, to_local = is_answered(flows), site.local.contains(flows.dst)
+        hosts, local = self.senders.attribute(flows, answered)
+        if site.bindings.neighbours:
+            hosts = self._as_first_reported(flows, hosts, local)
         slots = self._slots.assign(hosts, local)
         rows, new_flows = self.memory.admit(flows, slots, hosts)
-        by_flow, answered = Runs(rows), is_answered(flows)
+        by_flow = Runs(rows)
         totals = by_flow.group(progress(flows, answered))
         grown = by_flow.ungroup(by_flow.growth(self.memory.progress, totals))
-        ties = Ties.of(site, hosts, flows.dst, to_local, flows.protocol, flows.dst_port)
+        addresses = np.where(local, flows.src, hosts) if site.bindings.neighbours else hosts
+        ties = Ties.of(hosts, addresses, flows.dst, to_local, flows.protocol, flows.dst_port)
         columns = self._tracker.describe(
             flows, hosts, to_local, answered, slots, traffic_time, grown
         )
@@ -128,3 +135,14 @@ class FeaturePipeline:
         times = unix_time, traffic_time
         source = hosts, slots, ties, local, columns["as_usual"], columns["warmth"]
         return Described(flows, context, answered, *source, *times, rows, by_flow, grown, new_flows)
+
+    def _as_first_reported(self, flows: FlowBatch, hosts: Array, local: Mask) -> Array:
+        """A flow stays with one host, or its opening would count as a failure of another."""
+        rows = np.flatnonzero(local & (flows.src_mac != UNKNOWN) & (flows.phase != Phase.START))
+        if not len(rows):
+            return hosts
+        earlier = self.memory.find(flows.id[rows])
+        rows, earlier = rows[earlier >= 0], self.memory.host[earlier[earlier >= 0]]
+        hosts, by_mac = hosts.copy(), are_device_keys(earlier)
+        hosts[rows[by_mac]] = earlier[by_mac]
+        return hosts

@@ -7,8 +7,8 @@ import numpy as np
 
 from fogward_core.addresses import is_ipv4, words
 from fogward_core.arrays import Array, Mask
+from fogward_core.devices.macs import mac_numbers
 from fogward_core.features.tallies import mix
-from fogward_core.site import Site
 
 _ALL = np.uint64(2**64 - 1)
 _IPV4_24, _IPV6_48 = np.uint64(2**56 - 1), np.uint64(2**48 - 1)  # words are little-endian
@@ -25,12 +25,13 @@ class Ties:
 
     @classmethod
     def of(
-        cls, site: Site, src: Array, dst: Array, to_local: Mask, protocol: Array, port: Array
+        cls, hosts: Array, src: Array, dst: Array, to_local: Mask, protocol: Array, port: Array
     ) -> Self:
+        """`hosts` are the senders' keys, and `src` their addresses."""
         source, target, ipv4 = words(src), words(dst), is_ipv4(dst)
         high = target[:, 0] & np.where(to_local | ipv4, _ALL, _IPV6_48)
         low = target[:, 1] & np.where(to_local, _ALL, ipv4 * _IPV4_24)
-        address, macs = _hash(source[:, 0], source[:, 1]), site.mac_numbers(src)
+        address, macs = _hash(source[:, 0], source[:, 1]), mac_numbers(hosts)
         service = protocol.astype(np.uint64) << np.uint64(16) | port
         return cls(
             np.where(macs > 0, mix(macs, macs >> 1), address), address, _hash(high, low), service

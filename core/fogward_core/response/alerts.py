@@ -1,16 +1,19 @@
 """Keeps a device that goes on looking odd from raising the same alert all day."""
 
-from collections import OrderedDict
+from functools import partial
 
 from fogward_core.hosts import LOCAL_SLOTS
-from fogward_core.response.docket import Key
+from fogward_core.response.docket import Key, sender_of
+from fogward_core.shares import surplus
+from fogward_core.site import Site
 
 ALERT_EVERY = 86_400.0
 
 
 class Alerted:
-    def __init__(self) -> None:
-        self._at: OrderedDict[Key, float] = OrderedDict()
+    def __init__(self, site: Site) -> None:
+        self._sender_of = partial(sender_of, site=site)
+        self._at: dict[Key, float] = {}
 
     def is_due(self, device: Key, time: float) -> bool:
         """If so, the alert counts as raised."""
@@ -19,5 +22,6 @@ class Alerted:
         self._at.pop(device, None)
         self._at[device] = time
         if len(self._at) > LOCAL_SLOTS:
-            self._at.popitem(last=False)
+            for each in surplus([*reversed(self._at)], self._sender_of, LOCAL_SLOTS // 4):
+                del self._at[each]
         return True

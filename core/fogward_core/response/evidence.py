@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 from dataclasses import dataclass
+from functools import partial
 from math import exp
 
 import numpy as np
@@ -11,8 +12,10 @@ from fogward_core.features.context import PROGRESS
 from fogward_core.features.pipeline import Described
 from fogward_core.flows import SYN, TCP, UDP
 from fogward_core.hosts import LOCAL_SLOTS, STRANGER_SLOTS
-from fogward_core.response.docket import Key
+from fogward_core.response.docket import Key, sender_of
 from fogward_core.response.policy import EVIDENCE_LIFETIME
+from fogward_core.shares import surplus
+from fogward_core.site import Site
 from fogward_core.verdicts import Verdicts
 
 FLOOD_PACKETS_WORTH_A_FLOW = 200
@@ -59,9 +62,10 @@ class Case:
 
 
 class Cases:
-    """The open case against each suspect. Strangers never push out a local device's."""
+    """The open case against each suspect. No sender can push out a local device's."""
 
-    def __init__(self) -> None:
+    def __init__(self, site: Site) -> None:
+        self._sender_of = partial(sender_of, site=site)
         self._local: OrderedDict[Key, Case] = OrderedDict()
         self._strangers: OrderedDict[Key, Case] = OrderedDict()
 
@@ -71,7 +75,11 @@ class Cases:
         left = case.evidence_at(time) if case else 0.0
         if case is None or left < 0.5:
             case = cases[host] = Case(since=time, updated=time)
-            if len(cases) > most:
+            cases.move_to_end(host)
+            if len(cases) > most and local:
+                for each in surplus([*reversed(cases)], self._sender_of, most // 4):
+                    del cases[each]
+            elif len(cases) > most:
                 cases.popitem(last=False)
         case.evidence, case.updated = left + evidence, time
         cases.move_to_end(host)

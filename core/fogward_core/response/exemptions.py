@@ -1,52 +1,84 @@
-"""Who is never sanctioned. A sanction follows a device, so one exempt address exempts them all."""
+"""Who is never sanctioned: the protected and allowed addresses, and the devices that hold them."""
+
+from itertools import compress
 
 import numpy as np
 
 from fogward_core.addresses import ADDRESS, format_address, parse_network
 from fogward_core.arrays import Array, Mask
-from fogward_core.response.allowlist import Allowlist
+from fogward_core.devices.bindings import is_ipv4_address
+from fogward_core.devices.macs import are_device_keys, is_mac, mac_in
 from fogward_core.response.suspects import Suspect
 from fogward_core.site import Site, covers
 
 
 class Exemptions:
-    def __init__(self, site: Site, allowlist: Allowlist) -> None:
+    """A sanction follows a device, so one exempt address exempts all of the device's."""
+
+    def __init__(self, site: Site) -> None:
         self._site = site
-        self._allowlist = allowlist
-        self._as_of: tuple[int, int] | None = None
+        self._as_of: int | None = None
         self._known: dict[str, bytes] = {}
 
-    def cover(self, addresses: Array) -> Mask:
-        exempt = self._site.protected.contains(addresses)
-        exempt |= self._allowlist.networks.contains(addresses)
+    def cover(self, hosts: Array) -> Mask:
+        """Which of these host keys are exempt."""
+        exempt = self._are_exempt(hosts) & ~are_device_keys(hosts)
         if devices := self._devices():
-            macs = map(self._site.mac_of, addresses.tolist())
-            exempt |= np.fromiter((mac in devices for mac in macs), bool, len(addresses))
+            macs = map(self._site.mac_of, hosts.tolist())
+            exempt |= np.fromiter((mac in devices for mac in macs), bool, len(hosts))
         return exempt
 
     def why(self, suspect: Suspect) -> str | None:
-        if self.cover(np.frombuffer(suspect.address, ADDRESS))[0]:
-            return self._why_network(suspect.host) or self.why_device(suspect.mac)
-        return None
+        if not mac_in(suspect.address) and self._site.is_exempt(suspect.address):
+            return self._why_network(suspect.host)
+        if is_mac(suspect.host) and suspect.mac and (held := self._held_by_router(suspect.mac)):
+            return self._why_holder(held)
+        return self.why_device(suspect.mac)
 
     def why_device(self, mac: str | None) -> str | None:
-        if mac is None or mac not in self._devices():
-            return None
-        address = format_address(self._devices()[mac])
-        return f"it has the address {address}, and {self._why_network(address)}"
+        address = self._devices().get(mac or "")
+        return self._why_holder(address) if address else None
+
+    def _why_holder(self, address: bytes) -> str:
+        host = format_address(address)
+        return f"it has the address {host}, and {self._why_network(host)}"
 
     def _why_network(self, host: str) -> str | None:
         network = parse_network(host)
         if protection := self._site.protection_over(network):
             return f"it is {protection.reason}"
-        allowed = [each for each in self._allowlist.entries(0) if covers(each.network, network)]
+        allowed = [e for e in self._site.allowlist.entries(0) if covers(e.network, network)]
         return f"it is on the allowlist as {allowed[0].network}" if allowed else None
 
-    def _devices(self) -> dict[str, bytes]:
+    def _held_by_router(self, mac: str) -> bytes | None:
+        """An exempt address behind a shared MAC, which a block of the whole MAC would cut off."""
+        held = self._site.bindings.addresses_of(mac)
+        trusted = (each for each in held if held[each].exempts_device)
+        is_shared = self._site.bindings.is_shared(mac)
+        return next(filter(self._site.is_exempt, trusted), None) if is_shared else None
+
+    def _are_exempt(self, addresses: Array) -> Mask:
         site = self._site
-        if self._as_of != (as_of := (site.revision, self._allowlist.revision)):
-            self._as_of = as_of
-            self._known = site.macs_within(site.protected) | site.macs_within(
-                self._allowlist.networks
-            )
+        return site.protected.contains(addresses) | site.allowlist.networks.contains(addresses)
+
+    def _devices(self) -> dict[str, bytes]:
+        """Each exempt device, with an address that makes it so."""
+        site = self._site
+        if self._as_of != site.revision:
+            self._as_of = site.revision
+            held = [address for address, binding in site.bindings if binding.exempts_device]
+            exempt = self._are_exempt(np.frombuffer(b"".join(held), ADDRESS))
+            self._known = {
+                mac: address
+                for address in compress(held, exempt)
+                if (mac := site.mac_of(address)) and self._is_believed(address, mac)
+            }
         return self._known
+
+    def _is_believed(self, address: bytes, mac: str) -> bool:
+        """A device may have announced itself as the gateway's router, resolver or broker."""
+        site = self._site
+        if site.is_configured(address):
+            return True
+        is_ordinary = not is_ipv4_address(address) and site.has_ordinary_ipv4(mac)
+        return not (is_ordinary or site.bindings.is_sanctioned(mac))

@@ -3,29 +3,33 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 
 import numpy as np
 
-from fogward_core.addresses import format_address
+from fogward_core.addresses import ADDRESS, format_address
 from fogward_core.arrays import Floats, Mask
+from fogward_core.devices.allowlist import Allowance
+from fogward_core.devices.macs import is_mac
 from fogward_core.errors import InputError
 from fogward_core.features.pipeline import Described
 from fogward_core.flows import TCP
 from fogward_core.notices import Notice
 from fogward_core.response.alerts import Alerted
-from fogward_core.response.allowlist import Allowance, Allowlist
 from fogward_core.response.docket import FORGIVEN_AFTER, MOST_RECORDS, Docket, Key, Offender
 from fogward_core.response.evidence import Case, Cases
 from fogward_core.response.exemptions import Exemptions
 from fogward_core.response.policy import LONGEST_MANUAL_BLOCK, Policy
 from fogward_core.response.reasons import departure, reason
-from fogward_core.response.sanctions import Sanction, SanctionEvent, SavedOffender, Standing
-from fogward_core.response.suspects import Suspect, identify, is_mac
+from fogward_core.response.sanctions import Sanction, SanctionEvent, SavedOffender, Scope, Standing
+from fogward_core.response.scope import followed, scope_on
+from fogward_core.response.suspects import Suspect, identify, name_of_device
 from fogward_core.site import Site
 from fogward_core.verdicts import Action, Verdicts
 
 HANDSHAKES_THAT_PROVE = 10
 WEAKEST_LIMIT, STRONGEST_LIMIT = 0.5, 0.99  # it holds something back, and lets something through
+MAX_SANCTIONS_PER_MAC = 4  # of the hosts behind a shared MAC, each by its own address
 TIGHTENING = 0.1  # the least that is worth a change of the firewall
 
 
@@ -34,12 +38,13 @@ class Responder:
 
     def __init__(self, site: Site, policy: Policy) -> None:
         self.policy = policy
-        self.allowlist = Allowlist()
-        self.exemptions = Exemptions(site, self.allowlist)
+        self.allowlist = site.allowlist
+        self.exemptions = Exemptions(site)
+        self.evictions = 0  # records that a full table has dropped
         self._site = site
-        self._cases = Cases()
-        self._docket = Docket()
-        self._alerted = Alerted()
+        self._cases = Cases(site)
+        self._docket = Docket(site)
+        self._alerted = Alerted(site)
 
     @property
     def revision(self) -> int:
@@ -83,10 +88,10 @@ class Responder:
     def respond(
         self, described: Described, verdicts: Verdicts, evidence: Floats, now: Floats
     ) -> tuple[list[SanctionEvent], list[Notice]]:
-        """Adds each report's new `evidence` to its source's case. `now` has a value a row."""
+        """Adds each report's new `evidence` to its sender's case. `now` has a value a row."""
         flows, docket = described.flows, self._docket
         rows = np.flatnonzero(evidence > 0)
-        rows = rows[~self.exemptions.cover(flows.src[rows])]
+        rows = rows[~self.exemptions.cover(described.hosts[rows])]
         shook_hands = (flows.protocol == TCP) & (flows.handshake == 1)
         sources, times = (described.hosts, described.local), (described.traffic_time, now)
         limits = verdicts.strength.clip(WEAKEST_LIMIT, STRONGEST_LIMIT)
@@ -107,22 +112,29 @@ class Responder:
             case = self._cases.add(key, local, amount, time)
             case.flows += 1
             case.handshakes += handshake
+            if local and case.evidence >= self.policy.block_evidence:
+                events += self._make_room_to_block(key)
             action = self.policy.earned(case.evidence, docket.blocked_devices if local else None)
             suspicious = local and case.evidence >= self.policy.alert_evidence
-            if action > current and docket.has_room(key, local):
+            if action > current and not (offender or mac) and self._merge_if_many(host):
+                continue
+            if action > current:
                 record = offender or Offender(local)
                 repeats = record.blocks if action is Action.BLOCK else record.offences
                 proven = local or case.handshakes >= HANDSHAKES_THAT_PROVE
-                address = format_address(host)
                 sanction = Sanction(
-                    host=address if local else identify(address, self._site).host,
+                    host=self._name(described, row, mac),
                     action=action,
                     strength=1.0 if action is Action.BLOCK else limit,
                     at=float(described.unix_time[row]),
                     seconds=self.policy.seconds(action, repeats, proven),
-                    reason=reason(case, flows, row),
+                    reason=reason(case, flows, row) + self._forgery(described, row, mac),
                     mac=mac,
+                    scope=self._scope(mac, record),
                 )
+                for each in docket.to_evict(key, local):
+                    self.evictions += 1
+                    events += self._pardon(each, "the table of sanctions is full")
                 ends = moment + sanction.seconds
                 lasting = proven or record.offences > 0
                 docket.put(key, replace(record, ends=ends, sanction=sanction, remembered=lasting))
@@ -132,8 +144,8 @@ class Responder:
                     tighter = replace(offender.sanction, strength=limit)
                     docket.put(key, replace(offender, sanction=tighter))
             elif suspicious and self._alerted.is_due(key, time):
-                why, at = reason(case, flows, row, "suspicious"), described.unix_time[row]
-                alerts.append(Notice("alert", format_address(host), float(at), why, mac))
+                why = reason(case, flows, row, "suspicious") + self._forgery(described, row, mac)
+                alerts.append(self._alert(described, row, mac, why))
         return events, alerts
 
     def alert_on(self, described: Described, departed: Mask) -> list[Notice]:
@@ -142,8 +154,7 @@ class Responder:
             host, time = described.hosts[row].tobytes(), described.traffic_time[row]
             mac = self._site.mac_of(host)
             if self._alerted.is_due(mac or host, time):
-                at, why = float(described.unix_time[row]), departure(described, row)
-                alerts.append(Notice("alert", format_address(host), at, why, mac))
+                alerts.append(self._alert(described, row, mac, departure(described, row)))
         return alerts
 
     def tick(self, now: float) -> list[SanctionEvent]:
@@ -162,18 +173,21 @@ class Responder:
             raise InputError(
                 f"a block lasts from 1 second to {LONGEST_MANUAL_BLOCK / 86_400:g} days"
             )
-        if not self._docket.has_room(suspect.key, suspect.local):
-            raise InputError("the table of sanctions is full")
-        sanction = Sanction(suspect.host, Action.BLOCK, 1.0, at, seconds, why, suspect.mac)
         record = self._docket.get(suspect.key) or Offender(suspect.local)
+        scope = self._scope(suspect.mac, record, suspect.host)
+        if is_mac(host):  # which means every host behind it
+            scope = replace(scope, spared=())
+        sanction = Sanction(
+            suspect.host, Action.BLOCK, 1.0, at, seconds, why, suspect.mac, True, scope
+        )
         blocked = replace(record, ends=now + seconds, sanction=sanction, remembered=True)
         self._docket.put(suspect.key, blocked)
         return [SanctionEvent("sanction", sanction)]
 
     def release(self, host: str) -> list[SanctionEvent]:
         """Lifts the sanction on an address or a MAC, and forgets the evidence and the offences."""
-        suspect = None if is_mac(host) else identify(host, self._site)
-        names = (suspect.host, suspect.mac or suspect.host) if suspect else (host.lower(),)
+        suspect = identify(host, self._site)
+        names = (suspect.mac,) if is_mac(host) else (suspect.host, suspect.mac or suspect.host)
         keys = [
             key
             for key, each in self._docket
@@ -192,21 +206,26 @@ class Responder:
         return self.reconsider()
 
     def reconsider(self) -> list[SanctionEvent]:
-        """Call when the site has changed: a host may have become exempt, or its MAC known."""
-        events = []
-        for key, offender in self._docket:
-            if not (sanction := offender.sanction):
-                continue
-            suspect = identify(sanction.host, self._site)
-            passed_on = sanction.mac and suspect.mac not in (None, sanction.mac)
-            why = self.exemptions.why_device(sanction.mac)
-            if why := why or (None if passed_on else self.exemptions.why(suspect)):
-                events += self._pardon(key, why)
-            elif suspect.mac and not sanction.mac and not self._docket.get(suspect.mac):
+        """Call when the site has changed: a host may have become exempt, or changed its MAC."""
+        site, events = self._site, []
+        standing = [(key, each, each.sanction) for key, each in self._docket if each.sanction]
+        addresses = [key for key, *_ in standing if isinstance(key, bytes)]
+        exempt = self.exemptions.cover(np.frombuffer(b"".join(addresses), ADDRESS))
+        newly_exempt = set(compress(addresses, exempt))
+        for key, offender, sanction in standing:
+            if isinstance(key, str):
+                present = followed(sanction, site, offender.ends - sanction.seconds)
+                if why := self._why_exempt(present):
+                    events += self._pardon(key, why)
+                elif present != sanction:
+                    self._docket.put(key, replace(offender, sanction=present))
+            elif key in newly_exempt:
+                events += self._pardon(key, self.exemptions.why(identify(sanction.host, site)))
+            elif offender.local and (mac := site.mac_of(key)) and not self._docket.get(mac):
                 self._docket.remove(key)
-                self._cases.rename(key, suspect.mac)
-                named = replace(sanction, mac=suspect.mac)
-                self._docket.put(suspect.mac, replace(offender, sanction=named))
+                self._cases.rename(key, mac)
+                named = replace(sanction, mac=mac, scope=scope_on(mac, site, sanction.host))
+                self._docket.put(mac, replace(offender, sanction=named))
         return events
 
     def save(self, now: float) -> list[SavedOffender]:
@@ -230,20 +249,84 @@ class Responder:
             ends = now + each.seconds_left
             offender = Offender(local, each.offences, ends, each.sanction, lasting, each.blocks)
             self._docket.put(suspect.address if suspect else each.host, offender)
+            if each.sanction and not suspect:
+                # It may have claimed an exempt address while the agent was down.
+                for binding in self._site.bindings.addresses_of(each.host).values():
+                    binding.exempts_device = False
 
-    def _pardon(self, key: Key, cause: str) -> list[SanctionEvent]:
+    def _name(self, described: Described, row: int, mac: str | None) -> str:
+        if mac:
+            return name_of_device(mac, self._site, described.flows.src[row].tobytes())
+        address = format_address(described.hosts[row].tobytes())
+        return address if described.local[row] else identify(address, self._site).host
+
+    def _alert(self, described: Described, row: int, mac: str | None, why: str) -> Notice:
+        at = float(described.unix_time[row])
+        return Notice("alert", self._name(described, row, mac), at, why, mac)
+
+    def _forgery(self, described: Described, row: int, mac: str | None) -> str:
+        source = described.flows.src[row].tobytes()
+        if mac is None or self._site.mac_of(source) == mac:
+            return ""
+        return f", sent from the address {format_address(source)}"
+
+    def _scope(self, mac: str | None, record: Offender, named: str | None = None) -> Scope:
+        """A sanction that replaces another still covers the MACs that the device took since."""
+        later_macs = record.sanction.scope.later_macs if record.sanction else ()
+        return replace(scope_on(mac, self._site, named), later_macs=later_macs)
+
+    def _why_exempt(self, sanction: Sanction) -> str | None:
+        """Only the operator's word or a member's key frees a device. It can announce the rest."""
+        if why := self.exemptions.why_device(sanction.mac):
+            return why
+        suspect = identify(sanction.host, self._site)
+        if sanction.host in sanction.scope.addresses and self._site.is_configured(suspect.address):
+            return self.exemptions.why(suspect)
+        return None
+
+    def _merge_if_many(self, address: bytes) -> bool:
+        """Whether the address now counts with its shared MAC, whose share of sanctions is used up.
+
+        So a device that poses as many hosts meets one rate limit for them all, and one block.
+        """
+        bindings = self._site.bindings
+        if (binding := bindings.get(address)) is None or binding.separate:
+            return False
+        records = map(self._docket.get, bindings.addresses_of(binding.mac))
+        if sum(bool(each and each.sanction) for each in records) < MAX_SANCTIONS_PER_MAC:
+            return False
+        bindings.merge(address)
+        self._cases.rename(address, binding.mac)
+        if (record := self._docket.get(binding.mac)) and (sanction := record.sanction):
+            spared = tuple(a for a in sanction.scope.spared if a != format_address(address))
+            narrower = replace(sanction, scope=replace(sanction.scope, spared=spared))
+            self._docket.put(binding.mac, replace(record, sanction=narrower))
+        return True
+
+    def _make_room_to_block(self, key: Key) -> list[SanctionEvent]:
+        """At the cap on blocks, one of a sender with over its share becomes a rate limit."""
+        docket = self._docket
+        if docket.blocked_devices != self.policy.max_blocked_devices:
+            return []
+        yielding = docket.block_to_yield(key)
+        if not (yielding and (record := docket.get(yielding)) and record.sanction):
+            return []
+        limit = replace(record.sanction, action=Action.RATE_LIMIT, strength=STRONGEST_LIMIT)
+        docket.put(yielding, replace(record, sanction=limit))
+        return [SanctionEvent("sanction", limit)]
+
+    def _pardon(self, key: Key, cause: str | None) -> list[SanctionEvent]:
         self._cases.close(key)
         offender = self._docket.remove(key)
         lifted = offender and offender.sanction
         return [SanctionEvent("release", lifted, cause)] if lifted else []
 
     def _expire(self, key: Key, offender: Offender, now: float) -> list[SanctionEvent]:
-        was_block = offender.sanction is not None and offender.sanction.action is Action.BLOCK
         served = Offender(
             offender.local,
             ends=offender.ends,
             offences=offender.offences + 1,
-            blocks=offender.blocks + was_block,
+            blocks=offender.blocks + offender.is_blocked,
         )
         events = self._pardon(key, "its time is up")  # the same evidence must not sanction twice
         if events and offender.remembered and now < offender.ends + FORGIVEN_AFTER:

@@ -7,14 +7,25 @@ from fogward_core.verdicts import Action
 
 
 @dataclass(frozen=True, slots=True)
+class Scope:
+    """What a sanction on a MAC covers beside that MAC, and what it leaves out."""
+
+    addresses: tuple[str, ...] = ()  # the device's, stopped whichever MAC sends from them
+    later_macs: tuple[str, ...] = ()  # that it has taken since
+    spared: tuple[str, ...] = ()  # the other hosts and networks behind a shared MAC
+
+
+@dataclass(frozen=True, slots=True)
 class Sanction:
-    host: str  # an address, or an outside IPv6 host's /64
+    host: str  # an address, an outside IPv6 host's /64, or the MAC of a device with no address
     action: Action
     strength: float  # 1 for a block; 0.5 to 0.99 for a rate limit
     at: float  # Unix seconds, by the traffic's clock
     seconds: float  # its whole length
     reason: str
     mac: str | None = None  # if known, the sanction is on this device, whatever its address
+    by_operator: bool = False
+    scope: Scope = Scope()
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +55,7 @@ class Standing:
     sanction: Sanction
     seconds_left: float
     local: bool
+    isolates: bool = False  # it also stops what others begin with the host
 
 
 @dataclass(frozen=True, slots=True)

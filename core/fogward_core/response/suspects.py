@@ -1,22 +1,21 @@
 """From a host as people write it to the host as sanctions know it."""
 
-import re
 from dataclasses import dataclass
 
 import numpy as np
 
 from fogward_core.addresses import ADDRESS, format_address, pack_address, parse_network
+from fogward_core.devices.bindings import is_ipv4_address
+from fogward_core.devices.macs import device_key, is_mac
 from fogward_core.errors import InputError
 from fogward_core.response.docket import Key
 from fogward_core.site import Site
 
-_MAC = re.compile(r"([0-9a-f]{2}:){5}[0-9a-f]{2}", re.IGNORECASE)
-
 
 @dataclass(frozen=True, slots=True)
 class Suspect:
-    host: str
-    address: bytes  # of a /64, its first
+    host: str  # an address or a /64, or the MAC of a device that has no address of its own
+    address: bytes  # its host key: of a /64, the first address
     local: bool
     mac: str | None
 
@@ -25,12 +24,11 @@ class Suspect:
         return self.mac or self.address
 
 
-def is_mac(text: str) -> bool:
-    return _MAC.fullmatch(text) is not None
-
-
 def identify(text: str, site: Site) -> Suspect:
-    """`text` is an address, or an outside IPv6 host's /64."""
+    """`text` is an address, a MAC, or an outside IPv6 host's /64."""
+    if is_mac(text):
+        mac = site.bindings.device_of(text.lower())
+        return Suspect(name_of_device(mac, site), device_key(mac), True, mac)
     network = parse_network(text)
     given = pack_address(str(network.network_address))
     column = np.frombuffer(given, ADDRESS)
@@ -43,3 +41,11 @@ def identify(text: str, site: Site) -> Suspect:
         raise InputError(f"{text} is a network; name one host")
     host = format_address(address) + ("/64" if whole_64 else "")
     return Suspect(host, address, bool(local[0]), site.mac_of(address) if local[0] else None)
+
+
+def name_of_device(mac: str, site: Site, sent_from: bytes | None = None) -> str:
+    """Its own address, and never one that it has forged. Without one, its MAC."""
+    is_own = sent_from in site.bindings.addresses_of(mac)
+    ipv4 = is_ipv4_address(sent_from) if sent_from and is_own else True
+    address = site.bindings.main_address(mac, ipv4)
+    return format_address(address) if address else mac

@@ -28,7 +28,7 @@ class Selection:
     flagged_only: bool = False
 
     def rows(self, memory: FlowMemory, site: Site, attack: bool) -> Ints:
-        rows = memory.rows_of(site.addresses_of(identify(self.host, site).address))
+        rows = memory.rows_of(site.keys_of(identify(self.host, site).address))
         meant = (memory.observed[rows] >= self.since) & (memory.start[rows] <= self.until)
         flagged = memory.verdicts.action[rows] > 0
         if self.peer:

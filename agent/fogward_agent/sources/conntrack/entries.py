@@ -4,7 +4,6 @@ The attribute numbers are those of linux/netfilter/nfnetlink_conntrack.h.
 """
 
 import struct
-import sys
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from operator import itemgetter
@@ -17,7 +16,6 @@ from fogward_core.flows import UNKNOWN
 SEEN_REPLY, ASSURED = 0x2, 0x4  # in `status`
 ESTABLISHED, TIME_WAIT, CLOSE = 3, 7, 8  # as `tcp_state`
 LIBERAL = 0x08  # in `tcp_tracking`: set on a connection whose opening the kernel missed
-FORGED_LABEL = 127  # the bit of `labels` that our table sets; others number theirs from 0
 
 
 class Entry(NamedTuple):
@@ -39,11 +37,6 @@ class Entry(NamedTuple):
     @property
     def counters(self) -> tuple[int, int, int, int]:
         return self[-4:]
-
-    @property
-    def is_forged(self) -> bool:
-        """It came in on an uplink, from an address that belongs inside."""
-        return bool(self.labels and int.from_bytes(self.labels, sys.byteorder) >> FORGED_LABEL & 1)
 
 
 _Path = tuple[int, ...]

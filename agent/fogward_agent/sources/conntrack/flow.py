@@ -22,7 +22,8 @@ _ROW = np.dtype(
         ("id", "u8"),
         *((name, "f8") for name in ("observed", "start", "duration")),
         *((name, ADDRESS) for name in ("src", "dst")),
-        *((name, "i8") for name in ("src_port", "dst_port", "protocol", *COUNTERS)),
+        *((name, "i8") for name in ("src_port", "dst_port", "protocol", "src_mac")),
+        *((name, "i8") for name in COUNTERS),
         *((name, "i1") for name in ("phase", "handshake", "refused")),
     ]
 )
@@ -40,6 +41,7 @@ class Flow:
     seen: float  # when it was last known to be in the table
     due: float  # when its counters are next worth a report
     midstream: bool
+    mac: int  # of the first packet's sender, or UNKNOWN
     counted: float | None = None  # when a dump last gave its counters
     baseline: Entry | None = None  # of a flow that began before we looked
     answered: bool = False
@@ -91,7 +93,7 @@ class Flow:
             counters = (*counters[2:], *counters[:2])
         return (
             *(self.id, now, self.start, self.active - self.start),
-            *(src, dst, src_port, dst_port, protocol),
+            *(src, dst, src_port, dst_port, protocol, UNKNOWN if self.reversed else self.mac),
             *counters,
             *(phase, handshake, refused),
         )

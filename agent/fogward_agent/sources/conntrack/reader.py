@@ -11,9 +11,13 @@ from contextlib import asynccontextmanager
 from ipaddress import ip_address
 from itertools import islice
 
+from fogward_agent.firewall import event_limit
+from fogward_agent.firewall.labels import is_forged
+from fogward_agent.firewall.netlink import packets_counted
 from fogward_agent.readiness import readable
 from fogward_agent.sources.conntrack import kernel
 from fogward_agent.sources.conntrack.entries import Entry, parse_entry
+from fogward_agent.sources.conntrack.schedule import DUMP_SECONDS, is_dump_due, packets_passed
 from fogward_agent.sources.conntrack.tracker import Tracker
 from fogward_agent.sources.intake import Intake
 from fogward_agent.survey import netlink
@@ -23,9 +27,6 @@ from fogward_proto.tasks import background
 log = logging.getLogger(__name__)
 
 BATCH_SECONDS = 0.03
-DUMP_SECONDS = 1.0
-CALM_DUMP_SECONDS = 5.0  # even an empty table takes milliseconds, for its many buckets
-DUMP_SHARE = 0.1  # of a core, at most
 
 _MOST_A_TURN = 1024  # messages, after which the rest of the agent has the loop
 
@@ -46,7 +47,7 @@ class _Reader:
         self._events = events
         self._intake = intake
         self._tracker = Tracker(first_id=secrets.randbits(63))
-        self._dropped = 0
+        self._dropped = self._unannounced = 0
 
     def switch_on(self) -> None:
         note = kernel.switch_on()
@@ -65,7 +66,7 @@ class _Reader:
     async def follow_table(self) -> None:
         previous = 0.0
         while True:
-            began = time.monotonic()
+            began, packets = time.monotonic(), packets_passed()
             try:
                 cost = await self._read_table()
             except OSError as error:
@@ -76,17 +77,23 @@ class _Reader:
                 self._tracker.sweep(previous, time.monotonic())
                 self._hand_over()
                 previous = began
-            await self._rest(cost)
+            await self._rest(cost, packets)
 
-    async def _rest(self, cost: float) -> None:
-        latest = time.monotonic() + CALM_DUMP_SECONDS
-        pause = max(DUMP_SECONDS, cost / DUMP_SHARE)
+    async def _rest(self, cost: float, packets_before: int) -> None:
+        began = time.monotonic()
         while True:
-            await asyncio.sleep(pause)
+            await asyncio.sleep(DUMP_SECONDS)
             self.switch_on()
-            if not self._tracker.watchful_until < time.monotonic() < latest:
+            self._count_unannounced()
+            now, packets = time.monotonic(), abs(packets_passed() - packets_before)
+            if is_dump_due(cost, now - began, packets, now <= self._tracker.watchful_until):
                 return
-            pause = DUMP_SECONDS
+
+    def _count_unannounced(self) -> None:
+        before, self._unannounced = self._unannounced, packets_counted(event_limit.COUNTER)
+        # A count that fell is that of a new table.
+        if lost := self._unannounced - before * (self._unannounced >= before):
+            self._intake.lose(lost, "one sender opened connections faster than any are followed")
 
     def _read_events(self) -> bool:
         """True if more may be waiting."""
@@ -118,7 +125,7 @@ class _Reader:
 
     def _open(self, entry: Entry, now: float) -> None:
         """The tracker ignores the later events of a flow that it was not told of."""
-        if not entry.is_forged:
+        if not is_forged(entry.labels):
             self._tracker.opened(entry, now)
         elif (source := ip_address(entry.src)).is_link_local:
             self._intake.count_skipped(1)  # routine: the provider's router has such an address
@@ -133,7 +140,7 @@ class _Reader:
             part, now = list(islice(table, _MOST_A_TURN)), time.monotonic()
             for _, _, payload in part:
                 try:
-                    if not (entry := parse_entry(payload)).is_forged:
+                    if not is_forged((entry := parse_entry(payload)).labels):
                         self._tracker.dumped(entry, now)
                 except InputError as error:
                     self._intake.skip(1, error)
@@ -145,7 +152,7 @@ class _Reader:
 
     def _hand_over(self) -> None:
         if flows := self._tracker.take(time.monotonic(), time.time()):
-            self._intake.offer(flows)
+            self._intake.offer(flows, seen_here=True)
         if forgotten := self._tracker.forgotten:
             self._tracker.forgotten = 0
             self._intake.lose(forgotten, "too many flows at once to follow each to its end")

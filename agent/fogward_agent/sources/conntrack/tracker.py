@@ -3,10 +3,12 @@
 from collections import OrderedDict, deque
 from itertools import chain, count, islice
 
+from fogward_agent.firewall.labels import sender_in
 from fogward_agent.sources.conntrack.entries import ASSURED, CLOSE, ESTABLISHED, TIME_WAIT, Entry
 from fogward_agent.sources.conntrack.flow import REPORT_EVERY, Flow, Row, as_batch, is_midstream
 from fogward_core.flows import TCP, UNKNOWN, FlowBatch, Phase
 from fogward_core.response.evidence import FLOOD_PACKET_RATE
+from fogward_core.shares import surplus
 
 MOST_UNANSWERED = 16_384
 MOST_LIVELY = 32_768
@@ -97,7 +99,9 @@ class Tracker:
 
     def _new_flow(self, entry: Entry, now: float) -> Flow:
         self.watchful_until = now + _WATCH_SECONDS
-        flow = Flow(next(self._ids), entry, now, now, now, now, is_midstream(entry))
+        flow = Flow(
+            next(self._ids), entry, now, now, now, now, is_midstream(entry), sender_in(entry.labels)
+        )
         flow.schedule(now)
         return flow
 
@@ -165,8 +169,12 @@ class Tracker:
     def _keep(self, flows: OrderedDict[_Key, Flow], key: _Key, flow: Flow, most: int) -> None:
         flows[key] = flow
         if len(flows) > most:
-            flows.popitem(last=False)
-            self.forgotten += 1
+            # All that came in on an uplink counts as one sender's.
+            macs = [each.mac for each in reversed(flows.values())]
+            keys = list(reversed(flows))
+            for place in surplus(range(len(keys)), macs.__getitem__, most // 8):
+                del flows[keys[place]]
+                self.forgotten += 1
 
 
 def _postpone(flow: Flow) -> None:

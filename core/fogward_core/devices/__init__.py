@@ -1,0 +1,1 @@
+"""Which device sent a flow, and which addresses it holds."""
