@@ -46,6 +46,9 @@ def render(name: str) -> str:
         for panel in panels:
             builder.with_panel(panel)
     dashboard = builder.build()
+    for link in dashboard.links or ():
+        # The SDK puts every link in the controls menu, where Grafana 12.3 does not draw this kind.
+        link.placement = None  # type: ignore[assignment]
     for index, built in enumerate(dashboard.panels or (), start=1):
         built.id_val = index
     return json.dumps(dashboard, cls=JSONEncoder, indent=2, sort_keys=True) + "\n"

@@ -1,5 +1,6 @@
 """What can be checked without an engine, which is all that can be checked of Grafana."""
 
+import json
 import tomllib
 from pathlib import Path
 
@@ -24,6 +25,13 @@ def test_the_committed_dashboards_are_not_stale():
     committed = {path.stem: path.read_text() for path in dashboards.FOLDER.glob("*.json")}
     fresh = {name: dashboards.render(name) for name in dashboards.DASHBOARDS}
     assert committed == fresh, "run `make dashboards`"
+
+
+def test_each_dashboard_links_to_the_others_above_its_panels():
+    for dashboard in DASHBOARDS.values():
+        (link,) = dashboard["links"]
+        assert all(link["tags"] == other["tags"] for other in DASHBOARDS.values())
+        assert "inControlsMenu" not in json.dumps(dashboard)
 
 
 def test_the_node_dashboard_shows_the_chosen_node_alone():
