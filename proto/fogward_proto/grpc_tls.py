@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from typing import Any
+from urllib.parse import quote
 
 import grpc
 
@@ -11,6 +13,7 @@ from fogward_core.errors import InputError
 from fogward_proto.crypto import x509
 from fogward_proto.identity import Holder, Identity, certificate_pem, key_pem
 from fogward_proto.names import Endpoint
+from fogward_proto.resolver import SYSTEM_RESOLVER
 
 MAX_RPC_BYTES = 4 * 2**20
 MOST_CALLS = 64
@@ -54,10 +57,14 @@ def secure_server(
     return server
 
 
-def secure_channel(
+@asynccontextmanager
+async def secure_channel(
     identity: Identity, endpoint: Endpoint, expected: Holder, reply_bytes: int = MAX_RPC_BYTES
-) -> grpc.aio.Channel:
-    """Only `expected` can answer, with an unrevoked key. It shares no state with earlier ones."""
+) -> AsyncIterator[grpc.aio.Channel]:
+    """A channel on which only `expected` can answer, with an unrevoked key.
+
+    It shares no state with earlier ones. A name that does not resolve raises AioRpcError.
+    """
     name = expected.tls_name_from(identity.revocations.first_good(expected.name))
     credentials = grpc.ssl_channel_credentials(
         certificate_pem(identity.authority),
@@ -69,15 +76,27 @@ def secure_channel(
         ("grpc.ssl_target_name_override", name),
         ("grpc.use_local_subchannel_pool", 1),  # the shared pool remembers its back-off
         ("grpc.enable_http_proxy", 0),
-        ("grpc.service_config_disable_resolution", 1),
     ]
-    return grpc.aio.secure_channel(f"dns:///{endpoint}", credentials, options)
+    async with grpc.aio.secure_channel(await _target(endpoint), credentials, options) as channel:
+        yield channel
 
 
 def caller_certificate(context: grpc.aio.ServicerContext[Any, Any]) -> x509.Certificate:
     """Revoked or not. `Keyring.caller` checks that."""
     (pem,) = context.auth_context()["x509_pem_cert"]
     return x509.load_pem_x509_certificate(pem)
+
+
+async def _target(endpoint: Endpoint) -> str:
+    """The endpoint's addresses. gRPC's own resolver knows only DNS and /etc/hosts, and no mDNS."""
+    try:
+        hosts = await SYSTEM_RESOLVER.addresses(endpoint.host)
+    except InputError as error:
+        empty = grpc.aio.Metadata()
+        raise grpc.aio.AioRpcError(grpc.StatusCode.UNAVAILABLE, empty, empty, str(error)) from None
+    # A target lists one family. gRPC dials a mapped address over IPv4, even where IPv6 is off.
+    mapped = (quote(host, safe=":") if ":" in host else f"::ffff:{host}" for host in hosts)
+    return "ipv6:" + ",".join(f"[{host}]:{endpoint.port}" for host in mapped)
 
 
 def _configuration(identity: Identity) -> grpc.ServerCertificateConfiguration:

@@ -142,9 +142,9 @@ async def test_only_nodes_of_the_fleet_are_heard_and_only_what_an_origin_signed(
         return secure_channel(identity, address[1], NODE_1)
 
     async def refusal(connection, **request):
-        async with connection:
+        async with connection as opened:
             with pytest.raises(grpc.aio.AioRpcError) as refused:
-                await rpc.GossipStub(connection).Swap(wire.SwapRequest(**request), timeout=30)
+                await rpc.GossipStub(opened).Swap(wire.SwapRequest(**request), timeout=30)
             return refused.value.code().name
 
     direct = [("grpc.ssl_target_name_override", NODE_1.tls_name), ("grpc.enable_http_proxy", 0)]

@@ -82,8 +82,8 @@ async def knock(peer, own_keys, *others):
     return [await _answer(channel) for channel in channels]
 
 
-async def _answer(channel):
-    async with channel:
+async def _answer(connection):
+    async with connection as channel:
         try:
             await rpc.GossipStub(channel).Push(wire.PushRequest(), timeout=60)
         except grpc.aio.AioRpcError as error:

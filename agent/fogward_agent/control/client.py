@@ -3,7 +3,7 @@
 import os
 import socket
 from collections.abc import AsyncIterator, Sequence
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -72,7 +72,7 @@ class RemoteAgent:
     operator: Identity
     absent: bool = False  # the fleet has not heard of it for over a day
 
-    def channel(self) -> grpc.aio.Channel:
+    def channel(self) -> AbstractAsyncContextManager[grpc.aio.Channel]:
         expected = Holder(self.name, Role.NODE)
         return secure_channel(self.operator, self.endpoint, expected, _REPLY_BYTES)
 
