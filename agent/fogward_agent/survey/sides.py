@@ -13,7 +13,7 @@ from fogward_core.site import covers
 LINK_LOCAL = ("169.254.0.0/16", "fe80::/10")
 
 # A one-interface gateway that runs Docker or a VPN still has its devices on the uplink.
-_NO_LAN = re.compile(
+NO_LAN = re.compile(
     r"lo$|br-[0-9a-f]{12}$|docker|podman|balena|hassio|cni|flannel|cali|virbr|lx[cd]br"
     r"|tun|wg|tailscale|zt"
 )
@@ -28,7 +28,7 @@ class Sides(NamedTuple):
 def sides_of(attached: Sequence[Attachment], hops: Sequence[Hop]) -> Sides | None:
     """None unless the gateway has both an uplink and a LAN."""
     uplinks = {hop.link for hop in hops if hop.is_default}
-    virtual = {link for link, name in socket.if_nameindex() if _NO_LAN.match(name)}
+    virtual = {link for link, name in socket.if_nameindex() if NO_LAN.match(name)}
     # A VPN may route most of the internet without a default route.
     routes = [hop for hop in hops if hop.link not in virtual - uplinks or is_private(hop.network)]
     reached = {(each.link, each.network) for each in attached}
