@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from fogward_agent.control.client import LocalAgent, NoAnswer, NotRunning, ask
-from fogward_agent.doctor import checks
+from fogward_agent.doctor import checks, host
 from fogward_agent.doctor.broker import broker
 from fogward_agent.doctor.checks import Finding
 from fogward_agent.settings import Settings
@@ -32,6 +32,8 @@ def examine(settings: Settings) -> dict[str, Any]:
         ("conntrack", partial(checks.conntrack, settings)),
         ("accounting", partial(checks.accounting, settings)),
         ("forgeries", partial(checks.forged_sources, settings)),
+        ("forwarding", partial(host.forwarding, settings)),
+        ("memory", host.memory_cap),
         ("clock", checks.clock),
         ("state", partial(checks.state_folder, settings.state_dir)),
         ("keys", partial(checks.keys, settings)),
