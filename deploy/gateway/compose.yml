@@ -5,7 +5,7 @@ services:
   agent:
     image: fogward:gateway
     pull_policy: build
-    build:
+    build: &build
       context: ../..
       dockerfile: deploy/Dockerfile
       args:
@@ -28,13 +28,34 @@ services:
       FOGWARD_STATE_DIR: /state
     volumes:
       - state:/state
+      - host-files:/run/fogward-host:ro
       - { type: bind, source: /etc/fogward, target: /etc/fogward, read_only: true }
     healthcheck:
       test: [CMD, python3, -IS, /opt/deploy/probe.py, "9470", /readyz]
       start_period: 2m
-    logging:
+    logging: &logging
       driver: json-file
       options: { max-size: 5m, max-file: "2" }
+    depends_on: [host-files]
+
+  # Copies the files that name the host's DNS, DHCP and NTP servers, so that the agent protects them.
+  host-files:
+    image: fogward:gateway-host-files
+    pull_policy: build
+    build: *build
+    entrypoint: [python3, /opt/deploy/copy_host_files.py, /host, /run/fogward-host]
+    network_mode: none
+    user: "0:0" # only root may read some leases
+    cap_drop: [ALL]
+    security_opt: ["no-new-privileges:true"]
+    read_only: true
+    mem_limit: 100m
+    restart: unless-stopped
+    volumes:
+      - /:/host:ro
+      - host-files:/run/fogward-host
+    logging: *logging
 
 volumes:
   state:
+  host-files:

@@ -1,16 +1,20 @@
 """The DNS, DHCP and NTP servers that this machine's configuration and leases name."""
 
+import os
 import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from ipaddress import IPv4Address
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 from fogward_agent.survey.links import Address
 from fogward_agent.survey.names import literal
 
-_LONGEST_FILE = 2**20
+# In a container, deploy/copy_host_files.py keeps the host's files here.
+HOST_COPY = "run/fogward-host"
+MAX_FILE_BYTES = 2**20
 _WORD = re.compile(r"[\w.:%-]+", re.ASCII)
 
 # What follows the key on a line, and the files in which to look for it.
@@ -58,6 +62,8 @@ _PACKET_LEASES = ("var/lib/dhcpcd*/*.lease", "var/db/dhcpcd/*.lease")
 _YOUR_ADDRESS, _OPTIONS = slice(16, 20), 240
 _PAD, _NTP_OPTION, _SERVER_OPTION, _END = 0, 42, 54, 255
 
+ALL_FILES = (*chain(*_RESOLVERS.values(), *_TIME_SERVERS.values()), *_TEXT_LEASES, *_PACKET_LEASES)
+
 
 class Servers(NamedTuple):
     resolvers: set[Address]
@@ -73,6 +79,8 @@ class _Lease(NamedTuple):
 
 def read_servers(root: Path, own: Collection[Address]) -> Servers:
     """Only a lease of one of the `own` addresses counts, as clients keep those of other sites."""
+    if os.path.isdir(root / HOST_COPY / "etc"):  # noqa: PTH112 (it raises no PermissionError)
+        root /= HOST_COPY
     leases = [
         *map(_text_lease, _contents(root, _TEXT_LEASES)),
         *map(_packet_lease, _contents(root, _PACKET_LEASES)),
@@ -94,7 +102,7 @@ def _contents(root: Path, patterns: Iterable[str]) -> Iterator[bytes]:
             paths = [path for path in root.glob(pattern) if path.is_file()]
         for path in paths:
             with suppress(OSError), path.open("rb") as file:
-                yield file.read(_LONGEST_FILE)
+                yield file.read(MAX_FILE_BYTES)
 
 
 def _configured(root: Path, places: dict[str, tuple[str, ...]]) -> Iterator[str]:
