@@ -55,7 +55,8 @@ bench: .venv-bench/.ready
 	.venv-bench/bin/python -m benchmarks.speed
 
 $(BIN)/pip:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Fogward needs Python 3.11+")'
+	@$(PYTHON) deploy/check_python.py || \
+	{ echo "Name another Python, as in 'make demo PYTHON=python3.13', or run 'docker compose up'."; exit 1; }
 	$(PYTHON) -m venv .venv
 
 .venv/.runtime: pyproject.toml constraints.txt | $(BIN)/pip
@@ -76,6 +77,7 @@ $(BIN)/pip:
 	@touch $@
 
 .venv-bench/.ready: pyproject.toml constraints.txt benchmarks/requirements.txt
+	@$(PYTHON) deploy/check_python.py
 	$(PYTHON) -m venv .venv-bench
 	.venv-bench/bin/pip install -q -c constraints.txt -e . -r benchmarks/requirements.txt
 	@touch $@

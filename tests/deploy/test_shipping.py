@@ -3,12 +3,14 @@
 import shutil
 import subprocess
 import sys
+import tomllib
 
 import pytest
 import yaml
 
-from deploy import check_settings
+from deploy import check_python, check_settings
 from fogward_agent.configuration import load_settings
+from fogward_agent.survey.servers import HOST_COPY
 from fogward_cli import bundles
 from fogward_core.errors import InputError
 from tests.command import fogward
@@ -79,7 +81,7 @@ def test_the_compose_file_and_the_daemonset_run_the_agent_as_the_unit_does():
     namespace, daemons = yaml.safe_load_all(rendered.stdout)
     assert daemons["metadata"]["namespace"] == namespace["metadata"]["name"]
     pod = daemons["spec"]["template"]["spec"]
-    (container,) = pod["containers"]
+    container, _ = pod["containers"]
     service = yaml.safe_load((ROOT / "deploy/gateway/compose.yml").read_text())["services"]["agent"]
 
     assert container["image"] == f"localhost/{service['image']}"
@@ -90,3 +92,52 @@ def test_the_compose_file_and_the_daemonset_run_the_agent_as_the_unit_does():
     assert (service["cap_drop"], service["cap_add"]) == (["ALL"], wanted)
     assert container["resources"]["limits"]["memory"] == f"{directive('MemoryMax')}i"
     assert service["mem_limit"].upper() == directive("MemoryMax")
+
+
+def test_in_both_manifests_the_agent_gets_the_hosts_files_and_not_its_root():
+    _, daemons = yaml.safe_load_all(run("kubectl", "kustomize", ROOT / "deploy/k3s").stdout)
+    pod = daemons["spec"]["template"]["spec"]
+    sources = {v["name"]: v.get("hostPath", {}).get("path", v["name"]) for v in pod["volumes"]}
+    agent, copier = (
+        {each["mountPath"]: sources[each["name"]] for each in container["volumeMounts"]}
+        for container in pod["containers"]
+    )
+    copy = f"/{HOST_COPY}"
+    assert copier == {"/host": "/", copy: agent[copy]} and "/" not in agent.values()
+    assert agent["/etc/resolv.conf"] == "/etc/resolv.conf"
+
+    services = yaml.safe_load((ROOT / "deploy/gateway/compose.yml").read_text())["services"]
+    assert services["host-files"]["entrypoint"] == pod["containers"][1]["command"]
+    assert services["host-files"]["entrypoint"][-2:] == ["/host", copy]
+    assert services["host-files"]["volumes"] == ["/:/host:ro", f"host-files:{copy}"]
+    assert f"host-files:{copy}:ro" in services["agent"]["volumes"]
+
+
+@pytest.mark.parametrize(
+    ("pretence", "problem"),
+    [
+        ("sys.version_info = (3, 14, 2)", None),
+        ("sys.version_info = (3, 15, 0)", "needs Python 3.11 to 3.14"),
+        ("sys.version_info = (3, 10, 9)", "needs Python 3.11 to 3.14"),
+        ("platform.system, platform.machine = lambda: 'Darwin', lambda: 'arm64'", None),
+        ("platform.system, platform.machine = lambda: 'Darwin', lambda: 'x86_64'", "Apple silicon"),
+        ("sys.maxsize = 2**31 - 1", "for 32-bit"),
+    ],
+)
+def test_make_demo_refuses_a_python_without_wheels_before_it_installs(tmp_path, pretence, problem):
+    for name in ("Makefile", "pyproject.toml", "constraints.txt", "deploy"):
+        (tmp_path / name).symlink_to(ROOT / name)
+    (tmp_path / "python.py").write_text(
+        f"import platform, runpy, sys\n{pretence}\n"
+        "if sys.argv[1] == '-m': sys.exit('went on')\n"
+        "runpy.run_path(sys.argv[1], run_name='__main__')"
+    )
+    result = run("make", "-C", tmp_path, "demo", f"PYTHON={sys.executable} python.py")
+    assert (problem or "went on") in result.stderr
+    assert ("went on" in result.stderr) == (problem is None)
+
+
+def test_the_package_asks_for_the_same_pythons():
+    (major, oldest), (_, newest) = check_python.MIN_PYTHON, check_python.MAX_PYTHON
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    assert project["requires-python"] == f">={major}.{oldest},<{major}.{newest + 1}"
