@@ -26,12 +26,10 @@ check_bundle() {
 check_host() {
   [ "$(id -u)" = 0 ] || fail "this needs root: use sudo"
   [ -d /run/systemd/system ] || fail "this host does not run systemd; docs/containers.md has other ways"
-  # A 32-bit Raspberry Pi OS may have a 64-bit kernel, so uname would not tell.
-  [ "$(getconf LONG_BIT)" = 64 ] || fail "this needs a 64-bit system: numpy has no 32-bit ARM wheel"
   command -v nft >/dev/null && /usr/bin/python3 -c 'import ensurepip' 2>/dev/null ||
     fail "first run: apt install nftables python3-venv"
-  /usr/bin/python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
-    fail "this needs Python 3.11 or later, as in Debian 12"
+  /usr/bin/python3 "$checkout/deploy/check_python.py" ||
+    fail "use 64-bit Debian or Raspberry Pi OS, release 12 or 13, or see docs/containers.md"
 }
 
 # Beside the running version, which is untouched if any of this fails.
