@@ -163,3 +163,27 @@ def test_a_million_benign_labels_do_not_erase_what_the_prior_knows(shared_data):
         if sanctioned(mirai.judge(batch)) == {"192.168.1.195"}:
             break
     assert seen < 0.05 * 21_222  # of its malicious flows
+
+
+def test_lost_corrections_come_back_beside_newer_ones_and_count_once(forgiven):
+    def corrections(node):
+        return node.detector.export_corrections()["sums"]
+
+    old = corrections(forgiven)
+    signed = forgiven.ledger.draft_corrections()
+    reborn = new_node("here")
+    reborn.judge(sweep(SENSOR, 0, 30))
+    reborn.correct(Selection(SENSOR), attack=False, now=0)
+    new = corrections(reborn)
+
+    reborn.ledger.receive(signed, 0)
+    assert_allclose(corrections(reborn), old + new, rtol=1e-5, atol=1e-3)
+    share_corrections(reborn)
+    assert_allclose(corrections(reborn), old + new, rtol=1e-5, atol=1e-3)
+
+    # One that kept its model, and lost only the signed summary.
+    forgiven.judge(sweep(SENSOR, 2 * HOUR, 30))
+    forgiven.correct(Selection(SENSOR, since=2 * HOUR), attack=False, now=0)
+    kept = corrections(forgiven)
+    forgiven.ledger.receive(signed, 0)
+    assert_allclose(corrections(forgiven), kept)

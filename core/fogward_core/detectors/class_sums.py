@@ -51,11 +51,23 @@ def require_possible(sums: Array, width: int) -> None:
     for row in sums.astype(np.float64):
         if np.abs(row).max() > row[0] * LARGEST**2 * (1 + _ROUNDING):
             raise InputError("its sums are out of proportion to their weight")
-        matrix = _matrix(row, width)
-        try:
-            np.linalg.cholesky(matrix + _ROUNDING * np.diag(np.abs(matrix.diagonal()) + 1) * width)
-        except np.linalg.LinAlgError:
-            raise InputError("its sums are not positive semi-definite") from None
+        if not _is_semi_definite(row, row, width):
+            raise InputError("its sums are not positive semi-definite")
+
+
+def contains(whole: Floats, part: Array, width: int) -> Mask:
+    """For each class, whether the flows behind `part` can be among those behind `whole`."""
+    pairs = zip(whole, part, strict=True)
+    return np.array([_is_semi_definite(more - less, more, width) for more, less in pairs])
+
+
+def _is_semi_definite(triangle: Floats, rounded_like: Floats, width: int) -> bool:
+    slack = _ROUNDING * width * (np.abs(_matrix(rounded_like, width).diagonal()) + 1)
+    try:
+        np.linalg.cholesky(_matrix(triangle, width) + np.diag(slack))
+    except np.linalg.LinAlgError:
+        return False
+    return True
 
 
 def _matrix(triangle: Floats, width: int) -> Floats:

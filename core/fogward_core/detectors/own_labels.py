@@ -31,6 +31,10 @@ class OwnLabels:
         only_rounding = self.sums[:, 0] < _NOTHING
         self.sums[only_rounding] = self.by_teacher[:, only_rounding] = 0
 
+    def add_sums(self, sums: Floats, teacher: Teacher) -> None:
+        self.sums += sums
+        self.by_teacher[teacher] += sums[:, : self.by_teacher.shape[-1]]
+
     def shrink(self, factors: Floats) -> None:
         self.sums *= factors[:, None]
         self.by_teacher *= factors[:, None]
@@ -49,6 +53,4 @@ class OwnLabels:
     def _change(
         self, mapped: Floats, attack: Mask, teacher: Teacher, weights: Floats, sign: int
     ) -> None:
-        sums = sign * class_sums(mapped, attack, weights)
-        self.sums += sums
-        self.by_teacher[teacher] += sums[:, : mapped.shape[1]]
+        self.add_sums(sign * class_sums(mapped, attack, weights), teacher)

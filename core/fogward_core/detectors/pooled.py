@@ -14,6 +14,7 @@ from fogward_core.arrays import Array, Floats, Mask, Tensors
 from fogward_core.detectors.bounds import bounded
 from fogward_core.detectors.class_sums import (
     capped,
+    contains,
     no_sums,
     posterior_mean,
     require_possible,
@@ -136,12 +137,14 @@ class Pooled:
     def export_corrections(self) -> Tensors:
         return {"sums": self._corrections.sums.astype(np.float32)}
 
-    def regain_corrections(self, summary: Tensors) -> None:
-        sums = self._checked(summary)
-        if not self._corrections.sums.any():
-            self._corrections.sums[:] = sums
-            self._corrections.by_teacher[Teacher.OPERATOR] = sums[:, : self._width]
-            self._theta = None
+    def regain_corrections(self, summary: Tensors, beside_others: bool = False) -> None:
+        sums, held = self._checked(summary).astype(np.float64), self._corrections.sums
+        if held.any():
+            if not beside_others:
+                return
+            sums[contains(held, sums, self._width)] = 0
+        self._corrections.add_sums(sums, Teacher.OPERATOR)
+        self._theta = None
 
     def merge(self, origin: str, summary: Tensors) -> None:
         self._held[origin], self._test_in = Part(self._checked(summary), 1.0), 0

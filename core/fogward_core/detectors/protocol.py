@@ -99,8 +99,11 @@ class Correctable(Pooling, Teachable, Believing, Protocol):
     def export_corrections(self) -> Tensors:
         """All that operators have taught this node, in a form that peers can `merge`."""
 
-    def regain_corrections(self, summary: Tensors) -> None:
-        """Takes back what this node once exported, if it has lost that."""
+    def regain_corrections(self, summary: Tensors, beside_others: bool = False) -> None:
+        """Takes back what this node once exported, if it has no corrections.
+
+        With `beside_others`, it also adds that to any corrections which do not contain it.
+        """
 
     def influences(self, features: Floats) -> list[Influence]:
         """Whose labels the belief about one flow rests on, the greatest share first."""

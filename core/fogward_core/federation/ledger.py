@@ -125,7 +125,7 @@ class Ledger:
             raise InputError(f"{summary.origin} runs {summary.basis[:60]!r}, not {self._basis!r}")
         if not held and len(self._summaries) >= MOST_ORIGINS:
             raise InputError(f"a node holds summaries from at most {MOST_ORIGINS} origins")
-        self._merge(summary)
+        self._merge(summary, is_news=True)
         self._hold(summary, now)
         if not self._pool and not self._unreleased:
             self._release_by = now  # mixing changed what this node has to tell
@@ -175,9 +175,11 @@ class Ledger:
             return self._averaged.has_news or self._release_by == -np.inf
         return self._unreleased >= RELEASE_LABELS or now >= self._release_by
 
-    def _merge(self, summary: Summary) -> None:
+    def _merge(self, summary: Summary, is_news: bool = False) -> None:
         if summary.origin == self._corrections and isinstance(self._detector, Correctable):
-            self._detector.regain_corrections(summary.tensors)  # or they would count twice
+            # Merged, they would count twice. If the node's own are news to it, it has lost them.
+            # A saved summary is no such sign, as a rollback may have withdrawn them since.
+            self._detector.regain_corrections(summary.tensors, beside_others=is_news)
         else:
             self._detector.merge(summary.origin, summary.tensors)
 
