@@ -4,13 +4,15 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
+from dataclasses import replace
 
 from fogward_agent.lifelines import Lifeline
 from fogward_agent.settings import Settings
 from fogward_agent.survey.findings import Findings, survey
 from fogward_agent.survey.leases import read_leases
 from fogward_agent.survey.neighbours import Neighbours
-from fogward_core.site import Site
+from fogward_core.response.suspects import identify
+from fogward_core.site import Protection, Site
 
 log = logging.getLogger(__name__)
 
@@ -24,13 +26,15 @@ class Surroundings:
         self._settings = settings
         self._neighbours = Neighbours()
         self._findings: Findings | None = None
+        self._surveyed = time.monotonic()
+        self._refused: set[Protection] = set()
 
     @property
     def lifelines(self) -> tuple[Lifeline, ...]:
         return self._findings.lifelines if self._findings else ()
 
     async def look(self) -> None:
-        await self._survey()
+        await self.survey()
         first = {address: mac for address, mac, _ in self._neighbours.refresh()}
         self._site.bindings.reset(first, time.monotonic())
         await self._read_leases()
@@ -51,7 +55,7 @@ class Surroundings:
     async def watch_site(self) -> None:
         while True:
             await asyncio.sleep(SURVEY_SECONDS)
-            await self._survey()
+            await self.survey()
             await self._read_leases()
             site = self._site
             kept = {*self._neighbours.addresses, *site.bindings.next_hops}
@@ -68,8 +72,9 @@ class Surroundings:
                 revision = self._site.revision
                 on_change()
 
-    async def _survey(self) -> None:
+    async def survey(self) -> None:
         found = await survey(self._settings)
+        found = self._without_self_announced(found)
         if found == self._findings:
             return
         self._findings = found
@@ -79,6 +84,33 @@ class Surroundings:
         )
         protected = ", ".join(each.network for each in found.protections) or "none"
         log.info("local networks: %s; protected: %s", ", ".join(found.local), protected)
+
+    def _without_self_announced(self, found: Findings) -> Findings:
+        """A known device that turns up as a further router, resolver or broker may have named
+        itself, by DHCP, mDNS or a router advertisement. Whoever had the role first is believed.
+        """
+        site, before = self._site, self._findings.protections if self._findings else ()
+        filled_roles = {each.reason for each in before}
+        known_since, self._surveyed = self._surveyed, time.monotonic()
+
+        def is_doubtful(new: Protection) -> bool:
+            if new in before or new.network not in found.announced:
+                return False
+            mac = identify(new.network, site).mac
+            neighbour = site.bindings.neighbours.get(mac or "")
+            was_known = neighbour is not None and neighbour.first_seen < known_since
+            return new.reason in filled_roles and was_known and site.has_ordinary_ipv4(mac or "")
+
+        refused = {e for e in found.protections if e in self._refused or is_doubtful(e)}
+        for network, reason in refused - self._refused:
+            log.warning(
+                "%s is said to be %s, but is known as an ordinary device. If that is right, "
+                "add it to the setting protected",
+                network,
+                reason,
+            )
+        self._refused = refused
+        return replace(found, protections=tuple(e for e in found.protections if e not in refused))
 
     async def _read_leases(self) -> None:
         self._site.bindings.set_leases(await asyncio.to_thread(read_leases))

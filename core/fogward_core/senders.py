@@ -33,27 +33,28 @@ class Senders:
     def hear(self, flows: FlowBatch, now: float) -> None:
         """Learns from flows whose MACs the gateway saw itself. Call it before they are judged."""
         site, bindings = self._site, self._bindings
-        opened = flows.phase == Phase.START
-        connected = (flows.protocol == TCP) & (flows.handshake == 1) & (flows.phase != Phase.END)
-        rows = np.flatnonzero((flows.src_mac != UNKNOWN) & (opened | connected))
-        if not len(rows):
+        labelled = flows.src_mac != UNKNOWN
+        if not labelled.any():
             return
-        src = flows.src[rows]
-        claimable = site.local.contains(src) & ~self._forwarded(flows.src_mac[rows], src)
-        columns = flows.src_mac[rows], src, claimable, opened[rows]
-        for number, address, may_claim, is_new in dict.fromkeys(
-            zip(*(each.tolist() for each in columns), strict=True)
+        macs, src = flows.src_mac, flows.src
+        local = site.local.contains(src)
+        # The answer to an outside address has found its way back through this MAC.
+        routing = (flows.protocol == TCP) & (flows.handshake == 1) & ~local & labelled
+        for number in set(macs[routing & ~site.own.contains(src)].tolist()):
+            if neighbour := bindings.neighbours.get(mac_text(number)):
+                neighbour.may_be_router = True
+        opened = labelled & (flows.phase == Phase.START)
+        columns = macs, src, local & ~self._forwarded(macs, src)
+        for number, address, may_claim in dict.fromkeys(
+            zip(*(each[opened].tolist() for each in columns), strict=True)
         ):
             mac = mac_text(number)
-            if mac not in bindings.neighbours and not self._is_seen_again(number):
-                continue
-            held = bindings.hear(mac, now, address).addresses if is_new else None
-            # On a bridge without an address the gateway sees no ARP. So a handshake is a claim
-            # too, and so is the first flow of a MAC that has no address yet.
-            ipv4 = is_ipv4_address(address)
-            is_shown = held is None or all(is_ipv4_address(each) != ipv4 for each in held)
-            if may_claim and is_shown and bindings.get(address) is None:
-                site.claim(address, mac, now)
+            if mac in bindings.neighbours or self._is_seen_again(number):
+                held, ipv4 = bindings.hear(mac, now, address).addresses, is_ipv4_address(address)
+                # A device that has sent no ARP is known by the first free address that it uses.
+                is_first = all(is_ipv4_address(each) != ipv4 for each in held)
+                if may_claim and is_first and bindings.get(address) is None:
+                    site.claim(address, mac, now)
 
     def attribute(self, flows: FlowBatch, answered: Mask) -> tuple[Array, Mask]:
         """Each flow's host key, and whether that host is a local one."""
@@ -92,7 +93,7 @@ class Senders:
             return address
         if inbound and not (local and on_link):
             # It may be a router that the gateway does not know as one, bringing in the internet.
-            may_route = neighbour.claims_default_router and not is_link_local(address)
+            may_route = neighbour.may_be_router and not is_link_local(address)
             if may_route or not (local or self._is_local_device(mac)):
                 return None
         return device_key(bindings.device_of(mac))

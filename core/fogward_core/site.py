@@ -98,7 +98,7 @@ class Site:
         """A MAC says that an address is its own, as by ARP. That earns it no exemption."""
         bindings = self.bindings
         neighbour = bindings.hear(mac, now, address)
-        neighbour.claims_default_router |= address in self._default_routers
+        neighbour.may_be_router |= address in self._default_routers
         if address in neighbour.addresses:
             return bindings.defend(address)
         sanctioned = bindings.is_sanctioned(mac)

@@ -43,14 +43,11 @@ def dnat(bed, *rules):
     nft(bed.gateway, f"table inet other {{ chain nat {{ {chain}; }}; }}")
 
 
-def test_an_exempt_source_is_never_dropped_whatever_the_sanctions_say(bed, tmp_path):
+def test_an_exempt_source_is_never_dropped_by_a_sanction_on_its_address(bed, tmp_path):
     serve(bed.gateway, GATEWAY, GATEWAY6, "127.0.0.1")
     overlapping = [*EXEMPT, NEIGHBOUR, "192.168.77.16/28", "192.168.77.16/29", NEIGHBOUR6]
     firewall = Firewall(bed, tmp_path, exempt=overlapping)
-    firewall.impose(
-        *map(block, (NEIGHBOUR, NEIGHBOUR6, GATEWAY, "127.0.0.1", DEVICE)),
-        block(NEIGHBOUR, "02:00:00:00:00:20"),
-    )
+    firewall.impose(*map(block, (NEIGHBOUR, NEIGHBOUR6, GATEWAY, "127.0.0.1", DEVICE)))
     assert reaches(bed.neighbour, GATEWAY) and reaches(bed.neighbour, GATEWAY6)
     assert reaches(bed.gateway, GATEWAY) and reaches(bed.gateway, "127.0.0.1")
     assert not reaches(bed.device, GATEWAY), "a protected destination frees nobody"

@@ -103,8 +103,9 @@ def test_bridged_devices_are_still_seen(bed, agent, addressed):
     running = agent().start()
     flood(bed.device, (DEVICE, NEIGHBOUR))
     flood(bed.neighbour, ("169.254.0.20", "169.254.0.10"))
-    eventually(lambda: {each["mac"] for each in sanctions(running)} == {DEVICE_MAC, NEIGHBOUR_MAC})
-    assert DEVICE in running.sanctioned
+    eventually(lambda: len(running.sanctioned) == 2)
+    macs = {DEVICE_MAC, NEIGHBOUR_MAC} if addressed else {None}
+    assert DEVICE in running.sanctioned and {each["mac"] for each in sanctions(running)} == macs
 
 
 def test_a_gateway_with_one_interface_has_its_devices_on_the_uplink(bed, agent):

@@ -68,7 +68,7 @@ def forged_sources(settings: Settings) -> Finding:
     if problem := labels.probe():
         return Finding("warning", problem)
     with nft.explained():
-        if not labels.present_sides():
+        if not labels.present_links().sides:
             return Finding(
                 "ok", "no uplink and LAN to tell apart, so what a router forwards is believed"
             )

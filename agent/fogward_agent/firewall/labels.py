@@ -7,6 +7,8 @@ has no address, and would pass link-local sources.
 """
 
 import sys
+from collections.abc import Iterable
+from typing import NamedTuple
 
 from fogward_agent.firewall import nft
 from fogward_agent.firewall.rules import FIRST_PACKET, HOOK, TABLE
@@ -32,36 +34,55 @@ def sender_in(label: bytes) -> int:
     return bits >> LOWEST_MAC_BIT & (2**_MAC_BITS - 1) if bits >> HAS_MAC_BIT & 1 else UNKNOWN
 
 
-def present_sides() -> Sides | None:
-    return sides_of(list(links.attachments()), list(links.hops()))
+class Links(NamedTuple):
+    """What the rules need to know of the gateway's interfaces."""
+
+    sides: Sides | None = None
+    # The LAN side's links, by the family in which the gateway has an address there. Elsewhere it
+    # sees no ARP, and could not tell a router's MAC from a device's.
+    ipv4: tuple[int, ...] = ()
+    ipv6: tuple[int, ...] = ()
 
 
-def chains(sides: Sides | None) -> str:
-    """Adds to the table chains of their own, which drop nothing."""
-    # Only the first packet: a later one must not be able to hide a device's own flow.
-    on_lan = ""
+def present_links() -> Links:
+    attached = list(links.attachments())
+    sides = sides_of(attached, list(links.hops()))
+    lan = [each for each in attached if not (sides and each.link in sides.uplinks)]
+    ipv4 = {each.link for each in lan if each.address.version == 4}
+    ipv6 = ipv4 | {each.link for each in lan if not each.address.is_link_local}
+    return Links(sides, tuple(sorted(ipv4)), tuple(sorted(ipv6)))
+
+
+def chains(present: Links) -> str:
+    """Adds to the table chains of their own, which drop nothing.
+
+    They look only at the first packet: a later one must not be able to hide a device's own flow.
+    """
     script = ""
-    if sides:
-        uplinks = f"{{ {', '.join(map(str, sides.uplinks))} }}"
-        on_lan, rules = f"iif != {uplinks}", []
+    if sides := present.sides:
+        rules = []
         for family, is_ipv6 in (("ip", False), ("ip6", True)):
-            inside = ", ".join(n for n in (*sides.inside, *LINK_LOCAL) if (":" in n) == is_ipv6)
-            forged = f"iif {uplinks} {family} saddr {{ {inside} }}"
+            inside = [each for each in (*sides.inside, *LINK_LOCAL) if (":" in each) == is_ipv6]
+            forged = f"iif {_set(sides.uplinks)} {family} saddr {_set(inside)}"
             rules.append(f"{FIRST_PACKET} {forged} ct label set {FORGED_BIT}")
         script = _chain("forgeries", HOOK, *rules)
     # nft sets a label only to a constant, so the MAC is copied bit by bit.
     masks = ((bit, mac_text(1 << bit)) for bit in range(_MAC_BITS))
     copies = (f"ether saddr & {m} == {m} ct label set {LOWEST_MAC_BIT + bit}" for bit, m in masks)
     script += _chain("copy_mac", f"ct label set {HAS_MAC_BIT}", *copies)
-    from_lan = f"{FIRST_PACKET} meta iiftype ether {on_lan} goto copy_mac"
-    return script + _chain("senders", HOOK, from_lan)
+    from_lan = (
+        f"{FIRST_PACKET} meta nfproto {family} iif {_set(lan)} meta iiftype ether goto copy_mac"
+        for family, lan in (("ipv4", present.ipv4), ("ipv6", present.ipv6))
+        if lan
+    )
+    return script + _chain("senders", HOOK, *from_lan)
 
 
 def probe() -> str | None:
     """Why connections cannot be labelled, if they cannot. The kernel only tries the rules."""
     try:
         with nft.explained():
-            nft.apply(chains(None), "--check")
+            nft.apply(chains(Links()), "--check")
     except InputError as error:
         return (
             "a forged source address can get another device sanctioned, as "
@@ -72,3 +93,7 @@ def probe() -> str | None:
 
 def _chain(name: str, *rules: str) -> str:
     return "\n".join((f"table {TABLE} {{", f"chain {name} {{", *rules, "}", "}\n"))
+
+
+def _set(elements: Iterable[object]) -> str:
+    return f"{{ {', '.join(map(str, elements))} }}"

@@ -11,7 +11,6 @@ from fogward_agent.firewall.contents import Contents
 from fogward_agent.firewall.listing import read_listing
 from fogward_agent.firewall.plan import Plan
 from fogward_agent.metrics import Metrics
-from fogward_agent.survey.sides import Sides
 from fogward_core.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -29,7 +28,7 @@ class Table:
         self._sound_at: int | None = None  # the ruleset's generation when it was last known sound
         self._damaged = False
         self._tracking = False
-        self._sides: Sides | None = None  # as they were when the table was built
+        self._links = labels.Links()  # as they were when the table was built
         self._totals = dict.fromkeys(rules.COUNTERS, 0)
 
     def follow(self, plan: Plan, now: float) -> None:
@@ -50,7 +49,7 @@ class Table:
             return False
         with nft.explained():
             self._count_drops()
-            if self._tracking and labels.present_sides() != self._sides:
+            if self._tracking and labels.present_links() != self._links:
                 self._outline = None
             if not self._damaged and netlink.generation() != self._sound_at:
                 self._inspect()
@@ -95,11 +94,11 @@ class Table:
 
     def _build(self, plan: Plan, now: float) -> None:
         contents = self._contents.following(plan, now, keep=False)
-        sides = labels.present_sides() if plan.track else None
+        links = labels.present_links() if plan.track else labels.Links()
         unlabelled = labels.probe() if plan.track else None
         script = rules.new_table(plan.enforce) + contents.script_from(Contents(), time.monotonic())
         if plan.track:
-            script += event_limit.chain() + ("" if unlabelled else labels.chains(sides))
+            script += event_limit.chain() + ("" if unlabelled else labels.chains(links))
         self._count_drops()
         before = netlink.generation()
         first = self._enforcing is None and not self._claim.left_behind
@@ -112,7 +111,7 @@ class Table:
             raise
         if unlabelled:
             log.warning("%s", unlabelled)
-        self._tracking, self._sides = plan.track, sides
+        self._tracking, self._links = plan.track, links
         if self._damaged and plan.enforce == self._enforcing:
             log.warning("the nftables table was changed or removed by another program; put it back")
             self._metrics.firewall_repairs.inc()

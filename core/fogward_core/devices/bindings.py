@@ -50,7 +50,7 @@ class Neighbour:
     latest_ipv4: bytes | None = None
     client: str | None = None  # as in its DHCP lease
     working_ipv4: int = 0
-    claims_default_router: bool = False
+    may_be_router: bool = False  # it has claimed the default route, or forwarded from outside
 
 
 class Bindings:
