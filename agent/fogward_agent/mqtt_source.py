@@ -49,6 +49,7 @@ class MqttSource:
             topics.inputs,
             self._receive,
             on_retained=self._skip_retained,
+            on_oversized=self._skip_oversized,
             on_reconnect=metrics.broker_reconnects.inc,
             on_problem=partial(setattr, intake, "note"),
             client_id=f"fogward-{name}",
@@ -84,10 +85,16 @@ class MqttSource:
         self._intake.count_shed(arrival)
 
     def _skip_retained(self, topic: str, payload: bytes) -> None:
+        self._skip(topic, "retained", "it would come again at every connection")
+
+    def _skip_oversized(self, topic: str) -> None:
+        self._skip(topic, "invalid", f"it is over the limit of {codec.MAX_MESSAGE_BYTES:,} bytes")
+
+    def _skip(self, topic: str, reason: str, detail: str) -> None:
         if topic in self._readers:
             kind, _ = self._readers[topic]
             self._metrics.received.labels(kind).inc()
-            self._refuse(kind, "retained", "it would come again at every connection")
+            self._refuse(kind, reason, detail)
 
     def _is_repeat(self, kind: str, numbered: Numbered) -> bool:
         place = self._numbering[kind].place(numbered)

@@ -7,12 +7,14 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 import amqtt.broker
+from amqtt.adapters import StreamReaderAdapter, StreamWriterAdapter
 from amqtt.contexts import BrokerConfig, ListenerConfig, ListenerType
 from amqtt.mqtt.protocol.broker_handler import BrokerProtocolHandler
 from amqtt.session import Session
 
 from fogward_core.errors import InputError
 from fogward_proto.broker import Broker
+from fogward_proto.mqtt_limit import MAX_PUBLISH_BYTES
 
 _LOOPBACK = "127.0.0.1"
 
@@ -33,7 +35,9 @@ async def embedded_broker(port: int = 0) -> AsyncIterator[Broker]:
 
     async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with suppress(OSError):
-            await engine.stream_connected(reader, writer, "default")
+            await engine.external_connected(
+                _LimitedReader(reader, writer), StreamWriterAdapter(writer), "default"
+            )
         writer.close()
 
     def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -55,6 +59,19 @@ async def embedded_broker(port: int = 0) -> AsyncIterator[Broker]:
         if clients:
             await asyncio.wait(clients, timeout=1)
         await engine.shutdown()
+
+
+class _LimitedReader(StreamReaderAdapter):
+    """Hangs up on a client that announces too large a packet, as Mosquitto does."""
+
+    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        super().__init__(reader)
+        self._hang_up = writer.transport.abort
+
+    async def read(self, n: int = -1) -> bytes:
+        if n > MAX_PUBLISH_BYTES:
+            self._hang_up()  # which ends the read below
+        return await super().read(n)
 
 
 class _Engine(amqtt.broker.Broker):

@@ -11,12 +11,16 @@ import grpc
 
 from fogward_core.errors import InputError
 from fogward_proto.crypto import x509
+from fogward_proto.grpc_limits import RequestLimit, limit_replies
 from fogward_proto.identity import Holder, Identity, certificate_pem, key_pem
 from fogward_proto.names import Endpoint
 from fogward_proto.resolver import SYSTEM_RESOLVER
 
 MAX_RPC_BYTES = 4 * 2**20
 MOST_CALLS = 64
+
+# Nothing of ours is compressed, so a compressed message can only be meant to swell.
+_UNCOMPRESSED = "grpc.compression_enabled_algorithms_bitset", 1
 
 
 def secure_server(
@@ -37,7 +41,9 @@ def secure_server(
         return None if identity.certificate == before.certificate else _configuration(identity)
 
     server = grpc.aio.server(
+        interceptors=[RequestLimit()],
         options=[
+            _UNCOMPRESSED,
             ("grpc.max_receive_message_length", message_bytes),
             ("grpc.so_reuseport", 0),  # or two agents would silently share a port
             ("grpc.server_handshake_timeout_ms", 10_000),
@@ -72,12 +78,15 @@ async def secure_channel(
         certificate_pem(identity.certificate),
     )
     options = [
+        _UNCOMPRESSED,
         ("grpc.max_receive_message_length", reply_bytes),
         ("grpc.ssl_target_name_override", name),
         ("grpc.use_local_subchannel_pool", 1),  # the shared pool remembers its back-off
         ("grpc.enable_http_proxy", 0),
     ]
     async with grpc.aio.secure_channel(await _target(endpoint), credentials, options) as channel:
+        if reply_bytes <= MAX_RPC_BYTES:  # only an operator's command asks for more, for long lists
+            limit_replies(channel)
         yield channel
 
 

@@ -12,6 +12,7 @@ from typing import Any, Self
 import aiomqtt
 
 from fogward_proto.broker import Broker
+from fogward_proto.codec import MAX_MESSAGE_BYTES
 from fogward_proto.mqtt_session import Session
 from fogward_proto.outbox import Outbox, Outgoing
 from fogward_proto.tasks import background
@@ -38,6 +39,7 @@ class Link:
 
     Everything travels at QoS 1: in order, and after a reconnection perhaps twice. What the broker
     retained from before a subscription goes to `on_retained` if there is one, else to `on_message`.
+    Of a message over MAX_MESSAGE_BYTES, only the topic is passed on, to `on_oversized`.
     `on_problem` hears why there is no link, and an empty text once there is one.
     With a `status_topic`, the link keeps ONLINE or OFFLINE retained there.
     """
@@ -49,6 +51,7 @@ class Link:
         on_message: OnMessage = lambda topic, payload: None,
         *,
         on_retained: OnMessage | None = None,
+        on_oversized: Callable[[str], None] = lambda topic: None,
         on_reconnect: Callable[[], None] = lambda: None,
         on_problem: Callable[[str], None] = lambda problem: None,
         client_id: str | None = None,
@@ -61,6 +64,7 @@ class Link:
         self._subscriptions = subscriptions
         self._on_message = on_message
         self._on_retained = on_retained or on_message
+        self._on_oversized = on_oversized
         self._on_reconnect = on_reconnect
         self._on_problem = on_problem
         self._client_id = client_id
@@ -109,11 +113,14 @@ class Link:
             log.warning("%d messages never reached %s", self.pending, self.broker.url)
             self._outbox.lost += self.pending
 
-    def _hand_over(self, message: aiomqtt.Message) -> None:
+    def _hand_over(self, topic: str, payload: bytes, retained: bool) -> None:
         """At once, as one read can bring a message for each that is unacknowledged."""
-        handle = self._on_retained if message.retain else self._on_message
+        handle = self._on_retained if retained else self._on_message
         try:
-            handle(message.topic.value, bytes(message.payload))
+            if len(payload) > MAX_MESSAGE_BYTES:
+                self._on_oversized(topic)
+            else:
+                handle(topic, payload)
         except Exception as fault:  # noqa: BLE001 (aiomqtt would take it for a broken connection)
             self._faults.put_nowait(fault)
 
@@ -161,7 +168,7 @@ class Link:
             logger=_client_log,
         )
         try:
-            async with asyncio.timeout(_CONNECT_SECONDS):
+            async with _unless_silent(session, _CONNECT_SECONDS):
                 await session.__aenter__()
                 await self._subscribe(session)
             if self.connections:
@@ -225,6 +232,22 @@ class Link:
                     if self._status_topic:
                         await session.publish(self._status_topic, OFFLINE, qos=1, retain=True)
                     await session.__aexit__(None, None, None)
+
+
+@asynccontextmanager
+async def _unless_silent(session: Session, seconds: float) -> AsyncIterator[None]:
+    """Times out only on silence, as an answer may wait behind a large retained message."""
+    async with asyncio.timeout(seconds) as timeout:
+
+        def postpone() -> None:
+            if not timeout.expired():
+                timeout.reschedule(asyncio.get_running_loop().time() + seconds)
+
+        before, session.on_progress = session.on_progress, postpone
+        try:
+            yield
+        finally:
+            session.on_progress = before
 
 
 @asynccontextmanager

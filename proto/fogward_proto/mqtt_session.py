@@ -10,18 +10,27 @@ from typing import Any
 
 import aiomqtt
 
+from fogward_proto.mqtt_limit import PacketLimit
+
+_MAX_UNACKNOWLEDGED = 65_535  # a broker has no more packet ids than this
+
 
 class Session(aiomqtt.Client):
     """Hands messages over as they are read, tells when the socket closed, and can be closed.
 
-    aiomqtt's own queue either grows without bound or drops what it has acknowledged, and a
-    connection that it gave up on stays open. It has no public hook for either.
+    aiomqtt's own queue either grows without bound or drops what it has acknowledged, a connection
+    that it gave up on stays open, and it takes packets of any size. It has no public hook for any
+    of these. `deliver` gets a topic, a payload and whether the broker had retained it.
     """
 
-    def __init__(self, deliver: Callable[[aiomqtt.Message], None], **options: Any) -> None:
+    def __init__(self, deliver: Callable[[str, bytes, bool], None], **options: Any) -> None:
         super().__init__(**options)
         self.closed = asyncio.Event()
+        self.on_progress: Callable[[], None] = lambda: None  # called as bytes arrive
         self._deliver = deliver
+        self._unacknowledged = 0
+        self._limit = PacketLimit(self._client._sock_recv)
+        self._client._sock_recv = self._receive  # type: ignore[method-assign, assignment]
         self._abandoned = False
         self._dial_outcome: SimpleQueue[Exception | None] = SimpleQueue()
         # `closed` reports the end, so asyncio need not warn of an exception that nobody took.
@@ -36,6 +45,11 @@ class Session(aiomqtt.Client):
             with suppress(TimeoutError):
                 async with asyncio.timeout(1):
                     await self.closed.wait()
+
+    def _receive(self, size: int) -> bytes:
+        part = self._limit.recv(size)
+        self.on_progress()
+        return part
 
     def _cut(self) -> None:
         if isinstance(connection := self._client.socket(), socket.socket):
@@ -60,7 +74,15 @@ class Session(aiomqtt.Client):
             self._dial_outcome.put(None)
 
     def _on_message(self, client: Any, userdata: Any, message: Any) -> None:
-        self._deliver(aiomqtt.Message._from_paho_message(message))
+        # Acknowledgements pile up in paho for as long as the broker does not read them.
+        self._unacknowledged = self._unacknowledged + message.qos if client.want_write() else 0
+        if self._unacknowledged > _MAX_UNACKNOWLEDGED:
+            self._cut()
+        try:
+            topic = message.topic
+        except UnicodeDecodeError:
+            return
+        self._deliver(topic, bytes(message.payload), bool(message.retain))
 
     def _on_disconnect(self, *arguments: Any, **options: Any) -> None:
         if not self._connected.cancelled():

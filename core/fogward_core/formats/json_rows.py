@@ -9,6 +9,8 @@ from typing import Any
 from fogward_core.errors import InputError
 
 LARGEST_MESSAGE = 1 << 20  # bytes
+# More than fit a message of valid rows. Each takes up to 200 bytes once decoded.
+MAX_BRACKETS = LARGEST_MESSAGE // 10
 
 # Turns a JSON value into ours, or raises an InputError that says what it should have been.
 ValueReader = Callable[[object], Any]
@@ -46,6 +48,8 @@ def read_boolean(value: object) -> bool:
 def _rows(payload: bytes) -> Iterator[object]:
     if len(payload) > LARGEST_MESSAGE:
         raise InputError(f"the message has {len(payload):,} bytes; at most {LARGEST_MESSAGE:,} fit")
+    if payload.count(b"[") + payload.count(b"{") > MAX_BRACKETS:
+        raise InputError("the message is nested too deeply, or holds too many objects")
     text = payload.decode("utf-8-sig", errors="replace")
     position = 0
     while value_start := _NOT_SPACE.search(text, position):
