@@ -1,7 +1,10 @@
+import bz2
 import gzip
 import lzma
 import random
+import struct
 import tracemalloc
+import zlib
 from pathlib import Path
 
 import pytest
@@ -12,6 +15,7 @@ from fogward_core.errors import InputError
 from fogward_core.flows import FlowBatch
 from fogward_core.formats.files import read_flows
 from fogward_core.formats.json_flows import flows_to_json_lines
+from fogward_core.formats.junk import FREE_LINES
 from fogward_core.formats.lines import LONGEST_LINE, LineSplitter
 from tests.untimed import untimed
 from tests.zeek_logs import HEADER_LINES, ROW, header, line, log, numbered_log
@@ -214,3 +218,69 @@ def test_both_labelled_forms_of_one_capture_give_the_same_flows(shared_data):
     spaces, _ = read_path(shared_data / "iot23/malware-34-1.conn.log.labeled.gz")
     tabs, _ = read_path(shared_data / "formats/zeek/iot23-34-1-tab-labels.log.gz")
     assert spaces.id.tolist() == tabs.id.tolist()
+
+
+def xz_with_dictionary(code):
+    """The first block's header names the dictionary, and ends in a checksum."""
+    packed = bytearray(lzma.compress(numbered_log(3).encode()))
+    packed[16] = code
+    packed[20:24] = zlib.crc32(packed[12:20]).to_bytes(4, "little")
+    return bytes(packed)
+
+
+def test_an_xz_dictionary_is_limited(read):
+    assert len(read(xz_with_dictionary(32))[0]) == 3  # 256 MiB
+    with pytest.raises(InputError, match="needs a dictionary of over 256 MiB"):
+        read(xz_with_dictionary(40))  # 4 GiB
+    flows, [skip] = read(lzma.compress(numbered_log(2).encode()) + xz_with_dictionary(40))
+    assert (len(flows), skip.ends_file) == (2, True)
+
+
+def test_xz_streams_may_be_joined_and_padded(read):
+    flows, skips = read((lzma.compress(numbered_log(3).encode()) + bytes(20_000)) * 2)
+    assert (len(flows), skips) == (6, [])
+
+
+@pytest.mark.parametrize(
+    ("content", "kind"),
+    [
+        (bz2.compress(b"text"), "bzip2 data"),
+        (b"PK\x03\x04" + bytes(40), "zip data"),
+        (gzip.compress(lzma.compress(b"text")), "xz data inside gzip"),
+    ],
+    ids=range(3),
+)
+def test_other_archives_are_refused_by_their_kind(read, content, kind):
+    with pytest.raises(InputError, match=f"it is {kind}, which must be unpacked first"):
+        read(content)
+
+
+@pytest.mark.parametrize(
+    ("start", "junk", "kept"),
+    [
+        (header().encode(), b"x\n", 0),
+        (header().encode(), b"\n", 0),
+        ((header() + line()).encode(), b"{\n", 1),
+        (b'[{"src":"::1","dst":"::2","protocol":6,"start":1},', b"1,", 1),
+        (struct.pack("<IHH8xII", 0xA1B2C3D4, 2, 4, 65535, 1), bytes(2), 0),
+    ],
+    ids=["rows", "empty lines", "after a flow", "an array", "a capture"],
+)
+def test_a_small_archive_of_junk_is_not_read_to_its_end(read, start, junk, kept):
+    flows, skips = read(gzip.compress(start + junk * 2**21))
+    assert len(flows) == kept
+    assert len(skips) < 2 * FREE_LINES
+    assert skips[-1].reason == "too little of the file is flows; the rest is lost"
+
+
+def test_a_plain_file_of_damaged_rows_is_not_read_to_its_end(read):
+    _, skips = read(header() + "a damaged row\n" * 10 * FREE_LINES)
+    assert len(skips) < 2 * FREE_LINES
+    assert skips[-1].ends_file
+
+
+def test_a_packed_log_is_read_whole_past_a_long_run_of_bad_lines(read):
+    numbers = random.Random(1)
+    bad = [f"{numbers.getrandbits(48)}\tof another log\n" for _ in range(3 * FREE_LINES)]
+    flows, skips = read(gzip.compress("".join([header(), line(), *bad, line()]).encode(), 1))
+    assert (len(flows), len(skips)) == (2, len(bad))

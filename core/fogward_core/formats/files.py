@@ -8,13 +8,17 @@ from fogward_core.errors import InputError
 from fogward_core.flows import FlowBatch, Phase
 from fogward_core.formats.binary import reader_for
 from fogward_core.formats.json_documents import ObjectSplitter, is_json_document
+from fogward_core.formats.junk import JunkLimit
 from fogward_core.formats.lines import LineSplitter
 from fogward_core.formats.netflow.decoder import ExportDecoder
 from fogward_core.formats.parser import UNKNOWN_FORMAT, LogParser
 from fogward_core.formats.unpacking import Unpacked
+from fogward_core.text import harmless
 
 _HEAD_SIZE = 64
 _BLOCK_SIZE = 1 << 18  # about 2,000 flows: enough to hide the fixed cost of each column
+_LINES_AT_ONCE = 8192  # a block of very short lines takes seconds
+_LONG_LINE = 1024  # bytes; the work on longer ones counts as that on several
 _MOST_STRAYS = 20  # a page that quotes a flow somewhere is not a log
 _EXPECTED = (
     "expected Zeek's conn.log, Suricata EVE, Argus binetflow, CSV or JSON in Fogward's columns, "
@@ -32,9 +36,9 @@ class Skipped:
 
     def __str__(self) -> str:
         if self.line is None:
-            return f"{self.path}: {self.reason}"
+            return harmless(f"{self.path}: {self.reason}")
         place = self.line if self.unit == "line" else f" {self.unit} {self.line}"
-        return f"{self.path}:{place}: {self.reason}"
+        return harmless(f"{self.path}:{place}: {self.reason}")
 
 
 def read_flows(
@@ -76,31 +80,43 @@ def _read(
     def skip(number: int, reason: str) -> None:
         on_skip(Skipped(path, number, reason, unit=unit))
 
-    first_lost = None
+    def skip_record(number: int, reason: str) -> None:
+        junk.count(lines=1)
+        skip(number, reason)
+
+    junk, first_lost = JunkLimit(content), None
     try:
         if reader:
-            for batch in reader(content, skip):
+            for batch in reader(content, skip_record):
+                junk.count(flows=len(batch))
                 yield batch if progress else batch[batch.phase == Phase.END]
         else:
             splitter = ObjectSplitter() if is_document else LineSplitter()
-            first_lost = yield from _read_text(_pieces(content, splitter), skip)
+            first_lost = yield from _read_text(_pieces(content, splitter, junk), skip, junk)
     except InputError as error:
         raise InputError(content.fault or error) from None
     if content.fault:
         on_skip(Skipped(path, first_lost, f"{content.fault}; the rest is lost", True, unit))
 
 
-def _pieces(content: Unpacked, splitter: LineSplitter | ObjectSplitter) -> Iterator[list[str]]:
-    while len(block := content.read(_BLOCK_SIZE)) == _BLOCK_SIZE:
-        yield splitter.feed(block)
-    lines = splitter.feed(block)
-    # A row that damage has cut could pass for a whole one. An object cannot.
-    is_cut = content.fault and isinstance(splitter, LineSplitter)
-    yield lines if is_cut else lines + splitter.finish()
+def _pieces(
+    content: Unpacked, splitter: LineSplitter | ObjectSplitter, junk: JunkLimit
+) -> Iterator[list[str]]:
+    has_more = True
+    while has_more and not junk.reached:
+        block = content.read(_BLOCK_SIZE)
+        lines, has_more = splitter.feed(block), len(block) == _BLOCK_SIZE
+        # A row that damage has cut could pass for a whole one. An object cannot.
+        if not (has_more or (content.fault and isinstance(splitter, LineSplitter))):
+            lines += splitter.finish()
+        junk.count(lines=max(len(block) // _LONG_LINE - len(lines), 0))
+        for first in range(0, len(lines), _LINES_AT_ONCE):
+            if not junk.reached:
+                yield lines[first : first + _LINES_AT_ONCE]
 
 
 def _read_text(
-    blocks: Iterable[list[str]], skip: Callable[[int, str], None]
+    blocks: Iterable[list[str]], skip: Callable[[int, str], None], junk: JunkLimit
 ) -> Generator[FlowBatch, None, int]:
     """Returns the number that the next line would have had."""
     parser, next_line = LogParser(), 1
@@ -111,6 +127,7 @@ def _read_text(
             raise InputError(f"{parser.refusal}; {_EXPECTED}" if is_unknown else parser.refusal)
         for index, reason in sorted(damaged.items()):
             skip(next_line + index, reason)
+        junk.count(len(lines), len(flows), len(damaged))
         yield flows
         next_line += len(lines)
     if not parser.recognised:

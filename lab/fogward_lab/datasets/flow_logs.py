@@ -37,16 +37,22 @@ def read_flow_log(path: Path, options: Options) -> Table:
     The labels are joined on afterwards, so they cannot shape a feature. Flows with no usable label
     give the others their context, and are then left out.
     """
-    witness = _Witness()
-    skipped: list[Skipped] = []
+    witness, skips = _Witness(), 0
+    skipped: list[Skipped] = []  # the first and the last
+
+    def skip(line: Skipped) -> None:
+        nonlocal skips
+        if line.ends_file:
+            raise InputError(line.reason)
+        skips += 1
+        skipped[1:] = [line]
+
     node = Replay(witness, Site(options.local or PRIVATE_RANGES))
-    ids = [step.flows.id for step in node.play(read_files([path], skipped.append))]
+    ids = [step.flows.id for step in node.play(read_files([path], skip))]
     if skipped and not any(map(len, ids)):
         raise InputError(f"no flow can be read from {skipped[0]}")
     if skipped:
-        options.tell(
-            f"skipped {len(skipped):,} of a log's lines, the last of them at {skipped[-1]}"
-        )
+        options.tell(f"skipped {skips:,} of a log's lines, the last of them at {skipped[-1]}")
     if not (known := classes_by_flow(path)):
         raise InputError(
             f"{path}: no flow has a column `label` that begins with Benign, Normal, Malicious, "

@@ -20,6 +20,7 @@ from fogward_core.formats.cells import plain_name
 from fogward_core.formats.lines import LONGEST_LINE
 from fogward_core.formats.tables import SEPARATORS, split_cells
 from fogward_core.formats.unpacking import Unpacked
+from fogward_lab.datasets.expansion import LimitedText, SwollenError, require_plausible_parquet
 from fogward_lab.datasets.sheet import Sheet
 
 LINES_ABOVE = 20  # titles and remarks that may come before the table
@@ -54,6 +55,7 @@ def read_sheet(path: Path, recognise: Recogniser, wanted: str, sample: float = 1
 def _read_parquet(path: Path, recognise: Recogniser, wanted: str, sample: float) -> Sheet:
     try:
         with path.open("rb") as file:
+            require_plausible_parquet(file)
             parquet = ParquetFile(file)
             # pandas saves an index as a column, and that is a row number.
             names = [name for name in parquet.schema_arrow.names if "__index_level_" not in name]
@@ -62,6 +64,8 @@ def _read_parquet(path: Path, recognise: Recogniser, wanted: str, sample: float)
             batches = parquet.iter_batches(ROWS_AT_ONCE, columns=names)
             parts = (each.to_pandas(ignore_metadata=True) for each in batches)
             cells = _sampled(path, parts, sample)
+    except SwollenError as error:
+        raise InputError(f"{path}: {error}") from None
     except ArrowException as error:
         raise InputError(f"{path} cannot be read as Parquet: {error}") from None
     except OSError as error:
@@ -85,7 +89,7 @@ def _read_csv(path: Path, recognise: Recogniser, wanted: str, sample: float) -> 
             raise InputError(f"{path}, line {above + 1}: it has more than {width} cells")
         return part
 
-    with open_text(path) as text:
+    with open_text(path, width) as text:
         for _ in range(above):
             text.readline()
         try:
@@ -141,15 +145,29 @@ def _find_start(opening: list[str], recognise: Recogniser) -> tuple[int, str, Co
 
 
 @contextmanager
-def open_text(path: Path) -> Iterator[io.TextIOWrapper]:
+def open_text(path: Path, width: int = 1) -> Iterator[io.TextIOWrapper]:
+    """`width` is the number of cells that the reader will hold for each line."""
     try:
         with path.open("rb") as file:
-            content = Unpacked(file)
+            content = _unpacked(path, file)
             encoding = json.detect_encoding(content.peek(4))  # "Unicode text" is UTF-16
+            limited = io.BufferedReader(LimitedText(content, width))
             # The original CICIDS2017 has a byte in its labels that is not UTF-8.
-            with io.TextIOWrapper(content, encoding, "replace") as text:
+            with io.TextIOWrapper(limited, encoding, "replace") as text:
                 yield text
+    except SwollenError as error:
+        raise InputError(f"{path}: {error}") from None
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     if content.fault:
         raise InputError(f"{path}: {content.fault}")
+
+
+def _unpacked(path: Path, file: io.BufferedReader) -> Unpacked:
+    try:
+        content = Unpacked(file)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    if content.fault and not content.peek(1):
+        raise InputError(f"{path}: {content.fault}")
+    return content
