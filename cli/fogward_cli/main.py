@@ -1,15 +1,18 @@
 """The entry point."""
 
+import logging
 import os
 import sys
+import traceback
 from importlib import import_module
 from typing import Annotated
 
 import typer
 
-from fogward_cli.control.layout import harmless
+from fogward_agent.logs import HarmlessFormatter
 from fogward_cli.learning.options import ManyFiles
 from fogward_core.errors import InputError
+from fogward_core.text import harmless_lines
 
 BAD_INPUT = 2
 
@@ -83,6 +86,8 @@ def _options(
 
 
 def main() -> None:
+    if logging.lastResort:  # the log of a command that sets up none
+        logging.lastResort.setFormatter(HarmlessFormatter())
     # The matrices are small: more threads only spin, and take cores from the gateway's other work.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")  # or a sparse table is resident in full
@@ -91,6 +96,7 @@ def main() -> None:
     try:
         build_app(*sys.argv[1:2])(prog_name="fogward")
     except InputError as error:
-        # It may quote a file's own text.
-        print("fogward:", "\n".join(map(harmless, str(error).split("\n"))), file=sys.stderr)
+        print("fogward:", harmless_lines(str(error)), file=sys.stderr)
         sys.exit(BAD_INPUT)
+    except Exception:  # noqa: BLE001 (a traceback may quote outside text too)
+        sys.exit(harmless_lines(traceback.format_exc()))

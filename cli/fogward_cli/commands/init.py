@@ -55,6 +55,7 @@ def init(
     """
     from fogward_cli import bundles
     from fogward_core.errors import InputError
+    from fogward_core.text import harmless
     from fogward_proto import authority
     from fogward_proto.certificates import covers
     from fogward_proto.identity import CA_FILE, CERTIFICATE_FILE, read_certificate
@@ -74,7 +75,7 @@ def init(
         broker_hosts=broker_host or authority.BROKER_HOSTS,
     )
     for name, role in made:
-        typer.echo(f"made {folder / name} ({role})")
+        typer.echo(harmless(f"made {folder / name} ({role})"))
     bundles.add_settings(folder, names, chosen)
     broker = folder / authority.BROKER
     for host in broker_host or ():
@@ -89,8 +90,9 @@ def init(
         if read_certificate(home / CERTIFICATE_FILE) in revoked:
             typer.echo(f"The key of {name} is revoked: `fogward renew {name}` makes a new one.")
     if made:
-        typer.echo(f"Give each its own folder. No gateway needs {folder / authority.CA_FOLDER}.")
+        ca_folder = harmless(str(folder / authority.CA_FOLDER))
+        typer.echo(f"Give each its own folder. No gateway needs {ca_folder}.")
         if names:
             typer.echo(f"On its gateway, `sudo deploy/install.sh {names[-1]}` installs a node's.")
     else:
-        typer.echo(f"{folder} already holds every key.")
+        typer.echo(harmless(f"{folder} already holds every key."))

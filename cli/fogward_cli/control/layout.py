@@ -9,6 +9,8 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
+from fogward_core.text import harmless
+
 if TYPE_CHECKING:
     from fogward_lab.findings import Table
 
@@ -75,12 +77,6 @@ def _aligned(column: Sequence[str | int]) -> list[str]:
     texts = [f"{cell:,}" if isinstance(cell, int) else harmless(cell) for cell in column]
     width, pad = max(map(len, texts)), str.rjust if isinstance(column[-1], int) else str.ljust
     return [pad(text, width) for text in texts]
-
-
-def harmless(text: str) -> str:
-    if text.isprintable():
-        return text
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
 def _wrapped(text: str, width: int) -> list[str]:

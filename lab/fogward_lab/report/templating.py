@@ -7,6 +7,8 @@ from importlib.metadata import version
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from fogward_core.text import harmless
+
 
 def templates_of(package: str, style: str) -> Environment:
     templates = Environment(
@@ -29,4 +31,4 @@ def visible(value: object) -> object:
     """A file's name may hold controls, marks that reorder text, or bytes that are not UTF-8."""
     if isinstance(value, Markup):
         return value
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in str(value))
+    return harmless(str(value))
