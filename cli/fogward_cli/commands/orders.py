@@ -92,7 +92,7 @@ def allow(
     context: typer.Context,
     network: Annotated[
         str | None,
-        typer.Argument(metavar="[CIDR]", callback=unicode, help="A network or an address."),
+        typer.Argument(metavar="CIDR", callback=unicode, help="A network or an address."),
     ] = None,
     length: Annotated[
         str | None,
@@ -140,7 +140,7 @@ def mode(
     context: typer.Context,
     new: Annotated[
         Literal["observe", "enforce"] | None,
-        typer.Argument(metavar="[MODE]", help="observe or enforce."),
+        typer.Argument(metavar="MODE", help="observe or enforce."),
     ] = None,
     as_json: AsJson = False,
     state_dir: StateDir = None,
