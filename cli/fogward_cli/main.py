@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from fogward_agent.logs import HarmlessFormatter
+from fogward_cli.help_text import hide_python_types
 from fogward_cli.learning.options import ManyFiles
 from fogward_core.errors import InputError
 from fogward_core.text import harmless_lines
@@ -51,6 +52,7 @@ _COMMANDS = {
 
 def build_app(wanted: str = "") -> typer.Typer:
     """With only the `wanted` command, if it is one: the others would cost time and memory."""
+    hide_python_types()
     app = typer.Typer(
         help="Intrusion prevention for fog and IoT gateways that learn together.",
         no_args_is_help=True,

@@ -16,7 +16,7 @@ FILES_HELP = (
 )
 
 
-def flows(files: Annotated[list[Path], typer.Argument(help=FILES_HELP)]) -> None:
+def flows(files: Annotated[list[Path], typer.Argument(metavar="FILE", help=FILES_HELP)]) -> None:
     """Print the flows in logs and captures as JSON Lines.
 
     A damaged line or record is named on standard error and skipped. A time without a zone is

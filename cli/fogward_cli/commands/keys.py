@@ -14,7 +14,7 @@ Folder = Annotated[
 
 
 def renew(
-    names: Annotated[list[str], typer.Argument(metavar="NAME...", help="Whose key to renew.")],
+    names: Annotated[list[str], typer.Argument(metavar="NAME", help="Whose key to renew.")],
     folder: Folder = Path("keys"),
 ) -> None:
     """Make a new key for a name. Its old key stays good until it is revoked.
@@ -38,7 +38,7 @@ def revoke(
     context: typer.Context,
     names: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[NAME]...", help="Without one, the list is shown and sent again."),
+        typer.Argument(metavar="NAME", help="Without one, the list is shown and sent again."),
     ] = None,
     old: Annotated[
         bool, typer.Option("--old", help="After a renewal: retire all but the newest key.")

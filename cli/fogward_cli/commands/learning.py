@@ -17,7 +17,7 @@ _DETECTORS = (
 
 def train(
     context: typer.Context,
-    detector: Annotated[str, typer.Argument(help=f"{_DETECTORS}.")],
+    detector: Annotated[str, typer.Argument(metavar="DETECTOR", help=f"{_DETECTORS}.")],
     dataset: options.Dataset,
     out: Annotated[Path, typer.Option(metavar="FILE", help="The model file to write.")],
     train: options.Train = None,
@@ -54,7 +54,7 @@ def evaluate(
     context: typer.Context,
     detectors: Annotated[
         list[str],
-        typer.Argument(metavar="DETECTOR...", help=f"{_DETECTORS}; a model file; or `all`."),
+        typer.Argument(metavar="DETECTOR", help=f"{_DETECTORS}; a model file; or `all`."),
     ],
     dataset: options.Dataset,
     train: options.Train = None,

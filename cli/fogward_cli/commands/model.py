@@ -16,7 +16,9 @@ SLOWEST_BYTES_A_SECOND = 50_000
 
 def model(
     context: typer.Context,
-    file: Annotated[Path | None, typer.Argument(help="A model file from `fogward train`.")] = None,
+    file: Annotated[
+        Path | None, typer.Argument(metavar="FILE", help="A model file from `fogward train`.")
+    ] = None,
     undo: Annotated[bool, typer.Option("--undo", help="Take back the last change.")] = False,
     reset: Annotated[bool, typer.Option("--reset", help="Run what the settings say.")] = False,
     as_json: AsJson = False,

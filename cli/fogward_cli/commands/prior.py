@@ -10,7 +10,7 @@ from fogward_generator.defaults import PRIOR_SEED
 
 
 def prior(
-    file: Annotated[Path, typer.Argument(help="Where to write it.")],
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="Where to write it.")],
     demo: Annotated[
         bool, typer.Option("--demo", help="Leave out the attacks that the demo teaches by gossip.")
     ] = False,
