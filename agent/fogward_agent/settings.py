@@ -1,6 +1,7 @@
 """Every setting of the agent. docs/settings.md is generated from this file."""
 
 from dataclasses import fields
+from itertools import combinations
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -26,12 +27,21 @@ from fogward_agent.sources.conntrack.kernel import why_unreadable
 from fogward_core.detectors.averaged import MODELS
 from fogward_core.federation.rules import DEFAULT_RULE, Rule
 from fogward_core.response.policy import Policy
+from fogward_proto.broker import split_url
 from fogward_proto.names import Endpoint
 
 ENV_PREFIX = "FOGWARD_"
 GOSSIP_LISTEN = Endpoint("0.0.0.0", 7470)
 
 _POLICY = Policy()
+# In each pair, the first may not be above the second.
+_ORDERED = (
+    ("alert_evidence", "rate_limit_evidence"),
+    ("alert_evidence", "block_evidence"),
+    ("rate_limit_evidence", "block_evidence"),
+    ("rate_limit_seconds", "longest_seconds"),
+    ("block_seconds", "longest_seconds"),
+)
 
 
 class Settings(BaseModel):
@@ -200,7 +210,8 @@ class Settings(BaseModel):
     """The length of a first block. Longer holds an attacker, or a mistake, longer."""
 
     longest_seconds: PositiveFloat = _POLICY.longest_seconds
-    """Each repeat doubles a sanction up to this, which is how long a cured device may wait."""
+    """No automatic sanction is longer. Each repeat doubles one up to this, which is how long a
+    cured device may wait."""
 
     unproven_seconds: PositiveFloat = _POLICY.unproven_seconds
     """The longest sanction of an outside address that may be forged. Longer lets a forger shut
@@ -222,12 +233,47 @@ class Settings(BaseModel):
 
     @property
     def policy(self) -> Policy:
-        return Policy(**{field.name: getattr(self, field.name) for field in fields(Policy)})
+        """A default gives way to a setting that would contradict it."""
+        values = {field.name: getattr(self, field.name) for field in fields(Policy)}
+        for low, high in _ORDERED:
+            if values[low] > values[high]:
+                if high in self.model_fields_set:
+                    values[low] = values[high]
+                elif low != "alert_evidence":  # asking for fewer alerts must not delay sanctions
+                    values[high] = values[low]
+        return Policy(**values)
+
+    @model_validator(mode="after")
+    def _keep_order(self) -> Self:
+        for low, high in _ORDERED:
+            lower, higher = getattr(self, low), getattr(self, high)
+            if {low, high} <= self.model_fields_set and lower > higher:
+                raise ValueError(
+                    f"{high} must be at least {low}, but they are {higher:g} and {lower:g}: "
+                    "change one, or leave one unset"
+                )
+        return self
+
+    @model_validator(mode="after")
+    def _keep_ports_apart(self) -> Self:
+        servers = [("http_listen", self.http_listen)]
+        if self.gossips:
+            servers.append(("gossip_listen", self.gossip_listen or GOSSIP_LISTEN))
+        servers += [("decoy_ports", Endpoint("::", port)) for port in set(self.decoy_ports)]
+        if self.broker and (broker := split_url(self.broker)[0]).is_loopback:
+            servers.append(("broker", broker))
+        if self.aggregator and self.aggregator.endpoint.is_loopback:
+            servers.append(("aggregator", self.aggregator.endpoint))
+        for (one, here), (other, there) in combinations(servers, 2):
+            if here.collides_with(there):
+                raise ValueError(
+                    f"{one} and {other} both use TCP port {here.port} of this host: "
+                    "give one of them another"
+                )
+        return self
 
     @model_validator(mode="after")
     def _agree(self) -> Self:
-        if self.block_evidence < self.rate_limit_evidence:
-            raise ValueError("block_evidence must be at least rate_limit_evidence")
         if self.netflow_listen and not self.netflow_exporters:
             raise ValueError("netflow_listen needs netflow_exporters, the addresses that may send")
         if self.decoy_interfaces and not self.decoy_ports:

@@ -19,6 +19,22 @@ key. An empty variable counts as unset. Relative paths start at the working dire
 | Variable | `FOGWARD_GOSSIP_INTERVAL=10` | `FOGWARD_LOCAL=10.0.0.0/8,fd00::/8` |
 | File | `gossip_interval = 10` | `local = ["10.0.0.0/8", "fd00::/8"]` |
 
+## Settings that depend on each other
+
+Start-up stops, naming both settings, if you set two that contradict each other:
+
+- `alert_evidence`, `rate_limit_evidence` and `block_evidence` must be in that order, or equal.
+- `rate_limit_seconds` and `block_seconds` may not be above `longest_seconds`.
+- `http_listen`, `gossip_listen`, `decoy_ports`, and a `broker` or `aggregator` on loopback each
+  need a TCP port of their own.
+
+A threshold or a length that you leave unset gives way. With only `block_evidence = 20`, the rate
+limit's threshold is 20 too, and with only `longest_seconds = 30`, no sanction is longer. Raising
+only `alert_evidence` never delays a sanction.
+
+The agent starts, and logs a warning, if it has no source of flows, if `protected` covers all of
+`local`, or if a setting does nothing without another, as `gossip_interval` without `peers`.
+
 ## Every setting
 
 | Setting | Default | Effect and cost |

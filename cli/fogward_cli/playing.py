@@ -8,11 +8,13 @@ from itertools import chain
 from pathlib import Path
 
 from fogward_agent.stopping import StopRequest
+from fogward_cli.control.layout import complain
 from fogward_cli.skips import SkipReport
 from fogward_core.flows import FlowBatch
 from fogward_core.formats.files import read_flows
 from fogward_core.formats.netflow.decoder import ExportDecoder
 from fogward_generator.captures import capture_episodes
+from fogward_generator.defaults import LABEL_SHARE
 from fogward_generator.feed import Feed
 from fogward_generator.scenario import Scenario
 from fogward_generator.script import Episodes
@@ -27,6 +29,8 @@ def choose_episodes(
     """`seconds` is traffic time. Every capture is opened now, so that a bad one fails at once."""
     if not captures:
         return Scenario(nodes, seed, label_share, epoch=time.time()).episodes(seconds)
+    if label_share not in (0, LABEL_SHARE):
+        complain("--label-share does nothing with a capture, whose flows get no labels")
     skips, exports = SkipReport(), ExportDecoder()
     readers = [read_flows(path, skips, exports=exports) for path in captures]
     started = [chain([first], rest) for rest in readers if (first := next(rest, None))]

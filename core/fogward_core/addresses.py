@@ -53,6 +53,15 @@ def parse_network(cidr: str) -> IPv4Network | IPv6Network:
     return IPv6Network((first, network.prefixlen))
 
 
+def covers_all(outer: Iterable[str], inner: Iterable[str]) -> bool:
+    """Whether each of the `inner` networks lies within one of the `outer`."""
+    wide = list(map(parse_network, outer))
+    return all(
+        any(network[0] in each and network[-1] in each for each in wide)
+        for network in map(parse_network, inner)
+    )
+
+
 def address_column(texts: Iterable[str]) -> Array:
     return np.frombuffer(b"".join(map(pack_address, texts)), ADDRESS)
 

@@ -52,5 +52,11 @@ class Endpoint(NamedTuple):
         except ValueError:
             return self.host == "localhost"
 
+    def collides_with(self, other: "Endpoint") -> bool:
+        """Whether two servers on one machine could not listen at both."""
+        hosts = {"127.0.0.1" if each.host == "localhost" else each.host for each in (self, other)}
+        overlap = len(hosts) == 1 or not hosts.isdisjoint(("0.0.0.0", "::"))
+        return overlap and self.port == other.port != 0
+
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"

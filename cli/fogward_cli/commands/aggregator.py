@@ -79,6 +79,7 @@ def serve(
     from fogward_agent.setting_types import Peer
     from fogward_agent.store.folder import claim
     from fogward_aggregator.daemon import Aggregator, Options
+    from fogward_core.errors import InputError
     from fogward_core.federation.rules import Rule
     from fogward_proto.names import Endpoint
 
@@ -99,6 +100,15 @@ def serve(
         deadline=deadline,
         interval=interval,
     )
+
+    if http.collides_with(options.listen):
+        raise InputError(
+            f"--listen and --http-listen both use port {http.port}: give one of them another"
+        )
+    if options.parent and (above := options.parent[1]).is_loopback:
+        for flag, own in (("--listen", options.listen), ("--http-listen", http)):
+            if above.collides_with(own):
+                raise InputError(f"--parent points at this aggregator's {flag}: change either port")
 
     async def run() -> None:
         server = Aggregator(options, Complaints(log).warn)
@@ -126,7 +136,9 @@ def status(which: Which, keys: OperatorKeys, as_json: AsJson = False) -> None:
 @aggregator.command()
 def rollback(
     which: Which,
-    model: Annotated[int, typer.Argument(min=0, max=2**63, help="One that `status` lists.")],
+    model: Annotated[
+        int, typer.Argument(metavar="MODEL", min=0, max=2**63, help="One that `status` lists.")
+    ],
     keys: OperatorKeys,
     as_json: AsJson = False,
 ) -> None:

@@ -14,7 +14,8 @@ def generator(
         str, typer.Option(metavar="URL", help="mqtt://HOST:PORT or mqtts://HOST:PORT.")
     ],
     captures: Annotated[
-        list[Path] | None, typer.Argument(help="Zeek conn.log files to replay instead.")
+        list[Path] | None,
+        typer.Argument(metavar="CAPTURE", help="Zeek conn.log files to replay instead."),
     ] = None,
     keys: Annotated[
         Path | None, typer.Option(metavar="DIR", help="A teacher's folder from fogward init.")
@@ -48,6 +49,7 @@ def generator(
     from contextlib import nullcontext
 
     from fogward_agent.logs import configure_logging
+    from fogward_cli.control.layout import complain
     from fogward_cli.playing import choose_episodes, play
     from fogward_cli.scorecard import print_summary
     from fogward_generator.feed import Feed
@@ -60,6 +62,8 @@ def generator(
     configure_logging("info")
     names = list(dict.fromkeys(node)) if node else node_names(nodes)
     feed = Feed(Broker.parse(broker, Identity.load(keys) if keys else None), names, speed)
+    if keys and not feed.link.broker.identity:
+        complain("--keys does nothing with an mqtt:// --broker; only mqtts:// is encrypted")
     listen = Endpoint.parse(http_listen) if http_listen else None
     seconds = duration and duration * speed
     episodes = choose_episodes(captures or [], len(names), seed, label_share, seconds)

@@ -11,7 +11,7 @@ from fogward_cli.skips import SkipReport
 
 
 def replay(
-    files: Annotated[list[Path], typer.Argument(help=FILES_HELP)],
+    files: Annotated[list[Path], typer.Argument(metavar="FILE", help=FILES_HELP)],
     local: Annotated[
         list[str] | None,
         typer.Option(
@@ -39,9 +39,11 @@ def replay(
 
     Example: fogward replay conn.log.gz --local 192.168.1.0/24 --report site.html
     """
+    from fogward_cli.control.layout import complain
     from fogward_cli.detector_choice import chosen_detector
     from fogward_cli.sanction_table import print_json, print_table
-    from fogward_core.addresses import PRIVATE_RANGES
+    from fogward_core.addresses import PRIVATE_RANGES, covers_all
+    from fogward_core.detectors.registry import PRIOR_TAKERS
     from fogward_core.formats.files import Skipped
     from fogward_core.site import Protection, Site
     from fogward_lab.journal import open_journal
@@ -53,6 +55,10 @@ def replay(
         check_destination(report, [*files, model or Path(prior)])
     protections = [Protection(cidr, "named by --protected") for cidr in _ranges(protected)]
     site = Site(_ranges(local) or PRIVATE_RANGES, protections)
+    if covers_all(_ranges(protected), _ranges(local) or PRIVATE_RANGES):
+        complain("--protected covers all of --local, so no device can be sanctioned")
+    if prior != "starter" and (model or detector not in (None, *PRIOR_TAKERS)):
+        complain(f"--prior does nothing beside {'--model' if model else f'--detector {detector}'}")
     node = Replay(chosen_detector(detector, model, prior), site)
     skips, digest = SkipReport(), Digest(node)
 

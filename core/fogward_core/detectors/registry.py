@@ -18,7 +18,8 @@ _FROM_SCRATCH: dict[str, Callable[[int, int], Detector]] = {
     "hats": Hats,
     "fhats": FederatedHats,
 }
-STREAMING_NAMES = (*_FROM_SCRATCH, Pooled.name, *MODELS)
+PRIOR_TAKERS = (Pooled.name, *MODELS)
+STREAMING_NAMES = (*_FROM_SCRATCH, *PRIOR_TAKERS)
 DEEP_NAMES = "transformer", "hybrid"
 DETECTOR_NAMES = (*STREAMING_NAMES, *DEEP_NAMES)
 

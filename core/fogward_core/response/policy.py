@@ -35,5 +35,5 @@ class Policy:
     def seconds(self, action: Action, earlier_offences: int, proven: bool) -> float:
         first = self.block_seconds if action is Action.BLOCK else self.rate_limit_seconds
         if not proven:
-            return min(first, self.unproven_seconds)
+            return min(first, self.unproven_seconds, self.longest_seconds)
         return min(first * 2.0 ** min(earlier_offences, 32), self.longest_seconds)
