@@ -53,9 +53,11 @@ def agent(
     stop = StopRequest(with_stdin=stop_with_stdin)
 
     import asyncio
+    import logging
 
     from fogward_agent.configuration import load_settings
     from fogward_agent.daemon import run_agent
+    from fogward_agent.idle_settings import idle_settings
     from fogward_agent.logs import configure_logging
     from fogward_agent.settings import Settings
 
@@ -65,4 +67,6 @@ def agent(
             flags[key] = given
     settings = load_settings(config, flags)
     configure_logging(settings.log_level)
+    for remark in idle_settings(settings):
+        logging.getLogger("fogward_agent").warning(remark)
     asyncio.run(run_agent(settings, stop))
