@@ -92,3 +92,12 @@ def test_an_oversized_or_missing_file_is_refused(tmp_path):
         read_model(path)
     with pytest.raises(InputError, match=r"absent: No such file"):
         read_model(tmp_path / "absent")
+
+
+def test_a_description_that_would_swell_is_neither_written_nor_parsed():
+    swelling = "[" + "[]," * 2**21 + "0]"
+    header = json.dumps({"__metadata__": {"fogward_model": swelling}}).encode()
+    with pytest.raises(InputError, match="names and notes take over 4 MiB"):
+        parse_model(len(header).to_bytes(8, "little") + header)
+    with pytest.raises(InputError, match="names and notes take over 4 MiB"):
+        model_bytes(replace(MODEL, notes={"long": swelling}))

@@ -7,15 +7,25 @@ from safetensors import SafetensorError
 from fogward_core.arrays import Tensors
 from fogward_core.errors import InputError
 
+MAX_HEADER_BYTES = 4 << 20  # of JSON, which can take 25 times as much once parsed
+
 
 def encode_tensors(tensors: Tensors, metadata: dict[str, str] | None = None) -> bytes:
     # safetensors copies raw memory, and would scramble a transposed view.
     ordered = {name: np.asarray(tensor, order="C") for name, tensor in tensors.items()}
-    return safetensors.numpy.save(ordered, metadata)
+    payload = safetensors.numpy.save(ordered, metadata)
+    _require_short_header(payload)
+    return payload
 
 
 def decode_tensors(payload: bytes) -> Tensors:
+    _require_short_header(payload)
     try:
         return safetensors.numpy.load(payload)
     except (SafetensorError, KeyError, ValueError) as error:  # a type or shape that numpy lacks
         raise InputError(f"not safetensors that numpy can read: {error}") from None
+
+
+def _require_short_header(payload: bytes) -> None:
+    if MAX_HEADER_BYTES < int.from_bytes(payload[:8], "little") <= len(payload):
+        raise InputError(f"its names and notes take over {MAX_HEADER_BYTES >> 20} MiB")

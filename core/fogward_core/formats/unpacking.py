@@ -62,7 +62,7 @@ class Unpacked(io.BufferedReader):
         self._filled.error = self._filled.error or InputError(fault)
 
 
-def _packing_of(stream: io.BufferedReader) -> str | None:
+def _packing_of(stream: "io.BufferedReader[Any]") -> str | None:
     head = stream.peek(len(_XZ_MAGIC))
     return next((name for magic, name in _PACKINGS.items() if head.startswith(magic)), None)
 
@@ -70,7 +70,7 @@ def _packing_of(stream: io.BufferedReader) -> str | None:
 class _Xz(io.BufferedIOBase):
     """Reads xz as `lzma.LZMAFile` does, which cannot be given a limit on memory."""
 
-    def __init__(self, packed: io.BufferedReader) -> None:
+    def __init__(self, packed: "io.BufferedReader[Any]") -> None:
         self._packed = packed
         self._stream = _xz_stream()
 
