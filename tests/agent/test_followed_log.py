@@ -1,6 +1,7 @@
 import asyncio
 import contextlib
 import os
+import tracemalloc
 from pathlib import Path
 
 import pytest
@@ -153,6 +154,24 @@ async def test_damaged_lines_are_counted_and_named(log, caplog):
         await log.gives(1, 2)
     assert log.intake.skipped == 2
     assert f"conn.log:{log.header.count(chr(10)) + 2}: " in caplog.text
+
+
+@in_event_loop
+async def test_an_endless_line_is_not_held(log):
+    async with log.followed():
+        log.begin(1)
+        await log.gives(1)
+        for _ in range(20):
+            log.append("x" * 2**20)
+        log.append("\n" + log.rows(2))
+        tracemalloc.start()
+        try:
+            await log.gives(2)
+            _, peak = tracemalloc.get_traced_memory()
+        finally:
+            tracemalloc.stop()
+    assert log.intake.skipped == 1
+    assert peak < 2 * 2**20
 
 
 @in_event_loop

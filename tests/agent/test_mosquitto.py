@@ -27,16 +27,16 @@ def port(keys, tmp_path):
         f"listener {port} 127.0.0.1\n"
         f"cafile {home}/ca.pem\ncertfile {home}/cert.pem\nkeyfile {home}/key.pem\n"
         "require_certificate true\nuse_identity_as_username true\n"
-        "use_username_as_clientid true\nset_tcp_nodelay true\nmax_packet_size 4200000\n"
+        "use_username_as_clientid true\nset_tcp_nodelay true\n"
     )
     with subprocess.Popen([MOSQUITTO, "-c", tmp_path / "mosquitto.conf"]) as broker:
         yield port
         broker.kill()
 
 
-async def mosquitto_pub(port, home, topic, text):
+async def mosquitto_pub(port, home, topic, *message):
     tls = "--cafile", home / "ca.pem", "--cert", home / "cert.pem", "--key", home / "key.pem"
-    arguments = "-h", "localhost", "-p", str(port), "-q", "1", "-t", topic, "-m", text
+    arguments = "-h", "localhost", "-p", str(port), "-q", "1", "-t", topic, *message
     process = await asyncio.create_subprocess_exec("mosquitto_pub", *tls, *arguments)
     assert await process.wait() == 0
 
@@ -51,14 +51,14 @@ async def test_mosquitto_pub_feeds_an_agent_and_the_acl_keeps_nodes_apart(start_
     agent = await start_agent(keys=keys / "node-1", broker=f"mqtts://localhost:{port}").ready()
     async with operator, neighbour:
         await until(lambda: operator.connected and neighbour.connected)
-        await mosquitto_pub(port, keys / "generator", TOPICS.flows_json, FLOW)
+        await mosquitto_pub(port, keys / "generator", TOPICS.flows_json, "-m", FLOW)
         for topic in (*TOPICS.inputs, *TOPICS.outputs):
             neighbour.publish(topic, b'{"id": 7, "attack": true}')
         operator.publish(TOPICS.sanctions, b"{}")
         await until(lambda: not neighbour.pending and not operator.pending)
 
         feedback = '{"id": "7", "attack": false}'
-        await mosquitto_pub(port, keys / "generator", TOPICS.feedback_json, feedback)
+        await mosquitto_pub(port, keys / "generator", TOPICS.feedback_json, "-m", feedback)
         await agent.reaches("labels_total{outcome=learned,teacher=feedback}", 1)
         assert agent.metrics("messages") == {
             "messages_received_total{kind=flows_json}": 1,
@@ -71,6 +71,21 @@ async def test_mosquitto_pub_feeds_an_agent_and_the_acl_keeps_nodes_apart(start_
     assert overheard == [(Topics("node-2").flows, b"its own")]
     assert [topic for topic, _ in told] == [TOPICS.status, TOPICS.verdicts_json, TOPICS.status]
     assert [verdict["id"] for verdict in json.loads(told[1][1])] == ["7"]
+
+
+@in_event_loop
+async def test_an_oversized_retained_message_is_refused_and_the_next_judged(
+    start_agent, keys, port, tmp_path
+):
+    (tmp_path / "large").write_bytes(bytes(10_000_000))
+    await mosquitto_pub(port, keys / "generator", TOPICS.flows, "-r", "-f", tmp_path / "large")
+    agent = await start_agent(keys=keys / "node-1", broker=f"mqtts://localhost:{port}").ready()
+    await mosquitto_pub(port, keys / "generator", TOPICS.flows_json, "-m", FLOW)
+    await agent.reaches("flows_judged_total", 1)
+    assert agent.metrics("messages_refused") == {
+        "messages_refused_total{kind=flows,reason=invalid}": 1
+    }
+    assert agent.metric("broker_reconnects_total") == 0
 
 
 @in_event_loop

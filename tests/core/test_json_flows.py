@@ -116,10 +116,11 @@ def test_a_bad_value_refuses_the_message_and_names_row_and_key(key, value):
         (b"[[]]", "row 1: expected an object"),
         (b'{"dport": 80}', 'row 1: unknown key "dport"; did you mean "dst_port"'),
         (b"[" * 200_000, "nested too deeply"),
+        (b"[" + b"{}," * 300_000 + b"{}]", "too many objects"),
         (b"9" * 10_000, "too many digits"),
         (b"[]" + b" " * LARGEST_MESSAGE, "at most 1,048,576"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_bad_message_is_refused_with_its_cause(payload, cause):
     with pytest.raises(InputError, match=cause):
