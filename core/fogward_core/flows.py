@@ -90,6 +90,9 @@ class FlowBatch:
     tcp_flags: Array  # every flag that `src` sent
     src_mac: Ints
     sampling: Array  # the source saw one packet in this many
+    # Not a column, and never sent or saved. From a source that sees NAT: for each flow, the hashes
+    # of its five-tuple before and after translation, by which other sensors may name it.
+    nat_tuples: Array | None = None
 
     @classmethod
     def of(cls, **given: ArrayLike) -> Self:
@@ -110,18 +113,29 @@ class FlowBatch:
     def concat(cls, batches: Sequence[Self]) -> Self:
         if len(batches) == 1:
             return batches[0]
+        nat_tuples = None
+        if any(b.nat_tuples is not None for b in batches):
+            nat_tuples = np.concatenate(
+                [
+                    np.zeros((len(b), 2), np.uint64) if b.nat_tuples is None else b.nat_tuples
+                    for b in batches
+                ]
+            )
         return cls(
+            nat_tuples=nat_tuples,
             **{
                 name: np.concatenate([np.empty(0, dtype), *(getattr(b, name) for b in batches)])
                 for name, dtype in COLUMNS.items()
-            }
+            },
         )
 
     def __len__(self) -> int:
         return len(self.id)
 
     def __getitem__(self, rows: slice | Array) -> Self:
-        return type(self)(**{name: getattr(self, name)[rows] for name in COLUMNS})
+        nat_tuples = None if self.nat_tuples is None else self.nat_tuples[rows]
+        columns = {name: getattr(self, name)[rows] for name in COLUMNS}
+        return type(self)(**columns, nat_tuples=nat_tuples)
 
     def check(self) -> None:
         """Refuse values that no flow can have. Call it on whatever came from outside."""

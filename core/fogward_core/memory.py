@@ -16,12 +16,12 @@ CAPACITY = 2**_ROW_BITS
 
 
 def five_tuples(src: Array, dst: Array, src_port: Array, dst_port: Array, protocol: Array) -> Array:
-    """A hash that is the same in both directions. Sensors disagree about ICMP's ports."""
+    """A hash, which differs between the two directions. Sensors disagree about ICMP's ports."""
     has_ports = (protocol == TCP) | (protocol == UDP)
     service = np.array([src_port, dst_port], np.uint64) * has_ports << 8 | protocol.astype(np.uint8)
     high, low = np.array([words(src), words(dst)]).transpose(2, 0, 1)
     one, other = mix(mix(service, high), low)
-    both: Array = one + other
+    both: Array = one * np.uint64(3) + other
     return both
 
 
@@ -39,7 +39,8 @@ class FlowMemory:
         self.reports = 0
         self.progress = np.zeros((CAPACITY, len(PROGRESS)), np.float32)
         self.evidence_given = np.zeros(CAPACITY, np.float32)
-        self.five_tuple = np.zeros(CAPACITY, np.uint64)
+        # As reported, before NAT and after it. Zero where the source does not know.
+        self._five_tuples = np.zeros((3, CAPACITY), np.uint64)
         self.dst = np.zeros(CAPACITY, ADDRESS)
         self.protocol, self.dst_port = np.zeros((2, CAPACITY), np.uint16)
         self.start, self.observed = np.zeros((2, CAPACITY))
@@ -64,8 +65,12 @@ class FlowMemory:
         rows = np.flatnonzero(its & (self._owner >= 0))
         return rows[np.argsort(self._last_report[rows])]
 
-    def with_tuples(self, five_tuples: Array) -> Ints:
-        return np.flatnonzero(np.isin(self.five_tuple, five_tuples) & (self._owner >= 0))
+    def with_tuples(self, wanted: Array) -> tuple[Array, Ints]:
+        """Each match of a `wanted` five-tuple, on any side of NAT, and its row. In their order."""
+        sides, rows = (np.isin(self._five_tuples, wanted) & (self._owner >= 0)).nonzero()
+        found = self._five_tuples[sides, rows]
+        order = found.argsort()
+        return found[order], rows[order]
 
     def local_rows_since(self, reports: int) -> Ints:
         local = (self._owner >= 0) & (self._owner < LOCAL_SLOTS)
@@ -83,7 +88,8 @@ class FlowMemory:
         self.progress[new_rows] = self.evidence_given[new_rows] = 0
         self.teacher[new_rows], self.hampered[new_rows] = -1, True
         ends = flows.src, flows.dst, flows.src_port, flows.dst_port, flows.protocol
-        self.five_tuple[rows], self.dst[rows] = five_tuples(*ends), flows.dst
+        self._five_tuples[0, rows], self.dst[rows] = five_tuples(*ends), flows.dst
+        self._five_tuples[1:, rows] = 0 if flows.nat_tuples is None else flows.nat_tuples.T
         self.protocol[rows], self.dst_port[rows] = flows.protocol, flows.dst_port
         self.start[rows], self.observed[rows] = flows.start, flows.observed
         self._owner[rows], self.host[rows] = owners, hosts

@@ -1,8 +1,11 @@
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
-from fogward_core.flows import ICMP, TCP, UDP
+from fogward_core.addresses import address_column
+from fogward_core.flows import ICMP, TCP, UDP, FlowBatch
+from fogward_core.memory import five_tuples
 from fogward_core.node import Node
 from fogward_core.site import Protection, Site
 from fogward_core.teaching.claims import (
@@ -155,3 +158,26 @@ def test_a_flood_of_claims_from_one_source_displaces_no_other(node):
 def test_a_flood_from_many_sources_is_bounded_and_counted(node):
     (lesson,) = lessons(node, *(replace(CLAIM, src=each) for each in strangers(MOST_WAITING + 7)))
     assert (len(node.claims), lesson.unmatched) == (MOST_WAITING, 7)
+
+
+UPLINK = "198.51.100.2"
+
+
+def masqueraded(batch):
+    rest = batch.dst, batch.src_port, batch.dst_port, batch.protocol
+    sources = batch.src, address_column([UPLINK] * len(batch))
+    return replace(batch, nat_tuples=np.transpose([five_tuples(src, *rest) for src in sources]))
+
+
+def test_a_claim_from_beyond_a_masquerade_blames_only_the_side_that_opened(node):
+    behind = masqueraded(flows(2, id=[2, 3], src_port=[40001, 40000]))
+    node.judge(FlowBatch.concat([flows(id=[1]), behind])[1:], 0)
+    assert taught(node, replace(REVERSED, dst=UPLINK, one_way=True)) == []
+    assert taught(node, replace(CLAIM, src=UPLINK, one_way=True)) == [3]
+    assert taught(node, replace(REVERSED, dst=UPLINK, dst_port=40001)) == [2]
+
+
+@pytest.mark.parametrize(("devices", "learned"), [([DEVICE], 1), ([DEVICE, "192.168.1.6"], 0)])
+def test_a_masqueraded_ping_is_learned_only_if_one_device_sent_it(node, devices, learned):
+    node.judge(masqueraded(flows(len(devices), devices, protocol=ICMP)), 0)
+    assert len(taught(node, replace(CLAIM, src=UPLINK, protocol=ICMP))) == learned

@@ -122,4 +122,5 @@ def test_damage_is_refused_or_leaves_a_whole_table(decode, at, cut, patch):
     at %= len(whole)
     with suppress(InputError):
         table = decode(whole[:at] + patch + whole[at + cut :])[-1]
-        assert {len(getattr(table, name)) for name in table.__slots__} == {len(table)}
+        names = COLUMNS if isinstance(table, FlowBatch) else table.__slots__
+        assert {len(getattr(table, name)) for name in names} == {len(table)}

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fogward_core.addresses import address_column
-from fogward_core.arrays import Array, Ints
+from fogward_core.arrays import Ints
+from fogward_core.flows import TCP, UDP
 from fogward_core.memory import FlowMemory, five_tuples
 from fogward_core.teaching.teachers import Teacher
 
@@ -33,8 +34,7 @@ class Claim:
 
 
 class _Waiting(NamedTuple):
-    five_tuple: int
-    dst: Array
+    five_tuples: tuple[int, int]  # in each direction that the flow may have
     deadline: float
 
 
@@ -58,10 +58,10 @@ class Claims:
         if self._sources[claim.src] >= MOST_WAITING_A_SOURCE:
             self._given_up[claim.teacher] += 1
             return
-        src, dst = address_column([claim.src]), address_column([claim.dst])
-        numbers = (np.array([each]) for each in (claim.src_port, claim.dst_port, claim.protocol))
-        five_tuple = int(five_tuples(src, dst, *numbers)[0])
-        self._waiting[claim] = _Waiting(five_tuple, dst, now + PATIENCE)
+        hosts = address_column([claim.src, claim.dst])
+        ports, protocol = np.array([claim.src_port, claim.dst_port]), np.full(2, claim.protocol)
+        forth, back = five_tuples(hosts, hosts[::-1], ports, ports[::-1], protocol).tolist()
+        self._waiting[claim] = _Waiting((forth, forth if claim.one_way else back), now + PATIENCE)
         self._sources[claim.src] += 1
         if len(self._waiting) > MOST_WAITING:
             self._give_up_oldest()
@@ -82,15 +82,13 @@ class Claims:
 
     def _join(self) -> defaultdict[Teacher, list[int]]:
         memory, joined = self._memory, defaultdict[Teacher, list[int]](list)
-        wanted = np.array([each.five_tuple for each in self._waiting.values()], np.uint64)
-        rows = memory.with_tuples(wanted)
-        rows = rows[np.argsort(memory.five_tuple[rows])]
-        tuples = memory.five_tuple[rows]
+        wanted = np.array([each.five_tuples for each in self._waiting.values()], np.uint64)
+        tuples, rows = memory.with_tuples(wanted)
         firsts, ends = tuples.searchsorted(wanted, "left"), tuples.searchsorted(wanted, "right")
         claims = list(self._waiting)
-        for index in np.flatnonzero(firsts < ends).tolist():
-            claim = claims[index]
-            if (row := self._nearest(claim, rows[firsts[index] : ends[index]])) is not None:
+        for index in np.unique((firsts < ends).nonzero()[0]).tolist():
+            claim, spans = claims[index], map(slice, firsts[index], ends[index])
+            if (row := self._nearest(claim, np.concatenate([rows[s] for s in spans]))) is not None:
                 self._remove(claim)
                 joined[claim.teacher].append(row)
         return joined
@@ -99,10 +97,10 @@ class Claims:
         """A five-tuple is used again and again, by a scanner within seconds."""
         start, end = self._memory.start[rows], self._memory.observed[rows]
         fits = (start - LEEWAY <= claim.at) & (claim.at - claim.age <= end + LEEWAY)
-        if claim.one_way:
-            fits &= self._memory.dst[rows] == self._waiting[claim].dst
         if not fits.any():
             return None
+        if claim.protocol not in (TCP, UDP) and len(np.unique(self._memory.host[rows[fits]])) > 1:
+            return None  # with no ports, the devices behind a masquerade look alike
         distance = np.maximum(start - claim.at, claim.at - end)
         return int(rows[fits][distance[fits].argmin()])
 
