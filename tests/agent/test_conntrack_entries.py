@@ -27,6 +27,12 @@ def number(kind, value, size):
     return attribute(kind, value.to_bytes(size))
 
 
+def translated(entry):
+    """What the message from `encode` holds."""
+    other, port = b"\x07" * len(entry.src), 777 if entry.protocol in (TCP, UDP) else 0
+    return entry._replace(asked_dst=other, asked_dst_port=port, nat_src=other, nat_src_port=port)
+
+
 def encode(entry, extra=b""):
     """With NAT both ways: the other two addresses and ports differ from the entry's."""
 
@@ -63,20 +69,21 @@ def entries(draw):
     )
     fields = draw(st.tuples(word, host, host, st.just(protocol), port, port, word, byte, byte))
     labels = draw(st.just(b"") | st.binary(min_size=16, max_size=16))
-    return Entry(*fields, labels, *draw(st.just(()) | st.tuples(*[st.integers(0, 2**53)] * 4)))
+    counters = draw(st.just(()) | st.tuples(*[st.integers(0, 2**53)] * 4))
+    return translated(Entry(*fields, labels, b"", 0, b"", 0, *counters))
 
 
 @pytest.mark.parametrize(
     "entry",
     [
-        Entry(1, A4, B4, TCP, 40000, 443, 0xE, 3, 8, b"", 10, 900, 12, 2**40),
+        Entry(1, A4, B4, TCP, 40000, 443, 0xE, 3, 8, b"", b"", 0, b"", 0, 10, 900, 12, 2**40),
         Entry(2, A6, B6, UDP, 5353, 53, 0x8),
         Entry(3, A4, B4, ICMP, 8, 0),
         Entry(4, A6, B6, ICMPV6, 128, 1),
     ],
 )
 def test_an_entry_holds_the_initiator_and_whoever_answers(entry):
-    assert parse_entry(encode(entry)) == entry
+    assert parse_entry(encode(entry)) == translated(entry)
 
 
 @pytest.mark.parametrize(

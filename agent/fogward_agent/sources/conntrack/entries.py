@@ -29,6 +29,10 @@ class Entry(NamedTuple):
     tcp_state: int = 0
     tcp_tracking: int = 0
     labels: bytes = b""  # in dumps and in the event that opens it, but not in later events
+    asked_dst: bytes = b""  # before DNAT
+    asked_dst_port: int = 0
+    nat_src: bytes = b""  # after a masquerade
+    nat_src_port: int = 0
     src_packets: int = UNKNOWN
     src_bytes: int = UNKNOWN
     dst_packets: int = UNKNOWN
@@ -45,6 +49,12 @@ _Path = tuple[int, ...]
 _FIELDS: dict[_Path, tuple[str, str]] = {
     (1, 1, 1): ("src", "4s"),
     (1, 1, 3): ("src", "16s"),
+    (1, 1, 2): ("asked_dst", "4s"),
+    (1, 1, 4): ("asked_dst", "16s"),
+    (1, 2, 3): ("asked_dst_port", "H"),
+    (2, 1, 2): ("nat_src", "4s"),  # where a reply goes
+    (2, 1, 4): ("nat_src", "16s"),
+    (2, 2, 3): ("nat_src_port", "H"),
     (1, 2, 1): ("protocol", "B"),
     (1, 2, 2): ("src_port", "H"),
     (1, 2, 5): ("src_port", "B"),  # ICMP's type

@@ -1,14 +1,15 @@
 """What is known of one tracked flow, and how that reads as a report."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from fogward_agent.sources.conntrack.entries import ASSURED, CLOSE, LIBERAL, SEEN_REPLY, Entry
 from fogward_core.addresses import ADDRESS, IPV4_PREFIX
-from fogward_core.flows import COUNTERS, TCP, UNKNOWN, FlowBatch, Phase
+from fogward_core.flows import COLUMNS, COUNTERS, TCP, UNKNOWN, FlowBatch, Phase
+from fogward_core.memory import five_tuples
 
 FIRST_REPORT_AGES = (1.0, 10.0, 30.0)
 REPORT_EVERY = 60.0
@@ -25,8 +26,12 @@ _ROW = np.dtype(
         *((name, "i8") for name in ("src_port", "dst_port", "protocol", "src_mac")),
         *((name, "i8") for name in COUNTERS),
         *((name, "i1") for name in ("phase", "handshake", "refused")),
+        # The ends as the opener sent them, and as the other side got them.
+        *((name, ADDRESS) for name in ("asked_dst", "nat_src")),
+        *((name, "i8") for name in ("asked_dst_port", "nat_src_port")),
     ]
 )
+_ROW_NAMES = _ROW.names or ()
 Row = tuple[Any, ...]
 
 
@@ -86,16 +91,21 @@ class Flow:
     ) -> Row:
         self.reported = True
         _, src, dst, protocol, src_port, dst_port = self.entry[:6]
+        asked_dst, nat_src = self.entry.asked_dst or dst, self.entry.nat_src or src
+        nat_ports = self.entry.asked_dst_port, self.entry.nat_src_port
         if len(src) == 4:
             src, dst = IPV4_PREFIX + src, IPV4_PREFIX + dst
+            asked_dst, nat_src = IPV4_PREFIX + asked_dst, IPV4_PREFIX + nat_src
         if self.reversed:
             src, dst, src_port, dst_port = dst, src, dst_port, src_port
+            asked_dst, nat_src, nat_ports = nat_src, asked_dst, nat_ports[::-1]
             counters = (*counters[2:], *counters[:2])
         return (
             *(self.id, now, self.start, self.active - self.start),
             *(src, dst, src_port, dst_port, protocol, UNKNOWN if self.reversed else self.mac),
             *counters,
             *(phase, handshake, refused),
+            *(asked_dst, nat_src, *nat_ports),
         )
 
 
@@ -108,7 +118,11 @@ def as_batch(rows: list[Row], to_unix_time: float) -> FlowBatch:
     for name in ("observed", "start"):
         # A machine without a clock boots into 1970, and may be set back to it.
         table[name] = np.maximum(table[name] + to_unix_time, 0)
-    return FlowBatch.of(**{name: table[name].copy() for name in _ROW.names or ()})
+    flows = FlowBatch.of(**{name: table[name].copy() for name in COLUMNS if name in _ROW_NAMES})
+    before = flows.src, table["asked_dst"], flows.src_port, table["asked_dst_port"]
+    after = table["nat_src"], flows.dst, table["nat_src_port"], flows.dst_port
+    nat_tuples = [five_tuples(*ends, flows.protocol) for ends in (before, after)]
+    return replace(flows, nat_tuples=np.stack(nat_tuples, axis=1))
 
 
 def _was_reset_at_once(entry: Entry) -> bool:
