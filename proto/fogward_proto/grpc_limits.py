@@ -44,8 +44,9 @@ def limit_replies(channel: grpc.aio.Channel) -> None:
             return parse(b"")
 
     def limited(make: Callable[..., Any], method: str, **options: Any) -> Any:
-        parse = partial(parse_or_empty, options.pop("response_deserializer"))
-        return make(method, response_deserializer=parse, **options)
+        if parse := options.get("response_deserializer"):
+            options["response_deserializer"] = partial(parse_or_empty, parse)
+        return make(method, **options)
 
     for kind in ("unary_unary", "unary_stream", "stream_unary", "stream_stream"):
         setattr(channel, kind, partial(limited, getattr(channel, kind)))
