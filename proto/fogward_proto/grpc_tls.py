@@ -18,6 +18,7 @@ from fogward_proto.resolver import SYSTEM_RESOLVER
 
 MAX_RPC_BYTES = 4 * 2**20
 MOST_CALLS = 64
+MAX_WAITING_CONNECTIONS = 192  # beyond those with a call; a process may have 1,024 descriptors
 
 # Nothing of ours is compressed, so a compressed message can only be meant to swell.
 _UNCOMPRESSED = "grpc.compression_enabled_algorithms_bitset", 1
@@ -46,6 +47,7 @@ def secure_server(
             _UNCOMPRESSED,
             ("grpc.max_receive_message_length", message_bytes),
             ("grpc.so_reuseport", 0),  # or two agents would silently share a port
+            ("grpc.max_allowed_incoming_connections", most_calls + MAX_WAITING_CONNECTIONS),
             ("grpc.server_handshake_timeout_ms", 10_000),
             ("grpc.max_connection_idle_ms", 60_000),
         ],
