@@ -54,8 +54,18 @@ build() {
   fi || fail "the settings or keys are refused, so nothing has changed"
 }
 
+# The running agent's problems with what its settings name, one a line. It guards on despite them.
+unmet_settings() {
+  $PROGRAM/current/bin/fogward status --json 2>/dev/null | /usr/bin/python3 -c '
+import json, re, sys
+for each in json.loads(sys.stdin.read() or "{}").get("problems", []):
+    if re.fullmatch(r".*_listen|decoy port .*|model|prior|keys", each["part"]):
+        print(each["text"])'
+}
+
 # The state too: an agent with other settings forgets the mode and model that an operator chose.
 keep_a_way_back() {
+  unmet_before=$(unmet_settings)
   before=$(mktemp -d $PROGRAM/before.XXXXXX)
   trap 'rm -rf "$new" "$before"; systemctl start fogward' EXIT
   systemctl stop fogward
@@ -106,11 +116,15 @@ start() {
     journalctl --no-pager --output cat --lines 10 --unit fogward >&2
     fail "the agent does not start, as its log above shows"
   fi
+  if unmet_settings | grep -Fvx -e "$unmet_before" >&2; then
+    fail "the agent starts, but not with all that its settings ask for"
+  fi
   trap - EXIT
   find $PROGRAM -maxdepth 1 \( -name 'venv.*' -o -name 'before.*' \) ! -path "$new" -exec rm -r {} +
 }
 
 bundle=
+unmet_before=
 extras=$(cat $PROGRAM/current/extras 2>/dev/null || true)
 while [ $# -gt 0 ]; do
   case $1 in

@@ -20,7 +20,7 @@ if [ -e $unit ]; then
 fi
 # An agent that was killed has left its table. Adding it first makes the deletion always succeed.
 nft 'add table inet fogward; delete table inet fogward'
-rm -rf $unit /opt/fogward
+rm -rf $unit /opt/fogward /run/fogward
 if [ "$(readlink /usr/local/bin/fogward)" = /opt/fogward/current/bin/fogward ]; then
   rm /usr/local/bin/fogward
 fi

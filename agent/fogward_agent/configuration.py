@@ -3,17 +3,31 @@
 import os
 import socket
 from collections.abc import Mapping
+from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import Path
 
 from pydantic import ValidationError
 
 from fogward_agent.control.lookup import read_toml
+from fogward_agent.problems import Problems
 from fogward_agent.settings import ENV_PREFIX, Settings
 from fogward_core.errors import InputError
-from fogward_proto.identity import Identity, Role
+from fogward_proto.identity import (
+    CA_FILE,
+    CERTIFICATE_FILE,
+    KEY_FILE,
+    Holder,
+    Identity,
+    Role,
+    read_certificate,
+)
 from fogward_proto.keyring import Keyring
 from fogward_proto.names import is_name
+
+
+class UnusableKeys(InputError):
+    """The setting names a key folder, and a key or a revocation list is damaged or expired."""
 
 
 def load_settings(file: Path | None, flags: Mapping[str, object]) -> Settings:
@@ -53,16 +67,31 @@ def load_keyring(settings: Settings) -> Keyring | None:
     try:
         role = Identity.load(settings.keys).role
     except InputError as error:
+        files = CA_FILE, CERTIFICATE_FILE, KEY_FILE
+        if any(os.path.lexists(settings.keys / each) for each in files):
+            raise UnusableKeys(f"{error}. Copy this node's key folder here again") from None
         raise InputError(f"bad setting: keys: {error}") from None
     if role is not Role.NODE:
         raise InputError(f"bad setting: keys: {settings.keys} has the role {role}, not node")
     try:
         return Keyring(settings.keys, settings.state_dir)
     except InputError as error:  # the key folder is sound, so it is the list in the state folder
-        raise InputError(
+        raise UnusableKeys(
             f"{error}. Copy the CA's crl.pem over it, or move it aside and trust revoked keys "
             "until a peer sends the list"
         ) from None
+
+
+def name_and_keyring(settings: Settings, problems: Problems) -> tuple[str, Keyring | None]:
+    """With unusable keys there is no keyring, so the node shares nothing and guards alone."""
+    try:
+        keyring = load_keyring(settings)
+    except UnusableKeys as error:
+        cost = "Until then the node guards alone, without its peers, aggregator or a broker's TLS"
+        problems.report("keys", f"{error}; then restart the agent. {cost}")
+        names = [settings.name, _name_in_certificate(settings), _host_name(), "gateway"]
+        return next(each for each in names if each and is_name(each)), None
+    return node_name(settings, keyring.identity if keyring else None), keyring
 
 
 def node_name(settings: Settings, identity: Identity | None) -> str:
@@ -74,6 +103,13 @@ def node_name(settings: Settings, identity: Identity | None) -> str:
     if not is_name(name):
         raise InputError(f"the host's name {name!r} cannot name a node: set {ENV_PREFIX}NAME")
     return name
+
+
+def _name_in_certificate(settings: Settings) -> str | None:
+    with suppress(InputError):
+        if settings.keys:
+            return Holder.of(read_certificate(settings.keys / CERTIFICATE_FILE)).name
+    return None
 
 
 def _host_name() -> str:

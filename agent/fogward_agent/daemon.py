@@ -6,10 +6,12 @@ Parts that few agents use are imported where they start, to save memory.
 import gc
 import logging
 from contextlib import AsyncExitStack, closing
+from functools import partial
 
 from fogward_agent.allocator import tune_allocator
-from fogward_agent.configuration import load_keyring, node_name
+from fogward_agent.configuration import name_and_keyring
 from fogward_agent.control.serving import serve
+from fogward_agent.control.socket_path import spare_socket
 from fogward_agent.endpoints import serve_http
 from fogward_agent.guard import Guard
 from fogward_agent.inbox import Inbox
@@ -27,20 +29,27 @@ from fogward_agent.teachers.decoys import serve_decoys
 from fogward_agent.trainer import Trainer
 from fogward_agent.watchdog import report_to_systemd
 from fogward_core.detectors.averaged import Averaged
-from fogward_proto.broker import Broker
-from fogward_proto.tasks import background
+from fogward_core.errors import InputError
+from fogward_proto.broker import Broker, split_url
 
 log = logging.getLogger(__name__)
 
 
 async def run_agent(settings: Settings, stop: StopRequest) -> None:
-    """Returns after a clean stop. If any component fails, all stop and its error is raised."""
-    keyring = load_keyring(settings)
+    """Returns after a clean stop. If a part that guards fails, all stop and its error is raised.
+
+    The other parts run under `problems`, which reports their failures and starts them again.
+    """
+    if spare_socket(settings.state_dir):  # the folder's lock needs a folder
+        raise InputError(f"another agent is using state_dir {settings.state_dir}")
+    metrics = Metrics("", settings.detector)
+    problems = metrics.problems
+    name, keyring = name_and_keyring(settings, problems)
     identity = keyring.identity if keyring else None  # as it was at the start
-    deployer = Deployer(node_name(settings, identity), settings)
+    deployer = Deployer(name, settings, problems)
     node = deployer.node
     tune_allocator()
-    metrics = Metrics(node.name, node.deciding.name)
+    metrics.describe(node.name, node.deciding.name)
     deployer.listeners.append(lambda: metrics.describe(node.name, node.deciding.name))
     if isinstance(node.detector, Averaged):  # before the store, whose opening may run a job
         from fogward_agent.privacy import privacy_for
@@ -54,7 +63,7 @@ async def run_agent(settings: Settings, stop: StopRequest) -> None:
         return intakes[-1]
 
     mqtt = None
-    if settings.broker:
+    if settings.broker and (keyring or not split_url(settings.broker)[1]):
         from fogward_agent.mqtt_source import MqttSource
 
         latest = (lambda: keyring.identity) if keyring else None
@@ -63,7 +72,8 @@ async def run_agent(settings: Settings, stop: StopRequest) -> None:
     transition: str | None = "starting"
 
     def why_not_ready() -> str | None:
-        unlinked = "no link to the broker" if mqtt and not mqtt.link.connected else None
+        linked = not settings.broker or (mqtt and mqtt.link.connected)
+        unlinked = None if linked else "no link to the broker"
         return transition or guard.firewall_problem or unlinked
 
     async with AsyncExitStack() as stack:
@@ -77,7 +87,8 @@ async def run_agent(settings: Settings, stop: StopRequest) -> None:
             await start(follow_keys(keyring, node, keeper, metrics))
         trainer = Trainer(node, metrics)
         await start(trainer.running())
-        await start(serve_http(settings.http_listen, metrics.registry, why_not_ready))
+        http = partial(serve_http, settings.http_listen, metrics.registry, why_not_ready)
+        await start(problems.retrying("http_listen", http))
         guard = Guard(
             node, surroundings, keeper, settings, metrics, mqtt.announce if mqtt else None
         )
@@ -85,18 +96,19 @@ async def run_agent(settings: Settings, stop: StopRequest) -> None:
         pipeline = Pipeline(node, inbox, guard, keeper, metrics)
         await start(pipeline.running())
         if mqtt:
-            await start(mqtt.link)
-        await start(open_sources(settings, intake_for, node.claims))
+            await start(problems.retrying("mqtt", lambda: mqtt.link))
+        await start(open_sources(settings, intake_for, node.claims, problems))
         await start(deployer.running(keeper))
         await start(serve(guard, deployer, intakes, keyring, settings, metrics))
         if keyring and settings.aggregator and isinstance(node.detector, Averaged):
             from fogward_agent.aggregation import attend_rounds
 
             member = settings.aggregator, settings.secure_aggregation, node.detector
-            await start(background(attend_rounds(*member, trainer, keyring, metrics)))
+            attend = partial(attend_rounds, *member, trainer, keyring, metrics)
+            await start(problems.looping("aggregator", attend))
         if ports := settings.decoy_ports:
-            interfaces = settings.decoy_interfaces
-            await start(serve_decoys(ports, interfaces, node.claims, intake_for("decoys")))
+            interfaces, intake = settings.decoy_interfaces, intake_for("decoys")
+            await start(serve_decoys(ports, interfaces, node.claims, intake, problems))
         await start(report_to_systemd())
 
         gc.freeze()  # or a full collection walks every module, while verdicts wait

@@ -15,6 +15,7 @@ from prometheus_client import (
     disable_created_metrics,
 )
 
+from fogward_agent.problems import Problems
 from fogward_core.teaching.teachers import Teacher
 from fogward_core.verdicts import Action
 
@@ -160,6 +161,10 @@ class Metrics:
         self.keys_revoked = self._gauge("keys_revoked", "Keys on the fleet's revocation list.")
 
         self.store_errors = self._counter("store_errors", "Saves that failed.")
+        self.problems = Problems()
+        self._gauge(
+            "problems", "Parts that do not work; `fogward status` lists them."
+        ).set_function(lambda: len(self.problems.listed()))
 
     def describe(self, node: str, detector: str) -> None:
         self._build.info({"version": version("fogward"), "name": node, "detector": detector})

@@ -12,7 +12,6 @@ from fogward_core.detectors.protocol import Pooling
 from fogward_core.federation.trust import DISTRUSTED_BELOW
 from fogward_core.jobs import Working, catch_up
 from fogward_core.node import Node
-from fogward_proto.tasks import background
 
 LOOK_SECONDS = 0.25
 REST_FACTOR = 4  # so that jobs take at most a fifth of a core, however many are due
@@ -33,7 +32,7 @@ class Trainer:
         self._metrics.distrusted.set_function(self._distrusted)
         self._metrics.lowest_trust.set_function(lambda: min(self._trusts(), default=1.0))
         with self._thread:
-            async with background(self._work()):
+            async with self._metrics.problems.looping("training", self._work):
                 yield
 
     async def run(self, work: Callable[[], _Result]) -> _Result:

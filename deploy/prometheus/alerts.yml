@@ -117,3 +117,11 @@ groups:
         annotations:
           summary: "{{ $labels.node }} cannot save its state, so a restart would lose what is new."
           action: Free space in its state folder, and check that the disk is not read-only.
+
+      - alert: FogwardAgentProblem
+        expr: fogward_problems > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.node }} guards on, but {{ $value }} of its parts have a problem."
+          action: Read `fogward status`, which names each problem and what to do.

@@ -38,7 +38,7 @@ class Holder(NamedTuple):
                 x509.NameOID.ORGANIZATIONAL_UNIT_NAME
             )
             return cls(check_name(str(name.value)), Role(str(role.value)))
-        except ValueError:
+        except (ValueError, TypeError, KeyError):
             raise InputError("the certificate does not carry one name and one role") from None
 
     @property
@@ -92,9 +92,15 @@ def verify_certificate(certificate: x509.Certificate, authority: x509.Certificat
         certificate.verify_directly_issued_by(authority)
     except (ValueError, TypeError, exceptions.InvalidSignature, exceptions.UnsupportedAlgorithm):
         raise InputError("the certificate is not from this fleet's CA") from None
-    if datetime.now(UTC) > certificate.not_valid_after_utc:
-        raise InputError(f"the certificate expired on {certificate.not_valid_after_utc:%Y-%m-%d}")
+    if expired := why_expired(certificate):
+        raise InputError(expired)
     return Holder.of(certificate)
+
+
+def why_expired(certificate: x509.Certificate) -> str | None:
+    if datetime.now(UTC) > certificate.not_valid_after_utc:
+        return f"the certificate expired on {certificate.not_valid_after_utc:%Y-%m-%d}"
+    return None
 
 
 def read_certificate(path: Path) -> x509.Certificate:
@@ -113,7 +119,11 @@ def read_key(path: Path, certificate: x509.Certificate) -> ec.EllipticCurvePriva
         raise InputError(f"{path} is not an unencrypted PEM key") from None
     if not isinstance(key, ec.EllipticCurvePrivateKey):
         raise InputError(f"{path} is not an elliptic-curve key")
-    if key.public_key() != certificate.public_key():
+    try:
+        certified = certificate.public_key()
+    except (ValueError, exceptions.UnsupportedAlgorithm):
+        raise InputError(f"the certificate beside {path} is damaged") from None
+    if key.public_key() != certified:
         raise InputError(f"{path} is not the key of the certificate beside it")
     return key
 

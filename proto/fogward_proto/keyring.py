@@ -13,7 +13,14 @@ from fogward_core.errors import InputError
 from fogward_proto.crypto import hashes
 from fogward_proto.files import write_atomically
 from fogward_proto.grpc_tls import caller_certificate
-from fogward_proto.identity import CA_FILE, CERTIFICATE_FILE, KEY_FILE, Holder, Identity
+from fogward_proto.identity import (
+    CA_FILE,
+    CERTIFICATE_FILE,
+    KEY_FILE,
+    Holder,
+    Identity,
+    why_expired,
+)
 from fogward_proto.revocations import LIST_FILE, KeyId, Revocations
 
 log = logging.getLogger(__name__)
@@ -48,6 +55,15 @@ class Keyring:
     def era(self) -> int:
         """How many keys were revoked as compromised."""
         return self.revocations.era
+
+    @property
+    def problem(self) -> str | None:
+        """What an operator has to mend, apart from a revoked key."""
+        if expired := why_expired(self.identity.certificate):
+            return (
+                f"{expired}, so the fleet refuses this node: copy a renewed key to {self._folder}"
+            )
+        return self._problems.get("folder") or self._problems.get("save")
 
     def caller(self, context: grpc.aio.ServicerContext[Any, Any]) -> Holder:
         """Raises Revoked. Ask on every call, as a connection can outlive its key."""
@@ -127,6 +143,7 @@ class Keyring:
                 try:
                     await asyncio.to_thread(write_atomically, self._path, held.pem)
                     self._saved = held
+                    self._problems.pop("save", None)
                 except OSError as error:
                     self.complain("save", f"cannot save {self._path} yet: {error.strerror}")
 

@@ -84,7 +84,7 @@ class Revocations:
         try:
             with path.open("rb") as file:
                 return cls.parse(file.read(MAX_LIST_BYTES + 1), authority)
-        except FileNotFoundError:
+        except (FileNotFoundError, NotADirectoryError):
             return cls()
         except OSError as error:
             raise InputError(f"cannot read {path}: {error.strerror}") from None

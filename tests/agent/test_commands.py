@@ -56,6 +56,7 @@ async def test_a_scan_is_shown_and_explained_and_its_release_outlasts_a_crash(st
             "corrections": None,
             "key_revoked": False,
             "privacy_rounds_left": None,
+            "problems": [],
             "error": None,
         }
         assert [source[key] for key in ("name", "read", "skipped", "lost")] == ["mqtt", 600, 1, 0]

@@ -85,8 +85,9 @@ async def test_a_damaged_saved_list_is_not_blamed_on_the_keys(authority, gateway
 )
 def test_an_unusable_list_of_members_is_named(tmp_path, content, complaint):
     (tmp_path / "members.json").write_text(content)
-    with pytest.raises(InputError, match=f"members.json {complaint}"):
-        Roster(Membership("node-1", 30), tmp_path, Metrics("node-1", "pooled"))
+    Roster(Membership("node-1", 30), tmp_path, metrics := Metrics("node-1", "pooled"))
+    (problem,) = metrics.problems.listed()
+    assert f"members.json {complaint}" in problem.text
 
 
 def test_peers_gives_the_trust_in_an_aggregators_model():

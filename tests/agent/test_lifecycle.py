@@ -1,6 +1,5 @@
 import resource
 import signal
-import socket
 
 import pytest
 
@@ -64,21 +63,12 @@ async def test_a_full_disk_stops_neither_protection_nor_a_later_save(start_agent
 
 
 @in_event_loop
-async def test_a_taken_folder_or_port_is_refused_and_closing_stdin_stops(start_agent, keys):
+async def test_a_taken_folder_is_refused_and_closing_stdin_stops(start_agent):
     first = await start_agent().ready()
-    with socket.create_server(("127.0.0.1", 0)) as taken:
-        address = f"127.0.0.1:{taken.getsockname()[1]}"
-        refused = {
-            "another agent is using": start_agent("node-2", state_dir=first.state_dir),
-            "http_listen: cannot listen": start_agent("node-3", http_listen=address),
-            "gossip_listen: cannot listen": start_agent(
-                "node-4", keys=keys / "node-4", gossip_listen=address
-            ),
-        }
-        for complaint, agent in refused.items():
-            assert await agent.exit_code() == 2
-            assert complaint in agent.log
-            assert "Traceback" not in agent.log
+    second = start_agent("node-2", state_dir=first.state_dir)
+    assert await second.exit_code() == 2
+    assert "another agent is using" in second.log
+    assert "Traceback" not in second.log
     assert first.get("/nothing")[0] == 404
     first.process.stdin.close()
     assert await first.exit_code() == 0
@@ -98,7 +88,7 @@ sys.addaudithook(hook)"""
 
 
 @in_event_loop
-async def test_a_component_that_crashes_takes_the_agent_down(start_agent):
+async def test_a_crash_in_judging_takes_the_agent_down_for_systemd_to_restart(start_agent):
     break_judging = "from fogward_core.node import Node\nNode.judge = lambda *_: 1 / 0"
     async with embedded_broker() as broker, Teacher(broker) as teacher:
         agent = await start_agent(command=fogward_with(break_judging), broker=broker.url).ready()

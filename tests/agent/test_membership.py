@@ -118,8 +118,9 @@ async def test_nodes_meet_through_a_seed_and_outlive_it_a_restart_and_a_move(sta
 
     await third.stop()
     (third.state_dir / "members.json").write_text("[")
-    assert await third.start().exit_code() == 2
-    assert "members.json cannot be used" in third.log
+    await third.start().ready()
+    assert "members.json cannot be used" in prose(await run(third, "status"))
+    assert (third.state_dir / "members.json.damaged-1").read_text() == "["
 
 
 @in_event_loop

@@ -11,8 +11,8 @@ from fogward_agent.doctor import checks
 from fogward_agent.metrics import Metrics
 from fogward_agent.models.deployer import Deployer
 from fogward_agent.settings import Settings
+from fogward_agent.store import json_file
 from fogward_agent.store import keeper as keeping
-from fogward_agent.store import model_choice
 from fogward_agent.store.opening import open_store
 from fogward_core.errors import InputError
 from fogward_core.features.scaling import DIMENSION
@@ -95,12 +95,12 @@ async def test_the_old_detector_judges_during_the_change_and_no_label_is_lost(
 
 @in_event_loop
 async def test_a_choice_that_cannot_be_saved_changes_nothing(tmp_path, monkeypatch):
-    def write(path, content, write=model_choice.write_atomically):
+    def write(path, content, write=json_file.write_atomically):
         if path.name == "model.json":
             raise OSError(28, "No space left on device")
         write(path, content)
 
-    monkeypatch.setattr(model_choice, "write_atomically", write)
+    monkeypatch.setattr(json_file, "write_atomically", write)
     async with started(tmp_path, detector="svm") as deployer:
         teach(deployer, 0, 20)
         before = deployer.node.detector

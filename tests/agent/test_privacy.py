@@ -184,11 +184,19 @@ def test_a_disk_that_takes_no_more_means_no_release(tmp_path):
         '{"format_version": 2, "spent": "1", "labels": 0}',
     ],
 )
-def test_a_damaged_file_is_refused_and_kept(tmp_path, content):
+def test_a_damaged_file_stops_the_sharing_and_is_kept(tmp_path, content):
     (tmp_path / "privacy.json").write_text(content)
-    with pytest.raises(InputError, match=r"privacy\.json cannot be used"):
-        Life(tmp_path)
+    life = Life(tmp_path)
+    assert (life.release(1000), life.metric(), life.metric("problems")) == (None, 0, 1)
     assert (tmp_path / "privacy.json").read_text() == content
+    (tmp_path / "privacy.json").write_text('{"format_version": 1, "spent": "1/2", "labels": 0}')
+    assert life.release(1000) and (life.metric(), life.metric("problems")) == (0.4, 0)
+
+
+def test_a_lost_file_refunds_nothing(tmp_path):
+    assert Life(tmp_path).release(1000)
+    (tmp_path / "privacy.json").unlink()
+    assert Life(tmp_path).release(2000) is None
 
 
 @pytest.mark.parametrize("epsilon", [1e-300, 1e300])

@@ -52,6 +52,7 @@ async def test_the_budget_survives_a_kill_and_then_runs_out(start_agent, keys):
     budget = private.state_dir / "privacy.json"
     assert '"spent":"10"' in budget.read_text()
     budget.write_text(budget.read_text()[:-5])
-    assert await private.start().exit_code() != 0
-    assert "privacy.json cannot be used" in private.log
+    await private.start(broker="").ready()
+    assert "privacy.json cannot be used" in prose(await run(private, "status"))
+    assert private.metric(LEFT) == 0
     assert "Traceback" not in private.log

@@ -18,7 +18,6 @@ from fogward_agent.store.ration import Ration
 from fogward_core.detectors.pooled import LEAST_WEIGHT
 from fogward_core.detectors.registry import DETECTOR_NAMES, make_detector
 from fogward_core.devices.allowlist import Allowance
-from fogward_core.errors import InputError
 from fogward_core.examples import Examples
 from fogward_core.features.context import CONTEXT
 from fogward_core.features.scaling import DIMENSION
@@ -35,6 +34,8 @@ from fogward_proto.identity import Identity
 from tests.agent.harness import SCANNER, scan
 from tests.flows import Opinionated, flows, strangers
 from tests.waiting import in_event_loop, until
+
+MODEL, HABITS = "pooled.safetensors", "habits.safetensors"
 
 
 def new_node(detector="pooled"):
@@ -67,10 +68,6 @@ def live(node, first_minute, minutes):
 def sql(folder, statement):
     with closing(sqlite3.connect(folder / "state.db")) as database, database:
         return database.execute(statement).fetchall()
-
-
-def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
 @in_event_loop
@@ -274,40 +271,3 @@ async def test_forged_sources_fill_no_disk_and_displace_no_device(tmp_path):
     saved = sql(tmp_path, "SELECT host FROM offenders")
     assert len(saved) == 101
     assert ("192.168.1.5",) in saved
-
-
-def rewrite(name, change):
-    return lambda folder: (folder / name).write_bytes(change((folder / name).read_bytes()))
-
-
-MODEL, HABITS = "pooled.safetensors", "habits.safetensors"
-HARM = {
-    "has format 2": rewrite(MODEL, lambda b: b.replace(b'_version":"1"', b'_version":"2"')),
-    "checksum": rewrite(MODEL, lambda b: b[:-9] + bytes([b[-9] ^ 1]) + b[-8:]),
-    "safetensors cannot be used": rewrite(MODEL, lambda b: b[: len(b) // 2]),
-    "habits.safetensors has format 2": rewrite(
-        HABITS, lambda b: b.replace(b'_version":"1"', b'_version":"2"')
-    ),
-    "habits.safetensors cannot be used": rewrite(HABITS, lambda b: b[:-1] + bytes([b[-1] ^ 1])),
-    "has format 9": lambda folder: sql(folder, "PRAGMA user_version = 9"),
-    "not a database of Fogward": lambda folder: sql(folder, "PRAGMA user_version = 0"),
-    "not a database": rewrite("state.db", lambda b: b"x" * len(b)),
-    "db cannot be used": rewrite("state.db", lambda b: b[:4096] + b"x" * (len(b) - 4096)),
-    "not an IP address": lambda folder: sql(
-        folder, "INSERT INTO offenders (host, offences, blocks, ends) VALUES ('x', 1, 0, 1)"
-    ),
-}
-
-
-@pytest.mark.parametrize("complaint", HARM)
-@in_event_loop
-async def test_a_newer_or_damaged_file_stops_start_up_and_is_left_as_it_is(tmp_path, complaint):
-    async with store(node := new_node(), tmp_path) as keeper:
-        live(node, -30, 20)
-        teach(node, keeper)
-    HARM[complaint](tmp_path)
-    before = contents(tmp_path)
-    with pytest.raises(InputError, match=complaint):
-        async with store(new_node(), tmp_path):
-            pass
-    assert contents(tmp_path) == before

@@ -1,6 +1,7 @@
 """Suricata's alerts and decoy ports, on loopback."""
 
 import asyncio
+import re
 import socket
 import time
 
@@ -9,6 +10,7 @@ import pytest
 from fogward_agent.configuration import load_settings
 from fogward_agent.inbox import Inbox
 from fogward_agent.metrics import Metrics
+from fogward_agent.problems import Problems
 from fogward_agent.sources.intake import Intake
 from fogward_agent.teachers.decoys import MOST_A_SECOND, serve_decoys
 from fogward_core.errors import InputError
@@ -94,17 +96,20 @@ class Decoy:
     def __init__(self, port, interface="lo"):
         self.intake = Intake("decoys", Inbox(16, 2**16), Metrics("n", "pooled"))
         self.claims = Node("n", Opinionated()).claims
-        self.serving = serve_decoys([port], [interface], self.claims, self.intake)
+        self.problems = Problems()
+        self.serving = serve_decoys([port], [interface], self.claims, self.intake, self.problems)
 
 
 @in_event_loop
-async def test_a_taken_port_or_an_unknown_interface_is_refused_by_the_setting_s_name():
+async def test_a_taken_port_or_an_unknown_interface_is_reported_by_the_setting_s_name():
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
-        with pytest.raises(InputError, match=f"decoy_ports: .* port {port} of lo: .* in use"):
-            await Decoy(port).serving.__aenter__()
-    with pytest.raises(InputError, match="decoy_interfaces: 'no-such' is not one of lo"):
-        await Decoy(port, "no-such").serving.__aenter__()
+        for decoy, why in (
+            (Decoy(port), f"decoy_ports: .* port {port} of lo: .* in use"),
+            (Decoy(port, "no-such"), "decoy_interfaces: 'no-such' is not one of lo"),
+        ):
+            async with decoy.serving:
+                assert re.match(why, decoy.problems.listed()[0].text)
 
 
 @in_event_loop

@@ -189,3 +189,14 @@ tests:
       - expr: *firing
         eval_time: 18m
         exp_samples: [{ labels: '{alertname="FogwardSavesFailing", node="full"}', value: 1 }]
+
+  - name: a problem that lasts, and not a port that was taken for a moment
+    interval: 1m
+    input_series:
+      - *scraped
+      - { series: 'fogward_problems{node="damaged"}', values: 1x9 }
+      - { series: 'fogward_problems{node="brief"}', values: 0x4 1 1 0x3 }
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 6m
+        exp_samples: [{ labels: '{alertname="FogwardAgentProblem", node="damaged"}', value: 1 }]

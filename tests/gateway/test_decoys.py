@@ -50,15 +50,12 @@ def test_only_a_completed_connection_from_inside_teaches(bed, tmp_path):
 
 
 @pytest.mark.programs("setpriv")
-def test_start_up_stops_without_the_right_to_a_port_or_an_inside_interface(bed, tmp_path):
+def test_without_the_right_to_a_port_or_an_inside_interface_the_agent_runs_on(bed, tmp_path):
     variables = {"STATE_DIR": str(tmp_path), "CONNTRACK": "no", "DECOY_PORTS": "23"}
     environment = os.environ | {f"FOGWARD_{key}": value for key, value in variables.items()}
     without = "setpriv", "--bounding-set", "-net_bind_service"
-    refusal = bed.gateway.run(*without, *FOGWARD, "agent", env=environment, check=False)
-    assert refusal.returncode == 2
-    assert "decoy_ports: cannot listen on port 23 of lan" in refusal.stderr
-    assert "CAP_NET_BIND_SERVICE" in refusal.stderr
-
-    refusal = bed.device.run(*FOGWARD, "agent", env=environment, check=False)
-    assert refusal.returncode == 2
-    assert "decoy_interfaces" in refusal.stderr
+    agent = *FOGWARD, "agent", "--stop-with-stdin"
+    log = bed.gateway.run(*without, *agent, env=environment, input="").stderr
+    assert "problem: decoy_ports: cannot listen on port 23 of lan" in log
+    assert "CAP_NET_BIND_SERVICE" in log
+    assert "decoy_interfaces" in bed.device.run(*agent, env=environment, input="").stderr

@@ -92,9 +92,11 @@ def test_panic_removes_the_rules_whatever_else_fails(bed, blocking, tmp_path):
 
     (blocking.state_dir / ".mode.json.partial").mkdir()  # so that no one can save the mode
     unsaved = outcomes("--state-dir", blocking.state_dir)
-    assert unsaved == {"mode": False, "firewall": True, "agent": False}
+    assert unsaved == {"mode": False, "firewall": True, "agent": True}
     assert blocking.command("mode")["mode"] == "observe"
     assert gets_through(bed)
+    (blocking.state_dir / ".mode.json.partial").rmdir()
+    assert blocking.command("panic")["ok"]
 
 
 def test_panic_from_elsewhere_sets_the_mode(bed, tmp_path):

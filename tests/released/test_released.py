@@ -55,13 +55,14 @@ def settings_of(released, name, **more):
 @asynccontextmanager
 async def opened(settings):
     keyring, metrics = load_keyring(settings), Metrics("a", "b")
-    deployer = Deployer(keyring.identity.name, settings)
+    deployer = Deployer(keyring.identity.name, settings, metrics.problems)
     saved_as = deployer.lineup.saved_as
     async with (
         open_store(deployer.node, keyring.identity, settings, metrics, saved_as) as keeper,
         deployer.running(keeper),
     ):
         yield deployer, keeper
+    assert metrics.problems.listed() == []
 
 
 def assert_holds(found, saved):

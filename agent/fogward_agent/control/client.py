@@ -1,7 +1,6 @@
 """Calls the control service of one node, here or elsewhere."""
 
 import os
-import socket
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager
 from dataclasses import dataclass
@@ -12,7 +11,13 @@ from urllib.parse import quote
 import grpc
 from google.protobuf.message import Message
 
-from fogward_agent.control.socket_path import USER_HEADER, grpc_address, socket_path
+from fogward_agent.control.socket_path import (
+    USER_HEADER,
+    grpc_address,
+    knock,
+    socket_path,
+    spare_socket,
+)
 from fogward_agent.failures import in_plain_words
 from fogward_core.errors import InputError
 from fogward_proto.grpc_tls import secure_channel
@@ -23,6 +28,7 @@ from fogward_proto.v1 import control_pb2_grpc as rpc
 
 PATIENCE_SECONDS = 15.0
 _REPLY_BYTES = 32 * 2**20  # a full table of sanctions, each with the longest reason
+_SOON_AGAIN = ("grpc.initial_reconnect_backoff_ms", 200), ("grpc.max_reconnect_backoff_ms", 500)
 
 Answer = dict[str, Any]
 Request = Message | Sequence[Message] | None  # a sequence is sent as a stream
@@ -45,8 +51,8 @@ class LocalAgent:
     async def channel(self) -> AsyncIterator[grpc.aio.Channel]:
         with ExitStack() as stack:
             try:
-                path = stack.enter_context(socket_path(self.state_dir))
-                _knock(path)
+                if not (path := spare_socket(self.state_dir)):
+                    knock(path := stack.enter_context(socket_path(self.state_dir)))
             except PermissionError:
                 raise NoAnswer(f"no permission to use {self.state_dir}: use sudo") from None
             except (FileNotFoundError, NotADirectoryError, ConnectionRefusedError):
@@ -57,7 +63,7 @@ class LocalAgent:
                 ) from None
             except OSError as error:
                 raise NoAnswer(f"cannot reach an agent in {self.state_dir}: {error}") from None
-            options = [("grpc.max_receive_message_length", _REPLY_BYTES)]
+            options = [("grpc.max_receive_message_length", _REPLY_BYTES), *_SOON_AGAIN]
             async with grpc.aio.insecure_channel(grpc_address(path), options) as channel:
                 yield channel
 
@@ -92,7 +98,10 @@ async def ask(
         call = getattr(rpc.ControlStub(channel), method)
         try:
             reply = await call(
-                request or wire.Question(), timeout=patience, metadata=[(USER_HEADER, user)]
+                request or wire.Question(),
+                timeout=patience,
+                metadata=[(USER_HEADER, user)],
+                wait_for_ready=isinstance(agent, LocalAgent),  # it may have no room for a moment
             )
         except grpc.aio.AioRpcError as error:
             raise _in_words(error, agent, patience) from None
@@ -105,13 +114,6 @@ def why_failed(error: grpc.aio.AioRpcError, agent: Agent) -> str:
     if isinstance(agent, LocalAgent):
         return details
     return in_plain_words(details, agent.name, agent.operator.revocations)
-
-
-def _knock(path: Path) -> None:
-    """gRPC would not tell a dead agent from a lack of permission."""
-    with socket.socket(socket.AF_UNIX) as probe:
-        probe.settimeout(1)
-        probe.connect(bytes(path))
 
 
 def _in_words(error: grpc.aio.AioRpcError, agent: Agent, patience: float) -> Exception:

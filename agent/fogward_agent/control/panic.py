@@ -5,10 +5,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from fogward_agent.control.client import LocalAgent, NoAnswer, NotRunning, ask
+from fogward_agent.control.client import Answer, LocalAgent, NoAnswer, NotRunning, ask
 from fogward_agent.firewall.claim import is_taken
 from fogward_agent.firewall.nft import remove_table
-from fogward_agent.store.mode_file import override_mode
+from fogward_agent.store.folder import why_unwritable
+from fogward_agent.store.mode_file import ModeFile, overriding_mode
 from fogward_core.errors import InputError
 from fogward_proto.v1 import control_pb2 as wire
 
@@ -28,23 +29,26 @@ def panic(find_state_dir: Callable[[], Path]) -> list[Step]:
     except InputError as error:
         return [Step("mode", False, f"{error}; name the folder with --state-dir"), _remove_rules()]
     mode = _save_mode(state_dir)
-    return [mode, _remove_rules(), _tell_agent(state_dir, mode.ok)]
+    return [mode, _remove_rules(), _tell_agent(state_dir, overriding_mode(state_dir) == "observe")]
 
 
 def _save_mode(state_dir: Path) -> Step:
+    file = ModeFile(state_dir)
     try:
-        override_mode(state_dir, "observe")
-    except FileNotFoundError:
-        problem = f"there is no {state_dir}; name the agent's folder with --state-dir"
-    except PermissionError:
-        problem = f"no permission to write in {state_dir}; use sudo"
+        file.write_override("observe")
     except OSError as error:
-        problem = f"cannot write in {state_dir}: {error.strerror}; set FOGWARD_MODE=observe"
-    except InputError as error:
-        problem = str(error)
-    else:
-        return Step("mode", True, "observe, until `fogward mode enforce`")
-    return Step("mode", False, f"an agent may enforce again: {problem}")
+        cause = why_unwritable(state_dir) or error.strerror
+        if (held := file.until_reboot()) and held.override == "observe":
+            advice = "Before one, mend that and run this again, or disable the service"
+            return Step("mode", False, f"observe, but only until a reboot: {cause}. {advice}")
+        if isinstance(error, FileNotFoundError):
+            problem = f"there is no {state_dir}; name the agent's folder with --state-dir"
+        elif isinstance(error, PermissionError):
+            problem = f"no permission to write in {state_dir}; use sudo"
+        else:
+            problem = f"{cause}. Stop the agent, or mend that and run this again"
+        return Step("mode", False, f"an agent may enforce again: {problem}")
+    return Step("mode", True, "observe, until `fogward mode enforce`")
 
 
 def _remove_rules() -> Step:
@@ -55,9 +59,8 @@ def _remove_rules() -> Step:
 
 
 def _tell_agent(state_dir: Path, mode_is_saved: bool) -> Step:
-    order = wire.ModeRequest(mode="observe")
     try:
-        answer = asyncio.run(ask(LocalAgent(state_dir), "SetMode", order, PATIENCE_SECONDS))
+        answer = asyncio.run(_observe(LocalAgent(state_dir)))
     except NotRunning:
         if is_taken():
             problem = "one with another folder will put its rules back; name it with --state-dir"
@@ -71,3 +74,12 @@ def _tell_agent(state_dir: Path, mode_is_saved: bool) -> Step:
         return Step("agent", False, str(error))
     problem = answer["firewall_problem"]
     return Step("agent", not problem, problem or f"{answer['node']} now observes")
+
+
+async def _observe(agent: LocalAgent) -> Answer:
+    try:
+        return await ask(agent, "SetMode", wire.ModeRequest(mode="observe"), PATIENCE_SECONDS)
+    except InputError:  # it may have obeyed and failed to save, which the first step has said
+        if (status := await ask(agent, "Status", patience=PATIENCE_SECONDS))["mode"] != "observe":
+            raise
+        return status

@@ -14,6 +14,7 @@ from fogward_agent.gossip.part import Gossip
 from fogward_agent.guard import Guard
 from fogward_agent.models.deployer import Deployer
 from fogward_agent.privacy.mechanism import PrivateSteps
+from fogward_agent.problems import Problems
 from fogward_agent.settings import Settings
 from fogward_agent.sources.intake import Intake
 from fogward_core.detectors.averaged import Averaged
@@ -37,6 +38,7 @@ class Reports:
         deployer: Deployer,
         keyring: Keyring | None,
         settings: Settings,
+        problems: Problems,
     ) -> None:
         self._guard = guard
         self._node = guard.node
@@ -45,6 +47,7 @@ class Reports:
         self._corrector = corrector
         self._deployer = deployer
         self._keyring = keyring
+        self._problems = problems
         self._prior = settings.prior
         self._aggregator = settings.aggregator
 
@@ -78,6 +81,7 @@ class Reports:
             corrections=self._corrector.state,
             key_revoked=bool(keyring and keyring.identity.certificate in keyring.revocations),
             privacy_rounds_left=self._privacy_rounds_left(),
+            problems=[wire.Problem(**each._asdict()) for each in self._problems.listed()],
         )
 
     async def sanctions(self) -> wire.SanctionsReply:
@@ -126,7 +130,8 @@ class Reports:
     def _privacy_rounds_left(self) -> int | None:
         detector = self._node.detector
         if isinstance(detector, Averaged) and isinstance(detector.privacy, PrivateSteps):
-            return detector.privacy.budget.rounds_left
+            budget = detector.privacy.budget
+            return budget.rounds_left if budget.is_known else None
         return None
 
     def _influence(self, found: Influence) -> wire.Influence:

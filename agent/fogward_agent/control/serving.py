@@ -2,8 +2,8 @@
 
 import logging
 import os
-from collections.abc import AsyncIterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -20,6 +20,7 @@ from fogward_agent.metrics import Metrics
 from fogward_agent.models.deployer import Deployer
 from fogward_agent.settings import Settings
 from fogward_agent.sources.intake import Intake
+from fogward_agent.store.runtime_folder import make_runtime_folder, remove_runtime_folder
 from fogward_core.errors import InputError
 from fogward_proto.key_service import KeyService, fleet_server
 from fogward_proto.keyring import Keyring
@@ -27,6 +28,13 @@ from fogward_proto.v1.control_pb2_grpc import add_ControlServicer_to_server
 from fogward_proto.v1.keys_pb2_grpc import add_KeysServicer_to_server
 
 log = logging.getLogger(__name__)
+
+# Idle callers are soon dropped, and until then take only so many descriptors.
+_LOCAL_OPTIONS = [
+    ("grpc.max_allowed_incoming_connections", 256),
+    ("grpc.server_handshake_timeout_ms", 5_000),
+    ("grpc.max_connection_idle_ms", 5_000),
+]
 
 
 @asynccontextmanager
@@ -44,43 +52,69 @@ async def serve(
     if gossip:
         deployer.listeners.append(lambda: gossip.gossiper.speak_for(node.basis, node.ledger))
     corrector = Corrector(guard, keyring)
-    reports = Reports(guard, intakes, gossip, corrector, deployer, keyring, settings)
+    reports = Reports(
+        guard, intakes, gossip, corrector, deployer, keyring, settings, metrics.problems
+    )
     control = partial(ControlService, guard, reports, corrector, deployer)
     async with AsyncExitStack() as stack:
         start = stack.enter_async_context
-        local = _private_server(stack.enter_context(socket_path(settings.state_dir)))
-        add_ControlServicer_to_server(control(admit_local), local)
-        if keyring:
-            add_KeysServicer_to_server(KeyService(keyring), local)
-        await start(_running(local))
 
-        if keyring and gossip:
+        @asynccontextmanager
+        async def serve_locally() -> AsyncIterator[None]:
+            with _private_server(settings.state_dir) as local:
+                add_ControlServicer_to_server(control(admit_local), local)
+                if keyring:
+                    add_KeysServicer_to_server(KeyService(keyring), local)
+                async with _running(local):
+                    yield
+
+        @asynccontextmanager
+        async def serve_fleet(keyring: Keyring, gossip: Gossip) -> AsyncIterator[None]:
             try:
                 remote = fleet_server(keyring, gossip.listen)
             except InputError as error:
                 raise InputError(f"gossip_listen: {error}") from None
             add_ControlServicer_to_server(control(OperatorsOnly(keyring, metrics).admit), remote)
             gossip.answer_on(remote)
-            await start(_running(remote))
-            log.info("gossiping on %s", gossip.listen)
-            await start(gossip.calling())
+            async with _running(remote):
+                log.info("gossiping on %s", gossip.listen)
+                yield
+
+        retrying = metrics.problems.retrying
+        await start(retrying(SOCKET_FILE, serve_locally))
+        if keyring and gossip:
+            await start(retrying("gossip_listen", partial(serve_fleet, keyring, gossip)))
+            await start(retrying("gossip", gossip.calling))
         yield
 
 
-def _private_server(path: Path) -> grpc.aio.Server:
+@contextmanager
+def _private_server(state_dir: Path) -> Iterator[grpc.aio.Server]:
+    """On a socket in the state folder, or in the runtime folder if that takes none."""
+    server = grpc.aio.server(options=_LOCAL_OPTIONS)
+    with ExitStack() as stack:
+        stack.callback(remove_runtime_folder, state_dir)
+        try:
+            _bind(server, stack.enter_context(socket_path(state_dir)))
+        except (OSError, RuntimeError):
+            try:
+                _bind(server, path := make_runtime_folder(state_dir) / SOCKET_FILE)
+            except (OSError, RuntimeError):
+                raise InputError(
+                    f"cannot make {SOCKET_FILE} in state_dir, /run/fogward or /dev/shm, "
+                    "so local commands cannot reach the agent"
+                ) from None
+            log.warning("cannot make %s in %s, so it is %s", SOCKET_FILE, state_dir, path)
+        yield server
+
+
+def _bind(server: grpc.aio.Server, path: Path) -> None:
     """gRPC removes a stale socket before it binds, and its own when it stops."""
-    server = grpc.aio.server()
     usual = os.umask(0o177)  # a chmod after the bind would leave a moment in which others connect
     try:
         server.add_insecure_port(grpc_address(path))
-    except RuntimeError:
-        raise InputError(
-            f"cannot make {SOCKET_FILE} in state_dir: the disk is full, its file system holds no "
-            "sockets, or another file has that name"
-        ) from None
     finally:
         os.umask(usual)
-    return server
 
 
 @asynccontextmanager

@@ -1,10 +1,13 @@
 """Where the control socket is."""
 
 import os
+import socket
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import quote
+
+from fogward_agent.store.runtime_folder import find_runtime_folder
 
 SOCKET_FILE = "control.sock"
 USER_HEADER = "fogward-user"  # in which a caller on the socket names itself
@@ -27,3 +30,19 @@ def socket_path(state_dir: Path) -> Iterator[Path]:
 
 def grpc_address(path: Path) -> str:
     return f"unix:{quote(bytes(path))}"
+
+
+def knock(path: Path) -> None:
+    """Raises OSError unless something listens. gRPC would not tell a dead agent from a refusal."""
+    with socket.socket(socket.AF_UNIX) as probe:
+        probe.settimeout(1)
+        probe.connect(bytes(path))
+
+
+def spare_socket(state_dir: Path) -> Path | None:
+    """The socket in the runtime folder, if an agent listens there."""
+    with suppress(OSError):
+        if folder := find_runtime_folder(state_dir):
+            knock(folder / SOCKET_FILE)
+            return folder / SOCKET_FILE
+    return None

@@ -15,7 +15,7 @@ from fogward_agent.models.lineup import lineup_of
 from fogward_agent.privacy import privacy_for
 from fogward_agent.settings import GOSSIP_LISTEN, Settings
 from fogward_agent.sources.conntrack.kernel import accounting_enabled, why_unreadable
-from fogward_agent.store.mode_file import overriding_mode
+from fogward_agent.store.folder import nearest_existing, why_unwritable
 from fogward_agent.teachers.decoys import decoy_interfaces, listening
 from fogward_core.errors import InputError
 from fogward_core.formats.priors import read_prior
@@ -27,7 +27,7 @@ _TIME_ERROR = 5  # adjtimex(2): the clock is not synchronised
 
 
 class Finding(NamedTuple):
-    result: Literal["ok", "warning", "failed"]  # failed: the agent as configured would not work
+    result: Literal["ok", "warning", "failed"]  # failed: the agent, or a part of it, would not work
     detail: str
 
 
@@ -88,17 +88,11 @@ def clock() -> Finding:
 
 
 def state_folder(folder: Path) -> Finding:
-    try:
-        nearest = next(each for each in (folder, *folder.absolute().parents) if each.exists())
-        free = shutil.disk_usage(nearest).free
-    except OSError as error:
-        return Finding("failed", f"cannot use {folder}: {error.strerror}")
-    if not nearest.is_dir():
-        return Finding("failed", f"{nearest} is not a folder")
-    if not os.access(nearest, os.W_OK | os.X_OK):
-        return Finding("failed", f"cannot write in {nearest}: use sudo, or another state_dir")
-    overriding_mode(folder)
-    if free < ROOM_BYTES:
+    if cause := why_unwritable(folder):
+        advice = ": use sudo, or another state_dir" if "this user" in cause else ""
+        return Finding("failed", f"{cause}, so an agent can save nothing{advice}")
+    nearest = nearest_existing(folder)
+    if (free := shutil.disk_usage(nearest).free) < ROOM_BYTES:
         return Finding("warning", f"{folder} has {free / 2**20:.0f} MiB free; saves may fail")
     return Finding("ok", f"{folder}" if nearest == folder else f"{folder} will be made")
 
@@ -125,6 +119,8 @@ def keys(settings: Settings) -> Finding:
 def privacy(settings: Settings) -> Finding:
     metrics = Metrics("doctor", settings.detector)
     privacy_for(settings, metrics)
+    for problem in metrics.problems.listed():
+        raise InputError(problem.text)
     left = metrics.registry.get_sample_value("fogward_privacy_epsilon_left")
     return Finding("ok", f"{left:g} of a budget of {settings.privacy_epsilon:g} is left")
 

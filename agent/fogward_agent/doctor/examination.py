@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -10,6 +9,7 @@ from fogward_agent.control.client import LocalAgent, NoAnswer, NotRunning, ask
 from fogward_agent.doctor import checks, host
 from fogward_agent.doctor.broker import broker
 from fogward_agent.doctor.checks import Finding
+from fogward_agent.doctor.state_files import state_files
 from fogward_agent.settings import Settings
 from fogward_agent.store.mode_file import overriding_mode
 from fogward_agent.survey.findings import survey
@@ -22,10 +22,8 @@ _PATIENCE_SECONDS = 3.0
 
 def examine(settings: Settings) -> dict[str, Any]:
     """The result is what `fogward doctor --json` prints."""
-    agent, allowed = asyncio.run(_ask_agent(settings))
-    override = None
-    with suppress(InputError):  # the check of the state folder reports it
-        override = overriding_mode(settings.state_dir)
+    agent, problems, allowed = asyncio.run(_ask_agent(settings))
+    override = overriding_mode(settings.state_dir)
     plan: list[tuple[str, Callable[[], Finding]]] = [
         ("agent", lambda: agent or Finding("ok", "not running, so its allowlist is not shown")),
         ("firewall", partial(checks.firewall, settings, "enforce" in (settings.mode, override))),
@@ -51,6 +49,9 @@ def examine(settings: Settings) -> dict[str, Any]:
     if agent is None:
         plan.append(("ports", partial(checks.ports, settings)))
     results = [{"check": name, **_run(check)._asdict()} for name, check in plan]
+    files = state_files(settings.state_dir, with_set_aside=agent is None)
+    results += [{"check": "files", **each._asdict()} for each in files]
+    results += [{"check": "problem", **Finding("failed", each)._asdict()} for each in problems]
     site = asyncio.run(survey(settings))
     return {
         "ok": all(each["result"] != "failed" for each in results),
@@ -68,20 +69,21 @@ def _run(check: Callable[[], Finding]) -> Finding:
         return Finding("failed", str(error))
 
 
-async def _ask_agent(settings: Settings) -> tuple[Finding | None, list[Protection]]:
-    """No finding if none is running."""
+async def _ask_agent(settings: Settings) -> tuple[Finding | None, list[str], list[Protection]]:
+    """With its problems and its allowlist. No finding if none is running."""
     agent = LocalAgent(settings.state_dir)
     try:
         status = await ask(agent, "Status", patience=_PATIENCE_SECONDS)
         listed = await ask(agent, "Allowlist", patience=_PATIENCE_SECONDS)
     except NotRunning:
-        return None, []
+        return None, [], []
     except NoAnswer as error:
-        return Finding("failed", str(error)), []
+        return Finding("failed", str(error)), [], []
     allowed = [
         Protection(each["network"], f"on the allowlist: {each['note']}".removesuffix(": "))
         for each in listed["allowed"]
     ]
+    node, problems = status["node"], [each["text"] for each in status["problems"]]
     if problem := status["firewall_problem"]:
-        return Finding("failed", f"{status['node']} has a firewall problem: {problem}"), allowed
-    return Finding("ok", f"{status['node']} is running in {status['mode']} mode"), allowed
+        return Finding("failed", f"{node} has a firewall problem: {problem}"), problems, allowed
+    return Finding("ok", f"{node} is running in {status['mode']} mode"), problems, allowed

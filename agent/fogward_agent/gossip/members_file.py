@@ -2,37 +2,25 @@
 
 from pathlib import Path
 
-from pydantic import BaseModel, ValidationError
+from pydantic import Field
 
 from fogward_agent.gossip.sightings import SavedSighting
-from fogward_agent.store.folder import check_format, damaged
+from fogward_agent.store.json_file import JsonFile, Versioned
 from fogward_core.federation.membership import SavedMember
 
-MEMBERS_FILE = "members.json"
-FORMAT_VERSION = 1
+
+class SavedMembers(Versioned):
+    members: list[SavedMember] = Field(default_factory=list)
+    # A member's last revoked key, if it has since shown a later one.
+    outlived: dict[str, int] = Field(default_factory=dict)
+    sightings: list[SavedSighting] = Field(default_factory=list)
+    absent: list[str] = Field(default_factory=list)
 
 
-class _Versioned(BaseModel):
-    format_version: int = FORMAT_VERSION
-
-
-class SavedMembers(_Versioned):
-    members: list[SavedMember] = []
-    outlived: dict[str, int] = {}  # a member's last revoked key, if it has since shown a later one
-    sightings: list[SavedSighting] = []
-    absent: list[str] = []
+def members_file(state_dir: Path) -> JsonFile[SavedMembers]:
+    without = "The node learns its fleet again from its seeds and callers"
+    return JsonFile(state_dir / "members.json", SavedMembers, without)
 
 
 def read_members(state_dir: Path) -> SavedMembers:
-    path = state_dir / MEMBERS_FILE
-    try:
-        content = path.read_bytes()
-        check_format(path, _Versioned.model_validate_json(content).format_version, FORMAT_VERSION)
-        return SavedMembers.model_validate_json(content)
-    except FileNotFoundError:
-        return SavedMembers()
-    except OSError as error:
-        raise damaged(path, error.strerror) from None
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise damaged(path, ": ".join([*map(str, first["loc"]), first["msg"]])) from None
+    return members_file(state_dir).read() or SavedMembers()

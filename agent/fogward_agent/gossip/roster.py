@@ -1,19 +1,16 @@
 """Keeps the known members on disk, so that a node finds its fleet when the seeds are gone."""
 
 import asyncio
-import logging
 import math
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
-from fogward_agent.gossip.members_file import MEMBERS_FILE, SavedMembers, read_members
+from fogward_agent.gossip.members_file import SavedMembers, members_file
 from fogward_agent.gossip.sightings import Sightings
-from fogward_agent.logs import Complaints
 from fogward_agent.metrics import Metrics
 from fogward_core.federation.membership import Member, Membership, State
-from fogward_proto.files import write_atomically
 from fogward_proto.names import is_name
 from fogward_proto.offers import callable_address
 from fogward_proto.revocations import Revocations
@@ -28,10 +25,9 @@ class Roster:
     def __init__(self, membership: Membership, state_dir: Path, metrics: Metrics) -> None:
         self.sightings = Sightings(membership)
         self._membership = membership
-        self._path = state_dir / MEMBERS_FILE
+        self._file = members_file(state_dir)
         self._metrics = metrics
-        self._complaints = Complaints(logging.getLogger(__name__))
-        self._saved = read_members(state_dir)
+        self._saved = self._file.repair(metrics.problems) or SavedMembers()
         self._turn = asyncio.Lock()
         self._urgent = asyncio.Event()
         self._absent_at_start = set(self._saved.absent)
@@ -79,13 +75,16 @@ class Roster:
         async with self._turn:
             if (present := self._present()) == self._saved:
                 return False
-            content = present.model_dump_json().encode()
+            problems = self._metrics.problems
             try:
-                await asyncio.to_thread(write_atomically, self._path, content)
-                self._saved = present
+                await asyncio.to_thread(self._file.write, present, problems)
             except OSError as error:
                 self._metrics.store_errors.inc()
-                self._complaints.warn(f"cannot save {self._path}", error)
+                text = f"cannot save {self._file.paths[0]}: {error.strerror}"
+                problems.report("saving the members", text)
+                return False  # nothing was written, so the next try may come as soon
+            self._saved = present
+            problems.clear("saving the members")
             return True
 
     def _present(self) -> SavedMembers:

@@ -1,5 +1,6 @@
 """Keeps the node in step with its key folder and the fleet's revocation list."""
 
+import asyncio
 import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -8,7 +9,7 @@ from fogward_agent.metrics import Metrics
 from fogward_agent.store.keeper import Keeper
 from fogward_core.federation.summary import Summary
 from fogward_core.node import Node
-from fogward_proto.keyring import Keyring
+from fogward_proto.keyring import LOOK_SECONDS, Keyring
 from fogward_proto.revocations import Revocations
 from fogward_proto.sealing import signed_by
 from fogward_proto.tasks import background
@@ -27,9 +28,16 @@ async def follow_keys(
         metrics.key_expiry.set(identity.certificate.not_valid_after_utc.timestamp())
         metrics.keys_revoked.set(identity.revocations.number)
 
+    async def report() -> None:
+        while True:
+            metrics.problems.report("keys", keyring.problem)
+            await asyncio.sleep(LOOK_SECONDS)
+
     follow()
     keyring.listeners.append(follow)
-    async with background(keyring.watch()):
+    async with metrics.problems.retrying(
+        "the keyring", lambda: background(keyring.watch(), report())
+    ):
         yield
 
 

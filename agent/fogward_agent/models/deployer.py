@@ -7,7 +7,8 @@ from contextlib import asynccontextmanager
 from functools import partial
 
 from fogward_agent.keys.following import expel_revoked
-from fogward_agent.models.lineup import Lineup, lineup_for, lineup_of
+from fogward_agent.models.lineup import Lineup, lineup_for, lineup_of, without_damaged_files
+from fogward_agent.problems import Problems
 from fogward_agent.settings import Settings
 from fogward_agent.store.keeper import Keeper
 from fogward_agent.store.model_choice import OF_SETTINGS, ModelChoice
@@ -17,16 +18,22 @@ from fogward_core.node import Node
 
 log = logging.getLogger(__name__)
 
+_DEPLOYED = "deployed model"
+
 
 class Deployer:
     """It makes the node, with the model that was last chosen. Orders need it `running`."""
 
-    def __init__(self, name: str, settings: Settings) -> None:
+    def __init__(self, name: str, settings: Settings, problems: Problems | None = None) -> None:
+        self._problems = problems = problems or Problems()
+        given, settings = settings, without_damaged_files(settings, problems)
         self._settings = settings
-        self.lineup = lineup_of(settings)
+        self._on_spare_prior = settings.prior != given.prior
+        self.lineup = self._apart(lineup_of(settings))
         self._of_settings = model = self.lineup.model
         named = model.fingerprint if model else ""
-        self._choice = ModelChoice(settings.state_dir, f"{settings.detector}/{named}")
+        asked_for = f"{settings.detector}/{named}" if settings.model == given.model else None
+        self._choice = ModelChoice(settings.state_dir, asked_for, problems)
         self._tidy = partial(self._choice.tidy, named)
         self.problem: str | None = None  # why the operator's choice is not what runs
         if chosen := self._choice.models[-1]:
@@ -34,7 +41,8 @@ class Deployer:
                 self.lineup = self._lineup(chosen)
             except InputError as error:  # as after an upgrade; the site must still be guarded
                 self.problem = f"the deployed model {chosen} cannot run: {error}"
-                log.error("%a; running what the settings say", self.problem)
+                advice = "The agent runs what the settings say; `fogward model FILE` sends it again"
+                problems.report(_DEPLOYED, f"{self.problem}. {advice}")
         self.node = Node(name, self.lineup.detector, policy=settings.policy)
         self.node.adopt(self.lineup.learning(self.node, settings))
         self.node.front = self.lineup.front
@@ -58,6 +66,7 @@ class Deployer:
     @asynccontextmanager
     async def running(self, keeper: Keeper) -> AsyncIterator[None]:
         self._keeper = keeper
+        self._choice.repair()
         if self._choice.outdated:
             log.warning("the setting `detector` or `model` has changed, and overrules a command's")
             try:
@@ -70,7 +79,7 @@ class Deployer:
 
     async def deploy(self, content: bytes) -> None:
         def load() -> Lineup:
-            lineup = lineup_for(self._settings, model := parse_model(content))
+            lineup = self._apart(lineup_for(self._settings, model := parse_model(content)))
             self._choice.keep(model.fingerprint, content)
             return lineup
 
@@ -107,7 +116,13 @@ class Deployer:
 
     def _lineup(self, chosen: str) -> Lineup:
         model = self._of_settings if chosen == OF_SETTINGS else self._choice.file(chosen)
-        return lineup_for(self._settings, model)
+        return self._apart(lineup_for(self._settings, model))
+
+    def _apart(self, lineup: Lineup) -> Lineup:
+        """What was learned on the damaged prior stays in its file, for when that is restored."""
+        if self._on_spare_prior and lineup.saved_as == self._settings.detector:
+            return lineup._replace(saved_as=f"{lineup.saved_as}-on-starter")
+        return lineup
 
     async def _change(self, lineup: Lineup, models: tuple[str, ...]) -> None:
         node, keeper, commit = self.node, self._keeper, partial(self._choice.choose, models)
@@ -125,6 +140,7 @@ class Deployer:
             if keeper.identity:
                 keeper.discard(expel_revoked(node, keeper.identity.revocations))
         node.front, self.lineup, self.problem = lineup.front, lineup, None
+        self._problems.clear(_DEPLOYED)
         for listener in self.listeners:
             listener()
         log.info("now running %s", self)

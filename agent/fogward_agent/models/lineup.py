@@ -1,8 +1,10 @@
 """The detectors that a node runs, given its settings and perhaps a model file."""
 
+import os
 import time
 from typing import NamedTuple
 
+from fogward_agent.problems import Problems
 from fogward_agent.settings import Settings
 from fogward_agent.store.model_choice import learned_from
 from fogward_core.detectors.averaged import Averaged
@@ -13,7 +15,7 @@ from fogward_core.detectors.trained import require_detector, trained_detector
 from fogward_core.errors import InputError
 from fogward_core.features.scaling import DIMENSION
 from fogward_core.formats.model_file import ModelFile, read_model
-from fogward_core.formats.priors import read_prior
+from fogward_core.formats.priors import SHIPPED, read_prior
 from fogward_core.node import Learning, Node, basis_of
 
 
@@ -74,6 +76,32 @@ def lineup_of(settings: Settings) -> Lineup:
         return lineup_for(settings, model)
     except InputError as error:
         raise InputError(f"bad setting: model: {error}") from None
+
+
+def without_damaged_files(settings: Settings, problems: Problems) -> Settings:
+    """Leaves out a model or a prior that is there, and cannot be read.
+
+    A path with no file, or a sound model that does not suit, stays: that is a wrong setting.
+    """
+    changes: dict[str, object] = {}
+
+    def leave_out(setting: str, instead: object, error: InputError, outcome: str) -> None:
+        changes[setting] = instead
+        problems.report(setting, f"{error}. {outcome}. Restore the file, and restart the agent")
+
+    if settings.model and os.path.isfile(settings.model):  # noqa: PTH113 (it never raises)
+        try:
+            read_model(settings.model)
+        except InputError as error:
+            leave_out("model", None, error, "The agent runs without this model")
+    if settings.prior not in SHIPPED and os.path.isfile(settings.prior):  # noqa: PTH113
+        try:
+            _of_settings(settings)
+        except InputError as error:
+            cause = InputError(str(error).removeprefix("bad setting: "))
+            if settings.detector not in DEEP_NAMES:
+                leave_out("prior", "starter", cause, "The agent runs on the starter prior")
+    return settings.model_copy(update=changes)
 
 
 def _of_settings(settings: Settings) -> Detector:

@@ -21,6 +21,7 @@ class Budget:
         self.cost = self.total / rounds
         self.spent = Fraction(0)
         self.labels = 0  # how many there had been at the last release
+        self.is_known = True  # False while the record of what was spent cannot be read
         self._new_labels = new_labels
 
     @property

@@ -1,73 +1,75 @@
 """The budget of a live node. It has a file of its own, so that no rollback can refund it."""
 
 import logging
+import os
 from fractions import Fraction
 from pathlib import Path
-from typing import Literal
 
-from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
+from pydantic import Field, NonNegativeInt
 
-from fogward_agent.logs import Complaints
 from fogward_agent.metrics import Metrics
 from fogward_agent.privacy.budget import Budget
-from fogward_core.errors import InputError
+from fogward_agent.store.damage import MissingFile, UnusableFile
+from fogward_agent.store.json_file import Versioned, read_json
 from fogward_proto.files import write_atomically
 
 log = logging.getLogger(__name__)
 
 
-class _Account(BaseModel):
-    format_version: Literal[1]
+class _Account(Versioned):
     spent: str = Field(pattern=r"^[0-9]+(/[1-9][0-9]*)?$", max_length=4000)
     labels: NonNegativeInt
 
 
 class BudgetFile(Budget):
+    """It pays for nothing while its file is unusable, and leaves that file where it is."""
+
     def __init__(self, folder: Path, epsilon: float, rounds: int, metrics: Metrics) -> None:
         super().__init__(epsilon, rounds)
         self._path = folder / "privacy.json"
+        self._marker = folder / "privacy.used"  # so that a lost file refunds nothing
         self._metrics = metrics
-        self._complaints = Complaints(log, quiet_seconds=60)
-        self._read()
-        metrics.privacy_left.set_function(lambda: float(self.left))
-        self._tell()
+        metrics.privacy_left.set_function(lambda: float(self.left) * self.is_known)
+        if self._read():
+            self._tell()
 
     def pay(self, labels: int) -> bool:
         """True only once the payment is on the disk."""
-        if not self.is_due(labels):
+        # An agent that was stopping as this one started may have spent more.
+        if not (self.is_due(labels) and self._read() and self.is_due(labels)):
             return False
+        account = _Account(spent=str(self.spent + self.cost), labels=labels)
         try:
-            self._read()  # an agent that was stopping as this one started may have spent more
-            if not self.is_due(labels):
-                return False
-            account = _Account(format_version=1, spent=str(self.spent + self.cost), labels=labels)
             write_atomically(self._path, account.model_dump_json().encode())
-        except (OSError, InputError) as error:
+            self._marker.touch(0o600)
+        except OSError as error:
             self._metrics.store_errors.inc()
-            self._complaints.warn("sharing nothing, as the privacy budget cannot be saved", error)
+            text = f"sharing nothing, as the privacy budget cannot be saved: {error.strerror}"
+            self._metrics.problems.report("saving the budget", text)
             return False
+        self._metrics.problems.clear("saving the budget")
         super().pay(labels)
         self._tell()
         return True
 
-    def _read(self) -> None:
+    def _read(self) -> bool:
         try:
-            account = _Account.model_validate_json(self._path.read_bytes())
-        except FileNotFoundError:
-            return
-        except OSError as error:
-            raise self._unusable(str(error.strerror)) from None
-        except ValidationError as error:
-            first = error.errors()[0]
-            raise self._unusable(": ".join([*map(str, first["loc"]), first["msg"]])) from None
-        if Fraction(account.spent) > self.spent:
+            account = read_json(self._path, _Account)
+            if account is None and os.path.lexists(self._marker):
+                raise MissingFile(self._path)
+        except UnusableFile as fault:
+            self.is_known = False
+            self._metrics.problems.report(
+                self._path.name,
+                f"{fault}. It records the privacy budget spent so far, so the node shares nothing "
+                f"until it is restored. To spend it all anew, remove it and {self._marker.name}",
+            )
+            return False
+        self.is_known = True
+        self._metrics.problems.clear(self._path.name)
+        if account and Fraction(account.spent) > self.spent:
             self.spent, self.labels = Fraction(account.spent), account.labels
-
-    def _unusable(self, problem: str) -> InputError:
-        return InputError(
-            f"{self._path} cannot be used: {problem}. It records the privacy budget spent so far. "
-            "Restore it; without it the node would spend the whole budget again"
-        )
+        return True
 
     def _tell(self) -> None:
         if self.rounds_left:

@@ -2,17 +2,18 @@
 
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 
+from fogward_agent.problems import Problems
 from fogward_agent.settings import Settings
 from fogward_agent.sources.conntrack.reader import read_conntrack
 from fogward_agent.sources.intake import Intake
 from fogward_core.teaching.claims import Claims
-from fogward_proto.tasks import background
 
 
 @asynccontextmanager
 async def open_sources(
-    settings: Settings, intake_for: Callable[[str], Intake], claims: Claims
+    settings: Settings, intake_for: Callable[[str], Intake], claims: Claims, problems: Problems
 ) -> AsyncIterator[None]:
     async with AsyncExitStack() as stack:
         start = stack.enter_async_context
@@ -21,11 +22,13 @@ async def open_sources(
         if listen := settings.netflow_listen:
             from fogward_agent.sources.netflow import collect_netflow
 
-            await start(collect_netflow(listen, settings.netflow_exporters, intake_for("netflow")))
+            terms = listen, settings.netflow_exporters, intake_for("netflow")
+            await start(problems.retrying("netflow_listen", partial(collect_netflow, *terms)))
         for path in dict.fromkeys((*settings.follow, *settings.follow_alerts)):
             from fogward_agent.sources.followed_log import follow_log
             from fogward_agent.teachers.alerts import Alerts
 
             alerts = Alerts(claims, alone=path not in settings.follow)
-            await start(background(follow_log(path, intake_for(str(path)), alerts)))
+            follow = partial(follow_log, path, intake_for(str(path)), alerts)
+            await start(problems.looping(f"following {path}", follow))
         yield

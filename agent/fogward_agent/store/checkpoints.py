@@ -6,7 +6,7 @@ import zlib
 
 from fogward_agent.store.examples import withdraw_all_but
 from fogward_agent.store.history import Checkpoint, Record
-from fogward_agent.store.spans import Spans
+from fogward_agent.store.spans import spans_from
 from fogward_core.arrays import Tensors
 from fogward_core.errors import InputError
 from fogward_core.formats.tensor_bytes import decode_tensors, encode_tensors
@@ -16,14 +16,16 @@ def read_history(connection: sqlite3.Connection, basis: str) -> Record:
     labels, next_label, rollbacks = connection.execute("SELECT * FROM history").fetchone()
     query = "SELECT basis, id, taken, labels, before_rollback FROM checkpoints ORDER BY id"
     every = [
-        (its_basis, Checkpoint(number, float(taken), _spans(known), bool(before_rollback)))
+        (its_basis, Checkpoint(number, float(taken), spans_from(known), bool(before_rollback)))
         for its_basis, number, taken, known, before_rollback in connection.execute(query)
     ]
-    # A crash can leave a checkpoint that is ahead of the rest.
+    # A crash can leave a checkpoint that is ahead of the rest, and a salvage an example.
+    (last,) = connection.execute("SELECT coalesce(max(number), 0) FROM examples").fetchone()
+    next_label = max(next_label, last + 1)
     next_label = max([int(next_label), *(end for _, each in every for _, end in each.labels)])
     next_id = 1 + max((each.id for _, each in every), default=0)
     usable = tuple(each for its_basis, each in every if its_basis == basis)
-    return Record(basis, _spans(labels), next_label, int(rollbacks), next_id, usable)
+    return Record(basis, spans_from(labels), next_label, int(rollbacks), next_id, usable)
 
 
 def read_state(connection: sqlite3.Connection, wanted: int) -> Tensors:
@@ -57,7 +59,3 @@ def write_history(connection: sqlite3.Connection, record: Record) -> None:
         connection.execute("UPDATE history SET labels = ?, next_label = ?, rollbacks = ?", row)
     if record.rollbacks != saved[-1]:
         withdraw_all_but(connection, record.labels)
-
-
-def _spans(text: str) -> Spans:
-    return tuple((int(start), int(end)) for start, end in json.loads(text))

@@ -14,7 +14,6 @@ class SavedClock:
     """`now` is monotonic seconds."""
 
     def __init__(self, connection: sqlite3.Connection, now: float) -> None:
-        self._connection = connection
         self._boot = _boot_id()
         query = "SELECT seconds, boot, uptime FROM clock"
         seconds, boot, uptime = connection.execute(query).fetchone()
@@ -25,9 +24,9 @@ class SavedClock:
     def read(self, now: float) -> float:
         return now + self._offset
 
-    def save(self, now: float) -> None:
+    def save(self, connection: sqlite3.Connection, now: float) -> None:
         row = self.read(now), self._boot, _uptime()
-        self._connection.execute("UPDATE clock SET seconds = ?, boot = ?, uptime = ?", row)
+        connection.execute("UPDATE clock SET seconds = ?, boot = ?, uptime = ?", row)
 
 
 def _uptime() -> float:

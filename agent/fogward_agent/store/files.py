@@ -5,9 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from fogward_agent.store.database import Database, Expelled, Orders
+from fogward_agent.store.folder import StateFolder
 from fogward_agent.store.history import Record
+from fogward_agent.store.orders_copy import OrdersCopy
 from fogward_agent.store.tensor_file import TensorFile
 from fogward_core.arrays import Tensors
+from fogward_core.errors import InputError
 from fogward_core.federation.ledger import Held
 from fogward_core.teaching.school import Lesson
 
@@ -24,15 +27,35 @@ class Snapshot:
     lessons: Sequence[Lesson] = ()
     history: Record | None = None
     expelled: frozenset[Expelled] = frozenset()
+    is_order: bool = False  # an operator has just given one
 
 
 @dataclass(frozen=True, slots=True)
 class Files:
+    folder: StateFolder
     model: TensorFile
     habits: TensorFile
     database: Database
+    orders_copy: OrdersCopy
 
     def write(self, state: Snapshot) -> None:
+        self._claim()
+        try:
+            self._write_state(state)
+        finally:
+            self.orders_copy.write(state.now, state.orders, state.is_order)
+
+    def write_habits(self, habits: Tensors) -> None:
+        self._claim()
+        self.habits.write_if_changed(habits)
+
+    def _claim(self) -> None:
+        try:
+            self.folder.claim()
+        except InputError as error:
+            raise OSError(str(error)) from None
+
+    def _write_state(self, state: Snapshot) -> None:
         # The model comes early, so it and the examples never know less than a released summary.
         # Only checkpoints come before it, as one may hold the model that a rollback replaces.
         try:

@@ -1,7 +1,6 @@
 """Decides when the node's state is saved, and keeps the disk off the verdict path."""
 
 import asyncio
-import logging
 import sqlite3
 import time
 from collections.abc import AsyncIterator, Callable, Iterable
@@ -10,12 +9,12 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from functools import partial
 
-from fogward_agent.logs import Complaints
 from fogward_agent.metrics import Metrics
 from fogward_agent.settings import Settings
 from fogward_agent.store.backlog import Backlog
 from fogward_agent.store.database import Expelled, Orders
 from fogward_agent.store.files import Files, Snapshot
+from fogward_agent.store.folder import why_unwritable
 from fogward_agent.store.history import History, Standing
 from fogward_agent.store.ration import Ration
 from fogward_agent.store.recall import Recalled, recall
@@ -31,11 +30,10 @@ from fogward_core.response.sanctions import SavedOffender
 from fogward_proto.crypto import x509
 from fogward_proto.identity import Identity
 from fogward_proto.sealing import seal, signed_by
-from fogward_proto.tasks import background
 
 LOOK_SECONDS = 1.0
 REST_SECONDS = 0.25  # between saves, so that a storm of sanctions or labels makes few writes
-RETRY_SECONDS = 2.0
+MIN_RETRY_SECONDS, MAX_RETRY_SECONDS = 1.0, 15.0
 HABIT_SECONDS = 3600.0  # they change every few minutes, and can take over a megabyte
 MOST_SHORT_SANCTIONS = 100  # saved; under a flood of forged sources the rest are not worth a write
 
@@ -58,13 +56,14 @@ class Keeper:
         self._history = history
         self._settings = settings
         self._metrics = metrics
-        self._complaints = Complaints(logging.getLogger(__name__), quiet_seconds=60)
+        self._problems = metrics.problems
+        self._failing: set[str] = set()  # state, habits, or both
         self._writer = ThreadPoolExecutor(1, "store")
         self._wake = asyncio.Event()
         self._turn = asyncio.Lock()
         self._ration = Ration(time.monotonic())
         self._thrift = Thrift(node.name)
-        self._sanctions_changed = self._lasting_changed = False
+        self._sanctions_changed = self._lasting_changed = self._has_order = False
         self._unreleased: Summary | None = None
         self._expelled: set[Expelled] = set()
         self._sealed_with = _signer_of_own(node)
@@ -113,7 +112,7 @@ class Keeper:
     ) -> None:
         """As a restart would, while the old detector goes on. It stays if `commit` fails."""
         node, folder = self._node, self._settings.state_dir
-        file = TensorFile(folder, saved_as, learning.basis)
+        file = TensorFile(folder, saved_as, learning.basis, self._problems)
 
         def prepare() -> Recalled:
             database, now = self._files.database, time.monotonic()
@@ -139,21 +138,28 @@ class Keeper:
 
     async def save_order(self, learning: bool) -> None:
         """At once, and all else if it was about `learning`. It goes on if the caller is gone."""
-        if not await asyncio.shield(self._save_all() if learning else self._save(everything=False)):
-            folder = self._settings.state_dir
-            raise InputError(f"done, but only until a restart: cannot save to {folder}")
+        self._has_order = True
+        saved = await asyncio.shield(self._save_all() if learning else self._save(everything=False))
+        if not (saved and self._files.database.file.on_disk):
+            raise InputError(
+                f"done, but only until a restart: cannot save to {self._settings.state_dir}. "
+                "`fogward status` says why"
+            )
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """After a crash nothing more is saved: the node may have stopped halfway through a step."""
         with self._writer:
             await self._save(everything=False)  # ties the saved clock to this boot
-            async with background(self._keep(), self._keep_habits()):
+            async with (
+                self._problems.looping("the store", self._keep),
+                self._problems.looping("the store of habits", self._keep_habits),
+            ):
                 yield
             await self._save_all()
 
     async def _keep(self) -> None:
-        due = time.monotonic() + self._settings.save_interval
+        due, rest = time.monotonic() + self._settings.save_interval, REST_SECONDS
         while True:
             with suppress(TimeoutError):
                 async with asyncio.timeout(LOOK_SECONDS):
@@ -162,13 +168,16 @@ class Keeper:
             now = time.monotonic()
             self._draft(now)
             crowded = self._backlog.examples > max(self._settings.max_examples // 2, 1000)
-            everything = now >= due or crowded or bool(self._unreleased or self._expelled)
+            pending = self._unreleased or self._expelled or self._failing
+            everything = now >= due or crowded or bool(pending)
             if everything or self._sanctions_are_due(now):
                 # Never cancel a save whose outcome we need.
-                saved = await asyncio.shield(self._save(everything, routine=True))
+                save = self._retry() if self._failing else self._save(everything, routine=True)
+                saved = await asyncio.shield(save)
                 if saved and everything:
                     due = now + self._settings.save_interval
-                await asyncio.sleep(REST_SECONDS if saved else RETRY_SECONDS)
+                longer = min(max(2 * rest, MIN_RETRY_SECONDS), MAX_RETRY_SECONDS)
+                await asyncio.sleep(rest := longer if self._failing else REST_SECONDS)
 
     async def _keep_habits(self) -> None:
         while True:
@@ -186,6 +195,11 @@ class Keeper:
         if draft := ledger.draft(now):
             self._unreleased, self._sealed_with = seal(draft, identity), identity.certificate
 
+    async def _retry(self) -> bool:
+        if "habits" in self._failing:
+            await self._save_habits()
+        return await self._save(everything=True, routine=True)
+
     async def _save_all(self) -> bool:
         return all([await self._save(everything=True), await self._save_habits()])
 
@@ -199,14 +213,18 @@ class Keeper:
         node, now, own = self._node, time.monotonic(), self._unreleased
         allowlist = node.responder.allowlist.entries(now)
         state = Snapshot(now, Orders(self._offenders(now), allowlist, node.quiet.seconds_left(now)))
-        thrifty = everything and routine and isinstance(node.detector, Pooled)
+        state.is_order, self._has_order = self._has_order, False
+        has_examples = self._files.database.file.on_disk  # from which the model could catch up
+        thrifty = everything and routine and has_examples and isinstance(node.detector, Pooled)
         if everything:
             self._backlog.collect()
             state.model, state.lessons = node.detector.save(), list(self._backlog.lessons)
             self._history.note(state.lessons)
             self._history.keep_if_due(state.model, now)
             state.history = self._history.record()
-            state.missed_from = state.history.next_label if leaving or thrifty else 0
+            state.missed_from = (
+                state.history.next_label if has_examples and (leaving or thrifty) else 0
+            )
             state.summaries = node.ledger.save(now) if node.ledger else []
             state.expelled = frozenset(self._expelled)
             if thrifty:
@@ -220,10 +238,13 @@ class Keeper:
             others = [held for held in state.summaries if held.summary.origin != own.origin]
             state.summaries = [*others, Held(own, 0.0)]
         self._sanctions_changed = self._lasting_changed = False
-        if not await self._write(partial(self._files.write, state)):
+        if not await self._write("state", partial(self._files.write, state)):
             self._sanctions_changed = self._lasting_changed = True
+            self._has_order |= state.is_order
             self._backlog.shed(self._settings.max_examples)
             return False
+        if everything:
+            self._succeeded("state")
         self._backlog.saved(len(state.lessons))
         if thrifty:
             self._thrift.saved(state.summaries, state.lessons, now)
@@ -239,9 +260,10 @@ class Keeper:
     async def _save_habits(self) -> bool:
         habits = self._node.habits
         if (revision := habits.revision) != self._habits_revision:
-            if not await self._write(partial(self._files.habits.write_if_changed, habits.save())):
+            if not await self._write("habits", partial(self._files.write_habits, habits.save())):
                 return False
             self._habits_revision = revision
+        self._succeeded("habits")
         return True
 
     def _offenders(self, now: float) -> list[SavedOffender]:
@@ -252,14 +274,26 @@ class Keeper:
             (short if responder.policy.is_short(each.sanction) else lasting).append(each)
         return lasting + short[:MOST_SHORT_SANCTIONS]
 
-    async def _write(self, write: Callable[[], None]) -> bool:
+    async def _write(self, what: str, write: Callable[[], None]) -> bool:
         try:
             await asyncio.get_running_loop().run_in_executor(self._writer, write)
         except (OSError, sqlite3.Error) as error:
             self._metrics.store_errors.inc()
-            self._complaints.warn(f"cannot save to {self._settings.state_dir}", error)
+            self._failing.add(what)
+            folder = self._settings.state_dir
+            cause = why_unwritable(folder) or getattr(error, "strerror", None) or error
+            self._problems.report(
+                "saving",
+                f"cannot save to {folder}: {cause}. The agent guards on and keeps trying, "
+                "and a restart would lose what is new",
+            )
             return False
         return True
+
+    def _succeeded(self, what: str) -> None:
+        self._failing.discard(what)
+        if not self._failing:
+            self._problems.clear("saving")
 
 
 def _signer_of_own(node: Node) -> "x509.Certificate | None":

@@ -4,52 +4,68 @@ It has a file of its own, so that `fogward panic` can write it with the agent de
 """
 
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ValidationError
-
-from fogward_agent.store.folder import damaged
-from fogward_proto.files import write_atomically
+from fogward_agent.problems import Problems
+from fogward_agent.store.json_file import JsonFile, Versioned
+from fogward_agent.store.runtime_folder import (
+    find_runtime_folder,
+    make_runtime_folder,
+    remove_runtime_folder,
+)
 
 Mode = Literal["observe", "enforce"]
 
-
-class _Modes(BaseModel):
-    format_version: Literal[1] = 1
-    setting: Mode | None = None  # as of the agent's last start
-    override: Mode | None = None
+_NAME = "mode.json"
+_WITHOUT = "A mode that a command chose is lost, so check `fogward mode`"
 
 
-def note_setting(folder: Path, setting: Mode) -> None:
-    known = _read(folder)
-    if known.setting != setting:
-        _write(folder, _Modes(setting=setting, override=None if known.setting else known.override))
+class Modes(Versioned):
+    setting: Mode | None  # as of the agent's last start
+    override: Mode | None
 
 
-def override_mode(folder: Path, mode: Mode) -> None:
-    _write(folder, _Modes(setting=_read(folder).setting, override=mode))
+class ModeFile:
+    """What the disk does not take goes to the runtime folder, which then has the last word."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self.on_disk = JsonFile(folder / _NAME, Modes, _WITHOUT, copied=True)
+
+    def read(self) -> Modes | None:
+        return self.until_reboot() or self.on_disk.read()
+
+    def until_reboot(self) -> Modes | None:
+        folder = find_runtime_folder(self._folder)
+        return _in(folder).read() if folder else None
+
+    def write(self, modes: Modes, problems: Problems) -> None:
+        """Raises OSError unless it is on the disk."""
+        try:
+            self.on_disk.write(modes, problems)
+        except OSError:
+            # With neither folder there is no agent, and the path is a mistake.
+            if os.path.isdir(self._folder) or find_runtime_folder(self._folder):  # noqa: PTH112
+                with suppress(OSError):
+                    if self.read() != modes:
+                        _in(make_runtime_folder(self._folder)).write(modes, problems)
+            raise
+        if folder := find_runtime_folder(self._folder):
+            (folder / _NAME).unlink(missing_ok=True)
+            remove_runtime_folder(self._folder)
+
+    def write_override(self, mode: Mode) -> None:
+        """For a process that does not know the agent's setting."""
+        known = self.read()
+        self.write(Modes(setting=known.setting if known else None, override=mode), Problems())
 
 
 def overriding_mode(folder: Path) -> Mode | None:
-    return _read(folder).override
+    known = ModeFile(folder).read()
+    return known.override if known else None
 
 
-def _read(folder: Path) -> _Modes:
-    path = folder / "mode.json"
-    try:
-        return _Modes.model_validate_json(path.read_bytes())
-    except FileNotFoundError:
-        return _Modes()
-    except OSError as error:
-        raise damaged(path, error.strerror) from None
-    except ValidationError as error:
-        raise damaged(path, error.errors()[0]["msg"]) from None
-
-
-def _write(folder: Path, modes: _Modes) -> None:
-    path = folder / "mode.json"
-    write_atomically(path, modes.model_dump_json().encode())
-    if os.geteuid() == 0:  # the agent may run as another user
-        owner = folder.stat()
-        os.chown(path, owner.st_uid, owner.st_gid, follow_symlinks=False)
+def _in(runtime_folder: Path) -> JsonFile[Modes]:
+    return JsonFile(runtime_folder / _NAME, Modes, _WITHOUT)

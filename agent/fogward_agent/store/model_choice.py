@@ -3,13 +3,16 @@
 The choice holds until the setting `detector`, or the file that `model` names, next changes.
 """
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import Field
 
-from fogward_agent.store.folder import damaged
+from fogward_agent.problems import Problems
+from fogward_agent.store.damage import is_there, set_aside_earlier
+from fogward_agent.store.json_file import JsonFile, Versioned
 from fogward_core.errors import InputError
 from fogward_core.formats.model_file import ModelFile, read_model
 from fogward_proto.files import write_atomically
@@ -22,37 +25,53 @@ def learned_from(fingerprint: str) -> str:
     return f"learned-{fingerprint}"
 
 
-class _Saved(BaseModel):
-    format_version: Literal[1] = 1
+class _Saved(Versioned):
     settings: str
     models: Annotated[
         tuple[Annotated[str, Field(pattern="^[0-9a-f]*$")], ...], Field(min_length=1, max_length=2)
-    ] = (OF_SETTINGS,)
+    ]
+
+
+def choice_file(folder: Path) -> JsonFile[_Saved]:
+    without = "The agent runs what the settings say; `fogward model FILE` chooses again"
+    return JsonFile(folder / "model.json", _Saved, without, copied=True)
 
 
 class ModelChoice:
-    """`settings` is any text that changes with what they ask for."""
+    """`settings` is any text that changes with what they ask for, or None if that is unknown."""
 
-    def __init__(self, folder: Path, settings: str) -> None:
-        self._folder, self._path = folder, folder / "model.json"
-        self._settings = settings
-        saved = self._read()
-        self.outdated = saved.settings != settings
-        self.models = (OF_SETTINGS,) if self.outdated else saved.models  # the present one last
+    def __init__(self, folder: Path, settings: str | None, problems: Problems) -> None:
+        self._folder, self._problems = folder, problems
+        self._json = choice_file(folder)
+        saved = self._json.read()
+        self._settings = settings or (saved.settings if saved else "")
+        self._may_tidy = settings is not None and (saved is not None or not self._json.faults())
+        self.outdated = saved is not None and saved.settings != self._settings
+        # The present one is last.
+        self.models = saved.models if saved and not self.outdated else (OF_SETTINGS,)
+
+    def repair(self) -> None:
+        """Call once the folder is claimed."""
+        self._json.repair(self._problems)
 
     def file(self, fingerprint: str) -> ModelFile:
-        return read_model(self._file(fingerprint))
+        is_there(path := self._file(fingerprint))
+        return read_model(path)
 
     def keep(self, fingerprint: str, content: bytes) -> None:
-        self._write(self._file(fingerprint), content)
+        with self._saving():
+            write_atomically(self._file(fingerprint), content)
 
     def choose(self, models: tuple[str, ...]) -> None:
-        saved = _Saved(settings=self._settings, models=models)
-        self._write(self._path, saved.model_dump_json().encode())
+        with self._saving():
+            self._json.write(_Saved(settings=self._settings, models=models), self._problems)
         self.models, self.outdated = models, False
 
     def tidy(self, of_settings: str) -> None:
         """Removes the files that are neither in use nor needed for an undo or a reset."""
+        lost = any(each.stem == "model.json" for each in set_aside_earlier(self._folder))
+        if lost or not self._may_tidy:  # nobody knows which are needed
+            return
         needed = {self._file(each).stem for each in self.models}
         needed |= {learned_from(each) for each in (*self.models, of_settings)}
         for pattern in ("deployed-????????????.model", "learned-????????????.safetensors"):
@@ -64,18 +83,9 @@ class ModelChoice:
     def _file(self, fingerprint: str) -> Path:
         return self._folder / f"deployed-{fingerprint}.model"
 
-    def _read(self) -> _Saved:
+    @contextmanager
+    def _saving(self) -> Iterator[None]:
         try:
-            return _Saved.model_validate_json(self._path.read_bytes())
-        except (FileNotFoundError, NotADirectoryError):
-            return _Saved(settings=self._settings)
-        except OSError as error:
-            raise damaged(self._path, error.strerror) from None
-        except ValidationError as error:
-            raise damaged(self._path, error.errors()[0]["msg"]) from None
-
-    def _write(self, path: Path, content: bytes) -> None:
-        try:
-            write_atomically(path, content)
+            yield
         except OSError as error:
             raise InputError(f"cannot save the model in {self._folder}: {error.strerror}") from None

@@ -1,44 +1,84 @@
 """Brings a node back to where it stopped, and then keeps it saved."""
 
+import asyncio
+import os
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, closing
+from contextlib import ExitStack, asynccontextmanager, closing, suppress
+from functools import partial
+from pathlib import Path
 
 from fogward_agent.metrics import Metrics
+from fogward_agent.problems import Problems
 from fogward_agent.settings import Settings
+from fogward_agent.store import orders_copy
+from fogward_agent.store.damage import set_aside_earlier
 from fogward_agent.store.database import Database
 from fogward_agent.store.files import Files
-from fogward_agent.store.folder import claim
+from fogward_agent.store.folder import StateFolder, why_unwritable
 from fogward_agent.store.keeper import Keeper
+from fogward_agent.store.orders_copy import OrdersCopy
 from fogward_agent.store.recall import recall
 from fogward_agent.store.tensor_file import TensorFile
+from fogward_core.detectors.registry import DETECTOR_NAMES
+from fogward_core.devices.allowlist import MOST_ALLOWED
 from fogward_core.habits.habit_book import MEASURES
 from fogward_core.node import Node
 from fogward_core.teaching.teachers import is_corrections
 from fogward_proto.identity import Identity
+
+LOOK_SECONDS = 2.0
 
 
 @asynccontextmanager
 async def open_store(
     node: Node, identity: Identity | None, settings: Settings, metrics: Metrics, saved_as: str = ""
 ) -> AsyncIterator[Keeper]:
-    """`saved_as` names the detector's file, if its own name does not."""
-    folder, now = settings.state_dir, time.monotonic()
-    with claim(folder), closing(Database(folder, now, settings.max_examples)) as database:
-        model = TensorFile(folder, saved_as or node.detector.name, node.basis)
+    """Fails only if another agent has the folder. Whatever else is wrong becomes a problem.
+
+    `saved_as` names the detector's file, if its own name does not.
+    """
+    path, problems, now = settings.state_dir, metrics.problems, time.monotonic()
+    with ExitStack() as stack:
+        folder = stack.enter_context(closing(StateFolder(path)))
+        with suppress(OSError):
+            folder.claim()
+        for kept, text in set_aside_earlier(path).items():
+            problems.report(kept.name, text, partial(os.path.lexists, kept))
+        database = Database(path, now, settings.max_examples, problems, expected=was_used(path))
+        stack.callback(database.close)
+        copy = stack.enter_context(closing(OrdersCopy(path, now, problems)))
+        if not database.file.is_whole:
+            copy.restore_into(database, now)
+        model = TensorFile(path, saved_as or node.detector.name, node.basis, problems)
         history, revoked = recall(node.learning, model, database, identity, now)
-        habits = TensorFile(folder, "habits", ",".join(MEASURES))
-        habits.restore(node.habits.load)
+        habits = TensorFile(path, "habits", ",".join(MEASURES), problems)
+        habits.restore(node.habits.load, "The devices' habits are learned anew")
         orders = database.read_orders()
         node.responder.load(orders.offenders, now)
-        for allowance in orders.allowlist:
+        for allowance in orders.allowlist[:MOST_ALLOWED]:
             node.responder.allowlist.add(allowance, now)
         node.quiet.declare(orders.quiet_seconds, now)
         metrics.origins.set_function(lambda: _origins(node))
-        keeper = Keeper(node, identity, Files(model, habits, database), history, settings, metrics)
+        files = Files(folder, model, habits, database, copy)
+        keeper = Keeper(node, identity, files, history, settings, metrics)
         keeper.discard(revoked)
-        async with keeper.running():
+        async with keeper.running(), problems.looping("the disk", lambda: _watch(path, problems)):
             yield keeper
+
+
+def was_used(folder: Path) -> bool:
+    """Whether it holds a file that an agent writes only after state.db."""
+    names = (f"{each}.safetensors" for each in ("habits", *DETECTOR_NAMES))
+    return any(os.path.lexists(folder / each) for each in (orders_copy.FILE, *names))
+
+
+async def _watch(folder: Path, problems: Problems) -> None:
+    """An idle agent has nothing to save, and would not notice until it has."""
+    while True:
+        cause = why_unwritable(folder)
+        problems.report("state_dir", cause and f"{cause}, so nothing new outlasts a restart")
+        await asyncio.sleep(LOOK_SECONDS)
 
 
 def _origins(node: Node) -> int:

@@ -1,10 +1,10 @@
 """Gives a new detector what the state folder holds for it: at the start, or for a new model."""
 
 import logging
+import time
 from typing import NamedTuple
 
 from fogward_agent.store.database import Database
-from fogward_agent.store.folder import damaged
 from fogward_agent.store.history import History
 from fogward_agent.store.tensor_file import TensorFile
 from fogward_core.detectors.deep import Deep
@@ -17,6 +17,8 @@ from fogward_proto.sealing import signed_by, unseal
 
 log = logging.getLogger(__name__)
 
+_WITHOUT_MODEL = "A new model has learned the stored labels"
+
 
 class Recalled(NamedTuple):
     history: History
@@ -28,18 +30,21 @@ def recall(
 ) -> Recalled:
     detector, basis, ledger, school = learning
     history = database.read_history(basis, untaught=detector.save())
-    is_behind = not file.restore(detector.load) or file.missed_from
+    is_behind = not file.restore(detector.load, _WITHOUT_MODEL) or file.missed_from
     learns = not isinstance(detector, Deep)
     if is_behind and learns and (examples := database.read_examples(file.missed_from)):
         log.info("teaching %s the %d stored labels that it lacks", detector.name, len(examples))
         school.relearn(examples)
     revoked: list[Summary] = []
     if identity and ledger:
+        sound, revoked = _verified(database.read_summaries(now), identity)
         try:
-            sound, revoked = _verified(database.read_summaries(now), identity)
             ledger.load(sound, now)
         except InputError as error:
-            raise damaged(database.path, error) from None
+            log.warning("left out saved summaries, which gossip will bring again: %s", error)
+        if not database.file.is_whole:
+            # Peers hold a version that is lost here. None has counted as fast as the date.
+            ledger.skip_to(int(time.time()))
     return Recalled(history, revoked)
 
 

@@ -1,11 +1,17 @@
 """The tables of state.db, and opening it without harming a file that we do not understand."""
 
 import sqlite3
+from contextlib import ExitStack, closing
 from pathlib import Path
 
-from fogward_agent.store.folder import check_format, damaged
+from fogward_agent.store.damage import DamagedFile, UnusableFile, check_format
 
 FORMAT_VERSION = 1
+# What reading a damaged file can raise, from its pages to the values in its rows.
+READ_ERRORS = (
+    *(sqlite3.Error, OSError, MemoryError),
+    *(ValueError, TypeError, LookupError, AttributeError, OverflowError),
+)
 
 _SCHEMA = f"""
 BEGIN;
@@ -68,22 +74,47 @@ COMMIT;
 """
 
 
-def open_database(path: Path) -> sqlite3.Connection:
+def connect(path: Path, option: str) -> sqlite3.Connection:
     """The connection may move between threads, but serves one at a time."""
-    try:
-        if not path.exists():
-            path.touch(mode=0o600)
-        connection = sqlite3.connect(path, check_same_thread=False)
-        (found,) = connection.execute("PRAGMA user_version").fetchone()
-        check_format(path, found, FORMAT_VERSION)
-        (finding,) = connection.execute("PRAGMA quick_check(1)").fetchone()
-        if finding != "ok":
-            raise damaged(path, " ".join(finding.split()))
-        connection.execute("PRAGMA secure_delete = FAST")  # Debian's would write freed pages twice
-        if found != FORMAT_VERSION:
-            if connection.execute("SELECT 1 FROM sqlite_master").fetchone():
-                raise damaged(path, "it is not a database of Fogward's")
-            connection.executescript(_SCHEMA)
-    except (OSError, sqlite3.Error) as error:
-        raise damaged(path, error) from None
+    uri = f"{path.absolute().as_uri()}?{option}"
+    return sqlite3.connect(uri, uri=True, check_same_thread=False)
+
+
+def new_database() -> sqlite3.Connection:
+    """In memory."""
+    connection = sqlite3.connect(":memory:", check_same_thread=False)
+    connection.executescript(_SCHEMA)
     return connection
+
+
+def open_database(path: Path, mode: str = "rw") -> sqlite3.Connection:
+    """Raises UnusableFile. On a read-only disk, `rw` gives a connection that can only read."""
+    with ExitStack() as on_failure:
+        try:
+            if not path.stat().st_size:  # which SQLite takes for a new database
+                raise DamagedFile(path, "it is empty")
+            connection = on_failure.enter_context(closing(connect(path, f"mode={mode}")))
+            (found,) = connection.execute("PRAGMA user_version").fetchone()
+            check_format(path, found, FORMAT_VERSION)
+            (finding,) = connection.execute("PRAGMA quick_check(1)").fetchone()
+            if finding != "ok":
+                raise DamagedFile(path, " ".join(finding.split()))
+            if found != FORMAT_VERSION or not _has_our_tables(connection):
+                raise DamagedFile(path, "it is not a database of Fogward's")
+            connection.execute("PRAGMA secure_delete = FAST")  # or freed pages are written twice
+        except UnusableFile:
+            raise
+        except READ_ERRORS as error:
+            raise DamagedFile(path, error) from None
+        on_failure.pop_all()
+    return connection
+
+
+def _has_our_tables(connection: sqlite3.Connection) -> bool:
+    """Only the names count, so a migration may reach them in any way."""
+    query = (
+        "SELECT tables.name, columns.name FROM sqlite_master AS tables, "
+        "pragma_table_info(tables.name) AS columns WHERE tables.type = 'table'"
+    )
+    with closing(new_database()) as ours:
+        return set(ours.execute(query)) <= set(connection.execute(query))

@@ -1,5 +1,7 @@
 """A set of labels, by the numbers that they got in the order of learning."""
 
+import json
+
 # Each is a first number and the one after the last. They ascend, and only a rollback makes a gap.
 Spans = tuple[tuple[int, int], ...]
 
@@ -18,3 +20,7 @@ def count_missing(spans: Spans, among: Spans) -> int:
         for other_start, other_end in among
     )
     return sum(end - start for start, end in spans) - shared
+
+
+def spans_from(text: str) -> Spans:
+    return tuple((int(start), int(end)) for start, end in json.loads(text))

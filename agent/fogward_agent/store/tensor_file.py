@@ -3,11 +3,13 @@
 import hashlib
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
 
-from fogward_agent.store.folder import check_format, damaged
+from fogward_agent.problems import Problems
+from fogward_agent.store.damage import DamagedFile, Quarantine, UnusableFile, check_format, is_there
 from fogward_core.arrays import Tensors
 from fogward_core.errors import InputError
 from fogward_core.formats.tensor_bytes import decode_tensors, encode_tensors
@@ -21,43 +23,54 @@ FORMAT_VERSION = 1
 class TensorFile:
     """`basis` names what the numbers mean."""
 
-    def __init__(self, folder: Path, name: str, basis: str) -> None:
+    def __init__(self, folder: Path, name: str, basis: str, problems: Problems) -> None:
         self._path = folder / f"{name}.safetensors"
         self._basis = basis
+        self._quarantine = Quarantine(problems)
+        self._other_basis: Path | None = None  # where a file for another basis is to go
         self._saved_checksum = ""
         self.missed_from = 0  # if not 0, the first stored label that the file lacks
 
-    def restore(self, load: Callable[[Tensors], None]) -> bool:
-        """False if there is no file for this basis. One for another basis is set aside."""
-        if not self._path.exists():
-            return False
+    def restore(self, load: Callable[[Tensors], None], without: str) -> bool:
+        """False if there is no usable file for this basis. Any other is set aside.
+
+        `without` is a sentence about what the agent then does.
+        """
         try:
-            with safe_open(self._path, "numpy") as file:
-                metadata = file.metadata() or {}
-            found = int(metadata.get("format_version", "0"))
-            missed_from = int(metadata.get("missed_from", "0"))
-            content = self._path.read_bytes()
-        except (OSError, SafetensorError, ValueError) as error:
-            raise damaged(self._path, error) from None
-        check_format(self._path, found, FORMAT_VERSION)
-        try:
-            state = decode_tensors(content)
-            if _checksum(state) != metadata.get("sha256"):
-                raise InputError("its checksum does not match")
-            if metadata.get("basis") != self._basis:
-                aside = self._path.with_stem(f"{self._path.stem}.{metadata['sha256'][:8]}")
-                log.warning(
-                    "%s is for other features or another prior; kept as %s", self._path.name, aside
-                )
-                self._path.replace(aside)
+            if not is_there(self._path):
                 return False
-            load(state)
-        except (InputError, OSError) as error:
-            raise damaged(self._path, error) from None
-        self._saved_checksum, self.missed_from = metadata["sha256"], missed_from
-        return True
+            state, metadata = read_tensor_file(self._path)
+            if metadata.get("basis") == self._basis:
+                try:
+                    load(state)
+                except InputError as error:
+                    raise DamagedFile(self._path, error) from None
+                self._saved_checksum = metadata["sha256"]
+                self.missed_from = int(metadata.get("missed_from", "0"))
+                return True
+            aside = self._path.with_stem(f"{self._path.stem}.{metadata['sha256'][:8]}")
+            log.warning(
+                "%s is for other features or another prior; kept as %s", self._path.name, aside
+            )
+            self._other_basis = aside
+        except UnusableFile as fault:
+            self._quarantine.report(fault, without)
+        with suppress(OSError):
+            self._make_way()
+        return False
+
+    def _make_way(self) -> None:
+        self._quarantine.make_way()
+        if self._other_basis:
+            with suppress(FileNotFoundError):
+                self._path.replace(self._other_basis)
+            self._other_basis = None
 
     def write_if_changed(self, state: Tensors, missed_from: int = 0) -> None:
+        """Never over a file of a newer format."""
+        if self._quarantine.is_newer:
+            return
+        self._make_way()
         checksum = _checksum(state)
         if (checksum, missed_from) != (self._saved_checksum, self.missed_from):
             metadata = {
@@ -69,6 +82,25 @@ class TensorFile:
                 metadata["missed_from"] = str(missed_from)
             write_atomically(self._path, encode_tensors(state, metadata))
             self._saved_checksum, self.missed_from = checksum, missed_from
+
+
+def read_tensor_file(path: Path) -> tuple[Tensors, dict[str, str]]:
+    """With its metadata. Raises UnusableFile."""
+    try:
+        content = path.read_bytes()  # first: a bad block ends a process that has it mapped
+        with safe_open(path, "numpy") as file:
+            metadata = file.metadata() or {}
+        check_format(path, int(metadata.get("format_version", "0")), FORMAT_VERSION)
+        state = decode_tensors(content)
+        if _checksum(state) != metadata.get("sha256"):
+            raise InputError("its checksum does not match")
+        if not metadata.get("missed_from", "0").isdecimal():
+            raise InputError("missed_from is not a number")
+    except UnusableFile:
+        raise
+    except (OSError, SafetensorError, ValueError) as error:
+        raise DamagedFile(path, error) from None
+    return state, metadata
 
 
 def _checksum(state: Tensors) -> str:

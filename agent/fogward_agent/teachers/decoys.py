@@ -7,8 +7,10 @@ import struct
 import sys
 import time
 from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import ExitStack, asynccontextmanager, contextmanager
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager
+from functools import partial
 
+from fogward_agent.problems import Problems
 from fogward_agent.readiness import readable
 from fogward_agent.sources.intake import Intake
 from fogward_agent.survey import links
@@ -28,17 +30,33 @@ _RESET_ON_CLOSE = struct.pack("ii", 1, 0)  # a struct linger; no closing state i
 
 @asynccontextmanager
 async def serve_decoys(
-    ports: Sequence[int], interfaces: Sequence[str], claims: Claims, intake: Intake
+    ports: Sequence[int],
+    interfaces: Sequence[str],
+    claims: Claims,
+    intake: Intake,
+    problems: Problems,
 ) -> AsyncIterator[None]:
-    ports, interfaces = sorted(set(ports)), decoy_interfaces(interfaces)
-    with ExitStack() as stack:
-        listeners = [
-            stack.enter_context(listening(name, port)) for name in interfaces for port in ports
-        ]
-        log.info("decoy ports %s on %s", ", ".join(map(str, ports)), ", ".join(interfaces))
-        pause = len(listeners) / MOST_A_SECOND
-        async with background(*(_answer(each, pause, claims, intake) for each in listeners)):
-            yield
+    """A port that cannot be opened costs no other."""
+    ports = sorted(set(ports))
+    opened: dict[int, str] = {}  # where each listens
+
+    @asynccontextmanager
+    async def serve(port: int) -> AsyncIterator[None]:
+        names = decoy_interfaces(interfaces)
+        with ExitStack() as stack:
+            listeners = [stack.enter_context(listening(name, port)) for name in names]
+            opened[port] = ", ".join(names)
+            pause = len(ports) * len(listeners) / MOST_A_SECOND
+            async with background(*(_answer(each, pause, claims, intake) for each in listeners)):
+                yield
+
+    async with AsyncExitStack() as running:
+        for port in ports:
+            one = problems.retrying(f"decoy port {port}", partial(serve, port))
+            await running.enter_async_context(one)
+        for where in set(opened.values()):
+            log.info("decoy ports %s on %s", ", ".join(map(str, opened)), where)
+        yield
 
 
 def decoy_interfaces(named: Sequence[str]) -> list[str]:

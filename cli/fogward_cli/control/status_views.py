@@ -21,9 +21,7 @@ def status(answer: Answer) -> None:
         learner = answer["learner"]
         behind = f", with {learner} learning behind it" if learner != answer["detector"] else ""
         say(f"Model      {answer['model']}{behind if learner else ''}")
-    if problem := answer["model_problem"]:
-        say(f"Problem    {problem}")
-    for problem in _why_apart(answer):
+    for problem in _problems(answer):
         say(f"Problem    {problem}")
     if rounds := answer["privacy_rounds_left"]:
         say(f"Privacy    contributions that the budget still pays for: {rounds:,}")
@@ -41,7 +39,10 @@ def status(answer: Answer) -> None:
         table(_NOTICE_HEADS, [_notice(each) for each in notices])
 
 
-def _why_apart(answer: Answer) -> Iterator[str]:
+def _problems(answer: Answer) -> Iterator[str]:
+    yield from (each["text"] for each in answer["problems"])
+    if answer["model_problem"] and not answer["problems"]:  # an earlier version lists none
+        yield answer["model_problem"]
     if answer["key_revoked"]:
         yield "its key is revoked, so the fleet refuses it until it has one from `fogward renew`"
     if answer["privacy_rounds_left"] == 0:
@@ -85,7 +86,7 @@ def fleet_status(answers: Sequence[Answer]) -> None:
         ],
     )
     for each in answers:
-        for problem in _why_apart(each):
+        for problem in _problems(each):
             say(f"{each['node']}: {problem}")
     if rows := [(each["node"], *_source(source)) for each in answers for source in each["sources"]]:
         print()

@@ -90,6 +90,10 @@ class Ledger:
         if self._name in self._summaries:
             self._release_by, self._pressing = -np.inf, True
 
+    def skip_to(self, counter: int) -> None:
+        """For a node that has lost its count: its next summary is numbered above `counter`."""
+        self._own_version = max(self._own_version, Version(self._own_version.incarnation, counter))
+
     def expel(self, origins: Iterable[str]) -> None:
         """Takes out what these taught, so far as the detector can, and stops passing it on."""
         for origin in origins:

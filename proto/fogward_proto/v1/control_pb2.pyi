@@ -464,6 +464,7 @@ class StatusReply(_message.Message):
     MODEL_PROBLEM_FIELD_NUMBER: _builtins.int
     KEY_REVOKED_FIELD_NUMBER: _builtins.int
     PRIVACY_ROUNDS_LEFT_FIELD_NUMBER: _builtins.int
+    PROBLEMS_FIELD_NUMBER: _builtins.int
     node: _builtins.str
     mode: _builtins.str
     firewall_problem: _builtins.str
@@ -487,6 +488,8 @@ class StatusReply(_message.Message):
     def notices(self) -> _containers.RepeatedCompositeFieldContainer[Global___Notice]:
         """the latest few since the start, the newest first"""
 
+    @_builtins.property
+    def problems(self) -> _containers.RepeatedCompositeFieldContainer[Global___Problem]: ...
     def __init__(
         self,
         *,
@@ -505,10 +508,11 @@ class StatusReply(_message.Message):
         model_problem: _builtins.str | None = ...,
         key_revoked: _builtins.bool = ...,
         privacy_rounds_left: _builtins.int | None = ...,
+        problems: _abc.Iterable[Global___Problem] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_corrections", b"_corrections", "_firewall_problem", b"_firewall_problem", "_learner", b"_learner", "_model", b"_model", "_model_problem", b"_model_problem", "_privacy_rounds_left", b"_privacy_rounds_left", "_quiet_seconds_left", b"_quiet_seconds_left", "corrections", b"corrections", "firewall_problem", b"firewall_problem", "learner", b"learner", "model", b"model", "model_problem", b"model_problem", "privacy_rounds_left", b"privacy_rounds_left", "quiet_seconds_left", b"quiet_seconds_left"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_corrections", b"_corrections", "_firewall_problem", b"_firewall_problem", "_learner", b"_learner", "_model", b"_model", "_model_problem", b"_model_problem", "_privacy_rounds_left", b"_privacy_rounds_left", "_quiet_seconds_left", b"_quiet_seconds_left", "blocked", b"blocked", "corrections", b"corrections", "detector", b"detector", "firewall_problem", b"firewall_problem", "key_revoked", b"key_revoked", "learner", b"learner", "mode", b"mode", "model", b"model", "model_problem", b"model_problem", "node", b"node", "notices", b"notices", "privacy_rounds_left", b"privacy_rounds_left", "quiet_seconds_left", b"quiet_seconds_left", "rate_limited", b"rate_limited", "sources", b"sources"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_corrections", b"_corrections", "_firewall_problem", b"_firewall_problem", "_learner", b"_learner", "_model", b"_model", "_model_problem", b"_model_problem", "_privacy_rounds_left", b"_privacy_rounds_left", "_quiet_seconds_left", b"_quiet_seconds_left", "blocked", b"blocked", "corrections", b"corrections", "detector", b"detector", "firewall_problem", b"firewall_problem", "key_revoked", b"key_revoked", "learner", b"learner", "mode", b"mode", "model", b"model", "model_problem", b"model_problem", "node", b"node", "notices", b"notices", "privacy_rounds_left", b"privacy_rounds_left", "problems", b"problems", "quiet_seconds_left", b"quiet_seconds_left", "rate_limited", b"rate_limited", "sources", b"sources"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__corrections: _TypeAlias = _typing.Literal["corrections"]  # noqa: Y015
     _WhichOneofArgType__corrections: _TypeAlias = _typing.Literal["_corrections", b"_corrections"]  # noqa: Y015
@@ -540,6 +544,32 @@ class StatusReply(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__quiet_seconds_left) -> _WhichOneofReturnType__quiet_seconds_left | None: ...
 
 Global___StatusReply: _TypeAlias = StatusReply  # noqa: Y015
+
+@_typing.final
+class Problem(_message.Message):
+    """A part of the agent that does not work. The agent guards on without it."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PART_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    part: _builtins.str
+    """such as a setting or a file"""
+    text: _builtins.str
+    """what is wrong, what that costs, and what to do"""
+    def __init__(
+        self,
+        *,
+        part: _builtins.str = ...,
+        text: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["part", b"part", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Problem: _TypeAlias = Problem  # noqa: Y015
 
 @_typing.final
 class Notice(_message.Message):

@@ -1,0 +1,58 @@
+"""Reads each file of the state folder as the agent would, and changes none."""
+
+import os
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+from fogward_agent.doctor.checks import Finding
+from fogward_agent.gossip.members_file import members_file
+from fogward_agent.store import database, orders_copy
+from fogward_agent.store.damage import MissingFile, is_there, set_aside_earlier
+from fogward_agent.store.database_file import inspect_database
+from fogward_agent.store.mode_file import ModeFile
+from fogward_agent.store.model_choice import choice_file
+from fogward_agent.store.opening import was_used
+from fogward_agent.store.tensor_file import read_tensor_file
+from fogward_core.detectors.registry import DETECTOR_NAMES
+from fogward_core.errors import InputError
+from fogward_core.formats.model_file import read_model
+
+
+def state_files(folder: Path, with_set_aside: bool) -> list[Finding]:
+    """One finding for each fault, or one that all is well. Keys and the budget have their own."""
+    found = [Finding("failed", str(each)) for each in _faults(folder)]
+    if with_set_aside:
+        found += [Finding("warning", text) for text in set_aside_earlier(folder).values()]
+    return found or [Finding("ok", "no file of the state folder is damaged")]
+
+
+def _faults(folder: Path) -> Iterator[InputError]:
+    choice = choice_file(folder)
+    for file in (ModeFile(folder).on_disk, choice, members_file(folder)):
+        yield from file.faults()
+    if was_used(folder) and not os.path.lexists(folder / database.FILE):
+        yield MissingFile(folder / database.FILE)
+    readers: list[Callable[[], object]] = [
+        partial(inspect_database, folder / name) for name in (database.FILE, orders_copy.FILE)
+    ]
+    chosen = [each for each in saved.models if each] if (saved := choice.read()) else []
+    for name in ("habits", *DETECTOR_NAMES, *(f"learned-{each}" for each in chosen)):
+        readers.append(partial(_read_tensors, folder / f"{name}.safetensors"))
+    readers += [partial(_read_model, folder / f"deployed-{each}.model") for each in chosen]
+    for read in readers:
+        try:
+            read()
+        except InputError as fault:
+            yield fault
+
+
+def _read_tensors(path: Path) -> None:
+    if is_there(path):
+        read_tensor_file(path)
+
+
+def _read_model(path: Path) -> None:
+    if not is_there(path):
+        raise MissingFile(path)
+    read_model(path)

@@ -1,0 +1,121 @@
+"""A small file of the state folder that holds one pydantic model."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from fogward_agent.problems import Problems
+from fogward_agent.store.damage import (
+    DamagedFile,
+    MissingFile,
+    Quarantine,
+    UnusableFile,
+    check_format,
+    is_there,
+)
+from fogward_agent.store.runtime_folder import give_to_agent
+from fogward_proto.files import write_atomically
+
+
+class Versioned(BaseModel):
+    format_version: int = 1
+
+
+_Content = TypeVar("_Content", bound=Versioned)
+
+
+def read_json(path: Path, model: type[_Content]) -> _Content | None:
+    """None if there is no file. Raises UnusableFile."""
+    if not is_there(path):
+        return None
+    try:
+        content = path.read_bytes()
+        found = Versioned.model_validate_json(content).format_version
+        check_format(path, found, model.model_fields["format_version"].default)
+        return model.model_validate_json(content)
+    except OSError as error:
+        raise DamagedFile(path, error) from None
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise DamagedFile(path, ": ".join([*map(str, first["loc"]), first["msg"]])) from None
+
+
+class JsonFile(Generic[_Content]):
+    """Reads without raising, and writes without destroying what it could not read.
+
+    With `copied`, as for an operator's choice, a second file stands in when the first is lost.
+    `without` is a sentence about what the agent does when nothing can be read.
+    """
+
+    def __init__(
+        self, path: Path, model: type[_Content], without: str, *, copied: bool = False
+    ) -> None:
+        self.paths = [path, path.with_suffix(".copy.json")] if copied else [path]
+        self._model = model
+        self._without = without
+
+    def read(self) -> _Content | None:
+        return self._first_usable(self._look())
+
+    def holds(self, content: _Content) -> bool:
+        return all(each == content for each in self._look())
+
+    def faults(self) -> list[UnusableFile]:
+        return self._faults(self._look())
+
+    def repair(self, problems: Problems) -> _Content | None:
+        """As `read`. It also reports what is wrong, and mends that if the disk allows."""
+        found = self._look()
+        content = self._first_usable(found)
+        with suppress(OSError):
+            if content is None:
+                for quarantine in self._quarantines(found, problems).values():
+                    quarantine.make_way()
+            elif any(each != content for each in found):
+                self.write(content, problems)
+        return content
+
+    def write(self, content: _Content, problems: Problems) -> None:
+        """Raises OSError unless the first file has it."""
+        found = self._look()
+        quarantines = self._quarantines(found, problems)
+        for path, saved in zip(self.paths, found, strict=True):
+            try:
+                if path in quarantines:
+                    quarantines[path].make_way()
+                if saved != content:
+                    if path != self.paths[0]:  # no copy is better than one of an earlier choice
+                        path.unlink(missing_ok=True)
+                    write_atomically(path, content.model_dump_json().encode())
+                    give_to_agent(path, path.parent)
+            except OSError:
+                if path == self.paths[0]:
+                    raise
+
+    def _look(self) -> list[_Content | UnusableFile | None]:
+        found: list[_Content | UnusableFile | None] = []
+        for path in self.paths:
+            try:
+                found.append(read_json(path, self._model))
+            except UnusableFile as fault:
+                found.append(fault)
+        return found
+
+    def _first_usable(self, found: list[_Content | UnusableFile | None]) -> _Content | None:
+        return next((each for each in found if isinstance(each, self._model)), None)
+
+    def _faults(self, found: list[_Content | UnusableFile | None]) -> list[UnusableFile]:
+        lost = [MissingFile(self.paths[0])] if found[0] is None and any(found) else []
+        return [*lost, *(each for each in found if isinstance(each, UnusableFile))]
+
+    def _quarantines(
+        self, found: list[_Content | UnusableFile | None], problems: Problems
+    ) -> dict[Path, Quarantine]:
+        outcome = "The other copy is used" if self._first_usable(found) else self._without
+        quarantines = {}
+        for fault in self._faults(found):
+            quarantines[fault.path] = Quarantine(problems)
+            quarantines[fault.path].report(fault, outcome)
+        return quarantines

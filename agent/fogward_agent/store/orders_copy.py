@@ -1,0 +1,73 @@
+"""orders.db: a second copy of the blocks and the allowlist, for the day that state.db is lost."""
+
+import math
+import sqlite3
+from pathlib import Path
+
+from fogward_agent.problems import Problems
+from fogward_agent.store.database import Database, Orders
+from fogward_agent.store.folder import why_unwritable
+from fogward_core.response.sanctions import SavedOffender
+from fogward_core.verdicts import Action
+
+FILE = "orders.db"
+REFRESH_SECONDS = 6 * 3600.0  # after a reboot, a recovered order may last this much too long
+
+
+class OrdersCopy:
+    """It has the tables of state.db, and few of its rows.
+
+    To spare an SD card, it takes new rows only with an operator's order. It is also written when
+    one of its rows ends, so that nothing comes back that was no longer in force.
+    """
+
+    def __init__(self, folder: Path, now: float, problems: Problems) -> None:
+        self._database = Database(folder, now, 0, problems, name=FILE)
+        self._problems = problems
+        self._held: set[str] = set()
+        self._refresh_due = -math.inf
+
+    def restore_into(self, database: Database, now: float) -> None:
+        """For a state.db that is not whole. What this copy says of a host counts."""
+        found, copied = database.read_orders(), self._database.read_orders()
+        offenders = {each.host: each for each in (*found.offenders, *copied.offenders)}
+        allowlist = {each.network: each for each in (*found.allowlist, *copied.allowlist)}
+        whole = Orders(list(offenders.values()), list(allowlist.values()), found.quiet_seconds)
+        database.stage(now, whole)
+        counts = f"blocks: {len(copied.offenders):,}, allowances: {len(copied.allowlist):,}"
+        database.file.quarantine.add_outcome(
+            f"The copy in {FILE} gave back the orders ({counts})"
+            if self._database.file.on_disk
+            else "There is no copy of the orders, so check `fogward sanctions` and `fogward allow`"
+        )
+
+    def write(self, now: float, orders: Orders, is_order: bool) -> None:
+        """A failure is a problem of its own, and the next save tries again."""
+        blocks = [e for e in orders.offenders if e.sanction and e.sanction.action is Action.BLOCK]
+        wanted = Orders(blocks, orders.allowlist)
+        if not (is_order or self._refresh_due == -math.inf):
+            wanted = wanted._replace(offenders=[e for e in blocks if _name(e) in self._held])
+            if _names(wanted) == self._held and now < self._refresh_due:
+                return
+        self._refresh_due = -math.inf  # until it has succeeded
+        try:
+            self._database.write(now, wanted)
+        except (OSError, sqlite3.Error) as error:
+            cause = getattr(error, "strerror", None) or error
+            text = f"cannot save {self._database.path}, the second copy of the orders: {cause}"
+            is_known = why_unwritable(self._database.path.parent)  # as the folder's problem
+            return self._problems.report("saving the orders", None if is_known else text)
+        self._problems.clear("saving the orders")
+        self._held, self._refresh_due = _names(wanted), now + REFRESH_SECONDS
+
+    def close(self) -> None:
+        self._database.close()
+
+
+def _name(offender: SavedOffender) -> str:
+    """The blocked address, which stays when the device's MAC becomes known."""
+    return offender.sanction.host if offender.sanction else offender.host
+
+
+def _names(orders: Orders) -> set[str]:
+    return {*map(_name, orders.offenders), *(each.network for each in orders.allowlist)}
