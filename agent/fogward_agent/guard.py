@@ -47,7 +47,7 @@ class Guard:
         self._responder = node.responder
         self.keeper = keeper
         self._track = settings.reads_conntrack
-        self._switch = ModeSwitch(settings.state_dir, settings.mode)
+        self._switch = ModeSwitch(settings.state_dir, settings.mode, metrics.problems)
         self._enforcer = Enforcer(self._plan, settings.state_dir, metrics)
         self._revision = self._responder.revision
         node.enforcing = self._switch.read() == "enforce"
