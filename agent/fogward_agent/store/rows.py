@@ -4,8 +4,8 @@ from typing import Any
 
 from fogward_core.addresses import pack_address, parse_network
 from fogward_core.devices.allowlist import Allowance
+from fogward_core.devices.macs import is_mac
 from fogward_core.response.sanctions import Sanction, SavedOffender
-from fogward_core.response.suspects import is_mac
 from fogward_core.verdicts import Action
 
 Row = tuple[Any, ...]
@@ -28,7 +28,8 @@ def offender_from(row: Row, clock: float) -> SavedOffender:
     sanction = None
     if action is not None:
         numbers = float(strength), float(at), float(seconds)
-        parse_network(address)
+        if not is_mac(address):
+            parse_network(address)
         sanction = Sanction(address, Action[str(action).upper()], *numbers, str(reason), mac)
     # Never longer than it was given for, whatever a damaged clock says.
     left = min(ends - clock, sanction.seconds) if sanction else ends - clock
