@@ -64,7 +64,7 @@ def first_drop(attack, load=None, **settings):
             load(bed)
             time.sleep(LOAD_SECONDS)
         premises.attack(attack)
-        seconds, share = float(watcher.communicate(timeout=90)[0]), premises.share_let_through()
+        seconds, share = float(watcher.communicate(timeout=30)[0]), premises.share_let_through()
         return FirstDrop(seconds, share, sum(e["lost"] for e in agent.command("status")["sources"]))
 
 

@@ -93,7 +93,8 @@ async def run_agent(settings: Settings, stop: StopRequest) -> None:
             node, surroundings, keeper, settings, metrics, mqtt.announce if mqtt else None
         )
         await start(guard.running())
-        pipeline = Pipeline(node, inbox, guard, keeper, metrics)
+        is_live = settings.reads_conntrack or bool(settings.netflow_listen)
+        pipeline = Pipeline(node, inbox, guard, keeper, metrics, is_live)
         await start(pipeline.running())
         if mqtt:
             await start(problems.retrying("mqtt", lambda: mqtt.link))

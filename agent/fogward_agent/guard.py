@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 
 TICK_SECONDS = 1.0
 PRESENCE_SECONDS = 60.0
+FULL_TABLE_SECONDS = 3600.0  # for which an overflow is listed as a problem
 
 
 class Guard:
@@ -50,6 +51,7 @@ class Guard:
         self._switch = ModeSwitch(settings.state_dir, settings.mode, metrics.problems)
         self._enforcer = Enforcer(self._plan, settings.state_dir, metrics)
         self._revision = self._responder.revision
+        self._problems, self._evictions = metrics.problems, 0
         node.enforcing = self._switch.read() == "enforce"
         metrics.enforcing.set_function(lambda: node.enforcing)
         for action in SANCTIONS:
@@ -153,7 +155,19 @@ class Guard:
                 self._enter(mode)
             self.report(self.node.tick(time.monotonic()))
             self.keeper.collect_lessons()
+            self._report_evictions()
             await asyncio.sleep(TICK_SECONDS)
+
+    def _report_evictions(self) -> None:
+        if self._evictions == self._responder.evictions:
+            return
+        self._evictions, until = self._responder.evictions, time.monotonic() + FULL_TABLE_SECONDS
+        self._problems.report(
+            "the table of sanctions",
+            "the table of sanctions has filled up, most likely with forged addresses, so the "
+            "sender with the most entries has lost some. `fogward sanctions` shows the rest",
+            lasts=lambda: time.monotonic() < until,
+        )
 
     async def _hear_from_the_blocked(self) -> None:
         """A blocked device makes no flows. Only its dropped packets show that it is still there."""

@@ -21,6 +21,7 @@ from fogward_proto.tasks import background
 
 MERGE_BYTES = 2**19  # about 4,000 reports: enough to spread a batch's fixed cost
 DEEP_MERGE_BYTES = 2**15  # a deep model is slow, and commands and peers wait for each batch
+MAX_SKEW_SECONDS = 600.0  # a sensor may report a flow minutes after its last packet
 GATHER_SECONDS = 0.005
 REST_SECONDS = 0.005  # after catching up, so that a trickle is not judged one message at a time
 
@@ -33,7 +34,10 @@ class Pipeline:
         guard: Guard,
         keeper: Keeper,
         metrics: Metrics,
+        has_live_source: bool,
     ) -> None:
+        """A live source stamps its flows by this host's clock, as conntrack does."""
+        self._has_live_source = has_live_source
         self._node = node
         self._inbox = inbox
         self._keeper = keeper
@@ -79,8 +83,13 @@ class Pipeline:
     def _step(self) -> None:
         deep = deciding if isinstance(deciding := self._node.deciding, Deep) else None
         arrivals = self._inbox.take(DEEP_MERGE_BYTES if deep else MERGE_BYTES)
-        if reports := [each for each in arrivals if isinstance(each, Reports)]:
-            self._judge(reports)
+        reports: dict[bool, list[Reports]] = {False: [], True: []}
+        for each in arrivals:
+            if isinstance(each, Reports):
+                reports[self._has_live_source and _is_out_of_step(each.flows)].append(each)
+        for out_of_step, alike in reports.items():
+            if alike:
+                self._judge(alike, out_of_step)
         if deep and deep.unjudged:
             self._metrics.unjudged.inc(deep.unjudged)
             self._complaints.warn(f"{deep.name} failed, so flows were allowed", deep.failure)
@@ -92,12 +101,12 @@ class Pipeline:
         self._metrics.drift_alarms.inc(max(alarms - self._drift_alarms, 0))
         self._drift_alarms = alarms
 
-    def _judge(self, arrivals: list[Reports]) -> None:
+    def _judge(self, arrivals: list[Reports], out_of_step: bool) -> None:
         metrics = self._metrics
         if seen_here := [each.flows for each in arrivals if each.seen_here]:
             self._guard.hear(FlowBatch.concat(seen_here))
         flows = FlowBatch.concat([each.flows for each in arrivals])
-        judgement = self._node.judge(flows, time.monotonic())
+        judgement = self._node.judge(flows, time.monotonic(), out_of_step=out_of_step)
         # Events go first, so whoever has a batch's verdicts has its sanctions too.
         self._guard.report(judgement.events, judgement.notices)
         counts = np.bincount(judgement.verdicts.action, minlength=len(ACTIONS))
@@ -118,3 +127,7 @@ class Pipeline:
             np.concatenate([each.attack for each in arrivals]),
         )
         self._node.teach(labels, time.monotonic())
+
+
+def _is_out_of_step(flows: FlowBatch) -> bool:
+    return bool(len(flows) and abs(flows.observed.max() - time.time()) > MAX_SKEW_SECONDS)

@@ -179,12 +179,11 @@ class Settings(BaseModel):
     """`debug`, `info`, `warning` or `error`. Above `info`, sanctions are not logged."""
 
     queue_flows: int = Field(default=65_536, ge=1)
-    """How many reports may wait for a verdict; a message that does not fit is counted as lost.
-    More rides out longer bursts, and makes verdicts later under overload."""
+    """How many reports may wait for a verdict. Beyond it the oldest of the busiest source are
+    counted as lost, but one batch always fits. More rides out longer bursts."""
 
     queue_bytes: int = Field(default=16 * 2**20, ge=2**16)
-    """The memory that waiting flows and labels may take; a message that does not fit is counted
-    as lost."""
+    """The memory that waiting flows and labels may take. Beyond it they are lost likewise."""
 
     save_interval: float = Field(default=300.0, ge=0.05)
     """Seconds between saves of whatever has changed. Shorter loses less in a power cut, and wears

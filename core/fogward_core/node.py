@@ -19,7 +19,7 @@ from fogward_core.flows import FlowBatch
 from fogward_core.habits.departures import departures
 from fogward_core.habits.ties import Ties
 from fogward_core.notices import Notice
-from fogward_core.response.evidence import new_evidence
+from fogward_core.response.evidence import Case, new_evidence
 from fogward_core.response.leniency import leniency, within_habit
 from fogward_core.response.policy import Policy
 from fogward_core.response.responder import Responder
@@ -110,10 +110,17 @@ class Node:
         self.detector, self.basis, self.ledger, self.school = learning
         self._memory.receipt[self._memory.teacher >= 0] = NO_RECEIPT
 
-    def judge(self, flows: FlowBatch, now: float | None = None) -> Judgement:
-        """Without `now`, as in a replay, sanctions run on the traffic's own clock."""
+    def judge(
+        self, flows: FlowBatch, now: float | None = None, *, out_of_step: bool = False
+    ) -> Judgement:
+        """Without `now`, as in a replay, sanctions run on the traffic's own clock.
+
+        `out_of_step` says that the flows' stamps are far from those of a live source. Their time
+        then passes apart, or a backlog would make the evidence against a live scanner fade.
+        """
+        described = self._features.describe(flows, out_of_step=out_of_step)
         # By `map`, so that a part's matrices are freed before the next part's are made.
-        parts = list(map(partial(self._judge_part, now), self._features.describe(flows)))
+        parts = list(map(partial(self._judge_part, now), described))
         return Judgement(
             Verdicts.concat([part.verdicts for part in parts]),
             [event for part in parts for event in part.events],
@@ -162,7 +169,7 @@ class Node:
             self.responder.exemptions.why(suspect),
             offender.standing(now) if offender else None,
             offender.offences if offender else 0,
-            case.evidence_at(self._features.traffic_time) if case else 0.0,
+            self._evidence_of(case) if case else 0.0,
             len(rows),
             len(flagged),
             *account(self._memory, latest, usual, self.deciding),
@@ -180,6 +187,10 @@ class Node:
         if len(rows := self.quiet.due(now)):
             self.school.teach(rows, np.zeros(len(rows), bool), Teacher.QUIET, now)
         return self.responder.tick(now)
+
+    def _evidence_of(self, case: Case) -> float:
+        on_its_clock = (time for time in self._features.traffic_times if time >= case.updated)
+        return case.evidence_at(min(on_its_clock, default=case.updated))
 
     def _judge_part(self, now: float | None, described: Described) -> Judgement:
         moments = described.traffic_time if now is None else np.full(len(described.rows), now)

@@ -69,7 +69,11 @@ class Started:
     @property
     def orders(self):
         responder, now = self.node.responder, time.monotonic()
-        blocked = {each.sanction.host for each in responder.standing(now) if each.seconds_left > 0}
+        blocked = {
+            each.sanction.host
+            for each in responder.standing(now)
+            if each.seconds_left > 0 and each.sanction.by_operator
+        }
         return blocked, {each.network for each in responder.allowlist.entries(now)}
 
 
@@ -243,7 +247,7 @@ async def test_a_database_that_is_lost_under_a_running_agent_is_made_again(state
         assert "cannot save" in agent.problems["saving"]
         await agent.keeper.save_order(learning=True)
         assert list(agent.problems) == ["state.db"]
-    assert len(sql(state, "SELECT * FROM offenders WHERE action = 'block'")) == len(BLOCKED)
+    assert len(sql(state, "SELECT * FROM offenders WHERE by_operator")) == len(BLOCKED)
 
 
 @in_event_loop

@@ -177,9 +177,13 @@ async def test_a_model_is_rebuilt_from_each_flows_last_label_with_its_teacher(tm
     async with store(node := new_node(), tmp_path) as keeper:
         teach(node, keeper)
         node.correct(Selection(SCANNER), False, 0.0)
-    assert sql(tmp_path, "SELECT count(*), attack, teacher FROM examples GROUP BY 2, 3") == [
-        (20, 0, "operator")
-    ]
+        await keeper.save_order(learning=True)
+        examples = keeper._files.database.read_examples()
+    assert (len(examples), set(examples.teacher), examples.attack.any()) == (
+        20,
+        {Teacher.OPERATOR},
+        False,
+    )
     (tmp_path / MODEL).unlink()
     async with store(rebuilt := new_node(), tmp_path):
         found, meant = (each.detector.export_corrections()["sums"] for each in (rebuilt, node))

@@ -195,6 +195,13 @@ def test_a_slow_beacon_or_a_huge_upload_to_an_unknown_server_raises_an_alert(cha
     assert said in alert.reason
 
 
+def test_an_alert_about_an_upload_after_a_silence_has_the_uploads_time():
+    huge = {"src_bytes": 2e9, "src_packets": 1.5e6, "duration": 200.0}
+    upload = calls(SENSOR, HOUR + 700, 2 * HOUR, 5000, dst=NEW_CLOUD, **huge)
+    (alert,) = settled().judge(upload).notices
+    assert alert.at == upload.observed[0]
+
+
 def test_the_hashes_under_which_habits_are_saved_never_change():
     hosts = np.array([pack_address("10.0.0.1"), device_key("aa:bb:cc:dd:ee:ff")], ADDRESS)
     src, dst = (

@@ -219,3 +219,11 @@ def test_an_event_after_a_silence_has_the_time_of_its_own_flow(node):
     last = flows(1, A, at=900, handshake=0)
     (event,) = node.judge(last).events
     assert event.sanction.at == last.observed[0]
+
+
+def test_a_backlog_from_another_source_does_not_make_a_scanners_evidence_fade(node):
+    for step in range(12):
+        node.judge(flows(1, A, at=86_400 + step / 100, handshake=0), 0)
+        node.judge(flows(100, OUTSIDE, at=3000 * step, gap=30), 0, out_of_step=True)
+    assert (A, A_MAC) in standing(node)
+    assert node.explain(A, 0).evidence == pytest.approx(12, rel=0.01)

@@ -11,6 +11,7 @@ import pytest
 from tests.command import FOGWARD
 from tests.gateway.premises import GatewayAgent, eventually
 from tests.gateway.testbed import DEVICE, NEIGHBOUR, SERVER
+from tests.released.archive import unpack
 
 pytestmark = pytest.mark.programs("ping", "unshare", "nsenter", "setpriv")
 
@@ -109,6 +110,21 @@ def test_on_a_disk_that_takes_no_writes(bed, card, tmp_path, fault):
     status = agent.start().command("status")
     assert (status["mode"], status["blocked"]) == ("observe", 1 + (fault == "full"))
     assert not status["problems"]
+
+
+@pytest.mark.programs("tar")
+def test_a_released_database_on_a_read_only_disk_is_migrated_once_it_can_be(bed, card, tmp_path):
+    released = unpack(tmp_path) / "node-1" / "state.db"
+    copy = f"mkdir {card}/state && cp {released} {card}/state && mount -o remount,ro {card}"
+    bed.gateway.run("sh", "-c", copy)
+    agent = on_card(bed, card, tmp_path).start()
+    assert agent.command("status")["blocked"] == 6
+    bed.gateway.run("mount", "-o", "remount,rw", card)
+    eventually(lambda: not problems(agent))
+    agent.command("block", DEVICE)
+    agent.stop(signal.SIGKILL)
+    bed.gateway.run("rm", card / "state" / "orders.db")
+    assert agent.start().command("status")["blocked"] == 7
 
 
 def test_without_a_state_folder_until_it_can_be_made(bed, card, tmp_path):

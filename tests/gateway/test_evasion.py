@@ -148,6 +148,14 @@ def test_a_neighbour_whose_address_is_also_claimed_by_arp_comes_to_no_harm(bed, 
     assert reaches(bed.neighbour, SERVER)
 
 
+@pytest.mark.programs("nmap")
+@pytest.mark.parametrize("kind", ["-sF", "-sN", "-sX -6"])
+def test_a_scan_that_conntrack_finds_invalid_is_sanctioned_too(bed, agent, kind):
+    running, target = agent(), SERVER6 if "-6" in kind else SERVER
+    bed.device.start(*f"nmap -n -Pn {kind} --min-rate 200 -p 1-2000 {target}".split())
+    assert {mac for _, mac in eventually(lambda: sanctioned(running))} == {DEVICE_MAC}
+
+
 def test_with_a_new_mac_for_each_probe_the_address_answers(bed, agent):
     running = agent()
     block_by_scan(bed, running, bed.device, DEVICE, macs="random")

@@ -144,6 +144,13 @@ def assert_orders(node, now):
         "203.0.113.8": (None, "its command server", 30),
         "2001:db8:5::/64": (None, "blocked by the operator", 30),
     }
+    assert [each.sanction.host for each in standing if not each.sanction.by_operator] == [
+        "192.168.1.66"
+    ]
+    assert {each.sanction.scope.addresses for each in standing if each.sanction.mac} == {
+        ("192.168.1.20",),
+        ("192.168.1.66",),
+    }
     assert node.explain("192.168.1.30", now).offences == 1
     assert [
         (each.network, each.seconds_left and round(each.seconds_left / DAY), each.note)

@@ -179,8 +179,8 @@ class ControlService(rpc.ControlServicer):
         )
 
     def _require_same_everywhere(self, host: str) -> None:
-        suspect, network = identify(host, self._guard.node.site), parse_network(host)
-        if suspect.local or any(covers(private, network) for private in PRIVATE_RANGES):
+        suspect = identify(host, self._guard.node.site)
+        if suspect.local or any(covers(each, parse_network(host)) for each in PRIVATE_RANGES):
             raise InputError(
                 f"{suspect.host} is a local or private address, which may be another host at "
                 "each site: name it with --node instead of --fleet"

@@ -6,10 +6,12 @@ abstract socket first, and a table with an owner would break a reload of a saved
 """
 
 import logging
+import os
 import socket
 from contextlib import suppress
 from pathlib import Path
 
+from fogward_agent.firewall import nflog
 from fogward_agent.firewall.netlink import generation
 from fogward_agent.survey import netlink
 from fogward_core.errors import InputError
@@ -17,7 +19,6 @@ from fogward_core.errors import InputError
 log = logging.getLogger(__name__)
 
 _GROUP = 47470  # deploy/uninstall.sh looks for it too
-_CONFIGURE, _COMMAND, _BIND, _UNBIND = 0x401, 1, 1, 2  # from nfnetlink_log.h
 
 
 class Taken(InputError):
@@ -31,14 +32,14 @@ class Claim:
 
     @property
     def left_behind(self) -> bool:
-        return self._marker.exists()
+        return os.path.lexists(self._marker)  # which raises nothing in a closed folder
 
     def take(self) -> None:
         if self._lock:
             return
         lock = netlink.connect(netlink.NETFILTER)
         try:
-            _command(lock, _BIND)
+            _command(lock, nflog.BIND)
         except (Taken, PermissionError):
             lock.close()
             raise
@@ -64,7 +65,7 @@ def is_taken() -> bool:
     """False if this process may not know. Only its holder can unbind a group."""
     try:
         with netlink.connect(netlink.NETFILTER) as link:
-            _command(link, _UNBIND)
+            _command(link, nflog.UNBIND)
     except Taken:
         return True
     except OSError:
@@ -73,9 +74,8 @@ def is_taken() -> bool:
 
 
 def _command(link: socket.socket, command: int) -> None:
-    request = _GROUP.to_bytes(4) + netlink.attribute(_COMMAND, bytes([command]))
     try:
-        list(netlink.ask_on(link, _CONFIGURE, request, dump=False))
+        nflog.command(link, _GROUP, command)
     except PermissionError:
         generation()  # raises the same error, if it is the capability that we lack
         raise Taken(

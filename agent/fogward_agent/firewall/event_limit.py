@@ -5,10 +5,10 @@ full. So the kernel is told to announce only so many new connections a second fo
 address, each MAC and each interface. The rest are counted, and no packet is dropped.
 """
 
-from fogward_agent.firewall.rules import FIRST_PACKET, TABLE
+from fogward_agent.firewall.rules import FIRST_PACKET, in_table
 
 COUNTER = "unannounced"
-SET_PREFIX = "event_rate_"
+SET_PREFIX = "rate_of_"
 
 # The key, its type, and new connections a second. Any of these rates is a flood many times over.
 _LIMITS = {
@@ -19,20 +19,21 @@ _LIMITS = {
 }
 _BURST_SECONDS = 2
 # After the sanctions, so that what they drop uses up no rate.
-_HOOK = "type filter hook prerouting priority -89; policy accept;"
+HOOK = "type filter hook prerouting priority -89; policy accept;"
 
 
 def chain() -> str:
-    # A set that is full limits no further key, and the next rule takes over.
-    sets = (
-        f"set {SET_PREFIX}{name} {{ type {kind}; size 1024; flags dynamic, timeout; timeout 2s; }}"
-        for name, (_, kind, _) in _LIMITS.items()
-    )
-    rules = (
-        f"{FIRST_PACKET} update @{SET_PREFIX}{name} "
-        f"{{ {key} limit rate over {rate}/second burst {_BURST_SECONDS * rate} packets }} "
-        f"ct event set 0 counter name {COUNTER} accept"
-        for name, (key, _, rate) in _LIMITS.items()
-    )
-    lines = f"counter {COUNTER} {{ }}", *sets, "chain event_limit {", _HOOK, "iif lo accept", *rules
-    return "\n".join((f"table {TABLE} {{", *lines, "}", "}\n"))
+    declarations, rules = [f"counter {COUNTER} {{ }}"], [HOOK, "iif lo accept"]
+    for subject, (key, kind, rate) in _LIMITS.items():
+        name, declaration = rate_set(subject, kind)
+        limit = f"limit rate over {rate}/second burst {_BURST_SECONDS * rate} packets"
+        silence = f"ct event set 0 counter name {COUNTER} accept"
+        declarations.append(declaration)
+        rules.append(f"{FIRST_PACKET} update @{name} {{ {key} {limit} }} {silence}")
+    return in_table(*declarations, chain="event_limit", rules=rules)
+
+
+def rate_set(subject: str, kind: str) -> tuple[str, str]:
+    """The name and declaration of a set that packets fill. When it is full, its rule is skipped."""
+    name = SET_PREFIX + subject
+    return name, f"set {name} {{ type {kind}; size 1024; flags dynamic, timeout; timeout 2s; }}"

@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from fogward_agent.firewall import nft
-from fogward_agent.firewall.rules import FIRST_PACKET, HOOK, TABLE
+from fogward_agent.firewall.rules import FIRST_PACKET, HOOK, in_table
 from fogward_agent.survey import links
 from fogward_agent.survey.sides import LINK_LOCAL, Sides, sides_of
 from fogward_core.devices.macs import mac_text
@@ -65,17 +65,19 @@ def chains(present: Links) -> str:
             inside = [each for each in (*sides.inside, *LINK_LOCAL) if (":" in each) == is_ipv6]
             forged = f"iif {_set(sides.uplinks)} {family} saddr {_set(inside)}"
             rules.append(f"{FIRST_PACKET} {forged} ct label set {FORGED_BIT}")
-        script = _chain("forgeries", HOOK, *rules)
+        script = in_table(chain="forgeries", rules=[HOOK, *rules])
     # nft sets a label only to a constant, so the MAC is copied bit by bit.
     masks = ((bit, mac_text(1 << bit)) for bit in range(_MAC_BITS))
     copies = (f"ether saddr & {m} == {m} ct label set {LOWEST_MAC_BIT + bit}" for bit, m in masks)
-    script += _chain("copy_mac", f"ct label set {HAS_MAC_BIT}", *copies)
-    from_lan = (
-        f"{FIRST_PACKET} meta nfproto {family} iif {_set(lan)} meta iiftype ether goto copy_mac"
-        for family, lan in (("ipv4", present.ipv4), ("ipv6", present.ipv6))
-        if lan
-    )
-    return script + _chain("senders", HOOK, *from_lan)
+    script += in_table(chain="copy_mac", rules=[f"ct label set {HAS_MAC_BIT}", *copies])
+    firsts = (f"{FIRST_PACKET} {lan} goto copy_mac" for lan in from_lan(present))
+    return script + in_table(chain="senders", rules=[HOOK, *firsts])
+
+
+def from_lan(present: Links) -> list[str]:
+    """For each family, a match for the packets whose sender's MAC counts."""
+    families = ("ipv4", present.ipv4), ("ipv6", present.ipv6)
+    return [f"meta nfproto {name} iif {_set(on)} meta iiftype ether" for name, on in families if on]
 
 
 def probe() -> str | None:
@@ -89,10 +91,6 @@ def probe() -> str | None:
             f"connections cannot be labelled (the kernel needs CONFIG_NF_CONNTRACK_LABELS): {error}"
         )
     return None
-
-
-def _chain(name: str, *rules: str) -> str:
-    return "\n".join((f"table {TABLE} {{", f"chain {name} {{", *rules, "}", "}\n"))
 
 
 def _set(elements: Iterable[object]) -> str:

@@ -55,6 +55,11 @@ def new_table(enforce: bool) -> str:
     return "\n".join((f"{REMOVAL}table {TABLE} {{", *lines, "}\n"))
 
 
+def in_table(*declarations: str, chain: str, rules: Iterable[str]) -> str:
+    """Adds a chain to the table, after the sets and counters that it uses."""
+    return "\n".join((f"table {TABLE} {{", *declarations, f"chain {chain} {{", *rules, "}", "}\n"))
+
+
 def site_sets(
     exempt: Iterable[str], local: Iterable[str], lifelines: Iterable[Lifeline]
 ) -> SiteSets:

@@ -5,7 +5,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from fogward_agent.firewall import event_limit, labels, netlink, nft, rules
+from fogward_agent.firewall import event_limit, labels, netlink, nft, rules, stealth_probes
 from fogward_agent.firewall.claim import Claim, Taken
 from fogward_agent.firewall.contents import Contents
 from fogward_agent.firewall.listing import read_listing
@@ -99,6 +99,7 @@ class Table:
         script = rules.new_table(plan.enforce) + contents.script_from(Contents(), time.monotonic())
         if plan.track:
             script += event_limit.chain() + ("" if unlabelled else labels.chains(links))
+            script += stealth_probes.chain(links)
         self._count_drops()
         before = netlink.generation()
         first = self._enforcing is None and not self._claim.left_behind

@@ -50,7 +50,9 @@ class DatabaseFile:
         self._stale = self.on_disk = False
         try:
             if is_there(self.path):
-                self.connection, self.on_disk = open_verified(self.path), True
+                self.connection = open_verified(self.path)
+                # An older format that could not be migrated in place is now a copy in memory.
+                self.on_disk = bool(self.connection.execute("PRAGMA database_list").fetchone()[2])
                 return
             self.connection = new_database()
             if expected:

@@ -15,14 +15,18 @@ from fogward_core.teaching.teachers import Teacher
 
 
 def read_examples(connection: sqlite3.Connection, first: int) -> Examples:
-    """Oldest first, the two classes interleaved. A column that was not stored reads 0."""
+    """Oldest first, the two classes interleaved. A column that was not stored reads 0.
+
+    A flow has its latest label. The one that this replaced is kept for a rollback to return to.
+    """
     layouts = {
         layout: json.loads(columns)
         for layout, columns in connection.execute("SELECT * FROM layouts")
     }
     rows = connection.execute(
         "SELECT flow_id, attack, teacher, weight, layout, context FROM examples "
-        "WHERE NOT withdrawn AND number >= ? "
+        "WHERE number IN (SELECT max(number) FROM examples WHERE NOT withdrawn AND number >= ? "
+        "GROUP BY flow_id, context) "
         "ORDER BY percent_rank() OVER (PARTITION BY attack ORDER BY number), attack",
         (first,),
     ).fetchall()
@@ -51,8 +55,6 @@ def add_examples(
     (layout,) = connection.execute("SELECT id FROM layouts WHERE columns = ?", columns).fetchone()
     for lesson in lessons:
         learned, teacher = lesson.learned, lesson.teacher.name.lower()
-        if len(lesson.replaced):
-            _remove(connection, _flows(learned[np.isin(learned.id, lesson.replaced)]))
         numbers = count(first_numbers[lesson]) if lesson in first_numbers else repeat(None)
         told = learned.attack.tolist(), learned.weight.tolist()
         labels = zip(_flows(learned), numbers, *told, strict=False)
@@ -96,15 +98,3 @@ def _flows(examples: Examples) -> list[tuple[str, bytes]]:
     """An id alone does not name a flow, as a sender may use it again after a restart."""
     contexts = (row.tobytes() for row in examples.context.astype("<f4"))
     return list(zip(map(str, examples.id.tolist()), contexts, strict=True))
-
-
-def _remove(connection: sqlite3.Connection, flows: list[tuple[str, bytes]]) -> None:
-    """By one scan: an index on the ids would dirty pages all over the file at every save."""
-    namesakes = connection.execute(
-        "SELECT number, flow_id, context FROM examples "
-        "WHERE flow_id IN (SELECT value FROM json_each(?)) AND NOT withdrawn ORDER BY number",
-        (json.dumps([flow_id for flow_id, _ in flows]),),
-    )
-    newest = {(flow_id, context): number for number, flow_id, context in namesakes}
-    numbers = [(newest[flow],) for flow in flows if flow in newest]
-    connection.executemany("DELETE FROM examples WHERE number = ?", numbers)

@@ -8,7 +8,6 @@ from fogward_agent.problems import Problems
 from fogward_agent.store.database import Database, Orders
 from fogward_agent.store.folder import why_unwritable
 from fogward_core.response.sanctions import SavedOffender
-from fogward_core.verdicts import Action
 
 FILE = "orders.db"
 REFRESH_SECONDS = 6 * 3600.0  # after a reboot, a recovered order may last this much too long
@@ -43,7 +42,7 @@ class OrdersCopy:
 
     def write(self, now: float, orders: Orders, is_order: bool) -> None:
         """A failure is a problem of its own, and the next save tries again."""
-        blocks = [e for e in orders.offenders if e.sanction and e.sanction.action is Action.BLOCK]
+        blocks = [e for e in orders.offenders if e.sanction and e.sanction.by_operator]
         wanted = Orders(blocks, orders.allowlist)
         if not (is_order or self._refresh_due == -math.inf):
             wanted = wanted._replace(offenders=[e for e in blocks if _name(e) in self._held])
@@ -65,8 +64,8 @@ class OrdersCopy:
 
 
 def _name(offender: SavedOffender) -> str:
-    """The blocked address, which stays when the device's MAC becomes known."""
-    return offender.sanction.host if offender.sanction else offender.host
+    """When it was given, which stays as the block follows its device."""
+    return str(offender.sanction.at) if offender.sanction else offender.host
 
 
 def _names(orders: Orders) -> set[str]:

@@ -9,13 +9,14 @@ from itertools import chain
 from pathlib import Path
 
 from fogward_agent.store.damage import DamagedFile, is_there
-from fogward_agent.store.rows import Row, allowance_from, offender_from
+from fogward_agent.store.rows import Row, allowance_from, offender_from, offender_of_format_1
 from fogward_agent.store.schema import READ_ERRORS, connect, new_database
 from fogward_agent.store.spans import spans_from
 from fogward_core.teaching.teachers import Teacher
 from fogward_core.verdicts import Action
 
 _MAX_SECONDS = 1e10  # three centuries
+_FORMAT_1_OFFENDER_COLUMNS = 10
 _SINGLE_ROWS = "clock", "history"
 _LATEST_MOMENT = """SELECT coalesce(max(moment), 0) FROM (
     SELECT ends - seconds AS moment FROM offenders
@@ -45,6 +46,8 @@ def salvage(path: Path) -> tuple[sqlite3.Connection, int]:
         for table, check in _checks().items():
             for row in _readable_rows(source, table):
                 with suppress(*READ_ERRORS):
+                    if table == "offenders" and len(row) == _FORMAT_1_OFFENDER_COLUMNS:
+                        row = offender_of_format_1(row)
                     check(row)
                     insert = f"INSERT OR IGNORE INTO {table} VALUES ({','.join('?' * len(row))})"
                     saved += target.execute(insert, row).rowcount * (table not in _SINGLE_ROWS)

@@ -5,8 +5,9 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from fogward_agent.store.damage import DamagedFile, UnusableFile, check_format
+from fogward_agent.store.rows import offender_of_format_1
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 # What reading a damaged file can raise, from its pages to the values in its rows.
 READ_ERRORS = (
     *(sqlite3.Error, OSError, MemoryError),
@@ -28,7 +29,9 @@ CREATE TABLE offenders (
     blocks INTEGER NOT NULL, -- of those
     ends REAL NOT NULL,
     -- The sanction in force, or all NULL.
-    action TEXT, strength REAL, at REAL, seconds REAL, reason TEXT, address TEXT
+    action TEXT, strength REAL, at REAL, seconds REAL, reason TEXT, address TEXT,
+    by_operator INTEGER,
+    scope TEXT -- a JSON object with the lists `addresses`, `later_macs` and `spared`
 ) WITHOUT ROWID;
 
 -- `ends` is NULL for good.
@@ -99,7 +102,9 @@ def open_database(path: Path, mode: str = "rw") -> sqlite3.Connection:
             (finding,) = connection.execute("PRAGMA quick_check(1)").fetchone()
             if finding != "ok":
                 raise DamagedFile(path, " ".join(finding.split()))
-            if found != FORMAT_VERSION or not _has_our_tables(connection):
+            if found == 1:
+                connection = on_failure.enter_context(closing(_from_format_1(connection)))
+            if found not in (1, FORMAT_VERSION) or not _has_our_tables(connection):
                 raise DamagedFile(path, "it is not a database of Fogward's")
             connection.execute("PRAGMA secure_delete = FAST")  # or freed pages are written twice
         except UnusableFile:
@@ -108,6 +113,30 @@ def open_database(path: Path, mode: str = "rw") -> sqlite3.Connection:
             raise DamagedFile(path, error) from None
         on_failure.pop_all()
     return connection
+
+
+def _from_format_1(connection: sqlite3.Connection) -> sqlite3.Connection:
+    """Migrates the file in one transaction. If it cannot be written, migrates a copy in memory."""
+    try:
+        _add_scopes(connection)
+    except sqlite3.OperationalError:
+        copy = sqlite3.connect(":memory:", check_same_thread=False)
+        with closing(connection):
+            connection.backup(copy)
+        _add_scopes(copy)
+        return copy
+    return connection
+
+
+def _add_scopes(connection: sqlite3.Connection) -> None:
+    with connection:
+        connection.execute("BEGIN")
+        rows = connection.execute("SELECT * FROM offenders").fetchall()
+        connection.execute("ALTER TABLE offenders ADD COLUMN by_operator INTEGER")
+        connection.execute("ALTER TABLE offenders ADD COLUMN scope TEXT")
+        replace = f"REPLACE INTO offenders VALUES ({','.join('?' * 12)})"
+        connection.executemany(replace, map(offender_of_format_1, rows))
+        connection.execute("PRAGMA user_version = 2")
 
 
 def _has_our_tables(connection: sqlite3.Connection) -> bool:

@@ -24,7 +24,7 @@ from fogward_core.errors import InputError
 def label(
     context: typer.Context,
     host: Annotated[
-        str | None, typer.Argument(metavar="HOST", callback=unicode, help="An address.")
+        str | None, typer.Argument(metavar="HOST", callback=unicode, help="An address or a MAC.")
     ] = None,
     verdict: Annotated[
         Literal["attack", "benign"] | None,

@@ -23,7 +23,9 @@ from fogward_core.errors import InputError
 
 def block(
     context: typer.Context,
-    host: Annotated[str, typer.Argument(metavar="HOST", callback=unicode, help="An address.")],
+    host: Annotated[
+        str, typer.Argument(metavar="HOST", callback=unicode, help="An address or a MAC.")
+    ],
     length: Annotated[
         str, typer.Option("--for", metavar="DURATION", help="Such as 90s, 15m or 7d; 30d at most.")
     ] = "1h",
@@ -38,7 +40,7 @@ def block(
     peers: Peers = None,
     keys: Keys = None,
 ) -> None:
-    """Block a host for a while. Protected and allowed hosts are refused.
+    """Block a host for a while, in both directions. Protected and allowed hosts are refused.
 
     Example: fogward block 192.168.1.66 --for 12h --reason "awaiting new firmware"
     """

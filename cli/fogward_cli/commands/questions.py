@@ -49,7 +49,9 @@ def sanctions(
 
 def explain(
     context: typer.Context,
-    host: Annotated[str, typer.Argument(metavar="HOST", callback=unicode, help="An address.")],
+    host: Annotated[
+        str, typer.Argument(metavar="HOST", callback=unicode, help="An address or a MAC.")
+    ],
     as_json: AsJson = False,
     state_dir: StateDir = None,
     config: Config = None,

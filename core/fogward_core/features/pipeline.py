@@ -71,23 +71,33 @@ def parts(traffic_time: Floats, at_once: int = MOST_AT_ONCE) -> Iterator[slice]:
 class FeaturePipeline:
     def __init__(self, site: Site) -> None:
         self._site = site
-        self._clock = TrafficClock()
+        self._clocks = TrafficClock(), TrafficClock()
+        self._periods: list[float | None] = [None, None]  # the present one on each clock
+        self._periods_begun = 0
         self._slots = HostSlots(site.sender_of)
         self.senders = Senders(site)
         self._tracker = ContextTracker()
         self.memory = FlowMemory()
         self.habits = HabitBook()
-        self.traffic_time = 0.0
+        self.traffic_times = [0.0, 0.0]
 
-    def describe(self, flows: FlowBatch, at_once: int = MOST_AT_ONCE) -> Iterator[Described]:
-        """The batch in bounded parts. A part's rows hold only until the next part is taken."""
+    def describe(
+        self, flows: FlowBatch, at_once: int = MOST_AT_ONCE, *, out_of_step: bool = False
+    ) -> Iterator[Described]:
+        """The batch in bounded parts. A part's rows hold only until the next part is taken.
+
+        Flows that are `out_of_step` with the others, as a backlog is, keep a clock of their own.
+        """
         if not len(flows):
             return
-        flows = unsampled(flows)
-        unix_time, traffic_time = self._clock.advance(flows.observed)
+        flows, clock = unsampled(flows), int(out_of_step)
+        unix_time, traffic_time = self._clocks[clock].advance(flows.observed)
         unix_time = np.maximum(unix_time, flows.observed)
         for rows in parts(traffic_time, at_once):
-            self.habits.enter(traffic_time[rows.start] // PERIOD)
+            period = traffic_time[rows.start] // PERIOD
+            self._periods_begun += self._periods[clock] not in (None, period)
+            self._periods[clock], self.traffic_times[clock] = period, traffic_time[rows.stop - 1]
+            self.habits.enter(self._periods_begun)
             yield self._describe(flows[rows], unix_time[rows], traffic_time[rows])
 
     def habituate(self, described: Described, harmless: Mask, suspected: Mask) -> None:
@@ -115,7 +125,7 @@ class FeaturePipeline:
         self.habits.accept(ties[rows], measures[rows])
 
     def _describe(self, flows: FlowBatch, unix_time: Floats, traffic_time: Floats) -> Described:
-        site, self.traffic_time = self._site, float(traffic_time[-1])
+        site = self._site
         answered, to_local = is_answered(flows), site.local.contains(flows.dst)
         hosts, local = self.senders.attribute(flows, answered)
         if site.bindings.neighbours:

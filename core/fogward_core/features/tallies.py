@@ -96,7 +96,8 @@ class Tallies:
         """Follow it with `add`."""
         runs, same_key = self._cells.claim(slots, keys)
         start, times = times[0], runs.group(times)
-        earlier = np.where(same_key, runs.previous(self._time, times), -np.inf)
+        # A key that was last used on another clock may lie in the future.
+        earlier = np.where(same_key, np.minimum(runs.previous(self._time, times), times), -np.inf)
         return Visits(runs, same_key, times - start, earlier - start, runs.ungroup(times - earlier))
 
     def add(self, visits: Visits, amounts: Sequence[Array]) -> Floats:

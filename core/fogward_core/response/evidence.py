@@ -58,7 +58,7 @@ class Case:
     handshakes: int = 0
 
     def evidence_at(self, time: float) -> float:
-        return self.evidence * exp((self.updated - time) / EVIDENCE_LIFETIME)
+        return self.evidence * exp(min(self.updated - time, 0) / EVIDENCE_LIFETIME)
 
 
 class Cases:

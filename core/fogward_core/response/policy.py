@@ -30,7 +30,10 @@ class Policy:
         return Action.RATE_LIMIT if evidence >= self.rate_limit_evidence else Action.ALLOW
 
     def is_short(self, sanction: Sanction | None) -> bool:
-        return sanction is not None and sanction.seconds <= self.unproven_seconds
+        """Whether it is one of the many that a flood of forged sources can bring."""
+        if sanction is None or sanction.by_operator:
+            return False
+        return sanction.seconds <= self.unproven_seconds
 
     def seconds(self, action: Action, earlier_offences: int, proven: bool) -> float:
         first = self.block_seconds if action is Action.BLOCK else self.rate_limit_seconds

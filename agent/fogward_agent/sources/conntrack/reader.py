@@ -17,6 +17,7 @@ from fogward_agent.firewall.netlink import packets_counted
 from fogward_agent.readiness import readable
 from fogward_agent.sources.conntrack import kernel
 from fogward_agent.sources.conntrack.entries import Entry, parse_entry
+from fogward_agent.sources.conntrack.probes import read_probes
 from fogward_agent.sources.conntrack.schedule import DUMP_SECONDS, is_dump_due, packets_passed
 from fogward_agent.sources.conntrack.tracker import Tracker
 from fogward_agent.sources.intake import Intake
@@ -38,7 +39,7 @@ async def read_conntrack(intake: Intake) -> AsyncIterator[None]:
         reader = _Reader(events, intake)
         reader.switch_on()
         log.info("reading flows from conntrack")
-        async with background(reader.follow_events(), reader.follow_table()):
+        async with background(reader.follow_events(), reader.follow_table(), read_probes(intake)):
             yield
 
 
