@@ -14,7 +14,7 @@ from fogward_agent.control.serving import serve
 from fogward_agent.control.socket_path import spare_socket
 from fogward_agent.endpoints import serve_http
 from fogward_agent.guard import Guard
-from fogward_agent.inbox import Inbox
+from fogward_agent.inbox import MIN_BYTES, MIN_FLOWS, Inbox
 from fogward_agent.keys.following import follow_keys
 from fogward_agent.metrics import Metrics
 from fogward_agent.models.deployer import Deployer
@@ -55,7 +55,7 @@ async def run_agent(settings: Settings, stop: StopRequest) -> None:
         from fogward_agent.privacy import privacy_for
 
         node.detector.privacy = privacy_for(settings, metrics)
-    inbox = Inbox(settings.queue_flows, settings.queue_bytes)
+    inbox = Inbox(max(settings.queue_flows, MIN_FLOWS), max(settings.queue_bytes, MIN_BYTES))
     intakes: list[Intake] = []
 
     def intake_for(source: str) -> Intake:

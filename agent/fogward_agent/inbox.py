@@ -15,6 +15,8 @@ from fogward_core.features.tallies import mix
 from fogward_core.flows import COLUMNS, UNKNOWN, FlowBatch
 from fogward_core.verdicts import Labels, Verdicts
 
+# Room for the largest MQTT message. A queue with less would shed bursts on an idle agent.
+MIN_FLOWS, MIN_BYTES = 16_384, 4 * 2**20
 PIECE_FLOWS = 1024  # a long batch is judged, or shed, in pieces of this size
 OVERLOAD_SECONDS = 1.0  # for which an overflow counts as overload
 MAX_WAIT_SECONDS = 0.5  # in the longest lane, under overload
@@ -56,7 +58,6 @@ class Inbox:
         self.flows = 0
         self.bytes = 0
         self.filled = asyncio.Event()
-        self.half_full = asyncio.Event()
         self._max_flows = max_flows
         self._max_bytes = max_bytes
         self._lanes: dict[tuple[str, int | None], _Lane] = {}  # the next to be served comes first
@@ -137,9 +138,10 @@ class Inbox:
         self.flows += sign * flows
         self.bytes += sign * size
         lane.bytes += sign * size
-        is_half_full = 2 * self.flows >= self._max_flows or 2 * self.bytes >= self._max_bytes
-        for event, is_set in ((self.filled, self.bytes > 0), (self.half_full, is_half_full)):
-            event.set() if is_set else event.clear()
+        if self.bytes:
+            self.filled.set()
+        else:
+            self.filled.clear()
 
 
 def _cost(arrival: Arrival) -> tuple[int, int]:

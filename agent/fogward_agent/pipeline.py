@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 
 import numpy as np
 
@@ -64,9 +64,7 @@ class Pipeline:
             await self._gather()
             self._step()
             if not self._inbox:
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(REST_SECONDS):
-                        await self._inbox.half_full.wait()
+                await asyncio.sleep(REST_SECONDS)
 
     async def _gather(self) -> None:
         """Let in what already waits in the socket, which yields one message a turn of the loop."""
@@ -74,8 +72,6 @@ class Pipeline:
         seen = 0
         inbox = self._inbox
         while inbox.bytes > seen and time.monotonic() < deadline:
-            if inbox.half_full.is_set() and inbox.bytes < MERGE_BYTES:
-                return  # the queue is a small one, and the next message could overflow it
             seen = inbox.bytes
             for _ in range(2):  # a turn runs this task before it reads
                 await asyncio.sleep(0)

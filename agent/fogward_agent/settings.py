@@ -180,10 +180,11 @@ class Settings(BaseModel):
 
     queue_flows: int = Field(default=65_536, ge=1)
     """How many reports may wait for a verdict. Beyond it the oldest of the busiest source are
-    counted as lost, but one batch always fits. More rides out longer bursts."""
+    counted as lost. More rides out longer bursts, and there is always room for 16,384."""
 
     queue_bytes: int = Field(default=16 * 2**20, ge=2**16)
-    """The memory that waiting flows and labels may take. Beyond it they are lost likewise."""
+    """The memory that waiting flows and labels may take, but 4 MiB at least. Beyond it they are
+    lost likewise."""
 
     save_interval: float = Field(default=300.0, ge=0.05)
     """Seconds between saves of whatever has changed. Shorter loses less in a power cut, and wears

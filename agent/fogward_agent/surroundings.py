@@ -10,7 +10,8 @@ from fogward_agent.lifelines import Lifeline
 from fogward_agent.settings import Settings
 from fogward_agent.survey.findings import Findings, survey
 from fogward_agent.survey.leases import read_leases
-from fogward_agent.survey.neighbours import Neighbours
+from fogward_agent.survey.neighbours import AddressClaim, Neighbours
+from fogward_core.addresses import format_address
 from fogward_core.response.suspects import identify
 from fogward_core.site import Protection, Site
 
@@ -35,8 +36,9 @@ class Surroundings:
 
     async def look(self) -> None:
         await self.survey()
-        first = {address: mac for address, mac, _ in self._neighbours.refresh()}
-        self._site.bindings.reset(first, time.monotonic())
+        claims = self._neighbours.refresh()
+        self._site.meet({format_address(a): mac for a, mac, _ in claims}, time.monotonic())
+        self._take([each for each in claims if each.static])
         await self._read_leases()
 
     def close(self) -> None:
@@ -44,8 +46,11 @@ class Surroundings:
 
     def take_claims(self) -> None:
         """Brings the site up to date with the kernel's neighbour table."""
+        self._take(self._neighbours.refresh())
+
+    def _take(self, claims: list[AddressClaim]) -> None:
         site, now = self._site, time.monotonic()
-        for address, mac, static in self._neighbours.refresh():
+        for address, mac, static in claims:
             if static:
                 site.bindings.bind(address, mac, now)
                 site.bindings.mark_working([address])
@@ -80,7 +85,13 @@ class Surroundings:
         self._findings = found
         lifelines = [(each.address, each.port) for each in found.lifelines]
         self._site.survey(
-            found.local, found.protections, found.own, lifelines, found.announced, found.routes
+            found.local,
+            found.protections,
+            found.own,
+            lifelines,
+            found.announced,
+            found.routes,
+            found.addresses,
         )
         protected = ", ".join(each.network for each in found.protections) or "none"
         log.info("local networks: %s; protected: %s", ", ".join(found.local), protected)

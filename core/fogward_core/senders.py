@@ -1,6 +1,6 @@
 """Who answers for each flow: the device that sent it, whatever source address it wrote."""
 
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 
 import numpy as np
 
@@ -9,9 +9,9 @@ from fogward_core.arrays import Array, Mask
 from fogward_core.devices.bindings import MAX_MACS, is_ipv4_address, is_link_local
 from fogward_core.devices.macs import are_device_keys, device_key, mac_text
 from fogward_core.flows import TCP, UNKNOWN, FlowBatch, Phase
-from fogward_core.site import NEVER_A_HOST, Site
+from fogward_core.site import Site
 
-_NO_HOST = Networks(each.network for each in NEVER_A_HOST)
+_UNSPECIFIED = Networks(("0.0.0.0/32", "::/128"))  # the source of a device with no address yet
 
 
 class Senders:
@@ -19,7 +19,7 @@ class Senders:
 
     A flow's `src_mac` counts only if that MAC is on one of the gateway's own links, so a recorded
     log is judged by its addresses. The address counts instead where a router has forwarded the
-    flow, or where it is a working host behind a MAC that many share.
+    flow, or where it is a host behind a MAC that many share.
     """
 
     def __init__(self, site: Site) -> None:
@@ -42,19 +42,23 @@ class Senders:
         routing = (flows.protocol == TCP) & (flows.handshake == 1) & ~local & labelled
         for number in set(macs[routing & ~site.own.contains(src)].tolist()):
             if neighbour := bindings.neighbours.get(mac_text(number)):
-                neighbour.may_be_router = True
+                neighbour.has_forwarded = True
         opened = labelled & (flows.phase == Phase.START)
         columns = macs, src, local & ~self._forwarded(macs, src)
-        for number, address, may_claim in dict.fromkeys(
-            zip(*(each[opened].tolist() for each in columns), strict=True)
-        ):
+        senders = Counter(zip(*(each[opened].tolist() for each in columns), strict=True))
+        for (number, address, may_claim), count in senders.items():
             mac = mac_text(number)
-            if mac in bindings.neighbours or self._is_seen_again(number):
-                held, ipv4 = bindings.hear(mac, now, address).addresses, is_ipv4_address(address)
-                # A device that has sent no ARP is known by the first free address that it uses.
-                is_first = all(is_ipv4_address(each) != ipv4 for each in held)
-                if may_claim and is_first and bindings.get(address) is None:
-                    site.claim(address, mac, now)
+            if not (count > 1 or mac in bindings.neighbours or self._is_seen_again(number)):
+                continue
+            held, ipv4 = bindings.hear(mac, now, address).addresses, is_ipv4_address(address)
+            # A device that has sent no ARP is known by the first free address that it uses.
+            is_first = all(is_ipv4_address(each) != ipv4 for each in held)
+            if address in held:
+                bindings.defend(address)
+            elif may_claim and is_first and not (bindings.get(address) or site.is_exempt(address)):
+                site.claim(address, mac, now)
+                if address in held:
+                    held[address].inferred = True
 
     def attribute(self, flows: FlowBatch, answered: Mask) -> tuple[Array, Mask]:
         """Each flow's host key, and whether that host is a local one."""
@@ -71,7 +75,7 @@ class Senders:
         if len(rows := np.flatnonzero(flows.src_mac != UNKNOWN)):
             macs, src, dst = flows.src_mac[rows], flows.src[rows], flows.dst[rows]
             inbound = site.local.contains(dst) | site.own.contains(dst)
-            sent = ~(self._forwarded(macs, src) | _NO_HOST.contains(src))
+            sent = ~(self._forwarded(macs, src) | _UNSPECIFIED.contains(src))
             columns = rows, macs, src, local[rows], site.own.contains(src), inbound
             known: dict[tuple[object, ...], bytes | None] = {}
             for row, *facts in zip(*(each[sent].tolist() for each in columns), strict=True):
@@ -89,11 +93,15 @@ class Senders:
         if (neighbour := bindings.neighbours.get(mac)) is None:
             return None
         binding = neighbour.addresses.get(address)
-        if binding and bindings.mac_of(address) is None and (binding.working or binding.separate):
+        if (
+            binding
+            and bindings.mac_of(address) is None
+            and (binding.working or not binding.separate)
+        ):
             return address
         if inbound and not (local and on_link):
             # It may be a router that the gateway does not know as one, bringing in the internet.
-            may_route = neighbour.may_be_router and not is_link_local(address)
+            may_route = self._site.may_be_router(mac) and not is_link_local(address)
             if may_route or not (local or self._is_local_device(mac)):
                 return None
         return device_key(bindings.device_of(mac))

@@ -72,11 +72,12 @@ class Site:
         lifelines: Iterable[tuple[str, int]] = (),
         announced: Iterable[str] = (),
         routes: Iterable[Route] = (),
+        addresses: Iterable[str] = (),
     ) -> None:
         """`own` is every network that the gateway is on, whether or not its hosts are local.
         `lifelines` are the addresses and ports that a sanctioned device can still reach.
         `announced` are the protected networks that the gateway knows only from DHCP, DNS or a
-        router advertisement, where a device may have named itself.
+        router advertisement, where a device may have named itself. `addresses` are the gateway's.
         """
         self._surveys += 1
         self.lifelines = {(pack_address(address), port) for address, port in lifelines}
@@ -87,28 +88,51 @@ class Site:
         self.configured = Networks({each.network for each in self.protections} - set(announced))
         self.own = Networks([*own, "fe80::/10"])
         self.routes = tuple(routes)
+        self._addresses = set(map(pack_address, addresses))
         self.bindings.next_hops = {pack_address(r.router) for r in self.routes if not r.advertised}
         self._default_routers = {pack_address(r.router) for r in self.routes if _is_default(r)}
 
     def meet(self, macs: Mapping[str, str], now: float = 0.0) -> None:
-        """Starts anew from the MAC behind each address, as "aa:bb:cc:dd:ee:ff"."""
-        self.bindings.reset({pack_address(address): mac for address, mac in macs.items()}, now)
+        """Starts anew from the MAC behind each address, as "aa:bb:cc:dd:ee:ff".
 
-    def claim(self, address: bytes, mac: str, now: float) -> None:
+        There is no telling which claim came first, so the ordinary addresses are taken to have.
+        """
+        self.bindings.clear(now)
+        claims = [(pack_address(address), mac) for address, mac in macs.items()]
+        for address, mac in sorted(claims, key=lambda each: self.is_exempt(each[0])):
+            self.claim(address, mac, now, at_start=True)
+        self.bindings.mark_working(each for each, held in self.bindings if not held.separate)
+
+    def claim(self, address: bytes, mac: str, now: float, *, at_start: bool = False) -> None:
         """A MAC says that an address is its own, as by ARP. That earns it no exemption."""
         bindings = self.bindings
-        neighbour = bindings.hear(mac, now, address)
-        neighbour.may_be_router |= address in self._default_routers
-        if address in neighbour.addresses:
+        held = bindings.hear(mac, now, address).addresses
+        if address in held:
+            held[address].inferred = False
             return bindings.defend(address)
-        sanctioned = bindings.is_sanctioned(mac)
-        reserved = self.is_exempt(address) or address in bindings.next_hops
-        doubtful = reserved and (sanctioned or self.has_ordinary_ipv4(mac))
-        # A device shows its IPv6 addresses one by one, so an operator's word on one still holds.
-        plausible = not (sanctioned or is_ipv4_address(address)) and self.is_configured(address)
-        if (plausible or not doubtful) and bindings.is_free_for(address, mac, now):
-            bindings.bind(address, mac, now, exempts_device=not (sanctioned or doubtful))
-            neighbour.addresses[address].separate = doubtful
+        if address in self._addresses:
+            return None
+        sanctioned, exempt = bindings.is_sanctioned(mac), self.is_exempt(address)
+        is_next_hop, holder = address in bindings.next_hops, bindings.get(address)
+        doubtful = exempt and (sanctioned or self.has_ordinary_ipv4(mac))
+        # These show their addresses one by one. Such an address then exempts only itself.
+        plausible = at_start or (is_next_hop and not holder) or bindings.is_shared(mac)
+        plausible |= not is_ipv4_address(address) and self.is_configured(address)
+        refused = (exempt or is_next_hop) and (sanctioned or (doubtful and not plausible))
+        is_left = holder and not exempt and bindings.has_moved_from(holder.mac, address)
+        if refused or not (is_left or bindings.is_free_for(address, mac, now)):
+            return bindings.challenge(address, mac, now)
+        bindings.bind(address, mac, now, exempts_device=not (sanctioned or doubtful))
+        held[address].separate = doubtful
+        return None
+
+    def may_be_router(self, mac: str) -> bool:
+        """Whether it forwards from outside, or contests the default route, as a stand-by does."""
+        contested = (self.bindings.get(address) for address in self._default_routers)
+        has_claimed = any(each and each.challenger == mac for each in contested)
+        return self.bindings.neighbours[mac].has_forwarded or (
+            has_claimed and not self.bindings.is_sanctioned(mac)
+        )
 
     def is_exempt(self, address: bytes) -> bool:
         return address in self.protected or address in self.allowlist.networks

@@ -89,7 +89,7 @@ sys.addaudithook(hook)"""
 
 @in_event_loop
 async def test_a_crash_in_judging_takes_the_agent_down_for_systemd_to_restart(start_agent):
-    break_judging = "from fogward_core.node import Node\nNode.judge = lambda *_: 1 / 0"
+    break_judging = "from fogward_core.node import Node\nNode.judge = lambda *_, **__: 1 / 0"
     async with embedded_broker() as broker, Teacher(broker) as teacher:
         agent = await start_agent(command=fogward_with(break_judging), broker=broker.url).ready()
         flow = b'{"src": "10.0.0.1", "dst": "10.0.0.2", "protocol": 6}'

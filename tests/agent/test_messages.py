@@ -3,8 +3,13 @@ import signal
 
 import aiomqtt
 
+from fogward_agent.inbox import Inbox
+from fogward_agent.metrics import Metrics
+from fogward_agent.mqtt_source import MqttSource
+from fogward_agent.sources.intake import Intake
 from fogward_core.flows import FlowBatch
 from fogward_proto import codec
+from fogward_proto.broker import Broker
 from fogward_proto.codec import Numbered
 from fogward_proto.embedded_broker import embedded_broker
 from fogward_proto.topics import Topics
@@ -42,7 +47,7 @@ async def test_every_message_is_answered_or_counted_exactly_once(start_agent):
         flows(7, 0, scan(0, 5)),  # a duplicate
         flows(7, 3, scan(5, 5)),  # after a gap of two
         (TOPICS.flows, wire.FlowBatch(stream=7, sequence=4, count=1).SerializeToString()),
-        flows(7, 5, scan(100, 101)),  # too many for the queue
+        flows(7, 5, scan(100, 101)),  # more than queue_flows
         flows(7, 6, scan(0, 0)),
         (TOPICS.flows, b"\xff\xff"),
         (TOPICS.flows, b""),
@@ -56,11 +61,12 @@ async def test_every_message_is_answered_or_counted_exactly_once(start_agent):
         for message in messages:
             teacher.publish(*message)
         answers = teacher.heard["node-1", "verdicts"]
-        await until(lambda: len(answers) == 4)
+        await until(lambda: len(answers) == 5)
 
     assert [(n, ids.tolist()) for n, ids, _ in map(codec.decode_verdicts, answers)] == [
         ((7, 0), [0, 1, 2, 3, 4]),
         ((7, 3), [5, 6, 7, 8, 9]),
+        ((7, 5), list(range(100, 201))),
         ((7, 6), []),
         ((8, 4), [9, 10, 10]),
     ]
@@ -76,16 +82,27 @@ async def test_every_message_is_answered_or_counted_exactly_once(start_agent):
         "messages_refused_total{kind=feedback_json,reason=invalid}": 1,
         "messages_lost_total{kind=flows,reason=gap}": 2,
         "messages_lost_total{kind=flows,reason=joined_late}": 4,
-        "messages_lost_total{kind=flows,reason=overflow}": 1,
     }
-    assert agent.metrics("reports") == {"reports_judged_total": 13, "reports_shed_total": 101}
-    assert agent.metric("flows_judged_total") == 11
-    assert sum(agent.metrics("verdicts_total").values()) == 13
-    assert agent.metric("verdict_latency_seconds_count") == 4
+    assert agent.metrics("reports") == {"reports_judged_total": 114}
+    assert agent.metric("flows_judged_total") == 112
+    assert sum(agent.metrics("verdicts_total").values()) == 114
+    assert agent.metric("verdict_latency_seconds_count") == 5
     assert agent.metrics("queue") == {}
     assert "skipped a flows message (invalid): batch 4: id has 0 bytes" in agent.log
     assert agent.log.isascii()
     assert "\nFORGED" not in agent.log
+
+
+def test_a_message_that_the_queue_sheds_is_counted_with_its_flows():
+    inbox, metrics = Inbox(max_flows=100, max_bytes=2**20), Metrics("node-1", "pooled")
+    intake = Intake("mqtt", inbox, metrics)
+    source = MqttSource("node-1", Broker("127.0.0.1", 1), inbox, intake, metrics)
+    for sequence, count in enumerate((60, 50)):
+        source._receive(TOPICS.flows, codec.encode_flows(scan(0, count), Numbered(1, sequence)))
+    lost = {"kind": "flows", "reason": "overflow"}
+    assert metrics.registry.get_sample_value("fogward_messages_lost_total", lost) == 1
+    assert metrics.registry.get_sample_value("fogward_reports_shed_total") == 60
+    assert (intake.read, intake.lost, inbox.flows) == (110, 60, 50)
 
 
 @in_event_loop
@@ -94,9 +111,9 @@ async def test_a_backlog_is_judged_together_answered_apart_and_its_feedback_matc
 import sys
 from fogward_core.node import Node
 judge = Node.judge
-def tell(node, flows, now):
+def tell(node, flows, now, **more):
     print("judging", len(flows), file=sys.stderr)
-    return judge(node, flows, now)
+    return judge(node, flows, now, **more)
 Node.judge = tell"""
     async with embedded_broker() as broker, Teacher(broker) as teacher:
         agent = await start_agent(command=fogward_with(tell_sizes), broker=broker.url).ready()

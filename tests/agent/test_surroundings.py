@@ -8,7 +8,7 @@ from fogward_core.site import Protection, Site
 from tests.waiting import in_event_loop
 
 BROKER, DEVICE, NEW_BROKER = (f"192.168.1.{n}" for n in (2, 10, 3))
-SITE = Findings(("192.168.1.0/24",), (), (), (), (), ())
+SITE = Findings(("192.168.1.0/24",), (), (), (), (), (), ())
 
 
 @in_event_loop

@@ -197,7 +197,7 @@ def test_a_slow_beacon_or_a_huge_upload_to_an_unknown_server_raises_an_alert(cha
 
 def test_an_alert_about_an_upload_after_a_silence_has_the_uploads_time():
     huge = {"src_bytes": 2e9, "src_packets": 1.5e6, "duration": 200.0}
-    upload = calls(SENSOR, HOUR + 700, 2 * HOUR, 5000, dst=NEW_CLOUD, **huge)
+    upload = flows(1, SENSOR, NEW_CLOUD, HOUR + 700, **huge)
     (alert,) = settled().judge(upload).notices
     assert alert.at == upload.observed[0]
 

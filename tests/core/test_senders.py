@@ -20,6 +20,7 @@ from fogward_core.flows import Phase
 from fogward_core.node import Node
 from fogward_core.response.docket import MOST_RECORDS
 from fogward_core.response.policy import Policy
+from fogward_core.response.sanctions import Scope
 from fogward_core.site import Protection, Route, Site
 from fogward_core.verdicts import Action
 from tests.flows import T0, Opinionated, flows
@@ -31,13 +32,14 @@ OUTSIDE = "203.0.113.7"
 
 def survey(site, *announced):
     """A gateway with one interface, so that its router is on the devices' link."""
-    protected = [Protection(each, "a server") for each in (ROUTER, RESOLVER, *announced)]
+    protected = [Protection(each, "a server") for each in (ROUTER, RESOLVER, "fe80::1", *announced)]
     site.survey(
         ["192.168.0.0/16", "169.254.0.0/16", "10.0.0.0/8", "fe80::/10"],
         protected,
         own=["192.168.1.0/24"],
         announced=[ROUTER, *announced],
-        routes=[Route("0.0.0.0/0", ROUTER)],
+        routes=[Route("0.0.0.0/0", ROUTER), Route("10.8.0.0/24", "fe80::8")],
+        addresses=["fe80::1"],
     )
 
 
@@ -91,6 +93,81 @@ def test_a_claim_on_an_exempt_address_exempts_nobody(node, address, now):
     assert claim(node, A_MAC, address, now=now) == []
 
 
+def test_the_gateways_own_address_is_nobody_elses(node):
+    claim(node, NEW_MAC, "fe80::1", "192.168.1.99")
+    probe(node, 10, "fe80::1", NEW_MAC)
+    assert standing(node) == [("192.168.1.99", NEW_MAC)]
+
+
+def test_a_claim_from_before_a_restart_exempts_no_device(node):
+    node.site.meet({RESOLVER: A_MAC, A: A_MAC})
+    probe(node, 10, RESOLVER, A_MAC)
+    assert standing(node) == [(A, A_MAC)]
+
+
+def test_allowing_an_address_that_a_device_has_only_claimed_does_not_free_it(node):
+    claim(node, A_MAC, "192.168.1.30")
+    block(node, A)
+    assert node.responder.allow(Allowance("192.168.1.30", None, ""), 0) == []
+
+
+def test_a_later_macs_exempt_address_does_not_free_a_device(node):
+    block(node, A, now=1)
+    assert claim(node, NEW_MAC, RESOLVER, A, now=2) == []
+    assert scope(node).later_macs == (NEW_MAC,)
+
+
+def test_a_source_that_no_host_has_counts_against_its_sender(node):
+    probe(node, 10, "0.1.2.3", A_MAC)
+    assert standing(node) == [(A, A_MAC)]
+
+
+def test_a_burst_from_an_unknown_mac_harms_no_neighbour_awake_or_asleep(node):
+    probe(node, 10, B, NEW_MAC)
+    probe(node, 10, "192.168.1.30", "02:00:00:00:00:98")
+    claim(node, "02:00:00:00:00:30", "192.168.1.30", now=1)
+    assert standing(node) == [(NEW_MAC, NEW_MAC), ("02:00:00:00:00:98",) * 2]
+    assert {each.sanction.scope for each in node.responder.standing(0)} == {Scope()}
+
+
+def test_a_block_of_an_address_that_has_changed_hands_spares_its_old_holder(node):
+    claim(node, B_MAC, A)
+    assert block(node, A).mac is None  # contested
+    claim(node, A_MAC, "192.168.1.11")
+    claim(node, B_MAC, A)
+    assert standing(node) == [(A, B_MAC)]
+
+
+def test_a_device_may_be_a_next_hop_under_its_second_address(node):
+    claim(node, B_MAC, "fe80::8")
+    probe(node, 10, "10.8.0.5", B_MAC)
+    assert standing(node) == [("10.8.0.5", None)]
+
+
+def test_a_protected_host_behind_a_shared_mac_is_spared(node):
+    hosts = addresses("192.168.1.100", 4)
+    claim(node, B_MAC, *hosts)
+    node.site.bindings.mark_working(map(pack_address, hosts))
+    claim(node, B_MAC, RESOLVER)
+    probe(node, 10, "169.254.0.1", B_MAC)
+    assert set(scope(node).spared) == {B, RESOLVER, *hosts}
+
+
+def test_a_claim_on_the_default_route_hides_forged_sources_only_until_the_router_answers(node):
+    claim(node, A_MAC, ROUTER)
+    claim(node, ROUTER_MAC, ROUTER)
+    probe(node, 10, OUTSIDE, A_MAC, dst=B)
+    assert standing(node) == [(A, A_MAC)]
+
+
+@pytest.mark.parametrize(("down_until", "later_macs"), [(5, (NEW_MAC,)), (3600, ())])
+def test_a_change_of_mac_while_the_agent_is_down(node, down_until, later_macs):
+    block(node, A)
+    node.site.meet({A: NEW_MAC}, down_until)
+    node.responder.reconsider()
+    assert scope(node).later_macs == later_macs
+
+
 def test_a_server_that_comes_up_later_is_protected_under_all_its_addresses(node):
     claim(node, NEW_MAC, "fe80::53", RESOLVER)
     assert probe(node, 100, "fe80::53", NEW_MAC) == []
@@ -142,12 +219,12 @@ def test_a_device_that_poses_as_many_hosts_soon_meets_one_sanction_for_all(node)
         probe(node, 40, hosts[:40], A_MAC)
     assert standing(node) == [*((each, None) for each in hosts[:4]), (hosts[4], A_MAC)]
     spared = node.responder.standing(0)[-1].sanction.scope.spared
-    assert set(spared) == {*hosts[:4], *hosts[40:]}
+    assert set(spared) == {A, *hosts[:4], *hosts[40:]}
 
 
 def test_a_blocked_device_with_a_new_mac_is_the_same_device(node):
     block(node, A, now=1)
-    claim(node, NEW_MAC, A, now=2)
+    claim(node, NEW_MAC, "192.168.1.98", A, now=2)
     claim(node, A_MAC, "192.168.1.99", now=3)  # as if the old one had moved away
     assert (scope(node).addresses, scope(node).later_macs) == ((A,), (NEW_MAC,))
     assert node.explain(NEW_MAC, 3).standing.sanction.mac == A_MAC

@@ -177,7 +177,7 @@ def test_one_of_many_hosts_behind_a_mac_is_sanctioned_alone(bed, agent, routed):
 
     block_by_scan(bed, running, bed.neighbour, hosts[0])
     assert sanctioned(running) == {(hosts[0], None)}
-    running.command("block", hosts[1])
+    assert running.command("block", hosts[1])["shared_mac"] == (None if routed else NEIGHBOUR_MAC)
     # What it forges counts against the MAC, and still the other hosts go on.
     block_by_scan(bed, running, bed.neighbour, "169.254.0.0/16")
     assert standing(running) == {(hosts[0], None), (hosts[1], None), (NEIGHBOUR_MAC,) * 2}

@@ -82,7 +82,12 @@ class ControlService(rpc.ControlServicer):
             if request.fleet:
                 self._require_same_everywhere(request.host)
             why = request.reason or "blocked by the operator"
-            return await self._reply(self._guard.block(request.host, request.seconds, why))
+            reply = await self._reply(self._guard.block(request.host, request.seconds, why))
+            site = self._guard.node.site
+            binding = site.bindings.get(identify(request.host, site).address)
+            if binding and not reply.events[0].mac and site.bindings.is_shared(binding.mac):
+                reply.shared_mac = binding.mac
+            return reply
 
     async def Release(self, request: wire.HostRequest, context: Context) -> wire.OrderReply:
         async with self._serving(request, context, order="release"):

@@ -33,6 +33,7 @@ class Findings:
     announced: tuple[str, ...]  # those of them that rest only on DHCP, DNS or an advertisement
     lifelines: tuple[Lifeline, ...]
     routes: tuple[Route, ...]
+    addresses: tuple[str, ...]  # the gateway's own
 
 
 async def survey(settings: Settings, *, root: Path = Path("/"), names: Names = _NAMES) -> Findings:
@@ -101,6 +102,7 @@ def _survey(settings: Settings, root: Path, names: Names) -> Findings:
         protections=_protections(protected, settings.protected),
         announced=tuple(sorted({str(parse_network(str(each))) for each in announced} - given)),
         lifelines=tuple(dict.fromkeys(lifelines)),
+        addresses=tuple(_reachable(gateway)),
         routes=tuple(
             sorted({Route(str(h.network), str(h.router), h.advertised) for h in hops if h.router})
         ),

@@ -79,6 +79,8 @@ def mode(answer: Answer) -> None:
 def blocked(answer: Answer) -> None:
     rows = [(*_target(each), span(each["seconds"]), each["reason"]) for each in answer["events"]]
     table(("Host", "MAC", "Action", "For", "Reason"), rows)
+    if mac := answer["shared_mac"]:
+        say(f"Other addresses use its MAC, and go on. `fogward block {mac}` stops them all.")
     if answer["mode"] == "observe":
         say(OBSERVING)
 

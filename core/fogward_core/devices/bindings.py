@@ -33,6 +33,7 @@ class Binding:
     heard: float
     working: bool = False  # a flow from or to it has been answered
     exempts_device: bool = True  # if the address is protected or allowed, so is the whole device
+    inferred: bool = False  # from a flow, and never claimed by ARP or neighbour discovery
     separate: bool = False  # a host of its own, although its MAC is one device's
     merged: bool = False  # counted with its MAC, although that carries many hosts
     challenger: str | None = None
@@ -50,7 +51,7 @@ class Neighbour:
     latest_ipv4: bytes | None = None
     client: str | None = None  # as in its DHCP lease
     working_ipv4: int = 0
-    may_be_router: bool = False  # it has claimed the default route, or forwarded from outside
+    has_forwarded: bool = False  # a connection from an outside address has worked through it
 
 
 class Bindings:
@@ -79,14 +80,10 @@ class Bindings:
     def __iter__(self) -> Iterator[tuple[bytes, Binding]]:
         return iter(list(self._bindings.items()))
 
-    def reset(self, macs: Mapping[bytes, str], now: float) -> None:
-        """Believes a whole table, as at the start, when there is no telling who came first."""
+    def clear(self, now: float) -> None:
         for table in (self.neighbours, self._bindings, self.untested):
             table.clear()
         self.revision, self.started = self.revision + 1, now
-        for address, mac in macs.items():
-            self.bind(address, mac, now).first_seen = -math.inf
-        self.mark_working(macs)
 
     def hear(self, mac: str, now: float, address: bytes | None = None) -> Neighbour:
         """Notes a sign of life from a MAC, and from the address too if the MAC holds it."""
@@ -102,16 +99,23 @@ class Bindings:
         return neighbour
 
     def is_free_for(self, address: bytes, mac: str, now: float) -> bool:
-        """Whether a claim by a MAC that does not hold the address wins. If not, it is noted."""
+        """Whether its holder, if it has one, must give the address up to this MAC."""
         binding, lease = self.get(address), self.leases.get(address)
-        if binding is None:
+        if binding is None or binding.inferred:
             return True
-        if lease.mac == mac if lease else now - binding.heard > HOLD_SECONDS:
-            return True
-        if binding.challenger != mac:
+        return lease.mac == mac if lease else now - binding.heard > HOLD_SECONDS
+
+    def has_moved_from(self, mac: str, address: bytes) -> bool:
+        """Whether a device last spoke from another IPv4 address than this one."""
+        neighbour = self.neighbours.get(mac)
+        latest = neighbour.latest_ipv4 if neighbour and not self.is_shared(mac) else None
+        return is_ipv4_address(address) and latest not in (None, address)
+
+    def challenge(self, address: bytes, mac: str, now: float) -> None:
+        """Notes a claim that did not win."""
+        if (binding := self.get(address)) and binding.challenger != mac:
             binding.challenger, binding.challenged = mac, now
             self.revision += 1
-        return False
 
     def bind(self, address: bytes, mac: str, now: float, exempts_device: bool = True) -> Neighbour:
         self._unbind(address)
@@ -127,7 +131,7 @@ class Bindings:
         return self.hear(mac, now, address)
 
     def defend(self, address: bytes) -> None:
-        """Its holder has claimed the address again, which ends any contest."""
+        """Its holder has claimed or used the address again, which ends any contest."""
         binding = self._bindings[address]
         self.revision += binding.challenger is not None
         binding.challenger, binding.challenged = None, math.inf
@@ -210,8 +214,8 @@ class Bindings:
 
         def doubt(address: bytes) -> tuple[bool, ...]:
             is_stale = latest - held[address].heard > HOLD_SECONDS
-            is_contested = held[address].challenger is not None
-            return is_link_local(address), is_ipv4_address(address) != ipv4, is_stale, is_contested
+            is_unsure = held[address].inferred, is_stale, held[address].challenger is not None
+            return is_link_local(address), is_ipv4_address(address) != ipv4, *is_unsure
 
         return min(filter(self.mac_of, held), key=doubt, default=None)
 

@@ -16,14 +16,19 @@ def is_same_device(
 ) -> bool:
     """Whether `new_mac`, which has claimed the address of `old_mac`, is that device again."""
     old, new = bindings.neighbours.get(old_mac), bindings.neighbours.get(new_mac)
-    if new is None or any(is_ipv4_address(each) and each != address for each in new.addresses):
+    if new is None or any(
+        is_ipv4_address(other) and other != address and (held.working or held.since < sanctioned_at)
+        for other, held in new.addresses.items()
+    ):
         return False
     if lease := bindings.leases.get(address):
         return not is_leased_to_another(bindings, address, old_mac, new_mac) and (
             lease.mac in (old_mac, new_mac)
         )
     was_known = new.first_seen < sanctioned_at
-    has_moved = old and is_ipv4_address(address) and old.latest_ipv4 not in (None, address)
     # A lease passes on only after it has run out, and a change of MAC takes seconds.
     last_heard = max(old.last_heard if old else bindings.started, sanctioned_at)
-    return not (was_known or has_moved or new.first_seen - last_heard > HOLD_SECONDS)
+    if new.first_seen == bindings.started:  # it came while the agent was down
+        last_heard = sanctioned_at
+    is_late = new.first_seen - last_heard > HOLD_SECONDS
+    return not (was_known or is_late or bindings.has_moved_from(old_mac, address))

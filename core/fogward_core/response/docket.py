@@ -10,7 +10,9 @@ from fogward_core.shares import surplus
 from fogward_core.site import Site
 from fogward_core.verdicts import Action
 
-MOST_RECORDS = 10_000  # of outside hosts, and as many again of local ones, beside an operator's
+MOST_RECORDS = (
+    10_000  # of outside hosts, and as many again of local ones. An operator may exceed it
+)
 FORGIVEN_AFTER = 86_400.0
 
 Key = bytes | str
@@ -66,7 +68,6 @@ class Docket:
         return len(self._blocked_devices)
 
     def records(self, local: bool) -> int:
-        """An operator's blocks are not counted, and so always have room."""
         return self._counts[local]
 
     def to_evict(self, key: Key, local: bool) -> list[Key]:
@@ -79,7 +80,7 @@ class Docket:
             return record.remembered, record.sanction.action if record.sanction else 0, record.ends
 
         keys = [k for k, each in self if each.local == local and not each.by_operator]
-        excess = len(keys) - MOST_RECORDS * 9 // 10
+        excess = self._counts[local] - MOST_RECORDS * 9 // 10
         return surplus(sorted(keys, key=worth, reverse=True), self._sender_of, excess)
 
     def block_to_yield(self, key: Key) -> Key | None:
@@ -91,7 +92,7 @@ class Docket:
     def put(self, key: Key, offender: Offender) -> None:
         self.remove(key)
         self._records[key] = offender
-        self._counts[offender.local] += not offender.by_operator
+        self._counts[offender.local] += 1
         if offender.local and offender.is_blocked:
             self._blocked_devices[key] = None
         if isinstance(key, str) and offender.sanction:
@@ -104,7 +105,7 @@ class Docket:
 
     def remove(self, key: Key) -> Offender | None:
         if offender := self._records.pop(key, None):
-            self._counts[offender.local] -= not offender.by_operator
+            self._counts[offender.local] -= 1
             self._blocked_devices.pop(key, None)
             if isinstance(key, str) and offender.sanction:
                 self._site.bindings.set_sanctioned(key, None)

@@ -76,8 +76,12 @@ class Exemptions:
         return self._known
 
     def _is_believed(self, address: bytes, mac: str) -> bool:
-        """A device may have announced itself as the gateway's router, resolver or broker."""
+        """A device may have claimed a spare address, or announced itself as a server."""
         site = self._site
+        binding = site.bindings.addresses_of(mac).get(address)  # None if a later MAC holds it
+        is_main = address == site.bindings.main_address(mac, is_ipv4_address(address))
+        if not (binding and (binding.working or is_main)):
+            return False
         if site.is_configured(address):
             return True
         is_ordinary = not is_ipv4_address(address) and site.has_ordinary_ipv4(mac)

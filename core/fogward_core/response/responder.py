@@ -173,6 +173,8 @@ class Responder:
             raise InputError(
                 f"a block lasts from 1 second to {LONGEST_MANUAL_BLOCK / 86_400:g} days"
             )
+        if self._is_contested(suspect.address):
+            suspect = replace(suspect, mac=None)
         record = self._docket.get(suspect.key) or Offender(suspect.local)
         scope = self._scope(suspect.mac, record, suspect.host)
         if is_mac(host):  # which means every host behind it
@@ -221,11 +223,13 @@ class Responder:
                     self._docket.put(key, replace(offender, sanction=present))
             elif key in newly_exempt:
                 events += self._pardon(key, self.exemptions.why(identify(sanction.host, site)))
-            elif offender.local and (mac := site.mac_of(key)) and not self._docket.get(mac):
+            elif (mac := offender.local and site.mac_of(key)) and self._may_move(key, mac):
                 self._docket.remove(key)
                 self._cases.rename(key, mac)
                 named = replace(sanction, mac=mac, scope=scope_on(mac, site, sanction.host))
-                self._docket.put(mac, replace(offender, sanction=named))
+                earlier = self._docket.get(mac) or offender
+                moved = replace(offender, offences=earlier.offences, blocks=earlier.blocks)
+                self._docket.put(mac, replace(moved, sanction=named))
         return events
 
     def save(self, now: float) -> list[SavedOffender]:
@@ -253,6 +257,17 @@ class Responder:
                 # It may have claimed an exempt address while the agent was down.
                 for binding in self._site.bindings.addresses_of(each.host).values():
                     binding.exempts_device = False
+
+    def _is_contested(self, address: bytes) -> bool:
+        """Whether two MACs claim it, so that a block of either might hit the wrong device."""
+        binding = self._site.bindings.get(address)
+        if binding is None or self._site.bindings.is_sanctioned(binding.mac):
+            return False
+        return binding.challenger is not None
+
+    def _may_move(self, address: bytes, mac: str) -> bool:
+        record = self._docket.get(mac)
+        return not (record and record.sanction) and not self._is_contested(address)
 
     def _name(self, described: Described, row: int, mac: str | None) -> str:
         if mac:

@@ -21,12 +21,14 @@ def scope_on(mac: str | None, site: Site, named: str | None = None) -> Scope:
         hosts = [
             format_address(address)
             for address, each in bindings.addresses_of(mac).items()
-            if (each.working and not each.merged)
-            or (each.exempts_device and site.is_exempt(address))
+            if (each.exempts_device or each.separate) and not each.merged
         ]
         return Scope(spared=(*site.networks_behind().get(mac, ()), *hosts))
-    addresses = dict.fromkeys((named or mac, name_of_device(mac, site)))
-    return Scope(addresses=tuple(each for each in addresses if not is_mac(each)))
+    addresses = [named] if named and not is_mac(named) else []
+    # An address that only a flow has shown may be a sleeping neighbour's.
+    if (own := bindings.main_address(mac)) and not bindings.addresses_of(mac)[own].inferred:
+        addresses.append(format_address(own))
+    return Scope(addresses=tuple(dict.fromkeys(addresses)))
 
 
 def followed(sanction: Sanction, site: Site, imposed_at: float) -> Sanction:
@@ -42,10 +44,8 @@ def followed(sanction: Sanction, site: Site, imposed_at: float) -> Sanction:
         address = pack_address(text)
         binding = bindings.get(address)
         user = (binding.challenger or binding.mac) if binding else mac
-        # An operator who blocks a contested address means whoever uses it.
-        was_contested = binding is not None and binding.challenged < imposed_at
-        is_meant = user in later or (sanction.by_operator and was_contested)
-        if user == mac or (is_meant and not is_leased_to_another(bindings, address, mac, user)):
+        is_known = user in later and not is_leased_to_another(bindings, address, mac, user)
+        if user == mac or is_known:
             kept.append(text)
         elif is_same_device(bindings, address, mac, user, imposed_at):
             kept.append(text)
@@ -64,7 +64,9 @@ def _present_name(sanction: Sanction, scope: Scope, site: Site) -> str:
     mac, host = sanction.mac or "", sanction.host
     if not is_mac(host):
         binding = site.bindings.get(pack_address(host))
-        is_lost = host in sanction.scope.addresses or (binding and binding.mac != mac)
+        is_lost = host in sanction.scope.addresses or (
+            binding and site.bindings.device_of(binding.mac) != mac
+        )
         if host in scope.addresses or not is_lost:
             return host
     return name_of_device(mac, site)

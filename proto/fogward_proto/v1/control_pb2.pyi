@@ -1091,10 +1091,13 @@ Global___Influence: _TypeAlias = Influence  # noqa: Y015
 class OrderReply(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    SHARED_MAC_FIELD_NUMBER: _builtins.int
     NODE_FIELD_NUMBER: _builtins.int
     MODE_FIELD_NUMBER: _builtins.int
     FIREWALL_PROBLEM_FIELD_NUMBER: _builtins.int
     EVENTS_FIELD_NUMBER: _builtins.int
+    shared_mac: _builtins.str
+    """of a blocked address, if other hosts use that MAC too"""
     node: _builtins.str
     mode: _builtins.str
     firewall_problem: _builtins.str
@@ -1104,18 +1107,24 @@ class OrderReply(_message.Message):
     def __init__(
         self,
         *,
+        shared_mac: _builtins.str | None = ...,
         node: _builtins.str = ...,
         mode: _builtins.str = ...,
         firewall_problem: _builtins.str | None = ...,
         events: _abc.Iterable[Global___Event] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_firewall_problem", b"_firewall_problem", "firewall_problem", b"firewall_problem"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_firewall_problem", b"_firewall_problem", "_shared_mac", b"_shared_mac", "firewall_problem", b"firewall_problem", "shared_mac", b"shared_mac"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_firewall_problem", b"_firewall_problem", "events", b"events", "firewall_problem", b"firewall_problem", "mode", b"mode", "node", b"node"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_firewall_problem", b"_firewall_problem", "_shared_mac", b"_shared_mac", "events", b"events", "firewall_problem", b"firewall_problem", "mode", b"mode", "node", b"node", "shared_mac", b"shared_mac"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__firewall_problem: _TypeAlias = _typing.Literal["firewall_problem"]  # noqa: Y015
     _WhichOneofArgType__firewall_problem: _TypeAlias = _typing.Literal["_firewall_problem", b"_firewall_problem"]  # noqa: Y015
+    _WhichOneofReturnType__shared_mac: _TypeAlias = _typing.Literal["shared_mac"]  # noqa: Y015
+    _WhichOneofArgType__shared_mac: _TypeAlias = _typing.Literal["_shared_mac", b"_shared_mac"]  # noqa: Y015
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__firewall_problem) -> _WhichOneofReturnType__firewall_problem | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__shared_mac) -> _WhichOneofReturnType__shared_mac | None: ...
 
 Global___OrderReply: _TypeAlias = OrderReply  # noqa: Y015
 
