@@ -8,7 +8,7 @@ from fogward_agent.metrics import Metrics
 from fogward_agent.setting_types import Peer
 from fogward_agent.trainer import Trainer
 from fogward_core.arrays import Array
-from fogward_core.detectors.averaged import Averaged
+from fogward_core.detectors.protocol import Averaging
 from fogward_core.federation.averaging import pack
 from fogward_core.federation.rules import Contribution
 from fogward_core.node import basis_of
@@ -17,7 +17,7 @@ from fogward_proto.member import Member
 
 
 class _LocalLearner:
-    def __init__(self, detector: Averaged, trainer: Trainer, aggregator: str) -> None:
+    def __init__(self, detector: Averaging, trainer: Trainer, aggregator: str) -> None:
         self._detector, self._trainer, self._aggregator = detector, trainer, aggregator
         self.basis, self.starter = basis_of(detector), detector.starter
         self.radius = detector.model.radius
@@ -38,7 +38,7 @@ class _LocalLearner:
 async def attend_rounds(
     aggregator: Peer,
     masked_only: bool,
-    detector: Averaged,
+    detector: Averaging,
     trainer: Trainer,
     keyring: Keyring,
     metrics: Metrics,

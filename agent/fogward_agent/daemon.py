@@ -28,7 +28,7 @@ from fogward_agent.surroundings import Surroundings
 from fogward_agent.teachers.decoys import serve_decoys
 from fogward_agent.trainer import Trainer
 from fogward_agent.watchdog import report_to_systemd
-from fogward_core.detectors.averaged import Averaged
+from fogward_core.detectors.protocol import Averaging
 from fogward_core.errors import InputError
 from fogward_proto.broker import Broker, split_url
 
@@ -51,7 +51,7 @@ async def run_agent(settings: Settings, stop: StopRequest) -> None:
     tune_allocator()
     metrics.describe(node.name, node.deciding.name)
     deployer.listeners.append(lambda: metrics.describe(node.name, node.deciding.name))
-    if isinstance(node.detector, Averaged):  # before the store, whose opening may run a job
+    if isinstance(node.detector, Averaging):  # before the store, whose opening may run a job
         from fogward_agent.privacy import privacy_for
 
         node.detector.privacy = privacy_for(settings, metrics)
@@ -101,7 +101,7 @@ async def run_agent(settings: Settings, stop: StopRequest) -> None:
         await start(open_sources(settings, intake_for, node.claims, problems))
         await start(deployer.running(keeper))
         await start(serve(guard, deployer, intakes, keyring, settings, metrics))
-        if keyring and settings.aggregator and isinstance(node.detector, Averaged):
+        if keyring and settings.aggregator and isinstance(node.detector, Averaging):
             from fogward_agent.aggregation import attend_rounds
 
             member = settings.aggregator, settings.secure_aggregation, node.detector

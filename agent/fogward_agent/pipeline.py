@@ -13,7 +13,7 @@ from fogward_agent.inbox import Inbox, Reports
 from fogward_agent.logs import Complaints
 from fogward_agent.metrics import ACTIONS, Metrics
 from fogward_agent.store.keeper import Keeper
-from fogward_core.detectors.deep import Deep
+from fogward_core.detectors.protocol import Pretrained
 from fogward_core.flows import FlowBatch
 from fogward_core.node import Node
 from fogward_core.verdicts import Labels
@@ -77,7 +77,7 @@ class Pipeline:
                 await asyncio.sleep(0)
 
     def _step(self) -> None:
-        deep = deciding if isinstance(deciding := self._node.deciding, Deep) else None
+        deep = deciding if isinstance(deciding := self._node.deciding, Pretrained) else None
         arrivals = self._inbox.take(DEEP_MERGE_BYTES if deep else MERGE_BYTES)
         reports: dict[bool, list[Reports]] = {False: [], True: []}
         for each in arrivals:

@@ -9,8 +9,7 @@ import numpy as np
 
 from fogward_core.addresses import ADDRESS
 from fogward_core.arrays import Floats, Ints, Mask, Tensors
-from fogward_core.detectors.averaged import Averaged
-from fogward_core.detectors.protocol import NO_RECEIPT, Detector, Pooling, Sharing
+from fogward_core.detectors.protocol import NO_RECEIPT, Averaging, Detector, Pooling, Sharing
 from fogward_core.explanation import Explanation, account
 from fogward_core.features.pipeline import Described, FeaturePipeline
 from fogward_core.features.scaling import FEATURE_VERSION, scale
@@ -99,7 +98,7 @@ class Node:
         """Changes nothing here, so it can be brought up to date in any thread. Then `adopt` it."""
         basis, ledger = basis_of(detector, model), None
         if isinstance(detector, Sharing) and (
-            not isinstance(detector, Averaged) or detector.gossips
+            not isinstance(detector, Averaging) or detector.gossips
         ):
             ledger = Ledger(self.name, basis, detector)
         return Learning(detector, basis, ledger, School(self._memory, detector, ledger))
@@ -145,7 +144,7 @@ class Node:
         """Takes out what revoked keys signed. `era` counts all the keys revoked so far."""
         if self.ledger:
             self.ledger.expel(origins)
-        if isinstance(self.detector, Averaged):
+        if isinstance(self.detector, Averaging):
             self.detector.start_over(era)
 
     def roll_back(self, state: Tensors) -> None:

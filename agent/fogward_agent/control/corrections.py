@@ -8,8 +8,7 @@ from google.protobuf.json_format import ParseDict
 
 from fogward_agent.guard import Guard
 from fogward_core.addresses import parse_network
-from fogward_core.detectors.deep import Deep
-from fogward_core.detectors.protocol import Correctable
+from fogward_core.detectors.protocol import Correctable, Pretrained
 from fogward_core.devices.macs import is_mac
 from fogward_core.errors import InputError
 from fogward_core.federation.summary import Summary
@@ -100,7 +99,7 @@ class Corrector:
             events=[ParseDict(each, wire.Event()) for each in entries],
             corrections=self.state,
         )
-        if isinstance(deciding := self._node.deciding, Deep):
+        if isinstance(deciding := self._node.deciding, Pretrained):
             reply.deep_model = deciding.name
         if lesson:
             reply.learned, reply.replaced = len(lesson.learned), len(lesson.replaced)

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 
 from fogward_agent.models.deployer import Deployer
 from fogward_agent.store.model_choice import OF_SETTINGS
-from fogward_core.detectors.deep import Deep
+from fogward_core.detectors.protocol import Pretrained
 from fogward_core.formats.model_file import require_size
 from fogward_proto.v1 import control_pb2 as wire
 
@@ -24,14 +24,14 @@ def report_model(deployer: Deployer) -> wire.ModelReply:
     reply = wire.ModelReply(
         node=node.name,
         detector=node.deciding.name,
-        learner=None if isinstance(node.detector, Deep) else node.detector.name,
+        learner=None if isinstance(node.detector, Pretrained) else node.detector.name,
         undo="settings" if deployer.previous == OF_SETTINGS else deployer.previous,
         flows_per_second=round(speed) if speed else None,
         problem=deployer.problem,
     )
     if model:
         reply.source = "command" if deployer.by_operator else "setting"
-    elif isinstance(node.detector, Deep):
+    elif isinstance(node.detector, Pretrained):
         model, reply.source = node.detector.model, "shipped"
     if model:
         reply.model = model.fingerprint

@@ -17,8 +17,7 @@ from fogward_agent.privacy.mechanism import PrivateSteps
 from fogward_agent.problems import Problems
 from fogward_agent.settings import Settings
 from fogward_agent.sources.intake import Intake
-from fogward_core.detectors.averaged import Averaged
-from fogward_core.detectors.protocol import Influence
+from fogward_core.detectors.protocol import Averaging, Influence
 from fogward_core.response.sanctions import Standing
 from fogward_core.teaching.teachers import is_corrections
 from fogward_core.verdicts import Action
@@ -129,7 +128,7 @@ class Reports:
 
     def _privacy_rounds_left(self) -> int | None:
         detector = self._node.detector
-        if isinstance(detector, Averaged) and isinstance(detector.privacy, PrivateSteps):
+        if isinstance(detector, Averaging) and isinstance(detector.privacy, PrivateSteps):
             budget = detector.privacy.budget
             return budget.rounds_left if budget.is_known else None
         return None

@@ -7,9 +7,8 @@ from typing import NamedTuple
 from fogward_agent.problems import Problems
 from fogward_agent.settings import Settings
 from fogward_agent.store.model_choice import learned_from
-from fogward_core.detectors.averaged import Averaged
 from fogward_core.detectors.deep import Deep, trial_rows
-from fogward_core.detectors.protocol import Detector
+from fogward_core.detectors.protocol import Averaging, Detector
 from fogward_core.detectors.registry import DEEP_NAMES, make_detector
 from fogward_core.detectors.trained import require_detector, trained_detector
 from fogward_core.errors import InputError
@@ -116,7 +115,7 @@ def _of_settings(settings: Settings) -> Detector:
 
 
 def _configured(detector: Detector, settings: Settings) -> Detector:
-    if isinstance(detector, Averaged):
+    if isinstance(detector, Averaging):
         detector.rule, detector.gossips = settings.aggregation_rule, not settings.aggregator
     return detector
 

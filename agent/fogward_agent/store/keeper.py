@@ -20,7 +20,7 @@ from fogward_agent.store.ration import Ration
 from fogward_agent.store.recall import Recalled, recall
 from fogward_agent.store.tensor_file import TensorFile
 from fogward_agent.store.thrift import Thrift
-from fogward_core.detectors.pooled import Pooled
+from fogward_core.detectors.protocol import Correctable
 from fogward_core.errors import InputError
 from fogward_core.federation.ledger import Held
 from fogward_core.federation.summary import Summary
@@ -215,7 +215,7 @@ class Keeper:
         state = Snapshot(now, Orders(self._offenders(now), allowlist, node.quiet.seconds_left(now)))
         state.is_order, self._has_order = self._has_order, False
         has_examples = self._files.database.file.on_disk  # from which the model could catch up
-        thrifty = everything and routine and has_examples and isinstance(node.detector, Pooled)
+        thrifty = everything and routine and has_examples and isinstance(node.detector, Correctable)
         if everything:
             self._backlog.collect()
             state.model, state.lessons = node.detector.save(), list(self._backlog.lessons)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from fogward_agent.store.database import Database
 from fogward_agent.store.history import History
 from fogward_agent.store.tensor_file import TensorFile
-from fogward_core.detectors.deep import Deep
+from fogward_core.detectors.protocol import Pretrained
 from fogward_core.errors import InputError
 from fogward_core.federation.ledger import Held
 from fogward_core.federation.summary import Summary
@@ -31,7 +31,7 @@ def recall(
     detector, basis, ledger, school = learning
     history = database.read_history(basis, untaught=detector.save())
     is_behind = not file.restore(detector.load, _WITHOUT_MODEL) or file.missed_from
-    learns = not isinstance(detector, Deep)
+    learns = not isinstance(detector, Pretrained)
     if is_behind and learns and (examples := database.read_examples(file.missed_from)):
         log.info("teaching %s the %d stored labels that it lacks", detector.name, len(examples))
         school.relearn(examples)

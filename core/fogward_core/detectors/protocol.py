@@ -1,12 +1,22 @@
-"""What the rest of Fogward asks of a detector. A detector sees a matrix and nothing else."""
+"""What the rest of Fogward asks of a detector. A detector sees a matrix and nothing else.
 
-from typing import NamedTuple, Protocol, runtime_checkable
+Every detector is a `Detector`. It declares anything more that it can do by having the members of
+one of the other protocols, and callers test for the protocol, never for a class.
+"""
 
-from fogward_core.arrays import Floats, Mask, Tensors
+from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
+
+from fogward_core.arrays import Array, Floats, Mask, Tensors
 from fogward_core.federation.trust import Trust
 from fogward_core.jobs import Working
 from fogward_core.teaching.teachers import Teacher
 from fogward_core.verdicts import Verdicts
+
+if TYPE_CHECKING:
+    from fogward_core.detectors.local_training import LocalTraining, Privacy
+    from fogward_core.detectors.model import Model
+    from fogward_core.federation.rules import Rule
+    from fogward_core.formats.model_file import ModelFile
 
 NO_RECEIPT = -float("inf")  # for a label that another detector took: it has no weight to take back
 
@@ -64,6 +74,54 @@ class Pooling(Sharing, Working, Protocol):
 
     def forget(self, origin: str) -> None:
         """Drops the summary of `origin`, if there is one."""
+
+
+@runtime_checkable
+class Averaging(Detector, Pooling, Protocol):
+    """A detector whose parameters are averaged with its peers', by gossip or by an aggregator."""
+
+    rule: "Rule"
+    privacy: "Privacy | None"
+    gossips: bool  # False where an aggregator asks for `local_training` instead
+    has_news: bool  # it has parameters that its peers lack
+    model: "Model"
+    starter: Array  # the parameters from which every node begins
+    era: int  # how many keys had been revoked when it last started over
+    samples: int  # the labels behind its own
+
+    @property
+    def shared(self) -> Array:
+        """The average of the parameters that it holds."""
+
+    def local_training(self) -> "LocalTraining":
+        """Its part in one round, which may run in any thread."""
+
+    def released(self, summary: Tensors) -> None:
+        """Hears what peers now hold from this node."""
+
+    def may_repeat(self, summary: Tensors) -> bool:
+        """Whether this node's saved summary may go out again."""
+
+    def start_over(self, era: int) -> None:
+        """Trains anew from its labels, as `era` keys have been revoked."""
+
+
+@runtime_checkable
+class Pretrained(Protocol):
+    """A detector that runs a model trained elsewhere. It learns nothing, and may fail."""
+
+    name: str
+    model: "ModelFile"
+    unjudged: int  # flows that were allowed because the model failed on their batch
+    failure: str  # the latest reason for that
+
+
+@runtime_checkable
+class PriorSource(Protocol):
+    """A detector whose learning can become the prior of new ones."""
+
+    def as_prior(self) -> Tensors:
+        """From which a new one judges as this one does, and has no label of its own."""
 
 
 @runtime_checkable

@@ -4,10 +4,8 @@ What a streaming detector learned in the lab becomes its prior. It is then no pa
 tells its peers, and counts once at each node, however many run the same file.
 """
 
-from fogward_core.detectors.averaged import Averaged
 from fogward_core.detectors.deep import Deep
-from fogward_core.detectors.pooled import Pooled
-from fogward_core.detectors.protocol import Detector
+from fogward_core.detectors.protocol import Detector, PriorSource
 from fogward_core.detectors.registry import DEEP_NAMES, STREAMING_NAMES, make_detector
 from fogward_core.errors import InputError
 from fogward_core.features.scaling import DIMENSION
@@ -50,7 +48,7 @@ def trained_detector(model: ModelFile, seed: int = 0) -> Detector:
     try:
         detector = make_detector(name, DIMENSION, seed, model.prior or None)
         detector.load(model.state)
-        if isinstance(detector, Pooled | Averaged):
+        if isinstance(detector, PriorSource):
             return make_detector(name, DIMENSION, seed, detector.as_prior())
     except InputError as error:
         raise InputError(f"the model file does not fit the detector {name}: {error}") from None

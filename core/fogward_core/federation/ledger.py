@@ -6,8 +6,7 @@ from enum import StrEnum
 
 import numpy as np
 
-from fogward_core.detectors.averaged import Averaged
-from fogward_core.detectors.protocol import Correctable, Pooling, Sharing
+from fogward_core.detectors.protocol import Averaging, Correctable, Pooling, Sharing
 from fogward_core.errors import InputError
 from fogward_core.federation.pace import Pace
 from fogward_core.federation.summary import Digest, Summary, Version
@@ -40,7 +39,7 @@ class Ledger:
         self._basis = basis
         self._detector = detector
         self._pool = detector if isinstance(detector, Pooling) else None
-        self._averaged = detector if isinstance(detector, Averaged) else None
+        self._averaged = detector if isinstance(detector, Averaging) else None
         self.pace = Pace()
         self._corrections = corrections_origin(name)
         self._summaries: dict[str, Summary] = {}

@@ -5,8 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from fogward_core.detectors.averaged import MODELS, Averaged
+from fogward_core.detectors.averaged import MODELS
 from fogward_core.detectors.pooled import MOST_FROM_ALL, Pooled
+from fogward_core.detectors.protocol import Averaging
 from fogward_core.detectors.registry import make_detector
 from fogward_core.federation.rules import Rule
 from fogward_lab.experiments.curricula import Curriculum, joined
@@ -68,7 +69,7 @@ def _pupils(curriculum: Curriculum, name: str, seed: int, rule: Rule | None = No
     pupils = []
     for number, flows in enumerate(curriculum.nodes):
         detector = make_detector(name, curriculum.dimension, seed + 1000 * number, curriculum.prior)
-        if rule and isinstance(detector, Averaged):
+        if rule and isinstance(detector, Averaging):
             detector.rule = rule
         pupils.append(Pupil.honest(number, detector, flows))
     return pupils

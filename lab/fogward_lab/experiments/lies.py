@@ -6,8 +6,7 @@ from functools import partial
 import numpy as np
 
 from fogward_core.arrays import Tensors
-from fogward_core.detectors.averaged import Averaged
-from fogward_core.detectors.protocol import Detector
+from fogward_core.detectors.protocol import Averaging, Detector
 from fogward_core.detectors.registry import make_detector
 from fogward_core.detectors.validation import PREFIX
 from fogward_core.federation.averaging import pack
@@ -47,7 +46,7 @@ def liar(lie: Lie, number: int, curriculum: Curriculum, victim: Detector, seed: 
     prior = {name: each for name, each in whole.items() if not name.startswith(PREFIX)} or None
     detector = make_detector(victim.name, curriculum.dimension, seed + number, prior)
     tamper: Tamper | None = _inflate if lie is Lie.SCALED else None
-    if isinstance(detector, Averaged) and isinstance(victim, Averaged):
+    if isinstance(detector, Averaging) and isinstance(victim, Averaging):
         tamper = partial(_forge, lie, detector, victim, random)
     return Pupil(Participant.of_detector(f"liar-{number}", detector, tamper), features, labels)
 
@@ -57,7 +56,7 @@ def _inflate(summary: Tensors) -> Tensors:
 
 
 def _forge(
-    lie: Lie, own: Averaged, victim: Averaged, random: np.random.Generator, _: Tensors
+    lie: Lie, own: Averaging, victim: Averaging, random: np.random.Generator, _: Tensors
 ) -> Tensors:
     base, samples = victim.shared, own.samples
     if lie is Lie.NOISE:

@@ -10,7 +10,7 @@ from fogward_core.detectors.averaged import MODELS, Averaged
 from fogward_core.detectors.hats import Hats
 from fogward_core.detectors.linucb import LinUcb
 from fogward_core.detectors.pooled import Pooled
-from fogward_core.detectors.protocol import Detector
+from fogward_core.detectors.protocol import Averaging, Detector
 from fogward_core.detectors.registry import make_detector
 from fogward_core.detectors.threshold import Threshold
 from fogward_core.formats.model_file import ModelFile
@@ -85,6 +85,6 @@ def _stream(detector: Detector, lesson: Lesson) -> None:
         rows = order[start : start + BATCH]
         features = lesson.features[rows].astype(float)
         detector.learn(features, detector.decide(features), lesson.targets[rows] > 0)
-        if not isinstance(detector, Averaged):  # that is trained by now, and only fills its shelf
+        if not isinstance(detector, Averaging):  # that is trained by now, and only fills its shelf
             catch_up(detector)
             lesson.progress(start / len(order))
