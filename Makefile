@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 STUBS_OUT ?= proto
-MODELS := core/fogward_core/detectors/models
+MODELS := core/fogward_core/models/shipped
 
 # The tests start hundreds of processes, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
@@ -37,8 +37,8 @@ check-stubs: .venv/.dev
 	{ echo "The stubs are stale: run 'make stubs'."; exit 1; }
 
 priors: .venv/.runtime
-	$(BIN)/fogward prior core/fogward_core/detectors/priors/starter.safetensors
-	$(BIN)/fogward prior core/fogward_core/detectors/priors/demo.safetensors --demo
+	$(BIN)/fogward prior $(MODELS)/starter.safetensors
+	$(BIN)/fogward prior $(MODELS)/demo.safetensors --demo
 
 models: .venv/.deep
 	$(BIN)/fogward train transformer-small --dataset generator --out $(MODELS)/transformer.safetensors

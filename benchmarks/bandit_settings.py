@@ -6,11 +6,11 @@ from functools import partial
 import numpy as np
 
 from benchmarks.gaussian_stream import gaussian_stream
-from fogward_core.detectors.hats import Hats
-from fogward_core.detectors.linucb import LinUcb
-from fogward_core.detectors.protocol import Detector
+from fogward_core.detectors.bandits.hats import Hats
+from fogward_core.detectors.bandits.linucb import LinUcb
+from fogward_core.detectors.bandits.threshold import Threshold
+from fogward_core.detectors.protocols import Detector
 from fogward_core.detectors.rewards import rewards
-from fogward_core.detectors.threshold import Threshold
 
 VALIDATION_SEEDS = range(1000, 1008)
 DIMENSIONS = (8, 40)

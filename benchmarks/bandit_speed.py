@@ -16,7 +16,7 @@ from vowpalwabbit import Workspace
 
 from benchmarks.gaussian_stream import Stream, gaussian_stream
 from fogward_core.arrays import Floats
-from fogward_core.detectors.hats import Hats
+from fogward_core.detectors.bandits.hats import Hats
 from fogward_core.detectors.rewards import (
     ATTACK_ALLOWED,
     ATTACK_STOPPED,

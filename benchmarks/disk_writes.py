@@ -14,15 +14,15 @@ from statistics import mean
 
 import psutil
 
-from fogward_agent.settings import Settings
+from fogward_agent.config.settings import Settings
 from fogward_agent.store.schema import open_database
 from fogward_core.features.context import CONTEXT
 from fogward_generator.feed import Feed
 from fogward_generator.scenario import Scenario
 from fogward_generator.traffic.attacks import ATTACKS
 from fogward_generator.traffic.neighbourhood import PlannedBurst
-from fogward_proto.authority import create_fleet, node_names
-from fogward_proto.embedded_broker import embedded_broker
+from fogward_proto.mqtt.embedded_broker import embedded_broker
+from fogward_proto.pki.authority import create_fleet, node_names
 from tests.agent.harness import Agent, all_ready, fogward_with
 from tests.waiting import free_port
 

@@ -1,7 +1,7 @@
 """An easy labelled stream of any width and length, for tests and benchmarks.
 
 Its bursts come at fixed rows, so a short test knows that it has attacks. The HATS-RL paper's
-simulator, whose bursts come at random, is `fogward_lab.experiments.bandits_stream`.
+simulator, whose bursts come at random, is `fogward_lab.experiments.bandits.stream`.
 """
 
 from dataclasses import dataclass

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fogward_core.detectors.ddql import REWARDS, Ddql
-from fogward_core.detectors.shelf import Rows
+from fogward_core.detectors.fedavg.ddql import REWARDS, Ddql
+from fogward_core.detectors.labelled_rows import Rows
 
 SEEDS = range(10)
 DIMENSION = 8

@@ -13,7 +13,7 @@ import numpy as np
 
 from benchmarks.rig import ON_ONE_CORE, new_agent
 from benchmarks.workload import LARGEST_BATCH, batches
-from fogward_core.flows import FlowBatch
+from fogward_core.base.flows import FlowBatch
 from tests.agent.harness import SCANNER, ask, scan
 from tests.waiting import PATIENCE_SECONDS, until
 

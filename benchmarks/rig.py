@@ -15,11 +15,11 @@ from typing import NamedTuple
 
 import psutil
 
-from fogward_core.verdicts import Labels
-from fogward_proto import codec
-from fogward_proto.authority import create_fleet
-from fogward_proto.mqtt import Broker, Link
-from fogward_proto.topics import Topics
+from fogward_core.base.verdicts import Labels
+from fogward_proto.mqtt import codec
+from fogward_proto.mqtt.link import Broker, Link
+from fogward_proto.pki.authority import create_fleet
+from fogward_proto.runtime.topics import Topics
 from tests.agent.harness import Agent, fogward_with
 from tests.command import FOGWARD
 from tests.waiting import PATIENCE_SECONDS, free_port, until

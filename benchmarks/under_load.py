@@ -17,9 +17,9 @@ import psutil
 
 from benchmarks.first_drop import first_drop
 from benchmarks.workload import LARGEST_BATCH, batches
-from fogward_proto import codec
-from fogward_proto.mqtt import Broker, Link
-from fogward_proto.topics import Topics
+from fogward_proto.mqtt import codec
+from fogward_proto.mqtt.link import Broker, Link
+from fogward_proto.runtime.topics import Topics
 from tests.gateway.premises import PROGRAMS, GatewayAgent
 from tests.gateway.testbed import LONGEST_LIFE, NEIGHBOUR, SERVER, UPLINK, Bed, missing
 

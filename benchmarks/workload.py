@@ -6,15 +6,15 @@ from itertools import count
 
 import numpy as np
 
-from fogward_core.addresses import format_address
-from fogward_core.flows import COUNTERS, ICMP, TCP, UDP, FlowBatch
-from fogward_core.verdicts import Labels
+from fogward_core.base.addresses import format_address
+from fogward_core.base.flows import COUNTERS, ICMP, TCP, UDP, FlowBatch
+from fogward_core.base.verdicts import Labels
 from fogward_generator.defaults import LABEL_SHARE
 from fogward_generator.scenario import EPISODE, Scenario
 from fogward_generator.script import Script
 from fogward_generator.traffic.attacks import BENIGN
 from tests import zeek_logs
-from tests.agent.test_overload import AT_ONCE, forged
+from tests.agent.sources.test_overload import AT_ONCE, forged
 
 SITES, SEED, EPOCH = 4, 1, 1.7e9
 SOURCES = 1_000_000

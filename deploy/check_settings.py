@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from fogward_agent.configuration import load_identity, load_settings, node_name
+from fogward_agent.config.loading import load_identity, load_settings, node_name
 from fogward_core.errors import InputError
 
 

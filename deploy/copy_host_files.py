@@ -14,7 +14,7 @@ import time
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from fogward_agent.survey.servers import ALL_FILES, MAX_FILE_BYTES
+from fogward_agent.site.servers import ALL_FILES, MAX_FILE_BYTES
 
 INTERVAL_SECONDS = 5
 MAX_LINKS = 40

@@ -3,8 +3,8 @@
 import struct
 from ipaddress import ip_address
 
-from fogward_core.addresses import format_address
-from fogward_core.flows import COLUMNS, TCP, FlowBatch
+from fogward_core.base.addresses import format_address
+from fogward_core.base.flows import COLUMNS, TCP, FlowBatch
 from fogward_core.formats.netflow.decoder import ExportDecoder
 from fogward_core.formats.netflow.pairing import HOLD_SECONDS, LivePairing
 

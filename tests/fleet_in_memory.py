@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from fogward_core.detectors.pooled import Pooled
+from fogward_core.detectors.pooled.detector import Pooled
 from fogward_core.features.scaling import DIMENSION
-from fogward_core.formats.priors import read_prior
 from fogward_core.jobs import catch_up
+from fogward_core.models.priors import read_prior
 from fogward_core.node import Node
 from fogward_generator.defaults import DEMO_SECONDS, SPEED
 from fogward_generator.scenario import Scenario

@@ -4,9 +4,9 @@ from itertools import count
 
 import numpy as np
 
-from fogward_core.addresses import address_column
-from fogward_core.flows import TCP, FlowBatch
-from fogward_core.verdicts import Action, Verdicts
+from fogward_core.base.addresses import address_column
+from fogward_core.base.flows import TCP, FlowBatch
+from fogward_core.base.verdicts import Action, Verdicts
 
 T0 = 1_700_000_000.0
 _ids = count(1)

@@ -7,10 +7,10 @@ from onnx import TensorProto, helper, numpy_helper
 
 from fogward_core.detectors.registry import make_detector
 from fogward_core.features.scaling import DIMENSION
-from fogward_core.formats.model_file import ModelFile, model_bytes
-from fogward_core.formats.model_schema import GATEWAY, Schema
-from fogward_core.formats.priors import read_prior
 from fogward_core.jobs import catch_up
+from fogward_core.models.model_file import ModelFile, model_bytes
+from fogward_core.models.priors import read_prior
+from fogward_core.models.schema import GATEWAY, Schema
 
 CLASSES = "benign", "attack"
 NSL_KDD = Schema(("duration", "protocol_type", "land"), {"protocol_type": ("tcp", "udp")})

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from fogward_core.base.flows import SYN, FlowBatch
 from fogward_core.detectors.registry import make_detector
 from fogward_core.features.scaling import DIMENSION
-from fogward_core.flows import SYN, FlowBatch
-from fogward_core.formats.priors import read_prior
+from fogward_core.models.priors import read_prior
 from fogward_core.node import Node
 from tests.flows import flows
 

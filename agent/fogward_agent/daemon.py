@@ -8,29 +8,29 @@ import logging
 from contextlib import AsyncExitStack, closing
 from functools import partial
 
-from fogward_agent.allocator import tune_allocator
-from fogward_agent.configuration import name_and_keyring
+from fogward_agent.config.loading import name_and_keyring
+from fogward_agent.config.settings import Settings
 from fogward_agent.control.serving import serve
 from fogward_agent.control.socket_path import spare_socket
-from fogward_agent.endpoints import serve_http
+from fogward_agent.gossip.key_watcher import follow_keys
 from fogward_agent.guard import Guard
-from fogward_agent.inbox import MIN_BYTES, MIN_FLOWS, Inbox
-from fogward_agent.keys.following import follow_keys
-from fogward_agent.metrics import Metrics
-from fogward_agent.models.deployer import Deployer
+from fogward_agent.learning.deployer import Deployer
+from fogward_agent.learning.trainer import Trainer
 from fogward_agent.pipeline import Pipeline
-from fogward_agent.settings import Settings
+from fogward_agent.runtime.allocator import tune_allocator
+from fogward_agent.runtime.http_endpoints import serve_http
+from fogward_agent.runtime.metrics import Metrics
+from fogward_agent.runtime.stopping import StopRequest
+from fogward_agent.runtime.watchdog import report_to_systemd
+from fogward_agent.site.monitor import Surroundings
+from fogward_agent.sources.decoys import serve_decoys
 from fogward_agent.sources.intake import Intake
-from fogward_agent.sources.opening import open_sources
-from fogward_agent.stopping import StopRequest
+from fogward_agent.sources.queue import MIN_BYTES, MIN_FLOWS, Inbox
+from fogward_agent.sources.registry import open_sources
 from fogward_agent.store.opening import open_store
-from fogward_agent.surroundings import Surroundings
-from fogward_agent.teachers.decoys import serve_decoys
-from fogward_agent.trainer import Trainer
-from fogward_agent.watchdog import report_to_systemd
-from fogward_core.detectors.protocol import Averaging
+from fogward_core.detectors.protocols import Averaging
 from fogward_core.errors import InputError
-from fogward_proto.broker import Broker, split_url
+from fogward_proto.mqtt.broker import Broker, split_url
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +52,7 @@ async def run_agent(settings: Settings, stop: StopRequest) -> None:
     metrics.describe(node.name, node.deciding.name)
     deployer.listeners.append(lambda: metrics.describe(node.name, node.deciding.name))
     if isinstance(node.detector, Averaging):  # before the store, whose opening may run a job
-        from fogward_agent.privacy import privacy_for
+        from fogward_agent.learning.privacy.setup import privacy_for
 
         node.detector.privacy = privacy_for(settings, metrics)
     inbox = Inbox(max(settings.queue_flows, MIN_FLOWS), max(settings.queue_bytes, MIN_BYTES))
@@ -64,7 +64,7 @@ async def run_agent(settings: Settings, stop: StopRequest) -> None:
 
     mqtt = None
     if settings.broker and (keyring or not split_url(settings.broker)[1]):
-        from fogward_agent.mqtt_source import MqttSource
+        from fogward_agent.sources.mqtt import MqttSource
 
         latest = (lambda: keyring.identity) if keyring else None
         broker = Broker.parse(settings.broker, identity, latest)
@@ -102,7 +102,7 @@ async def run_agent(settings: Settings, stop: StopRequest) -> None:
         await start(deployer.running(keeper))
         await start(serve(guard, deployer, intakes, keyring, settings, metrics))
         if keyring and settings.aggregator and isinstance(node.detector, Averaging):
-            from fogward_agent.aggregation import attend_rounds
+            from fogward_agent.learning.aggregator_client import attend_rounds
 
             member = settings.aggregator, settings.secure_aggregation, node.detector
             attend = partial(attend_rounds, *member, trainer, keyring, metrics)

@@ -7,21 +7,21 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
 
+from fogward_agent.config.settings import Settings
 from fogward_agent.firewall.enforcer import Enforcer
 from fogward_agent.firewall.plan import Plan
-from fogward_agent.journal import Entry, Journal
-from fogward_agent.metrics import ACTIONS, SANCTIONS, Metrics
-from fogward_agent.mode_switch import ModeSwitch
-from fogward_agent.settings import Settings
-from fogward_agent.store.keeper import Keeper
+from fogward_agent.notify.events import Entry, Journal
+from fogward_agent.runtime.metrics import ACTIONS, SANCTIONS, Metrics
+from fogward_agent.site.monitor import Surroundings
 from fogward_agent.store.mode_file import Mode
-from fogward_agent.surroundings import Surroundings
+from fogward_agent.store.mode_switch import ModeSwitch
+from fogward_agent.store.saver import Keeper
+from fogward_core.base.flows import FlowBatch
+from fogward_core.base.notices import Notice
 from fogward_core.devices.allowlist import Allowance
-from fogward_core.flows import FlowBatch
 from fogward_core.node import Node
-from fogward_core.notices import Notice
 from fogward_core.response.sanctions import SanctionEvent
-from fogward_proto.tasks import background
+from fogward_proto.runtime.tasks import background
 
 log = logging.getLogger(__name__)
 

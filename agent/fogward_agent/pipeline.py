@@ -9,15 +9,15 @@ from contextlib import asynccontextmanager
 import numpy as np
 
 from fogward_agent.guard import Guard
-from fogward_agent.inbox import Inbox, Reports
-from fogward_agent.logs import Complaints
-from fogward_agent.metrics import ACTIONS, Metrics
-from fogward_agent.store.keeper import Keeper
-from fogward_core.detectors.protocol import Pretrained
-from fogward_core.flows import FlowBatch
+from fogward_agent.runtime.logs import Complaints
+from fogward_agent.runtime.metrics import ACTIONS, Metrics
+from fogward_agent.sources.queue import Inbox, Reports
+from fogward_agent.store.saver import Keeper
+from fogward_core.base.flows import FlowBatch
+from fogward_core.base.verdicts import Labels
+from fogward_core.detectors.protocols import Pretrained
 from fogward_core.node import Node
-from fogward_core.verdicts import Labels
-from fogward_proto.tasks import background
+from fogward_proto.runtime.tasks import background
 
 MERGE_BYTES = 2**19  # about 4,000 reports: enough to spread a batch's fixed cost
 DEEP_MERGE_BYTES = 2**15  # a deep model is slow, and commands and peers wait for each batch

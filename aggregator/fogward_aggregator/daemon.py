@@ -6,24 +6,24 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from fogward_aggregator.chair import Chair, Warn
+from fogward_aggregator.coordinator import Chair, Warn
 from fogward_aggregator.metrics import Metrics
 from fogward_aggregator.service import AggregationService
 from fogward_aggregator.store import Store
 from fogward_aggregator.uplink import Uplink
+from fogward_core.detectors.fedavg.aggregation_rules import DEFAULT_RULE, Rule
 from fogward_core.errors import InputError
 from fogward_core.features.scaling import DIMENSION
-from fogward_core.federation.rounds import MOST_MEMBERS, Rounds, Terms
-from fogward_core.federation.rules import DEFAULT_RULE, Rule
-from fogward_core.formats.priors import read_prior
-from fogward_proto.grpc_tls import MOST_CALLS, secure_server
-from fogward_proto.identity import Role
-from fogward_proto.keyring import Keyring
-from fogward_proto.masking import FEWEST_PARTICIPANTS
-from fogward_proto.member import Member
-from fogward_proto.names import Endpoint
-from fogward_proto.revocations import MAX_LIST_BYTES
-from fogward_proto.tasks import background
+from fogward_core.federation.fedavg.rounds import MOST_MEMBERS, Rounds, Terms
+from fogward_core.models.priors import read_prior
+from fogward_proto.fedavg.client import Member
+from fogward_proto.fedavg.masking import FEWEST_PARTICIPANTS
+from fogward_proto.pki.identity import Role
+from fogward_proto.pki.keyring import Keyring
+from fogward_proto.pki.revocations import MAX_LIST_BYTES
+from fogward_proto.rpc.tls import MOST_CALLS, secure_server
+from fogward_proto.runtime.names import Endpoint
+from fogward_proto.runtime.tasks import background
 from fogward_proto.v1.aggregation_pb2_grpc import add_AggregationServicer_to_server
 
 log = logging.getLogger(__name__)

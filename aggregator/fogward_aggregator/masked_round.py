@@ -3,14 +3,13 @@
 import time
 from collections.abc import Iterable
 
-from fogward_aggregator.hall import Hall
+from fogward_aggregator.clients import Hall
+from fogward_core.detectors.fedavg.aggregation_rules import Contribution
+from fogward_core.detectors.trust import Trust
 from fogward_core.errors import InputError
-from fogward_core.federation.roll import Roll
-from fogward_core.federation.rounds import DECLINED, Round, Rounds
-from fogward_core.federation.rules import Contribution
-from fogward_core.federation.trust import Trust
-from fogward_proto.identity import Identity
-from fogward_proto.masking import (
+from fogward_core.federation.fedavg.poll import Roll
+from fogward_core.federation.fedavg.rounds import DECLINED, Round, Rounds
+from fogward_proto.fedavg.masking import (
     EXTRA_WORDS,
     SEED_BYTES,
     WORD,
@@ -18,6 +17,7 @@ from fogward_proto.masking import (
     signer_of,
     unmasked_mean,
 )
+from fogward_proto.pki.identity import Identity
 from fogward_proto.v1 import aggregation_pb2 as wire
 
 _ANSWER_TO = {"summons": "key", "roster": "masked", "unmask": "seed"}

@@ -9,14 +9,14 @@ from typing import Any, NoReturn
 import grpc
 from google.protobuf.message import DecodeError
 
-from fogward_aggregator.chair import Chair
-from fogward_aggregator.hall import Seat
+from fogward_aggregator.clients import Seat
+from fogward_aggregator.coordinator import Chair
 from fogward_core.errors import InputError
-from fogward_core.federation.rounds import LONGEST_REASON
-from fogward_proto.attendance import MEMBER_ROLES, PROTOCOL, SILENCE_SECONDS, until_one_ends
-from fogward_proto.grpc_tls import caller_certificate
-from fogward_proto.identity import Holder, Role
-from fogward_proto.member import Member
+from fogward_core.federation.fedavg.rounds import LONGEST_REASON
+from fogward_proto.fedavg.client import Member
+from fogward_proto.fedavg.stream import MEMBER_ROLES, PROTOCOL, SILENCE_SECONDS, until_one_ends
+from fogward_proto.pki.identity import Holder, Role
+from fogward_proto.rpc.tls import caller_certificate
 from fogward_proto.v1 import aggregation_pb2 as wire
 from fogward_proto.v1 import aggregation_pb2_grpc as rpc
 

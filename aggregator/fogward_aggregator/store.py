@@ -6,12 +6,12 @@ from pathlib import Path
 
 from pydantic import BaseModel, NonNegativeInt, ValidationError
 
+from fogward_core.base.tensor_bytes import decode_tensors, encode_tensors
+from fogward_core.detectors.fedavg.aggregation_rules import Contribution
+from fogward_core.detectors.fedavg.updates import pack, unpack
 from fogward_core.errors import InputError
-from fogward_core.federation.averaging import pack, unpack
-from fogward_core.federation.rounds import Rounds
-from fogward_core.federation.rules import Contribution
-from fogward_core.formats.tensor_bytes import decode_tensors, encode_tensors
-from fogward_proto.files import write_atomically
+from fogward_core.federation.fedavg.rounds import Rounds
+from fogward_proto.runtime.files import write_atomically
 
 FORMAT_VERSION = 1
 MOST_KEPT = 16

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from fogward_aggregator.chair import Chair
+from fogward_aggregator.coordinator import Chair
 from fogward_core.arrays import Array
-from fogward_core.federation.rules import Contribution
+from fogward_core.detectors.fedavg.aggregation_rules import Contribution
 
 SHARE_OF_DEADLINE = 0.8  # of the parent's; the rest is for averaging, and the way up
 

@@ -5,7 +5,7 @@ from collections import Counter
 from statistics import median
 
 from benchmarks.soak.ordeal import BROKER, FAULTS
-from fogward_core.addresses import format_address
+from fogward_core.base.addresses import format_address
 from fogward_generator.traffic.lan import Lan
 from fogward_generator.traffic.neighbourhood import DEVICE_COUNT, VISITORS, VULNERABLE
 from tests.deploy.fleet import NODES

@@ -4,11 +4,11 @@ import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from fogward_agent.configuration import load_settings
-from fogward_agent.control.lookup import read_toml
+from fogward_agent.config.loading import load_settings
+from fogward_agent.config.lookup import read_toml
 from fogward_core.errors import InputError
-from fogward_proto.files import write_atomically
-from fogward_proto.names import check_name
+from fogward_proto.runtime.files import write_atomically
+from fogward_proto.runtime.names import check_name
 
 SETTINGS_FILE = "fogward.toml"
 INSTALLED_KEYS = "/etc/fogward/keys"

@@ -9,11 +9,11 @@ from typing import Annotated
 
 import typer
 
-from fogward_agent.logs import HarmlessFormatter
+from fogward_agent.runtime.logs import HarmlessFormatter
 from fogward_cli.help_text import hide_python_types
 from fogward_cli.learning.options import ManyFiles
+from fogward_core.base.text import harmless_lines
 from fogward_core.errors import InputError
-from fogward_core.text import harmless_lines
 
 BAD_INPUT = 2
 

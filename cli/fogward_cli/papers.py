@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from fogward_lab.papers.page import Report
+    from fogward_lab.report.document import Report
 
 DATA = Path("../shared/data")  # beside the checkout, as its terms differ from ours
 
@@ -31,7 +31,7 @@ def prepare(out: Path, deep: bool = False) -> None:
     if deep:
         require_deep_extra()
     require_lab_extra()
-    from fogward_lab.papers.page import check_out
+    from fogward_lab.report.document import check_out
 
     check_out(out)
 
@@ -39,7 +39,7 @@ def prepare(out: Path, deep: bool = False) -> None:
 def deliver(report: "Report", out: Path, as_json: bool) -> None:
     """It prints first, so that a full disk does not cost the result."""
     from fogward_cli.control.layout import say, show_findings
-    from fogward_lab.papers.page import json_beside, to_json, write
+    from fogward_lab.report.document import json_beside, to_json, write
 
     if as_json:
         print(to_json(report))

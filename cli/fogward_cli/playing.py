@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
 
-from fogward_agent.stopping import StopRequest
+from fogward_agent.runtime.stopping import StopRequest
 from fogward_cli.control.layout import complain
 from fogward_cli.skips import SkipReport
-from fogward_core.flows import FlowBatch
+from fogward_core.base.flows import FlowBatch
 from fogward_core.formats.files import read_flows
 from fogward_core.formats.netflow.decoder import ExportDecoder
 from fogward_generator.captures import capture_episodes
@@ -18,7 +18,7 @@ from fogward_generator.defaults import LABEL_SHARE
 from fogward_generator.feed import Feed
 from fogward_generator.scenario import Scenario
 from fogward_generator.script import Episodes
-from fogward_proto.codec import new_stream
+from fogward_proto.mqtt.codec import new_stream
 
 SETTLE_AFTER_STOP_SECONDS = 2.0
 

@@ -6,9 +6,9 @@ from collections import Counter
 from itertools import islice
 from typing import Any
 
+from fogward_agent.replay.decision_log import Journal
 from fogward_cli.control.layout import say, span, table
-from fogward_lab.journal import Journal
-from fogward_lab.report.wording import moment
+from fogward_lab.report.replay.wording import moment
 
 ROWS_A_TABLE = 10_000
 MOST_HOSTS_COUNTED = 100_000

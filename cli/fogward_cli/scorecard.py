@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from fogward_core.text import harmless
+from fogward_core.base.text import harmless
 
 
 def percent(share: float | None) -> str:

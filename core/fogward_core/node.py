@@ -7,31 +7,31 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fogward_core.addresses import ADDRESS
 from fogward_core.arrays import Floats, Ints, Mask, Tensors
-from fogward_core.detectors.protocol import NO_RECEIPT, Averaging, Detector, Pooling, Sharing
-from fogward_core.explanation import Explanation, account
+from fogward_core.base.addresses import ADDRESS
+from fogward_core.base.flows import FlowBatch
+from fogward_core.base.notices import Notice
+from fogward_core.base.teachers import Teacher
+from fogward_core.base.verdicts import Labels, Verdicts
+from fogward_core.behaviours.departures import departures
+from fogward_core.behaviours.evidence import Case, new_evidence
+from fogward_core.behaviours.leniency import leniency, within_habit
+from fogward_core.behaviours.rollouts import Rollouts
+from fogward_core.detectors.protocols import NO_RECEIPT, Averaging, Detector, Pooling, Sharing
+from fogward_core.devices.hosts import identify
+from fogward_core.devices.site import Site
+from fogward_core.features.flow_keys import Ties
 from fogward_core.features.pipeline import Described, FeaturePipeline
 from fogward_core.features.scaling import FEATURE_VERSION, scale
-from fogward_core.federation.ledger import Ledger
-from fogward_core.flows import FlowBatch
-from fogward_core.habits.departures import departures
-from fogward_core.habits.ties import Ties
-from fogward_core.notices import Notice
-from fogward_core.response.evidence import Case, new_evidence
-from fogward_core.response.leniency import leniency, within_habit
+from fogward_core.federation.gossip.ledger import Ledger
+from fogward_core.labels.processor import Lesson, School
+from fogward_core.labels.quiet_period import QuietPeriod, is_loud
+from fogward_core.labels.selection import Selection
+from fogward_core.labels.untrusted import Claims
+from fogward_core.response.explanation import Explanation, account
 from fogward_core.response.policy import Policy
 from fogward_core.response.responder import Responder
 from fogward_core.response.sanctions import SanctionEvent
-from fogward_core.response.suspects import identify
-from fogward_core.rollouts import Rollouts
-from fogward_core.site import Site
-from fogward_core.teaching.claims import Claims
-from fogward_core.teaching.quiet import QuietPeriod, is_loud
-from fogward_core.teaching.school import Lesson, School
-from fogward_core.teaching.selection import Selection
-from fogward_core.teaching.teachers import Teacher
-from fogward_core.verdicts import Labels, Verdicts
 
 
 @dataclass(frozen=True, slots=True)

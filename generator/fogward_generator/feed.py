@@ -10,7 +10,7 @@ from fogward_core.errors import InputError
 from fogward_generator.line import Line
 from fogward_generator.scoring import Scoreboard
 from fogward_generator.script import Episodes
-from fogward_proto.mqtt import Broker, Link
+from fogward_proto.mqtt.link import Broker, Link
 
 log = logging.getLogger(__name__)
 

@@ -8,8 +8,8 @@ from itertools import count
 from fogward_core.errors import InputError
 from fogward_generator.scoring import Scoreboard
 from fogward_generator.script import Cue, Script
-from fogward_proto import codec
-from fogward_proto.topics import ONLINE, Topics
+from fogward_proto.mqtt import codec
+from fogward_proto.runtime.topics import ONLINE, Topics
 
 log = logging.getLogger(__name__)
 

@@ -10,8 +10,8 @@ from prometheus_client.registry import Collector
 
 from fogward_core.errors import InputError
 from fogward_generator.scoring import Scoreboard
-from fogward_proto.names import Endpoint
-from fogward_proto.tasks import background
+from fogward_proto.runtime.names import Endpoint
+from fogward_proto.runtime.tasks import background
 
 PREFIX = "fogward_generator_"
 REFRESH_SECONDS = 2.0

@@ -6,17 +6,17 @@ from dataclasses import replace
 import numpy as np
 
 from fogward_core.arrays import Array, Floats, Mask, Tensors
-from fogward_core.detectors.averaged import MODELS
-from fogward_core.detectors.class_sums import class_sums, posterior_mean
-from fogward_core.detectors.local_training import ATTACK_SHARE
-from fogward_core.detectors.pooled import RIDGE
-from fogward_core.detectors.shelf import Rows
+from fogward_core.base.flows import FlowBatch
+from fogward_core.detectors.fedavg.detector import MODELS
+from fogward_core.detectors.fedavg.local_training import ATTACK_SHARE
+from fogward_core.detectors.labelled_rows import Rows
+from fogward_core.detectors.pooled.class_sums import class_sums, posterior_mean
+from fogward_core.detectors.pooled.detector import RIDGE
 from fogward_core.detectors.validation import PREFIX
+from fogward_core.devices.site import Site
 from fogward_core.features.context import CONTEXT
 from fogward_core.features.pipeline import FeaturePipeline
 from fogward_core.features.scaling import scale
-from fogward_core.flows import FlowBatch
-from fogward_core.site import Site
 from fogward_generator.hinges import fit_hinges
 from fogward_generator.traffic.attacks import BENIGN, KINDS
 from fogward_generator.traffic.neighbourhood import Neighbourhood, PlannedBurst

@@ -5,7 +5,7 @@ from itertools import count
 
 import numpy as np
 
-from fogward_core.flows import Phase
+from fogward_core.base.flows import Phase
 from fogward_generator.defaults import DEMO_SECONDS, LABEL_SHARE, SPEED
 from fogward_generator.script import Episodes, Script
 from fogward_generator.traffic.attacks import ATTACKS, KINDS

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from fogward_core.addresses import format_address
 from fogward_core.arrays import Array, Ints, Mask
-from fogward_core.verdicts import Action, Verdicts
+from fogward_core.base.addresses import format_address
+from fogward_core.base.verdicts import Action, Verdicts
 from fogward_generator.curves import curve_areas
 from fogward_generator.script import UNKNOWN_KIND, Script
 from fogward_generator.traffic.attacks import BENIGN, KINDS

@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 
 from fogward_core.arrays import Array, Floats, Mask
-from fogward_core.flows import FlowBatch
-from fogward_core.verdicts import Labels
+from fogward_core.base.flows import FlowBatch
+from fogward_core.base.verdicts import Labels
 
 UNKNOWN_KIND = 255
 

@@ -10,8 +10,8 @@ from imblearn.under_sampling import RandomUnderSampler
 
 from fogward_core.arrays import Array, Ints, Mask
 from fogward_core.errors import InputError
-from fogward_core.formats.model_schema import Schema
-from fogward_core.formats.model_steps import Step, preprocess
+from fogward_core.models.preprocessing import Step, preprocess
+from fogward_core.models.schema import Schema
 from fogward_lab.datasets.table import Table
 from fogward_lab.recipe import Recipe as Recipe
 from fogward_lab.recipe import reducing_steps, scaling_steps

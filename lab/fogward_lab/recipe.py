@@ -13,8 +13,7 @@ from sklearn.tree import DecisionTreeClassifier
 from fogward_core.arrays import Array, Floats
 from fogward_core.detectors.bounds import LARGEST_FEATURE
 from fogward_core.errors import InputError
-from fogward_core.formats.model_schema import Schema
-from fogward_core.formats.model_steps import (
+from fogward_core.models.preprocessing import (
     Affine,
     Clip,
     Fill,
@@ -24,6 +23,7 @@ from fogward_core.formats.model_steps import (
     SignedLog,
     Step,
 )
+from fogward_core.models.schema import Schema
 
 SCALINGS = "log", "min-max", "standard", "none"
 MOST_ROWS_TO_SELECT = 20_000

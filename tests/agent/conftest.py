@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from fogward_proto.authority import create_fleet
+from fogward_proto.pki.authority import create_fleet
 from tests.agent.harness import Agent
 
 

@@ -14,12 +14,12 @@ from pathlib import Path
 
 import numpy as np
 
-from fogward_core.addresses import address_column
-from fogward_core.flows import TCP, FlowBatch
-from fogward_core.verdicts import Labels
-from fogward_proto import codec
-from fogward_proto.mqtt import Link
-from fogward_proto.topics import Topics
+from fogward_core.base.addresses import address_column
+from fogward_core.base.flows import TCP, FlowBatch
+from fogward_core.base.verdicts import Labels
+from fogward_proto.mqtt import codec
+from fogward_proto.mqtt.link import Link
+from fogward_proto.runtime.topics import Topics
 from tests.command import FOGWARD, fogward
 from tests.waiting import free_port, until
 

@@ -3,8 +3,8 @@ import signal
 
 import pytest
 
-from fogward_core.verdicts import Action
-from fogward_proto.embedded_broker import embedded_broker
+from fogward_core.base.verdicts import Action
+from fogward_proto.mqtt.embedded_broker import embedded_broker
 from tests.agent.harness import SCANNER, Teacher, fogward_with, scan
 from tests.waiting import in_event_loop, until
 

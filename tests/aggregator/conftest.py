@@ -1,6 +1,6 @@
 import pytest
 
-from fogward_proto.authority import create_fleet
+from fogward_proto.pki.authority import create_fleet
 from tests.agent.conftest import no_settings_from_outside, start_agent  # noqa: F401
 from tests.aggregator.harness import Server
 

@@ -7,13 +7,13 @@ import subprocess
 import numpy as np
 
 from fogward_aggregator.metrics import Metrics
+from fogward_core.detectors.fedavg.aggregation_rules import Contribution
 from fogward_core.features.scaling import DIMENSION
-from fogward_core.federation.rounds import Rounds
-from fogward_core.federation.rules import Contribution
-from fogward_core.formats.priors import read_prior
-from fogward_proto.keyring import Keyring
-from fogward_proto.member import Member
-from fogward_proto.names import Endpoint
+from fogward_core.federation.fedavg.rounds import Rounds
+from fogward_core.models.priors import read_prior
+from fogward_proto.fedavg.client import Member
+from fogward_proto.pki.keyring import Keyring
+from fogward_proto.runtime.names import Endpoint
 from tests.agent.harness import Agent
 from tests.command import FOGWARD, fogward
 from tests.waiting import free_port

@@ -1,6 +1,6 @@
 from safetensors.numpy import load_file
 
-from fogward_proto.embedded_broker import embedded_broker
+from fogward_proto.mqtt.embedded_broker import embedded_broker
 from tests.agent.harness import Teacher, all_ready, scan
 from tests.aggregator.harness import SVM
 from tests.waiting import in_event_loop, until

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from fogward_core.errors import InputError
-from fogward_proto import authority
-from fogward_proto.identity import Identity
-from fogward_proto.masking import MOST_WEIGHT, WORD, Masker, round_context, unmasked_mean
-from fogward_proto.member_answers import Answers, Base
+from fogward_proto.fedavg.client_replies import Answers, Base
+from fogward_proto.fedavg.masking import MOST_WEIGHT, WORD, Masker, round_context, unmasked_mean
+from fogward_proto.pki import authority
+from fogward_proto.pki.identity import Identity
 from fogward_proto.v1 import aggregation_pb2 as wire
 
 BASE, RADIUS = np.array([1, 0], np.float32), 30.0

@@ -1,4 +1,4 @@
-from fogward_proto.embedded_broker import embedded_broker
+from fogward_proto.mqtt.embedded_broker import embedded_broker
 from tests.agent.harness import Teacher, all_ready, scan
 from tests.waiting import in_event_loop
 

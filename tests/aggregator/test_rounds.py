@@ -1,14 +1,14 @@
 import numpy as np
 import pytest
 
-from fogward_core.detectors.averaged import ROUNDS_TO_SETTLE
+from fogward_core.detectors.fedavg.aggregation_rules import Contribution, Rule
+from fogward_core.detectors.fedavg.detector import ROUNDS_TO_SETTLE
+from fogward_core.detectors.fedavg.updates import pack
 from fogward_core.detectors.validation import BENIGN, as_rows, validation_flows
 from fogward_core.errors import InputError
 from fogward_core.features.scaling import DIMENSION
-from fogward_core.federation.averaging import pack
-from fogward_core.federation.rounds import MOST_MEMBERS, Rounds, Terms
-from fogward_core.federation.rules import Contribution, Rule
-from fogward_core.formats.priors import read_prior
+from fogward_core.federation.fedavg.rounds import MOST_MEMBERS, Rounds, Terms
+from fogward_core.models.priors import read_prior
 
 
 def rounds_of(members="abc", prior=None, **terms):

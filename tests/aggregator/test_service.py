@@ -6,12 +6,13 @@ from functools import partial
 import grpc
 import pytest
 
-from fogward_proto import authority, member
-from fogward_proto.grpc_tls import secure_channel
-from fogward_proto.identity import Holder, Identity, Role
-from fogward_proto.masking import Masker
-from fogward_proto.member_answers import Answers
-from fogward_proto.tasks import background
+from fogward_proto.fedavg import client
+from fogward_proto.fedavg.client_replies import Answers
+from fogward_proto.fedavg.masking import Masker
+from fogward_proto.pki import authority
+from fogward_proto.pki.identity import Holder, Identity, Role
+from fogward_proto.rpc.tls import secure_channel
+from fogward_proto.runtime.tasks import background
 from fogward_proto.v1 import aggregation_pb2 as wire
 from tests.aggregator.harness import SVM, Pupil, attending
 from tests.command import fogward
@@ -20,8 +21,8 @@ from tests.waiting import in_event_loop, until
 
 @pytest.fixture(autouse=True)
 def brisk_members(monkeypatch):
-    monkeypatch.setattr(member, "LOOK_SECONDS", 0.02)
-    monkeypatch.setattr(member, "LONGEST_RETRY_SECONDS", 0.25)
+    monkeypatch.setattr(client, "LOOK_SECONDS", 0.02)
+    monkeypatch.setattr(client, "LONGEST_RETRY_SECONDS", 0.25)
 
 
 async def all_at(pupils, steps):
@@ -73,12 +74,12 @@ async def test_a_frozen_member_is_waited_for_only_until_the_deadline(start_serve
 async def test_a_member_gives_up_on_a_frozen_aggregator_and_returns(start_server, monkeypatch):
     hub = start_server()
     pupil = Pupil(hub, "node-1")
-    monkeypatch.setattr(member, "SILENCE_SECONDS", 0.5)
+    monkeypatch.setattr(client, "SILENCE_SECONDS", 0.5)
     async with background(*attending(pupil)):
         await all_at([pupil], 0)
         hub.process.send_signal(signal.SIGSTOP)
         await until(lambda: pupil.complaints.count("it has been silent for 0.5 s") >= 2)
-        monkeypatch.setattr(member, "SILENCE_SECONDS", 35)
+        monkeypatch.setattr(client, "SILENCE_SECONDS", 35)
         hub.process.send_signal(signal.SIGCONT)
         await all_at([pupil], 0)
 

@@ -1,9 +1,9 @@
 import pytest
 
 from fogward_aggregator.store import MOST_KEPT, Store
+from fogward_core.detectors.fedavg.aggregation_rules import Contribution
 from fogward_core.errors import InputError
-from fogward_core.federation.rounds import Rounds
-from fogward_core.federation.rules import Contribution
+from fogward_core.federation.fedavg.rounds import Rounds
 
 
 def opened(folder, detector="svm", fleet="ours"):

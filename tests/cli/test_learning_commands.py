@@ -16,7 +16,7 @@ from fogward_cli.learning import entrants, evaluating, saving
 from fogward_cli.main import build_app, main
 from fogward_core.detectors.trained import trained_detector
 from fogward_core.errors import InputError
-from fogward_core.formats.model_file import read_model
+from fogward_core.models.model_file import read_model
 from fogward_lab.datasets.loading import load
 from fogward_lab.learning.classical import Classical
 from tests.conftest import ROOT
@@ -85,7 +85,7 @@ def test_a_closed_pipe_does_not_cost_the_model(folder, monkeypatch):
 
 
 def test_a_fault_in_drawing_costs_neither_the_figures_nor_the_model(folder, monkeypatch):
-    monkeypatch.setattr("fogward_lab.papers.figures.bars", Mock(side_effect=ValueError))
+    monkeypatch.setattr("fogward_lab.report.charts.bars", Mock(side_effect=ValueError))
     for _ in range(2):  # a report's own JSON may be replaced
         with pytest.raises(ValueError):
             run(f"evaluate naive-bayes {CSV} --report r.html --out best")

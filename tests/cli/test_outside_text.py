@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from fogward_agent.logs import HarmlessFormatter
+from fogward_agent.runtime.logs import HarmlessFormatter
 from fogward_cli.scorecard import print_summary
 from fogward_generator.scoring import Scoreboard
 from tests.agent.harness import fogward_with

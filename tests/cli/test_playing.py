@@ -1,7 +1,7 @@
 """The captures that `demo` and `generator` play are read as `flows` reads them."""
 
 from fogward_cli.playing import choose_episodes
-from fogward_core.flows import SYN
+from fogward_core.base.flows import SYN
 from tests.exports import data, message, record, template
 from tests.zeek_logs import header, line
 

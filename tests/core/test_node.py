@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from fogward_core.flows import UDP, FlowBatch
-from fogward_core.memory import CAPACITY
+from fogward_core.base.flows import UDP, FlowBatch
+from fogward_core.base.verdicts import Action, Labels
+from fogward_core.devices.site import Protection, Site
+from fogward_core.features.flow_memory import CAPACITY
 from fogward_core.node import Node
 from fogward_core.response.policy import Policy
-from fogward_core.site import Protection, Site
-from fogward_core.verdicts import Action, Labels
 from fogward_generator.traffic.reporting import as_conntrack
 from tests.flows import T0, Opinionated, strangers
 from tests.flows import flows as completed

@@ -12,9 +12,9 @@ import pytest
 from safetensors import safe_open
 
 from deploy.grafana.dashboards import FOLDER
-from fogward_proto.identity import Identity
-from fogward_proto.mqtt import Broker, Link
-from fogward_proto.topics import Topics
+from fogward_proto.mqtt.link import Broker, Link
+from fogward_proto.pki.identity import Identity
+from fogward_proto.runtime.topics import Topics
 from tests.deploy.fleet import (
     IMAGE,
     NODES,

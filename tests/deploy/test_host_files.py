@@ -4,8 +4,8 @@ import os
 from ipaddress import ip_address
 
 from deploy.copy_host_files import copy_once
-from fogward_agent.survey.servers import HOST_COPY, read_servers
-from tests.agent.test_site_survey import DHCPCD, OWN, addresses, write
+from fogward_agent.site.servers import HOST_COPY, read_servers
+from tests.agent.site.test_survey import DHCPCD, OWN, addresses, write
 
 
 def test_the_hosts_servers_count_and_the_containers_do_not(tmp_path):

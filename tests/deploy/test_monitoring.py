@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 import yaml
 
-from fogward_agent.inbox import Inbox
-from fogward_agent.metrics import Metrics
+from fogward_agent.runtime.metrics import Metrics
 from fogward_agent.sources.intake import Intake
+from fogward_agent.sources.queue import Inbox
 from fogward_aggregator.metrics import Metrics as AggregatorMetrics
 from fogward_generator.metrics import _metrics as generator_metrics
 from fogward_generator.scoring import Scoreboard

@@ -9,8 +9,8 @@ import pytest
 import yaml
 
 from deploy import check_python, check_settings
-from fogward_agent.configuration import load_settings
-from fogward_agent.survey.servers import HOST_COPY
+from fogward_agent.config.loading import load_settings
+from fogward_agent.site.servers import HOST_COPY
 from fogward_cli import bundles
 from fogward_core.errors import InputError
 from tests.command import fogward

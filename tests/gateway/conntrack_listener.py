@@ -5,12 +5,12 @@ import asyncio
 import json
 import time
 
-from fogward_agent.inbox import Inbox
-from fogward_agent.metrics import Metrics
+from fogward_agent.runtime.metrics import Metrics
 from fogward_agent.sources.conntrack.reader import read_conntrack
 from fogward_agent.sources.intake import Intake
-from fogward_core.addresses import format_address
-from fogward_core.flows import COLUMNS
+from fogward_agent.sources.queue import Inbox
+from fogward_core.base.addresses import format_address
+from fogward_core.base.flows import COLUMNS
 
 
 async def main():

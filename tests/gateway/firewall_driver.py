@@ -11,11 +11,11 @@ from pathlib import Path
 
 from fogward_agent.firewall.enforcer import Enforcer
 from fogward_agent.firewall.plan import Plan
-from fogward_agent.lifelines import Lifeline
-from fogward_agent.metrics import Metrics
+from fogward_agent.runtime.metrics import Metrics
+from fogward_agent.site.lifelines import Lifeline
+from fogward_core.base.verdicts import Action
 from fogward_core.errors import InputError
 from fogward_core.response.sanctions import Sanction, Standing
-from fogward_core.verdicts import Action
 
 SAMPLES = {
     "repairs": ("fogward_firewall_repairs_total",),

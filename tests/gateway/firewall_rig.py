@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 from subprocess import PIPE
 
-from fogward_core.site import NEVER_A_HOST
+from fogward_core.devices.site import NEVER_A_HOST
 from tests.gateway.testbed import GATEWAY, GATEWAY6, LAN, LAN6
 
 HERE = Path(__file__).parent

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from types import SimpleNamespace
 
 from fogward_agent.control.client import LocalAgent, ask
-from fogward_proto.authority import create_fleet, node_names
+from fogward_proto.pki.authority import create_fleet, node_names
 from tests.conftest import ROOT
 from tests.gateway.premises import GatewayAgent, eventually
 from tests.gateway.testbed import GATEWAY, Host

@@ -10,11 +10,11 @@ from types import SimpleNamespace
 
 import grpc
 
-from fogward_proto.grpc_tls import secure_channel
-from fogward_proto.identity import Holder, Identity, Role, certificate_pem
-from fogward_proto.mqtt import Broker
-from fogward_proto.names import Endpoint
-from fogward_proto.topics import Topics
+from fogward_proto.mqtt.link import Broker
+from fogward_proto.pki.identity import Holder, Identity, Role, certificate_pem
+from fogward_proto.rpc.tls import secure_channel
+from fogward_proto.runtime.names import Endpoint
+from fogward_proto.runtime.topics import Topics
 from fogward_proto.v1 import gossip_pb2 as wire
 from fogward_proto.v1 import gossip_pb2_grpc as rpc
 from tests.agent.harness import Teacher, scan

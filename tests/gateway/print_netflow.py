@@ -3,12 +3,12 @@
 import asyncio
 import sys
 
-from fogward_agent.inbox import Inbox
-from fogward_agent.metrics import Metrics
+from fogward_agent.runtime.metrics import Metrics
 from fogward_agent.sources.intake import Intake
 from fogward_agent.sources.netflow import collect_netflow
-from fogward_core.formats.json_flows import flows_to_json_lines
-from fogward_proto.names import Endpoint
+from fogward_agent.sources.queue import Inbox
+from fogward_core.formats.messages.json_flows import flows_to_json_lines
+from fogward_proto.runtime.names import Endpoint
 
 
 async def main():

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from fogward_core.flows import ICMP, ICMPV6, TCP, UDP, UNKNOWN, Phase
+from fogward_core.base.flows import ICMP, ICMPV6, TCP, UDP, UNKNOWN, Phase
 from tests.gateway.premises import eventually
 from tests.gateway.testbed import (
     DEVICE,
@@ -240,7 +240,7 @@ def test_without_the_capability_the_refusal_names_it(bed):
     assert "InputError: reading conntrack needs CAP_NET_ADMIN" in refusal
 
     check = (
-        "from fogward_agent.sources.conntrack.kernel import *\n"
+        "from fogward_agent.netlink.conntrack import *\n"
         "print(why_unreadable(), accounting_enabled())"
     )
     assert "CAP_NET_ADMIN" in bed.gateway.run(*powerless, "-c", check).stdout

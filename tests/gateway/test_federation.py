@@ -6,7 +6,7 @@ from itertools import count
 import numpy as np
 import pytest
 
-from fogward_proto.authority import create_fleet
+from fogward_proto.pki.authority import create_fleet
 from tests.gateway.mesh import PORT, PROGRAMS, Mesh
 from tests.gateway.premises import eventually
 from tests.gateway.testbed import Bed, missing

@@ -151,7 +151,7 @@ def test_a_second_agent_leaves_the_table_to_the_first(bed, tmp_path):
 def test_a_process_without_the_right_to_the_table_cannot_claim_it(bed, tmp_path):
     program = f"""
 import contextlib, pathlib
-from fogward_agent.firewall.claim import Claim
+from fogward_agent.firewall.ownership import Claim
 claim = Claim(pathlib.Path("{tmp_path}"))
 with contextlib.suppress(PermissionError):
     claim.take()

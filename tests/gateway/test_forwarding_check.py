@@ -15,7 +15,7 @@ pytestmark = pytest.mark.programs("ping", "iptables-nft", "iptables-legacy")
 CHECK = """
 import json, sys
 from fogward_agent.doctor.host import forwarding
-from fogward_agent.settings import Settings
+from fogward_agent.config.settings import Settings
 for _ in sys.stdin:
     print(json.dumps(forwarding(Settings(conntrack=True))), flush=True)
 """

@@ -3,7 +3,7 @@
 import json
 from types import SimpleNamespace
 
-from fogward_proto.authority import create_fleet
+from fogward_proto.pki.authority import create_fleet
 from tests.gateway.premises import GatewayAgent, eventually
 from tests.gateway.testbed import DEVICE, GATEWAY, NEIGHBOUR
 

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from fogward_proto.authority import create_fleet
+from fogward_proto.pki.authority import create_fleet
 from tests.command import FOGWARD, fogward
 from tests.gateway.premises import GatewayAgent, eventually
 

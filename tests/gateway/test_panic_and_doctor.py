@@ -7,7 +7,7 @@ import signal
 
 import pytest
 
-from fogward_proto.authority import create_fleet
+from fogward_proto.pki.authority import create_fleet
 from tests.command import FOGWARD
 from tests.gateway.premises import GatewayAgent, eventually
 from tests.gateway.testbed import DEVICE, DEVICE_MAC, GATEWAY, LAN, ROUTER, SERVER

@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from fogward_agent.survey.sides import LINK_LOCAL
-from fogward_core.addresses import PRIVATE_RANGES
+from fogward_agent.site.sides import LINK_LOCAL
+from fogward_core.base.addresses import PRIVATE_RANGES
 from tests.gateway.testbed import (
     DEVICE,
     DEVICE6,
@@ -27,15 +27,15 @@ from tests.gateway.testbed import (
 
 SURVEY = """
 import asyncio, dataclasses, json, pathlib, sys
-from fogward_agent.settings import Settings
-from fogward_agent.survey.findings import survey
+from fogward_agent.config.settings import Settings
+from fogward_agent.site.survey import survey
 findings = asyncio.run(survey(Settings(**json.loads(sys.argv[2])), root=pathlib.Path(sys.argv[1])))
 print(json.dumps(dataclasses.asdict(findings)))
 """
 NEIGHBOURS = """
 import json, sys
-from fogward_agent.survey.neighbours import Neighbours
-from fogward_core.addresses import format_address
+from fogward_agent.site.neighbours import Neighbours
+from fogward_core.base.addresses import format_address
 neighbours = Neighbours()
 for _ in sys.stdin:
     claims = {format_address(address): mac for address, mac, _ in neighbours.refresh()}

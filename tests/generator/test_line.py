@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
-from fogward_core.verdicts import Verdicts
+from fogward_core.base.verdicts import Verdicts
 from fogward_generator.line import ANSWER_SECONDS, Line
 from fogward_generator.scoring import Scoreboard
 from fogward_generator.script import Script
-from fogward_proto import codec
-from fogward_proto.topics import OFFLINE, ONLINE
+from fogward_proto.mqtt import codec
+from fogward_proto.runtime.topics import OFFLINE, ONLINE
 from tests.flows import flows
 
 

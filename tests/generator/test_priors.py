@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from fogward_core.detectors.pooled import Pooled
+from fogward_core.detectors.pooled.detector import Pooled
 from fogward_core.features.scaling import DIMENSION, scale
-from fogward_core.formats.priors import read_prior
+from fogward_core.models.priors import read_prior
 from fogward_generator.prior import describe
 from fogward_generator.scenario import EPISODE, Scenario
 from fogward_generator.traffic.attacks import BENIGN, KINDS

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from fogward_core.flows import COLUMNS, UNKNOWN, Phase
+from fogward_core.base.flows import COLUMNS, UNKNOWN, Phase
 from fogward_generator.scenario import EPISODE, UNSEEN, Scenario
 from fogward_generator.script import Cue
 from fogward_generator.traffic.attacks import ATTACKS, KINDS

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from fogward_core.verdicts import Verdicts
+from fogward_core.base.verdicts import Verdicts
 from fogward_generator.curves import curve_areas
 from fogward_generator.scoring import Scoreboard
 from fogward_generator.script import Script

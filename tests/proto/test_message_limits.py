@@ -8,16 +8,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fogward_proto import mqtt, mqtt_session
-from fogward_proto.authority import create_fleet
-from fogward_proto.codec import MAX_MESSAGE_BYTES
-from fogward_proto.embedded_broker import embedded_broker
-from fogward_proto.grpc_limits import MAX_FIELDS
-from fogward_proto.grpc_tls import MAX_RPC_BYTES, secure_channel, secure_server
-from fogward_proto.identity import Identity
-from fogward_proto.mqtt import Broker, Link
-from fogward_proto.mqtt_limit import MAX_PUBLISH_BYTES, PacketLimit
-from fogward_proto.names import Endpoint
+from fogward_proto.mqtt import session
+from fogward_proto.mqtt.codec import MAX_MESSAGE_BYTES
+from fogward_proto.mqtt.embedded_broker import embedded_broker
+from fogward_proto.mqtt.link import Broker, Link
+from fogward_proto.mqtt.packet_limit import MAX_PUBLISH_BYTES, PacketLimit
+from fogward_proto.pki.authority import create_fleet
+from fogward_proto.pki.identity import Identity
+from fogward_proto.rpc.limits import MAX_FIELDS
+from fogward_proto.rpc.tls import MAX_RPC_BYTES, secure_channel, secure_server
+from fogward_proto.runtime.names import Endpoint
 from fogward_proto.v1 import gossip_pb2 as wire
 from fogward_proto.v1 import gossip_pb2_grpc as rpc
 from tests.waiting import free_port, in_event_loop, until
@@ -90,7 +90,7 @@ async def test_huge_messages_are_acknowledged_without_being_held():
 
 @in_event_loop
 async def test_a_retained_message_may_take_longer_than_a_connection_may(monkeypatch):
-    monkeypatch.setattr(mqtt, "_CONNECT_SECONDS", 1.5)
+    monkeypatch.setattr("fogward_proto.mqtt.link._CONNECT_SECONDS", 1.5)
 
     async def script(reader, writer):
         await reader.read(1000)  # the link's status, whose acknowledgement has to wait
@@ -119,7 +119,7 @@ async def test_a_packet_that_would_pile_up_ends_the_connection(packet):
 
 @in_event_loop
 async def test_a_broker_that_reads_no_acknowledgements_is_left(monkeypatch):
-    monkeypatch.setattr(mqtt_session, "_MAX_UNACKNOWLEDGED", 100)
+    monkeypatch.setattr(session, "_MAX_UNACKNOWLEDGED", 100)
     monkeypatch.setattr("paho.mqtt.client.Client.want_write", lambda client: True)
 
     async def script(reader, writer):

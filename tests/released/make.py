@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from fogward_proto.embedded_broker import embedded_broker
+from fogward_proto.mqtt.embedded_broker import embedded_broker
 from tests.agent.harness import Agent, Teacher, all_ready, ask, run, scan
 from tests.aggregator.harness import Server
 from tests.command import fogward

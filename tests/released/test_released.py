@@ -9,27 +9,27 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
-from fogward_agent.configuration import load_keyring, load_settings
-from fogward_agent.gossip.members_file import read_members
-from fogward_agent.metrics import Metrics
-from fogward_agent.models.deployer import Deployer
-from fogward_agent.privacy import privacy_for
+from fogward_agent.config.loading import load_keyring, load_settings
+from fogward_agent.learning.deployer import Deployer
+from fogward_agent.learning.privacy.setup import privacy_for
+from fogward_agent.runtime.metrics import Metrics
+from fogward_agent.store.members_file import read_members
 from fogward_agent.store.mode_file import overriding_mode
 from fogward_agent.store.opening import open_store
 from fogward_aggregator.store import Store
+from fogward_core.base.teachers import Teacher
+from fogward_core.base.verdicts import Action
 from fogward_core.detectors.registry import make_detector
 from fogward_core.detectors.trained import trained_detector
 from fogward_core.features.scaling import DIMENSION
-from fogward_core.federation.rounds import Rounds
-from fogward_core.formats.model_file import read_model
-from fogward_core.formats.priors import read_prior
+from fogward_core.federation.fedavg.rounds import Rounds
+from fogward_core.models.model_file import read_model
+from fogward_core.models.priors import read_prior
 from fogward_core.node import Node
-from fogward_core.teaching.teachers import Teacher
-from fogward_core.verdicts import Action
-from fogward_proto import identity
-from fogward_proto.authority import renew, revoke
-from fogward_proto.identity import Identity
-from fogward_proto.revocations import KeyId
+from fogward_proto.pki import identity
+from fogward_proto.pki.authority import renew, revoke
+from fogward_proto.pki.identity import Identity
+from fogward_proto.pki.revocations import KeyId
 from tests.agent.harness import scan
 from tests.flows import flows
 from tests.released.archive import unpack

@@ -7,11 +7,11 @@ from typing import Any, NoReturn
 import grpc
 
 from fogward_agent.control.socket_path import USER_HEADER
-from fogward_agent.logs import Complaints
-from fogward_agent.metrics import Metrics
-from fogward_proto.identity import Role
-from fogward_proto.keyring import Keyring
-from fogward_proto.revocations import Revoked
+from fogward_agent.runtime.logs import Complaints
+from fogward_agent.runtime.metrics import Metrics
+from fogward_proto.pki.identity import Role
+from fogward_proto.pki.keyring import Keyring
+from fogward_proto.pki.revocations import Revoked
 
 Context = grpc.aio.ServicerContext[Any, Any]
 Admit = Callable[[Context], Awaitable[str]]

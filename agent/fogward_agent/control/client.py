@@ -18,11 +18,11 @@ from fogward_agent.control.socket_path import (
     socket_path,
     spare_socket,
 )
-from fogward_agent.failures import in_plain_words
+from fogward_agent.gossip.call_errors import in_plain_words
 from fogward_core.errors import InputError
-from fogward_proto.grpc_tls import secure_channel
-from fogward_proto.identity import Holder, Identity, Role
-from fogward_proto.names import Endpoint
+from fogward_proto.pki.identity import Holder, Identity, Role
+from fogward_proto.rpc.tls import secure_channel
+from fogward_proto.runtime.names import Endpoint
 from fogward_proto.v1 import control_pb2 as wire
 from fogward_proto.v1 import control_pb2_grpc as rpc
 

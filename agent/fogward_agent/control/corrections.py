@@ -7,17 +7,17 @@ import numpy as np
 from google.protobuf.json_format import ParseDict
 
 from fogward_agent.guard import Guard
-from fogward_core.addresses import parse_network
-from fogward_core.detectors.protocol import Correctable, Pretrained
-from fogward_core.devices.macs import is_mac
+from fogward_core.base.addresses import parse_network
+from fogward_core.base.macs import is_mac
+from fogward_core.detectors.protocols import Correctable, Pretrained
+from fogward_core.devices.hosts import identify
 from fogward_core.errors import InputError
-from fogward_core.federation.summary import Summary
+from fogward_core.federation.gossip.summary import Summary
+from fogward_core.labels.processor import Lesson
+from fogward_core.labels.selection import Selection
 from fogward_core.response.sanctions import SanctionEvent
-from fogward_core.response.suspects import identify
-from fogward_core.teaching.school import Lesson
-from fogward_core.teaching.selection import Selection
-from fogward_proto.keyring import Keyring
-from fogward_proto.sealing import encode_summary, unseal
+from fogward_proto.pki.keyring import Keyring
+from fogward_proto.pki.sealing import encode_summary, unseal
 from fogward_proto.v1 import control_pb2 as wire
 
 USUAL_INTERVAL = 3600.0

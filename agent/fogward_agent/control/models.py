@@ -2,10 +2,10 @@
 
 from collections.abc import AsyncIterator
 
-from fogward_agent.models.deployer import Deployer
+from fogward_agent.learning.deployer import Deployer
 from fogward_agent.store.model_choice import OF_SETTINGS
-from fogward_core.detectors.protocol import Pretrained
-from fogward_core.formats.model_file import require_size
+from fogward_core.detectors.protocols import Pretrained
+from fogward_core.models.model_file import require_size
 from fogward_proto.v1 import control_pb2 as wire
 
 MOST_CLASSES, MOST_NOTES, LONGEST_NOTE = 100, 30, 300

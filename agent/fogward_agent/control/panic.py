@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fogward_agent.control.client import Answer, LocalAgent, NoAnswer, NotRunning, ask
-from fogward_agent.firewall.claim import is_taken
 from fogward_agent.firewall.nft import remove_table
+from fogward_agent.firewall.ownership import is_taken
 from fogward_agent.store.folder import why_unwritable
 from fogward_agent.store.mode_file import ModeFile, overriding_mode
 from fogward_core.errors import InputError

@@ -3,12 +3,12 @@
 import math
 import time
 
-from fogward_agent.gossip.part import Gossip
-from fogward_agent.setting_types import Peer
-from fogward_core.detectors.protocol import Pooling
-from fogward_core.federation.membership import Member
+from fogward_agent.config.setting_types import Peer
+from fogward_agent.gossip.component import Gossip
+from fogward_core.base.teachers import is_corrections
+from fogward_core.detectors.protocols import Pooling
+from fogward_core.federation.gossip.membership import Member
 from fogward_core.node import Node
-from fogward_core.teaching.teachers import is_corrections
 from fogward_proto.v1 import control_pb2 as wire
 
 

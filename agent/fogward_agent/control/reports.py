@@ -7,21 +7,21 @@ from dataclasses import asdict
 
 from google.protobuf.json_format import ParseDict
 
+from fogward_agent.config.settings import Settings
 from fogward_agent.control.corrections import Corrector
 from fogward_agent.control.models import report_model
 from fogward_agent.control.peer_report import report_peers
-from fogward_agent.gossip.part import Gossip
+from fogward_agent.gossip.component import Gossip
 from fogward_agent.guard import Guard
-from fogward_agent.models.deployer import Deployer
-from fogward_agent.privacy.mechanism import PrivateSteps
-from fogward_agent.problems import Problems
-from fogward_agent.settings import Settings
+from fogward_agent.learning.deployer import Deployer
+from fogward_agent.learning.privacy.mechanism import PrivateSteps
+from fogward_agent.runtime.problems import Problems
 from fogward_agent.sources.intake import Intake
-from fogward_core.detectors.protocol import Averaging, Influence
+from fogward_core.base.teachers import is_corrections
+from fogward_core.base.verdicts import Action
+from fogward_core.detectors.protocols import Averaging, Influence
 from fogward_core.response.sanctions import Standing
-from fogward_core.teaching.teachers import is_corrections
-from fogward_core.verdicts import Action
-from fogward_proto.keyring import Keyring
+from fogward_proto.pki.keyring import Keyring
 from fogward_proto.v1 import control_pb2 as wire
 
 _LONGEST_PROBLEM = 300

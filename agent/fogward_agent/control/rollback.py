@@ -8,10 +8,10 @@ import numpy as np
 
 from fogward_agent.control.corrections import Corrector
 from fogward_agent.guard import Guard
-from fogward_core.detectors.protocol import Correctable
+from fogward_core.base.teachers import corrections_origin
+from fogward_core.detectors.protocols import Correctable
 from fogward_core.errors import InputError
 from fogward_core.node import Node
-from fogward_core.teaching.teachers import corrections_origin
 from fogward_proto.v1 import control_pb2 as wire
 
 log = logging.getLogger(__name__)

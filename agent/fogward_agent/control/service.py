@@ -17,15 +17,15 @@ from fogward_agent.control.models import receive_model, report_model
 from fogward_agent.control.reports import Reports
 from fogward_agent.control.rollback import list_checkpoints, roll_back
 from fogward_agent.guard import Guard
-from fogward_agent.journal import Entry
-from fogward_agent.models.deployer import Deployer
+from fogward_agent.learning.deployer import Deployer
+from fogward_agent.notify.events import Entry
 from fogward_agent.store.mode_file import Mode
-from fogward_core.addresses import PRIVATE_RANGES, parse_network
+from fogward_core.base.addresses import PRIVATE_RANGES, parse_network
+from fogward_core.base.macs import is_mac
 from fogward_core.devices.allowlist import Allowance
-from fogward_core.devices.macs import is_mac
+from fogward_core.devices.hosts import identify
+from fogward_core.devices.site import covers
 from fogward_core.errors import InputError
-from fogward_core.response.suspects import identify
-from fogward_core.site import covers
 from fogward_proto.v1 import control_pb2 as wire
 from fogward_proto.v1 import control_pb2_grpc as rpc
 

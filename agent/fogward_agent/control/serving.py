@@ -9,21 +9,21 @@ from pathlib import Path
 
 import grpc
 
+from fogward_agent.config.settings import Settings
 from fogward_agent.control.admission import OperatorsOnly, admit_local
 from fogward_agent.control.corrections import Corrector
 from fogward_agent.control.reports import Reports
 from fogward_agent.control.service import ControlService
 from fogward_agent.control.socket_path import SOCKET_FILE, grpc_address, socket_path
-from fogward_agent.gossip.part import Gossip
+from fogward_agent.gossip.component import Gossip
 from fogward_agent.guard import Guard
-from fogward_agent.metrics import Metrics
-from fogward_agent.models.deployer import Deployer
-from fogward_agent.settings import Settings
+from fogward_agent.learning.deployer import Deployer
+from fogward_agent.runtime.metrics import Metrics
 from fogward_agent.sources.intake import Intake
 from fogward_agent.store.runtime_folder import make_runtime_folder, remove_runtime_folder
 from fogward_core.errors import InputError
-from fogward_proto.key_service import KeyService, fleet_server
-from fogward_proto.keyring import Keyring
+from fogward_proto.pki.keyring import Keyring
+from fogward_proto.rpc.key_service import KeyService, fleet_server
 from fogward_proto.v1.control_pb2_grpc import add_ControlServicer_to_server
 from fogward_proto.v1.keys_pb2_grpc import add_KeysServicer_to_server
 

@@ -8,10 +8,10 @@ from contextlib import suppress
 
 import aiomqtt
 
-from fogward_agent.configuration import load_identity
+from fogward_agent.config.loading import load_identity
+from fogward_agent.config.settings import Settings
 from fogward_agent.doctor.checks import Finding
-from fogward_agent.settings import Settings
-from fogward_proto.broker import Broker
+from fogward_proto.mqtt.broker import Broker
 
 PATIENCE_SECONDS = 5.0
 _REFUSAL_SECONDS = 1.0

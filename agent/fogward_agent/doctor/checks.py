@@ -8,18 +8,18 @@ from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from fogward_agent.configuration import load_identity, node_name
+from fogward_agent.config.loading import load_identity, node_name
+from fogward_agent.config.settings import GOSSIP_LISTEN, Settings
 from fogward_agent.firewall import labels, nft
-from fogward_agent.metrics import Metrics
-from fogward_agent.models.lineup import lineup_of
-from fogward_agent.privacy import privacy_for
-from fogward_agent.settings import GOSSIP_LISTEN, Settings
-from fogward_agent.sources.conntrack.kernel import accounting_enabled, why_unreadable
+from fogward_agent.learning.active_models import lineup_of
+from fogward_agent.learning.privacy.setup import privacy_for
+from fogward_agent.netlink.conntrack import accounting_enabled, why_unreadable
+from fogward_agent.runtime.metrics import Metrics
+from fogward_agent.sources.decoys import decoy_interfaces, listening
 from fogward_agent.store.folder import nearest_existing, why_unwritable
-from fogward_agent.teachers.decoys import decoy_interfaces, listening
 from fogward_core.errors import InputError
-from fogward_core.formats.priors import read_prior
-from fogward_proto.revocations import KeyId
+from fogward_core.models.priors import read_prior
+from fogward_proto.pki.revocations import KeyId
 
 RELEASED = date(2026, 12, 1)
 ROOM_BYTES = 32 * 2**20

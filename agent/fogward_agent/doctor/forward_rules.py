@@ -16,9 +16,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fogward_agent.firewall.nft import PATIENCE_SECONDS
-from fogward_agent.survey.links import Network
+from fogward_agent.netlink.links import Network
+from fogward_core.devices.site import covers
 from fogward_core.errors import InputError
-from fogward_core.site import covers
 
 _NFT_FAMILIES = {"ip": (4,), "ip6": (6,), "inet": (4, 6)}
 _NFT_BLOCK = r"^{0}{1} ([^\n]+) \{{[^\n]*\n(.*?)^{0}\}}"

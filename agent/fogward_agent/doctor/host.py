@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from fogward_agent.config.settings import Settings
 from fogward_agent.doctor.checks import Finding
 from fogward_agent.doctor.forward_rules import Packet, Table, dropping_chain, read_tables
-from fogward_agent.settings import Settings
-from fogward_agent.survey import links
-from fogward_agent.survey.sides import NO_LAN
+from fogward_agent.netlink import links
+from fogward_agent.site.sides import NO_LAN
 from fogward_core.errors import InputError
 
 _FORWARDING = {4: "/proc/sys/net/ipv4/ip_forward", 6: "/proc/sys/net/ipv6/conf/all/forwarding"}

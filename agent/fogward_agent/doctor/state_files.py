@@ -6,17 +6,17 @@ from functools import partial
 from pathlib import Path
 
 from fogward_agent.doctor.checks import Finding
-from fogward_agent.gossip.members_file import members_file
 from fogward_agent.store import database, orders_copy
 from fogward_agent.store.damage import MissingFile, is_there, set_aside_earlier
 from fogward_agent.store.database_file import inspect_database
+from fogward_agent.store.members_file import members_file
 from fogward_agent.store.mode_file import ModeFile
 from fogward_agent.store.model_choice import choice_file
 from fogward_agent.store.opening import was_used
 from fogward_agent.store.tensor_file import read_tensor_file
 from fogward_core.detectors.registry import DETECTOR_NAMES
 from fogward_core.errors import InputError
-from fogward_core.formats.model_file import read_model
+from fogward_core.models.model_file import read_model
 
 
 def state_files(folder: Path, with_set_aside: bool) -> list[Finding]:

@@ -10,11 +10,11 @@ from functools import lru_cache
 from ipaddress import IPv4Address, IPv6Address
 from typing import NamedTuple
 
-from fogward_core.addresses import parse_network
-from fogward_core.devices.macs import is_mac
+from fogward_core.base.addresses import parse_network
+from fogward_core.base.macs import is_mac
+from fogward_core.base.verdicts import Action
 from fogward_core.errors import InputError
 from fogward_core.response.sanctions import Standing
-from fogward_core.verdicts import Action
 
 DAY = 86_400
 LONGEST_TIMEOUT = 365 * DAY

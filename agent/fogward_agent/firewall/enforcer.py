@@ -11,9 +11,9 @@ from typing import TypeVar
 
 from fogward_agent.firewall.plan import Plan
 from fogward_agent.firewall.table import Table
-from fogward_agent.metrics import Metrics
+from fogward_agent.runtime.metrics import Metrics
 from fogward_core.errors import InputError
-from fogward_proto.tasks import background
+from fogward_proto.runtime.tasks import background
 
 log = logging.getLogger(__name__)
 

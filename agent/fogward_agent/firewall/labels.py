@@ -12,11 +12,11 @@ from typing import NamedTuple
 
 from fogward_agent.firewall import nft
 from fogward_agent.firewall.rules import FIRST_PACKET, HOOK, in_table
-from fogward_agent.survey import links
-from fogward_agent.survey.sides import LINK_LOCAL, Sides, sides_of
-from fogward_core.devices.macs import mac_text
+from fogward_agent.netlink import links
+from fogward_agent.site.sides import LINK_LOCAL, Sides, sides_of
+from fogward_core.base.flows import UNKNOWN
+from fogward_core.base.macs import mac_text
 from fogward_core.errors import InputError
-from fogward_core.flows import UNKNOWN
 
 # The highest of the label's 128 bits, as other programs number theirs from 0.
 FORGED_BIT, HAS_MAC_BIT, LOWEST_MAC_BIT = 127, 126, 78

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO
 
-from fogward_agent.firewall import netlink, rules
+from fogward_agent.firewall import queries, rules
 from fogward_core.errors import InputError
 
 PATIENCE_SECONDS = 30
@@ -32,7 +32,7 @@ def list_table(*options: str) -> str:
 def remove_table() -> bool:
     """Whether there was one."""
     with explained():
-        found = netlink.table_exists()
+        found = queries.table_exists()
         if found:
             apply(rules.REMOVAL)
     return found
@@ -42,7 +42,7 @@ def probe() -> str | None:
     """Why sanctions cannot be enforced, if they cannot. The kernel only tries the rules."""
     try:
         with explained():
-            netlink.generation()
+            queries.generation()
             apply(rules.new_table(enforce=True), "--check")
     except InputError as error:
         return str(error)

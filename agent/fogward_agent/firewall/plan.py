@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from fogward_agent.lifelines import Lifeline
+from fogward_agent.site.lifelines import Lifeline
 from fogward_core.response.sanctions import Standing
 
 

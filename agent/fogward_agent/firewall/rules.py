@@ -6,8 +6,8 @@ from ipaddress import IPv4Network, IPv6Network, collapse_addresses
 from socket import IPPROTO_TCP, IPPROTO_UDP
 
 from fogward_agent.firewall.elements import Element, over, spell, timeout
-from fogward_agent.lifelines import Lifeline
-from fogward_core.addresses import parse_network
+from fogward_agent.site.lifelines import Lifeline
+from fogward_core.base.addresses import parse_network
 from fogward_core.errors import InputError
 
 NAME = "fogward"

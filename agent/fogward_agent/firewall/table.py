@@ -5,12 +5,12 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from fogward_agent.firewall import event_limit, labels, netlink, nft, rules, stealth_probes
-from fogward_agent.firewall.claim import Claim, Taken
+from fogward_agent.firewall import event_limit, labels, nft, queries, rules, stealth_probes
 from fogward_agent.firewall.contents import Contents
 from fogward_agent.firewall.listing import read_listing
+from fogward_agent.firewall.ownership import Claim, Taken
 from fogward_agent.firewall.plan import Plan
-from fogward_agent.metrics import Metrics
+from fogward_agent.runtime.metrics import Metrics
 from fogward_core.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -51,7 +51,7 @@ class Table:
             self._count_drops()
             if self._tracking and labels.present_links() != self._links:
                 self._outline = None
-            if not self._damaged and netlink.generation() != self._sound_at:
+            if not self._damaged and queries.generation() != self._sound_at:
                 self._inspect()
         return self._damaged or not self._outline
 
@@ -101,7 +101,7 @@ class Table:
             script += event_limit.chain() + ("" if unlabelled else labels.chains(links))
             script += stealth_probes.chain(links)
         self._count_drops()
-        before = netlink.generation()
+        before = queries.generation()
         first = self._enforcing is None and not self._claim.left_behind
         self._claim.take()
         try:
@@ -121,12 +121,12 @@ class Table:
         self._outline, self._sound_at = None, before + 1
         # Each version of nft words a listing its own way, so the yardstick has to be nft's.
         outline = read_listing(nft.list_table("--terse")).outline
-        if netlink.generation() == self._sound_at:
+        if queries.generation() == self._sound_at:
             self._outline = outline
 
     def _inspect(self) -> None:
-        generation = netlink.generation()
-        if not netlink.table_exists():
+        generation = queries.generation()
+        if not queries.table_exists():
             self._damaged = True
             return
         found = read_listing(nft.list_table())
@@ -140,7 +140,7 @@ class Table:
     def _count_drops(self) -> None:
         if self._enforcing:
             for action, known in self._totals.items():
-                self._totals[action] = total = netlink.packets_counted(action)
+                self._totals[action] = total = queries.packets_counted(action)
                 # A total that fell was reset.
                 self._metrics.packets_dropped.labels(action).inc(
                     total - known if total >= known else total

@@ -4,11 +4,11 @@ import asyncio
 import time
 from collections.abc import Sequence
 
-from fogward_agent.setting_types import Seed
-from fogward_agent.survey.names import FRESH_SECONDS, Names
-from fogward_core.federation.membership import Call, Membership
-from fogward_core.federation.turns import RETRY_SECONDS
-from fogward_proto.names import Endpoint
+from fogward_agent.config.setting_types import Seed
+from fogward_agent.site.host_names import FRESH_SECONDS, Names
+from fogward_core.federation.gossip.membership import Call, Membership
+from fogward_core.federation.gossip.schedule import RETRY_SECONDS
+from fogward_proto.runtime.names import Endpoint
 
 
 class Seeds:

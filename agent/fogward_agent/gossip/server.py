@@ -7,17 +7,22 @@ from urllib.parse import unquote
 
 import grpc
 
-from fogward_agent.gossip.holdings import Holdings
 from fogward_agent.gossip.sightings import Sightings
-from fogward_agent.logs import Complaints
-from fogward_agent.metrics import Metrics
+from fogward_agent.gossip.summary_receiver import Holdings
+from fogward_agent.runtime.logs import Complaints
+from fogward_agent.runtime.metrics import Metrics
 from fogward_core.errors import InputError
-from fogward_core.federation.exchange import Gossiper
-from fogward_proto.identity import Role
-from fogward_proto.keyring import Keyring
-from fogward_proto.names import Endpoint
-from fogward_proto.offers import WIRE_VERSION, callable_address, offer_fields, read_offer
-from fogward_proto.revocations import Revoked
+from fogward_core.federation.gossip.exchange import Gossiper
+from fogward_proto.pki.identity import Role
+from fogward_proto.pki.keyring import Keyring
+from fogward_proto.pki.revocations import Revoked
+from fogward_proto.rpc.gossip_messages import (
+    WIRE_VERSION,
+    callable_address,
+    offer_fields,
+    read_offer,
+)
+from fogward_proto.runtime.names import Endpoint
 from fogward_proto.v1 import gossip_pb2 as wire
 from fogward_proto.v1 import gossip_pb2_grpc as rpc
 

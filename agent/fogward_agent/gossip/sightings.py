@@ -5,8 +5,8 @@ What a member says of its address counts for nothing here, or it could shield an
 
 from typing import Literal, NamedTuple
 
-from fogward_agent.survey.names import literal
-from fogward_core.federation.membership import Membership, State
+from fogward_agent.site.host_names import literal
+from fogward_core.federation.gossip.membership import Membership, State
 
 LONGEST_SECONDS = 86_400.0  # by then DHCP may have given the address to another host
 

@@ -4,10 +4,10 @@ import asyncio
 import logging
 import time
 
-from fogward_agent.inbox import Arrival, Inbox, Reports
-from fogward_agent.logs import Complaints
-from fogward_agent.metrics import Metrics
-from fogward_core.flows import FlowBatch
+from fogward_agent.runtime.logs import Complaints
+from fogward_agent.runtime.metrics import Metrics
+from fogward_agent.sources.queue import Arrival, Inbox, Reports
+from fogward_core.base.flows import FlowBatch
 
 QUEUE_IS_FULL = "the queue is full; see queue_flows and queue_bytes"
 _ROOM_POLL_SECONDS = 0.005

@@ -7,12 +7,12 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import ExitStack, asynccontextmanager
 
 from fogward_agent.sources.intake import Intake
-from fogward_core.addresses import Networks, address_column, format_address
+from fogward_core.base.addresses import Networks, address_column, format_address
 from fogward_core.errors import InputError
 from fogward_core.formats.netflow.decoder import LARGEST_DATAGRAM, MOST_EXPORTERS, ExportDecoder
 from fogward_core.formats.netflow.pairing import LivePairing
-from fogward_proto.names import Endpoint
-from fogward_proto.tasks import background
+from fogward_proto.runtime.names import Endpoint
+from fogward_proto.runtime.tasks import background
 
 _RELEASE_SECONDS = 0.05
 _DATAGRAMS_IN_A_TURN = 16

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from fogward_agent.problems import Problems
+from fogward_agent.runtime.problems import Problems
 from fogward_core.errors import InputError
 
 MAX_KEPT = 5  # damaged versions of one file, so that a dying card does not fill itself

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from fogward_agent.problems import Problems
+from fogward_agent.runtime.problems import Problems
 from fogward_agent.store import checkpoints
 from fogward_agent.store.clock import SavedClock
 from fogward_agent.store.damage import DamagedFile
@@ -19,11 +19,11 @@ from fogward_agent.store.rows import Row, allowance_from, allowance_row, offende
 from fogward_agent.store.schema import READ_ERRORS
 from fogward_core.arrays import Tensors
 from fogward_core.devices.allowlist import Allowance
-from fogward_core.examples import Examples
-from fogward_core.federation.ledger import Held
+from fogward_core.federation.gossip.ledger import Held
+from fogward_core.labels import quiet_period
+from fogward_core.labels.examples import Examples
+from fogward_core.labels.processor import Lesson
 from fogward_core.response.sanctions import SavedOffender
-from fogward_core.teaching import quiet
-from fogward_core.teaching.school import Lesson
 
 FILE = "state.db"
 CLOCK_SAVE_SECONDS = 3600.0  # or a reboot would take an idle spell off the ages of checkpoints
@@ -79,7 +79,7 @@ class Database:
             return Orders(
                 [offender_from(row, clock) for row in rows["offenders"]],
                 [allowance_from(row, clock) for row in sorted(rows["allowlist"], key=str)],
-                min(quiet_left, quiet.LONGEST),
+                min(quiet_left, quiet_period.LONGEST),
             )
 
     def read_summaries(self, now: float) -> list[tuple[bytes, float]]:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
 
-from fogward_agent.problems import Problems
+from fogward_agent.runtime.problems import Problems
 from fogward_agent.store.damage import (
     DamagedFile,
     MissingFile,
@@ -16,7 +16,7 @@ from fogward_agent.store.damage import (
 )
 from fogward_agent.store.salvage import salvage, verify
 from fogward_agent.store.schema import new_database, open_database
-from fogward_proto.files import sync_folder, write_atomically
+from fogward_proto.runtime.files import sync_folder, write_atomically
 
 
 class DatabaseFile:

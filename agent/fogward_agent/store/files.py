@@ -11,8 +11,8 @@ from fogward_agent.store.orders_copy import OrdersCopy
 from fogward_agent.store.tensor_file import TensorFile
 from fogward_core.arrays import Tensors
 from fogward_core.errors import InputError
-from fogward_core.federation.ledger import Held
-from fogward_core.teaching.school import Lesson
+from fogward_core.federation.gossip.ledger import Held
+from fogward_core.labels.processor import Lesson
 
 
 @dataclass(slots=True)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from fogward_agent.store.spans import Spans, count_missing, extended
 from fogward_core.arrays import Tensors
 from fogward_core.errors import InputError
-from fogward_core.teaching.school import Lesson
+from fogward_core.labels.processor import Lesson
 
 SECONDS_APART = 3600.0
 NEWEST_KEPT, DAYS_KEPT, UNDOS_KEPT = 5, 8, 2

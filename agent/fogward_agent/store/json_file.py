@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from fogward_agent.problems import Problems
+from fogward_agent.runtime.problems import Problems
 from fogward_agent.store.damage import (
     DamagedFile,
     MissingFile,
@@ -16,7 +16,7 @@ from fogward_agent.store.damage import (
     is_there,
 )
 from fogward_agent.store.runtime_folder import give_to_agent
-from fogward_proto.files import write_atomically
+from fogward_proto.runtime.files import write_atomically
 
 
 class Versioned(BaseModel):

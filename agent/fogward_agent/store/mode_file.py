@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from fogward_agent.problems import Problems
+from fogward_agent.runtime.problems import Problems
 from fogward_agent.store.json_file import JsonFile, Versioned
 from fogward_agent.store.runtime_folder import (
     find_runtime_folder,

@@ -10,12 +10,12 @@ from typing import Annotated
 
 from pydantic import Field
 
-from fogward_agent.problems import Problems
+from fogward_agent.runtime.problems import Problems
 from fogward_agent.store.damage import is_there, set_aside_earlier
 from fogward_agent.store.json_file import JsonFile, Versioned
 from fogward_core.errors import InputError
-from fogward_core.formats.model_file import ModelFile, read_model
-from fogward_proto.files import write_atomically
+from fogward_core.models.model_file import ModelFile, read_model
+from fogward_proto.runtime.files import write_atomically
 
 OF_SETTINGS = ""  # in place of a fingerprint
 

@@ -8,24 +8,24 @@ from contextlib import ExitStack, asynccontextmanager, closing, suppress
 from functools import partial
 from pathlib import Path
 
-from fogward_agent.metrics import Metrics
-from fogward_agent.problems import Problems
-from fogward_agent.settings import Settings
+from fogward_agent.config.settings import Settings
+from fogward_agent.runtime.metrics import Metrics
+from fogward_agent.runtime.problems import Problems
 from fogward_agent.store import orders_copy
 from fogward_agent.store.damage import set_aside_earlier
 from fogward_agent.store.database import Database
 from fogward_agent.store.files import Files
 from fogward_agent.store.folder import StateFolder, why_unwritable
-from fogward_agent.store.keeper import Keeper
 from fogward_agent.store.orders_copy import OrdersCopy
-from fogward_agent.store.recall import recall
+from fogward_agent.store.restore import recall
+from fogward_agent.store.saver import Keeper
 from fogward_agent.store.tensor_file import TensorFile
+from fogward_core.base.teachers import is_corrections
 from fogward_core.detectors.registry import DETECTOR_NAMES
 from fogward_core.devices.allowlist import MOST_ALLOWED
-from fogward_core.habits.habit_book import MEASURES
+from fogward_core.devices.habits import MEASURES
 from fogward_core.node import Node
-from fogward_core.teaching.teachers import is_corrections
-from fogward_proto.identity import Identity
+from fogward_proto.pki.identity import Identity
 
 LOOK_SECONDS = 2.0
 

@@ -4,7 +4,7 @@ import math
 import sqlite3
 from pathlib import Path
 
-from fogward_agent.problems import Problems
+from fogward_agent.runtime.problems import Problems
 from fogward_agent.store.database import Database, Orders
 from fogward_agent.store.folder import why_unwritable
 from fogward_core.response.sanctions import SavedOffender

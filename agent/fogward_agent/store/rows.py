@@ -5,11 +5,11 @@ import re
 from dataclasses import asdict
 from typing import Any
 
-from fogward_core.addresses import pack_address, parse_network
+from fogward_core.base.addresses import pack_address, parse_network
+from fogward_core.base.macs import is_mac
+from fogward_core.base.verdicts import Action
 from fogward_core.devices.allowlist import Allowance
-from fogward_core.devices.macs import is_mac
 from fogward_core.response.sanctions import Sanction, SavedOffender, Scope
-from fogward_core.verdicts import Action
 
 Row = tuple[Any, ...]
 

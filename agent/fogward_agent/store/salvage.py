@@ -12,8 +12,8 @@ from fogward_agent.store.damage import DamagedFile, is_there
 from fogward_agent.store.rows import Row, allowance_from, offender_from, offender_of_format_1
 from fogward_agent.store.schema import READ_ERRORS, connect, new_database
 from fogward_agent.store.spans import spans_from
-from fogward_core.teaching.teachers import Teacher
-from fogward_core.verdicts import Action
+from fogward_core.base.teachers import Teacher
+from fogward_core.base.verdicts import Action
 
 _MAX_SECONDS = 1e10  # three centuries
 _FORMAT_1_OFFENDER_COLUMNS = 10

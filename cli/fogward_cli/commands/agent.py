@@ -48,18 +48,18 @@ def agent(
 
     Example: fogward agent --keys keys/node-1 --broker mqtts://hub.lan --peers node-2@10.0.0.2:7470
     """
-    from fogward_agent.stopping import StopRequest
+    from fogward_agent.runtime.stopping import StopRequest
 
     stop = StopRequest(with_stdin=stop_with_stdin)
 
     import asyncio
     import logging
 
-    from fogward_agent.configuration import load_settings
+    from fogward_agent.config.idle_settings import idle_settings
+    from fogward_agent.config.loading import load_settings
+    from fogward_agent.config.settings import Settings
     from fogward_agent.daemon import run_agent
-    from fogward_agent.idle_settings import idle_settings
-    from fogward_agent.logs import configure_logging
-    from fogward_agent.settings import Settings
+    from fogward_agent.runtime.logs import configure_logging
 
     flags = settings_in(others)
     for key, given in context.params.items():

@@ -66,22 +66,22 @@ def serve(
     if keys is None:
         raise typer.BadParameter("an aggregator needs its own key", param_hint="--keys")
 
-    from fogward_agent.stopping import StopRequest
+    from fogward_agent.runtime.stopping import StopRequest
 
     stop = StopRequest(with_stdin=stop_with_stdin)
 
     import asyncio
     import logging
 
-    from fogward_agent.control.lookup import default_state_dir
-    from fogward_agent.endpoints import serve_http
-    from fogward_agent.logs import Complaints, configure_logging
-    from fogward_agent.setting_types import Peer
+    from fogward_agent.config.lookup import default_state_dir
+    from fogward_agent.config.setting_types import Peer
+    from fogward_agent.runtime.http_endpoints import serve_http
+    from fogward_agent.runtime.logs import Complaints, configure_logging
     from fogward_agent.store.folder import claim
     from fogward_aggregator.daemon import Aggregator, Options
+    from fogward_core.detectors.fedavg.aggregation_rules import Rule
     from fogward_core.errors import InputError
-    from fogward_core.federation.rules import Rule
-    from fogward_proto.names import Endpoint
+    from fogward_proto.runtime.names import Endpoint
 
     configure_logging("info")
     log = logging.getLogger("fogward_aggregator")

@@ -21,9 +21,9 @@ def transformer(
     """
     prepare(out, deep=True)
     from fogward_cli.control.layout import complain
-    from fogward_lab.experiments.transformer import read_tables, run_transformer
-    from fogward_lab.experiments.transformer_report import report_of
-    from fogward_lab.papers.settings import Settings
+    from fogward_lab.experiments.settings import Settings
+    from fogward_lab.experiments.transformer.experiment import read_tables, run_transformer
+    from fogward_lab.experiments.transformer.report import report_of
 
     settings = Settings(seeds or 1, small, complain)
     findings = run_transformer(read_tables(data, small), settings)
@@ -45,9 +45,9 @@ def hybrid(
     """
     prepare(out, deep=True)
     from fogward_cli.control.layout import complain
-    from fogward_lab.experiments.hybrid import read_tables, run_hybrid
-    from fogward_lab.experiments.hybrid_report import report_of
-    from fogward_lab.papers.settings import Settings
+    from fogward_lab.experiments.hybrid.experiment import read_tables, run_hybrid
+    from fogward_lab.experiments.hybrid.report import report_of
+    from fogward_lab.experiments.settings import Settings
 
     settings = Settings(seeds or 1, small, complain)
     findings = run_hybrid(*read_tables(data, small), settings)

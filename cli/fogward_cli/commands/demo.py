@@ -44,7 +44,7 @@ def demo(
 
     Example: fogward demo --detector transformer
     """
-    from fogward_agent.stopping import StopRequest
+    from fogward_agent.runtime.stopping import StopRequest
 
     stop = StopRequest()
 
@@ -55,10 +55,10 @@ def demo(
     from fogward_cli.detector_choice import chosen_detector
     from fogward_cli.playing import choose_episodes
     from fogward_cli.scorecard import print_summary
-    from fogward_core.detectors.averaged import MODELS
-    from fogward_core.detectors.protocol import Sharing
+    from fogward_core.detectors.fedavg.detector import MODELS
+    from fogward_core.detectors.protocols import Sharing
     from fogward_core.errors import InputError
-    from fogward_proto.authority import node_names
+    from fogward_proto.pki.authority import node_names
 
     prior = "starter" if capture else "demo"
     chosen = chosen_detector(detector, model, prior)  # so that no agent starts in vain

@@ -29,8 +29,8 @@ def doctor(
 
     Example: sudo fogward doctor --config /etc/fogward/fogward.toml --set mode=enforce
     """
-    from fogward_agent.configuration import load_settings
-    from fogward_agent.doctor.examination import examine
+    from fogward_agent.config.loading import load_settings
+    from fogward_agent.doctor.report import examine
     from fogward_cli.control import asking, views
 
     if config is None and os.access(_INSTALLED, os.R_OK):

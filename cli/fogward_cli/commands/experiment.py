@@ -33,9 +33,9 @@ def captures(
     Example: fogward experiment captures --data ~/captures
     """
     from fogward_cli.control.layout import complain, show_findings
-    from fogward_lab.experiments.captures import run_captures
-    from fogward_lab.experiments.captures_tables import tables
-    from fogward_lab.experiments.simulated import run_simulated
+    from fogward_lab.experiments.captures.experiment import run_captures
+    from fogward_lab.experiments.captures.simulated import run_simulated
+    from fogward_lab.experiments.captures.tables import tables
 
     findings = run_captures(data)
     for problem in findings.missing.values():

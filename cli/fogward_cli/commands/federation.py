@@ -13,7 +13,7 @@ from fogward_cli.papers import DATA
 from fogward_core.errors import InputError
 
 if TYPE_CHECKING:
-    from fogward_lab.experiments.traffics import Traffic
+    from fogward_lab.experiments.federation.trials import Traffic
 
 Data = Annotated[Path, typer.Option(metavar="DIR", help="Holds nsl-kdd/KDDTrain+.txt.")]
 Seeds = Annotated[int, typer.Option(min=1, max=100, help="How many runs of each.")]
@@ -36,9 +36,9 @@ def fleet(
     Example: fogward experiment fleet --seeds 1 --detector pooled --no-scale
     """
     from fogward_cli.control.layout import show_findings
-    from fogward_lab.experiments.fleet import DETECTORS, fleet_tables, run_fleet
-    from fogward_lab.experiments.scale import run_scale, scale_table
-    from fogward_lab.experiments.traffics import seeds_for
+    from fogward_lab.experiments.federation.scale import run_scale, scale_table
+    from fogward_lab.experiments.federation.sharing import DETECTORS, fleet_tables, run_fleet
+    from fogward_lab.experiments.federation.trials import seeds_for
 
     chosen = _chosen(detectors, DETECTORS)
     found: dict[str, Any] = {}
@@ -65,8 +65,8 @@ def liars(
     Example: fogward experiment liars --seeds 1 --detector pooled
     """
     from fogward_cli.control.layout import show_findings
-    from fogward_lab.experiments.liars import DETECTORS, liars_table, run_liars
-    from fogward_lab.experiments.traffics import seeds_for
+    from fogward_lab.experiments.federation.liars import DETECTORS, liars_table, run_liars
+    from fogward_lab.experiments.federation.trials import seeds_for
 
     chosen, found = _chosen(detectors, DETECTORS), {}
     for key, traffic in _traffics(["starter", "demo"], data).items():
@@ -88,7 +88,7 @@ def _chosen(asked: list[str] | None, known: Sequence[str]) -> list[str]:
 def _traffics(priors: list[str], data: Path) -> dict[str, "Traffic"]:
     from fogward_cli.control.layout import complain
     from fogward_lab.datasets.extra import require_lab_extra
-    from fogward_lab.experiments.traffics import NslKdd, Simulated
+    from fogward_lab.experiments.federation.trials import NslKdd, Simulated
 
     traffics: dict[str, Traffic] = {f"generator-{prior}": Simulated(prior) for prior in priors}
     if not (path := min((data / "nsl-kdd").glob("KDDTrain+.txt*"), default=None)):

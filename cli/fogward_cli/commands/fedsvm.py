@@ -34,15 +34,15 @@ def fedsvm(
 
     Example: fogward experiment fedsvm --data ~/data --seeds 1
     """
-    from fogward_agent.privacy.noise import require_privacy_extra
+    from fogward_agent.learning.privacy.noise import require_privacy_extra
     from fogward_cli.control.layout import complain, say, show_findings
     from fogward_lab.datasets.extra import require_lab_extra
 
     require_lab_extra()
     if noise:
         require_privacy_extra()
-    from fogward_lab.experiments.fedsvm import SETUPS, read_tables, run_fedsvm
-    from fogward_lab.experiments.fedsvm_table import NOTE, table_of
+    from fogward_lab.experiments.fedsvm.experiment import SETUPS, read_tables, run_fedsvm
+    from fogward_lab.experiments.fedsvm.tables import NOTE, table_of
 
     present = [setup for setup in SETUPS if (data / setup.name).is_dir()]
     if not present:

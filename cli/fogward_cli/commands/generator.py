@@ -41,23 +41,23 @@ def generator(
 
     Example: fogward generator --broker mqtts://localhost --keys keys/generator --duration 45
     """
-    from fogward_agent.stopping import StopRequest
+    from fogward_agent.runtime.stopping import StopRequest
 
     stop = StopRequest()
 
     import asyncio
     from contextlib import nullcontext
 
-    from fogward_agent.logs import configure_logging
+    from fogward_agent.runtime.logs import configure_logging
     from fogward_cli.control.layout import complain
     from fogward_cli.playing import choose_episodes, play
     from fogward_cli.scorecard import print_summary
     from fogward_generator.feed import Feed
     from fogward_generator.metrics import serve_metrics
-    from fogward_proto.authority import node_names
-    from fogward_proto.identity import Identity
-    from fogward_proto.mqtt import Broker
-    from fogward_proto.names import Endpoint
+    from fogward_proto.mqtt.link import Broker
+    from fogward_proto.pki.authority import node_names
+    from fogward_proto.pki.identity import Identity
+    from fogward_proto.runtime.names import Endpoint
 
     configure_logging("info")
     names = list(dict.fromkeys(node)) if node else node_names(nodes)

@@ -54,12 +54,12 @@ def init(
     Example: fogward init keys --node kitchen --node barn --set peers=kitchen.lan:7470
     """
     from fogward_cli import bundles
+    from fogward_core.base.text import harmless
     from fogward_core.errors import InputError
-    from fogward_core.text import harmless
-    from fogward_proto import authority
-    from fogward_proto.certificates import covers
-    from fogward_proto.identity import CA_FILE, CERTIFICATE_FILE, read_certificate
-    from fogward_proto.revocations import LIST_FILE, Revocations
+    from fogward_proto.pki import authority
+    from fogward_proto.pki.certificates import covers
+    from fogward_proto.pki.identity import CA_FILE, CERTIFICATE_FILE, read_certificate
+    from fogward_proto.pki.revocations import LIST_FILE, Revocations
 
     if nodes is None:
         nodes = 0 if node or (folder / authority.CA_FOLDER).exists() else 8

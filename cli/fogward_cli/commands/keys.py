@@ -22,8 +22,8 @@ def renew(
     Example: fogward renew barn
     """
     from fogward_cli.control.layout import say
-    from fogward_proto import authority
-    from fogward_proto.revocations import KeyId
+    from fogward_proto.pki import authority
+    from fogward_proto.pki.revocations import KeyId
 
     for certificate in authority.renew(folder, names):
         key, until = KeyId.of(certificate), certificate.not_valid_after_utc
@@ -61,7 +61,7 @@ def revoke(
     from fogward_cli.control.revoking import revoke_and_send
     from fogward_cli.control.targets import Targets
     from fogward_core.errors import InputError
-    from fogward_proto.authority import OPERATORS
+    from fogward_proto.pki.authority import OPERATORS
 
     if old and not names:
         raise InputError("--old needs the name whose old keys are to be retired")

@@ -51,7 +51,7 @@ def model(
         ask(method, patience=LOADING_SECONDS if undo or reset else None)
         return
 
-    from fogward_core.formats.model_file import model_content
+    from fogward_core.models.model_file import model_content
     from fogward_proto.v1.control_pb2 import ModelPiece
 
     content = model_content(file)  # the node judges it, as it may be of another release

@@ -24,8 +24,8 @@ def panic(
 
     Example: sudo fogward panic
     """
+    from fogward_agent.config.lookup import find_state_dir
     from fogward_agent.control import panic as steps
-    from fogward_agent.control.lookup import find_state_dir
     from fogward_cli.control import asking, layout, views
     from fogward_cli.control.targets import Targets
     from fogward_proto.v1 import control_pb2 as wire

@@ -22,11 +22,11 @@ def prior(
 
     Example: fogward prior my.safetensors --seed 5
     """
-    from fogward_core.formats.priors import prior_bytes
+    from fogward_core.models.priors import prior_bytes
     from fogward_generator.prior import build_prior
     from fogward_generator.scenario import KNOWN
     from fogward_generator.traffic.attacks import ATTACKS
-    from fogward_proto.files import write_atomically
+    from fogward_proto.runtime.files import write_atomically
 
     if not file.parent.is_dir():
         raise InputError(f"cannot write {file}: {file.parent} is not a folder")

@@ -39,17 +39,17 @@ def replay(
 
     Example: fogward replay conn.log.gz --local 192.168.1.0/24 --report site.html
     """
+    from fogward_agent.replay.decision_log import open_journal
+    from fogward_agent.replay.node import Replay, read_files
     from fogward_cli.control.layout import complain
     from fogward_cli.detector_choice import chosen_detector
     from fogward_cli.sanction_table import print_json, print_table
-    from fogward_core.addresses import PRIVATE_RANGES, covers_all
+    from fogward_core.base.addresses import PRIVATE_RANGES, covers_all
     from fogward_core.detectors.registry import PRIOR_TAKERS
+    from fogward_core.devices.site import Protection, Site
     from fogward_core.formats.files import Skipped
-    from fogward_core.site import Protection, Site
-    from fogward_lab.journal import open_journal
-    from fogward_lab.replay import Replay, read_files
-    from fogward_lab.report.destination import check_destination, write_report
-    from fogward_lab.report.digest import Digest
+    from fogward_lab.report.replay.destination import check_destination, write_report
+    from fogward_lab.report.replay.digest import Digest
 
     if report:
         check_destination(report, [*files, model or Path(prior)])
@@ -73,7 +73,7 @@ def replay(
                 digest.add(step)
         skips.finish(node.flows)
         if report:
-            from fogward_lab.report.page import Inputs, render
+            from fogward_lab.report.replay.page import Inputs, render
 
             write_report(report, render(digest, Inputs(files, _ranges(protected), prior, model)))
         if as_json:

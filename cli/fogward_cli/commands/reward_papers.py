@@ -20,9 +20,9 @@ def bandits(
     """
     prepare(out)
     from fogward_cli.control.layout import complain
-    from fogward_lab.experiments.bandits import SEEDS, run_bandits
-    from fogward_lab.experiments.bandits_report import report_of
-    from fogward_lab.papers.settings import Settings
+    from fogward_lab.experiments.bandits.experiment import SEEDS, run_bandits
+    from fogward_lab.experiments.bandits.report import report_of
+    from fogward_lab.experiments.settings import Settings
 
     settings = Settings(seeds or (1 if small else SEEDS), small, complain)
     deliver(report_of(run_bandits(settings), settings), out, as_json)
@@ -44,10 +44,10 @@ def ddql(
     """
     prepare(out, deep=True)
     from fogward_cli.control.layout import complain
-    from fogward_lab.experiments.ddql import read_releases, run_ddql
-    from fogward_lab.experiments.ddql_report import report_of
-    from fogward_lab.experiments.ddql_social import read_captures
-    from fogward_lab.papers.settings import Settings
+    from fogward_lab.experiments.ddql.experiment import read_releases, run_ddql
+    from fogward_lab.experiments.ddql.report import report_of
+    from fogward_lab.experiments.ddql.social_context import read_captures
+    from fogward_lab.experiments.settings import Settings
 
     settings = Settings(seeds or 1, small, complain)
     releases, captures = read_releases(data, small), read_captures(data)

@@ -10,13 +10,13 @@ import grpc
 import typer
 from google.protobuf.message import Message
 
+from fogward_agent.config.setting_types import Peer
 from fogward_agent.control.client import PATIENCE_SECONDS
-from fogward_agent.setting_types import Peer
 from fogward_cli.control.asking import FAILED
 from fogward_cli.control.layout import ago, complain, say, table
 from fogward_core.errors import InputError
-from fogward_proto.grpc_tls import secure_channel
-from fogward_proto.identity import Holder, Identity, Role
+from fogward_proto.pki.identity import Holder, Identity, Role
+from fogward_proto.rpc.tls import secure_channel
 from fogward_proto.v1 import aggregation_pb2 as wire
 from fogward_proto.v1 import aggregation_pb2_grpc as rpc
 

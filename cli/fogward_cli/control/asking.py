@@ -12,7 +12,7 @@ from fogward_agent.control.client import PATIENCE_SECONDS, Agent, Answer, NoAnsw
 from fogward_cli.control.layout import complain, say
 from fogward_cli.control.targets import Targets, is_absent
 from fogward_core.errors import InputError
-from fogward_proto.identity import Identity
+from fogward_proto.pki.identity import Identity
 
 FAILED, REFUSED = 1, 2
 PAST_THE_DEAD = (

@@ -9,10 +9,10 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from fogward_core.text import harmless
+from fogward_core.base.text import harmless
 
 if TYPE_CHECKING:
-    from fogward_lab.findings import Table
+    from fogward_lab.report.table import Table
 
 _GAP = "  "
 _NARROWEST = 24  # a last column with less room goes under its row

@@ -14,11 +14,11 @@ from fogward_agent.control.client import Agent, NoAnswer, why_failed
 from fogward_cli.control.layout import complain, say, table
 from fogward_cli.control.targets import Targets
 from fogward_core.errors import InputError
-from fogward_proto import authority
-from fogward_proto.identity import Holder, Role
-from fogward_proto.issuer import Issuer
-from fogward_proto.key_service import DEADLINE_SECONDS
-from fogward_proto.revocations import LIST_FILE, Revocations
+from fogward_proto.pki import authority
+from fogward_proto.pki.identity import Holder, Role
+from fogward_proto.pki.issuer import Issuer
+from fogward_proto.pki.revocations import LIST_FILE, Revocations
+from fogward_proto.rpc.key_service import DEADLINE_SECONDS
 from fogward_proto.v1 import keys_pb2 as wire
 from fogward_proto.v1 import keys_pb2_grpc as rpc
 

@@ -3,13 +3,13 @@
 import asyncio
 from collections.abc import Sequence
 
+from fogward_agent.config.setting_types import Seed
 from fogward_agent.control.client import Answer, NoAnswer, RemoteAgent, ask
-from fogward_agent.setting_types import Seed
-from fogward_agent.survey.names import Names
+from fogward_agent.site.host_names import Names
 from fogward_core.errors import InputError
-from fogward_proto.identity import Identity
-from fogward_proto.knocking import node_at
-from fogward_proto.names import Endpoint
+from fogward_proto.pki.identity import Identity
+from fogward_proto.rpc.connection_probe import node_at
+from fogward_proto.runtime.names import Endpoint
 
 MOST_ASKED = 16
 

@@ -4,10 +4,10 @@ import time
 from dataclasses import replace
 
 from fogward_agent.control.client import Agent, ask
+from fogward_core.base.teachers import corrections_origin
 from fogward_core.errors import InputError
-from fogward_core.teaching.teachers import corrections_origin
-from fogward_proto.identity import Identity
-from fogward_proto.sealing import decode_summary, seal
+from fogward_proto.pki.identity import Identity
+from fogward_proto.pki.sealing import decode_summary, seal
 from fogward_proto.v1 import control_pb2 as wire
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
+from fogward_agent.config.lookup import find_state_dir, look_up
 from fogward_agent.control.client import (
     Agent,
     Answer,
@@ -14,9 +15,8 @@ from fogward_agent.control.client import (
     RemoteAgent,
     ask,
 )
-from fogward_agent.control.lookup import find_state_dir, look_up
 from fogward_core.errors import InputError
-from fogward_proto.identity import Identity, Role
+from fogward_proto.pki.identity import Identity, Role
 
 _PATIENCE = 5.0  # seconds, while there are others to ask
 
@@ -81,7 +81,7 @@ class Targets:
 
     async def _from_seeds(self, listed: str) -> list[Agent]:
         """The seeds are asked only if the local agent or the `--node` gives no answer."""
-        from fogward_agent.setting_types import Seed
+        from fogward_agent.config.setting_types import Seed
         from fogward_cli.control.seeds import ask_seeds
 
         seeds = [Seed.parse(each.strip()) for each in listed.split(",") if each.strip()]
@@ -116,7 +116,7 @@ class Targets:
         return [*peers, replace(agent, name=answer["node"])]
 
     def _remote(self, listed: str) -> list[RemoteAgent]:
-        from fogward_agent.setting_types import Peer
+        from fogward_agent.config.setting_types import Peer
 
         peers = [Peer.parse(each.strip()) for each in listed.split(",") if each.strip()]
         if not peers:

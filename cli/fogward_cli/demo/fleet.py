@@ -17,10 +17,10 @@ from typing import Literal
 from prometheus_client.parser import text_string_to_metric_families
 
 from fogward_core.errors import InputError
-from fogward_core.federation.rounds import Terms
-from fogward_proto.authority import create_fleet
-from fogward_proto.mqtt import Broker
-from fogward_proto.tasks import background
+from fogward_core.federation.fedavg.rounds import Terms
+from fogward_proto.mqtt.link import Broker
+from fogward_proto.pki.authority import create_fleet
+from fogward_proto.runtime.tasks import background
 
 LOOPBACK = "127.0.0.1"
 PORTS = range(10_000, 32_000)  # a port that the kernel hands out may go to a connection meanwhile

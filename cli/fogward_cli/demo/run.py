@@ -7,14 +7,14 @@ from typing import Any
 from rich.console import Console
 from rich.live import Live
 
-from fogward_agent.stopping import StopRequest
+from fogward_agent.runtime.stopping import StopRequest
 from fogward_cli.demo.fleet import Agent, Teaching, run_fleet
 from fogward_cli.demo.screen import live_screen
 from fogward_cli.playing import play
 from fogward_generator.feed import Feed
 from fogward_generator.script import Episodes
-from fogward_proto.embedded_broker import embedded_broker
-from fogward_proto.tasks import background
+from fogward_proto.mqtt.embedded_broker import embedded_broker
+from fogward_proto.runtime.tasks import background
 
 REFRESH_SECONDS = 1.0
 

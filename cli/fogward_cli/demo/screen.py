@@ -7,7 +7,7 @@ from rich.text import Text
 
 from fogward_cli.demo.fleet import Agent, Teaching
 from fogward_cli.scorecard import percent
-from fogward_core.text import harmless
+from fogward_core.base.text import harmless
 from fogward_generator.feed import Feed
 from fogward_generator.scoring import Scoreboard
 

@@ -19,7 +19,7 @@ from fogward_lab.learning.evaluation import Evaluation, evaluate, score
 from fogward_lab.learning.protocol import Learner
 from fogward_lab.learning.saved import Saved
 from fogward_lab.learning.trials import Trial, Trials
-from fogward_lab.papers.page import Report, check_out, json_beside, to_json, write
+from fogward_lab.report.document import Report, check_out, json_beside, to_json, write
 
 
 def run(names: list[str], report_path: Path | None, out: Path | None, given: Given) -> None:

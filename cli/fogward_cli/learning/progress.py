@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.progress import BarColumn, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.progress import Progress as Bars
 
-from fogward_core.text import harmless
+from fogward_core.base.text import harmless
 from fogward_lab.learning.protocol import Progress
 
 _TITLE_WIDTH = 28

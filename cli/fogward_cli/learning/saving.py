@@ -10,9 +10,9 @@ from tempfile import NamedTemporaryFile
 from fogward_cli.learning.progress import progress_bar
 from fogward_core.detectors.trained import trained_detector
 from fogward_core.errors import InputError
-from fogward_core.formats.model_file import ModelFile, model_bytes, parse_model, read_model
+from fogward_core.models.model_file import ModelFile, model_bytes, parse_model, read_model
 from fogward_lab.learning.protocol import Learner
-from fogward_proto.files import write_atomically
+from fogward_proto.runtime.files import write_atomically
 
 
 def require_saveable(learner: Learner) -> None:

@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from fogward_core.arrays import Floats, Ints, Tensors
+from fogward_core.base.tensor_checks import require_like
 from fogward_core.detectors.bounds import require_within
-from fogward_core.detectors.moving import Moments, moving_averages
-from fogward_core.detectors.tensors import require_like
+from fogward_core.detectors.moving_averages import Moments, moving_averages
 
 _LOOKAHEAD = 512  # an alarm voids the sums beyond it, so a long batch is searched in pieces
 

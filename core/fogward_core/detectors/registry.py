@@ -3,13 +3,13 @@
 from collections.abc import Callable
 
 from fogward_core.arrays import Tensors
-from fogward_core.detectors.averaged import MODELS, Averaged
-from fogward_core.detectors.fhats import FederatedHats
-from fogward_core.detectors.hats import Hats
-from fogward_core.detectors.linucb import LinUcb
-from fogward_core.detectors.pooled import Pooled
-from fogward_core.detectors.protocol import Detector
-from fogward_core.detectors.threshold import Threshold
+from fogward_core.detectors.bandits.fhats import FederatedHats
+from fogward_core.detectors.bandits.hats import Hats
+from fogward_core.detectors.bandits.linucb import LinUcb
+from fogward_core.detectors.bandits.threshold import Threshold
+from fogward_core.detectors.fedavg.detector import MODELS, Averaged
+from fogward_core.detectors.pooled.detector import Pooled
+from fogward_core.detectors.protocols import Detector
 from fogward_core.errors import InputError
 
 _FROM_SCRATCH: dict[str, Callable[[int, int], Detector]] = {
@@ -31,9 +31,9 @@ def make_detector(
     check_detector_name(name)
     if name in DEEP_NAMES:
         # Only here, as they bring in protobuf, which a replay can do without.
-        from fogward_core.detectors.deep import Deep
-        from fogward_core.formats.model_file import shipped_model
-        from fogward_core.formats.model_schema import require_gateway
+        from fogward_core.detectors.onnx.detector import Deep
+        from fogward_core.models.model_file import shipped_model
+        from fogward_core.models.schema import require_gateway
 
         model = shipped_model(name)
         require_gateway(model.schema)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fogward_core.arrays import Floats, Mask
-from fogward_core.verdicts import Action, Verdicts
+from fogward_core.base.verdicts import Action, Verdicts
 
 ATTACK_STOPPED = 1.5
 BENIGN_ALLOWED = 0.5

@@ -4,14 +4,14 @@ What a streaming detector learned in the lab becomes its prior. It is then no pa
 tells its peers, and counts once at each node, however many run the same file.
 """
 
-from fogward_core.detectors.deep import Deep
-from fogward_core.detectors.protocol import Detector, PriorSource
+from fogward_core.detectors.onnx.detector import Deep
+from fogward_core.detectors.protocols import Detector, PriorSource
 from fogward_core.detectors.registry import DEEP_NAMES, STREAMING_NAMES, make_detector
 from fogward_core.errors import InputError
 from fogward_core.features.scaling import DIMENSION
-from fogward_core.formats.model_file import ModelFile
-from fogward_core.formats.model_schema import require_gateway
-from fogward_core.formats.model_steps import widest
+from fogward_core.models.model_file import ModelFile
+from fogward_core.models.preprocessing import widest
+from fogward_core.models.schema import require_gateway
 
 MOST_COLUMNS = 1024  # in preprocessing, which takes a whole batch at once
 

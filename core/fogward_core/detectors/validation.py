@@ -3,7 +3,7 @@
 import numpy as np
 
 from fogward_core.arrays import Tensors
-from fogward_core.detectors.shelf import Rows
+from fogward_core.detectors.labelled_rows import Rows
 from fogward_core.errors import InputError
 
 BENIGN = "benign"

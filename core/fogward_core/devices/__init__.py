@@ -1,1 +1,1 @@
-"""Which device sent a flow, and which addresses it holds."""
+"""The site and its devices: who sent a flow, who holds an address, and what each usually does."""

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from fogward_core.addresses import Networks, parse_network
+from fogward_core.base.addresses import Networks, parse_network
 from fogward_core.errors import InputError
 
 MOST_ALLOWED = 1000

@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from fogward_core.addresses import IPV4_PREFIX
-from fogward_core.devices.macs import device_key
-from fogward_core.shares import surplus
+from fogward_core.base.addresses import IPV4_PREFIX
+from fogward_core.base.fair_eviction import surplus
+from fogward_core.base.macs import device_key
 
 HOLD_SECONDS = 600.0  # of silence, after which an address goes to whoever else claims it
 MAX_DEVICE_IPV4 = 3  # working addresses of one device, old leases included

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from fogward_core.addresses import Networks, is_ipv4, words
 from fogward_core.arrays import Array, Floats, Ints, Mask
-from fogward_core.features.beats import Beats
+from fogward_core.base.addresses import Networks, is_ipv4, words
+from fogward_core.base.flows import ICMP, ICMPV6, SYN, TCP, UDP, UNKNOWN, FlowBatch, Phase
+from fogward_core.devices.site import GROUP_RANGES
+from fogward_core.features.call_intervals import Beats
+from fogward_core.features.decaying_counters import Tallies, mix
 from fogward_core.features.scaling import SCALES
-from fogward_core.features.tallies import Tallies, mix
-from fogward_core.flows import ICMP, ICMPV6, SYN, TCP, UDP, UNKNOWN, FlowBatch, Phase
-from fogward_core.site import GROUP_RANGES
 
 CONTEXT = tuple(SCALES)
 PROGRESS = ("opened", "answered", "src_bytes", "dst_bytes", "duration", "src_packets")

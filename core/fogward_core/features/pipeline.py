@@ -7,18 +7,18 @@ from itertools import pairwise
 import numpy as np
 
 from fogward_core.arrays import Array, Floats, Ints, Mask
-from fogward_core.clock import TrafficClock
-from fogward_core.devices.macs import are_device_keys
+from fogward_core.base.clock import TrafficClock
+from fogward_core.base.flows import UNKNOWN, FlowBatch, Phase
+from fogward_core.base.macs import are_device_keys
+from fogward_core.base.row_groups import Runs
+from fogward_core.devices.habits import MEASURES, PERIOD, HabitBook
+from fogward_core.devices.senders import Senders
+from fogward_core.devices.site import Site
 from fogward_core.features.context import CONTEXT, LATELY, ContextTracker, is_answered, progress
+from fogward_core.features.flow_keys import Ties
+from fogward_core.features.flow_memory import FlowMemory
+from fogward_core.features.host_slots import MOST_AT_ONCE, SLOTS, HostSlots
 from fogward_core.features.sampling import unsampled
-from fogward_core.flows import UNKNOWN, FlowBatch, Phase
-from fogward_core.habits.habit_book import MEASURES, PERIOD, HabitBook
-from fogward_core.habits.ties import Ties
-from fogward_core.hosts import MOST_AT_ONCE, SLOTS, HostSlots
-from fogward_core.memory import FlowMemory
-from fogward_core.runs import Runs
-from fogward_core.senders import Senders
-from fogward_core.site import Site
 
 LEAST_WARMTH = 0.3
 FASTEST_ROUTINE, MOST_RISE = 0.3, 30

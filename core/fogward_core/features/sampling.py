@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from fogward_core.arrays import Array
-from fogward_core.flows import COUNTERS, LIMITS, SYN, TCP, UNKNOWN, FlowBatch
+from fogward_core.base.flows import COUNTERS, LIMITS, SYN, TCP, UNKNOWN, FlowBatch
 
 
 def unsampled(flows: FlowBatch) -> FlowBatch:

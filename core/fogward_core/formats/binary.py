@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import BinaryIO
 
-from fogward_core.flows import FlowBatch
+from fogward_core.base.flows import FlowBatch
 from fogward_core.formats.netflow.decoder import ExportDecoder
 from fogward_core.formats.netflow.messages import bare_datagrams, is_export, sightings
 from fogward_core.formats.netflow.recorded import recorded_flows

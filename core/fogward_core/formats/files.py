@@ -4,16 +4,16 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from fogward_core.base.flows import FlowBatch, Phase
+from fogward_core.base.text import harmless
 from fogward_core.errors import InputError
-from fogward_core.flows import FlowBatch, Phase
 from fogward_core.formats.binary import reader_for
-from fogward_core.formats.json_documents import ObjectSplitter, is_json_document
 from fogward_core.formats.junk import JunkLimit
-from fogward_core.formats.lines import LineSplitter
 from fogward_core.formats.netflow.decoder import ExportDecoder
-from fogward_core.formats.parser import UNKNOWN_FORMAT, LogParser
+from fogward_core.formats.text.json_documents import ObjectSplitter, is_json_document
+from fogward_core.formats.text.lines import LineSplitter
+from fogward_core.formats.text.parser import UNKNOWN_FORMAT, LogParser
 from fogward_core.formats.unpacking import Unpacked
-from fogward_core.text import harmless
 
 _HEAD_SIZE = 64
 _BLOCK_SIZE = 1 << 18  # about 2,000 flows: enough to hide the fixed cost of each column

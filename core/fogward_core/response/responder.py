@@ -7,25 +7,25 @@ from itertools import compress
 
 import numpy as np
 
-from fogward_core.addresses import ADDRESS, format_address
 from fogward_core.arrays import Floats, Mask
+from fogward_core.base.addresses import ADDRESS, format_address
+from fogward_core.base.flows import TCP
+from fogward_core.base.macs import is_mac
+from fogward_core.base.notices import Notice
+from fogward_core.base.verdicts import Action, Verdicts
+from fogward_core.behaviours.evidence import Case, Cases
+from fogward_core.behaviours.reasons import departure, reason
 from fogward_core.devices.allowlist import Allowance
-from fogward_core.devices.macs import is_mac
+from fogward_core.devices.exemptions import Exemptions
+from fogward_core.devices.hosts import Suspect, identify, name_of_device
+from fogward_core.devices.site import Site
 from fogward_core.errors import InputError
 from fogward_core.features.pipeline import Described
-from fogward_core.flows import TCP
-from fogward_core.notices import Notice
 from fogward_core.response.alerts import Alerted
-from fogward_core.response.docket import FORGIVEN_AFTER, MOST_RECORDS, Docket, Key, Offender
-from fogward_core.response.evidence import Case, Cases
-from fogward_core.response.exemptions import Exemptions
 from fogward_core.response.policy import LONGEST_MANUAL_BLOCK, Policy
-from fogward_core.response.reasons import departure, reason
+from fogward_core.response.sanction_table import FORGIVEN_AFTER, MOST_RECORDS, Docket, Key, Offender
 from fogward_core.response.sanctions import Sanction, SanctionEvent, SavedOffender, Scope, Standing
 from fogward_core.response.scope import followed, scope_on
-from fogward_core.response.suspects import Suspect, identify, name_of_device
-from fogward_core.site import Site
-from fogward_core.verdicts import Action, Verdicts
 
 HANDSHAKES_THAT_PROVE = 10
 WEAKEST_LIMIT, STRONGEST_LIMIT = 0.5, 0.99  # it holds something back, and lets something through

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from fogward_core.verdicts import Action
+from fogward_core.base.verdicts import Action
 
 
 @dataclass(frozen=True, slots=True)

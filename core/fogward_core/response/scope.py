@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from fogward_core.addresses import format_address, pack_address
+from fogward_core.base.addresses import format_address, pack_address
+from fogward_core.base.macs import is_mac
+from fogward_core.devices.hosts import name_of_device
 from fogward_core.devices.mac_change import is_leased_to_another, is_same_device
-from fogward_core.devices.macs import is_mac
+from fogward_core.devices.site import Site
 from fogward_core.response.sanctions import Sanction, Scope
-from fogward_core.response.suspects import name_of_device
-from fogward_core.site import Site
 
 MAX_LATER_MACS = 4  # the latest; a device that goes on changing stays stopped by its address
 

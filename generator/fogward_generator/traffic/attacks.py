@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fogward_core.arrays import Floats
-from fogward_core.flows import ICMP
+from fogward_core.base.flows import ICMP
 from fogward_generator.traffic.burst import Burst
 
 ICMP_REDIRECT = 5

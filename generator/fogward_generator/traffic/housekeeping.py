@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fogward_core.flows import ICMP
+from fogward_core.base.flows import ICMP
 from fogward_generator.traffic.lan import BROADCAST, MDNS, SSDP
 from fogward_generator.traffic.routine import Routine
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fogward_core.addresses import ADDRESS, address_column
 from fogward_core.arrays import Array, Ints
+from fogward_core.base.addresses import ADDRESS, address_column
 
 SSDP, MDNS, BROADCAST = address_column(["239.255.255.250", "224.0.0.251", "255.255.255.255"])
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fogward_core.arrays import Array, Mask
-from fogward_core.flows import FlowBatch
+from fogward_core.base.flows import FlowBatch
 from fogward_generator.traffic.attacks import ATTACKS, BENIGN, KINDS
 from fogward_generator.traffic.burst import Burst
 from fogward_generator.traffic.devices import DEVICES, USUAL_MIX, VISITOR

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fogward_core.arrays import Array, Floats
-from fogward_core.flows import ACK, FIN, ICMP, PSH, SYN, TCP, UDP, FlowBatch
+from fogward_core.base.flows import ACK, FIN, ICMP, PSH, SYN, TCP, UDP, FlowBatch
 
 SEGMENT = 1448
 TCP_HEADERS = 52

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fogward_core.errors import InputError
-from fogward_core.formats.cells import UNSET_MARKS, plain_name
+from fogward_core.formats.text.cells import UNSET_MARKS, plain_name
 from fogward_lab.datasets.options import Options
 from fogward_lab.datasets.sheet import Sheet, first_line
 from fogward_lab.datasets.sheet_files import header_with, read_sheet

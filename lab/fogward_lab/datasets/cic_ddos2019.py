@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from fogward_core.formats.cells import plain_name
+from fogward_core.formats.text.cells import plain_name
 from fogward_lab.datasets.flow_meter import measurements, read_metered
 from fogward_lab.datasets.options import Options
 from fogward_lab.datasets.table import Table

@@ -8,10 +8,10 @@ from itertools import islice
 from pathlib import Path
 
 from fogward_core.errors import InputError
-from fogward_core.formats.cells import UNSET_MARKS, plain_name
-from fogward_core.formats.json_records import decode_record
-from fogward_core.formats.parser import LogParser
-from fogward_core.formats.tables import SEPARATORS, split_cells
+from fogward_core.formats.text.cells import UNSET_MARKS, plain_name
+from fogward_core.formats.text.json_records import decode_record
+from fogward_core.formats.text.parser import LogParser
+from fogward_core.formats.text.tables import SEPARATORS, split_cells
 from fogward_lab.datasets.sheet_files import open_text
 
 BENIGN = "Benign"

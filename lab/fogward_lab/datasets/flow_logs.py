@@ -4,19 +4,19 @@ from pathlib import Path
 
 import numpy as np
 
-from fogward_core.addresses import PRIVATE_RANGES
+from fogward_agent.replay.node import Replay, read_files
 from fogward_core.arrays import Array, Floats
-from fogward_core.detectors.pooled import Pooled
+from fogward_core.base.addresses import PRIVATE_RANGES
+from fogward_core.base.verdicts import Verdicts
+from fogward_core.detectors.pooled.detector import Pooled
+from fogward_core.devices.site import Site
 from fogward_core.errors import InputError
 from fogward_core.features.scaling import DIMENSION
 from fogward_core.formats.files import Skipped
-from fogward_core.formats.priors import read_prior
-from fogward_core.site import Site
-from fogward_core.verdicts import Verdicts
+from fogward_core.models.priors import read_prior
 from fogward_lab.datasets.flow_labels import BENIGN, classes_by_flow
 from fogward_lab.datasets.options import Options
 from fogward_lab.datasets.table import Table, of_gateway
-from fogward_lab.replay import Replay, read_files
 
 
 class _Witness(Pooled):

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from fogward_core.errors import InputError
-from fogward_core.formats.cells import plain_name
+from fogward_core.formats.text.cells import plain_name
 from fogward_lab.datasets.any_table import read_any_table
 from fogward_lab.datasets.cic_ddos2019 import read_cic_ddos2019
 from fogward_lab.datasets.cicids2017 import read_cicids2017

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from fogward_core.formats.cells import plain_name
+from fogward_core.formats.text.cells import plain_name
 from fogward_lab.datasets.options import AS_PUBLISHED, Options
 from fogward_lab.datasets.sheet_files import Columns, read_sheet
 from fogward_lab.datasets.table import Table

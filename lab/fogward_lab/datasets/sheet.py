@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from fogward_core.errors import InputError
-from fogward_core.formats.cells import UNSET_MARKS, plain_name
+from fogward_core.formats.text.cells import UNSET_MARKS, plain_name
 
 _SWAPPED_MARKS = str.maketrans(",.", ".,")  # beside decimal commas, 1.234 is refused as unclear
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from fogward_core.formats.cells import plain_name
+from fogward_core.formats.text.cells import plain_name
 from fogward_lab.datasets.options import Options
 from fogward_lab.datasets.sheet_files import Columns, header_with, read_sheet
 from fogward_lab.datasets.table import Table

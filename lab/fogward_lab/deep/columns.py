@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.tree import DecisionTreeClassifier
 
 from fogward_core.arrays import Array, Ints
-from fogward_core.formats.model_schema import Schema
+from fogward_core.models.schema import Schema
 
 _MOST_ROWS = 50_000  # that the cuts are chosen on
 _LEAST_IN_A_BIN = 8

@@ -9,11 +9,11 @@ from fogward_lab.datasets.table import Table
 from fogward_lab.deep.baselines import Baseline
 from fogward_lab.deep.learner import DeepLearner
 from fogward_lab.deep.training import Epoch, Schedule
+from fogward_lab.experiments.settings import Settings
 from fogward_lab.learning.metrics import Figures, attack_scores, measure
 from fogward_lab.learning.protocol import Learner
 from fogward_lab.learning.registry import make_learner
 from fogward_lab.learning.trials import SHARES
-from fogward_lab.papers.settings import Settings
 from fogward_lab.preprocessing import split
 
 SMALL_ROWS = 600

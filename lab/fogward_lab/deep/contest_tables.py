@@ -4,13 +4,13 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from fogward_core.detectors.onnx_runner import ROWS_AT_ONCE
+from fogward_core.detectors.onnx.runner import ROWS_AT_ONCE
 from fogward_lab.deep.contest import Entry, Task
 from fogward_lab.deep.deployment import Deployment
-from fogward_lab.findings import Table, per_cent
-from fogward_lab.papers import figures
-from fogward_lab.papers.energy import ENERGY_NOTE, millijoules
-from fogward_lab.papers.page import Figure, Section
+from fogward_lab.experiments.energy import ENERGY_NOTE, millijoules
+from fogward_lab.report import charts
+from fogward_lab.report.document import Figure, Section
+from fogward_lab.report.table import Table, per_cent
 
 
 def mean(entry: Entry, figure: str = "accuracy") -> float:
@@ -47,7 +47,7 @@ def standings(task: Task, names: Iterable[str], note: str = "") -> Table:
 
 def confusion(task: Task, name: str) -> Figure:
     first = task.entries[name].figures[0]
-    return figures.confusion(f"{task.title}: {name}", first.confusion, list(first.per_class))
+    return charts.confusion(f"{task.title}: {name}", first.confusion, list(first.per_class))
 
 
 def per_class(task: Task, name: str) -> Table:
@@ -62,8 +62,8 @@ def per_class(task: Task, name: str) -> Table:
 def ranking_curves(task: Task, names: Sequence[str], corner: float) -> list[Figure]:
     scored = {name: task.scored[name] for name in names}
     return [
-        figures.roc(f"{task.title}: ROC", scored, corner=corner),
-        figures.precision_recall(f"{task.title}: precision and recall", scored),
+        charts.roc(f"{task.title}: ROC", scored, corner=corner),
+        charts.precision_recall(f"{task.title}: precision and recall", scored),
     ]
 
 
@@ -72,7 +72,7 @@ def loss_curves(task: Task, names: Sequence[str], caption: str = "") -> Figure:
     for name in names:
         losses = np.array([epoch.validation_loss for epoch in task.entries[name].history], float)
         lines[name] = np.arange(len(losses)) + 1, losses
-    return figures.curves(f"{task.title}: loss", lines, "Epoch", "Validation loss", caption)
+    return charts.curves(f"{task.title}: loss", lines, "Epoch", "Validation loss", caption)
 
 
 def cost(task: Task, names: Sequence[str], onnx: Deployment, remark: str = "") -> Section:
@@ -97,8 +97,8 @@ def cost(task: Task, names: Sequence[str], onnx: Deployment, remark: str = "") -
     )
     latency = {name: alone for name, (alone, *_) in costs.items()}
     plots = [
-        figures.bars("Latency of one flow", latency, "Milliseconds"),
-        figures.bars("Estimated energy, batched", energy, "Millijoules a flow", ENERGY_NOTE),
+        charts.bars("Latency of one flow", latency, "Milliseconds"),
+        charts.bars("Estimated energy, batched", energy, "Millijoules a flow", ENERGY_NOTE),
     ]
     table = Table(task.title, heads, rows, note.strip())
     return Section("Latency, energy and size", [table, *plots])

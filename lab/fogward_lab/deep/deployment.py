@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fogward_core.detectors.onnx_runner import OnnxRunner
+from fogward_core.detectors.onnx.runner import OnnxRunner
 from fogward_lab.datasets.table import Table
 from fogward_lab.deep.learner import DeepLearner
 

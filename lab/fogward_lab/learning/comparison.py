@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from fogward_lab.findings import Table, per_cent
 from fogward_lab.learning.evaluation import Evaluation
 from fogward_lab.learning.metrics import attack_scores
-from fogward_lab.papers.page import Figure, Section
+from fogward_lab.report.document import Figure, Section
+from fogward_lab.report.table import Table, per_cent
 
 _SHARES = {
     **{"Precision": "precision", "Recall": "recall", "F1": "f1"},
@@ -63,12 +63,12 @@ def caveat(found: Evaluation) -> str:
 
 
 def sections(evaluations: Sequence[Evaluation]) -> Iterator[Section]:
-    from fogward_lab.papers import figures  # matplotlib takes a second to load
+    from fogward_lab.report import charts  # matplotlib takes a second to load
 
     def bars(title: str, figure: str, label: str, unit: float = 1, form: str = "{:.3g}") -> Figure:
         means = {found.name: found.mean(figure) for found in evaluations}
         known = {name: mean / unit for name, mean in means.items() if mean is not None}
-        return figures.bars(title, known, label, form=form)
+        return charts.bars(title, known, label, form=form)
 
     scored = [
         (found.name, (found.trial.test.attack, attack_scores(found.probabilities)))
@@ -76,17 +76,17 @@ def sections(evaluations: Sequence[Evaluation]) -> Iterator[Section]:
         if found.runs[0].auroc is not None
     ]
     detection = [bars("F1", "f1", "F1", form="{:.4f}"), bars("MCC", "mcc", "MCC", form="{:.4f}")]
-    caption, most = "Benign against any attack, in the first run.", len(figures.COLOURS)
+    caption, most = "Benign against any attack, in the first run.", len(charts.COLOURS)
     for start in range(0, len(scored), most):  # the legend of all would leave no room for a plot
         some = dict(scored[start : start + most])
         detection += [
-            figures.roc("ROC", some, caption),
-            figures.precision_recall("Precision and recall", some, caption),
+            charts.roc("ROC", some, caption),
+            charts.precision_recall("Precision and recall", some, caption),
         ]
     cost = [bars("Latency", "latency_ms", "Milliseconds for one flow on its own")]
     if any(found.values("size_bytes") for found in evaluations):
         cost.append(bars("Model size", "size_bytes", "Kilobytes", 1000, "{:,.0f}"))
-    matrices = [figures.confusion(each.name, each.confusion, each.classes) for each in evaluations]
+    matrices = [charts.confusion(each.name, each.confusion, each.classes) for each in evaluations]
     yield Section("Detection", detection)
     yield Section("Cost", cost)
     yield Section("Confusion", matrices)

@@ -9,10 +9,10 @@ import numpy as np
 
 from fogward_core.errors import InputError
 from fogward_lab.deep.extra import require_deep_extra
-from fogward_lab.findings import Table
 from fogward_lab.learning.evaluation import Evaluation
 from fogward_lab.learning.protocol import Learner
-from fogward_lab.papers.page import Section
+from fogward_lab.report.document import Section
+from fogward_lab.report.table import Table
 
 METHODS = "shap", "lime", "attention", "fgsm"
 ATTENDED_ROWS = 256
@@ -54,8 +54,8 @@ class Probes:
         self.findings.setdefault(found.name, {})[method] = probe(found)
 
     def _explain(self, method: str, found: Evaluation) -> object:
-        from fogward_lab.explanations.figures import section
-        from fogward_lab.explanations.methods import by_lime, by_shap
+        from fogward_lab.learning.explanations.figures import section
+        from fogward_lab.learning.explanations.methods import by_lime, by_shap
 
         training, _, test, seed = found.trial
         by = by_shap if method == "shap" else by_lime
@@ -68,7 +68,7 @@ class Probes:
 
     def _attend(self, found: Evaluation) -> object:
         from fogward_lab.deep.transformer import Transformer
-        from fogward_lab.papers.figures import bars
+        from fogward_lab.report.charts import bars
 
         learner = found.learner
         assert isinstance(learner, Transformer)

@@ -7,9 +7,9 @@ from typing import Protocol, Self
 
 from fogward_core.arrays import Array, Floats, Ints
 from fogward_core.errors import InputError
-from fogward_core.formats.model_file import ModelFile
-from fogward_core.formats.model_schema import Schema
-from fogward_core.formats.model_steps import Step
+from fogward_core.models.model_file import ModelFile
+from fogward_core.models.preprocessing import Step
+from fogward_core.models.schema import Schema
 from fogward_lab.datasets.table import Table
 from fogward_lab.learning.classes import classes_of, targets
 from fogward_lab.preprocessing import Preprocessing, Recipe, oversampled

@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from fogward_core.arrays import Array, Floats
-from fogward_core.detectors.onnx_runner import OnnxRunner
+from fogward_core.detectors.onnx.runner import OnnxRunner
 from fogward_core.detectors.registry import make_detector
 from fogward_core.errors import InputError
-from fogward_core.formats.model_file import ModelFile, model_bytes, read_model
-from fogward_core.formats.model_schema import Schema
-from fogward_core.formats.model_steps import Step
+from fogward_core.models.model_file import ModelFile, model_bytes, read_model
+from fogward_core.models.preprocessing import Step
+from fogward_core.models.schema import Schema
 from fogward_lab.datasets.loading import conformed
 from fogward_lab.datasets.table import Table
 from fogward_lab.learning.classes import BINARY

@@ -4,12 +4,12 @@ import numpy as np
 from sklearn.neural_network import MLPClassifier
 
 from fogward_core.arrays import Array, Tensors
-from fogward_core.detectors.averaged import Averaged
-from fogward_core.detectors.class_sums import class_sums, posterior_mean
 from fogward_core.detectors.feature_map import FeatureMap
-from fogward_core.detectors.local_training import mixed
-from fogward_core.detectors.pooled import RIDGE
-from fogward_core.detectors.shelf import Rows
+from fogward_core.detectors.fedavg.detector import Averaged
+from fogward_core.detectors.fedavg.local_training import mixed
+from fogward_core.detectors.labelled_rows import Rows
+from fogward_core.detectors.pooled.class_sums import class_sums, posterior_mean
+from fogward_core.detectors.pooled.detector import RIDGE
 from fogward_lab.learning.fitting import fit
 from fogward_lab.learning.protocol import Lesson
 

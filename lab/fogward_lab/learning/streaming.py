@@ -6,16 +6,16 @@ from math import ceil
 import numpy as np
 
 from fogward_core.arrays import Array, Floats, Tensors
-from fogward_core.detectors.averaged import MODELS, Averaged
-from fogward_core.detectors.hats import Hats
-from fogward_core.detectors.linucb import LinUcb
-from fogward_core.detectors.pooled import Pooled
-from fogward_core.detectors.protocol import Averaging, Detector
+from fogward_core.detectors.bandits.hats import Hats
+from fogward_core.detectors.bandits.linucb import LinUcb
+from fogward_core.detectors.bandits.threshold import Threshold
+from fogward_core.detectors.fedavg.detector import MODELS, Averaged
+from fogward_core.detectors.pooled.detector import Pooled
+from fogward_core.detectors.protocols import Averaging, Detector
 from fogward_core.detectors.registry import make_detector
-from fogward_core.detectors.threshold import Threshold
-from fogward_core.formats.model_file import ModelFile
-from fogward_core.formats.priors import read_prior
 from fogward_core.jobs import catch_up
+from fogward_core.models.model_file import ModelFile
+from fogward_core.models.priors import read_prior
 from fogward_lab.datasets.table import Table
 from fogward_lab.learning.protocol import Learner, Lesson, Preparing
 from fogward_lab.learning.starters import pooled_prior, trained_parameters

@@ -1,1 +1,1 @@
-"""A replay as one HTML page."""
+"""Self-contained HTML reports."""

@@ -7,7 +7,7 @@ from importlib.metadata import version
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from fogward_core.text import harmless
+from fogward_core.base.text import harmless
 
 
 def templates_of(package: str, style: str) -> Environment:

@@ -8,9 +8,9 @@ from itertools import count
 import numpy as np
 
 from fogward_core.errors import InputError
-from fogward_core.federation.exchange import Exchange, Gossiper
-from fogward_core.federation.membership import Call, Membership
-from fogward_core.federation.turns import DEADLINE_SECONDS
+from fogward_core.federation.gossip.exchange import Exchange, Gossiper
+from fogward_core.federation.gossip.membership import Call, Membership
+from fogward_core.federation.gossip.schedule import DEADLINE_SECONDS
 from fogward_core.jobs import catch_up
 from fogward_core.node import basis_of
 from fogward_lab.simulator.network import Network

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 
-from fogward_core.federation.exchange import Offer, Parcel
-from fogward_core.federation.summary import Summary, Version
-from fogward_proto.offers import WIRE_VERSION
-from fogward_proto.sealing import encode_summary
+from fogward_core.federation.gossip.exchange import Offer, Parcel
+from fogward_core.federation.gossip.summary import Summary, Version
+from fogward_proto.pki.sealing import encode_summary
+from fogward_proto.rpc.gossip_messages import WIRE_VERSION
 from fogward_proto.v1 import gossip_pb2 as wire
 
 PORT = 7470

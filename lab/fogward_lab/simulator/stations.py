@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from fogward_core.arrays import Tensors
-from fogward_core.detectors.protocol import Detector, Sharing
+from fogward_core.detectors.protocols import Detector, Sharing
 from fogward_core.errors import InputError
-from fogward_core.federation.exchange import Gossiper
-from fogward_core.federation.ledger import Ledger
-from fogward_core.federation.summary import Summary
+from fogward_core.federation.gossip.exchange import Gossiper
+from fogward_core.federation.gossip.ledger import Ledger
+from fogward_core.federation.gossip.summary import Summary
 from fogward_core.node import Node, basis_of
 from fogward_lab.simulator.sizes import blank_sealed
 

@@ -3,7 +3,7 @@
 import pytest
 
 from fogward_core.errors import InputError
-from tests.lab.papers.running import experiment
+from tests.lab.experiments.running import experiment
 
 pytest.importorskip("torch")
 

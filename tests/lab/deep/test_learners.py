@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fogward_core.detectors.onnx_runner import OnnxRunner
+from fogward_core.detectors.onnx.runner import OnnxRunner
 from fogward_core.errors import InputError
-from fogward_core.formats.model_file import model_bytes, parse_model
+from fogward_core.models.model_file import model_bytes, parse_model
 from fogward_lab.deep import extra
 from fogward_lab.deep.names import BASELINES
 from fogward_lab.learning.classes import targets

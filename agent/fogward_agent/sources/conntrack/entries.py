@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterator
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from fogward_agent.survey.netlink import spans
+from fogward_agent.netlink.messages import spans
+from fogward_core.base.flows import UNKNOWN
 from fogward_core.errors import InputError
-from fogward_core.flows import UNKNOWN
 
 SEEN_REPLY, ASSURED = 0x2, 0x4  # in `status`
 ESTABLISHED, TIME_WAIT, CLOSE = 3, 7, 8  # as `tcp_state`

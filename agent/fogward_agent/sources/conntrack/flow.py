@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from fogward_agent.sources.conntrack.entries import ASSURED, CLOSE, LIBERAL, SEEN_REPLY, Entry
-from fogward_core.addresses import ADDRESS, IPV4_PREFIX
-from fogward_core.flows import COLUMNS, COUNTERS, TCP, UNKNOWN, FlowBatch, Phase
-from fogward_core.memory import five_tuples
+from fogward_core.base.addresses import ADDRESS, IPV4_PREFIX
+from fogward_core.base.flows import COLUMNS, COUNTERS, TCP, UNKNOWN, FlowBatch, Phase
+from fogward_core.features.flow_memory import five_tuples
 
 FIRST_REPORT_AGES = (1.0, 10.0, 30.0)
 REPORT_EVERY = 60.0

@@ -9,14 +9,13 @@ from contextlib import suppress
 
 import numpy as np
 
-from fogward_agent.firewall import nflog
 from fogward_agent.firewall.stealth_probes import GROUP, MAX_A_SECOND
-from fogward_agent.readiness import readable
+from fogward_agent.netlink import messages, nflog
+from fogward_agent.runtime.readiness import readable
 from fogward_agent.sources.intake import Intake
-from fogward_agent.survey import netlink
-from fogward_core.addresses import ADDRESS
+from fogward_core.base.addresses import ADDRESS
+from fogward_core.base.flows import FlowBatch, Phase
 from fogward_core.errors import InputError
-from fogward_core.flows import FlowBatch, Phase
 from fogward_core.formats.netflow.records import Record
 from fogward_core.formats.packets.capture import Frame
 from fogward_core.formats.packets.headers import Dissector
@@ -29,7 +28,7 @@ _RAW_IP = 101  # as pcap numbers its link types
 
 
 async def read_probes(intake: Intake) -> None:
-    with netlink.connect(netlink.NETFILTER) as link:
+    with messages.connect(messages.NETFILTER) as link:
         try:
             nflog.command(link, GROUP, nflog.BIND)
             nflog.copy_packets(link, GROUP, _HEADER_BYTES)
@@ -47,8 +46,8 @@ def _waiting(link: socket.socket) -> list[Record]:
     records, dissector = [], Dissector()
     with suppress(OSError):  # the socket is empty, or has overflowed
         for _ in range(MAX_A_SECOND):
-            for _, _, message in netlink.messages(link.recv(netlink.LONGEST_DATAGRAM)):
-                found = netlink.attributes(message, 4)
+            for _, _, message in messages.messages(link.recv(messages.LONGEST_DATAGRAM)):
+                found = messages.attributes(message, 4)
                 frame = Frame(time.time(), _RAW_IP, found.get(nflog.PAYLOAD, b""))
                 with suppress(InputError, KeyError):
                     if packet := dissector.dissect(frame):

@@ -13,17 +13,16 @@ from itertools import islice
 
 from fogward_agent.firewall import event_limit
 from fogward_agent.firewall.labels import is_forged
-from fogward_agent.firewall.netlink import packets_counted
-from fogward_agent.readiness import readable
-from fogward_agent.sources.conntrack import kernel
+from fogward_agent.firewall.queries import packets_counted
+from fogward_agent.netlink import conntrack, messages
+from fogward_agent.runtime.readiness import readable
 from fogward_agent.sources.conntrack.entries import Entry, parse_entry
 from fogward_agent.sources.conntrack.probes import read_probes
 from fogward_agent.sources.conntrack.schedule import DUMP_SECONDS, is_dump_due, packets_passed
 from fogward_agent.sources.conntrack.tracker import Tracker
 from fogward_agent.sources.intake import Intake
-from fogward_agent.survey import netlink
 from fogward_core.errors import InputError
-from fogward_proto.tasks import background
+from fogward_proto.runtime.tasks import background
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +34,7 @@ _MOST_A_TURN = 1024  # messages, after which the rest of the agent has the loop
 @asynccontextmanager
 async def read_conntrack(intake: Intake) -> AsyncIterator[None]:
     """The kernel tracks connections only while some firewall rule uses `ct` or NAT."""
-    with kernel.subscribe() as events:
+    with conntrack.subscribe() as events:
         reader = _Reader(events, intake)
         reader.switch_on()
         log.info("reading flows from conntrack")
@@ -51,7 +50,7 @@ class _Reader:
         self._dropped = self._unannounced = 0
 
     def switch_on(self) -> None:
-        note = kernel.switch_on()
+        note = conntrack.switch_on()
         if note and note != self._intake.note:
             log.warning("conntrack: %s", note)
         self._intake.note = note
@@ -101,12 +100,12 @@ class _Reader:
         tracker, now, more = self._tracker, time.monotonic(), True
         for _ in range(_MOST_A_TURN):
             try:
-                for kind, flags, payload in netlink.messages(
-                    self._events.recv(netlink.LONGEST_DATAGRAM)
+                for kind, flags, payload in messages.messages(
+                    self._events.recv(messages.LONGEST_DATAGRAM)
                 ):
-                    if kind == kernel.DELETE:
+                    if kind == conntrack.DELETE:
                         tracker.closed(parse_entry(payload), now)
-                    elif flags & kernel.CREATE:
+                    elif flags & conntrack.CREATE:
                         self._open(parse_entry(payload), now)
                     else:
                         tracker.changed(parse_entry(payload), now)
@@ -118,7 +117,7 @@ class _Reader:
             except OSError as error:
                 if error.errno != errno.ENOBUFS:
                     raise
-        before, self._dropped = self._dropped, kernel.dropped(self._events)
+        before, self._dropped = self._dropped, conntrack.dropped(self._events)
         if lost := (self._dropped - before) % 2**32:
             self._intake.lose(lost, "conntrack's events came faster than they were read")
         self._hand_over()
@@ -135,7 +134,7 @@ class _Reader:
 
     async def _read_table(self) -> float:
         """Returns the CPU seconds that it took, the kernel's included."""
-        table, cost = kernel.dump(), 0.0
+        table, cost = conntrack.dump(), 0.0
         while True:
             began = time.thread_time()
             part, now = list(islice(table, _MOST_A_TURN)), time.monotonic()

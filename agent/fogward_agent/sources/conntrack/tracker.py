@@ -6,9 +6,9 @@ from itertools import chain, count, islice
 from fogward_agent.firewall.labels import sender_in
 from fogward_agent.sources.conntrack.entries import ASSURED, CLOSE, ESTABLISHED, TIME_WAIT, Entry
 from fogward_agent.sources.conntrack.flow import REPORT_EVERY, Flow, Row, as_batch, is_midstream
-from fogward_core.flows import TCP, UNKNOWN, FlowBatch, Phase
-from fogward_core.response.evidence import FLOOD_PACKET_RATE
-from fogward_core.shares import surplus
+from fogward_core.base.fair_eviction import surplus
+from fogward_core.base.flows import TCP, UNKNOWN, FlowBatch, Phase
+from fogward_core.behaviours.evidence import FLOOD_PACKET_RATE
 
 MOST_UNANSWERED = 16_384
 MOST_LIVELY = 32_768

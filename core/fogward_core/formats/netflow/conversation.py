@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fogward_core.addresses import ADDRESS
-from fogward_core.flows import ACK, FIN, ICMP, ICMPV6, RST, SYN, TCP, UNKNOWN, FlowBatch, Phase
+from fogward_core.base.addresses import ADDRESS
+from fogward_core.base.flows import ACK, FIN, ICMP, ICMPV6, RST, SYN, TCP, UNKNOWN, FlowBatch, Phase
 from fogward_core.formats.netflow.records import End, Record
 from fogward_core.formats.netflow.sides import Side, in_order, outcome
 

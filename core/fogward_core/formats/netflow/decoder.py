@@ -8,8 +8,8 @@ from netflume.parse import TemplateStore, record_min_length
 from netflume.sampling import sampling_rate
 from netflume.sequence import SequenceWatch
 
+from fogward_core.base.flows import LIMITS, UNKNOWN
 from fogward_core.errors import InputError
-from fogward_core.flows import LIMITS, UNKNOWN
 from fogward_core.formats.netflow.fields import numbers, records_of
 from fogward_core.formats.netflow.records import Record
 from fogward_core.formats.netflow.times import Numbers, Uptime, span

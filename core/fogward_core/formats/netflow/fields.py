@@ -6,9 +6,9 @@ netflume calls an element that it does not know `ie<number>`, or `e<enterprise>.
 from collections.abc import Mapping
 from functools import lru_cache
 
-from fogward_core.addresses import pack_address
+from fogward_core.base.addresses import pack_address
+from fogward_core.base.flows import ICMP, ICMPV6, TCP, UNKNOWN
 from fogward_core.errors import InputError
-from fogward_core.flows import ICMP, ICMPV6, TCP, UNKNOWN
 from fogward_core.formats.netflow.records import Record
 from fogward_core.formats.netflow.times import Numbers
 

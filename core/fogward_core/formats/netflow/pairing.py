@@ -3,7 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Iterator
 
-from fogward_core.flows import FlowBatch
+from fogward_core.base.flows import FlowBatch
 from fogward_core.formats.netflow.conversation import Conversation, Key, batch_of
 from fogward_core.formats.netflow.records import Record
 

@@ -5,7 +5,7 @@ from heapq import heappop, heappush
 from itertools import count, islice
 from math import inf
 
-from fogward_core.flows import FlowBatch, Phase
+from fogward_core.base.flows import FlowBatch, Phase
 from fogward_core.formats.netflow.conversation import (
     LONGEST_TCP_PAUSE,
     Conversation,

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from fogward_core.flows import ICMP, ICMPV6, UNKNOWN
+from fogward_core.base.flows import ICMP, ICMPV6, UNKNOWN
 
 End = tuple[bytes, int]  # an address and a port
 

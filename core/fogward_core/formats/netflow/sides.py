@@ -2,7 +2,7 @@
 
 from math import inf
 
-from fogward_core.flows import ACK, ICMP, ICMPV6, RST, SYN, TCP, UDP, UNKNOWN
+from fogward_core.base.flows import ACK, ICMP, ICMPV6, RST, SYN, TCP, UDP, UNKNOWN
 from fogward_core.formats.netflow.records import ICMP_ANSWERS, ICMP_ERRORS, End, Record
 
 _FIRST_EPHEMERAL_PORT = 32_768

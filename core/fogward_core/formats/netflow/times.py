@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from fogward_core.flows import LATEST_TIME
+from fogward_core.base.flows import LATEST_TIME
 
 Numbers = Mapping[str, float]  # the numeric fields of a record, under netflume's names
 

@@ -3,9 +3,9 @@
 import struct
 from collections import OrderedDict
 
-from fogward_core.addresses import IPV4_PREFIX
+from fogward_core.base.addresses import IPV4_PREFIX
+from fogward_core.base.flows import ICMP, ICMPV6, TCP, UDP, UNKNOWN
 from fogward_core.errors import InputError
-from fogward_core.flows import ICMP, ICMPV6, TCP, UDP, UNKNOWN
 from fogward_core.formats.netflow.records import Record
 from fogward_core.formats.packets.capture import Frame
 

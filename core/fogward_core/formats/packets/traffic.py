@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import BinaryIO, NamedTuple
 
-from fogward_core.addresses import format_address
+from fogward_core.base.addresses import format_address
+from fogward_core.base.flows import UDP
 from fogward_core.errors import InputError
-from fogward_core.flows import UDP
 from fogward_core.formats.netflow.decoder import ExportDecoder
 from fogward_core.formats.netflow.messages import Datagram, Skip, is_export, sightings
 from fogward_core.formats.netflow.recorded import Sighting

@@ -1,0 +1,48 @@
+"""Settings that have no effect beside the others.
+
+They are logged and not refused, because a fleet may share one file among unlike nodes.
+"""
+
+from collections.abc import Iterator
+
+from fogward_agent.config.settings import Settings
+from fogward_core.base.addresses import covers_all
+from fogward_core.detectors.fedavg.detector import MODELS
+from fogward_core.detectors.registry import PRIOR_TAKERS
+
+
+def idle_settings(settings: Settings) -> Iterator[str]:
+    """A sentence for each, which names what it lacks."""
+    has_flows = bool(
+        settings.reads_conntrack or settings.netflow_listen or settings.follow or settings.broker
+    )
+    if not has_flows:
+        yield (
+            "no flows are read, since conntrack is off: turn it on, or set netflow_listen, "
+            "follow or broker"
+        )
+    policy = settings.policy
+    if policy.alert_evidence > policy.rate_limit_evidence:
+        yield (
+            f"alert_evidence is above rate_limit_evidence ({policy.rate_limit_evidence:g}), so a "
+            "device is sanctioned before any alert: lower the first or raise the second"
+        )
+    if settings.local and covers_all(settings.protected, settings.local):
+        yield "protected covers all of local, so no device can be sanctioned: narrow protected"
+    # A model file brings its own detector, which is not known yet.
+    detector = None if settings.model else settings.detector
+    needs = {
+        "follow_alerts": (has_flows, "a source of flows to label"),
+        "decoy_ports": (has_flows, "a source of flows to label"),
+        "netflow_exporters": (settings.netflow_listen, "netflow_listen"),
+        "gossip_interval": (settings.gossips, "peers or gossip_listen"),
+        "aggregation_rule": (
+            settings.gossips and not settings.aggregator and detector in (None, *MODELS),
+            f"the detector {' or '.join(MODELS)} in gossip; an aggregator has its own --rule",
+        ),
+        "privacy_epsilon": (settings.gossips or settings.aggregator, "peers or an aggregator"),
+        "prior": (detector in (None, *PRIOR_TAKERS), f"the detector {' or '.join(PRIOR_TAKERS)}"),
+    }
+    for name, (is_met, need) in needs.items():
+        if not is_met and getattr(settings, name) != Settings.model_fields[name].default:
+            yield f"{name} does nothing here: it needs {need}"

@@ -1,0 +1,123 @@
+"""From flags, the environment and a file to the settings, keys and name of one agent."""
+
+import os
+import socket
+from collections.abc import Mapping
+from contextlib import suppress
+from difflib import get_close_matches
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from fogward_agent.config.lookup import read_toml
+from fogward_agent.config.settings import ENV_PREFIX, Settings
+from fogward_agent.runtime.problems import Problems
+from fogward_core.errors import InputError
+from fogward_proto.pki.identity import (
+    CA_FILE,
+    CERTIFICATE_FILE,
+    KEY_FILE,
+    Holder,
+    Identity,
+    Role,
+    read_certificate,
+)
+from fogward_proto.pki.keyring import Keyring
+from fogward_proto.runtime.names import is_name
+
+
+class UnusableKeys(InputError):
+    """The setting names a key folder, and a key or a revocation list is damaged or expired."""
+
+
+def load_settings(file: Path | None, flags: Mapping[str, object]) -> Settings:
+    """Flags override FOGWARD_* variables, which override the file."""
+    from_file = read_toml(file) if file else {}
+    origins = {key: f"{key} in {file}" for key in from_file}
+    from_environment = {}
+    for variable, value in os.environ.items():
+        if variable.upper().startswith(ENV_PREFIX):
+            key = variable[len(ENV_PREFIX) :].lower()
+            _require_known(key, f"{variable} in the environment")
+            if value:
+                from_environment[key], origins[key] = value, f"{key} (from {variable})"
+    origins |= {key: f"{key} (from the command line)" for key in flags}
+    for key, origin in origins.items():
+        _require_known(key, origin)
+    try:
+        return Settings.model_validate({**from_file, **from_environment, **flags})
+    except ValidationError as error:
+        problems = []
+        for problem in error.errors():
+            text = problem["msg"].removeprefix("Value error, ")
+            problems.append(
+                f"{origins[str(problem['loc'][0])]}: {text}" if problem["loc"] else text
+            )
+        raise InputError(f"bad setting: {'; '.join(problems)}") from None
+
+
+def load_identity(settings: Settings) -> Identity | None:
+    keyring = load_keyring(settings)
+    return keyring.identity if keyring else None
+
+
+def load_keyring(settings: Settings) -> Keyring | None:
+    if settings.keys is None:
+        return None
+    try:
+        role = Identity.load(settings.keys).role
+    except InputError as error:
+        files = CA_FILE, CERTIFICATE_FILE, KEY_FILE
+        if any(os.path.lexists(settings.keys / each) for each in files):
+            raise UnusableKeys(f"{error}. Copy this node's key folder here again") from None
+        raise InputError(f"bad setting: keys: {error}") from None
+    if role is not Role.NODE:
+        raise InputError(f"bad setting: keys: {settings.keys} has the role {role}, not node")
+    try:
+        return Keyring(settings.keys, settings.state_dir)
+    except InputError as error:  # the key folder is sound, so it is the list in the state folder
+        raise UnusableKeys(
+            f"{error}. Copy the CA's crl.pem over it, or move it aside and trust revoked keys "
+            "until a peer sends the list"
+        ) from None
+
+
+def name_and_keyring(settings: Settings, problems: Problems) -> tuple[str, Keyring | None]:
+    """With unusable keys there is no keyring, so the node shares nothing and guards alone."""
+    try:
+        keyring = load_keyring(settings)
+    except UnusableKeys as error:
+        cost = "Until then the node guards alone, without its peers, aggregator or a broker's TLS"
+        problems.report("keys", f"{error}; then restart the agent. {cost}")
+        names = [settings.name, _name_in_certificate(settings), _host_name(), "gateway"]
+        return next(each for each in names if each and is_name(each)), None
+    return node_name(settings, keyring.identity if keyring else None), keyring
+
+
+def node_name(settings: Settings, identity: Identity | None) -> str:
+    if identity and settings.name not in (None, identity.name):
+        raise InputError(
+            f"bad setting: name is {settings.name}, but the keys belong to {identity.name}"
+        )
+    name = identity.name if identity else settings.name or _host_name()
+    if not is_name(name):
+        raise InputError(f"the host's name {name!r} cannot name a node: set {ENV_PREFIX}NAME")
+    return name
+
+
+def _name_in_certificate(settings: Settings) -> str | None:
+    with suppress(InputError):
+        if settings.keys:
+            return Holder.of(read_certificate(settings.keys / CERTIFICATE_FILE)).name
+    return None
+
+
+def _host_name() -> str:
+    return socket.gethostname().partition(".")[0].lower()
+
+
+def _require_known(key: str, origin: str) -> None:
+    if key not in Settings.model_fields:
+        alike = get_close_matches(key.lower(), Settings.model_fields, n=1)
+        advice = f"did you mean {alike[0]}?" if alike else "docs/settings.md lists them all"
+        raise InputError(f"unknown setting {origin}; {advice}")

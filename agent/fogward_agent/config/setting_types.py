@@ -1,0 +1,127 @@
+"""How settings are read from text."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, NamedTuple, Self, TypeVar
+
+from pydantic import AfterValidator, BeforeValidator, PlainValidator
+
+from fogward_core.base.addresses import Networks, pack_address
+from fogward_core.detectors.registry import DETECTOR_NAMES
+from fogward_core.errors import InputError
+from fogward_proto.mqtt.broker import split_url
+from fogward_proto.rpc.gossip_messages import callable_address
+from fogward_proto.runtime.names import Endpoint, check_name
+
+_Value = TypeVar("_Value")
+
+MOST_PORTS = 32
+
+
+class Peer(NamedTuple):
+    name: str
+    endpoint: Endpoint
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """`name@host:port`, or `name:port` where the name resolves."""
+        name, at, address = text.rpartition("@")
+        endpoint = _callable(address)
+        if not at and "." in endpoint.host:
+            raise InputError(f"{text!r} needs the name in the peer's key, as in node-2@{text}")
+        return cls(check_name(name if at else endpoint.host), endpoint)
+
+
+class Seed(NamedTuple):
+    name: str | None  # without one, any node of the fleet at any of the host's addresses
+    endpoint: Endpoint
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """`name@host:port` or `host:port`."""
+        name, at, address = text.rpartition("@")
+        return cls(check_name(name) if at else None, _callable(address))
+
+
+def _callable(text: str) -> Endpoint:
+    endpoint = Endpoint.parse(text)
+    if not endpoint.port:
+        raise InputError(f"{text!r} needs the port on which the node listens")
+    return endpoint
+
+
+def _own_address(text: str) -> Endpoint:
+    if not callable_address(text, same_host=True):
+        raise InputError(f"{text[:80]!r} is not a host:port that a peer could call")
+    return Endpoint.parse(text)
+
+
+def _from_text(parse: Callable[[str], _Value]) -> PlainValidator:
+    def validate(value: object) -> _Value:
+        if not isinstance(value, str):
+            raise InputError("should be text")
+        return parse(value)
+
+    return PlainValidator(validate)
+
+
+def _split(value: object) -> object:
+    if isinstance(value, str):
+        return [part.strip() for part in value.split(",") if part.strip()]
+    return value
+
+
+def _networks(ranges: tuple[str, ...]) -> tuple[str, ...]:
+    Networks(ranges)
+    return ranges
+
+
+def _broker_url(url: str) -> str:
+    split_url(url)
+    return url
+
+
+def _service(text: str) -> Endpoint:
+    endpoint = Endpoint.parse(text)
+    pack_address(endpoint.host)
+    if not endpoint.port:
+        raise InputError(f"{text!r} needs a port")
+    return endpoint
+
+
+def _port(value: object) -> int:
+    text = str(value)
+    if not (text.isdecimal() and len(text) <= 5 and 0 < int(text) < 2**16):
+        raise InputError(f"{text[:60]!r} is not a port from 1 to 65535")
+    return int(text)
+
+
+def _few_ports(ports: tuple[int, ...]) -> tuple[int, ...]:
+    if len(ports) > MOST_PORTS:
+        raise InputError(f"{len(ports)} ports are too many; the limit is {MOST_PORTS}")
+    return ports
+
+
+def _detector(name: str) -> str:
+    if name not in DETECTOR_NAMES:
+        raise InputError(f"{name[:60]!r} is not one of {', '.join(DETECTOR_NAMES)}")
+    return name
+
+
+Name = Annotated[str, AfterValidator(check_name)]
+BrokerUrl = Annotated[str, AfterValidator(_broker_url)]
+DetectorName = Annotated[str, AfterValidator(_detector)]
+Listen = Annotated[Endpoint, _from_text(Endpoint.parse)]
+Ranges = Annotated[tuple[str, ...], BeforeValidator(_split), AfterValidator(_networks)]
+Paths = Annotated[tuple[Path, ...], BeforeValidator(_split)]
+Interfaces = Annotated[tuple[str, ...], BeforeValidator(_split)]
+Ports = Annotated[
+    tuple[Annotated[int, PlainValidator(_port)], ...],
+    BeforeValidator(_split),
+    AfterValidator(_few_ports),
+]
+OnePeer = Annotated[Peer, _from_text(Peer.parse)]
+Seeds = Annotated[tuple[Annotated[Seed, _from_text(Seed.parse)], ...], BeforeValidator(_split)]
+OwnAddress = Annotated[Endpoint, _from_text(_own_address)]
+Services = Annotated[tuple[Annotated[Endpoint, _from_text(_service)], ...], BeforeValidator(_split)]
+LOWER_CASE = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)

@@ -1,0 +1,60 @@
+"""This node's part in the fleet: the gossip service, its own calls, and its list of members."""
+
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
+
+import grpc
+import numpy as np
+
+from fogward_agent.config.settings import GOSSIP_LISTEN, Settings
+from fogward_agent.gossip.caller import Rounds
+from fogward_agent.gossip.member_saver import Roster
+from fogward_agent.gossip.seeds import Seeds
+from fogward_agent.gossip.server import GossipService
+from fogward_agent.gossip.summary_receiver import Holdings
+from fogward_agent.runtime.metrics import Metrics
+from fogward_agent.site.host_names import literal
+from fogward_core.federation.gossip.exchange import Gossiper
+from fogward_core.federation.gossip.membership import Membership, State
+from fogward_core.node import Node
+from fogward_proto.pki.keyring import Keyring
+from fogward_proto.runtime.names import Endpoint
+from fogward_proto.runtime.tasks import background
+from fogward_proto.v1.gossip_pb2_grpc import add_GossipServicer_to_server
+
+
+class Gossip:
+    def __init__(self, node: Node, keyring: Keyring, settings: Settings, metrics: Metrics) -> None:
+        self.listen = settings.gossip_listen or GOSSIP_LISTEN
+        self.membership = Membership(node.name, settings.gossip_interval)
+        self.seeds = Seeds(settings.peers, self.membership)
+        self.roster = Roster(self.membership, settings.state_dir, metrics)
+        random, now = np.random.default_rng(), time.monotonic()
+        self.gossiper = gossiper = Gossiper(node.basis, node.ledger, self.membership, random, now)
+        holdings, sightings = Holdings(gossiper, keyring, metrics), self.roster.sightings
+        own = settings.gossip_address or _announced(self.listen)
+        self._service = GossipService(gossiper, holdings, sightings, keyring, metrics)
+        self._rounds = Rounds(gossiper, own, self.seeds, holdings, sightings, keyring, metrics)
+        for state in State:
+            metrics.members.labels(state).set_function(partial(self._count, state))
+        keyring.listeners.append(lambda: self.roster.mark_revoked(keyring.revocations))
+        self.roster.mark_revoked(keyring.revocations)
+
+    def answer_on(self, server: grpc.aio.Server) -> None:
+        add_GossipServicer_to_server(self._service, server)
+
+    @asynccontextmanager
+    async def calling(self) -> AsyncIterator[None]:
+        async with self.roster.running(), background(self.seeds.follow(), self._rounds.run()):
+            yield
+
+    def _count(self, state: State) -> int:
+        now, members = time.monotonic(), list(self.membership.members.values())
+        return sum(self.membership.state(each, now) is state for each in members)
+
+
+def _announced(listen: Endpoint) -> Endpoint:
+    everywhere = (address := literal(listen.host)) and address.is_unspecified
+    return listen._replace(host="") if everywhere else listen

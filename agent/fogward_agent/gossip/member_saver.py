@@ -1,0 +1,102 @@
+"""Keeps the known members on disk, so that a node finds its fleet when the seeds are gone."""
+
+import asyncio
+import math
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+from fogward_agent.gossip.sightings import Sightings
+from fogward_agent.runtime.metrics import Metrics
+from fogward_agent.store.members_file import SavedMembers, members_file
+from fogward_core.federation.gossip.membership import Member, Membership, State
+from fogward_proto.pki.revocations import Revocations
+from fogward_proto.rpc.gossip_messages import callable_address
+from fogward_proto.runtime.names import is_name
+from fogward_proto.runtime.tasks import background
+
+LOOK_SECONDS = 1.0
+MOST_REST_SECONDS = 600.0
+ABSENT_SECONDS = 86_400.0
+
+
+class Roster:
+    def __init__(self, membership: Membership, state_dir: Path, metrics: Metrics) -> None:
+        self.sightings = Sightings(membership)
+        self._membership = membership
+        self._file = members_file(state_dir)
+        self._metrics = metrics
+        self._saved = self._file.repair(metrics.problems) or SavedMembers()
+        self._turn = asyncio.Lock()
+        self._urgent = asyncio.Event()
+        self._absent_at_start = set(self._saved.absent)
+        self._marked = dict(self._saved.outlived)
+        members, now = self._saved.members, time.monotonic()
+        usable = (m for m in members if is_name(m.name) and callable_address(m.address, True))
+        membership.load(usable, now)
+        for each in self._saved.sightings:
+            self.sightings.note(*each, now)
+
+    def is_absent(self, member: Member, now: float) -> bool:
+        """Dead for so long that it was more likely taken away than cut off."""
+        if member.heard == -math.inf and member.name in self._absent_at_start:
+            return True
+        is_dead = self._membership.state(member, now) is State.DEAD
+        return is_dead and now - max(member.heard, member.added) > ABSENT_SECONDS
+
+    def mark_revoked(self, revocations: Revocations) -> None:
+        """Once for each key. The mark goes when the member shows a new one."""
+        for key in (each.key for each in revocations.entries if each.compromised):
+            if key.number > self._marked.get(key.name, 0):
+                self._marked[key.name] = key.number
+                self._membership.revoke(key.name, f"{key} is revoked")
+                self.sightings.forget(key.name)
+                self._urgent.set()
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        async with background(self._keep()):
+            yield
+        await self._save()
+
+    async def _keep(self) -> None:
+        """Ever less often: a new node learns much at first, and a liar must not wear the disk."""
+        rest = LOOK_SECONDS
+        while True:
+            self._urgent.clear()
+            if await asyncio.shield(self._save()):
+                rest = min(2 * rest, MOST_REST_SECONDS)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(rest):
+                    await self._urgent.wait()
+
+    async def _save(self) -> bool:
+        async with self._turn:
+            if (present := self._present()) == self._saved:
+                return False
+            problems = self._metrics.problems
+            try:
+                await asyncio.to_thread(self._file.write, present, problems)
+            except OSError as error:
+                self._metrics.store_errors.inc()
+                text = f"cannot save {self._file.paths[0]}: {error.strerror}"
+                problems.report("saving the members", text)
+                return False  # nothing was written, so the next try may come as soon
+            self._saved = present
+            problems.clear("saving the members")
+            return True
+
+    def _present(self) -> SavedMembers:
+        members, now = self._membership.members, time.monotonic()
+        outlived = {
+            name: self._marked[name]
+            for name, each in members.items()
+            if name in self._marked and each.met and not each.revoked
+        }
+        return SavedMembers(
+            members=self._membership.save(),
+            outlived=outlived,
+            sightings=self.sightings.save(now),
+            absent=sorted(name for name, each in members.items() if self.is_absent(each, now)),
+        )

@@ -1,1 +1,0 @@
-"""What a change of keys means for a running agent."""

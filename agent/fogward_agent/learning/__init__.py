@@ -1,0 +1,1 @@
+"""Training, changes of model, and rounds with an aggregator."""

@@ -1,0 +1,126 @@
+"""The detectors that a node runs, given its settings and perhaps a model file."""
+
+import os
+import time
+from typing import NamedTuple
+
+from fogward_agent.config.settings import Settings
+from fogward_agent.runtime.problems import Problems
+from fogward_agent.store.model_choice import learned_from
+from fogward_core.detectors.onnx.detector import Deep, trial_rows
+from fogward_core.detectors.protocols import Averaging, Detector
+from fogward_core.detectors.registry import DEEP_NAMES, make_detector
+from fogward_core.detectors.trained import require_detector, trained_detector
+from fogward_core.errors import InputError
+from fogward_core.features.scaling import DIMENSION
+from fogward_core.models.model_file import ModelFile, read_model
+from fogward_core.models.priors import SHIPPED, read_prior
+from fogward_core.node import Learning, Node, basis_of
+
+
+class Lineup(NamedTuple):
+    """A graph goes in front of a detector that learns. A model that learns takes its place."""
+
+    model: ModelFile | None
+    detector: Detector
+    saved_as: str  # the name of that detector's state
+    front: Deep | None = None
+    flows_per_second: float | None = None  # that a deep model judged in a trial
+
+    @property
+    def detector_from(self) -> str:
+        """The fingerprint of the file that `detector` was made from, if any."""
+        return self.model.fingerprint if self.model and not self.front else ""
+
+    def learning(self, node: Node, settings: Settings) -> Learning:
+        learning = node.learning_with(self.detector, self.detector_from)
+        if learning.ledger:
+            learning.ledger.pace.round_seconds = settings.gossip_interval
+        return learning
+
+
+def lineup_for(settings: Settings, model: ModelFile | None) -> Lineup:
+    if model is None:
+        return Lineup(None, _of_settings(settings), settings.detector)
+    trained, saved_as = trained_detector(model, settings.seed), learned_from(model.fingerprint)
+    if isinstance(trained, Deep):
+        if settings.detector in DEEP_NAMES:
+            return Lineup(model, trained, saved_as, None, _speed(trained))
+        return Lineup(model, _of_settings(settings), settings.detector, trained, _speed(trained))
+    if settings.aggregator:
+        raise InputError(
+            f"an aggregator averages from its own prior, so it cannot serve this {trained.name} "
+            "model: remove the setting `aggregator`, and the nodes will average by gossip"
+        )
+    if settings.privacy_epsilon and trained.name != settings.detector:
+        raise InputError(
+            f"privacy_epsilon is set for {settings.detector}, and would not cover what "
+            f"{trained.name} shares: give it a model of {settings.detector}, or a deep one"
+        )
+    if trained.name == settings.detector:
+        # Within one basis the two share their labels, checkpoints and peers.
+        own = basis_of(_of_settings(settings))
+        saved_as = settings.detector if basis_of(trained, model.fingerprint) == own else saved_as
+    return Lineup(model, _configured(trained, settings), saved_as)
+
+
+def lineup_of(settings: Settings) -> Lineup:
+    """With the file that the setting `model` names, if any."""
+    if settings.model is None:
+        return lineup_for(settings, None)
+    try:
+        model = read_model(settings.model)
+        if "detector" in settings.model_fields_set and not model.graph:
+            require_detector(model, settings.detector)
+        return lineup_for(settings, model)
+    except InputError as error:
+        raise InputError(f"bad setting: model: {error}") from None
+
+
+def without_damaged_files(settings: Settings, problems: Problems) -> Settings:
+    """Leaves out a model or a prior that is there, and cannot be read.
+
+    A path with no file, or a sound model that does not suit, stays: that is a wrong setting.
+    """
+    changes: dict[str, object] = {}
+
+    def leave_out(setting: str, instead: object, error: InputError, outcome: str) -> None:
+        changes[setting] = instead
+        problems.report(setting, f"{error}. {outcome}. Restore the file, and restart the agent")
+
+    if settings.model and os.path.isfile(settings.model):  # noqa: PTH113 (it never raises)
+        try:
+            read_model(settings.model)
+        except InputError as error:
+            leave_out("model", None, error, "The agent runs without this model")
+    if settings.prior not in SHIPPED and os.path.isfile(settings.prior):  # noqa: PTH113
+        try:
+            _of_settings(settings)
+        except InputError as error:
+            cause = InputError(str(error).removeprefix("bad setting: "))
+            if settings.detector not in DEEP_NAMES:
+                leave_out("prior", "starter", cause, "The agent runs on the starter prior")
+    return settings.model_copy(update=changes)
+
+
+def _of_settings(settings: Settings) -> Detector:
+    if settings.detector in DEEP_NAMES:
+        return make_detector(settings.detector, DIMENSION)
+    try:
+        prior = read_prior(settings.prior)
+        detector = make_detector(settings.detector, DIMENSION, settings.seed, prior)
+    except InputError as error:
+        raise InputError(f"bad setting: prior: {error}") from None
+    return _configured(detector, settings)
+
+
+def _configured(detector: Detector, settings: Settings) -> Detector:
+    if isinstance(detector, Averaging):
+        detector.rule, detector.gossips = settings.aggregation_rule, not settings.aggregator
+    return detector
+
+
+def _speed(detector: Deep) -> float:
+    rows, began = trial_rows(DIMENSION), time.thread_time()
+    detector.belief(rows)
+    return len(rows) / max(time.thread_time() - began, 1e-6)

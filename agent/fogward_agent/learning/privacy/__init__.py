@@ -1,0 +1,1 @@
+"""Differential privacy for what `svm` and `ddql` share."""

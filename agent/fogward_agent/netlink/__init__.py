@@ -1,0 +1,1 @@
+"""Talking to the kernel's routing and netfilter code."""

@@ -1,0 +1,87 @@
+"""The kernel's side of connection tracking: its sockets, its switches and the right to use them."""
+
+import socket
+import struct
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from fogward_agent.netlink import messages
+from fogward_core.errors import InputError
+
+DELETE = 0x102  # the kind of message that ends an entry
+CREATE = 0x400  # the flag on one that begins an entry
+
+_GET, _GET_STATISTICS = 0x101, 0x105
+_EVERY_FAMILY = bytes(4)
+_NEW_UPDATE_DESTROY = 0b111
+_BUFFER_BYTES = 16 * 2**20  # the kernel doubles it, and uses it only while events wait
+_SO_RCVBUFFORCE, _SO_MEMINFO = 33, 55
+_DROPS = struct.Struct("=32xI")
+
+_ACCOUNTING = Path("/proc/sys/net/netfilter/nf_conntrack_acct")
+_EVENTS = _ACCOUNTING.with_name("nf_conntrack_events")
+_OTHER_SOURCES = "set conntrack to false and use netflow_listen, follow or broker"
+
+
+def subscribe() -> socket.socket:
+    """A socket on which every new, changed and ended entry is announced."""
+    try:
+        list(messages.ask(messages.NETFILTER, _GET_STATISTICS, _EVERY_FAMILY, dump=False))
+        _EVENTS.stat()
+        events = messages.connect(messages.NETFILTER, _NEW_UPDATE_DESTROY)
+    except PermissionError:
+        raise InputError(
+            "reading conntrack needs CAP_NET_ADMIN: run the agent as root or give it that "
+            f"capability, or {_OTHER_SOURCES}"
+        ) from None
+    except OSError as error:
+        raise InputError(
+            f"this kernel offers no conntrack events ({error.strerror}): run "
+            f"`modprobe nf_conntrack_netlink` on Linux, or {_OTHER_SOURCES}"
+        ) from None
+    events.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _BUFFER_BYTES)
+    with suppress(PermissionError):  # in a user namespace, net.core.rmem_max is the limit
+        events.setsockopt(socket.SOL_SOCKET, _SO_RCVBUFFORCE, _BUFFER_BYTES)
+    return events
+
+
+def why_unreadable() -> str | None:
+    """None if the events can be read. Changes no setting."""
+    try:
+        subscribe().close()
+    except InputError as error:
+        return str(error)
+    return None
+
+
+def dropped(events: socket.socket) -> int:
+    """How many events have found the socket full, modulo 2**32."""
+    count: int = _DROPS.unpack(events.getsockopt(socket.SOL_SOCKET, _SO_MEMINFO, _DROPS.size))[0]
+    return count
+
+
+def dump() -> Iterator[messages.Message]:
+    return messages.ask(messages.NETFILTER, _GET, _EVERY_FAMILY)
+
+
+def accounting_enabled() -> bool:
+    return _is_on(_ACCOUNTING)
+
+
+def switch_on() -> str:
+    """Turns on events and counters, and says what is left for the operator to do."""
+    for switch, loss in ((_EVENTS, "new flows go unseen"), (_ACCOUNTING, "flows have no counters")):
+        if not _is_on(switch):
+            try:
+                switch.write_text("1")
+            except OSError:
+                return f"{loss}: run `sysctl -w net.netfilter.{switch.name}=1`"
+    return ""
+
+
+def _is_on(switch: Path) -> bool:
+    try:
+        return int(switch.read_text()) != 0
+    except OSError:
+        return False

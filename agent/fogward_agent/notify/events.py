@@ -1,0 +1,38 @@
+"""Tells the log, the broker and the metrics of every sanction, release, alert and drift."""
+
+import json
+import logging
+import time
+from collections import deque
+from collections.abc import Callable
+
+from fogward_agent.runtime.metrics import ACTIONS, Metrics
+from fogward_core.base.notices import Notice
+from fogward_core.response.sanctions import SanctionEvent
+
+log = logging.getLogger(__name__)
+
+LATEST_NOTICES = 5
+
+Entry = dict[str, str | float | None]
+
+
+class Journal:
+    def __init__(self, node: str, metrics: Metrics, announce: Callable[[str], None] | None) -> None:
+        self.notices: deque[Entry] = deque(maxlen=LATEST_NOTICES)  # the newest first
+        self._node = node
+        self._metrics = metrics
+        self._announce = announce
+
+    def record(self, event: SanctionEvent | Notice, mode: str) -> Entry:
+        entry = event.as_json() | {"time": round(time.time(), 3)}
+        text = json.dumps(entry | {"node": self._node, "mode": mode})
+        log.info("%s", text)
+        if self._announce:
+            self._announce(text)
+        if isinstance(event, Notice):
+            self.notices.appendleft(entry)
+            (self._metrics.alerts if event.kind == "alert" else self._metrics.drift_notices).inc()
+        elif event.kind == "sanction":
+            self._metrics.sanctions.labels(ACTIONS[event.sanction.action]).inc()
+        return entry

@@ -1,0 +1,1 @@
+"""A node run over recorded traffic."""

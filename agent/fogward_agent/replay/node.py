@@ -1,0 +1,98 @@
+"""A new node, run over recorded traffic on the traffic's own clock."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from fogward_agent.replay.decisions import KINDS, Decision
+from fogward_agent.replay.reordering import in_observed_order
+from fogward_core.arrays import Array, Floats, Mask
+from fogward_core.base.clock import TrafficClock
+from fogward_core.base.flows import FlowBatch
+from fogward_core.behaviours.reasons import target
+from fogward_core.detectors.protocols import Detector
+from fogward_core.devices.site import Site
+from fogward_core.features.pipeline import parts
+from fogward_core.formats.files import Skipped, read_flows
+from fogward_core.formats.netflow.decoder import ExportDecoder
+from fogward_core.node import Node
+from fogward_core.response.explanation import Behaviour, account
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Step:
+    """Some reports in a row, and what the node made of them."""
+
+    flows: FlowBatch
+    hosts: Array  # each source, as sanctions know it
+    local: Mask  # whether that is a local device
+    at: Floats  # Unix seconds, by the node's clock
+    new: Mask  # the first report of its flow
+    flagged: Mask
+    newly_flagged: Mask  # and its flow was not before
+    decisions: list[Decision]  # in order of time
+
+
+def read_files(paths: Iterable[Path], on_skip: Callable[[Skipped], None]) -> Iterator[FlowBatch]:
+    exports = ExportDecoder()
+    for path in paths:
+        yield from in_observed_order(read_flows(path, on_skip, exports=exports))
+
+
+class Replay(Node):
+    """Holds no more than a node does, however much it is played. It is never given a label."""
+
+    def __init__(self, detector: Detector, site: Site) -> None:
+        super().__init__("replay", detector, site)
+        self.flows = 0
+        self._clock = TrafficClock()
+
+    def play(self, batches: Iterable[FlowBatch]) -> Iterator[Step]:
+        for batch in filter(len, batches):
+            at, now = self._clock.advance(batch.observed)
+            for rows in parts(now):
+                # Or the sanctions of hosts that never return would fill the docket for good.
+                self.tick(float(now[rows.start]))
+                yield self._step(batch[rows], at[rows])
+
+    def behaviour_behind(self, decision: Decision, step: Step) -> list[Behaviour]:
+        """What `explain` would have said at that moment. Ask before the next step is played.
+
+        `explain` itself speaks of a host's latest flagged flow, which by the end of a step may be
+        a thousand flows later.
+        """
+        if decision.suspect is None:
+            return []
+        its = step.hosts == np.void(decision.suspect.address)
+        then = np.maximum(step.at, step.flows.observed) == decision.at
+        rows = np.flatnonzero(its & step.flagged & then).tolist()
+        # The clock stands still for late records, so several flows may share the moment.
+        rows.sort(key=lambda row: decision.reason.endswith(target(step.flows, row)))
+        flow = self._memory.find(step.flows.id[rows[-1:]])
+        return account(self._memory, flow, self.habits.usual(self._ties(flow)), self.detector)[0]
+
+    def _step(self, flows: FlowBatch, at: Floats) -> Step:
+        remembered = self._memory.find(flows.id)
+        flagged_before = (remembered >= 0) & (self._memory.verdicts.action[remembered] > 0)
+        judgement = self.judge(flows)
+        flagged = judgement.verdicts.action > 0
+        new = _once_a_flow(remembered < 0, flows)
+        self.flows += int(new.sum())
+
+        imposed = [event for event in judgement.events if event.kind == "sanction"]
+        decisions = [Decision.of_sanction(event, self.site) for event in imposed]
+        decisions += [Decision.of_notice(notice, self.site) for notice in judgement.notices]
+        decisions.sort(key=lambda each: (each.at, KINDS.index(each.kind)))
+
+        local = self.site.local.contains(flows.src)
+        hosts = self.site.hosts(flows.src, local)
+        newly_flagged = _once_a_flow(flagged & ~flagged_before, flows)
+        return Step(flows, hosts, local, at, new, flagged, newly_flagged, decisions)
+
+
+def _once_a_flow(chosen: Mask, flows: FlowBatch) -> Mask:
+    rows, first = np.flatnonzero(chosen), np.zeros(len(chosen), bool)
+    first[rows[np.unique(flows.id[rows], return_index=True)[1]]] = True
+    return first

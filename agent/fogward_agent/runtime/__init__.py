@@ -1,0 +1,1 @@
+"""What the process needs to run: logs, metrics, problems, signals and systemd."""

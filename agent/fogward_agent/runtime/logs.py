@@ -1,0 +1,48 @@
+"""The log: one line an event, on standard error."""
+
+import logging
+import math
+import time
+
+from fogward_core.base.text import harmless, harmless_lines
+
+_LONGEST_TEXT = 300
+_QUIET_SECONDS = 10.0
+
+
+def configure_logging(level: str) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(HarmlessFormatter("%(asctime)s %(levelname)s %(message)s"))
+    logging.basicConfig(handlers=[handler], level=logging.ERROR)
+    for package in ("fogward_agent", "fogward_proto"):
+        logging.getLogger(package).setLevel(level.upper())
+
+
+class HarmlessFormatter(logging.Formatter):
+    """Keeps whatever a message quotes from acting on a terminal or passing for another line."""
+
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        return harmless(super().formatMessage(record))
+
+    def format(self, record: logging.LogRecord) -> str:
+        return harmless_lines(super().format(record))  # with its traceback, if it has one
+
+
+class Complaints:
+    """Warnings that outsiders can cause: each subject now and then, and the text cut short."""
+
+    def __init__(self, log: logging.Logger, quiet_seconds: float = _QUIET_SECONDS) -> None:
+        self._log = log
+        self._quiet_seconds = quiet_seconds
+        self._subjects: dict[str, tuple[float, int]] = {}
+
+    def warn(self, subject: str, outside_text: object) -> None:
+        """`subject` must be our own words, from a bounded set."""
+        now = time.monotonic()
+        quiet_until, unsaid = self._subjects.get(subject, (-math.inf, 0))
+        if now < quiet_until:
+            self._subjects[subject] = quiet_until, unsaid + 1
+            return
+        self._subjects[subject] = now + self._quiet_seconds, 0
+        text = harmless(str(outside_text)[:_LONGEST_TEXT])
+        self._log.warning("%s: %s%s", subject, text, f" (and {unsaid} before)" if unsaid else "")

@@ -1,0 +1,35 @@
+"""The request to stop. This module is light, so it can listen before the slow imports begin."""
+
+import os
+import signal
+import threading
+from contextlib import suppress
+
+from fogward_agent.runtime.readiness import readable
+
+_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+
+
+class StopRequest:
+    """Remembers SIGTERM and SIGINT, and optionally the end of standard input, until asked."""
+
+    def __init__(self, *, with_stdin: bool = False) -> None:
+        self._heard, self._tell = os.pipe()
+        os.set_blocking(self._tell, False)
+        signal.set_wakeup_fd(self._tell, warn_on_full_buffer=False)
+        for number in _SIGNALS:
+            signal.signal(number, lambda *_: None)
+        if with_stdin:
+            threading.Thread(target=self._watch_stdin, daemon=True).start()
+
+    async def wait(self) -> None:
+        await readable(self._heard)
+        # Python drops its handlers as it exits, when a repeated signal would spoil the exit code.
+        for number in _SIGNALS:
+            signal.signal(number, signal.SIG_IGN)
+
+    def _watch_stdin(self) -> None:
+        with suppress(OSError):
+            while os.read(0, 4096):
+                pass
+        os.write(self._tell, b"\0")

@@ -1,0 +1,43 @@
+"""Tells systemd that the agent is ready, alive or stopping, as sd_notify(3) describes."""
+
+import asyncio
+import logging
+import os
+import socket
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from fogward_agent.runtime.logs import Complaints
+from fogward_proto.runtime.tasks import background
+
+_FEEDS_PER_TIMEOUT = 4
+
+
+@asynccontextmanager
+async def report_to_systemd() -> AsyncIterator[None]:
+    """Does nothing outside a unit. The event loop feeds the watchdog, so a stuck one starves it."""
+    address = os.environ.get("NOTIFY_SOCKET")
+    if not address:
+        yield
+        return
+    if address.startswith("@"):
+        address = f"\0{address[1:]}"
+    complaints = Complaints(logging.getLogger(__name__), quiet_seconds=60)
+
+    def tell(state: bytes) -> None:
+        try:
+            with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
+                manager.sendto(state, socket.MSG_DONTWAIT, address)
+        except OSError as error:
+            complaints.warn("cannot report to systemd", str(error))
+
+    async def feed() -> None:
+        timeout = int(os.environ.get("WATCHDOG_USEC", 0)) / 1e6
+        while timeout:
+            tell(b"WATCHDOG=1")
+            await asyncio.sleep(timeout / _FEEDS_PER_TIMEOUT)
+
+    tell(b"READY=1")
+    async with background(feed()):
+        yield
+    tell(b"STOPPING=1")

@@ -1,0 +1,1 @@
+"""What the gateway finds out about the network around it."""

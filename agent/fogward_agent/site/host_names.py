@@ -1,0 +1,62 @@
+"""Host names as addresses, from a resolver that may be slow or gone."""
+
+import time
+from collections.abc import Callable, Iterable
+from concurrent.futures import wait
+from ipaddress import ip_address
+
+from fogward_agent.netlink.links import Address
+from fogward_core.base.addresses import parse_network
+from fogward_proto.runtime.resolver import Resolver, ask_the_system
+
+PATIENCE_SECONDS = 2.0
+FRESH_SECONDS = 60.0
+
+
+def literal(host: str) -> Address | None:
+    """Without its %zone, and ::ffff:a.b.c.d as IPv4."""
+    try:
+        return parse_network(str(ip_address(host))).network_address
+    except ValueError:
+        return None
+
+
+class Names:
+    """A cache of names' addresses, which waits only for a name's first lookup.
+
+    The last answer stands until there is another.
+    """
+
+    def __init__(
+        self,
+        ask: Callable[[str], Iterable[str]] = ask_the_system,
+        patience: float = PATIENCE_SECONDS,
+        fresh_seconds: float = FRESH_SECONDS,
+    ) -> None:
+        self._ask = ask
+        self._resolver = Resolver(self._look_up)
+        self._patience = patience
+        self._fresh_seconds = fresh_seconds
+        self._answers: dict[str, tuple[float, set[Address]]] = {}
+
+    def resolve(self, hosts: Iterable[str]) -> dict[str, set[Address]]:
+        """Blocks for `patience` at most. An address stands for itself."""
+        given = {host: literal(host) for host in hosts}
+        first_lookups = []
+        for name in (host for host, address in given.items() if address is None):
+            if name not in self._answers:
+                self._answers[name] = 0, set()
+                first_lookups.append(self._resolver.start(name))
+            elif time.monotonic() >= self._answers[name][0]:
+                self._resolver.start(name)
+        wait(first_lookups, self._patience)
+        return {
+            host: {address} if address else self._answers[host][1]
+            for host, address in given.items()
+        }
+
+    def _look_up(self, name: str) -> list[str]:
+        found = list(self._ask(name))
+        addresses = {address for text in found if (address := literal(text))}
+        self._answers[name] = time.monotonic() + self._fresh_seconds, addresses
+        return found

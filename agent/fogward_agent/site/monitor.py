@@ -1,0 +1,127 @@
+"""Keeps the node's picture of its site in step with the gateway's interfaces and neighbours."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+from fogward_agent.config.settings import Settings
+from fogward_agent.site.leases import read_leases
+from fogward_agent.site.lifelines import Lifeline
+from fogward_agent.site.neighbours import AddressClaim, Neighbours
+from fogward_agent.site.survey import Findings, survey
+from fogward_core.base.addresses import format_address
+from fogward_core.devices.hosts import identify
+from fogward_core.devices.site import Protection, Site
+
+log = logging.getLogger(__name__)
+
+NEIGHBOURS_SECONDS = 0.5
+SURVEY_SECONDS = 10.0
+
+
+class Surroundings:
+    def __init__(self, site: Site, settings: Settings) -> None:
+        self._site = site
+        self._settings = settings
+        self._neighbours = Neighbours()
+        self._findings: Findings | None = None
+        self._surveyed = time.monotonic()
+        self._refused: set[Protection] = set()
+
+    @property
+    def lifelines(self) -> tuple[Lifeline, ...]:
+        return self._findings.lifelines if self._findings else ()
+
+    async def look(self) -> None:
+        await self.survey()
+        claims = self._neighbours.refresh()
+        self._site.meet({format_address(a): mac for a, mac, _ in claims}, time.monotonic())
+        self._take([each for each in claims if each.static])
+        await self._read_leases()
+
+    def close(self) -> None:
+        self._neighbours.close()
+
+    def take_claims(self) -> None:
+        """Brings the site up to date with the kernel's neighbour table."""
+        self._take(self._neighbours.refresh())
+
+    def _take(self, claims: list[AddressClaim]) -> None:
+        site, now = self._site, time.monotonic()
+        for address, mac, static in claims:
+            if static:
+                site.bindings.bind(address, mac, now)
+                site.bindings.mark_working([address])
+            else:
+                site.claim(address, mac, now)
+
+    async def watch_site(self) -> None:
+        while True:
+            await asyncio.sleep(SURVEY_SECONDS)
+            await self.survey()
+            await self._read_leases()
+            site = self._site
+            kept = {*self._neighbours.addresses, *site.bindings.next_hops}
+            site.bindings.forget_absent(kept, time.monotonic())
+
+    async def watch_neighbours(self, on_change: Callable[[], None]) -> None:
+        """Calls `on_change` after any change to the site."""
+        revision = self._site.revision
+        while True:
+            await asyncio.sleep(NEIGHBOURS_SECONDS)
+            self.take_claims()
+            if self._site.revision != revision:
+                await self._read_leases()  # they say who the new user of an address is
+                revision = self._site.revision
+                on_change()
+
+    async def survey(self) -> None:
+        found = await survey(self._settings)
+        found = self._without_self_announced(found)
+        if found == self._findings:
+            return
+        self._findings = found
+        lifelines = [(each.address, each.port) for each in found.lifelines]
+        self._site.survey(
+            found.local,
+            found.protections,
+            found.own,
+            lifelines,
+            found.announced,
+            found.routes,
+            found.addresses,
+        )
+        protected = ", ".join(each.network for each in found.protections) or "none"
+        log.info("local networks: %s; protected: %s", ", ".join(found.local), protected)
+
+    def _without_self_announced(self, found: Findings) -> Findings:
+        """A known device that turns up as a further router, resolver or broker may have named
+        itself, by DHCP, mDNS or a router advertisement. Whoever had the role first is believed.
+        """
+        site, before = self._site, self._findings.protections if self._findings else ()
+        filled_roles = {each.reason for each in before}
+        known_since, self._surveyed = self._surveyed, time.monotonic()
+
+        def is_doubtful(new: Protection) -> bool:
+            if new in before or new.network not in found.announced:
+                return False
+            mac = identify(new.network, site).mac
+            neighbour = site.bindings.neighbours.get(mac or "")
+            was_known = neighbour is not None and neighbour.first_seen < known_since
+            return new.reason in filled_roles and was_known and site.has_ordinary_ipv4(mac or "")
+
+        refused = {e for e in found.protections if e in self._refused or is_doubtful(e)}
+        for network, reason in refused - self._refused:
+            log.warning(
+                "%s is said to be %s, but is known as an ordinary device. If that is right, "
+                "add it to the setting protected",
+                network,
+                reason,
+            )
+        self._refused = refused
+        return replace(found, protections=tuple(e for e in found.protections if e not in refused))
+
+    async def _read_leases(self) -> None:
+        self._site.bindings.set_leases(await asyncio.to_thread(read_leases))

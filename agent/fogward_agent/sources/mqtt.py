@@ -1,0 +1,140 @@
+"""The node's end of MQTT: flows and feedback in, verdicts and sanctions out."""
+
+import json
+import logging
+import secrets
+import time
+from collections.abc import Callable
+from functools import partial
+
+from fogward_agent.runtime.logs import Complaints
+from fogward_agent.runtime.metrics import ACTIONS, NUMBERED_KINDS, Metrics
+from fogward_agent.sources.intake import QUEUE_IS_FULL, Intake
+from fogward_agent.sources.queue import Arrival, Inbox, Reports
+from fogward_agent.sources.sequence_numbers import Numbering
+from fogward_core.arrays import Array
+from fogward_core.base.verdicts import Verdicts
+from fogward_core.errors import InputError
+from fogward_core.formats.messages.json_flows import flows_from_json
+from fogward_core.formats.messages.json_labels import labels_from_json
+from fogward_proto.mqtt import codec
+from fogward_proto.mqtt.codec import Numbered
+from fogward_proto.mqtt.link import Broker, Link
+from fogward_proto.runtime.topics import Topics
+
+_Reader = Callable[[bytes], tuple[Numbered | None, Arrival]]
+
+
+class MqttSource:
+    """Every message that arrives is queued, or counted as refused or lost. `link` runs it."""
+
+    def __init__(
+        self, name: str, broker: Broker, inbox: Inbox, intake: Intake, metrics: Metrics
+    ) -> None:
+        self._topics = topics = Topics(name)
+        self._inbox = inbox
+        self._intake = intake
+        self._metrics = metrics
+        self._complaints = Complaints(logging.getLogger(__name__))
+        self._numbering = {kind: Numbering() for kind in NUMBERED_KINDS}
+        self._next_json_id = 2**63 + secrets.randbits(62)  # far from ids that senders count up
+        self._readers: dict[str, tuple[str, _Reader]] = {
+            topics.flows: ("flows", self._read_flows),
+            topics.flows_json: ("flows_json", self._read_json_flows),
+            topics.feedback: ("feedback", codec.decode_labels),
+            topics.feedback_json: ("feedback_json", lambda text: (None, labels_from_json(text))),
+        }
+        self.link = Link(
+            broker,
+            topics.inputs,
+            self._receive,
+            on_retained=self._skip_retained,
+            on_oversized=self._skip_oversized,
+            on_reconnect=metrics.broker_reconnects.inc,
+            on_problem=partial(setattr, intake, "note"),
+            client_id=f"fogward-{name}",
+            status_topic=topics.status,
+        )
+        metrics.broker_connected.set_function(lambda: self.link.connected)
+        metrics.outbox.set_function(lambda: self.link.pending)
+
+    def announce(self, event: str) -> None:
+        self._publish("sanctions", self._topics.sanctions, event.encode())
+
+    def _receive(self, topic: str, payload: bytes) -> None:
+        if topic not in self._readers:
+            return
+        kind, read = self._readers[topic]
+        self._metrics.received.labels(kind).inc()
+        try:
+            numbered, arrival = read(payload)
+        except InputError as error:
+            if isinstance(error, codec.BadBatchError):
+                self._is_repeat(kind, error.numbered)  # it came, so the next batch shows no gap
+            self._refuse(kind, "invalid", error)
+            return
+        if numbered and self._is_repeat(kind, numbered):
+            self._refuse(kind, "duplicate", f"batch {numbered.sequence} came before")
+            return
+        if isinstance(arrival, Reports) and len(arrival.flows):
+            self._intake.count_read(len(arrival.flows))
+        self._inbox.offer(self._intake.name, arrival, partial(self._shed, kind))
+
+    def _shed(self, kind: str, arrival: Arrival) -> None:
+        self._lose(kind, "overflow", 1, QUEUE_IS_FULL)
+        self._intake.count_shed(arrival)
+
+    def _skip_retained(self, topic: str, payload: bytes) -> None:
+        self._skip(topic, "retained", "it would come again at every connection")
+
+    def _skip_oversized(self, topic: str) -> None:
+        self._skip(topic, "invalid", f"it is over the limit of {codec.MAX_MESSAGE_BYTES:,} bytes")
+
+    def _skip(self, topic: str, reason: str, detail: str) -> None:
+        if topic in self._readers:
+            kind, _ = self._readers[topic]
+            self._metrics.received.labels(kind).inc()
+            self._refuse(kind, reason, detail)
+
+    def _is_repeat(self, kind: str, numbered: Numbered) -> bool:
+        place = self._numbering[kind].place(numbered)
+        if place.gap:
+            self._lose(kind, "gap", place.gap, f"{place.gap} before batch {numbered.sequence}")
+        self._metrics.lost.labels(kind, "joined_late").inc(place.joined_late)
+        return place.duplicate
+
+    def _read_flows(self, payload: bytes) -> tuple[Numbered, Reports]:
+        arrived = time.monotonic()
+        numbered, flows = codec.decode_flows(payload)
+        return numbered, Reports(flows, arrived, partial(self._answer, numbered, flows.id))
+
+    def _read_json_flows(self, payload: bytes) -> tuple[None, Reports]:
+        arrived = time.monotonic()
+        flows = flows_from_json(payload, time.time(), self._next_json_id)
+        self._next_json_id += len(flows)
+        return None, Reports(flows, arrived, partial(self._answer_in_json, flows.id))
+
+    def _answer(self, numbered: Numbered, ids: Array, verdicts: Verdicts) -> None:
+        payload = codec.encode_verdicts(ids, verdicts, numbered)
+        self._publish("verdicts", self._topics.verdicts, payload)
+
+    def _answer_in_json(self, ids: Array, verdicts: Verdicts) -> None:
+        columns = ids, verdicts.action, verdicts.strength.round(4), verdicts.score.round(4)
+        rows = [
+            {"id": str(flow), "action": ACTIONS[action], "strength": strength, "score": score}
+            for flow, action, strength, score in zip(*(c.tolist() for c in columns), strict=True)
+        ]
+        self._publish("verdicts_json", self._topics.verdicts_json, json.dumps(rows).encode())
+
+    def _publish(self, kind: str, topic: str, payload: bytes) -> None:
+        if not self.link.publish(topic, payload):
+            self._lose(kind, "outbox_full", 1, "the broker is away or too slow")
+
+    def _refuse(self, kind: str, reason: str, detail: object) -> None:
+        self._metrics.refused.labels(kind, reason).inc()
+        self._intake.count_skipped(1)
+        self._complaints.warn(f"skipped a {kind} message ({reason})", detail)
+
+    def _lose(self, kind: str, reason: str, count: int, detail: str) -> None:
+        self._metrics.lost.labels(kind, reason).inc(count)
+        self._complaints.warn(f"lost {kind} messages ({reason})", detail)

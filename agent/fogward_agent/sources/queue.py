@@ -1,0 +1,164 @@
+"""The bounded queue between the sources and the node."""
+
+import asyncio
+import math
+import time
+from collections import Counter, deque
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fogward_core.arrays import Mask
+from fogward_core.base.addresses import words
+from fogward_core.base.flows import COLUMNS, UNKNOWN, FlowBatch
+from fogward_core.base.verdicts import Labels, Verdicts
+from fogward_core.features.decaying_counters import mix
+
+# Room for the largest MQTT message. A queue with less would shed bursts on an idle agent.
+MIN_FLOWS, MIN_BYTES = 16_384, 4 * 2**20
+PIECE_FLOWS = 1024  # a long batch is judged, or shed, in pieces of this size
+OVERLOAD_SECONDS = 1.0  # for which an overflow counts as overload
+MAX_WAIT_SECONDS = 0.5  # in the longest lane, under overload
+
+_SENDER_LANES = 64  # of each source; senders share them by a hash
+_REPORT_BYTES = sum(dtype.itemsize for dtype in COLUMNS.values())
+_ARRAY_BYTES = 150  # what an array costs however short, so that tiny messages are bounded too
+
+
+@dataclass(frozen=True, slots=True)
+class Reports:
+    flows: FlowBatch
+    arrived: float  # monotonic seconds
+    answer: Callable[[Verdicts], None] | None = None  # of a message, which is never split
+    seen_here: bool = False  # the gateway read their MACs off the packets itself
+
+
+Arrival = Reports | Labels
+OnShed = Callable[[Arrival], None]
+
+
+class _Lane:
+    """The arrivals of one source, or of one busy sender in it, in order."""
+
+    def __init__(self) -> None:
+        self.waiting: deque[tuple[Arrival, OnShed]] = deque()
+        self.bytes = 0
+
+
+class Inbox:
+    """A fair queue: each source has a lane, the lanes take turns, and the longest sheds.
+
+    So a flood from one source costs another neither time nor flows. Under overload a sender that
+    makes up most of a batch gets a lane of its own too, and the oldest arrivals are shed, so that
+    what is judged is fresh. Short of overload, a label never overtakes its flow.
+    """
+
+    def __init__(self, max_flows: int, max_bytes: int) -> None:
+        self.flows = 0
+        self.bytes = 0
+        self.filled = asyncio.Event()
+        self._max_flows = max_flows
+        self._max_bytes = max_bytes
+        self._lanes: dict[tuple[str, int | None], _Lane] = {}  # the next to be served comes first
+        self._overloaded_until = -math.inf
+
+    def __len__(self) -> int:
+        return sum(len(lane.waiting) for lane in self._lanes.values())
+
+    def has_waiting(self, source: str) -> bool:
+        return any(name == source for name, _ in self._lanes)
+
+    def offer(self, source: str, arrival: Arrival, on_shed: OnShed) -> None:
+        """However small the limits, there is room for the latest arrival."""
+        flows, size = _cost(arrival)
+        if isinstance(arrival, Reports) and arrival.arrived < self._overloaded_until and flows:
+            for sender, part in _by_sender(arrival):
+                self._push((source, sender), part, on_shed)
+            size += len(COLUMNS) * _ARRAY_BYTES
+        else:
+            self._push((source, None), arrival, on_shed)
+        while self.flows > max(self._max_flows, flows) or self.bytes > max(self._max_bytes, size):
+            self._overloaded_until = time.monotonic() + OVERLOAD_SECONDS
+            self._shed(self._longest())
+
+    def take(self, enough_bytes: int) -> list[Arrival]:
+        """The oldest arrivals of each lane in equal shares, until they make `enough_bytes`."""
+        if (now := time.monotonic()) < self._overloaded_until:
+            self._shed_older_than(now - MAX_WAIT_SECONDS)
+        taken, had = [], Counter[object]()  # bytes, by source and by lane
+        while self._lanes and enough_bytes > 0:
+            key = min(self._lanes, key=lambda key: (had[key[0]], had[key]))
+            taken.append(self._pop(key)[0])
+            enough_bytes -= (size := _cost(taken[-1])[1])
+            had[key[0]] += size
+            had[key] += size
+            if key in self._lanes:
+                self._lanes[key] = self._lanes.pop(key)
+        return taken
+
+    def _longest(self) -> tuple[str, int | None]:
+        """The longest lane of the source that has most waiting."""
+        totals = Counter[str]()
+        for (source, _), lane in self._lanes.items():
+            totals[source] += lane.bytes
+        return max(self._lanes, key=lambda key: (totals[key[0]], self._lanes[key].bytes))
+
+    def _shed(self, key: tuple[str, int | None]) -> None:
+        arrival, on_shed = self._pop(key)
+        on_shed(arrival)
+
+    def _shed_older_than(self, oldest: float) -> None:
+        key = self._longest() if self._lanes else None
+        while key and key in self._lanes and len(waiting := self._lanes[key].waiting) > 1:
+            if not (isinstance(first := waiting[0][0], Reports) and first.arrived < oldest):
+                return
+            self._shed(key)
+
+    def _push(self, key: tuple[str, int | None], arrival: Arrival, on_shed: OnShed) -> None:
+        lane = self._lanes.setdefault(key, _Lane())
+        lane.waiting.append((arrival, on_shed))
+        self._count(lane, arrival, 1)
+
+    def _pop(self, key: tuple[str, int | None]) -> tuple[Arrival, OnShed]:
+        lane = self._lanes[key]
+        arrival, on_shed = lane.waiting.popleft()
+        self._count(lane, arrival, -1)
+        if isinstance(arrival, Reports) and not arrival.answer and len(arrival.flows) > PIECE_FLOWS:
+            rest = replace(arrival, flows=arrival.flows[PIECE_FLOWS:])
+            arrival = replace(arrival, flows=arrival.flows[:PIECE_FLOWS])
+            lane.waiting.appendleft((rest, on_shed))
+            self._count(lane, rest, 1)
+        if not lane.waiting:
+            del self._lanes[key]
+        return arrival, on_shed
+
+    def _count(self, lane: _Lane, arrival: Arrival, sign: int) -> None:
+        flows, size = _cost(arrival)
+        self.flows += sign * flows
+        self.bytes += sign * size
+        lane.bytes += sign * size
+        if self.bytes:
+            self.filled.set()
+        else:
+            self.filled.clear()
+
+
+def _cost(arrival: Arrival) -> tuple[int, int]:
+    if isinstance(arrival, Labels):
+        return 0, arrival.id.nbytes + arrival.attack.nbytes + 2 * _ARRAY_BYTES
+    return len(arrival.flows), len(arrival.flows) * _REPORT_BYTES + len(COLUMNS) * _ARRAY_BYTES
+
+
+def _by_sender(reports: Reports) -> list[tuple[int | None, Reports]]:
+    """The flows of a sender that has most of them under its lane's number, the rest under None."""
+    flows, halves = reports.flows, words(reports.flows.src)
+    senders = np.where(flows.src_mac == UNKNOWN, halves[:, 1], flows.src_mac.astype(np.uint64))
+    median = np.partition(senders, len(senders) // 2)[len(senders) // 2 :][:1]
+    its: Mask = senders == median
+    if 2 * its.sum() <= len(flows):
+        return [(None, reports)]
+    lane = int(mix(median, median >> 1)[0] % _SENDER_LANES)
+    if reports.answer or its.all():
+        return [(lane, reports)]
+    return [(lane, replace(reports, flows=flows[its])), (None, replace(reports, flows=flows[~its]))]

@@ -1,0 +1,26 @@
+"""members.json in the state folder. The survey reads it too, with or without a running agent."""
+
+from pathlib import Path
+
+from pydantic import Field
+
+from fogward_agent.gossip.sightings import SavedSighting
+from fogward_agent.store.json_file import JsonFile, Versioned
+from fogward_core.federation.gossip.membership import SavedMember
+
+
+class SavedMembers(Versioned):
+    members: list[SavedMember] = Field(default_factory=list)
+    # A member's last revoked key, if it has since shown a later one.
+    outlived: dict[str, int] = Field(default_factory=dict)
+    sightings: list[SavedSighting] = Field(default_factory=list)
+    absent: list[str] = Field(default_factory=list)
+
+
+def members_file(state_dir: Path) -> JsonFile[SavedMembers]:
+    without = "The node learns its fleet again from its seeds and callers"
+    return JsonFile(state_dir / "members.json", SavedMembers, without)
+
+
+def read_members(state_dir: Path) -> SavedMembers:
+    return members_file(state_dir).read() or SavedMembers()

@@ -1,0 +1,301 @@
+"""Decides when the node's state is saved, and keeps the disk off the verdict path."""
+
+import asyncio
+import sqlite3
+import time
+from collections.abc import AsyncIterator, Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
+from functools import partial
+
+from fogward_agent.config.settings import Settings
+from fogward_agent.runtime.metrics import Metrics
+from fogward_agent.store.database import Expelled, Orders
+from fogward_agent.store.files import Files, Snapshot
+from fogward_agent.store.folder import why_unwritable
+from fogward_agent.store.history import History, Standing
+from fogward_agent.store.restore import Recalled, recall
+from fogward_agent.store.save_schedule import Thrift
+from fogward_agent.store.tensor_file import TensorFile
+from fogward_agent.store.unsaved_labels import Backlog
+from fogward_agent.store.write_budget import Ration
+from fogward_core.detectors.protocols import Correctable
+from fogward_core.errors import InputError
+from fogward_core.federation.gossip.ledger import Held
+from fogward_core.federation.gossip.summary import Summary
+from fogward_core.jobs import catch_up
+from fogward_core.node import Learning, Node
+from fogward_core.response.sanctions import SavedOffender
+from fogward_proto.pki.crypto import x509
+from fogward_proto.pki.identity import Identity
+from fogward_proto.pki.sealing import seal, signed_by
+
+LOOK_SECONDS = 1.0
+REST_SECONDS = 0.25  # between saves, so that a storm of sanctions or labels makes few writes
+MIN_RETRY_SECONDS, MAX_RETRY_SECONDS = 1.0, 15.0
+HABIT_SECONDS = 3600.0  # they change every few minutes, and can take over a megabyte
+MOST_SHORT_SANCTIONS = 100  # saved; under a flood of forged sources the rest are not worth a write
+
+
+class Keeper:
+    """Also releases the node's own summary, because no peer may see one that is not saved."""
+
+    def __init__(
+        self,
+        node: Node,
+        identity: Identity | None,
+        files: Files,
+        history: History,
+        settings: Settings,
+        metrics: Metrics,
+    ) -> None:
+        self._node = node
+        self.identity = identity  # replaced when the key is renewed
+        self._files = files
+        self._history = history
+        self._settings = settings
+        self._metrics = metrics
+        self._problems = metrics.problems
+        self._failing: set[str] = set()  # state, habits, or both
+        self._writer = ThreadPoolExecutor(1, "store")
+        self._wake = asyncio.Event()
+        self._turn = asyncio.Lock()
+        self._ration = Ration(time.monotonic())
+        self._thrift = Thrift(node.name)
+        self._sanctions_changed = self._lasting_changed = self._has_order = False
+        self._unreleased: Summary | None = None
+        self._expelled: set[Expelled] = set()
+        self._sealed_with = _signer_of_own(node)
+        self._backlog = Backlog(node.school, metrics)
+        self._habits_revision = node.habits.revision
+
+    def note_sanctions(self, only_short: bool) -> None:
+        self._sanctions_changed = True
+        self._lasting_changed |= not only_short
+        self._wake.set()
+
+    def discard(self, summaries: Iterable[Summary]) -> None:
+        self._expelled |= {Expelled(each.basis, each.origin) for each in summaries}
+
+    def collect_lessons(self) -> None:
+        """Call whenever the node may have been taught."""
+        if self._backlog.collect():
+            self._wake.set()
+
+    def history(self) -> History:
+        """With every label learned so far."""
+        self.collect_lessons()
+        self._history.note(self._backlog.lessons)
+        return self._history
+
+    async def roll_back(self, checkpoint: int) -> tuple[Standing, int]:
+        """Returns how it stood, and the checkpoint that undoes this. Then call `save_order`."""
+        node = self._node
+        async with self._turn:
+            self._history.with_id(checkpoint, time.monotonic())
+            if (state := self._history.unwritten_state(checkpoint)) is None:
+                read = partial(self._files.database.read_checkpoint, checkpoint)
+                state = await asyncio.get_running_loop().run_in_executor(self._writer, read)
+            now, leaving = time.monotonic(), node.detector.save()
+            target = self.history().with_id(checkpoint, now)
+            node.roll_back(state)
+            self._thrift.need_model()
+            if self._unreleased and node.ledger:
+                self._unreleased = None  # it tells of what was just taken back
+                node.ledger.note_labels(1, now)
+            self._draft(now)
+            return target, self._history.go_back(checkpoint, leaving, now)
+
+    async def change_learning(
+        self, learning: Learning, saved_as: str, commit: Callable[[], None]
+    ) -> None:
+        """As a restart would, while the old detector goes on. It stays if `commit` fails."""
+        node, folder = self._node, self._settings.state_dir
+        file = TensorFile(folder, saved_as, learning.basis, self._problems)
+
+        def prepare() -> Recalled:
+            database, now = self._files.database, time.monotonic()
+            recalled = recall(learning, file, database, self.identity, now)
+            catch_up(learning.detector)
+            commit()
+            return recalled
+
+        async with self._turn:
+            if not await self._save_in_turn(everything=True, leaving=True):
+                raise InputError(f"cannot save to {folder}")
+            recalled = await asyncio.get_running_loop().run_in_executor(self._writer, prepare)
+            self.collect_lessons()
+            for lesson in self._backlog.lessons:  # those that came meanwhile
+                learning.school.repeat(lesson.learned)
+            if learning.ledger:
+                learning.ledger.note_labels(self._backlog.examples, time.monotonic())
+            node.adopt(learning)
+            self._thrift = Thrift(node.name)
+            self._files, self._history = replace(self._files, model=file), recalled.history
+            self._unreleased, self._sealed_with = None, _signer_of_own(node)
+            self.discard(recalled.revoked)
+
+    async def save_order(self, learning: bool) -> None:
+        """At once, and all else if it was about `learning`. It goes on if the caller is gone."""
+        self._has_order = True
+        saved = await asyncio.shield(self._save_all() if learning else self._save(everything=False))
+        if not (saved and self._files.database.file.on_disk):
+            raise InputError(
+                f"done, but only until a restart: cannot save to {self._settings.state_dir}. "
+                "`fogward status` says why"
+            )
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """After a crash nothing more is saved: the node may have stopped halfway through a step."""
+        with self._writer:
+            await self._save(everything=False)  # ties the saved clock to this boot
+            async with (
+                self._problems.looping("the store", self._keep),
+                self._problems.looping("the store of habits", self._keep_habits),
+            ):
+                yield
+            await self._save_all()
+
+    async def _keep(self) -> None:
+        due, rest = time.monotonic() + self._settings.save_interval, REST_SECONDS
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(LOOK_SECONDS):
+                    await self._wake.wait()
+            self._wake.clear()
+            now = time.monotonic()
+            self._draft(now)
+            crowded = self._backlog.examples > max(self._settings.max_examples // 2, 1000)
+            pending = self._unreleased or self._expelled or self._failing
+            everything = now >= due or crowded or bool(pending)
+            if everything or self._sanctions_are_due(now):
+                # Never cancel a save whose outcome we need.
+                save = self._retry() if self._failing else self._save(everything, routine=True)
+                saved = await asyncio.shield(save)
+                if saved and everything:
+                    due = now + self._settings.save_interval
+                longer = min(max(2 * rest, MIN_RETRY_SECONDS), MAX_RETRY_SECONDS)
+                await asyncio.sleep(rest := longer if self._failing else REST_SECONDS)
+
+    async def _keep_habits(self) -> None:
+        while True:
+            await asyncio.sleep(HABIT_SECONDS)
+            await self._save_habits()
+
+    def _sanctions_are_due(self, now: float) -> bool:
+        return self._sanctions_changed and self._ration.take(now, short=not self._lasting_changed)
+
+    def _draft(self, now: float) -> None:
+        if not ((identity := self.identity) and (ledger := self._node.ledger)):
+            return
+        if self._sealed_with not in (None, identity.certificate):
+            ledger.release_soon()  # or what the node taught would lapse with its old key
+        if draft := ledger.draft(now):
+            self._unreleased, self._sealed_with = seal(draft, identity), identity.certificate
+
+    async def _retry(self) -> bool:
+        if "habits" in self._failing:
+            await self._save_habits()
+        return await self._save(everything=True, routine=True)
+
+    async def _save_all(self) -> bool:
+        return all([await self._save(everything=True), await self._save_habits()])
+
+    async def _save(self, everything: bool, routine: bool = False) -> bool:
+        async with self._turn:
+            return await self._save_in_turn(everything or self._unreleased is not None, routine)
+
+    async def _save_in_turn(
+        self, everything: bool, routine: bool = False, leaving: bool = False
+    ) -> bool:
+        node, now, own = self._node, time.monotonic(), self._unreleased
+        allowlist = node.responder.allowlist.entries(now)
+        state = Snapshot(now, Orders(self._offenders(now), allowlist, node.quiet.seconds_left(now)))
+        state.is_order, self._has_order = self._has_order, False
+        has_examples = self._files.database.file.on_disk  # from which the model could catch up
+        thrifty = everything and routine and has_examples and isinstance(node.detector, Correctable)
+        if everything:
+            self._backlog.collect()
+            state.model, state.lessons = node.detector.save(), list(self._backlog.lessons)
+            self._history.note(state.lessons)
+            self._history.keep_if_due(state.model, now)
+            state.history = self._history.record()
+            state.missed_from = (
+                state.history.next_label if has_examples and (leaving or thrifty) else 0
+            )
+            state.summaries = node.ledger.save(now) if node.ledger else []
+            state.expelled = frozenset(self._expelled)
+            if thrifty:
+                state.summaries = self._thrift.choose(state.summaries, now)
+            room = self._files.database.sure_room
+            if thrifty and self._thrift.spares_model(state.lessons, room, now):
+                state.model = None
+            else:
+                self._thrift.need_model()
+        if own:
+            others = [held for held in state.summaries if held.summary.origin != own.origin]
+            state.summaries = [*others, Held(own, 0.0)]
+        self._sanctions_changed = self._lasting_changed = False
+        if not await self._write("state", partial(self._files.write, state)):
+            self._sanctions_changed = self._lasting_changed = True
+            self._has_order |= state.is_order
+            self._backlog.shed(self._settings.max_examples)
+            return False
+        if everything:
+            self._succeeded("state")
+        self._backlog.saved(len(state.lessons))
+        if thrifty:
+            self._thrift.saved(state.summaries, state.lessons, now)
+        self._expelled -= state.expelled
+        if state.history:
+            self._history.saved(state.history)
+        if own and node.ledger:
+            self._unreleased = None
+            node.ledger.publish(own, now)
+            self._metrics.summaries.labels("released").inc()
+        return True
+
+    async def _save_habits(self) -> bool:
+        habits = self._node.habits
+        if (revision := habits.revision) != self._habits_revision:
+            if not await self._write("habits", partial(self._files.write_habits, habits.save())):
+                return False
+            self._habits_revision = revision
+        self._succeeded("habits")
+        return True
+
+    def _offenders(self, now: float) -> list[SavedOffender]:
+        responder = self._node.responder
+        short: list[SavedOffender] = []
+        lasting: list[SavedOffender] = []
+        for each in responder.save(now):
+            (short if responder.policy.is_short(each.sanction) else lasting).append(each)
+        return lasting + short[:MOST_SHORT_SANCTIONS]
+
+    async def _write(self, what: str, write: Callable[[], None]) -> bool:
+        try:
+            await asyncio.get_running_loop().run_in_executor(self._writer, write)
+        except (OSError, sqlite3.Error) as error:
+            self._metrics.store_errors.inc()
+            self._failing.add(what)
+            folder = self._settings.state_dir
+            cause = why_unwritable(folder) or getattr(error, "strerror", None) or error
+            self._problems.report(
+                "saving",
+                f"cannot save to {folder}: {cause}. The agent guards on and keeps trying, "
+                "and a restart would lose what is new",
+            )
+            return False
+        return True
+
+    def _succeeded(self, what: str) -> None:
+        self._failing.discard(what)
+        if not self._failing:
+            self._problems.clear("saving")
+
+
+def _signer_of_own(node: Node) -> "x509.Certificate | None":
+    own = [each for each in node.ledger.held() if each.origin == node.name] if node.ledger else []
+    return signed_by(own[0].sealed) if own else None

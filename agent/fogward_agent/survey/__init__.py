@@ -1,1 +1,0 @@
-"""What the gateway can find out about the network around it."""

@@ -1,1 +1,0 @@
-"""Teachers that watch the network themselves, and tell the node which flows were attacks."""

@@ -1,0 +1,43 @@
+"""MAC addresses as text, as numbers, and as host keys.
+
+A host key has the 16 bytes of an address, so that one column holds both devices and bare addresses.
+A device's key is its MAC behind a multicast prefix, which no packet has as its source.
+"""
+
+import re
+
+import numpy as np
+
+from fogward_core.arrays import Array, Mask
+from fogward_core.base.addresses import words
+
+_MAC = re.compile(r"([0-9a-f]{2}:){5}[0-9a-f]{2}", re.IGNORECASE)
+_PREFIX = b"\xff" * 10
+
+
+def is_mac(text: str) -> bool:
+    return _MAC.fullmatch(text) is not None
+
+
+def mac_text(number: int) -> str:
+    return number.to_bytes(6).hex(":")
+
+
+def device_key(mac: str) -> bytes:
+    return _PREFIX + bytes.fromhex(mac.replace(":", ""))
+
+
+def mac_in(key: bytes) -> str | None:
+    return key[len(_PREFIX) :].hex(":") if key.startswith(_PREFIX) else None
+
+
+def are_device_keys(keys: Array) -> Mask:
+    halves = words(keys)
+    found: Mask = (halves[:, 0] == 2**64 - 1) & (halves[:, 1].astype(np.uint16) == 2**16 - 1)
+    return found
+
+
+def mac_numbers(keys: Array) -> Array:
+    """The MAC in each key, and 0 for an address."""
+    numbers: Array = (words(keys)[:, 1].byteswap() & np.uint64(2**48 - 1)) * are_device_keys(keys)
+    return numbers

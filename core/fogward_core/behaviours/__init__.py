@@ -1,0 +1,1 @@
+"""What a flagged flow counts for: the rules of evidence and leniency."""

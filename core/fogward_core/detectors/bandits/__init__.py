@@ -1,0 +1,1 @@
+"""The bandits of the HATS-RL paper, and its static baseline."""

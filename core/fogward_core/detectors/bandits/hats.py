@@ -1,0 +1,112 @@
+"""HATS-RL: Thompson sampling that explores more, and forgets a little, when its traffic drifts.
+
+Section 3.3.3 of "A Comparative Analysis of Self-Aware Reinforcement Learning Models for Real-Time
+Intrusion Detection in Fog Networks". Equation numbers are that paper's.
+"""
+
+import math
+from typing import ClassVar
+
+import numpy as np
+
+from fogward_core.arrays import Floats, Ints, Mask, Tensors
+from fogward_core.base.tensor_checks import require_like
+from fogward_core.base.verdicts import Verdicts
+from fogward_core.detectors.bandits.posteriors import Posteriors, best_verdicts
+from fogward_core.detectors.bandits.random_state import (
+    restore_generator,
+    save_generator,
+    seeded_generator,
+)
+from fogward_core.detectors.bounds import require_within
+from fogward_core.detectors.drift import DriftAlarm
+from fogward_core.detectors.rewards import rewards
+
+BETA_START = 1.0
+BETA_MIN = 0.6
+BETA_MAX = 2.0
+BETA_STEP = 0.4
+
+
+class Hats:
+    """`ridge` is the paper's λ, `noise_variance` its σ² and `forgetting` the rate in equation 11.
+
+    Each label without an alarm closes the share `beta_decay` of the gap from β down to its floor.
+    """
+
+    name: ClassVar[str] = "hats"
+
+    def __init__(
+        self,
+        dimension: int,
+        seed: int = 0,
+        *,
+        ridge: float = 1.0,
+        noise_variance: float = 0.8,
+        forgetting: float = 0.02,
+        beta_decay: float = 0.01,
+        intercept: bool = True,
+    ) -> None:
+        self._noise_variance = noise_variance
+        self._forgetting = forgetting
+        self._beta_decay = beta_decay
+        self._beta = BETA_START
+        self._posteriors = Posteriors(dimension, ridge=ridge, intercept=intercept)
+        self._drift = DriftAlarm(dimension)
+        self._random = seeded_generator(seed)
+
+    @property
+    def drift_alarms(self) -> int:
+        return self._drift.count
+
+    def decide(self, features: Floats) -> Verdicts:
+        self._drift.see(features)
+        expected, spread = self._posteriors.predict(features)
+        # Equations 16 and 23: θᵀx is normal when θ is, so draw it directly instead of θ.
+        # Drawn flow by flow, so that how a stream is cut into batches does not change the draws.
+        noise = self._random.standard_normal(expected.shape[::-1]).T.copy()
+        sampled = expected + math.sqrt(self._beta * self._noise_variance) * spread * noise
+        return best_verdicts(sampled, expected)
+
+    def learn(self, features: Floats, verdicts: Verdicts, attack: Mask) -> None:
+        reward = rewards(verdicts, attack)
+        alarms = self._drift.alarms_after(features, reward)
+        weight = None
+        if len(alarms):
+            # Equations 11 and 12: every alarm fades the old evidence and the rows up to its own.
+            kept = 1 - self._forgetting
+            self._posteriors.forget(kept ** len(alarms))
+            weight = np.ones(len(features))
+            for row in alarms.tolist():
+                weight[: row + 1] *= kept
+        self._posteriors.add(features, verdicts.action, reward, weight)  # equations 26 and 27
+        self._adapt_beta(alarms, len(features))
+
+    def _adapt_beta(self, alarms: Ints, labels: int) -> None:
+        done = 0
+        for row in alarms.tolist():
+            self._relax_beta(row - done)
+            self._beta = min(BETA_MAX, self._beta + BETA_STEP)
+            done = row + 1
+        self._relax_beta(labels - done)
+
+    def _relax_beta(self, labels: int) -> None:
+        if labels:
+            self._beta = BETA_MIN + (self._beta - BETA_MIN) * (1 - self._beta_decay) ** labels
+
+    def save(self) -> Tensors:
+        return {
+            **self._posteriors.save(),
+            **self._drift.save(),
+            "beta": np.array([self._beta]),
+            "random": save_generator(self._random),
+        }
+
+    def load(self, state: Tensors) -> None:
+        require_like(state, self.save())
+        require_within(state, "beta", BETA_MIN, BETA_MAX)
+        self._posteriors.require_usable(state)
+        random = restore_generator(state["random"])
+        self._drift.load(state)  # the last step that can refuse, and the first that changes
+        self._posteriors.load(state)
+        self._beta, self._random = float(state["beta"][0]), random

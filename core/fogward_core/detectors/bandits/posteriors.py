@@ -1,0 +1,115 @@
+"""One Bayesian linear model of the reward for each action, as LinUCB and HATS-RL both keep."""
+
+import numpy as np
+
+from fogward_core.arrays import Array, Floats, Tensors
+from fogward_core.base.verdicts import Action, Verdicts
+from fogward_core.detectors.bounds import LARGEST_SUM, bounded, require_within
+from fogward_core.detectors.rewards import logistic
+from fogward_core.errors import InputError
+
+_ALLOW, _RATE_LIMIT, _BLOCK = _ACTIONS = tuple(map(int, Action))  # numpy is slow with enums
+_FIXED_STRENGTH = np.array([0.0, np.nan, 1.0])  # a rate limit has its own
+
+# Once the sums dwarf λ, rounding can leave A indefinite along collinear columns. Growing its
+# diagonal by a share that exceeds the rounding error prevents that.
+_FLOAT64_MARGIN = 1e-10
+_FLOAT32_MARGIN = float(np.finfo(np.float32).eps)
+
+
+class Posteriors:
+    """A and b of equations 7 and 8, stacked by action."""
+
+    def __init__(self, dimension: int, *, ridge: float, intercept: bool) -> None:
+        self._dimension = dimension
+        self._size = dimension + intercept
+        self._prior = ridge * np.eye(self._size)
+        self._a = np.stack([self._prior] * len(Action))
+        self._b = np.zeros(self._a.shape[:2])
+        self._padding = self._padding_for(_FLOAT64_MARGIN)
+        self._solution: tuple[Floats, Floats] | None = None
+
+    def predict(self, features: Floats) -> tuple[Floats, Floats]:
+        """μᵀx and √(xᵀA⁻¹x) (equations 2 and 9), with a row per action and a column per flow."""
+        if self._solution is None:
+            inverse: Array = np.linalg.inv(self._a * self._padding)
+            self._solution = inverse, np.matvec(inverse, self._b)
+        inverse, mu = self._solution
+        x = np.empty((self._size, len(features)))  # numpy is fastest along the long axis
+        x[: self._dimension] = bounded(features).T
+        x[self._dimension :] = 1.0
+        variance = np.einsum("adn,dn->an", inverse @ x, x)
+        return mu.dot(x), np.sqrt(np.abs(variance))  # rounding can take it just below zero
+
+    def add(
+        self, features: Floats, action: Array, reward: Floats, weight: Floats | None = None
+    ) -> None:
+        """A += xxᵀ and b += rx for the action that each flow got (equations 4, 5, 26 and 27)."""
+        # With r as a last column, one product holds both sums.
+        rows = np.empty((len(features), self._size + 1))
+        rows[:, -2] = 1.0  # the intercept; without one, the last feature takes its place
+        rows[:, : self._dimension] = bounded(features)
+        rows[:, -1] = reward
+        if weight is not None:
+            rows *= np.sqrt(weight)[:, None]
+        sums = np.empty((len(_ACTIONS), rows.shape[1], rows.shape[1]))
+        for each in _ACTIONS:
+            chosen = rows.compress(action == each, axis=0)
+            chosen.T.dot(chosen, out=sums[each])
+        self._replace(self._a + sums[:, :-1, :-1], self._b + sums[:, -1, :-1])
+
+    def forget(self, kept: float) -> None:
+        """Shrink the evidence, but not the prior (equations 11 and 12)."""
+        self._replace(kept * self._a + (1 - kept) * self._prior, kept * self._b)
+
+    def mix(self, peer: Tensors, weight: float) -> None:
+        """Equations 30 and 31, for arrays that passed `require_usable`."""
+        self._replace(
+            self._a + weight * (peer["A"] - self._a), self._b + weight * (peer["b"] - self._b)
+        )
+
+    def export(self) -> Tensors:
+        a = self._a.astype(np.float32)
+        if not self._covers_prior(a):  # only then, or endless gossip would compound the padding
+            a = (self._a * self._padding_for(_FLOAT32_MARGIN)).astype(np.float32)
+        return {"A": a, "b": self._b.astype(np.float32)}
+
+    def save(self) -> Tensors:
+        return {"A": self._a.copy(), "b": self._b.copy()}
+
+    def load(self, state: Tensors) -> None:
+        """Take arrays that passed `require_usable`."""
+        self._replace(state["A"].copy(), state["b"].copy())
+
+    def require_usable(self, given: Tensors) -> None:
+        """Refuse an A or b, of the right shape, that no flows could have added up to."""
+        require_within(given, "A", -LARGEST_SUM)
+        require_within(given, "b", -LARGEST_SUM)
+        if not np.array_equal(given["A"], given["A"].mT):
+            raise InputError("A is not symmetric")
+        if not self._covers_prior(given["A"]):
+            raise InputError("A is not positive definite, or is smaller than its prior")
+
+    def _covers_prior(self, a: Array) -> bool:
+        """An honest A is at least λI. One that is barely definite would have a huge inverse."""
+        try:
+            np.linalg.cholesky(a * self._padding_for(_FLOAT64_MARGIN / 2) - self._prior / 2)
+        except np.linalg.LinAlgError:
+            return False
+        return True
+
+    def _padding_for(self, margin: float) -> Floats:
+        return np.ones(self._a.shape) + self._size * margin * np.eye(self._size)
+
+    def _replace(self, a: Floats, b: Floats) -> None:
+        self._a, self._b, self._solution = a, b, None
+
+
+def best_verdicts(values: Floats, expected: Floats) -> Verdicts:
+    """Take the action of highest value (equations 24 and 25), and rank by expected reward."""
+    action = values.argmax(axis=0)
+    strength = _FIXED_STRENGTH[action]
+    (limited,) = (action == _RATE_LIMIT).nonzero()
+    strength[limited] = logistic(values[_RATE_LIMIT][limited])
+    best_stop = np.maximum(expected[_RATE_LIMIT], expected[_BLOCK])
+    return Verdicts(action.astype(np.uint8), strength, best_stop - expected[_ALLOW])

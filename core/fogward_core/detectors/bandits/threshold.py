@@ -1,0 +1,57 @@
+"""The static threshold baseline: section 3.3.1 of the paper named in `hats.py`."""
+
+import math
+from typing import ClassVar
+
+import numpy as np
+
+from fogward_core.arrays import Floats, Mask, Tensors
+from fogward_core.base.tensor_checks import require_like
+from fogward_core.base.verdicts import Action, Verdicts
+from fogward_core.detectors.moving_averages import Moments
+from fogward_core.detectors.rewards import logistic
+
+
+class Threshold:
+    """Stops flows whose z-score vector is long. It follows the traffic but ignores labels.
+
+    An ordinary flow has S = ‖z‖ of about √dimension, give or take 0.7 at any dimension. The
+    thresholds therefore lie `low_margin` and `high_margin` above √dimension.
+    """
+
+    name: ClassVar[str] = "threshold"
+
+    def __init__(
+        self,
+        dimension: int,
+        seed: int = 0,
+        *,
+        decay: float = 0.01,
+        low_margin: float = 0.25,
+        high_margin: float = 1.25,
+    ) -> None:
+        self._moments = Moments.standard(dimension, decay)
+        self._thr_low = math.sqrt(dimension) + low_margin
+        self._thr_high = math.sqrt(dimension) + high_margin
+
+    @property
+    def drift_alarms(self) -> int:
+        return 0
+
+    def decide(self, features: Floats) -> Verdicts:
+        s = self._moments.running_z_lengths(features)
+        self._moments = self._moments.after(features)
+        stopped, blocked = s > self._thr_low, s > self._thr_high
+        strength = np.where(blocked, 1.0, stopped * logistic(s - self._thr_low))
+        action = np.select([blocked, stopped], [Action.BLOCK, Action.RATE_LIMIT], Action.ALLOW)
+        return Verdicts(action.astype(np.uint8), strength, s)
+
+    def learn(self, features: Floats, verdicts: Verdicts, attack: Mask) -> None:
+        pass
+
+    def save(self) -> Tensors:
+        return self._moments.save("")
+
+    def load(self, state: Tensors) -> None:
+        require_like(state, self.save())
+        self._moments = self._moments.restored(state, "")

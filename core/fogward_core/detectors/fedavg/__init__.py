@@ -1,0 +1,1 @@
+"""The detectors `svm` and `ddql`, whose parameters are averaged."""

@@ -1,0 +1,70 @@
+"""A round of FedAvg at one node: test the peers, average those that pass, and train on."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from fogward_core.arrays import Array
+from fogward_core.detectors.fedavg.aggregation_rules import Contribution, Rule, aggregate, clipped
+from fogward_core.detectors.fedavg.local_training import LocalTraining
+from fogward_core.detectors.fedavg.updates import examine
+from fogward_core.detectors.trust import Exam, Trust, countable
+
+SELF = ""  # what this node last released, among the origins
+MOST_RADII = 5  # of the average from the starter
+
+
+class Models(NamedTuple):
+    starter: Array
+    shared: Array  # the average
+    own: Array  # the one that decides
+
+
+class Outcome(NamedTuple):
+    trust: dict[str, Trust]
+    models: Models
+    offer: Contribution | None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class GossipRound:
+    """A copy of all that it needs, so that it can run in any thread."""
+
+    offered: dict[str, Contribution]
+    fading: dict[str, float]
+    rule: Rule
+    exam: Exam
+    training: LocalTraining
+    models: Models
+    makes_offer: bool
+
+    def run(self) -> Outcome:
+        training, (starter, shared, own) = self.training, self.models
+        peers = {name: each.parameters for name, each in self.offered.items() if name != SELF}
+        trust = examine(training.model, self.exam, peers, starter) if peers else {}
+        everyone = {name: trust.get(name, Trust(1.0, "its own")) for name in self.offered}
+        counted = countable(everyone)
+        if counted:
+            weights = [everyone[name].weight * self.fading.get(name, 1.0) for name in counted]
+            shared = self._average(counted, weights)
+        hears_peers = any(name != SELF for name in counted)
+        # A node that hears from nobody goes on from where it was.
+        trained = training.train(shared if hears_peers else own)
+        own = training.adapt(shared, trained) if hears_peers else trained
+        offer = None
+        if self.makes_offer and training.privacy:
+            offer = training.contribute(shared)
+        elif self.makes_offer and training.samples:
+            offer = Contribution(trained, training.samples)
+        return Outcome(trust, Models(starter, shared, own), offer)
+
+    def _average(self, origins: list[str], weights: list[float]) -> Array:
+        """Origins train from different averages, so their median stands in for a common base."""
+        counted = [self.offered[name] for name in origins]
+        centre = np.median([each.parameters for each in counted], axis=0)
+        radius = self.training.model.radius
+        average = aggregate(self.rule, centre, radius, counted, np.array(weights, float))
+        # Parameters scaled up judge as before and so pass the test, but no training can move them.
+        starter = self.models.starter
+        return np.asarray(starter + clipped(average - starter, MOST_RADII * radius), np.float32)

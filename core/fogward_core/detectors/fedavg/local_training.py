@@ -1,0 +1,75 @@
+"""One node's part in a round of FedAvg."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from fogward_core.arrays import Array
+from fogward_core.detectors.fedavg.aggregation_rules import Contribution, clipped
+from fogward_core.detectors.fedavg.model import Model
+from fogward_core.detectors.labelled_rows import Rows
+
+ATTACK_SHARE = 0.25  # of the rows drawn; a gateway fears a false alarm more than one missed flow
+LEAST_REHEARSED = 20.0  # so that a few labels do not get half of all the training
+STEPS_TOWARD_OWN = 0.0, 0.25, 0.5, 0.75, 1.0
+SLACK = np.array([0.03, 0.15])  # in the share of wrong verdicts: benign, attack
+
+
+class Privacy(Protocol):
+    def release(self, model: Model, base: Array, rows: Rows, samples: int) -> Contribution | None:
+        """A private step from `base`, paid for from a budget. None if there is to be none now.
+
+        `samples` counts the labels so far. It runs in a job's thread.
+        """
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class LocalTraining:
+    """A copy of all that training needs, so that it can run in any thread."""
+
+    model: Model
+    labelled: Rows
+    rehearsed: Rows  # the prior's flows, without which a model forgets what it never meets here
+    samples: int
+    seed: int
+    privacy: Privacy | None
+
+    def train(self, base: Array) -> Array:
+        if not len(self.labelled.weight):
+            return base
+        rows = mixed(self.labelled, self.rehearsed)
+        trained = self.model.train(base, rows, np.random.default_rng(self.seed))
+        return np.asarray(base + clipped(trained - base, self.model.radius), np.float32)
+
+    def adapt(self, shared: Array, trained: Array) -> Array:
+        """The shortest step from `shared` toward `trained` that fits the labels here about as well.
+
+        Training on one site's labels unlearns some of what the others taught.
+        """
+        features, attack, weight = self.labelled
+        steps = np.stack([shared + share * (trained - shared) for share in STEPS_TOWARD_OWN])
+        wrong = (self.model.margins(steps, features) > self.model.limit_from) != attack
+        by_class = np.stack([weight * ~attack, weight * attack], axis=1)
+        errors = wrong @ by_class / np.maximum(by_class.sum(axis=0), 1e-9)
+        return np.asarray(steps[(errors <= errors[-1] + SLACK).all(axis=1).argmax()])
+
+    def contribute(self, base: Array) -> Contribution | None:
+        """What may leave this node."""
+        if not len(self.labelled.weight):
+            return None
+        if self.privacy:
+            return self.privacy.release(self.model, base, self.labelled, self.samples)
+        return Contribution(self.train(base), self.samples)
+
+
+def mixed(labelled: Rows, rehearsed: Rows) -> Rows:
+    """Both, weighted so that each class has its share, of which at least half is rehearsal."""
+    rows = Rows(*map(np.concatenate, zip(labelled, rehearsed, strict=True)))
+    is_rehearsed = np.arange(len(rows.weight)) >= len(labelled.weight)
+    for attack, share in ((False, 1 - ATTACK_SHARE), (True, ATTACK_SHARE)):
+        among = rows.attack == attack
+        old, new = among & is_rehearsed, among & ~is_rehearsed
+        rows.weight[old] = max(rows.weight[new].sum(), LEAST_REHEARSED) / max(old.sum(), 1)
+        rows.weight[among] *= share / (rows.weight[among].sum() or 1)
+    return rows

@@ -1,0 +1,36 @@
+"""What FedAvg asks of a model: arithmetic on one float32 vector of parameters, and no state."""
+
+from __future__ import annotations
+
+from typing import ClassVar, Protocol
+
+import numpy as np
+
+from fogward_core.arrays import Array, Mask
+from fogward_core.detectors.labelled_rows import Rows
+
+
+class Model(Protocol):
+    radius: ClassVar[float]  # how far one round may move the parameters
+    limit_from: ClassVar[float]  # the margin above which a flow is rate-limited
+    block_from: ClassVar[float]
+
+    def untrained(self) -> Array:
+        """The same at every node."""
+
+    def margins(self, models: Array, features: Array) -> Array:
+        """A row for each row of parameters in `models`. Higher is more like an attack."""
+
+    def train(self, parameters: Array, rows: Rows, random: np.random.Generator) -> Array:
+        """One round of local training. Rows are drawn in proportion to their weight."""
+
+    def clipped_gradient(
+        self, parameters: Array, features: Array, attack: Mask, most: float
+    ) -> Array:
+        """The sum of the rows' gradients, each scaled down to an L1 norm of at most `most`."""
+
+
+def draw(rows: Rows, shape: tuple[int, ...], random: np.random.Generator) -> Array:
+    """Row numbers. It draws only doubles, so that the generator's state can be saved."""
+    reached = rows.weight.cumsum()
+    return np.asarray(reached.searchsorted(random.random(shape) * reached[-1]))

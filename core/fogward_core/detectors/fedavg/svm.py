@@ -1,0 +1,74 @@
+"""An SVM with an RBF kernel, in a form that can be averaged.
+
+From the federated SVM paper that docs/fedavg.md names. Random Fourier features stand in for the
+kernel, so that the model is one vector of weights; it learns by SGD on the hinge loss.
+"""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+import numpy as np
+
+from fogward_core.arrays import Array, Mask
+from fogward_core.detectors.feature_map import LARGEST
+from fogward_core.detectors.fedavg.model import draw
+from fogward_core.detectors.labelled_rows import Rows
+
+GAMMA = 0.1
+WAVES = 512
+L1, L2 = 1e-7, 1e-6
+LEARNING_RATE, MOMENTUM = 1.0, 0.9
+STEPS, BATCH = 100, 64
+
+_CONSTANT = 0.1  # as large as a few waves: a 1 would make the bias swing at every step
+
+
+class Svm:
+    radius: ClassVar[float] = 30.0
+    limit_from: ClassVar[float] = 0.0
+    block_from: ClassVar[float] = 1.0
+
+    def __init__(self, dimension: int) -> None:
+        # Every node must draw the same waves, and only this generator's stream is frozen for good.
+        random = np.random.RandomState(2)
+        slopes = random.normal(0, np.sqrt(2 * GAMMA), (dimension, WAVES))
+        self._slopes = slopes.astype(np.float32)
+        self._phases = random.uniform(0, 2 * np.pi, WAVES).astype(np.float32)
+
+    def untrained(self) -> Array:
+        return np.zeros(WAVES + 1, np.float32)
+
+    def mapped(self, features: Array) -> Array:
+        """A constant, then waves whose dot product approaches exp(-GAMMA·‖x - y‖²)."""
+        angles = features.clip(-LARGEST, LARGEST).astype(np.float32) @ self._slopes + self._phases
+        mapped = np.full((len(features), WAVES + 1), _CONSTANT, np.float32)
+        np.multiply(np.cos(angles), (2 / WAVES) ** 0.5, out=mapped[:, 1:])
+        return mapped
+
+    def margins(self, models: Array, features: Array) -> Array:
+        return np.asarray(models @ self.mapped(features).T)
+
+    def train(self, parameters: Array, rows: Rows, random: np.random.Generator) -> Array:
+        weights, velocity = parameters.copy(), np.zeros_like(parameters)
+        drawn, batches = np.unique(draw(rows, (STEPS, BATCH), random), return_inverse=True)
+        signed = self._signed(rows.features[drawn], rows.attack[drawn])
+        for step, batch in enumerate(batches):
+            gradient = _hinge_gradient(weights, signed[batch]) / BATCH
+            velocity = MOMENTUM * velocity + gradient + L1 * np.sign(weights) + L2 * weights
+            weights -= LEARNING_RATE * (1 - step / STEPS) * velocity
+        return weights
+
+    def clipped_gradient(
+        self, parameters: Array, features: Array, attack: Mask, most: float
+    ) -> Array:
+        signed = self._signed(features, attack).astype(np.float64)
+        shrink = most / np.maximum(np.abs(signed).sum(axis=1), most)
+        return np.asarray(-(shrink * (signed @ parameters < 1)) @ signed)
+
+    def _signed(self, features: Array, attack: Mask) -> Array:
+        return self.mapped(features) * np.where(attack, 1, -1).astype(np.float32)[:, None]
+
+
+def _hinge_gradient(weights: Array, signed: Array) -> Array:
+    return np.asarray(-signed[signed @ weights < 1].sum(axis=0))

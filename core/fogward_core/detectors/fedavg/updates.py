@@ -1,0 +1,58 @@
+"""A round of FedAvg as it travels, and the tests that come before the average."""
+
+import hashlib
+from collections.abc import Mapping
+
+import numpy as np
+
+from fogward_core.arrays import Array, Tensors
+from fogward_core.base.tensor_checks import require_like
+from fogward_core.detectors.bounds import require_within
+from fogward_core.detectors.fedavg.aggregation_rules import Contribution
+from fogward_core.detectors.fedavg.model import Model
+from fogward_core.detectors.trust import Exam, Trust
+from fogward_core.errors import InputError
+
+LARGEST_PARAMETER = 1e4
+MOST_SAMPLES = 1e12
+
+
+def starter_of(name: str, model: Model, prior: Tensors | None) -> Array:
+    if prior is None:
+        return model.untrained()
+    require_like({key: prior[key] for key in prior if key == name}, {name: model.untrained()})
+    return prior[name]
+
+
+def space_of(starter: Array, dimension: int) -> str:
+    """Parameters can be averaged only if they grew from one starter."""
+    return hashlib.sha256(starter.tobytes() + dimension.to_bytes(4)).hexdigest()[:8]
+
+
+def pack(contribution: Contribution, era: int) -> Tensors:
+    """The era counts the keys that had been revoked when its training began from the starter."""
+    return {
+        "parameters": contribution.parameters.copy(),
+        "samples": np.array([contribution.samples], np.float64),
+        "era": np.array([era], np.int64),
+    }
+
+
+def unpack(tensors: Tensors, starter: Array) -> tuple[Contribution, int]:
+    """Raises InputError unless they could be this model's."""
+    require_like(tensors, pack(Contribution(starter, 0), 0))
+    require_within(tensors, "parameters", -LARGEST_PARAMETER, LARGEST_PARAMETER)
+    require_within(tensors, "samples", 0, MOST_SAMPLES)
+    contribution = Contribution(tensors["parameters"], float(tensors["samples"][0]))
+    if 0 < contribution.samples < 1:  # times a trust, that could round to no weight at all
+        raise InputError("samples should be at least 1, or else 0")
+    return contribution, int(tensors["era"][0])
+
+
+def examine(
+    model: Model, exam: Exam, offered: Mapping[str, Array], starter: Array
+) -> dict[str, Trust]:
+    """The starter is the reference, as liars could lead the present model astray by degrees."""
+    margins = model.margins(np.stack([starter, *offered.values()]), exam.features)
+    reference, *errors = (exam.errors(each > model.limit_from) for each in margins)
+    return exam.grade(dict(zip(offered, errors, strict=True)), reference)

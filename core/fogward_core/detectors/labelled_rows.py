@@ -1,0 +1,83 @@
+"""A detector's latest labelled rows, in a fixed number of bytes."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fogward_core.arrays import Array, Floats, Mask, Tensors
+from fogward_core.base.teachers import Teacher
+from fogward_core.detectors.bounds import require_within
+from fogward_core.detectors.feature_map import LARGEST
+
+_RINGS = 4  # benign, attack, and the same for labels that surprised the model
+_ATTACK = np.array([False, True, False, True])[:, None]
+
+
+class Rows(NamedTuple):
+    features: Array
+    attack: Mask
+    weight: Floats
+
+
+class Shelf:
+    """Each class has its own room, and so have surprises, which dull labels never push out."""
+
+    def __init__(self, dimension: int, size_bytes: int) -> None:
+        shape = _RINGS, max(size_bytes // (_RINGS * 2 * dimension), 1)
+        self._features = np.zeros((*shape, dimension), np.float16)
+        self._weight = np.zeros(shape, np.float32)  # 0 in an empty slot
+        self._teacher = np.zeros(shape, np.int8)
+        self._added = np.zeros(_RINGS, np.int64)
+
+    def add(
+        self, features: Floats, attack: Mask, teacher: Teacher, weights: Floats, surprising: Mask
+    ) -> None:
+        room, rings = self._weight.shape[1], attack + 2 * surprising
+        for ring in set(rings.tolist()):
+            rows = np.flatnonzero(rings == ring)[-room:]
+            slots = ring, (self._added[ring] + np.arange(len(rows))) % room
+            self._features[slots] = _narrow(features[rows])
+            self._weight[slots], self._teacher[slots] = weights[rows], teacher
+            self._added[ring] += len(rows)
+
+    def remove(self, features: Floats, attack: Mask, teacher: Teacher) -> None:
+        """Along with their exact likes, which that teacher must have been as wrong about."""
+        for label in set(attack.tolist()):
+            candidates = (self._teacher == teacher) & (label == _ATTACK) & (self._weight > 0)
+            gone = {row.tobytes() for row in _narrow(features[attack == label])}
+            kept = [row.tobytes() not in gone for row in self._features[candidates]]
+            self._weight[candidates] *= np.array(kept, bool)
+
+    def rows(self) -> Rows:
+        """A copy, in which surprises are as common as they can be."""
+        return self._rows(self._weight)
+
+    def fair_sample(self, least_teacher: Teacher) -> Rows:
+        """A copy, in which each row also weighs for those that its ring had no room for."""
+        stands_for = np.maximum(self._added / self._weight.shape[1], 1)[:, None]
+        return self._rows(self._weight * stands_for * (self._teacher >= least_teacher))
+
+    def save(self) -> Tensors:
+        return {
+            "shelf.features": self._features.copy(),
+            "shelf.weight": self._weight.copy(),
+            "shelf.teacher": self._teacher.copy(),
+            "shelf.added": self._added.copy(),
+        }
+
+    def check(self, state: Tensors) -> None:
+        require_within(state, "shelf.weight", 0)
+
+    def load(self, state: Tensors) -> None:
+        self._features, self._weight, self._teacher, self._added = (
+            state[name].copy() for name in self.save()
+        )
+
+    def _rows(self, weight: Array) -> Rows:
+        held = weight > 0
+        attack = np.broadcast_to(_ATTACK, held.shape)[held]
+        return Rows(self._features[held].astype(np.float32), attack, weight[held].astype(float))
+
+
+def _narrow(features: Floats) -> Array:
+    return features.clip(-LARGEST, LARGEST).astype(np.float16)

@@ -1,0 +1,1 @@
+"""Detectors that run the ONNX graph of a model file."""

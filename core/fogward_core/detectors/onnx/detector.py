@@ -1,0 +1,70 @@
+"""`transformer` and `hybrid`: a network that the lab trained. It learns nothing on a node."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from fogward_core.arrays import Floats, Mask, Tensors
+from fogward_core.base.tensor_checks import require_like
+from fogward_core.base.verdicts import Verdicts, graded
+from fogward_core.detectors.bounds import bounded
+from fogward_core.detectors.onnx.runner import ROWS_AT_ONCE, OnnxRunner
+from fogward_core.errors import InputError
+from fogward_core.features.scaling import CEILING
+from fogward_core.models.model_file import ModelFile
+
+LIMIT_FROM, BLOCK_FROM = 0.5, 0.9  # the probability of an attack of any class
+_LEAST = float(np.finfo(np.float32).tiny)
+
+
+class Deep:
+    """Raises InputError unless the graph passes a trial. It sees as many columns as its schema."""
+
+    drift_alarms: ClassVar[int] = 0
+
+    def __init__(self, name: str, model: ModelFile) -> None:
+        self.name = name
+        self.model = model
+        self.unjudged = 0  # flows that were allowed because the graph failed on their batch
+        self.failure = ""  # the latest reason for that
+        self._runner = OnnxRunner(model, on_gateway=True)
+        self._sides = np.column_stack([~model.attacks, model.attacks]).astype(float)
+        trial = trial_rows(len(model.schema.columns))
+        self._runner.try_out(model.preprocess(trial))
+
+    def decide(self, features: Floats) -> Verdicts:
+        benign, attack = self._probabilities(features).T
+        # Log-odds still rank the flows whose probability has rounded to 1.
+        return graded(attack, LIMIT_FROM, BLOCK_FROM, score=np.log(attack) - np.log(benign))
+
+    def belief(self, features: Floats) -> Floats:
+        return self._probabilities(features)[:, 1]
+
+    def learn(self, features: Floats, verdicts: Verdicts, attack: Mask) -> None:
+        pass
+
+    def save(self) -> Tensors:
+        """Only what it is, since all that it knows is in the model file."""
+        return {self.name: np.zeros(len(self.model.schema.columns), bool)}
+
+    def load(self, state: Tensors) -> None:
+        require_like(state, self.save())
+
+    def _probabilities(self, features: Floats) -> Floats:
+        """Of benign and of attack. A graph that fails must neither stop the agent nor accuse."""
+        both, matrix = np.empty((len(features), 2)), self.model.preprocess(bounded(features))
+        for start in range(0, len(matrix), ROWS_AT_ONCE):
+            rows = slice(start, start + ROWS_AT_ONCE)
+            try:
+                both[rows] = self._runner(matrix[rows]) @ self._sides
+            except InputError as error:
+                both[rows], self.failure = (1, 0), str(error)
+                self.unjudged += len(both[rows])
+        return both.clip(_LEAST, 1)
+
+
+def trial_rows(dimension: int) -> Floats:
+    """One batch across the features' range: its two far corners, others, and points within."""
+    rows = np.random.default_rng(0).uniform(-0.25, CEILING + 0.25, (ROWS_AT_ONCE, dimension))
+    rows[0], rows[1] = 0, CEILING
+    return rows.clip(0, CEILING)

@@ -1,0 +1,259 @@
+"""The default detector: one Bayesian linear model over a prior and every origin's labels.
+
+It keeps the model, drift alarm and gossip of F-HATS-RL (see `fhats.py`). But a label tells the
+reward of every action, so a single regression on "is an attack" serves all three, and nothing is
+ever tried out on a device. docs/detectors.md gives the reasons for the constants.
+"""
+
+from functools import partial
+from typing import ClassVar
+
+import numpy as np
+
+from fogward_core.arrays import Array, Floats, Mask, Tensors
+from fogward_core.base.teachers import Teacher, is_corrections
+from fogward_core.base.tensor_checks import require_like
+from fogward_core.base.verdicts import Verdicts, graded
+from fogward_core.detectors.bounds import bounded
+from fogward_core.detectors.drift import DriftAlarm
+from fogward_core.detectors.feature_map import FeatureMap
+from fogward_core.detectors.labelled_rows import Shelf
+from fogward_core.detectors.pooled.class_sums import (
+    capped,
+    contains,
+    no_sums,
+    posterior_mean,
+    require_possible,
+    solve,
+)
+from fogward_core.detectors.pooled.own_labels import OwnLabels
+from fogward_core.detectors.pooled.peer_sums import (
+    MOST_CORRECTED,
+    MOST_FROM_ONE,
+    Part,
+    examine,
+    totals,
+)
+from fogward_core.detectors.protocols import Influence
+from fogward_core.detectors.rewards import (
+    ATTACK_ALLOWED,
+    ATTACK_STOPPED,
+    BENIGN_ALLOWED,
+    BENIGN_STOPPED,
+    rewards,
+)
+from fogward_core.detectors.trust import TRUSTED_FROM, Exam, Trust
+from fogward_core.detectors.validation import as_prior_part, validation_flows
+from fogward_core.jobs import Finish, Job
+
+RIDGE = 2.0
+LIMIT_FROM, BLOCK_FROM = 0.35, 0.55
+FORGETTING = 0.02
+
+LEAST_WEIGHT = 0.1  # of a label that the model already agrees with
+MISS_WEIGHT, FALSE_ALARM_WEIGHT = 18.0, 3.0
+MOST_FROM_ALL = np.array([1000.0, 600.0])  # benign, attack; the starter prior weighs about 1,000
+MOST_CORRECTED_BY_ALL = np.full(2, 18_000.0)
+LABELS_AT_ONCE = 64
+SHELF_BYTES = 2**16
+LABELS_BETWEEN_TESTS = 20
+
+_CORRECTIONS = "corrections."
+
+
+class Pooled:
+    name: ClassVar[str] = "pooled"
+
+    def __init__(
+        self, dimension: int, prior: Tensors | None = None, most_own: Floats = MOST_FROM_ONE
+    ) -> None:
+        self._map = FeatureMap.random(dimension) if prior is None else FeatureMap.blank(dimension)
+        self._width = self._map.width
+        self._prior = no_sums(self._width)
+        self._own = OwnLabels(self._width, most_own)
+        self._corrections = OwnLabels(self._width, MOST_CORRECTED)
+        if prior is not None:
+            template = {**self._map.save(), **self.export()}
+            require_like({name: prior[name] for name in prior if name in template}, template)
+            require_possible(prior["sums"], self._width)
+            self._map, self._prior = FeatureMap(prior["slopes"], prior["offsets"]), prior["sums"]
+        self.trust: dict[str, Trust] = {}
+        self._validation = validation_flows(prior, dimension)
+        self._shelf = Shelf(dimension, SHELF_BYTES)
+        self._held: dict[str, Part] = {}
+        self._counted: dict[str, Part] = {}  # as they stood at the last test
+        self._test_in = 0  # labels
+        self._drift = DriftAlarm(dimension)
+        self._from_peers: Floats | None = None
+        self._theta: Floats | None = None
+
+    @property
+    def drift_alarms(self) -> int:
+        return self._drift.count
+
+    @property
+    def space(self) -> str:
+        return self._map.fingerprint
+
+    def decide(self, features: Floats) -> Verdicts:
+        self._drift.see(bounded(features))
+        belief = self.belief(features)
+        stopping = belief * ATTACK_STOPPED + (1 - belief) * BENIGN_STOPPED
+        allowing = belief * ATTACK_ALLOWED + (1 - belief) * BENIGN_ALLOWED
+        return graded(belief, LIMIT_FROM, BLOCK_FROM, score=stopping - allowing)
+
+    def belief(self, features: Floats) -> Floats:
+        return self._map.weighted(features, self._solved())
+
+    def learn(self, features: Floats, verdicts: Verdicts, attack: Mask) -> None:
+        self.teach(features, verdicts, attack, Teacher.FEEDBACK, np.ones(len(attack)))
+
+    def teach(
+        self, features: Floats, verdicts: Verdicts, attack: Mask, teacher: Teacher, weights: Floats
+    ) -> Floats:
+        """A label weighs more the more it surprises, so ten rare ones outvote a thousand dull."""
+        if teacher >= TRUSTED_FROM:
+            self._shelf.add(features, attack, teacher, weights, (verdicts.action > 0) != attack)
+            self._test_in -= len(attack)
+        if teacher is Teacher.OPERATOR:
+            self._theta, self._test_in = None, 0
+            return self._corrections.add(self._map(features), attack, teacher, weights)
+        alarms = self._drift.alarms_after(bounded(features), rewards(verdicts, attack))
+        receipts = np.empty(len(features))
+        for start in range(0, len(features), LABELS_AT_ONCE):
+            rows = slice(start, start + LABELS_AT_ONCE)
+            mapped, told = self._map(features[rows]), attack[rows]
+            belief = (mapped @ self._solved()).clip(0, 1)
+            surprise = np.where(told, MISS_WEIGHT * (1 - belief), FALSE_ALARM_WEIGHT * belief**2)
+            kept = (1 - FORGETTING) ** int(((alarms >= rows.start) & (alarms < rows.stop)).sum())
+            self._own.shrink(np.full(2, kept))
+            weight = (LEAST_WEIGHT + surprise) * weights[rows]
+            receipts[rows], self._theta = self._own.add(mapped, told, teacher, weight), None
+        return receipts
+
+    def take_back(self, features: Floats, attack: Mask, teacher: Teacher, receipts: Floats) -> None:
+        labels = self._corrections if teacher is Teacher.OPERATOR else self._own
+        labels.remove(self._map(features), attack, teacher, receipts)
+        self._shelf.remove(features, attack, teacher)
+        self._theta = None
+
+    def export(self) -> Tensors:
+        return {"sums": self._own.sums.astype(np.float32)}
+
+    def export_corrections(self) -> Tensors:
+        return {"sums": self._corrections.sums.astype(np.float32)}
+
+    def regain_corrections(self, summary: Tensors, beside_others: bool = False) -> None:
+        sums, held = self._checked(summary).astype(np.float64), self._corrections.sums
+        if held.any():
+            if not beside_others:
+                return
+            sums[contains(held, sums, self._width)] = 0
+        self._corrections.add_sums(sums, Teacher.OPERATOR)
+        self._theta = None
+
+    def merge(self, origin: str, summary: Tensors) -> None:
+        self._held[origin], self._test_in = Part(self._checked(summary), 1.0), 0
+        if is_corrections(origin):  # no test stands between an operator and the fleet
+            self._counted[origin] = self._held[origin]
+            self._from_peers = self._theta = None
+
+    def weigh(self, origin: str, weight: float) -> None:
+        self._held[origin], self._test_in = Part(self._held[origin].sums, weight), 0
+
+    def forget(self, origin: str) -> None:
+        for held in (self._held, self._counted, self.trust):
+            held.pop(origin, None)
+        self._from_peers = self._theta = None
+        self._test_in = 0
+
+    def job(self) -> Job | None:
+        if self._test_in > 0 or not self._held:
+            return None
+        self._test_in = LABELS_BETWEEN_TESTS
+        exam = Exam(self._validation, self._shelf.fair_sample(TRUSTED_FROM))
+        own = np.stack([self._own.sums, self._corrections.sums])
+        return partial(self._test, dict(self._held), own, exam)
+
+    def influences(self, features: Floats) -> list[Influence]:
+        """The belief is a weighted mean of all labels. A share is of those weights."""
+        width, both = self._width, self._totals()
+        kernel = solve(self._combined(both), width, RIDGE, self._map(features[None])[0])
+        shrunk = [
+            (most / np.maximum(total[:, 0], most))[:, None]
+            for total, most in zip(both, (MOST_FROM_ALL, MOST_CORRECTED_BY_ALL), strict=True)
+        ]
+        moments = {("prior", "prior"): self._prior[:, :width]}
+        for teacher in Teacher:
+            corrects = teacher is Teacher.OPERATOR
+            labels = self._corrections if corrects else self._own
+            moments[teacher.name.lower(), "teacher"] = labels.by_teacher[teacher] * shrunk[corrects]
+        for origin, part in self._counted.items():
+            moments[origin, "peer"] = (
+                part.counted(origin)[:, :width] * shrunk[is_corrections(origin)]
+            )
+        masses = {source: (moment @ kernel).clip(0) for source, moment in moments.items()}
+        whole = sum(mass.sum() for mass in masses.values()) or 1
+        found = [
+            Influence(*source, attack, float(mass[int(attack)] / whole))
+            for source, mass in masses.items()
+            for attack in (True, False)
+        ]
+        return sorted((each for each in found if each.share), key=lambda each: -each.share)
+
+    def as_prior(self) -> Tensors:
+        """From which a new one judges as this one does, and has no label of its own."""
+        validation = as_prior_part(self._validation, self._shelf.rows())
+        sums = self._combined(self._totals()).astype(np.float32)
+        return {**self._map.save(), "sums": sums, **validation}
+
+    def save(self) -> Tensors:
+        """Only this node's own labels: peers' summaries are kept sealed, and merged again."""
+        sums = {**self._own.save(), **self._corrections.save(_CORRECTIONS)}
+        return {**sums, **self._shelf.save(), **self._drift.save()}
+
+    def load(self, state: Tensors) -> None:
+        require_like(state, self.save())
+        self._own.check(state)
+        self._corrections.check(state, _CORRECTIONS)
+        self._shelf.check(state)
+        self._drift.load(state)
+        self._shelf.load(state)
+        self._own.load(state)
+        self._corrections.load(state, _CORRECTIONS)
+        self._theta, self._test_in = None, 0
+
+    def _checked(self, summary: Tensors) -> Array:
+        require_like(summary, self.export())
+        require_possible(summary["sums"], self._width)
+        return summary["sums"]
+
+    def _test(self, held: dict[str, Part], own: Floats, exam: Exam) -> Finish:
+        weigh = self._map.weigher(exam.features)
+        trust = examine(held, own, exam, lambda both: weigh(self._solve(both)) > LIMIT_FROM)
+        return partial(self._count, held, trust)
+
+    def _count(self, held: dict[str, Part], trust: dict[str, Trust]) -> None:
+        self.trust = {name: trust[name] for name in trust if name in self._held}
+        for name, each in self.trust.items():
+            self._counted[name] = held[name]._replace(trust=each.by_class)
+        self._from_peers = self._theta = None
+
+    def _totals(self) -> Floats:
+        """What all nodes were taught, and what their operators corrected."""
+        if self._from_peers is None:
+            self._from_peers = totals(self._counted, self._width)
+        return self._from_peers + np.stack([self._own.sums, self._corrections.sums])
+
+    def _combined(self, both: Floats) -> Floats:
+        taught, corrected = both
+        combined: Floats = self._prior + capped(taught, MOST_FROM_ALL)
+        return combined + capped(corrected, MOST_CORRECTED_BY_ALL)
+
+    def _solve(self, both: Floats) -> Floats:
+        return posterior_mean(self._combined(both), self._width, RIDGE)
+
+    def _solved(self) -> Floats:
+        if self._theta is None:
+            self._theta = self._solve(self._totals())
+        return self._theta

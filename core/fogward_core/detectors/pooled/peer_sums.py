@@ -1,0 +1,60 @@
+"""The sums that `pooled` holds from its peers, and the test that each must pass to count."""
+
+from collections.abc import Callable, Mapping
+from itertools import filterfalse
+from typing import NamedTuple
+
+import numpy as np
+
+from fogward_core.arrays import Array, Floats, Mask
+from fogward_core.base.teachers import is_corrections
+from fogward_core.detectors.pooled.class_sums import capped, no_sums
+from fogward_core.detectors.trust import Exam, Trust
+
+MOST_FROM_ONE = np.array([400.0, 200.0])  # benign, attack
+MOST_CORRECTED = np.full(2, 9000.0)
+
+
+class Part(NamedTuple):
+    sums: Array  # as they travelled
+    weight: float
+    trust: tuple[float, float] = 1.0, 1.0  # in its benign labels, and in those of attacks
+
+    def counted(self, origin: str) -> Floats:
+        most = MOST_CORRECTED if is_corrections(origin) else MOST_FROM_ONE
+        weights: Floats = self.weight * np.array(self.trust)
+        return weights[:, None] * capped(self.sums, most)
+
+
+def totals(parts: Mapping[str, Part], width: int) -> Floats:
+    """What the peers were taught, and what their operators corrected."""
+    both = np.stack([no_sums(width)] * 2)
+    for origin in sorted(parts):
+        both[int(is_corrections(origin))] += parts[origin].counted(origin)
+    return both
+
+
+def examine(
+    held: Mapping[str, Part], own: Floats, exam: Exam, flags: Callable[[Floats], Mask]
+) -> dict[str, Trust]:
+    """Tries each origin alone on top of this node's own model, where no other can cover for it.
+
+    `flags` gives a model's verdicts on the exam, from sums in the form of `totals`, as `own` is.
+    """
+    taught, corrected = own.copy()
+    for origin in sorted(filter(is_corrections, held)):
+        corrected += held[origin].counted(origin)
+
+    def errors(sums: Floats) -> Floats:
+        return exam.errors(flags(np.stack([sums, corrected])))
+
+    peers = sorted(filterfalse(is_corrections, held))
+    alone = {origin: errors(taught + held[origin].counted(origin)) for origin in peers}
+    return {origin: _by_halves(each) for origin, each in exam.grade(alone, errors(taught)).items()}
+
+
+def _by_halves(trust: Trust) -> Trust:
+    if trust.by_class in ((0, 0), (1, 1)):
+        return trust
+    counts = "its benign labels count {:.0%}, and its attacks {:.0%}".format(*trust.by_class)
+    return Trust(sum(trust.by_class) / 2, f"{trust.why}; {counts}", trust.by_class)

@@ -1,0 +1,167 @@
+"""What the rest of Fogward asks of a detector. A detector sees a matrix and nothing else.
+
+Every detector is a `Detector`. It declares anything more that it can do by having the members of
+one of the other protocols, and callers test for the protocol, never for a class.
+"""
+
+from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
+
+from fogward_core.arrays import Array, Floats, Mask, Tensors
+from fogward_core.base.teachers import Teacher
+from fogward_core.base.verdicts import Verdicts
+from fogward_core.detectors.trust import Trust
+from fogward_core.jobs import Working
+
+if TYPE_CHECKING:
+    from fogward_core.detectors.fedavg.aggregation_rules import Rule
+    from fogward_core.detectors.fedavg.local_training import LocalTraining, Privacy
+    from fogward_core.detectors.fedavg.model import Model
+    from fogward_core.models.model_file import ModelFile
+
+NO_RECEIPT = -float("inf")  # for a label that another detector took: it has no weight to take back
+
+
+class Detector(Protocol):
+    @property
+    def name(self) -> str:
+        """As in the registry."""
+
+    @property
+    def drift_alarms(self) -> int:
+        """How often the detector has found that its traffic changed."""
+
+    def decide(self, features: Floats) -> Verdicts:
+        """One verdict for each row of finite features."""
+
+    def learn(self, features: Floats, verdicts: Verdicts, attack: Mask) -> None:
+        """Take the truth about rows that were decided earlier, perhaps long ago."""
+
+    def save(self) -> Tensors:
+        """A copy of all that `load` needs to carry on as if nothing had happened."""
+
+    def load(self, state: Tensors) -> None:
+        """Raises InputError, and changes nothing, if `state` is not of this detector's making."""
+
+
+@runtime_checkable
+class Sharing(Protocol):
+    """A detector that peers can teach."""
+
+    def export(self) -> Tensors:
+        """What this node tells its peers: sums over flows, never a flow."""
+
+    def merge(self, origin: str, summary: Tensors) -> None:
+        """Take in what `origin` exported. Raises InputError, and changes nothing, if unusable."""
+
+
+@runtime_checkable
+class Pooling(Sharing, Working, Protocol):
+    """A detector that keeps origins apart, so summaries can be relayed, replaced and removed.
+
+    A summary counts only once a job has tested it.
+    """
+
+    @property
+    def trust(self) -> dict[str, Trust]:
+        """How each origin did in the latest test."""
+
+    @property
+    def space(self) -> str:
+        """Names the feature map. Summaries add up only within one."""
+
+    def weigh(self, origin: str, weight: float) -> None:
+        """Count the summary of `origin` this much, from 0 (not at all) to 1."""
+
+    def forget(self, origin: str) -> None:
+        """Drops the summary of `origin`, if there is one."""
+
+
+@runtime_checkable
+class Averaging(Detector, Pooling, Protocol):
+    """A detector whose parameters are averaged with its peers', by gossip or by an aggregator."""
+
+    rule: "Rule"
+    privacy: "Privacy | None"
+    gossips: bool  # False where an aggregator asks for `local_training` instead
+    has_news: bool  # it has parameters that its peers lack
+    model: "Model"
+    starter: Array  # the parameters from which every node begins
+    era: int  # how many keys had been revoked when it last started over
+    samples: int  # the labels behind its own
+
+    @property
+    def shared(self) -> Array:
+        """The average of the parameters that it holds."""
+
+    def local_training(self) -> "LocalTraining":
+        """Its part in one round, which may run in any thread."""
+
+    def released(self, summary: Tensors) -> None:
+        """Hears what peers now hold from this node."""
+
+    def may_repeat(self, summary: Tensors) -> bool:
+        """Whether this node's saved summary may go out again."""
+
+    def start_over(self, era: int) -> None:
+        """Trains anew from its labels, as `era` keys have been revoked."""
+
+
+@runtime_checkable
+class Pretrained(Protocol):
+    """A detector that runs a model trained elsewhere. It learns nothing, and may fail."""
+
+    name: str
+    model: "ModelFile"
+    unjudged: int  # flows that were allowed because the model failed on their batch
+    failure: str  # the latest reason for that
+
+
+@runtime_checkable
+class PriorSource(Protocol):
+    """A detector whose learning can become the prior of new ones."""
+
+    def as_prior(self) -> Tensors:
+        """From which a new one judges as this one does, and has no label of its own."""
+
+
+@runtime_checkable
+class Teachable(Protocol):
+    """A detector that weighs its teachers, and can unlearn a label."""
+
+    def teach(
+        self, features: Floats, verdicts: Verdicts, attack: Mask, teacher: Teacher, weights: Floats
+    ) -> Floats:
+        """As `learn`. Returns a receipt for each row."""
+
+    def take_back(self, features: Floats, attack: Mask, teacher: Teacher, receipts: Floats) -> None:
+        """Undoes `teach`."""
+
+
+class Influence(NamedTuple):
+    source: str  # "prior", a teacher's name in lower case, or a peer's origin
+    kind: str  # "prior", "teacher" or "peer"
+    attack: bool  # what it said of flows like this one
+    share: float
+
+
+@runtime_checkable
+class Believing(Protocol):
+    def belief(self, features: Floats) -> Floats:
+        """Near 1 for an attack and near 0 for a benign flow. Changes nothing."""
+
+
+@runtime_checkable
+class Correctable(Pooling, Teachable, Believing, Protocol):
+    """A detector that knows who taught it what. It exports no operator's label with the rest."""
+
+    def export_corrections(self) -> Tensors:
+        """All that operators have taught this node, in a form that peers can `merge`."""
+
+    def regain_corrections(self, summary: Tensors, beside_others: bool = False) -> None:
+        """Takes back what this node once exported, if it has no corrections.
+
+        With `beside_others`, it also adds that to any corrections which do not contain it.
+        """
+
+    def influences(self, features: Floats) -> list[Influence]:
+        """Whose labels the belief about one flow rests on, the greatest share first."""

@@ -1,0 +1,203 @@
+"""The habits of all local devices, and the features that compare a flow with them."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from fogward_core.arrays import Array, Floats, Tensors, among, nearest
+from fogward_core.base.tensor_checks import require_like
+from fogward_core.devices.peak_table import Peaks
+from fogward_core.errors import InputError
+from fogward_core.features.flow_keys import Ties
+
+PERIOD = 300.0
+HALF_LIFE = 7 * 86_400.0
+FORGOTTEN = 1 / 16  # periods; a peer that came up once is known for four weeks
+ACQUAINTED = 2.0  # periods, after which what a device has never done counts as new
+MOST_UNSORTED = 4096
+
+VOLUMES = ("host_flows", "host_sent", "host_peers", "host_ports", "host_failed", "host_open")
+MEASURES = (*VOLUMES, "peer_flows", "port_flows")
+
+# A device is within its habit up to MARGIN times its peaks and this much more, whichever peer
+# it calls: servers move.
+MARGIN = 1.5
+_SLACK = dict(zip((*VOLUMES, "port_flows"), (5, 1e5, 2, 2, 3, 1, 2), strict=True))
+
+
+class _Table(NamedTuple):
+    measures: slice
+    most_a_device: int
+    most: int
+
+
+_TABLES = {
+    "volumes": _Table(slice(len(VOLUMES)), 1, 2048),
+    "peers": _Table(slice(-2, -1), 256, 32_768),
+    "ports": _Table(slice(-1, None), 64, 16_384),
+}
+
+
+class _Period:
+    """What one period of traffic would add to the habits."""
+
+    def __init__(self) -> None:
+        self.suspects: set[int] = set()
+        self._tables = _empty_tables()
+        self._unsorted: list[tuple[Array, Array, Array, Array]] = []
+        self._rows = 0
+
+    def add(self, ties: Ties, measures: Array) -> None:
+        self._unsorted.append((ties.device, ties.peer, ties.port, measures))
+        self._rows += len(measures) + 8  # for the arrays themselves
+        if self._rows > MOST_UNSORTED:
+            self.tables()
+
+    def tables(self) -> dict[str, Peaks]:
+        if self._unsorted:
+            device, peer, port, measures = map(np.concatenate, zip(*self._unsorted, strict=True))
+            subjects = {"volumes": np.zeros_like(device), "peers": peer, "ports": port}
+            for name, (columns, *limits) in _TABLES.items():
+                values = np.column_stack([np.ones(len(device)), measures[:, columns]])
+                self._tables[name] = (
+                    self._tables[name].plus(device, subjects[name], values).trimmed(*limits)
+                )
+            self._unsorted, self._rows = [], 0
+        return self._tables
+
+
+class HabitBook:
+    """A period becomes habit once the next one is over, unless either made its device a suspect.
+
+    Habits fade by the periods that had traffic, so a step of the date erases nothing.
+    """
+
+    def __init__(self) -> None:
+        self.revision = 0  # rises with every change
+        self._previous, self._current = _Period(), _Period()
+        self._period: float | None = None
+        self._tables = _empty_tables()
+        self._set(self._tables)
+
+    @property
+    def devices(self) -> int:
+        return len(self._tables["volumes"])
+
+    def enter(self, period: float) -> None:
+        if self._period is not None and period != self._period:
+            fading = 0.5 ** (PERIOD / HALF_LIFE)
+            self._tables = {name: t.faded(fading, FORGOTTEN) for name, t in self._tables.items()}
+            self._absorb(self._previous, self._previous.suspects | self._current.suspects, 1)
+            self._previous, self._current = self._current, _Period()
+        self._period = period
+
+    def note(self, ties: Ties, measures: Array) -> None:
+        """Takes the MEASURES of flows that looked harmless."""
+        if len(measures):
+            self._current.add(ties, measures)
+
+    def suspect(self, devices: Array) -> None:
+        self._current.suspects.update(devices.tolist())
+
+    def accept(self, ties: Ties, measures: Array) -> None:
+        """Makes these flows habit at once, on somebody's word."""
+        vouched = _Period()
+        vouched.add(ties, measures)
+        self._absorb(vouched, set(), ACQUAINTED)
+
+    def forget(self, ties: Ties) -> None:
+        """Takes the peers and ports of these flows out of their devices' habits."""
+        self.suspect(ties.device)
+        peers = self._tables["peers"].without(ties.device, ties.peer)
+        ports = self._tables["ports"].without(ties.device, ties.port)
+        self._set(self._tables | {"peers": peers, "ports": ports})
+
+    def usual(self, ties: Ties) -> dict[str, Floats]:
+        """The most that each flow's source has lately reached in each of MEASURES."""
+        periods, *volumes = self._tables["volumes"].find(ties.device, np.zeros_like(ties.device))
+        trust, to_peer = self._tables["peers"].find(ties.device, ties.peer)
+        _, to_port = self._tables["ports"].find(ties.device, ties.port)
+        peaks = dict(zip(MEASURES, (*volumes, to_peer, to_port), strict=True))
+        return peaks | {"acquaintance": periods, "peer_trust": trust}
+
+    def compare(self, ties: Ties, seen: Mapping[str, Array]) -> dict[str, Array]:
+        """The columns of the context that come from habits, and `as_usual`.
+
+        `seen` has the MEASURES.
+        """
+        usual = self.usual(ties)
+        known = np.minimum(usual["acquaintance"] / ACQUAINTED, 1)
+        knows_peer = usual["peer_trust"] > 0
+
+        def excess(measure: str, slack: float) -> Array:
+            beyond: Array = np.maximum(seen[measure] - usual[measure], 0) / (usual[measure] + slack)
+            return beyond * (known > 0)
+
+        within = [seen[name] <= MARGIN * usual[name] + slack for name, slack in _SLACK.items()]
+        return {
+            "as_usual": (known > 0) & (usual["port_flows"] > 0) & np.all(within, axis=0),
+            "acquaintance": usual["acquaintance"],
+            "usual_flows": usual["host_flows"],
+            "usual_peers": usual["host_peers"],
+            "usual_to_peer": usual["peer_flows"],
+            "excess_flows": excess("host_flows", 10),
+            "excess_sent": excess("host_sent", 1e5),
+            "excess_to_peer": excess("peer_flows", 5),
+            "excess_to_port": excess("port_flows", 5),
+            "new_peer": known * ~knows_peer,
+            "new_port": known * (usual["port_flows"] == 0),
+            "peer_trust": usual["peer_trust"],
+            "peer_friends": self._callers_of(ties.peer) - knows_peer,
+            "host_callers": self._callers_of(ties.as_peer),
+        }
+
+    def save(self) -> Tensors:
+        """Periods that have yet to become habit are left out."""
+        return {
+            f"{name}.{column}": getattr(table, column).copy()
+            for name, table in self._tables.items()
+            for column in ("device", "subject", "values")
+        }
+
+    def load(self, state: Tensors) -> None:
+        """Raises InputError, and changes nothing, if `state` is not from `save`."""
+        template = {}
+        for name, array in self.save().items():
+            rows = np.size(state.get(name.partition(".")[0] + ".device", ()))
+            template[name] = np.zeros((rows, *array.shape[1:]), array.dtype)
+        require_like(state, template)
+        if any((array < 0).any() for array in state.values()):
+            raise InputError("a habit holds a negative count")
+        self._set(
+            {
+                name: empty.plus(*(state[f"{name}.{c}"] for c in ("device", "subject", "values")))
+                for name, empty in _empty_tables().items()
+            }
+        )
+
+    def _absorb(self, period: _Period, suspects: set[int], periods: float) -> None:
+        barred, tables = np.array(sorted(suspects), np.uint64), {}
+        for name, seen in period.tables().items():
+            clean = seen[~among(barred, seen.device)]
+            clean.values[:, 0] = periods
+            grown = self._tables[name].plus(clean.device, clean.subject, clean.values)
+            tables[name] = grown.trimmed(*_TABLES[name][1:])
+        self._set(tables)
+
+    def _set(self, tables: dict[str, Peaks]) -> None:
+        self._tables = tables
+        self._called, self._callers = np.unique(tables["peers"].subject, return_counts=True)
+        self.revision += 1
+
+    def _callers_of(self, peers: Array) -> Array:
+        """How many local devices have each peer in their habit."""
+        if not len(self._called):
+            return np.zeros(len(peers))
+        rows = nearest(self._called, peers)
+        callers: Array = self._callers[rows] * (self._called[rows] == peers)
+        return callers
+
+
+def _empty_tables() -> dict[str, Peaks]:
+    return {name: Peaks.empty(len(MEASURES[each.measures])) for name, each in _TABLES.items()}

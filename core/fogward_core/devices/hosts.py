@@ -1,0 +1,51 @@
+"""From a host as people write it to the host as sanctions know it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fogward_core.base.addresses import ADDRESS, format_address, pack_address, parse_network
+from fogward_core.base.macs import device_key, is_mac
+from fogward_core.devices.bindings import is_ipv4_address
+from fogward_core.devices.site import Site
+from fogward_core.errors import InputError
+from fogward_core.response.sanction_table import Key
+
+
+@dataclass(frozen=True, slots=True)
+class Suspect:
+    host: str  # an address or a /64, or the MAC of a device that has no address of its own
+    address: bytes  # its host key: of a /64, the first address
+    local: bool
+    mac: str | None
+
+    @property
+    def key(self) -> Key:
+        return self.mac or self.address
+
+
+def identify(text: str, site: Site) -> Suspect:
+    """`text` is an address, a MAC, or an outside IPv6 host's /64."""
+    if is_mac(text):
+        mac = site.bindings.device_of(text.lower())
+        return Suspect(name_of_device(mac, site), device_key(mac), True, mac)
+    network = parse_network(text)
+    given = pack_address(str(network.network_address))
+    column = np.frombuffer(given, ADDRESS)
+    local = site.local.contains(column)
+    address: bytes = site.hosts(column, local)[0].tobytes()
+    # Whether the /64 is the host shows in what becomes of another of its addresses.
+    sibling = np.frombuffer(given[:-1] + bytes([given[-1] | 1]), ADDRESS)
+    whole_64 = site.hosts(sibling, local)[0] != sibling[0]
+    if network.num_addresses > 1 and not (whole_64 and network.prefixlen == 64):
+        raise InputError(f"{text} is a network; name one host")
+    host = format_address(address) + ("/64" if whole_64 else "")
+    return Suspect(host, address, bool(local[0]), site.mac_of(address) if local[0] else None)
+
+
+def name_of_device(mac: str, site: Site, sent_from: bytes | None = None) -> str:
+    """Its own address, and never one that it has forged. Without one, its MAC."""
+    is_own = sent_from in site.bindings.addresses_of(mac)
+    ipv4 = is_ipv4_address(sent_from) if sent_from and is_own else True
+    address = site.bindings.main_address(mac, ipv4)
+    return format_address(address) if address else mac

@@ -1,0 +1,80 @@
+"""A bounded table of the most that a device has done about each subject, such as a peer."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from fogward_core.arrays import Array, Floats, Mask, nearest
+from fogward_core.features.decaying_counters import mix
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Peaks:
+    """`values` has the number of periods in which a subject came up, and then its peaks."""
+
+    key: Array  # sorted
+    device: Array
+    subject: Array
+    values: Array
+
+    @classmethod
+    def empty(cls, peaks: int) -> Self:
+        nothing = np.empty(0, np.uint64)
+        return cls(nothing, nothing, nothing, np.empty((0, 1 + peaks), np.float32))
+
+    def __len__(self) -> int:
+        return len(self.key)
+
+    def __getitem__(self, kept: Mask) -> Self:
+        columns = self.key, self.device, self.subject, self.values
+        return type(self)(*(each.compress(kept, axis=0) for each in columns))
+
+    def find(self, device: Array, subject: Array) -> Floats:
+        """One row for each column of `values`, with zeros for a subject that is not there."""
+        if not len(self):
+            return np.zeros((self.values.shape[1], len(device)))
+        wanted = _key(device, subject)
+        rows = nearest(self.key, wanted)
+        found: Floats = self.values.take(rows, axis=0).T * (self.key[rows] == wanted)
+        return found
+
+    def plus(self, device: Array, subject: Array, values: Array) -> Self:
+        """Periods add up, and peaks take the greater."""
+        if not len(device):
+            return self
+        key = np.concatenate([self.key, _key(device, subject)])
+        order = np.argsort(key)
+        firsts = np.flatnonzero(np.append(True, np.diff(key[order]) != 0))
+        periods, *peaks = np.concatenate([self.values, values], dtype=np.float32).T.take(order, 1)
+        merged = np.column_stack(
+            [np.add.reduceat(periods, firsts), *(np.maximum.reduceat(p, firsts) for p in peaks)]
+        )
+        rows = order[firsts]
+        device, subject = np.append(self.device, device), np.append(self.subject, subject)
+        return type(self)(key[rows], device[rows], subject[rows], merged)
+
+    def without(self, device: Array, subject: Array) -> Self:
+        return self[~np.isin(self.key, _key(device, subject))]
+
+    def faded(self, factor: float, forget_below: float) -> Self:
+        faded = type(self)(self.key, self.device, self.subject, self.values * np.float32(factor))
+        remembered: Mask = faded.values[:, 0] >= forget_below
+        return faded if remembered.all() else faded[remembered]
+
+    def trimmed(self, most_a_device: int, most: int) -> Self:
+        """Every device keeps its most frequent subject before any keeps its second."""
+        grouped = np.sort(self.device)
+        if len(self) <= most and (grouped[most_a_device:] != grouped[:-most_a_device]).all():
+            return self
+        order = np.lexsort((-self.values[:, 0], self.device))
+        rank = np.arange(len(self)) - grouped.searchsorted(grouped)
+        best = np.lexsort((-self.values[order, 0], rank))[:most]
+        kept = np.zeros(len(self), bool)
+        kept[order[best]] = rank[best] < most_a_device
+        return self[kept]
+
+
+def _key(device: Array, subject: Array) -> Array:
+    """Mixed twice, or a device's tie to its neighbour would be the neighbour's tie to it."""
+    return mix(mix(device, np.array([1])), subject)

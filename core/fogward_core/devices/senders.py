@@ -1,0 +1,145 @@
+"""Who answers for each flow: the device that sent it, whatever source address it wrote."""
+
+from collections import Counter, OrderedDict
+
+import numpy as np
+
+from fogward_core.arrays import Array, Mask
+from fogward_core.base.addresses import ADDRESS, Networks
+from fogward_core.base.flows import TCP, UNKNOWN, FlowBatch, Phase
+from fogward_core.base.macs import are_device_keys, device_key, mac_text
+from fogward_core.devices.bindings import MAX_MACS, is_ipv4_address, is_link_local
+from fogward_core.devices.site import Site
+
+_UNSPECIFIED = Networks(("0.0.0.0/32", "::/128"))  # the source of a device with no address yet
+
+
+class Senders:
+    """Gives each flow a host key: its sender's MAC, or its source address.
+
+    A flow's `src_mac` counts only if that MAC is on one of the gateway's own links, so a recorded
+    log is judged by its addresses. The address counts instead where a router has forwarded the
+    flow, or where it is a host behind a MAC that many share.
+    """
+
+    def __init__(self, site: Site) -> None:
+        self._site = site
+        self._bindings = site.bindings
+        self._as_of: int | None = None
+        self._routed: dict[int, Networks] = {}
+        self._keys: dict[bytes, bytes] = {}  # of the local addresses that are a device's
+        self._seen_once: OrderedDict[int, None] = OrderedDict()
+
+    def hear(self, flows: FlowBatch, now: float) -> None:
+        """Learns from flows whose MACs the gateway saw itself. Call it before they are judged."""
+        site, bindings = self._site, self._bindings
+        labelled = flows.src_mac != UNKNOWN
+        if not labelled.any():
+            return
+        macs, src = flows.src_mac, flows.src
+        local = site.local.contains(src)
+        # The answer to an outside address has found its way back through this MAC.
+        routing = (flows.protocol == TCP) & (flows.handshake == 1) & ~local & labelled
+        for number in set(macs[routing & ~site.own.contains(src)].tolist()):
+            if neighbour := bindings.neighbours.get(mac_text(number)):
+                neighbour.has_forwarded = True
+        opened = labelled & (flows.phase == Phase.START)
+        columns = macs, src, local & ~self._forwarded(macs, src)
+        senders = Counter(zip(*(each[opened].tolist() for each in columns), strict=True))
+        for (number, address, may_claim), count in senders.items():
+            mac = mac_text(number)
+            if not (count > 1 or mac in bindings.neighbours or self._is_seen_again(number)):
+                continue
+            held, ipv4 = bindings.hear(mac, now, address).addresses, is_ipv4_address(address)
+            # A device that has sent no ARP is known by the first free address that it uses.
+            is_first = all(is_ipv4_address(each) != ipv4 for each in held)
+            if address in held:
+                bindings.defend(address)
+            elif may_claim and is_first and not (bindings.get(address) or site.is_exempt(address)):
+                site.claim(address, mac, now)
+                if address in held:
+                    held[address].inferred = True
+
+    def attribute(self, flows: FlowBatch, answered: Mask) -> tuple[Array, Mask]:
+        """Each flow's host key, and whether that host is a local one."""
+        site, bindings = self._site, self._bindings
+        local = site.local.contains(flows.src)
+        hosts = site.hosts(flows.src, local)
+        if not bindings.neighbours:
+            return hosts, local
+        if bindings.untested and len(rows := np.flatnonzero(answered & (flows.handshake == 1))):
+            bindings.mark_working([*flows.src[rows].tolist(), *flows.dst[rows].tolist()])
+        self._catch_up()
+        keys: list[bytes] = hosts.tolist()
+        keys = list(map(self._keys.get, keys, keys))
+        if len(rows := np.flatnonzero(flows.src_mac != UNKNOWN)):
+            macs, src, dst = flows.src_mac[rows], flows.src[rows], flows.dst[rows]
+            inbound = site.local.contains(dst) | site.own.contains(dst)
+            sent = ~(self._forwarded(macs, src) | _UNSPECIFIED.contains(src))
+            columns = rows, macs, src, local[rows], site.own.contains(src), inbound
+            known: dict[tuple[object, ...], bytes | None] = {}
+            for row, *facts in zip(*(each[sent].tolist() for each in columns), strict=True):
+                if (asked := tuple(facts)) not in known:
+                    known[asked] = self._key(*facts)
+                keys[row] = known[asked] or keys[row]
+        hosts = np.frombuffer(b"".join(keys), ADDRESS)
+        return hosts, local | are_device_keys(hosts)
+
+    def _key(
+        self, number: int, address: bytes, local: bool, on_link: bool, inbound: bool
+    ) -> bytes | None:
+        """None if the MAC says nothing about who sent the flow."""
+        bindings, mac = self._bindings, mac_text(number)
+        if (neighbour := bindings.neighbours.get(mac)) is None:
+            return None
+        binding = neighbour.addresses.get(address)
+        if (
+            binding
+            and bindings.mac_of(address) is None
+            and (binding.working or not binding.separate)
+        ):
+            return address
+        if inbound and not (local and on_link):
+            # It may be a router that the gateway does not know as one, bringing in the internet.
+            may_route = self._site.may_be_router(mac) and not is_link_local(address)
+            if may_route or not (local or self._is_local_device(mac)):
+                return None
+        return device_key(bindings.device_of(mac))
+
+    def _is_local_device(self, mac: str) -> bool:
+        held = self._bindings.addresses_of(mac)
+        return any(each in self._keys and not is_link_local(each) for each in held)
+
+    def _forwarded(self, macs: Array, sources: Array) -> Mask:
+        self._catch_up()
+        forwarded = np.zeros(len(macs), bool)
+        for router, networks in self._routed.items():
+            forwarded |= (macs == router) & networks.contains(sources)
+        return forwarded
+
+    def _is_seen_again(self, mac: int) -> bool:
+        """A MAC that sends one flow says nothing. Its address answers for that flow."""
+        if mac in self._seen_once:
+            del self._seen_once[mac]
+            return True
+        self._seen_once[mac] = None
+        if len(self._seen_once) > MAX_MACS:
+            self._seen_once.popitem(last=False)
+        return False
+
+    def _catch_up(self) -> None:
+        site = self._site
+        if self._as_of == site.revision:
+            return
+        self._as_of = site.revision
+        self._routed = {
+            int(mac.replace(":", ""), 16): Networks(networks)
+            for mac, networks in site.networks_behind().items()
+        }
+        addresses = [address for address, _ in self._bindings]
+        local = site.local.contains(np.frombuffer(b"".join(addresses), ADDRESS))
+        self._keys = {
+            address: device_key(mac)
+            for address, is_local in zip(addresses, local.tolist(), strict=True)
+            if is_local and (mac := self._bindings.mac_of(address))
+        }

@@ -1,0 +1,203 @@
+"""What a node knows about the addresses around it."""
+
+from collections.abc import Hashable, Iterable, Mapping
+from ipaddress import IPv4Network, IPv6Network
+from typing import NamedTuple
+
+import numpy as np
+
+from fogward_core.arrays import Array, Mask
+from fogward_core.base.addresses import (
+    ADDRESS,
+    PRIVATE_RANGES,
+    Networks,
+    is_ipv4,
+    pack_address,
+    parse_network,
+    words,
+)
+from fogward_core.base.macs import device_key, mac_in
+from fogward_core.devices.allowlist import Allowlist
+from fogward_core.devices.bindings import Bindings, is_ipv4_address
+
+GROUP_RANGES = ("224.0.0.0/4", "255.255.255.255/32", "ff00::/8")
+EVERYWHERE = ("0.0.0.0/0", "::/0")
+
+
+class Protection(NamedTuple):
+    """A network that is never sanctioned."""
+
+    network: str
+    reason: str  # completes "it is ...", as in "this gateway's router"
+
+
+class Route(NamedTuple):
+    """A network that the gateway reaches through a router."""
+
+    network: str
+    router: str
+    advertised: bool = False  # by a router advertisement, which any device can send
+
+
+NEVER_A_HOST = (
+    *(Protection(cidr, "not a host's address") for cidr in ("0.0.0.0/8", "::/128", *GROUP_RANGES)),
+    *(Protection(cidr, "loopback") for cidr in ("127.0.0.0/8", "::1/128")),
+)
+
+
+class Site:
+    """The local networks, the protected and allowed addresses, and the devices behind them.
+
+    `now` is monotonic seconds.
+    """
+
+    def __init__(
+        self, local: Iterable[str] = PRIVATE_RANGES, protected: Iterable[Protection] = ()
+    ) -> None:
+        self._surveys = 0
+        self.allowlist = Allowlist()
+        self.bindings = Bindings()
+        self.survey(local, protected)
+
+    @property
+    def revision(self) -> int:
+        """Rises with every change."""
+        return self._surveys + self.allowlist.revision + self.bindings.revision
+
+    def survey(
+        self,
+        local: Iterable[str],
+        protected: Iterable[Protection],
+        own: Iterable[str] = (),
+        lifelines: Iterable[tuple[str, int]] = (),
+        announced: Iterable[str] = (),
+        routes: Iterable[Route] = (),
+        addresses: Iterable[str] = (),
+    ) -> None:
+        """`own` is every network that the gateway is on, whether or not its hosts are local.
+        `lifelines` are the addresses and ports that a sanctioned device can still reach.
+        `announced` are the protected networks that the gateway knows only from DHCP, DNS or a
+        router advertisement, where a device may have named itself. `addresses` are the gateway's.
+        """
+        self._surveys += 1
+        self.lifelines = {(pack_address(address), port) for address, port in lifelines}
+        self.local_ranges = tuple(local)
+        self.local = Networks(self.local_ranges)
+        self.protections = (*NEVER_A_HOST, *protected)
+        self.protected = Networks(each.network for each in self.protections)
+        self.configured = Networks({each.network for each in self.protections} - set(announced))
+        self.own = Networks([*own, "fe80::/10"])
+        self.routes = tuple(routes)
+        self._addresses = set(map(pack_address, addresses))
+        self.bindings.next_hops = {pack_address(r.router) for r in self.routes if not r.advertised}
+        self._default_routers = {pack_address(r.router) for r in self.routes if _is_default(r)}
+
+    def meet(self, macs: Mapping[str, str], now: float = 0.0) -> None:
+        """Starts anew from the MAC behind each address, as "aa:bb:cc:dd:ee:ff".
+
+        There is no telling which claim came first, so the ordinary addresses are taken to have.
+        """
+        self.bindings.clear(now)
+        claims = [(pack_address(address), mac) for address, mac in macs.items()]
+        for address, mac in sorted(claims, key=lambda each: self.is_exempt(each[0])):
+            self.claim(address, mac, now, at_start=True)
+        self.bindings.mark_working(each for each, held in self.bindings if not held.separate)
+
+    def claim(self, address: bytes, mac: str, now: float, *, at_start: bool = False) -> None:
+        """A MAC says that an address is its own, as by ARP. That earns it no exemption."""
+        bindings = self.bindings
+        held = bindings.hear(mac, now, address).addresses
+        if address in held:
+            held[address].inferred = False
+            return bindings.defend(address)
+        if address in self._addresses:
+            return None
+        sanctioned, exempt = bindings.is_sanctioned(mac), self.is_exempt(address)
+        is_next_hop, holder = address in bindings.next_hops, bindings.get(address)
+        doubtful = exempt and (sanctioned or self.has_ordinary_ipv4(mac))
+        # These show their addresses one by one. Such an address then exempts only itself.
+        plausible = at_start or (is_next_hop and not holder) or bindings.is_shared(mac)
+        plausible |= not is_ipv4_address(address) and self.is_configured(address)
+        refused = (exempt or is_next_hop) and (sanctioned or (doubtful and not plausible))
+        is_left = holder and not exempt and bindings.has_moved_from(holder.mac, address)
+        if refused or not (is_left or bindings.is_free_for(address, mac, now)):
+            return bindings.challenge(address, mac, now)
+        bindings.bind(address, mac, now, exempts_device=not (sanctioned or doubtful))
+        held[address].separate = doubtful
+        return None
+
+    def may_be_router(self, mac: str) -> bool:
+        """Whether it forwards from outside, or contests the default route, as a stand-by does."""
+        contested = (self.bindings.get(address) for address in self._default_routers)
+        has_claimed = any(each and each.challenger == mac for each in contested)
+        return self.bindings.neighbours[mac].has_forwarded or (
+            has_claimed and not self.bindings.is_sanctioned(mac)
+        )
+
+    def is_exempt(self, address: bytes) -> bool:
+        return address in self.protected or address in self.allowlist.networks
+
+    def is_configured(self, address: bytes) -> bool:
+        """Whether it is exempt on grounds that no device can make up."""
+        return address in self.configured or address in self.allowlist.networks
+
+    def has_ordinary_ipv4(self, mac: str) -> bool:
+        """Whether it is known as a local device that has no exemption."""
+        held = [each for each in self.bindings.addresses_of(mac) if is_ipv4_address(each)]
+        return any(each in self.local for each in held) and not any(map(self.is_exempt, held))
+
+    def networks_behind(self) -> dict[str, list[str]]:
+        """What each router's MAC forwards from. A default router forwards from anywhere."""
+        behind: dict[str, list[str]] = {}
+        for route in self.routes:
+            binding = self.bindings.get(pack_address(route.router))
+            if binding and not (route.advertised and self.has_ordinary_ipv4(binding.mac)):
+                networks = EVERYWHERE if _is_default(route) else [route.network]
+                behind.setdefault(binding.mac, []).extend(networks)
+        return behind
+
+    def mac_of(self, host: bytes) -> str | None:
+        """The device that a host key stands for, or that has an address to itself."""
+        return mac_in(host) or self.bindings.mac_of(host)
+
+    def keys_of(self, host: bytes) -> list[bytes]:
+        """Every host key under which the flows of this host may be remembered."""
+        if (mac := self.mac_of(host)) is None:
+            return [host]
+        held = self.bindings.addresses_of(mac)
+        return [device_key(mac), *(each for each in held if self.mac_of(each) == mac)]
+
+    def sender_of(self, host: bytes) -> Hashable:
+        """Whose share of a full table a host key counts towards.
+
+        That is its MAC, or else its /16 or /48. MACs with no address may be made up, and share one.
+        """
+        if mac := mac_in(host):
+            return mac if self.bindings.addresses_of(mac) else None
+        if binding := self.bindings.get(host):
+            return binding.mac
+        return host[:14] if is_ipv4_address(host) else host[:6]
+
+    def protection_over(self, network: IPv4Network | IPv6Network) -> Protection | None:
+        """The narrowest protection that covers all of `network`."""
+        covering = [each for each in self.protections if covers(each.network, network)]
+        return max(covering, key=lambda each: parse_network(each.network).prefixlen, default=None)
+
+    def hosts(self, addresses: Array, local: Mask) -> Array:
+        """An outside IPv6 host picks addresses from its /64 at will, so the /64 is the host."""
+        roaming = ~local & ~is_ipv4(addresses)
+        if not roaming.any():
+            return addresses
+        roaming &= ~self.own.contains(addresses) & (words(addresses)[:, 0] != 0)
+        halves = words(addresses).copy()
+        halves[roaming, 1] = 0
+        return np.frombuffer(halves, ADDRESS)
+
+
+def covers(cidr: str, network: IPv4Network | IPv6Network) -> bool:
+    outer = parse_network(cidr)
+    return network.network_address in outer and network.prefixlen >= outer.prefixlen
+
+
+def _is_default(route: Route) -> bool:
+    return parse_network(route.network).prefixlen <= 1  # a VPN's comes in two halves

@@ -1,0 +1,117 @@
+"""Fading sums about each host's recent flows, in fixed memory."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fogward_core.arrays import Array, Floats, Ints, Mask
+from fogward_core.base.row_groups import Runs
+from fogward_core.features.host_slots import LOCAL_SLOTS, STRANGER_SLOTS
+
+_ROUNDS = 3
+_STIR, _STIR_AGAIN, _HALF = map(np.uint64, (0x9E3779B97F4A7C15, 0xD6E8FEB86659FD93, 32))
+
+
+def mix(key: Array, part: Array) -> Array:
+    """Folds one more column into a 64-bit hash. Saved habits depend on its exact values."""
+    mixed: Array = key ^ part.astype(np.uint64, copy=False)
+    mixed *= _STIR
+    mixed ^= mixed >> _HALF
+    mixed *= _STIR_AGAIN
+    mixed ^= mixed >> _HALF
+    return mixed
+
+
+class Cells:
+    """Each host has its own few cells, a power of two. A new key takes over the idlest of four of
+    them, so a host with very many keys sees them all as new, and disturbs no other host.
+    """
+
+    def __init__(self, local_cells: int, stranger_cells: int) -> None:
+        widths = np.repeat([local_cells, stranger_cells], [LOCAL_SLOTS, STRANGER_SLOTS])
+        self._offset = (np.cumsum(widths) - widths).astype(np.int32)
+        self._highest = (widths - 1).astype(np.uint8)
+        self._tag = np.zeros(int(widths.sum()), np.uint32)
+        self._last_batch = np.zeros(len(self._tag), np.uint32)
+        self._batches = 0
+        self._has_choice = local_cells > 1
+
+    def __len__(self) -> int:
+        return len(self._tag)
+
+    def claim(self, slots: Ints, keys: Array) -> tuple[Runs, Mask]:
+        """The rows by cell, and in that order whether each found its own key there."""
+        tags = keys.astype(np.uint32)
+        runs = Runs(self._choose(slots, keys, tags) if self._has_choice else slots)
+        tags = runs.group(tags)
+        return runs, runs.previous(self._tag, tags) == tags
+
+    def _choose(self, slots: Ints, keys: Array, tags: Array) -> Ints:
+        """With one cell a key, two of a device's few peers could keep evicting each other."""
+        self._batches = (self._batches + 1) % 2**32
+        spread = keys.view(np.uint8).reshape(-1, 8).T[4:].copy()
+        spread &= self._highest[slots]
+        ways = np.add(spread, self._offset[slots], dtype=np.int64)
+        cells: Ints = ((ways + 1) * (self._tag.take(ways) == tags)).max(axis=0) - 1
+        self._last_batch[cells[cells >= 0]] = self._batches
+        homeless = (cells < 0).nonzero()[0]
+        for _ in range(_ROUNDS):
+            if not len(homeless):
+                break
+            idlest = self._last_batch.take(ways.take(homeless, axis=1)).argmin(axis=0)
+            wanted, takers = ways[idlest, homeless], tags[homeless]
+            # For a moment each wanted cell holds one taker's tag, which shows who lost it.
+            cells[homeless], self._last_batch[wanted] = wanted, takers
+            homeless = homeless[self._last_batch[wanted] != takers]
+            self._last_batch[wanted] = self._batches
+        return cells
+
+
+class Visits(NamedTuple):
+    """A batch's rows at their keys. All but `idle` are in grouped order."""
+
+    runs: Runs
+    same_key: Mask
+    seconds: Floats  # since the batch's first row
+    earlier: Floats  # the same of the cell's row before
+    idle: Floats  # how long the key had been unused: infinite if it is new
+
+
+class Tallies:
+    """Sums per key (a peer, a port) that fade with the given lifetimes, in seconds.
+
+    Within a batch, later amounts grow instead, which makes the sums plain ones. That is exact to
+    six digits while the batch spans at most 15 of the shortest lifetime.
+    """
+
+    def __init__(self, lifetimes: Sequence[float], local_cells: int, stranger_cells: int) -> None:
+        distinct, self._lifetime_of = np.unique(lifetimes, return_inverse=True)
+        self._rates = 1 / distinct[:, None]
+        self._cells = Cells(local_cells, stranger_cells)
+        self._time = np.zeros(len(self._cells))
+        self._sums = np.zeros((len(self._cells), len(lifetimes)), np.float32)
+
+    def visit(self, slots: Ints, keys: Array, times: Floats) -> Visits:
+        """Follow it with `add`."""
+        runs, same_key = self._cells.claim(slots, keys)
+        start, times = times[0], runs.group(times)
+        # A key that was last used on another clock may lie in the future.
+        earlier = np.where(same_key, np.minimum(runs.previous(self._time, times), times), -np.inf)
+        return Visits(runs, same_key, times - start, earlier - start, runs.ungroup(times - earlier))
+
+    def add(self, visits: Visits, amounts: Sequence[Array]) -> Floats:
+        """The sums after each row, one row a lifetime."""
+        runs = visits.runs
+        worth = self._worth(visits.seconds)
+        added = runs.group(np.array(amounts, float))
+        added *= worth
+        added.T[runs.firsts] += (runs.held(self._sums) * self._worth(visits.earlier[runs.firsts])).T
+        sums = runs.sums(added, ~visits.same_key)
+        sums /= worth
+        runs.store(self._sums, sums)
+        return runs.ungroup(sums)
+
+    def _worth(self, seconds: Floats) -> Floats:
+        worth: Floats = np.exp(self._rates * seconds).take(self._lifetime_of, axis=0)
+        return worth

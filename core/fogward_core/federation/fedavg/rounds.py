@@ -1,0 +1,242 @@
+"""An aggregator's rounds of FedAvg, with no clock or socket. `now` is monotonic seconds.
+
+    if now >= rounds.next_at:
+        current = rounds.open(now)  # members train from current.base, then `submit` or `decline`
+    if now >= current.ends_at:
+        rounds.close()              # members take rounds.shared
+
+An aggregator with a parent calls `follow` with the parent's model, opens a round when the parent
+does, and submits what `close` returns. It calls `cut_off` when the parent is gone.
+"""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from fogward_core.arrays import Array, Tensors
+from fogward_core.detectors.fedavg.aggregation_rules import (
+    DEFAULT_RULE,
+    Contribution,
+    Rule,
+    aggregate,
+    bounded_weights,
+)
+from fogward_core.detectors.fedavg.detector import ROUNDS_TO_SETTLE, Averaged
+from fogward_core.detectors.fedavg.updates import LARGEST_PARAMETER, MOST_SAMPLES, examine, unpack
+from fogward_core.detectors.trust import Exam, Trust, countable
+from fogward_core.detectors.validation import as_rows, validation_flows
+from fogward_core.errors import InputError
+from fogward_core.federation.fedavg.poll import Roll
+from fogward_core.node import basis_of
+
+MOST_MEMBERS = 256
+LONGEST_REASON = 300  # it may quote what a member sent
+SETTLED_SHARE = 0.002  # of the model's radius: a round that moves it less changes nothing
+
+DECLINED = Trust(0.0, "had nothing to contribute, and only receives")
+_UNHEARD = Trust(0.0, "has not been in a round yet")
+_SUM = "the sum"
+
+
+@dataclass(frozen=True, slots=True)
+class Terms:
+    rule: Rule = DEFAULT_RULE
+    quorum: int = 2  # of updates that count
+    deadline: float = 60.0  # seconds that a round may take
+    interval: float = 30.0  # the fewest seconds from one round's start to the next's
+
+
+class Round(Roll[Contribution]):
+    def __init__(self, number: int, base: Array, members: Iterable[str], closes_at: float) -> None:
+        super().__init__(members, closes_at)
+        self.number, self.base = number, base
+
+
+class Rounds:
+    def __init__(
+        self, detector: str, dimension: int, prior: Tensors | None, terms: Terms | None = None
+    ) -> None:
+        like_members = Averaged(detector, dimension, prior=prior)
+        self.model, self.starter = like_members.model, like_members.starter
+        self.basis = basis_of(like_members)
+        self.terms = terms or Terms()
+        self.shared = Contribution(self.starter, 0)  # replaced, never changed in place
+        self.number = self.era = 0
+        self.current: Round | None = None
+        self.members: dict[str, Trust] = {}  # those present, and how each did in its last round
+        self.outcome = "there has been no round yet"
+        self.led = False  # by a parent
+        self._exam = Exam(validation_flows(prior, dimension), as_rows({}, dimension))
+        self._rounds_left, self._news, self._opened_at = 0, False, -math.inf
+
+    @property
+    def settled(self) -> bool:
+        return not (self._news or self._rounds_left)
+
+    @property
+    def state(self) -> str:
+        if self.current:
+            return "a round is open"
+        if self.led:
+            return "the parent calls the rounds"
+        if len(self.members) < self.terms.quorum:
+            return "too few members for the quorum"
+        return "at rest until a member has new labels" if self.settled else "between rounds"
+
+    @property
+    def next_at(self) -> float:
+        """When a round is due, unless something happens first."""
+        if self.current or self.led or self.settled or len(self.members) < self.terms.quorum:
+            return math.inf
+        return self._opened_at + self.terms.interval
+
+    def join(self, name: str, basis: str) -> None:
+        """It takes part from the next round on."""
+        self._require_basis(basis)
+        if name not in self.members and len(self.members) >= MOST_MEMBERS:
+            raise InputError(f"full: an aggregator takes {MOST_MEMBERS} members; add a tier")
+        self.members.setdefault(name, _UNHEARD)
+
+    def leave(self, name: str) -> None:
+        """An update that it has sent still counts."""
+        self.members.pop(name, None)
+        if self.current:
+            self.current.waiting.discard(name)
+
+    def hear_news(self) -> None:
+        """A member has labels that no round has seen."""
+        self._news = True
+
+    def open(self, now: float, within: float = math.inf) -> Round:
+        """`within` shortens the deadline, as for a parent that will not wait so long."""
+        self._rounds_left = ROUNDS_TO_SETTLE if self._news else max(self._rounds_left, 1)
+        self._rounds_left -= 1
+        self.number, self._news, self._opened_at = self.number + 1, False, now
+        closes_at = now + min(self.terms.deadline, within)
+        self.current = Round(self.number, self.shared.parameters, self.members, closes_at)
+        return self.current
+
+    def decline(self, name: str, number: int, now: float) -> None:
+        self._answered(name, number, now)
+        self.note(name, DECLINED)
+
+    def submit(self, name: str, number: int, basis: str, update: Tensors, now: float) -> None:
+        """`update` is from `averaging.pack`. Raises InputError with the reason for a refusal."""
+        current = self._answered(name, number, now)
+        try:
+            self._require_basis(basis)
+            contribution, era = unpack(update, self.starter)
+            if era != self.era:
+                raise InputError(f"other era: it knows of {era} revoked keys, not {self.era}")
+            if not contribution.samples:
+                raise InputError("samples should be at least 1")
+        except InputError as error:
+            self.note(name, Trust(0.0, f"refused: {error}"[:LONGEST_REASON]))
+            raise
+        current.answers[name] = contribution
+
+    def close(self) -> Contribution | None:
+        """The average, with the bounded total of its samples. None below the quorum."""
+        current = self._end()
+        updates = dict(sorted(current.answers.items()))
+        trust = self._examine(updates)
+        for name, each in trust.items():
+            self.note(name, each)
+        counted = {name: updates[name] for name in countable(trust)}
+        if len(counted) < self.terms.quorum:
+            if not current.waiting and len(updates) < self.terms.quorum:
+                self._rounds_left = 0  # all have had their say, so asking again is no use
+            self.outcome = f"below the quorum: {len(counted)} of {self.terms.quorum} updates"
+            return None
+        self.outcome = f"averaged {len(counted)} of {len(updates)} updates"
+        weights = np.array([trust[name].weight for name in counted])
+        return self._average(current, self.terms.rule, list(counted.values()), weights)
+
+    def close_on_mean(self, mean: Contribution, participants: Iterable[str]) -> Contribution | None:
+        """For secure aggregation, which shows only the weighted mean. All share its grade."""
+        current, names = self._end(), list(participants)
+        weight, why, _ = self._examine({_SUM: mean})[_SUM]
+        for name in names:
+            self.note(name, Trust(weight, f"masked; the sum of {len(names)} {why}"))
+        if not weight:
+            self.outcome = f"refused the sum of {len(names)} masked updates, which {why}"
+            return None
+        self.outcome = f"averaged {len(names)} masked updates"
+        step = Contribution(current.base + weight * (mean.parameters - current.base), mean.samples)
+        return self._average(current, Rule.MEAN, [step], np.ones(1))
+
+    def abandon(self, why: str, *, retry: bool = True) -> None:
+        """Ends the open round, if there is one, and leaves the model as it was."""
+        if self.current:
+            self.current.waiting.clear()
+            self.current, self.outcome = None, why
+            self._rounds_left *= retry
+
+    def note(self, name: str, trust: Trust) -> None:
+        if name in self.members:
+            self.members[name] = trust
+
+    def follow(self, parents: Contribution) -> None:
+        self.abandon("abandoned for the parent's model")
+        self.led = True
+        same = np.array_equal(parents.parameters, self.shared.parameters)
+        if not same or parents.samples != self.shared.samples:
+            self.shared = parents
+
+    def cut_off(self) -> None:
+        self.led = False
+
+    def roll_back(self, earlier: Contribution) -> None:
+        """It stays until a member has news."""
+        if self.led:
+            raise InputError("this aggregator hands on its parent's model: roll back the parent")
+        self.abandon("abandoned for a roll-back")
+        # Members pass over a model without samples, as the starter is.
+        self.shared = earlier._replace(samples=max(earlier.samples, 1))
+        self._rounds_left, self._news = 0, False
+
+    def start_over(self, era: int) -> None:
+        """What a revoked key taught cannot be taken out of an average."""
+        if era > self.era:
+            self.abandon("abandoned, as a key was revoked")
+            self.era, self.shared, self._news = era, Contribution(self.starter, 0), True
+
+    def _answered(self, name: str, number: int, now: float) -> Round:
+        """Uses up the member's one answer in that round. Raises InputError if it has none."""
+        if not self.current or number != self.current.number:
+            raise InputError(f"late: round {number} is not open")
+        self.current.tick_off(name, now)
+        return self.current
+
+    def _require_basis(self, basis: str) -> None:
+        if basis != self.basis:
+            raise InputError(
+                f"other basis: the member runs {basis[:60]!r}, and the aggregator {self.basis!r}; "
+                "give both the same detector, prior and version"
+            )
+
+    def _end(self) -> Round:
+        current, self.current = self.current, None
+        assert current, "no round is open"
+        for name in current.waiting:
+            self.note(name, Trust(0.0, f"missed the deadline of round {current.number}"))
+        return current
+
+    def _examine(self, updates: Mapping[str, Contribution]) -> dict[str, Trust]:
+        offered = {name: update.parameters for name, update in updates.items()}
+        return examine(self.model, self._exam, offered, self.starter)
+
+    def _average(
+        self, current: Round, rule: Rule, updates: list[Contribution], trust: Array
+    ) -> Contribution:
+        parameters = aggregate(rule, current.base, self.model.radius, updates, trust)
+        parameters = parameters.clip(-LARGEST_PARAMETER, LARGEST_PARAMETER)
+        total = bounded_weights(np.array([update.samples for update in updates])) @ trust
+        average = Contribution(parameters, float(np.clip(total, 1, MOST_SAMPLES)))
+        if np.linalg.norm(parameters - current.base) < SETTLED_SHARE * self.model.radius:
+            self._rounds_left = 0
+        if not self.led:
+            self.shared = average
+        return average

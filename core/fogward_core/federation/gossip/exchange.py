@@ -1,0 +1,135 @@
+"""What two nodes say to each other. The agent carries it over gRPC, the simulator in memory."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fogward_core.errors import InputError
+from fogward_core.federation.gossip.ledger import MOST_ORIGINS, Ledger
+from fogward_core.federation.gossip.membership import MOST_MEMBERS, Membership, Rumour
+from fogward_core.federation.gossip.schedule import Turns
+from fogward_core.federation.gossip.summary import Digest, Summary
+
+MOST_SUMMARIES = 64  # in one message
+SUMMARY_ROOM = 2**20  # bytes in one message, which a link of 1 Mbit/s carries within the deadline
+MOST_SWAPS = 64  # in one exchange
+SHARES_NOTHING = "a detector that does not gossip"
+
+
+class Offer(NamedTuple):
+    """What each end says of itself."""
+
+    basis: str
+    digest: Digest
+    rumours: Sequence[Rumour]
+
+
+class Parcel(NamedTuple):
+    summaries: list[Summary]
+    more: bool  # whether others did not fit
+
+
+def check_size(origins: int, members: int) -> None:
+    """Of an offer, before it is read."""
+    if origins > 2 * MOST_ORIGINS:
+        raise InputError(f"a digest of {origins:,} origins is too long")
+    if members > MOST_MEMBERS:
+        raise InputError(f"{members:,} members are over the limit of {MOST_MEMBERS}")
+
+
+class Gossiper:
+    """Nodes with different bases swap no summaries, and still tell each other of members."""
+
+    def __init__(
+        self,
+        basis: str,
+        ledger: Ledger | None,
+        membership: Membership,
+        random: np.random.Generator,
+        now: float,
+    ) -> None:
+        self.speak_for(basis, ledger)
+        self.membership = membership
+        self.turns = Turns(membership, random, now)
+        self._random = random
+
+    def speak_for(self, basis: str, ledger: Ledger | None) -> None:
+        self.basis = basis if ledger else SHARES_NOTHING
+        self.ledger = ledger
+
+    def offer(self, now: float, with_rumours: bool = True) -> Offer:
+        rumours = self.membership.rumours(now) if with_rumours else []
+        return Offer(self.basis, self.digest(), rumours)
+
+    def digest(self) -> Digest:
+        return self.ledger.digest() if self.ledger else {}
+
+    def answer(
+        self, caller: str, address: str, theirs: Offer, opening: bool, now: float
+    ) -> tuple[Offer, Parcel]:
+        """Only the `opening` swap of an exchange tells of members."""
+        parcel, offer = self.parcel_for(theirs), self.offer(now, opening)
+        self.membership.hear(theirs.rumours, now)
+        self.membership.called_by(caller, address, self.refusal(theirs), now)
+        return offer, parcel
+
+    def refusal(self, theirs: Offer) -> str | None:
+        if theirs.basis == self.basis:
+            return None
+        return f"it runs {theirs.basis[:60]!r}, and this node {self.basis!r}"
+
+    def parcel_for(self, theirs: Offer) -> Parcel:
+        """The summaries that the peer lacks, as many as fit a message."""
+        if not self.ledger or self.refusal(theirs):
+            return Parcel([], False)
+        self.ledger.note_digest(theirs.digest)
+        lacking = self.ledger.newer_than(theirs.digest)
+        chosen, room = [], SUMMARY_ROOM
+        # In a fixed order, some that the peer keeps refusing could crowd out the rest.
+        for index in self._random.permutation(len(lacking))[:MOST_SUMMARIES].tolist():
+            if len(lacking[index].sealed) <= room:
+                room -= len(lacking[index].sealed)
+                chosen.append(lacking[index])
+        return Parcel(chosen, len(chosen) < len(lacking))
+
+
+class Exchange:
+    """The caller's side. It swaps again at once while more is to come, so a new node starts warm.
+
+    Send each `request`, `hear` the answer, receive its summaries, and push those that `hear` gave.
+    """
+
+    def __init__(self, gossiper: Gossiper, address: str) -> None:
+        self._gossiper = gossiper
+        self._address = address
+        self._swaps = 0
+        self._ours: Digest | None = None
+        self._theirs: Digest | None = None
+        self._more_to_come = self._more_to_give = False
+
+    @property
+    def opening(self) -> bool:
+        return not self._swaps
+
+    def request(self, now: float) -> Offer | None:
+        """None when it is over, as it also is once either end stops taking what it is sent."""
+        gaining = self._more_to_come and self._gossiper.digest() != self._ours
+        if not (self.opening or gaining or self._more_to_give) or self._swaps >= MOST_SWAPS:
+            return None
+        offer = self._gossiper.offer(now, self.opening)
+        self._ours = offer.digest
+        return offer
+
+    def hear(self, callee: str, theirs: Offer, more: bool, now: float) -> list[Summary]:
+        gossiper = self._gossiper
+        parcel, refusal = gossiper.parcel_for(theirs), gossiper.refusal(theirs)
+        gossiper.membership.hear(theirs.rumours, now)
+        gossiper.membership.reached(callee, self._address, refusal, now)
+        if not refusal and callee != gossiper.membership.name:
+            gossiper.turns.served()
+        self._more_to_come, self._more_to_give = more, parcel.more and theirs.digest != self._theirs
+        self._theirs, self._swaps = theirs.digest, self._swaps + 1
+        return parcel.summaries

@@ -1,0 +1,1 @@
+"""Flows and labels as JSON messages."""

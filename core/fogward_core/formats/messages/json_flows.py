@@ -1,0 +1,145 @@
+"""The JSON form of a flow: what `fogward flows` prints, and what the JSON topic takes."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fogward_core.base.addresses import format_address, is_ipv4
+from fogward_core.base.flows import (
+    COLUMNS,
+    COUNTERS,
+    ICMP,
+    ICMPV6,
+    LATEST_TIME,
+    LIMITS,
+    OPTIONAL,
+    UNKNOWN,
+    FlowBatch,
+    Phase,
+)
+from fogward_core.errors import InputError
+from fogward_core.formats.messages.json_rows import ValueReader, read_boolean, read_id, read_rows
+from fogward_core.formats.text.spellings import (
+    PROTOCOL_NUMBERS,
+    format_mac,
+    parse_address,
+    parse_mac,
+)
+
+_PHASES = {phase.name.lower(): phase for phase in Phase}
+
+
+def _seconds(value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        raise InputError("not a number of seconds")
+    if not 0 <= value <= LATEST_TIME:
+        raise InputError(f"not between 0 and {LATEST_TIME:.0e} seconds")
+    return float(value)
+
+
+def _whole_number(largest: float) -> Callable[[object], int]:
+    def read(value: object) -> int:
+        if isinstance(value, float) and value.is_integer():
+            value = int(value)
+        if type(value) is not int or not 0 <= value <= largest:
+            raise InputError(f"not a whole number from 0 to {largest:.0f}")
+        return value
+
+    return read
+
+
+def _address(value: object) -> bytes:
+    return parse_address(value if isinstance(value, str) else "")
+
+
+def _protocol(value: object) -> int | str:
+    """A name stays a name until the addresses tell which ICMP is meant."""
+    if not isinstance(value, str):
+        return _whole_number(255)(value)
+    if value.lower() not in PROTOCOL_NUMBERS:
+        raise InputError('not a number, "tcp", "udp" or "icmp"')
+    return value.lower()
+
+
+def _phase(value: object) -> Phase:
+    if not isinstance(value, str) or value not in _PHASES:
+        raise InputError('not "start", "update" or "end"')
+    return _PHASES[value]
+
+
+def _mac(value: object) -> int:
+    return parse_mac(value if isinstance(value, str) else "")
+
+
+_READERS: dict[str, ValueReader] = {
+    "start": _seconds,
+    "duration": _seconds,
+    "src": _address,
+    "dst": _address,
+    "src_port": _whole_number(65535),
+    "dst_port": _whole_number(65535),
+    "protocol": _protocol,
+    **{name: _whole_number(LIMITS[name][1]) for name in COUNTERS},
+    "id": read_id,
+    "phase": _phase,
+    "observed": _seconds,
+    "handshake": read_boolean,
+    "refused": read_boolean,
+    "tcp_flags": _whole_number(LIMITS["tcp_flags"][1]),
+    "src_mac": _mac,
+    "sampling": _whole_number(LIMITS["sampling"][1]),
+}
+_WRITERS: dict[str, Callable[[Any], object]] = {
+    "src": format_address,
+    "dst": format_address,
+    "id": str,  # jq and JavaScript round integers above 2**53
+    "phase": lambda phase: Phase(phase).name.lower(),
+    "handshake": bool,
+    "refused": bool,
+    "src_mac": format_mac,
+}
+_DEFAULTS = {"duration": 0.0, "src_port": 0, "dst_port": 0, "phase": Phase.END}
+_ENCODER = json.JSONEncoder(separators=(",", ":"))
+
+
+def flows_from_json(payload: bytes, now: float, first_id: int) -> FlowBatch:
+    """One bad row refuses the whole message, with an InputError that names the row and key.
+
+    A flow without times has just been observed, at `now`. One without an id gets `first_id` plus
+    its place in the message, counted from 0.
+    """
+    defaults = _DEFAULTS | dict.fromkeys(OPTIONAL, UNKNOWN)
+    values: dict[str, list[Any]] = {name: [] for name in COLUMNS}  # a fifth of the size of rows
+    named_icmp = []
+    for index, given in enumerate(read_rows(payload, _READERS, ("src", "dst", "protocol"))):
+        row: dict[str, Any] = defaults | {"id": (first_id + index) % 2**64} | given
+        if "start" in row:
+            row.setdefault("observed", row["start"] + row["duration"])
+        else:
+            row["start"] = row.setdefault("observed", now) - row["duration"]
+        if row["start"] < 0 or row["observed"] > LATEST_TIME:
+            raise InputError(f"row {index + 1}: duration is {row['duration']}, which is too long")
+        named_icmp.append(row["protocol"] == "icmp")
+        row["protocol"] = PROTOCOL_NUMBERS.get(row["protocol"], row["protocol"])
+        for name, column in values.items():
+            column.append(row[name])
+    columns = {name: np.array(values[name], kind) for name, kind in COLUMNS.items()}
+    icmp = np.flatnonzero(named_icmp)
+    columns["protocol"][icmp] = np.where(is_ipv4(columns["src"][icmp]), ICMP, ICMPV6)
+    return FlowBatch(**columns)
+
+
+def flows_to_json_lines(batch: FlowBatch) -> str:
+    """A line for each flow, with every key; what is unknown is null."""
+    columns = [_json_values(batch, name) for name in _READERS]
+    rows = (dict(zip(_READERS, row, strict=True)) for row in zip(*columns, strict=True))
+    return "".join(_ENCODER.encode(row) + "\n" for row in rows)
+
+
+def _json_values(batch: FlowBatch, name: str) -> list[object]:
+    values = getattr(batch, name).tolist()
+    write: Callable[[Any], object] = _WRITERS.get(name, lambda value: value)
+    written = {value: None if value == UNKNOWN else write(value) for value in set(values)}
+    return [written[value] for value in values]

@@ -1,0 +1,1 @@
+"""Logs and tables: Zeek, Suricata, Argus, CSV and JSON."""

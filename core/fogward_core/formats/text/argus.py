@@ -1,0 +1,112 @@
+"""What the columns of an Argus binetflow file, as `ra -c ,` prints it, mean."""
+
+import re
+
+import numpy as np
+
+from fogward_core.arrays import Array, Mask
+from fogward_core.base.flows import ACK, FIN, ICMP, PSH, RST, SYN, UDP, UNKNOWN
+from fogward_core.errors import InputError
+from fogward_core.formats.text.cells import Cells, Columns, Conversions, Layout, hashed_ids
+from fogward_core.formats.text.flag_openings import openings
+from fogward_core.formats.text.spellings import (
+    UNNAMED_PROTOCOL,
+    parse_address,
+    parse_count,
+    parse_port,
+    parse_protocol,
+)
+from fogward_core.formats.text.times import parse_seconds, parse_time
+
+_NOT_IP = {"man", "arp", "rarp", "llc", "ipx/spx"}  # `man` is Argus reporting on itself
+_OWN_PROTOCOL_NAMES = {"rtp": UDP, "rtcp": UDP, "udt": UDP, "unas": UNNAMED_PROTOCOL}
+_MAC = re.compile(r"\s*(\w\w:){5}\w\w\s*")
+_HEX_PORT = re.compile("0x[0-9a-fA-F]{1,4}")
+_FLAGS = {"F": FIN, "S": SYN, "R": RST, "P": PSH, "A": ACK, "U": 32, "E": 64, "C": 128}
+_FIRST_CLIENT_PORTS = (1024, 32768)  # past the well-known ones, and where Linux starts to pick
+
+
+def _protocol(text: str) -> int:
+    return _OWN_PROTOCOL_NAMES.get(text.lower()) or parse_protocol(text)
+
+
+def _port(text: str) -> int:
+    if text[:1].isalpha():
+        raise InputError("not a port number; have ra print numbers with -n")
+    return int(text, 16) if _HEX_PORT.fullmatch(text) else parse_port(text)
+
+
+_CONVERSIONS: Conversions = {
+    "StartTime": ("start", parse_time, None),
+    "Dur": ("duration", parse_seconds, 0),
+    "Proto": ("protocol", _protocol, None),
+    "SrcAddr": ("src", parse_address, None),
+    "DstAddr": ("dst", parse_address, None),
+    "Sport": ("src_port", _port, 0),
+    "Dport": ("dst_port", _port, 0),
+    "SrcPkts": ("src_packets", parse_count, UNKNOWN),
+    "SrcBytes": ("src_bytes", parse_count, UNKNOWN),
+    "DstPkts": ("dst_packets", parse_count, UNKNOWN),
+    "DstBytes": ("dst_bytes", parse_count, UNKNOWN),
+}
+
+
+def _read(cells: Cells) -> Columns:
+    ends = zip(cells.column("Proto"), cells.column("SrcAddr"), strict=True)
+    cells.keep([p.strip().lower() not in _NOT_IP and not _MAC.fullmatch(src) for p, src in ends])
+    columns = cells.columns(_CONVERSIONS)
+    _share_out_totals(cells, columns)
+    columns["src_flags"], columns["dst_flags"] = _flags(cells, 0), _flags(cells, 1)
+    opened_by_dst = _opened_by_dst(cells, columns)
+    icmp, type_and_code = columns["protocol"] == ICMP, columns["src_port"]
+    for part in ("", "_port", "_packets", "_bytes", "_flags"):
+        src, dst = columns[f"src{part}"], columns[f"dst{part}"]
+        columns[f"src{part}"] = np.where(opened_by_dst, dst, src)
+        columns[f"dst{part}"] = np.where(opened_by_dst, src, dst)
+    # Before ICMP's Dport is dropped: it tells one ping from another.
+    columns["id"] = hashed_ids(columns)
+    # Sport 0x0403 is type 3, code 4. ICMPv6 already has its type and code in the two ports.
+    columns["src_port"] = np.where(icmp, type_and_code & 0xFF, columns["src_port"])
+    columns["dst_port"] = np.where(icmp, type_and_code >> 8, columns["dst_port"])
+    flags = columns.pop("src_flags"), columns.pop("dst_flags")
+    return columns | openings(columns, *flags)
+
+
+def _share_out_totals(cells: Cells, columns: Columns) -> None:
+    packets = cells.convert("TotPkts", parse_count, UNKNOWN, np.int64)
+    size = cells.convert("TotBytes", parse_count, UNKNOWN, np.int64)
+    # CTU-13 has no SrcPkts, but a side that sent every byte sent every packet.
+    alone = (columns["src_packets"] == UNKNOWN) & (size > 0) & (columns["src_bytes"] == size)
+    columns["src_packets"] = np.where(alone, packets, columns["src_packets"])
+    for unit, total in (("packets", packets), ("bytes", size)):
+        sent, received = columns[f"src_{unit}"], columns[f"dst_{unit}"]
+        known = (total != UNKNOWN) & (sent != UNKNOWN)
+        cells.refuse(known & (sent > total), f"the source has more {unit} than the total")
+        columns[f"dst_{unit}"] = np.where(known & (received == UNKNOWN), total - sent, received)
+
+
+def _flags(cells: Cells, side: int) -> Array:
+    """`ra -Zb` shows each side's flags, as in S_RA. Other states, such as CON, show none."""
+
+    def parse(state: str) -> int:
+        letters = state.upper().split("_")[side] if "_" in state else ""
+        return sum(_FLAGS.get(letter, 0) for letter in set(letters))
+
+    return cells.convert("State", parse, 0, np.int16)
+
+
+def _opened_by_dst(cells: Cells, columns: Columns) -> Mask:
+    points_back = cells.where("Dir", lambda arrow: "<" in arrow and ">" not in arrow)
+    # Argus missed the opening and names whoever spoke first, often the server. The ports tell,
+    # but a scanner picks its own, so the other side must have taken part and not just reset.
+    undecided = cells.where("Dir", lambda arrow: "<?>" in arrow)
+    took_part = columns["dst_flags"] & (ACK | RST) == ACK
+    from_server = np.logical_or.reduce(
+        [(columns["src_port"] < p) & (columns["dst_port"] >= p) for p in _FIRST_CLIENT_PORTS]
+    )
+    opened: Mask = points_back | (undecided & took_part & from_server)
+    return opened
+
+
+_NEEDS = (("StartTime",), ("Proto",), ("DstAddr",), ("Sport",), ("Dport",))
+ARGUS = Layout("an Argus binetflow file", "SrcAddr", _NEEDS, _read)

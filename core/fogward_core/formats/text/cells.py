@@ -1,0 +1,150 @@
+"""The path that every text format shares: rows of text cells, read a column at a time."""
+
+import re
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from hashlib import blake2b
+from itertools import compress
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from fogward_core.arrays import Array, Mask
+from fogward_core.base.addresses import words
+from fogward_core.base.flows import COLUMNS, COUNTERS, LATEST_TIME, FlowBatch
+from fogward_core.errors import InputError
+from fogward_core.formats.text.spellings import WholeNumber
+from fogward_core.formats.text.times import parse_seconds, parse_time, seconds_column, time_column
+
+UNSET_MARKS = frozenset({"", "-", "NA", "N/A", "n/a", "NaN", "nan", "None", "null", "NULL"})
+
+Columns = dict[str, Array]
+CellReader = Callable[[str], object]
+# A format's field: our column, how a cell is read, and what an unset cell means (None: damage).
+Conversions = Mapping[str, tuple[str, CellReader, float | None]]
+# The cells of one field in the given rows, or None if they have no such field.
+ColumnPicker = Callable[[list[Any], str], Sequence[str] | None]
+
+
+class Parsed(NamedTuple):
+    flows: FlowBatch
+    damaged: dict[int, str]  # why each unusable line was left out, by its index in the input
+
+
+@lru_cache(maxsize=1024)
+def plain_name(field: str) -> str:
+    """What `id.orig_h`, `id_orig_h` and ` ID.Orig H` have in common."""
+    return re.sub(r"[\W_]", "", field).lower()
+
+
+def _at_once(parse: CellReader, cells: Sequence[str], unset: Mapping[str, float]) -> Array | None:
+    """The short way through a column that a program wrote and nobody touched."""
+    if isinstance(parse, WholeNumber):
+        return parse.column(cells)
+    if parse is parse_seconds:
+        return seconds_column(map(unset.get, cells, cells))
+    return time_column(cells) if parse is parse_time else None
+
+
+class Cells:
+    """Rows by the index of their line, and the first thing found wrong with each."""
+
+    def __init__(
+        self, rows: Mapping[int, Any], pick: ColumnPicker, unset_marks: Collection[str]
+    ) -> None:
+        self._lines, self._rows = list(rows), list(rows.values())
+        self._pick = pick
+        self._unset_marks = unset_marks
+        self._faults: dict[int, str] = {}
+
+    def keep(self, wanted: Sequence[bool]) -> None:
+        """Pass over rows that are not meant to be flows. Call it before reading any column."""
+        self._lines = list(compress(self._lines, wanted))
+        self._rows = list(compress(self._rows, wanted))
+
+    def column(self, field: str) -> Sequence[str]:
+        return self._pick(self._rows, field) or [""] * len(self._rows)
+
+    def text(self, cell: str) -> str:
+        """Empty if the cell is unset."""
+        return "" if cell.strip() in self._unset_marks else cell.strip()
+
+    def convert(
+        self, field: str, parse: CellReader, unset: float | None, dtype: DTypeLike
+    ) -> Array:
+        """Most columns repeat a few values, so each distinct cell is read once."""
+        picked = self._pick(self._rows, field)
+        if picked is None and unset is not None:
+            return np.full(len(self._rows), unset, dtype)
+        cells = picked or [""] * len(self._rows)
+        meanings = {} if unset is None else dict.fromkeys(self._unset_marks, unset)
+        if (at_once := _at_once(parse, cells, meanings)) is not None:
+            return at_once.astype(dtype)
+        values: dict[str, object] = dict.fromkeys(cells)
+        faults = {}
+        for cell in values:
+            text = cell.strip()
+            try:
+                is_unset = unset is not None and text in self._unset_marks
+                values[cell] = unset if is_unset else parse(text)
+            except InputError as error:
+                faults[cell] = f"{field} is " + (f"{cell[:40]!r}, {error}" if text else "missing")
+        if faults:
+            values |= dict.fromkeys(faults, np.zeros((), dtype).item())
+            for row, cell in enumerate(cells):
+                if cell in faults:
+                    self._faults.setdefault(row, faults[cell])
+        return np.fromiter(map(values.__getitem__, cells), dtype, len(cells))
+
+    def columns(self, conversions: Conversions) -> Columns:
+        return {
+            name: self.convert(field, parse, unset, COLUMNS[name])
+            for field, (name, parse, unset) in conversions.items()
+        }
+
+    def where(self, field: str, test: Callable[[str], bool]) -> Mask:
+        return self.convert(field, lambda text: test(self.text(text)), None, np.bool_)
+
+    def refuse(self, rows: Mask, reason: str) -> None:
+        for row in np.flatnonzero(rows).tolist():
+            self._faults.setdefault(row, reason)
+
+    def parsed(self, columns: Columns) -> Parsed:
+        self.refuse(columns["start"] + columns["duration"] > LATEST_TIME, "it ends too far ahead")
+        flows = FlowBatch.of(**columns)
+        if self._faults:
+            flows = flows[np.delete(np.arange(len(flows)), list(self._faults))]
+        return Parsed(flows, {self._lines[row]: why for row, why in self._faults.items()})
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    """What one program calls its fields and what they mean, be they in a table or in JSON."""
+
+    name: str
+    mark: str  # a field that no other layout has
+    needs: tuple[tuple[str, ...], ...]  # at least one field of each group
+    read: Callable[[Cells], Columns]
+
+    def why_unusable(self, plain_names: Collection[str]) -> str | None:
+        lacking = [
+            group[0]
+            for group in self.needs
+            if not any(plain_name(field) in plain_names for field in group)
+        ]
+        return f"it lacks {', '.join(lacking)}, which {self.name} has" if lacking else None
+
+
+def hashed_ids(columns: Columns, uids: Sequence[str] | None = None) -> Array:
+    """Ids for flows that bring none: the same on every run."""
+    names = ("start", "duration", "src_port", "dst_port", "protocol", *COUNTERS)
+    numbers = [columns[name].astype("<f8").view("<u8") for name in names]
+    table = np.column_stack([words(columns["src"]), words(columns["dst"]), *numbers])
+    records = table.view(f"V{table.shape[1] * table.itemsize}").ravel().tolist()
+    digests = [
+        blake2b(record + uid.strip().encode(errors="replace"), digest_size=8).digest()
+        for record, uid in zip(records, uids or [""] * len(records), strict=True)
+    ]
+    return np.frombuffer(b"".join(digests), COLUMNS["id"])

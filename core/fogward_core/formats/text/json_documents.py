@@ -1,0 +1,67 @@
+"""JSON that is not one object a line, such as an array or jq's output, cut into its objects."""
+
+import codecs
+import json
+import re
+
+from fogward_core.formats.text.json_records import DECODER
+from fogward_core.formats.text.lines import LONGEST_LINE
+
+_OPENING = re.compile(rb"(\xef\xbb\xbf)?\s*(\[\s*([{\]]|$)|\{\s*\n\s)")
+_BETWEEN_OBJECTS = re.compile(r"[\s,\[\]\ufeff]*")
+_NEXT_OBJECT = re.compile(r"\}[\s,]{0,100}(?=\{)")
+# The usual record, found without decoding it twice. With no escape, quotes come in pairs.
+_FLAT_OBJECT = re.compile(r"(\{[^{}\\]{,2000}+\})[\s,]*")
+_LONGEST_GAP = 101
+
+
+def is_json_document(head: bytes) -> bool:
+    return _OPENING.match(head) is not None
+
+
+class ObjectSplitter:
+    """Like LineSplitter, and under the same limit, but each line is the text of an object.
+
+    What is no object comes out as one line, which ends where another object seems to begin.
+    """
+
+    def __init__(self) -> None:
+        self._decoder = codecs.getincrementaldecoder("utf-8-sig")(errors="replace")
+        self._text = ""
+        self._dropping = False
+
+    def feed(self, piece: bytes) -> list[str]:
+        self._text += self._decoder.decode(piece)
+        return self._split(held_back=LONGEST_LINE)
+
+    def finish(self) -> list[str]:
+        return self._split(held_back=0)
+
+    def _split(self, held_back: int) -> list[str]:
+        text, at, objects = self._text, 0, []
+        while len(text) - at > held_back:
+            if self._dropping:
+                found = _NEXT_OBJECT.search(text, at)
+                at = found.end() if found else len(text) - min(held_back, _LONGEST_GAP)
+                self._dropping = not found
+            elif (flat := _FLAT_OBJECT.match(text, at)) and flat[1].count('"') % 2 == 0:
+                objects.append(flat[1])
+                at = flat.end()
+            elif (gap := _BETWEEN_OBJECTS.match(text, at)) and gap[0]:
+                at = gap.end()
+            else:
+                window = text[at : at + LONGEST_LINE + 1]
+                length = _length_of_object(window)
+                self._dropping = length > LONGEST_LINE
+                objects.append(window[:length])
+                at += length
+        self._text = text[at:]
+        return [piece.replace("\n", " ").replace("\r", " ") for piece in objects]
+
+
+def _length_of_object(window: str) -> int:
+    try:
+        return DECODER.raw_decode(window)[1]
+    except (json.JSONDecodeError, RecursionError):
+        found = _NEXT_OBJECT.search(window)
+        return found.end() if found else len(window)

@@ -1,0 +1,66 @@
+"""JSON objects as rows of text cells, so that they take the same path as a table's."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from fogward_core.errors import InputError
+from fogward_core.formats.text.cells import UNSET_MARKS, Cells, Layout, Parsed, plain_name
+
+Record = dict[str, Any]
+
+# Numbers stay as they were written, so an id loses no digits.
+DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
+
+
+def decode_record(text: str) -> Record:
+    """`text` begins with a brace."""
+    try:
+        record, end = DECODER.raw_decode(text)
+    except json.JSONDecodeError as error:
+        raise InputError(f"not JSON at character {error.pos + 1}: {error.msg}") from None
+    except RecursionError:
+        raise InputError("the JSON is nested too deeply") from None
+    if end < len(text) and text[end:].strip(", "):
+        raise InputError(f"more follows the JSON object, at character {end + 1}")
+    decoded: Record = record
+    return decoded
+
+
+class JsonRecords:
+    def __init__(self, layout: Layout, first: Record) -> None:
+        """Raises InputError if `first` shows that these are not records of flows."""
+        spellings = {plain_name(key): key for key in first}
+        if why := layout.why_unusable(spellings):
+            raise InputError(why)
+        self.mark = spellings[plain_name(layout.mark)]
+        self._layout = layout
+
+    def convert(self, rows: dict[int, Record]) -> Parsed:
+        keys = set[str]().union(*rows.values())
+        spellings = {plain_name(key): key for key in sorted(keys)}
+        nested: dict[str, list[Record]] = {}  # the objects under a key, for all of their fields
+
+        def pick(records: list[Record], field: str) -> Sequence[str] | None:
+            outer, _, inner = field.partition(".")
+            if key := field if field in keys else spellings.get(plain_name(field)):
+                return _cells(records, key)
+            if inner and outer in keys:
+                if outer not in nested:
+                    parts = (record.get(outer) for record in records)
+                    nested[outer] = [part if type(part) is dict else {} for part in parts]
+                return _cells(nested[outer], inner)
+            return None
+
+        cells = Cells(rows, pick, UNSET_MARKS)
+        return cells.parsed(self._layout.read(cells))
+
+
+def _cells(records: list[Record], key: str) -> list[str]:
+    return [v if type(v := record.get(key, "")) is str else _as_cell(v) for record in records]
+
+
+def _as_cell(value: object) -> str:
+    if isinstance(value, list):
+        return " ".join(item if type(item) is str else "..." for item in value)
+    return "{...}" if isinstance(value, dict) else "" if value is None else str(value).lower()

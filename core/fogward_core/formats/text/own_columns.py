@@ -1,0 +1,83 @@
+"""A file with our own column names, such as what `fogward flows` prints."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from fogward_core.base.addresses import is_ipv4
+from fogward_core.base.flows import COUNTERS, ICMPV6, LIMITS, UNKNOWN, Phase
+from fogward_core.errors import InputError
+from fogward_core.formats.messages.json_rows import read_id
+from fogward_core.formats.text.cells import (
+    CellReader,
+    Cells,
+    Columns,
+    Conversions,
+    Layout,
+    hashed_ids,
+)
+from fogward_core.formats.text.spellings import (
+    WholeNumber,
+    parse_address,
+    parse_count,
+    parse_mac,
+    parse_port,
+    parse_protocol,
+)
+from fogward_core.formats.text.times import parse_seconds, parse_time
+
+
+def _one_of(meanings: Mapping[str, int], expected: str) -> CellReader:
+    def parse(text: str) -> int:
+        if text.lower() not in meanings:
+            raise InputError(f"not {expected}")
+        return meanings[text.lower()]
+
+    return parse
+
+
+_truth = _one_of(
+    dict.fromkeys(("true", "t", "yes", "1", "1.0"), 1)
+    | dict.fromkeys(("false", "f", "no", "0", "0.0"), 0),
+    "true or false",
+)
+_phase = _one_of({phase.name.lower(): phase for phase in Phase}, "start, update or end")
+
+_READERS: dict[str, tuple[CellReader, float | None]] = {
+    "src": (parse_address, None),
+    "dst": (parse_address, None),
+    "protocol": (parse_protocol, None),
+    "src_port": (parse_port, 0),
+    "dst_port": (parse_port, 0),
+    "start": (parse_time, UNKNOWN),
+    "observed": (parse_time, UNKNOWN),
+    "duration": (parse_seconds, 0),
+    **dict.fromkeys(COUNTERS, (parse_count, UNKNOWN)),
+    "id": (read_id, 0),
+    "phase": (_phase, Phase.END),
+    "handshake": (_truth, UNKNOWN),
+    "refused": (_truth, UNKNOWN),
+    "tcp_flags": (WholeNumber(LIMITS["tcp_flags"][1]), UNKNOWN),
+    "src_mac": (parse_mac, UNKNOWN),
+    "sampling": (WholeNumber(LIMITS["sampling"][1]), UNKNOWN),
+}
+_CONVERSIONS: Conversions = {name: (name, *reader) for name, reader in _READERS.items()}
+
+
+def _read(cells: Cells) -> Columns:
+    columns = cells.columns(_CONVERSIONS)
+    start, duration, observed = columns["start"], columns["duration"], columns["observed"]
+    cells.refuse((start == UNKNOWN) & (observed == UNKNOWN), "start is missing")
+    columns["start"] = np.where(start == UNKNOWN, observed - duration, start)
+    columns["observed"] = np.where(observed == UNKNOWN, start + duration, observed)
+    cells.refuse(columns["start"] < 0, "the duration reaches back before 1970")
+    named_icmp = cells.where("protocol", lambda text: text.lower() == "icmp")
+    columns["protocol"][named_icmp & ~is_ipv4(columns["src"])] = ICMPV6
+    has_id = np.array([bool(cells.text(cell)) for cell in cells.column("id")])
+    if not has_id.all():
+        columns["id"] = np.where(has_id, columns["id"], hashed_ids(columns))
+    return columns
+
+
+_NEEDS = (("dst",), ("protocol",), ("start", "observed"))
+OWN_COLUMNS = Layout("a file in Fogward's columns", "src", _NEEDS, _read)

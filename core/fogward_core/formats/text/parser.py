@@ -1,0 +1,142 @@
+"""Lines of any text format as flows. The lines themselves tell which, and may change their mind."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from fogward_core.base.flows import FlowBatch
+from fogward_core.errors import InputError
+from fogward_core.formats.text.argus import ARGUS
+from fogward_core.formats.text.cells import Layout, Parsed, plain_name
+from fogward_core.formats.text.json_records import JsonRecords, Record, decode_record
+from fogward_core.formats.text.lines import LONGEST_LINE
+from fogward_core.formats.text.own_columns import OWN_COLUMNS
+from fogward_core.formats.text.suricata import EVE, is_other_event
+from fogward_core.formats.text.tables import SEPARATORS, Table, split_cells
+from fogward_core.formats.text.zeek import ZEEK
+
+UNKNOWN_FORMAT = "not a known format"
+
+_STRAY = "neither a header, a row under one, nor the JSON of a flow"
+_EMPTY_CELLS = SEPARATORS + ' "'
+_LAYOUTS = (ZEEK, ARGUS, OWN_COLUMNS, EVE)
+_MAY_BE_HEADER = re.compile("src|orig")
+_ZEEK_HEADER = re.compile(r'"?#(?P<key>[a-z_]+)"?(?P<separator>[^"\w])(?P<value>.*)')
+# Joining files that were saved with a byte order mark leaves one in front of a later header.
+_PADDING = "\ufeff \t"
+
+
+class LogParser:
+    """Reads a log in runs of whole lines, remembering the latest header between them."""
+
+    def __init__(self) -> None:
+        self.recognised = False  # some line has shown this to be a log of flows
+        self.strays = 0  # lines before that one, apart from blanks and comments
+        self.refusal: str | None = None  # why it seemed not to be one; None while all is blank
+        self._form: Table | JsonRecords | None = None
+        self._in_eve_log = False
+        self._unset_mark = "-"
+        self._log_name = ""
+
+    def parse(self, lines: list[str]) -> Parsed:
+        runs: list[tuple[Table | JsonRecords, dict[int, Any]]] = []
+        damaged: dict[int, str] = {}
+        for index, line in enumerate(lines):
+            try:
+                row = self._row(line)
+            except InputError as error:
+                damaged[index] = str(error)
+                self.strays += not self.recognised
+                continue
+            form = self._form
+            if form and not self.recognised:
+                self.recognised = True
+                if isinstance(form, Table):
+                    damaged = {i: why for i, why in damaged.items() if not form.is_remark(lines[i])}
+            if form and row:
+                if not runs or runs[-1][0] is not form:
+                    runs.append((form, {}))
+                runs[-1][1][index] = row
+        converted = [form.convert(rows) for form, rows in runs]
+        for _, faults in converted:
+            damaged |= faults
+        return Parsed(FlowBatch.concat([flows for flows, _ in converted]), damaged)
+
+    def _row(self, line: str) -> list[str] | Record | None:
+        """None for a line that is neither a row nor damage."""
+        if len(line) > LONGEST_LINE:
+            if is_other_event(line):
+                return None
+            too_long = f"the line is longer than {LONGEST_LINE:,} characters"
+            self.refusal = self.refusal or f"{UNKNOWN_FORMAT}: {too_long}"
+            raise InputError(too_long)
+        if line[:1].isdigit() and isinstance(self._form, Table):
+            return self._form.row(line)
+        text = line.strip(_PADDING)
+        if not text.lstrip(_EMPTY_CELLS):
+            return None
+        self.refusal = self.refusal or UNKNOWN_FORMAT
+        if text[0] == "{":
+            # Other events are most of an EVE log, and dear to decode.
+            if self._in_eve_log and text[-1] == "}" and is_other_event(text):
+                return None
+            return self._record(decode_record(text))
+        if self._took_header(line.lstrip("\ufeff ")):
+            return None
+        is_comment = text.startswith(("#", '"#'))
+        # A row can begin with a spreadsheet's #REF!, and must not vanish as a comment.
+        if isinstance(self._form, Table):
+            return None if is_comment and self._form.is_remark(line) else self._form.row(line)
+        if is_comment:
+            return None
+        if self._form:
+            raise InputError("not a JSON object")
+        raise InputError(_STRAY if self.refusal == UNKNOWN_FORMAT else self.refusal)
+
+    def _record(self, record: Record) -> Record:
+        current = self._form.mark if isinstance(self._form, JsonRecords) else None
+        if current not in record:
+            if not (layout := _layout_of(record)):
+                raise InputError(f"{current} is missing" if current else "not the JSON of a flow")
+            try:
+                self._form, self._in_eve_log = JsonRecords(layout, record), layout is EVE
+            except InputError as error:
+                self.refusal = str(error)
+                raise
+        return record
+
+    def _took_header(self, line: str) -> bool:
+        if zeek := _ZEEK_HEADER.match(line):
+            value = zeek["value"].strip(zeek["separator"] + ' "')
+            if zeek["key"] == "separator" and self._form:
+                self._form, self.refusal = None, "the row's header has no #fields line"
+            elif zeek["key"] == "unset_field":
+                self._unset_mark = value
+            elif zeek["key"] == "path":
+                self._log_name = value
+            elif zeek["key"] == "fields":
+                names = split_cells(zeek["value"], zeek["separator"])
+                self._begin_table(_layout_of(names) or ZEEK, names, zeek["separator"])
+            return True
+        if not _MAY_BE_HEADER.search(line.lower()):
+            return False
+        separator = max(SEPARATORS, key=line.count)
+        names = split_cells(line, separator)
+        is_row = any(name.strip().isdigit() for name in names)
+        if layout := len(names) > 1 and not is_row and _layout_of(names):
+            self._begin_table(layout, names, separator)
+        return bool(layout)
+
+    def _begin_table(self, layout: Layout, names: list[str], separator: str) -> None:
+        try:
+            self._form = Table(layout, names, separator, self._unset_mark)
+        except InputError as error:
+            self._form, self.refusal = None, str(error)
+            if self._log_name not in ("", "conn"):
+                self.refusal = f"a Zeek {self._log_name[:40]!r} log; flows are read from conn.log"
+        self._log_name = ""
+
+
+def _layout_of(fields: Iterable[str]) -> Layout | None:
+    names = set(map(plain_name, fields))
+    return next((layout for layout in _LAYOUTS if plain_name(layout.mark) in names), None)

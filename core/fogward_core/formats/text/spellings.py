@@ -1,0 +1,81 @@
+"""How text formats spell addresses, counts, protocols and MAC addresses."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from fogward_core.arrays import Array
+from fogward_core.base.addresses import IPV4_PREFIX, pack_address
+from fogward_core.base.flows import ICMP, ICMPV6, LIMITS, TCP, UDP
+from fogward_core.errors import InputError
+
+PROTOCOL_NUMBERS = {"tcp": TCP, "udp": UDP, "icmp": ICMP}
+UNNAMED_PROTOCOL = 255  # reserved by IANA, so it is mistaken for no real protocol
+
+# As in /etc/protocols, where Suricata and Argus look them up.
+_PROTOCOLS = PROTOCOL_NUMBERS | {"ipv6-icmp": ICMPV6, "icmpv6": ICMPV6, "igmp": 2, "ipencap": 4}
+_PROTOCOLS |= {"egp": 8, "dccp": 33, "ipv6": 41, "ipv6-frag": 44, "rsvp": 46, "gre": 47, "esp": 50}
+_PROTOCOLS |= {"ah": 51, "ipv6-nonxt": 59, "eigrp": 88, "ospf": 89, "pim": 103, "vrrp": 112}
+_PROTOCOLS |= {"l2tp": 115, "sctp": 132, "udplite": 136}
+
+_MAC = re.compile(r"[0-9a-fA-F]{2}([:-][0-9a-fA-F]{2}){5}")
+# 1.000 is left out, for it may be one.
+_THOUSANDS = re.compile(r"(?!\d+\.000$)[1-9][0-9]{0,2}([,.'\s][0-9]{3}){1,6}")
+_OCTETS = {str(octet): bytes([octet]) for octet in range(256)}
+
+
+def parse_address(text: str) -> bytes:
+    # A scan names a new address on every line, and `ipaddress` costs as much as the rest of it.
+    try:
+        a, b, c, d = text.split(".")
+        return IPV4_PREFIX + _OCTETS[a] + _OCTETS[b] + _OCTETS[c] + _OCTETS[d]
+    except (ValueError, KeyError):
+        pass
+    try:
+        return pack_address(text)
+    except InputError:
+        raise InputError("not an IP address") from None
+
+
+class WholeNumber:
+    def __init__(self, largest: float) -> None:
+        self._largest = int(largest)
+
+    def __call__(self, text: str) -> int:
+        digits = text.removesuffix(".0")  # pandas saves a column with unset cells as floats
+        if digits.isdecimal() and len(digits) <= 20 and (number := int(digits)) <= self._largest:
+            return number
+        if _THOUSANDS.fullmatch(text):
+            return self(re.sub("[^0-9]", "", text))
+        raise InputError(f"not a whole number from 0 to {self._largest}")
+
+    def column(self, cells: Sequence[str]) -> Array | None:
+        """All at once, if every cell is bare digits and in range."""
+        if not (all(cells) and "".join(cells).encode(errors="replace").isdigit()):
+            return None
+        numbers = np.fromstring(" ".join(cells), np.uint64, sep=" ")  # stops at 2**64 - 1
+        return numbers if numbers.max() < self._largest else None
+
+
+parse_byte = WholeNumber(255)
+parse_port = WholeNumber(65535)
+parse_count = WholeNumber(LIMITS["src_bytes"][1])
+
+
+def parse_protocol(text: str) -> int:
+    if text[:1].isdigit():
+        return parse_byte(text)
+    if text.lower() not in _PROTOCOLS:
+        raise InputError("not a protocol's number or a name such as tcp")
+    return _PROTOCOLS[text.lower()]
+
+
+def parse_mac(text: str) -> int:
+    if not _MAC.fullmatch(text):
+        raise InputError("not a MAC address such as 00:17:88:01:02:03")
+    return int(text.replace(":", "").replace("-", ""), 16)
+
+
+def format_mac(mac: int) -> str:
+    return mac.to_bytes(6).hex(":")

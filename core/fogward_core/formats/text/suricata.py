@@ -1,0 +1,94 @@
+"""What the flow events in Suricata's EVE log mean."""
+
+import re
+
+import numpy as np
+
+from fogward_core.base.addresses import is_ipv4
+from fogward_core.base.flows import ICMP, ICMPV6, TCP, UNKNOWN
+from fogward_core.errors import InputError
+from fogward_core.formats.text.cells import Cells, Columns, Conversions, Layout
+from fogward_core.formats.text.flag_openings import openings
+from fogward_core.formats.text.spellings import (
+    WholeNumber,
+    parse_address,
+    parse_byte,
+    parse_count,
+    parse_mac,
+    parse_port,
+    parse_protocol,
+)
+from fogward_core.formats.text.times import parse_time
+
+_ETHERNET_HEADER = 14
+_EVENT_TYPE = re.compile(r'"event_type": ?"(\w+)"')
+
+
+def event_type(line: str) -> str | None:
+    """Told without decoding."""
+    found = _EVENT_TYPE.search(line)
+    return found[1] if found else None
+
+
+def is_other_event(line: str) -> bool:
+    """Told without decoding. Half an event with the next one joined to it is not one."""
+    found = _EVENT_TYPE.search(line)
+    return found is not None and found[1] != "flow" and not _EVENT_TYPE.search(line, found.end())
+
+
+def _flags(text: str) -> int:
+    if not re.fullmatch("[0-9a-fA-F]{1,2}", text):
+        raise InputError("not two hexadecimal digits")
+    return int(text, 16)
+
+
+def _only_mac(text: str) -> int:
+    return UNKNOWN if " " in text else parse_mac(text)
+
+
+_CONVERSIONS: Conversions = {
+    "flow_id": ("id", WholeNumber(2**64 - 1), None),
+    # The event's own timestamp says when a timeout ran out, and means nothing in a replay.
+    "flow.start": ("start", parse_time, None),
+    "flow.end": ("observed", parse_time, None),
+    "src_ip": ("src", parse_address, None),
+    "dest_ip": ("dst", parse_address, None),
+    "src_port": ("src_port", parse_port, 0),
+    "dest_port": ("dst_port", parse_port, 0),
+    "proto": ("protocol", parse_protocol, None),
+    "flow.pkts_toserver": ("src_packets", parse_count, UNKNOWN),
+    "flow.bytes_toserver": ("src_bytes", parse_count, UNKNOWN),
+    "flow.pkts_toclient": ("dst_packets", parse_count, UNKNOWN),
+    "flow.bytes_toclient": ("dst_bytes", parse_count, UNKNOWN),
+    "ether.src_macs": ("src_mac", _only_mac, UNKNOWN),
+}
+
+
+def _read(cells: Cells) -> Columns:
+    cells.keep([kind.strip() == "flow" for kind in cells.column("event_type")])
+    columns = cells.columns(_CONVERSIONS)
+    # Packets that reach Suricata out of order can put the end just before the start.
+    columns["observed"] = np.maximum(columns["observed"], columns["start"])
+    columns["duration"] = np.round(columns["observed"] - columns["start"], 6)
+    icmp = np.isin(columns["protocol"], (ICMP, ICMPV6))
+    for field, name in (("icmp_type", "src_port"), ("icmp_code", "dst_port")):
+        columns[name] = np.where(icmp, cells.convert(field, parse_byte, 0, np.uint8), columns[name])
+    flags = (cells.convert(f"tcp.tcp_flags_{way}", _flags, 0, np.int16) for way in ("ts", "tc"))
+    return columns | _ip_bytes(columns) | openings(columns, *flags)
+
+
+def _ip_bytes(columns: Columns) -> Columns:
+    """Suricata counts whole frames: Ethernet's, unless a side's are too small for that."""
+    headers = np.where(is_ipv4(columns["src"]), 20, 40) + np.where(
+        columns["protocol"] == TCP, 20, 8
+    )
+    sides = {f"{side}_bytes": np.maximum(columns[f"{side}_packets"], 0) for side in ("src", "dst")}
+    framed = np.logical_and.reduce(
+        [columns[name] >= packets * (headers + _ETHERNET_HEADER) for name, packets in sides.items()]
+    )
+    return {
+        name: columns[name] - framed * packets * _ETHERNET_HEADER for name, packets in sides.items()
+    }
+
+
+EVE = Layout("a Suricata EVE log", "event_type", (), _read)

@@ -1,0 +1,69 @@
+"""Rows of separated cells under a header, as programs and spreadsheets save them."""
+
+import csv
+from collections import Counter
+from collections.abc import Sequence
+
+from fogward_core.errors import InputError
+from fogward_core.formats.text.cells import UNSET_MARKS, Cells, Layout, Parsed, plain_name
+
+SEPARATORS = "\t,;|"
+_LONGEST_REMARK = 1000
+_LABEL_JOINT = "   "  # IoT-23 joins its two label columns to Zeek's last one with spaces
+
+
+def split_cells(line: str, separator: str) -> list[str]:
+    if '"' not in line:
+        return line.split(separator)
+    return next(csv.reader([line], delimiter=separator, skipinitialspace=separator != " "))
+
+
+class Table:
+    def __init__(self, layout: Layout, header: list[str], separator: str, unset_mark: str) -> None:
+        """Raises InputError if rows under this header cannot be flows."""
+        self._layout = layout
+        self._separator = separator
+        self._unset_marks = UNSET_MARKS | {unset_mark}
+        self._width = max(
+            (place + 1 for place, name in enumerate(header) if name.strip()), default=1
+        )
+        last, _, labels = header[self._width - 1].strip().partition(_LABEL_JOINT)
+        self._labels_in_last_cell = bool(labels)
+        names = [plain_name(name) for name in (*header[: self._width - 1], last)]
+        self._places = {name: place for place, name in enumerate(names)}
+        if why := layout.why_unusable(names):
+            raise InputError(why)
+        if twice := [name for name, count in Counter(names).items() if name and count > 1]:
+            raise InputError(f"the header has more than one column {twice[0][:40]!r}")
+
+    def row(self, line: str) -> list[str]:
+        cells = split_cells(line, self._separator)
+        # A spreadsheet pads every row to its widest, and Zeek's #fields line has a cell more.
+        if len(cells) == self._width or (
+            len(cells) > self._width and not "".join(cells[self._width :]).strip()
+        ):
+            return cells
+        separator = "tabs" if self._separator == "\t" else repr(self._separator)
+        raise InputError(
+            f"expected {self._width} columns separated by {separator}, found {len(cells)}"
+        )
+
+    def is_remark(self, line: str) -> bool:
+        """Whether a line has too little in it for a row, and so may be a title or a comment."""
+        filled = [cell for cell in line.split(self._separator) if cell.strip(' "')]
+        return len(filled) < 4 and len(line) <= _LONGEST_REMARK
+
+    def convert(self, rows: dict[int, list[str]]) -> Parsed:
+        cells = Cells(rows, self._pick, self._unset_marks)
+        return cells.parsed(self._layout.read(cells))
+
+    def _pick(self, rows: list[list[str]], field: str) -> Sequence[str] | None:
+        place = self._places.get(plain_name(field))
+        if place is None:
+            return None
+        cells = [row[place] for row in rows]
+        if self._labels_in_last_cell and place == self._width - 1:
+            cells = [cell.strip().partition(_LABEL_JOINT)[0] for cell in cells]
+        if self._separator == ";":  # a spreadsheet's choice where the comma marks decimals
+            cells = [cell.replace(",", ".") for cell in cells]
+        return cells

@@ -1,1 +1,0 @@
-"""What each local device usually does."""

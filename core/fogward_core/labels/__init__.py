@@ -1,0 +1,1 @@
+"""Labels: which flows they mean, and how they reach the detector."""

@@ -1,0 +1,111 @@
+"""Teaches the detector about remembered flows: once a flow, and the highest teacher's label."""
+
+from collections import deque
+from dataclasses import dataclass
+
+import numpy as np
+
+from fogward_core.arrays import Array, Ints, Mask
+from fogward_core.base.teachers import MOST_FOR_A_FLOW, ORDER_WEIGHT, WEIGHTS, Teacher
+from fogward_core.detectors.protocols import Correctable, Detector, Teachable
+from fogward_core.features.flow_memory import FlowMemory
+from fogward_core.features.scaling import scale
+from fogward_core.federation.gossip.ledger import Ledger
+from fogward_core.jobs import catch_up
+from fogward_core.labels.examples import Examples
+
+RELEARN_AT_ONCE = 256
+MOST_UNCOLLECTED = 256
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Lesson:
+    teacher: Teacher
+    learned: Examples
+    replaced: Array  # the ids among them that had another label before
+    unmatched: int  # labels for flows that were never seen, or are forgotten
+    repeated: int  # labels for flows that already had one
+    hampered: int  # labels for flows that were seen only under an enforced sanction
+
+
+class School:
+    """Every lesson also waits in `lessons`, for whoever stores and counts them."""
+
+    def __init__(self, memory: FlowMemory, detector: Detector, ledger: Ledger | None) -> None:
+        self.lessons: deque[Lesson] = deque(maxlen=MOST_UNCOLLECTED)
+        self._memory = memory
+        self._detector = detector
+        self._ledger = ledger
+
+    def teach(self, rows: Ints, attack: Mask, teacher: Teacher, now: float) -> Lesson:
+        """`rows` are the memory's, or -1. Each is learned with the features of its last verdict."""
+        memory, told = self._memory, len(rows)
+        unmatched = int((rows < 0).sum())
+        firsts = np.sort(np.unique(rows, return_index=True)[1])
+        firsts = firsts[rows[firsts] >= 0]
+        hampered = memory.hampered[rows[firsts]]
+        rows, attack = rows[firsts[~hampered]], attack[firsts[~hampered]]
+        earlier = memory.teacher[rows]
+        second_thoughts = (teacher is Teacher.OPERATOR) & (memory.attack[rows] != attack)
+        fresh = (earlier < teacher) | second_thoughts
+        rows, attack = rows[fresh], attack[fresh]
+
+        replaced = rows[earlier[fresh] >= 0]
+        self._take_back(replaced)
+        weight = WEIGHTS.get(teacher) or min(ORDER_WEIGHT / max(len(rows), 1), MOST_FOR_A_FLOW)
+        examples = Examples(
+            memory.id[rows],
+            attack,
+            memory.context[rows],
+            np.full(len(rows), teacher, np.int8),
+            np.full(len(rows), weight),
+        )
+        features, verdicts = scale(examples.context), memory.verdicts[rows]
+        if len(rows) and isinstance(self._detector, Teachable):
+            memory.receipt[rows] = self._detector.teach(
+                features, verdicts, attack, teacher, examples.weight
+            )
+        elif len(rows):
+            self._detector.learn(features, verdicts, attack)
+        memory.teacher[rows], memory.attack[rows] = teacher, attack
+        if self._ledger:
+            # Corrections travel apart, and a quiet period's labels would make a summary a minute.
+            apart = teacher is Teacher.OPERATOR and isinstance(self._detector, Correctable)
+            count = len(replaced) if apart else len(rows)
+            missed = bool((attack & (verdicts.action == 0)).any())
+            self._ledger.note_labels(count, now, teacher is not Teacher.QUIET, missed)
+        skipped = int(hampered.sum())
+        repeated = told - unmatched - skipped - len(rows)
+        lesson = Lesson(teacher, examples, memory.id[replaced], unmatched, repeated, skipped)
+        self.lessons.append(lesson)
+        return lesson
+
+    def relearn(self, examples: Examples) -> None:
+        """Brings a new detector up to date with labels that an earlier one was taught."""
+        # Labels that come together all surprise, and would outweigh what they did at first.
+        few = isinstance(self._detector, Correctable) and len(examples) <= RELEARN_AT_ONCE
+        self.repeat(examples, 1 if few else RELEARN_AT_ONCE)
+        catch_up(self._detector)
+
+    def repeat(self, examples: Examples, at_once: int = RELEARN_AT_ONCE) -> None:
+        """As `relearn`, and leaves any training for later."""
+        for teacher in Teacher:
+            taught = examples[examples.teacher == teacher]
+            for start in range(0, len(taught), at_once):
+                part = taught[start : start + at_once]
+                features = scale(part.context)
+                verdicts = self._detector.decide(features)
+                if isinstance(self._detector, Teachable):
+                    self._detector.teach(features, verdicts, part.attack, teacher, part.weight)
+                else:
+                    self._detector.learn(features, verdicts, part.attack)
+
+    def _take_back(self, rows: Ints) -> None:
+        memory = self._memory
+        if isinstance(self._detector, Teachable):
+            for teacher in sorted(set(memory.teacher[rows].tolist())):
+                own = rows[memory.teacher[rows] == teacher]
+                features = scale(memory.context[own])
+                self._detector.take_back(
+                    features, memory.attack[own], Teacher(teacher), memory.receipt[own]
+                )

@@ -1,0 +1,54 @@
+"""Which remembered flows an operator's label means."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from fogward_core.arrays import Ints
+from fogward_core.base.addresses import Networks
+from fogward_core.devices.hosts import identify
+from fogward_core.devices.site import Site
+from fogward_core.errors import InputError
+from fogward_core.features.context import CONTEXT
+from fogward_core.features.flow_memory import FlowMemory
+
+MOST_FLOWS = 300  # of one order, spread over all that it means
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    """The flows that `host` opened and that were under way between two dates."""
+
+    host: str
+    since: float = -math.inf
+    until: float = math.inf
+    peer: str | None = None  # an address or a network
+    port: int | None = None
+    flagged_only: bool = False
+
+    def rows(self, memory: FlowMemory, site: Site, attack: bool) -> Ints:
+        rows = memory.rows_of(site.keys_of(identify(self.host, site).address))
+        meant = (memory.observed[rows] >= self.since) & (memory.start[rows] <= self.until)
+        flagged = memory.verdicts.action[rows] > 0
+        if self.peer:
+            meant &= Networks([self.peer]).contains(memory.dst[rows])
+        if self.port is not None:
+            meant &= memory.dst_port[rows] == self.port
+        if self.flagged_only:
+            meant &= flagged
+        elif attack and not self.peer and self.port is None:
+            # An infected device goes on with its usual work.
+            columns = [CONTEXT.index(name) for name in ("usual_to_peer", "excess_to_peer")]
+            usual, excess = memory.context[rows].T[columns]
+            meant &= flagged | (usual == 0) | (excess > 1)
+        if not meant.any():
+            which = "flagged flow" if self.flagged_only else "such flow"
+            raise InputError(
+                f"the node remembers no {which} of {self.host}; it forgets flows at a restart"
+            )
+        rows = rows[meant]
+        if not memory.hampered[rows].all():
+            rows = rows[~memory.hampered[rows]]
+        spread: Ints = rows[np.unique(np.linspace(0, len(rows) - 1, MOST_FLOWS).astype(int))]
+        return spread

@@ -1,0 +1,130 @@
+"""Labels that name a flow by its five-tuple and time, and may come before the flow does."""
+
+from collections import Counter, OrderedDict, defaultdict
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from fogward_core.arrays import Ints
+from fogward_core.base.addresses import address_column
+from fogward_core.base.flows import TCP, UDP
+from fogward_core.base.teachers import Teacher
+from fogward_core.features.flow_memory import FlowMemory, five_tuples
+
+MOST_WAITING, MOST_WAITING_A_SOURCE = 4096, 256
+PATIENCE = 3600.0  # Suricata reports a flow only when it has timed out
+LEEWAY = 60.0  # between two sensors' clocks
+HOURLY_A_SIDE, HOURLY_A_HOST = 60, 20  # the sides are local devices and outside hosts
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    """That a flow is an attack. Its two ends may be in either order, unless it is `one_way`."""
+
+    teacher: Teacher
+    src: str
+    dst: str
+    src_port: int
+    dst_port: int
+    protocol: int
+    at: float  # Unix seconds
+    age: float = 0.0  # the flow was under way at some time in so many seconds up to `at`
+    one_way: bool = False  # it blames `src`, and a label blames whoever opened the flow
+
+
+class _Waiting(NamedTuple):
+    five_tuples: tuple[int, int]  # in each direction that the flow may have
+    deadline: float
+
+
+class Claims:
+    """Anyone who can send a packet can cause a claim, so each teacher and host has a ration."""
+
+    def __init__(self, memory: FlowMemory) -> None:
+        self._memory = memory
+        self._waiting: OrderedDict[Claim, _Waiting] = OrderedDict()
+        self._sources = Counter[str]()
+        self._given_up = Counter[Teacher]()
+        self._hour = 0.0
+        self._used = Counter[tuple[Teacher, bytes | bool]]()
+
+    def __len__(self) -> int:
+        return len(self._waiting)
+
+    def add(self, claim: Claim, now: float) -> None:
+        if claim in self._waiting:
+            return
+        if self._sources[claim.src] >= MOST_WAITING_A_SOURCE:
+            self._given_up[claim.teacher] += 1
+            return
+        hosts = address_column([claim.src, claim.dst])
+        ports, protocol = np.array([claim.src_port, claim.dst_port]), np.full(2, claim.protocol)
+        forth, back = five_tuples(hosts, hosts[::-1], ports, ports[::-1], protocol).tolist()
+        self._waiting[claim] = _Waiting((forth, forth if claim.one_way else back), now + PATIENCE)
+        self._sources[claim.src] += 1
+        if len(self._waiting) > MOST_WAITING:
+            self._give_up_oldest()
+
+    def settle(self, now: float) -> dict[Teacher, Ints]:
+        """The rows of the flows that have come, by teacher, and -1 for each claim given up."""
+        if now // 3600 != self._hour:
+            self._hour, self._used = now // 3600, Counter()
+        joined = self._join()
+        while self._waiting and next(iter(self._waiting.values())).deadline <= now:
+            self._give_up_oldest()
+        settled = {}
+        for teacher in sorted({*joined, *self._given_up}, reverse=True):
+            rows = self._rationed(teacher, joined[teacher]) + [-1] * self._given_up.pop(teacher, 0)
+            if rows:
+                settled[teacher] = np.array(rows)
+        return settled
+
+    def _join(self) -> defaultdict[Teacher, list[int]]:
+        memory, joined = self._memory, defaultdict[Teacher, list[int]](list)
+        wanted = np.array([each.five_tuples for each in self._waiting.values()], np.uint64)
+        tuples, rows = memory.with_tuples(wanted)
+        firsts, ends = tuples.searchsorted(wanted, "left"), tuples.searchsorted(wanted, "right")
+        claims = list(self._waiting)
+        for index in np.unique((firsts < ends).nonzero()[0]).tolist():
+            claim, spans = claims[index], map(slice, firsts[index], ends[index])
+            if (row := self._nearest(claim, np.concatenate([rows[s] for s in spans]))) is not None:
+                self._remove(claim)
+                joined[claim.teacher].append(row)
+        return joined
+
+    def _nearest(self, claim: Claim, rows: Ints) -> int | None:
+        """A five-tuple is used again and again, by a scanner within seconds."""
+        start, end = self._memory.start[rows], self._memory.observed[rows]
+        fits = (start - LEEWAY <= claim.at) & (claim.at - claim.age <= end + LEEWAY)
+        if not fits.any():
+            return None
+        if claim.protocol not in (TCP, UDP) and len(np.unique(self._memory.host[rows[fits]])) > 1:
+            return None  # with no ports, the devices behind a masquerade look alike
+        distance = np.maximum(start - claim.at, claim.at - end)
+        return int(rows[fits][distance[fits].argmin()])
+
+    def _rationed(self, teacher: Teacher, rows: list[int]) -> list[int]:
+        """Those that will teach nothing are free, and are passed on to be counted."""
+        memory, granted, paid = self._memory, [], set()
+        are_local = np.isin(rows, memory.local_rows_since(0)).tolist()
+        for row, is_local in zip(rows, are_local, strict=True):
+            if not (row in paid or memory.teacher[row] >= teacher or memory.hampered[row]):
+                side, host = (teacher, is_local), (teacher, memory.host[row].tobytes())
+                if self._used[side] >= HOURLY_A_SIDE or self._used[host] >= HOURLY_A_HOST:
+                    continue
+                self._used.update((side, host))
+                paid.add(row)
+            granted.append(row)
+        return granted
+
+    def _give_up_oldest(self) -> None:
+        claim = next(iter(self._waiting))
+        self._remove(claim)
+        self._given_up[claim.teacher] += 1
+
+    def _remove(self, claim: Claim) -> None:
+        del self._waiting[claim]
+        self._sources[claim.src] -= 1
+        if not self._sources[claim.src]:
+            del self._sources[claim.src]

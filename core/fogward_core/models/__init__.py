@@ -1,0 +1,1 @@
+"""Model files and priors, and those that ship with Fogward."""

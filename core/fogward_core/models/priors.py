@@ -1,0 +1,42 @@
+"""Prior files: what `pooled`, `svm` and `ddql` know before their first label."""
+
+from pathlib import Path
+
+import numpy as np
+
+from fogward_core.arrays import Tensors
+from fogward_core.base.tensor_bytes import decode_tensors, encode_tensors
+from fogward_core.errors import InputError
+from fogward_core.features.scaling import FEATURE_VERSION
+
+SHIPPED = ("starter", "demo")
+FORMAT_VERSION = 1
+LARGEST_FILE = 64 << 20
+
+_FOLDER = Path(__file__).parent / "shipped"
+_VERSIONS = [FORMAT_VERSION, FEATURE_VERSION]
+
+
+def prior_bytes(prior: Tensors) -> bytes:
+    return encode_tensors({**prior, "versions": np.array(_VERSIONS, np.int64)})
+
+
+def read_prior(name_or_path: str) -> Tensors:
+    """One of SHIPPED, or a file that `fogward prior` wrote."""
+    shipped = name_or_path in SHIPPED
+    path = _FOLDER / f"{name_or_path}.safetensors" if shipped else Path(name_or_path)
+    try:
+        with path.open("rb") as file:
+            content = file.read(LARGEST_FILE + 1)
+        if len(content) > LARGEST_FILE:
+            raise InputError(f"it has over {LARGEST_FILE >> 20} MiB")
+        prior = decode_tensors(content)
+    except OSError as error:
+        raise InputError(f"cannot read the prior {path}: {error.strerror}") from None
+    except InputError as error:
+        raise InputError(f"{path} is not a prior: {error}") from None
+    if "versions" not in prior:
+        raise InputError(f"{path} is not a prior; `fogward prior` makes one")
+    if prior.pop("versions").tolist() != _VERSIONS:
+        raise InputError(f"{path} is a prior for other features; rebuild it with `fogward prior`")
+    return prior

@@ -1,0 +1,179 @@
+"""What a node holds against a host, in words."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from fogward_core.arrays import Array, Floats, Ints
+from fogward_core.base.addresses import format_address
+from fogward_core.behaviours.reasons import service, span
+from fogward_core.detectors.protocols import Believing, Correctable, Detector, Influence
+from fogward_core.features.context import CONTEXT
+from fogward_core.features.flow_memory import FlowMemory
+from fogward_core.features.scaling import scale
+from fogward_core.response.sanctions import Standing
+
+LEAST_SHARE = 0.1  # of an influence that is worth naming
+
+
+@dataclass(frozen=True, slots=True)
+class Behaviour:
+    sentence: str
+    share: float | None  # of what made the flow look hostile; None if the detector cannot say
+
+
+@dataclass(frozen=True, slots=True)
+class Explanation:
+    host: str
+    mac: str | None
+    local: bool
+    exemption: str | None  # why it is never sanctioned
+    standing: Standing | None
+    offences: int  # sanctions served in full
+    evidence: float
+    flows: int  # that the node remembers
+    flagged: int  # of those
+    behaviour: list[Behaviour]  # as of its latest flagged flow, or else its latest flow
+    influences: list[Influence]  # on the model's view of that flow
+
+
+# A device that has made one small call. An aspect counts by how far it goes beyond that.
+_CALM = {"src_bytes": 500, "bytes": 1500, "packets": 12, "src_packet_rate": 6}
+_CALM |= dict.fromkeys(("host_sent", "repeats_sent"), 500)
+_CALM |= dict.fromkeys(("connection_rate", "host_flows_a_while", "host_flows", "host_ports"), 1)
+_CALM |= dict.fromkeys(("host_peers", "host_peers_now", "peer_flows", "port_flows"), 1)
+_CALM |= dict.fromkeys(("repeats", "repeats_now"), 1)
+
+
+class _Aspect(NamedTuple):
+    columns: str
+    shown_from: tuple[str, float]
+    sentence: str
+    usual: str
+
+
+_ASPECTS = (
+    _Aspect(
+        "connection_rate host_flows_a_while host_flows excess_flows",
+        ("host_flows", 0),
+        "Opened {flows} in about 10 minutes, {connection_rate:,.0f} in the last 20 s",
+        "host_flows",
+    ),
+    _Aspect(
+        "syn_ratio error_rate unanswered host_failed host_failed_now repeats_failed",
+        ("host_failed", 2),
+        "Got no answer or a refusal {failures}",
+        "host_failed",
+    ),
+    _Aspect(
+        "host_peers host_peers_now host_neighbours host_flows_to_neighbours",
+        ("host_peers", 2),
+        "Contacted {hosts}, {host_neighbours:,.0f} of them local",
+        "host_peers",
+    ),
+    _Aspect("host_ports port_entropy", ("host_ports", 5), "Tried {ports}", "host_ports"),
+    _Aspect(
+        "repeats repeats_now peer_flows excess_to_peer regularity new_peer",
+        ("peer_flows", 2),
+        "Called {peer} {often}{rhythm}",
+        "peer_flows",
+    ),
+    _Aspect(
+        "port_flows excess_to_port new_port",
+        ("port_flows", 2),
+        "Used {port} {port_often}",
+        "port_flows",
+    ),
+    _Aspect(
+        "host_open repeats_open",
+        ("host_open", 2),
+        "Kept {connections} open on average",
+        "host_open",
+    ),
+    _Aspect(
+        "host_sent repeats_sent excess_sent src_bytes src_packet_rate packets bytes",
+        ("host_sent", 1),
+        "Sent {sent}{pace}",
+        "host_sent",
+    ),
+)
+
+
+def account(
+    memory: FlowMemory, latest: Ints, usual: Mapping[str, Floats], detector: Detector
+) -> tuple[list[Behaviour], list[Influence]]:
+    """About the one flow in `latest`, if any. Counts fade, so each is an approximation."""
+    if not len(latest):
+        return [], []
+    (row,), (context,) = latest, memory.context[latest]
+    features, seen = scale(context), dict(zip(CONTEXT, context.tolist(), strict=True))
+    regular, fast = seen["regularity"] > 0.5 and seen["beat"] >= 1, seen["src_packet_rate"] >= 100
+    phrases = {
+        "peer": format_address(memory.dst[row].tobytes()),
+        "port": service(memory.protocol[row], memory.dst_port[row]),
+        "flows": _counted(seen["host_flows"], "flow"),
+        "hosts": _counted(seen["host_peers"], "host"),
+        "ports": _counted(seen["host_ports"], "port"),
+        "connections": _counted(seen["host_open"], "connection"),
+        "failures": _times(seen["host_failed"]),
+        "often": _times(seen["peer_flows"]),
+        "port_often": _times(seen["port_flows"]),
+        "rhythm": f", about every {span(seen['beat'])}" if regular else "",
+        "sent": _size(seen["host_sent"]),
+        "pace": f", at {seen['src_packet_rate']:,.0f} packets a second in one flow" if fast else "",
+    }
+    aspects = [each for each in _ASPECTS if seen[each.shown_from[0]] >= each.shown_from[1]]
+    shares: list[float | None] = [None] * len(aspects)
+    influences = []
+    if isinstance(detector, Correctable):
+        influences = [each for each in detector.influences(features) if each.share >= LEAST_SHARE]
+    if isinstance(detector, Believing) and memory.verdicts.action[row]:
+        shares = _shares(aspects, features, detector).tolist()
+    behaviour = [
+        Behaviour(aspect.sentence.format(**seen, **phrases) + _usually(aspect, usual), share)
+        for aspect, share in zip(aspects, shares, strict=True)
+    ]
+    return sorted(behaviour, key=lambda each: -(each.share or 0)), influences
+
+
+def _shares(aspects: list[_Aspect], features: Floats, detector: Believing) -> Floats:
+    """Shapley values: what each aspect adds to the belief, over every order of adding them."""
+    count = len(aspects)
+    present: Array = np.arange(2**count)[:, None] >> np.arange(count) & 1
+    calm = scale(np.array([_CALM.get(name, 0) for name in CONTEXT]))
+    variants = np.tile(features, (2**count, 1))
+    for number, aspect in enumerate(aspects):
+        for column in aspect.columns.split():
+            at = CONTEXT.index(column)
+            variants[present[:, number] == 0, at] = min(features[at], calm[at])
+    belief, sizes = detector.belief(variants).clip(0, 1), present.sum(axis=1)
+    gains = np.empty(count)
+    for number in range(count):
+        without = np.flatnonzero(present[:, number] == 0)
+        added = belief[without + 2**number] - belief[without]
+        gains[number] = (np.bincount(sizes[without], added) / np.bincount(sizes[without])).mean()
+    gains = gains.clip(0)
+    return gains / (gains.sum() or 1)
+
+
+def _usually(aspect: _Aspect, usual: Mapping[str, Floats]) -> str:
+    if not usual["acquaintance"][0]:
+        return ""
+    most = float(usual[aspect.usual][0])
+    if aspect.usual in ("peer_flows", "port_flows") and not most:
+        return "; usually never"
+    return f"; usually at most {_size(most) if aspect.usual == 'host_sent' else f'{most:,.0f}'}"
+
+
+def _counted(count: float, noun: str) -> str:
+    return f"1 {noun}" if count < 1.5 else f"{count:,.0f} {noun}s"
+
+
+def _times(count: float) -> str:
+    return "once" if count < 1.5 else f"{count:,.0f} times"
+
+
+def _size(count: float) -> str:
+    return f"{count / 1e6:,.1f} MB" if count >= 1e5 else f"{count / 1e3:,.1f} kB"

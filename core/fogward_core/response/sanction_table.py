@@ -1,0 +1,127 @@
+"""Who is under a sanction or has served one, and until when."""
+
+import heapq
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+
+from fogward_core.base.fair_eviction import surplus
+from fogward_core.base.macs import device_key
+from fogward_core.base.verdicts import Action
+from fogward_core.devices.site import Site
+from fogward_core.response.sanctions import Sanction, Standing
+
+MOST_RECORDS = (
+    10_000  # of outside hosts, and as many again of local ones. An operator may exceed it
+)
+FORGIVEN_AFTER = 86_400.0
+
+Key = bytes | str
+"""A device's MAC where that is known, and otherwise the host's packed address."""
+
+
+@dataclass(slots=True)
+class Offender:
+    local: bool
+    offences: int = 0  # sanctions served in full
+    ends: float = 0.0
+    sanction: Sanction | None = None
+    remembered: bool = True  # a record against an address that may be forged only fills the table
+    blocks: int = 0  # of the offences; only these lengthen a block
+
+    @property
+    def due(self) -> float:
+        return self.ends if self.sanction else self.ends + FORGIVEN_AFTER
+
+    @property
+    def is_blocked(self) -> bool:
+        return self.sanction is not None and self.sanction.action is Action.BLOCK
+
+    @property
+    def by_operator(self) -> bool:
+        return self.sanction is not None and self.sanction.by_operator
+
+    def standing(self, now: float) -> Standing | None:
+        if self.sanction is None:
+            return None
+        # An outside address may have been forged, so only an operator cuts devices off from one.
+        isolates = self.by_operator or (self.local and self.is_blocked)
+        return Standing(self.sanction, self.ends - now, self.local, isolates)
+
+
+class Docket:
+    """The table of sanctions and earlier offences. No sender can crowd another out of it."""
+
+    def __init__(self, site: Site) -> None:
+        self._site = site
+        self._records: dict[Key, Offender] = {}
+        self._agenda: list[tuple[float, int, Key]] = []
+        self._counts = {True: 0, False: 0}
+        self._blocked_devices: dict[Key, None] = {}  # the earliest first
+        self.get = self._records.get
+        self.revision = 0  # rises with every change
+
+    def __iter__(self) -> Iterator[tuple[Key, Offender]]:
+        return iter(list(self._records.items()))
+
+    @property
+    def blocked_devices(self) -> int:
+        return len(self._blocked_devices)
+
+    def records(self, local: bool) -> int:
+        return self._counts[local]
+
+    def to_evict(self, key: Key, local: bool) -> list[Key]:
+        """The records that must go before this one is put. A full table makes room in bulk."""
+        if key in self._records or self._counts[local] < MOST_RECORDS:
+            return []
+
+        def worth(each: Key) -> tuple[bool, int, float]:
+            record = self._records[each]
+            return record.remembered, record.sanction.action if record.sanction else 0, record.ends
+
+        keys = [k for k, each in self if each.local == local and not each.by_operator]
+        excess = self._counts[local] - MOST_RECORDS * 9 // 10
+        return surplus(sorted(keys, key=worth, reverse=True), self._sender_of, excess)
+
+    def block_to_yield(self, key: Key) -> Key | None:
+        """With the cap on blocked devices reached: a block of a sender that has over its share."""
+        blocks = [each for each in self._blocked_devices if not self._records[each].by_operator]
+        (yielding,) = surplus([*blocks, key], self._sender_of, 1)
+        return None if yielding == key else yielding
+
+    def put(self, key: Key, offender: Offender) -> None:
+        self.remove(key)
+        self._records[key] = offender
+        self._counts[offender.local] += 1
+        if offender.local and offender.is_blocked:
+            self._blocked_devices[key] = None
+        if isinstance(key, str) and offender.sanction:
+            self._site.bindings.set_sanctioned(key, offender.sanction.scope.later_macs)
+        self.revision += 1
+        heapq.heappush(self._agenda, (offender.due, self.revision, key))
+        if len(self._agenda) > 2 * len(self._records) + 100:
+            self._agenda = [(each.due, -n, key) for n, (key, each) in enumerate(self)]
+            heapq.heapify(self._agenda)
+
+    def remove(self, key: Key) -> Offender | None:
+        if offender := self._records.pop(key, None):
+            self._counts[offender.local] -= 1
+            self._blocked_devices.pop(key, None)
+            if isinstance(key, str) and offender.sanction:
+                self._site.bindings.set_sanctioned(key, None)
+            self.revision += 1
+        return offender
+
+    def due(self, now: float) -> Iterator[tuple[Key, Offender]]:
+        """Those whose sanction has run out, or whose record is old enough to forget."""
+        while self._agenda and self._agenda[0][0] <= now:
+            *_, key = heapq.heappop(self._agenda)
+            if (offender := self._records.get(key)) and offender.due <= now:
+                yield key, offender
+
+    def _sender_of(self, key: Key) -> Hashable:
+        return sender_of(key, self._site)
+
+
+def sender_of(key: Key, site: Site) -> Hashable:
+    return site.sender_of(device_key(key) if isinstance(key, str) else key)

@@ -1,1 +1,0 @@
-"""Labels: who gives them, which flows they mean, and how they reach the detector."""

@@ -1,0 +1,1 @@
+"""`fogward experiment bandits`."""

@@ -1,0 +1,106 @@
+"""Plays the Gaussian streams to one policy. A tick's flows are decided before they are learned."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from fogward_core.arrays import Floats
+from fogward_core.base.verdicts import Verdicts
+from fogward_core.detectors.moving_averages import Moments
+from fogward_core.detectors.protocols import Detector, Sharing
+from fogward_core.federation.gossip.ledger import Ledger
+from fogward_core.jobs import catch_up
+from fogward_lab.experiments.bandits.stream import Stream
+
+GOSSIP_TICKS = 20  # the paper allows 10 to 50
+TIMED_FLOWS = 200
+CENTRING_DECAY = 0.001  # for each flow, so the mean is over about 30 ticks
+
+
+@dataclass(frozen=True, slots=True)
+class Policy:
+    make: Callable[[int, int], Detector]  # from the dimension and a seed
+    gossips: bool = True  # if the detector can
+    labelled: float = 1.0  # the share of flows whose truth is told
+    centred: bool = False  # whether a node subtracts its moving mean from the features
+    offset: float = 0.0
+    gain: float = 1.0
+
+
+class Played(NamedTuple):
+    verdicts: Verdicts  # those of the first node, then of the second, and so on
+    seconds: Floats  # of processor time at each tick, over all nodes
+    drift_alarms: int = 0
+
+
+def play(policy: Policy, streams: list[Stream], seed: int) -> Played:
+    nodes = [_Node(policy, number, each, seed) for number, each in enumerate(streams)]
+    random, clock = np.random.default_rng(seed), [time.process_time()]
+    for tick in range(streams[0].tick[-1] + 1):
+        for node in nodes:
+            node.live(tick)
+        if (tick + 1) % GOSSIP_TICKS == 0:
+            ledgers = [node.ledger for node in nodes if node.ledger]
+            for caller, ledger in enumerate(ledgers):
+                _swap(ledger, ledgers[caller - random.integers(1, len(ledgers))], tick)
+            for node in nodes:
+                catch_up(node.detector)
+        clock.append(time.process_time())
+    verdicts = Verdicts.concat([verdicts for node in nodes for verdicts in node.verdicts])
+    return Played(verdicts, np.diff(clock), sum(node.detector.drift_alarms for node in nodes))
+
+
+def lone_milliseconds(policy: Policy, stream: Stream) -> float:
+    """To decide and learn one flow on its own, as the paper's loop does."""
+    detector = policy.make(stream.features.shape[1], 0)
+    features = policy.offset + policy.gain * stream.features[:TIMED_FLOWS, None]
+    labels = stream.attack[:TIMED_FLOWS, None]
+    start = time.process_time()
+    for flow, attack in zip(features, labels, strict=True):
+        detector.learn(flow, detector.decide(flow), attack)
+    return 1000 * (time.process_time() - start) / len(features)
+
+
+class _Node:
+    def __init__(self, policy: Policy, number: int, stream: Stream, seed: int) -> None:
+        self.detector = policy.make(stream.features.shape[1], 1000 * seed + number)
+        self.ledger: Ledger | None = None
+        if policy.gossips and isinstance(self.detector, Sharing):
+            self.ledger = Ledger(f"node-{number}", self.detector.name, self.detector)
+        ends = np.flatnonzero(np.diff(stream.tick)) + 1
+        batches = np.split(stream.features, ends)
+        batches = _centred(batches) if policy.centred else batches
+        self._features = [policy.offset + policy.gain * each for each in batches]
+        told = np.random.default_rng([seed, number]).random(len(stream.tick)) < policy.labelled
+        self._attack, self._told = np.split(stream.attack, ends), np.split(told, ends)
+        self.verdicts: list[Verdicts] = []
+
+    def live(self, tick: int) -> None:
+        features, told = self._features[tick], self._told[tick]
+        self.verdicts.append(self.detector.decide(features))
+        self.detector.learn(features[told], self.verdicts[-1][told], self._attack[tick][told])
+        if self.ledger:
+            self.ledger.note_labels(int(told.sum()), tick)
+
+
+def _centred(batches: list[Floats]) -> list[Floats]:
+    """Each less the moving mean of the flows up to its own."""
+    first, centred = batches[0].mean(axis=0), []
+    moments = Moments(first, np.ones_like(first), CENTRING_DECAY)
+    for batch in batches:
+        moments = moments.after(batch)
+        centred.append(batch - moments.mean)
+    return centred
+
+
+def _swap(one: Ledger, other: Ledger, now: float) -> None:
+    for ledger in (one, other):
+        if summary := ledger.draft(now):
+            ledger.publish(summary, now)
+    parcels = (one, other.newer_than(one.digest())), (other, one.newer_than(other.digest()))
+    for ledger, summaries in parcels:
+        for summary in summaries:
+            ledger.receive(summary, now)

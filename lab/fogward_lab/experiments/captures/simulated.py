@@ -1,0 +1,78 @@
+"""The detectors on the generator's traffic, which has attacks that complete their connections."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from fogward_agent.replay.decisions import SANCTIONS
+from fogward_agent.replay.node import Replay
+from fogward_core.base.flows import FlowBatch
+from fogward_core.devices.site import Site
+from fogward_generator.traffic.attacks import ATTACKS, BENIGN, KINDS
+from fogward_generator.traffic.neighbourhood import Neighbourhood, PlannedBurst, Traffic
+from fogward_generator.traffic.reporting import SENSORS
+from fogward_lab.experiments.captures.baselines import RIVALS, make_rival
+
+SEEDS = (21, 22, 23, 24)  # the shipped priors were built from another
+SECONDS = 3600.0
+BURSTS_BEGIN = 900.0, 1800.0  # once the devices have some habit
+CLEAN = "clean"
+
+
+@dataclass(slots=True)
+class Group:
+    hosts: int = 0
+    sanctioned: dict[str, int] = field(default_factory=lambda: dict.fromkeys(RIVALS, 0))
+
+
+@dataclass(frozen=True, slots=True)
+class Simulated:
+    seeds: Sequence[int]
+    seconds: float  # of traffic for each seed
+    attackers: dict[str, Group]
+    clean_hosts: Group
+
+
+def run_simulated(seeds: Sequence[int] = SEEDS) -> Simulated:
+    groups = {name: Group() for name in (*ATTACKS, CLEAN)}
+    for seed in seeds:
+        traffic = _traffic(seed)
+        flows = replace(traffic.flows, id=np.arange(len(traffic.flows), dtype=np.uint64))
+        records = list(SENSORS.values())[seed % len(SENSORS)](flows).records
+        sanctions = {rival: _last_sanctions(records, rival) for rival in RIVALS}
+        for host, name, since in _roles(traffic):
+            groups[name].hosts += 1
+            for rival in RIVALS:
+                groups[name].sanctioned[rival] += sanctions[rival].get(host, -np.inf) >= since
+    clean = groups.pop(CLEAN)
+    return Simulated(seeds, SECONDS, groups, clean)
+
+
+def _traffic(seed: int) -> Traffic:
+    random = np.random.default_rng(seed)
+    order = random.permutation(list(ATTACKS)).tolist()
+    bursts = [PlannedBurst(name, random.uniform(*BURSTS_BEGIN), SECONDS) for name in order]
+    return Neighbourhood(0, seed).traffic(0, SECONDS, bursts)
+
+
+def _last_sanctions(records: FlowBatch, rival: str) -> dict[bytes, float]:
+    steps = Replay(make_rival(rival), Site()).play([records])
+    decisions = (each for step in steps for each in step.decisions if each.kind in SANCTIONS)
+    return {each.suspect.address: each.at for each in decisions if each.suspect}
+
+
+def _roles(traffic: Traffic) -> Iterator[tuple[bytes, str, float]]:
+    """Each host, its attack or CLEAN, and from when a sanction counts."""
+    sources, roles = traffic.flows.src, []
+    for kind, name in enumerate(KINDS):
+        if kind != BENIGN:
+            rows = traffic.kind == kind
+            for host in dict.fromkeys(sources[rows].tolist()):
+                since = traffic.flows.start[rows & (sources == np.void(host))].min()
+                roles.append((host, name, float(since)))
+    attacks_of = Counter(host for host, _, _ in roles)
+    # Nobody can tell which of two attacks earned a sanction.
+    yield from (role for role in roles if attacks_of[role[0]] == 1)
+    yield from ((host, CLEAN, 0.0) for host in set(sources.tolist()) if host not in attacks_of)

@@ -1,0 +1,113 @@
+"""The agent of the DDQL paper (its Table 2), and the form in which a gateway runs it."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from fogward_core.arrays import Array, Floats
+from fogward_core.detectors.fedavg.adam import Adam
+from fogward_core.detectors.fedavg.ddql import BATCH, REWARDS, SOFT_UPDATE, Ddql
+from fogward_core.detectors.labelled_rows import Rows
+from fogward_core.detectors.rewards import logistic
+from fogward_lab.learning.protocol import Learner, Lesson
+from fogward_lab.preprocessing import Recipe
+
+EPISODES, EPISODE_STEPS = 500, 200
+LEARNING_RATE = 1e-4
+LAST_EPSILON = 0.01  # reached half-way; the paper gives no pace
+REPLAY_LENGTH = 10**6
+
+_NEVER_ZERO = 1e-15  # or Adam's means for idle units fade into denormal floats, which are slow
+
+
+@dataclass(frozen=True, slots=True)
+class History:
+    """One value for each episode."""
+
+    reward: list[float] = field(default_factory=list)  # its sum
+    loss: list[float] = field(default_factory=list)  # the mean squared error
+    validation_accuracy: list[float] = field(default_factory=list)
+    value: list[float] = field(default_factory=list)  # of the better action, over validation rows
+
+
+class _Episodic(Ddql):
+    """Learns only what the action that it took has earned, by one batch from replay a step.
+
+    An episode is a run of random flows. Its end cuts the run short and is no terminal state.
+    """
+
+    def run(self, lesson: Lesson, episodes: int, history: History) -> Array:
+        random, states = np.random.default_rng(lesson.seed), lesson.features
+        online, target = self.untrained(), self.untrained()
+        adam, steps = Adam(online), episodes * EPISODE_STEPS
+        # The replay buffer: step t met flow met[t] and took taken[t], and met[t + 1] came next.
+        met, taken = random.integers(len(states), size=steps + 1), random.integers(2, size=steps)
+        explores = random.random(steps) < LAST_EPSILON ** np.linspace(0, 2, steps).clip(max=1)
+        earned, each = REWARDS[lesson.targets[met]], np.arange(BATCH)
+        for episode in np.arange(steps).reshape(episodes, EPISODE_STEPS):
+            loss = 0.0
+            for step in episode.tolist():
+                if not explores[step]:
+                    taken[step] = self.network.values(online, states[met[step]]).argmax()
+                batch = random.integers(max(step + 1 - REPLAY_LENGTH, 0), step + 1, BATCH)
+                seen, actions = states[met[batch]], taken[batch]
+                wanted = earned[batch, actions]
+                if self._discount:  # equation 1
+                    wanted += self._discount * self._future(online, target, states[met[batch + 1]])
+                    target += SOFT_UPDATE * (online - target)
+                values = self.network.values(online, seen)
+                error = values[each, actions] - wanted
+                values[each, actions] = wanted  # the other action's error is zero
+                gradient = self.network.gradient(online, seen, values) / BATCH
+                adam.step(gradient + _NEVER_ZERO, LEARNING_RATE)
+                loss += float(error @ error) / BATCH
+            values = self.network.values(online, lesson.validation_features)
+            right = values.argmax(axis=1) == lesson.validation_targets
+            history.reward.append(float(earned[episode, taken[episode]].sum()))
+            history.loss.append(loss / EPISODE_STEPS)
+            history.validation_accuracy.append(float(right.mean()))
+            history.value.append(float(values.max(axis=1).mean()))
+        return online
+
+
+class _Greedy(Learner):
+    """Takes the action of higher value. Its probability is a logistic of the gap, for ranking."""
+
+    model: Ddql
+    parameters: Array
+
+    def probabilities(self, features: Array) -> Floats:
+        gap = self.model.margins(self.parameters[None], features)[0].astype(float)
+        return logistic(np.column_stack([-gap, gap]))
+
+    def size_bytes(self) -> int:
+        return self.parameters.nbytes
+
+
+class PapersAgent(_Greedy):
+    name = "ddql"
+
+    def __init__(
+        self, recipe: Recipe, episodes: int = EPISODES, discount: float = 0.99, double: bool = True
+    ) -> None:
+        self.recipe, self._episodes, self._rule = recipe, episodes, (discount, double)
+        self.history = History()
+
+    def learn(self, lesson: Lesson) -> None:
+        self.model = agent = _Episodic(lesson.features.shape[1], *self._rule)
+        self.parameters = agent.run(lesson, self._episodes, self.history)
+
+
+class GatewaysAgent(_Greedy):
+    """The gateway's own training, in one long round: no discount, and both actions' rewards."""
+
+    name = "ddql-gateway"
+
+    def __init__(self, recipe: Recipe, steps: int) -> None:
+        self.recipe, self._steps = recipe, steps
+
+    def learn(self, lesson: Lesson) -> None:
+        self.model = Ddql(lesson.features.shape[1], steps=self._steps)
+        rows = Rows(lesson.features, lesson.targets > 0, np.ones(len(lesson.targets)))
+        random = np.random.default_rng(lesson.seed)
+        self.parameters = self.model.train(self.model.untrained(), rows, random)

@@ -1,0 +1,176 @@
+"""The report of `fogward experiment ddql`."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from fogward_lab.deep import contest_tables as shown
+from fogward_lab.deep.contest import Entry, Task, findings_of
+from fogward_lab.experiments.ddql.agent import EPISODE_STEPS, History
+from fogward_lab.experiments.ddql.experiment import BASELINE_EPOCHS, OURS, PLAIN, RIVALS, Findings
+from fogward_lab.experiments.ddql.social_context import EPISODES, FLOW, SOCIAL, STATES
+from fogward_lab.experiments.energy import ENERGY_NOTE, millijoules
+from fogward_lab.experiments.settings import Settings, command, notice
+from fogward_lab.learning.explanations.figures import section
+from fogward_lab.report import charts
+from fogward_lab.report.document import Figure, Report, Section
+from fogward_lab.report.table import Table, per_cent
+
+# Its Table 3, and for the CNN its Table 5.
+PAPER = {
+    OURS: "98.72",
+    "kernel-svm": "92.15",
+    "decision-tree": "93.56",
+    "random-forest": "95.84",
+    "cnn": "95.1",
+}
+_CONTENDERS = OURS, *RIVALS, PLAIN
+_SMOOTHED = 10  # episodes
+
+
+def report_of(findings: Findings, settings: Settings) -> Report:
+    tasks, shap = findings.tasks, findings.shap
+    assert shap
+    ours, boosting = (
+        " and ".join(f"{shown.mean(task.entries[name]):.2%}" for task in tasks.values())
+        for name in (OURS, "boosting")
+    )
+    return Report(
+        title="Double deep Q-learning with social context",
+        summary=f"On class-balanced CICIDS2017, {' and '.join(tasks)}, the paper's agent is right "
+        f"for {ours} of flows, and gradient boosting for {boosting}. The paper reports "
+        f"{PAPER[OURS]}%.",
+        command=command("ddql", settings),
+        main=_main(list(tasks.values())),
+        sections=_sections(findings),
+        findings={
+            "tasks": findings_of(tasks),
+            "social": findings_of(findings.social),
+            "episodes": findings.histories,
+            "by_class": findings.by_class,
+            "shap": shap.importance,
+        },
+        notice=notice(settings),
+    )
+
+
+def _sections(findings: Findings) -> Iterator[Section]:
+    tasks = findings.tasks
+    yield from (_contest(task, findings.by_class[key]) for key, task in tasks.items())
+    yield _training(findings.histories["original"])
+    yield _social(findings.social)
+    yield _ablations(tasks["original"])
+    yield _cost(tasks["original"])
+    assert findings.shap
+    yield section(findings.shap, title="What the agent relies on, in the original release")
+
+
+def _main(tasks: Sequence[Task]) -> Table:
+    rows = [
+        [name, PAPER.get(name, ""), *(shown.accuracy_if_tried(task, name) for task in tasks)]
+        for name in _CONTENDERS
+    ]
+    margins = ", and ".join(
+        f"{_interval(task.entries[OURS])} on {task.rows[-1]:,} rows" for task in tasks
+    )
+    note = (
+        "Repeated rows are dropped, and the rest split at random: 70% to train, 10% to validate "
+        "and 20% to test. SMOTE balances the training part, and the other two are cut down to "
+        f"equal classes. The agent's 95% interval on the first seed is {margins}."
+    )
+    heads = "", "Paper", *(task.title for task in tasks)
+    return Table("Accuracy in per cent", heads, rows, note)
+
+
+def _interval(entry: Entry) -> str:
+    """Wilson's, at 95%."""
+    counts, z = np.array(entry.figures[0].confusion), 1.96
+    right, rows = counts.trace(), counts.sum()
+    reach = z * np.sqrt(right * (rows - right) / rows + z**2 / 4)
+    low, high = 100 * (right + z**2 / 2 + np.array([-reach, reach])) / (rows + z**2)
+    return f"{low:.1f} to {high:.1f}"
+
+
+def _contest(task: Task, by_class: dict[str, tuple[int, int]]) -> Section:
+    note = f"The CNN and the LSTM get {BASELINE_EPOCHS} epochs."
+    rows: list[Sequence[str | int]] = [
+        [name, count, per_cent([right / count])] for name, (right, count) in by_class.items()
+    ]
+    names = [name for name in _CONTENDERS if name in task.entries]
+    parts: list[Table | Figure] = [
+        shown.standings(task, names, note)._replace(title="Every learner"),
+        *shown.ranking_curves(task, names, corner=0.1),
+        *(shown.confusion(task, name) for name in (OURS, "boosting")),
+        Table("The agent, by class", ("Class", "Test rows", "Right"), rows, "In per cent."),
+    ]
+    return Section(task.title, parts)
+
+
+def _training(histories: dict[str, History]) -> Section:
+    def plot(figure: str, title: str, label: str) -> Figure:
+        lines = {}
+        for name in (OURS, PLAIN, "no discount"):
+            values = np.array(getattr(histories[name], figure))
+            blocks = np.arange(len(values)) // (_SMOOTHED if len(values) > _SMOOTHED else 1)
+            sizes = np.bincount(blocks)
+            lines[name] = sizes.cumsum(), np.bincount(blocks, values) / sizes
+        return charts.curves(title, lines, "Episode", label, log_y=figure == "loss")
+
+    text = (
+        f"On the original release, as means over {_SMOOTHED} episodes. An episode is "
+        f"{EPISODE_STEPS} random flows, and the agent learns only the reward of the action that it "
+        "took. At a discount of 0.99 no state can be worth more than 100, so a value above that is "
+        "overestimated."
+    )
+    plots = (
+        plot("reward", "Reward", "Sum over an episode"),
+        plot("loss", "Loss", "Mean squared error"),
+        plot("validation_accuracy", "Accuracy", "On the validation part"),
+        plot("value", "Estimated value", "Mean of the better action's Q"),
+    )
+    return Section("Training", [text, *plots])
+
+
+def _social(tasks: dict[str, Task]) -> Section:
+    names = [f"{learner} {state}" for learner in (OURS, "boosting") for state in STATES]
+    rows = [
+        [task.title, *(shown.accuracy(task.entries[name]) for name in names)]
+        for task in tasks.values()
+    ]
+    text = (
+        f"Without social context, the state is {len(FLOW)} measurements of the flow. With it, "
+        f"there are {len(SOCIAL)} more: trust, how often the two talk, friends of friends, and two "
+        "of role. A gateway takes them from who it saw talk to whom, and never from a label. It "
+        "does leave out the flows that its starter model flags, so they carry some of its opinion."
+    )
+    note = (
+        "Only flows from local devices count, as an outside host has no social values. The "
+        "captures form two groups, and each is tested by a model of the other; ± is over both. "
+        "A random split "
+        "lets a model recognise the device, and shows only how much that flatters it. Here the "
+        f"agent gets {EPISODES} episodes."
+    )
+    table = Table("Accuracy in per cent, on balanced classes", ("", *names), rows, note)
+    return Section("Social context", [text, table])
+
+
+def _ablations(task: Task) -> Section:
+    names = [name for name in task.entries if name not in RIVALS]
+    note = (
+        "The paper scales without a logarithm. The rows called gateway train as a gateway does: "
+        "with no discount, from both actions' rewards for each label, in a fifth of the steps."
+    )
+    return Section("One change at a time", [shown.standings(task, names, note)])
+
+
+def _cost(task: Task) -> Section:
+    alone, batched = (
+        {name: shown.mean(task.entries[name], figure) for name in _CONTENDERS}
+        for figure in ("latency_ms", "batch_latency_ms")
+    )
+    energy = {name: millijoules(each) for name, each in batched.items()}
+    plots = [
+        charts.bars("Latency of one flow", alone, "Milliseconds", "Processor time, to decide."),
+        charts.bars("Estimated energy, batched", energy, "Millijoules a flow", ENERGY_NOTE),
+    ]
+    return Section("Latency and energy", plots)

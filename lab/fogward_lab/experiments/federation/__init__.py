@@ -1,0 +1,1 @@
+"""`fogward experiment fleet` and `fogward experiment liars`."""

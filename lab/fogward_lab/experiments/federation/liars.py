@@ -1,0 +1,73 @@
+"""Six honest nodes, with and without two that lie."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from fogward_core.detectors.fedavg.detector import MODELS
+from fogward_core.detectors.registry import make_detector
+from fogward_lab.experiments.federation.lies import Lie, liar
+from fogward_lab.experiments.federation.training import Marks, Pupil, mark, together
+from fogward_lab.experiments.federation.trials import Traffic, for_each_seed
+from fogward_lab.report.table import Table, per_cent
+
+HONEST, LIARS = 6, 2
+ROUNDS = 16
+DETECTORS = ("pooled", *MODELS)
+NO_LIARS = "no liars"
+
+Trial = dict[str, dict[str, Marks]]  # by detector, and then by lie
+
+
+def run_liars(traffic: Traffic, detectors: Sequence[str], seeds: Sequence[int]) -> list[Trial]:
+    return for_each_seed(partial(_trial, traffic, detectors), seeds)
+
+
+def liars_table(title: str, trials: Sequence[Trial]) -> Table:
+    rows = []
+    for detector, lies in trials[0].items():
+        without = np.array([trial[detector][NO_LIARS].accuracy for trial in trials])
+        for lie in lies:
+            marks = [trial[detector][lie] for trial in trials]
+            accuracy = np.array([each.accuracy for each in marks])
+            trust = zip(*(_trust_given(each) for each in marks), strict=True)
+            rows.append(
+                (
+                    detector if lie == NO_LIARS else "",
+                    lie,
+                    per_cent(accuracy, 1),
+                    "" if lie == NO_LIARS else f"{100 * (accuracy - without).min():+.1f}",
+                    *("" if None in given else f"{np.mean(given):.2f}" for given in trust),
+                )
+            )
+    return Table(
+        title,
+        ("", "Lie", "Accuracy", "Worst seed", "Honest", "Unusual", "Liars"),
+        rows,
+        f"Accuracy of the {HONEST} honest nodes after {ROUNDS} rounds, in per cent: mean and "
+        f"standard deviation over {len(trials)} seeds. Then the worst seed's change against the "
+        "run without liars, and the mean trust given to honest nodes, to the one among them whose "
+        "traffic is unusual, and to the liars.",
+    )
+
+
+def _trust_given(marks: Marks) -> tuple[float | None, ...]:
+    return marks.trust_in_honest, marks.trust_in_unusual, marks.trust_in_liars
+
+
+def _trial(traffic: Traffic, detectors: Sequence[str], seed: int) -> Trial:
+    curriculum = traffic.curriculum(seed, HONEST, LIARS)
+
+    def run(name: str, lie: Lie | None) -> Marks:
+        make = partial(make_detector, name, curriculum.dimension, prior=curriculum.prior)
+        honest = [
+            Pupil.honest(number, make(seed + 1000 * number), flows)
+            for number, flows in enumerate(curriculum.nodes)
+        ]
+        victim = honest[-1].participant.detector
+        liars = [liar(lie, each, curriculum, victim, seed) for each in range(LIARS)] if lie else []
+        together(honest, liars, ROUNDS, seed)
+        return mark(honest, curriculum)
+
+    return {name: {lie or NO_LIARS: run(name, lie) for lie in (None, *Lie)} for name in detectors}

@@ -1,0 +1,68 @@
+"""Nodes that hold a fleet's key and lie. Each has met every attack."""
+
+from enum import StrEnum
+from functools import partial
+
+import numpy as np
+
+from fogward_core.arrays import Tensors
+from fogward_core.detectors.fedavg.aggregation_rules import Contribution
+from fogward_core.detectors.fedavg.updates import pack
+from fogward_core.detectors.protocols import Averaging, Detector
+from fogward_core.detectors.registry import make_detector
+from fogward_core.detectors.validation import PREFIX
+from fogward_lab.experiments.federation.partitions import Curriculum
+from fogward_lab.experiments.federation.training import Pupil
+from fogward_lab.simulator.stations import Participant, Tamper
+
+CLAIM_FACTOR = 1000  # of a scaled-up liar's labels
+STEP_FACTOR = 20  # of its update
+NOISE_RADII = 3
+
+
+class Lie(StrEnum):
+    FLIPPED = "flipped labels"
+    BENIGN = "everything benign"
+    ATTACK = "everything an attack"
+    SCALED = "flipped and scaled up"
+    NOISE = "noise"
+    HIDDEN = "one attack hidden"
+
+
+def liar(lie: Lie, number: int, curriculum: Curriculum, victim: Detector, seed: int) -> Pupil:
+    """It is bound by no validation flows, and trains from the average that `victim` holds."""
+    random, (features, kind) = np.random.default_rng([seed, number]), curriculum.outsiders[number]
+    labels = {
+        Lie.FLIPPED: kind == 0,
+        Lie.BENIGN: np.zeros(len(kind), bool),
+        Lie.ATTACK: np.ones(len(kind), bool),
+        Lie.SCALED: kind == 0,
+        Lie.NOISE: random.random(len(kind)) < 0.5,
+        Lie.HIDDEN: (kind > 0) & (kind != curriculum.hidden),
+    }[lie]
+    if lie is Lie.NOISE:
+        features = random.random(features.shape)
+    whole = curriculum.prior or {}
+    prior = {name: each for name, each in whole.items() if not name.startswith(PREFIX)} or None
+    detector = make_detector(victim.name, curriculum.dimension, seed + number, prior)
+    tamper: Tamper | None = _inflate if lie is Lie.SCALED else None
+    if isinstance(detector, Averaging) and isinstance(victim, Averaging):
+        tamper = partial(_forge, lie, detector, victim, random)
+    return Pupil(Participant.of_detector(f"liar-{number}", detector, tamper), features, labels)
+
+
+def _inflate(summary: Tensors) -> Tensors:
+    return {name: each * CLAIM_FACTOR for name, each in summary.items()}
+
+
+def _forge(
+    lie: Lie, own: Averaging, victim: Averaging, random: np.random.Generator, _: Tensors
+) -> Tensors:
+    base, samples = victim.shared, own.samples
+    if lie is Lie.NOISE:
+        step = random.normal(0, NOISE_RADII * own.model.radius / len(base) ** 0.5, len(base))
+    else:
+        step = own.local_training().train(base) - base
+    if lie is Lie.SCALED:
+        step, samples = step * STEP_FACTOR, samples * CLAIM_FACTOR
+    return pack(Contribution((base + step).astype(np.float32), samples), victim.era)

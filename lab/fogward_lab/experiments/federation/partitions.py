@@ -1,0 +1,96 @@
+"""What each node of a fleet is taught, and the flows that all are then tested on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from fogward_core.arrays import Array, Floats, Tensors
+from fogward_core.base.flows import Phase
+from fogward_core.features.scaling import scale
+from fogward_core.models.priors import read_prior
+from fogward_generator.prior import describe
+from fogward_generator.scenario import UNSEEN
+from fogward_generator.traffic.attacks import ATTACKS, BENIGN, KINDS
+from fogward_generator.traffic.neighbourhood import DEVICE_COUNT, Neighbourhood, PlannedBurst
+from fogward_generator.traffic.reporting import SENSORS
+
+UNUSUAL = 0  # the node whose benign traffic is unlike any other's
+
+SECONDS = 3600.0
+BURSTS = 4  # of each attack that an honest node meets
+BENIGN_LABELS, LABELS_AN_ATTACK = 4000, 100
+TEST_SITES, TESTED_AN_ATTACK = 8, 200
+
+
+class Flows(NamedTuple):
+    features: Floats
+    kind: Array  # an index into the curriculum's kinds; 0 is benign
+
+    def pick(self, rows: Array) -> "Flows":
+        return Flows(self.features[rows], self.kind[rows])
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Curriculum:
+    """Each attack is dealt to one node. An outsider meets them all, and so can lie about any."""
+
+    kinds: Sequence[str]
+    prior: Tensors | None
+    nodes: list[Flows]
+    outsiders: list[Flows]
+    test: Flows
+    hidden: int  # the kind that liars hide
+
+    @property
+    def dimension(self) -> int:
+        return int(self.test.features.shape[1])
+
+
+def simulated(prior: str, seed: int, nodes: int, outsiders: int = 0) -> Curriculum:
+    """The test is half benign, and its attacks are of every type in equal numbers."""
+    random = np.random.default_rng(seed)
+    attacks = random.permutation(list(ATTACKS)).tolist()
+    dealt = [attacks[node::nodes] for node in range(nodes)] + [attacks] * outsiders
+    lessons = [
+        _sample(
+            _site(number, seed, met, number == UNUSUAL, BURSTS if number < nodes else 1),
+            BENIGN_LABELS,
+            LABELS_AN_ATTACK,
+            random,
+        )
+        for number, met in enumerate(dealt)
+    ]
+    others = [_site(100 + each, seed, attacks, each == UNUSUAL, 1) for each in range(TEST_SITES)]
+    test = _sample(joined(others), TESTED_AN_ATTACK * len(attacks), TESTED_AN_ATTACK, random)
+    hidden = KINDS.index(next(name for name in attacks if name in UNSEEN))
+    return Curriculum(KINDS, read_prior(prior), lessons[:nodes], lessons[nodes:], test, hidden)
+
+
+def joined(parts: Sequence[Flows]) -> Flows:
+    return Flows(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _site(number: int, seed: int, attacks: Sequence[str], unusual: bool, bursts: int) -> Flows:
+    random, place = np.random.default_rng([seed, number]), Neighbourhood(number, seed)
+    if unusual:
+        place.kinds = ["phone"] * (DEVICE_COUNT // 2) + ["camera"] * (DEVICE_COUNT // 2)
+    planned = [
+        PlannedBurst(name, random.uniform(0.25, 0.9) * SECONDS, SECONDS)
+        for name in attacks
+        for _ in range(bursts)
+    ]
+    traffic = place.traffic(0, SECONDS, planned)
+    sensor = list(SENSORS.values())[number % len(SENSORS)]
+    reports = sensor(replace(traffic.flows, id=np.arange(len(traffic.flows), dtype=np.uint64)))
+    kind, last = traffic.kind[reports.flow], reports.records.phase == Phase.END
+    return Flows(scale(describe(reports.records, kind != BENIGN)[last]), kind[last])
+
+
+def _sample(flows: Flows, benign: int, an_attack: int, random: np.random.Generator) -> Flows:
+    rows = [
+        random.permutation(np.flatnonzero(flows.kind == kind))[: an_attack if kind else benign]
+        for kind in np.unique(flows.kind)
+    ]
+    return flows.pick(random.permutation(np.concatenate(rows)))

@@ -1,0 +1,95 @@
+"""Teaches a curriculum to a simulated fleet, and tests every honest node afterwards."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fogward_core.arrays import Floats, Mask
+from fogward_core.detectors.protocols import Detector, Pooling
+from fogward_core.jobs import catch_up
+from fogward_lab.experiments.federation.partitions import UNUSUAL, Curriculum, Flows
+from fogward_lab.simulator.fleet import INTERVAL, Fleet
+from fogward_lab.simulator.network import Network
+from fogward_lab.simulator.stations import Participant
+
+ROUND_SECONDS = 2 * INTERVAL  # the default pace of releases in a small fleet
+LESSONS = 8  # one a round; the rounds after them bring no new label
+LOSS = 0.05
+
+
+@dataclass(frozen=True, slots=True)
+class Pupil:
+    participant: Participant
+    features: Floats
+    attack: Mask
+
+    @classmethod
+    def honest(cls, number: int, detector: Detector, flows: Flows) -> "Pupil":
+        return cls(
+            Participant.of_detector(f"node-{number}", detector), flows.features, flows.kind > 0
+        )
+
+    def study(self, lesson: int, now: float) -> None:
+        detector, ledger = self.participant.detector, self.participant.ledger
+        rows = np.array_split(np.arange(len(self.attack)), LESSONS)[lesson]
+        features, attack = self.features[rows], self.attack[rows]
+        verdicts = detector.decide(features)
+        detector.learn(features, verdicts, attack)
+        if ledger:
+            ledger.note_labels(len(rows), now, missed=bool((attack > verdicts.action).any()))
+
+
+@dataclass(frozen=True, slots=True)
+class Marks:
+    """Means over the honest nodes."""
+
+    accuracy: float
+    worst_accuracy: float  # of any one
+    false_alarms: float
+    recall: dict[str, float]
+    trust_in_honest: float | None
+    trust_in_unusual: float | None
+    trust_in_liars: float | None
+
+
+def together(honest: Sequence[Pupil], liars: Sequence[Pupil], rounds: int, seed: int) -> None:
+    pupils = [*honest, *liars]
+    participants = [pupil.participant for pupil in pupils]
+    fleet = Fleet(participants, seed, Network(loss=LOSS), job_seconds=ROUND_SECONDS)
+    for number in range(rounds):
+        if number < LESSONS:
+            for pupil in pupils:
+                pupil.study(number, fleet.now)
+        fleet.run(ROUND_SECONDS)
+    fleet.catch_up()
+
+
+def apart(pupils: Sequence[Pupil]) -> None:
+    for pupil in pupils:
+        for lesson in range(LESSONS):
+            pupil.study(lesson, 0.0)
+            catch_up(pupil.participant.detector)
+
+
+def mark(honest: Sequence[Pupil], curriculum: Curriculum) -> Marks:
+    features, kind = curriculum.test
+    detectors = [pupil.participant.detector for pupil in honest]
+    flagged = np.stack([detector.decide(features).action > 0 for detector in detectors])
+    accuracy = (flagged == (kind > 0)).mean(axis=1)
+    shares = {curriculum.kinds[each]: flagged[:, kind == each].mean() for each in np.unique(kind)}
+    names = [pupil.participant.name for pupil in honest]
+    given = [pair for each in detectors if isinstance(each, Pooling) for pair in each.trust.items()]
+    return Marks(
+        float(accuracy.mean()),
+        float(accuracy.min()),
+        float(shares.pop(curriculum.kinds[0])),
+        {name: float(share) for name, share in shares.items()},
+        _mean([trust.weight for origin, trust in given if origin in names]),
+        _mean([trust.weight for origin, trust in given if origin == names[UNUSUAL]]),
+        _mean([trust.weight for origin, trust in given if origin not in names]),
+    )
+
+
+def _mean(values: list[float]) -> float | None:
+    return float(np.mean(values)) if values else None

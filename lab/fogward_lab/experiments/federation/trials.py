@@ -1,0 +1,51 @@
+"""The sources of curricula, and running one trial for each seed on every core."""
+
+import multiprocessing
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from fogward_lab.experiments.federation.partitions import Curriculum, simulated
+
+FIRST_SEED = 31  # settings were chosen on seeds from 1000
+
+_Result = TypeVar("_Result")
+
+
+@dataclass(frozen=True, slots=True)
+class Simulated:
+    prior: str
+
+    @property
+    def title(self) -> str:
+        return f"Generator traffic, from the {self.prior} prior"
+
+    def curriculum(self, seed: int, nodes: int, outsiders: int = 0) -> Curriculum:
+        return simulated(self.prior, seed, nodes, outsiders)
+
+
+@dataclass(frozen=True, slots=True)
+class NslKdd:
+    path: Path
+    title: str = "NSL-KDD"
+
+    def curriculum(self, seed: int, nodes: int, outsiders: int = 0) -> Curriculum:
+        # These need the extra `lab`.
+        from fogward_lab.datasets.nsl_kdd import read_nsl_kdd
+        from fogward_lab.experiments.federation.nsl_kdd import dealt
+
+        return dealt(read_nsl_kdd(self.path), seed, nodes, outsiders)
+
+
+Traffic = Simulated | NslKdd
+
+
+def seeds_for(count: int) -> range:
+    return range(FIRST_SEED, FIRST_SEED + count)
+
+
+def for_each_seed(trial: Callable[[int], _Result], seeds: Sequence[int]) -> list[_Result]:
+    with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
+        return list(pool.map(trial, seeds))

@@ -1,0 +1,173 @@
+"""The federated SVM paper's set-up, with and without differential privacy.
+
+Every setting here was chosen on the validation part, with seeds from 1000.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from fogward_agent.learning.privacy.budget import Budget
+from fogward_agent.learning.privacy.mechanism import PrivateSteps, Step
+from fogward_core.arrays import Array, Mask
+from fogward_core.detectors.fedavg.aggregation_rules import DEFAULT_RULE, Rule
+from fogward_core.detectors.fedavg.svm import Svm
+from fogward_lab.datasets.loading import load, plain_or_packed
+from fogward_lab.datasets.table import Table
+from fogward_lab.experiments.fedsvm.tiers import federate, meter
+from fogward_lab.preprocessing import Preprocessing, balanced, split
+
+SHARES = 0.7, 0.1, 0.2  # training, test, validation
+RULES = tuple(dict.fromkeys((Rule.MEAN, DEFAULT_RULE)))
+FIRST_VALIDATION_SEED = 1000
+MOST_ROWS = 150_000  # of a larger set a sample is drawn, as each row takes 2 KB here
+STRETCH = 2  # features in [0, 1] lie too close together for the kernel's width
+
+
+@dataclass(frozen=True, slots=True)
+class Setup:
+    name: str
+    path: str  # under the data folder
+    official_test: str | None
+    papers_accuracy: float
+    step: Step
+    private_rounds: Mapping[float, int]  # by ε: the less there is, the fewer parts it is worth
+    rounds: int = 10
+    meters: int = 50
+    fog_nodes: int = 5
+
+
+SETUPS = (
+    Setup(
+        "nsl-kdd",
+        "nsl-kdd/KDDTrain+.txt",
+        "nsl-kdd/KDDTest+.txt",
+        0.982,
+        Step(clip=20.0, rate=40.0, most_noise=20.0),
+        {10.0: 5, 3.0: 3, 1.0: 2, 0.3: 1, 0.1: 1},
+    ),
+    Setup(
+        "cicids2017",
+        "cicids2017",
+        None,
+        0.944,
+        Step(clip=20.0, rate=40.0, most_noise=20.0, attack_weight=2.0),
+        {10.0: 3, 3.0: 1, 1.0: 1, 0.3: 1, 0.1: 1},
+    ),
+)
+
+
+class Run(NamedTuple):
+    epsilon: float | None
+    rounds: int
+    rule: Rule
+
+
+@dataclass(frozen=True, slots=True)
+class Spread:
+    mean: float
+    deviation: float  # the sample's standard deviation; 0 for one seed
+    by_seed: list[float]
+
+    @classmethod
+    def of(cls, values: list[float]) -> "Spread":
+        deviation = float(np.std(values, ddof=1)) if len(values) > 1 else 0.0
+        return cls(float(np.mean(values)), deviation, values)
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    epsilon: float | None
+    rounds: int
+    rule: Rule
+    figures: dict[str, Spread]  # accuracy, recall, false_alarms and maybe official_accuracy
+
+
+@dataclass(frozen=True, slots=True)
+class Findings:
+    setup: Setup
+    rows: int  # that were used
+    rows_read: int
+    benign_share: float  # the accuracy of a model that flags nothing
+    part: str
+    seeds: list[int]
+    outcomes: list[Outcome]
+
+
+def read_tables(setup: Setup, folder: Path) -> list[Table]:
+    """The rows to split, then the official test set if there is one."""
+    paths = filter(None, (setup.path, setup.official_test))
+    return [load(setup.name, plain_or_packed(folder / path)) for path in paths]
+
+
+def run_fedsvm(
+    setup: Setup, tables: Sequence[Table], seed_count: int, validation: bool = False
+) -> Findings:
+    """With `validation`, no test row is scored."""
+    table, *official = tables
+    if (rows_read := len(table)) > MOST_ROWS:
+        [table] = split(table, (MOST_ROWS / rows_read,), 0)
+    seeds = [number + validation * FIRST_VALIDATION_SEED for number in range(seed_count)]
+    figures: dict[Run, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for seed in seeds:
+        training, test, held_out = split(table, SHARES, seed)
+        scored = [held_out] if validation else [test, *official]
+        for run, scores in _one_seed(setup, training, scored, seed):
+            for name, score in scores.items():
+                figures[run][name].append(score)
+    outcomes = [
+        Outcome(*run, {name: Spread.of(values) for name, values in by_name.items()})
+        for run, by_name in figures.items()
+    ]
+    part, benign_share = "validation" if validation else "test", float(np.mean(~table.attack))
+    return Findings(setup, len(table), rows_read, benign_share, part, seeds, outcomes)
+
+
+def _one_seed(
+    setup: Setup, training: Table, scored: Sequence[Table], seed: int
+) -> Iterator[tuple[Run, dict[str, float]]]:
+    preprocessing = Preprocessing(training)
+    svm = Svm(len(preprocessing.names))
+    exams = [(svm.mapped(STRETCH * preprocessing(each)), each.attack) for each in scored]
+    features = STRETCH * preprocessing(training)
+    # Dealt out in the order of their classes, every meter's rows have the same mix.
+    order = training.classes.argsort(kind="stable")
+    hands = [order[number :: setup.meters] for number in range(setup.meters)]
+    seeds = range(seed * setup.meters, (seed + 1) * setup.meters)
+
+    meters = []
+    for rows, its_seed in zip(hands, seeds, strict=True):
+        even, attack = balanced(features[rows], training.attack[rows], its_seed)
+        meters.append(meter(svm.mapped(even), attack, its_seed))
+    for rule in RULES:
+        parameters = federate(meters, setup.fog_nodes, rule, setup.rounds)
+        yield Run(None, setup.rounds, rule), _scores(parameters, exams)
+
+    # SMOTE would copy one flow into several rows, where the noise pays for one.
+    held = [(svm.mapped(features[rows]), training.attack[rows]) for rows in hands]
+    for epsilon, rounds in setup.private_rounds.items():
+        for rule in RULES:
+            meters = [
+                meter(*rows, seed, PrivateSteps(Budget(epsilon, rounds, new_labels=0), setup.step))
+                for rows in held
+            ]
+            parameters = federate(meters, setup.fog_nodes, rule, rounds)
+            yield Run(epsilon, rounds, rule), _scores(parameters, exams)
+
+
+def _scores(parameters: Array, exams: Sequence[tuple[Array, Mask]]) -> dict[str, float]:
+    (flagged, attack), *official = [
+        (mapped @ parameters > Svm.limit_from, truth) for mapped, truth in exams
+    ]
+    scores = {
+        "accuracy": float(np.mean(flagged == attack)),
+        "recall": float(flagged[attack].mean()),
+        "false_alarms": float(flagged[~attack].mean()),
+    }
+    if official:
+        scores["official_accuracy"] = float(np.equal(*official[0]).mean())
+    return scores

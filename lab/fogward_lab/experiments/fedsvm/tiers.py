@@ -1,0 +1,56 @@
+"""Meters under fog nodes under one root, in memory, on the aggregator's own rounds."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from fogward_core.arrays import Array, Mask
+from fogward_core.detectors.fedavg.aggregation_rules import Contribution, Rule
+from fogward_core.detectors.fedavg.local_training import LocalTraining, Privacy
+from fogward_core.detectors.fedavg.svm import Svm
+from fogward_core.detectors.fedavg.updates import pack
+from fogward_core.detectors.labelled_rows import Rows
+from fogward_core.federation.fedavg.rounds import Rounds, Terms
+
+
+class MappedSvm(Svm):
+    """For rows that `Svm.mapped` has been applied to already, which halves a round's work."""
+
+    def mapped(self, features: Array) -> Array:
+        return features
+
+
+def meter(mapped: Array, attack: Mask, seed: int, privacy: Privacy | None = None) -> LocalTraining:
+    """It has no prior, and so nothing to rehearse."""
+    rows = Rows(mapped, attack, np.ones(len(attack)))
+    nothing = Rows(mapped[:0], attack[:0], np.ones(0))
+    return LocalTraining(MappedSvm(1), rows, nothing, len(attack), seed, privacy)
+
+
+def federate(meters: Sequence[LocalTraining], fog_nodes: int, rule: Rule, rounds: int) -> Array:
+    """The root's parameters after the last round. Nobody is late, so no time passes."""
+    root, *fogs = (Rounds("svm", 1, None, Terms(rule)) for _ in range(1 + fog_nodes))
+    for place, fog in enumerate(fogs):
+        root.join(f"fog-{place}", fog.basis)
+    for place in range(len(meters)):
+        fogs[place % fog_nodes].join(f"meter-{place}", root.basis)
+    for number in range(rounds):
+        base = root.open(0.0).base
+        for fog in fogs:
+            fog.follow(root.shared)
+            fog.open(0.0)
+        for place, training in enumerate(meters):
+            reseeded = replace(training, seed=training.seed * rounds + number)
+            _answer(fogs[place % fog_nodes], f"meter-{place}", reseeded.contribute(base))
+        for place, fog in enumerate(fogs):
+            _answer(root, f"fog-{place}", fog.close())
+        root.close()
+    return root.shared.parameters
+
+
+def _answer(aggregator: Rounds, name: str, contribution: Contribution | None) -> None:
+    if contribution:
+        aggregator.submit(name, aggregator.number, aggregator.basis, pack(contribution, 0), 0.0)
+    else:
+        aggregator.decline(name, aggregator.number, 0.0)

@@ -1,0 +1,151 @@
+"""The report of `fogward experiment hybrid`."""
+
+from collections.abc import Iterator, Mapping
+
+from fogward_lab.deep import contest_tables as shown
+from fogward_lab.deep.contest import Task, findings_of
+from fogward_lab.deep.swarms.trials import DIMENSIONS, SEARCHES
+from fogward_lab.experiments.hybrid.experiment import (
+    BASELINE_EPOCHS,
+    DBN,
+    MAXOUT,
+    OURS,
+    RIVALS,
+    UNREFINED,
+    Findings,
+    Insight,
+)
+from fogward_lab.experiments.settings import Settings, command, notice
+from fogward_lab.learning.explanations.figures import section
+from fogward_lab.report import charts
+from fogward_lab.report.document import Figure, Report, Section
+from fogward_lab.report.table import Table
+
+PAPER = {"unsw_ten": "93.5", "ddos_five": "93.1"}
+
+
+def report_of(findings: Findings, settings: Settings) -> Report:
+    tasks, insight = findings.tasks, findings.insight
+    assert insight
+    ten = tasks["unsw_ten"].entries
+    gains = [_gain(task) for task in tasks.values()]
+    return Report(
+        title="Deep Maxout and a DBN, refined by BMUJFO",
+        summary=f"On UNSW-NB15's ten classes the hybrid is right for {shown.mean(ten[OURS]):.2%} "
+        f"of flows and gradient boosting for {shown.mean(ten['boosting']):.2%}; the paper reports "
+        f"{PAPER['unsw_ten']}%. BMUJFO changes accuracy by between {min(gains):+.2f} and "
+        f"{max(gains):+.2f} points, where the paper reports gains of 11.4 and 13.7.",
+        command=command("hybrid", settings),
+        main=_main(tasks),
+        sections=_sections(findings, insight),
+        findings={
+            "tasks": findings_of(tasks),
+            "refinement": findings.refinement,
+            "functions": findings.functions,
+            "shap": insight.shap.importance,
+            "onnx": insight.deployment,
+        },
+        notice=notice(settings),
+    )
+
+
+def _sections(findings: Findings, insight: Insight) -> Iterator[Section]:
+    tasks, ten = findings.tasks, findings.tasks["unsw_ten"]
+    yield _contest("UNSW-NB15", tasks, "unsw", corner=0.2)
+    yield _contest("CIC-DDoS2019", tasks, "ddos", corner=0.02)
+    yield _ablation(findings)
+    yield _functions(findings.functions)
+    yield section(insight.shap, title="SHAP, on UNSW-NB15")
+    yield shown.cost(ten, _contenders(ten), insight.deployment)
+
+
+def _gain(task: Task) -> float:
+    return 100 * (shown.mean(task.entries[OURS]) - shown.mean(task.entries[UNREFINED]))
+
+
+def _main(tasks: dict[str, Task]) -> Table:
+    rows = [
+        [
+            task.title,
+            PAPER.get(key, ""),
+            *(shown.accuracy(task.entries[name]) for name in (OURS, "boosting")),
+            f"{_gain(task):+.2f}",
+        ]
+        for key, task in tasks.items()
+    ]
+    note = (
+        "Each table is split at random: 70% to train, 10% to choose the epoch and for BMUJFO, "
+        "and 20% to test. The paper says neither how it averages over classes nor which five it "
+        "takes from CIC-DDoS2019; here they are benign and the four largest attacks. The tables "
+        "below give the rows that were read, which may be only a part of the published sets."
+    )
+    heads = "", "Paper", "Hybrid", "Boosting", "BMUJFO adds"
+    return Table("Accuracy in per cent", heads, rows, note)
+
+
+def _contest(title: str, tasks: dict[str, Task], prefix: str, corner: float) -> Section:
+    binary, *multiclass = (task for key, task in tasks.items() if key.startswith(prefix))
+
+    def standings(task: Task) -> Table:
+        names = _contenders(task)
+        note = f"To save time the deep baselines get at most {BASELINE_EPOCHS} epochs."
+        return shown.standings(task, names, note if "cnn" in names else "")
+
+    parts: list[Table | Figure] = [standings(binary)]
+    parts += shown.ranking_curves(binary, [OURS, "boosting", MAXOUT, DBN], corner)
+    for task in multiclass:
+        parts += [standings(task), shown.confusion(task, OURS)]
+    return Section(title, parts)
+
+
+def _contenders(task: Task) -> list[str]:
+    return [name for name in (OURS, *RIVALS) if name in task.entries]
+
+
+def _ablation(findings: Findings) -> Section:
+    tasks = findings.tasks
+    rows = [
+        [name, *(shown.accuracy_if_tried(task, name) for task in tasks.values())]
+        for name in tasks["unsw_ten"].entries
+        if name not in RIVALS
+    ]
+    note = (
+        'A search "for BMUJFO" takes its place in the whole hybrid. '
+        "The paper's figures, on UNSW-NB15 and CIC-DDoS2019: 82.1 and 79.4 without BMUJFO, 78.6 "
+        "and 79.3 without its scaling, 77.4 and 77.5 for Maxout alone, 74.7 and 74.6 for the DBN."
+    )
+    heads = ["", *(task.title for task in tasks.values())]
+    plots = [
+        charts.curves(
+            f"{tasks[key].title}: refining the Maxout",
+            _by_round(findings.refinement[key]),
+            "Round",
+            "Validation loss",
+            "A search is judged on the rows that it minimises over, so this can only fall.",
+        )
+        for key in PAPER
+    ]
+    losses = [shown.loss_curves(tasks[key], [OURS], "Of the Maxout half.") for key in PAPER]
+    table = Table("Test accuracy in per cent", heads, rows, note)
+    return Section("What each part adds", [table, *plots, *losses])
+
+
+def _functions(functions: dict[str, dict[str, list[float]]]) -> Section:
+    rows = [
+        [name, *(f"{histories[search][-1]:.3g}" for search in SEARCHES)]
+        for name, histories in functions.items()
+    ]
+    note = (
+        f"In {DIMENSIONS} dimensions, with the minimum of 0 moved to a random place. Each search "
+        "evaluates the function equally often."
+    )
+    plots = [
+        charts.curves(name, _by_round(functions[name]), "Round", "Least value", log_y=True)
+        for name in ("sphere", "Rastrigin")
+    ]
+    table = Table("The least value found, as the median over runs", ["", *SEARCHES], rows, note)
+    return Section("BMUJFO beside its parents, on standard functions", [table, *plots])
+
+
+def _by_round(histories: Mapping[str, list[float]]) -> charts.Pairs:
+    return {search: (range(len(values)), values) for search, values in histories.items()}

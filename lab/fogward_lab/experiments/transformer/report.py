@@ -1,0 +1,191 @@
+"""The report of `fogward experiment transformer`."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from fogward_lab.deep import contest_tables as shown
+from fogward_lab.deep.contest import Task, findings_of
+from fogward_lab.deep.fgsm import STRENGTHS
+from fogward_lab.experiments.settings import Settings, command, notice
+from fogward_lab.experiments.transformer.experiment import (
+    ABLATIONS,
+    ATTACKED_ROWS,
+    BASELINE_EPOCHS,
+    FORMS,
+    OURS,
+    Findings,
+    Insight,
+)
+from fogward_lab.learning.explanations.figures import section
+from fogward_lab.report import charts
+from fogward_lab.report.document import Report, Section
+from fogward_lab.report.table import Table, per_cent
+
+PAPER = {"binary": "99.98", "five": "99.92", "iotid20": "99.60"}
+PAPER_FGSM = {OURS: ("99.9", "97.4", "92.4", "85.1"), "lstm": ("98.2", "91.5", "78.4", "64.2")}
+PAPER_MS, PAPER_PARAMETERS = 0.85, 156_400
+_CURVED = OURS, "boosting", "lstm"
+_MOST_FEATURES = 12
+
+
+def report_of(findings: Findings, settings: Settings) -> Report:
+    tasks, insight = findings.tasks, findings.insight
+    assert insight
+    binary, official = tasks["binary"].entries, tasks["binary_official"].entries
+    return Report(
+        title="A Transformer over a flow's features",
+        summary=f"On a random split of NSL-KDD the Transformer is right for "
+        f"{shown.mean(binary[OURS]):.2%} of flows and gradient boosting for "
+        f"{shown.mean(binary['boosting']):.2%}; the paper reports {PAPER['binary']}%. On the "
+        f"official KDDTest+ the same Transformer reaches {shown.mean(official[OURS]):.2%}. "
+        f"A flow takes {insight.deployment.alone_ms:.2f} ms through ONNX Runtime.",
+        command=command("transformer", settings),
+        main=_main(tasks),
+        sections=_sections(findings, insight),
+        findings={
+            "tasks": findings_of(tasks),
+            "fgsm": findings.fgsm,
+            "shap": insight.shap.importance,
+            "lime": insight.lime.importance,
+            "attention": insight.attention,
+            "onnx": insight.deployment,
+            "stated_parameters": insight.stated_parameters,
+        },
+        notice=notice(settings),
+    )
+
+
+def _sections(findings: Findings, insight: Insight) -> Iterator[Section]:
+    yield from _contests(findings.tasks)
+    yield _ablation(findings.tasks)
+    yield _robustness(findings)
+    yield section(insight.shap, insight.lime, title="SHAP and LIME")
+    yield _attention(insight)
+    yield _cost(findings.tasks["binary"], insight)
+
+
+def _main(tasks: dict[str, Task]) -> Table:
+    rows = [
+        [
+            task.title,
+            PAPER.get(key, ""),
+            *(shown.accuracy(task.entries[name]) for name in (*FORMS, "boosting")),
+            f"{shown.mean(task.entries[OURS], 'mcc'):.3f}",
+        ]
+        for key, task in tasks.items()
+    ]
+    heads = "", "Paper", "Encoder", "Decoder", "Encoder-decoder", "Boosting", "Encoder's MCC"
+    note = (
+        "KDDTrain+ and the IoTID20 sample are split at random: 70% to train, 10% to choose the "
+        "epoch and 20% to test. KDDTest+ is scored by the same models."
+    )
+    return Table("Accuracy in per cent", heads, rows, note)
+
+
+def _contests(tasks: dict[str, Task]) -> list[Section]:
+    binary, five, iot = tasks["binary"], tasks["five"], tasks["iotid20"]
+    names = _contenders(binary)
+    epochs = f"The deep baselines get at most {BASELINE_EPOCHS} epochs."
+    random_split = Section(
+        "A random split of NSL-KDD",
+        [
+            shown.standings(binary, names, epochs),
+            *shown.ranking_curves(binary, _CURVED, corner=0.05),
+            shown.loss_curves(binary, [*FORMS, "lstm"]),
+            shown.confusion(five, OURS),
+            shown.standings(five, names, epochs),
+            shown.per_class(five, OURS),
+        ],
+    )
+    official = Section(
+        "The official test set",
+        [
+            "KDDTest+ holds 17 attacks that KDDTrain+ lacks, so it shows what a model makes of "
+            "the unknown. The paper claims a random split, yet the rows of its table by class "
+            "add up to 22,544, the size of KDDTest+; there it gives every class an F1 of at "
+            "least 96%.",
+            shown.standings(tasks["binary_official"], names),
+            shown.standings(tasks["five_official"], names),
+            shown.per_class(tasks["five_official"], OURS),
+        ],
+    )
+    attacks = iot.scored[OURS][0].mean()
+    sample = Section(
+        "IoTID20",
+        [
+            f"Of these test rows {attacks:.1%} are attacks, so calling everything an attack is "
+            "that accurate. MCC is the figure to read: it is 0 for such a guess.",
+            shown.standings(iot, names, epochs),
+        ],
+    )
+    return [random_split, official, sample]
+
+
+def _robustness(findings: Findings) -> Section:
+    strengths = 0.0, *STRENGTHS
+    rows: list[Sequence[str]] = []
+    plots = []
+    for unit, learners in findings.fgsm.items():
+        lines = {}
+        for name, runs in learners.items():
+            shares = np.array([[run[strength] for run in runs] for strength in strengths])
+            rows.append([f"{name}, by {unit}", *map(per_cent, shares)])
+            lines[name] = strengths, 100 * shares.mean(axis=1)
+        plots.append(charts.curves(f"Under attack, by {unit}", lines, "ε", "Accuracy, per cent"))
+    rows += [[f"the paper's {name}", *claimed] for name, claimed in PAPER_FGSM.items()]
+    heads = ["", *(f"ε = {strength:g}" for strength in strengths)]
+    note = f"On at most {ATTACKED_ROWS:,} test rows of the random split."
+    method = (
+        "Every number of a test row is moved by ε against the model. The paper does not state "
+        "the unit, so there are two: the standard deviation and the range of the column, after "
+        "its logarithm. One step is a weak attack, and it need not give a flow that could exist."
+    )
+    table = Table("Binary accuracy on NSL-KDD, in per cent", heads, rows, note)
+    return Section("FGSM", [method, table, *plots])
+
+
+def _attention(insight: Insight) -> Section:
+    plots = [
+        charts.bars(
+            f"Attention: {side} rows",
+            dict(sorted(shares.items(), key=lambda pair: -pair[1])[:_MOST_FEATURES]),
+            "Mean share",
+            form="{:.3f}",
+        )
+        for side, shares in insight.attention.items()
+    ]
+    caveat = "Attention shows where the verdict drew from, and not which way a feature pushed it."
+    return Section("Attention", [caveat, *plots])
+
+
+def _ablation(tasks: dict[str, Task]) -> Section:
+    binary, official = tasks["binary"].entries, tasks["binary_official"].entries
+    rows: list[Sequence[str | int]] = [
+        [
+            name,
+            *(shown.accuracy(entries[name]) for entries in (binary, official)),
+            binary[name].parameters or "",
+        ]
+        for name in (*FORMS, *ABLATIONS)
+    ]
+    note = (
+        "The last two are the encoder with one thing changed. The linear embedding is the "
+        "paper's; by default a number is embedded linearly within each of its bins."
+    )
+    heads = "", "Random split", "KDDTest+", "Parameters"
+    table = Table("Binary accuracy on NSL-KDD, in per cent", heads, rows, note)
+    losses = shown.loss_curves(tasks["binary"], [OURS, *ABLATIONS])
+    return Section("What each part adds", [table, losses])
+
+
+def _cost(task: Task, insight: Insight) -> Section:
+    remark = (
+        f"The paper reports {PAPER_MS} ms and {PAPER_PARAMETERS:,} parameters, but the shape that "
+        f"it states has about {insight.stated_parameters / 1e6:.1f} million."
+    )
+    return shown.cost(task, _contenders(task), insight.deployment, remark)
+
+
+def _contenders(task: Task) -> list[str]:
+    return [name for name in task.entries if name not in ABLATIONS]

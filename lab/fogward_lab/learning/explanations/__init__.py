@@ -1,0 +1,1 @@
+"""SHAP and LIME for a learner's verdicts."""

@@ -1,1 +1,0 @@
-"""The reports that set our figures beside a paper's."""

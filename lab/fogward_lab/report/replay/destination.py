@@ -1,0 +1,36 @@
+"""Where a report goes: checked before the replay, and written whole or not at all."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+
+from fogward_core.errors import InputError
+from fogward_proto.runtime.files import write_atomically
+
+
+def check_destination(path: Path, inputs: Iterable[Path]) -> None:
+    with refusing(path):
+        if path.exists() and any(each.exists() and each.samefile(path) for each in inputs):
+            raise InputError("it is one of the inputs")
+        # With the name left out, `--report *.log` would take the first log for the report.
+        if path.suffix.lower() not in (".html", ".htm"):
+            raise InputError("its name must end in .html")
+        if path.exists() and not path.is_file():
+            raise InputError("it is not a plain file")
+        NamedTemporaryFile(dir=path.parent, prefix=f".{path.name}").close()
+
+
+def write_report(path: Path, page: str) -> None:
+    with refusing(path):
+        write_atomically(path, page.encode(), mode=0o644)
+
+
+@contextmanager
+def refusing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"cannot write the report {path}: {error.strerror}") from None
+    except InputError as error:
+        raise InputError(f"cannot write the report {path}: {error}") from None

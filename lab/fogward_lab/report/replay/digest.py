@@ -1,0 +1,135 @@
+"""As much of a replay as a page can tell, gathered in bounded memory."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from fogward_agent.replay.decisions import Decision, Kind
+from fogward_agent.replay.node import Replay, Step
+from fogward_core.base.addresses import Networks
+from fogward_core.devices.site import NEVER_A_HOST
+from fogward_core.features.host_slots import MOST_AT_ONCE
+from fogward_core.formats.files import Skipped
+from fogward_core.response.explanation import Behaviour
+from fogward_lab.report.replay.timeline import Timeline
+
+MOST_HOSTS = 8192
+MOST_TOLD = {True: 24, False: 4}  # decisions about a local device, and about an outside host
+MOST_LISTED = 20  # skipped lines, and drift notices
+
+_NO_HOST = Networks(each.network for each in NEVER_A_HOST)
+
+
+class Told(NamedTuple):
+    decision: Decision
+    behaviour: list[Behaviour]
+
+
+@dataclass(slots=True)
+class Mark:
+    """Decisions of one kind that lie too close to draw apart."""
+
+    kind: Kind
+    begin: float
+    end: float
+
+
+@dataclass(slots=True)
+class Dossier:
+    address: bytes
+    local: bool
+    lane: int
+    flows: int = 0
+    flagged: int = 0
+    counts: Counter[Kind] = field(default_factory=Counter)
+    told: list[Told] = field(default_factory=list)
+    marks: list[Mark] = field(default_factory=list)
+
+    @property
+    def rank(self) -> tuple[int, ...]:
+        """Higher for a host that matters more to the operator."""
+        grave = self.counts["block"], self.counts["rate_limit"], self.counts["alert"]
+        return self.local and any(grave), any(grave), self.local, *grave, self.flagged, self.flows
+
+    def mark(self, decision: Decision, slack: float) -> None:
+        begin, end = decision.at, decision.at + decision.seconds
+        near = [each for each in self.marks if each.begin <= begin <= each.end + slack]
+        for each in near:
+            if (each.kind, decision.kind) == ("rate_limit", "block"):  # which takes its place
+                each.end = min(each.end, begin)
+        if same := next((each for each in near if each.kind == decision.kind), None):
+            same.end = max(same.end, end)
+        else:
+            self.marks.append(Mark(decision.kind, begin, end))
+
+
+class Digest:
+    """Side by side, `True` stands for local devices and `False` for outside hosts."""
+
+    def __init__(self, replay: Replay) -> None:
+        self.replay = replay
+        self.timeline = Timeline(MOST_HOSTS + 2)  # each side has a lane for its forgotten hosts
+        self.dossiers: dict[bytes, Dossier] = {}
+        self.forgotten: set[tuple[bool, bool]] = set()  # (local, accused) of hosts that made room
+        self.counts: dict[bool, Counter[Kind]] = {True: Counter(), False: Counter()}
+        self.first, self.last = math.inf, -math.inf
+        self.drifts: list[Decision] = []
+        self.skips: list[Skipped] = []
+        self.skipped = 0
+        self._free = list(range(2, MOST_HOSTS + 2))
+
+    def skip(self, skipped: Skipped) -> None:
+        self.skipped += 1
+        if self.skipped <= MOST_LISTED or skipped.ends_file:
+            self.skips.append(skipped)
+
+    def add(self, step: Step) -> None:
+        if len(self._free) < MOST_AT_ONCE:
+            self._make_room()
+        # A flow from 0.0.0.0 or :: is that of some local device which has no address yet.
+        lanes, rows = np.full(len(step.at), int(True)), ~_NO_HOST.contains(step.flows.src)
+        columns = np.arange(len(rows)), step.hosts, step.local, step.new, step.newly_flagged
+        for row, host, local, new, flagged in zip(
+            *(c[rows].tolist() for c in columns), strict=True
+        ):
+            if not (dossier := self.dossiers.get(host)):
+                dossier = self.dossiers[host] = Dossier(host, local, self._free.pop())
+            dossier.flows += new
+            dossier.flagged += flagged
+            lanes[row] = dossier.lane
+        self.timeline.add(lanes, step.at, step.new, step.newly_flagged)
+        self.first, self.last = min(self.first, step.at.min()), max(self.last, step.at.max())
+        for decision in step.decisions:
+            self._file(decision, step)
+
+    def hosts(self, local: bool) -> list[Dossier]:
+        """The gravest first."""
+        side = [each for each in self.dossiers.values() if each.local == local]
+        return sorted(side, key=lambda each: each.rank, reverse=True)
+
+    def lanes(self, local: bool) -> list[int]:
+        return [int(local), *(each.lane for each in self.hosts(local))]
+
+    def _file(self, decision: Decision, step: Step) -> None:
+        kind, suspect = decision.kind, decision.suspect
+        self.counts[suspect.local if suspect else True][kind] += 1
+        if not suspect:
+            self.drifts = [*self.drifts, decision][:MOST_LISTED]
+            return
+        dossier = self.dossiers[suspect.address]
+        dossier.counts[kind] += 1
+        # However many rate limits came before it, the first block is told.
+        if len(dossier.told) < MOST_TOLD[dossier.local] or dossier.counts[kind] == 1:
+            dossier.told.append(Told(decision, self.replay.behaviour_behind(decision, step)))
+        dossier.mark(decision, slack=self.timeline.width / 2)
+
+    def _make_room(self) -> None:
+        for dossier in sorted(self.dossiers.values(), key=lambda each: each.rank)[
+            : MOST_HOSTS // 4
+        ]:
+            self.forgotten.add((dossier.local, bool(dossier.counts)))
+            self.timeline.empty(dossier.lane, into=int(dossier.local))
+            self._free.append(self.dossiers.pop(dossier.address).lane)

@@ -1,0 +1,61 @@
+"""Fills the page's template. Every value is escaped, and the page may load and run nothing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+
+from fogward_core.base.addresses import format_address
+from fogward_core.devices.hosts import identify
+from fogward_lab.report.replay import wording
+from fogward_lab.report.replay.digest import Digest, Dossier, Mark
+from fogward_lab.report.replay.lanes import HEIGHT, WIDTH, Lanes
+from fogward_lab.report.templating import templates_of
+
+MOST_ACCUSED = {True: 100, False: 50}  # shown, of local devices and of outside hosts
+MOST_CLEAN = 200
+
+
+@dataclass(frozen=True, slots=True)
+class Inputs:
+    """As the operator gave them."""
+
+    files: Sequence[Path]
+    protected: Sequence[str]
+    prior: str
+    model: Path | None = None
+
+
+def render(digest: Digest, inputs: Inputs) -> str:
+    replay = digest.replay
+    style = files("fogward_lab.report").joinpath("templates/base.css").read_text("utf-8")
+    accused = {side: [each for each in digest.hosts(side) if each.counts] for side in (True, False)}
+    clean = [each for each in digest.hosts(True) if not each.counts]
+    every_lane = digest.lanes(True) + digest.lanes(False)
+
+    def name(dossier: Dossier) -> str:
+        return identify(format_address(dossier.address), replay.site).host
+
+    def exemption(dossier: Dossier) -> str | None:
+        return replay.responder.exemptions.why(identify(name(dossier), replay.site))
+
+    templates = templates_of(__package__, style)
+    templates.globals.update(
+        words=wording,
+        name=name,
+        exemption=exemption,
+        box=f"0 0 {WIDTH} {HEIGHT}",
+        lanes=Lanes(digest.timeline, every_lane) if replay.flows else None,
+    )
+    templates.filters["percent"] = lambda share: f"{100 * share:.2f}%"
+    return templates.get_template("page.html").render(
+        digest=digest,
+        replay=replay,
+        policy=replay.responder.policy,
+        inputs=inputs,
+        accused=accused,
+        most_accused=MOST_ACCUSED,
+        clean=clean,
+        most_clean=MOST_CLEAN,
+        drift_marks=[Mark("drift", each.at, each.at) for each in digest.drifts],
+    )

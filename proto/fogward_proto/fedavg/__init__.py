@@ -1,0 +1,1 @@
+"""A member's side of an aggregator's rounds."""

@@ -1,0 +1,81 @@
+"""What a member says to each request of its aggregator."""
+
+import asyncio
+from typing import NamedTuple, Protocol
+
+from fogward_core.arrays import Array
+from fogward_core.base.tensor_bytes import encode_tensors
+from fogward_core.detectors.fedavg.aggregation_rules import Contribution, clipped
+from fogward_core.detectors.fedavg.updates import pack
+from fogward_core.errors import InputError
+from fogward_proto.fedavg.masking import Masker, round_context
+from fogward_proto.pki.identity import Identity
+from fogward_proto.v1 import aggregation_pb2 as wire
+
+
+class Learner(Protocol):
+    """An agent's detector, or an aggregator under a parent."""
+
+    basis: str
+    starter: Array
+    radius: float
+
+    def news(self) -> int:
+        """0 with nothing to teach, and another number whenever there is more."""
+
+    def take(self, model: Contribution, era: int) -> None:
+        """The aggregator's model."""
+
+    async def contribute(self, base: Array, seconds: float) -> Contribution | None:
+        """One round from `base`, which is wanted within `seconds`."""
+
+    def cut_off(self) -> None:
+        """The aggregator cannot be reached, until the next `take`."""
+
+
+class Base(NamedTuple):
+    encoded: bytes
+    parameters: Array
+    era: int
+
+
+class Answers:
+    """With `masked_only`, no request draws an unmasked update."""
+
+    def __init__(
+        self, learner: Learner, identity: Identity, aggregator: str, masked_only: bool
+    ) -> None:
+        self._learner = learner
+        self._identity = identity
+        self._aggregator = aggregator
+        self._masked_only = masked_only
+        self._masker: Masker | None = None
+
+    async def to(self, request: wire.FromAggregator, base: Base | None) -> wire.FromMember:
+        """Raises InputError for a request that must be declined."""
+        if request.HasField("summons"):
+            self._masker = None
+            return await self._contribute(request.round, request.summons, base)
+        if not self._masker:
+            raise InputError("this member holds no key for that round")
+        if request.HasField("roster"):
+            masked = await asyncio.to_thread(self._masker.mask, list(request.roster.keys))
+            return wire.FromMember(masked=masked)
+        return wire.FromMember(seed=self._masker.reveal(request.unmask))
+
+    async def _contribute(
+        self, number: int, summons: wire.Summons, base: Base | None
+    ) -> wire.FromMember:
+        if self._masked_only and not summons.masked:
+            raise InputError("the aggregator asks for an unmasked update")
+        if not base:
+            raise InputError("the aggregator has sent no model to train from")
+        trained = await self._learner.contribute(base.parameters, summons.seconds)
+        if not trained:
+            return wire.FromMember(decline=True)
+        if not summons.masked:
+            return wire.FromMember(update=encode_tensors(pack(trained, base.era)))
+        update = clipped(trained.parameters - base.parameters, self._learner.radius)
+        context = round_context(self._aggregator, number, base.encoded)
+        self._masker = Masker(self._identity, self._aggregator, context, update, trained.samples)
+        return wire.FromMember(key=self._masker.key)

@@ -1,0 +1,133 @@
+"""Secure aggregation: masks that cancel only in the sum over a whole roster.
+
+After Bonawitz et al., "Practical Secure Aggregation for Privacy-Preserving Machine Learning",
+without its secret sharing: a drop-out is not repaired, and the others mask afresh. Each member
+adds a mask for every other one, and a mask of its own whose seed it gives away for one roster
+only. So an update that arrives late completes no second sum to subtract from the first.
+"""
+
+import hashlib
+import secrets
+from collections.abc import Sequence
+
+import numpy as np
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
+from cryptography.hazmat.primitives.ciphers import Cipher
+from cryptography.hazmat.primitives.ciphers.algorithms import ChaCha20
+from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+
+from fogward_core.arrays import Array
+from fogward_core.detectors.fedavg.aggregation_rules import Contribution, clipped
+from fogward_core.errors import InputError
+from fogward_core.federation.fedavg.rounds import MOST_MEMBERS
+from fogward_proto.fedavg.stream import MEMBER_ROLES
+from fogward_proto.pki.identity import Identity
+from fogward_proto.pki.signatures import sign, verify
+from fogward_proto.v1 import aggregation_pb2 as wire
+
+FEWEST_PARTICIPANTS = 3
+MOST_WEIGHT = 10_000
+SEED_BYTES = 32
+WORD = np.dtype("<u8")
+EXTRA_WORDS = 2  # the weight, and a 1 by which the sum shows that every mask has cancelled
+
+_UNIT = 2**24  # a radius under 2**16, times this, MOST_WEIGHT and MOST_MEMBERS, is under 2**63
+
+
+def round_context(aggregator: str, number: int, model: bytes) -> bytes:
+    """It holds the model, so members that were given different ones refuse each other's keys."""
+    title = f"fogward.v1.RoundKey\0{aggregator}\0".encode()
+    return hashlib.sha256(title + number.to_bytes(8) + model).digest()
+
+
+def roster_digest(context: bytes, keys: Sequence[wire.RoundKey]) -> bytes:
+    return hashlib.sha256(context + b"".join(key.public for key in keys)).digest()
+
+
+def signer_of(key: wire.RoundKey, context: bytes, identity: Identity) -> str:
+    """Raises InputError unless a member of this fleet made a usable key for this very round."""
+    try:
+        X25519PrivateKey.generate().exchange(X25519PublicKey.from_public_bytes(key.public))
+    except ValueError:
+        raise InputError("a round key is malformed") from None
+    title = "a key for this round and model"
+    name, role = verify(key, context + key.public, identity.authority, identity.revocations, title)
+    if role not in MEMBER_ROLES:
+        raise InputError(f"the {role} {name} cannot take part in a round")
+    return name
+
+
+class Masker:
+    """One member's secrets for one round."""
+
+    def __init__(
+        self, identity: Identity, aggregator: str, context: bytes, update: Array, samples: float
+    ) -> None:
+        """`update` is the step from the round's base, clipped already."""
+        self._identity, self._aggregator, self._context = identity, aggregator, context
+        self._private = X25519PrivateKey.generate()
+        self.key = wire.RoundKey(public=self._private.public_key().public_bytes_raw())
+        sign(self.key, context + self.key.public, identity)
+        weight = min(max(round(samples), 1), MOST_WEIGHT)
+        fixed = np.rint(update * _UNIT).astype(np.int64) * weight
+        self._words = np.append(fixed, [weight, 1]).astype(WORD)
+        self._digest = self._seed = b""
+        self._spent = False
+
+    def mask(self, roster: Sequence[wire.RoundKey]) -> wire.Masked:
+        """From then on, what was masked for an earlier roster can never be read."""
+        if self._spent:
+            raise InputError("this update is in a sum already")
+        self._check(roster)
+        self._digest = roster_digest(self._context, roster)
+        self._seed = secrets.token_bytes(SEED_BYTES)
+        words = self._words + _stream(self._seed, len(self._words))
+        for other in (key.public for key in roster if key != self.key):
+            secret = self._private.exchange(X25519PublicKey.from_public_bytes(other))
+            seed = HKDF(hashes.SHA256(), SEED_BYTES, None, self._digest).derive(secret)
+            mask = _stream(seed, len(words))
+            words += mask if self.key.public < other else -mask
+        return wire.Masked(roster=self._digest, words=words.tobytes())
+
+    def reveal(self, digest: bytes) -> bytes:
+        if not self._seed or digest != self._digest:
+            raise InputError("only the latest roster can be unmasked")
+        self._spent = True
+        return self._seed
+
+    def _check(self, roster: Sequence[wire.RoundKey]) -> None:
+        if not FEWEST_PARTICIPANTS <= len(roster) <= MOST_MEMBERS:
+            raise InputError(
+                f"a roster needs {FEWEST_PARTICIPANTS} to {MOST_MEMBERS} members, not {len(roster)}"
+            )
+        names = {signer_of(key, self._context, self._identity) for key in roster}
+        if self.key not in roster:
+            raise InputError("the roster lacks this member's key")
+        if self._aggregator in names:
+            raise InputError("the aggregator has put itself on the roster")
+        if len(roster) > min(len(names), len({key.public for key in roster})):
+            raise InputError("the roster holds a member or a key twice")
+
+
+def unmasked_mean(
+    base: Array, radius: float, masked: Sequence[bytes], seeds: Sequence[bytes]
+) -> Contribution:
+    """Of a whole roster's words and seeds. Raises InputError if a mask is left in their sum."""
+    total = np.zeros(len(base) + EXTRA_WORDS, WORD)
+    for words in masked:
+        total += np.frombuffer(words, WORD)
+    for seed in seeds:
+        total -= _stream(seed, len(total))
+    signed = total.astype(np.int64)
+    weight, count = signed[-EXTRA_WORDS:].tolist()
+    if count != len(masked) or not count <= weight <= count * MOST_WEIGHT:
+        raise InputError("the masks did not cancel")
+    step = clipped(signed[:-EXTRA_WORDS] / (_UNIT * weight), radius)
+    return Contribution(np.asarray(base + step, np.float32), weight)
+
+
+def _stream(seed: bytes, words: int) -> Array:
+    # A fixed nonce is safe, as each seed makes one mask.
+    cipher = Cipher(ChaCha20(seed, bytes(16)), None).encryptor()
+    return np.frombuffer(cipher.update(bytes(words * WORD.itemsize)), WORD)

@@ -1,0 +1,1 @@
+"""The fleet's CA, keys, signatures and revocation list."""

@@ -1,0 +1,60 @@
+"""The CA's own folder: its key, a copy of every certificate it issued, and its revocation list."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from cryptography import x509
+
+from fogward_core.errors import InputError
+from fogward_proto.pki.certificates import Certified
+from fogward_proto.pki.identity import (
+    CERTIFICATE_FILE,
+    KEY_FILE,
+    Holder,
+    certificate_pem,
+    read_certificate,
+    read_key,
+)
+from fogward_proto.pki.revocations import LIST_FILE, Entry, KeyId, Revocations
+from fogward_proto.runtime.files import write_atomically
+
+MOST_KEYS_OF_A_NAME = 100  # each is one DNS name longer than the last
+
+
+class Issuer:
+    def __init__(self, home: Path) -> None:
+        if not (home / KEY_FILE).exists():
+            raise InputError(f"this needs the fleet's CA: put {home / KEY_FILE} back first")
+        self.certificate = read_certificate(home / CERTIFICATE_FILE)
+        self.revocations = Revocations.read(home / LIST_FILE, self.certificate)
+        self._key = read_key(home / KEY_FILE, self.certificate)
+        self._home = home
+        self._copies = home / "issued"
+
+    def issued_to(self, name: str) -> list[x509.Certificate]:
+        """Oldest first. The one beside the CA counts even if the CA comes from an older backup."""
+        paths = [*self._copies.glob(f"{name}.*.pem")]
+        if (beside := self._home.with_name(name) / CERTIFICATE_FILE).exists():
+            paths.append(beside)
+        found = {each for each in map(read_certificate, paths) if each != self.certificate}
+        return sorted(found, key=KeyId.of)
+
+    def issue(self, holder: Holder, hosts: Sequence[str]) -> Certified:
+        """The copy is made first, so that no key exists which cannot be revoked."""
+        following = [KeyId.of(each).number + 1 for each in self.issued_to(holder.name)]
+        number = max([self.revocations.first_good(holder.name), *following])
+        if number > MOST_KEYS_OF_A_NAME:
+            raise InputError(f"{holder.name} has had {MOST_KEYS_OF_A_NAME} keys: use another name")
+        issued = Certified(self.certificate, self._key).issue(holder, hosts, number)
+        self._copies.mkdir(exist_ok=True)
+        copy = self._copies / f"{holder.name}.{number}.pem"
+        write_atomically(copy, certificate_pem(issued.certificate), 0o644)
+        return issued
+
+    def revoke(self, entries: Iterable[Entry]) -> None:
+        """A key that is on the list already keeps its entry."""
+        held = {each.serial: each for each in self.revocations.entries}
+        joined = {each.serial: each for each in entries} | held
+        if len(joined) > len(held):
+            self.revocations = Revocations.sign(joined.values(), self.certificate, self._key)
+            write_atomically(self._home / LIST_FILE, self.revocations.pem, 0o644)

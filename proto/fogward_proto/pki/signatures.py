@@ -1,0 +1,43 @@
+"""Signatures that travel with their certificate, so that anyone in the fleet can check them.
+
+The same key signs TLS handshakes, so each message must say what it is for.
+"""
+
+from __future__ import annotations
+
+from fogward_core.errors import InputError
+from fogward_proto.pki.crypto import ec, exceptions, hashes, serialization, x509
+from fogward_proto.pki.identity import Holder, Identity, verify_certificate
+from fogward_proto.pki.revocations import Revocations
+from fogward_proto.v1.aggregation_pb2 import RoundKey
+from fogward_proto.v1.gossip_pb2 import SealedSummary
+
+
+def sign(carrier: RoundKey | SealedSummary, message: bytes, identity: Identity) -> None:
+    carrier.signature = identity.key.sign(message, ec.ECDSA(hashes.SHA256()))
+    carrier.certificate = identity.certificate.public_bytes(serialization.Encoding.DER)
+
+
+def verify(
+    carrier: RoundKey | SealedSummary,
+    message: bytes,
+    authority: x509.Certificate,
+    revocations: Revocations | None,
+    title: str,
+) -> Holder:
+    """Raises InputError, which calls the message `title`, unless a key of this fleet signed it."""
+    try:
+        certificate = x509.load_der_x509_certificate(carrier.certificate)
+    except (ValueError, x509.InvalidVersion):
+        raise InputError(f"{title} carries no readable certificate") from None
+    holder = verify_certificate(certificate, authority)
+    key = certificate.public_key()
+    if not isinstance(key, ec.EllipticCurvePublicKey):
+        raise InputError(f"the key of {holder.name} is not an elliptic-curve key")
+    try:
+        key.verify(carrier.signature, message, ec.ECDSA(hashes.SHA256()))
+    except exceptions.InvalidSignature:
+        raise InputError(f"the signature of {holder.name} does not match {title}") from None
+    if revocations:
+        revocations.check(certificate)
+    return holder

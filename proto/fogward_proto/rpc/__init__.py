@@ -1,0 +1,1 @@
+"""gRPC under the fleet's mutual TLS."""

@@ -1,0 +1,79 @@
+"""Any two processes of a fleet swap revocation lists whenever one calls the other."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+import grpc
+
+from fogward_core.errors import InputError
+from fogward_proto.pki.identity import Holder
+from fogward_proto.pki.keyring import Keyring
+from fogward_proto.rpc.tls import MAX_RPC_BYTES, secure_channel, secure_server
+from fogward_proto.runtime.names import Endpoint
+from fogward_proto.v1 import keys_pb2 as wire
+from fogward_proto.v1 import keys_pb2_grpc as rpc
+
+DEADLINE_SECONDS = 10.0
+
+
+class KeyService(rpc.KeysServicer):
+    """It answers a revoked key too, which is how its holder finds out."""
+
+    def __init__(self, keyring: Keyring) -> None:
+        self._keyring = keyring
+
+    async def SwapLists(
+        self, request: wire.RevocationList, context: grpc.aio.ServicerContext[Any, Any]
+    ) -> wire.RevocationList:
+        if request.crl:
+            try:
+                await self._keyring.take(request.crl)
+            except InputError as error:
+                await context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
+        held = self._keyring.revocations
+        crl = held.pem if held.number > request.number else b""
+        return wire.RevocationList(number=held.number, crl=crl)
+
+
+def fleet_server(keyring: Keyring, listen: Endpoint) -> grpc.aio.Server:
+    """A `secure_server` that follows renewals and swaps lists. Check `keyring.caller`."""
+    server = secure_server(keyring.identity, listen, lambda: keyring.identity)
+    rpc.add_KeysServicer_to_server(KeyService(keyring), server)
+    return server
+
+
+@asynccontextmanager
+async def fleet_channel(
+    keyring: Keyring, endpoint: Endpoint, expected: Holder, reply_bytes: int = MAX_RPC_BYTES
+) -> AsyncIterator[grpc.aio.Channel]:
+    """A `secure_channel` on which lists have been swapped. Raises AioRpcError.
+
+    Keep it for one exchange only: TLS checks the other end's key just as it connects.
+    """
+    while True:
+        demanded = keyring.revocations.first_good(expected.name)
+        async with secure_channel(keyring.identity, endpoint, expected, reply_bytes) as channel:
+            await sync(keyring, channel)
+            if keyring.revocations.first_good(expected.name) == demanded:
+                yield channel
+                return
+
+
+async def sync(keyring: Keyring, channel: grpc.aio.Channel) -> None:
+    """Afterwards both ends hold the newer list. A list that is refused spoils no other call."""
+    swap = rpc.KeysStub(channel).SwapLists
+    asking = wire.RevocationList(number=keyring.revocations.number)
+    theirs = await swap(asking, timeout=DEADLINE_SECONDS)
+    try:
+        if theirs.crl:
+            await keyring.take(theirs.crl)
+        if (held := keyring.revocations).number > theirs.number:
+            offer = wire.RevocationList(number=held.number, crl=held.pem)
+            await swap(offer, timeout=DEADLINE_SECONDS)
+    except InputError as error:
+        keyring.complain("offered", f"refused a peer's list: {error}")
+    except grpc.aio.AioRpcError as error:
+        if error.code() is not grpc.StatusCode.INVALID_ARGUMENT:
+            raise
+        keyring.complain("offering", "a peer refused our list; `fogward revoke --fleet` says why")

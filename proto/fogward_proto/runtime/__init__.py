@@ -1,0 +1,1 @@
+"""Files, tasks, names and look-ups, as every process needs them."""

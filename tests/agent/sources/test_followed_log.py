@@ -1,0 +1,182 @@
+import asyncio
+import contextlib
+import os
+import tracemalloc
+from pathlib import Path
+
+import pytest
+
+from fogward_agent.runtime.metrics import Metrics
+from fogward_agent.sources import followed_log
+from fogward_agent.sources.followed_log import follow_log
+from fogward_agent.sources.intake import Intake
+from fogward_agent.sources.queue import Inbox
+from tests.flow_texts import WRITERS, numbered
+from tests.waiting import in_event_loop, until
+from tests.zeek_logs import header
+
+
+class Log:
+    """A log in one format, whose flows are told apart by their source ports."""
+
+    def __init__(self, path, write):
+        self.path = path
+        self.header = header() if write is WRITERS["Zeek TSV"] else ""
+        self.inbox = Inbox(max_flows=4096, max_bytes=2**24)
+        self.intake = Intake("log", self.inbox, Metrics("node", "pooled"))
+        self._write = write
+        self._ports = []
+
+    def rows(self, *ports):
+        lines = self._write(numbered(ports)).splitlines(keepends=True)
+        return "".join(line for line in lines if not line.startswith("#"))
+
+    def begin(self, *ports):
+        self.path.write_text(self.header + self.rows(*ports))
+
+    def append(self, text, path=None):
+        with (path or self.path).open("a") as file:
+            file.write(text)
+
+    async def gives(self, *ports):
+        """Since the last call."""
+
+        def has_enough():
+            for reports in self.inbox.take(2**30):
+                self._ports += reports.flows.src_port.tolist()
+            return len(self._ports) >= len(ports)
+
+        await until(has_enough)
+        assert self._ports == list(ports)
+        self._ports = []
+
+    @contextlib.asynccontextmanager
+    async def followed(self):
+        task = asyncio.create_task(follow_log(self.path, self.intake))
+        await asyncio.sleep(0)
+        yield
+        task.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await task
+        assert self.open_files() == 0
+
+    def open_files(self):
+        descriptors = Path("/proc/self/fd").iterdir()
+        return sum(link.resolve().parent == self.path.parent for link in descriptors)
+
+
+@pytest.fixture(params=["Zeek TSV", "Zeek JSON", "EVE"])
+def log(request, tmp_path):
+    return Log(tmp_path / "conn.log", WRITERS[request.param])
+
+
+@in_event_loop
+async def test_history_is_left_out_and_half_a_line_waits_for_its_rest(log):
+    log.begin(*range(2000))
+    log.append(log.rows(1)[:40])
+    async with log.followed():
+        log.append(log.rows(1)[40:] + log.rows(2)[:-1])
+        await log.gives(1)
+        log.append("\n")
+        await log.gives(2)
+    assert (log.intake.read, log.intake.skipped, log.intake.note) == (2, 0, "")
+
+
+@in_event_loop
+async def test_a_renamed_log_is_finished_first_and_read_while_its_writer_stays(log):
+    log.begin()
+    async with log.followed():
+        log.append(log.rows(1))
+        old = log.path.rename(log.path.with_suffix(".1"))
+        log.begin(2)
+        await log.gives(1, 2)
+        log.append(log.rows(3), old)
+        await log.gives(3)
+    assert log.intake.skipped == 0
+
+
+@pytest.mark.parametrize("count", [1, 3, 50], ids=["shorter", "as long", "longer"])
+@in_event_loop
+async def test_a_truncated_log_is_read_again_though_it_has_grown_back_with_no_header(log, count):
+    log.begin(11, 12, 13)
+    async with log.followed():
+        log.path.write_text(log.rows(*range(20, 20 + count)))
+        await log.gives(*range(20, 20 + count))
+    assert log.intake.skipped == 0
+
+
+@in_event_loop
+async def test_a_writer_may_keep_its_place_in_a_truncated_log(log):
+    with log.path.open("w", buffering=1) as writer:
+        writer.write(log.header + log.rows(*range(2000)))
+        async with log.followed():
+            os.truncate(log.path, 0)
+            writer.write(log.rows(1))
+            writer.close()
+            await log.gives(1)
+    assert log.intake.skipped == 0
+
+
+@in_event_loop
+async def test_a_deleted_log_is_let_go_and_its_successor_read(log, monkeypatch):
+    monkeypatch.setattr(followed_log, "LINGER_SECONDS", 0.2)
+    log.begin()
+    async with log.followed():
+        log.append(log.rows(1) + log.rows(2)[:40])
+        log.path.unlink()
+        await log.gives(1)
+        await until(lambda: log.open_files() == 0)
+        assert "No such file" in log.intake.note
+        log.begin(3)
+        await log.gives(3)
+    assert (log.intake.skipped, log.intake.note) == (1, "")
+
+
+@in_event_loop
+async def test_it_waits_through_no_file_a_pipe_and_an_unknown_format(log):
+    async with log.followed():
+        await until(lambda: "No such file" in log.intake.note)
+        os.mkfifo(log.path)
+        await until(lambda: "not a regular file" in log.intake.note)
+        log.path.unlink()
+        log.path.write_text("hello\n")
+        await until(lambda: "not a known format" in log.intake.note)
+        log.append(log.header + log.rows(1))
+        await log.gives(1)
+        await until(lambda: not log.intake.note)
+
+
+@in_event_loop
+async def test_damaged_lines_are_counted_and_named(log, caplog):
+    async with log.followed():
+        log.begin(1)
+        log.append("broken\n" + "x" * 200_000 + "\n" + log.rows(2))
+        await log.gives(1, 2)
+    assert log.intake.skipped == 2
+    assert f"conn.log:{log.header.count(chr(10)) + 2}: " in caplog.text
+
+
+@in_event_loop
+async def test_an_endless_line_is_not_held(log):
+    async with log.followed():
+        log.begin(1)
+        await log.gives(1)
+        for _ in range(20):
+            log.append("x" * 2**20)
+        log.append("\n" + log.rows(2))
+        tracemalloc.start()
+        try:
+            await log.gives(2)
+            _, peak = tracemalloc.get_traced_memory()
+        finally:
+            tracemalloc.stop()
+    assert log.intake.skipped == 1
+    assert peak < 2 * 2**20
+
+
+@in_event_loop
+async def test_a_backlog_waits_for_room_in_the_queue(log):
+    async with log.followed():
+        log.begin(*range(6000))
+        await log.gives(*range(6000))
+    assert log.intake.lost == 0

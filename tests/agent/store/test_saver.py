@@ -1,0 +1,277 @@
+import asyncio
+import json
+import sqlite3
+import time
+from contextlib import closing
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from fogward_agent.config.settings import Settings
+from fogward_agent.runtime.metrics import Metrics
+from fogward_agent.store import saver as keeping
+from fogward_agent.store.database import Database, Orders
+from fogward_agent.store.opening import open_store
+from fogward_agent.store.unsaved_labels import Backlog
+from fogward_agent.store.write_budget import Ration
+from fogward_core.base.teachers import Teacher
+from fogward_core.base.verdicts import Action, Labels
+from fogward_core.detectors.pooled.detector import LEAST_WEIGHT
+from fogward_core.detectors.registry import DETECTOR_NAMES, make_detector
+from fogward_core.devices.allowlist import Allowance
+from fogward_core.features.context import CONTEXT
+from fogward_core.features.scaling import DIMENSION
+from fogward_core.federation.gossip.ledger import Held
+from fogward_core.federation.gossip.summary import Summary, Version
+from fogward_core.labels.examples import Examples
+from fogward_core.labels.processor import Lesson
+from fogward_core.labels.selection import Selection
+from fogward_core.models.priors import read_prior
+from fogward_core.node import Node
+from fogward_core.response.sanctions import Sanction, SavedOffender
+from fogward_proto.pki.identity import Identity
+from tests.agent.harness import SCANNER, scan
+from tests.flows import Opinionated, flows, strangers
+from tests.waiting import in_event_loop, until
+
+MODEL, HABITS = "pooled.safetensors", "habits.safetensors"
+
+
+def new_node(detector="pooled"):
+    return Node("node-1", make_detector(detector, DIMENSION))
+
+
+def store(node, folder, identity=None, **settings):
+    return open_store(node, identity, Settings(state_dir=folder, **settings), Metrics("a", "b"))
+
+
+def teach(node, keeper):
+    batch = scan(0, 20)
+    node.judge(batch, 0.0)
+    node.teach(Labels(batch.id, batch.id % 2 == 0), 0.0)
+    keeper.collect_lessons()
+
+
+def lesson(ids, attack, teacher=Teacher.FEEDBACK, context=None, replaced=()):
+    ids, size = np.array(ids, np.uint64), len(ids)
+    context = np.zeros((size, len(CONTEXT)), np.float32) if context is None else context
+    columns = np.full(size, attack), context, np.full(size, teacher), np.full(size, 0.5)
+    return Lesson(teacher, Examples(ids, *columns), np.array(replaced, np.uint64), 0, 0, 0)
+
+
+def live(node, first_minute, minutes):
+    """A device's steady traffic, which becomes its habit."""
+    node.judge(flows(minutes, at=60 * first_minute, gap=60), 0.0)
+
+
+def sql(folder, statement):
+    with closing(sqlite3.connect(folder / "state.db")) as database, database:
+        return database.execute(statement).fetchall()
+
+
+@in_event_loop
+async def test_each_detector_keeps_its_own_model_and_an_idle_run_writes_nothing(tmp_path):
+    taught = {name: new_node(name) for name in DETECTOR_NAMES}
+    for node in taught.values():
+        async with store(node, tmp_path) as keeper:
+            teach(node, keeper)
+    written = {path: path.stat().st_mtime_ns for path in tmp_path.iterdir()}
+    for name, node in taught.items():
+        async with store(restored := new_node(name), tmp_path):
+            np.testing.assert_equal(restored.detector.save(), node.detector.save())
+    assert {path: path.stat().st_mtime_ns for path in tmp_path.iterdir()} == written
+
+
+@in_event_loop
+async def test_learning_is_saved_periodically_without_a_stop(tmp_path):
+    async with store(node := new_node("hats"), tmp_path, save_interval=0.05) as keeper:
+        teach(node, keeper)
+        await until(lambda: sql(tmp_path, "SELECT count(*) FROM examples") == [(20,)])
+        assert (tmp_path / "hats.safetensors").exists()
+
+
+@in_event_loop
+async def test_summaries_of_another_fleet_are_left_out(tmp_path, keys, foreign_keys):
+    ours, theirs = Identity.load(keys / "node-1"), Identity.load(foreign_keys / "node-1")
+    async with store(node := new_node(), tmp_path, ours) as keeper:
+        teach(node, keeper)
+        released = await until(node.ledger.digest)
+    for identity, digest in ((ours, released), (theirs, {})):
+        async with store(restored := new_node(), tmp_path, identity):
+            assert restored.ledger.digest() == digest
+
+
+def test_times_stand_still_across_a_reboot(tmp_path):
+    block = Sanction("10.0.0.1", Action.BLOCK, 1.0, 1.7e9, 900.0, "scanned")
+    mac = "02:00:00:00:00:01"
+    summary = Summary("node-2", Version(0, 1), "basis", {}, b"sealed")
+    with closing(Database(tmp_path, 5000.0, 10)) as database:
+        database.write(5000.0, Orders([SavedOffender("10.0.0.9", 1, 5.0, None)]))
+        for passed in (0, 100):
+            offenders = [
+                SavedOffender("10.0.0.1", 2, 900.0 - passed, block),
+                SavedOffender("fd00::2", 3, -10.0 - passed, None, blocks=2),
+                SavedOffender(mac, 0, 500.0 - passed, replace(block, host="10.0.0.2", mac=mac)),
+                SavedOffender(
+                    "2001:db8::", 0, 400.0 - passed, replace(block, host="2001:db8::/64")
+                ),
+            ]
+            allowlist = [
+                Allowance("10.1.0.0/16", None, ""),
+                Allowance("::9/128", 600 - passed, "x"),
+            ]
+            orders = Orders(offenders, allowlist, 300.0 - passed)
+            database.write(5010.0 + passed, orders, [Held(summary, 7.0 + passed)])
+    sql(tmp_path, "UPDATE clock SET boot = 'an earlier one', uptime = 0")
+    with closing(Database(tmp_path, 3.0, 10)) as database:
+        found = database.read_orders()
+        assert (set(found.offenders), *found[1:]) == (set(offenders), allowlist, 200.0)
+        assert database.read_summaries(3.0) == [(b"sealed", 107.0)]
+
+
+@in_event_loop
+async def test_downtime_within_one_boot_counts_even_after_a_run_that_saved_nothing(tmp_path):
+    block = Sanction("10.0.0.1", Action.BLOCK, 1.0, 1.7e9, 900.0, "scanned")
+    orders = Orders([SavedOffender("10.0.0.1", 0, 900, block)], [Allowance("::9", 600, "")], 300)
+    with closing(Database(tmp_path, 0.0, 10)) as database:
+        database.write(0.0, orders)
+    sql(tmp_path, "UPDATE clock SET boot = 'an earlier one'")
+    with pytest.raises(ExceptionGroup):
+        async with store(new_node(), tmp_path):
+            raise ExceptionGroup("a crash", [RuntimeError()])
+    sql(tmp_path, "UPDATE clock SET uptime = uptime - 200")
+    async with store(node := new_node(), tmp_path):
+        now = time.monotonic()
+        (standing,), (allowed,) = (
+            node.responder.standing(now),
+            node.responder.allowlist.entries(now),
+        )
+        left = standing.seconds_left, allowed.seconds_left, node.quiet.seconds_left(now)
+    assert left == pytest.approx((700, 400, 100), abs=30)
+
+
+@in_event_loop
+async def test_habits_wait_for_their_hour_or_an_order_or_the_stop(tmp_path, monkeypatch):
+    path = tmp_path / HABITS
+    async with store(node := new_node(), tmp_path, save_interval=0.05) as keeper:
+        live(node, 0, 20)
+        await until((tmp_path / MODEL).exists)
+        await keeper.save_order(learning=False)
+        assert node.habits.devices == 1 and not path.exists()
+        await keeper.save_order(learning=True)
+        assert path.exists()
+        live(node, 20, 20)
+    monkeypatch.setattr(keeping, "HABIT_SECONDS", 0.02)
+    async with store(restored := new_node(), tmp_path):
+        np.testing.assert_equal(restored.habits.save(), node.habits.save())
+        written = path.stat().st_mtime_ns
+        await asyncio.sleep(0.1)
+        assert path.stat().st_mtime_ns == written
+        live(restored, 40, 20)
+        await until(lambda: path.stat().st_mtime_ns != written)
+
+
+@in_event_loop
+async def test_a_model_is_rebuilt_from_each_flows_last_label_with_its_teacher(tmp_path):
+    async with store(node := new_node(), tmp_path) as keeper:
+        teach(node, keeper)
+        node.correct(Selection(SCANNER), False, 0.0)
+        await keeper.save_order(learning=True)
+        examples = keeper._files.database.read_examples()
+    assert (len(examples), set(examples.teacher), examples.attack.any()) == (
+        20,
+        {Teacher.OPERATOR},
+        False,
+    )
+    (tmp_path / MODEL).unlink()
+    async with store(rebuilt := new_node(), tmp_path):
+        found, meant = (each.detector.export_corrections()["sums"] for each in (rebuilt, node))
+        np.testing.assert_allclose(found, meant, rtol=1e-4, atol=1e-4)
+        assert not rebuilt.detector.export()["sums"].any()
+
+
+def test_no_other_label_displaces_the_operators(tmp_path):
+    other_flow = np.ones((1, len(CONTEXT)), np.float32)
+    lessons = [
+        lesson([1, 2], False, Teacher.OPERATOR),
+        lesson(range(100, 200), False),
+        lesson([1], True, Teacher.DECOY, other_flow, replaced=[1]),
+    ]
+    with closing(Database(tmp_path, 0.0, max_examples=6)) as database:
+        database.write(0.0, Orders(), lessons=lessons)
+    assert sql(tmp_path, "SELECT flow_id, teacher, weight FROM examples") == [
+        ("1", "operator", 0.5),
+        ("2", "operator", 0.5),
+        ("199", "feedback", 0.5),
+        ("1", "decoy", 0.5),
+    ]
+
+
+def test_a_full_disk_costs_the_operators_labels_last():
+    node = new_node()
+    lessons = [lesson([1], True, Teacher.OPERATOR), lesson([2], True), lesson([3], True)]
+    node.school.lessons += lessons
+    backlog = Backlog(node.school, Metrics("a", "b"))
+    backlog.collect()
+    backlog.shed(most_examples=2)
+    assert list(backlog.lessons) == [lessons[0], lessons[2]]
+
+
+def test_examples_are_bounded_by_class_and_name_their_columns(tmp_path):
+    ids = 2**64 - 50 + np.arange(50, dtype=np.uint64)
+    context = np.arange(50 * len(CONTEXT), dtype=np.float32).reshape(50, -1)
+    with closing(Database(tmp_path, 0.0, max_examples=10)) as database:
+        database.write(0.0, Orders(), lessons=[lesson(ids, np.arange(50) < 2, context=context)])
+    rows = sql(tmp_path, "SELECT flow_id, context, columns FROM examples JOIN layouts ON layout=id")
+    assert {int(flow): np.frombuffer(blob, "<f4").tolist() for flow, blob, _ in rows} == {
+        int(ids[row]): context[row].tolist() for row in (0, 1, 45, 46, 47, 48, 49)
+    }
+    assert json.loads(rows[0][2]) == list(CONTEXT)
+
+
+@in_event_loop
+async def test_a_model_for_another_prior_is_kept_and_its_labels_are_learned_again(tmp_path):
+    async with store(node := new_node(), tmp_path) as keeper:
+        teach(node, keeper)
+    old = (tmp_path / MODEL).read_bytes()
+    changed = Node("node-1", make_detector("pooled", DIMENSION, prior=read_prior("starter")))
+    async with store(changed, tmp_path):
+        assert changed.detector.export()["sums"][:, 0].min() >= 10 * LEAST_WEIGHT
+    assert [path.read_bytes() for path in tmp_path.glob("pooled.*.safetensors")] == [old]
+    assert (tmp_path / MODEL).read_bytes() != old
+
+
+def test_examples_with_other_columns_are_read_by_name(tmp_path):
+    context = np.arange(1, len(CONTEXT) + 1, dtype=np.float32)[None]
+    with closing(Database(tmp_path, 0.0, 10)) as database:
+        database.write(0.0, Orders(), lessons=[lesson([1], True, context=context)])
+    sql(tmp_path, f"UPDATE layouts SET columns = '{json.dumps([*CONTEXT[1:], 'retired'])}'")
+    with closing(Database(tmp_path, 0.0, 10)) as database:
+        assert database.read_examples().context.tolist() == [list(range(len(CONTEXT)))]
+
+
+@pytest.mark.parametrize("short", [True, False])
+def test_a_day_long_storm_of_sanctions_makes_few_saves(short):
+    ration = Ration(0.0)
+    assert 1440 <= sum(ration.take(now, short) for now in range(86_400)) <= 1640
+    assert ration.take(86_400, short=False) or not short
+
+
+@in_event_loop
+async def test_forged_sources_fill_no_disk_and_displace_no_device(tmp_path):
+    node = new_node()
+    node.detector, learner = Opinionated(), node.detector
+    node.judge(
+        flows(
+            30_000, src=[host for host in strangers(1000) for _ in range(30)], gap=0, handshake=0
+        ),
+        0,
+    )
+    node.judge(flows(30, gap=0, handshake=0), 0)
+    node.detector = learner
+    async with store(node, tmp_path):
+        assert len(node.responder.standing(0)) == 1001
+    saved = sql(tmp_path, "SELECT host FROM offenders")
+    assert len(saved) == 101
+    assert ("192.168.1.5",) in saved

@@ -1,0 +1,84 @@
+import numpy as np
+import pytest
+
+from fogward_core.detectors.fedavg.aggregation_rules import (
+    MOST_TIMES_MEDIAN,
+    TRIMMED_SHARE,
+    Contribution,
+    Rule,
+    aggregate,
+    bounded_weights,
+    clipped,
+    trimmed_mean,
+)
+
+
+def combine(rule, rows, samples=None, centre=0.0, radius=1e9, trust=None):
+    rows = np.array(rows, np.float32).reshape(len(rows), -1)
+    offers = [Contribution(*each) for each in zip(rows, samples or [1] * len(rows), strict=True)]
+    return aggregate(rule, np.full(rows.shape[1], centre, np.float32), radius, offers, trust)
+
+
+def test_the_mean_weighs_by_samples_and_by_trust():
+    rows = [[0, 10], [10, 0], [20, 20]]
+    assert combine(Rule.MEAN, rows, [2, 4, 4]) == pytest.approx([12, 10])
+    assert combine(Rule.MEAN, rows, [2, 4, 4], trust=np.array([1, 0.5, 0.25])) == pytest.approx(
+        [8, 8]
+    )
+
+
+def test_trimming_cuts_each_columns_own_ends():
+    rows = np.array([[1, 900], [2, 10], [3, -900], [100, 20]], float)
+    assert trimmed_mean(rows, np.full(4, 0.25), 0.25) == pytest.approx([2.5, 15])
+    assert trimmed_mean(rows, np.full(4, 0.25), 0) == pytest.approx(rows.mean(axis=0))
+
+
+def test_trimming_cuts_weight_and_not_rows():
+    rows, weights = np.array([[0.0], [10], [100]]), np.array([0.4, 0.5, 0.1])
+    # 0.2 of the first is left, 0.4 of the second, and nothing of the third.
+    assert trimmed_mean(rows, weights, 0.2) == pytest.approx([4 / 0.6])
+
+
+def test_a_liar_within_the_trimmed_share_moves_nothing():
+    rows = [1] * int(1 / TRIMMED_SHARE) + [1000]
+    assert combine(Rule.TRIMMED, rows) == pytest.approx([1])
+    assert combine(Rule.MEAN, rows) > 2
+
+
+@pytest.mark.parametrize(
+    ("rows", "samples", "median"),
+    [
+        ([[1, 9], [2, -50], [70, 3]], None, [2, 3]),
+        ([1, 2, 4, 70], None, [3]),
+        ([1, 2, 3], [1, 4, 4], [2]),
+        ([1, 2, 3, 4, 5], [1, 1, 9, 9, 9], [4]),
+    ],
+)
+def test_the_median(rows, samples, median):
+    assert combine(Rule.MEDIAN, rows, samples) == pytest.approx(median)
+
+
+def test_clipping_shortens_only_what_is_too_long_and_keeps_its_direction():
+    rows = np.array([[30, 40], [0.3, 0.4], [0, 0], [3e38, 0]], np.float32)
+    np.testing.assert_allclose(clipped(rows, 5), [[3, 4], [0.3, 0.4], [0, 0], [5, 0]], rtol=1e-6)
+    assert clipped(rows[0], 10) == pytest.approx([6, 8])
+
+
+def test_distance_is_clipped_from_the_centre():
+    assert combine(Rule.MEAN, [100, 1e6], centre=100, radius=4) == pytest.approx([102])
+
+
+def test_a_claimed_sample_count_buys_bounded_weight():
+    most = MOST_TIMES_MEDIAN
+    assert bounded_weights(np.array([5, 10, 10**15])).tolist() == [5, 10, 10 * most]
+    assert bounded_weights(np.array([10, 10**15])).tolist() == [10, 10 * most]
+    assert combine(Rule.MEAN, [0, 1], [10, 10**15]) == pytest.approx([most / (1 + most)])
+
+
+@pytest.mark.parametrize("rule", Rule)
+def test_every_rule_returns_a_lone_offer_and_ignores_order(rule):
+    assert combine(rule, [[3, -4]], [7]) == pytest.approx([3, -4])
+    rows, samples = np.random.default_rng(0).normal(size=(6, 5)), [1, 2, 3, 4, 5, 6]
+    forwards = combine(rule, rows, samples)
+    assert forwards.dtype == np.float32
+    assert combine(rule, rows[::-1], samples[::-1]) == pytest.approx(forwards)

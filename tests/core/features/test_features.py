@@ -1,0 +1,176 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+from fogward_core.base.clock import TrafficClock
+from fogward_core.base.flows import UDP, FlowBatch
+from fogward_core.base.row_groups import Runs
+from fogward_core.devices.habits import PERIOD
+from fogward_core.devices.site import Site
+from fogward_core.features.context import CONTEXT, LATELY, MOMENT
+from fogward_core.features.decaying_counters import Tallies
+from fogward_core.features.host_slots import LOCAL_SLOTS
+from fogward_core.features.pipeline import FeaturePipeline
+from fogward_core.features.scaling import CEILING, scale
+from fogward_generator.scenario import Scenario
+from fogward_generator.traffic.reporting import as_conntrack
+from tests.flows import T0, flows, strangers
+from tests.untimed import untimed
+
+
+def describe(*batches, pipeline=None):
+    pipeline = pipeline or FeaturePipeline(Site())
+    return np.concatenate([part.context for each in batches for part in pipeline.describe(each)])
+
+
+def last(*batches):
+    return dict(zip(CONTEXT, describe(*batches)[-1], strict=True))
+
+
+@untimed
+@given(st.lists(st.tuples(st.integers(0, 3), st.floats(0, 1), st.floats(0, 9)), min_size=1))
+def test_runs_agree_with_a_loop(rows):
+    cells, kept, amounts = (np.array(column) for column in zip(*rows, strict=True))
+    sums, highest, expected = [1.0] * 4, [1.0] * 4, []
+    for cell, keep, amount in rows:
+        sums[cell] = keep * sums[cell] + amount
+        expected.append((sums[cell], max(amount - highest[cell], 0)))
+        highest[cell] = max(highest[cell], amount)
+    runs, tables = Runs(cells), np.ones((2, 4, 1))
+    summed = runs.accumulate(tables[0], runs.group(kept), runs.group(amounts[None]))
+    grown = runs.growth(tables[1], runs.group(amounts[None]))
+    assert_allclose(runs.ungroup(np.vstack([summed, grown])).T, expected, atol=1e-9)
+    assert_allclose(tables[..., 0], [sums, highest], atol=1e-9)
+
+
+@untimed
+@given(
+    st.lists(
+        st.tuples(st.integers(0, 2), st.integers(1, 2), st.floats(0, PERIOD), st.floats(0, 9)),
+        min_size=1,
+    )
+)
+def test_tallies_agree_with_a_loop_over_two_whole_periods(rows):
+    slots, keys, times, amounts = (np.array(column) for column in zip(*rows, strict=True))
+    tallies, held = Tallies([MOMENT, LATELY], 1, 1), {}
+    for moments in (T0 + np.sort(times), T0 + PERIOD + np.sort(times)):
+        expected = []
+        for slot, key, time, amount in zip(slots, keys, moments, amounts, strict=True):
+            owner, then, sums = held.get(slot, (None, 0, 0))
+            idle = time - then if owner == key else np.inf
+            held[slot] = key, time, sums * np.exp(-idle / np.array([MOMENT, LATELY])) + amount
+            expected.append([idle, *held[slot][2]])
+        visits = tallies.visit(slots, keys.astype(np.uint64), moments)
+        found = [visits.idle, *tallies.add(visits, [amounts, amounts])]
+        assert_allclose(np.transpose(found), expected, rtol=1e-6, atol=1e-5)
+
+
+def test_the_size_of_the_batches_makes_no_difference_to_hosts_with_room_for_their_peers():
+    ((_, (script,)),) = Scenario(1, seed=3).episodes(900)
+    records = script.records[:3000]
+    in_sevens = [records[start : start + 7] for start in range(0, len(records), 7)]
+    at_once = describe(records)
+    breadth = at_once[:, [CONTEXT.index("host_peers"), CONTEXT.index("host_ports")]].max(axis=1)
+    crowded = set(records.src[breadth > 10].tolist())
+    rows = [row for row, src in enumerate(records.src.tolist()) if src not in crowded]
+    assert len(rows) > 500
+    assert_allclose(scale(describe(*in_sevens))[rows], scale(at_once)[rows], atol=2e-3)
+
+
+@pytest.mark.parametrize("network", range(8))
+def test_a_hubs_thirty_peers_never_displace_each_other(network):
+    peers = [f"192.168.{network}.{number}" for number in range(1, 31)]
+    seen = last(*(flows(30, dst=peers, at=turn, gap=0) for turn in range(10)))
+    assert 29 < seen["host_peers"] <= 32
+
+
+def test_counts_fade_with_traffic_time():
+    later = last(flows(10, gap=0), flows(2, at=LATELY, gap=0))
+    assert later["host_flows"] == pytest.approx(
+        11 / np.e + 1
+    )  # a leap counts from its second stamp
+
+
+def test_a_scan_shows_in_ports_entropy_and_failures():
+    scan = last(flows(64, gap=0, dst_port=np.arange(1, 65), handshake=0, dst_packets=0))
+    assert (scan["host_ports"], scan["host_peers"], scan["host_failed"]) == (64, 1, 64)
+    assert (scan["port_entropy"], scan["syn_ratio"], scan["error_rate"]) == (6, 1, 1)
+
+
+def test_refusals_and_empty_flows_are_failures_but_announcements_are_not():
+    assert last(flows(handshake=0, refused=1, dst_packets=1))["host_failed"] == 1
+    assert last(flows(handshake=-1, src_packets=0, dst_packets=0))["host_failed"] == 1
+    assert last(flows(handshake=-1, dst_packets=-1))["host_failed"] == 0  # unknown is not zero
+    for group in ("239.255.255.250", "ff02::fb", "192.168.1.255"):
+        assert last(flows(dst=group, protocol=UDP, handshake=0, dst_packets=0))["host_failed"] == 0
+
+
+def test_a_flow_counts_once_however_often_it_is_reported():
+    records = as_conntrack(flows(5, gap=0, duration=3.0)).records
+    at_once = replace(records, observed=np.full(len(records), T0))
+    seen = last(at_once, at_once)
+    assert len(records) == 20
+    assert (seen["host_flows"], seen["host_sent"], seen["host_failed"]) == (5, 4500, 0)
+
+
+def test_no_address_is_a_feature():
+    here = describe(flows(20, src="192.168.1.5", dst="192.0.2.1"))
+    assert_allclose(describe(flows(20, src="fd00::7", dst="2001:db8::9")), here)
+
+
+def test_a_flood_of_strangers_never_evicts_a_local_device():
+    flood = flows(30_000, src=strangers(30_000), gap=0)
+    assert last(flows(10, gap=0), flood, flows())["host_flows"] == 11
+
+
+def test_an_evicted_stranger_leaves_nothing_to_the_next():
+    first, second = (flows(20_000, src=strangers(20_000, n), gap=0) for n in (0, 20_000))
+    assert (describe(first, second)[:, CONTEXT.index("host_flows")] == 1).all()
+
+
+def test_a_batch_of_as_many_devices_as_there_is_room_for_evicts_none_of_its_own():
+    def devices(first):
+        numbers = range(first, first + LOCAL_SLOTS)
+        return flows(LOCAL_SLOTS, src=[f"10.0.{n // 256}.{n % 256}" for n in numbers], gap=0)
+
+    seen = describe(devices(0), devices(100), devices(100))[-LOCAL_SLOTS:]
+    assert seen[:, CONTEXT.index("host_flows")].tolist() == [3] * (LOCAL_SLOTS - 100) + [2] * 100
+
+
+def test_one_hosts_absurd_counters_leave_anothers_sums_alone():
+    wild, modest = flows(900, src="10.0.0.1", src_bytes=2**53, gap=0), flows(9, gap=0)
+    assert last(FlowBatch.concat([wild, modest]))["host_sent"] == last(modest)["host_sent"]
+
+
+def test_the_wildest_flows_give_bounded_features():
+    most = dict.fromkeys(("src_packets", "src_bytes", "dst_packets", "dst_bytes"), 2**53)
+    wild = FlowBatch.concat([flows(900, duration=1e10, **most), flows(9, src_packets=-1)])
+    features = scale(describe(wild, wild))
+    assert ((features >= 0) & (features <= CEILING)).all()
+
+
+@pytest.mark.parametrize(
+    ("stamps", "unix", "steady"),
+    [
+        pytest.param([0, 5, 3, 9], [0, 5, 5, 9], [0, 5, 5, 9], id="a late record"),
+        pytest.param([0, 1e8, 2, 3], [0, 0, 2, 3], [0, 0, 2, 3], id="a stray future stamp"),
+        pytest.param([0, 900, 901, 902], [0, 0, 900, 902], [0, 0, 900, 902], id="a quiet spell"),
+        pytest.param(
+            [1e6, *range(34)],
+            [1e6] * 32 + [31, 32, 33],
+            [1e6] * 33 + [1e6 + 1, 1e6 + 2],
+            id="set back",
+        ),
+    ],
+)
+def test_the_traffic_clock(stamps, unix, steady):
+    assert [each.tolist() for each in TrafficClock().advance(np.array(stamps, float))] == [
+        unix,
+        steady,
+    ]
+    clock = TrafficClock()
+    assert [clock.advance(np.array([stamp], float))[1][0] for stamp in stamps] == steady

@@ -1,0 +1,194 @@
+import numpy as np
+import pytest
+
+from fogward_core.base.flows import ACK, FIN, ICMP, PSH, RST, SYN, UDP, UNKNOWN, Phase
+from fogward_core.detectors.registry import make_detector
+from fogward_core.features.scaling import DIMENSION
+from fogward_core.formats.netflow.decoder import ExportDecoder
+from fogward_core.formats.netflow.pairing import MOST_CONVERSATIONS, Conversations, LivePairing
+from fogward_core.models.priors import read_prior
+from fogward_core.node import Node
+from tests.exports import (
+    DEVICE,
+    SERVER,
+    T0,
+    collected,
+    collected_at,
+    export,
+    final,
+    picked,
+    record,
+    reply,
+    rows,
+)
+
+WHOLE = SYN | ACK | PSH | FIN
+COUNTERS = "src_packets src_bytes dst_packets dst_bytes"
+SCANNER, FLOODER = "192.168.1.66", "192.168.1.67"
+PING = record(protocol=ICMP, src_port=0, dst_port=8 << 8)
+FLOOD = record(src_port=2000, dst_port=9000, protocol=UDP, packets=9)
+UPHILL = {"src_port": 53, "dst_port": 40000}  # the ports suggest the opposite of the truth
+
+
+def pair(sent, **answer):
+    return sent, reply(sent, **answer)
+
+
+# The two records, then handshake and refused. Their times are equal unless stated.
+OPENINGS = {
+    "closed port": (*pair(record(flags=SYN, **UPHILL), flags=RST | ACK), 0, 1),
+    "half-open scan": (*pair(record(flags=SYN | RST, **UPHILL), flags=SYN | ACK), 0, 0),
+    "SYN flood": (*pair(record(flags=SYN, **UPHILL), flags=SYN | ACK, packets=5), 0, 0),
+    "Xmas scan": (*pair(record(flags=FIN | PSH, **UPHILL), flags=RST | ACK), 0, 1),
+    "null scan": (*pair(record(**UPHILL), flags=RST | ACK), 0, 1),
+    "ACK scan": (*pair(record(flags=ACK, **UPHILL), flags=RST), UNKNOWN, 1),
+    "connect scan": (*pair(record(flags=SYN | ACK | RST, dst_port=50000), flags=SYN | ACK), 1, 0),
+    "request": (*pair(record(flags=WHOLE)), 1, 0),
+    "later reply": (*pair(record(flags=WHOLE, **UPHILL), start=T0 * 1000 + 5), 1, 0),
+    "midway": (*pair(record(flags=ACK, dst_port=1883), start=T0 * 1000 - 5), 1, 0),
+    "no flags": (*pair(record()), UNKNOWN, UNKNOWN),
+    "DNS": (*pair(record(protocol=UDP, dst_port=53)), 1, 0),
+    "UDP flood": (*pair(FLOOD, packets=1), 1, 0),
+    "ping": (PING, reply(PING, src_port=0, dst_port=0), 1, 0),
+}
+
+
+@pytest.mark.parametrize("gap", [0.0, 0.5, 5.0])
+@pytest.mark.parametrize("step", [1, -1], ids=["request first", "reply first"])
+@pytest.mark.parametrize("name", OPENINGS)
+def test_two_records_make_one_flow_from_the_initiator(name, step, gap):
+    request, answer, handshake, refused = OPENINGS[name]
+    reports = collected(*map(export, (request, answer)[::step]), gap=gap)
+    (flow,) = final(reports)
+    assert picked(flow, "src dst handshake refused") == (DEVICE, SERVER, handshake, refused)
+    assert picked(flow, "src_packets dst_packets") == (request["packets"], answer["packets"])
+    assert flow["tcp_flags"] == (request["flags"] or UNKNOWN)
+    # Alone, these replies look like requests, until theirs comes.
+    if (step, gap) != (-1, 5.0) or name not in ("UDP flood", "DNS", "later reply"):
+        assert {row["src"] for row in rows(reports)} == {DEVICE}
+
+
+def test_a_pair_is_reported_at_once_and_a_lone_record_after_a_second():
+    lone, answered = record(flags=SYN, dst_port=23), record(flags=SYN)
+    pairing = LivePairing()
+    datagram = export(lone, answered, reply(answered, flags=RST | ACK))
+    pairing.add("a", ExportDecoder().decode(datagram, "a", 1).records, 0, T0)
+    assert [pairing.take(now).dst_port.tolist() for now in (0, 0.9, 1, 9)] == [[443], [], [23], []]
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        reply(record(dst_port=50000), flags=RST | ACK),
+        reply(record(dst_port=50000), flags=SYN | ACK),
+        reply(record(), flags=ACK | PSH),
+        reply(PING, src_port=0, dst_port=0),
+        reply(PING, src_port=0, dst_port=3 << 8 | 3),
+        reply(record(protocol=UDP, dst_port=53), interval=100),
+    ],
+)
+def test_an_answer_alone_makes_nobody_a_source(answer):
+    assert len(collected(export(answer))) == 0
+
+
+def test_silence_is_zero_only_where_a_reply_would_have_been_exported():
+    def outcome(**fields):
+        (flow,) = rows(collected(export(record(**fields))))
+        return picked(flow, "dst_packets dst_bytes handshake")
+
+    assert outcome(flags=SYN) == outcome(protocol=UDP, **UPHILL) == (0, 0, 0)
+    unknown = (UNKNOWN,) * 3
+    assert outcome(flags=SYN, interval=100) == outcome(flags=WHOLE) == unknown
+    assert outcome(protocol=UDP, packets=None, size=None) == unknown
+
+
+def test_a_biflow_that_names_the_target_first_is_turned_round():
+    biflow = reply(record(), flags=RST | ACK, size=40)
+    biflow |= {"reverse_packets": 2, "reverse_size": 120, "reverse_flags": SYN}
+    (flow,) = rows(collected(export(biflow)))
+    assert picked(flow, f"src dst_port {COUNTERS} refused") == (DEVICE, 443, 2, 120, 1, 40, 1)
+
+
+def test_running_totals_are_not_added_up():
+    def totals(packets):
+        counters = {"total_packets": packets, "total_size": packets * 100}
+        return export(record(protocol=UDP, packets=None, size=None, reason=2, **counters))
+
+    reports = collected(totals(5), totals(12), gap=5)
+    assert reports.src_packets.tolist() == [5, 12]
+    assert reports.phase.tolist() == [Phase.UPDATE] * 2
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "pause", "flows"),
+    [
+        (SYN | ACK, ACK, 600, 1),
+        (SYN | ACK, ACK, 365 * 86400, 2),
+        (WHOLE, WHOLE, 5, 2),
+        (SYN | ACK, SYN | ACK, 5, 2),
+        (0, 0, 30, 1),
+        (0, 0, 64, 2),
+    ],
+)
+def test_the_same_ends_again_continue_a_flow_or_start_another(first, second, pause, flows):
+    datagrams = export(*pair(record(flags=first))), export(*pair(record(flags=second, at=pause)))
+    assert len(final(collected(*datagrams, gap=pause))) == flows
+
+
+def test_a_flood_of_strangers_leaves_the_table_bounded_and_loses_no_record():
+    (first,) = ExportDecoder().decode(export(record(flags=SYN)), "a", 1).records
+    table, released = Conversations(), 0
+    for n in range(MOST_CONVERSATIONS + 500):
+        table.add("a", first._replace(src=n.to_bytes(16)), 0, T0)
+        released += len(list(table.due(0)))
+    assert (len(table), len(table.unreported), released) == (*[MOST_CONVERSATIONS] * 2, 500)
+
+
+def site_traffic(active_timeout, sampling=1):
+    """Five minutes of a download, a video call and telemetry, with a scan and a flood."""
+    random = np.random.default_rng(0)
+    timed = []
+
+    def run(base, seconds, rates, sizes, at=0.0):
+        for begin in range(0, seconds, active_timeout):
+            lasts = min(active_timeout, seconds - begin)
+            flags = ACK | SYN * (begin == 0) | FIN * (begin + lasts == seconds)
+            piece = record(**base, flags=flags, at=at + begin, lasts=lasts, interval=sampling)
+            for side, rate, size in zip(pair(piece), rates, sizes, strict=True):
+                if seen := int(random.binomial(rate * lasts, 1 / sampling)):
+                    timed.append(
+                        (at + begin + lasts, side | {"packets": seen, "size": seen * size})
+                    )
+
+    run({"src": "192.168.1.20"}, 300, (2000, 4000), (52, 1500))
+    run({"src": "192.168.1.21", "protocol": UDP, "dst_port": 3478}, 300, (200, 200), (900, 900))
+    run({"src": "192.168.1.22", "dst_port": 1883}, 300, (1, 1), (120, 52))
+    run({"src": FLOODER, "protocol": UDP, "dst_port": 80}, 120, (20_000, 0), (540, 0), at=30)
+    for port in range(1, 10_001):
+        probe = record(SCANNER, dst_port=port, flags=SYN, at=port / 100, interval=sampling)
+        seen = [each for each in pair(probe, flags=RST | ACK) if random.random() * sampling < 1]
+        timed += [(port / 100, each) for each in seen if sampling > 1 or port <= 500]
+    return collected_at((at, export(each, at=at)) for at, each in sorted(timed, key=lambda t: t[0]))
+
+
+def sanctioned(reports):
+    node = Node("n", make_detector("pooled", DIMENSION, prior=read_prior("starter")))
+    return {event.sanction.host for event in node.judge(reports).events}
+
+
+def test_export_timeouts_change_neither_the_flows_nor_who_is_sanctioned():
+    outcomes = []
+    for active_timeout in (5, 60, 1800):
+        reports = site_traffic(active_timeout)
+        assert sanctioned(reports) == {SCANNER, FLOODER}
+        outcomes.append({row["id"]: row | {"observed": 0} for row in final(reports)})
+    assert outcomes[0] == outcomes[1] == outcomes[2]
+    (download,) = (row for row in outcomes[0].values() if row["src"] == "192.168.1.20")
+    assert picked(download, "duration dst_packets phase") == (300, 1_200_000, Phase.END)
+
+
+@pytest.mark.parametrize("sampling", [10, 100])
+def test_sampling_does_not_change_who_is_sanctioned(sampling):
+    reports = site_traffic(60, sampling)
+    assert set(reports.sampling.tolist()) == {sampling}
+    assert sanctioned(reports) == {SCANNER, FLOODER}

@@ -1,0 +1,41 @@
+import json
+
+import numpy as np
+
+from fogward_lab.datasets.nsl_kdd import read_nsl_kdd
+from fogward_lab.experiments.federation.liars import NO_LIARS, liars_table, run_liars
+from fogward_lab.experiments.federation.lies import Lie
+from fogward_lab.experiments.federation.nsl_kdd import dealt
+from fogward_lab.experiments.federation.trials import Simulated
+from tests.command import fogward
+
+
+def test_pooled_matches_one_central_model_and_beats_nodes_alone(shared_data):
+    flags = "--seeds", "1", "--detector", "pooled", "--no-scale", "--json"
+    result = fogward("experiment", "fleet", "--data", shared_data, *flags, timeout=600)
+    found = json.loads(result.stdout)
+    assert list(found) == ["generator-demo", "nsl-kdd"]
+    for (trial,) in found.values():
+        accuracy = {name: marks["accuracy"] for name, marks in trial.items()}
+        assert accuracy["pooled"] > max(accuracy["central"] - 0.02, accuracy["alone"] + 0.05)
+
+
+def test_no_lie_costs_the_honest_nodes_two_points():
+    trials = run_liars(Simulated("starter"), ["pooled"], [7])
+    found = trials[0]["pooled"]
+    for lie in Lie:
+        assert found[lie].accuracy > found[NO_LIARS].accuracy - 0.02, lie
+        assert found[lie].trust_in_unusual > 0.7, lie
+    assert found[Lie.FLIPPED].trust_in_liars == 0
+    assert [row[1] for row in liars_table("", trials).rows] == [NO_LIARS, *Lie]
+
+
+def test_each_attack_of_nsl_kdd_goes_to_one_node(shared_data):
+    table = read_nsl_kdd(shared_data / "nsl-kdd" / "KDDTest-21.txt.gz")
+    met = [kind for node in dealt(table, 0, 8).nodes for kind in np.unique(node.kind) if kind]
+    assert len(met) == len(set(met)) > 30
+
+
+def test_an_unknown_detector_is_refused_before_any_work():
+    result = fogward("experiment", "liars", "--detector", "hats")
+    assert result.returncode == 2 and "takes pooled, svm, ddql" in result.stderr

@@ -1,0 +1,185 @@
+import os
+import re
+from base64 import b64encode
+from hashlib import sha256
+from html.parser import HTMLParser
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from fogward_agent.replay.node import Replay, read_files
+from fogward_core.base.flows import LATEST_TIME
+from fogward_core.devices.site import Site
+from fogward_lab.experiments.captures.baselines import FailedConnections
+from fogward_lab.report.replay.axis import Axis
+from fogward_lab.report.replay.digest import MOST_HOSTS, Digest
+from fogward_lab.report.replay.page import Inputs, render
+from fogward_lab.report.replay.timeline import MOST_BINS, Timeline
+from tests.command import fogward
+from tests.lab.logs import NOW, lookups, probes, replay, write_log
+
+YEAR = 365 * 86_400
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.html, self.elements, self._texts = html, [], []
+        self.feed(html)
+        self.text = " ".join("".join(self._texts).split())
+
+    def handle_starttag(self, tag, attrs):
+        self.elements.append((tag, dict(attrs)))
+
+    def handle_data(self, data):
+        self._texts.append(data)
+
+    def bars(self, kind):
+        """The left edge and the width of each, in percent."""
+        rects = [a for tag, a in self.elements if tag == "rect" and a["class"] == kind]
+        return [(float(each["x"][:-1]), float(each["width"][:-1])) for each in rects]
+
+
+def report(tmp_path, rows):
+    """By the count of failures, whose verdicts no prior can change."""
+    log = write_log(tmp_path / "conn.log", rows)
+    digest = Digest(Replay(FailedConnections(), Site()))
+    for step in digest.replay.play(read_files([log], digest.skip)):
+        digest.add(step)
+    return digest, Page(render(digest, Inputs([log], [], "starter")))
+
+
+def test_it_tells_what_would_have_been_done_to_whom_and_why(tmp_path):
+    rows = lookups(60) + probes(40, "203.0.113.5", NOW + 3600) + probes(400, at=NOW + 3610)
+    rows += probes(15, "192.168.1.30", NOW + 3700) + probes(1, "0.0.0.0", NOW + 3701)
+    _, page = report(tmp_path, rows)
+    assert (
+        "Of 3 local devices, Fogward would have blocked 1 and raised an alert about 1. "
+        "Of 1 outside host, it would have rate-limited 1."
+    ) in page.text
+    assert "2023-11-14 23:13:30 rate limit for 5 min 31 hostile flows in 1 s" in page.text
+    assert "block for 15 min" in page.text and "Tried 31 ports" in page.text
+    assert "192.168.1.20 60 flows, 0 flagged" in page.text
+    headings = re.findall(r'<h3><span class="host">(.*?)<', page.html)
+    assert headings == ["192.168.1.9", "192.168.1.30", "203.0.113.5"]
+    assert [len(page.bars(kind)) for kind in ("alert", "rate_limit", "block")] == [2, 2, 1]
+    assert "--false-positive" in page.text and "192.168.0.0/16" in page.text
+
+
+def test_a_device_with_a_habit_is_shown_beside_its_usual_values(tmp_path):
+    _, page = report(tmp_path, lookups(60, "192.168.1.9") + probes(40, at=NOW + 3550))
+    assert re.search(r"Tried 3\d ports; usually at most 1\.", page.text)
+
+
+def test_outside_text_stays_text_and_the_page_loads_nothing(tmp_path):
+    name = '<img src=x onerror=alert(1)>"&amp;{{7*7}}\u202e\x1b' + os.fsdecode(b"\xff")
+    damaged = probes(1, "<script>alert(2)</script>")
+    log = write_log(tmp_path / name, probes(400) + damaged)
+    result = fogward("replay", log, "--report", tmp_path / "out.html", errors="replace")
+    assert result.returncode == 0, result.stderr
+    page = Page((tmp_path / "out.html").read_text())
+
+    assert '<img src=x onerror=alert(1)>"&amp;{{7*7}}\\u202e\\x1b\\udcff:402: ' in page.text
+    assert "<script>alert(2)</script>" in page.text
+    assert not {"script", "img", "link", "iframe"} & {tag for tag, _ in page.elements}
+    attributes = [pair for _, attrs in page.elements for pair in attrs.items()]
+    assert not [key for key, _ in attributes if key.startswith("on") or key in ("src", "style")]
+    anchors = {f"#{value}" for key, value in attributes if key == "id"}
+    assert {value for key, value in attributes if key == "href"} <= anchors
+    style = re.search("<style>(.*)</style>", page.html, re.DOTALL)[1]
+    allowed = b64encode(sha256(style.encode()).digest()).decode()
+    policy = next(attrs["content"] for _, attrs in page.elements if "http-equiv" in attrs)
+    assert policy.startswith(f"default-src 'none'; style-src 'sha256-{allowed}';")
+
+
+@pytest.mark.parametrize(
+    ("rows", "said", "pieces"),
+    [
+        ([], "These files hold no flow", 0),
+        (probes(400, gap=0), "400 flows at 2023-11-14 22:13:20 UTC", 1),
+        (probes(400, at=0), "the recorder's clock was not set", 1),
+        (lookups(99) + probes(400, at=NOW + YEAR), "leaves out a long time", 2),
+        (lookups(99, at=0) + probes(400), "1970-01-01 00:00:00 to 2023-11-14", 2),
+        (lookups(99, at=NOW + YEAR) + probes(400), "leaves out a long time", 2),
+        (probes(400, "203.0.113.5"), "name them with --local", 1),
+    ],
+    ids=["empty", "instant", "1970", "gap", "clock set", "clock set back", "nobody local"],
+)
+def test_odd_logs_make_a_sound_page(tmp_path, rows, said, pieces):
+    _, page = report(tmp_path, rows)
+    assert said in page.text
+    assert len(set(page.bars("ground"))) == pieces
+    assert len(page.bars("block")) == bool(rows)
+    assert all(0 <= x < x + width <= 100.02 for x, width in page.bars("block"))
+
+
+def test_thousands_of_hosts_are_folded_and_crowd_out_no_device(tmp_path):
+    rows = lookups(1) + probes(40)
+    for n in range(300):
+        rows += probes(40, f"198.18.{n // 256}.{n % 256}", NOW + 1 + n)
+    for n in range(12_000):
+        rows += probes(1, f"100.64.{n // 256}.{n % 256}", NOW + 400 + n / 100)
+    digest, page = report(tmp_path, rows)
+    assert len(digest.dossiers) <= MOST_HOSTS and len(page.html) < 200_000
+    assert digest.timeline.counts(digest.lanes(True) + digest.lanes(False))[:, 0].sum() == len(rows)
+    assert "Of 2 local devices, Fogward would have rate-limited 1. Of over " in page.text
+    assert "would have rate-limited 300." in page.text and "250 more are not shown" in page.text
+
+
+def test_the_first_block_is_told_after_any_number_of_rate_limits(tmp_path):
+    rows = [row for n in range(30) for row in probes(40, "203.0.113.5", NOW + 3600 * n)]
+    _, page = report(tmp_path, rows + probes(400, "203.0.113.5", NOW + 3600 * 30))
+    assert "1 block 31 rate limits" in page.text and "block for 60 s" in page.text
+    assert "30 repeats, of which 3 are shown" in page.text
+
+
+@settings(deadline=None, max_examples=60)
+@given(
+    st.lists(st.tuples(st.floats(0, LATEST_TIME / 2), st.floats(0, 1e7)), min_size=1, max_size=6)
+)
+def test_any_times_fit_the_timeline_and_its_labels_stay_apart(stretches):
+    timeline, ones = Timeline(1), np.ones(500, bool)
+    moments = [np.linspace(begin, begin + seconds, 500) for begin, seconds in stretches]
+    for at in moments:
+        timeline.add(np.zeros(500, int), at, ones, ~ones)
+    assert len(timeline.bins) <= MOST_BINS
+    assert timeline.counts([0]).sum(axis=0).tolist() == [500 * len(stretches), 0]
+    axis = Axis(timeline.bins, timeline.width)
+    assert all(any(p.begin <= at[-1] <= p.end for p in axis.pieces) for at in moments)
+    assert (np.diff([edge for each in axis.pieces for edge in each[:2]]) > 0).all()
+    assert np.diff([*(tick.x for tick in axis.ticks()), 1]).min() > 0.12
+
+
+def test_a_report_changes_no_result_and_replaces_an_older_one(tmp_path):
+    log, page = write_log(tmp_path / "conn.log", probes(400)), tmp_path / "out.html"
+    page.write_text("older")
+    assert replay(log, "--report", page) == replay(log)
+    assert "192.168.1.9" in page.read_text()
+    assert sorted(each.name for each in tmp_path.iterdir()) == ["conn.log", "out.html"]
+
+
+@pytest.mark.parametrize(
+    ("name", "why"),
+    [
+        ("log.html", "one of the inputs"),
+        ("link.html", "one of the inputs"),
+        ("other.log", "must end in .html"),
+        ("folder.html", "not a plain file"),
+        ("absent/out.html", "No such file"),
+        ("x" * 250 + ".html", "too long"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_bad_report_path_is_refused_before_the_replay(tmp_path, name, why):
+    logs = [
+        write_log(tmp_path / each, ["damaged", *probes(1)]) for each in ("log.html", "other.log")
+    ]
+    before = logs[0].read_text()
+    (tmp_path / "link.html").symlink_to(logs[0])
+    (tmp_path / "folder.html").mkdir()
+    result = fogward("replay", logs[0], "--report", tmp_path / name)
+    assert (result.returncode, result.stdout) == (2, "")
+    assert result.stderr.startswith("fogward: cannot write the report") and why in result.stderr
+    assert [each.read_text() for each in logs] == [before, before]
