@@ -60,7 +60,7 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 .venv/.runtime: pyproject.toml constraints.txt | $(BIN)/pip
-	$(BIN)/pip install -q -c constraints.txt -e .
+	$(BIN)/pip install -q -c constraints.txt -e '.[demo]'
 	@touch $@
 
 .venv/.onnx: .venv/.runtime
@@ -79,5 +79,5 @@ $(BIN)/pip:
 .venv-bench/.ready: pyproject.toml constraints.txt benchmarks/requirements.txt
 	@$(PYTHON) deploy/check_python.py
 	$(PYTHON) -m venv .venv-bench
-	.venv-bench/bin/pip install -q -c constraints.txt -e . -r benchmarks/requirements.txt
+	.venv-bench/bin/pip install -q -c constraints.txt -e '.[demo]' -r benchmarks/requirements.txt
 	@touch $@

@@ -10,8 +10,9 @@ from functools import partial
 
 from fogward_agent.config.loading import name_and_keyring
 from fogward_agent.config.settings import Settings
-from fogward_agent.control.serving import serve
-from fogward_agent.control.socket_path import spare_socket
+from fogward_agent.control.serving import ControlServer
+from fogward_agent.control.socket_path import SOCKET_FILE, spare_socket
+from fogward_agent.gossip.component import Gossip
 from fogward_agent.gossip.key_watcher import follow_keys
 from fogward_agent.guard import Guard
 from fogward_agent.learning.deployer import Deployer
@@ -100,7 +101,14 @@ async def run_agent(settings: Settings, stop: StopRequest) -> None:
             await start(problems.retrying("mqtt", lambda: mqtt.link))
         await start(open_sources(settings, intake_for, node.claims, problems))
         await start(deployer.running(keeper))
-        await start(serve(guard, deployer, intakes, keyring, settings, metrics))
+        gossip = Gossip(node, keyring, settings, metrics) if keyring and settings.gossips else None
+        control = ControlServer(guard, deployer, intakes, gossip, keyring, settings, metrics)
+        await start(problems.retrying(SOCKET_FILE, control.locally))
+        if gossip:
+            deployer.listeners.append(lambda: gossip.gossiper.speak_for(node.basis, node.ledger))
+            listen = partial(gossip.listening, control.answer_on)
+            await start(problems.retrying("gossip_listen", listen))
+            await start(problems.retrying("gossip", gossip.calling))
         if keyring and settings.aggregator and isinstance(node.detector, Averaging):
             from fogward_agent.learning.aggregator_client import attend_rounds
 

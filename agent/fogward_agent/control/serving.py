@@ -1,9 +1,9 @@
-"""The agent's gRPC servers: commands on a Unix socket; commands and gossip under mutual TLS."""
+"""Where the agent takes an operator's commands."""
 
 import logging
 import os
 from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager
+from contextlib import ExitStack, asynccontextmanager, contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -23,7 +23,8 @@ from fogward_agent.sources.intake import Intake
 from fogward_agent.store.runtime_folder import make_runtime_folder, remove_runtime_folder
 from fogward_core.errors import InputError
 from fogward_proto.pki.keyring import Keyring
-from fogward_proto.rpc.key_service import KeyService, fleet_server
+from fogward_proto.rpc.key_service import KeyService
+from fogward_proto.rpc.tls import serving
 from fogward_proto.v1.control_pb2_grpc import add_ControlServicer_to_server
 from fogward_proto.v1.keys_pb2_grpc import add_KeysServicer_to_server
 
@@ -37,55 +38,39 @@ _LOCAL_OPTIONS = [
 ]
 
 
-@asynccontextmanager
-async def serve(
-    guard: Guard,
-    deployer: Deployer,
-    intakes: Sequence[Intake],
-    keyring: Keyring | None,
-    settings: Settings,
-    metrics: Metrics,
-) -> AsyncIterator[None]:
-    """The state folder must be claimed by now, because a socket found there is replaced."""
-    node = guard.node
-    gossip = Gossip(node, keyring, settings, metrics) if keyring and settings.gossips else None
-    if gossip:
-        deployer.listeners.append(lambda: gossip.gossiper.speak_for(node.basis, node.ledger))
-    corrector = Corrector(guard, keyring)
-    reports = Reports(
-        guard, intakes, gossip, corrector, deployer, keyring, settings, metrics.problems
-    )
-    control = partial(ControlService, guard, reports, corrector, deployer)
-    async with AsyncExitStack() as stack:
-        start = stack.enter_async_context
+class ControlServer:
+    """Offers the operator's commands on a Unix socket, and to a server of the fleet."""
 
-        @asynccontextmanager
-        async def serve_locally() -> AsyncIterator[None]:
-            with _private_server(settings.state_dir) as local:
-                add_ControlServicer_to_server(control(admit_local), local)
-                if keyring:
-                    add_KeysServicer_to_server(KeyService(keyring), local)
-                async with _running(local):
-                    yield
+    def __init__(
+        self,
+        guard: Guard,
+        deployer: Deployer,
+        intakes: Sequence[Intake],
+        gossip: Gossip | None,
+        keyring: Keyring | None,
+        settings: Settings,
+        metrics: Metrics,
+    ) -> None:
+        corrector = Corrector(guard, keyring)
+        reports = Reports(
+            guard, intakes, gossip, corrector, deployer, keyring, settings, metrics.problems
+        )
+        self._service = partial(ControlService, guard, reports, corrector, deployer)
+        self._keyring, self._metrics, self._state_dir = keyring, metrics, settings.state_dir
 
-        @asynccontextmanager
-        async def serve_fleet(keyring: Keyring, gossip: Gossip) -> AsyncIterator[None]:
-            try:
-                remote = fleet_server(keyring, gossip.listen)
-            except InputError as error:
-                raise InputError(f"gossip_listen: {error}") from None
-            add_ControlServicer_to_server(control(OperatorsOnly(keyring, metrics).admit), remote)
-            gossip.answer_on(remote)
-            async with _running(remote):
-                log.info("gossiping on %s", gossip.listen)
+    @asynccontextmanager
+    async def locally(self) -> AsyncIterator[None]:
+        """The state folder must be claimed by now, because a socket found there is replaced."""
+        with _private_server(self._state_dir) as server:
+            add_ControlServicer_to_server(self._service(admit_local), server)
+            if self._keyring:
+                add_KeysServicer_to_server(KeyService(self._keyring), server)
+            async with serving(server):
                 yield
 
-        retrying = metrics.problems.retrying
-        await start(retrying(SOCKET_FILE, serve_locally))
-        if keyring and gossip:
-            await start(retrying("gossip_listen", partial(serve_fleet, keyring, gossip)))
-            await start(retrying("gossip", gossip.calling))
-        yield
+    def answer_on(self, server: grpc.aio.Server, keyring: Keyring) -> None:
+        admit = OperatorsOnly(keyring, self._metrics).admit
+        add_ControlServicer_to_server(self._service(admit), server)
 
 
 @contextmanager
@@ -115,12 +100,3 @@ def _bind(server: grpc.aio.Server, path: Path) -> None:
         server.add_insecure_port(grpc_address(path))
     finally:
         os.umask(usual)
-
-
-@asynccontextmanager
-async def _running(server: grpc.aio.Server) -> AsyncIterator[None]:
-    await server.start()
-    try:
-        yield
-    finally:
-        await server.stop(grace=None)

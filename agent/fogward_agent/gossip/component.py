@@ -1,7 +1,8 @@
 """This node's part in the fleet: the gossip service, its own calls, and its list of members."""
 
+import logging
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import partial
 
@@ -16,18 +17,24 @@ from fogward_agent.gossip.server import GossipService
 from fogward_agent.gossip.summary_receiver import Holdings
 from fogward_agent.runtime.metrics import Metrics
 from fogward_agent.site.host_names import literal
+from fogward_core.errors import InputError
 from fogward_core.federation.gossip.exchange import Gossiper
 from fogward_core.federation.gossip.membership import Membership, State
 from fogward_core.node import Node
 from fogward_proto.pki.keyring import Keyring
+from fogward_proto.rpc.key_service import fleet_server
+from fogward_proto.rpc.tls import serving
 from fogward_proto.runtime.names import Endpoint
 from fogward_proto.runtime.tasks import background
 from fogward_proto.v1.gossip_pb2_grpc import add_GossipServicer_to_server
+
+log = logging.getLogger(__name__)
 
 
 class Gossip:
     def __init__(self, node: Node, keyring: Keyring, settings: Settings, metrics: Metrics) -> None:
         self.listen = settings.gossip_listen or GOSSIP_LISTEN
+        self._keyring = keyring
         self.membership = Membership(node.name, settings.gossip_interval)
         self.seeds = Seeds(settings.peers, self.membership)
         self.roster = Roster(self.membership, settings.state_dir, metrics)
@@ -42,8 +49,20 @@ class Gossip:
         keyring.listeners.append(lambda: self.roster.mark_revoked(keyring.revocations))
         self.roster.mark_revoked(keyring.revocations)
 
-    def answer_on(self, server: grpc.aio.Server) -> None:
+    @asynccontextmanager
+    async def listening(
+        self, add_others: Callable[[grpc.aio.Server, Keyring], None]
+    ) -> AsyncIterator[None]:
+        """Answers peers under mutual TLS. `add_others` puts further services on the same port."""
+        try:
+            server = fleet_server(self._keyring, self.listen)
+        except InputError as error:
+            raise InputError(f"gossip_listen: {error}") from None
+        add_others(server, self._keyring)
         add_GossipServicer_to_server(self._service, server)
+        async with serving(server):
+            log.info("gossiping on %s", self.listen)
+            yield
 
     @asynccontextmanager
     async def calling(self) -> AsyncIterator[None]:

@@ -113,3 +113,12 @@ async def _target(endpoint: Endpoint) -> str:
 def _configuration(identity: Identity) -> grpc.ServerCertificateConfiguration:
     pair = key_pem(identity.key), certificate_pem(identity.certificate)
     return grpc.ssl_server_certificate_configuration([pair], certificate_pem(identity.authority))
+
+
+@asynccontextmanager
+async def serving(server: grpc.aio.Server) -> AsyncIterator[None]:
+    await server.start()
+    try:
+        yield
+    finally:
+        await server.stop(grace=None)
