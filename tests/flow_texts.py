@@ -5,7 +5,7 @@ import io
 import json
 from datetime import UTC, datetime, timedelta, timezone
 
-from fogward_core.formats.messages.json_flows import flows_to_json_lines
+from fogward_core.formats.json_messages import flows_to_json_lines
 from fogward_core.formats.text.parser import LogParser
 from tests.zeek_logs import log
 

@@ -7,8 +7,7 @@ from fogward_aggregator.clients import Hall
 from fogward_core.detectors.fedavg.aggregation_rules import Contribution
 from fogward_core.detectors.trust import Trust
 from fogward_core.errors import InputError
-from fogward_core.federation.fedavg.poll import Roll
-from fogward_core.federation.fedavg.rounds import DECLINED, Round, Rounds
+from fogward_core.federation.fedavg.rounds import DECLINED, Roll, Round, Rounds
 from fogward_proto.fedavg.masking import (
     EXTRA_WORDS,
     SEED_BYTES,

@@ -17,12 +17,13 @@ from fogward_core.behaviours.departures import departures
 from fogward_core.behaviours.evidence import Case, new_evidence
 from fogward_core.behaviours.leniency import leniency, within_habit
 from fogward_core.behaviours.rollouts import Rollouts
-from fogward_core.detectors.protocols import NO_RECEIPT, Averaging, Detector, Pooling, Sharing
+from fogward_core.detectors.protocols import NO_RECEIPT, Averaging, Detector, Sharing
+from fogward_core.detectors.registry import basis_of
 from fogward_core.devices.hosts import identify
 from fogward_core.devices.site import Site
 from fogward_core.features.flow_keys import Ties
 from fogward_core.features.pipeline import Described, FeaturePipeline
-from fogward_core.features.scaling import FEATURE_VERSION, scale
+from fogward_core.features.scaling import scale
 from fogward_core.federation.gossip.ledger import Ledger
 from fogward_core.labels.processor import Lesson, School
 from fogward_core.labels.quiet_period import QuietPeriod, is_loud
@@ -49,17 +50,6 @@ class Learning(NamedTuple):
     basis: str
     ledger: Ledger | None  # None if the detector does not gossip
     school: School
-
-
-def basis_of(detector: Detector, model: str = "") -> str:
-    """Names what a detector's numbers mean. Nodes can teach each other only within one basis.
-
-    `model` is the fingerprint of the file that it started from, which a bandit's sums contain.
-    """
-    space = f"/from-{model}" if model else ""
-    if isinstance(detector, Pooling):
-        space = f"/map-{detector.space}"
-    return f"{detector.name}/features-{FEATURE_VERSION}{space}"
 
 
 class Node:

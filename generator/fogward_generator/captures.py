@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
+from fogward_core.base.hashing import mix
 
 from fogward_core.base.addresses import words
 from fogward_core.base.clock import TrafficClock
 from fogward_core.base.flows import FlowBatch, Phase
-from fogward_core.features.decaying_counters import mix
 from fogward_generator.script import UNKNOWN_KIND, Episodes, Script
 
 LONGEST_PAUSE = 600.0  # of traffic time; the records keep their own stamps

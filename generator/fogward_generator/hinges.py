@@ -11,7 +11,7 @@ import numpy as np
 
 from fogward_core.arrays import Array, Floats
 from fogward_core.detectors.feature_map import FeatureMap
-from fogward_core.detectors.fedavg.adam import Adam
+from fogward_core.detectors.fedavg.q_network import Adam
 from fogward_generator.traffic.attacks import BENIGN, KINDS
 
 STEPS = 6000

@@ -12,7 +12,7 @@ from fogward_core.detectors.fedavg.local_training import ATTACK_SHARE
 from fogward_core.detectors.labelled_rows import Rows
 from fogward_core.detectors.pooled.class_sums import class_sums, posterior_mean
 from fogward_core.detectors.pooled.detector import RIDGE
-from fogward_core.detectors.validation import PREFIX
+from fogward_core.detectors.trust import PREFIX
 from fogward_core.devices.site import Site
 from fogward_core.features.context import CONTEXT
 from fogward_core.features.pipeline import FeaturePipeline

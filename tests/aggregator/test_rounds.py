@@ -4,7 +4,7 @@ import pytest
 from fogward_core.detectors.fedavg.aggregation_rules import Contribution, Rule
 from fogward_core.detectors.fedavg.detector import ROUNDS_TO_SETTLE
 from fogward_core.detectors.fedavg.updates import pack
-from fogward_core.detectors.validation import BENIGN, as_rows, validation_flows
+from fogward_core.detectors.trust import BENIGN, as_rows, validation_flows
 from fogward_core.errors import InputError
 from fogward_core.features.scaling import DIMENSION
 from fogward_core.federation.fedavg.rounds import MOST_MEMBERS, Rounds, Terms

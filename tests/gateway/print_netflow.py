@@ -7,7 +7,7 @@ from fogward_agent.runtime.metrics import Metrics
 from fogward_agent.sources.intake import Intake
 from fogward_agent.sources.netflow import collect_netflow
 from fogward_agent.sources.queue import Inbox
-from fogward_core.formats.messages.json_flows import flows_to_json_lines
+from fogward_core.formats.json_messages import flows_to_json_lines
 from fogward_proto.runtime.names import Endpoint
 
 

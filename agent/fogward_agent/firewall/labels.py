@@ -15,7 +15,7 @@ from fogward_agent.firewall.rules import FIRST_PACKET, HOOK, in_table
 from fogward_agent.netlink import links
 from fogward_agent.site.sides import LINK_LOCAL, Sides, sides_of
 from fogward_core.base.flows import UNKNOWN
-from fogward_core.base.macs import mac_text
+from fogward_core.base.macs import format_mac
 from fogward_core.errors import InputError
 
 # The highest of the label's 128 bits, as other programs number theirs from 0.
@@ -67,7 +67,7 @@ def chains(present: Links) -> str:
             rules.append(f"{FIRST_PACKET} {forged} ct label set {FORGED_BIT}")
         script = in_table(chain="forgeries", rules=[HOOK, *rules])
     # nft sets a label only to a constant, so the MAC is copied bit by bit.
-    masks = ((bit, mac_text(1 << bit)) for bit in range(_MAC_BITS))
+    masks = ((bit, format_mac(1 << bit)) for bit in range(_MAC_BITS))
     copies = (f"ether saddr & {m} == {m} ct label set {LOWEST_MAC_BIT + bit}" for bit, m in masks)
     script += in_table(chain="copy_mac", rules=[f"ct label set {HAS_MAC_BIT}", *copies])
     firsts = (f"{FIRST_PACKET} {lan} goto copy_mac" for lan in from_lan(present))

@@ -9,13 +9,13 @@ from fogward_agent.runtime.problems import Problems
 from fogward_agent.store.model_choice import learned_from
 from fogward_core.detectors.onnx.detector import Deep, trial_rows
 from fogward_core.detectors.protocols import Averaging, Detector
-from fogward_core.detectors.registry import DEEP_NAMES, make_detector
+from fogward_core.detectors.registry import DEEP_NAMES, basis_of, make_detector
 from fogward_core.detectors.trained import require_detector, trained_detector
 from fogward_core.errors import InputError
 from fogward_core.features.scaling import DIMENSION
 from fogward_core.models.model_file import ModelFile, read_model
 from fogward_core.models.priors import SHIPPED, read_prior
-from fogward_core.node import Learning, Node, basis_of
+from fogward_core.node import Learning, Node
 
 
 class Lineup(NamedTuple):

@@ -11,7 +11,7 @@ from fogward_core.arrays import Array
 from fogward_core.detectors.fedavg.aggregation_rules import Contribution
 from fogward_core.detectors.fedavg.updates import pack
 from fogward_core.detectors.protocols import Averaging
-from fogward_core.node import basis_of
+from fogward_core.detectors.registry import basis_of
 from fogward_proto.fedavg.client import Member
 from fogward_proto.pki.keyring import Keyring
 

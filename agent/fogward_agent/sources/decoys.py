@@ -16,9 +16,9 @@ from fogward_agent.runtime.readiness import readable
 from fogward_agent.sources.intake import Intake
 from fogward_core.base.addresses import PRIVATE_RANGES, parse_network
 from fogward_core.base.flows import TCP
-from fogward_core.base.teachers import Teacher
+from fogward_core.base.teachers import Claim, Teacher
 from fogward_core.errors import InputError
-from fogward_core.labels.untrusted import Claim, Claims
+from fogward_core.labels.untrusted import Claims
 from fogward_proto.runtime.tasks import background
 
 log = logging.getLogger(__name__)

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from fogward_agent.sources.intake import Intake
 from fogward_agent.sources.suricata_alerts import Alerts
-from fogward_core.formats.text.lines import LONGEST_LINE, LineSplitter
 from fogward_core.formats.text.parser import LogParser
+from fogward_core.formats.text.splitters import LONGEST_LINE, LineSplitter
 
 POLL_SECONDS = 0.1
 LINGER_SECONDS = 60.0  # a writer goes on using a rotated or deleted file until it is told

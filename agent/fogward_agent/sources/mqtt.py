@@ -15,8 +15,7 @@ from fogward_agent.sources.sequence_numbers import Numbering
 from fogward_core.arrays import Array
 from fogward_core.base.verdicts import Verdicts
 from fogward_core.errors import InputError
-from fogward_core.formats.messages.json_flows import flows_from_json
-from fogward_core.formats.messages.json_labels import labels_from_json
+from fogward_core.formats.json_messages import flows_from_json, labels_from_json
 from fogward_proto.mqtt import codec
 from fogward_proto.mqtt.codec import Numbered
 from fogward_proto.mqtt.link import Broker, Link

@@ -8,12 +8,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
+from fogward_core.base.hashing import mix
 
 from fogward_core.arrays import Mask
 from fogward_core.base.addresses import words
 from fogward_core.base.flows import COLUMNS, UNKNOWN, FlowBatch
 from fogward_core.base.verdicts import Labels, Verdicts
-from fogward_core.features.decaying_counters import mix
 
 # Room for the largest MQTT message. A queue with less would shed bursts on an idle agent.
 MIN_FLOWS, MIN_BYTES = 16_384, 4 * 2**20

@@ -8,7 +8,7 @@ from fogward_agent.store.examples import withdraw_all_but
 from fogward_agent.store.history import Checkpoint, Record
 from fogward_agent.store.spans import spans_from
 from fogward_core.arrays import Tensors
-from fogward_core.base.tensor_bytes import decode_tensors, encode_tensors
+from fogward_core.base.tensors import decode_tensors, encode_tensors
 from fogward_core.errors import InputError
 
 

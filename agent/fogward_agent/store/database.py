@@ -21,8 +21,7 @@ from fogward_core.arrays import Tensors
 from fogward_core.devices.allowlist import Allowance
 from fogward_core.federation.gossip.ledger import Held
 from fogward_core.labels import quiet_period
-from fogward_core.labels.examples import Examples
-from fogward_core.labels.processor import Lesson
+from fogward_core.labels.processor import Examples, Lesson
 from fogward_core.response.sanctions import SavedOffender
 
 FILE = "state.db"

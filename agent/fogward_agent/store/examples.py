@@ -10,8 +10,7 @@ import numpy as np
 from fogward_agent.store.spans import Spans
 from fogward_core.base.teachers import Teacher
 from fogward_core.features.context import CONTEXT
-from fogward_core.labels.examples import Examples
-from fogward_core.labels.processor import Lesson
+from fogward_core.labels.processor import Examples, Lesson
 
 
 def read_examples(connection: sqlite3.Connection, first: int) -> Examples:

@@ -23,7 +23,7 @@ from fogward_agent.store.tensor_file import TensorFile
 from fogward_core.base.teachers import is_corrections
 from fogward_core.detectors.registry import DETECTOR_NAMES
 from fogward_core.devices.allowlist import MOST_ALLOWED
-from fogward_core.devices.habits import MEASURES
+from fogward_core.features.habits import MEASURES
 from fogward_core.node import Node
 from fogward_proto.pki.identity import Identity
 

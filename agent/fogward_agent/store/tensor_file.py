@@ -11,7 +11,7 @@ from safetensors import SafetensorError, safe_open
 from fogward_agent.runtime.problems import Problems
 from fogward_agent.store.damage import DamagedFile, Quarantine, UnusableFile, check_format, is_there
 from fogward_core.arrays import Tensors
-from fogward_core.base.tensor_bytes import decode_tensors, encode_tensors
+from fogward_core.base.tensors import decode_tensors, encode_tensors
 from fogward_core.errors import InputError
 from fogward_proto.runtime.files import write_atomically
 

@@ -25,7 +25,7 @@ def flows(files: Annotated[list[Path], typer.Argument(metavar="FILE", help=FILES
     Example: fogward flows conn.log.gz | jq 'select(.dst_port == 23)'
     """
     from fogward_core.formats.files import read_flows
-    from fogward_core.formats.messages.json_flows import flows_to_json_lines
+    from fogward_core.formats.json_messages import flows_to_json_lines
     from fogward_core.formats.netflow.decoder import ExportDecoder
 
     skips, exports = SkipReport(), ExportDecoder()

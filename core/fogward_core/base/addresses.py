@@ -19,7 +19,9 @@ PRIVATE_RANGES = (
     "fe80::/10",
 )
 
+GROUP_RANGES = ("224.0.0.0/4", "255.255.255.255/32", "ff00::/8")  # multicast and broadcast
 IPV4_PREFIX = bytes(10) + b"\xff\xff"
+_LINK_LOCAL = (b"\xfe\x80", IPV4_PREFIX + bytes([169, 254]))
 _ONE_HOST, _FEW = b"\xff" * 16, 32
 
 
@@ -51,6 +53,14 @@ def parse_network(cidr: str) -> IPv4Network | IPv6Network:
     if first.ipv4_mapped:
         return IPv4Network((first.ipv4_mapped, network.prefixlen - 96))
     return IPv6Network((first, network.prefixlen))
+
+
+def is_ipv4_address(address: bytes) -> bool:
+    return address.startswith(IPV4_PREFIX)
+
+
+def is_link_local(address: bytes) -> bool:
+    return address.startswith(_LINK_LOCAL)
 
 
 def covers_all(outer: Iterable[str], inner: Iterable[str]) -> bool:

@@ -19,7 +19,7 @@ def is_mac(text: str) -> bool:
     return _MAC.fullmatch(text) is not None
 
 
-def mac_text(number: int) -> str:
+def format_mac(number: int) -> str:
     return number.to_bytes(6).hex(":")
 
 

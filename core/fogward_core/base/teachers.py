@@ -1,5 +1,6 @@
 """Who can label a flow."""
 
+from dataclasses import dataclass
 from enum import IntEnum
 
 
@@ -21,6 +22,21 @@ ORDER_WEIGHT = 1500.0
 MOST_FOR_A_FLOW = 150.0
 
 _CORRECTIONS = "operator@"
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    """That a flow is an attack. Its two ends may be in either order, unless it is `one_way`."""
+
+    teacher: Teacher
+    src: str
+    dst: str
+    src_port: int
+    dst_port: int
+    protocol: int
+    at: float  # Unix seconds
+    age: float = 0.0  # the flow was under way at some time in so many seconds up to `at`
+    one_way: bool = False  # it blames `src`, and a label blames whoever opened the flow
 
 
 def corrections_origin(node: str) -> str:

@@ -11,13 +11,13 @@ from fogward_core.arrays import Array, Floats
 from fogward_core.base.fair_eviction import surplus
 from fogward_core.base.flows import SYN, TCP, UDP
 from fogward_core.base.verdicts import Verdicts
+from fogward_core.devices.hosts import Key, sender_of
 from fogward_core.devices.site import Site
 from fogward_core.features.context import PROGRESS
 from fogward_core.features.host_slots import LOCAL_SLOTS, STRANGER_SLOTS
 from fogward_core.features.pipeline import Described
-from fogward_core.response.policy import EVIDENCE_LIFETIME
-from fogward_core.response.sanction_table import Key, sender_of
 
+EVIDENCE_LIFETIME = 600.0  # seconds of traffic time, in which evidence fades to 1/e
 FLOOD_PACKETS_WORTH_A_FLOW = 200
 SYNS_WORTH_A_FLOW = 20  # from changing ports, each would be a flow
 FLOOD_PACKET_RATE = 1000

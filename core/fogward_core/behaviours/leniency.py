@@ -4,8 +4,8 @@ import numpy as np
 
 from fogward_core.arrays import Floats, Mask, ramp
 from fogward_core.base.verdicts import Action, Verdicts
+from fogward_core.behaviours.departures import is_calm
 from fogward_core.behaviours.evidence import FLOOD_PACKET_RATE
-from fogward_core.behaviours.polling import is_calm
 from fogward_core.devices.site import Site
 from fogward_core.features.pipeline import Described
 

@@ -10,11 +10,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fogward_core.arrays import Mask
+from fogward_core.base.hashing import mix
 from fogward_core.base.notices import Notice
-from fogward_core.behaviours.departures import SINGLE_PURPOSE_PEERS
-from fogward_core.behaviours.polling import is_calm
+from fogward_core.behaviours.departures import SINGLE_PURPOSE_PEERS, is_calm
 from fogward_core.behaviours.reasons import target
-from fogward_core.features.decaying_counters import mix
 from fogward_core.features.host_slots import LOCAL_SLOTS
 from fogward_core.features.pipeline import Described
 

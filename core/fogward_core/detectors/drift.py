@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fogward_core.arrays import Floats, Ints, Tensors
-from fogward_core.base.tensor_checks import require_like
+from fogward_core.base.tensors import require_like
 from fogward_core.detectors.bounds import require_within
 from fogward_core.detectors.moving_averages import Moments, moving_averages
 

@@ -9,8 +9,9 @@ from fogward_core.detectors.bandits.linucb import LinUcb
 from fogward_core.detectors.bandits.threshold import Threshold
 from fogward_core.detectors.fedavg.detector import MODELS, Averaged
 from fogward_core.detectors.pooled.detector import Pooled
-from fogward_core.detectors.protocols import Detector
+from fogward_core.detectors.protocols import Detector, Pooling
 from fogward_core.errors import InputError
+from fogward_core.features.scaling import FEATURE_VERSION
 
 _FROM_SCRATCH: dict[str, Callable[[int, int], Detector]] = {
     "threshold": Threshold,
@@ -48,3 +49,14 @@ def make_detector(
 def check_detector_name(name: str) -> None:
     if name not in DETECTOR_NAMES:
         raise InputError(f"no detector is called {name!r}; choose from {', '.join(DETECTOR_NAMES)}")
+
+
+def basis_of(detector: Detector, model: str = "") -> str:
+    """Names what a detector's numbers mean. Nodes can teach each other only within one basis.
+
+    `model` is the fingerprint of the file that it started from, which a bandit's sums contain.
+    """
+    space = f"/from-{model}" if model else ""
+    if isinstance(detector, Pooling):
+        space = f"/map-{detector.space}"
+    return f"{detector.name}/features-{FEATURE_VERSION}{space}"

@@ -8,7 +8,7 @@ import numpy as np
 from fogward_core.arrays import Array, Floats, Mask, Tensors
 from fogward_core.base.teachers import Teacher
 from fogward_core.detectors.labelled_rows import Rows
-from fogward_core.detectors.validation import BENIGN
+from fogward_core.errors import InputError
 
 TRUSTED_FROM = Teacher.DECOY  # signatures misfire, and nobody looks at a quiet period
 
@@ -18,6 +18,9 @@ SPARE_ROWS = 3  # so that a small group decides nothing by chance
 # In tolerances. Past these, nothing that the peer says is believed.
 GROSS_FLAGGING, GROSS_MISSING = 5.0, 1.0
 DISTRUSTED_BELOW = 0.5
+BENIGN = "benign"
+PREFIX = "validation."
+TRAINED = "trained-on attack"
 
 
 class Trust(NamedTuple):
@@ -91,3 +94,32 @@ def countable(trust: Mapping[str, Trust]) -> list[str]:
     trusted = [name for name, each in trust.items() if each.weight >= DISTRUSTED_BELOW]
     weighted = [name for name, each in trust.items() if each.weight]
     return weighted if len(weighted) <= 2 * len(trusted) else trusted
+
+
+def validation_flows(prior: Tensors | None, dimension: int) -> Tensors:
+    """Rows of features by kind: BENIGN, or an attack's name."""
+    kinds = {
+        name.removeprefix(PREFIX): rows
+        for name, rows in sorted((prior or {}).items())
+        if name.startswith(PREFIX)
+    }
+    for kind, rows in kinds.items():
+        if rows.shape[1:] != (dimension,) or not len(rows) or not np.isfinite(rows).all():
+            raise InputError(f"{PREFIX}{kind} should hold finite rows of {dimension} features")
+    return kinds
+
+
+def as_prior_part(kinds: Tensors, trained_on: Rows) -> Tensors:
+    """With some rows of a model's training, so that tests and rehearsal guard what it learned."""
+    features, attack, _ = trained_on
+    joined = dict(kinds)
+    for kind, rows in ((BENIGN, features[~attack]), (TRAINED, features[attack])):
+        if len(rows):
+            joined[kind] = np.concatenate([kinds.get(kind, rows[:0]), rows], dtype=np.float16)
+    return {PREFIX + kind: rows for kind, rows in joined.items()}
+
+
+def as_rows(kinds: Tensors, dimension: int) -> Rows:
+    features = np.concatenate([np.empty((0, dimension)), *kinds.values()], dtype=np.float32)
+    attack = np.repeat([kind != BENIGN for kind in kinds], [len(rows) for rows in kinds.values()])
+    return Rows(features, attack.astype(bool), np.ones(len(features)))

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from fogward_core.base.addresses import IPV4_PREFIX
+from fogward_core.base.addresses import is_ipv4_address, is_link_local
 from fogward_core.base.fair_eviction import surplus
 from fogward_core.base.macs import device_key
 
@@ -13,8 +13,6 @@ HOLD_SECONDS = 600.0  # of silence, after which an address goes to whoever else 
 MAX_DEVICE_IPV4 = 3  # working addresses of one device, old leases included
 MAX_ADDRESSES_PER_MAC = 128
 MAX_ADDRESSES, MAX_MACS = 8192, 4096
-
-_LINK_LOCAL = (b"\xfe\x80", IPV4_PREFIX + bytes([169, 254]))
 
 
 class Lease(NamedTuple):
@@ -252,11 +250,3 @@ class Bindings:
             for address in list(self.neighbours[mac].addresses):
                 self._unbind(address)
             del self.neighbours[mac]
-
-
-def is_ipv4_address(address: bytes) -> bool:
-    return address.startswith(IPV4_PREFIX)
-
-
-def is_link_local(address: bytes) -> bool:
-    return address.startswith(_LINK_LOCAL)

@@ -5,9 +5,8 @@ from itertools import compress
 import numpy as np
 
 from fogward_core.arrays import Array, Mask
-from fogward_core.base.addresses import ADDRESS, format_address, parse_network
+from fogward_core.base.addresses import ADDRESS, format_address, is_ipv4_address, parse_network
 from fogward_core.base.macs import are_device_keys, is_mac, mac_in
-from fogward_core.devices.bindings import is_ipv4_address
 from fogward_core.devices.hosts import Suspect
 from fogward_core.devices.site import Site, covers
 

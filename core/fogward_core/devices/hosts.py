@@ -1,15 +1,23 @@
 """From a host as people write it to the host as sanctions know it."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 import numpy as np
 
-from fogward_core.base.addresses import ADDRESS, format_address, pack_address, parse_network
+from fogward_core.base.addresses import (
+    ADDRESS,
+    format_address,
+    is_ipv4_address,
+    pack_address,
+    parse_network,
+)
 from fogward_core.base.macs import device_key, is_mac
-from fogward_core.devices.bindings import is_ipv4_address
 from fogward_core.devices.site import Site
 from fogward_core.errors import InputError
-from fogward_core.response.sanction_table import Key
+
+Key = bytes | str
+"""A device's MAC where that is known, and otherwise the host's packed address."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,3 +57,7 @@ def name_of_device(mac: str, site: Site, sent_from: bytes | None = None) -> str:
     ipv4 = is_ipv4_address(sent_from) if sent_from and is_own else True
     address = site.bindings.main_address(mac, ipv4)
     return format_address(address) if address else mac
+
+
+def sender_of(key: Key, site: Site) -> Hashable:
+    return site.sender_of(device_key(key) if isinstance(key, str) else key)

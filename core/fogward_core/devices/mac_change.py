@@ -1,6 +1,7 @@
 """Tells a sanctioned device that has changed its MAC from the next holder of its address."""
 
-from fogward_core.devices.bindings import HOLD_SECONDS, Bindings, is_ipv4_address
+from fogward_core.base.addresses import is_ipv4_address
+from fogward_core.devices.bindings import HOLD_SECONDS, Bindings
 
 
 def is_leased_to_another(bindings: Bindings, address: bytes, old_mac: str, new_mac: str) -> bool:

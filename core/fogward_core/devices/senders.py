@@ -5,10 +5,10 @@ from collections import Counter, OrderedDict
 import numpy as np
 
 from fogward_core.arrays import Array, Mask
-from fogward_core.base.addresses import ADDRESS, Networks
+from fogward_core.base.addresses import ADDRESS, Networks, is_ipv4_address, is_link_local
 from fogward_core.base.flows import TCP, UNKNOWN, FlowBatch, Phase
-from fogward_core.base.macs import are_device_keys, device_key, mac_text
-from fogward_core.devices.bindings import MAX_MACS, is_ipv4_address, is_link_local
+from fogward_core.base.macs import are_device_keys, device_key, format_mac
+from fogward_core.devices.bindings import MAX_MACS
 from fogward_core.devices.site import Site
 
 _UNSPECIFIED = Networks(("0.0.0.0/32", "::/128"))  # the source of a device with no address yet
@@ -41,13 +41,13 @@ class Senders:
         # The answer to an outside address has found its way back through this MAC.
         routing = (flows.protocol == TCP) & (flows.handshake == 1) & ~local & labelled
         for number in set(macs[routing & ~site.own.contains(src)].tolist()):
-            if neighbour := bindings.neighbours.get(mac_text(number)):
+            if neighbour := bindings.neighbours.get(format_mac(number)):
                 neighbour.has_forwarded = True
         opened = labelled & (flows.phase == Phase.START)
         columns = macs, src, local & ~self._forwarded(macs, src)
         senders = Counter(zip(*(each[opened].tolist() for each in columns), strict=True))
         for (number, address, may_claim), count in senders.items():
-            mac = mac_text(number)
+            mac = format_mac(number)
             if not (count > 1 or mac in bindings.neighbours or self._is_seen_again(number)):
                 continue
             held, ipv4 = bindings.hear(mac, now, address).addresses, is_ipv4_address(address)
@@ -89,7 +89,7 @@ class Senders:
         self, number: int, address: bytes, local: bool, on_link: bool, inbound: bool
     ) -> bytes | None:
         """None if the MAC says nothing about who sent the flow."""
-        bindings, mac = self._bindings, mac_text(number)
+        bindings, mac = self._bindings, format_mac(number)
         if (neighbour := bindings.neighbours.get(mac)) is None:
             return None
         binding = neighbour.addresses.get(address)

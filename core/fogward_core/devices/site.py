@@ -9,18 +9,19 @@ import numpy as np
 from fogward_core.arrays import Array, Mask
 from fogward_core.base.addresses import (
     ADDRESS,
+    GROUP_RANGES,
     PRIVATE_RANGES,
     Networks,
     is_ipv4,
+    is_ipv4_address,
     pack_address,
     parse_network,
     words,
 )
 from fogward_core.base.macs import device_key, mac_in
 from fogward_core.devices.allowlist import Allowlist
-from fogward_core.devices.bindings import Bindings, is_ipv4_address
+from fogward_core.devices.bindings import Bindings
 
-GROUP_RANGES = ("224.0.0.0/4", "255.255.255.255/32", "ff00::/8")
 EVERYWHERE = ("0.0.0.0/0", "::/0")
 
 

@@ -3,11 +3,10 @@
 import numpy as np
 
 from fogward_core.arrays import Array, Floats, Ints, Mask
-from fogward_core.base.addresses import Networks, is_ipv4, words
+from fogward_core.base.addresses import GROUP_RANGES, Networks, is_ipv4, words
 from fogward_core.base.flows import ICMP, ICMPV6, SYN, TCP, UDP, UNKNOWN, FlowBatch, Phase
-from fogward_core.devices.site import GROUP_RANGES
-from fogward_core.features.call_intervals import Beats
-from fogward_core.features.decaying_counters import Tallies, mix
+from fogward_core.base.hashing import mix
+from fogward_core.features.decaying_counters import Beats, Tallies
 from fogward_core.features.scaling import SCALES
 
 CONTEXT = tuple(SCALES)

@@ -5,22 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fogward_core.arrays import Array, Floats, Ints, Mask
+from fogward_core.arrays import Array, Floats, Ints, Mask, ramp
 from fogward_core.base.row_groups import Runs
 from fogward_core.features.host_slots import LOCAL_SLOTS, STRANGER_SLOTS
 
 _ROUNDS = 3
-_STIR, _STIR_AGAIN, _HALF = map(np.uint64, (0x9E3779B97F4A7C15, 0xD6E8FEB86659FD93, 32))
-
-
-def mix(key: Array, part: Array) -> Array:
-    """Folds one more column into a 64-bit hash. Saved habits depend on its exact values."""
-    mixed: Array = key ^ part.astype(np.uint64, copy=False)
-    mixed *= _STIR
-    mixed ^= mixed >> _HALF
-    mixed *= _STIR_AGAIN
-    mixed ^= mixed >> _HALF
-    return mixed
+MEMORY = 0.85  # of the earlier gaps, at each new one
+SHORTEST_GAP = 0.01
+FEWEST_GAPS, ENOUGH_GAPS = 1.0, 4.0
 
 
 class Cells:
@@ -115,3 +107,29 @@ class Tallies:
     def _worth(self, seconds: Floats) -> Floats:
         worth: Floats = np.exp(self._rates * seconds).take(self._lifetime_of, axis=0)
         return worth
+
+
+class Beats:
+    """Follows the mean and spread of the logarithm of the gaps between starts."""
+
+    def __init__(self, local_cells: int, stranger_cells: int) -> None:
+        self._cells = Cells(local_cells, stranger_cells)
+        self._last_start = np.zeros(len(self._cells))
+        self._moments = np.zeros((len(self._cells), 3), np.float32)
+
+    def add(self, slots: Ints, keys: Array, start: Floats, opened: Mask) -> tuple[Floats, Floats]:
+        """The usual gap in seconds, and regularity from 0 (none, or too few gaps) to 1."""
+        runs, same_key = self._cells.claim(slots, keys)
+        start, opened = runs.group(start), runs.group(opened)
+        restarts = opened | ~same_key
+        starts = np.where(restarts, start, runs.shifted(start, runs.held(self._last_start)))
+        earlier = runs.previous(self._last_start, starts[runs.latest(restarts)])
+        gap = np.log(np.maximum(np.abs(start - earlier), SHORTEST_GAP))
+        counts = opened & same_key
+        kept = np.where(counts, MEMORY, 1.0) * same_key
+        added = np.array([counts, gap * counts, gap**2 * counts])
+        gaps, first, second = runs.ungroup(runs.accumulate(self._moments, kept, added))
+        mean = first / np.maximum(gaps, 1)
+        variance = np.maximum(second / np.maximum(gaps, 1) - mean**2, 0)
+        sure = ramp(gaps, FEWEST_GAPS, ENOUGH_GAPS)
+        return np.exp(mean) * (gaps > 0), sure / (1 + 4 * variance)

@@ -7,8 +7,8 @@ import numpy as np
 
 from fogward_core.arrays import Array, Mask
 from fogward_core.base.addresses import is_ipv4, words
+from fogward_core.base.hashing import mix
 from fogward_core.base.macs import mac_numbers
-from fogward_core.features.decaying_counters import mix
 
 _ALL = np.uint64(2**64 - 1)
 _IPV4_24, _IPV6_48 = np.uint64(2**56 - 1), np.uint64(2**48 - 1)  # words are little-endian

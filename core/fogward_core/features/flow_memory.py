@@ -3,26 +3,16 @@
 import numpy as np
 
 from fogward_core.arrays import Array, Ints, Mask
-from fogward_core.base.addresses import ADDRESS, words
-from fogward_core.base.flows import TCP, UDP, FlowBatch
+from fogward_core.base.addresses import ADDRESS
+from fogward_core.base.flows import FlowBatch
+from fogward_core.base.hashing import five_tuples
 from fogward_core.base.packed_rows import PackedRows
 from fogward_core.base.verdicts import Verdicts
 from fogward_core.features.context import CONTEXT, PROGRESS
-from fogward_core.features.decaying_counters import mix
 from fogward_core.features.host_slots import LOCAL_SLOTS
 
 _ROW_BITS, _AGE_BITS = 15, 32
 CAPACITY = 2**_ROW_BITS
-
-
-def five_tuples(src: Array, dst: Array, src_port: Array, dst_port: Array, protocol: Array) -> Array:
-    """A hash, which differs between the two directions. Sensors disagree about ICMP's ports."""
-    has_ports = (protocol == TCP) | (protocol == UDP)
-    service = np.array([src_port, dst_port], np.uint64) * has_ports << 8 | protocol.astype(np.uint8)
-    high, low = np.array([words(src), words(dst)]).transpose(2, 0, 1)
-    one, other = mix(mix(service, high), low)
-    both: Array = one * np.uint64(3) + other
-    return both
 
 
 class FlowMemory:

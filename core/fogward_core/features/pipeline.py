@@ -11,12 +11,12 @@ from fogward_core.base.clock import TrafficClock
 from fogward_core.base.flows import UNKNOWN, FlowBatch, Phase
 from fogward_core.base.macs import are_device_keys
 from fogward_core.base.row_groups import Runs
-from fogward_core.devices.habits import MEASURES, PERIOD, HabitBook
 from fogward_core.devices.senders import Senders
 from fogward_core.devices.site import Site
 from fogward_core.features.context import CONTEXT, LATELY, ContextTracker, is_answered, progress
 from fogward_core.features.flow_keys import Ties
 from fogward_core.features.flow_memory import FlowMemory
+from fogward_core.features.habits import MEASURES, PERIOD, HabitBook
 from fogward_core.features.host_slots import MOST_AT_ONCE, SLOTS, HostSlots
 from fogward_core.features.sampling import unsampled
 

@@ -3,18 +3,23 @@
 from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 from fogward_core.base.flows import FlowBatch, Phase
 from fogward_core.base.text import harmless
 from fogward_core.errors import InputError
-from fogward_core.formats.binary import reader_for
-from fogward_core.formats.junk import JunkLimit
 from fogward_core.formats.netflow.decoder import ExportDecoder
-from fogward_core.formats.text.json_documents import ObjectSplitter, is_json_document
-from fogward_core.formats.text.lines import LineSplitter
+from fogward_core.formats.netflow.messages import bare_datagrams, is_export, sightings
+from fogward_core.formats.netflow.recorded import recorded_flows
+from fogward_core.formats.packets.capture import is_capture
+from fogward_core.formats.packets.traffic import captured
 from fogward_core.formats.text.parser import UNKNOWN_FORMAT, LogParser
+from fogward_core.formats.text.splitters import LineSplitter, ObjectSplitter, is_json_document
 from fogward_core.formats.unpacking import Unpacked
 
+FREE_LINES = 20_000
+LINES_A_FLOW = 10
+STORED_BYTES_A_LINE = 4  # a line that says anything new takes more, however well it is packed
 _HEAD_SIZE = 64
 _BLOCK_SIZE = 1 << 18  # about 2,000 flows: enough to hide the fixed cost of each column
 _LINES_AT_ONCE = 8192  # a block of very short lines takes seconds
@@ -24,6 +29,30 @@ _EXPECTED = (
     "expected Zeek's conn.log, Suricata EVE, Argus binetflow, CSV or JSON in Fogward's columns, "
     "NetFlow or a packet capture; text must be UTF-8, and a table begins with its header"
 )
+Reader = Callable[[BinaryIO, Callable[[int, str], None]], Iterator[FlowBatch]]
+
+
+class JunkLimit:
+    """Abandons a file once its lines or records outnumber what its size and flows account for.
+
+    A few kilobytes of gzip can hold millions of useless lines. A real log pays for its own with
+    its size on disk, whether they are damaged, of another log, or events that are no flows.
+    """
+
+    def __init__(self, content: Unpacked) -> None:
+        self.reached = False
+        self._content = content
+        self._lines = self._flows = self._damaged = 0
+
+    def count(self, lines: int = 0, flows: int = 0, damaged: int = 0) -> None:
+        """`damaged` lines, which are the slowest, are not paid for by size until a flow comes."""
+        self._lines += lines
+        self._flows += flows
+        self._damaged += damaged
+        paid = LINES_A_FLOW * self._flows + self._content.stored_bytes // STORED_BYTES_A_LINE
+        if self._lines > FREE_LINES + paid or (self._damaged > FREE_LINES and not self._flows):
+            self.reached = True
+            self._content.abandon("too little of the file is flows")
 
 
 @dataclass(frozen=True, slots=True)
@@ -145,3 +174,20 @@ def _in_batches_of(size: int, batches: Iterable[FlowBatch]) -> Iterator[FlowBatc
         waiting = waiting[whole:]
     if len(waiting):
         yield waiting
+
+
+def reader_for(head: bytes, exports: ExportDecoder | None = None) -> Reader | None:
+    """`head` is the first 64 bytes after decompression.
+
+    A reader takes the stream at its start, and a callback for the number (from 1) of each record
+    that it skips and the reason. It raises InputError if the file cannot be used at all. Files
+    that are read with the same `exports` share their NetFlow templates.
+    """
+    decoder = exports or ExportDecoder()
+    if is_capture(head):
+        return lambda stream, skip: recorded_flows(captured(stream, decoder, skip))
+    if is_export(head):
+        return lambda stream, skip: recorded_flows(
+            sightings(bare_datagrams(stream, skip), decoder, skip)
+        )
+    return None

@@ -1,21 +1,36 @@
 """Teaches the detector about remembered flows: once a flow, and the highest teacher's label."""
 
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from typing import Self
 
 import numpy as np
 
-from fogward_core.arrays import Array, Ints, Mask
+from fogward_core.arrays import Array, Floats, Ints, Mask
 from fogward_core.base.teachers import MOST_FOR_A_FLOW, ORDER_WEIGHT, WEIGHTS, Teacher
 from fogward_core.detectors.protocols import Correctable, Detector, Teachable
 from fogward_core.features.flow_memory import FlowMemory
 from fogward_core.features.scaling import scale
 from fogward_core.federation.gossip.ledger import Ledger
 from fogward_core.jobs import catch_up
-from fogward_core.labels.examples import Examples
 
 RELEARN_AT_ONCE = 256
 MOST_UNCOLLECTED = 256
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Examples:
+    id: Array
+    attack: Mask
+    context: Array  # float32, unscaled; its columns are fogward_core.features.context.CONTEXT
+    teacher: Array  # values of Teacher
+    weight: Floats  # what the teacher's word is worth
+
+    def __len__(self) -> int:
+        return len(self.id)
+
+    def __getitem__(self, rows: slice | Array) -> Self:
+        return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -1,7 +1,6 @@
 """Labels that name a flow by its five-tuple and time, and may come before the flow does."""
 
 from collections import Counter, OrderedDict, defaultdict
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -9,28 +8,14 @@ import numpy as np
 from fogward_core.arrays import Ints
 from fogward_core.base.addresses import address_column
 from fogward_core.base.flows import TCP, UDP
-from fogward_core.base.teachers import Teacher
-from fogward_core.features.flow_memory import FlowMemory, five_tuples
+from fogward_core.base.hashing import five_tuples
+from fogward_core.base.teachers import Claim, Teacher
+from fogward_core.features.flow_memory import FlowMemory
 
 MOST_WAITING, MOST_WAITING_A_SOURCE = 4096, 256
 PATIENCE = 3600.0  # Suricata reports a flow only when it has timed out
 LEEWAY = 60.0  # between two sensors' clocks
 HOURLY_A_SIDE, HOURLY_A_HOST = 60, 20  # the sides are local devices and outside hosts
-
-
-@dataclass(frozen=True, slots=True)
-class Claim:
-    """That a flow is an attack. Its two ends may be in either order, unless it is `one_way`."""
-
-    teacher: Teacher
-    src: str
-    dst: str
-    src_port: int
-    dst_port: int
-    protocol: int
-    at: float  # Unix seconds
-    age: float = 0.0  # the flow was under way at some time in so many seconds up to `at`
-    one_way: bool = False  # it blames `src`, and a label blames whoever opened the flow
 
 
 class _Waiting(NamedTuple):

@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import BaseModel, Field, ValidationError
 
 from fogward_core.arrays import Array, Mask, Tensors
-from fogward_core.base.tensor_bytes import decode_tensors, encode_tensors
+from fogward_core.base.tensors import decode_tensors, encode_tensors
 from fogward_core.errors import InputError
 from fogward_core.models.preprocessing import STEPS, Step, arrays_of, preprocess, require_fit
 from fogward_core.models.schema import Schema

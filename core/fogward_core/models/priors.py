@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from fogward_core.arrays import Tensors
-from fogward_core.base.tensor_bytes import decode_tensors, encode_tensors
+from fogward_core.base.tensors import decode_tensors, encode_tensors
 from fogward_core.errors import InputError
 from fogward_core.features.scaling import FEATURE_VERSION
 

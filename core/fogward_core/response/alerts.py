@@ -3,9 +3,9 @@
 from functools import partial
 
 from fogward_core.base.fair_eviction import surplus
+from fogward_core.devices.hosts import Key, sender_of
 from fogward_core.devices.site import Site
 from fogward_core.features.host_slots import LOCAL_SLOTS
-from fogward_core.response.sanction_table import Key, sender_of
 
 ALERT_EVERY = 86_400.0
 

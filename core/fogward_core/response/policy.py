@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from fogward_core.base.verdicts import Action
 from fogward_core.response.sanctions import Sanction
 
-EVIDENCE_LIFETIME = 600.0
 LONGEST_MANUAL_BLOCK = 30 * 86_400.0
 
 

@@ -17,13 +17,13 @@ from fogward_core.behaviours.evidence import Case, Cases
 from fogward_core.behaviours.reasons import departure, reason
 from fogward_core.devices.allowlist import Allowance
 from fogward_core.devices.exemptions import Exemptions
-from fogward_core.devices.hosts import Suspect, identify, name_of_device
+from fogward_core.devices.hosts import Key, Suspect, identify, name_of_device
 from fogward_core.devices.site import Site
 from fogward_core.errors import InputError
 from fogward_core.features.pipeline import Described
 from fogward_core.response.alerts import Alerted
 from fogward_core.response.policy import LONGEST_MANUAL_BLOCK, Policy
-from fogward_core.response.sanction_table import FORGIVEN_AFTER, MOST_RECORDS, Docket, Key, Offender
+from fogward_core.response.sanction_table import FORGIVEN_AFTER, MOST_RECORDS, Docket, Offender
 from fogward_core.response.sanctions import Sanction, SanctionEvent, SavedOffender, Scope, Standing
 from fogward_core.response.scope import followed, scope_on
 

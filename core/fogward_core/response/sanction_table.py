@@ -5,8 +5,8 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 
 from fogward_core.base.fair_eviction import surplus
-from fogward_core.base.macs import device_key
 from fogward_core.base.verdicts import Action
+from fogward_core.devices.hosts import Key, sender_of
 from fogward_core.devices.site import Site
 from fogward_core.response.sanctions import Sanction, Standing
 
@@ -14,9 +14,6 @@ MOST_RECORDS = (
     10_000  # of outside hosts, and as many again of local ones. An operator may exceed it
 )
 FORGIVEN_AFTER = 86_400.0
-
-Key = bytes | str
-"""A device's MAC where that is known, and otherwise the host's packed address."""
 
 
 @dataclass(slots=True)
@@ -121,7 +118,3 @@ class Docket:
 
     def _sender_of(self, key: Key) -> Hashable:
         return sender_of(key, self._site)
-
-
-def sender_of(key: Key, site: Site) -> Hashable:
-    return site.sender_of(device_key(key) if isinstance(key, str) else key)

@@ -17,7 +17,7 @@ from pyarrow.parquet import ParquetFile
 
 from fogward_core.errors import InputError
 from fogward_core.formats.text.cells import plain_name
-from fogward_core.formats.text.lines import LONGEST_LINE
+from fogward_core.formats.text.splitters import LONGEST_LINE
 from fogward_core.formats.text.tables import SEPARATORS, split_cells
 from fogward_core.formats.unpacking import Unpacked
 from fogward_lab.datasets.expansion import LimitedText, SwollenError, require_plausible_parquet

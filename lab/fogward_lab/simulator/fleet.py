@@ -7,12 +7,12 @@ from itertools import count
 
 import numpy as np
 
+from fogward_core.detectors.registry import basis_of
 from fogward_core.errors import InputError
 from fogward_core.federation.gossip.exchange import Exchange, Gossiper
 from fogward_core.federation.gossip.membership import Call, Membership
 from fogward_core.federation.gossip.schedule import DEADLINE_SECONDS
 from fogward_core.jobs import catch_up
-from fogward_core.node import basis_of
 from fogward_lab.simulator.network import Network
 from fogward_lab.simulator.sizes import PORT, reply_bytes, request_bytes, summary_bytes
 from fogward_lab.simulator.stations import Participant, Station

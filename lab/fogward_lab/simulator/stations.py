@@ -6,11 +6,12 @@ from typing import Self
 
 from fogward_core.arrays import Tensors
 from fogward_core.detectors.protocols import Detector, Sharing
+from fogward_core.detectors.registry import basis_of
 from fogward_core.errors import InputError
 from fogward_core.federation.gossip.exchange import Gossiper
 from fogward_core.federation.gossip.ledger import Ledger
 from fogward_core.federation.gossip.summary import Summary
-from fogward_core.node import Node, basis_of
+from fogward_core.node import Node
 from fogward_lab.simulator.sizes import blank_sealed
 
 Tamper = Callable[[Tensors], Tensors]

@@ -10,7 +10,7 @@ from contextlib import suppress
 import grpc
 from prometheus_client import Counter
 
-from fogward_core.base.tensor_bytes import decode_tensors
+from fogward_core.base.tensors import decode_tensors
 from fogward_core.detectors.fedavg.updates import unpack
 from fogward_core.errors import InputError
 from fogward_proto.fedavg.client_replies import Answers, Base, Learner

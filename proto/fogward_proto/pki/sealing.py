@@ -7,7 +7,7 @@ from dataclasses import replace
 from google.protobuf.message import DecodeError
 
 from fogward_core.base.teachers import is_corrections
-from fogward_core.base.tensor_bytes import decode_tensors, encode_tensors
+from fogward_core.base.tensors import decode_tensors, encode_tensors
 from fogward_core.errors import InputError
 from fogward_core.federation.gossip.summary import Summary, Version
 from fogward_proto.pki.crypto import x509

@@ -11,11 +11,10 @@ import grpc
 import pytest
 
 from fogward_core.detectors.fedavg.updates import unpack
-from fogward_core.detectors.registry import make_detector
+from fogward_core.detectors.registry import basis_of, make_detector
 from fogward_core.features.scaling import DIMENSION
 from fogward_core.federation.gossip.summary import Summary, Version
 from fogward_core.models.priors import read_prior
-from fogward_core.node import basis_of
 from fogward_proto.mqtt.embedded_broker import embedded_broker
 from fogward_proto.mqtt.link import Broker, Link
 from fogward_proto.pki.authority import create_fleet, renew, revoke

@@ -8,12 +8,11 @@ import grpc
 import pytest
 
 from fogward_agent.control.client import LocalAgent, ask
-from fogward_core.detectors.registry import make_detector
+from fogward_core.detectors.registry import basis_of, make_detector
 from fogward_core.features.scaling import DIMENSION
 from fogward_core.federation.gossip.exchange import SUMMARY_ROOM
 from fogward_core.federation.gossip.summary import Summary, Version
 from fogward_core.models.priors import read_prior
-from fogward_core.node import basis_of
 from fogward_proto.mqtt.embedded_broker import embedded_broker
 from fogward_proto.pki.authority import create_fleet
 from fogward_proto.pki.identity import Holder, Identity, Role

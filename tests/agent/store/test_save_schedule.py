@@ -17,7 +17,7 @@ from fogward_core.base.teachers import Teacher
 from fogward_core.base.verdicts import Labels
 from fogward_core.federation.gossip.ledger import Held
 from fogward_core.federation.gossip.summary import Summary, Version
-from fogward_core.labels.examples import Examples
+from fogward_core.labels.processor import Examples
 from tests.agent.harness import scan
 from tests.agent.store.test_saver import MODEL, lesson, new_node, sql, store
 from tests.flows import flows

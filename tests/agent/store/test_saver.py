@@ -24,8 +24,7 @@ from fogward_core.features.context import CONTEXT
 from fogward_core.features.scaling import DIMENSION
 from fogward_core.federation.gossip.ledger import Held
 from fogward_core.federation.gossip.summary import Summary, Version
-from fogward_core.labels.examples import Examples
-from fogward_core.labels.processor import Lesson
+from fogward_core.labels.processor import Examples, Lesson
 from fogward_core.labels.selection import Selection
 from fogward_core.models.priors import read_prior
 from fogward_core.node import Node

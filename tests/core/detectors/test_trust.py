@@ -8,8 +8,7 @@ from fogward_core.detectors.fedavg.aggregation_rules import Contribution
 from fogward_core.detectors.fedavg.updates import pack
 from fogward_core.detectors.labelled_rows import Rows
 from fogward_core.detectors.registry import make_detector
-from fogward_core.detectors.trust import Exam
-from fogward_core.detectors.validation import PREFIX, as_rows, validation_flows
+from fogward_core.detectors.trust import PREFIX, Exam, as_rows, validation_flows
 from fogward_core.errors import InputError
 from fogward_core.features.scaling import DIMENSION
 from fogward_core.jobs import catch_up

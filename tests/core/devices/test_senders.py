@@ -8,7 +8,7 @@ import pytest
 
 from fogward_core.base.addresses import pack_address
 from fogward_core.base.flows import Phase
-from fogward_core.base.macs import mac_text
+from fogward_core.base.macs import format_mac
 from fogward_core.base.verdicts import Action
 from fogward_core.devices.allowlist import Allowance
 from fogward_core.devices.bindings import (
@@ -257,7 +257,7 @@ def test_forged_addresses_and_macs_displace_no_device(node):
     claim(node, A_MAC, *addresses("fe80::1:0", 1000))
     assert len(node.site.bindings.addresses_of(A_MAC)) == MAX_ADDRESSES_PER_MAC
     for number, address in enumerate(addresses("10.0.0.0", 3 * MAX_MACS)):
-        node.site.claim(pack_address(address), mac_text(0x060000000000 + number), 1)
+        node.site.claim(pack_address(address), format_mac(0x060000000000 + number), 1)
     assert len(node.site.bindings.neighbours) <= MAX_MACS
     assert [node.explain(each, 1).mac for each in (A, B)] == [A_MAC, B_MAC]
 

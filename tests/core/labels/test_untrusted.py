@@ -5,17 +5,16 @@ import pytest
 
 from fogward_core.base.addresses import address_column
 from fogward_core.base.flows import ICMP, TCP, UDP, FlowBatch
-from fogward_core.base.teachers import Teacher
+from fogward_core.base.hashing import five_tuples
+from fogward_core.base.teachers import Claim, Teacher
 from fogward_core.base.verdicts import Action
 from fogward_core.devices.site import Protection, Site
-from fogward_core.features.flow_memory import five_tuples
 from fogward_core.labels.untrusted import (
     HOURLY_A_HOST,
     HOURLY_A_SIDE,
     MOST_WAITING,
     MOST_WAITING_A_SOURCE,
     PATIENCE,
-    Claim,
 )
 from fogward_core.node import Node
 from tests.flows import T0, Opinionated, flows, strangers

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from fogward_core.base.tensor_bytes import encode_tensors
+from fogward_core.base.tensors import encode_tensors
 from fogward_core.errors import InputError
 from fogward_core.models import model_file
 from fogward_core.models.model_file import model_bytes, parse_model, read_model

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fogward_core.base.tensor_bytes import decode_tensors
+from fogward_core.base.tensors import decode_tensors
 from fogward_core.errors import InputError
 from fogward_core.federation.gossip.summary import Summary, Version
 from fogward_proto.pki import certificates

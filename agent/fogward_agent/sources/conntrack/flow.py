@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from fogward_core.base.hashing import five_tuples
 
 from fogward_agent.sources.conntrack.entries import ASSURED, CLOSE, LIBERAL, SEEN_REPLY, Entry
 from fogward_core.base.addresses import ADDRESS, IPV4_PREFIX
 from fogward_core.base.flows import COLUMNS, COUNTERS, TCP, UNKNOWN, FlowBatch, Phase
-from fogward_core.features.flow_memory import five_tuples
 
 FIRST_REPORT_AGES = (1.0, 10.0, 30.0)
 REPORT_EVERY = 60.0

@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from fogward_core.arrays import Tensors
-from fogward_core.base.tensor_checks import require_like
+from fogward_core.base.tensors import require_like
 from fogward_core.detectors.bandits.hats import Hats
 from fogward_core.detectors.bounds import LARGEST_FEATURE, LARGEST_SUM, bounded, require_within
 

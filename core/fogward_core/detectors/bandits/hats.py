@@ -4,28 +4,27 @@ Section 3.3.3 of "A Comparative Analysis of Self-Aware Reinforcement Learning Mo
 Intrusion Detection in Fog Networks". Equation numbers are that paper's.
 """
 
+from __future__ import annotations
+
 import math
 from typing import ClassVar
 
 import numpy as np
 
-from fogward_core.arrays import Floats, Ints, Mask, Tensors
-from fogward_core.base.tensor_checks import require_like
+from fogward_core.arrays import Array, Floats, Ints, Mask, Tensors
+from fogward_core.base.tensors import require_like
 from fogward_core.base.verdicts import Verdicts
 from fogward_core.detectors.bandits.posteriors import Posteriors, best_verdicts
-from fogward_core.detectors.bandits.random_state import (
-    restore_generator,
-    save_generator,
-    seeded_generator,
-)
 from fogward_core.detectors.bounds import require_within
 from fogward_core.detectors.drift import DriftAlarm
 from fogward_core.detectors.rewards import rewards
+from fogward_core.errors import InputError
 
 BETA_START = 1.0
 BETA_MIN = 0.6
 BETA_MAX = 2.0
 BETA_STEP = 0.4
+_WORD = 2**64
 
 
 class Hats:
@@ -110,3 +109,30 @@ class Hats:
         self._drift.load(state)  # the last step that can refuse, and the first that changes
         self._posteriors.load(state)
         self._beta, self._random = float(state["beta"][0]), random
+
+
+def seeded_generator(seed: int) -> np.random.Generator:
+    return np.random.Generator(np.random.PCG64(seed))
+
+
+def save_generator(generator: np.random.Generator) -> Array:
+    """Enough for one that draws only doubles, and so never holds half a word over."""
+    pcg = generator.bit_generator.state["state"]
+    return np.array([*divmod(pcg["state"], _WORD), *divmod(pcg["inc"], _WORD)], np.uint64)
+
+
+def restore_generator(words: Array) -> np.random.Generator:
+    state_high, state_low, increment_high, increment_low = words.tolist()
+    if increment_low % 2 == 0:  # such a generator can stick at one value
+        raise InputError("the random state is damaged: its increment is even")
+    bits = np.random.PCG64(0)
+    bits.state = {
+        "bit_generator": "PCG64",
+        "state": {
+            "state": state_high * _WORD + state_low,
+            "inc": increment_high * _WORD + increment_low,
+        },
+        "has_uint32": 0,
+        "uinteger": 0,
+    }
+    return np.random.Generator(bits)

@@ -3,7 +3,7 @@
 from typing import ClassVar
 
 from fogward_core.arrays import Floats, Mask, Tensors
-from fogward_core.base.tensor_checks import require_like
+from fogward_core.base.tensors import require_like
 from fogward_core.base.verdicts import Verdicts
 from fogward_core.detectors.bandits.posteriors import Posteriors, best_verdicts
 from fogward_core.detectors.rewards import rewards

@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from fogward_core.arrays import Floats, Mask, Tensors
-from fogward_core.base.tensor_checks import require_like
+from fogward_core.base.tensors import require_like
 from fogward_core.base.verdicts import Action, Verdicts
 from fogward_core.detectors.moving_averages import Moments
 from fogward_core.detectors.rewards import logistic

@@ -11,9 +11,8 @@ from typing import ClassVar
 import numpy as np
 
 from fogward_core.arrays import Array, Mask
-from fogward_core.detectors.fedavg.adam import Adam
 from fogward_core.detectors.fedavg.model import draw
-from fogward_core.detectors.fedavg.q_network import QNetwork
+from fogward_core.detectors.fedavg.q_network import Adam, QNetwork
 from fogward_core.detectors.labelled_rows import Rows
 
 REWARDS = np.array([[1, -1], [-2, 1]], np.float32)  # benign, attack; by allow, stop

@@ -12,7 +12,7 @@ import numpy as np
 
 from fogward_core.arrays import Array, Floats, Mask, Tensors
 from fogward_core.base.teachers import Teacher
-from fogward_core.base.tensor_checks import require_like
+from fogward_core.base.tensors import require_like
 from fogward_core.base.verdicts import Verdicts, graded
 from fogward_core.detectors.bounds import require_within
 from fogward_core.detectors.fedavg.aggregation_rules import DEFAULT_RULE, Contribution, Rule
@@ -29,8 +29,15 @@ from fogward_core.detectors.fedavg.updates import (
     unpack,
 )
 from fogward_core.detectors.labelled_rows import Shelf
-from fogward_core.detectors.trust import DISTRUSTED_BELOW, TRUSTED_FROM, Exam, Trust
-from fogward_core.detectors.validation import as_prior_part, as_rows, validation_flows
+from fogward_core.detectors.trust import (
+    DISTRUSTED_BELOW,
+    TRUSTED_FROM,
+    Exam,
+    Trust,
+    as_prior_part,
+    as_rows,
+    validation_flows,
+)
 from fogward_core.jobs import Job
 
 MODELS: dict[str, type[Svm | Ddql]] = {"svm": Svm, "ddql": Ddql}

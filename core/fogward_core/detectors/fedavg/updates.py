@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from fogward_core.arrays import Array, Tensors
-from fogward_core.base.tensor_checks import require_like
+from fogward_core.base.tensors import require_like
 from fogward_core.detectors.bounds import require_within
 from fogward_core.detectors.fedavg.aggregation_rules import Contribution
 from fogward_core.detectors.fedavg.model import Model

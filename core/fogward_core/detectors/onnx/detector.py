@@ -5,7 +5,7 @@ from typing import ClassVar
 import numpy as np
 
 from fogward_core.arrays import Floats, Mask, Tensors
-from fogward_core.base.tensor_checks import require_like
+from fogward_core.base.tensors import require_like
 from fogward_core.base.verdicts import Verdicts, graded
 from fogward_core.detectors.bounds import bounded
 from fogward_core.detectors.onnx.runner import ROWS_AT_ONCE, OnnxRunner

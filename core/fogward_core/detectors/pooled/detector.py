@@ -12,13 +12,14 @@ import numpy as np
 
 from fogward_core.arrays import Array, Floats, Mask, Tensors
 from fogward_core.base.teachers import Teacher, is_corrections
-from fogward_core.base.tensor_checks import require_like
+from fogward_core.base.tensors import require_like
 from fogward_core.base.verdicts import Verdicts, graded
 from fogward_core.detectors.bounds import bounded
 from fogward_core.detectors.drift import DriftAlarm
 from fogward_core.detectors.feature_map import FeatureMap
 from fogward_core.detectors.labelled_rows import Shelf
 from fogward_core.detectors.pooled.class_sums import (
+    OwnLabels,
     capped,
     contains,
     no_sums,
@@ -26,7 +27,6 @@ from fogward_core.detectors.pooled.class_sums import (
     require_possible,
     solve,
 )
-from fogward_core.detectors.pooled.own_labels import OwnLabels
 from fogward_core.detectors.pooled.peer_sums import (
     MOST_CORRECTED,
     MOST_FROM_ONE,
@@ -42,8 +42,7 @@ from fogward_core.detectors.rewards import (
     BENIGN_STOPPED,
     rewards,
 )
-from fogward_core.detectors.trust import TRUSTED_FROM, Exam, Trust
-from fogward_core.detectors.validation import as_prior_part, validation_flows
+from fogward_core.detectors.trust import TRUSTED_FROM, Exam, Trust, as_prior_part, validation_flows
 from fogward_core.jobs import Finish, Job
 
 RIDGE = 2.0

@@ -12,6 +12,7 @@ does, and submits what `close` returns. It calls `cut_off` when the parent is go
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -25,12 +26,11 @@ from fogward_core.detectors.fedavg.aggregation_rules import (
 )
 from fogward_core.detectors.fedavg.detector import ROUNDS_TO_SETTLE, Averaged
 from fogward_core.detectors.fedavg.updates import LARGEST_PARAMETER, MOST_SAMPLES, examine, unpack
-from fogward_core.detectors.trust import Exam, Trust, countable
-from fogward_core.detectors.validation import as_rows, validation_flows
+from fogward_core.detectors.registry import basis_of
+from fogward_core.detectors.trust import Exam, Trust, as_rows, countable, validation_flows
 from fogward_core.errors import InputError
-from fogward_core.federation.fedavg.poll import Roll
-from fogward_core.node import basis_of
 
+_Answer = TypeVar("_Answer")
 MOST_MEMBERS = 256
 LONGEST_REASON = 300  # it may quote what a member sent
 SETTLED_SHARE = 0.002  # of the model's radius: a round that moves it less changes nothing
@@ -38,6 +38,29 @@ SETTLED_SHARE = 0.002  # of the model's radius: a round that moves it less chang
 DECLINED = Trust(0.0, "had nothing to contribute, and only receives")
 _UNHEARD = Trust(0.0, "has not been in a round yet")
 _SUM = "the sum"
+
+
+class Roll(Generic[_Answer]):
+    def __init__(self, asked: Iterable[str], closes_at: float) -> None:
+        self.asked = frozenset(asked)
+        self.waiting = set(self.asked)
+        self.closes_at = closes_at
+        self.answers: dict[str, _Answer] = {}
+
+    def tick_off(self, name: str, now: float) -> None:
+        """Uses up the one answer that `name` has. Raises InputError if it has none."""
+        if name not in self.asked:
+            raise InputError("not asked: it joined after the round began, or was dropped from it")
+        if name not in self.waiting:
+            raise InputError("repeated: it has answered already")
+        if now > self.closes_at:
+            raise InputError(f"late: {now - self.closes_at:.1f} s after the deadline")
+        self.waiting.remove(name)
+
+    @property
+    def ends_at(self) -> float:
+        """In the past once nobody is awaited."""
+        return self.closes_at if self.waiting else -math.inf
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,8 +7,14 @@ import numpy as np
 from fogward_core.arrays import Array, Mask
 from fogward_core.base.flows import ACK, FIN, ICMP, PSH, RST, SYN, UDP, UNKNOWN
 from fogward_core.errors import InputError
-from fogward_core.formats.text.cells import Cells, Columns, Conversions, Layout, hashed_ids
-from fogward_core.formats.text.flag_openings import openings
+from fogward_core.formats.text.cells import (
+    Cells,
+    Columns,
+    Conversions,
+    Layout,
+    hashed_ids,
+    openings,
+)
 from fogward_core.formats.text.spellings import (
     UNNAMED_PROTOCOL,
     parse_address,

@@ -7,7 +7,7 @@ import numpy as np
 from fogward_core.base.addresses import is_ipv4
 from fogward_core.base.flows import COUNTERS, ICMPV6, LIMITS, UNKNOWN, Phase
 from fogward_core.errors import InputError
-from fogward_core.formats.messages.json_rows import read_id
+from fogward_core.formats.json_messages import read_id
 from fogward_core.formats.text.cells import (
     CellReader,
     Cells,

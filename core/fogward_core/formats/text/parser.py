@@ -9,8 +9,8 @@ from fogward_core.errors import InputError
 from fogward_core.formats.text.argus import ARGUS
 from fogward_core.formats.text.cells import Layout, Parsed, plain_name
 from fogward_core.formats.text.json_records import JsonRecords, Record, decode_record
-from fogward_core.formats.text.lines import LONGEST_LINE
 from fogward_core.formats.text.own_columns import OWN_COLUMNS
+from fogward_core.formats.text.splitters import LONGEST_LINE
 from fogward_core.formats.text.suricata import EVE, is_other_event
 from fogward_core.formats.text.tables import SEPARATORS, Table, split_cells
 from fogward_core.formats.text.zeek import ZEEK

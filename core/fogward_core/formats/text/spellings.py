@@ -75,7 +75,3 @@ def parse_mac(text: str) -> int:
     if not _MAC.fullmatch(text):
         raise InputError("not a MAC address such as 00:17:88:01:02:03")
     return int(text.replace(":", "").replace("-", ""), 16)
-
-
-def format_mac(mac: int) -> str:
-    return mac.to_bytes(6).hex(":")

@@ -7,8 +7,7 @@ import numpy as np
 from fogward_core.base.addresses import is_ipv4
 from fogward_core.base.flows import ICMP, ICMPV6, TCP, UNKNOWN
 from fogward_core.errors import InputError
-from fogward_core.formats.text.cells import Cells, Columns, Conversions, Layout
-from fogward_core.formats.text.flag_openings import openings
+from fogward_core.formats.text.cells import Cells, Columns, Conversions, Layout, openings
 from fogward_core.formats.text.spellings import (
     WholeNumber,
     parse_address,

@@ -9,18 +9,17 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from fogward_core.base.addresses import format_address
-from fogward_core.base.teachers import Teacher
+from fogward_core.base.teachers import Claim, Teacher
 from fogward_core.errors import InputError
 from fogward_core.formats.text.json_records import Record, decode_record
-from fogward_core.formats.text.lines import LONGEST_LINE
 from fogward_core.formats.text.spellings import (
     parse_address,
     parse_byte,
     parse_port,
     parse_protocol,
 )
+from fogward_core.formats.text.splitters import LONGEST_LINE
 from fogward_core.formats.text.times import parse_time
-from fogward_core.labels.untrusted import Claim
 
 _Value = TypeVar("_Value")
 

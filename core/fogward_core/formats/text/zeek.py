@@ -17,7 +17,7 @@ from fogward_core.formats.text.spellings import (
     parse_port,
 )
 from fogward_core.formats.text.times import parse_seconds, parse_time
-from fogward_core.formats.text.zeek_states import opening
+from fogward_core.formats.text.zeek import opening
 
 _NO_IP_PROTO = "65535"  # Zeek's own mark for a protocol that it does not know
 # dns.log and others also have a time, two ends and a protocol, but none of these.

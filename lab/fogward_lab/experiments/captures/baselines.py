@@ -5,7 +5,7 @@ from typing import ClassVar
 import numpy as np
 
 from fogward_core.arrays import Floats, Mask, Tensors
-from fogward_core.base.tensor_checks import require_like
+from fogward_core.base.tensors import require_like
 from fogward_core.base.verdicts import Action, Verdicts
 from fogward_core.detectors.protocols import Detector
 from fogward_core.detectors.registry import make_detector

@@ -8,9 +8,9 @@ import numpy as np
 from fogward_agent.replay.decisions import SANCTIONS, Kind
 from fogward_agent.replay.node import Replay
 from fogward_core.base.addresses import pack_address
+from fogward_core.behaviours.evidence import EVIDENCE_LIFETIME
 from fogward_core.devices.hosts import Suspect
 from fogward_core.devices.site import Site
-from fogward_core.response.policy import EVIDENCE_LIFETIME
 from fogward_lab.experiments.captures.baselines import make_rival
 from fogward_lab.experiments.captures.catalogue import Capture
 from fogward_lab.experiments.captures.ground_truth import Recording

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fogward_core.arrays import Array, Floats
-from fogward_core.detectors.fedavg.adam import Adam
 from fogward_core.detectors.fedavg.ddql import BATCH, REWARDS, SOFT_UPDATE, Ddql
+from fogward_core.detectors.fedavg.q_network import Adam
 from fogward_core.detectors.labelled_rows import Rows
 from fogward_core.detectors.rewards import logistic
 from fogward_lab.learning.protocol import Learner, Lesson

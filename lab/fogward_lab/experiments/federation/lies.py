@@ -10,7 +10,7 @@ from fogward_core.detectors.fedavg.aggregation_rules import Contribution
 from fogward_core.detectors.fedavg.updates import pack
 from fogward_core.detectors.protocols import Averaging, Detector
 from fogward_core.detectors.registry import make_detector
-from fogward_core.detectors.validation import PREFIX
+from fogward_core.detectors.trust import PREFIX
 from fogward_lab.experiments.federation.partitions import Curriculum
 from fogward_lab.experiments.federation.training import Pupil
 from fogward_lab.simulator.stations import Participant, Tamper

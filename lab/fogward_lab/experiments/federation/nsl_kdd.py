@@ -3,7 +3,7 @@
 import numpy as np
 
 from fogward_core.arrays import Tensors
-from fogward_core.detectors import validation
+from fogward_core.detectors import trust
 from fogward_core.detectors.feature_map import FeatureMap
 from fogward_core.detectors.pooled.class_sums import class_sums
 from fogward_generator.prior import BENIGN_WEIGHT, WEIGHT_AN_ATTACK, train_starters
@@ -56,7 +56,7 @@ def _starter_prior(flows: Flows, kinds: list[str], random: np.random.Generator) 
     starters = train_starters(flows.features, attack, np.ones(len(attack)), random)
     prior = {**feature_map.save(), "sums": sums, **starters}
     for kind in np.unique(flows.kind):
-        name = kinds[kind] if kind else validation.BENIGN
+        name = kinds[kind] if kind else trust.BENIGN
         most = VALIDATION_AN_ATTACK if kind else VALIDATION_BENIGN
-        prior[validation.PREFIX + name] = flows.features[flows.kind == kind][:most]
+        prior[trust.PREFIX + name] = flows.features[flows.kind == kind][:most]
     return prior

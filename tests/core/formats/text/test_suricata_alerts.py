@@ -7,13 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fogward_core.base.flows import ICMPV6, TCP
-from fogward_core.base.teachers import Teacher
+from fogward_core.base.teachers import Claim, Teacher
 from fogward_core.base.verdicts import Action
 from fogward_core.errors import InputError
 from fogward_core.formats.text.parser import LogParser
 from fogward_core.formats.text.suricata import event_type
 from fogward_core.formats.text.suricata_alerts import read_alert
-from fogward_core.labels.untrusted import Claim
 from fogward_core.node import Node
 from tests.eve_alerts import alert, stamp
 from tests.flows import T0, Opinionated, flows

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from fogward_core.base.addresses import pack_address
 from fogward_core.base.flows import ACK, FIN, PSH, RST, SYN, UNKNOWN, FlowBatch
-from fogward_core.formats.messages.json_flows import flows_to_json_lines
+from fogward_core.formats.json_messages import flows_to_json_lines
 from fogward_core.formats.text.parser import LogParser
 from tests.untimed import untimed
 from tests.zeek_logs import HEADER_LINES, ROW, header, line, log

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fogward_core.arrays import Array, Floats, Tensors, among, nearest
-from fogward_core.base.tensor_checks import require_like
-from fogward_core.devices.peak_table import Peaks
+from fogward_core.base.tensors import require_like
 from fogward_core.errors import InputError
 from fogward_core.features.flow_keys import Ties
+from fogward_core.features.peak_table import Peaks
 
 PERIOD = 300.0
 HALF_LIFE = 7 * 86_400.0

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from fogward_core.arrays import Array, Floats, Mask, nearest
-from fogward_core.features.decaying_counters import mix
+from fogward_core.base.hashing import mix
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -9,10 +9,10 @@ from numpy.testing import assert_allclose
 from fogward_core.base.clock import TrafficClock
 from fogward_core.base.flows import UDP, FlowBatch
 from fogward_core.base.row_groups import Runs
-from fogward_core.devices.habits import PERIOD
 from fogward_core.devices.site import Site
 from fogward_core.features.context import CONTEXT, LATELY, MOMENT
 from fogward_core.features.decaying_counters import Tallies
+from fogward_core.features.habits import PERIOD
 from fogward_core.features.host_slots import LOCAL_SLOTS
 from fogward_core.features.pipeline import FeaturePipeline
 from fogward_core.features.scaling import CEILING, scale

@@ -1,18 +1,52 @@
-"""JSON that is not one object a line, such as an array or jq's output, cut into its objects."""
+"""Bytes that arrive in pieces, cut into lines of bounded length."""
 
 import codecs
+import io
 import json
 import re
 
 from fogward_core.formats.text.json_records import DECODER
-from fogward_core.formats.text.lines import LONGEST_LINE
 
+LONGEST_LINE = 65_536  # characters
 _OPENING = re.compile(rb"(\xef\xbb\xbf)?\s*(\[\s*([{\]]|$)|\{\s*\n\s)")
 _BETWEEN_OBJECTS = re.compile(r"[\s,\[\]\ufeff]*")
 _NEXT_OBJECT = re.compile(r"\}[\s,]{0,100}(?=\{)")
 # The usual record, found without decoding it twice. With no escape, quotes come in pairs.
 _FLAT_OBJECT = re.compile(r"(\{[^{}\\]{,2000}+\})[\s,]*")
 _LONGEST_GAP = 101
+
+
+class LineSplitter:
+    """Holds back half a line until its rest arrives.
+
+    A line over LONGEST_LINE comes out as soon as it is known to be too long, and the rest of it is
+    dropped as it arrives. What comes out is still over the limit, which is how a parser can tell.
+    """
+
+    def __init__(self) -> None:
+        utf8 = codecs.getincrementaldecoder("utf-8-sig")(errors="replace")
+        self._decoder = io.IncrementalNewlineDecoder(utf8, translate=True)
+        self._unfinished = ""
+        self._dropping = False
+
+    def feed(self, piece: bytes) -> list[str]:
+        return self._split(self._decoder.decode(piece))
+
+    def finish(self) -> list[str]:
+        """The last line, if the text ended without a line break."""
+        lines = self._split(self._decoder.decode(b"", final=True))
+        return [*lines, self._unfinished] if self._unfinished else lines
+
+    def _split(self, text: str) -> list[str]:
+        if self._dropping:
+            _, line_break, text = text.partition("\n")
+            self._dropping = not line_break
+        lines = (self._unfinished + text).split("\n")
+        if len(lines[-1]) > LONGEST_LINE:
+            self._unfinished, self._dropping = "", True
+        else:
+            self._unfinished = lines.pop()
+        return lines
 
 
 def is_json_document(head: bytes) -> bool:

@@ -8,9 +8,12 @@ from hypothesis import strategies as st
 from fogward_core.base.addresses import pack_address
 from fogward_core.base.flows import COLUMNS, LIMITS, OPTIONAL, UNKNOWN, FlowBatch, Phase
 from fogward_core.errors import InputError
-from fogward_core.formats.messages.json_flows import flows_from_json, flows_to_json_lines
-from fogward_core.formats.messages.json_labels import labels_from_json
-from fogward_core.formats.messages.json_rows import LARGEST_MESSAGE
+from fogward_core.formats.json_messages import (
+    LARGEST_MESSAGE,
+    flows_from_json,
+    flows_to_json_lines,
+    labels_from_json,
+)
 from tests.untimed import untimed
 
 NOW = 1_700_000_000.0

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from fogward_core.base.addresses import format_address
 from fogward_core.base.flows import ACK, ICMP, SYN, UNKNOWN, FlowBatch
-from fogward_core.formats.binary import reader_for
+from fogward_core.formats.files import reader_for
 from fogward_core.formats.netflow.decoder import (
     LARGEST_DATAGRAM,
     MOST_EXPORTERS,

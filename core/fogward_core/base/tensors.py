@@ -29,3 +29,18 @@ def decode_tensors(payload: bytes) -> Tensors:
 def _require_short_header(payload: bytes) -> None:
     if MAX_HEADER_BYTES < int.from_bytes(payload[:8], "little") <= len(payload):
         raise InputError(f"its names and notes take over {MAX_HEADER_BYTES >> 20} MiB")
+
+
+def require_like(given: Tensors, template: Tensors) -> None:
+    """Refuse `given` unless it has the template's names, shapes and types, and finite values."""
+    if given.keys() != template.keys():
+        raise InputError(f"expected the arrays {sorted(template)}, found {sorted(given)[:12]}")
+    for name, expected in template.items():
+        found = given[name]
+        if (found.shape, found.dtype) != (expected.shape, expected.dtype):
+            raise InputError(
+                f"{name} should be {expected.dtype}{list(expected.shape)}, "
+                f"not {found.dtype}{list(found.shape)}"
+            )
+        if not np.isfinite(found).all():
+            raise InputError(f"{name} holds values that are not finite")

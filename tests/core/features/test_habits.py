@@ -5,11 +5,11 @@ from numpy.testing import assert_allclose, assert_equal
 from fogward_core.base.addresses import ADDRESS, address_column, pack_address
 from fogward_core.base.flows import FlowBatch
 from fogward_core.base.macs import device_key
-from fogward_core.devices.habits import HabitBook
 from fogward_core.devices.site import Site
 from fogward_core.errors import InputError
 from fogward_core.features.context import CONTEXT
 from fogward_core.features.flow_keys import Ties
+from fogward_core.features.habits import HabitBook
 from fogward_core.features.pipeline import FeaturePipeline
 from fogward_core.features.scaling import scale
 from tests.flows import flows

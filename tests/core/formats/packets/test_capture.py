@@ -14,8 +14,7 @@ from hypothesis import strategies as st
 
 from fogward_core.base.flows import ACK, ICMP, RST, SYN, TCP, UDP, FlowBatch, Phase
 from fogward_core.errors import InputError
-from fogward_core.formats.binary import reader_for
-from fogward_core.formats.files import read_flows
+from fogward_core.formats.files import read_flows, reader_for
 from tests.command import fogward
 from tests.exports import DEVICE, SERVER, T0, final, picked, rows
 

@@ -1,1 +1,0 @@
-"""Flows and labels as JSON messages."""
