@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fogward_core.detectors.fedavg.ddql import REWARDS, Ddql
-from fogward_core.detectors.labelled_rows import Rows
+from fogward_core.detectors.labelled_rows import LabelledRows
 
 SEEDS = range(10)
 DIMENSION = 8
@@ -40,7 +40,7 @@ def overestimate(case: Case, double: bool, seed: int) -> float:
     """The mean over new states of the best action's learned value, less its true value."""
     random, model = np.random.default_rng(seed), Ddql(DIMENSION, case.discount, double, case.steps)
     attack = np.arange(case.labels) < ATTACK_SHARE * case.labels
-    rows = Rows(random.normal(size=(case.labels, DIMENSION)), attack, np.ones(case.labels))
+    rows = LabelledRows(random.normal(size=(case.labels, DIMENSION)), attack, np.ones(case.labels))
     trained = model.train(model.untrained(), rows, random)
     learned = model.network.values(trained, random.normal(size=(2000, DIMENSION))).max(axis=1)
     true_value = REWARDS[attack.astype(int)].mean(axis=0).max() / (1 - case.discount)

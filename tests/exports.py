@@ -6,7 +6,7 @@ from ipaddress import ip_address
 from fogward_core.base.addresses import format_address
 from fogward_core.base.flows import COLUMNS, TCP, FlowBatch
 from fogward_core.formats.netflow.decoder import ExportDecoder
-from fogward_core.formats.netflow.pairing import HOLD_SECONDS, LivePairing
+from fogward_core.formats.netflow.pairing import PAIRING_TIMEOUT, LivePairing
 
 T0 = 1_700_000_000
 DEVICE, SERVER = "192.168.1.5", "192.0.2.1"
@@ -94,7 +94,7 @@ def collected_at(arrivals):
     for now, datagram in arrivals:
         batches.append(pairing.take(now))
         pairing.add("exporter", decoder.decode(datagram, "exporter", 1).records, now, T0 + now)
-    return FlowBatch.concat([*batches, pairing.take(now + 2 * HOLD_SECONDS)])
+    return FlowBatch.concat([*batches, pairing.take(now + 2 * PAIRING_TIMEOUT)])
 
 
 def rows(batch):

@@ -29,7 +29,7 @@ from fogward_agent.sources.intake import Intake
 from fogward_agent.sources.queue import MIN_BYTES, MIN_FLOWS, Inbox
 from fogward_agent.sources.registry import open_sources
 from fogward_agent.store.opening import open_store
-from fogward_core.detectors.protocols import Averaging
+from fogward_core.detectors.protocols import AveragesParameters
 from fogward_core.errors import InputError
 from fogward_proto.mqtt.broker import Broker, split_url
 
@@ -52,7 +52,9 @@ async def run_agent(settings: Settings, stop: StopRequest) -> None:
     tune_allocator()
     metrics.describe(node.name, node.deciding.name)
     deployer.listeners.append(lambda: metrics.describe(node.name, node.deciding.name))
-    if isinstance(node.detector, Averaging):  # before the store, whose opening may run a job
+    if isinstance(
+        node.detector, AveragesParameters
+    ):  # before the store, whose opening may run a job
         from fogward_agent.learning.privacy.setup import privacy_for
 
         node.detector.privacy = privacy_for(settings, metrics)
@@ -105,11 +107,11 @@ async def run_agent(settings: Settings, stop: StopRequest) -> None:
         control = ControlServer(guard, deployer, intakes, gossip, keyring, settings, metrics)
         await start(problems.retrying(SOCKET_FILE, control.locally))
         if gossip:
-            deployer.listeners.append(lambda: gossip.gossiper.speak_for(node.basis, node.ledger))
+            deployer.listeners.append(lambda: gossip.gossiper.set_ledger(node.basis, node.ledger))
             listen = partial(gossip.listening, control.answer_on)
             await start(problems.retrying("gossip_listen", listen))
             await start(problems.retrying("gossip", gossip.calling))
-        if keyring and settings.aggregator and isinstance(node.detector, Averaging):
+        if keyring and settings.aggregator and isinstance(node.detector, AveragesParameters):
             from fogward_agent.learning.aggregator_client import attend_rounds
 
             member = settings.aggregator, settings.secure_aggregation, node.detector

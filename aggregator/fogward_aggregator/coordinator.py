@@ -13,7 +13,7 @@ from fogward_core.base.tensors import decode_tensors, encode_tensors
 from fogward_core.detectors.fedavg.aggregation_rules import Contribution
 from fogward_core.detectors.fedavg.updates import pack
 from fogward_core.errors import InputError
-from fogward_core.federation.fedavg.rounds import LONGEST_REASON, Round, Rounds
+from fogward_core.federation.fedavg.rounds import MAX_REASON_LENGTH, FedAvgRound, FedAvgRounds
 from fogward_proto.fedavg.masking import round_context
 from fogward_proto.pki.keyring import Keyring
 from fogward_proto.v1 import aggregation_pb2 as wire
@@ -26,7 +26,7 @@ Warn = Callable[[str, object], None]  # our own subject, and outside text
 class Chair:
     def __init__(
         self,
-        rounds: Rounds,
+        rounds: FedAvgRounds,
         store: Store,
         keyring: Keyring,
         metrics: Metrics,
@@ -118,7 +118,7 @@ class Chair:
             return
         if kind == "news":
             self.news += 1
-            self.rounds.hear_news()
+            self.rounds.note_new_labels()
         else:
             try:
                 self._take_answer(seat.name, message)
@@ -126,7 +126,7 @@ class Chair:
             except InputError as error:
                 self.metrics.answers.labels("refused").inc()
                 self.warn("refused an answer", f"{seat.name}: {error}")
-                reason = str(error)[:LONGEST_REASON]
+                reason = str(error)[:MAX_REASON_LENGTH]
                 seat.post(wire.FromAggregator(round=message.round, refusal=reason))
         self.hall.stir()
 
@@ -143,13 +143,13 @@ class Chair:
         else:
             rounds.decline(name, answer.round, now)
 
-    async def _play(self, current: Round) -> Contribution | None:
+    async def _play(self, current: FedAvgRound) -> Contribution | None:
         summons = wire.Summons(seconds=current.closes_at - time.monotonic())
         self.hall.post(wire.FromAggregator(round=current.number, summons=summons), current.asked)
         await self.hall.wait(lambda: current.ends_at)
         return self.rounds.close() if self.rounds.current is current else None
 
-    async def _play_masked(self, current: Round) -> Contribution | None:
+    async def _play_masked(self, current: FedAvgRound) -> Contribution | None:
         identity = self.keyring.identity
         context = round_context(identity.name, current.number, self._model.model)
         self._masked = masked = MaskedRound(self.rounds, current, self.hall, identity, context)

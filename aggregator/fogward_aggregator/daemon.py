@@ -11,10 +11,10 @@ from fogward_aggregator.metrics import Metrics
 from fogward_aggregator.service import AggregationService
 from fogward_aggregator.store import Store
 from fogward_aggregator.uplink import Uplink
-from fogward_core.detectors.fedavg.aggregation_rules import DEFAULT_RULE, Rule
+from fogward_core.detectors.fedavg.aggregation_rules import DEFAULT_RULE, AggregationRule
 from fogward_core.errors import InputError
 from fogward_core.features.scaling import DIMENSION
-from fogward_core.federation.fedavg.rounds import MOST_MEMBERS, Rounds, Terms
+from fogward_core.federation.fedavg.rounds import MAX_MEMBERS, FedAvgRounds, RoundPolicy
 from fogward_core.models.priors import read_prior
 from fogward_proto.fedavg.client import Member
 from fogward_proto.fedavg.masking import FEWEST_PARTICIPANTS
@@ -38,28 +38,30 @@ class Options:
     listen: Endpoint
     parent: tuple[str, Endpoint] | None
     secure: bool
-    rule: Rule | None
+    rule: AggregationRule | None
     quorum: int | None
     deadline: float
     interval: float
 
-    def terms(self) -> Terms:
+    def terms(self) -> RoundPolicy:
         if not self.secure:
-            rule, quorum = self.rule or DEFAULT_RULE, self.quorum or Terms().quorum
-            return Terms(rule, quorum, self.deadline, self.interval)
-        if self.rule not in (None, Rule.MEAN):
+            rule, quorum = self.rule or DEFAULT_RULE, self.quorum or RoundPolicy().quorum
+            return RoundPolicy(rule, quorum, self.deadline, self.interval)
+        if self.rule not in (None, AggregationRule.MEAN):
             raise InputError(
                 f"--rule {self.rule} needs each member's update, which --secure hides: "
                 "drop one of the two"
             )
         if (quorum := self.quorum or FEWEST_PARTICIPANTS) < FEWEST_PARTICIPANTS:
             raise InputError(f"--secure needs a --quorum of at least {FEWEST_PARTICIPANTS}")
-        return Terms(Rule.MEAN, quorum, self.deadline, self.interval)
+        return RoundPolicy(AggregationRule.MEAN, quorum, self.deadline, self.interval)
 
 
 class Aggregator:
     def __init__(self, options: Options, warn: Warn) -> None:
-        rounds = Rounds(options.detector, DIMENSION, read_prior(options.prior), options.terms())
+        rounds = FedAvgRounds(
+            options.detector, DIMENSION, read_prior(options.prior), options.terms()
+        )
         keyring = Keyring(options.keys, options.state_dir)
         name, role = keyring.identity.holder
         if role is not Role.AGGREGATOR:
@@ -98,7 +100,7 @@ class Aggregator:
             keyring.identity,
             self._listen,
             lambda: keyring.identity,
-            most_calls=MOST_MEMBERS + MOST_CALLS,  # every member holds one open
+            most_calls=MAX_MEMBERS + MOST_CALLS,  # every member holds one open
             message_bytes=MAX_LIST_BYTES + 1024,  # the longest greeting outweighs any update
         )
         add_AggregationServicer_to_server(AggregationService(chair, self._parent), server)

@@ -7,7 +7,7 @@ from fogward_aggregator.clients import Hall
 from fogward_core.detectors.fedavg.aggregation_rules import Contribution
 from fogward_core.detectors.trust import Trust
 from fogward_core.errors import InputError
-from fogward_core.federation.fedavg.rounds import DECLINED, Roll, Round, Rounds
+from fogward_core.federation.fedavg.rounds import DECLINED, FedAvgRound, FedAvgRounds, MemberPoll
 from fogward_proto.fedavg.masking import (
     EXTRA_WORDS,
     SEED_BYTES,
@@ -26,11 +26,16 @@ class MaskedRound:
     """Each step but the last may take half of the time left, so a drop-out leaves some."""
 
     def __init__(
-        self, rounds: Rounds, current: Round, hall: Hall, identity: Identity, context: bytes
+        self,
+        rounds: FedAvgRounds,
+        current: FedAvgRound,
+        hall: Hall,
+        identity: Identity,
+        context: bytes,
     ) -> None:
         self._rounds, self._current, self._hall = rounds, current, hall
         self._identity, self._context = identity, context
-        self.step = Roll[wire.FromMember]((), 0)
+        self.step = MemberPoll[wire.FromMember]((), 0)
         self._wanted, self._digest = "", b""
 
     async def play(self) -> Contribution | None:
@@ -56,7 +61,7 @@ class MaskedRound:
         kind = answer.WhichOneof("kind")
         if answer.round != self._current.number:
             raise InputError(f"late: round {answer.round} is not open")
-        self.step.tick_off(name, time.monotonic())
+        self.step.mark_answered(name, time.monotonic())
         if kind == "decline":
             self._rounds.note(name, DECLINED)
             return
@@ -97,7 +102,7 @@ class MaskedRound:
         self, names: Iterable[str], request: wire.FromAggregator, share: float = 0.5
     ) -> dict[str, wire.FromMember]:
         closes_at = time.monotonic() + share * self._seconds_left()
-        self.step = step = Roll[wire.FromMember](self._hall.seats.keys() & names, closes_at)
+        self.step = step = MemberPoll[wire.FromMember](self._hall.seats.keys() & names, closes_at)
         self._wanted = _ANSWER_TO[request.WhichOneof("kind") or ""]
         request.round = self._current.number
         self._hall.post(request, step.asked)

@@ -12,7 +12,7 @@ from google.protobuf.message import DecodeError
 from fogward_aggregator.clients import Seat
 from fogward_aggregator.coordinator import Chair
 from fogward_core.errors import InputError
-from fogward_core.federation.fedavg.rounds import LONGEST_REASON
+from fogward_core.federation.fedavg.rounds import MAX_REASON_LENGTH
 from fogward_proto.fedavg.client import Member
 from fogward_proto.fedavg.stream import MEMBER_ROLES, PROTOCOL, SILENCE_SECONDS, until_one_ends
 from fogward_proto.pki.identity import Holder, Role
@@ -110,7 +110,7 @@ class AggregationService(rpc.AggregationServicer):
     async def _refuse(self, context: _Context, status: _Status, problem: str) -> NoReturn:
         self._chair.metrics.callers.labels("refused").inc()
         self._chair.warn("turned a caller away", problem)
-        await context.abort(status, problem[:LONGEST_REASON])
+        await context.abort(status, problem[:MAX_REASON_LENGTH])
 
     async def _listen(self, seat: Seat, context: _Context) -> None:
         while (message := await _read(context)) is not None:

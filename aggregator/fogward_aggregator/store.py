@@ -10,7 +10,7 @@ from fogward_core.base.tensors import decode_tensors, encode_tensors
 from fogward_core.detectors.fedavg.aggregation_rules import Contribution
 from fogward_core.detectors.fedavg.updates import pack, unpack
 from fogward_core.errors import InputError
-from fogward_core.federation.fedavg.rounds import Rounds
+from fogward_core.federation.fedavg.rounds import FedAvgRounds
 from fogward_proto.runtime.files import write_atomically
 
 FORMAT_VERSION = 1
@@ -38,7 +38,7 @@ class _Index(_Versioned):
 class Store:
     """A model's file is written before the index that names it, and removed after."""
 
-    def __init__(self, state_dir: Path, fleet: str, rounds: Rounds) -> None:
+    def __init__(self, state_dir: Path, fleet: str, rounds: FedAvgRounds) -> None:
         # A change of detector, prior or fleet loses nothing, and no fleet gets another's model.
         self._folder = state_dir / f"{rounds.basis.replace('/', '-')}-fleet-{fleet}"
         self._path = self._folder / "index.json"

@@ -12,7 +12,7 @@ import typer
 from fogward_agent.runtime.logs import HarmlessFormatter
 from fogward_cli.help_text import hide_python_types
 from fogward_cli.learning.options import ManyFiles
-from fogward_core.base.text import harmless_lines
+from fogward_core.base.text import escape_lines
 from fogward_core.errors import InputError
 
 BAD_INPUT = 2
@@ -98,7 +98,7 @@ def main() -> None:
     try:
         build_app(*sys.argv[1:2])(prog_name="fogward")
     except InputError as error:
-        print("fogward:", harmless_lines(str(error)), file=sys.stderr)
+        print("fogward:", escape_lines(str(error)), file=sys.stderr)
         sys.exit(BAD_INPUT)
     except Exception:  # noqa: BLE001 (a traceback may quote outside text too)
-        sys.exit(harmless_lines(traceback.format_exc()))
+        sys.exit(escape_lines(traceback.format_exc()))

@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from fogward_core.base.text import harmless
+from fogward_core.base.text import escape_unprintable
 
 
 def percent(share: float | None) -> str:
@@ -44,5 +44,5 @@ def print_summary(summary: dict[str, Any], as_json: bool) -> None:
         rows["Hosts sanctioned"] = ", ".join(summary["unlabelled_hosts_sanctioned"]) or "none"
     table = Table(box=None, show_header=False)
     for name, value in rows.items():
-        table.add_row(name, Text(harmless(value), style="bold"))
+        table.add_row(name, Text(escape_unprintable(value), style="bold"))
     Console().print("", table)

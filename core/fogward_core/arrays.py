@@ -12,14 +12,14 @@ Mask = NDArray[np.bool_]
 Tensors = dict[str, Array]
 
 
-def nearest(keys: Array, wanted: Array) -> Ints:
+def find_sorted(keys: Array, wanted: Array) -> Ints:
     """Where each is among the sorted `keys`, if at all. Searching in order is twice as fast."""
     order, places = wanted.argsort(), np.empty(len(wanted), np.int64)
     places[order] = keys[:-1].searchsorted(wanted[order])
     return places
 
 
-def among(keys: Array, wanted: Array) -> Mask:
+def isin_sorted(keys: Array, wanted: Array) -> Mask:
     """Whether each is one of the sorted `keys`."""
     return keys.searchsorted(wanted, "right") > keys.searchsorted(wanted, "left")
 

@@ -8,7 +8,7 @@ Job = Callable[[], Finish]
 
 
 @runtime_checkable
-class Working(Protocol):
+class HasJobs(Protocol):
     def job(self) -> Job | None:
         """The work that is due. It may run in any thread, as it touches only what it was given.
 
@@ -18,5 +18,5 @@ class Working(Protocol):
 
 def catch_up(detector: object) -> None:
     """Does the work that is due, here and now."""
-    if isinstance(detector, Working) and (job := detector.job()):
+    if isinstance(detector, HasJobs) and (job := detector.job()):
         job()()

@@ -13,23 +13,28 @@ from fogward_core.base.flows import FlowBatch
 from fogward_core.base.notices import Notice
 from fogward_core.base.teachers import Teacher
 from fogward_core.base.verdicts import Labels, Verdicts
-from fogward_core.behaviours.departures import departures
-from fogward_core.behaviours.evidence import Case, new_evidence
+from fogward_core.behaviours.departures import departs_from_habit
+from fogward_core.behaviours.evidence import HostEvidence, new_evidence
 from fogward_core.behaviours.leniency import leniency, within_habit
-from fogward_core.behaviours.rollouts import Rollouts
-from fogward_core.detectors.protocols import NO_RECEIPT, Averaging, Detector, Sharing
+from fogward_core.behaviours.rollouts import RolloutTracker
+from fogward_core.detectors.protocols import (
+    NO_RECEIPT,
+    AveragesParameters,
+    Detector,
+    SharesSummaries,
+)
 from fogward_core.detectors.registry import basis_of
 from fogward_core.devices.hosts import identify
 from fogward_core.devices.site import Site
-from fogward_core.features.flow_keys import Ties
-from fogward_core.features.pipeline import Described, FeaturePipeline
+from fogward_core.features.flow_keys import FlowKeys
+from fogward_core.features.pipeline import FeatureBatch, FeaturePipeline
 from fogward_core.features.scaling import scale
 from fogward_core.federation.gossip.ledger import Ledger
-from fogward_core.labels.processor import Lesson, School
-from fogward_core.labels.quiet_period import QuietPeriod, is_loud
-from fogward_core.labels.selection import Selection
-from fogward_core.labels.untrusted import Claims
-from fogward_core.response.explanation import Explanation, account
+from fogward_core.labels.processor import LabelProcessor, TeachingResult
+from fogward_core.labels.quiet_period import QuietPeriod, is_scan_or_flood
+from fogward_core.labels.selection import FlowSelection
+from fogward_core.labels.untrusted import UntrustedLabelQueue
+from fogward_core.response.explanation import Explanation, explain_flow
 from fogward_core.response.policy import Policy
 from fogward_core.response.responder import Responder
 from fogward_core.response.sanctions import SanctionEvent
@@ -43,13 +48,13 @@ class Judgement:
     new_flows: int  # a flow that is reported again is not new
 
 
-class Learning(NamedTuple):
+class NodeLearning(NamedTuple):
     """The parts of a node that go with its detector."""
 
     detector: Detector
     basis: str
     ledger: Ledger | None  # None if the detector does not gossip
-    school: School
+    label_processor: LabelProcessor
 
 
 class Node:
@@ -69,34 +74,34 @@ class Node:
         self.responder = Responder(site, policy or Policy())
         self._features = FeaturePipeline(site)
         self._memory = self._features.memory
-        self._rollouts = Rollouts()
+        self._rollouts = RolloutTracker()
         self.habits = self._features.habits
         self.senders = self._features.senders
-        self.detector, self.basis, self.ledger, self.school = self.learning_with(detector)
-        self.claims = Claims(self._memory)
+        self.detector, self.basis, self.ledger, self.label_processor = self.learning_with(detector)
+        self.claims = UntrustedLabelQueue(self._memory)
         self.quiet = QuietPeriod(self._memory)
 
     @property
-    def learning(self) -> Learning:
-        return Learning(self.detector, self.basis, self.ledger, self.school)
+    def learning(self) -> NodeLearning:
+        return NodeLearning(self.detector, self.basis, self.ledger, self.label_processor)
 
     @property
     def deciding(self) -> Detector:
         return self.front or self.detector
 
-    def learning_with(self, detector: Detector, model: str = "") -> Learning:
+    def learning_with(self, detector: Detector, model: str = "") -> NodeLearning:
         """Changes nothing here, so it can be brought up to date in any thread. Then `adopt` it."""
         basis, ledger = basis_of(detector, model), None
-        if isinstance(detector, Sharing) and (
-            not isinstance(detector, Averaging) or detector.gossips
+        if isinstance(detector, SharesSummaries) and (
+            not isinstance(detector, AveragesParameters) or detector.gossips
         ):
             ledger = Ledger(self.name, basis, detector)
-        return Learning(detector, basis, ledger, School(self._memory, detector, ledger))
+        return NodeLearning(detector, basis, ledger, LabelProcessor(self._memory, detector, ledger))
 
-    def adopt(self, learning: Learning) -> None:
+    def adopt(self, learning: NodeLearning) -> None:
         """Goes on with another detector. Hosts, habits, evidence and sanctions stay as they are."""
-        learning.school.lessons = self.school.lessons
-        self.detector, self.basis, self.ledger, self.school = learning
+        learning.label_processor.lessons = self.label_processor.lessons
+        self.detector, self.basis, self.ledger, self.label_processor = learning
         self._memory.receipt[self._memory.teacher >= 0] = NO_RECEIPT
 
     def judge(
@@ -107,9 +112,9 @@ class Node:
         `out_of_step` says that the flows' stamps are far from those of a live source. Their time
         then passes apart, or a backlog would make the evidence against a live scanner fade.
         """
-        described = self._features.describe(flows, out_of_step=out_of_step)
+        batch = self._features.describe(flows, out_of_step=out_of_step)
         # By `map`, so that a part's matrices are freed before the next part's are made.
-        parts = list(map(partial(self._judge_part, now), described))
+        parts = list(map(partial(self._judge_part, now), batch))
         return Judgement(
             Verdicts.concat([part.verdicts for part in parts]),
             [event for part in parts for event in part.events],
@@ -117,24 +122,26 @@ class Node:
             sum(part.new_flows for part in parts),
         )
 
-    def teach(self, labels: Labels, now: float, teacher: Teacher = Teacher.FEEDBACK) -> Lesson:
-        return self.school.teach(self._memory.find(labels.id), labels.attack, teacher, now)
+    def teach(
+        self, labels: Labels, now: float, teacher: Teacher = Teacher.FEEDBACK
+    ) -> TeachingResult:
+        return self.label_processor.teach(self._memory.find(labels.id), labels.attack, teacher, now)
 
-    def correct(self, selection: Selection, attack: bool, now: float) -> Lesson:
+    def correct(self, selection: FlowSelection, attack: bool, now: float) -> TeachingResult:
         """The operator's label. What is benign becomes habit, and an attack ceases to be."""
         memory = self._memory
         rows = selection.rows(memory, self.site, attack)
         if attack:
-            self.habits.forget(self._ties(rows))
+            self.habits.forget(self._flow_keys(rows))
         elif identify(selection.host, self.site).local:
-            self._features.vouch(self._ties(rows), memory.context[rows])
-        return self.school.teach(rows, np.full(len(rows), attack), Teacher.OPERATOR, now)
+            self._features.accept_as_habit(self._flow_keys(rows), memory.context[rows])
+        return self.label_processor.teach(rows, np.full(len(rows), attack), Teacher.OPERATOR, now)
 
     def expel(self, origins: Iterable[str], era: int) -> None:
         """Takes out what revoked keys signed. `era` counts all the keys revoked so far."""
         if self.ledger:
             self.ledger.expel(origins)
-        if isinstance(self.detector, Averaging):
+        if isinstance(self.detector, AveragesParameters):
             self.detector.start_over(era)
 
     def roll_back(self, state: Tensors) -> None:
@@ -145,23 +152,23 @@ class Node:
             self.ledger.release_soon()
 
     def explain(self, host: str, now: float) -> Explanation:
-        suspect = identify(host, self.site)
-        rows = self._memory.rows_of(self.site.keys_of(suspect.address))
+        identity = identify(host, self.site)
+        rows = self._memory.rows_of(self.site.keys_of(identity.address))
         flagged = rows[self._memory.verdicts.action[rows] > 0]
         latest = (flagged if len(flagged) else rows)[-1:]
-        usual = self.habits.usual(self._ties(latest))
-        case, offender = self.responder.record_of(suspect)
+        usual = self.habits.usual(self._flow_keys(latest))
+        case, offender = self.responder.record_of(identity)
         return Explanation(
-            suspect.host,
-            suspect.mac,
-            suspect.local,
-            self.responder.exemptions.why(suspect),
+            identity.host,
+            identity.mac,
+            identity.local,
+            self.responder.exemptions.why(identity),
             offender.standing(now) if offender else None,
             offender.offences if offender else 0,
             self._evidence_of(case) if case else 0.0,
             len(rows),
             len(flagged),
-            *account(self._memory, latest, usual, self.deciding),
+            *explain_flow(self._memory, latest, usual, self.deciding),
         )
 
     def tick(self, now: float) -> list[SanctionEvent]:
@@ -172,51 +179,51 @@ class Node:
             for teacher, rows in self.claims.settle(now).items():
                 # The gateway's own lookups and its router's probes are never attacks to learn.
                 rows = rows[(rows < 0) | ~self.responder.exemptions.cover(self._memory.host[rows])]
-                self.school.teach(rows, np.ones(len(rows), bool), teacher, now)
+                self.label_processor.teach(rows, np.ones(len(rows), bool), teacher, now)
         if len(rows := self.quiet.due(now)):
-            self.school.teach(rows, np.zeros(len(rows), bool), Teacher.QUIET, now)
+            self.label_processor.teach(rows, np.zeros(len(rows), bool), Teacher.QUIET, now)
         return self.responder.tick(now)
 
-    def _evidence_of(self, case: Case) -> float:
+    def _evidence_of(self, case: HostEvidence) -> float:
         on_its_clock = (time for time in self._features.traffic_times if time >= case.updated)
         return case.evidence_at(min(on_its_clock, default=case.updated))
 
-    def _judge_part(self, now: float | None, described: Described) -> Judgement:
-        moments = described.traffic_time if now is None else np.full(len(described.rows), now)
-        verdicts = self._decide(scale(described.context))
-        flagged, departed = verdicts.action > 0, departures(described)
+    def _judge_part(self, now: float | None, batch: FeatureBatch) -> Judgement:
+        moments = batch.traffic_time if now is None else np.full(len(batch.rows), now)
+        verdicts = self._decide(scale(batch.context))
+        flagged, departed = verdicts.action > 0, departs_from_habit(batch)
         odd = flagged | departed
-        excused, drifts = self._rollouts.follow(described, odd, self.habits.devices)
+        excused, drifts = self._rollouts.follow(batch, odd, self.habits.devices)
         verdicts.action[excused] = verdicts.strength[excused] = 0
-        hampered = self.responder.under_sanction(described) if self.enforcing else None
-        self._memory.record(described.rows, described.context, verdicts, hampered)
-        usual = within_habit(described, verdicts)
+        hampered = self.responder.under_sanction(batch) if self.enforcing else None
+        self._memory.record(batch.rows, batch.context, verdicts, hampered)
+        usual = within_habit(batch, verdicts)
         events: list[SanctionEvent] = []
         alerts: list[Notice] = []
         if verdicts.action.any():
-            evidence = new_evidence(described, verdicts, self._memory.evidence_given)
-            evidence *= leniency(described, usual, flagged, self.site)
-            events, alerts = self.responder.respond(described, verdicts, evidence, moments)
-        alerts += self.responder.alert_on(described, departed & ~excused)
-        self._habituate(described, ~odd | excused | usual, moments)
-        return Judgement(verdicts, events, alerts + drifts, described.new_flows)
+            evidence = new_evidence(batch, verdicts, self._memory.evidence_given)
+            evidence *= leniency(batch, usual, flagged, self.site)
+            events, alerts = self.responder.respond(batch, verdicts, evidence, moments)
+        alerts += self.responder.alert_on(batch, departed & ~excused)
+        self._update_habits(batch, ~odd | excused | usual, moments)
+        return Judgement(verdicts, events, alerts + drifts, batch.new_flows)
 
     def _decide(self, features: Floats) -> Verdicts:
         verdicts = self.detector.decide(features)  # even behind another, it follows the drift
         return self.front.decide(features) if self.front else verdicts
 
-    def _habituate(self, described: Described, allowed: Mask, now: Floats) -> None:
+    def _update_habits(self, batch: FeatureBatch, allowed: Mask, now: Floats) -> None:
         if self.quiet.seconds_left(now[-1]):
-            suspected = is_loud(described.context)
-            self._features.habituate(described, ~suspected, suspected)
+            suspected = is_scan_or_flood(batch.context)
+            self._features.update_habits(batch, ~suspected, suspected)
         else:
-            suspected = self.responder.under_suspicion(described, now[-1])
-            self._features.habituate(described, allowed, suspected)
+            suspected = self.responder.under_suspicion(batch, now[-1])
+            self._features.update_habits(batch, allowed, suspected)
 
-    def _ties(self, rows: Ints) -> Ties:
+    def _flow_keys(self, rows: Ints) -> FlowKeys:
         memory = self._memory
         dst, service = memory.dst[rows], (memory.protocol[rows], memory.dst_port[rows])
         # A flow that came before its device was known is remembered under its address.
         keys = (self.site.keys_of(host)[0] for host in memory.host[rows].tolist())
         hosts = np.frombuffer(b"".join(keys), ADDRESS)
-        return Ties.of(hosts, hosts, dst, self.site.local.contains(dst), *service)
+        return FlowKeys.of(hosts, hosts, dst, self.site.local.contains(dst), *service)

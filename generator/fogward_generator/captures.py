@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
-from fogward_core.base.hashing import mix
 
 from fogward_core.base.addresses import words
 from fogward_core.base.clock import TrafficClock
 from fogward_core.base.flows import FlowBatch, Phase
+from fogward_core.base.hashing import hash_combine
 from fogward_generator.script import UNKNOWN_KIND, Episodes, Script
 
 LONGEST_PAUSE = 600.0  # of traffic time; the records keep their own stamps
@@ -32,7 +32,7 @@ def capture_episodes(
             unseen=np.zeros(size, bool),
             label_due=np.full(size, np.inf),
         )
-        home = mix(*words(flows.src).T) % np.uint64(nodes)
+        home = hash_combine(*words(flows.src).T) % np.uint64(nodes)
         in_time = due <= (seconds or np.inf)
         yield min(end, seconds or end), [script[in_time & (home == n)] for n in range(nodes)]
         if not in_time.all():

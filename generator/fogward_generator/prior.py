@@ -9,7 +9,7 @@ from fogward_core.arrays import Array, Floats, Mask, Tensors
 from fogward_core.base.flows import FlowBatch
 from fogward_core.detectors.fedavg.detector import MODELS
 from fogward_core.detectors.fedavg.local_training import ATTACK_SHARE
-from fogward_core.detectors.labelled_rows import Rows
+from fogward_core.detectors.labelled_rows import LabelledRows
 from fogward_core.detectors.pooled.class_sums import class_sums, posterior_mean
 from fogward_core.detectors.pooled.detector import RIDGE
 from fogward_core.detectors.trust import PREFIX
@@ -61,7 +61,7 @@ def train_starters(
 ) -> Tensors:
     """The models that FedAvg starts from."""
     shares = np.where(attack, ATTACK_SHARE / attack.sum(), (1 - ATTACK_SHARE) / (~attack).sum())
-    rows, starters = Rows(features.astype(np.float32), attack, shares * weights), {}
+    rows, starters = LabelledRows(features.astype(np.float32), attack, shares * weights), {}
     for name, make in MODELS.items():
         model = make(features.shape[1])
         parameters = model.untrained()
@@ -133,7 +133,7 @@ def describe(records: FlowBatch, attack: Mask, habits_from: float = 0.0) -> Arra
     pipeline, parts, done = FeaturePipeline(Site()), [], 0
     for part in pipeline.describe(records, REPORTS_AT_ONCE):
         hostile = attack[done : (done := done + len(part.rows))]
-        pipeline.habituate(part, ~hostile & (part.unix_time >= habits_from), hostile)
+        pipeline.update_habits(part, ~hostile & (part.unix_time >= habits_from), hostile)
         parts.append(part.context)
     return np.concatenate(parts, dtype=np.float32)
 

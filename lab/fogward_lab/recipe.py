@@ -11,7 +11,7 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 from fogward_core.arrays import Array, Floats
-from fogward_core.detectors.bounds import LARGEST_FEATURE
+from fogward_core.detectors.bounds import MAX_FEATURE
 from fogward_core.errors import InputError
 from fogward_core.models.preprocessing import (
     Affine,
@@ -113,6 +113,6 @@ def _scaled(numbers: Floats, scaling: str) -> tuple[Floats | float, Floats | flo
         return 1, 0, -_LARGEST_UNSCALED, _LARGEST_UNSCALED
     if scaling == "standard":
         normal = StandardScaler().fit(numbers.clip(-_LARGEST_SQUARED, _LARGEST_SQUARED))
-        return 1 / normal.scale_, -normal.mean_ / normal.scale_, -LARGEST_FEATURE, LARGEST_FEATURE
+        return 1 / normal.scale_, -normal.mean_ / normal.scale_, -MAX_FEATURE, MAX_FEATURE
     unit = MinMaxScaler().fit(numbers)
     return unit.scale_, unit.min_, 0, 1

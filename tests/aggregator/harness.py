@@ -9,7 +9,7 @@ import numpy as np
 from fogward_aggregator.metrics import Metrics
 from fogward_core.detectors.fedavg.aggregation_rules import Contribution
 from fogward_core.features.scaling import DIMENSION
-from fogward_core.federation.fedavg.rounds import Rounds
+from fogward_core.federation.fedavg.rounds import FedAvgRounds
 from fogward_core.models.priors import read_prior
 from fogward_proto.fedavg.client import Member
 from fogward_proto.pki.keyring import Keyring
@@ -18,7 +18,7 @@ from tests.agent.harness import Agent
 from tests.command import FOGWARD, fogward
 from tests.waiting import free_port
 
-SVM = Rounds("svm", DIMENSION, read_prior("starter"))
+SVM = FedAvgRounds("svm", DIMENSION, read_prior("starter"))
 STEP = 2**-10  # so short that one round settles the model, and there is no second
 
 

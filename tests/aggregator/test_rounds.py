@@ -1,22 +1,27 @@
 import numpy as np
 import pytest
 
-from fogward_core.detectors.fedavg.aggregation_rules import Contribution, Rule
+from fogward_core.detectors.fedavg.aggregation_rules import AggregationRule, Contribution
 from fogward_core.detectors.fedavg.detector import ROUNDS_TO_SETTLE
 from fogward_core.detectors.fedavg.updates import pack
 from fogward_core.detectors.trust import BENIGN, as_rows, validation_flows
 from fogward_core.errors import InputError
 from fogward_core.features.scaling import DIMENSION
-from fogward_core.federation.fedavg.rounds import MOST_MEMBERS, Rounds, Terms
+from fogward_core.federation.fedavg.rounds import MAX_MEMBERS, FedAvgRounds, RoundPolicy
 from fogward_core.models.priors import read_prior
 
 
 def rounds_of(members="abc", prior=None, **terms):
     dimension = DIMENSION if prior else 2
-    rounds = Rounds("svm", dimension, prior, Terms(**{"rule": Rule.MEAN, "deadline": 10, **terms}))
+    rounds = FedAvgRounds(
+        "svm",
+        dimension,
+        prior,
+        RoundPolicy(**{"rule": AggregationRule.MEAN, "deadline": 10, **terms}),
+    )
     for name in members:
         rounds.join(name, rounds.basis)
-    rounds.hear_news()
+    rounds.note_new_labels()
     return rounds
 
 
@@ -97,7 +102,7 @@ def test_unusable_updates_are_refused_and_hold_nothing_up(basis, change, reason)
 
 
 def test_members_are_bounded_and_of_one_basis():
-    rounds = rounds_of(map(str, range(MOST_MEMBERS)))
+    rounds = rounds_of(map(str, range(MAX_MEMBERS)))
     rounds.join("0", rounds.basis)
     with pytest.raises(InputError, match="add a tier"):
         rounds.join("more", rounds.basis)
@@ -148,7 +153,7 @@ def test_rounds_end_when_settled_and_news_starts_them_again(step, expected):
         play(rounds, now, a=step, b=step)
         now += 30
     assert rounds.number == expected and rounds.next_at == np.inf
-    rounds.hear_news()
+    rounds.note_new_labels()
     assert now >= rounds.next_at
 
 

@@ -3,11 +3,11 @@ import pytest
 from fogward_aggregator.store import MOST_KEPT, Store
 from fogward_core.detectors.fedavg.aggregation_rules import Contribution
 from fogward_core.errors import InputError
-from fogward_core.federation.fedavg.rounds import Rounds
+from fogward_core.federation.fedavg.rounds import FedAvgRounds
 
 
 def opened(folder, detector="svm", fleet="ours"):
-    rounds = Rounds(detector, 2, None)
+    rounds = FedAvgRounds(detector, 2, None)
     store = Store(folder, fleet, rounds)
     store.resume()
     store.save()

@@ -15,7 +15,7 @@ from fogward_agent.runtime.metrics import Metrics
 from fogward_agent.site.lifelines import Lifeline
 from fogward_core.base.verdicts import Action
 from fogward_core.errors import InputError
-from fogward_core.response.sanctions import Sanction, Standing
+from fogward_core.response.sanctions import ActiveSanction, Sanction
 
 SAMPLES = {
     "repairs": ("fogward_firewall_repairs_total",),
@@ -42,7 +42,9 @@ class Orders:
 
     def plan(self):
         now = time.monotonic()
-        standing = [Standing(s, ends - now, local) for s, ends, local in self._sanctions.values()]
+        standing = [
+            ActiveSanction(s, ends - now, local) for s, ends, local in self._sanctions.values()
+        ]
         lifelines = [Lifeline(*each, "a test") for each in self._fields["lifelines"]]
         return Plan(standing=standing, **self._fields | {"lifelines": lifelines})
 

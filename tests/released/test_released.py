@@ -22,7 +22,7 @@ from fogward_core.base.verdicts import Action
 from fogward_core.detectors.registry import make_detector
 from fogward_core.detectors.trained import trained_detector
 from fogward_core.features.scaling import DIMENSION
-from fogward_core.federation.fedavg.rounds import Rounds
+from fogward_core.federation.fedavg.rounds import FedAvgRounds
 from fogward_core.models.model_file import read_model
 from fogward_core.models.priors import read_prior
 from fogward_core.node import Node
@@ -175,7 +175,7 @@ async def test_a_private_nodes_state(released):
 
 
 def test_an_aggregators_state(released):
-    rounds = Rounds("svm", DIMENSION, read_prior("starter"))
+    rounds = FedAvgRounds("svm", DIMENSION, read_prior("starter"))
     store = Store(released / "hub", FLEET, rounds)
     store.resume()
     assert (rounds.number >= 2, rounds.era, round(rounds.shared.samples)) == (True, 1, 201)

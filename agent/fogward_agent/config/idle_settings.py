@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from fogward_agent.config.settings import Settings
 from fogward_core.base.addresses import covers_all
 from fogward_core.detectors.fedavg.detector import MODELS
-from fogward_core.detectors.registry import PRIOR_TAKERS
+from fogward_core.detectors.registry import NAMES_WITH_PRIOR
 
 
 def idle_settings(settings: Settings) -> Iterator[str]:
@@ -41,7 +41,10 @@ def idle_settings(settings: Settings) -> Iterator[str]:
             f"the detector {' or '.join(MODELS)} in gossip; an aggregator has its own --rule",
         ),
         "privacy_epsilon": (settings.gossips or settings.aggregator, "peers or an aggregator"),
-        "prior": (detector in (None, *PRIOR_TAKERS), f"the detector {' or '.join(PRIOR_TAKERS)}"),
+        "prior": (
+            detector in (None, *NAMES_WITH_PRIOR),
+            f"the detector {' or '.join(NAMES_WITH_PRIOR)}",
+        ),
     }
     for name, (is_met, need) in needs.items():
         if not is_met and getattr(settings, name) != Settings.model_fields[name].default:

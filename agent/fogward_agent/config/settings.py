@@ -24,7 +24,7 @@ from fogward_agent.config.setting_types import (
     Services,
 )
 from fogward_agent.netlink.conntrack import why_unreadable
-from fogward_core.detectors.fedavg.aggregation_rules import DEFAULT_RULE, Rule
+from fogward_core.detectors.fedavg.aggregation_rules import DEFAULT_RULE, AggregationRule
 from fogward_core.detectors.fedavg.detector import MODELS
 from fogward_core.response.policy import Policy
 from fogward_proto.mqtt.broker import split_url
@@ -156,7 +156,7 @@ class Settings(BaseModel):
     """The `fogward aggregator` through which `svm` or `ddql` is averaged in rounds, instead of by
     gossip: `name@host:port`, or `name:port` where the name resolves. Needs `keys`."""
 
-    aggregation_rule: Annotated[Rule, LOWER_CASE] = DEFAULT_RULE
+    aggregation_rule: Annotated[AggregationRule, LOWER_CASE] = DEFAULT_RULE
     """How `svm` and `ddql` average their peers' parameters in gossip: `trimmed`, `median` or
     `mean`. The median resists more liars, and is slowest to learn what only one node has met."""
 

@@ -9,12 +9,12 @@ from google.protobuf.json_format import ParseDict
 from fogward_agent.guard import Guard
 from fogward_core.base.addresses import parse_network
 from fogward_core.base.macs import is_mac
-from fogward_core.detectors.protocols import Correctable, Pretrained
+from fogward_core.detectors.protocols import Pretrained, SharesCorrections
 from fogward_core.devices.hosts import identify
 from fogward_core.errors import InputError
 from fogward_core.federation.gossip.summary import Summary
-from fogward_core.labels.processor import Lesson
-from fogward_core.labels.selection import Selection
+from fogward_core.labels.processor import TeachingResult
+from fogward_core.labels.selection import FlowSelection
 from fogward_core.response.sanctions import SanctionEvent
 from fogward_proto.pki.keyring import Keyring
 from fogward_proto.pki.sealing import encode_summary, unseal
@@ -68,7 +68,7 @@ class Corrector:
                 return await self._reply(None, events)  # those flows may be the next holder's
             host = sanction.host
         try:
-            lesson = node.correct(Selection(host, flagged_only=True), False, time.monotonic())
+            lesson = node.correct(FlowSelection(host, flagged_only=True), False, time.monotonic())
         except InputError:
             lesson = None
         return await self._reply(lesson, events)
@@ -85,12 +85,14 @@ class Corrector:
 
     def _draft(self) -> Summary | None:
         node = self._node
-        if not (self._keyring and node.ledger and isinstance(node.detector, Correctable)):
+        if not (self._keyring and node.ledger and isinstance(node.detector, SharesCorrections)):
             return None
         draft = node.ledger.draft_corrections()
         return draft if any(each.any() for each in draft.tensors.values()) else None
 
-    async def _reply(self, lesson: Lesson | None, events: list[SanctionEvent]) -> wire.LessonReply:
+    async def _reply(
+        self, lesson: TeachingResult | None, events: list[SanctionEvent]
+    ) -> wire.LessonReply:
         entries = await self._guard.carry_out(events, learning=True)
         reply = wire.LessonReply(
             node=self._node.name,
@@ -107,7 +109,7 @@ class Corrector:
         return reply
 
 
-def _selection(request: wire.LabelRequest) -> Selection:
+def _selection(request: wire.LabelRequest) -> FlowSelection:
     now = time.time()
     until = _date(request.until, now, otherwise=math.inf)
     since = _date(request.since, now, otherwise=min(until, now) - USUAL_INTERVAL)
@@ -115,7 +117,7 @@ def _selection(request: wire.LabelRequest) -> Selection:
         raise InputError("--since must come before --until")
     peer = str(parse_network(request.to)) if request.HasField("to") else None
     port = request.port if request.HasField("port") else None
-    return Selection(request.host, since, until, peer, port)
+    return FlowSelection(request.host, since, until, peer, port)
 
 
 def _date(moment: wire.Moment, now: float, otherwise: float) -> float:

@@ -6,7 +6,7 @@ import time
 from fogward_agent.config.setting_types import Peer
 from fogward_agent.gossip.component import Gossip
 from fogward_core.base.teachers import is_corrections
-from fogward_core.detectors.protocols import Pooling
+from fogward_core.detectors.protocols import TracksOrigins
 from fogward_core.federation.gossip.membership import Member
 from fogward_core.node import Node
 from fogward_proto.v1 import control_pb2 as wire
@@ -19,7 +19,7 @@ def report_peers(node: Node, gossip: Gossip | None, aggregator: Peer | None) -> 
         for name, member in gossip.membership.members.items():
             peers[name] = _known(member, gossip.membership.state(member, now), now)
             peers[name].absent = gossip.roster.is_absent(member, now)
-    trust = node.detector.trust if isinstance(node.detector, Pooling) else {}
+    trust = node.detector.trust if isinstance(node.detector, TracksOrigins) else {}
     for held in node.ledger.save(now) if node.ledger else ():
         if (name := held.summary.origin) != node.name and not is_corrections(name):
             peers.setdefault(name, wire.KnownPeer(name=name)).summary_age = held.age

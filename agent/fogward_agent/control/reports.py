@@ -19,8 +19,8 @@ from fogward_agent.runtime.problems import Problems
 from fogward_agent.sources.intake import Intake
 from fogward_core.base.teachers import is_corrections
 from fogward_core.base.verdicts import Action
-from fogward_core.detectors.protocols import Averaging, Influence
-from fogward_core.response.sanctions import Standing
+from fogward_core.detectors.protocols import AveragesParameters, Influence
+from fogward_core.response.sanctions import ActiveSanction
 from fogward_proto.pki.keyring import Keyring
 from fogward_proto.v1 import control_pb2 as wire
 
@@ -128,7 +128,7 @@ class Reports:
 
     def _privacy_rounds_left(self) -> int | None:
         detector = self._node.detector
-        if isinstance(detector, Averaging) and isinstance(detector.privacy, PrivateSteps):
+        if isinstance(detector, AveragesParameters) and isinstance(detector.privacy, PrivateSteps):
             budget = detector.privacy.budget
             return budget.rounds_left if budget.is_known else None
         return None
@@ -143,7 +143,7 @@ class Reports:
         return wire.Influence(**found._asdict())
 
 
-def _in_force(standing: Standing, dropped: Mapping[str, int]) -> wire.SanctionInForce:
+def _in_force(standing: ActiveSanction, dropped: Mapping[str, int]) -> wire.SanctionInForce:
     sanction = standing.sanction
     return wire.SanctionInForce(
         host=sanction.host,

@@ -9,7 +9,7 @@ import numpy as np
 from fogward_agent.control.corrections import Corrector
 from fogward_agent.guard import Guard
 from fogward_core.base.teachers import corrections_origin
-from fogward_core.detectors.protocols import Correctable
+from fogward_core.detectors.protocols import SharesCorrections
 from fogward_core.errors import InputError
 from fogward_core.node import Node
 from fogward_proto.v1 import control_pb2 as wire
@@ -55,7 +55,7 @@ def _mark_corrections_as_withdrawn(node: Node) -> None:
     think them lost, and regain them at its next start.
     """
     signed = node.ledger and corrections_origin(node.name) in node.ledger.digest()
-    if signed and isinstance(node.detector, Correctable):
+    if signed and isinstance(node.detector, SharesCorrections):
         sums = np.zeros_like(node.detector.export_corrections()["sums"])
         sums[0, 0] = TRACE
         node.detector.regain_corrections({"sums": sums})

@@ -10,7 +10,7 @@ from fogward_agent.firewall.elements import Element, Target, elements_of, target
 from fogward_agent.firewall.event_limit import SET_PREFIX
 from fogward_agent.firewall.plan import Plan
 from fogward_core.errors import InputError
-from fogward_core.response.sanctions import Sanction, Standing
+from fogward_core.response.sanctions import ActiveSanction, Sanction
 
 log = logging.getLogger(__name__)
 
@@ -106,9 +106,9 @@ def _is_same(old: Sanction, new: Sanction) -> bool:
     return old is new or replace(old, host=new.host, scope=new.scope) == new
 
 
-def _by_target(standing: Iterable[Standing]) -> dict[Target, Standing]:
+def _by_target(standing: Iterable[ActiveSanction]) -> dict[Target, ActiveSanction]:
     """Of two sanctions on one MAC or address the stronger holds."""
-    chosen: dict[Target, Standing] = {}
+    chosen: dict[Target, ActiveSanction] = {}
     for each in standing:
         sanction, scope = each.sanction, each.sanction.scope
         names = sanction.mac or sanction.host, *scope.later_macs, *scope.addresses
@@ -124,6 +124,6 @@ def _by_target(standing: Iterable[Standing]) -> dict[Target, Standing]:
     return chosen
 
 
-def _rank(standing: Standing) -> tuple[int, bool, float, float]:
+def _rank(standing: ActiveSanction) -> tuple[int, bool, float, float]:
     sanction = standing.sanction
     return sanction.action, standing.isolates, sanction.strength, standing.seconds_left

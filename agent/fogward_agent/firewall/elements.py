@@ -14,7 +14,7 @@ from fogward_core.base.addresses import parse_network
 from fogward_core.base.macs import is_mac
 from fogward_core.base.verdicts import Action
 from fogward_core.errors import InputError
-from fogward_core.response.sanctions import Standing
+from fogward_core.response.sanctions import ActiveSanction
 
 DAY = 86_400
 LONGEST_TIMEOUT = 365 * DAY
@@ -64,7 +64,7 @@ def tier_of(strength: float) -> Tier:
     return max((tier for tier in TIERS if strength >= tier.from_strength), default=TIERS[0])
 
 
-def elements_of(target: Target, standing: Standing) -> list[Element]:
+def elements_of(target: Target, standing: ActiveSanction) -> list[Element]:
     kind, key = target
     if standing.sanction.action is Action.BLOCK:
         roles = ("blocked", "isolated") if standing.isolates else ("blocked",)

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fogward_agent.site.lifelines import Lifeline
-from fogward_core.response.sanctions import Standing
+from fogward_core.response.sanctions import ActiveSanction
 
 
 @dataclass(frozen=True, slots=True)
 class Plan:
     enforce: bool  # if not, no packet may be dropped
-    standing: Sequence[Standing]
+    standing: Sequence[ActiveSanction]
     exempt: Sequence[str]  # networks whose packets are never dropped; they may overlap
     local: Sequence[str]
     lifelines: Sequence[Lifeline]

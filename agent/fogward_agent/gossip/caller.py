@@ -14,8 +14,8 @@ from fogward_agent.runtime.logs import Complaints
 from fogward_agent.runtime.metrics import Metrics
 from fogward_core.errors import InputError
 from fogward_core.federation.gossip.exchange import Exchange, Gossiper
-from fogward_core.federation.gossip.membership import Call
-from fogward_core.federation.gossip.schedule import DEADLINE_SECONDS
+from fogward_core.federation.gossip.membership import GossipTarget
+from fogward_core.federation.gossip.schedule import MESSAGE_TIMEOUT
 from fogward_proto.pki.identity import Holder, Role
 from fogward_proto.pki.keyring import Keyring
 from fogward_proto.rpc.connection_probe import node_at
@@ -54,17 +54,17 @@ class Rounds:
         self._complaints = Complaints(logging.getLogger(__name__), quiet_seconds=60)
 
     async def run(self) -> None:
-        turns = self._gossiper.turns
+        turns = self._gossiper.call_schedule
         async with asyncio.TaskGroup() as group:
             while True:
                 await asyncio.sleep(turns.wake_at - time.monotonic())
                 for call in turns.due(time.monotonic()):
                     group.create_task(self._call(call))
 
-    async def _call(self, call: Call) -> None:
+    async def _call(self, call: GossipTarget) -> None:
         name, endpoint = call.name, Endpoint.parse(call.address)
         try:
-            name = name or await node_at(endpoint, self._keyring.identity, DEADLINE_SECONDS)
+            name = name or await node_at(endpoint, self._keyring.identity, MESSAGE_TIMEOUT)
             if name == self._membership.name:
                 self._membership.reached(name, call.address, None, time.monotonic())
             else:
@@ -80,7 +80,7 @@ class Rounds:
                 self._complain(call, problem)
             else:
                 self._failed(call, problem)
-        self._gossiper.turns.ended(call)
+        self._gossiper.call_schedule.ended(call)
 
     async def _exchange(self, name: str, endpoint: Endpoint) -> None:
         exchange, keyring = Exchange(self._gossiper, str(endpoint)), self._keyring
@@ -96,7 +96,7 @@ class Rounds:
                     **offer_fields(offer),
                 )
                 self._metrics.gossip_bytes.inc(request.ByteSize())
-                reply = await stub.Swap(request, timeout=DEADLINE_SECONDS)
+                reply = await stub.Swap(request, timeout=MESSAGE_TIMEOUT)
                 if keyring.revocations.first_good(name) != demanded:
                     raise InputError("a key of its was revoked during the exchange")
                 self._sightings.note(name, "callee", endpoint.host, time.monotonic())
@@ -106,11 +106,11 @@ class Rounds:
                 if lacking:
                     push = wire.PushRequest(sealed=[each.sealed for each in lacking])
                     self._metrics.gossip_bytes.inc(push.ByteSize())
-                    await stub.Push(push, timeout=DEADLINE_SECONDS)
+                    await stub.Push(push, timeout=MESSAGE_TIMEOUT)
         if refusal := self._gossiper.refusal(theirs):
             self._complaints.warn(f"no summaries pass between here and {name}", refusal)
 
-    def _failed(self, call: Call, problem: str) -> None:
+    def _failed(self, call: GossipTarget, problem: str) -> None:
         if self._keyring.identity.certificate in self._keyring.revocations:
             problem = f"this node's own key is revoked; {problem}"
         if call.name:
@@ -119,7 +119,7 @@ class Rounds:
             self._seeds.problems[call.address] = problem
         self._complain(call, problem)
 
-    def _complain(self, call: Call, problem: str) -> None:
+    def _complain(self, call: GossipTarget, problem: str) -> None:
         self._metrics.exchanges.labels("failed").inc()
         member, who = self._membership.members.get(call.name or ""), call.name or "a seed"
         if member and member.seeded_at == call.address:

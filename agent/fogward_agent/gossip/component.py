@@ -19,7 +19,7 @@ from fogward_agent.runtime.metrics import Metrics
 from fogward_agent.site.host_names import literal
 from fogward_core.errors import InputError
 from fogward_core.federation.gossip.exchange import Gossiper
-from fogward_core.federation.gossip.membership import Membership, State
+from fogward_core.federation.gossip.membership import Liveness, Membership
 from fogward_core.node import Node
 from fogward_proto.pki.keyring import Keyring
 from fogward_proto.rpc.key_service import fleet_server
@@ -44,7 +44,7 @@ class Gossip:
         own = settings.gossip_address or _announced(self.listen)
         self._service = GossipService(gossiper, holdings, sightings, keyring, metrics)
         self._rounds = Rounds(gossiper, own, self.seeds, holdings, sightings, keyring, metrics)
-        for state in State:
+        for state in Liveness:
             metrics.members.labels(state).set_function(partial(self._count, state))
         keyring.listeners.append(lambda: self.roster.mark_revoked(keyring.revocations))
         self.roster.mark_revoked(keyring.revocations)
@@ -69,7 +69,7 @@ class Gossip:
         async with self.roster.running(), background(self.seeds.follow(), self._rounds.run()):
             yield
 
-    def _count(self, state: State) -> int:
+    def _count(self, state: Liveness) -> int:
         now, members = time.monotonic(), list(self.membership.members.values())
         return sum(self.membership.state(each, now) is state for each in members)
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from fogward_agent.gossip.sightings import Sightings
 from fogward_agent.runtime.metrics import Metrics
 from fogward_agent.store.members_file import SavedMembers, members_file
-from fogward_core.federation.gossip.membership import Member, Membership, State
+from fogward_core.federation.gossip.membership import Liveness, Member, Membership
 from fogward_proto.pki.revocations import Revocations
 from fogward_proto.rpc.gossip_messages import callable_address
 from fogward_proto.runtime.names import is_name
@@ -42,7 +42,7 @@ class Roster:
         """Dead for so long that it was more likely taken away than cut off."""
         if member.heard == -math.inf and member.name in self._absent_at_start:
             return True
-        is_dead = self._membership.state(member, now) is State.DEAD
+        is_dead = self._membership.state(member, now) is Liveness.DEAD
         return is_dead and now - max(member.heard, member.added) > ABSENT_SECONDS
 
     def mark_revoked(self, revocations: Revocations) -> None:

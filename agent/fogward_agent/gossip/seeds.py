@@ -6,14 +6,14 @@ from collections.abc import Sequence
 
 from fogward_agent.config.setting_types import Seed
 from fogward_agent.site.host_names import FRESH_SECONDS, Names
-from fogward_core.federation.gossip.membership import Call, Membership
+from fogward_core.federation.gossip.membership import GossipTarget, Membership
 from fogward_core.federation.gossip.schedule import RETRY_SECONDS
 from fogward_proto.runtime.names import Endpoint
 
 
 class Seeds:
     def __init__(self, seeds: Sequence[Seed], membership: Membership) -> None:
-        self._named = [Call(name, str(endpoint)) for name, endpoint in seeds if name]
+        self._named = [GossipTarget(name, str(endpoint)) for name, endpoint in seeds if name]
         self._nameless = [endpoint for name, endpoint in seeds if not name]
         self._membership = membership
         self._names = Names(fresh_seconds=min(membership.round_seconds, FRESH_SECONDS))
@@ -36,6 +36,6 @@ class Seeds:
             }
             self._unresolved = [each for each in self._nameless if not found[each.host]]
             self.problems = {each: self.problems[each] for each in addresses & self.problems.keys()}
-            calls = [*self._named, *(Call(None, each) for each in addresses)]
+            calls = [*self._named, *(GossipTarget(None, each) for each in addresses)]
             self._membership.seed(calls, time.monotonic())
             await asyncio.sleep(RETRY_SECONDS)

@@ -6,7 +6,7 @@ What a member says of its address counts for nothing here, or it could shield an
 from typing import Literal, NamedTuple
 
 from fogward_agent.site.host_names import literal
-from fogward_core.federation.gossip.membership import Membership, State
+from fogward_core.federation.gossip.membership import Liveness, Membership
 
 LONGEST_SECONDS = 86_400.0  # by then DHCP may have given the address to another host
 
@@ -40,6 +40,6 @@ class Sightings:
             for (name, part), (address, seen) in sorted(self._latest.items())
             if now - seen <= LONGEST_SECONDS
             and (member := membership.members.get(name))
-            and membership.state(member, now) is not State.DEAD
+            and membership.state(member, now) is not Liveness.DEAD
         }
         return [SavedSighting(*key, address) for key, (address, _) in self._latest.items()]

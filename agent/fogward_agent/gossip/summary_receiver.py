@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from fogward_agent.runtime.logs import Complaints
 from fogward_agent.runtime.metrics import Metrics
 from fogward_core.errors import InputError
-from fogward_core.federation.gossip.exchange import MOST_SUMMARIES, Gossiper
+from fogward_core.federation.gossip.exchange import MAX_SUMMARIES, Gossiper
 from fogward_proto.pki.keyring import Keyring
 from fogward_proto.pki.revocations import Revoked
 from fogward_proto.pki.sealing import unseal
@@ -23,8 +23,8 @@ class Holdings:
 
     async def accept(self, sealed: Sequence[bytes], peer: str) -> None:
         """A bad summary is counted and skipped, and does not spoil those beside it."""
-        if len(sealed) > MOST_SUMMARIES:
-            raise InputError(f"{len(sealed):,} summaries are over the limit of {MOST_SUMMARIES}")
+        if len(sealed) > MAX_SUMMARIES:
+            raise InputError(f"{len(sealed):,} summaries are over the limit of {MAX_SUMMARIES}")
         for each in sealed:
             try:
                 outcome = self._receive(each)

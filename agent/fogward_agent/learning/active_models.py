@@ -7,15 +7,15 @@ from typing import NamedTuple
 from fogward_agent.config.settings import Settings
 from fogward_agent.runtime.problems import Problems
 from fogward_agent.store.model_choice import learned_from
-from fogward_core.detectors.onnx.detector import Deep, trial_rows
-from fogward_core.detectors.protocols import Averaging, Detector
+from fogward_core.detectors.onnx.detector import OnnxDetector, trial_rows
+from fogward_core.detectors.protocols import AveragesParameters, Detector
 from fogward_core.detectors.registry import DEEP_NAMES, basis_of, make_detector
 from fogward_core.detectors.trained import require_detector, trained_detector
 from fogward_core.errors import InputError
 from fogward_core.features.scaling import DIMENSION
 from fogward_core.models.model_file import ModelFile, read_model
 from fogward_core.models.priors import SHIPPED, read_prior
-from fogward_core.node import Learning, Node
+from fogward_core.node import Node, NodeLearning
 
 
 class Lineup(NamedTuple):
@@ -24,7 +24,7 @@ class Lineup(NamedTuple):
     model: ModelFile | None
     detector: Detector
     saved_as: str  # the name of that detector's state
-    front: Deep | None = None
+    front: OnnxDetector | None = None
     flows_per_second: float | None = None  # that a deep model judged in a trial
 
     @property
@@ -32,7 +32,7 @@ class Lineup(NamedTuple):
         """The fingerprint of the file that `detector` was made from, if any."""
         return self.model.fingerprint if self.model and not self.front else ""
 
-    def learning(self, node: Node, settings: Settings) -> Learning:
+    def learning(self, node: Node, settings: Settings) -> NodeLearning:
         learning = node.learning_with(self.detector, self.detector_from)
         if learning.ledger:
             learning.ledger.pace.round_seconds = settings.gossip_interval
@@ -43,7 +43,7 @@ def lineup_for(settings: Settings, model: ModelFile | None) -> Lineup:
     if model is None:
         return Lineup(None, _of_settings(settings), settings.detector)
     trained, saved_as = trained_detector(model, settings.seed), learned_from(model.fingerprint)
-    if isinstance(trained, Deep):
+    if isinstance(trained, OnnxDetector):
         if settings.detector in DEEP_NAMES:
             return Lineup(model, trained, saved_as, None, _speed(trained))
         return Lineup(model, _of_settings(settings), settings.detector, trained, _speed(trained))
@@ -115,12 +115,12 @@ def _of_settings(settings: Settings) -> Detector:
 
 
 def _configured(detector: Detector, settings: Settings) -> Detector:
-    if isinstance(detector, Averaging):
+    if isinstance(detector, AveragesParameters):
         detector.rule, detector.gossips = settings.aggregation_rule, not settings.aggregator
     return detector
 
 
-def _speed(detector: Deep) -> float:
+def _speed(detector: OnnxDetector) -> float:
     rows, began = trial_rows(DIMENSION), time.thread_time()
     detector.belief(rows)
     return len(rows) / max(time.thread_time() - began, 1e-6)

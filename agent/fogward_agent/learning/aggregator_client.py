@@ -10,14 +10,14 @@ from fogward_agent.runtime.metrics import Metrics
 from fogward_core.arrays import Array
 from fogward_core.detectors.fedavg.aggregation_rules import Contribution
 from fogward_core.detectors.fedavg.updates import pack
-from fogward_core.detectors.protocols import Averaging
+from fogward_core.detectors.protocols import AveragesParameters
 from fogward_core.detectors.registry import basis_of
 from fogward_proto.fedavg.client import Member
 from fogward_proto.pki.keyring import Keyring
 
 
 class _LocalLearner:
-    def __init__(self, detector: Averaging, trainer: Trainer, aggregator: str) -> None:
+    def __init__(self, detector: AveragesParameters, trainer: Trainer, aggregator: str) -> None:
         self._detector, self._trainer, self._aggregator = detector, trainer, aggregator
         self.basis, self.starter = basis_of(detector), detector.starter
         self.radius = detector.model.radius
@@ -38,7 +38,7 @@ class _LocalLearner:
 async def attend_rounds(
     aggregator: Peer,
     masked_only: bool,
-    detector: Averaging,
+    detector: AveragesParameters,
     trainer: Trainer,
     keyring: Keyring,
     metrics: Metrics,

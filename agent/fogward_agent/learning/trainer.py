@@ -8,9 +8,9 @@ from contextlib import asynccontextmanager
 from typing import TypeVar
 
 from fogward_agent.runtime.metrics import Metrics
-from fogward_core.detectors.protocols import Pooling
+from fogward_core.detectors.protocols import TracksOrigins
 from fogward_core.detectors.trust import DISTRUSTED_BELOW
-from fogward_core.jobs import Working, catch_up
+from fogward_core.jobs import HasJobs, catch_up
 from fogward_core.node import Node
 
 LOOK_SECONDS = 0.25
@@ -45,13 +45,13 @@ class Trainer:
 
     def _trusts(self) -> list[float]:
         detector = self._node.detector
-        trusts = list(detector.trust.values()) if isinstance(detector, Pooling) else []
+        trusts = list(detector.trust.values()) if isinstance(detector, TracksOrigins) else []
         return [trust.weight for trust in trusts]
 
     async def _work(self) -> None:
         while True:
             began = time.monotonic()
-            if isinstance(detector := self._node.detector, Working) and (job := detector.job()):
+            if isinstance(detector := self._node.detector, HasJobs) and (job := detector.job()):
                 finish = await self.run(job)
                 finish()
             await asyncio.sleep(max(REST_FACTOR * (time.monotonic() - began), LOOK_SECONDS))

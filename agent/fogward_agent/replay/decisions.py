@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 from fogward_core.base.notices import Notice
 from fogward_core.base.verdicts import Action
-from fogward_core.devices.hosts import Suspect, identify
+from fogward_core.devices.hosts import HostIdentity, identify
 from fogward_core.devices.site import Site
 from fogward_core.response.sanctions import SanctionEvent
 
@@ -17,7 +17,7 @@ SANCTIONS: tuple[Kind, ...] = ("rate_limit", "block")
 @dataclass(frozen=True, slots=True)
 class Decision:
     kind: Kind
-    suspect: Suspect | None  # a drift is about many
+    suspect: HostIdentity | None  # a drift is about many
     at: float  # Unix seconds
     seconds: float  # 0 for a notice
     reason: str

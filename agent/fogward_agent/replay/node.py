@@ -11,14 +11,14 @@ from fogward_agent.replay.reordering import in_observed_order
 from fogward_core.arrays import Array, Floats, Mask
 from fogward_core.base.clock import TrafficClock
 from fogward_core.base.flows import FlowBatch
-from fogward_core.behaviours.reasons import target
+from fogward_core.behaviours.reasons import describe_target
 from fogward_core.detectors.protocols import Detector
 from fogward_core.devices.site import Site
 from fogward_core.features.pipeline import parts
 from fogward_core.formats.files import Skipped, read_flows
 from fogward_core.formats.netflow.decoder import ExportDecoder
 from fogward_core.node import Node
-from fogward_core.response.explanation import Behaviour, account
+from fogward_core.response.explanation import Behaviour, explain_flow
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -69,9 +69,11 @@ class Replay(Node):
         then = np.maximum(step.at, step.flows.observed) == decision.at
         rows = np.flatnonzero(its & step.flagged & then).tolist()
         # The clock stands still for late records, so several flows may share the moment.
-        rows.sort(key=lambda row: decision.reason.endswith(target(step.flows, row)))
+        rows.sort(key=lambda row: decision.reason.endswith(describe_target(step.flows, row)))
         flow = self._memory.find(step.flows.id[rows[-1:]])
-        return account(self._memory, flow, self.habits.usual(self._ties(flow)), self.detector)[0]
+        return explain_flow(self._memory, flow, self.habits.usual(self._ties(flow)), self.detector)[
+            0
+        ]
 
     def _step(self, flows: FlowBatch, at: Floats) -> Step:
         remembered = self._memory.find(flows.id)

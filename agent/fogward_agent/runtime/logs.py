@@ -4,7 +4,7 @@ import logging
 import math
 import time
 
-from fogward_core.base.text import harmless, harmless_lines
+from fogward_core.base.text import escape_lines, escape_unprintable
 
 _LONGEST_TEXT = 300
 _QUIET_SECONDS = 10.0
@@ -22,10 +22,10 @@ class HarmlessFormatter(logging.Formatter):
     """Keeps whatever a message quotes from acting on a terminal or passing for another line."""
 
     def formatMessage(self, record: logging.LogRecord) -> str:
-        return harmless(super().formatMessage(record))
+        return escape_unprintable(super().formatMessage(record))
 
     def format(self, record: logging.LogRecord) -> str:
-        return harmless_lines(super().format(record))  # with its traceback, if it has one
+        return escape_lines(super().format(record))  # with its traceback, if it has one
 
 
 class Complaints:
@@ -44,5 +44,5 @@ class Complaints:
             self._subjects[subject] = quiet_until, unsaid + 1
             return
         self._subjects[subject] = now + self._quiet_seconds, 0
-        text = harmless(str(outside_text)[:_LONGEST_TEXT])
+        text = escape_unprintable(str(outside_text)[:_LONGEST_TEXT])
         self._log.warning("%s: %s%s", subject, text, f" (and {unsaid} before)" if unsaid else "")

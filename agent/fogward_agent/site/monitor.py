@@ -37,7 +37,9 @@ class Surroundings:
     async def look(self) -> None:
         await self.survey()
         claims = self._neighbours.refresh()
-        self._site.meet({format_address(a): mac for a, mac, _ in claims}, time.monotonic())
+        self._site.load_neighbours(
+            {format_address(a): mac for a, mac, _ in claims}, time.monotonic()
+        )
         self._take([each for each in claims if each.static])
         await self._read_leases()
 

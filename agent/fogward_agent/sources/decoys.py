@@ -16,9 +16,9 @@ from fogward_agent.runtime.readiness import readable
 from fogward_agent.sources.intake import Intake
 from fogward_core.base.addresses import PRIVATE_RANGES, parse_network
 from fogward_core.base.flows import TCP
-from fogward_core.base.teachers import Claim, Teacher
+from fogward_core.base.teachers import Teacher, UntrustedLabel
 from fogward_core.errors import InputError
-from fogward_core.labels.untrusted import Claims
+from fogward_core.labels.untrusted import UntrustedLabelQueue
 from fogward_proto.runtime.tasks import background
 
 log = logging.getLogger(__name__)
@@ -32,7 +32,7 @@ _RESET_ON_CLOSE = struct.pack("ii", 1, 0)  # a struct linger; no closing state i
 async def serve_decoys(
     ports: Sequence[int],
     interfaces: Sequence[str],
-    claims: Claims,
+    claims: UntrustedLabelQueue,
     intake: Intake,
     problems: Problems,
 ) -> AsyncIterator[None]:
@@ -110,7 +110,9 @@ def _inside_links() -> set[int]:
     return inside - {hop.link for hop in hops if hop.is_default}
 
 
-async def _answer(listener: socket.socket, pause: float, claims: Claims, intake: Intake) -> None:
+async def _answer(
+    listener: socket.socket, pause: float, claims: UntrustedLabelQueue, intake: Intake
+) -> None:
     while True:
         await readable(listener.fileno())  # only once a handshake is complete
         try:
@@ -121,6 +123,6 @@ async def _answer(listener: socket.socket, pause: float, claims: Claims, intake:
             intake.lose(1, f"cannot accept a connection: {error.strerror}")
         else:
             intake.count_read(1)
-            claim = Claim(Teacher.DECOY, src, dst, src_port, dst_port, TCP, time.time())
+            claim = UntrustedLabel(Teacher.DECOY, src, dst, src_port, dst_port, TCP, time.time())
             claims.add(claim, time.monotonic())
         await asyncio.sleep(pause)

@@ -9,7 +9,7 @@ from pathlib import Path
 from fogward_agent.sources.intake import Intake
 from fogward_agent.sources.suricata_alerts import Alerts
 from fogward_core.formats.text.parser import LogParser
-from fogward_core.formats.text.splitters import LONGEST_LINE, LineSplitter
+from fogward_core.formats.text.splitters import MAX_LINE_LENGTH, LineSplitter
 
 POLL_SECONDS = 0.1
 LINGER_SECONDS = 60.0  # a writer goes on using a rotated or deleted file until it is told
@@ -106,7 +106,7 @@ class _OpenLog:
 
     def pass_over_history(self) -> None:
         """Learn the format from the first lines, and go on from the last whole one."""
-        start = max(self.status.st_size - LONGEST_LINE, 0)
+        start = max(self.status.st_size - MAX_LINE_LENGTH, 0)
         ending = os.pread(self._descriptor, self.status.st_size - start, start)
         whole_lines = ending[: ending.rfind(b"\n") + 1]
         self._position, self._last_read = start + len(whole_lines), whole_lines[-_OVERLAP:]

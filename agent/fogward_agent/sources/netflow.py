@@ -9,7 +9,7 @@ from contextlib import ExitStack, asynccontextmanager
 from fogward_agent.sources.intake import Intake
 from fogward_core.base.addresses import Networks, address_column, format_address
 from fogward_core.errors import InputError
-from fogward_core.formats.netflow.decoder import LARGEST_DATAGRAM, MOST_EXPORTERS, ExportDecoder
+from fogward_core.formats.netflow.decoder import MAX_DATAGRAM_BYTES, MAX_EXPORTERS, ExportDecoder
 from fogward_core.formats.netflow.pairing import LivePairing
 from fogward_proto.runtime.names import Endpoint
 from fogward_proto.runtime.tasks import background
@@ -54,7 +54,7 @@ class _Collector:
         loop = asyncio.get_running_loop()
         while True:
             for _ in range(_DATAGRAMS_IN_A_TURN):
-                datagram, sender = await loop.sock_recvfrom(receiver, LARGEST_DATAGRAM + 1)
+                datagram, sender = await loop.sock_recvfrom(receiver, MAX_DATAGRAM_BYTES + 1)
                 self._take(datagram, *sender[:2])
             await asyncio.sleep(0)  # a full socket never makes the loop above wait
 
@@ -64,7 +64,7 @@ class _Collector:
             now = time.monotonic()
             self._intake.offer(self._pairing.take(now))
             recent = [each for each in self._lacking.items() if now - each[1] < _NOTE_SECONDS]
-            self._lacking = dict(recent[-MOST_EXPORTERS:])
+            self._lacking = dict(recent[-MAX_EXPORTERS:])
             names = ", ".join(self._lacking)
             self._intake.note = f"waiting for a template from {names}" if names else ""
 

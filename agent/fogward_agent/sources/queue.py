@@ -8,11 +8,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from fogward_core.base.hashing import mix
 
 from fogward_core.arrays import Mask
 from fogward_core.base.addresses import words
 from fogward_core.base.flows import COLUMNS, UNKNOWN, FlowBatch
+from fogward_core.base.hashing import hash_combine
 from fogward_core.base.verdicts import Labels, Verdicts
 
 # Room for the largest MQTT message. A queue with less would shed bursts on an idle agent.
@@ -158,7 +158,7 @@ def _by_sender(reports: Reports) -> list[tuple[int | None, Reports]]:
     its: Mask = senders == median
     if 2 * its.sum() <= len(flows):
         return [(None, reports)]
-    lane = int(mix(median, median >> 1)[0] % _SENDER_LANES)
+    lane = int(hash_combine(median, median >> 1)[0] % _SENDER_LANES)
     if reports.answer or its.all():
         return [(lane, reports)]
     return [(lane, replace(reports, flows=flows[its])), (None, replace(reports, flows=flows[~its]))]

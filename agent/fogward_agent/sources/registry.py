@@ -8,12 +8,15 @@ from fogward_agent.config.settings import Settings
 from fogward_agent.runtime.problems import Problems
 from fogward_agent.sources.conntrack.reader import read_conntrack
 from fogward_agent.sources.intake import Intake
-from fogward_core.labels.untrusted import Claims
+from fogward_core.labels.untrusted import UntrustedLabelQueue
 
 
 @asynccontextmanager
 async def open_sources(
-    settings: Settings, intake_for: Callable[[str], Intake], claims: Claims, problems: Problems
+    settings: Settings,
+    intake_for: Callable[[str], Intake],
+    claims: UntrustedLabelQueue,
+    problems: Problems,
 ) -> AsyncIterator[None]:
     async with AsyncExitStack() as stack:
         start = stack.enter_async_context

@@ -7,12 +7,12 @@ from fogward_agent.sources.intake import Intake
 from fogward_core.errors import InputError
 from fogward_core.formats.text.suricata import event_type
 from fogward_core.formats.text.suricata_alerts import read_alert
-from fogward_core.labels.untrusted import Claims
+from fogward_core.labels.untrusted import UntrustedLabelQueue
 
 
 @dataclass(frozen=True, slots=True)
 class Alerts:
-    claims: Claims
+    claims: UntrustedLabelQueue
     alone: bool  # the log's flows are not wanted, so nothing else looks at its lines
 
     def take(self, lines: list[str], intake: Intake) -> dict[int, str]:

@@ -19,9 +19,9 @@ from fogward_agent.store.rows import Row, allowance_from, allowance_row, offende
 from fogward_agent.store.schema import READ_ERRORS
 from fogward_core.arrays import Tensors
 from fogward_core.devices.allowlist import Allowance
-from fogward_core.federation.gossip.ledger import Held
+from fogward_core.federation.gossip.ledger import HeldSummary
 from fogward_core.labels import quiet_period
-from fogward_core.labels.processor import Examples, Lesson
+from fogward_core.labels.processor import Examples, TeachingResult
 from fogward_core.response.sanctions import SavedOffender
 
 FILE = "state.db"
@@ -78,7 +78,7 @@ class Database:
             return Orders(
                 [offender_from(row, clock) for row in rows["offenders"]],
                 [allowance_from(row, clock) for row in sorted(rows["allowlist"], key=str)],
-                min(quiet_left, quiet_period.LONGEST),
+                min(quiet_left, quiet_period.MAX_QUIET_SECONDS),
             )
 
     def read_summaries(self, now: float) -> list[tuple[bytes, float]]:
@@ -115,8 +115,8 @@ class Database:
         self,
         now: float,
         orders: Orders,
-        summaries: Sequence[Held] = (),
-        lessons: Sequence[Lesson] = (),
+        summaries: Sequence[HeldSummary] = (),
+        lessons: Sequence[TeachingResult] = (),
         history: Record | None = None,
         expelled: Collection[Expelled] = (),
     ) -> None:

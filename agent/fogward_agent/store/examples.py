@@ -10,7 +10,7 @@ import numpy as np
 from fogward_agent.store.spans import Spans
 from fogward_core.base.teachers import Teacher
 from fogward_core.features.context import CONTEXT
-from fogward_core.labels.processor import Examples, Lesson
+from fogward_core.labels.processor import Examples, TeachingResult
 
 
 def read_examples(connection: sqlite3.Connection, first: int) -> Examples:
@@ -44,8 +44,8 @@ def read_examples(connection: sqlite3.Connection, first: int) -> Examples:
 
 def add_examples(
     connection: sqlite3.Connection,
-    lessons: Sequence[Lesson],
-    first_numbers: Mapping[Lesson, int],
+    lessons: Sequence[TeachingResult],
+    first_numbers: Mapping[TeachingResult, int],
     most: int,
 ) -> None:
     """Each class keeps the operator's and then its newest, so no flood of labels displaces them."""

@@ -11,8 +11,8 @@ from fogward_agent.store.orders_copy import OrdersCopy
 from fogward_agent.store.tensor_file import TensorFile
 from fogward_core.arrays import Tensors
 from fogward_core.errors import InputError
-from fogward_core.federation.gossip.ledger import Held
-from fogward_core.labels.processor import Lesson
+from fogward_core.federation.gossip.ledger import HeldSummary
+from fogward_core.labels.processor import TeachingResult
 
 
 @dataclass(slots=True)
@@ -23,8 +23,8 @@ class Snapshot:
     orders: Orders
     model: Tensors | None = None
     missed_from: int = 0  # if later labels may not reach the model's file, the number of the next
-    summaries: list[Held] = field(default_factory=list)
-    lessons: Sequence[Lesson] = ()
+    summaries: list[HeldSummary] = field(default_factory=list)
+    lessons: Sequence[TeachingResult] = ()
     history: Record | None = None
     expelled: frozenset[Expelled] = frozenset()
     is_order: bool = False  # an operator has just given one

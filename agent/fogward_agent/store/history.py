@@ -7,7 +7,7 @@ from typing import NamedTuple
 from fogward_agent.store.spans import Spans, count_missing, extended
 from fogward_core.arrays import Tensors
 from fogward_core.errors import InputError
-from fogward_core.labels.processor import Lesson
+from fogward_core.labels.processor import TeachingResult
 
 SECONDS_APART = 3600.0
 NEWEST_KEPT, DAYS_KEPT, UNDOS_KEPT = 5, 8, 2
@@ -44,7 +44,7 @@ class Record:
     next_id: int
     checkpoints: tuple[Checkpoint, ...]  # the oldest first
     unsaved: Mapping[int, Tensors] = field(default_factory=dict)
-    first_labels: Mapping[Lesson, int] = field(default_factory=dict)
+    first_labels: Mapping[TeachingResult, int] = field(default_factory=dict)
 
 
 class History:
@@ -60,9 +60,9 @@ class History:
         self._untaught = untaught
         self._clock = clock
         self._unsaved: dict[int, Tensors] = {}
-        self._first_labels: dict[Lesson, int] = {}
+        self._first_labels: dict[TeachingResult, int] = {}
 
-    def note(self, lessons: Iterable[Lesson]) -> None:
+    def note(self, lessons: Iterable[TeachingResult]) -> None:
         """Takes all the lessons that are not yet saved, and numbers the new ones."""
         known = self._first_labels
         self._first_labels = {each: known.get(each) or self._number(each) for each in lessons}
@@ -109,7 +109,7 @@ class History:
         for each in record.unsaved:
             self._unsaved.pop(each, None)
 
-    def _number(self, lesson: Lesson) -> int:
+    def _number(self, lesson: TeachingResult) -> int:
         first = self._next_label
         self._next_label += len(lesson.learned)
         self._labels = extended(self._labels, first, self._next_label)

@@ -22,7 +22,7 @@ from fogward_agent.store.saver import Keeper
 from fogward_agent.store.tensor_file import TensorFile
 from fogward_core.base.teachers import is_corrections
 from fogward_core.detectors.registry import DETECTOR_NAMES
-from fogward_core.devices.allowlist import MOST_ALLOWED
+from fogward_core.devices.allowlist import MAX_ALLOWED
 from fogward_core.features.habits import MEASURES
 from fogward_core.node import Node
 from fogward_proto.pki.identity import Identity
@@ -56,7 +56,7 @@ async def open_store(
         habits.restore(node.habits.load, "The devices' habits are learned anew")
         orders = database.read_orders()
         node.responder.load(orders.offenders, now)
-        for allowance in orders.allowlist[:MOST_ALLOWED]:
+        for allowance in orders.allowlist[:MAX_ALLOWED]:
             node.responder.allowlist.add(allowance, now)
         node.quiet.declare(orders.quiet_seconds, now)
         metrics.origins.set_function(lambda: _origins(node))

@@ -9,9 +9,9 @@ from fogward_agent.store.history import History
 from fogward_agent.store.tensor_file import TensorFile
 from fogward_core.detectors.protocols import Pretrained
 from fogward_core.errors import InputError
-from fogward_core.federation.gossip.ledger import Held
+from fogward_core.federation.gossip.ledger import HeldSummary
 from fogward_core.federation.gossip.summary import Summary
-from fogward_core.node import Learning
+from fogward_core.node import NodeLearning
 from fogward_proto.pki.identity import Identity
 from fogward_proto.pki.sealing import signed_by, unseal
 
@@ -26,15 +26,19 @@ class Recalled(NamedTuple):
 
 
 def recall(
-    learning: Learning, file: TensorFile, database: Database, identity: Identity | None, now: float
+    learning: NodeLearning,
+    file: TensorFile,
+    database: Database,
+    identity: Identity | None,
+    now: float,
 ) -> Recalled:
-    detector, basis, ledger, school = learning
+    detector, basis, ledger, label_processor = learning
     history = database.read_history(basis, untaught=detector.save())
     is_behind = not file.restore(detector.load, _WITHOUT_MODEL) or file.missed_from
     learns = not isinstance(detector, Pretrained)
     if is_behind and learns and (examples := database.read_examples(file.missed_from)):
         log.info("teaching %s the %d stored labels that it lacks", detector.name, len(examples))
-        school.relearn(examples)
+        label_processor.relearn(examples)
     revoked: list[Summary] = []
     if identity and ledger:
         sound, revoked = _verified(database.read_summaries(now), identity)
@@ -50,14 +54,14 @@ def recall(
 
 def _verified(
     saved: list[tuple[bytes, float]], identity: Identity
-) -> tuple[list[Held], list[Summary]]:
+) -> tuple[list[HeldSummary], list[Summary]]:
     """The sound and the revoked. Other seals can lapse, as in another fleet, and are left out."""
     verified, revoked = [], []
     for sealed, age in saved:
         try:
             summary = unseal(sealed, identity.authority)
             if summary.origin == identity.name or signed_by(sealed) not in identity.revocations:
-                verified.append(Held(summary, age))
+                verified.append(HeldSummary(summary, age))
             else:
                 revoked.append(summary)
         except InputError as error:

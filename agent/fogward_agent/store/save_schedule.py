@@ -7,8 +7,8 @@ import math
 from collections.abc import Sequence
 
 from fogward_core.base.teachers import Teacher, is_corrections
-from fogward_core.federation.gossip.ledger import Held
-from fogward_core.labels.processor import Lesson
+from fogward_core.federation.gossip.ledger import HeldSummary
+from fogward_core.labels.processor import TeachingResult
 
 MODEL_SECONDS = 6 * 3600.0
 MOST_LABELS_BEHIND = 200
@@ -24,7 +24,7 @@ class Thrift:
         self._model_due = self._summary_due = -math.inf
         self._saved_at: dict[str, float] = {}
 
-    def spares_model(self, lessons: Sequence[Lesson], room: int, now: float) -> bool:
+    def spares_model(self, lessons: Sequence[TeachingResult], room: int, now: float) -> bool:
         """The examples are sure to keep `room` labels. They do not tell what one replaced."""
         return (
             now < self._model_due
@@ -36,13 +36,15 @@ class Thrift:
         """Its file and the examples no longer add up to the model."""
         self._model_due = -math.inf
 
-    def choose(self, summaries: Sequence[Held], now: float) -> list[Held]:
+    def choose(self, summaries: Sequence[HeldSummary], now: float) -> list[HeldSummary]:
         """Peers that have been saved before take turns, so a large fleet costs no more."""
         in_turn = sorted(filter(self._may_wait, summaries), key=self._last_saved)
         needed = [each for each in summaries if not self._may_wait(each)]
         return needed + in_turn[: int(now >= self._summary_due)]
 
-    def saved(self, summaries: Sequence[Held], lessons: Sequence[Lesson], now: float) -> None:
+    def saved(
+        self, summaries: Sequence[HeldSummary], lessons: Sequence[TeachingResult], now: float
+    ) -> None:
         """After a routine save."""
         if now < self._model_due:
             self._behind += _labels(lessons)
@@ -52,13 +54,13 @@ class Thrift:
             self._summary_due = now + SECONDS_A_SUMMARY
         self._saved_at |= {each.summary.origin: now for each in summaries}
 
-    def _may_wait(self, held: Held) -> bool:
+    def _may_wait(self, held: HeldSummary) -> bool:
         origin = held.summary.origin
         return origin in self._saved_at and origin != self._name and not is_corrections(origin)
 
-    def _last_saved(self, held: Held) -> float:
+    def _last_saved(self, held: HeldSummary) -> float:
         return self._saved_at[held.summary.origin]
 
 
-def _labels(lessons: Sequence[Lesson]) -> int:
+def _labels(lessons: Sequence[TeachingResult]) -> int:
     return sum(len(each.learned) for each in lessons)

@@ -20,12 +20,12 @@ from fogward_agent.store.save_schedule import Thrift
 from fogward_agent.store.tensor_file import TensorFile
 from fogward_agent.store.unsaved_labels import Backlog
 from fogward_agent.store.write_budget import Ration
-from fogward_core.detectors.protocols import Correctable
+from fogward_core.detectors.protocols import SharesCorrections
 from fogward_core.errors import InputError
-from fogward_core.federation.gossip.ledger import Held
+from fogward_core.federation.gossip.ledger import HeldSummary
 from fogward_core.federation.gossip.summary import Summary
 from fogward_core.jobs import catch_up
-from fogward_core.node import Learning, Node
+from fogward_core.node import Node, NodeLearning
 from fogward_core.response.sanctions import SavedOffender
 from fogward_proto.pki.crypto import x509
 from fogward_proto.pki.identity import Identity
@@ -67,7 +67,7 @@ class Keeper:
         self._unreleased: Summary | None = None
         self._expelled: set[Expelled] = set()
         self._sealed_with = _signer_of_own(node)
-        self._backlog = Backlog(node.school, metrics)
+        self._backlog = Backlog(node.label_processor, metrics)
         self._habits_revision = node.habits.revision
 
     def note_sanctions(self, only_short: bool) -> None:
@@ -108,7 +108,7 @@ class Keeper:
             return target, self._history.go_back(checkpoint, leaving, now)
 
     async def change_learning(
-        self, learning: Learning, saved_as: str, commit: Callable[[], None]
+        self, learning: NodeLearning, saved_as: str, commit: Callable[[], None]
     ) -> None:
         """As a restart would, while the old detector goes on. It stays if `commit` fails."""
         node, folder = self._node, self._settings.state_dir
@@ -127,7 +127,7 @@ class Keeper:
             recalled = await asyncio.get_running_loop().run_in_executor(self._writer, prepare)
             self.collect_lessons()
             for lesson in self._backlog.lessons:  # those that came meanwhile
-                learning.school.repeat(lesson.learned)
+                learning.label_processor.repeat(lesson.learned)
             if learning.ledger:
                 learning.ledger.note_labels(self._backlog.examples, time.monotonic())
             node.adopt(learning)
@@ -215,7 +215,9 @@ class Keeper:
         state = Snapshot(now, Orders(self._offenders(now), allowlist, node.quiet.seconds_left(now)))
         state.is_order, self._has_order = self._has_order, False
         has_examples = self._files.database.file.on_disk  # from which the model could catch up
-        thrifty = everything and routine and has_examples and isinstance(node.detector, Correctable)
+        thrifty = (
+            everything and routine and has_examples and isinstance(node.detector, SharesCorrections)
+        )
         if everything:
             self._backlog.collect()
             state.model, state.lessons = node.detector.save(), list(self._backlog.lessons)
@@ -236,7 +238,7 @@ class Keeper:
                 self._thrift.need_model()
         if own:
             others = [held for held in state.summaries if held.summary.origin != own.origin]
-            state.summaries = [*others, Held(own, 0.0)]
+            state.summaries = [*others, HeldSummary(own, 0.0)]
         self._sanctions_changed = self._lasting_changed = False
         if not await self._write("state", partial(self._files.write, state)):
             self._sanctions_changed = self._lasting_changed = True

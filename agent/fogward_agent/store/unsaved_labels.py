@@ -4,14 +4,14 @@ from collections import deque
 
 from fogward_agent.runtime.metrics import Metrics
 from fogward_core.base.teachers import Teacher
-from fogward_core.labels.processor import Lesson, School
+from fogward_core.labels.processor import LabelProcessor, TeachingResult
 
 
 class Backlog:
-    def __init__(self, school: School, metrics: Metrics) -> None:
-        self.lessons: deque[Lesson] = deque()
+    def __init__(self, label_processor: LabelProcessor, metrics: Metrics) -> None:
+        self.lessons: deque[TeachingResult] = deque()
         self.examples = 0  # in all those lessons
-        self._uncollected = school.lessons
+        self._uncollected = label_processor.lessons
         self._metrics = metrics
 
     def collect(self) -> bool:
@@ -39,7 +39,7 @@ class Backlog:
             self.examples -= len(lesson.learned)
 
 
-def _outcomes(lesson: Lesson) -> dict[str, int]:
+def _outcomes(lesson: TeachingResult) -> dict[str, int]:
     """Those that replaced an earlier label are among the learned."""
     return {
         "learned": len(lesson.learned),

@@ -79,7 +79,7 @@ def serve(
     from fogward_agent.runtime.logs import Complaints, configure_logging
     from fogward_agent.store.folder import claim
     from fogward_aggregator.daemon import Aggregator, Options
-    from fogward_core.detectors.fedavg.aggregation_rules import Rule
+    from fogward_core.detectors.fedavg.aggregation_rules import AggregationRule
     from fogward_core.errors import InputError
     from fogward_proto.runtime.names import Endpoint
 
@@ -95,7 +95,7 @@ def serve(
         listen=Endpoint.parse(listen),
         parent=None if parent is None else Peer.parse(parent),
         secure=secure,
-        rule=Rule(rule) if rule else None,
+        rule=AggregationRule(rule) if rule else None,
         quorum=quorum,
         deadline=deadline,
         interval=interval,

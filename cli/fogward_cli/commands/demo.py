@@ -56,13 +56,13 @@ def demo(
     from fogward_cli.playing import choose_episodes
     from fogward_cli.scorecard import print_summary
     from fogward_core.detectors.fedavg.detector import MODELS
-    from fogward_core.detectors.protocols import Sharing
+    from fogward_core.detectors.protocols import SharesSummaries
     from fogward_core.errors import InputError
     from fogward_proto.pki.authority import node_names
 
     prior = "starter" if capture else "demo"
     chosen = chosen_detector(detector, model, prior)  # so that no agent starts in vain
-    detector, shares = chosen.name, isinstance(chosen, Sharing)
+    detector, shares = chosen.name, isinstance(chosen, SharesSummaries)
     if aggregator and model:
         raise InputError("an aggregator averages from its own prior, so drop it or --model")
     if aggregator and detector not in MODELS:

@@ -54,7 +54,7 @@ def init(
     Example: fogward init keys --node kitchen --node barn --set peers=kitchen.lan:7470
     """
     from fogward_cli import bundles
-    from fogward_core.base.text import harmless
+    from fogward_core.base.text import escape_unprintable
     from fogward_core.errors import InputError
     from fogward_proto.pki import authority
     from fogward_proto.pki.certificates import covers
@@ -75,7 +75,7 @@ def init(
         broker_hosts=broker_host or authority.BROKER_HOSTS,
     )
     for name, role in made:
-        typer.echo(harmless(f"made {folder / name} ({role})"))
+        typer.echo(escape_unprintable(f"made {folder / name} ({role})"))
     bundles.add_settings(folder, names, chosen)
     broker = folder / authority.BROKER
     for host in broker_host or ():
@@ -90,9 +90,9 @@ def init(
         if read_certificate(home / CERTIFICATE_FILE) in revoked:
             typer.echo(f"The key of {name} is revoked: `fogward renew {name}` makes a new one.")
     if made:
-        ca_folder = harmless(str(folder / authority.CA_FOLDER))
+        ca_folder = escape_unprintable(str(folder / authority.CA_FOLDER))
         typer.echo(f"Give each its own folder. No gateway needs {ca_folder}.")
         if names:
             typer.echo(f"On its gateway, `sudo deploy/install.sh {names[-1]}` installs a node's.")
     else:
-        typer.echo(harmless(f"{folder} already holds every key."))
+        typer.echo(escape_unprintable(f"{folder} already holds every key."))

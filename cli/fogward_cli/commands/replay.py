@@ -45,7 +45,7 @@ def replay(
     from fogward_cli.detector_choice import chosen_detector
     from fogward_cli.sanction_table import print_json, print_table
     from fogward_core.base.addresses import PRIVATE_RANGES, covers_all
-    from fogward_core.detectors.registry import PRIOR_TAKERS
+    from fogward_core.detectors.registry import NAMES_WITH_PRIOR
     from fogward_core.devices.site import Protection, Site
     from fogward_core.formats.files import Skipped
     from fogward_lab.report.replay.destination import check_destination, write_report
@@ -57,7 +57,7 @@ def replay(
     site = Site(_ranges(local) or PRIVATE_RANGES, protections)
     if covers_all(_ranges(protected), _ranges(local) or PRIVATE_RANGES):
         complain("--protected covers all of --local, so no device can be sanctioned")
-    if prior != "starter" and (model or detector not in (None, *PRIOR_TAKERS)):
+    if prior != "starter" and (model or detector not in (None, *NAMES_WITH_PRIOR)):
         complain(f"--prior does nothing beside {'--model' if model else f'--detector {detector}'}")
     node = Replay(chosen_detector(detector, model, prior), site)
     skips, digest = SkipReport(), Digest(node)

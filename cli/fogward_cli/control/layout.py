@@ -9,7 +9,7 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from fogward_core.base.text import harmless
+from fogward_core.base.text import escape_unprintable
 
 if TYPE_CHECKING:
     from fogward_lab.report.table import Table
@@ -20,12 +20,12 @@ _UNWRAPPED = 10_000  # in a pipe, a row is one line
 
 
 def say(sentence: str) -> None:
-    print(*_wrapped(harmless(sentence), _width()), sep="\n")
+    print(*_wrapped(escape_unprintable(sentence), _width()), sep="\n")
 
 
 def complain(problem: str) -> None:
     sys.stdout.flush()
-    print(f"fogward: {harmless(problem)}", file=sys.stderr)
+    print(f"fogward: {escape_unprintable(problem)}", file=sys.stderr)
 
 
 def table(heads: Sequence[str], rows: Sequence[Sequence[str | int]]) -> None:
@@ -35,7 +35,7 @@ def table(heads: Sequence[str], rows: Sequence[Sequence[str | int]]) -> None:
     *fixed, last = zip(heads, *rows, strict=True)
     columns = [_aligned(column) for column in fixed if any(cell != "" for cell in column[1:])]
     width, indent = _width(), sum(len(column[0]) + len(_GAP) for column in columns)
-    texts = [harmless(str(cell)) for cell in last]
+    texts = [escape_unprintable(str(cell)) for cell in last]
     if not any(texts[1:]):
         texts[0] = ""
     room = width - indent
@@ -74,7 +74,7 @@ def ago(seconds: float | None) -> str:
 
 
 def _aligned(column: Sequence[str | int]) -> list[str]:
-    texts = [f"{cell:,}" if isinstance(cell, int) else harmless(cell) for cell in column]
+    texts = [f"{cell:,}" if isinstance(cell, int) else escape_unprintable(cell) for cell in column]
     width, pad = max(map(len, texts)), str.rjust if isinstance(column[-1], int) else str.ljust
     return [pad(text, width) for text in texts]
 

@@ -17,7 +17,7 @@ from typing import Literal
 from prometheus_client.parser import text_string_to_metric_families
 
 from fogward_core.errors import InputError
-from fogward_core.federation.fedavg.rounds import Terms
+from fogward_core.federation.fedavg.rounds import RoundPolicy
 from fogward_proto.mqtt.link import Broker
 from fogward_proto.pki.authority import create_fleet
 from fogward_proto.runtime.tasks import background
@@ -98,7 +98,7 @@ async def run_fleet(
                 "listen": listen,
                 "http-listen": f"{LOOPBACK}:{next(ports)}",
                 "interval": GOSSIP_SECONDS,
-                "quorum": min(len(names), Terms().quorum),
+                "quorum": min(len(names), RoundPolicy().quorum),
             }
             await start(AGGREGATOR, ["aggregator", *(f"--{k}={v}" for k, v in flags.items())], {})
             settings = settings | {"aggregator": f"{AGGREGATOR}@{listen}"}

@@ -7,7 +7,7 @@ from rich.text import Text
 
 from fogward_cli.demo.fleet import Agent, Teaching
 from fogward_cli.scorecard import percent
-from fogward_core.base.text import harmless
+from fogward_core.base.text import escape_unprintable
 from fogward_generator.feed import Feed
 from fogward_generator.scoring import Scoreboard
 
@@ -62,6 +62,6 @@ def _latest(board: Scoreboard) -> Table:
         score = board.nodes[node]
         truth = score.last_attack.get(host) or ("none" if host in score.hosts else "unknown")
         colour = "red" if action == "block" else "yellow"
-        sanction = Text(harmless(action.replace("_", " ")), colour)
-        table.add_row(node, sanction, Text(harmless(host)), Text(truth.replace("_", " ")))
+        sanction = Text(escape_unprintable(action.replace("_", " ")), colour)
+        table.add_row(node, sanction, Text(escape_unprintable(host)), Text(truth.replace("_", " ")))
     return table

@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.progress import BarColumn, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.progress import Progress as Bars
 
-from fogward_core.base.text import harmless
+from fogward_core.base.text import escape_unprintable
 from fogward_lab.learning.protocol import Progress
 
 _TITLE_WIDTH = 28
@@ -25,7 +25,7 @@ def progress_bar(title: str) -> Iterator[Progress]:
         refresh_per_second=2,
         redirect_stdout=False,
     ) as bars:
-        task = bars.add_task(harmless(title), total=None)
+        task = bars.add_task(escape_unprintable(title), total=None)
         try:
             yield lambda done: bars.update(task, total=1, completed=done)
         except BaseException:

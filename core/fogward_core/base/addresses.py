@@ -6,7 +6,7 @@ from itertools import compress
 
 import numpy as np
 
-from fogward_core.arrays import Array, Mask, among
+from fogward_core.arrays import Array, Mask, isin_sorted
 from fogward_core.errors import InputError
 
 ADDRESS = np.dtype("V16")
@@ -22,7 +22,7 @@ PRIVATE_RANGES = (
 GROUP_RANGES = ("224.0.0.0/4", "255.255.255.255/32", "ff00::/8")  # multicast and broadcast
 IPV4_PREFIX = bytes(10) + b"\xff\xff"
 _LINK_LOCAL = (b"\xfe\x80", IPV4_PREFIX + bytes([169, 254]))
-_ONE_HOST, _FEW = b"\xff" * 16, 32
+_ONE_HOST, _MIN_SINGLES_TO_SEARCH = b"\xff" * 16, 32
 
 
 def pack_address(text: str) -> bytes:
@@ -97,7 +97,9 @@ class Networks:
             masks.append(network.netmask.packed.rjust(16, b"\xff"))
         # A large fleet's members are looked up, where each range costs a pass over the column.
         singles = [base for base, mask in zip(bases, masks, strict=True) if mask == _ONE_HOST]
-        self._singles = np.array(sorted(singles) if len(singles) > _FEW else [], "S16")
+        self._singles = np.array(
+            sorted(singles) if len(singles) > _MIN_SINGLES_TO_SEARCH else [], "S16"
+        )
         if len(self._singles):
             wide = [mask != _ONE_HOST for mask in masks]
             bases, masks = list(compress(bases, wide)), list(compress(masks, wide))
@@ -112,5 +114,5 @@ class Networks:
         equal = words(addresses).T.copy() & self._masks == self._bases
         inside: Mask = (equal[:, 0] & equal[:, 1]).any(axis=0)
         if len(self._singles):
-            inside |= among(self._singles, np.ascontiguousarray(addresses).view("S16"))
+            inside |= isin_sorted(self._singles, np.ascontiguousarray(addresses).view("S16"))
         return inside

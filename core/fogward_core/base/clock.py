@@ -6,9 +6,9 @@ import numpy as np
 
 from fogward_core.arrays import Floats
 
-TRUSTED_LEAP = 60.0
-USUAL_LAG = 120.0
-LAGGARDS_TO_STEP_BACK = 32
+MAX_TRUSTED_LEAP = 60.0
+MAX_USUAL_LAG = 120.0
+LATE_RECORDS_TO_STEP_BACK = 32
 
 
 class TrafficClock:
@@ -23,7 +23,7 @@ class TrafficClock:
     def __init__(self) -> None:
         self._latest = 0.0
         self._previous_stamp: float | None = None
-        self._laggards = 0
+        self._late_records = 0
         self._offset = 0.0  # from Unix time to the scale that never goes back
         self._earlier_offsets: deque[float] = deque(maxlen=8)
 
@@ -33,32 +33,32 @@ class TrafficClock:
             self._latest = self._previous_stamp = float(observed[0])
         latest = np.maximum.accumulate(np.append(self._latest, observed))
         ahead = observed - latest[:-1]
-        if ahead.min() < -USUAL_LAG or ahead.max() > TRUSTED_LEAP:
+        if ahead.min() < -MAX_USUAL_LAG or ahead.max() > MAX_TRUSTED_LEAP:
             return self._one_by_one(observed.tolist(), self._previous_stamp)
         self._latest, self._previous_stamp = float(latest[-1]), float(observed[-1])
-        self._laggards = 0
+        self._late_records = 0
         return latest[1:], latest[1:] + self._offset
 
     def _one_by_one(self, stamps: list[float], previous: float) -> tuple[Floats, Floats]:
-        latest, laggards = self._latest, self._laggards
+        latest, late_records = self._latest, self._late_records
         offsets = np.full(len(stamps), self._offset)
         times: list[float] = []
         for stamp in stamps:
-            if stamp < latest - USUAL_LAG:
-                laggards += 1
-                if laggards == LAGGARDS_TO_STEP_BACK:
+            if stamp < latest - MAX_USUAL_LAG:
+                late_records += 1
+                if late_records == LATE_RECORDS_TO_STEP_BACK:
                     offsets[len(times) :] = self._step_back(latest - stamp)
-                    latest, laggards = stamp, 0
+                    latest, late_records = stamp, 0
             else:
-                laggards = 0
-                believed = stamp if stamp <= latest + TRUSTED_LEAP else min(stamp, previous)
+                late_records = 0
+                believed = stamp if stamp <= latest + MAX_TRUSTED_LEAP else min(stamp, previous)
                 if believed > latest:
-                    if self._earlier_offsets and believed > latest + TRUSTED_LEAP:
+                    if self._earlier_offsets and believed > latest + MAX_TRUSTED_LEAP:
                         offsets[len(times) :] = self._leap(believed - latest)
                     latest = believed
             previous = stamp
             times.append(latest)
-        self._latest, self._previous_stamp, self._laggards = latest, previous, laggards
+        self._latest, self._previous_stamp, self._late_records = latest, previous, late_records
         unix = np.array(times)
         return unix, unix + offsets
 
@@ -70,6 +70,6 @@ class TrafficClock:
     def _leap(self, seconds: float) -> float:
         """Undoes every step back that the leap is long enough to cover."""
         timeless = self._offset - seconds
-        while self._earlier_offsets and self._earlier_offsets[-1] >= timeless - TRUSTED_LEAP:
+        while self._earlier_offsets and self._earlier_offsets[-1] >= timeless - MAX_TRUSTED_LEAP:
             self._offset = max(self._earlier_offsets.pop(), timeless)
         return self._offset

@@ -8,7 +8,9 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
-def surplus(entries: Sequence[T], sender_of: Callable[[T], Hashable], count: int) -> list[T]:
+def entries_to_evict(
+    entries: Sequence[T], sender_of: Callable[[T], Hashable], count: int
+) -> list[T]:
     """The `count` entries to evict. `entries` are in order of worth, the most valuable first.
 
     Every sender keeps its first entry before any keeps its second, and so on.

@@ -16,7 +16,7 @@ UNKNOWN = -1
 ICMP, TCP, UDP, ICMPV6 = 1, 6, 17, 58
 FIN, SYN, RST, PSH, ACK = 1, 2, 4, 8, 16
 
-LATEST_TIME = 1e11  # the year 5138; a stamp in milliseconds lies beyond it
+MAX_TIME = 1e11  # the year 5138; a stamp in milliseconds lies beyond it
 
 
 class Phase(IntEnum):
@@ -51,9 +51,9 @@ OPTIONAL = (*COUNTERS, "handshake", "refused", "tcp_flags", "src_mac", "sampling
 
 LIMITS: dict[str, tuple[float, float]] = {
     "phase": (0, Phase.END),
-    "observed": (0, LATEST_TIME),
-    "start": (0, LATEST_TIME),
-    "duration": (0, LATEST_TIME),
+    "observed": (0, MAX_TIME),
+    "start": (0, MAX_TIME),
+    "duration": (0, MAX_TIME),
     **dict.fromkeys(COUNTERS, (UNKNOWN, 2**53)),
     "handshake": (UNKNOWN, 1),
     "refused": (UNKNOWN, 1),
@@ -139,9 +139,9 @@ class FlowBatch:
 
     def check(self) -> None:
         """Refuse values that no flow can have. Call it on whatever came from outside."""
-        for name, (least, most) in LIMITS.items():
+        for name, (low, high) in LIMITS.items():
             column = getattr(self, name)
-            allowed = (column >= least) & (column <= most)
+            allowed = (column >= low) & (column <= high)
             if not allowed.all():
                 row = int(allowed.argmin())
-                raise InputError(f"flow {row}: {name} is {column[row]}, not {least} to {most:.0f}")
+                raise InputError(f"flow {row}: {name} is {column[row]}, not {low} to {high:.0f}")

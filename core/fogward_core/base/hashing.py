@@ -6,24 +6,28 @@ from fogward_core.arrays import Array
 from fogward_core.base.addresses import words
 from fogward_core.base.flows import TCP, UDP
 
-_STIR, _STIR_AGAIN, _HALF = map(np.uint64, (0x9E3779B97F4A7C15, 0xD6E8FEB86659FD93, 32))
+_MULTIPLIER, _SECOND_MULTIPLIER, _HALF = map(
+    np.uint64, (0x9E3779B97F4A7C15, 0xD6E8FEB86659FD93, 32)
+)
 
 
-def mix(key: Array, part: Array) -> Array:
+def hash_combine(key: Array, part: Array) -> Array:
     """Folds one more column into a 64-bit hash. Saved habits depend on its exact values."""
     mixed: Array = key ^ part.astype(np.uint64, copy=False)
-    mixed *= _STIR
+    mixed *= _MULTIPLIER
     mixed ^= mixed >> _HALF
-    mixed *= _STIR_AGAIN
+    mixed *= _SECOND_MULTIPLIER
     mixed ^= mixed >> _HALF
     return mixed
 
 
-def five_tuples(src: Array, dst: Array, src_port: Array, dst_port: Array, protocol: Array) -> Array:
+def five_tuple_hashes(
+    src: Array, dst: Array, src_port: Array, dst_port: Array, protocol: Array
+) -> Array:
     """A hash, which differs between the two directions. Sensors disagree about ICMP's ports."""
     has_ports = (protocol == TCP) | (protocol == UDP)
     service = np.array([src_port, dst_port], np.uint64) * has_ports << 8 | protocol.astype(np.uint8)
     high, low = np.array([words(src), words(dst)]).transpose(2, 0, 1)
-    one, other = mix(mix(service, high), low)
+    one, other = hash_combine(hash_combine(service, high), low)
     both: Array = one * np.uint64(3) + other
     return both

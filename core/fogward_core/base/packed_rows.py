@@ -6,7 +6,7 @@ from fogward_core.arrays import Array, Ints
 
 _DROPPED_BITS = 13  # of a float32's 23
 _ZERO = int(np.float32(2**-20).view(np.int32))
-_LARGEST = _ZERO + (2**16 - 1 << _DROPPED_BITS)
+_MAX_CODE = _ZERO + (2**16 - 1 << _DROPPED_BITS)
 
 
 class PackedRows:
@@ -20,7 +20,7 @@ class PackedRows:
 
     def __setitem__(self, rows: Ints, values: Array) -> None:
         """`values` are float32, whose bits are in the same order as the numbers."""
-        codes = values.view(np.int32).clip(_ZERO, _LARGEST)
+        codes = values.view(np.int32).clip(_ZERO, _MAX_CODE)
         codes += 2**_DROPPED_BITS // 2 - _ZERO
         codes >>= _DROPPED_BITS
         self._codes[rows] = codes.astype(np.uint16)

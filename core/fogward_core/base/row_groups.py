@@ -5,7 +5,7 @@ import numpy as np
 from fogward_core.arrays import Array, Floats, Ints, Mask
 
 
-class Runs:
+class RowGroups:
     """The rows of a batch, grouped by the table cell that each belongs to.
 
     The methods take and return rows in grouped order, along the last axis. They continue from what

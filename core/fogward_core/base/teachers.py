@@ -19,13 +19,13 @@ WEIGHTS = {Teacher.QUIET: 0.5, Teacher.SURICATA: 0.3, Teacher.DECOY: 0.5, Teache
 
 # An order is shared among its flows. It outweighs all that other teachers and peers can add up to.
 ORDER_WEIGHT = 1500.0
-MOST_FOR_A_FLOW = 150.0
+MAX_FLOW_WEIGHT = 150.0
 
 _CORRECTIONS = "operator@"
 
 
 @dataclass(frozen=True, slots=True)
-class Claim:
+class UntrustedLabel:
     """That a flow is an attack. Its two ends may be in either order, unless it is `one_way`."""
 
     teacher: Teacher

@@ -1,13 +1,13 @@
 """Text from outside, made fit for a terminal or a log."""
 
 
-def harmless(text: str) -> str:
+def escape_unprintable(text: str) -> str:
     """Spells out each character that is not printable, such as an escape or a line break."""
     if text.isprintable():
         return text
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
-def harmless_lines(text: str) -> str:
+def escape_lines(text: str) -> str:
     """Keeps line breaks, and indents after each, so that none can pass for a new message."""
-    return "\n  ".join(map(harmless, text.rstrip("\n").split("\n")))
+    return "\n  ".join(map(escape_unprintable, text.rstrip("\n").split("\n")))

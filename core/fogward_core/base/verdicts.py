@@ -9,7 +9,7 @@ import numpy as np
 
 from fogward_core.arrays import Array, Floats, Mask
 
-WEAKEST_LIMIT = 0.1
+MIN_STRENGTH = 0.1
 
 
 class Action(IntEnum):
@@ -39,10 +39,10 @@ class Verdicts:
         return type(self)(self.action[rows], self.strength[rows], self.score[rows])
 
 
-def graded(level: Floats, limit_from: float, block_from: float, score: Floats) -> Verdicts:
+def graded_verdicts(level: Floats, limit_from: float, block_from: float, score: Floats) -> Verdicts:
     """A rate limit that tightens as `level` rises from one threshold to the other, then a block."""
     action = (level > limit_from).astype(np.uint8) + (level >= block_from)
-    strength = np.interp(level, [limit_from, block_from], [WEAKEST_LIMIT, 1]) * (action > 0)
+    strength = np.interp(level, [limit_from, block_from], [MIN_STRENGTH, 1]) * (action > 0)
     return Verdicts(action, strength, score)
 
 

@@ -10,19 +10,19 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fogward_core.arrays import Mask
-from fogward_core.base.hashing import mix
+from fogward_core.base.hashing import hash_combine
 from fogward_core.base.notices import Notice
-from fogward_core.behaviours.departures import SINGLE_PURPOSE_PEERS, is_calm
-from fogward_core.behaviours.reasons import target
+from fogward_core.behaviours.departures import MAX_SINGLE_PURPOSE_PEERS, looks_like_polling
+from fogward_core.behaviours.reasons import describe_target
 from fogward_core.features.host_slots import LOCAL_SLOTS
-from fogward_core.features.pipeline import Described
+from fogward_core.features.pipeline import FeatureBatch
 
 QUORUM = 5
 NOTICE_SHARE = 0.1  # of the devices that have a habit
-PROBATION = 120.0  # in which a worm shows itself by its other flows
+NOTICE_DELAY = 120.0  # in which a worm shows itself by its other flows
 LIFETIME = 86_400.0  # after the last device joined
-MOST_CHANGES, MOST_MEMBERS = 1024, 256
-SETTLED = 12  # periods of habit, by which a device has met its usual servers
+MAX_CHANGES, MAX_MEMBERS = 1024, 256
+MIN_SETTLED_PERIODS = 12  # periods of habit, by which a device has met its usual servers
 _MORE_PEERS = 8
 _DNS = 53
 
@@ -37,47 +37,45 @@ class _Change:
     noticed: bool = False
 
 
-class Rollouts:
+class RolloutTracker:
     def __init__(self) -> None:
         self._spread_at: OrderedDict[int, float] = OrderedDict()
         self._changes: OrderedDict[int, _Change] = OrderedDict()
         self._noticed: set[int] = set()
         self._noticed_until = 0.0
 
-    def follow(
-        self, described: Described, flagged: Mask, devices: int
-    ) -> tuple[Mask, list[Notice]]:
+    def follow(self, batch: FeatureBatch, flagged: Mask, devices: int) -> tuple[Mask, list[Notice]]:
         """Which of the flagged reports are part of a roll-out."""
         excused, notices = np.zeros(len(flagged), bool), []
-        changed = _changed(described, flagged)
-        candidates = described.local & (changed | flagged)
+        changed = _changed(batch, flagged)
+        candidates = batch.local & (changed | flagged)
         if not candidates.any():
             return excused, []
-        spreading = described["host_peers"] > described["usual_peers"] + _MORE_PEERS
-        self._note_spreaders(described, described.local & flagged & spreading)
-        rows = np.flatnonzero(candidates & is_calm(described) & ~spreading)
-        ties, joins = described.ties[rows], (changed & described.answered)[rows]
-        columns = mix(ties.peer, ties.port), ties.device, joins
+        spreading = batch["host_peers"] > batch["usual_peers"] + _MORE_PEERS
+        self._note_scanners(batch, batch.local & flagged & spreading)
+        rows = np.flatnonzero(candidates & looks_like_polling(batch) & ~spreading)
+        keys, joins = batch.keys[rows], (changed & batch.answered)[rows]
+        columns = hash_combine(keys.peer, keys.port), keys.device, joins
         for row, time, key, device, joining in zip(
-            *(each.tolist() for each in (rows, described.traffic_time[rows], *columns)), strict=True
+            *(each.tolist() for each in (rows, batch.traffic_time[rows], *columns)), strict=True
         ):
             change = self._change(key, time)
             if joining and device not in change.members:
                 change.latest = time
-                if len(change.members) < MOST_MEMBERS:
+                if len(change.members) < MAX_MEMBERS:
                     change.members.add(device)
             if len(change.members) >= QUORUM and time >= change.next_review:
                 self._review(change, time)
-                is_lookup = described.flows.dst_port[row] == _DNS  # which follows other changes
+                is_lookup = batch.flows.dst_port[row] == _DNS  # which follows other changes
                 if not is_lookup and self._is_news(change, time, devices):
-                    notices.append(_notice(change, described, row))
+                    notices.append(_notice(change, batch, row))
             excused[row] = change.excused
         return excused & flagged, notices
 
-    def _note_spreaders(self, described: Described, spreading: Mask) -> None:
-        for device in set(described.ties.device[spreading].tolist()):
+    def _note_scanners(self, batch: FeatureBatch, spreading: Mask) -> None:
+        for device in set(batch.keys.device[spreading].tolist()):
             self._spread_at.pop(device, None)
-            self._spread_at[device] = float(described.traffic_time[-1])
+            self._spread_at[device] = float(batch.traffic_time[-1])
             if len(self._spread_at) > LOCAL_SLOTS:
                 self._spread_at.popitem(last=False)
 
@@ -86,7 +84,7 @@ class Rollouts:
         if change is None or time > change.latest + LIFETIME:
             change = _Change(time)
         self._changes[key] = change
-        if len(self._changes) > MOST_CHANGES:
+        if len(self._changes) > MAX_CHANGES:
             self._changes.popitem(last=False)
         return change
 
@@ -103,8 +101,8 @@ class Rollouts:
         """One roll-out may change several things. Its devices make one notice a day."""
         if change.noticed or not change.excused or change.quorate_at is None:
             return False
-        enough = min(NOTICE_SHARE * devices, MOST_MEMBERS)
-        if time < change.quorate_at + PROBATION or len(change.members) < enough:
+        enough = min(NOTICE_SHARE * devices, MAX_MEMBERS)
+        if time < change.quorate_at + NOTICE_DELAY or len(change.members) < enough:
             return False
         change.noticed = True
         if time > self._noticed_until:
@@ -116,21 +114,21 @@ class Rollouts:
         return is_news
 
 
-def _changed(described: Described, flagged: Mask) -> Mask:
+def _changed(batch: FeatureBatch, flagged: Mask) -> Mask:
     """A new rhythm, or a new server. A burst of lookups or a first lease renewal is neither."""
-    new_peer = described["new_peer"] == 1
-    departs = flagged | new_peer | (described["new_port"] == 1) | (described["excess_to_peer"] > 1)
-    rhythm = departs & (described["regularity"] > 0.5)
-    server = new_peer & (described["to_local"] == 0) & (described["acquaintance"] >= SETTLED)
-    single_purpose = described["usual_peers"] <= SINGLE_PURPOSE_PEERS
-    changed: Mask = (rhythm | server) & single_purpose & (described["to_group"] == 0)
+    new_peer = batch["new_peer"] == 1
+    departs = flagged | new_peer | (batch["new_port"] == 1) | (batch["excess_to_peer"] > 1)
+    rhythm = departs & (batch["regularity"] > 0.5)
+    server = new_peer & (batch["to_local"] == 0) & (batch["acquaintance"] >= MIN_SETTLED_PERIODS)
+    single_purpose = batch["usual_peers"] <= MAX_SINGLE_PURPOSE_PEERS
+    changed: Mask = (rhythm | server) & single_purpose & (batch["to_group"] == 0)
     return changed
 
 
-def _notice(change: _Change, described: Described, row: int) -> Notice:
-    count, where = len(change.members), target(described.flows, row)
+def _notice(change: _Change, batch: FeatureBatch, row: int) -> Notice:
+    count, where = len(change.members), describe_target(batch.flows, row)
     reason = (
         f"{count} devices so far have begun to call {where}, or to call it more; "
         "this is taken for a roll-out, and becomes their habit"
     )
-    return Notice("drift", None, float(described.unix_time[row]), reason)
+    return Notice("drift", None, float(batch.unix_time[row]), reason)

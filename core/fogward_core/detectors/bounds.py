@@ -5,19 +5,19 @@ import numpy as np
 from fogward_core.arrays import Floats, Tensors
 from fogward_core.errors import InputError
 
-LARGEST_FEATURE = 1e6
-LARGEST_SUM = 1e30  # 1e18 flows of the largest feature, and still a finite float32
+MAX_FEATURE = 1e6
+MAX_SUM = 1e30  # 1e18 flows of the largest feature, and still a finite float32
 
-_LARGEST_SQUARE = LARGEST_FEATURE**2
+_MAX_SQUARE = MAX_FEATURE**2
 
 
 def bounded(features: Floats) -> Floats:
     flat = features.ravel("K")  # as it lies in memory, or vdot would copy it twice
-    if np.vdot(flat, flat) <= _LARGEST_SQUARE:  # the usual case, and quick to tell
+    if np.vdot(flat, flat) <= _MAX_SQUARE:  # the usual case, and quick to tell
         return features
-    return features.clip(-LARGEST_FEATURE, LARGEST_FEATURE)
+    return features.clip(-MAX_FEATURE, MAX_FEATURE)
 
 
-def require_within(given: Tensors, name: str, low: float, high: float = LARGEST_SUM) -> None:
+def require_within(given: Tensors, name: str, low: float, high: float = MAX_SUM) -> None:
     if not ((given[name] >= low) & (given[name] <= high)).all():
         raise InputError(f"{name} should lie between {low:g} and {high:g}")

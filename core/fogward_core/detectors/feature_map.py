@@ -9,10 +9,10 @@ import numpy as np
 from fogward_core.arrays import Array, Floats, Tensors
 
 WIDTH = 128  # a summary's size is quadratic in this
-FEWEST_HINGES = 32
-LARGEST = 100.0
+MIN_HINGES = 32
+MAX_INPUT = 100.0
 
-_MOST_ROWS = 1024  # whose hinges fit the processor's cache
+_MAX_ROWS = 1024  # whose hinges fit the processor's cache
 
 
 class FeatureMap:
@@ -25,7 +25,7 @@ class FeatureMap:
 
     @staticmethod
     def hinges_for(dimension: int) -> int:
-        return max(WIDTH - 1 - dimension, FEWEST_HINGES)
+        return max(WIDTH - 1 - dimension, MIN_HINGES)
 
     @classmethod
     def blank(cls, dimension: int) -> Self:
@@ -50,19 +50,19 @@ class FeatureMap:
         return {"slopes": self._slopes.copy(), "offsets": self._offsets.copy()}
 
     def __call__(self, features: Floats) -> Floats:
-        features = features.clip(-LARGEST, LARGEST)
+        features = features.clip(-MAX_INPUT, MAX_INPUT)
         hinges = _hinges(features, self._slopes, self._offsets)
         return np.hstack([np.ones((len(features), 1)), features, hinges])
 
     def weighted(self, features: Floats, weights: Floats) -> Floats:
         """`self(features) @ weights` to five digits, in a third of the time."""
-        if len(features) > _MOST_ROWS:
+        if len(features) > _MAX_ROWS:
             return np.concatenate([self.weighted(f, weights) for f in np.array_split(features, 2)])
         return self.weigher(features)(weights)
 
     def weigher(self, features: Array) -> Callable[[Floats], Floats]:
         """As `weighted`, for trying many weights on the same rows."""
-        plain = features.clip(-LARGEST, LARGEST, out=np.empty_like(features, np.float32))
+        plain = features.clip(-MAX_INPUT, MAX_INPUT, out=np.empty_like(features, np.float32))
         hinges = _hinges(plain, *self._singles)
 
         def weigh(weights: Floats) -> Floats:
@@ -76,4 +76,4 @@ class FeatureMap:
 def _hinges(features: Array, slopes: Array, offsets: Array) -> Array:
     hinges: Array = features @ slopes
     hinges += offsets
-    return hinges.clip(0, LARGEST, out=hinges)
+    return hinges.clip(0, MAX_INPUT, out=hinges)

@@ -7,19 +7,19 @@ import numpy as np
 from fogward_core.arrays import Array, Floats, Mask, Tensors
 from fogward_core.base.teachers import Teacher
 from fogward_core.detectors.bounds import require_within
-from fogward_core.detectors.feature_map import LARGEST
+from fogward_core.detectors.feature_map import MAX_INPUT
 
 _RINGS = 4  # benign, attack, and the same for labels that surprised the model
 _ATTACK = np.array([False, True, False, True])[:, None]
 
 
-class Rows(NamedTuple):
+class LabelledRows(NamedTuple):
     features: Array
     attack: Mask
     weight: Floats
 
 
-class Shelf:
+class LabelBuffer:
     """Each class has its own room, and so have surprises, which dull labels never push out."""
 
     def __init__(self, dimension: int, size_bytes: int) -> None:
@@ -48,14 +48,14 @@ class Shelf:
             kept = [row.tobytes() not in gone for row in self._features[candidates]]
             self._weight[candidates] *= np.array(kept, bool)
 
-    def rows(self) -> Rows:
+    def rows(self) -> LabelledRows:
         """A copy, in which surprises are as common as they can be."""
         return self._rows(self._weight)
 
-    def fair_sample(self, least_teacher: Teacher) -> Rows:
+    def fair_sample(self, min_teacher: Teacher) -> LabelledRows:
         """A copy, in which each row also weighs for those that its ring had no room for."""
         stands_for = np.maximum(self._added / self._weight.shape[1], 1)[:, None]
-        return self._rows(self._weight * stands_for * (self._teacher >= least_teacher))
+        return self._rows(self._weight * stands_for * (self._teacher >= min_teacher))
 
     def save(self) -> Tensors:
         return {
@@ -73,11 +73,13 @@ class Shelf:
             state[name].copy() for name in self.save()
         )
 
-    def _rows(self, weight: Array) -> Rows:
+    def _rows(self, weight: Array) -> LabelledRows:
         held = weight > 0
         attack = np.broadcast_to(_ATTACK, held.shape)[held]
-        return Rows(self._features[held].astype(np.float32), attack, weight[held].astype(float))
+        return LabelledRows(
+            self._features[held].astype(np.float32), attack, weight[held].astype(float)
+        )
 
 
 def _narrow(features: Floats) -> Array:
-    return features.clip(-LARGEST, LARGEST).astype(np.float16)
+    return features.clip(-MAX_INPUT, MAX_INPUT).astype(np.float16)

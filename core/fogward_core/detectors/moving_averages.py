@@ -8,18 +8,18 @@ from typing import Self
 import numpy as np
 
 from fogward_core.arrays import Floats, Tensors
-from fogward_core.detectors.bounds import LARGEST_SUM, bounded, require_within
+from fogward_core.detectors.bounds import MAX_SUM, bounded, require_within
 
 # A column that has been constant would otherwise turn its first change into an endless z-score.
-SMALLEST_DEVIATION = 0.05
+MIN_DEVIATION = 0.05
 
-_LONGEST_RUN = 1024
+_MAX_RUN = 1024
 
 
 @lru_cache(maxsize=16)
 def _powers(decay: float) -> Floats:
     """(1 - decay) to the power 0, 1, 2, ..., for as long as it is safe to divide by."""
-    length = min(_LONGEST_RUN, math.ceil(-100 / math.log1p(-decay)))
+    length = min(_MAX_RUN, math.ceil(-100 / math.log1p(-decay)))
     return (1 - decay) ** np.arange(length + 1.0)
 
 
@@ -42,7 +42,7 @@ def moving_averages(start: Floats | float, values: Floats, decay: float) -> Floa
 
 
 def _precision(variance: Floats) -> Floats:
-    return 1 / np.maximum(variance, SMALLEST_DEVIATION**2)
+    return 1 / np.maximum(variance, MIN_DEVIATION**2)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -97,6 +97,6 @@ class Moments:
     def restored(self, state: Tensors, prefix: str) -> Self:
         """The saved moments, from a state whose shapes have been checked."""
         mean, variance = f"{prefix}mean", f"{prefix}variance"
-        require_within(state, mean, -LARGEST_SUM)
+        require_within(state, mean, -MAX_SUM)
         require_within(state, variance, 0)
         return type(self)(state[mean].copy(), state[variance].copy(), self.decay)

@@ -10,12 +10,12 @@ from fogward_core.arrays import Array, Floats, Mask, Tensors
 from fogward_core.base.teachers import Teacher
 from fogward_core.base.verdicts import Verdicts
 from fogward_core.detectors.trust import Trust
-from fogward_core.jobs import Working
+from fogward_core.jobs import HasJobs
 
 if TYPE_CHECKING:
-    from fogward_core.detectors.fedavg.aggregation_rules import Rule
-    from fogward_core.detectors.fedavg.local_training import LocalTraining, Privacy
-    from fogward_core.detectors.fedavg.model import Model
+    from fogward_core.detectors.fedavg.aggregation_rules import AggregationRule
+    from fogward_core.detectors.fedavg.local_training import LocalTraining, PrivacyMechanism
+    from fogward_core.detectors.fedavg.model import FedAvgModel
     from fogward_core.models.model_file import ModelFile
 
 NO_RECEIPT = -float("inf")  # for a label that another detector took: it has no weight to take back
@@ -44,7 +44,7 @@ class Detector(Protocol):
 
 
 @runtime_checkable
-class Sharing(Protocol):
+class SharesSummaries(Protocol):
     """A detector that peers can teach."""
 
     def export(self) -> Tensors:
@@ -55,7 +55,7 @@ class Sharing(Protocol):
 
 
 @runtime_checkable
-class Pooling(Sharing, Working, Protocol):
+class TracksOrigins(SharesSummaries, HasJobs, Protocol):
     """A detector that keeps origins apart, so summaries can be relayed, replaced and removed.
 
     A summary counts only once a job has tested it.
@@ -77,14 +77,14 @@ class Pooling(Sharing, Working, Protocol):
 
 
 @runtime_checkable
-class Averaging(Detector, Pooling, Protocol):
+class AveragesParameters(Detector, TracksOrigins, Protocol):
     """A detector whose parameters are averaged with its peers', by gossip or by an aggregator."""
 
-    rule: "Rule"
-    privacy: "Privacy | None"
+    rule: "AggregationRule"
+    privacy: "PrivacyMechanism | None"
     gossips: bool  # False where an aggregator asks for `local_training` instead
     has_news: bool  # it has parameters that its peers lack
-    model: "Model"
+    model: "FedAvgModel"
     starter: Array  # the parameters from which every node begins
     era: int  # how many keys had been revoked when it last started over
     samples: int  # the labels behind its own
@@ -117,7 +117,7 @@ class Pretrained(Protocol):
 
 
 @runtime_checkable
-class PriorSource(Protocol):
+class ExportsPrior(Protocol):
     """A detector whose learning can become the prior of new ones."""
 
     def as_prior(self) -> Tensors:
@@ -125,7 +125,7 @@ class PriorSource(Protocol):
 
 
 @runtime_checkable
-class Teachable(Protocol):
+class UnlearnsLabels(Protocol):
     """A detector that weighs its teachers, and can unlearn a label."""
 
     def teach(
@@ -145,13 +145,13 @@ class Influence(NamedTuple):
 
 
 @runtime_checkable
-class Believing(Protocol):
+class ReportsBelief(Protocol):
     def belief(self, features: Floats) -> Floats:
         """Near 1 for an attack and near 0 for a benign flow. Changes nothing."""
 
 
 @runtime_checkable
-class Correctable(Pooling, Teachable, Believing, Protocol):
+class SharesCorrections(TracksOrigins, UnlearnsLabels, ReportsBelief, Protocol):
     """A detector that knows who taught it what. It exports no operator's label with the rest."""
 
     def export_corrections(self) -> Tensors:

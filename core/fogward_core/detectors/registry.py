@@ -7,9 +7,9 @@ from fogward_core.detectors.bandits.fhats import FederatedHats
 from fogward_core.detectors.bandits.hats import Hats
 from fogward_core.detectors.bandits.linucb import LinUcb
 from fogward_core.detectors.bandits.threshold import Threshold
-from fogward_core.detectors.fedavg.detector import MODELS, Averaged
+from fogward_core.detectors.fedavg.detector import MODELS, FedAvgDetector
 from fogward_core.detectors.pooled.detector import Pooled
-from fogward_core.detectors.protocols import Detector, Pooling
+from fogward_core.detectors.protocols import Detector, TracksOrigins
 from fogward_core.errors import InputError
 from fogward_core.features.scaling import FEATURE_VERSION
 
@@ -19,8 +19,8 @@ _FROM_SCRATCH: dict[str, Callable[[int, int], Detector]] = {
     "hats": Hats,
     "fhats": FederatedHats,
 }
-PRIOR_TAKERS = (Pooled.name, *MODELS)
-STREAMING_NAMES = (*_FROM_SCRATCH, *PRIOR_TAKERS)
+NAMES_WITH_PRIOR = (Pooled.name, *MODELS)
+STREAMING_NAMES = (*_FROM_SCRATCH, *NAMES_WITH_PRIOR)
 DEEP_NAMES = "transformer", "hybrid"
 DETECTOR_NAMES = (*STREAMING_NAMES, *DEEP_NAMES)
 
@@ -32,7 +32,7 @@ def make_detector(
     check_detector_name(name)
     if name in DEEP_NAMES:
         # Only here, as they bring in protobuf, which a replay can do without.
-        from fogward_core.detectors.onnx.detector import Deep
+        from fogward_core.detectors.onnx.detector import OnnxDetector
         from fogward_core.models.model_file import shipped_model
         from fogward_core.models.schema import require_gateway
 
@@ -40,9 +40,9 @@ def make_detector(
         require_gateway(model.schema)
         if dimension != len(model.schema.columns):
             raise InputError(f"{name} must first be trained on these features, by `fogward train`")
-        return Deep(name, model)
+        return OnnxDetector(name, model)
     if name in MODELS:
-        return Averaged(name, dimension, seed, prior)
+        return FedAvgDetector(name, dimension, seed, prior)
     return Pooled(dimension, prior) if name == Pooled.name else _FROM_SCRATCH[name](dimension, seed)
 
 
@@ -57,6 +57,6 @@ def basis_of(detector: Detector, model: str = "") -> str:
     `model` is the fingerprint of the file that it started from, which a bandit's sums contain.
     """
     space = f"/from-{model}" if model else ""
-    if isinstance(detector, Pooling):
+    if isinstance(detector, TracksOrigins):
         space = f"/map-{detector.space}"
     return f"{detector.name}/features-{FEATURE_VERSION}{space}"

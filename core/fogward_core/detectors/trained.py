@@ -4,16 +4,16 @@ What a streaming detector learned in the lab becomes its prior. It is then no pa
 tells its peers, and counts once at each node, however many run the same file.
 """
 
-from fogward_core.detectors.onnx.detector import Deep
-from fogward_core.detectors.protocols import Detector, PriorSource
+from fogward_core.detectors.onnx.detector import OnnxDetector
+from fogward_core.detectors.protocols import Detector, ExportsPrior
 from fogward_core.detectors.registry import DEEP_NAMES, STREAMING_NAMES, make_detector
 from fogward_core.errors import InputError
 from fogward_core.features.scaling import DIMENSION
 from fogward_core.models.model_file import ModelFile
-from fogward_core.models.preprocessing import widest
+from fogward_core.models.preprocessing import max_columns
 from fogward_core.models.schema import require_gateway
 
-MOST_COLUMNS = 1024  # in preprocessing, which takes a whole batch at once
+MAX_COLUMNS = 1024  # in preprocessing, which takes a whole batch at once
 
 
 def detector_name(model: ModelFile) -> str:
@@ -34,12 +34,12 @@ def trained_detector(model: ModelFile, seed: int = 0) -> Detector:
     if name not in STREAMING_NAMES:
         if not model.graph:
             raise InputError(f"the model file holds {name} with no ONNX graph, so it cannot run")
-        if (columns := widest(model.steps)) > MOST_COLUMNS:
+        if (columns := max_columns(model.steps)) > MAX_COLUMNS:
             raise InputError(
                 f"the model's preprocessing makes {columns:,} columns, and a gateway takes "
-                f"{MOST_COLUMNS:,}"
+                f"{MAX_COLUMNS:,}"
             )
-        return Deep(name, model)
+        return OnnxDetector(name, model)
     if model.graph or model.steps:
         raise InputError(
             f"on a gateway {name} takes the features as they are, and this model file has "
@@ -48,7 +48,7 @@ def trained_detector(model: ModelFile, seed: int = 0) -> Detector:
     try:
         detector = make_detector(name, DIMENSION, seed, model.prior or None)
         detector.load(model.state)
-        if isinstance(detector, PriorSource):
+        if isinstance(detector, ExportsPrior):
             return make_detector(name, DIMENSION, seed, detector.as_prior())
     except InputError as error:
         raise InputError(f"the model file does not fit the detector {name}: {error}") from None

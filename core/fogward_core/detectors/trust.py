@@ -7,7 +7,7 @@ import numpy as np
 
 from fogward_core.arrays import Array, Floats, Mask, Tensors
 from fogward_core.base.teachers import Teacher
-from fogward_core.detectors.labelled_rows import Rows
+from fogward_core.detectors.labelled_rows import LabelledRows
 from fogward_core.errors import InputError
 
 TRUSTED_FROM = Teacher.DECOY  # signatures misfire, and nobody looks at a quiet period
@@ -36,10 +36,10 @@ class _Group(NamedTuple):
     weight: Floats
 
 
-class Exam:
+class ValidationSet:
     """Each kind of flow is marked apart, or a lie about one attack would drown in the others."""
 
-    def __init__(self, validation: Tensors, own: Rows) -> None:
+    def __init__(self, validation: Tensors, own: LabelledRows) -> None:
         groups = [
             _Group(f"the prior's {kind} flows", kind != BENIGN, rows, np.ones(len(rows)))
             for kind, rows in validation.items()
@@ -89,7 +89,7 @@ class Exam:
         return Trust(min(by_class), why, by_class)
 
 
-def countable(trust: Mapping[str, Trust]) -> list[str]:
+def counted_origins(trust: Mapping[str, Trust]) -> list[str]:
     """Weights are relative, so distrusted updates that outnumber the rest would set the model."""
     trusted = [name for name, each in trust.items() if each.weight >= DISTRUSTED_BELOW]
     weighted = [name for name, each in trust.items() if each.weight]
@@ -109,7 +109,7 @@ def validation_flows(prior: Tensors | None, dimension: int) -> Tensors:
     return kinds
 
 
-def as_prior_part(kinds: Tensors, trained_on: Rows) -> Tensors:
+def as_prior_part(kinds: Tensors, trained_on: LabelledRows) -> Tensors:
     """With some rows of a model's training, so that tests and rehearsal guard what it learned."""
     features, attack, _ = trained_on
     joined = dict(kinds)
@@ -119,7 +119,7 @@ def as_prior_part(kinds: Tensors, trained_on: Rows) -> Tensors:
     return {PREFIX + kind: rows for kind, rows in joined.items()}
 
 
-def as_rows(kinds: Tensors, dimension: int) -> Rows:
+def as_rows(kinds: Tensors, dimension: int) -> LabelledRows:
     features = np.concatenate([np.empty((0, dimension)), *kinds.values()], dtype=np.float32)
     attack = np.repeat([kind != BENIGN for kind in kinds], [len(rows) for rows in kinds.values()])
-    return Rows(features, attack.astype(bool), np.ones(len(features)))
+    return LabelledRows(features, attack.astype(bool), np.ones(len(features)))

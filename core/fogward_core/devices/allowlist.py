@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from fogward_core.base.addresses import Networks, parse_network
 from fogward_core.errors import InputError
 
-MOST_ALLOWED = 1000
+MAX_ALLOWED = 1000
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,8 +24,8 @@ class Allowlist:
 
     def add(self, allowance: Allowance, now: float) -> None:
         network = str(parse_network(allowance.network))
-        if network not in self._entries and len(self._entries) >= MOST_ALLOWED:
-            raise InputError(f"the allowlist holds {MOST_ALLOWED:,} networks at most")
+        if network not in self._entries and len(self._entries) >= MAX_ALLOWED:
+            raise InputError(f"the allowlist holds {MAX_ALLOWED:,} networks at most")
         ends = math.inf if allowance.seconds_left is None else now + allowance.seconds_left
         self._entries[network] = ends, allowance.note
         self._changed()

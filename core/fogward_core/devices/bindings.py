@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from fogward_core.base.addresses import is_ipv4_address, is_link_local
-from fogward_core.base.fair_eviction import surplus
+from fogward_core.base.fair_eviction import entries_to_evict
 from fogward_core.base.macs import device_key
 
 HOLD_SECONDS = 600.0  # of silence, after which an address goes to whoever else claims it
@@ -235,7 +235,9 @@ class Bindings:
 
     def _evict_addresses(self) -> None:
         ranked = sorted(self._bindings, key=self._worth, reverse=True)
-        for address in surplus(ranked, lambda each: self._bindings[each].mac, MAX_ADDRESSES // 8):
+        for address in entries_to_evict(
+            ranked, lambda each: self._bindings[each].mac, MAX_ADDRESSES // 8
+        ):
             self._unbind(address)
 
     def _evict_macs(self) -> None:

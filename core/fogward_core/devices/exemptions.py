@@ -7,7 +7,7 @@ import numpy as np
 from fogward_core.arrays import Array, Mask
 from fogward_core.base.addresses import ADDRESS, format_address, is_ipv4_address, parse_network
 from fogward_core.base.macs import are_device_keys, is_mac, mac_in
-from fogward_core.devices.hosts import Suspect
+from fogward_core.devices.hosts import HostIdentity
 from fogward_core.devices.site import Site, covers
 
 
@@ -27,12 +27,12 @@ class Exemptions:
             exempt |= np.fromiter((mac in devices for mac in macs), bool, len(hosts))
         return exempt
 
-    def why(self, suspect: Suspect) -> str | None:
-        if not mac_in(suspect.address) and self._site.is_exempt(suspect.address):
-            return self._why_network(suspect.host)
-        if is_mac(suspect.host) and suspect.mac and (held := self._held_by_router(suspect.mac)):
+    def why(self, identity: HostIdentity) -> str | None:
+        if not mac_in(identity.address) and self._site.is_exempt(identity.address):
+            return self._why_network(identity.host)
+        if is_mac(identity.host) and identity.mac and (held := self._held_by_router(identity.mac)):
             return self._why_holder(held)
-        return self.why_device(suspect.mac)
+        return self.why_device(identity.mac)
 
     def why_device(self, mac: str | None) -> str | None:
         address = self._devices().get(mac or "")

@@ -16,27 +16,27 @@ from fogward_core.base.macs import device_key, is_mac
 from fogward_core.devices.site import Site
 from fogward_core.errors import InputError
 
-Key = bytes | str
+RecordKey = bytes | str
 """A device's MAC where that is known, and otherwise the host's packed address."""
 
 
 @dataclass(frozen=True, slots=True)
-class Suspect:
+class HostIdentity:
     host: str  # an address or a /64, or the MAC of a device that has no address of its own
     address: bytes  # its host key: of a /64, the first address
     local: bool
     mac: str | None
 
     @property
-    def key(self) -> Key:
+    def key(self) -> RecordKey:
         return self.mac or self.address
 
 
-def identify(text: str, site: Site) -> Suspect:
+def identify(text: str, site: Site) -> HostIdentity:
     """`text` is an address, a MAC, or an outside IPv6 host's /64."""
     if is_mac(text):
         mac = site.bindings.device_of(text.lower())
-        return Suspect(name_of_device(mac, site), device_key(mac), True, mac)
+        return HostIdentity(name_of_device(mac, site), device_key(mac), True, mac)
     network = parse_network(text)
     given = pack_address(str(network.network_address))
     column = np.frombuffer(given, ADDRESS)
@@ -48,7 +48,7 @@ def identify(text: str, site: Site) -> Suspect:
     if network.num_addresses > 1 and not (whole_64 and network.prefixlen == 64):
         raise InputError(f"{text} is a network; name one host")
     host = format_address(address) + ("/64" if whole_64 else "")
-    return Suspect(host, address, bool(local[0]), site.mac_of(address) if local[0] else None)
+    return HostIdentity(host, address, bool(local[0]), site.mac_of(address) if local[0] else None)
 
 
 def name_of_device(mac: str, site: Site, sent_from: bytes | None = None) -> str:
@@ -59,5 +59,5 @@ def name_of_device(mac: str, site: Site, sent_from: bytes | None = None) -> str:
     return format_address(address) if address else mac
 
 
-def sender_of(key: Key, site: Site) -> Hashable:
+def sender_of(key: RecordKey, site: Site) -> Hashable:
     return site.sender_of(device_key(key) if isinstance(key, str) else key)

@@ -14,7 +14,7 @@ from fogward_core.devices.site import Site
 _UNSPECIFIED = Networks(("0.0.0.0/32", "::/128"))  # the source of a device with no address yet
 
 
-class Senders:
+class SenderResolver:
     """Gives each flow a host key: its sender's MAC, or its source address.
 
     A flow's `src_mac` counts only if that MAC is on one of the gateway's own links, so a recorded

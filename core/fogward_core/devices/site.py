@@ -93,7 +93,7 @@ class Site:
         self.bindings.next_hops = {pack_address(r.router) for r in self.routes if not r.advertised}
         self._default_routers = {pack_address(r.router) for r in self.routes if _is_default(r)}
 
-    def meet(self, macs: Mapping[str, str], now: float = 0.0) -> None:
+    def load_neighbours(self, macs: Mapping[str, str], now: float = 0.0) -> None:
         """Starts anew from the MAC behind each address, as "aa:bb:cc:dd:ee:ff".
 
         There is no telling which claim came first, so the ordinary addresses are taken to have.

@@ -5,18 +5,18 @@ import numpy as np
 from fogward_core.arrays import Array, Floats, Ints, Mask
 from fogward_core.base.addresses import GROUP_RANGES, Networks, is_ipv4, words
 from fogward_core.base.flows import ICMP, ICMPV6, SYN, TCP, UDP, UNKNOWN, FlowBatch, Phase
-from fogward_core.base.hashing import mix
-from fogward_core.features.decaying_counters import Beats, Tallies
+from fogward_core.base.hashing import hash_combine
+from fogward_core.features.decaying_counters import CallIntervals, DecayingCounters
 from fogward_core.features.scaling import SCALES
 
 CONTEXT = tuple(SCALES)
 PROGRESS = ("opened", "answered", "src_bytes", "dst_bytes", "duration", "src_packets")
 
-MOMENT = 20.0
-WHILE = 120.0
-LATELY = 600.0
+SHORT_WINDOW = 20.0
+MEDIUM_WINDOW = 120.0
+LONG_WINDOW = 600.0
 
-_MOST_GROWTH = 2.0**36  # or one host's bytes would round away those of the hosts beside it
+_MAX_GROWTH = 2.0**36  # or one host's bytes would round away those of the hosts beside it
 _GROUPS = Networks(GROUP_RANGES)
 
 
@@ -37,11 +37,15 @@ def progress(flows: FlowBatch, answered: Mask) -> Array:
 
 class ContextTracker:
     def __init__(self) -> None:
-        self._conversations = Tallies([LATELY, MOMENT, LATELY, LATELY, LATELY], 128, 8)
-        self._peers = Tallies([LATELY], 64, 4)
-        self._ports = Tallies([LATELY], 32, 4)
-        self._hosts = Tallies([MOMENT] * 3 + [WHILE] + [LATELY] * 13, 1, 1)
-        self._beats = Beats(64, 4)
+        self._conversations = DecayingCounters(
+            [LONG_WINDOW, SHORT_WINDOW, LONG_WINDOW, LONG_WINDOW, LONG_WINDOW], 128, 8
+        )
+        self._peers = DecayingCounters([LONG_WINDOW], 64, 4)
+        self._ports = DecayingCounters([LONG_WINDOW], 32, 4)
+        self._hosts = DecayingCounters(
+            [SHORT_WINDOW] * 3 + [MEDIUM_WINDOW] + [LONG_WINDOW] * 13, 1, 1
+        )
+        self._intervals = CallIntervals(64, 4)
 
     def describe(
         self,
@@ -72,28 +76,28 @@ class ContextTracker:
         times: Floats,
         grown: Array,
     ) -> dict[str, Array]:
-        opened, got_answer, sent, received, lasted, _ = np.minimum(grown, _MOST_GROWTH)
+        opened, got_answer, sent, received, lasted, _ = np.minimum(grown, _MAX_GROWTH)
         # An opening counts as a failure until its answer is reported. Nobody answers a group.
         failed = (opened - got_answer) * ~to_group
 
         src, dst = words(hosts), words(flows.dst)
-        host = mix(src[:, 0], src[:, 1])
-        peer = mix(mix(host, dst[:, 0]), dst[:, 1])
+        host = hash_combine(src[:, 0], src[:, 1])
+        peer = hash_combine(hash_combine(host, dst[:, 0]), dst[:, 1])
         service = flows.protocol.astype(np.uint64) << np.uint64(16) | flows.dst_port
-        conversation = mix(peer, service)
+        conversation = hash_combine(peer, service)
 
-        calls = self._conversations.visit(slots, conversation, times)
+        calls = self._conversations.look_up(slots, conversation, times)
         repeats, repeats_now, repeats_failed, repeats_sent, repeats_lasted = (
             self._conversations.add(calls, [opened, opened, failed, sent, lasted])
         )
-        at_peer = self._peers.visit(slots, peer, times)
-        at_port = self._ports.visit(slots, mix(host, service), times)
-        at_host = self._hosts.visit(slots, host, times)
+        at_peer = self._peers.look_up(slots, peer, times)
+        at_port = self._ports.look_up(slots, hash_combine(host, service), times)
+        at_host = self._hosts.look_up(slots, host, times)
         (to_peer,), (to_port,) = (
             self._peers.add(at_peer, [opened]),
             self._ports.add(at_port, [opened]),
         )
-        new_peer = opened * (at_peer.idle > LATELY)
+        new_peer = opened * (at_peer.idle > LONG_WINDOW)
         tcp, to_neighbour = flows.protocol == TCP, dst_local & ~to_group
         amounts = {
             "flows_now": opened,
@@ -106,7 +110,7 @@ class ContextTracker:
             "failed": failed,
             "half_open": failed * tcp,
             "peers": new_peer,
-            "ports": opened * (at_port.idle > LATELY),
+            "ports": opened * (at_port.idle > LONG_WINDOW),
             "to_neighbours": opened * to_neighbour,
             "neighbours": new_peer * to_neighbour,
             "sent": sent,
@@ -117,7 +121,7 @@ class ContextTracker:
         sums = self._hosts.add(at_host, list(amounts.values()))
         source = dict(zip(amounts, sums.clip(0, out=sums), strict=True))
         count = np.maximum(source["flows"], 1)
-        beat, regularity = self._beats.add(slots, conversation, flows.start, opened > 0)
+        beat, regularity = self._intervals.add(slots, conversation, flows.start, opened > 0)
         return {
             "syn_ratio": source["half_open"] / count,
             # The mean of -log p(port) over the host's flows estimates the entropy.
@@ -136,15 +140,15 @@ class ContextTracker:
             "host_neighbours": source["neighbours"],
             "host_flows_to_neighbours": source["to_neighbours"],
             "host_sent": source["sent"],
-            "host_open": source["lasted"] / LATELY,
+            "host_open": source["lasted"] / LONG_WINDOW,
             "peer_flows": to_peer,
             "port_flows": to_port,
             "repeats": repeats,
             "repeats_now": repeats_now,
             "repeats_failed": np.maximum(repeats_failed, 0),
             "repeats_sent": repeats_sent,
-            "repeats_open": repeats_lasted / LATELY,
-            "warmth": np.minimum(source["watched"] / LATELY, 1),
+            "repeats_open": repeats_lasted / LONG_WINDOW,
+            "warmth": np.minimum(source["watched"] / LONG_WINDOW, 1),
             "beat": beat,
             "regularity": regularity,
         }

@@ -6,22 +6,22 @@ from typing import NamedTuple
 import numpy as np
 
 from fogward_core.arrays import Array, Floats, Ints, Mask, ramp
-from fogward_core.base.row_groups import Runs
-from fogward_core.features.host_slots import LOCAL_SLOTS, STRANGER_SLOTS
+from fogward_core.base.row_groups import RowGroups
+from fogward_core.features.host_slots import LOCAL_SLOTS, OUTSIDE_SLOTS
 
 _ROUNDS = 3
-MEMORY = 0.85  # of the earlier gaps, at each new one
-SHORTEST_GAP = 0.01
-FEWEST_GAPS, ENOUGH_GAPS = 1.0, 4.0
+GAP_DECAY = 0.85  # of the earlier gaps, at each new one
+MIN_GAP = 0.01
+MIN_GAPS, ENOUGH_GAPS = 1.0, 4.0
 
 
-class Cells:
+class CounterSlots:
     """Each host has its own few cells, a power of two. A new key takes over the idlest of four of
     them, so a host with very many keys sees them all as new, and disturbs no other host.
     """
 
-    def __init__(self, local_cells: int, stranger_cells: int) -> None:
-        widths = np.repeat([local_cells, stranger_cells], [LOCAL_SLOTS, STRANGER_SLOTS])
+    def __init__(self, local_cells: int, outside_cells: int) -> None:
+        widths = np.repeat([local_cells, outside_cells], [LOCAL_SLOTS, OUTSIDE_SLOTS])
         self._offset = (np.cumsum(widths) - widths).astype(np.int32)
         self._highest = (widths - 1).astype(np.uint8)
         self._tag = np.zeros(int(widths.sum()), np.uint32)
@@ -32,12 +32,12 @@ class Cells:
     def __len__(self) -> int:
         return len(self._tag)
 
-    def claim(self, slots: Ints, keys: Array) -> tuple[Runs, Mask]:
+    def claim(self, slots: Ints, keys: Array) -> tuple[RowGroups, Mask]:
         """The rows by cell, and in that order whether each found its own key there."""
         tags = keys.astype(np.uint32)
-        runs = Runs(self._choose(slots, keys, tags) if self._has_choice else slots)
-        tags = runs.group(tags)
-        return runs, runs.previous(self._tag, tags) == tags
+        groups = RowGroups(self._choose(slots, keys, tags) if self._has_choice else slots)
+        tags = groups.group(tags)
+        return groups, groups.previous(self._tag, tags) == tags
 
     def _choose(self, slots: Ints, keys: Array, tags: Array) -> Ints:
         """With one cell a key, two of a device's few peers could keep evicting each other."""
@@ -47,89 +47,93 @@ class Cells:
         ways = np.add(spread, self._offset[slots], dtype=np.int64)
         cells: Ints = ((ways + 1) * (self._tag.take(ways) == tags)).max(axis=0) - 1
         self._last_batch[cells[cells >= 0]] = self._batches
-        homeless = (cells < 0).nonzero()[0]
+        unplaced = (cells < 0).nonzero()[0]
         for _ in range(_ROUNDS):
-            if not len(homeless):
+            if not len(unplaced):
                 break
-            idlest = self._last_batch.take(ways.take(homeless, axis=1)).argmin(axis=0)
-            wanted, takers = ways[idlest, homeless], tags[homeless]
+            idlest = self._last_batch.take(ways.take(unplaced, axis=1)).argmin(axis=0)
+            wanted, takers = ways[idlest, unplaced], tags[unplaced]
             # For a moment each wanted cell holds one taker's tag, which shows who lost it.
-            cells[homeless], self._last_batch[wanted] = wanted, takers
-            homeless = homeless[self._last_batch[wanted] != takers]
+            cells[unplaced], self._last_batch[wanted] = wanted, takers
+            unplaced = unplaced[self._last_batch[wanted] != takers]
             self._last_batch[wanted] = self._batches
         return cells
 
 
-class Visits(NamedTuple):
+class CounterLookup(NamedTuple):
     """A batch's rows at their keys. All but `idle` are in grouped order."""
 
-    runs: Runs
+    groups: RowGroups
     same_key: Mask
     seconds: Floats  # since the batch's first row
     earlier: Floats  # the same of the cell's row before
     idle: Floats  # how long the key had been unused: infinite if it is new
 
 
-class Tallies:
+class DecayingCounters:
     """Sums per key (a peer, a port) that fade with the given lifetimes, in seconds.
 
     Within a batch, later amounts grow instead, which makes the sums plain ones. That is exact to
     six digits while the batch spans at most 15 of the shortest lifetime.
     """
 
-    def __init__(self, lifetimes: Sequence[float], local_cells: int, stranger_cells: int) -> None:
+    def __init__(self, lifetimes: Sequence[float], local_cells: int, outside_cells: int) -> None:
         distinct, self._lifetime_of = np.unique(lifetimes, return_inverse=True)
         self._rates = 1 / distinct[:, None]
-        self._cells = Cells(local_cells, stranger_cells)
+        self._cells = CounterSlots(local_cells, outside_cells)
         self._time = np.zeros(len(self._cells))
         self._sums = np.zeros((len(self._cells), len(lifetimes)), np.float32)
 
-    def visit(self, slots: Ints, keys: Array, times: Floats) -> Visits:
+    def look_up(self, slots: Ints, keys: Array, times: Floats) -> CounterLookup:
         """Follow it with `add`."""
-        runs, same_key = self._cells.claim(slots, keys)
-        start, times = times[0], runs.group(times)
+        groups, same_key = self._cells.claim(slots, keys)
+        start, times = times[0], groups.group(times)
         # A key that was last used on another clock may lie in the future.
-        earlier = np.where(same_key, np.minimum(runs.previous(self._time, times), times), -np.inf)
-        return Visits(runs, same_key, times - start, earlier - start, runs.ungroup(times - earlier))
+        earlier = np.where(same_key, np.minimum(groups.previous(self._time, times), times), -np.inf)
+        return CounterLookup(
+            groups, same_key, times - start, earlier - start, groups.ungroup(times - earlier)
+        )
 
-    def add(self, visits: Visits, amounts: Sequence[Array]) -> Floats:
+    def add(self, lookup: CounterLookup, amounts: Sequence[Array]) -> Floats:
         """The sums after each row, one row a lifetime."""
-        runs = visits.runs
-        worth = self._worth(visits.seconds)
-        added = runs.group(np.array(amounts, float))
+        groups = lookup.groups
+        worth = self._worth(lookup.seconds)
+        added = groups.group(np.array(amounts, float))
         added *= worth
-        added.T[runs.firsts] += (runs.held(self._sums) * self._worth(visits.earlier[runs.firsts])).T
-        sums = runs.sums(added, ~visits.same_key)
+        added.T[groups.firsts] += (
+            groups.held(self._sums) * self._worth(lookup.earlier[groups.firsts])
+        ).T
+        sums = groups.sums(added, ~lookup.same_key)
         sums /= worth
-        runs.store(self._sums, sums)
-        return runs.ungroup(sums)
+        groups.store(self._sums, sums)
+        return groups.ungroup(sums)
 
     def _worth(self, seconds: Floats) -> Floats:
         worth: Floats = np.exp(self._rates * seconds).take(self._lifetime_of, axis=0)
         return worth
 
 
-class Beats:
+class CallIntervals:
     """Follows the mean and spread of the logarithm of the gaps between starts."""
 
-    def __init__(self, local_cells: int, stranger_cells: int) -> None:
-        self._cells = Cells(local_cells, stranger_cells)
+    def __init__(self, local_cells: int, outside_cells: int) -> None:
+        self._cells = CounterSlots(local_cells, outside_cells)
         self._last_start = np.zeros(len(self._cells))
         self._moments = np.zeros((len(self._cells), 3), np.float32)
 
     def add(self, slots: Ints, keys: Array, start: Floats, opened: Mask) -> tuple[Floats, Floats]:
         """The usual gap in seconds, and regularity from 0 (none, or too few gaps) to 1."""
-        runs, same_key = self._cells.claim(slots, keys)
-        start, opened = runs.group(start), runs.group(opened)
+        groups, same_key = self._cells.claim(slots, keys)
+        start, opened = groups.group(start), groups.group(opened)
         restarts = opened | ~same_key
-        starts = np.where(restarts, start, runs.shifted(start, runs.held(self._last_start)))
-        earlier = runs.previous(self._last_start, starts[runs.latest(restarts)])
-        gap = np.log(np.maximum(np.abs(start - earlier), SHORTEST_GAP))
+        starts = np.where(restarts, start, groups.shifted(start, groups.held(self._last_start)))
+        earlier = groups.previous(self._last_start, starts[groups.latest(restarts)])
+        gap = np.log(np.maximum(np.abs(start - earlier), MIN_GAP))
         counts = opened & same_key
-        kept = np.where(counts, MEMORY, 1.0) * same_key
+        kept = np.where(counts, GAP_DECAY, 1.0) * same_key
         added = np.array([counts, gap * counts, gap**2 * counts])
-        gaps, first, second = runs.ungroup(runs.accumulate(self._moments, kept, added))
+        gaps, first, second = groups.ungroup(groups.accumulate(self._moments, kept, added))
         mean = first / np.maximum(gaps, 1)
         variance = np.maximum(second / np.maximum(gaps, 1) - mean**2, 0)
-        sure = ramp(gaps, FEWEST_GAPS, ENOUGH_GAPS)
+        sure = ramp(gaps, MIN_GAPS, ENOUGH_GAPS)
         return np.exp(mean) * (gaps > 0), sure / (1 + 4 * variance)

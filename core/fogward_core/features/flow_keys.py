@@ -7,7 +7,7 @@ import numpy as np
 
 from fogward_core.arrays import Array, Mask
 from fogward_core.base.addresses import is_ipv4, words
-from fogward_core.base.hashing import mix
+from fogward_core.base.hashing import hash_combine
 from fogward_core.base.macs import mac_numbers
 
 _ALL = np.uint64(2**64 - 1)
@@ -15,7 +15,7 @@ _IPV4_24, _IPV6_48 = np.uint64(2**56 - 1), np.uint64(2**48 - 1)  # words are lit
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Ties:
+class FlowKeys:
     """Hashes, one of each for every flow."""
 
     device: Array  # the source, by its MAC where that is known
@@ -34,7 +34,10 @@ class Ties:
         address, macs = _hash(source[:, 0], source[:, 1]), mac_numbers(hosts)
         service = protocol.astype(np.uint64) << np.uint64(16) | port
         return cls(
-            np.where(macs > 0, mix(macs, macs >> 1), address), address, _hash(high, low), service
+            np.where(macs > 0, hash_combine(macs, macs >> 1), address),
+            address,
+            _hash(high, low),
+            service,
         )
 
     def __getitem__(self, rows: slice | Array) -> Self:
@@ -42,4 +45,4 @@ class Ties:
 
 
 def _hash(high: Array, low: Array) -> Array:
-    return mix(mix(high, np.array([1])), low)
+    return hash_combine(hash_combine(high, np.array([1])), low)

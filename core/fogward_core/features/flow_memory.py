@@ -5,7 +5,7 @@ import numpy as np
 from fogward_core.arrays import Array, Ints, Mask
 from fogward_core.base.addresses import ADDRESS
 from fogward_core.base.flows import FlowBatch
-from fogward_core.base.hashing import five_tuples
+from fogward_core.base.hashing import five_tuple_hashes
 from fogward_core.base.packed_rows import PackedRows
 from fogward_core.base.verdicts import Verdicts
 from fogward_core.features.context import CONTEXT, PROGRESS
@@ -78,7 +78,7 @@ class FlowMemory:
         self.progress[new_rows] = self.evidence_given[new_rows] = 0
         self.teacher[new_rows], self.hampered[new_rows] = -1, True
         ends = flows.src, flows.dst, flows.src_port, flows.dst_port, flows.protocol
-        self._five_tuples[0, rows], self.dst[rows] = five_tuples(*ends), flows.dst
+        self._five_tuples[0, rows], self.dst[rows] = five_tuple_hashes(*ends), flows.dst
         self._five_tuples[1:, rows] = 0 if flows.nat_tuples is None else flows.nat_tuples.T
         self.protocol[rows], self.dst_port[rows] = flows.protocol, flows.dst_port
         self.start[rows], self.observed[rows] = flows.start, flows.observed
@@ -111,19 +111,22 @@ class FlowMemory:
 
     def _evict(self) -> None:
         local = np.flatnonzero((self._owner >= 0) & (self._owner < LOCAL_SLOTS))
-        strangers = np.flatnonzero(self._owner >= LOCAL_SLOTS)
+        outside = np.flatnonzero(self._owner >= LOCAL_SLOTS)
         # Each side is sure of half the room, however many addresses the other brings.
         room = CAPACITY * 3 // 4
-        local_room = min(len(local), max(room // 2, room - len(strangers)))
+        local_room = min(len(local), max(room // 2, room - len(outside)))
         evicted = np.concatenate(
-            [self._surplus(local, local_room), self._surplus(strangers, room - local_room)]
+            [
+                self._rows_to_evict(local, local_room),
+                self._rows_to_evict(outside, room - local_room),
+            ]
         )
         self._owner[evicted] = -1
         kept = (self._owner.take(self._rows) >= 0) | (self._rows < 0)
         self._ids, self._rows = self._ids.compress(kept), self._rows.compress(kept)
         self._free = np.flatnonzero(self._owner < 0).astype(np.int16)
 
-    def _surplus(self, rows: Ints, room: int) -> Ints:
+    def _rows_to_evict(self, rows: Ints, room: int) -> Ints:
         """Keeps every host's newest flow, then every host's second newest, until `room` is full."""
         if len(rows) <= room:
             return rows[:0]

@@ -5,17 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fogward_core.arrays import Array, Floats, Tensors, among, nearest
+from fogward_core.arrays import Array, Floats, Tensors, find_sorted, isin_sorted
 from fogward_core.base.tensors import require_like
 from fogward_core.errors import InputError
-from fogward_core.features.flow_keys import Ties
-from fogward_core.features.peak_table import Peaks
+from fogward_core.features.flow_keys import FlowKeys
+from fogward_core.features.peak_table import PeakTable
 
 PERIOD = 300.0
 HALF_LIFE = 7 * 86_400.0
-FORGOTTEN = 1 / 16  # periods; a peer that came up once is known for four weeks
-ACQUAINTED = 2.0  # periods, after which what a device has never done counts as new
-MOST_UNSORTED = 4096
+MIN_PERIODS_KEPT = 1 / 16  # periods; a peer that came up once is known for four weeks
+PERIODS_TO_ESTABLISH = 2.0  # periods, after which what a device has never done counts as new
+MAX_UNSORTED = 4096
 
 VOLUMES = ("host_flows", "host_sent", "host_peers", "host_ports", "host_failed", "host_open")
 MEASURES = (*VOLUMES, "peer_flows", "port_flows")
@@ -26,16 +26,16 @@ MARGIN = 1.5
 _SLACK = dict(zip((*VOLUMES, "port_flows"), (5, 1e5, 2, 2, 3, 1, 2), strict=True))
 
 
-class _Table(NamedTuple):
+class _TableShape(NamedTuple):
     measures: slice
-    most_a_device: int
-    most: int
+    max_per_device: int
+    max_rows: int
 
 
 _TABLES = {
-    "volumes": _Table(slice(len(VOLUMES)), 1, 2048),
-    "peers": _Table(slice(-2, -1), 256, 32_768),
-    "ports": _Table(slice(-1, None), 64, 16_384),
+    "volumes": _TableShape(slice(len(VOLUMES)), 1, 2048),
+    "peers": _TableShape(slice(-2, -1), 256, 32_768),
+    "ports": _TableShape(slice(-1, None), 64, 16_384),
 }
 
 
@@ -48,13 +48,13 @@ class _Period:
         self._unsorted: list[tuple[Array, Array, Array, Array]] = []
         self._rows = 0
 
-    def add(self, ties: Ties, measures: Array) -> None:
-        self._unsorted.append((ties.device, ties.peer, ties.port, measures))
+    def add(self, keys: FlowKeys, measures: Array) -> None:
+        self._unsorted.append((keys.device, keys.peer, keys.port, measures))
         self._rows += len(measures) + 8  # for the arrays themselves
-        if self._rows > MOST_UNSORTED:
+        if self._rows > MAX_UNSORTED:
             self.tables()
 
-    def tables(self) -> dict[str, Peaks]:
+    def tables(self) -> dict[str, PeakTable]:
         if self._unsorted:
             device, peer, port, measures = map(np.concatenate, zip(*self._unsorted, strict=True))
             subjects = {"volumes": np.zeros_like(device), "peers": peer, "ports": port}
@@ -67,7 +67,7 @@ class _Period:
         return self._tables
 
 
-class HabitBook:
+class DeviceHabits:
     """A period becomes habit once the next one is over, unless either made its device a suspect.
 
     Habits fade by the periods that had traffic, so a step of the date erases nothing.
@@ -87,47 +87,49 @@ class HabitBook:
     def enter(self, period: float) -> None:
         if self._period is not None and period != self._period:
             fading = 0.5 ** (PERIOD / HALF_LIFE)
-            self._tables = {name: t.faded(fading, FORGOTTEN) for name, t in self._tables.items()}
+            self._tables = {
+                name: t.faded(fading, MIN_PERIODS_KEPT) for name, t in self._tables.items()
+            }
             self._absorb(self._previous, self._previous.suspects | self._current.suspects, 1)
             self._previous, self._current = self._current, _Period()
         self._period = period
 
-    def note(self, ties: Ties, measures: Array) -> None:
+    def note(self, keys: FlowKeys, measures: Array) -> None:
         """Takes the MEASURES of flows that looked harmless."""
         if len(measures):
-            self._current.add(ties, measures)
+            self._current.add(keys, measures)
 
     def suspect(self, devices: Array) -> None:
         self._current.suspects.update(devices.tolist())
 
-    def accept(self, ties: Ties, measures: Array) -> None:
+    def accept(self, keys: FlowKeys, measures: Array) -> None:
         """Makes these flows habit at once, on somebody's word."""
-        vouched = _Period()
-        vouched.add(ties, measures)
-        self._absorb(vouched, set(), ACQUAINTED)
+        accepted = _Period()
+        accepted.add(keys, measures)
+        self._absorb(accepted, set(), PERIODS_TO_ESTABLISH)
 
-    def forget(self, ties: Ties) -> None:
+    def forget(self, keys: FlowKeys) -> None:
         """Takes the peers and ports of these flows out of their devices' habits."""
-        self.suspect(ties.device)
-        peers = self._tables["peers"].without(ties.device, ties.peer)
-        ports = self._tables["ports"].without(ties.device, ties.port)
+        self.suspect(keys.device)
+        peers = self._tables["peers"].without(keys.device, keys.peer)
+        ports = self._tables["ports"].without(keys.device, keys.port)
         self._set(self._tables | {"peers": peers, "ports": ports})
 
-    def usual(self, ties: Ties) -> dict[str, Floats]:
+    def usual(self, keys: FlowKeys) -> dict[str, Floats]:
         """The most that each flow's source has lately reached in each of MEASURES."""
-        periods, *volumes = self._tables["volumes"].find(ties.device, np.zeros_like(ties.device))
-        trust, to_peer = self._tables["peers"].find(ties.device, ties.peer)
-        _, to_port = self._tables["ports"].find(ties.device, ties.port)
+        periods, *volumes = self._tables["volumes"].find(keys.device, np.zeros_like(keys.device))
+        trust, to_peer = self._tables["peers"].find(keys.device, keys.peer)
+        _, to_port = self._tables["ports"].find(keys.device, keys.port)
         peaks = dict(zip(MEASURES, (*volumes, to_peer, to_port), strict=True))
         return peaks | {"acquaintance": periods, "peer_trust": trust}
 
-    def compare(self, ties: Ties, seen: Mapping[str, Array]) -> dict[str, Array]:
+    def compare(self, keys: FlowKeys, seen: Mapping[str, Array]) -> dict[str, Array]:
         """The columns of the context that come from habits, and `as_usual`.
 
         `seen` has the MEASURES.
         """
-        usual = self.usual(ties)
-        known = np.minimum(usual["acquaintance"] / ACQUAINTED, 1)
+        usual = self.usual(keys)
+        known = np.minimum(usual["acquaintance"] / PERIODS_TO_ESTABLISH, 1)
         knows_peer = usual["peer_trust"] > 0
 
         def excess(measure: str, slack: float) -> Array:
@@ -148,8 +150,8 @@ class HabitBook:
             "new_peer": known * ~knows_peer,
             "new_port": known * (usual["port_flows"] == 0),
             "peer_trust": usual["peer_trust"],
-            "peer_friends": self._callers_of(ties.peer) - knows_peer,
-            "host_callers": self._callers_of(ties.as_peer),
+            "peer_friends": self._callers_of(keys.peer) - knows_peer,
+            "host_callers": self._callers_of(keys.as_peer),
         }
 
     def save(self) -> Tensors:
@@ -179,13 +181,13 @@ class HabitBook:
     def _absorb(self, period: _Period, suspects: set[int], periods: float) -> None:
         barred, tables = np.array(sorted(suspects), np.uint64), {}
         for name, seen in period.tables().items():
-            clean = seen[~among(barred, seen.device)]
+            clean = seen[~isin_sorted(barred, seen.device)]
             clean.values[:, 0] = periods
             grown = self._tables[name].plus(clean.device, clean.subject, clean.values)
             tables[name] = grown.trimmed(*_TABLES[name][1:])
         self._set(tables)
 
-    def _set(self, tables: dict[str, Peaks]) -> None:
+    def _set(self, tables: dict[str, PeakTable]) -> None:
         self._tables = tables
         self._called, self._callers = np.unique(tables["peers"].subject, return_counts=True)
         self.revision += 1
@@ -194,10 +196,10 @@ class HabitBook:
         """How many local devices have each peer in their habit."""
         if not len(self._called):
             return np.zeros(len(peers))
-        rows = nearest(self._called, peers)
+        rows = find_sorted(self._called, peers)
         callers: Array = self._callers[rows] * (self._called[rows] == peers)
         return callers
 
 
-def _empty_tables() -> dict[str, Peaks]:
-    return {name: Peaks.empty(len(MEASURES[each.measures])) for name, each in _TABLES.items()}
+def _empty_tables() -> dict[str, PeakTable]:
+    return {name: PeakTable.empty(len(MEASURES[each.measures])) for name, each in _TABLES.items()}

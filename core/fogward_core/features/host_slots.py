@@ -7,12 +7,12 @@ from itertools import repeat
 import numpy as np
 
 from fogward_core.arrays import Array, Ints, Mask
-from fogward_core.base.fair_eviction import surplus
+from fogward_core.base.fair_eviction import entries_to_evict
 
 LOCAL_SLOTS = 2048
-STRANGER_SLOTS = 8192
-SLOTS = LOCAL_SLOTS + STRANGER_SLOTS
-MOST_AT_ONCE = LOCAL_SLOTS  # so that a batch never has to evict a host of its own
+OUTSIDE_SLOTS = 8192
+SLOTS = LOCAL_SLOTS + OUTSIDE_SLOTS
+MAX_BATCH_ROWS = LOCAL_SLOTS  # so that a batch never has to evict a host of its own
 
 
 class HostSlots:
@@ -31,7 +31,7 @@ class HostSlots:
         self._free = {local: array("H", reversed(pool)) for local, pool in self._pools.items()}
 
     def assign(self, addresses: Array, local: Mask) -> Ints:
-        """The slot of each of at most MOST_AT_ONCE addresses."""
+        """The slot of each of at most MAX_BATCH_ROWS addresses."""
         self._batches += 1
         keys: list[bytes] = addresses.tolist()
         slots = np.fromiter(map(self._slot_of.get, keys, repeat(-1)), np.int64, len(keys))
@@ -59,7 +59,7 @@ class HostSlots:
         slots = (idlest[last_batch[idlest] < self._batches] + pool.start).tolist()
         if local:
             senders = list(map(self._sender_of, self._address_in[:LOCAL_SLOTS]))
-            slots = surplus(slots[::-1], senders.__getitem__, len(pool) // 4)
+            slots = entries_to_evict(slots[::-1], senders.__getitem__, len(pool) // 4)
         self._free[local].extend(slots[: len(pool) // 4])
         for slot in self._free[local]:
             del self._slot_of[self._address_in[slot]]

@@ -5,12 +5,12 @@ from typing import Self
 
 import numpy as np
 
-from fogward_core.arrays import Array, Floats, Mask, nearest
-from fogward_core.base.hashing import mix
+from fogward_core.arrays import Array, Floats, Mask, find_sorted
+from fogward_core.base.hashing import hash_combine
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Peaks:
+class PeakTable:
     """`values` has the number of periods in which a subject came up, and then its peaks."""
 
     key: Array  # sorted
@@ -35,7 +35,7 @@ class Peaks:
         if not len(self):
             return np.zeros((self.values.shape[1], len(device)))
         wanted = _key(device, subject)
-        rows = nearest(self.key, wanted)
+        rows = find_sorted(self.key, wanted)
         found: Floats = self.values.take(rows, axis=0).T * (self.key[rows] == wanted)
         return found
 
@@ -62,19 +62,19 @@ class Peaks:
         remembered: Mask = faded.values[:, 0] >= forget_below
         return faded if remembered.all() else faded[remembered]
 
-    def trimmed(self, most_a_device: int, most: int) -> Self:
+    def trimmed(self, max_per_device: int, max_rows: int) -> Self:
         """Every device keeps its most frequent subject before any keeps its second."""
         grouped = np.sort(self.device)
-        if len(self) <= most and (grouped[most_a_device:] != grouped[:-most_a_device]).all():
+        if len(self) <= max_rows and (grouped[max_per_device:] != grouped[:-max_per_device]).all():
             return self
         order = np.lexsort((-self.values[:, 0], self.device))
         rank = np.arange(len(self)) - grouped.searchsorted(grouped)
-        best = np.lexsort((-self.values[order, 0], rank))[:most]
+        best = np.lexsort((-self.values[order, 0], rank))[:max_rows]
         kept = np.zeros(len(self), bool)
-        kept[order[best]] = rank[best] < most_a_device
+        kept[order[best]] = rank[best] < max_per_device
         return self[kept]
 
 
 def _key(device: Array, subject: Array) -> Array:
     """Mixed twice, or a device's tie to its neighbour would be the neighbour's tie to it."""
-    return mix(mix(device, np.array([1])), subject)
+    return hash_combine(hash_combine(device, np.array([1])), subject)

@@ -10,18 +10,24 @@ from fogward_core.arrays import Array, Floats, Ints, Mask
 from fogward_core.base.clock import TrafficClock
 from fogward_core.base.flows import UNKNOWN, FlowBatch, Phase
 from fogward_core.base.macs import are_device_keys
-from fogward_core.base.row_groups import Runs
-from fogward_core.devices.senders import Senders
+from fogward_core.base.row_groups import RowGroups
+from fogward_core.devices.senders import SenderResolver
 from fogward_core.devices.site import Site
-from fogward_core.features.context import CONTEXT, LATELY, ContextTracker, is_answered, progress
-from fogward_core.features.flow_keys import Ties
+from fogward_core.features.context import (
+    CONTEXT,
+    LONG_WINDOW,
+    ContextTracker,
+    is_answered,
+    progress,
+)
+from fogward_core.features.flow_keys import FlowKeys
 from fogward_core.features.flow_memory import FlowMemory
-from fogward_core.features.habits import MEASURES, PERIOD, HabitBook
-from fogward_core.features.host_slots import MOST_AT_ONCE, SLOTS, HostSlots
+from fogward_core.features.habits import MEASURES, PERIOD, DeviceHabits
+from fogward_core.features.host_slots import MAX_BATCH_ROWS, SLOTS, HostSlots
 from fogward_core.features.sampling import unsampled
 
-LEAST_WARMTH = 0.3
-FASTEST_ROUTINE, MOST_RISE = 0.3, 30
+MIN_WARMTH = 0.3
+MIN_ROUTINE_GAP, MAX_RISE = 0.3, 30
 
 _COLUMN = {name: place for place, name in enumerate(CONTEXT)}
 _MEASURE_COLUMNS = np.array([_COLUMN[name] for name in MEASURES])
@@ -29,37 +35,37 @@ _RISING = ~np.isin(MEASURES, ("host_peers", "host_ports"))
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Described:
+class FeatureBatch:
     flows: FlowBatch
     context: Array  # float32
     answered: Mask
     hosts: Array  # each sender's key
     slots: Ints  # and its number
-    ties: Ties
+    keys: FlowKeys
     local: Mask  # whether the source is a local device
     as_usual: Mask  # whether the source is doing no more of anything than it has before
     warmth: Floats  # from 0 for a new source to 1 once its fading counts have levelled off
     unix_time: Floats  # the clock's, or the report's own stamp if that is later
     traffic_time: Floats  # never goes back
     rows: Ints  # where the flow memory keeps each flow
-    by_flow: Runs
+    by_flow: RowGroups
     grown: Array  # for each of PROGRESS, how much each report adds to its flow
     new_flows: int
 
     def __getitem__(self, column: str) -> Array:
         return self.context[:, _COLUMN[column]]
 
-    def sources_that(self, hold: Callable[[bytes], bool], among: Mask | bool = True) -> Mask:
+    def sources_where(self, hold: Callable[[bytes], bool], among: Mask | bool = True) -> Mask:
         """Asks once about each source."""
         rows, row_of = np.arange(len(self.slots)), np.empty(SLOTS, np.int64)
         row_of[self.slots] = rows
-        spokesman, answers = row_of[self.slots], np.zeros(len(rows), bool)
-        asked = (spokesman == rows) & among
+        representative, answers = row_of[self.slots], np.zeros(len(rows), bool)
+        asked = (representative == rows) & among
         answers[asked] = list(map(hold, self.hosts[asked].tolist()))
-        return answers[spokesman]
+        return answers[representative]
 
 
-def parts(traffic_time: Floats, at_once: int = MOST_AT_ONCE) -> Iterator[slice]:
+def parts(traffic_time: Floats, at_once: int = MAX_BATCH_ROWS) -> Iterator[slice]:
     """Bounded runs of rows, each within one period, so that no habit changes during it."""
     periods = np.floor(traffic_time / PERIOD)
     new_periods = ((periods[1:] != periods[:-1]).nonzero()[0] + 1).tolist()
@@ -75,15 +81,15 @@ class FeaturePipeline:
         self._periods: list[float | None] = [None, None]  # the present one on each clock
         self._periods_begun = 0
         self._slots = HostSlots(site.sender_of)
-        self.senders = Senders(site)
+        self.senders = SenderResolver(site)
         self._tracker = ContextTracker()
         self.memory = FlowMemory()
-        self.habits = HabitBook()
+        self.habits = DeviceHabits()
         self.traffic_times = [0.0, 0.0]
 
     def describe(
-        self, flows: FlowBatch, at_once: int = MOST_AT_ONCE, *, out_of_step: bool = False
-    ) -> Iterator[Described]:
+        self, flows: FlowBatch, at_once: int = MAX_BATCH_ROWS, *, out_of_step: bool = False
+    ) -> Iterator[FeatureBatch]:
         """The batch in bounded parts. A part's rows hold only until the next part is taken.
 
         Flows that are `out_of_step` with the others, as a backlog is, keep a clock of their own.
@@ -100,31 +106,31 @@ class FeaturePipeline:
             self.habits.enter(self._periods_begun)
             yield self._describe(flows[rows], unix_time[rows], traffic_time[rows])
 
-    def habituate(self, described: Described, harmless: Mask, suspected: Mask) -> None:
+    def update_habits(self, batch: FeatureBatch, benign: Mask, suspected: Mask) -> None:
         """Lets the harmless flows become habit, unless their device is or becomes a suspect.
 
         Calls that mostly fail never do, or endless retries would come to look normal.
         """
-        self.habits.suspect(described.ties.device[suspected & described.local])
-        works = 2 * described["repeats_failed"] <= described["repeats"]
-        warm = described.warmth >= LEAST_WARMTH
-        rows = np.flatnonzero(harmless & works & warm & described.local & ~suspected)
-        measures = described.context.T[_MEASURE_COLUMNS].take(rows, axis=1)
+        self.habits.suspect(batch.keys.device[suspected & batch.local])
+        works = 2 * batch["repeats_failed"] <= batch["repeats"]
+        warm = batch.warmth >= MIN_WARMTH
+        rows = np.flatnonzero(benign & works & warm & batch.local & ~suspected)
+        measures = batch.context.T[_MEASURE_COLUMNS].take(rows, axis=1)
         # A new device's counts are still rising. Its habit is where they will level off.
-        measures[_RISING] /= described.warmth[rows]
-        self.habits.note(described.ties[rows], measures.T)
+        measures[_RISING] /= batch.warmth[rows]
+        self.habits.note(batch.keys[rows], measures.T)
 
-    def vouch(self, ties: Ties, context: Array) -> None:
+    def accept_as_habit(self, keys: FlowKeys, context: Array) -> None:
         """Makes remembered flows habit at once, at the level that their pace leads to."""
         repeats, beat = (context[:, _COLUMN[name]] for name in ("repeats", "beat"))
-        level = np.where(beat >= FASTEST_ROUTINE, LATELY / beat.clip(FASTEST_ROUTINE), 0)
+        level = np.where(beat >= MIN_ROUTINE_GAP, LONG_WINDOW / beat.clip(MIN_ROUTINE_GAP), 0)
         measures = context[:, _MEASURE_COLUMNS]
-        measures[:, _RISING] *= np.maximum(level / repeats.clip(1), 1).clip(max=MOST_RISE)[:, None]
+        measures[:, _RISING] *= np.maximum(level / repeats.clip(1), 1).clip(max=MAX_RISE)[:, None]
         # Without a habit to add to, these few flows would make all its others look new.
-        rows = np.flatnonzero(self.habits.usual(ties)["acquaintance"] > 0)
-        self.habits.accept(ties[rows], measures[rows])
+        rows = np.flatnonzero(self.habits.usual(keys)["acquaintance"] > 0)
+        self.habits.accept(keys[rows], measures[rows])
 
-    def _describe(self, flows: FlowBatch, unix_time: Floats, traffic_time: Floats) -> Described:
+    def _describe(self, flows: FlowBatch, unix_time: Floats, traffic_time: Floats) -> FeatureBatch:
         site = self._site
         answered, to_local = is_answered(flows), site.local.contains(flows.dst)
         hosts, local = self.senders.attribute(flows, answered)
@@ -132,19 +138,21 @@ class FeaturePipeline:
             hosts = self._as_first_reported(flows, hosts, local)
         slots = self._slots.assign(hosts, local)
         rows, new_flows = self.memory.admit(flows, slots, hosts)
-        by_flow = Runs(rows)
+        by_flow = RowGroups(rows)
         totals = by_flow.group(progress(flows, answered))
         grown = by_flow.ungroup(by_flow.growth(self.memory.progress, totals))
         addresses = np.where(local, flows.src, hosts) if site.bindings.neighbours else hosts
-        ties = Ties.of(hosts, addresses, flows.dst, to_local, flows.protocol, flows.dst_port)
+        keys = FlowKeys.of(hosts, addresses, flows.dst, to_local, flows.protocol, flows.dst_port)
         columns = self._tracker.describe(
             flows, hosts, to_local, answered, slots, traffic_time, grown
         )
-        columns |= {"from_local": local, **self.habits.compare(ties, columns)}
+        columns |= {"from_local": local, **self.habits.compare(keys, columns)}
         context = np.array([columns[name] for name in CONTEXT], np.float32).T
         times = unix_time, traffic_time
-        source = hosts, slots, ties, local, columns["as_usual"], columns["warmth"]
-        return Described(flows, context, answered, *source, *times, rows, by_flow, grown, new_flows)
+        source = hosts, slots, keys, local, columns["as_usual"], columns["warmth"]
+        return FeatureBatch(
+            flows, context, answered, *source, *times, rows, by_flow, grown, new_flows
+        )
 
     def _as_first_reported(self, flows: FlowBatch, hosts: Array, local: Mask) -> Array:
         """A flow stays with one host, or its opening would count as a failure of another."""

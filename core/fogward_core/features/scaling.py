@@ -14,37 +14,37 @@ FEATURE_VERSION = 1
 CEILING = 1.5
 
 
-class Scale(NamedTuple):
+class FeatureScale(NamedTuple):
     """log(1 + value / small), scaled so that `large` becomes 1. Nearly linear below `small`."""
 
     small: float
     large: float
 
 
-_SHARE = Scale(1, 1)
-_COUNT = Scale(2, 200)
-_BYTES = Scale(100, 1e6)
-_EXCESS = Scale(1, 30)
+_SHARE = FeatureScale(1, 1)
+_COUNT = FeatureScale(2, 200)
+_BYTES = FeatureScale(100, 1e6)
+_EXCESS = FeatureScale(1, 30)
 # These reach the ceiling early, so that an old or large site looks like those of the prior.
-_PERIODS = Scale(1, 2)
-_DEVICES = Scale(1, 3)
+_PERIODS = FeatureScale(1, 2)
+_DEVICES = FeatureScale(1, 3)
 
 SCALES = {
     # The eight of the HATS-RL paper.
     "bytes": _BYTES,
-    "packets": Scale(2, 2000),
-    "interarrival": Scale(0.05, 20),
+    "packets": FeatureScale(2, 2000),
+    "interarrival": FeatureScale(0.05, 20),
     "syn_ratio": _SHARE,
-    "port_entropy": Scale(6, 6),
-    "duration": Scale(0.5, 300),
+    "port_entropy": FeatureScale(6, 6),
+    "duration": FeatureScale(0.5, 300),
     "error_rate": _SHARE,
     "connection_rate": _COUNT,
     # The flow.
     "src_bytes": _BYTES,
     "dst_bytes": _BYTES,
-    "src_packet_size": Scale(100, 1500),
-    "dst_packet_size": Scale(100, 1500),
-    "src_packet_rate": Scale(5, 2000),
+    "src_packet_size": FeatureScale(100, 1500),
+    "dst_packet_size": FeatureScale(100, 1500),
+    "src_packet_rate": FeatureScale(5, 2000),
     "tcp": _SHARE,
     "icmp": _SHARE,
     "unanswered": _SHARE,
@@ -63,25 +63,25 @@ SCALES = {
     "host_failed": _COUNT,
     "host_peers": _COUNT,
     "host_ports": _COUNT,
-    "host_neighbours": Scale(2, 50),
+    "host_neighbours": FeatureScale(2, 50),
     "host_flows_to_neighbours": _COUNT,
-    "host_sent": Scale(1e4, 1e8),
-    "host_open": Scale(0.2, 20),
+    "host_sent": FeatureScale(1e4, 1e8),
+    "host_open": FeatureScale(0.2, 20),
     "peer_flows": _COUNT,
     "port_flows": _COUNT,
     # Flows from that source to the same service of the same peer.
     "repeats": _COUNT,
     "repeats_now": _COUNT,
     "repeats_failed": _COUNT,
-    "repeats_sent": Scale(1e4, 1e8),
-    "repeats_open": Scale(0.2, 20),
-    "beat": Scale(1, 1000),
+    "repeats_sent": FeatureScale(1e4, 1e8),
+    "repeats_open": FeatureScale(0.2, 20),
+    "beat": FeatureScale(1, 1000),
     "regularity": _SHARE,
     # Against the source's habit. All are 0 for a host that has none.
     "acquaintance": _PERIODS,
     "usual_flows": _COUNT,
     "excess_flows": _EXCESS,
-    "excess_sent": Scale(1, 1000),
+    "excess_sent": FeatureScale(1, 1000),
     "excess_to_peer": _EXCESS,
     "excess_to_port": _EXCESS,
     "new_peer": _SHARE,

@@ -6,16 +6,16 @@ from pathlib import Path
 from typing import BinaryIO
 
 from fogward_core.base.flows import FlowBatch, Phase
-from fogward_core.base.text import harmless
+from fogward_core.base.text import escape_unprintable
 from fogward_core.errors import InputError
 from fogward_core.formats.netflow.decoder import ExportDecoder
-from fogward_core.formats.netflow.messages import bare_datagrams, is_export, sightings
+from fogward_core.formats.netflow.messages import bare_datagrams, exported_records, is_export
 from fogward_core.formats.netflow.recorded import recorded_flows
 from fogward_core.formats.packets.capture import is_capture
-from fogward_core.formats.packets.traffic import captured
+from fogward_core.formats.packets.traffic import captured_records
 from fogward_core.formats.text.parser import UNKNOWN_FORMAT, LogParser
 from fogward_core.formats.text.splitters import LineSplitter, ObjectSplitter, is_json_document
-from fogward_core.formats.unpacking import Unpacked
+from fogward_core.formats.unpacking import UnpackedFile
 
 FREE_LINES = 20_000
 LINES_A_FLOW = 10
@@ -24,7 +24,7 @@ _HEAD_SIZE = 64
 _BLOCK_SIZE = 1 << 18  # about 2,000 flows: enough to hide the fixed cost of each column
 _LINES_AT_ONCE = 8192  # a block of very short lines takes seconds
 _LONG_LINE = 1024  # bytes; the work on longer ones counts as that on several
-_MOST_STRAYS = 20  # a page that quotes a flow somewhere is not a log
+_MAX_STRAY_LINES = 20  # a page that quotes a flow somewhere is not a log
 _EXPECTED = (
     "expected Zeek's conn.log, Suricata EVE, Argus binetflow, CSV or JSON in Fogward's columns, "
     "NetFlow or a packet capture; text must be UTF-8, and a table begins with its header"
@@ -39,7 +39,7 @@ class JunkLimit:
     its size on disk, whether they are damaged, of another log, or events that are no flows.
     """
 
-    def __init__(self, content: Unpacked) -> None:
+    def __init__(self, content: UnpackedFile) -> None:
         self.reached = False
         self._content = content
         self._lines = self._flows = self._damaged = 0
@@ -65,9 +65,9 @@ class Skipped:
 
     def __str__(self) -> str:
         if self.line is None:
-            return harmless(f"{self.path}: {self.reason}")
+            return escape_unprintable(f"{self.path}: {self.reason}")
         place = self.line if self.unit == "line" else f" {self.unit} {self.line}"
-        return harmless(f"{self.path}:{place}: {self.reason}")
+        return escape_unprintable(f"{self.path}:{place}: {self.reason}")
 
 
 def read_flows(
@@ -87,7 +87,7 @@ def read_flows(
         raise ValueError("batch_size must be at least 1")
     try:
         with path.open("rb") as file:
-            batches = _read(path, Unpacked(file), on_skip, exports, progress)
+            batches = _read(path, UnpackedFile(file), on_skip, exports, progress)
             yield from _in_batches_of(batch_size, batches)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
@@ -97,7 +97,7 @@ def read_flows(
 
 def _read(
     path: Path,
-    content: Unpacked,
+    content: UnpackedFile,
     on_skip: Callable[[Skipped], None],
     exports: ExportDecoder | None,
     progress: bool,
@@ -129,7 +129,7 @@ def _read(
 
 
 def _pieces(
-    content: Unpacked, splitter: LineSplitter | ObjectSplitter, junk: JunkLimit
+    content: UnpackedFile, splitter: LineSplitter | ObjectSplitter, junk: JunkLimit
 ) -> Iterator[list[str]]:
     has_more = True
     while has_more and not junk.reached:
@@ -151,7 +151,7 @@ def _read_text(
     parser, next_line = LogParser(), 1
     for lines in blocks:
         flows, damaged = parser.parse(lines)
-        if parser.refusal and (not parser.recognised or parser.strays > _MOST_STRAYS):
+        if parser.refusal and (not parser.recognised or parser.strays > _MAX_STRAY_LINES):
             is_unknown = parser.refusal == UNKNOWN_FORMAT
             raise InputError(f"{parser.refusal}; {_EXPECTED}" if is_unknown else parser.refusal)
         for index, reason in sorted(damaged.items()):
@@ -185,9 +185,9 @@ def reader_for(head: bytes, exports: ExportDecoder | None = None) -> Reader | No
     """
     decoder = exports or ExportDecoder()
     if is_capture(head):
-        return lambda stream, skip: recorded_flows(captured(stream, decoder, skip))
+        return lambda stream, skip: recorded_flows(captured_records(stream, decoder, skip))
     if is_export(head):
         return lambda stream, skip: recorded_flows(
-            sightings(bare_datagrams(stream, skip), decoder, skip)
+            exported_records(bare_datagrams(stream, skip), decoder, skip)
         )
     return None

@@ -14,8 +14,8 @@ from fogward_core.base.flows import (
     COUNTERS,
     ICMP,
     ICMPV6,
-    LATEST_TIME,
     LIMITS,
+    MAX_TIME,
     OPTIONAL,
     UNKNOWN,
     FlowBatch,
@@ -26,9 +26,9 @@ from fogward_core.base.verdicts import Labels
 from fogward_core.errors import InputError
 from fogward_core.formats.text.spellings import PROTOCOL_NUMBERS, parse_address, parse_mac
 
-LARGEST_MESSAGE = 1 << 20  # bytes
+MAX_MESSAGE_BYTES = 1 << 20  # bytes
 # More than fit a message of valid rows. Each takes up to 200 bytes once decoded.
-MAX_BRACKETS = LARGEST_MESSAGE // 10
+MAX_BRACKETS = MAX_MESSAGE_BYTES // 10
 
 # Turns a JSON value into ours, or raises an InputError that says what it should have been.
 ValueReader = Callable[[object], Any]
@@ -65,8 +65,10 @@ def read_boolean(value: object) -> bool:
 
 
 def _rows(payload: bytes) -> Iterator[object]:
-    if len(payload) > LARGEST_MESSAGE:
-        raise InputError(f"the message has {len(payload):,} bytes; at most {LARGEST_MESSAGE:,} fit")
+    if len(payload) > MAX_MESSAGE_BYTES:
+        raise InputError(
+            f"the message has {len(payload):,} bytes; at most {MAX_MESSAGE_BYTES:,} fit"
+        )
     if payload.count(b"[") + payload.count(b"{") > MAX_BRACKETS:
         raise InputError("the message is nested too deeply, or holds too many objects")
     text = payload.decode("utf-8-sig", errors="replace")
@@ -117,8 +119,8 @@ def _shown(value: object) -> str:
 def _seconds(value: object) -> float:
     if isinstance(value, bool) or not isinstance(value, int | float):
         raise InputError("not a number of seconds")
-    if not 0 <= value <= LATEST_TIME:
-        raise InputError(f"not between 0 and {LATEST_TIME:.0e} seconds")
+    if not 0 <= value <= MAX_TIME:
+        raise InputError(f"not between 0 and {MAX_TIME:.0e} seconds")
     return float(value)
 
 
@@ -203,7 +205,7 @@ def flows_from_json(payload: bytes, now: float, first_id: int) -> FlowBatch:
             row.setdefault("observed", row["start"] + row["duration"])
         else:
             row["start"] = row.setdefault("observed", now) - row["duration"]
-        if row["start"] < 0 or row["observed"] > LATEST_TIME:
+        if row["start"] < 0 or row["observed"] > MAX_TIME:
             raise InputError(f"row {index + 1}: duration is {row['duration']}, which is too long")
         named_icmp.append(row["protocol"] == "icmp")
         row["protocol"] = PROTOCOL_NUMBERS.get(row["protocol"], row["protocol"])

@@ -21,22 +21,22 @@ _PACKINGS = {
 }
 
 
-class Unpacked(io.BufferedReader):
+class UnpackedFile(io.BufferedReader):
     """Ends quietly where an archive is damaged, so that a reader keeps what came before.
 
     Raises InputError for an archive of another kind, and for one archive inside another.
     """
 
     def __init__(self, file: io.BufferedIOBase) -> None:
-        self._stored = _Filled(file)
+        self._stored = _FillingReader(file)
         packed = io.BufferedReader(self._stored)
         content: io.BufferedIOBase = packed
         self._packing = _packing_of(packed)
         if self._packing == "gzip":
             content = gzip.GzipFile(fileobj=packed)
         elif self._packing == "xz":
-            content = _Xz(packed)
-        self._filled = _Filled(content)
+            content = _XzReader(packed)
+        self._filled = _FillingReader(content)
         super().__init__(self._filled)
         if unread := _packing_of(self):
             inside = "" if content is packed else f" inside {self._packing}"
@@ -67,7 +67,7 @@ def _packing_of(stream: "io.BufferedReader[Any]") -> str | None:
     return next((name for magic, name in _PACKINGS.items() if head.startswith(magic)), None)
 
 
-class _Xz(io.BufferedIOBase):
+class _XzReader(io.BufferedIOBase):
     """Reads xz as `lzma.LZMAFile` does, which cannot be given a limit on memory."""
 
     def __init__(self, packed: "io.BufferedReader[Any]") -> None:
@@ -101,7 +101,7 @@ def _xz_stream() -> lzma.LZMADecompressor:
     return lzma.LZMADecompressor(lzma.FORMAT_XZ, memlimit=MAX_XZ_DICTIONARY + (1 << 20))
 
 
-class _Filled(io.RawIOBase):
+class _FillingReader(io.RawIOBase):
     """Fills each buffer, so that `peek` sees enough even of a pipe that trickles."""
 
     def __init__(self, stream: io.BufferedIOBase) -> None:

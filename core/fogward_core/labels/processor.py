@@ -7,15 +7,15 @@ from typing import Self
 import numpy as np
 
 from fogward_core.arrays import Array, Floats, Ints, Mask
-from fogward_core.base.teachers import MOST_FOR_A_FLOW, ORDER_WEIGHT, WEIGHTS, Teacher
-from fogward_core.detectors.protocols import Correctable, Detector, Teachable
+from fogward_core.base.teachers import MAX_FLOW_WEIGHT, ORDER_WEIGHT, WEIGHTS, Teacher
+from fogward_core.detectors.protocols import Detector, SharesCorrections, UnlearnsLabels
 from fogward_core.features.flow_memory import FlowMemory
 from fogward_core.features.scaling import scale
 from fogward_core.federation.gossip.ledger import Ledger
 from fogward_core.jobs import catch_up
 
 RELEARN_AT_ONCE = 256
-MOST_UNCOLLECTED = 256
+MAX_UNCOLLECTED = 256
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -34,7 +34,7 @@ class Examples:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Lesson:
+class TeachingResult:
     teacher: Teacher
     learned: Examples
     replaced: Array  # the ids among them that had another label before
@@ -43,16 +43,16 @@ class Lesson:
     hampered: int  # labels for flows that were seen only under an enforced sanction
 
 
-class School:
+class LabelProcessor:
     """Every lesson also waits in `lessons`, for whoever stores and counts them."""
 
     def __init__(self, memory: FlowMemory, detector: Detector, ledger: Ledger | None) -> None:
-        self.lessons: deque[Lesson] = deque(maxlen=MOST_UNCOLLECTED)
+        self.lessons: deque[TeachingResult] = deque(maxlen=MAX_UNCOLLECTED)
         self._memory = memory
         self._detector = detector
         self._ledger = ledger
 
-    def teach(self, rows: Ints, attack: Mask, teacher: Teacher, now: float) -> Lesson:
+    def teach(self, rows: Ints, attack: Mask, teacher: Teacher, now: float) -> TeachingResult:
         """`rows` are the memory's, or -1. Each is learned with the features of its last verdict."""
         memory, told = self._memory, len(rows)
         unmatched = int((rows < 0).sum())
@@ -61,13 +61,13 @@ class School:
         hampered = memory.hampered[rows[firsts]]
         rows, attack = rows[firsts[~hampered]], attack[firsts[~hampered]]
         earlier = memory.teacher[rows]
-        second_thoughts = (teacher is Teacher.OPERATOR) & (memory.attack[rows] != attack)
-        fresh = (earlier < teacher) | second_thoughts
+        overruled = (teacher is Teacher.OPERATOR) & (memory.attack[rows] != attack)
+        fresh = (earlier < teacher) | overruled
         rows, attack = rows[fresh], attack[fresh]
 
         replaced = rows[earlier[fresh] >= 0]
         self._take_back(replaced)
-        weight = WEIGHTS.get(teacher) or min(ORDER_WEIGHT / max(len(rows), 1), MOST_FOR_A_FLOW)
+        weight = WEIGHTS.get(teacher) or min(ORDER_WEIGHT / max(len(rows), 1), MAX_FLOW_WEIGHT)
         examples = Examples(
             memory.id[rows],
             attack,
@@ -76,7 +76,7 @@ class School:
             np.full(len(rows), weight),
         )
         features, verdicts = scale(examples.context), memory.verdicts[rows]
-        if len(rows) and isinstance(self._detector, Teachable):
+        if len(rows) and isinstance(self._detector, UnlearnsLabels):
             memory.receipt[rows] = self._detector.teach(
                 features, verdicts, attack, teacher, examples.weight
             )
@@ -85,20 +85,22 @@ class School:
         memory.teacher[rows], memory.attack[rows] = teacher, attack
         if self._ledger:
             # Corrections travel apart, and a quiet period's labels would make a summary a minute.
-            apart = teacher is Teacher.OPERATOR and isinstance(self._detector, Correctable)
+            apart = teacher is Teacher.OPERATOR and isinstance(self._detector, SharesCorrections)
             count = len(replaced) if apart else len(rows)
             missed = bool((attack & (verdicts.action == 0)).any())
             self._ledger.note_labels(count, now, teacher is not Teacher.QUIET, missed)
         skipped = int(hampered.sum())
         repeated = told - unmatched - skipped - len(rows)
-        lesson = Lesson(teacher, examples, memory.id[replaced], unmatched, repeated, skipped)
+        lesson = TeachingResult(
+            teacher, examples, memory.id[replaced], unmatched, repeated, skipped
+        )
         self.lessons.append(lesson)
         return lesson
 
     def relearn(self, examples: Examples) -> None:
         """Brings a new detector up to date with labels that an earlier one was taught."""
         # Labels that come together all surprise, and would outweigh what they did at first.
-        few = isinstance(self._detector, Correctable) and len(examples) <= RELEARN_AT_ONCE
+        few = isinstance(self._detector, SharesCorrections) and len(examples) <= RELEARN_AT_ONCE
         self.repeat(examples, 1 if few else RELEARN_AT_ONCE)
         catch_up(self._detector)
 
@@ -110,14 +112,14 @@ class School:
                 part = taught[start : start + at_once]
                 features = scale(part.context)
                 verdicts = self._detector.decide(features)
-                if isinstance(self._detector, Teachable):
+                if isinstance(self._detector, UnlearnsLabels):
                     self._detector.teach(features, verdicts, part.attack, teacher, part.weight)
                 else:
                     self._detector.learn(features, verdicts, part.attack)
 
     def _take_back(self, rows: Ints) -> None:
         memory = self._memory
-        if isinstance(self._detector, Teachable):
+        if isinstance(self._detector, UnlearnsLabels):
             for teacher in sorted(set(memory.teacher[rows].tolist())):
                 own = rows[memory.teacher[rows] == teacher]
                 features = scale(memory.context[own])

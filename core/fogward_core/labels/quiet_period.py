@@ -10,24 +10,31 @@ from fogward_core.errors import InputError
 from fogward_core.features.context import CONTEXT
 from fogward_core.features.flow_memory import FlowMemory
 
-LONGEST = 7 * 86_400.0
+MAX_QUIET_SECONDS = 7 * 86_400.0
 ROUND_SECONDS = 15.0
-MOST_A_ROUND = 32
+MAX_LABELS_PER_ROUND = 32
 
 # Nobody means to vouch for a scan or a flood.
-_LOUD = {"host_failed": 60, "connection_rate": 300, "host_open": 50, "host_ports": 100}
+_SCAN_OR_FLOOD_FROM = {
+    "host_failed": 60,
+    "connection_rate": 300,
+    "host_open": 50,
+    "host_ports": 100,
+}
 
 
-def is_loud(context: Array) -> Mask:
+def is_scan_or_flood(context: Array) -> Mask:
     def column(name: str) -> Array:
         return context[:, CONTEXT.index(name)]
 
     flood = (column("src_packet_rate") >= FLOOD_PACKET_RATE) & (column("unanswered") > 0)
     failing = (column("error_rate") > 0.5) & (column("host_failed") >= 5)
-    loud: Mask = (
-        flood | failing | np.any([column(name) >= limit for name, limit in _LOUD.items()], axis=0)
+    hostile: Mask = (
+        flood
+        | failing
+        | np.any([column(name) >= limit for name, limit in _SCAN_OR_FLOOD_FROM.items()], axis=0)
     )
-    return loud
+    return hostile
 
 
 class QuietPeriod:
@@ -38,8 +45,8 @@ class QuietPeriod:
 
     def declare(self, seconds: float, now: float) -> None:
         """0 ends it."""
-        if not 0 <= seconds <= LONGEST:
-            raise InputError(f"a quiet period lasts {LONGEST / 86_400:g} days at most")
+        if not 0 <= seconds <= MAX_QUIET_SECONDS:
+            raise InputError(f"a quiet period lasts {MAX_QUIET_SECONDS / 86_400:g} days at most")
         if not self.seconds_left(now):
             self._reports_seen, self._next_round = self._memory.reports, now + ROUND_SECONDS
         self._ends = now + seconds
@@ -55,7 +62,7 @@ class QuietPeriod:
         rows = memory.local_rows_since(self._reports_seen)
         self._reports_seen, self._next_round = memory.reports, now + ROUND_SECONDS
         # A scan is not loud in its first flows, so those go by what their host did next.
-        loud_hosts = set(memory.host[rows[is_loud(memory.context[rows])]].tolist())
-        rows = rows.compress([host not in loud_hosts for host in memory.host[rows].tolist()])
+        hostile_hosts = set(memory.host[rows[is_scan_or_flood(memory.context[rows])]].tolist())
+        rows = rows.compress([host not in hostile_hosts for host in memory.host[rows].tolist()])
         rows = rows[memory.teacher[rows] < 0]
-        return rows[np.argsort(-memory.verdicts.score[rows], kind="stable")[:MOST_A_ROUND]]
+        return rows[np.argsort(-memory.verdicts.score[rows], kind="stable")[:MAX_LABELS_PER_ROUND]]

@@ -13,11 +13,11 @@ from fogward_core.errors import InputError
 from fogward_core.features.context import CONTEXT
 from fogward_core.features.flow_memory import FlowMemory
 
-MOST_FLOWS = 300  # of one order, spread over all that it means
+MAX_FLOWS = 300  # of one order, spread over all that it means
 
 
 @dataclass(frozen=True, slots=True)
-class Selection:
+class FlowSelection:
     """The flows that `host` opened and that were under way between two dates."""
 
     host: str
@@ -50,5 +50,5 @@ class Selection:
         rows = rows[meant]
         if not memory.hampered[rows].all():
             rows = rows[~memory.hampered[rows]]
-        spread: Ints = rows[np.unique(np.linspace(0, len(rows) - 1, MOST_FLOWS).astype(int))]
+        spread: Ints = rows[np.unique(np.linspace(0, len(rows) - 1, MAX_FLOWS).astype(int))]
         return spread

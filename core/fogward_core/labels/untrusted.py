@@ -8,27 +8,27 @@ import numpy as np
 from fogward_core.arrays import Ints
 from fogward_core.base.addresses import address_column
 from fogward_core.base.flows import TCP, UDP
-from fogward_core.base.hashing import five_tuples
-from fogward_core.base.teachers import Claim, Teacher
+from fogward_core.base.hashing import five_tuple_hashes
+from fogward_core.base.teachers import Teacher, UntrustedLabel
 from fogward_core.features.flow_memory import FlowMemory
 
-MOST_WAITING, MOST_WAITING_A_SOURCE = 4096, 256
-PATIENCE = 3600.0  # Suricata reports a flow only when it has timed out
-LEEWAY = 60.0  # between two sensors' clocks
-HOURLY_A_SIDE, HOURLY_A_HOST = 60, 20  # the sides are local devices and outside hosts
+MAX_WAITING, MAX_WAITING_PER_SOURCE = 4096, 256
+MATCH_TIMEOUT = 3600.0  # Suricata reports a flow only when it has timed out
+MAX_CLOCK_SKEW = 60.0  # between two sensors' clocks
+MAX_HOURLY_PER_SIDE, MAX_HOURLY_PER_HOST = 60, 20  # the sides are local devices and outside hosts
 
 
 class _Waiting(NamedTuple):
-    five_tuples: tuple[int, int]  # in each direction that the flow may have
+    five_tuple_hashes: tuple[int, int]  # in each direction that the flow may have
     deadline: float
 
 
-class Claims:
+class UntrustedLabelQueue:
     """Anyone who can send a packet can cause a claim, so each teacher and host has a ration."""
 
     def __init__(self, memory: FlowMemory) -> None:
         self._memory = memory
-        self._waiting: OrderedDict[Claim, _Waiting] = OrderedDict()
+        self._waiting: OrderedDict[UntrustedLabel, _Waiting] = OrderedDict()
         self._sources = Counter[str]()
         self._given_up = Counter[Teacher]()
         self._hour = 0.0
@@ -37,18 +37,20 @@ class Claims:
     def __len__(self) -> int:
         return len(self._waiting)
 
-    def add(self, claim: Claim, now: float) -> None:
+    def add(self, claim: UntrustedLabel, now: float) -> None:
         if claim in self._waiting:
             return
-        if self._sources[claim.src] >= MOST_WAITING_A_SOURCE:
+        if self._sources[claim.src] >= MAX_WAITING_PER_SOURCE:
             self._given_up[claim.teacher] += 1
             return
         hosts = address_column([claim.src, claim.dst])
         ports, protocol = np.array([claim.src_port, claim.dst_port]), np.full(2, claim.protocol)
-        forth, back = five_tuples(hosts, hosts[::-1], ports, ports[::-1], protocol).tolist()
-        self._waiting[claim] = _Waiting((forth, forth if claim.one_way else back), now + PATIENCE)
+        forth, back = five_tuple_hashes(hosts, hosts[::-1], ports, ports[::-1], protocol).tolist()
+        self._waiting[claim] = _Waiting(
+            (forth, forth if claim.one_way else back), now + MATCH_TIMEOUT
+        )
         self._sources[claim.src] += 1
-        if len(self._waiting) > MOST_WAITING:
+        if len(self._waiting) > MAX_WAITING:
             self._give_up_oldest()
 
     def settle(self, now: float) -> dict[Teacher, Ints]:
@@ -60,7 +62,9 @@ class Claims:
             self._give_up_oldest()
         settled = {}
         for teacher in sorted({*joined, *self._given_up}, reverse=True):
-            rows = self._rationed(teacher, joined[teacher]) + [-1] * self._given_up.pop(teacher, 0)
+            rows = self._within_quota(teacher, joined[teacher]) + [-1] * self._given_up.pop(
+                teacher, 0
+            )
             if rows:
                 settled[teacher] = np.array(rows)
         return settled
@@ -78,10 +82,10 @@ class Claims:
                 joined[claim.teacher].append(row)
         return joined
 
-    def _nearest(self, claim: Claim, rows: Ints) -> int | None:
+    def _nearest(self, claim: UntrustedLabel, rows: Ints) -> int | None:
         """A five-tuple is used again and again, by a scanner within seconds."""
         start, end = self._memory.start[rows], self._memory.observed[rows]
-        fits = (start - LEEWAY <= claim.at) & (claim.at - claim.age <= end + LEEWAY)
+        fits = (start - MAX_CLOCK_SKEW <= claim.at) & (claim.at - claim.age <= end + MAX_CLOCK_SKEW)
         if not fits.any():
             return None
         if claim.protocol not in (TCP, UDP) and len(np.unique(self._memory.host[rows[fits]])) > 1:
@@ -89,14 +93,17 @@ class Claims:
         distance = np.maximum(start - claim.at, claim.at - end)
         return int(rows[fits][distance[fits].argmin()])
 
-    def _rationed(self, teacher: Teacher, rows: list[int]) -> list[int]:
+    def _within_quota(self, teacher: Teacher, rows: list[int]) -> list[int]:
         """Those that will teach nothing are free, and are passed on to be counted."""
         memory, granted, paid = self._memory, [], set()
         are_local = np.isin(rows, memory.local_rows_since(0)).tolist()
         for row, is_local in zip(rows, are_local, strict=True):
             if not (row in paid or memory.teacher[row] >= teacher or memory.hampered[row]):
                 side, host = (teacher, is_local), (teacher, memory.host[row].tobytes())
-                if self._used[side] >= HOURLY_A_SIDE or self._used[host] >= HOURLY_A_HOST:
+                if (
+                    self._used[side] >= MAX_HOURLY_PER_SIDE
+                    or self._used[host] >= MAX_HOURLY_PER_HOST
+                ):
                     continue
                 self._used.update((side, host))
                 paid.add(row)
@@ -108,7 +115,7 @@ class Claims:
         self._remove(claim)
         self._given_up[claim.teacher] += 1
 
-    def _remove(self, claim: Claim) -> None:
+    def _remove(self, claim: UntrustedLabel) -> None:
         del self._waiting[claim]
         self._sources[claim.src] -= 1
         if not self._sources[claim.src]:

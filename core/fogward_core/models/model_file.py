@@ -18,7 +18,7 @@ from fogward_core.models.preprocessing import STEPS, Step, arrays_of, preprocess
 from fogward_core.models.schema import Schema
 
 FORMAT_VERSION = 1
-LARGEST_FILE = 64 << 20
+MAX_FILE_BYTES = 64 << 20
 
 _KEY = "fogward_model"
 _SHIPPED = Path(__file__).parent / "shipped"
@@ -106,7 +106,7 @@ def parse_model(content: bytes) -> ModelFile:
 def model_content(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
-            content = file.read(LARGEST_FILE + 1)
+            content = file.read(MAX_FILE_BYTES + 1)
     except OSError as error:
         raise InputError(f"cannot read the model {path}: {error.strerror}") from None
     require_size(len(content))
@@ -127,8 +127,8 @@ def shipped_model(name: str) -> ModelFile:
 
 
 def require_size(size: int) -> None:
-    if size > LARGEST_FILE:
-        raise InputError(f"a model file may have at most {LARGEST_FILE >> 20} MiB")
+    if size > MAX_FILE_BYTES:
+        raise InputError(f"a model file may have at most {MAX_FILE_BYTES >> 20} MiB")
 
 
 def _parts(model: ModelFile) -> tuple[dict[str, Any], Tensors]:

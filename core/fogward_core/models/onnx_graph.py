@@ -11,7 +11,7 @@ from google.protobuf.message_factory import GetMessages
 
 from fogward_core.errors import InputError
 
-MOST_OPERATORS = 20_000
+MAX_OPERATORS = 20_000
 
 _STANDARD_DOMAINS = b"", b"ai.onnx", b"ai.onnx.ml"
 _MODEL_GRAPH, _MODEL_FUNCTIONS = 7, 25
@@ -35,8 +35,8 @@ def require_self_contained(model: bytes) -> None:
 
 def _check(graph: bytes) -> None:
     nodes = _parts(graph, _GRAPH_NODE)
-    if len(nodes) > MOST_OPERATORS:
-        raise InputError(f"the graph has {len(nodes):,} operators; the most is {MOST_OPERATORS:,}")
+    if len(nodes) > MAX_OPERATORS:
+        raise InputError(f"the graph has {len(nodes):,} operators; the most is {MAX_OPERATORS:,}")
     tensors, sparse = _parts(graph, _GRAPH_TENSOR), _parts(graph, _GRAPH_SPARSE)
     for node in nodes:
         name = b"".join(_parts(node, _NODE_OPERATOR))[:40].decode(errors="replace")

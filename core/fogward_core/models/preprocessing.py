@@ -108,7 +108,7 @@ def require_fit(steps: Sequence[Step], columns: int) -> None:
     preprocess(steps, np.zeros((1, columns)))
 
 
-def widest(steps: Sequence[Step]) -> int:
+def max_columns(steps: Sequence[Step]) -> int:
     """The most columns that any of the steps works on."""
     arrays = (array for step in steps for array in arrays_of(step).values())
     return max((max(array.shape) for array in arrays), default=0)

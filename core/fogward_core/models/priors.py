@@ -11,7 +11,7 @@ from fogward_core.features.scaling import FEATURE_VERSION
 
 SHIPPED = ("starter", "demo")
 FORMAT_VERSION = 1
-LARGEST_FILE = 64 << 20
+MAX_FILE_BYTES = 64 << 20
 
 _FOLDER = Path(__file__).parent / "shipped"
 _VERSIONS = [FORMAT_VERSION, FEATURE_VERSION]
@@ -27,9 +27,9 @@ def read_prior(name_or_path: str) -> Tensors:
     path = _FOLDER / f"{name_or_path}.safetensors" if shipped else Path(name_or_path)
     try:
         with path.open("rb") as file:
-            content = file.read(LARGEST_FILE + 1)
-        if len(content) > LARGEST_FILE:
-            raise InputError(f"it has over {LARGEST_FILE >> 20} MiB")
+            content = file.read(MAX_FILE_BYTES + 1)
+        if len(content) > MAX_FILE_BYTES:
+            raise InputError(f"it has over {MAX_FILE_BYTES >> 20} MiB")
         prior = decode_tensors(content)
     except OSError as error:
         raise InputError(f"cannot read the prior {path}: {error.strerror}") from None

@@ -8,14 +8,14 @@ import numpy as np
 
 from fogward_core.arrays import Array, Floats, Ints
 from fogward_core.base.addresses import format_address
-from fogward_core.behaviours.reasons import service, span
-from fogward_core.detectors.protocols import Believing, Correctable, Detector, Influence
+from fogward_core.behaviours.reasons import describe_duration, describe_service
+from fogward_core.detectors.protocols import Detector, Influence, ReportsBelief, SharesCorrections
 from fogward_core.features.context import CONTEXT
 from fogward_core.features.flow_memory import FlowMemory
 from fogward_core.features.scaling import scale
-from fogward_core.response.sanctions import Standing
+from fogward_core.response.sanctions import ActiveSanction
 
-LEAST_SHARE = 0.1  # of an influence that is worth naming
+MIN_SHARE = 0.1  # of an influence that is worth naming
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,7 +30,7 @@ class Explanation:
     mac: str | None
     local: bool
     exemption: str | None  # why it is never sanctioned
-    standing: Standing | None
+    standing: ActiveSanction | None
     offences: int  # sanctions served in full
     evidence: float
     flows: int  # that the node remembers
@@ -40,11 +40,11 @@ class Explanation:
 
 
 # A device that has made one small call. An aspect counts by how far it goes beyond that.
-_CALM = {"src_bytes": 500, "bytes": 1500, "packets": 12, "src_packet_rate": 6}
-_CALM |= dict.fromkeys(("host_sent", "repeats_sent"), 500)
-_CALM |= dict.fromkeys(("connection_rate", "host_flows_a_while", "host_flows", "host_ports"), 1)
-_CALM |= dict.fromkeys(("host_peers", "host_peers_now", "peer_flows", "port_flows"), 1)
-_CALM |= dict.fromkeys(("repeats", "repeats_now"), 1)
+_BASELINE = {"src_bytes": 500, "bytes": 1500, "packets": 12, "src_packet_rate": 6}
+_BASELINE |= dict.fromkeys(("host_sent", "repeats_sent"), 500)
+_BASELINE |= dict.fromkeys(("connection_rate", "host_flows_a_while", "host_flows", "host_ports"), 1)
+_BASELINE |= dict.fromkeys(("host_peers", "host_peers_now", "peer_flows", "port_flows"), 1)
+_BASELINE |= dict.fromkeys(("repeats", "repeats_now"), 1)
 
 
 class _Aspect(NamedTuple):
@@ -101,7 +101,7 @@ _ASPECTS = (
 )
 
 
-def account(
+def explain_flow(
     memory: FlowMemory, latest: Ints, usual: Mapping[str, Floats], detector: Detector
 ) -> tuple[list[Behaviour], list[Influence]]:
     """About the one flow in `latest`, if any. Counts fade, so each is an approximation."""
@@ -112,7 +112,7 @@ def account(
     regular, fast = seen["regularity"] > 0.5 and seen["beat"] >= 1, seen["src_packet_rate"] >= 100
     phrases = {
         "peer": format_address(memory.dst[row].tobytes()),
-        "port": service(memory.protocol[row], memory.dst_port[row]),
+        "port": describe_service(memory.protocol[row], memory.dst_port[row]),
         "flows": _counted(seen["host_flows"], "flow"),
         "hosts": _counted(seen["host_peers"], "host"),
         "ports": _counted(seen["host_ports"], "port"),
@@ -120,16 +120,16 @@ def account(
         "failures": _times(seen["host_failed"]),
         "often": _times(seen["peer_flows"]),
         "port_often": _times(seen["port_flows"]),
-        "rhythm": f", about every {span(seen['beat'])}" if regular else "",
+        "rhythm": f", about every {describe_duration(seen['beat'])}" if regular else "",
         "sent": _size(seen["host_sent"]),
         "pace": f", at {seen['src_packet_rate']:,.0f} packets a second in one flow" if fast else "",
     }
     aspects = [each for each in _ASPECTS if seen[each.shown_from[0]] >= each.shown_from[1]]
     shares: list[float | None] = [None] * len(aspects)
     influences = []
-    if isinstance(detector, Correctable):
-        influences = [each for each in detector.influences(features) if each.share >= LEAST_SHARE]
-    if isinstance(detector, Believing) and memory.verdicts.action[row]:
+    if isinstance(detector, SharesCorrections):
+        influences = [each for each in detector.influences(features) if each.share >= MIN_SHARE]
+    if isinstance(detector, ReportsBelief) and memory.verdicts.action[row]:
         shares = _shares(aspects, features, detector).tolist()
     behaviour = [
         Behaviour(aspect.sentence.format(**seen, **phrases) + _usually(aspect, usual), share)
@@ -138,11 +138,11 @@ def account(
     return sorted(behaviour, key=lambda each: -(each.share or 0)), influences
 
 
-def _shares(aspects: list[_Aspect], features: Floats, detector: Believing) -> Floats:
+def _shares(aspects: list[_Aspect], features: Floats, detector: ReportsBelief) -> Floats:
     """Shapley values: what each aspect adds to the belief, over every order of adding them."""
     count = len(aspects)
     present: Array = np.arange(2**count)[:, None] >> np.arange(count) & 1
-    calm = scale(np.array([_CALM.get(name, 0) for name in CONTEXT]))
+    calm = scale(np.array([_BASELINE.get(name, 0) for name in CONTEXT]))
     variants = np.tile(features, (2**count, 1))
     for number, aspect in enumerate(aspects):
         for column in aspect.columns.split():

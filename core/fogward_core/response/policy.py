@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fogward_core.base.verdicts import Action
 from fogward_core.response.sanctions import Sanction
 
-LONGEST_MANUAL_BLOCK = 30 * 86_400.0
+MAX_MANUAL_BLOCK_SECONDS = 30 * 86_400.0
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,24 +13,38 @@ from fogward_core.base.flows import TCP
 from fogward_core.base.macs import is_mac
 from fogward_core.base.notices import Notice
 from fogward_core.base.verdicts import Action, Verdicts
-from fogward_core.behaviours.evidence import Case, Cases
-from fogward_core.behaviours.reasons import departure, reason
+from fogward_core.behaviours.evidence import EvidenceTable, HostEvidence
+from fogward_core.behaviours.reasons import describe_departure, describe_evidence
 from fogward_core.devices.allowlist import Allowance
 from fogward_core.devices.exemptions import Exemptions
-from fogward_core.devices.hosts import Key, Suspect, identify, name_of_device
+from fogward_core.devices.hosts import HostIdentity, RecordKey, identify, name_of_device
 from fogward_core.devices.site import Site
 from fogward_core.errors import InputError
-from fogward_core.features.pipeline import Described
-from fogward_core.response.alerts import Alerted
-from fogward_core.response.policy import LONGEST_MANUAL_BLOCK, Policy
-from fogward_core.response.sanction_table import FORGIVEN_AFTER, MOST_RECORDS, Docket, Offender
-from fogward_core.response.sanctions import Sanction, SanctionEvent, SavedOffender, Scope, Standing
-from fogward_core.response.scope import followed, scope_on
+from fogward_core.features.pipeline import FeatureBatch
+from fogward_core.response.alerts import AlertThrottle
+from fogward_core.response.policy import MAX_MANUAL_BLOCK_SECONDS, Policy
+from fogward_core.response.sanction_table import (
+    MAX_RECORDS,
+    OFFENCE_LIFETIME,
+    Offender,
+    SanctionTable,
+)
+from fogward_core.response.sanctions import (
+    ActiveSanction,
+    Sanction,
+    SanctionEvent,
+    SavedOffender,
+    Scope,
+)
+from fogward_core.response.scope import follow_device, scope_on
 
 HANDSHAKES_THAT_PROVE = 10
-WEAKEST_LIMIT, STRONGEST_LIMIT = 0.5, 0.99  # it holds something back, and lets something through
+MIN_LIMIT_STRENGTH, MAX_LIMIT_STRENGTH = (
+    0.5,
+    0.99,
+)  # it holds something back, and lets something through
 MAX_SANCTIONS_PER_MAC = 4  # of the hosts behind a shared MAC, each by its own address
-TIGHTENING = 0.1  # the least that is worth a change of the firewall
+MIN_TIGHTENING = 0.1  # the least that is worth a change of the firewall
 
 
 class Responder:
@@ -42,59 +56,59 @@ class Responder:
         self.exemptions = Exemptions(site)
         self.evictions = 0  # records that a full table has dropped
         self._site = site
-        self._cases = Cases(site)
-        self._docket = Docket(site)
-        self._alerted = Alerted(site)
+        self._cases = EvidenceTable(site)
+        self._table = SanctionTable(site)
+        self._throttle = AlertThrottle(site)
 
     @property
     def revision(self) -> int:
         """Differs whenever the sanctions or the allowlist do."""
-        return self._docket.revision + self.allowlist.revision
+        return self._table.revision + self.allowlist.revision
 
     @property
     def caps(self) -> dict[str, tuple[int, int]]:
         """How much of each cap is used, and its limit."""
         return {
-            "blocked_devices": (self._docket.blocked_devices, self.policy.max_blocked_devices),
-            "local_records": (self._docket.records(local=True), MOST_RECORDS),
-            "outside_records": (self._docket.records(local=False), MOST_RECORDS),
+            "blocked_devices": (self._table.blocked_devices, self.policy.max_blocked_devices),
+            "local_records": (self._table.records(local=True), MAX_RECORDS),
+            "outside_records": (self._table.records(local=False), MAX_RECORDS),
         }
 
-    def standing(self, now: float) -> list[Standing]:
-        return [standing for _, each in self._docket if (standing := each.standing(now))]
+    def standing(self, now: float) -> list[ActiveSanction]:
+        return [standing for _, each in self._table if (standing := each.standing(now))]
 
-    def record_of(self, suspect: Suspect) -> tuple[Case | None, Offender | None]:
-        return self._cases.get(suspect.key), self._docket.get(suspect.key)
+    def record_of(self, identity: HostIdentity) -> tuple[HostEvidence | None, Offender | None]:
+        return self._cases.get(identity.key), self._table.get(identity.key)
 
     def _suspects(self, time: float, now: float, device: bytes) -> bool:
         """Whether it has weak evidence against it at a traffic time, or a sanction in force."""
         key = self._site.mac_of(device) or device
-        case, offender = self._cases.get(key), self._docket.get(key)
+        case, offender = self._cases.get(key), self._table.get(key)
         if offender and offender.sanction and now < offender.ends:
             return True
         return case is not None and case.evidence_at(time) >= self.policy.alert_evidence
 
-    def under_suspicion(self, described: Described, now: float) -> Mask:
-        suspects = partial(self._suspects, float(described.traffic_time[-1]), float(now))
-        return described.sources_that(suspects, among=described.local)
+    def under_suspicion(self, batch: FeatureBatch, now: float) -> Mask:
+        suspects = partial(self._suspects, float(batch.traffic_time[-1]), float(now))
+        return batch.sources_where(suspects, among=batch.local)
 
-    def under_sanction(self, described: Described) -> Mask:
+    def under_sanction(self, batch: FeatureBatch) -> Mask:
         def sanctioned(host: bytes) -> bool:
-            offender = self._docket.get(self._site.mac_of(host) or host)
+            offender = self._table.get(self._site.mac_of(host) or host)
             return bool(offender and offender.sanction)
 
-        return described.sources_that(sanctioned)
+        return batch.sources_where(sanctioned)
 
     def respond(
-        self, described: Described, verdicts: Verdicts, evidence: Floats, now: Floats
+        self, batch: FeatureBatch, verdicts: Verdicts, evidence: Floats, now: Floats
     ) -> tuple[list[SanctionEvent], list[Notice]]:
         """Adds each report's new `evidence` to its sender's case. `now` has a value a row."""
-        flows, docket = described.flows, self._docket
+        flows, table = batch.flows, self._table
         rows = np.flatnonzero(evidence > 0)
-        rows = rows[~self.exemptions.cover(described.hosts[rows])]
+        rows = rows[~self.exemptions.cover(batch.hosts[rows])]
         shook_hands = (flows.protocol == TCP) & (flows.handshake == 1)
-        sources, times = (described.hosts, described.local), (described.traffic_time, now)
-        limits = verdicts.strength.clip(WEAKEST_LIMIT, STRONGEST_LIMIT)
+        sources, times = (batch.hosts, batch.local), (batch.traffic_time, now)
+        limits = verdicts.strength.clip(MIN_LIMIT_STRENGTH, MAX_LIMIT_STRENGTH)
         columns = *sources, evidence, limits, shook_hands, *times
         events: list[SanctionEvent] = []
         alerts: list[Notice] = []
@@ -102,10 +116,10 @@ class Responder:
             rows.tolist(), *(column[rows].tolist() for column in columns), strict=True
         ):
             mac = self._site.mac_of(host) if local else None
-            key: Key = mac or host
-            if (offender := docket.get(key)) and offender.due <= moment:
+            key: RecordKey = mac or host
+            if (offender := table.get(key)) and offender.due <= moment:
                 events += self._expire(key, offender, moment)
-                offender = docket.get(key)
+                offender = table.get(key)
             current = offender.sanction.action if offender and offender.sanction else Action.ALLOW
             if current is Action.BLOCK:
                 continue
@@ -114,7 +128,7 @@ class Responder:
             case.handshakes += handshake
             if local and case.evidence >= self.policy.block_evidence:
                 events += self._make_room_to_block(key)
-            action = self.policy.earned(case.evidence, docket.blocked_devices if local else None)
+            action = self.policy.earned(case.evidence, table.blocked_devices if local else None)
             suspicious = local and case.evidence >= self.policy.alert_evidence
             if action > current and not (offender or mac) and self._merge_if_many(host):
                 continue
@@ -123,85 +137,87 @@ class Responder:
                 repeats = record.blocks if action is Action.BLOCK else record.offences
                 proven = local or case.handshakes >= HANDSHAKES_THAT_PROVE
                 sanction = Sanction(
-                    host=self._name(described, row, mac),
+                    host=self._name(batch, row, mac),
                     action=action,
                     strength=1.0 if action is Action.BLOCK else limit,
-                    at=float(described.unix_time[row]),
+                    at=float(batch.unix_time[row]),
                     seconds=self.policy.seconds(action, repeats, proven),
-                    reason=reason(case, flows, row) + self._forgery(described, row, mac),
+                    reason=describe_evidence(case, flows, row) + self._forgery(batch, row, mac),
                     mac=mac,
                     scope=self._scope(mac, record),
                 )
-                for each in docket.to_evict(key, local):
+                for each in table.to_evict(key, local):
                     self.evictions += 1
-                    events += self._pardon(each, "the table of sanctions is full")
+                    events += self._lift(each, "the table of sanctions is full")
                 ends = moment + sanction.seconds
                 lasting = proven or record.offences > 0
-                docket.put(key, replace(record, ends=ends, sanction=sanction, remembered=lasting))
+                table.put(key, replace(record, ends=ends, sanction=sanction, remembered=lasting))
                 events.append(SanctionEvent("sanction", sanction))
             elif offender and offender.sanction:
-                if limit >= offender.sanction.strength + TIGHTENING:
+                if limit >= offender.sanction.strength + MIN_TIGHTENING:
                     tighter = replace(offender.sanction, strength=limit)
-                    docket.put(key, replace(offender, sanction=tighter))
-            elif suspicious and self._alerted.is_due(key, time):
-                why = reason(case, flows, row, "suspicious") + self._forgery(described, row, mac)
-                alerts.append(self._alert(described, row, mac, why))
+                    table.put(key, replace(offender, sanction=tighter))
+            elif suspicious and self._throttle.is_due(key, time):
+                why = describe_evidence(case, flows, row, "suspicious") + self._forgery(
+                    batch, row, mac
+                )
+                alerts.append(self._alert(batch, row, mac, why))
         return events, alerts
 
-    def alert_on(self, described: Described, departed: Mask) -> list[Notice]:
+    def alert_on(self, batch: FeatureBatch, departed: Mask) -> list[Notice]:
         rows, alerts = np.flatnonzero(departed), []
-        for row in rows[~self.exemptions.cover(described.hosts[rows])] if len(rows) else ():
-            host, time = described.hosts[row].tobytes(), described.traffic_time[row]
+        for row in rows[~self.exemptions.cover(batch.hosts[rows])] if len(rows) else ():
+            host, time = batch.hosts[row].tobytes(), batch.traffic_time[row]
             mac = self._site.mac_of(host)
-            if self._alerted.is_due(mac or host, time):
-                alerts.append(self._alert(described, row, mac, departure(described, row)))
+            if self._throttle.is_due(mac or host, time):
+                alerts.append(self._alert(batch, row, mac, describe_departure(batch, row)))
         return alerts
 
     def tick(self, now: float) -> list[SanctionEvent]:
         self.allowlist.expire(now)
-        due = self._docket.due(now)
+        due = self._table.due(now)
         return [event for key, offender in due for event in self._expire(key, offender, now)]
 
     def block(
         self, host: str, seconds: float, why: str, at: float, now: float
     ) -> list[SanctionEvent]:
         """`at` is the date, for the record. The cap on blocked devices binds only the model."""
-        suspect = identify(host, self._site)
-        if exemption := self.exemptions.why(suspect):
-            raise InputError(f"{suspect.host} is never blocked: {exemption}")
-        if not 1 <= seconds <= LONGEST_MANUAL_BLOCK:
+        identity = identify(host, self._site)
+        if exemption := self.exemptions.why(identity):
+            raise InputError(f"{identity.host} is never blocked: {exemption}")
+        if not 1 <= seconds <= MAX_MANUAL_BLOCK_SECONDS:
             raise InputError(
-                f"a block lasts from 1 second to {LONGEST_MANUAL_BLOCK / 86_400:g} days"
+                f"a block lasts from 1 second to {MAX_MANUAL_BLOCK_SECONDS / 86_400:g} days"
             )
-        if self._is_contested(suspect.address):
-            suspect = replace(suspect, mac=None)
-        record = self._docket.get(suspect.key) or Offender(suspect.local)
-        scope = self._scope(suspect.mac, record, suspect.host)
+        if self._is_contested(identity.address):
+            identity = replace(identity, mac=None)
+        record = self._table.get(identity.key) or Offender(identity.local)
+        scope = self._scope(identity.mac, record, identity.host)
         if is_mac(host):  # which means every host behind it
             scope = replace(scope, spared=())
         sanction = Sanction(
-            suspect.host, Action.BLOCK, 1.0, at, seconds, why, suspect.mac, True, scope
+            identity.host, Action.BLOCK, 1.0, at, seconds, why, identity.mac, True, scope
         )
         blocked = replace(record, ends=now + seconds, sanction=sanction, remembered=True)
-        self._docket.put(suspect.key, blocked)
+        self._table.put(identity.key, blocked)
         return [SanctionEvent("sanction", sanction)]
 
     def release(self, host: str) -> list[SanctionEvent]:
         """Lifts the sanction on an address or a MAC, and forgets the evidence and the offences."""
-        suspect = identify(host, self._site)
-        names = (suspect.mac,) if is_mac(host) else (suspect.host, suspect.mac or suspect.host)
+        identity = identify(host, self._site)
+        names = (identity.mac,) if is_mac(host) else (identity.host, identity.mac or identity.host)
         keys = [
             key
-            for key, each in self._docket
+            for key, each in self._table
             if each.sanction and (each.sanction.host in names or each.sanction.mac in names)
         ]
         if not keys:
             raise InputError(f"{host} is under no sanction")
-        return [event for key in keys for event in self._pardon(key, "released by the operator")]
+        return [event for key in keys for event in self._lift(key, "released by the operator")]
 
     def clear(self, host: str) -> list[SanctionEvent]:
         """As `release`, for a host that may be under no sanction."""
-        return self._pardon(identify(host, self._site).key, "the operator says it is clean")
+        return self._lift(identify(host, self._site).key, "the operator says it is clean")
 
     def allow(self, allowance: Allowance, now: float) -> list[SanctionEvent]:
         self.allowlist.add(allowance, now)
@@ -210,26 +226,26 @@ class Responder:
     def reconsider(self) -> list[SanctionEvent]:
         """Call when the site has changed: a host may have become exempt, or changed its MAC."""
         site, events = self._site, []
-        standing = [(key, each, each.sanction) for key, each in self._docket if each.sanction]
+        standing = [(key, each, each.sanction) for key, each in self._table if each.sanction]
         addresses = [key for key, *_ in standing if isinstance(key, bytes)]
         exempt = self.exemptions.cover(np.frombuffer(b"".join(addresses), ADDRESS))
         newly_exempt = set(compress(addresses, exempt))
         for key, offender, sanction in standing:
             if isinstance(key, str):
-                present = followed(sanction, site, offender.ends - sanction.seconds)
+                present = follow_device(sanction, site, offender.ends - sanction.seconds)
                 if why := self._why_exempt(present):
-                    events += self._pardon(key, why)
+                    events += self._lift(key, why)
                 elif present != sanction:
-                    self._docket.put(key, replace(offender, sanction=present))
+                    self._table.put(key, replace(offender, sanction=present))
             elif key in newly_exempt:
-                events += self._pardon(key, self.exemptions.why(identify(sanction.host, site)))
+                events += self._lift(key, self.exemptions.why(identify(sanction.host, site)))
             elif (mac := offender.local and site.mac_of(key)) and self._may_move(key, mac):
-                self._docket.remove(key)
+                self._table.remove(key)
                 self._cases.rename(key, mac)
                 named = replace(sanction, mac=mac, scope=scope_on(mac, site, sanction.host))
-                earlier = self._docket.get(mac) or offender
+                earlier = self._table.get(mac) or offender
                 moved = replace(offender, offences=earlier.offences, blocks=earlier.blocks)
-                self._docket.put(mac, replace(moved, sanction=named))
+                self._table.put(mac, replace(moved, sanction=named))
         return events
 
     def save(self, now: float) -> list[SavedOffender]:
@@ -241,19 +257,19 @@ class Responder:
                 each.sanction,
                 each.blocks,
             )
-            for key, each in self._docket
+            for key, each in self._table
         ]
 
     def load(self, saved: Iterable[SavedOffender], now: float) -> None:
         """Follow it with `reconsider`."""
         for each in saved:
-            suspect = None if is_mac(each.host) else identify(each.host, self._site)
-            local = suspect.local if suspect else True
+            identity = None if is_mac(each.host) else identify(each.host, self._site)
+            local = identity.local if identity else True
             lasting = local or each.offences > 0 or not self.policy.is_short(each.sanction)
             ends = now + each.seconds_left
             offender = Offender(local, each.offences, ends, each.sanction, lasting, each.blocks)
-            self._docket.put(suspect.address if suspect else each.host, offender)
-            if each.sanction and not suspect:
+            self._table.put(identity.address if identity else each.host, offender)
+            if each.sanction and not identity:
                 # It may have claimed an exempt address while the agent was down.
                 for binding in self._site.bindings.addresses_of(each.host).values():
                     binding.exempts_device = False
@@ -266,21 +282,21 @@ class Responder:
         return binding.challenger is not None
 
     def _may_move(self, address: bytes, mac: str) -> bool:
-        record = self._docket.get(mac)
+        record = self._table.get(mac)
         return not (record and record.sanction) and not self._is_contested(address)
 
-    def _name(self, described: Described, row: int, mac: str | None) -> str:
+    def _name(self, batch: FeatureBatch, row: int, mac: str | None) -> str:
         if mac:
-            return name_of_device(mac, self._site, described.flows.src[row].tobytes())
-        address = format_address(described.hosts[row].tobytes())
-        return address if described.local[row] else identify(address, self._site).host
+            return name_of_device(mac, self._site, batch.flows.src[row].tobytes())
+        address = format_address(batch.hosts[row].tobytes())
+        return address if batch.local[row] else identify(address, self._site).host
 
-    def _alert(self, described: Described, row: int, mac: str | None, why: str) -> Notice:
-        at = float(described.unix_time[row])
-        return Notice("alert", self._name(described, row, mac), at, why, mac)
+    def _alert(self, batch: FeatureBatch, row: int, mac: str | None, why: str) -> Notice:
+        at = float(batch.unix_time[row])
+        return Notice("alert", self._name(batch, row, mac), at, why, mac)
 
-    def _forgery(self, described: Described, row: int, mac: str | None) -> str:
-        source = described.flows.src[row].tobytes()
+    def _forgery(self, batch: FeatureBatch, row: int, mac: str | None) -> str:
+        source = batch.flows.src[row].tobytes()
         if mac is None or self._site.mac_of(source) == mac:
             return ""
         return f", sent from the address {format_address(source)}"
@@ -294,9 +310,9 @@ class Responder:
         """Only the operator's word or a member's key frees a device. It can announce the rest."""
         if why := self.exemptions.why_device(sanction.mac):
             return why
-        suspect = identify(sanction.host, self._site)
-        if sanction.host in sanction.scope.addresses and self._site.is_configured(suspect.address):
-            return self.exemptions.why(suspect)
+        identity = identify(sanction.host, self._site)
+        if sanction.host in sanction.scope.addresses and self._site.is_configured(identity.address):
+            return self.exemptions.why(identity)
         return None
 
     def _merge_if_many(self, address: bytes) -> bool:
@@ -307,43 +323,43 @@ class Responder:
         bindings = self._site.bindings
         if (binding := bindings.get(address)) is None or binding.separate:
             return False
-        records = map(self._docket.get, bindings.addresses_of(binding.mac))
+        records = map(self._table.get, bindings.addresses_of(binding.mac))
         if sum(bool(each and each.sanction) for each in records) < MAX_SANCTIONS_PER_MAC:
             return False
         bindings.merge(address)
         self._cases.rename(address, binding.mac)
-        if (record := self._docket.get(binding.mac)) and (sanction := record.sanction):
+        if (record := self._table.get(binding.mac)) and (sanction := record.sanction):
             spared = tuple(a for a in sanction.scope.spared if a != format_address(address))
             narrower = replace(sanction, scope=replace(sanction.scope, spared=spared))
-            self._docket.put(binding.mac, replace(record, sanction=narrower))
+            self._table.put(binding.mac, replace(record, sanction=narrower))
         return True
 
-    def _make_room_to_block(self, key: Key) -> list[SanctionEvent]:
+    def _make_room_to_block(self, key: RecordKey) -> list[SanctionEvent]:
         """At the cap on blocks, one of a sender with over its share becomes a rate limit."""
-        docket = self._docket
-        if docket.blocked_devices != self.policy.max_blocked_devices:
+        table = self._table
+        if table.blocked_devices != self.policy.max_blocked_devices:
             return []
-        yielding = docket.block_to_yield(key)
-        if not (yielding and (record := docket.get(yielding)) and record.sanction):
+        yielding = table.block_to_yield(key)
+        if not (yielding and (record := table.get(yielding)) and record.sanction):
             return []
-        limit = replace(record.sanction, action=Action.RATE_LIMIT, strength=STRONGEST_LIMIT)
-        docket.put(yielding, replace(record, sanction=limit))
+        limit = replace(record.sanction, action=Action.RATE_LIMIT, strength=MAX_LIMIT_STRENGTH)
+        table.put(yielding, replace(record, sanction=limit))
         return [SanctionEvent("sanction", limit)]
 
-    def _pardon(self, key: Key, cause: str | None) -> list[SanctionEvent]:
+    def _lift(self, key: RecordKey, cause: str | None) -> list[SanctionEvent]:
         self._cases.close(key)
-        offender = self._docket.remove(key)
+        offender = self._table.remove(key)
         lifted = offender and offender.sanction
         return [SanctionEvent("release", lifted, cause)] if lifted else []
 
-    def _expire(self, key: Key, offender: Offender, now: float) -> list[SanctionEvent]:
+    def _expire(self, key: RecordKey, offender: Offender, now: float) -> list[SanctionEvent]:
         served = Offender(
             offender.local,
             ends=offender.ends,
             offences=offender.offences + 1,
             blocks=offender.blocks + offender.is_blocked,
         )
-        events = self._pardon(key, "its time is up")  # the same evidence must not sanction twice
-        if events and offender.remembered and now < offender.ends + FORGIVEN_AFTER:
-            self._docket.put(key, served)
+        events = self._lift(key, "its time is up")  # the same evidence must not sanction twice
+        if events and offender.remembered and now < offender.ends + OFFENCE_LIFETIME:
+            self._table.put(key, served)
         return events

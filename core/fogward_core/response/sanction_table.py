@@ -4,16 +4,14 @@ import heapq
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 
-from fogward_core.base.fair_eviction import surplus
+from fogward_core.base.fair_eviction import entries_to_evict
 from fogward_core.base.verdicts import Action
-from fogward_core.devices.hosts import Key, sender_of
+from fogward_core.devices.hosts import RecordKey, sender_of
 from fogward_core.devices.site import Site
-from fogward_core.response.sanctions import Sanction, Standing
+from fogward_core.response.sanctions import ActiveSanction, Sanction
 
-MOST_RECORDS = (
-    10_000  # of outside hosts, and as many again of local ones. An operator may exceed it
-)
-FORGIVEN_AFTER = 86_400.0
+MAX_RECORDS = 10_000  # of outside hosts, and as many again of local ones. An operator may exceed it
+OFFENCE_LIFETIME = 86_400.0
 
 
 @dataclass(slots=True)
@@ -27,7 +25,7 @@ class Offender:
 
     @property
     def due(self) -> float:
-        return self.ends if self.sanction else self.ends + FORGIVEN_AFTER
+        return self.ends if self.sanction else self.ends + OFFENCE_LIFETIME
 
     @property
     def is_blocked(self) -> bool:
@@ -37,27 +35,27 @@ class Offender:
     def by_operator(self) -> bool:
         return self.sanction is not None and self.sanction.by_operator
 
-    def standing(self, now: float) -> Standing | None:
+    def standing(self, now: float) -> ActiveSanction | None:
         if self.sanction is None:
             return None
         # An outside address may have been forged, so only an operator cuts devices off from one.
         isolates = self.by_operator or (self.local and self.is_blocked)
-        return Standing(self.sanction, self.ends - now, self.local, isolates)
+        return ActiveSanction(self.sanction, self.ends - now, self.local, isolates)
 
 
-class Docket:
+class SanctionTable:
     """The table of sanctions and earlier offences. No sender can crowd another out of it."""
 
     def __init__(self, site: Site) -> None:
         self._site = site
-        self._records: dict[Key, Offender] = {}
-        self._agenda: list[tuple[float, int, Key]] = []
+        self._records: dict[RecordKey, Offender] = {}
+        self._deadlines: list[tuple[float, int, RecordKey]] = []
         self._counts = {True: 0, False: 0}
-        self._blocked_devices: dict[Key, None] = {}  # the earliest first
+        self._blocked_devices: dict[RecordKey, None] = {}  # the earliest first
         self.get = self._records.get
         self.revision = 0  # rises with every change
 
-    def __iter__(self) -> Iterator[tuple[Key, Offender]]:
+    def __iter__(self) -> Iterator[tuple[RecordKey, Offender]]:
         return iter(list(self._records.items()))
 
     @property
@@ -67,26 +65,26 @@ class Docket:
     def records(self, local: bool) -> int:
         return self._counts[local]
 
-    def to_evict(self, key: Key, local: bool) -> list[Key]:
+    def to_evict(self, key: RecordKey, local: bool) -> list[RecordKey]:
         """The records that must go before this one is put. A full table makes room in bulk."""
-        if key in self._records or self._counts[local] < MOST_RECORDS:
+        if key in self._records or self._counts[local] < MAX_RECORDS:
             return []
 
-        def worth(each: Key) -> tuple[bool, int, float]:
+        def worth(each: RecordKey) -> tuple[bool, int, float]:
             record = self._records[each]
             return record.remembered, record.sanction.action if record.sanction else 0, record.ends
 
         keys = [k for k, each in self if each.local == local and not each.by_operator]
-        excess = self._counts[local] - MOST_RECORDS * 9 // 10
-        return surplus(sorted(keys, key=worth, reverse=True), self._sender_of, excess)
+        excess = self._counts[local] - MAX_RECORDS * 9 // 10
+        return entries_to_evict(sorted(keys, key=worth, reverse=True), self._sender_of, excess)
 
-    def block_to_yield(self, key: Key) -> Key | None:
+    def block_to_yield(self, key: RecordKey) -> RecordKey | None:
         """With the cap on blocked devices reached: a block of a sender that has over its share."""
         blocks = [each for each in self._blocked_devices if not self._records[each].by_operator]
-        (yielding,) = surplus([*blocks, key], self._sender_of, 1)
+        (yielding,) = entries_to_evict([*blocks, key], self._sender_of, 1)
         return None if yielding == key else yielding
 
-    def put(self, key: Key, offender: Offender) -> None:
+    def put(self, key: RecordKey, offender: Offender) -> None:
         self.remove(key)
         self._records[key] = offender
         self._counts[offender.local] += 1
@@ -95,12 +93,12 @@ class Docket:
         if isinstance(key, str) and offender.sanction:
             self._site.bindings.set_sanctioned(key, offender.sanction.scope.later_macs)
         self.revision += 1
-        heapq.heappush(self._agenda, (offender.due, self.revision, key))
-        if len(self._agenda) > 2 * len(self._records) + 100:
-            self._agenda = [(each.due, -n, key) for n, (key, each) in enumerate(self)]
-            heapq.heapify(self._agenda)
+        heapq.heappush(self._deadlines, (offender.due, self.revision, key))
+        if len(self._deadlines) > 2 * len(self._records) + 100:
+            self._deadlines = [(each.due, -n, key) for n, (key, each) in enumerate(self)]
+            heapq.heapify(self._deadlines)
 
-    def remove(self, key: Key) -> Offender | None:
+    def remove(self, key: RecordKey) -> Offender | None:
         if offender := self._records.pop(key, None):
             self._counts[offender.local] -= 1
             self._blocked_devices.pop(key, None)
@@ -109,12 +107,12 @@ class Docket:
             self.revision += 1
         return offender
 
-    def due(self, now: float) -> Iterator[tuple[Key, Offender]]:
+    def due(self, now: float) -> Iterator[tuple[RecordKey, Offender]]:
         """Those whose sanction has run out, or whose record is old enough to forget."""
-        while self._agenda and self._agenda[0][0] <= now:
-            *_, key = heapq.heappop(self._agenda)
+        while self._deadlines and self._deadlines[0][0] <= now:
+            *_, key = heapq.heappop(self._deadlines)
             if (offender := self._records.get(key)) and offender.due <= now:
                 yield key, offender
 
-    def _sender_of(self, key: Key) -> Hashable:
+    def _sender_of(self, key: RecordKey) -> Hashable:
         return sender_of(key, self._site)

@@ -49,7 +49,7 @@ class SanctionEvent:
 
 
 @dataclass(frozen=True, slots=True)
-class Standing:
+class ActiveSanction:
     """A sanction in force."""
 
     sanction: Sanction

@@ -31,7 +31,7 @@ def scope_on(mac: str | None, site: Site, named: str | None = None) -> Scope:
     return Scope(addresses=tuple(dict.fromkeys(addresses)))
 
 
-def followed(sanction: Sanction, site: Site, imposed_at: float) -> Sanction:
+def follow_device(sanction: Sanction, site: Site, imposed_at: float) -> Sanction:
     """The sanction, once it has taken in the device's new MACs and let go of passed-on addresses.
 
     `imposed_at` is monotonic seconds.

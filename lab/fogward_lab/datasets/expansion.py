@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from pyarrow.parquet import ParquetFile
 
 from fogward_core.errors import InputError
-from fogward_core.formats.unpacking import Unpacked
+from fogward_core.formats.unpacking import UnpackedFile
 
 # For each byte of the file. Published tables stay well below both, even in xz.
 MAX_BYTES_A_BYTE, MAX_CELLS_A_BYTE = 256, 64
@@ -36,7 +36,7 @@ def require_plausible(stored_bytes: int, unpacked_bytes: int = 0, cells: int = 0
 class LimitedText(io.RawIOBase):
     """The content of a text file. Each line counts as `width` cells, as short ones are padded."""
 
-    def __init__(self, content: Unpacked, width: int) -> None:
+    def __init__(self, content: UnpackedFile, width: int) -> None:
         self._content = content
         self._width = width
         self._bytes = self._lines = 0

@@ -17,9 +17,9 @@ from pyarrow.parquet import ParquetFile
 
 from fogward_core.errors import InputError
 from fogward_core.formats.text.cells import plain_name
-from fogward_core.formats.text.splitters import LONGEST_LINE
+from fogward_core.formats.text.splitters import MAX_LINE_LENGTH
 from fogward_core.formats.text.tables import SEPARATORS, split_cells
-from fogward_core.formats.unpacking import Unpacked
+from fogward_core.formats.unpacking import UnpackedFile
 from fogward_lab.datasets.expansion import LimitedText, SwollenError, require_plausible_parquet
 from fogward_lab.datasets.sheet import Sheet
 
@@ -76,7 +76,7 @@ def _read_parquet(path: Path, recognise: Recogniser, wanted: str, sample: float)
 
 def _read_csv(path: Path, recognise: Recogniser, wanted: str, sample: float) -> Sheet:
     with open_text(path) as text:
-        opening = [text.readline(LONGEST_LINE).rstrip("\n") for _ in range(2 * LINES_ABOVE)]
+        opening = [text.readline(MAX_LINE_LENGTH).rstrip("\n") for _ in range(2 * LINES_ABOVE)]
     if not (start := _find_start(opening, recognise)):
         raise InputError(f"{path}: its first lines hold no {wanted}")
     line, separator, columns = start
@@ -163,9 +163,9 @@ def open_text(path: Path, width: int = 1) -> Iterator[io.TextIOWrapper]:
         raise InputError(f"{path}: {content.fault}")
 
 
-def _unpacked(path: Path, file: io.BufferedReader) -> Unpacked:
+def _unpacked(path: Path, file: io.BufferedReader) -> UnpackedFile:
     try:
-        content = Unpacked(file)
+        content = UnpackedFile(file)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     if content.fault and not content.peek(1):

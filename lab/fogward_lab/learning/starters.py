@@ -5,9 +5,9 @@ from sklearn.neural_network import MLPClassifier
 
 from fogward_core.arrays import Array, Tensors
 from fogward_core.detectors.feature_map import FeatureMap
-from fogward_core.detectors.fedavg.detector import Averaged
-from fogward_core.detectors.fedavg.local_training import mixed
-from fogward_core.detectors.labelled_rows import Rows
+from fogward_core.detectors.fedavg.detector import FedAvgDetector
+from fogward_core.detectors.fedavg.local_training import with_rehearsal
+from fogward_core.detectors.labelled_rows import LabelledRows
 from fogward_core.detectors.pooled.class_sums import class_sums, posterior_mean
 from fogward_core.detectors.pooled.detector import RIDGE
 from fogward_lab.learning.fitting import fit
@@ -42,12 +42,12 @@ def pooled_prior(lesson: Lesson) -> Tensors:
     return {**hinges.save(), "sums": sums.astype(np.float32)}
 
 
-def trained_parameters(detector: Averaged, lesson: Lesson) -> Array:
+def trained_parameters(detector: FedAvgDetector, lesson: Lesson) -> Array:
     """Rounds of a node's own training, with the whole table for a shelf. The best is kept."""
     model, parameters = detector.model, detector.starter
-    rows = Rows(lesson.features, lesson.targets > 0, np.ones(len(lesson.targets)))
+    rows = LabelledRows(lesson.features, lesson.targets > 0, np.ones(len(lesson.targets)))
     if len((rehearsed := detector.local_training().rehearsed).weight):
-        rows = mixed(rows, rehearsed)
+        rows = with_rehearsal(rows, rehearsed)
     rounds = int(np.clip(len(lesson.targets) // ROWS_A_ROUND, FEWEST_ROUNDS, MOST_ROUNDS))
     random, best, most_right = np.random.default_rng(lesson.seed), parameters, -1
     for done in range(1, rounds + 1):

@@ -9,9 +9,9 @@ from fogward_core.arrays import Array, Floats, Tensors
 from fogward_core.detectors.bandits.hats import Hats
 from fogward_core.detectors.bandits.linucb import LinUcb
 from fogward_core.detectors.bandits.threshold import Threshold
-from fogward_core.detectors.fedavg.detector import MODELS, Averaged
+from fogward_core.detectors.fedavg.detector import MODELS, FedAvgDetector
 from fogward_core.detectors.pooled.detector import Pooled
-from fogward_core.detectors.protocols import Averaging, Detector
+from fogward_core.detectors.protocols import AveragesParameters, Detector
 from fogward_core.detectors.registry import make_detector
 from fogward_core.jobs import catch_up
 from fogward_core.models.model_file import ModelFile
@@ -46,7 +46,7 @@ class Streaming(Learner):
     def learn(self, lesson: Lesson) -> None:
         made, as_on_a_node = (self.name, lesson.features.shape[1], lesson.seed), bool(self._prior)
         if self.name in MODELS:
-            untrained = Averaged(*made, self._prior or None)
+            untrained = FedAvgDetector(*made, self._prior or None)
             self._prior = self._prior | {self.name: trained_parameters(untrained, lesson)}
         elif self.name == Pooled.name and not as_on_a_node:
             self._prior = pooled_prior(lesson)
@@ -85,6 +85,8 @@ def _stream(detector: Detector, lesson: Lesson) -> None:
         rows = order[start : start + BATCH]
         features = lesson.features[rows].astype(float)
         detector.learn(features, detector.decide(features), lesson.targets[rows] > 0)
-        if not isinstance(detector, Averaging):  # that is trained by now, and only fills its shelf
+        if not isinstance(
+            detector, AveragesParameters
+        ):  # that is trained by now, and only fills its shelf
             catch_up(detector)
             lesson.progress(start / len(order))

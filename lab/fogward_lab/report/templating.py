@@ -7,7 +7,7 @@ from importlib.metadata import version
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from fogward_core.base.text import harmless
+from fogward_core.base.text import escape_unprintable
 
 
 def templates_of(package: str, style: str) -> Environment:
@@ -31,4 +31,4 @@ def visible(value: object) -> object:
     """A file's name may hold controls, marks that reorder text, or bytes that are not UTF-8."""
     if isinstance(value, Markup):
         return value
-    return harmless(str(value))
+    return escape_unprintable(str(value))

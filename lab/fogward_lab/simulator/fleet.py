@@ -10,8 +10,8 @@ import numpy as np
 from fogward_core.detectors.registry import basis_of
 from fogward_core.errors import InputError
 from fogward_core.federation.gossip.exchange import Exchange, Gossiper
-from fogward_core.federation.gossip.membership import Call, Membership
-from fogward_core.federation.gossip.schedule import DEADLINE_SECONDS
+from fogward_core.federation.gossip.membership import GossipTarget, Membership
+from fogward_core.federation.gossip.schedule import MESSAGE_TIMEOUT
 from fogward_core.jobs import catch_up
 from fogward_lab.simulator.network import Network
 from fogward_lab.simulator.sizes import PORT, reply_bytes, request_bytes, summary_bytes
@@ -47,7 +47,7 @@ class Fleet:
         self._addresses = (f"{IPv4Address('10.0.0.1') + number}:{PORT}" for number in count())
         addresses = [next(self._addresses) for _ in participants]
         names = [each.name for each in participants]
-        self._seeds = list(map(Call, names, addresses))[:SEEDS]
+        self._seeds = list(map(GossipTarget, names, addresses))[:SEEDS]
         for participant, address in zip(participants, addresses, strict=True):
             self.join(participant, address=address)
         self._timeline.start(self._tick())
@@ -79,7 +79,10 @@ class Fleet:
         return all(digest == first for digest in others)
 
     def join(
-        self, participant: Participant, seeds: Iterable[Call] | None = None, address: str = ""
+        self,
+        participant: Participant,
+        seeds: Iterable[GossipTarget] | None = None,
+        address: str = "",
     ) -> Station:
         """One that has left may join again. It gets a new address unless it is given one."""
         name, ledger = participant.name, participant.ledger
@@ -143,7 +146,7 @@ class Fleet:
             yield pause
 
     def _call_in_turns(self, station: Station) -> Process:
-        turns = station.gossiper.turns
+        turns = station.gossiper.call_schedule
         while not station.gone:
             if station.frozen:
                 yield TICK_SECONDS
@@ -152,15 +155,15 @@ class Fleet:
                 self._timeline.start(self._call(station, call))
             yield turns.wake_at - self.now
 
-    def _call(self, caller: Station, call: Call) -> Process:
+    def _call(self, caller: Station, call: GossipTarget) -> Process:
         callee = self._at.get(call.address)
         is_there = callee and call.name in (None, callee.participant.name)
         if callee and is_there and (yield from self._exchange(caller, callee)):
             caller.exchanges += 1
         else:
-            yield DEADLINE_SECONDS
+            yield MESSAGE_TIMEOUT
             caller.gossiper.membership.failed(call.name, "no answer", self.now)
-        caller.gossiper.turns.ended(call)
+        caller.gossiper.call_schedule.ended(call)
 
     def _exchange(self, caller: Station, callee: Station) -> Generator[float, None, bool]:
         exchange = Exchange(caller.gossiper, callee.address)
@@ -188,7 +191,7 @@ class Fleet:
         network = self.network
         sender.sent_bytes += size
         seconds = network.delay * (0.5 + self._random.random()) + size / network.bytes_per_second
-        if self._random.random() < network.loss or seconds > DEADLINE_SECONDS:
+        if self._random.random() < network.loss or seconds > MESSAGE_TIMEOUT:
             return False
         yield seconds
         return to.running

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 
-from fogward_core.federation.gossip.exchange import Offer, Parcel
+from fogward_core.federation.gossip.exchange import Offer, SummaryBatch
 from fogward_core.federation.gossip.summary import Summary, Version
 from fogward_proto.pki.sealing import encode_summary
 from fogward_proto.rpc.gossip_messages import WIRE_VERSION
@@ -34,7 +34,7 @@ def request_bytes(offer: Offer, opening: bool) -> int:
     return head.ByteSize() + _list_bytes(offer)
 
 
-def reply_bytes(offer: Offer, parcel: Parcel) -> int:
+def reply_bytes(offer: Offer, parcel: SummaryBatch) -> int:
     head = wire.SwapReply(basis=offer.basis, more=parcel.more)
     return head.ByteSize() + _list_bytes(offer) + summary_bytes(parcel.summaries)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from fogward_core.arrays import Tensors
-from fogward_core.detectors.protocols import Detector, Sharing
+from fogward_core.detectors.protocols import Detector, SharesSummaries
 from fogward_core.detectors.registry import basis_of
 from fogward_core.errors import InputError
 from fogward_core.federation.gossip.exchange import Gossiper
@@ -36,7 +36,7 @@ class Participant:
     def of_detector(cls, name: str, detector: Detector, tamper: Tamper | None = None) -> Self:
         """For tables. Teach the detector, then call `ledger.note_labels(count, fleet.now)`."""
         basis = basis_of(detector)
-        ledger = Ledger(name, basis, detector) if isinstance(detector, Sharing) else None
+        ledger = Ledger(name, basis, detector) if isinstance(detector, SharesSummaries) else None
         return cls(name, detector, ledger, tamper)
 
     def release(self, now: float) -> bool:

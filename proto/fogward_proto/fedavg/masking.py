@@ -20,7 +20,7 @@ from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from fogward_core.arrays import Array
 from fogward_core.detectors.fedavg.aggregation_rules import Contribution, clipped
 from fogward_core.errors import InputError
-from fogward_core.federation.fedavg.rounds import MOST_MEMBERS
+from fogward_core.federation.fedavg.rounds import MAX_MEMBERS
 from fogward_proto.fedavg.stream import MEMBER_ROLES
 from fogward_proto.pki.identity import Identity
 from fogward_proto.pki.signatures import sign, verify
@@ -97,9 +97,9 @@ class Masker:
         return self._seed
 
     def _check(self, roster: Sequence[wire.RoundKey]) -> None:
-        if not FEWEST_PARTICIPANTS <= len(roster) <= MOST_MEMBERS:
+        if not FEWEST_PARTICIPANTS <= len(roster) <= MAX_MEMBERS:
             raise InputError(
-                f"a roster needs {FEWEST_PARTICIPANTS} to {MOST_MEMBERS} members, not {len(roster)}"
+                f"a roster needs {FEWEST_PARTICIPANTS} to {MAX_MEMBERS} members, not {len(roster)}"
             )
         names = {signer_of(key, self._context, self._identity) for key in roster}
         if self.key not in roster:

@@ -14,14 +14,16 @@ from fogward_agent.runtime.metrics import Metrics
 from fogward_agent.site.lifelines import Lifeline
 from fogward_core.base.verdicts import Action
 from fogward_core.errors import InputError
-from fogward_core.response.sanctions import Sanction, Standing
+from fogward_core.response.sanctions import ActiveSanction, Sanction
 from tests.waiting import in_event_loop
 
 HOSTILE = "1.2.3.4 }; flush ruleset"
 
 
 def blocked(host, seconds_left=60.0, mac=None):
-    return Standing(Sanction(host, Action.BLOCK, 1.0, 0, 60, HOSTILE, mac), seconds_left, False)
+    return ActiveSanction(
+        Sanction(host, Action.BLOCK, 1.0, 0, 60, HOSTILE, mac), seconds_left, False
+    )
 
 
 def plan_of(*standing):
@@ -101,7 +103,9 @@ def test_a_sanction_with_no_time_left_is_left_out():
 
 def test_of_two_sanctions_on_one_host_the_block_holds():
     block = blocked("192.0.2.1")
-    limit = Standing(Sanction("::ffff:192.0.2.1", Action.RATE_LIMIT, 0.9, 0, 99, ""), 99, False)
+    limit = ActiveSanction(
+        Sanction("::ffff:192.0.2.1", Action.RATE_LIMIT, 0.9, 0, 99, ""), 99, False
+    )
     assert change([], [block, limit]) == change([], [limit, block]) == change([], [block])
 
 

@@ -10,7 +10,7 @@ import pytest
 from fogward_agent.control.client import LocalAgent, ask
 from fogward_core.detectors.registry import basis_of, make_detector
 from fogward_core.features.scaling import DIMENSION
-from fogward_core.federation.gossip.exchange import SUMMARY_ROOM
+from fogward_core.federation.gossip.exchange import MAX_SUMMARY_BYTES
 from fogward_core.federation.gossip.summary import Summary, Version
 from fogward_core.models.priors import read_prior
 from fogward_proto.mqtt.embedded_broker import embedded_broker
@@ -159,7 +159,7 @@ async def test_a_new_node_fetches_everything_in_its_first_exchange(start_node, k
         for name in (f"node-{number}" for number in range(3, ORIGINS + 1))
         for key in [Identity.load(keys / name)]
     ]
-    assert sum(map(len, sealed)) > 2 * SUMMARY_ROOM
+    assert sum(map(len, sealed)) > 2 * MAX_SUMMARY_BYTES
     await call(old, keys, "Push", wire.PushRequest(sealed=sealed))
 
     announced = f"127.0.0.1:{free_port()}"

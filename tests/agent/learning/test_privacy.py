@@ -16,8 +16,8 @@ from fogward_agent.learning.privacy.noise import Laplace
 from fogward_agent.learning.privacy.setup import privacy_for
 from fogward_agent.runtime.metrics import Metrics
 from fogward_core.base.teachers import Teacher
-from fogward_core.detectors.fedavg.detector import MODELS, Averaged
-from fogward_core.detectors.labelled_rows import Rows, Shelf
+from fogward_core.detectors.fedavg.detector import MODELS, FedAvgDetector
+from fogward_core.detectors.labelled_rows import LabelBuffer, LabelledRows
 from fogward_core.errors import InputError
 from fogward_core.federation.gossip.ledger import Ledger
 from fogward_core.jobs import catch_up
@@ -29,7 +29,7 @@ SVM = MODELS["svm"](DIMENSION)
 def labelled(count, seed=0):
     features = np.random.default_rng(seed).random((count, DIMENSION), np.float32)
     attack = np.arange(count) % 2 == 0
-    return Rows(features + attack[:, None], attack, np.ones(count))
+    return LabelledRows(features + attack[:, None], attack, np.ones(count))
 
 
 def learn(detector, count, seed=0):
@@ -64,14 +64,14 @@ def test_one_label_moves_a_full_shelfs_measure_by_at_most_one(name, attack_weigh
     base, step = model.untrained(), Step(5.0, 1, 1, attack_weight)
 
     def measured(*extra):
-        shelf = Shelf(DIMENSION, 20 * 8 * DIMENSION)
+        shelf = LabelBuffer(DIMENSION, 20 * 8 * DIMENSION)
         for features, attack, weight in (labelled(100), *extra, labelled(6, seed=1)):
             shelf.add(features, attack, Teacher.FEEDBACK, weight, np.zeros(len(attack), bool))
         return measure(model, base, shelf.rows(), step)
 
     def odd(attack):
         features = random.normal(0, 10.0 ** random.integers(-1, 4), (1, DIMENSION))
-        return Rows(features, np.array([attack]), np.array([1000.0]))
+        return LabelledRows(features, np.array([attack]), np.array([1000.0]))
 
     def most(pairs):
         return max(np.abs(first - second).sum() for first, second in pairs)
@@ -85,7 +85,7 @@ def test_one_label_moves_a_full_shelfs_measure_by_at_most_one(name, attack_weigh
 @pytest.mark.parametrize("name", MODELS)
 def test_a_row_that_evicts_none_moves_the_sum_and_the_count_by_one_together(name):
     model, rows, step = MODELS[name](DIMENSION), labelled(9), Step(0.1, 1, 1)
-    fewer = Rows(*(column[1:] for column in rows))
+    fewer = LabelledRows(*(column[1:] for column in rows))
     change = measure(model, model.untrained(), rows, step)
     change -= measure(model, model.untrained(), fewer, step)
     assert (np.abs(change[:-1]).sum(), change[-1]) == pytest.approx((0.5, 0.5), rel=1e-4)
@@ -206,7 +206,7 @@ def test_an_absurd_budget_is_refused(tmp_path, epsilon):
 
 
 def test_a_rollback_refunds_nothing_and_a_spent_node_learns_on(tmp_path):
-    life, detector = Life(tmp_path, 1.0, 1), Averaged("svm", DIMENSION)
+    life, detector = Life(tmp_path, 1.0, 1), FedAvgDetector("svm", DIMENSION)
     detector.privacy = life.privacy
     earlier = detector.save()
     learn(detector, LEAST_NEW_LABELS - 1)
@@ -224,7 +224,7 @@ def test_a_rollback_refunds_nothing_and_a_spent_node_learns_on(tmp_path):
 
 @pytest.mark.parametrize("had_released", [False, True])
 def test_nothing_from_before_privacy_leaves_unpaid(tmp_path, had_released):
-    before, after = Averaged("svm", DIMENSION), Averaged("svm", DIMENSION)
+    before, after = FedAvgDetector("svm", DIMENSION), FedAvgDetector("svm", DIMENSION)
     old, new = Ledger("node", "basis", before), Ledger("node", "basis", after)
     learn(before, 50)
     if had_released:
@@ -242,7 +242,7 @@ def test_nothing_from_before_privacy_leaves_unpaid(tmp_path, had_released):
 
 def test_one_label_does_not_sway_which_others_are_kept(tmp_path):
     def kept(first):
-        detector = Averaged("svm", DIMENSION, shelf_bytes=2**11)
+        detector = FedAvgDetector("svm", DIMENSION, buffer_bytes=2**11)
         detector.privacy = Life(tmp_path).privacy
         detector.learn(first, detector.decide(first), np.array([True]))
         catch_up(detector)

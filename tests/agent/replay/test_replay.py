@@ -30,7 +30,7 @@ def test_behaviour_is_that_of_the_moment_and_not_of_the_batch(tmp_path, gap):
 
 
 def test_sanctions_of_hosts_that_never_return_do_not_fill_the_docket(tmp_path, monkeypatch):
-    monkeypatch.setattr("fogward_core.response.sanction_table.MOST_RECORDS", 2)
+    monkeypatch.setattr("fogward_core.response.sanction_table.MAX_RECORDS", 2)
     scans = [probes(40, f"203.0.113.{n}", NOW + 3600 * n) for n in range(5)]
     _, steps = steps_of(tmp_path, [row for scan in scans for row in scan])
     assert len({each.suspect.host for step in steps for each in step.decisions}) == 5

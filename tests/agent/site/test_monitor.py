@@ -26,7 +26,7 @@ async def test_a_known_device_that_answers_for_the_brokers_name_is_not_protected
 
     site = Site()
     watching = monitor.Surroundings(site, Settings())
-    site.meet({BROKER: "02:00:00:00:00:02", DEVICE: "02:00:00:00:00:10"})
+    site.load_neighbours({BROKER: "02:00:00:00:00:02", DEVICE: "02:00:00:00:00:10"})
     assert await protected_once_the_name_has(BROKER)
     for _ in range(2):
         assert not await protected_once_the_name_has(DEVICE)

@@ -15,7 +15,7 @@ from fogward_agent.store.save_schedule import (
 )
 from fogward_core.base.teachers import Teacher
 from fogward_core.base.verdicts import Labels
-from fogward_core.federation.gossip.ledger import Held
+from fogward_core.federation.gossip.ledger import HeldSummary
 from fogward_core.federation.gossip.summary import Summary, Version
 from fogward_core.labels.processor import Examples
 from tests.agent.harness import scan
@@ -71,8 +71,8 @@ def test_labels_that_came_in_pairs_weigh_no_more_when_they_are_learned_again():
     for first in range(0, len(calls), 2):
         live.judge(pair := calls[first : first + 2], 0.0)
         live.teach(Labels(pair.id, np.full(2, True)), 0.0)
-    columns = zip(*(astuple(each.learned) for each in live.school.lessons), strict=True)
-    restored.school.relearn(Examples(*map(np.concatenate, columns)))
+    columns = zip(*(astuple(each.learned) for each in live.label_processor.lessons), strict=True)
+    restored.label_processor.relearn(Examples(*map(np.concatenate, columns)))
     weight, again = (each.detector.export()["sums"][1, 0] for each in (live, restored))
     assert weight / 2 < again <= weight
 
@@ -81,7 +81,9 @@ def test_known_peers_take_turns_and_no_other_summary_waits():
     thrift, needed = Thrift("node-1"), ["node-1", "operator@node-2"]
 
     def save(now, *peers):
-        held = [Held(Summary(each, Version(0, 1), "", {}), 0.0) for each in (*needed, *peers)]
+        held = [
+            HeldSummary(Summary(each, Version(0, 1), "", {}), 0.0) for each in (*needed, *peers)
+        ]
         thrift.saved(chosen := thrift.choose(held, now), [], now)
         return [each.summary.origin for each in chosen]
 
@@ -96,7 +98,7 @@ def test_a_summary_that_replaces_another_is_written_once(tmp_path):
     with closing(Database(tmp_path, 0.0, 10)) as database:
         for number in range(4):
             summary = Summary("node-1", Version(0, number), "basis", {}, bytes([number]) * size)
-            database.write(0.0, Orders(), [Held(summary, 0.0)])
+            database.write(0.0, Orders(), [HeldSummary(summary, 0.0)])
             written.append(psutil.Process().io_counters().write_chars)
         assert database.read_summaries(0.0) == [(summary.sealed, 0.0)]
     assert written[-1] - written[-2] < 1.5 * size

@@ -17,15 +17,15 @@ from fogward_agent.store.unsaved_labels import Backlog
 from fogward_agent.store.write_budget import Ration
 from fogward_core.base.teachers import Teacher
 from fogward_core.base.verdicts import Action, Labels
-from fogward_core.detectors.pooled.detector import LEAST_WEIGHT
+from fogward_core.detectors.pooled.detector import MIN_WEIGHT
 from fogward_core.detectors.registry import DETECTOR_NAMES, make_detector
 from fogward_core.devices.allowlist import Allowance
 from fogward_core.features.context import CONTEXT
 from fogward_core.features.scaling import DIMENSION
-from fogward_core.federation.gossip.ledger import Held
+from fogward_core.federation.gossip.ledger import HeldSummary
 from fogward_core.federation.gossip.summary import Summary, Version
-from fogward_core.labels.processor import Examples, Lesson
-from fogward_core.labels.selection import Selection
+from fogward_core.labels.processor import Examples, TeachingResult
+from fogward_core.labels.selection import FlowSelection
 from fogward_core.models.priors import read_prior
 from fogward_core.node import Node
 from fogward_core.response.sanctions import Sanction, SavedOffender
@@ -56,7 +56,7 @@ def lesson(ids, attack, teacher=Teacher.FEEDBACK, context=None, replaced=()):
     ids, size = np.array(ids, np.uint64), len(ids)
     context = np.zeros((size, len(CONTEXT)), np.float32) if context is None else context
     columns = np.full(size, attack), context, np.full(size, teacher), np.full(size, 0.5)
-    return Lesson(teacher, Examples(ids, *columns), np.array(replaced, np.uint64), 0, 0, 0)
+    return TeachingResult(teacher, Examples(ids, *columns), np.array(replaced, np.uint64), 0, 0, 0)
 
 
 def live(node, first_minute, minutes):
@@ -121,7 +121,7 @@ def test_times_stand_still_across_a_reboot(tmp_path):
                 Allowance("::9/128", 600 - passed, "x"),
             ]
             orders = Orders(offenders, allowlist, 300.0 - passed)
-            database.write(5010.0 + passed, orders, [Held(summary, 7.0 + passed)])
+            database.write(5010.0 + passed, orders, [HeldSummary(summary, 7.0 + passed)])
     sql(tmp_path, "UPDATE clock SET boot = 'an earlier one', uptime = 0")
     with closing(Database(tmp_path, 3.0, 10)) as database:
         found = database.read_orders()
@@ -175,7 +175,7 @@ async def test_habits_wait_for_their_hour_or_an_order_or_the_stop(tmp_path, monk
 async def test_a_model_is_rebuilt_from_each_flows_last_label_with_its_teacher(tmp_path):
     async with store(node := new_node(), tmp_path) as keeper:
         teach(node, keeper)
-        node.correct(Selection(SCANNER), False, 0.0)
+        node.correct(FlowSelection(SCANNER), False, 0.0)
         await keeper.save_order(learning=True)
         examples = keeper._files.database.read_examples()
     assert (len(examples), set(examples.teacher), examples.attack.any()) == (
@@ -210,8 +210,8 @@ def test_no_other_label_displaces_the_operators(tmp_path):
 def test_a_full_disk_costs_the_operators_labels_last():
     node = new_node()
     lessons = [lesson([1], True, Teacher.OPERATOR), lesson([2], True), lesson([3], True)]
-    node.school.lessons += lessons
-    backlog = Backlog(node.school, Metrics("a", "b"))
+    node.label_processor.lessons += lessons
+    backlog = Backlog(node.label_processor, Metrics("a", "b"))
     backlog.collect()
     backlog.shed(most_examples=2)
     assert list(backlog.lessons) == [lessons[0], lessons[2]]
@@ -236,7 +236,7 @@ async def test_a_model_for_another_prior_is_kept_and_its_labels_are_learned_agai
     old = (tmp_path / MODEL).read_bytes()
     changed = Node("node-1", make_detector("pooled", DIMENSION, prior=read_prior("starter")))
     async with store(changed, tmp_path):
-        assert changed.detector.export()["sums"][:, 0].min() >= 10 * LEAST_WEIGHT
+        assert changed.detector.export()["sums"][:, 0].min() >= 10 * MIN_WEIGHT
     assert [path.read_bytes() for path in tmp_path.glob("pooled.*.safetensors")] == [old]
     assert (tmp_path / MODEL).read_bytes() != old
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from fogward_core.base.teachers import Teacher
-from fogward_core.detectors.labelled_rows import Shelf
+from fogward_core.detectors.labelled_rows import LabelBuffer
 from fogward_core.errors import InputError
 
 DIMENSION, SIZE = 2, 256
@@ -10,7 +10,7 @@ DIMENSION, SIZE = 2, 256
 
 @pytest.fixture
 def shelf():
-    return Shelf(DIMENSION, SIZE)
+    return LabelBuffer(DIMENSION, SIZE)
 
 
 def features_of(numbers):
@@ -83,7 +83,7 @@ def test_huge_features_stay_finite(shelf):
 
 def test_a_loaded_shelf_carries_on_alike_and_shares_no_memory(shelf):
     add(shelf, range(21))
-    state, before, loaded = shelf.save(), held(shelf), Shelf(DIMENSION, SIZE)
+    state, before, loaded = shelf.save(), held(shelf), LabelBuffer(DIMENSION, SIZE)
     loaded.load(state)
     for each in (shelf, loaded):
         add(each, [50, 51])

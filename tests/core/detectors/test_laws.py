@@ -10,8 +10,8 @@ from numpy.testing import assert_array_equal, assert_equal
 
 from benchmarks.gaussian_stream import Stream, gaussian_stream
 from fogward_core.base.verdicts import Action
-from fogward_core.detectors.onnx.detector import Deep
-from fogward_core.detectors.protocols import Pooling, Sharing
+from fogward_core.detectors.onnx.detector import OnnxDetector
+from fogward_core.detectors.protocols import SharesSummaries, TracksOrigins
 from fogward_core.detectors.registry import (
     DEEP_NAMES,
     DETECTOR_NAMES,
@@ -30,7 +30,7 @@ pytestmark = pytest.mark.filterwarnings("error")
 
 D = 8
 LEARNERS = [name for name in STREAMING_NAMES if name != "threshold"]
-SHARERS = [name for name in STREAMING_NAMES if isinstance(make_detector(name, D), Sharing)]
+SHARERS = [name for name in STREAMING_NAMES if isinstance(make_detector(name, D), SharesSummaries)]
 
 every_detector = pytest.mark.parametrize("name", DETECTOR_NAMES)
 every_learner = pytest.mark.parametrize("name", LEARNERS)
@@ -43,7 +43,7 @@ def new(name, dimension, seed=0):
         return make_detector(name, dimension, seed)
     model, schema = shipped_model(name), Schema(tuple(map(str, range(dimension))))
     steps = Select(np.arange(DIMENSION) % dimension), *model.steps
-    return Deep(name, replace(model, schema=schema, steps=steps))
+    return OnnxDetector(name, replace(model, schema=schema, steps=steps))
 
 
 def scaled_stream(flows, seed, dimension=D):
@@ -194,7 +194,7 @@ def test_extreme_values_give_no_nan(name, value):
         assert_well_formed(verdicts, len(features))
         detector.learn(features, verdicts, np.arange(len(features)) % 2 == 0)
         peer.load(through_bytes(detector.save()))
-        if isinstance(detector, Sharing):
+        if isinstance(detector, SharesSummaries):
             peer.merge("extreme", through_bytes(detector.export()))
         catch_up(detector), catch_up(peer)
         assert_well_formed(peer.decide(features), len(features))
@@ -269,7 +269,7 @@ def test_what_a_peer_taught_survives_a_restart(name):
     summary = trained(name, seed=1).export()
     saved.merge("peer", summary)
     restored.load(through_bytes(saved.save()))
-    if isinstance(restored, Pooling):  # it saves only its own labels; origins are merged anew
+    if isinstance(restored, TracksOrigins):  # it saves only its own labels; origins are merged anew
         restored.merge("peer", summary)
     assert_same_future(saved, restored)
 
@@ -285,7 +285,9 @@ def test_a_bad_summary_is_refused_and_changes_nothing(name):
     detector, honest = trained(name), trained(name, seed=1).export()
     negated = {key: -array for key, array in honest.items()}
     bad, wider = [*spoiled(honest), negated], new(name, D + 1)
-    if isinstance(wider, Pooling):  # its summaries have one shape, and their space tells them apart
+    if isinstance(
+        wider, TracksOrigins
+    ):  # its summaries have one shape, and their space tells them apart
         assert wider.space != detector.space
     else:
         bad.append(wider.export())

@@ -8,7 +8,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from fogward_core.base.verdicts import Action
 from fogward_core.detectors.onnx import runner
-from fogward_core.detectors.protocols import Pooling
+from fogward_core.detectors.protocols import TracksOrigins
 from fogward_core.detectors.registry import DEEP_NAMES, STREAMING_NAMES, make_detector
 from fogward_core.detectors.trained import trained_detector
 from fogward_core.errors import InputError
@@ -136,7 +136,7 @@ def test_a_streaming_model_judges_as_it_did_and_offers_peers_none_of_its_trainin
     np.testing.assert_allclose(deployed.decide(FEATURES).score, expected, atol=1e-2)
     if name == "pooled":
         assert not deployed.export()["sums"].any()
-    elif isinstance(deployed, Pooling):
+    elif isinstance(deployed, TracksOrigins):
         assert deployed.samples == 0
 
 

@@ -6,9 +6,9 @@ import pytest
 from fogward_core.base.teachers import Teacher
 from fogward_core.detectors.fedavg.aggregation_rules import Contribution
 from fogward_core.detectors.fedavg.updates import pack
-from fogward_core.detectors.labelled_rows import Rows
+from fogward_core.detectors.labelled_rows import LabelledRows
 from fogward_core.detectors.registry import make_detector
-from fogward_core.detectors.trust import PREFIX, Exam, as_rows, validation_flows
+from fogward_core.detectors.trust import PREFIX, ValidationSet, as_rows, validation_flows
 from fogward_core.errors import InputError
 from fogward_core.features.scaling import DIMENSION
 from fogward_core.jobs import catch_up
@@ -17,7 +17,7 @@ from fogward_core.models.priors import read_prior
 PRIOR = read_prior("starter")
 KINDS = validation_flows(PRIOR, DIMENSION)
 FLOWS = as_rows(KINDS, DIMENSION)
-EXAM = Exam(KINDS, as_rows({}, DIMENSION))
+EXAM = ValidationSet(KINDS, as_rows({}, DIMENSION))
 CLEAN = np.zeros(len(KINDS))
 
 every_pooling = pytest.mark.parametrize("name", ["pooled", "svm", "ddql"])
@@ -135,7 +135,9 @@ def test_harm_that_every_peer_does_is_forgiven_up_to_a_point():
 
 
 def test_an_own_label_counts_by_its_weight():
-    exam = Exam({}, Rows(np.zeros((2, 1)), np.array([True, True]), np.array([3.0, 1.0])))
+    exam = ValidationSet(
+        {}, LabelledRows(np.zeros((2, 1)), np.array([True, True]), np.array([3.0, 1.0]))
+    )
     assert exam.errors(np.array([False, True])).tolist() == [0.75]
 
 

@@ -21,7 +21,7 @@ from fogward_core.devices.site import Protection, Route, Site
 from fogward_core.errors import InputError
 from fogward_core.node import Node
 from fogward_core.response.policy import Policy
-from fogward_core.response.sanction_table import MOST_RECORDS
+from fogward_core.response.sanction_table import MAX_RECORDS
 from fogward_core.response.sanctions import Scope
 from tests.flows import T0, Opinionated, flows
 
@@ -46,7 +46,7 @@ def survey(site, *announced):
 @pytest.fixture
 def node():
     survey(site := Site())
-    site.meet({ROUTER: ROUTER_MAC})
+    site.load_neighbours({ROUTER: ROUTER_MAC})
     node = Node("n", Opinionated(), site, Policy(rate_limit_evidence=10, block_evidence=50))
     claim(node, A_MAC, A)
     claim(node, B_MAC, B)
@@ -100,7 +100,7 @@ def test_the_gateways_own_address_is_nobody_elses(node):
 
 
 def test_a_claim_from_before_a_restart_exempts_no_device(node):
-    node.site.meet({RESOLVER: A_MAC, A: A_MAC})
+    node.site.load_neighbours({RESOLVER: A_MAC, A: A_MAC})
     probe(node, 10, RESOLVER, A_MAC)
     assert standing(node) == [(A, A_MAC)]
 
@@ -163,7 +163,7 @@ def test_a_claim_on_the_default_route_hides_forged_sources_only_until_the_router
 @pytest.mark.parametrize(("down_until", "later_macs"), [(5, (NEW_MAC,)), (3600, ())])
 def test_a_change_of_mac_while_the_agent_is_down(node, down_until, later_macs):
     block(node, A)
-    node.site.meet({A: NEW_MAC}, down_until)
+    node.site.load_neighbours({A: NEW_MAC}, down_until)
     node.responder.reconsider()
     assert scope(node).later_macs == later_macs
 
@@ -268,7 +268,7 @@ def test_with_no_macs_a_flood_of_forged_sources_leaves_room_for_everyone_else(no
     for first in range(0, 10_500, 500):
         forged = addresses(ip_address("169.254.0.1") + first, 500)
         probe(node, 500 * 60 if first == 0 else 5000, np.repeat(forged, 60 if first == 0 else 10))
-    assert node.responder.caps["local_records"][0] <= MOST_RECORDS
+    assert node.responder.caps["local_records"][0] <= MAX_RECORDS
     assert node.responder.evictions > 0
 
     probe(node, 50, "192.168.2.2")

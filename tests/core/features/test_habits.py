@@ -8,8 +8,8 @@ from fogward_core.base.macs import device_key
 from fogward_core.devices.site import Site
 from fogward_core.errors import InputError
 from fogward_core.features.context import CONTEXT
-from fogward_core.features.flow_keys import Ties
-from fogward_core.features.habits import HabitBook
+from fogward_core.features.flow_keys import FlowKeys
+from fogward_core.features.habits import DeviceHabits
 from fogward_core.features.pipeline import FeaturePipeline
 from fogward_core.features.scaling import scale
 from tests.flows import flows
@@ -33,7 +33,7 @@ def contexts(*batches, pipeline=None):
     for batch in batches:
         for part in pipeline.describe(batch):
             everyone = np.ones(len(part.rows), bool)
-            pipeline.habituate(part, everyone, ~everyone)
+            pipeline.update_habits(part, everyone, ~everyone)
             parts.append(part.context)
     return np.concatenate(parts)
 
@@ -87,9 +87,9 @@ def test_the_size_of_the_batches_makes_no_difference():
 def test_a_habit_follows_the_mac_and_the_next_holder_of_the_address_has_none():
     site = Site()
     pipeline = FeaturePipeline(site)
-    site.meet({SENSOR: "02:00:00:00:00:01"})
+    site.load_neighbours({SENSOR: "02:00:00:00:00:01"})
     contexts(calls(SENSOR, 0, HOUR, 60), pipeline=pipeline)
-    site.meet({SENSOR: "02:00:00:00:00:02", "10.1.0.50": "02:00:00:00:00:01"})
+    site.load_neighbours({SENSOR: "02:00:00:00:00:02", "10.1.0.50": "02:00:00:00:00:01"})
     assert last(flows(1, "10.1.0.50", at=HOUR), pipeline=pipeline)["acquaintance"] > 5
     assert last(flows(1, SENSOR, at=HOUR), pipeline=pipeline)["acquaintance"] == 0
 
@@ -110,7 +110,7 @@ def test_habits_are_bounded_and_a_flood_of_addresses_displaces_no_settled_device
 
 
 def test_habits_are_saved_whole_and_a_damaged_state_is_refused():
-    state, book = settled().habits.save(), HabitBook()
+    state, book = settled().habits.save(), DeviceHabits()
     book.load(state)
     assert_equal(book.save(), state)
     for harm in (
@@ -208,7 +208,9 @@ def test_the_hashes_under_which_habits_are_saved_never_change():
         address_column(["10.0.0.1", "10.0.0.2"]),
         address_column(["192.0.2.9", "2001:db8::1"]),
     )
-    ties = Ties.of(hosts, src, dst, np.zeros(2, bool), *np.array([[6, 17], [443, 53]], np.uint16))
+    ties = FlowKeys.of(
+        hosts, src, dst, np.zeros(2, bool), *np.array([[6, 17], [443, 53]], np.uint16)
+    )
     assert ties.device.tolist() == [7148632880822074126, 10683232661635486004]
     assert ties.peer.tolist() == [5587384007643909040, 11921240709804448725]
     assert ties.port.tolist() == [393659, 1114165]

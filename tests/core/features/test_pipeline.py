@@ -8,10 +8,10 @@ from numpy.testing import assert_allclose
 
 from fogward_core.base.clock import TrafficClock
 from fogward_core.base.flows import UDP, FlowBatch
-from fogward_core.base.row_groups import Runs
+from fogward_core.base.row_groups import RowGroups
 from fogward_core.devices.site import Site
-from fogward_core.features.context import CONTEXT, LATELY, MOMENT
-from fogward_core.features.decaying_counters import Tallies
+from fogward_core.features.context import CONTEXT, LONG_WINDOW, SHORT_WINDOW
+from fogward_core.features.decaying_counters import DecayingCounters
 from fogward_core.features.habits import PERIOD
 from fogward_core.features.host_slots import LOCAL_SLOTS
 from fogward_core.features.pipeline import FeaturePipeline
@@ -40,7 +40,7 @@ def test_runs_agree_with_a_loop(rows):
         sums[cell] = keep * sums[cell] + amount
         expected.append((sums[cell], max(amount - highest[cell], 0)))
         highest[cell] = max(highest[cell], amount)
-    runs, tables = Runs(cells), np.ones((2, 4, 1))
+    runs, tables = RowGroups(cells), np.ones((2, 4, 1))
     summed = runs.accumulate(tables[0], runs.group(kept), runs.group(amounts[None]))
     grown = runs.growth(tables[1], runs.group(amounts[None]))
     assert_allclose(runs.ungroup(np.vstack([summed, grown])).T, expected, atol=1e-9)
@@ -56,13 +56,17 @@ def test_runs_agree_with_a_loop(rows):
 )
 def test_tallies_agree_with_a_loop_over_two_whole_periods(rows):
     slots, keys, times, amounts = (np.array(column) for column in zip(*rows, strict=True))
-    tallies, held = Tallies([MOMENT, LATELY], 1, 1), {}
+    tallies, held = DecayingCounters([SHORT_WINDOW, LONG_WINDOW], 1, 1), {}
     for moments in (T0 + np.sort(times), T0 + PERIOD + np.sort(times)):
         expected = []
         for slot, key, time, amount in zip(slots, keys, moments, amounts, strict=True):
             owner, then, sums = held.get(slot, (None, 0, 0))
             idle = time - then if owner == key else np.inf
-            held[slot] = key, time, sums * np.exp(-idle / np.array([MOMENT, LATELY])) + amount
+            held[slot] = (
+                key,
+                time,
+                sums * np.exp(-idle / np.array([SHORT_WINDOW, LONG_WINDOW])) + amount,
+            )
             expected.append([idle, *held[slot][2]])
         visits = tallies.visit(slots, keys.astype(np.uint64), moments)
         found = [visits.idle, *tallies.add(visits, [amounts, amounts])]
@@ -89,7 +93,7 @@ def test_a_hubs_thirty_peers_never_displace_each_other(network):
 
 
 def test_counts_fade_with_traffic_time():
-    later = last(flows(10, gap=0), flows(2, at=LATELY, gap=0))
+    later = last(flows(10, gap=0), flows(2, at=LONG_WINDOW, gap=0))
     assert later["host_flows"] == pytest.approx(
         11 / np.e + 1
     )  # a leap counts from its second stamp

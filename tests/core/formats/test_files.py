@@ -15,7 +15,7 @@ from fogward_core.base.flows import FlowBatch
 from fogward_core.errors import InputError
 from fogward_core.formats.files import FREE_LINES, read_flows
 from fogward_core.formats.json_messages import flows_to_json_lines
-from fogward_core.formats.text.splitters import LONGEST_LINE, LineSplitter
+from fogward_core.formats.text.splitters import MAX_LINE_LENGTH, LineSplitter
 from tests.untimed import untimed
 from tests.zeek_logs import HEADER_LINES, ROW, header, line, log, numbered_log
 
@@ -127,7 +127,7 @@ def test_a_log_with_no_rows_has_no_flows(read):
         (line(), "begins with its header"),
         (log({}).encode("utf-16"), "UTF-8"),
         (random.Random(1).randbytes(5000), "not a known format"),
-        (bytes(3 * LONGEST_LINE), "not a known format"),
+        (bytes(3 * MAX_LINE_LENGTH), "not a known format"),
         ("# Notes\n", "not a known format"),
         ("#!/bin/sh\necho\n", "not a known format"),
         ('{"ts":1.5,"id.orig_h":"10.0.0.1"}\n', "lacks id.orig_p, .*conn.log has"),

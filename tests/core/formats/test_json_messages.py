@@ -9,7 +9,7 @@ from fogward_core.base.addresses import pack_address
 from fogward_core.base.flows import COLUMNS, LIMITS, OPTIONAL, UNKNOWN, FlowBatch, Phase
 from fogward_core.errors import InputError
 from fogward_core.formats.json_messages import (
-    LARGEST_MESSAGE,
+    MAX_MESSAGE_BYTES,
     flows_from_json,
     flows_to_json_lines,
     labels_from_json,
@@ -121,7 +121,7 @@ def test_a_bad_value_refuses_the_message_and_names_row_and_key(key, value):
         (b"[" * 200_000, "nested too deeply"),
         (b"[" + b"{}," * 300_000 + b"{}]", "too many objects"),
         (b"9" * 10_000, "too many digits"),
-        (b"[]" + b" " * LARGEST_MESSAGE, "at most 1,048,576"),
+        (b"[]" + b" " * MAX_MESSAGE_BYTES, "at most 1,048,576"),
     ],
     ids=range(9),
 )

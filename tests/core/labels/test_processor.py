@@ -10,7 +10,7 @@ from fogward_core.base.verdicts import Labels
 from fogward_core.errors import InputError
 from fogward_core.formats.files import read_flows
 from fogward_core.jobs import catch_up
-from fogward_core.labels.selection import Selection
+from fogward_core.labels.selection import FlowSelection
 from fogward_core.node import Node
 from fogward_generator.traffic.attacks import ATTACKS, BENIGN
 from fogward_generator.traffic.neighbourhood import Neighbourhood, PlannedBurst
@@ -49,7 +49,7 @@ def forgiven():
     """A node whose operator has called a sanctioned beacon a false positive."""
     node = settled(new_node("here"))
     assert sanctioned(node.judge(beacon(SENSOR, HOUR, HOUR + 600))) == {SENSOR}
-    node.correct(Selection(SENSOR, flagged_only=True), attack=False, now=0)
+    node.correct(FlowSelection(SENSOR, flagged_only=True), attack=False, now=0)
     node.responder.clear(SENSOR)
     return node
 
@@ -120,17 +120,17 @@ def test_explain_credits_the_operator_of_another_node(forgiven):
 def test_an_attack_label_gets_a_habitual_beacon_sanctioned():
     node = new_node()
     assert node.judge(beacon(SENSOR, 0, HOUR)).events == []
-    node.correct(Selection(SENSOR, port=8443), attack=True, now=0)
+    node.correct(FlowSelection(SENSOR, port=8443), attack=True, now=0)
     assert sanctioned(node.judge(beacon(SENSOR, HOUR, 2 * HOUR))) == {SENSOR}
 
 
 def test_an_attack_label_for_a_host_leaves_out_its_usual_work():
     node, usual = settled(), calls(SENSOR, HOUR, HOUR + 240, 60)
     node.judge(in_order(usual, probes := sweep(SENSOR, HOUR + 200, 3)))
-    since = Selection(SENSOR, since=usual.start[0] - 1)
+    since = FlowSelection(SENSOR, since=usual.start[0] - 1)
     assert set(node.correct(since, attack=True, now=0).learned.id) == set(probes.id)
     with pytest.raises(InputError, match="remembers no such flow"):
-        node.correct(Selection("10.9.9.9"), attack=True, now=0)
+        node.correct(FlowSelection("10.9.9.9"), attack=True, now=0)
 
 
 def test_a_quiet_period_vouches_for_a_new_routine_but_not_for_a_scan():
@@ -142,7 +142,7 @@ def test_a_quiet_period_vouches_for_a_new_routine_but_not_for_a_scan():
         caught |= sanctioned(judgement)
         node.tick(now)
     assert caught == {scanner}
-    assert {lesson.teacher for lesson in node.school.lessons} == {Teacher.QUIET}
+    assert {lesson.teacher for lesson in node.label_processor.lessons} == {Teacher.QUIET}
     assert node.judge(beacon(SENSOR, HOUR + 1800, 3 * HOUR), 2000).events == []
     assert sanctioned(node.judge(sweep("10.1.0.3", 3 * HOUR), 2001)) == {"10.1.0.3"}
 
@@ -173,7 +173,7 @@ def test_lost_corrections_come_back_beside_newer_ones_and_count_once(forgiven):
     signed = forgiven.ledger.draft_corrections()
     reborn = new_node("here")
     reborn.judge(sweep(SENSOR, 0, 30))
-    reborn.correct(Selection(SENSOR), attack=False, now=0)
+    reborn.correct(FlowSelection(SENSOR), attack=False, now=0)
     new = corrections(reborn)
 
     reborn.ledger.receive(signed, 0)
@@ -183,7 +183,7 @@ def test_lost_corrections_come_back_beside_newer_ones_and_count_once(forgiven):
 
     # One that kept its model, and lost only the signed summary.
     forgiven.judge(sweep(SENSOR, 2 * HOUR, 30))
-    forgiven.correct(Selection(SENSOR, since=2 * HOUR), attack=False, now=0)
+    forgiven.correct(FlowSelection(SENSOR, since=2 * HOUR), attack=False, now=0)
     kept = corrections(forgiven)
     forgiven.ledger.receive(signed, 0)
     assert_allclose(corrections(forgiven), kept)

@@ -5,23 +5,23 @@ import pytest
 
 from fogward_core.base.addresses import address_column
 from fogward_core.base.flows import ICMP, TCP, UDP, FlowBatch
-from fogward_core.base.hashing import five_tuples
-from fogward_core.base.teachers import Claim, Teacher
+from fogward_core.base.hashing import five_tuple_hashes
+from fogward_core.base.teachers import Teacher, UntrustedLabel
 from fogward_core.base.verdicts import Action
 from fogward_core.devices.site import Protection, Site
 from fogward_core.labels.untrusted import (
-    HOURLY_A_HOST,
-    HOURLY_A_SIDE,
-    MOST_WAITING,
-    MOST_WAITING_A_SOURCE,
-    PATIENCE,
+    MATCH_TIMEOUT,
+    MAX_HOURLY_PER_HOST,
+    MAX_HOURLY_PER_SIDE,
+    MAX_WAITING,
+    MAX_WAITING_PER_SOURCE,
 )
 from fogward_core.node import Node
 from tests.flows import T0, Opinionated, flows, strangers
 
 DEVICE, SERVER = "192.168.1.5", "192.0.2.1"
-CLAIM = Claim(Teacher.SURICATA, DEVICE, SERVER, 40000, 443, TCP, T0)
-REVERSED = Claim(Teacher.SURICATA, SERVER, DEVICE, 443, 40000, TCP, T0)
+CLAIM = UntrustedLabel(Teacher.SURICATA, DEVICE, SERVER, 40000, 443, TCP, T0)
+REVERSED = UntrustedLabel(Teacher.SURICATA, SERVER, DEVICE, 443, 40000, TCP, T0)
 
 
 @pytest.fixture
@@ -30,11 +30,11 @@ def node():
 
 
 def lessons(node, *claims, now=0.0):
-    node.school.lessons.clear()
+    node.label_processor.lessons.clear()
     for claim in claims:
         node.claims.add(claim, now)
     assert node.tick(now) == []
-    return list(node.school.lessons)
+    return list(node.label_processor.lessons)
 
 
 def taught(node, *claims, now=0.0):
@@ -58,8 +58,8 @@ def test_a_claim_after_its_flow_teaches_it_as_an_attack_once(node):
 
 def test_a_claim_waits_for_its_flow(node):
     assert taught(node, CLAIM) == []
-    node.judge(flows(id=[1]), PATIENCE - 2)
-    assert taught(node, now=PATIENCE - 1) == [1]
+    node.judge(flows(id=[1]), MATCH_TIMEOUT - 2)
+    assert taught(node, now=MATCH_TIMEOUT - 1) == [1]
     assert len(node.claims) == 0
 
 
@@ -127,36 +127,36 @@ def test_a_protected_host_teaches_nothing():
 def test_a_host_has_a_ration_for_each_teacher_and_hour(node):
     claims = claimed_flows(node, [DEVICE] * 50)
     twice = [each for claim in claims for each in (claim, replace(claim, at=T0 + 1))]
-    assert len(taught(node, *twice)) == HOURLY_A_HOST
+    assert len(taught(node, *twice)) == MAX_HOURLY_PER_HOST
     assert taught(node, claims[-1]) == []
     assert len(taught(node, replace(claims[-2], teacher=Teacher.DECOY))) == 1
     assert len(taught(node, claims[-1], now=3600)) == 1
 
 
 def test_outside_hosts_share_a_ration_and_cannot_use_up_the_devices(node):
-    assert len(taught(node, *claimed_flows(node, strangers(200)))) == HOURLY_A_SIDE
+    assert len(taught(node, *claimed_flows(node, strangers(200)))) == MAX_HOURLY_PER_SIDE
     assert len(taught(node, *claimed_flows(node, [DEVICE]))) == 1
 
 
 def test_a_claim_is_given_up_and_counted_when_its_flow_never_comes(node):
-    assert lessons(node, CLAIM) == lessons(node, now=PATIENCE - 1) == []
-    (lesson,) = lessons(node, now=PATIENCE)
+    assert lessons(node, CLAIM) == lessons(node, now=MATCH_TIMEOUT - 1) == []
+    (lesson,) = lessons(node, now=MATCH_TIMEOUT)
     assert (len(lesson.learned), lesson.unmatched) == (0, 1)
-    node.judge(flows(), PATIENCE)
-    assert taught(node, now=PATIENCE) == []
+    node.judge(flows(), MATCH_TIMEOUT)
+    assert taught(node, now=MATCH_TIMEOUT) == []
 
 
 def test_a_flood_of_claims_from_one_source_displaces_no_other(node):
-    flood = (replace(CLAIM, src="203.0.113.9", src_port=n) for n in range(2 * MOST_WAITING))
+    flood = (replace(CLAIM, src="203.0.113.9", src_port=n) for n in range(2 * MAX_WAITING))
     (lesson,) = lessons(node, CLAIM, *flood)
-    assert lesson.unmatched == 2 * MOST_WAITING - MOST_WAITING_A_SOURCE
+    assert lesson.unmatched == 2 * MAX_WAITING - MAX_WAITING_PER_SOURCE
     node.judge(flows(id=[1]), 0)
     assert taught(node) == [1]
 
 
 def test_a_flood_from_many_sources_is_bounded_and_counted(node):
-    (lesson,) = lessons(node, *(replace(CLAIM, src=each) for each in strangers(MOST_WAITING + 7)))
-    assert (len(node.claims), lesson.unmatched) == (MOST_WAITING, 7)
+    (lesson,) = lessons(node, *(replace(CLAIM, src=each) for each in strangers(MAX_WAITING + 7)))
+    assert (len(node.claims), lesson.unmatched) == (MAX_WAITING, 7)
 
 
 UPLINK = "198.51.100.2"
@@ -165,7 +165,9 @@ UPLINK = "198.51.100.2"
 def masqueraded(batch):
     rest = batch.dst, batch.src_port, batch.dst_port, batch.protocol
     sources = batch.src, address_column([UPLINK] * len(batch))
-    return replace(batch, nat_tuples=np.transpose([five_tuples(src, *rest) for src in sources]))
+    return replace(
+        batch, nat_tuples=np.transpose([five_tuple_hashes(src, *rest) for src in sources])
+    )
 
 
 def test_a_claim_from_beyond_a_masquerade_blames_only_the_side_that_opened(node):

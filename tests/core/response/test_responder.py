@@ -52,11 +52,11 @@ def test_a_mapped_address_is_the_ipv4_host(node):
 
 
 def test_a_device_adds_up_over_its_addresses_and_the_next_holder_starts_clean(node):
-    node.site.meet({DEVICE: MAC, "2001:db8:1::5": MAC})
+    node.site.load_neighbours({DEVICE: MAC, "2001:db8:1::5": MAC})
     accuse(node, 10, ["2001:db8:1::5", DEVICE] * 5)
     assert standing(node) == [(DEVICE, MAC)]
 
-    node.site.meet({DEVICE: OTHER_MAC, "192.168.1.99": MAC})
+    node.site.load_neighbours({DEVICE: OTHER_MAC, "192.168.1.99": MAC})
     node.responder.reconsider()
     assert node.explain(DEVICE, 0).standing is None
     assert node.explain("192.168.1.99", 0).standing.sanction.mac == MAC
@@ -65,7 +65,7 @@ def test_a_device_adds_up_over_its_addresses_and_the_next_holder_starts_clean(no
 
 def test_a_sanction_moves_to_the_mac_once_that_is_known(node):
     accuse(node, 10)
-    node.site.meet({DEVICE: MAC})
+    node.site.load_neighbours({DEVICE: MAC})
     assert node.responder.reconsider() == []
     assert standing(node) == [(DEVICE, MAC)]
     assert len(node.responder.release(MAC.upper())) == 1
@@ -101,7 +101,7 @@ def test_a_hundred_thousand_hits_make_one_block(node):
 
 
 def test_allowing_one_address_exempts_the_device_under_all(node):
-    node.site.meet({DEVICE: MAC, "2001:db8:1::5": MAC})
+    node.site.load_neighbours({DEVICE: MAC, "2001:db8:1::5": MAC})
     accuse(node, 10, "2001:db8:1::5")
     (event,) = node.responder.allow(Allowance(DEVICE, None, ""), 0)
     assert event.cause.startswith(f"it has the address {DEVICE}, and it is on the allowlist")

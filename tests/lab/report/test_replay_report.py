@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fogward_agent.replay.node import Replay, read_files
-from fogward_core.base.flows import LATEST_TIME
+from fogward_core.base.flows import MAX_TIME
 from fogward_core.devices.site import Site
 from fogward_lab.experiments.captures.baselines import FailedConnections
 from fogward_lab.report.replay.axis import Axis
@@ -136,9 +136,7 @@ def test_the_first_block_is_told_after_any_number_of_rate_limits(tmp_path):
 
 
 @settings(deadline=None, max_examples=60)
-@given(
-    st.lists(st.tuples(st.floats(0, LATEST_TIME / 2), st.floats(0, 1e7)), min_size=1, max_size=6)
-)
+@given(st.lists(st.tuples(st.floats(0, MAX_TIME / 2), st.floats(0, 1e7)), min_size=1, max_size=6))
 def test_any_times_fit_the_timeline_and_its_labels_stay_apart(stretches):
     timeline, ones = Timeline(1), np.ones(500, bool)
     moments = [np.linspace(begin, begin + seconds, 500) for begin, seconds in stretches]

@@ -5,8 +5,8 @@ from fogward_core.base.verdicts import Labels
 from fogward_core.detectors.registry import make_detector
 from fogward_core.errors import InputError
 from fogward_core.features.scaling import DIMENSION
-from fogward_core.federation.gossip.exchange import SUMMARY_ROOM
-from fogward_core.federation.gossip.membership import DEAD_ROUNDS, Call, State
+from fogward_core.federation.gossip.exchange import MAX_SUMMARY_BYTES
+from fogward_core.federation.gossip.membership import DEAD_ROUNDS, GossipTarget, Liveness
 from fogward_core.models.priors import read_prior
 from fogward_core.node import Node
 from fogward_lab.simulator.fleet import INTERVAL, Fleet
@@ -76,12 +76,12 @@ def test_a_partition_of_hours_heals_to_one_model_with_the_seeds_gone():
     fleet.run(3 * 3600)
     apart = scores(fleet)
     assert np.ptp(apart[:4], axis=0).max() < FADING < 1 < np.abs(apart[0] - apart[7]).max()
-    assert opinions(fleet, "node-9") == {State.ALIVE, State.DEAD}
+    assert opinions(fleet, "node-9") == {Liveness.ALIVE, Liveness.DEAD}
 
     fleet.heal()
     assert rounds_until(fleet, fleet.agrees) < 5
     assert np.ptp(scores(fleet), axis=0).max() < FADING
-    assert rounds_until(fleet, lambda: opinions(fleet, "node-9") == {State.ALIVE}) < 5
+    assert rounds_until(fleet, lambda: opinions(fleet, "node-9") == {Liveness.ALIVE}) < 5
 
 
 def test_news_gets_through_heavy_loss_and_nobody_is_taken_for_dead():
@@ -90,7 +90,7 @@ def test_news_gets_through_heavy_loss_and_nobody_is_taken_for_dead():
     assert rounds_until(fleet, fleet.agrees) < 10
     for _ in range(40):
         fleet.run(INTERVAL)
-        assert State.DEAD not in opinions(fleet, "node-5")
+        assert Liveness.DEAD not in opinions(fleet, "node-5")
 
 
 def test_dead_peers_do_not_slow_the_spread():
@@ -105,13 +105,13 @@ def test_dead_peers_do_not_slow_the_spread():
 def test_a_frozen_node_is_suspected_then_dead_and_alive_again_once_it_thaws():
     fleet = fleet_of(8)
     fleet.run(5 * INTERVAL)
-    assert opinions(fleet, "node-4") == {State.ALIVE}
+    assert opinions(fleet, "node-4") == {Liveness.ALIVE}
     fleet.freeze("node-4")
-    assert rounds_until(fleet, lambda: opinions(fleet, "node-4") == {State.SUSPECT}) <= 12
-    assert rounds_until(fleet, lambda: opinions(fleet, "node-4") == {State.DEAD}) <= DEAD_ROUNDS
-    assert opinions(fleet, "node-3") >= {State.ALIVE}
+    assert rounds_until(fleet, lambda: opinions(fleet, "node-4") == {Liveness.SUSPECT}) <= 12
+    assert rounds_until(fleet, lambda: opinions(fleet, "node-4") == {Liveness.DEAD}) <= DEAD_ROUNDS
+    assert opinions(fleet, "node-3") >= {Liveness.ALIVE}
     fleet.thaw("node-4")
-    assert rounds_until(fleet, lambda: opinions(fleet, "node-4") == {State.ALIVE}) < 5
+    assert rounds_until(fleet, lambda: opinions(fleet, "node-4") == {Liveness.ALIVE}) < 5
 
 
 def test_a_node_that_moves_is_reached_at_its_new_address():
@@ -130,10 +130,12 @@ def test_a_new_node_starts_warm_from_nameless_seeds_however_many_messages_it_tak
     teach(fleet, *range(48))
     assert rounds_until(fleet, fleet.agrees) < 10
     held = fleet.stations["node-7"].participant.ledger.held()
-    assert sum(len(each.sealed) for each in held) > 1.5 * SUMMARY_ROOM
+    assert sum(len(each.sealed) for each in held) > 1.5 * MAX_SUMMARY_BYTES
 
     addresses = "10.9.9.8:7470", "10.9.9.9:7470", fleet.stations["node-7"].address
-    new = fleet.join(participant(48), [Call(None, each) for each in addresses], addresses[0])
+    new = fleet.join(
+        participant(48), [GossipTarget(None, each) for each in addresses], addresses[0]
+    )
     assert fleet.run_until(fleet.agrees, INTERVAL) < 10
     assert len(new.gossiper.membership.members) == 48
 
@@ -148,7 +150,7 @@ def test_two_kinds_of_node_find_their_own_through_each_other():
     assert set(fhats.gossiper.digest()) == {"node-3", "node-5"}
     assert pooled.refused == fhats.refused == 0
     assert pooled.gossiper.membership.members["node-5"].refusal.startswith("it runs 'fhats/")
-    assert opinions(fleet, "node-5") == {State.ALIVE}
+    assert opinions(fleet, "node-5") == {Liveness.ALIVE}
 
 
 def test_a_liar_releases_what_its_hook_makes_and_keeps_its_own_model():

@@ -1,6 +1,6 @@
 import pytest
 
-from fogward_core.federation.gossip.exchange import Offer, Parcel
+from fogward_core.federation.gossip.exchange import Offer, SummaryBatch
 from fogward_core.federation.gossip.summary import Summary, Version
 from fogward_lab.simulator.sizes import PORT, blank_sealed, reply_bytes, request_bytes
 from fogward_proto.pki.authority import create_fleet
@@ -53,4 +53,4 @@ def test_the_simulator_counts_the_bytes_of_the_real_messages(tmp_path):
     request = wire.SwapRequest(wire_version=WIRE_VERSION, port=PORT, **offer_fields(OFFER))
     reply = wire.SwapReply(sealed=[real.sealed] * 2, more=True, **offer_fields(OFFER))
     assert request_bytes(OFFER, opening=True) == request.ByteSize()
-    assert reply_bytes(OFFER, Parcel([real] * 2, True)) == reply.ByteSize()
+    assert reply_bytes(OFFER, SummaryBatch([real] * 2, True)) == reply.ByteSize()

@@ -12,8 +12,8 @@ from fogward_agent.learning.privacy.budget import Budget
 from fogward_agent.learning.privacy.noise import Laplace, require_privacy_extra
 from fogward_core.arrays import Array, Floats
 from fogward_core.detectors.fedavg.aggregation_rules import Contribution, clipped
-from fogward_core.detectors.fedavg.model import Model
-from fogward_core.detectors.labelled_rows import Rows
+from fogward_core.detectors.fedavg.model import FedAvgModel
+from fogward_core.detectors.labelled_rows import LabelledRows
 
 _A_ROW = 0.5  # of the sensitivity
 
@@ -28,7 +28,7 @@ class Step(NamedTuple):
 STEPS = {"svm": Step(20.0, 20.0, 10.0, 0.5), "ddql": Step(300.0, 0.3, 4.0)}
 
 
-def measure(model: Model, base: Array, rows: Rows, step: Step) -> Floats:
+def measure(model: FedAvgModel, base: Array, rows: LabelledRows, step: Step) -> Floats:
     """The sum of the rows' gradients, then their count. One row moves it by at most 1 in L1.
 
     A row has a half in each part. So one more row moves both parts by a half, and a row that
@@ -62,7 +62,9 @@ class PrivateSteps:
         self._repeats = repeats
         self._last: _Paid | None = None
 
-    def release(self, model: Model, base: Array, rows: Rows, samples: int) -> Contribution | None:
+    def release(
+        self, model: FedAvgModel, base: Array, rows: LabelledRows, samples: int
+    ) -> Contribution | None:
         if self.budget.pay(samples):
             self._last = _Paid(base.copy(), samples, self._noisy_step(model, base, rows))
         elif last := self._last:
@@ -71,7 +73,7 @@ class PrivateSteps:
                 self._last = None
         return self._last.contribution if self._last else None
 
-    def _noisy_step(self, model: Model, base: Array, rows: Rows) -> Contribution:
+    def _noisy_step(self, model: FedAvgModel, base: Array, rows: LabelledRows) -> Contribution:
         noise = Laplace(len(base) + 1, self.budget.cost)
         noisy = noise(measure(model, base, rows, self._step)) / _A_ROW
         scale = noise.scale / _A_ROW

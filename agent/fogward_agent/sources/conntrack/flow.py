@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from fogward_core.base.hashing import five_tuples
 
 from fogward_agent.sources.conntrack.entries import ASSURED, CLOSE, LIBERAL, SEEN_REPLY, Entry
 from fogward_core.base.addresses import ADDRESS, IPV4_PREFIX
 from fogward_core.base.flows import COLUMNS, COUNTERS, TCP, UNKNOWN, FlowBatch, Phase
+from fogward_core.base.hashing import five_tuple_hashes
 
 FIRST_REPORT_AGES = (1.0, 10.0, 30.0)
 REPORT_EVERY = 60.0
@@ -121,7 +121,7 @@ def as_batch(rows: list[Row], to_unix_time: float) -> FlowBatch:
     flows = FlowBatch.of(**{name: table[name].copy() for name in COLUMNS if name in _ROW_NAMES})
     before = flows.src, table["asked_dst"], flows.src_port, table["asked_dst_port"]
     after = table["nat_src"], flows.dst, table["nat_src_port"], flows.dst_port
-    nat_tuples = [five_tuples(*ends, flows.protocol) for ends in (before, after)]
+    nat_tuples = [five_tuple_hashes(*ends, flows.protocol) for ends in (before, after)]
     return replace(flows, nat_tuples=np.stack(nat_tuples, axis=1))
 
 

@@ -16,7 +16,7 @@ from fogward_agent.sources.intake import Intake
 from fogward_core.base.addresses import ADDRESS
 from fogward_core.base.flows import FlowBatch, Phase
 from fogward_core.errors import InputError
-from fogward_core.formats.netflow.records import Record
+from fogward_core.formats.netflow.records import OneWayRecord
 from fogward_core.formats.packets.capture import Frame
 from fogward_core.formats.packets.headers import Dissector
 
@@ -42,7 +42,7 @@ async def read_probes(intake: Intake) -> None:
                 intake.offer(_as_flows(records), seen_here=True)
 
 
-def _waiting(link: socket.socket) -> list[Record]:
+def _waiting(link: socket.socket) -> list[OneWayRecord]:
     records, dissector = [], Dissector()
     with suppress(OSError):  # the socket is empty, or has overflowed
         for _ in range(MAX_A_SECOND):
@@ -56,8 +56,8 @@ def _waiting(link: socket.socket) -> list[Record]:
     return records
 
 
-def _as_flows(records: list[Record]) -> FlowBatch:
-    column = dict(zip(Record._fields, zip(*records, strict=True), strict=True))
+def _as_flows(records: list[OneWayRecord]) -> FlowBatch:
+    column = dict(zip(OneWayRecord._fields, zip(*records, strict=True), strict=True))
     return FlowBatch.of(
         id=np.arange(len(records), dtype=np.uint64) + np.uint64(secrets.randbits(63)),
         phase=Phase.START,

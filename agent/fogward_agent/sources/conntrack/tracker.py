@@ -6,7 +6,7 @@ from itertools import chain, count, islice
 from fogward_agent.firewall.labels import sender_in
 from fogward_agent.sources.conntrack.entries import ASSURED, CLOSE, ESTABLISHED, TIME_WAIT, Entry
 from fogward_agent.sources.conntrack.flow import REPORT_EVERY, Flow, Row, as_batch, is_midstream
-from fogward_core.base.fair_eviction import surplus
+from fogward_core.base.fair_eviction import entries_to_evict
 from fogward_core.base.flows import TCP, UNKNOWN, FlowBatch, Phase
 from fogward_core.behaviours.evidence import FLOOD_PACKET_RATE
 
@@ -172,7 +172,7 @@ class Tracker:
             # All that came in on an uplink counts as one sender's.
             macs = [each.mac for each in reversed(flows.values())]
             keys = list(reversed(flows))
-            for place in surplus(range(len(keys)), macs.__getitem__, most // 8):
+            for place in entries_to_evict(range(len(keys)), macs.__getitem__, most // 8):
                 del flows[keys[place]]
                 self.forgotten += 1
 

@@ -8,7 +8,7 @@ import numpy as np
 from fogward_core.arrays import Tensors
 from fogward_core.base.tensors import require_like
 from fogward_core.detectors.bandits.hats import Hats
-from fogward_core.detectors.bounds import LARGEST_FEATURE, LARGEST_SUM, bounded, require_within
+from fogward_core.detectors.bounds import MAX_FEATURE, MAX_SUM, bounded, require_within
 
 
 class FederatedHats(Hats):
@@ -46,7 +46,7 @@ class FederatedHats(Hats):
 
     def merge(self, origin: str, summary: Tensors) -> None:
         require_like(summary, self.export())
-        require_within(summary, "group_mean", -LARGEST_FEATURE, LARGEST_FEATURE)
+        require_within(summary, "group_mean", -MAX_FEATURE, MAX_FEATURE)
         self._posteriors.require_usable(summary)
 
         peer_offset = summary["group_mean"] - self._drift.feature_mean
@@ -60,6 +60,6 @@ class FederatedHats(Hats):
 
     def load(self, state: Tensors) -> None:
         require_like(state, self.save())
-        require_within(state, "group_offset", -LARGEST_SUM)
+        require_within(state, "group_offset", -MAX_SUM)
         super().load(state)
         self._group_offset = state["group_offset"].copy()

@@ -4,7 +4,7 @@ import numpy as np
 
 from fogward_core.arrays import Array, Floats, Tensors
 from fogward_core.base.verdicts import Action, Verdicts
-from fogward_core.detectors.bounds import LARGEST_SUM, bounded, require_within
+from fogward_core.detectors.bounds import MAX_SUM, bounded, require_within
 from fogward_core.detectors.rewards import logistic
 from fogward_core.errors import InputError
 
@@ -83,8 +83,8 @@ class Posteriors:
 
     def require_usable(self, given: Tensors) -> None:
         """Refuse an A or b, of the right shape, that no flows could have added up to."""
-        require_within(given, "A", -LARGEST_SUM)
-        require_within(given, "b", -LARGEST_SUM)
+        require_within(given, "A", -MAX_SUM)
+        require_within(given, "b", -MAX_SUM)
         if not np.array_equal(given["A"], given["A"].mT):
             raise InputError("A is not symmetric")
         if not self._covers_prior(given["A"]):

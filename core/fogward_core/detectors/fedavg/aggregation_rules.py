@@ -8,17 +8,17 @@ import numpy as np
 
 from fogward_core.arrays import Array, Floats
 
-MOST_TIMES_MEDIAN = 2.0
+MAX_TIMES_MEDIAN = 2.0
 TRIMMED_SHARE = 0.125  # of the weight, at each end
 
 
-class Rule(StrEnum):
+class AggregationRule(StrEnum):
     MEAN = "mean"
     TRIMMED = "trimmed"
     MEDIAN = "median"
 
 
-DEFAULT_RULE = Rule.TRIMMED
+DEFAULT_RULE = AggregationRule.TRIMMED
 
 
 class Contribution(NamedTuple):
@@ -27,7 +27,7 @@ class Contribution(NamedTuple):
 
 
 def aggregate(
-    rule: Rule,
+    rule: AggregationRule,
     centre: Array,
     radius: float,
     contributions: Sequence[Contribution],
@@ -42,11 +42,13 @@ def aggregate(
     if trust is not None:
         weights *= trust
     weights /= weights.sum()
-    if rule is Rule.MEAN:
+    if rule is AggregationRule.MEAN:
         update = weights @ updates
     else:
         # The median is the middle sliver of the weight, which also splits a tie evenly.
-        update = trimmed_mean(updates, weights, TRIMMED_SHARE if rule is Rule.TRIMMED else 0.4999)
+        update = trimmed_mean(
+            updates, weights, TRIMMED_SHARE if rule is AggregationRule.TRIMMED else 0.4999
+        )
     return np.asarray(centre + update, np.float32)
 
 
@@ -61,7 +63,7 @@ def clipped(updates: Array, radius: float) -> Floats:
 def bounded_weights(samples: Floats) -> Floats:
     """The lower median, so that one of two cannot raise its own bound."""
     median = np.quantile(samples, 0.5, method="lower")
-    weights: Floats = np.minimum(samples, MOST_TIMES_MEDIAN * median).astype(np.float64)
+    weights: Floats = np.minimum(samples, MAX_TIMES_MEDIAN * median).astype(np.float64)
     return weights
 
 

@@ -11,9 +11,9 @@ from typing import ClassVar
 import numpy as np
 
 from fogward_core.arrays import Array, Mask
-from fogward_core.detectors.fedavg.model import draw
+from fogward_core.detectors.fedavg.model import draw_rows
 from fogward_core.detectors.fedavg.q_network import Adam, QNetwork
-from fogward_core.detectors.labelled_rows import Rows
+from fogward_core.detectors.labelled_rows import LabelledRows
 
 REWARDS = np.array([[1, -1], [-2, 1]], np.float32)  # benign, attack; by allow, stop
 LEARNING_RATE = 5e-4  # faster, and a node unlearns in one round what its peers taught
@@ -44,10 +44,10 @@ class Ddql:
     def margins(self, models: Array, features: Array) -> Array:
         return np.stack([np.diff(self.network.values(each, features))[:, 0] for each in models])
 
-    def train(self, parameters: Array, rows: Rows, random: np.random.Generator) -> Array:
+    def train(self, parameters: Array, rows: LabelledRows, random: np.random.Generator) -> Array:
         online, target = parameters.copy(), parameters.copy()
         adam = Adam(online)
-        for step, (batch, following) in enumerate(draw(rows, (self._steps, 2, BATCH), random)):
+        for step, (batch, following) in enumerate(draw_rows(rows, (self._steps, 2, BATCH), random)):
             wanted = REWARDS[rows.attack[batch].astype(int)]
             if self._discount:
                 future = self._future(online, target, rows.features[following])
@@ -58,10 +58,10 @@ class Ddql:
         return online
 
     def clipped_gradient(
-        self, parameters: Array, features: Array, attack: Mask, most: float
+        self, parameters: Array, features: Array, attack: Mask, max_norm: float
     ) -> Array:
         wide = parameters.astype(np.float64)
-        return self.network.gradient(wide, features, REWARDS[attack.astype(int)], most)
+        return self.network.gradient(wide, features, REWARDS[attack.astype(int)], max_norm)
 
     def _future(self, online: Array, target: Array, states: Array) -> Array:
         """One network picks and the other values, so that neither's error is picked for."""

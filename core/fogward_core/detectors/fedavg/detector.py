@@ -13,27 +13,30 @@ import numpy as np
 from fogward_core.arrays import Array, Floats, Mask, Tensors
 from fogward_core.base.teachers import Teacher
 from fogward_core.base.tensors import require_like
-from fogward_core.base.verdicts import Verdicts, graded
+from fogward_core.base.verdicts import Verdicts, graded_verdicts
 from fogward_core.detectors.bounds import require_within
-from fogward_core.detectors.fedavg.aggregation_rules import DEFAULT_RULE, Contribution, Rule
-from fogward_core.detectors.fedavg.ddql import Ddql
-from fogward_core.detectors.fedavg.gossip_round import SELF, GossipRound, Models, Outcome
-from fogward_core.detectors.fedavg.local_training import LocalTraining, Privacy
-from fogward_core.detectors.fedavg.model import Model
-from fogward_core.detectors.fedavg.svm import Svm
-from fogward_core.detectors.fedavg.updates import (
-    LARGEST_PARAMETER,
-    pack,
-    space_of,
-    starter_of,
-    unpack,
+from fogward_core.detectors.fedavg.aggregation_rules import (
+    DEFAULT_RULE,
+    AggregationRule,
+    Contribution,
 )
-from fogward_core.detectors.labelled_rows import Shelf
+from fogward_core.detectors.fedavg.ddql import Ddql
+from fogward_core.detectors.fedavg.gossip_round import (
+    SELF,
+    GossipRound,
+    GossipRoundResult,
+    NodeParameters,
+)
+from fogward_core.detectors.fedavg.local_training import LocalTraining, PrivacyMechanism
+from fogward_core.detectors.fedavg.model import FedAvgModel
+from fogward_core.detectors.fedavg.svm import Svm
+from fogward_core.detectors.fedavg.updates import MAX_PARAMETER, pack, space_of, starter_of, unpack
+from fogward_core.detectors.labelled_rows import LabelBuffer
 from fogward_core.detectors.trust import (
     DISTRUSTED_BELOW,
     TRUSTED_FROM,
-    Exam,
     Trust,
+    ValidationSet,
     as_prior_part,
     as_rows,
     validation_flows,
@@ -41,11 +44,11 @@ from fogward_core.detectors.trust import (
 from fogward_core.jobs import Job
 
 MODELS: dict[str, type[Svm | Ddql]] = {"svm": Svm, "ddql": Ddql}
-SHELF_BYTES = 2**18
+BUFFER_BYTES = 2**18
 ROUNDS_TO_SETTLE = 40  # after the fleet's last label
 
 
-class Averaged:
+class FedAvgDetector:
     """Set `rule`, `privacy` and `gossips` before the first job."""
 
     drift_alarms: ClassVar[int] = 0
@@ -56,28 +59,28 @@ class Averaged:
         dimension: int,
         seed: int = 0,
         prior: Tensors | None = None,
-        shelf_bytes: int = SHELF_BYTES,
+        buffer_bytes: int = BUFFER_BYTES,
     ) -> None:
         self.name = name
-        self.model: Model = MODELS[name](dimension)
+        self.model: FedAvgModel = MODELS[name](dimension)
         self.starter = starter_of(name, self.model, prior)
         self.space = space_of(self.starter, dimension)
-        self.rule: Rule = DEFAULT_RULE
-        self.privacy: Privacy | None = None
+        self.rule: AggregationRule = DEFAULT_RULE
+        self.privacy: PrivacyMechanism | None = None
         self.gossips = True  # False where an aggregator asks for `local_training` instead
         self.era = 0
         self.trust: dict[str, Trust] = {}
-        self._models = Models(self.starter, self.starter, self.starter)
+        self._models = NodeParameters(self.starter, self.starter, self.starter)
         self._dimension = dimension
         self._validation = validation_flows(prior, dimension)
         self._rehearsed = as_rows(self._validation, dimension)
-        self._shelf = Shelf(dimension, shelf_bytes)
+        self._buffer = LabelBuffer(dimension, buffer_bytes)
         self._origins: dict[str, tuple[Contribution, int]] = {}
         self._fading: dict[str, float] = {}
         self._offer = Contribution(self.starter, 0)
         self._seed, self.samples, self._rounds_left = seed % 2**62, 0, 0
         self._due = self.has_news = False
-        self._turn = 0  # rises when a job under way must be thrown away
+        self._generation = 0  # rises when a job under way must be thrown away
 
     @property
     def shared(self) -> Array:
@@ -85,7 +88,7 @@ class Averaged:
 
     def decide(self, features: Floats) -> Verdicts:
         margin = self.model.margins(self._models.own[None], features)[0].astype(np.float64)
-        return graded(margin, self.model.limit_from, self.model.block_from, score=margin)
+        return graded_verdicts(margin, self.model.limit_from, self.model.block_from, score=margin)
 
     def learn(self, features: Floats, verdicts: Verdicts, attack: Mask) -> None:
         self.teach(features, verdicts, attack, Teacher.FEEDBACK, np.ones(len(attack)))
@@ -97,13 +100,13 @@ class Averaged:
             # Under privacy, one label must not sway which of the later ones are kept.
             mistaken = ((verdicts.action > 0) != attack) & (self.privacy is None)
             surprising = mistaken | (teacher is Teacher.OPERATOR)
-            self._shelf.add(features, attack, teacher, weights, surprising)
+            self._buffer.add(features, attack, teacher, weights, surprising)
             self.samples += len(attack)
             self._due, self._rounds_left = True, ROUNDS_TO_SETTLE
         return weights
 
     def take_back(self, features: Floats, attack: Mask, teacher: Teacher, receipts: Floats) -> None:
-        self._shelf.remove(features, attack, teacher)
+        self._buffer.remove(features, attack, teacher)
 
     def export(self) -> Tensors:
         return pack(self._offer, self.era)
@@ -135,7 +138,7 @@ class Averaged:
     def forget(self, origin: str) -> None:
         for held in (self._origins, self._fading, self.trust):
             held.pop(origin, None)
-        self._due, self._turn = True, self._turn + 1
+        self._due, self._generation = True, self._generation + 1
 
     def start_over(self, era: int) -> None:
         """What a revoked key taught is in everyone's parameters, so all train anew from labels."""
@@ -146,7 +149,7 @@ class Averaged:
 
     def local_training(self) -> LocalTraining:
         self._seed += 1
-        rows, rehearsed = self._shelf.rows(), self._rehearsed
+        rows, rehearsed = self._buffer.rows(), self._rehearsed
         return LocalTraining(self.model, rows, rehearsed, self.samples, self._seed, self.privacy)
 
     def job(self) -> Job | None:
@@ -158,20 +161,24 @@ class Averaged:
             for origin, (contribution, era) in sorted(self._origins.items())
             if era >= self.era and contribution.samples
         }
-        own_rows = self._shelf.fair_sample(TRUSTED_FROM)
+        own_rows = self._buffer.fair_sample(TRUSTED_FROM)
         if self.privacy:  # a private step must start from a model that no label here has shaped
             own_rows = as_rows({}, self._dimension)
         # A private offer that waits is paid for, and is not made again.
         offers = self.gossips and self._rounds_left > 0 and not (self.privacy and self.has_news)
-        exam, training, turn = Exam(self._validation, own_rows), self.local_training(), self._turn
-        due = GossipRound(
-            offered, dict(self._fading), self.rule, exam, training, self._models, offers
+        validation, training, generation = (
+            ValidationSet(self._validation, own_rows),
+            self.local_training(),
+            self._generation,
         )
-        return lambda: partial(self._finish, due.run(), turn)
+        due = GossipRound(
+            offered, dict(self._fading), self.rule, validation, training, self._models, offers
+        )
+        return lambda: partial(self._finish, due.run(), generation)
 
     def as_prior(self) -> Tensors:
         """From which a new one judges as this one does, and has no label of its own."""
-        validation = as_prior_part(self._validation, self._shelf.rows())
+        validation = as_prior_part(self._validation, self._buffer.rows())
         return {self.name: self._models.own.copy(), **validation}
 
     def save(self) -> Tensors:
@@ -180,7 +187,7 @@ class Averaged:
         flags = self._due, self.has_news, self.privacy is not None
         return {
             **self.export(),
-            **self._shelf.save(),
+            **self._buffer.save(),
             "models": np.stack([self.shared, self._models.own]),
             "counts": np.array(counts, np.int64),
             "flags": np.array(flags, bool),
@@ -189,30 +196,30 @@ class Averaged:
     def load(self, state: Tensors) -> None:
         """Drops the peers' parameters, which after a rollback hold what is being taken back."""
         require_like(state, self.save())
-        require_within(state, "models", -LARGEST_PARAMETER, LARGEST_PARAMETER)
+        require_within(state, "models", -MAX_PARAMETER, MAX_PARAMETER)
         require_within(state, "counts", 0)
-        self._shelf.check(state)
+        self._buffer.check(state)
         latest_era, offer = self.era, {name: state[name].copy() for name in self.export()}
         self._offer, self.era = unpack(offer, self.starter)
-        self._shelf.load(state)
-        self._models = Models(self.starter, *state["models"].copy())
+        self._buffer.load(state)
+        self._models = NodeParameters(self.starter, *state["models"].copy())
         self._seed, self.samples, self._rounds_left = state["counts"].tolist()
         self._due, self.has_news, was_private = state["flags"].tolist()
-        self._origins, self.trust, self._turn = {}, {}, self._turn + 1
+        self._origins, self.trust, self._generation = {}, {}, self._generation + 1
         if self.privacy and not was_private:  # labels shaped these, and nothing was paid
             self._models, self._due = self._models._replace(shared=self.starter), True
             self._withdraw_offer()
         self.start_over(max(latest_era, self.era))
 
     def _return_to_starter(self) -> None:
-        self._models = Models(self.starter, self.starter, self.starter)
-        self._due, self._turn = True, self._turn + 1
+        self._models = NodeParameters(self.starter, self.starter, self.starter)
+        self._due, self._generation = True, self._generation + 1
 
     def _withdraw_offer(self) -> None:
         self._offer, self.has_news = Contribution(self.starter, 0), False
 
-    def _finish(self, outcome: Outcome, turn: int) -> None:
-        if turn == self._turn:
+    def _finish(self, outcome: GossipRoundResult, generation: int) -> None:
+        if generation == self._generation:
             self.trust, self._models, offer = outcome
             if offer:
                 self._offer, self.has_news = offer, True

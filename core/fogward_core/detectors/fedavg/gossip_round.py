@@ -6,24 +6,29 @@ from typing import NamedTuple
 import numpy as np
 
 from fogward_core.arrays import Array
-from fogward_core.detectors.fedavg.aggregation_rules import Contribution, Rule, aggregate, clipped
+from fogward_core.detectors.fedavg.aggregation_rules import (
+    AggregationRule,
+    Contribution,
+    aggregate,
+    clipped,
+)
 from fogward_core.detectors.fedavg.local_training import LocalTraining
-from fogward_core.detectors.fedavg.updates import examine
-from fogward_core.detectors.trust import Exam, Trust, countable
+from fogward_core.detectors.fedavg.updates import validate_updates
+from fogward_core.detectors.trust import Trust, ValidationSet, counted_origins
 
 SELF = ""  # what this node last released, among the origins
-MOST_RADII = 5  # of the average from the starter
+MAX_RADII = 5  # of the average from the starter
 
 
-class Models(NamedTuple):
+class NodeParameters(NamedTuple):
     starter: Array
     shared: Array  # the average
     own: Array  # the one that decides
 
 
-class Outcome(NamedTuple):
+class GossipRoundResult(NamedTuple):
     trust: dict[str, Trust]
-    models: Models
+    models: NodeParameters
     offer: Contribution | None
 
 
@@ -33,18 +38,18 @@ class GossipRound:
 
     offered: dict[str, Contribution]
     fading: dict[str, float]
-    rule: Rule
-    exam: Exam
+    rule: AggregationRule
+    validation: ValidationSet
     training: LocalTraining
-    models: Models
+    models: NodeParameters
     makes_offer: bool
 
-    def run(self) -> Outcome:
+    def run(self) -> GossipRoundResult:
         training, (starter, shared, own) = self.training, self.models
         peers = {name: each.parameters for name, each in self.offered.items() if name != SELF}
-        trust = examine(training.model, self.exam, peers, starter) if peers else {}
+        trust = validate_updates(training.model, self.validation, peers, starter) if peers else {}
         everyone = {name: trust.get(name, Trust(1.0, "its own")) for name in self.offered}
-        counted = countable(everyone)
+        counted = counted_origins(everyone)
         if counted:
             weights = [everyone[name].weight * self.fading.get(name, 1.0) for name in counted]
             shared = self._average(counted, weights)
@@ -57,7 +62,7 @@ class GossipRound:
             offer = training.contribute(shared)
         elif self.makes_offer and training.samples:
             offer = Contribution(trained, training.samples)
-        return Outcome(trust, Models(starter, shared, own), offer)
+        return GossipRoundResult(trust, NodeParameters(starter, shared, own), offer)
 
     def _average(self, origins: list[str], weights: list[float]) -> Array:
         """Origins train from different averages, so their median stands in for a common base."""
@@ -67,4 +72,4 @@ class GossipRound:
         average = aggregate(self.rule, centre, radius, counted, np.array(weights, float))
         # Parameters scaled up judge as before and so pass the test, but no training can move them.
         starter = self.models.starter
-        return np.asarray(starter + clipped(average - starter, MOST_RADII * radius), np.float32)
+        return np.asarray(starter + clipped(average - starter, MAX_RADII * radius), np.float32)

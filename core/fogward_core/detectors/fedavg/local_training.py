@@ -7,17 +7,19 @@ import numpy as np
 
 from fogward_core.arrays import Array
 from fogward_core.detectors.fedavg.aggregation_rules import Contribution, clipped
-from fogward_core.detectors.fedavg.model import Model
-from fogward_core.detectors.labelled_rows import Rows
+from fogward_core.detectors.fedavg.model import FedAvgModel
+from fogward_core.detectors.labelled_rows import LabelledRows
 
 ATTACK_SHARE = 0.25  # of the rows drawn; a gateway fears a false alarm more than one missed flow
-LEAST_REHEARSED = 20.0  # so that a few labels do not get half of all the training
+MIN_REHEARSAL_WEIGHT = 20.0  # so that a few labels do not get half of all the training
 STEPS_TOWARD_OWN = 0.0, 0.25, 0.5, 0.75, 1.0
 SLACK = np.array([0.03, 0.15])  # in the share of wrong verdicts: benign, attack
 
 
-class Privacy(Protocol):
-    def release(self, model: Model, base: Array, rows: Rows, samples: int) -> Contribution | None:
+class PrivacyMechanism(Protocol):
+    def release(
+        self, model: FedAvgModel, base: Array, rows: LabelledRows, samples: int
+    ) -> Contribution | None:
         """A private step from `base`, paid for from a budget. None if there is to be none now.
 
         `samples` counts the labels so far. It runs in a job's thread.
@@ -28,17 +30,19 @@ class Privacy(Protocol):
 class LocalTraining:
     """A copy of all that training needs, so that it can run in any thread."""
 
-    model: Model
-    labelled: Rows
-    rehearsed: Rows  # the prior's flows, without which a model forgets what it never meets here
+    model: FedAvgModel
+    labelled: LabelledRows
+    rehearsed: (
+        LabelledRows  # the prior's flows, without which a model forgets what it never meets here
+    )
     samples: int
     seed: int
-    privacy: Privacy | None
+    privacy: PrivacyMechanism | None
 
     def train(self, base: Array) -> Array:
         if not len(self.labelled.weight):
             return base
-        rows = mixed(self.labelled, self.rehearsed)
+        rows = with_rehearsal(self.labelled, self.rehearsed)
         trained = self.model.train(base, rows, np.random.default_rng(self.seed))
         return np.asarray(base + clipped(trained - base, self.model.radius), np.float32)
 
@@ -63,13 +67,13 @@ class LocalTraining:
         return Contribution(self.train(base), self.samples)
 
 
-def mixed(labelled: Rows, rehearsed: Rows) -> Rows:
+def with_rehearsal(labelled: LabelledRows, rehearsed: LabelledRows) -> LabelledRows:
     """Both, weighted so that each class has its share, of which at least half is rehearsal."""
-    rows = Rows(*map(np.concatenate, zip(labelled, rehearsed, strict=True)))
+    rows = LabelledRows(*map(np.concatenate, zip(labelled, rehearsed, strict=True)))
     is_rehearsed = np.arange(len(rows.weight)) >= len(labelled.weight)
     for attack, share in ((False, 1 - ATTACK_SHARE), (True, ATTACK_SHARE)):
         among = rows.attack == attack
         old, new = among & is_rehearsed, among & ~is_rehearsed
-        rows.weight[old] = max(rows.weight[new].sum(), LEAST_REHEARSED) / max(old.sum(), 1)
+        rows.weight[old] = max(rows.weight[new].sum(), MIN_REHEARSAL_WEIGHT) / max(old.sum(), 1)
         rows.weight[among] *= share / (rows.weight[among].sum() or 1)
     return rows

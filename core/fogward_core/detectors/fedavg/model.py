@@ -7,10 +7,10 @@ from typing import ClassVar, Protocol
 import numpy as np
 
 from fogward_core.arrays import Array, Mask
-from fogward_core.detectors.labelled_rows import Rows
+from fogward_core.detectors.labelled_rows import LabelledRows
 
 
-class Model(Protocol):
+class FedAvgModel(Protocol):
     radius: ClassVar[float]  # how far one round may move the parameters
     limit_from: ClassVar[float]  # the margin above which a flow is rate-limited
     block_from: ClassVar[float]
@@ -21,16 +21,16 @@ class Model(Protocol):
     def margins(self, models: Array, features: Array) -> Array:
         """A row for each row of parameters in `models`. Higher is more like an attack."""
 
-    def train(self, parameters: Array, rows: Rows, random: np.random.Generator) -> Array:
+    def train(self, parameters: Array, rows: LabelledRows, random: np.random.Generator) -> Array:
         """One round of local training. Rows are drawn in proportion to their weight."""
 
     def clipped_gradient(
-        self, parameters: Array, features: Array, attack: Mask, most: float
+        self, parameters: Array, features: Array, attack: Mask, max_norm: float
     ) -> Array:
         """The sum of the rows' gradients, each scaled down to an L1 norm of at most `most`."""
 
 
-def draw(rows: Rows, shape: tuple[int, ...], random: np.random.Generator) -> Array:
+def draw_rows(rows: LabelledRows, shape: tuple[int, ...], random: np.random.Generator) -> Array:
     """Row numbers. It draws only doubles, so that the generator's state can be saved."""
     reached = rows.weight.cumsum()
     return np.asarray(reached.searchsorted(random.random(shape) * reached[-1]))

@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 
 from fogward_core.arrays import Array
-from fogward_core.detectors.feature_map import LARGEST
+from fogward_core.detectors.feature_map import MAX_INPUT
 
 HIDDEN = 128, 64
 ACTIONS = 2  # allow, stop
@@ -27,7 +27,7 @@ class QNetwork:
         return self._activations(parameters, states)[-1]
 
     def gradient(
-        self, parameters: Array, states: Array, targets: Array, most: float | None = None
+        self, parameters: Array, states: Array, targets: Array, max_norm: float | None = None
     ) -> Array:
         """Of half the squared error, summed over rows. `most` bounds each row's L1 norm."""
         *inputs, values = self._activations(parameters, states)
@@ -35,17 +35,17 @@ class QNetwork:
         for (weights, _), seen in zip(self._layers(parameters)[:0:-1], inputs[:0:-1], strict=True):
             errors.insert(0, errors[0] @ weights.T * (seen > 0))
         layers = list(zip(inputs, errors, strict=True))
-        if most is not None:
+        if max_norm is not None:
             # A row's gradient in a layer is an outer product, whose norm is the norms' product.
             norms = sum((np.abs(seen).sum(1) + 1) * np.abs(error).sum(1) for seen, error in layers)
-            shrink = (most / np.maximum(norms, most))[:, None]
+            shrink = (max_norm / np.maximum(norms, max_norm))[:, None]
             layers = [(seen, error * shrink) for seen, error in layers]
         return np.concatenate(
             [part for seen, error in layers for part in ((seen.T @ error).ravel(), error.sum(0))]
         )
 
     def _activations(self, parameters: Array, states: Array) -> list[Array]:
-        activations = [states.clip(-LARGEST, LARGEST).astype(parameters.dtype)]
+        activations = [states.clip(-MAX_INPUT, MAX_INPUT).astype(parameters.dtype)]
         *hidden, (top, top_bias) = self._layers(parameters)
         for weights, bias in hidden:
             activations.append(np.maximum(activations[-1] @ weights + bias, 0))

@@ -11,12 +11,12 @@ from typing import ClassVar
 import numpy as np
 
 from fogward_core.arrays import Array, Mask
-from fogward_core.detectors.feature_map import LARGEST
-from fogward_core.detectors.fedavg.model import draw
-from fogward_core.detectors.labelled_rows import Rows
+from fogward_core.detectors.feature_map import MAX_INPUT
+from fogward_core.detectors.fedavg.model import draw_rows
+from fogward_core.detectors.labelled_rows import LabelledRows
 
 GAMMA = 0.1
-WAVES = 512
+FOURIER_FEATURES = 512
 L1, L2 = 1e-7, 1e-6
 LEARNING_RATE, MOMENTUM = 1.0, 0.9
 STEPS, BATCH = 100, 64
@@ -32,26 +32,28 @@ class Svm:
     def __init__(self, dimension: int) -> None:
         # Every node must draw the same waves, and only this generator's stream is frozen for good.
         random = np.random.RandomState(2)
-        slopes = random.normal(0, np.sqrt(2 * GAMMA), (dimension, WAVES))
+        slopes = random.normal(0, np.sqrt(2 * GAMMA), (dimension, FOURIER_FEATURES))
         self._slopes = slopes.astype(np.float32)
-        self._phases = random.uniform(0, 2 * np.pi, WAVES).astype(np.float32)
+        self._phases = random.uniform(0, 2 * np.pi, FOURIER_FEATURES).astype(np.float32)
 
     def untrained(self) -> Array:
-        return np.zeros(WAVES + 1, np.float32)
+        return np.zeros(FOURIER_FEATURES + 1, np.float32)
 
     def mapped(self, features: Array) -> Array:
         """A constant, then waves whose dot product approaches exp(-GAMMA·‖x - y‖²)."""
-        angles = features.clip(-LARGEST, LARGEST).astype(np.float32) @ self._slopes + self._phases
-        mapped = np.full((len(features), WAVES + 1), _CONSTANT, np.float32)
-        np.multiply(np.cos(angles), (2 / WAVES) ** 0.5, out=mapped[:, 1:])
+        angles = (
+            features.clip(-MAX_INPUT, MAX_INPUT).astype(np.float32) @ self._slopes + self._phases
+        )
+        mapped = np.full((len(features), FOURIER_FEATURES + 1), _CONSTANT, np.float32)
+        np.multiply(np.cos(angles), (2 / FOURIER_FEATURES) ** 0.5, out=mapped[:, 1:])
         return mapped
 
     def margins(self, models: Array, features: Array) -> Array:
         return np.asarray(models @ self.mapped(features).T)
 
-    def train(self, parameters: Array, rows: Rows, random: np.random.Generator) -> Array:
+    def train(self, parameters: Array, rows: LabelledRows, random: np.random.Generator) -> Array:
         weights, velocity = parameters.copy(), np.zeros_like(parameters)
-        drawn, batches = np.unique(draw(rows, (STEPS, BATCH), random), return_inverse=True)
+        drawn, batches = np.unique(draw_rows(rows, (STEPS, BATCH), random), return_inverse=True)
         signed = self._signed(rows.features[drawn], rows.attack[drawn])
         for step, batch in enumerate(batches):
             gradient = _hinge_gradient(weights, signed[batch]) / BATCH
@@ -60,10 +62,10 @@ class Svm:
         return weights
 
     def clipped_gradient(
-        self, parameters: Array, features: Array, attack: Mask, most: float
+        self, parameters: Array, features: Array, attack: Mask, max_norm: float
     ) -> Array:
         signed = self._signed(features, attack).astype(np.float64)
-        shrink = most / np.maximum(np.abs(signed).sum(axis=1), most)
+        shrink = max_norm / np.maximum(np.abs(signed).sum(axis=1), max_norm)
         return np.asarray(-(shrink * (signed @ parameters < 1)) @ signed)
 
     def _signed(self, features: Array, attack: Mask) -> Array:

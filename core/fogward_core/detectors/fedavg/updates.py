@@ -9,15 +9,15 @@ from fogward_core.arrays import Array, Tensors
 from fogward_core.base.tensors import require_like
 from fogward_core.detectors.bounds import require_within
 from fogward_core.detectors.fedavg.aggregation_rules import Contribution
-from fogward_core.detectors.fedavg.model import Model
-from fogward_core.detectors.trust import Exam, Trust
+from fogward_core.detectors.fedavg.model import FedAvgModel
+from fogward_core.detectors.trust import Trust, ValidationSet
 from fogward_core.errors import InputError
 
-LARGEST_PARAMETER = 1e4
-MOST_SAMPLES = 1e12
+MAX_PARAMETER = 1e4
+MAX_SAMPLES = 1e12
 
 
-def starter_of(name: str, model: Model, prior: Tensors | None) -> Array:
+def starter_of(name: str, model: FedAvgModel, prior: Tensors | None) -> Array:
     if prior is None:
         return model.untrained()
     require_like({key: prior[key] for key in prior if key == name}, {name: model.untrained()})
@@ -41,18 +41,18 @@ def pack(contribution: Contribution, era: int) -> Tensors:
 def unpack(tensors: Tensors, starter: Array) -> tuple[Contribution, int]:
     """Raises InputError unless they could be this model's."""
     require_like(tensors, pack(Contribution(starter, 0), 0))
-    require_within(tensors, "parameters", -LARGEST_PARAMETER, LARGEST_PARAMETER)
-    require_within(tensors, "samples", 0, MOST_SAMPLES)
+    require_within(tensors, "parameters", -MAX_PARAMETER, MAX_PARAMETER)
+    require_within(tensors, "samples", 0, MAX_SAMPLES)
     contribution = Contribution(tensors["parameters"], float(tensors["samples"][0]))
     if 0 < contribution.samples < 1:  # times a trust, that could round to no weight at all
         raise InputError("samples should be at least 1, or else 0")
     return contribution, int(tensors["era"][0])
 
 
-def examine(
-    model: Model, exam: Exam, offered: Mapping[str, Array], starter: Array
+def validate_updates(
+    model: FedAvgModel, validation: ValidationSet, offered: Mapping[str, Array], starter: Array
 ) -> dict[str, Trust]:
     """The starter is the reference, as liars could lead the present model astray by degrees."""
-    margins = model.margins(np.stack([starter, *offered.values()]), exam.features)
-    reference, *errors = (exam.errors(each > model.limit_from) for each in margins)
-    return exam.grade(dict(zip(offered, errors, strict=True)), reference)
+    margins = model.margins(np.stack([starter, *offered.values()]), validation.features)
+    reference, *errors = (validation.errors(each > model.limit_from) for each in margins)
+    return validation.grade(dict(zip(offered, errors, strict=True)), reference)

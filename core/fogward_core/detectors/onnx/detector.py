@@ -6,7 +6,7 @@ import numpy as np
 
 from fogward_core.arrays import Floats, Mask, Tensors
 from fogward_core.base.tensors import require_like
-from fogward_core.base.verdicts import Verdicts, graded
+from fogward_core.base.verdicts import Verdicts, graded_verdicts
 from fogward_core.detectors.bounds import bounded
 from fogward_core.detectors.onnx.runner import ROWS_AT_ONCE, OnnxRunner
 from fogward_core.errors import InputError
@@ -14,10 +14,10 @@ from fogward_core.features.scaling import CEILING
 from fogward_core.models.model_file import ModelFile
 
 LIMIT_FROM, BLOCK_FROM = 0.5, 0.9  # the probability of an attack of any class
-_LEAST = float(np.finfo(np.float32).tiny)
+_MIN_PROBABILITY = float(np.finfo(np.float32).tiny)
 
 
-class Deep:
+class OnnxDetector:
     """Raises InputError unless the graph passes a trial. It sees as many columns as its schema."""
 
     drift_alarms: ClassVar[int] = 0
@@ -35,7 +35,9 @@ class Deep:
     def decide(self, features: Floats) -> Verdicts:
         benign, attack = self._probabilities(features).T
         # Log-odds still rank the flows whose probability has rounded to 1.
-        return graded(attack, LIMIT_FROM, BLOCK_FROM, score=np.log(attack) - np.log(benign))
+        return graded_verdicts(
+            attack, LIMIT_FROM, BLOCK_FROM, score=np.log(attack) - np.log(benign)
+        )
 
     def belief(self, features: Floats) -> Floats:
         return self._probabilities(features)[:, 1]
@@ -60,7 +62,7 @@ class Deep:
             except InputError as error:
                 both[rows], self.failure = (1, 0), str(error)
                 self.unjudged += len(both[rows])
-        return both.clip(_LEAST, 1)
+        return both.clip(_MIN_PROBABILITY, 1)
 
 
 def trial_rows(dimension: int) -> Floats:

@@ -14,9 +14,9 @@ from fogward_core.models.model_file import ModelFile
 from fogward_core.models.onnx_graph import require_self_contained
 
 ROWS_AT_ONCE = 64  # attention over that many flows still fits a few megabytes
-MOST_MEMORY = 192 << 20  # for all of a gateway's graphs, which with the agent fits its 400 MB cap
-TRIAL_SECONDS = 5.0
-_LONGEST_PROBLEM = 300
+MAX_MEMORY = 192 << 20  # for all of a gateway's graphs, which with the agent fits its 400 MB cap
+TRIAL_TIMEOUT = 5.0
+_MAX_ERROR_LENGTH = 300
 _ROUNDING = 1e-3
 
 
@@ -29,7 +29,7 @@ def require_onnx_extra() -> None:
 
 
 class OnnxRunner:
-    """`on_gateway` holds the graph to MOST_MEMORY, so that it fails before the agent is killed."""
+    """`on_gateway` holds the graph to MAX_MEMORY, so that it fails before the agent is killed."""
 
     def __init__(self, model: ModelFile, on_gateway: bool = False) -> None:
         require_self_contained(model.graph)
@@ -82,7 +82,7 @@ class OnnxRunner:
         options = onnxruntime.RunOptions()
         # The arena outlives a graph, so hand back what a refused or an earlier one took.
         options.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
-        alarm = Timer(TRIAL_SECONDS, setattr, (options, "terminate", True))
+        alarm = Timer(TRIAL_TIMEOUT, setattr, (options, "terminate", True))
         alarm.start()
         try:
             for rows in (matrix[:1], matrix):
@@ -91,7 +91,7 @@ class OnnxRunner:
             if not options.terminate:
                 raise
             raise InputError(
-                f"the graph takes over {TRIAL_SECONDS:g} s for {len(matrix)} flows: "
+                f"the graph takes over {TRIAL_TIMEOUT:g} s for {len(matrix)} flows: "
                 "train a smaller model"
             ) from None
         finally:
@@ -124,10 +124,10 @@ def _register_bounded_arena() -> None:
     cpu = ort.OrtMemoryInfo(
         "Cpu", ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, ort.OrtMemType.DEFAULT
     )
-    ort.create_and_register_allocator(cpu, ort.OrtArenaCfg({"max_mem": MOST_MEMORY}))
+    ort.create_and_register_allocator(cpu, ort.OrtArenaCfg({"max_mem": MAX_MEMORY}))
 
 
 def _brief(error: Exception) -> str:
     if "Available memory of" in str(error):
-        return f"it needs more than the {MOST_MEMORY >> 20} MiB that a gateway gives its graphs"
-    return " ".join(str(error).split())[-_LONGEST_PROBLEM:]
+        return f"it needs more than the {MAX_MEMORY >> 20} MiB that a gateway gives its graphs"
+    return " ".join(str(error).split())[-_MAX_ERROR_LENGTH:]

@@ -10,7 +10,7 @@ import numpy as np
 
 from fogward_core.arrays import Array, Floats, Mask, Tensors
 from fogward_core.base.teachers import Teacher
-from fogward_core.detectors.feature_map import LARGEST
+from fogward_core.detectors.feature_map import MAX_INPUT
 from fogward_core.errors import InputError
 
 _ROUNDING = 1e-5  # of sums that travelled as float32
@@ -32,9 +32,9 @@ def class_sums(mapped: Floats, attack: Mask, weights: Floats) -> Floats:
     return np.stack([(rows.T @ rows)[_upper(mapped.shape[1])] for rows in classes])
 
 
-def capped(sums: Array, most_weight: Floats) -> Floats:
+def capped(sums: Array, max_weight: Floats) -> Floats:
     """Each class scaled down, if need be, to its greatest total weight."""
-    scaled: Floats = sums * (most_weight / np.maximum(sums[:, 0], most_weight))[:, None]
+    scaled: Floats = sums * (max_weight / np.maximum(sums[:, 0], max_weight))[:, None]
     return scaled
 
 
@@ -51,7 +51,7 @@ def solve(sums: Floats, width: int, ridge: float, vector: Floats) -> Floats:
 def require_possible(sums: Array, width: int) -> None:
     """Refuses sums that no set of flows can have produced."""
     for row in sums.astype(np.float64):
-        if np.abs(row).max() > row[0] * LARGEST**2 * (1 + _ROUNDING):
+        if np.abs(row).max() > row[0] * MAX_INPUT**2 * (1 + _ROUNDING):
             raise InputError("its sums are out of proportion to their weight")
         if not _is_semi_definite(row, row, width):
             raise InputError("its sums are not positive semi-definite")
@@ -78,20 +78,20 @@ def _matrix(triangle: Floats, width: int) -> Floats:
     return matrix
 
 
-class OwnLabels:
+class OwnSums:
     """At its cap a class shrinks as a whole, so its oldest labels count least."""
 
-    def __init__(self, width: int, most_weight: Floats) -> None:
+    def __init__(self, width: int, max_weight: Floats) -> None:
         self.sums = no_sums(width)
         self.by_teacher = np.zeros((len(Teacher), 2, width))  # each one's sum of w·φ
-        self._most_weight = most_weight
+        self._max_weight = max_weight
         self._shrinkage = np.zeros(2)  # the logarithm of all shrinking so far
 
     def add(self, mapped: Floats, attack: Mask, teacher: Teacher, weights: Floats) -> Floats:
         """Returns receipts, from which `remove` knows what each label has shrunk to."""
         receipts: Floats = np.log(weights) - self._shrinkage[attack.astype(int)]
         self._change(mapped, attack, teacher, weights, +1)
-        self.shrink(self._most_weight / np.maximum(self.sums[:, 0], self._most_weight))
+        self.shrink(self._max_weight / np.maximum(self.sums[:, 0], self._max_weight))
         return receipts
 
     def remove(self, mapped: Floats, attack: Mask, teacher: Teacher, receipts: Floats) -> None:

@@ -13,13 +13,13 @@ import numpy as np
 from fogward_core.arrays import Array, Floats, Mask, Tensors
 from fogward_core.base.teachers import Teacher, is_corrections
 from fogward_core.base.tensors import require_like
-from fogward_core.base.verdicts import Verdicts, graded
+from fogward_core.base.verdicts import Verdicts, graded_verdicts
 from fogward_core.detectors.bounds import bounded
 from fogward_core.detectors.drift import DriftAlarm
 from fogward_core.detectors.feature_map import FeatureMap
-from fogward_core.detectors.labelled_rows import Shelf
+from fogward_core.detectors.labelled_rows import LabelBuffer
 from fogward_core.detectors.pooled.class_sums import (
-    OwnLabels,
+    OwnSums,
     capped,
     contains,
     no_sums,
@@ -28,11 +28,11 @@ from fogward_core.detectors.pooled.class_sums import (
     solve,
 )
 from fogward_core.detectors.pooled.peer_sums import (
-    MOST_CORRECTED,
-    MOST_FROM_ONE,
-    Part,
-    examine,
+    MAX_ORIGIN_CORRECTIONS,
+    MAX_ORIGIN_WEIGHT,
+    PeerSums,
     totals,
+    validate_peers,
 )
 from fogward_core.detectors.protocols import Influence
 from fogward_core.detectors.rewards import (
@@ -42,19 +42,25 @@ from fogward_core.detectors.rewards import (
     BENIGN_STOPPED,
     rewards,
 )
-from fogward_core.detectors.trust import TRUSTED_FROM, Exam, Trust, as_prior_part, validation_flows
+from fogward_core.detectors.trust import (
+    TRUSTED_FROM,
+    Trust,
+    ValidationSet,
+    as_prior_part,
+    validation_flows,
+)
 from fogward_core.jobs import Finish, Job
 
 RIDGE = 2.0
 LIMIT_FROM, BLOCK_FROM = 0.35, 0.55
 FORGETTING = 0.02
 
-LEAST_WEIGHT = 0.1  # of a label that the model already agrees with
+MIN_WEIGHT = 0.1  # of a label that the model already agrees with
 MISS_WEIGHT, FALSE_ALARM_WEIGHT = 18.0, 3.0
-MOST_FROM_ALL = np.array([1000.0, 600.0])  # benign, attack; the starter prior weighs about 1,000
-MOST_CORRECTED_BY_ALL = np.full(2, 18_000.0)
+MAX_TOTAL_WEIGHT = np.array([1000.0, 600.0])  # benign, attack; the starter prior weighs about 1,000
+MAX_TOTAL_CORRECTIONS = np.full(2, 18_000.0)
 LABELS_AT_ONCE = 64
-SHELF_BYTES = 2**16
+BUFFER_BYTES = 2**16
 LABELS_BETWEEN_TESTS = 20
 
 _CORRECTIONS = "corrections."
@@ -64,13 +70,16 @@ class Pooled:
     name: ClassVar[str] = "pooled"
 
     def __init__(
-        self, dimension: int, prior: Tensors | None = None, most_own: Floats = MOST_FROM_ONE
+        self,
+        dimension: int,
+        prior: Tensors | None = None,
+        max_own_weight: Floats = MAX_ORIGIN_WEIGHT,
     ) -> None:
         self._map = FeatureMap.random(dimension) if prior is None else FeatureMap.blank(dimension)
         self._width = self._map.width
         self._prior = no_sums(self._width)
-        self._own = OwnLabels(self._width, most_own)
-        self._corrections = OwnLabels(self._width, MOST_CORRECTED)
+        self._own = OwnSums(self._width, max_own_weight)
+        self._corrections = OwnSums(self._width, MAX_ORIGIN_CORRECTIONS)
         if prior is not None:
             template = {**self._map.save(), **self.export()}
             require_like({name: prior[name] for name in prior if name in template}, template)
@@ -78,9 +87,9 @@ class Pooled:
             self._map, self._prior = FeatureMap(prior["slopes"], prior["offsets"]), prior["sums"]
         self.trust: dict[str, Trust] = {}
         self._validation = validation_flows(prior, dimension)
-        self._shelf = Shelf(dimension, SHELF_BYTES)
-        self._held: dict[str, Part] = {}
-        self._counted: dict[str, Part] = {}  # as they stood at the last test
+        self._buffer = LabelBuffer(dimension, BUFFER_BYTES)
+        self._held: dict[str, PeerSums] = {}
+        self._counted: dict[str, PeerSums] = {}  # as they stood at the last test
         self._test_in = 0  # labels
         self._drift = DriftAlarm(dimension)
         self._from_peers: Floats | None = None
@@ -99,7 +108,7 @@ class Pooled:
         belief = self.belief(features)
         stopping = belief * ATTACK_STOPPED + (1 - belief) * BENIGN_STOPPED
         allowing = belief * ATTACK_ALLOWED + (1 - belief) * BENIGN_ALLOWED
-        return graded(belief, LIMIT_FROM, BLOCK_FROM, score=stopping - allowing)
+        return graded_verdicts(belief, LIMIT_FROM, BLOCK_FROM, score=stopping - allowing)
 
     def belief(self, features: Floats) -> Floats:
         return self._map.weighted(features, self._solved())
@@ -112,7 +121,7 @@ class Pooled:
     ) -> Floats:
         """A label weighs more the more it surprises, so ten rare ones outvote a thousand dull."""
         if teacher >= TRUSTED_FROM:
-            self._shelf.add(features, attack, teacher, weights, (verdicts.action > 0) != attack)
+            self._buffer.add(features, attack, teacher, weights, (verdicts.action > 0) != attack)
             self._test_in -= len(attack)
         if teacher is Teacher.OPERATOR:
             self._theta, self._test_in = None, 0
@@ -126,14 +135,14 @@ class Pooled:
             surprise = np.where(told, MISS_WEIGHT * (1 - belief), FALSE_ALARM_WEIGHT * belief**2)
             kept = (1 - FORGETTING) ** int(((alarms >= rows.start) & (alarms < rows.stop)).sum())
             self._own.shrink(np.full(2, kept))
-            weight = (LEAST_WEIGHT + surprise) * weights[rows]
+            weight = (MIN_WEIGHT + surprise) * weights[rows]
             receipts[rows], self._theta = self._own.add(mapped, told, teacher, weight), None
         return receipts
 
     def take_back(self, features: Floats, attack: Mask, teacher: Teacher, receipts: Floats) -> None:
         labels = self._corrections if teacher is Teacher.OPERATOR else self._own
         labels.remove(self._map(features), attack, teacher, receipts)
-        self._shelf.remove(features, attack, teacher)
+        self._buffer.remove(features, attack, teacher)
         self._theta = None
 
     def export(self) -> Tensors:
@@ -152,13 +161,13 @@ class Pooled:
         self._theta = None
 
     def merge(self, origin: str, summary: Tensors) -> None:
-        self._held[origin], self._test_in = Part(self._checked(summary), 1.0), 0
+        self._held[origin], self._test_in = PeerSums(self._checked(summary), 1.0), 0
         if is_corrections(origin):  # no test stands between an operator and the fleet
             self._counted[origin] = self._held[origin]
             self._from_peers = self._theta = None
 
     def weigh(self, origin: str, weight: float) -> None:
-        self._held[origin], self._test_in = Part(self._held[origin].sums, weight), 0
+        self._held[origin], self._test_in = PeerSums(self._held[origin].sums, weight), 0
 
     def forget(self, origin: str) -> None:
         for held in (self._held, self._counted, self.trust):
@@ -170,9 +179,9 @@ class Pooled:
         if self._test_in > 0 or not self._held:
             return None
         self._test_in = LABELS_BETWEEN_TESTS
-        exam = Exam(self._validation, self._shelf.fair_sample(TRUSTED_FROM))
+        validation = ValidationSet(self._validation, self._buffer.fair_sample(TRUSTED_FROM))
         own = np.stack([self._own.sums, self._corrections.sums])
-        return partial(self._test, dict(self._held), own, exam)
+        return partial(self._test, dict(self._held), own, validation)
 
     def influences(self, features: Floats) -> list[Influence]:
         """The belief is a weighted mean of all labels. A share is of those weights."""
@@ -180,7 +189,7 @@ class Pooled:
         kernel = solve(self._combined(both), width, RIDGE, self._map(features[None])[0])
         shrunk = [
             (most / np.maximum(total[:, 0], most))[:, None]
-            for total, most in zip(both, (MOST_FROM_ALL, MOST_CORRECTED_BY_ALL), strict=True)
+            for total, most in zip(both, (MAX_TOTAL_WEIGHT, MAX_TOTAL_CORRECTIONS), strict=True)
         ]
         moments = {("prior", "prior"): self._prior[:, :width]}
         for teacher in Teacher:
@@ -202,22 +211,22 @@ class Pooled:
 
     def as_prior(self) -> Tensors:
         """From which a new one judges as this one does, and has no label of its own."""
-        validation = as_prior_part(self._validation, self._shelf.rows())
+        validation = as_prior_part(self._validation, self._buffer.rows())
         sums = self._combined(self._totals()).astype(np.float32)
         return {**self._map.save(), "sums": sums, **validation}
 
     def save(self) -> Tensors:
         """Only this node's own labels: peers' summaries are kept sealed, and merged again."""
         sums = {**self._own.save(), **self._corrections.save(_CORRECTIONS)}
-        return {**sums, **self._shelf.save(), **self._drift.save()}
+        return {**sums, **self._buffer.save(), **self._drift.save()}
 
     def load(self, state: Tensors) -> None:
         require_like(state, self.save())
         self._own.check(state)
         self._corrections.check(state, _CORRECTIONS)
-        self._shelf.check(state)
+        self._buffer.check(state)
         self._drift.load(state)
-        self._shelf.load(state)
+        self._buffer.load(state)
         self._own.load(state)
         self._corrections.load(state, _CORRECTIONS)
         self._theta, self._test_in = None, 0
@@ -227,12 +236,14 @@ class Pooled:
         require_possible(summary["sums"], self._width)
         return summary["sums"]
 
-    def _test(self, held: dict[str, Part], own: Floats, exam: Exam) -> Finish:
-        weigh = self._map.weigher(exam.features)
-        trust = examine(held, own, exam, lambda both: weigh(self._solve(both)) > LIMIT_FROM)
+    def _test(self, held: dict[str, PeerSums], own: Floats, validation: ValidationSet) -> Finish:
+        weigh = self._map.weigher(validation.features)
+        trust = validate_peers(
+            held, own, validation, lambda both: weigh(self._solve(both)) > LIMIT_FROM
+        )
         return partial(self._count, held, trust)
 
-    def _count(self, held: dict[str, Part], trust: dict[str, Trust]) -> None:
+    def _count(self, held: dict[str, PeerSums], trust: dict[str, Trust]) -> None:
         self.trust = {name: trust[name] for name in trust if name in self._held}
         for name, each in self.trust.items():
             self._counted[name] = held[name]._replace(trust=each.by_class)
@@ -246,8 +257,8 @@ class Pooled:
 
     def _combined(self, both: Floats) -> Floats:
         taught, corrected = both
-        combined: Floats = self._prior + capped(taught, MOST_FROM_ALL)
-        return combined + capped(corrected, MOST_CORRECTED_BY_ALL)
+        combined: Floats = self._prior + capped(taught, MAX_TOTAL_WEIGHT)
+        return combined + capped(corrected, MAX_TOTAL_CORRECTIONS)
 
     def _solve(self, both: Floats) -> Floats:
         return posterior_mean(self._combined(both), self._width, RIDGE)

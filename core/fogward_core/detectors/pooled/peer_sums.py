@@ -9,24 +9,24 @@ import numpy as np
 from fogward_core.arrays import Array, Floats, Mask
 from fogward_core.base.teachers import is_corrections
 from fogward_core.detectors.pooled.class_sums import capped, no_sums
-from fogward_core.detectors.trust import Exam, Trust
+from fogward_core.detectors.trust import Trust, ValidationSet
 
-MOST_FROM_ONE = np.array([400.0, 200.0])  # benign, attack
-MOST_CORRECTED = np.full(2, 9000.0)
+MAX_ORIGIN_WEIGHT = np.array([400.0, 200.0])  # benign, attack
+MAX_ORIGIN_CORRECTIONS = np.full(2, 9000.0)
 
 
-class Part(NamedTuple):
+class PeerSums(NamedTuple):
     sums: Array  # as they travelled
     weight: float
     trust: tuple[float, float] = 1.0, 1.0  # in its benign labels, and in those of attacks
 
     def counted(self, origin: str) -> Floats:
-        most = MOST_CORRECTED if is_corrections(origin) else MOST_FROM_ONE
+        most = MAX_ORIGIN_CORRECTIONS if is_corrections(origin) else MAX_ORIGIN_WEIGHT
         weights: Floats = self.weight * np.array(self.trust)
         return weights[:, None] * capped(self.sums, most)
 
 
-def totals(parts: Mapping[str, Part], width: int) -> Floats:
+def totals(parts: Mapping[str, PeerSums], width: int) -> Floats:
     """What the peers were taught, and what their operators corrected."""
     both = np.stack([no_sums(width)] * 2)
     for origin in sorted(parts):
@@ -34,8 +34,11 @@ def totals(parts: Mapping[str, Part], width: int) -> Floats:
     return both
 
 
-def examine(
-    held: Mapping[str, Part], own: Floats, exam: Exam, flags: Callable[[Floats], Mask]
+def validate_peers(
+    held: Mapping[str, PeerSums],
+    own: Floats,
+    validation: ValidationSet,
+    flags: Callable[[Floats], Mask],
 ) -> dict[str, Trust]:
     """Tries each origin alone on top of this node's own model, where no other can cover for it.
 
@@ -46,14 +49,17 @@ def examine(
         corrected += held[origin].counted(origin)
 
     def errors(sums: Floats) -> Floats:
-        return exam.errors(flags(np.stack([sums, corrected])))
+        return validation.errors(flags(np.stack([sums, corrected])))
 
     peers = sorted(filterfalse(is_corrections, held))
     alone = {origin: errors(taught + held[origin].counted(origin)) for origin in peers}
-    return {origin: _by_halves(each) for origin, each in exam.grade(alone, errors(taught)).items()}
+    return {
+        origin: _by_class_average(each)
+        for origin, each in validation.grade(alone, errors(taught)).items()
+    }
 
 
-def _by_halves(trust: Trust) -> Trust:
+def _by_class_average(trust: Trust) -> Trust:
     if trust.by_class in ((0, 0), (1, 1)):
         return trust
     counts = "its benign labels count {:.0%}, and its attacks {:.0%}".format(*trust.by_class)

@@ -19,35 +19,46 @@ import numpy as np
 from fogward_core.arrays import Array, Tensors
 from fogward_core.detectors.fedavg.aggregation_rules import (
     DEFAULT_RULE,
+    AggregationRule,
     Contribution,
-    Rule,
     aggregate,
     bounded_weights,
 )
-from fogward_core.detectors.fedavg.detector import ROUNDS_TO_SETTLE, Averaged
-from fogward_core.detectors.fedavg.updates import LARGEST_PARAMETER, MOST_SAMPLES, examine, unpack
+from fogward_core.detectors.fedavg.detector import ROUNDS_TO_SETTLE, FedAvgDetector
+from fogward_core.detectors.fedavg.updates import (
+    MAX_PARAMETER,
+    MAX_SAMPLES,
+    unpack,
+    validate_updates,
+)
 from fogward_core.detectors.registry import basis_of
-from fogward_core.detectors.trust import Exam, Trust, as_rows, countable, validation_flows
+from fogward_core.detectors.trust import (
+    Trust,
+    ValidationSet,
+    as_rows,
+    counted_origins,
+    validation_flows,
+)
 from fogward_core.errors import InputError
 
 _Answer = TypeVar("_Answer")
-MOST_MEMBERS = 256
-LONGEST_REASON = 300  # it may quote what a member sent
+MAX_MEMBERS = 256
+MAX_REASON_LENGTH = 300  # it may quote what a member sent
 SETTLED_SHARE = 0.002  # of the model's radius: a round that moves it less changes nothing
 
 DECLINED = Trust(0.0, "had nothing to contribute, and only receives")
-_UNHEARD = Trust(0.0, "has not been in a round yet")
+_NO_ROUND_YET = Trust(0.0, "has not been in a round yet")
 _SUM = "the sum"
 
 
-class Roll(Generic[_Answer]):
+class MemberPoll(Generic[_Answer]):
     def __init__(self, asked: Iterable[str], closes_at: float) -> None:
         self.asked = frozenset(asked)
         self.waiting = set(self.asked)
         self.closes_at = closes_at
         self.answers: dict[str, _Answer] = {}
 
-    def tick_off(self, name: str, now: float) -> None:
+    def mark_answered(self, name: str, now: float) -> None:
         """Uses up the one answer that `name` has. Raises InputError if it has none."""
         if name not in self.asked:
             raise InputError("not asked: it joined after the round began, or was dropped from it")
@@ -64,34 +75,34 @@ class Roll(Generic[_Answer]):
 
 
 @dataclass(frozen=True, slots=True)
-class Terms:
-    rule: Rule = DEFAULT_RULE
+class RoundPolicy:
+    rule: AggregationRule = DEFAULT_RULE
     quorum: int = 2  # of updates that count
     deadline: float = 60.0  # seconds that a round may take
     interval: float = 30.0  # the fewest seconds from one round's start to the next's
 
 
-class Round(Roll[Contribution]):
+class FedAvgRound(MemberPoll[Contribution]):
     def __init__(self, number: int, base: Array, members: Iterable[str], closes_at: float) -> None:
         super().__init__(members, closes_at)
         self.number, self.base = number, base
 
 
-class Rounds:
+class FedAvgRounds:
     def __init__(
-        self, detector: str, dimension: int, prior: Tensors | None, terms: Terms | None = None
+        self, detector: str, dimension: int, prior: Tensors | None, terms: RoundPolicy | None = None
     ) -> None:
-        like_members = Averaged(detector, dimension, prior=prior)
+        like_members = FedAvgDetector(detector, dimension, prior=prior)
         self.model, self.starter = like_members.model, like_members.starter
         self.basis = basis_of(like_members)
-        self.terms = terms or Terms()
+        self.terms = terms or RoundPolicy()
         self.shared = Contribution(self.starter, 0)  # replaced, never changed in place
         self.number = self.era = 0
-        self.current: Round | None = None
+        self.current: FedAvgRound | None = None
         self.members: dict[str, Trust] = {}  # those present, and how each did in its last round
         self.outcome = "there has been no round yet"
         self.led = False  # by a parent
-        self._exam = Exam(validation_flows(prior, dimension), as_rows({}, dimension))
+        self._validation = ValidationSet(validation_flows(prior, dimension), as_rows({}, dimension))
         self._rounds_left, self._news, self._opened_at = 0, False, -math.inf
 
     @property
@@ -118,9 +129,9 @@ class Rounds:
     def join(self, name: str, basis: str) -> None:
         """It takes part from the next round on."""
         self._require_basis(basis)
-        if name not in self.members and len(self.members) >= MOST_MEMBERS:
-            raise InputError(f"full: an aggregator takes {MOST_MEMBERS} members; add a tier")
-        self.members.setdefault(name, _UNHEARD)
+        if name not in self.members and len(self.members) >= MAX_MEMBERS:
+            raise InputError(f"full: an aggregator takes {MAX_MEMBERS} members; add a tier")
+        self.members.setdefault(name, _NO_ROUND_YET)
 
     def leave(self, name: str) -> None:
         """An update that it has sent still counts."""
@@ -128,17 +139,17 @@ class Rounds:
         if self.current:
             self.current.waiting.discard(name)
 
-    def hear_news(self) -> None:
+    def note_new_labels(self) -> None:
         """A member has labels that no round has seen."""
         self._news = True
 
-    def open(self, now: float, within: float = math.inf) -> Round:
+    def open(self, now: float, within: float = math.inf) -> FedAvgRound:
         """`within` shortens the deadline, as for a parent that will not wait so long."""
         self._rounds_left = ROUNDS_TO_SETTLE if self._news else max(self._rounds_left, 1)
         self._rounds_left -= 1
         self.number, self._news, self._opened_at = self.number + 1, False, now
         closes_at = now + min(self.terms.deadline, within)
-        self.current = Round(self.number, self.shared.parameters, self.members, closes_at)
+        self.current = FedAvgRound(self.number, self.shared.parameters, self.members, closes_at)
         return self.current
 
     def decline(self, name: str, number: int, now: float) -> None:
@@ -156,7 +167,7 @@ class Rounds:
             if not contribution.samples:
                 raise InputError("samples should be at least 1")
         except InputError as error:
-            self.note(name, Trust(0.0, f"refused: {error}"[:LONGEST_REASON]))
+            self.note(name, Trust(0.0, f"refused: {error}"[:MAX_REASON_LENGTH]))
             raise
         current.answers[name] = contribution
 
@@ -164,10 +175,10 @@ class Rounds:
         """The average, with the bounded total of its samples. None below the quorum."""
         current = self._end()
         updates = dict(sorted(current.answers.items()))
-        trust = self._examine(updates)
+        trust = self._validate(updates)
         for name, each in trust.items():
             self.note(name, each)
-        counted = {name: updates[name] for name in countable(trust)}
+        counted = {name: updates[name] for name in counted_origins(trust)}
         if len(counted) < self.terms.quorum:
             if not current.waiting and len(updates) < self.terms.quorum:
                 self._rounds_left = 0  # all have had their say, so asking again is no use
@@ -180,7 +191,7 @@ class Rounds:
     def close_on_mean(self, mean: Contribution, participants: Iterable[str]) -> Contribution | None:
         """For secure aggregation, which shows only the weighted mean. All share its grade."""
         current, names = self._end(), list(participants)
-        weight, why, _ = self._examine({_SUM: mean})[_SUM]
+        weight, why, _ = self._validate({_SUM: mean})[_SUM]
         for name in names:
             self.note(name, Trust(weight, f"masked; the sum of {len(names)} {why}"))
         if not weight:
@@ -188,7 +199,7 @@ class Rounds:
             return None
         self.outcome = f"averaged {len(names)} masked updates"
         step = Contribution(current.base + weight * (mean.parameters - current.base), mean.samples)
-        return self._average(current, Rule.MEAN, [step], np.ones(1))
+        return self._average(current, AggregationRule.MEAN, [step], np.ones(1))
 
     def abandon(self, why: str, *, retry: bool = True) -> None:
         """Ends the open round, if there is one, and leaves the model as it was."""
@@ -226,11 +237,11 @@ class Rounds:
             self.abandon("abandoned, as a key was revoked")
             self.era, self.shared, self._news = era, Contribution(self.starter, 0), True
 
-    def _answered(self, name: str, number: int, now: float) -> Round:
+    def _answered(self, name: str, number: int, now: float) -> FedAvgRound:
         """Uses up the member's one answer in that round. Raises InputError if it has none."""
         if not self.current or number != self.current.number:
             raise InputError(f"late: round {number} is not open")
-        self.current.tick_off(name, now)
+        self.current.mark_answered(name, now)
         return self.current
 
     def _require_basis(self, basis: str) -> None:
@@ -240,24 +251,24 @@ class Rounds:
                 "give both the same detector, prior and version"
             )
 
-    def _end(self) -> Round:
+    def _end(self) -> FedAvgRound:
         current, self.current = self.current, None
         assert current, "no round is open"
         for name in current.waiting:
             self.note(name, Trust(0.0, f"missed the deadline of round {current.number}"))
         return current
 
-    def _examine(self, updates: Mapping[str, Contribution]) -> dict[str, Trust]:
+    def _validate(self, updates: Mapping[str, Contribution]) -> dict[str, Trust]:
         offered = {name: update.parameters for name, update in updates.items()}
-        return examine(self.model, self._exam, offered, self.starter)
+        return validate_updates(self.model, self._validation, offered, self.starter)
 
     def _average(
-        self, current: Round, rule: Rule, updates: list[Contribution], trust: Array
+        self, current: FedAvgRound, rule: AggregationRule, updates: list[Contribution], trust: Array
     ) -> Contribution:
         parameters = aggregate(rule, current.base, self.model.radius, updates, trust)
-        parameters = parameters.clip(-LARGEST_PARAMETER, LARGEST_PARAMETER)
+        parameters = parameters.clip(-MAX_PARAMETER, MAX_PARAMETER)
         total = bounded_weights(np.array([update.samples for update in updates])) @ trust
-        average = Contribution(parameters, float(np.clip(total, 1, MOST_SAMPLES)))
+        average = Contribution(parameters, float(np.clip(total, 1, MAX_SAMPLES)))
         if np.linalg.norm(parameters - current.base) < SETTLED_SHARE * self.model.radius:
             self._rounds_left = 0
         if not self.led:

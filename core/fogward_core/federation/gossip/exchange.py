@@ -8,14 +8,16 @@ from typing import NamedTuple
 import numpy as np
 
 from fogward_core.errors import InputError
-from fogward_core.federation.gossip.ledger import MOST_ORIGINS, Ledger
-from fogward_core.federation.gossip.membership import MOST_MEMBERS, Membership, Rumour
-from fogward_core.federation.gossip.schedule import Turns
+from fogward_core.federation.gossip.ledger import MAX_ORIGINS, Ledger
+from fogward_core.federation.gossip.membership import MAX_MEMBERS, Membership, Rumour
+from fogward_core.federation.gossip.schedule import CallSchedule
 from fogward_core.federation.gossip.summary import Digest, Summary
 
-MOST_SUMMARIES = 64  # in one message
-SUMMARY_ROOM = 2**20  # bytes in one message, which a link of 1 Mbit/s carries within the deadline
-MOST_SWAPS = 64  # in one exchange
+MAX_SUMMARIES = 64  # in one message
+MAX_SUMMARY_BYTES = (
+    2**20
+)  # bytes in one message, which a link of 1 Mbit/s carries within the deadline
+MAX_SWAPS = 64  # in one exchange
 SHARES_NOTHING = "a detector that does not gossip"
 
 
@@ -27,17 +29,17 @@ class Offer(NamedTuple):
     rumours: Sequence[Rumour]
 
 
-class Parcel(NamedTuple):
+class SummaryBatch(NamedTuple):
     summaries: list[Summary]
     more: bool  # whether others did not fit
 
 
 def check_size(origins: int, members: int) -> None:
     """Of an offer, before it is read."""
-    if origins > 2 * MOST_ORIGINS:
+    if origins > 2 * MAX_ORIGINS:
         raise InputError(f"a digest of {origins:,} origins is too long")
-    if members > MOST_MEMBERS:
-        raise InputError(f"{members:,} members are over the limit of {MOST_MEMBERS}")
+    if members > MAX_MEMBERS:
+        raise InputError(f"{members:,} members are over the limit of {MAX_MEMBERS}")
 
 
 class Gossiper:
@@ -51,12 +53,12 @@ class Gossiper:
         random: np.random.Generator,
         now: float,
     ) -> None:
-        self.speak_for(basis, ledger)
+        self.set_ledger(basis, ledger)
         self.membership = membership
-        self.turns = Turns(membership, random, now)
+        self.call_schedule = CallSchedule(membership, random, now)
         self._random = random
 
-    def speak_for(self, basis: str, ledger: Ledger | None) -> None:
+    def set_ledger(self, basis: str, ledger: Ledger | None) -> None:
         self.basis = basis if ledger else SHARES_NOTHING
         self.ledger = ledger
 
@@ -69,31 +71,31 @@ class Gossiper:
 
     def answer(
         self, caller: str, address: str, theirs: Offer, opening: bool, now: float
-    ) -> tuple[Offer, Parcel]:
+    ) -> tuple[Offer, SummaryBatch]:
         """Only the `opening` swap of an exchange tells of members."""
-        parcel, offer = self.parcel_for(theirs), self.offer(now, opening)
+        batch, offer = self.summaries_for(theirs), self.offer(now, opening)
         self.membership.hear(theirs.rumours, now)
         self.membership.called_by(caller, address, self.refusal(theirs), now)
-        return offer, parcel
+        return offer, batch
 
     def refusal(self, theirs: Offer) -> str | None:
         if theirs.basis == self.basis:
             return None
         return f"it runs {theirs.basis[:60]!r}, and this node {self.basis!r}"
 
-    def parcel_for(self, theirs: Offer) -> Parcel:
+    def summaries_for(self, theirs: Offer) -> SummaryBatch:
         """The summaries that the peer lacks, as many as fit a message."""
         if not self.ledger or self.refusal(theirs):
-            return Parcel([], False)
+            return SummaryBatch([], False)
         self.ledger.note_digest(theirs.digest)
         lacking = self.ledger.newer_than(theirs.digest)
-        chosen, room = [], SUMMARY_ROOM
+        chosen, room = [], MAX_SUMMARY_BYTES
         # In a fixed order, some that the peer keeps refusing could crowd out the rest.
-        for index in self._random.permutation(len(lacking))[:MOST_SUMMARIES].tolist():
+        for index in self._random.permutation(len(lacking))[:MAX_SUMMARIES].tolist():
             if len(lacking[index].sealed) <= room:
                 room -= len(lacking[index].sealed)
                 chosen.append(lacking[index])
-        return Parcel(chosen, len(chosen) < len(lacking))
+        return SummaryBatch(chosen, len(chosen) < len(lacking))
 
 
 class Exchange:
@@ -117,7 +119,7 @@ class Exchange:
     def request(self, now: float) -> Offer | None:
         """None when it is over, as it also is once either end stops taking what it is sent."""
         gaining = self._more_to_come and self._gossiper.digest() != self._ours
-        if not (self.opening or gaining or self._more_to_give) or self._swaps >= MOST_SWAPS:
+        if not (self.opening or gaining or self._more_to_give) or self._swaps >= MAX_SWAPS:
             return None
         offer = self._gossiper.offer(now, self.opening)
         self._ours = offer.digest
@@ -125,11 +127,11 @@ class Exchange:
 
     def hear(self, callee: str, theirs: Offer, more: bool, now: float) -> list[Summary]:
         gossiper = self._gossiper
-        parcel, refusal = gossiper.parcel_for(theirs), gossiper.refusal(theirs)
+        batch, refusal = gossiper.summaries_for(theirs), gossiper.refusal(theirs)
         gossiper.membership.hear(theirs.rumours, now)
         gossiper.membership.reached(callee, self._address, refusal, now)
         if not refusal and callee != gossiper.membership.name:
-            gossiper.turns.served()
-        self._more_to_come, self._more_to_give = more, parcel.more and theirs.digest != self._theirs
+            gossiper.call_schedule.served()
+        self._more_to_come, self._more_to_give = more, batch.more and theirs.digest != self._theirs
         self._theirs, self._swaps = theirs.digest, self._swaps + 1
-        return parcel.summaries
+        return batch.summaries

@@ -7,26 +7,31 @@ from enum import StrEnum
 import numpy as np
 
 from fogward_core.base.teachers import corrections_origin, is_corrections
-from fogward_core.detectors.protocols import Averaging, Correctable, Pooling, Sharing
+from fogward_core.detectors.protocols import (
+    AveragesParameters,
+    SharesCorrections,
+    SharesSummaries,
+    TracksOrigins,
+)
 from fogward_core.errors import InputError
-from fogward_core.federation.gossip.release_limit import Pace
+from fogward_core.federation.gossip.release_limit import ReleaseRateLimit
 from fogward_core.federation.gossip.summary import Digest, Summary, Version
 
 RELEASE_LABELS = 10
-RELEASE_WAIT = 600.0
+RELEASE_TIMEOUT = 600.0
 SILENT_HALF_LIFE = 30 * 86_400.0
 FADE_EVERY = 3600.0
-MOST_ORIGINS = 512
-LAST_INCARNATION = 2**64 - 1  # that the wire can carry; only a thief gets there
+MAX_ORIGINS = 512
+MAX_INCARNATION = 2**64 - 1  # that the wire can carry; only a thief gets there
 
 
-class Receipt(StrEnum):
+class MergeResult(StrEnum):
     MERGED = "merged"
     STALE = "stale"
 
 
 @dataclass(frozen=True, slots=True)
-class Held:
+class HeldSummary:
     summary: Summary
     age: float  # seconds since this version was first seen
 
@@ -34,13 +39,13 @@ class Held:
 class Ledger:
     """Sharing one's own learning takes three steps: `draft`, seal and save it, `publish`."""
 
-    def __init__(self, name: str, basis: str, detector: Sharing) -> None:
+    def __init__(self, name: str, basis: str, detector: SharesSummaries) -> None:
         self._name = name
         self._basis = basis
         self._detector = detector
-        self._pool = detector if isinstance(detector, Pooling) else None
-        self._averaged = detector if isinstance(detector, Averaging) else None
-        self.pace = Pace()
+        self._pool = detector if isinstance(detector, TracksOrigins) else None
+        self._averaged = detector if isinstance(detector, AveragesParameters) else None
+        self.pace = ReleaseRateLimit()
         self._corrections = corrections_origin(name)
         self._summaries: dict[str, Summary] = {}
         self._received_at: dict[str, float] = {}
@@ -58,7 +63,7 @@ class Ledger:
         `missed` says that they showed an attack which the model let pass.
         """
         if count:
-            self._release_by = min(self._release_by, now + RELEASE_WAIT)
+            self._release_by = min(self._release_by, now + RELEASE_TIMEOUT)
             self._unreleased += count * urgent
             self._pressing |= missed
 
@@ -72,7 +77,7 @@ class Ledger:
 
     def draft_corrections(self) -> Summary:
         """All that operators have taught here, for one of them to seal. Then `receive` it."""
-        if not isinstance(self._detector, Correctable):
+        if not isinstance(self._detector, SharesCorrections):
             raise InputError("only the detector pooled shares an operator's corrections")
         held = self._summaries.get(self._corrections)
         incarnation, counter = held.version if held else (0, 0)
@@ -116,30 +121,30 @@ class Ledger:
             and (origin not in digest or summary.version > digest[origin])
         ]
 
-    def receive(self, summary: Summary, now: float) -> Receipt:
+    def receive(self, summary: Summary, now: float) -> MergeResult:
         """Takes a summary whose seal was verified. Raises InputError if it cannot be used."""
         if summary.origin == self._name:
-            self._outbid(summary.version)
-            return Receipt.STALE
+            self._raise_incarnation(summary.version)
+            return MergeResult.STALE
         held = self._summaries.get(summary.origin)
         if held and summary.version <= held.version:
-            return Receipt.STALE
+            return MergeResult.STALE
         if summary.basis != self._basis:
             raise InputError(f"{summary.origin} runs {summary.basis[:60]!r}, not {self._basis!r}")
-        if not held and len(self._summaries) >= MOST_ORIGINS:
-            raise InputError(f"a node holds summaries from at most {MOST_ORIGINS} origins")
+        if not held and len(self._summaries) >= MAX_ORIGINS:
+            raise InputError(f"a node holds summaries from at most {MAX_ORIGINS} origins")
         self._merge(summary, is_news=True)
         self._hold(summary, now)
         if not self._pool and not self._unreleased:
             self._release_by = now  # mixing changed what this node has to tell
-        return Receipt.MERGED
+        return MergeResult.MERGED
 
     def note_digest(self, digest: Digest) -> None:
         """A peer that relays nothing shows only in its digest that this node lost its count."""
         if not self._pool and self._name in digest:
             claimed = digest[self._name]
             # Digests are unsigned, so one can raise the incarnation by a single step at most.
-            self._outbid(min(claimed, Version(self._own_version.incarnation, 2**63)))
+            self._raise_incarnation(min(claimed, Version(self._own_version.incarnation, 2**63)))
 
     def fade(self, now: float) -> None:
         if self._pool and now >= self._next_fade:
@@ -148,10 +153,13 @@ class Ledger:
                 if origin != self._name and not is_corrections(origin):
                     self._pool.weigh(origin, 0.5 ** ((now - received_at) / SILENT_HALF_LIFE))
 
-    def save(self, now: float) -> list[Held]:
-        return [Held(each, now - self._received_at[name]) for name, each in self._summaries.items()]
+    def save(self, now: float) -> list[HeldSummary]:
+        return [
+            HeldSummary(each, now - self._received_at[name])
+            for name, each in self._summaries.items()
+        ]
 
-    def load(self, saved: list[Held], now: float) -> None:
+    def load(self, saved: list[HeldSummary], now: float) -> None:
         """Call after the detector's own state is loaded. Summaries of another basis are left."""
         for held in saved:
             summary = held.summary
@@ -179,7 +187,7 @@ class Ledger:
         return self._unreleased >= RELEASE_LABELS or now >= self._release_by
 
     def _merge(self, summary: Summary, is_news: bool = False) -> None:
-        if summary.origin == self._corrections and isinstance(self._detector, Correctable):
+        if summary.origin == self._corrections and isinstance(self._detector, SharesCorrections):
             # Merged, they would count twice. If the node's own are news to it, it has lost them.
             # A saved summary is no such sign, as a rollback may have withdrawn them since.
             self._detector.regain_corrections(summary.tensors, beside_others=is_news)
@@ -190,8 +198,8 @@ class Ledger:
         self._summaries[summary.origin] = summary
         self._received_at[summary.origin] = received_at
 
-    def _outbid(self, version: Version) -> None:
+    def _raise_incarnation(self, version: Version) -> None:
         """The fleet holds a later summary in this node's name, so its state was lost."""
         if version > self._own_version:
-            self._own_version = Version(min(version.incarnation + 1, LAST_INCARNATION), 0)
+            self._own_version = Version(min(version.incarnation + 1, MAX_INCARNATION), 0)
             self.release_soon()

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
-MOST_MEMBERS = 512
+MAX_MEMBERS = 512
 SUSPECT_ROUNDS = 12  # of silence; a sign of life crosses the largest fleet in about 8
 DEAD_ROUNDS = 24
 FORGET_SECONDS = 7 * 86_400.0
@@ -18,13 +18,13 @@ FORGET_SECONDS = 7 * 86_400.0
 Rumour = tuple[str, str, float]  # a name, an address, and the seconds since its last sign of life
 
 
-class State(StrEnum):
+class Liveness(StrEnum):
     ALIVE = "alive"
     SUSPECT = "suspect"
     DEAD = "dead"
 
 
-class Call(NamedTuple):
+class GossipTarget(NamedTuple):
     name: str | None  # who must answer; at a seed with no name, any node of the fleet may
     address: str
 
@@ -72,7 +72,7 @@ class Membership:
         self.nameless_seeds: list[str] = []
         self._own_addresses: set[str] = set()
 
-    def seed(self, seeds: Iterable[Call], now: float) -> None:
+    def seed(self, seeds: Iterable[GossipTarget], now: float) -> None:
         """Call again whenever a DNS name gives other addresses."""
         nameless = []
         for name, address in seeds:
@@ -81,7 +81,7 @@ class Membership:
             elif member := self._enter(name, now, displacing=True):
                 member.seeded_at = address
         self._own_addresses &= set(nameless)
-        self.nameless_seeds = sorted(set(nameless) - self._own_addresses)[:MOST_MEMBERS]
+        self.nameless_seeds = sorted(set(nameless) - self._own_addresses)[:MAX_MEMBERS]
 
     def unclaimed_seeds(self) -> list[str]:
         """The nameless seeds at which no member is known to answer."""
@@ -90,14 +90,14 @@ class Membership:
         taken = {each.address for each in self.members.values() if each.met and not each.failures}
         return [address for address in self.nameless_seeds if address not in taken]
 
-    def state(self, member: Member, now: float) -> State:
+    def state(self, member: Member, now: float) -> Liveness:
         if now - member.heard <= SUSPECT_ROUNDS * self.round_seconds:
             unanswered = member.failures and member.tried and member.tried > member.heard
-            return State.SUSPECT if unanswered else State.ALIVE
+            return Liveness.SUSPECT if unanswered else Liveness.ALIVE
         silence = now - max(member.heard, member.added)
-        return State.DEAD if silence > DEAD_ROUNDS * self.round_seconds else State.SUSPECT
+        return Liveness.DEAD if silence > DEAD_ROUNDS * self.round_seconds else Liveness.SUSPECT
 
-    def sort_out(self, now: float) -> tuple[list[Member], list[Member]]:
+    def split_by_health(self, now: float) -> tuple[list[Member], list[Member]]:
         """The living with which the last exchange, if any, went well; and the others."""
         since = now - SUSPECT_ROUNDS * self.round_seconds
         sound: list[Member] = []
@@ -146,7 +146,7 @@ class Membership:
         if member := self.members.get(name):
             member.revoked, member.refusal = True, why
 
-    def forget_the_silent(self, now: float) -> None:
+    def forget_silent_members(self, now: float) -> None:
         since = now - max(FORGET_SECONDS, 2 * DEAD_ROUNDS * self.round_seconds)
         for member in [each for each in self.members.values() if each.heard < since]:
             if member.added < since and not member.seeded_at:
@@ -173,7 +173,7 @@ class Membership:
         """In a full table, hearsay displaces nobody, and is itself the first to go."""
         if name == self.name or name in self.members:
             return self.members.get(name)
-        if len(self.members) >= MOST_MEMBERS:
+        if len(self.members) >= MAX_MEMBERS:
             if not displacing:
                 return None
             spare = [each for each in self.members.values() if not each.seeded_at]

@@ -3,11 +3,11 @@
 import math
 
 SUMMARIES_A_ROUND = 5  # that reach a node, on average, however many origins there are
-FEWEST_ROUNDS = 2
+MIN_ROUNDS = 2
 BURST = 4.0
 
 
-class Pace:
+class ReleaseRateLimit:
     """Routine releases leave a reserve, so that news of a missed attack seldom has to wait."""
 
     def __init__(self) -> None:
@@ -17,7 +17,7 @@ class Pace:
     def take(self, now: float, origins: int, pressing: bool) -> bool:
         if not self.round_seconds:
             return True
-        gap = self.round_seconds * max(origins / SUMMARIES_A_ROUND, FEWEST_ROUNDS)
+        gap = self.round_seconds * max(origins / SUMMARIES_A_ROUND, MIN_ROUNDS)
         self._left, self._as_of = min(self._left + (now - self._as_of) / gap, BURST), now
         if self._left < (1 if pressing else BURST):
             return False

@@ -11,31 +11,31 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fogward_core.federation.gossip.membership import Call, Member, Membership
+from fogward_core.federation.gossip.membership import GossipTarget, Member, Membership
 
-DEADLINE_SECONDS = 10.0  # for each message and its answer
+MESSAGE_TIMEOUT = 10.0  # for each message and its answer
 RETRY_SECONDS = 3.0
 
 
-class Turns:
+class CallSchedule:
     """Calls run side by side, so a frozen peer holds up only its own."""
 
     def __init__(self, membership: Membership, random: np.random.Generator, now: float) -> None:
         self._membership = membership
         self._random = random
-        self._had_turn: set[str] = set()
-        self._under_way: set[Call] = set()
+        self._called: set[str] = set()
+        self._under_way: set[GossipTarget] = set()
         self._served = False
         self.wake_at = self._next_round = now + random.uniform(0, min(membership.round_seconds, 1))
 
-    def due(self, now: float) -> list[Call]:
+    def due(self, now: float) -> list[GossipTarget]:
         """Ask at `wake_at`, and tell `ended` of each call."""
         interval, calls = self._membership.round_seconds, []
         if now >= self._next_round:
             self._next_round = now + interval * self._random.uniform(0.75, 1.25)
             self._served = False
-            self._membership.forget_the_silent(now)
-            sound, unsound = self._membership.sort_out(now)
+            self._membership.forget_silent_members(now)
+            sound, unsound = self._membership.split_by_health(now)
             calls += self._begin(self._in_turn(sound) or self._dependable())
             calls += self._begin(self._doubtful(unsound))
         elif not self._served:
@@ -48,43 +48,43 @@ class Turns:
         """A node with the same basis has answered, which is all that this round needs."""
         self._served = True
 
-    def ended(self, call: Call) -> None:
+    def ended(self, call: GossipTarget) -> None:
         self._under_way.remove(call)
 
-    def _begin(self, choice: Sequence[Call]) -> list[Call]:
+    def _begin(self, choice: Sequence[GossipTarget]) -> list[GossipTarget]:
         if not choice:
             return []
         call = choice[int(self._random.integers(len(choice)))]
         self._under_way.add(call)
         return [call]
 
-    def _in_turn(self, sound: Sequence[Member]) -> list[Call]:
+    def _in_turn(self, sound: Sequence[Member]) -> list[GossipTarget]:
         """Every member once before any twice, so that bad luck starves none."""
-        self._had_turn &= self._membership.members.keys()
-        if not (waiting := [each for each in sound if each.name not in self._had_turn]):
-            self._had_turn, waiting = set(), list(sound)
+        self._called &= self._membership.members.keys()
+        if not (waiting := [each for each in sound if each.name not in self._called]):
+            self._called, waiting = set(), list(sound)
         if not waiting:
             return []
         member = waiting[int(self._random.integers(len(waiting)))]
-        self._had_turn.add(member.name)
+        self._called.add(member.name)
         return self._idle([member])
 
-    def _dependable(self) -> list[Call]:
+    def _dependable(self) -> list[GossipTarget]:
         members = [each for each in self._membership.members.values() if not each.refusal]
         met = self._idle([each for each in members if each.met and not each.failures])
         return met or self._idle([each for each in members if each.seeded_at]) + self._nameless()
 
-    def _doubtful(self, unsound: Sequence[Member]) -> list[Call]:
+    def _doubtful(self, unsound: Sequence[Member]) -> list[GossipTarget]:
         """Invented members, however many, take only half of these turns."""
         known = self._idle([each for each in unsound if each.met or each.seeded_at])
         hearsay = self._idle([each for each in unsound if not (each.met or each.seeded_at)])
         known += self._nameless()
         return (known or hearsay) if self._random.random() < 0.5 else (hearsay or known)
 
-    def _nameless(self) -> list[Call]:
-        calls = (Call(None, address) for address in self._membership.unclaimed_seeds())
+    def _nameless(self) -> list[GossipTarget]:
+        calls = (GossipTarget(None, address) for address in self._membership.unclaimed_seeds())
         return [call for call in calls if call not in self._under_way]
 
-    def _idle(self, members: Sequence[Member]) -> list[Call]:
-        calls = (Call(each.name, each.address) for each in members)
+    def _idle(self, members: Sequence[Member]) -> list[GossipTarget]:
+        calls = (GossipTarget(each.name, each.address) for each in members)
         return [call for call in calls if call.address and call not in self._under_way]

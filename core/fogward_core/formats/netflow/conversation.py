@@ -8,18 +8,20 @@ import numpy as np
 
 from fogward_core.base.addresses import ADDRESS
 from fogward_core.base.flows import ACK, FIN, ICMP, ICMPV6, RST, SYN, TCP, UNKNOWN, FlowBatch, Phase
-from fogward_core.formats.netflow.records import End, Record
+from fogward_core.formats.netflow.records import End, OneWayRecord
 from fogward_core.formats.netflow.sides import Side, in_order, outcome
 
-Key = tuple[str, int, End, End]  # the exporter, the protocol, and the two ends in sorted order
+ConversationKey = tuple[
+    str, int, End, End
+]  # the exporter, the protocol, and the two ends in sorted order
 
-LONGEST_PAUSE = 60.0
-LONGEST_TCP_PAUSE = 3600.0  # for a connection that is established and not closed
+IDLE_TIMEOUT = 60.0
+TCP_IDLE_TIMEOUT = 3600.0  # for a connection that is established and not closed
 _REOPENING_PAUSE = 1.0
-_MOST_COUNTED = 2**53
+_MAX_COUNT = 2**53
 
 
-class Report(NamedTuple):
+class FlowReport(NamedTuple):
     """One row of a FlowBatch."""
 
     id: int
@@ -43,10 +45,10 @@ class Report(NamedTuple):
     sampling: int
 
 
-def batch_of(reports: Sequence[Report]) -> FlowBatch:
+def batch_of(reports: Sequence[FlowReport]) -> FlowBatch:
     if not reports:
         return FlowBatch.concat([])
-    columns = dict(zip(Report._fields, zip(*reports, strict=True), strict=True))
+    columns = dict(zip(FlowReport._fields, zip(*reports, strict=True), strict=True))
     addresses = {name: np.frombuffer(b"".join(columns[name]), ADDRESS) for name in ("src", "dst")}
     return FlowBatch.of(**columns | addresses)
 
@@ -56,7 +58,7 @@ class Conversation:
         "_id", "_latest", "_opening_end", "_order", "_sides", "end", "key", "observed", "start",
     )  # fmt: skip
 
-    def __init__(self, key: Key, record: Record) -> None:
+    def __init__(self, key: ConversationKey, record: OneWayRecord) -> None:
         self.key = key
         self.start, self.end, self.observed = record.start, record.end, 0.0
         self._opening_end, other_end = record.ends()
@@ -73,7 +75,7 @@ class Conversation:
     def only_an_answer(self) -> bool:
         return not self.paired and self._sides[0].answers
 
-    def continues_with(self, record: Record) -> bool:
+    def continues_with(self, record: OneWayRecord) -> bool:
         """False if the record starts a new flow between the same ends."""
         pause = max(record.start - self.end, self.start - record.end)
         if pause <= _REOPENING_PAUSE:
@@ -81,14 +83,14 @@ class Conversation:
         established, closed = self._established(), self._closed()
         if record.flags > 0 and record.flags & SYN and (established or closed):
             return False
-        return pause <= (LONGEST_TCP_PAUSE if established and not closed else LONGEST_PAUSE)
+        return pause <= (TCP_IDLE_TIMEOUT if established and not closed else IDLE_TIMEOUT)
 
-    def add(self, record: Record, sender: End, observed: float) -> None:
+    def add(self, record: OneWayRecord, sender: End, observed: float) -> None:
         self._sides[sender != self._opening_end].add(record)
         self.start, self.end = min(self.start, record.start), max(self.end, record.end)
         self._latest, self.observed = record, observed
 
-    def report(self) -> Report:
+    def report(self) -> FlowReport:
         """The flow so far. Its phase is END unless something shows that it still runs."""
         src, dst = self._order or in_order(*self._sides)
         if self.paired:
@@ -102,7 +104,7 @@ class Conversation:
         # After its SYN, a side sends ACK only if it was answered, exported or not.
         silence = 0 if complete and not src.sent(SYN | ACK) else UNKNOWN
         running = latest.running or (self._established() and not self._closed())
-        return Report(
+        return FlowReport(
             self._id,
             Phase.UPDATE if running else Phase.END,
             self.observed,
@@ -139,4 +141,4 @@ class Conversation:
 def _counters(side: Side, silence: int) -> tuple[int, int]:
     if side.first is None:
         return silence, silence
-    return min(side.packets, _MOST_COUNTED), min(side.size, _MOST_COUNTED)
+    return min(side.packets, _MAX_COUNT), min(side.size, _MAX_COUNT)

@@ -11,15 +11,15 @@ from netflume.sequence import SequenceWatch
 from fogward_core.base.flows import LIMITS, UNKNOWN
 from fogward_core.errors import InputError
 from fogward_core.formats.netflow.fields import numbers, records_of
-from fogward_core.formats.netflow.records import Record
+from fogward_core.formats.netflow.records import OneWayRecord
 from fogward_core.formats.netflow.times import Numbers, Uptime, span
 
-LARGEST_DATAGRAM = 9216  # a jumbo frame
-MOST_EXPORTERS = 64
-MOST_TEMPLATES = 128  # for each exporter, as are the next two
-MOST_STREAMS = 64
-MOST_SAMPLERS = 16
-MOST_FIELDS = 128
+MAX_DATAGRAM_BYTES = 9216  # a jumbo frame
+MAX_EXPORTERS = 64
+MAX_TEMPLATES = 128  # for each exporter, as are the next two
+MAX_STREAMS = 64
+MAX_SAMPLERS = 16
+MAX_FIELDS = 128
 
 _Fields = list[tuple[str, str, int]]
 
@@ -29,7 +29,7 @@ class Export:
     """What one datagram held."""
 
     time: float = 0.0  # by the exporter's clock
-    records: list[Record] = field(default_factory=list)
+    records: list[OneWayRecord] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)  # one for each thing that was skipped
     lacks_template: bool = False
     brings_template: bool = False
@@ -42,11 +42,11 @@ class ExportDecoder:
 
     def decode(self, datagram: bytes, address: str, port: int) -> Export:
         """Two programs on one host are told apart by the `port` that they send from."""
-        if len(datagram) > LARGEST_DATAGRAM:
-            return Export(problems=[f"a datagram is over {LARGEST_DATAGRAM} bytes"])
+        if len(datagram) > MAX_DATAGRAM_BYTES:
+            return Export(problems=[f"a datagram is over {MAX_DATAGRAM_BYTES} bytes"])
         exporter = self._exporters.pop(address, None) or _Exporter()
         self._exporters[address] = exporter
-        if len(self._exporters) > MOST_EXPORTERS:
+        if len(self._exporters) > MAX_EXPORTERS:
             self._exporters.popitem(last=False)
         return exporter.decode(datagram, str(port))
 
@@ -59,7 +59,7 @@ class _Templates(TemplateStore):
     def put(
         self, exporter: str, domain: int, tid: int, fields: _Fields, options: bool = False
     ) -> bool:
-        if len(fields) <= min(MOST_FIELDS, record_min_length(fields)):
+        if len(fields) <= min(MAX_FIELDS, record_min_length(fields)):
             return bool(super().put(exporter, domain, tid, fields, options))  # type: ignore[no-untyped-call]
         self.templates.pop((exporter, domain, tid), None)
         self.refused += 1
@@ -78,7 +78,7 @@ class _Stream:
         if boot := options.get("system_init_time_ms"):
             self.uptime.stated_boot = boot / 1000
         if rate := sampling_rate(options):
-            if len(self._rates) == MOST_SAMPLERS:
+            if len(self._rates) == MAX_SAMPLERS:
                 del self._rates[next(iter(self._rates))]
             self._latest_rate = self._rates[_sampler(options)] = rate
 
@@ -95,8 +95,8 @@ class _Exporter:
     def __init__(self) -> None:
         # netflume's own sampling watch ignores sampler ids, and overflows on a huge interval.
         self._decoder = Decoder(track_sampling=False)
-        self._decoder.templates = self._templates = _Templates(MOST_TEMPLATES)  # type: ignore[no-untyped-call]
-        self._decoder.sequence = self._sequence = SequenceWatch(MOST_STREAMS)
+        self._decoder.templates = self._templates = _Templates(MAX_TEMPLATES)  # type: ignore[no-untyped-call]
+        self._decoder.sequence = self._sequence = SequenceWatch(MAX_STREAMS)
         self._streams: OrderedDict[tuple[str, int], _Stream] = OrderedDict()
 
     def decode(self, datagram: bytes, port: str) -> Export:
@@ -152,6 +152,6 @@ class _Exporter:
     def _stream(self, port: str, domain: int) -> _Stream:
         stream = self._streams.pop((port, domain), None) or _Stream()
         self._streams[port, domain] = stream
-        if len(self._streams) > MOST_STREAMS:
+        if len(self._streams) > MAX_STREAMS:
             self._streams.popitem(last=False)
         return stream

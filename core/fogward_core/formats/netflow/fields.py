@@ -9,7 +9,7 @@ from functools import lru_cache
 from fogward_core.base.addresses import pack_address
 from fogward_core.base.flows import ICMP, ICMPV6, TCP, UNKNOWN
 from fogward_core.errors import InputError
-from fogward_core.formats.netflow.records import Record
+from fogward_core.formats.netflow.records import OneWayRecord
 from fogward_core.formats.netflow.times import Numbers
 
 _REVERSE = "e29305."  # RFC 5103: the same elements, for the way back
@@ -43,14 +43,14 @@ def numbers(fields: Mapping[str, object]) -> Numbers:
 
 def records_of(
     fields: Mapping[str, object], values: Numbers, start: float, end: float, sampling: int
-) -> list[Record]:
+) -> list[OneWayRecord]:
     """One, or two for a biflow. Its forward side need not be the one that opened it."""
     src, dst = (_address(fields, name) for name in ("src_addr", "dst_addr"))
     protocol = _within(values, "proto", 0xFF)
     ports = _ports(values, protocol)
     packets, size, totals = _counters(values, _COUNTERS)
     direction = values.get("ie239", _INITIATOR if "ie231" in values else 0)
-    forward = Record(
+    forward = OneWayRecord(
         src, dst, *ports, protocol, start, end, packets, size,
         flags=_flags(values, "tcp_flags", protocol),
         mac=_mac(fields.get("src_mac")),

@@ -4,12 +4,12 @@ import struct
 from collections.abc import Callable, Iterable, Iterator
 from typing import BinaryIO, NamedTuple
 
-from fogward_core.formats.netflow.decoder import LARGEST_DATAGRAM, ExportDecoder
-from fogward_core.formats.netflow.recorded import Sighting
+from fogward_core.formats.netflow.decoder import MAX_DATAGRAM_BYTES, ExportDecoder
+from fogward_core.formats.netflow.recorded import ObservedRecord
 
 Skip = Callable[[int, str], None]
 
-_V5_HEADER, _V5_RECORD, _V5_MOST_RECORDS = 24, 48, 30
+_V5_HEADER, _V5_RECORD, _V5_MAX_RECORDS = 24, 48, 30
 _HEADER_SIZES = {9: 20, 10: 16}
 _TEMPLATE_SETS = {9: (0, 1), 10: (2, 3)}
 _FIRST_DATA_SET = 256
@@ -29,14 +29,14 @@ def is_export(head: bytes) -> bool:
         return False
     version, count = _PAIR.unpack_from(head)
     if version not in _HEADER_SIZES:
-        return bool(version == 5 and 1 <= count <= _V5_MOST_RECORDS)
+        return bool(version == 5 and 1 <= count <= _V5_MAX_RECORDS)
     kind, length = _PAIR.unpack_from(head, _HEADER_SIZES[version])
     return length >= _PAIR.size and (kind in _TEMPLATE_SETS[version] or kind >= _FIRST_DATA_SET)
 
 
-def sightings(
+def exported_records(
     datagrams: Iterable[Datagram], decoder: ExportDecoder, skip: Skip
-) -> Iterator[Sighting]:
+) -> Iterator[ObservedRecord]:
     for number, payload, address, port, captured in datagrams:
         export = decoder.decode(payload, address, port)
         for problem in export.problems:
@@ -48,7 +48,7 @@ def sightings(
 def bare_datagrams(stream: BinaryIO, skip: Skip) -> Iterator[Datagram]:
     """Messages back to back, as a collector that only appends would leave them."""
     number, waiting = 0, b""
-    while waiting := waiting + stream.read(LARGEST_DATAGRAM + _PAIR.size - len(waiting)):
+    while waiting := waiting + stream.read(MAX_DATAGRAM_BYTES + _PAIR.size - len(waiting)):
         # Some exporters pad a datagram with zeros. A message begins with only one.
         if waiting.startswith(b"\0\0"):
             waiting = b"\0" + waiting.lstrip(b"\0")
@@ -57,8 +57,8 @@ def bare_datagrams(stream: BinaryIO, skip: Skip) -> Iterator[Datagram]:
             return
         number += 1
         size = _size(waiting) if is_export(waiting) else 0
-        if not _HEADER_SIZES[10] <= size <= LARGEST_DATAGRAM:
-            limit = f"of up to {LARGEST_DATAGRAM} bytes"
+        if not _HEADER_SIZES[10] <= size <= MAX_DATAGRAM_BYTES:
+            limit = f"of up to {MAX_DATAGRAM_BYTES} bytes"
             skip(number, f"not a NetFlow or IPFIX message {limit}; the rest is lost")
             return
         yield Datagram(number, waiting[:size])

@@ -4,31 +4,31 @@ from collections import OrderedDict
 from collections.abc import Iterator
 
 from fogward_core.base.flows import FlowBatch
-from fogward_core.formats.netflow.conversation import Conversation, Key, batch_of
-from fogward_core.formats.netflow.records import Record
+from fogward_core.formats.netflow.conversation import Conversation, ConversationKey, batch_of
+from fogward_core.formats.netflow.records import OneWayRecord
 
-HOLD_SECONDS = 1.0
-MOST_CONVERSATIONS = 32_768
+PAIRING_TIMEOUT = 1.0
+MAX_CONVERSATIONS = 32_768
 
 
-class Conversations:
+class ConversationTable:
     """When full, forgets the one that has been silent longest. No unreported record is lost."""
 
     def __init__(self) -> None:
-        self._known: OrderedDict[Key, Conversation] = OrderedDict()
+        self._known: OrderedDict[ConversationKey, Conversation] = OrderedDict()
         self.unreported: OrderedDict[Conversation, float] = OrderedDict()  # and since when
 
     def __len__(self) -> int:
         return len(self._known)
 
-    def add(self, exporter: str, record: Record, now: float, observed: float) -> Conversation:
+    def add(self, exporter: str, record: OneWayRecord, now: float, observed: float) -> Conversation:
         sender, receiver = record.ends()
         key = (exporter, record.protocol, min(sender, receiver), max(sender, receiver))
         conversation = self._known.pop(key, None)
         if conversation is None or not conversation.continues_with(record):
             conversation = Conversation(key, record)
         self._known[key] = conversation
-        if len(self._known) > MOST_CONVERSATIONS:
+        if len(self._known) > MAX_CONVERSATIONS:
             self._known.popitem(last=False)
         conversation.add(record, sender, observed)
         self.unreported.setdefault(conversation, now)
@@ -38,7 +38,7 @@ class Conversations:
         """Those that have been held long enough. A clock that steps back releases them too."""
         while self.unreported:
             conversation, since = next(iter(self.unreported.items()))
-            if abs(now - since) < HOLD_SECONDS and len(self.unreported) <= MOST_CONVERSATIONS:
+            if abs(now - since) < PAIRING_TIMEOUT and len(self.unreported) <= MAX_CONVERSATIONS:
                 return
             del self.unreported[conversation]
             yield conversation
@@ -49,13 +49,13 @@ class Conversations:
 
 
 class LivePairing:
-    """Reports a flow as soon as it has both directions, and otherwise after HOLD_SECONDS."""
+    """Reports a flow as soon as it has both directions, and otherwise after PAIRING_TIMEOUT."""
 
     def __init__(self) -> None:
-        self._table = Conversations()
+        self._table = ConversationTable()
         self._paired: dict[Conversation, None] = {}
 
-    def add(self, exporter: str, records: list[Record], now: float, unix_time: float) -> None:
+    def add(self, exporter: str, records: list[OneWayRecord], now: float, unix_time: float) -> None:
         """`now` is monotonic seconds, and `unix_time` becomes `observed`."""
         for record in records:
             conversation = self._table.add(exporter, record, now, unix_time)

@@ -7,25 +7,27 @@ from math import inf
 
 from fogward_core.base.flows import FlowBatch, Phase
 from fogward_core.formats.netflow.conversation import (
-    LONGEST_TCP_PAUSE,
+    TCP_IDLE_TIMEOUT,
     Conversation,
-    Report,
+    FlowReport,
     batch_of,
 )
-from fogward_core.formats.netflow.pairing import MOST_CONVERSATIONS, Conversations
-from fogward_core.formats.netflow.records import Record
+from fogward_core.formats.netflow.pairing import MAX_CONVERSATIONS, ConversationTable
+from fogward_core.formats.netflow.records import OneWayRecord
 
-Sighting = tuple[str, Record, float]  # the exporter, its record, and when that was observed
+ObservedRecord = tuple[
+    str, OneWayRecord, float
+]  # the exporter, its record, and when that was observed
 
 UPDATE_SECONDS = 10.0
 UPDATE_PACKETS = 1000
 _BATCH_SIZE = 1024
 
 
-def recorded_flows(sightings: Iterable[Sighting]) -> Iterator[FlowBatch]:
+def recorded_flows(sightings: Iterable[ObservedRecord]) -> Iterator[FlowBatch]:
     """In order of time, with one END for each flow, and UPDATEs before it if it is long or busy."""
     ahead = _Lookahead()
-    ready: list[Report] = []
+    ready: list[FlowReport] = []
     for sighting in sightings:
         ready += ahead.add(*sighting)
         if len(ready) >= _BATCH_SIZE:
@@ -40,25 +42,25 @@ class _Lookahead:
     """Keeps each report until it is known whether it is its flow's last."""
 
     def __init__(self) -> None:
-        self._table = Conversations()
-        self._waiting: list[tuple[float, int, Report, Conversation]] = []
+        self._table = ConversationTable()
+        self._waiting: list[tuple[float, int, FlowReport, Conversation]] = []
         self._numbers = count()
         self._newest: dict[Conversation, int] = {}
-        self._shown: dict[Conversation, Report] = {}
+        self._shown: dict[Conversation, FlowReport] = {}
 
-    def add(self, exporter: str, record: Record, observed: float) -> list[Report]:
+    def add(self, exporter: str, record: OneWayRecord, observed: float) -> list[FlowReport]:
         settled = self.advance(observed)
         self._table.add(exporter, record, observed, observed)
         return settled
 
-    def advance(self, now: float) -> list[Report]:
+    def advance(self, now: float) -> list[FlowReport]:
         for conversation in self._table.due(now):
             number = self._newest[conversation] = next(self._numbers)
             report = conversation.report()
             heappush(self._waiting, (report.observed, number, report, conversation))
         settled = []
         while self._waiting and (
-            self._waiting[0][0] < now - LONGEST_TCP_PAUSE or len(self._waiting) > MOST_CONVERSATIONS
+            self._waiting[0][0] < now - TCP_IDLE_TIMEOUT or len(self._waiting) > MAX_CONVERSATIONS
         ):
             _, number, report, conversation = heappop(self._waiting)
             if conversation not in self._newest:
@@ -73,7 +75,7 @@ class _Lookahead:
                 settled.append(report._replace(phase=Phase.UPDATE))
         return settled
 
-    def _is_news(self, report: Report, conversation: Conversation) -> bool:
+    def _is_news(self, report: FlowReport, conversation: Conversation) -> bool:
         shown = self._shown.get(conversation)
         if shown is None:
             is_long = conversation.observed - report.observed >= UPDATE_SECONDS

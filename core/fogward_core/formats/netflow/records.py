@@ -20,7 +20,7 @@ ICMP_ERRORS = {(ICMP, kind) for kind in (3, 4, 5, 11, 12)} | {(ICMPV6, n) for n 
 ICMP_ANSWERS = ICMP_ERRORS | _REQUEST_OF.keys() - {(ICMPV6, 136)}
 
 
-class Record(NamedTuple):
+class OneWayRecord(NamedTuple):
     src: bytes
     dst: bytes
     src_port: int  # for ICMP, the type
@@ -47,7 +47,7 @@ class Record(NamedTuple):
             return (self.src, self.src_port), (self.dst, UNKNOWN)
         return (self.src, UNKNOWN), (self.dst, request)
 
-    def reversed(self) -> "Record":
+    def reversed(self) -> "OneWayRecord":
         """The same, addressed as an answer to it would be."""
         ports = self.dst_port, self.src_port
         if self.protocol in (ICMP, ICMPV6):

@@ -3,7 +3,7 @@
 from math import inf
 
 from fogward_core.base.flows import ACK, ICMP, ICMPV6, RST, SYN, TCP, UDP, UNKNOWN
-from fogward_core.formats.netflow.records import ICMP_ANSWERS, ICMP_ERRORS, End, Record
+from fogward_core.formats.netflow.records import ICMP_ANSWERS, ICMP_ERRORS, End, OneWayRecord
 
 _FIRST_EPHEMERAL_PORT = 32_768
 # MQTT, CoAP, RDP and the usual second ports of HTTP and HTTPS.
@@ -18,12 +18,12 @@ class Side:
 
     def __init__(self, end: End) -> None:
         self.address = end[0]
-        self.first: Record | None = None
+        self.first: OneWayRecord | None = None
         self.packets = self.size = self.flags = self.mac = UNKNOWN
         self.opener = False
-        self._totals: Record | None = None
+        self._totals: OneWayRecord | None = None
 
-    def add(self, record: Record) -> None:
+    def add(self, record: OneWayRecord) -> None:
         if self.first is None or record.start < self.first.start:
             self.first = record
         packets, size = record.packets, record.size
@@ -76,7 +76,7 @@ def in_order(one: Side, other: Side) -> tuple[Side, Side]:
     return (other, one) if claims[1] > claims[0] else (one, other)
 
 
-def _claim(side: Side, first: Record, timed: bool) -> tuple[float, ...]:
+def _claim(side: Side, first: OneWayRecord, timed: bool) -> tuple[float, ...]:
     """Signs that a side is the initiator, the surest first."""
     asks = first.protocol in (ICMP, ICMPV6) and first.ends()[0][1] != UNKNOWN
     return (

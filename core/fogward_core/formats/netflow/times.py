@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from fogward_core.base.flows import LATEST_TIME
+from fogward_core.base.flows import MAX_TIME
 
 Numbers = Mapping[str, float]  # the numeric fields of a record, under netflume's names
 
@@ -13,7 +13,7 @@ _ABSOLUTE = [
     for unit, per_second in (("ns", 1), ("us", 1), ("ms", 1000), ("s", 1))
 ]
 _HEADER_JITTER = 2.0
-_LONGEST_EXPORT_DELAY = 120.0
+_MAX_EXPORT_DELAY = 120.0
 
 
 class Uptime:
@@ -35,7 +35,7 @@ class Uptime:
             if not ends:
                 return
             uptime = max(ends, key=lambda end: _signed(end - ends[0]))
-            delay = _LONGEST_EXPORT_DELAY
+            delay = _MAX_EXPORT_DELAY
         # The header has whole seconds. Following it would reorder a request and its reply.
         boot = at - uptime / 1000
         if not -_HEADER_JITTER <= boot - self._boot <= delay:
@@ -48,8 +48,8 @@ class Uptime:
 
 def span(fields: Numbers, uptime: Uptime, exported: float) -> tuple[float, float]:
     start, end = _stated_span(fields, uptime, exported)
-    start = min(max(start, 0.0), LATEST_TIME)
-    return start, min(max(end, start), LATEST_TIME)
+    start = min(max(start, 0.0), MAX_TIME)
+    return start, min(max(end, start), MAX_TIME)
 
 
 def _stated_span(fields: Numbers, uptime: Uptime, exported: float) -> tuple[float, float]:

@@ -6,8 +6,8 @@ from typing import BinaryIO, NamedTuple
 
 from fogward_core.errors import InputError
 
-LARGEST_RECORD = 1 << 20
-MOST_INTERFACES = 4096
+MAX_RECORD_BYTES = 1 << 20
+MAX_INTERFACES = 4096
 
 # Byte order, and ticks in a second.
 _PCAP_MAGICS = {
@@ -76,8 +76,8 @@ def _pcapng_frames(stream: BinaryIO, first_bytes: bytes) -> Iterator[Frame]:
         if block[-4:] != head[4:8]:
             raise BrokenCaptureError("a block of the capture is damaged")
         if kind == _INTERFACE:
-            if len(interfaces) == MOST_INTERFACES:
-                raise BrokenCaptureError(f"the capture has over {MOST_INTERFACES} interfaces")
+            if len(interfaces) == MAX_INTERFACES:
+                raise BrokenCaptureError(f"the capture has over {MAX_INTERFACES} interfaces")
             interfaces.append(_interface(body, order))
         elif kind == _SIMPLE_PACKET:  # it has no time of its own
             yield Frame(time, _numbered(interfaces, 0).link_type, body[4:])
@@ -111,8 +111,10 @@ def _numbered(interfaces: list[_Interface], number: int) -> _Interface:
 
 
 def _exactly(stream: BinaryIO, size: int) -> bytes:
-    if not 0 <= size <= LARGEST_RECORD:
-        raise BrokenCaptureError(f"a record claims {size} bytes, and the most is {LARGEST_RECORD}")
+    if not 0 <= size <= MAX_RECORD_BYTES:
+        raise BrokenCaptureError(
+            f"a record claims {size} bytes, and the most is {MAX_RECORD_BYTES}"
+        )
     data = stream.read(size)
     if len(data) < size:
         raise BrokenCaptureError("the capture is cut short")

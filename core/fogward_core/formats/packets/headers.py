@@ -6,10 +6,10 @@ from collections import OrderedDict
 from fogward_core.base.addresses import IPV4_PREFIX
 from fogward_core.base.flows import ICMP, ICMPV6, TCP, UDP, UNKNOWN
 from fogward_core.errors import InputError
-from fogward_core.formats.netflow.records import Record
+from fogward_core.formats.netflow.records import OneWayRecord
 from fogward_core.formats.packets.capture import Frame
 
-MOST_FRAGMENTED = 4096
+MAX_FRAGMENTED = 4096
 
 _ETHERNET, _COOKED, _COOKED_V2 = 1, 113, 276
 _BARE_IP = {0: 4, 108: 4, 12: 0, 14: 0, 101: 0, 228: 0, 229: 0}  # link type: bytes before IP
@@ -33,7 +33,7 @@ class Dissector:
     def __init__(self) -> None:
         self._fragmented: OrderedDict[tuple[bytes, bytes, int], tuple[int, int]] = OrderedDict()
 
-    def dissect(self, frame: Frame) -> tuple[Record, bytes | None] | None:
+    def dissect(self, frame: Frame) -> tuple[OneWayRecord, bytes | None] | None:
         """The packet and what follows its IP headers, which is None for a later fragment.
 
         None for a frame that is not IP, and InputError for one that is damaged.
@@ -52,11 +52,11 @@ class Dissector:
                 ports, flags = _transport(protocol, segment)
                 if fragment:
                     self._fragmented[src, dst, fragment[0]] = ports
-                    if len(self._fragmented) > MOST_FRAGMENTED:
+                    if len(self._fragmented) > MAX_FRAGMENTED:
                         self._fragmented.popitem(last=False)
         except (struct.error, IndexError):
             raise InputError("a packet ends within its headers") from None
-        return Record(src, dst, *ports, protocol, time, time, 1, size, flags, mac, 1), segment
+        return OneWayRecord(src, dst, *ports, protocol, time, time, 1, size, flags, mac, 1), segment
 
 
 def _link(link_type: int, data: bytes) -> tuple[int | None, int]:

@@ -8,9 +8,9 @@ from fogward_core.base.addresses import format_address
 from fogward_core.base.flows import UDP
 from fogward_core.errors import InputError
 from fogward_core.formats.netflow.decoder import ExportDecoder
-from fogward_core.formats.netflow.messages import Datagram, Skip, is_export, sightings
-from fogward_core.formats.netflow.recorded import Sighting
-from fogward_core.formats.netflow.records import Record
+from fogward_core.formats.netflow.messages import Datagram, Skip, exported_records, is_export
+from fogward_core.formats.netflow.recorded import ObservedRecord
+from fogward_core.formats.netflow.records import OneWayRecord
 from fogward_core.formats.packets.capture import BrokenCaptureError, frames
 from fogward_core.formats.packets.headers import Dissector
 
@@ -20,7 +20,7 @@ _UDP_HEADER = 8
 
 class _Packet(NamedTuple):
     number: int
-    record: Record
+    record: OneWayRecord
     segment: bytes | None
 
     @property
@@ -31,12 +31,14 @@ class _Packet(NamedTuple):
         return self.segment[_UDP_HEADER : int.from_bytes(self.segment[4:6])]
 
 
-def captured(stream: BinaryIO, decoder: ExportDecoder, skip: Skip) -> Iterator[Sighting]:
+def captured_records(
+    stream: BinaryIO, decoder: ExportDecoder, skip: Skip
+) -> Iterator[ObservedRecord]:
     packets = _packets(stream, skip)
     first = list(islice(packets, PACKETS_TO_TELL))
     whole = [packet for packet in first if packet.segment is not None]
     if whole and all(is_export(packet.payload) for packet in whole):
-        yield from sightings(_datagrams(chain(first, packets)), decoder, skip)
+        yield from exported_records(_datagrams(chain(first, packets)), decoder, skip)
     else:
         for _, record, _ in chain(first, packets):
             yield "", record, record.end

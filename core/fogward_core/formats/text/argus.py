@@ -8,12 +8,12 @@ from fogward_core.arrays import Array, Mask
 from fogward_core.base.flows import ACK, FIN, ICMP, PSH, RST, SYN, UDP, UNKNOWN
 from fogward_core.errors import InputError
 from fogward_core.formats.text.cells import (
-    Cells,
     Columns,
     Conversions,
-    Layout,
+    LogLayout,
+    TextCells,
+    handshake_columns,
     hashed_ids,
-    openings,
 )
 from fogward_core.formats.text.spellings import (
     UNNAMED_PROTOCOL,
@@ -57,7 +57,7 @@ _CONVERSIONS: Conversions = {
 }
 
 
-def _read(cells: Cells) -> Columns:
+def _read(cells: TextCells) -> Columns:
     ends = zip(cells.column("Proto"), cells.column("SrcAddr"), strict=True)
     cells.keep([p.strip().lower() not in _NOT_IP and not _MAC.fullmatch(src) for p, src in ends])
     columns = cells.columns(_CONVERSIONS)
@@ -75,10 +75,10 @@ def _read(cells: Cells) -> Columns:
     columns["src_port"] = np.where(icmp, type_and_code & 0xFF, columns["src_port"])
     columns["dst_port"] = np.where(icmp, type_and_code >> 8, columns["dst_port"])
     flags = columns.pop("src_flags"), columns.pop("dst_flags")
-    return columns | openings(columns, *flags)
+    return columns | handshake_columns(columns, *flags)
 
 
-def _share_out_totals(cells: Cells, columns: Columns) -> None:
+def _share_out_totals(cells: TextCells, columns: Columns) -> None:
     packets = cells.convert("TotPkts", parse_count, UNKNOWN, np.int64)
     size = cells.convert("TotBytes", parse_count, UNKNOWN, np.int64)
     # CTU-13 has no SrcPkts, but a side that sent every byte sent every packet.
@@ -91,7 +91,7 @@ def _share_out_totals(cells: Cells, columns: Columns) -> None:
         columns[f"dst_{unit}"] = np.where(known & (received == UNKNOWN), total - sent, received)
 
 
-def _flags(cells: Cells, side: int) -> Array:
+def _flags(cells: TextCells, side: int) -> Array:
     """`ra -Zb` shows each side's flags, as in S_RA. Other states, such as CON, show none."""
 
     def parse(state: str) -> int:
@@ -101,7 +101,7 @@ def _flags(cells: Cells, side: int) -> Array:
     return cells.convert("State", parse, 0, np.int16)
 
 
-def _opened_by_dst(cells: Cells, columns: Columns) -> Mask:
+def _opened_by_dst(cells: TextCells, columns: Columns) -> Mask:
     points_back = cells.where("Dir", lambda arrow: "<" in arrow and ">" not in arrow)
     # Argus missed the opening and names whoever spoke first, often the server. The ports tell,
     # but a scanner picks its own, so the other side must have taken part and not just reset.
@@ -115,4 +115,4 @@ def _opened_by_dst(cells: Cells, columns: Columns) -> Mask:
 
 
 _NEEDS = (("StartTime",), ("Proto",), ("DstAddr",), ("Sport",), ("Dport",))
-ARGUS = Layout("an Argus binetflow file", "SrcAddr", _NEEDS, _read)
+ARGUS = LogLayout("an Argus binetflow file", "SrcAddr", _NEEDS, _read)

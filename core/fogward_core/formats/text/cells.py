@@ -17,7 +17,7 @@ from fogward_core.base.flows import (
     ACK,
     COLUMNS,
     COUNTERS,
-    LATEST_TIME,
+    MAX_TIME,
     RST,
     SYN,
     TCP,
@@ -38,7 +38,7 @@ Conversions = Mapping[str, tuple[str, CellReader, float | None]]
 ColumnPicker = Callable[[list[Any], str], Sequence[str] | None]
 
 
-class Parsed(NamedTuple):
+class ParsedLines(NamedTuple):
     flows: FlowBatch
     damaged: dict[int, str]  # why each unusable line was left out, by its index in the input
 
@@ -58,7 +58,7 @@ def _at_once(parse: CellReader, cells: Sequence[str], unset: Mapping[str, float]
     return time_column(cells) if parse is parse_time else None
 
 
-class Cells:
+class TextCells:
     """Rows by the index of their line, and the first thing found wrong with each."""
 
     def __init__(
@@ -121,22 +121,22 @@ class Cells:
         for row in np.flatnonzero(rows).tolist():
             self._faults.setdefault(row, reason)
 
-    def parsed(self, columns: Columns) -> Parsed:
-        self.refuse(columns["start"] + columns["duration"] > LATEST_TIME, "it ends too far ahead")
+    def parsed(self, columns: Columns) -> ParsedLines:
+        self.refuse(columns["start"] + columns["duration"] > MAX_TIME, "it ends too far ahead")
         flows = FlowBatch.of(**columns)
         if self._faults:
             flows = flows[np.delete(np.arange(len(flows)), list(self._faults))]
-        return Parsed(flows, {self._lines[row]: why for row, why in self._faults.items()})
+        return ParsedLines(flows, {self._lines[row]: why for row, why in self._faults.items()})
 
 
 @dataclass(frozen=True, slots=True)
-class Layout:
+class LogLayout:
     """What one program calls its fields and what they mean, be they in a table or in JSON."""
 
     name: str
     mark: str  # a field that no other layout has
     needs: tuple[tuple[str, ...], ...]  # at least one field of each group
-    read: Callable[[Cells], Columns]
+    read: Callable[[TextCells], Columns]
 
     def why_unusable(self, plain_names: Collection[str]) -> str | None:
         lacking = [
@@ -160,7 +160,7 @@ def hashed_ids(columns: Columns, uids: Sequence[str] | None = None) -> Array:
     return np.frombuffer(b"".join(digests), COLUMNS["id"])
 
 
-def openings(columns: Columns, src_flags: Array, dst_flags: Array) -> Columns:
+def handshake_columns(columns: Columns, src_flags: Array, dst_flags: Array) -> Columns:
     """Flags are all that a side sent, or 0 where the log does not show them."""
     tcp = columns["protocol"] == TCP
     sent, answers = columns["src_packets"], columns["dst_packets"]

@@ -5,15 +5,21 @@ from collections.abc import Sequence
 from typing import Any
 
 from fogward_core.errors import InputError
-from fogward_core.formats.text.cells import UNSET_MARKS, Cells, Layout, Parsed, plain_name
+from fogward_core.formats.text.cells import (
+    UNSET_MARKS,
+    LogLayout,
+    ParsedLines,
+    TextCells,
+    plain_name,
+)
 
-Record = dict[str, Any]
+JsonObject = dict[str, Any]
 
 # Numbers stay as they were written, so an id loses no digits.
 DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
 
 
-def decode_record(text: str) -> Record:
+def decode_record(text: str) -> JsonObject:
     """`text` begins with a brace."""
     try:
         record, end = DECODER.raw_decode(text)
@@ -23,12 +29,12 @@ def decode_record(text: str) -> Record:
         raise InputError("the JSON is nested too deeply") from None
     if end < len(text) and text[end:].strip(", "):
         raise InputError(f"more follows the JSON object, at character {end + 1}")
-    decoded: Record = record
+    decoded: JsonObject = record
     return decoded
 
 
 class JsonRecords:
-    def __init__(self, layout: Layout, first: Record) -> None:
+    def __init__(self, layout: LogLayout, first: JsonObject) -> None:
         """Raises InputError if `first` shows that these are not records of flows."""
         spellings = {plain_name(key): key for key in first}
         if why := layout.why_unusable(spellings):
@@ -36,12 +42,12 @@ class JsonRecords:
         self.mark = spellings[plain_name(layout.mark)]
         self._layout = layout
 
-    def convert(self, rows: dict[int, Record]) -> Parsed:
+    def convert(self, rows: dict[int, JsonObject]) -> ParsedLines:
         keys = set[str]().union(*rows.values())
         spellings = {plain_name(key): key for key in sorted(keys)}
-        nested: dict[str, list[Record]] = {}  # the objects under a key, for all of their fields
+        nested: dict[str, list[JsonObject]] = {}  # the objects under a key, for all of their fields
 
-        def pick(records: list[Record], field: str) -> Sequence[str] | None:
+        def pick(records: list[JsonObject], field: str) -> Sequence[str] | None:
             outer, _, inner = field.partition(".")
             if key := field if field in keys else spellings.get(plain_name(field)):
                 return _cells(records, key)
@@ -52,11 +58,11 @@ class JsonRecords:
                 return _cells(nested[outer], inner)
             return None
 
-        cells = Cells(rows, pick, UNSET_MARKS)
+        cells = TextCells(rows, pick, UNSET_MARKS)
         return cells.parsed(self._layout.read(cells))
 
 
-def _cells(records: list[Record], key: str) -> list[str]:
+def _cells(records: list[JsonObject], key: str) -> list[str]:
     return [v if type(v := record.get(key, "")) is str else _as_cell(v) for record in records]
 
 

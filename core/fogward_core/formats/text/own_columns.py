@@ -10,10 +10,10 @@ from fogward_core.errors import InputError
 from fogward_core.formats.json_messages import read_id
 from fogward_core.formats.text.cells import (
     CellReader,
-    Cells,
     Columns,
     Conversions,
-    Layout,
+    LogLayout,
+    TextCells,
     hashed_ids,
 )
 from fogward_core.formats.text.spellings import (
@@ -64,7 +64,7 @@ _READERS: dict[str, tuple[CellReader, float | None]] = {
 _CONVERSIONS: Conversions = {name: (name, *reader) for name, reader in _READERS.items()}
 
 
-def _read(cells: Cells) -> Columns:
+def _read(cells: TextCells) -> Columns:
     columns = cells.columns(_CONVERSIONS)
     start, duration, observed = columns["start"], columns["duration"], columns["observed"]
     cells.refuse((start == UNKNOWN) & (observed == UNKNOWN), "start is missing")
@@ -80,4 +80,4 @@ def _read(cells: Cells) -> Columns:
 
 
 _NEEDS = (("dst",), ("protocol",), ("start", "observed"))
-OWN_COLUMNS = Layout("a file in Fogward's columns", "src", _NEEDS, _read)
+OWN_COLUMNS = LogLayout("a file in Fogward's columns", "src", _NEEDS, _read)

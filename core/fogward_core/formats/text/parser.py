@@ -7,12 +7,12 @@ from typing import Any
 from fogward_core.base.flows import FlowBatch
 from fogward_core.errors import InputError
 from fogward_core.formats.text.argus import ARGUS
-from fogward_core.formats.text.cells import Layout, Parsed, plain_name
-from fogward_core.formats.text.json_records import JsonRecords, Record, decode_record
+from fogward_core.formats.text.cells import LogLayout, ParsedLines, plain_name
+from fogward_core.formats.text.json_records import JsonObject, JsonRecords, decode_record
 from fogward_core.formats.text.own_columns import OWN_COLUMNS
-from fogward_core.formats.text.splitters import LONGEST_LINE
+from fogward_core.formats.text.splitters import MAX_LINE_LENGTH
 from fogward_core.formats.text.suricata import EVE, is_other_event
-from fogward_core.formats.text.tables import SEPARATORS, Table, split_cells
+from fogward_core.formats.text.tables import SEPARATORS, TextTable, split_cells
 from fogward_core.formats.text.zeek import ZEEK
 
 UNKNOWN_FORMAT = "not a known format"
@@ -33,13 +33,13 @@ class LogParser:
         self.recognised = False  # some line has shown this to be a log of flows
         self.strays = 0  # lines before that one, apart from blanks and comments
         self.refusal: str | None = None  # why it seemed not to be one; None while all is blank
-        self._form: Table | JsonRecords | None = None
+        self._form: TextTable | JsonRecords | None = None
         self._in_eve_log = False
         self._unset_mark = "-"
         self._log_name = ""
 
-    def parse(self, lines: list[str]) -> Parsed:
-        runs: list[tuple[Table | JsonRecords, dict[int, Any]]] = []
+    def parse(self, lines: list[str]) -> ParsedLines:
+        runs: list[tuple[TextTable | JsonRecords, dict[int, Any]]] = []
         damaged: dict[int, str] = {}
         for index, line in enumerate(lines):
             try:
@@ -51,7 +51,7 @@ class LogParser:
             form = self._form
             if form and not self.recognised:
                 self.recognised = True
-                if isinstance(form, Table):
+                if isinstance(form, TextTable):
                     damaged = {i: why for i, why in damaged.items() if not form.is_remark(lines[i])}
             if form and row:
                 if not runs or runs[-1][0] is not form:
@@ -60,17 +60,17 @@ class LogParser:
         converted = [form.convert(rows) for form, rows in runs]
         for _, faults in converted:
             damaged |= faults
-        return Parsed(FlowBatch.concat([flows for flows, _ in converted]), damaged)
+        return ParsedLines(FlowBatch.concat([flows for flows, _ in converted]), damaged)
 
-    def _row(self, line: str) -> list[str] | Record | None:
+    def _row(self, line: str) -> list[str] | JsonObject | None:
         """None for a line that is neither a row nor damage."""
-        if len(line) > LONGEST_LINE:
+        if len(line) > MAX_LINE_LENGTH:
             if is_other_event(line):
                 return None
-            too_long = f"the line is longer than {LONGEST_LINE:,} characters"
+            too_long = f"the line is longer than {MAX_LINE_LENGTH:,} characters"
             self.refusal = self.refusal or f"{UNKNOWN_FORMAT}: {too_long}"
             raise InputError(too_long)
-        if line[:1].isdigit() and isinstance(self._form, Table):
+        if line[:1].isdigit() and isinstance(self._form, TextTable):
             return self._form.row(line)
         text = line.strip(_PADDING)
         if not text.lstrip(_EMPTY_CELLS):
@@ -85,7 +85,7 @@ class LogParser:
             return None
         is_comment = text.startswith(("#", '"#'))
         # A row can begin with a spreadsheet's #REF!, and must not vanish as a comment.
-        if isinstance(self._form, Table):
+        if isinstance(self._form, TextTable):
             return None if is_comment and self._form.is_remark(line) else self._form.row(line)
         if is_comment:
             return None
@@ -93,7 +93,7 @@ class LogParser:
             raise InputError("not a JSON object")
         raise InputError(_STRAY if self.refusal == UNKNOWN_FORMAT else self.refusal)
 
-    def _record(self, record: Record) -> Record:
+    def _record(self, record: JsonObject) -> JsonObject:
         current = self._form.mark if isinstance(self._form, JsonRecords) else None
         if current not in record:
             if not (layout := _layout_of(record)):
@@ -127,9 +127,9 @@ class LogParser:
             self._begin_table(layout, names, separator)
         return bool(layout)
 
-    def _begin_table(self, layout: Layout, names: list[str], separator: str) -> None:
+    def _begin_table(self, layout: LogLayout, names: list[str], separator: str) -> None:
         try:
-            self._form = Table(layout, names, separator, self._unset_mark)
+            self._form = TextTable(layout, names, separator, self._unset_mark)
         except InputError as error:
             self._form, self.refusal = None, str(error)
             if self._log_name not in ("", "conn"):
@@ -137,6 +137,6 @@ class LogParser:
         self._log_name = ""
 
 
-def _layout_of(fields: Iterable[str]) -> Layout | None:
+def _layout_of(fields: Iterable[str]) -> LogLayout | None:
     names = set(map(plain_name, fields))
     return next((layout for layout in _LAYOUTS if plain_name(layout.mark) in names), None)

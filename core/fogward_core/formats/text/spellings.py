@@ -40,22 +40,22 @@ def parse_address(text: str) -> bytes:
 
 class WholeNumber:
     def __init__(self, largest: float) -> None:
-        self._largest = int(largest)
+        self._maximum = int(largest)
 
     def __call__(self, text: str) -> int:
         digits = text.removesuffix(".0")  # pandas saves a column with unset cells as floats
-        if digits.isdecimal() and len(digits) <= 20 and (number := int(digits)) <= self._largest:
+        if digits.isdecimal() and len(digits) <= 20 and (number := int(digits)) <= self._maximum:
             return number
         if _THOUSANDS.fullmatch(text):
             return self(re.sub("[^0-9]", "", text))
-        raise InputError(f"not a whole number from 0 to {self._largest}")
+        raise InputError(f"not a whole number from 0 to {self._maximum}")
 
     def column(self, cells: Sequence[str]) -> Array | None:
         """All at once, if every cell is bare digits and in range."""
         if not (all(cells) and "".join(cells).encode(errors="replace").isdigit()):
             return None
         numbers = np.fromstring(" ".join(cells), np.uint64, sep=" ")  # stops at 2**64 - 1
-        return numbers if numbers.max() < self._largest else None
+        return numbers if numbers.max() < self._maximum else None
 
 
 parse_byte = WholeNumber(255)

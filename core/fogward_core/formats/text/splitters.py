@@ -7,19 +7,19 @@ import re
 
 from fogward_core.formats.text.json_records import DECODER
 
-LONGEST_LINE = 65_536  # characters
+MAX_LINE_LENGTH = 65_536  # characters
 _OPENING = re.compile(rb"(\xef\xbb\xbf)?\s*(\[\s*([{\]]|$)|\{\s*\n\s)")
 _BETWEEN_OBJECTS = re.compile(r"[\s,\[\]\ufeff]*")
 _NEXT_OBJECT = re.compile(r"\}[\s,]{0,100}(?=\{)")
 # The usual record, found without decoding it twice. With no escape, quotes come in pairs.
 _FLAT_OBJECT = re.compile(r"(\{[^{}\\]{,2000}+\})[\s,]*")
-_LONGEST_GAP = 101
+_MAX_GAP = 101
 
 
 class LineSplitter:
     """Holds back half a line until its rest arrives.
 
-    A line over LONGEST_LINE comes out as soon as it is known to be too long, and the rest of it is
+    A line over MAX_LINE_LENGTH comes out as soon as it is known to be too long, and the rest of it is
     dropped as it arrives. What comes out is still over the limit, which is how a parser can tell.
     """
 
@@ -42,7 +42,7 @@ class LineSplitter:
             _, line_break, text = text.partition("\n")
             self._dropping = not line_break
         lines = (self._unfinished + text).split("\n")
-        if len(lines[-1]) > LONGEST_LINE:
+        if len(lines[-1]) > MAX_LINE_LENGTH:
             self._unfinished, self._dropping = "", True
         else:
             self._unfinished = lines.pop()
@@ -66,7 +66,7 @@ class ObjectSplitter:
 
     def feed(self, piece: bytes) -> list[str]:
         self._text += self._decoder.decode(piece)
-        return self._split(held_back=LONGEST_LINE)
+        return self._split(held_back=MAX_LINE_LENGTH)
 
     def finish(self) -> list[str]:
         return self._split(held_back=0)
@@ -76,7 +76,7 @@ class ObjectSplitter:
         while len(text) - at > held_back:
             if self._dropping:
                 found = _NEXT_OBJECT.search(text, at)
-                at = found.end() if found else len(text) - min(held_back, _LONGEST_GAP)
+                at = found.end() if found else len(text) - min(held_back, _MAX_GAP)
                 self._dropping = not found
             elif (flat := _FLAT_OBJECT.match(text, at)) and flat[1].count('"') % 2 == 0:
                 objects.append(flat[1])
@@ -84,9 +84,9 @@ class ObjectSplitter:
             elif (gap := _BETWEEN_OBJECTS.match(text, at)) and gap[0]:
                 at = gap.end()
             else:
-                window = text[at : at + LONGEST_LINE + 1]
+                window = text[at : at + MAX_LINE_LENGTH + 1]
                 length = _length_of_object(window)
-                self._dropping = length > LONGEST_LINE
+                self._dropping = length > MAX_LINE_LENGTH
                 objects.append(window[:length])
                 at += length
         self._text = text[at:]

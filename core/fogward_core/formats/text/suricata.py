@@ -7,7 +7,13 @@ import numpy as np
 from fogward_core.base.addresses import is_ipv4
 from fogward_core.base.flows import ICMP, ICMPV6, TCP, UNKNOWN
 from fogward_core.errors import InputError
-from fogward_core.formats.text.cells import Cells, Columns, Conversions, Layout, openings
+from fogward_core.formats.text.cells import (
+    Columns,
+    Conversions,
+    LogLayout,
+    TextCells,
+    handshake_columns,
+)
 from fogward_core.formats.text.spellings import (
     WholeNumber,
     parse_address,
@@ -63,7 +69,7 @@ _CONVERSIONS: Conversions = {
 }
 
 
-def _read(cells: Cells) -> Columns:
+def _read(cells: TextCells) -> Columns:
     cells.keep([kind.strip() == "flow" for kind in cells.column("event_type")])
     columns = cells.columns(_CONVERSIONS)
     # Packets that reach Suricata out of order can put the end just before the start.
@@ -73,7 +79,7 @@ def _read(cells: Cells) -> Columns:
     for field, name in (("icmp_type", "src_port"), ("icmp_code", "dst_port")):
         columns[name] = np.where(icmp, cells.convert(field, parse_byte, 0, np.uint8), columns[name])
     flags = (cells.convert(f"tcp.tcp_flags_{way}", _flags, 0, np.int16) for way in ("ts", "tc"))
-    return columns | _ip_bytes(columns) | openings(columns, *flags)
+    return columns | _ip_bytes(columns) | handshake_columns(columns, *flags)
 
 
 def _ip_bytes(columns: Columns) -> Columns:
@@ -90,4 +96,4 @@ def _ip_bytes(columns: Columns) -> Columns:
     }
 
 
-EVE = Layout("a Suricata EVE log", "event_type", (), _read)
+EVE = LogLayout("a Suricata EVE log", "event_type", (), _read)

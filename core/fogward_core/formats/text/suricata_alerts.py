@@ -9,22 +9,22 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from fogward_core.base.addresses import format_address
-from fogward_core.base.teachers import Claim, Teacher
+from fogward_core.base.teachers import Teacher, UntrustedLabel
 from fogward_core.errors import InputError
-from fogward_core.formats.text.json_records import Record, decode_record
+from fogward_core.formats.text.json_records import JsonObject, decode_record
 from fogward_core.formats.text.spellings import (
     parse_address,
     parse_byte,
     parse_port,
     parse_protocol,
 )
-from fogward_core.formats.text.splitters import LONGEST_LINE
+from fogward_core.formats.text.splitters import MAX_LINE_LENGTH
 from fogward_core.formats.text.times import parse_time
 
 _Value = TypeVar("_Value")
 
 _CLASS = re.compile(r"(?:ET|ETPRO|GPL) (\w+)|(SURICATA) ")
-_IDLE_CLASSES = {
+_IGNORED_CLASSES = {
     # Worth a note, or against an office's rules. SURICATA is its decoder and stream events.
     *("INFO", "ICMP_INFO", "HUNTING", "POLICY", "USER_AGENTS", "JA3", "DYN_DNS", "SURICATA"),
     *("CHAT", "GAMES", "P2P", "INAPPROPRIATE", "FILE_SHARING", "REMOTE_ACCESS", "ADWARE_PUP"),
@@ -35,7 +35,7 @@ _IDLE_CLASSES = {
     *("PHISHING", "EXPLOIT_KIT", "WEB_CLIENT", "ACTIVEX"),
 }
 _HOSTILE_CLASSES = {"SCAN", "DOS", "EXPLOIT", "MALWARE", "TROJAN", "WORM", "CNC", "WEB_SERVER"}
-_IDLE_CATEGORIES = {
+_IGNORED_CATEGORIES = {
     "Potential Corporate Privacy Violation",
     "Inappropriate Content was Detected",
     "Device Retrieving External IP Address Detected",
@@ -49,13 +49,13 @@ _IDLE_CATEGORIES = {
 _VAGUE = "Potentially Bad Traffic"
 _SCAN = "Detection of a Network Scan"  # the one attack that has severity 3
 _COMMAND_AND_CONTROL = "Malware Command and Control Activity Detected"
-_MILDEST_SEVERITY = 2
+_MAX_SEVERITY = 2
 
 
-def read_alert(line: str) -> Claim | None:
+def read_alert(line: str) -> UntrustedLabel | None:
     """`line` is an alert event. None if it does not say that its flow is an attack."""
-    if len(line) > LONGEST_LINE:
-        raise InputError(f"the alert is longer than {LONGEST_LINE:,} characters")
+    if len(line) > MAX_LINE_LENGTH:
+        raise InputError(f"the alert is longer than {MAX_LINE_LENGTH:,} characters")
     if not (text := line.strip()).startswith("{"):
         raise InputError("not a JSON object")
     event = decode_record(text)
@@ -64,7 +64,7 @@ def read_alert(line: str) -> Claim | None:
     at = _read(event, "timestamp", parse_time)
     # An alert raised as its flow is flushed is stamped long after it, or even before it.
     start = _read(event, "flow.start", parse_time, at)
-    return Claim(
+    return UntrustedLabel(
         Teacher.SURICATA,
         format_address(_read(event, "src_ip", parse_address)),
         format_address(_read(event, "dest_ip", parse_address)),
@@ -78,13 +78,13 @@ def read_alert(line: str) -> Claim | None:
     )
 
 
-def _is_attack(event: Record) -> bool:
+def _is_attack(event: JsonObject) -> bool:
     severity = _read(event, "alert.severity", parse_byte)
     category = _read(event, "alert.category", str, "")
     named = _CLASS.match(_read(event, "alert.signature", str, ""))
     rule_class = named and (named[1] or named[2])
     rating = _field(event, "alert.metadata.signature_severity")
-    if rule_class in _IDLE_CLASSES or category in _IDLE_CATEGORIES:
+    if rule_class in _IGNORED_CLASSES or category in _IGNORED_CATEGORIES:
         return False
     if rating in (["Informational"], ["Audit"]):
         return False
@@ -92,10 +92,10 @@ def _is_attack(event: Record) -> bool:
         return False  # without its name, the lookup of a bad domain is like any other
     if category == _VAGUE:
         return rule_class in _HOSTILE_CLASSES
-    return severity <= _MILDEST_SEVERITY or category == _SCAN
+    return severity <= _MAX_SEVERITY or category == _SCAN
 
 
-def _field(event: Record, path: str) -> object:
+def _field(event: JsonObject, path: str) -> object:
     value: object = event
     for key in path.split("."):
         value = value.get(key) if isinstance(value, dict) else None
@@ -103,7 +103,7 @@ def _field(event: Record, path: str) -> object:
 
 
 def _read(
-    event: Record, path: str, parse: Callable[[str], _Value], unset: _Value | None = None
+    event: JsonObject, path: str, parse: Callable[[str], _Value], unset: _Value | None = None
 ) -> _Value:
     value = _field(event, path)
     if value is None and unset is not None:

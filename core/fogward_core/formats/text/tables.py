@@ -5,10 +5,16 @@ from collections import Counter
 from collections.abc import Sequence
 
 from fogward_core.errors import InputError
-from fogward_core.formats.text.cells import UNSET_MARKS, Cells, Layout, Parsed, plain_name
+from fogward_core.formats.text.cells import (
+    UNSET_MARKS,
+    LogLayout,
+    ParsedLines,
+    TextCells,
+    plain_name,
+)
 
 SEPARATORS = "\t,;|"
-_LONGEST_REMARK = 1000
+_MAX_REMARK_LENGTH = 1000
 _LABEL_JOINT = "   "  # IoT-23 joins its two label columns to Zeek's last one with spaces
 
 
@@ -18,8 +24,10 @@ def split_cells(line: str, separator: str) -> list[str]:
     return next(csv.reader([line], delimiter=separator, skipinitialspace=separator != " "))
 
 
-class Table:
-    def __init__(self, layout: Layout, header: list[str], separator: str, unset_mark: str) -> None:
+class TextTable:
+    def __init__(
+        self, layout: LogLayout, header: list[str], separator: str, unset_mark: str
+    ) -> None:
         """Raises InputError if rows under this header cannot be flows."""
         self._layout = layout
         self._separator = separator
@@ -51,10 +59,10 @@ class Table:
     def is_remark(self, line: str) -> bool:
         """Whether a line has too little in it for a row, and so may be a title or a comment."""
         filled = [cell for cell in line.split(self._separator) if cell.strip(' "')]
-        return len(filled) < 4 and len(line) <= _LONGEST_REMARK
+        return len(filled) < 4 and len(line) <= _MAX_REMARK_LENGTH
 
-    def convert(self, rows: dict[int, list[str]]) -> Parsed:
-        cells = Cells(rows, self._pick, self._unset_marks)
+    def convert(self, rows: dict[int, list[str]]) -> ParsedLines:
+        cells = TextCells(rows, self._pick, self._unset_marks)
         return cells.parsed(self._layout.read(cells))
 
     def _pick(self, rows: list[list[str]], field: str) -> Sequence[str] | None:

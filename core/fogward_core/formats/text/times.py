@@ -9,11 +9,11 @@ from functools import lru_cache
 import numpy as np
 
 from fogward_core.arrays import Array
-from fogward_core.base.flows import LATEST_TIME
+from fogward_core.base.flows import MAX_TIME
 from fogward_core.errors import InputError
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_LONGEST = 64
+_MAX_LENGTH = 64
 _DAY_AND_CLOCK = re.compile(
     r"(?P<day>.+?)[T\s,]+(?P<hour>\d\d?)(?P<rest>:\d\d(:\d\d([.,]\d+)?)?)\s*(?P<half>[AP]M)?"
     r"\s*(Z|UTC|GMT)?(?P<zone>[+-][\d:]{2,5})?",
@@ -63,17 +63,17 @@ def seconds_column(cells: Iterable[str | float]) -> Array | None:
         seconds = np.fromiter(map(float, cells), float)
     except (ValueError, TypeError):  # another spelling, or no zone
         return None
-    return seconds if ((seconds >= 0) & (seconds <= LATEST_TIME)).all() else None
+    return seconds if ((seconds >= 0) & (seconds <= MAX_TIME)).all() else None
 
 
 def _in_range(seconds: float) -> float:
-    if not 0 <= seconds <= LATEST_TIME:
-        raise InputError(f"not between 0 and {LATEST_TIME:.0e} seconds")
+    if not 0 <= seconds <= MAX_TIME:
+        raise InputError(f"not between 0 and {MAX_TIME:.0e} seconds")
     return seconds
 
 
 def _respelled(text: str) -> datetime:
-    if len(text) > _LONGEST or not (parts := _DAY_AND_CLOCK.fullmatch(text)):
+    if len(text) > _MAX_LENGTH or not (parts := _DAY_AND_CLOCK.fullmatch(text)):
         raise InputError(_NO_TIME)
     day, hour = _day(parts["day"]), int(parts["hour"])
     if parts["half"] and hour <= 12:

@@ -1,12 +1,14 @@
 """What the fields of Zeek's conn.log mean."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from fogward_core.arrays import Array
 from fogward_core.base.addresses import is_ipv4
-from fogward_core.base.flows import ICMP, ICMPV6, UNKNOWN
+from fogward_core.base.flows import ACK, FIN, ICMP, ICMPV6, PSH, RST, SYN, TCP, UNKNOWN
 from fogward_core.errors import InputError
-from fogward_core.formats.text.cells import Cells, Columns, Conversions, Layout, hashed_ids
+from fogward_core.formats.text.cells import Columns, Conversions, LogLayout, TextCells, hashed_ids
 from fogward_core.formats.text.spellings import (
     PROTOCOL_NUMBERS,
     UNNAMED_PROTOCOL,
@@ -17,11 +19,67 @@ from fogward_core.formats.text.spellings import (
     parse_port,
 )
 from fogward_core.formats.text.times import parse_seconds, parse_time
-from fogward_core.formats.text.zeek import opening
 
+# Zeek does not log PSH, but senders set it on the last segment of whatever they write.
+_FLAGS = {"S": SYN, "H": SYN | ACK, "A": ACK, "D": PSH | ACK, "F": FIN, "R": RST}
+_FLAGS |= {"I": FIN | RST, "Q": SYN}
+
+# S1, RSTO and RSTR are missing because a half-open scan ends in them too.
+_HANDSHAKE_BY_STATE = {"SF": 1, "S2": 1, "S3": 1, "S0": 0, "REJ": 0, "RSTOS0": 0, "SH": 0}
 _NO_IP_PROTO = "65535"  # Zeek's own mark for a protocol that it does not know
 # dns.log and others also have a time, two ends and a protocol, but none of these.
 _ONLY_IN_CONN_LOGS = ("conn_state", "history", "orig_pkts", "orig_ip_bytes")
+
+
+class _Handshake(NamedTuple):
+    handshake: int
+    refused: int
+    tcp_flags: int
+
+
+def _handshake_of(
+    protocol: int, state: str, history: str, src_sent: int, dst_sent: int
+) -> _Handshake:
+    """Unset texts are empty; `src_sent` and `dst_sent` are 1 for any packets, 0 or UNKNOWN."""
+    if protocol != TCP:
+        answered = _answered(state, history, src_sent, dst_sent)
+        # A port-unreachable is logged as a flow of its own, so silence may hide a refusal.
+        return _Handshake(answered, 0 if answered == 1 else UNKNOWN, UNKNOWN)
+    handshake = _tcp_handshake(history) if history else _HANDSHAKE_BY_STATE.get(state, UNKNOWN)
+    reset = state == "REJ" or ("r" in history and "h" not in history)
+    refused = UNKNOWN if handshake == UNKNOWN else int(reset and not handshake)
+    return _Handshake(handshake, refused, _tcp_flags(history))
+
+
+def _tcp_handshake(history: str) -> int:
+    if "h" in history and _any_of("AD", history.partition("h")[2]):
+        return 1
+    if "S" not in history:
+        return UNKNOWN  # the opening was over before Zeek looked
+    if _any_of("AD", history):
+        # The originator went on though Zeek saw no SYN-ACK. Only the other side's data settles it.
+        return 1 if "d" in history else UNKNOWN
+    # Zeek does not look inside a packet with a bad checksum, which may have been the missing step.
+    return UNKNOWN if _any_of("Cc", history) else 0
+
+
+def _answered(state: str, history: str, src_sent: int, dst_sent: int) -> int:
+    if state == "SF" or src_sent == dst_sent == 1:
+        return 1
+    unanswered = state == "S0" or (src_sent, dst_sent) == (1, 0)
+    return 0 if unanswered and "c" not in history else UNKNOWN
+
+
+def _tcp_flags(history: str) -> int:
+    flags = 0
+    for letter in history:
+        flags |= _FLAGS.get(letter, 0)
+    unread = not history or "C" in history
+    return UNKNOWN if unread and not flags else flags
+
+
+def _any_of(letters: str, history: str) -> bool:
+    return not set(letters).isdisjoint(history)
 
 
 def _transport(text: str) -> int:
@@ -52,7 +110,7 @@ _CONVERSIONS: Conversions = {
 }
 
 
-def _read(cells: Cells) -> Columns:
+def _read(cells: TextCells) -> Columns:
     # In JSON, no header keeps the records of Zeek's other logs out.
     evidence = zip(*map(cells.column, _ONLY_IN_CONN_LOGS), strict=True)
     cells.refuse(~np.fromiter(map(any, evidence), np.bool_), "not a record of conn.log")
@@ -60,10 +118,10 @@ def _read(cells: Cells) -> Columns:
     columns["protocol"] = _protocols(cells, columns)
     # A uid alone will not do: it can be cut out, and runs of Zeek with one seed repeat theirs.
     columns["id"] = hashed_ids(columns, cells.column("uid"))
-    return columns | _openings(cells, columns)
+    return columns | _handshake_columns(cells, columns)
 
 
-def _protocols(cells: Cells, columns: Columns) -> Array:
+def _protocols(cells: TextCells, columns: Columns) -> Array:
     named = columns["protocol"]
     numbered = cells.convert("ip_proto", _ip_proto, UNKNOWN, np.int16)
     given, icmp = numbered != UNKNOWN, named == ICMP
@@ -74,7 +132,7 @@ def _protocols(cells: Cells, columns: Columns) -> Array:
     return np.where(given, numbered, named)
 
 
-def _openings(cells: Cells, columns: Columns) -> Columns:
+def _handshake_columns(cells: TextCells, columns: Columns) -> Columns:
     cases = zip(
         columns["protocol"].tolist(),
         cells.column("conn_state"),
@@ -85,13 +143,13 @@ def _openings(cells: Cells, columns: Columns) -> Columns:
     )
     distinct: dict[tuple[int, str, str, int, int], int] = {}
     rows = [distinct.setdefault(case, len(distinct)) for case in cases]
-    openings = [
-        opening(protocol, cells.text(state), cells.text(history), src_sent, dst_sent)
+    handshakes = [
+        _handshake_of(protocol, cells.text(state), cells.text(history), src_sent, dst_sent)
         for protocol, state, history, src_sent, dst_sent in distinct
     ]
-    handshake, refused, tcp_flags = np.array(openings)[rows].T
+    handshake, refused, tcp_flags = np.array(handshakes)[rows].T
     return {"handshake": handshake, "refused": refused, "tcp_flags": tcp_flags}
 
 
 _REQUIRED = [(field,) for field, (*_, unset) in _CONVERSIONS.items() if unset is None]
-ZEEK = Layout("a Zeek conn.log", "id.orig_h", (*_REQUIRED, _ONLY_IN_CONN_LOGS), _read)
+ZEEK = LogLayout("a Zeek conn.log", "id.orig_h", (*_REQUIRED, _ONLY_IN_CONN_LOGS), _read)

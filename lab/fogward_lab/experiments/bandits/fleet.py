@@ -10,7 +10,7 @@ import numpy as np
 from fogward_core.arrays import Floats
 from fogward_core.base.verdicts import Verdicts
 from fogward_core.detectors.moving_averages import Moments
-from fogward_core.detectors.protocols import Detector, Sharing
+from fogward_core.detectors.protocols import Detector, SharesSummaries
 from fogward_core.federation.gossip.ledger import Ledger
 from fogward_core.jobs import catch_up
 from fogward_lab.experiments.bandits.stream import Stream
@@ -68,7 +68,7 @@ class _Node:
     def __init__(self, policy: Policy, number: int, stream: Stream, seed: int) -> None:
         self.detector = policy.make(stream.features.shape[1], 1000 * seed + number)
         self.ledger: Ledger | None = None
-        if policy.gossips and isinstance(self.detector, Sharing):
+        if policy.gossips and isinstance(self.detector, SharesSummaries):
             self.ledger = Ledger(f"node-{number}", self.detector.name, self.detector)
         ends = np.flatnonzero(np.diff(stream.tick)) + 1
         batches = np.split(stream.features, ends)

@@ -11,7 +11,7 @@ from fogward_core.arrays import Mask
 from fogward_core.base.flows import FlowBatch
 from fogward_core.errors import InputError
 from fogward_core.formats.files import Skipped, read_flows
-from fogward_core.formats.unpacking import Unpacked
+from fogward_core.formats.unpacking import UnpackedFile
 from fogward_lab.experiments.captures.catalogue import Capture
 
 # IoT-23 joins its labels to the row with three spaces, and its re-exports use bars.
@@ -47,7 +47,7 @@ def _refuse(skipped: Skipped) -> None:
 def _labels(path: Path) -> Mask:
     place, labels = None, []
     with path.open("rb") as file:
-        for line in io.TextIOWrapper(Unpacked(file), "utf-8", errors="replace"):
+        for line in io.TextIOWrapper(UnpackedFile(file), "utf-8", errors="replace"):
             cells = _SEPARATOR.split(line.rstrip("\n").removeprefix("#fields\t"))
             if "label" in cells:
                 place = cells.index("label")

@@ -9,7 +9,7 @@ from fogward_agent.replay.decisions import SANCTIONS, Kind
 from fogward_agent.replay.node import Replay
 from fogward_core.base.addresses import pack_address
 from fogward_core.behaviours.evidence import EVIDENCE_LIFETIME
-from fogward_core.devices.hosts import Suspect
+from fogward_core.devices.hosts import HostIdentity
 from fogward_core.devices.site import Site
 from fogward_lab.experiments.captures.baselines import make_rival
 from fogward_lab.experiments.captures.catalogue import Capture
@@ -93,7 +93,7 @@ def _accusations(capture: Capture, recording: Recording, rival: str) -> list[Acc
     return accusations
 
 
-def _role(suspect: Suspect, capture: Capture) -> Role:
+def _role(suspect: HostIdentity, capture: Capture) -> Role:
     if suspect.host == capture.infected:
         return "infected"
     if not suspect.local:

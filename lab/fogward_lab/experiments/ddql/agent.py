@@ -7,7 +7,7 @@ import numpy as np
 from fogward_core.arrays import Array, Floats
 from fogward_core.detectors.fedavg.ddql import BATCH, REWARDS, SOFT_UPDATE, Ddql
 from fogward_core.detectors.fedavg.q_network import Adam
-from fogward_core.detectors.labelled_rows import Rows
+from fogward_core.detectors.labelled_rows import LabelledRows
 from fogward_core.detectors.rewards import logistic
 from fogward_lab.learning.protocol import Learner, Lesson
 from fogward_lab.preprocessing import Recipe
@@ -108,6 +108,6 @@ class GatewaysAgent(_Greedy):
 
     def learn(self, lesson: Lesson) -> None:
         self.model = Ddql(lesson.features.shape[1], steps=self._steps)
-        rows = Rows(lesson.features, lesson.targets > 0, np.ones(len(lesson.targets)))
+        rows = LabelledRows(lesson.features, lesson.targets > 0, np.ones(len(lesson.targets)))
         random = np.random.default_rng(lesson.seed)
         self.parameters = self.model.train(self.model.untrained(), rows, random)

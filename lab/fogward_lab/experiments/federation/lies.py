@@ -8,7 +8,7 @@ import numpy as np
 from fogward_core.arrays import Tensors
 from fogward_core.detectors.fedavg.aggregation_rules import Contribution
 from fogward_core.detectors.fedavg.updates import pack
-from fogward_core.detectors.protocols import Averaging, Detector
+from fogward_core.detectors.protocols import AveragesParameters, Detector
 from fogward_core.detectors.registry import make_detector
 from fogward_core.detectors.trust import PREFIX
 from fogward_lab.experiments.federation.partitions import Curriculum
@@ -46,7 +46,7 @@ def liar(lie: Lie, number: int, curriculum: Curriculum, victim: Detector, seed: 
     prior = {name: each for name, each in whole.items() if not name.startswith(PREFIX)} or None
     detector = make_detector(victim.name, curriculum.dimension, seed + number, prior)
     tamper: Tamper | None = _inflate if lie is Lie.SCALED else None
-    if isinstance(detector, Averaging) and isinstance(victim, Averaging):
+    if isinstance(detector, AveragesParameters) and isinstance(victim, AveragesParameters):
         tamper = partial(_forge, lie, detector, victim, random)
     return Pupil(Participant.of_detector(f"liar-{number}", detector, tamper), features, labels)
 
@@ -56,7 +56,11 @@ def _inflate(summary: Tensors) -> Tensors:
 
 
 def _forge(
-    lie: Lie, own: Averaging, victim: Averaging, random: np.random.Generator, _: Tensors
+    lie: Lie,
+    own: AveragesParameters,
+    victim: AveragesParameters,
+    random: np.random.Generator,
+    _: Tensors,
 ) -> Tensors:
     base, samples = victim.shared, own.samples
     if lie is Lie.NOISE:

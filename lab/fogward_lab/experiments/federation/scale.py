@@ -11,9 +11,9 @@ import numpy as np
 from fogward_core.arrays import Tensors
 from fogward_core.detectors.pooled.detector import Pooled
 from fogward_core.features.scaling import DIMENSION
-from fogward_core.federation.gossip.ledger import RELEASE_WAIT, Ledger
+from fogward_core.federation.gossip.ledger import RELEASE_TIMEOUT, Ledger
 from fogward_core.federation.gossip.membership import Membership
-from fogward_core.federation.gossip.release_limit import Pace
+from fogward_core.federation.gossip.release_limit import ReleaseRateLimit
 from fogward_core.jobs import catch_up
 from fogward_core.models.priors import read_prior
 from fogward_lab.report.table import Table, spread
@@ -109,7 +109,7 @@ class _Trial:
         )
         self._ledgers = [node.ledger for node in nodes if node.ledger]
         self._fleet = Fleet(nodes, seed, job_seconds=None)
-        self._period = max(RELEASE_WAIT, _pace_seconds(size))
+        self._period = max(RELEASE_TIMEOUT, _pace_seconds(size))
         # As in a fleet that has long been running, each is at its own point between two releases.
         waited = self._random.uniform(0, self._period, size)
         for node, seconds in zip(nodes, waited, strict=True):
@@ -123,7 +123,7 @@ class _Trial:
         self._live(SETTLING_SECONDS)
         stations = list(fleet.stations.values())
         before = np.array([station.sent_bytes for station in stations])
-        seconds = self._period * math.ceil(2 * RELEASE_WAIT / self._period)
+        seconds = self._period * math.ceil(2 * RELEASE_TIMEOUT / self._period)
         self._live(seconds)
         sent = (np.array([station.sent_bytes for station in stations]) - before) / seconds
         rounds = self._spread(stations)
@@ -164,12 +164,12 @@ class _Trial:
 
 def _release_first(node: Participant, now: float) -> None:
     if node.ledger:
-        node.ledger.note_labels(1, now - RELEASE_WAIT - 1)
+        node.ledger.note_labels(1, now - RELEASE_TIMEOUT - 1)
         node.release(now)
 
 
 def _pace_seconds(size: int) -> float:
-    pace = Pace()
+    pace = ReleaseRateLimit()
     pace.round_seconds = INTERVAL
     pace.take(0, size, pressing=False)
     return next(now for now in count() if pace.take(now + 1e-6, size, pressing=False))

@@ -5,10 +5,10 @@ from functools import partial
 
 import numpy as np
 
-from fogward_core.detectors.fedavg.aggregation_rules import Rule
+from fogward_core.detectors.fedavg.aggregation_rules import AggregationRule
 from fogward_core.detectors.fedavg.detector import MODELS
-from fogward_core.detectors.pooled.detector import MOST_FROM_ALL, Pooled
-from fogward_core.detectors.protocols import Averaging
+from fogward_core.detectors.pooled.detector import MAX_TOTAL_WEIGHT, Pooled
+from fogward_core.detectors.protocols import AveragesParameters
 from fogward_core.detectors.registry import make_detector
 from fogward_lab.experiments.federation.partitions import Curriculum, joined
 from fogward_lab.experiments.federation.training import Marks, Pupil, apart, mark, together
@@ -58,18 +58,20 @@ def _trial(traffic: Traffic, detectors: Sequence[str], seed: int) -> Trial:
     apart([*alone, *central])
     found = {"central": mark(central, curriculum), "alone": mark(alone, curriculum)}
     for name in detectors:
-        for rule in Rule if name in MODELS else [None]:
+        for rule in AggregationRule if name in MODELS else [None]:
             pupils = _pupils(curriculum, name, seed, rule)
             together(pupils, [], ROUNDS, seed)
             found[f"{name} {rule}" if rule else name] = mark(pupils, curriculum)
     return found
 
 
-def _pupils(curriculum: Curriculum, name: str, seed: int, rule: Rule | None = None) -> list[Pupil]:
+def _pupils(
+    curriculum: Curriculum, name: str, seed: int, rule: AggregationRule | None = None
+) -> list[Pupil]:
     pupils = []
     for number, flows in enumerate(curriculum.nodes):
         detector = make_detector(name, curriculum.dimension, seed + 1000 * number, curriculum.prior)
-        if rule and isinstance(detector, Averaging):
+        if rule and isinstance(detector, AveragesParameters):
             detector.rule = rule
         pupils.append(Pupil.honest(number, detector, flows))
     return pupils
@@ -79,4 +81,6 @@ def _central(curriculum: Curriculum, seed: int) -> Pupil:
     """Its own labels may weigh as much as a whole fleet's."""
     flows = joined(curriculum.nodes)
     shuffled = flows.pick(np.random.default_rng(seed).permutation(len(flows.kind)))
-    return Pupil.honest(0, Pooled(curriculum.dimension, curriculum.prior, MOST_FROM_ALL), shuffled)
+    return Pupil.honest(
+        0, Pooled(curriculum.dimension, curriculum.prior, MAX_TOTAL_WEIGHT), shuffled
+    )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fogward_core.arrays import Floats, Mask
-from fogward_core.detectors.protocols import Detector, Pooling
+from fogward_core.detectors.protocols import Detector, TracksOrigins
 from fogward_core.jobs import catch_up
 from fogward_lab.experiments.federation.partitions import UNUSUAL, Curriculum, Flows
 from fogward_lab.simulator.fleet import INTERVAL, Fleet
@@ -79,7 +79,9 @@ def mark(honest: Sequence[Pupil], curriculum: Curriculum) -> Marks:
     accuracy = (flagged == (kind > 0)).mean(axis=1)
     shares = {curriculum.kinds[each]: flagged[:, kind == each].mean() for each in np.unique(kind)}
     names = [pupil.participant.name for pupil in honest]
-    given = [pair for each in detectors if isinstance(each, Pooling) for pair in each.trust.items()]
+    given = [
+        pair for each in detectors if isinstance(each, TracksOrigins) for pair in each.trust.items()
+    ]
     return Marks(
         float(accuracy.mean()),
         float(accuracy.min()),

@@ -14,7 +14,7 @@ import numpy as np
 from fogward_agent.learning.privacy.budget import Budget
 from fogward_agent.learning.privacy.mechanism import PrivateSteps, Step
 from fogward_core.arrays import Array, Mask
-from fogward_core.detectors.fedavg.aggregation_rules import DEFAULT_RULE, Rule
+from fogward_core.detectors.fedavg.aggregation_rules import DEFAULT_RULE, AggregationRule
 from fogward_core.detectors.fedavg.svm import Svm
 from fogward_lab.datasets.loading import load, plain_or_packed
 from fogward_lab.datasets.table import Table
@@ -22,7 +22,7 @@ from fogward_lab.experiments.fedsvm.tiers import federate, meter
 from fogward_lab.preprocessing import Preprocessing, balanced, split
 
 SHARES = 0.7, 0.1, 0.2  # training, test, validation
-RULES = tuple(dict.fromkeys((Rule.MEAN, DEFAULT_RULE)))
+RULES = tuple(dict.fromkeys((AggregationRule.MEAN, DEFAULT_RULE)))
 FIRST_VALIDATION_SEED = 1000
 MOST_ROWS = 150_000  # of a larger set a sample is drawn, as each row takes 2 KB here
 STRETCH = 2  # features in [0, 1] lie too close together for the kernel's width
@@ -64,7 +64,7 @@ SETUPS = (
 class Run(NamedTuple):
     epsilon: float | None
     rounds: int
-    rule: Rule
+    rule: AggregationRule
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,7 +83,7 @@ class Spread:
 class Outcome:
     epsilon: float | None
     rounds: int
-    rule: Rule
+    rule: AggregationRule
     figures: dict[str, Spread]  # accuracy, recall, false_alarms and maybe official_accuracy
 
 

@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from fogward_core.arrays import Array, Mask
-from fogward_core.detectors.fedavg.aggregation_rules import Contribution, Rule
-from fogward_core.detectors.fedavg.local_training import LocalTraining, Privacy
+from fogward_core.detectors.fedavg.aggregation_rules import AggregationRule, Contribution
+from fogward_core.detectors.fedavg.local_training import LocalTraining, PrivacyMechanism
 from fogward_core.detectors.fedavg.svm import Svm
 from fogward_core.detectors.fedavg.updates import pack
-from fogward_core.detectors.labelled_rows import Rows
-from fogward_core.federation.fedavg.rounds import Rounds, Terms
+from fogward_core.detectors.labelled_rows import LabelledRows
+from fogward_core.federation.fedavg.rounds import FedAvgRounds, RoundPolicy
 
 
 class MappedSvm(Svm):
@@ -21,16 +21,20 @@ class MappedSvm(Svm):
         return features
 
 
-def meter(mapped: Array, attack: Mask, seed: int, privacy: Privacy | None = None) -> LocalTraining:
+def meter(
+    mapped: Array, attack: Mask, seed: int, privacy: PrivacyMechanism | None = None
+) -> LocalTraining:
     """It has no prior, and so nothing to rehearse."""
-    rows = Rows(mapped, attack, np.ones(len(attack)))
-    nothing = Rows(mapped[:0], attack[:0], np.ones(0))
+    rows = LabelledRows(mapped, attack, np.ones(len(attack)))
+    nothing = LabelledRows(mapped[:0], attack[:0], np.ones(0))
     return LocalTraining(MappedSvm(1), rows, nothing, len(attack), seed, privacy)
 
 
-def federate(meters: Sequence[LocalTraining], fog_nodes: int, rule: Rule, rounds: int) -> Array:
+def federate(
+    meters: Sequence[LocalTraining], fog_nodes: int, rule: AggregationRule, rounds: int
+) -> Array:
     """The root's parameters after the last round. Nobody is late, so no time passes."""
-    root, *fogs = (Rounds("svm", 1, None, Terms(rule)) for _ in range(1 + fog_nodes))
+    root, *fogs = (FedAvgRounds("svm", 1, None, RoundPolicy(rule)) for _ in range(1 + fog_nodes))
     for place, fog in enumerate(fogs):
         root.join(f"fog-{place}", fog.basis)
     for place in range(len(meters)):
@@ -49,7 +53,7 @@ def federate(meters: Sequence[LocalTraining], fog_nodes: int, rule: Rule, rounds
     return root.shared.parameters
 
 
-def _answer(aggregator: Rounds, name: str, contribution: Contribution | None) -> None:
+def _answer(aggregator: FedAvgRounds, name: str, contribution: Contribution | None) -> None:
     if contribution:
         aggregator.submit(name, aggregator.number, aggregator.basis, pack(contribution, 0), 0.0)
     else:

@@ -11,7 +11,7 @@ from fogward_agent.replay.decisions import Decision, Kind
 from fogward_agent.replay.node import Replay, Step
 from fogward_core.base.addresses import Networks
 from fogward_core.devices.site import NEVER_A_HOST
-from fogward_core.features.host_slots import MOST_AT_ONCE
+from fogward_core.features.host_slots import MAX_BATCH_ROWS
 from fogward_core.formats.files import Skipped
 from fogward_core.response.explanation import Behaviour
 from fogward_lab.report.replay.timeline import Timeline
@@ -87,7 +87,7 @@ class Digest:
             self.skips.append(skipped)
 
     def add(self, step: Step) -> None:
-        if len(self._free) < MOST_AT_ONCE:
+        if len(self._free) < MAX_BATCH_ROWS:
             self._make_room()
         # A flow from 0.0.0.0 or :: is that of some local device which has no address yet.
         lanes, rows = np.full(len(step.at), int(True)), ~_NO_HOST.contains(step.flows.src)

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from fogward_core.detectors.fedavg.aggregation_rules import (
-    MOST_TIMES_MEDIAN,
+    MAX_TIMES_MEDIAN,
     TRIMMED_SHARE,
+    AggregationRule,
     Contribution,
-    Rule,
     aggregate,
     bounded_weights,
     clipped,
@@ -21,10 +21,10 @@ def combine(rule, rows, samples=None, centre=0.0, radius=1e9, trust=None):
 
 def test_the_mean_weighs_by_samples_and_by_trust():
     rows = [[0, 10], [10, 0], [20, 20]]
-    assert combine(Rule.MEAN, rows, [2, 4, 4]) == pytest.approx([12, 10])
-    assert combine(Rule.MEAN, rows, [2, 4, 4], trust=np.array([1, 0.5, 0.25])) == pytest.approx(
-        [8, 8]
-    )
+    assert combine(AggregationRule.MEAN, rows, [2, 4, 4]) == pytest.approx([12, 10])
+    assert combine(
+        AggregationRule.MEAN, rows, [2, 4, 4], trust=np.array([1, 0.5, 0.25])
+    ) == pytest.approx([8, 8])
 
 
 def test_trimming_cuts_each_columns_own_ends():
@@ -41,8 +41,8 @@ def test_trimming_cuts_weight_and_not_rows():
 
 def test_a_liar_within_the_trimmed_share_moves_nothing():
     rows = [1] * int(1 / TRIMMED_SHARE) + [1000]
-    assert combine(Rule.TRIMMED, rows) == pytest.approx([1])
-    assert combine(Rule.MEAN, rows) > 2
+    assert combine(AggregationRule.TRIMMED, rows) == pytest.approx([1])
+    assert combine(AggregationRule.MEAN, rows) > 2
 
 
 @pytest.mark.parametrize(
@@ -55,7 +55,7 @@ def test_a_liar_within_the_trimmed_share_moves_nothing():
     ],
 )
 def test_the_median(rows, samples, median):
-    assert combine(Rule.MEDIAN, rows, samples) == pytest.approx(median)
+    assert combine(AggregationRule.MEDIAN, rows, samples) == pytest.approx(median)
 
 
 def test_clipping_shortens_only_what_is_too_long_and_keeps_its_direction():
@@ -65,17 +65,17 @@ def test_clipping_shortens_only_what_is_too_long_and_keeps_its_direction():
 
 
 def test_distance_is_clipped_from_the_centre():
-    assert combine(Rule.MEAN, [100, 1e6], centre=100, radius=4) == pytest.approx([102])
+    assert combine(AggregationRule.MEAN, [100, 1e6], centre=100, radius=4) == pytest.approx([102])
 
 
 def test_a_claimed_sample_count_buys_bounded_weight():
-    most = MOST_TIMES_MEDIAN
+    most = MAX_TIMES_MEDIAN
     assert bounded_weights(np.array([5, 10, 10**15])).tolist() == [5, 10, 10 * most]
     assert bounded_weights(np.array([10, 10**15])).tolist() == [10, 10 * most]
-    assert combine(Rule.MEAN, [0, 1], [10, 10**15]) == pytest.approx([most / (1 + most)])
+    assert combine(AggregationRule.MEAN, [0, 1], [10, 10**15]) == pytest.approx([most / (1 + most)])
 
 
-@pytest.mark.parametrize("rule", Rule)
+@pytest.mark.parametrize("rule", AggregationRule)
 def test_every_rule_returns_a_lone_offer_and_ignores_order(rule):
     assert combine(rule, [[3, -4]], [7]) == pytest.approx([3, -4])
     rows, samples = np.random.default_rng(0).normal(size=(6, 5)), [1, 2, 3, 4, 5, 6]

@@ -4,7 +4,7 @@ import pytest
 from benchmarks.overestimation import Case, overestimate
 from fogward_core.detectors.fedavg.ddql import REWARDS, Ddql
 from fogward_core.detectors.fedavg.q_network import ACTIONS, QNetwork
-from fogward_core.detectors.labelled_rows import Rows
+from fogward_core.detectors.labelled_rows import LabelledRows
 
 DIMENSION, ROWS = 3, 6
 
@@ -56,7 +56,7 @@ def test_values_approach_the_reward_plus_the_discounted_future(discount):
     random, model = np.random.default_rng(0), Ddql(DIMENSION, discount, steps=1000)
     attack = np.arange(400) % 2 == 0
     states = random.normal(np.where(attack, 1, -1)[:, None], 0.1, (400, DIMENSION))
-    trained = model.train(model.untrained(), Rows(states, attack, np.ones(400)), random)
+    trained = model.train(model.untrained(), LabelledRows(states, attack, np.ones(400)), random)
     rewards = REWARDS[attack.astype(int)]
     meant = rewards + discount * rewards.max(axis=1).mean() / (1 - discount)
     assert np.abs(model.network.values(trained, states) - meant).mean() < 0.15

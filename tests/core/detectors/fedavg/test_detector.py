@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from fogward_core.base.teachers import Teacher
-from fogward_core.detectors.fedavg.detector import ROUNDS_TO_SETTLE, Averaged
+from fogward_core.detectors.fedavg.detector import ROUNDS_TO_SETTLE, FedAvgDetector
 from fogward_core.federation.gossip.ledger import Ledger
 from fogward_core.jobs import catch_up
 
@@ -16,7 +16,7 @@ ATTACKS = [RANDOM.uniform(0, 0.4, (50, D)) + 1.1 * np.eye(D)[each] for each in r
 
 class Site:
     def __init__(self, name, attack=None, detector="svm"):
-        self.detector = Averaged(detector, D, seed=ord(name))
+        self.detector = FedAvgDetector(detector, D, seed=ord(name))
         self.ledger = Ledger(name, "basis", self.detector)
         if attack is not None:
             self.teach(BENIGN, False)

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from fogward_core.detectors.fedavg.svm import GAMMA, WAVES, Svm
-from fogward_core.detectors.labelled_rows import Rows
+from fogward_core.detectors.fedavg.svm import FOURIER_FEATURES, GAMMA, Svm
+from fogward_core.detectors.labelled_rows import LabelledRows
 
 DIMENSION = 5
 REACH = GAMMA**-0.5  # the distance at which the kernel has fallen to 1/e
@@ -20,7 +20,7 @@ def test_the_waves_approximate_the_rbf_kernel():
     kernel = np.exp(-GAMMA * ((points[:, None] - points) ** 2).sum(axis=-1))
     waves = Svm(DIMENSION).mapped(points)[:, 1:]
     assert kernel.min() < 0.05
-    assert np.sqrt(np.mean((waves @ waves.T - kernel) ** 2)) < 2 / np.sqrt(WAVES)
+    assert np.sqrt(np.mean((waves @ waves.T - kernel) ** 2)) < 2 / np.sqrt(FOURIER_FEATURES)
 
 
 def test_every_node_draws_the_same_waves(case):
@@ -63,7 +63,7 @@ def test_it_learns_a_ring_that_no_line_separates():
         return radius[:, None] * np.stack([np.cos(angle), np.sin(angle)], axis=1), band == 1
 
     start = svm.untrained()
-    trained = svm.train(start, Rows(*ring(600), np.ones(600)), random)
+    trained = svm.train(start, LabelledRows(*ring(600), np.ones(600)), random)
     features, attack = ring(1000)
     assert ((svm.margins(trained[None], features)[0] > 0) == attack).mean() > 0.95
     assert trained.dtype == np.float32 and not start.any()

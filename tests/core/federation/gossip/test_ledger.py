@@ -8,7 +8,7 @@ from fogward_core.base.verdicts import Labels
 from fogward_core.detectors.registry import make_detector
 from fogward_core.errors import InputError
 from fogward_core.features.scaling import DIMENSION
-from fogward_core.federation.gossip.ledger import RELEASE_WAIT, SILENT_HALF_LIFE, Receipt
+from fogward_core.federation.gossip.ledger import RELEASE_TIMEOUT, SILENT_HALF_LIFE, MergeResult
 from fogward_core.jobs import catch_up
 from fogward_core.node import Node
 from tests.fleet_in_memory import swap
@@ -38,8 +38,8 @@ def test_labels_are_released_in_batches_or_after_a_wait():
     a = node("a")
     assert (release(a), teach(a, 9)) == (None, None)
     assert teach(a, 1).version == (0, 1)
-    assert (teach(a, 1, now=50), release(a, 49 + RELEASE_WAIT)) == (None, None)
-    assert release(a, 50 + RELEASE_WAIT).version == (0, 2)
+    assert (teach(a, 1, now=50), release(a, 49 + RELEASE_TIMEOUT)) == (None, None)
+    assert release(a, 50 + RELEASE_TIMEOUT).version == (0, 2)
     assert release(a, 1e9) is None
 
 
@@ -76,7 +76,7 @@ def test_a_node_that_lost_its_state_is_heard_again(detector):
     teach(reborn)
     reborn.ledger.note_digest(b.ledger.digest())
     swap(reborn, b, 0)
-    assert b.ledger.receive(release(reborn), 0) is Receipt.MERGED
+    assert b.ledger.receive(release(reborn), 0) is MergeResult.MERGED
     assert b.ledger.digest()["a"] == (1, 1)
 
 

@@ -5,20 +5,20 @@ import numpy as np
 import pytest
 
 from fogward_core.detectors.pooled.detector import Pooled
-from fogward_core.federation.gossip.exchange import MOST_SWAPS, Exchange, Gossiper, Offer
+from fogward_core.federation.gossip.exchange import MAX_SWAPS, Exchange, Gossiper, Offer
 from fogward_core.federation.gossip.ledger import Ledger
 from fogward_core.federation.gossip.membership import (
     FORGET_SECONDS,
-    MOST_MEMBERS,
-    Call,
+    MAX_MEMBERS,
+    GossipTarget,
+    Liveness,
     Membership,
-    State,
 )
-from fogward_core.federation.gossip.schedule import RETRY_SECONDS, Turns
+from fogward_core.federation.gossip.schedule import RETRY_SECONDS, CallSchedule
 from fogward_core.federation.gossip.summary import Summary, Version
 
 ROUND = 30.0
-INVENTED = [(f"fake-{number}", f"victim:{number}", 0.0) for number in range(MOST_MEMBERS)]
+INVENTED = [(f"fake-{number}", f"victim:{number}", 0.0) for number in range(MAX_MEMBERS)]
 
 
 @pytest.fixture
@@ -32,7 +32,7 @@ def state(table, name, now):
 
 def dial(table, answering, rounds, meanwhile=lambda now: None):
     """Each call and its time. `answering` gives the name at each address that answers."""
-    turns, calls = Turns(table, np.random.default_rng(0), 0), []
+    turns, calls = CallSchedule(table, np.random.default_rng(0), 0), []
     while (now := turns.wake_at) < rounds * ROUND:
         meanwhile(now)
         for call in turns.due(now):
@@ -61,17 +61,17 @@ def test_a_failed_call_raises_suspicion_until_a_later_sign_of_life(table):
     table.reached("a", "a:1", None, 0)
     table.failed("a", "no answer", 100)
     table.hear([("a", "a:1", 20)], 110)
-    assert state(table, "a", 110) is State.SUSPECT
+    assert state(table, "a", 110) is Liveness.SUSPECT
     table.hear([("a", "a:1", 5)], 110)
-    assert state(table, "a", 110) is State.ALIVE
+    assert state(table, "a", 110) is Liveness.ALIVE
 
 
 def test_the_dead_are_forgotten_but_never_a_seed(table):
-    table.seed([Call("seed", "seed:1"), Call("me", "me:1")], 0)
+    table.seed([GossipTarget("seed", "seed:1"), GossipTarget("me", "me:1")], 0)
     table.reached("a", "a:1", None, 0)
-    table.forget_the_silent(FORGET_SECONDS - 1)
+    table.forget_silent_members(FORGET_SECONDS - 1)
     assert set(table.members) == {"a", "seed"}
-    table.forget_the_silent(FORGET_SECONDS + 1)
+    table.forget_silent_members(FORGET_SECONDS + 1)
     assert set(table.members) == {"seed"}
 
 
@@ -80,7 +80,7 @@ def test_no_rumour_kills_a_member_or_keeps_it_alive_for_good(table, age):
     table.reached("a", "a:1", None, 0)
     table.hear([("a", "a:1", age), ("b", "b:1", age), ("me", "me:1", 0)], 1)
     assert set(table.members) == {"a"}
-    assert [state(table, "a", now) for now in (1, 25 * ROUND)] == [State.ALIVE, State.DEAD]
+    assert [state(table, "a", now) for now in (1, 25 * ROUND)] == [Liveness.ALIVE, Liveness.DEAD]
 
 
 def test_a_liar_cannot_misdirect_calls_even_after_an_outage(table):
@@ -102,23 +102,23 @@ def test_invented_members_get_two_calls_a_round_and_starve_nobody(table):
     table.hear(INVENTED, 0)
     for address, name in answering.items():
         table.called_by(name, address, None, 0)
-    assert len(table.members) == MOST_MEMBERS
+    assert len(table.members) == MAX_MEMBERS
 
     calls = dial(table, answering, 200, lambda now: table.hear(INVENTED, now))
     real = [now for now, call in calls if call.address in answering]
     assert len(calls) - len(real) <= 2 * 200
     assert np.diff(real).max() <= 1.25 * ROUND + RETRY_SECONDS
     assert min(Counter(call.name for _, call in calls)[name] for name in "abc") > 40
-    assert len(table.members) == MOST_MEMBERS
+    assert len(table.members) == MAX_MEMBERS
 
 
 def test_a_revoked_member_is_only_probed_until_it_shows_a_new_key(table):
     table.reached("a", "a:1", None, 0)
     table.revoke("a", "key 1 of a is revoked")
     table.hear([("a", "a:1", 0)], 1)
-    assert table.sort_out(1) == ([], [table.members["a"]])
+    assert table.split_by_health(1) == ([], [table.members["a"]])
     table.called_by("a", "a:1", None, 2)
-    assert table.sort_out(2) == ([table.members["a"]], [])
+    assert table.split_by_health(2) == ([table.members["a"]], [])
     assert not table.members["a"].revoked
 
 
@@ -131,7 +131,7 @@ def test_a_healthy_fleet_costs_one_call_a_round_and_each_member_has_its_turn(tab
 
 
 def test_a_node_calls_its_own_address_among_the_seeds_only_once(table):
-    seeds = [Call(None, "me:1"), Call(None, "late:1")]
+    seeds = [GossipTarget(None, "me:1"), GossipTarget(None, "late:1")]
     calls = dial(table, {"me:1": "me"}, 5, lambda now: table.seed(seeds, now))
     tried = Counter(call.address for _, call in calls)
     assert tried["me:1"] == 1 and tried["late:1"] > 4 * ROUND / RETRY_SECONDS
@@ -142,14 +142,14 @@ def test_saved_members_are_called_within_seconds_when_the_seed_is_gone(table):
     table.reached("a", "a:1", None, 0)
     table.hear([("b", "b:1", 0)], 0)
     restarted = Membership("me", ROUND)
-    restarted.seed([Call("seed", "seed:1")], 0)
+    restarted.seed([GossipTarget("seed", "seed:1")], 0)
     restarted.load(table.save(), 0)
     assert restarted.save() == table.save() and not restarted.rumours(0)
     assert dial(restarted, {"a:1": "a"}, 1)[0][0] < 1
-    assert state(restarted, "a", 1) is State.ALIVE
+    assert state(restarted, "a", 1) is Liveness.ALIVE
 
 
-@pytest.mark.parametrize(("takes", "swaps"), [(False, 2), (True, MOST_SWAPS)])
+@pytest.mark.parametrize(("takes", "swaps"), [(False, 2), (True, MAX_SWAPS)])
 def test_an_exchange_ends_although_the_peer_always_lacks_and_promises_more(table, takes, swaps):
     detector = Pooled(4)
     ledger = Ledger("me", "basis", detector)

@@ -2,16 +2,16 @@ import pytest
 
 from fogward_core.federation.gossip.release_limit import (
     BURST,
-    FEWEST_ROUNDS,
+    MIN_ROUNDS,
     SUMMARIES_A_ROUND,
-    Pace,
+    ReleaseRateLimit,
 )
 
 ROUNDS = 10_000
 
 
 def paced(round_seconds=1.0):
-    pace = Pace()
+    pace = ReleaseRateLimit()
     pace.round_seconds = round_seconds
     return pace
 
@@ -21,7 +21,7 @@ def releases(pace, origins, pressing):
 
 
 def test_without_a_gossip_interval_there_is_no_limit():
-    pace = Pace()
+    pace = ReleaseRateLimit()
     assert all(pace.take(0.0, 500, pressing=False) for _ in range(100))
 
 
@@ -34,7 +34,7 @@ def test_a_whole_fleet_releases_as_much_a_round_whatever_its_size(origins, press
 
 
 def test_a_lone_node_still_waits_between_releases():
-    assert releases(paced(), 0, True) == pytest.approx(ROUNDS / FEWEST_ROUNDS, abs=BURST)
+    assert releases(paced(), 0, True) == pytest.approx(ROUNDS / MIN_ROUNDS, abs=BURST)
 
 
 def test_routine_releases_leave_a_reserve_for_pressing_ones():

@@ -11,9 +11,9 @@ from fogward_core.base.addresses import format_address
 from fogward_core.base.flows import ACK, ICMP, SYN, UNKNOWN, FlowBatch
 from fogward_core.formats.files import reader_for
 from fogward_core.formats.netflow.decoder import (
-    LARGEST_DATAGRAM,
-    MOST_EXPORTERS,
-    MOST_TEMPLATES,
+    MAX_DATAGRAM_BYTES,
+    MAX_EXPORTERS,
+    MAX_TEMPLATES,
     ExportDecoder,
 )
 from fogward_core.formats.netflow.messages import bare_datagrams, is_export
@@ -174,10 +174,10 @@ def test_templates_and_exporters_are_bounded_and_one_exporter_evicts_only_its_ow
         return not decoder.decode(message(data([PROBE])), exporter, 1).lacks_template
 
     decoder.decode(export(PROBE), "quiet", 1)
-    for number in range(256, 257 + MOST_TEMPLATES):
+    for number in range(256, 257 + MAX_TEMPLATES):
         decoder.decode(message(template(PROBE, number=number)), "busy", 1)
     assert (knows("quiet"), knows("busy")) == (True, False)
-    for number in range(MOST_EXPORTERS):
+    for number in range(MAX_EXPORTERS):
         decoder.decode(export(PROBE), str(number), 1)
     assert not knows("quiet")
 
@@ -185,7 +185,7 @@ def test_templates_and_exporters_are_bounded_and_one_exporter_evicts_only_its_ow
 @pytest.mark.parametrize(
     ("datagram", "problem"),
     [
-        (bytes(LARGEST_DATAGRAM + 1), "over 9216 bytes"),
+        (bytes(MAX_DATAGRAM_BYTES + 1), "over 9216 bytes"),
         (b"GET / HTTP/1.1\r\n", "not NetFlow"),
         (export(PROBE)[:-1], "cut short"),
         (export({"packets": 1}), "no source"),

@@ -5,7 +5,7 @@ from fogward_core.base.flows import ACK, FIN, ICMP, PSH, RST, SYN, UDP, UNKNOWN,
 from fogward_core.detectors.registry import make_detector
 from fogward_core.features.scaling import DIMENSION
 from fogward_core.formats.netflow.decoder import ExportDecoder
-from fogward_core.formats.netflow.pairing import MOST_CONVERSATIONS, Conversations, LivePairing
+from fogward_core.formats.netflow.pairing import MAX_CONVERSATIONS, ConversationTable, LivePairing
 from fogward_core.models.priors import read_prior
 from fogward_core.node import Node
 from tests.exports import (
@@ -137,11 +137,11 @@ def test_the_same_ends_again_continue_a_flow_or_start_another(first, second, pau
 
 def test_a_flood_of_strangers_leaves_the_table_bounded_and_loses_no_record():
     (first,) = ExportDecoder().decode(export(record(flags=SYN)), "a", 1).records
-    table, released = Conversations(), 0
-    for n in range(MOST_CONVERSATIONS + 500):
+    table, released = ConversationTable(), 0
+    for n in range(MAX_CONVERSATIONS + 500):
         table.add("a", first._replace(src=n.to_bytes(16)), 0, T0)
         released += len(list(table.due(0)))
-    assert (len(table), len(table.unreported), released) == (*[MOST_CONVERSATIONS] * 2, 500)
+    assert (len(table), len(table.unreported), released) == (*[MAX_CONVERSATIONS] * 2, 500)
 
 
 def site_traffic(active_timeout, sampling=1):

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fogward_core.base.flows import ICMPV6, TCP
-from fogward_core.base.teachers import Claim, Teacher
+from fogward_core.base.teachers import Teacher, UntrustedLabel
 from fogward_core.base.verdicts import Action
 from fogward_core.errors import InputError
 from fogward_core.formats.text.parser import LogParser
@@ -23,7 +23,9 @@ ANSWER = {"src_ip": "192.0.2.1", "src_port": 443, "dest_ip": "192.168.1.5", "des
 
 
 def test_an_alert_names_its_packet_s_ends_and_time():
-    expected = Claim(Teacher.SURICATA, "192.168.1.5", "192.0.2.1", 40000, 443, TCP, T0, 0, True)
+    expected = UntrustedLabel(
+        Teacher.SURICATA, "192.168.1.5", "192.0.2.1", 40000, 443, TCP, T0, 0, True
+    )
     assert read_alert(alert()) == expected
     spelled_out = "fd00:0000:0000:0000:0000:0000:0000:0005"
     ping = read_alert(alert(src_ip=spelled_out, src_port=None, dest_port=None, proto="IPv6-ICMP"))
@@ -133,7 +135,7 @@ def test_a_real_log_teaches_exactly_the_flows_that_suricata_s_ids_name(shared_da
     for _, claim in sorted(attacks, key=lambda each: each[1].at):
         node.claims.add(claim, claim.at)
         node.tick(claim.at)
-    learned = {id_ for each in node.school.lessons for id_ in each.learned.id.tolist()}
+    learned = {id_ for each in node.label_processor.lessons for id_ in each.learned.id.tolist()}
     ids = set(logged.id.tolist())
     joinable = [id_ for id_, _ in attacks if id_ in ids]
     assert (len(alerts), len(attacks), len(joinable)) == (745, 163, 80)
