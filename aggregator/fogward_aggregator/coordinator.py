@@ -10,7 +10,7 @@ from fogward_aggregator.masked_round import MaskedRound
 from fogward_aggregator.metrics import Metrics
 from fogward_aggregator.store import Store
 from fogward_core.base.tensors import decode_tensors, encode_tensors
-from fogward_core.detectors.fedavg.aggregation_rules import Contribution
+from fogward_core.detectors.fedavg.averaging import Contribution
 from fogward_core.detectors.fedavg.updates import pack
 from fogward_core.errors import InputError
 from fogward_core.federation.fedavg.rounds import MAX_REASON_LENGTH, FedAvgRound, FedAvgRounds

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable
 
 from fogward_aggregator.clients import Hall
-from fogward_core.detectors.fedavg.aggregation_rules import Contribution
+from fogward_core.detectors.fedavg.averaging import Contribution
 from fogward_core.detectors.trust import Trust
 from fogward_core.errors import InputError
 from fogward_core.federation.fedavg.rounds import DECLINED, FedAvgRound, FedAvgRounds, MemberPoll

@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic import BaseModel, NonNegativeInt, ValidationError
 
 from fogward_core.base.tensors import decode_tensors, encode_tensors
-from fogward_core.detectors.fedavg.aggregation_rules import Contribution
+from fogward_core.detectors.fedavg.averaging import Contribution
 from fogward_core.detectors.fedavg.updates import pack, unpack
 from fogward_core.errors import InputError
 from fogward_core.federation.fedavg.rounds import FedAvgRounds

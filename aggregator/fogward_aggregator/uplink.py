@@ -4,7 +4,7 @@ import numpy as np
 
 from fogward_aggregator.coordinator import Chair
 from fogward_core.arrays import Array
-from fogward_core.detectors.fedavg.aggregation_rules import Contribution
+from fogward_core.detectors.fedavg.averaging import Contribution
 
 SHARE_OF_DEADLINE = 0.8  # of the parent's; the rest is for averaging, and the way up
 

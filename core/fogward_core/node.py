@@ -25,6 +25,7 @@ from fogward_core.detectors.protocols import (
 )
 from fogward_core.detectors.registry import basis_of
 from fogward_core.devices.hosts import identify
+from fogward_core.devices.senders import SenderResolver
 from fogward_core.devices.site import Site
 from fogward_core.features.flow_keys import FlowKeys
 from fogward_core.features.pipeline import FeatureBatch, FeaturePipeline
@@ -34,6 +35,7 @@ from fogward_core.labels.processor import LabelProcessor, TeachingResult
 from fogward_core.labels.quiet_period import QuietPeriod, is_scan_or_flood
 from fogward_core.labels.selection import FlowSelection
 from fogward_core.labels.untrusted import UntrustedLabelQueue
+from fogward_core.response.escalation import Escalation
 from fogward_core.response.explanation import Explanation, explain_flow
 from fogward_core.response.policy import Policy
 from fogward_core.response.responder import Responder
@@ -72,11 +74,12 @@ class Node:
         self.front: Detector | None = None
         self.enforcing = False  # whether sanctions distort the traffic
         self.responder = Responder(site, policy or Policy())
-        self._features = FeaturePipeline(site)
+        self._escalation = Escalation(self.responder, site)
+        self.senders = SenderResolver(site)
+        self._features = FeaturePipeline(self.senders)
         self._memory = self._features.memory
         self._rollouts = RolloutTracker()
         self.habits = self._features.habits
-        self.senders = self._features.senders
         self.detector, self.basis, self.ledger, self.label_processor = self.learning_with(detector)
         self.claims = UntrustedLabelQueue(self._memory)
         self.quiet = QuietPeriod(self._memory)
@@ -195,7 +198,7 @@ class Node:
         odd = flagged | departed
         excused, drifts = self._rollouts.follow(batch, odd, self.habits.devices)
         verdicts.action[excused] = verdicts.strength[excused] = 0
-        hampered = self.responder.under_sanction(batch) if self.enforcing else None
+        hampered = self._escalation.under_sanction(batch) if self.enforcing else None
         self._memory.record(batch.rows, batch.context, verdicts, hampered)
         usual = within_habit(batch, verdicts)
         events: list[SanctionEvent] = []
@@ -203,8 +206,8 @@ class Node:
         if verdicts.action.any():
             evidence = new_evidence(batch, verdicts, self._memory.evidence_given)
             evidence *= leniency(batch, usual, flagged, self.site)
-            events, alerts = self.responder.respond(batch, verdicts, evidence, moments)
-        alerts += self.responder.alert_on(batch, departed & ~excused)
+            events, alerts = self._escalation.respond(batch, verdicts, evidence, moments)
+        alerts += self._escalation.alert_on(batch, departed & ~excused)
         self._update_habits(batch, ~odd | excused | usual, moments)
         return Judgement(verdicts, events, alerts + drifts, batch.new_flows)
 
@@ -217,7 +220,7 @@ class Node:
             suspected = is_scan_or_flood(batch.context)
             self._features.update_habits(batch, ~suspected, suspected)
         else:
-            suspected = self.responder.under_suspicion(batch, now[-1])
+            suspected = self._escalation.under_suspicion(batch, now[-1])
             self._features.update_habits(batch, allowed, suspected)
 
     def _flow_keys(self, rows: Ints) -> FlowKeys:

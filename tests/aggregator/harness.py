@@ -7,7 +7,7 @@ import subprocess
 import numpy as np
 
 from fogward_aggregator.metrics import Metrics
-from fogward_core.detectors.fedavg.aggregation_rules import Contribution
+from fogward_core.detectors.fedavg.averaging import Contribution
 from fogward_core.features.scaling import DIMENSION
 from fogward_core.federation.fedavg.rounds import FedAvgRounds
 from fogward_core.models.priors import read_prior

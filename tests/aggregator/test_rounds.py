@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from fogward_core.detectors.fedavg.aggregation_rules import AggregationRule, Contribution
+from fogward_core.detectors.fedavg.aggregation_rules import AggregationRule
+from fogward_core.detectors.fedavg.averaging import Contribution
 from fogward_core.detectors.fedavg.detector import ROUNDS_TO_SETTLE
 from fogward_core.detectors.fedavg.updates import pack
 from fogward_core.detectors.trust import BENIGN, as_rows, validation_flows

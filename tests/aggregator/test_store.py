@@ -1,7 +1,7 @@
 import pytest
 
 from fogward_aggregator.store import MOST_KEPT, Store
-from fogward_core.detectors.fedavg.aggregation_rules import Contribution
+from fogward_core.detectors.fedavg.averaging import Contribution
 from fogward_core.errors import InputError
 from fogward_core.federation.fedavg.rounds import FedAvgRounds
 

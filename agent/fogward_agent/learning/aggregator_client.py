@@ -8,7 +8,7 @@ from fogward_agent.learning.trainer import Trainer
 from fogward_agent.runtime.logs import Complaints
 from fogward_agent.runtime.metrics import Metrics
 from fogward_core.arrays import Array
-from fogward_core.detectors.fedavg.aggregation_rules import Contribution
+from fogward_core.detectors.fedavg.averaging import Contribution
 from fogward_core.detectors.fedavg.updates import pack
 from fogward_core.detectors.protocols import AveragesParameters
 from fogward_core.detectors.registry import basis_of

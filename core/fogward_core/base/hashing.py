@@ -31,3 +31,14 @@ def five_tuple_hashes(
     one, other = hash_combine(hash_combine(service, high), low)
     both: Array = one * np.uint64(3) + other
     return both
+
+
+def hash_pair(first: Array, second: Array) -> Array:
+    """A hash of two columns, which differs when they are swapped."""
+    return hash_combine(hash_combine(first, np.array([1])), second)
+
+
+def service_keys(protocol: Array, port: Array) -> Array:
+    """One number for each protocol and port."""
+    keys: Array = protocol.astype(np.uint64) << np.uint64(16) | port
+    return keys

@@ -8,6 +8,7 @@ from collections import OrderedDict
 from dataclasses import dataclass, field
 
 import numpy as np
+from cachetools import FIFOCache
 
 from fogward_core.arrays import Mask
 from fogward_core.base.hashing import hash_combine
@@ -39,7 +40,7 @@ class _Change:
 
 class RolloutTracker:
     def __init__(self) -> None:
-        self._spread_at: OrderedDict[int, float] = OrderedDict()
+        self._spread_at = FIFOCache[int, float](LOCAL_SLOTS)  # a write renews a key
         self._changes: OrderedDict[int, _Change] = OrderedDict()
         self._noticed: set[int] = set()
         self._noticed_until = 0.0
@@ -74,10 +75,7 @@ class RolloutTracker:
 
     def _note_scanners(self, batch: FeatureBatch, spreading: Mask) -> None:
         for device in set(batch.keys.device[spreading].tolist()):
-            self._spread_at.pop(device, None)
             self._spread_at[device] = float(batch.traffic_time[-1])
-            if len(self._spread_at) > LOCAL_SLOTS:
-                self._spread_at.popitem(last=False)
 
     def _change(self, key: int, time: float) -> _Change:
         change = self._changes.pop(key, None)

@@ -151,7 +151,13 @@ class ReportsBelief(Protocol):
 
 
 @runtime_checkable
-class SharesCorrections(TracksOrigins, UnlearnsLabels, ReportsBelief, Protocol):
+class ReportsInfluences(Protocol):
+    def influences(self, features: Floats) -> list[Influence]:
+        """Whose labels the belief about one flow rests on, the greatest share first."""
+
+
+@runtime_checkable
+class SharesCorrections(TracksOrigins, UnlearnsLabels, ReportsBelief, ReportsInfluences, Protocol):
     """A detector that knows who taught it what. It exports no operator's label with the rest."""
 
     def export_corrections(self) -> Tensors:
@@ -162,6 +168,3 @@ class SharesCorrections(TracksOrigins, UnlearnsLabels, ReportsBelief, Protocol):
 
         With `beside_others`, it also adds that to any corrections which do not contain it.
         """
-
-    def influences(self, features: Floats) -> list[Influence]:
-        """Whose labels the belief about one flow rests on, the greatest share first."""

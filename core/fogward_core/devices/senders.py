@@ -1,8 +1,9 @@
 """Who answers for each flow: the device that sent it, whatever source address it wrote."""
 
-from collections import Counter, OrderedDict
+from collections import Counter
 
 import numpy as np
+from cachetools import FIFOCache
 
 from fogward_core.arrays import Array, Mask
 from fogward_core.base.addresses import ADDRESS, Networks, is_ipv4_address, is_link_local
@@ -23,12 +24,20 @@ class SenderResolver:
     """
 
     def __init__(self, site: Site) -> None:
+        self.sender_of = site.sender_of
         self._site = site
         self._bindings = site.bindings
         self._as_of: int | None = None
         self._routed: dict[int, Networks] = {}
         self._keys: dict[bytes, bytes] = {}  # of the local addresses that are a device's
-        self._seen_once: OrderedDict[int, None] = OrderedDict()
+        self._seen_once = FIFOCache[int, None](MAX_MACS)
+
+    @property
+    def knows_devices(self) -> bool:
+        return bool(self._bindings.neighbours)
+
+    def are_local(self, addresses: Array) -> Mask:
+        return self._site.local.contains(addresses)
 
     def hear(self, flows: FlowBatch, now: float) -> None:
         """Learns from flows whose MACs the gateway saw itself. Call it before they are judged."""
@@ -123,8 +132,6 @@ class SenderResolver:
             del self._seen_once[mac]
             return True
         self._seen_once[mac] = None
-        if len(self._seen_once) > MAX_MACS:
-            self._seen_once.popitem(last=False)
         return False
 
     def _catch_up(self) -> None:

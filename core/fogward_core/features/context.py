@@ -5,7 +5,7 @@ import numpy as np
 from fogward_core.arrays import Array, Floats, Ints, Mask
 from fogward_core.base.addresses import GROUP_RANGES, Networks, is_ipv4, words
 from fogward_core.base.flows import ICMP, ICMPV6, SYN, TCP, UDP, UNKNOWN, FlowBatch, Phase
-from fogward_core.base.hashing import hash_combine
+from fogward_core.base.hashing import hash_combine, service_keys
 from fogward_core.features.decaying_counters import CallIntervals, DecayingCounters
 from fogward_core.features.scaling import SCALES
 
@@ -83,7 +83,7 @@ class ContextTracker:
         src, dst = words(hosts), words(flows.dst)
         host = hash_combine(src[:, 0], src[:, 1])
         peer = hash_combine(hash_combine(host, dst[:, 0]), dst[:, 1])
-        service = flows.protocol.astype(np.uint64) << np.uint64(16) | flows.dst_port
+        service = service_keys(flows.protocol, flows.dst_port)
         conversation = hash_combine(peer, service)
 
         calls = self._conversations.look_up(slots, conversation, times)

@@ -7,7 +7,7 @@ import numpy as np
 
 from fogward_core.arrays import Array, Mask
 from fogward_core.base.addresses import is_ipv4, words
-from fogward_core.base.hashing import hash_combine
+from fogward_core.base.hashing import hash_combine, hash_pair, service_keys
 from fogward_core.base.macs import mac_numbers
 
 _ALL = np.uint64(2**64 - 1)
@@ -31,18 +31,14 @@ class FlowKeys:
         source, target, ipv4 = words(src), words(dst), is_ipv4(dst)
         high = target[:, 0] & np.where(to_local | ipv4, _ALL, _IPV6_48)
         low = target[:, 1] & np.where(to_local, _ALL, ipv4 * _IPV4_24)
-        address, macs = _hash(source[:, 0], source[:, 1]), mac_numbers(hosts)
-        service = protocol.astype(np.uint64) << np.uint64(16) | port
+        address, macs = hash_pair(source[:, 0], source[:, 1]), mac_numbers(hosts)
+        service = service_keys(protocol, port)
         return cls(
             np.where(macs > 0, hash_combine(macs, macs >> 1), address),
             address,
-            _hash(high, low),
+            hash_pair(high, low),
             service,
         )
 
     def __getitem__(self, rows: slice | Array) -> Self:
         return type(self)(self.device[rows], self.as_peer[rows], self.peer[rows], self.port[rows])
-
-
-def _hash(high: Array, low: Array) -> Array:
-    return hash_combine(hash_combine(high, np.array([1])), low)

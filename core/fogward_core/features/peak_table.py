@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from fogward_core.arrays import Array, Floats, Mask, find_sorted
-from fogward_core.base.hashing import hash_combine
+from fogward_core.base.hashing import hash_pair
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -34,7 +34,7 @@ class PeakTable:
         """One row for each column of `values`, with zeros for a subject that is not there."""
         if not len(self):
             return np.zeros((self.values.shape[1], len(device)))
-        wanted = _key(device, subject)
+        wanted = hash_pair(device, subject)
         rows = find_sorted(self.key, wanted)
         found: Floats = self.values.take(rows, axis=0).T * (self.key[rows] == wanted)
         return found
@@ -43,7 +43,7 @@ class PeakTable:
         """Periods add up, and peaks take the greater."""
         if not len(device):
             return self
-        key = np.concatenate([self.key, _key(device, subject)])
+        key = np.concatenate([self.key, hash_pair(device, subject)])
         order = np.argsort(key)
         firsts = np.flatnonzero(np.append(True, np.diff(key[order]) != 0))
         periods, *peaks = np.concatenate([self.values, values], dtype=np.float32).T.take(order, 1)
@@ -55,7 +55,7 @@ class PeakTable:
         return type(self)(key[rows], device[rows], subject[rows], merged)
 
     def without(self, device: Array, subject: Array) -> Self:
-        return self[~np.isin(self.key, _key(device, subject))]
+        return self[~np.isin(self.key, hash_pair(device, subject))]
 
     def faded(self, factor: float, forget_below: float) -> Self:
         faded = type(self)(self.key, self.device, self.subject, self.values * np.float32(factor))
@@ -73,8 +73,3 @@ class PeakTable:
         kept = np.zeros(len(self), bool)
         kept[order[best]] = rank[best] < max_per_device
         return self[kept]
-
-
-def _key(device: Array, subject: Array) -> Array:
-    """Mixed twice, or a device's tie to its neighbour would be the neighbour's tie to it."""
-    return hash_combine(hash_combine(device, np.array([1])), subject)

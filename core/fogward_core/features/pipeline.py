@@ -1,8 +1,9 @@
 """The way from a batch of reports to its context, and the state that the way needs."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Protocol
 
 import numpy as np
 
@@ -11,8 +12,6 @@ from fogward_core.base.clock import TrafficClock
 from fogward_core.base.flows import UNKNOWN, FlowBatch, Phase
 from fogward_core.base.macs import are_device_keys
 from fogward_core.base.row_groups import RowGroups
-from fogward_core.devices.senders import SenderResolver
-from fogward_core.devices.site import Site
 from fogward_core.features.context import (
     CONTEXT,
     LONG_WINDOW,
@@ -74,14 +73,29 @@ def parts(traffic_time: Floats, at_once: int = MAX_BATCH_ROWS) -> Iterator[slice
             yield slice(start, min(start + at_once, end))
 
 
+class SenderLookup(Protocol):
+    """What the pipeline needs to know about the site. `devices.senders` provides it."""
+
+    @property
+    def knows_devices(self) -> bool:
+        """Whether any MAC is known. If not, every host is an address."""
+
+    def are_local(self, addresses: Array) -> Mask: ...
+
+    def attribute(self, flows: FlowBatch, answered: Mask) -> tuple[Array, Mask]:
+        """Each flow's host key, and whether that host is a local one."""
+
+    def sender_of(self, host: bytes) -> Hashable:
+        """Whose share of a full table a host key counts towards."""
+
+
 class FeaturePipeline:
-    def __init__(self, site: Site) -> None:
-        self._site = site
+    def __init__(self, senders: SenderLookup) -> None:
+        self._senders = senders
         self._clocks = TrafficClock(), TrafficClock()
         self._periods: list[float | None] = [None, None]  # the present one on each clock
         self._periods_begun = 0
-        self._slots = HostSlots(site.sender_of)
-        self.senders = SenderResolver(site)
+        self._slots = HostSlots(senders.sender_of)
         self._tracker = ContextTracker()
         self.memory = FlowMemory()
         self.habits = DeviceHabits()
@@ -131,17 +145,17 @@ class FeaturePipeline:
         self.habits.accept(keys[rows], measures[rows])
 
     def _describe(self, flows: FlowBatch, unix_time: Floats, traffic_time: Floats) -> FeatureBatch:
-        site = self._site
-        answered, to_local = is_answered(flows), site.local.contains(flows.dst)
-        hosts, local = self.senders.attribute(flows, answered)
-        if site.bindings.neighbours:
+        senders = self._senders
+        answered, to_local = is_answered(flows), senders.are_local(flows.dst)
+        hosts, local = senders.attribute(flows, answered)
+        if senders.knows_devices:
             hosts = self._as_first_reported(flows, hosts, local)
         slots = self._slots.assign(hosts, local)
         rows, new_flows = self.memory.admit(flows, slots, hosts)
         by_flow = RowGroups(rows)
         totals = by_flow.group(progress(flows, answered))
         grown = by_flow.ungroup(by_flow.growth(self.memory.progress, totals))
-        addresses = np.where(local, flows.src, hosts) if site.bindings.neighbours else hosts
+        addresses = np.where(local, flows.src, hosts) if senders.knows_devices else hosts
         keys = FlowKeys.of(hosts, addresses, flows.dst, to_local, flows.protocol, flows.dst_port)
         columns = self._tracker.describe(
             flows, hosts, to_local, answered, slots, traffic_time, grown

@@ -2,7 +2,7 @@
 
 from collections import deque
 from dataclasses import dataclass, fields
-from typing import Self
+from typing import Protocol, Self
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from fogward_core.base.teachers import MAX_FLOW_WEIGHT, ORDER_WEIGHT, WEIGHTS, T
 from fogward_core.detectors.protocols import Detector, SharesCorrections, UnlearnsLabels
 from fogward_core.features.flow_memory import FlowMemory
 from fogward_core.features.scaling import scale
-from fogward_core.federation.gossip.ledger import Ledger
 from fogward_core.jobs import catch_up
 
 RELEARN_AT_ONCE = 256
@@ -43,14 +42,22 @@ class TeachingResult:
     hampered: int  # labels for flows that were seen only under an enforced sanction
 
 
+class LabelCounter(Protocol):
+    """Whoever decides when new labels are worth sharing. On a node that is the gossip ledger."""
+
+    def note_labels(self, count: int, now: float, urgent: bool, missed: bool) -> None: ...
+
+
 class LabelProcessor:
     """Every lesson also waits in `lessons`, for whoever stores and counts them."""
 
-    def __init__(self, memory: FlowMemory, detector: Detector, ledger: Ledger | None) -> None:
+    def __init__(
+        self, memory: FlowMemory, detector: Detector, counter: LabelCounter | None
+    ) -> None:
         self.lessons: deque[TeachingResult] = deque(maxlen=MAX_UNCOLLECTED)
         self._memory = memory
         self._detector = detector
-        self._ledger = ledger
+        self._counter = counter
 
     def teach(self, rows: Ints, attack: Mask, teacher: Teacher, now: float) -> TeachingResult:
         """`rows` are the memory's, or -1. Each is learned with the features of its last verdict."""
@@ -83,12 +90,12 @@ class LabelProcessor:
         elif len(rows):
             self._detector.learn(features, verdicts, attack)
         memory.teacher[rows], memory.attack[rows] = teacher, attack
-        if self._ledger:
+        if self._counter:
             # Corrections travel apart, and a quiet period's labels would make a summary a minute.
             apart = teacher is Teacher.OPERATOR and isinstance(self._detector, SharesCorrections)
             count = len(replaced) if apart else len(rows)
             missed = bool((attack & (verdicts.action == 0)).any())
-            self._ledger.note_labels(count, now, teacher is not Teacher.QUIET, missed)
+            self._counter.note_labels(count, now, teacher is not Teacher.QUIET, missed)
         skipped = int(hampered.sum())
         repeated = told - unmatched - skipped - len(rows)
         lesson = TeachingResult(

@@ -9,7 +9,7 @@ import numpy as np
 from fogward_core.arrays import Array, Floats, Ints
 from fogward_core.base.addresses import format_address
 from fogward_core.behaviours.reasons import describe_duration, describe_service
-from fogward_core.detectors.protocols import Detector, Influence, ReportsBelief, SharesCorrections
+from fogward_core.detectors.protocols import Detector, Influence, ReportsBelief, ReportsInfluences
 from fogward_core.features.context import CONTEXT
 from fogward_core.features.flow_memory import FlowMemory
 from fogward_core.features.scaling import scale
@@ -127,7 +127,7 @@ def explain_flow(
     aspects = [each for each in _ASPECTS if seen[each.shown_from[0]] >= each.shown_from[1]]
     shares: list[float | None] = [None] * len(aspects)
     influences = []
-    if isinstance(detector, SharesCorrections):
+    if isinstance(detector, ReportsInfluences):
         influences = [each for each in detector.influences(features) if each.share >= MIN_SHARE]
     if isinstance(detector, ReportsBelief) and memory.verdicts.action[row]:
         shares = _shares(aspects, features, detector).tolist()

@@ -2,26 +2,19 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import partial
 from itertools import compress
 
 import numpy as np
 
-from fogward_core.arrays import Floats, Mask
 from fogward_core.base.addresses import ADDRESS, format_address
-from fogward_core.base.flows import TCP
 from fogward_core.base.macs import is_mac
-from fogward_core.base.notices import Notice
-from fogward_core.base.verdicts import Action, Verdicts
+from fogward_core.base.verdicts import Action
 from fogward_core.behaviours.evidence import EvidenceTable, HostEvidence
-from fogward_core.behaviours.reasons import describe_departure, describe_evidence
 from fogward_core.devices.allowlist import Allowance
 from fogward_core.devices.exemptions import Exemptions
-from fogward_core.devices.hosts import HostIdentity, RecordKey, identify, name_of_device
+from fogward_core.devices.hosts import HostIdentity, RecordKey, identify
 from fogward_core.devices.site import Site
 from fogward_core.errors import InputError
-from fogward_core.features.pipeline import FeatureBatch
-from fogward_core.response.alerts import AlertThrottle
 from fogward_core.response.policy import MAX_MANUAL_BLOCK_SECONDS, Policy
 from fogward_core.response.sanction_table import (
     MAX_RECORDS,
@@ -34,17 +27,8 @@ from fogward_core.response.sanctions import (
     Sanction,
     SanctionEvent,
     SavedOffender,
-    Scope,
 )
 from fogward_core.response.scope import follow_device, scope_on
-
-HANDSHAKES_THAT_PROVE = 10
-MIN_LIMIT_STRENGTH, MAX_LIMIT_STRENGTH = (
-    0.5,
-    0.99,
-)  # it holds something back, and lets something through
-MAX_SANCTIONS_PER_MAC = 4  # of the hosts behind a shared MAC, each by its own address
-MIN_TIGHTENING = 0.1  # the least that is worth a change of the firewall
 
 
 class Responder:
@@ -56,127 +40,52 @@ class Responder:
         self.exemptions = Exemptions(site)
         self.evictions = 0  # records that a full table has dropped
         self._site = site
-        self._cases = EvidenceTable(site)
-        self._table = SanctionTable(site)
-        self._throttle = AlertThrottle(site)
+        self.cases = EvidenceTable(site)
+        self.table = SanctionTable(site)
 
     @property
     def revision(self) -> int:
         """Differs whenever the sanctions or the allowlist do."""
-        return self._table.revision + self.allowlist.revision
+        return self.table.revision + self.allowlist.revision
 
     @property
     def caps(self) -> dict[str, tuple[int, int]]:
         """How much of each cap is used, and its limit."""
         return {
-            "blocked_devices": (self._table.blocked_devices, self.policy.max_blocked_devices),
-            "local_records": (self._table.records(local=True), MAX_RECORDS),
-            "outside_records": (self._table.records(local=False), MAX_RECORDS),
+            "blocked_devices": (self.table.blocked_devices, self.policy.max_blocked_devices),
+            "local_records": (self.table.records(local=True), MAX_RECORDS),
+            "outside_records": (self.table.records(local=False), MAX_RECORDS),
         }
 
     def standing(self, now: float) -> list[ActiveSanction]:
-        return [standing for _, each in self._table if (standing := each.standing(now))]
+        return [standing for _, each in self.table if (standing := each.standing(now))]
 
     def record_of(self, identity: HostIdentity) -> tuple[HostEvidence | None, Offender | None]:
-        return self._cases.get(identity.key), self._table.get(identity.key)
-
-    def _suspects(self, time: float, now: float, device: bytes) -> bool:
-        """Whether it has weak evidence against it at a traffic time, or a sanction in force."""
-        key = self._site.mac_of(device) or device
-        case, offender = self._cases.get(key), self._table.get(key)
-        if offender and offender.sanction and now < offender.ends:
-            return True
-        return case is not None and case.evidence_at(time) >= self.policy.alert_evidence
-
-    def under_suspicion(self, batch: FeatureBatch, now: float) -> Mask:
-        suspects = partial(self._suspects, float(batch.traffic_time[-1]), float(now))
-        return batch.sources_where(suspects, among=batch.local)
-
-    def under_sanction(self, batch: FeatureBatch) -> Mask:
-        def sanctioned(host: bytes) -> bool:
-            offender = self._table.get(self._site.mac_of(host) or host)
-            return bool(offender and offender.sanction)
-
-        return batch.sources_where(sanctioned)
-
-    def respond(
-        self, batch: FeatureBatch, verdicts: Verdicts, evidence: Floats, now: Floats
-    ) -> tuple[list[SanctionEvent], list[Notice]]:
-        """Adds each report's new `evidence` to its sender's case. `now` has a value a row."""
-        flows, table = batch.flows, self._table
-        rows = np.flatnonzero(evidence > 0)
-        rows = rows[~self.exemptions.cover(batch.hosts[rows])]
-        shook_hands = (flows.protocol == TCP) & (flows.handshake == 1)
-        sources, times = (batch.hosts, batch.local), (batch.traffic_time, now)
-        limits = verdicts.strength.clip(MIN_LIMIT_STRENGTH, MAX_LIMIT_STRENGTH)
-        columns = *sources, evidence, limits, shook_hands, *times
-        events: list[SanctionEvent] = []
-        alerts: list[Notice] = []
-        for row, host, local, amount, limit, handshake, time, moment in zip(
-            rows.tolist(), *(column[rows].tolist() for column in columns), strict=True
-        ):
-            mac = self._site.mac_of(host) if local else None
-            key: RecordKey = mac or host
-            if (offender := table.get(key)) and offender.due <= moment:
-                events += self._expire(key, offender, moment)
-                offender = table.get(key)
-            current = offender.sanction.action if offender and offender.sanction else Action.ALLOW
-            if current is Action.BLOCK:
-                continue
-            case = self._cases.add(key, local, amount, time)
-            case.flows += 1
-            case.handshakes += handshake
-            if local and case.evidence >= self.policy.block_evidence:
-                events += self._make_room_to_block(key)
-            action = self.policy.earned(case.evidence, table.blocked_devices if local else None)
-            suspicious = local and case.evidence >= self.policy.alert_evidence
-            if action > current and not (offender or mac) and self._merge_if_many(host):
-                continue
-            if action > current:
-                record = offender or Offender(local)
-                repeats = record.blocks if action is Action.BLOCK else record.offences
-                proven = local or case.handshakes >= HANDSHAKES_THAT_PROVE
-                sanction = Sanction(
-                    host=self._name(batch, row, mac),
-                    action=action,
-                    strength=1.0 if action is Action.BLOCK else limit,
-                    at=float(batch.unix_time[row]),
-                    seconds=self.policy.seconds(action, repeats, proven),
-                    reason=describe_evidence(case, flows, row) + self._forgery(batch, row, mac),
-                    mac=mac,
-                    scope=self._scope(mac, record),
-                )
-                for each in table.to_evict(key, local):
-                    self.evictions += 1
-                    events += self._lift(each, "the table of sanctions is full")
-                ends = moment + sanction.seconds
-                lasting = proven or record.offences > 0
-                table.put(key, replace(record, ends=ends, sanction=sanction, remembered=lasting))
-                events.append(SanctionEvent("sanction", sanction))
-            elif offender and offender.sanction:
-                if limit >= offender.sanction.strength + MIN_TIGHTENING:
-                    tighter = replace(offender.sanction, strength=limit)
-                    table.put(key, replace(offender, sanction=tighter))
-            elif suspicious and self._throttle.is_due(key, time):
-                why = describe_evidence(case, flows, row, "suspicious") + self._forgery(
-                    batch, row, mac
-                )
-                alerts.append(self._alert(batch, row, mac, why))
-        return events, alerts
-
-    def alert_on(self, batch: FeatureBatch, departed: Mask) -> list[Notice]:
-        rows, alerts = np.flatnonzero(departed), []
-        for row in rows[~self.exemptions.cover(batch.hosts[rows])] if len(rows) else ():
-            host, time = batch.hosts[row].tobytes(), batch.traffic_time[row]
-            mac = self._site.mac_of(host)
-            if self._throttle.is_due(mac or host, time):
-                alerts.append(self._alert(batch, row, mac, describe_departure(batch, row)))
-        return alerts
+        return self.cases.get(identity.key), self.table.get(identity.key)
 
     def tick(self, now: float) -> list[SanctionEvent]:
         self.allowlist.expire(now)
-        due = self._table.due(now)
-        return [event for key, offender in due for event in self._expire(key, offender, now)]
+        due = self.table.due(now)
+        return [event for key, offender in due for event in self.expire(key, offender, now)]
+
+    def expire(self, key: RecordKey, offender: Offender, now: float) -> list[SanctionEvent]:
+        served = Offender(
+            offender.local,
+            ends=offender.ends,
+            offences=offender.offences + 1,
+            blocks=offender.blocks + offender.is_blocked,
+        )
+        events = self._lift(key, "its time is up")  # the same evidence must not sanction twice
+        if events and offender.remembered and now < offender.ends + OFFENCE_LIFETIME:
+            self.table.put(key, served)
+        return events
+
+    def make_room(self, key: RecordKey, local: bool) -> list[SanctionEvent]:
+        """Evicts records from a full table, so that one for `key` fits."""
+        evicted = self.table.to_evict(key, local)
+        self.evictions += len(evicted)
+        cause = "the table of sanctions is full"
+        return [event for each in evicted for event in self._lift(each, cause)]
 
     def block(
         self, host: str, seconds: float, why: str, at: float, now: float
@@ -191,15 +100,15 @@ class Responder:
             )
         if self._is_contested(identity.address):
             identity = replace(identity, mac=None)
-        record = self._table.get(identity.key) or Offender(identity.local)
-        scope = self._scope(identity.mac, record, identity.host)
+        record = self.table.get(identity.key) or Offender(identity.local)
+        scope = scope_on(identity.mac, self._site, identity.host, record.sanction)
         if is_mac(host):  # which means every host behind it
             scope = replace(scope, spared=())
         sanction = Sanction(
             identity.host, Action.BLOCK, 1.0, at, seconds, why, identity.mac, True, scope
         )
         blocked = replace(record, ends=now + seconds, sanction=sanction, remembered=True)
-        self._table.put(identity.key, blocked)
+        self.table.put(identity.key, blocked)
         return [SanctionEvent("sanction", sanction)]
 
     def release(self, host: str) -> list[SanctionEvent]:
@@ -208,7 +117,7 @@ class Responder:
         names = (identity.mac,) if is_mac(host) else (identity.host, identity.mac or identity.host)
         keys = [
             key
-            for key, each in self._table
+            for key, each in self.table
             if each.sanction and (each.sanction.host in names or each.sanction.mac in names)
         ]
         if not keys:
@@ -226,7 +135,7 @@ class Responder:
     def reconsider(self) -> list[SanctionEvent]:
         """Call when the site has changed: a host may have become exempt, or changed its MAC."""
         site, events = self._site, []
-        standing = [(key, each, each.sanction) for key, each in self._table if each.sanction]
+        standing = [(key, each, each.sanction) for key, each in self.table if each.sanction]
         addresses = [key for key, *_ in standing if isinstance(key, bytes)]
         exempt = self.exemptions.cover(np.frombuffer(b"".join(addresses), ADDRESS))
         newly_exempt = set(compress(addresses, exempt))
@@ -236,16 +145,16 @@ class Responder:
                 if why := self._why_exempt(present):
                     events += self._lift(key, why)
                 elif present != sanction:
-                    self._table.put(key, replace(offender, sanction=present))
+                    self.table.put(key, replace(offender, sanction=present))
             elif key in newly_exempt:
                 events += self._lift(key, self.exemptions.why(identify(sanction.host, site)))
             elif (mac := offender.local and site.mac_of(key)) and self._may_move(key, mac):
-                self._table.remove(key)
-                self._cases.rename(key, mac)
+                self.table.remove(key)
+                self.cases.rename(key, mac)
                 named = replace(sanction, mac=mac, scope=scope_on(mac, site, sanction.host))
-                earlier = self._table.get(mac) or offender
+                earlier = self.table.get(mac) or offender
                 moved = replace(offender, offences=earlier.offences, blocks=earlier.blocks)
-                self._table.put(mac, replace(moved, sanction=named))
+                self.table.put(mac, replace(moved, sanction=named))
         return events
 
     def save(self, now: float) -> list[SavedOffender]:
@@ -257,7 +166,7 @@ class Responder:
                 each.sanction,
                 each.blocks,
             )
-            for key, each in self._table
+            for key, each in self.table
         ]
 
     def load(self, saved: Iterable[SavedOffender], now: float) -> None:
@@ -268,7 +177,7 @@ class Responder:
             lasting = local or each.offences > 0 or not self.policy.is_short(each.sanction)
             ends = now + each.seconds_left
             offender = Offender(local, each.offences, ends, each.sanction, lasting, each.blocks)
-            self._table.put(identity.address if identity else each.host, offender)
+            self.table.put(identity.address if identity else each.host, offender)
             if each.sanction and not identity:
                 # It may have claimed an exempt address while the agent was down.
                 for binding in self._site.bindings.addresses_of(each.host).values():
@@ -282,29 +191,8 @@ class Responder:
         return binding.challenger is not None
 
     def _may_move(self, address: bytes, mac: str) -> bool:
-        record = self._table.get(mac)
+        record = self.table.get(mac)
         return not (record and record.sanction) and not self._is_contested(address)
-
-    def _name(self, batch: FeatureBatch, row: int, mac: str | None) -> str:
-        if mac:
-            return name_of_device(mac, self._site, batch.flows.src[row].tobytes())
-        address = format_address(batch.hosts[row].tobytes())
-        return address if batch.local[row] else identify(address, self._site).host
-
-    def _alert(self, batch: FeatureBatch, row: int, mac: str | None, why: str) -> Notice:
-        at = float(batch.unix_time[row])
-        return Notice("alert", self._name(batch, row, mac), at, why, mac)
-
-    def _forgery(self, batch: FeatureBatch, row: int, mac: str | None) -> str:
-        source = batch.flows.src[row].tobytes()
-        if mac is None or self._site.mac_of(source) == mac:
-            return ""
-        return f", sent from the address {format_address(source)}"
-
-    def _scope(self, mac: str | None, record: Offender, named: str | None = None) -> Scope:
-        """A sanction that replaces another still covers the MACs that the device took since."""
-        later_macs = record.sanction.scope.later_macs if record.sanction else ()
-        return replace(scope_on(mac, self._site, named), later_macs=later_macs)
 
     def _why_exempt(self, sanction: Sanction) -> str | None:
         """Only the operator's word or a member's key frees a device. It can announce the rest."""
@@ -315,51 +203,8 @@ class Responder:
             return self.exemptions.why(identity)
         return None
 
-    def _merge_if_many(self, address: bytes) -> bool:
-        """Whether the address now counts with its shared MAC, whose share of sanctions is used up.
-
-        So a device that poses as many hosts meets one rate limit for them all, and one block.
-        """
-        bindings = self._site.bindings
-        if (binding := bindings.get(address)) is None or binding.separate:
-            return False
-        records = map(self._table.get, bindings.addresses_of(binding.mac))
-        if sum(bool(each and each.sanction) for each in records) < MAX_SANCTIONS_PER_MAC:
-            return False
-        bindings.merge(address)
-        self._cases.rename(address, binding.mac)
-        if (record := self._table.get(binding.mac)) and (sanction := record.sanction):
-            spared = tuple(a for a in sanction.scope.spared if a != format_address(address))
-            narrower = replace(sanction, scope=replace(sanction.scope, spared=spared))
-            self._table.put(binding.mac, replace(record, sanction=narrower))
-        return True
-
-    def _make_room_to_block(self, key: RecordKey) -> list[SanctionEvent]:
-        """At the cap on blocks, one of a sender with over its share becomes a rate limit."""
-        table = self._table
-        if table.blocked_devices != self.policy.max_blocked_devices:
-            return []
-        yielding = table.block_to_yield(key)
-        if not (yielding and (record := table.get(yielding)) and record.sanction):
-            return []
-        limit = replace(record.sanction, action=Action.RATE_LIMIT, strength=MAX_LIMIT_STRENGTH)
-        table.put(yielding, replace(record, sanction=limit))
-        return [SanctionEvent("sanction", limit)]
-
     def _lift(self, key: RecordKey, cause: str | None) -> list[SanctionEvent]:
-        self._cases.close(key)
-        offender = self._table.remove(key)
+        self.cases.close(key)
+        offender = self.table.remove(key)
         lifted = offender and offender.sanction
         return [SanctionEvent("release", lifted, cause)] if lifted else []
-
-    def _expire(self, key: RecordKey, offender: Offender, now: float) -> list[SanctionEvent]:
-        served = Offender(
-            offender.local,
-            ends=offender.ends,
-            offences=offender.offences + 1,
-            blocks=offender.blocks + offender.is_blocked,
-        )
-        events = self._lift(key, "its time is up")  # the same evidence must not sanction twice
-        if events and offender.remembered and now < offender.ends + OFFENCE_LIFETIME:
-            self._table.put(key, served)
-        return events

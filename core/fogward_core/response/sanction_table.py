@@ -1,8 +1,9 @@
 """Who is under a sanction or has served one, and until when."""
 
 import heapq
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 from fogward_core.base.fair_eviction import entries_to_evict
 from fogward_core.base.verdicts import Action
@@ -10,7 +11,8 @@ from fogward_core.devices.hosts import RecordKey, sender_of
 from fogward_core.devices.site import Site
 from fogward_core.response.sanctions import ActiveSanction, Sanction
 
-MAX_RECORDS = 10_000  # of outside hosts, and as many again of local ones. An operator may exceed it
+# Of outside hosts, and as many again of local ones. An operator's blocks may exceed it.
+MAX_RECORDS = 10_000
 OFFENCE_LIFETIME = 86_400.0
 
 
@@ -48,6 +50,7 @@ class SanctionTable:
 
     def __init__(self, site: Site) -> None:
         self._site = site
+        self._sender_of = partial(sender_of, site=site)
         self._records: dict[RecordKey, Offender] = {}
         self._deadlines: list[tuple[float, int, RecordKey]] = []
         self._counts = {True: 0, False: 0}
@@ -113,6 +116,3 @@ class SanctionTable:
             *_, key = heapq.heappop(self._deadlines)
             if (offender := self._records.get(key)) and offender.due <= now:
                 yield key, offender
-
-    def _sender_of(self, key: RecordKey) -> Hashable:
-        return sender_of(key, self._site)

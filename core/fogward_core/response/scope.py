@@ -12,10 +12,16 @@ from fogward_core.response.sanctions import Sanction, Scope
 MAX_LATER_MACS = 4  # the latest; a device that goes on changing stays stopped by its address
 
 
-def scope_on(mac: str | None, site: Site, named: str | None = None) -> Scope:
-    """The scope of a new sanction. `named` is the address that an operator gave."""
+def scope_on(
+    mac: str | None, site: Site, named: str | None = None, replaces: Sanction | None = None
+) -> Scope:
+    """The scope of a new sanction. `named` is the address that an operator gave.
+
+    A sanction that `replaces` another still covers the MACs that the device has taken since.
+    """
+    later_macs = replaces.scope.later_macs if replaces else ()
     if mac is None:
-        return Scope()
+        return Scope(later_macs=later_macs)
     bindings = site.bindings
     if bindings.is_shared(mac):
         hosts = [
@@ -23,12 +29,12 @@ def scope_on(mac: str | None, site: Site, named: str | None = None) -> Scope:
             for address, each in bindings.addresses_of(mac).items()
             if (each.exempts_device or each.separate) and not each.merged
         ]
-        return Scope(spared=(*site.networks_behind().get(mac, ()), *hosts))
+        return Scope(later_macs=later_macs, spared=(*site.networks_behind().get(mac, ()), *hosts))
     addresses = [named] if named and not is_mac(named) else []
     # An address that only a flow has shown may be a sleeping neighbour's.
     if (own := bindings.main_address(mac)) and not bindings.addresses_of(mac)[own].inferred:
         addresses.append(format_address(own))
-    return Scope(addresses=tuple(dict.fromkeys(addresses)))
+    return Scope(addresses=tuple(dict.fromkeys(addresses)), later_macs=later_macs)
 
 
 def follow_device(sanction: Sanction, site: Site, imposed_at: float) -> Sanction:

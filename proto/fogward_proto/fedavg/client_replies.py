@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 from fogward_core.arrays import Array
 from fogward_core.base.tensors import encode_tensors
-from fogward_core.detectors.fedavg.aggregation_rules import Contribution, clipped
+from fogward_core.detectors.fedavg.averaging import Contribution, clipped
 from fogward_core.detectors.fedavg.updates import pack
 from fogward_core.errors import InputError
 from fogward_proto.fedavg.masking import Masker, round_context

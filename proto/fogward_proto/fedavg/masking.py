@@ -18,7 +18,7 @@ from cryptography.hazmat.primitives.ciphers.algorithms import ChaCha20
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
 from fogward_core.arrays import Array
-from fogward_core.detectors.fedavg.aggregation_rules import Contribution, clipped
+from fogward_core.detectors.fedavg.averaging import Contribution, clipped
 from fogward_core.errors import InputError
 from fogward_core.federation.fedavg.rounds import MAX_MEMBERS
 from fogward_proto.fedavg.stream import MEMBER_ROLES

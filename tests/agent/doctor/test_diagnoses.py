@@ -10,7 +10,7 @@ from fogward_agent.control.peer_report import report_peers
 from fogward_agent.doctor import checks
 from fogward_agent.gossip.member_saver import Roster
 from fogward_agent.runtime.metrics import Metrics
-from fogward_core.detectors.fedavg.aggregation_rules import Contribution
+from fogward_core.detectors.fedavg.averaging import Contribution
 from fogward_core.detectors.fedavg.updates import pack
 from fogward_core.detectors.registry import make_detector
 from fogward_core.errors import InputError

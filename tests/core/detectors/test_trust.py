@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from fogward_core.base.teachers import Teacher
-from fogward_core.detectors.fedavg.aggregation_rules import Contribution
+from fogward_core.detectors.fedavg.averaging import Contribution
 from fogward_core.detectors.fedavg.updates import pack
 from fogward_core.detectors.labelled_rows import LabelledRows
 from fogward_core.detectors.registry import make_detector

@@ -5,6 +5,7 @@ from numpy.testing import assert_allclose, assert_equal
 from fogward_core.base.addresses import ADDRESS, address_column, pack_address
 from fogward_core.base.flows import FlowBatch
 from fogward_core.base.macs import device_key
+from fogward_core.devices.senders import SenderResolver
 from fogward_core.devices.site import Site
 from fogward_core.errors import InputError
 from fogward_core.features.context import CONTEXT
@@ -29,7 +30,7 @@ from tests.sensors import (
 
 def contexts(*batches, pipeline=None):
     """With every flow taken for harmless."""
-    pipeline, parts = pipeline or FeaturePipeline(Site()), []
+    pipeline, parts = pipeline or FeaturePipeline(SenderResolver(Site())), []
     for batch in batches:
         for part in pipeline.describe(batch):
             everyone = np.ones(len(part.rows), bool)
@@ -86,7 +87,7 @@ def test_the_size_of_the_batches_makes_no_difference():
 
 def test_a_habit_follows_the_mac_and_the_next_holder_of_the_address_has_none():
     site = Site()
-    pipeline = FeaturePipeline(site)
+    pipeline = FeaturePipeline(SenderResolver(site))
     site.load_neighbours({SENSOR: "02:00:00:00:00:01"})
     contexts(calls(SENSOR, 0, HOUR, 60), pipeline=pipeline)
     site.load_neighbours({SENSOR: "02:00:00:00:00:02", "10.1.0.50": "02:00:00:00:00:01"})
@@ -95,7 +96,7 @@ def test_a_habit_follows_the_mac_and_the_next_holder_of_the_address_has_none():
 
 
 def test_habits_are_bounded_and_a_flood_of_addresses_displaces_no_settled_device():
-    pipeline = FeaturePipeline(Site())
+    pipeline = FeaturePipeline(SenderResolver(Site()))
     forged = [f"10.{2 + (n >> 16)}.{n >> 8 & 255}.{n & 255}" for n in range(40_000)]
     far = [f"100.{64 + (n >> 8 & 63)}.{n & 255}.1" for n in range(40_000)]
     contexts(

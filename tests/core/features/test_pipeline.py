@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from fogward_core.base.clock import TrafficClock
 from fogward_core.base.flows import UDP, FlowBatch
 from fogward_core.base.row_groups import RowGroups
+from fogward_core.devices.senders import SenderResolver
 from fogward_core.devices.site import Site
 from fogward_core.features.context import CONTEXT, LONG_WINDOW, SHORT_WINDOW
 from fogward_core.features.decaying_counters import DecayingCounters
@@ -23,7 +24,7 @@ from tests.untimed import untimed
 
 
 def describe(*batches, pipeline=None):
-    pipeline = pipeline or FeaturePipeline(Site())
+    pipeline = pipeline or FeaturePipeline(SenderResolver(Site()))
     return np.concatenate([part.context for each in batches for part in pipeline.describe(each)])
 
 
@@ -56,7 +57,7 @@ def test_runs_agree_with_a_loop(rows):
 )
 def test_tallies_agree_with_a_loop_over_two_whole_periods(rows):
     slots, keys, times, amounts = (np.array(column) for column in zip(*rows, strict=True))
-    tallies, held = DecayingCounters([SHORT_WINDOW, LONG_WINDOW], 1, 1), {}
+    counters, held = DecayingCounters([SHORT_WINDOW, LONG_WINDOW], 1, 1), {}
     for moments in (T0 + np.sort(times), T0 + PERIOD + np.sort(times)):
         expected = []
         for slot, key, time, amount in zip(slots, keys, moments, amounts, strict=True):
@@ -68,8 +69,8 @@ def test_tallies_agree_with_a_loop_over_two_whole_periods(rows):
                 sums * np.exp(-idle / np.array([SHORT_WINDOW, LONG_WINDOW])) + amount,
             )
             expected.append([idle, *held[slot][2]])
-        visits = tallies.visit(slots, keys.astype(np.uint64), moments)
-        found = [visits.idle, *tallies.add(visits, [amounts, amounts])]
+        visits = counters.look_up(slots, keys.astype(np.uint64), moments)
+        found = [visits.idle, *counters.add(visits, [amounts, amounts])]
         assert_allclose(np.transpose(found), expected, rtol=1e-6, atol=1e-5)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from fogward_agent.learning.privacy.budget import Budget
 from fogward_agent.learning.privacy.noise import Laplace, require_privacy_extra
 from fogward_core.arrays import Array, Floats
-from fogward_core.detectors.fedavg.aggregation_rules import Contribution, clipped
+from fogward_core.detectors.fedavg.averaging import Contribution, clipped
 from fogward_core.detectors.fedavg.model import FedAvgModel
 from fogward_core.detectors.labelled_rows import LabelledRows
 

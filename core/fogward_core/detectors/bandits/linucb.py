@@ -13,6 +13,7 @@ class LinUcb:
     """Takes the action whose reward could plausibly be highest. `ridge` is the paper's λ."""
 
     name: ClassVar[str] = "linucb"
+    drift_alarms: ClassVar[int] = 0
 
     def __init__(
         self,
@@ -25,10 +26,6 @@ class LinUcb:
     ) -> None:
         self._alpha = alpha
         self._posteriors = Posteriors(dimension, ridge=ridge, intercept=intercept)
-
-    @property
-    def drift_alarms(self) -> int:
-        return 0
 
     def decide(self, features: Floats) -> Verdicts:
         expected, spread = self._posteriors.predict(features)  # equation 2

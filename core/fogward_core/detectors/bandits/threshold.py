@@ -20,6 +20,7 @@ class Threshold:
     """
 
     name: ClassVar[str] = "threshold"
+    drift_alarms: ClassVar[int] = 0
 
     def __init__(
         self,
@@ -33,10 +34,6 @@ class Threshold:
         self._moments = Moments.standard(dimension, decay)
         self._thr_low = math.sqrt(dimension) + low_margin
         self._thr_high = math.sqrt(dimension) + high_margin
-
-    @property
-    def drift_alarms(self) -> int:
-        return 0
 
     def decide(self, features: Floats) -> Verdicts:
         s = self._moments.running_z_lengths(features)

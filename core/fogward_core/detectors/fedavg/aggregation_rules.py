@@ -1,76 +1,68 @@
-"""FedAvg: how the parameters that several nodes trained become one model."""
+"""The rules by which FedAvg combines several nodes' updates into one.
 
-from collections.abc import Sequence
+A rule is one function. It takes the updates, one in each row, and their weights, which add up to
+1, and returns the combined update. To add a rule, write its function and give it a line in
+`AggregationRule`. The settings, the command line and the aggregator then accept its name.
+
+The command line reads the names as it starts, so this module loads numpy only when a rule runs.
+
+References: the mean is from McMahan and others (2017), "Communication-Efficient Learning of Deep
+Networks from Decentralized Data". The trimmed mean and the median are from Yin and others (2018),
+"Byzantine-Robust Distributed Learning: Towards Optimal Statistical Rates".
+
+Seven honest nodes and one liar:
+
+>>> import numpy as np
+>>> updates, weights = np.array([[1.0]] * 7 + [[81.0]]), np.full(8, 1 / 8)
+>>> {rule.value: rule.combine(updates, weights).round(3).tolist() for rule in AggregationRule}
+{'mean': [11.0], 'trimmed': [1.0], 'median': [1.0]}
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
 from enum import StrEnum
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Self
 
-import numpy as np
+if TYPE_CHECKING:
+    from fogward_core.arrays import Floats
 
-from fogward_core.arrays import Array, Floats
-
-MAX_TIMES_MEDIAN = 2.0
 TRIMMED_SHARE = 0.125  # of the weight, at each end
 
 
+def weighted_mean(updates: Floats, weights: Floats) -> Floats:
+    return weights @ updates
+
+
+def trimmed_mean(updates: Floats, weights: Floats, share: float = TRIMMED_SHARE) -> Floats:
+    """The weighted mean of each column, without that share of the weight at either end."""
+    import numpy as np
+
+    order = updates.argsort(axis=0)
+    reached = weights[order].cumsum(axis=0).clip(share, 1 - share)
+    kept = np.diff(reached, axis=0, prepend=share)
+    mean: Floats = (np.take_along_axis(updates, order, axis=0) * kept).sum(axis=0) / (1 - 2 * share)
+    return mean
+
+
+def weighted_median(updates: Floats, weights: Floats) -> Floats:
+    """The mean of the middle sliver of each column's weight, which also splits a tie evenly."""
+    return trimmed_mean(updates, weights, share=0.4999)
+
+
 class AggregationRule(StrEnum):
-    MEAN = "mean"
-    TRIMMED = "trimmed"
-    MEDIAN = "median"
+    """The registry of rules. A member is the rule's name, and its `combine` is the function."""
+
+    MEAN = "mean", weighted_mean
+    TRIMMED = "trimmed", trimmed_mean
+    MEDIAN = "median", weighted_median
+
+    combine: Callable[[Floats, Floats], Floats]
+
+    def __new__(cls, name: str, *function: Callable[[Floats, Floats], Floats]) -> Self:
+        rule = str.__new__(cls, name)
+        rule._value_, (rule.combine,) = name, function
+        return rule
 
 
 DEFAULT_RULE = AggregationRule.TRIMMED
-
-
-class Contribution(NamedTuple):
-    parameters: Array  # float32
-    samples: float  # the labels behind it, by its maker's word
-
-
-def aggregate(
-    rule: AggregationRule,
-    centre: Array,
-    radius: float,
-    contributions: Sequence[Contribution],
-    trust: Floats | None = None,
-) -> Array:
-    """Parameters further than `radius` from `centre` are first drawn in to that distance.
-
-    Each contribution needs samples, and trust if that is given, above 0.
-    """
-    updates = clipped(np.stack([each.parameters for each in contributions]) - centre, radius)
-    weights = bounded_weights(np.array([each.samples for each in contributions]))
-    if trust is not None:
-        weights *= trust
-    weights /= weights.sum()
-    if rule is AggregationRule.MEAN:
-        update = weights @ updates
-    else:
-        # The median is the middle sliver of the weight, which also splits a tie evenly.
-        update = trimmed_mean(
-            updates, weights, TRIMMED_SHARE if rule is AggregationRule.TRIMMED else 0.4999
-        )
-    return np.asarray(centre + update, np.float32)
-
-
-def clipped(updates: Array, radius: float) -> Floats:
-    """Each row, or one vector, scaled down to that Euclidean length if it is longer."""
-    wide = updates.astype(np.float64)
-    lengths = np.linalg.norm(wide, axis=-1, keepdims=True)
-    shortened: Floats = wide * (radius / np.maximum(lengths, radius))
-    return shortened
-
-
-def bounded_weights(samples: Floats) -> Floats:
-    """The lower median, so that one of two cannot raise its own bound."""
-    median = np.quantile(samples, 0.5, method="lower")
-    weights: Floats = np.minimum(samples, MAX_TIMES_MEDIAN * median).astype(np.float64)
-    return weights
-
-
-def trimmed_mean(rows: Floats, weights: Floats, share: float) -> Floats:
-    """Of each column, without that share of the weight at either end. The weights add up to 1."""
-    order = rows.argsort(axis=0)
-    reached = weights[order].cumsum(axis=0).clip(share, 1 - share)
-    kept = np.diff(reached, axis=0, prepend=share)
-    mean: Floats = (np.take_along_axis(rows, order, axis=0) * kept).sum(axis=0) / (1 - 2 * share)
-    return mean

@@ -15,11 +15,8 @@ from fogward_core.base.teachers import Teacher
 from fogward_core.base.tensors import require_like
 from fogward_core.base.verdicts import Verdicts, graded_verdicts
 from fogward_core.detectors.bounds import require_within
-from fogward_core.detectors.fedavg.aggregation_rules import (
-    DEFAULT_RULE,
-    AggregationRule,
-    Contribution,
-)
+from fogward_core.detectors.fedavg.aggregation_rules import DEFAULT_RULE, AggregationRule
+from fogward_core.detectors.fedavg.averaging import Contribution
 from fogward_core.detectors.fedavg.ddql import Ddql
 from fogward_core.detectors.fedavg.gossip_round import (
     SELF,

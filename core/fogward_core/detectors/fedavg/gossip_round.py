@@ -6,12 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fogward_core.arrays import Array
-from fogward_core.detectors.fedavg.aggregation_rules import (
-    AggregationRule,
-    Contribution,
-    aggregate,
-    clipped,
-)
+from fogward_core.detectors.fedavg.aggregation_rules import AggregationRule
+from fogward_core.detectors.fedavg.averaging import Contribution, aggregate, clipped
 from fogward_core.detectors.fedavg.local_training import LocalTraining
 from fogward_core.detectors.fedavg.updates import validate_updates
 from fogward_core.detectors.trust import Trust, ValidationSet, counted_origins

@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from fogward_core.arrays import Array
-from fogward_core.detectors.fedavg.aggregation_rules import Contribution, clipped
+from fogward_core.detectors.fedavg.averaging import Contribution, clipped
 from fogward_core.detectors.fedavg.model import FedAvgModel
 from fogward_core.detectors.labelled_rows import LabelledRows
 

@@ -8,7 +8,7 @@ import numpy as np
 from fogward_core.arrays import Array, Tensors
 from fogward_core.base.tensors import require_like
 from fogward_core.detectors.bounds import require_within
-from fogward_core.detectors.fedavg.aggregation_rules import Contribution
+from fogward_core.detectors.fedavg.averaging import Contribution
 from fogward_core.detectors.fedavg.model import FedAvgModel
 from fogward_core.detectors.trust import Trust, ValidationSet
 from fogward_core.errors import InputError

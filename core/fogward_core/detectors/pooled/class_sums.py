@@ -90,13 +90,13 @@ class OwnSums:
     def add(self, mapped: Floats, attack: Mask, teacher: Teacher, weights: Floats) -> Floats:
         """Returns receipts, from which `remove` knows what each label has shrunk to."""
         receipts: Floats = np.log(weights) - self._shrinkage[attack.astype(int)]
-        self._change(mapped, attack, teacher, weights, +1)
+        self.add_sums(class_sums(mapped, attack, weights), teacher)
         self.shrink(self._max_weight / np.maximum(self.sums[:, 0], self._max_weight))
         return receipts
 
     def remove(self, mapped: Floats, attack: Mask, teacher: Teacher, receipts: Floats) -> None:
         weights = np.exp(receipts + self._shrinkage[attack.astype(int)])
-        self._change(mapped, attack, teacher, weights, -1)
+        self.add_sums(-class_sums(mapped, attack, weights), teacher)
         only_rounding = self.sums[:, 0] < _NOTHING
         self.sums[only_rounding] = self.by_teacher[:, only_rounding] = 0
 
@@ -118,8 +118,3 @@ class OwnSums:
     def load(self, state: Tensors, prefix: str = "") -> None:
         self.sums = state[f"{prefix}sums"].copy()
         self.by_teacher = state[f"{prefix}by_teacher"].copy()
-
-    def _change(
-        self, mapped: Floats, attack: Mask, teacher: Teacher, weights: Floats, sign: int
-    ) -> None:
-        self.add_sums(sign * class_sums(mapped, attack, weights), teacher)

@@ -17,13 +17,8 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from fogward_core.arrays import Array, Tensors
-from fogward_core.detectors.fedavg.aggregation_rules import (
-    DEFAULT_RULE,
-    AggregationRule,
-    Contribution,
-    aggregate,
-    bounded_weights,
-)
+from fogward_core.detectors.fedavg.aggregation_rules import DEFAULT_RULE, AggregationRule
+from fogward_core.detectors.fedavg.averaging import Contribution, aggregate, bounded_weights
 from fogward_core.detectors.fedavg.detector import ROUNDS_TO_SETTLE, FedAvgDetector
 from fogward_core.detectors.fedavg.updates import (
     MAX_PARAMETER,

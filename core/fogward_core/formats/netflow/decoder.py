@@ -1,12 +1,11 @@
 """Export datagrams to one-way records, with bounded state for each exporter."""
 
-from collections import OrderedDict
+from collections import Counter
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
-from netflume import Decoder, Message
-from netflume.parse import TemplateStore, record_min_length
-from netflume.sampling import sampling_rate
-from netflume.sequence import SequenceWatch
+from cachetools import LRUCache
+from netflume import SequenceWatch, TemplateStore, parse_message, sampling_rate
 
 from fogward_core.base.flows import LIMITS, UNKNOWN
 from fogward_core.errors import InputError
@@ -21,6 +20,7 @@ MAX_STREAMS = 64
 MAX_SAMPLERS = 16
 MAX_FIELDS = 128
 
+_VARIABLE_LENGTH = 0xFFFF  # such a field takes at least one byte
 _Fields = list[tuple[str, str, int]]
 
 
@@ -38,16 +38,14 @@ class Export:
 
 class ExportDecoder:
     def __init__(self) -> None:
-        self._exporters: OrderedDict[str, _Exporter] = OrderedDict()
+        self._exporters = LRUCache[str, _Exporter](MAX_EXPORTERS)
 
     def decode(self, datagram: bytes, address: str, port: int) -> Export:
         """Two programs on one host are told apart by the `port` that they send from."""
         if len(datagram) > MAX_DATAGRAM_BYTES:
             return Export(problems=[f"a datagram is over {MAX_DATAGRAM_BYTES} bytes"])
-        exporter = self._exporters.pop(address, None) or _Exporter()
-        self._exporters[address] = exporter
-        if len(self._exporters) > MAX_EXPORTERS:
-            self._exporters.popitem(last=False)
+        if (exporter := self._exporters.get(address)) is None:
+            exporter = self._exporters[address] = _Exporter()
         return exporter.decode(datagram, str(port))
 
 
@@ -59,11 +57,13 @@ class _Templates(TemplateStore):
     def put(
         self, exporter: str, domain: int, tid: int, fields: _Fields, options: bool = False
     ) -> bool:
-        if len(fields) <= min(MAX_FIELDS, record_min_length(fields)):
-            return bool(super().put(exporter, domain, tid, fields, options))  # type: ignore[no-untyped-call]
-        self.templates.pop((exporter, domain, tid), None)
-        self.refused += 1
-        return False
+        size = sum(1 if length == _VARIABLE_LENGTH else length for *_, length in fields)
+        usable = len(fields) <= min(MAX_FIELDS, max(size, 1))
+        self.refused += not usable
+        # A template with no fields replaces the earlier one, and decodes nothing.
+        kept = fields if usable else []
+        is_new = super().put(exporter, domain, tid, kept, options)  # type: ignore[no-untyped-call]
+        return usable and bool(is_new)
 
 
 class _Stream:
@@ -71,6 +71,7 @@ class _Stream:
 
     def __init__(self) -> None:
         self.uptime = Uptime()
+        self.sequence = SequenceWatch()
         self._latest_rate = UNKNOWN
         self._rates: dict[float | None, int] = {}
 
@@ -83,6 +84,7 @@ class _Stream:
             self._latest_rate = self._rates[_sampler(options)] = rate
 
     def sampling(self, fields: Numbers) -> int:
+        # netflume's own SamplingWatch ignores sampler ids, and overflows on a huge interval.
         rate = sampling_rate(fields) or self._rates.get(_sampler(fields), self._latest_rate)
         return int(min(rate, LIMITS["sampling"][1]))
 
@@ -91,16 +93,23 @@ def _sampler(fields: Numbers) -> float | None:
     return fields.get("sampler_id", fields.get("selector_id"))
 
 
+class _Message(NamedTuple):
+    header: dict[str, Any]
+    flows: list[dict[str, Any]]
+    options: list[dict[str, Any]]
+    lost: int
+
+
 class _Exporter:
+    """The templates and streams of one address."""
+
     def __init__(self) -> None:
-        # netflume's own sampling watch ignores sampler ids, and overflows on a huge interval.
-        self._decoder = Decoder(track_sampling=False)
-        self._decoder.templates = self._templates = _Templates(MAX_TEMPLATES)  # type: ignore[no-untyped-call]
-        self._decoder.sequence = self._sequence = SequenceWatch(MAX_STREAMS)
-        self._streams: OrderedDict[tuple[str, int], _Stream] = OrderedDict()
+        self._templates = _Templates(MAX_TEMPLATES, max_pending=0)  # type: ignore[no-untyped-call]
+        self._streams = LRUCache[tuple[str, int], _Stream](MAX_STREAMS)
+        self._counts = Counter[str]()  # of the latest datagram
 
     def decode(self, datagram: bytes, port: str) -> Export:
-        counts = self._decoder.stats
+        counts = self._counts
         message = self._parse(datagram, port)
         brings_template = counts["templates_new"] > 0
         if message is not None and counts["deferred"] and brings_template:
@@ -116,22 +125,28 @@ class _Exporter:
             export.problems.append("records came before their template")
         return export
 
-    def _parse(self, datagram: bytes, port: str) -> Message | None:
-        counts = self._decoder.stats
+    def _parse(self, datagram: bytes, port: str) -> _Message | None:
+        counts = self._counts
         counts.clear()
         self._templates.refused = 0
-        message: Message | None = self._decoder.decode(datagram, port)
-        self._decoder.take_events()
-        if message is not None and (counts["deferred"] or counts["truncated"]):
-            # Unread records would be taken for a gap in the numbering.
-            self._sequence.streams.pop((port, message.header["domain"], message.version), None)
-        return message
+        try:
+            header, flows, options = parse_message(datagram, port, self._templates, counts)
+        except Exception:  # noqa: BLE001 (netflume names no errors for a malformed datagram)
+            return None
+        if header is None:
+            return None
+        stream = self._stream(header)
+        numbering = header["domain"], header["version"], header["sequence"]
+        lost = stream.sequence.observe(port, *numbering, len(flows), len(options))
+        if counts["deferred"] or counts["truncated"]:
+            stream.sequence = SequenceWatch()  # or unread records would pass for lost ones
+        return _Message(header, flows, options, lost)
 
-    def _read(self, message: Message, datagram: bytes) -> Export:
+    def _read(self, message: _Message, datagram: bytes) -> Export:
         header = message.header
-        export = Export(float(header["unix_secs"]), lost=message.gap)
-        stream = self._stream(header["exporter"], header["domain"])
-        if message.version == 5:
+        export = Export(float(header["unix_secs"]), lost=message.lost)
+        stream = self._stream(header)
+        if header["version"] == 5:
             # netflume drops the nanoseconds, and the interval of an exporter that names no mode.
             export.time += min(int.from_bytes(datagram[12:16]) / 1e9, 1)
             stream.note({"sampling_interval": int.from_bytes(datagram[22:24]) & 0x3FFF or 1})
@@ -149,9 +164,8 @@ class _Exporter:
                 export.problems.append(str(error))
         return export
 
-    def _stream(self, port: str, domain: int) -> _Stream:
-        stream = self._streams.pop((port, domain), None) or _Stream()
-        self._streams[port, domain] = stream
-        if len(self._streams) > MAX_STREAMS:
-            self._streams.popitem(last=False)
+    def _stream(self, header: dict[str, Any]) -> _Stream:
+        key = header["exporter"], header["domain"]
+        if (stream := self._streams.get(key)) is None:
+            stream = self._streams[key] = _Stream()
         return stream

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from fogward_core.arrays import Tensors
-from fogward_core.detectors.fedavg.aggregation_rules import Contribution
+from fogward_core.detectors.fedavg.averaging import Contribution
 from fogward_core.detectors.fedavg.updates import pack
 from fogward_core.detectors.protocols import AveragesParameters, Detector
 from fogward_core.detectors.registry import make_detector

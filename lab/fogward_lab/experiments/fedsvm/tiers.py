@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from fogward_core.arrays import Array, Mask
-from fogward_core.detectors.fedavg.aggregation_rules import AggregationRule, Contribution
+from fogward_core.detectors.fedavg.aggregation_rules import AggregationRule
+from fogward_core.detectors.fedavg.averaging import Contribution
 from fogward_core.detectors.fedavg.local_training import LocalTraining, PrivacyMechanism
 from fogward_core.detectors.fedavg.svm import Svm
 from fogward_core.detectors.fedavg.updates import pack

@@ -2,14 +2,16 @@ import numpy as np
 import pytest
 
 from fogward_core.detectors.fedavg.aggregation_rules import (
-    MAX_TIMES_MEDIAN,
     TRIMMED_SHARE,
     AggregationRule,
+    trimmed_mean,
+)
+from fogward_core.detectors.fedavg.averaging import (
+    MAX_TIMES_MEDIAN,
     Contribution,
     aggregate,
     bounded_weights,
     clipped,
-    trimmed_mean,
 )
 
 

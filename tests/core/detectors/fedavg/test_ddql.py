@@ -45,7 +45,7 @@ def test_one_label_moves_the_clipped_gradient_by_the_bound_at_most(case):
     model, attack = Ddql(DIMENSION), np.arange(ROWS) % 2 == 0
     states[0] = 1e30
     whole, without = (
-        model.clipped_gradient(parameters.astype(np.float32), states[i:], attack[i:], most=0.5)
+        model.clipped_gradient(parameters.astype(np.float32), states[i:], attack[i:], max_norm=0.5)
         for i in (0, 1)
     )
     assert np.abs(whole - without).sum() == pytest.approx(0.5)

@@ -37,7 +37,7 @@ def test_the_gradient_is_that_of_the_hinge_loss(case):
     assert 0 < np.count_nonzero(losses(parameters[None])) < len(attack)
     steps = 1e-6 * np.eye(len(parameters))
     numeric = (losses(parameters + steps) - losses(parameters - steps)).sum(axis=1) / 2e-6
-    found = svm.clipped_gradient(parameters, features, attack, most=1e9)
+    found = svm.clipped_gradient(parameters, features, attack, max_norm=1e9)
     np.testing.assert_allclose(found, numeric, atol=1e-6)
 
 

@@ -5,7 +5,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fogward_core.detectors.feature_map import FeatureMap
-from fogward_core.detectors.pooled.detector import Pooled
+from fogward_core.detectors.pooled.detector import RIDGE, Pooled
+from fogward_core.detectors.pooled.peer_sums import MAX_ORIGIN_WEIGHT
 from fogward_core.errors import InputError
 from fogward_core.features.scaling import DIMENSION
 from fogward_core.jobs import catch_up
@@ -23,7 +24,7 @@ def taught(seed, size=40):
 
 def test_it_equals_a_plain_transcription_of_its_equations():
     detector, phi = Pooled(D), FeatureMap.random(D)
-    precision, b = pooled.RIDGE * np.eye(phi.width), np.zeros(phi.width)
+    precision, b = RIDGE * np.eye(phi.width), np.zeros(phi.width)
     for x in np.random.default_rng(1).random((60, 1, D)):
         attack, mapped = x[0, 0] > 0.6, phi(x)[0]
         belief = mapped @ np.linalg.solve(precision, b)
@@ -35,7 +36,7 @@ def test_it_equals_a_plain_transcription_of_its_equations():
         alarms = detector.drift_alarms
         detector.learn(x, verdicts, np.array([attack]))
         if detector.drift_alarms > alarms:
-            precision, b = 0.98 * precision + 0.02 * pooled.RIDGE * np.eye(phi.width), 0.98 * b
+            precision, b = 0.98 * precision + 0.02 * RIDGE * np.eye(phi.width), 0.98 * b
         precision += weight * np.outer(mapped, mapped)
         b += weight * attack * mapped
 
@@ -85,7 +86,7 @@ def test_benign_labels_without_end_do_not_erase_an_attack():
     for _ in range(30):
         benign = random.uniform(0, 0.6, (1000, D))
         detector.learn(benign, detector.decide(benign), np.zeros(1000, bool))
-    assert detector.export()["sums"][0, 0] <= pooled.MOST_FROM_ONE[0] + 0.01
+    assert detector.export()["sums"][0, 0] <= MAX_ORIGIN_WEIGHT[0] + 0.01
     assert detector.decide(attacks).action.all()
 
 
