@@ -13,6 +13,7 @@ from fogward_core.detectors.labelled_rows import LabelledRows
 from fogward_core.detectors.pooled.class_sums import class_sums, posterior_mean
 from fogward_core.detectors.pooled.detector import RIDGE
 from fogward_core.detectors.trust import PREFIX
+from fogward_core.devices.senders import SenderResolver
 from fogward_core.devices.site import Site
 from fogward_core.features.context import CONTEXT
 from fogward_core.features.pipeline import FeaturePipeline
@@ -130,7 +131,7 @@ def site_reports(
 
 def describe(records: FlowBatch, attack: Mask, habits_from: float = 0.0) -> Array:
     """Each report's context at a node whose every verdict is right."""
-    pipeline, parts, done = FeaturePipeline(Site()), [], 0
+    pipeline, parts, done = FeaturePipeline(SenderResolver(Site())), [], 0
     for part in pipeline.describe(records, REPORTS_AT_ONCE):
         hostile = attack[done : (done := done + len(part.rows))]
         pipeline.update_habits(part, ~hostile & (part.unix_time >= habits_from), hostile)
