@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from fogward_cli.options import AsJson, finite
+from fogward_core.detectors.fedavg.aggregation_rules import AggregationRule
 
 aggregator = typer.Typer()
 
@@ -37,7 +38,7 @@ def serve(
         str | None, typer.Option(metavar="NAME@HOST:PORT", help="The aggregator one tier up.")
     ] = None,
     rule: Annotated[
-        Literal["trimmed", "median", "mean"] | None,
+        AggregationRule | None,
         typer.Option(help="By default the robust one that agents use in gossip."),
     ] = None,
     quorum: Annotated[
@@ -79,7 +80,6 @@ def serve(
     from fogward_agent.runtime.logs import Complaints, configure_logging
     from fogward_agent.store.folder import claim
     from fogward_aggregator.daemon import Aggregator, Options
-    from fogward_core.detectors.fedavg.aggregation_rules import AggregationRule
     from fogward_core.errors import InputError
     from fogward_proto.runtime.names import Endpoint
 
@@ -95,7 +95,7 @@ def serve(
         listen=Endpoint.parse(listen),
         parent=None if parent is None else Peer.parse(parent),
         secure=secure,
-        rule=AggregationRule(rule) if rule else None,
+        rule=rule,
         quorum=quorum,
         deadline=deadline,
         interval=interval,
