@@ -1,4 +1,4 @@
-"""Work that is too slow for the verdict path: training, and testing peers."""
+"""Jobs are a detector's work that is too slow for the verdict path: training, and testing peers."""
 
 from collections.abc import Callable
 from typing import Protocol, runtime_checkable
@@ -9,6 +9,8 @@ Job = Callable[[], Finish]
 
 @runtime_checkable
 class HasJobs(Protocol):
+    """A detector that leaves its slow work to jobs, which its owner must run."""
+
     def job(self) -> Job | None:
         """The work that is due. It may run in any thread, as it touches only what it was given.
 
@@ -17,6 +19,6 @@ class HasJobs(Protocol):
 
 
 def catch_up(detector: object) -> None:
-    """Does the work that is due, here and now."""
+    """Runs the detector's due job, if it has one, in the calling thread."""
     if isinstance(detector, HasJobs) and (job := detector.job()):
         job()()

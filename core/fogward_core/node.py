@@ -44,6 +44,8 @@ from fogward_core.response.sanctions import SanctionEvent
 
 @dataclass(frozen=True, slots=True)
 class Judgement:
+    """What a node made of one batch of flow reports."""
+
     verdicts: Verdicts  # one for each report
     events: list[SanctionEvent]
     notices: list[Notice]
@@ -60,9 +62,15 @@ class NodeLearning(NamedTuple):
 
 
 class Node:
-    """`now` is always monotonic seconds.
+    """One gateway's logic: flows go in, and verdicts, sanctions and alerts come out.
 
-    A detector in `front` gives the verdicts, while `detector` learns and gossips on behind it.
+    `judge` computes each flow's features, asks the detector for a verdict, and adds flagged flows
+    to the evidence against their host, which may earn a sanction. `teach` and `correct` label flows
+    that the node still remembers. `ledger` holds what it swaps with its peers.
+
+    A node does no I/O and is handed the time, so the agent, a replay and the simulator all run the
+    same code. `now` is always monotonic seconds. A detector in `front` gives the verdicts, while
+    `detector` goes on learning and gossiping behind it.
     """
 
     def __init__(
@@ -93,7 +101,7 @@ class Node:
         return self.front or self.detector
 
     def learning_with(self, detector: Detector, model: str = "") -> NodeLearning:
-        """Changes nothing here, so it can be brought up to date in any thread. Then `adopt` it."""
+        """Makes the parts for another detector, which any thread may train. Then `adopt` them."""
         basis, ledger = basis_of(detector, model), None
         if isinstance(detector, SharesSummaries) and (
             not isinstance(detector, AveragesParameters) or detector.gossips
@@ -110,7 +118,9 @@ class Node:
     def judge(
         self, flows: FlowBatch, now: float | None = None, *, out_of_step: bool = False
     ) -> Judgement:
-        """Without `now`, as in a replay, sanctions run on the traffic's own clock.
+        """Decides on a batch of flow reports, and sanctions the hosts that have earned it.
+
+        Without `now`, as in a replay, sanctions run on the traffic's own clock.
 
         `out_of_step` says that the flows' stamps are far from those of a live source. Their time
         then passes apart, or a backlog would make the evidence against a live scanner fade.
@@ -128,10 +138,11 @@ class Node:
     def teach(
         self, labels: Labels, now: float, teacher: Teacher = Teacher.FEEDBACK
     ) -> TeachingResult:
+        """Tells the detector the truth about flows that were judged earlier."""
         return self.label_processor.teach(self._memory.find(labels.id), labels.attack, teacher, now)
 
     def correct(self, selection: FlowSelection, attack: bool, now: float) -> TeachingResult:
-        """The operator's label. What is benign becomes habit, and an attack ceases to be."""
+        """Takes the operator's label. What is benign becomes habit, and an attack ceases to be."""
         memory = self._memory
         rows = selection.rows(memory, self.site, attack)
         if attack:
@@ -175,7 +186,7 @@ class Node:
         )
 
     def tick(self, now: float) -> list[SanctionEvent]:
-        """Call about once a second."""
+        """Ends sanctions whose time is up, and teaches waiting labels. Call about once a second."""
         if self.ledger:
             self.ledger.fade(now)
         if self.claims:

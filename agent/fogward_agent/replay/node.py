@@ -71,9 +71,9 @@ class Replay(Node):
         # The clock stands still for late records, so several flows may share the moment.
         rows.sort(key=lambda row: decision.reason.endswith(describe_target(step.flows, row)))
         flow = self._memory.find(step.flows.id[rows[-1:]])
-        return explain_flow(self._memory, flow, self.habits.usual(self._ties(flow)), self.detector)[
-            0
-        ]
+        return explain_flow(
+            self._memory, flow, self.habits.usual(self._flow_keys(flow)), self.detector
+        )[0]
 
     def _step(self, flows: FlowBatch, at: Floats) -> Step:
         remembered = self._memory.find(flows.id)

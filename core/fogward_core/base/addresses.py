@@ -1,4 +1,4 @@
-"""Addresses as 16 bytes, IPv4 in its IPv4-mapped form, so that one column holds both families."""
+"""IP addresses as 16 bytes. IPv4 is in its IPv4-mapped form, so one column holds both families."""
 
 from collections.abc import Iterable
 from ipaddress import IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
@@ -39,7 +39,7 @@ def format_address(packed: bytes) -> str:
 
 
 def parse_network(cidr: str) -> IPv4Network | IPv6Network:
-    """An address is a network of one, and ::ffff:a.b.c.d is the IPv4 host."""
+    """Reads a CIDR range. An address is a network of one, and ::ffff:a.b.c.d is the IPv4 host."""
     try:
         network = ip_network(cidr, strict=False)
     except ValueError:
@@ -77,7 +77,7 @@ def address_column(texts: Iterable[str]) -> Array:
 
 
 def words(addresses: Array) -> Array:
-    """Each address as two 64-bit words, for masking and hashing."""
+    """Views each address as two little-endian 64-bit words, for masking and hashing."""
     return np.ascontiguousarray(addresses).view("<u8").reshape(-1, 2)
 
 

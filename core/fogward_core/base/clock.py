@@ -1,4 +1,4 @@
-"""Traffic time: the clock that the flows themselves keep."""
+"""Traffic time, which is the clock that the flows' own timestamps keep."""
 
 from collections import deque
 
@@ -7,17 +7,17 @@ import numpy as np
 from fogward_core.arrays import Floats
 
 MAX_TRUSTED_LEAP = 60.0
-MAX_USUAL_LAG = 120.0
+MAX_USUAL_LAG = 120.0  # seconds; a record that lags by more is late
 LATE_RECORDS_TO_STEP_BACK = 32
 
 
 class TrafficClock:
-    """The latest observation so far, in arrival order.
+    """A clock that shows the latest timestamp seen so far, and is robust to wrong ones.
 
     A leap ahead is believed once the next record agrees, so one stray stamp changes nothing.
-    Records that are merely late leave the clock alone; a long run of them means that the
-    source's clock was set back, and this one follows. If they were only a backlog after all, the
-    leap back to the present takes no time.
+    Records that are merely late leave the clock alone; a long run of them means that the source's
+    clock was set back, and this one follows. If they were only a backlog after all, the leap back
+    to the present takes no time.
     """
 
     def __init__(self) -> None:

@@ -15,7 +15,7 @@ def entries_to_evict(
 
     Every sender keeps its first entry before any keeps its second, and so on.
 
-    >>> surplus(["a1", "a2", "a3", "b1"], lambda entry: entry[0], 2)
+    >>> entries_to_evict(["a1", "a2", "a3", "b1"], lambda entry: entry[0], 2)
     ['a3', 'a2']
     """
     held = Counter[Hashable]()

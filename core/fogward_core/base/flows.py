@@ -1,4 +1,4 @@
-"""FlowBatch: the one record type that every source produces."""
+"""FlowBatch is the one record type that every source produces."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,6 +20,8 @@ MAX_TIME = 1e11  # the year 5138; a stamp in milliseconds lies beyond it
 
 
 class Phase(IntEnum):
+    """Whether a report tells of a flow's start, its progress or its end."""
+
     START = 0
     UPDATE = 1
     END = 2

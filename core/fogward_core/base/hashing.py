@@ -1,4 +1,4 @@
-"""x"""
+"""Fast 64-bit hashes of whole columns. They are not cryptographic."""
 
 import numpy as np
 
@@ -24,7 +24,10 @@ def hash_combine(key: Array, part: Array) -> Array:
 def five_tuple_hashes(
     src: Array, dst: Array, src_port: Array, dst_port: Array, protocol: Array
 ) -> Array:
-    """A hash, which differs between the two directions. Sensors disagree about ICMP's ports."""
+    """A hash of each five-tuple, which differs between the two directions.
+
+    Ports count only for TCP and UDP, because sensors disagree about ICMP's.
+    """
     has_ports = (protocol == TCP) | (protocol == UDP)
     service = np.array([src_port, dst_port], np.uint64) * has_ports << 8 | protocol.astype(np.uint8)
     high, low = np.array([words(src), words(dst)]).transpose(2, 0, 1)

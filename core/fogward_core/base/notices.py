@@ -6,6 +6,8 @@ from typing import Literal
 
 @dataclass(frozen=True, slots=True)
 class Notice:
+    """An alert about one host, or news that many devices have changed their behaviour."""
+
     kind: Literal["alert", "drift"]
     host: str | None  # a drift is about many
     at: float  # Unix seconds, by the traffic's clock

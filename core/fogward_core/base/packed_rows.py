@@ -10,9 +10,10 @@ _MAX_CODE = _ZERO + (2**16 - 1 << _DROPPED_BITS)
 
 
 class PackedRows:
-    """Keeps 11 significant bits, as float16 does, but from 1e-6 to 1e13.
+    """A matrix of non-negative numbers that takes two bytes for each.
 
-    So whole numbers up to 2,048 are exact, and any other is within 0.05%.
+    It keeps 11 significant bits, as float16 does, but from 1e-6 to 1e13. So whole numbers up to
+    2,048 are exact, and any other is within 0.05%.
     """
 
     def __init__(self, rows: int, columns: int) -> None:

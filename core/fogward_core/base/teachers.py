@@ -1,11 +1,11 @@
-"""Who can label a flow."""
+"""The sources of labels, called teachers, and how much each one's label weighs."""
 
 from dataclasses import dataclass
 from enum import IntEnum
 
 
 class Teacher(IntEnum):
-    """In order of rank: a label gives way to one from a higher teacher. Stored by name."""
+    """A source of labels. A label gives way to one from a higher teacher. It is stored by name."""
 
     QUIET = 0
     SURICATA = 1
@@ -26,7 +26,10 @@ _CORRECTIONS = "operator@"
 
 @dataclass(frozen=True, slots=True)
 class UntrustedLabel:
-    """That a flow is an attack. Its two ends may be in either order, unless it is `one_way`."""
+    """A sensor's claim that the flow with this five-tuple and time is an attack.
+
+    Its two ends may be in either order, unless it is `one_way`.
+    """
 
     teacher: Teacher
     src: str

@@ -1,4 +1,7 @@
-"""Arrays as safetensors bytes, which unlike a pickle can hold nothing but numbers."""
+"""Named arrays as safetensors bytes, and the check on those that come from a file or a peer.
+
+Unlike a pickle, such bytes can hold nothing but numbers.
+"""
 
 import numpy as np
 import safetensors.numpy

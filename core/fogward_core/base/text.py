@@ -1,4 +1,4 @@
-"""Text from outside, made fit for a terminal or a log."""
+"""Escapes text from outside, so that it is safe to show in a terminal or a log."""
 
 
 def escape_unprintable(text: str) -> str:
@@ -9,5 +9,5 @@ def escape_unprintable(text: str) -> str:
 
 
 def escape_lines(text: str) -> str:
-    """Keeps line breaks, and indents after each, so that none can pass for a new message."""
+    """Escapes all but line breaks, and indents after each so that none passes for a new message."""
     return "\n  ".join(map(escape_unprintable, text.rstrip("\n").split("\n")))

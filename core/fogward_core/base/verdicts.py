@@ -13,6 +13,8 @@ MIN_STRENGTH = 0.1
 
 
 class Action(IntEnum):
+    """What to do with a flow or a host, from the mildest to the strictest."""
+
     ALLOW = 0
     RATE_LIMIT = 1
     BLOCK = 2
@@ -20,6 +22,8 @@ class Action(IntEnum):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Verdicts:
+    """A detector's decisions, one for each row of its input."""
+
     action: Array  # uint8 values of Action
     strength: Floats  # how much to hold back: 0 for allow, 1 for block, between for a rate limit
     score: Floats  # ranks flows for ROC and PR curves; higher is more like an attack
@@ -40,7 +44,7 @@ class Verdicts:
 
 
 def graded_verdicts(level: Floats, limit_from: float, block_from: float, score: Floats) -> Verdicts:
-    """A rate limit that tightens as `level` rises from one threshold to the other, then a block."""
+    """Verdicts from two thresholds: a rate limit that tightens between them, and then a block."""
     action = (level > limit_from).astype(np.uint8) + (level >= block_from)
     strength = np.interp(level, [limit_from, block_from], [MIN_STRENGTH, 1]) * (action > 0)
     return Verdicts(action, strength, score)

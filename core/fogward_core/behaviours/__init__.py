@@ -1,1 +1,1 @@
-"""What a flagged flow counts for: the rules of evidence and leniency."""
+"""The rules of evidence and leniency, which say how much a flagged flow counts against a host."""

@@ -1,4 +1,4 @@
-"""Changes of habit that are too quiet for the model to flag, and still worth an alert."""
+"""Rules that recognise ordinary polling, and changes of habit too quiet for the model to flag."""
 
 import numpy as np
 
@@ -16,7 +16,10 @@ _FAILURES, _FAILED_SHARE = 10, 0.25
 
 
 def departs_from_habit(batch: FeatureBatch) -> Mask:
-    """A settled device beacons, or uploads in bulk, to a server that no device here has used."""
+    """Which flows show a settled device beaconing, or uploading in bulk, to a new server.
+
+    The server must be new to every device here. Such flows raise an alert and no sanction.
+    """
     unknown = (batch["new_peer"] == 1) & (batch["peer_friends"] == 0)
     unknown &= (batch["to_local"] == 0) & (batch["to_group"] == 0)
     settled = batch["acquaintance"] >= MIN_HABIT_PERIODS
@@ -29,6 +32,7 @@ def departs_from_habit(batch: FeatureBatch) -> Mask:
 
 
 def looks_like_polling(batch: FeatureBatch) -> Mask:
+    """Which flows could be any firmware's polling: answered, slow, small and no part of a scan."""
     calm: Mask = (batch.flows.dst_port != LOGIN_PORTS[:, None]).all(axis=0)
     calm &= batch["host_failed"] <= _FAILURES + _FAILED_SHARE * batch["host_flows"]
     calm &= batch["repeats_failed"] <= 2 + _FAILED_SHARE * batch["repeats"]

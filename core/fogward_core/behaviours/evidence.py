@@ -1,4 +1,4 @@
-"""What flagged flows count for, and their fading sum per host."""
+"""Evidence is what flagged flows count for. It adds up for each host, and fades with time."""
 
 from collections import OrderedDict
 from dataclasses import dataclass
@@ -25,7 +25,9 @@ MAX_VIDEO_PACKET_RATE = 3000  # packets a second, about 30 Mbit/s
 
 
 def new_evidence(batch: FeatureBatch, verdicts: Verdicts, given: Array) -> Floats:
-    """What each report adds to its source's case. `given` is what each flow has added so far.
+    """The evidence that each report adds against its source.
+
+    `given` is what each flow has added so far.
 
     A flow counts once, for its verdict's strength: one wrong verdict on a big upload must not
     sanction its host. But a flood can be a single flow, so packets at a flood's rate count for as
@@ -51,6 +53,8 @@ def new_evidence(batch: FeatureBatch, verdicts: Verdicts, given: Array) -> Float
 
 @dataclass(slots=True)
 class HostEvidence:
+    """The fading sum of the evidence against one host. Times are traffic time."""
+
     since: float
     updated: float
     evidence: float = 0.0
@@ -62,7 +66,7 @@ class HostEvidence:
 
 
 class EvidenceTable:
-    """The open case against each suspect. No sender can push out a local device's."""
+    """The evidence against each host, in bounded room. No sender can evict a local device's."""
 
     def __init__(self, site: Site) -> None:
         self._sender_of = partial(sender_of, site=site)

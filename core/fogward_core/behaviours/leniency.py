@@ -1,4 +1,4 @@
-"""What a flagged flow counts for, given the device that it comes from."""
+"""Leniency lowers the evidence of flagged flows that have an innocent explanation."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from fogward_core.behaviours.evidence import FLOOD_PACKET_RATE
 from fogward_core.devices.site import Site
 from fogward_core.features.pipeline import FeatureBatch
 
-MAX_LIFELINE_FLOWS_PER_20S, MAX_RETRIES_PER_20S = 200, 45  # flows in 20 s
+MAX_LIFELINE_FLOWS_PER_20S, MAX_RETRIES_PER_20S = 200, 45
 MIN_POLL_REGULARITY, MIN_POLL_SECONDS = 0.7, 0.5
 COMPLETED_FACTOR = 0.75  # busy clean hosts complete their connections, and probes do not
 COMPUTER_PEERS = 18  # in its habit
@@ -20,13 +20,13 @@ MAX_FAILURE_SHARE, MAX_OPEN_CONNECTIONS, MAX_NEIGHBOURS = 0.3, 10, 4
 
 
 def within_habit(batch: FeatureBatch, verdicts: Verdicts) -> Mask:
-    """Flows of a device that does no more than usual.
+    """Which flows come from a device that does no more than usual.
 
     A block of calls to a usual peer stands: somebody has taught the model what that habit is.
     """
     taught = (verdicts.action == Action.BLOCK.value) & (batch["peer_trust"] > 0)
     within: Mask = batch.as_usual & ~taught
-    # What a new device does like clockwork is its habit to be.
+    # What a new device does at regular intervals will become its habit.
     new = batch.local & (batch["acquaintance"] == 0) & (verdicts.action > 0)
     if new.any():
         periodic = (batch["regularity"] >= MIN_POLL_REGULARITY) & (
@@ -37,7 +37,11 @@ def within_habit(batch: FeatureBatch, verdicts: Verdicts) -> Mask:
 
 
 def leniency(batch: FeatureBatch, excusable: Mask, flagged: Mask, site: Site) -> Floats:
-    """A factor from 0 to 1 for each report's evidence."""
+    """A factor from 0 to 1 for each report's evidence.
+
+    It is low for a computer that browses the web, and 0 for flows that are `excusable`, that retry
+    a usual server, or that go to a lifeline.
+    """
     outside_peers = batch["host_peers"] - batch["host_neighbours"]
     computer = ramp(outside_peers, *COMPUTER_OUTSIDE_PEERS)
     computer[batch["usual_peers"] >= COMPUTER_PEERS] = 1
@@ -58,7 +62,7 @@ def leniency(batch: FeatureBatch, excusable: Mask, flagged: Mask, site: Site) ->
 
 
 def _retrying_usual_servers(batch: FeatureBatch) -> Mask:
-    """A device that keeps trying its usual servers, as all do while the uplink is down."""
+    """Flows of a device that keeps trying its usual servers, as all do while the uplink is down."""
     usual = (batch["peer_trust"] > 0) & (batch["new_port"] == 0)
     failing = (batch["error_rate"] > MAX_FAILURE_SHARE) & (batch["src_packet_rate"] < 100)
     retrying: Mask = usual & failing & (batch["repeats_now"] <= MAX_RETRIES_PER_20S)
@@ -66,7 +70,7 @@ def _retrying_usual_servers(batch: FeatureBatch) -> Mask:
 
 
 def _on_a_lifeline(batch: FeatureBatch, flagged: Mask, site: Site) -> Mask:
-    """What no sanction would stop, such as every sensor's retries while the broker is down."""
+    """Flows that no sanction would stop, such as a sensor's retries while the broker is down."""
     flows = batch.flows
     calm = flagged & batch.local & (batch["repeats_now"] <= MAX_LIFELINE_FLOWS_PER_20S)
     calm &= (batch["src_packet_rate"] < FLOOD_PACKET_RATE) & bool(site.lifelines)

@@ -1,4 +1,4 @@
-"""A sanction's reason, as a sentence."""
+"""The sentences that give the reason for a sanction or an alert."""
 
 from fogward_core.base.addresses import format_address
 from fogward_core.base.flows import ICMP, ICMPV6, TCP, UDP, FlowBatch

@@ -1,7 +1,7 @@
-"""Many devices that change in the same calm way, as after a firmware roll-out.
+"""Recognises many devices that change in the same way, as after a firmware roll-out.
 
-Calm means that the new calls are answered, slow and small, and that the device is not scanning. A
-worm's flows are not, so they never count as a roll-out however many devices send them.
+The new calls must look like polling: answered, slow and small, from a device that is not scanning.
+A worm's flows do not, so they never count as a roll-out however many devices send them.
 """
 
 from collections import OrderedDict
@@ -30,6 +30,8 @@ _DNS = 53
 
 @dataclass(slots=True)
 class _Change:
+    """The devices that have begun to call one service of one peer."""
+
     latest: float
     members: set[int] = field(default_factory=set)
     quorate_at: float | None = None
@@ -39,6 +41,8 @@ class _Change:
 
 
 class RolloutTracker:
+    """Counts the devices that begin to call each service, and excuses the calls at a quorum."""
+
     def __init__(self) -> None:
         self._spread_at = FIFOCache[int, float](LOCAL_SLOTS)  # a write renews a key
         self._changes: OrderedDict[int, _Change] = OrderedDict()
@@ -46,7 +50,10 @@ class RolloutTracker:
         self._noticed_until = 0.0
 
     def follow(self, batch: FeatureBatch, flagged: Mask, devices: int) -> tuple[Mask, list[Notice]]:
-        """Which of the flagged reports are part of a roll-out."""
+        """Which of the flagged reports are part of a roll-out, and notices of new roll-outs.
+
+        `devices` is the number of devices that have a habit.
+        """
         excused, notices = np.zeros(len(flagged), bool), []
         changed = _changed(batch, flagged)
         candidates = batch.local & (changed | flagged)
@@ -96,7 +103,7 @@ class RolloutTracker:
             change.quorate_at = time
 
     def _is_news(self, change: _Change, time: float, devices: int) -> bool:
-        """One roll-out may change several things. Its devices make one notice a day."""
+        """Whether to tell the operator. A roll-out of several changes makes one notice a day."""
         if change.noticed or not change.excused or change.quorate_at is None:
             return False
         enough = min(NOTICE_SHARE * devices, MAX_MEMBERS)
@@ -113,7 +120,7 @@ class RolloutTracker:
 
 
 def _changed(batch: FeatureBatch, flagged: Mask) -> Mask:
-    """A new rhythm, or a new server. A burst of lookups or a first lease renewal is neither."""
+    """Which flows show a new rhythm or server. A burst of lookups or a lease renewal is neither."""
     new_peer = batch["new_peer"] == 1
     departs = flagged | new_peer | (batch["new_port"] == 1) | (batch["excess_to_peer"] > 1)
     rhythm = departs & (batch["regularity"] > 0.5)

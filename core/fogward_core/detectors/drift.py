@@ -1,4 +1,9 @@
-"""The self-awareness of HATS-RL: Page-Hinkley on regret and uncertainty (equations 17 to 21)."""
+"""Detects concept drift by a Page-Hinkley test on a detector's regret and uncertainty.
+
+References: Page (1954), "Continuous Inspection Schemes". Equations 17 to 21 are from "A Comparative
+Analysis of Self-Aware Reinforcement Learning Models for Real-Time Intrusion Detection in Fog
+Networks", which calls this self-awareness.
+"""
 
 import math
 
@@ -13,6 +18,21 @@ _LOOKAHEAD = 512  # an alarm voids the sums beyond it, so a long batch is search
 
 
 class DriftAlarm:
+    """A Page-Hinkley test that raises an alarm when rewards fall or flows become unusual.
+
+    Its signal is the moving average of regret + `c` · uncertainty, where uncertainty is the length
+    of a flow's z-score vector. It sums how far the signal exceeds its mean by more than `delta`.
+    When that sum passes `tau`, it raises an alarm and starts again.
+
+    Right verdicts raise no alarm. A run of missed attacks soon does:
+
+    >>> alarm, flows = DriftAlarm(dimension=1), np.ones((100, 1))
+    >>> alarm.alarms_after(flows, rewards=np.full(100, 0.5)).tolist()
+    []
+    >>> int(alarm.alarms_after(flows, rewards=np.full(100, -5.0))[0])
+    6
+    """
+
     def __init__(
         self,
         dimension: int,

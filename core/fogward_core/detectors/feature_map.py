@@ -16,7 +16,7 @@ _MAX_ROWS = 1024  # whose hinges fit the processor's cache
 
 
 class FeatureMap:
-    """A constant, the features themselves, and hinges max(0, slope · x + offset) of them."""
+    """Maps features x to a constant, x itself, and hinges max(0, slope · x + offset)."""
 
     def __init__(self, slopes: Floats, offsets: Floats) -> None:
         self._slopes, self._offsets = slopes, offsets
@@ -29,7 +29,7 @@ class FeatureMap:
 
     @classmethod
     def blank(cls, dimension: int) -> Self:
-        """Only the shape that a map must have."""
+        """A map of zeros, which shows the shape that a map must have."""
         hinges = cls.hinges_for(dimension)
         return cls(np.zeros((dimension, hinges)), np.zeros(hinges))
 

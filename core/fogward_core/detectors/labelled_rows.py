@@ -14,13 +14,19 @@ _ATTACK = np.array([False, True, False, True])[:, None]
 
 
 class LabelledRows(NamedTuple):
+    """Rows of features, each with its label and its weight."""
+
     features: Array
     attack: Mask
     weight: Floats
 
 
 class LabelBuffer:
-    """Each class has its own room, and so have surprises, which dull labels never push out."""
+    """A replay buffer of the latest labelled rows, in four ring buffers.
+
+    Each class has its own ring, and so have the labels of each class that surprised the model,
+    which routine labels therefore never push out. Its saved arrays are named "shelf.*".
+    """
 
     def __init__(self, dimension: int, size_bytes: int) -> None:
         shape = _RINGS, max(size_bytes // (_RINGS * 2 * dimension), 1)
@@ -41,7 +47,7 @@ class LabelBuffer:
             self._added[ring] += len(rows)
 
     def remove(self, features: Floats, attack: Mask, teacher: Teacher) -> None:
-        """Along with their exact likes, which that teacher must have been as wrong about."""
+        """Removes these rows and all equal ones, about which that teacher was as wrong."""
         for label in set(attack.tolist()):
             candidates = (self._teacher == teacher) & (label == _ATTACK) & (self._weight > 0)
             gone = {row.tobytes() for row in _narrow(features[attack == label])}

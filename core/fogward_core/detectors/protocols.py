@@ -2,6 +2,13 @@
 
 Every detector is a `Detector`. It declares anything more that it can do by having the members of
 one of the other protocols, and callers test for the protocol, never for a class.
+
+- `SharesSummaries`: it gossips. With `TracksOrigins`, its peers' summaries are relayed and tested.
+- `AveragesParameters`: it takes part in FedAvg.
+- `UnlearnsLabels` and `SharesCorrections`: an operator can overrule what it was taught.
+- `ReportsBelief` and `ReportsInfluences`: it explains its verdicts.
+- `ExportsPrior`: what it learned can start other nodes.
+- `Pretrained`: it runs a model file.
 """
 
 from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
@@ -22,9 +29,15 @@ NO_RECEIPT = -float("inf")  # for a label that another detector took: it has no 
 
 
 class Detector(Protocol):
+    """A model that turns rows of features into verdicts, and may learn from labels.
+
+    This is all that a node needs. `bandits/linucb.py` is a short one to copy, and `registry.py`
+    gives a detector its name.
+    """
+
     @property
     def name(self) -> str:
-        """As in the registry."""
+        """The name under which the registry knows it."""
 
     @property
     def drift_alarms(self) -> int:
@@ -45,7 +58,7 @@ class Detector(Protocol):
 
 @runtime_checkable
 class SharesSummaries(Protocol):
-    """A detector that peers can teach."""
+    """A detector that tells its peers what it has learned, and learns from them, by gossip."""
 
     def export(self) -> Tensors:
         """What this node tells its peers: sums over flows, never a flow."""
@@ -56,9 +69,10 @@ class SharesSummaries(Protocol):
 
 @runtime_checkable
 class TracksOrigins(SharesSummaries, HasJobs, Protocol):
-    """A detector that keeps origins apart, so summaries can be relayed, replaced and removed.
+    """A sharing detector that keeps each origin's summary apart.
 
-    A summary counts only once a job has tested it.
+    Summaries can therefore be relayed, replaced and removed. One counts only once a job has tested
+    it.
     """
 
     @property
@@ -97,7 +111,7 @@ class AveragesParameters(Detector, TracksOrigins, Protocol):
         """Its part in one round, which may run in any thread."""
 
     def released(self, summary: Tensors) -> None:
-        """Hears what peers now hold from this node."""
+        """Notes the summary that peers now hold from this node."""
 
     def may_repeat(self, summary: Tensors) -> bool:
         """Whether this node's saved summary may go out again."""
@@ -121,12 +135,12 @@ class ExportsPrior(Protocol):
     """A detector whose learning can become the prior of new ones."""
 
     def as_prior(self) -> Tensors:
-        """From which a new one judges as this one does, and has no label of its own."""
+        """A prior from which a new detector judges as this one does, with no label of its own."""
 
 
 @runtime_checkable
 class UnlearnsLabels(Protocol):
-    """A detector that weighs its teachers, and can unlearn a label."""
+    """A detector that weighs each label by its teacher, and can unlearn it again."""
 
     def teach(
         self, features: Floats, verdicts: Verdicts, attack: Mask, teacher: Teacher, weights: Floats
@@ -138,6 +152,8 @@ class UnlearnsLabels(Protocol):
 
 
 class Influence(NamedTuple):
+    """The share that one source of labels has in a detector's belief about a flow."""
+
     source: str  # "prior", a teacher's name in lower case, or a peer's origin
     kind: str  # "prior", "teacher" or "peer"
     attack: bool  # what it said of flows like this one
@@ -146,19 +162,26 @@ class Influence(NamedTuple):
 
 @runtime_checkable
 class ReportsBelief(Protocol):
+    """A detector that can score flows without side effects.
+
+    `fogward explain` then says how much each behaviour of a host adds to the score.
+    """
+
     def belief(self, features: Floats) -> Floats:
-        """Near 1 for an attack and near 0 for a benign flow. Changes nothing."""
+        """A score near 1 for an attack and near 0 for a benign flow. It changes nothing."""
 
 
 @runtime_checkable
 class ReportsInfluences(Protocol):
+    """A detector that can say who taught it what, which `fogward explain` then shows."""
+
     def influences(self, features: Floats) -> list[Influence]:
         """Whose labels the belief about one flow rests on, the greatest share first."""
 
 
 @runtime_checkable
 class SharesCorrections(TracksOrigins, UnlearnsLabels, ReportsBelief, ReportsInfluences, Protocol):
-    """A detector that knows who taught it what. It exports no operator's label with the rest."""
+    """A detector that shares its operators' labels apart from the others, which `export` gives."""
 
     def export_corrections(self) -> Tensors:
         """All that operators have taught this node, in a form that peers can `merge`."""

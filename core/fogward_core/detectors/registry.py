@@ -1,4 +1,4 @@
-"""Detectors by name."""
+"""The registry that makes detectors by name."""
 
 from collections.abc import Callable
 
@@ -28,7 +28,10 @@ DETECTOR_NAMES = (*STREAMING_NAMES, *DEEP_NAMES)
 def make_detector(
     name: str, dimension: int, seed: int = 0, prior: Tensors | None = None
 ) -> Detector:
-    """The baseline and the bandits take nothing from a prior. A deep one runs its shipped model."""
+    """Makes the detector of that name, for rows of `dimension` features.
+
+    The baseline and the bandits take nothing from a prior. A deep one runs its shipped model.
+    """
     check_detector_name(name)
     if name in DEEP_NAMES:
         # Only here, as they bring in protobuf, which a replay can do without.

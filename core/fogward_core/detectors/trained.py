@@ -1,4 +1,4 @@
-"""A detector from a model file.
+"""Makes a detector from a model file.
 
 What a streaming detector learned in the lab becomes its prior. It is then no part of what a node
 tells its peers, and counts once at each node, however many run the same file.
@@ -17,7 +17,7 @@ MAX_COLUMNS = 1024  # in preprocessing, which takes a whole batch at once
 
 
 def detector_name(model: ModelFile) -> str:
-    """A form or preset, such as `transformer-decoder`, goes by the name of its family."""
+    """The detector that runs a model. A form such as `transformer-decoder` goes by its family."""
     family = model.detector.partition("-")[0]
     return family if family in DEEP_NAMES else model.detector
 
@@ -28,7 +28,7 @@ def require_detector(model: ModelFile, name: str) -> None:
 
 
 def trained_detector(model: ModelFile, seed: int = 0) -> Detector:
-    """Raises InputError unless a gateway can run the model."""
+    """The detector that a model file holds. Raises InputError unless a gateway can run it."""
     require_gateway(model.schema)
     name = detector_name(model)
     if name not in STREAMING_NAMES:

@@ -1,4 +1,7 @@
-"""Tests of what a peer teaches, on flows whose labels this node can rely on."""
+"""Tests what a peer teaches, on flows whose labels this node can rely on.
+
+A prior comes with some labelled flows, so that a node with no labels can test its peers too.
+"""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -24,6 +27,8 @@ TRAINED = "trained-on attack"
 
 
 class Trust(NamedTuple):
+    """How much an origin's update counts, and the reason in words."""
+
     weight: float  # from 0, not counted at all, to 1
     why: str
     by_class: tuple[float, float] = 1.0, 1.0  # where benign and attack labels can be told apart
@@ -37,7 +42,10 @@ class _Group(NamedTuple):
 
 
 class ValidationSet:
-    """Each kind of flow is marked apart, or a lie about one attack would drown in the others."""
+    """Labelled flows, in groups, on which a peer's update is tested.
+
+    Each kind of flow is scored apart, or a lie about one attack would drown in the others.
+    """
 
     def __init__(self, validation: Tensors, own: LabelledRows) -> None:
         groups = [
@@ -63,7 +71,9 @@ class ValidationSet:
         return np.bincount(group, self._shares * (flagged != self._attack[group])).astype(float)
 
     def grade(self, errors: Mapping[str, Floats], reference: Floats) -> dict[str, Trust]:
-        """Holds each origin against the median, as some harm comes with any honest teaching.
+        """The trust in each origin, given the errors of a model with its update.
+
+        Each is held against the median, as some harm comes with any honest teaching.
 
         The median counts only so far above the reference, in case most origins lie.
         """
@@ -90,7 +100,10 @@ class ValidationSet:
 
 
 def counted_origins(trust: Mapping[str, Trust]) -> list[str]:
-    """Weights are relative, so distrusted updates that outnumber the rest would set the model."""
+    """The origins whose updates go into the average.
+
+    Weights are relative, so distrusted updates are left out where they would outnumber the rest.
+    """
     trusted = [name for name, each in trust.items() if each.weight >= DISTRUSTED_BELOW]
     weighted = [name for name, each in trust.items() if each.weight]
     return weighted if len(weighted) <= 2 * len(trusted) else trusted
@@ -110,7 +123,10 @@ def validation_flows(prior: Tensors | None, dimension: int) -> Tensors:
 
 
 def as_prior_part(kinds: Tensors, trained_on: LabelledRows) -> Tensors:
-    """With some rows of a model's training, so that tests and rehearsal guard what it learned."""
+    """The validation flows for a new prior.
+
+    They gain some rows of the model's training, so that tests and rehearsal guard what it learned.
+    """
     features, attack, _ = trained_on
     joined = dict(kinds)
     for kind, rows in ((BENIGN, features[~attack]), (TRAINED, features[attack])):

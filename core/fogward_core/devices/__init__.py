@@ -1,1 +1,1 @@
-"""The site and its devices: who sent a flow, who holds an address, and what each usually does."""
+"""The site and its devices: who sent a flow, who holds an address, and who is exempt."""

@@ -11,12 +11,16 @@ MAX_ALLOWED = 1000
 
 @dataclass(frozen=True, slots=True)
 class Allowance:
+    """One entry of the allowlist."""
+
     network: str
     seconds_left: float | None  # None: for good
     note: str
 
 
 class Allowlist:
+    """The networks that the operator has exempted from sanctions. `now` is monotonic seconds."""
+
     def __init__(self) -> None:
         self._entries: dict[str, tuple[float, str]] = {}
         self.networks = Networks(())

@@ -12,7 +12,10 @@ from fogward_core.devices.site import Site, covers
 
 
 class Exemptions:
-    """A sanction follows a device, so one exempt address exempts all of the device's."""
+    """Tells which hosts are never sanctioned, and why.
+
+    A sanction follows a device, so one exempt address exempts all of the device's.
+    """
 
     def __init__(self, site: Site) -> None:
         self._site = site
@@ -75,7 +78,7 @@ class Exemptions:
         return self._known
 
     def _is_believed(self, address: bytes, mac: str) -> bool:
-        """A device may have claimed a spare address, or announced itself as a server."""
+        """Whether the address exempts the device, which may have claimed a spare or a server's."""
         site = self._site
         binding = site.bindings.addresses_of(mac).get(address)  # None if a later MAC holds it
         is_main = address == site.bindings.main_address(mac, is_ipv4_address(address))

@@ -1,4 +1,4 @@
-"""From a host as people write it to the host as sanctions know it."""
+"""Turns a host as people write it into the host as sanctions know it."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass
@@ -22,6 +22,8 @@ RecordKey = bytes | str
 
 @dataclass(frozen=True, slots=True)
 class HostIdentity:
+    """One host, under each of the names that it has."""
+
     host: str  # an address or a /64, or the MAC of a device that has no address of its own
     address: bytes  # its host key: of a /64, the first address
     local: bool
@@ -33,7 +35,7 @@ class HostIdentity:
 
 
 def identify(text: str, site: Site) -> HostIdentity:
-    """`text` is an address, a MAC, or an outside IPv6 host's /64."""
+    """The host that `text` names: an address, a MAC, or an outside IPv6 host's /64."""
     if is_mac(text):
         mac = site.bindings.device_of(text.lower())
         return HostIdentity(name_of_device(mac, site), device_key(mac), True, mac)
@@ -52,7 +54,7 @@ def identify(text: str, site: Site) -> HostIdentity:
 
 
 def name_of_device(mac: str, site: Site, sent_from: bytes | None = None) -> str:
-    """Its own address, and never one that it has forged. Without one, its MAC."""
+    """The address under which a device is shown, or else its MAC. It is never a forged one."""
     is_own = sent_from in site.bindings.addresses_of(mac)
     ipv4 = is_ipv4_address(sent_from) if sent_from and is_own else True
     address = site.bindings.main_address(mac, ipv4)
@@ -60,4 +62,5 @@ def name_of_device(mac: str, site: Site, sent_from: bytes | None = None) -> str:
 
 
 def sender_of(key: RecordKey, site: Site) -> Hashable:
+    """Whose share of a full table a record counts towards."""
     return site.sender_of(device_key(key) if isinstance(key, str) else key)

@@ -1,4 +1,4 @@
-"""Who answers for each flow: the device that sent it, whatever source address it wrote."""
+"""Finds the device that sent each flow, whatever source address it wrote."""
 
 from collections import Counter
 

@@ -75,7 +75,9 @@ class Site:
         routes: Iterable[Route] = (),
         addresses: Iterable[str] = (),
     ) -> None:
-        """`own` is every network that the gateway is on, whether or not its hosts are local.
+        """Replaces what is known of the gateway's networks.
+
+        `own` is every network that the gateway is on, whether or not its hosts are local.
         `lifelines` are the addresses and ports that a sanctioned device can still reach.
         `announced` are the protected networks that the gateway knows only from DHCP, DNS or a
         router advertisement, where a device may have named itself. `addresses` are the gateway's.
@@ -185,7 +187,7 @@ class Site:
         return max(covering, key=lambda each: parse_network(each.network).prefixlen, default=None)
 
     def hosts(self, addresses: Array, local: Mask) -> Array:
-        """An outside IPv6 host picks addresses from its /64 at will, so the /64 is the host."""
+        """Each address's host. For outside IPv6 that is the /64, in which it picks at will."""
         roaming = ~local & ~is_ipv4(addresses)
         if not roaming.any():
             return addresses

@@ -1,1 +1,1 @@
-"""From flows to the matrix that detectors see."""
+"""Turns flows into the matrix that detectors see. Start at `pipeline.py`."""

@@ -12,6 +12,7 @@ from fogward_core.features.scaling import SCALES
 CONTEXT = tuple(SCALES)
 PROGRESS = ("opened", "answered", "src_bytes", "dst_bytes", "duration", "src_packets")
 
+# The lifetimes of the decaying counters, in seconds.
 SHORT_WINDOW = 20.0
 MEDIUM_WINDOW = 120.0
 LONG_WINDOW = 600.0
@@ -36,6 +37,8 @@ def progress(flows: FlowBatch, answered: Mask) -> Array:
 
 
 class ContextTracker:
+    """Counts what each host has lately done, in all and towards each peer, port and service."""
+
     def __init__(self) -> None:
         self._conversations = DecayingCounters(
             [LONG_WINDOW, SHORT_WINDOW, LONG_WINDOW, LONG_WINDOW, LONG_WINDOW], 128, 8

@@ -1,4 +1,4 @@
-"""Fading sums about each host's recent flows, in fixed memory."""
+"""Decaying sums and call intervals of each host's recent flows, in fixed memory."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -16,7 +16,9 @@ MIN_GAPS, ENOUGH_GAPS = 1.0, 4.0
 
 
 class CounterSlots:
-    """Each host has its own few cells, a power of two. A new key takes over the idlest of four of
+    """A set-associative cache that finds the cell for each key of a host.
+
+    Each host has its own few cells, a power of two. A new key takes over the idlest of four of
     them, so a host with very many keys sees them all as new, and disturbs no other host.
     """
 
@@ -40,7 +42,7 @@ class CounterSlots:
         return groups, groups.previous(self._tag, tags) == tags
 
     def _choose(self, slots: Ints, keys: Array, tags: Array) -> Ints:
-        """With one cell a key, two of a device's few peers could keep evicting each other."""
+        """Each key's cell, out of four. With one, two peers could keep evicting each other."""
         self._batches = (self._batches + 1) % 2**32
         spread = keys.view(np.uint8).reshape(-1, 8).T[4:].copy()
         spread &= self._highest[slots]
@@ -85,7 +87,7 @@ class DecayingCounters:
         self._sums = np.zeros((len(self._cells), len(lifetimes)), np.float32)
 
     def look_up(self, slots: Ints, keys: Array, times: Floats) -> CounterLookup:
-        """Follow it with `add`."""
+        """Finds or makes each row's counters. Follow it with `add`."""
         groups, same_key = self._cells.claim(slots, keys)
         start, times = times[0], groups.group(times)
         # A key that was last used on another clock may lie in the future.
@@ -114,7 +116,10 @@ class DecayingCounters:
 
 
 class CallIntervals:
-    """Follows the mean and spread of the logarithm of the gaps between starts."""
+    """Measures how regularly a host calls the same service of the same peer.
+
+    It follows the mean and spread of the logarithm of the gaps between starts.
+    """
 
     def __init__(self, local_cells: int, outside_cells: int) -> None:
         self._cells = CounterSlots(local_cells, outside_cells)

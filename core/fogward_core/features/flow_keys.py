@@ -1,4 +1,4 @@
-"""The names under which a habit knows a device, a peer and a port."""
+"""The keys under which habits know a device, a peer and a port."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -16,7 +16,7 @@ _IPV4_24, _IPV6_48 = np.uint64(2**56 - 1), np.uint64(2**48 - 1)  # words are lit
 
 @dataclass(frozen=True, slots=True, eq=False)
 class FlowKeys:
-    """Hashes, one of each for every flow."""
+    """The hashes of each flow's device, peer and port."""
 
     device: Array  # the source, by its MAC where that is known
     as_peer: Array  # the source, as its callers know it

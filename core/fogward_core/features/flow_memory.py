@@ -16,7 +16,10 @@ CAPACITY = 2**_ROW_BITS
 
 
 class FlowMemory:
-    """Gives each flow a row. When full, the hosts that hold the most rows lose their oldest."""
+    """A table of the latest flows, in which each has a row, so that labels can find them.
+
+    When it is full, the hosts that hold the most rows lose their oldest.
+    """
 
     def __init__(self) -> None:
         # In order of id, a tenth of a dictionary's size. The last entry stops every search.
@@ -88,7 +91,10 @@ class FlowMemory:
         return rows, len(new_rows)
 
     def record(self, rows: Ints, context: Array, verdicts: Verdicts, hampered: Mask | None) -> None:
-        """A flow keeps the context that it was learned with, or that it had before a sanction."""
+        """Stores each flow's latest context and verdict.
+
+        A flow keeps the context that it was learned with, or that it had before a sanction.
+        """
         open_rows = self.teacher[rows] < 0
         if hampered is not None:
             open_rows &= ~hampered | self.hampered[rows]

@@ -1,4 +1,4 @@
-"""The habits of all local devices, and the features that compare a flow with them."""
+"""What each local device usually does, and the features that compare a flow with that."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -68,9 +68,11 @@ class _Period:
 
 
 class DeviceHabits:
-    """A period becomes habit once the next one is over, unless either made its device a suspect.
+    """The habits of all local devices: their peak volumes, and their peers and ports.
 
-    Habits fade by the periods that had traffic, so a step of the date erases nothing.
+    Traffic is gathered in periods. One becomes habit once the next is over, unless either made its
+    device a suspect. Habits fade by the periods that had traffic, so a step of the date erases
+    nothing.
     """
 
     def __init__(self) -> None:
@@ -95,11 +97,12 @@ class DeviceHabits:
         self._period = period
 
     def note(self, keys: FlowKeys, measures: Array) -> None:
-        """Takes the MEASURES of flows that looked harmless."""
+        """Adds the MEASURES of flows that looked benign to the current period."""
         if len(measures):
             self._current.add(keys, measures)
 
     def suspect(self, devices: Array) -> None:
+        """Keeps the current and the previous period of these devices from becoming habit."""
         self._current.suspects.update(devices.tolist())
 
     def accept(self, keys: FlowKeys, measures: Array) -> None:
@@ -155,7 +158,7 @@ class DeviceHabits:
         }
 
     def save(self) -> Tensors:
-        """Periods that have yet to become habit are left out."""
+        """The habits as arrays. Periods that have yet to become habit are left out."""
         return {
             f"{name}.{column}": getattr(table, column).copy()
             for name, table in self._tables.items()

@@ -16,7 +16,7 @@ MAX_BATCH_ROWS = LOCAL_SLOTS  # so that a batch never has to evict a host of its
 
 
 class HostSlots:
-    """Local devices and strangers draw on separate pools: neither can push the other out.
+    """Gives each host a slot number. Local and outside hosts have separate pools.
 
     In the local pool, the sender with the most addresses loses its own first.
     """

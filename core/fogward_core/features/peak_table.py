@@ -11,7 +11,10 @@ from fogward_core.base.hashing import hash_pair
 
 @dataclass(frozen=True, slots=True, eq=False)
 class PeakTable:
-    """`values` has the number of periods in which a subject came up, and then its peaks."""
+    """An immutable table with a row for each device and subject.
+
+    `values` has the number of periods in which the subject came up, and then its peaks.
+    """
 
     key: Array  # sorted
     device: Array
@@ -40,7 +43,7 @@ class PeakTable:
         return found
 
     def plus(self, device: Array, subject: Array, values: Array) -> Self:
-        """Periods add up, and peaks take the greater."""
+        """The table with these rows merged in. Periods add up, and peaks take the greater."""
         if not len(device):
             return self
         key = np.concatenate([self.key, hash_pair(device, subject)])
@@ -63,7 +66,7 @@ class PeakTable:
         return faded if remembered.all() else faded[remembered]
 
     def trimmed(self, max_per_device: int, max_rows: int) -> Self:
-        """Every device keeps its most frequent subject before any keeps its second."""
+        """The table within its limits. Each device keeps one subject before any keeps two."""
         grouped = np.sort(self.device)
         if len(self) <= max_rows and (grouped[max_per_device:] != grouped[:-max_per_device]).all():
             return self

@@ -1,4 +1,4 @@
-"""The way from a batch of reports to its context, and the state that the way needs."""
+"""The feature pipeline, which turns a batch of flow reports into their context."""
 
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
@@ -35,6 +35,11 @@ _RISING = ~np.isin(MEASURES, ("host_peers", "host_ports"))
 
 @dataclass(frozen=True, slots=True, eq=False)
 class FeatureBatch:
+    """Flow reports with their context, which is their features before scaling.
+
+    `batch["host_peers"]` gives one column of the context. `scaling.py` lists them all.
+    """
+
     flows: FlowBatch
     context: Array  # float32
     answered: Mask
@@ -55,7 +60,7 @@ class FeatureBatch:
         return self.context[:, _COLUMN[column]]
 
     def sources_where(self, hold: Callable[[bytes], bool], among: Mask | bool = True) -> Mask:
-        """Asks once about each source."""
+        """Which rows have a source for which `hold` is true. It asks once about each source."""
         rows, row_of = np.arange(len(self.slots)), np.empty(SLOTS, np.int64)
         row_of[self.slots] = rows
         representative, answers = row_of[self.slots], np.zeros(len(rows), bool)
@@ -90,6 +95,13 @@ class SenderLookup(Protocol):
 
 
 class FeaturePipeline:
+    """Computes the features of flows, and holds all the state that they need.
+
+    For each report it advances the traffic clock, finds the sender, gives the flow a row in
+    `memory`, updates the sender's decaying counters and compares them with `habits`. Its memory is
+    bounded, whatever the traffic. `scaling.scale` turns the result into what a detector sees.
+    """
+
     def __init__(self, senders: SenderLookup) -> None:
         self._senders = senders
         self._clocks = TrafficClock(), TrafficClock()
@@ -121,7 +133,7 @@ class FeaturePipeline:
             yield self._describe(flows[rows], unix_time[rows], traffic_time[rows])
 
     def update_habits(self, batch: FeatureBatch, benign: Mask, suspected: Mask) -> None:
-        """Lets the harmless flows become habit, unless their device is or becomes a suspect.
+        """Lets the benign flows become habit, unless their device is or becomes a suspect.
 
         Calls that mostly fail never do, or endless retries would come to look normal.
         """

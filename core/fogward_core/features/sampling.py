@@ -1,4 +1,4 @@
-"""From what a sampling exporter saw to an estimate of what was sent."""
+"""Estimates what was sent from what a sampling exporter saw."""
 
 from dataclasses import replace
 
@@ -9,7 +9,7 @@ from fogward_core.base.flows import COUNTERS, LIMITS, SYN, TCP, UNKNOWN, FlowBat
 
 
 def unsampled(flows: FlowBatch) -> FlowBatch:
-    """Each sample after a flow's first stands for `sampling` packets.
+    """Scales up the counters, so that each sample after a flow's first stands for `sampling`.
 
     The first stands only for itself, or every DNS query would look like a burst. A reply that was
     not sampled is not a missing reply, so only a lone SYN or a refusal still counts as a failure.

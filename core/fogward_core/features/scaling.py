@@ -15,7 +15,7 @@ CEILING = 1.5
 
 
 class FeatureScale(NamedTuple):
-    """log(1 + value / small), scaled so that `large` becomes 1. Nearly linear below `small`."""
+    """The scale log(1 + value / small), in which `large` is 1. Below `small` it is near linear."""
 
     small: float
     large: float
@@ -100,7 +100,10 @@ _STEP, _GAIN = np.array([1 / _SMALL, 1 / np.log1p(_LARGE / _SMALL)], np.float32)
 
 
 def scale(context: Array) -> Floats:
-    """In float32, and not by log1p: numpy takes that logarithm of many numbers at a time."""
+    """Turns context into features from 0 to CEILING.
+
+    It works in float32, and not by log1p: numpy takes that logarithm of many numbers at a time.
+    """
     features: Array = np.multiply(context, _STEP, dtype=np.float32)
     features += 1
     np.log(features, out=features)

@@ -1,1 +1,1 @@
-"""Flows as text: readers and writers."""
+"""Readers of flow logs, NetFlow exports, packet captures and JSON messages. Start at `files.py`."""

@@ -1,4 +1,4 @@
-"""Flows from a file, whose format and compression are told from its content."""
+"""Reads flows from a file, whose format and compression are told from its content."""
 
 from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass
@@ -57,6 +57,8 @@ class JunkLimit:
 
 @dataclass(frozen=True, slots=True)
 class Skipped:
+    """A line or record of a file that could not be used, and the reason."""
+
     path: Path
     line: int | None  # from 1, after decompression; the record's number where `unit` says so
     reason: str
@@ -177,11 +179,13 @@ def _in_batches_of(size: int, batches: Iterable[FlowBatch]) -> Iterator[FlowBatc
 
 
 def reader_for(head: bytes, exports: ExportDecoder | None = None) -> Reader | None:
-    """`head` is the first 64 bytes after decompression.
+    """The reader for a file that is not text, if there is one.
+
+    `head` is the first 64 bytes after decompression.
 
     A reader takes the stream at its start, and a callback for the number (from 1) of each record
-    that it skips and the reason. It raises InputError if the file cannot be used at all. Files
-    that are read with the same `exports` share their NetFlow templates.
+    that it skips and the reason. It raises InputError if the file cannot be used at all. Files that
+    are read with the same `exports` share their NetFlow templates.
     """
     decoder = exports or ExportDecoder()
     if is_capture(head):

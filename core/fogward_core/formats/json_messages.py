@@ -1,4 +1,7 @@
-"""The JSON form of a flow: what `fogward flows` prints, and what the JSON topic takes."""
+"""Flows and labels as JSON: what `fogward flows` prints, and what the JSON topics take.
+
+A message is one object, an array of objects, or one object after another.
+"""
 
 import json
 import re
@@ -191,7 +194,7 @@ _ENCODER = json.JSONEncoder(separators=(",", ":"))
 
 
 def flows_from_json(payload: bytes, now: float, first_id: int) -> FlowBatch:
-    """One bad row refuses the whole message, with an InputError that names the row and key.
+    """Reads flows. One bad row refuses the message, with an InputError that names row and key.
 
     A flow without times has just been observed, at `now`. One without an id gets `first_id` plus
     its place in the message, counted from 0.
@@ -232,7 +235,7 @@ def _json_values(batch: FlowBatch, name: str) -> list[object]:
 
 
 def labels_from_json(payload: bytes) -> Labels:
-    """One bad row refuses the whole message, with an InputError that names the row and key."""
+    """Reads labels. One bad row refuses the message, with an InputError that names row and key."""
     rows = list(read_rows(payload, _LABEL_READERS, required=("id", "attack")))
     return Labels(
         id=np.array([row["id"] for row in rows], np.uint64),

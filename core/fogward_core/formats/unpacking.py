@@ -22,7 +22,9 @@ _PACKINGS = {
 
 
 class UnpackedFile(io.BufferedReader):
-    """Ends quietly where an archive is damaged, so that a reader keeps what came before.
+    """A file's decompressed content.
+
+    It ends quietly where an archive is damaged, so that a reader keeps what came before.
 
     Raises InputError for an archive of another kind, and for one archive inside another.
     """

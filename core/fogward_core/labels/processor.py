@@ -1,4 +1,4 @@
-"""Teaches the detector about remembered flows: once a flow, and the highest teacher's label."""
+"""Teaches the detector about remembered flows: once a flow, by the highest teacher's label."""
 
 from collections import deque
 from dataclasses import dataclass, fields
@@ -19,6 +19,8 @@ MAX_UNCOLLECTED = 256
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Examples:
+    """Labelled flows, kept so that a model can be rebuilt or a peer tested."""
+
     id: Array
     attack: Mask
     context: Array  # float32, unscaled; its columns are fogward_core.features.context.CONTEXT
@@ -34,6 +36,8 @@ class Examples:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class TeachingResult:
+    """What came of one batch of labels: the flows that were learned, and counts of the others."""
+
     teacher: Teacher
     learned: Examples
     replaced: Array  # the ids among them that had another label before
@@ -49,7 +53,10 @@ class LabelCounter(Protocol):
 
 
 class LabelProcessor:
-    """Every lesson also waits in `lessons`, for whoever stores and counts them."""
+    """Joins labels to remembered flows, and passes them to the detector.
+
+    Every result also waits in `lessons`, for whoever stores and counts them.
+    """
 
     def __init__(
         self, memory: FlowMemory, detector: Detector, counter: LabelCounter | None
@@ -60,7 +67,7 @@ class LabelProcessor:
         self._counter = counter
 
     def teach(self, rows: Ints, attack: Mask, teacher: Teacher, now: float) -> TeachingResult:
-        """`rows` are the memory's, or -1. Each is learned with the features of its last verdict."""
+        """Labels `rows` of the flow memory, or -1. Each has the features of its last verdict."""
         memory, told = self._memory, len(rows)
         unmatched = int((rows < 0).sum())
         firsts = np.sort(np.unique(rows, return_index=True)[1])

@@ -1,4 +1,4 @@
-"""A time in which the operator vouches for all that the local devices do."""
+"""A quiet period, in which the operator says that all that the local devices do is benign."""
 
 import math
 
@@ -38,13 +38,15 @@ def is_scan_or_flood(context: Array) -> Mask:
 
 
 class QuietPeriod:
+    """Picks the flows to label as benign while a quiet period lasts. `now` is monotonic seconds."""
+
     def __init__(self, memory: FlowMemory) -> None:
         self._memory = memory
         self._ends = self._next_round = -math.inf
         self._reports_seen = 0
 
     def declare(self, seconds: float, now: float) -> None:
-        """0 ends it."""
+        """Starts or changes the quiet period. 0 seconds ends it."""
         if not 0 <= seconds <= MAX_QUIET_SECONDS:
             raise InputError(f"a quiet period lasts {MAX_QUIET_SECONDS / 86_400:g} days at most")
         if not self.seconds_left(now):
@@ -61,7 +63,7 @@ class QuietPeriod:
         memory = self._memory
         rows = memory.local_rows_since(self._reports_seen)
         self._reports_seen, self._next_round = memory.reports, now + ROUND_SECONDS
-        # A scan is not loud in its first flows, so those go by what their host did next.
+        # A scan does not show in its first flows, so those go by what their host did next.
         hostile_hosts = set(memory.host[rows[is_scan_or_flood(memory.context[rows])]].tolist())
         rows = rows.compress([host not in hostile_hosts for host in memory.host[rows].tolist()])
         rows = rows[memory.teacher[rows] < 0]

@@ -19,12 +19,15 @@ MAX_HOURLY_PER_SIDE, MAX_HOURLY_PER_HOST = 60, 20  # the sides are local devices
 
 
 class _Waiting(NamedTuple):
-    five_tuple_hashes: tuple[int, int]  # in each direction that the flow may have
+    five_tuples: tuple[int, int]  # in each direction that the flow may have
     deadline: float
 
 
 class UntrustedLabelQueue:
-    """Anyone who can send a packet can cause a claim, so each teacher and host has a ration."""
+    """Holds the labels of Suricata and of decoys until their flows arrive.
+
+    Anyone who can send a packet can cause one, so each teacher and host has an hourly quota.
+    """
 
     def __init__(self, memory: FlowMemory) -> None:
         self._memory = memory
@@ -83,7 +86,7 @@ class UntrustedLabelQueue:
         return joined
 
     def _nearest(self, claim: UntrustedLabel, rows: Ints) -> int | None:
-        """A five-tuple is used again and again, by a scanner within seconds."""
+        """The row nearest in time. A five-tuple is used again, by a scanner within seconds."""
         start, end = self._memory.start[rows], self._memory.observed[rows]
         fits = (start - MAX_CLOCK_SKEW <= claim.at) & (claim.at - claim.age <= end + MAX_CLOCK_SKEW)
         if not fits.any():
@@ -94,7 +97,7 @@ class UntrustedLabelQueue:
         return int(rows[fits][distance[fits].argmin()])
 
     def _within_quota(self, teacher: Teacher, rows: list[int]) -> list[int]:
-        """Those that will teach nothing are free, and are passed on to be counted."""
+        """The rows within the quota. Those that will teach nothing are free, and are counted."""
         memory, granted, paid = self._memory, [], set()
         are_local = np.isin(rows, memory.local_rows_since(0)).tolist()
         for row, is_local in zip(rows, are_local, strict=True):

@@ -1,4 +1,4 @@
-"""A trained model as one safetensors file: JSON and arrays, and no pickle. See docs/models.md."""
+"""A trained model as one safetensors file: JSON and arrays, and no pickle. See docs/formats.md."""
 
 import hashlib
 import json
@@ -27,10 +27,12 @@ _STEP_NAMES = {step: name for name, step in STEPS.items()}
 
 @dataclass(frozen=True, eq=False)
 class ModelFile:
-    """A deep model has a `graph`. A streaming detector has a `state`, and perhaps a `prior`.
+    """A trained model, with all that is needed to run it.
 
-    Rows pass through `schema.encode`, then the `steps`, then the model. On a gateway's features
-    a streaming detector must have no steps, as what nodes learn adds up only in a common basis.
+    A deep model has a `graph`. A streaming detector has a `state`, and perhaps a `prior`.
+
+    Rows pass through `schema.encode`, then the `steps`, then the model. On a gateway's features a
+    streaming detector must have no steps, as what nodes learn adds up only in a common basis.
     """
 
     detector: str
@@ -57,7 +59,7 @@ class ModelFile:
 
 
 class _Description(BaseModel, defer_build=True):
-    """Keys that it does not know are passed over, so a later Fogward may add harmless ones."""
+    """The file's JSON. Unknown keys are passed over, so a later Fogward may add optional ones."""
 
     # With the length in it, the pattern would compile to megabytes in every agent.
     detector: Annotated[str, Field(pattern=r"^[\w.+-]+$", max_length=64)]
@@ -71,7 +73,7 @@ class _Description(BaseModel, defer_build=True):
 
 
 def model_bytes(model: ModelFile) -> bytes:
-    """Equal models give equal bytes."""
+    """The content of a model's file. Equal models give equal bytes."""
     description, tensors = _parts(model)
     description["sha256"] = _checksum(description, tensors)
     content = encode_tensors(tensors, {_KEY: json.dumps(description, sort_keys=True)})

@@ -13,7 +13,7 @@ from fogward_core.arrays import Array, Floats, Ints, Mask, Tensors
 
 @dataclass(frozen=True, slots=True, eq=False)
 class SignedLog:
-    """sign(x) log(1 + |x|)."""
+    """A step that maps x to sign(x) log(1 + |x|)."""
 
     where: Mask  # for each column
 
@@ -44,6 +44,8 @@ class Affine:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Clip:
+    """A step that holds each column between two bounds."""
+
     low: Floats  # for each column; infinite where it has no bound
     high: Floats
 
@@ -99,7 +101,7 @@ def arrays_of(step: Step) -> Tensors:
 
 
 def require_fit(steps: Sequence[Step], columns: int) -> None:
-    """Raises what numpy would: ValueError, TypeError or IndexError."""
+    """Raises ValueError, TypeError or IndexError unless the steps fit that many columns."""
     for step in steps:
         for name, array in arrays_of(step).items():
             # One more axis would be broadcast, and could turn a row into terabytes.

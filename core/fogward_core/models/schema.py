@@ -13,6 +13,8 @@ from fogward_core.features.scaling import FEATURE_VERSION, SCALES
 
 @dataclass(frozen=True, slots=True)
 class Schema:
+    """The input columns of a model, and the categories of those that hold text."""
+
     columns: tuple[str, ...]
     categories: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # of text columns
     feature_version: int | None = None  # set if the columns are a gateway's, after `scale`

@@ -1,4 +1,4 @@
-"""Keeps a device that goes on looking odd from raising the same alert all day."""
+"""Turns the evidence against a host into an alert, then a rate limit, then a block."""
 
 from dataclasses import replace
 from functools import partial
@@ -17,13 +17,8 @@ from fogward_core.devices.site import Site
 from fogward_core.features.host_slots import LOCAL_SLOTS
 from fogward_core.features.pipeline import FeatureBatch
 from fogward_core.response.responder import Responder
-from fogward_core.response.sanction_table import (
-    Offender,
-)
-from fogward_core.response.sanctions import (
-    Sanction,
-    SanctionEvent,
-)
+from fogward_core.response.sanction_table import Offender
+from fogward_core.response.sanctions import Sanction, SanctionEvent
 from fogward_core.response.scope import scope_on
 
 HANDSHAKES_THAT_PROVE = 10  # completed, which show that an outside address is not forged
@@ -35,6 +30,11 @@ MIN_ALERT_INTERVAL = 86_400.0
 
 
 class Escalation:
+    """Adds up evidence, and imposes the sanctions that the policy says it has earned.
+
+    It writes them into the responder's table. `now` is monotonic seconds.
+    """
+
     def __init__(self, responder: Responder, site: Site) -> None:
         self._responder = responder
         self._table, self._cases = responder.table, responder.cases
@@ -44,7 +44,7 @@ class Escalation:
     def respond(
         self, batch: FeatureBatch, verdicts: Verdicts, evidence: Floats, now: Floats
     ) -> tuple[list[SanctionEvent], list[Notice]]:
-        """Adds each report's new `evidence` to its sender's case. `now` has a value a row."""
+        """Adds each report's new `evidence` to its sender's. `now` has a value for each row."""
         flows, table, policy = batch.flows, self._table, self._responder.policy
         rows = np.flatnonzero(evidence > 0)
         rows = rows[~self._responder.exemptions.cover(batch.hosts[rows])]
@@ -105,6 +105,7 @@ class Escalation:
         return events, alerts
 
     def alert_on(self, batch: FeatureBatch, departed: Mask) -> list[Notice]:
+        """Alerts about the devices whose flows have `departed` from their habit."""
         rows, alerts = np.flatnonzero(departed), []
         for row in rows[~self._responder.exemptions.cover(batch.hosts[rows])] if len(rows) else ():
             host, time = batch.hosts[row].tobytes(), batch.traffic_time[row]
@@ -143,6 +144,7 @@ class Escalation:
         return Notice("alert", self._name(batch, row, mac), at, why, mac)
 
     def _forgery(self, batch: FeatureBatch, row: int, mac: str | None) -> str:
+        """The words that a reason gains if the device sent from an address that is not its own."""
         source = batch.flows.src[row].tobytes()
         if mac is None or self._site.mac_of(source) == mac:
             return ""
@@ -181,12 +183,14 @@ class Escalation:
 
 
 class AlertThrottle:
+    """Keeps a device that goes on looking odd from raising the same alert all day."""
+
     def __init__(self, site: Site) -> None:
         self._sender_of = partial(sender_of, site=site)
         self._at: dict[RecordKey, float] = {}
 
     def is_due(self, device: RecordKey, time: float) -> bool:
-        """If so, the alert counts as raised."""
+        """Whether the device may raise an alert now. If so, the alert counts as raised."""
         if device in self._at and time < self._at[device] + MIN_ALERT_INTERVAL:
             return False
         self._at.pop(device, None)

@@ -20,12 +20,16 @@ MIN_SHARE = 0.1  # of an influence that is worth naming
 
 @dataclass(frozen=True, slots=True)
 class Behaviour:
+    """One thing that a host has done, as a sentence."""
+
     sentence: str
     share: float | None  # of what made the flow look hostile; None if the detector cannot say
 
 
 @dataclass(frozen=True, slots=True)
 class Explanation:
+    """All that `fogward explain` says about one host."""
+
     host: str
     mac: str | None
     local: bool
@@ -104,7 +108,10 @@ _ASPECTS = (
 def explain_flow(
     memory: FlowMemory, latest: Ints, usual: Mapping[str, Floats], detector: Detector
 ) -> tuple[list[Behaviour], list[Influence]]:
-    """About the one flow in `latest`, if any. Counts fade, so each is an approximation."""
+    """The behaviour and the influences behind the one flow in `latest`, if there is one.
+
+    Counts fade, so each is an approximation.
+    """
     if not len(latest):
         return [], []
     (row,), (context,) = latest, memory.context[latest]

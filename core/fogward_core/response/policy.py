@@ -10,7 +10,10 @@ MAX_MANUAL_BLOCK_SECONDS = 30 * 86_400.0
 
 @dataclass(frozen=True, slots=True)
 class Policy:
-    """Evidence is counted in flagged flows, and fades over ten minutes of traffic time."""
+    """The thresholds and lengths of sanctions.
+
+    Evidence is counted in flagged flows, and fades over ten minutes of traffic time.
+    """
 
     alert_evidence: float = 10.0  # from here on, too, a device's traffic does not become habit
     rate_limit_evidence: float = 30.0
@@ -22,7 +25,7 @@ class Policy:
     max_blocked_devices: int = 10  # further local devices are rate-limited instead
 
     def earned(self, evidence: float, blocked_devices: int | None) -> Action:
-        """`blocked_devices` is None for an outside host, which the cap does not cover."""
+        """The action that evidence earns. `blocked_devices` is None for an outside host."""
         capped = blocked_devices is not None and blocked_devices >= self.max_blocked_devices
         if evidence >= self.block_evidence and not capped:
             return Action.BLOCK

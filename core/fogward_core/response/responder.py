@@ -1,4 +1,4 @@
-"""Turns evidence into sanctions, ends them when their time is up, and obeys the operator."""
+"""Keeps the sanctions in force: obeys the operator, follows the site, and ends them on time."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -22,17 +22,16 @@ from fogward_core.response.sanction_table import (
     Offender,
     SanctionTable,
 )
-from fogward_core.response.sanctions import (
-    ActiveSanction,
-    Sanction,
-    SanctionEvent,
-    SavedOffender,
-)
+from fogward_core.response.sanctions import ActiveSanction, Sanction, SanctionEvent, SavedOffender
 from fogward_core.response.scope import follow_device, scope_on
 
 
 class Responder:
-    """`now` is monotonic seconds. Whatever changes a sanction returns the events."""
+    """The sanctions of one node, with the operator's orders and the allowlist.
+
+    `Escalation` adds the sanctions that evidence earns. Whatever changes a sanction returns the
+    events, for the firewall and the log. `now` is monotonic seconds.
+    """
 
     def __init__(self, site: Site, policy: Policy) -> None:
         self.policy = policy
@@ -69,6 +68,7 @@ class Responder:
         return [event for key, offender in due for event in self.expire(key, offender, now)]
 
     def expire(self, key: RecordKey, offender: Offender, now: float) -> list[SanctionEvent]:
+        """Ends a record's sanction as served, or forgets a record that is old enough."""
         served = Offender(
             offender.local,
             ends=offender.ends,
@@ -90,7 +90,10 @@ class Responder:
     def block(
         self, host: str, seconds: float, why: str, at: float, now: float
     ) -> list[SanctionEvent]:
-        """`at` is the date, for the record. The cap on blocked devices binds only the model."""
+        """Blocks a host on the operator's order, which the cap on blocked devices does not bind.
+
+        `at` is the date, for the record.
+        """
         identity = identify(host, self._site)
         if exemption := self.exemptions.why(identity):
             raise InputError(f"{identity.host} is never blocked: {exemption}")
@@ -170,7 +173,7 @@ class Responder:
         ]
 
     def load(self, saved: Iterable[SavedOffender], now: float) -> None:
-        """Follow it with `reconsider`."""
+        """Restores what `save` gave. Follow it with `reconsider`."""
         for each in saved:
             identity = None if is_mac(each.host) else identify(each.host, self._site)
             local = identity.local if identity else True
@@ -195,7 +198,10 @@ class Responder:
         return not (record and record.sanction) and not self._is_contested(address)
 
     def _why_exempt(self, sanction: Sanction) -> str | None:
-        """Only the operator's word or a member's key frees a device. It can announce the rest."""
+        """Why a sanctioned device is exempt after all, if it is.
+
+        Only the operator's word or a member's key frees a device. It can announce the rest.
+        """
         if why := self.exemptions.why_device(sanction.mac):
             return why
         identity = identify(sanction.host, self._site)

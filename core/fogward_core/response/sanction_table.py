@@ -18,6 +18,8 @@ OFFENCE_LIFETIME = 86_400.0
 
 @dataclass(slots=True)
 class Offender:
+    """One host's record: its sanction, if it has one, and how many it has served."""
+
     local: bool
     offences: int = 0  # sanctions served in full
     ends: float = 0.0

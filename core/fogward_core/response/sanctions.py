@@ -17,6 +17,8 @@ class Scope:
 
 @dataclass(frozen=True, slots=True)
 class Sanction:
+    """A rate limit or a block on one host, for a set time."""
+
     host: str  # an address, an outside IPv6 host's /64, or the MAC of a device with no address
     action: Action
     strength: float  # 1 for a block; 0.5 to 0.99 for a rate limit
@@ -30,6 +32,8 @@ class Sanction:
 
 @dataclass(frozen=True, slots=True)
 class SanctionEvent:
+    """News that a sanction was imposed or lifted."""
+
     kind: Literal["sanction", "release"]
     sanction: Sanction
     cause: str | None = None  # of a release

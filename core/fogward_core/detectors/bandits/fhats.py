@@ -1,4 +1,8 @@
-"""F-HATS-RL: HATS-RL whose nodes mix their (A, b). Section 3.3.4 of the paper in `hats.py`."""
+"""F-HATS-RL is HATS-RL whose nodes mix their sums (A, b) with a peer's.
+
+Reference: "A Comparative Analysis of Self-Aware Reinforcement Learning Models for Real-Time
+Intrusion Detection in Fog Networks", section 3.3.4. Equation numbers are that paper's.
+"""
 
 import math
 from typing import ClassVar
@@ -12,13 +16,27 @@ from fogward_core.detectors.bounds import MAX_FEATURE, MAX_SUM, bounded, require
 
 
 class FederatedHats(Hats):
-    """Mixes in a peer's summary, the more so the nearer this node's traffic is to the group's.
+    """A `Hats` detector that also learns from its peers' summaries.
+
+    A peer's summary weighs more the nearer this node's traffic is to the group's.
 
     No node sees the group's mean, so each keeps an estimate: its own mean plus an offset. A swap
     moves both estimates to their midpoint, which leaves the offsets summing to zero and so draws
     all estimates to the true mean. A lost reply breaks that sum; `offset_leak` heals it.
 
     The caller picks the peers and the times. Other keywords are those of `Hats`.
+
+    A node that has had no label learns of an attack from a peer:
+
+    >>> import numpy as np
+    >>> flows, attack = np.array([[0.0], [3.0]] * 50), np.array([False, True] * 50)
+    >>> detector = FederatedHats(dimension=1)
+    >>> for _ in range(10):
+    ...     detector.learn(flows, detector.decide(flows), attack)
+    >>> newcomer = FederatedHats(dimension=1)
+    >>> newcomer.merge("peer", detector.export())
+    >>> (newcomer.decide(flows[:2]).score > 0).tolist()
+    [False, True]
     """
 
     name: ClassVar[str] = "fhats"

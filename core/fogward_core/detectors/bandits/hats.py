@@ -1,7 +1,7 @@
-"""HATS-RL: Thompson sampling that explores more, and forgets a little, when its traffic drifts.
+"""HATS-RL is Thompson sampling that explores more, and forgets a little, when traffic drifts.
 
-Section 3.3.3 of "A Comparative Analysis of Self-Aware Reinforcement Learning Models for Real-Time
-Intrusion Detection in Fog Networks". Equation numbers are that paper's.
+Reference: "A Comparative Analysis of Self-Aware Reinforcement Learning Models for Real-Time
+Intrusion Detection in Fog Networks", section 3.3.3. Equation numbers are that paper's.
 """
 
 from __future__ import annotations
@@ -28,9 +28,25 @@ _WORD = 2**64
 
 
 class Hats:
-    """`ridge` is the paper's λ, `noise_variance` its σ² and `forgetting` the rate in equation 11.
+    """A contextual bandit that picks each flow's action by Thompson sampling.
+
+    It keeps a Bayesian linear model of each action's reward, draws from each posterior, and takes
+    the action with the highest draw. A drift alarm raises β, which widens the posteriors, and fades
+    the old evidence. It learns only about the action that it took.
+
+    `ridge` is the paper's λ, `noise_variance` its σ² and `forgetting` the rate in equation 11.
 
     Each label without an alarm closes the share `beta_decay` of the gap from β down to its floor.
+
+    It learns to stop the second kind of flow, and to allow the first:
+
+    >>> import numpy as np
+    >>> flows, attack = np.array([[0.0], [3.0]] * 50), np.array([False, True] * 50)
+    >>> detector = Hats(dimension=1)
+    >>> for _ in range(10):
+    ...     detector.learn(flows, detector.decide(flows), attack)
+    >>> (detector.decide(flows[:2]).action > 0).tolist()
+    [False, True]
     """
 
     name: ClassVar[str] = "hats"
@@ -116,7 +132,10 @@ def seeded_generator(seed: int) -> np.random.Generator:
 
 
 def save_generator(generator: np.random.Generator) -> Array:
-    """Enough for one that draws only doubles, and so never holds half a word over."""
+    """A generator's state as an array, so that it is saved with the model.
+
+    That is enough for one that draws only doubles, and so never holds half a word over.
+    """
     pcg = generator.bit_generator.state["state"]
     return np.array([*divmod(pcg["state"], _WORD), *divmod(pcg["inc"], _WORD)], np.uint64)
 

@@ -1,4 +1,9 @@
-"""LinUCB with one model per action: section 3.3.2 of the paper named in `hats.py`."""
+"""LinUCB with one linear model for each action.
+
+References: Li, Chu, Langford and Schapire (2010), "A Contextual-Bandit Approach to Personalized
+News Article Recommendation". Equation numbers are from section 3.3.2 of "A Comparative Analysis of
+Self-Aware Reinforcement Learning Models for Real-Time Intrusion Detection in Fog Networks".
+"""
 
 from typing import ClassVar
 
@@ -10,7 +15,21 @@ from fogward_core.detectors.rewards import rewards
 
 
 class LinUcb:
-    """Takes the action whose reward could plausibly be highest. `ridge` is the paper's λ."""
+    """A contextual bandit that takes the action with the highest upper confidence bound.
+
+    The bound is the expected reward plus `alpha` standard deviations, so an action is tried until
+    it is known to be worse. `ridge` is the paper's λ. It has no randomness, and ignores `seed`.
+
+    It learns to stop the second kind of flow, and to allow the first:
+
+    >>> import numpy as np
+    >>> flows, attack = np.array([[0.0], [3.0]] * 50), np.array([False, True] * 50)
+    >>> detector = LinUcb(dimension=1)
+    >>> for _ in range(10):
+    ...     detector.learn(flows, detector.decide(flows), attack)
+    >>> (detector.decide(flows[:2]).action > 0).tolist()
+    [False, True]
+    """
 
     name: ClassVar[str] = "linucb"
     drift_alarms: ClassVar[int] = 0

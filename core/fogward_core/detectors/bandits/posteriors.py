@@ -18,7 +18,10 @@ _FLOAT32_MARGIN = float(np.finfo(np.float32).eps)
 
 
 class Posteriors:
-    """A and b of equations 7 and 8, stacked by action."""
+    """The posterior of each action's reward, as the sums A and b of equations 7 and 8.
+
+    Equation numbers are those of the paper named in `hats.py`.
+    """
 
     def __init__(self, dimension: int, *, ridge: float, intercept: bool) -> None:
         self._dimension = dimension
@@ -63,7 +66,7 @@ class Posteriors:
         self._replace(kept * self._a + (1 - kept) * self._prior, kept * self._b)
 
     def mix(self, peer: Tensors, weight: float) -> None:
-        """Equations 30 and 31, for arrays that passed `require_usable`."""
+        """Moves A and b towards a peer's, which passed `require_usable` (equations 30 and 31)."""
         self._replace(
             self._a + weight * (peer["A"] - self._a), self._b + weight * (peer["b"] - self._b)
         )
@@ -91,7 +94,7 @@ class Posteriors:
             raise InputError("A is not positive definite, or is smaller than its prior")
 
     def _covers_prior(self, a: Array) -> bool:
-        """An honest A is at least λI. One that is barely definite would have a huge inverse."""
+        """Whether A is about λI or more, as an honest one is. A smaller one has a huge inverse."""
         try:
             np.linalg.cholesky(a * self._padding_for(_FLOAT64_MARGIN / 2) - self._prior / 2)
         except np.linalg.LinAlgError:

@@ -1,4 +1,8 @@
-"""The static threshold baseline: section 3.3.1 of the paper named in `hats.py`."""
+"""The static threshold baseline of the HATS-RL paper.
+
+Reference: "A Comparative Analysis of Self-Aware Reinforcement Learning Models for Real-Time
+Intrusion Detection in Fog Networks", section 3.3.1.
+"""
 
 import math
 from typing import ClassVar
@@ -13,10 +17,17 @@ from fogward_core.detectors.rewards import logistic
 
 
 class Threshold:
-    """Stops flows whose z-score vector is long. It follows the traffic but ignores labels.
+    """An anomaly detector that stops flows whose z-score vector is long.
+
+    It follows the moving mean and variance of the traffic, and ignores labels.
 
     An ordinary flow has S = ‖z‖ of about √dimension, give or take 0.7 at any dimension. The
     thresholds therefore lie `low_margin` and `high_margin` above √dimension.
+
+    An ordinary flow is allowed (0), and an outlier is blocked (2):
+
+    >>> Threshold(dimension=2).decide(np.array([[0.1, -0.2], [6.0, 6.0]])).action.tolist()
+    [0, 2]
     """
 
     name: ClassVar[str] = "threshold"

@@ -1,4 +1,10 @@
-"""x"""
+"""FedAvg, which makes one model of the parameters that several nodes have trained.
+
+Each update is clipped and each weight is bounded, so that no one node can decide the result.
+
+Reference: McMahan and others (2017), "Communication-Efficient Learning of Deep Networks from
+Decentralized Data".
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -12,6 +18,8 @@ MAX_TIMES_MEDIAN = 2.0
 
 
 class Contribution(NamedTuple):
+    """The parameters that one node has trained, and the number of labels behind them."""
+
     parameters: Array  # float32
     samples: float  # the labels behind it, by its maker's word
 
@@ -23,9 +31,16 @@ def aggregate(
     contributions: Sequence[Contribution],
     trust: Floats | None = None,
 ) -> Array:
-    """Parameters further than `radius` from `centre` are first drawn in to that distance.
+    """Combines the contributions by `rule`, weighted by their samples and by `trust`.
 
-    Each contribution needs samples, and trust if that is given, above 0.
+    Parameters further than `radius` from `centre` are first drawn in to that distance. Each
+    contribution needs samples, and trust if that is given, above 0.
+
+    A node with twice the labels has twice the weight:
+
+    >>> nodes = [Contribution(np.array([0.0]), 10), Contribution(np.array([3.0]), 20)]
+    >>> aggregate(AggregationRule.MEAN, np.zeros(1), radius=10, contributions=nodes).tolist()
+    [2.0]
     """
     updates = clipped(np.stack([each.parameters for each in contributions]) - centre, radius)
     weights = bounded_weights(np.array([each.samples for each in contributions]))
@@ -44,7 +59,10 @@ def clipped(updates: Array, radius: float) -> Floats:
 
 
 def bounded_weights(samples: Floats) -> Floats:
-    """The lower median, so that one of two cannot raise its own bound."""
+    """Caps each sample count at a multiple of the median count.
+
+    It takes the lower median, so that one node of two cannot raise its own bound.
+    """
     median = np.quantile(samples, 0.5, method="lower")
     weights: Floats = np.minimum(samples, MAX_TIMES_MEDIAN * median).astype(np.float64)
     return weights

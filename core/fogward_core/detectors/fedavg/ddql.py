@@ -1,7 +1,11 @@
-"""Double deep Q-learning, from section 3 of the paper that docs/fedavg.md names.
+"""Double deep Q-learning (DDQL), as a model whose parameters can be averaged.
 
-The state is a flow's features, which include its social context. A label tells the reward of
-both actions, so nothing is ever tried out on a device.
+The state is a flow's features, which include its social context. A label tells the reward of both
+actions, so nothing is ever tried out on a device.
+
+References: van Hasselt, Guez and Silver (2016), "Deep Reinforcement Learning with Double
+Q-learning". Alturfi, Mohammed and Shakir (2025), section 3, apply it to intrusion detection in the
+social IoT. docs/papers.md lists where Fogward departs from them.
 """
 
 from __future__ import annotations
@@ -22,10 +26,20 @@ STEPS, BATCH = 100, 64
 
 
 class Ddql:
-    """The margin is the gap between the two values: -2 if surely benign, 3 if surely an attack.
+    """A Q-network that values allowing and stopping a flow, trained by double Q-learning.
+
+    The margin is the gap between the two values: -2 if surely benign, 3 if surely an attack.
 
     On a gateway the discount is 0, as no verdict chooses the next flow. Without `double`, it is
     plain DQN.
+
+    One round of training separates two kinds of flow:
+
+    >>> flows, attack = np.array([[0, 0], [1, 1]], np.float32), np.array([False, True])
+    >>> model, rows = Ddql(dimension=2), LabelledRows(flows, attack, weight=np.ones(2))
+    >>> parameters = model.train(model.untrained(), rows, np.random.default_rng(0))
+    >>> (model.margins(parameters[None], flows) > model.limit_from).tolist()
+    [[False, True]]
     """
 
     radius: ClassVar[float] = 4.0
@@ -64,7 +78,7 @@ class Ddql:
         return self.network.gradient(wide, features, REWARDS[attack.astype(int)], max_norm)
 
     def _future(self, online: Array, target: Array, states: Array) -> Array:
-        """One network picks and the other values, so that neither's error is picked for."""
+        """The next states' values. One network picks and the other values, to curb optimism."""
         values = self.network.values(target, states)
         picked = (self.network.values(online, states) if self._double else values).argmax(axis=1)
         return np.asarray(values[np.arange(len(states)), picked])

@@ -46,7 +46,11 @@ ROUNDS_TO_SETTLE = 40  # after the fleet's last label
 
 
 class FedAvgDetector:
-    """Set `rule`, `privacy` and `gossips` before the first job."""
+    """The detectors `svm` and `ddql`: one of MODELS, trained here and averaged with the peers'.
+
+    Labels only fill a buffer. Training, testing peers and averaging all happen in `job`. Set
+    `rule`, `privacy` and `gossips` before the first job.
+    """
 
     drift_alarms: ClassVar[int] = 0
 
@@ -138,7 +142,7 @@ class FedAvgDetector:
         self._due, self._generation = True, self._generation + 1
 
     def start_over(self, era: int) -> None:
-        """What a revoked key taught is in everyone's parameters, so all train anew from labels."""
+        """Trains anew from its labels, as what a revoked key taught is in everyone's parameters."""
         if era != self.era:  # it is lower in another fleet
             self.era, self._rounds_left = era, ROUNDS_TO_SETTLE
             self._return_to_starter()
@@ -179,7 +183,7 @@ class FedAvgDetector:
         return {self.name: self._models.own.copy(), **validation}
 
     def save(self) -> Tensors:
-        """Peers' parameters are kept sealed, and merged again."""
+        """The detector's own state. Peers' parameters are stored sealed, and merged again."""
         counts = self._seed, self.samples, self._rounds_left
         flags = self._due, self.has_news, self.privacy is not None
         return {

@@ -17,12 +17,16 @@ MAX_RADII = 5  # of the average from the starter
 
 
 class NodeParameters(NamedTuple):
+    """The three parameter vectors that a node keeps."""
+
     starter: Array
     shared: Array  # the average
     own: Array  # the one that decides
 
 
 class GossipRoundResult(NamedTuple):
+    """What a round gives: trust in each peer, the new parameters, and any offer for the peers."""
+
     trust: dict[str, Trust]
     models: NodeParameters
     offer: Contribution | None
@@ -30,7 +34,7 @@ class GossipRoundResult(NamedTuple):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class GossipRound:
-    """A copy of all that it needs, so that it can run in any thread."""
+    """One round at one node. It holds a copy of all that it needs, so any thread can run it."""
 
     offered: dict[str, Contribution]
     fading: dict[str, float]
@@ -61,7 +65,7 @@ class GossipRound:
         return GossipRoundResult(trust, NodeParameters(starter, shared, own), offer)
 
     def _average(self, origins: list[str], weights: list[float]) -> Array:
-        """Origins train from different averages, so their median stands in for a common base."""
+        """The average. Origins train from different bases, so their median serves as the centre."""
         counted = [self.offered[name] for name in origins]
         centre = np.median([each.parameters for each in counted], axis=0)
         radius = self.training.model.radius

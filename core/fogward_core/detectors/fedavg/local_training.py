@@ -17,6 +17,8 @@ SLACK = np.array([0.03, 0.15])  # in the share of wrong verdicts: benign, attack
 
 
 class PrivacyMechanism(Protocol):
+    """Turns a node's labels into an update with differential privacy."""
+
     def release(
         self, model: FedAvgModel, base: Array, rows: LabelledRows, samples: int
     ) -> Contribution | None:
@@ -28,7 +30,7 @@ class PrivacyMechanism(Protocol):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class LocalTraining:
-    """A copy of all that training needs, so that it can run in any thread."""
+    """One node's training for a round. It holds copies, so any thread can run it."""
 
     model: FedAvgModel
     labelled: LabelledRows
@@ -59,7 +61,7 @@ class LocalTraining:
         return np.asarray(steps[(errors <= errors[-1] + SLACK).all(axis=1).argmax()])
 
     def contribute(self, base: Array) -> Contribution | None:
-        """What may leave this node."""
+        """The update that may leave this node, which is a private one if privacy is on."""
         if not len(self.labelled.weight):
             return None
         if self.privacy:
@@ -68,7 +70,7 @@ class LocalTraining:
 
 
 def with_rehearsal(labelled: LabelledRows, rehearsed: LabelledRows) -> LabelledRows:
-    """Both, weighted so that each class has its share, of which at least half is rehearsal."""
+    """Joins local rows with the prior's, which get at least half of each class's weight."""
     rows = LabelledRows(*map(np.concatenate, zip(labelled, rehearsed, strict=True)))
     is_rehearsed = np.arange(len(rows.weight)) >= len(labelled.weight)
     for attack, share in ((False, 1 - ATTACK_SHARE), (True, ATTACK_SHARE)):

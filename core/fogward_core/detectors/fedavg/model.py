@@ -11,12 +11,14 @@ from fogward_core.detectors.labelled_rows import LabelledRows
 
 
 class FedAvgModel(Protocol):
+    """A model that FedAvg can average. It is given its parameters with every call."""
+
     radius: ClassVar[float]  # how far one round may move the parameters
     limit_from: ClassVar[float]  # the margin above which a flow is rate-limited
     block_from: ClassVar[float]
 
     def untrained(self) -> Array:
-        """The same at every node."""
+        """The parameters before any training, which are the same at every node."""
 
     def margins(self, models: Array, features: Array) -> Array:
         """A row for each row of parameters in `models`. Higher is more like an attack."""
@@ -31,6 +33,6 @@ class FedAvgModel(Protocol):
 
 
 def draw_rows(rows: LabelledRows, shape: tuple[int, ...], random: np.random.Generator) -> Array:
-    """Row numbers. It draws only doubles, so that the generator's state can be saved."""
+    """Row numbers, drawn by weight. It draws only doubles, so the generator can be saved."""
     reached = rows.weight.cumsum()
     return np.asarray(reached.searchsorted(random.random(shape) * reached[-1]))

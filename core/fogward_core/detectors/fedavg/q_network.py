@@ -1,4 +1,4 @@
-"""A network of two hidden ReLU layers that values two actions, on one vector of parameters."""
+"""The neural network of `ddql`, and the optimiser that trains it."""
 
 from itertools import pairwise
 
@@ -12,6 +12,8 @@ ACTIONS = 2  # allow, stop
 
 
 class QNetwork:
+    """A network of two hidden ReLU layers that values two actions, on one vector of parameters."""
+
     def __init__(self, dimension: int) -> None:
         self._shapes = list(pairwise((dimension, *HIDDEN, ACTIONS)))
 
@@ -29,7 +31,10 @@ class QNetwork:
     def gradient(
         self, parameters: Array, states: Array, targets: Array, max_norm: float | None = None
     ) -> Array:
-        """Of half the squared error, summed over rows. `most` bounds each row's L1 norm."""
+        """The gradient of half the squared error, summed over rows.
+
+        `max_norm` bounds each row's L1 norm.
+        """
         *inputs, values = self._activations(parameters, states)
         errors = [values - targets]
         for (weights, _), seen in zip(self._layers(parameters)[:0:-1], inputs[:0:-1], strict=True):
@@ -60,6 +65,8 @@ class QNetwork:
 
 
 class Adam:
+    """The Adam optimiser (Kingma and Ba, 2015), on one array."""
+
     def __init__(self, parameters: Array) -> None:
         self._parameters = parameters
         self._mean, self._square = np.zeros_like(parameters), np.zeros_like(parameters)

@@ -1,7 +1,7 @@
-"""An SVM with an RBF kernel, in a form that can be averaged.
+"""A support vector machine with an RBF kernel, in a form that can be averaged.
 
-From the federated SVM paper that docs/fedavg.md names. Random Fourier features stand in for the
-kernel, so that the model is one vector of weights; it learns by SGD on the hinge loss.
+References: "A fog-edge-enabled intrusion detection system for smart grids", section "Proposed
+model". Rahimi and Recht (2007), "Random Features for Large-Scale Kernel Machines".
 """
 
 from __future__ import annotations
@@ -21,16 +21,30 @@ L1, L2 = 1e-7, 1e-6
 LEARNING_RATE, MOMENTUM = 1.0, 0.9
 STEPS, BATCH = 100, 64
 
-_CONSTANT = 0.1  # as large as a few waves: a 1 would make the bias swing at every step
+_CONSTANT = 0.1  # as large as a few Fourier features: a 1 would make the bias swing at every step
 
 
 class Svm:
+    """A linear SVM on random Fourier features, trained by SGD on the hinge loss.
+
+    Kernel SVMs cannot be averaged. The Fourier features stand in for the kernel, so the model is
+    one vector of weights.
+
+    One round of training separates two kinds of flow:
+
+    >>> flows, attack = np.array([[0, 0], [1, 1]], np.float32), np.array([False, True])
+    >>> model, rows = Svm(dimension=2), LabelledRows(flows, attack, weight=np.ones(2))
+    >>> parameters = model.train(model.untrained(), rows, np.random.default_rng(0))
+    >>> (model.margins(parameters[None], flows) > model.limit_from).tolist()
+    [[False, True]]
+    """
+
     radius: ClassVar[float] = 30.0
     limit_from: ClassVar[float] = 0.0
     block_from: ClassVar[float] = 1.0
 
     def __init__(self, dimension: int) -> None:
-        # Every node must draw the same waves, and only this generator's stream is frozen for good.
+        # Every node must draw the same features, and only this generator's stream is frozen for good.
         random = np.random.RandomState(2)
         slopes = random.normal(0, np.sqrt(2 * GAMMA), (dimension, FOURIER_FEATURES))
         self._slopes = slopes.astype(np.float32)
@@ -40,7 +54,7 @@ class Svm:
         return np.zeros(FOURIER_FEATURES + 1, np.float32)
 
     def mapped(self, features: Array) -> Array:
-        """A constant, then waves whose dot product approaches exp(-GAMMA·‖x - y‖²)."""
+        """A constant, then features whose dot product approaches exp(-GAMMA·‖x - y‖²)."""
         angles = (
             features.clip(-MAX_INPUT, MAX_INPUT).astype(np.float32) @ self._slopes + self._phases
         )

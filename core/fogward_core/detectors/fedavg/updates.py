@@ -1,4 +1,4 @@
-"""A round of FedAvg as it travels, and the tests that come before the average."""
+"""A FedAvg update in the form that travels, and the tests that come before the average."""
 
 import hashlib
 from collections.abc import Mapping
@@ -18,6 +18,7 @@ MAX_SAMPLES = 1e12
 
 
 def starter_of(name: str, model: FedAvgModel, prior: Tensors | None) -> Array:
+    """The parameters from which every node begins: the prior's, or else untrained ones."""
     if prior is None:
         return model.untrained()
     require_like({key: prior[key] for key in prior if key == name}, {name: model.untrained()})
@@ -25,12 +26,12 @@ def starter_of(name: str, model: FedAvgModel, prior: Tensors | None) -> Array:
 
 
 def space_of(starter: Array, dimension: int) -> str:
-    """Parameters can be averaged only if they grew from one starter."""
+    """A fingerprint of the starter. Parameters can be averaged only if they grew from the same."""
     return hashlib.sha256(starter.tobytes() + dimension.to_bytes(4)).hexdigest()[:8]
 
 
 def pack(contribution: Contribution, era: int) -> Tensors:
-    """The era counts the keys that had been revoked when its training began from the starter."""
+    """An update as tensors. `era` counts the keys revoked when it last left the starter."""
     return {
         "parameters": contribution.parameters.copy(),
         "samples": np.array([contribution.samples], np.float64),
@@ -39,7 +40,7 @@ def pack(contribution: Contribution, era: int) -> Tensors:
 
 
 def unpack(tensors: Tensors, starter: Array) -> tuple[Contribution, int]:
-    """Raises InputError unless they could be this model's."""
+    """An update and its era. Raises InputError unless the tensors could be this model's."""
     require_like(tensors, pack(Contribution(starter, 0), 0))
     require_within(tensors, "parameters", -MAX_PARAMETER, MAX_PARAMETER)
     require_within(tensors, "samples", 0, MAX_SAMPLES)
@@ -52,7 +53,10 @@ def unpack(tensors: Tensors, starter: Array) -> tuple[Contribution, int]:
 def validate_updates(
     model: FedAvgModel, validation: ValidationSet, offered: Mapping[str, Array], starter: Array
 ) -> dict[str, Trust]:
-    """The starter is the reference, as liars could lead the present model astray by degrees."""
+    """The trust that each origin's parameters earn on the validation set.
+
+    The starter is the reference, as liars could lead the present model astray by degrees.
+    """
     margins = model.margins(np.stack([starter, *offered.values()]), validation.features)
     reference, *errors = (validation.errors(each > model.limit_from) for each in margins)
     return validation.grade(dict(zip(offered, errors, strict=True)), reference)

@@ -1,4 +1,4 @@
-"""`transformer` and `hybrid`: a network that the lab trained. It learns nothing on a node."""
+"""The detectors `transformer` and `hybrid`, which run a network that the lab trained."""
 
 from typing import ClassVar
 
@@ -18,7 +18,10 @@ _MIN_PROBABILITY = float(np.finfo(np.float32).tiny)
 
 
 class OnnxDetector:
-    """Raises InputError unless the graph passes a trial. It sees as many columns as its schema."""
+    """A detector that runs the ONNX graph of a model file, and learns nothing on a node.
+
+    Making one raises InputError unless the graph passes a trial run.
+    """
 
     drift_alarms: ClassVar[int] = 0
 
@@ -53,7 +56,10 @@ class OnnxDetector:
         require_like(state, self.save())
 
     def _probabilities(self, features: Floats) -> Floats:
-        """Of benign and of attack. A graph that fails must neither stop the agent nor accuse."""
+        """The probabilities of benign and of attack.
+
+        A graph that fails must neither stop the agent nor accuse anybody, so its flows are benign.
+        """
         both, matrix = np.empty((len(features), 2)), self.model.preprocess(bounded(features))
         for start in range(0, len(matrix), ROWS_AT_ONCE):
             rows = slice(start, start + ROWS_AT_ONCE)

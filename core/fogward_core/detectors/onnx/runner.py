@@ -29,7 +29,10 @@ def require_onnx_extra() -> None:
 
 
 class OnnxRunner:
-    """`on_gateway` holds the graph to MAX_MEMORY, so that it fails before the agent is killed."""
+    """An ONNX Runtime session that checks what its graph gives.
+
+    `on_gateway` holds the graph to MAX_MEMORY, so that it fails before the agent is killed.
+    """
 
     def __init__(self, model: ModelFile, on_gateway: bool = False) -> None:
         require_self_contained(model.graph)
@@ -76,7 +79,7 @@ class OnnxRunner:
         return np.concatenate([np.empty((0, self._classes)), *parts])
 
     def try_out(self, matrix: Array) -> None:
-        """On its first row and on all. Raises InputError if the graph fails, or is far too slow."""
+        """Runs the first row and then all. Raises InputError if the graph fails or is too slow."""
         import onnxruntime
 
         options = onnxruntime.RunOptions()

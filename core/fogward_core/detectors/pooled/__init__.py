@@ -1,1 +1,1 @@
-"""The default detector."""
+"""The default detector, `pooled`, which adds up the labels of the whole fleet."""

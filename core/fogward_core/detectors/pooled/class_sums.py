@@ -1,7 +1,7 @@
-"""All that a linear model needs from labelled flows: the sum of w·φφᵀ over each class.
+"""The sufficient statistics of a linear model: the sum of w·φφᵀ over each class's flows.
 
-They are kept as two rows, benign and attack, each the upper triangle of that matrix. φ starts
-with a 1, so a row starts with the class's total weight, followed by its sum of w·φ.
+They are kept as two rows, benign and attack, each the upper triangle of that matrix. φ starts with
+a 1, so a row starts with the class's total weight, followed by its sum of w·φ.
 """
 
 from functools import cache
@@ -79,7 +79,10 @@ def _matrix(triangle: Floats, width: int) -> Floats:
 
 
 class OwnSums:
-    """At its cap a class shrinks as a whole, so its oldest labels count least."""
+    """The class sums of a node's own labels, from which a label can be taken out again.
+
+    At its cap a class shrinks as a whole, so its oldest labels count least.
+    """
 
     def __init__(self, width: int, max_weight: Floats) -> None:
         self.sums = no_sums(width)

@@ -1,8 +1,12 @@
 """The default detector: one Bayesian linear model over a prior and every origin's labels.
 
-It keeps the model, drift alarm and gossip of F-HATS-RL (see `fhats.py`). But a label tells the
-reward of every action, so a single regression on "is an attack" serves all three, and nothing is
-ever tried out on a device. docs/detectors.md gives the reasons for the constants.
+It keeps the model, drift alarm and gossip of F-HATS-RL. But a label tells the reward of every
+action, so a single regression on "is an attack" serves all three, and nothing is ever tried out on
+a device. docs/how-it-works.md gives the reasons for the constants.
+
+References: "A Comparative Analysis of Self-Aware Reinforcement Learning Models for Real-Time
+Intrusion Detection in Fog Networks", section 3.3.4. For Bayesian linear regression, Bishop (2006),
+"Pattern Recognition and Machine Learning", section 3.3.
 """
 
 from functools import partial
@@ -67,6 +71,25 @@ _CORRECTIONS = "corrections."
 
 
 class Pooled:
+    """A ridge regression of "is an attack" on mapped features. Its output is called the belief.
+
+    The regression needs only sums over the labelled flows, and sums add up. So the prior, this
+    node's labels, each peer's summary and the operators' corrections are kept apart, capped, and
+    added when the model is solved. Any of them can be replaced or taken out exactly. A peer's sums
+    count only once a job has tested them.
+
+    A node that has had no label learns of an attack from a peer:
+
+    >>> from fogward_core.jobs import catch_up
+    >>> flows, attack = np.array([[0.1, 0.1], [0.9, 0.9]] * 10), np.array([False, True] * 10)
+    >>> peer, newcomer = Pooled(dimension=2), Pooled(dimension=2)
+    >>> peer.learn(flows, peer.decide(flows), attack)
+    >>> newcomer.merge("peer", peer.export())
+    >>> catch_up(newcomer)
+    >>> newcomer.decide(flows[:2]).action.tolist()
+    [0, 2]
+    """
+
     name: ClassVar[str] = "pooled"
 
     def __init__(
@@ -119,7 +142,7 @@ class Pooled:
     def teach(
         self, features: Floats, verdicts: Verdicts, attack: Mask, teacher: Teacher, weights: Floats
     ) -> Floats:
-        """A label weighs more the more it surprises, so ten rare ones outvote a thousand dull."""
+        """Learns labels. A surprising one weighs more, so rare ones outvote routine ones."""
         if teacher >= TRUSTED_FROM:
             self._buffer.add(features, attack, teacher, weights, (verdicts.action > 0) != attack)
             self._test_in -= len(attack)
@@ -216,7 +239,7 @@ class Pooled:
         return {**self._map.save(), "sums": sums, **validation}
 
     def save(self) -> Tensors:
-        """Only this node's own labels: peers' summaries are kept sealed, and merged again."""
+        """This node's own labels. Peers' summaries are stored sealed, and merged again."""
         sums = {**self._own.save(), **self._corrections.save(_CORRECTIONS)}
         return {**sums, **self._buffer.save(), **self._drift.save()}
 

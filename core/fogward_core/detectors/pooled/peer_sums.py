@@ -16,6 +16,8 @@ MAX_ORIGIN_CORRECTIONS = np.full(2, 9000.0)
 
 
 class PeerSums(NamedTuple):
+    """One origin's class sums, with the weights by which they count."""
+
     sums: Array  # as they travelled
     weight: float
     trust: tuple[float, float] = 1.0, 1.0  # in its benign labels, and in those of attacks
@@ -40,7 +42,10 @@ def validate_peers(
     validation: ValidationSet,
     flags: Callable[[Floats], Mask],
 ) -> dict[str, Trust]:
-    """Tries each origin alone on top of this node's own model, where no other can cover for it.
+    """The trust that each origin earns, tried alone on top of this node's own model.
+
+    Alone, no other origin can cover for it. `flags` gives a model's verdicts on the validation set,
+    from sums in the form of `totals`, as `own` is.
 
     `flags` gives a model's verdicts on the exam, from sums in the form of `totals`, as `own` is.
     """

@@ -47,6 +47,8 @@ _SUM = "the sum"
 
 
 class MemberPoll(Generic[_Answer]):
+    """One question to some members of an aggregator, and the answers that come in time."""
+
     def __init__(self, asked: Iterable[str], closes_at: float) -> None:
         self.asked = frozenset(asked)
         self.waiting = set(self.asked)
@@ -65,12 +67,14 @@ class MemberPoll(Generic[_Answer]):
 
     @property
     def ends_at(self) -> float:
-        """In the past once nobody is awaited."""
+        """When the poll is over, which is in the past once nobody is awaited."""
         return self.closes_at if self.waiting else -math.inf
 
 
 @dataclass(frozen=True, slots=True)
 class RoundPolicy:
+    """The settings by which an aggregator runs its rounds."""
+
     rule: AggregationRule = DEFAULT_RULE
     quorum: int = 2  # of updates that count
     deadline: float = 60.0  # seconds that a round may take
@@ -78,12 +82,19 @@ class RoundPolicy:
 
 
 class FedAvgRound(MemberPoll[Contribution]):
+    """One open round, in which members train from `base`."""
+
     def __init__(self, number: int, base: Array, members: Iterable[str], closes_at: float) -> None:
         super().__init__(members, closes_at)
         self.number, self.base = number, base
 
 
 class FedAvgRounds:
+    """An aggregator's state: its members, the shared model and the open round.
+
+    It tests each update before the average, and rests once the model has settled.
+    """
+
     def __init__(
         self, detector: str, dimension: int, prior: Tensors | None, terms: RoundPolicy | None = None
     ) -> None:
@@ -122,24 +133,24 @@ class FedAvgRounds:
         return self._opened_at + self.terms.interval
 
     def join(self, name: str, basis: str) -> None:
-        """It takes part from the next round on."""
+        """Adds a member, which takes part from the next round on."""
         self._require_basis(basis)
         if name not in self.members and len(self.members) >= MAX_MEMBERS:
             raise InputError(f"full: an aggregator takes {MAX_MEMBERS} members; add a tier")
         self.members.setdefault(name, _NO_ROUND_YET)
 
     def leave(self, name: str) -> None:
-        """An update that it has sent still counts."""
+        """Removes a member. An update that it has sent still counts."""
         self.members.pop(name, None)
         if self.current:
             self.current.waiting.discard(name)
 
     def note_new_labels(self) -> None:
-        """A member has labels that no round has seen."""
+        """Notes that a member has labels that no round has seen."""
         self._news = True
 
     def open(self, now: float, within: float = math.inf) -> FedAvgRound:
-        """`within` shortens the deadline, as for a parent that will not wait so long."""
+        """Opens a round. `within` shortens the deadline, as for a parent that waits less."""
         self._rounds_left = ROUNDS_TO_SETTLE if self._news else max(self._rounds_left, 1)
         self._rounds_left -= 1
         self.number, self._news, self._opened_at = self.number + 1, False, now
@@ -152,7 +163,7 @@ class FedAvgRounds:
         self.note(name, DECLINED)
 
     def submit(self, name: str, number: int, basis: str, update: Tensors, now: float) -> None:
-        """`update` is from `averaging.pack`. Raises InputError with the reason for a refusal."""
+        """Takes an update from `updates.pack`. Raises InputError with the reason for a refusal."""
         current = self._answered(name, number, now)
         try:
             self._require_basis(basis)
@@ -167,7 +178,7 @@ class FedAvgRounds:
         current.answers[name] = contribution
 
     def close(self) -> Contribution | None:
-        """The average, with the bounded total of its samples. None below the quorum."""
+        """Ends the round. Returns the average and its bounded samples, or None below the quorum."""
         current = self._end()
         updates = dict(sorted(current.answers.items()))
         trust = self._validate(updates)
@@ -184,7 +195,7 @@ class FedAvgRounds:
         return self._average(current, self.terms.rule, list(counted.values()), weights)
 
     def close_on_mean(self, mean: Contribution, participants: Iterable[str]) -> Contribution | None:
-        """For secure aggregation, which shows only the weighted mean. All share its grade."""
+        """As `close`, for secure aggregation, which shows only the mean. All share its trust."""
         current, names = self._end(), list(participants)
         weight, why, _ = self._validate({_SUM: mean})[_SUM]
         for name in names:
@@ -208,6 +219,7 @@ class FedAvgRounds:
             self.members[name] = trust
 
     def follow(self, parents: Contribution) -> None:
+        """Takes the parent's model, and from now on leaves it to the parent to call rounds."""
         self.abandon("abandoned for the parent's model")
         self.led = True
         same = np.array_equal(parents.parameters, self.shared.parameters)
@@ -215,10 +227,11 @@ class FedAvgRounds:
             self.shared = parents
 
     def cut_off(self) -> None:
+        """Goes back to calling its own rounds, as the parent is gone."""
         self.led = False
 
     def roll_back(self, earlier: Contribution) -> None:
-        """It stays until a member has news."""
+        """Returns to an earlier model, which stays until a member has new labels."""
         if self.led:
             raise InputError("this aggregator hands on its parent's model: roll back the parent")
         self.abandon("abandoned for a roll-back")
@@ -227,7 +240,7 @@ class FedAvgRounds:
         self._rounds_left, self._news = 0, False
 
     def start_over(self, era: int) -> None:
-        """What a revoked key taught cannot be taken out of an average."""
+        """Returns to the starter, as a revoked key's part cannot be taken out of an average."""
         if era > self.era:
             self.abandon("abandoned, as a key was revoked")
             self.era, self.shared, self._news = era, Contribution(self.starter, 0), True

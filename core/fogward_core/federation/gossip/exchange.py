@@ -22,7 +22,7 @@ SHARES_NOTHING = "a detector that does not gossip"
 
 
 class Offer(NamedTuple):
-    """What each end says of itself."""
+    """What one end of an exchange says of itself."""
 
     basis: str
     digest: Digest
@@ -30,12 +30,14 @@ class Offer(NamedTuple):
 
 
 class SummaryBatch(NamedTuple):
+    """The summaries that go into one message."""
+
     summaries: list[Summary]
     more: bool  # whether others did not fit
 
 
 def check_size(origins: int, members: int) -> None:
-    """Of an offer, before it is read."""
+    """Refuses an offer that is too large, before it is read."""
     if origins > 2 * MAX_ORIGINS:
         raise InputError(f"a digest of {origins:,} origins is too long")
     if members > MAX_MEMBERS:
@@ -43,7 +45,10 @@ def check_size(origins: int, members: int) -> None:
 
 
 class Gossiper:
-    """Nodes with different bases swap no summaries, and still tell each other of members."""
+    """One node's side of gossip. It answers calls, and holds what its own calls need.
+
+    Nodes with different bases swap no summaries, and still tell each other of members.
+    """
 
     def __init__(
         self,
@@ -72,13 +77,14 @@ class Gossiper:
     def answer(
         self, caller: str, address: str, theirs: Offer, opening: bool, now: float
     ) -> tuple[Offer, SummaryBatch]:
-        """Only the `opening` swap of an exchange tells of members."""
+        """The reply to a peer's offer. Only the `opening` swap of an exchange tells of members."""
         batch, offer = self.summaries_for(theirs), self.offer(now, opening)
         self.membership.hear(theirs.rumours, now)
         self.membership.called_by(caller, address, self.refusal(theirs), now)
         return offer, batch
 
     def refusal(self, theirs: Offer) -> str | None:
+        """Why no summaries can pass between the two, or None if they can."""
         if theirs.basis == self.basis:
             return None
         return f"it runs {theirs.basis[:60]!r}, and this node {self.basis!r}"
@@ -99,7 +105,7 @@ class Gossiper:
 
 
 class Exchange:
-    """The caller's side. It swaps again at once while more is to come, so a new node starts warm.
+    """The caller's side of a call. It swaps while more is to come, so a new node starts warm.
 
     Send each `request`, `hear` the answer, receive its summaries, and push those that `hear` gave.
     """
@@ -117,7 +123,7 @@ class Exchange:
         return not self._swaps
 
     def request(self, now: float) -> Offer | None:
-        """None when it is over, as it also is once either end stops taking what it is sent."""
+        """The next offer, or None when it is over or either end stops taking what it is sent."""
         gaining = self._more_to_come and self._gossiper.digest() != self._ours
         if not (self.opening or gaining or self._more_to_give) or self._swaps >= MAX_SWAPS:
             return None

@@ -22,22 +22,31 @@ RELEASE_TIMEOUT = 600.0
 SILENT_HALF_LIFE = 30 * 86_400.0
 FADE_EVERY = 3600.0
 MAX_ORIGINS = 512
-MAX_INCARNATION = 2**64 - 1  # that the wire can carry; only a thief gets there
+MAX_INCARNATION = 2**64 - 1  # that the wire can carry; only a stolen key gets there
 
 
 class MergeResult(StrEnum):
+    """What became of a summary that was received."""
+
     MERGED = "merged"
     STALE = "stale"
 
 
 @dataclass(frozen=True, slots=True)
 class HeldSummary:
+    """A summary with its age, in the form that outlasts a restart."""
+
     summary: Summary
     age: float  # seconds since this version was first seen
 
 
 class Ledger:
-    """Sharing one's own learning takes three steps: `draft`, seal and save it, `publish`."""
+    """The latest summary from each origin, which a node merges and relays.
+
+    It also decides when the node's own learning is due to go out. Sharing that takes three steps:
+    `draft`, seal and save it, `publish`. A peer that saw an unsaved version would be ahead of this
+    node after a crash.
+    """
 
     def __init__(self, name: str, basis: str, detector: SharesSummaries) -> None:
         self._name = name
@@ -58,7 +67,9 @@ class Ledger:
     def note_labels(
         self, count: int, now: float, urgent: bool = True, missed: bool = False
     ) -> None:
-        """Labels wait for company: two summaries that differ by one reveal its features.
+        """Counts new labels towards the next summary.
+
+        They wait for others, because two summaries that differ by one label reveal its features.
 
         `missed` says that they showed an attack which the model let pass.
         """
@@ -90,7 +101,7 @@ class Ledger:
             self._averaged.released(summary.tensors)
 
     def release_soon(self) -> None:
-        """What peers hold from this node, if anything, is no longer true."""
+        """Makes a summary due, as what peers hold from this node is no longer true."""
         if self._name in self._summaries:
             self._release_by, self._pressing = -np.inf, True
 
@@ -140,13 +151,17 @@ class Ledger:
         return MergeResult.MERGED
 
     def note_digest(self, digest: Digest) -> None:
-        """A peer that relays nothing shows only in its digest that this node lost its count."""
+        """Learns from a peer's digest whether this node has lost its count.
+
+        A peer that relays nothing shows that in no other way.
+        """
         if not self._pool and self._name in digest:
             claimed = digest[self._name]
             # Digests are unsigned, so one can raise the incarnation by a single step at most.
             self._raise_incarnation(min(claimed, Version(self._own_version.incarnation, 2**63)))
 
     def fade(self, now: float) -> None:
+        """Lowers the weight of origins that have been silent for long."""
         if self._pool and now >= self._next_fade:
             self._next_fade = now + FADE_EVERY
             for origin, received_at in self._received_at.items():
@@ -199,7 +214,7 @@ class Ledger:
         self._received_at[summary.origin] = received_at
 
     def _raise_incarnation(self, version: Version) -> None:
-        """The fleet holds a later summary in this node's name, so its state was lost."""
+        """Overtakes a later summary in this node's name, which shows that its state was lost."""
         if version > self._own_version:
             self._own_version = Version(min(version.incarnation + 1, MAX_INCARNATION), 0)
             self.release_soon()

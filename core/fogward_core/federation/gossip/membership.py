@@ -19,17 +19,23 @@ Rumour = tuple[str, str, float]  # a name, an address, and the seconds since its
 
 
 class Liveness(StrEnum):
+    """Whether a member is taken to be running, by how long it has been silent."""
+
     ALIVE = "alive"
     SUSPECT = "suspect"
     DEAD = "dead"
 
 
 class GossipTarget(NamedTuple):
+    """A node or a seed to call."""
+
     name: str | None  # who must answer; at a seed with no name, any node of the fleet may
     address: str
 
 
 class SavedMember(NamedTuple):
+    """What is kept of a member across a restart."""
+
     name: str
     address: str
     met: bool
@@ -37,6 +43,8 @@ class SavedMember(NamedTuple):
 
 @dataclass(slots=True)
 class Member:
+    """Another node of the fleet: its addresses, and how calls to and from it went."""
+
     name: str
     added: float
     heard: float = -math.inf  # its last sign of life, at first hand or not
@@ -63,7 +71,10 @@ class Member:
 
 
 class Membership:
-    """Addresses are opaque text. Names that come with a call or an answer are proved by TLS."""
+    """The bounded table of the fleet's other nodes.
+
+    Addresses are opaque text. Names that come with a call or an answer are proved by TLS.
+    """
 
     def __init__(self, name: str, round_seconds: float) -> None:
         self.name = name
@@ -73,7 +84,7 @@ class Membership:
         self._own_addresses: set[str] = set()
 
     def seed(self, seeds: Iterable[GossipTarget], now: float) -> None:
-        """Call again whenever a DNS name gives other addresses."""
+        """Sets the configured seeds. Call it again whenever a DNS name gives other addresses."""
         nameless = []
         for name, address in seeds:
             if name is None:
@@ -107,7 +118,7 @@ class Membership:
         return sound, unsound
 
     def rumours(self, now: float) -> list[Rumour]:
-        """The long silent are left out, so that one who is forgotten stays so."""
+        """What to tell a peer of others. The long silent are left out, so they stay forgotten."""
         since = now - SUSPECT_ROUNDS * self.round_seconds
         return [
             (name, address, now - each.heard)
@@ -170,7 +181,7 @@ class Membership:
         return member
 
     def _enter(self, name: str, now: float, displacing: bool) -> Member | None:
-        """In a full table, hearsay displaces nobody, and is itself the first to go."""
+        """Finds or adds a member. In a full table, hearsay displaces nobody and goes first."""
         if name == self.name or name in self.members:
             return self.members.get(name)
         if len(self.members) >= MAX_MEMBERS:

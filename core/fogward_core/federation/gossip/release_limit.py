@@ -8,7 +8,10 @@ BURST = 4.0
 
 
 class ReleaseRateLimit:
-    """Routine releases leave a reserve, so that news of a missed attack seldom has to wait."""
+    """A token bucket for a node's summaries, which refills more slowly in a larger fleet.
+
+    Routine releases leave a reserve, so that news of a missed attack seldom has to wait.
+    """
 
     def __init__(self) -> None:
         self.round_seconds = 0.0  # the gossip interval; at 0 there is no limit

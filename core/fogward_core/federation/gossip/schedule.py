@@ -18,7 +18,7 @@ RETRY_SECONDS = 3.0
 
 
 class CallSchedule:
-    """Calls run side by side, so a frozen peer holds up only its own."""
+    """Picks the peers to call. Calls run side by side, so a frozen peer delays only its own."""
 
     def __init__(self, membership: Membership, random: np.random.Generator, now: float) -> None:
         self._membership = membership
@@ -29,7 +29,7 @@ class CallSchedule:
         self.wake_at = self._next_round = now + random.uniform(0, min(membership.round_seconds, 1))
 
     def due(self, now: float) -> list[GossipTarget]:
-        """Ask at `wake_at`, and tell `ended` of each call."""
+        """The calls to begin now. Ask at `wake_at`, and tell `ended` of each call."""
         interval, calls = self._membership.round_seconds, []
         if now >= self._next_round:
             self._next_round = now + interval * self._random.uniform(0.75, 1.25)

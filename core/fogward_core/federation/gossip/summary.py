@@ -18,6 +18,8 @@ Digest = dict[str, Version]
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Summary:
+    """What one origin has learned, at one version."""
+
     origin: str
     version: Version
     basis: str  # the detector and feature version; summaries add up only within one basis

@@ -54,6 +54,8 @@ def batch_of(reports: Sequence[FlowReport]) -> FlowBatch:
 
 
 class Conversation:
+    """The records seen so far between two ends, from which a two-way flow is reported."""
+
     __slots__ = (
         "_id", "_latest", "_opening_end", "_order", "_sides", "end", "key", "observed", "start",
     )  # fmt: skip

@@ -1,4 +1,4 @@
-"""Export datagrams to one-way records, with bounded state for each exporter."""
+"""Decodes export datagrams into one-way records, with bounded state for each exporter."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -37,11 +37,13 @@ class Export:
 
 
 class ExportDecoder:
+    """Decodes NetFlow v5, v9 and IPFIX. No exporter can evict the templates of another."""
+
     def __init__(self) -> None:
         self._exporters = LRUCache[str, _Exporter](MAX_EXPORTERS)
 
     def decode(self, datagram: bytes, address: str, port: int) -> Export:
-        """Two programs on one host are told apart by the `port` that they send from."""
+        """Reads one datagram. Two programs on one host are told apart by their `port`."""
         if len(datagram) > MAX_DATAGRAM_BYTES:
             return Export(problems=[f"a datagram is over {MAX_DATAGRAM_BYTES} bytes"])
         if (exporter := self._exporters.get(address)) is None:

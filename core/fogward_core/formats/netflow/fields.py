@@ -1,4 +1,4 @@
-"""From the fields that netflume decodes to one-way records.
+"""Turns the fields that netflume decodes into one-way records.
 
 netflume calls an element that it does not know `ie<number>`, or `e<enterprise>.<number>`.
 """
@@ -33,7 +33,7 @@ _pack = lru_cache(4096)(pack_address)
 
 
 def numbers(fields: Mapping[str, object]) -> Numbers:
-    """A template may give a field any length, so a number can come out as text, or huge."""
+    """The numeric fields. A template may give any length, so a number can come out as text."""
     return {
         name: value
         for name, value in fields.items()
@@ -44,7 +44,7 @@ def numbers(fields: Mapping[str, object]) -> Numbers:
 def records_of(
     fields: Mapping[str, object], values: Numbers, start: float, end: float, sampling: int
 ) -> list[OneWayRecord]:
-    """One, or two for a biflow. Its forward side need not be the one that opened it."""
+    """One record, or two for a biflow, whose forward side need not be the one that opened it."""
     src, dst = (_address(fields, name) for name in ("src_addr", "dst_addr"))
     protocol = _within(values, "proto", 0xFF)
     ports = _ports(values, protocol)

@@ -17,6 +17,8 @@ _PAIR = struct.Struct("!HH")
 
 
 class Datagram(NamedTuple):
+    """One export message, with its number in the file and where it came from."""
+
     number: int
     payload: bytes
     address: str = ""

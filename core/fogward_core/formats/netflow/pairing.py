@@ -12,7 +12,10 @@ MAX_CONVERSATIONS = 32_768
 
 
 class ConversationTable:
-    """When full, forgets the one that has been silent longest. No unreported record is lost."""
+    """The open conversations. When it is full, it forgets the one that has been silent longest.
+
+    No unreported record is lost by that.
+    """
 
     def __init__(self) -> None:
         self._known: OrderedDict[ConversationKey, Conversation] = OrderedDict()
@@ -49,7 +52,7 @@ class ConversationTable:
 
 
 class LivePairing:
-    """Reports a flow as soon as it has both directions, and otherwise after PAIRING_TIMEOUT."""
+    """Pairs live records. A flow is ready once it has both directions, or after a timeout."""
 
     def __init__(self) -> None:
         self._table = ConversationTable()
@@ -64,7 +67,7 @@ class LivePairing:
                 self._paired[conversation] = None
 
     def take(self, now: float) -> FlowBatch:
-        """An answer waits for its request, however long that takes.
+        """The flows that are ready. An answer waits for its request, however long that takes.
 
         Alone, it would make a source either of a scan's target, or of the victim of forged answers.
         """

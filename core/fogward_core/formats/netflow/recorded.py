@@ -25,7 +25,7 @@ _BATCH_SIZE = 1024
 
 
 def recorded_flows(sightings: Iterable[ObservedRecord]) -> Iterator[FlowBatch]:
-    """In order of time, with one END for each flow, and UPDATEs before it if it is long or busy."""
+    """Flows in order of time, each with one END, and UPDATEs before it if it is long or busy."""
     ahead = _Lookahead()
     ready: list[FlowReport] = []
     for sighting in sightings:

@@ -21,6 +21,8 @@ ICMP_ANSWERS = ICMP_ERRORS | _REQUEST_OF.keys() - {(ICMPV6, 136)}
 
 
 class OneWayRecord(NamedTuple):
+    """What went one way between two hosts: an exported record, or a single packet."""
+
     src: bytes
     dst: bytes
     src_port: int  # for ICMP, the type

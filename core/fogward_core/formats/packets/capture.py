@@ -24,6 +24,8 @@ _RESOLUTION_OPTION, _OFFSET_OPTION = 9, 14
 
 
 class Frame(NamedTuple):
+    """One captured frame, with its link-layer type as pcap numbers them."""
+
     time: float
     link_type: int
     data: bytes
@@ -36,7 +38,7 @@ class _Interface(NamedTuple):
 
 
 class BrokenCaptureError(InputError):
-    """Everything before this point was readable, and nothing after it is."""
+    """Damage in a capture. Everything before it was readable, and nothing after it is."""
 
 
 def is_capture(head: bytes) -> bool:

@@ -1,4 +1,4 @@
-"""From a frame to a record of one packet. Tunnels are not opened."""
+"""Reads the headers of a frame into a record of one packet. Tunnels are not opened."""
 
 import struct
 from collections import OrderedDict
@@ -30,6 +30,8 @@ _Network = tuple[bytes, bytes, int, int, int, _Fragment | None]
 
 
 class Dissector:
+    """Reads packet headers, and remembers the ports of first fragments for the later ones."""
+
     def __init__(self) -> None:
         self._fragmented: OrderedDict[tuple[bytes, bytes, int], tuple[int, int]] = OrderedDict()
 

@@ -39,6 +39,8 @@ ColumnPicker = Callable[[list[Any], str], Sequence[str] | None]
 
 
 class ParsedLines(NamedTuple):
+    """The flows in some lines of a log, and the lines that were damaged."""
+
     flows: FlowBatch
     damaged: dict[int, str]  # why each unusable line was left out, by its index in the input
 
@@ -59,7 +61,10 @@ def _at_once(parse: CellReader, cells: Sequence[str], unset: Mapping[str, float]
 
 
 class TextCells:
-    """Rows by the index of their line, and the first thing found wrong with each."""
+    """Rows of text cells that are converted a column at a time.
+
+    It notes the first thing found wrong with each row, and leaves such rows out at the end.
+    """
 
     def __init__(
         self, rows: Mapping[int, Any], pick: ColumnPicker, unset_marks: Collection[str]
@@ -84,7 +89,7 @@ class TextCells:
     def convert(
         self, field: str, parse: CellReader, unset: float | None, dtype: DTypeLike
     ) -> Array:
-        """Most columns repeat a few values, so each distinct cell is read once."""
+        """One field as an array. Most columns repeat a few values, so each is read only once."""
         picked = self._pick(self._rows, field)
         if picked is None and unset is not None:
             return np.full(len(self._rows), unset, dtype)
@@ -161,7 +166,10 @@ def hashed_ids(columns: Columns, uids: Sequence[str] | None = None) -> Array:
 
 
 def handshake_columns(columns: Columns, src_flags: Array, dst_flags: Array) -> Columns:
-    """Flags are all that a side sent, or 0 where the log does not show them."""
+    """The columns `handshake`, `refused` and `tcp_flags`, from each side's flags and packets.
+
+    Flags are all that a side sent, or 0 where the log does not show them.
+    """
     tcp = columns["protocol"] == TCP
     sent, answers = columns["src_packets"], columns["dst_packets"]
     asked, went_on, accepted = src_flags & SYN != 0, src_flags & ACK != 0, dst_flags & SYN != 0

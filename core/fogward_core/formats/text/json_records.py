@@ -20,7 +20,7 @@ DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
 
 
 def decode_record(text: str) -> JsonObject:
-    """`text` begins with a brace."""
+    """Reads one JSON object, which `text` must begin with. Raises InputError if it is damaged."""
     try:
         record, end = DECODER.raw_decode(text)
     except json.JSONDecodeError as error:
@@ -34,6 +34,8 @@ def decode_record(text: str) -> JsonObject:
 
 
 class JsonRecords:
+    """Converts the JSON objects of one layout to flows."""
+
     def __init__(self, layout: LogLayout, first: JsonObject) -> None:
         """Raises InputError if `first` shows that these are not records of flows."""
         spellings = {plain_name(key): key for key in first}

@@ -1,4 +1,4 @@
-"""Lines of any text format as flows. The lines themselves tell which, and may change their mind."""
+"""Parses lines of any text format into flows. The lines tell the format, which may change."""
 
 import re
 from collections.abc import Iterable

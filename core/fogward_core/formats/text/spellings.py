@@ -39,6 +39,8 @@ def parse_address(text: str) -> bytes:
 
 
 class WholeNumber:
+    """A parser of whole numbers from 0 to `largest`, in the spellings of spreadsheets too."""
+
     def __init__(self, largest: float) -> None:
         self._maximum = int(largest)
 

@@ -1,4 +1,4 @@
-"""Bytes that arrive in pieces, cut into lines of bounded length."""
+"""Cuts bytes that arrive in pieces into lines, or into JSON objects, of bounded length."""
 
 import codecs
 import io
@@ -17,10 +17,11 @@ _MAX_GAP = 101
 
 
 class LineSplitter:
-    """Holds back half a line until its rest arrives.
+    """Cuts text into lines, and holds back half a line until its rest arrives.
 
-    A line over MAX_LINE_LENGTH comes out as soon as it is known to be too long, and the rest of it is
-    dropped as it arrives. What comes out is still over the limit, which is how a parser can tell.
+    A line over MAX_LINE_LENGTH comes out as soon as it is known to be too long, and the rest of it
+    is dropped as it arrives. What comes out is still over the limit, which is how a parser can
+    tell.
     """
 
     def __init__(self) -> None:
@@ -54,7 +55,9 @@ def is_json_document(head: bytes) -> bool:
 
 
 class ObjectSplitter:
-    """Like LineSplitter, and under the same limit, but each line is the text of an object.
+    """Cuts JSON that is not one object a line, such as an array or jq's output, into objects.
+
+    It works as LineSplitter does, and under the same limit.
 
     What is no object comes out as one line, which ends where another object seems to begin.
     """

@@ -30,13 +30,13 @@ _EVENT_TYPE = re.compile(r'"event_type": ?"(\w+)"')
 
 
 def event_type(line: str) -> str | None:
-    """Told without decoding."""
+    """The type of an EVE event, told without decoding the line."""
     found = _EVENT_TYPE.search(line)
     return found[1] if found else None
 
 
 def is_other_event(line: str) -> bool:
-    """Told without decoding. Half an event with the next one joined to it is not one."""
+    """Whether a line is an event other than a flow. Half an event joined to the next is not."""
     found = _EVENT_TYPE.search(line)
     return found is not None and found[1] != "flow" and not _EVENT_TYPE.search(line, found.end())
 

@@ -25,6 +25,8 @@ def split_cells(line: str, separator: str) -> list[str]:
 
 
 class TextTable:
+    """Converts the rows under one header to flows."""
+
     def __init__(
         self, layout: LogLayout, header: list[str], separator: str, unset_mark: str
     ) -> None:

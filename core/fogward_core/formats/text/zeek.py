@@ -1,4 +1,8 @@
-"""What the fields of Zeek's conn.log mean."""
+"""What the fields of Zeek's conn.log mean.
+
+In a `history`, capitals are the originator's packets and small letters the responder's: S is a SYN,
+H a SYN-ACK, A a bare ACK, D data, F a FIN, R a reset and C a packet with a bad checksum.
+"""
 
 from typing import NamedTuple
 
@@ -40,7 +44,10 @@ class _Handshake(NamedTuple):
 def _handshake_of(
     protocol: int, state: str, history: str, src_sent: int, dst_sent: int
 ) -> _Handshake:
-    """Unset texts are empty; `src_sent` and `dst_sent` are 1 for any packets, 0 or UNKNOWN."""
+    """What `conn_state` and `history` prove about how a connection opened.
+
+    Unset texts are empty. `src_sent` and `dst_sent` are 1 for any packets, 0 or UNKNOWN.
+    """
     if protocol != TCP:
         answered = _answered(state, history, src_sent, dst_sent)
         # A port-unreachable is logged as a flow of its own, so silence may hide a refusal.
