@@ -31,7 +31,7 @@ def flows(size=1, src="192.168.1.5", dst="192.0.2.1", at=0.0, gap=0.1, **columns
     return FlowBatch.of(src=src, dst=dst, **usual | columns)
 
 
-def strangers(size, first=0):
+def outside_addresses(size, first=0):
     return [f"100.{64 + (n >> 16)}.{n >> 8 & 255}.{n & 255}" for n in range(first, first + size)]
 
 

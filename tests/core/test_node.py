@@ -11,7 +11,7 @@ from fogward_core.features.flow_memory import CAPACITY
 from fogward_core.node import Node
 from fogward_core.response.policy import Policy
 from fogward_generator.traffic.reporting import as_conntrack
-from tests.flows import T0, Opinionated, strangers
+from tests.flows import T0, Opinionated, outside_addresses
 from tests.flows import flows as completed
 
 POLICY = Policy(rate_limit_evidence=10, block_evidence=50, max_blocked_devices=2)
@@ -52,7 +52,9 @@ def test_completed_flows_count_for_less_and_a_computers_page_load_for_little():
     assert imposed(node, completed(13, gap=0)) == []
     assert imposed(node, completed(1)) == [(Action.RATE_LIMIT, 300)]
     node = Node("n", Opinionated())
-    page = FlowBatch.concat([completed(20, dst=strangers(20)), completed(200, at=2, gap=0.05)])
+    page = FlowBatch.concat(
+        [completed(20, dst=outside_addresses(20)), completed(200, at=2, gap=0.05)]
+    )
     assert imposed(node, page) == []
     assert imposed(node, completed(3000, at=12, gap=0.05)) == [(Action.RATE_LIMIT, 300)]
 
@@ -197,7 +199,9 @@ def test_verdicts_alone_teach_nothing():
     assert node.detector.taught == []
 
 
-@pytest.mark.parametrize("sources", ["192.168.1.66", strangers(2 * CAPACITY)], ids=["one", "many"])
+@pytest.mark.parametrize(
+    "sources", ["192.168.1.66", outside_addresses(2 * CAPACITY)], ids=["one", "many"]
+)
 def test_a_flood_evicts_only_its_own_flows(sources):
     node, quiet, flood = condemning(), flows(500), flows(2 * CAPACITY, src=sources, gap=0)
     node.judge(FlowBatch.concat([quiet, flood]), 0)

@@ -31,7 +31,7 @@ from fogward_core.node import Node
 from fogward_core.response.sanctions import Sanction, SavedOffender
 from fogward_proto.pki.identity import Identity
 from tests.agent.harness import SCANNER, scan
-from tests.flows import Opinionated, flows, strangers
+from tests.flows import Opinionated, flows, outside_addresses
 from tests.waiting import in_event_loop, until
 
 MODEL, HABITS = "pooled.safetensors", "habits.safetensors"
@@ -263,7 +263,10 @@ async def test_forged_sources_fill_no_disk_and_displace_no_device(tmp_path):
     node.detector, learner = Opinionated(), node.detector
     node.judge(
         flows(
-            30_000, src=[host for host in strangers(1000) for _ in range(30)], gap=0, handshake=0
+            30_000,
+            src=[host for host in outside_addresses(1000) for _ in range(30)],
+            gap=0,
+            handshake=0,
         ),
         0,
     )

@@ -222,8 +222,8 @@ def detector_bytes(detector):
 @every_detector
 def test_a_bad_state_is_refused_and_changes_nothing(name):
     detector = trained(name)
-    strangers = [new(other, D).save() for other in DETECTOR_NAMES if other != name]
-    for state in [*spoiled(trained(name, 1).save()), new(name, D + 1).save(), *strangers]:
+    others = [new(other, D).save() for other in DETECTOR_NAMES if other != name]
+    for state in [*spoiled(trained(name, 1).save()), new(name, D + 1).save(), *others]:
         with pytest.raises(InputError):
             detector.load(state)
     assert_same_future(detector, trained(name))

@@ -95,7 +95,7 @@ def laborious(side, products=0, spread="rows"):
 
 def test_a_graph_that_would_stall_the_agent_is_refused_without_waiting_for_it(monkeypatch):
     assert not trained_detector(laborious(2, products=3)).decide(FEATURES).score.any()
-    monkeypatch.setattr(runner, "TRIAL_SECONDS", 0.01)
+    monkeypatch.setattr(runner, "TRIAL_TIMEOUT", 0.01)
     with pytest.raises(InputError, match=r"takes over 0\.01 s for 64 flows"):
         trained_detector(laborious(500, products=1000))
 

@@ -17,7 +17,7 @@ from fogward_core.models.priors import read_prior
 PRIOR = read_prior("starter")
 KINDS = validation_flows(PRIOR, DIMENSION)
 FLOWS = as_rows(KINDS, DIMENSION)
-EXAM = ValidationSet(KINDS, as_rows({}, DIMENSION))
+VALIDATION = ValidationSet(KINDS, as_rows({}, DIMENSION))
 CLEAN = np.zeros(len(KINDS))
 
 every_pooling = pytest.mark.parametrize("name", ["pooled", "svm", "ddql"])
@@ -62,6 +62,7 @@ def test_a_node_with_no_labels_shuts_out_a_liar_and_believes_an_honest_peer(name
 def test_liars_that_are_all_the_peers_there_are_still_fail(name):
     lie = summary(name, KINDS["syn_flood"], np.zeros(len(KINDS["syn_flood"]), bool))
     detector = told(name, one=lie, two=lie, three=lie)
+    assert sorted(detector.trust) == ["one", "three", "two"]
     assert all(trust.weight <= 0.6 for trust in detector.trust.values())
     assert flagged(detector, "syn_flood") > 0.8
 
@@ -121,7 +122,7 @@ def test_only_a_sure_teachers_labels_accuse_a_peer(teacher, trusted):
 
 
 def test_harm_in_one_group_limits_only_the_class_that_does_it():
-    trust = EXAM.grade({"a": errors(ddos=0.36), "b": errors(benign=0.082), "c": CLEAN}, CLEAN)
+    trust = VALIDATION.grade({"a": errors(ddos=0.36), "b": errors(benign=0.082), "c": CLEAN}, CLEAN)
     assert trust["a"].by_class == pytest.approx((1 / 8, 1))
     assert trust["a"].why == "misses 36% of the prior's ddos flows, against 0%"
     assert trust["b"].by_class == pytest.approx((1, 1 / 8), abs=0.01)
@@ -130,15 +131,15 @@ def test_harm_in_one_group_limits_only_the_class_that_does_it():
 
 def test_harm_that_every_peer_does_is_forgiven_up_to_a_point():
     for share, weight in ((0.3, 1), (0.54, 1 / 8)):
-        trust = EXAM.grade(dict.fromkeys("abc", errors(ddos=share)), CLEAN)
+        trust = VALIDATION.grade(dict.fromkeys("abc", errors(ddos=share)), CLEAN)
         assert trust["a"].weight == pytest.approx(weight)
 
 
 def test_an_own_label_counts_by_its_weight():
-    exam = ValidationSet(
+    validation = ValidationSet(
         {}, LabelledRows(np.zeros((2, 1)), np.array([True, True]), np.array([3.0, 1.0]))
     )
-    assert exam.errors(np.array([False, True])).tolist() == [0.75]
+    assert validation.errors(np.array([False, True])).tolist() == [0.75]
 
 
 def test_validation_flows_of_another_width_are_refused():

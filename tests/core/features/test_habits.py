@@ -209,9 +209,9 @@ def test_the_hashes_under_which_habits_are_saved_never_change():
         address_column(["10.0.0.1", "10.0.0.2"]),
         address_column(["192.0.2.9", "2001:db8::1"]),
     )
-    ties = FlowKeys.of(
+    keys = FlowKeys.of(
         hosts, src, dst, np.zeros(2, bool), *np.array([[6, 17], [443, 53]], np.uint16)
     )
-    assert ties.device.tolist() == [7148632880822074126, 10683232661635486004]
-    assert ties.peer.tolist() == [5587384007643909040, 11921240709804448725]
-    assert ties.port.tolist() == [393659, 1114165]
+    assert keys.device.tolist() == [7148632880822074126, 10683232661635486004]
+    assert keys.peer.tolist() == [5587384007643909040, 11921240709804448725]
+    assert keys.port.tolist() == [393659, 1114165]

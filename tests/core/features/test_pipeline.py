@@ -19,7 +19,7 @@ from fogward_core.features.pipeline import FeaturePipeline
 from fogward_core.features.scaling import CEILING, scale
 from fogward_generator.scenario import Scenario
 from fogward_generator.traffic.reporting import as_conntrack
-from tests.flows import T0, flows, strangers
+from tests.flows import T0, flows, outside_addresses
 from tests.untimed import untimed
 
 
@@ -55,7 +55,7 @@ def test_runs_agree_with_a_loop(rows):
         min_size=1,
     )
 )
-def test_tallies_agree_with_a_loop_over_two_whole_periods(rows):
+def test_counters_agree_with_a_loop_over_two_whole_periods(rows):
     slots, keys, times, amounts = (np.array(column) for column in zip(*rows, strict=True))
     counters, held = DecayingCounters([SHORT_WINDOW, LONG_WINDOW], 1, 1), {}
     for moments in (T0 + np.sort(times), T0 + PERIOD + np.sort(times)):
@@ -128,12 +128,12 @@ def test_no_address_is_a_feature():
 
 
 def test_a_flood_of_strangers_never_evicts_a_local_device():
-    flood = flows(30_000, src=strangers(30_000), gap=0)
+    flood = flows(30_000, src=outside_addresses(30_000), gap=0)
     assert last(flows(10, gap=0), flood, flows())["host_flows"] == 11
 
 
 def test_an_evicted_stranger_leaves_nothing_to_the_next():
-    first, second = (flows(20_000, src=strangers(20_000, n), gap=0) for n in (0, 20_000))
+    first, second = (flows(20_000, src=outside_addresses(20_000, n), gap=0) for n in (0, 20_000))
     assert (describe(first, second)[:, CONTEXT.index("host_flows")] == 1).all()
 
 

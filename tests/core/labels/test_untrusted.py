@@ -17,7 +17,7 @@ from fogward_core.labels.untrusted import (
     MAX_WAITING_PER_SOURCE,
 )
 from fogward_core.node import Node
-from tests.flows import T0, Opinionated, flows, strangers
+from tests.flows import T0, Opinionated, flows, outside_addresses
 
 DEVICE, SERVER = "192.168.1.5", "192.0.2.1"
 CLAIM = UntrustedLabel(Teacher.SURICATA, DEVICE, SERVER, 40000, 443, TCP, T0)
@@ -134,7 +134,7 @@ def test_a_host_has_a_ration_for_each_teacher_and_hour(node):
 
 
 def test_outside_hosts_share_a_ration_and_cannot_use_up_the_devices(node):
-    assert len(taught(node, *claimed_flows(node, strangers(200)))) == MAX_HOURLY_PER_SIDE
+    assert len(taught(node, *claimed_flows(node, outside_addresses(200)))) == MAX_HOURLY_PER_SIDE
     assert len(taught(node, *claimed_flows(node, [DEVICE]))) == 1
 
 
@@ -155,7 +155,9 @@ def test_a_flood_of_claims_from_one_source_displaces_no_other(node):
 
 
 def test_a_flood_from_many_sources_is_bounded_and_counted(node):
-    (lesson,) = lessons(node, *(replace(CLAIM, src=each) for each in strangers(MAX_WAITING + 7)))
+    (lesson,) = lessons(
+        node, *(replace(CLAIM, src=each) for each in outside_addresses(MAX_WAITING + 7))
+    )
     assert (len(node.claims), lesson.unmatched) == (MAX_WAITING, 7)
 
 

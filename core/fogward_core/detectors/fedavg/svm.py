@@ -44,7 +44,7 @@ class Svm:
     block_from: ClassVar[float] = 1.0
 
     def __init__(self, dimension: int) -> None:
-        # Every node must draw the same features, and only this generator's stream is frozen for good.
+        # Every node must draw alike, and only this generator's stream is frozen for good.
         random = np.random.RandomState(2)
         slopes = random.normal(0, np.sqrt(2 * GAMMA), (dimension, FOURIER_FEATURES))
         self._slopes = slopes.astype(np.float32)

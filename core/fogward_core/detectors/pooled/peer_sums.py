@@ -46,8 +46,6 @@ def validate_peers(
 
     Alone, no other origin can cover for it. `flags` gives a model's verdicts on the validation set,
     from sums in the form of `totals`, as `own` is.
-
-    `flags` gives a model's verdicts on the exam, from sums in the form of `totals`, as `own` is.
     """
     taught, corrected = own.copy()
     for origin in sorted(filter(is_corrections, held)):

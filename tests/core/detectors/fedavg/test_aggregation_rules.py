@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -84,3 +87,8 @@ def test_every_rule_returns_a_lone_offer_and_ignores_order(rule):
     forwards = combine(rule, rows, samples)
     assert forwards.dtype == np.float32
     assert combine(rule, rows[::-1], samples[::-1]) == pytest.approx(forwards)
+
+
+def test_the_command_line_can_list_the_rules_without_loading_numpy():
+    script = f"import sys, {AggregationRule.__module__}; sys.exit('numpy' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script], timeout=60).returncode == 0
