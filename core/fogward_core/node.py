@@ -69,8 +69,8 @@ class Node:
     that the node still remembers. `ledger` holds what it swaps with its peers.
 
     A node does no I/O and is handed the time, so the agent, a replay and the simulator all run the
-    same code. `now` is always monotonic seconds. A detector in `front` gives the verdicts, while
-    `detector` goes on learning and gossiping behind it.
+    same code. `now` is always monotonic seconds. If `pretrained` is set, it gives the verdicts,
+    while `detector` goes on learning and gossiping.
     """
 
     def __init__(
@@ -79,7 +79,7 @@ class Node:
         site = site or Site()
         self.name = name
         self.site = site
-        self.front: Detector | None = None
+        self.pretrained: Detector | None = None
         self.enforcing = False  # whether sanctions distort the traffic
         self.responder = Responder(site, policy or Policy())
         self._escalation = Escalation(self.responder, site)
@@ -98,7 +98,7 @@ class Node:
 
     @property
     def deciding(self) -> Detector:
-        return self.front or self.detector
+        return self.pretrained or self.detector
 
     def learning_with(self, detector: Detector, model: str = "") -> NodeLearning:
         """Makes the parts for another detector, which any thread may train. Then `adopt` them."""
@@ -223,8 +223,8 @@ class Node:
         return Judgement(verdicts, events, alerts + drifts, batch.new_flows)
 
     def _decide(self, features: Floats) -> Verdicts:
-        verdicts = self.detector.decide(features)  # even behind another, it follows the drift
-        return self.front.decide(features) if self.front else verdicts
+        verdicts = self.detector.decide(features)  # even if overridden, it follows the drift
+        return self.pretrained.decide(features) if self.pretrained else verdicts
 
     def _update_habits(self, batch: FeatureBatch, allowed: Mask, now: Floats) -> None:
         if self.quiet.seconds_left(now[-1]):

@@ -132,7 +132,7 @@ def prior(settings: Settings) -> Finding:
 
 def model(settings: Settings) -> Finding:
     lineup = lineup_of(settings)
-    return Finding("ok", f"{(lineup.front or lineup.detector).name} can run")
+    return Finding("ok", f"{(lineup.pretrained or lineup.detector).name} can run")
 
 
 def followed(path: Path) -> Finding:

@@ -24,13 +24,13 @@ class Lineup(NamedTuple):
     model: ModelFile | None
     detector: Detector
     saved_as: str  # the name of that detector's state
-    front: OnnxDetector | None = None
+    pretrained: OnnxDetector | None = None
     flows_per_second: float | None = None  # that a deep model judged in a trial
 
     @property
     def detector_from(self) -> str:
         """The fingerprint of the file that `detector` was made from, if any."""
-        return self.model.fingerprint if self.model and not self.front else ""
+        return self.model.fingerprint if self.model and not self.pretrained else ""
 
     def learning(self, node: Node, settings: Settings) -> NodeLearning:
         learning = node.learning_with(self.detector, self.detector_from)

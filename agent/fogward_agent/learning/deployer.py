@@ -50,7 +50,7 @@ class Deployer:
                 problems.report(_DEPLOYED, f"{self.problem}. {advice}")
         self.node = Node(name, self.lineup.detector, policy=settings.policy)
         self.node.adopt(self.lineup.learning(self.node, settings))
-        self.node.front = self.lineup.front
+        self.node.pretrained = self.lineup.pretrained
         self.listeners: list[Callable[[], None]] = []  # called after each change
         self._turn = asyncio.Lock()
 
@@ -65,7 +65,7 @@ class Deployer:
 
     def __str__(self) -> str:
         node, model = self.node, self.lineup.model
-        what = f"{node.front.name} in front of {node.basis}" if node.front else node.basis
+        what = f"{node.pretrained.name} in front of {node.basis}" if node.pretrained else node.basis
         return f"{what} (model {model.fingerprint})" if model else what
 
     @asynccontextmanager
@@ -144,7 +144,7 @@ class Deployer:
             await keeper.change_learning(learning, lineup.saved_as, commit)
             if keeper.identity:
                 keeper.discard(expel_revoked(node, keeper.identity.revocations))
-        node.front, self.lineup, self.problem = lineup.front, lineup, None
+        node.pretrained, self.lineup, self.problem = lineup.pretrained, lineup, None
         self._problems.clear(_DEPLOYED)
         for listener in self.listeners:
             listener()

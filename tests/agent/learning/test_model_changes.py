@@ -160,7 +160,7 @@ async def test_no_model_gets_around_an_aggregator_or_privacy(tmp_path, keys, ter
         with pytest.raises(InputError, match=cause):
             await deployer.deploy(model_bytes(streaming(name)))
         await deployer.deploy(model_bytes(opinionated(True)))  # which shares nothing
-        assert (deployer.node.front.name, deployer.node.detector.name) == ("network", "svm")
+        assert (deployer.node.pretrained.name, deployer.node.detector.name) == ("network", "svm")
 
 
 def test_the_setting_is_checked_without_an_agent(tmp_path):
