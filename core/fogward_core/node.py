@@ -103,9 +103,8 @@ class Node:
     def learning_with(self, detector: Detector, model: str = "") -> NodeLearning:
         """Makes the parts for another detector, which any thread may train. Then `adopt` them."""
         basis, ledger = basis_of(detector, model), None
-        if isinstance(detector, SharesSummaries) and (
-            not isinstance(detector, AveragesParameters) or detector.gossips
-        ):
+        has_aggregator = isinstance(detector, AveragesParameters) and not detector.gossips
+        if isinstance(detector, SharesSummaries) and not has_aggregator:
             ledger = Ledger(self.name, basis, detector)
         return NodeLearning(detector, basis, ledger, LabelProcessor(self._memory, detector, ledger))
 

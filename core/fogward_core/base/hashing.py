@@ -6,9 +6,8 @@ from fogward_core.arrays import Array
 from fogward_core.base.addresses import words
 from fogward_core.base.flows import TCP, UDP
 
-_MULTIPLIER, _SECOND_MULTIPLIER, _HALF = map(
-    np.uint64, (0x9E3779B97F4A7C15, 0xD6E8FEB86659FD93, 32)
-)
+_MULTIPLIER, _SECOND_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD6E8FEB86659FD93)
+_HALF = np.uint64(32)
 
 
 def hash_combine(key: Array, part: Array) -> Array:

@@ -23,6 +23,10 @@ def format_mac(number: int) -> str:
     return number.to_bytes(6).hex(":")
 
 
+def mac_number(mac: str) -> int:
+    return int(mac.replace(":", "").replace("-", ""), 16)
+
+
 def device_key(mac: str) -> bytes:
     return _PREFIX + bytes.fromhex(mac.replace(":", ""))
 

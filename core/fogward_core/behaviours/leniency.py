@@ -29,9 +29,8 @@ def within_habit(batch: FeatureBatch, verdicts: Verdicts) -> Mask:
     # What a new device does at regular intervals will become its habit.
     new = batch.local & (batch["acquaintance"] == 0) & (verdicts.action > 0)
     if new.any():
-        periodic = (batch["regularity"] >= MIN_POLL_REGULARITY) & (
-            batch["beat"] >= MIN_POLL_SECONDS
-        )
+        periodic = batch["regularity"] >= MIN_POLL_REGULARITY
+        periodic &= batch["beat"] >= MIN_POLL_SECONDS
         within |= new & periodic & looks_like_polling(batch)
     return within
 
@@ -54,9 +53,8 @@ def leniency(batch: FeatureBatch, excusable: Mask, flagged: Mask, site: Site) ->
     browsing &= batch["src_packet_rate"] < FLOOD_PACKET_RATE
     gap = np.where(batch["beat"] > 0, batch["beat"], PAGE_SECONDS / 6)
     factor: Floats = 1 - browsing * computer * PAGE_SECONDS / (gap + PAGE_SECONDS)
-    factor *= COMPLETED_FACTOR + (1 - COMPLETED_FACTOR) * ramp(
-        batch["error_rate"], MAX_FAILURE_SHARE, 0.5
-    )
+    failing = ramp(batch["error_rate"], MAX_FAILURE_SHARE, 0.5)
+    factor *= COMPLETED_FACTOR + (1 - COMPLETED_FACTOR) * failing
     factor[excusable | _retrying_usual_servers(batch) | _on_a_lifeline(batch, flagged, site)] = 0
     return factor
 

@@ -20,11 +20,11 @@ def describe_evidence(
 
 def describe_departure(batch: FeatureBatch, row: int) -> str:
     sent, where = batch["repeats_sent"][row], describe_target(batch.flows, row)
-    what = f"sent {sent / 1e6:,.0f} MB to" if sent >= MIN_UPLOAD_BYTES else "began to call"
-    rhythm = (
-        "" if sent >= MIN_UPLOAD_BYTES else f" about every {describe_duration(batch['beat'][row])}"
-    )
-    return f"{what} {where}{rhythm}; no device here has used that server"
+    if sent >= MIN_UPLOAD_BYTES:
+        what = f"sent {sent / 1e6:,.0f} MB to {where}"
+    else:
+        what = f"began to call {where} about every {describe_duration(batch['beat'][row])}"
+    return f"{what}; no device here has used that server"
 
 
 def describe_target(flows: FlowBatch, row: int) -> str:

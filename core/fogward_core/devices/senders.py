@@ -8,7 +8,7 @@ from cachetools import FIFOCache
 from fogward_core.arrays import Array, Mask
 from fogward_core.base.addresses import ADDRESS, Networks, is_ipv4_address, is_link_local
 from fogward_core.base.flows import TCP, UNKNOWN, FlowBatch, Phase
-from fogward_core.base.macs import are_device_keys, device_key, format_mac
+from fogward_core.base.macs import are_device_keys, device_key, format_mac, mac_number
 from fogward_core.devices.bindings import MAX_MACS
 from fogward_core.devices.site import Site
 
@@ -140,8 +140,7 @@ class SenderResolver:
             return
         self._as_of = site.revision
         self._routed = {
-            int(mac.replace(":", ""), 16): Networks(networks)
-            for mac, networks in site.networks_behind().items()
+            mac_number(mac): Networks(networks) for mac, networks in site.networks_behind().items()
         }
         addresses = [address for address, _ in self._bindings]
         local = site.local.contains(np.frombuffer(b"".join(addresses), ADDRESS))

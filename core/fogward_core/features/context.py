@@ -41,13 +41,12 @@ class ContextTracker:
 
     def __init__(self) -> None:
         self._conversations = DecayingCounters(
-            [LONG_WINDOW, SHORT_WINDOW, LONG_WINDOW, LONG_WINDOW, LONG_WINDOW], 128, 8
+            [LONG_WINDOW, SHORT_WINDOW] + [LONG_WINDOW] * 3, 128, 8
         )
         self._peers = DecayingCounters([LONG_WINDOW], 64, 4)
         self._ports = DecayingCounters([LONG_WINDOW], 32, 4)
-        self._hosts = DecayingCounters(
-            [SHORT_WINDOW] * 3 + [MEDIUM_WINDOW] + [LONG_WINDOW] * 13, 1, 1
-        )
+        lifetimes = [SHORT_WINDOW] * 3 + [MEDIUM_WINDOW] + [LONG_WINDOW] * 13  # as in `amounts`
+        self._hosts = DecayingCounters(lifetimes, 1, 1)
         self._intervals = CallIntervals(64, 4)
 
     def describe(
@@ -96,10 +95,8 @@ class ContextTracker:
         at_peer = self._peers.look_up(slots, peer, times)
         at_port = self._ports.look_up(slots, hash_combine(host, service), times)
         at_host = self._hosts.look_up(slots, host, times)
-        (to_peer,), (to_port,) = (
-            self._peers.add(at_peer, [opened]),
-            self._ports.add(at_port, [opened]),
-        )
+        (to_peer,) = self._peers.add(at_peer, [opened])
+        (to_port,) = self._ports.add(at_port, [opened])
         new_peer = opened * (at_peer.idle > LONG_WINDOW)
         tcp, to_neighbour = flows.protocol == TCP, dst_local & ~to_group
         amounts = {

@@ -28,6 +28,7 @@ from fogward_core.base.macs import format_mac
 from fogward_core.base.verdicts import Labels
 from fogward_core.errors import InputError
 from fogward_core.formats.text.spellings import PROTOCOL_NUMBERS, parse_address, parse_mac
+from fogward_core.formats.text.times import checked_seconds
 
 MAX_MESSAGE_BYTES = 1 << 20  # bytes
 # More than fit a message of valid rows. Each takes up to 200 bytes once decoded.
@@ -122,9 +123,7 @@ def _shown(value: object) -> str:
 def _seconds(value: object) -> float:
     if isinstance(value, bool) or not isinstance(value, int | float):
         raise InputError("not a number of seconds")
-    if not 0 <= value <= MAX_TIME:
-        raise InputError(f"not between 0 and {MAX_TIME:.0e} seconds")
-    return float(value)
+    return float(checked_seconds(value))
 
 
 def _whole_number(largest: float) -> Callable[[object], int]:

@@ -167,11 +167,8 @@ class FedAvgDetector:
             own_rows = as_rows({}, self._dimension)
         # A private offer that waits is paid for, and is not made again.
         offers = self.gossips and self._rounds_left > 0 and not (self.privacy and self.has_news)
-        validation, training, generation = (
-            ValidationSet(self._validation, own_rows),
-            self.local_training(),
-            self._generation,
-        )
+        validation = ValidationSet(self._validation, own_rows)
+        training, generation = self.local_training(), self._generation
         due = GossipRound(
             offered, dict(self._fading), self.rule, validation, training, self._models, offers
         )

@@ -14,9 +14,7 @@ from fogward_core.federation.gossip.schedule import CallSchedule
 from fogward_core.federation.gossip.summary import Digest, Summary
 
 MAX_SUMMARIES = 64  # in one message
-MAX_SUMMARY_BYTES = (
-    2**20
-)  # bytes in one message, which a link of 1 Mbit/s carries within the deadline
+MAX_SUMMARY_BYTES = 2**20  # in one message, which a link of 1 Mbit/s carries within the timeout
 MAX_SWAPS = 64  # in one exchange
 SHARES_NOTHING = "a detector that does not gossip"
 

@@ -8,6 +8,7 @@ from functools import lru_cache
 
 from fogward_core.base.addresses import pack_address
 from fogward_core.base.flows import ICMP, ICMPV6, TCP, UNKNOWN
+from fogward_core.base.macs import mac_number
 from fogward_core.errors import InputError
 from fogward_core.formats.netflow.records import OneWayRecord
 from fogward_core.formats.netflow.times import Numbers
@@ -118,4 +119,4 @@ def _flags(values: Numbers, name: str, protocol: int) -> int:
 def _mac(text: object) -> int:
     if not isinstance(text, str) or len(text) != 17:
         return UNKNOWN
-    return int(text.replace(":", ""), 16) or UNKNOWN
+    return mac_number(text) or UNKNOWN

@@ -8,6 +8,7 @@ import numpy as np
 from fogward_core.arrays import Array
 from fogward_core.base.addresses import IPV4_PREFIX, pack_address
 from fogward_core.base.flows import ICMP, ICMPV6, LIMITS, TCP, UDP
+from fogward_core.base.macs import mac_number
 from fogward_core.errors import InputError
 
 PROTOCOL_NUMBERS = {"tcp": TCP, "udp": UDP, "icmp": ICMP}
@@ -76,4 +77,4 @@ def parse_protocol(text: str) -> int:
 def parse_mac(text: str) -> int:
     if not _MAC.fullmatch(text):
         raise InputError("not a MAC address such as 00:17:88:01:02:03")
-    return int(text.replace(":", "").replace("-", ""), 16)
+    return mac_number(text)

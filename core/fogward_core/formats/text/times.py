@@ -34,7 +34,7 @@ def parse_seconds(text: str) -> float:
         seconds = float(text.replace(",", "."))
     except ValueError:
         raise InputError("not a number of seconds") from None
-    return _in_range(seconds)
+    return checked_seconds(seconds)
 
 
 def parse_time(text: str) -> float:
@@ -47,7 +47,7 @@ def parse_time(text: str) -> float:
         moment = datetime.fromisoformat(text.replace("/", "-"))
     except ValueError:
         moment = _respelled(text)
-    return _in_range((moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp())
+    return checked_seconds((moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp())
 
 
 def time_column(cells: Sequence[str]) -> Array | None:
@@ -66,7 +66,7 @@ def seconds_column(cells: Iterable[str | float]) -> Array | None:
     return seconds if ((seconds >= 0) & (seconds <= MAX_TIME)).all() else None
 
 
-def _in_range(seconds: float) -> float:
+def checked_seconds(seconds: float) -> float:
     if not 0 <= seconds <= MAX_TIME:
         raise InputError(f"not between 0 and {MAX_TIME:.0e} seconds")
     return seconds
