@@ -57,7 +57,6 @@ class AggregationRule(StrEnum):
     TRIMMED = "trimmed", trimmed_mean
     MEDIAN = "median", weighted_median
 
-    value: str
     combine: Callable[[Floats, Floats], Floats]
 
     def __new__(cls, name: str, *function: Callable[[Floats, Floats], Floats]) -> Self:
