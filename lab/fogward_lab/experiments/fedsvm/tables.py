@@ -20,7 +20,7 @@ _HEADS = {
 def table_of(findings: Findings) -> Table:
     setup, seeds = findings.setup, findings.seeds
     sampled = f" drawn from {findings.rows_read:,}" * (findings.rows < findings.rows_read)
-    rows = [
+    rows: list[tuple[str | int, ...]] = [
         (
             f"{each.epsilon:g}" if each.epsilon else "no noise",
             each.rounds,
