@@ -12,18 +12,18 @@ from fogward_agent.config.loading import name_and_keyring
 from fogward_agent.config.settings import Settings
 from fogward_agent.control.serving import ControlServer
 from fogward_agent.control.socket_path import SOCKET_FILE, spare_socket
-from fogward_agent.gossip.component import Gossip
+from fogward_agent.gossip.component import GossipComponent
 from fogward_agent.gossip.key_watcher import follow_keys
 from fogward_agent.guard import Guard
 from fogward_agent.learning.deployer import Deployer
-from fogward_agent.learning.trainer import Trainer
+from fogward_agent.learning.trainer import BackgroundTrainer
 from fogward_agent.pipeline import Pipeline
 from fogward_agent.runtime.allocator import tune_allocator
 from fogward_agent.runtime.http_endpoints import serve_http
-from fogward_agent.runtime.metrics import Metrics
+from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_agent.runtime.stopping import StopRequest
 from fogward_agent.runtime.watchdog import report_to_systemd
-from fogward_agent.site.monitor import Surroundings
+from fogward_agent.site.monitor import SiteMonitor
 from fogward_agent.sources.decoys import serve_decoys
 from fogward_agent.sources.intake import Intake
 from fogward_agent.sources.queue import MIN_BYTES, MIN_FLOWS, Inbox
@@ -43,7 +43,7 @@ async def run_agent(settings: Settings, stop: StopRequest) -> None:
     """
     if spare_socket(settings.state_dir):  # the folder's lock needs a folder
         raise InputError(f"another agent is using state_dir {settings.state_dir}")
-    metrics = Metrics("", settings.detector)
+    metrics = AgentMetrics("", settings.detector)
     problems = metrics.problems
     name, keyring = name_and_keyring(settings, problems)
     identity = keyring.identity if keyring else None  # as it was at the start
@@ -79,29 +79,29 @@ async def run_agent(settings: Settings, stop: StopRequest) -> None:
 
     async with AsyncExitStack() as stack:
         start = stack.enter_async_context
-        surroundings = stack.enter_context(closing(Surroundings(node.site, settings)))
-        await surroundings.look()
-        keeper = await start(
-            open_store(node, identity, settings, metrics, deployer.lineup.saved_as)
-        )
+        site_monitor = stack.enter_context(closing(SiteMonitor(node.site, settings)))
+        await site_monitor.read_initial_state()
+        saver = await start(open_store(node, identity, settings, metrics, deployer.active.saved_as))
         if keyring:
-            await start(follow_keys(keyring, node, keeper, metrics))
-        trainer = Trainer(node, metrics)
+            await start(follow_keys(keyring, node, saver, metrics))
+        trainer = BackgroundTrainer(node, metrics)
         await start(trainer.running())
         http = partial(serve_http, settings.http_listen, metrics.registry, why_not_ready)
         await start(problems.retrying("http_listen", http))
-        guard = Guard(
-            node, surroundings, keeper, settings, metrics, mqtt.announce if mqtt else None
-        )
+        guard = Guard(node, site_monitor, saver, settings, metrics, mqtt.announce if mqtt else None)
         await start(guard.running())
         is_live = settings.reads_conntrack or bool(settings.netflow_listen)
-        pipeline = Pipeline(node, inbox, guard, keeper, metrics, is_live)
+        pipeline = Pipeline(node, inbox, guard, saver, metrics, is_live)
         await start(pipeline.running())
         if mqtt:
             await start(problems.retrying("mqtt", lambda: mqtt.link))
         await start(open_sources(settings, intake_for, node.claims, problems))
-        await start(deployer.running(keeper))
-        gossip = Gossip(node, keyring, settings, metrics) if keyring and settings.gossips else None
+        await start(deployer.running(saver))
+        gossip = (
+            GossipComponent(node, keyring, settings, metrics)
+            if keyring and settings.gossips
+            else None
+        )
         control = ControlServer(guard, deployer, intakes, gossip, keyring, settings, metrics)
         await start(problems.retrying(SOCKET_FILE, control.locally))
         if gossip:
@@ -110,10 +110,10 @@ async def run_agent(settings: Settings, stop: StopRequest) -> None:
             await start(problems.retrying("gossip_listen", listen))
             await start(problems.retrying("gossip", gossip.calling))
         if keyring and settings.aggregator and isinstance(node.detector, Averaging):
-            from fogward_agent.learning.aggregator_client import attend_rounds
+            from fogward_agent.learning.aggregator_client import join_rounds
 
             member = settings.aggregator, settings.secure_aggregation, node.detector
-            attend = partial(attend_rounds, *member, trainer, keyring, metrics)
+            attend = partial(join_rounds, *member, trainer, keyring, metrics)
             await start(problems.looping("aggregator", attend))
         if ports := settings.decoy_ports:
             interfaces, intake = settings.decoy_interfaces, intake_for("decoys")

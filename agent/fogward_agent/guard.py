@@ -9,13 +9,13 @@ from functools import partial
 
 from fogward_agent.config.settings import Settings
 from fogward_agent.firewall.enforcer import Enforcer
-from fogward_agent.firewall.plan import Plan
-from fogward_agent.notify.events import Entry, Journal
-from fogward_agent.runtime.metrics import ACTIONS, SANCTIONS, Metrics
-from fogward_agent.site.monitor import Surroundings
+from fogward_agent.firewall.plan import FirewallPlan
+from fogward_agent.notify.events import EventJson, EventLog
+from fogward_agent.runtime.metrics import ACTIONS, SANCTIONS, AgentMetrics
+from fogward_agent.site.monitor import SiteMonitor
 from fogward_agent.store.mode_file import Mode
 from fogward_agent.store.mode_switch import ModeSwitch
-from fogward_agent.store.saver import Keeper
+from fogward_agent.store.saver import StateSaver
 from fogward_core.base.flows import FlowBatch
 from fogward_core.base.notices import Notice
 from fogward_core.devices.allowlist import Allowance
@@ -36,17 +36,17 @@ class Guard:
     def __init__(
         self,
         node: Node,
-        surroundings: Surroundings,
-        keeper: Keeper,
+        site_monitor: SiteMonitor,
+        saver: StateSaver,
         settings: Settings,
-        metrics: Metrics,
+        metrics: AgentMetrics,
         announce: Callable[[str], None] | None,
     ) -> None:
         self.node = node
-        self.journal = Journal(node.name, metrics, announce)
-        self._surroundings = surroundings
+        self.event_log = EventLog(node.name, metrics, announce)
+        self._site_monitor = site_monitor
         self._responder = node.responder
-        self.keeper = keeper
+        self.saver = saver
         self._track = settings.reads_conntrack
         self._switch = ModeSwitch(settings.state_dir, settings.mode, metrics.problems)
         self._enforcer = Enforcer(self._plan, settings.state_dir, metrics)
@@ -80,49 +80,49 @@ class Guard:
             self._enforcer.running(),
             background(
                 self._tick(),
-                self._surroundings.watch_site(),
-                self._hear_from_the_blocked(),
-                self._surroundings.watch_neighbours(self._site_changed),
+                self._site_monitor.watch_site(),
+                self._watch_blocked_devices(),
+                self._site_monitor.watch_neighbours(self._site_changed),
             ),
         ):
             yield
 
     def hear(self, flows: FlowBatch) -> None:
         """Learns who is on the gateway's links, from flows that the gateway saw itself."""
-        self._surroundings.take_claims()  # a device asks for its router before its first flow
+        self._site_monitor.read_neighbours()  # a device asks for its router before its first flow
         self.node.senders.hear(flows, time.monotonic())
 
     def report(
         self, events: Sequence[SanctionEvent], notices: Sequence[Notice] = ()
-    ) -> list[Entry]:
+    ) -> list[EventJson]:
         for notice in notices:
-            self.journal.record(notice, self.mode)
-        entries = [self.journal.record(event, self.mode) for event in events]
+            self.event_log.record(notice, self.mode)
+        entries = [self.event_log.record(event, self.mode) for event in events]
         if self._revision != self._responder.revision:
             self._revision = self._responder.revision
             is_short = self._responder.policy.is_short
-            self.keeper.note_sanctions(bool(events) and all(is_short(e.sanction) for e in events))
+            self.saver.note_sanctions(bool(events) and all(is_short(e.sanction) for e in events))
             self._enforcer.changed()
         return entries
 
-    async def block(self, host: str, seconds: float, why: str) -> list[Entry]:
-        self._surroundings.take_claims()
+    async def block(self, host: str, seconds: float, why: str) -> list[EventJson]:
+        self._site_monitor.read_neighbours()
         events = self._responder.block(host, seconds, why, time.time(), time.monotonic())
-        return await self.carry_out(events)
+        return await self.complete_order(events)
 
-    async def release(self, host: str) -> list[Entry]:
-        return await self.carry_out(self._responder.release(host))
+    async def release(self, host: str) -> list[EventJson]:
+        return await self.complete_order(self._responder.release(host))
 
-    async def allow(self, allowance: Allowance) -> list[Entry]:
-        return await self.carry_out(self._responder.allow(allowance, time.monotonic()))
+    async def allow(self, allowance: Allowance) -> list[EventJson]:
+        return await self.complete_order(self._responder.allow(allowance, time.monotonic()))
 
     async def disallow(self, network: str) -> None:
         self._responder.allowlist.remove(network)
-        await self.carry_out()
+        await self.complete_order()
 
     async def declare_quiet(self, seconds: float) -> None:
         self.node.quiet.declare(seconds, time.monotonic())
-        await self.carry_out()
+        await self.complete_order()
 
     async def set_mode(self, mode: Mode) -> None:
         log.info("an operator set the mode to %s", mode)
@@ -130,15 +130,15 @@ class Guard:
             self._switch.turn(mode)
         finally:
             self._enter(mode)
-            await self.carry_out()
+            await self.complete_order()
 
-    async def carry_out(
+    async def complete_order(
         self, events: Sequence[SanctionEvent] = (), *, learning: bool = False
-    ) -> list[Entry]:
+    ) -> list[EventJson]:
         """Completes an order. One about `learning` saves the model and the habits too."""
         entries = self.report(events)
-        self.keeper.collect_lessons()
-        await asyncio.gather(self._enforcer.settle(), self.keeper.save_order(learning))
+        self.saver.collect_lessons()
+        await asyncio.gather(self._enforcer.settle(), self.saver.save_order(learning))
         return entries
 
     def _enter(self, mode: Mode) -> None:
@@ -154,7 +154,7 @@ class Guard:
             if self.mode != (mode := self._switch.read()):
                 self._enter(mode)
             self.report(self.node.tick(time.monotonic()))
-            self.keeper.collect_lessons()
+            self.saver.collect_lessons()
             self._report_evictions()
             await asyncio.sleep(TICK_SECONDS)
 
@@ -169,7 +169,7 @@ class Guard:
             lasts=lambda: time.monotonic() < until,
         )
 
-    async def _hear_from_the_blocked(self) -> None:
+    async def _watch_blocked_devices(self) -> None:
         """A blocked device makes no flows. Only its dropped packets show that it is still there."""
         before: Mapping[str, int] = {}
         while True:
@@ -182,15 +182,15 @@ class Guard:
                     self.node.site.bindings.hear(mac, since)
             before = counts
 
-    def _plan(self) -> Plan:
+    def _plan(self) -> FirewallPlan:
         site, now = self.node.site, time.monotonic()
         allowed = [each.network for each in self._responder.allowlist.entries(now)]
-        return Plan(
+        return FirewallPlan(
             enforce=self._switch.read() == "enforce",
             standing=self._responder.standing(now),
             exempt=[each.network for each in site.protections] + allowed,
             local=site.local_ranges,
-            lifelines=self._surroundings.lifelines,
+            lifelines=self._site_monitor.lifelines,
             track=self._track,
         )
 

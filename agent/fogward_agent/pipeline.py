@@ -9,10 +9,10 @@ from contextlib import asynccontextmanager
 import numpy as np
 
 from fogward_agent.guard import Guard
-from fogward_agent.runtime.logs import Complaints
-from fogward_agent.runtime.metrics import ACTIONS, Metrics
+from fogward_agent.runtime.logs import ThrottledLog
+from fogward_agent.runtime.metrics import ACTIONS, AgentMetrics
 from fogward_agent.sources.queue import Inbox, Reports
-from fogward_agent.store.saver import Keeper
+from fogward_agent.store.saver import StateSaver
 from fogward_core.base.flows import FlowBatch
 from fogward_core.base.verdicts import Labels
 from fogward_core.detectors.protocols import Pretrained
@@ -32,19 +32,19 @@ class Pipeline:
         node: Node,
         inbox: Inbox,
         guard: Guard,
-        keeper: Keeper,
-        metrics: Metrics,
+        saver: StateSaver,
+        metrics: AgentMetrics,
         has_live_source: bool,
     ) -> None:
         """A live source stamps its flows by this host's clock, as conntrack does."""
         self._has_live_source = has_live_source
         self._node = node
         self._inbox = inbox
-        self._keeper = keeper
+        self._saver = saver
         self._metrics = metrics
         self._guard = guard
         self._drift_alarms = node.detector.drift_alarms
-        self._complaints = Complaints(logging.getLogger(__name__), quiet_seconds=60)
+        self._complaints = ThrottledLog(logging.getLogger(__name__), quiet_seconds=60)
         metrics.queue_flows.set_function(lambda: inbox.flows)
         metrics.queue_bytes.set_function(lambda: inbox.bytes)
 
@@ -92,7 +92,7 @@ class Pipeline:
             deep.unjudged = 0
         if labels := [each for each in arrivals if isinstance(each, Labels)]:
             self._teach(labels)
-        self._keeper.collect_lessons()
+        self._saver.collect_lessons()
         alarms = self._node.detector.drift_alarms
         self._metrics.drift_alarms.inc(max(alarms - self._drift_alarms, 0))
         self._drift_alarms = alarms

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from fogward_agent.runtime.logs import HarmlessFormatter
+from fogward_agent.runtime.logs import EscapingFormatter
 from fogward_cli.help_text import hide_python_types
 from fogward_cli.learning.options import ManyFiles
 from fogward_core.base.text import harmless_lines
@@ -89,7 +89,7 @@ def _options(
 
 def main() -> None:
     if logging.lastResort:  # the log of a command that sets up none
-        logging.lastResort.setFormatter(HarmlessFormatter())
+        logging.lastResort.setFormatter(EscapingFormatter())
     # The matrices are small: more threads only spin, and take cores from the gateway's other work.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")  # or a sparse table is resident in full

@@ -6,7 +6,7 @@ from collections import Counter
 from itertools import islice
 from typing import Any
 
-from fogward_agent.replay.decision_log import Journal
+from fogward_agent.replay.decision_log import DecisionLog
 from fogward_cli.control.layout import say, span, table
 from fogward_lab.report.replay.wording import moment
 
@@ -16,7 +16,7 @@ MOST_HOSTS_COUNTED = 100_000
 _LISTS = {"sanctions": "sanction", "alerts": "alert", "drifts": "drift"}
 
 
-def print_json(journal: Journal, flows: int, skipped: int) -> None:
+def print_json(journal: DecisionLog, flows: int, skipped: int) -> None:
     write = sys.stdout.write
     write(f'{{"flows": {flows}, "skipped": {skipped}')
     for key, event in _LISTS.items():
@@ -27,7 +27,7 @@ def print_json(journal: Journal, flows: int, skipped: int) -> None:
     write("}\n")
 
 
-def print_table(journal: Journal, flows: int) -> None:
+def print_table(journal: DecisionLog, flows: int) -> None:
     records, events, hosts = iter(journal), Counter[str](), set[str]()
     while some := list(islice(records, ROWS_A_TABLE)):
         table(("When (UTC)", "Host", "Action", "Why"), [_row(each) for each in some])

@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from fogward_agent.runtime.logs import HarmlessFormatter
+from fogward_agent.runtime.logs import EscapingFormatter
 from fogward_cli.scorecard import print_summary
 from fogward_generator.scoring import Scoreboard
 from tests.agent.harness import fogward_with
@@ -48,7 +48,7 @@ fogward_cli.main.build_app = build_app"""
 def test_a_log_record_is_one_line_above_its_traceback():
     failure = OSError, OSError(NAME), None
     record = logging.LogRecord("a", logging.ERROR, "", 0, "cannot read %s", (NAME,), failure)
-    first, rest = HarmlessFormatter().format(record).split("\n", 1)
+    first, rest = EscapingFormatter().format(record).split("\n", 1)
     assert first.endswith(r"\nforged")
     assert_is_text(first)
     assert_is_text(rest)

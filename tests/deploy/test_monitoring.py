@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from fogward_agent.runtime.metrics import Metrics
+from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_agent.sources.intake import Intake
 from fogward_agent.sources.queue import Inbox
 from fogward_aggregator.metrics import Metrics as AggregatorMetrics
@@ -35,7 +35,7 @@ class ScoredBoard(Scoreboard):
 @pytest.fixture(scope="module")
 def exported():
     """Each metric's labels, and each label's values."""
-    agent = Metrics("a", "pooled")
+    agent = AgentMetrics("a", "pooled")
     for source in ("mqtt", "decoys"):
         Intake(source, Inbox(1, 1), agent)
     found = {}

@@ -5,7 +5,7 @@ import asyncio
 import json
 import time
 
-from fogward_agent.runtime.metrics import Metrics
+from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_agent.sources.conntrack.reader import read_conntrack
 from fogward_agent.sources.intake import Intake
 from fogward_agent.sources.queue import Inbox
@@ -15,7 +15,7 @@ from fogward_core.base.flows import COLUMNS
 
 async def main():
     inbox = Inbox(2**20, 2**30)
-    intake = Intake("conntrack", inbox, Metrics("gateway", "pooled"))
+    intake = Intake("conntrack", inbox, AgentMetrics("gateway", "pooled"))
     async with read_conntrack(intake):
         while True:
             for arrival in inbox.take(2**30):

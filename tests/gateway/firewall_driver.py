@@ -10,8 +10,8 @@ import time
 from pathlib import Path
 
 from fogward_agent.firewall.enforcer import Enforcer
-from fogward_agent.firewall.plan import Plan
-from fogward_agent.runtime.metrics import Metrics
+from fogward_agent.firewall.plan import FirewallPlan
+from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_agent.site.lifelines import Lifeline
 from fogward_core.base.verdicts import Action
 from fogward_core.errors import InputError
@@ -44,11 +44,11 @@ class Orders:
         now = time.monotonic()
         standing = [Standing(s, ends - now, local) for s, ends, local in self._sanctions.values()]
         lifelines = [Lifeline(*each, "a test") for each in self._fields["lifelines"]]
-        return Plan(standing=standing, **self._fields | {"lifelines": lifelines})
+        return FirewallPlan(standing=standing, **self._fields | {"lifelines": lifelines})
 
 
 async def drive(state_dir):
-    orders, metrics = Orders(), Metrics("gateway", "pooled")
+    orders, metrics = Orders(), AgentMetrics("gateway", "pooled")
     enforcer = Enforcer(orders.plan, state_dir, metrics)
 
     async def answer(order):

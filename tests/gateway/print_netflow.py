@@ -3,7 +3,7 @@
 import asyncio
 import sys
 
-from fogward_agent.runtime.metrics import Metrics
+from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_agent.sources.intake import Intake
 from fogward_agent.sources.netflow import collect_netflow
 from fogward_agent.sources.queue import Inbox
@@ -13,7 +13,7 @@ from fogward_proto.runtime.names import Endpoint
 
 async def main():
     inbox = Inbox(100_000, 1 << 26)
-    intake = Intake("netflow", inbox, Metrics("n", "pooled"))
+    intake = Intake("netflow", inbox, AgentMetrics("n", "pooled"))
     async with collect_netflow(Endpoint("127.0.0.1", int(sys.argv[1])), ["127.0.0.1"], intake):
         print("ready", flush=True)
         while await inbox.filled.wait():

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from fogward_agent.firewall.enforcer import LOOK_SECONDS
+from fogward_agent.firewall.enforcer import CHECK_SECONDS
 from tests.gateway.firewall_rig import (
     PIPES,
     TRAFFIC,
@@ -81,7 +81,7 @@ def test_expiry_traffic_and_other_tables_call_for_no_repair(bed, tmp_path):
     firewall.impose(*sanctions)
     bed.device.run(*TRAFFIC, "send", SERVER, 9, 3)
     nft(bed.gateway, "add table inet other")
-    time.sleep(LOOK_SECONDS + 0.5)
+    time.sleep(CHECK_SECONDS + 0.5)
     assert STRANGER not in nft(bed.gateway, "list ruleset")
     state = firewall.order(release=[STRANGER], dropped=True)
     assert (state["repairs"], state["errors"]) == (0, 0)
@@ -151,8 +151,8 @@ def test_a_second_agent_leaves_the_table_to_the_first(bed, tmp_path):
 def test_a_process_without_the_right_to_the_table_cannot_claim_it(bed, tmp_path):
     program = f"""
 import contextlib, pathlib
-from fogward_agent.firewall.ownership import Claim
-claim = Claim(pathlib.Path("{tmp_path}"))
+from fogward_agent.firewall.ownership import TableLock
+claim = TableLock(pathlib.Path("{tmp_path}"))
 with contextlib.suppress(PermissionError):
     claim.take()
 print("tried", flush=True)

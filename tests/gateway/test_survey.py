@@ -34,9 +34,9 @@ print(json.dumps(dataclasses.asdict(findings)))
 """
 NEIGHBOURS = """
 import json, sys
-from fogward_agent.site.neighbours import Neighbours
+from fogward_agent.site.neighbours import NeighbourTable
 from fogward_core.base.addresses import format_address
-neighbours = Neighbours()
+neighbours = NeighbourTable()
 for _ in sys.stdin:
     claims = {format_address(address): mac for address, mac, _ in neighbours.refresh()}
     print(json.dumps(claims), flush=True)

@@ -12,7 +12,7 @@ from safetensors.numpy import load_file
 from fogward_agent.config.loading import load_keyring, load_settings
 from fogward_agent.learning.deployer import Deployer
 from fogward_agent.learning.privacy.setup import privacy_for
-from fogward_agent.runtime.metrics import Metrics
+from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_agent.store.members_file import read_members
 from fogward_agent.store.mode_file import overriding_mode
 from fogward_agent.store.opening import open_store
@@ -54,14 +54,14 @@ def settings_of(released, name, **more):
 
 @asynccontextmanager
 async def opened(settings):
-    keyring, metrics = load_keyring(settings), Metrics("a", "b")
+    keyring, metrics = load_keyring(settings), AgentMetrics("a", "b")
     deployer = Deployer(keyring.identity.name, settings, metrics.problems)
-    saved_as = deployer.lineup.saved_as
+    saved_as = deployer.active.saved_as
     async with (
-        open_store(deployer.node, keyring.identity, settings, metrics, saved_as) as keeper,
-        deployer.running(keeper),
+        open_store(deployer.node, keyring.identity, settings, metrics, saved_as) as saver,
+        deployer.running(saver),
     ):
-        yield deployer, keeper
+        yield deployer, saver
     assert metrics.problems.listed() == []
 
 
@@ -98,18 +98,18 @@ async def test_a_gateways_state(released):
         load_file(folder / f"{name}.safetensors") for name in ("pooled", "habits", f"learned-{SVM}")
     )
     for _ in range(2):  # as released, and as today's code has saved it
-        async with opened(settings_of(released, "node-1")) as (deployer, keeper):
+        async with opened(settings_of(released, "node-1")) as (deployer, saver):
             node, now = deployer.node, time.monotonic()
             assert_orders(node, now)
-            assert (deployer.lineup.model.fingerprint, deployer.previous) == (GRAPH, SVM)
+            assert (deployer.active.model.fingerprint, deployer.previous) == (GRAPH, SVM)
             assert (node.deciding.name, node.detector.name) == ("mlp", "pooled")
             assert_holds(node.detector.save(), model)
             assert_holds(node.habits.save(), habits)
             assert node.habits.devices == 1
             assert node.ledger.digest().keys() == {"node-1", "node-2", "operator@node-1"}
-            checkpoints = keeper.history().standings(now)
+            checkpoints = saver.history().standings(now)
             assert [(each.id, each.labels_since) for each in checkpoints] == [(1, 0), (0, 110)]
-            database = keeper._files.database
+            database = saver._files.database
             assert_holds(database.read_checkpoint(1), {"sums": model["sums"]})
             examples = database.read_examples()
             assert sorted(zip(examples.teacher, examples.attack, strict=True)) == sorted(
@@ -164,7 +164,7 @@ async def test_a_private_nodes_state(released):
     pytest.importorskip("opendp")
     terms = {"detector": "svm", "aggregator": "hub@127.0.0.1:7480", "privacy_epsilon": 10}
     settings = settings_of(released, "node-3", **terms)
-    budget = privacy_for(settings, Metrics("a", "b")).budget
+    budget = privacy_for(settings, AgentMetrics("a", "b")).budget
     assert (budget.spent, budget.labels, budget.rounds_left) == (1, 200, 9)
     saved = load_file(settings.state_dir / "svm.safetensors")
     async with opened(settings) as (deployer, _):

@@ -15,7 +15,7 @@ from fogward_proto.runtime.names import Endpoint, check_name
 
 _Value = TypeVar("_Value")
 
-MOST_PORTS = 32
+MAX_PORTS = 32
 
 
 class Peer(NamedTuple):
@@ -97,8 +97,8 @@ def _port(value: object) -> int:
 
 
 def _few_ports(ports: tuple[int, ...]) -> tuple[int, ...]:
-    if len(ports) > MOST_PORTS:
-        raise InputError(f"{len(ports)} ports are too many; the limit is {MOST_PORTS}")
+    if len(ports) > MAX_PORTS:
+        raise InputError(f"{len(ports)} ports are too many; the limit is {MAX_PORTS}")
     return ports
 
 

@@ -7,8 +7,8 @@ from typing import Any, NoReturn
 import grpc
 
 from fogward_agent.control.socket_path import USER_HEADER
-from fogward_agent.runtime.logs import Complaints
-from fogward_agent.runtime.metrics import Metrics
+from fogward_agent.runtime.logs import ThrottledLog
+from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_proto.pki.identity import Role
 from fogward_proto.pki.keyring import Keyring
 from fogward_proto.pki.revocations import Revoked
@@ -24,10 +24,10 @@ async def admit_local(context: Context) -> str:
 
 
 class OperatorsOnly:
-    def __init__(self, keyring: Keyring, metrics: Metrics) -> None:
+    def __init__(self, keyring: Keyring, metrics: AgentMetrics) -> None:
         self._keyring = keyring
         self._metrics = metrics
-        self._complaints = Complaints(logging.getLogger(__name__), quiet_seconds=60)
+        self._complaints = ThrottledLog(logging.getLogger(__name__), quiet_seconds=60)
 
     async def admit(self, context: Context) -> str:
         try:

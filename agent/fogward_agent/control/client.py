@@ -18,7 +18,7 @@ from fogward_agent.control.socket_path import (
     socket_path,
     spare_socket,
 )
-from fogward_agent.gossip.call_errors import in_plain_words
+from fogward_agent.gossip.call_errors import describe_call_error
 from fogward_core.errors import InputError
 from fogward_proto.pki.identity import Holder, Identity, Role
 from fogward_proto.rpc.tls import secure_channel
@@ -113,7 +113,7 @@ def why_failed(error: grpc.aio.AioRpcError, agent: Agent) -> str:
     details = error.details() or error.code().name
     if isinstance(agent, LocalAgent):
         return details
-    return in_plain_words(details, agent.name, agent.operator.revocations)
+    return describe_call_error(details, agent.name, agent.operator.revocations)
 
 
 def _in_words(error: grpc.aio.AioRpcError, agent: Agent, patience: float) -> Exception:

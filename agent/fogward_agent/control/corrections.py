@@ -80,7 +80,7 @@ class Corrector:
         if not _say_the_same(signed, draft) or signed.version < draft.version:
             raise InputError("what was signed is not the node's present draft; share it again")
         self._node.ledger.receive(signed, time.monotonic())
-        await self._guard.carry_out(learning=True)
+        await self._guard.complete_order(learning=True)
         return wire.CorrectionsReply(node=self._node.name, corrections=self.state)
 
     def _draft(self) -> Summary | None:
@@ -91,7 +91,7 @@ class Corrector:
         return draft if any(each.any() for each in draft.tensors.values()) else None
 
     async def _reply(self, lesson: Lesson | None, events: list[SanctionEvent]) -> wire.LessonReply:
-        entries = await self._guard.carry_out(events, learning=True)
+        entries = await self._guard.complete_order(events, learning=True)
         reply = wire.LessonReply(
             node=self._node.name,
             mode=self._guard.mode,

@@ -20,7 +20,7 @@ async def receive_model(pieces: AsyncIterator[wire.ModelPiece]) -> bytes:
 
 
 def report_model(deployer: Deployer) -> wire.ModelReply:
-    node, model, speed = deployer.node, deployer.lineup.model, deployer.lineup.flows_per_second
+    node, model, speed = deployer.node, deployer.active.model, deployer.active.flows_per_second
     reply = wire.ModelReply(
         node=node.name,
         detector=node.deciding.name,

@@ -4,7 +4,7 @@ import math
 import time
 
 from fogward_agent.config.setting_types import Peer
-from fogward_agent.gossip.component import Gossip
+from fogward_agent.gossip.component import GossipComponent
 from fogward_core.base.teachers import is_corrections
 from fogward_core.detectors.protocols import Pooling
 from fogward_core.federation.gossip.membership import Member
@@ -12,7 +12,9 @@ from fogward_core.node import Node
 from fogward_proto.v1 import control_pb2 as wire
 
 
-def report_peers(node: Node, gossip: Gossip | None, aggregator: Peer | None) -> wire.PeersReply:
+def report_peers(
+    node: Node, gossip: GossipComponent | None, aggregator: Peer | None
+) -> wire.PeersReply:
     now, peers, failing = time.monotonic(), {}, {}
     if gossip:
         failing = gossip.seeds.failing()

@@ -11,7 +11,7 @@ from fogward_agent.config.settings import Settings
 from fogward_agent.control.corrections import Corrector
 from fogward_agent.control.models import report_model
 from fogward_agent.control.peer_report import report_peers
-from fogward_agent.gossip.component import Gossip
+from fogward_agent.gossip.component import GossipComponent
 from fogward_agent.guard import Guard
 from fogward_agent.learning.deployer import Deployer
 from fogward_agent.learning.privacy.mechanism import PrivateSteps
@@ -32,7 +32,7 @@ class Reports:
         self,
         guard: Guard,
         intakes: Sequence[Intake],
-        gossip: Gossip | None,
+        gossip: GossipComponent | None,
         corrector: Corrector,
         deployer: Deployer,
         keyring: Keyring | None,
@@ -75,7 +75,7 @@ class Reports:
                 )
                 for each in self._intakes
             ],
-            notices=[ParseDict(each, wire.Notice()) for each in self._guard.journal.notices],
+            notices=[ParseDict(each, wire.Notice()) for each in self._guard.event_log.notices],
             quiet_seconds_left=self._node.quiet.seconds_left(time.monotonic()) or None,
             corrections=self._corrector.state,
             key_revoked=bool(keyring and keyring.identity.certificate in keyring.revocations),
@@ -134,7 +134,7 @@ class Reports:
         return None
 
     def _influence(self, found: Influence) -> wire.Influence:
-        if found.kind == "prior" and (fingerprint := self._deployer.lineup.detector_from):
+        if found.kind == "prior" and (fingerprint := self._deployer.active.detector_from):
             found = found._replace(kind="model", source=fingerprint)
         elif found.kind == "prior":
             found = found._replace(source=self._prior)

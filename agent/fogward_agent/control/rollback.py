@@ -20,7 +20,7 @@ TRACE = 1e-12  # of one label's weight
 
 
 def list_checkpoints(guard: Guard) -> wire.CheckpointsReply:
-    standings = guard.keeper.history().standings(time.monotonic())
+    standings = guard.saver.history().standings(time.monotonic())
     return wire.CheckpointsReply(
         node=guard.node.name, checkpoints=[wire.Checkpoint(**each._asdict()) for each in standings]
     )
@@ -29,17 +29,17 @@ def list_checkpoints(guard: Guard) -> wire.CheckpointsReply:
 async def roll_back(
     guard: Guard, corrector: Corrector, request: wire.RollbackRequest
 ) -> wire.RollbackReply:
-    history, now = guard.keeper.history(), time.monotonic()
+    history, now = guard.saver.history(), time.monotonic()
     if request.HasField("id"):
         wanted = request.id
     elif request.HasField("age") and 0 <= request.age < math.inf:
         wanted = history.at_least(request.age, now).id
     else:
         raise InputError("name a checkpoint by its id, or by an age of 0 or more")
-    target, undo = await guard.keeper.roll_back(wanted)
+    target, undo = await guard.saver.roll_back(wanted)
     _mark_corrections_as_withdrawn(guard.node)
     log.info("rolled back to checkpoint %d; checkpoint %d undoes that", target.id, undo)
-    await guard.carry_out(learning=True)
+    await guard.complete_order(learning=True)
     return wire.RollbackReply(
         node=guard.node.name,
         checkpoint=wire.Checkpoint(**target._asdict()),

@@ -18,7 +18,7 @@ from fogward_agent.control.reports import Reports
 from fogward_agent.control.rollback import list_checkpoints, roll_back
 from fogward_agent.guard import Guard
 from fogward_agent.learning.deployer import Deployer
-from fogward_agent.notify.events import Entry
+from fogward_agent.notify.events import EventJson
 from fogward_agent.store.mode_file import Mode
 from fogward_core.base.addresses import PRIVATE_RANGES, parse_network
 from fogward_core.base.macs import is_mac
@@ -174,7 +174,7 @@ class ControlService(rpc.ControlServicer):
                 log.info("told %s: %a", who, str(error))
             await context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
 
-    async def _reply(self, order: Awaitable[Sequence[Entry] | None]) -> wire.OrderReply:
+    async def _reply(self, order: Awaitable[Sequence[EventJson] | None]) -> wire.OrderReply:
         events = await asyncio.shield(order)  # a caller that hangs up must not leave it half done
         return wire.OrderReply(
             node=self._guard.node.name,

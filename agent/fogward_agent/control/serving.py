@@ -15,10 +15,10 @@ from fogward_agent.control.corrections import Corrector
 from fogward_agent.control.reports import Reports
 from fogward_agent.control.service import ControlService
 from fogward_agent.control.socket_path import SOCKET_FILE, grpc_address, socket_path
-from fogward_agent.gossip.component import Gossip
+from fogward_agent.gossip.component import GossipComponent
 from fogward_agent.guard import Guard
 from fogward_agent.learning.deployer import Deployer
-from fogward_agent.runtime.metrics import Metrics
+from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_agent.sources.intake import Intake
 from fogward_agent.store.runtime_folder import make_runtime_folder, remove_runtime_folder
 from fogward_core.errors import InputError
@@ -46,10 +46,10 @@ class ControlServer:
         guard: Guard,
         deployer: Deployer,
         intakes: Sequence[Intake],
-        gossip: Gossip | None,
+        gossip: GossipComponent | None,
         keyring: Keyring | None,
         settings: Settings,
-        metrics: Metrics,
+        metrics: AgentMetrics,
     ) -> None:
         corrector = Corrector(guard, keyring)
         reports = Reports(

@@ -11,10 +11,10 @@ from typing import Literal, NamedTuple
 from fogward_agent.config.loading import load_identity, node_name
 from fogward_agent.config.settings import GOSSIP_LISTEN, Settings
 from fogward_agent.firewall import labels, nft
-from fogward_agent.learning.active_models import lineup_of
+from fogward_agent.learning.active_models import configured_models
 from fogward_agent.learning.privacy.setup import privacy_for
 from fogward_agent.netlink.conntrack import accounting_enabled, why_unreadable
-from fogward_agent.runtime.metrics import Metrics
+from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_agent.sources.decoys import decoy_interfaces, listening
 from fogward_agent.store.folder import nearest_existing, why_unwritable
 from fogward_core.errors import InputError
@@ -67,7 +67,7 @@ def forged_sources(settings: Settings) -> Finding:
         return Finding("ok", "not needed")
     if problem := labels.probe():
         return Finding("warning", problem)
-    with nft.explained():
+    with nft.plain_errors():
         if not labels.present_links().sides:
             return Finding(
                 "ok", "no uplink and LAN to tell apart, so what a router forwards is believed"
@@ -117,7 +117,7 @@ def keys(settings: Settings) -> Finding:
 
 
 def privacy(settings: Settings) -> Finding:
-    metrics = Metrics("doctor", settings.detector)
+    metrics = AgentMetrics("doctor", settings.detector)
     privacy_for(settings, metrics)
     for problem in metrics.problems.listed():
         raise InputError(problem.text)
@@ -131,8 +131,8 @@ def prior(settings: Settings) -> Finding:
 
 
 def model(settings: Settings) -> Finding:
-    lineup = lineup_of(settings)
-    return Finding("ok", f"{(lineup.front or lineup.detector).name} can run")
+    active = configured_models(settings)
+    return Finding("ok", f"{(active.front or active.detector).name} can run")
 
 
 def followed(path: Path) -> Finding:

@@ -15,7 +15,7 @@ from ipaddress import ip_network
 from pathlib import Path
 from typing import NamedTuple
 
-from fogward_agent.firewall.nft import PATIENCE_SECONDS
+from fogward_agent.firewall.nft import NFT_TIMEOUT_SECONDS
 from fogward_agent.netlink.links import Network
 from fogward_core.devices.site import covers
 from fogward_core.errors import InputError
@@ -214,10 +214,10 @@ def _output(program: str, *arguments: str) -> str:
             capture_output=True,
             text=True,
             errors="replace",
-            timeout=PATIENCE_SECONDS,
+            timeout=NFT_TIMEOUT_SECONDS,
         )
     except subprocess.TimeoutExpired:
-        raise InputError(f"{program} did not finish in {PATIENCE_SECONDS} s") from None
+        raise InputError(f"{program} did not finish in {NFT_TIMEOUT_SECONDS} s") from None
     if result.returncode:
         problem = result.stderr.strip().partition("\n")[0][:200]
         raise InputError(f"{program} failed: {problem}")

@@ -71,7 +71,7 @@ def _ways_out() -> Iterator[list[Packet]]:
     names = dict(socket.if_nameindex())
     exits = [hop for hop in links.hops() if hop.is_default]
     uplinks = {hop.link for hop in exits}
-    attached = {(each.link, each.network) for each in links.attachments()}
+    attached = {(each.link, each.network) for each in links.interface_addresses()}
     attached = {(link, network) for link, network in attached if not network.is_link_local}
     inside = tuple(network for link, network in attached if link not in uplinks)
     physical = {(link, network) for link, network in attached if not NO_LAN.match(names[link])}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fogward_agent.doctor.checks import Finding
 from fogward_agent.store import database, orders_copy
-from fogward_agent.store.damage import MissingFile, is_there, set_aside_earlier
+from fogward_agent.store.damage import MissingFile, quarantined_files, regular_file_exists
 from fogward_agent.store.database_file import inspect_database
 from fogward_agent.store.members_file import members_file
 from fogward_agent.store.mode_file import ModeFile
@@ -23,7 +23,7 @@ def state_files(folder: Path, with_set_aside: bool) -> list[Finding]:
     """One finding for each fault, or one that all is well. Keys and the budget have their own."""
     found = [Finding("failed", str(each)) for each in _faults(folder)]
     if with_set_aside:
-        found += [Finding("warning", text) for text in set_aside_earlier(folder).values()]
+        found += [Finding("warning", text) for text in quarantined_files(folder).values()]
     return found or [Finding("ok", "no file of the state folder is damaged")]
 
 
@@ -48,11 +48,11 @@ def _faults(folder: Path) -> Iterator[InputError]:
 
 
 def _read_tensors(path: Path) -> None:
-    if is_there(path):
+    if regular_file_exists(path):
         read_tensor_file(path)
 
 
 def _read_model(path: Path) -> None:
-    if not is_there(path):
+    if not regular_file_exists(path):
         raise MissingFile(path)
     read_model(path)

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from fogward_agent.firewall import rules
-from fogward_agent.firewall.elements import Element, Target, elements_of, target_of
-from fogward_agent.firewall.event_limit import SET_PREFIX
-from fogward_agent.firewall.plan import Plan
+from fogward_agent.firewall.elements import SanctionTarget, SetElement, elements_of, target_of
+from fogward_agent.firewall.event_limit import RATE_SET_PREFIX
+from fogward_agent.firewall.plan import FirewallPlan
 from fogward_core.errors import InputError
 from fogward_core.response.sanctions import Sanction, Standing
 
@@ -20,25 +20,25 @@ Counts = Mapping[tuple[str, str], int]
 
 
 @dataclass(slots=True)
-class Entry:
+class EnforcedSanction:
     sanction: Sanction
     local: bool
     ends: float
-    elements: list[Element]
+    elements: list[SetElement]
     dropped_before: int = 0  # by elements that have since been replaced
     dropped: int = 0
 
 
 @dataclass(frozen=True, slots=True)
-class Contents:
+class SetContents:
     site: rules.SiteSets = field(default_factory=dict)
-    entries: dict[Target, Entry] = field(default_factory=dict)
+    entries: dict[SanctionTarget, EnforcedSanction] = field(default_factory=dict)
     site_source: object = None  # spares parsing up to a thousand networks for each sanction
 
-    def following(self, plan: Plan, now: float, keep: bool) -> "Contents":
+    def following(self, plan: FirewallPlan, now: float, keep: bool) -> "SetContents":
         """With `keep`, a sanction that has not changed keeps its very entry."""
         if not plan.enforce:
-            return Contents()
+            return SetContents()
         source = tuple(plan.exempt), tuple(plan.local), tuple(plan.lifelines)
         site = self.site if source == self.site_source else rules.site_sets(*source)
         entries, chosen = {}, _by_target(plan.standing)
@@ -58,8 +58,10 @@ class Contents:
             else:
                 elements = elements_of(target, standing)
                 dropped = old.dropped_before + old.dropped if old else 0
-                entries[target] = Entry(standing.sanction, standing.local, ends, elements, dropped)
-        return Contents(site, entries, source)
+                entries[target] = EnforcedSanction(
+                    standing.sanction, standing.local, ends, elements, dropped
+                )
+        return SetContents(site, entries, source)
 
     def script_from(self, old: "Contents", now: float) -> str:
         """Empty if nothing differs."""
@@ -81,7 +83,7 @@ class Contents:
             group = needed if entry.ends > now + SLACK_SECONDS else optional
             group.update((each.set_name, each.key) for each in entry.elements)
         return {
-            key for key in found.keys() - optional if not key[0].startswith(SET_PREFIX)
+            key for key in found.keys() - optional if not key[0].startswith(RATE_SET_PREFIX)
         } == needed
 
     def note_drops(self, found: Counts) -> None:
@@ -106,9 +108,9 @@ def _is_same(old: Sanction, new: Sanction) -> bool:
     return old is new or replace(old, host=new.host, scope=new.scope) == new
 
 
-def _by_target(standing: Iterable[Standing]) -> dict[Target, Standing]:
+def _by_target(standing: Iterable[Standing]) -> dict[SanctionTarget, Standing]:
     """Of two sanctions on one MAC or address the stronger holds."""
-    chosen: dict[Target, Standing] = {}
+    chosen: dict[SanctionTarget, Standing] = {}
     for each in standing:
         sanction, scope = each.sanction, each.sanction.scope
         names = sanction.mac or sanction.host, *scope.later_macs, *scope.addresses

@@ -17,68 +17,68 @@ from fogward_core.errors import InputError
 from fogward_core.response.sanctions import Standing
 
 DAY = 86_400
-LONGEST_TIMEOUT = 365 * DAY
+MAX_TIMEOUT_SECONDS = 365 * DAY
 CONNECTION_BURST = 5
 
 
-class Tier(NamedTuple):
+class RateTier(NamedTuple):
     from_strength: float
     connections: int  # a second. They are also all that conntrack sees of a scan, so never 0
     packets: int
 
 
-TIERS = Tier(0.0, 8, 200), Tier(0.7, 6, 100), Tier(0.85, 4, 50), Tier(0.95, 3, 25)
+TIERS = RateTier(0.0, 8, 200), RateTier(0.7, 6, 100), RateTier(0.85, 4, 50), RateTier(0.95, 3, 25)
 
 
-class Target(NamedTuple):
+class SanctionTarget(NamedTuple):
     kind: str  # mac, ip, ip6 or prefix
     key: str
 
 
-class Element(NamedTuple):
+class SetElement(NamedTuple):
     set_name: str
     key: str  # spelled as `nft -n` lists it
     statements: str = ""
 
 
 @lru_cache(maxsize=32_768)
-def target_of(name: str) -> Target:
+def target_of(name: str) -> SanctionTarget:
     """`name` is a MAC, an address or an IPv6 /64."""
     if is_mac(name):
-        return Target("mac", name.lower())
+        return SanctionTarget("mac", name.lower())
     network = parse_network(name)
-    key = spell(network.network_address)
+    key = address_text(network.network_address)
     if network.num_addresses == 1:
-        return Target("ip" if network.version == 4 else "ip6", key)
+        return SanctionTarget("ip" if network.version == 4 else "ip6", key)
     if network.prefixlen == 64:
-        return Target("prefix", key)
+        return SanctionTarget("prefix", key)
     raise InputError(f"{network} is neither one address nor an IPv6 /64")
 
 
-def spell(address: IPv4Address | IPv6Address) -> str:
+def address_text(address: IPv4Address | IPv6Address) -> str:
     family = socket.AF_INET if address.version == 4 else socket.AF_INET6
     return socket.inet_ntop(family, address.packed)
 
 
-def tier_of(strength: float) -> Tier:
+def tier_of(strength: float) -> RateTier:
     return max((tier for tier in TIERS if strength >= tier.from_strength), default=TIERS[0])
 
 
-def elements_of(target: Target, standing: Standing) -> list[Element]:
+def elements_of(target: SanctionTarget, standing: Standing) -> list[SetElement]:
     kind, key = target
     if standing.sanction.action is Action.BLOCK:
         roles = ("blocked", "isolated") if standing.isolates else ("blocked",)
-        elements = [Element(f"{role}_{kind}", key) for role in roles]
+        elements = [SetElement(f"{role}_{kind}", key) for role in roles]
     else:
         tier = tier_of(standing.sanction.strength)
         elements = [
-            Element(f"connections_{kind}", key, over(tier.connections, CONNECTION_BURST)),
-            Element(f"packets_{kind}", key, over(tier.packets, tier.packets)),
+            SetElement(f"connections_{kind}", key, over_rate(tier.connections, CONNECTION_BURST)),
+            SetElement(f"packets_{kind}", key, over_rate(tier.packets, tier.packets)),
         ]
     if standing.local and kind != "prefix":
         # A bucket for each protocol, so that a flood of DNS does not cost a device its broker.
         elements += [
-            Element(f"spared_{kind}", f"{key} . {protocol}")
+            SetElement(f"spared_{kind}", f"{key} . {protocol}")
             for protocol in (socket.IPPROTO_TCP, socket.IPPROTO_UDP, socket.IPPROTO_ICMPV6)
         ]
     return elements
@@ -86,10 +86,10 @@ def elements_of(target: Target, standing: Standing) -> list[Element]:
 
 def timeout(seconds: float) -> str:
     """Whole seconds and at least one, as the kernel keeps an element with no time for ever."""
-    days, rest = divmod(math.ceil(min(max(1, seconds), LONGEST_TIMEOUT)), DAY)
+    days, rest = divmod(math.ceil(min(max(1, seconds), MAX_TIMEOUT_SECONDS)), DAY)
     return f"timeout {days}d{rest}s"
 
 
-def over(rate: int, burst: int) -> str:
+def over_rate(rate: int, burst: int) -> str:
     """The element matches, and counts, only what exceeds the rate."""
     return f"limit rate over {rate}/second burst {burst} packets counter"

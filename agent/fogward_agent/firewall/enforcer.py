@@ -9,26 +9,28 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
-from fogward_agent.firewall.plan import Plan
-from fogward_agent.firewall.table import Table
-from fogward_agent.runtime.metrics import Metrics
+from fogward_agent.firewall.plan import FirewallPlan
+from fogward_agent.firewall.table import FirewallTable
+from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_core.errors import InputError
 from fogward_proto.runtime.tasks import background
 
 log = logging.getLogger(__name__)
 
-LOOK_SECONDS = 2.0
-LONGEST_PAUSE = 5.0
+CHECK_SECONDS = 2.0
+MAX_CHECK_SECONDS = 5.0
 
 T = TypeVar("T")
 
 
 class Enforcer:
-    def __init__(self, plan: Callable[[], Plan], state_dir: Path, metrics: Metrics) -> None:
+    def __init__(
+        self, plan: Callable[[], FirewallPlan], state_dir: Path, metrics: AgentMetrics
+    ) -> None:
         self.problem: str | None = None
         self._plan = plan
         self._metrics = metrics
-        self._table = Table(state_dir, metrics)
+        self._table = FirewallTable(state_dir, metrics)
         self._thread: ThreadPoolExecutor | None = None
         self._changed = asyncio.Event()
         self._waiting: list[asyncio.Event] = []
@@ -74,23 +76,23 @@ class Enforcer:
         return await self._in_thread(self._table.dropped_from_macs) if self._thread else {}
 
     async def _keep_in_step(self) -> None:
-        next_look = time.monotonic() + LOOK_SECONDS
+        next_check = time.monotonic() + CHECK_SECONDS
         while True:
             with suppress(TimeoutError):
-                async with asyncio.timeout(next_look - time.monotonic()):
+                async with asyncio.timeout(next_check - time.monotonic()):
                     await self._changed.wait()
             if self._changed.is_set():
                 self._changed.clear()
                 served = len(self._waiting)
                 self._note(await self._follow(self._plan()))
                 self._wake(served)
-            if (began := time.monotonic()) >= next_look:
-                await self._look()
+            if (began := time.monotonic()) >= next_check:
+                await self._check()
                 # Listing a huge table at each change to another must not fill a core.
-                pause = min(max(LOOK_SECONDS, 10 * (time.monotonic() - began)), LONGEST_PAUSE)
-                next_look = time.monotonic() + pause
+                pause = min(max(CHECK_SECONDS, 10 * (time.monotonic() - began)), MAX_CHECK_SECONDS)
+                next_check = time.monotonic() + pause
 
-    async def _look(self) -> None:
+    async def _check(self) -> None:
         try:
             if await self._in_thread(self._table.needs_building) or self.problem:
                 self.changed()  # by a fresh plan, as `fogward panic` may be what removed the table
@@ -98,7 +100,7 @@ class Enforcer:
             self._note(str(error))
             self.changed()
 
-    async def _follow(self, plan: Plan) -> str | None:
+    async def _follow(self, plan: FirewallPlan) -> str | None:
         """What went wrong, if anything."""
         now = time.monotonic()
         try:

@@ -7,8 +7,8 @@ address, each MAC and each interface. The rest are counted, and no packet is dro
 
 from fogward_agent.firewall.rules import FIRST_PACKET, in_table
 
-COUNTER = "unannounced"
-SET_PREFIX = "rate_of_"
+UNANNOUNCED_COUNTER = "unannounced"
+RATE_SET_PREFIX = "rate_of_"
 
 # The key, its type, and new connections a second. Any of these rates is a flood many times over.
 _LIMITS = {
@@ -22,12 +22,12 @@ _BURST_SECONDS = 2
 HOOK = "type filter hook prerouting priority -89; policy accept;"
 
 
-def chain() -> str:
-    declarations, rules = [f"counter {COUNTER} {{ }}"], [HOOK, "iif lo accept"]
+def event_limit_chain() -> str:
+    declarations, rules = [f"counter {UNANNOUNCED_COUNTER} {{ }}"], [HOOK, "iif lo accept"]
     for subject, (key, kind, rate) in _LIMITS.items():
         name, declaration = rate_set(subject, kind)
         limit = f"limit rate over {rate}/second burst {_BURST_SECONDS * rate} packets"
-        silence = f"ct event set 0 counter name {COUNTER} accept"
+        silence = f"ct event set 0 counter name {UNANNOUNCED_COUNTER} accept"
         declarations.append(declaration)
         rules.append(f"{FIRST_PACKET} update @{name} {{ {key} {limit} }} {silence}")
     return in_table(*declarations, chain="event_limit", rules=rules)
@@ -35,5 +35,5 @@ def chain() -> str:
 
 def rate_set(subject: str, kind: str) -> tuple[str, str]:
     """The name and declaration of a set that packets fill. When it is full, its rule is skipped."""
-    name = SET_PREFIX + subject
+    name = RATE_SET_PREFIX + subject
     return name, f"set {name} {{ type {kind}; size 1024; flags dynamic, timeout; timeout 2s; }}"

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from fogward_agent.firewall import nft
 from fogward_agent.firewall.rules import FIRST_PACKET, HOOK, in_table
 from fogward_agent.netlink import links
-from fogward_agent.site.sides import LINK_LOCAL, Sides, sides_of
+from fogward_agent.site.sides import LINK_LOCAL, LinkSides, sides_of
 from fogward_core.base.flows import UNKNOWN
 from fogward_core.base.macs import mac_text
 from fogward_core.errors import InputError
@@ -34,26 +34,26 @@ def sender_in(label: bytes) -> int:
     return bits >> LOWEST_MAC_BIT & (2**_MAC_BITS - 1) if bits >> HAS_MAC_BIT & 1 else UNKNOWN
 
 
-class Links(NamedTuple):
+class GatewayLinks(NamedTuple):
     """What the rules need to know of the gateway's interfaces."""
 
-    sides: Sides | None = None
+    sides: LinkSides | None = None
     # The LAN side's links, by the family in which the gateway has an address there. Elsewhere it
     # sees no ARP, and could not tell a router's MAC from a device's.
     ipv4: tuple[int, ...] = ()
     ipv6: tuple[int, ...] = ()
 
 
-def present_links() -> Links:
-    attached = list(links.attachments())
+def present_links() -> GatewayLinks:
+    attached = list(links.interface_addresses())
     sides = sides_of(attached, list(links.hops()))
     lan = [each for each in attached if not (sides and each.link in sides.uplinks)]
     ipv4 = {each.link for each in lan if each.address.version == 4}
     ipv6 = ipv4 | {each.link for each in lan if not each.address.is_link_local}
-    return Links(sides, tuple(sorted(ipv4)), tuple(sorted(ipv6)))
+    return GatewayLinks(sides, tuple(sorted(ipv4)), tuple(sorted(ipv6)))
 
 
-def chains(present: Links) -> str:
+def chains(present: GatewayLinks) -> str:
     """Adds to the table chains of their own, which drop nothing.
 
     They look only at the first packet: a later one must not be able to hide a device's own flow.
@@ -74,7 +74,7 @@ def chains(present: Links) -> str:
     return script + in_table(chain="senders", rules=[HOOK, *firsts])
 
 
-def from_lan(present: Links) -> list[str]:
+def from_lan(present: GatewayLinks) -> list[str]:
     """For each family, a match for the packets whose sender's MAC counts."""
     families = ("ipv4", present.ipv4), ("ipv6", present.ipv6)
     return [f"meta nfproto {name} iif {_set(on)} meta iiftype ether" for name, on in families if on]
@@ -83,8 +83,8 @@ def from_lan(present: Links) -> list[str]:
 def probe() -> str | None:
     """Why connections cannot be labelled, if they cannot. The kernel only tries the rules."""
     try:
-        with nft.explained():
-            nft.apply(chains(Links()), "--check")
+        with nft.plain_errors():
+            nft.apply(chains(GatewayLinks()), "--check")
     except InputError as error:
         return (
             "a forged source address can get another device sanctioned, as "

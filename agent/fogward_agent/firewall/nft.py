@@ -9,7 +9,7 @@ from typing import IO
 from fogward_agent.firewall import queries, rules
 from fogward_core.errors import InputError
 
-PATIENCE_SECONDS = 30
+NFT_TIMEOUT_SECONDS = 30
 NOT_INSTALLED = "the nft program is not on the PATH. Install the nftables package, and use sudo"
 NOT_PERMITTED = (
     "not permitted to use nftables. Run as root, or with CAP_NET_ADMIN as an ambient capability"
@@ -31,7 +31,7 @@ def list_table(*options: str) -> str:
 
 def remove_table() -> bool:
     """Whether there was one."""
-    with explained():
+    with plain_errors():
         found = queries.table_exists()
         if found:
             apply(rules.REMOVAL)
@@ -41,7 +41,7 @@ def remove_table() -> bool:
 def probe() -> str | None:
     """Why sanctions cannot be enforced, if they cannot. The kernel only tries the rules."""
     try:
-        with explained():
+        with plain_errors():
             queries.generation()
             apply(rules.new_table(enforce=True), "--check")
     except InputError as error:
@@ -50,7 +50,7 @@ def probe() -> str | None:
 
 
 @contextmanager
-def explained() -> Iterator[None]:
+def plain_errors() -> Iterator[None]:
     try:
         yield
     except PermissionError:
@@ -67,14 +67,14 @@ def _nft(*arguments: str, stdin: IO[str] | int = subprocess.DEVNULL) -> str:
             capture_output=True,
             text=True,
             errors="replace",
-            timeout=PATIENCE_SECONDS,
+            timeout=NFT_TIMEOUT_SECONDS,
             env=os.environ | {"LC_ALL": "C"},
             start_new_session=True,  # Ctrl-C is for the agent, which then needs nft to clean up
         )
     except FileNotFoundError:
         raise InputError(NOT_INSTALLED) from None
     except subprocess.TimeoutExpired:
-        raise InputError(f"nft did not finish in {PATIENCE_SECONDS} s") from None
+        raise InputError(f"nft did not finish in {NFT_TIMEOUT_SECONDS} s") from None
     if "Operation not permitted" in result.stderr:
         raise InputError(NOT_PERMITTED)
     if result.returncode:

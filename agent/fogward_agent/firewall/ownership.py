@@ -20,11 +20,11 @@ log = logging.getLogger(__name__)
 _GROUP = 47470  # deploy/uninstall.sh looks for it too
 
 
-class Taken(InputError):
+class TableTaken(InputError):
     """Another agent holds the table."""
 
 
-class Claim:
+class TableLock:
     def __init__(self, state_dir: Path) -> None:
         self._marker = state_dir / "firewall-table"
         self._lock: socket.socket | None = None
@@ -39,7 +39,7 @@ class Claim:
         lock = messages.connect(messages.NETFILTER)
         try:
             _command(lock, nflog.BIND)
-        except (Taken, PermissionError):
+        except (TableTaken, PermissionError):
             lock.close()
             raise
         except OSError as error:  # which must not stop protection
@@ -65,7 +65,7 @@ def is_taken() -> bool:
     try:
         with messages.connect(messages.NETFILTER) as link:
             _command(link, nflog.UNBIND)
-    except Taken:
+    except TableTaken:
         return True
     except OSError:
         pass
@@ -77,7 +77,7 @@ def _command(link: socket.socket, command: int) -> None:
         nflog.command(link, _GROUP, command)
     except PermissionError:
         generation()  # raises the same error, if it is the capability that we lack
-        raise Taken(
+        raise TableTaken(
             "another agent holds the nftables table of this network namespace. "
             "Stop it first; `pgrep -af 'fogward agent'` lists the agents"
         ) from None

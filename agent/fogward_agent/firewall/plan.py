@@ -8,7 +8,7 @@ from fogward_core.response.sanctions import Standing
 
 
 @dataclass(frozen=True, slots=True)
-class Plan:
+class FirewallPlan:
     enforce: bool  # if not, no packet may be dropped
     standing: Sequence[Standing]
     exempt: Sequence[str]  # networks whose packets are never dropped; they may overlap

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from ipaddress import IPv4Network, IPv6Network, collapse_addresses
 from socket import IPPROTO_TCP, IPPROTO_UDP
 
-from fogward_agent.firewall.elements import Element, over, spell, timeout
+from fogward_agent.firewall.elements import SetElement, address_text, over_rate, timeout
 from fogward_agent.site.lifelines import Lifeline
 from fogward_core.base.addresses import parse_network
 from fogward_core.errors import InputError
@@ -68,7 +68,7 @@ def site_sets(
         address = parse_network(each.address).network_address
         if each.protocol not in _PROTOCOLS or each.port not in range(65_536):
             raise InputError(f"the lifeline to {address} is not a TCP or UDP port")
-        key = f"{spell(address)} . {_PROTOCOLS[each.protocol]} . {each.port:d}"
+        key = f"{address_text(address)} . {_PROTOCOLS[each.protocol]} . {each.port:d}"
         services["ip" if address.version == 4 else "ip6"].add(key)
     return {
         **_ranges("exempt", exempt),
@@ -93,14 +93,14 @@ def refill(sets: SiteSets) -> str:
     )
 
 
-def add(timed: Iterable[tuple[Element, float]]) -> str:
+def add(timed: Iterable[tuple[SetElement, float]]) -> str:
     """Each element comes with the seconds that it has left."""
     return _command(
         "add", ((e.set_name, f"{e.key} {e.statements} {timeout(left)}") for e, left in timed)
     )
 
 
-def delete(elements: Sequence[Element]) -> str:
+def delete(elements: Sequence[SetElement]) -> str:
     """Adds them first, as they may have expired by themselves."""
     keys = [(each.set_name, each.key) for each in elements]
     return _command("add", keys) + _command("delete", keys)
@@ -125,7 +125,7 @@ def _ranges(role: str, cidrs: Iterable[str]) -> SiteSets:
 
 
 def _range(network: IPv4Network | IPv6Network) -> str:
-    first = spell(network.network_address)
+    first = address_text(network.network_address)
     return first if network.num_addresses == 1 else f"{first}/{network.prefixlen}"
 
 
@@ -142,7 +142,7 @@ def _declarations() -> Iterator[str]:
         yield f"set isolated_{kind} {{ type {key}; flags timeout; }}"
         # Each element replaces this rate with its tier's.
         for role in ("connections", "packets"):
-            yield f"set {role}_{kind} {{ type {key}; flags timeout; {over(1, 1)}; }}"
+            yield f"set {role}_{kind} {{ type {key}; flags timeout; {over_rate(1, 1)}; }}"
     for kind, key in _HOSTS.items():
         yield f"set spared_{kind} {{ type {key} . inet_proto; flags timeout; {LIFELINE_LIMIT}; }}"
 

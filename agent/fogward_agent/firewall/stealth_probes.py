@@ -5,12 +5,12 @@ No TCP stack sends such flags, so conntrack calls these packets invalid and make
 
 from fogward_agent.firewall import nft
 from fogward_agent.firewall.event_limit import HOOK, rate_set
-from fogward_agent.firewall.labels import Links, from_lan
+from fogward_agent.firewall.labels import GatewayLinks, from_lan
 from fogward_agent.firewall.rules import in_table
 from fogward_core.errors import InputError
 
-GROUP = 47471
-MAX_A_SECOND = 200  # from each MAC
+PROBE_GROUP = 47471
+MAX_PROBES_PER_SECOND = 200  # from each MAC
 
 _IMPOSSIBLE = (
     "(syn | ack | rst) == 0",
@@ -19,11 +19,11 @@ _IMPOSSIBLE = (
 )
 
 
-def chain(present: Links) -> str:
+def stealth_probe_chain(present: GatewayLinks) -> str:
     """Empty if the kernel cannot log packets."""
     name, declaration = rate_set("probes", "ether_addr")
-    limit = f"limit rate {MAX_A_SECOND}/second burst {MAX_A_SECOND} packets"
-    copy = f"update @{name} {{ ether saddr {limit} }} log group {GROUP} queue-threshold 1"
+    limit = f"limit rate {MAX_PROBES_PER_SECOND}/second burst {MAX_PROBES_PER_SECOND} packets"
+    copy = f"update @{name} {{ ether saddr {limit} }} log group {PROBE_GROUP} queue-threshold 1"
     rules = (
         f"{lan} tcp flags & {each} {copy}" for lan in from_lan(present) for each in _IMPOSSIBLE
     )

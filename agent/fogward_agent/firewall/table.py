@@ -6,36 +6,36 @@ from contextlib import suppress
 from pathlib import Path
 
 from fogward_agent.firewall import event_limit, labels, nft, queries, rules, stealth_probes
-from fogward_agent.firewall.contents import Contents
+from fogward_agent.firewall.contents import SetContents
 from fogward_agent.firewall.listing import read_listing
-from fogward_agent.firewall.ownership import Claim, Taken
-from fogward_agent.firewall.plan import Plan
-from fogward_agent.runtime.metrics import Metrics
+from fogward_agent.firewall.ownership import TableLock, TableTaken
+from fogward_agent.firewall.plan import FirewallPlan
+from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_core.errors import InputError
 
 log = logging.getLogger(__name__)
 
 
-class Table:
+class FirewallTable:
     """For one thread at a time."""
 
-    def __init__(self, state_dir: Path, metrics: Metrics) -> None:
-        self._claim = Claim(state_dir)
+    def __init__(self, state_dir: Path, metrics: AgentMetrics) -> None:
+        self._lock = TableLock(state_dir)
         self._metrics = metrics
         self._enforcing: bool | None = None  # None while this run has no table
-        self._contents = Contents()
+        self._contents = SetContents()
         self._outline: list[str] | None = None  # as listed when new; None calls for a rebuild
-        self._sound_at: int | None = None  # the ruleset's generation when it was last known sound
+        self._intact_at: int | None = None  # the ruleset's generation when it was last known sound
         self._damaged = False
         self._tracking = False
-        self._links = labels.Links()  # as they were when the table was built
+        self._links = labels.GatewayLinks()  # as they were when the table was built
         self._totals = dict.fromkeys(rules.COUNTERS, 0)
 
-    def follow(self, plan: Plan, now: float) -> None:
+    def follow(self, plan: FirewallPlan, now: float) -> None:
         """`now` is when the plan was made."""
         if not plan.enforce and not plan.track:
             return self.remove()
-        with nft.explained():
+        with nft.plain_errors():
             if plan.enforce == self._enforcing and self._outline and not self._damaged:
                 with suppress(InputError):  # most likely the table has just been flushed
                     return self._amend(self._contents.following(plan, now, keep=True))
@@ -47,11 +47,11 @@ class Table:
         """Starts nft only if someone else has changed the ruleset."""
         if self._enforcing is None:
             return False
-        with nft.explained():
+        with nft.plain_errors():
             self._count_drops()
             if self._tracking and labels.present_links() != self._links:
                 self._outline = None
-            if not self._damaged and queries.generation() != self._sound_at:
+            if not self._damaged and queries.generation() != self._intact_at:
                 self._inspect()
         return self._damaged or not self._outline
 
@@ -63,52 +63,54 @@ class Table:
 
     def remove(self) -> None:
         """Touches nftables only if this run, or an earlier one on this state, made a table."""
-        if self._enforcing is None and not self._claim.left_behind:
+        if self._enforcing is None and not self._lock.left_behind:
             return
-        with nft.explained(), suppress(Taken):  # whoever took it has replaced ours
-            self._claim.take()
+        with nft.plain_errors(), suppress(TableTaken):  # whoever took it has replaced ours
+            self._lock.take()
             self._count_drops()
             nft.remove_table()
-        self._claim.give_up()
-        self._enforcing, self._contents = None, Contents()
+        self._lock.give_up()
+        self._enforcing, self._contents = None, SetContents()
 
     def close(self) -> None:
         try:
             self.remove()
         finally:
-            self._claim.unlock()
+            self._lock.unlock()
 
-    def _counted(self) -> Contents:
+    def _counted(self) -> SetContents:
         if self._contents.entries:
-            with suppress(InputError), nft.explained():  # the last counts will do
+            with suppress(InputError), nft.plain_errors():  # the last counts will do
                 self._count_drops()
                 self._inspect()
         return self._contents
 
-    def _amend(self, contents: Contents) -> None:
+    def _amend(self, contents: SetContents) -> None:
         if script := contents.script_from(self._contents, time.monotonic()):
             nft.apply(script)
-            if self._sound_at is not None:
-                self._sound_at += 1  # falls short if anyone else made a transaction too
+            if self._intact_at is not None:
+                self._intact_at += 1  # falls short if anyone else made a transaction too
         self._contents = contents
 
-    def _build(self, plan: Plan, now: float) -> None:
+    def _build(self, plan: FirewallPlan, now: float) -> None:
         contents = self._contents.following(plan, now, keep=False)
-        links = labels.present_links() if plan.track else labels.Links()
+        links = labels.present_links() if plan.track else labels.GatewayLinks()
         unlabelled = labels.probe() if plan.track else None
-        script = rules.new_table(plan.enforce) + contents.script_from(Contents(), time.monotonic())
+        script = rules.new_table(plan.enforce) + contents.script_from(
+            SetContents(), time.monotonic()
+        )
         if plan.track:
-            script += event_limit.chain() + ("" if unlabelled else labels.chains(links))
-            script += stealth_probes.chain(links)
+            script += event_limit.event_limit_chain() + ("" if unlabelled else labels.chains(links))
+            script += stealth_probes.stealth_probe_chain(links)
         self._count_drops()
         before = queries.generation()
-        first = self._enforcing is None and not self._claim.left_behind
-        self._claim.take()
+        first = self._enforcing is None and not self._lock.left_behind
+        self._lock.take()
         try:
             nft.apply(script)
         except InputError:
             if first:
-                self._claim.give_up()
+                self._lock.give_up()
             raise
         if unlabelled:
             log.warning("%s", unlabelled)
@@ -118,10 +120,10 @@ class Table:
             self._metrics.firewall_repairs.inc()
         self._enforcing, self._contents, self._damaged = plan.enforce, contents, False
         self._totals = dict.fromkeys(rules.COUNTERS, 0)
-        self._outline, self._sound_at = None, before + 1
+        self._outline, self._intact_at = None, before + 1
         # Each version of nft words a listing its own way, so the yardstick has to be nft's.
         outline = read_listing(nft.list_table("--terse")).outline
-        if queries.generation() == self._sound_at:
+        if queries.generation() == self._intact_at:
             self._outline = outline
 
     def _inspect(self) -> None:
@@ -133,7 +135,7 @@ class Table:
         self._contents.note_drops(found.packets)
         same_rules = self._outline in (None, found.outline)
         if same_rules and self._contents.agree_with(found.packets, time.monotonic()):
-            self._sound_at = generation
+            self._intact_at = generation
         else:
             self._damaged = True
 

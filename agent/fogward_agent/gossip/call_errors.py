@@ -8,13 +8,13 @@ _UNCONNECTED = re.compile(r"failed to connect to all addresses; last error: \w+:
 _OTHER_NAME = "Hostname Verification Check failed"
 
 
-def in_plain_words(details: str, name: str, revocations: Revocations) -> str:
+def describe_call_error(details: str, name: str, revocations: Revocations) -> str:
     """`details` are gRPC's, to which a revoked key is a mismatch of host names."""
     if _OTHER_NAME in details:
-        stranger = f"what answers there is not the node {name}"
+        impostor = f"what answers there is not the node {name}"
         if (number := revocations.first_good(name)) > 1:
-            return f"its keys before key {number} are revoked: it shows one of those, or {stranger}"
-        return stranger
+            return f"its keys before key {number} are revoked: it shows one of those, or {impostor}"
+        return impostor
     if found := _UNCONNECTED.fullmatch(details):
         return found[1].replace("Failed to connect to remote host", "cannot connect")
     return details

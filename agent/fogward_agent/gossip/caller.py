@@ -6,12 +6,12 @@ import time
 
 import grpc
 
-from fogward_agent.gossip.call_errors import in_plain_words
-from fogward_agent.gossip.seeds import Seeds
+from fogward_agent.gossip.call_errors import describe_call_error
+from fogward_agent.gossip.seeds import SeedResolver
 from fogward_agent.gossip.sightings import Sightings
-from fogward_agent.gossip.summary_receiver import Holdings
-from fogward_agent.runtime.logs import Complaints
-from fogward_agent.runtime.metrics import Metrics
+from fogward_agent.gossip.summary_receiver import SummaryReceiver
+from fogward_agent.runtime.logs import ThrottledLog
+from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_core.errors import InputError
 from fogward_core.federation.gossip.exchange import Exchange, Gossiper
 from fogward_core.federation.gossip.membership import Call
@@ -25,33 +25,33 @@ from fogward_proto.runtime.names import Endpoint
 from fogward_proto.v1 import gossip_pb2 as wire
 from fogward_proto.v1 import gossip_pb2_grpc as rpc
 
-LONGEST_PROBLEM = 300
+MAX_PROBLEM_LENGTH = 300
 
 _OTHER_WIRE = grpc.StatusCode.FAILED_PRECONDITION, grpc.StatusCode.UNIMPLEMENTED
 
 
-class Rounds:
+class GossipCaller:
     """An `own` address with no host means the one from which a call comes."""
 
     def __init__(
         self,
         gossiper: Gossiper,
         own: Endpoint,
-        seeds: Seeds,
-        holdings: Holdings,
+        seeds: SeedResolver,
+        receiver: SummaryReceiver,
         sightings: Sightings,
         keyring: Keyring,
-        metrics: Metrics,
+        metrics: AgentMetrics,
     ) -> None:
         self._gossiper = gossiper
         self._membership = gossiper.membership
         self._own = own
         self._seeds = seeds
-        self._holdings = holdings
+        self._receiver = receiver
         self._sightings = sightings
         self._keyring = keyring
         self._metrics = metrics
-        self._complaints = Complaints(logging.getLogger(__name__), quiet_seconds=60)
+        self._warnings = ThrottledLog(logging.getLogger(__name__), quiet_seconds=60)
 
     async def run(self) -> None:
         turns = self._gossiper.turns
@@ -73,11 +73,11 @@ class Rounds:
         except InputError as error:
             self._failed(call, str(error))
         except grpc.aio.AioRpcError as error:
-            details = (error.details() or error.code().name)[:LONGEST_PROBLEM]
-            problem = in_plain_words(details, name or "", self._keyring.revocations)
+            details = (error.details() or error.code().name)[:MAX_PROBLEM_LENGTH]
+            problem = describe_call_error(details, name or "", self._keyring.revocations)
             if name and error.code() in _OTHER_WIRE:
                 self._membership.reached(name, call.address, problem, time.monotonic())
-                self._complain(call, problem)
+                self._warn(call, problem)
             else:
                 self._failed(call, problem)
         self._gossiper.turns.ended(call)
@@ -102,13 +102,13 @@ class Rounds:
                 self._sightings.note(name, "callee", endpoint.host, time.monotonic())
                 theirs = read_offer(reply, endpoint.is_loopback)
                 lacking = exchange.hear(name, theirs, reply.more, time.monotonic())
-                await self._holdings.accept(reply.sealed, name)
+                await self._receiver.accept(reply.sealed, name)
                 if lacking:
                     push = wire.PushRequest(sealed=[each.sealed for each in lacking])
                     self._metrics.gossip_bytes.inc(push.ByteSize())
                     await stub.Push(push, timeout=DEADLINE_SECONDS)
         if refusal := self._gossiper.refusal(theirs):
-            self._complaints.warn(f"no summaries pass between here and {name}", refusal)
+            self._warnings.warn(f"no summaries pass between here and {name}", refusal)
 
     def _failed(self, call: Call, problem: str) -> None:
         if self._keyring.identity.certificate in self._keyring.revocations:
@@ -117,12 +117,12 @@ class Rounds:
             self._membership.failed(call.name, problem, time.monotonic())
         else:
             self._seeds.problems[call.address] = problem
-        self._complain(call, problem)
+        self._warn(call, problem)
 
-    def _complain(self, call: Call, problem: str) -> None:
+    def _warn(self, call: Call, problem: str) -> None:
         self._metrics.exchanges.labels("failed").inc()
         member, who = self._membership.members.get(call.name or ""), call.name or "a seed"
         if member and member.seeded_at == call.address:
-            self._complaints.warn(f"no exchange with {who} at {call.address}", problem)
+            self._warnings.warn(f"no exchange with {who} at {call.address}", problem)
         else:  # there is no end to what hearsay or DNS may name
-            self._complaints.warn("a call failed", f"{who} at {call.address}: {problem}")
+            self._warnings.warn("a call failed", f"{who} at {call.address}: {problem}")

@@ -10,13 +10,13 @@ import grpc
 import numpy as np
 
 from fogward_agent.config.settings import GOSSIP_LISTEN, Settings
-from fogward_agent.gossip.caller import Rounds
-from fogward_agent.gossip.member_saver import Roster
-from fogward_agent.gossip.seeds import Seeds
+from fogward_agent.gossip.caller import GossipCaller
+from fogward_agent.gossip.member_saver import MemberSaver
+from fogward_agent.gossip.seeds import SeedResolver
 from fogward_agent.gossip.server import GossipService
-from fogward_agent.gossip.summary_receiver import Holdings
-from fogward_agent.runtime.metrics import Metrics
-from fogward_agent.site.host_names import literal
+from fogward_agent.gossip.summary_receiver import SummaryReceiver
+from fogward_agent.runtime.metrics import AgentMetrics
+from fogward_agent.site.host_names import literal_address
 from fogward_core.errors import InputError
 from fogward_core.federation.gossip.exchange import Gossiper
 from fogward_core.federation.gossip.membership import Membership, State
@@ -31,19 +31,23 @@ from fogward_proto.v1.gossip_pb2_grpc import add_GossipServicer_to_server
 log = logging.getLogger(__name__)
 
 
-class Gossip:
-    def __init__(self, node: Node, keyring: Keyring, settings: Settings, metrics: Metrics) -> None:
+class GossipComponent:
+    def __init__(
+        self, node: Node, keyring: Keyring, settings: Settings, metrics: AgentMetrics
+    ) -> None:
         self.listen = settings.gossip_listen or GOSSIP_LISTEN
         self._keyring = keyring
         self.membership = Membership(node.name, settings.gossip_interval)
-        self.seeds = Seeds(settings.peers, self.membership)
-        self.roster = Roster(self.membership, settings.state_dir, metrics)
+        self.seeds = SeedResolver(settings.peers, self.membership)
+        self.roster = MemberSaver(self.membership, settings.state_dir, metrics)
         random, now = np.random.default_rng(), time.monotonic()
         self.gossiper = gossiper = Gossiper(node.basis, node.ledger, self.membership, random, now)
-        holdings, sightings = Holdings(gossiper, keyring, metrics), self.roster.sightings
+        receiver, sightings = SummaryReceiver(gossiper, keyring, metrics), self.roster.sightings
         own = settings.gossip_address or _announced(self.listen)
-        self._service = GossipService(gossiper, holdings, sightings, keyring, metrics)
-        self._rounds = Rounds(gossiper, own, self.seeds, holdings, sightings, keyring, metrics)
+        self._service = GossipService(gossiper, receiver, sightings, keyring, metrics)
+        self._caller = GossipCaller(
+            gossiper, own, self.seeds, receiver, sightings, keyring, metrics
+        )
         for state in State:
             metrics.members.labels(state).set_function(partial(self._count, state))
         keyring.listeners.append(lambda: self.roster.mark_revoked(keyring.revocations))
@@ -66,7 +70,7 @@ class Gossip:
 
     @asynccontextmanager
     async def calling(self) -> AsyncIterator[None]:
-        async with self.roster.running(), background(self.seeds.follow(), self._rounds.run()):
+        async with self.roster.running(), background(self.seeds.follow(), self._caller.run()):
             yield
 
     def _count(self, state: State) -> int:
@@ -75,5 +79,5 @@ class Gossip:
 
 
 def _announced(listen: Endpoint) -> Endpoint:
-    everywhere = (address := literal(listen.host)) and address.is_unspecified
+    everywhere = (address := literal_address(listen.host)) and address.is_unspecified
     return listen._replace(host="") if everywhere else listen

@@ -5,8 +5,8 @@ import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from fogward_agent.runtime.metrics import Metrics
-from fogward_agent.store.saver import Keeper
+from fogward_agent.runtime.metrics import AgentMetrics
+from fogward_agent.store.saver import StateSaver
 from fogward_core.federation.gossip.summary import Summary
 from fogward_core.node import Node
 from fogward_proto.pki.keyring import LOOK_SECONDS, Keyring
@@ -19,12 +19,12 @@ log = logging.getLogger(__name__)
 
 @asynccontextmanager
 async def follow_keys(
-    keyring: Keyring, node: Node, keeper: Keeper, metrics: Metrics
+    keyring: Keyring, node: Node, saver: StateSaver, metrics: AgentMetrics
 ) -> AsyncIterator[None]:
     def follow() -> None:
         identity = keyring.identity
-        keeper.discard(expel_revoked(node, identity.revocations))
-        keeper.identity = identity
+        saver.discard(remove_revoked_summaries(node, identity.revocations))
+        saver.identity = identity
         metrics.key_expiry.set(identity.certificate.not_valid_after_utc.timestamp())
         metrics.keys_revoked.set(identity.revocations.number)
 
@@ -41,7 +41,7 @@ async def follow_keys(
         yield
 
 
-def expel_revoked(node: Node, revocations: Revocations) -> list[Summary]:
+def remove_revoked_summaries(node: Node, revocations: Revocations) -> list[Summary]:
     """The node's own summary stays, to be sealed anew when a new key comes."""
     revoked = [
         each

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from fogward_agent.gossip.sightings import Sightings
-from fogward_agent.runtime.metrics import Metrics
+from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_agent.store.members_file import SavedMembers, members_file
 from fogward_core.federation.gossip.membership import Member, Membership, State
 from fogward_proto.pki.revocations import Revocations
@@ -16,19 +16,19 @@ from fogward_proto.rpc.gossip_messages import callable_address
 from fogward_proto.runtime.names import is_name
 from fogward_proto.runtime.tasks import background
 
-LOOK_SECONDS = 1.0
-MOST_REST_SECONDS = 600.0
+MIN_SAVE_SECONDS = 1.0
+MAX_SAVE_SECONDS = 600.0
 ABSENT_SECONDS = 86_400.0
 
 
-class Roster:
-    def __init__(self, membership: Membership, state_dir: Path, metrics: Metrics) -> None:
+class MemberSaver:
+    def __init__(self, membership: Membership, state_dir: Path, metrics: AgentMetrics) -> None:
         self.sightings = Sightings(membership)
         self._membership = membership
         self._file = members_file(state_dir)
         self._metrics = metrics
         self._saved = self._file.repair(metrics.problems) or SavedMembers()
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._urgent = asyncio.Event()
         self._absent_at_start = set(self._saved.absent)
         self._marked = dict(self._saved.outlived)
@@ -56,23 +56,23 @@ class Roster:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        async with background(self._keep()):
+        async with background(self._save_periodically()):
             yield
         await self._save()
 
-    async def _keep(self) -> None:
+    async def _save_periodically(self) -> None:
         """Ever less often: a new node learns much at first, and a liar must not wear the disk."""
-        rest = LOOK_SECONDS
+        pause = MIN_SAVE_SECONDS
         while True:
             self._urgent.clear()
             if await asyncio.shield(self._save()):
-                rest = min(2 * rest, MOST_REST_SECONDS)
+                pause = min(2 * pause, MAX_SAVE_SECONDS)
             with suppress(TimeoutError):
-                async with asyncio.timeout(rest):
+                async with asyncio.timeout(pause):
                     await self._urgent.wait()
 
     async def _save(self) -> bool:
-        async with self._turn:
+        async with self._lock:
             if (present := self._present()) == self._saved:
                 return False
             problems = self._metrics.problems

@@ -5,18 +5,18 @@ import time
 from collections.abc import Sequence
 
 from fogward_agent.config.setting_types import Seed
-from fogward_agent.site.host_names import FRESH_SECONDS, Names
+from fogward_agent.site.host_names import FRESH_SECONDS, HostNameCache
 from fogward_core.federation.gossip.membership import Call, Membership
 from fogward_core.federation.gossip.schedule import RETRY_SECONDS
 from fogward_proto.runtime.names import Endpoint
 
 
-class Seeds:
+class SeedResolver:
     def __init__(self, seeds: Sequence[Seed], membership: Membership) -> None:
         self._named = [Call(name, str(endpoint)) for name, endpoint in seeds if name]
         self._nameless = [endpoint for name, endpoint in seeds if not name]
         self._membership = membership
-        self._names = Names(fresh_seconds=min(membership.round_seconds, FRESH_SECONDS))
+        self._names = HostNameCache(fresh_seconds=min(membership.round_seconds, FRESH_SECONDS))
         self._unresolved: list[Endpoint] = []
         self.problems: dict[str, str] = {}  # with the last call to each nameless address
         membership.seed(self._named, time.monotonic())

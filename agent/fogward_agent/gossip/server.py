@@ -8,9 +8,9 @@ from urllib.parse import unquote
 import grpc
 
 from fogward_agent.gossip.sightings import Sightings
-from fogward_agent.gossip.summary_receiver import Holdings
-from fogward_agent.runtime.logs import Complaints
-from fogward_agent.runtime.metrics import Metrics
+from fogward_agent.gossip.summary_receiver import SummaryReceiver
+from fogward_agent.runtime.logs import ThrottledLog
+from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_core.errors import InputError
 from fogward_core.federation.gossip.exchange import Gossiper
 from fogward_proto.pki.identity import Role
@@ -41,17 +41,17 @@ class GossipService(rpc.GossipServicer):
     def __init__(
         self,
         gossiper: Gossiper,
-        holdings: Holdings,
+        receiver: SummaryReceiver,
         sightings: Sightings,
         keyring: Keyring,
-        metrics: Metrics,
+        metrics: AgentMetrics,
     ) -> None:
         self._gossiper = gossiper
-        self._holdings = holdings
+        self._receiver = receiver
         self._sightings = sightings
         self._keyring = keyring
         self._metrics = metrics
-        self._complaints = Complaints(log, quiet_seconds=60)
+        self._warnings = ThrottledLog(log, quiet_seconds=60)
 
     async def Swap(self, request: wire.SwapRequest, context: _Context) -> wire.SwapReply:
         peer, gossiper, now = await self._admit(context), self._gossiper, time.monotonic()
@@ -71,7 +71,7 @@ class GossipService(rpc.GossipServicer):
             await self._refuse(context, "size", f"{peer}: {error}")
         if refusal := gossiper.refusal(theirs):
             self._metrics.callers_refused.labels("basis").inc()
-            self._complaints.warn(f"no summaries pass between here and {peer}", refusal)
+            self._warnings.warn(f"no summaries pass between here and {peer}", refusal)
         offer, parcel = gossiper.answer(peer, address, theirs, not request.follow_up, now)
         sealed = [each.sealed for each in parcel.summaries]
         reply = wire.SwapReply(sealed=sealed, more=parcel.more, **offer_fields(offer))
@@ -81,7 +81,7 @@ class GossipService(rpc.GossipServicer):
     async def Push(self, request: wire.PushRequest, context: _Context) -> wire.PushReply:
         peer = await self._admit(context)
         try:
-            await self._holdings.accept(request.sealed, peer)
+            await self._receiver.accept(request.sealed, peer)
         except InputError as error:
             await self._refuse(context, "size", f"{peer}: {error}")
         return wire.PushReply()
@@ -97,5 +97,5 @@ class GossipService(rpc.GossipServicer):
 
     async def _refuse(self, context: _Context, reason: str, problem: str) -> NoReturn:
         self._metrics.callers_refused.labels(reason).inc()
-        self._complaints.warn(f"turned a caller away ({reason})", problem)
+        self._warnings.warn(f"turned a caller away ({reason})", problem)
         await context.abort(_STATUS[reason], problem)

@@ -5,8 +5,8 @@ import logging
 import time
 from collections.abc import Sequence
 
-from fogward_agent.runtime.logs import Complaints
-from fogward_agent.runtime.metrics import Metrics
+from fogward_agent.runtime.logs import ThrottledLog
+from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_core.errors import InputError
 from fogward_core.federation.gossip.exchange import MOST_SUMMARIES, Gossiper
 from fogward_proto.pki.keyring import Keyring
@@ -14,12 +14,12 @@ from fogward_proto.pki.revocations import Revoked
 from fogward_proto.pki.sealing import unseal
 
 
-class Holdings:
-    def __init__(self, gossiper: Gossiper, keyring: Keyring, metrics: Metrics) -> None:
+class SummaryReceiver:
+    def __init__(self, gossiper: Gossiper, keyring: Keyring, metrics: AgentMetrics) -> None:
         self._gossiper = gossiper
         self._keyring = keyring
         self._metrics = metrics
-        self._complaints = Complaints(logging.getLogger(__name__))
+        self._warnings = ThrottledLog(logging.getLogger(__name__))
 
     async def accept(self, sealed: Sequence[bytes], peer: str) -> None:
         """A bad summary is counted and skipped, and does not spoil those beside it."""
@@ -32,7 +32,7 @@ class Holdings:
                 outcome = "refused"
                 if isinstance(error, Revoked):
                     self._metrics.callers_refused.labels("revoked").inc()
-                self._complaints.warn(f"refused a summary that {peer} sent", error)
+                self._warnings.warn(f"refused a summary that {peer} sent", error)
             self._metrics.summaries.labels(outcome).inc()
             await asyncio.sleep(0)  # verdicts come between summaries
 

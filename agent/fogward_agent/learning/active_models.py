@@ -18,7 +18,7 @@ from fogward_core.models.priors import SHIPPED, read_prior
 from fogward_core.node import Learning, Node, basis_of
 
 
-class Lineup(NamedTuple):
+class ActiveModels(NamedTuple):
     """A graph goes in front of a detector that learns. A model that learns takes its place."""
 
     model: ModelFile | None
@@ -39,14 +39,16 @@ class Lineup(NamedTuple):
         return learning
 
 
-def lineup_for(settings: Settings, model: ModelFile | None) -> Lineup:
+def active_models_for(settings: Settings, model: ModelFile | None) -> ActiveModels:
     if model is None:
-        return Lineup(None, _of_settings(settings), settings.detector)
+        return ActiveModels(None, _of_settings(settings), settings.detector)
     trained, saved_as = trained_detector(model, settings.seed), learned_from(model.fingerprint)
     if isinstance(trained, Deep):
         if settings.detector in DEEP_NAMES:
-            return Lineup(model, trained, saved_as, None, _speed(trained))
-        return Lineup(model, _of_settings(settings), settings.detector, trained, _speed(trained))
+            return ActiveModels(model, trained, saved_as, None, _speed(trained))
+        return ActiveModels(
+            model, _of_settings(settings), settings.detector, trained, _speed(trained)
+        )
     if settings.aggregator:
         raise InputError(
             f"an aggregator averages from its own prior, so it cannot serve this {trained.name} "
@@ -61,18 +63,18 @@ def lineup_for(settings: Settings, model: ModelFile | None) -> Lineup:
         # Within one basis the two share their labels, checkpoints and peers.
         own = basis_of(_of_settings(settings))
         saved_as = settings.detector if basis_of(trained, model.fingerprint) == own else saved_as
-    return Lineup(model, _configured(trained, settings), saved_as)
+    return ActiveModels(model, _configured(trained, settings), saved_as)
 
 
-def lineup_of(settings: Settings) -> Lineup:
+def configured_models(settings: Settings) -> ActiveModels:
     """With the file that the setting `model` names, if any."""
     if settings.model is None:
-        return lineup_for(settings, None)
+        return active_models_for(settings, None)
     try:
         model = read_model(settings.model)
         if "detector" in settings.model_fields_set and not model.graph:
             require_detector(model, settings.detector)
-        return lineup_for(settings, model)
+        return active_models_for(settings, model)
     except InputError as error:
         raise InputError(f"bad setting: model: {error}") from None
 

@@ -4,9 +4,9 @@ import logging
 from functools import partial
 
 from fogward_agent.config.setting_types import Peer
-from fogward_agent.learning.trainer import Trainer
-from fogward_agent.runtime.logs import Complaints
-from fogward_agent.runtime.metrics import Metrics
+from fogward_agent.learning.trainer import BackgroundTrainer
+from fogward_agent.runtime.logs import ThrottledLog
+from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_core.arrays import Array
 from fogward_core.detectors.fedavg.aggregation_rules import Contribution
 from fogward_core.detectors.fedavg.updates import pack
@@ -17,7 +17,7 @@ from fogward_proto.pki.keyring import Keyring
 
 
 class _LocalLearner:
-    def __init__(self, detector: Averaging, trainer: Trainer, aggregator: str) -> None:
+    def __init__(self, detector: Averaging, trainer: BackgroundTrainer, aggregator: str) -> None:
         self._detector, self._trainer, self._aggregator = detector, trainer, aggregator
         self.basis, self.starter = basis_of(detector), detector.starter
         self.radius = detector.model.radius
@@ -35,14 +35,14 @@ class _LocalLearner:
         """The last model stays in use, adapted to whatever labels come."""
 
 
-async def attend_rounds(
+async def join_rounds(
     aggregator: Peer,
     masked_only: bool,
     detector: Averaging,
-    trainer: Trainer,
+    trainer: BackgroundTrainer,
     keyring: Keyring,
-    metrics: Metrics,
+    metrics: AgentMetrics,
 ) -> None:
     learner = _LocalLearner(detector, trainer, aggregator.name)
-    complaints = Complaints(logging.getLogger(__name__), quiet_seconds=60)
-    await Member(learner, keyring, aggregator, metrics.rounds, complaints.warn, masked_only).run()
+    warnings = ThrottledLog(logging.getLogger(__name__), quiet_seconds=60)
+    await Member(learner, keyring, aggregator, metrics.rounds, warnings.warn, masked_only).run()

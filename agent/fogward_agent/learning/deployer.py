@@ -7,16 +7,16 @@ from contextlib import asynccontextmanager
 from functools import partial
 
 from fogward_agent.config.settings import Settings
-from fogward_agent.gossip.key_watcher import expel_revoked
+from fogward_agent.gossip.key_watcher import remove_revoked_summaries
 from fogward_agent.learning.active_models import (
-    Lineup,
-    lineup_for,
-    lineup_of,
+    ActiveModels,
+    active_models_for,
+    configured_models,
     without_damaged_files,
 )
 from fogward_agent.runtime.problems import Problems
 from fogward_agent.store.model_choice import OF_SETTINGS, ModelChoice
-from fogward_agent.store.saver import Keeper
+from fogward_agent.store.saver import StateSaver
 from fogward_core.errors import InputError
 from fogward_core.models.model_file import parse_model
 from fogward_core.node import Node
@@ -33,26 +33,26 @@ class Deployer:
         self._problems = problems = problems or Problems()
         given, settings = settings, without_damaged_files(settings, problems)
         self._settings = settings
-        self._on_spare_prior = settings.prior != given.prior
-        self.lineup = self._apart(lineup_of(settings))
-        self._of_settings = model = self.lineup.model
+        self._on_fallback_prior = settings.prior != given.prior
+        self.active = self._separate_state(configured_models(settings))
+        self._of_settings = model = self.active.model
         named = model.fingerprint if model else ""
         asked_for = f"{settings.detector}/{named}" if settings.model == given.model else None
         self._choice = ModelChoice(settings.state_dir, asked_for, problems)
-        self._tidy = partial(self._choice.tidy, named)
+        self._remove_unused = partial(self._choice.remove_unused, named)
         self.problem: str | None = None  # why the operator's choice is not what runs
         if chosen := self._choice.models[-1]:
             try:
-                self.lineup = self._lineup(chosen)
+                self.active = self._active_models(chosen)
             except InputError as error:  # as after an upgrade; the site must still be guarded
                 self.problem = f"the deployed model {chosen} cannot run: {error}"
                 advice = "The agent runs what the settings say; `fogward model FILE` sends it again"
                 problems.report(_DEPLOYED, f"{self.problem}. {advice}")
-        self.node = Node(name, self.lineup.detector, policy=settings.policy)
-        self.node.adopt(self.lineup.learning(self.node, settings))
-        self.node.front = self.lineup.front
+        self.node = Node(name, self.active.detector, policy=settings.policy)
+        self.node.adopt(self.active.learning(self.node, settings))
+        self.node.front = self.active.front
         self.listeners: list[Callable[[], None]] = []  # called after each change
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
 
     @property
     def by_operator(self) -> bool:
@@ -64,13 +64,13 @@ class Deployer:
         return self._choice.models[0] if len(self._choice.models) > 1 else None
 
     def __str__(self) -> str:
-        node, model = self.node, self.lineup.model
+        node, model = self.node, self.active.model
         what = f"{node.front.name} in front of {node.basis}" if node.front else node.basis
         return f"{what} (model {model.fingerprint})" if model else what
 
     @asynccontextmanager
-    async def running(self, keeper: Keeper) -> AsyncIterator[None]:
-        self._keeper = keeper
+    async def running(self, saver: StateSaver) -> AsyncIterator[None]:
+        self._saver = saver
         self._choice.repair()
         if self._choice.outdated:
             log.warning("the setting `detector` or `model` has changed, and overrules a command's")
@@ -78,73 +78,75 @@ class Deployer:
                 self._choice.choose(self._choice.models)
             except InputError as error:
                 log.warning("%s", error)
-        self._tidy()
+        self._remove_unused()
         yield
-        await self._turn.acquire()  # an order under way ends while the store is open
+        await self._lock.acquire()  # an order under way ends while the store is open
 
     async def deploy(self, content: bytes) -> None:
-        def load() -> Lineup:
-            lineup = self._apart(lineup_for(self._settings, model := parse_model(content)))
+        def load() -> ActiveModels:
+            active = self._separate_state(
+                active_models_for(self._settings, model := parse_model(content))
+            )
             self._choice.keep(model.fingerprint, content)
-            return lineup
+            return active
 
-        async with self._ordered():
-            lineup = await asyncio.to_thread(load)
-            assert lineup.model
-            await self._change(lineup, self._followed_by(lineup.model.fingerprint))
+        async with self._one_order():
+            active = await asyncio.to_thread(load)
+            assert active.model
+            await self._change(active, self._followed_by(active.model.fingerprint))
 
     async def reset(self) -> None:
-        async with self._ordered():
-            lineup = await asyncio.to_thread(self._lineup, OF_SETTINGS)
-            await self._change(lineup, self._followed_by(OF_SETTINGS))
+        async with self._one_order():
+            active = await asyncio.to_thread(self._active_models, OF_SETTINGS)
+            await self._change(active, self._followed_by(OF_SETTINGS))
 
     async def undo(self) -> None:
         """One step and no more, so that an order to a fleet can be repeated."""
-        async with self._ordered():
+        async with self._one_order():
             if (previous := self.previous) is None:
                 raise InputError("there is no change to undo; --reset returns to the settings")
-            await self._change(await asyncio.to_thread(self._lineup, previous), (previous,))
+            await self._change(await asyncio.to_thread(self._active_models, previous), (previous,))
 
     @asynccontextmanager
-    async def _ordered(self) -> AsyncIterator[None]:
-        async with self._turn:
+    async def _one_order(self) -> AsyncIterator[None]:
+        async with self._lock:
             try:
                 yield
             except InputError as error:
                 raise InputError(f"{error}. {self.node.deciding.name} goes on as before") from None
             finally:
-                self._tidy()
+                self._remove_unused()
 
     def _followed_by(self, chosen: str) -> tuple[str, ...]:
         models = self._choice.models
         return models if models[-1] == chosen else (models[-1], chosen)
 
-    def _lineup(self, chosen: str) -> Lineup:
+    def _active_models(self, chosen: str) -> ActiveModels:
         model = self._of_settings if chosen == OF_SETTINGS else self._choice.file(chosen)
-        return self._apart(lineup_for(self._settings, model))
+        return self._separate_state(active_models_for(self._settings, model))
 
-    def _apart(self, lineup: Lineup) -> Lineup:
+    def _separate_state(self, active: ActiveModels) -> ActiveModels:
         """What was learned on the damaged prior stays in its file, for when that is restored."""
-        if self._on_spare_prior and lineup.saved_as == self._settings.detector:
-            return lineup._replace(saved_as=f"{lineup.saved_as}-on-starter")
-        return lineup
+        if self._on_fallback_prior and active.saved_as == self._settings.detector:
+            return active._replace(saved_as=f"{active.saved_as}-on-starter")
+        return active
 
-    async def _change(self, lineup: Lineup, models: tuple[str, ...]) -> None:
-        node, keeper, commit = self.node, self._keeper, partial(self._choice.choose, models)
-        if lineup.detector_from == self.lineup.detector_from:
+    async def _change(self, active: ActiveModels, models: tuple[str, ...]) -> None:
+        node, saver, commit = self.node, self._saver, partial(self._choice.choose, models)
+        if active.detector_from == self.active.detector_from:
             await asyncio.to_thread(commit)
-            lineup = lineup._replace(detector=node.detector)
+            active = active._replace(detector=node.detector)
         elif self._settings.privacy_epsilon:
             raise InputError(
                 "under privacy_epsilon the model that learns changes only at a start: "
                 "name the file in the setting `model`, and restart the agent"
             )
         else:
-            learning = lineup.learning(node, self._settings)
-            await keeper.change_learning(learning, lineup.saved_as, commit)
-            if keeper.identity:
-                keeper.discard(expel_revoked(node, keeper.identity.revocations))
-        node.front, self.lineup, self.problem = lineup.front, lineup, None
+            learning = active.learning(node, self._settings)
+            await saver.change_learning(learning, active.saved_as, commit)
+            if saver.identity:
+                saver.discard(remove_revoked_summaries(node, saver.identity.revocations))
+        node.front, self.active, self.problem = active.front, active, None
         self._problems.clear(_DEPLOYED)
         for listener in self.listeners:
             listener()

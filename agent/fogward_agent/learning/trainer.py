@@ -7,20 +7,20 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from typing import TypeVar
 
-from fogward_agent.runtime.metrics import Metrics
+from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_core.detectors.protocols import Pooling
 from fogward_core.detectors.trust import DISTRUSTED_BELOW
 from fogward_core.jobs import Working, catch_up
 from fogward_core.node import Node
 
-LOOK_SECONDS = 0.25
+POLL_SECONDS = 0.25
 REST_FACTOR = 4  # so that jobs take at most a fifth of a core, however many are due
 
 _Result = TypeVar("_Result")
 
 
-class Trainer:
-    def __init__(self, node: Node, metrics: Metrics) -> None:
+class BackgroundTrainer:
+    def __init__(self, node: Node, metrics: AgentMetrics) -> None:
         self._node = node  # whose detector may be replaced
         self._metrics = metrics
         self._thread = ThreadPoolExecutor(1, "trainer")
@@ -54,4 +54,4 @@ class Trainer:
             if isinstance(detector := self._node.detector, Working) and (job := detector.job()):
                 finish = await self.run(job)
                 finish()
-            await asyncio.sleep(max(REST_FACTOR * (time.monotonic() - began), LOOK_SECONDS))
+            await asyncio.sleep(max(REST_FACTOR * (time.monotonic() - began), POLL_SECONDS))

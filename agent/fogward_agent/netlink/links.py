@@ -22,7 +22,7 @@ _UNICAST = 1
 _BY_REDIRECT, _BY_ADVERTISEMENT = 1, 9  # RTPROT_REDIRECT and RTPROT_RA
 
 
-class Attachment(NamedTuple):
+class InterfaceAddress(NamedTuple):
     link: int
     address: Address
     network: Network
@@ -30,7 +30,7 @@ class Attachment(NamedTuple):
     advertised: bool = False  # the kernel made it from a router advertisement
 
 
-class Hop(NamedTuple):
+class NextHop(NamedTuple):
     link: int
     router: Address | None
     network: Network  # where the route leads
@@ -41,7 +41,7 @@ class Hop(NamedTuple):
         return self.network.prefixlen <= 1  # a VPN overrides the default route with its two halves
 
 
-def attachments() -> Iterator[Attachment]:
+def interface_addresses() -> Iterator[InterfaceAddress]:
     """Every address of the gateway but loopback."""
     for _, _, payload in messages.ask(messages.ROUTE, _GET_ADDRESSES, bytes(_ADDRESS_HEADER.size)):
         family, prefix, link = _ADDRESS_HEADER.unpack_from(payload)
@@ -53,12 +53,12 @@ def attachments() -> Iterator[Attachment]:
             if not address.is_loopback:
                 network = ip_network((far, prefix), strict=False)
                 advertised = found.get(_IFA_PROTO) == _FROM_ADVERTISEMENT
-                yield Attachment(
+                yield InterfaceAddress(
                     link, address, network, None if far == address else far, advertised
                 )
 
 
-def hops() -> Iterator[Hop]:
+def hops() -> Iterator[NextHop]:
     """Where each route of each table leads next."""
     for _, _, payload in messages.ask(messages.ROUTE, _GET_ROUTES, bytes(_ROUTE_HEADER.size)):
         family, prefix, protocol, kind = _ROUTE_HEADER.unpack_from(payload)
@@ -69,12 +69,14 @@ def hops() -> Iterator[Hop]:
         network = ip_network((ip_address(first), prefix), strict=False)
         advertised = protocol in (_BY_REDIRECT, _BY_ADVERTISEMENT)
         if _RTA_OIF in found:
-            yield Hop(struct.unpack("=I", found[_RTA_OIF])[0], _router(found), network, advertised)
+            yield NextHop(
+                struct.unpack("=I", found[_RTA_OIF])[0], _router(found), network, advertised
+            )
         paths = found.get(_RTA_MULTIPATH, b"")
         while paths:
             length, link = _HOP_HEADER.unpack_from(paths)
             path = messages.attributes(paths[:length], _HOP_HEADER.size)
-            yield Hop(link, _router(path), network, advertised)
+            yield NextHop(link, _router(path), network, advertised)
             paths = paths[length:]
 
 

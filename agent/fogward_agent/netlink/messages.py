@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from fogward_core.errors import InputError
 
 ROUTE, NETFILTER = 0, 12
-LONGEST_DATAGRAM = 32_768  # the kernel fills no more, however large the buffer
+MAX_DATAGRAM_BYTES = 32_768  # the kernel fills no more, however large the buffer
 
 _ERROR, _DONE = 2, 3
 _REQUEST, _ACK, _DUMP = 0x1, 0x4, 0x300
@@ -43,7 +43,7 @@ def ask_on(link: socket.socket, kind: int, payload: bytes, *, dump: bool) -> Ite
     flags = _REQUEST | (_DUMP if dump else _ACK)
     link.send(_HEADER.pack(_HEADER.size + len(payload), kind, flags) + payload)
     while True:
-        for message in messages(link.recv(LONGEST_DATAGRAM)):
+        for message in messages(link.recv(MAX_DATAGRAM_BYTES)):
             if message[0] not in (_ERROR, _DONE):
                 yield message
             elif code := -struct.unpack_from("=i", message[2])[0]:

@@ -6,25 +6,27 @@ import time
 from collections import deque
 from collections.abc import Callable
 
-from fogward_agent.runtime.metrics import ACTIONS, Metrics
+from fogward_agent.runtime.metrics import ACTIONS, AgentMetrics
 from fogward_core.base.notices import Notice
 from fogward_core.response.sanctions import SanctionEvent
 
 log = logging.getLogger(__name__)
 
-LATEST_NOTICES = 5
+MAX_NOTICES = 5
 
-Entry = dict[str, str | float | None]
+EventJson = dict[str, str | float | None]
 
 
-class Journal:
-    def __init__(self, node: str, metrics: Metrics, announce: Callable[[str], None] | None) -> None:
-        self.notices: deque[Entry] = deque(maxlen=LATEST_NOTICES)  # the newest first
+class EventLog:
+    def __init__(
+        self, node: str, metrics: AgentMetrics, announce: Callable[[str], None] | None
+    ) -> None:
+        self.notices: deque[EventJson] = deque(maxlen=MAX_NOTICES)  # the newest first
         self._node = node
         self._metrics = metrics
         self._announce = announce
 
-    def record(self, event: SanctionEvent | Notice, mode: str) -> Entry:
+    def record(self, event: SanctionEvent | Notice, mode: str) -> EventJson:
         entry = event.as_json() | {"time": round(time.time(), 3)}
         text = json.dumps(entry | {"node": self._node, "mode": mode})
         log.info("%s", text)

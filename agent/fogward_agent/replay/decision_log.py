@@ -6,17 +6,17 @@ from contextlib import contextmanager, suppress
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any
 
-from fogward_agent.replay.decisions import Decision
+from fogward_agent.replay.decisions import ReplayDecision
 from fogward_core.errors import InputError
 
-MOST_IN_MEMORY = 1 << 22  # bytes
+MAX_BYTES_IN_MEMORY = 1 << 22  # bytes
 
 
-class Journal:
+class DecisionLog:
     def __init__(self, file: IO[str]) -> None:
         self._file = file
 
-    def add(self, decisions: Iterable[Decision]) -> None:
+    def add(self, decisions: Iterable[ReplayDecision]) -> None:
         try:
             self._file.writelines(f"{json.dumps(each.json)}\n" for each in decisions)
             self._file.flush()
@@ -30,10 +30,10 @@ class Journal:
 
 
 @contextmanager
-def open_journal() -> Iterator[Journal]:
-    file = SpooledTemporaryFile(MOST_IN_MEMORY, "w+")  # noqa: SIM115
+def open_decision_log() -> Iterator[DecisionLog]:
+    file = SpooledTemporaryFile(MAX_BYTES_IN_MEMORY, "w+")  # noqa: SIM115
     try:
-        yield Journal(file)
+        yield DecisionLog(file)
     finally:
         with suppress(OSError):  # closing tries once more to write what a full disk refused
             file.close()

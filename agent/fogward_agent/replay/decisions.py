@@ -15,7 +15,7 @@ SANCTIONS: tuple[Kind, ...] = ("rate_limit", "block")
 
 
 @dataclass(frozen=True, slots=True)
-class Decision:
+class ReplayDecision:
     kind: Kind
     suspect: Suspect | None  # a drift is about many
     at: float  # Unix seconds

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fogward_agent.replay.decisions import KINDS, Decision
+from fogward_agent.replay.decisions import KINDS, ReplayDecision
 from fogward_agent.replay.reordering import in_observed_order
 from fogward_core.arrays import Array, Floats, Mask
 from fogward_core.base.clock import TrafficClock
@@ -22,7 +22,7 @@ from fogward_core.response.explanation import Behaviour, account
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Step:
+class ReplayStep:
     """Some reports in a row, and what the node made of them."""
 
     flows: FlowBatch
@@ -32,7 +32,7 @@ class Step:
     new: Mask  # the first report of its flow
     flagged: Mask
     newly_flagged: Mask  # and its flow was not before
-    decisions: list[Decision]  # in order of time
+    decisions: list[ReplayDecision]  # in order of time
 
 
 def read_files(paths: Iterable[Path], on_skip: Callable[[Skipped], None]) -> Iterator[FlowBatch]:
@@ -41,7 +41,7 @@ def read_files(paths: Iterable[Path], on_skip: Callable[[Skipped], None]) -> Ite
         yield from in_observed_order(read_flows(path, on_skip, exports=exports))
 
 
-class Replay(Node):
+class ReplayNode(Node):
     """Holds no more than a node does, however much it is played. It is never given a label."""
 
     def __init__(self, detector: Detector, site: Site) -> None:
@@ -49,7 +49,7 @@ class Replay(Node):
         self.flows = 0
         self._clock = TrafficClock()
 
-    def play(self, batches: Iterable[FlowBatch]) -> Iterator[Step]:
+    def play(self, batches: Iterable[FlowBatch]) -> Iterator[ReplayStep]:
         for batch in filter(len, batches):
             at, now = self._clock.advance(batch.observed)
             for rows in parts(now):
@@ -57,7 +57,7 @@ class Replay(Node):
                 self.tick(float(now[rows.start]))
                 yield self._step(batch[rows], at[rows])
 
-    def behaviour_behind(self, decision: Decision, step: Step) -> list[Behaviour]:
+    def explain_decision(self, decision: ReplayDecision, step: ReplayStep) -> list[Behaviour]:
         """What `explain` would have said at that moment. Ask before the next step is played.
 
         `explain` itself speaks of a host's latest flagged flow, which by the end of a step may be
@@ -73,7 +73,7 @@ class Replay(Node):
         flow = self._memory.find(step.flows.id[rows[-1:]])
         return account(self._memory, flow, self.habits.usual(self._ties(flow)), self.detector)[0]
 
-    def _step(self, flows: FlowBatch, at: Floats) -> Step:
+    def _step(self, flows: FlowBatch, at: Floats) -> ReplayStep:
         remembered = self._memory.find(flows.id)
         flagged_before = (remembered >= 0) & (self._memory.verdicts.action[remembered] > 0)
         judgement = self.judge(flows)
@@ -82,14 +82,14 @@ class Replay(Node):
         self.flows += int(new.sum())
 
         imposed = [event for event in judgement.events if event.kind == "sanction"]
-        decisions = [Decision.of_sanction(event, self.site) for event in imposed]
-        decisions += [Decision.of_notice(notice, self.site) for notice in judgement.notices]
+        decisions = [ReplayDecision.of_sanction(event, self.site) for event in imposed]
+        decisions += [ReplayDecision.of_notice(notice, self.site) for notice in judgement.notices]
         decisions.sort(key=lambda each: (each.at, KINDS.index(each.kind)))
 
         local = self.site.local.contains(flows.src)
         hosts = self.site.hosts(flows.src, local)
         newly_flagged = _once_a_flow(flagged & ~flagged_before, flows)
-        return Step(flows, hosts, local, at, new, flagged, newly_flagged, decisions)
+        return ReplayStep(flows, hosts, local, at, new, flagged, newly_flagged, decisions)
 
 
 def _once_a_flow(chosen: Mask, flows: FlowBatch) -> Mask:

@@ -6,19 +6,19 @@ import time
 
 from fogward_core.base.text import harmless, harmless_lines
 
-_LONGEST_TEXT = 300
+_MAX_TEXT_LENGTH = 300
 _QUIET_SECONDS = 10.0
 
 
 def configure_logging(level: str) -> None:
     handler = logging.StreamHandler()
-    handler.setFormatter(HarmlessFormatter("%(asctime)s %(levelname)s %(message)s"))
+    handler.setFormatter(EscapingFormatter("%(asctime)s %(levelname)s %(message)s"))
     logging.basicConfig(handlers=[handler], level=logging.ERROR)
     for package in ("fogward_agent", "fogward_proto"):
         logging.getLogger(package).setLevel(level.upper())
 
 
-class HarmlessFormatter(logging.Formatter):
+class EscapingFormatter(logging.Formatter):
     """Keeps whatever a message quotes from acting on a terminal or passing for another line."""
 
     def formatMessage(self, record: logging.LogRecord) -> str:
@@ -28,7 +28,7 @@ class HarmlessFormatter(logging.Formatter):
         return harmless_lines(super().format(record))  # with its traceback, if it has one
 
 
-class Complaints:
+class ThrottledLog:
     """Warnings that outsiders can cause: each subject now and then, and the text cut short."""
 
     def __init__(self, log: logging.Logger, quiet_seconds: float = _QUIET_SECONDS) -> None:
@@ -39,10 +39,12 @@ class Complaints:
     def warn(self, subject: str, outside_text: object) -> None:
         """`subject` must be our own words, from a bounded set."""
         now = time.monotonic()
-        quiet_until, unsaid = self._subjects.get(subject, (-math.inf, 0))
+        quiet_until, suppressed = self._subjects.get(subject, (-math.inf, 0))
         if now < quiet_until:
-            self._subjects[subject] = quiet_until, unsaid + 1
+            self._subjects[subject] = quiet_until, suppressed + 1
             return
         self._subjects[subject] = now + self._quiet_seconds, 0
-        text = harmless(str(outside_text)[:_LONGEST_TEXT])
-        self._log.warning("%s: %s%s", subject, text, f" (and {unsaid} before)" if unsaid else "")
+        text = harmless(str(outside_text)[:_MAX_TEXT_LENGTH])
+        self._log.warning(
+            "%s: %s%s", subject, text, f" (and {suppressed} before)" if suppressed else ""
+        )

@@ -30,7 +30,7 @@ LATENCY_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2
 disable_created_metrics()  # type: ignore[no-untyped-call]
 
 
-class Metrics:
+class AgentMetrics:
     def __init__(self, node: str, detector: str) -> None:
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)

@@ -14,16 +14,16 @@ class StopRequest:
     """Remembers SIGTERM and SIGINT, and optionally the end of standard input, until asked."""
 
     def __init__(self, *, with_stdin: bool = False) -> None:
-        self._heard, self._tell = os.pipe()
-        os.set_blocking(self._tell, False)
-        signal.set_wakeup_fd(self._tell, warn_on_full_buffer=False)
+        self._read_end, self._write_end = os.pipe()
+        os.set_blocking(self._write_end, False)
+        signal.set_wakeup_fd(self._write_end, warn_on_full_buffer=False)
         for number in _SIGNALS:
             signal.signal(number, lambda *_: None)
         if with_stdin:
             threading.Thread(target=self._watch_stdin, daemon=True).start()
 
     async def wait(self) -> None:
-        await readable(self._heard)
+        await readable(self._read_end)
         # Python drops its handlers as it exits, when a repeated signal would spoil the exit code.
         for number in _SIGNALS:
             signal.signal(number, signal.SIG_IGN)
@@ -32,4 +32,4 @@ class StopRequest:
         with suppress(OSError):
             while os.read(0, 4096):
                 pass
-        os.write(self._tell, b"\0")
+        os.write(self._write_end, b"\0")

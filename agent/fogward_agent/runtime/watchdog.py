@@ -7,10 +7,10 @@ import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from fogward_agent.runtime.logs import Complaints
+from fogward_agent.runtime.logs import ThrottledLog
 from fogward_proto.runtime.tasks import background
 
-_FEEDS_PER_TIMEOUT = 4
+_PINGS_PER_TIMEOUT = 4
 
 
 @asynccontextmanager
@@ -22,22 +22,22 @@ async def report_to_systemd() -> AsyncIterator[None]:
         return
     if address.startswith("@"):
         address = f"\0{address[1:]}"
-    complaints = Complaints(logging.getLogger(__name__), quiet_seconds=60)
+    warnings = ThrottledLog(logging.getLogger(__name__), quiet_seconds=60)
 
-    def tell(state: bytes) -> None:
+    def notify(state: bytes) -> None:
         try:
             with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
                 manager.sendto(state, socket.MSG_DONTWAIT, address)
         except OSError as error:
-            complaints.warn("cannot report to systemd", str(error))
+            warnings.warn("cannot report to systemd", str(error))
 
-    async def feed() -> None:
+    async def ping() -> None:
         timeout = int(os.environ.get("WATCHDOG_USEC", 0)) / 1e6
         while timeout:
-            tell(b"WATCHDOG=1")
-            await asyncio.sleep(timeout / _FEEDS_PER_TIMEOUT)
+            notify(b"WATCHDOG=1")
+            await asyncio.sleep(timeout / _PINGS_PER_TIMEOUT)
 
-    tell(b"READY=1")
-    async with background(feed()):
+    notify(b"READY=1")
+    async with background(ping()):
         yield
-    tell(b"STOPPING=1")
+    notify(b"STOPPING=1")

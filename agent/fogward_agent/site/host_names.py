@@ -9,11 +9,11 @@ from fogward_agent.netlink.links import Address
 from fogward_core.base.addresses import parse_network
 from fogward_proto.runtime.resolver import Resolver, ask_the_system
 
-PATIENCE_SECONDS = 2.0
+LOOKUP_TIMEOUT_SECONDS = 2.0
 FRESH_SECONDS = 60.0
 
 
-def literal(host: str) -> Address | None:
+def literal_address(host: str) -> Address | None:
     """Without its %zone, and ::ffff:a.b.c.d as IPv4."""
     try:
         return parse_network(str(ip_address(host))).network_address
@@ -21,7 +21,7 @@ def literal(host: str) -> Address | None:
         return None
 
 
-class Names:
+class HostNameCache:
     """A cache of names' addresses, which waits only for a name's first lookup.
 
     The last answer stands until there is another.
@@ -30,18 +30,18 @@ class Names:
     def __init__(
         self,
         ask: Callable[[str], Iterable[str]] = ask_the_system,
-        patience: float = PATIENCE_SECONDS,
+        timeout: float = LOOKUP_TIMEOUT_SECONDS,
         fresh_seconds: float = FRESH_SECONDS,
     ) -> None:
         self._ask = ask
         self._resolver = Resolver(self._look_up)
-        self._patience = patience
+        self._timeout = timeout
         self._fresh_seconds = fresh_seconds
         self._answers: dict[str, tuple[float, set[Address]]] = {}
 
     def resolve(self, hosts: Iterable[str]) -> dict[str, set[Address]]:
-        """Blocks for `patience` at most. An address stands for itself."""
-        given = {host: literal(host) for host in hosts}
+        """Blocks for `timeout` at most. An address stands for itself."""
+        given = {host: literal_address(host) for host in hosts}
         first_lookups = []
         for name in (host for host, address in given.items() if address is None):
             if name not in self._answers:
@@ -49,7 +49,7 @@ class Names:
                 first_lookups.append(self._resolver.start(name))
             elif time.monotonic() >= self._answers[name][0]:
                 self._resolver.start(name)
-        wait(first_lookups, self._patience)
+        wait(first_lookups, self._timeout)
         return {
             host: {address} if address else self._answers[host][1]
             for host, address in given.items()
@@ -57,6 +57,6 @@ class Names:
 
     def _look_up(self, name: str) -> list[str]:
         found = list(self._ask(name))
-        addresses = {address for text in found if (address := literal(text))}
+        addresses = {address for text in found if (address := literal_address(text))}
         self._answers[name] = time.monotonic() + self._fresh_seconds, addresses
         return found

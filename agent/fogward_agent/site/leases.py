@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from fogward_agent.site.host_names import literal
+from fogward_agent.site.host_names import literal_address
 from fogward_agent.site.servers import contents_of
 from fogward_core.base.addresses import pack_address
 from fogward_core.devices.bindings import Lease
@@ -31,7 +31,7 @@ def read_leases(root: Path = Path("/")) -> dict[bytes, Lease]:
     return {
         pack_address(str(address)): lease
         for text, lease in latest.items()
-        if lease and (address := literal(text))
+        if lease and (address := literal_address(text))
     }
 
 

@@ -9,8 +9,8 @@ from dataclasses import replace
 from fogward_agent.config.settings import Settings
 from fogward_agent.site.leases import read_leases
 from fogward_agent.site.lifelines import Lifeline
-from fogward_agent.site.neighbours import AddressClaim, Neighbours
-from fogward_agent.site.survey import Findings, survey
+from fogward_agent.site.neighbours import AddressClaim, NeighbourTable
+from fogward_agent.site.survey import SiteSurvey, survey
 from fogward_core.base.addresses import format_address
 from fogward_core.devices.hosts import identify
 from fogward_core.devices.site import Protection, Site
@@ -21,20 +21,20 @@ NEIGHBOURS_SECONDS = 0.5
 SURVEY_SECONDS = 10.0
 
 
-class Surroundings:
+class SiteMonitor:
     def __init__(self, site: Site, settings: Settings) -> None:
         self._site = site
         self._settings = settings
-        self._neighbours = Neighbours()
-        self._findings: Findings | None = None
+        self._neighbours = NeighbourTable()
+        self._survey: SiteSurvey | None = None
         self._surveyed = time.monotonic()
         self._refused: set[Protection] = set()
 
     @property
     def lifelines(self) -> tuple[Lifeline, ...]:
-        return self._findings.lifelines if self._findings else ()
+        return self._survey.lifelines if self._survey else ()
 
-    async def look(self) -> None:
+    async def read_initial_state(self) -> None:
         await self.survey()
         claims = self._neighbours.refresh()
         self._site.meet({format_address(a): mac for a, mac, _ in claims}, time.monotonic())
@@ -44,7 +44,7 @@ class Surroundings:
     def close(self) -> None:
         self._neighbours.close()
 
-    def take_claims(self) -> None:
+    def read_neighbours(self) -> None:
         """Brings the site up to date with the kernel's neighbour table."""
         self._take(self._neighbours.refresh())
 
@@ -71,7 +71,7 @@ class Surroundings:
         revision = self._site.revision
         while True:
             await asyncio.sleep(NEIGHBOURS_SECONDS)
-            self.take_claims()
+            self.read_neighbours()
             if self._site.revision != revision:
                 await self._read_leases()  # they say who the new user of an address is
                 revision = self._site.revision
@@ -80,9 +80,9 @@ class Surroundings:
     async def survey(self) -> None:
         found = await survey(self._settings)
         found = self._without_self_announced(found)
-        if found == self._findings:
+        if found == self._survey:
             return
-        self._findings = found
+        self._survey = found
         lifelines = [(each.address, each.port) for each in found.lifelines]
         self._site.survey(
             found.local,
@@ -96,11 +96,11 @@ class Surroundings:
         protected = ", ".join(each.network for each in found.protections) or "none"
         log.info("local networks: %s; protected: %s", ", ".join(found.local), protected)
 
-    def _without_self_announced(self, found: Findings) -> Findings:
+    def _without_self_announced(self, found: SiteSurvey) -> SiteSurvey:
         """A known device that turns up as a further router, resolver or broker may have named
         itself, by DHCP, mDNS or a router advertisement. Whoever had the role first is believed.
         """
-        site, before = self._site, self._findings.protections if self._findings else ()
+        site, before = self._site, self._survey.protections if self._survey else ()
         filled_roles = {each.reason for each in before}
         known_since, self._surveyed = self._surveyed, time.monotonic()
 

@@ -7,7 +7,7 @@ from socket import AF_INET, AF_INET6, socket
 from typing import NamedTuple
 
 from fogward_agent.netlink import links, messages
-from fogward_agent.netlink.links import Hop
+from fogward_agent.netlink.links import NextHop
 from fogward_core.base.addresses import IPV4_PREFIX
 
 _NEW, _DELETE, _GET = 28, 29, 30
@@ -16,7 +16,7 @@ _HEADER = struct.Struct("=B3xIH2x")  # family, link, state
 _NDA_DST, _NDA_LLADDR = 1, 2
 _REACHABLE, _PERMANENT = 0x02, 0x80
 _RESOLVED = _REACHABLE | 0x04 | 0x08 | 0x10 | _PERMANENT  # or stale, delayed, probed
-_MAX_NEWS = 2000  # beyond this, reading the table anew is cheaper
+_MAX_UPDATES = 2000  # beyond this, reading the table anew is cheaper
 
 
 class AddressClaim(NamedTuple):
@@ -25,7 +25,7 @@ class AddressClaim(NamedTuple):
     static: bool  # an administrator made the entry, and no packet changes it
 
 
-class Neighbours:
+class NeighbourTable:
     """Reads the table once and then only its changes. Without netlink it knows nobody.
 
     The kernel makes an entry for any address that an ARP request names, on any link. Only those
@@ -33,9 +33,9 @@ class Neighbours:
     """
 
     def __init__(self) -> None:
-        self._news: socket | None = None
+        self._updates: socket | None = None
         self._table: dict[tuple[int, bytes], str] = {}  # by link and address
-        self._hops: list[Hop] = []
+        self._hops: list[NextHop] = []
         self._claims: list[AddressClaim] = []
 
     @property
@@ -52,18 +52,18 @@ class Neighbours:
         return claims
 
     def close(self) -> None:
-        if self._news:
-            self._news.close()
-            self._news = None
+        if self._updates:
+            self._updates.close()
+            self._updates = None
 
     def _catch_up(self) -> None:
-        if self._news is None:
-            return self._start_anew()
+        if self._updates is None:
+            return self._reload()
         entries: list[tuple[int, bytes]] = []
         rerouted = False
-        for _ in range(_MAX_NEWS):
+        for _ in range(_MAX_UPDATES):
             try:
-                datagram = self._news.recv(messages.LONGEST_DATAGRAM)
+                datagram = self._updates.recv(messages.MAX_DATAGRAM_BYTES)
             except BlockingIOError:
                 if rerouted:
                     self._hops = list(links.hops())
@@ -77,11 +77,11 @@ class Neighbours:
                     entries.append((kind, payload))
                 else:
                     rerouted = True
-        return self._start_anew()
+        return self._reload()
 
-    def _start_anew(self) -> None:
+    def _reload(self) -> None:
         self.close()
-        self._news = messages.connect(messages.ROUTE, _GROUPS)
+        self._updates = messages.connect(messages.ROUTE, _GROUPS)
         self._hops = list(links.hops())
         entries = [each for _, _, each in messages.ask(messages.ROUTE, _GET, bytes(_HEADER.size))]
         entries.sort(key=lambda each: _HEADER.unpack_from(each)[2] == _REACHABLE)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fogward_agent.netlink.links import Address
-from fogward_agent.site.host_names import literal
+from fogward_agent.site.host_names import literal_address
 
 # In a container, deploy/copy_host_files.py keeps the host's files here.
 HOST_COPY = "run/fogward-host"
@@ -54,7 +54,7 @@ _TEXT_LEASES = (
     "run/NetworkManager/devices/*",
 )
 _LEASED = r"(?:fixed-address |ADDRESS=|(?:dhcp4\.)?ip_address=)(.*)"
-_LESSOR = r"(?:option dhcp-server-identifier |SERVER_ADDRESS=|\S*dhcp_server_identifier=)(.*)"
+_DHCP_SERVER = r"(?:option dhcp-server-identifier |SERVER_ADDRESS=|\S*dhcp_server_identifier=)(.*)"
 _LEASED_TIME_SERVERS = r"(?:option ntp-servers |NTP=|(?:dhcp4\.)?ntp_servers=)(.*)"
 
 # dhcpcd keeps the server's message as it came (RFC 2131).
@@ -65,7 +65,7 @@ _PAD, _NTP_OPTION, _SERVER_OPTION, _END = 0, 42, 54, 255
 ALL_FILES = (*chain(*_RESOLVERS.values(), *_TIME_SERVERS.values()), *_TEXT_LEASES, *_PACKET_LEASES)
 
 
-class Servers(NamedTuple):
+class UpstreamServers(NamedTuple):
     resolvers: set[Address]
     dhcp: set[Address]
     ntp: set[str]  # addresses and names
@@ -77,7 +77,7 @@ class _Lease(NamedTuple):
     ntp: list[str]
 
 
-def read_servers(root: Path, own: Collection[Address]) -> Servers:
+def read_servers(root: Path, own: Collection[Address]) -> UpstreamServers:
     """Only a lease of one of the `own` addresses counts, as clients keep those of other sites."""
     if os.path.isdir(root / HOST_COPY / "etc"):  # noqa: PTH112 (it raises no PermissionError)
         root /= HOST_COPY
@@ -87,7 +87,7 @@ def read_servers(root: Path, own: Collection[Address]) -> Servers:
     ]
     held = [lease for lease in leases if not _addresses(lease.address).isdisjoint(own)]
     ntp = {*_configured(root, _TIME_SERVERS), *(host for lease in held for host in lease.ntp)}
-    return Servers(
+    return UpstreamServers(
         resolvers=_addresses(_configured(root, _RESOLVERS)),
         dhcp=_addresses(host for lease in held for host in lease.server),
         # A pool answers with other addresses each time, so ours would not be the daemon's.
@@ -117,12 +117,14 @@ def _values(line: str, content: bytes) -> list[str]:
 
 
 def _addresses(hosts: Iterable[str]) -> set[Address]:
-    return {address for host in hosts if (address := literal(host))}
+    return {address for host in hosts if (address := literal_address(host))}
 
 
 def _text_lease(content: bytes) -> _Lease:
     latest = content.rpartition(b"lease {")[2]  # dhclient appends
-    return _Lease(*(_values(line, latest) for line in (_LEASED, _LESSOR, _LEASED_TIME_SERVERS)))
+    return _Lease(
+        *(_values(line, latest) for line in (_LEASED, _DHCP_SERVER, _LEASED_TIME_SERVERS))
+    )
 
 
 def _packet_lease(packet: bytes) -> _Lease:

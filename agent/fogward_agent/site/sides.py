@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from ipaddress import IPv4Network, IPv6Network, collapse_addresses
 from typing import NamedTuple
 
-from fogward_agent.netlink.links import Attachment, Hop, Network
+from fogward_agent.netlink.links import InterfaceAddress, Network, NextHop
 from fogward_core.base.addresses import PRIVATE_RANGES
 from fogward_core.devices.site import covers
 
@@ -19,15 +19,15 @@ NO_LAN = re.compile(
 )
 
 
-class Sides(NamedTuple):
+class LinkSides(NamedTuple):
     uplinks: tuple[int, ...]  # the links that have a default route
     inside: tuple[str, ...]  # reached only through the other links
     shared: tuple[str, ...]  # on both sides, as a /64 that a mobile uplink passes on
 
 
-def believed(
-    attached: Sequence[Attachment], hops: Sequence[Hop]
-) -> tuple[list[Attachment], list[Hop]]:
+def without_lan_advertisements(
+    attached: Sequence[InterfaceAddress], hops: Sequence[NextHop]
+) -> tuple[list[InterfaceAddress], list[NextHop]]:
     """Without what a device on the LAN side has advertised, so that it cannot pose as a router.
 
     A link is on that side if it has an IPv4 address, and another link has the configured default
@@ -46,9 +46,9 @@ def believed(
     )
 
 
-def sides_of(attached: Sequence[Attachment], hops: Sequence[Hop]) -> Sides | None:
+def sides_of(attached: Sequence[InterfaceAddress], hops: Sequence[NextHop]) -> LinkSides | None:
     """None unless the gateway has both an uplink and a LAN."""
-    attached, hops = believed(attached, hops)
+    attached, hops = without_lan_advertisements(attached, hops)
     uplinks = {hop.link for hop in hops if hop.is_default}
     virtual = {link for link, name in socket.if_nameindex() if NO_LAN.match(name)}
     # A VPN may route most of the internet without a default route.
@@ -62,7 +62,7 @@ def sides_of(attached: Sequence[Attachment], hops: Sequence[Hop]) -> Sides | Non
     if not (uplinks and lans):
         return None
     inside = (part for network in inner - outer for part in _without(network, outer))
-    return Sides(tuple(sorted(uplinks)), _merged(inside), _merged(inner & outer))
+    return LinkSides(tuple(sorted(uplinks)), _merged(inside), _merged(inner & outer))
 
 
 def is_private(network: Network) -> bool:

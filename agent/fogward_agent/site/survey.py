@@ -8,11 +8,17 @@ from typing import Literal
 
 from fogward_agent.config.settings import Settings
 from fogward_agent.netlink import links
-from fogward_agent.netlink.links import Address, Attachment, Hop
-from fogward_agent.site.host_names import Names, literal
+from fogward_agent.netlink.links import Address, InterfaceAddress, NextHop
+from fogward_agent.site.host_names import HostNameCache, literal_address
 from fogward_agent.site.lifelines import Lifeline
 from fogward_agent.site.servers import read_servers
-from fogward_agent.site.sides import LINK_LOCAL, Sides, believed, is_private, sides_of
+from fogward_agent.site.sides import (
+    LINK_LOCAL,
+    LinkSides,
+    is_private,
+    sides_of,
+    without_lan_advertisements,
+)
 from fogward_agent.store.members_file import read_members
 from fogward_core.base.addresses import PRIVATE_RANGES, parse_network
 from fogward_core.devices.site import Protection, Route
@@ -20,11 +26,11 @@ from fogward_core.errors import InputError
 from fogward_proto.mqtt.broker import split_url
 
 _DNS, _NTP, _MQTT = 53, 123, (1883, 8883)
-_NAMES = Names()
+_NAMES = HostNameCache()
 
 
 @dataclass(frozen=True, slots=True)
-class Findings:
+class SiteSurvey:
     """In a fixed order, so that two surveys of an unchanged site are equal."""
 
     local: tuple[str, ...]  # the networks of this site's devices
@@ -36,19 +42,21 @@ class Findings:
     addresses: tuple[str, ...]  # the gateway's own
 
 
-async def survey(settings: Settings, *, root: Path = Path("/"), names: Names = _NAMES) -> Findings:
+async def survey(
+    settings: Settings, *, root: Path = Path("/"), names: HostNameCache = _NAMES
+) -> SiteSurvey:
     """Leaves out whatever cannot be found. Configuration and leases are read under `root`."""
     return await asyncio.to_thread(_survey, settings, root, names)
 
 
-def _survey(settings: Settings, root: Path, names: Names) -> Findings:
+def _survey(settings: Settings, root: Path, names: HostNameCache) -> SiteSurvey:
     try:
-        attached, hops = list(links.attachments()), list(links.hops())
+        attached, hops = list(links.interface_addresses()), list(links.hops())
         sides = sides_of(attached, hops)
     except OSError:
         attached, hops, sides = [], [], None
     gateway = {each.address for each in attached}
-    attached, hops = believed(attached, hops)
+    attached, hops = without_lan_advertisements(attached, hops)
     exits = [hop for hop in hops if hop.is_default]
     servers = read_servers(root, gateway)
     broker = [split_url(settings.broker)[0]] if settings.broker else []
@@ -79,7 +87,9 @@ def _survey(settings: Settings, root: Path, names: Names) -> Findings:
         "a NetFlow exporter": exporters,
     }
     literals = {
-        address for each in (*broker, *peers, *aggregator) if (address := literal(each.host))
+        address
+        for each in (*broker, *peers, *aggregator)
+        if (address := literal_address(each.host))
     }
     announced = set[Address]().union(*protected.values()) - gateway - members - exporters - literals
     given = {str(parse_network(each)) for each in settings.protected}
@@ -96,7 +106,7 @@ def _survey(settings: Settings, root: Path, names: Names) -> Findings:
     for host, port in settings.lifelines:
         lifelines += _lifelines(resolved[host], ("udp", "tcp"), port, "the setting lifelines")
 
-    return Findings(
+    return SiteSurvey(
         local=settings.local or _local(settings, sides, attached, exits),
         own=tuple(sorted({str(each.network) for each in attached})),
         protections=_protections(protected, settings.protected),
@@ -110,7 +120,10 @@ def _survey(settings: Settings, root: Path, names: Names) -> Findings:
 
 
 def _local(
-    settings: Settings, sides: Sides | None, attached: list[Attachment], exits: list[Hop]
+    settings: Settings,
+    sides: LinkSides | None,
+    attached: list[InterfaceAddress],
+    exits: list[NextHop],
 ) -> tuple[str, ...]:
     # Another source may tell of networks to which this gateway has no route.
     has_other_source = settings.netflow_listen or settings.follow
@@ -128,10 +141,10 @@ def _members(settings: Settings) -> set[Address]:
         sightings = read_members(settings.state_dir).sightings if settings.gossips else []
     except InputError:  # the agent refuses the file, and says why
         return set()
-    return {address for each in sightings if (address := literal(each.address))}
+    return {address for each in sightings if (address := literal_address(each.address))}
 
 
-def _routers(attached: list[Attachment], exits: list[Hop]) -> set[Address]:
+def _routers(attached: list[InterfaceAddress], exits: list[NextHop]) -> set[Address]:
     direct = {hop.link for hop in exits if hop.router is None}  # as with PPP
     far_ends = {each.far_end for each in attached if each.far_end and each.link in direct}
     return {hop.router for hop in exits if hop.router} | far_ends

@@ -103,7 +103,7 @@ def _inside_links() -> set[int]:
     """An uplink that still waits for its lease has no default route, but no such address either."""
     private = [each for each in map(parse_network, PRIVATE_RANGES) if not each.is_link_local]
     try:
-        attached, hops = list(links.attachments()), list(links.hops())
+        attached, hops = list(links.interface_addresses()), list(links.hops())
     except OSError:
         return set()
     inside = {each.link for each in attached if any(each.address in net for net in private)}

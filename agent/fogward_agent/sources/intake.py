@@ -4,8 +4,8 @@ import asyncio
 import logging
 import time
 
-from fogward_agent.runtime.logs import Complaints
-from fogward_agent.runtime.metrics import Metrics
+from fogward_agent.runtime.logs import ThrottledLog
+from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_agent.sources.queue import Arrival, Inbox, Reports
 from fogward_core.base.flows import FlowBatch
 
@@ -14,14 +14,14 @@ _ROOM_POLL_SECONDS = 0.005
 
 
 class Intake:
-    def __init__(self, name: str, inbox: Inbox, metrics: Metrics) -> None:
+    def __init__(self, name: str, inbox: Inbox, metrics: AgentMetrics) -> None:
         self.name = name
         self.note = ""  # what the source is waiting for, if anything; the operator sees it
         self.read = self.skipped = self.lost = 0
         self._last_record: float | None = None
         self._inbox = inbox
         self._metrics = metrics
-        self._complaints = Complaints(logging.getLogger(__name__))
+        self._complaints = ThrottledLog(logging.getLogger(__name__))
         for outcome in ("read", "skipped", "lost"):
             metrics.source_records.labels(name, outcome)
         metrics.source_age.labels(name).set_function(lambda: self.age or 0.0)

@@ -7,8 +7,8 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from fogward_agent.runtime.logs import Complaints
-from fogward_agent.runtime.metrics import ACTIONS, NUMBERED_KINDS, Metrics
+from fogward_agent.runtime.logs import ThrottledLog
+from fogward_agent.runtime.metrics import ACTIONS, NUMBERED_KINDS, AgentMetrics
 from fogward_agent.sources.intake import QUEUE_IS_FULL, Intake
 from fogward_agent.sources.queue import Arrival, Inbox, Reports
 from fogward_agent.sources.sequence_numbers import Numbering
@@ -29,13 +29,13 @@ class MqttSource:
     """Every message that arrives is queued, or counted as refused or lost. `link` runs it."""
 
     def __init__(
-        self, name: str, broker: Broker, inbox: Inbox, intake: Intake, metrics: Metrics
+        self, name: str, broker: Broker, inbox: Inbox, intake: Intake, metrics: AgentMetrics
     ) -> None:
         self._topics = topics = Topics(name)
         self._inbox = inbox
         self._intake = intake
         self._metrics = metrics
-        self._complaints = Complaints(logging.getLogger(__name__))
+        self._complaints = ThrottledLog(logging.getLogger(__name__))
         self._numbering = {kind: Numbering() for kind in NUMBERED_KINDS}
         self._next_json_id = 2**63 + secrets.randbits(62)  # far from ids that senders count up
         self._readers: dict[str, tuple[str, _Reader]] = {

@@ -5,14 +5,14 @@ import sqlite3
 import zlib
 
 from fogward_agent.store.examples import withdraw_all_but
-from fogward_agent.store.history import Checkpoint, Record
+from fogward_agent.store.history import Checkpoint, HistoryRecord
 from fogward_agent.store.spans import spans_from
 from fogward_core.arrays import Tensors
 from fogward_core.base.tensor_bytes import decode_tensors, encode_tensors
 from fogward_core.errors import InputError
 
 
-def read_history(connection: sqlite3.Connection, basis: str) -> Record:
+def read_history(connection: sqlite3.Connection, basis: str) -> HistoryRecord:
     labels, next_label, rollbacks = connection.execute("SELECT * FROM history").fetchone()
     query = "SELECT basis, id, taken, labels, before_rollback FROM checkpoints ORDER BY id"
     every = [
@@ -25,10 +25,10 @@ def read_history(connection: sqlite3.Connection, basis: str) -> Record:
     next_label = max([int(next_label), *(end for _, each in every for _, end in each.labels)])
     next_id = 1 + max((each.id for _, each in every), default=0)
     usable = tuple(each for its_basis, each in every if its_basis == basis)
-    return Record(basis, spans_from(labels), next_label, int(rollbacks), next_id, usable)
+    return HistoryRecord(basis, spans_from(labels), next_label, int(rollbacks), next_id, usable)
 
 
-def read_state(connection: sqlite3.Connection, wanted: int) -> Tensors:
+def read_checkpoint(connection: sqlite3.Connection, wanted: int) -> Tensors:
     try:
         query = "SELECT state FROM checkpoints WHERE id = ?"
         (packed,) = connection.execute(query, (wanted,)).fetchone()
@@ -37,7 +37,7 @@ def read_state(connection: sqlite3.Connection, wanted: int) -> Tensors:
         raise InputError(f"checkpoint {wanted} is damaged ({error}); choose another") from None
 
 
-def write_checkpoints(connection: sqlite3.Connection, record: Record) -> None:
+def write_checkpoints(connection: sqlite3.Connection, record: HistoryRecord) -> None:
     """Those of another detector or prior make room too."""
     for number, taken, labels, before_rollback in record.checkpoints:
         if number in record.unsaved:
@@ -51,7 +51,7 @@ def write_checkpoints(connection: sqlite3.Connection, record: Record) -> None:
     )
 
 
-def write_history(connection: sqlite3.Connection, record: Record) -> None:
+def write_history(connection: sqlite3.Connection, record: HistoryRecord) -> None:
     """Call after the examples are added."""
     saved = connection.execute("SELECT * FROM history").fetchone()
     row = json.dumps(record.labels), record.next_label, record.rollbacks

@@ -42,7 +42,7 @@ def check_format(path: Path, found: int, known: int) -> None:
         raise NewerFile(path, found, known)
 
 
-def is_there(path: Path) -> bool:
+def regular_file_exists(path: Path) -> bool:
     """Raises DamagedFile if it is not a plain file. To read a pipe would hang the agent."""
     try:
         mode = path.stat().st_mode
@@ -83,7 +83,7 @@ class Quarantine:
         if self._fault:
             self.report(self._fault, f"{self._outcome}. {sentence}")
 
-    def make_way(self) -> None:
+    def move_aside(self) -> None:
         """Call before writing the file. Raises OSError if the unusable one has to stay."""
         if not (fault := self._fault):
             return
@@ -96,7 +96,7 @@ class Quarantine:
         self._fault = None
 
 
-def set_aside_earlier(folder: Path) -> dict[Path, str]:
+def quarantined_files(folder: Path) -> dict[Path, str]:
     """The damaged files that the operator has yet to delete, each with its problem."""
     with suppress(OSError):
         return {

@@ -13,8 +13,8 @@ from fogward_agent.store import checkpoints
 from fogward_agent.store.clock import SavedClock
 from fogward_agent.store.damage import DamagedFile
 from fogward_agent.store.database_file import DatabaseFile
-from fogward_agent.store.examples import add_examples, read_examples, sure_room
-from fogward_agent.store.history import History, Record
+from fogward_agent.store.examples import add_examples, guaranteed_room, read_examples
+from fogward_agent.store.history import CheckpointHistory, HistoryRecord
 from fogward_agent.store.rows import Row, allowance_from, allowance_row, offender_from, offender_row
 from fogward_agent.store.schema import READ_ERRORS
 from fogward_core.arrays import Tensors
@@ -39,14 +39,14 @@ class Orders(NamedTuple):
     quiet_seconds: float = 0.0
 
 
-class Expelled(NamedTuple):
+class RevokedSummary(NamedTuple):
     """A summary that a revoked key signed."""
 
     basis: str
     origin: str
 
 
-class Database:
+class StateDatabase:
     """It opens whatever state its file is in. `now` is monotonic seconds."""
 
     def __init__(
@@ -65,7 +65,7 @@ class Database:
         self._clock = SavedClock(self._connection, now)
         self._clock_due = -math.inf
         self._seals: dict[tuple[str, str], bytes] = {}  # digests, by basis and origin
-        self._take_stock()
+        self._read_saved_rows()
 
     @property
     def _connection(self) -> sqlite3.Connection:
@@ -93,15 +93,15 @@ class Database:
         with self._reading():
             return read_examples(self._connection, first)
 
-    def read_history(self, basis: str, untaught: Tensors) -> History:
+    def read_history(self, basis: str, untaught: Tensors) -> CheckpointHistory:
         with self._reading():
             saved = checkpoints.read_history(self._connection, basis)
-        return History(saved, untaught, self._clock.read)
+        return CheckpointHistory(saved, untaught, self._clock.read)
 
     def read_checkpoint(self, wanted: int) -> Tensors:
-        return checkpoints.read_state(self._connection, wanted)
+        return checkpoints.read_checkpoint(self._connection, wanted)
 
-    def write_checkpoints(self, now: float, history: Record) -> None:
+    def write_checkpoints(self, now: float, history: HistoryRecord) -> None:
         with self._writing() as connection:
             checkpoints.write_checkpoints(connection, history)
             self._clock.save(connection, now)
@@ -118,17 +118,17 @@ class Database:
         orders: Orders,
         summaries: Sequence[Held] = (),
         lessons: Sequence[Lesson] = (),
-        history: Record | None = None,
-        expelled: Collection[Expelled] = (),
+        history: HistoryRecord | None = None,
+        revoked: Collection[RevokedSummary] = (),
     ) -> None:
-        """All or nothing. `orders` replace those saved, `expelled` go, and the others are added."""
+        """All or nothing. `orders` replace those saved, `revoked` go, and the others are added."""
         clock, (offenders, allowlist, quiet_seconds) = self._clock.read(now), orders
         allowed_for_a_time = any(each.seconds_left is not None for each in allowlist)
         ageing = history and history.checkpoints and now >= self._clock_due
         with self._writing() as connection:
             rows = self._replace_orders(clock, orders)
-            seals = {key: seal for key, seal in self._seals.items() if key not in expelled}
-            connection.executemany("DELETE FROM summaries WHERE basis = ? AND origin = ?", expelled)
+            seals = {key: seal for key, seal in self._seals.items() if key not in revoked}
+            connection.executemany("DELETE FROM summaries WHERE basis = ? AND origin = ?", revoked)
             for held in summaries:
                 whose, sealed = (held.summary.basis, held.summary.origin), held.summary.sealed
                 if seals.get(whose) != (digest := _digest(sealed)):
@@ -137,7 +137,7 @@ class Database:
             if lessons:
                 first_labels = history.first_labels if history else {}
                 add_examples(connection, lessons, first_labels, self._max_examples)
-                self.sure_room = sure_room(connection, self._max_examples)
+                self.guaranteed_room = guaranteed_room(connection, self._max_examples)
             if history:
                 checkpoints.write_history(connection, history)
             if offenders or summaries or lessons or allowed_for_a_time or quiet_seconds or ageing:
@@ -160,16 +160,16 @@ class Database:
     def _writing(self) -> Iterator[sqlite3.Connection]:
         """One transaction."""
         try:
-            self.file.prepare(self._take_stock)
+            self.file.prepare(self._read_saved_rows)
             with self._connection as connection:
                 yield connection
         except sqlite3.Error:
             self.file.note_failure()
             raise
 
-    def _take_stock(self) -> None:
+    def _read_saved_rows(self) -> None:
         connection = self._connection
-        self.sure_room = sure_room(connection, self._max_examples)
+        self.guaranteed_room = guaranteed_room(connection, self._max_examples)
         self._rows = {name: set(connection.execute(f"SELECT * FROM {name}")) for name in _KEYS}
         self._seals = {}
 

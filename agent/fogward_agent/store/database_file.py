@@ -12,7 +12,7 @@ from fogward_agent.store.damage import (
     NewerFile,
     Quarantine,
     UnusableFile,
-    is_there,
+    regular_file_exists,
 )
 from fogward_agent.store.salvage import salvage, verify
 from fogward_agent.store.schema import new_database, open_database
@@ -49,7 +49,7 @@ class DatabaseFile:
     def _open(self, expected: bool) -> None:
         self._stale = self.on_disk = False
         try:
-            if is_there(self.path):
+            if regular_file_exists(self.path):
                 self.connection = open_verified(self.path)
                 # An older format that could not be migrated in place is now a copy in memory.
                 self.on_disk = bool(self.connection.execute("PRAGMA database_list").fetchone()[2])
@@ -73,7 +73,7 @@ class DatabaseFile:
         complete = self.path.with_name(f".{self.path.name}.new")
         try:
             write_atomically(complete, self.connection.serialize())
-            self.quarantine.make_way()
+            self.quarantine.move_aside()
             Path(f"{self.path}-journal").unlink(missing_ok=True)  # of a file that went missing
             complete.replace(self.path)
         finally:
@@ -101,6 +101,6 @@ def open_verified(path: Path, mode: str = "rw") -> sqlite3.Connection:
 def inspect_database(path: Path) -> None:
     """Raises UnusableFile, and changes nothing."""
     # With a journal it is being written, or the next start undoes half a write.
-    if is_there(path) and not (Path(f"{path}-journal").exists() and path.stat().st_size):
+    if regular_file_exists(path) and not (Path(f"{path}-journal").exists() and path.stat().st_size):
         with closing(open_verified(path, "ro")):
             pass

@@ -47,7 +47,7 @@ def add_examples(
     connection: sqlite3.Connection,
     lessons: Sequence[Lesson],
     first_numbers: Mapping[Lesson, int],
-    most: int,
+    max_examples: int,
 ) -> None:
     """Each class keeps the operator's and then its newest, so no flood of labels displaces them."""
     columns = (json.dumps(CONTEXT),)
@@ -63,7 +63,7 @@ def add_examples(
             "VALUES (?, ?, ?, ?, ?, ?, ?)",
             ((*flow, *label, layout, teacher) for flow, *label in labels),
         )
-    room, query = most // 2, "SELECT count(*) FROM examples WHERE attack = ?"
+    room, query = max_examples // 2, "SELECT count(*) FROM examples WHERE attack = ?"
     for attack in (False, True):
         if connection.execute(query, (attack,)).fetchone()[0] > room:
             connection.execute(
@@ -73,10 +73,10 @@ def add_examples(
             )
 
 
-def sure_room(connection: sqlite3.Connection, most: int) -> int:
+def guaranteed_room(connection: sqlite3.Connection, max_examples: int) -> int:
     """How many of the newest labels stay, whatever their class and teacher."""
     query = "SELECT count(*) FROM examples WHERE teacher = 'operator'"
-    return max(_kept(most // 2) - int(connection.execute(query).fetchone()[0]), 0)
+    return max(_kept(max_examples // 2) - int(connection.execute(query).fetchone()[0]), 0)
 
 
 def withdraw_all_but(connection: sqlite3.Connection, known: Spans) -> None:

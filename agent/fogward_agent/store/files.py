@@ -4,9 +4,9 @@ import sqlite3
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from fogward_agent.store.database import Database, Expelled, Orders
+from fogward_agent.store.database import Orders, RevokedSummary, StateDatabase
 from fogward_agent.store.folder import StateFolder
-from fogward_agent.store.history import Record
+from fogward_agent.store.history import HistoryRecord
 from fogward_agent.store.orders_copy import OrdersCopy
 from fogward_agent.store.tensor_file import TensorFile
 from fogward_core.arrays import Tensors
@@ -16,7 +16,7 @@ from fogward_core.labels.processor import Lesson
 
 
 @dataclass(slots=True)
-class Snapshot:
+class StateSnapshot:
     """Copies, for the writer's thread. What is left out stays as it was saved."""
 
     now: float
@@ -25,20 +25,20 @@ class Snapshot:
     missed_from: int = 0  # if later labels may not reach the model's file, the number of the next
     summaries: list[Held] = field(default_factory=list)
     lessons: Sequence[Lesson] = ()
-    history: Record | None = None
-    expelled: frozenset[Expelled] = frozenset()
+    history: HistoryRecord | None = None
+    revoked: frozenset[RevokedSummary] = frozenset()
     is_order: bool = False  # an operator has just given one
 
 
 @dataclass(frozen=True, slots=True)
-class Files:
+class StateFiles:
     folder: StateFolder
     model: TensorFile
     habits: TensorFile
-    database: Database
+    database: StateDatabase
     orders_copy: OrdersCopy
 
-    def write(self, state: Snapshot) -> None:
+    def write(self, state: StateSnapshot) -> None:
         self._claim()
         try:
             self._write_state(state)
@@ -55,7 +55,7 @@ class Files:
         except InputError as error:
             raise OSError(str(error)) from None
 
-    def _write_state(self, state: Snapshot) -> None:
+    def _write_state(self, state: StateSnapshot) -> None:
         # The model comes early, so it and the examples never know less than a released summary.
         # Only checkpoints come before it, as one may hold the model that a rollback replaces.
         try:
@@ -67,5 +67,5 @@ class Files:
             self.database.write(state.now, state.orders)  # the sanctions may still fit
             raise
         self.database.write(
-            state.now, state.orders, state.summaries, state.lessons, state.history, state.expelled
+            state.now, state.orders, state.summaries, state.lessons, state.history, state.revoked
         )

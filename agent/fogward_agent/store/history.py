@@ -23,7 +23,7 @@ class Checkpoint(NamedTuple):
 UNTAUGHT = Checkpoint(0, None, ())
 
 
-class Standing(NamedTuple):
+class CheckpointStatus(NamedTuple):
     """A checkpoint, as seen from the present model."""
 
     id: int
@@ -34,7 +34,7 @@ class Standing(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Record:
+class HistoryRecord:
     """What state.db keeps of a history."""
 
     basis: str
@@ -47,10 +47,12 @@ class Record:
     first_labels: Mapping[Lesson, int] = field(default_factory=dict)
 
 
-class History:
+class CheckpointHistory:
     """`now` is monotonic seconds, which `clock` turns into the time of state.db."""
 
-    def __init__(self, saved: Record, untaught: Tensors, clock: Callable[[float], float]) -> None:
+    def __init__(
+        self, saved: HistoryRecord, untaught: Tensors, clock: Callable[[float], float]
+    ) -> None:
         self._basis = saved.basis
         self._labels = saved.labels
         self._next_label = saved.next_label
@@ -67,17 +69,17 @@ class History:
         known = self._first_labels
         self._first_labels = {each: known.get(each) or self._number(each) for each in lessons}
 
-    def standings(self, now: float) -> list[Standing]:
+    def standings(self, now: float) -> list[CheckpointStatus]:
         """The newest first."""
-        return [self._standing(each, now) for each in reversed(self._checkpoints)]
+        return [self._status(each, now) for each in reversed(self._checkpoints)]
 
-    def with_id(self, wanted: int, now: float) -> Standing:
+    def with_id(self, wanted: int, now: float) -> CheckpointStatus:
         for each in self.standings(now):
             if each.id == wanted:
                 return each
         raise InputError(f"there is no checkpoint {wanted}; `fogward rollback` lists them")
 
-    def at_least(self, age: float, now: float) -> Standing:
+    def at_least(self, age: float, now: float) -> CheckpointStatus:
         """An age never brings back what an earlier rollback took out."""
         earlier = (each for each in self.standings(now) if not each.labels_withdrawn)
         return next(each for each in earlier if each.age is None or each.age >= age)
@@ -89,23 +91,23 @@ class History:
         waited = self._clock(now) - (self._checkpoints[-1].taken or 0.0)
         if waited >= SECONDS_APART and not self._present():
             self._add(state, now, before_rollback=False)
-            self._thin()
+            self._prune()
 
     def go_back(self, target: int, leaving: Tensors, now: float) -> int:
         """Returns the checkpoint that undoes it."""
         undo = self._present() or self._add(leaving, now, before_rollback=True)
         self._labels = next(each.labels for each in self._checkpoints if each.id == target)
         self._rollbacks += 1
-        self._thin(undo)
+        self._prune(undo)
         return undo.id
 
-    def record(self) -> Record:
+    def record(self) -> HistoryRecord:
         """A copy, for the writer's thread."""
         counts = self._next_label, self._rollbacks, self._next_id
         new = dict(self._unsaved), dict(self._first_labels)
-        return Record(self._basis, self._labels, *counts, tuple(self._checkpoints[1:]), *new)
+        return HistoryRecord(self._basis, self._labels, *counts, tuple(self._checkpoints[1:]), *new)
 
-    def saved(self, record: Record) -> None:
+    def saved(self, record: HistoryRecord) -> None:
         for each in record.unsaved:
             self._unsaved.pop(each, None)
 
@@ -115,11 +117,11 @@ class History:
         self._labels = extended(self._labels, first, self._next_label)
         return first
 
-    def _standing(self, checkpoint: Checkpoint, now: float) -> Standing:
+    def _status(self, checkpoint: Checkpoint, now: float) -> CheckpointStatus:
         number, taken, labels, before_rollback = checkpoint
         age = None if taken is None else max(self._clock(now) - taken, 0.0)
         since, withdrawn = count_missing(self._labels, labels), count_missing(labels, self._labels)
-        return Standing(number, age, since, withdrawn, before_rollback)
+        return CheckpointStatus(number, age, since, withdrawn, before_rollback)
 
     def _present(self) -> Checkpoint | None:
         return next((each for each in self._checkpoints if each.labels == self._labels), None)
@@ -131,7 +133,7 @@ class History:
         self._next_id += 1
         return added
 
-    def _thin(self, *needed: Checkpoint) -> None:
+    def _prune(self, *needed: Checkpoint) -> None:
         """By count and not by age, so that a node which has been idle for a month loses none."""
         every = self._checkpoints[1:]
         last_of_day = {(each.taken or 0.0) // 86_400: each for each in every}

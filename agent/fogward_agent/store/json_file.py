@@ -13,26 +13,26 @@ from fogward_agent.store.damage import (
     Quarantine,
     UnusableFile,
     check_format,
-    is_there,
+    regular_file_exists,
 )
 from fogward_agent.store.runtime_folder import give_to_agent
 from fogward_proto.runtime.files import write_atomically
 
 
-class Versioned(BaseModel):
+class VersionedJson(BaseModel):
     format_version: int = 1
 
 
-_Content = TypeVar("_Content", bound=Versioned)
+_Content = TypeVar("_Content", bound=VersionedJson)
 
 
 def read_json(path: Path, model: type[_Content]) -> _Content | None:
     """None if there is no file. Raises UnusableFile."""
-    if not is_there(path):
+    if not regular_file_exists(path):
         return None
     try:
         content = path.read_bytes()
-        found = Versioned.model_validate_json(content).format_version
+        found = VersionedJson.model_validate_json(content).format_version
         check_format(path, found, model.model_fields["format_version"].default)
         return model.model_validate_json(content)
     except OSError as error:
@@ -57,34 +57,34 @@ class JsonFile(Generic[_Content]):
         self._without = without
 
     def read(self) -> _Content | None:
-        return self._first_usable(self._look())
+        return self._first_usable(self._read_each())
 
     def holds(self, content: _Content) -> bool:
-        return all(each == content for each in self._look())
+        return all(each == content for each in self._read_each())
 
     def faults(self) -> list[UnusableFile]:
-        return self._faults(self._look())
+        return self._faults(self._read_each())
 
     def repair(self, problems: Problems) -> _Content | None:
         """As `read`. It also reports what is wrong, and mends that if the disk allows."""
-        found = self._look()
+        found = self._read_each()
         content = self._first_usable(found)
         with suppress(OSError):
             if content is None:
                 for quarantine in self._quarantines(found, problems).values():
-                    quarantine.make_way()
+                    quarantine.move_aside()
             elif any(each != content for each in found):
                 self.write(content, problems)
         return content
 
     def write(self, content: _Content, problems: Problems) -> None:
         """Raises OSError unless the first file has it."""
-        found = self._look()
+        found = self._read_each()
         quarantines = self._quarantines(found, problems)
         for path, saved in zip(self.paths, found, strict=True):
             try:
                 if path in quarantines:
-                    quarantines[path].make_way()
+                    quarantines[path].move_aside()
                 if saved != content:
                     if path != self.paths[0]:  # no copy is better than one of an earlier choice
                         path.unlink(missing_ok=True)
@@ -94,7 +94,7 @@ class JsonFile(Generic[_Content]):
                 if path == self.paths[0]:
                     raise
 
-    def _look(self) -> list[_Content | UnusableFile | None]:
+    def _read_each(self) -> list[_Content | UnusableFile | None]:
         found: list[_Content | UnusableFile | None] = []
         for path in self.paths:
             try:

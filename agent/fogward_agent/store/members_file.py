@@ -5,11 +5,11 @@ from pathlib import Path
 from pydantic import Field
 
 from fogward_agent.gossip.sightings import SavedSighting
-from fogward_agent.store.json_file import JsonFile, Versioned
+from fogward_agent.store.json_file import JsonFile, VersionedJson
 from fogward_core.federation.gossip.membership import SavedMember
 
 
-class SavedMembers(Versioned):
+class SavedMembers(VersionedJson):
     members: list[SavedMember] = Field(default_factory=list)
     # A member's last revoked key, if it has since shown a later one.
     outlived: dict[str, int] = Field(default_factory=dict)

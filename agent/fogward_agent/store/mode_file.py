@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from fogward_agent.runtime.problems import Problems
-from fogward_agent.store.json_file import JsonFile, Versioned
+from fogward_agent.store.json_file import JsonFile, VersionedJson
 from fogward_agent.store.runtime_folder import (
     find_runtime_folder,
     make_runtime_folder,
@@ -22,7 +22,7 @@ _NAME = "mode.json"
 _WITHOUT = "A mode that a command chose is lost, so check `fogward mode`"
 
 
-class Modes(Versioned):
+class SavedMode(VersionedJson):
     setting: Mode | None  # as of the agent's last start
     override: Mode | None
 
@@ -32,16 +32,16 @@ class ModeFile:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self.on_disk = JsonFile(folder / _NAME, Modes, _WITHOUT, copied=True)
+        self.on_disk = JsonFile(folder / _NAME, SavedMode, _WITHOUT, copied=True)
 
-    def read(self) -> Modes | None:
+    def read(self) -> SavedMode | None:
         return self.until_reboot() or self.on_disk.read()
 
-    def until_reboot(self) -> Modes | None:
+    def until_reboot(self) -> SavedMode | None:
         folder = find_runtime_folder(self._folder)
         return _in(folder).read() if folder else None
 
-    def write(self, modes: Modes, problems: Problems) -> None:
+    def write(self, modes: SavedMode, problems: Problems) -> None:
         """Raises OSError unless it is on the disk."""
         try:
             self.on_disk.write(modes, problems)
@@ -59,7 +59,7 @@ class ModeFile:
     def write_override(self, mode: Mode) -> None:
         """For a process that does not know the agent's setting."""
         known = self.read()
-        self.write(Modes(setting=known.setting if known else None, override=mode), Problems())
+        self.write(SavedMode(setting=known.setting if known else None, override=mode), Problems())
 
 
 def overriding_mode(folder: Path) -> Mode | None:
@@ -67,5 +67,5 @@ def overriding_mode(folder: Path) -> Mode | None:
     return known.override if known else None
 
 
-def _in(runtime_folder: Path) -> JsonFile[Modes]:
-    return JsonFile(runtime_folder / _NAME, Modes, _WITHOUT)
+def _in(runtime_folder: Path) -> JsonFile[SavedMode]:
+    return JsonFile(runtime_folder / _NAME, SavedMode, _WITHOUT)

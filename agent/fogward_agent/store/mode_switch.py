@@ -6,12 +6,12 @@ import time
 from pathlib import Path
 
 from fogward_agent.runtime.problems import Problems
-from fogward_agent.store.mode_file import Mode, ModeFile, Modes
+from fogward_agent.store.mode_file import Mode, ModeFile, SavedMode
 from fogward_core.errors import InputError
 
 log = logging.getLogger(__name__)
 
-UPKEEP_SECONDS = 2.0
+CHECK_SECONDS = 2.0
 
 
 class ModeSwitch:
@@ -20,7 +20,7 @@ class ModeSwitch:
         self._problems = problems or Problems()
         self._seen = known = self._file.read()
         self._override = known.override if known and known.setting in (None, setting) else None
-        self._upkeep_due = -math.inf
+        self._check_due = -math.inf
         if (mode := self.read()) != setting:
             log.warning("the mode is %s, as an operator chose; the setting is %s", mode, setting)
 
@@ -43,9 +43,9 @@ class ModeSwitch:
 
     def _needs_saving(self) -> bool:
         """As when a file is damaged, or the disk has not taken the last choice."""
-        if (now := time.monotonic()) < self._upkeep_due:
+        if (now := time.monotonic()) < self._check_due:
             return False
-        self._upkeep_due = now + UPKEEP_SECONDS
+        self._check_due = now + CHECK_SECONDS
         return bool(self._file.until_reboot()) or not self._file.on_disk.holds(self._modes())
 
     def _save(self) -> str | None:
@@ -67,5 +67,5 @@ class ModeSwitch:
         self._problems.report("mode", problem)
         return problem
 
-    def _modes(self) -> Modes:
-        return Modes(setting=self._setting, override=self._override)
+    def _modes(self) -> SavedMode:
+        return SavedMode(setting=self._setting, override=self._override)

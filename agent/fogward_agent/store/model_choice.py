@@ -11,8 +11,8 @@ from typing import Annotated
 from pydantic import Field
 
 from fogward_agent.runtime.problems import Problems
-from fogward_agent.store.damage import is_there, set_aside_earlier
-from fogward_agent.store.json_file import JsonFile, Versioned
+from fogward_agent.store.damage import quarantined_files, regular_file_exists
+from fogward_agent.store.json_file import JsonFile, VersionedJson
 from fogward_core.errors import InputError
 from fogward_core.models.model_file import ModelFile, read_model
 from fogward_proto.runtime.files import write_atomically
@@ -25,7 +25,7 @@ def learned_from(fingerprint: str) -> str:
     return f"learned-{fingerprint}"
 
 
-class _Saved(Versioned):
+class _Saved(VersionedJson):
     settings: str
     models: Annotated[
         tuple[Annotated[str, Field(pattern="^[0-9a-f]*$")], ...], Field(min_length=1, max_length=2)
@@ -55,7 +55,7 @@ class ModelChoice:
         self._json.repair(self._problems)
 
     def file(self, fingerprint: str) -> ModelFile:
-        is_there(path := self._file(fingerprint))
+        regular_file_exists(path := self._file(fingerprint))
         return read_model(path)
 
     def keep(self, fingerprint: str, content: bytes) -> None:
@@ -67,9 +67,9 @@ class ModelChoice:
             self._json.write(_Saved(settings=self._settings, models=models), self._problems)
         self.models, self.outdated = models, False
 
-    def tidy(self, of_settings: str) -> None:
+    def remove_unused(self, of_settings: str) -> None:
         """Removes the files that are neither in use nor needed for an undo or a reset."""
-        lost = any(each.stem == "model.json" for each in set_aside_earlier(self._folder))
+        lost = any(each.stem == "model.json" for each in quarantined_files(self._folder))
         if lost or not self._may_tidy:  # nobody knows which are needed
             return
         needed = {self._file(each).stem for each in self.models}

@@ -9,16 +9,16 @@ from functools import partial
 from pathlib import Path
 
 from fogward_agent.config.settings import Settings
-from fogward_agent.runtime.metrics import Metrics
+from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_agent.runtime.problems import Problems
 from fogward_agent.store import orders_copy
-from fogward_agent.store.damage import set_aside_earlier
-from fogward_agent.store.database import Database
-from fogward_agent.store.files import Files
+from fogward_agent.store.damage import quarantined_files
+from fogward_agent.store.database import StateDatabase
+from fogward_agent.store.files import StateFiles
 from fogward_agent.store.folder import StateFolder, why_unwritable
 from fogward_agent.store.orders_copy import OrdersCopy
-from fogward_agent.store.restore import recall
-from fogward_agent.store.saver import Keeper
+from fogward_agent.store.restore import restore_learning
+from fogward_agent.store.saver import StateSaver
 from fogward_agent.store.tensor_file import TensorFile
 from fogward_core.base.teachers import is_corrections
 from fogward_core.detectors.registry import DETECTOR_NAMES
@@ -27,13 +27,17 @@ from fogward_core.devices.habits import MEASURES
 from fogward_core.node import Node
 from fogward_proto.pki.identity import Identity
 
-LOOK_SECONDS = 2.0
+DISK_CHECK_SECONDS = 2.0
 
 
 @asynccontextmanager
 async def open_store(
-    node: Node, identity: Identity | None, settings: Settings, metrics: Metrics, saved_as: str = ""
-) -> AsyncIterator[Keeper]:
+    node: Node,
+    identity: Identity | None,
+    settings: Settings,
+    metrics: AgentMetrics,
+    saved_as: str = "",
+) -> AsyncIterator[StateSaver]:
     """Fails only if another agent has the folder. Whatever else is wrong becomes a problem.
 
     `saved_as` names the detector's file, if its own name does not.
@@ -43,15 +47,17 @@ async def open_store(
         folder = stack.enter_context(closing(StateFolder(path)))
         with suppress(OSError):
             folder.claim()
-        for kept, text in set_aside_earlier(path).items():
+        for kept, text in quarantined_files(path).items():
             problems.report(kept.name, text, partial(os.path.lexists, kept))
-        database = Database(path, now, settings.max_examples, problems, expected=was_used(path))
+        database = StateDatabase(
+            path, now, settings.max_examples, problems, expected=was_used(path)
+        )
         stack.callback(database.close)
         copy = stack.enter_context(closing(OrdersCopy(path, now, problems)))
         if not database.file.is_whole:
             copy.restore_into(database, now)
         model = TensorFile(path, saved_as or node.detector.name, node.basis, problems)
-        history, revoked = recall(node.learning, model, database, identity, now)
+        history, revoked = restore_learning(node.learning, model, database, identity, now)
         habits = TensorFile(path, "habits", ",".join(MEASURES), problems)
         habits.restore(node.habits.load, "The devices' habits are learned anew")
         orders = database.read_orders()
@@ -60,11 +66,11 @@ async def open_store(
             node.responder.allowlist.add(allowance, now)
         node.quiet.declare(orders.quiet_seconds, now)
         metrics.origins.set_function(lambda: _origins(node))
-        files = Files(folder, model, habits, database, copy)
-        keeper = Keeper(node, identity, files, history, settings, metrics)
-        keeper.discard(revoked)
-        async with keeper.running(), problems.looping("the disk", lambda: _watch(path, problems)):
-            yield keeper
+        files = StateFiles(folder, model, habits, database, copy)
+        saver = StateSaver(node, identity, files, history, settings, metrics)
+        saver.discard(revoked)
+        async with saver.running(), problems.looping("the disk", lambda: _watch(path, problems)):
+            yield saver
 
 
 def was_used(folder: Path) -> bool:
@@ -78,7 +84,7 @@ async def _watch(folder: Path, problems: Problems) -> None:
     while True:
         cause = why_unwritable(folder)
         problems.report("state_dir", cause and f"{cause}, so nothing new outlasts a restart")
-        await asyncio.sleep(LOOK_SECONDS)
+        await asyncio.sleep(DISK_CHECK_SECONDS)
 
 
 def _origins(node: Node) -> int:

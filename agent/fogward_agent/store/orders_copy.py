@@ -5,7 +5,7 @@ import sqlite3
 from pathlib import Path
 
 from fogward_agent.runtime.problems import Problems
-from fogward_agent.store.database import Database, Orders
+from fogward_agent.store.database import Orders, StateDatabase
 from fogward_agent.store.folder import why_unwritable
 from fogward_core.response.sanctions import SavedOffender
 
@@ -21,12 +21,12 @@ class OrdersCopy:
     """
 
     def __init__(self, folder: Path, now: float, problems: Problems) -> None:
-        self._database = Database(folder, now, 0, problems, name=FILE)
+        self._database = StateDatabase(folder, now, 0, problems, name=FILE)
         self._problems = problems
         self._held: set[str] = set()
         self._refresh_due = -math.inf
 
-    def restore_into(self, database: Database, now: float) -> None:
+    def restore_into(self, database: StateDatabase, now: float) -> None:
         """For a state.db that is not whole. What this copy says of a host counts."""
         found, copied = database.read_orders(), self._database.read_orders()
         offenders = {each.host: each for each in (*found.offenders, *copied.offenders)}

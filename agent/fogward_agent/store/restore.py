@@ -4,8 +4,8 @@ import logging
 import time
 from typing import NamedTuple
 
-from fogward_agent.store.database import Database
-from fogward_agent.store.history import History
+from fogward_agent.store.database import StateDatabase
+from fogward_agent.store.history import CheckpointHistory
 from fogward_agent.store.tensor_file import TensorFile
 from fogward_core.detectors.protocols import Pretrained
 from fogward_core.errors import InputError
@@ -20,14 +20,18 @@ log = logging.getLogger(__name__)
 _WITHOUT_MODEL = "A new model has learned the stored labels"
 
 
-class Recalled(NamedTuple):
-    history: History
+class RestoredLearning(NamedTuple):
+    history: CheckpointHistory
     revoked: list[Summary]  # saved, and since found to be signed by a revoked key
 
 
-def recall(
-    learning: Learning, file: TensorFile, database: Database, identity: Identity | None, now: float
-) -> Recalled:
+def restore_learning(
+    learning: Learning,
+    file: TensorFile,
+    database: StateDatabase,
+    identity: Identity | None,
+    now: float,
+) -> RestoredLearning:
     detector, basis, ledger, school = learning
     history = database.read_history(basis, untaught=detector.save())
     is_behind = not file.restore(detector.load, _WITHOUT_MODEL) or file.missed_from
@@ -45,7 +49,7 @@ def recall(
         if not database.file.is_whole:
             # Peers hold a version that is lost here. None has counted as fast as the date.
             ledger.skip_to(int(time.time()))
-    return Recalled(history, revoked)
+    return RestoredLearning(history, revoked)
 
 
 def _verified(

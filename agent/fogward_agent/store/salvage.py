@@ -8,7 +8,7 @@ from contextlib import closing, suppress
 from itertools import chain
 from pathlib import Path
 
-from fogward_agent.store.damage import DamagedFile, is_there
+from fogward_agent.store.damage import DamagedFile, regular_file_exists
 from fogward_agent.store.rows import Row, allowance_from, offender_from, offender_of_format_1
 from fogward_agent.store.schema import READ_ERRORS, connect, new_database
 from fogward_agent.store.spans import spans_from
@@ -59,7 +59,7 @@ def salvage(path: Path) -> tuple[sqlite3.Connection, int]:
 
 
 def _open_as_it_is(path: Path) -> sqlite3.Connection:
-    is_there(path)  # or it may be a pipe
+    regular_file_exists(path)  # or it may be a pipe
     return connect(path, "immutable=1")
 
 

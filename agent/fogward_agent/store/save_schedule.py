@@ -11,11 +11,11 @@ from fogward_core.federation.gossip.ledger import Held
 from fogward_core.labels.processor import Lesson
 
 MODEL_SECONDS = 6 * 3600.0
-MOST_LABELS_BEHIND = 200
-SECONDS_A_SUMMARY = 3600.0
+MAX_LABELS_BEHIND = 200
+SUMMARY_SECONDS = 3600.0
 
 
-class Thrift:
+class SaveSchedule:
     """`now` is monotonic seconds."""
 
     def __init__(self, name: str) -> None:
@@ -24,15 +24,15 @@ class Thrift:
         self._model_due = self._summary_due = -math.inf
         self._saved_at: dict[str, float] = {}
 
-    def spares_model(self, lessons: Sequence[Lesson], room: int, now: float) -> bool:
+    def can_skip_model(self, lessons: Sequence[Lesson], room: int, now: float) -> bool:
         """The examples are sure to keep `room` labels. They do not tell what one replaced."""
         return (
             now < self._model_due
-            and self._behind + _labels(lessons) <= min(MOST_LABELS_BEHIND, room)
+            and self._behind + _labels(lessons) <= min(MAX_LABELS_BEHIND, room)
             and not any(len(each.replaced) or each.teacher is Teacher.OPERATOR for each in lessons)
         )
 
-    def need_model(self) -> None:
+    def require_model(self) -> None:
         """Its file and the examples no longer add up to the model."""
         self._model_due = -math.inf
 
@@ -49,7 +49,7 @@ class Thrift:
         else:
             self._behind, self._model_due = 0, now + MODEL_SECONDS
         if any(map(self._may_wait, summaries)):
-            self._summary_due = now + SECONDS_A_SUMMARY
+            self._summary_due = now + SUMMARY_SECONDS
         self._saved_at |= {each.summary.origin: now for each in summaries}
 
     def _may_wait(self, held: Held) -> bool:

@@ -10,16 +10,16 @@ from dataclasses import replace
 from functools import partial
 
 from fogward_agent.config.settings import Settings
-from fogward_agent.runtime.metrics import Metrics
-from fogward_agent.store.database import Expelled, Orders
-from fogward_agent.store.files import Files, Snapshot
+from fogward_agent.runtime.metrics import AgentMetrics
+from fogward_agent.store.database import Orders, RevokedSummary
+from fogward_agent.store.files import StateFiles, StateSnapshot
 from fogward_agent.store.folder import why_unwritable
-from fogward_agent.store.history import History, Standing
-from fogward_agent.store.restore import Recalled, recall
-from fogward_agent.store.save_schedule import Thrift
+from fogward_agent.store.history import CheckpointHistory, CheckpointStatus
+from fogward_agent.store.restore import RestoredLearning, restore_learning
+from fogward_agent.store.save_schedule import SaveSchedule
 from fogward_agent.store.tensor_file import TensorFile
-from fogward_agent.store.unsaved_labels import Backlog
-from fogward_agent.store.write_budget import Ration
+from fogward_agent.store.unsaved_labels import UnsavedLabels
+from fogward_agent.store.write_budget import WriteBudget
 from fogward_core.detectors.protocols import Correctable
 from fogward_core.errors import InputError
 from fogward_core.federation.gossip.ledger import Held
@@ -31,24 +31,24 @@ from fogward_proto.pki.crypto import x509
 from fogward_proto.pki.identity import Identity
 from fogward_proto.pki.sealing import seal, signed_by
 
-LOOK_SECONDS = 1.0
-REST_SECONDS = 0.25  # between saves, so that a storm of sanctions or labels makes few writes
+POLL_SECONDS = 1.0
+PAUSE_SECONDS = 0.25  # between saves, so that a storm of sanctions or labels makes few writes
 MIN_RETRY_SECONDS, MAX_RETRY_SECONDS = 1.0, 15.0
 HABIT_SECONDS = 3600.0  # they change every few minutes, and can take over a megabyte
-MOST_SHORT_SANCTIONS = 100  # saved; under a flood of forged sources the rest are not worth a write
+MAX_SHORT_SANCTIONS = 100  # saved; under a flood of forged sources the rest are not worth a write
 
 
-class Keeper:
+class StateSaver:
     """Also releases the node's own summary, because no peer may see one that is not saved."""
 
     def __init__(
         self,
         node: Node,
         identity: Identity | None,
-        files: Files,
-        history: History,
+        files: StateFiles,
+        history: CheckpointHistory,
         settings: Settings,
-        metrics: Metrics,
+        metrics: AgentMetrics,
     ) -> None:
         self._node = node
         self.identity = identity  # replaced when the key is renewed
@@ -60,14 +60,14 @@ class Keeper:
         self._failing: set[str] = set()  # state, habits, or both
         self._writer = ThreadPoolExecutor(1, "store")
         self._wake = asyncio.Event()
-        self._turn = asyncio.Lock()
-        self._ration = Ration(time.monotonic())
-        self._thrift = Thrift(node.name)
+        self._lock = asyncio.Lock()
+        self._write_budget = WriteBudget(time.monotonic())
+        self._schedule = SaveSchedule(node.name)
         self._sanctions_changed = self._lasting_changed = self._has_order = False
         self._unreleased: Summary | None = None
-        self._expelled: set[Expelled] = set()
+        self._revoked: set[RevokedSummary] = set()
         self._sealed_with = _signer_of_own(node)
-        self._backlog = Backlog(node.school, metrics)
+        self._unsaved = UnsavedLabels(node.school, metrics)
         self._habits_revision = node.habits.revision
 
     def note_sanctions(self, only_short: bool) -> None:
@@ -76,23 +76,23 @@ class Keeper:
         self._wake.set()
 
     def discard(self, summaries: Iterable[Summary]) -> None:
-        self._expelled |= {Expelled(each.basis, each.origin) for each in summaries}
+        self._revoked |= {RevokedSummary(each.basis, each.origin) for each in summaries}
 
     def collect_lessons(self) -> None:
         """Call whenever the node may have been taught."""
-        if self._backlog.collect():
+        if self._unsaved.collect():
             self._wake.set()
 
-    def history(self) -> History:
+    def history(self) -> CheckpointHistory:
         """With every label learned so far."""
         self.collect_lessons()
-        self._history.note(self._backlog.lessons)
+        self._history.note(self._unsaved.lessons)
         return self._history
 
-    async def roll_back(self, checkpoint: int) -> tuple[Standing, int]:
+    async def roll_back(self, checkpoint: int) -> tuple[CheckpointStatus, int]:
         """Returns how it stood, and the checkpoint that undoes this. Then call `save_order`."""
         node = self._node
-        async with self._turn:
+        async with self._lock:
             self._history.with_id(checkpoint, time.monotonic())
             if (state := self._history.unwritten_state(checkpoint)) is None:
                 read = partial(self._files.database.read_checkpoint, checkpoint)
@@ -100,7 +100,7 @@ class Keeper:
             now, leaving = time.monotonic(), node.detector.save()
             target = self.history().with_id(checkpoint, now)
             node.roll_back(state)
-            self._thrift.need_model()
+            self._schedule.require_model()
             if self._unreleased and node.ledger:
                 self._unreleased = None  # it tells of what was just taken back
                 node.ledger.note_labels(1, now)
@@ -114,27 +114,27 @@ class Keeper:
         node, folder = self._node, self._settings.state_dir
         file = TensorFile(folder, saved_as, learning.basis, self._problems)
 
-        def prepare() -> Recalled:
+        def prepare() -> RestoredLearning:
             database, now = self._files.database, time.monotonic()
-            recalled = recall(learning, file, database, self.identity, now)
+            restored = restore_learning(learning, file, database, self.identity, now)
             catch_up(learning.detector)
             commit()
-            return recalled
+            return restored
 
-        async with self._turn:
-            if not await self._save_in_turn(everything=True, leaving=True):
+        async with self._lock:
+            if not await self._save_locked(everything=True, leaving=True):
                 raise InputError(f"cannot save to {folder}")
-            recalled = await asyncio.get_running_loop().run_in_executor(self._writer, prepare)
+            restored = await asyncio.get_running_loop().run_in_executor(self._writer, prepare)
             self.collect_lessons()
-            for lesson in self._backlog.lessons:  # those that came meanwhile
+            for lesson in self._unsaved.lessons:  # those that came meanwhile
                 learning.school.repeat(lesson.learned)
             if learning.ledger:
-                learning.ledger.note_labels(self._backlog.examples, time.monotonic())
+                learning.ledger.note_labels(self._unsaved.examples, time.monotonic())
             node.adopt(learning)
-            self._thrift = Thrift(node.name)
-            self._files, self._history = replace(self._files, model=file), recalled.history
+            self._schedule = SaveSchedule(node.name)
+            self._files, self._history = replace(self._files, model=file), restored.history
             self._unreleased, self._sealed_with = None, _signer_of_own(node)
-            self.discard(recalled.revoked)
+            self.discard(restored.revoked)
 
     async def save_order(self, learning: bool) -> None:
         """At once, and all else if it was about `learning`. It goes on if the caller is gone."""
@@ -152,24 +152,24 @@ class Keeper:
         with self._writer:
             await self._save(everything=False)  # ties the saved clock to this boot
             async with (
-                self._problems.looping("the store", self._keep),
-                self._problems.looping("the store of habits", self._keep_habits),
+                self._problems.looping("the store", self._save_periodically),
+                self._problems.looping("the store of habits", self._save_habits_periodically),
             ):
                 yield
             await self._save_all()
 
-    async def _keep(self) -> None:
-        due, rest = time.monotonic() + self._settings.save_interval, REST_SECONDS
+    async def _save_periodically(self) -> None:
+        due, rest = time.monotonic() + self._settings.save_interval, PAUSE_SECONDS
         while True:
             with suppress(TimeoutError):
-                async with asyncio.timeout(LOOK_SECONDS):
+                async with asyncio.timeout(POLL_SECONDS):
                     await self._wake.wait()
             self._wake.clear()
             now = time.monotonic()
             self._draft(now)
-            crowded = self._backlog.examples > max(self._settings.max_examples // 2, 1000)
-            pending = self._unreleased or self._expelled or self._failing
-            everything = now >= due or crowded or bool(pending)
+            many_unsaved = self._unsaved.examples > max(self._settings.max_examples // 2, 1000)
+            pending = self._unreleased or self._revoked or self._failing
+            everything = now >= due or many_unsaved or bool(pending)
             if everything or self._sanctions_are_due(now):
                 # Never cancel a save whose outcome we need.
                 save = self._retry() if self._failing else self._save(everything, routine=True)
@@ -177,15 +177,17 @@ class Keeper:
                 if saved and everything:
                     due = now + self._settings.save_interval
                 longer = min(max(2 * rest, MIN_RETRY_SECONDS), MAX_RETRY_SECONDS)
-                await asyncio.sleep(rest := longer if self._failing else REST_SECONDS)
+                await asyncio.sleep(rest := longer if self._failing else PAUSE_SECONDS)
 
-    async def _keep_habits(self) -> None:
+    async def _save_habits_periodically(self) -> None:
         while True:
             await asyncio.sleep(HABIT_SECONDS)
             await self._save_habits()
 
     def _sanctions_are_due(self, now: float) -> bool:
-        return self._sanctions_changed and self._ration.take(now, short=not self._lasting_changed)
+        return self._sanctions_changed and self._write_budget.take(
+            now, short=not self._lasting_changed
+        )
 
     def _draft(self, now: float) -> None:
         if not ((identity := self.identity) and (ledger := self._node.ledger)):
@@ -204,36 +206,40 @@ class Keeper:
         return all([await self._save(everything=True), await self._save_habits()])
 
     async def _save(self, everything: bool, routine: bool = False) -> bool:
-        async with self._turn:
-            return await self._save_in_turn(everything or self._unreleased is not None, routine)
+        async with self._lock:
+            return await self._save_locked(everything or self._unreleased is not None, routine)
 
-    async def _save_in_turn(
+    async def _save_locked(
         self, everything: bool, routine: bool = False, leaving: bool = False
     ) -> bool:
         node, now, own = self._node, time.monotonic(), self._unreleased
         allowlist = node.responder.allowlist.entries(now)
-        state = Snapshot(now, Orders(self._offenders(now), allowlist, node.quiet.seconds_left(now)))
+        state = StateSnapshot(
+            now, Orders(self._offenders(now), allowlist, node.quiet.seconds_left(now))
+        )
         state.is_order, self._has_order = self._has_order, False
         has_examples = self._files.database.file.on_disk  # from which the model could catch up
-        thrifty = everything and routine and has_examples and isinstance(node.detector, Correctable)
+        partial_save = (
+            everything and routine and has_examples and isinstance(node.detector, Correctable)
+        )
         if everything:
-            self._backlog.collect()
-            state.model, state.lessons = node.detector.save(), list(self._backlog.lessons)
+            self._unsaved.collect()
+            state.model, state.lessons = node.detector.save(), list(self._unsaved.lessons)
             self._history.note(state.lessons)
             self._history.keep_if_due(state.model, now)
             state.history = self._history.record()
             state.missed_from = (
-                state.history.next_label if has_examples and (leaving or thrifty) else 0
+                state.history.next_label if has_examples and (leaving or partial_save) else 0
             )
             state.summaries = node.ledger.save(now) if node.ledger else []
-            state.expelled = frozenset(self._expelled)
-            if thrifty:
-                state.summaries = self._thrift.choose(state.summaries, now)
-            room = self._files.database.sure_room
-            if thrifty and self._thrift.spares_model(state.lessons, room, now):
+            state.revoked = frozenset(self._revoked)
+            if partial_save:
+                state.summaries = self._schedule.choose(state.summaries, now)
+            room = self._files.database.guaranteed_room
+            if partial_save and self._schedule.can_skip_model(state.lessons, room, now):
                 state.model = None
             else:
-                self._thrift.need_model()
+                self._schedule.require_model()
         if own:
             others = [held for held in state.summaries if held.summary.origin != own.origin]
             state.summaries = [*others, Held(own, 0.0)]
@@ -241,14 +247,14 @@ class Keeper:
         if not await self._write("state", partial(self._files.write, state)):
             self._sanctions_changed = self._lasting_changed = True
             self._has_order |= state.is_order
-            self._backlog.shed(self._settings.max_examples)
+            self._unsaved.shed(self._settings.max_examples)
             return False
         if everything:
             self._succeeded("state")
-        self._backlog.saved(len(state.lessons))
-        if thrifty:
-            self._thrift.saved(state.summaries, state.lessons, now)
-        self._expelled -= state.expelled
+        self._unsaved.saved(len(state.lessons))
+        if partial_save:
+            self._schedule.saved(state.summaries, state.lessons, now)
+        self._revoked -= state.revoked
         if state.history:
             self._history.saved(state.history)
         if own and node.ledger:
@@ -272,7 +278,7 @@ class Keeper:
         lasting: list[SavedOffender] = []
         for each in responder.save(now):
             (short if responder.policy.is_short(each.sanction) else lasting).append(each)
-        return lasting + short[:MOST_SHORT_SANCTIONS]
+        return lasting + short[:MAX_SHORT_SANCTIONS]
 
     async def _write(self, what: str, write: Callable[[], None]) -> bool:
         try:

@@ -9,7 +9,13 @@ from pathlib import Path
 from safetensors import SafetensorError, safe_open
 
 from fogward_agent.runtime.problems import Problems
-from fogward_agent.store.damage import DamagedFile, Quarantine, UnusableFile, check_format, is_there
+from fogward_agent.store.damage import (
+    DamagedFile,
+    Quarantine,
+    UnusableFile,
+    check_format,
+    regular_file_exists,
+)
 from fogward_core.arrays import Tensors
 from fogward_core.base.tensor_bytes import decode_tensors, encode_tensors
 from fogward_core.errors import InputError
@@ -37,7 +43,7 @@ class TensorFile:
         `without` is a sentence about what the agent then does.
         """
         try:
-            if not is_there(self._path):
+            if not regular_file_exists(self._path):
                 return False
             state, metadata = read_tensor_file(self._path)
             if metadata.get("basis") == self._basis:
@@ -56,11 +62,11 @@ class TensorFile:
         except UnusableFile as fault:
             self._quarantine.report(fault, without)
         with suppress(OSError):
-            self._make_way()
+            self._move_aside()
         return False
 
-    def _make_way(self) -> None:
-        self._quarantine.make_way()
+    def _move_aside(self) -> None:
+        self._quarantine.move_aside()
         if self._other_basis:
             with suppress(FileNotFoundError):
                 self._path.replace(self._other_basis)
@@ -70,7 +76,7 @@ class TensorFile:
         """Never over a file of a newer format."""
         if self._quarantine.is_newer:
             return
-        self._make_way()
+        self._move_aside()
         checksum = _checksum(state)
         if (checksum, missed_from) != (self._saved_checksum, self.missed_from):
             metadata = {

@@ -2,13 +2,13 @@
 
 from collections import deque
 
-from fogward_agent.runtime.metrics import Metrics
+from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_core.base.teachers import Teacher
 from fogward_core.labels.processor import Lesson, School
 
 
-class Backlog:
-    def __init__(self, school: School, metrics: Metrics) -> None:
+class UnsavedLabels:
+    def __init__(self, school: School, metrics: AgentMetrics) -> None:
         self.lessons: deque[Lesson] = deque()
         self.examples = 0  # in all those lessons
         self._uncollected = school.lessons
@@ -30,10 +30,10 @@ class Backlog:
         for _ in range(lessons):
             self.examples -= len(self.lessons.popleft().learned)
 
-    def shed(self, most_examples: int) -> None:
+    def shed(self, max_examples: int) -> None:
         """For a disk that stays full. The oldest go first, and the operator's last."""
         for lesson in sorted(self.lessons, key=lambda each: each.teacher is Teacher.OPERATOR):
-            if self.examples <= most_examples:
+            if self.examples <= max_examples:
                 return
             self.lessons.remove(lesson)
             self.examples -= len(lesson.learned)

@@ -55,7 +55,7 @@ def agent(
     import asyncio
     import logging
 
-    from fogward_agent.config.idle_settings import idle_settings
+    from fogward_agent.config.ineffective_settings import ineffective_settings
     from fogward_agent.config.loading import load_settings
     from fogward_agent.config.settings import Settings
     from fogward_agent.daemon import run_agent
@@ -67,6 +67,6 @@ def agent(
             flags[key] = given
     settings = load_settings(config, flags)
     configure_logging(settings.log_level)
-    for remark in idle_settings(settings):
+    for remark in ineffective_settings(settings):
         logging.getLogger("fogward_agent").warning(remark)
     asyncio.run(run_agent(settings, stop))

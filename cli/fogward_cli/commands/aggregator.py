@@ -76,7 +76,7 @@ def serve(
     from fogward_agent.config.lookup import default_state_dir
     from fogward_agent.config.setting_types import Peer
     from fogward_agent.runtime.http_endpoints import serve_http
-    from fogward_agent.runtime.logs import Complaints, configure_logging
+    from fogward_agent.runtime.logs import ThrottledLog, configure_logging
     from fogward_agent.store.folder import claim
     from fogward_aggregator.daemon import Aggregator, Options
     from fogward_core.detectors.fedavg.aggregation_rules import Rule
@@ -111,7 +111,7 @@ def serve(
                 raise InputError(f"--parent points at this aggregator's {flag}: change either port")
 
     async def run() -> None:
-        server = Aggregator(options, Complaints(log).warn)
+        server = Aggregator(options, ThrottledLog(log).warn)
         with claim(options.state_dir, "aggregator"):
             async with (
                 serve_http(http, server.metrics.registry, server.why_not_ready),

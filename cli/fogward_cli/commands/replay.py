@@ -39,8 +39,8 @@ def replay(
 
     Example: fogward replay conn.log.gz --local 192.168.1.0/24 --report site.html
     """
-    from fogward_agent.replay.decision_log import open_journal
-    from fogward_agent.replay.node import Replay, read_files
+    from fogward_agent.replay.decision_log import open_decision_log
+    from fogward_agent.replay.node import ReplayNode, read_files
     from fogward_cli.control.layout import complain
     from fogward_cli.detector_choice import chosen_detector
     from fogward_cli.sanction_table import print_json, print_table
@@ -59,14 +59,14 @@ def replay(
         complain("--protected covers all of --local, so no device can be sanctioned")
     if prior != "starter" and (model or detector not in (None, *PRIOR_TAKERS)):
         complain(f"--prior does nothing beside {'--model' if model else f'--detector {detector}'}")
-    node = Replay(chosen_detector(detector, model, prior), site)
+    node = ReplayNode(chosen_detector(detector, model, prior), site)
     skips, digest = SkipReport(), Digest(node)
 
     def skip(skipped: Skipped) -> None:
         skips(skipped)
         digest.skip(skipped)
 
-    with open_journal() as journal:
+    with open_decision_log() as journal:
         for step in node.play(read_files(files, skip)):
             journal.add(step.decisions)
             if report:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from fogward_agent.config.setting_types import Seed
 from fogward_agent.control.client import Answer, NoAnswer, RemoteAgent, ask
-from fogward_agent.site.host_names import Names
+from fogward_agent.site.host_names import HostNameCache
 from fogward_core.errors import InputError
 from fogward_proto.pki.identity import Identity
 from fogward_proto.rpc.connection_probe import node_at
@@ -30,7 +30,7 @@ async def ask_seeds(
         except NoAnswer:
             return None
 
-    found = Names().resolve(seed.endpoint.host for seed in seeds if not seed.name)
+    found = HostNameCache().resolve(seed.endpoint.host for seed in seeds if not seed.name)
     places = [seed for seed in seeds if seed.name] + [
         Seed(None, Endpoint(str(address), port))
         for name, (host, port) in seeds

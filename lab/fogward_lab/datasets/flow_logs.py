@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fogward_agent.replay.node import Replay, read_files
+from fogward_agent.replay.node import ReplayNode, read_files
 from fogward_core.arrays import Array, Floats
 from fogward_core.base.addresses import PRIVATE_RANGES
 from fogward_core.base.verdicts import Verdicts
@@ -47,7 +47,7 @@ def read_flow_log(path: Path, options: Options) -> Table:
         skips += 1
         skipped[1:] = [line]
 
-    node = Replay(witness, Site(options.local or PRIVATE_RANGES))
+    node = ReplayNode(witness, Site(options.local or PRIVATE_RANGES))
     ids = [step.flows.id for step in node.play(read_files([path], skip))]
     if skipped and not any(map(len, ids)):
         raise InputError(f"no flow can be read from {skipped[0]}")

@@ -4,11 +4,11 @@ import socket
 
 import pytest
 
-from fogward_agent.config.idle_settings import idle_settings
+from fogward_agent.config.ineffective_settings import ineffective_settings
 from fogward_agent.config.loading import load_identity, load_settings, node_name
 from fogward_agent.config.settings import Settings
 from fogward_agent.config.settings_page import settings_page
-from fogward_agent.runtime.metrics import Metrics
+from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_core.base.verdicts import Action
 from fogward_core.errors import InputError
 from fogward_core.response.policy import Policy
@@ -182,7 +182,7 @@ def test_a_default_gives_way_to_a_setting(text, evidence, seconds):
     ],
 )
 def test_a_setting_without_effect_is_named(text, subjects):
-    assert [each.split()[0] for each in idle_settings(given(text))] == subjects.split()
+    assert [each.split()[0] for each in ineffective_settings(given(text))] == subjects.split()
 
 
 @pytest.mark.parametrize(
@@ -226,7 +226,7 @@ def test_the_docs_list_every_metric():
     suffixes = {"counter": "_total", "info": "_info"}
     exported = {
         family.name + suffixes.get(family.type, "")
-        for family in Metrics("a", "b").registry.collect()
+        for family in AgentMetrics("a", "b").registry.collect()
         if family.name.startswith("fogward_")
     }
     assert set(re.findall(r"\| `(fogward_\w+)`", (ROOT / "docs/agent.md").read_text())) == exported

@@ -13,7 +13,7 @@ import pytest
 
 from fogward_agent.config.lookup import find_state_dir
 from fogward_agent.config.settings import Settings
-from fogward_agent.store.database import Database, Orders
+from fogward_agent.store.database import Orders, StateDatabase
 from fogward_core.base.verdicts import Action
 from fogward_core.response.sanctions import Sanction, SavedOffender
 from fogward_proto.mqtt.embedded_broker import embedded_broker
@@ -183,7 +183,7 @@ async def test_a_full_table_of_sanctions_is_listed(start_agent, tmp_path):
         for host in hosts
     ]
     (tmp_path / "node-1").mkdir()
-    with closing(Database(tmp_path / "node-1", time.monotonic(), 0)) as database:
+    with closing(StateDatabase(tmp_path / "node-1", time.monotonic(), 0)) as database:
         database.write(time.monotonic(), Orders(saved))
     agent = await start_agent().ready()
     listed = await sanctioned(agent)

@@ -8,8 +8,8 @@ from fogward_agent.config.loading import load_keyring, load_settings
 from fogward_agent.config.setting_types import Peer
 from fogward_agent.control.peer_report import report_peers
 from fogward_agent.doctor import checks
-from fogward_agent.gossip.member_saver import Roster
-from fogward_agent.runtime.metrics import Metrics
+from fogward_agent.gossip.member_saver import MemberSaver
+from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_core.detectors.fedavg.aggregation_rules import Contribution
 from fogward_core.detectors.fedavg.updates import pack
 from fogward_core.detectors.registry import make_detector
@@ -85,7 +85,7 @@ async def test_a_damaged_saved_list_is_not_blamed_on_the_keys(authority, gateway
 )
 def test_an_unusable_list_of_members_is_named(tmp_path, content, complaint):
     (tmp_path / "members.json").write_text(content)
-    Roster(Membership("node-1", 30), tmp_path, metrics := Metrics("node-1", "pooled"))
+    MemberSaver(Membership("node-1", 30), tmp_path, metrics := AgentMetrics("node-1", "pooled"))
     (problem,) = metrics.problems.listed()
     assert f"members.json {complaint}" in problem.text
 

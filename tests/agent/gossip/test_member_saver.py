@@ -4,9 +4,9 @@ import time
 
 import pytest
 
-from fogward_agent.gossip.member_saver import ABSENT_SECONDS, Roster
-from fogward_agent.gossip.sightings import LONGEST_SECONDS, Sightings
-from fogward_agent.runtime.metrics import Metrics
+from fogward_agent.gossip.member_saver import ABSENT_SECONDS, MemberSaver
+from fogward_agent.gossip.sightings import MAX_SIGHTING_SECONDS, Sightings
+from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_agent.store.members_file import read_members
 from fogward_core.federation.gossip.membership import DEAD_ROUNDS, Membership
 from tests.waiting import in_event_loop
@@ -17,7 +17,7 @@ from tests.waiting import in_event_loop
     [
         (0, DEAD_ROUNDS, ["10.0.0.2", "10.0.0.3"]),
         (0, DEAD_ROUNDS + 1, []),
-        (LONGEST_SECONDS, LONGEST_SECONDS + 1, []),
+        (MAX_SIGHTING_SECONDS, MAX_SIGHTING_SECONDS + 1, []),
     ],
     ids=["alive", "dead", "alive by hearsay alone"],
 )
@@ -37,7 +37,7 @@ def test_a_member_shields_its_latest_two_addresses_for_a_while(heard, now, kept)
 async def test_a_member_stays_absent_over_a_restart_and_until_it_is_heard_of(tmp_path):
     def start():
         membership = Membership("node-1", 30)
-        return membership, Roster(membership, tmp_path, Metrics("node-1", "pooled"))
+        return membership, MemberSaver(membership, tmp_path, AgentMetrics("node-1", "pooled"))
 
     membership, roster = start()
     for name, silence in (("gone", ABSENT_SECONDS + 1), ("down", ABSENT_SECONDS - 60)):

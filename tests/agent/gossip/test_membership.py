@@ -63,11 +63,11 @@ def address(agent):
 
 
 async def sees(agent, name, **expected):
-    async def look():
+    async def matching_peer():
         peers = (await ask(LocalAgent(agent.state_dir), "Peers"))["peers"]
         return next((p for p in peers if p["name"] == name and expected.items() <= p.items()), None)
 
-    return await until_async(look)
+    return await until_async(matching_peer)
 
 
 async def call(agent, keys, method, request):
@@ -140,14 +140,14 @@ async def test_one_dns_name_stands_for_its_nodes_and_admits_no_other_fleet(
     await sees(first, "node-2", state="alive", address=address(second))
     await sees(second, "node-1", state="alive", address=address(first))
 
-    async def only_the_stranger_fails():
+    async def only_the_outsider_fails():
         answer = await ask(LocalAgent(first.state_dir), "Peers")
         return {each["address"]: each["problem"] for each in answer["failing_seeds"]} == {
             "gone.test:1": "the name does not resolve",
             f"127.0.0.3:{port}": "its key is not a valid one of this fleet",
         } and len(answer["peers"]) == 1
 
-    await until_async(only_the_stranger_fails)
+    await until_async(only_the_outsider_fails)
     assert "No exchange with the seed gone.test:1" in await run(first, "peers")
 
 

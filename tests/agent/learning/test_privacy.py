@@ -10,11 +10,11 @@ import numpy as np
 import pytest
 
 from fogward_agent.config.settings import Settings
-from fogward_agent.learning.privacy.budget import LEAST_NEW_LABELS, Budget
-from fogward_agent.learning.privacy.mechanism import STEPS, PrivateSteps, Step, measure
-from fogward_agent.learning.privacy.noise import Laplace
+from fogward_agent.learning.privacy.budget import MIN_NEW_LABELS, PrivacyBudget
+from fogward_agent.learning.privacy.mechanism import STEPS, PrivateSteps, StepParameters, measure
+from fogward_agent.learning.privacy.noise import LaplaceNoise
 from fogward_agent.learning.privacy.setup import privacy_for
-from fogward_agent.runtime.metrics import Metrics
+from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_core.base.teachers import Teacher
 from fogward_core.detectors.fedavg.detector import MODELS, Averaged
 from fogward_core.detectors.labelled_rows import Rows, Shelf
@@ -45,7 +45,7 @@ class Life:
         settings = Settings(
             state_dir=folder, detector=detector, privacy_epsilon=epsilon, privacy_rounds=rounds
         )
-        self._metrics = Metrics("node", detector)
+        self._metrics = AgentMetrics("node", detector)
         self._model = MODELS[detector](DIMENSION)
         self.privacy = privacy_for(settings, self._metrics)
 
@@ -61,7 +61,7 @@ class Life:
 @pytest.mark.parametrize("name", MODELS)
 def test_one_label_moves_a_full_shelfs_measure_by_at_most_one(name, attack_weight):
     model, random = MODELS[name](DIMENSION), np.random.default_rng(0)
-    base, step = model.untrained(), Step(5.0, 1, 1, attack_weight)
+    base, step = model.untrained(), StepParameters(5.0, 1, 1, attack_weight)
 
     def measured(*extra):
         shelf = Shelf(DIMENSION, 20 * 8 * DIMENSION)
@@ -84,7 +84,7 @@ def test_one_label_moves_a_full_shelfs_measure_by_at_most_one(name, attack_weigh
 
 @pytest.mark.parametrize("name", MODELS)
 def test_a_row_that_evicts_none_moves_the_sum_and_the_count_by_one_together(name):
-    model, rows, step = MODELS[name](DIMENSION), labelled(9), Step(0.1, 1, 1)
+    model, rows, step = MODELS[name](DIMENSION), labelled(9), StepParameters(0.1, 1, 1)
     fewer = Rows(*(column[1:] for column in rows))
     change = measure(model, model.untrained(), rows, step)
     change -= measure(model, model.untrained(), fewer, step)
@@ -93,7 +93,7 @@ def test_a_row_that_evicts_none_moves_the_sum_and_the_count_by_one_together(name
 
 @pytest.mark.parametrize("epsilon", ["1/1000000", "1/30", "1000000"])
 def test_the_noise_is_as_wide_as_epsilon_demands(epsilon):
-    noise, epsilon = Laplace(4000, Fraction(epsilon)), float(Fraction(epsilon))
+    noise, epsilon = LaplaceNoise(4000, Fraction(epsilon)), float(Fraction(epsilon))
     assert 0.999 * epsilon < noise.epsilon <= epsilon
     error = noise(np.full(4000, 3.0)) - 3
     # A Laplace variable's mean size is its scale. The bounds are over eight deviations wide.
@@ -105,13 +105,13 @@ def test_the_noise_is_as_wide_as_epsilon_demands(epsilon):
 def test_a_generous_budget_learns_and_a_tiny_one_stays_in_bounds(name):
     model, rows = MODELS[name](DIMENSION), labelled(400)
     base = model.untrained()
-    slight = Step(STEPS[name].clip, STEPS[name].rate / 30, 1.0)
-    learned = PrivateSteps(Budget(1e6, 1), slight).release(model, base, rows, 400)
+    slight = StepParameters(STEPS[name].clip, STEPS[name].rate / 30, 1.0)
+    learned = PrivateSteps(PrivacyBudget(1e6, 1), slight).release(model, base, rows, 400)
     before, after = model.margins(np.stack([base, learned.parameters]), rows.features)
     assert (after - before)[rows.attack].mean() > (after - before)[~rows.attack].mean()
     assert learned.samples == pytest.approx(400, abs=0.01)
 
-    drowned = PrivateSteps(Budget(1e-6, 1), STEPS[name]).release(model, base, rows, 400)
+    drowned = PrivateSteps(PrivacyBudget(1e-6, 1), STEPS[name]).release(model, base, rows, 400)
     assert drowned.parameters.dtype == np.float32
     assert np.linalg.norm(drowned.parameters - base) <= 1.001 * model.radius
     assert drowned.samples > 1e6, "the count is as noisy as the rest"
@@ -126,7 +126,7 @@ def test_the_budget_pays_for_exactly_its_rounds_and_waits_for_labels(tmp_path):
 
 @pytest.mark.parametrize(("moved", "labels"), [(1, 310), (0, 299)], ids=["averaged", "rolled back"])
 def test_a_round_that_failed_gets_the_same_answer_for_nothing(moved, labels):
-    budget, base, rows = Budget(1.0, 2), SVM.untrained(), labelled(10)
+    budget, base, rows = PrivacyBudget(1.0, 2), SVM.untrained(), labelled(10)
     steps = PrivateSteps(budget, STEPS["svm"], repeats=True)
     assert steps.release(SVM, base, rows, 300) is steps.release(SVM, base, rows, 310) is not None
     assert steps.release(SVM, base + moved, rows, labels) is None
@@ -139,7 +139,10 @@ def test_what_is_spent_outlives_restarts_settings_and_detectors(tmp_path):
     assert Life(tmp_path, 1.0, 2).release(399) is None
     assert Life(tmp_path, 1.0, 1).release(400) is None, "half is left, and a whole is asked"
     assert Life(tmp_path, 0.4).metric() == 0
-    assert privacy_for(Settings(state_dir=tmp_path, detector="svm"), Metrics("node", "svm")) is None
+    assert (
+        privacy_for(Settings(state_dir=tmp_path, detector="svm"), AgentMetrics("node", "svm"))
+        is None
+    )
     other = Life(tmp_path, 2.0, 4, "ddql")
     assert other.metric() == 1.5
     assert other.release(10) is None
@@ -209,13 +212,13 @@ def test_a_rollback_refunds_nothing_and_a_spent_node_learns_on(tmp_path):
     life, detector = Life(tmp_path, 1.0, 1), Averaged("svm", DIMENSION)
     detector.privacy = life.privacy
     earlier = detector.save()
-    learn(detector, LEAST_NEW_LABELS - 1)
+    learn(detector, MIN_NEW_LABELS - 1)
     assert not detector.has_news
     learn(detector, 1)
     assert detector.has_news
 
     detector.load(earlier)
-    learn(detector, 3 * LEAST_NEW_LABELS, seed=1)
+    learn(detector, 3 * MIN_NEW_LABELS, seed=1)
     assert life.metric() == 0
     assert not detector.has_news
     features, attack, _ = labelled(100, seed=2)
@@ -263,7 +266,7 @@ def test_the_agent_imports_only_the_extra_that_it_needs():
 import sys, fractions, fogward_cli.main, fogward_agent.daemon, fogward_agent.learning.privacy.setup
 heavy = lambda: print(*sorted({"opendp", "pandas", "sklearn"} & set(sys.modules)))
 heavy()
-sys.modules["fogward_agent.learning.privacy.noise"].Laplace(1, fractions.Fraction(1))
+sys.modules["fogward_agent.learning.privacy.noise"].LaplaceNoise(1, fractions.Fraction(1))
 heavy()
 """
     said = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)

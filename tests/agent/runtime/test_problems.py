@@ -75,11 +75,11 @@ async def test_with_a_damaged_list_a_node_shares_nothing_and_guards(start_agent,
 async def test_a_part_that_crashes_is_restarted_while_the_agent_guards(start_agent):
     crash_twice = """
 import fogward_agent.runtime.problems as problems
-from fogward_agent.learning.trainer import Trainer
-problems.RECOVERY_SECONDS, work, crashes = 0.1, Trainer._work, [1, 1]
+from fogward_agent.learning.trainer import BackgroundTrainer
+problems.RECOVERY_SECONDS, work, crashes = 0.1, BackgroundTrainer._work, [1, 1]
 async def crashing(self):
     await (1 / 0 if crashes and crashes.pop() else work(self))
-Trainer._work = crashing"""
+BackgroundTrainer._work = crashing"""
     agent = await start_agent(command=fogward_with(crash_twice)).ready()
     await run(agent, "block", "203.0.113.7")
     await until(lambda: "the problem with training is over" in agent.log)

@@ -2,13 +2,13 @@ from dataclasses import replace
 
 from fogward_agent.config.settings import Settings
 from fogward_agent.site import monitor
-from fogward_agent.site.survey import Findings
+from fogward_agent.site.survey import SiteSurvey
 from fogward_core.base.addresses import pack_address
 from fogward_core.devices.site import Protection, Site
 from tests.waiting import in_event_loop
 
 BROKER, DEVICE, NEW_BROKER = (f"192.168.1.{n}" for n in (2, 10, 3))
-SITE = Findings(("192.168.1.0/24",), (), (), (), (), (), ())
+SITE = SiteSurvey(("192.168.1.0/24",), (), (), (), (), (), ())
 
 
 @in_event_loop
@@ -25,7 +25,7 @@ async def test_a_known_device_that_answers_for_the_brokers_name_is_not_protected
         return site.is_exempt(pack_address(address))
 
     site = Site()
-    watching = monitor.Surroundings(site, Settings())
+    watching = monitor.SiteMonitor(site, Settings())
     site.meet({BROKER: "02:00:00:00:00:02", DEVICE: "02:00:00:00:00:10"})
     assert await protected_once_the_name_has(BROKER)
     for _ in range(2):

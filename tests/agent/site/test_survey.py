@@ -11,10 +11,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fogward_agent.config.settings import Settings
-from fogward_agent.site.host_names import Names
+from fogward_agent.site.host_names import HostNameCache
 from fogward_agent.site.leases import read_leases
 from fogward_agent.site.lifelines import Lifeline
-from fogward_agent.site.neighbours import Neighbours
+from fogward_agent.site.neighbours import NeighbourTable
 from fogward_agent.site.servers import read_servers
 from fogward_agent.site.survey import survey
 from fogward_core.base.addresses import PRIVATE_RANGES, format_address
@@ -122,7 +122,7 @@ def test_without_netlink_the_settings_and_files_are_enough(tmp_path):
         protected="10.7.0.9/24,10.1.0.1",
         lifelines="10.8.0.1:443",
     )
-    names = Names(known.__getitem__)
+    names = HostNameCache(known.__getitem__)
     findings = asyncio.run(survey(configured, root=tmp_path, names=names))
 
     assert (findings.local, findings.own) == (PRIVATE_RANGES, ())
@@ -152,13 +152,13 @@ def test_given_local_networks_replace_the_found_ones(tmp_path):
 
 @pytest.mark.usefixtures("no_netlink")
 def test_without_netlink_no_neighbour_is_known():
-    neighbours = Neighbours()
+    neighbours = NeighbourTable()
     assert neighbours.refresh() == []
 
 
 def test_a_fresh_answer_is_not_asked_for_again():
     asked = []
-    names = Names(lambda name: asked.append(name) or ["10.0.0.1"])
+    names = HostNameCache(lambda name: asked.append(name) or ["10.0.0.1"])
     for _ in range(3):
         assert names.resolve(["a.test", "::ffff:10.0.0.2"]) == {
             "a.test": addresses("10.0.0.1"),
@@ -175,7 +175,7 @@ def test_the_last_answer_stands_until_there_is_another():
             raise socket.gaierror
         return answer
 
-    names, seen = Names(ask, fresh_seconds=0), set()
+    names, seen = HostNameCache(ask, fresh_seconds=0), set()
     while ip_address("10.0.0.2") not in seen:
         (address,) = names.resolve(["a.test"])["a.test"]
         seen.add(address)
@@ -185,7 +185,9 @@ def test_the_last_answer_stands_until_there_is_another():
 
 def test_a_resolver_that_hangs_is_asked_once_and_not_waited_for():
     asked, released = [], threading.Event()
-    names = Names(lambda name: asked.append(name) or (released.wait(60) and []), patience=0.2)
+    names = HostNameCache(
+        lambda name: asked.append(name) or (released.wait(60) and []), timeout=0.2
+    )
     assert [names.resolve(["a.test"]) for _ in range(3)] == [{"a.test": set()}] * 3
     released.set()
     assert asked == ["a.test"]

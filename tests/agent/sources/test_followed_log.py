@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from fogward_agent.runtime.metrics import Metrics
+from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_agent.sources import followed_log
 from fogward_agent.sources.followed_log import follow_log
 from fogward_agent.sources.intake import Intake
@@ -23,7 +23,7 @@ class Log:
         self.path = path
         self.header = header() if write is WRITERS["Zeek TSV"] else ""
         self.inbox = Inbox(max_flows=4096, max_bytes=2**24)
-        self.intake = Intake("log", self.inbox, Metrics("node", "pooled"))
+        self.intake = Intake("log", self.inbox, AgentMetrics("node", "pooled"))
         self._write = write
         self._ports = []
 

@@ -3,7 +3,7 @@ import signal
 
 import aiomqtt
 
-from fogward_agent.runtime.metrics import Metrics
+from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_agent.sources.intake import Intake
 from fogward_agent.sources.mqtt import MqttSource
 from fogward_agent.sources.queue import Inbox
@@ -94,7 +94,7 @@ async def test_every_message_is_answered_or_counted_exactly_once(start_agent):
 
 
 def test_a_message_that_the_queue_sheds_is_counted_with_its_flows():
-    inbox, metrics = Inbox(max_flows=100, max_bytes=2**20), Metrics("node-1", "pooled")
+    inbox, metrics = Inbox(max_flows=100, max_bytes=2**20), AgentMetrics("node-1", "pooled")
     intake = Intake("mqtt", inbox, metrics)
     source = MqttSource("node-1", Broker("127.0.0.1", 1), inbox, intake, metrics)
     for sequence, count in enumerate((60, 50)):

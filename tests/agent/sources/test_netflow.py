@@ -4,7 +4,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from fogward_agent.runtime.metrics import Metrics
+from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_agent.sources.intake import Intake
 from fogward_agent.sources.netflow import collect_netflow
 from fogward_agent.sources.queue import Inbox
@@ -21,7 +21,7 @@ REFUSED = PROBE, reply(PROBE, flags=RST)
 @asynccontextmanager
 async def collector():
     inbox, listen = Inbox(10_000, 1 << 24), Endpoint("127.0.0.1", free_port())
-    intake = Intake("netflow", inbox, Metrics("n", "pooled"))
+    intake = Intake("netflow", inbox, AgentMetrics("n", "pooled"))
 
     def send(*datagrams, source="127.0.0.2"):
         with socket.socket(type=socket.SOCK_DGRAM) as sender:
@@ -78,7 +78,7 @@ async def test_records_that_never_came_are_lost():
 
 @in_event_loop
 async def test_a_port_in_use_names_the_setting():
-    intake = Intake("netflow", Inbox(1, 1), Metrics("n", "pooled"))
+    intake = Intake("netflow", Inbox(1, 1), AgentMetrics("n", "pooled"))
     with socket.socket(type=socket.SOCK_DGRAM) as taken:
         taken.bind(("127.0.0.1", 0))
         with pytest.raises(InputError, match=r"netflow_listen.*in use"):

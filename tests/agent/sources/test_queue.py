@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from fogward_agent.runtime.logs import Complaints
-from fogward_agent.runtime.metrics import Metrics
+from fogward_agent.runtime.logs import ThrottledLog
+from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_agent.sources.intake import Intake
 from fogward_agent.sources.queue import Inbox, Reports
 from fogward_agent.sources.sequence_numbers import MOST_STREAMS, Numbering, Place
@@ -90,7 +90,7 @@ def test_only_silent_streams_are_forgotten():
 
 
 def test_complaints_are_rare_short_and_on_one_line(caplog):
-    complaints = Complaints(logging.getLogger("test"), quiet_seconds=3600)
+    complaints = ThrottledLog(logging.getLogger("test"), quiet_seconds=3600)
     for _ in range(100):
         complaints.warn("first", "a\nb\x1b[2J")
         complaints.warn("second", "x" * 10_000)
@@ -99,6 +99,6 @@ def test_complaints_are_rare_short_and_on_one_line(caplog):
 
 def test_the_smallest_queue_takes_a_long_batch_whole():
     inbox = Inbox(max_flows=1, max_bytes=2**16)
-    intake = Intake("log", inbox, Metrics("node", "pooled"))
+    intake = Intake("log", inbox, AgentMetrics("node", "pooled"))
     intake.offer(scan(0, 3000))
     assert (sizes(inbox.take(2**24)), intake.read, intake.lost) == ([1024, 1024, 952], 3000, 0)

@@ -8,7 +8,7 @@ import time
 import pytest
 
 from fogward_agent.config.loading import load_settings
-from fogward_agent.runtime.metrics import Metrics
+from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_agent.runtime.problems import Problems
 from fogward_agent.sources.decoys import MOST_A_SECOND, serve_decoys
 from fogward_agent.sources.intake import Intake
@@ -94,7 +94,7 @@ def test_bad_decoy_settings_are_refused(flags, why):
 
 class Decoy:
     def __init__(self, port, interface="lo"):
-        self.intake = Intake("decoys", Inbox(16, 2**16), Metrics("n", "pooled"))
+        self.intake = Intake("decoys", Inbox(16, 2**16), AgentMetrics("n", "pooled"))
         self.claims = Node("n", Opinionated()).claims
         self.problems = Problems()
         self.serving = serve_decoys([port], [interface], self.claims, self.intake, self.problems)

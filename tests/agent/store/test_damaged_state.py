@@ -16,9 +16,9 @@ from fogward_agent.config.loading import load_settings, name_and_keyring
 from fogward_agent.config.settings import Settings
 from fogward_agent.doctor.state_files import state_files
 from fogward_agent.learning.deployer import Deployer
-from fogward_agent.runtime.metrics import Metrics
+from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_agent.runtime.problems import Problems
-from fogward_agent.store.database import Database
+from fogward_agent.store.database import StateDatabase
 from fogward_agent.store.mode_file import ModeFile
 from fogward_agent.store.mode_switch import ModeSwitch
 from fogward_agent.store.opening import open_store
@@ -58,8 +58,8 @@ FILES = (
 
 
 class Started:
-    def __init__(self, deployer, keeper, switch, problems):
-        self.deployer, self.node, self.keeper = deployer, deployer.node, keeper
+    def __init__(self, deployer, saver, switch, problems):
+        self.deployer, self.node, self.saver = deployer, deployer.node, saver
         self.switch, self._problems = switch, problems
 
     @property
@@ -80,14 +80,14 @@ class Started:
 @asynccontextmanager
 async def started(folder, identity=None, **terms):
     """All that opens the state folder, without the firewall."""
-    settings, metrics = Settings(state_dir=folder, **terms), Metrics("a", "b")
+    settings, metrics = Settings(state_dir=folder, **terms), AgentMetrics("a", "b")
     deployer = Deployer("node-1", settings, metrics.problems)
     async with (
-        open_store(deployer.node, identity, settings, metrics, deployer.lineup.saved_as) as keeper,
-        deployer.running(keeper),
+        open_store(deployer.node, identity, settings, metrics, deployer.active.saved_as) as saver,
+        deployer.running(saver),
     ):
         switch = ModeSwitch(folder, settings.mode, metrics.problems)
-        yield Started(deployer, keeper, switch, metrics.problems)
+        yield Started(deployer, saver, switch, metrics.problems)
 
 
 @pytest.fixture(scope="module")
@@ -174,7 +174,7 @@ async def test_a_file_of_a_newer_format_is_never_touched(state, name):
         assert_nothing_ordered_is_lost(agent)
         assert list(agent.problems) == [name] and "has format 9" in agent.problems[name]
         live(agent.node, 100, 20)
-        teach(agent.node, agent.keeper)
+        teach(agent.node, agent.saver)
         if name == "model.json":
             with pytest.raises(InputError, match="has format 9"):
                 await agent.deployer.reset()
@@ -193,7 +193,7 @@ async def test_a_lost_page_costs_only_its_own_rows(state, table):
     async with started(state) as agent:
         assert "rows were recovered" in agent.problems["state.db"]
         assert agent.orders == (set() if table == "offenders" else BLOCKED, ALLOWED)
-        teach(agent.node, agent.keeper)
+        teach(agent.node, agent.saver)
     assert sql(state, "SELECT count(*) FROM examples") == [(20 if table == "examples" else 90,)]
 
 
@@ -206,7 +206,7 @@ def test_no_stray_bytes_keep_the_database_from_opening(state):
                 256
             )
         (state / "state.db").write_bytes(harmed)
-        database = Database(state, 0.0, 100)
+        database = StateDatabase(state, 0.0, 100)
         database.write(0.0, database.read_orders())
         assert database.read_history("", {}).standings(0.0)
         assert len(database.read_examples()) <= 70 and len(database.read_summaries(0.0)) <= 3
@@ -221,7 +221,7 @@ async def test_what_was_released_or_ran_out_does_not_come_back(state):
         responder.release("203.0.113.7")
         responder.block("203.0.113.9", 600, "new", time.time(), now)
         responder.allow(Allowance("192.0.2.0/24", 60, ""), now)
-        await agent.keeper.save_order(learning=False)
+        await agent.saver.save_order(learning=False)
         responder.tick(now + 61)
     HARMS["emptied"](state / "state.db")
     async with started(state) as agent:
@@ -243,9 +243,9 @@ async def test_a_database_that_is_lost_under_a_running_agent_is_made_again(state
     async with started(state) as agent:
         harm(state / "state.db")
         with pytest.raises(InputError, match="only until a restart"):
-            await agent.keeper.save_order(learning=False)
+            await agent.saver.save_order(learning=False)
         assert "cannot save" in agent.problems["saving"]
-        await agent.keeper.save_order(learning=True)
+        await agent.saver.save_order(learning=True)
         assert list(agent.problems) == ["state.db"]
     assert len(sql(state, "SELECT * FROM offenders WHERE by_operator")) == len(BLOCKED)
 
@@ -255,7 +255,7 @@ async def test_peers_take_the_next_summary_though_its_count_was_lost(tmp_path, k
     identity, versions = Identity.load(keys / "node-1"), []
     for _ in range(2):
         async with started(tmp_path, identity) as agent:
-            teach(agent.node, agent.keeper)
+            teach(agent.node, agent.saver)
             versions.append((await until(agent.node.ledger.digest))["node-1"])
         HARMS["emptied"](tmp_path / "state.db")
     assert versions[1] > versions[0]
@@ -318,7 +318,7 @@ async def test_a_settings_damaged_file_costs_nothing_learned(upgraded, tmp_path,
     file = shutil.copy(upgraded / name, tmp_path / name)
     terms = {"folder": tmp_path / "state", setting: str(file)}
     async with started(**terms) as agent:
-        teach(agent.node, agent.keeper)
+        teach(agent.node, agent.saver)
         learned = agent.node.detector.save()
     HARMS["cut short"](file)
     async with started(**terms) as agent:
@@ -338,7 +338,7 @@ async def test_state_on_a_disk_that_is_mounted_late_is_not_saved_over(state, tmp
         disk.unlink()
         before = contents(shutil.copytree(state, disk / "state"))
         with pytest.raises(InputError):
-            await agent.keeper.save_order(learning=True)
+            await agent.saver.save_order(learning=True)
         assert "restart the agent" in agent.problems["saving"]
     assert contents(disk / "state") == before
 

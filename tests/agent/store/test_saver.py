@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 
 from fogward_agent.config.settings import Settings
-from fogward_agent.runtime.metrics import Metrics
-from fogward_agent.store import saver as keeping
-from fogward_agent.store.database import Database, Orders
+from fogward_agent.runtime.metrics import AgentMetrics
+from fogward_agent.store import saver as saver_module
+from fogward_agent.store.database import Orders, StateDatabase
 from fogward_agent.store.opening import open_store
-from fogward_agent.store.unsaved_labels import Backlog
-from fogward_agent.store.write_budget import Ration
+from fogward_agent.store.unsaved_labels import UnsavedLabels
+from fogward_agent.store.write_budget import WriteBudget
 from fogward_core.base.teachers import Teacher
 from fogward_core.base.verdicts import Action, Labels
 from fogward_core.detectors.pooled.detector import LEAST_WEIGHT
@@ -43,14 +43,16 @@ def new_node(detector="pooled"):
 
 
 def store(node, folder, identity=None, **settings):
-    return open_store(node, identity, Settings(state_dir=folder, **settings), Metrics("a", "b"))
+    return open_store(
+        node, identity, Settings(state_dir=folder, **settings), AgentMetrics("a", "b")
+    )
 
 
-def teach(node, keeper):
+def teach(node, saver):
     batch = scan(0, 20)
     node.judge(batch, 0.0)
     node.teach(Labels(batch.id, batch.id % 2 == 0), 0.0)
-    keeper.collect_lessons()
+    saver.collect_lessons()
 
 
 def lesson(ids, attack, teacher=Teacher.FEEDBACK, context=None, replaced=()):
@@ -74,8 +76,8 @@ def sql(folder, statement):
 async def test_each_detector_keeps_its_own_model_and_an_idle_run_writes_nothing(tmp_path):
     taught = {name: new_node(name) for name in DETECTOR_NAMES}
     for node in taught.values():
-        async with store(node, tmp_path) as keeper:
-            teach(node, keeper)
+        async with store(node, tmp_path) as saver:
+            teach(node, saver)
     written = {path: path.stat().st_mtime_ns for path in tmp_path.iterdir()}
     for name, node in taught.items():
         async with store(restored := new_node(name), tmp_path):
@@ -85,8 +87,8 @@ async def test_each_detector_keeps_its_own_model_and_an_idle_run_writes_nothing(
 
 @in_event_loop
 async def test_learning_is_saved_periodically_without_a_stop(tmp_path):
-    async with store(node := new_node("hats"), tmp_path, save_interval=0.05) as keeper:
-        teach(node, keeper)
+    async with store(node := new_node("hats"), tmp_path, save_interval=0.05) as saver:
+        teach(node, saver)
         await until(lambda: sql(tmp_path, "SELECT count(*) FROM examples") == [(20,)])
         assert (tmp_path / "hats.safetensors").exists()
 
@@ -94,8 +96,8 @@ async def test_learning_is_saved_periodically_without_a_stop(tmp_path):
 @in_event_loop
 async def test_summaries_of_another_fleet_are_left_out(tmp_path, keys, foreign_keys):
     ours, theirs = Identity.load(keys / "node-1"), Identity.load(foreign_keys / "node-1")
-    async with store(node := new_node(), tmp_path, ours) as keeper:
-        teach(node, keeper)
+    async with store(node := new_node(), tmp_path, ours) as saver:
+        teach(node, saver)
         released = await until(node.ledger.digest)
     for identity, digest in ((ours, released), (theirs, {})):
         async with store(restored := new_node(), tmp_path, identity):
@@ -106,7 +108,7 @@ def test_times_stand_still_across_a_reboot(tmp_path):
     block = Sanction("10.0.0.1", Action.BLOCK, 1.0, 1.7e9, 900.0, "scanned")
     mac = "02:00:00:00:00:01"
     summary = Summary("node-2", Version(0, 1), "basis", {}, b"sealed")
-    with closing(Database(tmp_path, 5000.0, 10)) as database:
+    with closing(StateDatabase(tmp_path, 5000.0, 10)) as database:
         database.write(5000.0, Orders([SavedOffender("10.0.0.9", 1, 5.0, None)]))
         for passed in (0, 100):
             offenders = [
@@ -124,7 +126,7 @@ def test_times_stand_still_across_a_reboot(tmp_path):
             orders = Orders(offenders, allowlist, 300.0 - passed)
             database.write(5010.0 + passed, orders, [Held(summary, 7.0 + passed)])
     sql(tmp_path, "UPDATE clock SET boot = 'an earlier one', uptime = 0")
-    with closing(Database(tmp_path, 3.0, 10)) as database:
+    with closing(StateDatabase(tmp_path, 3.0, 10)) as database:
         found = database.read_orders()
         assert (set(found.offenders), *found[1:]) == (set(offenders), allowlist, 200.0)
         assert database.read_summaries(3.0) == [(b"sealed", 107.0)]
@@ -134,7 +136,7 @@ def test_times_stand_still_across_a_reboot(tmp_path):
 async def test_downtime_within_one_boot_counts_even_after_a_run_that_saved_nothing(tmp_path):
     block = Sanction("10.0.0.1", Action.BLOCK, 1.0, 1.7e9, 900.0, "scanned")
     orders = Orders([SavedOffender("10.0.0.1", 0, 900, block)], [Allowance("::9", 600, "")], 300)
-    with closing(Database(tmp_path, 0.0, 10)) as database:
+    with closing(StateDatabase(tmp_path, 0.0, 10)) as database:
         database.write(0.0, orders)
     sql(tmp_path, "UPDATE clock SET boot = 'an earlier one'")
     with pytest.raises(ExceptionGroup):
@@ -154,15 +156,15 @@ async def test_downtime_within_one_boot_counts_even_after_a_run_that_saved_nothi
 @in_event_loop
 async def test_habits_wait_for_their_hour_or_an_order_or_the_stop(tmp_path, monkeypatch):
     path = tmp_path / HABITS
-    async with store(node := new_node(), tmp_path, save_interval=0.05) as keeper:
+    async with store(node := new_node(), tmp_path, save_interval=0.05) as saver:
         live(node, 0, 20)
         await until((tmp_path / MODEL).exists)
-        await keeper.save_order(learning=False)
+        await saver.save_order(learning=False)
         assert node.habits.devices == 1 and not path.exists()
-        await keeper.save_order(learning=True)
+        await saver.save_order(learning=True)
         assert path.exists()
         live(node, 20, 20)
-    monkeypatch.setattr(keeping, "HABIT_SECONDS", 0.02)
+    monkeypatch.setattr(saver_module, "HABIT_SECONDS", 0.02)
     async with store(restored := new_node(), tmp_path):
         np.testing.assert_equal(restored.habits.save(), node.habits.save())
         written = path.stat().st_mtime_ns
@@ -174,11 +176,11 @@ async def test_habits_wait_for_their_hour_or_an_order_or_the_stop(tmp_path, monk
 
 @in_event_loop
 async def test_a_model_is_rebuilt_from_each_flows_last_label_with_its_teacher(tmp_path):
-    async with store(node := new_node(), tmp_path) as keeper:
-        teach(node, keeper)
+    async with store(node := new_node(), tmp_path) as saver:
+        teach(node, saver)
         node.correct(Selection(SCANNER), False, 0.0)
-        await keeper.save_order(learning=True)
-        examples = keeper._files.database.read_examples()
+        await saver.save_order(learning=True)
+        examples = saver._files.database.read_examples()
     assert (len(examples), set(examples.teacher), examples.attack.any()) == (
         20,
         {Teacher.OPERATOR},
@@ -198,7 +200,7 @@ def test_no_other_label_displaces_the_operators(tmp_path):
         lesson(range(100, 200), False),
         lesson([1], True, Teacher.DECOY, other_flow, replaced=[1]),
     ]
-    with closing(Database(tmp_path, 0.0, max_examples=6)) as database:
+    with closing(StateDatabase(tmp_path, 0.0, max_examples=6)) as database:
         database.write(0.0, Orders(), lessons=lessons)
     assert sql(tmp_path, "SELECT flow_id, teacher, weight FROM examples") == [
         ("1", "operator", 0.5),
@@ -212,16 +214,16 @@ def test_a_full_disk_costs_the_operators_labels_last():
     node = new_node()
     lessons = [lesson([1], True, Teacher.OPERATOR), lesson([2], True), lesson([3], True)]
     node.school.lessons += lessons
-    backlog = Backlog(node.school, Metrics("a", "b"))
-    backlog.collect()
-    backlog.shed(most_examples=2)
-    assert list(backlog.lessons) == [lessons[0], lessons[2]]
+    unsaved = UnsavedLabels(node.school, AgentMetrics("a", "b"))
+    unsaved.collect()
+    unsaved.shed(max_examples=2)
+    assert list(unsaved.lessons) == [lessons[0], lessons[2]]
 
 
 def test_examples_are_bounded_by_class_and_name_their_columns(tmp_path):
     ids = 2**64 - 50 + np.arange(50, dtype=np.uint64)
     context = np.arange(50 * len(CONTEXT), dtype=np.float32).reshape(50, -1)
-    with closing(Database(tmp_path, 0.0, max_examples=10)) as database:
+    with closing(StateDatabase(tmp_path, 0.0, max_examples=10)) as database:
         database.write(0.0, Orders(), lessons=[lesson(ids, np.arange(50) < 2, context=context)])
     rows = sql(tmp_path, "SELECT flow_id, context, columns FROM examples JOIN layouts ON layout=id")
     assert {int(flow): np.frombuffer(blob, "<f4").tolist() for flow, blob, _ in rows} == {
@@ -232,8 +234,8 @@ def test_examples_are_bounded_by_class_and_name_their_columns(tmp_path):
 
 @in_event_loop
 async def test_a_model_for_another_prior_is_kept_and_its_labels_are_learned_again(tmp_path):
-    async with store(node := new_node(), tmp_path) as keeper:
-        teach(node, keeper)
+    async with store(node := new_node(), tmp_path) as saver:
+        teach(node, saver)
     old = (tmp_path / MODEL).read_bytes()
     changed = Node("node-1", make_detector("pooled", DIMENSION, prior=read_prior("starter")))
     async with store(changed, tmp_path):
@@ -244,18 +246,18 @@ async def test_a_model_for_another_prior_is_kept_and_its_labels_are_learned_agai
 
 def test_examples_with_other_columns_are_read_by_name(tmp_path):
     context = np.arange(1, len(CONTEXT) + 1, dtype=np.float32)[None]
-    with closing(Database(tmp_path, 0.0, 10)) as database:
+    with closing(StateDatabase(tmp_path, 0.0, 10)) as database:
         database.write(0.0, Orders(), lessons=[lesson([1], True, context=context)])
     sql(tmp_path, f"UPDATE layouts SET columns = '{json.dumps([*CONTEXT[1:], 'retired'])}'")
-    with closing(Database(tmp_path, 0.0, 10)) as database:
+    with closing(StateDatabase(tmp_path, 0.0, 10)) as database:
         assert database.read_examples().context.tolist() == [list(range(len(CONTEXT)))]
 
 
 @pytest.mark.parametrize("short", [True, False])
 def test_a_day_long_storm_of_sanctions_makes_few_saves(short):
-    ration = Ration(0.0)
-    assert 1440 <= sum(ration.take(now, short) for now in range(86_400)) <= 1640
-    assert ration.take(86_400, short=False) or not short
+    budget = WriteBudget(0.0)
+    assert 1440 <= sum(budget.take(now, short) for now in range(86_400)) <= 1640
+    assert budget.take(86_400, short=False) or not short
 
 
 @in_event_loop

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fogward_agent.replay.node import Replay, read_files
+from fogward_agent.replay.node import ReplayNode, read_files
 from fogward_core.base.flows import LATEST_TIME
 from fogward_core.devices.site import Site
 from fogward_lab.experiments.captures.baselines import FailedConnections
@@ -45,7 +45,7 @@ class Page(HTMLParser):
 def report(tmp_path, rows):
     """By the count of failures, whose verdicts no prior can change."""
     log = write_log(tmp_path / "conn.log", rows)
-    digest = Digest(Replay(FailedConnections(), Site()))
+    digest = Digest(ReplayNode(FailedConnections(), Site()))
     for step in digest.replay.play(read_files([log], digest.skip)):
         digest.add(step)
     return digest, Page(render(digest, Inputs([log], [], "starter")))

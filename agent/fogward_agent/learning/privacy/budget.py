@@ -4,18 +4,18 @@ from fractions import Fraction
 
 from fogward_core.errors import InputError
 
-LEAST_NEW_LABELS = 200  # a release over fewer would be all noise, and cost the same
-LEAST_COST, MOST_COST = 1e-6, 1e6  # what the noise's integers have room for
+MIN_NEW_LABELS = 200  # a release over fewer would be all noise, and cost the same
+MIN_COST, MAX_COST = 1e-6, 1e6  # what the noise's integers have room for
 
 
-class Budget:
+class PrivacyBudget:
     """Fractions, so that ten parts of 0.1 are neither more nor less than 1."""
 
-    def __init__(self, epsilon: float, rounds: int, new_labels: int = LEAST_NEW_LABELS) -> None:
-        if not rounds * Fraction(LEAST_COST) <= epsilon <= rounds * Fraction(MOST_COST):
+    def __init__(self, epsilon: float, rounds: int, new_labels: int = MIN_NEW_LABELS) -> None:
+        if not rounds * Fraction(MIN_COST) <= epsilon <= rounds * Fraction(MAX_COST):
             raise InputError(
                 "bad setting: privacy_epsilon / privacy_rounds must be from "
-                f"{LEAST_COST:f} to {MOST_COST:,.0f}"
+                f"{MIN_COST:f} to {MAX_COST:,.0f}"
             )
         self.total = Fraction(str(epsilon))
         self.cost = self.total / rounds

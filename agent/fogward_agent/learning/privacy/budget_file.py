@@ -7,31 +7,31 @@ from pathlib import Path
 
 from pydantic import Field, NonNegativeInt
 
-from fogward_agent.learning.privacy.budget import Budget
-from fogward_agent.runtime.metrics import Metrics
+from fogward_agent.learning.privacy.budget import PrivacyBudget
+from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_agent.store.damage import MissingFile, UnusableFile
-from fogward_agent.store.json_file import Versioned, read_json
+from fogward_agent.store.json_file import VersionedJson, read_json
 from fogward_proto.runtime.files import write_atomically
 
 log = logging.getLogger(__name__)
 
 
-class _Account(Versioned):
+class _Account(VersionedJson):
     spent: str = Field(pattern=r"^[0-9]+(/[1-9][0-9]*)?$", max_length=4000)
     labels: NonNegativeInt
 
 
-class BudgetFile(Budget):
+class BudgetFile(PrivacyBudget):
     """It pays for nothing while its file is unusable, and leaves that file where it is."""
 
-    def __init__(self, folder: Path, epsilon: float, rounds: int, metrics: Metrics) -> None:
+    def __init__(self, folder: Path, epsilon: float, rounds: int, metrics: AgentMetrics) -> None:
         super().__init__(epsilon, rounds)
         self._path = folder / "privacy.json"
         self._marker = folder / "privacy.used"  # so that a lost file refunds nothing
         self._metrics = metrics
         metrics.privacy_left.set_function(lambda: float(self.left) * self.is_known)
         if self._read():
-            self._tell()
+            self._log_rounds_left()
 
     def pay(self, labels: int) -> bool:
         """True only once the payment is on the disk."""
@@ -49,7 +49,7 @@ class BudgetFile(Budget):
             return False
         self._metrics.problems.clear("saving the budget")
         super().pay(labels)
-        self._tell()
+        self._log_rounds_left()
         return True
 
     def _read(self) -> bool:
@@ -71,7 +71,7 @@ class BudgetFile(Budget):
             self.spent, self.labels = Fraction(account.spent), account.labels
         return True
 
-    def _tell(self) -> None:
+    def _log_rounds_left(self) -> None:
         if self.rounds_left:
             log.info("the privacy budget pays for %d more contributions", self.rounds_left)
         else:

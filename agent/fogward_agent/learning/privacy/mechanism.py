@@ -8,27 +8,27 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fogward_agent.learning.privacy.budget import Budget
-from fogward_agent.learning.privacy.noise import Laplace, require_privacy_extra
+from fogward_agent.learning.privacy.budget import PrivacyBudget
+from fogward_agent.learning.privacy.noise import LaplaceNoise, require_privacy_extra
 from fogward_core.arrays import Array, Floats
 from fogward_core.detectors.fedavg.aggregation_rules import Contribution, clipped
 from fogward_core.detectors.fedavg.model import Model
 from fogward_core.detectors.labelled_rows import Rows
 
-_A_ROW = 0.5  # of the sensitivity
+_ROW_SHARE = 0.5  # of the sensitivity
 
 
-class Step(NamedTuple):
+class StepParameters(NamedTuple):
     clip: float  # the largest L1 norm of one row's gradient
     rate: float  # times the mean gradient
-    most_noise: float  # the Euclidean length of a step's noise, beyond which the rate is lowered
+    max_noise: float  # the Euclidean length of a step's noise, beyond which the rate is lowered
     attack_weight: float = 1.0  # beside a benign row's 1; fixed, as the classes' sizes are private
 
 
-STEPS = {"svm": Step(20.0, 20.0, 10.0, 0.5), "ddql": Step(300.0, 0.3, 4.0)}
+STEPS = {"svm": StepParameters(20.0, 20.0, 10.0, 0.5), "ddql": StepParameters(300.0, 0.3, 4.0)}
 
 
-def measure(model: Model, base: Array, rows: Rows, step: Step) -> Floats:
+def measure(model: Model, base: Array, rows: Rows, step: StepParameters) -> Floats:
     """The sum of the rows' gradients, then their count. One row moves it by at most 1 in L1.
 
     A row has a half in each part. So one more row moves both parts by a half, and a row that
@@ -40,10 +40,10 @@ def measure(model: Model, base: Array, rows: Rows, step: Step) -> Floats:
         for among in (~rows.attack, rows.attack)
     )
     gradient = (benign + step.attack_weight * attacks) / max(step.attack_weight, 1)
-    return np.asarray(np.append(gradient / step.clip, len(rows.attack)) * _A_ROW)
+    return np.asarray(np.append(gradient / step.clip, len(rows.attack)) * _ROW_SHARE)
 
 
-class _Paid(NamedTuple):
+class _Release(NamedTuple):
     base: Array
     samples: int
     contribution: Contribution
@@ -55,16 +55,16 @@ class PrivateSteps:
     With `repeats`, a round that fell short of its quorum gets the same answer again, for nothing.
     """
 
-    def __init__(self, budget: Budget, step: Step, repeats: bool = False) -> None:
+    def __init__(self, budget: PrivacyBudget, step: StepParameters, repeats: bool = False) -> None:
         require_privacy_extra()
         self.budget = budget
         self._step = step
         self._repeats = repeats
-        self._last: _Paid | None = None
+        self._last: _Release | None = None
 
     def release(self, model: Model, base: Array, rows: Rows, samples: int) -> Contribution | None:
         if self.budget.pay(samples):
-            self._last = _Paid(base.copy(), samples, self._noisy_step(model, base, rows))
+            self._last = _Release(base.copy(), samples, self._noisy_step(model, base, rows))
         elif last := self._last:
             rolled_back = samples < last.samples
             if rolled_back or not (self._repeats and np.array_equal(last.base, base)):
@@ -72,12 +72,12 @@ class PrivateSteps:
         return self._last.contribution if self._last else None
 
     def _noisy_step(self, model: Model, base: Array, rows: Rows) -> Contribution:
-        noise = Laplace(len(base) + 1, self.budget.cost)
-        noisy = noise(measure(model, base, rows, self._step)) / _A_ROW
-        scale = noise.scale / _A_ROW
+        noise = LaplaceNoise(len(base) + 1, self.budget.cost)
+        noisy = noise(measure(model, base, rows, self._step)) / _ROW_SHARE
+        scale = noise.scale / _ROW_SHARE
         # A count that noise has brought near 0 would blow the mean up.
         count = max(float(noisy[-1]), scale, 1.0)
-        clip, rate, most_noise, _ = self._step
+        clip, rate, max_noise, _ = self._step
         noise_length = np.sqrt(2 * len(base)) * scale * clip / count
-        update = -min(rate, most_noise / noise_length) * noisy[:-1] * clip / count
+        update = -min(rate, max_noise / noise_length) * noisy[:-1] * clip / count
         return Contribution(np.asarray(base + clipped(update, model.radius), np.float32), count)

@@ -12,7 +12,7 @@ _UNITS = 2**28  # to a sensitivity
 _ROUNDING = 1.01  # room for the float32 arithmetic that made the values
 
 
-class Laplace:
+class LaplaceNoise:
     """Makes `size` values ε-private, where one row can change them by 1 in the L1 norm."""
 
     def __init__(self, size: int, epsilon: Fraction) -> None:

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from fogward_agent.firewall.stealth_probes import GROUP, MAX_A_SECOND
+from fogward_agent.firewall.stealth_probes import MAX_PROBES_PER_SECOND, PROBE_GROUP
 from fogward_agent.netlink import messages, nflog
 from fogward_agent.runtime.readiness import readable
 from fogward_agent.sources.intake import Intake
@@ -30,8 +30,8 @@ _RAW_IP = 101  # as pcap numbers its link types
 async def read_probes(intake: Intake) -> None:
     with messages.connect(messages.NETFILTER) as link:
         try:
-            nflog.command(link, GROUP, nflog.BIND)
-            nflog.copy_packets(link, GROUP, _HEADER_BYTES)
+            nflog.command(link, PROBE_GROUP, nflog.BIND)
+            nflog.copy_packets(link, PROBE_GROUP, _HEADER_BYTES)
         except OSError as error:
             log.warning("FIN, NULL and Xmas scans go unseen, as NFLOG fails: %s", error.strerror)
             await asyncio.Event().wait()
@@ -45,8 +45,8 @@ async def read_probes(intake: Intake) -> None:
 def _waiting(link: socket.socket) -> list[Record]:
     records, dissector = [], Dissector()
     with suppress(OSError):  # the socket is empty, or has overflowed
-        for _ in range(MAX_A_SECOND):
-            for _, _, message in messages.messages(link.recv(messages.LONGEST_DATAGRAM)):
+        for _ in range(MAX_PROBES_PER_SECOND):
+            for _, _, message in messages.messages(link.recv(messages.MAX_DATAGRAM_BYTES)):
                 found = messages.attributes(message, 4)
                 frame = Frame(time.time(), _RAW_IP, found.get(nflog.PAYLOAD, b""))
                 with suppress(InputError, KeyError):

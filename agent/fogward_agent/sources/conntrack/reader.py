@@ -90,7 +90,10 @@ class _Reader:
                 return
 
     def _count_unannounced(self) -> None:
-        before, self._unannounced = self._unannounced, packets_counted(event_limit.COUNTER)
+        before, self._unannounced = (
+            self._unannounced,
+            packets_counted(event_limit.UNANNOUNCED_COUNTER),
+        )
         # A count that fell is that of a new table.
         if lost := self._unannounced - before * (self._unannounced >= before):
             self._intake.lose(lost, "one sender opened connections faster than any are followed")
@@ -101,7 +104,7 @@ class _Reader:
         for _ in range(_MOST_A_TURN):
             try:
                 for kind, flags, payload in messages.messages(
-                    self._events.recv(messages.LONGEST_DATAGRAM)
+                    self._events.recv(messages.MAX_DATAGRAM_BYTES)
                 ):
                     if kind == conntrack.DELETE:
                         tracker.closed(parse_entry(payload), now)

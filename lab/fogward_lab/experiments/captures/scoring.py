@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from fogward_agent.replay.decisions import SANCTIONS, Kind
-from fogward_agent.replay.node import Replay
+from fogward_agent.replay.node import ReplayNode
 from fogward_core.base.addresses import pack_address
 from fogward_core.devices.hosts import Suspect
 from fogward_core.devices.site import Site
@@ -69,7 +69,7 @@ def score(capture: Capture, recording: Recording, rival: str) -> Score:
 
 
 def _accusations(capture: Capture, recording: Recording, rival: str) -> list[Accusation]:
-    replay = Replay(make_rival(rival), Site(capture.local))
+    replay = ReplayNode(make_rival(rival), Site(capture.local))
     steps = list(replay.play([recording.flows]))
     hosts = np.concatenate([step.hosts for step in steps])
     at = np.concatenate([step.at for step in steps])

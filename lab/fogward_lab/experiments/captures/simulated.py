@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from fogward_agent.replay.decisions import SANCTIONS
-from fogward_agent.replay.node import Replay
+from fogward_agent.replay.node import ReplayNode
 from fogward_core.base.flows import FlowBatch
 from fogward_core.devices.site import Site
 from fogward_generator.traffic.attacks import ATTACKS, BENIGN, KINDS
@@ -58,7 +58,7 @@ def _traffic(seed: int) -> Traffic:
 
 
 def _last_sanctions(records: FlowBatch, rival: str) -> dict[bytes, float]:
-    steps = Replay(make_rival(rival), Site()).play([records])
+    steps = ReplayNode(make_rival(rival), Site()).play([records])
     decisions = (each for step in steps for each in step.decisions if each.kind in SANCTIONS)
     return {each.suspect.address: each.at for each in decisions if each.suspect}
 

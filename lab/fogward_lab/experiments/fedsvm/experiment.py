@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fogward_agent.learning.privacy.budget import Budget
-from fogward_agent.learning.privacy.mechanism import PrivateSteps, Step
+from fogward_agent.learning.privacy.budget import PrivacyBudget
+from fogward_agent.learning.privacy.mechanism import PrivateSteps, StepParameters
 from fogward_core.arrays import Array, Mask
 from fogward_core.detectors.fedavg.aggregation_rules import DEFAULT_RULE, Rule
 from fogward_core.detectors.fedavg.svm import Svm
@@ -34,7 +34,7 @@ class Setup:
     path: str  # under the data folder
     official_test: str | None
     papers_accuracy: float
-    step: Step
+    step: StepParameters
     private_rounds: Mapping[float, int]  # by ε: the less there is, the fewer parts it is worth
     rounds: int = 10
     meters: int = 50
@@ -47,7 +47,7 @@ SETUPS = (
         "nsl-kdd/KDDTrain+.txt",
         "nsl-kdd/KDDTest+.txt",
         0.982,
-        Step(clip=20.0, rate=40.0, most_noise=20.0),
+        StepParameters(clip=20.0, rate=40.0, max_noise=20.0),
         {10.0: 5, 3.0: 3, 1.0: 2, 0.3: 1, 0.1: 1},
     ),
     Setup(
@@ -55,7 +55,7 @@ SETUPS = (
         "cicids2017",
         None,
         0.944,
-        Step(clip=20.0, rate=40.0, most_noise=20.0, attack_weight=2.0),
+        StepParameters(clip=20.0, rate=40.0, max_noise=20.0, attack_weight=2.0),
         {10.0: 3, 3.0: 1, 1.0: 1, 0.3: 1, 0.1: 1},
     ),
 )
@@ -152,7 +152,11 @@ def _one_seed(
     for epsilon, rounds in setup.private_rounds.items():
         for rule in RULES:
             meters = [
-                meter(*rows, seed, PrivateSteps(Budget(epsilon, rounds, new_labels=0), setup.step))
+                meter(
+                    *rows,
+                    seed,
+                    PrivateSteps(PrivacyBudget(epsilon, rounds, new_labels=0), setup.step),
+                )
                 for rows in held
             ]
             parameters = federate(meters, setup.fog_nodes, rule, rounds)

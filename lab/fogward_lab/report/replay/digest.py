@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fogward_agent.replay.decisions import Decision, Kind
-from fogward_agent.replay.node import Replay, Step
+from fogward_agent.replay.decisions import Kind, ReplayDecision
+from fogward_agent.replay.node import ReplayNode, ReplayStep
 from fogward_core.base.addresses import Networks
 from fogward_core.devices.site import NEVER_A_HOST
 from fogward_core.features.host_slots import MOST_AT_ONCE
@@ -24,7 +24,7 @@ _NO_HOST = Networks(each.network for each in NEVER_A_HOST)
 
 
 class Told(NamedTuple):
-    decision: Decision
+    decision: ReplayDecision
     behaviour: list[Behaviour]
 
 
@@ -54,7 +54,7 @@ class Dossier:
         grave = self.counts["block"], self.counts["rate_limit"], self.counts["alert"]
         return self.local and any(grave), any(grave), self.local, *grave, self.flagged, self.flows
 
-    def mark(self, decision: Decision, slack: float) -> None:
+    def mark(self, decision: ReplayDecision, slack: float) -> None:
         begin, end = decision.at, decision.at + decision.seconds
         near = [each for each in self.marks if each.begin <= begin <= each.end + slack]
         for each in near:
@@ -69,14 +69,14 @@ class Dossier:
 class Digest:
     """Side by side, `True` stands for local devices and `False` for outside hosts."""
 
-    def __init__(self, replay: Replay) -> None:
+    def __init__(self, replay: ReplayNode) -> None:
         self.replay = replay
         self.timeline = Timeline(MOST_HOSTS + 2)  # each side has a lane for its forgotten hosts
         self.dossiers: dict[bytes, Dossier] = {}
         self.forgotten: set[tuple[bool, bool]] = set()  # (local, accused) of hosts that made room
         self.counts: dict[bool, Counter[Kind]] = {True: Counter(), False: Counter()}
         self.first, self.last = math.inf, -math.inf
-        self.drifts: list[Decision] = []
+        self.drifts: list[ReplayDecision] = []
         self.skips: list[Skipped] = []
         self.skipped = 0
         self._free = list(range(2, MOST_HOSTS + 2))
@@ -86,7 +86,7 @@ class Digest:
         if self.skipped <= MOST_LISTED or skipped.ends_file:
             self.skips.append(skipped)
 
-    def add(self, step: Step) -> None:
+    def add(self, step: ReplayStep) -> None:
         if len(self._free) < MOST_AT_ONCE:
             self._make_room()
         # A flow from 0.0.0.0 or :: is that of some local device which has no address yet.
@@ -113,7 +113,7 @@ class Digest:
     def lanes(self, local: bool) -> list[int]:
         return [int(local), *(each.lane for each in self.hosts(local))]
 
-    def _file(self, decision: Decision, step: Step) -> None:
+    def _file(self, decision: ReplayDecision, step: ReplayStep) -> None:
         kind, suspect = decision.kind, decision.suspect
         self.counts[suspect.local if suspect else True][kind] += 1
         if not suspect:
@@ -123,7 +123,7 @@ class Digest:
         dossier.counts[kind] += 1
         # However many rate limits came before it, the first block is told.
         if len(dossier.told) < MOST_TOLD[dossier.local] or dossier.counts[kind] == 1:
-            dossier.told.append(Told(decision, self.replay.behaviour_behind(decision, step)))
+            dossier.told.append(Told(decision, self.replay.explain_decision(decision, step)))
         dossier.mark(decision, slack=self.timeline.width / 2)
 
     def _make_room(self) -> None:

@@ -6,8 +6,8 @@ import time
 import numpy as np
 import pytest
 
-from fogward_agent.store import history as histories
-from fogward_agent.store.history import History, Record
+from fogward_agent.store import history as history_module
+from fogward_agent.store.history import CheckpointHistory, HistoryRecord
 from fogward_core.base.verdicts import Labels
 from fogward_core.detectors.registry import DETECTOR_NAMES
 from fogward_core.errors import InputError
@@ -20,7 +20,7 @@ STATE = {"weights": np.zeros(1)}
 
 
 def new_history():
-    return History(Record("basis", (), 1, 0, 1, ()), STATE, clock=lambda now: now)
+    return CheckpointHistory(HistoryRecord("basis", (), 1, 0, 1, ()), STATE, clock=lambda now: now)
 
 
 def learn(history, now, labels=1):
@@ -34,20 +34,20 @@ def teach(node, first_id, count):
     node.teach(Labels(batch.id, batch.id % 2 == 0), 0.0)
 
 
-def listed(keeper):
-    standings = keeper.history().standings(time.monotonic())
+def listed(saver):
+    standings = saver.history().standings(time.monotonic())
     return [(each.id, each.labels_since, each.labels_withdrawn) for each in standings]
 
 
-async def roll_back(keeper, checkpoint):
-    _, undo = await keeper.roll_back(checkpoint)
-    await keeper.save_order(learning=True)
+async def roll_back(saver, checkpoint):
+    _, undo = await saver.roll_back(checkpoint)
+    await saver.save_order(learning=True)
     return undo
 
 
 @pytest.fixture
 def at_every_save(monkeypatch):
-    monkeypatch.setattr(histories, "SECONDS_APART", 0)
+    monkeypatch.setattr(history_module, "SECONDS_APART", 0)
 
 
 def test_a_month_of_learning_leaves_the_last_hours_and_the_last_week():
@@ -99,19 +99,19 @@ def test_rollbacks_and_a_disk_that_stays_full_keep_few_states():
 async def test_every_detector_goes_back_and_forth_across_restarts(
     tmp_path, detector, at_every_save
 ):
-    async with store(node := new_node(detector), tmp_path) as keeper:
+    async with store(node := new_node(detector), tmp_path) as saver:
         teach(node, 0, 20)
-        await keeper.save_order(learning=True)
+        await saver.save_order(learning=True)
         good = node.detector.save()
         teach(node, 20, 30)
         bad = node.detector.save()
-        assert listed(keeper) == [(1, 30, 0), (0, 50, 0)]
-        assert await roll_back(keeper, 1) == 2
-    async with store(node := new_node(detector), tmp_path) as keeper:
-        assert listed(keeper) == [(2, 0, 30), (1, 0, 0), (0, 20, 0)]
+        assert listed(saver) == [(1, 30, 0), (0, 50, 0)]
+        assert await roll_back(saver, 1) == 2
+    async with store(node := new_node(detector), tmp_path) as saver:
+        assert listed(saver) == [(2, 0, 30), (1, 0, 0), (0, 20, 0)]
         for state, target, undo in ((good, 0, 1), (new_node(detector).detector.save(), 2, 0)):
             np.testing.assert_equal(learned(node.detector.save()), learned(state))
-            assert await roll_back(keeper, target) == undo
+            assert await roll_back(saver, target) == undo
         np.testing.assert_equal(learned(node.detector.save()), learned(bad))
 
 
@@ -127,28 +127,28 @@ async def test_a_rebuilt_model_learns_only_the_labels_that_stand(tmp_path, at_ev
         async with store(rebuilt := new_node(), tmp_path):
             return (rebuilt.detector.save()["shelf.weight"] > 0).sum()
 
-    async with store(node := new_node(), tmp_path) as keeper:
+    async with store(node := new_node(), tmp_path) as saver:
         teach(node, 0, 20)
-        await keeper.save_order(learning=True)
+        await saver.save_order(learning=True)
         teach(node, 20, 30)  # not yet on the disk
-        _, undo = await keeper.roll_back(1)
+        _, undo = await saver.roll_back(1)
         teach(node, 50, 4)
     assert await rebuilt_from() == 24
-    async with store(new_node(), tmp_path) as keeper:
-        await roll_back(keeper, undo)
+    async with store(new_node(), tmp_path) as saver:
+        await roll_back(saver, undo)
     assert await rebuilt_from() == 50
 
 
 @in_event_loop
 async def test_a_label_that_comes_during_a_rollback_is_in_its_undoing(tmp_path, at_every_save):
-    async with store(node := new_node(), tmp_path) as keeper:
+    async with store(node := new_node(), tmp_path) as saver:
         teach(node, 0, 20)
-        await keeper.save_order(learning=True)
-        order = asyncio.create_task(roll_back(keeper, 1))
+        await saver.save_order(learning=True)
+        order = asyncio.create_task(roll_back(saver, 1))
         await asyncio.sleep(0)  # it now waits for the disk
         teach(node, 20, 5)
         assert await order == 2
-        assert listed(keeper) == [(2, 0, 5), (1, 0, 0), (0, 20, 0)]
+        assert listed(saver) == [(2, 0, 5), (1, 0, 0), (0, 20, 0)]
 
 
 @in_event_loop
@@ -161,8 +161,8 @@ async def test_ages_ignore_the_date_and_a_reboot_makes_nothing_older(tmp_path, m
     monkeypatch.setattr(time, "time", lambda: 4e9)
     for change in ("uptime = uptime - 7200", "boot = 'an earlier one'"):
         sql(tmp_path, f"UPDATE clock SET {change}")
-        async with store(new_node(), tmp_path) as keeper:
-            newest = keeper.history().standings(time.monotonic())[0]
+        async with store(new_node(), tmp_path) as saver:
+            newest = saver.history().standings(time.monotonic())[0]
         assert newest.age == pytest.approx(7200, abs=120)
 
 
@@ -171,13 +171,13 @@ async def test_a_damaged_or_unknown_or_foreign_checkpoint_changes_nothing(tmp_pa
     async with store(node := new_node(), tmp_path):
         teach(node, 0, 20)
     sql(tmp_path, "UPDATE checkpoints SET state = substr(state, 1, 999)")
-    async with store(node := new_node(), tmp_path) as keeper:
+    async with store(node := new_node(), tmp_path) as saver:
         teach(node, 20, 5)
         before = node.detector.save()
         for wanted, complaint in ((1, "checkpoint 1 is damaged"), (7, "no checkpoint 7")):
             with pytest.raises(InputError, match=complaint):
-                await keeper.roll_back(wanted)
+                await saver.roll_back(wanted)
         np.testing.assert_equal(node.detector.save(), before)
-        assert listed(keeper) == [(1, 5, 0), (0, 25, 0)]
-    async with store(new_node("hats"), tmp_path) as keeper:
-        assert listed(keeper) == [(0, 25, 0)]
+        assert listed(saver) == [(1, 5, 0), (0, 25, 0)]
+    async with store(new_node("hats"), tmp_path) as saver:
+        assert listed(saver) == [(0, 25, 0)]

@@ -11,7 +11,7 @@ from fogward_core.detectors.fedavg.detector import MODELS
 from fogward_core.detectors.registry import PRIOR_TAKERS
 
 
-def idle_settings(settings: Settings) -> Iterator[str]:
+def ineffective_settings(settings: Settings) -> Iterator[str]:
     """A sentence for each, which names what it lacks."""
     has_flows = bool(
         settings.reads_conntrack or settings.netflow_listen or settings.follow or settings.broker

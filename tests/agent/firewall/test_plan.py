@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import pytest
 
-from fogward_agent.firewall.contents import Contents
+from fogward_agent.firewall.contents import SetContents
 from fogward_agent.firewall.elements import target_of, tier_of, timeout
 from fogward_agent.firewall.enforcer import Enforcer
-from fogward_agent.firewall.plan import Plan
+from fogward_agent.firewall.plan import FirewallPlan
 from fogward_agent.firewall.rules import site_sets
-from fogward_agent.runtime.metrics import Metrics
+from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_agent.site.lifelines import Lifeline
 from fogward_core.base.verdicts import Action
 from fogward_core.errors import InputError
@@ -25,11 +25,11 @@ def blocked(host, seconds_left=60.0, mac=None):
 
 
 def plan_of(*standing):
-    return Plan(True, standing, exempt=(), local=(), lifelines=(), track=False)
+    return FirewallPlan(True, standing, exempt=(), local=(), lifelines=(), track=False)
 
 
 def change(before, after, seconds_later=0.0):
-    old = Contents().following(plan_of(*before), 0, keep=True)
+    old = SetContents().following(plan_of(*before), 0, keep=True)
     new = old.following(plan_of(*after), seconds_later, keep=True)
     return " ".join(new.script_from(old, seconds_later).replace(" inet fogward", "").split())
 
@@ -109,7 +109,7 @@ def test_of_two_sanctions_on_one_host_the_block_holds():
 async def test_an_agent_that_neither_enforces_nor_tracks_needs_no_nft(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))  # any call of nft would fail, and be counted
     plan = replace(plan_of(blocked("192.0.2.1")), enforce=False)
-    metrics = Metrics("gateway", "pooled")
+    metrics = AgentMetrics("gateway", "pooled")
     enforcer = Enforcer(lambda: plan, tmp_path, metrics)
     async with enforcer.running():
         await enforcer.settle()

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from fogward_agent.replay import decision_log
-from fogward_agent.replay.node import Replay, read_files
+from fogward_agent.replay.node import ReplayNode, read_files
 from fogward_core.base.addresses import address_column
 from fogward_core.base.flows import TCP, FlowBatch, Phase
 from fogward_core.devices.site import Site
@@ -13,7 +13,7 @@ from tests.lab.logs import NOW, probes, write_log
 
 
 def steps_of(tmp_path, rows):
-    node = Replay(FailedConnections(), Site())
+    node = ReplayNode(FailedConnections(), Site())
     return node, node.play(read_files([write_log(tmp_path / "conn.log", rows)], pytest.fail))
 
 
@@ -21,7 +21,7 @@ def steps_of(tmp_path, rows):
 def test_behaviour_is_that_of_the_moment_and_not_of_the_batch(tmp_path, gap):
     node, steps = steps_of(tmp_path, probes(400, gap=gap))
     told = {
-        decision.kind: [each.sentence for each in node.behaviour_behind(decision, step)]
+        decision.kind: [each.sentence for each in node.explain_decision(decision, step)]
         for step in steps
         for decision in step.decisions
     }
@@ -40,7 +40,7 @@ def test_a_flow_that_is_reported_again_counts_once():
     src, dst = address_column(["192.168.1.9", "192.168.1.2"])
     flow = {"start": NOW, "src": src, "dst": dst, "src_port": 1, "dst_port": 2, "protocol": TCP}
     twice = FlowBatch.of(id=[7, 7], duration=[1, 2], phase=Phase.UPDATE, handshake=0, **flow)
-    node = Replay(FailedConnections(), Site())
+    node = ReplayNode(FailedConnections(), Site())
     steps = list(node.play([twice, twice[:0], twice]))
     assert node.flows == 1
     assert np.concatenate([step.flagged for step in steps]).all()
@@ -48,9 +48,9 @@ def test_a_flow_that_is_reported_again_counts_once():
 
 
 def test_a_journal_that_outgrows_memory_loses_nothing(tmp_path, monkeypatch):
-    monkeypatch.setattr(decision_log, "MOST_IN_MEMORY", 100)
+    monkeypatch.setattr(decision_log, "MAX_BYTES_IN_MEMORY", 100)
     decisions = [each for step in steps_of(tmp_path, probes(400))[1] for each in step.decisions]
-    with decision_log.open_journal() as kept:
+    with decision_log.open_decision_log() as kept:
         for _ in range(3):
             kept.add(decisions)
         assert list(kept) == list(kept) == [each.json for each in decisions] * 3 != []

@@ -2,8 +2,8 @@
 
 from types import SimpleNamespace
 
-from fogward_agent.learning.trainer import Trainer
-from fogward_agent.runtime.metrics import Metrics
+from fogward_agent.learning.trainer import BackgroundTrainer
+from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_core.detectors.pooled.detector import Pooled
 from fogward_core.detectors.trust import Trust
 from tests.agent.harness import run
@@ -28,13 +28,13 @@ async def test_the_caps_fill_and_empty(start_agent):
 
 @in_event_loop
 async def test_the_least_trusted_origin_shows():
-    detector, metrics = Pooled(3), Metrics("a", "pooled")
+    detector, metrics = Pooled(3), AgentMetrics("a", "pooled")
 
     def shown():
         names = "fogward_lowest_trust_ratio", "fogward_origins_distrusted"
         return [metrics.registry.get_sample_value(name) for name in names]
 
-    async with Trainer(SimpleNamespace(detector=detector), metrics).running():
+    async with BackgroundTrainer(SimpleNamespace(detector=detector), metrics).running():
         assert shown() == [1, 0]
         detector.trust = {"honest": Trust(0.9, ""), "liar": Trust(0.125, "")}
         assert shown() == [0.125, 1]

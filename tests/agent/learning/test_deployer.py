@@ -10,9 +10,9 @@ import pytest
 from fogward_agent.config.settings import Settings
 from fogward_agent.doctor import checks
 from fogward_agent.learning.deployer import Deployer
-from fogward_agent.runtime.metrics import Metrics
+from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_agent.store import json_file
-from fogward_agent.store import saver as keeping
+from fogward_agent.store import saver as saver_module
 from fogward_agent.store.opening import open_store
 from fogward_core.base.verdicts import Labels
 from fogward_core.errors import InputError
@@ -32,10 +32,10 @@ def streaming(name):
 async def started(folder, **terms):
     settings = Settings(state_dir=folder / "state", **terms)
     deployer = Deployer("node-1", settings)
-    saved_as, metrics = deployer.lineup.saved_as, Metrics("a", "b")
+    saved_as, metrics = deployer.active.saved_as, AgentMetrics("a", "b")
     async with (
-        open_store(deployer.node, None, settings, metrics, saved_as) as keeper,
-        deployer.running(keeper),
+        open_store(deployer.node, None, settings, metrics, saved_as) as saver,
+        deployer.running(saver),
     ):
         yield deployer
 
@@ -67,11 +67,11 @@ async def test_the_own_detector_comes_back_with_all_it_knew_and_what_it_missed(
         await deployer.deploy(model_bytes(model))
         teach(deployer, 60, 10)
     async with started(tmp_path, **terms) as deployer:
-        assert deployer.lineup.model.fingerprint == model.fingerprint
+        assert deployer.active.model.fingerprint == model.fingerprint
         await deployer.undo()
         assert (deployer.node.deciding.name, labels_known(deployer)) == (own, 70)
     async with started(tmp_path, **terms) as deployer:
-        assert (deployer.lineup.model, labels_known(deployer)) == (None, 70)
+        assert (deployer.active.model, labels_known(deployer)) == (None, 70)
 
 
 @in_event_loop
@@ -79,7 +79,7 @@ async def test_the_old_detector_judges_during_the_change_and_no_label_is_lost(
     tmp_path, monkeypatch
 ):
     loading, go_on = threading.Event(), threading.Event()
-    monkeypatch.setattr(keeping, "catch_up", lambda _: (loading.set(), go_on.wait(60)))
+    monkeypatch.setattr(saver_module, "catch_up", lambda _: (loading.set(), go_on.wait(60)))
     async with started(tmp_path) as deployer:
         teach(deployer, 0, 20)
         change = asyncio.create_task(deployer.deploy(model_bytes(streaming("svm"))))
@@ -120,7 +120,7 @@ async def test_only_the_present_model_and_the_one_before_are_kept(tmp_path):
             await deployer.deploy(model_bytes(model))
         assert model_files(tmp_path) == {f"deployed-{e.fingerprint}" for e in (second, third)}
         await deployer.undo()
-        assert deployer.lineup.model.fingerprint == second.fingerprint
+        assert deployer.active.model.fingerprint == second.fingerprint
         with pytest.raises(InputError, match="no change to undo"):
             await deployer.undo()
 
@@ -132,7 +132,7 @@ async def test_a_command_overrides_the_setting_until_that_changes(tmp_path):
         await deployer.deploy(model_bytes(sent))
     for setting, runs in ((named, sent), (later, later), (named, named)):
         async with started(tmp_path, model=written(tmp_path, setting)) as deployer:
-            assert deployer.lineup.model.fingerprint == runs.fingerprint
+            assert deployer.active.model.fingerprint == runs.fingerprint
 
 
 @in_event_loop
