@@ -15,7 +15,7 @@ from statistics import mean
 import psutil
 
 from fogward_agent.config.settings import Settings
-from fogward_agent.store.schema import open_database
+from fogward_agent.store.database.schema import open_database
 from fogward_core.features.context import CONTEXT
 from fogward_generator.feed import Feed
 from fogward_generator.scenario import Scenario

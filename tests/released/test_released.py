@@ -14,7 +14,7 @@ from fogward_agent.learning.deployer import Deployer
 from fogward_agent.learning.privacy.setup import privacy_for
 from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_agent.store.members_file import read_members
-from fogward_agent.store.mode_file import overriding_mode
+from fogward_agent.store.mode import overriding_mode
 from fogward_agent.store.opening import open_store
 from fogward_aggregator.store import Store
 from fogward_core.base.teachers import Teacher

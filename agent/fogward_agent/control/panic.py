@@ -9,7 +9,7 @@ from fogward_agent.control.client import Answer, LocalAgent, NoAnswer, NotRunnin
 from fogward_agent.firewall.nft import remove_table
 from fogward_agent.firewall.ownership import is_taken
 from fogward_agent.store.folder import why_unwritable
-from fogward_agent.store.mode_file import ModeFile, overriding_mode
+from fogward_agent.store.mode import ModeFile, overriding_mode
 from fogward_core.errors import InputError
 from fogward_proto.v1 import control_pb2 as wire
 

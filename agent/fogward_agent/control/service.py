@@ -19,7 +19,7 @@ from fogward_agent.control.rollback import list_checkpoints, roll_back
 from fogward_agent.guard import Guard
 from fogward_agent.learning.deployer import Deployer
 from fogward_agent.notify.events import EventJson
-from fogward_agent.store.mode_file import Mode
+from fogward_agent.store.mode import Mode
 from fogward_core.base.addresses import PRIVATE_RANGES, parse_network
 from fogward_core.base.macs import is_mac
 from fogward_core.devices.allowlist import Allowance

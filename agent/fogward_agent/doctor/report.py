@@ -12,7 +12,7 @@ from fogward_agent.doctor.broker import broker
 from fogward_agent.doctor.checks import Finding
 from fogward_agent.doctor.state_files import state_files
 from fogward_agent.site.survey import survey
-from fogward_agent.store.mode_file import overriding_mode
+from fogward_agent.store.mode import overriding_mode
 from fogward_core.detectors.registry import DEEP_NAMES
 from fogward_core.devices.site import NEVER_A_HOST, Protection
 from fogward_core.errors import InputError

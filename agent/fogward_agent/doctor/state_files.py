@@ -6,11 +6,11 @@ from functools import partial
 from pathlib import Path
 
 from fogward_agent.doctor.checks import Finding
-from fogward_agent.store import database, orders_copy
 from fogward_agent.store.damage import MissingFile, quarantined_files, regular_file_exists
-from fogward_agent.store.database_file import inspect_database
+from fogward_agent.store.database import orders_copy, state_db
+from fogward_agent.store.database.file import inspect_database
 from fogward_agent.store.members_file import members_file
-from fogward_agent.store.mode_file import ModeFile
+from fogward_agent.store.mode import ModeFile
 from fogward_agent.store.model_choice import choice_file
 from fogward_agent.store.opening import was_used
 from fogward_agent.store.tensor_file import read_tensor_file
@@ -31,10 +31,10 @@ def _faults(folder: Path) -> Iterator[InputError]:
     choice = choice_file(folder)
     for file in (ModeFile(folder).on_disk, choice, members_file(folder)):
         yield from file.faults()
-    if was_used(folder) and not os.path.lexists(folder / database.FILE):
-        yield MissingFile(folder / database.FILE)
+    if was_used(folder) and not os.path.lexists(folder / state_db.FILE):
+        yield MissingFile(folder / state_db.FILE)
     readers: list[Callable[[], object]] = [
-        partial(inspect_database, folder / name) for name in (database.FILE, orders_copy.FILE)
+        partial(inspect_database, folder / name) for name in (state_db.FILE, orders_copy.FILE)
     ]
     chosen = [each for each in saved.models if each] if (saved := choice.read()) else []
     for name in ("habits", *DETECTOR_NAMES, *(f"learned-{each}" for each in chosen)):

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 
 from fogward_agent.firewall import rules
 from fogward_agent.firewall.elements import SanctionTarget, SetElement, elements_of, target_of
-from fogward_agent.firewall.event_limit import RATE_SET_PREFIX
 from fogward_agent.firewall.plan import FirewallPlan
+from fogward_agent.firewall.source_rules import RATE_SET_PREFIX
 from fogward_core.errors import InputError
 from fogward_core.response.sanctions import Sanction, Standing
 

@@ -4,9 +4,9 @@ No TCP stack sends such flags, so conntrack calls these packets invalid and make
 """
 
 from fogward_agent.firewall import nft
-from fogward_agent.firewall.event_limit import HOOK, rate_set
 from fogward_agent.firewall.labels import GatewayLinks, from_lan
 from fogward_agent.firewall.rules import in_table
+from fogward_agent.firewall.source_rules import HOOK, rate_set
 from fogward_core.errors import InputError
 
 PROBE_GROUP = 47471

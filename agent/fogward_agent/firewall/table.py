@@ -5,7 +5,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from fogward_agent.firewall import event_limit, labels, nft, queries, rules, stealth_probes
+from fogward_agent.firewall import labels, nft, queries, rules, source_rules, stealth_probes
 from fogward_agent.firewall.contents import SetContents
 from fogward_agent.firewall.listing import read_listing
 from fogward_agent.firewall.ownership import TableLock, TableTaken
@@ -100,7 +100,9 @@ class FirewallTable:
             SetContents(), time.monotonic()
         )
         if plan.track:
-            script += event_limit.event_limit_chain() + ("" if unlabelled else labels.chains(links))
+            script += source_rules.event_limit_chain() + (
+                "" if unlabelled else labels.chains(links)
+            )
             script += stealth_probes.stealth_probe_chain(links)
         self._count_drops()
         before = queries.generation()

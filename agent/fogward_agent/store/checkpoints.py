@@ -4,7 +4,7 @@ import json
 import sqlite3
 import zlib
 
-from fogward_agent.store.examples import withdraw_all_but
+from fogward_agent.store.database.learning_tables import withdraw_all_but
 from fogward_agent.store.history import Checkpoint, HistoryRecord
 from fogward_agent.store.spans import spans_from
 from fogward_core.arrays import Tensors

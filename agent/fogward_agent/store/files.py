@@ -4,10 +4,10 @@ import sqlite3
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from fogward_agent.store.database import Orders, RevokedSummary, StateDatabase
+from fogward_agent.store.database.orders_copy import OrdersCopy
+from fogward_agent.store.database.state_db import Orders, RevokedSummary, StateDatabase
 from fogward_agent.store.folder import StateFolder
 from fogward_agent.store.history import HistoryRecord
-from fogward_agent.store.orders_copy import OrdersCopy
 from fogward_agent.store.tensor_file import TensorFile
 from fogward_core.arrays import Tensors
 from fogward_core.errors import InputError

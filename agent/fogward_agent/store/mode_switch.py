@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 from fogward_agent.runtime.problems import Problems
-from fogward_agent.store.mode_file import Mode, ModeFile, SavedMode
+from fogward_agent.store.mode import Mode, ModeFile, SavedMode
 from fogward_core.errors import InputError
 
 log = logging.getLogger(__name__)

@@ -11,12 +11,12 @@ from pathlib import Path
 from fogward_agent.config.settings import Settings
 from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_agent.runtime.problems import Problems
-from fogward_agent.store import orders_copy
 from fogward_agent.store.damage import quarantined_files
-from fogward_agent.store.database import StateDatabase
+from fogward_agent.store.database import orders_copy
+from fogward_agent.store.database.orders_copy import OrdersCopy
+from fogward_agent.store.database.state_db import StateDatabase
 from fogward_agent.store.files import StateFiles
 from fogward_agent.store.folder import StateFolder, why_unwritable
-from fogward_agent.store.orders_copy import OrdersCopy
 from fogward_agent.store.restore import restore_learning
 from fogward_agent.store.saver import StateSaver
 from fogward_agent.store.tensor_file import TensorFile

@@ -4,7 +4,7 @@ import logging
 import time
 from typing import NamedTuple
 
-from fogward_agent.store.database import StateDatabase
+from fogward_agent.store.database.state_db import StateDatabase
 from fogward_agent.store.history import CheckpointHistory
 from fogward_agent.store.tensor_file import TensorFile
 from fogward_core.detectors.protocols import Pretrained

@@ -9,8 +9,13 @@ from itertools import chain
 from pathlib import Path
 
 from fogward_agent.store.damage import DamagedFile, regular_file_exists
-from fogward_agent.store.rows import Row, allowance_from, offender_from, offender_of_format_1
-from fogward_agent.store.schema import READ_ERRORS, connect, new_database
+from fogward_agent.store.database.rows import (
+    Row,
+    allowance_from,
+    offender_from,
+    offender_of_format_1,
+)
+from fogward_agent.store.database.schema import READ_ERRORS, connect, new_database
 from fogward_agent.store.spans import spans_from
 from fogward_core.base.teachers import Teacher
 from fogward_core.base.verdicts import Action

@@ -11,7 +11,7 @@ from functools import partial
 
 from fogward_agent.config.settings import Settings
 from fogward_agent.runtime.metrics import AgentMetrics
-from fogward_agent.store.database import Orders, RevokedSummary
+from fogward_agent.store.database.state_db import Orders, RevokedSummary
 from fogward_agent.store.files import StateFiles, StateSnapshot
 from fogward_agent.store.folder import why_unwritable
 from fogward_agent.store.history import CheckpointHistory, CheckpointStatus

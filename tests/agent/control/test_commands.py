@@ -13,7 +13,7 @@ import pytest
 
 from fogward_agent.config.lookup import find_state_dir
 from fogward_agent.config.settings import Settings
-from fogward_agent.store.database import Orders, StateDatabase
+from fogward_agent.store.database.state_db import Orders, StateDatabase
 from fogward_core.base.verdicts import Action
 from fogward_core.response.sanctions import Sanction, SavedOffender
 from fogward_proto.mqtt.embedded_broker import embedded_broker

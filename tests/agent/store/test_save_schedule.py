@@ -6,7 +6,7 @@ import numpy as np
 import psutil
 
 from fogward_agent.store import saver as saver_module
-from fogward_agent.store.database import Orders, StateDatabase
+from fogward_agent.store.database.state_db import Orders, StateDatabase
 from fogward_agent.store.save_schedule import (
     MAX_LABELS_BEHIND,
     MODEL_SECONDS,

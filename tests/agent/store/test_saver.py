@@ -11,7 +11,7 @@ import pytest
 from fogward_agent.config.settings import Settings
 from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_agent.store import saver as saver_module
-from fogward_agent.store.database import Orders, StateDatabase
+from fogward_agent.store.database.state_db import Orders, StateDatabase
 from fogward_agent.store.opening import open_store
 from fogward_agent.store.unsaved_labels import UnsavedLabels
 from fogward_agent.store.write_budget import WriteBudget

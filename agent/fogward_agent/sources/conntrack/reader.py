@@ -11,7 +11,7 @@ from contextlib import asynccontextmanager
 from ipaddress import ip_address
 from itertools import islice
 
-from fogward_agent.firewall import event_limit
+from fogward_agent.firewall import source_rules
 from fogward_agent.firewall.labels import is_forged
 from fogward_agent.firewall.queries import packets_counted
 from fogward_agent.netlink import conntrack, messages
@@ -92,7 +92,7 @@ class _Reader:
     def _count_unannounced(self) -> None:
         before, self._unannounced = (
             self._unannounced,
-            packets_counted(event_limit.UNANNOUNCED_COUNTER),
+            packets_counted(source_rules.UNANNOUNCED_COUNTER),
         )
         # A count that fell is that of a new table.
         if lost := self._unannounced - before * (self._unannounced >= before):

@@ -5,7 +5,7 @@ import sqlite3
 from pathlib import Path
 
 from fogward_agent.runtime.problems import Problems
-from fogward_agent.store.database import Orders, StateDatabase
+from fogward_agent.store.database.state_db import Orders, StateDatabase
 from fogward_agent.store.folder import why_unwritable
 from fogward_core.response.sanctions import SavedOffender
 

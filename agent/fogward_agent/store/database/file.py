@@ -14,8 +14,8 @@ from fogward_agent.store.damage import (
     UnusableFile,
     regular_file_exists,
 )
+from fogward_agent.store.database.schema import new_database, open_database
 from fogward_agent.store.salvage import salvage, verify
-from fogward_agent.store.schema import new_database, open_database
 from fogward_proto.runtime.files import sync_folder, write_atomically
 
 

@@ -5,7 +5,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from fogward_agent.store.damage import DamagedFile, UnusableFile, check_format
-from fogward_agent.store.rows import offender_of_format_1
+from fogward_agent.store.database.rows import offender_of_format_1
 
 FORMAT_VERSION = 2
 # What reading a damaged file can raise, from its pages to the values in its rows.

@@ -12,11 +12,21 @@ from fogward_agent.runtime.problems import Problems
 from fogward_agent.store import checkpoints
 from fogward_agent.store.clock import SavedClock
 from fogward_agent.store.damage import DamagedFile
-from fogward_agent.store.database_file import DatabaseFile
-from fogward_agent.store.examples import add_examples, guaranteed_room, read_examples
+from fogward_agent.store.database.file import DatabaseFile
+from fogward_agent.store.database.learning_tables import (
+    add_examples,
+    guaranteed_room,
+    read_examples,
+)
+from fogward_agent.store.database.rows import (
+    Row,
+    allowance_from,
+    allowance_row,
+    offender_from,
+    offender_row,
+)
+from fogward_agent.store.database.schema import READ_ERRORS
 from fogward_agent.store.history import CheckpointHistory, HistoryRecord
-from fogward_agent.store.rows import Row, allowance_from, allowance_row, offender_from, offender_row
-from fogward_agent.store.schema import READ_ERRORS
 from fogward_core.arrays import Tensors
 from fogward_core.devices.allowlist import Allowance
 from fogward_core.federation.gossip.ledger import Held

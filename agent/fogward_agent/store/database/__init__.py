@@ -1,0 +1,1 @@
+"""The SQLite files state.db and orders.db."""
