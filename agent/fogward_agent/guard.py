@@ -13,8 +13,7 @@ from fogward_agent.firewall.plan import FirewallPlan
 from fogward_agent.notify.events import EventJson, EventLog
 from fogward_agent.runtime.metrics import ACTIONS, SANCTIONS, AgentMetrics
 from fogward_agent.site.monitor import SiteMonitor
-from fogward_agent.store.mode import Mode
-from fogward_agent.store.mode_switch import ModeSwitch
+from fogward_agent.store.mode import Mode, ModeSwitch
 from fogward_agent.store.saver import StateSaver
 from fogward_core.base.flows import FlowBatch
 from fogward_core.base.notices import Notice

@@ -6,7 +6,7 @@ from collections import Counter
 from itertools import islice
 from typing import Any
 
-from fogward_agent.replay.decision_log import DecisionLog
+from fogward_agent.replay.decisions import DecisionLog
 from fogward_cli.control.layout import say, span, table
 from fogward_lab.report.replay.wording import moment
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from fogward_agent.firewall.enforcer import Enforcer
 from fogward_agent.firewall.plan import FirewallPlan
 from fogward_agent.runtime.metrics import AgentMetrics
-from fogward_agent.site.lifelines import Lifeline
+from fogward_agent.site.servers import Lifeline
 from fogward_core.base.verdicts import Action
 from fogward_core.errors import InputError
 from fogward_core.response.sanctions import Sanction, Standing

@@ -1,12 +1,14 @@
 """Runs the nft program. Every call blocks, and every failure is an InputError."""
 
 import os
+import re
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO
+from typing import IO, NamedTuple
 
-from fogward_agent.firewall import queries, rules
+from fogward_agent.firewall import rules
+from fogward_agent.netlink import messages
 from fogward_core.errors import InputError
 
 NFT_TIMEOUT_SECONDS = 30
@@ -14,6 +16,20 @@ NOT_INSTALLED = "the nft program is not on the PATH. Install the nftables packag
 NOT_PERMITTED = (
     "not permitted to use nftables. Run as root, or with CAP_NET_ADMIN as an ambient capability"
 )
+
+# From nf_tables.h.
+_GET_TABLE, _GET_GENERATION, _GET_OBJECT = 0xA01, 0xA10, 0xA13
+_TABLE_NAME, _GENERATION_ID = 1, 1
+_OBJECT_NAME, _OBJECT_TYPE, _OBJECT_DATA = 2, 3, 4
+_COUNTER, _COUNTER_PACKETS = 1, 2
+
+_INET = bytes([1, 0, 0, 0])  # a struct nfgenmsg with the table's family
+_OUR_TABLE = messages.attribute(_TABLE_NAME, rules.NAME.encode() + b"\0")
+
+_SET = re.compile(r"^\tset (\w+) \{\n(?:\t\t.*\n)*?\t\telements = \{([^}]*)\}", re.MULTILINE)
+_KEY = re.compile(r"\S+(?: \. \S+)*")
+_PACKETS = re.compile(r"counter packets (\d+)")
+_CHANGING = re.compile(r"elements = \{[^}]*\}|packets \d+ bytes \d+|#.*")
 
 
 def apply(script: str, *options: str) -> None:
@@ -32,7 +48,7 @@ def list_table(*options: str) -> str:
 def remove_table() -> bool:
     """Whether there was one."""
     with plain_errors():
-        found = queries.table_exists()
+        found = table_exists()
         if found:
             apply(rules.REMOVAL)
     return found
@@ -42,7 +58,7 @@ def probe() -> str | None:
     """Why sanctions cannot be enforced, if they cannot. The kernel only tries the rules."""
     try:
         with plain_errors():
-            queries.generation()
+            generation()
             apply(rules.new_table(enforce=True), "--check")
     except InputError as error:
         return str(error)
@@ -81,3 +97,47 @@ def _nft(*arguments: str, stdin: IO[str] | int = subprocess.DEVNULL) -> str:
         first_line = result.stderr.strip().partition("\n")[0][:200]
         raise InputError(f"nft failed: {first_line or f'exit status {result.returncode}'}")
     return result.stdout
+
+
+def generation() -> int:
+    """Rises by one with every transaction on any table, and not when an element expires."""
+    return int.from_bytes(_ask(_GET_GENERATION)[_GENERATION_ID])
+
+
+def table_exists() -> bool:
+    try:
+        _ask(_GET_TABLE, _OUR_TABLE)
+    except FileNotFoundError:
+        return False
+    return True
+
+
+def packets_counted(counter: str) -> int:
+    """0 if the counter is gone."""
+    name = messages.attribute(_OBJECT_NAME, counter.encode() + b"\0")
+    kind = messages.attribute(_OBJECT_TYPE, _COUNTER.to_bytes(4))
+    try:
+        answer = _ask(_GET_OBJECT, _OUR_TABLE + name + kind)
+    except FileNotFoundError:
+        return 0
+    return int.from_bytes(messages.attributes(answer[_OBJECT_DATA], 0)[_COUNTER_PACKETS])
+
+
+def _ask(question: int, attributes: bytes = b"") -> dict[int, bytes]:
+    ((_, _, answer),) = messages.ask(messages.NETFILTER, question, _INET + attributes, dump=False)
+    return messages.attributes(answer, len(_INET))
+
+
+class TableListing(NamedTuple):
+    outline: list[str]  # the words of all that neither traffic nor a sanction changes
+    packets: dict[tuple[str, str], int]  # counted by each element, under its set and key
+
+
+def read_listing(text: str) -> TableListing:
+    packets = {}
+    for name, elements in _SET.findall(text):
+        for element in elements.split(","):
+            if key := _KEY.search(element):
+                counted = _PACKETS.search(element)
+                packets[name, key[0]] = int(counted[1]) if counted else 0
+    return TableListing(_CHANGING.sub("", text).split(), packets)

@@ -11,7 +11,7 @@ import socket
 from contextlib import suppress
 from pathlib import Path
 
-from fogward_agent.firewall.queries import generation
+from fogward_agent.firewall.nft import generation
 from fogward_agent.netlink import messages, nflog
 from fogward_core.errors import InputError
 

@@ -6,7 +6,7 @@ from ipaddress import IPv4Network, IPv6Network, collapse_addresses
 from socket import IPPROTO_TCP, IPPROTO_UDP
 
 from fogward_agent.firewall.elements import SetElement, address_text, over_rate, timeout
-from fogward_agent.site.lifelines import Lifeline
+from fogward_agent.site.servers import Lifeline
 from fogward_core.base.addresses import parse_network
 from fogward_core.errors import InputError
 

@@ -5,7 +5,10 @@ full. So the kernel is told to announce only so many new connections a second fo
 address, each MAC and each interface. The rest are counted, and no packet is dropped.
 """
 
+from fogward_agent.firewall import nft
+from fogward_agent.firewall.labels import GatewayLinks, from_lan
 from fogward_agent.firewall.rules import FIRST_PACKET, in_table
+from fogward_core.errors import InputError
 
 UNANNOUNCED_COUNTER = "unannounced"
 RATE_SET_PREFIX = "rate_of_"
@@ -20,6 +23,15 @@ _LIMITS = {
 _BURST_SECONDS = 2
 # After the sanctions, so that what they drop uses up no rate.
 HOOK = "type filter hook prerouting priority -89; policy accept;"
+
+PROBE_GROUP = 47471
+MAX_PROBES_PER_SECOND = 200  # from each MAC
+
+_IMPOSSIBLE = (
+    "(syn | ack | rst) == 0",
+    "(syn | fin) == syn | fin",
+    "(syn | rst) == syn | rst",
+)
 
 
 def event_limit_chain() -> str:
@@ -37,3 +49,21 @@ def rate_set(subject: str, kind: str) -> tuple[str, str]:
     """The name and declaration of a set that packets fill. When it is full, its rule is skipped."""
     name = RATE_SET_PREFIX + subject
     return name, f"set {name} {{ type {kind}; size 1024; flags dynamic, timeout; timeout 2s; }}"
+
+
+def stealth_probe_chain(present: GatewayLinks) -> str:
+    """Empty if the kernel cannot log packets."""
+    name, declaration = rate_set("probes", "ether_addr")
+    limit = f"limit rate {MAX_PROBES_PER_SECOND}/second burst {MAX_PROBES_PER_SECOND} packets"
+    copy = f"update @{name} {{ ether saddr {limit} }} log group {PROBE_GROUP} queue-threshold 1"
+    rules = (
+        f"{lan} tcp flags & {each} {copy}" for lan in from_lan(present) for each in _IMPOSSIBLE
+    )
+    script = in_table(
+        declaration, chain="stealth_probes", rules=[HOOK, "ct state != invalid accept", *rules]
+    )
+    try:
+        nft.apply(script, "--check")
+    except InputError:
+        return ""
+    return script

@@ -5,11 +5,10 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from fogward_agent.firewall import labels, nft, queries, rules, source_rules, stealth_probes
-from fogward_agent.firewall.contents import SetContents
-from fogward_agent.firewall.listing import read_listing
+from fogward_agent.firewall import labels, nft, rules, source_rules
+from fogward_agent.firewall.nft import read_listing
 from fogward_agent.firewall.ownership import TableLock, TableTaken
-from fogward_agent.firewall.plan import FirewallPlan
+from fogward_agent.firewall.plan import FirewallPlan, SetContents
 from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_core.errors import InputError
 
@@ -51,7 +50,7 @@ class FirewallTable:
             self._count_drops()
             if self._tracking and labels.present_links() != self._links:
                 self._outline = None
-            if not self._damaged and queries.generation() != self._intact_at:
+            if not self._damaged and nft.generation() != self._intact_at:
                 self._inspect()
         return self._damaged or not self._outline
 
@@ -103,9 +102,9 @@ class FirewallTable:
             script += source_rules.event_limit_chain() + (
                 "" if unlabelled else labels.chains(links)
             )
-            script += stealth_probes.stealth_probe_chain(links)
+            script += source_rules.stealth_probe_chain(links)
         self._count_drops()
-        before = queries.generation()
+        before = nft.generation()
         first = self._enforcing is None and not self._lock.left_behind
         self._lock.take()
         try:
@@ -125,12 +124,12 @@ class FirewallTable:
         self._outline, self._intact_at = None, before + 1
         # Each version of nft words a listing its own way, so the yardstick has to be nft's.
         outline = read_listing(nft.list_table("--terse")).outline
-        if queries.generation() == self._intact_at:
+        if nft.generation() == self._intact_at:
             self._outline = outline
 
     def _inspect(self) -> None:
-        generation = queries.generation()
-        if not queries.table_exists():
+        generation = nft.generation()
+        if not nft.table_exists():
             self._damaged = True
             return
         found = read_listing(nft.list_table())
@@ -144,7 +143,7 @@ class FirewallTable:
     def _count_drops(self) -> None:
         if self._enforcing:
             for action, known in self._totals.items():
-                self._totals[action] = total = queries.packets_counted(action)
+                self._totals[action] = total = nft.packets_counted(action)
                 # A total that fell was reset.
                 self._metrics.packets_dropped.labels(action).inc(
                     total - known if total >= known else total

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 import grpc
 
-from fogward_agent.gossip.sightings import Sightings
+from fogward_agent.gossip.member_saver import Sightings
 from fogward_agent.gossip.summary_receiver import SummaryReceiver
 from fogward_agent.runtime.logs import ThrottledLog
 from fogward_agent.runtime.metrics import AgentMetrics

@@ -1,17 +1,24 @@
 """What a replayed node did: sanctions and notices under one name."""
 
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Literal, Self
+from tempfile import SpooledTemporaryFile
+from typing import IO, Any, Literal, Self
 
 from fogward_core.base.notices import Notice
 from fogward_core.base.verdicts import Action
 from fogward_core.devices.hosts import Suspect, identify
 from fogward_core.devices.site import Site
+from fogward_core.errors import InputError
 from fogward_core.response.sanctions import SanctionEvent
 
 Kind = Literal["drift", "alert", "rate_limit", "block"]
 KINDS: tuple[Kind, ...] = ("drift", "alert", "rate_limit", "block")  # the mildest first
 SANCTIONS: tuple[Kind, ...] = ("rate_limit", "block")
+
+MAX_BYTES_IN_MEMORY = 1 << 22  # bytes
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,3 +41,30 @@ class ReplayDecision:
     def of_notice(cls, notice: Notice, site: Site) -> Self:
         suspect = identify(notice.host, site) if notice.host else None
         return cls(notice.kind, suspect, notice.at, 0.0, notice.reason, notice.as_json())
+
+
+class DecisionLog:
+    def __init__(self, file: IO[str]) -> None:
+        self._file = file
+
+    def add(self, decisions: Iterable[ReplayDecision]) -> None:
+        try:
+            self._file.writelines(f"{json.dumps(each.json)}\n" for each in decisions)
+            self._file.flush()
+        except OSError as error:
+            raise InputError(f"cannot keep the results in TMPDIR: {error.strerror}") from None
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        """Each decision's JSON, in order. One reader at a time, after the last `add`."""
+        self._file.seek(0)
+        return map(json.loads, self._file)
+
+
+@contextmanager
+def open_decision_log() -> Iterator[DecisionLog]:
+    file = SpooledTemporaryFile(MAX_BYTES_IN_MEMORY, "w+")  # noqa: SIM115
+    try:
+        yield DecisionLog(file)
+    finally:
+        with suppress(OSError):  # closing tries once more to write what a full disk refused
+            file.close()

@@ -8,8 +8,8 @@ from dataclasses import replace
 
 from fogward_agent.config.settings import Settings
 from fogward_agent.site.leases import read_leases
-from fogward_agent.site.lifelines import Lifeline
 from fogward_agent.site.neighbours import AddressClaim, NeighbourTable
+from fogward_agent.site.servers import Lifeline
 from fogward_agent.site.survey import SiteSurvey, survey
 from fogward_core.base.addresses import format_address
 from fogward_core.devices.hosts import identify

@@ -7,7 +7,7 @@ from contextlib import suppress
 from ipaddress import IPv4Address
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from fogward_agent.netlink.links import Address
 from fogward_agent.site.host_names import literal_address
@@ -63,6 +63,13 @@ _YOUR_ADDRESS, _OPTIONS = slice(16, 20), 240
 _PAD, _NTP_OPTION, _SERVER_OPTION, _END = 0, 42, 54, 255
 
 ALL_FILES = (*chain(*_RESOLVERS.values(), *_TIME_SERVERS.values()), *_TEXT_LEASES, *_PACKET_LEASES)
+
+
+class Lifeline(NamedTuple):
+    address: str
+    protocol: Literal["tcp", "udp"]
+    port: int
+    purpose: str  # as in "DNS"
 
 
 class UpstreamServers(NamedTuple):

@@ -10,8 +10,7 @@ from fogward_agent.config.settings import Settings
 from fogward_agent.netlink import links
 from fogward_agent.netlink.links import Address, InterfaceAddress, NextHop
 from fogward_agent.site.host_names import HostNameCache, literal_address
-from fogward_agent.site.lifelines import Lifeline
-from fogward_agent.site.servers import read_servers
+from fogward_agent.site.servers import Lifeline, read_servers
 from fogward_agent.site.sides import (
     LINK_LOCAL,
     LinkSides,

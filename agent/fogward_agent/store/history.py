@@ -1,16 +1,39 @@
 """Which earlier states of the model are kept, and which labels each of them knows."""
 
+import json
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from fogward_agent.store.spans import Spans, count_missing, extended
 from fogward_core.arrays import Tensors
 from fogward_core.errors import InputError
 from fogward_core.labels.processor import Lesson
 
 SECONDS_APART = 3600.0
 NEWEST_KEPT, DAYS_KEPT, UNDOS_KEPT = 5, 8, 2
+
+# Each is a first number and the one after the last. They ascend, and only a rollback makes a gap.
+Spans = tuple[tuple[int, int], ...]
+
+
+def extended(spans: Spans, start: int, end: int) -> Spans:
+    if spans and spans[-1][1] == start:
+        return *spans[:-1], (spans[-1][0], end)
+    return *spans, (start, end)
+
+
+def count_missing(spans: Spans, among: Spans) -> int:
+    """How many of `spans` are not `among` the others."""
+    shared = sum(
+        max(min(end, other_end) - max(start, other_start), 0)
+        for start, end in spans
+        for other_start, other_end in among
+    )
+    return sum(end - start for start, end in spans) - shared
+
+
+def spans_from(text: str) -> Spans:
+    return tuple((int(start), int(end)) for start, end in json.loads(text))
 
 
 class Checkpoint(NamedTuple):

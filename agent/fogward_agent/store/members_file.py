@@ -1,12 +1,20 @@
 """members.json in the state folder. The survey reads it too, with or without a running agent."""
 
 from pathlib import Path
+from typing import Literal, NamedTuple
 
 from pydantic import Field
 
-from fogward_agent.gossip.sightings import SavedSighting
 from fogward_agent.store.json_file import JsonFile, VersionedJson
 from fogward_core.federation.gossip.membership import SavedMember
+
+CallRole = Literal["caller", "callee"]  # one address is kept for each, as a member may have two
+
+
+class SavedSighting(NamedTuple):
+    name: str
+    part: CallRole
+    address: str
 
 
 class SavedMembers(VersionedJson):

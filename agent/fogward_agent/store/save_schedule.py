@@ -4,15 +4,20 @@
 """
 
 import math
+from collections import deque
 from collections.abc import Sequence
 
+from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_core.base.teachers import Teacher, is_corrections
 from fogward_core.federation.gossip.ledger import Held
-from fogward_core.labels.processor import Lesson
+from fogward_core.labels.processor import Lesson, School
 
 MODEL_SECONDS = 6 * 3600.0
 MAX_LABELS_BEHIND = 200
 SUMMARY_SECONDS = 3600.0
+
+MAX_WRITE_BURST = 200.0
+SECONDS_PER_WRITE = 60.0
 
 
 class SaveSchedule:
@@ -62,3 +67,61 @@ class SaveSchedule:
 
 def _labels(lessons: Sequence[Lesson]) -> int:
     return sum(len(each.learned) for each in lessons)
+
+
+class WriteBudget:
+    """Short sanctions, which a forger can cause at will, may use only half of it."""
+
+    def __init__(self, now: float) -> None:
+        self._left, self._as_of = MAX_WRITE_BURST, now
+
+    def take(self, now: float, short: bool) -> bool:
+        self._left = min(self._left + (now - self._as_of) / SECONDS_PER_WRITE, MAX_WRITE_BURST)
+        self._as_of = now
+        if self._left < 1 + short * MAX_WRITE_BURST / 2:
+            return False
+        self._left -= 1
+        return True
+
+
+class UnsavedLabels:
+    def __init__(self, school: School, metrics: AgentMetrics) -> None:
+        self.lessons: deque[Lesson] = deque()
+        self.examples = 0  # in all those lessons
+        self._uncollected = school.lessons
+        self._metrics = metrics
+
+    def collect(self) -> bool:
+        """Counts and takes the school's lessons. True if any flow was learned."""
+        before = self.examples
+        while self._uncollected:
+            lesson = self._uncollected.popleft()
+            for outcome, count in _outcomes(lesson).items():
+                self._metrics.labels.labels(lesson.teacher.name.lower(), outcome).inc(count)
+            if len(lesson.learned):
+                self.lessons.append(lesson)
+                self.examples += len(lesson.learned)
+        return self.examples > before
+
+    def saved(self, lessons: int) -> None:
+        for _ in range(lessons):
+            self.examples -= len(self.lessons.popleft().learned)
+
+    def shed(self, max_examples: int) -> None:
+        """For a disk that stays full. The oldest go first, and the operator's last."""
+        for lesson in sorted(self.lessons, key=lambda each: each.teacher is Teacher.OPERATOR):
+            if self.examples <= max_examples:
+                return
+            self.lessons.remove(lesson)
+            self.examples -= len(lesson.learned)
+
+
+def _outcomes(lesson: Lesson) -> dict[str, int]:
+    """Those that replaced an earlier label are among the learned."""
+    return {
+        "learned": len(lesson.learned),
+        "replaced": len(lesson.replaced),
+        "repeated": lesson.repeated,
+        "hampered": lesson.hampered,
+        "unmatched": lesson.unmatched,
+    }

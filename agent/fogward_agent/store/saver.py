@@ -16,10 +16,8 @@ from fogward_agent.store.files import StateFiles, StateSnapshot
 from fogward_agent.store.folder import why_unwritable
 from fogward_agent.store.history import CheckpointHistory, CheckpointStatus
 from fogward_agent.store.restore import RestoredLearning, restore_learning
-from fogward_agent.store.save_schedule import SaveSchedule
+from fogward_agent.store.save_schedule import SaveSchedule, UnsavedLabels, WriteBudget
 from fogward_agent.store.tensor_file import TensorFile
-from fogward_agent.store.unsaved_labels import UnsavedLabels
-from fogward_agent.store.write_budget import WriteBudget
 from fogward_core.detectors.protocols import Correctable
 from fogward_core.errors import InputError
 from fogward_core.federation.gossip.ledger import Held

@@ -39,7 +39,7 @@ def replay(
 
     Example: fogward replay conn.log.gz --local 192.168.1.0/24 --report site.html
     """
-    from fogward_agent.replay.decision_log import open_decision_log
+    from fogward_agent.replay.decisions import open_decision_log
     from fogward_agent.replay.node import ReplayNode, read_files
     from fogward_cli.control.layout import complain
     from fogward_cli.detector_choice import chosen_detector

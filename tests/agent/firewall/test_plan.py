@@ -5,13 +5,12 @@ from dataclasses import replace
 
 import pytest
 
-from fogward_agent.firewall.contents import SetContents
 from fogward_agent.firewall.elements import target_of, tier_of, timeout
 from fogward_agent.firewall.enforcer import Enforcer
-from fogward_agent.firewall.plan import FirewallPlan
+from fogward_agent.firewall.plan import FirewallPlan, SetContents
 from fogward_agent.firewall.rules import site_sets
 from fogward_agent.runtime.metrics import AgentMetrics
-from fogward_agent.site.lifelines import Lifeline
+from fogward_agent.site.servers import Lifeline
 from fogward_core.base.verdicts import Action
 from fogward_core.errors import InputError
 from fogward_core.response.sanctions import Sanction, Standing

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from fogward_agent.replay import decision_log
+from fogward_agent.replay.decisions import open_decision_log
 from fogward_agent.replay.node import ReplayNode, read_files
 from fogward_core.base.addresses import address_column
 from fogward_core.base.flows import TCP, FlowBatch, Phase
@@ -29,7 +29,7 @@ def test_behaviour_is_that_of_the_moment_and_not_of_the_batch(tmp_path, gap):
     assert {"Tried 200 ports", "Tried 201 ports"} & set(told["block"])
 
 
-def test_sanctions_of_hosts_that_never_return_do_not_fill_the_docket(tmp_path, monkeypatch):
+def test_sanctions_of_hosts_that_never_return_do_not_fill_the_table(tmp_path, monkeypatch):
     monkeypatch.setattr("fogward_core.response.sanction_table.MOST_RECORDS", 2)
     scans = [probes(40, f"203.0.113.{n}", NOW + 3600 * n) for n in range(5)]
     _, steps = steps_of(tmp_path, [row for scan in scans for row in scan])
@@ -47,10 +47,10 @@ def test_a_flow_that_is_reported_again_counts_once():
     assert np.concatenate([step.newly_flagged for step in steps]).tolist() == [1, 0, 0, 0]
 
 
-def test_a_journal_that_outgrows_memory_loses_nothing(tmp_path, monkeypatch):
-    monkeypatch.setattr(decision_log, "MAX_BYTES_IN_MEMORY", 100)
+def test_a_log_of_decisions_that_outgrows_memory_loses_nothing(tmp_path, monkeypatch):
+    monkeypatch.setattr("fogward_agent.replay.decisions.MAX_BYTES_IN_MEMORY", 100)
     decisions = [each for step in steps_of(tmp_path, probes(400))[1] for each in step.decisions]
-    with decision_log.open_decision_log() as kept:
+    with open_decision_log() as kept:
         for _ in range(3):
             kept.add(decisions)
         assert list(kept) == list(kept) == [each.json for each in decisions] * 3 != []

@@ -13,9 +13,8 @@ from hypothesis import strategies as st
 from fogward_agent.config.settings import Settings
 from fogward_agent.site.host_names import HostNameCache
 from fogward_agent.site.leases import read_leases
-from fogward_agent.site.lifelines import Lifeline
 from fogward_agent.site.neighbours import NeighbourTable
-from fogward_agent.site.servers import read_servers
+from fogward_agent.site.servers import Lifeline, read_servers
 from fogward_agent.site.survey import survey
 from fogward_core.base.addresses import PRIVATE_RANGES, format_address
 

@@ -19,8 +19,7 @@ from fogward_agent.learning.deployer import Deployer
 from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_agent.runtime.problems import Problems
 from fogward_agent.store.database.state_db import StateDatabase
-from fogward_agent.store.mode import ModeFile
-from fogward_agent.store.mode_switch import ModeSwitch
+from fogward_agent.store.mode import ModeFile, ModeSwitch
 from fogward_agent.store.opening import open_store
 from fogward_core.devices.allowlist import Allowance
 from fogward_core.errors import InputError

@@ -13,8 +13,7 @@ from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_agent.store import saver as saver_module
 from fogward_agent.store.database.state_db import Orders, StateDatabase
 from fogward_agent.store.opening import open_store
-from fogward_agent.store.unsaved_labels import UnsavedLabels
-from fogward_agent.store.write_budget import WriteBudget
+from fogward_agent.store.save_schedule import UnsavedLabels, WriteBudget
 from fogward_core.base.teachers import Teacher
 from fogward_core.base.verdicts import Action, Labels
 from fogward_core.detectors.pooled.detector import LEAST_WEIGHT

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from fogward_agent.firewall.stealth_probes import MAX_PROBES_PER_SECOND, PROBE_GROUP
+from fogward_agent.firewall.source_rules import MAX_PROBES_PER_SECOND, PROBE_GROUP
 from fogward_agent.netlink import messages, nflog
 from fogward_agent.runtime.readiness import readable
 from fogward_agent.sources.intake import Intake

@@ -13,7 +13,7 @@ from itertools import islice
 
 from fogward_agent.firewall import source_rules
 from fogward_agent.firewall.labels import is_forged
-from fogward_agent.firewall.queries import packets_counted
+from fogward_agent.firewall.nft import packets_counted
 from fogward_agent.netlink import conntrack, messages
 from fogward_agent.runtime.readiness import readable
 from fogward_agent.sources.conntrack.entries import Entry, parse_entry

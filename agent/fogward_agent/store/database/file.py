@@ -1,8 +1,11 @@
 """An SQLite file of the state folder, with a stand-in in memory while it cannot be used."""
 
+import json
+import math
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
+from itertools import chain
 from pathlib import Path
 
 from fogward_agent.runtime.problems import Problems
@@ -14,9 +17,25 @@ from fogward_agent.store.damage import (
     UnusableFile,
     regular_file_exists,
 )
-from fogward_agent.store.database.schema import new_database, open_database
-from fogward_agent.store.salvage import salvage, verify
+from fogward_agent.store.database.rows import (
+    Row,
+    allowance_from,
+    offender_from,
+    offender_of_format_1,
+)
+from fogward_agent.store.database.schema import READ_ERRORS, connect, new_database, open_database
+from fogward_agent.store.history import spans_from
+from fogward_core.base.teachers import Teacher
+from fogward_core.base.verdicts import Action
 from fogward_proto.runtime.files import sync_folder, write_atomically
+
+_MAX_SECONDS = 1e10  # three centuries
+_FORMAT_1_OFFENDER_COLUMNS = 10
+_SINGLE_ROWS = "clock", "history"
+_LATEST_MOMENT = """SELECT coalesce(max(moment), 0) FROM (
+    SELECT ends - seconds AS moment FROM offenders
+    UNION ALL SELECT first_seen FROM summaries UNION ALL SELECT taken FROM checkpoints
+)"""
 
 
 class DatabaseFile:
@@ -104,3 +123,92 @@ def inspect_database(path: Path) -> None:
     if regular_file_exists(path) and not (Path(f"{path}-journal").exists() and path.stat().st_size):
         with closing(open_verified(path, "ro")):
             pass
+
+
+def verify(connection: sqlite3.Connection, path: Path) -> None:
+    """Raises DamagedFile. SQLite's own check looks at the pages, and not at what they say."""
+    try:
+        for table in _SINGLE_ROWS:
+            if connection.execute(f"SELECT count(*) FROM {table}").fetchone() != (1,):
+                raise ValueError(f"the table {table} is not one row")
+        for table, check in _checks().items():
+            for row in connection.execute(f"SELECT * FROM {table}"):
+                check(row)
+    except READ_ERRORS as error:
+        raise DamagedFile(path, error) from None
+
+
+def salvage(path: Path) -> tuple[sqlite3.Connection, int]:
+    """A database in memory with every usable row of the file, and their number."""
+    target, saved = new_database(), 0
+    with suppress(*READ_ERRORS), closing(_open_as_it_is(path)) as source:
+        source.execute("PRAGMA writable_schema = ON")  # which also reads a file that was cut short
+        source.text_factory = lambda text: text.decode(errors="replace")
+        for table, check in _checks().items():
+            for row in _readable_rows(source, table):
+                with suppress(*READ_ERRORS):
+                    if table == "offenders" and len(row) == _FORMAT_1_OFFENDER_COLUMNS:
+                        row = offender_of_format_1(row)
+                    check(row)
+                    insert = f"INSERT OR IGNORE INTO {table} VALUES ({','.join('?' * len(row))})"
+                    saved += target.execute(insert, row).rowcount * (table not in _SINGLE_ROWS)
+    for table in _SINGLE_ROWS:  # the saved row takes the place of a new database's
+        target.execute(f"DELETE FROM {table} WHERE rowid < (SELECT max(rowid) FROM {table})")
+    target.execute(f"UPDATE clock SET seconds = ({_LATEST_MOMENT}) WHERE NOT uptime")  # if lost
+    target.commit()
+    return target, saved
+
+
+def _open_as_it_is(path: Path) -> sqlite3.Connection:
+    regular_file_exists(path)  # or it may be a pipe
+    return connect(path, "immutable=1")
+
+
+def _readable_rows(source: sqlite3.Connection, table: str) -> Iterator[Row]:
+    """From the start up to the damage, and then from the end back to it."""
+    for order in ("", "ORDER BY 1 DESC"):
+        with suppress(*READ_ERRORS):
+            yield from source.execute(f"SELECT * FROM {table} {order}")
+            return
+
+
+def _checks() -> dict[str, Callable[[Row], object]]:
+    """For each table, a function that raises one of READ_ERRORS for a row that cannot be used."""
+    widths: dict[int, int] = {}
+
+    def layout(row: Row) -> None:
+        widths[row[0]] = len(set(json.loads(row[1])))
+
+    def example(row: Row) -> None:
+        number, flow_id, attack, teacher, weight, its_layout, context, withdrawn = row
+        _numbers(number, weight, Teacher[teacher.upper()])
+        _require(0 <= int(flow_id) < 2**64 and {attack, withdrawn} <= {0, 1} and weight >= 0)
+        _require(isinstance(context, bytes) and len(context) == 4 * widths[its_layout])
+
+    def offender(row: Row) -> None:
+        found = offender_from(row, 0.0)
+        _numbers(found.seconds_left)
+        if given := found.sanction:
+            _numbers(given.at, given.seconds)
+            _require(0 < given.strength <= 1 and given.action is not Action.ALLOW)
+
+    return {
+        "clock": lambda row: _require(abs(row[0]) + abs(row[2]) < _MAX_SECONDS),
+        "quiet_period": lambda row: _numbers(*row),
+        "offenders": offender,
+        "allowlist": lambda row: _numbers(allowance_from(row, 0.0).seconds_left or 0),
+        "summaries": lambda row: _require(math.isfinite(row[2]) and isinstance(row[3], bytes)),
+        "layouts": layout,
+        "examples": example,
+        "history": lambda row: _numbers(*row[1:], *chain(*spans_from(row[0]))),
+        "checkpoints": lambda row: _numbers(row[0], row[2], *chain(*spans_from(row[3]))),
+    }
+
+
+def _numbers(*values: float) -> None:
+    _require(all(map(math.isfinite, values)))
+
+
+def _require(condition: bool) -> None:
+    if not condition:
+        raise ValueError("a row holds an impossible value")

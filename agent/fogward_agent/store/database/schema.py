@@ -1,6 +1,7 @@
 """The tables of state.db, and opening it without harming a file that we do not understand."""
 
 import sqlite3
+import time
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -76,6 +77,8 @@ PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
 
+_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
+
 
 def connect(path: Path, option: str) -> sqlite3.Connection:
     """The connection may move between threads, but serves one at a time."""
@@ -147,3 +150,33 @@ def _has_our_tables(connection: sqlite3.Connection) -> bool:
     )
     with closing(new_database()) as ours:
         return set(ours.execute(query)) <= set(connection.execute(query))
+
+
+class SavedClock:
+    """`now` is monotonic seconds."""
+
+    def __init__(self, connection: sqlite3.Connection, now: float) -> None:
+        self._boot = _boot_id()
+        query = "SELECT seconds, boot, uptime FROM clock"
+        seconds, boot, uptime = connection.execute(query).fetchone()
+        since_saved = max(_uptime() - uptime, 0) if boot and boot == self._boot else 0
+        self.at_start: float = seconds + since_saved
+        self._offset: float = self.at_start - now
+
+    def read(self, now: float) -> float:
+        return now + self._offset
+
+    def save(self, connection: sqlite3.Connection, now: float) -> None:
+        row = self.read(now), self._boot, _uptime()
+        connection.execute("UPDATE clock SET seconds = ?, boot = ?, uptime = ?", row)
+
+
+def _uptime() -> float:
+    return time.clock_gettime(time.CLOCK_BOOTTIME)
+
+
+def _boot_id() -> str | None:
+    try:
+        return _BOOT_ID.read_text().strip()
+    except OSError:  # systemd's ProcSubset=pid hides it; then every restart counts as a reboot
+        return None

@@ -9,15 +9,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fogward_agent.runtime.problems import Problems
-from fogward_agent.store import checkpoints
-from fogward_agent.store.clock import SavedClock
 from fogward_agent.store.damage import DamagedFile
+from fogward_agent.store.database import learning_tables
 from fogward_agent.store.database.file import DatabaseFile
-from fogward_agent.store.database.learning_tables import (
-    add_examples,
-    guaranteed_room,
-    read_examples,
-)
 from fogward_agent.store.database.rows import (
     Row,
     allowance_from,
@@ -25,7 +19,7 @@ from fogward_agent.store.database.rows import (
     offender_from,
     offender_row,
 )
-from fogward_agent.store.database.schema import READ_ERRORS
+from fogward_agent.store.database.schema import READ_ERRORS, SavedClock
 from fogward_agent.store.history import CheckpointHistory, HistoryRecord
 from fogward_core.arrays import Tensors
 from fogward_core.devices.allowlist import Allowance
@@ -101,19 +95,19 @@ class StateDatabase:
 
     def read_examples(self, first: int = 0) -> Examples:
         with self._reading():
-            return read_examples(self._connection, first)
+            return learning_tables.read_examples(self._connection, first)
 
     def read_history(self, basis: str, untaught: Tensors) -> CheckpointHistory:
         with self._reading():
-            saved = checkpoints.read_history(self._connection, basis)
+            saved = learning_tables.read_history(self._connection, basis)
         return CheckpointHistory(saved, untaught, self._clock.read)
 
     def read_checkpoint(self, wanted: int) -> Tensors:
-        return checkpoints.read_checkpoint(self._connection, wanted)
+        return learning_tables.read_checkpoint(self._connection, wanted)
 
     def write_checkpoints(self, now: float, history: HistoryRecord) -> None:
         with self._writing() as connection:
-            checkpoints.write_checkpoints(connection, history)
+            learning_tables.write_checkpoints(connection, history)
             self._clock.save(connection, now)
 
     def stage(self, now: float, orders: Orders) -> None:
@@ -146,10 +140,12 @@ class StateDatabase:
                     self._replace_summary(*whose, clock - held.age, sealed)
             if lessons:
                 first_labels = history.first_labels if history else {}
-                add_examples(connection, lessons, first_labels, self._max_examples)
-                self.guaranteed_room = guaranteed_room(connection, self._max_examples)
+                learning_tables.add_examples(connection, lessons, first_labels, self._max_examples)
+                self.guaranteed_room = learning_tables.guaranteed_room(
+                    connection, self._max_examples
+                )
             if history:
-                checkpoints.write_history(connection, history)
+                learning_tables.write_history(connection, history)
             if offenders or summaries or lessons or allowed_for_a_time or quiet_seconds or ageing:
                 self._clock.save(connection, now)
                 self._clock_due = now + CLOCK_SAVE_SECONDS
@@ -179,7 +175,7 @@ class StateDatabase:
 
     def _read_saved_rows(self) -> None:
         connection = self._connection
-        self.guaranteed_room = guaranteed_room(connection, self._max_examples)
+        self.guaranteed_room = learning_tables.guaranteed_room(connection, self._max_examples)
         self._rows = {name: set(connection.execute(f"SELECT * FROM {name}")) for name in _KEYS}
         self._seals = {}
 
