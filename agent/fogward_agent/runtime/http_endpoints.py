@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from prometheus_client import CollectorRegistry, make_wsgi_app
 
-from fogward_agent.runtime.readiness import readable
+from fogward_agent.runtime.waiting import readable
 from fogward_core.errors import InputError
 from fogward_proto.runtime.names import Endpoint
 from fogward_proto.runtime.tasks import background

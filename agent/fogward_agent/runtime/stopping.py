@@ -5,7 +5,7 @@ import signal
 import threading
 from contextlib import suppress
 
-from fogward_agent.runtime.readiness import readable
+from fogward_agent.runtime.waiting import readable
 
 _SIGNALS = (signal.SIGTERM, signal.SIGINT)
 

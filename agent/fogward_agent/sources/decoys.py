@@ -12,7 +12,7 @@ from functools import partial
 
 from fogward_agent.netlink import links
 from fogward_agent.runtime.problems import Problems
-from fogward_agent.runtime.readiness import readable
+from fogward_agent.runtime.waiting import readable
 from fogward_agent.sources.intake import Intake
 from fogward_core.base.addresses import PRIVATE_RANGES, parse_network
 from fogward_core.base.flows import TCP

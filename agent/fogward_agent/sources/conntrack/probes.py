@@ -11,7 +11,7 @@ import numpy as np
 
 from fogward_agent.firewall.source_rules import MAX_PROBES_PER_SECOND, PROBE_GROUP
 from fogward_agent.netlink import messages, nflog
-from fogward_agent.runtime.readiness import readable
+from fogward_agent.runtime.waiting import readable
 from fogward_agent.sources.intake import Intake
 from fogward_core.base.addresses import ADDRESS
 from fogward_core.base.flows import FlowBatch, Phase

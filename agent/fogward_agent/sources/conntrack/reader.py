@@ -15,7 +15,7 @@ from fogward_agent.firewall import source_rules
 from fogward_agent.firewall.labels import is_forged
 from fogward_agent.firewall.nft import packets_counted
 from fogward_agent.netlink import conntrack, messages
-from fogward_agent.runtime.readiness import readable
+from fogward_agent.runtime.waiting import readable
 from fogward_agent.sources.conntrack.entries import Entry, parse_entry
 from fogward_agent.sources.conntrack.probes import read_probes
 from fogward_agent.sources.conntrack.schedule import DUMP_SECONDS, is_dump_due, packets_passed
