@@ -119,5 +119,7 @@ def _host_name() -> str:
 def _require_known(key: str, origin: str) -> None:
     if key not in Settings.model_fields:
         alike = get_close_matches(key.lower(), Settings.model_fields, n=1)
-        advice = f"did you mean {alike[0]}?" if alike else "docs/settings.md lists them all"
+        advice = (
+            f"did you mean {alike[0]}?" if alike else "docs/reference/settings.md lists them all"
+        )
         raise InputError(f"unknown setting {origin}; {advice}")

@@ -23,8 +23,8 @@ CONNECTION_BURST = 5
 
 class RateTier(NamedTuple):
     from_strength: float
-    connections: int  # a second. They are also all that conntrack sees of a scan, so never 0
-    packets: int
+    connections: int  # new ones a second; never 0, as they are all that conntrack sees of a scan
+    packets: int  # a second
 
 
 TIERS = RateTier(0.0, 8, 200), RateTier(0.7, 6, 100), RateTier(0.85, 4, 50), RateTier(0.95, 3, 25)

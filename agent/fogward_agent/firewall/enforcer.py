@@ -5,13 +5,14 @@ import logging
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import TypeVar
 
-from fogward_agent.firewall.plan import FirewallPlan
+from fogward_agent.firewall.plan import FirewallPlan, SetContents
 from fogward_agent.firewall.table import FirewallTable
 from fogward_agent.runtime.metrics import AgentMetrics
+from fogward_agent.runtime.waiting import wait_for_event
 from fogward_core.errors import InputError
 from fogward_proto.runtime.tasks import background
 
@@ -70,17 +71,18 @@ class Enforcer:
 
     async def dropped(self) -> Mapping[str, int]:
         """Packets stopped by each sanction in force, under its MAC or else its host."""
-        return await self._in_thread(self._table.dropped) if self._thread else {}
+        return await self._count(SetContents.dropped)
 
     async def dropped_from_macs(self) -> Mapping[str, int]:
-        return await self._in_thread(self._table.dropped_from_macs) if self._thread else {}
+        return await self._count(SetContents.dropped_from_macs)
+
+    async def _count(self, total: Callable[[SetContents], dict[str, int]]) -> Mapping[str, int]:
+        return await self._in_thread(lambda: total(self._table.counted())) if self._thread else {}
 
     async def _keep_in_step(self) -> None:
         next_check = time.monotonic() + CHECK_SECONDS
         while True:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(next_check - time.monotonic()):
-                    await self._changed.wait()
+            await wait_for_event(self._changed, next_check - time.monotonic())
             if self._changed.is_set():
                 self._changed.clear()
                 served = len(self._waiting)

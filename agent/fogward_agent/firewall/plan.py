@@ -14,7 +14,7 @@ from fogward_core.response.sanctions import Sanction, Standing
 
 log = logging.getLogger(__name__)
 
-SLACK_SECONDS = 1.0  # two reckonings of a sanction's end that are this close mean the same
+SLACK_SECONDS = 1.0  # two ends of a sanction that are this close count as equal
 
 Counts = Mapping[tuple[str, str], int]
 
@@ -43,7 +43,7 @@ class EnforcedSanction:
 class SetContents:
     site: rules.SiteSets = field(default_factory=dict)
     entries: dict[SanctionTarget, EnforcedSanction] = field(default_factory=dict)
-    site_source: object = None  # spares parsing up to a thousand networks for each sanction
+    site_source: object = None  # what `site` was made from, so that it is parsed only on a change
 
     def following(self, plan: FirewallPlan, now: float, keep: bool) -> "SetContents":
         """With `keep`, a sanction that has not changed keeps its very entry."""

@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from ipaddress import IPv4Network, IPv6Network, collapse_addresses
 from socket import IPPROTO_TCP, IPPROTO_UDP
 
 from fogward_agent.firewall.elements import SetElement, address_text, over_rate, timeout
+from fogward_agent.netlink.links import Network
 from fogward_agent.site.servers import Lifeline
+from fogward_agent.site.sides import merge_networks
 from fogward_core.base.addresses import parse_network
 from fogward_core.errors import InputError
 
@@ -118,13 +119,11 @@ def _command(verb: str, elements: Iterable[tuple[str, str]]) -> str:
 
 def _ranges(role: str, cidrs: Iterable[str]) -> SiteSets:
     """Merged, as nftables refuses ranges that overlap."""
-    networks = [parse_network(cidr) for cidr in cidrs]
-    ipv4 = collapse_addresses(each for each in networks if isinstance(each, IPv4Network))
-    ipv6 = collapse_addresses(each for each in networks if isinstance(each, IPv6Network))
+    ipv4, ipv6 = merge_networks(map(parse_network, cidrs))
     return {f"{role}_ip": [*map(_range, ipv4)], f"{role}_ip6": [*map(_range, ipv6)]}
 
 
-def _range(network: IPv4Network | IPv6Network) -> str:
+def _range(network: Network) -> str:
     first = address_text(network.network_address)
     return first if network.num_addresses == 1 else f"{first}/{network.prefixlen}"
 

@@ -6,7 +6,6 @@ from contextlib import suppress
 from pathlib import Path
 
 from fogward_agent.firewall import labels, nft, rules, source_rules
-from fogward_agent.firewall.nft import read_listing
 from fogward_agent.firewall.ownership import TableLock, TableTaken
 from fogward_agent.firewall.plan import FirewallPlan, SetContents
 from fogward_agent.runtime.metrics import AgentMetrics
@@ -24,7 +23,7 @@ class FirewallTable:
         self._enforcing: bool | None = None  # None while this run has no table
         self._contents = SetContents()
         self._outline: list[str] | None = None  # as listed when new; None calls for a rebuild
-        self._intact_at: int | None = None  # the ruleset's generation when it was last known sound
+        self._intact_at: int | None = None  # the ruleset's generation at the last good check
         self._damaged = False
         self._tracking = False
         self._links = labels.GatewayLinks()  # as they were when the table was built
@@ -54,11 +53,12 @@ class FirewallTable:
                 self._inspect()
         return self._damaged or not self._outline
 
-    def dropped(self) -> dict[str, int]:
-        return self._counted().dropped()
-
-    def dropped_from_macs(self) -> dict[str, int]:
-        return self._counted().dropped_from_macs()
+    def counted(self) -> SetContents:
+        if self._contents.entries:
+            with suppress(InputError), nft.plain_errors():  # the last counts will do
+                self._count_drops()
+                self._inspect()
+        return self._contents
 
     def remove(self) -> None:
         """Touches nftables only if this run, or an earlier one on this state, made a table."""
@@ -76,13 +76,6 @@ class FirewallTable:
             self.remove()
         finally:
             self._lock.unlock()
-
-    def _counted(self) -> SetContents:
-        if self._contents.entries:
-            with suppress(InputError), nft.plain_errors():  # the last counts will do
-                self._count_drops()
-                self._inspect()
-        return self._contents
 
     def _amend(self, contents: SetContents) -> None:
         if script := contents.script_from(self._contents, time.monotonic()):
@@ -122,8 +115,8 @@ class FirewallTable:
         self._enforcing, self._contents, self._damaged = plan.enforce, contents, False
         self._totals = dict.fromkeys(rules.COUNTERS, 0)
         self._outline, self._intact_at = None, before + 1
-        # Each version of nft words a listing its own way, so the yardstick has to be nft's.
-        outline = read_listing(nft.list_table("--terse")).outline
+        # Each version of nft words a listing its own way, so we compare with nft's own.
+        outline = nft.read_listing(nft.list_table("--terse")).outline
         if nft.generation() == self._intact_at:
             self._outline = outline
 
@@ -132,7 +125,7 @@ class FirewallTable:
         if not nft.table_exists():
             self._damaged = True
             return
-        found = read_listing(nft.list_table())
+        found = nft.read_listing(nft.list_table())
         self._contents.note_drops(found.packets)
         same_rules = self._outline in (None, found.outline)
         if same_rules and self._contents.agree_with(found.packets, time.monotonic()):

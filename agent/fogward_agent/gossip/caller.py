@@ -124,5 +124,5 @@ class GossipCaller:
         member, who = self._membership.members.get(call.name or ""), call.name or "a seed"
         if member and member.seeded_at == call.address:
             self._warnings.warn(f"no exchange with {who} at {call.address}", problem)
-        else:  # there is no end to what hearsay or DNS may name
+        else:  # peers and DNS can name any number of addresses, so these share one subject
             self._warnings.warn("a call failed", f"{who} at {call.address}: {problem}")

@@ -4,10 +4,11 @@ import asyncio
 import math
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 from fogward_agent.runtime.metrics import AgentMetrics
+from fogward_agent.runtime.waiting import wait_for_event
 from fogward_agent.site.host_names import literal_address
 from fogward_agent.store.members_file import CallRole, SavedMembers, SavedSighting, members_file
 from fogward_core.federation.gossip.membership import Member, Membership, State
@@ -95,9 +96,7 @@ class MemberSaver:
             self._urgent.clear()
             if await asyncio.shield(self._save()):
                 pause = min(2 * pause, MAX_SAVE_SECONDS)
-            with suppress(TimeoutError):
-                async with asyncio.timeout(pause):
-                    await self._urgent.wait()
+            await wait_for_event(self._urgent, pause)
 
     async def _save(self) -> bool:
         async with self._lock:

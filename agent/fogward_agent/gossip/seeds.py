@@ -18,7 +18,7 @@ class SeedResolver:
         self._membership = membership
         self._names = HostNameCache(fresh_seconds=min(membership.round_seconds, FRESH_SECONDS))
         self._unresolved: list[Endpoint] = []
-        self.problems: dict[str, str] = {}  # with the last call to each nameless address
+        self.problems: dict[str, str] = {}  # why the last call to each nameless address failed
         membership.seed(self._named, time.monotonic())
 
     def failing(self) -> dict[str, str]:

@@ -53,7 +53,7 @@ class ReplayNode(Node):
         for batch in filter(len, batches):
             at, now = self._clock.advance(batch.observed)
             for rows in parts(now):
-                # Or the sanctions of hosts that never return would fill the docket for good.
+                # Or the sanctions of hosts that never return would fill the sanction table.
                 self.tick(float(now[rows.start]))
                 yield self._step(batch[rows], at[rows])
 

@@ -3,9 +3,10 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable, Coroutine
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import Any, NamedTuple
 
+from fogward_agent.runtime.waiting import wait_for_event
 from fogward_core.errors import InputError
 from fogward_proto.runtime.tasks import background
 
@@ -42,9 +43,8 @@ class Problems:
         """None clears it, and so does `lasts` once it returns False."""
         if text is None:
             return self.clear(part)
-        text = "".join(
-            c if c.isprintable() else " " for c in text[:MAX_TEXT]
-        )  # it may quote a file
+        # The text may quote a file.
+        text = "".join(c if c.isprintable() else " " for c in text[:MAX_TEXT])
         if text != self._open.get(part, ("",))[0]:
             log.error("problem: %s", text)
         self._open[part] = text, lasts
@@ -76,7 +76,7 @@ class Problems:
                     async with start():
                         tried.set()
                         if crashed:
-                            await _wait(stopping, RECOVERY_SECONDS)
+                            await wait_for_event(stopping, RECOVERY_SECONDS)
                         self.clear(part)
                         pause, crashed = MIN_RETRY_SECONDS, False
                         await stopping.wait()
@@ -88,7 +88,7 @@ class Problems:
                     crashed = True
                     self.report(part, f"{part} crashed and is being restarted: {error!r}")
                 tried.set()
-                await _wait(stopping, pause)
+                await wait_for_event(stopping, pause)
                 pause = min(2 * pause, MAX_RETRY_SECONDS)
 
         # Stopped by an event: a part that fails just as it is cancelled swallows the cancellation.
@@ -105,8 +105,3 @@ class Problems:
     ) -> AbstractAsyncContextManager[None]:
         """As `retrying`, for a part that is one endless coroutine."""
         return self.retrying(part, lambda: background(loop()))
-
-
-async def _wait(event: asyncio.Event, seconds: float) -> None:
-    with suppress(TimeoutError):
-        await asyncio.wait_for(event.wait(), seconds)

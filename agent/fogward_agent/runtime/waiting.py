@@ -1,6 +1,7 @@
 """Waits for a socket or a pipe without reading from it."""
 
 import asyncio
+from contextlib import suppress
 
 
 async def readable(descriptor: int) -> None:
@@ -10,3 +11,9 @@ async def readable(descriptor: int) -> None:
         await ready.wait()
     finally:
         loop.remove_reader(descriptor)
+
+
+async def wait_for_event(event: asyncio.Event, seconds: float) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()

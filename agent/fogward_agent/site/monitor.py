@@ -78,8 +78,7 @@ class SiteMonitor:
                 on_change()
 
     async def survey(self) -> None:
-        found = await survey(self._settings)
-        found = self._without_self_announced(found)
+        found = self._without_self_announced(await survey(self._settings))
         if found == self._survey:
             return
         self._survey = found

@@ -62,7 +62,7 @@ def sides_of(attached: Sequence[InterfaceAddress], hops: Sequence[NextHop]) -> L
     if not (uplinks and lans):
         return None
     inside = (part for network in inner - outer for part in _without(network, outer))
-    return LinkSides(tuple(sorted(uplinks)), _merged(inside), _merged(inner & outer))
+    return LinkSides(tuple(sorted(uplinks)), _cidrs(inside), _cidrs(inner & outer))
 
 
 def is_private(network: Network) -> bool:
@@ -90,8 +90,12 @@ def _around(network: Network, hole: Network) -> list[Network]:
     return [rest for half in network.subnets() for rest in _around(half, hole)]
 
 
-def _merged(networks: Iterable[Network]) -> tuple[str, ...]:
+def merge_networks(networks: Iterable[Network]) -> tuple[list[IPv4Network], list[IPv6Network]]:
     listed = list(networks)
     ipv4 = collapse_addresses(each for each in listed if isinstance(each, IPv4Network))
     ipv6 = collapse_addresses(each for each in listed if isinstance(each, IPv6Network))
-    return (*map(str, ipv4), *map(str, ipv6))
+    return list(ipv4), list(ipv6)
+
+
+def _cidrs(networks: Iterable[Network]) -> tuple[str, ...]:
+    return tuple(str(each) for family in merge_networks(networks) for each in family)

@@ -21,7 +21,6 @@ from fogward_agent.site.sides import (
 from fogward_agent.store.members_file import read_members
 from fogward_core.base.addresses import PRIVATE_RANGES, parse_network
 from fogward_core.devices.site import Protection, Route
-from fogward_core.errors import InputError
 from fogward_proto.mqtt.broker import split_url
 
 _DNS, _NTP, _MQTT = 53, 123, (1883, 8883)
@@ -35,7 +34,7 @@ class SiteSurvey:
     local: tuple[str, ...]  # the networks of this site's devices
     own: tuple[str, ...]  # every network that the gateway is on
     protections: tuple[Protection, ...]
-    announced: tuple[str, ...]  # those of them that rest only on DHCP, DNS or an advertisement
+    announced: tuple[str, ...]  # protections known only from DHCP, DNS or an advertisement
     lifelines: tuple[Lifeline, ...]
     routes: tuple[Route, ...]
     addresses: tuple[str, ...]  # the gateway's own
@@ -69,10 +68,8 @@ def _survey(settings: Settings, root: Path, names: HostNameCache) -> SiteSurvey:
 
     ntp, brokers = addresses(servers.ntp), addresses(each.host for each in broker)
     networks = map(parse_network, settings.netflow_exporters)
-    exporters, members = (
-        {each[0] for each in networks if each.num_addresses == 1},
-        _members(settings),
-    )
+    exporters = {each[0] for each in networks if each.num_addresses == 1}
+    members = _members(settings)
     protected = {
         "this gateway": gateway,
         "this gateway's router": _routers(attached, exits),
@@ -136,10 +133,7 @@ def _local(
 
 
 def _members(settings: Settings) -> set[Address]:
-    try:
-        sightings = read_members(settings.state_dir).sightings if settings.gossips else []
-    except InputError:  # the agent refuses the file, and says why
-        return set()
+    sightings = read_members(settings.state_dir).sightings if settings.gossips else []
     return {address for each in sightings if (address := literal_address(each.address))}
 
 

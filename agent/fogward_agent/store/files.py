@@ -22,7 +22,7 @@ class StateSnapshot:
     now: float
     orders: Orders
     model: Tensors | None = None
-    missed_from: int = 0  # if later labels may not reach the model's file, the number of the next
+    missed_from: int = 0  # if not 0, the number of the first label that the model's file may lack
     summaries: list[Held] = field(default_factory=list)
     lessons: Sequence[Lesson] = ()
     history: HistoryRecord | None = None

@@ -12,7 +12,8 @@ from fogward_core.labels.processor import Lesson
 SECONDS_APART = 3600.0
 NEWEST_KEPT, DAYS_KEPT, UNDOS_KEPT = 5, 8, 2
 
-# Each is a first number and the one after the last. They ascend, and only a rollback makes a gap.
+# A set of labels, as ranges [start, end) of the numbers that they got in the order of learning.
+# The ranges ascend, and only a rollback makes a gap.
 Spans = tuple[tuple[int, int], ...]
 
 

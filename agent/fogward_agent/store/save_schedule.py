@@ -12,9 +12,9 @@ from fogward_core.base.teachers import Teacher, is_corrections
 from fogward_core.federation.gossip.ledger import Held
 from fogward_core.labels.processor import Lesson, School
 
-MODEL_SECONDS = 6 * 3600.0
+MODEL_SECONDS = 6 * 3600.0  # between routine saves of a model that can be relearned
 MAX_LABELS_BEHIND = 200
-SUMMARY_SECONDS = 3600.0
+SUMMARY_SECONDS = 3600.0  # between routine saves of a known peer's summary
 
 MAX_WRITE_BURST = 200.0
 SECONDS_PER_WRITE = 60.0

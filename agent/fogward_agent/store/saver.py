@@ -5,12 +5,13 @@ import sqlite3
 import time
 from collections.abc import AsyncIterator, Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from dataclasses import replace
 from functools import partial
 
 from fogward_agent.config.settings import Settings
 from fogward_agent.runtime.metrics import AgentMetrics
+from fogward_agent.runtime.waiting import wait_for_event
 from fogward_agent.store.database.state_db import Orders, RevokedSummary
 from fogward_agent.store.files import StateFiles, StateSnapshot
 from fogward_agent.store.folder import why_unwritable
@@ -33,7 +34,7 @@ POLL_SECONDS = 1.0
 PAUSE_SECONDS = 0.25  # between saves, so that a storm of sanctions or labels makes few writes
 MIN_RETRY_SECONDS, MAX_RETRY_SECONDS = 1.0, 15.0
 HABIT_SECONDS = 3600.0  # they change every few minutes, and can take over a megabyte
-MAX_SHORT_SANCTIONS = 100  # saved; under a flood of forged sources the rest are not worth a write
+MAX_SHORT_SANCTIONS = 100  # saved; a flood of forged sources is not worth more writes
 
 
 class StateSaver:
@@ -100,7 +101,7 @@ class StateSaver:
             node.roll_back(state)
             self._schedule.require_model()
             if self._unreleased and node.ledger:
-                self._unreleased = None  # it tells of what was just taken back
+                self._unreleased = None  # it holds what was just rolled back
                 node.ledger.note_labels(1, now)
             self._draft(now)
             return target, self._history.go_back(checkpoint, leaving, now)
@@ -148,7 +149,7 @@ class StateSaver:
     async def running(self) -> AsyncIterator[None]:
         """After a crash nothing more is saved: the node may have stopped halfway through a step."""
         with self._writer:
-            await self._save(everything=False)  # ties the saved clock to this boot
+            await self._save(everything=False)  # records this boot in the saved clock
             async with (
                 self._problems.looping("the store", self._save_periodically),
                 self._problems.looping("the store of habits", self._save_habits_periodically),
@@ -159,9 +160,7 @@ class StateSaver:
     async def _save_periodically(self) -> None:
         due, rest = time.monotonic() + self._settings.save_interval, PAUSE_SECONDS
         while True:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(POLL_SECONDS):
-                    await self._wake.wait()
+            await wait_for_event(self._wake, POLL_SECONDS)
             self._wake.clear()
             now = time.monotonic()
             self._draft(now)

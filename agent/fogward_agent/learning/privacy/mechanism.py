@@ -15,7 +15,7 @@ from fogward_core.detectors.fedavg.aggregation_rules import Contribution, clippe
 from fogward_core.detectors.fedavg.model import Model
 from fogward_core.detectors.labelled_rows import Rows
 
-_ROW_SHARE = 0.5  # of the sensitivity
+_ROW_SHARE = 0.5  # of the sensitivity, for a row's gradient and again for its count
 
 
 class StepParameters(NamedTuple):

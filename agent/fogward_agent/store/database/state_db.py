@@ -30,7 +30,7 @@ from fogward_core.labels.processor import Lesson
 from fogward_core.response.sanctions import SavedOffender
 
 FILE = "state.db"
-CLOCK_SAVE_SECONDS = 3600.0  # or a reboot would take an idle spell off the ages of checkpoints
+CLOCK_SAVE_SECONDS = 3600.0  # or after a reboot, idle time would not have aged checkpoints
 
 _KEYS = {"offenders": "host", "allowlist": "network", "quiet_period": "ends"}
 
