@@ -39,10 +39,13 @@ class GossipComponent:
         self._keyring = keyring
         self.membership = Membership(node.name, settings.gossip_interval)
         self.seeds = SeedResolver(settings.peers, self.membership)
-        self.roster = MemberSaver(self.membership, settings.state_dir, metrics)
+        self.member_saver = MemberSaver(self.membership, settings.state_dir, metrics)
         random, now = np.random.default_rng(), time.monotonic()
         self.gossiper = gossiper = Gossiper(node.basis, node.ledger, self.membership, random, now)
-        receiver, sightings = SummaryReceiver(gossiper, keyring, metrics), self.roster.sightings
+        receiver, sightings = (
+            SummaryReceiver(gossiper, keyring, metrics),
+            self.member_saver.sightings,
+        )
         own = settings.gossip_address or _announced(self.listen)
         self._service = GossipService(gossiper, receiver, sightings, keyring, metrics)
         self._caller = GossipCaller(
@@ -50,8 +53,8 @@ class GossipComponent:
         )
         for state in State:
             metrics.members.labels(state).set_function(partial(self._count, state))
-        keyring.listeners.append(lambda: self.roster.mark_revoked(keyring.revocations))
-        self.roster.mark_revoked(keyring.revocations)
+        keyring.listeners.append(lambda: self.member_saver.mark_revoked(keyring.revocations))
+        self.member_saver.mark_revoked(keyring.revocations)
 
     @asynccontextmanager
     async def listening(
@@ -70,7 +73,7 @@ class GossipComponent:
 
     @asynccontextmanager
     async def calling(self) -> AsyncIterator[None]:
-        async with self.roster.running(), background(self.seeds.follow(), self._caller.run()):
+        async with self.member_saver.running(), background(self.seeds.follow(), self._caller.run()):
             yield
 
     def _count(self, state: State) -> int:

@@ -93,19 +93,19 @@ class CheckpointHistory:
         known = self._first_labels
         self._first_labels = {each: known.get(each) or self._number(each) for each in lessons}
 
-    def standings(self, now: float) -> list[CheckpointStatus]:
+    def statuses(self, now: float) -> list[CheckpointStatus]:
         """The newest first."""
         return [self._status(each, now) for each in reversed(self._checkpoints)]
 
     def with_id(self, wanted: int, now: float) -> CheckpointStatus:
-        for each in self.standings(now):
+        for each in self.statuses(now):
             if each.id == wanted:
                 return each
         raise InputError(f"there is no checkpoint {wanted}; `fogward rollback` lists them")
 
     def at_least(self, age: float, now: float) -> CheckpointStatus:
         """An age never brings back what an earlier rollback took out."""
-        earlier = (each for each in self.standings(now) if not each.labels_withdrawn)
+        earlier = (each for each in self.statuses(now) if not each.labels_withdrawn)
         return next(each for each in earlier if each.age is None or each.age >= age)
 
     def unwritten_state(self, wanted: int) -> Tensors | None:

@@ -43,15 +43,17 @@ async def test_a_member_stays_absent_over_a_restart_and_until_it_is_heard_of(tmp
         membership = Membership("node-1", 30)
         return membership, MemberSaver(membership, tmp_path, AgentMetrics("node-1", "pooled"))
 
-    membership, roster = start()
+    membership, member_saver = start()
     for name, silence in (("gone", ABSENT_SECONDS + 1), ("down", ABSENT_SECONDS - 60)):
         membership.called_by(name, "10.0.0.2:7470", None, time.monotonic() - silence)
-    async with roster.running():
+    async with member_saver.running():
         pass
     assert read_members(tmp_path).absent == ["gone"]
 
-    membership, roster = start()
+    membership, member_saver = start()
     gone, now = membership.members["gone"], time.monotonic()
-    assert roster.is_absent(gone, now) and not roster.is_absent(membership.members["down"], now)
+    assert member_saver.is_absent(gone, now) and not member_saver.is_absent(
+        membership.members["down"], now
+    )
     membership.hear([("gone", "", 0)], now)
-    assert not roster.is_absent(gone, now)
+    assert not member_saver.is_absent(gone, now)

@@ -35,8 +35,8 @@ def teach(node, first_id, count):
 
 
 def listed(saver):
-    standings = saver.history().standings(time.monotonic())
-    return [(each.id, each.labels_since, each.labels_withdrawn) for each in standings]
+    statuses = saver.history().statuses(time.monotonic())
+    return [(each.id, each.labels_since, each.labels_withdrawn) for each in statuses]
 
 
 async def roll_back(saver, checkpoint):
@@ -56,7 +56,7 @@ def test_a_month_of_learning_leaves_the_last_hours_and_the_last_week():
         learn(history, now)
         written += len((record := history.record()).unsaved)
         history.saved(record)
-    hours = [each.age / HOUR for each in history.standings(now)[:-1]]
+    hours = [each.age / HOUR for each in history.statuses(now)[:-1]]
     assert hours == [0, 1, 2, 3, 4, *range(13, 7 * 24, 24)]
     assert written == 30 * 24 + 12
     assert history.at_least(90 * 60, now).age == 2 * HOUR
@@ -71,7 +71,7 @@ def test_an_idle_node_takes_no_checkpoint_and_loses_none():
     for day in range(1, 60):
         history.keep_if_due(STATE, day * DAY)
     learn(history, 60 * DAY, labels=50)
-    assert [each.labels_since for each in history.standings(60 * DAY)] == [0, 50, 51, 52, 53]
+    assert [each.labels_since for each in history.statuses(60 * DAY)] == [0, 50, 51, 52, 53]
 
 
 def test_an_age_never_brings_back_what_a_rollback_took_out():
@@ -162,7 +162,7 @@ async def test_ages_ignore_the_date_and_a_reboot_makes_nothing_older(tmp_path, m
     for change in ("uptime = uptime - 7200", "boot = 'an earlier one'"):
         sql(tmp_path, f"UPDATE clock SET {change}")
         async with store(new_node(), tmp_path) as saver:
-            newest = saver.history().standings(time.monotonic())[0]
+            newest = saver.history().statuses(time.monotonic())[0]
         assert newest.age == pytest.approx(7200, abs=120)
 
 
