@@ -20,7 +20,7 @@ def report_peers(
         failing = gossip.seeds.failing()
         for name, member in gossip.membership.members.items():
             peers[name] = _known(member, gossip.membership.state(member, now), now)
-            peers[name].absent = gossip.roster.is_absent(member, now)
+            peers[name].absent = gossip.member_saver.is_absent(member, now)
     trust = node.detector.trust if isinstance(node.detector, Pooling) else {}
     for held in node.ledger.save(now) if node.ledger else ():
         if (name := held.summary.origin) != node.name and not is_corrections(name):

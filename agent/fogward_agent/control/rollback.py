@@ -20,7 +20,7 @@ TRACE = 1e-12  # of one label's weight
 
 
 def list_checkpoints(guard: Guard) -> wire.CheckpointsReply:
-    standings = guard.saver.history().standings(time.monotonic())
+    standings = guard.saver.history().statuses(time.monotonic())
     return wire.CheckpointsReply(
         node=guard.node.name, checkpoints=[wire.Checkpoint(**each._asdict()) for each in standings]
     )
