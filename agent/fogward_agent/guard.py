@@ -1,4 +1,4 @@
-"""Carries every change of a sanction to the journal, the store and the firewall."""
+"""Passes every change of a sanction on to the event log, the store and the firewall."""
 
 import asyncio
 import logging
@@ -30,7 +30,12 @@ FULL_TABLE_SECONDS = 3600.0  # for which an overflow is listed as a problem
 
 
 class Guard:
-    """An operator's order returns once it is saved and the kernel has it, or either has failed."""
+    """The part of the agent that acts on what the node decides and what an operator orders.
+
+    It reports each event, has the sanctions saved and keeps the firewall in step with them. It also
+    runs the node's timers and follows changes to the site. An operator's order returns once it is
+    saved and the kernel has it, or one of the two has failed.
+    """
 
     def __init__(
         self,
@@ -68,7 +73,7 @@ class Guard:
         return self._enforcer.problem
 
     async def dropped(self) -> Mapping[str, int]:
-        """Packets stopped by each sanction in force, under its MAC or else its host."""
+        """Returns the packets that each sanction has stopped, by its MAC or else its host."""
         return await self._enforcer.dropped()
 
     @asynccontextmanager
@@ -94,6 +99,7 @@ class Guard:
     def report(
         self, events: Sequence[SanctionEvent], notices: Sequence[Notice] = ()
     ) -> list[EventJson]:
+        """Logs events and notices. If sanctions changed, wakes the saver and the firewall."""
         for notice in notices:
             self.event_log.record(notice, self.mode)
         entries = [self.event_log.record(event, self.mode) for event in events]
@@ -134,7 +140,10 @@ class Guard:
     async def complete_order(
         self, events: Sequence[SanctionEvent] = (), *, learning: bool = False
     ) -> list[EventJson]:
-        """Completes an order. One about `learning` saves the model and the habits too."""
+        """Reports an order's events, and waits for the disk and the firewall.
+
+        With `learning`, the model and the habits are saved too.
+        """
         entries = self.report(events)
         self.saver.collect_lessons()
         await asyncio.gather(self._enforcer.settle(), self.saver.save_order(learning))
@@ -169,7 +178,7 @@ class Guard:
         )
 
     async def _watch_blocked_devices(self) -> None:
-        """A blocked device makes no flows. Only its dropped packets show that it is still there."""
+        """Notes which blocked devices are still there. Only their dropped packets show it."""
         before: Mapping[str, int] = {}
         while True:
             since = time.monotonic()

@@ -1,1 +1,1 @@
-"""The settings, and where they come from."""
+"""The agent's settings, and how they are loaded."""

@@ -1,6 +1,6 @@
-"""Settings that have no effect beside the others.
+"""Finds settings that have no effect in combination with the others.
 
-They are logged and not refused, because a fleet may share one file among unlike nodes.
+They are logged and not refused, because a fleet may share one file among different nodes.
 """
 
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from fogward_core.detectors.registry import PRIOR_TAKERS
 
 
 def ineffective_settings(settings: Settings) -> Iterator[str]:
-    """A sentence for each, which names what it lacks."""
+    """Yields a sentence for each such setting, which says what it lacks."""
     has_flows = bool(
         settings.reads_conntrack or settings.netflow_listen or settings.follow or settings.broker
     )

@@ -1,4 +1,4 @@
-"""From flags, the environment and a file to the settings, keys and name of one agent."""
+"""Loads an agent's settings, keys and name from flags, the environment and a file."""
 
 import os
 import socket
@@ -27,11 +27,11 @@ from fogward_proto.runtime.names import is_name
 
 
 class UnusableKeys(InputError):
-    """The setting names a key folder, and a key or a revocation list is damaged or expired."""
+    """The error for a key folder whose key or revocation list is damaged or expired."""
 
 
 def load_settings(file: Path | None, flags: Mapping[str, object]) -> Settings:
-    """Flags override FOGWARD_* variables, which override the file."""
+    """Returns the validated settings. Flags override variables, which override the file."""
     from_file = read_toml(file) if file else {}
     origins = {key: f"{key} in {file}" for key in from_file}
     from_environment = {}
@@ -62,6 +62,7 @@ def load_identity(settings: Settings) -> Identity | None:
 
 
 def load_keyring(settings: Settings) -> Keyring | None:
+    """Returns the keys that the setting `keys` names, or None if it is not set."""
     if settings.keys is None:
         return None
     try:
@@ -83,7 +84,7 @@ def load_keyring(settings: Settings) -> Keyring | None:
 
 
 def name_and_keyring(settings: Settings, problems: Problems) -> tuple[str, Keyring | None]:
-    """With unusable keys there is no keyring, so the node shares nothing and guards alone."""
+    """Returns the node's name and keys. With unusable keys it gets none, and guards alone."""
     try:
         keyring = load_keyring(settings)
     except UnusableKeys as error:
@@ -95,6 +96,7 @@ def name_and_keyring(settings: Settings, problems: Problems) -> tuple[str, Keyri
 
 
 def node_name(settings: Settings, identity: Identity | None) -> str:
+    """Returns the name in the certificate, or else the setting, or else the host's name."""
     if identity and settings.name not in (None, identity.name):
         raise InputError(
             f"bad setting: name is {settings.name}, but the keys belong to {identity.name}"

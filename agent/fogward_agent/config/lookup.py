@@ -1,7 +1,7 @@
-"""The few settings by which a command finds an agent.
+"""Reads the few settings that a command needs to find an agent.
 
-They are found as the agent finds them, but singly: loading all the settings takes longer than a
-command does, and a mistake in another one must not keep an operator from a running agent.
+They are read one at a time. Loading all the settings takes longer than a command does, and a
+mistake in another one must not keep an operator from a running agent.
 """
 
 import os
@@ -12,7 +12,7 @@ from fogward_core.errors import InputError
 
 
 def look_up(setting: str, flag: object, config: Path | None) -> str | None:
-    """A flag overrides the variable, which overrides the file. A list comes with commas."""
+    """Returns a setting from its flag, variable or file, in that order. A list has commas."""
     variables = {name.lower(): value for name, value in os.environ.items()}
     found = (
         flag or variables.get(f"fogward_{setting}") or (config and read_toml(config).get(setting))

@@ -1,4 +1,4 @@
-"""How settings are read from text."""
+"""The types of the settings, each with the validator that reads it from text."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -19,12 +19,14 @@ MAX_PORTS = 32
 
 
 class Peer(NamedTuple):
+    """Another member of the fleet: the name in its key, and where to call it."""
+
     name: str
     endpoint: Endpoint
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        """`name@host:port`, or `name:port` where the name resolves."""
+        """Reads `name@host:port`, or `name:port` where the name resolves."""
         name, at, address = text.rpartition("@")
         endpoint = _callable(address)
         if not at and "." in endpoint.host:
@@ -33,12 +35,14 @@ class Peer(NamedTuple):
 
 
 class Seed(NamedTuple):
+    """An entry of the setting `peers`, from which a node learns the rest of its fleet."""
+
     name: str | None  # without one, any node of the fleet at any of the host's addresses
     endpoint: Endpoint
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        """`name@host:port` or `host:port`."""
+        """Reads `name@host:port` or `host:port`."""
         name, at, address = text.rpartition("@")
         return cls(check_name(name) if at else None, _callable(address))
 

@@ -1,4 +1,4 @@
-"""Every setting of the agent. docs/settings.md is generated from this file."""
+"""Every setting of the agent. The fields' docstrings become docs/reference/settings.md."""
 
 from dataclasses import fields
 from itertools import combinations
@@ -45,6 +45,8 @@ _ORDERED = (
 
 
 class Settings(BaseModel):
+    """The validated settings of one agent. Unknown and contradictory ones are refused."""
+
     model_config = ConfigDict(
         extra="forbid",
         frozen=True,
@@ -53,173 +55,197 @@ class Settings(BaseModel):
     )
 
     name: Name | None = None
-    """The node's name in topics and summaries. By default the name in its certificate, or else
-    the host's name. One that differs from the certificate's is an error."""
+    """The node's name in MQTT topics and in what it shares. The default is the name in its
+    certificate, or else the host's name. It is an error to set a name that differs from the
+    certificate's."""
 
     state_dir: Path = Field(default_factory=default_state_dir)
-    """Where the model, sanctions, summaries and labelled examples are kept: a few megabytes. By
-    default `/var/lib/fogward` for root and `~/.local/state/fogward` for others."""
+    """The folder in which the agent keeps its model, sanctions, summaries and labelled examples,
+    which take a few megabytes. The default is `/var/lib/fogward` for root and
+    `~/.local/state/fogward` for other users."""
 
     keys: Path | None = None
-    """This node's folder from `fogward init`. Without it the agent runs alone and listens on
-    loopback only, apart from `netflow_listen` and `decoy_ports`."""
+    """The key folder that `fogward init` made for this node. Without it the agent runs alone and
+    listens only on loopback, except for `netflow_listen` and `decoy_ports`."""
 
     mode: Annotated[Literal["observe", "enforce"], LOWER_CASE] = "observe"
-    """`observe` reports sanctions and drops no packet. `enforce` applies them with nftables.
-    `fogward mode` overrides it, until this setting next changes."""
+    """In `observe` mode the agent reports sanctions and drops no packet. In `enforce` mode it
+    applies them with nftables. The command `fogward mode` overrides this setting until you next
+    change the setting."""
 
     conntrack: bool | None = None
-    """Read flows from this host's connection tracking, which needs CAP_NET_ADMIN. By default on,
-    unless `netflow_listen` or `follow` is set, or `broker` is and the agent lacks that right. A
-    flow that two sources report counts twice."""
+    """Whether to read flows from this host's connection tracking, which needs CAP_NET_ADMIN. It is
+    on by default, unless `netflow_listen` or `follow` is set, or `broker` is set and the agent
+    lacks that capability. A flow that two sources report counts twice."""
 
     netflow_listen: Listen | None = None
-    """Where to collect NetFlow v5, v9 and IPFIX over UDP. Needs `netflow_exporters`."""
+    """The `host:port` on which to collect NetFlow v5, v9 and IPFIX over UDP. It needs
+    `netflow_exporters`."""
 
     netflow_exporters: Ranges = ()
-    """The addresses or networks from which NetFlow is taken. Whoever can send from one of them
-    can have any host sanctioned."""
+    """The addresses or networks from which NetFlow is accepted. Anyone who can send from one of
+    them can get any host sanctioned."""
 
     follow: Paths = ()
-    """Zeek conn.log or Suricata eve.json files to read as they grow, from their present end.
-    Suricata's alerts there teach the model."""
+    """Zeek conn.log or Suricata eve.json files to read as they grow, starting at their present end.
+    Suricata's alerts in these files also teach the model."""
 
     follow_alerts: Paths = ()
-    """Suricata eve.json files from which only the alerts are taken, to label the flows of another
-    source. It leaves `conntrack` on. Whoever can set off a rule can teach this node a little."""
+    """Suricata eve.json files from which to take only the alerts, as labels for the flows of
+    another source. Unlike `follow`, it leaves `conntrack` on. Anyone who can set off a Suricata
+    rule can teach this node a little."""
 
     decoy_ports: Ports = ()
-    """Up to 32 TCP ports on which connections are accepted and closed at once. Each completed one
-    is learned as an attack, so choose ports that no honest device tries on the gateway."""
+    """Up to 32 TCP ports on which the agent accepts connections and closes them at once. Each
+    completed connection is learned as an attack, so choose ports that no honest device tries on the
+    gateway."""
 
     decoy_interfaces: Interfaces = ()
-    """Where `decoy_ports` listen, over IPv4 and IPv6. By default the interfaces that have a private
-    address and no default route. On the uplink, the whole internet can teach this node."""
+    """The interfaces on which `decoy_ports` listen, over IPv4 and IPv6. The default is those that
+    have a private address and no default route. If you add the uplink, the whole internet can teach
+    this node."""
 
     broker: BrokerUrl | None = None
-    """Where sanctions are published, and further flows and feedback come from.
-    `mqtts://host[:port]` is mutual TLS and needs `keys`.
-    With `mqtt://host[:port]`, whoever can publish there can teach this node."""
+    """The MQTT broker to which the agent publishes sanctions, and from which it takes further flows
+    and feedback. `mqtts://host[:port]` uses mutual TLS and needs `keys`. With `mqtt://host[:port]`,
+    anyone who can publish there can teach this node."""
 
     detector: DetectorName = "pooled"
-    """The model that judges flows. Each keeps a file of its own, so switching loses nothing.
-    Only nodes with the same detector can gossip. `transformer` and `hybrid` learn nothing, need the
-    extra `onnx`, and without `model` run a small network trained on simulated traffic."""
+    """The detector that judges flows. Each keeps its own file, so switching loses nothing, but only
+    nodes with the same detector can gossip. `transformer` and `hybrid` do not learn and need the
+    extra `onnx`; without `model` they run a small network trained on simulated traffic."""
 
     model: Path | None = None
-    """A [model file](models.md) from `fogward train`. A deep model gives the verdicts while
-    `detector` learns on behind it; any other is the detector's start, in place of `prior`.
-    `fogward model` overrides it, until this file or `detector` next changes."""
+    """A [model file](../formats.md) from `fogward train`. A deep model gives the verdicts while
+    `detector` goes on learning behind it; any other model is the detector's starting point, in
+    place of `prior`. The command `fogward model` overrides this setting until the file or
+    `detector` next changes."""
 
     prior: str = "starter"
-    """What `pooled`, `svm` and `ddql` know before their first label: `starter`, the path of a file
-    from `fogward prior`, or `demo`, which misses some attacks on purpose. Only nodes with the same
-    prior can gossip."""
+    """What `pooled`, `svm` and `ddql` know before their first label. It is `starter`, the path of a
+    file from `fogward prior`, or `demo`, which misses some attacks on purpose. Only nodes with the
+    same prior can gossip."""
 
     seed: int = Field(default=0, ge=0)
-    """Seeds the detectors that explore, so that a run can be repeated. A saved model carries on
-    from its own random state."""
+    """The random seed of the detectors that explore, so that a run can be repeated. A saved model
+    carries on from its own random state."""
 
     local: Ranges = ()
-    """The networks of this site's devices. By default the link-local ranges and what is reached
-    through interfaces with no default route. With NetFlow or a log as a source, or without both an
-    uplink and a LAN, the private ranges too. A device left out counts as a stranger: it has no
-    lifelines, a flood can evict its history, and `max_blocked_devices` does not cover it."""
+    """The networks of this site's devices. The default is the link-local ranges and every network
+    behind an interface that has no default route. The private ranges are added if NetFlow or a log
+    is a source, or if the gateway does not have both an uplink and a LAN. A device that is left out
+    counts as an outside host: it has no lifelines, a flood can evict its history, and
+    `max_blocked_devices` does not cover it."""
 
     protected: Ranges = ()
-    """Networks that are never sanctioned, beside those that `fogward doctor` lists. Their flows
-    are still judged, but an infected host among them goes free."""
+    """Networks that are never sanctioned, in addition to those that `fogward doctor` lists. Their
+    flows are still judged, but an infected host among them is not stopped."""
 
     lifelines: Services = ()
-    """What a sanctioned device may still reach beside DHCP, DNS, NTP and the broker, each
-    `address:port`, over TCP and UDP. An infected device can reach it too."""
+    """Services that a sanctioned device may still reach, in addition to DHCP, DNS, NTP and the
+    broker. Each is an `address:port`, open over TCP and UDP. An infected device can reach them too.
+    """
 
     peers: Seeds = ()
-    """A few nodes from which this one learns the rest of its fleet. `host:port` is whichever nodes
-    answer at that host's addresses, and `name@host:port` only that node. The node passes over
-    itself, so a fleet can share one list. Their addresses are never sanctioned. Needs `keys`."""
+    """A few nodes from which this one learns the rest of its fleet; it needs `keys`. `host:port`
+    means any nodes that answer at that host's addresses, and `name@host:port` means only that node.
+    A node skips itself, so a fleet can share one list. These addresses are never sanctioned."""
 
     gossip_listen: Listen | None = None
-    """Where peers reach this node, over mutual TLS. By default `0.0.0.0:7470` if there are
-    `peers`, and otherwise nowhere. Needs `keys`."""
+    """The `host:port` on which this node answers its peers, over mutual TLS; it needs `keys`. The
+    default is `0.0.0.0:7470` if there are `peers`, and otherwise the node does not listen."""
 
     gossip_address: OwnAddress | None = None
-    """The `host:port` at which peers should call this node, as behind a forwarded port. By default
-    `gossip_listen`, or if that is every address, its port at the one that its calls come from."""
+    """The `host:port` at which peers should call this node, for example behind a forwarded port.
+    The default is `gossip_listen`. If that listens on every address, peers use its port at the
+    address from which this node calls them."""
 
     gossip_interval: float = Field(default=30.0, ge=0.05)
-    """Seconds between exchanges with a peer. Shorter spreads learning and finds dead nodes
-    sooner; each exchange costs a TLS handshake and whatever summaries changed. Give every node of a
-    fleet the same."""
+    """The seconds between exchanges with a peer; give every node of a fleet the same. A shorter
+    interval spreads learning and finds dead nodes sooner. Each exchange costs a TLS handshake and
+    the summaries that have changed."""
 
     aggregator: OnePeer | None = None
-    """The `fogward aggregator` through which `svm` or `ddql` is averaged in rounds, instead of by
-    gossip: `name@host:port`, or `name:port` where the name resolves. Needs `keys`."""
+    """The `fogward aggregator` that averages `svm` or `ddql` in rounds, instead of gossip; it needs
+    `keys`. Write `name@host:port`, or `name:port` if the name resolves."""
 
     aggregation_rule: Annotated[Rule, LOWER_CASE] = DEFAULT_RULE
     """How `svm` and `ddql` average their peers' parameters in gossip: `trimmed`, `median` or
-    `mean`. The median resists more liars, and is slowest to learn what only one node has met."""
+    `mean`. The median resists the most lying peers, and is the slowest to learn what only one node
+    has seen."""
 
     secure_aggregation: bool = False
-    """Send the aggregator nothing but masked parameters, so that it learns only the sum over
-    several nodes. It must run with `--secure`, and can then test nobody."""
+    """Whether to send the aggregator only masked parameters, so that it learns nothing but the sum
+    over several nodes. The aggregator must run with `--secure`, and then cannot test any node's
+    update."""
 
     privacy_epsilon: PositiveFloat | None = None
     """The differential-privacy budget of `svm` or `ddql`, for the node's whole life. Once it is
-    spent the node shares no more. Lower hides a labelled flow better, and teaches peers less."""
+    spent, the node shares nothing more. A lower value hides a labelled flow better, and teaches
+    peers less."""
 
     privacy_rounds: int = Field(default=10, ge=1, lt=2**64)
-    """Over how many contributions `privacy_epsilon` is spread. With more, each is noisier."""
+    """The number of contributions over which `privacy_epsilon` is spread. With more of them, each
+    is noisier."""
 
     http_listen: Listen = Endpoint("127.0.0.1", 9470)
-    """Serves `/healthz`, `/readyz` and `/metrics` to anyone who can reach it. Beyond loopback it
-    needs `keys`."""
+    """The `host:port` that serves `/healthz`, `/readyz` and `/metrics` to anyone who can reach it.
+    An address other than loopback needs `keys`."""
 
     log_level: Annotated[Literal["debug", "info", "warning", "error"], LOWER_CASE] = "info"
-    """`debug`, `info`, `warning` or `error`. Above `info`, sanctions are not logged."""
+    """How much is logged: `debug`, `info`, `warning` or `error`. At the last two levels, sanctions
+    are not logged."""
 
     queue_flows: int = Field(default=65_536, ge=1)
-    """How many reports may wait for a verdict. Beyond it the oldest of the busiest source are
-    counted as lost. More rides out longer bursts, and there is always room for 16,384."""
+    """How many flow reports may wait for a verdict; there is always room for 16,384. When the queue
+    is full, the busiest source loses its oldest reports, which are counted as lost. A larger queue
+    absorbs longer bursts."""
 
     queue_bytes: int = Field(default=16 * 2**20, ge=2**16)
-    """The memory that waiting flows and labels may take, but 4 MiB at least. Beyond it they are
-    lost likewise."""
+    """How many bytes of memory the waiting flows and labels may take; there is always room for 4
+    MiB. Beyond it they are lost, as with `queue_flows`."""
 
     save_interval: float = Field(default=300.0, ge=0.05)
-    """Seconds between saves of whatever has changed. Shorter loses less in a power cut, and wears
-    an SD card faster. Sanctions and released summaries are saved at once regardless."""
+    """The seconds between saves of whatever has changed. A shorter interval loses less in a power
+    cut, and wears an SD card faster. Sanctions and the summaries that the node shares are always
+    saved at once."""
 
     max_examples: int = Field(default=20_000, ge=0)
-    """How many labelled flows are kept on disk, half of each class, at about 260 bytes each."""
+    """How many labelled flows are kept on disk, half of them attacks and half benign. Each takes
+    about 260 bytes."""
 
     alert_evidence: PositiveFloat = _POLICY.alert_evidence
-    """Flagged flows, fading over ten minutes, that raise an alert about a host and keep its
-    traffic from becoming habit. Lower finds quieter attacks, and raises more false alerts."""
+    """The evidence at which a host raises an alert and its traffic stops being learned as habit.
+    Evidence is the number of its flagged flows, which fades over ten minutes. A lower value finds
+    quieter attacks, and raises more false alerts."""
 
     rate_limit_evidence: PositiveFloat = _POLICY.rate_limit_evidence
-    """The same for a rate limit. Lower acts sooner, and catches more clean hosts."""
+    """The evidence at which a host is rate-limited. A lower value acts sooner, and catches more
+    clean hosts."""
 
     block_evidence: PositiveFloat = _POLICY.block_evidence
-    """The same for a block, which costs a wrongly accused device far more."""
+    """The evidence at which a host is blocked. A block costs a wrongly accused device far more than
+    a rate limit does."""
 
     rate_limit_seconds: PositiveFloat = _POLICY.rate_limit_seconds
-    """The length of a first rate limit. Longer holds an attacker, or a mistake, longer."""
+    """The length of a host's first rate limit. A longer one holds an attacker longer, and also a
+    wrongly accused host."""
 
     block_seconds: PositiveFloat = _POLICY.block_seconds
-    """The length of a first block. Longer holds an attacker, or a mistake, longer."""
+    """The length of a host's first block. A longer one holds an attacker longer, and also a wrongly
+    accused host."""
 
     longest_seconds: PositiveFloat = _POLICY.longest_seconds
-    """No automatic sanction is longer. Each repeat doubles one up to this, which is how long a
-    cured device may wait."""
+    """The length of the longest automatic sanction. Each repeat doubles a sanction up to this
+    limit, so it is how long a repaired device may have to wait."""
 
     unproven_seconds: PositiveFloat = _POLICY.unproven_seconds
-    """The longest sanction of an outside address that may be forged. Longer lets a forger shut
-    out an innocent host for longer."""
+    """The length of the longest sanction on an outside address that may be forged. A higher value
+    lets a forger shut out an innocent host for longer."""
 
     max_blocked_devices: int = Field(default=_POLICY.max_blocked_devices, ge=0)
-    """How many local devices may be blocked at once; further ones are rate-limited. Higher
-    contains a wider outbreak, and lets a wrong model take more of the site down."""
+    """How many local devices may be blocked at once; further ones are rate-limited instead. A
+    higher value contains a wider outbreak, and lets a wrong model take down more of the site."""
 
     @property
     def reads_conntrack(self) -> bool:
@@ -233,7 +259,7 @@ class Settings(BaseModel):
 
     @property
     def policy(self) -> Policy:
-        """A default gives way to a setting that would contradict it."""
+        """The response policy. A default gives way to a setting that would contradict it."""
         values = {field.name: getattr(self, field.name) for field in fields(Policy)}
         for low, high in _ORDERED:
             if values[low] > values[high]:

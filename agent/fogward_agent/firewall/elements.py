@@ -1,7 +1,7 @@
-"""A sanction as set elements.
+"""Turns a sanction into elements of nftables sets.
 
-Each element carries its own timeout, token bucket and counter. So there is no shared meter that a
-crowd of sources could fill, and a change to one sanction leaves the others' state alone.
+Each element carries its own timeout, token bucket and counter. So there is no shared meter that
+many sources could fill, and a change to one sanction leaves the others' state alone.
 """
 
 import math
@@ -22,6 +22,8 @@ CONNECTION_BURST = 5
 
 
 class RateTier(NamedTuple):
+    """The rates that a rate limit allows, from a given strength of the sanction upwards."""
+
     from_strength: float
     connections: int  # new ones a second; never 0, as they are all that conntrack sees of a scan
     packets: int  # a second
@@ -31,11 +33,15 @@ TIERS = RateTier(0.0, 8, 200), RateTier(0.7, 6, 100), RateTier(0.85, 4, 50), Rat
 
 
 class SanctionTarget(NamedTuple):
+    """What a sanction matches in a packet: a MAC, an address or an IPv6 /64."""
+
     kind: str  # mac, ip, ip6 or prefix
     key: str
 
 
 class SetElement(NamedTuple):
+    """One element of an nftables set, with its limit and counter if it has them."""
+
     set_name: str
     key: str  # spelled as `nft -n` lists it
     statements: str = ""
@@ -43,7 +49,7 @@ class SetElement(NamedTuple):
 
 @lru_cache(maxsize=32_768)
 def target_of(name: str) -> SanctionTarget:
-    """`name` is a MAC, an address or an IPv6 /64."""
+    """Parses a MAC, an address or an IPv6 /64. Anything else raises InputError."""
     if is_mac(name):
         return SanctionTarget("mac", name.lower())
     network = parse_network(name)
@@ -56,6 +62,7 @@ def target_of(name: str) -> SanctionTarget:
 
 
 def address_text(address: IPv4Address | IPv6Address) -> str:
+    """Returns an address as `nft -n` lists it."""
     family = socket.AF_INET if address.version == 4 else socket.AF_INET6
     return socket.inet_ntop(family, address.packed)
 
@@ -85,11 +92,11 @@ def elements_of(target: SanctionTarget, standing: Standing) -> list[SetElement]:
 
 
 def timeout(seconds: float) -> str:
-    """Whole seconds and at least one, as the kernel keeps an element with no time for ever."""
+    """Returns a timeout statement of at least a second, as the kernel takes 0 to mean for ever."""
     days, rest = divmod(math.ceil(min(max(1, seconds), MAX_TIMEOUT_SECONDS)), DAY)
     return f"timeout {days}d{rest}s"
 
 
 def over_rate(rate: int, burst: int) -> str:
-    """The element matches, and counts, only what exceeds the rate."""
+    """Returns the statements by which an element matches, and counts, only what exceeds a rate."""
     return f"limit rate over {rate}/second burst {burst} packets counter"

@@ -25,6 +25,13 @@ T = TypeVar("T")
 
 
 class Enforcer:
+    """The task that keeps the nftables table in step with the plan.
+
+    It asks for a new plan whenever `changed` is called, and checks every few seconds that no other
+    program has altered the table. All calls of nft run in one thread of its own. If it cannot make
+    the table at the start, it raises InputError; a later failure becomes `problem`, and is retried.
+    """
+
     def __init__(
         self, plan: Callable[[], FirewallPlan], state_dir: Path, metrics: AgentMetrics
     ) -> None:
@@ -70,7 +77,7 @@ class Enforcer:
             await done.wait()
 
     async def dropped(self) -> Mapping[str, int]:
-        """Packets stopped by each sanction in force, under its MAC or else its host."""
+        """Returns the packets that each sanction has stopped, by its MAC or else its host."""
         return await self._count(SetContents.dropped)
 
     async def dropped_from_macs(self) -> Mapping[str, int]:
@@ -103,7 +110,7 @@ class Enforcer:
             self.changed()
 
     async def _follow(self, plan: FirewallPlan) -> str | None:
-        """What went wrong, if anything."""
+        """Applies a plan, and returns what went wrong, if anything."""
         now = time.monotonic()
         try:
             await self._in_thread(lambda: self._table.follow(plan, now))

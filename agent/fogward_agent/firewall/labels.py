@@ -24,12 +24,12 @@ _MAC_BITS = 48
 
 
 def is_forged(label: bytes) -> bool:
-    """Whether it came in on an uplink, from an address that belongs inside."""
+    """Whether a connection came in on an uplink, from an address that belongs inside."""
     return bool(int.from_bytes(label, sys.byteorder) >> FORGED_BIT & 1)
 
 
 def sender_in(label: bytes) -> int:
-    """The MAC that sent the first packet, or UNKNOWN."""
+    """Returns the MAC that sent a connection's first packet, or UNKNOWN."""
     bits = int.from_bytes(label, sys.byteorder)
     return bits >> LOWEST_MAC_BIT & (2**_MAC_BITS - 1) if bits >> HAS_MAC_BIT & 1 else UNKNOWN
 
@@ -54,7 +54,7 @@ def present_links() -> GatewayLinks:
 
 
 def chains(present: GatewayLinks) -> str:
-    """Adds to the table chains of their own, which drop nothing.
+    """Returns the chains that set the labels. They drop nothing.
 
     They look only at the first packet: a later one must not be able to hide a device's own flow.
     """
@@ -75,13 +75,13 @@ def chains(present: GatewayLinks) -> str:
 
 
 def from_lan(present: GatewayLinks) -> list[str]:
-    """For each family, a match for the packets whose sender's MAC counts."""
+    """Returns, for each family, a match for the packets whose sender's MAC can be trusted."""
     families = ("ipv4", present.ipv4), ("ipv6", present.ipv6)
     return [f"meta nfproto {name} iif {_set(on)} meta iiftype ether" for name, on in families if on]
 
 
 def probe() -> str | None:
-    """Why connections cannot be labelled, if they cannot. The kernel only tries the rules."""
+    """Returns why connections cannot be labelled, or None. It changes no rule."""
     try:
         with nft.plain_errors():
             nft.apply(chains(GatewayLinks()), "--check")

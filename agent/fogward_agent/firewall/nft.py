@@ -1,4 +1,8 @@
-"""Runs the nft program. Every call blocks, and every failure is an InputError."""
+"""Talks to the kernel's nftables. Every call blocks.
+
+Changes and listings go through the nft program, and fail with InputError. Questions that are asked
+too often to start nft for go over netlink, and fail with OSError, which `plain_errors` translates.
+"""
 
 import os
 import re
@@ -33,7 +37,7 @@ _CHANGING = re.compile(r"elements = \{[^}]*\}|packets \d+ bytes \d+|#.*")
 
 
 def apply(script: str, *options: str) -> None:
-    """One transaction."""
+    """Runs a script as one transaction."""
     # Through a pipe, an agent killed halfway would leave nft to carry out half a script.
     with os.fdopen(os.memfd_create("fogward-rules"), "w+") as whole:
         whole.write(script)
@@ -46,7 +50,7 @@ def list_table(*options: str) -> str:
 
 
 def remove_table() -> bool:
-    """Whether there was one."""
+    """Removes the agent's table, and returns whether there was one."""
     with plain_errors():
         found = table_exists()
         if found:
@@ -55,7 +59,7 @@ def remove_table() -> bool:
 
 
 def probe() -> str | None:
-    """Why sanctions cannot be enforced, if they cannot. The kernel only tries the rules."""
+    """Returns why sanctions cannot be enforced, or None. It changes no rule."""
     try:
         with plain_errors():
             generation()
@@ -67,6 +71,7 @@ def probe() -> str | None:
 
 @contextmanager
 def plain_errors() -> Iterator[None]:
+    """Turns an OSError into an InputError that an operator can act on."""
     try:
         yield
     except PermissionError:
@@ -100,7 +105,7 @@ def _nft(*arguments: str, stdin: IO[str] | int = subprocess.DEVNULL) -> str:
 
 
 def generation() -> int:
-    """Rises by one with every transaction on any table, and not when an element expires."""
+    """Returns the ruleset's version. Each transaction on any table adds one; an expiry does not."""
     return int.from_bytes(_ask(_GET_GENERATION)[_GENERATION_ID])
 
 
@@ -113,7 +118,7 @@ def table_exists() -> bool:
 
 
 def packets_counted(counter: str) -> int:
-    """0 if the counter is gone."""
+    """Returns the value of a named counter, or 0 if the counter is gone."""
     name = messages.attribute(_OBJECT_NAME, counter.encode() + b"\0")
     kind = messages.attribute(_OBJECT_TYPE, _COUNTER.to_bytes(4))
     try:
@@ -129,11 +134,14 @@ def _ask(question: int, attributes: bytes = b"") -> dict[int, bytes]:
 
 
 class TableListing(NamedTuple):
+    """What nft lists of the table: its fixed outline, and the packets counted by each element."""
+
     outline: list[str]  # the words of all that neither traffic nor a sanction changes
     packets: dict[tuple[str, str], int]  # counted by each element, under its set and key
 
 
 def read_listing(text: str) -> TableListing:
+    """Parses `nft -n list table`, whose JSON form leaves out a counter that follows a limit."""
     packets = {}
     for name, elements in _SET.findall(text):
         for element in elements.split(","):

@@ -1,4 +1,4 @@
-"""Whose the table is: one agent's in each network namespace, and on record in its state folder.
+"""Lets only one agent in each network namespace own the nftables table.
 
 The lock is an NFLOG group, to which nothing logs. Like the table it is per network namespace and
 takes CAP_NET_ADMIN, and it ends with the socket that holds it. Any user could take the name of an
@@ -21,10 +21,12 @@ _GROUP = 47470  # deploy/uninstall.sh looks for it too
 
 
 class TableTaken(InputError):
-    """Another agent holds the table."""
+    """The error that another agent holds the table."""
 
 
 class TableLock:
+    """The lock on the table, with a marker file that tells a later run of a table left behind."""
+
     def __init__(self, state_dir: Path) -> None:
         self._marker = state_dir / "firewall-table"
         self._lock: socket.socket | None = None
@@ -54,14 +56,17 @@ class TableLock:
             self._lock = None
 
     def give_up(self) -> None:
-        """Call when no table of ours is left."""
+        """Unlocks, and removes the marker. Call it when no table of ours is left."""
         with suppress(OSError):
             self._marker.unlink()
         self.unlock()
 
 
 def is_taken() -> bool:
-    """False if this process may not know. Only its holder can unbind a group."""
+    """Whether an agent holds the table. False if this process is not permitted to find out.
+
+    Only its holder can unbind a group, so trying that does no harm.
+    """
     try:
         with messages.connect(messages.NETFILTER) as link:
             _command(link, nflog.UNBIND)

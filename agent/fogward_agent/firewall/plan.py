@@ -1,4 +1,4 @@
-"""What the kernel's rules should be, at one moment."""
+"""What the firewall should enforce, and the script that takes its sets there."""
 
 import logging
 from collections import Counter
@@ -21,6 +21,8 @@ Counts = Mapping[tuple[str, str], int]
 
 @dataclass(frozen=True, slots=True)
 class FirewallPlan:
+    """Everything that the kernel's rules should enforce at one moment."""
+
     enforce: bool  # if not, no packet may be dropped
     standing: Sequence[Standing]
     exempt: Sequence[str]  # networks whose packets are never dropped; they may overlap
@@ -31,6 +33,8 @@ class FirewallPlan:
 
 @dataclass(slots=True)
 class EnforcedSanction:
+    """A sanction on one MAC or address, with its set elements and the packets that they dropped."""
+
     sanction: Sanction
     local: bool
     ends: float
@@ -41,12 +45,14 @@ class EnforcedSanction:
 
 @dataclass(frozen=True, slots=True)
 class SetContents:
+    """What the sets of the nftables table hold: the site's networks and the sanctions."""
+
     site: rules.SiteSets = field(default_factory=dict)
     entries: dict[SanctionTarget, EnforcedSanction] = field(default_factory=dict)
     site_source: object = None  # what `site` was made from, so that it is parsed only on a change
 
     def following(self, plan: FirewallPlan, now: float, keep: bool) -> "SetContents":
-        """With `keep`, a sanction that has not changed keeps its very entry."""
+        """Returns the contents for `plan`. With `keep`, unchanged sanctions keep their entries."""
         if not plan.enforce:
             return SetContents()
         source = tuple(plan.exempt), tuple(plan.local), tuple(plan.lifelines)
@@ -74,7 +80,7 @@ class SetContents:
         return SetContents(site, entries, source)
 
     def script_from(self, old: "SetContents", now: float) -> str:
-        """Empty if nothing differs."""
+        """Returns the nft script that turns `old` into these contents. It may be empty."""
         gone = [each for key, each in old.entries.items() if self.entries.get(key) is not each]
         new = [each for key, each in self.entries.items() if old.entries.get(key) is not each]
         return (
@@ -86,7 +92,7 @@ class SetContents:
         )
 
     def agree_with(self, found: Counts, now: float) -> bool:
-        """Elements whose time is up may be there or not."""
+        """Whether the kernel lists these elements. Those that have expired may be there or not."""
         needed = {(name, key) for name, keys in self.site.items() for key in keys}
         optional: set[tuple[str, str]] = set()
         for entry in self.entries.values():
@@ -102,7 +108,7 @@ class SetContents:
             entry.dropped = max(entry.dropped, counted)
 
     def dropped(self) -> dict[str, int]:
-        """By each sanction, under its MAC or else its host."""
+        """Returns the packets that each sanction has stopped, by its MAC or else its host."""
         totals = Counter[str]()
         for each in self.entries.values():
             totals[each.sanction.mac or each.sanction.host] += each.dropped_before + each.dropped
@@ -114,12 +120,12 @@ class SetContents:
 
 
 def _is_same(old: Sanction, new: Sanction) -> bool:
-    """A sanction that has followed its device is still the same."""
+    """Whether two sanctions are one. It may have followed its device to another address."""
     return old is new or replace(old, host=new.host, scope=new.scope) == new
 
 
 def _by_target(standing: Iterable[Standing]) -> dict[SanctionTarget, Standing]:
-    """Of two sanctions on one MAC or address the stronger holds."""
+    """Returns the strongest sanction on each MAC or address."""
     chosen: dict[SanctionTarget, Standing] = {}
     for each in standing:
         sanction, scope = each.sanction, each.sanction.scope

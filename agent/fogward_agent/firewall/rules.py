@@ -1,4 +1,4 @@
-"""The text of the table and of changes to it. docs/firewall.md tells it in words."""
+"""Writes the nft scripts that make and change the table. docs/how-it-works.md explains them."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -46,7 +46,7 @@ SiteSets = Mapping[str, Sequence[str]]
 
 
 def new_table(enforce: bool) -> str:
-    """Replaces any earlier table, with no moment between the two. Its sets are empty."""
+    """Returns the script that atomically replaces any earlier table by one with empty sets."""
     # The kernel tracks connections only while some rule asks about them.
     chains = _chains() if enforce else {"prerouting": [HOOK, "ct state new accept"]}
     lines = [
@@ -57,13 +57,14 @@ def new_table(enforce: bool) -> str:
 
 
 def in_table(*declarations: str, chain: str, rules: Iterable[str]) -> str:
-    """Adds a chain to the table, after the sets and counters that it uses."""
+    """Returns the script that adds a chain, after the sets and counters that it uses."""
     return "\n".join((f"table {TABLE} {{", *declarations, f"chain {chain} {{", *rules, "}", "}\n"))
 
 
 def site_sets(
     exempt: Iterable[str], local: Iterable[str], lifelines: Iterable[Lifeline]
 ) -> SiteSets:
+    """Returns the keys of the sets of exempt networks, local networks and lifelines."""
     services: dict[str, set[str]] = {family: set() for family in _FAMILIES}
     for each in lifelines:
         address = parse_network(each.address).network_address
@@ -79,7 +80,7 @@ def site_sets(
 
 
 def spared_sets(spared: Mapping[str, Iterable[str]]) -> SiteSets:
-    """The hosts and networks that go free behind each sanctioned MAC."""
+    """Returns the keys of the hosts and networks that are spared behind each sanctioned MAC."""
     sets: dict[str, list[str]] = {f"behind_{family}": [] for family in _FAMILIES}
     for mac, networks in sorted(spared.items()):
         for name, keys in _ranges("behind", networks).items():
@@ -88,6 +89,7 @@ def spared_sets(spared: Mapping[str, Iterable[str]]) -> SiteSets:
 
 
 def refill(sets: SiteSets) -> str:
+    """Returns the script that replaces all that these sets hold."""
     return "".join(
         f"flush set {TABLE} {name}\n" + _command("add", ((name, key) for key in keys))
         for name, keys in sets.items()
@@ -95,14 +97,14 @@ def refill(sets: SiteSets) -> str:
 
 
 def add(timed: Iterable[tuple[SetElement, float]]) -> str:
-    """Each element comes with the seconds that it has left."""
+    """Returns the script that adds elements, each with the seconds that it has left."""
     return _command(
         "add", ((e.set_name, f"{e.key} {e.statements} {timeout(left)}") for e, left in timed)
     )
 
 
 def delete(elements: Sequence[SetElement]) -> str:
-    """Adds them first, as they may have expired by themselves."""
+    """Returns the script that deletes elements. It adds them first, as they may have expired."""
     keys = [(each.set_name, each.key) for each in elements]
     return _command("add", keys) + _command("delete", keys)
 
@@ -118,7 +120,7 @@ def _command(verb: str, elements: Iterable[tuple[str, str]]) -> str:
 
 
 def _ranges(role: str, cidrs: Iterable[str]) -> SiteSets:
-    """Merged, as nftables refuses ranges that overlap."""
+    """Returns the keys of a pair of sets, merged because nftables refuses overlapping ranges."""
     ipv4, ipv6 = merge_networks(map(parse_network, cidrs))
     return {f"{role}_ip": [*map(_range, ipv4)], f"{role}_ip6": [*map(_range, ipv6)]}
 

@@ -1,9 +1,4 @@
-"""Rules that keep one sender's flood of new connections from drowning out the others' events.
-
-The agent reads conntrack's events from one queue, in which the kernel drops whatever finds it
-full. So the kernel is told to announce only so many new connections a second for each source
-address, each MAC and each interface. The rest are counted, and no packet is dropped.
-"""
+"""Rules that serve the conntrack source. They drop no packet."""
 
 from fogward_agent.firewall import nft
 from fogward_agent.firewall.labels import GatewayLinks, from_lan
@@ -35,6 +30,12 @@ _IMPOSSIBLE = (
 
 
 def event_limit_chain() -> str:
+    """Returns the chain that keeps one sender's flood from drowning out the others' events.
+
+    The agent reads conntrack's events from one queue, in which the kernel drops whatever finds it
+    full. So the kernel is told to announce only so many new connections a second for each source
+    address, each MAC and each interface. The rest are counted.
+    """
     declarations, rules = [f"counter {UNANNOUNCED_COUNTER} {{ }}"], [HOOK, "iif lo accept"]
     for subject, (key, kind, rate) in _LIMITS.items():
         name, declaration = rate_set(subject, kind)
@@ -46,13 +47,17 @@ def event_limit_chain() -> str:
 
 
 def rate_set(subject: str, kind: str) -> tuple[str, str]:
-    """The name and declaration of a set that packets fill. When it is full, its rule is skipped."""
+    """Returns the name and declaration of a set that packets fill. If full, its rule is skipped."""
     name = RATE_SET_PREFIX + subject
     return name, f"set {name} {{ type {kind}; size 1024; flags dynamic, timeout; timeout 2s; }}"
 
 
 def stealth_probe_chain(present: GatewayLinks) -> str:
-    """Empty if the kernel cannot log packets."""
+    """Returns the chain that copies the LAN side's FIN, NULL and Xmas probes to the agent.
+
+    No TCP stack sends such flags, so conntrack calls these packets invalid and makes no entry for
+    them. The script is empty if the kernel cannot log packets.
+    """
     name, declaration = rate_set("probes", "ether_addr")
     limit = f"limit rate {MAX_PROBES_PER_SECOND}/second burst {MAX_PROBES_PER_SECOND} packets"
     copy = f"update @{name} {{ ether saddr {limit} }} log group {PROBE_GROUP} queue-threshold 1"

@@ -1,4 +1,4 @@
-"""Our table in the kernel. Every method blocks, and fails only with an InputError."""
+"""The agent's nftables table in the kernel."""
 
 import logging
 import time
@@ -15,7 +15,12 @@ log = logging.getLogger(__name__)
 
 
 class FirewallTable:
-    """For one thread at a time."""
+    """The table `inet fogward`, and what this run has put into it.
+
+    A new plan changes only the elements that differ. The whole table is built again when the mode
+    or the interfaces change, or another program has altered it. Every method blocks, fails only
+    with InputError, and is for one thread at a time.
+    """
 
     def __init__(self, state_dir: Path, metrics: AgentMetrics) -> None:
         self._lock = TableLock(state_dir)
@@ -30,7 +35,7 @@ class FirewallTable:
         self._totals = dict.fromkeys(rules.COUNTERS, 0)
 
     def follow(self, plan: FirewallPlan, now: float) -> None:
-        """`now` is when the plan was made."""
+        """Brings the table in line with a plan that was made at `now`."""
         if not plan.enforce and not plan.track:
             return self.remove()
         with nft.plain_errors():
@@ -42,7 +47,7 @@ class FirewallTable:
             self._build(plan, now)
 
     def needs_building(self) -> bool:
-        """Starts nft only if someone else has changed the ruleset."""
+        """Whether the table is damaged or outdated. It starts nft only if the ruleset changed."""
         if self._enforcing is None:
             return False
         with nft.plain_errors():
@@ -54,6 +59,7 @@ class FirewallTable:
         return self._damaged or not self._outline
 
     def counted(self) -> SetContents:
+        """Returns the contents, with up-to-date counts of dropped packets."""
         if self._contents.entries:
             with suppress(InputError), nft.plain_errors():  # the last counts will do
                 self._count_drops()
@@ -61,7 +67,7 @@ class FirewallTable:
         return self._contents
 
     def remove(self) -> None:
-        """Touches nftables only if this run, or an earlier one on this state, made a table."""
+        """Removes the table, if this run or an earlier one on this state folder made it."""
         if self._enforcing is None and not self._lock.left_behind:
             return
         with nft.plain_errors(), suppress(TableTaken):  # whoever took it has replaced ours

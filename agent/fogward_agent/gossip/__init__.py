@@ -1,1 +1,1 @@
-"""Swapping summaries with peers over gRPC."""
+"""Exchanges summaries and member lists with peers over gRPC. `component` assembles the parts."""

@@ -1,4 +1,4 @@
-"""Why a call to another node failed, in an operator's words."""
+"""Explains in an operator's words why a call to another node failed."""
 
 import re
 
@@ -9,7 +9,7 @@ _OTHER_NAME = "Hostname Verification Check failed"
 
 
 def describe_call_error(details: str, name: str, revocations: Revocations) -> str:
-    """`details` are gRPC's, to which a revoked key is a mismatch of host names."""
+    """Rewords gRPC's `details`, which report a revoked key as a mismatch of host names."""
     if _OTHER_NAME in details:
         impostor = f"what answers there is not the node {name}"
         if (number := revocations.first_good(name)) > 1:

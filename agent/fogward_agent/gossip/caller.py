@@ -1,4 +1,4 @@
-"""Makes the calls that the core's `Turns` asks for."""
+"""The calling side of gossip."""
 
 import asyncio
 import logging
@@ -31,7 +31,10 @@ _OTHER_WIRE = grpc.StatusCode.FAILED_PRECONDITION, grpc.StatusCode.UNIMPLEMENTED
 
 
 class GossipCaller:
-    """An `own` address with no host means the one from which a call comes."""
+    """Calls peers when the core's schedule says so, and runs an exchange with each.
+
+    If `own` has no host, peers take the address from which the call comes.
+    """
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""This node's part in the fleet: the gossip service, its own calls, and its list of members."""
+"""Assembles this node's part in gossip."""
 
 import logging
 import time
@@ -32,6 +32,11 @@ log = logging.getLogger(__name__)
 
 
 class GossipComponent:
+    """The gossip service, the caller and the list of members, wired to one node.
+
+    `listening` and `calling` start separately, so a node whose port is taken still calls its peers.
+    """
+
     def __init__(
         self, node: Node, keyring: Keyring, settings: Settings, metrics: AgentMetrics
     ) -> None:

@@ -21,6 +21,8 @@ log = logging.getLogger(__name__)
 async def follow_keys(
     keyring: Keyring, node: Node, saver: StateSaver, metrics: AgentMetrics
 ) -> AsyncIterator[None]:
+    """Applies each renewed key and each new revocation list to the running node."""
+
     def follow() -> None:
         identity = keyring.identity
         saver.discard(remove_revoked_summaries(node, identity.revocations))
@@ -42,7 +44,10 @@ async def follow_keys(
 
 
 def remove_revoked_summaries(node: Node, revocations: Revocations) -> list[Summary]:
-    """The node's own summary stays, to be sealed anew when a new key comes."""
+    """Takes what revoked keys signed out of the node, and returns it.
+
+    The node's own summary stays, to be signed again when a new key comes.
+    """
     revoked = [
         each
         for each in (node.ledger.held() if node.ledger else ())

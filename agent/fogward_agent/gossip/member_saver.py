@@ -25,12 +25,17 @@ MAX_SIGHTING_SECONDS = 86_400.0  # by then DHCP may have given the address to an
 
 
 class Sightings:
+    """The addresses at which members have shown their keys. These are never sanctioned.
+
+    What a member says of its own address does not count here, or it could shield any host.
+    """
+
     def __init__(self, membership: Membership) -> None:
         self._membership = membership
         self._latest: dict[tuple[str, CallRole], tuple[str, float]] = {}
 
     def note(self, name: str, part: CallRole, host: str, now: float) -> None:
-        """After mutual TLS. A DNS name may stand for more addresses than the one that answered."""
+        """Records an address after mutual TLS. A DNS name is ignored, as it may cover others."""
         if address := literal_address(host):
             self._latest[name, part] = str(address), now
 
@@ -38,7 +43,7 @@ class Sightings:
         self._latest = {key: seen for key, seen in self._latest.items() if key[0] != name}
 
     def save(self, now: float) -> list[SavedSighting]:
-        """Drops the old ones, and those of the dead."""
+        """Returns the sightings to keep, and forgets old ones and those of dead members."""
         membership = self._membership
         self._latest = {
             (name, part): (address, seen)
@@ -51,6 +56,8 @@ class Sightings:
 
 
 class MemberSaver:
+    """Loads the list of members from members.json, and saves it when it changes."""
+
     def __init__(self, membership: Membership, state_dir: Path, metrics: AgentMetrics) -> None:
         self.sightings = Sightings(membership)
         self._membership = membership
@@ -68,14 +75,14 @@ class MemberSaver:
             self.sightings.note(*each, now)
 
     def is_absent(self, member: Member, now: float) -> bool:
-        """Dead for so long that it was more likely taken away than cut off."""
+        """Whether a member has been dead so long that it was more likely removed than cut off."""
         if member.heard == -math.inf and member.name in self._absent_at_start:
             return True
         is_dead = self._membership.state(member, now) is State.DEAD
         return is_dead and now - max(member.heard, member.added) > ABSENT_SECONDS
 
     def mark_revoked(self, revocations: Revocations) -> None:
-        """Once for each key. The mark goes when the member shows a new one."""
+        """Marks each newly revoked key's member. The mark goes when it shows a new key."""
         for key in (each.key for each in revocations.entries if each.compromised):
             if key.number > self._marked.get(key.name, 0):
                 self._marked[key.name] = key.number
@@ -90,7 +97,7 @@ class MemberSaver:
         await self._save()
 
     async def _save_periodically(self) -> None:
-        """Ever less often: a new node learns much at first, and a liar must not wear the disk."""
+        """Saves ever less often, so that a lying peer cannot wear out the disk."""
         pause = MIN_SAVE_SECONDS
         while True:
             self._urgent.clear()

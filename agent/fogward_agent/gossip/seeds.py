@@ -1,4 +1,4 @@
-"""The setting `peers`, with each DNS name standing for all of its addresses."""
+"""Turns the setting `peers` into addresses to call."""
 
 import asyncio
 import time
@@ -12,6 +12,8 @@ from fogward_proto.runtime.names import Endpoint
 
 
 class SeedResolver:
+    """Gives the membership its seeds, with each DNS name standing for all of its addresses."""
+
     def __init__(self, seeds: Sequence[Seed], membership: Membership) -> None:
         self._named = [Call(name, str(endpoint)) for name, endpoint in seeds if name]
         self._nameless = [endpoint for name, endpoint in seeds if not name]
@@ -22,6 +24,7 @@ class SeedResolver:
         membership.seed(self._named, time.monotonic())
 
     def failing(self) -> dict[str, str]:
+        """Returns the seeds that have not led to a member, each with the reason."""
         unclaimed = self._membership.unclaimed_seeds()
         failed = {each: self.problems[each] for each in unclaimed if each in self.problems}
         return {str(each): "the name does not resolve" for each in self._unresolved} | failed

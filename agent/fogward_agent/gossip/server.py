@@ -1,4 +1,4 @@
-"""Answers peers."""
+"""The answering side of gossip."""
 
 import logging
 import time
@@ -38,6 +38,8 @@ _STATUS = {
 
 
 class GossipService(rpc.GossipServicer):
+    """The gRPC service with which peers exchange summaries. It admits only the fleet's nodes."""
+
     def __init__(
         self,
         gossiper: Gossiper,

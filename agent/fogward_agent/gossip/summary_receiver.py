@@ -15,6 +15,8 @@ from fogward_proto.pki.sealing import unseal
 
 
 class SummaryReceiver:
+    """Checks the signature of each summary from a peer, and hands it to the node's ledger."""
+
     def __init__(self, gossiper: Gossiper, keyring: Keyring, metrics: AgentMetrics) -> None:
         self._gossiper = gossiper
         self._keyring = keyring
@@ -22,7 +24,7 @@ class SummaryReceiver:
         self._warnings = ThrottledLog(logging.getLogger(__name__))
 
     async def accept(self, sealed: Sequence[bytes], peer: str) -> None:
-        """A bad summary is counted and skipped, and does not spoil those beside it."""
+        """Takes in summaries. A bad one is counted and skipped, and does not spoil the others."""
         if len(sealed) > MOST_SUMMARIES:
             raise InputError(f"{len(sealed):,} summaries are over the limit of {MOST_SUMMARIES}")
         for each in sealed:

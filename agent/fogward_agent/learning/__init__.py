@@ -1,1 +1,1 @@
-"""Training, changes of model, and rounds with an aggregator."""
+"""Runs training, changes of model, and rounds with an aggregator."""

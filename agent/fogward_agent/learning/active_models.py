@@ -1,4 +1,4 @@
-"""The detectors that a node runs, given its settings and perhaps a model file."""
+"""Chooses the detectors that a node runs, from its settings and perhaps a model file."""
 
 import os
 import time
@@ -19,7 +19,11 @@ from fogward_core.node import Learning, Node, basis_of
 
 
 class ActiveModels(NamedTuple):
-    """A graph goes in front of a detector that learns. A model that learns takes its place."""
+    """The detector that learns, and the deep model that gives the verdicts in its place, if any.
+
+    A deep model goes in `front` of the detector from the settings. A model that can learn becomes
+    the `detector` itself.
+    """
 
     model: ModelFile | None
     detector: Detector
@@ -40,6 +44,7 @@ class ActiveModels(NamedTuple):
 
 
 def active_models_for(settings: Settings, model: ModelFile | None) -> ActiveModels:
+    """Returns what runs with `model`. Raises InputError if it does not suit the settings."""
     if model is None:
         return ActiveModels(None, _of_settings(settings), settings.detector)
     trained, saved_as = trained_detector(model, settings.seed), learned_from(model.fingerprint)
@@ -67,7 +72,7 @@ def active_models_for(settings: Settings, model: ModelFile | None) -> ActiveMode
 
 
 def configured_models(settings: Settings) -> ActiveModels:
-    """With the file that the setting `model` names, if any."""
+    """Returns what the settings alone ask for, with the file that `model` names, if any."""
     if settings.model is None:
         return active_models_for(settings, None)
     try:
@@ -80,9 +85,9 @@ def configured_models(settings: Settings) -> ActiveModels:
 
 
 def without_damaged_files(settings: Settings, problems: Problems) -> Settings:
-    """Leaves out a model or a prior that is there, and cannot be read.
+    """Returns the settings without a model or a prior whose file exists and cannot be read.
 
-    A path with no file, or a sound model that does not suit, stays: that is a wrong setting.
+    A path with no file, or an intact model that does not suit, stays: that is a wrong setting.
     """
     changes: dict[str, object] = {}
 

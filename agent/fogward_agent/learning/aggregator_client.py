@@ -1,4 +1,4 @@
-"""The agent's part in an aggregator's rounds."""
+"""Takes part in an aggregator's rounds of federated averaging."""
 
 import logging
 from functools import partial
@@ -17,6 +17,8 @@ from fogward_proto.pki.keyring import Keyring
 
 
 class _LocalLearner:
+    """The node's detector, behind the interface that the aggregator's client needs."""
+
     def __init__(self, detector: Averaging, trainer: BackgroundTrainer, aggregator: str) -> None:
         self._detector, self._trainer, self._aggregator = detector, trainer, aggregator
         self.basis, self.starter = basis_of(detector), detector.starter
@@ -32,7 +34,7 @@ class _LocalLearner:
         return await self._trainer.run(partial(self._detector.local_training().contribute, base))
 
     def cut_off(self) -> None:
-        """The last model stays in use, adapted to whatever labels come."""
+        """Does nothing: the last model stays in use, and adapts to whatever labels come."""
 
 
 async def join_rounds(
@@ -43,6 +45,7 @@ async def join_rounds(
     keyring: Keyring,
     metrics: AgentMetrics,
 ) -> None:
+    """Contributes to the aggregator's rounds and takes its models, until cancelled."""
     learner = _LocalLearner(detector, trainer, aggregator.name)
     warnings = ThrottledLog(logging.getLogger(__name__), quiet_seconds=60)
     await Member(learner, keyring, aggregator, metrics.rounds, warnings.warn, masked_only).run()

@@ -27,7 +27,12 @@ _DEPLOYED = "deployed model"
 
 
 class Deployer:
-    """It makes the node, with the model that was last chosen. Orders need it `running`."""
+    """Makes the node with the model that was last chosen, and carries out `fogward model`.
+
+    An operator's choice is saved in the state folder, and holds until the setting `detector` or
+    `model` changes. If the chosen file cannot run, the node starts with what the settings say.
+    `deploy`, `reset` and `undo` work only inside `running`.
+    """
 
     def __init__(self, name: str, settings: Settings, problems: Problems | None = None) -> None:
         self._problems = problems = problems or Problems()
@@ -83,6 +88,8 @@ class Deployer:
         await self._lock.acquire()  # an order under way ends while the store is open
 
     async def deploy(self, content: bytes) -> None:
+        """Switches to the model file whose bytes are `content`."""
+
         def load() -> ActiveModels:
             active = self._separate_state(
                 active_models_for(self._settings, model := parse_model(content))
@@ -96,12 +103,13 @@ class Deployer:
             await self._change(active, self._followed_by(active.model.fingerprint))
 
     async def reset(self) -> None:
+        """Returns to what the settings say."""
         async with self._one_order():
             active = await asyncio.to_thread(self._active_models, OF_SETTINGS)
             await self._change(active, self._followed_by(OF_SETTINGS))
 
     async def undo(self) -> None:
-        """One step and no more, so that an order to a fleet can be repeated."""
+        """Returns to the previous model. It goes back only one step, so it is safe to repeat."""
         async with self._one_order():
             if (previous := self.previous) is None:
                 raise InputError("there is no change to undo; --reset returns to the settings")
@@ -126,7 +134,7 @@ class Deployer:
         return self._separate_state(active_models_for(self._settings, model))
 
     def _separate_state(self, active: ActiveModels) -> ActiveModels:
-        """What was learned on the damaged prior stays in its file, for when that is restored."""
+        """Saves under another name while the prior is damaged, to keep what was learned on it."""
         if self._on_fallback_prior and active.saved_as == self._settings.detector:
             return active._replace(saved_as=f"{active.saved_as}-on-starter")
         return active

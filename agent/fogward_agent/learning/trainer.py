@@ -20,6 +20,8 @@ _Result = TypeVar("_Result")
 
 
 class BackgroundTrainer:
+    """Runs the detector's jobs one at a time in a thread, and rests between them."""
+
     def __init__(self, node: Node, metrics: AgentMetrics) -> None:
         self._node = node  # whose detector may be replaced
         self._metrics = metrics
@@ -27,7 +29,7 @@ class BackgroundTrainer:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        """Start it before the first verdict, which then has what the saved peers taught."""
+        """Runs the jobs. Enter it before the first verdict, so that saved summaries count."""
         catch_up(self._node.detector)
         self._metrics.distrusted.set_function(self._distrusted)
         self._metrics.lowest_trust.set_function(lambda: min(self._trusts(), default=1.0))
@@ -36,7 +38,7 @@ class BackgroundTrainer:
                 yield
 
     async def run(self, work: Callable[[], _Result]) -> _Result:
-        """In the trainer's thread, after whatever is under way there."""
+        """Runs `work` in the trainer's thread, after whatever is under way there."""
         with self._metrics.jobs.time():
             return await asyncio.get_running_loop().run_in_executor(self._thread, work)
 

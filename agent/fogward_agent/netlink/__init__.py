@@ -1,1 +1,1 @@
-"""Talking to the kernel's routing and netfilter code."""
+"""Talks to the kernel's routing and netfilter code over netlink."""

@@ -1,4 +1,4 @@
-"""The kernel's side of connection tracking: its sockets, its switches and the right to use them."""
+"""Opens the kernel's connection tracking, and switches on its events and counters."""
 
 import socket
 import struct
@@ -25,7 +25,7 @@ _OTHER_SOURCES = "set conntrack to false and use netflow_listen, follow or broke
 
 
 def subscribe() -> socket.socket:
-    """A socket on which every new, changed and ended entry is announced."""
+    """Returns a socket on which every new, changed and ended entry is announced."""
     try:
         list(messages.ask(messages.NETFILTER, _GET_STATISTICS, _EVERY_FAMILY, dump=False))
         _EVENTS.stat()
@@ -47,7 +47,7 @@ def subscribe() -> socket.socket:
 
 
 def why_unreadable() -> str | None:
-    """None if the events can be read. Changes no setting."""
+    """Returns why the events cannot be read, or None. It changes no setting."""
     try:
         subscribe().close()
     except InputError as error:
@@ -56,12 +56,13 @@ def why_unreadable() -> str | None:
 
 
 def dropped(events: socket.socket) -> int:
-    """How many events have found the socket full, modulo 2**32."""
+    """Returns how many events have found the socket full, modulo 2**32."""
     count: int = _DROPS.unpack(events.getsockopt(socket.SOL_SOCKET, _SO_MEMINFO, _DROPS.size))[0]
     return count
 
 
 def dump() -> Iterator[messages.Message]:
+    """Yields a message for each connection that the kernel tracks now."""
     return messages.ask(messages.NETFILTER, _GET, _EVERY_FAMILY)
 
 

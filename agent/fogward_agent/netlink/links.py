@@ -1,4 +1,4 @@
-"""The gateway's addresses and routes, from the kernel. See rtnetlink(7)."""
+"""Reads the gateway's addresses and routes from the kernel. See rtnetlink(7)."""
 
 import struct
 from collections.abc import Iterator
@@ -23,6 +23,8 @@ _BY_REDIRECT, _BY_ADVERTISEMENT = 1, 9  # RTPROT_REDIRECT and RTPROT_RA
 
 
 class InterfaceAddress(NamedTuple):
+    """One of the gateway's addresses, with its network and the index of its interface."""
+
     link: int
     address: Address
     network: Network
@@ -31,6 +33,8 @@ class InterfaceAddress(NamedTuple):
 
 
 class NextHop(NamedTuple):
+    """Where a route leads next: an interface, and a router unless the network is on the link."""
+
     link: int
     router: Address | None
     network: Network  # where the route leads
@@ -42,7 +46,7 @@ class NextHop(NamedTuple):
 
 
 def interface_addresses() -> Iterator[InterfaceAddress]:
-    """Every address of the gateway but loopback."""
+    """Yields every address of the gateway, except for loopback."""
     for _, _, payload in messages.ask(messages.ROUTE, _GET_ADDRESSES, bytes(_ADDRESS_HEADER.size)):
         family, prefix, link = _ADDRESS_HEADER.unpack_from(payload)
         found = messages.attributes(payload, _ADDRESS_HEADER.size)
@@ -59,7 +63,7 @@ def interface_addresses() -> Iterator[InterfaceAddress]:
 
 
 def hops() -> Iterator[NextHop]:
-    """Where each route of each table leads next."""
+    """Yields the next hops of each route in each routing table."""
     for _, _, payload in messages.ask(messages.ROUTE, _GET_ROUTES, bytes(_ROUTE_HEADER.size)):
         family, prefix, protocol, kind = _ROUTE_HEADER.unpack_from(payload)
         if family not in (AF_INET, AF_INET6) or kind != _UNICAST:

@@ -1,4 +1,4 @@
-"""Netlink's framing: messages, their attributes, and dumps. See netlink(7)."""
+"""Reads and writes netlink's messages and their attributes. See netlink(7)."""
 
 import errno
 import os
@@ -21,7 +21,7 @@ Message = tuple[int, int, bytes]  # kind, flags, payload
 
 
 def connect(protocol: int, groups: int = 0) -> socket.socket:
-    """A socket that never waits, subscribed to a bit mask of groups."""
+    """Returns a non-blocking socket that is subscribed to a bit mask of groups."""
     if not hasattr(socket, "AF_NETLINK"):
         raise OSError(errno.EAFNOSUPPORT, "only Linux has netlink")
     link = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW | socket.SOCK_NONBLOCK, protocol)
@@ -34,12 +34,13 @@ def connect(protocol: int, groups: int = 0) -> socket.socket:
 
 
 def ask(protocol: int, kind: int, payload: bytes, *, dump: bool = True) -> Iterator[Message]:
+    """Sends a request on a new socket, and yields the answers."""
     with connect(protocol) as link:
         yield from ask_on(link, kind, payload, dump=dump)
 
 
 def ask_on(link: socket.socket, kind: int, payload: bytes, *, dump: bool) -> Iterator[Message]:
-    """The kernel writes each part of its answer within our own calls, so none of them waits."""
+    """Sends a request and yields the answers. The kernel answers at once, so nothing waits."""
     flags = _REQUEST | (_DUMP if dump else _ACK)
     link.send(_HEADER.pack(_HEADER.size + len(payload), kind, flags) + payload)
     while True:
@@ -63,7 +64,7 @@ def messages(datagram: bytes) -> Iterator[Message]:
 
 
 def spans(data: bytes, at: int, end: int) -> Iterator[tuple[int, int, int]]:
-    """The kind of each attribute between two offsets, and where its value starts and ends."""
+    """Yields the kind of each attribute between two offsets, and its value's start and end."""
     while at + _ATTRIBUTE.size <= end:
         length, kind = _ATTRIBUTE.unpack_from(data, at)
         if not _ATTRIBUTE.size <= length <= end - at:

@@ -1,4 +1,4 @@
-"""NFLOG groups, through which rules copy packets to a program. Numbers are from nfnetlink_log.h."""
+"""Configures NFLOG groups, through which rules copy packets to a program (nfnetlink_log.h)."""
 
 import socket
 
@@ -16,7 +16,7 @@ def command(link: socket.socket, group: int, number: int) -> None:
 
 
 def copy_packets(link: socket.socket, group: int, length: int) -> None:
-    """Asks for the first `length` bytes of each, from its IP header on."""
+    """Asks for the first `length` bytes of each packet, from its IP header on."""
     _configure(
         link, group, messages.attribute(_MODE, length.to_bytes(4) + bytes([_COPY_PACKET, 0]))
     )

@@ -1,1 +1,1 @@
-"""Telling the operator of events."""
+"""Tells the operator of events."""

@@ -18,6 +18,8 @@ EventJson = dict[str, str | float | None]
 
 
 class EventLog:
+    """Writes each event to the log as JSON, publishes it through `announce`, and counts it."""
+
     def __init__(
         self, node: str, metrics: AgentMetrics, announce: Callable[[str], None] | None
     ) -> None:

@@ -1,1 +1,1 @@
-"""A node run over recorded traffic."""
+"""Runs a node over recorded traffic."""

@@ -1,4 +1,4 @@
-"""What a replayed node did: sanctions and notices under one name."""
+"""The sanctions and notices of a replayed node, and the log that keeps them."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -23,6 +23,8 @@ MAX_BYTES_IN_MEMORY = 1 << 22  # bytes
 
 @dataclass(frozen=True, slots=True)
 class ReplayDecision:
+    """A sanction, an alert or a drift notice from a replay, in one common form."""
+
     kind: Kind
     suspect: Suspect | None  # a drift is about many
     at: float  # Unix seconds
@@ -44,6 +46,8 @@ class ReplayDecision:
 
 
 class DecisionLog:
+    """The JSON of every decision of a replay, in a temporary file."""
+
     def __init__(self, file: IO[str]) -> None:
         self._file = file
 
@@ -55,13 +59,14 @@ class DecisionLog:
             raise InputError(f"cannot keep the results in TMPDIR: {error.strerror}") from None
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        """Each decision's JSON, in order. One reader at a time, after the last `add`."""
+        """Yields the decisions in order. It serves one reader at a time, after the last `add`."""
         self._file.seek(0)
         return map(json.loads, self._file)
 
 
 @contextmanager
 def open_decision_log() -> Iterator[DecisionLog]:
+    """Opens a log that starts in memory, and moves to the disk once it is large."""
     file = SpooledTemporaryFile(MAX_BYTES_IN_MEMORY, "w+")  # noqa: SIM115
     try:
         yield DecisionLog(file)

@@ -1,4 +1,4 @@
-"""A new node, run over recorded traffic on the traffic's own clock."""
+"""Runs a new node over recorded traffic, on the traffic's own clock."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ from fogward_core.response.explanation import Behaviour, account
 
 @dataclass(frozen=True, slots=True, eq=False)
 class ReplayStep:
-    """Some reports in a row, and what the node made of them."""
+    """A run of consecutive flow reports, and what the node made of them."""
 
     flows: FlowBatch
     hosts: Array  # each source, as sanctions know it
@@ -36,13 +36,17 @@ class ReplayStep:
 
 
 def read_files(paths: Iterable[Path], on_skip: Callable[[Skipped], None]) -> Iterator[FlowBatch]:
+    """Yields the flows of each file in turn, in the order in which they were observed."""
     exports = ExportDecoder()
     for path in paths:
         yield from in_observed_order(read_flows(path, on_skip, exports=exports))
 
 
 class ReplayNode(Node):
-    """Holds no more than a node does, however much it is played. It is never given a label."""
+    """A node that judges recorded traffic, and is never given a label.
+
+    It holds no more in memory than a live node does, however much it is played.
+    """
 
     def __init__(self, detector: Detector, site: Site) -> None:
         super().__init__("replay", detector, site)
@@ -58,10 +62,10 @@ class ReplayNode(Node):
                 yield self._step(batch[rows], at[rows])
 
     def explain_decision(self, decision: ReplayDecision, step: ReplayStep) -> list[Behaviour]:
-        """What `explain` would have said at that moment. Ask before the next step is played.
+        """Returns what `explain` would have said at the decision. Ask before the next step.
 
-        `explain` itself speaks of a host's latest flagged flow, which by the end of a step may be
-        a thousand flows later.
+        `explain` itself speaks of a host's latest flagged flow, which by the end of a step may be a
+        thousand flows later.
         """
         if decision.suspect is None:
             return []

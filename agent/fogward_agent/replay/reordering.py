@@ -11,7 +11,10 @@ WINDOW = 32_768
 
 
 def in_observed_order(batches: Iterable[FlowBatch]) -> Iterator[FlowBatch]:
-    """A report can move ahead of WINDOW others at least. Out of order, hours look like a burst."""
+    """Yields the reports sorted by time. Each can move ahead of at least WINDOW others.
+
+    Out of order, hours of traffic would look like one burst.
+    """
     waiting = {name: [np.empty(0, dtype)] for name, dtype in COLUMNS.items()}
     size = 0
     for batch in batches:
@@ -25,7 +28,7 @@ def in_observed_order(batches: Iterable[FlowBatch]) -> Iterator[FlowBatch]:
 
 
 def _take_earliest(waiting: dict[str, list[Array]], count: int) -> FlowBatch:
-    """A column at a time, so that the window is never held twice."""
+    """Removes the earliest reports, a column at a time so that the window is never held twice."""
     order = np.argsort(np.concatenate(waiting["observed"]), kind="stable")
     earliest = {}
     for name, pieces in waiting.items():

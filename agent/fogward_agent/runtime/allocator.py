@@ -1,4 +1,4 @@
-"""Fits glibc's allocator to batches: see mallopt(3)."""
+"""Tunes glibc's allocator for work in batches. See mallopt(3)."""
 
 import ctypes
 import platform
@@ -7,7 +7,7 @@ _TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8
 
 
 def tune_allocator() -> None:
-    """Call it after the node's sparse tables are made, and before any thread starts."""
+    """Sets malloc's limits. Call it after the node is made, and before any thread starts."""
     if platform.libc_ver()[0] != "glibc":
         return
     mallopt = ctypes.CDLL(None).mallopt

@@ -1,4 +1,4 @@
-"""/healthz, /readyz and /metrics over HTTP."""
+"""Serves /healthz, /readyz and /metrics over HTTP."""
 
 import asyncio
 import logging
@@ -37,7 +37,7 @@ class _Response(NamedTuple):
 async def serve_http(
     listen: Endpoint, metrics: CollectorRegistry, why_not_ready: Callable[[], str | None]
 ) -> AsyncIterator[None]:
-    """The event loop sends each answer, so any answer at all shows that it is turning."""
+    """Serves the endpoints from the event loop, so any answer shows that the loop is running."""
     family = socket.AF_INET6 if ":" in listen.host else socket.AF_INET
     with socket.socket(family) as listener, ThreadPoolExecutor(1, "metrics") as thread:
         try:

@@ -1,4 +1,4 @@
-"""The log: one line an event, on standard error."""
+"""Sets up the log, which has one line for each event and goes to standard error."""
 
 import logging
 import math
@@ -19,7 +19,7 @@ def configure_logging(level: str) -> None:
 
 
 class EscapingFormatter(logging.Formatter):
-    """Keeps whatever a message quotes from acting on a terminal or passing for another line."""
+    """A log formatter that keeps quoted text from controlling a terminal or faking a line."""
 
     def formatMessage(self, record: logging.LogRecord) -> str:
         return harmless(super().formatMessage(record))
@@ -29,7 +29,10 @@ class EscapingFormatter(logging.Formatter):
 
 
 class ThrottledLog:
-    """Warnings that outsiders can cause: each subject now and then, and the text cut short."""
+    """A log for warnings that outsiders can cause, so that they cannot flood it.
+
+    Each subject is logged at most once in `quiet_seconds`, with its text cut short.
+    """
 
     def __init__(self, log: logging.Logger, quiet_seconds: float = _QUIET_SECONDS) -> None:
         self._log = log
@@ -37,7 +40,7 @@ class ThrottledLog:
         self._subjects: dict[str, tuple[float, int]] = {}
 
     def warn(self, subject: str, outside_text: object) -> None:
-        """`subject` must be our own words, from a bounded set."""
+        """Logs or counts a warning. `subject` must be our own words, from a bounded set."""
         now = time.monotonic()
         quiet_until, suppressed = self._subjects.get(subject, (-math.inf, 0))
         if now < quiet_until:

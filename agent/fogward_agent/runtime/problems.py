@@ -1,4 +1,4 @@
-"""The parts of a running agent that do not work, and a way to keep trying them."""
+"""Lists the parts of a running agent that do not work, and keeps retrying them."""
 
 import asyncio
 import logging
@@ -18,6 +18,8 @@ RECOVERY_SECONDS = 60.0  # that a part must run after a crash, so that a crash l
 
 
 class Problem(NamedTuple):
+    """A part of the agent that does not work, and what to tell the operator about it."""
+
     part: str
     text: str
 
@@ -40,7 +42,7 @@ class Problems:
         self._open: dict[str, tuple[str, Callable[[], bool] | None]] = {}
 
     def report(self, part: str, text: str | None, lasts: Callable[[], bool] | None = None) -> None:
-        """None clears it, and so does `lasts` once it returns False."""
+        """Sets a part's problem. A `text` of None clears it, and so does `lasts` once False."""
         if text is None:
             return self.clear(part)
         # The text may quote a file.
@@ -103,5 +105,5 @@ class Problems:
     def looping(
         self, part: str, loop: Callable[[], Coroutine[Any, Any, None]]
     ) -> AbstractAsyncContextManager[None]:
-        """As `retrying`, for a part that is one endless coroutine."""
+        """Does what `retrying` does, for a part that is one endless coroutine."""
         return self.retrying(part, lambda: background(loop()))

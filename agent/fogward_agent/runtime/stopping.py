@@ -1,4 +1,4 @@
-"""The request to stop. This module is light, so it can listen before the slow imports begin."""
+"""Listens for the request to stop. It imports little, so it can start before the slow imports."""
 
 import os
 import signal
@@ -11,7 +11,10 @@ _SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
 class StopRequest:
-    """Remembers SIGTERM and SIGINT, and optionally the end of standard input, until asked."""
+    """A request to stop, by SIGTERM, SIGINT or optionally the end of standard input.
+
+    One that comes before `wait` is called is remembered.
+    """
 
     def __init__(self, *, with_stdin: bool = False) -> None:
         self._read_end, self._write_end = os.pipe()

@@ -15,7 +15,10 @@ _PINGS_PER_TIMEOUT = 4
 
 @asynccontextmanager
 async def report_to_systemd() -> AsyncIterator[None]:
-    """Does nothing outside a unit. The event loop feeds the watchdog, so a stuck one starves it."""
+    """Reports to systemd while the block runs. Outside a unit it does nothing.
+
+    The event loop sends the watchdog's pings, so systemd restarts an agent whose loop is stuck.
+    """
     address = os.environ.get("NOTIFY_SOCKET")
     if not address:
         yield

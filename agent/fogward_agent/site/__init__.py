@@ -1,1 +1,1 @@
-"""What the gateway finds out about the network around it."""
+"""Finds out about the network around the gateway."""

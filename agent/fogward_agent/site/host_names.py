@@ -1,4 +1,4 @@
-"""Host names as addresses, from a resolver that may be slow or gone."""
+"""Resolves host names, with a resolver that may be slow or gone."""
 
 import time
 from collections.abc import Callable, Iterable
@@ -14,7 +14,7 @@ FRESH_SECONDS = 60.0
 
 
 def literal_address(host: str) -> Address | None:
-    """Without its %zone, and ::ffff:a.b.c.d as IPv4."""
+    """Parses an address, or returns None for a name. It drops a %zone and unmaps IPv4."""
     try:
         return parse_network(str(ip_address(host))).network_address
     except ValueError:
@@ -22,9 +22,9 @@ def literal_address(host: str) -> Address | None:
 
 
 class HostNameCache:
-    """A cache of names' addresses, which waits only for a name's first lookup.
+    """A cache of host names' addresses, which waits only for a name's first lookup.
 
-    The last answer stands until there is another.
+    Later lookups run in the background, and the last answer is used until there is a new one.
     """
 
     def __init__(
@@ -40,7 +40,7 @@ class HostNameCache:
         self._answers: dict[str, tuple[float, set[Address]]] = {}
 
     def resolve(self, hosts: Iterable[str]) -> dict[str, set[Address]]:
-        """Blocks for `timeout` at most. An address stands for itself."""
+        """Returns each host's addresses, within `timeout`. An address stands for itself."""
         given = {host: literal_address(host) for host in hosts}
         first_lookups = []
         for name in (host for host, address in given.items() if address is None):

@@ -1,4 +1,4 @@
-"""The addresses that a DHCP server on this gateway has handed out."""
+"""Reads the addresses that a DHCP server on this gateway has handed out."""
 
 import re
 from collections.abc import Iterator
@@ -27,6 +27,7 @@ _ISC_CLIENT = re.compile(r"^ *uid (.*);$", re.MULTILINE)
 
 
 def read_leases(root: Path = Path("/")) -> dict[bytes, Lease]:
+    """Returns the active leases of dnsmasq and ISC dhcpd, by packed address."""
     latest = dict(_entries(root))
     return {
         pack_address(str(address)): lease

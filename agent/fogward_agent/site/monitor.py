@@ -22,6 +22,8 @@ SURVEY_SECONDS = 10.0
 
 
 class SiteMonitor:
+    """Feeds the node's `Site` with surveys, the neighbour table and the DHCP leases."""
+
     def __init__(self, site: Site, settings: Settings) -> None:
         self._site = site
         self._settings = settings
@@ -78,6 +80,7 @@ class SiteMonitor:
                 on_change()
 
     async def survey(self) -> None:
+        """Surveys the site, and passes the result on if it has changed."""
         found = self._without_self_announced(await survey(self._settings))
         if found == self._survey:
             return
@@ -96,8 +99,10 @@ class SiteMonitor:
         log.info("local networks: %s; protected: %s", ", ".join(found.local), protected)
 
     def _without_self_announced(self, found: SiteSurvey) -> SiteSurvey:
-        """A known device that turns up as a further router, resolver or broker may have named
-        itself, by DHCP, mDNS or a router advertisement. Whoever had the role first is believed.
+        """Leaves out the protections that an ordinary device may have given itself.
+
+        A known device that turns up as a further router, resolver or broker may have named itself,
+        by DHCP, mDNS or a router advertisement. Whoever had the role first is believed.
         """
         site, before = self._site, self._survey.protections if self._survey else ()
         filled_roles = {each.reason for each in before}

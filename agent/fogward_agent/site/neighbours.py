@@ -1,4 +1,4 @@
-"""What the kernel's neighbour table says of which MAC uses which address."""
+"""Reads from the kernel's neighbour table which MAC uses which address."""
 
 import struct
 from collections.abc import Collection
@@ -20,16 +20,18 @@ _MAX_UPDATES = 2000  # beyond this, reading the table anew is cheaper
 
 
 class AddressClaim(NamedTuple):
+    """An entry of the neighbour table, which says that a MAC uses an address."""
+
     address: bytes
     mac: str
     static: bool  # an administrator made the entry, and no packet changes it
 
 
 class NeighbourTable:
-    """Reads the table once and then only its changes. Without netlink it knows nobody.
+    """A copy of the kernel's ARP and NDP table, read once and then followed by its changes.
 
     The kernel makes an entry for any address that an ARP request names, on any link. Only those
-    that belong on their link are passed on.
+    that belong on their link are passed on. Without netlink the table is empty.
     """
 
     def __init__(self) -> None:
@@ -43,7 +45,7 @@ class NeighbourTable:
         return {address for _, address in self._table}
 
     def refresh(self) -> list[AddressClaim]:
-        """The claims made since the last call, in order."""
+        """Returns the claims made since the last call, in order."""
         try:
             self._catch_up()
         except OSError:

@@ -1,4 +1,4 @@
-"""The DNS, DHCP and NTP servers that this machine's configuration and leases name."""
+"""The servers on which the site depends, as this machine's configuration and leases name them."""
 
 import os
 import re
@@ -66,6 +66,8 @@ ALL_FILES = (*chain(*_RESOLVERS.values(), *_TIME_SERVERS.values()), *_TEXT_LEASE
 
 
 class Lifeline(NamedTuple):
+    """A service that a sanctioned device may still reach, so that it can be managed."""
+
     address: str
     protocol: Literal["tcp", "udp"]
     port: int
@@ -73,6 +75,8 @@ class Lifeline(NamedTuple):
 
 
 class UpstreamServers(NamedTuple):
+    """The DNS, DHCP and NTP servers that the gateway itself uses."""
+
     resolvers: set[Address]
     dhcp: set[Address]
     ntp: set[str]  # addresses and names
@@ -85,7 +89,10 @@ class _Lease(NamedTuple):
 
 
 def read_servers(root: Path, own: Collection[Address]) -> UpstreamServers:
-    """Only a lease of one of the `own` addresses counts, as clients keep those of other sites."""
+    """Reads the servers from the files under `root`.
+
+    Only a lease of one of the `own` addresses counts, as DHCP clients keep those of other sites.
+    """
     if os.path.isdir(root / HOST_COPY / "etc"):  # noqa: PTH112 (it raises no PermissionError)
         root /= HOST_COPY
     leases = [
@@ -103,6 +110,7 @@ def read_servers(root: Path, own: Collection[Address]) -> UpstreamServers:
 
 
 def contents_of(root: Path, patterns: Iterable[str]) -> Iterator[bytes]:
+    """Yields the start of each readable file that matches a pattern."""
     for pattern in patterns:
         paths: list[Path] = []
         with suppress(OSError):

@@ -1,4 +1,4 @@
-"""Which interfaces are uplinks, and which networks lie behind the others."""
+"""Works out which interfaces are uplinks, and which networks lie behind the others."""
 
 import re
 import socket
@@ -20,6 +20,8 @@ NO_LAN = re.compile(
 
 
 class LinkSides(NamedTuple):
+    """The gateway's uplinks, and the networks on its LAN side."""
+
     uplinks: tuple[int, ...]  # the links that have a default route
     inside: tuple[str, ...]  # reached only through the other links
     shared: tuple[str, ...]  # on both sides, as a /64 that a mobile uplink passes on
@@ -28,7 +30,7 @@ class LinkSides(NamedTuple):
 def without_lan_advertisements(
     attached: Sequence[InterfaceAddress], hops: Sequence[NextHop]
 ) -> tuple[list[InterfaceAddress], list[NextHop]]:
-    """Without what a device on the LAN side has advertised, so that it cannot pose as a router.
+    """Leaves out what a device on the LAN side advertised, so that it cannot pose as a router.
 
     A link is on that side if it has an IPv4 address, and another link has the configured default
     route. Private prefixes stay, as a Thread border router advertises one for its devices.
@@ -47,7 +49,7 @@ def without_lan_advertisements(
 
 
 def sides_of(attached: Sequence[InterfaceAddress], hops: Sequence[NextHop]) -> LinkSides | None:
-    """None unless the gateway has both an uplink and a LAN."""
+    """Returns the two sides, or None unless the gateway has both an uplink and a LAN."""
     attached, hops = without_lan_advertisements(attached, hops)
     uplinks = {hop.link for hop in hops if hop.is_default}
     virtual = {link for link, name in socket.if_nameindex() if NO_LAN.match(name)}
@@ -74,7 +76,7 @@ def _tells_sides_apart(network: Network) -> bool:
 
 
 def _without(network: Network, holes: Iterable[Network]) -> list[Network]:
-    """The narrower route wins, so only a hole within the network is cut out of it."""
+    """Cuts out the holes that lie within a network. A wider one loses to it, as routes do."""
     parts = [network]
     for hole in holes:
         if covers(str(network), hole):
@@ -91,6 +93,7 @@ def _around(network: Network, hole: Network) -> list[Network]:
 
 
 def merge_networks(networks: Iterable[Network]) -> tuple[list[IPv4Network], list[IPv6Network]]:
+    """Returns the fewest networks that cover the same addresses, for IPv4 and for IPv6."""
     listed = list(networks)
     ipv4 = collapse_addresses(each for each in listed if isinstance(each, IPv4Network))
     ipv6 = collapse_addresses(each for each in listed if isinstance(each, IPv6Network))

@@ -1,4 +1,4 @@
-"""Which networks are local, what is never sanctioned, and what a blocked device may reach."""
+"""Finds the local networks, what is never sanctioned, and what a blocked device may reach."""
 
 import asyncio
 from collections.abc import Iterable, Iterator
@@ -29,7 +29,7 @@ _NAMES = HostNameCache()
 
 @dataclass(frozen=True, slots=True)
 class SiteSurvey:
-    """In a fixed order, so that two surveys of an unchanged site are equal."""
+    """The result of a survey. Its order is fixed, so two surveys of an unchanged site are equal."""
 
     local: tuple[str, ...]  # the networks of this site's devices
     own: tuple[str, ...]  # every network that the gateway is on
@@ -43,7 +43,7 @@ class SiteSurvey:
 async def survey(
     settings: Settings, *, root: Path = Path("/"), names: HostNameCache = _NAMES
 ) -> SiteSurvey:
-    """Leaves out whatever cannot be found. Configuration and leases are read under `root`."""
+    """Surveys the site, and leaves out what cannot be found. Files are read under `root`."""
     return await asyncio.to_thread(_survey, settings, root, names)
 
 
@@ -144,7 +144,7 @@ def _routers(attached: list[InterfaceAddress], exits: list[NextHop]) -> set[Addr
 
 
 def _protections(found: dict[str, set[Address]], given: Iterable[str]) -> tuple[Protection, ...]:
-    """An address with several roles is known by its first."""
+    """Returns one protection for each network, with the first of its roles as the reason."""
     listed = [(host, reason) for reason, hosts in found.items() for host in _reachable(hosts)]
     reasons: dict[str, str] = {}
     for network, reason in (*listed, *((each, "in the setting protected") for each in given)):

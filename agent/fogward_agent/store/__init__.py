@@ -1,1 +1,1 @@
-"""What an agent keeps across restarts."""
+"""Keeps an agent's state across restarts. `opening` loads it, and `saver` writes it."""

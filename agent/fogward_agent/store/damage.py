@@ -1,4 +1,4 @@
-"""What is done with a file of the state folder that cannot be used."""
+"""Handles a file of the state folder that cannot be used."""
 
 import errno
 import os
@@ -16,23 +16,31 @@ _TO_CLEAR = "delete that to clear this problem"
 
 
 class UnusableFile(InputError):
+    """The error for a file of the state folder that cannot be used, for any reason."""
+
     def __init__(self, path: Path, text: str) -> None:
         super().__init__(f"{path} {text}")
         self.path = path
 
 
 class DamagedFile(UnusableFile):
+    """The error for a file that cannot be read, or whose content is wrong."""
+
     def __init__(self, path: Path, cause: object) -> None:
         cause = cause.strerror if isinstance(cause, OSError) and cause.strerror else cause
         super().__init__(path, f"cannot be used: {str(cause)[:150]}")
 
 
 class MissingFile(UnusableFile):
+    """The error for a file that existed before and is gone."""
+
     def __init__(self, path: Path) -> None:
         super().__init__(path, "has gone missing")
 
 
 class NewerFile(UnusableFile):
+    """The error for a file in the format of a later Fogward."""
+
     def __init__(self, path: Path, found: int, known: int) -> None:
         super().__init__(path, f"has format {found}, and this Fogward reads up to {known}")
 
@@ -43,7 +51,7 @@ def check_format(path: Path, found: int, known: int) -> None:
 
 
 def regular_file_exists(path: Path) -> bool:
-    """Raises DamagedFile if it is not a plain file. To read a pipe would hang the agent."""
+    """Whether a file exists. Raises DamagedFile for a pipe or the like, which could hang us."""
     try:
         mode = path.stat().st_mode
     except OSError as error:
@@ -72,7 +80,7 @@ class Quarantine:
         return isinstance(self._fault, NewerFile)
 
     def report(self, fault: UnusableFile, outcome: str) -> None:
-        """`outcome` is a sentence about what the agent does without the file."""
+        """Lists the fault as a problem. `outcome` says what the agent does without the file."""
         self._fault, self._outcome = fault, outcome
         if isinstance(fault, MissingFile) and os.path.lexists(f"{fault.path}.damaged-1"):
             return  # it was set aside on a disk too full for a new one, and that has been said
@@ -84,7 +92,7 @@ class Quarantine:
             self.report(self._fault, f"{self._outcome}. {sentence}")
 
     def move_aside(self) -> None:
-        """Call before writing the file. Raises OSError if the unusable one has to stay."""
+        """Renames the unusable file before a write. Raises OSError if it has to stay."""
         if not (fault := self._fault):
             return
         if self.is_newer:
@@ -97,7 +105,7 @@ class Quarantine:
 
 
 def quarantined_files(folder: Path) -> dict[Path, str]:
-    """The damaged files that the operator has yet to delete, each with its problem."""
+    """Returns the damaged files that the operator has yet to delete, each with its problem."""
     with suppress(OSError):
         return {
             path: f"{path.with_suffix('')} was damaged, and is kept as {path.name}; {_TO_CLEAR}"

@@ -17,7 +17,7 @@ from fogward_core.labels.processor import Lesson
 
 @dataclass(slots=True)
 class StateSnapshot:
-    """Copies, for the writer's thread. What is left out stays as it was saved."""
+    """A copy of what one save writes, for the writer's thread. What it omits stays as saved."""
 
     now: float
     orders: Orders
@@ -32,6 +32,8 @@ class StateSnapshot:
 
 @dataclass(frozen=True, slots=True)
 class StateFiles:
+    """The open files of the state folder. Writing blocks, and raises OSError or sqlite3.Error."""
+
     folder: StateFolder
     model: TensorFile
     habits: TensorFile

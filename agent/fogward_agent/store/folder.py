@@ -1,4 +1,4 @@
-"""The state folder: private, and one agent's at a time."""
+"""Creates and locks the state folder, which is private and serves one agent at a time."""
 
 import errno
 import fcntl
@@ -21,7 +21,10 @@ class StateFolder:
         self._claimed = self._was_missing = False
 
     def claim(self) -> None:
-        """Raises InputError if another process has it, and OSError if it may not be written yet."""
+        """Creates and locks the folder.
+
+        Raises InputError if another process has it, and OSError if it cannot be written yet.
+        """
         if self._claimed:
             return
         folder, lock = self.path, self.path / "lock"
@@ -65,7 +68,7 @@ class StateFolder:
 
 @contextmanager
 def claim(folder: Path, user: str) -> Iterator[None]:
-    """For a process that is of no use without its folder."""
+    """Holds the folder or raises InputError, for a process that is of no use without it."""
     with closing(StateFolder(folder, user)) as state:
         try:
             state.claim()
@@ -75,7 +78,7 @@ def claim(folder: Path, user: str) -> Iterator[None]:
 
 
 def why_unwritable(folder: Path) -> str | None:
-    """For a folder that is yet to be made, it looks at the nearest one above."""
+    """Returns why a folder, or the nearest existing one above it, takes no writes, or None."""
     try:
         nearest = nearest_existing(folder)
         if not nearest.is_dir():

@@ -1,4 +1,4 @@
-"""Which earlier states of the model are kept, and which labels each of them knows."""
+"""Decides which earlier states of the model are kept, and tracks the labels that each knows."""
 
 import json
 from collections.abc import Callable, Iterable, Mapping
@@ -24,7 +24,7 @@ def extended(spans: Spans, start: int, end: int) -> Spans:
 
 
 def count_missing(spans: Spans, among: Spans) -> int:
-    """How many of `spans` are not `among` the others."""
+    """Returns how many labels of `spans` are not `among` the others."""
     shared = sum(
         max(min(end, other_end) - max(start, other_start), 0)
         for start, end in spans
@@ -38,6 +38,8 @@ def spans_from(text: str) -> Spans:
 
 
 class Checkpoint(NamedTuple):
+    """An earlier state of the model: when it was taken, and which labels it knew."""
+
     id: int
     taken: float | None  # on the clock of state.db, which no date can move
     labels: Spans
@@ -48,7 +50,7 @@ UNTAUGHT = Checkpoint(0, None, ())
 
 
 class CheckpointStatus(NamedTuple):
-    """A checkpoint, as seen from the present model."""
+    """How a checkpoint compares with the present model."""
 
     id: int
     age: float | None
@@ -59,7 +61,7 @@ class CheckpointStatus(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class HistoryRecord:
-    """What state.db keeps of a history."""
+    """What state.db keeps of a history, with the states and labels that are yet to be written."""
 
     basis: str
     labels: Spans  # that the model knows
@@ -72,7 +74,12 @@ class HistoryRecord:
 
 
 class CheckpointHistory:
-    """`now` is monotonic seconds, which `clock` turns into the time of state.db."""
+    """The checkpoints to which `fogward rollback` can return the model.
+
+    It numbers every label, takes a checkpoint at most once an hour while labels come, and keeps the
+    newest few and the last of each day. It does no I/O: `record` gives what is to be written. `now`
+    is monotonic seconds, which `clock` turns into the time of state.db.
+    """
 
     def __init__(
         self, saved: HistoryRecord, untaught: Tensors, clock: Callable[[float], float]
@@ -94,7 +101,7 @@ class CheckpointHistory:
         self._first_labels = {each: known.get(each) or self._number(each) for each in lessons}
 
     def statuses(self, now: float) -> list[CheckpointStatus]:
-        """The newest first."""
+        """Returns the status of each checkpoint, the newest first."""
         return [self._status(each, now) for each in reversed(self._checkpoints)]
 
     def with_id(self, wanted: int, now: float) -> CheckpointStatus:
@@ -104,7 +111,7 @@ class CheckpointHistory:
         raise InputError(f"there is no checkpoint {wanted}; `fogward rollback` lists them")
 
     def at_least(self, age: float, now: float) -> CheckpointStatus:
-        """An age never brings back what an earlier rollback took out."""
+        """Returns the newest checkpoint of at least this age that has no withdrawn label."""
         earlier = (each for each in self.statuses(now) if not each.labels_withdrawn)
         return next(each for each in earlier if each.age is None or each.age >= age)
 
@@ -118,7 +125,7 @@ class CheckpointHistory:
             self._prune()
 
     def go_back(self, target: int, leaving: Tensors, now: float) -> int:
-        """Returns the checkpoint that undoes it."""
+        """Records a rollback to `target`, and returns the checkpoint that undoes it."""
         undo = self._present() or self._add(leaving, now, before_rollback=True)
         self._labels = next(each.labels for each in self._checkpoints if each.id == target)
         self._rollbacks += 1
@@ -126,7 +133,7 @@ class CheckpointHistory:
         return undo.id
 
     def record(self) -> HistoryRecord:
-        """A copy, for the writer's thread."""
+        """Returns a copy for the writer's thread."""
         counts = self._next_label, self._rollbacks, self._next_id
         new = dict(self._unsaved), dict(self._first_labels)
         return HistoryRecord(self._basis, self._labels, *counts, tuple(self._checkpoints[1:]), *new)
@@ -158,7 +165,7 @@ class CheckpointHistory:
         return added
 
     def _prune(self, *needed: Checkpoint) -> None:
-        """By count and not by age, so that a node which has been idle for a month loses none."""
+        """Drops checkpoints by count and not by age, so that an idle node loses none."""
         every = self._checkpoints[1:]
         last_of_day = {(each.taken or 0.0) // 86_400: each for each in every}
         kept = {

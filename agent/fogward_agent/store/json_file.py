@@ -1,4 +1,4 @@
-"""A small file of the state folder that holds one pydantic model."""
+"""Reads and writes the small JSON files of the state folder."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -20,6 +20,8 @@ from fogward_proto.runtime.files import write_atomically
 
 
 class VersionedJson(BaseModel):
+    """The base of every JSON file's content, which names the version of its format."""
+
     format_version: int = 1
 
 
@@ -27,7 +29,7 @@ _Content = TypeVar("_Content", bound=VersionedJson)
 
 
 def read_json(path: Path, model: type[_Content]) -> _Content | None:
-    """None if there is no file. Raises UnusableFile."""
+    """Returns a file's content, or None if there is no file. Raises UnusableFile."""
     if not regular_file_exists(path):
         return None
     try:
@@ -43,10 +45,11 @@ def read_json(path: Path, model: type[_Content]) -> _Content | None:
 
 
 class JsonFile(Generic[_Content]):
-    """Reads without raising, and writes without destroying what it could not read.
+    """A file that holds one pydantic model.
 
-    With `copied`, as for an operator's choice, a second file stands in when the first is lost.
-    `without` is a sentence about what the agent does when nothing can be read.
+    Reading never raises, and writing never destroys what could not be read. With `copied`, as for
+    an operator's choice, a second file stands in when the first is lost. `without` is a sentence
+    about what the agent does when nothing can be read.
     """
 
     def __init__(
@@ -66,7 +69,7 @@ class JsonFile(Generic[_Content]):
         return self._faults(self._read_each())
 
     def repair(self, problems: Problems) -> _Content | None:
-        """As `read`. It also reports what is wrong, and mends that if the disk allows."""
+        """Reads the file, reports what is wrong with it, and mends that if the disk allows."""
         found = self._read_each()
         content = self._first_usable(found)
         with suppress(OSError):
@@ -78,7 +81,7 @@ class JsonFile(Generic[_Content]):
         return content
 
     def write(self, content: _Content, problems: Problems) -> None:
-        """Raises OSError unless the first file has it."""
+        """Writes every copy. Raises OSError only if the first cannot be written."""
         found = self._read_each()
         quarantines = self._quarantines(found, problems)
         for path, saved in zip(self.paths, found, strict=True):

@@ -1,4 +1,4 @@
-"""members.json in the state folder. The survey reads it too, with or without a running agent."""
+"""The file members.json. The survey reads it too, with or without a running agent."""
 
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -12,12 +12,16 @@ CallRole = Literal["caller", "callee"]  # one address is kept for each, as a mem
 
 
 class SavedSighting(NamedTuple):
+    """An address at which a member showed its key, as the caller or the callee."""
+
     name: str
     part: CallRole
     address: str
 
 
 class SavedMembers(VersionedJson):
+    """The content of members.json, which is what a node knows of its fleet."""
+
     members: list[SavedMember] = Field(default_factory=list)
     # A member's last revoked key, if it has since shown a later one.
     outlived: dict[str, int] = Field(default_factory=dict)

@@ -1,6 +1,7 @@
-"""The mode that an operator chose by command. It holds until the setting `mode` next changes.
+"""Keeps the mode: the setting `mode`, unless an operator has overridden it by command.
 
-It has a file of its own, so that `fogward panic` can write it with the agent dead or hung.
+The override holds until the setting next changes. It has a file of its own, so that `fogward panic`
+can write it while the agent is dead or hung.
 """
 
 import logging
@@ -31,12 +32,14 @@ CHECK_SECONDS = 2.0
 
 
 class SavedMode(VersionedJson):
+    """The content of mode.json: an operator's override, and the setting that it overrides."""
+
     setting: Mode | None  # as of the agent's last start
     override: Mode | None
 
 
 class ModeFile:
-    """What the disk does not take goes to the runtime folder, which then has the last word."""
+    """The file mode.json. A mode that the disk refuses goes to the runtime folder, and wins."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -50,7 +53,7 @@ class ModeFile:
         return _in(folder).read() if folder else None
 
     def write(self, modes: SavedMode, problems: Problems) -> None:
-        """Raises OSError unless it is on the disk."""
+        """Saves the mode. Raises OSError unless it reached the disk."""
         try:
             self.on_disk.write(modes, problems)
         except OSError:
@@ -65,12 +68,13 @@ class ModeFile:
             remove_runtime_folder(self._folder)
 
     def write_override(self, mode: Mode) -> None:
-        """For a process that does not know the agent's setting."""
+        """Saves an override, for a process that does not know the agent's setting."""
         known = self.read()
         self.write(SavedMode(setting=known.setting if known else None, override=mode), Problems())
 
 
 def overriding_mode(folder: Path) -> Mode | None:
+    """Returns the mode that an operator chose by command, if any."""
     known = ModeFile(folder).read()
     return known.override if known else None
 
@@ -80,6 +84,8 @@ def _in(runtime_folder: Path) -> JsonFile[SavedMode]:
 
 
 class ModeSwitch:
+    """A running agent's mode, kept in step with the file in both directions."""
+
     def __init__(self, folder: Path, setting: Mode, problems: Problems | None = None) -> None:
         self._file, self._setting = ModeFile(folder), setting
         self._problems = problems or Problems()
@@ -90,7 +96,7 @@ class ModeSwitch:
             log.warning("the mode is %s, as an operator chose; the setting is %s", mode, setting)
 
     def read(self) -> Mode:
-        """Looks at the file, which `fogward panic` may have written while the agent hung."""
+        """Returns the mode. It reads the file, which `fogward panic` may have written."""
         # Decided before that look, or a panic that came just after it would be saved over.
         needs_saving = self._needs_saving()
         if (found := self._file.read()) != self._seen:
@@ -101,13 +107,13 @@ class ModeSwitch:
         return self._override or self._setting
 
     def turn(self, mode: Mode) -> None:
-        """Takes effect even if it cannot be saved."""
+        """Overrides the mode. If that cannot be saved it still holds, and InputError is raised."""
         self._override = mode
         if problem := self._save():
             raise InputError(problem)
 
     def _needs_saving(self) -> bool:
-        """As when a file is damaged, or the disk has not taken the last choice."""
+        """Whether a file is damaged, or the disk has not taken the last choice."""
         if (now := time.monotonic()) < self._check_due:
             return False
         self._check_due = now + CHECK_SECONDS

@@ -1,4 +1,4 @@
-"""The model that an operator chose by command, and the one before it.
+"""Keeps the model that an operator chose by command, and the one before it.
 
 The choice holds until the setting `detector`, or the file that `model` names, next changes.
 """
@@ -38,7 +38,10 @@ def choice_file(folder: Path) -> JsonFile[_Saved]:
 
 
 class ModelChoice:
-    """`settings` is any text that changes with what they ask for, or None if that is unknown."""
+    """The file model.json, and the deployed model files that it names by fingerprint.
+
+    `settings` is any text that changes with what the settings ask for, or None if that is unknown.
+    """
 
     def __init__(self, folder: Path, settings: str | None, problems: Problems) -> None:
         self._folder, self._problems = folder, problems
@@ -51,7 +54,7 @@ class ModelChoice:
         self.models = saved.models if saved and not self.outdated else (OF_SETTINGS,)
 
     def repair(self) -> None:
-        """Call once the folder is claimed."""
+        """Mends the file if it is damaged. Call it once the folder is claimed."""
         self._json.repair(self._problems)
 
     def file(self, fingerprint: str) -> ModelFile:

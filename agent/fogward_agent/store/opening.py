@@ -1,4 +1,4 @@
-"""Brings a node back to where it stopped, and then keeps it saved."""
+"""Restores a node from the state folder, and then keeps it saved."""
 
 import asyncio
 import os
@@ -38,9 +38,10 @@ async def open_store(
     metrics: AgentMetrics,
     saved_as: str = "",
 ) -> AsyncIterator[StateSaver]:
-    """Fails only if another agent has the folder. Whatever else is wrong becomes a problem.
+    """Loads the saved state into `node`, and runs its saver.
 
-    `saved_as` names the detector's file, if its own name does not.
+    It fails only if another agent has the folder; whatever else is wrong becomes a problem.
+    `saved_as` names the detector's file, if the detector's own name does not.
     """
     path, problems, now = settings.state_dir, metrics.problems, time.monotonic()
     with ExitStack() as stack:
@@ -74,13 +75,13 @@ async def open_store(
 
 
 def was_used(folder: Path) -> bool:
-    """Whether it holds a file that an agent writes only after state.db."""
+    """Whether a folder holds a file that an agent writes only after state.db."""
     names = (f"{each}.safetensors" for each in ("habits", *DETECTOR_NAMES))
     return any(os.path.lexists(folder / each) for each in (orders_copy.FILE, *names))
 
 
 async def _watch(folder: Path, problems: Problems) -> None:
-    """An idle agent has nothing to save, and would not notice until it has."""
+    """Reports a disk that takes no writes. An idle agent would not notice by itself."""
     while True:
         cause = why_unwritable(folder)
         problems.report("state_dir", cause and f"{cause}, so nothing new outlasts a restart")

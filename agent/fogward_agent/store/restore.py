@@ -21,6 +21,8 @@ _WITHOUT_MODEL = "A new model has learned the stored labels"
 
 
 class RestoredLearning(NamedTuple):
+    """A restored detector's checkpoints, and the saved summaries that had to be left out."""
+
     history: CheckpointHistory
     revoked: list[Summary]  # saved, and since found to be signed by a revoked key
 
@@ -32,6 +34,7 @@ def restore_learning(
     identity: Identity | None,
     now: float,
 ) -> RestoredLearning:
+    """Loads a detector's file, teaches it the stored labels that it lacks, and loads summaries."""
     detector, basis, ledger, school = learning
     history = database.read_history(basis, untaught=detector.save())
     is_behind = not file.restore(detector.load, _WITHOUT_MODEL) or file.missed_from
@@ -55,7 +58,7 @@ def restore_learning(
 def _verified(
     saved: list[tuple[bytes, float]], identity: Identity
 ) -> tuple[list[Held], list[Summary]]:
-    """The sound and the revoked. Other seals can lapse, as in another fleet, and are left out."""
+    """Splits saved summaries into the valid and the revoked, and logs and drops the others."""
     verified, revoked = [], []
     for sealed, age in saved:
         try:

@@ -15,11 +15,12 @@ _SHARED = Path("/dev/shm")  # for other users, and for containers with a read-on
 
 
 def find_runtime_folder(state_dir: Path) -> Path | None:
+    """Returns the runtime folder of a state folder, if there is a trustworthy one."""
     return next((each for each in _candidates(state_dir) if _is_private(each, state_dir)), None)
 
 
 def make_runtime_folder(state_dir: Path) -> Path:
-    """Raises OSError."""
+    """Returns the runtime folder, which it makes if needed. Raises OSError."""
     if found := find_runtime_folder(state_dir):
         return found
     for folder in _candidates(state_dir):
@@ -31,14 +32,14 @@ def make_runtime_folder(state_dir: Path) -> Path:
 
 
 def remove_runtime_folder(state_dir: Path) -> None:
-    """Only if it is empty."""
+    """Removes the runtime folder if it is empty."""
     if folder := find_runtime_folder(state_dir):
         with suppress(OSError):
             folder.rmdir()
 
 
 def give_to_agent(path: Path, its_folder: Path) -> None:
-    """Root may run a command while the agent runs as the folder's owner."""
+    """Gives a file to its folder's owner, as root may run a command for another user's agent."""
     if os.geteuid() == 0:
         with suppress(OSError):
             owner = its_folder.stat()
@@ -51,7 +52,7 @@ def _candidates(state_dir: Path) -> tuple[Path, Path]:
 
 
 def _is_private(folder: Path, state_dir: Path) -> bool:
-    """Anybody can make a folder of that name in /dev/shm, and must not be believed."""
+    """Whether a folder is private and has a trusted owner. Anybody can make one in /dev/shm."""
     owners = {0, os.geteuid()}
     for each in (state_dir, _RUN):
         with suppress(OSError):

@@ -1,7 +1,4 @@
-"""What a routine save leaves out to spare an SD card, because a crash would not lose it.
-
-`pooled` learns again from the stored examples, and gossip brings a peer's latest summary again.
-"""
+"""What waits to be saved, and the limits on writing that spare an SD card."""
 
 import math
 from collections import deque
@@ -21,7 +18,11 @@ SECONDS_PER_WRITE = 60.0
 
 
 class SaveSchedule:
-    """`now` is monotonic seconds."""
+    """Decides what a routine save may leave out, because a crash would not lose it.
+
+    `pooled` learns again from the stored examples, and gossip brings a peer's latest summary again.
+    `now` is monotonic seconds.
+    """
 
     def __init__(self, name: str) -> None:
         self._name = name
@@ -30,7 +31,10 @@ class SaveSchedule:
         self._saved_at: dict[str, float] = {}
 
     def can_skip_model(self, lessons: Sequence[Lesson], room: int, now: float) -> bool:
-        """The examples are sure to keep `room` labels. They do not tell what one replaced."""
+        """Whether the stored examples can make up for the labels that the model's file lacks.
+
+        They are sure to keep `room` labels, and do not record what a label replaced.
+        """
         return (
             now < self._model_due
             and self._behind + _labels(lessons) <= min(MAX_LABELS_BEHIND, room)
@@ -38,17 +42,17 @@ class SaveSchedule:
         )
 
     def require_model(self) -> None:
-        """Its file and the examples no longer add up to the model."""
+        """Makes the next save write the model, as its file and the examples no longer add up."""
         self._model_due = -math.inf
 
     def choose(self, summaries: Sequence[Held], now: float) -> list[Held]:
-        """Peers that have been saved before take turns, so a large fleet costs no more."""
+        """Returns the summaries to save. Known peers take turns, so a large fleet costs no more."""
         in_turn = sorted(filter(self._may_wait, summaries), key=self._last_saved)
         needed = [each for each in summaries if not self._may_wait(each)]
         return needed + in_turn[: int(now >= self._summary_due)]
 
     def saved(self, summaries: Sequence[Held], lessons: Sequence[Lesson], now: float) -> None:
-        """After a routine save."""
+        """Records a routine save."""
         if now < self._model_due:
             self._behind += _labels(lessons)
         else:
@@ -70,7 +74,10 @@ def _labels(lessons: Sequence[Lesson]) -> int:
 
 
 class WriteBudget:
-    """Short sanctions, which a forger can cause at will, may use only half of it."""
+    """A token bucket for saves of changed sanctions, so that a storm cannot wear out a card.
+
+    Short sanctions, which a forger can cause at will, may use only half of it.
+    """
 
     def __init__(self, now: float) -> None:
         self._left, self._as_of = MAX_WRITE_BURST, now
@@ -85,6 +92,8 @@ class WriteBudget:
 
 
 class UnsavedLabels:
+    """The queue of lessons that the node has learned and the disk does not have yet."""
+
     def __init__(self, school: School, metrics: AgentMetrics) -> None:
         self.lessons: deque[Lesson] = deque()
         self.examples = 0  # in all those lessons
@@ -92,7 +101,7 @@ class UnsavedLabels:
         self._metrics = metrics
 
     def collect(self) -> bool:
-        """Counts and takes the school's lessons. True if any flow was learned."""
+        """Takes and counts the node's new lessons. Returns whether any flow was learned."""
         before = self.examples
         while self._uncollected:
             lesson = self._uncollected.popleft()
@@ -108,7 +117,7 @@ class UnsavedLabels:
             self.examples -= len(self.lessons.popleft().learned)
 
     def shed(self, max_examples: int) -> None:
-        """For a disk that stays full. The oldest go first, and the operator's last."""
+        """Drops lessons while the disk is full: the oldest first, and the operator's last."""
         for lesson in sorted(self.lessons, key=lambda each: each.teacher is Teacher.OPERATOR):
             if self.examples <= max_examples:
                 return
@@ -117,7 +126,7 @@ class UnsavedLabels:
 
 
 def _outcomes(lesson: Lesson) -> dict[str, int]:
-    """Those that replaced an earlier label are among the learned."""
+    """Counts a lesson's labels by outcome. The replaced are also among the learned."""
     return {
         "learned": len(lesson.learned),
         "replaced": len(lesson.replaced),

@@ -38,7 +38,14 @@ MAX_SHORT_SANCTIONS = 100  # saved; a flood of forged sources is not worth more 
 
 
 class StateSaver:
-    """Also releases the node's own summary, because no peer may see one that is not saved."""
+    """Writes the node's model, habits, sanctions and labelled examples to the state folder.
+
+    Changed sanctions and operators' orders are saved at once, and the rest every `save_interval`.
+    One thread does the writing. A failed save becomes a problem, and is retried.
+
+    It also publishes the node's own summary, right after saving it. A peer that saw an unsaved
+    version would be ahead of this node after a crash.
+    """
 
     def __init__(
         self,
@@ -75,21 +82,26 @@ class StateSaver:
         self._wake.set()
 
     def discard(self, summaries: Iterable[Summary]) -> None:
+        """Has the next save delete these summaries."""
         self._revoked |= {RevokedSummary(each.basis, each.origin) for each in summaries}
 
     def collect_lessons(self) -> None:
-        """Call whenever the node may have been taught."""
+        """Queues new labels for saving. Call it whenever the node may have been taught."""
         if self._unsaved.collect():
             self._wake.set()
 
     def history(self) -> CheckpointHistory:
-        """With every label learned so far."""
+        """Returns the checkpoints, up to date with every label learned so far."""
         self.collect_lessons()
         self._history.note(self._unsaved.lessons)
         return self._history
 
     async def roll_back(self, checkpoint: int) -> tuple[CheckpointStatus, int]:
-        """Returns how it stood, and the checkpoint that undoes this. Then call `save_order`."""
+        """Returns the model to a checkpoint. Call `save_order` afterwards.
+
+        The result is the checkpoint's status before the rollback, and the checkpoint that undoes
+        it.
+        """
         node = self._node
         async with self._lock:
             self._history.with_id(checkpoint, time.monotonic())
@@ -109,7 +121,10 @@ class StateSaver:
     async def change_learning(
         self, learning: Learning, saved_as: str, commit: Callable[[], None]
     ) -> None:
-        """As a restart would, while the old detector goes on. It stays if `commit` fails."""
+        """Switches the node to another detector, restored as at a start.
+
+        The old detector goes on judging meanwhile, and stays if `commit` fails.
+        """
         node, folder = self._node, self._settings.state_dir
         file = TensorFile(folder, saved_as, learning.basis, self._problems)
 
@@ -136,7 +151,10 @@ class StateSaver:
             self.discard(restored.revoked)
 
     async def save_order(self, learning: bool) -> None:
-        """At once, and all else if it was about `learning`. It goes on if the caller is gone."""
+        """Saves an operator's order at once, and with `learning` everything else too.
+
+        The save goes on even if the caller is cancelled. Raises InputError if it fails.
+        """
         self._has_order = True
         saved = await asyncio.shield(self._save_all() if learning else self._save(everything=False))
         if not (saved and self._files.database.file.on_disk):
@@ -147,7 +165,10 @@ class StateSaver:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        """After a crash nothing more is saved: the node may have stopped halfway through a step."""
+        """Saves in the background, and once more at a clean stop.
+
+        After a crash nothing more is saved, as the node may have stopped halfway through a step.
+        """
         with self._writer:
             await self._save(everything=False)  # records this boot in the saved clock
             async with (

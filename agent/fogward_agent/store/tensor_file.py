@@ -1,4 +1,4 @@
-"""A detector's state, or the habits, as one safetensors file."""
+"""Reads and writes the safetensors files of the state folder."""
 
 import hashlib
 import logging
@@ -27,7 +27,10 @@ FORMAT_VERSION = 1
 
 
 class TensorFile:
-    """`basis` names what the numbers mean."""
+    """A safetensors file with a checksum, which holds a detector's state or the habits.
+
+    `basis` names what the numbers mean. A file for another basis is renamed, and never loaded.
+    """
 
     def __init__(self, folder: Path, name: str, basis: str, problems: Problems) -> None:
         self._path = folder / f"{name}.safetensors"
@@ -38,7 +41,7 @@ class TensorFile:
         self.missed_from = 0  # if not 0, the first stored label that the file lacks
 
     def restore(self, load: Callable[[Tensors], None], without: str) -> bool:
-        """False if there is no usable file for this basis. Any other is set aside.
+        """Passes the file to `load`. Returns False, and sets the file aside, if it is unusable.
 
         `without` is a sentence about what the agent then does.
         """
@@ -73,7 +76,7 @@ class TensorFile:
             self._other_basis = None
 
     def write_if_changed(self, state: Tensors, missed_from: int = 0) -> None:
-        """Never over a file of a newer format."""
+        """Writes the state if it has changed, but never over a file of a newer format."""
         if self._quarantine.is_newer:
             return
         self._move_aside()
@@ -91,7 +94,7 @@ class TensorFile:
 
 
 def read_tensor_file(path: Path) -> tuple[Tensors, dict[str, str]]:
-    """With its metadata. Raises UnusableFile."""
+    """Returns a file's tensors and metadata. Raises UnusableFile."""
     try:
         content = path.read_bytes()  # first: a bad block ends a process that has it mapped
         with safe_open(path, "numpy") as file:

@@ -226,9 +226,7 @@ async def test_alerts_and_drift_are_events_and_sanction_nobody(start_agent):
 
 @in_event_loop
 async def test_what_a_tick_teaches_is_counted_and_stored(start_agent):
-    brisk = fogward_with(
-        "from fogward_core.labels import quiet_period\nquiet_period.ROUND_SECONDS = 0"
-    )
+    brisk = fogward_with("import fogward_core.labels.quiet_period as q\nq.ROUND_SECONDS = 0")
     async with embedded_broker() as broker, Teacher(broker) as teacher:
         agent = await start_agent(broker=broker.url, command=brisk).ready()
         await call(agent, "Quiet", wire.QuietRequest(seconds=60))

@@ -175,7 +175,8 @@ def test_the_last_answer_stands_until_there_is_another():
         return answer
 
     names, seen = HostNameCache(ask, fresh_seconds=0), set()
-    while ip_address("10.0.0.2") not in seen:
+    deadline = time.monotonic() + 30
+    while ip_address("10.0.0.2") not in seen and time.monotonic() < deadline:
         (address,) = names.resolve(["a.test"])["a.test"]
         seen.add(address)
         time.sleep(0.001)
@@ -184,9 +185,13 @@ def test_the_last_answer_stands_until_there_is_another():
 
 def test_a_resolver_that_hangs_is_asked_once_and_not_waited_for():
     asked, released = [], threading.Event()
-    names = HostNameCache(
-        lambda name: asked.append(name) or (released.wait(60) and []), timeout=0.2
-    )
+
+    def ask(name):
+        asked.append(name)
+        released.wait(10)
+        return ["10.0.0.1"]  # which only a caller that waited would see
+
+    names = HostNameCache(ask, timeout=0.2)
     assert [names.resolve(["a.test"]) for _ in range(3)] == [{"a.test": set()}] * 3
     released.set()
     assert asked == ["a.test"]

@@ -1,4 +1,4 @@
-"""A total ε, spent in equal parts. By basic composition the parts add up."""
+"""Accounts for a differential-privacy budget."""
 
 from fractions import Fraction
 
@@ -9,7 +9,15 @@ MIN_COST, MAX_COST = 1e-6, 1e6  # what the noise's integers have room for
 
 
 class PrivacyBudget:
-    """Fractions, so that ten parts of 0.1 are neither more nor less than 1."""
+    """A total ε that is spent in equal parts, one for each release.
+
+    The parts add up by basic composition (Dwork and Roth, "The Algorithmic Foundations of
+    Differential Privacy", 2014). They are fractions, so that ten parts of 0.1 are exactly 1.
+
+    >>> budget = PrivacyBudget(epsilon=1.0, rounds=2)
+    >>> [budget.pay(labels) for labels in (100, 200, 400, 600)]
+    [False, True, True, False]
+    """
 
     def __init__(self, epsilon: float, rounds: int, new_labels: int = MIN_NEW_LABELS) -> None:
         if not rounds * Fraction(MIN_COST) <= epsilon <= rounds * Fraction(MAX_COST):
@@ -33,11 +41,12 @@ class PrivacyBudget:
         return self.left // self.cost
 
     def is_due(self, labels: int) -> bool:
+        """Whether a part is left, and enough labels have come since the last release."""
         self.labels = min(self.labels, labels)  # a rollback or another detector counts anew
         return self.rounds_left > 0 and labels - self.labels >= self._new_labels
 
     def pay(self, labels: int) -> bool:
-        """For one release, which may be made only if this returns True."""
+        """Spends one part if a release is due. Release only if this returns True."""
         if due := self.is_due(labels):
             self.spent, self.labels = self.spent + self.cost, labels
         return due

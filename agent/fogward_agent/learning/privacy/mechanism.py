@@ -1,7 +1,11 @@
 """One step of gradient descent on a node's labels, under the Laplace mechanism.
 
+The mechanism is from Dwork, McSherry, Nissim and Smith, "Calibrating Noise to Sensitivity in
+Private Data Analysis", 2006. Gradients are clipped in L1, the norm to which its noise is
+calibrated.
+
 Only `measure` reads the labels. All else is worked out from its noisy result and from the base,
-which peers already know, and so costs nothing more.
+which peers already know, and so costs no more of the budget.
 """
 
 from typing import NamedTuple
@@ -19,6 +23,8 @@ _ROW_SHARE = 0.5  # of the sensitivity, for a row's gradient and again for its c
 
 
 class StepParameters(NamedTuple):
+    """The clipping bound, learning rate and noise limit of a private gradient step."""
+
     clip: float  # the largest L1 norm of one row's gradient
     rate: float  # times the mean gradient
     max_noise: float  # the Euclidean length of a step's noise, beyond which the rate is lowered
@@ -29,11 +35,11 @@ STEPS = {"svm": StepParameters(20.0, 20.0, 10.0, 0.5), "ddql": StepParameters(30
 
 
 def measure(model: Model, base: Array, rows: Rows, step: StepParameters) -> Floats:
-    """The sum of the rows' gradients, then their count. One row moves it by at most 1 in L1.
+    """Returns the sum of the rows' gradients, then their count. One row moves it by 1 at most.
 
-    A row has a half in each part. So one more row moves both parts by a half, and a row that
-    takes another's place moves the sum by two halves and the count by none. `rows.weight` is left
-    out, as a label's weight depends on how many others came with it.
+    That sensitivity is in L1, and a row has a half in each part. So one more row moves both parts
+    by a half, and a row that takes another's place moves the sum by two halves and the count by
+    none. `rows.weight` is left out, as a label's weight depends on how many others came with it.
     """
     benign, attacks = (
         model.clipped_gradient(base, rows.features[among], rows.attack[among], step.clip)
@@ -50,9 +56,10 @@ class _Release(NamedTuple):
 
 
 class PrivateSteps:
-    """For one thread at a time.
+    """Makes a node's contributions, each a noisy gradient step that the budget has paid for.
 
-    With `repeats`, a round that fell short of its quorum gets the same answer again, for nothing.
+    With `repeats`, a round that fell short of its quorum gets the same answer again at no cost. It
+    is for one thread at a time.
     """
 
     def __init__(self, budget: PrivacyBudget, step: StepParameters, repeats: bool = False) -> None:
@@ -63,6 +70,7 @@ class PrivateSteps:
         self._last: _Release | None = None
 
     def release(self, model: Model, base: Array, rows: Rows, samples: int) -> Contribution | None:
+        """Returns a step from `base`, or None if the budget allows none now."""
         if self.budget.pay(samples):
             self._last = _Release(base.copy(), samples, self._noisy_step(model, base, rows))
         elif last := self._last:

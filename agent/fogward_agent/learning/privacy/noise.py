@@ -1,4 +1,4 @@
-"""Laplace noise from OpenDP, on integers: floats can betray a value by their last bits."""
+"""Laplace noise from OpenDP. It works on integers, as a float's last bits can leak a value."""
 
 import math
 from fractions import Fraction
@@ -13,7 +13,7 @@ _ROUNDING = 1.01  # room for the float32 arithmetic that made the values
 
 
 class LaplaceNoise:
-    """Makes `size` values ε-private, where one row can change them by 1 in the L1 norm."""
+    """Adds noise that makes `size` values ε-private, if one row changes them by 1 at most in L1."""
 
     def __init__(self, size: int, epsilon: Fraction) -> None:
         # `opendp.prelude` would also import pandas and scikit-learn, where they are installed.

@@ -1,4 +1,4 @@
-"""Differential privacy for what `svm` and `ddql` share."""
+"""Sets up differential privacy for a running agent, with a budget that is kept on disk."""
 
 import logging
 import os
@@ -20,7 +20,10 @@ log = logging.getLogger(__name__)
 
 
 def privacy_for(settings: Settings, metrics: AgentMetrics) -> Privacy | None:
-    """Writes nothing until its first release. Raises InputError if it cannot keep its promise."""
+    """Returns the mechanism that the settings ask for, if any. It writes nothing yet.
+
+    Raises InputError if the budget is out of range, or OpenDP is not installed.
+    """
     if settings.privacy_epsilon is None:
         return None
     budget = BudgetFile(
@@ -35,7 +38,10 @@ class _Account(VersionedJson):
 
 
 class BudgetFile(PrivacyBudget):
-    """It pays for nothing while its file is unusable, and leaves that file where it is."""
+    """A privacy budget that is kept in a file of its own, so that no rollback can refund it.
+
+    It pays for nothing while that file is unusable, and leaves the file where it is.
+    """
 
     def __init__(self, folder: Path, epsilon: float, rounds: int, metrics: AgentMetrics) -> None:
         super().__init__(epsilon, rounds)
@@ -47,7 +53,7 @@ class BudgetFile(PrivacyBudget):
             self._log_rounds_left()
 
     def pay(self, labels: int) -> bool:
-        """True only once the payment is on the disk."""
+        """Spends one part, and returns True only once that is on the disk."""
         # An agent that was stopping as this one started may have spent more.
         if not (self.is_due(labels) and self._read() and self.is_due(labels)):
             return False

@@ -1,4 +1,4 @@
-"""An SQLite file of the state folder, with a stand-in in memory while it cannot be used."""
+"""Opens an SQLite file of the state folder, checks it, and salvages it if it is damaged."""
 
 import json
 import math
@@ -39,10 +39,11 @@ _LATEST_MOMENT = """SELECT coalesce(max(moment), 0) FROM (
 
 
 class DatabaseFile:
-    """`connection` is to the file if that is whole, and else to what was salvaged, in memory.
+    """A connection to an SQLite file, or to a stand-in in memory while the file is unusable.
 
-    `prepare` then writes that out as the new file. A file of a newer format is never replaced, so
-    its stand-in stays in memory. `expected` says that the file has existed before.
+    The stand-in holds what could be salvaged, and `prepare` writes it out as the new file. A file
+    of a newer format is never replaced, so its stand-in stays in memory. `expected` says that the
+    file has existed before.
     """
 
     def __init__(self, path: Path, problems: Problems, expected: bool) -> None:
@@ -53,7 +54,7 @@ class DatabaseFile:
         self._open(expected)
 
     def prepare(self, on_reopening: Callable[[], None]) -> None:
-        """Call before a write. Raises OSError. After reopening, the rows may differ from before."""
+        """Gets ready for a write, or raises OSError. After reopening, the rows may differ."""
         if self._stale:
             self.connection.close()
             self._open(expected=True)
@@ -62,7 +63,10 @@ class DatabaseFile:
             self._write_out()
 
     def note_failure(self) -> None:
-        """A connection stays read-only after its disk has recovered, or the file may be damaged."""
+        """Has the file reopened, as a connection stays read-only after its disk has recovered.
+
+        Reopening also finds out whether the file is damaged.
+        """
         self._stale = self.on_disk
 
     def _open(self, expected: bool) -> None:
@@ -88,7 +92,7 @@ class DatabaseFile:
         self.quarantine.report(fault, outcome)
 
     def _write_out(self) -> None:
-        """The old file moves only once the new one is complete, as the disk may be full."""
+        """Saves the stand-in. The old file moves only afterwards, as the disk may be full."""
         complete = self.path.with_name(f".{self.path.name}.new")
         try:
             write_atomically(complete, self.connection.serialize())
@@ -118,7 +122,7 @@ def open_verified(path: Path, mode: str = "rw") -> sqlite3.Connection:
 
 
 def inspect_database(path: Path) -> None:
-    """Raises UnusableFile, and changes nothing."""
+    """Raises UnusableFile if the file has a fault. It changes nothing."""
     # With a journal it is being written, or the next start undoes half a write.
     if regular_file_exists(path) and not (Path(f"{path}-journal").exists() and path.stat().st_size):
         with closing(open_verified(path, "ro")):
@@ -126,7 +130,7 @@ def inspect_database(path: Path) -> None:
 
 
 def verify(connection: sqlite3.Connection, path: Path) -> None:
-    """Raises DamagedFile. SQLite's own check looks at the pages, and not at what they say."""
+    """Raises DamagedFile if a row is unusable. SQLite's own check looks only at the pages."""
     try:
         for table in _SINGLE_ROWS:
             if connection.execute(f"SELECT count(*) FROM {table}").fetchone() != (1,):
@@ -139,7 +143,7 @@ def verify(connection: sqlite3.Connection, path: Path) -> None:
 
 
 def salvage(path: Path) -> tuple[sqlite3.Connection, int]:
-    """A database in memory with every usable row of the file, and their number."""
+    """Returns a database in memory with every usable row of the file, and their number."""
     target, saved = new_database(), 0
     with suppress(*READ_ERRORS), closing(_open_as_it_is(path)) as source:
         source.execute("PRAGMA writable_schema = ON")  # which also reads a file that was cut short
@@ -165,7 +169,7 @@ def _open_as_it_is(path: Path) -> sqlite3.Connection:
 
 
 def _readable_rows(source: sqlite3.Connection, table: str) -> Iterator[Row]:
-    """From the start up to the damage, and then from the end back to it."""
+    """Yields rows from the start up to the damage, and then from the end back to it."""
     for order in ("", "ORDER BY 1 DESC"):
         with suppress(*READ_ERRORS):
             yield from source.execute(f"SELECT * FROM {table} {order}")
@@ -173,7 +177,7 @@ def _readable_rows(source: sqlite3.Connection, table: str) -> Iterator[Row]:
 
 
 def _checks() -> dict[str, Callable[[Row], object]]:
-    """For each table, a function that raises one of READ_ERRORS for a row that cannot be used."""
+    """Returns for each table a function that raises one of READ_ERRORS for an unusable row."""
     widths: dict[int, int] = {}
 
     def layout(row: Row) -> None:

@@ -1,4 +1,4 @@
-"""The table of labelled flows."""
+"""Reads and writes the tables of labelled examples, checkpoints and their history."""
 
 import json
 import sqlite3
@@ -19,9 +19,10 @@ from fogward_core.labels.processor import Lesson
 
 
 def read_examples(connection: sqlite3.Connection, first: int) -> Examples:
-    """Oldest first, the two classes interleaved. A column that was not stored reads 0.
+    """Returns the examples from number `first` on: oldest first, the classes interleaved.
 
-    A flow has its latest label. The one that this replaced is kept for a rollback to return to.
+    A flow has its latest label; the one that this replaced is kept for a rollback to return to. A
+    column that was not stored reads 0.
     """
     layouts = {
         layout: json.loads(columns)
@@ -53,7 +54,10 @@ def add_examples(
     first_numbers: Mapping[Lesson, int],
     max_examples: int,
 ) -> None:
-    """Each class keeps the operator's and then its newest, so no flood of labels displaces them."""
+    """Adds the lessons' labels, and trims each class to half of `max_examples`.
+
+    A class keeps the operator's labels and then its newest, so no flood displaces the operator's.
+    """
     columns = (json.dumps(CONTEXT),)
     connection.execute("INSERT OR IGNORE INTO layouts (columns) VALUES (?)", columns)
     (layout,) = connection.execute("SELECT id FROM layouts WHERE columns = ?", columns).fetchone()
@@ -78,13 +82,13 @@ def add_examples(
 
 
 def guaranteed_room(connection: sqlite3.Connection, max_examples: int) -> int:
-    """How many of the newest labels stay, whatever their class and teacher."""
+    """Returns how many of the newest labels are sure to stay, whatever their class and teacher."""
     query = "SELECT count(*) FROM examples WHERE teacher = 'operator'"
     return max(_kept(max_examples // 2) - int(connection.execute(query).fetchone()[0]), 0)
 
 
 def withdraw_all_but(connection: sqlite3.Connection, known: Spans) -> None:
-    """Those among `known` that were withdrawn count again."""
+    """Withdraws the examples outside `known`, and restores those inside it."""
     connection.execute(
         "UPDATE examples SET withdrawn = NOT withdrawn WHERE withdrawn = EXISTS (SELECT 1 FROM "
         "json_each(?) WHERE number >= json_extract(value, '$[0]') "
@@ -94,12 +98,12 @@ def withdraw_all_but(connection: sqlite3.Connection, known: Spans) -> None:
 
 
 def _kept(room: int) -> int:
-    """By a full class. If it were all, every save would rewrite the oldest pages too."""
+    """Returns what a full class is trimmed to. The slack spares most saves a deletion."""
     return room - room // 100
 
 
 def _flows(examples: Examples) -> list[tuple[str, bytes]]:
-    """An id alone does not name a flow, as a sender may use it again after a restart."""
+    """Returns each flow's id and context. A sender may use an id again after a restart."""
     contexts = (row.tobytes() for row in examples.context.astype("<f4"))
     return list(zip(map(str, examples.id.tolist()), contexts, strict=True))
 
@@ -130,7 +134,7 @@ def read_checkpoint(connection: sqlite3.Connection, wanted: int) -> Tensors:
 
 
 def write_checkpoints(connection: sqlite3.Connection, record: HistoryRecord) -> None:
-    """Those of another detector or prior make room too."""
+    """Adds the new checkpoints and deletes all unlisted ones, even another detector's."""
     for number, taken, labels, before_rollback in record.checkpoints:
         if number in record.unsaved:
             packed = zlib.compress(encode_tensors(record.unsaved[number]), level=1)
@@ -144,7 +148,7 @@ def write_checkpoints(connection: sqlite3.Connection, record: HistoryRecord) -> 
 
 
 def write_history(connection: sqlite3.Connection, record: HistoryRecord) -> None:
-    """Call after the examples are added."""
+    """Saves which labels the model knows. Call it after the examples are added."""
     saved = connection.execute("SELECT * FROM history").fetchone()
     row = json.dumps(record.labels), record.next_label, record.rollbacks
     if row != saved:

@@ -1,4 +1,4 @@
-"""orders.db: a second copy of the blocks and the allowlist, for the day that state.db is lost."""
+"""Keeps orders.db, a second copy of the orders for the day that state.db is lost."""
 
 import math
 import sqlite3
@@ -14,7 +14,7 @@ REFRESH_SECONDS = 6 * 3600.0  # after a reboot, a recovered order may last this 
 
 
 class OrdersCopy:
-    """It has the tables of state.db, and few of its rows.
+    """A database with the tables of state.db, which holds only operators' blocks and allowances.
 
     To spare an SD card, it takes new rows only with an operator's order. It is also written when
     one of its rows ends, so that nothing comes back that was no longer in force.
@@ -27,7 +27,7 @@ class OrdersCopy:
         self._refresh_due = -math.inf
 
     def restore_into(self, database: StateDatabase, now: float) -> None:
-        """For a state.db that is not whole. What this copy says of a host counts."""
+        """Adds the copied orders to a damaged state.db. Where the two differ, the copy wins."""
         found, copied = database.read_orders(), self._database.read_orders()
         offenders = {each.host: each for each in (*found.offenders, *copied.offenders)}
         allowlist = {each.network: each for each in (*found.allowlist, *copied.allowlist)}
@@ -41,7 +41,7 @@ class OrdersCopy:
         )
 
     def write(self, now: float, orders: Orders, is_order: bool) -> None:
-        """A failure is a problem of its own, and the next save tries again."""
+        """Updates the copy if that is due. A failure is reported, and the next save retries."""
         blocks = [e for e in orders.offenders if e.sanction and e.sanction.by_operator]
         wanted = Orders(blocks, orders.allowlist)
         if not (is_order or self._refresh_due == -math.inf):
@@ -64,7 +64,7 @@ class OrdersCopy:
 
 
 def _name(offender: SavedOffender) -> str:
-    """When it was given, which stays as the block follows its device."""
+    """Identifies a block by when it was given, which stays the same as it follows its device."""
     return str(offender.sanction.at) if offender.sanction else offender.host
 
 

@@ -1,4 +1,4 @@
-"""Offenders and allowances as rows of a database, and back. `clock` is that database's time."""
+"""Converts offenders and allowances to rows and back. `clock` is the database's time."""
 
 import json
 import re
@@ -43,7 +43,7 @@ def offender_from(row: Row, clock: float) -> SavedOffender:
 
 
 def offender_of_format_1(row: Row) -> Row:
-    """That format did not say who gave a block. The model's reasons have one of two forms."""
+    """Upgrades a row of format 1, which did not say who gave a block. Its reason shows that."""
     host, *_, action, _, _, _, reason, address = row
     if action is None:
         return *row, None, None

@@ -1,4 +1,4 @@
-"""The tables of state.db, and opening it without harming a file that we do not understand."""
+"""The tables of state.db, their migration, and the clock on which their times are kept."""
 
 import sqlite3
 import time
@@ -81,20 +81,23 @@ _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 
 
 def connect(path: Path, option: str) -> sqlite3.Connection:
-    """The connection may move between threads, but serves one at a time."""
+    """Opens a connection that may move between threads, but serves one at a time."""
     uri = f"{path.absolute().as_uri()}?{option}"
     return sqlite3.connect(uri, uri=True, check_same_thread=False)
 
 
 def new_database() -> sqlite3.Connection:
-    """In memory."""
+    """Returns an empty database in memory."""
     connection = sqlite3.connect(":memory:", check_same_thread=False)
     connection.executescript(_SCHEMA)
     return connection
 
 
 def open_database(path: Path, mode: str = "rw") -> sqlite3.Connection:
-    """Raises UnusableFile. On a read-only disk, `rw` gives a connection that can only read."""
+    """Opens and migrates a file, or raises UnusableFile and leaves it unharmed.
+
+    On a read-only disk, `rw` gives a connection that can only read.
+    """
     with ExitStack() as on_failure:
         try:
             if not path.stat().st_size:  # which SQLite takes for a new database
@@ -143,7 +146,7 @@ def _add_scopes(connection: sqlite3.Connection) -> None:
 
 
 def _has_our_tables(connection: sqlite3.Connection) -> bool:
-    """Only the names count, so a migration may reach them in any way."""
+    """Whether it has all our tables and columns. Only names count, whatever migration made them."""
     query = (
         "SELECT tables.name, columns.name FROM sqlite_master AS tables, "
         "pragma_table_info(tables.name) AS columns WHERE tables.type = 'table'"
@@ -153,7 +156,10 @@ def _has_our_tables(connection: sqlite3.Connection) -> bool:
 
 
 class SavedClock:
-    """`now` is monotonic seconds."""
+    """The clock of state.db, which follows the kernel's uptime and stands still across a reboot.
+
+    No date is involved, so a wrong one cannot end a sanction. `now` is monotonic seconds.
+    """
 
     def __init__(self, connection: sqlite3.Connection, now: float) -> None:
         self._boot = _boot_id()

@@ -1,4 +1,4 @@
-"""Sanctions, the allowlist, summaries and examples in SQLite. Only changed rows are written."""
+"""Reads and writes state.db, which holds sanctions, the allowlist, summaries and examples."""
 
 import hashlib
 import math
@@ -36,7 +36,7 @@ _KEYS = {"offenders": "host", "allowlist": "network", "quiet_period": "ends"}
 
 
 class Orders(NamedTuple):
-    """All that is in force for a time, each with the seconds that it has left."""
+    """The sanctions, allowances and quiet period in force, each with its seconds left."""
 
     offenders: Sequence[SavedOffender] = ()
     allowlist: Sequence[Allowance] = ()
@@ -44,14 +44,18 @@ class Orders(NamedTuple):
 
 
 class RevokedSummary(NamedTuple):
-    """A summary that a revoked key signed."""
+    """The key of a stored summary that a revoked key signed, and that is to be deleted."""
 
     basis: str
     origin: str
 
 
 class StateDatabase:
-    """It opens whatever state its file is in. `now` is monotonic seconds."""
+    """The agent's SQLite database, which opens whatever state its file is in.
+
+    It remembers what is on the disk and writes only the rows that have changed, to spare an SD
+    card. `now` is monotonic seconds.
+    """
 
     def __init__(
         self,
@@ -76,7 +80,7 @@ class StateDatabase:
         return self.file.connection
 
     def read_orders(self) -> Orders:
-        """Some may have run out while the agent was down."""
+        """Returns the saved orders. Some may have run out while the agent was down."""
         rows, clock = self._rows, self._clock.at_start
         with self._reading():
             quiet_left = max([0.0, *(ends - clock for (ends,) in rows["quiet_period"])])
@@ -87,7 +91,7 @@ class StateDatabase:
             )
 
     def read_summaries(self, now: float) -> list[tuple[bytes, float]]:
-        """Each sealed summary, with its age."""
+        """Returns each sealed summary, with its age."""
         with self._reading():
             rows = self._connection.execute("SELECT * FROM summaries").fetchall()
             self._seals = {(basis, origin): _digest(sealed) for basis, origin, _, sealed in rows}
@@ -125,7 +129,7 @@ class StateDatabase:
         history: HistoryRecord | None = None,
         revoked: Collection[RevokedSummary] = (),
     ) -> None:
-        """All or nothing. `orders` replace those saved, `revoked` go, and the others are added."""
+        """Saves in one transaction. `orders` replace the old, `revoked` go, the rest is added."""
         clock, (offenders, allowlist, quiet_seconds) = self._clock.read(now), orders
         allowed_for_a_time = any(each.seconds_left is not None for each in allowlist)
         ageing = history and history.checkpoints and now >= self._clock_due
@@ -164,7 +168,7 @@ class StateDatabase:
 
     @contextmanager
     def _writing(self) -> Iterator[sqlite3.Connection]:
-        """One transaction."""
+        """Runs the block as one transaction."""
         try:
             self.file.prepare(self._read_saved_rows)
             with self._connection as connection:
@@ -191,9 +195,9 @@ class StateDatabase:
         return rows
 
     def _replace_summary(self, basis: str, origin: str, first_seen: float, sealed: bytes) -> None:
-        """REPLACE would reuse the old row's pages, and so copy them all to the journal first.
+        """Replaces a summary without REPLACE, which would copy its old pages to the journal.
 
-        A change of case keeps the row's length, which lets it make way without being rewritten.
+        A change of case keeps the old row's length, so it frees the key without being rewritten.
         """
         execute, whose = self._connection.execute, (basis, origin)
         execute("UPDATE summaries SET basis = upper(basis) WHERE basis = ? AND origin = ?", whose)
