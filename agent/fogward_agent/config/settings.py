@@ -270,7 +270,7 @@ class Settings(BaseModel):
         return Policy(**values)
 
     @model_validator(mode="after")
-    def _keep_order(self) -> Self:
+    def _check_order(self) -> Self:
         for low, high in _ORDERED:
             lower, higher = getattr(self, low), getattr(self, high)
             if {low, high} <= self.model_fields_set and lower > higher:
@@ -281,7 +281,7 @@ class Settings(BaseModel):
         return self
 
     @model_validator(mode="after")
-    def _keep_ports_apart(self) -> Self:
+    def _check_ports(self) -> Self:
         servers = [("http_listen", self.http_listen)]
         if self.gossips:
             servers.append(("gossip_listen", self.gossip_listen or GOSSIP_LISTEN))
@@ -299,7 +299,7 @@ class Settings(BaseModel):
         return self
 
     @model_validator(mode="after")
-    def _agree(self) -> Self:
+    def _check_dependencies(self) -> Self:
         if self.netflow_listen and not self.netflow_exporters:
             raise ValueError("netflow_listen needs netflow_exporters, the addresses that may send")
         if self.decoy_interfaces and not self.decoy_ports:

@@ -5,9 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from socket import IPPROTO_TCP, IPPROTO_UDP
 
 from fogward_agent.firewall.elements import SetElement, address_text, over_rate, timeout
-from fogward_agent.netlink.links import Network
+from fogward_agent.netlink.links import Network, merge_networks
 from fogward_agent.site.servers import Lifeline
-from fogward_agent.site.sides import merge_networks
 from fogward_core.base.addresses import parse_network
 from fogward_core.errors import InputError
 

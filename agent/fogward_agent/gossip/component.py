@@ -47,10 +47,8 @@ class GossipComponent:
         self.member_saver = MemberSaver(self.membership, settings.state_dir, metrics)
         random, now = np.random.default_rng(), time.monotonic()
         self.gossiper = gossiper = Gossiper(node.basis, node.ledger, self.membership, random, now)
-        receiver, sightings = (
-            SummaryReceiver(gossiper, keyring, metrics),
-            self.member_saver.sightings,
-        )
+        receiver = SummaryReceiver(gossiper, keyring, metrics)
+        sightings = self.member_saver.sightings
         own = settings.gossip_address or _announced(self.listen)
         self._service = GossipService(gossiper, receiver, sightings, keyring, metrics)
         self._caller = GossipCaller(

@@ -1,8 +1,16 @@
 """Reads the gateway's addresses and routes from the kernel. See rtnetlink(7)."""
 
 import struct
-from collections.abc import Iterator
-from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
+from collections.abc import Iterable, Iterator
+from ipaddress import (
+    IPv4Address,
+    IPv4Network,
+    IPv6Address,
+    IPv6Network,
+    collapse_addresses,
+    ip_address,
+    ip_network,
+)
 from socket import AF_INET, AF_INET6
 from typing import NamedTuple
 
@@ -82,6 +90,14 @@ def hops() -> Iterator[NextHop]:
             path = messages.attributes(paths[:length], _HOP_HEADER.size)
             yield NextHop(link, _router(path), network, advertised)
             paths = paths[length:]
+
+
+def merge_networks(networks: Iterable[Network]) -> tuple[list[IPv4Network], list[IPv6Network]]:
+    """Returns the fewest networks that cover the same addresses, for IPv4 and for IPv6."""
+    listed = list(networks)
+    ipv4 = collapse_addresses(each for each in listed if isinstance(each, IPv4Network))
+    ipv6 = collapse_addresses(each for each in listed if isinstance(each, IPv6Network))
+    return list(ipv4), list(ipv6)
 
 
 def _router(found: dict[int, bytes]) -> Address | None:

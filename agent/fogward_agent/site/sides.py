@@ -3,10 +3,9 @@
 import re
 import socket
 from collections.abc import Iterable, Sequence
-from ipaddress import IPv4Network, IPv6Network, collapse_addresses
 from typing import NamedTuple
 
-from fogward_agent.netlink.links import InterfaceAddress, Network, NextHop
+from fogward_agent.netlink.links import InterfaceAddress, Network, NextHop, merge_networks
 from fogward_core.base.addresses import PRIVATE_RANGES
 from fogward_core.devices.site import covers
 
@@ -90,14 +89,6 @@ def _around(network: Network, hole: Network) -> list[Network]:
     if network.prefixlen >= hole.prefixlen:
         return []
     return [rest for half in network.subnets() for rest in _around(half, hole)]
-
-
-def merge_networks(networks: Iterable[Network]) -> tuple[list[IPv4Network], list[IPv6Network]]:
-    """Returns the fewest networks that cover the same addresses, for IPv4 and for IPv6."""
-    listed = list(networks)
-    ipv4 = collapse_addresses(each for each in listed if isinstance(each, IPv4Network))
-    ipv6 = collapse_addresses(each for each in listed if isinstance(each, IPv6Network))
-    return list(ipv4), list(ipv6)
 
 
 def _cidrs(networks: Iterable[Network]) -> tuple[str, ...]:
