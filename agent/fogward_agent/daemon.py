@@ -10,8 +10,8 @@ from functools import partial
 
 from fogward_agent.config.loading import name_and_keyring
 from fogward_agent.config.settings import Settings
-from fogward_agent.control.serving import ControlServer
-from fogward_agent.control.socket_path import SOCKET_FILE, spare_socket
+from fogward_agent.control.server import ControlServer
+from fogward_agent.control.socket_path import SOCKET_FILE, fallback_socket
 from fogward_agent.gossip.component import Gossip
 from fogward_agent.gossip.key_watcher import follow_keys
 from fogward_agent.guard import Guard
@@ -41,7 +41,7 @@ async def run_agent(settings: Settings, stop: StopRequest) -> None:
 
     The other parts run under `problems`, which reports their failures and starts them again.
     """
-    if spare_socket(settings.state_dir):  # the folder's lock needs a folder
+    if fallback_socket(settings.state_dir):  # the folder's lock needs a folder
         raise InputError(f"another agent is using state_dir {settings.state_dir}")
     metrics = Metrics("", settings.detector)
     problems = metrics.problems

@@ -11,7 +11,7 @@ import typer
 
 from fogward_agent.runtime.logs import HarmlessFormatter
 from fogward_cli.help_text import hide_python_types
-from fogward_cli.learning.options import ManyFiles
+from fogward_cli.learning.options import MultiFileCommand
 from fogward_core.base.text import harmless_lines
 from fogward_core.errors import InputError
 
@@ -28,13 +28,13 @@ _PANELS = {
         "flows": "flows",
         "replay": "replay",
         "prior": "prior",
-        "learning": "train evaluate",
+        "evaluate": "train evaluate",
         "aggregator": "aggregator",
         "experiment": "experiment",
     },
     "Operating a gateway": {
-        "questions": "status sanctions explain peers",
-        "orders": "block release allow mode",
+        "status": "status sanctions explain peers",
+        "sanctions": "block release allow mode",
         "label": "label",
         "panic": "panic",
         "doctor": "doctor",
@@ -66,7 +66,7 @@ def build_app(wanted: str = "") -> typer.Typer:
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)
         else:
-            parser = ManyFiles if module == "learning" else None
+            parser = MultiFileCommand if module == "evaluate" else None
             app.command(cls=parser, rich_help_panel=panel)(command)
     return app
 

@@ -13,7 +13,7 @@ def finite(value: float | None) -> float | None:
     return value
 
 
-def settings_in(pairs: list[str] | None) -> dict[str, str]:
+def parse_settings(pairs: list[str] | None) -> dict[str, str]:
     """What `--set KEY=VALUE` gave."""
     settings = {}
     for pair in pairs or ():

@@ -12,7 +12,7 @@ import pytest
 from sklearn.neural_network import MLPClassifier
 from typer.testing import CliRunner
 
-from fogward_cli.learning import entrants, evaluating, saving
+from fogward_cli.learning import evaluation, saving, selection
 from fogward_cli.main import build_app, main
 from fogward_core.detectors.trained import trained_detector
 from fogward_core.errors import InputError
@@ -79,7 +79,7 @@ def test_a_comparison_draws_its_plots_and_saves_the_winner(folder):
 
 
 def test_a_closed_pipe_does_not_cost_the_model(folder, monkeypatch):
-    monkeypatch.setattr(evaluating, "show_findings", Mock(side_effect=BrokenPipeError))
+    monkeypatch.setattr(evaluation, "show_findings", Mock(side_effect=BrokenPipeError))
     CliRunner().invoke(build_app(), f"evaluate naive-bayes {CSV} --out best".split())
     assert read_model(folder / "best").detector == "naive-bayes"
 
@@ -129,7 +129,7 @@ def test_ctrl_c_in_a_networks_training_saves_nothing(folder, monkeypatch, detect
 
 def test_all_leaves_out_what_cannot_take_part_and_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
-    monkeypatch.setattr(entrants, "COMPARED", ["hats", "svm", "knn", "naive-bayes", "lstm"])
+    monkeypatch.setattr(selection, "COMPARED", ["hats", "svm", "knn", "naive-bayes", "lstm"])
     result = run(f"evaluate all {CSV} --multiclass --json")
     compared = [each["detector"] for each in json.loads(result.stdout)["detectors"]]
     assert compared == ["knn", "naive-bayes"]
@@ -140,7 +140,7 @@ def test_all_leaves_out_what_cannot_take_part_and_says_what_to_install(monkeypat
 
 
 def test_one_of_all_that_fails_does_not_cost_the_others(monkeypatch):
-    monkeypatch.setattr(entrants, "COMPARED", ["threshold", "naive-bayes"])
+    monkeypatch.setattr(selection, "COMPARED", ["threshold", "naive-bayes"])
     monkeypatch.setattr(Classical, "learn", Mock(side_effect=InputError("it diverged")))
     result = run(f"evaluate all {CSV} --out best --json")
     assert json.loads(result.stdout)["winner"] == "threshold"

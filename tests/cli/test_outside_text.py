@@ -4,7 +4,7 @@ import subprocess
 import pytest
 
 from fogward_agent.runtime.logs import HarmlessFormatter
-from fogward_cli.scorecard import print_summary
+from fogward_cli.output.run_summary import print_summary
 from fogward_generator.scoring import Scoreboard
 from tests.agent.harness import fogward_with
 from tests.command import fogward

@@ -11,7 +11,7 @@ import yaml
 from deploy import check_python, check_settings
 from fogward_agent.config.loading import load_settings
 from fogward_agent.site.servers import HOST_COPY
-from fogward_cli import bundles
+from fogward_cli.keys import bundles
 from fogward_core.errors import InputError
 from tests.command import fogward
 from tests.conftest import ROOT

@@ -23,7 +23,7 @@ async def admit_local(context: Context) -> str:
     return f"local user {headers.get(USER_HEADER, 'unknown')[:64]!r}"
 
 
-class OperatorsOnly:
+class OperatorAdmission:
     def __init__(self, keyring: Keyring, metrics: Metrics) -> None:
         self._keyring = keyring
         self._metrics = metrics

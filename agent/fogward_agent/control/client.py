@@ -13,10 +13,10 @@ from google.protobuf.message import Message
 
 from fogward_agent.control.socket_path import (
     USER_HEADER,
+    fallback_socket,
     grpc_address,
-    knock,
+    probe_socket,
     socket_path,
-    spare_socket,
 )
 from fogward_agent.gossip.call_errors import in_plain_words
 from fogward_core.errors import InputError
@@ -26,9 +26,12 @@ from fogward_proto.runtime.names import Endpoint
 from fogward_proto.v1 import control_pb2 as wire
 from fogward_proto.v1 import control_pb2_grpc as rpc
 
-PATIENCE_SECONDS = 15.0
-_REPLY_BYTES = 32 * 2**20  # a full table of sanctions, each with the longest reason
-_SOON_AGAIN = ("grpc.initial_reconnect_backoff_ms", 200), ("grpc.max_reconnect_backoff_ms", 500)
+CALL_TIMEOUT = 15.0
+_MAX_REPLY_BYTES = 32 * 2**20  # a full table of sanctions, each with the longest reason
+_QUICK_RECONNECT = (
+    ("grpc.initial_reconnect_backoff_ms", 200),
+    ("grpc.max_reconnect_backoff_ms", 500),
+)
 
 Answer = dict[str, Any]
 Request = Message | Sequence[Message] | None  # a sequence is sent as a stream
@@ -51,8 +54,8 @@ class LocalAgent:
     async def channel(self) -> AsyncIterator[grpc.aio.Channel]:
         with ExitStack() as stack:
             try:
-                if not (path := spare_socket(self.state_dir)):
-                    knock(path := stack.enter_context(socket_path(self.state_dir)))
+                if not (path := fallback_socket(self.state_dir)):
+                    probe_socket(path := stack.enter_context(socket_path(self.state_dir)))
             except PermissionError:
                 raise NoAnswer(f"no permission to use {self.state_dir}: use sudo") from None
             except (FileNotFoundError, NotADirectoryError, ConnectionRefusedError):
@@ -63,7 +66,7 @@ class LocalAgent:
                 ) from None
             except OSError as error:
                 raise NoAnswer(f"cannot reach an agent in {self.state_dir}: {error}") from None
-            options = [("grpc.max_receive_message_length", _REPLY_BYTES), *_SOON_AGAIN]
+            options = [("grpc.max_receive_message_length", _MAX_REPLY_BYTES), *_QUICK_RECONNECT]
             async with grpc.aio.insecure_channel(grpc_address(path), options) as channel:
                 yield channel
 
@@ -80,7 +83,7 @@ class RemoteAgent:
 
     def channel(self) -> AbstractAsyncContextManager[grpc.aio.Channel]:
         expected = Holder(self.name, Role.NODE)
-        return secure_channel(self.operator, self.endpoint, expected, _REPLY_BYTES)
+        return secure_channel(self.operator, self.endpoint, expected, _MAX_REPLY_BYTES)
 
     def __str__(self) -> str:
         return f"{self.name}@{self.endpoint}"
@@ -90,7 +93,7 @@ Agent = LocalAgent | RemoteAgent
 
 
 async def ask(
-    agent: Agent, method: str, request: Request = None, patience: float = PATIENCE_SECONDS
+    agent: Agent, method: str, request: Request = None, patience: float = CALL_TIMEOUT
 ) -> Answer:
     """Raises NoAnswer, or InputError if the node refuses."""
     user = quote(os.fsencode(os.environ.get("SUDO_USER") or f"uid-{os.getuid()}"))
@@ -104,7 +107,7 @@ async def ask(
                 wait_for_ready=isinstance(agent, LocalAgent),  # it may have no room for a moment
             )
         except grpc.aio.AioRpcError as error:
-            raise _in_words(error, agent, patience) from None
+            raise _translate_error(error, agent, patience) from None
     answer: Answer = _as_json(reply)
     return answer
 
@@ -116,7 +119,7 @@ def why_failed(error: grpc.aio.AioRpcError, agent: Agent) -> str:
     return in_plain_words(details, agent.name, agent.operator.revocations)
 
 
-def _in_words(error: grpc.aio.AioRpcError, agent: Agent, patience: float) -> Exception:
+def _translate_error(error: grpc.aio.AioRpcError, agent: Agent, patience: float) -> Exception:
     match error.code():
         case grpc.StatusCode.INVALID_ARGUMENT:
             return InputError(error.details())

@@ -13,26 +13,29 @@ from fogward_agent.store.mode_file import ModeFile, overriding_mode
 from fogward_core.errors import InputError
 from fogward_proto.v1 import control_pb2 as wire
 
-PATIENCE_SECONDS = 2.0
+AGENT_TIMEOUT = 2.0
 
 
-class Step(NamedTuple):
+class PanicStep(NamedTuple):
     step: str
     ok: bool
     detail: str
 
 
-def panic(find_state_dir: Callable[[], Path]) -> list[Step]:
+def panic(find_state_dir: Callable[[], Path]) -> list[PanicStep]:
     """Tries every step. The mode comes first, or a live agent would put its rules back."""
     try:
         state_dir = find_state_dir()
     except InputError as error:
-        return [Step("mode", False, f"{error}; name the folder with --state-dir"), _remove_rules()]
+        return [
+            PanicStep("mode", False, f"{error}; name the folder with --state-dir"),
+            _remove_rules(),
+        ]
     mode = _save_mode(state_dir)
     return [mode, _remove_rules(), _tell_agent(state_dir, overriding_mode(state_dir) == "observe")]
 
 
-def _save_mode(state_dir: Path) -> Step:
+def _save_mode(state_dir: Path) -> PanicStep:
     file = ModeFile(state_dir)
     try:
         file.write_override("observe")
@@ -40,46 +43,50 @@ def _save_mode(state_dir: Path) -> Step:
         cause = why_unwritable(state_dir) or error.strerror
         if (held := file.until_reboot()) and held.override == "observe":
             advice = "Before one, mend that and run this again, or disable the service"
-            return Step("mode", False, f"observe, but only until a reboot: {cause}. {advice}")
+            return PanicStep("mode", False, f"observe, but only until a reboot: {cause}. {advice}")
         if isinstance(error, FileNotFoundError):
             problem = f"there is no {state_dir}; name the agent's folder with --state-dir"
         elif isinstance(error, PermissionError):
             problem = f"no permission to write in {state_dir}; use sudo"
         else:
             problem = f"{cause}. Stop the agent, or mend that and run this again"
-        return Step("mode", False, f"an agent may enforce again: {problem}")
-    return Step("mode", True, "observe, until `fogward mode enforce`")
+        return PanicStep("mode", False, f"an agent may enforce again: {problem}")
+    return PanicStep("mode", True, "observe, until `fogward mode enforce`")
 
 
-def _remove_rules() -> Step:
+def _remove_rules() -> PanicStep:
     try:
-        return Step("firewall", True, "rules removed" if remove_table() else "there were no rules")
+        return PanicStep(
+            "firewall", True, "rules removed" if remove_table() else "there were no rules"
+        )
     except InputError as error:
-        return Step("firewall", False, str(error))
+        return PanicStep("firewall", False, str(error))
 
 
-def _tell_agent(state_dir: Path, mode_is_saved: bool) -> Step:
+def _tell_agent(state_dir: Path, mode_is_saved: bool) -> PanicStep:
     try:
         answer = asyncio.run(_observe(LocalAgent(state_dir)))
     except NotRunning:
         if is_taken():
             problem = "one with another folder will put its rules back; name it with --state-dir"
-            return Step("agent", False, problem)
-        return Step("agent", True, f"none is running with state in {state_dir}")
+            return PanicStep("agent", False, problem)
+        return PanicStep("agent", True, f"none is running with state in {state_dir}")
     except NoAnswer as error:
         if mode_is_saved:
-            return Step("agent", True, "no answer; it reads the mode before it next writes a rule")
-        return Step("agent", False, f"stop it, or it may put its rules back: {error}")
+            return PanicStep(
+                "agent", True, "no answer; it reads the mode before it next writes a rule"
+            )
+        return PanicStep("agent", False, f"stop it, or it may put its rules back: {error}")
     except InputError as error:
-        return Step("agent", False, str(error))
+        return PanicStep("agent", False, str(error))
     problem = answer["firewall_problem"]
-    return Step("agent", not problem, problem or f"{answer['node']} now observes")
+    return PanicStep("agent", not problem, problem or f"{answer['node']} now observes")
 
 
 async def _observe(agent: LocalAgent) -> Answer:
     try:
-        return await ask(agent, "SetMode", wire.ModeRequest(mode="observe"), PATIENCE_SECONDS)
+        return await ask(agent, "SetMode", wire.ModeRequest(mode="observe"), AGENT_TIMEOUT)
     except InputError:  # it may have obeyed and failed to save, which the first step has said
-        if (status := await ask(agent, "Status", patience=PATIENCE_SECONDS))["mode"] != "observe":
+        if (status := await ask(agent, "Status", patience=AGENT_TIMEOUT))["mode"] != "observe":
             raise
         return status

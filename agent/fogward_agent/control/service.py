@@ -12,10 +12,10 @@ from google.protobuf.message import Message
 from google.protobuf.text_format import MessageToString
 
 from fogward_agent.control.admission import Admit, Context
-from fogward_agent.control.corrections import Corrector
-from fogward_agent.control.models import receive_model, report_model
-from fogward_agent.control.reports import Reports
-from fogward_agent.control.rollback import list_checkpoints, roll_back
+from fogward_agent.control.handlers.label import Corrector
+from fogward_agent.control.handlers.model import receive_model, report_model
+from fogward_agent.control.handlers.rollback import list_checkpoints, roll_back
+from fogward_agent.control.handlers.status import Reports
 from fogward_agent.guard import Guard
 from fogward_agent.learning.deployer import Deployer
 from fogward_agent.notify.events import Entry

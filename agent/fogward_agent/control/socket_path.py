@@ -11,14 +11,14 @@ from fogward_agent.store.runtime_folder import find_runtime_folder
 
 SOCKET_FILE = "control.sock"
 USER_HEADER = "fogward-user"  # in which a caller on the socket names itself
-_LONGEST_PATH = 100  # a socket's address holds a little more
+_MAX_PATH_BYTES = 100  # a socket's address holds a little more
 
 
 @contextmanager
 def socket_path(state_dir: Path) -> Iterator[Path]:
     """A path that is short enough to bind or connect to, until the block ends."""
     path = state_dir.absolute() / SOCKET_FILE
-    if len(bytes(path)) <= _LONGEST_PATH:
+    if len(bytes(path)) <= _MAX_PATH_BYTES:
         yield path
         return
     folder = os.open(state_dir, os.O_RDONLY | os.O_DIRECTORY)
@@ -32,17 +32,17 @@ def grpc_address(path: Path) -> str:
     return f"unix:{quote(bytes(path))}"
 
 
-def knock(path: Path) -> None:
+def probe_socket(path: Path) -> None:
     """Raises OSError unless something listens. gRPC would not tell a dead agent from a refusal."""
     with socket.socket(socket.AF_UNIX) as probe:
         probe.settimeout(1)
         probe.connect(bytes(path))
 
 
-def spare_socket(state_dir: Path) -> Path | None:
+def fallback_socket(state_dir: Path) -> Path | None:
     """The socket in the runtime folder, if an agent listens there."""
     with suppress(OSError):
         if folder := find_runtime_folder(state_dir):
-            knock(folder / SOCKET_FILE)
+            probe_socket(folder / SOCKET_FILE)
             return folder / SOCKET_FILE
     return None

@@ -10,35 +10,35 @@ import aiomqtt
 
 from fogward_agent.config.loading import load_identity
 from fogward_agent.config.settings import Settings
-from fogward_agent.doctor.checks import Finding
+from fogward_agent.doctor.checks import CheckResult
 from fogward_proto.mqtt.broker import Broker
 
-PATIENCE_SECONDS = 5.0
-_REFUSAL_SECONDS = 1.0
+CONNECT_TIMEOUT = 5.0
+_REFUSAL_TIMEOUT = 1.0
 
 
-def broker(settings: Settings) -> Finding:
+def broker(settings: Settings) -> CheckResult:
     if not settings.broker:
-        return Finding("ok", "none is set")
+        return CheckResult("ok", "none is set")
     target = Broker.parse(settings.broker, load_identity(settings))
     try:
         if context := target.tls_context():
-            _shake_hands(target, context)
-            return Finding("ok", f"{target.url} accepts this node's key")
+            _tls_handshake(target, context)
+            return CheckResult("ok", f"{target.url} accepts this node's key")
         asyncio.run(_connect(target))
     except (OSError, aiomqtt.MqttError) as error:
-        return Finding("failed", f"no link to {target.url}: {error}")
-    return Finding("ok", f"{target.url} accepts a session")
+        return CheckResult("failed", f"no link to {target.url}: {error}")
+    return CheckResult("ok", f"{target.url} accepts a session")
 
 
-def _shake_hands(target: Broker, context: ssl.SSLContext) -> None:
+def _tls_handshake(target: Broker, context: ssl.SSLContext) -> None:
     """No more than that: a broker that names sessions after keys would throw the agent off."""
     with (
-        socket.create_connection((target.host, target.port), PATIENCE_SECONDS) as plain,
+        socket.create_connection((target.host, target.port), CONNECT_TIMEOUT) as plain,
         context.wrap_socket(plain, server_hostname=target.host) as secure,
     ):
         # Under TLS 1.3 a refusal of our key comes after the handshake, and consent is silence.
-        secure.settimeout(_REFUSAL_SECONDS)
+        secure.settimeout(_REFUSAL_TIMEOUT)
         with suppress(TimeoutError):
             secure.recv(1)
             raise ConnectionError("it hung up; does it expect another key?")
@@ -46,5 +46,5 @@ def _shake_hands(target: Broker, context: ssl.SSLContext) -> None:
 
 async def _connect(target: Broker) -> None:
     name = f"doctor-{secrets.token_hex(6)}"
-    async with aiomqtt.Client(target.host, target.port, identifier=name, timeout=PATIENCE_SECONDS):
+    async with aiomqtt.Client(target.host, target.port, identifier=name, timeout=CONNECT_TIMEOUT):
         pass

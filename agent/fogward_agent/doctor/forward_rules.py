@@ -37,7 +37,7 @@ _SETS_MARK = re.compile(r'mark set |-j (?:CONN)?MARK|xt target "?(?:CONN)?MARK')
 _NEEDS_MARK = re.compile(r"meta mark (?:& \S+ == )?0x0*[1-9a-f]|-m mark --mark 0x0*[1-9a-f]")
 
 
-class Packet(NamedTuple):
+class ForwardedPacket(NamedTuple):
     """A packet between a LAN and somewhere outside."""
 
     lan_interface: str
@@ -47,29 +47,29 @@ class Packet(NamedTuple):
     is_reply: bool
 
 
-class Condition(NamedTuple):
+class RuleCondition(NamedTuple):
     key: str  # iif, oif, saddr, daddr or state
     values: list[str]
     negated: bool
 
 
-class Rule(NamedTuple):
-    conditions: list[Condition]
+class ForwardRule(NamedTuple):
+    conditions: list[RuleCondition]
     rest: str  # what is not understood
     verdict: str  # accept, drop, return, jump, goto, mark, or empty
     target: str = ""
 
 
 @dataclass(slots=True)
-class Table:
+class ForwardTable:
     name: str
     versions: tuple[int, ...]  # of IP
     program: str | None  # the iptables that manages it
-    chains: dict[str, list[Rule]] = field(default_factory=dict)
+    chains: dict[str, list[ForwardRule]] = field(default_factory=dict)
     policies: dict[str, str] = field(default_factory=dict)  # of the chains on the forward hook
 
 
-def read_tables() -> list[Table]:
+def read_tables() -> list[ForwardTable]:
     """Those of nftables, which include iptables-nft's, and those of iptables-legacy."""
     tables = list(_nft_tables(_output("nft", "--terse", "list", "ruleset")))
     for version, prefix in ((4, "ip"), (6, "ip6")):
@@ -81,7 +81,9 @@ def read_tables() -> list[Table]:
     return tables
 
 
-def dropping_chain(tables: list[Table], packet: Packet) -> tuple[Table, str] | None:
+def dropping_chain(
+    tables: list[ForwardTable], packet: ForwardedPacket
+) -> tuple[ForwardTable, str] | None:
     """The first chain on the forward hook that is certain to drop the packet."""
     tables = [table for table in tables if packet.lan.version in table.versions]
     rules = (rule for table in tables for chain in table.chains.values() for rule in chain)
@@ -94,7 +96,7 @@ def dropping_chain(tables: list[Table], packet: Packet) -> tuple[Table, str] | N
     return None
 
 
-def _verdicts(table: Table, chain: str, packet: Packet, marked: bool) -> set[str]:
+def _verdicts(table: ForwardTable, chain: str, packet: ForwardedPacket, marked: bool) -> set[str]:
     """Which of accept, drop and return the chain may end in. The kernel allows no loop."""
     possible = set()
     for rule in table.chains[chain]:
@@ -110,7 +112,7 @@ def _verdicts(table: Table, chain: str, packet: Packet, marked: bool) -> set[str
     return possible | {"return"}
 
 
-def _matches(rule: Rule, packet: Packet) -> bool | None:
+def _matches(rule: ForwardRule, packet: ForwardedPacket) -> bool | None:
     """None if it may."""
     results: set[bool | None] = {None} if rule.rest else set()
     for key, values, negated in rule.conditions:
@@ -119,7 +121,7 @@ def _matches(rule: Rule, packet: Packet) -> bool | None:
     return False if False in results else None if None in results else True
 
 
-def _holds(key: str, value: str, packet: Packet) -> bool | None:
+def _holds(key: str, value: str, packet: ForwardedPacket) -> bool | None:
     if value.startswith("@"):  # a named set
         return None
     if key == "state":
@@ -140,7 +142,7 @@ def _holds(key: str, value: str, packet: Packet) -> bool | None:
     return None if covers(str(packet.lan), network) else False
 
 
-def _nft_tables(listing: str) -> Iterator[Table]:
+def _nft_tables(listing: str) -> Iterator[ForwardTable]:
     def blocks(indent: str, kind: str, text: str) -> list[tuple[str, str]]:
         return re.findall(_NFT_BLOCK.format(indent, kind), text, re.MULTILINE | re.DOTALL)
 
@@ -148,7 +150,7 @@ def _nft_tables(listing: str) -> Iterator[Table]:
     for name, body in blocks("", "table", listing):
         if "\tflags dormant" in body:
             continue
-        table = Table(name, _NFT_FAMILIES.get(name.split()[0], ()), None)
+        table = ForwardTable(name, _NFT_FAMILIES.get(name.split()[0], ()), None)
         for chain, lines in blocks("\t", "chain", body):
             if hook := re.search(r"hook forward .*policy (\w+);", lines):
                 table.policies[chain] = hook[1]
@@ -157,25 +159,25 @@ def _nft_tables(listing: str) -> Iterator[Table]:
         yield table
 
 
-def _nft_rule(line: str) -> Rule:
+def _nft_rule(line: str) -> ForwardRule:
     line = _NO_CONDITION.sub("", re.sub(r'prefix "[^"]*"', "", line)).strip()
     if re.search(r"\b(vmap|queue)\b|NFQUEUE", line):
-        return Rule([], line, "accept")
+        return ForwardRule([], line, "accept")
     verdict, target = "mark" if _SETS_MARK.search(line) else "", ""
     if found := _NFT_VERDICT.search(line):
         line, verdict, target = line[: found.start()], found[1].replace("reject", "drop"), found[2]
     if " . " in line:  # a concatenation
-        return Rule([], line, verdict, target)
+        return ForwardRule([], line, verdict, target)
     conditions = [
         _condition(found["key"].split()[-1].removesuffix("name"), found)
         for found in _NFT_CONDITION.finditer(line)
     ]
-    return Rule(conditions, _NFT_CONDITION.sub("", line).strip(), verdict, target)
+    return ForwardRule(conditions, _NFT_CONDITION.sub("", line).strip(), verdict, target)
 
 
-def _legacy_tables(listing: str, version: int, program: str) -> Iterator[Table]:
+def _legacy_tables(listing: str, version: int, program: str) -> Iterator[ForwardTable]:
     for name, body in re.findall(r"^\*(\w+)\n(.*?)^COMMIT", listing, re.MULTILINE | re.DOTALL):
-        table = Table(name, (version,), program if name == "filter" else None)
+        table = ForwardTable(name, (version,), program if name == "filter" else None)
         for chain, policy in re.findall(r"^:(\S+) (\S+)", body, re.MULTILINE):
             table.chains[chain] = []
             if chain == "FORWARD":
@@ -185,7 +187,7 @@ def _legacy_tables(listing: str, version: int, program: str) -> Iterator[Table]:
         yield table
 
 
-def _legacy_rule(line: str, table: Table) -> Rule:
+def _legacy_rule(line: str, table: ForwardTable) -> ForwardRule:
     line = _NO_CONDITION.sub("", line).strip()
     verdict, target = "mark" if _SETS_MARK.search(line) else "", ""
     if found := _LEGACY_VERDICT.search(line):
@@ -198,11 +200,11 @@ def _legacy_rule(line: str, table: Table) -> Rule:
         _condition(_LEGACY_KEYS.get(found["key"], "state"), found)
         for found in _LEGACY_CONDITION.finditer(line)
     ]
-    return Rule(conditions, _LEGACY_CONDITION.sub("", line).strip(), verdict, target)
+    return ForwardRule(conditions, _LEGACY_CONDITION.sub("", line).strip(), verdict, target)
 
 
-def _condition(key: str, found: re.Match[str]) -> Condition:
-    return Condition(key, re.findall(r'[^\s{},"]+', found["value"]), bool(found["not"]))
+def _condition(key: str, found: re.Match[str]) -> RuleCondition:
+    return RuleCondition(key, re.findall(r'[^\s{},"]+', found["value"]), bool(found["not"]))
 
 
 def _output(program: str, *arguments: str) -> str:

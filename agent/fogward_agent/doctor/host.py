@@ -7,8 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from fogward_agent.config.settings import Settings
-from fogward_agent.doctor.checks import Finding
-from fogward_agent.doctor.forward_rules import Packet, Table, dropping_chain, read_tables
+from fogward_agent.doctor.checks import CheckResult
+from fogward_agent.doctor.forward_rules import (
+    ForwardedPacket,
+    ForwardTable,
+    dropping_chain,
+    read_tables,
+)
 from fogward_agent.netlink import links
 from fogward_agent.site.sides import NO_LAN
 from fogward_core.errors import InputError
@@ -16,18 +21,18 @@ from fogward_core.errors import InputError
 _FORWARDING = {4: "/proc/sys/net/ipv4/ip_forward", 6: "/proc/sys/net/ipv6/conf/all/forwarding"}
 
 
-def forwarding(settings: Settings) -> Finding:
+def forwarding(settings: Settings) -> CheckResult:
     """Whether the host's own firewall lets each LAN open connections through an uplink.
 
     It fails only for Docker's policy, since an operator may have cut a LAN off on purpose.
     """
     try:
-        ways_out = list(_ways_out())
+        ways_out = list(_outbound_packets())
         tables = read_tables() if ways_out else []
     except (InputError, OSError) as error:
-        return Finding("warning", f"cannot tell whether the host forwards for its LAN: {error}")
+        return CheckResult("warning", f"cannot tell whether the host forwards for its LAN: {error}")
     if not ways_out:
-        return Finding("ok", "this host routes no network to an uplink")
+        return CheckResult("ok", "this host routes no network to an uplink")
     docker: dict[str, str] = {}  # each network that Docker cuts off, and the iptables that does it
     others, is_gateway = [], False
     without_docker = list(map(_without_dockers_policy, tables))
@@ -39,13 +44,13 @@ def forwarding(settings: Settings) -> Finding:
         elif drop := _drop_on_every(ways, tables):
             docker[str(way.lan)] = str(drop[0].program)
             is_gateway |= is_lan
-    if not (problems := [*([_docker_cure(docker)] if docker else []), *others]):
-        return Finding("ok", "no rule of the host's own cuts off the LAN")
+    if not (problems := [*([_docker_advice(docker)] if docker else []), *others]):
+        return CheckResult("ok", "no rule of the host's own cuts off the LAN")
     failed = is_gateway and settings.reads_conntrack
-    return Finding("failed" if failed else "warning", ". ".join(problems))
+    return CheckResult("failed" if failed else "warning", ". ".join(problems))
 
 
-def memory_cap(root: Path = Path("/")) -> Finding:
+def memory_cap(root: Path = Path("/")) -> CheckResult:
     """Whether the kernel can hold the service, or a container, to its memory cap."""
     # Under cgroup v2, /proc/cgroups may leave out a controller that works, so it is asked second.
     if (controllers := root / "sys/fs/cgroup/cgroup.controllers").exists():
@@ -54,8 +59,8 @@ def memory_cap(root: Path = Path("/")) -> Finding:
         known = root / "proc/cgroups"
         is_on = known.exists() and bool(re.search(r"(?m)^memory\s.*\s1$", known.read_text()))
     if is_on:
-        return Finding("ok", "the kernel can cap the agent's memory")
-    return Finding(
+        return CheckResult("ok", "the kernel can cap the agent's memory")
+    return CheckResult(
         "warning",
         "the memory cgroup is off, so the agent's memory cap does nothing. On a Raspberry Pi, add "
         "cgroup_enable=memory to the end of the one line in /boot/firmware/cmdline.txt. Elsewhere, "
@@ -63,7 +68,7 @@ def memory_cap(root: Path = Path("/")) -> Finding:
     )
 
 
-def _ways_out() -> Iterator[list[Packet]]:
+def _outbound_packets() -> Iterator[list[ForwardedPacket]]:
     """For each LAN, a first packet through each uplink of its IP version.
 
     With no LAN of its own, the host may be the router of the devices on its uplink.
@@ -79,10 +84,15 @@ def _ways_out() -> Iterator[list[Packet]]:
     for link, network in sorted(lans, key=lambda each: (each[1].version, str(each))):
         through = sorted({hop.link for hop in exits if hop.network.version == network.version})
         if through and Path(_FORWARDING[network.version]).read_text().strip() != "0":
-            yield [Packet(names[link], names[each], network, inside, False) for each in through]
+            yield [
+                ForwardedPacket(names[link], names[each], network, inside, False)
+                for each in through
+            ]
 
 
-def _drop_on_every(ways: list[Packet], tables: list[Table]) -> tuple[Table, str] | None:
+def _drop_on_every(
+    ways: list[ForwardedPacket], tables: list[ForwardTable]
+) -> tuple[ForwardTable, str] | None:
     drops = [
         dropping_chain(tables, way) or dropping_chain(tables, way._replace(is_reply=True))
         for way in ways
@@ -90,12 +100,12 @@ def _drop_on_every(ways: list[Packet], tables: list[Table]) -> tuple[Table, str]
     return drops[0] if all(drops) else None
 
 
-def _without_dockers_policy(table: Table) -> Table:
+def _without_dockers_policy(table: ForwardTable) -> ForwardTable:
     is_dockers = table.program and "DOCKER" in table.chains
     return replace(table, policies=table.policies | {"FORWARD": "accept"}) if is_dockers else table
 
 
-def _docker_cure(programs: dict[str, str]) -> str:
+def _docker_advice(programs: dict[str, str]) -> str:
     commands = " and ".join(f"`{each} -P FORWARD ACCEPT`" for each in sorted({*programs.values()}))
     return (
         f"Docker's FORWARD policy is DROP, so devices in {', '.join(programs)} get nowhere through "
@@ -105,7 +115,7 @@ def _docker_cure(programs: dict[str, str]) -> str:
     )
 
 
-def _cut_off(way: Packet, table: Table, chain: str) -> str:
+def _cut_off(way: ForwardedPacket, table: ForwardTable, chain: str) -> str:
     return (
         f"The chain {chain} of the table {table.name} drops what {way.lan} on {way.lan_interface} "
         f"sends through {way.uplink_interface}, or the replies. Unless that is meant, accept both "

@@ -9,7 +9,7 @@ from fogward_agent.config.settings import Settings
 from fogward_agent.control.client import LocalAgent, NoAnswer, NotRunning, ask
 from fogward_agent.doctor import checks, host
 from fogward_agent.doctor.broker import broker
-from fogward_agent.doctor.checks import Finding
+from fogward_agent.doctor.checks import CheckResult
 from fogward_agent.doctor.state_files import state_files
 from fogward_agent.site.survey import survey
 from fogward_agent.store.mode_file import overriding_mode
@@ -17,15 +17,15 @@ from fogward_core.detectors.registry import DEEP_NAMES
 from fogward_core.devices.site import NEVER_A_HOST, Protection
 from fogward_core.errors import InputError
 
-_PATIENCE_SECONDS = 3.0
+_AGENT_TIMEOUT = 3.0
 
 
-def examine(settings: Settings) -> dict[str, Any]:
+def diagnose(settings: Settings) -> dict[str, Any]:
     """The result is what `fogward doctor --json` prints."""
     agent, problems, allowed = asyncio.run(_ask_agent(settings))
     override = overriding_mode(settings.state_dir)
-    plan: list[tuple[str, Callable[[], Finding]]] = [
-        ("agent", lambda: agent or Finding("ok", "not running, so its allowlist is not shown")),
+    plan: list[tuple[str, Callable[[], CheckResult]]] = [
+        ("agent", lambda: agent or CheckResult("ok", "not running, so its allowlist is not shown")),
         ("firewall", partial(checks.firewall, settings, "enforce" in (settings.mode, override))),
         ("conntrack", partial(checks.conntrack, settings)),
         ("accounting", partial(checks.accounting, settings)),
@@ -51,7 +51,7 @@ def examine(settings: Settings) -> dict[str, Any]:
     results = [{"check": name, **_run(check)._asdict()} for name, check in plan]
     files = state_files(settings.state_dir, with_set_aside=agent is None)
     results += [{"check": "files", **each._asdict()} for each in files]
-    results += [{"check": "problem", **Finding("failed", each)._asdict()} for each in problems]
+    results += [{"check": "problem", **CheckResult("failed", each)._asdict()} for each in problems]
     site = asyncio.run(survey(settings))
     return {
         "ok": all(each["result"] != "failed" for each in results),
@@ -62,28 +62,28 @@ def examine(settings: Settings) -> dict[str, Any]:
     }
 
 
-def _run(check: Callable[[], Finding]) -> Finding:
+def _run(check: Callable[[], CheckResult]) -> CheckResult:
     try:
         return check()
     except InputError as error:
-        return Finding("failed", str(error))
+        return CheckResult("failed", str(error))
 
 
-async def _ask_agent(settings: Settings) -> tuple[Finding | None, list[str], list[Protection]]:
+async def _ask_agent(settings: Settings) -> tuple[CheckResult | None, list[str], list[Protection]]:
     """With its problems and its allowlist. No finding if none is running."""
     agent = LocalAgent(settings.state_dir)
     try:
-        status = await ask(agent, "Status", patience=_PATIENCE_SECONDS)
-        listed = await ask(agent, "Allowlist", patience=_PATIENCE_SECONDS)
+        status = await ask(agent, "Status", patience=_AGENT_TIMEOUT)
+        listed = await ask(agent, "Allowlist", patience=_AGENT_TIMEOUT)
     except NotRunning:
         return None, [], []
     except NoAnswer as error:
-        return Finding("failed", str(error)), [], []
+        return CheckResult("failed", str(error)), [], []
     allowed = [
         Protection(each["network"], f"on the allowlist: {each['note']}".removesuffix(": "))
         for each in listed["allowed"]
     ]
     node, problems = status["node"], [each["text"] for each in status["problems"]]
     if problem := status["firewall_problem"]:
-        return Finding("failed", f"{node} has a firewall problem: {problem}"), problems, allowed
-    return Finding("ok", f"{node} is running in {status['mode']} mode"), problems, allowed
+        return CheckResult("failed", f"{node} has a firewall problem: {problem}"), problems, allowed
+    return CheckResult("ok", f"{node} is running in {status['mode']} mode"), problems, allowed

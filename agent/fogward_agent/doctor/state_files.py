@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from fogward_agent.doctor.checks import Finding
+from fogward_agent.doctor.checks import CheckResult
 from fogward_agent.store import database, orders_copy
 from fogward_agent.store.damage import MissingFile, is_there, set_aside_earlier
 from fogward_agent.store.database_file import inspect_database
@@ -19,12 +19,12 @@ from fogward_core.errors import InputError
 from fogward_core.models.model_file import read_model
 
 
-def state_files(folder: Path, with_set_aside: bool) -> list[Finding]:
+def state_files(folder: Path, with_set_aside: bool) -> list[CheckResult]:
     """One finding for each fault, or one that all is well. Keys and the budget have their own."""
-    found = [Finding("failed", str(each)) for each in _faults(folder)]
+    found = [CheckResult("failed", str(each)) for each in _faults(folder)]
     if with_set_aside:
-        found += [Finding("warning", text) for text in set_aside_earlier(folder).values()]
-    return found or [Finding("ok", "no file of the state folder is damaged")]
+        found += [CheckResult("warning", text) for text in set_aside_earlier(folder).values()]
+    return found or [CheckResult("ok", "no file of the state folder is damaged")]
 
 
 def _faults(folder: Path) -> Iterator[InputError]:

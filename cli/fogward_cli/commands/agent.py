@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from fogward_cli.options import settings_in
+from fogward_cli.options import parse_settings
 
 
 def _setting(metavar: str, meaning: str) -> Any:
@@ -61,7 +61,7 @@ def agent(
     from fogward_agent.daemon import run_agent
     from fogward_agent.runtime.logs import configure_logging
 
-    flags = settings_in(others)
+    flags = parse_settings(others)
     for key, given in context.params.items():
         if key in Settings.model_fields and given is not None:
             flags[key] = given

@@ -50,11 +50,11 @@ def demo(
 
     import asyncio
 
-    from fogward_cli.demo.fleet import Teaching
+    from fogward_cli.demo.fleet import SharingMode
+    from fogward_cli.demo.playback import choose_episodes
     from fogward_cli.demo.run import run_demo
-    from fogward_cli.detector_choice import chosen_detector
-    from fogward_cli.playing import choose_episodes
-    from fogward_cli.scorecard import print_summary
+    from fogward_cli.learning.detector_choice import chosen_detector
+    from fogward_cli.output.run_summary import print_summary
     from fogward_core.detectors.fedavg.detector import MODELS
     from fogward_core.detectors.protocols import Sharing
     from fogward_core.errors import InputError
@@ -69,7 +69,7 @@ def demo(
         raise InputError(f"--aggregator needs --detector {' or '.join(MODELS)}")
     if aggregator and not gossip:
         raise InputError("--no-gossip leaves each node alone, so drop it or --aggregator")
-    teaching: Teaching = "aggregator" if aggregator else "gossip" if gossip and shares else None
+    teaching: SharingMode = "aggregator" if aggregator else "gossip" if gossip and shares else None
     duration = duration or (None if capture else DEMO_SECONDS)
     episodes = choose_episodes(
         capture or [], nodes, seed, label_share, duration and duration * speed

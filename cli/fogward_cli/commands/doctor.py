@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from fogward_cli.options import AsJson, settings_in
+from fogward_cli.options import AsJson, parse_settings
 
 _INSTALLED = Path("/etc/fogward/fogward.toml")
 
@@ -30,18 +30,18 @@ def doctor(
     Example: sudo fogward doctor --config /etc/fogward/fogward.toml --set mode=enforce
     """
     from fogward_agent.config.loading import load_settings
-    from fogward_agent.doctor.report import examine
-    from fogward_cli.control import asking, views
+    from fogward_agent.doctor.report import diagnose
+    from fogward_cli.control import calls, views
 
     if config is None and os.access(_INSTALLED, os.R_OK):
         typer.echo(f"This ignores the installed settings; add --config {_INSTALLED}", err=True)
-    flags = settings_in(others)
+    flags = parse_settings(others)
     named = {"state_dir": state_dir, "keys": keys, "broker": broker}
     flags |= {key: value for key, value in named.items() if value is not None}
-    diagnosis = examine(load_settings(config, flags))
+    diagnosis = diagnose(load_settings(config, flags))
     if as_json:
         print(json.dumps(diagnosis))
     else:
         views.diagnosis(diagnosis)
     if not diagnosis["ok"]:
-        raise typer.Exit(asking.FAILED)
+        raise typer.Exit(calls.FAILED)

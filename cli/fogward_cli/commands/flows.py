@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from fogward_cli.skips import SkipReport
+from fogward_cli.output.skip_report import SkipReport
 from fogward_core.errors import InputError
 
 FILES_HELP = (

@@ -49,9 +49,9 @@ def generator(
     from contextlib import nullcontext
 
     from fogward_agent.runtime.logs import configure_logging
-    from fogward_cli.control.layout import complain
-    from fogward_cli.playing import choose_episodes, play
-    from fogward_cli.scorecard import print_summary
+    from fogward_cli.demo.playback import choose_episodes, play
+    from fogward_cli.output.run_summary import print_summary
+    from fogward_cli.output.text import warn
     from fogward_generator.feed import Feed
     from fogward_generator.metrics import serve_metrics
     from fogward_proto.mqtt.link import Broker
@@ -63,7 +63,7 @@ def generator(
     names = list(dict.fromkeys(node)) if node else node_names(nodes)
     feed = Feed(Broker.parse(broker, Identity.load(keys) if keys else None), names, speed)
     if keys and not feed.link.broker.identity:
-        complain("--keys does nothing with an mqtt:// --broker; only mqtts:// is encrypted")
+        warn("--keys does nothing with an mqtt:// --broker; only mqtts:// is encrypted")
     listen = Endpoint.parse(http_listen) if http_listen else None
     seconds = duration and duration * speed
     episodes = choose_episodes(captures or [], len(names), seed, label_share, seconds)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from fogward_cli.options import settings_in
+from fogward_cli.options import parse_settings
 
 
 def init(
@@ -53,7 +53,7 @@ def init(
 
     Example: fogward init keys --node kitchen --node barn --set peers=kitchen.lan:7470
     """
-    from fogward_cli import bundles
+    from fogward_cli.keys import bundles
     from fogward_core.base.text import harmless
     from fogward_core.errors import InputError
     from fogward_proto.pki import authority
@@ -64,7 +64,7 @@ def init(
     if nodes is None:
         nodes = 0 if node or (folder / authority.CA_FOLDER).exists() else 8
     names = [*authority.node_names(nodes), *(node or ())]
-    chosen = settings_in(settings)
+    chosen = parse_settings(settings)
     bundles.check(folder, names, chosen)
     made = authority.create_fleet(
         folder,

@@ -21,7 +21,7 @@ def renew(
 
     Example: fogward renew barn
     """
-    from fogward_cli.control.layout import say
+    from fogward_cli.output.text import say
     from fogward_proto.pki import authority
     from fogward_proto.pki.revocations import KeyId
 
@@ -58,8 +58,8 @@ def revoke(
 
     Example: fogward revoke barn --node kitchen@10.0.0.2:7470
     """
-    from fogward_cli.control.revoking import revoke_and_send
-    from fogward_cli.control.targets import Targets
+    from fogward_cli.control.discovery import Targets
+    from fogward_cli.keys.revocation import revoke_and_send
     from fogward_core.errors import InputError
     from fogward_proto.pki.authority import OPERATORS
 

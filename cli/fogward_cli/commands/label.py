@@ -5,7 +5,6 @@ from typing import Annotated, Literal
 
 import typer
 
-from fogward_cli.control.layout import say, span
 from fogward_cli.control.options import (
     Config,
     Fleet,
@@ -13,18 +12,20 @@ from fogward_cli.control.options import (
     Peers,
     SigningKeys,
     StateDir,
-    duration,
-    moment,
-    unicode,
+    parse_duration,
+    parse_moment,
+    require_utf8,
 )
 from fogward_cli.options import AsJson
+from fogward_cli.output.text import say, span
 from fogward_core.errors import InputError
 
 
 def label(
     context: typer.Context,
     host: Annotated[
-        str | None, typer.Argument(metavar="HOST", callback=unicode, help="An address or a MAC.")
+        str | None,
+        typer.Argument(metavar="HOST", callback=require_utf8, help="An address or a MAC."),
     ] = None,
     verdict: Annotated[
         Literal["attack", "benign"] | None,
@@ -42,7 +43,7 @@ def label(
         str | None, typer.Option(metavar="WHEN", help="Likewise. By default now.")
     ] = None,
     to: Annotated[
-        str | None, typer.Option(metavar="CIDR", callback=unicode, help="Only flows to there.")
+        str | None, typer.Option(metavar="CIDR", callback=require_utf8, help="Only flows to there.")
     ] = None,
     port: Annotated[
         int | None, typer.Option(metavar="N", min=0, max=65535, help="Only flows to this port.")
@@ -75,14 +76,14 @@ def label(
 
     Example: fogward label --share --keys keys/operator
     """
-    from fogward_cli.control import asking, teaching_views
+    from fogward_cli.control import calls, teaching_views
     from fogward_proto.v1 import control_pb2 as wire
 
     selects = any(each is not None for each in (host, since, until, to, port))
     if selects + (quiet is not None) + share != 1 or (selects and not verdict):
         raise InputError("give one of HOST attack|benign, --quiet DURATION and --share")
     if quiet is not None:
-        seconds = 0 if quiet == "0" else duration(quiet)
+        seconds = 0 if quiet == "0" else parse_duration(quiet)
         sentence = "There is no quiet period now."
         if seconds:
             sentence = (
@@ -90,20 +91,20 @@ def label(
                 "apart from scans and floods."
             )
         order = wire.QuietRequest(seconds=seconds)
-        asking.command(context.params, "Quiet", lambda _: say(sentence), order)
+        calls.command(context.params, "Quiet", lambda _: say(sentence), order)
     elif share:
         if not (keys or node or fleet):
             raise InputError("--share needs --keys, an operator's folder from `fogward init`")
-        asking.command(context.params, "Corrections", teaching_views.shared, signs=True)
+        calls.command(context.params, "Corrections", teaching_views.shared, signs=True)
     else:
         request = wire.LabelRequest(
             host=str(host),
             attack=verdict == "attack",
-            since=None if since is None else wire.Moment(**moment(since)),
-            until=None if until is None else wire.Moment(**moment(until)),
+            since=None if since is None else wire.Moment(**parse_moment(since)),
+            until=None if until is None else wire.Moment(**parse_moment(until)),
             to=to,
             port=port,
             fleet=fleet,
         )
         show = partial(teaching_views.labelled, verdict=str(verdict))
-        asking.command(context.params, "Label", show, question=request, signs=True)
+        calls.command(context.params, "Label", show, question=request, signs=True)

@@ -39,12 +39,12 @@ def model(
     """
     from functools import partial
 
-    from fogward_cli.control import asking, model_views
+    from fogward_cli.control import calls, model_views
 
     if (file is not None) + undo + reset > 1:
         raise InputError("give a file, --undo or --reset, and only one of them")
     ask = partial(
-        asking.command, context.params, show=model_views.model, show_fleet=model_views.fleet_models
+        calls.command, context.params, show=model_views.model, show_fleet=model_views.fleet_models
     )
     if file is None:
         method = "UndoModel" if undo else "ResetModel" if reset else "Model"

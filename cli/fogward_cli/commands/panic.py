@@ -26,13 +26,14 @@ def panic(
     """
     from fogward_agent.config.lookup import find_state_dir
     from fogward_agent.control import panic as steps
-    from fogward_cli.control import asking, layout, views
-    from fogward_cli.control.targets import Targets
+    from fogward_cli.control import calls, views
+    from fogward_cli.control.discovery import Targets
+    from fogward_cli.output import text
     from fogward_proto.v1 import control_pb2 as wire
 
     targets = Targets.of(context.params)
     if targets.node or targets.fleet:
-        asking.command(context.params, "SetMode", views.mode, wire.ModeRequest(mode="observe"))
+        calls.command(context.params, "SetMode", views.mode, wire.ModeRequest(mode="observe"))
         return
     taken = steps.panic(lambda: find_state_dir(state_dir, config))
     ok = all(each.ok for each in taken)
@@ -40,6 +41,6 @@ def panic(
         print(json.dumps({"ok": ok, "steps": [each._asdict() for each in taken]}))
     else:
         rows = [(each.step, "ok" if each.ok else "FAILED", each.detail) for each in taken]
-        layout.table(("Step", "Result", "Detail"), rows)
+        text.print_table(("Step", "Result", "Detail"), rows)
     if not ok:
-        raise typer.Exit(asking.FAILED)
+        raise typer.Exit(calls.FAILED)

@@ -7,7 +7,7 @@ import typer
 
 from fogward_cli.commands.flows import FILES_HELP
 from fogward_cli.options import AsJson, Detector, Model
-from fogward_cli.skips import SkipReport
+from fogward_cli.output.skip_report import SkipReport
 
 
 def replay(
@@ -41,9 +41,9 @@ def replay(
     """
     from fogward_agent.replay.decision_log import open_journal
     from fogward_agent.replay.node import Replay, read_files
-    from fogward_cli.control.layout import complain
-    from fogward_cli.detector_choice import chosen_detector
-    from fogward_cli.sanction_table import print_json, print_table
+    from fogward_cli.learning.detector_choice import chosen_detector
+    from fogward_cli.output.replay_decisions import print_decisions, print_decisions_as_json
+    from fogward_cli.output.text import warn
     from fogward_core.base.addresses import PRIVATE_RANGES, covers_all
     from fogward_core.detectors.registry import PRIOR_TAKERS
     from fogward_core.devices.site import Protection, Site
@@ -56,9 +56,9 @@ def replay(
     protections = [Protection(cidr, "named by --protected") for cidr in _ranges(protected)]
     site = Site(_ranges(local) or PRIVATE_RANGES, protections)
     if covers_all(_ranges(protected), _ranges(local) or PRIVATE_RANGES):
-        complain("--protected covers all of --local, so no device can be sanctioned")
+        warn("--protected covers all of --local, so no device can be sanctioned")
     if prior != "starter" and (model or detector not in (None, *PRIOR_TAKERS)):
-        complain(f"--prior does nothing beside {'--model' if model else f'--detector {detector}'}")
+        warn(f"--prior does nothing beside {'--model' if model else f'--detector {detector}'}")
     node = Replay(chosen_detector(detector, model, prior), site)
     skips, digest = SkipReport(), Digest(node)
 
@@ -77,9 +77,9 @@ def replay(
 
             write_report(report, render(digest, Inputs(files, _ranges(protected), prior, model)))
         if as_json:
-            print_json(journal, node.flows, skips.count)
+            print_decisions_as_json(journal, node.flows, skips.count)
         else:
-            print_table(journal, node.flows)
+            print_decisions(journal, node.flows)
 
 
 def _ranges(given: list[str] | None) -> list[str]:

@@ -6,7 +6,15 @@ from typing import Annotated
 
 import typer
 
-from fogward_cli.control.options import Config, Fleet, Node, Peers, SigningKeys, StateDir, duration
+from fogward_cli.control.options import (
+    Config,
+    Fleet,
+    Node,
+    Peers,
+    SigningKeys,
+    StateDir,
+    parse_duration,
+)
 from fogward_cli.options import AsJson
 from fogward_core.errors import InputError
 
@@ -36,14 +44,14 @@ def rollback(
 
     Example: fogward rollback --to 2d --fleet --keys keys/operator
     """
-    from fogward_cli.control import asking, rollback_views
+    from fogward_cli.control import calls, rollback_views
     from fogward_proto.v1 import control_pb2 as wire
 
     if to is None:
-        asking.command(context.params, "Checkpoints", rollback_views.checkpoints)
+        calls.command(context.params, "Checkpoints", rollback_views.checkpoints)
         return
     if not re.fullmatch("[0-9]{1,9}", to):
-        request = wire.RollbackRequest(age=duration(to))
+        request = wire.RollbackRequest(age=parse_duration(to))
     elif fleet and int(to):
         raise InputError(
             "each node numbers its own checkpoints: give --fleet an age such as 6h, "
@@ -52,6 +60,6 @@ def rollback(
     else:
         request = wire.RollbackRequest(id=int(to))
     show = partial(rollback_views.rolled_back, alone=not fleet)
-    asking.command(
+    calls.command(
         context.params, "Rollback", show, question=request, signs=True, tells_detector=True
     )

@@ -11,9 +11,9 @@ import typer
 from google.protobuf.message import Message
 
 from fogward_agent.config.setting_types import Peer
-from fogward_agent.control.client import PATIENCE_SECONDS
-from fogward_cli.control.asking import FAILED
-from fogward_cli.control.layout import ago, complain, say, table
+from fogward_agent.control.client import CALL_TIMEOUT
+from fogward_cli.control.calls import FAILED
+from fogward_cli.output.text import ago, print_table, say, warn
 from fogward_core.errors import InputError
 from fogward_proto.pki.identity import Holder, Identity, Role
 from fogward_proto.rpc.tls import secure_channel
@@ -29,7 +29,7 @@ def ask_and_show(which: str, keys: Path, back_to: int | None, as_json: bool) -> 
     except grpc.aio.AioRpcError as error:
         if error.code() in _REFUSALS:
             raise InputError(error.details()) from None
-        complain(
+        warn(
             f"no answer from {which}; is it running under that name, with this fleet's keys? "
             f"({error.details()})"
         )
@@ -47,8 +47,8 @@ async def _ask(peer: Peer, identity: Identity, back_to: int | None) -> wire.Aggr
     async with secure_channel(identity, peer.endpoint, expected) as channel:
         stub = rpc.AggregationStub(channel)
         if back_to is None:
-            return await stub.Describe(wire.DescribeRequest(), timeout=PATIENCE_SECONDS)
-        return await stub.Revert(wire.RevertRequest(model=back_to), timeout=PATIENCE_SECONDS)
+            return await stub.Describe(wire.DescribeRequest(), timeout=CALL_TIMEOUT)
+        return await stub.Revert(wire.RevertRequest(model=back_to), timeout=CALL_TIMEOUT)
 
 
 def _as_json(value: Any) -> object:
@@ -68,10 +68,10 @@ def _show(state: wire.AggregatorState) -> None:
         (each.name, each.role, f"{each.trust:.2f}", "awaited" * each.awaited, each.why)
         for each in state.members
     ]
-    table(("Member", "Role", "Trust", "Now", "Why"), members)
+    print_table(("Member", "Role", "Trust", "Now", "Why"), members)
     print(end="\n" if members else "No member is connected.\n\n")
     kept = [
         (each.model, each.round, round(each.samples), ago(max(time.time() - each.made, 0)))
         for each in reversed(state.kept)
     ]
-    table(("Model", "Round", "Samples", "Made"), kept)
+    print_table(("Model", "Round", "Samples", "Made"), kept)

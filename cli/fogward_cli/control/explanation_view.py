@@ -1,8 +1,8 @@
 """What a node holds against a host, for people."""
 
 from fogward_agent.control.client import Answer
-from fogward_cli.control.layout import say, span, table
 from fogward_cli.control.views import OBSERVING
+from fogward_cli.output.text import print_table, say, span
 
 _UNDER = {"block": "blocked", "rate_limit": "rate-limited"}
 _TEACHERS = {
@@ -34,13 +34,13 @@ def explanation(answer: Answer) -> None:
             f"and {answer['block_evidence']:,g} a block."
         )
     print()
-    table(
+    print_table(
         ("Counted", f"As of its last {'hostile ' if answer['flagged'] else ''}flow"),
         [(_percent(each["share"]), each["sentence"]) for each in answer["behaviour"]],
     )
     if influences := answer["influences"]:
         print()
-        table(
+        print_table(
             ("Weight", "Called such flows", "Where the model's view of it comes from"),
             [
                 (_percent(each["share"]), "attacks" if each["attack"] else "benign", _source(each))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from fogward_agent.control.client import Answer
-from fogward_cli.control.layout import say, table
+from fogward_cli.output.text import print_table, say
 
 _SOURCES = {
     "command": "sent by an operator",
@@ -30,13 +30,13 @@ def model(answer: Answer) -> None:
         say(f"Problem    {problem}")
     if notes := answer["notes"]:
         print()
-        table(("Note", "Value"), [(each["name"], each["text"]) for each in notes])
+        print_table(("Note", "Value"), [(each["name"], each["text"]) for each in notes])
 
 
 def fleet_models(answers: Sequence[Answer]) -> None:
     keys = "node", "detector", "model", "source", "learner", "undo", "problem"
     heads = "Node", "Detector", "Model", "From", "Learner", "Undo to", "Problem"
-    table(heads, [[each[key] or "" for key in keys] for each in answers])
+    print_table(heads, [[each[key] or "" for key in keys] for each in answers])
 
 
 def _learning(learner: str | None) -> str:

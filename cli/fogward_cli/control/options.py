@@ -13,16 +13,16 @@ _SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 _PART = r"([0-9]{1,9}(?:\.[0-9]{1,9})?)([smhd])"
 
 
-def duration(text: str) -> float:
+def parse_duration(text: str) -> float:
     if not re.fullmatch(f"({_PART}){{1,4}}", text):
         raise InputError(f"{text[:40]!r} is not a length such as 90s, 15m, 1h30m or 7d")
     return sum(float(count) * _SECONDS_IN[unit] for count, unit in re.findall(_PART, text))
 
 
-def moment(text: str) -> dict[str, float]:
+def parse_moment(text: str) -> dict[str, float]:
     """The fields of a Moment. A date without a zone is in this host's, like the agent's log."""
     if re.fullmatch(f"({_PART})+", text):
-        return {"seconds_ago": duration(text)}
+        return {"seconds_ago": parse_duration(text)}
     if re.fullmatch(r"[0-9]{9,10}(\.[0-9]+)?", text):
         return {"date": float(text)}
     try:
@@ -34,7 +34,7 @@ def moment(text: str) -> dict[str, float]:
         ) from None
 
 
-def unicode(text: str | None) -> str | None:
+def require_utf8(text: str | None) -> str | None:
     """An argument can hold bytes that are no text, and that no message can carry."""
     try:
         (text or "").encode()

@@ -1,8 +1,8 @@
 """Checkpoints, and what came of a rollback, for people."""
 
 from fogward_agent.control.client import Answer
-from fogward_cli.control.layout import ago, say, span, table
 from fogward_cli.control.views import HOW_TO_SHARE
+from fogward_cli.output.text import ago, print_table, say, span
 
 _KEPT_BY_PEERS = "svm", "ddql", "fhats"  # whose models grow from each other's
 
@@ -12,7 +12,7 @@ def checkpoints(answer: Answer) -> None:
         (each["id"], span(each["age"]) if each["id"] else "-", each["labels_since"], _note(each))
         for each in answer["checkpoints"]
     ]
-    table(("ID", "Age", "Labels since", "Note"), rows)
+    print_table(("ID", "Age", "Labels since", "Note"), rows)
 
 
 def rolled_back(answer: Answer, alone: bool) -> None:

@@ -11,7 +11,7 @@ from fogward_proto.pki.identity import Identity
 from fogward_proto.rpc.connection_probe import node_at
 from fogward_proto.runtime.names import Endpoint
 
-MOST_ASKED = 16
+MAX_SEEDS_ASKED = 16
 
 
 async def ask_seeds(
@@ -37,5 +37,5 @@ async def ask_seeds(
         if not name
         for address in found[host]
     ]
-    answers = await asyncio.gather(*(consult(*place) for place in places[:MOST_ASKED]))
+    answers = await asyncio.gather(*(consult(*place) for place in places[:MAX_SEEDS_ASKED]))
     return [each for each in answers if each]

@@ -4,8 +4,8 @@ import time
 from collections.abc import Iterator, Sequence
 
 from fogward_agent.control.client import Answer
-from fogward_cli.control.layout import ago, say, span, table
 from fogward_cli.control.views import HOW_TO_SHARE
+from fogward_cli.output.text import ago, print_table, say, span
 
 _SOURCE_HEADS = "Read", "Skipped", "Lost", "Last record", "Note"
 _NOTICE_HEADS = "When", "Notice", "Host", "Reason"
@@ -33,10 +33,10 @@ def status(answer: Answer) -> None:
     print()
     if not answer["sources"]:
         say("No source of flows is set.")
-    table(("Source", *_SOURCE_HEADS), [_source(each) for each in answer["sources"]])
+    print_table(("Source", *_SOURCE_HEADS), [_source(each) for each in answer["sources"]])
     if notices := answer["notices"]:
         print()
-        table(_NOTICE_HEADS, [_notice(each) for each in notices])
+        print_table(_NOTICE_HEADS, [_notice(each) for each in notices])
 
 
 def _problems(answer: Answer) -> Iterator[str]:
@@ -60,7 +60,7 @@ def _source(source: Answer) -> tuple[str | int, ...]:
 
 
 def fleet_status(answers: Sequence[Answer]) -> None:
-    table(
+    print_table(
         (
             "Node",
             "Mode",
@@ -90,7 +90,7 @@ def fleet_status(answers: Sequence[Answer]) -> None:
             say(f"{each['node']}: {problem}")
     if rows := [(each["node"], *_source(source)) for each in answers for source in each["sources"]]:
         print()
-        table(("Node", "Source", *_SOURCE_HEADS), rows)
+        print_table(("Node", "Source", *_SOURCE_HEADS), rows)
     if rows := [(each["node"], *_notice(notice)) for each in answers for notice in each["notices"]]:
         print()
-        table(("Node", *_NOTICE_HEADS), rows)
+        print_table(("Node", *_NOTICE_HEADS), rows)

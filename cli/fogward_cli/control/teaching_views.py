@@ -1,8 +1,8 @@
 """What came of an operator's teaching, for people."""
 
 from fogward_agent.control.client import Answer
-from fogward_cli.control.layout import say
 from fogward_cli.control.views import HOW_TO_SHARE, released
+from fogward_cli.output.text import say
 
 
 def labelled(answer: Answer, verdict: str) -> None:

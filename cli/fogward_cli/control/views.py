@@ -1,7 +1,7 @@
 """What an agent holds, and what came of an order, for people."""
 
 from fogward_agent.control.client import Answer
-from fogward_cli.control.layout import ago, say, span, table
+from fogward_cli.output.text import ago, print_table, say, span
 
 OBSERVING = "The mode is observe, so nothing is dropped. `fogward mode enforce` changes that."
 HOW_TO_SHARE = "To share them: `fogward label --share --keys DIR`, with an operator's folder."
@@ -12,7 +12,7 @@ def sanctions(answer: Answer) -> None:
         (*_target(each), span(each["seconds_left"]), each["packets_dropped"], each["reason"])
         for each in answer["sanctions"]
     ]
-    table(("Host", "MAC", "Action", "Left", "Dropped", "Reason"), rows)
+    print_table(("Host", "MAC", "Action", "Left", "Dropped", "Reason"), rows)
     if not rows:
         say("No host is under a sanction.")
     elif answer["mode"] == "observe":
@@ -34,7 +34,7 @@ def allowlist(answer: Answer) -> None:
         )
         for each in answer["allowed"]
     ]
-    table(("Network", "Left", "Note"), rows)
+    print_table(("Network", "Left", "Note"), rows)
     if not rows:
         say("The allowlist is empty. `fogward doctor` lists what is protected without it.")
 
@@ -53,7 +53,7 @@ def peers(answer: Answer) -> None:
         for each in answer["peers"]
         if each["state"] != "aggregator"
     ]
-    table(("Peer", "Address", "State", "Heard of", "Summary", "Trust", "Why"), rows)
+    print_table(("Peer", "Address", "State", "Heard of", "Summary", "Trust", "Why"), rows)
     if not rows:
         say("This node knows no peers.")
     for each in answer["failing_seeds"]:
@@ -78,7 +78,7 @@ def mode(answer: Answer) -> None:
 
 def blocked(answer: Answer) -> None:
     rows = [(*_target(each), span(each["seconds"]), each["reason"]) for each in answer["events"]]
-    table(("Host", "MAC", "Action", "For", "Reason"), rows)
+    print_table(("Host", "MAC", "Action", "For", "Reason"), rows)
     if mac := answer["shared_mac"]:
         say(f"Other addresses use its MAC, and go on. `fogward block {mac}` stops them all.")
     if answer["mode"] == "observe":
@@ -87,7 +87,7 @@ def blocked(answer: Answer) -> None:
 
 def released(answer: Answer) -> None:
     rows = [(*_target(each), each["reason"]) for each in answer["events"]]
-    table(("Host", "MAC", "Lifted", "Reason"), rows)
+    print_table(("Host", "MAC", "Lifted", "Reason"), rows)
 
 
 def allowed(answer: Answer, sentence: str) -> None:
@@ -98,15 +98,17 @@ def allowed(answer: Answer, sentence: str) -> None:
 def diagnosis(found: Answer) -> None:
     marks = {"ok": "ok", "warning": "warning", "failed": "FAILED"}
     checks = [(each["check"], marks[each["result"]], each["detail"]) for each in found["checks"]]
-    table(("Check", "Result", "Detail"), checks)
+    print_table(("Check", "Result", "Detail"), checks)
     print()
     say(f"Local networks: {', '.join(found['local'])}")
     print()
-    table(("Never blocked", "Why"), [(e["network"], e["reason"]) for e in found["never_blocked"]])
+    print_table(
+        ("Never blocked", "Why"), [(e["network"], e["reason"]) for e in found["never_blocked"]]
+    )
     print()
     services: dict[str, list[str]] = {}
     for each in found["lifelines"]:
         service = f"{each['purpose']} {each['port']}/{each['protocol']}"
         services.setdefault(each["address"], []).append(service)
     rows = [(address, ", ".join(each)) for address, each in services.items()]
-    table(("Lifeline", "What a sanctioned device may reach there"), rows)
+    print_table(("Lifeline", "What a sanctioned device may reach there"), rows)

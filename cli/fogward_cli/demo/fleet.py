@@ -25,14 +25,14 @@ from fogward_proto.runtime.tasks import background
 LOOPBACK = "127.0.0.1"
 PORTS = range(10_000, 32_000)  # a port that the kernel hands out may go to a connection meanwhile
 GOSSIP_SECONDS = 0.75
-STOP_SECONDS = 10.0
+STOP_TIMEOUT = 10.0
 AGGREGATOR = "aggregator"
 
-Teaching = Literal["gossip", "aggregator"] | None
+SharingMode = Literal["gossip", "aggregator"] | None
 
 
 @dataclass(frozen=True, slots=True)
-class Vitals:
+class DemoAgentCounters:
     exchanges: int = 0
     origins: int = 0
     labels_learned: int = 0
@@ -41,11 +41,11 @@ class Vitals:
 
 
 @dataclass
-class Agent:
+class DemoAgent:
     name: str
     http_port: int
     gossip_port: int
-    vitals: Vitals = Vitals()
+    vitals: DemoAgentCounters = DemoAgentCounters()
 
     def read_vitals(self) -> None:
         """An agent that is still starting keeps its last reading."""
@@ -61,7 +61,7 @@ class Agent:
         for family in text_string_to_metric_families(page):
             for sample in family.samples:
                 values[sample.name, sample.labels.get("outcome")] += int(sample.value)
-        self.vitals = Vitals(
+        self.vitals = DemoAgentCounters(
             values["fogward_gossip_exchanges_total", "ok"],
             values["fogward_origins_held", None],
             values["fogward_labels_total", "learned"],
@@ -72,10 +72,10 @@ class Agent:
 
 @asynccontextmanager
 async def run_fleet(
-    names: list[str], broker: Broker, settings: dict[str, str], teaching: Teaching
-) -> AsyncIterator[list[Agent]]:
+    names: list[str], broker: Broker, settings: dict[str, str], teaching: SharingMode
+) -> AsyncIterator[list[DemoAgent]]:
     ports = free_ports()
-    agents = [Agent(name, next(ports), next(ports)) for name in names]
+    agents = [DemoAgent(name, next(ports), next(ports)) for name in names]
     peers = ",".join(f"{agent.name}@{LOOPBACK}:{agent.gossip_port}" for agent in agents)
     async with AsyncExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory(prefix="fogward-demo-")))
@@ -155,7 +155,7 @@ async def _stop(processes: list[asyncio.subprocess.Process]) -> None:
         if process.stdin:
             process.stdin.close()
         try:
-            await asyncio.wait_for(process.wait(), STOP_SECONDS)
+            await asyncio.wait_for(process.wait(), STOP_TIMEOUT)
         except TimeoutError:
             process.kill()
             await process.wait()

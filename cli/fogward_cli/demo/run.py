@@ -8,9 +8,9 @@ from rich.console import Console
 from rich.live import Live
 
 from fogward_agent.runtime.stopping import StopRequest
-from fogward_cli.demo.fleet import Agent, Teaching, run_fleet
+from fogward_cli.demo.fleet import DemoAgent, SharingMode, run_fleet
+from fogward_cli.demo.playback import play
 from fogward_cli.demo.screen import live_screen
-from fogward_cli.playing import play
 from fogward_generator.feed import Feed
 from fogward_generator.script import Episodes
 from fogward_proto.mqtt.embedded_broker import embedded_broker
@@ -27,7 +27,7 @@ async def run_demo(
     *,
     detector: str,
     speed: float,
-    teaching: Teaching,
+    teaching: SharingMode,
     watched: bool,
 ) -> tuple[dict[str, Any], bool]:
     """The summary, and whether the run reached its end."""
@@ -58,5 +58,5 @@ async def run_demo(
     }, finished
 
 
-async def _read_vitals(agents: list[Agent]) -> None:
+async def _read_vitals(agents: list[DemoAgent]) -> None:
     await asyncio.gather(*(asyncio.to_thread(agent.read_vitals) for agent in agents))

@@ -5,8 +5,8 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
-from fogward_cli.demo.fleet import Agent, Teaching
-from fogward_cli.scorecard import percent
+from fogward_cli.demo.fleet import DemoAgent, SharingMode
+from fogward_cli.output.run_summary import percent
 from fogward_core.base.text import harmless
 from fogward_generator.feed import Feed
 from fogward_generator.scoring import Scoreboard
@@ -15,24 +15,24 @@ INTAKE = "Flows\njudged", "Labels\nlearned"
 GOSSIP = "Gossip\nswaps", "Nodes\nheard"
 ROUNDS = "Updates\nsent", "Models\ntaken"
 SCORES = "Attacks\nflagged", "Benign\nflagged", "Attackers\ncaught", "Clean\naccused"
-TEACHING = {
+SHARING_TITLES = {
     "gossip": "teaching each other by gossip",
     "aggregator": "averaging through an aggregator",
     None: "working alone",
 }
 
 
-def live_screen(feed: Feed, agents: list[Agent], detector: str, teaching: Teaching) -> Group:
+def live_screen(feed: Feed, agents: list[DemoAgent], detector: str, teaching: SharingMode) -> Group:
     minutes = feed.traffic_time / 60
     title = Text.assemble(
-        (f" Gateways {TEACHING[teaching]}", "bold"),
+        (f" Gateways {SHARING_TITLES[teaching]}", "bold"),
         f" ({detector}): ",
         f"{minutes:.0f} min of traffic" if feed.traffic_time else "starting",
     )
     return Group(title, _nodes(feed.board, agents, teaching), _latest(feed.board))
 
 
-def _nodes(board: Scoreboard, agents: list[Agent], teaching: Teaching) -> Table:
+def _nodes(board: Scoreboard, agents: list[DemoAgent], teaching: SharingMode) -> Table:
     table = Table("Node", box=box.SIMPLE_HEAD, padding=0, header_style="cyan")
     in_rounds = teaching == "aggregator"
     for column in (*INTAKE, *(ROUNDS if in_rounds else GOSSIP), *SCORES):

@@ -12,7 +12,7 @@ _TAKE_MANY = "--train", "--test"
 _DATA, _PREPROCESSING = "Reading the data", "Preprocessing, fitted on the training rows"
 
 
-class ManyFiles(TyperCommand):
+class MultiFileCommand(TyperCommand):
     """Lets `--train a.csv b.csv` mean `--train a.csv --train b.csv`, as a shell's `*` needs."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:

@@ -44,7 +44,7 @@ def save(learner: Learner, out: Path, notes: Mapping[str, str]) -> ModelFile:
     return model
 
 
-def obstacle(model: ModelFile) -> str:
+def why_undeployable(model: ModelFile) -> str:
     """Why a gateway cannot run it, or nothing."""
     try:
         trained_detector(model)
@@ -53,8 +53,8 @@ def obstacle(model: ModelFile) -> str:
     return ""
 
 
-def receipt(model: ModelFile, out: Path) -> str:
-    why = obstacle(model)
+def describe_saved(model: ModelFile, out: Path) -> str:
+    why = why_undeployable(model)
     use = f"A gateway cannot run it: {why}." if why else "A gateway can run it."
     return f"Wrote {model.detector} to {out} ({model.fingerprint}). {use}"
 

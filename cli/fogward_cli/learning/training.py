@@ -4,18 +4,18 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
-from fogward_cli.control.layout import complain, say, show_findings
 from fogward_cli.learning import saving
+from fogward_cli.learning.inputs import Arguments, learner_factory, read_tables
 from fogward_cli.learning.progress import progress_bar
-from fogward_cli.learning.setup import Given, maker, read_tables
+from fogward_cli.output.text import print_results, say, warn
 from fogward_lab.learning.comparison import caveat, class_table, main_table
 from fogward_lab.learning.evaluation import evaluate, score
 from fogward_lab.learning.saved import Saved
 from fogward_lab.learning.trials import Trials
 
 
-def run(name: str, out: Path, given: Given) -> None:
-    dataset, multiclass, make = given["dataset"], given["multiclass"], maker(name, given)
+def run(name: str, out: Path, given: Arguments) -> None:
+    dataset, multiclass, make = given["dataset"], given["multiclass"], learner_factory(name, given)
     untrained = make()
     untrained.require_ability(multiclass)
     saving.require_saveable(untrained)
@@ -28,12 +28,12 @@ def run(name: str, out: Path, given: Given) -> None:
     # The figures are those of the file, as a gateway would run it.
     found = replace(trained, runs=score(Saved(model, name, multiclass), trained.trial).runs)
     if warning := caveat(found):
-        complain(warning)
+        warn(warning)
 
     if given["as_json"]:
-        deployable = not saving.obstacle(model)
+        deployable = not saving.why_undeployable(model)
         about = {"out": str(out), "fingerprint": model.fingerprint, "deployable": deployable}
         print(json.dumps({**notes, **found.findings(), **about}))
     else:
-        show_findings([main_table([found], f"{dataset}: {trials}", multiclass), class_table(found)])
-        say(saving.receipt(model, out))
+        print_results([main_table([found], f"{dataset}: {trials}", multiclass), class_table(found)])
+        say(saving.describe_saved(model, out))

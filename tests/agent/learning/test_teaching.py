@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from fogward_agent.control import client
-from fogward_cli.control.options import moment
+from fogward_cli.control.options import parse_moment
 from fogward_core.errors import InputError
 from fogward_core.federation.gossip.summary import Version
 from fogward_proto.mqtt.embedded_broker import embedded_broker
@@ -237,9 +237,9 @@ async def test_what_a_tick_teaches_is_counted_and_stored(start_agent):
 
 
 def test_a_moment_is_an_age_a_date_or_unix_seconds():
-    assert moment("1h30m") == {"seconds_ago": 5400}
-    assert moment("2023-11-14T23:13:20+01:00") == moment("1700000000") == {"date": T0}
-    assert moment(time.strftime("%F %T", time.localtime(T0))) == {"date": T0}
+    assert parse_moment("1h30m") == {"seconds_ago": 5400}
+    assert parse_moment("2023-11-14T23:13:20+01:00") == parse_moment("1700000000") == {"date": T0}
+    assert parse_moment(time.strftime("%F %T", time.localtime(T0))) == {"date": T0}
     for text in ("10", "yesterday", "", "0001-01-01", "1s" * 5):
         with pytest.raises(InputError):
-            moment(text)
+            parse_moment(text)

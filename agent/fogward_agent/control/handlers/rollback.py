@@ -6,7 +6,7 @@ import time
 
 import numpy as np
 
-from fogward_agent.control.corrections import Corrector
+from fogward_agent.control.handlers.label import Corrector
 from fogward_agent.guard import Guard
 from fogward_core.base.teachers import corrections_origin
 from fogward_core.detectors.protocols import Correctable

@@ -11,7 +11,7 @@ from fogward_proto.pki.sealing import decode_summary, seal
 from fogward_proto.v1 import control_pb2 as wire
 
 
-async def share(agent: Agent, operator: Identity) -> str | None:
+async def sign_corrections(agent: Agent, operator: Identity) -> str | None:
     """Returns the new state of the node's corrections."""
     answer = await ask(agent, "Corrections")
     if answer["draft"]:

@@ -8,7 +8,7 @@ from fogward_core.errors import InputError
 if TYPE_CHECKING:
     from fogward_core.formats.files import Skipped
 
-MOST_SHOWN = 20
+MAX_SHOWN = 20
 
 
 class SkipReport:
@@ -21,13 +21,13 @@ class SkipReport:
         if skipped.unit != "line":
             self._unit = skipped.unit
         # However many lines came before it, the loss of the rest of a file is never left unsaid.
-        if self.count <= MOST_SHOWN or skipped.ends_file:
+        if self.count <= MAX_SHOWN or skipped.ends_file:
             print(skipped, file=sys.stderr)
 
     def finish(self, flows_read: int) -> None:
         if self.count:
             units = self._unit if self.count == 1 else f"{self._unit}s"
-            shown = f"; the first {MOST_SHOWN} are shown" if self.count > MOST_SHOWN else ""
+            shown = f"; the first {MAX_SHOWN} are shown" if self.count > MAX_SHOWN else ""
             print(f"skipped {self.count:,} {units}{shown}", file=sys.stderr)
             if not flows_read:
                 raise InputError(f"no {self._unit} could be read as a flow")

@@ -8,9 +8,9 @@ from dataclasses import asdict
 from google.protobuf.json_format import ParseDict
 
 from fogward_agent.config.settings import Settings
-from fogward_agent.control.corrections import Corrector
-from fogward_agent.control.models import report_model
-from fogward_agent.control.peer_report import report_peers
+from fogward_agent.control.handlers.label import Corrector
+from fogward_agent.control.handlers.model import report_model
+from fogward_agent.control.handlers.peers import report_peers
 from fogward_agent.gossip.component import Gossip
 from fogward_agent.guard import Guard
 from fogward_agent.learning.deployer import Deployer

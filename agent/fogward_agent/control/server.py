@@ -10,9 +10,9 @@ from pathlib import Path
 import grpc
 
 from fogward_agent.config.settings import Settings
-from fogward_agent.control.admission import OperatorsOnly, admit_local
-from fogward_agent.control.corrections import Corrector
-from fogward_agent.control.reports import Reports
+from fogward_agent.control.admission import OperatorAdmission, admit_local
+from fogward_agent.control.handlers.label import Corrector
+from fogward_agent.control.handlers.status import Reports
 from fogward_agent.control.service import ControlService
 from fogward_agent.control.socket_path import SOCKET_FILE, grpc_address, socket_path
 from fogward_agent.gossip.component import Gossip
@@ -69,7 +69,7 @@ class ControlServer:
                 yield
 
     def answer_on(self, server: grpc.aio.Server, keyring: Keyring) -> None:
-        admit = OperatorsOnly(keyring, self._metrics).admit
+        admit = OperatorAdmission(keyring, self._metrics).admit
         add_ControlServicer_to_server(self._service(admit), server)
 
 

@@ -5,7 +5,6 @@ from typing import Annotated, Literal
 
 import typer
 
-from fogward_cli.control.layout import span
 from fogward_cli.control.options import (
     Config,
     Fleet,
@@ -14,23 +13,24 @@ from fogward_cli.control.options import (
     Peers,
     SigningKeys,
     StateDir,
-    duration,
-    unicode,
+    parse_duration,
+    require_utf8,
 )
 from fogward_cli.options import AsJson
+from fogward_cli.output.text import span
 from fogward_core.errors import InputError
 
 
 def block(
     context: typer.Context,
     host: Annotated[
-        str, typer.Argument(metavar="HOST", callback=unicode, help="An address or a MAC.")
+        str, typer.Argument(metavar="HOST", callback=require_utf8, help="An address or a MAC.")
     ],
     length: Annotated[
         str, typer.Option("--for", metavar="DURATION", help="Such as 90s, 15m or 7d; 30d at most.")
     ] = "1h",
     reason: Annotated[
-        str, typer.Option(metavar="TEXT", callback=unicode, help="Kept with the sanction.")
+        str, typer.Option(metavar="TEXT", callback=require_utf8, help="Kept with the sanction.")
     ] = "",
     as_json: AsJson = False,
     state_dir: StateDir = None,
@@ -44,17 +44,17 @@ def block(
 
     Example: fogward block 192.168.1.66 --for 12h --reason "awaiting new firmware"
     """
-    from fogward_cli.control import asking, views
+    from fogward_cli.control import calls, views
     from fogward_proto.v1 import control_pb2 as wire
 
-    order = wire.BlockRequest(host=host, seconds=duration(length), reason=reason, fleet=fleet)
-    asking.command(context.params, "Block", views.blocked, order)
+    order = wire.BlockRequest(host=host, seconds=parse_duration(length), reason=reason, fleet=fleet)
+    calls.command(context.params, "Block", views.blocked, order)
 
 
 def release(
     context: typer.Context,
     host: Annotated[
-        str, typer.Argument(metavar="HOST", callback=unicode, help="An address or a MAC.")
+        str, typer.Argument(metavar="HOST", callback=require_utf8, help="An address or a MAC.")
     ],
     false_positive: Annotated[
         bool, typer.Option("--false-positive", help="Also learn its flagged flows as benign.")
@@ -77,7 +77,7 @@ def release(
 
     Example: fogward release 192.168.1.66 --false-positive --keys keys/operator
     """
-    from fogward_cli.control import asking, teaching_views, views
+    from fogward_cli.control import calls, teaching_views, views
     from fogward_proto.v1 import control_pb2 as wire
 
     if false_positive:
@@ -85,23 +85,23 @@ def release(
             wire.FalsePositiveRequest(host=host, fleet=fleet),
             teaching_views.false_positive,
         )
-        asking.command(context.params, "ReleaseFalsePositive", show, order, signs=True)
+        calls.command(context.params, "ReleaseFalsePositive", show, order, signs=True)
     else:
-        asking.command(context.params, "Release", views.released, wire.HostRequest(host=host))
+        calls.command(context.params, "Release", views.released, wire.HostRequest(host=host))
 
 
 def allow(
     context: typer.Context,
     network: Annotated[
         str | None,
-        typer.Argument(metavar="CIDR", callback=unicode, help="A network or an address."),
+        typer.Argument(metavar="CIDR", callback=require_utf8, help="A network or an address."),
     ] = None,
     length: Annotated[
         str | None,
         typer.Option("--for", metavar="DURATION", help="Such as 15m or 7d. By default for good."),
     ] = None,
     note: Annotated[
-        str, typer.Option(metavar="TEXT", callback=unicode, help="Kept with the entry.")
+        str, typer.Option(metavar="TEXT", callback=require_utf8, help="Kept with the entry.")
     ] = "",
     remove: Annotated[bool, typer.Option("--remove", help="Take CIDR off the list.")] = False,
     as_json: AsJson = False,
@@ -118,24 +118,24 @@ def allow(
 
     Example: fogward allow --remove 192.168.1.32/28
     """
-    from fogward_cli.control import asking, views
+    from fogward_cli.control import calls, views
     from fogward_proto.v1 import control_pb2 as wire
 
     has_terms = length is not None or note
     if network is None:
         if has_terms or remove:
             raise InputError("name a network, as in `fogward allow 192.168.1.0/24`")
-        asking.command(context.params, "Allowlist", views.allowlist)
+        calls.command(context.params, "Allowlist", views.allowlist)
     elif remove:
         if has_terms:
             raise InputError("--remove takes neither --for nor --note")
         show = partial(views.allowed, sentence=f"{network} is off the allowlist.")
-        asking.command(context.params, "Disallow", show, wire.DisallowRequest(network=network))
+        calls.command(context.params, "Disallow", show, wire.DisallowRequest(network=network))
     else:
-        seconds = None if length is None else duration(length)
+        seconds = None if length is None else parse_duration(length)
         sentence = f"{network} is allowed for {span(seconds) if seconds else 'good'}."
         order = wire.AllowRequest(network=network, seconds=seconds, note=note)
-        asking.command(context.params, "Allow", partial(views.allowed, sentence=sentence), order)
+        calls.command(context.params, "Allow", partial(views.allowed, sentence=sentence), order)
 
 
 def mode(
@@ -158,10 +158,10 @@ def mode(
 
     Example: fogward mode enforce
     """
-    from fogward_cli.control import asking, views
+    from fogward_cli.control import calls, views
     from fogward_proto.v1 import control_pb2 as wire
 
     if new:
-        asking.command(context.params, "SetMode", views.mode, wire.ModeRequest(mode=new))
+        calls.command(context.params, "SetMode", views.mode, wire.ModeRequest(mode=new))
     else:
-        asking.command(context.params, "Status", views.mode)
+        calls.command(context.params, "Status", views.mode)

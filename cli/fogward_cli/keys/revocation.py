@@ -11,8 +11,8 @@ import grpc
 from cryptography import x509
 
 from fogward_agent.control.client import Agent, NoAnswer, why_failed
-from fogward_cli.control.layout import complain, say, table
-from fogward_cli.control.targets import Targets
+from fogward_cli.control.discovery import Targets
+from fogward_cli.output.text import print_table, say, warn
 from fogward_core.errors import InputError
 from fogward_proto.pki import authority
 from fogward_proto.pki.identity import Holder, Role
@@ -75,7 +75,7 @@ def revoke_and_send(
     shut_out = () if only_old else names
     if any(not (each.error or each.agent.name in shut_out) for each in recipients):
         return True
-    complain(
+    warn(
         "the list is written, but no node that stays in the fleet has it: "
         "run `fogward revoke --node NAME@HOST:PORT` to send it"
     )
@@ -89,7 +89,7 @@ async def _revoke(
     try:
         recipients = [_Recipient(agent) for agent in await targets.agents()]
     except NoAnswer as error:
-        complain(f"cannot learn the fleet, so list it with --peers: {error}")
+        warn(f"cannot learn the fleet, so list it with --peers: {error}")
         recipients = []
     await asyncio.gather(*(each.swap(Revocations(), ca) for each in recipients))
     heard = {entry for each in recipients if each.held for entry in each.held.entries}
@@ -103,7 +103,7 @@ async def _revoke(
 
 def _show(report: dict[str, Any], folder: Path) -> None:
     columns = "name", "key", "date", "reason"
-    table(
+    print_table(
         [column.title() for column in columns],
         [[each[column] for column in columns] for each in report["revoked"]],
     )

@@ -2,8 +2,16 @@
 
 from pathlib import Path
 
+from fogward_cli.commands.experiment.reporting import (
+    DATA,
+    Data,
+    Out,
+    Seeds,
+    Small,
+    check_requirements,
+    print_and_write,
+)
 from fogward_cli.options import AsJson
-from fogward_cli.papers import DATA, Data, Out, Seeds, Small, deliver, prepare
 
 
 def transformer(
@@ -19,15 +27,15 @@ def transformer(
 
     Example: fogward experiment transformer --data ~/data --out transformer.html
     """
-    prepare(out, deep=True)
-    from fogward_cli.control.layout import complain
+    check_requirements(out, deep=True)
+    from fogward_cli.output.text import warn
     from fogward_lab.experiments.settings import Settings
     from fogward_lab.experiments.transformer.experiment import read_tables, run_transformer
     from fogward_lab.experiments.transformer.report import report_of
 
-    settings = Settings(seeds or 1, small, complain)
+    settings = Settings(seeds or 1, small, warn)
     findings = run_transformer(read_tables(data, small), settings)
-    deliver(report_of(findings, settings), out, as_json)
+    print_and_write(report_of(findings, settings), out, as_json)
 
 
 def hybrid(
@@ -43,12 +51,12 @@ def hybrid(
 
     Example: fogward experiment hybrid --data ~/data --out hybrid.html
     """
-    prepare(out, deep=True)
-    from fogward_cli.control.layout import complain
+    check_requirements(out, deep=True)
+    from fogward_cli.output.text import warn
     from fogward_lab.experiments.hybrid.experiment import read_tables, run_hybrid
     from fogward_lab.experiments.hybrid.report import report_of
     from fogward_lab.experiments.settings import Settings
 
-    settings = Settings(seeds or 1, small, complain)
+    settings = Settings(seeds or 1, small, warn)
     findings = run_hybrid(*read_tables(data, small), settings)
-    deliver(report_of(findings, settings), out, as_json)
+    print_and_write(report_of(findings, settings), out, as_json)

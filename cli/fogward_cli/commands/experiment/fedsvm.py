@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
+from fogward_cli.commands.experiment.reporting import DATA
 from fogward_cli.options import AsJson
-from fogward_cli.papers import DATA
 from fogward_core.errors import InputError
 
 _LAYOUT = (
@@ -35,7 +35,7 @@ def fedsvm(
     Example: fogward experiment fedsvm --data ~/data --seeds 1
     """
     from fogward_agent.learning.privacy.noise import require_privacy_extra
-    from fogward_cli.control.layout import complain, say, show_findings
+    from fogward_cli.output.text import print_results, say, warn
     from fogward_lab.datasets.extra import require_lab_extra
 
     require_lab_extra()
@@ -51,14 +51,14 @@ def fedsvm(
     tables = [read_tables(setup, data) for setup in present]
     for setup in SETUPS:
         if setup not in present:
-            complain(f"left out {setup.name}: there is no folder {data / setup.name}")
+            warn(f"left out {setup.name}: there is no folder {data / setup.name}")
     found = {}
     for setup, its_tables in zip(present, tables, strict=True):
         chosen = setup if noise else replace(setup, private_rounds={})
         findings = run_fedsvm(chosen, its_tables, seeds, validation)
         found[setup.name] = asdict(findings)
         if not as_json:
-            show_findings([table_of(findings)])
+            print_results([table_of(findings)])
     if as_json:
         print(json.dumps(found))
     else:

@@ -7,12 +7,12 @@ from typing import Annotated
 
 import typer
 
-from fogward_cli.commands.deep_papers import hybrid, transformer
-from fogward_cli.commands.federation import fleet, liars
-from fogward_cli.commands.fedsvm import fedsvm
-from fogward_cli.commands.reward_papers import bandits, ddql
+from fogward_cli.commands.experiment.ddql import bandits, ddql
+from fogward_cli.commands.experiment.fedsvm import fedsvm
+from fogward_cli.commands.experiment.fleet import fleet, liars
+from fogward_cli.commands.experiment.reporting import DATA
+from fogward_cli.commands.experiment.transformer import hybrid, transformer
 from fogward_cli.options import AsJson
-from fogward_cli.papers import DATA
 
 experiment = typer.Typer(help="Measure the detectors against each other.", no_args_is_help=True)
 for command in (fleet, liars, fedsvm, bandits, ddql, transformer, hybrid):
@@ -32,16 +32,16 @@ def captures(
 
     Example: fogward experiment captures --data ~/captures
     """
-    from fogward_cli.control.layout import complain, show_findings
+    from fogward_cli.output.text import print_results, warn
     from fogward_lab.experiments.captures.experiment import run_captures
     from fogward_lab.experiments.captures.simulated import run_simulated
     from fogward_lab.experiments.captures.tables import tables
 
     findings = run_captures(data)
     for problem in findings.missing.values():
-        complain(f"left out {problem}")
+        warn(f"left out {problem}")
     simulated = run_simulated()
     if as_json:
         print(json.dumps(asdict(findings) | {"simulated": asdict(simulated)}))
         return
-    show_findings(tables(findings, simulated))
+    print_results(tables(findings, simulated))

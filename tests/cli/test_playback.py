@@ -1,6 +1,6 @@
 """The captures that `demo` and `generator` play are read as `flows` reads them."""
 
-from fogward_cli.playing import choose_episodes
+from fogward_cli.demo.playback import choose_episodes
 from fogward_core.base.flows import SYN
 from tests.exports import data, message, record, template
 from tests.zeek_logs import header, line

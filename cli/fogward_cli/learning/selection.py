@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from fogward_cli.control.layout import complain
-from fogward_cli.learning.setup import Given, maker
+from fogward_cli.learning.inputs import Arguments, learner_factory
+from fogward_cli.output.text import warn
 from fogward_core.errors import InputError
 from fogward_lab.learning.protocol import Learner
 from fogward_lab.learning.registry import COMPARED, LEARNERS
@@ -13,7 +13,7 @@ from fogward_lab.learning.saved import Saved
 ALL = "all"
 
 
-def entrants(names: list[str], given: Given) -> dict[str, Learner]:
+def select_learners(names: list[str], given: Arguments) -> dict[str, Learner]:
     """`all` leaves out those that cannot take part. One that was named is refused instead."""
     learners: dict[str, Learner] = {}
 
@@ -27,7 +27,7 @@ def entrants(names: list[str], given: Given) -> dict[str, Learner]:
             enter(name)
         else:
             for reason, left_out in refusals(COMPARED, enter).items():
-                complain(f"left out {', '.join(left_out)}: {reason}")
+                warn(f"left out {', '.join(left_out)}: {reason}")
     return learners
 
 
@@ -43,10 +43,10 @@ def refusals(names: Iterable[str], attempt: Callable[[str], None]) -> dict[str, 
     return refused
 
 
-def _learner(name: str, given: Given) -> Learner:
+def _learner(name: str, given: Arguments) -> Learner:
     is_named = name in LEARNERS or ".py:" in name
     if not is_named and Path(name).suffix == ".py":
         raise InputError(f"name the detector's class too, as in {name}:MyDetector")
     if not is_named and (Path(name).suffix or Path(name).exists()):
         return Saved.read(Path(name), given["multiclass"])
-    return maker(name, given)()
+    return learner_factory(name, given)()

@@ -5,8 +5,8 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
-from fogward_cli.control.layout import complain
 from fogward_cli.learning.progress import progress_bar
+from fogward_cli.output.text import warn
 from fogward_core.errors import InputError
 from fogward_lab.datasets.loading import GENERATOR, READERS, files_of, load, only_families
 from fogward_lab.datasets.options import Options
@@ -15,14 +15,14 @@ from fogward_lab.learning.protocol import Learner
 from fogward_lab.learning.registry import make_learner
 from fogward_lab.recipe import Recipe
 
-Given = Mapping[str, Any]  # a command's options, by name
+Arguments = Mapping[str, Any]  # a command's options, by name
 
 _ONLY_FOR = {"label": "csv", "benign": "csv", "keep": "csv", "local": "flows"}
 _TEST_SITES = 1 / 3  # for each simulated site that trains
 _TEST_SEEDS = 2**32  # from here on, which no --seed reaches
 
 
-def maker(name: str, given: Given) -> Callable[[], Learner]:
+def learner_factory(name: str, given: Arguments) -> Callable[[], Learner]:
     """Of that learner, with the preprocessing that was asked for."""
     chosen = {each.name: given[each.name] for each in fields(Recipe) if given[each.name]}
 
@@ -34,7 +34,7 @@ def maker(name: str, given: Given) -> Callable[[], Learner]:
     return make
 
 
-def read_tables(given: Given, needs_training: bool = True) -> tuple[Table, Table | None]:
+def read_tables(given: Arguments, needs_training: bool = True) -> tuple[Table, Table | None]:
     """The rows to learn from and those to test on. Without the first, the second stand for both."""
     dataset, options, seed = given["dataset"], _options(given), given["seed"]
     train, test = (list(map(Path, given[name] or ())) for name in ("train", "test"))
@@ -58,7 +58,7 @@ def read_tables(given: Given, needs_training: bool = True) -> tuple[Table, Table
     return rows, only_families(tested, options.classes)
 
 
-def _options(given: Given) -> Options:
+def _options(given: Arguments) -> Options:
     for option, dataset in _ONLY_FOR.items():
         if given[option] and given["dataset"] != dataset:
             raise InputError(f"--{option} is only for --dataset {dataset}")
@@ -67,7 +67,7 @@ def _options(given: Given) -> Options:
     def tell_once(remark: str) -> None:
         if remark not in told:
             told.add(remark)
-            complain(remark)
+            warn(remark)
 
     def listed(option: str) -> Sequence[str]:
         return list(filter(None, map(str.strip, ",".join(given[option] or ()).split(","))))

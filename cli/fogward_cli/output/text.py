@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from fogward_lab.report.table import Table
 
 _GAP = "  "
-_NARROWEST = 24  # a last column with less room goes under its row
+_MIN_LAST_COLUMN = 24  # a last column with less room goes under its row
 _UNWRAPPED = 10_000  # in a pipe, a row is one line
 
 
@@ -23,12 +23,12 @@ def say(sentence: str) -> None:
     print(*_wrapped(harmless(sentence), _width()), sep="\n")
 
 
-def complain(problem: str) -> None:
+def warn(problem: str) -> None:
     sys.stdout.flush()
     print(f"fogward: {harmless(problem)}", file=sys.stderr)
 
 
-def table(heads: Sequence[str], rows: Sequence[Sequence[str | int]]) -> None:
+def print_table(heads: Sequence[str], rows: Sequence[Sequence[str | int]]) -> None:
     """Counts are set to the right. Only the last column wraps, and empty columns are left out."""
     if not rows:
         return
@@ -39,7 +39,7 @@ def table(heads: Sequence[str], rows: Sequence[Sequence[str | int]]) -> None:
     if not any(texts[1:]):
         texts[0] = ""
     room = width - indent
-    below = room < min(_NARROWEST, max(map(len, texts)))
+    below = room < min(_MIN_LAST_COLUMN, max(map(len, texts)))
     lines = []
     for *cells, text in zip(*columns, texts, strict=True):
         if below or not text:
@@ -52,11 +52,11 @@ def table(heads: Sequence[str], rows: Sequence[Sequence[str | int]]) -> None:
     print("\n".join(lines))
 
 
-def show_findings(tables: Iterable["Table"]) -> None:
+def print_results(tables: Iterable["Table"]) -> None:
     for title, heads, rows, note in tables:
         if rows:
             say(title)
-            table(heads, rows)
+            print_table(heads, rows)
             say(note)
             print(flush=True)
 
@@ -86,4 +86,4 @@ def _wrapped(text: str, width: int) -> list[str]:
 
 
 def _width() -> int:
-    return max(shutil.get_terminal_size((_UNWRAPPED, 0)).columns, 2 * _NARROWEST)
+    return max(shutil.get_terminal_size((_UNWRAPPED, 0)).columns, 2 * _MIN_LAST_COLUMN)

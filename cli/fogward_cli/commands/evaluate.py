@@ -96,7 +96,7 @@ def evaluate(
     Example: fogward evaluate pooled boosting --dataset nsl-kdd --train KDDTrain+.txt
     """
     _prepare()
-    from fogward_cli.learning.evaluating import run
+    from fogward_cli.learning.evaluation import run
 
     run(detectors, report, out, context.params)
 

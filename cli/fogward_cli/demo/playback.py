@@ -8,8 +8,8 @@ from itertools import chain
 from pathlib import Path
 
 from fogward_agent.runtime.stopping import StopRequest
-from fogward_cli.control.layout import complain
-from fogward_cli.skips import SkipReport
+from fogward_cli.output.skip_report import SkipReport
+from fogward_cli.output.text import warn
 from fogward_core.base.flows import FlowBatch
 from fogward_core.formats.files import read_flows
 from fogward_core.formats.netflow.decoder import ExportDecoder
@@ -20,7 +20,7 @@ from fogward_generator.scenario import Scenario
 from fogward_generator.script import Episodes
 from fogward_proto.mqtt.codec import new_stream
 
-SETTLE_AFTER_STOP_SECONDS = 2.0
+SETTLE_TIMEOUT = 2.0
 
 
 def choose_episodes(
@@ -30,7 +30,7 @@ def choose_episodes(
     if not captures:
         return Scenario(nodes, seed, label_share, epoch=time.time()).episodes(seconds)
     if label_share not in (0, LABEL_SHARE):
-        complain("--label-share does nothing with a capture, whose flows get no labels")
+        warn("--label-share does nothing with a capture, whose flows get no labels")
     skips, exports = SkipReport(), ExportDecoder()
     readers = [read_flows(path, skips, exports=exports) for path in captures]
     started = [chain([first], rest) for rest in readers if (first := next(rest, None))]
@@ -58,5 +58,5 @@ async def play(feed: Feed, episodes: Episodes, stop: StopRequest) -> bool:
             stopping.cancel()
         if finished := playing.done():
             playing.result()
-        await feed.settle(math.inf if finished else SETTLE_AFTER_STOP_SECONDS)
+        await feed.settle(math.inf if finished else SETTLE_TIMEOUT)
     return finished

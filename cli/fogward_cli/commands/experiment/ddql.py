@@ -2,8 +2,16 @@
 
 from pathlib import Path
 
+from fogward_cli.commands.experiment.reporting import (
+    DATA,
+    Data,
+    Out,
+    Seeds,
+    Small,
+    check_requirements,
+    print_and_write,
+)
 from fogward_cli.options import AsJson
-from fogward_cli.papers import DATA, Data, Out, Seeds, Small, deliver, prepare
 
 
 def bandits(
@@ -18,14 +26,14 @@ def bandits(
 
     Example: fogward experiment bandits --out bandits.html
     """
-    prepare(out)
-    from fogward_cli.control.layout import complain
+    check_requirements(out)
+    from fogward_cli.output.text import warn
     from fogward_lab.experiments.bandits.experiment import SEEDS, run_bandits
     from fogward_lab.experiments.bandits.report import report_of
     from fogward_lab.experiments.settings import Settings
 
-    settings = Settings(seeds or (1 if small else SEEDS), small, complain)
-    deliver(report_of(run_bandits(settings), settings), out, as_json)
+    settings = Settings(seeds or (1 if small else SEEDS), small, warn)
+    print_and_write(report_of(run_bandits(settings), settings), out, as_json)
 
 
 def ddql(
@@ -42,15 +50,15 @@ def ddql(
 
     Example: fogward experiment ddql --data ~/data --out ddql.html
     """
-    prepare(out, deep=True)
-    from fogward_cli.control.layout import complain
+    check_requirements(out, deep=True)
+    from fogward_cli.output.text import warn
     from fogward_lab.experiments.ddql.experiment import read_releases, run_ddql
     from fogward_lab.experiments.ddql.report import report_of
     from fogward_lab.experiments.ddql.social_context import read_captures
     from fogward_lab.experiments.settings import Settings
 
-    settings = Settings(seeds or 1, small, complain)
+    settings = Settings(seeds or 1, small, warn)
     releases, captures = read_releases(data, small), read_captures(data)
     if not captures:
-        complain(f"{data} has no two labelled logs, so social context is tested only in simulation")
-    deliver(report_of(run_ddql(releases, captures, settings), settings), out, as_json)
+        warn(f"{data} has no two labelled logs, so social context is tested only in simulation")
+    print_and_write(report_of(run_ddql(releases, captures, settings), settings), out, as_json)

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import typer
 from google.protobuf.message import Message
 
-from fogward_agent.control.client import PATIENCE_SECONDS, Agent, Answer, NoAnswer, Request, ask
-from fogward_cli.control.layout import complain, say
-from fogward_cli.control.targets import Targets, is_absent
+from fogward_agent.control.client import CALL_TIMEOUT, Agent, Answer, NoAnswer, Request, ask
+from fogward_cli.control.discovery import Targets, is_absent
+from fogward_cli.output.text import say, warn
 from fogward_core.errors import InputError
 from fogward_proto.pki.identity import Identity
 
@@ -54,7 +54,7 @@ def command(
     """
     targets = Targets.of(options, signs)
     signer = targets.signer() if signs else None
-    patience = patience or PATIENCE_SECONDS
+    patience = patience or CALL_TIMEOUT
     call = _Call(method, order or question, order is not None, signer, tells_detector, patience)
     outcomes = asyncio.run(_ask_all(targets, call))
     answers = [each.answer for each in outcomes]
@@ -70,10 +70,10 @@ def command(
             show(reply)
     for answer in answers:
         if error := answer["error"]:
-            complain(f"{answer['node']}: {error}" if targets.fleet and answer["node"] else error)
+            warn(f"{answer['node']}: {error}" if targets.fleet and answer["node"] else error)
     silent = any(e.answer["node"] and not e.replied and e.code == FAILED for e in outcomes)
     if silent and targets.fleet and not targets.peers:
-        complain(PAST_THE_DEAD)
+        warn(PAST_THE_DEAD)
     if code := max(each.code for each in outcomes):
         raise typer.Exit(FAILED if targets.fleet else code)
 
@@ -112,10 +112,10 @@ async def _ask(agent: Agent, call: _Call) -> Outcome:
         return Outcome({"node": agent.name, "error": str(error)}, False, _code(error))
     answer.pop("draft", None)  # bytes to sign, and not to show
     if call.signer and answer["corrections"] == "unshared":
-        from fogward_cli.control.sharing import share  # which imports numpy
+        from fogward_cli.control.signing import sign_corrections  # which imports numpy
 
         try:
-            answer["corrections"] = await share(agent, call.signer)
+            answer["corrections"] = await sign_corrections(agent, call.signer)
         except (NoAnswer, InputError) as error:
             return Outcome(answer | {"error": f"cannot share: {error}"}, True, _code(error))
     if call.is_order and (problem := answer["firewall_problem"]):

@@ -23,7 +23,7 @@ Seeds = Annotated[
 Data = Annotated[Path, typer.Option(metavar="DIR", help="Holds a folder for each data set.")]
 
 
-def prepare(out: Path, deep: bool = False) -> None:
+def check_requirements(out: Path, deep: bool = False) -> None:
     """Refuse now what would otherwise fail after the run."""
     from fogward_lab.datasets.extra import require_lab_extra
     from fogward_lab.deep.extra import require_deep_extra
@@ -36,15 +36,15 @@ def prepare(out: Path, deep: bool = False) -> None:
     check_out(out)
 
 
-def deliver(report: "Report", out: Path, as_json: bool) -> None:
+def print_and_write(report: "Report", out: Path, as_json: bool) -> None:
     """It prints first, so that a full disk does not cost the result."""
-    from fogward_cli.control.layout import say, show_findings
+    from fogward_cli.output.text import print_results, say
     from fogward_lab.report.document import json_beside, to_json, write
 
     if as_json:
         print(to_json(report))
     else:
-        show_findings([report.main])
+        print_results([report.main])
         say(f"{report.summary} {report.notice}".strip())
     write(report, out)
     if not as_json:

@@ -8,11 +8,11 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
-from fogward_cli.control.layout import complain, say, show_findings
 from fogward_cli.learning import saving
-from fogward_cli.learning.entrants import entrants, refusals
+from fogward_cli.learning.inputs import Arguments, learner_factory, read_tables
 from fogward_cli.learning.progress import progress_bar
-from fogward_cli.learning.setup import Given, maker, read_tables
+from fogward_cli.learning.selection import refusals, select_learners
+from fogward_cli.output.text import print_results, say, warn
 from fogward_core.errors import InputError
 from fogward_lab.learning import comparison, probing
 from fogward_lab.learning.evaluation import Evaluation, evaluate, score
@@ -22,8 +22,8 @@ from fogward_lab.learning.trials import Trial, Trials
 from fogward_lab.report.document import Report, check_out, json_beside, to_json, write
 
 
-def run(names: list[str], report_path: Path | None, out: Path | None, given: Given) -> None:
-    learners = entrants(names, given)
+def run(names: list[str], report_path: Path | None, out: Path | None, given: Arguments) -> None:
+    learners = select_learners(names, given)
     methods = [method for method in probing.METHODS if given[method]]
     probing.require_use(methods, learners.values())
     if given["folds"] and given["test"]:
@@ -42,18 +42,18 @@ def run(names: list[str], report_path: Path | None, out: Path | None, given: Giv
     each = list(evaluations.values())
     probes = _probed(each, methods)
     if caveat := comparison.caveat(each[0]):
-        complain(caveat)
+        warn(caveat)
     winner = _winner([found for name, found in evaluations.items() if name in candidates])
     notes = {"dataset": given["dataset"], "split": split}
 
     # The model, the figures and the report: a fault in one costs neither of the others.
-    tell, saved = complain if given["as_json"] else say, None
+    tell, saved = warn if given["as_json"] else say, None
     with ExitStack() as afterwards:
         try:
             if out and winner:
                 model, saved = saving.save(winner.learner, out, notes), winner.name
                 won = f"The winner is {saved}, by MCC on the validation rows. " * (len(each) > 1)
-                afterwards.callback(tell, won + saving.receipt(model, out))
+                afterwards.callback(tell, won + saving.describe_saved(model, out))
         finally:
             report = _report(each, probes, notes, saved, given["multiclass"])
             if report_path:
@@ -64,7 +64,7 @@ def run(names: list[str], report_path: Path | None, out: Path | None, given: Giv
 def _winner(saveable: list[Evaluation]) -> Evaluation | None:
     winner = max(saveable, key=lambda found: found.validation_mcc or 0, default=None)
     if winner and len(saveable) > 1 and not winner.validation_mcc:
-        complain(f"no MCC is above 0 on the validation rows, so {winner.name} won by its place")
+        warn(f"no MCC is above 0 on the validation rows, so {winner.name} won by its place")
     return winner
 
 
@@ -97,7 +97,7 @@ def _show(report: Report, each: list[Evaluation], probes: probing.Probes, as_jso
         print(to_json(report))
     else:
         by_class = map(comparison.class_table, each) if len(each) == 1 else ()
-        show_findings([report.main, *by_class, *probes.tables])
+        print_results([report.main, *by_class, *probes.tables])
 
 
 def _write(report: Report, path: Path, tell: Callable[[str], None]) -> None:
@@ -117,12 +117,12 @@ def _candidates(learners: dict[str, Learner], out: Path) -> list[str]:
     if not able:
         raise InputError(f"--out has nothing to save ({reasons})")
     if refused:
-        complain(f"--out passes over {reasons}")
+        warn(f"--out passes over {reasons}")
     return able
 
 
 def _evaluated(
-    learners: dict[str, Learner], named: list[str], given: Given
+    learners: dict[str, Learner], named: list[str], given: Arguments
 ) -> tuple[dict[str, Evaluation], str]:
     """And the split, in words. One that fails and was not `named` does not cost the others."""
     files = {name: each for name, each in learners.items() if isinstance(each, Saved)}
@@ -143,16 +143,18 @@ def _evaluated(
     for name, learner in learners.items():
         if isinstance(learner, Saved):
             if not test and learner.model.notes.get("split") != str(trials):
-                complain(f"{name} may have learned from these rows; --test names others")
+                warn(f"{name} may have learned from these rows; --test names others")
             found = score(learner, next(iter(trials)))
         else:
             try:
                 with progress_bar(name) as progress:
-                    found = evaluate(maker(name, given), trials, given["multiclass"], progress)
+                    found = evaluate(
+                        learner_factory(name, given), trials, given["multiclass"], progress
+                    )
             except InputError as error:
                 if name in named or not evaluations:  # if the first fails, the data is at fault
                     raise
-                complain(f"left out {name}: {error}")
+                warn(f"left out {name}: {error}")
                 continue
         is_taken = found.name in {*learners, *(each.name for each in evaluations.values())}
         evaluations[name] = replace(found, name=name) if is_taken else found

@@ -7,16 +7,16 @@ from itertools import islice
 from typing import Any
 
 from fogward_agent.replay.decision_log import Journal
-from fogward_cli.control.layout import say, span, table
+from fogward_cli.output.text import print_table, say, span
 from fogward_lab.report.replay.wording import moment
 
-ROWS_A_TABLE = 10_000
-MOST_HOSTS_COUNTED = 100_000
+ROWS_PER_TABLE = 10_000
+MAX_HOSTS_COUNTED = 100_000
 
 _LISTS = {"sanctions": "sanction", "alerts": "alert", "drifts": "drift"}
 
 
-def print_json(journal: Journal, flows: int, skipped: int) -> None:
+def print_decisions_as_json(journal: Journal, flows: int, skipped: int) -> None:
     write = sys.stdout.write
     write(f'{{"flows": {flows}, "skipped": {skipped}')
     for key, event in _LISTS.items():
@@ -27,15 +27,15 @@ def print_json(journal: Journal, flows: int, skipped: int) -> None:
     write("}\n")
 
 
-def print_table(journal: Journal, flows: int) -> None:
+def print_decisions(journal: Journal, flows: int) -> None:
     records, events, hosts = iter(journal), Counter[str](), set[str]()
-    while some := list(islice(records, ROWS_A_TABLE)):
-        table(("When (UTC)", "Host", "Action", "Why"), [_row(each) for each in some])
+    while some := list(islice(records, ROWS_PER_TABLE)):
+        print_table(("When (UTC)", "Host", "Action", "Why"), [_row(each) for each in some])
         print()
         events.update(each["event"] for each in some)
-        if len(hosts) <= MOST_HOSTS_COUNTED:
+        if len(hosts) <= MAX_HOSTS_COUNTED:
             hosts.update(each["host"] for each in some if each["event"] == "sanction")
-    count = f"over {MOST_HOSTS_COUNTED:,}" if len(hosts) > MOST_HOSTS_COUNTED else f"{len(hosts):,}"
+    count = f"over {MAX_HOSTS_COUNTED:,}" if len(hosts) > MAX_HOSTS_COUNTED else f"{len(hosts):,}"
     say(
         f"Flows read: {flows:,}. Hosts that would have been sanctioned: {count}. "
         f"Alerts: {events['alert']:,}. Drift notices: {events['drift']:,}."

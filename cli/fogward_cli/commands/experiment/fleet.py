@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from fogward_cli.commands.experiment.reporting import DATA
 from fogward_cli.options import AsJson
-from fogward_cli.papers import DATA
 from fogward_core.errors import InputError
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ def fleet(
 
     Example: fogward experiment fleet --seeds 1 --detector pooled --no-scale
     """
-    from fogward_cli.control.layout import show_findings
+    from fogward_cli.output.text import print_results
     from fogward_lab.experiments.federation.scale import run_scale, scale_table
     from fogward_lab.experiments.federation.sharing import DETECTORS, fleet_tables, run_fleet
     from fogward_lab.experiments.federation.trials import seeds_for
@@ -45,11 +45,11 @@ def fleet(
     for key, traffic in _traffics(["demo"], data).items():
         found[key] = trials = run_fleet(traffic, chosen, seeds_for(seeds))
         if not as_json:
-            show_findings(fleet_tables(traffic.title, trials))
+            print_results(fleet_tables(traffic.title, trials))
     if scale:
         found["scale"] = run_scale(seeds=seeds_for(seeds))
         if not as_json:
-            show_findings([scale_table(found["scale"])])
+            print_results([scale_table(found["scale"])])
     if as_json:
         print(json.dumps(found, default=asdict))
 
@@ -64,7 +64,7 @@ def liars(
 
     Example: fogward experiment liars --seeds 1 --detector pooled
     """
-    from fogward_cli.control.layout import show_findings
+    from fogward_cli.output.text import print_results
     from fogward_lab.experiments.federation.liars import DETECTORS, liars_table, run_liars
     from fogward_lab.experiments.federation.trials import seeds_for
 
@@ -73,7 +73,7 @@ def liars(
         found[key] = trials = run_liars(traffic, chosen, seeds_for(seeds))
         chosen = [name for name in chosen if detectors or name != "ddql"]
         if not as_json:
-            show_findings([liars_table(traffic.title, trials)])
+            print_results([liars_table(traffic.title, trials)])
     if as_json:
         print(json.dumps(found, default=asdict))
 
@@ -86,13 +86,13 @@ def _chosen(asked: list[str] | None, known: Sequence[str]) -> list[str]:
 
 
 def _traffics(priors: list[str], data: Path) -> dict[str, "Traffic"]:
-    from fogward_cli.control.layout import complain
+    from fogward_cli.output.text import warn
     from fogward_lab.datasets.extra import require_lab_extra
     from fogward_lab.experiments.federation.trials import NslKdd, Simulated
 
     traffics: dict[str, Traffic] = {f"generator-{prior}": Simulated(prior) for prior in priors}
     if not (path := min((data / "nsl-kdd").glob("KDDTrain+.txt*"), default=None)):
-        complain(f"left out NSL-KDD: there is no {data / 'nsl-kdd' / 'KDDTrain+.txt'}")
+        warn(f"left out NSL-KDD: there is no {data / 'nsl-kdd' / 'KDDTrain+.txt'}")
         return traffics
     require_lab_extra()
     from fogward_lab.datasets.nsl_kdd import read_nsl_kdd

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from fogward_cli.control.options import Config, Fleet, Keys, Node, Peers, StateDir, unicode
+from fogward_cli.control.options import Config, Fleet, Keys, Node, Peers, StateDir, require_utf8
 from fogward_cli.options import AsJson
 
 
@@ -22,10 +22,10 @@ def status(
 
     Example: fogward status --fleet --keys keys/operator
     """
-    from fogward_cli.control import asking
+    from fogward_cli.control import calls
     from fogward_cli.control import status_views as views
 
-    asking.command(context.params, "Status", views.status, show_fleet=views.fleet_status)
+    calls.command(context.params, "Status", views.status, show_fleet=views.fleet_status)
 
 
 def sanctions(
@@ -42,15 +42,15 @@ def sanctions(
 
     Example: fogward sanctions --node barn@10.0.0.2:7470 --keys keys/operator
     """
-    from fogward_cli.control import asking, views
+    from fogward_cli.control import calls, views
 
-    asking.command(context.params, "Sanctions", views.sanctions)
+    calls.command(context.params, "Sanctions", views.sanctions)
 
 
 def explain(
     context: typer.Context,
     host: Annotated[
-        str, typer.Argument(metavar="HOST", callback=unicode, help="An address or a MAC.")
+        str, typer.Argument(metavar="HOST", callback=require_utf8, help="An address or a MAC.")
     ],
     as_json: AsJson = False,
     state_dir: StateDir = None,
@@ -64,12 +64,12 @@ def explain(
 
     Example: fogward explain 192.168.1.66
     """
-    from fogward_cli.control import asking
+    from fogward_cli.control import calls
     from fogward_cli.control.explanation_view import explanation
     from fogward_proto.v1 import control_pb2 as wire
 
     question = wire.HostRequest(host=host)
-    asking.command(context.params, "Explain", explanation, question=question)
+    calls.command(context.params, "Explain", explanation, question=question)
 
 
 def peers(
@@ -86,6 +86,6 @@ def peers(
 
     Example: fogward peers --json
     """
-    from fogward_cli.control import asking, views
+    from fogward_cli.control import calls, views
 
-    asking.command(context.params, "Peers", views.peers)
+    calls.command(context.params, "Peers", views.peers)

@@ -1,0 +1,1 @@
+"""What `fogward init` and `fogward revoke` do besides calling the CA."""
