@@ -1,4 +1,4 @@
-"""The entry point."""
+"""The entry point, with the list of commands."""
 
 import logging
 import os
@@ -10,48 +10,51 @@ from typing import Annotated
 import typer
 
 from fogward_agent.runtime.logs import HarmlessFormatter
-from fogward_cli.help_text import hide_python_types
 from fogward_cli.learning.options import MultiFileCommand
+from fogward_cli.output.exit_codes import BAD_INPUT
+from fogward_cli.output.help_text import hide_python_types
 from fogward_core.base.text import harmless_lines
 from fogward_core.errors import InputError
 
-BAD_INPUT = 2
-
-# The commands of each module, under their heading in the help.
-_PANELS = {
-    None: {
-        "demo": "demo",
-        "init": "init",
-        "keys": "renew revoke",
-        "agent": "agent",
-        "generator": "generator",
-        "flows": "flows",
-        "replay": "replay",
-        "prior": "prior",
-        "evaluate": "train evaluate",
-        "aggregator": "aggregator",
-        "experiment": "experiment",
-    },
-    "Operating a gateway": {
-        "status": "status sanctions explain peers",
-        "sanctions": "block release allow mode",
-        "label": "label",
-        "panic": "panic",
-        "doctor": "doctor",
-        "rollback": "rollback",
-        "model": "model",
-    },
+# Each command, in the order of the help, with the module in commands/ that has a function or a
+# group of that name.
+_GENERAL = {
+    "demo": "demo",
+    "init": "init",
+    "renew": "renew",
+    "revoke": "revoke",
+    "agent": "agent",
+    "generator": "generator",
+    "flows": "flows",
+    "replay": "replay",
+    "prior": "prior",
+    "train": "train",
+    "evaluate": "evaluate",
+    "aggregator": "aggregator",
+    "experiment": "experiment",
 }
-_COMMANDS = {
-    name: (module, panel)
-    for panel, modules in _PANELS.items()
-    for module, names in modules.items()
-    for name in names.split()
+_OPERATOR = {
+    "status": "status",
+    "sanctions": "sanctions",
+    "explain": "explain",
+    "peers": "peers",
+    "block": "sanctions",
+    "release": "sanctions",
+    "allow": "allow",
+    "mode": "mode",
+    "label": "label",
+    "panic": "panic",
+    "doctor": "doctor",
+    "rollback": "rollback",
+    "model": "model",
 }
 
 
 def build_app(wanted: str = "") -> typer.Typer:
-    """With only the `wanted` command, if it is one: the others would cost time and memory."""
+    """Builds the command line, with only the `wanted` command if that names one.
+
+    The other commands would cost start-up time, and memory that the agent holds for good.
+    """
     hide_python_types()
     app = typer.Typer(
         help="Intrusion prevention for fog and IoT gateways that learn together.",
@@ -60,13 +63,14 @@ def build_app(wanted: str = "") -> typer.Typer:
         pretty_exceptions_enable=False,
     )
     app.callback()(_options)
-    for name in [wanted] if wanted in _COMMANDS else _COMMANDS:
-        module, panel = _COMMANDS[name]
-        command = getattr(import_module(f"fogward_cli.commands.{module}"), name)
+    modules = _GENERAL | _OPERATOR
+    for name in [wanted] if wanted in modules else modules:
+        command = getattr(import_module(f"fogward_cli.commands.{modules[name]}"), name)
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)
         else:
-            parser = MultiFileCommand if module == "evaluate" else None
+            parser = MultiFileCommand if name in ("train", "evaluate") else None
+            panel = "Operating a gateway" if name in _OPERATOR else None
             app.command(cls=parser, rich_help_panel=panel)(command)
     return app
 

@@ -8,13 +8,14 @@ import typer
 
 
 def finite(value: float | None) -> float | None:
+    """Refuses NaN and infinity, which pass the bounds of an option."""
     if value is not None and not math.isfinite(value):
         raise typer.BadParameter(f"{value} is not a finite number")
     return value
 
 
 def parse_settings(pairs: list[str] | None) -> dict[str, str]:
-    """What `--set KEY=VALUE` gave."""
+    """Returns the settings that `--set KEY=VALUE` gave."""
     settings = {}
     for pair in pairs or ():
         key, equals, value = pair.partition("=")
@@ -44,3 +45,6 @@ Detector = Annotated[
     ),
 ]
 Model = Annotated[Path | None, typer.Option(metavar="FILE", help="A model from `fogward train`.")]
+KeysFolder = Annotated[
+    Path, typer.Option("--dir", metavar="DIR", help="Where `fogward init` put the keys.")
+]

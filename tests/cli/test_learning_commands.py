@@ -79,7 +79,7 @@ def test_a_comparison_draws_its_plots_and_saves_the_winner(folder):
 
 
 def test_a_closed_pipe_does_not_cost_the_model(folder, monkeypatch):
-    monkeypatch.setattr(evaluation, "show_findings", Mock(side_effect=BrokenPipeError))
+    monkeypatch.setattr(evaluation, "print_results", Mock(side_effect=BrokenPipeError))
     CliRunner().invoke(build_app(), f"evaluate naive-bayes {CSV} --out best".split())
     assert read_model(folder / "best").detector == "naive-bayes"
 

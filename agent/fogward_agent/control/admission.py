@@ -1,4 +1,4 @@
-"""Who may use the control service. Each way in returns the caller's name, for the log."""
+"""Decides who may use the control service. Each check returns the caller's name, for the log."""
 
 import logging
 from collections.abc import Awaitable, Callable
@@ -18,16 +18,21 @@ Admit = Callable[[Context], Awaitable[str]]
 
 
 async def admit_local(context: Context) -> str:
-    """The socket's mode has let the caller in. Its name is its own word, as gRPC hides the uid."""
+    """Admits any caller on the Unix socket, whose file mode has already kept others out.
+
+    The name is the caller's own claim, as gRPC hides the uid.
+    """
     headers = dict(context.invocation_metadata() or ())
     return f"local user {headers.get(USER_HEADER, 'unknown')[:64]!r}"
 
 
 class OperatorAdmission:
+    """Admits a remote caller only if its key has the role `operator` and is not revoked."""
+
     def __init__(self, keyring: Keyring, metrics: Metrics) -> None:
         self._keyring = keyring
         self._metrics = metrics
-        self._complaints = Complaints(logging.getLogger(__name__), quiet_seconds=60)
+        self._warnings = Complaints(logging.getLogger(__name__), quiet_seconds=60)
 
     async def admit(self, context: Context) -> str:
         try:
@@ -41,5 +46,5 @@ class OperatorAdmission:
 
     async def _refuse(self, context: Context, reason: str, problem: str) -> NoReturn:
         self._metrics.callers_refused.labels(reason).inc()
-        self._complaints.warn("refused a command", problem)
+        self._warnings.warn("refused a command", problem)
         await context.abort(grpc.StatusCode.PERMISSION_DENIED, problem)

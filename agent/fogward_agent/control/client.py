@@ -11,6 +11,7 @@ from urllib.parse import quote
 import grpc
 from google.protobuf.message import Message
 
+from fogward_agent.control import Answer
 from fogward_agent.control.socket_path import (
     USER_HEADER,
     fallback_socket,
@@ -33,7 +34,6 @@ _QUICK_RECONNECT = (
     ("grpc.max_reconnect_backoff_ms", 500),
 )
 
-Answer = dict[str, Any]
 Request = Message | Sequence[Message] | None  # a sequence is sent as a stream
 
 
@@ -47,6 +47,8 @@ class NotRunning(NoAnswer):
 
 @dataclass(frozen=True, slots=True)
 class LocalAgent:
+    """The agent on this host, which is reached through the socket in its state folder."""
+
     state_dir: Path
     name: str | None = None  # known once it has answered
 
@@ -76,6 +78,8 @@ class LocalAgent:
 
 @dataclass(frozen=True, slots=True)
 class RemoteAgent:
+    """An agent on another host, which is reached over mutual TLS with an operator's key."""
+
     name: str
     endpoint: Endpoint
     operator: Identity
@@ -93,40 +97,48 @@ Agent = LocalAgent | RemoteAgent
 
 
 async def ask(
-    agent: Agent, method: str, request: Request = None, patience: float = CALL_TIMEOUT
+    agent: Agent, method: str, request: Request = None, timeout_seconds: float = CALL_TIMEOUT
 ) -> Answer:
-    """Raises NoAnswer, or InputError if the node refuses."""
+    """Calls one rpc of the service `Control`, and returns the fields of its reply.
+
+    Raises NoAnswer if there is no reply, and InputError if the agent refuses the request.
+    """
     user = quote(os.fsencode(os.environ.get("SUDO_USER") or f"uid-{os.getuid()}"))
     async with agent.channel() as channel:
         call = getattr(rpc.ControlStub(channel), method)
         try:
             reply = await call(
                 request or wire.Question(),
-                timeout=patience,
+                timeout=timeout_seconds,
                 metadata=[(USER_HEADER, user)],
                 wait_for_ready=isinstance(agent, LocalAgent),  # it may have no room for a moment
             )
         except grpc.aio.AioRpcError as error:
-            raise _translate_error(error, agent, patience) from None
+            raise _translate_error(error, agent, timeout_seconds) from None
     answer: Answer = _as_json(reply)
     return answer
 
 
 def why_failed(error: grpc.aio.AioRpcError, agent: Agent) -> str:
+    """Says in plain words why a call did not reach the agent."""
     details = error.details() or error.code().name
     if isinstance(agent, LocalAgent):
         return details
     return in_plain_words(details, agent.name, agent.operator.revocations)
 
 
-def _translate_error(error: grpc.aio.AioRpcError, agent: Agent, patience: float) -> Exception:
+def _translate_error(
+    error: grpc.aio.AioRpcError, agent: Agent, timeout_seconds: float
+) -> Exception:
     match error.code():
         case grpc.StatusCode.INVALID_ARGUMENT:
             return InputError(error.details())
         case grpc.StatusCode.PERMISSION_DENIED:
             return InputError(f"{error.details()}: pass an operator's folder as --keys")
         case grpc.StatusCode.DEADLINE_EXCEEDED:
-            return NoAnswer(f"{agent} gave no answer in {patience:g} s; it may be hung or cut off")
+            return NoAnswer(
+                f"{agent} gave no answer in {timeout_seconds:g} s; it may be hung or cut off"
+            )
         case grpc.StatusCode.UNAVAILABLE:
             return NoAnswer(
                 f"cannot reach {agent}; is it running under that name, with this fleet's keys? "
@@ -137,7 +149,10 @@ def _translate_error(error: grpc.aio.AioRpcError, agent: Agent, patience: float)
 
 
 def _as_json(value: Any) -> Any:
-    """Protobuf's own JSON leaves out what is absent, and spells 64-bit counts as strings."""
+    """Turns a message into plain values.
+
+    Protobuf's own JSON leaves out what is absent, and spells 64-bit counts as strings.
+    """
     if not isinstance(value, Message):
         return round(value, 3) if isinstance(value, float) else value
     fields: Answer = {}

@@ -1,11 +1,15 @@
-"""Stops all enforcement on this host, whether its agent is well, hung or dead."""
+"""Stops all enforcement on this host, whether its agent is well, hung or dead.
+
+This runs in the process of `fogward panic`, so it is no handler.
+"""
 
 import asyncio
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from fogward_agent.control.client import Answer, LocalAgent, NoAnswer, NotRunning, ask
+from fogward_agent.control import Answer
+from fogward_agent.control.client import LocalAgent, NoAnswer, NotRunning, ask
 from fogward_agent.firewall.nft import remove_table
 from fogward_agent.firewall.ownership import is_taken
 from fogward_agent.store.folder import why_unwritable
@@ -17,12 +21,14 @@ AGENT_TIMEOUT = 2.0
 
 
 class PanicStep(NamedTuple):
+    """The result of one step: saving the mode, removing the rules or telling the agent."""
+
     step: str
     ok: bool
     detail: str
 
 
-def panic(find_state_dir: Callable[[], Path]) -> list[PanicStep]:
+def stop_enforcing(find_state_dir: Callable[[], Path]) -> list[PanicStep]:
     """Tries every step. The mode comes first, or a live agent would put its rules back."""
     try:
         state_dir = find_state_dir()
@@ -87,6 +93,7 @@ async def _observe(agent: LocalAgent) -> Answer:
     try:
         return await ask(agent, "SetMode", wire.ModeRequest(mode="observe"), AGENT_TIMEOUT)
     except InputError:  # it may have obeyed and failed to save, which the first step has said
-        if (status := await ask(agent, "Status", patience=AGENT_TIMEOUT))["mode"] != "observe":
+        status = await ask(agent, "Status", timeout_seconds=AGENT_TIMEOUT)
+        if status["mode"] != "observe":
             raise
         return status

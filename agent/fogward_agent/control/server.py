@@ -1,18 +1,16 @@
-"""Where the agent takes an operator's commands."""
+"""Offers the control service to local users and to remote operators."""
 
 import logging
 import os
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import ExitStack, asynccontextmanager, contextmanager
-from functools import partial
 from pathlib import Path
 
 import grpc
 
 from fogward_agent.config.settings import Settings
 from fogward_agent.control.admission import OperatorAdmission, admit_local
-from fogward_agent.control.handlers.label import Corrector
-from fogward_agent.control.handlers.status import Reports
+from fogward_agent.control.parts import AgentParts
 from fogward_agent.control.service import ControlService
 from fogward_agent.control.socket_path import SOCKET_FILE, grpc_address, socket_path
 from fogward_agent.gossip.component import Gossip
@@ -25,7 +23,6 @@ from fogward_core.errors import InputError
 from fogward_proto.pki.keyring import Keyring
 from fogward_proto.rpc.key_service import KeyService
 from fogward_proto.rpc.tls import serving
-from fogward_proto.v1.control_pb2_grpc import add_ControlServicer_to_server
 from fogward_proto.v1.keys_pb2_grpc import add_KeysServicer_to_server
 
 log = logging.getLogger(__name__)
@@ -39,7 +36,11 @@ _LOCAL_OPTIONS = [
 
 
 class ControlServer:
-    """Offers the operator's commands on a Unix socket, and to a server of the fleet."""
+    """The agent's end of the operator's commands.
+
+    Local users reach it on a Unix socket, which only the agent's user may open. Remote operators
+    reach it on the gossip port, over mutual TLS. Both get the same service.
+    """
 
     def __init__(
         self,
@@ -51,31 +52,30 @@ class ControlServer:
         settings: Settings,
         metrics: Metrics,
     ) -> None:
-        corrector = Corrector(guard, keyring)
-        reports = Reports(
-            guard, intakes, gossip, corrector, deployer, keyring, settings, metrics.problems
-        )
-        self._service = partial(ControlService, guard, reports, corrector, deployer)
-        self._keyring, self._metrics, self._state_dir = keyring, metrics, settings.state_dir
+        self._agent = AgentParts(guard, deployer, intakes, gossip, keyring, settings, metrics)
 
     @asynccontextmanager
     async def locally(self) -> AsyncIterator[None]:
-        """The state folder must be claimed by now, because a socket found there is replaced."""
-        with _private_server(self._state_dir) as server:
-            add_ControlServicer_to_server(self._service(admit_local), server)
-            if self._keyring:
-                add_KeysServicer_to_server(KeyService(self._keyring), server)
+        """Serves on the Unix socket until the block ends.
+
+        The state folder must be claimed by now, because a socket found there is replaced.
+        """
+        with _private_server(self._agent.settings.state_dir) as server:
+            ControlService(self._agent, admit_local).add_to(server)
+            if keyring := self._agent.keyring:
+                add_KeysServicer_to_server(KeyService(keyring), server)
             async with serving(server):
                 yield
 
     def answer_on(self, server: grpc.aio.Server, keyring: Keyring) -> None:
-        admit = OperatorAdmission(keyring, self._metrics).admit
-        add_ControlServicer_to_server(self._service(admit), server)
+        """Adds the service, for operators only, to the server that the fleet calls."""
+        admit = OperatorAdmission(keyring, self._agent.metrics).admit
+        ControlService(self._agent, admit).add_to(server)
 
 
 @contextmanager
 def _private_server(state_dir: Path) -> Iterator[grpc.aio.Server]:
-    """On a socket in the state folder, or in the runtime folder if that takes none."""
+    """A server on a socket in the state folder, or in the runtime folder if that fails."""
     server = grpc.aio.server(options=_LOCAL_OPTIONS)
     with ExitStack() as stack:
         stack.callback(remove_runtime_folder, state_dir)
@@ -94,7 +94,7 @@ def _private_server(state_dir: Path) -> Iterator[grpc.aio.Server]:
 
 
 def _bind(server: grpc.aio.Server, path: Path) -> None:
-    """gRPC removes a stale socket before it binds, and its own when it stops."""
+    """Binds a socket for this user alone. gRPC removes a stale one first, and its own at last."""
     usual = os.umask(0o177)  # a chmod after the bind would leave a moment in which others connect
     try:
         server.add_insecure_port(grpc_address(path))

@@ -1,4 +1,4 @@
-"""Where the control socket is."""
+"""Finds the Unix socket of the control service."""
 
 import os
 import socket
@@ -16,7 +16,7 @@ _MAX_PATH_BYTES = 100  # a socket's address holds a little more
 
 @contextmanager
 def socket_path(state_dir: Path) -> Iterator[Path]:
-    """A path that is short enough to bind or connect to, until the block ends."""
+    """Yields a path to the socket that is short enough to use, until the block ends."""
     path = state_dir.absolute() / SOCKET_FILE
     if len(bytes(path)) <= _MAX_PATH_BYTES:
         yield path
@@ -40,7 +40,7 @@ def probe_socket(path: Path) -> None:
 
 
 def fallback_socket(state_dir: Path) -> Path | None:
-    """The socket in the runtime folder, if an agent listens there."""
+    """Returns the socket in the runtime folder, if an agent listens there."""
     with suppress(OSError):
         if folder := find_runtime_folder(state_dir):
             probe_socket(folder / SOCKET_FILE)

@@ -18,6 +18,7 @@ _REFUSAL_TIMEOUT = 1.0
 
 
 def broker(settings: Settings) -> CheckResult:
+    """Checks that the MQTT broker can be reached, and that it accepts this node."""
     if not settings.broker:
         return CheckResult("ok", "none is set")
     target = Broker.parse(settings.broker, load_identity(settings))
@@ -32,7 +33,10 @@ def broker(settings: Settings) -> CheckResult:
 
 
 def _tls_handshake(target: Broker, context: ssl.SSLContext) -> None:
-    """No more than that: a broker that names sessions after keys would throw the agent off."""
+    """Makes a TLS handshake, and opens no MQTT session.
+
+    A broker that names sessions after keys would disconnect the running agent.
+    """
     with (
         socket.create_connection((target.host, target.port), CONNECT_TIMEOUT) as plain,
         context.wrap_socket(plain, server_hostname=target.host) as secure,

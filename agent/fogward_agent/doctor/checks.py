@@ -1,4 +1,7 @@
-"""One function for each thing that an agent needs of its host."""
+"""The doctor's checks, one function for each thing that an agent needs of its host.
+
+A check may also fail by raising InputError.
+"""
 
 import ctypes
 import os
@@ -27,6 +30,8 @@ _TIME_ERROR = 5  # adjtimex(2): the clock is not synchronised
 
 
 class CheckResult(NamedTuple):
+    """The result of one check, with a sentence that says what was found and what to do."""
+
     result: Literal["ok", "warning", "failed"]  # failed: the agent, or a part of it, would not work
     detail: str
 
@@ -49,6 +54,7 @@ def conntrack(settings: Settings) -> CheckResult:
 
 
 def accounting(settings: Settings) -> CheckResult:
+    """Checks that conntrack counts packets and bytes."""
     if not settings.reads_conntrack:
         return CheckResult("ok", "not needed")
     if accounting_enabled():
@@ -63,6 +69,7 @@ def accounting(settings: Settings) -> CheckResult:
 
 
 def forged_sources(settings: Settings) -> CheckResult:
+    """Checks that the firewall can tell a forged source address from a true one."""
     if not settings.reads_conntrack:
         return CheckResult("ok", "not needed")
     if problem := labels.probe():
@@ -76,7 +83,10 @@ def forged_sources(settings: Settings) -> CheckResult:
 
 
 def clock() -> CheckResult:
-    """Never a failure: sanctions run on monotonic time, and the fleet's keys are backdated."""
+    """Checks that the date is plausible and synchronised.
+
+    It never fails: sanctions run on monotonic time, and the keys of the fleet are backdated.
+    """
     now = datetime.now(UTC)
     shown = f"{now:%Y-%m-%d %H:%M} UTC"
     if now.date() < RELEASED:
@@ -106,11 +116,11 @@ def keys(settings: Settings) -> CheckResult:
     if identity.certificate in identity.revocations:
         entries = [each for each in identity.revocations.entries if each.key.name == name]
         if entries[-1].compromised:
-            cure = f"clean this gateway, run `fogward renew {name}` where the CA is, and copy"
+            advice = f"clean this gateway, run `fogward renew {name}` where the CA is, and copy"
         else:  # a key is retired only once it has a successor
-            cure = "copy"
+            advice = "copy"
         raise InputError(
-            f"{key} is revoked, so the fleet refuses it: {cure} the newest key of {name} "
+            f"{key} is revoked, so the fleet refuses it: {advice} the newest key of {name} "
             f"into {settings.keys}"
         )
     return CheckResult(
@@ -138,13 +148,14 @@ def model(settings: Settings) -> CheckResult:
 
 
 def followed(path: Path) -> CheckResult:
+    """Checks that a log which the agent is to follow can be read."""
     if os.access(path, os.R_OK) and path.is_file():
         return CheckResult("ok", str(path))
     return CheckResult("warning", f"{path} is missing, unreadable or not a regular file")
 
 
 def ports(settings: Settings) -> CheckResult:
-    """Only while no agent runs, since it would hold them."""
+    """Checks that the agent's ports are free, which makes sense only while no agent runs."""
     wanted = {"http_listen": (settings.http_listen, socket.SOCK_STREAM)}
     if settings.peers or settings.gossip_listen:
         wanted["gossip_listen"] = settings.gossip_listen or GOSSIP_LISTEN, socket.SOCK_STREAM

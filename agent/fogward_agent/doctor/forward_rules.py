@@ -48,12 +48,16 @@ class ForwardedPacket(NamedTuple):
 
 
 class RuleCondition(NamedTuple):
+    """One condition of a rule, such as its input interface or its source address."""
+
     key: str  # iif, oif, saddr, daddr or state
     values: list[str]
     negated: bool
 
 
 class ForwardRule(NamedTuple):
+    """One rule of the host's own firewall, as far as it is understood."""
+
     conditions: list[RuleCondition]
     rest: str  # what is not understood
     verdict: str  # accept, drop, return, jump, goto, mark, or empty
@@ -62,6 +66,8 @@ class ForwardRule(NamedTuple):
 
 @dataclass(slots=True)
 class ForwardTable:
+    """One table of the host's own firewall, from nftables or from iptables-legacy."""
+
     name: str
     versions: tuple[int, ...]  # of IP
     program: str | None  # the iptables that manages it
@@ -70,7 +76,7 @@ class ForwardTable:
 
 
 def read_tables() -> list[ForwardTable]:
-    """Those of nftables, which include iptables-nft's, and those of iptables-legacy."""
+    """Reads the tables of nftables, which include iptables-nft's, and those of iptables-legacy."""
     tables = list(_nft_tables(_output("nft", "--terse", "list", "ruleset")))
     for version, prefix in ((4, "ip"), (6, "ip6")):
         # Running the program where no table is in use would load its kernel modules.
@@ -113,7 +119,7 @@ def _verdicts(table: ForwardTable, chain: str, packet: ForwardedPacket, marked: 
 
 
 def _matches(rule: ForwardRule, packet: ForwardedPacket) -> bool | None:
-    """None if it may."""
+    """Whether the rule matches the packet, or None if that cannot be told."""
     results: set[bool | None] = {None} if rule.rest else set()
     for key, values, negated in rule.conditions:
         each = {_holds(key, value, packet) for value in values}

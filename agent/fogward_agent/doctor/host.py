@@ -1,4 +1,4 @@
-"""Checks for what other software, and the way the host boots, take away from a gateway."""
+"""Checks that the host's own firewall and its kernel options leave a gateway working."""
 
 import re
 import socket
@@ -27,22 +27,22 @@ def forwarding(settings: Settings) -> CheckResult:
     It fails only for Docker's policy, since an operator may have cut a LAN off on purpose.
     """
     try:
-        ways_out = list(_outbound_packets())
-        tables = read_tables() if ways_out else []
+        outbound = list(_outbound_packets())
+        tables = read_tables() if outbound else []
     except (InputError, OSError) as error:
         return CheckResult("warning", f"cannot tell whether the host forwards for its LAN: {error}")
-    if not ways_out:
+    if not outbound:
         return CheckResult("ok", "this host routes no network to an uplink")
     docker: dict[str, str] = {}  # each network that Docker cuts off, and the iptables that does it
     others, is_gateway = [], False
     without_docker = list(map(_without_dockers_policy, tables))
-    for ways in ways_out:
-        way = ways[0]
-        is_lan = way.lan_interface != way.uplink_interface
-        if drop := _drop_on_every(ways, without_docker):
-            others += [_cut_off(way, *drop)] if is_lan else []
-        elif drop := _drop_on_every(ways, tables):
-            docker[str(way.lan)] = str(drop[0].program)
+    for packets in outbound:
+        packet = packets[0]
+        is_lan = packet.lan_interface != packet.uplink_interface
+        if drop := _drop_on_every(packets, without_docker):
+            others += [_cut_off(packet, *drop)] if is_lan else []
+        elif drop := _drop_on_every(packets, tables):
+            docker[str(packet.lan)] = str(drop[0].program)
             is_gateway |= is_lan
     if not (problems := [*([_docker_advice(docker)] if docker else []), *others]):
         return CheckResult("ok", "no rule of the host's own cuts off the LAN")
@@ -69,7 +69,7 @@ def memory_cap(root: Path = Path("/")) -> CheckResult:
 
 
 def _outbound_packets() -> Iterator[list[ForwardedPacket]]:
-    """For each LAN, a first packet through each uplink of its IP version.
+    """Yields, for each LAN, a first packet through each uplink of its IP version.
 
     With no LAN of its own, the host may be the router of the devices on its uplink.
     """
@@ -91,11 +91,12 @@ def _outbound_packets() -> Iterator[list[ForwardedPacket]]:
 
 
 def _drop_on_every(
-    ways: list[ForwardedPacket], tables: list[ForwardTable]
+    packets: list[ForwardedPacket], tables: list[ForwardTable]
 ) -> tuple[ForwardTable, str] | None:
+    """Returns the table and the chain that drop the packets, if no uplink lets them through."""
     drops = [
-        dropping_chain(tables, way) or dropping_chain(tables, way._replace(is_reply=True))
-        for way in ways
+        dropping_chain(tables, packet) or dropping_chain(tables, packet._replace(is_reply=True))
+        for packet in packets
     ]
     return drops[0] if all(drops) else None
 
@@ -115,9 +116,9 @@ def _docker_advice(programs: dict[str, str]) -> str:
     )
 
 
-def _cut_off(way: ForwardedPacket, table: ForwardTable, chain: str) -> str:
+def _cut_off(packet: ForwardedPacket, table: ForwardTable, chain: str) -> str:
     return (
-        f"The chain {chain} of the table {table.name} drops what {way.lan} on {way.lan_interface} "
-        f"sends through {way.uplink_interface}, or the replies. Unless that is meant, accept both "
-        "there"
+        f"The chain {chain} of the table {table.name} drops what {packet.lan} on "
+        f"{packet.lan_interface} sends through {packet.uplink_interface}, or the replies. "
+        "Unless that is meant, accept both there"
     )

@@ -21,7 +21,7 @@ _AGENT_TIMEOUT = 3.0
 
 
 def diagnose(settings: Settings) -> dict[str, Any]:
-    """The result is what `fogward doctor --json` prints."""
+    """Checks this host for an agent with these settings, and returns what `--json` prints."""
     agent, problems, allowed = asyncio.run(_ask_agent(settings))
     override = overriding_mode(settings.state_dir)
     plan: list[tuple[str, Callable[[], CheckResult]]] = [
@@ -70,11 +70,11 @@ def _run(check: Callable[[], CheckResult]) -> CheckResult:
 
 
 async def _ask_agent(settings: Settings) -> tuple[CheckResult | None, list[str], list[Protection]]:
-    """With its problems and its allowlist. No finding if none is running."""
+    """Returns the agent's result, problems and allowlist. The result is None if none runs."""
     agent = LocalAgent(settings.state_dir)
     try:
-        status = await ask(agent, "Status", patience=_AGENT_TIMEOUT)
-        listed = await ask(agent, "Allowlist", patience=_AGENT_TIMEOUT)
+        status = await ask(agent, "Status", timeout_seconds=_AGENT_TIMEOUT)
+        listed = await ask(agent, "Allowlist", timeout_seconds=_AGENT_TIMEOUT)
     except NotRunning:
         return None, [], []
     except NoAnswer as error:

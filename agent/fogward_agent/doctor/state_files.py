@@ -20,7 +20,10 @@ from fogward_core.models.model_file import read_model
 
 
 def state_files(folder: Path, with_set_aside: bool) -> list[CheckResult]:
-    """One finding for each fault, or one that all is well. Keys and the budget have their own."""
+    """Returns one result for each damaged file, or one that says that none is.
+
+    The keys and the privacy budget have checks of their own.
+    """
     found = [CheckResult("failed", str(each)) for each in _faults(folder)]
     if with_set_aside:
         found += [CheckResult("warning", text) for text in set_aside_earlier(folder).values()]

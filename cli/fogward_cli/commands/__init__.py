@@ -1,1 +1,4 @@
-"""One command a file. Each imports what it needs only when it runs."""
+"""The commands, each with the view that prints its result.
+
+A command imports what is heavy only when it runs, because `--help` imports them all.
+"""

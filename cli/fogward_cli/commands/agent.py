@@ -9,7 +9,7 @@ from fogward_cli.options import parse_settings
 
 
 def _setting(metavar: str, meaning: str) -> Any:
-    """Text that the settings model checks, so a flag and its variable obey the same rules."""
+    """An option that is taken as text, so that it is checked like the setting of that name."""
     return typer.Option(metavar=metavar, help=meaning, rich_help_panel="Settings")
 
 

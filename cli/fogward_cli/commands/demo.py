@@ -1,14 +1,15 @@
 """`fogward demo`: a fleet, a broker and the generator on this machine."""
 
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from fogward_cli.options import AsJson, Detector, LabelShare, Model, Seed, Speed, finite
+from fogward_cli.output.exit_codes import INTERRUPTED
+from fogward_core.errors import InputError
 from fogward_generator.defaults import DEMO_SECONDS, LABEL_SHARE, SPEED
-
-INTERRUPTED = 130
 
 
 def demo(
@@ -47,6 +48,10 @@ def demo(
     from fogward_agent.runtime.stopping import StopRequest
 
     stop = StopRequest()
+    if not find_spec("amqtt"):
+        raise InputError(
+            "this needs amqtt: install Fogward with its extra `demo`, as in `pip install '.[demo]'`"
+        )
 
     import asyncio
 
@@ -57,7 +62,6 @@ def demo(
     from fogward_cli.output.run_summary import print_summary
     from fogward_core.detectors.fedavg.detector import MODELS
     from fogward_core.detectors.protocols import Sharing
-    from fogward_core.errors import InputError
     from fogward_proto.pki.authority import node_names
 
     prior = "starter" if capture else "demo"
@@ -69,7 +73,7 @@ def demo(
         raise InputError(f"--aggregator needs --detector {' or '.join(MODELS)}")
     if aggregator and not gossip:
         raise InputError("--no-gossip leaves each node alone, so drop it or --aggregator")
-    teaching: SharingMode = "aggregator" if aggregator else "gossip" if gossip and shares else None
+    sharing: SharingMode = "aggregator" if aggregator else "gossip" if gossip and shares else None
     duration = duration or (None if capture else DEMO_SECONDS)
     episodes = choose_episodes(
         capture or [], nodes, seed, label_share, duration and duration * speed
@@ -83,7 +87,7 @@ def demo(
         stop,
         detector=detector,
         speed=speed,
-        teaching=teaching,
+        sharing=sharing,
         watched=not as_json,
     )
     summary, finished = asyncio.run(run)

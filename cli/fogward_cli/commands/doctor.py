@@ -3,11 +3,13 @@
 import json
 import os
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from fogward_cli.options import AsJson, parse_settings
+from fogward_cli.output.exit_codes import FAILED
+from fogward_cli.output.text import print_table, say
 
 _INSTALLED = Path("/etc/fogward/fogward.toml")
 
@@ -31,7 +33,6 @@ def doctor(
     """
     from fogward_agent.config.loading import load_settings
     from fogward_agent.doctor.report import diagnose
-    from fogward_cli.control import calls, views
 
     if config is None and os.access(_INSTALLED, os.R_OK):
         typer.echo(f"This ignores the installed settings; add --config {_INSTALLED}", err=True)
@@ -42,6 +43,25 @@ def doctor(
     if as_json:
         print(json.dumps(diagnosis))
     else:
-        views.diagnosis(diagnosis)
+        _show_diagnosis(diagnosis)
     if not diagnosis["ok"]:
-        raise typer.Exit(calls.FAILED)
+        raise typer.Exit(FAILED)
+
+
+def _show_diagnosis(found: dict[str, Any]) -> None:
+    marks = {"ok": "ok", "warning": "warning", "failed": "FAILED"}
+    checks = [(each["check"], marks[each["result"]], each["detail"]) for each in found["checks"]]
+    print_table(("Check", "Result", "Detail"), checks)
+    print()
+    say(f"Local networks: {', '.join(found['local'])}")
+    print()
+    print_table(
+        ("Never blocked", "Why"), [(e["network"], e["reason"]) for e in found["never_blocked"]]
+    )
+    print()
+    services: dict[str, list[str]] = {}
+    for each in found["lifelines"]:
+        service = f"{each['purpose']} {each['port']}/{each['protocol']}"
+        services.setdefault(each["address"], []).append(service)
+    rows = [(address, ", ".join(each)) for address, each in services.items()]
+    print_table(("Lifeline", "What a sanctioned device may reach there"), rows)

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from fogward_cli.options import AsJson, LabelShare, Seed, Speed, finite
+from fogward_cli.output.text import warn
 from fogward_generator.defaults import LABEL_SHARE, SPEED
 
 
@@ -51,7 +52,6 @@ def generator(
     from fogward_agent.runtime.logs import configure_logging
     from fogward_cli.demo.playback import choose_episodes, play
     from fogward_cli.output.run_summary import print_summary
-    from fogward_cli.output.text import warn
     from fogward_generator.feed import Feed
     from fogward_generator.metrics import serve_metrics
     from fogward_proto.mqtt.link import Broker

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from fogward_cli.options import parse_settings
+from fogward_core.errors import InputError
 
 
 def init(
@@ -55,7 +56,6 @@ def init(
     """
     from fogward_cli.keys import bundles
     from fogward_core.base.text import harmless
-    from fogward_core.errors import InputError
     from fogward_proto.pki import authority
     from fogward_proto.pki.certificates import covers
     from fogward_proto.pki.identity import CA_FILE, CERTIFICATE_FILE, read_certificate

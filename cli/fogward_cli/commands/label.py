@@ -1,28 +1,22 @@
-"""`fogward label`: teaching an agent."""
+"""`fogward label`: teaching an agent, and sharing what it was taught."""
 
 from functools import partial
 from typing import Annotated, Literal
 
 import typer
 
-from fogward_cli.control.options import (
-    Config,
-    Fleet,
-    Node,
-    Peers,
-    SigningKeys,
-    StateDir,
-    parse_duration,
-    parse_moment,
-    require_utf8,
-)
-from fogward_cli.options import AsJson
+from fogward_agent.control import Answer
+from fogward_cli.control.options import parse_duration, parse_moment, require_utf8
+from fogward_cli.control.targets import SigningTargets, operator_command
 from fogward_cli.output.text import say, span
 from fogward_core.errors import InputError
 
+HOW_TO_SHARE = "To share them: `fogward label --share --keys DIR`, with an operator's folder."
 
+
+@operator_command
 def label(
-    context: typer.Context,
+    targets: SigningTargets,
     host: Annotated[
         str | None,
         typer.Argument(metavar="HOST", callback=require_utf8, help="An address or a MAC."),
@@ -58,13 +52,6 @@ def label(
     share: Annotated[
         bool, typer.Option("--share", help="Sign the node's corrections for its peers.")
     ] = False,
-    as_json: AsJson = False,
-    state_dir: StateDir = None,
-    config: Config = None,
-    node: Node = None,
-    fleet: Fleet = False,
-    peers: Peers = None,
-    keys: SigningKeys = None,
 ) -> None:
     """Teach the model that a host's recent flows were an attack, or benign.
 
@@ -76,7 +63,6 @@ def label(
 
     Example: fogward label --share --keys keys/operator
     """
-    from fogward_cli.control import calls, teaching_views
     from fogward_proto.v1 import control_pb2 as wire
 
     selects = any(each is not None for each in (host, since, until, to, port))
@@ -91,11 +77,11 @@ def label(
                 "apart from scans and floods."
             )
         order = wire.QuietRequest(seconds=seconds)
-        calls.command(context.params, "Quiet", lambda _: say(sentence), order)
+        targets.call("Quiet", lambda _: say(sentence), order, needs_firewall=True)
     elif share:
-        if not (keys or node or fleet):
+        if not (targets.keys or targets.node or targets.fleet):
             raise InputError("--share needs --keys, an operator's folder from `fogward init`")
-        calls.command(context.params, "Corrections", teaching_views.shared, signs=True)
+        targets.call("Corrections", _show_sharing, signs=True)
     else:
         request = wire.LabelRequest(
             host=str(host),
@@ -104,7 +90,38 @@ def label(
             until=None if until is None else wire.Moment(**parse_moment(until)),
             to=to,
             port=port,
-            fleet=fleet,
+            fleet=targets.fleet,
         )
-        show = partial(teaching_views.labelled, verdict=str(verdict))
-        calls.command(context.params, "Label", show, question=request, signs=True)
+        view = partial(show_learned, verdict=str(verdict))
+        targets.call("Label", view, request, signs=True)
+
+
+def show_learned(answer: Answer, verdict: str) -> None:
+    learned = answer["learned"]
+    say(f"Learned {_flows(learned)} as {verdict}." if learned else "Nothing was learned.")
+    if count := answer["replaced"]:
+        say(f"This replaces an earlier label of {_flows(count)}.")
+    if count := answer["repeated"]:
+        say(f"An operator had already said so of {_flows(count)}.")
+    if count := answer["hampered"]:
+        say(f"Left out {_flows(count)} seen only under a sanction, which distorts traffic.")
+    if deep := answer["deep_model"]:
+        say(
+            f"The verdicts come from {deep}, which learns no label. Labels are kept for the "
+            "detectors that do, and still shape a device's habit. `fogward allow` exempts a host."
+        )
+    if answer["corrections"]:
+        _show_sharing(answer)
+
+
+def _show_sharing(answer: Answer) -> None:
+    if answer["corrections"] == "shared":
+        say("This node's corrections are signed, and gossip carries them to its peers.")
+    elif answer["corrections"]:
+        say(f"The corrections hold on this node, and are not shared. {HOW_TO_SHARE}")
+    else:
+        say("Nothing to share: that takes corrections, a node with keys, and the detector pooled.")
+
+
+def _flows(count: int) -> str:
+    return "1 flow" if count == 1 else f"{count:,} flows"

@@ -4,20 +4,14 @@ import json
 
 import typer
 
-from fogward_cli.control.options import Config, Fleet, Keys, Node, Peers, StateDir
-from fogward_cli.options import AsJson
+from fogward_cli.commands.mode import set_mode
+from fogward_cli.control.targets import Targets, operator_command
+from fogward_cli.output.exit_codes import FAILED
+from fogward_cli.output.text import print_table
 
 
-def panic(
-    context: typer.Context,
-    as_json: AsJson = False,
-    state_dir: StateDir = None,
-    config: Config = None,
-    node: Node = None,
-    fleet: Fleet = False,
-    peers: Peers = None,
-    keys: Keys = None,
-) -> None:
+@operator_command
+def panic(targets: Targets) -> None:
     """Remove Fogward's firewall rules and switch to observe, agent or no agent.
 
     On another node it only sets the mode, which takes a live agent.
@@ -25,22 +19,18 @@ def panic(
     Example: sudo fogward panic
     """
     from fogward_agent.config.lookup import find_state_dir
-    from fogward_agent.control import panic as steps
-    from fogward_cli.control import calls, views
-    from fogward_cli.control.discovery import Targets
-    from fogward_cli.output import text
-    from fogward_proto.v1 import control_pb2 as wire
+    from fogward_agent.control.panic import stop_enforcing
 
-    targets = Targets.of(context.params)
+    targets.check()
     if targets.node or targets.fleet:
-        calls.command(context.params, "SetMode", views.mode, wire.ModeRequest(mode="observe"))
+        set_mode(targets, "observe")
         return
-    taken = steps.panic(lambda: find_state_dir(state_dir, config))
-    ok = all(each.ok for each in taken)
-    if as_json:
-        print(json.dumps({"ok": ok, "steps": [each._asdict() for each in taken]}))
+    steps = stop_enforcing(lambda: find_state_dir(targets.state_dir, targets.config))
+    ok = all(each.ok for each in steps)
+    if targets.as_json:
+        print(json.dumps({"ok": ok, "steps": [each._asdict() for each in steps]}))
     else:
-        rows = [(each.step, "ok" if each.ok else "FAILED", each.detail) for each in taken]
-        text.print_table(("Step", "Result", "Detail"), rows)
+        rows = [(each.step, "ok" if each.ok else "FAILED", each.detail) for each in steps]
+        print_table(("Step", "Result", "Detail"), rows)
     if not ok:
-        raise typer.Exit(calls.FAILED)
+        raise typer.Exit(FAILED)

@@ -8,6 +8,7 @@ import typer
 from fogward_cli.commands.flows import FILES_HELP
 from fogward_cli.options import AsJson, Detector, Model
 from fogward_cli.output.skip_report import SkipReport
+from fogward_cli.output.text import warn
 
 
 def replay(
@@ -43,7 +44,6 @@ def replay(
     from fogward_agent.replay.node import Replay, read_files
     from fogward_cli.learning.detector_choice import chosen_detector
     from fogward_cli.output.replay_decisions import print_decisions, print_decisions_as_json
-    from fogward_cli.output.text import warn
     from fogward_core.base.addresses import PRIVATE_RANGES, covers_all
     from fogward_core.detectors.registry import PRIOR_TAKERS
     from fogward_core.devices.site import Protection, Site

@@ -1,71 +1,80 @@
-"""`fogward block`, `release`, `allow` and `mode`: telling an agent what to do."""
+"""`fogward sanctions`, `block` and `release`: the sanctions in force, and changing them by hand."""
 
-from functools import partial
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
-from fogward_cli.control.options import (
-    Config,
-    Fleet,
-    Keys,
-    Node,
-    Peers,
-    SigningKeys,
-    StateDir,
-    parse_duration,
-    require_utf8,
-)
-from fogward_cli.options import AsJson
-from fogward_cli.output.text import span
-from fogward_core.errors import InputError
+from fogward_agent.control import Answer
+from fogward_cli.commands.label import show_learned
+from fogward_cli.commands.mode import OBSERVING
+from fogward_cli.control.options import Host, parse_duration, require_utf8
+from fogward_cli.control.targets import SigningTargets, Targets, operator_command
+from fogward_cli.output.text import print_table, say, span
 
 
+@operator_command
+def sanctions(targets: Targets) -> None:
+    """List the sanctions in force, with time left and packets dropped.
+
+    Example: fogward sanctions --node barn@10.0.0.2:7470 --keys keys/operator
+    """
+    targets.call("Sanctions", _show_sanctions)
+
+
+def _show_sanctions(answer: Answer) -> None:
+    rows = [
+        (*_first_cells(each), span(each["seconds_left"]), each["packets_dropped"], each["reason"])
+        for each in answer["sanctions"]
+    ]
+    print_table(("Host", "MAC", "Action", "Left", "Dropped", "Reason"), rows)
+    if not rows:
+        say("No host is under a sanction.")
+    elif answer["mode"] == "observe":
+        say(OBSERVING)
+    if problem := answer["firewall_problem"]:
+        say(f"The firewall has a problem: {problem}")
+
+
+@operator_command
 def block(
-    context: typer.Context,
-    host: Annotated[
-        str, typer.Argument(metavar="HOST", callback=require_utf8, help="An address or a MAC.")
-    ],
+    targets: Targets,
+    host: Host,
     length: Annotated[
         str, typer.Option("--for", metavar="DURATION", help="Such as 90s, 15m or 7d; 30d at most.")
     ] = "1h",
     reason: Annotated[
         str, typer.Option(metavar="TEXT", callback=require_utf8, help="Kept with the sanction.")
     ] = "",
-    as_json: AsJson = False,
-    state_dir: StateDir = None,
-    config: Config = None,
-    node: Node = None,
-    fleet: Fleet = False,
-    peers: Peers = None,
-    keys: Keys = None,
 ) -> None:
     """Block a host for a while, in both directions. Protected and allowed hosts are refused.
 
     Example: fogward block 192.168.1.66 --for 12h --reason "awaiting new firmware"
     """
-    from fogward_cli.control import calls, views
     from fogward_proto.v1 import control_pb2 as wire
 
-    order = wire.BlockRequest(host=host, seconds=parse_duration(length), reason=reason, fleet=fleet)
-    calls.command(context.params, "Block", views.blocked, order)
+    seconds = parse_duration(length)
+    request = wire.BlockRequest(host=host, seconds=seconds, reason=reason, fleet=targets.fleet)
+    targets.call("Block", _show_blocked, request, needs_firewall=True)
 
 
+def _show_blocked(answer: Answer) -> None:
+    rows = [
+        (*_first_cells(each), span(each["seconds"]), each["reason"]) for each in answer["events"]
+    ]
+    print_table(("Host", "MAC", "Action", "For", "Reason"), rows)
+    if mac := answer["shared_mac"]:
+        say(f"Other addresses use its MAC, and go on. `fogward block {mac}` stops them all.")
+    if answer["mode"] == "observe":
+        say(OBSERVING)
+
+
+@operator_command
 def release(
-    context: typer.Context,
-    host: Annotated[
-        str, typer.Argument(metavar="HOST", callback=require_utf8, help="An address or a MAC.")
-    ],
+    targets: SigningTargets,
+    host: Host,
     false_positive: Annotated[
         bool, typer.Option("--false-positive", help="Also learn its flagged flows as benign.")
     ] = False,
-    as_json: AsJson = False,
-    state_dir: StateDir = None,
-    config: Config = None,
-    node: Node = None,
-    fleet: Fleet = False,
-    peers: Peers = None,
-    keys: SigningKeys = None,
 ) -> None:
     """Lift a host's sanction, and forget the evidence against it.
 
@@ -77,91 +86,34 @@ def release(
 
     Example: fogward release 192.168.1.66 --false-positive --keys keys/operator
     """
-    from fogward_cli.control import calls, teaching_views, views
     from fogward_proto.v1 import control_pb2 as wire
 
     if false_positive:
-        order, show = (
-            wire.FalsePositiveRequest(host=host, fleet=fleet),
-            teaching_views.false_positive,
+        request = wire.FalsePositiveRequest(host=host, fleet=targets.fleet)
+        targets.call(
+            "ReleaseFalsePositive", _show_false_positive, request, needs_firewall=True, signs=True
         )
-        calls.command(context.params, "ReleaseFalsePositive", show, order, signs=True)
     else:
-        calls.command(context.params, "Release", views.released, wire.HostRequest(host=host))
+        targets.call("Release", show_released, wire.HostRequest(host=host), needs_firewall=True)
 
 
-def allow(
-    context: typer.Context,
-    network: Annotated[
-        str | None,
-        typer.Argument(metavar="CIDR", callback=require_utf8, help="A network or an address."),
-    ] = None,
-    length: Annotated[
-        str | None,
-        typer.Option("--for", metavar="DURATION", help="Such as 15m or 7d. By default for good."),
-    ] = None,
-    note: Annotated[
-        str, typer.Option(metavar="TEXT", callback=require_utf8, help="Kept with the entry.")
-    ] = "",
-    remove: Annotated[bool, typer.Option("--remove", help="Take CIDR off the list.")] = False,
-    as_json: AsJson = False,
-    state_dir: StateDir = None,
-    config: Config = None,
-    node: Node = None,
-    fleet: Fleet = False,
-    peers: Peers = None,
-    keys: Keys = None,
-) -> None:
-    """Exempt a network from sanctions, at once. Alone, show the allowlist.
+def show_released(answer: Answer) -> None:
+    rows = [(*_first_cells(each), each["reason"]) for each in answer["events"]]
+    print_table(("Host", "MAC", "Lifted", "Reason"), rows)
 
-    Example: fogward allow 192.168.1.32/28 --for 2h --note "security audit"
 
-    Example: fogward allow --remove 192.168.1.32/28
-    """
-    from fogward_cli.control import calls, views
-    from fogward_proto.v1 import control_pb2 as wire
-
-    has_terms = length is not None or note
-    if network is None:
-        if has_terms or remove:
-            raise InputError("name a network, as in `fogward allow 192.168.1.0/24`")
-        calls.command(context.params, "Allowlist", views.allowlist)
-    elif remove:
-        if has_terms:
-            raise InputError("--remove takes neither --for nor --note")
-        show = partial(views.allowed, sentence=f"{network} is off the allowlist.")
-        calls.command(context.params, "Disallow", show, wire.DisallowRequest(network=network))
+def _show_false_positive(answer: Answer) -> None:
+    show_released(answer)
+    if not answer["events"]:
+        say("It was under no sanction. Any evidence against it is forgotten.")
+    if answer["learned"] or answer["repeated"] or answer["hampered"]:
+        show_learned(answer, "benign")
     else:
-        seconds = None if length is None else parse_duration(length)
-        sentence = f"{network} is allowed for {span(seconds) if seconds else 'good'}."
-        order = wire.AllowRequest(network=network, seconds=seconds, note=note)
-        calls.command(context.params, "Allow", partial(views.allowed, sentence=sentence), order)
+        say(
+            "Nothing was learned: the node remembers no flagged flow of it, as after a restart. "
+            "The same behaviour can be sanctioned again."
+        )
 
 
-def mode(
-    context: typer.Context,
-    new: Annotated[
-        Literal["observe", "enforce"] | None,
-        typer.Argument(metavar="MODE", help="observe or enforce."),
-    ] = None,
-    as_json: AsJson = False,
-    state_dir: StateDir = None,
-    config: Config = None,
-    node: Node = None,
-    fleet: Fleet = False,
-    peers: Peers = None,
-    keys: Keys = None,
-) -> None:
-    """Show or set whether sanctions drop packets.
-
-    The choice outlasts restarts, until the agent's setting mode next changes.
-
-    Example: fogward mode enforce
-    """
-    from fogward_cli.control import calls, views
-    from fogward_proto.v1 import control_pb2 as wire
-
-    if new:
-        calls.command(context.params, "SetMode", views.mode, wire.ModeRequest(mode=new))
-    else:
-        calls.command(context.params, "Status", views.mode)
+def _first_cells(sanction: Answer) -> tuple[str, str, str]:
+    return sanction["host"], sanction["mac"] or "", sanction["action"].replace("_", " ")

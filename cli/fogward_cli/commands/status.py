@@ -1,91 +1,106 @@
-"""`fogward status`, `sanctions`, `explain` and `peers`: what an agent is doing."""
+"""`fogward status`: the state of a node or a fleet."""
 
-from typing import Annotated
+import time
+from collections.abc import Iterator, Sequence
 
-import typer
+from fogward_agent.control import Answer
+from fogward_cli.commands.label import HOW_TO_SHARE
+from fogward_cli.control.targets import Targets, operator_command
+from fogward_cli.output.text import ago, print_table, say, span
 
-from fogward_cli.control.options import Config, Fleet, Keys, Node, Peers, StateDir, require_utf8
-from fogward_cli.options import AsJson
+_SOURCE_HEADS = "Read", "Skipped", "Lost", "Last record", "Note"
+_NOTICE_HEADS = "When", "Notice", "Host", "Reason"
 
 
-def status(
-    context: typer.Context,
-    as_json: AsJson = False,
-    state_dir: StateDir = None,
-    config: Config = None,
-    node: Node = None,
-    fleet: Fleet = False,
-    peers: Peers = None,
-    keys: Keys = None,
-) -> None:
+@operator_command
+def status(targets: Targets) -> None:
     """Show the mode, the firewall's health, each source's counts, and the latest alerts.
 
     Example: fogward status --fleet --keys keys/operator
     """
-    from fogward_cli.control import calls
-    from fogward_cli.control import status_views as views
-
-    calls.command(context.params, "Status", views.status, show_fleet=views.fleet_status)
+    targets.call("Status", _show_status, fleet_view=_show_fleet)
 
 
-def sanctions(
-    context: typer.Context,
-    as_json: AsJson = False,
-    state_dir: StateDir = None,
-    config: Config = None,
-    node: Node = None,
-    fleet: Fleet = False,
-    peers: Peers = None,
-    keys: Keys = None,
-) -> None:
-    """List the sanctions in force, with time left and packets dropped.
-
-    Example: fogward sanctions --node barn@10.0.0.2:7470 --keys keys/operator
-    """
-    from fogward_cli.control import calls, views
-
-    calls.command(context.params, "Sanctions", views.sanctions)
-
-
-def explain(
-    context: typer.Context,
-    host: Annotated[
-        str, typer.Argument(metavar="HOST", callback=require_utf8, help="An address or a MAC.")
-    ],
-    as_json: AsJson = False,
-    state_dir: StateDir = None,
-    config: Config = None,
-    node: Node = None,
-    fleet: Fleet = False,
-    peers: Peers = None,
-    keys: Keys = None,
-) -> None:
-    """Say what the agent holds against a host, and why.
-
-    Example: fogward explain 192.168.1.66
-    """
-    from fogward_cli.control import calls
-    from fogward_cli.control.explanation_view import explanation
-    from fogward_proto.v1 import control_pb2 as wire
-
-    question = wire.HostRequest(host=host)
-    calls.command(context.params, "Explain", explanation, question=question)
+def _show_status(answer: Answer) -> None:
+    effect = ": nothing is dropped" if answer["mode"] == "observe" else ""
+    say(f"Node       {answer['node']}")
+    say(f"Mode       {answer['mode']}{effect}")
+    say(f"Firewall   {answer['firewall_problem'] or 'no problem'}")
+    say(f"Detector   {answer['detector']}")
+    if answer["model"]:
+        learner = answer["learner"]
+        behind = f", with {learner} learning behind it" if learner != answer["detector"] else ""
+        say(f"Model      {answer['model']}{behind if learner else ''}")
+    for problem in _problems(answer):
+        say(f"Problem    {problem}")
+    if rounds := answer["privacy_rounds_left"]:
+        say(f"Privacy    contributions that the budget still pays for: {rounds:,}")
+    say(f"Sanctions  {answer['blocked']:,} blocked, {answer['rate_limited']:,} rate-limited")
+    if left := answer["quiet_seconds_left"]:
+        say(f"Quiet      for another {span(left)}: what local devices do is learned as benign")
+    if answer["corrections"] == "unshared":
+        say(f"This node has corrections that its peers lack. {HOW_TO_SHARE}")
+    print()
+    if not answer["sources"]:
+        say("No source of flows is set.")
+    print_table(("Source", *_SOURCE_HEADS), [_source(each) for each in answer["sources"]])
+    if notices := answer["notices"]:
+        print()
+        print_table(_NOTICE_HEADS, [_notice(each) for each in notices])
 
 
-def peers(
-    context: typer.Context,
-    as_json: AsJson = False,
-    state_dir: StateDir = None,
-    config: Config = None,
-    node: Node = None,
-    fleet: Fleet = False,
-    peers: Peers = None,
-    keys: Keys = None,
-) -> None:
-    """List the node's peers: whether each is alive, how far it is trusted, and why.
+def _show_fleet(answers: Sequence[Answer]) -> None:
+    print_table(
+        (
+            "Node",
+            "Mode",
+            "Detector",
+            "Model",
+            "Blocked",
+            "Rate-limited",
+            "Quiet",
+            "Corrections",
+            "Firewall problem",
+        ),
+        [
+            (
+                *(each[key] for key in ("node", "mode", "detector")),
+                "failed" if each["model_problem"] else each["model"] or "",
+                each["blocked"],
+                each["rate_limited"],
+                span(left) if (left := each["quiet_seconds_left"]) else "",
+                each["corrections"] or "",
+                each["firewall_problem"] or "",
+            )
+            for each in answers
+        ],
+    )
+    for each in answers:
+        for problem in _problems(each):
+            say(f"{each['node']}: {problem}")
+    if rows := [(each["node"], *_source(source)) for each in answers for source in each["sources"]]:
+        print()
+        print_table(("Node", "Source", *_SOURCE_HEADS), rows)
+    if rows := [(each["node"], *_notice(notice)) for each in answers for notice in each["notices"]]:
+        print()
+        print_table(("Node", *_NOTICE_HEADS), rows)
 
-    Example: fogward peers --json
-    """
-    from fogward_cli.control import calls, views
 
-    calls.command(context.params, "Peers", views.peers)
+def _problems(answer: Answer) -> Iterator[str]:
+    yield from (each["text"] for each in answer["problems"])
+    if answer["model_problem"] and not answer["problems"]:  # an earlier version lists none
+        yield answer["model_problem"]
+    if answer["key_revoked"]:
+        yield "its key is revoked, so the fleet refuses it until it has one from `fogward renew`"
+    if answer["privacy_rounds_left"] == 0:
+        yield "its privacy budget is spent, so it learns on and contributes no more"
+
+
+def _notice(notice: Answer) -> tuple[str, ...]:
+    when = time.strftime("%b %d %H:%M", time.localtime(notice["time"]))
+    return when, notice["event"], notice["host"] or "", notice["reason"]
+
+
+def _source(source: Answer) -> tuple[str | int, ...]:
+    counts = source["read"], source["skipped"], source["lost"]
+    return source["name"], *counts, ago(source["last_record_age"]), source["note"]

@@ -1,1 +1,1 @@
-"""What the operator's commands share: finding nodes, asking them and printing their answers."""
+"""What the operator commands share: their options, finding the agents, and calling them."""

@@ -12,7 +12,7 @@ from google.protobuf.message import Message
 
 from fogward_agent.config.setting_types import Peer
 from fogward_agent.control.client import CALL_TIMEOUT
-from fogward_cli.control.calls import FAILED
+from fogward_cli.output.exit_codes import FAILED
 from fogward_cli.output.text import ago, print_table, say, warn
 from fogward_core.errors import InputError
 from fogward_proto.pki.identity import Holder, Identity, Role
@@ -24,6 +24,7 @@ _REFUSALS = grpc.StatusCode.INVALID_ARGUMENT, grpc.StatusCode.PERMISSION_DENIED
 
 
 def ask_and_show(which: str, keys: Path, back_to: int | None, as_json: bool) -> None:
+    """Prints an aggregator's state, after returning it to the model `back_to` if that is given."""
     try:
         state = asyncio.run(_ask(Peer.parse(which), Identity.load(keys), back_to))
     except grpc.aio.AioRpcError as error:
@@ -52,7 +53,7 @@ async def _ask(peer: Peer, identity: Identity, back_to: int | None) -> wire.Aggr
 
 
 def _as_json(value: Any) -> object:
-    """Protobuf's own JSON spells 64-bit counts as strings."""
+    """Turns a message into plain values. Protobuf's own JSON spells 64-bit counts as strings."""
     if isinstance(value, Message):
         return {name: getattr(value, name) for name in value.DESCRIPTOR.fields_by_name}
     return list(value)

@@ -1,95 +1,109 @@
-"""Asks the chosen agents side by side, prints what they said, and picks the exit code."""
+"""Makes one call on several agents at once, prints their replies, and picks the exit code."""
 
 import asyncio
 import json
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
 
 import typer
-from google.protobuf.message import Message
 
-from fogward_agent.control.client import CALL_TIMEOUT, Agent, Answer, NoAnswer, Request, ask
-from fogward_cli.control.discovery import Targets, is_absent
+from fogward_agent.config.lookup import look_up
+from fogward_agent.control import Answer
+from fogward_agent.control.client import CALL_TIMEOUT, Agent, NoAnswer, Request, ask
+from fogward_cli.control.discovery import find_agents, is_absent
+from fogward_cli.control.targets import FleetView, Targets, View
+from fogward_cli.output.exit_codes import BAD_INPUT, FAILED
 from fogward_cli.output.text import say, warn
 from fogward_core.errors import InputError
-from fogward_proto.pki.identity import Identity
+from fogward_proto.pki.identity import Identity, Role
 
-FAILED, REFUSED = 1, 2
-PAST_THE_DEAD = (
+SILENT_NODE_ADVICE = (
     "to command only some nodes, list them in --peers. One that is gone for good stops failing "
     "--fleet after a day, or once its key is revoked; docs/fleet.md says what that costs"
 )
 
 
-class Outcome(NamedTuple):
+class CallOutcome(NamedTuple):
+    """What came of the call to one agent, with the exit code that it calls for."""
+
     answer: Answer  # `node` and `error`, and the node's reply if it gave one
     replied: bool
     code: int
 
 
-class _Call(NamedTuple):
+class RpcCall(NamedTuple):
+    """One call of the control service. `Targets.call` explains the fields."""
+
     method: str
     request: Request
-    is_order: bool
+    needs_firewall: bool
     signer: Identity | None
-    tells_detector: bool
-    patience: float
+    with_detector: bool
+    timeout_seconds: float | None
 
 
-def command(
-    options: Mapping[str, Any],
-    method: str,
-    show: Callable[[Answer], None],
-    order: Message | None = None,
-    *,
-    question: Request = None,
-    show_fleet: Callable[[Sequence[Answer]], None] | None = None,
-    signs: bool = False,
-    tells_detector: bool = False,
-    patience: float | None = None,
-) -> None:
-    """`options` are the command's parameters, by name. An `order` fails if the firewall does.
+def load_signer(targets: Targets) -> Identity | None:
+    """Loads the operator's key that signs corrections, if one is named.
 
-    With `signs` and an operator's key, each node's corrections are then shared.
+    On a gateway the setting `keys` is the node's own, so there only the flag counts.
     """
-    targets = Targets.of(options, signs)
-    signer = targets.signer() if signs else None
-    patience = patience or CALL_TIMEOUT
-    call = _Call(method, order or question, order is not None, signer, tells_detector, patience)
-    outcomes = asyncio.run(_ask_all(targets, call))
+    is_remote = targets.node or targets.fleet
+    keys = look_up("keys", targets.keys, targets.config) if is_remote else targets.keys
+    signer = Identity.load(Path(keys)) if keys else None
+    if signer and signer.role is not Role.OPERATOR:
+        raise InputError(
+            f"{signer.name} has the role {signer.role}; only operators sign corrections: "
+            "pass an operator's folder as --keys"
+        )
+    return signer
+
+
+def call_all(targets: Targets, call: RpcCall) -> list[CallOutcome]:
+    """Makes the call on all of the targets at once."""
+    return asyncio.run(_ask_all(targets, call))
+
+
+def report(
+    targets: Targets, outcomes: list[CallOutcome], view: View, fleet_view: FleetView | None
+) -> None:
+    """Prints the replies and then the errors, and exits with a code if any call failed."""
     answers = [each.answer for each in outcomes]
     replies = [each.answer for each in outcomes if each.replied]
-    if options["as_json"]:
+    if targets.as_json:
         print(json.dumps(answers if targets.fleet else answers[0]))
-    elif targets.fleet and show_fleet:
-        show_fleet(replies)
+    elif targets.fleet and fleet_view:
+        fleet_view(replies)
     else:
         for reply in replies:
             if targets.fleet:
                 say(f"== {reply['node']}")
-            show(reply)
+            view(reply)
     for answer in answers:
         if error := answer["error"]:
             warn(f"{answer['node']}: {error}" if targets.fleet and answer["node"] else error)
     silent = any(e.answer["node"] and not e.replied and e.code == FAILED for e in outcomes)
     if silent and targets.fleet and not targets.peers:
-        warn(PAST_THE_DEAD)
+        warn(SILENT_NODE_ADVICE)
     if code := max(each.code for each in outcomes):
         raise typer.Exit(FAILED if targets.fleet else code)
 
 
-async def _ask_all(targets: Targets, call: _Call) -> list[Outcome]:
+async def _ask_all(targets: Targets, call: RpcCall) -> list[CallOutcome]:
     try:
-        agents = await targets.agents()
+        agents = await find_agents(targets)
     except NoAnswer as error:
         problem = f"cannot learn the fleet, so list it with --peers: {error}"
-        return [Outcome({"node": None, "error": problem}, False, FAILED)]
+        return [CallOutcome({"node": None, "error": problem}, False, FAILED)]
     outcomes = await asyncio.gather(*(_ask(agent, call) for agent in agents))
-    return _excusing_the_absent(agents, outcomes)
+    return _excuse_absent(agents, outcomes)
 
 
-def _excusing_the_absent(agents: Sequence[Agent], outcomes: list[Outcome]) -> list[Outcome]:
-    """Where most of a fleet is absent, it is more likely we who are cut off."""
+def _excuse_absent(agents: Sequence[Agent], outcomes: list[CallOutcome]) -> list[CallOutcome]:
+    """Keeps nodes that have long been gone from failing the command.
+
+    Where most of a fleet is absent, this host is more likely the one cut off, so none is excused.
+    """
     absent = [
         place
         for place, (agent, outcome) in enumerate(zip(agents, outcomes, strict=True))
@@ -99,17 +113,18 @@ def _excusing_the_absent(agents: Sequence[Agent], outcomes: list[Outcome]) -> li
         for place in absent:
             answer = outcomes[place].answer
             error = f"left out, as it has been gone for over a day: {answer['error']}"
-            outcomes[place] = Outcome(answer | {"error": error}, False, 0)
+            outcomes[place] = CallOutcome(answer | {"error": error}, False, 0)
     return outcomes
 
 
-async def _ask(agent: Agent, call: _Call) -> Outcome:
+async def _ask(agent: Agent, call: RpcCall) -> CallOutcome:
     try:
-        status = await ask(agent, "Status") if call.tells_detector else {}
+        status = await ask(agent, "Status") if call.with_detector else {}
         told = {key: status[key] for key in ("detector", "learner") if status}
-        answer = await ask(agent, call.method, call.request, call.patience) | told
+        timeout = call.timeout_seconds or CALL_TIMEOUT
+        answer = await ask(agent, call.method, call.request, timeout) | told
     except (NoAnswer, InputError) as error:
-        return Outcome({"node": agent.name, "error": str(error)}, False, _code(error))
+        return CallOutcome({"node": agent.name, "error": str(error)}, False, _exit_code(error))
     answer.pop("draft", None)  # bytes to sign, and not to show
     if call.signer and answer["corrections"] == "unshared":
         from fogward_cli.control.signing import sign_corrections  # which imports numpy
@@ -117,12 +132,13 @@ async def _ask(agent: Agent, call: _Call) -> Outcome:
         try:
             answer["corrections"] = await sign_corrections(agent, call.signer)
         except (NoAnswer, InputError) as error:
-            return Outcome(answer | {"error": f"cannot share: {error}"}, True, _code(error))
-    if call.is_order and (problem := answer["firewall_problem"]):
+            answer["error"] = f"cannot share: {error}"
+            return CallOutcome(answer, True, _exit_code(error))
+    if call.needs_firewall and (problem := answer["firewall_problem"]):
         error_text = f"the order stands, but the firewall does not have it: {problem}"
-        return Outcome(answer | {"error": error_text}, True, FAILED)
-    return Outcome(answer | {"error": None}, True, 0)
+        return CallOutcome(answer | {"error": error_text}, True, FAILED)
+    return CallOutcome(answer | {"error": None}, True, 0)
 
 
-def _code(error: Exception) -> int:
-    return REFUSED if isinstance(error, InputError) else FAILED
+def _exit_code(error: Exception) -> int:
+    return BAD_INPUT if isinstance(error, InputError) else FAILED

@@ -1,9 +1,8 @@
-"""The options of commands that talk to an agent."""
+"""Parses the values that operator commands take: hosts, lengths of time and moments."""
 
 import re
 from datetime import datetime
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -14,13 +13,21 @@ _PART = r"([0-9]{1,9}(?:\.[0-9]{1,9})?)([smhd])"
 
 
 def parse_duration(text: str) -> float:
+    """Returns the seconds in a length of time.
+
+    >>> parse_duration("1h30m")
+    5400.0
+    """
     if not re.fullmatch(f"({_PART}){{1,4}}", text):
         raise InputError(f"{text[:40]!r} is not a length such as 90s, 15m, 1h30m or 7d")
     return sum(float(count) * _SECONDS_IN[unit] for count, unit in re.findall(_PART, text))
 
 
 def parse_moment(text: str) -> dict[str, float]:
-    """The fields of a Moment. A date without a zone is in this host's, like the agent's log."""
+    """Returns the fields of a `Moment` for an age, a date or Unix seconds.
+
+    A date without a zone is in this host's zone, like the agent's log.
+    """
     if re.fullmatch(f"({_PART})+", text):
         return {"seconds_ago": parse_duration(text)}
     if re.fullmatch(r"[0-9]{9,10}(\.[0-9]+)?", text):
@@ -35,7 +42,7 @@ def parse_moment(text: str) -> dict[str, float]:
 
 
 def require_utf8(text: str | None) -> str | None:
-    """An argument can hold bytes that are no text, and that no message can carry."""
+    """Refuses an argument with bytes that are no text, which no message can carry."""
     try:
         (text or "").encode()
     except UnicodeEncodeError:
@@ -43,16 +50,6 @@ def require_utf8(text: str | None) -> str | None:
     return text
 
 
-def _which(*flag: str, **options: Any) -> Any:
-    return typer.Option(*flag, rich_help_panel="Which agent", **options)
-
-
-StateDir = Annotated[Path | None, _which(metavar="DIR", help="The local agent's state folder.")]
-Config = Annotated[Path | None, _which(metavar="FILE", help="The local agent's settings.")]
-Node = Annotated[str | None, _which(metavar="NAME@HOST:PORT", help="A node elsewhere.")]
-Fleet = Annotated[bool, _which("--fleet", help="That node and all its peers.")]
-Peers = Annotated[str | None, _which(metavar="PEER,...", help="The nodes that --fleet means.")]
-Keys = Annotated[Path | None, _which(metavar="DIR", help="An operator's keys, for other nodes.")]
-SigningKeys = Annotated[
-    Path | None, _which(metavar="DIR", help="An operator's keys, for other nodes and for sharing.")
+Host = Annotated[
+    str, typer.Argument(metavar="HOST", callback=require_utf8, help="An address or a MAC.")
 ]

@@ -1,10 +1,11 @@
-"""Asks the seeds in the setting `peers` who is in the fleet, for want of a local agent."""
+"""Asks the seeds in the setting `peers` who is in the fleet, where no local agent can tell."""
 
 import asyncio
 from collections.abc import Sequence
 
 from fogward_agent.config.setting_types import Seed
-from fogward_agent.control.client import Answer, NoAnswer, RemoteAgent, ask
+from fogward_agent.control import Answer
+from fogward_agent.control.client import NoAnswer, RemoteAgent, ask
 from fogward_agent.site.host_names import Names
 from fogward_core.errors import InputError
 from fogward_proto.pki.identity import Identity
@@ -15,18 +16,18 @@ MAX_SEEDS_ASKED = 16
 
 
 async def ask_seeds(
-    seeds: Sequence[Seed], operator: Identity, patience: float
+    seeds: Sequence[Seed], operator: Identity, timeout_seconds: float
 ) -> list[tuple[RemoteAgent, Answer]]:
-    """Those that answer, each with its peers."""
+    """Returns the seeds that answer, each with its list of peers."""
 
     async def consult(name: str | None, endpoint: Endpoint) -> tuple[RemoteAgent, Answer] | None:
         try:
-            name = name or await node_at(endpoint, operator, patience)
+            name = name or await node_at(endpoint, operator, timeout_seconds)
         except InputError:
             return None
         agent = RemoteAgent(name, endpoint, operator)
         try:
-            return agent, await ask(agent, "Peers", patience=patience)
+            return agent, await ask(agent, "Peers", timeout_seconds=timeout_seconds)
         except NoAnswer:
             return None
 

@@ -12,7 +12,7 @@ from fogward_proto.v1 import control_pb2 as wire
 
 
 async def sign_corrections(agent: Agent, operator: Identity) -> str | None:
-    """Returns the new state of the node's corrections."""
+    """Fetches a node's draft, sends it back signed, and returns the state of its corrections."""
     answer = await ask(agent, "Corrections")
     if answer["draft"]:
         draft, node = decode_summary(answer["draft"]), agent.name or answer["node"]

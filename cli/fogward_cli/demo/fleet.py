@@ -1,4 +1,4 @@
-"""Agent processes on loopback, with throw-away keys and state."""
+"""Runs agent processes on loopback, with temporary keys and state."""
 
 import asyncio
 import os
@@ -33,6 +33,8 @@ SharingMode = Literal["gossip", "aggregator"] | None
 
 @dataclass(frozen=True, slots=True)
 class DemoAgentCounters:
+    """The figures from an agent's metrics page that the demo shows."""
+
     exchanges: int = 0
     origins: int = 0
     labels_learned: int = 0
@@ -42,13 +44,15 @@ class DemoAgentCounters:
 
 @dataclass
 class DemoAgent:
+    """One agent of the demo: its name, its ports, and its latest counters."""
+
     name: str
     http_port: int
     gossip_port: int
-    vitals: DemoAgentCounters = DemoAgentCounters()
+    counters: DemoAgentCounters = DemoAgentCounters()
 
-    def read_vitals(self) -> None:
-        """An agent that is still starting keeps its last reading."""
+    def read_counters(self) -> None:
+        """Fetches the metrics page. An agent that is still starting keeps its last reading."""
         connection = HTTPConnection(LOOPBACK, self.http_port, timeout=5)
         try:
             connection.request("GET", "/metrics")
@@ -61,7 +65,7 @@ class DemoAgent:
         for family in text_string_to_metric_families(page):
             for sample in family.samples:
                 values[sample.name, sample.labels.get("outcome")] += int(sample.value)
-        self.vitals = DemoAgentCounters(
+        self.counters = DemoAgentCounters(
             values["fogward_gossip_exchanges_total", "ok"],
             values["fogward_origins_held", None],
             values["fogward_labels_total", "learned"],
@@ -72,8 +76,9 @@ class DemoAgent:
 
 @asynccontextmanager
 async def run_fleet(
-    names: list[str], broker: Broker, settings: dict[str, str], teaching: SharingMode
+    names: list[str], broker: Broker, settings: dict[str, str], sharing: SharingMode
 ) -> AsyncIterator[list[DemoAgent]]:
+    """Starts the agents, and an aggregator if one is wanted, and stops them when the block ends."""
     ports = free_ports()
     agents = [DemoAgent(name, next(ports), next(ports)) for name in names]
     peers = ",".join(f"{agent.name}@{LOOPBACK}:{agent.gossip_port}" for agent in agents)
@@ -88,7 +93,7 @@ async def run_fleet(
             logs.append(folder / f"{name}.log")
             processes.append(await _start(command, variables, logs[-1]))
 
-        if teaching == "aggregator":
+        if sharing == "aggregator":
             listen = f"{LOOPBACK}:{next(ports)}"
             flags = {
                 "keys": folder / "keys" / AGGREGATOR,
@@ -111,7 +116,7 @@ async def run_fleet(
                 "http_listen": f"{LOOPBACK}:{agent.http_port}",
                 "seed": str(int(settings["seed"]) + number),
             }
-            if teaching == "gossip":
+            if sharing == "gossip":
                 own["peers"], own["gossip_interval"] = peers, str(GOSSIP_SECONDS)
                 own["gossip_listen"] = f"{LOOPBACK}:{agent.gossip_port}"
             await start(agent.name, ["agent"], own)
@@ -131,7 +136,7 @@ def free_ports() -> Iterator[int]:
 async def _start(
     command: list[str], settings: dict[str, str], log: Path
 ) -> asyncio.subprocess.Process:
-    """It stops when its standard input closes, so not even kill -9 leaves one behind."""
+    """Starts a command that stops when its standard input closes, so kill -9 leaves none behind."""
     inherited = {key: value for key, value in os.environ.items() if not key.startswith("FOGWARD_")}
     with log.open("wb") as output:
         return await asyncio.create_subprocess_exec(

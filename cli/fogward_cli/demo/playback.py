@@ -26,7 +26,10 @@ SETTLE_TIMEOUT = 2.0
 def choose_episodes(
     captures: list[Path], nodes: int, seed: int, label_share: float, seconds: float | None
 ) -> Episodes:
-    """`seconds` is traffic time. Every capture is opened now, so that a bad one fails at once."""
+    """Returns the traffic to play: the captures if there are any, or else a simulation.
+
+    `seconds` is traffic time. Every capture is opened now, so that a bad one fails at once.
+    """
     if not captures:
         return Scenario(nodes, seed, label_share, epoch=time.time()).episodes(seconds)
     if label_share not in (0, LABEL_SHARE):
@@ -48,7 +51,7 @@ def _reporting(batches: Iterable[FlowBatch], skips: SkipReport) -> Iterator[Flow
 
 
 async def play(feed: Feed, episodes: Episodes, stop: StopRequest) -> bool:
-    """Whether it played to the end."""
+    """Plays the traffic until it ends or a stop is requested, and returns whether it ended."""
     async with feed.link:
         playing, stopping = map(asyncio.create_task, (feed.play(episodes), stop.wait()))
         try:

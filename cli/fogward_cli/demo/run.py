@@ -1,4 +1,4 @@
-"""Broker, agents and generator, started in that order and stopped in the reverse."""
+"""Starts the broker, the agents and the generator in that order, and stops them in the reverse."""
 
 import asyncio
 from contextlib import AsyncExitStack
@@ -27,36 +27,36 @@ async def run_demo(
     *,
     detector: str,
     speed: float,
-    teaching: SharingMode,
+    sharing: SharingMode,
     watched: bool,
 ) -> tuple[dict[str, Any], bool]:
-    """The summary, and whether the run reached its end."""
+    """Runs the demo, and returns its summary and whether it reached its end."""
     async with AsyncExitStack() as stack:
         broker = await stack.enter_async_context(embedded_broker())
-        agents = await stack.enter_async_context(run_fleet(names, broker, settings, teaching))
+        agents = await stack.enter_async_context(run_fleet(names, broker, settings, sharing))
         feed = Feed(broker, names, speed)
         if watched:
             live = stack.enter_context(Live(console=Console(), auto_refresh=False))
 
             def show() -> None:
-                live.update(live_screen(feed, agents, detector, teaching), refresh=True)
+                live.update(live_screen(feed, agents, detector, sharing), refresh=True)
 
             async def keep_showing() -> None:
                 while True:
                     show()
                     await asyncio.sleep(REFRESH_SECONDS)
-                    await _read_vitals(agents)
+                    await _read_counters(agents)
 
             stack.callback(show)
             await stack.enter_async_context(background(keep_showing()))
         finished = await play(feed, episodes, stop)
-        await _read_vitals(agents)
+        await _read_counters(agents)
     return feed.board.summary() | {
-        "gossip_exchanges": sum(agent.vitals.exchanges for agent in agents),
-        "aggregator_updates": sum(agent.vitals.contributed for agent in agents),
-        "labels_learned": sum(agent.vitals.labels_learned for agent in agents),
+        "gossip_exchanges": sum(agent.counters.exchanges for agent in agents),
+        "aggregator_updates": sum(agent.counters.contributed for agent in agents),
+        "labels_learned": sum(agent.counters.labels_learned for agent in agents),
     }, finished
 
 
-async def _read_vitals(agents: list[DemoAgent]) -> None:
-    await asyncio.gather(*(asyncio.to_thread(agent.read_vitals) for agent in agents))
+async def _read_counters(agents: list[DemoAgent]) -> None:
+    await asyncio.gather(*(asyncio.to_thread(agent.read_counters) for agent in agents))

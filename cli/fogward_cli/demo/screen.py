@@ -22,30 +22,30 @@ SHARING_TITLES = {
 }
 
 
-def live_screen(feed: Feed, agents: list[DemoAgent], detector: str, teaching: SharingMode) -> Group:
+def live_screen(feed: Feed, agents: list[DemoAgent], detector: str, sharing: SharingMode) -> Group:
     minutes = feed.traffic_time / 60
     title = Text.assemble(
-        (f" Gateways {SHARING_TITLES[teaching]}", "bold"),
+        (f" Gateways {SHARING_TITLES[sharing]}", "bold"),
         f" ({detector}): ",
         f"{minutes:.0f} min of traffic" if feed.traffic_time else "starting",
     )
-    return Group(title, _nodes(feed.board, agents, teaching), _latest(feed.board))
+    return Group(title, _nodes(feed.board, agents, sharing), _latest(feed.board))
 
 
-def _nodes(board: Scoreboard, agents: list[DemoAgent], teaching: SharingMode) -> Table:
+def _nodes(board: Scoreboard, agents: list[DemoAgent], sharing: SharingMode) -> Table:
     table = Table("Node", box=box.SIMPLE_HEAD, padding=0, header_style="cyan")
-    in_rounds = teaching == "aggregator"
+    in_rounds = sharing == "aggregator"
     for column in (*INTAKE, *(ROUNDS if in_rounds else GOSSIP), *SCORES):
         table.add_column(column, justify="right", min_width=7)
     for agent in agents:
-        score, vitals = board.nodes[agent.name], agent.vitals
+        score, counters = board.nodes[agent.name], agent.counters
         wronged = len(score.clean_hosts & score.sanctioned)
         table.add_row(
             agent.name,
             f"{score.flows_judged:,}",
-            f"{vitals.labels_learned:,}",
-            str(vitals.contributed if in_rounds else vitals.exchanges),
-            str(vitals.received if in_rounds else vitals.origins),
+            f"{counters.labels_learned:,}",
+            str(counters.contributed if in_rounds else counters.exchanges),
+            str(counters.received if in_rounds else counters.origins),
             percent(score.tally.recall),
             percent(score.tally.false_positive_rate),
             f"{len(score.attackers & score.sanctioned)}/{len(score.attackers)}",

@@ -1,4 +1,4 @@
-"""A bundle is a node's folder from `fogward init`, with a settings file beside its keys."""
+"""Writes bundles. A bundle is a node's folder from `fogward init`: its keys and its settings."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -31,6 +31,7 @@ def check(folder: Path, names: Sequence[str], settings: Mapping[str, str]) -> No
 
 
 def add_settings(folder: Path, names: Sequence[str], settings: Mapping[str, str]) -> None:
+    """Writes a settings file into each node's folder that has none."""
     lines = ["# The agent's settings. docs/settings.md lists them all."]
     for key, value in {"keys": INSTALLED_KEYS, **settings}.items():
         lines.append(f"{key} = {json.dumps(value, ensure_ascii=False)}")

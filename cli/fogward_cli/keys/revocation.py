@@ -1,7 +1,6 @@
 """Adds to the revocation list, and hands it to running nodes."""
 
 import asyncio
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,13 +10,14 @@ import grpc
 from cryptography import x509
 
 from fogward_agent.control.client import Agent, NoAnswer, why_failed
-from fogward_cli.control.discovery import Targets
-from fogward_cli.output.text import print_table, say, warn
+from fogward_cli.control.discovery import find_agents
+from fogward_cli.control.targets import Targets
+from fogward_cli.output.text import warn
 from fogward_core.errors import InputError
 from fogward_proto.pki import authority
 from fogward_proto.pki.identity import Holder, Role
 from fogward_proto.pki.issuer import Issuer
-from fogward_proto.pki.revocations import LIST_FILE, Revocations
+from fogward_proto.pki.revocations import Revocations
 from fogward_proto.rpc.key_service import DEADLINE_SECONDS
 from fogward_proto.v1 import keys_pb2 as wire
 from fogward_proto.v1 import keys_pb2_grpc as rpc
@@ -30,7 +30,7 @@ class _Recipient:
     error: str | None = None
 
     async def swap(self, offer: Revocations, ca: x509.Certificate) -> None:
-        """Claiming to hold none gets the node's own list back, as proof of what it took."""
+        """Offers a list and gets the node's own back, as proof of what it took."""
         if self.error:
             return
         try:
@@ -47,11 +47,11 @@ class _Recipient:
 
 
 def revoke_and_send(
-    folder: Path, names: Sequence[str], only_old: bool, targets: Targets, as_json: bool
-) -> bool:
-    """Whether a node that stays in the fleet now holds the list."""
+    folder: Path, names: Sequence[str], only_old: bool, targets: Targets
+) -> dict[str, Any]:
+    """Revokes the keys, sends the new list to the targets, and returns what `--json` prints."""
     revocations, recipients = asyncio.run(_revoke(folder, names, only_old, targets))
-    report: dict[str, Any] = {
+    return {
         "number": revocations.number,
         "era": revocations.era,
         "revoked": [
@@ -66,28 +66,15 @@ def revoke_and_send(
         ],
         "nodes": [{"node": each.agent.name, "error": each.error} for each in recipients],
     }
-    if as_json:
-        print(json.dumps(report))
-    else:
-        _show(report, folder)
-        if only_old:
-            _ask_for_new_signatures(folder, names)
-    shut_out = () if only_old else names
-    if any(not (each.error or each.agent.name in shut_out) for each in recipients):
-        return True
-    warn(
-        "the list is written, but no node that stays in the fleet has it: "
-        "run `fogward revoke --node NAME@HOST:PORT` to send it"
-    )
-    return False
 
 
 async def _revoke(
     folder: Path, names: Sequence[str], only_old: bool, targets: Targets
 ) -> tuple[Revocations, list[_Recipient]]:
+    """First learns the nodes' own lists, so that the new one leaves out nothing that they hold."""
     ca = Issuer(folder / authority.CA_FOLDER).certificate
     try:
-        recipients = [_Recipient(agent) for agent in await targets.agents()]
+        recipients = [_Recipient(agent) for agent in await find_agents(targets)]
     except NoAnswer as error:
         warn(f"cannot learn the fleet, so list it with --peers: {error}")
         recipients = []
@@ -101,26 +88,6 @@ async def _revoke(
     return revocations, recipients
 
 
-def _show(report: dict[str, Any], folder: Path) -> None:
-    columns = "name", "key", "date", "reason"
-    print_table(
-        [column.title() for column in columns],
-        [[each[column] for column in columns] for each in report["revoked"]],
-    )
-    if not report["revoked"]:
-        say("No key is revoked.")
-    for each in report["nodes"]:
-        say(each["error"] or f"{each['node'] or 'The local agent'} has list {report['number']}.")
-    if report["revoked"]:
-        acl, crl = (folder / authority.BROKER / name for name in ("acl", LIST_FILE))
-        say(f"Give Mosquitto {acl} and {crl} (its crlfile), and restart it.")
-
-
-def _ask_for_new_signatures(folder: Path, names: Sequence[str]) -> None:
+def operators_among(folder: Path, names: Sequence[str]) -> list[str]:
     issuer = Issuer(folder / authority.CA_FOLDER)
-    for name in names:
-        if Holder.of(issuer.issued_to(name)[-1]).role is Role.OPERATOR:
-            say(
-                f"Peers drop the corrections that the old keys of {name} signed. Sign them again: "
-                f"`fogward label --share --fleet --keys {folder / name}`."
-            )
+    return [name for name in names if Holder.of(issuer.issued_to(name)[-1]).role is Role.OPERATOR]

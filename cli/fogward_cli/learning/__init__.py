@@ -1,1 +1,1 @@
-"""What `fogward train` and `fogward evaluate` share."""
+"""The steps from options to detectors, mostly those of `fogward train` and `fogward evaluate`."""

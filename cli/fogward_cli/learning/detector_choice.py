@@ -1,4 +1,4 @@
-"""What `--detector` and `--model` ask for."""
+"""Makes the detector that `--detector` and `--model` ask for."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""The work of `fogward evaluate`."""
+"""Runs `fogward evaluate`: trains and scores each detector, then saves the best and the report."""
 
 import shlex
 import sys
@@ -106,7 +106,7 @@ def _write(report: Report, path: Path, tell: Callable[[str], None]) -> None:
 
 
 def _candidates(learners: dict[str, Learner], out: Path) -> list[str]:
-    """Those that may win, as they can be saved."""
+    """Returns the learners that may win, which are those that can be saved."""
     saving.check_destination(out)
     for name, learner in learners.items():
         if isinstance(learner, Saved) and Path(name).resolve() == out.resolve():
@@ -124,7 +124,10 @@ def _candidates(learners: dict[str, Learner], out: Path) -> list[str]:
 def _evaluated(
     learners: dict[str, Learner], named: list[str], given: Arguments
 ) -> tuple[dict[str, Evaluation], str]:
-    """And the split, in words. One that fails and was not `named` does not cost the others."""
+    """Returns the evaluations, and the split in words.
+
+    A learner that fails and was not `named` is left out, so that it does not cost the others.
+    """
     files = {name: each for name, each in learners.items() if isinstance(each, Saved)}
     trains = len(files) < len(learners)
     if files and (given["folds"] or given["seeds"] > 1):

@@ -1,4 +1,4 @@
-"""From the options to tables and learners."""
+"""Makes tables and learners from a command's options."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields, replace
@@ -23,7 +23,7 @@ _TEST_SEEDS = 2**32  # from here on, which no --seed reaches
 
 
 def learner_factory(name: str, given: Arguments) -> Callable[[], Learner]:
-    """Of that learner, with the preprocessing that was asked for."""
+    """Returns a function that makes the learner, with the preprocessing that was asked for."""
     chosen = {each.name: given[each.name] for each in fields(Recipe) if given[each.name]}
 
     def make() -> Learner:
@@ -35,7 +35,10 @@ def learner_factory(name: str, given: Arguments) -> Callable[[], Learner]:
 
 
 def read_tables(given: Arguments, needs_training: bool = True) -> tuple[Table, Table | None]:
-    """The rows to learn from and those to test on. Without the first, the second stand for both."""
+    """Returns the rows to learn from and those to test on.
+
+    Where there are none to learn from, the test rows stand for both.
+    """
     dataset, options, seed = given["dataset"], _options(given), given["seed"]
     train, test = (list(map(Path, given[name] or ())) for name in ("train", "test"))
     if dataset in READERS and not train and (needs_training or not test):

@@ -1,5 +1,6 @@
-"""The options of both commands."""
+"""The options that `fogward train` and `fogward evaluate` share."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,12 +9,19 @@ from typer.core import TyperCommand
 
 from fogward_cli.options import finite
 
+DETECTORS = (
+    "pooled, svm, ddql, fhats, hats, linucb, threshold; transformer, hybrid, lstm; boosting, "
+    "random-forest, mlp and more (docs/lab.md); FILE.py:CLASS for your own"
+)
 _TAKE_MANY = "--train", "--test"
 _DATA, _PREPROCESSING = "Reading the data", "Preprocessing, fitted on the training rows"
 
 
 class MultiFileCommand(TyperCommand):
-    """Lets `--train a.csv b.csv` mean `--train a.csv --train b.csv`, as a shell's `*` needs."""
+    """A command on which `--train a.csv b.csv` means `--train a.csv --train b.csv`.
+
+    A shell's `*` needs that.
+    """
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         spelled: list[str] = []
@@ -110,3 +118,12 @@ Smote = Annotated[
         "--smote", help="Fill each class up to the largest.", rich_help_panel=_PREPROCESSING
     ),
 ]
+
+
+def prepare_lab() -> None:
+    """Checks that the extra `lab` is installed, and sets up its libraries before they load."""
+    from fogward_lab.datasets.extra import require_lab_extra
+
+    require_lab_extra()
+    # Threads that spin while they wait make boosting many times slower on a busy machine.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")

@@ -15,7 +15,7 @@ _TITLE_WIDTH = 28
 
 @contextmanager
 def progress_bar(title: str) -> Iterator[Progress]:
-    """It pulses until it hears how much is done."""
+    """Shows a bar, and yields the function that moves it. It pulses until that is first called."""
     with Bars(
         TextColumn(f"{{task.description:{_TITLE_WIDTH}}}", markup=False),
         BarColumn(),

@@ -1,4 +1,4 @@
-"""A trained learner on its way into a model file."""
+"""Writes a trained learner to a model file."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -22,7 +22,7 @@ def require_saveable(learner: Learner) -> None:
 
 
 def check_destination(out: Path) -> None:
-    """Before the training, so that a bad path costs no minutes and a slip no data."""
+    """Refuses a path that cannot be written or holds other data, before the training."""
     with _refusing(out):
         if out.exists() and not out.is_file():
             raise InputError(f"cannot write the model {out}: it is not a plain file")
@@ -36,7 +36,7 @@ def check_destination(out: Path) -> None:
 
 
 def save(learner: Learner, out: Path, notes: Mapping[str, str]) -> ModelFile:
-    """Gives the model as whoever reads the file gets it."""
+    """Writes the model file, and returns the model as a reader of that file gets it."""
     with progress_bar("saving"), _refusing(out):
         content = model_bytes(replace(learner.export(), notes=notes))
         model = parse_model(content)
@@ -45,7 +45,7 @@ def save(learner: Learner, out: Path, notes: Mapping[str, str]) -> ModelFile:
 
 
 def why_undeployable(model: ModelFile) -> str:
-    """Why a gateway cannot run it, or nothing."""
+    """Says why a gateway cannot run the model. The text is empty if it can."""
     try:
         trained_detector(model)
     except InputError as error:

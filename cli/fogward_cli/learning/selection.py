@@ -14,7 +14,10 @@ ALL = "all"
 
 
 def select_learners(names: list[str], given: Arguments) -> dict[str, Learner]:
-    """`all` leaves out those that cannot take part. One that was named is refused instead."""
+    """Makes the learners that were named.
+
+    `all` leaves out those that cannot take part. One that was named is refused instead.
+    """
     learners: dict[str, Learner] = {}
 
     def enter(name: str) -> None:
@@ -32,7 +35,7 @@ def select_learners(names: list[str], given: Arguments) -> dict[str, Learner]:
 
 
 def refusals(names: Iterable[str], attempt: Callable[[str], None]) -> dict[str, list[str]]:
-    """The names for which the attempt fails, by the reason."""
+    """Returns the names for which the attempt fails, grouped by the reason."""
     refused: dict[str, list[str]] = {}
     for name in names:
         try:

@@ -1,4 +1,4 @@
-"""The work of `fogward train`."""
+"""Runs `fogward train`: trains one detector, saves it, and scores the saved file."""
 
 import json
 from dataclasses import replace

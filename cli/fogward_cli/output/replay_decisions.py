@@ -1,4 +1,4 @@
-"""A replay's decisions as a table or as JSON, printed as they are read back."""
+"""Prints a replay's decisions as a table or as JSON, without holding them all in memory."""
 
 import json
 import sys

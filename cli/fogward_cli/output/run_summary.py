@@ -1,4 +1,4 @@
-"""A run's summary, for a person or for a program."""
+"""Prints the scores of a run of `fogward demo` or `fogward generator`."""
 
 import json
 from typing import Any

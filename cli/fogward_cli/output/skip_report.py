@@ -12,6 +12,8 @@ MAX_SHOWN = 20
 
 
 class SkipReport:
+    """Counts the skipped lines or records of flow files, and prints the first few."""
+
     def __init__(self) -> None:
         self.count = 0
         self._unit = "line"
@@ -25,6 +27,7 @@ class SkipReport:
             print(skipped, file=sys.stderr)
 
     def finish(self, flows_read: int) -> None:
+        """Prints the count, and raises InputError if something was skipped and nothing was read."""
         if self.count:
             units = self._unit if self.count == 1 else f"{self._unit}s"
             shown = f"; the first {MAX_SHOWN} are shown" if self.count > MAX_SHOWN else ""

@@ -1,4 +1,4 @@
-"""Plain tables and sentences, in which text from outside can neither hide nor act.
+"""Prints plain tables and sentences, with the control characters of outside text escaped.
 
 rich takes many seconds over a full table of sanctions, and cuts addresses short on a narrow screen.
 """
@@ -20,16 +20,21 @@ _UNWRAPPED = 10_000  # in a pipe, a row is one line
 
 
 def say(sentence: str) -> None:
+    """Prints a sentence, wrapped to the terminal."""
     print(*_wrapped(harmless(sentence), _width()), sep="\n")
 
 
 def warn(problem: str) -> None:
+    """Prints a warning or an error on standard error."""
     sys.stdout.flush()
     print(f"fogward: {harmless(problem)}", file=sys.stderr)
 
 
 def print_table(heads: Sequence[str], rows: Sequence[Sequence[str | int]]) -> None:
-    """Counts are set to the right. Only the last column wraps, and empty columns are left out."""
+    """Prints a table, or nothing if it has no rows.
+
+    Counts are aligned to the right. Only the last column wraps, and empty columns are left out.
+    """
     if not rows:
         return
     *fixed, last = zip(heads, *rows, strict=True)
@@ -53,6 +58,7 @@ def print_table(heads: Sequence[str], rows: Sequence[Sequence[str | int]]) -> No
 
 
 def print_results(tables: Iterable["Table"]) -> None:
+    """Prints the lab's tables of results, each with its title and its note."""
     for title, heads, rows, note in tables:
         if rows:
             say(title)
@@ -62,6 +68,11 @@ def print_results(tables: Iterable["Table"]) -> None:
 
 
 def span(seconds: float) -> str:
+    """Writes a length of time in the unit that suits it.
+
+    >>> span(90), span(900), span(5400)
+    ('90 s', '15 min', '1.5 h')
+    """
     if seconds >= 2 * 86_400:
         return f"{round(seconds / 86_400, 1):g} d"
     if seconds >= 3600:

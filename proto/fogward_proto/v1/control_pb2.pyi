@@ -5,6 +5,9 @@ What an operator asks of one node: on its Unix socket, or over mutual TLS with a
 `operator`. A request that the node refuses ends in INVALID_ARGUMENT, with the reason; so
 does an order that took effect and could not be saved.
 
+Each rpc has a handler in fogward_agent/control/handlers, and a command with its view in the file
+of the same name in fogward_cli/commands. Run `make stubs` after a change here.
+
 Lengths and ages are seconds on the node's monotonic clock. A host is an address, or an outside
 IPv6 host's /64. The field names of the replies are the keys of the commands' `--json`.
 """
@@ -26,6 +29,8 @@ DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
 class Question(_message.Message):
+    """The request of an rpc that takes no argument."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     def __init__(

@@ -1,22 +1,47 @@
-"""What `fogward model` sends, and what it is told."""
+"""The handlers of `fogward model`."""
 
 from collections.abc import AsyncIterator
 
+from fogward_agent.control.parts import AgentParts
+from fogward_agent.control.service import order, query
 from fogward_agent.learning.deployer import Deployer
 from fogward_agent.store.model_choice import OF_SETTINGS
 from fogward_core.detectors.protocols import Pretrained
 from fogward_core.models.model_file import require_size
 from fogward_proto.v1 import control_pb2 as wire
 
-MOST_CLASSES, MOST_NOTES, LONGEST_NOTE = 100, 30, 300
+MAX_CLASSES, MAX_NOTES, MAX_NOTE_LENGTH = 100, 30, 300
 
 
-async def receive_model(pieces: AsyncIterator[wire.ModelPiece]) -> bytes:
+async def _join_pieces(pieces: AsyncIterator[wire.ModelPiece]) -> bytes:
     content = bytearray()
     async for piece in pieces:
         content += piece.content
         require_size(len(content))
     return bytes(content)
+
+
+@query("Model")
+async def show_model(agent: AgentParts, request: wire.Question) -> wire.ModelReply:
+    return report_model(agent.deployer)
+
+
+@order("DeployModel", logged_as="deploy a model", read_stream=_join_pieces)
+async def deploy_model(agent: AgentParts, content: bytes) -> wire.ModelReply:
+    await agent.deployer.deploy(content)
+    return report_model(agent.deployer)
+
+
+@order("UndoModel", logged_as="undo the change of model")
+async def undo_model(agent: AgentParts, request: wire.Question) -> wire.ModelReply:
+    await agent.deployer.undo()
+    return report_model(agent.deployer)
+
+
+@order("ResetModel", logged_as="run the model of the settings")
+async def reset_model(agent: AgentParts, request: wire.Question) -> wire.ModelReply:
+    await agent.deployer.reset()
+    return report_model(agent.deployer)
 
 
 def report_model(deployer: Deployer) -> wire.ModelReply:
@@ -35,7 +60,7 @@ def report_model(deployer: Deployer) -> wire.ModelReply:
         model, reply.source = node.detector.model, "shipped"
     if model:
         reply.model = model.fingerprint
-        reply.classes.extend(name[:LONGEST_NOTE] for name in model.classes[:MOST_CLASSES])
-        for name, text in list(model.notes.items())[:MOST_NOTES]:
-            reply.notes.add(name=name[:LONGEST_NOTE], text=text[:LONGEST_NOTE])
+        reply.classes.extend(name[:MAX_NOTE_LENGTH] for name in model.classes[:MAX_CLASSES])
+        for name, text in list(model.notes.items())[:MAX_NOTES]:
+            reply.notes.add(name=name[:MAX_NOTE_LENGTH], text=text[:MAX_NOTE_LENGTH])
     return reply

@@ -1,9 +1,11 @@
-"""The answer to `fogward peers`."""
+"""The handler of `fogward peers`."""
 
 import math
 import time
 
 from fogward_agent.config.setting_types import Peer
+from fogward_agent.control.parts import AgentParts
+from fogward_agent.control.service import query
 from fogward_agent.gossip.component import Gossip
 from fogward_core.base.teachers import is_corrections
 from fogward_core.detectors.protocols import Pooling
@@ -12,12 +14,18 @@ from fogward_core.node import Node
 from fogward_proto.v1 import control_pb2 as wire
 
 
+@query("Peers")
+async def peers(agent: AgentParts, request: wire.Question) -> wire.PeersReply:
+    return report_peers(agent.node, agent.gossip, agent.settings.aggregator)
+
+
 def report_peers(node: Node, gossip: Gossip | None, aggregator: Peer | None) -> wire.PeersReply:
+    """Lists the fleet's members, the nodes whose summaries this one holds, and its aggregator."""
     now, peers, failing = time.monotonic(), {}, {}
     if gossip:
         failing = gossip.seeds.failing()
         for name, member in gossip.membership.members.items():
-            peers[name] = _known(member, gossip.membership.state(member, now), now)
+            peers[name] = _known_peer(member, gossip.membership.state(member, now), now)
             peers[name].absent = gossip.roster.is_absent(member, now)
     trust = node.detector.trust if isinstance(node.detector, Pooling) else {}
     for held in node.ledger.save(now) if node.ledger else ():
@@ -35,7 +43,7 @@ def report_peers(node: Node, gossip: Gossip | None, aggregator: Peer | None) -> 
     )
 
 
-def _known(member: Member, state: str, now: float) -> wire.KnownPeer:
+def _known_peer(member: Member, state: str, now: float) -> wire.KnownPeer:
     def age(moment: float | None) -> float | None:
         return now - moment if moment is not None and math.isfinite(moment) else None
 

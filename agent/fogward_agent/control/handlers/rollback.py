@@ -1,4 +1,4 @@
-"""Returns the model to a checkpoint, on an operator's order."""
+"""The handlers of `fogward rollback`, which returns the model to a checkpoint."""
 
 import logging
 import math
@@ -6,8 +6,9 @@ import time
 
 import numpy as np
 
-from fogward_agent.control.handlers.label import Corrector
-from fogward_agent.guard import Guard
+from fogward_agent.control.handlers.label import sharing_state
+from fogward_agent.control.parts import AgentParts
+from fogward_agent.control.service import order, query
 from fogward_core.base.teachers import corrections_origin
 from fogward_core.detectors.protocols import Correctable
 from fogward_core.errors import InputError
@@ -16,40 +17,40 @@ from fogward_proto.v1 import control_pb2 as wire
 
 log = logging.getLogger(__name__)
 
-TRACE = 1e-12  # of one label's weight
+NEGLIGIBLE_WEIGHT = 1e-12  # of one label's weight
 
 
-def list_checkpoints(guard: Guard) -> wire.CheckpointsReply:
-    standings = guard.keeper.history().standings(time.monotonic())
+@query("Checkpoints")
+async def checkpoints(agent: AgentParts, request: wire.Question) -> wire.CheckpointsReply:
+    standings = agent.guard.keeper.history().standings(time.monotonic())
     return wire.CheckpointsReply(
-        node=guard.node.name, checkpoints=[wire.Checkpoint(**each._asdict()) for each in standings]
+        node=agent.node.name, checkpoints=[wire.Checkpoint(**each._asdict()) for each in standings]
     )
 
 
-async def roll_back(
-    guard: Guard, corrector: Corrector, request: wire.RollbackRequest
-) -> wire.RollbackReply:
-    history, now = guard.keeper.history(), time.monotonic()
+@order("Rollback", logged_as="roll back")
+async def rollback(agent: AgentParts, request: wire.RollbackRequest) -> wire.RollbackReply:
+    history, now = agent.guard.keeper.history(), time.monotonic()
     if request.HasField("id"):
         wanted = request.id
     elif request.HasField("age") and 0 <= request.age < math.inf:
         wanted = history.at_least(request.age, now).id
     else:
         raise InputError("name a checkpoint by its id, or by an age of 0 or more")
-    target, undo = await guard.keeper.roll_back(wanted)
-    _mark_corrections_as_withdrawn(guard.node)
+    target, undo = await agent.guard.keeper.roll_back(wanted)
+    _mark_corrections_as_withdrawn(agent.node)
     log.info("rolled back to checkpoint %d; checkpoint %d undoes that", target.id, undo)
-    await guard.carry_out(learning=True)
+    await agent.guard.carry_out(learning=True)
     return wire.RollbackReply(
-        node=guard.node.name,
+        node=agent.node.name,
         checkpoint=wire.Checkpoint(**target._asdict()),
         undo=undo,
-        corrections=corrector.state,
+        corrections=sharing_state(agent),
     )
 
 
 def _mark_corrections_as_withdrawn(node: Node) -> None:
-    """Leaves a trace where no corrections remain, and peers hold signed ones.
+    """Leaves a negligible correction where none remains, and peers hold signed ones.
 
     A node with none at all has nothing for an operator to sign in their place. It would also
     think them lost, and regain them at its next start.
@@ -57,5 +58,5 @@ def _mark_corrections_as_withdrawn(node: Node) -> None:
     signed = node.ledger and corrections_origin(node.name) in node.ledger.digest()
     if signed and isinstance(node.detector, Correctable):
         sums = np.zeros_like(node.detector.export_corrections()["sums"])
-        sums[0, 0] = TRACE
+        sums[0, 0] = NEGLIGIBLE_WEIGHT
         node.detector.regain_corrections({"sums": sums})

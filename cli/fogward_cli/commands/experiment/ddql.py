@@ -1,4 +1,4 @@
-"""`fogward experiment bandits` and `fogward experiment ddql`."""
+"""`fogward experiment ddql`."""
 
 from pathlib import Path
 
@@ -12,28 +12,7 @@ from fogward_cli.commands.experiment.reporting import (
     print_and_write,
 )
 from fogward_cli.options import AsJson
-
-
-def bandits(
-    out: Out = Path("bandits.html"),
-    small: Small = False,
-    seeds: Seeds = None,
-    as_json: AsJson = False,
-) -> None:
-    """Run the HATS-RL paper's four policies, pooled and gradient boosting on its simulator.
-
-    It needs no data, and runs five seeds in about five minutes.
-
-    Example: fogward experiment bandits --out bandits.html
-    """
-    check_requirements(out)
-    from fogward_cli.output.text import warn
-    from fogward_lab.experiments.bandits.experiment import SEEDS, run_bandits
-    from fogward_lab.experiments.bandits.report import report_of
-    from fogward_lab.experiments.settings import Settings
-
-    settings = Settings(seeds or (1 if small else SEEDS), small, warn)
-    print_and_write(report_of(run_bandits(settings), settings), out, as_json)
+from fogward_cli.output.text import warn
 
 
 def ddql(
@@ -51,7 +30,6 @@ def ddql(
     Example: fogward experiment ddql --data ~/data --out ddql.html
     """
     check_requirements(out, deep=True)
-    from fogward_cli.output.text import warn
     from fogward_lab.experiments.ddql.experiment import read_releases, run_ddql
     from fogward_lab.experiments.ddql.report import report_of
     from fogward_lab.experiments.ddql.social_context import read_captures

@@ -9,6 +9,7 @@ import typer
 
 from fogward_cli.commands.experiment.reporting import DATA
 from fogward_cli.options import AsJson
+from fogward_cli.output.text import print_results, say, warn
 from fogward_core.errors import InputError
 
 _LAYOUT = (
@@ -35,7 +36,6 @@ def fedsvm(
     Example: fogward experiment fedsvm --data ~/data --seeds 1
     """
     from fogward_agent.learning.privacy.noise import require_privacy_extra
-    from fogward_cli.output.text import print_results, say, warn
     from fogward_lab.datasets.extra import require_lab_extra
 
     require_lab_extra()

@@ -10,6 +10,7 @@ import typer
 
 from fogward_cli.commands.experiment.reporting import DATA
 from fogward_cli.options import AsJson
+from fogward_cli.output.text import print_results, warn
 from fogward_core.errors import InputError
 
 if TYPE_CHECKING:
@@ -35,7 +36,6 @@ def fleet(
 
     Example: fogward experiment fleet --seeds 1 --detector pooled --no-scale
     """
-    from fogward_cli.output.text import print_results
     from fogward_lab.experiments.federation.scale import run_scale, scale_table
     from fogward_lab.experiments.federation.sharing import DETECTORS, fleet_tables, run_fleet
     from fogward_lab.experiments.federation.trials import seeds_for
@@ -64,7 +64,6 @@ def liars(
 
     Example: fogward experiment liars --seeds 1 --detector pooled
     """
-    from fogward_cli.output.text import print_results
     from fogward_lab.experiments.federation.liars import DETECTORS, liars_table, run_liars
     from fogward_lab.experiments.federation.trials import seeds_for
 
@@ -86,7 +85,6 @@ def _chosen(asked: list[str] | None, known: Sequence[str]) -> list[str]:
 
 
 def _traffics(priors: list[str], data: Path) -> dict[str, "Traffic"]:
-    from fogward_cli.output.text import warn
     from fogward_lab.datasets.extra import require_lab_extra
     from fogward_lab.experiments.federation.trials import NslKdd, Simulated
 

@@ -1,9 +1,11 @@
-"""What the commands that reproduce a paper share: their options, and how they end."""
+"""What the experiments that reproduce a paper share: their options and their report."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+from fogward_cli.output.text import print_results, say
 
 if TYPE_CHECKING:
     from fogward_lab.report.document import Report
@@ -24,7 +26,7 @@ Data = Annotated[Path, typer.Option(metavar="DIR", help="Holds a folder for each
 
 
 def check_requirements(out: Path, deep: bool = False) -> None:
-    """Refuse now what would otherwise fail after the run."""
+    """Refuses now what would otherwise fail after the run."""
     from fogward_lab.datasets.extra import require_lab_extra
     from fogward_lab.deep.extra import require_deep_extra
 
@@ -37,8 +39,7 @@ def check_requirements(out: Path, deep: bool = False) -> None:
 
 
 def print_and_write(report: "Report", out: Path, as_json: bool) -> None:
-    """It prints first, so that a full disk does not cost the result."""
-    from fogward_cli.output.text import print_results, say
+    """Prints the report and then writes it, so that a full disk does not cost the result."""
     from fogward_lab.report.document import json_beside, to_json, write
 
     if as_json:

@@ -1,4 +1,4 @@
-"""`fogward experiment transformer` and `fogward experiment hybrid`."""
+"""`fogward experiment transformer`."""
 
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from fogward_cli.commands.experiment.reporting import (
     print_and_write,
 )
 from fogward_cli.options import AsJson
+from fogward_cli.output.text import warn
 
 
 def transformer(
@@ -28,35 +29,10 @@ def transformer(
     Example: fogward experiment transformer --data ~/data --out transformer.html
     """
     check_requirements(out, deep=True)
-    from fogward_cli.output.text import warn
     from fogward_lab.experiments.settings import Settings
     from fogward_lab.experiments.transformer.experiment import read_tables, run_transformer
     from fogward_lab.experiments.transformer.report import report_of
 
     settings = Settings(seeds or 1, small, warn)
     findings = run_transformer(read_tables(data, small), settings)
-    print_and_write(report_of(findings, settings), out, as_json)
-
-
-def hybrid(
-    out: Out = Path("hybrid.html"),
-    small: Small = False,
-    seeds: Seeds = None,
-    data: Data = DATA,
-    as_json: AsJson = False,
-) -> None:
-    """Train the deep hybrid, its ablations and its baselines on UNSW-NB15 and CIC-DDoS2019.
-
-    It reads the files in unsw-nb15/ and cic-ddos2019/, and runs one seed.
-
-    Example: fogward experiment hybrid --data ~/data --out hybrid.html
-    """
-    check_requirements(out, deep=True)
-    from fogward_cli.output.text import warn
-    from fogward_lab.experiments.hybrid.experiment import read_tables, run_hybrid
-    from fogward_lab.experiments.hybrid.report import report_of
-    from fogward_lab.experiments.settings import Settings
-
-    settings = Settings(seeds or 1, small, warn)
-    findings = run_hybrid(*read_tables(data, small), settings)
     print_and_write(report_of(findings, settings), out, as_json)

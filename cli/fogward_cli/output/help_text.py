@@ -6,7 +6,10 @@ from typer.core import TyperArgument, TyperOption
 
 
 def hide_python_types() -> None:
-    """Typer has no setting for this, and makes `--help` and the arguments' rows by itself."""
+    """Makes `--help` show an option's metavar or choices in place of its Python type.
+
+    Typer has no setting for this, and makes `--help` and the arguments' rows by itself.
+    """
     for kind in (TyperArgument, TyperOption):
         kind.display_type_rich = _placeholder  # type: ignore[method-assign]
 

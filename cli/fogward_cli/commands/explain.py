@@ -1,7 +1,9 @@
-"""What a node holds against a host, for people."""
+"""`fogward explain`: what a node holds against a host."""
 
-from fogward_agent.control.client import Answer
-from fogward_cli.control.views import OBSERVING
+from fogward_agent.control import Answer
+from fogward_cli.commands.mode import OBSERVING
+from fogward_cli.control.options import Host
+from fogward_cli.control.targets import Targets, operator_command
 from fogward_cli.output.text import print_table, say, span
 
 _UNDER = {"block": "blocked", "rate_limit": "rate-limited"}
@@ -20,8 +22,19 @@ _SOURCES = {
 }
 
 
-def explanation(answer: Answer) -> None:
-    _standing(answer)
+@operator_command
+def explain(targets: Targets, host: Host) -> None:
+    """Say what the agent holds against a host, and why.
+
+    Example: fogward explain 192.168.1.66
+    """
+    from fogward_proto.v1 import control_pb2 as wire
+
+    targets.call("Explain", _show_explanation, wire.HostRequest(host=host))
+
+
+def _show_explanation(answer: Answer) -> None:
+    _show_sanction(answer)
     if not answer["flows"]:
         say("The node remembers no flow that it opened.")
         return
@@ -49,7 +62,7 @@ def explanation(answer: Answer) -> None:
         )
 
 
-def _standing(answer: Answer) -> None:
+def _show_sanction(answer: Answer) -> None:
     mac = f" with the MAC {answer['mac']}" if answer["mac"] else ""
     say(f"{answer['host']} is {'a local device' if answer['local'] else 'an outside host'}{mac}.")
     if sanction := answer["sanction"]:

@@ -1,0 +1,35 @@
+"""The handlers of `fogward allow`."""
+
+import time
+
+from fogward_agent.control.parts import AgentParts, order_reply
+from fogward_agent.control.service import order, query
+from fogward_core.devices.allowlist import Allowance
+from fogward_core.errors import InputError
+from fogward_proto.v1 import control_pb2 as wire
+
+MAX_ALLOWANCE_DAYS = 3650
+
+
+@query("Allowlist")
+async def allowlist(agent: AgentParts, request: wire.Question) -> wire.AllowlistReply:
+    allowed = [
+        wire.Allowed(network=each.network, seconds_left=each.seconds_left, note=each.note)
+        for each in agent.node.responder.allowlist.entries(time.monotonic())
+    ]
+    return wire.AllowlistReply(node=agent.node.name, allowed=allowed)
+
+
+@order("Allow", logged_as="allow")
+async def allow(agent: AgentParts, request: wire.AllowRequest) -> wire.OrderReply:
+    seconds = request.seconds if request.HasField("seconds") else None
+    if seconds is not None and not 1 <= seconds <= MAX_ALLOWANCE_DAYS * 86_400:
+        raise InputError(f"allow from 1 s to {MAX_ALLOWANCE_DAYS} days, or for good")
+    allowance = Allowance(request.network, seconds, request.note)
+    return order_reply(agent, await agent.guard.allow(allowance))
+
+
+@order("Disallow", logged_as="disallow")
+async def disallow(agent: AgentParts, request: wire.DisallowRequest) -> wire.OrderReply:
+    await agent.guard.disallow(request.network)
+    return order_reply(agent)

@@ -1,0 +1,87 @@
+"""The handlers of `fogward sanctions`, `block` and `release`."""
+
+import time
+from collections.abc import Mapping
+
+from fogward_agent.control.handlers.label import lesson_reply
+from fogward_agent.control.parts import AgentParts, order_reply, require_public_host
+from fogward_agent.control.service import order, query
+from fogward_core.base.macs import is_mac
+from fogward_core.devices.hosts import identify
+from fogward_core.errors import InputError
+from fogward_core.labels.selection import Selection
+from fogward_core.response.sanctions import Standing
+from fogward_proto.v1 import control_pb2 as wire
+
+
+@query("Sanctions")
+async def sanctions(agent: AgentParts, request: wire.Question) -> wire.SanctionsReply:
+    dropped = await agent.guard.dropped()
+    standing = agent.node.responder.standing(time.monotonic())
+    standing.sort(key=lambda each: (not each.local, each.sanction.seconds - each.seconds_left))
+    return wire.SanctionsReply(
+        node=agent.node.name,
+        mode=agent.guard.mode,
+        firewall_problem=agent.guard.firewall_problem,
+        sanctions=[sanction_in_force(each, dropped) for each in standing],
+    )
+
+
+@order("Block", logged_as="block")
+async def block(agent: AgentParts, request: wire.BlockRequest) -> wire.OrderReply:
+    if request.fleet:
+        require_public_host(agent, request.host)
+    why = request.reason or "blocked by the operator"
+    reply = order_reply(agent, await agent.guard.block(request.host, request.seconds, why))
+    site = agent.node.site
+    binding = site.bindings.get(identify(request.host, site).address)
+    if binding and not reply.events[0].mac and site.bindings.is_shared(binding.mac):
+        reply.shared_mac = binding.mac
+    return reply
+
+
+@order("Release", logged_as="release")
+async def release(agent: AgentParts, request: wire.HostRequest) -> wire.OrderReply:
+    return order_reply(agent, await agent.guard.release(request.host))
+
+
+@order("ReleaseFalsePositive", logged_as="release as a false positive")
+async def release_false_positive(
+    agent: AgentParts, request: wire.FalsePositiveRequest
+) -> wire.LessonReply:
+    """Releases a host, and learns its flagged flows as benign if the node remembers any."""
+    node, host = agent.node, request.host
+    if request.fleet and not is_mac(host):
+        require_public_host(agent, host)
+    try:
+        events = node.responder.release(host)
+    except InputError:
+        if is_mac(host):
+            raise
+        events = node.responder.clear(host)
+    if is_mac(host):
+        sanction = events[0].sanction
+        if identify(sanction.host, node.site).mac not in (None, sanction.mac):
+            return await lesson_reply(agent, None, events)  # those flows may be the next holder's
+        host = sanction.host
+    try:
+        lesson = node.correct(Selection(host, flagged_only=True), False, time.monotonic())
+    except InputError:
+        lesson = None
+    return await lesson_reply(agent, lesson, events)
+
+
+def sanction_in_force(standing: Standing, dropped: Mapping[str, int]) -> wire.SanctionInForce:
+    sanction = standing.sanction
+    return wire.SanctionInForce(
+        host=sanction.host,
+        mac=sanction.mac,
+        local=standing.local,
+        action=sanction.action.name.lower(),
+        strength=sanction.strength,
+        at=sanction.at,
+        seconds=sanction.seconds,
+        seconds_left=max(standing.seconds_left, 0),  # it ends at the next tick
+        packets_dropped=dropped.get(sanction.mac or sanction.host, 0),
+        reason=sanction.reason,
+    )

@@ -1,0 +1,58 @@
+"""What a handler of the control service has to work with."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from google.protobuf.json_format import ParseDict
+
+from fogward_agent.config.settings import Settings
+from fogward_agent.gossip.component import Gossip
+from fogward_agent.guard import Guard
+from fogward_agent.learning.deployer import Deployer
+from fogward_agent.notify.events import Entry
+from fogward_agent.runtime.metrics import Metrics
+from fogward_agent.sources.intake import Intake
+from fogward_core.base.addresses import PRIVATE_RANGES, parse_network
+from fogward_core.devices.hosts import identify
+from fogward_core.devices.site import covers
+from fogward_core.errors import InputError
+from fogward_core.node import Node
+from fogward_proto.pki.keyring import Keyring
+from fogward_proto.v1 import control_pb2 as wire
+
+
+@dataclass(frozen=True, slots=True)
+class AgentParts:
+    """The components of the running agent, which every handler is given."""
+
+    guard: Guard
+    deployer: Deployer
+    intakes: Sequence[Intake]
+    gossip: Gossip | None
+    keyring: Keyring | None
+    settings: Settings
+    metrics: Metrics
+
+    @property
+    def node(self) -> Node:
+        return self.guard.node
+
+
+def order_reply(agent: AgentParts, events: Sequence[Entry] = ()) -> wire.OrderReply:
+    """The usual reply to an order: the sanctions that it changed, and the firewall's state."""
+    return wire.OrderReply(
+        node=agent.node.name,
+        mode=agent.guard.mode,
+        firewall_problem=agent.guard.firewall_problem,
+        events=[ParseDict(event, wire.Event()) for event in events],
+    )
+
+
+def require_public_host(agent: AgentParts, host: str) -> None:
+    """Refuses a host that an order to the whole fleet cannot mean."""
+    suspect = identify(host, agent.node.site)
+    if suspect.local or any(covers(each, parse_network(host)) for each in PRIVATE_RANGES):
+        raise InputError(
+            f"{suspect.host} is a local or private address, which may be another host at "
+            "each site: name it with --node instead of --fleet"
+        )
