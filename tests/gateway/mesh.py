@@ -51,7 +51,9 @@ class Mesh:
             eventually(lambda log=agent: "connected to" in log.log and " mode\n" in log.log, 120)
 
     def peers(self, name):
-        answer = asyncio.run(ask(LocalAgent(self.agents[name].state_dir), "Peers", patience=60))
+        answer = asyncio.run(
+            ask(LocalAgent(self.agents[name].state_dir), "Peers", timeout_seconds=60)
+        )
         return {each["name"]: each for each in answer["peers"]}
 
     def states(self, name):
