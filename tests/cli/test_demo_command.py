@@ -8,6 +8,7 @@ import psutil
 import pytest
 
 from benchmarks.demo_figures import unmet
+from tests.agent.harness import fogward_with
 from tests.command import FOGWARD, fogward
 
 
@@ -80,3 +81,21 @@ def test_a_bad_option_is_named(flag, value):
     assert result.returncode == 2
     assert flag in result.stderr or value in result.stderr
     assert "Traceback" not in result.stderr
+
+
+def test_only_the_demo_needs_its_extra():
+    without_amqtt = fogward_with("import sys; sys.modules['amqtt'] = None")
+
+    def run(*arguments):
+        return subprocess.run(
+            [*without_amqtt, *arguments], capture_output=True, text=True, timeout=60
+        )
+
+    refused = run("demo")
+    assert (refused.returncode, refused.stdout) == (2, "")
+    assert "`pip install '.[demo]'`" in refused.stderr and "Traceback" not in refused.stderr
+    assert "demo" in run("--help").stdout  # which imports every command
+    # Each of these has imported all that it needs by the time it reads its broker's address.
+    for command in ("generator", "agent --set conntrack=false", "doctor --set conntrack=false"):
+        result = run(*command.split(), "--broker", "nonsense")
+        assert result.returncode == 2 and "URL is mqtt:" in result.stderr

@@ -18,7 +18,7 @@ def run(*command, **options):
 
 def wheel(folder):
     run(sys.executable, "-m", "build", "--outdir", folder, ROOT)
-    return next(folder.glob("*.whl"))
+    return next(folder.glob("*.whl")).as_uri()
 
 
 def git_url(folder):
@@ -32,7 +32,7 @@ def test_the_demo_runs_from_an_installed_copy(source, tmp_path):
     run(sys.executable, "-m", "venv", tmp_path / "venv")
     tools = tmp_path / "venv" / "bin"
     install = "install", "-q", "--no-compile", "-c", ROOT / "constraints.txt"
-    run(tools / "pip", *install, source(tmp_path))
+    run(tools / "pip", *install, f"fogward[demo] @ {source(tmp_path)}")
     environment = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
     arguments = "demo", "--nodes", "2", "--duration", "3", "--json"
     summary = json.loads(run(tools / "fogward", *arguments, cwd=tmp_path, env=environment))

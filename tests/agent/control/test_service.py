@@ -1,0 +1,97 @@
+"""The steps that the service takes for every handler, over a real socket."""
+
+import asyncio
+import logging
+from contextlib import asynccontextmanager
+
+import grpc
+import pytest
+
+from fogward_agent.control import service
+from fogward_agent.control.admission import admit_local
+from fogward_agent.control.client import LocalAgent, ask
+from fogward_agent.control.socket_path import SOCKET_FILE, grpc_address
+from fogward_core.errors import InputError
+from fogward_proto.v1 import control_pb2 as wire
+from tests.waiting import in_event_loop, until
+
+
+@pytest.fixture(autouse=True)
+def routes(monkeypatch, caplog):
+    """A copy of the real routes, in which a test may replace a handler."""
+    caplog.set_level(logging.INFO, service.__name__)
+    service.ControlService(None, admit_local)
+    monkeypatch.setattr(service, "_ROUTES", dict(service._ROUTES))
+    return service._ROUTES
+
+
+@asynccontextmanager
+async def served(folder, admit=admit_local):
+    server = grpc.aio.server()
+    server.add_insecure_port(grpc_address(folder / SOCKET_FILE))
+    service.ControlService(None, admit).add_to(server)
+    await server.start()
+    try:
+        yield LocalAgent(folder)
+    finally:
+        await server.stop(None)
+
+
+def test_the_handlers_are_those_of_the_rpcs(routes):
+    assert set(routes) == set(wire.DESCRIPTOR.services_by_name["Control"].methods_by_name)
+    del routes["Block"]
+    with pytest.raises(NotImplementedError, match="Block has no handler"):
+        service.ControlService(None, admit_local)
+
+
+@in_event_loop
+async def test_an_order_is_finished_after_its_caller_hangs_up(tmp_path):
+    calls, steps, go_on = [], [], asyncio.Event()
+
+    async def admit(context):
+        calls.append(asyncio.current_task())
+        return "somebody"
+
+    @service.order("Release", logged_as="release")
+    async def release(agent, request):
+        steps.append("begun")
+        await go_on.wait()
+        steps.append("finished")
+        return wire.OrderReply()
+
+    async with served(tmp_path, admit) as agent:
+        caller = asyncio.create_task(ask(agent, "Release", wire.HostRequest()))
+        await until(lambda: steps)
+        caller.cancel()
+        await until(calls[0].done)
+        go_on.set()
+        await until(lambda: steps == ["begun", "finished"])
+
+
+@in_event_loop
+async def test_orders_and_their_refusals_are_logged_without_bytes_and_queries_not_at_all(
+    tmp_path, caplog
+):
+    async def admit(context):
+        return "ann"
+
+    async def refuse(agent, request):
+        raise InputError("no")
+
+    service.query("Explain")(refuse)
+    service.order("Release", logged_as="release")(refuse)
+    service.order("Share", logged_as="share")(refuse)
+    async with served(tmp_path, admit) as agent:
+        for method, request in {
+            "Explain": wire.HostRequest(host="a"),
+            "Release": wire.HostRequest(host="b"),
+            "Share": wire.ShareRequest(sealed=b"bulk"),
+        }.items():
+            with pytest.raises(InputError, match=r"^no$"):
+                await ask(agent, method, request)
+    assert caplog.messages == [
+        'ann orders: release host: "b"',
+        "told ann: 'no'",
+        "ann orders: share ",
+        "told ann: 'no'",
+    ]
