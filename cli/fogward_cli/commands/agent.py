@@ -42,7 +42,7 @@ def agent(
 ) -> None:
     """Guard this gateway: judge its flows, sanction hosts, learn and gossip, until stopped.
 
-    Flags override FOGWARD_* variables, which override the file. See docs/settings.md.
+    Flags override FOGWARD_* variables, which override the file. See docs/reference/settings.md.
 
     Example: sudo fogward agent --mode enforce
 

@@ -34,7 +34,7 @@ def model(
 ) -> None:
     """Give a running agent a trained model, with no restart. Alone, show what it runs.
 
-    It lasts across restarts. Sanctions, habits and stored labels stay. See docs/models.md.
+    It lasts across restarts. Sanctions, habits and stored labels stay. See docs/teaching.md.
 
     Example: fogward model transformer.safetensors
 

@@ -32,7 +32,7 @@ def check(folder: Path, names: Sequence[str], settings: Mapping[str, str]) -> No
 
 def add_settings(folder: Path, names: Sequence[str], settings: Mapping[str, str]) -> None:
     """Writes a settings file into each node's folder that has none."""
-    lines = ["# The agent's settings. docs/settings.md lists them all."]
+    lines = ["# The agent's settings. docs/reference/settings.md lists them all."]
     for key, value in {"keys": INSTALLED_KEYS, **settings}.items():
         lines.append(f"{key} = {json.dumps(value, ensure_ascii=False)}")
     for name in names:

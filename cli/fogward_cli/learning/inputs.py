@@ -43,7 +43,7 @@ def read_tables(given: Arguments, needs_training: bool = True) -> tuple[Table, T
     train, test = (list(map(Path, given[name] or ())) for name in ("train", "test"))
     if dataset in READERS and not train and (needs_training or not test):
         raise InputError(
-            f"--train should name {dataset} files; docs/datasets.md says where to get them"
+            f"--train should name {dataset} files; docs/research.md says where to get them"
         )
     if both := files_of(dataset, train).keys() & files_of(dataset, test).keys():
         raise InputError(f"{min(both)} is in both --train and --test; leave out --test to split it")

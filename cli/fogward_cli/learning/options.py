@@ -11,7 +11,7 @@ from fogward_cli.options import finite
 
 DETECTORS = (
     "pooled, svm, ddql, fhats, hats, linucb, threshold; transformer, hybrid, lstm; boosting, "
-    "random-forest, mlp and more (docs/lab.md); FILE.py:CLASS for your own"
+    "random-forest, mlp and more (docs/research.md); FILE.py:CLASS for your own"
 )
 _TAKE_MANY = "--train", "--test"
 _DATA, _PREPROCESSING = "Reading the data", "Preprocessing, fitted on the training rows"

@@ -14,7 +14,7 @@ from fogward_core.errors import InputError
 
 _LAYOUT = (
     "--data should name a folder with nsl-kdd/KDDTrain+.txt and nsl-kdd/KDDTest+.txt, or with "
-    "CSV files in cicids2017/; docs/datasets.md says where to get them"
+    "CSV files in cicids2017/; docs/research.md says where to get them"
 )
 
 
