@@ -16,38 +16,15 @@ from fogward_cli.output.help_text import hide_python_types
 from fogward_core.base.text import harmless_lines
 from fogward_core.errors import InputError
 
-# Each command, in the order of the help, with the module in commands/ that has a function or a
-# group of that name.
-_GENERAL = {
-    "demo": "demo",
-    "init": "init",
-    "renew": "renew",
-    "revoke": "revoke",
-    "agent": "agent",
-    "generator": "generator",
-    "flows": "flows",
-    "replay": "replay",
-    "prior": "prior",
-    "train": "train",
-    "evaluate": "evaluate",
-    "aggregator": "aggregator",
-    "experiment": "experiment",
-}
-_OPERATOR = {
-    "status": "status",
-    "sanctions": "sanctions",
-    "explain": "explain",
-    "peers": "peers",
-    "block": "sanctions",
-    "release": "sanctions",
-    "allow": "allow",
-    "mode": "mode",
-    "label": "label",
-    "panic": "panic",
-    "doctor": "doctor",
-    "rollback": "rollback",
-    "model": "model",
-}
+# The commands, in the order of the help. Each is a function or a group in the module of its name
+# in commands/, unless _MODULES names another.
+_GENERAL = (
+    "demo init renew revoke agent generator flows replay prior train evaluate aggregator experiment"
+)
+_OPERATOR = (
+    "status sanctions explain peers block release allow mode label panic doctor rollback model"
+)
+_MODULES = {"block": "sanctions", "release": "sanctions"}
 
 
 def build_app(wanted: str = "") -> typer.Typer:
@@ -63,14 +40,14 @@ def build_app(wanted: str = "") -> typer.Typer:
         pretty_exceptions_enable=False,
     )
     app.callback()(_options)
-    modules = _GENERAL | _OPERATOR
-    for name in [wanted] if wanted in modules else modules:
-        command = getattr(import_module(f"fogward_cli.commands.{modules[name]}"), name)
+    names = [*_GENERAL.split(), *_OPERATOR.split()]
+    for name in [wanted] if wanted in names else names:
+        command = getattr(import_module(f"fogward_cli.commands.{_MODULES.get(name, name)}"), name)
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)
         else:
             parser = MultiFileCommand if name in ("train", "evaluate") else None
-            panel = "Operating a gateway" if name in _OPERATOR else None
+            panel = "Operating a gateway" if name in _OPERATOR.split() else None
             app.command(cls=parser, rich_help_panel=panel)(command)
     return app
 
