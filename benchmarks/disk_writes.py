@@ -20,7 +20,7 @@ from fogward_core.features.context import CONTEXT
 from fogward_generator.feed import Feed
 from fogward_generator.scenario import Scenario
 from fogward_generator.traffic.attacks import ATTACKS
-from fogward_generator.traffic.neighbourhood import PlannedBurst
+from fogward_generator.traffic.site import PlannedBurst
 from fogward_proto.mqtt.embedded_broker import embedded_broker
 from fogward_proto.pki.authority import create_fleet, node_names
 from tests.agent.harness import Agent, all_ready, fogward_with

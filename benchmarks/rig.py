@@ -17,7 +17,8 @@ import psutil
 
 from fogward_core.base.verdicts import Labels
 from fogward_proto.mqtt import codec
-from fogward_proto.mqtt.link import Broker, Link
+from fogward_proto.mqtt.broker import Broker
+from fogward_proto.mqtt.link import BrokerLink
 from fogward_proto.pki.authority import create_fleet
 from fogward_proto.runtime.topics import Topics
 from tests.agent.harness import Agent, fogward_with
@@ -44,7 +45,7 @@ class Cost(NamedTuple):
         return self.flows / self.cpu_seconds
 
 
-class Sender(Link):
+class Sender(BrokerLink):
     """Feeds one agent, and notes how long each batch waited for its verdicts."""
 
     def __init__(self, broker, agent):
@@ -58,7 +59,7 @@ class Sender(Link):
         self._answered = asyncio.Event()
 
     def send(self, flows):
-        payload = codec.encode_flows(flows, codec.Numbered(self._stream, len(self._sent_at)))
+        payload = codec.encode_flows(flows, codec.BatchNumber(self._stream, len(self._sent_at)))
         self._sent_at.append(time.monotonic())
         self.sent_flows += len(flows)
         if not self.publish(self._topics.flows, payload):
@@ -69,7 +70,7 @@ class Sender(Link):
         cpu_seconds, flows = self.cpu_seconds(), self.judged_flows
         for batch in batches:
             if isinstance(batch, Labels):
-                numbered = codec.Numbered(self._stream, next(self._label_batches))
+                numbered = codec.BatchNumber(self._stream, next(self._label_batches))
                 self.publish(self._topics.feedback, codec.encode_labels(batch, numbered))
                 continue
             await self._until_unanswered(UNANSWERED_FLOWS - len(batch))

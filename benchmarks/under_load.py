@@ -18,7 +18,8 @@ import psutil
 from benchmarks.first_drop import first_drop
 from benchmarks.workload import LARGEST_BATCH, batches
 from fogward_proto.mqtt import codec
-from fogward_proto.mqtt.link import Broker, Link
+from fogward_proto.mqtt.broker import Broker
+from fogward_proto.mqtt.link import BrokerLink
 from fogward_proto.runtime.topics import Topics
 from tests.gateway.premises import PROGRAMS, GatewayAgent
 from tests.gateway.testbed import LONGEST_LIFE, NEIGHBOUR, SERVER, UPLINK, Bed, missing
@@ -51,11 +52,11 @@ LOADS = {
 async def publish():
     """Runs on the gateway, until the test bed ends."""
     stream, flows = codec.new_stream(), list(islice(batches(LARGEST_BATCH), 80))
-    async with Link(Broker("127.0.0.1", 1883), [], print) as link:
+    async with BrokerLink(Broker("127.0.0.1", 1883), [], print) as link:
         for number, batch in enumerate(cycle(flows)):
             while link.pending > 20:  # noqa: ASYNC110
                 await asyncio.sleep(0.001)
-            payload = codec.encode_flows(batch, codec.Numbered(stream, number))
+            payload = codec.encode_flows(batch, codec.BatchNumber(stream, number))
             link.publish(Topics("gateway").flows, payload)
 
 

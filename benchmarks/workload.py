@@ -11,7 +11,7 @@ from fogward_core.base.flows import COUNTERS, ICMP, TCP, UDP, FlowBatch
 from fogward_core.base.verdicts import Labels
 from fogward_generator.defaults import LABEL_SHARE
 from fogward_generator.scenario import EPISODE, Scenario
-from fogward_generator.script import Script
+from fogward_generator.script import TrafficScript
 from fogward_generator.traffic.attacks import BENIGN
 from tests import zeek_logs
 from tests.agent.sources.test_overload import AT_ONCE, forged
@@ -30,7 +30,7 @@ _FIELDS += ("conn_state", "history", "orig_pkts", "orig_ip_bytes", "resp_pkts", 
 def _script():
     """Several of the demo's sites behind one gateway, with one report for each flow."""
     ((_, scripts),) = Scenario(SITES, SEED, epoch=EPOCH).episodes(EPISODE)
-    script = Script.merge(scripts)
+    script = TrafficScript.merge(scripts)
     return script[script.last][: script.flows - script.flows % LARGEST_BATCH]
 
 

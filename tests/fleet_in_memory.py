@@ -10,7 +10,7 @@ from fogward_core.node import Node
 from fogward_generator.defaults import DEMO_SECONDS, SPEED
 from fogward_generator.scenario import Scenario
 from fogward_generator.scoring import Scoreboard
-from fogward_generator.script import Cue
+from fogward_generator.script import ScriptQueue
 
 STEP_SECONDS = 0.5
 
@@ -18,7 +18,11 @@ STEP_SECONDS = 0.5
 def run_fleet(seed, gossip=True, prior="demo", size=8):
     names = [f"node-{number}" for number in range(size)]
     nodes = [Node(name, Pooled(DIMENSION, read_prior(prior))) for name in names]
-    board, cues, random = Scoreboard(names), [Cue() for _ in names], np.random.default_rng(seed)
+    board, cues, random = (
+        Scoreboard(names),
+        [ScriptQueue() for _ in names],
+        np.random.default_rng(seed),
+    )
     ((_, scripts),) = Scenario(size, seed).episodes(DEMO_SECONDS * SPEED)
     for cue, script in zip(cues, scripts, strict=True):
         cue.extend(script)

@@ -1,14 +1,14 @@
-"""Runs the core's rounds on the real clock, among the members in the hall."""
+"""Runs the core's rounds on the real clock, among the members in the registry."""
 
 import logging
 import math
 import time
 from collections.abc import Callable
 
-from fogward_aggregator.clients import Hall, Seat
 from fogward_aggregator.masked_round import MaskedRound
-from fogward_aggregator.metrics import Metrics
-from fogward_aggregator.store import Store
+from fogward_aggregator.members import ConnectedMember, MemberRegistry
+from fogward_aggregator.metrics import AggregatorMetrics
+from fogward_aggregator.store import AggregatorStore
 from fogward_core.base.tensor_bytes import decode_tensors, encode_tensors
 from fogward_core.detectors.fedavg.aggregation_rules import Contribution
 from fogward_core.detectors.fedavg.updates import pack
@@ -23,41 +23,41 @@ log = logging.getLogger(__name__)
 Warn = Callable[[str, object], None]  # our own subject, and outside text
 
 
-class Chair:
+class RoundCoordinator:
     def __init__(
         self,
         rounds: Rounds,
-        store: Store,
+        store: AggregatorStore,
         keyring: Keyring,
-        metrics: Metrics,
+        metrics: AggregatorMetrics,
         warn: Warn,
         secure: bool,
     ) -> None:
         self.rounds, self.store, self.keyring = rounds, store, keyring
         self.metrics, self.warn, self.secure = metrics, warn, secure
-        self.hall = Hall()
-        self.news = 0  # how often a member has had some
+        self.registry = MemberRegistry()
+        self.news_count = 0  # how often a member has had some
         self.store_problem: str | None = None
         self._model = wire.FromAggregator()
         self._masked: MaskedRound | None = None
 
     @property
     def awaited(self) -> set[str]:
-        roll = self._masked.step if self._masked else self.rounds.current
-        return roll.waiting if roll else set()
+        poll = self._masked.step if self._masked else self.rounds.current
+        return poll.waiting if poll else set()
 
     async def run(self) -> None:
         while True:
-            await self.hall.wait(lambda: self.rounds.next_at)
-            await self.play()
+            await self.registry.wait(lambda: self.rounds.next_at)
+            await self.run_round()
 
-    async def play(self, within: float = math.inf) -> Contribution | None:
+    async def run_round(self, within: float = math.inf) -> Contribution | None:
         """One round."""
         rounds = self.rounds
         current = rounds.open(time.monotonic(), within)
         self.publish()
         try:
-            average = await (self._play_masked(current) if self.secure else self._play(current))
+            average = await (self._run_masked(current) if self.secure else self._run_plain(current))
         finally:
             if rounds.current is current:
                 rounds.abandon("abandoned, as the parent is gone")
@@ -78,62 +78,62 @@ class Chair:
         model = encode_tensors(pack(self.rounds.shared, self.rounds.era))
         if model != self._model.model:
             self._model = wire.FromAggregator(model=model)
-            self.hall.post(self._model, self.hall.seats)
-        self.hall.stir()
+            self.registry.post(self._model, self.registry.members)
+        self.registry.notify()
 
-    def heed_keyring(self) -> None:
+    def apply_revocations(self) -> None:
         revocations = self.keyring.revocations
-        for seat in list(self.hall.seats.values()):
-            if seat.certificate in revocations:
-                self.unseat(seat, f"the key of {seat.name} is revoked")
+        for member in list(self.registry.members.values()):
+            if member.certificate in revocations:
+                self.remove_member(member, f"the key of {member.name} is revoked")
             else:
-                self._post_revocations(seat)
+                self._post_revocations(member)
         self.rounds.start_over(revocations.era)
         self.publish()
 
-    def seat(self, seat: Seat, basis: str) -> None:
-        self.rounds.join(seat.name, basis)
-        if earlier := self.hall.seats.get(seat.name):
-            self.unseat(earlier, f"another connection has the key of {seat.name}")
-            self.rounds.join(seat.name, basis)
-        self.hall.seats[seat.name] = seat
-        self._post_revocations(seat)
-        seat.post(self._model)
-        log.info("%s has joined", seat.name)
-        self.hall.stir()
+    def add_member(self, member: ConnectedMember, basis: str) -> None:
+        self.rounds.join(member.name, basis)
+        if earlier := self.registry.members.get(member.name):
+            self.remove_member(earlier, f"another connection has the key of {member.name}")
+            self.rounds.join(member.name, basis)
+        self.registry.members[member.name] = member
+        self._post_revocations(member)
+        member.post(self._model)
+        log.info("%s has joined", member.name)
+        self.registry.notify()
 
-    def unseat(self, seat: Seat, why: str) -> None:
-        if self.hall.seats.get(seat.name) is seat:
-            del self.hall.seats[seat.name]
-            self.awaited.discard(seat.name)
-            self.rounds.leave(seat.name)
-            if not seat.eviction.done():
-                seat.eviction.set_result(why)
-            log.info("%s has left: %s", seat.name, why)
-            self.hall.stir()
+    def remove_member(self, member: ConnectedMember, why: str) -> None:
+        if self.registry.members.get(member.name) is member:
+            del self.registry.members[member.name]
+            self.awaited.discard(member.name)
+            self.rounds.leave(member.name)
+            if not member.eviction.done():
+                member.eviction.set_result(why)
+            log.info("%s has left: %s", member.name, why)
+            self.registry.notify()
 
-    def hear(self, seat: Seat, message: wire.FromMember) -> None:
+    def receive(self, member: ConnectedMember, message: wire.FromMember) -> None:
         kind = message.WhichOneof("kind")
-        if kind is None or self.hall.seats.get(seat.name) is not seat:
+        if kind is None or self.registry.members.get(member.name) is not member:
             return
         if kind == "news":
-            self.news += 1
+            self.news_count += 1
             self.rounds.hear_news()
         else:
             try:
-                self._take_answer(seat.name, message)
+                self._take_answer(member.name, message)
                 self.metrics.answers.labels("declined" if kind == "decline" else "taken").inc()
             except InputError as error:
                 self.metrics.answers.labels("refused").inc()
-                self.warn("refused an answer", f"{seat.name}: {error}")
+                self.warn("refused an answer", f"{member.name}: {error}")
                 reason = str(error)[:LONGEST_REASON]
-                seat.post(wire.FromAggregator(round=message.round, refusal=reason))
-        self.hall.stir()
+                member.post(wire.FromAggregator(round=message.round, refusal=reason))
+        self.registry.notify()
 
     def _take_answer(self, name: str, answer: wire.FromMember) -> None:
         rounds, now = self.rounds, time.monotonic()
         if self._masked:
-            self._masked.hear(name, answer)
+            self._masked.receive(name, answer)
         elif answer.HasField("update"):
             try:
                 update = decode_tensors(answer.update)
@@ -143,22 +143,24 @@ class Chair:
         else:
             rounds.decline(name, answer.round, now)
 
-    async def _play(self, current: Round) -> Contribution | None:
+    async def _run_plain(self, current: Round) -> Contribution | None:
         summons = wire.Summons(seconds=current.closes_at - time.monotonic())
-        self.hall.post(wire.FromAggregator(round=current.number, summons=summons), current.asked)
-        await self.hall.wait(lambda: current.ends_at)
+        self.registry.post(
+            wire.FromAggregator(round=current.number, summons=summons), current.asked
+        )
+        await self.registry.wait(lambda: current.ends_at)
         return self.rounds.close() if self.rounds.current is current else None
 
-    async def _play_masked(self, current: Round) -> Contribution | None:
+    async def _run_masked(self, current: Round) -> Contribution | None:
         identity = self.keyring.identity
         context = round_context(identity.name, current.number, self._model.model)
-        self._masked = masked = MaskedRound(self.rounds, current, self.hall, identity, context)
+        self._masked = masked = MaskedRound(self.rounds, current, self.registry, identity, context)
         try:
-            return await masked.play()
+            return await masked.run()
         finally:
             if self._masked is masked:
                 self._masked = None
 
-    def _post_revocations(self, seat: Seat) -> None:
+    def _post_revocations(self, member: ConnectedMember) -> None:
         if pem := self.keyring.revocations.pem:
-            seat.post(wire.FromAggregator(revocations=pem))
+            member.post(wire.FromAggregator(revocations=pem))

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterable
 
-from fogward_aggregator.clients import Hall
+from fogward_aggregator.members import MemberRegistry
 from fogward_core.detectors.fedavg.aggregation_rules import Contribution
 from fogward_core.detectors.trust import Trust
 from fogward_core.errors import InputError
@@ -27,17 +27,22 @@ class MaskedRound:
     """Each step but the last may take half of the time left, so a drop-out leaves some."""
 
     def __init__(
-        self, rounds: Rounds, current: Round, hall: Hall, identity: Identity, context: bytes
+        self,
+        rounds: Rounds,
+        current: Round,
+        registry: MemberRegistry,
+        identity: Identity,
+        context: bytes,
     ) -> None:
-        self._rounds, self._current, self._hall = rounds, current, hall
+        self._rounds, self._current, self._registry = rounds, current, registry
         self._identity, self._context = identity, context
         self.step = Roll[wire.FromMember]((), 0)
         self._wanted, self._digest = "", b""
 
-    async def play(self) -> Contribution | None:
+    async def run(self) -> Contribution | None:
         """Ends the round, unless something else has ended it meanwhile."""
         rounds = self._rounds
-        self._current.waiting.clear()  # each step keeps its own roll
+        self._current.waiting.clear()  # each step keeps its own poll
         summons = wire.Summons(seconds=self._seconds_left() / 2, masked=True)
         answers = await self._ask(self._current.asked, wire.FromAggregator(summons=summons))
         keys = {name: answer.key for name, answer in sorted(answers.items())}
@@ -50,9 +55,9 @@ class MaskedRound:
                 return await self._unmask(masked)
             keys = {name: key for name, key in keys.items() if name in masked}
         why = f"below the quorum: {len(keys)} of {rounds.terms.quorum} masked updates"
-        return self._give_up(why, retry=not is_futile)
+        return self._abandon(why, retry=not is_futile)
 
-    def hear(self, name: str, answer: wire.FromMember) -> None:
+    def receive(self, name: str, answer: wire.FromMember) -> None:
         """Raises InputError with the reason for a refusal."""
         kind = answer.WhichOneof("kind")
         if answer.round != self._current.number:
@@ -85,29 +90,29 @@ class MaskedRound:
     async def _unmask(self, masked: dict[str, wire.FromMember]) -> Contribution | None:
         answers = await self._ask(masked, wire.FromAggregator(unmask=self._digest), share=1)
         if len(answers) < len(masked) or not self._is_open():
-            return self._give_up("void: a member dropped out while the sum was being unmasked")
+            return self._abandon("void: a member dropped out while the sum was being unmasked")
         words = [each.masked.words for each in masked.values()]
         seeds = [each.seed for each in answers.values()]
         try:
             mean = unmasked_mean(self._current.base, self._rounds.model.radius, words, seeds)
         except InputError as error:
-            return self._give_up(f"void: {error}")
+            return self._abandon(f"void: {error}")
         return self._rounds.close_on_mean(mean, masked)
 
     async def _ask(
         self, names: Iterable[str], request: wire.FromAggregator, share: float = 0.5
     ) -> dict[str, wire.FromMember]:
         closes_at = time.monotonic() + share * self._seconds_left()
-        self.step = step = Roll[wire.FromMember](self._hall.seats.keys() & names, closes_at)
+        self.step = step = Roll[wire.FromMember](self._registry.members.keys() & names, closes_at)
         self._wanted = _ANSWER_TO[request.WhichOneof("kind") or ""]
         request.round = self._current.number
-        self._hall.post(request, step.asked)
-        await self._hall.wait(lambda: step.ends_at if self._is_open() else 0)
+        self._registry.post(request, step.asked)
+        await self._registry.wait(lambda: step.ends_at if self._is_open() else 0)
         for name in step.waiting if self._is_open() else ():
             self._rounds.note(name, Trust(0.0, f"dropped out of round {self._current.number}"))
         return step.answers
 
-    def _give_up(self, why: str, retry: bool = True) -> Contribution | None:
+    def _abandon(self, why: str, retry: bool = True) -> Contribution | None:
         if self._is_open():
             self._rounds.abandon(why, retry=retry)
         return None

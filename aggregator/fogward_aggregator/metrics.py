@@ -14,7 +14,7 @@ from prometheus_client import (
 disable_created_metrics()  # type: ignore[no-untyped-call]
 
 
-class Metrics:
+class AggregatorMetrics:
     def __init__(self, name: str, detector: str) -> None:
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
@@ -29,7 +29,7 @@ class Metrics:
         self.callers = self._counter(
             "callers", "Holders of a fleet key that called.", "admitted", "refused"
         )
-        self.upward = self._counter(
+        self.parent_rounds = self._counter(
             "parent_rounds", "The part in the parent's rounds.", "contributed", "received", "failed"
         )
         self.saves = self._counter("saves", "Saves of the state.", "ok", "failed")

@@ -14,10 +14,10 @@ from fogward_core.federation.fedavg.rounds import Rounds
 from fogward_proto.runtime.files import write_atomically
 
 FORMAT_VERSION = 1
-MOST_KEPT = 16
+MAX_KEPT_MODELS = 16
 
 
-class Kept(BaseModel):
+class KeptModel(BaseModel):
     model: NonNegativeInt
     round: NonNegativeInt
     made: float
@@ -32,10 +32,10 @@ class _Versioned(BaseModel):
 class _Index(_Versioned):
     round: NonNegativeInt
     era: NonNegativeInt
-    kept: list[Kept]
+    kept: list[KeptModel]
 
 
-class Store:
+class AggregatorStore:
     """A model's file is written before the index that names it, and removed after."""
 
     def __init__(self, state_dir: Path, fleet: str, rounds: Rounds) -> None:
@@ -47,7 +47,7 @@ class Store:
         self._saved: Contribution | None = None
 
     @property
-    def kept(self) -> list[Kept]:
+    def kept(self) -> list[KeptModel]:
         """The oldest first."""
         return self._index.kept
 
@@ -102,11 +102,11 @@ class Store:
         for path in set(self._folder.glob("model-*")) - {self._file(each.model) for each in kept}:
             path.unlink()
 
-    def _write_model(self) -> Kept:
+    def _write_model(self) -> KeptModel:
         rounds, model = self._rounds, self.kept[-1].model + 1 if self.kept else 0
         content = encode_tensors(pack(rounds.shared, rounds.era))
         write_atomically(self._file(model), content)
-        return Kept(
+        return KeptModel(
             model=model,
             round=rounds.number,
             made=time.time(),
@@ -118,9 +118,9 @@ class Store:
         return self._folder / f"model-{model}.safetensors"
 
 
-def thinned(kept: list[Kept]) -> list[Kept]:
+def thinned(kept: list[KeptModel]) -> list[KeptModel]:
     """Drops the model that leaves the smallest gap for its age, so the rest reach far back."""
-    if len(kept) <= MOST_KEPT:
+    if len(kept) <= MAX_KEPT_MODELS:
         return kept
     ages = [kept[-1].model + 1 - each.model for each in kept]
     dropped = min(range(1, len(kept) - 1), key=lambda at: ages[at - 1] / ages[at + 1])

@@ -7,7 +7,7 @@ from statistics import median
 from benchmarks.soak.ordeal import BROKER, FAULTS
 from fogward_core.base.addresses import format_address
 from fogward_generator.traffic.lan import Lan
-from fogward_generator.traffic.neighbourhood import DEVICE_COUNT, VISITORS, VULNERABLE
+from fogward_generator.traffic.site import DEVICE_COUNT, VISITORS, VULNERABLE
 from tests.deploy.fleet import NODES
 
 PARTS = 5

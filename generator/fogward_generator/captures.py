@@ -9,9 +9,9 @@ from fogward_core.base.addresses import words
 from fogward_core.base.clock import TrafficClock
 from fogward_core.base.flows import FlowBatch, Phase
 from fogward_core.features.decaying_counters import mix
-from fogward_generator.script import UNKNOWN_KIND, Episodes, Script
+from fogward_generator.script import UNKNOWN_KIND, Episodes, TrafficScript
 
-LONGEST_PAUSE = 600.0  # of traffic time; the records keep their own stamps
+MAX_PAUSE = 600.0  # of traffic time; the records keep their own stamps
 
 
 def capture_episodes(
@@ -22,9 +22,9 @@ def capture_episodes(
     for flows in batches:
         _, times = clock.advance(flows.observed)
         pauses = np.diff(times, prepend=times[0] if previous is None else previous)
-        due = end + np.minimum(pauses, LONGEST_PAUSE).cumsum()
+        due = end + np.minimum(pauses, MAX_PAUSE).cumsum()
         previous, end, size = times[-1], float(due[-1]), len(flows)
-        script = Script(
+        script = TrafficScript(
             replace(flows, id=flows.id ^ np.uint64(salt)),
             due,
             kind=np.full(size, UNKNOWN_KIND, np.uint8),

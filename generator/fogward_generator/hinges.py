@@ -16,13 +16,13 @@ from fogward_generator.traffic.attacks import BENIGN, KINDS
 
 STEPS = 6000
 BATCH = 256
-STRANGERS = 154
+SYNTHETIC_ROWS = 154
 SWAPPED_SHARE = (0.05, 0.3)
 REPRODUCTION_WEIGHT = 0.3
 LEARNING_RATE = 0.01
 
-_STRANGER = len(KINDS)
-_CLASSES = _STRANGER + 1
+_SYNTHETIC_CLASS = len(KINDS)
+_CLASSES = _SYNTHETIC_CLASS + 1
 
 
 def fit_hinges(
@@ -35,25 +35,30 @@ def fit_hinges(
     optimisers = [Adam(each) for each in (slopes, offsets, top, top_offsets)]
     batches = random.choice(len(features), (STEPS, BATCH), p=weights / weights.sum())
     for step, rows in enumerate(batches, 1):
-        batch, truth = _with_strangers(features, kind, rows, random)
+        batch, truth = _with_synthetic_rows(features, kind, rows, random)
         hidden = np.maximum((batch - centre) @ slopes + offsets, 0)
         error = _output_error(hidden @ top + top_offsets, batch, truth)
-        blame = error @ top.T * (hidden > 0)
-        gradients = (batch - centre).T @ blame, blame.sum(0), hidden.T @ error, error.sum(0)
+        hidden_error = error @ top.T * (hidden > 0)
+        gradients = (
+            (batch - centre).T @ hidden_error,
+            hidden_error.sum(0),
+            hidden.T @ error,
+            error.sum(0),
+        )
         for adam, gradient in zip(optimisers, gradients, strict=True):
             adam.step(gradient, LEARNING_RATE * (1 - step / STEPS))
     return FeatureMap(slopes, offsets - centre @ slopes)
 
 
-def _with_strangers(
+def _with_synthetic_rows(
     features: Floats, kind: Array, rows: Array, random: np.random.Generator
 ) -> tuple[Floats, Array]:
     batch, truth = features[rows], kind[rows]
-    shape = STRANGERS, features.shape[1]
-    swapped = random.random(shape) < random.uniform(*SWAPPED_SHARE, (STRANGERS, 1))
+    shape = SYNTHETIC_ROWS, features.shape[1]
+    swapped = random.random(shape) < random.uniform(*SWAPPED_SHARE, (SYNTHETIC_ROWS, 1))
     donated = np.take_along_axis(features, random.integers(len(features), size=shape), axis=0)
-    batch[:STRANGERS] = np.where(swapped, donated, batch[:STRANGERS])
-    truth[:STRANGERS] = _STRANGER
+    batch[:SYNTHETIC_ROWS] = np.where(swapped, donated, batch[:SYNTHETIC_ROWS])
+    truth[:SYNTHETIC_ROWS] = _SYNTHETIC_CLASS
     return batch, truth
 
 

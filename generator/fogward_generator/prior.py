@@ -19,13 +19,13 @@ from fogward_core.features.pipeline import FeaturePipeline
 from fogward_core.features.scaling import scale
 from fogward_generator.hinges import fit_hinges
 from fogward_generator.traffic.attacks import BENIGN, KINDS
-from fogward_generator.traffic.neighbourhood import Neighbourhood, PlannedBurst
 from fogward_generator.traffic.reporting import SENSORS
+from fogward_generator.traffic.site import PlannedBurst, SimulatedSite
 
 SITES = 64
 SECONDS = 5400.0
-BENIGN_ROWS, ROWS_AN_ATTACK = 100_000, 3000
-BENIGN_WEIGHT, WEIGHT_AN_ATTACK = 950.0, 3.5  # in all, the prior weighs about 1,000
+BENIGN_ROWS, ROWS_PER_ATTACK = 100_000, 3000
+BENIGN_WEIGHT, WEIGHT_PER_ATTACK = 950.0, 3.5  # in all, the prior weighs about 1,000
 BUSY_HOST_BIAS, DEPARTURE_BIAS = 2.0, 3.0
 HARD_ATTACK_BIAS, EASY_BELOW, REWEIGHTINGS = 60.0, 0.35, 8
 VALIDATION_SHARE = 1 / 30
@@ -49,8 +49,8 @@ def build_prior(attacks: Sequence[str], seed: int, sites: int = SITES) -> Tensor
     weights = np.where(attack, 1, busy / busy[~attack].mean())
     feature_map = fit_hinges(features, kind, weights, random)
 
-    a_row = np.where(attack, WEIGHT_AN_ATTACK / ROWS_AN_ATTACK, BENIGN_WEIGHT / BENIGN_ROWS)
-    sums = _sums(feature_map(features), kind, a_row * weights)
+    per_row = np.where(attack, WEIGHT_PER_ATTACK / ROWS_PER_ATTACK, BENIGN_WEIGHT / BENIGN_ROWS)
+    sums = _sums(feature_map(features), kind, per_row * weights)
     starters = train_starters(features, attack, weights, random)
     validation = _validation(features, kind)
     return {**feature_map.save(), "sums": sums.astype(np.float32), **starters, **validation}
@@ -103,7 +103,7 @@ def _sums(mapped: Floats, kind: Array, weights: Floats) -> Floats:
     sums = class_sums(mapped, attack, weights)
     for _ in range(REWEIGHTINGS):
         belief = (mapped @ posterior_mean(sums, mapped.shape[1], RIDGE)).clip(0, 1)
-        missed = np.bincount(kind, attack * (1 - belief)) / ROWS_AN_ATTACK
+        missed = np.bincount(kind, attack * (1 - belief)) / ROWS_PER_ATTACK
         hardness = HARD_ATTACK_BIAS * (missed[kind] - EASY_BELOW).clip(0)
         sums = (sums + class_sums(mapped, attack, weights * (1 + hardness))) / 2
     return sums
@@ -117,7 +117,7 @@ def site_reports(
     starts = random.uniform(-0.1, 0.85, len(attacks)).clip(0) * SECONDS
     order = random.permutation(attacks).tolist()
     bursts = [PlannedBurst(name, at, SECONDS) for name, at in zip(order, starts, strict=True)]
-    traffic = Neighbourhood(number, seed).traffic(0, SECONDS, bursts)
+    traffic = SimulatedSite(number, seed).traffic(0, SECONDS, bursts)
     sensor = list(SENSORS.values())[number % len(SENSORS)]
     reports = sensor(replace(traffic.flows, id=np.arange(len(traffic.flows), dtype=np.uint64)))
     kind = traffic.kind[reports.flow]
@@ -140,5 +140,5 @@ def describe(records: FlowBatch, attack: Mask, habits_from: float = 0.0) -> Arra
 
 def _draw(among: Array, weights: Floats, kind: int, random: np.random.Generator) -> Array:
     rows = np.flatnonzero(among)
-    count = BENIGN_ROWS if kind == BENIGN else ROWS_AN_ATTACK
+    count = BENIGN_ROWS if kind == BENIGN else ROWS_PER_ATTACK
     return random.choice(rows, count, p=weights[rows] / weights[rows].sum())

@@ -7,10 +7,10 @@ import numpy as np
 
 from fogward_core.base.flows import Phase
 from fogward_generator.defaults import DEMO_SECONDS, LABEL_SHARE, SPEED
-from fogward_generator.script import Episodes, Script
+from fogward_generator.script import Episodes, TrafficScript
 from fogward_generator.traffic.attacks import ATTACKS, KINDS
-from fogward_generator.traffic.neighbourhood import Neighbourhood, PlannedBurst
 from fogward_generator.traffic.reporting import SENSORS
+from fogward_generator.traffic.site import PlannedBurst, SimulatedSite
 
 # The demo's prior knows the scans, floods and forgeries, and no attack that completes connections.
 UNSEEN = (
@@ -26,7 +26,7 @@ UNSEEN = (
 KNOWN = tuple(name for name in ATTACKS if name not in UNSEEN)
 
 LABEL_DELAY = (30.0, 300.0)
-LESSON_FLOWS = 250  # ten labels at the default share
+LABELLED_BURST_FLOWS = 250  # ten labels at the default share
 KNOWN_BURSTS = 4
 EPISODE = DEMO_SECONDS * SPEED
 
@@ -43,7 +43,7 @@ class Scenario:
     ) -> None:
         self._random = np.random.default_rng(seed)
         self._epoch = epoch
-        self._places = [Neighbourhood(number, seed, label_share) for number in range(nodes)]
+        self._sites = [SimulatedSite(number, seed, label_share) for number in range(nodes)]
         self._first_met = dict(
             zip(UNSEEN, np.resize(self._random.permutation(nodes), len(UNSEEN)), strict=True)
         )
@@ -57,12 +57,12 @@ class Scenario:
         for number in range(total) if total else count():
             yield (number + 1) * length, self._episode(number * length, length)
 
-    def _episode(self, begin: float, length: float) -> list[Script]:
-        nodes = len(self._places)
-        deck = np.resize(self._random.permutation(KNOWN), (nodes, KNOWN_BURSTS))
+    def _episode(self, begin: float, length: float) -> list[TrafficScript]:
+        nodes = len(self._sites)
+        known = np.resize(self._random.permutation(KNOWN), (nodes, KNOWN_BURSTS))
         return [
             self._script(
-                node, begin, length, self._bursts(node, begin, length, deck[node].tolist())
+                node, begin, length, self._bursts(node, begin, length, known[node].tolist())
             )
             for node in range(nodes)
         ]
@@ -77,14 +77,18 @@ class Scenario:
         bursts = [PlannedBurst(name, between(0.02, 0.8), end) for name in known]
         for name, first_node in self._first_met.items():
             if node == first_node:
-                lesson_end = begin + length / 2
-                bursts.append(PlannedBurst(name, between(0.18, 0.25), lesson_end, LESSON_FLOWS))
+                labelled_until = begin + length / 2
+                bursts.append(
+                    PlannedBurst(name, between(0.18, 0.25), labelled_until, LABELLED_BURST_FLOWS)
+                )
             else:
                 bursts.append(PlannedBurst(name, between(0.6, 0.8), end, labelled=False))
         return bursts
 
-    def _script(self, node: int, begin: float, length: float, bursts: list[PlannedBurst]) -> Script:
-        traffic = self._places[node].traffic(begin, begin + length, bursts)
+    def _script(
+        self, node: int, begin: float, length: float, bursts: list[PlannedBurst]
+    ) -> TrafficScript:
+        traffic = self._sites[node].traffic(begin, begin + length, bursts)
         # Shuffled, or an id would give the truth away.
         ids = np.uint64(self._next_id) + self._random.permutation(len(traffic.flows)).astype(
             np.uint64
@@ -96,7 +100,7 @@ class Scenario:
         last = records.phase == Phase.END
         taught_elsewhere = [KINDS.index(each.attack) for each in bursts if not each.labelled]
         label_due = reports.due + self._random.uniform(*LABEL_DELAY, len(records))
-        return Script(
+        return TrafficScript(
             replace(
                 records, start=records.start + self._epoch, observed=records.observed + self._epoch
             ),

@@ -10,7 +10,7 @@ from fogward_core.arrays import Array, Ints, Mask
 from fogward_core.base.addresses import format_address
 from fogward_core.base.verdicts import Action, Verdicts
 from fogward_generator.curves import curve_areas
-from fogward_generator.script import UNKNOWN_KIND, Script
+from fogward_generator.script import UNKNOWN_KIND, TrafficScript
 from fogward_generator.traffic.attacks import BENIGN, KINDS
 
 CURVE_FLOWS = 500_000  # the curves cover this many of the latest flows
@@ -22,7 +22,7 @@ def _per_kind() -> Ints:
 
 
 @dataclass
-class Tally:
+class KindCounts:
     """Flows judged and flows stopped, by kind."""
 
     judged: Ints = field(default_factory=_per_kind)
@@ -60,14 +60,14 @@ class NodeScore:
     flows_lost: int = 0  # sent, and their verdict never came
     flows_withheld: int = 0  # while the node was offline
     labels_sent: int = 0
-    tally: Tally = field(default_factory=Tally)
+    counts: KindCounts = field(default_factory=KindCounts)
     hosts: set[str] = field(default_factory=set)
     last_attack: dict[str, str] = field(default_factory=dict)  # by host
     sanctioned: set[str] = field(default_factory=set)
 
     @property
     def flows_judged(self) -> int:
-        return int(self.tally.judged.sum())
+        return int(self.counts.judged.sum())
 
     @property
     def attackers(self) -> set[str]:
@@ -82,11 +82,11 @@ class Scoreboard:
     def __init__(self, nodes: list[str]) -> None:
         self.nodes = {name: NodeScore() for name in nodes}
         self.latest_sanctions: deque[tuple[str, str, str]] = deque(maxlen=LATEST_SANCTIONS)
-        self._all, self._unseen = Tally(), Tally()
+        self._all, self._unseen = KindCounts(), KindCounts()
         self._scored: deque[tuple[Array, Mask]] = deque()
         self._scored_flows = 0
 
-    def sent(self, node: str, script: Script) -> None:
+    def sent(self, node: str, script: TrafficScript) -> None:
         score, src, known = self.nodes[node], script.records.src, script.kind != UNKNOWN_KIND
         score.batches_sent += 1
         score.flows_sent += script.flows
@@ -99,10 +99,10 @@ class Scoreboard:
         self.nodes[node].sanctioned.add(host)
         self.latest_sanctions.append((node, host, action))
 
-    def judged(self, node: str, script: Script, verdicts: Verdicts) -> None:
+    def judged(self, node: str, script: TrafficScript, verdicts: Verdicts) -> None:
         kind, verdicts = script.kind[script.last], verdicts[script.last]
         stopped, unseen = verdicts.action != Action.ALLOW, script.unseen[script.last]
-        self.nodes[node].tally.add(kind, stopped)
+        self.nodes[node].counts.add(kind, stopped)
         self._all.add(kind, stopped)
         self._unseen.add(kind[unseen], stopped[unseen])
         known = kind != UNKNOWN_KIND

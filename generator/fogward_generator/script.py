@@ -14,7 +14,7 @@ UNKNOWN_KIND = 255
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Script:
+class TrafficScript:
     """One row a report, in the order in which they fall due."""
 
     records: FlowBatch
@@ -44,22 +44,22 @@ class Script:
         return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
 
 
-Episodes = Iterator[tuple[float, list[Script]]]
+Episodes = Iterator[tuple[float, list[TrafficScript]]]
 """Stretches of traffic, each as the time at which it ends and a script for every node."""
 
 
-class Cue:
+class ScriptQueue:
     """Hands out one node's reports and labels as traffic time passes."""
 
     def __init__(self) -> None:
-        self._waiting: Script | None = None
+        self._waiting: TrafficScript | None = None
         self._labels = Labels(np.empty(0, np.uint64), np.empty(0, bool))
         self._labels_due = np.empty(0)
 
-    def extend(self, script: Script) -> None:
-        self._waiting = Script.merge([self._waiting, script]) if self._waiting else script
+    def extend(self, script: TrafficScript) -> None:
+        self._waiting = TrafficScript.merge([self._waiting, script]) if self._waiting else script
 
-    def reports(self, until: float) -> Script | None:
+    def reports(self, until: float) -> TrafficScript | None:
         if not self._waiting:
             return None
         count = int(np.searchsorted(self._waiting.due, until, side="right"))

@@ -18,7 +18,7 @@ from fogward_core.base.addresses import address_column
 from fogward_core.base.flows import TCP, FlowBatch
 from fogward_core.base.verdicts import Labels
 from fogward_proto.mqtt import codec
-from fogward_proto.mqtt.link import Link
+from fogward_proto.mqtt.link import BrokerLink
 from fogward_proto.runtime.topics import Topics
 from tests.command import FOGWARD, fogward
 from tests.waiting import free_port, until
@@ -98,7 +98,7 @@ class Agent:
         return await self.exit_code()
 
 
-class Teacher(Link):
+class Teacher(BrokerLink):
     def __init__(self, broker):
         super().__init__(broker, Topics("+").outputs, self._hear)
         self.heard = defaultdict(list)
@@ -110,7 +110,7 @@ class Teacher(Link):
 
     def number(self, topic):
         self._sent[topic] += 1
-        return codec.Numbered(self._stream, self._sent[topic] - 1)
+        return codec.BatchNumber(self._stream, self._sent[topic] - 1)
 
     def events(self, agent):
         return [json.loads(payload) for payload in self.heard[agent.name, "sanctions"]]

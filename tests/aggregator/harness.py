@@ -6,12 +6,12 @@ import subprocess
 
 import numpy as np
 
-from fogward_aggregator.metrics import Metrics
+from fogward_aggregator.metrics import AggregatorMetrics
 from fogward_core.detectors.fedavg.aggregation_rules import Contribution
 from fogward_core.features.scaling import DIMENSION
 from fogward_core.federation.fedavg.rounds import Rounds
 from fogward_core.models.priors import read_prior
-from fogward_proto.fedavg.client import Member
+from fogward_proto.fedavg.client import AggregatorClient
 from fogward_proto.pki.keyring import Keyring
 from fogward_proto.runtime.names import Endpoint
 from tests.agent.harness import Agent
@@ -52,25 +52,25 @@ class Server(Agent):
         return json.loads((await self.order("status", "--json")).stdout)
 
 
-class Pupil:
+class FixedStepMember:
     """Moves the first parameter by `steps` STEPs in every round. With none it has no labels."""
 
     basis, starter, radius = SVM.basis, SVM.starter, SVM.model.radius
 
     def __init__(self, server, name, steps=None, samples=10, masked_only=False, keys=None):
         self.steps, self.samples, self.labels = steps, samples, 0
-        self.model, self.era, self.complaints = None, None, []
+        self.model, self.era, self.warnings = None, None, []
         self.thawed = asyncio.Event()
         self.thawed.set()
         state_dir = server.keys.parent / f"{name}-state"
         state_dir.mkdir(exist_ok=True)
         self.keyring = Keyring((keys or server.keys) / name, state_dir)
-        self.member = Member(
+        self.client = AggregatorClient(
             self,
             self.keyring,
             (server.name, server.endpoint),
-            Metrics(name, "svm").upward,
-            lambda _, text: self.complaints.append(str(text)),
+            AggregatorMetrics(name, "svm").parent_rounds,
+            lambda _, text: self.warnings.append(str(text)),
             masked_only,
         )
 
@@ -100,5 +100,5 @@ class Pupil:
         self.model = None
 
 
-def attending(*pupils):
-    return [pupil.member.run() for pupil in pupils]
+def connected(*members):
+    return [member.client.run() for member in members]

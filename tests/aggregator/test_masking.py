@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from fogward_core.errors import InputError
-from fogward_proto.fedavg.client_replies import Answers, Base
-from fogward_proto.fedavg.masking import MOST_WEIGHT, WORD, Masker, round_context, unmasked_mean
+from fogward_proto.fedavg.client_replies import RoundBase, RoundResponder
+from fogward_proto.fedavg.masking import MAX_WEIGHT, WORD, Masker, round_context, unmasked_mean
 from fogward_proto.pki import authority
 from fogward_proto.pki.identity import Identity
 from fogward_proto.v1 import aggregation_pb2 as wire
@@ -44,7 +44,7 @@ def test_the_masks_cancel_in_the_weighted_mean(keys):
 def test_the_largest_updates_and_counts_do_not_wrap_and_buy_bounded_weight(keys):
     members = maskers(keys, *[((-RADIUS, 0), 1e12)] * 3)
     mean = mean_of(mask_all(members), members)
-    assert (mean.parameters.tolist(), mean.samples) == ([1 - RADIUS, 0], 3 * MOST_WEIGHT)
+    assert (mean.parameters.tolist(), mean.samples) == ([1 - RADIUS, 0], 3 * MAX_WEIGHT)
 
 
 def test_a_sum_with_a_part_missing_is_refused(keys):
@@ -95,7 +95,7 @@ def test_a_member_checks_the_roster_itself(keys, tmp_path):
 
 
 def test_a_member_that_only_masks_does_not_even_train_for_a_plain_round(keys):
-    answers = Answers(None, Identity.load(keys / "node-1"), "hub", masked_only=True)
+    answers = RoundResponder(None, Identity.load(keys / "node-1"), "hub", masked_only=True)
     summons = wire.FromAggregator(summons=wire.Summons(seconds=1))
     with pytest.raises(InputError, match="asks for an unmasked update"):
-        asyncio.run(answers.to(summons, Base(b"model", BASE, 0)))
+        asyncio.run(answers.reply(summons, RoundBase(b"model", BASE, 0)))

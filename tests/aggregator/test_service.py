@@ -7,52 +7,56 @@ import grpc
 import pytest
 
 from fogward_proto.fedavg import client
-from fogward_proto.fedavg.client_replies import Answers
+from fogward_proto.fedavg.client_replies import RoundResponder
 from fogward_proto.fedavg.masking import Masker
 from fogward_proto.pki import authority
-from fogward_proto.pki.identity import Holder, Identity, Role
+from fogward_proto.pki.identity import Identity, KeyHolder, Role
 from fogward_proto.rpc.tls import secure_channel
 from fogward_proto.runtime.tasks import background
 from fogward_proto.v1 import aggregation_pb2 as wire
-from tests.aggregator.harness import SVM, Pupil, attending
+from tests.aggregator.harness import SVM, FixedStepMember, connected
 from tests.command import fogward
 from tests.waiting import in_event_loop, until
 
 
 @pytest.fixture(autouse=True)
 def brisk_members(monkeypatch):
-    monkeypatch.setattr(client, "LOOK_SECONDS", 0.02)
-    monkeypatch.setattr(client, "LONGEST_RETRY_SECONDS", 0.25)
+    monkeypatch.setattr(client, "NEWS_POLL_SECONDS", 0.02)
+    monkeypatch.setattr(client, "MAX_RETRY_SECONDS", 0.25)
 
 
-async def all_at(pupils, steps):
-    await until(lambda: [pupil.moved for pupil in pupils] == [steps] * len(pupils))
+async def all_at(members, steps):
+    await until(lambda: [member.moved for member in members] == [steps] * len(members))
 
 
 @in_event_loop
 async def test_it_resumes_after_a_crash_and_can_be_rolled_back(start_server):
     hub = start_server("--rule", "mean")
-    pupils = [Pupil(hub, "node-1", 1), Pupil(hub, "node-2", 4, 20), Pupil(hub, "node-3")]
-    async with background(*attending(*pupils)):
-        await all_at(pupils, 0)
-        pupils[0].labels += 1
-        await all_at(pupils, 3)
+    members = [
+        FixedStepMember(hub, "node-1", 1),
+        FixedStepMember(hub, "node-2", 4, 20),
+        FixedStepMember(hub, "node-3"),
+    ]
+    async with background(*connected(*members)):
+        await all_at(members, 0)
+        members[0].labels += 1
+        await all_at(members, 3)
         shown = (await hub.order("status")).stdout
         assert "Round 1: at rest" in shown and "does no harm" in shown and "only receives" in shown
 
         hub.kill()
-        await all_at(pupils, None)
-        pupils[0].labels = 0  # or it would tell its news again
+        await all_at(members, None)
+        members[0].labels = 0  # or it would tell its news again
         hub.start()
-        await all_at(pupils, 3)
-        pupils[0].labels += 1
-        await all_at(pupils, 6)
+        await all_at(members, 3)
+        members[0].labels += 1
+        await all_at(members, 6)
         assert hub.metric("aggregator_round") == 2
 
         refused = await hub.order("rollback", "7")
         assert refused.returncode == 2 and "choose from 0, 1, 2" in refused.stderr
         assert (await hub.order("rollback", "1")).returncode == 0
-        await all_at(pupils, 3)
+        await all_at(members, 3)
         assert await hub.stop(signal.SIGTERM) == 0
     assert "Traceback" not in hub.log
 
@@ -60,37 +64,37 @@ async def test_it_resumes_after_a_crash_and_can_be_rolled_back(start_server):
 @in_event_loop
 async def test_a_frozen_member_is_waited_for_only_until_the_deadline(start_server):
     hub = start_server("--deadline", 0.5)
-    pupils = [Pupil(hub, f"node-{number}", 1) for number in (1, 2, 3)]
-    pupils[2].thawed.clear()
-    async with background(*attending(*pupils)):
-        await all_at(pupils, 0)
-        pupils[0].labels += 1
-        await all_at(pupils, 1)
-        pupils[2].thawed.set()
-        await until(lambda: any(text.startswith("late") for text in pupils[2].complaints))
+    members = [FixedStepMember(hub, f"node-{number}", 1) for number in (1, 2, 3)]
+    members[2].thawed.clear()
+    async with background(*connected(*members)):
+        await all_at(members, 0)
+        members[0].labels += 1
+        await all_at(members, 1)
+        members[2].thawed.set()
+        await until(lambda: any(text.startswith("late") for text in members[2].warnings))
 
 
 @in_event_loop
 async def test_a_member_gives_up_on_a_frozen_aggregator_and_returns(start_server, monkeypatch):
     hub = start_server()
-    pupil = Pupil(hub, "node-1")
-    monkeypatch.setattr(client, "SILENCE_SECONDS", 0.5)
-    async with background(*attending(pupil)):
-        await all_at([pupil], 0)
+    member = FixedStepMember(hub, "node-1")
+    monkeypatch.setattr(client, "SILENCE_TIMEOUT", 0.5)
+    async with background(*connected(member)):
+        await all_at([member], 0)
         hub.process.send_signal(signal.SIGSTOP)
-        await until(lambda: pupil.complaints.count("it has been silent for 0.5 s") >= 2)
-        monkeypatch.setattr(client, "SILENCE_SECONDS", 35)
+        await until(lambda: member.warnings.count("it has been silent for 0.5 s") >= 2)
+        monkeypatch.setattr(client, "SILENCE_TIMEOUT", 35)
         hub.process.send_signal(signal.SIGCONT)
-        await all_at([pupil], 0)
+        await all_at([member], 0)
 
 
 @in_event_loop
 async def test_tiers_average_at_the_root_and_a_tier_that_is_cut_off_serves_on(start_server):
     hub = start_server("--rule", "mean")
     fog = start_server("--secure", "--parent", hub.address, name="fog")
-    meters = [Pupil(fog, f"node-{number}", number) for number in (1, 2, 3)]
-    direct = Pupil(hub, "node-4", 6, samples=30)
-    async with background(*attending(*meters, direct)):
+    meters = [FixedStepMember(fog, f"node-{number}", number) for number in (1, 2, 3)]
+    direct = FixedStepMember(hub, "node-4", 6, samples=30)
+    async with background(*connected(*meters, direct)):
         await all_at([*meters, direct], 0)
         await fog.reaches("aggregator_parent_rounds_total{outcome=received}", 1)
         meters[0].labels += 1
@@ -110,8 +114,10 @@ async def test_tiers_average_at_the_root_and_a_tier_that_is_cut_off_serves_on(st
 @in_event_loop
 async def test_a_drop_out_under_masks_never_yields_a_wrong_sum(start_server, monkeypatch, step):
     hub = start_server("--secure")
-    pupils = [Pupil(hub, f"node-{n}", n, samples=n, masked_only=True) for n in (1, 2, 3, 4)]
-    quitter, loop = asyncio.create_task(pupils[3].member.run()), asyncio.get_running_loop()
+    members = [
+        FixedStepMember(hub, f"node-{n}", n, samples=n, masked_only=True) for n in (1, 2, 3, 4)
+    ]
+    quitter, loop = asyncio.create_task(members[3].client.run()), asyncio.get_running_loop()
     answer = getattr(Masker, step)
 
     def hang_up(masker, request):
@@ -121,12 +127,12 @@ async def test_a_drop_out_under_masks_never_yields_a_wrong_sum(start_server, mon
         return answer(masker, request)
 
     monkeypatch.setattr(Masker, step, hang_up)
-    onlooker = Pupil(hub, "node-5")
-    async with background(*attending(*pupils[:3], onlooker)):
-        await all_at([*pupils, onlooker], 0)
-        pupils[0].labels += 1
-        await all_at(pupils[:3], round((1 + 4 + 9) / 6, 2))
-        assert pupils[0].model.samples == 6
+    onlooker = FixedStepMember(hub, "node-5")
+    async with background(*connected(*members[:3], onlooker)):
+        await all_at([*members, onlooker], 0)
+        members[0].labels += 1
+        await all_at(members[:3], round((1 + 4 + 9) / 6, 2))
+        assert members[0].model.samples == 6
         assert hub.metric("aggregator_round") == {"mask": 1, "reveal": 2}[step]
         first, *_, last = (await hub.status())["members"]
         assert "the sum of 3 does no harm" in first["why"] and "only receives" in last["why"]
@@ -135,8 +141,8 @@ async def test_a_drop_out_under_masks_never_yields_a_wrong_sum(start_server, mon
 @in_event_loop
 async def test_a_padded_round_key_reaches_no_other_member(start_server, monkeypatch):
     hub = start_server("--secure")
-    pupils = [Pupil(hub, f"node-{number}", 1) for number in (1, 2, 3)]
-    answer, sizes = Answers.to, []
+    members = [FixedStepMember(hub, f"node-{number}", 1) for number in (1, 2, 3)]
+    answer, sizes = RoundResponder.reply, []
 
     async def padding(answers, request, base):
         sizes.append(request.ByteSize())
@@ -146,16 +152,16 @@ async def test_a_padded_round_key_reaches_no_other_member(start_server, monkeypa
             sent.key.MergeFromString(b"\x7a\x00" * 10_000)  # the unknown field 15
         return sent
 
-    monkeypatch.setattr(Answers, "to", padding)
-    async with background(*attending(*pupils)):
-        await all_at(pupils, 0)
-        pupils[0].labels += 1
-        await all_at(pupils, 1)
+    monkeypatch.setattr(RoundResponder, "reply", padding)
+    async with background(*connected(*members)):
+        await all_at(members, 0)
+        members[0].labels += 1
+        await all_at(members, 1)
     assert max(sizes) < 3000
 
 
 async def refusal(server, folder, raw=None, **greeting):
-    expected = Holder(server.name, Role.AGGREGATOR)
+    expected = KeyHolder(server.name, Role.AGGREGATOR)
     greeting = wire.Greeting(**{"protocol": 1, "basis": SVM.basis} | greeting)
     async with secure_channel(Identity.load(folder), server.endpoint, expected) as channel:
         with pytest.raises(grpc.aio.AioRpcError) as caught:
@@ -186,8 +192,12 @@ async def test_a_revocation_climbs_the_tiers_and_a_renewal_needs_no_restart(
     office = shutil.copytree(keys, tmp_path / "office")
     hub = start_server("--quorum", 1)
     fog = start_server("--quorum", 1, "--parent", hub.address, name="fog")
-    honest, thief, other = Pupil(fog, "node-1"), Pupil(hub, "node-2", 5), Pupil(hub, "node-3")
-    async with background(*attending(honest, thief, other)):
+    honest, thief, other = (
+        FixedStepMember(fog, "node-1"),
+        FixedStepMember(hub, "node-2", 5),
+        FixedStepMember(hub, "node-3"),
+    )
+    async with background(*connected(honest, thief, other)):
         await all_at([honest, thief, other], 0)
         thief.labels += 1
         await all_at([honest, thief, other], 5)
@@ -195,7 +205,7 @@ async def test_a_revocation_climbs_the_tiers_and_a_renewal_needs_no_restart(
         await honest.keyring.take(authority.revoke(office, ["node-2"]).pem)
         await until(lambda: (honest.era, other.era, thief.model) == (1, 1, None))
         await all_at([honest, other], 0)
-        await until(lambda: "key 1 of node-2 is revoked" in thief.complaints)
+        await until(lambda: "key 1 of node-2 is revoked" in thief.warnings)
         assert [kept["samples"] for kept in (await hub.status())["kept"]] == [0]
 
         (renewed,) = authority.renew(office, ["hub"])

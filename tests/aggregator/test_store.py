@@ -1,6 +1,6 @@
 import pytest
 
-from fogward_aggregator.store import MOST_KEPT, Store
+from fogward_aggregator.store import MAX_KEPT_MODELS, AggregatorStore
 from fogward_core.detectors.fedavg.aggregation_rules import Contribution
 from fogward_core.errors import InputError
 from fogward_core.federation.fedavg.rounds import Rounds
@@ -8,7 +8,7 @@ from fogward_core.federation.fedavg.rounds import Rounds
 
 def opened(folder, detector="svm", fleet="ours"):
     rounds = Rounds(detector, 2, None)
-    store = Store(folder, fleet, rounds)
+    store = AggregatorStore(folder, fleet, rounds)
     store.resume()
     store.save()
     return rounds, store
@@ -22,7 +22,7 @@ def test_few_models_are_kept_and_they_reach_far_back(tmp_path):
     opened(tmp_path, "ddql")
     rounds, store = opened(tmp_path)
     models = [each.model for each in store.kept]
-    assert len(models) == MOST_KEPT == len(list(tmp_path.glob("svm*/model-*")))
+    assert len(models) == MAX_KEPT_MODELS == len(list(tmp_path.glob("svm*/model-*")))
     assert models[0] == 0 and models[1] < 50 and models[-3:] == [98, 99, 100]
     assert (rounds.number, rounds.shared.parameters[0]) == (100, 100)
     assert store.read(99).samples == 99

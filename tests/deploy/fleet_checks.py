@@ -12,7 +12,8 @@ import pytest
 from safetensors import safe_open
 
 from deploy.grafana.dashboards import FOLDER
-from fogward_proto.mqtt.link import Broker, Link
+from fogward_proto.mqtt.broker import Broker
+from fogward_proto.mqtt.link import BrokerLink
 from fogward_proto.pki.identity import Identity
 from fogward_proto.runtime.topics import Topics
 from tests.deploy.fleet import (
@@ -165,7 +166,7 @@ async def test_a_node_can_neither_read_anothers_flows_nor_send_it_feedback(fleet
     def link(name, on_message):
         compose("cp", f"setup:/keys/{name}", tmp_path)
         broker = Broker("localhost", 8883, Identity.load(tmp_path / name))
-        return Link(broker, ["fogward/#"], on_message)
+        return BrokerLink(broker, ["fogward/#"], on_message)
 
     heard, victim = set(), Topics("node-1")
     label = b'{"id": "7", "attack": true}'

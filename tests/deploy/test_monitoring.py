@@ -12,7 +12,7 @@ import yaml
 from fogward_agent.runtime.metrics import Metrics
 from fogward_agent.sources.intake import Intake
 from fogward_agent.sources.queue import Inbox
-from fogward_aggregator.metrics import Metrics as AggregatorMetrics
+from fogward_aggregator.metrics import AggregatorMetrics as AggregatorMetrics
 from fogward_generator.metrics import _metrics as generator_metrics
 from fogward_generator.scoring import Scoreboard
 from tests.deploy.panels import PANELS, TARGETS

@@ -10,8 +10,8 @@ from types import SimpleNamespace
 
 import grpc
 
-from fogward_proto.mqtt.link import Broker
-from fogward_proto.pki.identity import Holder, Identity, Role, certificate_pem
+from fogward_proto.mqtt.broker import Broker
+from fogward_proto.pki.identity import Identity, KeyHolder, Role, certificate_pem
 from fogward_proto.rpc.tls import secure_channel
 from fogward_proto.runtime.names import Endpoint
 from fogward_proto.runtime.topics import Topics
@@ -72,7 +72,7 @@ async def latencies(first_id, batches, *names):
 async def knock(peer, own_keys, *others):
     """How the node answers a client with no key, and then each of the others."""
     name, _, address = peer.partition("@")
-    expected, authority = Holder(name, Role.NODE), Identity.load(Path(own_keys)).authority
+    expected, authority = KeyHolder(name, Role.NODE), Identity.load(Path(own_keys)).authority
     options = [("grpc.ssl_target_name_override", expected.tls_name), ("grpc.enable_http_proxy", 0)]
     keyless = grpc.ssl_channel_credentials(certificate_pem(authority))
     channels = [grpc.aio.secure_channel(address, keyless, options)]

@@ -7,13 +7,13 @@ from numpy.testing import assert_array_equal
 
 from fogward_core.base.flows import COLUMNS, UNKNOWN, Phase
 from fogward_generator.scenario import EPISODE, UNSEEN, Scenario
-from fogward_generator.script import Cue
+from fogward_generator.script import ScriptQueue
 from fogward_generator.traffic.attacks import ATTACKS, KINDS
+from fogward_generator.traffic.benign_host import HOUR, BenignHost
 from fogward_generator.traffic.devices import DEVICES
 from fogward_generator.traffic.housekeeping import retries_to_a_dead_server
 from fogward_generator.traffic.lan import Lan
-from fogward_generator.traffic.neighbourhood import Neighbourhood
-from fogward_generator.traffic.routine import HOUR, Routine
+from fogward_generator.traffic.site import SimulatedSite
 
 
 @pytest.fixture(scope="module")
@@ -74,18 +74,18 @@ def test_an_unseen_attack_is_labelled_at_one_node_before_the_others_meet_it(scri
 
 
 def test_each_node_has_its_own_mix_of_devices():
-    mixes = [Counter(Neighbourhood(number, seed=1).kinds) for number in range(8)]
+    mixes = [Counter(SimulatedSite(number, seed=1).kinds) for number in range(8)]
     assert len({frozenset(mix.items()) for mix in mixes}) == 8
     assert set().union(*mixes) == set(DEVICES)
 
 
-def routine(seed, hours):
+def benign_host(seed, hours):
     lan, randoms = Lan(0, 20), map(np.random.default_rng, (seed, seed + 2, seed + 1))
-    return Routine(lan.devices[:1], lan, *randoms, 0, hours * HOUR)
+    return BenignHost(lan.devices[:1], lan, *randoms, 0, hours * HOUR)
 
 
 def test_benign_retries_back_off():
-    host = routine(1, hours=40)
+    host = benign_host(1, hours=40)
     retries_to_a_dead_server(host)
     assert host.flows
     for outage in host.flows:
@@ -94,22 +94,22 @@ def test_benign_retries_back_off():
 
 
 def test_benign_volumes_drift():
-    host = routine(1, hours=48)
+    host = benign_host(1, hours=48)
     at = host.every(60)
     hourly = [part.mean() for part in np.array_split(host.volume(1000, at), 48)]
     assert max(hourly) > 1.5 * min(hourly)
 
 
 def test_cues_hand_out_everything_once_across_episodes():
-    cue, given, handed, labelled = Cue(), [], [], 0
+    queue, given, handed, labelled = ScriptQueue(), [], [], 0
     for end, (script,) in islice(Scenario(1, seed=2).episodes(None), 2):
-        cue.extend(script)
+        queue.extend(script)
         given.append(script)
         for until in np.linspace(end - EPISODE, end, 10)[1:]:
-            handed.append(cue.reports(until))
-            labelled += len(cue.labels(until))
+            handed.append(queue.reports(until))
+            labelled += len(queue.labels(until))
             assert handed[-1].due.max() <= until
-    handed.append(cue.reports(np.inf))
-    labelled += len(cue.labels(np.inf))
+    handed.append(queue.reports(np.inf))
+    labelled += len(queue.labels(np.inf))
     assert sum(map(len, handed)) == sum(map(len, given))
     assert labelled == sum(np.isfinite(script.label_due).sum() for script in given)

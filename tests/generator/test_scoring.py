@@ -4,7 +4,7 @@ import pytest
 from fogward_core.base.verdicts import Verdicts
 from fogward_generator.curves import curve_areas
 from fogward_generator.scoring import Scoreboard
-from fogward_generator.script import Script
+from fogward_generator.script import TrafficScript
 from tests.flows import flows
 
 
@@ -36,7 +36,7 @@ def test_the_scoreboard_counts_flows_by_their_last_report_and_averages_unseen_by
     ]
     host, kind, last, unseen, action = map(np.array, zip(*rows, strict=True))
     records = flows(len(rows), src=[f"10.0.0.{each}" for each in host])
-    script = Script(records, records.start, kind, last, unseen, records.start)
+    script = TrafficScript(records, records.start, kind, last, unseen, records.start)
     board = Scoreboard(["a", "b"])
     board.sent("a", script)
     board.sent("b", script[:2])

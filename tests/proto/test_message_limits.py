@@ -9,9 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fogward_proto.mqtt import session
+from fogward_proto.mqtt.broker import Broker
 from fogward_proto.mqtt.codec import MAX_MESSAGE_BYTES
 from fogward_proto.mqtt.embedded_broker import embedded_broker
-from fogward_proto.mqtt.link import Broker, Link
+from fogward_proto.mqtt.link import BrokerLink
 from fogward_proto.mqtt.packet_limit import MAX_PUBLISH_BYTES, PacketLimit
 from fogward_proto.pki.authority import create_fleet
 from fogward_proto.pki.identity import Identity
@@ -57,7 +58,7 @@ async def linked(script, **options):
     async with await asyncio.start_server(serve, "127.0.0.1", 0) as server:
         broker = Broker(*server.sockets[0].getsockname())
         options |= {"on_oversized": heard.append, "flush_seconds": 0}
-        async with Link(broker, ["t"], lambda *both: heard.append(both), **options) as link:
+        async with BrokerLink(broker, ["t"], lambda *both: heard.append(both), **options) as link:
             yield link, heard
         for task in tasks:
             task.cancel()
@@ -90,7 +91,7 @@ async def test_huge_messages_are_acknowledged_without_being_held():
 
 @in_event_loop
 async def test_a_retained_message_may_take_longer_than_a_connection_may(monkeypatch):
-    monkeypatch.setattr("fogward_proto.mqtt.link._CONNECT_SECONDS", 1.5)
+    monkeypatch.setattr("fogward_proto.mqtt.link._CONNECT_TIMEOUT", 1.5)
 
     async def script(reader, writer):
         await reader.read(1000)  # the link's status, whose acknowledgement has to wait
@@ -170,7 +171,7 @@ async def test_the_embedded_broker_hangs_up_on_a_huge_packet_and_serves_on():
     heard = []
     async with embedded_broker() as broker:
         await asyncio.to_thread(announce, broker)
-        async with Link(broker, ["t"], lambda _, payload: heard.append(len(payload))) as link:
+        async with BrokerLink(broker, ["t"], lambda _, payload: heard.append(len(payload))) as link:
             link.publish("t", bytes(MAX_MESSAGE_BYTES))
             await until(lambda: heard)
     assert heard == [MAX_MESSAGE_BYTES]

@@ -16,7 +16,7 @@ from fogward_agent.runtime.metrics import Metrics
 from fogward_agent.store.members_file import read_members
 from fogward_agent.store.mode_file import overriding_mode
 from fogward_agent.store.opening import open_store
-from fogward_aggregator.store import Store
+from fogward_aggregator.store import AggregatorStore
 from fogward_core.base.teachers import Teacher
 from fogward_core.base.verdicts import Action
 from fogward_core.detectors.registry import make_detector
@@ -176,7 +176,7 @@ async def test_a_private_nodes_state(released):
 
 def test_an_aggregators_state(released):
     rounds = Rounds("svm", DIMENSION, read_prior("starter"))
-    store = Store(released / "hub", FLEET, rounds)
+    store = AggregatorStore(released / "hub", FLEET, rounds)
     store.resume()
     assert (rounds.number >= 2, rounds.era, round(rounds.shared.samples)) == (True, 1, 201)
     assert [(each.model, each.round) for each in store.kept] == [(0, 0), (1, 2)]

@@ -17,8 +17,8 @@ from fogward_proto.pki.identity import (
     CA_FILE,
     CERTIFICATE_FILE,
     KEY_FILE,
-    Holder,
     Identity,
+    KeyHolder,
     Role,
     read_certificate,
 )
@@ -108,7 +108,7 @@ def node_name(settings: Settings, identity: Identity | None) -> str:
 def _name_in_certificate(settings: Settings) -> str | None:
     with suppress(InputError):
         if settings.keys:
-            return Holder.of(read_certificate(settings.keys / CERTIFICATE_FILE)).name
+            return KeyHolder.of(read_certificate(settings.keys / CERTIFICATE_FILE)).name
     return None
 
 

@@ -11,7 +11,7 @@ from fogward_agent.runtime.logs import Complaints
 from fogward_agent.runtime.metrics import Metrics
 from fogward_proto.pki.identity import Role
 from fogward_proto.pki.keyring import Keyring
-from fogward_proto.pki.revocations import Revoked
+from fogward_proto.pki.revocations import RevokedKeyError
 
 Context = grpc.aio.ServicerContext[Any, Any]
 Admit = Callable[[Context], Awaitable[str]]
@@ -32,7 +32,7 @@ class OperatorsOnly:
     async def admit(self, context: Context) -> str:
         try:
             name, role = self._keyring.caller(context)
-        except Revoked as error:
+        except RevokedKeyError as error:
             await self._refuse(context, "revoked", str(error))
         if role is not Role.OPERATOR:
             problem = f"{name} has the role {role}; only operators give commands"

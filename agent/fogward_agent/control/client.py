@@ -20,7 +20,7 @@ from fogward_agent.control.socket_path import (
 )
 from fogward_agent.gossip.call_errors import in_plain_words
 from fogward_core.errors import InputError
-from fogward_proto.pki.identity import Holder, Identity, Role
+from fogward_proto.pki.identity import Identity, KeyHolder, Role
 from fogward_proto.rpc.tls import secure_channel
 from fogward_proto.runtime.names import Endpoint
 from fogward_proto.v1 import control_pb2 as wire
@@ -79,7 +79,7 @@ class RemoteAgent:
     absent: bool = False  # the fleet has not heard of it for over a day
 
     def channel(self) -> AbstractAsyncContextManager[grpc.aio.Channel]:
-        expected = Holder(self.name, Role.NODE)
+        expected = KeyHolder(self.name, Role.NODE)
         return secure_channel(self.operator, self.endpoint, expected, _REPLY_BYTES)
 
     def __str__(self) -> str:

@@ -16,7 +16,7 @@ from fogward_core.errors import InputError
 from fogward_core.federation.gossip.exchange import Exchange, Gossiper
 from fogward_core.federation.gossip.membership import Call
 from fogward_core.federation.gossip.schedule import DEADLINE_SECONDS
-from fogward_proto.pki.identity import Holder, Role
+from fogward_proto.pki.identity import KeyHolder, Role
 from fogward_proto.pki.keyring import Keyring
 from fogward_proto.rpc.connection_probe import node_at
 from fogward_proto.rpc.gossip_messages import WIRE_VERSION, offer_fields, read_offer
@@ -85,7 +85,7 @@ class Rounds:
     async def _exchange(self, name: str, endpoint: Endpoint) -> None:
         exchange, keyring = Exchange(self._gossiper, str(endpoint)), self._keyring
         # A kept channel would back off for minutes from a dead peer, and cling to its old address.
-        async with fleet_channel(keyring, endpoint, Holder(name, Role.NODE)) as channel:
+        async with fleet_channel(keyring, endpoint, KeyHolder(name, Role.NODE)) as channel:
             stub, demanded = rpc.GossipStub(channel), keyring.revocations.first_good(name)
             while offer := exchange.request(time.monotonic()):
                 request = wire.SwapRequest(

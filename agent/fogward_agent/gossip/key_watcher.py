@@ -9,7 +9,7 @@ from fogward_agent.runtime.metrics import Metrics
 from fogward_agent.store.saver import Keeper
 from fogward_core.federation.gossip.summary import Summary
 from fogward_core.node import Node
-from fogward_proto.pki.keyring import LOOK_SECONDS, Keyring
+from fogward_proto.pki.keyring import KEY_POLL_SECONDS, Keyring
 from fogward_proto.pki.revocations import Revocations
 from fogward_proto.pki.sealing import signed_by
 from fogward_proto.runtime.tasks import background
@@ -31,7 +31,7 @@ async def follow_keys(
     async def report() -> None:
         while True:
             metrics.problems.report("keys", keyring.problem)
-            await asyncio.sleep(LOOK_SECONDS)
+            await asyncio.sleep(KEY_POLL_SECONDS)
 
     follow()
     keyring.listeners.append(follow)

@@ -15,7 +15,7 @@ from fogward_core.errors import InputError
 from fogward_core.federation.gossip.exchange import Gossiper
 from fogward_proto.pki.identity import Role
 from fogward_proto.pki.keyring import Keyring
-from fogward_proto.pki.revocations import Revoked
+from fogward_proto.pki.revocations import RevokedKeyError
 from fogward_proto.rpc.gossip_messages import (
     WIRE_VERSION,
     callable_address,
@@ -89,7 +89,7 @@ class GossipService(rpc.GossipServicer):
     async def _admit(self, context: _Context) -> str:
         try:
             name, role = self._keyring.caller(context)
-        except Revoked as error:
+        except RevokedKeyError as error:
             await self._refuse(context, "revoked", str(error))
         if role is not Role.NODE:
             await self._refuse(context, "role", f"{name} has the role {role}; only nodes gossip")

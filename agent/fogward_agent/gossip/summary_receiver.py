@@ -10,7 +10,7 @@ from fogward_agent.runtime.metrics import Metrics
 from fogward_core.errors import InputError
 from fogward_core.federation.gossip.exchange import MOST_SUMMARIES, Gossiper
 from fogward_proto.pki.keyring import Keyring
-from fogward_proto.pki.revocations import Revoked
+from fogward_proto.pki.revocations import RevokedKeyError
 from fogward_proto.pki.sealing import unseal
 
 
@@ -30,7 +30,7 @@ class Holdings:
                 outcome = self._receive(each)
             except InputError as error:
                 outcome = "refused"
-                if isinstance(error, Revoked):
+                if isinstance(error, RevokedKeyError):
                     self._metrics.callers_refused.labels("revoked").inc()
                 self._complaints.warn(f"refused a summary that {peer} sent", error)
             self._metrics.summaries.labels(outcome).inc()

@@ -12,7 +12,7 @@ from fogward_core.detectors.fedavg.aggregation_rules import Contribution
 from fogward_core.detectors.fedavg.updates import pack
 from fogward_core.detectors.protocols import Averaging
 from fogward_core.node import basis_of
-from fogward_proto.fedavg.client import Member
+from fogward_proto.fedavg.client import AggregatorClient
 from fogward_proto.pki.keyring import Keyring
 
 
@@ -45,4 +45,6 @@ async def attend_rounds(
 ) -> None:
     learner = _LocalLearner(detector, trainer, aggregator.name)
     complaints = Complaints(logging.getLogger(__name__), quiet_seconds=60)
-    await Member(learner, keyring, aggregator, metrics.rounds, complaints.warn, masked_only).run()
+    await AggregatorClient(
+        learner, keyring, aggregator, metrics.rounds, complaints.warn, masked_only
+    ).run()

@@ -18,11 +18,12 @@ from fogward_core.errors import InputError
 from fogward_core.formats.messages.json_flows import flows_from_json
 from fogward_core.formats.messages.json_labels import labels_from_json
 from fogward_proto.mqtt import codec
-from fogward_proto.mqtt.codec import Numbered
-from fogward_proto.mqtt.link import Broker, Link
+from fogward_proto.mqtt.broker import Broker
+from fogward_proto.mqtt.codec import BatchNumber
+from fogward_proto.mqtt.link import BrokerLink
 from fogward_proto.runtime.topics import Topics
 
-_Reader = Callable[[bytes], tuple[Numbered | None, Arrival]]
+_Reader = Callable[[bytes], tuple[BatchNumber | None, Arrival]]
 
 
 class MqttSource:
@@ -44,7 +45,7 @@ class MqttSource:
             topics.feedback: ("feedback", codec.decode_labels),
             topics.feedback_json: ("feedback_json", lambda text: (None, labels_from_json(text))),
         }
-        self.link = Link(
+        self.link = BrokerLink(
             broker,
             topics.inputs,
             self._receive,
@@ -96,14 +97,14 @@ class MqttSource:
             self._metrics.received.labels(kind).inc()
             self._refuse(kind, reason, detail)
 
-    def _is_repeat(self, kind: str, numbered: Numbered) -> bool:
+    def _is_repeat(self, kind: str, numbered: BatchNumber) -> bool:
         place = self._numbering[kind].place(numbered)
         if place.gap:
             self._lose(kind, "gap", place.gap, f"{place.gap} before batch {numbered.sequence}")
         self._metrics.lost.labels(kind, "joined_late").inc(place.joined_late)
         return place.duplicate
 
-    def _read_flows(self, payload: bytes) -> tuple[Numbered, Reports]:
+    def _read_flows(self, payload: bytes) -> tuple[BatchNumber, Reports]:
         arrived = time.monotonic()
         numbered, flows = codec.decode_flows(payload)
         return numbered, Reports(flows, arrived, partial(self._answer, numbered, flows.id))
@@ -114,7 +115,7 @@ class MqttSource:
         self._next_json_id += len(flows)
         return None, Reports(flows, arrived, partial(self._answer_in_json, flows.id))
 
-    def _answer(self, numbered: Numbered, ids: Array, verdicts: Verdicts) -> None:
+    def _answer(self, numbered: BatchNumber, ids: Array, verdicts: Verdicts) -> None:
         payload = codec.encode_verdicts(ids, verdicts, numbered)
         self._publish("verdicts", self._topics.verdicts, payload)
 

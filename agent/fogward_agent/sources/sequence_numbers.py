@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from fogward_proto.mqtt.codec import Numbered
+from fogward_proto.mqtt.codec import BatchNumber
 
 MOST_STREAMS = 1024
 
@@ -19,7 +19,7 @@ class Numbering:
     def __init__(self) -> None:
         self._latest: dict[int, int] = {}  # by stream, the longest silent first
 
-    def place(self, numbered: Numbered) -> Place:
+    def place(self, numbered: BatchNumber) -> Place:
         stream, sequence = numbered
         latest = self._latest.pop(stream, None)
         self._latest[stream] = max(sequence, latest or 0)

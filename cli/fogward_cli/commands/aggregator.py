@@ -78,7 +78,7 @@ def serve(
     from fogward_agent.runtime.http_endpoints import serve_http
     from fogward_agent.runtime.logs import Complaints, configure_logging
     from fogward_agent.store.folder import claim
-    from fogward_aggregator.daemon import Aggregator, Options
+    from fogward_aggregator.daemon import Aggregator, AggregatorOptions
     from fogward_core.detectors.fedavg.aggregation_rules import Rule
     from fogward_core.errors import InputError
     from fogward_proto.runtime.names import Endpoint
@@ -87,7 +87,7 @@ def serve(
     log = logging.getLogger("fogward_aggregator")
     log.setLevel(logging.INFO)
     http = Endpoint.parse(http_listen)
-    options = Options(
+    options = AggregatorOptions(
         keys=keys,
         state_dir=state_dir or Path(f"{default_state_dir()}-aggregator"),
         detector=detector,

@@ -54,7 +54,7 @@ def generator(
     from fogward_cli.scorecard import print_summary
     from fogward_generator.feed import Feed
     from fogward_generator.metrics import serve_metrics
-    from fogward_proto.mqtt.link import Broker
+    from fogward_proto.mqtt.broker import Broker
     from fogward_proto.pki.authority import node_names
     from fogward_proto.pki.identity import Identity
     from fogward_proto.runtime.names import Endpoint

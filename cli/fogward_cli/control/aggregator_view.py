@@ -15,7 +15,7 @@ from fogward_agent.control.client import PATIENCE_SECONDS
 from fogward_cli.control.asking import FAILED
 from fogward_cli.control.layout import ago, complain, say, table
 from fogward_core.errors import InputError
-from fogward_proto.pki.identity import Holder, Identity, Role
+from fogward_proto.pki.identity import Identity, KeyHolder, Role
 from fogward_proto.rpc.tls import secure_channel
 from fogward_proto.v1 import aggregation_pb2 as wire
 from fogward_proto.v1 import aggregation_pb2_grpc as rpc
@@ -43,7 +43,7 @@ def ask_and_show(which: str, keys: Path, back_to: int | None, as_json: bool) -> 
 
 
 async def _ask(peer: Peer, identity: Identity, back_to: int | None) -> wire.AggregatorState:
-    expected = Holder(peer.name, Role.AGGREGATOR)
+    expected = KeyHolder(peer.name, Role.AGGREGATOR)
     async with secure_channel(identity, peer.endpoint, expected) as channel:
         stub = rpc.AggregationStub(channel)
         if back_to is None:

@@ -15,10 +15,10 @@ from fogward_cli.control.layout import complain, say, table
 from fogward_cli.control.targets import Targets
 from fogward_core.errors import InputError
 from fogward_proto.pki import authority
-from fogward_proto.pki.identity import Holder, Role
+from fogward_proto.pki.identity import KeyHolder, Role
 from fogward_proto.pki.issuer import Issuer
 from fogward_proto.pki.revocations import LIST_FILE, Revocations
-from fogward_proto.rpc.key_service import DEADLINE_SECONDS
+from fogward_proto.rpc.key_service import SWAP_TIMEOUT
 from fogward_proto.v1 import keys_pb2 as wire
 from fogward_proto.v1 import keys_pb2_grpc as rpc
 
@@ -36,7 +36,7 @@ class _Recipient:
         try:
             async with self.agent.channel() as channel:
                 request = wire.RevocationList(crl=offer.pem)
-                reply = await rpc.KeysStub(channel).SwapLists(request, timeout=DEADLINE_SECONDS)
+                reply = await rpc.KeysStub(channel).SwapLists(request, timeout=SWAP_TIMEOUT)
             self.held = Revocations.parse(reply.crl, ca) if reply.crl else Revocations()
         except (NoAnswer, InputError) as error:
             self.error = str(error)
@@ -119,7 +119,7 @@ def _show(report: dict[str, Any], folder: Path) -> None:
 def _ask_for_new_signatures(folder: Path, names: Sequence[str]) -> None:
     issuer = Issuer(folder / authority.CA_FOLDER)
     for name in names:
-        if Holder.of(issuer.issued_to(name)[-1]).role is Role.OPERATOR:
+        if KeyHolder.of(issuer.issued_to(name)[-1]).role is Role.OPERATOR:
             say(
                 f"Peers drop the corrections that the old keys of {name} signed. Sign them again: "
                 f"`fogward label --share --fleet --keys {folder / name}`."

@@ -18,7 +18,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from fogward_core.errors import InputError
 from fogward_core.federation.fedavg.rounds import Terms
-from fogward_proto.mqtt.link import Broker
+from fogward_proto.mqtt.broker import Broker
 from fogward_proto.pki.authority import create_fleet
 from fogward_proto.runtime.tasks import background
 

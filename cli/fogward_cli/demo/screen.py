@@ -46,8 +46,8 @@ def _nodes(board: Scoreboard, agents: list[Agent], teaching: Teaching) -> Table:
             f"{vitals.labels_learned:,}",
             str(vitals.contributed if in_rounds else vitals.exchanges),
             str(vitals.received if in_rounds else vitals.origins),
-            percent(score.tally.recall),
-            percent(score.tally.false_positive_rate),
+            percent(score.counts.recall),
+            percent(score.counts.false_positive_rate),
             f"{len(score.attackers & score.sanctioned)}/{len(score.attackers)}",
             f"[{'red' if wronged else 'green'}]{wronged}/{len(score.clean_hosts)}",
         )

@@ -3,39 +3,39 @@
 import numpy as np
 
 from fogward_core.base.flows import ICMP
+from fogward_generator.traffic.benign_host import BenignHost
 from fogward_generator.traffic.lan import BROADCAST, MDNS, SSDP
-from fogward_generator.traffic.routine import Routine
 
 
-def name_lookups(host: Routine) -> None:
+def name_lookups(host: BenignHost) -> None:
     resolvers = host.lan.gateway if host.has(0.7) else host.servers(2)
     period, lost_share = host.trait(40, 1800), host.trait(0.005, 0.3)
-    at = np.append(host.every(period), host.flurries(0.5, 2, 8, 0.2))
+    at = np.append(host.every(period), host.bursts(0.5, 2, 8, 0.2))
     size, reply_size = host.around(66, at, 0.15), host.around(130, at, 0.5)
-    host.ask(at, host.any_of(resolvers, at), 53, size, reply_size, lost_share)
+    host.request(at, host.any_of(resolvers, at), 53, size, reply_size, lost_share)
 
 
-def time_sync(host: Routine) -> None:
+def time_sync(host: BenignHost) -> None:
     pool, lost_share = host.servers(host.favourite([1, 1, 4, 8])), host.trait(0.01, 0.6)
     period = host.trait(64, 1024 if len(pool) > 1 else 3600) * max(len(pool) / 4, 1)
     rounds = host.every(period)
     at = np.repeat(rounds, len(pool)) + host.random.uniform(0, 4, len(rounds) * len(pool))
-    host.ask(at, np.tile(pool, len(rounds)), 123, 76, 76, lost_share)
+    host.request(at, np.tile(pool, len(rounds)), 123, 76, 76, lost_share)
 
 
-def lease_renewal(host: Routine) -> None:
+def lease_renewal(host: BenignHost) -> None:
     at = host.every(host.trait(1800, 43_200))
-    host.ask(at, host.any_of([host.lan.gateway[0], BROADCAST], at), 67, 328, 328, 0.3)
+    host.request(at, host.any_of([host.lan.gateway[0], BROADCAST], at), 67, 328, 328, 0.3)
 
 
-def reachability_checks(host: Routine) -> None:
+def reachability_checks(host: BenignHost) -> None:
     if host.has(0.25):
         target = host.lan.gateway if host.has(0.5) else host.servers()
         at = host.every(host.trait(30, 600))
-        host.ask(at, target, 0, 84, 84, host.trait(0.005, 0.2), ICMP)
+        host.request(at, target, 0, 84, 84, host.trait(0.005, 0.2), ICMP)
 
 
-def announcements(host: Routine) -> None:
+def announcements(host: BenignHost) -> None:
     if host.has(0.5):
         group, port = host.favourite([(SSDP, 1900), (MDNS, 5353), (host.lan.broadcast, 6667)])
         at = host.every(host.trait(30, 1800))
@@ -44,7 +44,7 @@ def announcements(host: Routine) -> None:
         host.stream(at, np.asarray(group), port, packets, size, lasting)
 
 
-def discovery(host: Routine) -> None:
+def discovery(host: BenignHost) -> None:
     """A search by multicast, then a call on each neighbour that might offer the service."""
     port, per_hour = host.favourite([80, 8008, 8060, 49152]), host.trait(0.05, 0.6)
     neighbours = host.neighbours(int(host.trait(3, 16)))
@@ -53,13 +53,15 @@ def discovery(host: Routine) -> None:
         host.stream(at, host.any_of([SSDP, MDNS], at), 1900, 3, host.around(150, at), 2)
         at = start + 2 + host.random.uniform(0, 5, len(neighbours))
         offered = host.random.random(len(at)) < 0.6
-        host.knock(at[~offered], neighbours[~offered], port, refused_share=0.7, most_tries=3)
+        host.fail_to_connect(
+            at[~offered], neighbours[~offered], port, refused_share=0.7, max_tries=3
+        )
         at = at[offered]
         sizes = host.around(200, at), host.around(2000, at, 0.7)
         host.connect(at, neighbours[offered], port, *sizes, host.around(0.05, at, 1))
 
 
-def firmware_download(host: Routine) -> None:
+def firmware_download(host: BenignHost) -> None:
     server, port, size = host.servers(), host.favourite([80, 443]), host.trait(3e5, 2e8)
     pieces, speed = host.favourite([1, 1, 1, 4, 24]), host.trait(1e5, 1e7)
     for start in host.sometimes(0.15):
@@ -68,22 +70,24 @@ def firmware_download(host: Routine) -> None:
         host.connect(at, server, port, host.around(700, at), received, received / speed)
 
 
-def retries_to_a_dead_server(host: Routine) -> None:
+def retries_to_a_dead_server(host: BenignHost) -> None:
     """The wait doubles after each failure, up to a ceiling."""
     server, port = host.servers(), host.favourite([80, 443, 1883, 8883])
-    first_wait, longest_wait = host.trait(1, 8), host.trait(60, 600)
+    first_wait, max_wait = host.trait(1, 8), host.trait(60, 600)
     for start in host.sometimes(0.15):
-        at = start + np.minimum(first_wait * 2.0 ** np.arange(60), longest_wait).cumsum()
+        at = start + np.minimum(first_wait * 2.0 ** np.arange(60), max_wait).cumsum()
         at = at[at < start + host.random.uniform(600, 3600)]
-        host.knock(at, server, port, refused_share=host.random.choice([0, 1]), most_tries=5)
+        host.fail_to_connect(
+            at, server, port, refused_share=host.random.choice([0, 1]), max_tries=5
+        )
 
 
-def reboot(host: Routine) -> None:
+def reboot(host: BenignHost) -> None:
     """A device that comes up asks for everything at once, and its old connections dangle."""
     cloud, busy = host.servers(int(host.trait(2, 9))), host.trait(3, 20)
     for start in host.sometimes(0.1):
         at = start + host.random.uniform(0, 40, int(busy))
-        host.ask(at, host.lan.gateway, 53, host.around(66, at), host.around(130, at, 0.5), 0.15)
+        host.request(at, host.lan.gateway, 53, host.around(66, at), host.around(130, at, 0.5), 0.15)
         at = at + host.around(0.1, at)
         sizes = host.around(1200, at, 0.7), host.around(4000, at, 1)
         host.connect(at, host.any_of(cloud, at), 443, *sizes, host.around(0.8, at, 1), 4)

@@ -17,7 +17,7 @@ FLOOD_DUMPS = np.array(
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Reports:
+class SensorReports:
     """In the order in which they reach the node."""
 
     records: FlowBatch
@@ -25,13 +25,13 @@ class Reports:
     flow: Ints  # the row of the flow that each is about
 
 
-def as_zeek(flows: FlowBatch) -> Reports:
+def as_zeek(flows: FlowBatch) -> SensorReports:
     """Zeek writes a flow once it has been quiet for a while, and stamps it with its own times."""
     due = flows.observed + np.where(flows.protocol == TCP, 5.0, 60.0)
     return _in_order(flows, due, np.arange(len(flows)))
 
 
-def as_conntrack(flows: FlowBatch) -> Reports:
+def as_conntrack(flows: FlowBatch) -> SensorReports:
     """Events carry no counters; these come with dumps of the table, and when the entry dies."""
     every = np.arange(len(flows))
     started = _uncounted(flows, Phase.START, np.zeros(len(flows)), UNKNOWN)
@@ -55,7 +55,10 @@ def as_conntrack(flows: FlowBatch) -> Reports:
     return _in_order(records, records.observed, np.concatenate([every, answered, running, every]))
 
 
-SENSORS: dict[str, Callable[[FlowBatch], Reports]] = {"conntrack": as_conntrack, "zeek": as_zeek}
+SENSORS: dict[str, Callable[[FlowBatch], SensorReports]] = {
+    "conntrack": as_conntrack,
+    "zeek": as_zeek,
+}
 
 
 def _uncounted(flows: FlowBatch, phase: Phase, age: Floats, handshake: int) -> FlowBatch:
@@ -75,6 +78,6 @@ def _so_far(flows: FlowBatch, age: Floats) -> FlowBatch:
     return replace(flows, phase=phase, observed=flows.start + age, duration=age, **counters)
 
 
-def _in_order(records: FlowBatch, due: Floats, flow: Ints) -> Reports:
+def _in_order(records: FlowBatch, due: Floats, flow: Ints) -> SensorReports:
     order = np.argsort(due, kind="stable")
-    return Reports(records[order], due[order], flow[order])
+    return SensorReports(records[order], due[order], flow[order])

@@ -13,9 +13,9 @@ from prometheus_client import Counter
 from fogward_core.base.tensor_bytes import decode_tensors
 from fogward_core.detectors.fedavg.updates import unpack
 from fogward_core.errors import InputError
-from fogward_proto.fedavg.client_replies import Answers, Base, Learner
-from fogward_proto.fedavg.stream import HEARTBEAT_SECONDS, PROTOCOL, SILENCE_SECONDS, until_one_ends
-from fogward_proto.pki.identity import Holder, Role
+from fogward_proto.fedavg.client_replies import RoundBase, RoundLearner, RoundResponder
+from fogward_proto.fedavg.stream import HEARTBEAT_SECONDS, PROTOCOL, SILENCE_TIMEOUT, until_one_ends
+from fogward_proto.pki.identity import KeyHolder, Role
 from fogward_proto.pki.keyring import Keyring
 from fogward_proto.rpc.tls import secure_channel
 from fogward_proto.runtime.names import Endpoint
@@ -24,18 +24,18 @@ from fogward_proto.v1 import aggregation_pb2_grpc as rpc
 
 log = logging.getLogger(__name__)
 
-FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 0.25, 10.0
-LOOK_SECONDS = 1.0  # for news
+MIN_RETRY_SECONDS, MAX_RETRY_SECONDS = 0.25, 10.0
+NEWS_POLL_SECONDS = 1.0  # for news
 
 _Call = grpc.aio.StreamStreamCall[wire.FromMember, wire.FromAggregator]
 
 
-class Member:
+class AggregatorClient:
     """`outcomes` counts contributed, received and failed. `warn` takes a subject, then any text."""
 
     def __init__(
         self,
-        learner: Learner,
+        learner: RoundLearner,
         keyring: Keyring,
         aggregator: tuple[str, Endpoint],
         outcomes: Counter,
@@ -49,27 +49,27 @@ class Member:
         self._warn = warn
 
     async def run(self) -> None:
-        pause = FIRST_RETRY_SECONDS
+        pause = MIN_RETRY_SECONDS
         while True:
             began = time.monotonic()
-            if problem := await self._attend():
+            if problem := await self._connect():
                 self.problem = problem
                 self.learner.cut_off()
                 self.fail(f"no link to the aggregator at {self._endpoint}", problem)
-            lasted = not problem or time.monotonic() - began > SILENCE_SECONDS
-            pause = FIRST_RETRY_SECONDS if lasted else min(2 * pause, LONGEST_RETRY_SECONDS)
+            lasted = not problem or time.monotonic() - began > SILENCE_TIMEOUT
+            pause = MIN_RETRY_SECONDS if lasted else min(2 * pause, MAX_RETRY_SECONDS)
             await asyncio.sleep(pause * random.uniform(0.5, 1))
 
     def fail(self, subject: str, problem: object) -> None:
         self.outcomes.labels("failed").inc()
         self._warn(subject, problem)
 
-    async def _attend(self) -> str | None:
+    async def _connect(self) -> str | None:
         """Why the link broke. None if our key or list changed, as TLS must then check anew."""
-        expected = Holder(self.aggregator, Role.AGGREGATOR)
+        expected = KeyHolder(self.aggregator, Role.AGGREGATOR)
         try:
             async with secure_channel(self.keyring.identity, self._endpoint, expected) as channel:
-                await _Sitting(self, rpc.AggregationStub(channel).Attend()).run()
+                await _Stream(self, rpc.AggregationStub(channel).Attend()).run()
         except grpc.aio.AioRpcError as error:
             if error.code() is grpc.StatusCode.UNIMPLEMENTED:
                 return "it does not know this version's protocol: run one version on both"
@@ -78,48 +78,52 @@ class Member:
                 self._warn(f"{self.aggregator} turned us away", error.details())
             return error.details() or error.code().name
         except TimeoutError:
-            return f"it has been silent for {SILENCE_SECONDS:g} s"
+            return f"it has been silent for {SILENCE_TIMEOUT:g} s"
         except InputError as error:
             return str(error)
         return None
 
 
-class _Sitting:
+class _Stream:
     """One stream. Only the latest request is answered, so a slow member builds no backlog."""
 
-    def __init__(self, member: Member, call: _Call) -> None:
-        self._member, self._call = member, call
-        self._identity = identity = member.keyring.identity
-        self._answers = Answers(member.learner, identity, member.aggregator, member.masked_only)
-        self._requests = asyncio.Queue[tuple[wire.FromAggregator, Base | None]](1)
+    def __init__(self, client: AggregatorClient, call: _Call) -> None:
+        self._client, self._call = client, call
+        self._identity = identity = client.keyring.identity
+        self._responder = RoundResponder(
+            client.learner, identity, client.aggregator, client.masked_only
+        )
+        self._requests = asyncio.Queue[tuple[wire.FromAggregator, RoundBase | None]](1)
         self._writing = asyncio.Lock()
-        self._news_told, self._news_waits = 0, False
+        self._news_sent, self._news_pending = 0, False
 
     async def run(self) -> None:
         greeting = wire.Greeting(
             protocol=PROTOCOL,
-            basis=self._member.learner.basis,
-            masked_only=self._member.masked_only,
+            basis=self._client.learner.basis,
+            masked_only=self._client.masked_only,
             revocations=self._identity.revocations.pem,
         )
-        async with asyncio.timeout(SILENCE_SECONDS):
+        async with asyncio.timeout(SILENCE_TIMEOUT):
             await self._send(wire.FromMember(greeting=greeting))
-        await until_one_ends(self._listen(), self._answer(), self._pulse(), self._watch_keys())
+        await until_one_ends(
+            self._listen(), self._answer(), self._send_news_and_heartbeats(), self._watch_keys()
+        )
 
     async def _listen(self) -> None:
-        member, base = self._member, None
+        client, base = self._client, None
         while not self._is_outdated():
-            async with asyncio.timeout(SILENCE_SECONDS):
+            async with asyncio.timeout(SILENCE_TIMEOUT):
                 message = await self._call.read()
             if not isinstance(message, wire.FromAggregator):
                 raise InputError("it ended the stream")
-            self._news_waits = False
+            self._news_pending = False
             match message.WhichOneof("kind"):
                 case "revocations":
                     try:
-                        await member.keyring.take(message.revocations)
+                        await client.keyring.take(message.revocations)
                     except InputError as error:
-                        member.fail("ignoring the aggregator's revocation list", error)
+                        client.fail("ignoring the aggregator's revocation list", error)
                 case "model":
                     base = self._take(message.model)
                 case "summons" | "roster" | "unmask":
@@ -127,49 +131,49 @@ class _Sitting:
                         self._requests.get_nowait()
                     self._requests.put_nowait((message, base))
                 case "refusal":
-                    member.fail("the aggregator refused an answer", message.refusal)
+                    client.fail("the aggregator refused an answer", message.refusal)
 
-    def _take(self, encoded: bytes) -> Base:
-        member = self._member
-        model, era = unpack(decode_tensors(encoded), member.learner.starter)
-        if era != member.keyring.era:
-            raise InputError(f"it knows of {era} revoked keys, and we of {member.keyring.era}")
-        if member.problem:
-            log.info("joined the rounds of %s", member.aggregator)
-        member.problem = None
-        member.learner.take(model, era)
-        member.outcomes.labels("received").inc()
-        return Base(encoded, model.parameters, era)
+    def _take(self, encoded: bytes) -> RoundBase:
+        client = self._client
+        model, era = unpack(decode_tensors(encoded), client.learner.starter)
+        if era != client.keyring.era:
+            raise InputError(f"it knows of {era} revoked keys, and we of {client.keyring.era}")
+        if client.problem:
+            log.info("joined the rounds of %s", client.aggregator)
+        client.problem = None
+        client.learner.take(model, era)
+        client.outcomes.labels("received").inc()
+        return RoundBase(encoded, model.parameters, era)
 
     async def _answer(self) -> None:
-        member = self._member
+        client = self._client
         while True:
             request, base = await self._requests.get()
             try:
-                answer = await self._answers.to(request, base)
+                answer = await self._responder.reply(request, base)
             except InputError as error:
-                member.fail("declined the aggregator's request", error)
+                client.fail("declined the aggregator's request", error)
                 answer = wire.FromMember(decline=True)
             answer.round = request.round
             await self._send(answer)
             if answer.WhichOneof("kind") in ("update", "seed"):
-                member.outcomes.labels("contributed").inc()
+                client.outcomes.labels("contributed").inc()
 
-    async def _pulse(self) -> None:
+    async def _send_news_and_heartbeats(self) -> None:
         """News waits until the aggregator has spoken again, so it does not count off labels."""
         beat_at = time.monotonic()
         while True:
-            if not self._news_waits and (news := self._member.learner.news()) != self._news_told:
-                self._news_told, self._news_waits = news, True
+            if not self._news_pending and (news := self._client.learner.news()) != self._news_sent:
+                self._news_sent, self._news_pending = news, True
                 await self._send(wire.FromMember(news=True))
             if time.monotonic() - beat_at > HEARTBEAT_SECONDS:
                 beat_at = time.monotonic()
                 await self._send(wire.FromMember())
-            await asyncio.sleep(LOOK_SECONDS)
+            await asyncio.sleep(NEWS_POLL_SECONDS)
 
     async def _watch_keys(self) -> None:
         changed = asyncio.Event()
-        listeners = self._member.keyring.listeners
+        listeners = self._client.keyring.listeners
         listeners.append(changed.set)
         try:
             if not self._is_outdated():
@@ -178,7 +182,7 @@ class _Sitting:
             listeners.remove(changed.set)
 
     def _is_outdated(self) -> bool:
-        held, now = self._identity, self._member.keyring.identity
+        held, now = self._identity, self._client.keyring.identity
         return (held.certificate, held.revocations) != (now.certificate, now.revocations)
 
     async def _send(self, message: wire.FromMember) -> None:

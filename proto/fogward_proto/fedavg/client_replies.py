@@ -13,7 +13,7 @@ from fogward_proto.pki.identity import Identity
 from fogward_proto.v1 import aggregation_pb2 as wire
 
 
-class Learner(Protocol):
+class RoundLearner(Protocol):
     """An agent's detector, or an aggregator under a parent."""
 
     basis: str
@@ -33,17 +33,17 @@ class Learner(Protocol):
         """The aggregator cannot be reached, until the next `take`."""
 
 
-class Base(NamedTuple):
+class RoundBase(NamedTuple):
     encoded: bytes
     parameters: Array
     era: int
 
 
-class Answers:
+class RoundResponder:
     """With `masked_only`, no request draws an unmasked update."""
 
     def __init__(
-        self, learner: Learner, identity: Identity, aggregator: str, masked_only: bool
+        self, learner: RoundLearner, identity: Identity, aggregator: str, masked_only: bool
     ) -> None:
         self._learner = learner
         self._identity = identity
@@ -51,7 +51,7 @@ class Answers:
         self._masked_only = masked_only
         self._masker: Masker | None = None
 
-    async def to(self, request: wire.FromAggregator, base: Base | None) -> wire.FromMember:
+    async def reply(self, request: wire.FromAggregator, base: RoundBase | None) -> wire.FromMember:
         """Raises InputError for a request that must be declined."""
         if request.HasField("summons"):
             self._masker = None
@@ -64,7 +64,7 @@ class Answers:
         return wire.FromMember(seed=self._masker.reveal(request.unmask))
 
     async def _contribute(
-        self, number: int, summons: wire.Summons, base: Base | None
+        self, number: int, summons: wire.Summons, base: RoundBase | None
     ) -> wire.FromMember:
         if self._masked_only and not summons.masked:
             raise InputError("the aggregator asks for an unmasked update")

@@ -26,13 +26,15 @@ from fogward_proto.pki.identity import Identity
 from fogward_proto.pki.signatures import sign, verify
 from fogward_proto.v1 import aggregation_pb2 as wire
 
-FEWEST_PARTICIPANTS = 3
-MOST_WEIGHT = 10_000
+MIN_PARTICIPANTS = 3
+MAX_WEIGHT = 10_000
 SEED_BYTES = 32
 WORD = np.dtype("<u8")
 EXTRA_WORDS = 2  # the weight, and a 1 by which the sum shows that every mask has cancelled
 
-_UNIT = 2**24  # a radius under 2**16, times this, MOST_WEIGHT and MOST_MEMBERS, is under 2**63
+_FIXED_POINT_SCALE = (
+    2**24
+)  # a radius under 2**16, times this, MOST_WEIGHT and MOST_MEMBERS, is under 2**63
 
 
 def round_context(aggregator: str, number: int, model: bytes) -> bytes:
@@ -69,8 +71,8 @@ class Masker:
         self._private = X25519PrivateKey.generate()
         self.key = wire.RoundKey(public=self._private.public_key().public_bytes_raw())
         sign(self.key, context + self.key.public, identity)
-        weight = min(max(round(samples), 1), MOST_WEIGHT)
-        fixed = np.rint(update * _UNIT).astype(np.int64) * weight
+        weight = min(max(round(samples), 1), MAX_WEIGHT)
+        fixed = np.rint(update * _FIXED_POINT_SCALE).astype(np.int64) * weight
         self._words = np.append(fixed, [weight, 1]).astype(WORD)
         self._digest = self._seed = b""
         self._spent = False
@@ -82,11 +84,11 @@ class Masker:
         self._check(roster)
         self._digest = roster_digest(self._context, roster)
         self._seed = secrets.token_bytes(SEED_BYTES)
-        words = self._words + _stream(self._seed, len(self._words))
+        words = self._words + _expand_seed(self._seed, len(self._words))
         for other in (key.public for key in roster if key != self.key):
             secret = self._private.exchange(X25519PublicKey.from_public_bytes(other))
             seed = HKDF(hashes.SHA256(), SEED_BYTES, None, self._digest).derive(secret)
-            mask = _stream(seed, len(words))
+            mask = _expand_seed(seed, len(words))
             words += mask if self.key.public < other else -mask
         return wire.Masked(roster=self._digest, words=words.tobytes())
 
@@ -97,9 +99,9 @@ class Masker:
         return self._seed
 
     def _check(self, roster: Sequence[wire.RoundKey]) -> None:
-        if not FEWEST_PARTICIPANTS <= len(roster) <= MOST_MEMBERS:
+        if not MIN_PARTICIPANTS <= len(roster) <= MOST_MEMBERS:
             raise InputError(
-                f"a roster needs {FEWEST_PARTICIPANTS} to {MOST_MEMBERS} members, not {len(roster)}"
+                f"a roster needs {MIN_PARTICIPANTS} to {MOST_MEMBERS} members, not {len(roster)}"
             )
         names = {signer_of(key, self._context, self._identity) for key in roster}
         if self.key not in roster:
@@ -118,16 +120,16 @@ def unmasked_mean(
     for words in masked:
         total += np.frombuffer(words, WORD)
     for seed in seeds:
-        total -= _stream(seed, len(total))
+        total -= _expand_seed(seed, len(total))
     signed = total.astype(np.int64)
     weight, count = signed[-EXTRA_WORDS:].tolist()
-    if count != len(masked) or not count <= weight <= count * MOST_WEIGHT:
+    if count != len(masked) or not count <= weight <= count * MAX_WEIGHT:
         raise InputError("the masks did not cancel")
-    step = clipped(signed[:-EXTRA_WORDS] / (_UNIT * weight), radius)
+    step = clipped(signed[:-EXTRA_WORDS] / (_FIXED_POINT_SCALE * weight), radius)
     return Contribution(np.asarray(base + step, np.float32), weight)
 
 
-def _stream(seed: bytes, words: int) -> Array:
+def _expand_seed(seed: bytes, words: int) -> Array:
     # A fixed nonce is safe, as each seed makes one mask.
     cipher = Cipher(ChaCha20(seed, bytes(16)), None).encryptor()
     return np.frombuffer(cipher.update(bytes(words * WORD.itemsize)), WORD)

@@ -9,7 +9,7 @@ from fogward_proto.pki.identity import Role
 PROTOCOL = 1
 MEMBER_ROLES = (Role.NODE, Role.AGGREGATOR)
 HEARTBEAT_SECONDS = 10.0
-SILENCE_SECONDS = 35.0  # after which the other end counts as gone
+SILENCE_TIMEOUT = 35.0  # after which the other end counts as gone
 
 
 async def until_one_ends(*loops: Coroutine[Any, Any, None]) -> None:

@@ -31,7 +31,7 @@ _VERDICT_COLUMNS: _Layout = {
 _LABEL_COLUMNS: _Layout = {"id": np.dtype("<u8"), "attack": np.dtype("u1")}
 
 
-class Numbered(NamedTuple):
+class BatchNumber(NamedTuple):
     stream: int  # 64 random bits for each run of a sender
     sequence: int  # from 0 on each topic
 
@@ -39,7 +39,7 @@ class Numbered(NamedTuple):
 class BadBatchError(InputError):
     """A message that arrived with a readable number, so is no gap, but cannot be used."""
 
-    def __init__(self, numbered: Numbered, problem: str) -> None:
+    def __init__(self, numbered: BatchNumber, problem: str) -> None:
         super().__init__(f"batch {numbered.sequence}: {problem}")
         self.numbered = numbered
 
@@ -48,7 +48,7 @@ def new_stream() -> int:
     return secrets.randbits(64)
 
 
-def encode_flows(batch: FlowBatch, numbered: Numbered) -> bytes:
+def encode_flows(batch: FlowBatch, numbered: BatchNumber) -> bytes:
     columns = {name: getattr(batch, name) for name in COLUMNS}
     for name in OPTIONAL:
         if (columns[name] == UNKNOWN).all():
@@ -56,7 +56,7 @@ def encode_flows(batch: FlowBatch, numbered: Numbered) -> bytes:
     return _pack(wire.FlowBatch(), numbered, columns, COLUMNS)
 
 
-def decode_flows(payload: bytes) -> tuple[Numbered, FlowBatch]:
+def decode_flows(payload: bytes) -> tuple[BatchNumber, FlowBatch]:
     optional = (*OPTIONAL, "phase", "observed")
     numbered, columns = _unpack(wire.FlowBatch(), payload, COLUMNS, optional)
     with np.errstate(all="ignore"):  # wild times overflow when added; the check refuses them
@@ -68,7 +68,7 @@ def decode_flows(payload: bytes) -> tuple[Numbered, FlowBatch]:
     return numbered, batch
 
 
-def encode_verdicts(ids: Array, verdicts: Verdicts, numbered: Numbered) -> bytes:
+def encode_verdicts(ids: Array, verdicts: Verdicts, numbered: BatchNumber) -> bytes:
     columns = {
         "id": ids,
         "action": verdicts.action,
@@ -78,7 +78,7 @@ def encode_verdicts(ids: Array, verdicts: Verdicts, numbered: Numbered) -> bytes
     return _pack(wire.VerdictBatch(), numbered, columns, _VERDICT_COLUMNS)
 
 
-def decode_verdicts(payload: bytes) -> tuple[Numbered, Array, Verdicts]:
+def decode_verdicts(payload: bytes) -> tuple[BatchNumber, Array, Verdicts]:
     numbered, columns = _unpack(wire.VerdictBatch(), payload, _VERDICT_COLUMNS)
     action, strength, score = columns["action"], columns["strength"], columns["score"]
     if not ((action <= Action.BLOCK) & (strength >= 0) & (strength <= 1) & ~np.isnan(score)).all():
@@ -86,12 +86,12 @@ def decode_verdicts(payload: bytes) -> tuple[Numbered, Array, Verdicts]:
     return numbered, columns["id"], Verdicts(action, strength, score)
 
 
-def encode_labels(labels: Labels, numbered: Numbered) -> bytes:
+def encode_labels(labels: Labels, numbered: BatchNumber) -> bytes:
     columns = {"id": labels.id, "attack": labels.attack}
     return _pack(wire.LabelBatch(), numbered, columns, _LABEL_COLUMNS)
 
 
-def decode_labels(payload: bytes) -> tuple[Numbered, Labels]:
+def decode_labels(payload: bytes) -> tuple[BatchNumber, Labels]:
     numbered, columns = _unpack(wire.LabelBatch(), payload, _LABEL_COLUMNS)
     if (columns["attack"] > 1).any():
         raise BadBatchError(numbered, "attack must be 0 or 1")
@@ -103,7 +103,9 @@ def check_size(payload: bytes) -> None:
         raise InputError(f"{len(payload):,} bytes are over the limit of {MAX_MESSAGE_BYTES:,}")
 
 
-def _pack(table: _Table, numbered: Numbered, columns: dict[str, Array], layout: _Layout) -> bytes:
+def _pack(
+    table: _Table, numbered: BatchNumber, columns: dict[str, Array], layout: _Layout
+) -> bytes:
     table.stream, table.sequence = numbered
     table.count = len(columns["id"])
     if table.count > MAX_BATCH_FLOWS:
@@ -115,7 +117,7 @@ def _pack(table: _Table, numbered: Numbered, columns: dict[str, Array], layout: 
 
 def _unpack(
     table: _Table, payload: bytes, layout: _Layout, optional: Collection[str] = ()
-) -> tuple[Numbered, dict[str, Array]]:
+) -> tuple[BatchNumber, dict[str, Array]]:
     check_size(payload)
     try:
         table.ParseFromString(payload)
@@ -123,7 +125,7 @@ def _unpack(
         raise InputError(f"not a {table.DESCRIPTOR.full_name} in protobuf") from None
     if not table.HasField("stream"):
         raise InputError(f"the {table.DESCRIPTOR.full_name} names no stream")
-    numbered = Numbered(table.stream, table.sequence)
+    numbered = BatchNumber(table.stream, table.sequence)
     if table.count > MAX_BATCH_FLOWS:
         raise BadBatchError(
             numbered, f"{table.count:,} rows are over the limit of {MAX_BATCH_FLOWS:,}"

@@ -24,7 +24,7 @@ async def embedded_broker(port: int = 0) -> AsyncIterator[Broker]:
     """Yields where the broker listens. Port 0 picks a free one."""
     for noisy in ("amqtt", "transitions"):
         logging.getLogger(noisy).setLevel(logging.CRITICAL)
-    engine = _Engine(
+    engine = _PatchedBroker(
         BrokerConfig(
             # We hold the sockets, to learn the port and to stop without waiting for clients.
             listeners={"default": ListenerConfig(type=ListenerType.EXTERNAL)},
@@ -74,7 +74,7 @@ class _LimitedReader(StreamReaderAdapter):
         return await super().read(n)
 
 
-class _Engine(amqtt.broker.Broker):
+class _PatchedBroker(amqtt.broker.Broker):
     """amqtt, less two faults that show when clients come and go under load."""
 
     async def _publish_retained_messages_for_subscription(

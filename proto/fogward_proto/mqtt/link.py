@@ -13,12 +13,10 @@ import aiomqtt
 
 from fogward_proto.mqtt.broker import Broker
 from fogward_proto.mqtt.codec import MAX_MESSAGE_BYTES
-from fogward_proto.mqtt.outbox import Outbox, Outgoing
-from fogward_proto.mqtt.session import Session
+from fogward_proto.mqtt.outbox import Outbox, OutgoingMessage
+from fogward_proto.mqtt.session import MqttSession
 from fogward_proto.runtime.tasks import background
 from fogward_proto.runtime.topics import OFFLINE, ONLINE
-
-__all__ = ["Broker", "Link", "OnMessage"]
 
 log = logging.getLogger(__name__)
 _client_log = logging.getLogger(f"{__name__}.client")
@@ -26,15 +24,15 @@ _client_log.setLevel(logging.CRITICAL)  # it repeats, at every attempt, what the
 
 # Unacknowledged messages. Under overload each acknowledgement waits for seconds behind the flows
 # that the broker has queued for us, and the verdicts must not wait for it.
-_WINDOW = 512
+_MAX_IN_FLIGHT = 512
 _KEEPALIVE_SECONDS = 10
-_CONNECT_SECONDS = 10.0
+_CONNECT_TIMEOUT = 10.0
 _RETRY_SECONDS = (0.1, 2.0)
 
 OnMessage = Callable[[str, bytes], None]
 
 
-class Link:
+class BrokerLink:
     """Subscriptions and an outbox that outlive connections. Use it with `async with`.
 
     Everything travels at QoS 1: in order, and after a reconnection perhaps twice. What the broker
@@ -73,7 +71,7 @@ class Link:
         self._tls = broker.tls_context()
         self._outbox = Outbox(outbox_bytes)
         self._faults: asyncio.Queue[Exception] = asyncio.Queue()
-        self._session: Session | None = None
+        self._session: MqttSession | None = None
         self._subscribed = asyncio.Event()
         self._leaving = False
         self._stack = AsyncExitStack()
@@ -98,13 +96,13 @@ class Link:
 
     def publish(self, topic: str, payload: bytes) -> bool:
         """Never waits. False if the outbox is full, and the message is lost."""
-        return self._outbox.put(Outgoing(topic, payload))
+        return self._outbox.put(OutgoingMessage(topic, payload))
 
     async def __aenter__(self) -> Self:
         await self._stack.enter_async_context(
             background(self._stay_connected(), self._raise_fault())
         )
-        self._stack.push_async_callback(self._say_goodbye)
+        self._stack.push_async_callback(self._flush_and_disconnect)
         return self
 
     async def __aexit__(self, *failure: Any) -> None:
@@ -113,7 +111,7 @@ class Link:
             log.warning("%d messages never reached %s", self.pending, self.broker.url)
             self._outbox.lost += self.pending
 
-    def _hand_over(self, topic: str, payload: bytes, retained: bool) -> None:
+    def _dispatch(self, topic: str, payload: bytes, retained: bool) -> None:
         """At once, as one read can bring a message for each that is unacknowledged."""
         handle = self._on_retained if retained else self._on_message
         try:
@@ -152,23 +150,23 @@ class Link:
             delay = min(2 * delay, _RETRY_SECONDS[1])
 
     @asynccontextmanager
-    async def _connection(self) -> AsyncIterator[Session]:
+    async def _connection(self) -> AsyncIterator[MqttSession]:
         status = self._status_topic
-        session = Session(
-            self._hand_over,
+        session = MqttSession(
+            self._dispatch,
             hostname=self.broker.host,
             port=self.broker.port,
             identifier=self._client_id,
             tls_context=self._tls,
             will=aiomqtt.Will(status, OFFLINE, qos=1, retain=True) if status else None,
-            max_inflight_messages=_WINDOW,
+            max_inflight_messages=_MAX_IN_FLIGHT,
             keepalive=_KEEPALIVE_SECONDS,
             timeout=math.inf,  # aiomqtt's timeouts can swallow a cancellation on Python 3.11
             socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
             logger=_client_log,
         )
         try:
-            async with _unless_silent(session, _CONNECT_SECONDS):
+            async with _idle_timeout(session, _CONNECT_TIMEOUT):
                 await session.__aenter__()
                 await self._subscribe(session)
             if self.connections:
@@ -185,7 +183,7 @@ class Link:
             self._outbox.rewind()
             await session.close()
 
-    async def _subscribe(self, session: Session) -> None:
+    async def _subscribe(self, session: MqttSession) -> None:
         if self._subscriptions:
             granted = await session.subscribe([(topic, 1) for topic in self._subscriptions])
             if any(getattr(code, "is_failure", False) for code in granted):
@@ -193,10 +191,10 @@ class Link:
         if self._status_topic:
             await session.publish(self._status_topic, ONLINE, qos=1, retain=True)
 
-    async def _send(self, session: Session) -> None:
-        window, under_way = asyncio.Semaphore(_WINDOW), set[asyncio.Task[None]]()
+    async def _send(self, session: MqttSession) -> None:
+        window, under_way = asyncio.Semaphore(_MAX_IN_FLIGHT), set[asyncio.Task[None]]()
 
-        async def deliver(message: Outgoing) -> None:
+        async def deliver(message: OutgoingMessage) -> None:
             async with _ending_on_error(session):
                 await session.publish(message.topic, message.payload, qos=1)
                 self._outbox.acknowledge(message)
@@ -215,7 +213,7 @@ class Link:
             for task in under_way:
                 task.cancel()
 
-    async def _repeat_status(self, session: Session) -> None:
+    async def _repeat_status(self, session: MqttSession) -> None:
         """A broker drops what a slow subscriber has no room for, and tells nobody."""
         async with _ending_on_error(session):
             while self._status_topic:
@@ -223,7 +221,7 @@ class Link:
                 if not self._leaving:
                     await session.publish(self._status_topic, ONLINE, qos=1, retain=True)
 
-    async def _say_goodbye(self) -> None:
+    async def _flush_and_disconnect(self) -> None:
         with suppress(TimeoutError, aiomqtt.MqttError):
             async with asyncio.timeout(self._flush_seconds):
                 await self._outbox.empty.wait()
@@ -235,7 +233,7 @@ class Link:
 
 
 @asynccontextmanager
-async def _unless_silent(session: Session, seconds: float) -> AsyncIterator[None]:
+async def _idle_timeout(session: MqttSession, seconds: float) -> AsyncIterator[None]:
     """Times out only on silence, as an answer may wait behind a large retained message."""
     async with asyncio.timeout(seconds) as timeout:
 
@@ -251,7 +249,7 @@ async def _unless_silent(session: Session, seconds: float) -> AsyncIterator[None
 
 
 @asynccontextmanager
-async def _ending_on_error(session: Session) -> AsyncIterator[None]:
+async def _ending_on_error(session: MqttSession) -> AsyncIterator[None]:
     """The error must not reach a task group that is closing: its owner would stay marked as
     cancelled, and on Python 3.11.2 the next timeout would then end it without a word.
     """

@@ -8,7 +8,7 @@ _OVERHEAD_BYTES = 200  # what holding a message costs, so that tiny ones are bou
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Outgoing:
+class OutgoingMessage:
     topic: str
     payload: bytes
 
@@ -22,33 +22,33 @@ class Outbox:
         self.lost = 0
         self.empty = asyncio.Event()
         self.empty.set()
-        self._room = max_bytes
-        self._waiting: deque[Outgoing] = deque()
-        self._in_flight: dict[Outgoing, None] = {}
-        self._turns = asyncio.Semaphore(0)
+        self._free_bytes = max_bytes
+        self._waiting: deque[OutgoingMessage] = deque()
+        self._in_flight: dict[OutgoingMessage, None] = {}
+        self._available = asyncio.Semaphore(0)
 
     def __len__(self) -> int:
         return len(self._waiting) + len(self._in_flight)
 
-    def put(self, message: Outgoing) -> bool:
-        if message.size > self._room:
+    def put(self, message: OutgoingMessage) -> bool:
+        if message.size > self._free_bytes:
             self.lost += 1
             return False
-        self._room -= message.size
+        self._free_bytes -= message.size
         self._waiting.append(message)
-        self._turns.release()
+        self._available.release()
         self.empty.clear()
         return True
 
-    async def take(self) -> Outgoing:
-        await self._turns.acquire()
+    async def take(self) -> OutgoingMessage:
+        await self._available.acquire()
         message = self._waiting.popleft()
         self._in_flight[message] = None
         return message
 
-    def acknowledge(self, message: Outgoing) -> None:
+    def acknowledge(self, message: OutgoingMessage) -> None:
         del self._in_flight[message]
-        self._room += message.size
+        self._free_bytes += message.size
         if not self:
             self.empty.set()
 
@@ -56,4 +56,4 @@ class Outbox:
         """Put what was never acknowledged first in line again. Nobody may be in `take`."""
         self._waiting.extendleft(reversed(self._in_flight))
         self._in_flight.clear()
-        self._turns = asyncio.Semaphore(len(self._waiting))
+        self._available = asyncio.Semaphore(len(self._waiting))

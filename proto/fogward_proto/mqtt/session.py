@@ -15,7 +15,7 @@ from fogward_proto.mqtt.packet_limit import PacketLimit
 _MAX_UNACKNOWLEDGED = 65_535  # a broker has no more packet ids than this
 
 
-class Session(aiomqtt.Client):
+class MqttSession(aiomqtt.Client):
     """Hands messages over as they are read, tells when the socket closed, and can be closed.
 
     aiomqtt's own queue either grows without bound or drops what it has acknowledged, a connection

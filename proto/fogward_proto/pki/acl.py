@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from fogward_proto.pki.identity import Holder, Role
+from fogward_proto.pki.identity import KeyHolder, Role
 from fogward_proto.runtime.topics import ANY_NODE, Topics
 
 _HEADER = """\
@@ -11,7 +11,7 @@ _HEADER = """\
 """
 
 
-def mosquitto_acl(holders: Iterable[Holder]) -> str:
+def mosquitto_acl(holders: Iterable[KeyHolder]) -> str:
     lines = []
     for name, role in sorted(holders):
         if role is Role.NODE:

@@ -12,19 +12,19 @@ from cryptography import x509
 
 from fogward_core.errors import InputError
 from fogward_proto.pki.acl import mosquitto_acl
-from fogward_proto.pki.certificates import Certified, hosts_of
+from fogward_proto.pki.certificates import CertifiedKey, hosts_of
 from fogward_proto.pki.identity import (
     CA_FILE,
     CERTIFICATE_FILE,
     KEY_FILE,
-    Holder,
+    KeyHolder,
     Role,
     certificate_pem,
     key_pem,
     read_certificate,
 )
 from fogward_proto.pki.issuer import Issuer
-from fogward_proto.pki.revocations import LIST_FILE, Entry, KeyId, Revocations
+from fogward_proto.pki.revocations import LIST_FILE, KeyId, Revocations, RevokedKey
 from fogward_proto.runtime.files import sync_folder, write_atomically
 from fogward_proto.runtime.names import check_host, check_name, is_name
 
@@ -46,7 +46,7 @@ def create_fleet(
     operators: Sequence[str] = OPERATORS,
     aggregators: Sequence[str] = (),
     broker_hosts: Sequence[str] = BROKER_HOSTS,
-) -> list[Holder]:
+) -> list[KeyHolder]:
     """Make `folder/<name>` for each identity that is missing, and return those made.
 
     No key is ever replaced, and each folder appears whole or not at all.
@@ -58,9 +58,9 @@ def create_fleet(
         Role.AGGREGATOR: aggregators,
         Role.BROKER: [BROKER],
     }
-    wanted = [Holder(check_name(name), role) for role, names in named.items() for name in names]
+    wanted = [KeyHolder(check_name(name), role) for role, names in named.items() for name in names]
     hosts = [check_host(host) for host in broker_hosts]
-    with _changing(folder, create=True):
+    with _locked(folder, create=True):
         present = _holders(folder)
         if missing := _missing(wanted, list(present)):
             issuer = _issuer(folder, is_new=not present)
@@ -74,10 +74,10 @@ def create_fleet(
 
 def renew(folder: Path, names: Sequence[str]) -> list[x509.Certificate]:
     """Puts a new key in each name's folder. The old one stays good until it is revoked."""
-    with _changing(folder):
+    with _locked(folder):
         issuer, renewed = Issuer(folder / CA_FOLDER), []
         for name, (*_, last) in _keys_of(names, issuer).items():
-            issued, home = issuer.issue(Holder.of(last), hosts_of(last)), folder / name
+            issued, home = issuer.issue(KeyHolder.of(last), hosts_of(last)), folder / name
             if home.is_dir():  # in place, because a running process may have the folder mounted
                 _write_files(home, issued, issuer.certificate, issuer.revocations)
             else:
@@ -88,19 +88,19 @@ def renew(folder: Path, names: Sequence[str]) -> list[x509.Certificate]:
 
 
 def revoke(
-    folder: Path, names: Sequence[str], *, only_old: bool = False, heard: Sequence[Entry] = ()
+    folder: Path, names: Sequence[str], *, only_old: bool = False, heard: Sequence[RevokedKey] = ()
 ) -> Revocations:
     """Revokes all keys of these names as compromised, or retires all but the newest of each.
 
     `heard` is what running nodes hold, which a CA that was restored from a backup may lack.
     """
-    with _changing(folder):
+    with _locked(folder):
         issuer, now, entries = Issuer(folder / CA_FOLDER), datetime.now(UTC), []
         for name, keys in _keys_of(names, issuer).items():
             if only_old and len(keys) == 1:
                 raise InputError(f"{name} has no old key: `fogward renew {name}` comes first")
             entries += [
-                Entry(KeyId.of(each), each.serial_number, now, compromised=not only_old)
+                RevokedKey(KeyId.of(each), each.serial_number, now, compromised=not only_old)
                 for each in (keys[:-1] if only_old else keys)
             ]
         issuer.revoke([*entries, *heard])
@@ -111,7 +111,7 @@ def revoke(
 
 
 @contextmanager
-def _changing(folder: Path, create: bool = False) -> Iterator[None]:
+def _locked(folder: Path, create: bool = False) -> Iterator[None]:
     try:
         if create:
             folder.mkdir(parents=True, exist_ok=True)
@@ -134,19 +134,19 @@ def _keys_of(names: Sequence[str], issuer: Issuer) -> dict[str, list[x509.Certif
     return keys
 
 
-def _holders(folder: Path) -> dict[Holder, x509.Certificate]:
+def _holders(folder: Path) -> dict[KeyHolder, x509.Certificate]:
     holders = {}
     for path in sorted(folder.glob(f"*/{CERTIFICATE_FILE}")):
         name = path.parent.name
         if name != CA_FOLDER and is_name(name):
-            holder = Holder.of(certificate := read_certificate(path))
+            holder = KeyHolder.of(certificate := read_certificate(path))
             if holder.name != name:
                 raise InputError(f"{path} belongs to {holder.name}: move it out of {folder}")
             holders[holder] = certificate
     return holders
 
 
-def _missing(wanted: list[Holder], present: list[Holder]) -> list[Holder]:
+def _missing(wanted: list[KeyHolder], present: list[KeyHolder]) -> list[KeyHolder]:
     roles = dict(present)
     for name, role in wanted:
         if name == CA_FOLDER:
@@ -159,7 +159,7 @@ def _missing(wanted: list[Holder], present: list[Holder]) -> list[Holder]:
 def _issuer(folder: Path, is_new: bool) -> Issuer:
     home = folder / CA_FOLDER
     if is_new and not (home.is_dir() and any(home.iterdir())):
-        own = Certified.new_authority()
+        own = CertifiedKey.new_authority()
         # An empty list, as Mosquitto does not start without the file that `crlfile` names.
         _write_identity(home, own, own.certificate, Revocations.sign((), own.certificate, own.key))
     return Issuer(home)
@@ -171,7 +171,7 @@ def _require_empty(home: Path) -> None:
 
 
 def _write_identity(
-    home: Path, issued: Certified, authority: x509.Certificate, revocations: Revocations
+    home: Path, issued: CertifiedKey, authority: x509.Certificate, revocations: Revocations
 ) -> None:
     partial = home.with_name(f".{home.name}.partial")
     if partial.exists():
@@ -183,7 +183,7 @@ def _write_identity(
 
 
 def _write_files(
-    home: Path, issued: Certified, authority: x509.Certificate, revocations: Revocations
+    home: Path, issued: CertifiedKey, authority: x509.Certificate, revocations: Revocations
 ) -> None:
     write_atomically(home / KEY_FILE, key_pem(issued.key))
     write_atomically(home / CERTIFICATE_FILE, certificate_pem(issued.certificate), 0o644)

@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-from fogward_proto.pki.identity import Holder, Role
+from fogward_proto.pki.identity import KeyHolder, Role
 
 # A Pi has no battery for its clock, and may wake up in 1970.
 VALID_FROM = datetime(1970, 1, 1, tzinfo=UTC)
@@ -30,7 +30,7 @@ _PURPOSES = {
 
 
 @dataclass(frozen=True, slots=True)
-class Certified:
+class CertifiedKey:
     certificate: x509.Certificate
     key: ec.EllipticCurvePrivateKey
 
@@ -42,7 +42,7 @@ class Certified:
         draft = _draft(subject, key, CA_LIFETIME, is_authority=True).issuer_name(subject)
         return cls(draft.sign(key, hashes.SHA256()), key)
 
-    def issue(self, holder: Holder, hosts: Sequence[str] = (), number: int = 1) -> Self:
+    def issue(self, holder: KeyHolder, hosts: Sequence[str] = (), number: int = 1) -> Self:
         """`hosts` are for a server that stock clients check by its address."""
         key = ec.generate_private_key(ec.SECP256R1())
         subject = x509.Name(
@@ -72,7 +72,7 @@ def covers(certificate: x509.Certificate, host: str) -> bool:
 def hosts_of(certificate: x509.Certificate) -> list[str]:
     """The `hosts` that it was issued with."""
     names = certificate.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
-    own = Holder.of(certificate).tls_name
+    own = KeyHolder.of(certificate).tls_name
     return [str(each.value) for each in names if not str(each.value).endswith(own)]
 
 

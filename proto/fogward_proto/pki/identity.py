@@ -24,7 +24,7 @@ class Role(StrEnum):
     BROKER = "broker"
 
 
-class Holder(NamedTuple):
+class KeyHolder(NamedTuple):
     """The common name and the organisational unit of a certificate."""
 
     name: str
@@ -60,7 +60,7 @@ class Identity:
     """One folder that `fogward init` made."""
 
     folder: Path
-    holder: Holder
+    holder: KeyHolder
     authority: x509.Certificate
     certificate: x509.Certificate
     key: ec.EllipticCurvePrivateKey
@@ -87,14 +87,14 @@ class Identity:
         return self.holder.role
 
 
-def verify_certificate(certificate: x509.Certificate, authority: x509.Certificate) -> Holder:
+def verify_certificate(certificate: x509.Certificate, authority: x509.Certificate) -> KeyHolder:
     try:
         certificate.verify_directly_issued_by(authority)
     except (ValueError, TypeError, exceptions.InvalidSignature, exceptions.UnsupportedAlgorithm):
         raise InputError("the certificate is not from this fleet's CA") from None
     if expired := why_expired(certificate):
         raise InputError(expired)
-    return Holder.of(certificate)
+    return KeyHolder.of(certificate)
 
 
 def why_expired(certificate: x509.Certificate) -> str | None:

@@ -6,19 +6,19 @@ from pathlib import Path
 from cryptography import x509
 
 from fogward_core.errors import InputError
-from fogward_proto.pki.certificates import Certified
+from fogward_proto.pki.certificates import CertifiedKey
 from fogward_proto.pki.identity import (
     CERTIFICATE_FILE,
     KEY_FILE,
-    Holder,
+    KeyHolder,
     certificate_pem,
     read_certificate,
     read_key,
 )
-from fogward_proto.pki.revocations import LIST_FILE, Entry, KeyId, Revocations
+from fogward_proto.pki.revocations import LIST_FILE, KeyId, Revocations, RevokedKey
 from fogward_proto.runtime.files import write_atomically
 
-MOST_KEYS_OF_A_NAME = 100  # each is one DNS name longer than the last
+MAX_KEYS_PER_NAME = 100  # each is one DNS name longer than the last
 
 
 class Issuer:
@@ -39,19 +39,19 @@ class Issuer:
         found = {each for each in map(read_certificate, paths) if each != self.certificate}
         return sorted(found, key=KeyId.of)
 
-    def issue(self, holder: Holder, hosts: Sequence[str]) -> Certified:
+    def issue(self, holder: KeyHolder, hosts: Sequence[str]) -> CertifiedKey:
         """The copy is made first, so that no key exists which cannot be revoked."""
         following = [KeyId.of(each).number + 1 for each in self.issued_to(holder.name)]
         number = max([self.revocations.first_good(holder.name), *following])
-        if number > MOST_KEYS_OF_A_NAME:
-            raise InputError(f"{holder.name} has had {MOST_KEYS_OF_A_NAME} keys: use another name")
-        issued = Certified(self.certificate, self._key).issue(holder, hosts, number)
+        if number > MAX_KEYS_PER_NAME:
+            raise InputError(f"{holder.name} has had {MAX_KEYS_PER_NAME} keys: use another name")
+        issued = CertifiedKey(self.certificate, self._key).issue(holder, hosts, number)
         self._copies.mkdir(exist_ok=True)
         copy = self._copies / f"{holder.name}.{number}.pem"
         write_atomically(copy, certificate_pem(issued.certificate), 0o644)
         return issued
 
-    def revoke(self, entries: Iterable[Entry]) -> None:
+    def revoke(self, entries: Iterable[RevokedKey]) -> None:
         """A key that is on the list already keeps its entry."""
         held = {each.serial: each for each in self.revocations.entries}
         joined = {each.serial: each for each in entries} | held

@@ -15,8 +15,8 @@ from fogward_proto.pki.identity import (
     CA_FILE,
     CERTIFICATE_FILE,
     KEY_FILE,
-    Holder,
     Identity,
+    KeyHolder,
     why_expired,
 )
 from fogward_proto.pki.revocations import LIST_FILE, KeyId, Revocations
@@ -25,7 +25,7 @@ from fogward_proto.runtime.files import write_atomically
 
 log = logging.getLogger(__name__)
 
-LOOK_SECONDS = 1.0
+KEY_POLL_SECONDS = 1.0
 
 
 class Keyring:
@@ -36,7 +36,7 @@ class Keyring:
 
     def __init__(self, key_folder: Path, state_dir: Path) -> None:
         self._folder = key_folder
-        self._seen = self._look()
+        self._seen = self._file_stamps()
         identity = Identity.load(key_folder)
         # Files are named after the CA, so that a node can move to another fleet with its state.
         self.fleet = identity.authority.fingerprint(hashes.SHA256())[:4].hex()
@@ -65,42 +65,42 @@ class Keyring:
             )
         return self._problems.get("folder") or self._problems.get("save")
 
-    def caller(self, context: grpc.aio.ServicerContext[Any, Any]) -> Holder:
+    def caller(self, context: grpc.aio.ServicerContext[Any, Any]) -> KeyHolder:
         """Raises Revoked. Ask on every call, as a connection can outlive its key."""
         certificate = caller_certificate(context)
         self.revocations.check(certificate)
-        return Holder.of(certificate)
+        return KeyHolder.of(certificate)
 
     async def take(self, pem: bytes) -> None:
         """Keeps a list if it is newer. Raises InputError for one that cannot be trusted."""
         offered = Revocations.parse(pem, self.identity.authority)
-        self._become(replace(self.identity, revocations=self.revocations.newest(offered)))
+        self._switch_to(replace(self.identity, revocations=self.revocations.newest(offered)))
         await asyncio.shield(self._save())
 
     async def watch(self) -> None:
         while True:
             self._warn_if_revoked()
             await self.refresh()
-            await asyncio.sleep(LOOK_SECONDS)
+            await asyncio.sleep(KEY_POLL_SECONDS)
 
     async def refresh(self) -> None:
         """Takes up new files in the key folder, once they are whole and belong together."""
-        if (seen := self._look()) != self._seen:
+        if (seen := self._file_stamps()) != self._seen:
             try:
-                self._become(self._successor())
+                self._switch_to(self._reloaded())
                 self._seen = seen
                 self._problems.pop("folder", None)
             except InputError as error:
-                self.complain("folder", f"keeping the key in use: {error}")
+                self.warn_once("folder", f"keeping the key in use: {error}")
         await asyncio.shield(self._save())
 
-    def complain(self, subject: str, problem: str) -> None:
+    def warn_once(self, subject: str, problem: str) -> None:
         """Once, for as long as the problem stays the same."""
         if self._problems.get(subject) != problem:
             self._problems[subject] = problem
             log.warning("%s", problem)
 
-    def _successor(self) -> Identity:
+    def _reloaded(self) -> Identity:
         present, found = self.identity, Identity.load(self._folder)
         if (found.holder, found.authority) != (present.holder, present.authority):
             raise InputError(f"{self._folder} now holds a key of another name, role or fleet")
@@ -113,10 +113,10 @@ class Keyring:
         try:
             return held.newest(found.revocations)
         except InputError as error:
-            self.complain("list", f"ignoring {self._folder / LIST_FILE}: {error}")
+            self.warn_once("list", f"ignoring {self._folder / LIST_FILE}: {error}")
             return held
 
-    def _become(self, identity: Identity) -> None:
+    def _switch_to(self, identity: Identity) -> None:
         before, self.identity = self.identity, identity
         renewed = identity.certificate != before.certificate
         if renewed:
@@ -131,7 +131,7 @@ class Keyring:
 
     def _warn_if_revoked(self) -> None:
         if (certificate := self.identity.certificate) in self.revocations:
-            self.complain(
+            self.warn_once(
                 "own key",
                 f"our own key is revoked ({KeyId.of(certificate)}): the fleet refuses us, and work "
                 f"here goes on alone until a new key from `fogward renew` is in {self._folder}",
@@ -145,9 +145,9 @@ class Keyring:
                     self._saved = held
                     self._problems.pop("save", None)
                 except OSError as error:
-                    self.complain("save", f"cannot save {self._path} yet: {error.strerror}")
+                    self.warn_once("save", f"cannot save {self._path} yet: {error.strerror}")
 
-    def _look(self) -> list[tuple[int, int, int] | None]:
+    def _file_stamps(self) -> list[tuple[int, int, int] | None]:
         return [_stamp(self._folder / n) for n in (CA_FILE, CERTIFICATE_FILE, KEY_FILE, LIST_FILE)]
 
 

@@ -13,7 +13,7 @@ from fogward_core.errors import InputError
 from fogward_proto.pki.crypto import ec, hashes, serialization, x509
 
 LIST_FILE = "crl.pem"
-MOST_REVOKED = 4096
+MAX_REVOKED = 4096
 MAX_LIST_BYTES = 2**20
 
 # A Pi has no battery for its clock, so a list holds at any date. Its number says which is newer.
@@ -23,7 +23,7 @@ _KEY_ID = "2.25.104920741730385411893260485513297130471"
 _NUMBERED_NAME = re.compile(r"key-([0-9]+)\.[^.]+\.[^.]+\.fogward\.invalid")
 
 
-class Revoked(InputError):
+class RevokedKeyError(InputError):
     """A key of this fleet that is on its list."""
 
 
@@ -45,7 +45,7 @@ class KeyId(NamedTuple):
         return f"key {self.number} of {self.name}"
 
 
-class Entry(NamedTuple):
+class RevokedKey(NamedTuple):
     key: KeyId
     serial: int
     date: datetime
@@ -56,7 +56,7 @@ class Entry(NamedTuple):
 class Revocations:
     """The default is the list of a fleet that has revoked nothing."""
 
-    entries: tuple[Entry, ...] = ()
+    entries: tuple[RevokedKey, ...] = ()
     pem: bytes = field(default=b"", repr=False)
     _first_good: dict[str, int] = field(default_factory=dict, repr=False, compare=False)
 
@@ -93,11 +93,14 @@ class Revocations:
 
     @classmethod
     def sign(
-        cls, entries: Iterable[Entry], authority: x509.Certificate, key: ec.EllipticCurvePrivateKey
+        cls,
+        entries: Iterable[RevokedKey],
+        authority: x509.Certificate,
+        key: ec.EllipticCurvePrivateKey,
     ) -> Self:
         revoked = [_revoked_certificate(each) for each in entries]
-        if len(revoked) > MOST_REVOKED:
-            raise InputError(f"a list holds at most {MOST_REVOKED:,} keys: make a new fleet")
+        if len(revoked) > MAX_REVOKED:
+            raise InputError(f"a list holds at most {MAX_REVOKED:,} keys: make a new fleet")
         issuer = x509.AuthorityKeyIdentifier.from_issuer_public_key(key.public_key())
         draft = (
             x509.CertificateRevocationListBuilder(revoked_certificates=revoked)
@@ -128,7 +131,7 @@ class Revocations:
 
     def check(self, certificate: x509.Certificate) -> None:
         if certificate in self:
-            raise Revoked(f"{KeyId.of(certificate)} is revoked")
+            raise RevokedKeyError(f"{KeyId.of(certificate)} is revoked")
 
     def newest(self, other: Self) -> Self:
         """Raises InputError for a longer list that would make a revoked key good again."""
@@ -142,7 +145,7 @@ class Revocations:
         return other
 
 
-def _entry(revoked: x509.RevokedCertificate) -> Entry:
+def _entry(revoked: x509.RevokedCertificate) -> RevokedKey:
     reason = revoked.extensions.get_extension_for_class(x509.CRLReason).value.reason
     der = revoked.extensions.get_extension_for_oid(
         x509.ObjectIdentifier(_KEY_ID)
@@ -150,10 +153,10 @@ def _entry(revoked: x509.RevokedCertificate) -> Entry:
     name, number = der[2:].decode().split("/")
     compromised = reason is x509.ReasonFlags.key_compromise
     key = KeyId(name, int(number))
-    return Entry(key, revoked.serial_number, revoked.revocation_date_utc, compromised)
+    return RevokedKey(key, revoked.serial_number, revoked.revocation_date_utc, compromised)
 
 
-def _revoked_certificate(entry: Entry) -> x509.RevokedCertificate:
+def _revoked_certificate(entry: RevokedKey) -> x509.RevokedCertificate:
     text = f"{entry.key.name}/{entry.key.number}".encode()
     key_id = x509.UnrecognizedExtension(
         x509.ObjectIdentifier(_KEY_ID), bytes([0x0C, len(text)]) + text

@@ -11,14 +11,14 @@ from fogward_core.base.tensor_bytes import decode_tensors, encode_tensors
 from fogward_core.errors import InputError
 from fogward_core.federation.gossip.summary import Summary, Version
 from fogward_proto.pki.crypto import x509
-from fogward_proto.pki.identity import Holder, Identity, Role
+from fogward_proto.pki.identity import Identity, KeyHolder, Role
 from fogward_proto.pki.revocations import Revocations
 from fogward_proto.pki.signatures import sign, verify
 from fogward_proto.runtime.names import is_name
 from fogward_proto.v1 import gossip_pb2 as wire
 
 MAX_SEALED_BYTES = 2**20
-MOST_WRAPPING_BYTES = 4096  # of a seal, beside its arrays and its certificate
+MAX_ENVELOPE_BYTES = 4096  # of a seal, beside its arrays and its certificate
 
 _PURPOSE = b"fogward.v1.SummaryBody\0"
 
@@ -65,7 +65,7 @@ def unseal(
         raise InputError(f"the {signer.role} {signer.name} signed for {summary.origin[:80]!r}")
     # Protobuf skips unknown fields, so a relay could swell any seal that the fleet then passes on.
     content = len(envelope.certificate) + sum(each.nbytes for each in summary.tensors.values())
-    if len(sealed) - content > MOST_WRAPPING_BYTES:
+    if len(sealed) - content > MAX_ENVELOPE_BYTES:
         raise InputError(f"the summary of {summary.origin} is padded to {len(sealed):,} bytes")
     return replace(summary, sealed=sealed)
 
@@ -75,7 +75,7 @@ def signed_by(sealed: bytes) -> x509.Certificate:
     return x509.load_der_x509_certificate(wire.SealedSummary.FromString(sealed).certificate)
 
 
-def _may_sign(signer: Holder, origin: str) -> bool:
+def _may_sign(signer: KeyHolder, origin: str) -> bool:
     if is_corrections(origin):
         return signer.role is Role.OPERATOR and is_name(origin.partition("@")[2])
     return signer == (origin, Role.NODE)

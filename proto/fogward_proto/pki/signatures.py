@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from fogward_core.errors import InputError
 from fogward_proto.pki.crypto import ec, exceptions, hashes, serialization, x509
-from fogward_proto.pki.identity import Holder, Identity, verify_certificate
+from fogward_proto.pki.identity import Identity, KeyHolder, verify_certificate
 from fogward_proto.pki.revocations import Revocations
 from fogward_proto.v1.aggregation_pb2 import RoundKey
 from fogward_proto.v1.gossip_pb2 import SealedSummary
@@ -24,7 +24,7 @@ def verify(
     authority: x509.Certificate,
     revocations: Revocations | None,
     title: str,
-) -> Holder:
+) -> KeyHolder:
     """Raises InputError, which calls the message `title`, unless a key of this fleet signed it."""
     try:
         certificate = x509.load_der_x509_certificate(carrier.certificate)

@@ -8,15 +8,15 @@ from fogward_proto.pki.crypto import x509
 from fogward_proto.pki.identity import (
     CERTIFICATE_FILE,
     KEY_FILE,
-    Holder,
     Identity,
+    KeyHolder,
     Role,
     certificate_pem,
 )
 from fogward_proto.runtime.names import Endpoint
 
 
-async def node_at(endpoint: Endpoint, identity: Identity, patience: float) -> str:
+async def node_at(endpoint: Endpoint, identity: Identity, timeout_seconds: float) -> str:
     """One TLS handshake. A channel to that name then checks its key again, and the revocations."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname = False
@@ -24,17 +24,17 @@ async def node_at(endpoint: Endpoint, identity: Identity, patience: float) -> st
     context.load_verify_locations(cadata=certificate_pem(identity.authority).decode())
     try:
         context.load_cert_chain(identity.folder / CERTIFICATE_FILE, identity.folder / KEY_FILE)
-        async with asyncio.timeout(patience):
+        async with asyncio.timeout(timeout_seconds):
             _, writer = await asyncio.open_connection(*endpoint, ssl=context)
     except TimeoutError:
-        raise InputError(f"no answer in {patience:g} s") from None
+        raise InputError(f"no answer in {timeout_seconds:g} s") from None
     except ssl.SSLCertVerificationError:
         raise InputError("its key is not a valid one of this fleet") from None
     except (OSError, UnicodeError) as error:
         raise InputError(f"cannot connect: {error}") from None
     presented = writer.get_extra_info("ssl_object").getpeercert(binary_form=True)
     writer.transport.abort()
-    name, role = Holder.of(x509.load_der_x509_certificate(presented))
+    name, role = KeyHolder.of(x509.load_der_x509_certificate(presented))
     if role is not Role.NODE:
         raise InputError(f"the {role} {name} answers there, and not a node")
     return name

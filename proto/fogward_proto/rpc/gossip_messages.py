@@ -12,7 +12,7 @@ from fogward_proto.v1 import gossip_pb2 as wire
 
 WIRE_VERSION = 1
 
-_LONGEST_ADDRESS = 253 + len(":65535")
+_MAX_ADDRESS_LENGTH = 253 + len(":65535")
 
 
 def offer_fields(offer: Offer) -> dict[str, Any]:
@@ -40,7 +40,7 @@ def read_offer(message: wire.SwapRequest | wire.SwapReply, same_host: bool) -> O
 
 def callable_address(text: str, same_host: bool) -> str:
     """A peer's word for an address, or nothing if it cannot mean the same node here."""
-    return _checked(text, same_host) if len(text) <= _LONGEST_ADDRESS else ""
+    return _checked(text, same_host) if len(text) <= _MAX_ADDRESS_LENGTH else ""
 
 
 @lru_cache(maxsize=2048)

@@ -7,14 +7,14 @@ from typing import Any
 import grpc
 
 from fogward_core.errors import InputError
-from fogward_proto.pki.identity import Holder
+from fogward_proto.pki.identity import KeyHolder
 from fogward_proto.pki.keyring import Keyring
 from fogward_proto.rpc.tls import MAX_RPC_BYTES, secure_channel, secure_server
 from fogward_proto.runtime.names import Endpoint
 from fogward_proto.v1 import keys_pb2 as wire
 from fogward_proto.v1 import keys_pb2_grpc as rpc
 
-DEADLINE_SECONDS = 10.0
+SWAP_TIMEOUT = 10.0
 
 
 class KeyService(rpc.KeysServicer):
@@ -45,7 +45,7 @@ def fleet_server(keyring: Keyring, listen: Endpoint) -> grpc.aio.Server:
 
 @asynccontextmanager
 async def fleet_channel(
-    keyring: Keyring, endpoint: Endpoint, expected: Holder, reply_bytes: int = MAX_RPC_BYTES
+    keyring: Keyring, endpoint: Endpoint, expected: KeyHolder, reply_bytes: int = MAX_RPC_BYTES
 ) -> AsyncIterator[grpc.aio.Channel]:
     """A `secure_channel` on which lists have been swapped. Raises AioRpcError.
 
@@ -54,26 +54,26 @@ async def fleet_channel(
     while True:
         demanded = keyring.revocations.first_good(expected.name)
         async with secure_channel(keyring.identity, endpoint, expected, reply_bytes) as channel:
-            await sync(keyring, channel)
+            await swap_lists(keyring, channel)
             if keyring.revocations.first_good(expected.name) == demanded:
                 yield channel
                 return
 
 
-async def sync(keyring: Keyring, channel: grpc.aio.Channel) -> None:
+async def swap_lists(keyring: Keyring, channel: grpc.aio.Channel) -> None:
     """Afterwards both ends hold the newer list. A list that is refused spoils no other call."""
     swap = rpc.KeysStub(channel).SwapLists
     asking = wire.RevocationList(number=keyring.revocations.number)
-    theirs = await swap(asking, timeout=DEADLINE_SECONDS)
+    theirs = await swap(asking, timeout=SWAP_TIMEOUT)
     try:
         if theirs.crl:
             await keyring.take(theirs.crl)
         if (held := keyring.revocations).number > theirs.number:
             offer = wire.RevocationList(number=held.number, crl=held.pem)
-            await swap(offer, timeout=DEADLINE_SECONDS)
+            await swap(offer, timeout=SWAP_TIMEOUT)
     except InputError as error:
-        keyring.complain("offered", f"refused a peer's list: {error}")
+        keyring.warn_once("offered", f"refused a peer's list: {error}")
     except grpc.aio.AioRpcError as error:
         if error.code() is not grpc.StatusCode.INVALID_ARGUMENT:
             raise
-        keyring.complain("offering", "a peer refused our list; `fogward revoke --fleet` says why")
+        keyring.warn_once("offering", "a peer refused our list; `fogward revoke --fleet` says why")

@@ -11,13 +11,13 @@ import grpc
 
 from fogward_core.errors import InputError
 from fogward_proto.pki.crypto import x509
-from fogward_proto.pki.identity import Holder, Identity, certificate_pem, key_pem
+from fogward_proto.pki.identity import Identity, KeyHolder, certificate_pem, key_pem
 from fogward_proto.rpc.limits import RequestLimit, limit_replies
 from fogward_proto.runtime.names import Endpoint
 from fogward_proto.runtime.resolver import SYSTEM_RESOLVER
 
 MAX_RPC_BYTES = 4 * 2**20
-MOST_CALLS = 64
+MAX_CALLS = 64
 MAX_WAITING_CONNECTIONS = 192  # beyond those with a call; a process may have 1,024 descriptors
 
 # Nothing of ours is compressed, so a compressed message can only be meant to swell.
@@ -28,7 +28,7 @@ def secure_server(
     identity: Identity,
     listen: Endpoint,
     latest: Callable[[], Identity] | None = None,
-    most_calls: int = MOST_CALLS,
+    max_calls: int = MAX_CALLS,
     message_bytes: int = MAX_RPC_BYTES,
 ) -> grpc.aio.Server:
     """Bound, and yet to be started. It admits every key of the fleet, so check the caller.
@@ -47,11 +47,11 @@ def secure_server(
             _UNCOMPRESSED,
             ("grpc.max_receive_message_length", message_bytes),
             ("grpc.so_reuseport", 0),  # or two agents would silently share a port
-            ("grpc.max_allowed_incoming_connections", most_calls + MAX_WAITING_CONNECTIONS),
+            ("grpc.max_allowed_incoming_connections", max_calls + MAX_WAITING_CONNECTIONS),
             ("grpc.server_handshake_timeout_ms", 10_000),
             ("grpc.max_connection_idle_ms", 60_000),
         ],
-        maximum_concurrent_rpcs=most_calls,
+        maximum_concurrent_rpcs=max_calls,
     )
     credentials = grpc.dynamic_ssl_server_credentials(
         _configuration(identity),
@@ -67,7 +67,7 @@ def secure_server(
 
 @asynccontextmanager
 async def secure_channel(
-    identity: Identity, endpoint: Endpoint, expected: Holder, reply_bytes: int = MAX_RPC_BYTES
+    identity: Identity, endpoint: Endpoint, expected: KeyHolder, reply_bytes: int = MAX_RPC_BYTES
 ) -> AsyncIterator[grpc.aio.Channel]:
     """A channel on which only `expected` can answer, with an unrevoked key.
 

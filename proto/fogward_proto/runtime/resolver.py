@@ -11,7 +11,7 @@ from ipaddress import ip_address
 from fogward_core.errors import InputError
 
 # Even mDNS asks DNS first, and glibc takes 10 s to give up on each of three dead servers.
-MAX_LOOKUP_SECONDS = 40.0
+LOOKUP_TIMEOUT = 40.0
 
 
 def ask_the_system(name: str) -> list[str]:
@@ -47,12 +47,10 @@ class Resolver:
             ip_address(host)
             return [host]
         try:
-            async with asyncio.timeout(MAX_LOOKUP_SECONDS):
+            async with asyncio.timeout(LOOKUP_TIMEOUT):
                 found = await asyncio.wrap_future(self.start(host))
         except TimeoutError:
-            raise InputError(
-                f"the name {host} did not resolve in {MAX_LOOKUP_SECONDS:g} s"
-            ) from None
+            raise InputError(f"the name {host} did not resolve in {LOOKUP_TIMEOUT:g} s") from None
         if not found:
             raise InputError(f"the name {host} does not resolve")
         return found

@@ -12,7 +12,7 @@ from fogward_core.federation.gossip.summary import Summary, Version
 from fogward_core.models.priors import read_prior
 from fogward_core.node import Node
 from fogward_proto.mqtt.embedded_broker import embedded_broker
-from fogward_proto.pki.identity import Holder, Identity, Role, certificate_pem
+from fogward_proto.pki.identity import Identity, KeyHolder, Role, certificate_pem
 from fogward_proto.pki.sealing import seal
 from fogward_proto.rpc.tls import secure_channel
 from fogward_proto.runtime.names import Endpoint
@@ -23,7 +23,7 @@ from tests.waiting import free_port, in_event_loop, until
 
 OK, FAILED = "gossip_exchanges_total{outcome=ok}", "gossip_exchanges_total{outcome=failed}"
 MERGED = "summaries_total{outcome=merged}"
-NODE_1 = Holder("node-1", Role.NODE)
+NODE_1 = KeyHolder("node-1", Role.NODE)
 
 
 @pytest.fixture

@@ -16,10 +16,11 @@ from fogward_core.features.scaling import DIMENSION
 from fogward_core.federation.gossip.summary import Summary, Version
 from fogward_core.models.priors import read_prior
 from fogward_core.node import basis_of
+from fogward_proto.mqtt.broker import Broker
 from fogward_proto.mqtt.embedded_broker import embedded_broker
-from fogward_proto.mqtt.link import Broker, Link
+from fogward_proto.mqtt.link import BrokerLink
 from fogward_proto.pki.authority import create_fleet, renew, revoke
-from fogward_proto.pki.identity import Holder, Identity, Role
+from fogward_proto.pki.identity import Identity, KeyHolder, Role
 from fogward_proto.pki.revocations import KeyId
 from fogward_proto.pki.sealing import seal, signed_by, unseal
 from fogward_proto.rpc.tls import secure_channel
@@ -64,7 +65,7 @@ class Fleet:
 
     async def call(self, number, method, request, key=None):
         key = key or Identity.load(self.keys / "node-3")
-        expected = Holder(f"node-{number}", Role.NODE)
+        expected = KeyHolder(f"node-{number}", Role.NODE)
         async with secure_channel(key, self.address[number], expected) as channel:
             return await getattr(rpc.GossipStub(channel), method)(request, timeout=30)
 
@@ -257,7 +258,7 @@ async def test_mosquitto_takes_the_list_and_an_agent_returns_with_its_new_key(fl
                 process.kill()
 
     async def is_refused(key, why):
-        async with Link(Broker("localhost", port, key)) as link:
+        async with BrokerLink(Broker("localhost", port, key)) as link:
             await until(lambda: why in caplog.text)
         return link.connections == 0
 

@@ -16,7 +16,7 @@ from fogward_core.models.priors import read_prior
 from fogward_core.node import basis_of
 from fogward_proto.mqtt.embedded_broker import embedded_broker
 from fogward_proto.pki.authority import create_fleet
-from fogward_proto.pki.identity import Holder, Identity, Role
+from fogward_proto.pki.identity import Identity, KeyHolder, Role
 from fogward_proto.pki.sealing import seal
 from fogward_proto.rpc.tls import secure_channel
 from fogward_proto.runtime.names import Endpoint
@@ -71,7 +71,7 @@ async def sees(agent, name, **expected):
 
 
 async def call(agent, keys, method, request):
-    identity, expected = Identity.load(keys / "node-9"), Holder(agent.name, Role.NODE)
+    identity, expected = Identity.load(keys / "node-9"), KeyHolder(agent.name, Role.NODE)
     async with secure_channel(identity, agent.settings["gossip_listen"], expected) as channel:
         return await getattr(rpc.GossipStub(channel), method)(request, timeout=30)
 

@@ -14,7 +14,7 @@ from fogward_cli.control.options import moment
 from fogward_core.errors import InputError
 from fogward_core.federation.gossip.summary import Version
 from fogward_proto.mqtt.embedded_broker import embedded_broker
-from fogward_proto.pki.identity import Holder, Identity, Role
+from fogward_proto.pki.identity import Identity, KeyHolder, Role
 from fogward_proto.pki.sealing import decode_summary, seal
 from fogward_proto.rpc.tls import secure_channel
 from fogward_proto.runtime.names import Endpoint
@@ -121,7 +121,7 @@ async def test_only_an_operators_signature_on_the_nodes_own_draft_shares_it(
         ):
             with pytest.raises(InputError, match=complaint):
                 await call(first, "Share", wire.ShareRequest(sealed=seal(summary, signer).sealed))
-        peer = Endpoint.parse(second.settings["gossip_listen"]), Holder("node-2", Role.NODE)
+        peer = Endpoint.parse(second.settings["gossip_listen"]), KeyHolder("node-2", Role.NODE)
         async with secure_channel(node_key, *peer) as channel:
             forged = gossip_pb2.PushRequest(sealed=[seal(draft, node_key).sealed])
             await gossip_pb2_grpc.GossipStub(channel).Push(forged)

@@ -6,7 +6,8 @@ import subprocess
 
 import pytest
 
-from fogward_proto.mqtt.link import Broker, Link
+from fogward_proto.mqtt.broker import Broker
+from fogward_proto.mqtt.link import BrokerLink
 from fogward_proto.pki.identity import Identity
 from fogward_proto.runtime.topics import Topics
 from tests.waiting import free_port, in_event_loop, until
@@ -45,7 +46,7 @@ async def mosquitto_pub(port, home, topic, *message):
 async def test_mosquitto_pub_feeds_an_agent_and_the_acl_keeps_nodes_apart(start_agent, keys, port):
     def listener(name):
         heard, broker = [], Broker("localhost", port, Identity.load(keys / name))
-        return Link(broker, ["fogward/#"], lambda *message: heard.append(message)), heard
+        return BrokerLink(broker, ["fogward/#"], lambda *message: heard.append(message)), heard
 
     (operator, told), (neighbour, overheard) = listener("operator"), listener("node-2")
     agent = await start_agent(keys=keys / "node-1", broker=f"mqtts://localhost:{port}").ready()
@@ -96,7 +97,7 @@ async def test_each_end_refuses_a_certificate_that_is_not_for_it(
     stranger = Identity.load(trusting_stranger)
     shutil.copy(keys / "ca" / "ca.pem", trusting_stranger)
     ours = Identity.load(keys / "node-1")
-    async with Link(Broker("localhost", port, ours)) as link:
+    async with BrokerLink(Broker("localhost", port, ours)) as link:
         await link.wait_connected()
 
     for broker, complaint in (
@@ -106,6 +107,6 @@ async def test_each_end_refuses_a_certificate_that_is_not_for_it(
         (Broker("localhost", port), "does it expect TLS"),
     ):
         caplog.clear()
-        async with Link(broker) as link:
+        async with BrokerLink(broker) as link:
             await until(lambda complaint=complaint: complaint in caplog.text)
         assert link.connections == 0

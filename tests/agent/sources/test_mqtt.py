@@ -10,7 +10,7 @@ from fogward_agent.sources.queue import Inbox
 from fogward_core.base.flows import FlowBatch
 from fogward_proto.mqtt import codec
 from fogward_proto.mqtt.broker import Broker
-from fogward_proto.mqtt.codec import Numbered
+from fogward_proto.mqtt.codec import BatchNumber
 from fogward_proto.mqtt.embedded_broker import embedded_broker
 from fogward_proto.runtime.topics import Topics
 from fogward_proto.v1 import batches_pb2 as wire
@@ -40,7 +40,7 @@ async def test_flows_resume_with_a_broker_that_starts_late_and_restarts(start_ag
 @in_event_loop
 async def test_every_message_is_answered_or_counted_exactly_once(start_agent):
     def flows(stream, sequence, batch):
-        return TOPICS.flows, codec.encode_flows(batch, Numbered(stream, sequence))
+        return TOPICS.flows, codec.encode_flows(batch, BatchNumber(stream, sequence))
 
     messages = [
         flows(7, 0, scan(0, 5)),
@@ -98,7 +98,7 @@ def test_a_message_that_the_queue_sheds_is_counted_with_its_flows():
     intake = Intake("mqtt", inbox, metrics)
     source = MqttSource("node-1", Broker("127.0.0.1", 1), inbox, intake, metrics)
     for sequence, count in enumerate((60, 50)):
-        source._receive(TOPICS.flows, codec.encode_flows(scan(0, count), Numbered(1, sequence)))
+        source._receive(TOPICS.flows, codec.encode_flows(scan(0, count), BatchNumber(1, sequence)))
     lost = {"kind": "flows", "reason": "overflow"}
     assert metrics.registry.get_sample_value("fogward_messages_lost_total", lost) == 1
     assert metrics.registry.get_sample_value("fogward_reports_shed_total") == 60
@@ -120,7 +120,7 @@ Node.judge = tell"""
         agent.process.send_signal(signal.SIGSTOP)
         for sequence in range(60):
             batch = scan(10 * sequence, 10)
-            teacher.publish(TOPICS.flows, codec.encode_flows(batch, Numbered(1, sequence)))
+            teacher.publish(TOPICS.flows, codec.encode_flows(batch, BatchNumber(1, sequence)))
             teacher.label(agent, batch.id[:2])
         teacher.label(agent, [0, 5, 5, 999])  # again, late, twice over, and never sent
         await until(lambda: not teacher.pending)

@@ -12,7 +12,7 @@ from fogward_agent.sources.sequence_numbers import MOST_STREAMS, Numbering, Plac
 from fogward_core.base.addresses import address_column
 from fogward_core.base.flows import FlowBatch
 from fogward_core.base.verdicts import Labels
-from fogward_proto.mqtt.codec import Numbered
+from fogward_proto.mqtt.codec import BatchNumber
 from tests.agent.harness import scan
 
 
@@ -78,15 +78,15 @@ def test_streams_are_numbered_apart():
         (1, 4, Place()),
         (2, 6, Place()),
     ]:
-        assert numbering.place(Numbered(stream, sequence)) == place
+        assert numbering.place(BatchNumber(stream, sequence)) == place
 
 
 def test_only_silent_streams_are_forgotten():
     numbering = Numbering()
     for step in range(2 * MOST_STREAMS):
-        assert numbering.place(Numbered(0, step)) == Place()
-        numbering.place(Numbered(1 + step, 0))
-    assert numbering.place(Numbered(1, 0)) == Place()
+        assert numbering.place(BatchNumber(0, step)) == Place()
+        numbering.place(BatchNumber(1 + step, 0))
+    assert numbering.place(BatchNumber(1, 0)) == Place()
 
 
 def test_complaints_are_rare_short_and_on_one_line(caplog):

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from fogward_generator.traffic.neighbourhood import Neighbourhood
+from fogward_generator.traffic.site import SimulatedSite
 from tests.flows import flows
 from tests.sensors import (
     HOUR,
@@ -73,7 +73,7 @@ def test_a_flood_of_requests_from_every_sensor_is_no_roll_out():
 
 
 def test_an_ordinary_day_raises_no_drift_notice():
-    day = Neighbourhood(0, seed=31).traffic(0, 8 * HOUR, []).flows
+    day = SimulatedSite(0, seed=31).traffic(0, 8 * HOUR, []).flows
     day = in_order(replace(day, id=np.arange(len(day), dtype=np.uint64)))
     judgement = new_node().judge(day)
     assert (drifts(judgement), judgement.events) == ([], [])

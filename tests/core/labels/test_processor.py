@@ -13,7 +13,7 @@ from fogward_core.jobs import catch_up
 from fogward_core.labels.selection import Selection
 from fogward_core.node import Node
 from fogward_generator.traffic.attacks import ATTACKS, BENIGN
-from fogward_generator.traffic.neighbourhood import Neighbourhood, PlannedBurst
+from fogward_generator.traffic.site import PlannedBurst, SimulatedSite
 from tests.sensors import (
     HOUR,
     SENSOR,
@@ -32,7 +32,7 @@ def tell(node, batch, attack, teacher):
 
 
 def simulated(seed, seconds, bursts=()):
-    traffic = Neighbourhood(0, seed).traffic(0, seconds, bursts)
+    traffic = SimulatedSite(0, seed).traffic(0, seconds, bursts)
     ids = np.arange(len(traffic.flows), dtype=np.uint64) + np.uint64(2**40)
     attackers = set(map(format_address, traffic.flows.src[traffic.kind != BENIGN].tolist()))
     return in_order(replace(traffic.flows, id=ids)), attackers

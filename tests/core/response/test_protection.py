@@ -7,7 +7,7 @@ import pytest
 
 from fogward_core.base.flows import ACK, SYN, TCP, UDP, UNKNOWN, FlowBatch
 from fogward_core.base.verdicts import Action, Labels
-from fogward_generator.traffic.neighbourhood import Neighbourhood
+from fogward_generator.traffic.site import SimulatedSite
 from tests.flows import T0, flows
 from tests.sensors import new_node
 
@@ -50,7 +50,7 @@ def sample(batch, one_in):
 
 @pytest.mark.parametrize("one_in", [1, 10, 100, 1000])
 def test_sampling_does_not_change_who_is_sanctioned(one_in):
-    benign = Neighbourhood(0, seed=7).traffic(T0, T0 + 3600, []).flows
+    benign = SimulatedSite(0, seed=7).traffic(T0, T0 + 3600, []).flows
     benign = replace(benign, id=2**40 + np.arange(len(benign), dtype=np.uint64))
     torrent = {"src_packets": 600_000, "src_bytes": 300_000_000, "duration": 30.0}
     flood = flows(1, FLOODER, VICTIM, 900, protocol=UDP, **torrent, **NO_ANSWER)

@@ -12,10 +12,10 @@ from fogward_core.base.flows import COLUMNS, OPTIONAL, UNKNOWN, FlowBatch, Phase
 from fogward_core.base.verdicts import Labels, Verdicts
 from fogward_core.errors import InputError
 from fogward_proto.mqtt import codec
-from fogward_proto.mqtt.codec import Numbered
+from fogward_proto.mqtt.codec import BatchNumber
 from fogward_proto.v1 import batches_pb2 as wire
 
-NUMBER = Numbered(2**64 - 1, 7)
+NUMBER = BatchNumber(2**64 - 1, 7)
 FLOWS = FlowBatch.of(
     id=[1, 2**64 - 1],
     start=[1.7e9, 1.7e9 + 0.5],
@@ -62,7 +62,7 @@ def test_verdicts_survive_the_trip():
 
 
 def test_labels_survive_the_trip():
-    numbered, labels = codec.decode_labels(codec.encode_labels(LABELS, Numbered(0, 0)))
+    numbered, labels = codec.decode_labels(codec.encode_labels(LABELS, BatchNumber(0, 0)))
     assert (numbered, labels.id.tolist()) == ((0, 0), FLOWS.id.tolist())
     assert (labels.attack.dtype, labels.attack.tolist()) == (bool, [True, False])
 

@@ -7,8 +7,9 @@ from contextlib import AsyncExitStack
 import pytest
 
 from fogward_core.errors import InputError
+from fogward_proto.mqtt.broker import Broker
 from fogward_proto.mqtt.embedded_broker import embedded_broker
-from fogward_proto.mqtt.link import Broker, Link
+from fogward_proto.mqtt.link import BrokerLink
 from fogward_proto.runtime.topics import ANY_NODE, Topics
 from tests.waiting import free_port, in_event_loop, until
 
@@ -21,7 +22,7 @@ def no_stray_errors(caplog):
 
 def listener(broker, *topics, **options):
     heard = []
-    return Link(broker, topics, lambda *message: heard.append(message), **options), heard
+    return BrokerLink(broker, topics, lambda *message: heard.append(message), **options), heard
 
 
 @pytest.mark.parametrize(
@@ -72,7 +73,7 @@ async def test_nine_clients_lose_and_reorder_nothing():
         def answer(_, payload):
             link.publish(topics.verdicts, payload)
 
-        link = Link(broker, [topics.flows], answer, status_topic=topics.status)
+        link = BrokerLink(broker, [topics.flows], answer, status_topic=topics.status)
         return link
 
     async with embedded_broker() as broker, AsyncExitStack() as stack:
@@ -111,7 +112,7 @@ async def test_a_clean_stop_flushes_and_says_offline():
         watcher, heard = listener(broker, "t", "status")
         async with watcher:
             await watcher.wait_connected()
-            async with Link(broker, status_topic="status") as link:
+            async with BrokerLink(broker, status_topic="status") as link:
                 for number in range(200):
                     link.publish("t", b"%d" % number)
             await until(lambda: ("status", b"offline") in heard)
@@ -122,7 +123,10 @@ async def test_a_clean_stop_flushes_and_says_offline():
 @in_event_loop
 async def test_retained_messages_reach_only_their_subscribers_and_are_told_apart():
     retained = []
-    async with embedded_broker() as broker, Link(broker, ["status"], status_topic="status") as link:
+    async with (
+        embedded_broker() as broker,
+        BrokerLink(broker, ["status"], status_topic="status") as link,
+    ):
         await link.wait_connected()
         late, live = listener(broker, "status", on_retained=lambda *m: retained.append(m))
         other, overheard = listener(broker, "t")
@@ -135,7 +139,7 @@ async def test_retained_messages_reach_only_their_subscribers_and_are_told_apart
 
 @in_event_loop
 async def test_what_never_reaches_the_broker_is_counted():
-    link = Link(Broker("127.0.0.1", free_port()), outbox_bytes=3000, flush_seconds=0.05)
+    link = BrokerLink(Broker("127.0.0.1", free_port()), outbox_bytes=3000, flush_seconds=0.05)
     async with link:
         assert [link.publish("t", bytes(1000)) for _ in range(5)] == [True] * 2 + [False] * 3
         assert (link.pending, link.lost) == (2, 3)
@@ -148,7 +152,7 @@ async def test_a_silent_broker_does_not_hold_up_the_stop_or_keep_the_socket():
     async with await asyncio.start_server(
         lambda *ends: accepted.put_nowait(ends), "127.0.0.1"
     ) as s:
-        async with Link(Broker(*s.sockets[0].getsockname())):
+        async with BrokerLink(Broker(*s.sockets[0].getsockname())):
             reader, writer = await accepted.get()
             await reader.readuntil(b"MQTT")
         await reader.read()
@@ -168,7 +172,7 @@ async def test_late_acknowledgements_do_not_hold_up_what_is_sent():
     heard_all = asyncio.Event()
     async with (
         await asyncio.start_server(never_acknowledge, "127.0.0.1") as server,
-        Link(Broker(*server.sockets[0].getsockname()), flush_seconds=0) as link,
+        BrokerLink(Broker(*server.sockets[0].getsockname()), flush_seconds=0) as link,
     ):
         for number in range(400):
             link.publish("t", b"number %d" % number)
@@ -180,7 +184,7 @@ async def test_late_acknowledgements_do_not_hold_up_what_is_sent():
 async def test_a_failing_callback_fails_the_block():
     async with embedded_broker() as broker:
         with pytest.raises(ZeroDivisionError):
-            async with Link(broker, ["t"], lambda *_: 1 / 0, flush_seconds=0.05) as link:
+            async with BrokerLink(broker, ["t"], lambda *_: 1 / 0, flush_seconds=0.05) as link:
                 link.publish("t", b"")
                 await asyncio.Future()
 
@@ -189,7 +193,7 @@ async def test_a_failing_callback_fails_the_block():
 async def test_a_message_that_can_never_be_sent_fails_the_block():
     async with embedded_broker() as broker:
         with pytest.raises(ValueError, match="wildcard"):
-            async with Link(broker, flush_seconds=0.05) as link:
+            async with BrokerLink(broker, flush_seconds=0.05) as link:
                 link.publish("t/#", b"")
                 await asyncio.Future()
 
@@ -212,7 +216,7 @@ def test_a_stuck_name_lookup_does_not_hold_up_the_exit(monkeypatch):
         raise socket.gaierror("the resolver is down")
 
     async def start_and_stop():
-        async with Link(Broker("localhost", free_port())):
+        async with BrokerLink(Broker("localhost", free_port())):
             await until(asked.is_set)
 
     monkeypatch.setattr(socket, "getaddrinfo", look_up)
@@ -225,7 +229,7 @@ def test_a_stuck_name_lookup_does_not_hold_up_the_exit(monkeypatch):
 async def test_a_send_that_fails_as_the_connection_closes_leaves_no_task_half_cancelled():
     """Debian 12's Python takes such a task's next timeout for a cancellation."""
     port = free_port()
-    async with embedded_broker(port), Link(Broker("127.0.0.1", port)) as link:
+    async with embedded_broker(port), BrokerLink(Broker("127.0.0.1", port)) as link:
         await link.wait_connected()
         await asyncio.sleep(0.05)  # the sender now waits for a message
         link.publish("topic", b"last words")
@@ -240,7 +244,7 @@ async def test_a_wrong_status_is_put_right(monkeypatch):
     monkeypatch.setattr("fogward_proto.mqtt.link._KEEPALIVE_SECONDS", 1)
     broker = Broker("127.0.0.1", free_port())
     watcher, heard = listener(broker, "status")
-    async with embedded_broker(broker.port), watcher, Link(broker, status_topic="status"):
+    async with embedded_broker(broker.port), watcher, BrokerLink(broker, status_topic="status"):
         await until(lambda: heard)
         watcher.publish("status", b"offline")
         await until(lambda: ("status", b"offline") in heard and heard[-1][1] == b"online")

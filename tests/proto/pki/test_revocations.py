@@ -10,15 +10,21 @@ import pytest
 
 from fogward_core.errors import InputError
 from fogward_proto.pki.authority import create_fleet, renew, revoke
-from fogward_proto.pki.certificates import Certified, covers
-from fogward_proto.pki.identity import Holder, Identity, Role
+from fogward_proto.pki.certificates import CertifiedKey, covers
+from fogward_proto.pki.identity import Identity, KeyHolder, Role
 from fogward_proto.pki.keyring import Keyring
-from fogward_proto.pki.revocations import MAX_LIST_BYTES, MOST_REVOKED, Entry, KeyId, Revocations
+from fogward_proto.pki.revocations import (
+    MAX_LIST_BYTES,
+    MAX_REVOKED,
+    KeyId,
+    Revocations,
+    RevokedKey,
+)
 from fogward_proto.rpc.key_service import fleet_channel, fleet_server
 from fogward_proto.runtime.names import Endpoint
 from tests.waiting import free_port, in_event_loop
 
-NODE_1 = Holder("node-1", Role.NODE)
+NODE_1 = KeyHolder("node-1", Role.NODE)
 
 
 @pytest.fixture
@@ -108,9 +114,11 @@ def test_openssl_follows_the_list_whatever_its_clock(folder, date):
 
 
 def test_the_longest_list_fits_and_a_longer_one_is_not_made():
-    ca, now = Certified.new_authority(), datetime.now(UTC)
-    entries = [Entry(KeyId(f"{n:063}", 100), 2**158 + n, now, True) for n in range(MOST_REVOKED)]
-    assert Revocations.sign(entries, ca.certificate, ca.key).number == MOST_REVOKED
+    ca, now = CertifiedKey.new_authority(), datetime.now(UTC)
+    entries = [
+        RevokedKey(KeyId(f"{n:063}", 100), 2**158 + n, now, True) for n in range(MAX_REVOKED)
+    ]
+    assert Revocations.sign(entries, ca.certificate, ca.key).number == MAX_REVOKED
     with pytest.raises(InputError, match="at most 4,096"):
         Revocations.sign([*entries, entries[0]], ca.certificate, ca.key)
 

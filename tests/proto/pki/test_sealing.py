@@ -64,7 +64,7 @@ def test_a_node_signs_only_in_its_own_name_and_an_operator_only_corrections(flee
 
 def test_an_expired_key_signs_nothing(fleet, monkeypatch):
     monkeypatch.setattr(certificates, "KEY_LIFETIME", timedelta(days=-1))
-    authority = certificates.Certified.new_authority()
+    authority = certificates.CertifiedKey.new_authority()
     old = authority.issue(fleet["node-1"].holder)
     signer = dataclasses.replace(fleet["node-1"], certificate=old.certificate, key=old.key)
     with pytest.raises(InputError, match="expired"):

@@ -11,8 +11,8 @@ from fogward_agent.replay.node import Replay
 from fogward_core.base.flows import FlowBatch
 from fogward_core.devices.site import Site
 from fogward_generator.traffic.attacks import ATTACKS, BENIGN, KINDS
-from fogward_generator.traffic.neighbourhood import Neighbourhood, PlannedBurst, Traffic
 from fogward_generator.traffic.reporting import SENSORS
+from fogward_generator.traffic.site import PlannedBurst, SimulatedSite, SiteTraffic
 from fogward_lab.experiments.captures.baselines import RIVALS, make_rival
 
 SEEDS = (21, 22, 23, 24)  # the shipped priors were built from another
@@ -50,11 +50,11 @@ def run_simulated(seeds: Sequence[int] = SEEDS) -> Simulated:
     return Simulated(seeds, SECONDS, groups, clean)
 
 
-def _traffic(seed: int) -> Traffic:
+def _traffic(seed: int) -> SiteTraffic:
     random = np.random.default_rng(seed)
     order = random.permutation(list(ATTACKS)).tolist()
     bursts = [PlannedBurst(name, random.uniform(*BURSTS_BEGIN), SECONDS) for name in order]
-    return Neighbourhood(0, seed).traffic(0, SECONDS, bursts)
+    return SimulatedSite(0, seed).traffic(0, SECONDS, bursts)
 
 
 def _last_sanctions(records: FlowBatch, rival: str) -> dict[bytes, float]:
@@ -63,7 +63,7 @@ def _last_sanctions(records: FlowBatch, rival: str) -> dict[bytes, float]:
     return {each.suspect.address: each.at for each in decisions if each.suspect}
 
 
-def _roles(traffic: Traffic) -> Iterator[tuple[bytes, str, float]]:
+def _roles(traffic: SiteTraffic) -> Iterator[tuple[bytes, str, float]]:
     """Each host, its attack or CLEAN, and from when a sanction counts."""
     sources, roles = traffic.flows.src, []
     for kind, name in enumerate(KINDS):

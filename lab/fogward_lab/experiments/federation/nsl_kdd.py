@@ -6,7 +6,7 @@ from fogward_core.arrays import Tensors
 from fogward_core.detectors import validation
 from fogward_core.detectors.feature_map import FeatureMap
 from fogward_core.detectors.pooled.class_sums import class_sums
-from fogward_generator.prior import BENIGN_WEIGHT, WEIGHT_AN_ATTACK, train_starters
+from fogward_generator.prior import BENIGN_WEIGHT, WEIGHT_PER_ATTACK, train_starters
 from fogward_lab.datasets.nsl_kdd import BENIGN
 from fogward_lab.datasets.table import Table
 from fogward_lab.experiments.federation.partitions import UNUSUAL, Curriculum, Flows
@@ -51,7 +51,7 @@ def _starter_prior(flows: Flows, kinds: list[str], random: np.random.Generator) 
     """Like a gateway's, it weighs about 1,000 and gives each attack an equal share."""
     feature_map, attack = FeatureMap.random(flows.features.shape[1]), flows.kind > 0
     sizes = np.bincount(flows.kind)[flows.kind]
-    weights = np.where(attack, WEIGHT_AN_ATTACK / np.maximum(sizes, 20), BENIGN_WEIGHT / sizes)
+    weights = np.where(attack, WEIGHT_PER_ATTACK / np.maximum(sizes, 20), BENIGN_WEIGHT / sizes)
     sums = class_sums(feature_map(flows.features), attack, weights).astype(np.float32)
     starters = train_starters(flows.features, attack, np.ones(len(attack)), random)
     prior = {**feature_map.save(), "sums": sums, **starters}

@@ -13,8 +13,8 @@ from fogward_core.models.priors import read_prior
 from fogward_generator.prior import describe
 from fogward_generator.scenario import UNSEEN
 from fogward_generator.traffic.attacks import ATTACKS, BENIGN, KINDS
-from fogward_generator.traffic.neighbourhood import DEVICE_COUNT, Neighbourhood, PlannedBurst
 from fogward_generator.traffic.reporting import SENSORS
+from fogward_generator.traffic.site import DEVICE_COUNT, PlannedBurst, SimulatedSite
 
 UNUSUAL = 0  # the node whose benign traffic is unlike any other's
 
@@ -73,7 +73,7 @@ def joined(parts: Sequence[Flows]) -> Flows:
 
 
 def _site(number: int, seed: int, attacks: Sequence[str], unusual: bool, bursts: int) -> Flows:
-    random, place = np.random.default_rng([seed, number]), Neighbourhood(number, seed)
+    random, place = np.random.default_rng([seed, number]), SimulatedSite(number, seed)
     if unusual:
         place.kinds = ["phone"] * (DEVICE_COUNT // 2) + ["camera"] * (DEVICE_COUNT // 2)
     planned = [

@@ -1,4 +1,4 @@
-"""The generator's line to one node: numbered batches out, verdicts and sanctions back."""
+"""The generator's sender to one node: numbered batches out, verdicts and sanctions back."""
 
 import json
 import logging
@@ -7,25 +7,25 @@ from itertools import count
 
 from fogward_core.errors import InputError
 from fogward_generator.scoring import Scoreboard
-from fogward_generator.script import Cue, Script
+from fogward_generator.script import ScriptQueue, TrafficScript
 from fogward_proto.mqtt import codec
 from fogward_proto.runtime.topics import ONLINE, Topics
 
 log = logging.getLogger(__name__)
 
 BATCH_REPORTS = 4096
-ANSWER_SECONDS = 15.0
+VERDICT_TIMEOUT = 15.0
 
 
-class Line:
+class NodeSender:
     def __init__(self, node: str, board: Scoreboard) -> None:
         self.topics = Topics(node)
-        self.cue = Cue()
+        self.queue = ScriptQueue()
         self.online = False
         self._node, self._board = node, board
         self._stream = codec.new_stream()
         self._flow_numbers, self._label_numbers = count(), count()
-        self._unanswered: dict[int, tuple[float, Script]] = {}
+        self._unanswered: dict[int, tuple[float, TrafficScript]] = {}
 
     @property
     def backlog(self) -> int:
@@ -38,7 +38,7 @@ class Line:
 
     def send(self, until: float, now: float, publish: Callable[[str, bytes], object]) -> None:
         """Sends what is due by traffic time `until`. A node that is offline misses its share."""
-        script, labels = self.cue.reports(until), self.cue.labels(until)
+        script, labels = self.queue.reports(until), self.queue.labels(until)
         if not self.online:
             self._board.nodes[self._node].flows_withheld += script.flows if script else 0
             return
@@ -46,29 +46,31 @@ class Line:
             for start in range(0, len(script), BATCH_REPORTS):
                 part = script[start : start + BATCH_REPORTS]
                 self._board.sent(self._node, part)
-                numbered = codec.Numbered(self._stream, next(self._flow_numbers))
+                numbered = codec.BatchNumber(self._stream, next(self._flow_numbers))
                 self._unanswered[numbered.sequence] = now, part
                 publish(self.topics.flows, codec.encode_flows(part.records, numbered))
         for start in range(0, len(labels), BATCH_REPORTS):
-            numbered = codec.Numbered(self._stream, next(self._label_numbers))
+            numbered = codec.BatchNumber(self._stream, next(self._label_numbers))
             told = labels[start : start + BATCH_REPORTS]
             self._board.nodes[self._node].labels_sent += len(told)
             publish(self.topics.feedback, codec.encode_labels(told, numbered))
 
-    def give_up_on_late_answers(self, now: float) -> None:
+    def expire_late_batches(self, now: float) -> None:
         waiting = self._unanswered.items()
-        self._lose([number for number, (sent_at, _) in waiting if now - sent_at >= ANSWER_SECONDS])
+        self._count_as_lost(
+            [number for number, (sent_at, _) in waiting if now - sent_at >= VERDICT_TIMEOUT]
+        )
 
-    def give_up(self) -> None:
-        self._lose(list(self._unanswered))
+    def expire_all_batches(self) -> None:
+        self._count_as_lost(list(self._unanswered))
 
-    def hear_status(self, payload: bytes) -> None:
+    def on_status(self, payload: bytes) -> None:
         was_online, self.online = self.online, payload == ONLINE
         if was_online and not self.online:
             log.warning("%s went offline; its flows are withheld until it is back", self._node)
-            self.give_up()
+            self.expire_all_batches()
 
-    def hear_verdicts(self, payload: bytes) -> None:
+    def on_verdicts(self, payload: bytes) -> None:
         numbered, _, verdicts = codec.decode_verdicts(payload)
         if numbered.stream == self._stream and numbered.sequence in self._unanswered:
             _, script = self._unanswered[numbered.sequence]
@@ -77,9 +79,11 @@ class Line:
             self._board.judged(self._node, script, verdicts)
             del self._unanswered[numbered.sequence]
             # Verdicts come in order, so to wait for earlier ones would only hold up the plot.
-            self._lose([number for number in self._unanswered if number < numbered.sequence])
+            self._count_as_lost(
+                [number for number in self._unanswered if number < numbered.sequence]
+            )
 
-    def hear_sanction(self, payload: bytes) -> None:
+    def on_sanction(self, payload: bytes) -> None:
         try:
             event = json.loads(payload)
             if event["event"] == "sanction":
@@ -87,7 +91,7 @@ class Line:
         except (ValueError, KeyError, TypeError, RecursionError):
             raise InputError("not a sanction event") from None
 
-    def _lose(self, numbers: list[int]) -> None:
+    def _count_as_lost(self, numbers: list[int]) -> None:
         for number in numbers:
             _, script = self._unanswered.pop(number)
             self._board.nodes[self._node].flows_lost += script.flows

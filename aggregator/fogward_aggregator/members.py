@@ -9,16 +9,16 @@ from contextlib import suppress
 from cryptography import x509
 
 from fogward_proto.fedavg.stream import HEARTBEAT_SECONDS
-from fogward_proto.pki.identity import Holder
+from fogward_proto.pki.identity import KeyHolder
 from fogward_proto.v1 import aggregation_pb2 as wire
 
 
-class Seat:
+class ConnectedMember:
     """Only the latest message of each kind waits, so a frozen member holds up nobody else."""
 
     def __init__(self, certificate: x509.Certificate) -> None:
         self.certificate = certificate
-        self.name, self.role = Holder.of(certificate)
+        self.name, self.role = KeyHolder.of(certificate)
         self.eviction: asyncio.Future[str] = asyncio.get_running_loop().create_future()
         self._waiting: dict[str | None, wire.FromAggregator] = {}
         self._posted = asyncio.Event()
@@ -39,23 +39,23 @@ class Seat:
         return self._waiting.pop(next(iter(self._waiting), None), wire.FromAggregator())
 
 
-class Hall:
+class MemberRegistry:
     def __init__(self) -> None:
-        self.seats: dict[str, Seat] = {}
-        self._stirred = asyncio.Event()
+        self.members: dict[str, ConnectedMember] = {}
+        self._changed = asyncio.Event()
 
     def post(self, message: wire.FromAggregator, names: Iterable[str]) -> None:
-        for name in self.seats.keys() & names:
-            self.seats[name].post(message)
+        for name in self.members.keys() & names:
+            self.members[name].post(message)
 
-    def stir(self) -> None:
+    def notify(self) -> None:
         """Call after anything that may end a wait."""
-        self._stirred.set()
-        self._stirred.clear()
+        self._changed.set()
+        self._changed.clear()
 
     async def wait(self, ends_at: Callable[[], float]) -> None:
-        """Until that monotonic time, which is asked for again after each stir."""
+        """Until that monotonic time, which is asked for again after each notify."""
         while (left := ends_at() - time.monotonic()) > 0:
             with suppress(TimeoutError):
                 async with asyncio.timeout(left if math.isfinite(left) else None):
-                    await self._stirred.wait()
+                    await self._changed.wait()

@@ -7,11 +7,11 @@ import numpy as np
 
 from fogward_core.arrays import Array, Mask
 from fogward_core.base.flows import FlowBatch
+from fogward_generator.traffic.attacking_host import AttackingHost
 from fogward_generator.traffic.attacks import ATTACKS, BENIGN, KINDS
-from fogward_generator.traffic.burst import Burst
+from fogward_generator.traffic.benign_host import BenignHost
 from fogward_generator.traffic.devices import DEVICES, USUAL_MIX, VISITOR
 from fogward_generator.traffic.lan import Lan, servers
-from fogward_generator.traffic.routine import Routine
 
 DEVICE_COUNT = 44
 VULNERABLE = 12  # only these devices are ever taken over, so the others stay clean for good
@@ -29,7 +29,7 @@ class PlannedBurst:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Traffic:
+class SiteTraffic:
     """Whole flows, with the truth about each."""
 
     flows: FlowBatch
@@ -37,7 +37,7 @@ class Traffic:
     labelled: Mask  # whether a teacher will tell that truth
 
 
-class Neighbourhood:
+class SimulatedSite:
     def __init__(self, number: int, seed: int, label_share: float = 0.0) -> None:
         self._seed = [seed, number]
         self._random = np.random.default_rng(self._seed)
@@ -45,9 +45,9 @@ class Neighbourhood:
         self.lan = Lan(number, DEVICE_COUNT)
         mix = self._random.dirichlet(list(USUAL_MIX.values()))
         self.kinds: list[str] = self._random.choice(list(USUAL_MIX), DEVICE_COUNT, p=mix).tolist()
-        self._taken_over = 0
+        self._compromised = 0
 
-    def traffic(self, begin: float, end: float, bursts: Sequence[PlannedBurst]) -> Traffic:
+    def traffic(self, begin: float, end: float, bursts: Sequence[PlannedBurst]) -> SiteTraffic:
         """The flows that start between `begin` and `end`."""
         benign = FlowBatch.concat(list(self._benign(begin, end)))
         parts = [(benign[benign.start < end], BENIGN, True)]
@@ -56,7 +56,7 @@ class Neighbourhood:
             parts.append(
                 (flows[flows.start < burst.end], KINDS.index(burst.attack), burst.labelled)
             )
-        return Traffic(
+        return SiteTraffic(
             FlowBatch.concat([flows for flows, _, _ in parts]),
             np.concatenate([np.full(len(flows), kind, np.uint8) for flows, kind, _ in parts]),
             np.concatenate([self._sample(len(flows)) & told for flows, _, told in parts]),
@@ -75,22 +75,22 @@ class Neighbourhood:
                 traits = np.random.default_rng([*self._seed, 1 + host, index])
                 maker = np.random.default_rng([*self._seed, *product, index])
                 address = addresses[host : host + 1]
-                routine = Routine(address, self.lan, traits, maker, self._random, begin, end)
-                behaviour(routine)
-                yield from routine.flows
+                benign_host = BenignHost(address, self.lan, traits, maker, self._random, begin, end)
+                behaviour(benign_host)
+                yield from benign_host.flows
 
     def _attack(self, planned: PlannedBurst) -> Iterator[FlowBatch]:
         attack, random = ATTACKS[planned.attack], self._random
         victim = random.choice(self.lan.devices[VULNERABLE:], 1)
         if random.random() < attack.inside_share:
-            attackers = self.lan.devices[[self._taken_over % VULNERABLE]]
-            self._taken_over += 1
+            attackers = self.lan.devices[[self._compromised % VULNERABLE]]
+            self._compromised += 1
             victim = servers(random) if random.random() < 0.5 else victim
         else:
-            most = 1 if planned.count else attack.most_attackers  # a count is for the whole burst
-            attackers = self.lan.hostile(random, int(random.integers((most + 1) // 2, most + 1)))
+            high = 1 if planned.count else attack.max_attackers  # a count is for the whole burst
+            attackers = self.lan.hostile(random, int(random.integers((high + 1) // 2, high + 1)))
         for attacker in attackers.reshape(-1, 1):
-            burst = Burst(
+            burst = AttackingHost(
                 attacker, self.lan, victim, random, planned.begin, planned.end, planned.count
             )
             attack.run(burst)

@@ -11,11 +11,11 @@ TCP_HEADERS = 52
 ECHO_REQUEST = 8
 
 
-def log_uniform(random: np.random.Generator, least: float, most: float) -> float:
-    return float(np.exp(random.uniform(np.log(least), np.log(most))))
+def log_uniform(random: np.random.Generator, low: float, high: float) -> float:
+    return float(np.exp(random.uniform(np.log(low), np.log(high))))
 
 
-class Talker:
+class SimulatedHost:
     """Collects the flows that one host opens. `at` holds their start times."""
 
     def __init__(self, address: Array, random: np.random.Generator) -> None:
@@ -58,12 +58,12 @@ class Talker:
             tcp_flags=SYN | ACK | PSH | FIN,
         )
 
-    def knock(
-        self, at: Floats, dst: Array, port: ArrayLike, refused_share: float, most_tries: int = 1
+    def fail_to_connect(
+        self, at: Floats, dst: Array, port: ArrayLike, refused_share: float, max_tries: int = 1
     ) -> None:
         """TCP connections that fail: refused, or tried again until the host gives up."""
         refused = self.random.random(len(at)) < refused_share
-        tries = np.where(refused, 1, self.random.integers(1, most_tries + 1, len(at)))
+        tries = np.where(refused, 1, self.random.integers(1, max_tries + 1, len(at)))
         self._add(
             at,
             dst,
@@ -95,7 +95,7 @@ class Talker:
             tcp_flags=ACK,
         )
 
-    def ask(
+    def request(
         self,
         at: Floats,
         dst: Array,

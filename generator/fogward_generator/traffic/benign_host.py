@@ -6,15 +6,15 @@ from typing import TypeVar
 import numpy as np
 
 from fogward_core.arrays import Array, Floats
+from fogward_generator.traffic.host import SimulatedHost, log_uniform
 from fogward_generator.traffic.lan import Lan, servers
-from fogward_generator.traffic.talker import Talker, log_uniform
 
 HOUR = 3600.0
 
 T = TypeVar("T")
 
 
-class Routine(Talker):
+class BenignHost(SimulatedHost):
     """`traits` repeats its draws in every stretch, so a device keeps its rhythm. `maker` repeats
     them for every device of one product, so those share their servers.
     """
@@ -36,8 +36,8 @@ class Routine(Talker):
         self._drift_periods = traits.uniform([1, 5], [4, 48]) * HOUR
         self._drift_phases = traits.uniform(0, 2 * np.pi, 2)
 
-    def trait(self, least: float, most: float) -> float:
-        return log_uniform(self._traits, least, most)
+    def trait(self, low: float, high: float) -> float:
+        return log_uniform(self._traits, low, high)
 
     def has(self, share_of_devices: float) -> bool:
         return self._traits.random() < share_of_devices
@@ -79,10 +79,10 @@ class Routine(Talker):
         count = self.random.poisson(per_hour * (self.end - self.begin) / HOUR)
         return np.sort(self.random.uniform(self.begin, self.end, count))
 
-    def flurries(self, per_hour: float, fewest: int, most: int, gap: float) -> Floats:
+    def bursts(self, per_hour: float, low: int, high: int, gap: float) -> Floats:
         """Now and then, several times in quick succession."""
-        flurries = [
-            start + self.random.exponential(gap, self.random.integers(fewest, most + 1)).cumsum()
+        bursts = [
+            start + self.random.exponential(gap, self.random.integers(low, high + 1)).cumsum()
             for start in self.sometimes(per_hour)
         ]
-        return np.concatenate([np.empty(0), *flurries])
+        return np.concatenate([np.empty(0), *bursts])

@@ -3,11 +3,11 @@
 import numpy as np
 
 from fogward_core.arrays import Array, Floats
+from fogward_generator.traffic.host import SimulatedHost, log_uniform
 from fogward_generator.traffic.lan import Lan, servers
-from fogward_generator.traffic.talker import Talker, log_uniform
 
 
-class Burst(Talker):
+class AttackingHost(SimulatedHost):
     def __init__(
         self,
         address: Array,
@@ -25,15 +25,15 @@ class Burst(Talker):
         self._begin, self._end = begin, end
         self._count = count
 
-    def pick(self, least: float, most: float) -> float:
-        return log_uniform(self.random, least, most)
+    def pick(self, low: float, high: float) -> float:
+        return log_uniform(self.random, low, high)
 
     def chance(self, share: float) -> bool:
         return self.random.random() < share
 
-    def times(self, fewest: int, most: int, gap: float, jitter: float = 0.5) -> Floats:
+    def times(self, low: int, high: int, gap: float, jitter: float = 0.5) -> Floats:
         """Start times about `gap` seconds apart. The scenario may have fixed how many."""
-        count = self._count or int(self.pick(fewest, most))
+        count = self._count or int(self.pick(low, high))
         if self._count:  # they must all fit, so the attack may have to hurry
             gap = min(gap, 0.8 * (self._end - self._begin) / count)
         return self._begin + gap * np.cumsum(self.random.lognormal(0, jitter, count))
@@ -41,6 +41,6 @@ class Burst(Talker):
     def servers(self, count: int = 1) -> Array:
         return servers(self.random, count)
 
-    def neighbours(self, fewest: int, most: int) -> Array:
+    def neighbours(self, low: int, high: int) -> Array:
         others = self.lan.devices[self.lan.devices != self.address]
-        return self.random.permutation(others)[: int(self.pick(fewest, most))]
+        return self.random.permutation(others)[: int(self.pick(low, high))]
