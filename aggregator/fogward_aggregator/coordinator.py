@@ -5,10 +5,13 @@ import math
 import time
 from collections.abc import Callable
 
+import numpy as np
+
 from fogward_aggregator.masked_round import MaskedRound
 from fogward_aggregator.members import ConnectedMember, MemberRegistry
 from fogward_aggregator.metrics import AggregatorMetrics
 from fogward_aggregator.store import AggregatorStore
+from fogward_core.arrays import Array
 from fogward_core.base.tensor_bytes import decode_tensors, encode_tensors
 from fogward_core.detectors.fedavg.aggregation_rules import Contribution
 from fogward_core.detectors.fedavg.updates import pack
@@ -19,6 +22,8 @@ from fogward_proto.pki.keyring import Keyring
 from fogward_proto.v1 import aggregation_pb2 as wire
 
 log = logging.getLogger(__name__)
+
+SHARE_OF_DEADLINE = 0.8  # of the parent's, for a tier's round; the rest is for the way up
 
 Warn = Callable[[str, object], None]  # our own subject, and outside text
 
@@ -164,3 +169,27 @@ class RoundCoordinator:
     def _post_revocations(self, member: ConnectedMember) -> None:
         if pem := self.keyring.revocations.pem:
             member.post(wire.FromAggregator(revocations=pem))
+
+
+class TierLearner:
+    def __init__(self, coordinator: RoundCoordinator) -> None:
+        self._coordinator = coordinator
+        self._rounds = rounds = coordinator.rounds
+        self.basis, self.starter, self.radius = rounds.basis, rounds.starter, rounds.model.radius
+        rounds.led = True  # until the first call fails
+
+    def news(self) -> int:
+        return self._coordinator.news_count
+
+    def take(self, model: Contribution, era: int) -> None:
+        self._rounds.follow(model)
+        self._coordinator.publish()
+
+    async def contribute(self, base: Array, seconds: float) -> Contribution | None:
+        if not (seconds > 0 and np.array_equal(base, self._rounds.shared.parameters)):
+            return None
+        return await self._coordinator.run_round(SHARE_OF_DEADLINE * seconds)
+
+    def cut_off(self) -> None:
+        self._rounds.cut_off()
+        self._coordinator.registry.notify()

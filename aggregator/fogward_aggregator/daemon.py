@@ -6,11 +6,10 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from fogward_aggregator.coordinator import RoundCoordinator, Warn
+from fogward_aggregator.coordinator import RoundCoordinator, TierLearner, Warn
 from fogward_aggregator.metrics import AggregatorMetrics
 from fogward_aggregator.service import AggregationService
 from fogward_aggregator.store import AggregatorStore
-from fogward_aggregator.uplink import TierLearner
 from fogward_core.detectors.fedavg.aggregation_rules import DEFAULT_RULE, Rule
 from fogward_core.errors import InputError
 from fogward_core.features.scaling import DIMENSION

@@ -16,7 +16,7 @@ from fogward_core.federation.fedavg.rounds import LONGEST_REASON
 from fogward_proto.fedavg.client import AggregatorClient
 from fogward_proto.fedavg.stream import MEMBER_ROLES, PROTOCOL, SILENCE_TIMEOUT, until_one_ends
 from fogward_proto.pki.identity import KeyHolder, Role
-from fogward_proto.rpc.tls import caller_certificate
+from fogward_proto.pki.keyring import caller_certificate
 from fogward_proto.v1 import aggregation_pb2 as wire
 from fogward_proto.v1 import aggregation_pb2_grpc as rpc
 

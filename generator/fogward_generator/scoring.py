@@ -9,7 +9,6 @@ import numpy as np
 from fogward_core.arrays import Array, Ints, Mask
 from fogward_core.base.addresses import format_address
 from fogward_core.base.verdicts import Action, Verdicts
-from fogward_generator.curves import curve_areas
 from fogward_generator.script import UNKNOWN_KIND, TrafficScript
 from fogward_generator.traffic.attacks import BENIGN, KINDS
 
@@ -142,3 +141,16 @@ class Scoreboard:
             "recall_by_attack": self._all.recall_by_attack,
             "unseen_recall_by_attack": unseen,
         }
+
+
+def curve_areas(scores: Array, attack: Mask) -> tuple[float | None, float | None]:
+    """AUROC and average precision, if both classes occur. Tied scores share a threshold."""
+    if attack.all() or not attack.any():
+        return None, None
+    order = np.argsort(-scores)
+    thresholds = np.append(np.flatnonzero(np.diff(scores[order])), len(scores) - 1)
+    caught = attack[order].cumsum()[thresholds]
+    false_alarms = thresholds + 1 - caught
+    recall = np.append(0, caught / caught[-1])
+    auroc = np.trapezoid(recall, np.append(0, false_alarms / false_alarms[-1]))
+    return float(auroc), float(np.diff(recall) @ (caught / (thresholds + 1)))

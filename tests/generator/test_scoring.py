@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 
 from fogward_core.base.verdicts import Verdicts
-from fogward_generator.curves import curve_areas
-from fogward_generator.scoring import Scoreboard
+from fogward_generator.scoring import Scoreboard, curve_areas
 from fogward_generator.script import TrafficScript
 from tests.flows import flows
 

@@ -7,8 +7,7 @@ import numpy as np
 
 from fogward_core.arrays import Array, Mask
 from fogward_core.base.flows import FlowBatch
-from fogward_generator.traffic.attacking_host import AttackingHost
-from fogward_generator.traffic.attacks import ATTACKS, BENIGN, KINDS
+from fogward_generator.traffic.attacks import ATTACKS, BENIGN, KINDS, AttackingHost
 from fogward_generator.traffic.benign_host import BenignHost
 from fogward_generator.traffic.devices import DEVICES, USUAL_MIX, VISITOR
 from fogward_generator.traffic.lan import Lan, servers

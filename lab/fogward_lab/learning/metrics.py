@@ -8,7 +8,7 @@ import numpy as np
 
 from fogward_core.arrays import Array, Floats, Ints
 from fogward_core.errors import InputError
-from fogward_generator.curves import curve_areas
+from fogward_generator.scoring import curve_areas
 from fogward_lab.datasets.table import Table
 from fogward_lab.learning.classes import BINARY, targets
 from fogward_lab.learning.protocol import Learner

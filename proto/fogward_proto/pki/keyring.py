@@ -1,5 +1,7 @@
 """The key and the revocation list of a running process, both of which can change under it."""
 
+from __future__ import annotations
+
 import asyncio
 import logging
 from collections.abc import Callable
@@ -10,7 +12,7 @@ from typing import Any
 import grpc
 
 from fogward_core.errors import InputError
-from fogward_proto.pki.crypto import hashes
+from fogward_proto.pki.crypto import hashes, x509
 from fogward_proto.pki.identity import (
     CA_FILE,
     CERTIFICATE_FILE,
@@ -20,7 +22,6 @@ from fogward_proto.pki.identity import (
     why_expired,
 )
 from fogward_proto.pki.revocations import LIST_FILE, KeyId, Revocations
-from fogward_proto.rpc.tls import caller_certificate
 from fogward_proto.runtime.files import write_atomically
 
 log = logging.getLogger(__name__)
@@ -149,6 +150,12 @@ class Keyring:
 
     def _file_stamps(self) -> list[tuple[int, int, int] | None]:
         return [_stamp(self._folder / n) for n in (CA_FILE, CERTIFICATE_FILE, KEY_FILE, LIST_FILE)]
+
+
+def caller_certificate(context: grpc.aio.ServicerContext[Any, Any]) -> x509.Certificate:
+    """Revoked or not. `Keyring.caller` checks that."""
+    (pem,) = context.auth_context()["x509_pem_cert"]
+    return x509.load_pem_x509_certificate(pem)
 
 
 def _stamp(path: Path) -> tuple[int, int, int] | None:

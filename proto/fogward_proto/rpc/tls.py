@@ -1,16 +1,12 @@
 """gRPC under the fleet's mutual TLS, where each end is known by its name and role."""
 
-from __future__ import annotations
-
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from typing import Any
 from urllib.parse import quote
 
 import grpc
 
 from fogward_core.errors import InputError
-from fogward_proto.pki.crypto import x509
 from fogward_proto.pki.identity import Identity, KeyHolder, certificate_pem, key_pem
 from fogward_proto.rpc.limits import RequestLimit, limit_replies
 from fogward_proto.runtime.names import Endpoint
@@ -90,12 +86,6 @@ async def secure_channel(
         if reply_bytes <= MAX_RPC_BYTES:  # only an operator's command asks for more, for long lists
             limit_replies(channel)
         yield channel
-
-
-def caller_certificate(context: grpc.aio.ServicerContext[Any, Any]) -> x509.Certificate:
-    """Revoked or not. `Keyring.caller` checks that."""
-    (pem,) = context.auth_context()["x509_pem_cert"]
-    return x509.load_pem_x509_certificate(pem)
 
 
 async def _target(endpoint: Endpoint) -> str:

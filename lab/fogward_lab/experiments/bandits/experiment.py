@@ -12,7 +12,7 @@ from fogward_core.detectors.bandits.fhats import FederatedHats
 from fogward_core.detectors.bandits.hats import Hats
 from fogward_core.detectors.registry import make_detector
 from fogward_core.detectors.rewards import rewards
-from fogward_generator.curves import curve_areas
+from fogward_generator.scoring import curve_areas
 from fogward_lab.experiments.bandits.baselines import boost, ceiling
 from fogward_lab.experiments.bandits.fleet import Played, Policy, lone_milliseconds, play
 from fogward_lab.experiments.bandits.stream import SIGNATURES, Stream, World, simulate

@@ -3,7 +3,6 @@ import socket
 import tracemalloc
 from contextlib import asynccontextmanager, suppress
 
-import grpc
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -14,14 +13,7 @@ from fogward_proto.mqtt.codec import MAX_MESSAGE_BYTES
 from fogward_proto.mqtt.embedded_broker import embedded_broker
 from fogward_proto.mqtt.link import BrokerLink
 from fogward_proto.mqtt.packet_limit import MAX_PUBLISH_BYTES, PacketLimit
-from fogward_proto.pki.authority import create_fleet
-from fogward_proto.pki.identity import Identity
-from fogward_proto.rpc.limits import MAX_FIELDS
-from fogward_proto.rpc.tls import MAX_RPC_BYTES, secure_channel, secure_server
-from fogward_proto.runtime.names import Endpoint
-from fogward_proto.v1 import gossip_pb2 as wire
-from fogward_proto.v1 import gossip_pb2_grpc as rpc
-from tests.waiting import free_port, in_event_loop, until
+from tests.waiting import in_event_loop, until
 
 CONNACK, SUBACK = b"\x20\x02\0\0", b"\x90\x03\0\x01\x01"
 
@@ -175,30 +167,3 @@ async def test_the_embedded_broker_hangs_up_on_a_huge_packet_and_serves_on():
             link.publish("t", bytes(MAX_MESSAGE_BYTES))
             await until(lambda: heard)
     assert heard == [MAX_MESSAGE_BYTES]
-
-
-@in_event_loop
-async def test_grpc_parses_no_message_that_would_swell(tmp_path):
-    class Doubling(rpc.GossipServicer):
-        async def Swap(self, request, context):
-            return wire.SwapReply(members=[*request.members] * 2)
-
-    def request(count, name=""):
-        return wire.SwapRequest(members=[wire.Member(name=name)] * count)
-
-    create_fleet(tmp_path, 1)
-    identity, endpoint = Identity.load(tmp_path / "node-1"), Endpoint("127.0.0.1", free_port())
-    server = secure_server(identity, endpoint)
-    rpc.add_GossipServicer_to_server(Doubling(), server)
-    await server.start()
-    async with secure_channel(identity, endpoint, identity.holder) as channel:
-        swap = rpc.GossipStub(channel).Swap
-        assert len((await swap(request(2000, "n" * 60))).members) == 4000
-        assert len((await swap(request(MAX_FIELDS))).members) == 0
-        for refused in (request(MAX_FIELDS + 1), request(MAX_FIELDS // 2 + 1, "n")):
-            with pytest.raises(grpc.aio.AioRpcError, match="over 32,768 fields"):
-                await swap(refused)
-        for size in (MAX_RPC_BYTES, 100_000):
-            with pytest.raises(grpc.aio.AioRpcError):
-                await swap(request(1, "n" * size), compression=grpc.Compression.Gzip)
-    await server.stop(grace=None)

@@ -14,6 +14,12 @@ BASE, RADIUS = np.array([1, 0], np.float32), 30.0
 CONTEXT = round_context("hub", 1, b"model")
 
 
+@pytest.fixture
+def keys(tmp_path):
+    authority.create_fleet(tmp_path / "keys", 5, aggregators=["hub"])
+    return tmp_path / "keys"
+
+
 def masker(keys, name, update=(0, 0), samples=1, context=CONTEXT):
     return Masker(Identity.load(keys / name), "hub", context, np.array(update, float), samples)
 
