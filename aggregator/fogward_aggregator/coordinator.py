@@ -1,4 +1,4 @@
-"""Runs the core's rounds on the real clock, among the members in the registry."""
+"""Runs the core's FedAvg rounds on the real clock, among the connected members."""
 
 import logging
 import math
@@ -29,6 +29,12 @@ Warn = Callable[[str, object], None]  # our own subject, and outside text
 
 
 class RoundCoordinator:
+    """Opens rounds, collects the members' answers, and saves and distributes each new model.
+
+    The core decides when a round is due and how updates are averaged, and does no I/O. This class
+    gives it the time and the messages. With `secure`, each round is a `MaskedRound`.
+    """
+
     def __init__(
         self,
         rounds: Rounds,
@@ -41,13 +47,14 @@ class RoundCoordinator:
         self.rounds, self.store, self.keyring = rounds, store, keyring
         self.metrics, self.warn, self.secure = metrics, warn, secure
         self.registry = MemberRegistry()
-        self.news_count = 0  # how often a member has had some
+        self.news_count = 0  # how often members have told of new labels
         self.store_problem: str | None = None
         self._model = wire.FromAggregator()
         self._masked: MaskedRound | None = None
 
     @property
     def awaited(self) -> set[str]:
+        """The members whose answer the open round still lacks."""
         poll = self._masked.step if self._masked else self.rounds.current
         return poll.waiting if poll else set()
 
@@ -57,7 +64,7 @@ class RoundCoordinator:
             await self.run_round()
 
     async def run_round(self, within: float = math.inf) -> Contribution | None:
-        """One round."""
+        """Runs one round of at most `within` seconds, and returns its average unless it is void."""
         rounds = self.rounds
         current = rounds.open(time.monotonic(), within)
         self.publish()
@@ -87,6 +94,7 @@ class RoundCoordinator:
         self.registry.notify()
 
     def apply_revocations(self) -> None:
+        """Removes revoked members, sends the list to the rest, and starts over in a new era."""
         revocations = self.keyring.revocations
         for member in list(self.registry.members.values()):
             if member.certificate in revocations:
@@ -97,6 +105,7 @@ class RoundCoordinator:
         self.publish()
 
     def add_member(self, member: ConnectedMember, basis: str) -> None:
+        """Admits a member in place of any earlier connection of its name, or raises InputError."""
         self.rounds.join(member.name, basis)
         if earlier := self.registry.members.get(member.name):
             self.remove_member(earlier, f"another connection has the key of {member.name}")
@@ -118,6 +127,7 @@ class RoundCoordinator:
             self.registry.notify()
 
     def receive(self, member: ConnectedMember, message: wire.FromMember) -> None:
+        """Handles a member's message. The member is told why an answer is refused."""
         kind = message.WhichOneof("kind")
         if kind is None or self.registry.members.get(member.name) is not member:
             return
@@ -172,6 +182,8 @@ class RoundCoordinator:
 
 
 class TierLearner:
+    """An aggregator as a member of its parent. Its update is the average of a round of its own."""
+
     def __init__(self, coordinator: RoundCoordinator) -> None:
         self._coordinator = coordinator
         self._rounds = rounds = coordinator.rounds

@@ -1,4 +1,4 @@
-"""Puts an aggregator together."""
+"""An aggregator's options, and the assembly of its parts."""
 
 import logging
 from collections.abc import AsyncIterator
@@ -20,7 +20,7 @@ from fogward_proto.fedavg.masking import MIN_PARTICIPANTS
 from fogward_proto.pki.identity import Role
 from fogward_proto.pki.keyring import Keyring
 from fogward_proto.pki.revocations import MAX_LIST_BYTES
-from fogward_proto.rpc.tls import MAX_CALLS, secure_server
+from fogward_proto.rpc.tls import MAX_CALLS, secure_server, serving
 from fogward_proto.runtime.names import Endpoint
 from fogward_proto.runtime.tasks import background
 from fogward_proto.v1.aggregation_pb2_grpc import add_AggregationServicer_to_server
@@ -30,11 +30,14 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, slots=True)
 class AggregatorOptions:
+    """The flags of `fogward aggregator`. Addresses that collide raise InputError."""
+
     keys: Path
     state_dir: Path
     detector: str
     prior: str
     listen: Endpoint
+    http_listen: Endpoint
     parent: tuple[str, Endpoint] | None
     secure: bool
     rule: Rule | None
@@ -42,7 +45,21 @@ class AggregatorOptions:
     deadline: float
     interval: float
 
+    def __post_init__(self) -> None:
+        http = self.http_listen
+        if http.collides_with(self.listen):
+            raise InputError(
+                f"--listen and --http-listen both use port {http.port}: give one of them another"
+            )
+        if self.parent and (above := self.parent[1]).is_loopback:
+            for flag, own in (("--listen", self.listen), ("--http-listen", http)):
+                if above.collides_with(own):
+                    raise InputError(
+                        f"--parent points at this aggregator's {flag}: change either port"
+                    )
+
     def terms(self) -> Terms:
+        """Returns the rule, quorum and timing of the rounds, with defaults filled in."""
         if not self.secure:
             rule, quorum = self.rule or DEFAULT_RULE, self.quorum or Terms().quorum
             return Terms(rule, quorum, self.deadline, self.interval)
@@ -57,6 +74,11 @@ class AggregatorOptions:
 
 
 class Aggregator:
+    """The FedAvg server: its rounds, store, gRPC service, and link to a parent if it has one.
+
+    The constructor checks the options and the key, and starts nothing.
+    """
+
     def __init__(self, options: AggregatorOptions, warn: Warn) -> None:
         rounds = Rounds(options.detector, DIMENSION, read_prior(options.prior), options.terms())
         keyring = Keyring(options.keys, options.state_dir)
@@ -90,7 +112,7 @@ class Aggregator:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        """The state folder must be this process's by now."""
+        """Serves during the block. This process must have locked the state folder."""
         coordinator, keyring = self._coordinator, self._coordinator.keyring
         coordinator.store.resume()
         coordinator.apply_revocations()
@@ -103,17 +125,14 @@ class Aggregator:
             message_bytes=MAX_LIST_BYTES + 1024,  # the longest greeting outweighs any update
         )
         add_AggregationServicer_to_server(AggregationService(coordinator, self._parent), server)
-        await server.start()
         name, rounds = keyring.identity.name, coordinator.rounds
-        log.info(
-            "%s serves %s on %s after round %d", name, rounds.basis, self._listen, rounds.number
-        )
-        parent_rounds = [self._parent.run()] if self._parent else []
-        try:
-            async with background(keyring.watch(), coordinator.run(), *parent_rounds):
+        async with serving(server):
+            log.info(
+                "%s serves %s on %s after round %d", name, rounds.basis, self._listen, rounds.number
+            )
+            parent_link = [self._parent.run()] if self._parent else []
+            async with background(keyring.watch(), coordinator.run(), *parent_link):
                 self._transition = None
                 yield
                 self._transition = "stopping"
-        finally:
-            await server.stop(grace=None)
         log.info("%s has stopped", name)

@@ -24,7 +24,12 @@ _ANSWER_TO = {"summons": "key", "roster": "masked", "unmask": "seed"}
 
 
 class MaskedRound:
-    """Each step but the last may take half of the time left, so a drop-out leaves some."""
+    """One round under secure aggregation, in three steps that each poll the members.
+
+    It collects their round keys, then their masked updates, and then the seeds of their own masks.
+    If a member drops out of the second step, that step is repeated without it. Each step but the
+    last may take half of the time left, so that there is time for this.
+    """
 
     def __init__(
         self,
@@ -40,7 +45,7 @@ class MaskedRound:
         self._wanted, self._digest = "", b""
 
     async def run(self) -> Contribution | None:
-        """Ends the round, unless something else has ended it meanwhile."""
+        """Runs the steps and closes the round, unless something else has closed it meanwhile."""
         rounds = self._rounds
         self._current.waiting.clear()  # each step keeps its own poll
         summons = wire.Summons(seconds=self._seconds_left() / 2, masked=True)
@@ -58,7 +63,7 @@ class MaskedRound:
         return self._abandon(why, retry=not is_futile)
 
     def receive(self, name: str, answer: wire.FromMember) -> None:
-        """Raises InputError with the reason for a refusal."""
+        """Takes a member's answer to the current step, or raises InputError with the reason."""
         kind = answer.WhichOneof("kind")
         if answer.round != self._current.number:
             raise InputError(f"late: round {answer.round} is not open")

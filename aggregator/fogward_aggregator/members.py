@@ -14,7 +14,11 @@ from fogward_proto.v1 import aggregation_pb2 as wire
 
 
 class ConnectedMember:
-    """Only the latest message of each kind waits, so a frozen member holds up nobody else."""
+    """A member with an open stream, and the messages that wait to be sent to it.
+
+    Only the latest message of each kind waits, so a frozen member holds up nobody else. `eviction`
+    gets the reason when the member is removed.
+    """
 
     def __init__(self, certificate: x509.Certificate) -> None:
         self.certificate = certificate
@@ -30,7 +34,7 @@ class ConnectedMember:
         self._posted.set()
 
     async def next_message(self) -> wire.FromAggregator:
-        """A heartbeat, if nothing is posted for a while."""
+        """Returns the oldest waiting message, or a heartbeat if none is posted for a while."""
         if not self._waiting:
             self._posted.clear()
             with suppress(TimeoutError):
@@ -40,6 +44,8 @@ class ConnectedMember:
 
 
 class MemberRegistry:
+    """The connected members by name, and a way to wait for their answers."""
+
     def __init__(self) -> None:
         self.members: dict[str, ConnectedMember] = {}
         self._changed = asyncio.Event()
@@ -49,12 +55,12 @@ class MemberRegistry:
             self.members[name].post(message)
 
     def notify(self) -> None:
-        """Call after anything that may end a wait."""
+        """Wakes each `wait`. Call it after anything that may move a deadline."""
         self._changed.set()
         self._changed.clear()
 
     async def wait(self, ends_at: Callable[[], float]) -> None:
-        """Until that monotonic time, which is asked for again after each notify."""
+        """Sleeps until the monotonic time `ends_at()`, which is read again after each `notify`."""
         while (left := ends_at() - time.monotonic()) > 0:
             with suppress(TimeoutError):
                 async with asyncio.timeout(left if math.isfinite(left) else None):

@@ -15,6 +15,8 @@ disable_created_metrics()  # type: ignore[no-untyped-call]
 
 
 class AggregatorMetrics:
+    """The aggregator's counters and gauges, in a registry of their own."""
+
     def __init__(self, name: str, detector: str) -> None:
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)

@@ -1,4 +1,4 @@
-"""Answers members and operators."""
+"""The aggregator's gRPC service."""
 
 import asyncio
 import logging
@@ -27,6 +27,8 @@ _Status = grpc.StatusCode
 
 
 class AggregationService(rpc.AggregationServicer):
+    """Serves the members' streams and the operators' commands, after checking each caller's key."""
+
     def __init__(self, coordinator: RoundCoordinator, parent: AggregatorClient | None) -> None:
         self._coordinator = coordinator
         self._parent = parent

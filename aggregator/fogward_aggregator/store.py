@@ -18,6 +18,8 @@ MAX_KEPT_MODELS = 16
 
 
 class KeptModel(BaseModel):
+    """The index's entry for a saved model, to which an operator can roll back."""
+
     model: NonNegativeInt
     round: NonNegativeInt
     made: float
@@ -36,7 +38,11 @@ class _Index(_Versioned):
 
 
 class AggregatorStore:
-    """A model's file is written before the index that names it, and removed after."""
+    """Saves the round number and the models in the state folder, and reads them back.
+
+    A model's file is written before the index that names it, and removed after. So a crash never
+    leaves an index that names a missing file.
+    """
 
     def __init__(self, state_dir: Path, fleet: str, rounds: Rounds) -> None:
         # A change of detector, prior or fleet loses nothing, and no fleet gets another's model.
@@ -48,10 +54,11 @@ class AggregatorStore:
 
     @property
     def kept(self) -> list[KeptModel]:
-        """The oldest first."""
+        """The saved models, the oldest first. The last is in use."""
         return self._index.kept
 
     def resume(self) -> None:
+        """Restores the rounds from the folder, if it holds any. Raises InputError if it is damaged."""
         try:
             self._folder.mkdir(exist_ok=True)
             if not self._path.exists():
@@ -90,7 +97,7 @@ class AggregatorStore:
         return contribution
 
     def save(self) -> None:
-        """Raises OSError, and then leaves what was saved before."""
+        """Writes what has changed. After an OSError, what was saved before is still whole."""
         rounds, kept = self._rounds, self.kept
         if rounds.shared is not self._saved:
             # Models of an earlier era hold what a revoked key taught.

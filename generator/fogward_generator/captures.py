@@ -17,7 +17,10 @@ MAX_PAUSE = 600.0  # of traffic time; the records keep their own stamps
 def capture_episodes(
     batches: Iterable[FlowBatch], nodes: int, seconds: float | None, salt: int
 ) -> Episodes:
-    """All flows from one source go to one node. `salt` makes a second replay's flows new."""
+    """Turns batches of real flows into episodes, in which all flows of a source go to one node.
+
+    `salt` changes the ids, so that agents take a second replay's flows for new ones.
+    """
     clock, previous, end = TrafficClock(), None, 0.0
     for flows in batches:
         _, times = clock.advance(flows.observed)

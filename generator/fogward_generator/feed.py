@@ -16,13 +16,19 @@ from fogward_proto.mqtt.link import BrokerLink
 log = logging.getLogger(__name__)
 
 STEP_SECONDS = 0.1
-MAX_STEP_SECONDS = 0.5  # after a stall the plot resumes; it does not skip ahead
+MAX_STEP_SECONDS = 0.5  # after a stall the traffic resumes; it does not skip ahead
 ONLINE_TIMEOUT = 60.0
 MAX_LAG_SECONDS = 0.5
 MAX_BACKLOG = 16_384  # well inside an agent's queue
 
 
 class Feed:
+    """Sends episodes of traffic to a fleet, at `speed` times real time, and scores the answers.
+
+    Traffic time stands still while the fleet lags, so a busy machine slows the run and loses no
+    flows. Enter `link`, then call `play` and `settle`, and read the results from `board`.
+    """
+
     def __init__(self, broker: Broker, nodes: list[str], speed: float) -> None:
         self.board = Scoreboard(nodes)
         self.traffic_time = 0.0
@@ -37,7 +43,7 @@ class Feed:
         self.link = BrokerLink(broker, list(self._handlers), self._on_message)
 
     async def play(self, episodes: Episodes) -> None:
-        """Call it with `link` running."""
+        """Waits for the nodes to come online, and sends every episode. `link` must be running."""
         episode, _ = await asyncio.gather(
             asyncio.to_thread(next, episodes, None), self._wait_for_nodes()
         )
@@ -80,7 +86,7 @@ class Feed:
                 self._send(self.traffic_time)
 
     def _keeping_up(self) -> bool:
-        """On a busy machine the plot slows down. One silent node does not hold up the others."""
+        """Returns whether traffic time may advance. One silent node does not hold up the others."""
         now = time.monotonic()
         lagging = sum(sender.lag(now) > MAX_LAG_SECONDS for sender in self._senders)
         return (

@@ -1,10 +1,10 @@
 """Fits the hinges of a prior's feature map: the hidden layer of a small network.
 
 Later labels can move only the linear model on top, so the hinges must also suit attacks that the
-prior never met. Most training rows are therefore made-up strangers, real rows with some columns
-swapped in from others. The network learns to tell benign flows, each attack and the strangers
-apart, and to reproduce every row that is not benign. The hinges come out quiet on benign
-traffic and descriptive everywhere else.
+prior never met. Most training rows are therefore synthetic: real rows with some columns swapped
+in from others. The network learns to tell benign flows, each attack and the synthetic rows apart,
+and to reproduce every row that is not benign. The hinges then stay near zero on benign traffic,
+and describe everything else.
 """
 
 import numpy as np
@@ -28,6 +28,7 @@ _CLASSES = _SYNTHETIC_CLASS + 1
 def fit_hinges(
     features: Floats, kind: Array, weights: Floats, random: np.random.Generator
 ) -> FeatureMap:
+    """Trains the network on weighted rows, and returns its hidden layer as a feature map."""
     dimension, centre = features.shape[1], features.mean(axis=0)
     hinges, outputs = FeatureMap.hinges_for(dimension), _CLASSES + dimension
     slopes, offsets = random.normal(0, 0.5, (dimension, hinges)), np.zeros(hinges)

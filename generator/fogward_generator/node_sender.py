@@ -1,4 +1,4 @@
-"""The generator's sender to one node: numbered batches out, verdicts and sanctions back."""
+"""The generator's exchange with one node: numbered batches out, verdicts and sanctions back."""
 
 import json
 import logging
@@ -18,6 +18,11 @@ VERDICT_TIMEOUT = 15.0
 
 
 class NodeSender:
+    """Sends one node its reports and labels, and matches the verdicts to the batches.
+
+    Every flow that it sends ends up on the scoreboard as either judged or lost.
+    """
+
     def __init__(self, node: str, board: Scoreboard) -> None:
         self.topics = Topics(node)
         self.queue = ScriptQueue()
@@ -78,7 +83,7 @@ class NodeSender:
                 raise InputError(f"{len(verdicts)} verdicts answer {len(script)} reports")
             self._board.judged(self._node, script, verdicts)
             del self._unanswered[numbered.sequence]
-            # Verdicts come in order, so to wait for earlier ones would only hold up the plot.
+            # Verdicts come in order, so to wait for earlier ones would only hold up the run.
             self._count_as_lost(
                 [number for number in self._unanswered if number < numbered.sequence]
             )

@@ -34,6 +34,7 @@ REPORTS_AT_ONCE = 1024  # it sways the features of crowded hosts, and so which r
 
 
 def build_prior(attacks: Sequence[str], seed: int, sites: int = SITES) -> Tensors:
+    """Returns the tensors of a prior file that knows `attacks`, from `sites` simulated sites."""
     random = np.random.default_rng(seed)
     samples = [site_reports(number, seed, attacks, random) for number in range(sites)]
     context, kind, share_of_flow = map(np.concatenate, zip(*samples, strict=True))
@@ -80,7 +81,10 @@ def _validation(features: Floats, kind: Array) -> Tensors:
 
 
 def is_just_polling(context: Array, kind: Array) -> Mask:
-    """Until a device has a habit, nothing tells a beacon that gets its answers from polling."""
+    """Marks the botnet reports that look like benign polling, which are left out of training.
+
+    Until a device has a habit, nothing tells a beacon that gets its answers from polling.
+    """
     unknown = context[:, CONTEXT.index("acquaintance")] == 0
     answered = context[:, CONTEXT.index("error_rate")] < 0.3
     polling: Mask = (kind == KINDS.index("botnet_c2")) & unknown & answered
@@ -88,6 +92,8 @@ def is_just_polling(context: Array, kind: Array) -> Mask:
 
 
 def unusualness(context: Array) -> Floats:
+    """Returns a sampling weight for each report, higher the more it departs from its host's habit."""
+
     def column(name: str) -> Array:
         return context[:, CONTEXT.index(name)]
 
@@ -98,7 +104,7 @@ def unusualness(context: Array) -> Floats:
 
 
 def _sums(mapped: Floats, kind: Array, weights: Floats) -> Floats:
-    """As with labels, attacks that the model finds hard get more weight."""
+    """Returns the pooled detector's class sums. As with labels, hard attacks get more weight."""
     attack = kind != BENIGN
     sums = class_sums(mapped, attack, weights)
     for _ in range(REWEIGHTINGS):
@@ -112,7 +118,7 @@ def _sums(mapped: Floats, kind: Array, weights: Floats) -> Floats:
 def site_reports(
     number: int, seed: int, attacks: Sequence[str], random: np.random.Generator
 ) -> tuple[Array, Array, Floats]:
-    """Each report's context and kind, and its share of its flow."""
+    """Simulates one site, and returns each report's context, kind and share of its flow."""
     # Some attacks are under way from the first second, before their host has any past.
     starts = random.uniform(-0.1, 0.85, len(attacks)).clip(0) * SECONDS
     order = random.permutation(attacks).tolist()
@@ -121,7 +127,7 @@ def site_reports(
     sensor = list(SENSORS.values())[number % len(SENSORS)]
     reports = sensor(replace(traffic.flows, id=np.arange(len(traffic.flows), dtype=np.uint64)))
     kind = traffic.kind[reports.flow]
-    # In some sites habits start late, so that benign devices are met as strangers too.
+    # In some sites habits start late, so that benign devices are also met without a history.
     habits_from = random.uniform(-2, 1) * SECONDS
     context = describe(reports.records, kind != BENIGN, habits_from)
     share_of_flow = 1 / np.bincount(reports.flow)[reports.flow]

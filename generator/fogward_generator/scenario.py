@@ -1,4 +1,4 @@
-"""The demo's plot: which attack strikes which node when, and which flows get labels."""
+"""The demo's scenario: which attack strikes which node when, and which flows get labels."""
 
 from dataclasses import replace
 from itertools import count
@@ -51,7 +51,7 @@ class Scenario:
         self._next_id = int(epoch * 1000) << 20
 
     def episodes(self, seconds: float | None) -> Episodes:
-        """For so much traffic time, or for ever."""
+        """Yields episodes for `seconds` of traffic time, or without end if that is None."""
         total = max(round(seconds / EPISODE), 1) if seconds else None
         length = seconds / total if seconds and total else EPISODE
         for number in range(total) if total else count():

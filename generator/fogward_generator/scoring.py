@@ -1,4 +1,4 @@
-"""Sets the fleet's verdicts and sanctions against the truth."""
+"""Scores the fleet's verdicts and sanctions against the truth."""
 
 from collections import deque
 from dataclasses import dataclass, field
@@ -54,6 +54,8 @@ class KindCounts:
 
 @dataclass
 class NodeScore:
+    """What was sent to one node, and how it judged it."""
+
     batches_sent: int = 0
     flows_sent: int = 0
     flows_lost: int = 0  # sent, and their verdict never came
@@ -78,6 +80,8 @@ class NodeScore:
 
 
 class Scoreboard:
+    """The counts and detection metrics of a run, for each node and for the whole fleet."""
+
     def __init__(self, nodes: list[str]) -> None:
         self.nodes = {name: NodeScore() for name in nodes}
         self.latest_sanctions: deque[tuple[str, str, str]] = deque(maxlen=LATEST_SANCTIONS)
@@ -112,7 +116,7 @@ class Scoreboard:
             self._scored_flows -= len(self._scored.popleft()[0])
 
     def summary(self) -> dict[str, Any]:
-        """A figure is None until there are flows to compute it from."""
+        """Returns the run's figures. Each is None until there are flows to compute it from."""
         nodes = self.nodes.values()
         auroc = aupr = None
         if self._scored:

@@ -15,7 +15,7 @@ UNKNOWN_KIND = 255
 
 @dataclass(frozen=True, slots=True, eq=False)
 class TrafficScript:
-    """One row a report, in the order in which they fall due."""
+    """The flow reports for one node, one a row in order of time, each with its truth."""
 
     records: FlowBatch
     due: Floats  # seconds of traffic time since the run began
@@ -60,6 +60,7 @@ class ScriptQueue:
         self._waiting = TrafficScript.merge([self._waiting, script]) if self._waiting else script
 
     def reports(self, until: float) -> TrafficScript | None:
+        """Removes and returns the reports that are due by `until`, or None if there are none."""
         if not self._waiting:
             return None
         count = int(np.searchsorted(self._waiting.due, until, side="right"))
@@ -73,6 +74,7 @@ class ScriptQueue:
         return due or None
 
     def labels(self, until: float) -> Labels:
+        """Removes and returns the labels that are due by `until`."""
         due, labels = self._labels_due <= until, self._labels
         self._labels, self._labels_due = labels[~due], self._labels_due[~due]
         return labels[due]

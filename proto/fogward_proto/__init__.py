@@ -1,1 +1,1 @@
-"""The wire: protobuf messages, their codecs, and MQTT and TLS plumbing."""
+"""What Fogward's processes share in order to talk: messages, keys, and MQTT and gRPC links."""

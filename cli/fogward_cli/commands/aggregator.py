@@ -80,18 +80,17 @@ def serve(
     from fogward_agent.store.folder import claim
     from fogward_aggregator.daemon import Aggregator, AggregatorOptions
     from fogward_core.detectors.fedavg.aggregation_rules import Rule
-    from fogward_core.errors import InputError
     from fogward_proto.runtime.names import Endpoint
 
     configure_logging("info")
     log = logging.getLogger("fogward_aggregator")
     log.setLevel(logging.INFO)
-    http = Endpoint.parse(http_listen)
     options = AggregatorOptions(
         keys=keys,
         state_dir=state_dir or Path(f"{default_state_dir()}-aggregator"),
         detector=detector,
         prior=prior,
+        http_listen=Endpoint.parse(http_listen),
         listen=Endpoint.parse(listen),
         parent=None if parent is None else Peer.parse(parent),
         secure=secure,
@@ -101,20 +100,11 @@ def serve(
         interval=interval,
     )
 
-    if http.collides_with(options.listen):
-        raise InputError(
-            f"--listen and --http-listen both use port {http.port}: give one of them another"
-        )
-    if options.parent and (above := options.parent[1]).is_loopback:
-        for flag, own in (("--listen", options.listen), ("--http-listen", http)):
-            if above.collides_with(own):
-                raise InputError(f"--parent points at this aggregator's {flag}: change either port")
-
     async def run() -> None:
         server = Aggregator(options, Complaints(log).warn)
         with claim(options.state_dir, "aggregator"):
             async with (
-                serve_http(http, server.metrics.registry, server.why_not_ready),
+                serve_http(options.http_listen, server.metrics.registry, server.why_not_ready),
                 server.running(),
             ):
                 await stop.wait()

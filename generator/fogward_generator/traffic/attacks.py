@@ -14,6 +14,8 @@ ICMP_REDIRECT = 5
 
 
 class AttackingHost(SimulatedHost):
+    """One attacker during one burst of an attack, with the random draws that attacks share."""
+
     def __init__(
         self,
         address: Array,
@@ -24,14 +26,13 @@ class AttackingHost(SimulatedHost):
         end: float,
         count: int | None = None,
     ) -> None:
-        super().__init__(address, random)
-        self.lan = lan
+        super().__init__(address, lan, random, begin, end)
         self.victim = victim
         self.inside = bool((lan.subnet == address).any())
-        self._begin, self._end = begin, end
         self._count = count
 
     def pick(self, low: float, high: float) -> float:
+        """Draws a log-uniform value."""
         return log_uniform(self.random, low, high)
 
     def chance(self, share: float) -> bool:
@@ -41,15 +42,14 @@ class AttackingHost(SimulatedHost):
         """Start times about `gap` seconds apart. The scenario may have fixed how many."""
         count = self._count or int(self.pick(low, high))
         if self._count:  # they must all fit, so the attack may have to hurry
-            gap = min(gap, 0.8 * (self._end - self._begin) / count)
-        return self._begin + gap * np.cumsum(self.random.lognormal(0, jitter, count))
+            gap = min(gap, 0.8 * (self.end - self.begin) / count)
+        return self.begin + gap * np.cumsum(self.random.lognormal(0, jitter, count))
 
     def servers(self, count: int = 1) -> Array:
         return servers(self.random, count)
 
     def neighbours(self, low: int, high: int) -> Array:
-        others = self.lan.devices[self.lan.devices != self.address]
-        return self.random.permutation(others)[: int(self.pick(low, high))]
+        return self.random.permutation(self.other_devices)[: int(self.pick(low, high))]
 
 
 def port_scan(host: AttackingHost) -> None:
@@ -201,6 +201,8 @@ def man_in_the_middle(host: AttackingHost) -> None:
 
 @dataclass(frozen=True, slots=True)
 class AttackType:
+    """An attack: the function that makes its flows, and who carries it out."""
+
     run: Callable[[AttackingHost], None]
     inside_share: float  # how often it comes from a local device
     max_attackers: int = 1

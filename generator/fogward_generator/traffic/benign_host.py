@@ -1,4 +1,4 @@
-"""The frame in which a benign behaviour runs: one device, one stretch of time."""
+"""A simulated benign device, with traits that stay the same from one period to the next."""
 
 from collections.abc import Sequence
 from typing import TypeVar
@@ -15,8 +15,11 @@ T = TypeVar("T")
 
 
 class BenignHost(SimulatedHost):
-    """`traits` repeats its draws in every stretch, so a device keeps its rhythm. `maker` repeats
-    them for every device of one product, so those share their servers.
+    """One activity of one device between `begin` and `end`.
+
+    It draws from three generators. `traits` repeats its draws in every period, so a device keeps
+    its rhythm. `maker` repeats them for every device of one product, so those share their servers.
+    `random` gives the noise.
     """
 
     def __init__(
@@ -29,17 +32,17 @@ class BenignHost(SimulatedHost):
         begin: float,
         end: float,
     ) -> None:
-        super().__init__(address, random)
-        self.lan = lan
-        self.begin, self.end = begin, end
+        super().__init__(address, lan, random, begin, end)
         self._traits, self._maker = traits, maker
         self._drift_periods = traits.uniform([1, 5], [4, 48]) * HOUR
         self._drift_phases = traits.uniform(0, 2 * np.pi, 2)
 
     def trait(self, low: float, high: float) -> float:
+        """Draws a log-uniform value that is fixed for this device."""
         return log_uniform(self._traits, low, high)
 
     def has(self, share_of_devices: float) -> bool:
+        """Returns whether this device is among the share that has some feature."""
         return self._traits.random() < share_of_devices
 
     def favourite(self, choices: Sequence[T]) -> T:
@@ -56,8 +59,7 @@ class BenignHost(SimulatedHost):
         return moving
 
     def neighbours(self, count: int) -> Array:
-        others = self.lan.devices[self.lan.devices != self.address]
-        return self._traits.permutation(others)[:count]
+        return self._traits.permutation(self.other_devices)[:count]
 
     def drift(self, at: Floats) -> Floats:
         """A factor between about a half and two, by which volumes and rhythms wander."""
@@ -76,11 +78,12 @@ class BenignHost(SimulatedHost):
         return at[at < self.end]
 
     def sometimes(self, per_hour: float) -> Floats:
+        """Returns the times of a Poisson process."""
         count = self.random.poisson(per_hour * (self.end - self.begin) / HOUR)
         return np.sort(self.random.uniform(self.begin, self.end, count))
 
     def bursts(self, per_hour: float, low: int, high: int, gap: float) -> Floats:
-        """Now and then, several times in quick succession."""
+        """Returns times that come now and then, in bursts of `low` to `high`."""
         bursts = [
             start + self.random.exponential(gap, self.random.integers(low, high + 1)).cumsum()
             for start in self.sometimes(per_hour)

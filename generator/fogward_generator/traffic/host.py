@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike
 
 from fogward_core.arrays import Array, Floats
 from fogward_core.base.flows import ACK, FIN, ICMP, PSH, SYN, TCP, UDP, FlowBatch
+from fogward_generator.traffic.lan import Lan
 
 SEGMENT = 1448
 TCP_HEADERS = 52
@@ -16,11 +17,17 @@ def log_uniform(random: np.random.Generator, low: float, high: float) -> float:
 
 
 class SimulatedHost:
-    """Collects the flows that one host opens. `at` holds their start times."""
+    """A host that collects in `flows` the flows that it opens between `begin` and `end`.
 
-    def __init__(self, address: Array, random: np.random.Generator) -> None:
-        self.address = address
-        self.random = random
+    Each method adds one flow for each start time in `at`.
+    """
+
+    def __init__(
+        self, address: Array, lan: Lan, random: np.random.Generator, begin: float, end: float
+    ) -> None:
+        self.address, self.lan, self.random = address, lan, random
+        self.begin, self.end = begin, end
+        self.other_devices = lan.devices[lan.devices != address]
         self.flows: list[FlowBatch] = []
 
     def around(self, typical: float | Floats, at: Floats, spread: float = 0.25) -> Floats:

@@ -11,14 +11,13 @@ from fogward_core.behaviours.evidence import FLOOD_PACKET_RATE
 
 FIRST_DUMPS = np.array([2.0, 10.0, 30.0])
 DUMP_EVERY = 60.0
-FLOOD_DUMPS = np.array(
-    [0.5, 1.0, 3.0, 4.0, 6.0]
-)  # of those that come each second, the telling ones
+# A flood is dumped each second. These are the ages at which that can change a verdict.
+FLOOD_DUMPS = np.array([0.5, 1.0, 3.0, 4.0, 6.0])
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class SensorReports:
-    """In the order in which they reach the node."""
+    """A sensor's reports about flows, in the order in which they reach the node."""
 
     records: FlowBatch
     due: Floats
@@ -26,13 +25,16 @@ class SensorReports:
 
 
 def as_zeek(flows: FlowBatch) -> SensorReports:
-    """Zeek writes a flow once it has been quiet for a while, and stamps it with its own times."""
+    """Reports each flow once, after it has been quiet for a while, with the flow's own times."""
     due = flows.observed + np.where(flows.protocol == TCP, 5.0, 60.0)
     return _in_order(flows, due, np.arange(len(flows)))
 
 
 def as_conntrack(flows: FlowBatch) -> SensorReports:
-    """Events carry no counters; these come with dumps of the table, and when the entry dies."""
+    """Reports each flow as it starts, is answered, is dumped with the table, and ends.
+
+    Only the dumps and the end carry counters.
+    """
     every = np.arange(len(flows))
     started = _uncounted(flows, Phase.START, np.zeros(len(flows)), UNKNOWN)
 

@@ -20,6 +20,8 @@ PRODUCTS = 6  # of each kind
 
 @dataclass(frozen=True, slots=True)
 class PlannedBurst:
+    """An attack that is to happen at a site, with its time and perhaps its number of flows."""
+
     attack: str
     begin: float
     end: float  # no flow of the burst starts later
@@ -37,6 +39,8 @@ class SiteTraffic:
 
 
 class SimulatedSite:
+    """The LAN behind one gateway. Its number and the seed fix its devices and their traffic."""
+
     def __init__(self, number: int, seed: int, label_share: float = 0.0) -> None:
         self._seed = [seed, number]
         self._random = np.random.default_rng(self._seed)

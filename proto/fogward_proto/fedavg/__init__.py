@@ -1,1 +1,1 @@
-"""A member's side of an aggregator's rounds."""
+"""The client side of FedAvg through an aggregator, and secure aggregation."""

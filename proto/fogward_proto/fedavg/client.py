@@ -25,13 +25,19 @@ from fogward_proto.v1 import aggregation_pb2_grpc as rpc
 log = logging.getLogger(__name__)
 
 MIN_RETRY_SECONDS, MAX_RETRY_SECONDS = 0.25, 10.0
-NEWS_POLL_SECONDS = 1.0  # for news
+NEWS_POLL_SECONDS = 1.0
 
 _Call = grpc.aio.StreamStreamCall[wire.FromMember, wire.FromAggregator]
 
 
 class AggregatorClient:
-    """`outcomes` counts contributed, received and failed. `warn` takes a subject, then any text."""
+    """A member's connection to its aggregator, which `run` keeps open until it is cancelled.
+
+    It hands each model to `learner`, answers each round with the learner's update, and reconnects
+    with exponential backoff. `problem` says why there is no link, or is None. `outcomes` counts
+    what was contributed, received and failed. `warn` takes a subject in our own words, and then
+    text that may come from outside.
+    """
 
     def __init__(
         self,
@@ -61,11 +67,16 @@ class AggregatorClient:
             await asyncio.sleep(pause * random.uniform(0.5, 1))
 
     def fail(self, subject: str, problem: object) -> None:
+        """Counts a failure, and warns of it."""
         self.outcomes.labels("failed").inc()
         self._warn(subject, problem)
 
     async def _connect(self) -> str | None:
-        """Why the link broke. None if our key or list changed, as TLS must then check anew."""
+        """Runs one stream, and returns why it broke.
+
+        It returns None if our key or revocation list changed, as TLS must then check the server
+        again.
+        """
         expected = KeyHolder(self.aggregator, Role.AGGREGATOR)
         try:
             async with secure_channel(self.keyring.identity, self._endpoint, expected) as channel:
@@ -85,7 +96,7 @@ class AggregatorClient:
 
 
 class _Stream:
-    """One stream. Only the latest request is answered, so a slow member builds no backlog."""
+    """One gRPC stream. It answers only the latest request, so a slow member builds no backlog."""
 
     def __init__(self, client: AggregatorClient, call: _Call) -> None:
         self._client, self._call = client, call
@@ -160,7 +171,11 @@ class _Stream:
                 client.outcomes.labels("contributed").inc()
 
     async def _send_news_and_heartbeats(self) -> None:
-        """News waits until the aggregator has spoken again, so it does not count off labels."""
+        """Tells the aggregator of new labels, and that this member is alive.
+
+        Further news waits until the aggregator has spoken again, so that it cannot count the
+        labels.
+        """
         beat_at = time.monotonic()
         while True:
             if not self._news_pending and (news := self._client.learner.news()) != self._news_sent:

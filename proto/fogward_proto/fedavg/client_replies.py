@@ -1,4 +1,4 @@
-"""What a member says to each request of its aggregator."""
+"""A member's reply to each request of its aggregator."""
 
 import asyncio
 from typing import NamedTuple, Protocol
@@ -14,33 +14,38 @@ from fogward_proto.v1 import aggregation_pb2 as wire
 
 
 class RoundLearner(Protocol):
-    """An agent's detector, or an aggregator under a parent."""
+    """What trains in an aggregator's rounds: an agent's detector, or an aggregator one tier down."""
 
     basis: str
     starter: Array
     radius: float
 
     def news(self) -> int:
-        """0 with nothing to teach, and another number whenever there is more."""
+        """Returns 0 with nothing to train on, and another number whenever there is more."""
 
     def take(self, model: Contribution, era: int) -> None:
-        """The aggregator's model."""
+        """Adopts the aggregator's model."""
 
     async def contribute(self, base: Array, seconds: float) -> Contribution | None:
-        """One round from `base`, which is wanted within `seconds`."""
+        """Trains one round from `base` within `seconds`, or returns None to decline."""
 
     def cut_off(self) -> None:
-        """The aggregator cannot be reached, until the next `take`."""
+        """Notes that the aggregator cannot be reached, until the next `take`."""
 
 
 class RoundBase(NamedTuple):
+    """The model that a round starts from, both as it was sent and decoded."""
+
     encoded: bytes
     parameters: Array
     era: int
 
 
 class RoundResponder:
-    """With `masked_only`, no request draws an unmasked update."""
+    """Answers the requests of a round: with an update, or with the three steps of masking.
+
+    With `masked_only`, it never gives an unmasked update.
+    """
 
     def __init__(
         self, learner: RoundLearner, identity: Identity, aggregator: str, masked_only: bool
@@ -52,7 +57,7 @@ class RoundResponder:
         self._masker: Masker | None = None
 
     async def reply(self, request: wire.FromAggregator, base: RoundBase | None) -> wire.FromMember:
-        """Raises InputError for a request that must be declined."""
+        """Returns the answer to a request, or raises InputError if it must be declined."""
         if request.HasField("summons"):
             self._masker = None
             return await self._contribute(request.round, request.summons, base)

@@ -1,9 +1,32 @@
 """Secure aggregation: masks that cancel only in the sum over a whole roster.
 
-After Bonawitz et al., "Practical Secure Aggregation for Privacy-Preserving Machine Learning",
-without its secret sharing: a drop-out is not repaired, and the others mask afresh. Each member
-adds a mask for every other one, and a mask of its own whose seed it gives away for one roster
-only. So an update that arrives late completes no second sum to subtract from the first.
+The aggregator learns the weighted mean of the updates, and no single one. Each pair of members
+agrees on a mask, which one adds and the other subtracts. Each member also adds a mask of its own,
+whose seed it reveals for one roster only, so an update that arrives late completes no second sum
+to subtract from the first. The paper's secret sharing is left out: after a drop-out, the others
+mask again for a shorter roster.
+
+Reference: K. Bonawitz et al., "Practical Secure Aggregation for Privacy-Preserving Machine
+Learning", ACM CCS 2017.
+
+Three members mask the updates 1, 2 and 6, of which the first counts twice:
+
+>>> from pathlib import Path
+>>> from tempfile import TemporaryDirectory
+>>> from fogward_proto.pki.authority import create_fleet
+>>> with TemporaryDirectory() as folder:
+...     _ = create_fleet(Path(folder), ["a", "b", "c"])
+...     identities = [Identity.load(Path(folder, name)) for name in "abc"]
+>>> context = round_context("hub", 1, b"the model")
+>>> members = [
+...     Masker(identity, "hub", context, np.array([update]), samples)
+...     for identity, update, samples in zip(identities, [1.0, 2.0, 6.0], [2, 1, 1])
+... ]
+>>> masked = [member.mask([each.key for each in members]) for member in members]
+>>> seeds = [member.reveal(masked[0].roster) for member in members]
+>>> mean = unmasked_mean(np.zeros(1), 10.0, [each.words for each in masked], seeds)
+>>> mean.parameters.tolist(), mean.samples
+([2.5], 4)
 """
 
 import hashlib
@@ -34,11 +57,14 @@ EXTRA_WORDS = 2  # the weight, and a 1 by which the sum shows that every mask ha
 
 _FIXED_POINT_SCALE = (
     2**24
-)  # a radius under 2**16, times this, MOST_WEIGHT and MOST_MEMBERS, is under 2**63
+)  # a radius under 2**16, times this, MAX_WEIGHT and MOST_MEMBERS, is under 2**63
 
 
 def round_context(aggregator: str, number: int, model: bytes) -> bytes:
-    """It holds the model, so members that were given different ones refuse each other's keys."""
+    """Returns the hash that ties a member's round key to one aggregator, round and model.
+
+    Members that were given different models therefore refuse each other's keys.
+    """
     title = f"fogward.v1.RoundKey\0{aggregator}\0".encode()
     return hashlib.sha256(title + number.to_bytes(8) + model).digest()
 
@@ -48,7 +74,10 @@ def roster_digest(context: bytes, keys: Sequence[wire.RoundKey]) -> bytes:
 
 
 def signer_of(key: wire.RoundKey, context: bytes, identity: Identity) -> str:
-    """Raises InputError unless a member of this fleet made a usable key for this very round."""
+    """Returns the member that signed a round key.
+
+    It raises InputError unless a member of this fleet made a usable key for this very round.
+    """
     try:
         X25519PrivateKey.generate().exchange(X25519PublicKey.from_public_bytes(key.public))
     except ValueError:
@@ -61,12 +90,15 @@ def signer_of(key: wire.RoundKey, context: bytes, identity: Identity) -> str:
 
 
 class Masker:
-    """One member's secrets for one round."""
+    """One member's side of one masked round: its X25519 key, its update and its own seed.
+
+    The member sends `key`, answers each roster with `mask`, and ends with `reveal`. `update` is the
+    step from the round's base, and must be clipped already.
+    """
 
     def __init__(
         self, identity: Identity, aggregator: str, context: bytes, update: Array, samples: float
     ) -> None:
-        """`update` is the step from the round's base, clipped already."""
         self._identity, self._aggregator, self._context = identity, aggregator, context
         self._private = X25519PrivateKey.generate()
         self.key = wire.RoundKey(public=self._private.public_key().public_bytes_raw())
@@ -78,7 +110,10 @@ class Masker:
         self._spent = False
 
     def mask(self, roster: Sequence[wire.RoundKey]) -> wire.Masked:
-        """From then on, what was masked for an earlier roster can never be read."""
+        """Returns the update, masked for this roster.
+
+        What was masked for an earlier roster can then never be read.
+        """
         if self._spent:
             raise InputError("this update is in a sum already")
         self._check(roster)
@@ -93,6 +128,7 @@ class Masker:
         return wire.Masked(roster=self._digest, words=words.tobytes())
 
     def reveal(self, digest: bytes) -> bytes:
+        """Returns the seed of this member's own mask, after which it masks nothing more."""
         if not self._seed or digest != self._digest:
             raise InputError("only the latest roster can be unmasked")
         self._spent = True
@@ -115,7 +151,10 @@ class Masker:
 def unmasked_mean(
     base: Array, radius: float, masked: Sequence[bytes], seeds: Sequence[bytes]
 ) -> Contribution:
-    """Of a whole roster's words and seeds. Raises InputError if a mask is left in their sum."""
+    """Returns `base` plus the weighted mean of a whole roster's masked updates.
+
+    It raises InputError if a mask is left in their sum.
+    """
     total = np.zeros(len(base) + EXTRA_WORDS, WORD)
     for words in masked:
         total += np.frombuffer(words, WORD)

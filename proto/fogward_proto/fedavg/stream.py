@@ -13,9 +13,10 @@ SILENCE_TIMEOUT = 35.0  # after which the other end counts as gone
 
 
 async def until_one_ends(*loops: Coroutine[Any, Any, None]) -> None:
-    """Stops the others, and raises what that one raised.
+    """Runs the loops until one ends, stops the others, and raises what that one raised.
 
-    Not a TaskGroup, which on Python 3.11.2 can leave its owner cancelled, and a retry loop dead.
+    It is not a TaskGroup, which on Python 3.11.2 can leave its owner cancelled and so end a retry
+    loop.
     """
     tasks = [asyncio.create_task(loop) for loop in loops]
     try:

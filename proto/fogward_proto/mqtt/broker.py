@@ -18,6 +18,8 @@ _DEFAULT_PORTS = {"mqtt": 1883, "mqtts": 8883}
 
 @dataclass(frozen=True, slots=True)
 class Broker:
+    """The address of an MQTT broker, and the key with which to connect to it."""
+
     host: str
     port: int
     identity: Identity | None = None  # with one, the link is mutual TLS
@@ -30,7 +32,11 @@ class Broker:
         identity: Identity | None = None,
         latest: Callable[[], Identity] | None = None,
     ) -> Self:
-        """`identity` is needed for mqtts:// only. Each new connection asks `latest` for it anew."""
+        """Reads an mqtt:// or mqtts:// URL.
+
+        Only mqtts:// needs `identity`. Each new connection asks `latest` for the current one, so a
+        renewed key needs no restart.
+        """
         endpoint, tls = split_url(url)
         if tls and identity is None:
             raise InputError(f"{url} needs keys, which `fogward init` makes")
@@ -49,9 +55,9 @@ class Broker:
 
 
 class _FleetContext(ssl.SSLContext):
-    """Connects with the latest key, and to no revoked broker.
+    """A TLS context that connects with the latest key, and refuses a revoked broker.
 
-    A context must not change once it was used, so this one hands over to one for each key.
+    A context must not change once it was used, so this one delegates to a new one for each key.
     """
 
     def follow(self, latest: Callable[[], Identity]) -> None:

@@ -32,6 +32,8 @@ _LABEL_COLUMNS: _Layout = {"id": np.dtype("<u8"), "attack": np.dtype("u1")}
 
 
 class BatchNumber(NamedTuple):
+    """A batch's place in its sender's stream, by which a receiver finds losses and repeats."""
+
     stream: int  # 64 random bits for each run of a sender
     sequence: int  # from 0 on each topic
 
@@ -45,6 +47,7 @@ class BadBatchError(InputError):
 
 
 def new_stream() -> int:
+    """Returns a random stream id, which a sender draws once as it starts."""
     return secrets.randbits(64)
 
 

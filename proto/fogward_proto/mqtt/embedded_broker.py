@@ -21,7 +21,7 @@ _LOOPBACK = "127.0.0.1"
 
 @asynccontextmanager
 async def embedded_broker(port: int = 0) -> AsyncIterator[Broker]:
-    """Yields where the broker listens. Port 0 picks a free one."""
+    """Runs a broker on loopback, and yields its address. Port 0 picks a free one."""
     for noisy in ("amqtt", "transitions"):
         logging.getLogger(noisy).setLevel(logging.CRITICAL)
     engine = _PatchedBroker(
@@ -75,7 +75,10 @@ class _LimitedReader(StreamReaderAdapter):
 
 
 class _PatchedBroker(amqtt.broker.Broker):
-    """amqtt, less two faults that show when clients come and go under load."""
+    """amqtt's broker, without two faults that show when clients come and go under load.
+
+    Both methods are private in amqtt, so its version is pinned and a test guards each.
+    """
 
     async def _publish_retained_messages_for_subscription(
         self, subscription: tuple[str, int], session: Session

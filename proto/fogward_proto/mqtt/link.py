@@ -2,25 +2,20 @@
 
 import asyncio
 import logging
-import math
 import random
-import socket
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
 from typing import Any, Self
-
-import aiomqtt
 
 from fogward_proto.mqtt.broker import Broker
 from fogward_proto.mqtt.codec import MAX_MESSAGE_BYTES
 from fogward_proto.mqtt.outbox import Outbox, OutgoingMessage
-from fogward_proto.mqtt.session import MqttSession
+from fogward_proto.mqtt.session import MqttError, MqttSession
 from fogward_proto.runtime.tasks import background
 from fogward_proto.runtime.topics import OFFLINE, ONLINE
 
 log = logging.getLogger(__name__)
-_client_log = logging.getLogger(f"{__name__}.client")
-_client_log.setLevel(logging.CRITICAL)  # it repeats, at every attempt, what the link says once
 
 # Unacknowledged messages. Under overload each acknowledgement waits for seconds behind the flows
 # that the broker has queued for us, and the verdicts must not wait for it.
@@ -33,13 +28,16 @@ OnMessage = Callable[[str, bytes], None]
 
 
 class BrokerLink:
-    """Subscriptions and an outbox that outlive connections. Use it with `async with`.
+    """A connection to a broker that reconnects by itself. Use it with `async with`.
 
-    Everything travels at QoS 1: in order, and after a reconnection perhaps twice. What the broker
-    retained from before a subscription goes to `on_retained` if there is one, else to `on_message`.
-    Of a message over MAX_MESSAGE_BYTES, only the topic is passed on, to `on_oversized`.
-    `on_problem` hears why there is no link, and an empty text once there is one.
-    With a `status_topic`, the link keeps ONLINE or OFFLINE retained there.
+    Its subscriptions and its outbox outlive each connection. Everything travels at QoS 1, so it
+    arrives in order, and after a reconnection perhaps twice.
+
+    Messages go to `on_message`, except that what the broker retained from before the subscription
+    goes to `on_retained` if there is one. Of a message over MAX_MESSAGE_BYTES, only the topic is
+    passed on, to `on_oversized`. An error in a callback fails the block. `on_problem` is told why
+    there is no link, and gets an empty text once there is one. With a `status_topic`, the link
+    keeps ONLINE or OFFLINE retained there.
     """
 
     def __init__(
@@ -95,7 +93,7 @@ class BrokerLink:
         await self._subscribed.wait()
 
     def publish(self, topic: str, payload: bytes) -> bool:
-        """Never waits. False if the outbox is full, and the message is lost."""
+        """Queues a message without waiting. Returns False if the outbox is full and it is lost."""
         return self._outbox.put(OutgoingMessage(topic, payload))
 
     async def __aenter__(self) -> Self:
@@ -112,14 +110,14 @@ class BrokerLink:
             self._outbox.lost += self.pending
 
     def _dispatch(self, topic: str, payload: bytes, retained: bool) -> None:
-        """At once, as one read can bring a message for each that is unacknowledged."""
+        """Calls the handler at once, because one read can bring a whole window of messages."""
         handle = self._on_retained if retained else self._on_message
         try:
             if len(payload) > MAX_MESSAGE_BYTES:
                 self._on_oversized(topic)
             else:
                 handle(topic, payload)
-        except Exception as fault:  # noqa: BLE001 (aiomqtt would take it for a broken connection)
+        except Exception as fault:  # noqa: BLE001 (the session would take it for a broken connection)
             self._faults.put_nowait(fault)
 
     async def _raise_fault(self) -> None:
@@ -138,7 +136,7 @@ class BrokerLink:
                 if self._leaving:
                     return
                 problem = "the connection closed"
-            except (aiomqtt.MqttError, TimeoutError) as error:
+            except (MqttError, TimeoutError) as error:
                 problem = str(error) or "no answer"
             if self.connections > connections:
                 delay, reported = _RETRY_SECONDS[0], ""
@@ -151,24 +149,18 @@ class BrokerLink:
 
     @asynccontextmanager
     async def _connection(self) -> AsyncIterator[MqttSession]:
-        status = self._status_topic
-        session = MqttSession(
-            self._dispatch,
-            hostname=self.broker.host,
-            port=self.broker.port,
-            identifier=self._client_id,
-            tls_context=self._tls,
-            will=aiomqtt.Will(status, OFFLINE, qos=1, retain=True) if status else None,
-            max_inflight_messages=_MAX_IN_FLIGHT,
-            keepalive=_KEEPALIVE_SECONDS,
-            timeout=math.inf,  # aiomqtt's timeouts can swallow a cancellation on Python 3.11
-            socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
-            logger=_client_log,
-        )
+        session = MqttSession(self._dispatch, self._client_id)
+        session.client.max_inflight_messages_set(_MAX_IN_FLIGHT)
+        if self._tls:
+            session.client.tls_set_context(self._tls)
+        if self._status_topic:
+            session.client.will_set(self._status_topic, OFFLINE, qos=1, retain=True)
         try:
             async with _idle_timeout(session, _CONNECT_TIMEOUT):
-                await session.__aenter__()
-                await self._subscribe(session)
+                await session.connect(self.broker.host, self.broker.port, _KEEPALIVE_SECONDS)
+                if self._subscriptions:
+                    await session.subscribe(self._subscriptions)
+                await self._publish_status(session, ONLINE)
             if self.connections:
                 self._on_reconnect()
             self.connections += 1
@@ -181,55 +173,41 @@ class BrokerLink:
             self._session = None
             self._subscribed.clear()
             self._outbox.rewind()
-            await session.close()
-
-    async def _subscribe(self, session: MqttSession) -> None:
-        if self._subscriptions:
-            granted = await session.subscribe([(topic, 1) for topic in self._subscriptions])
-            if any(getattr(code, "is_failure", False) for code in granted):
-                raise aiomqtt.MqttError("the broker refused a subscription")
-        if self._status_topic:
-            await session.publish(self._status_topic, ONLINE, qos=1, retain=True)
+            session.close()
 
     async def _send(self, session: MqttSession) -> None:
-        window, under_way = asyncio.Semaphore(_MAX_IN_FLIGHT), set[asyncio.Task[None]]()
+        window = asyncio.Semaphore(_MAX_IN_FLIGHT)
 
-        async def deliver(message: OutgoingMessage) -> None:
-            async with _ending_on_error(session):
-                await session.publish(message.topic, message.payload, qos=1)
-                self._outbox.acknowledge(message)
-                window.release()
+        def acknowledged(message: OutgoingMessage) -> None:
+            self._outbox.acknowledge(message)
+            window.release()
 
-        def done(task: asyncio.Task[None]) -> None:
-            under_way.discard(task)
-            if not task.cancelled() and isinstance(fault := task.exception(), Exception):
-                self._faults.put_nowait(fault)
+        while await window.acquire():
+            message = await self._outbox.take()
+            session.publish(message.topic, message.payload, partial(acknowledged, message))
 
-        try:
-            while await window.acquire():
-                under_way.add(task := asyncio.create_task(deliver(await self._outbox.take())))
-                task.add_done_callback(done)
-        finally:
-            for task in under_way:
-                task.cancel()
+    async def _publish_status(self, session: MqttSession, status: bytes) -> None:
+        if self._status_topic:
+            await session.publish_retained(self._status_topic, status)
 
     async def _repeat_status(self, session: MqttSession) -> None:
-        """A broker drops what a slow subscriber has no room for, and tells nobody."""
-        async with _ending_on_error(session):
+        """Says ONLINE now and then, as a broker silently drops messages to a slow subscriber."""
+        # The error must not reach a task group that is closing: its owner would stay marked as
+        # cancelled, and on Python 3.11.2 the next timeout would then end it without a word.
+        with suppress(MqttError):
             while self._status_topic:
                 await asyncio.sleep(_KEEPALIVE_SECONDS)
                 if not self._leaving:
-                    await session.publish(self._status_topic, ONLINE, qos=1, retain=True)
+                    await self._publish_status(session, ONLINE)
 
     async def _flush_and_disconnect(self) -> None:
-        with suppress(TimeoutError, aiomqtt.MqttError):
+        with suppress(TimeoutError, MqttError):
             async with asyncio.timeout(self._flush_seconds):
                 await self._outbox.empty.wait()
                 if session := self._session:
                     self._leaving = True
-                    if self._status_topic:
-                        await session.publish(self._status_topic, OFFLINE, qos=1, retain=True)
-                    await session.__aexit__(None, None, None)
+                    await self._publish_status(session, OFFLINE)
+                    await session.disconnect()
 
 
 @asynccontextmanager
@@ -246,14 +224,3 @@ async def _idle_timeout(session: MqttSession, seconds: float) -> AsyncIterator[N
             yield
         finally:
             session.on_progress = before
-
-
-@asynccontextmanager
-async def _ending_on_error(session: MqttSession) -> AsyncIterator[None]:
-    """The error must not reach a task group that is closing: its owner would stay marked as
-    cancelled, and on Python 3.11.2 the next timeout would then end it without a word.
-    """
-    try:
-        yield
-    except aiomqtt.MqttError:
-        session.closed.set()

@@ -9,6 +9,8 @@ _OVERHEAD_BYTES = 200  # what holding a message costs, so that tiny ones are bou
 
 @dataclass(frozen=True, slots=True, eq=False)
 class OutgoingMessage:
+    """A message to publish. Two with the same content are still different messages."""
+
     topic: str
     payload: bytes
 
@@ -18,6 +20,8 @@ class OutgoingMessage:
 
 
 class Outbox:
+    """A queue that holds each message until it is acknowledged, and counts those it refuses."""
+
     def __init__(self, max_bytes: int) -> None:
         self.lost = 0
         self.empty = asyncio.Event()
@@ -41,6 +45,7 @@ class Outbox:
         return True
 
     async def take(self) -> OutgoingMessage:
+        """Waits for the next message, which then counts as in flight."""
         await self._available.acquire()
         message = self._waiting.popleft()
         self._in_flight[message] = None
@@ -53,7 +58,7 @@ class Outbox:
             self.empty.set()
 
     def rewind(self) -> None:
-        """Put what was never acknowledged first in line again. Nobody may be in `take`."""
+        """Queues the messages in flight again, at the front. No task may be waiting in `take`."""
         self._waiting.extendleft(reversed(self._in_flight))
         self._in_flight.clear()
         self._available = asyncio.Semaphore(len(self._waiting))

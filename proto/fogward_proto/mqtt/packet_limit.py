@@ -5,7 +5,7 @@ from collections.abc import Callable
 from fogward_proto.mqtt.codec import MAX_MESSAGE_BYTES
 
 MAX_TOPIC_AND_ID_BYTES = 2 + 65_535 + 2
-# So a payload that was shortened is still over the limit, whatever its topic.
+# One byte more, so that a shortened payload is still over the limit, whatever its topic.
 MAX_PUBLISH_BYTES = MAX_TOPIC_AND_ID_BYTES + MAX_MESSAGE_BYTES + 1
 MAX_CONTROL_BYTES = 1024  # the longest is a SUBACK, with a byte for each subscription
 
@@ -30,7 +30,7 @@ class PacketLimit:
         self._owed = 0  # how many of those the client expects
 
     def recv(self, size: int) -> bytes:
-        """As that of a socket that does not block."""
+        """Reads like a non-blocking socket."""
         if not (self._ready or self._owed or self._read_header()):
             return b""
         if self._ready:
@@ -44,7 +44,7 @@ class PacketLimit:
         return part
 
     def _thinned(self, size: int) -> bytes:
-        """A share of each piece, so that the client sees a live connection until the last one."""
+        """Passes on a share of each piece, so that the client sees a live connection throughout."""
         if not (piece := self._receive(min(size, self._arriving, _READ_BYTES))):
             return b""
         share = self._owed * len(piece) // self._arriving
@@ -55,7 +55,7 @@ class PacketLimit:
         return piece[:share]
 
     def _read_header(self) -> bool:
-        """False at the end of the stream."""
+        """Reads a packet's type and length. Returns False at the end of the stream."""
         while len(self._header) < 2 or self._header[-1] & 0x80:
             if len(self._header) == _MAX_HEADER_BYTES:
                 raise ConnectionError("the broker does not speak MQTT")

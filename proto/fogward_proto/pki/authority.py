@@ -1,4 +1,4 @@
-"""The folder that holds a fleet's CA and keys."""
+"""The folder that holds a fleet's CA and keys, and what `init`, `renew` and `revoke` do to it."""
 
 import fcntl
 import os
@@ -112,6 +112,7 @@ def revoke(
 
 @contextmanager
 def _locked(folder: Path, create: bool = False) -> Iterator[None]:
+    """Holds the folder's lock, and turns an OSError into an InputError."""
     try:
         if create:
             folder.mkdir(parents=True, exist_ok=True)
@@ -158,15 +159,19 @@ def _missing(wanted: list[KeyHolder], present: list[KeyHolder]) -> list[KeyHolde
 
 def _issuer(folder: Path, is_new: bool) -> Issuer:
     home = folder / CA_FOLDER
-    if is_new and not (home.is_dir() and any(home.iterdir())):
+    if is_new and not _holds_files(home):
         own = CertifiedKey.new_authority()
         # An empty list, as Mosquitto does not start without the file that `crlfile` names.
         _write_identity(home, own, own.certificate, Revocations.sign((), own.certificate, own.key))
     return Issuer(home)
 
 
+def _holds_files(folder: Path) -> bool:
+    return folder.is_dir() and any(folder.iterdir())
+
+
 def _require_empty(home: Path) -> None:
-    if home.is_dir() and any(home.iterdir()):
+    if _holds_files(home):
         raise InputError(f"{home} holds files but no {CERTIFICATE_FILE}: restore or remove it")
 
 
@@ -192,7 +197,7 @@ def _write_files(
 
 
 def _write_acl(folder: Path) -> None:
-    """By the broker's copy of the list, because the CA may be kept elsewhere."""
+    """Writes Mosquitto's ACL from the broker's copy of the list, as the CA may be kept elsewhere."""
     if (home := folder / BROKER).is_dir():
         revoked = Revocations.read(home / LIST_FILE, read_certificate(home / CA_FILE))
         good = [holder for holder, key in _holders(folder).items() if key not in revoked]

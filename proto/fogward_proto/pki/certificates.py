@@ -31,6 +31,8 @@ _PURPOSES = {
 
 @dataclass(frozen=True, slots=True)
 class CertifiedKey:
+    """A private key with its certificate: the CA's own, or one that the CA issued."""
+
     certificate: x509.Certificate
     key: ec.EllipticCurvePrivateKey
 
@@ -43,7 +45,10 @@ class CertifiedKey:
         return cls(draft.sign(key, hashes.SHA256()), key)
 
     def issue(self, holder: KeyHolder, hosts: Sequence[str] = (), number: int = 1) -> Self:
-        """`hosts` are for a server that stock clients check by its address."""
+        """Makes the holder's key of this `number`, signed by this CA.
+
+        `hosts` are for a server that stock clients check by its address.
+        """
         key = ec.generate_private_key(ec.SECP256R1())
         subject = x509.Name(
             [
@@ -65,12 +70,13 @@ class CertifiedKey:
 
 
 def covers(certificate: x509.Certificate, host: str) -> bool:
+    """Returns whether the certificate is valid for this host name or address."""
     names = certificate.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
     return _general_name(host) in names
 
 
 def hosts_of(certificate: x509.Certificate) -> list[str]:
-    """The `hosts` that it was issued with."""
+    """Returns the `hosts` that the certificate was issued with."""
     names = certificate.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
     own = KeyHolder.of(certificate).tls_name
     return [str(each.value) for each in names if not str(each.value).endswith(own)]

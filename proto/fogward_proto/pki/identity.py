@@ -17,6 +17,8 @@ CA_FILE, CERTIFICATE_FILE, KEY_FILE = "ca.pem", "cert.pem", "key.pem"
 
 
 class Role(StrEnum):
+    """What the holder of a key is in the fleet, which decides what it may do."""
+
     NODE = "node"
     TEACHER = "teacher"
     AGGREGATOR = "aggregator"
@@ -25,7 +27,7 @@ class Role(StrEnum):
 
 
 class KeyHolder(NamedTuple):
-    """The common name and the organisational unit of a certificate."""
+    """The name and role of a key: its certificate's common name and organisational unit."""
 
     name: str
     role: Role
@@ -43,7 +45,7 @@ class KeyHolder(NamedTuple):
 
     @property
     def tls_name(self) -> str:
-        """Both as a DNS name, so that TLS itself checks who answers, whatever the address."""
+        """The name and role as a DNS name, so that TLS itself checks who answers at any address."""
         return f"{self.name}.{self.role}.fogward.invalid"
 
     def tls_name_from(self, number: int) -> str:
@@ -57,7 +59,7 @@ class KeyHolder(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Identity:
-    """One folder that `fogward init` made."""
+    """A process's key, certificate, CA and revocation list, from a folder of `fogward init`."""
 
     folder: Path
     holder: KeyHolder
@@ -88,6 +90,7 @@ class Identity:
 
 
 def verify_certificate(certificate: x509.Certificate, authority: x509.Certificate) -> KeyHolder:
+    """Returns the holder, or raises InputError if the certificate is expired or not this CA's."""
     try:
         certificate.verify_directly_issued_by(authority)
     except (ValueError, TypeError, exceptions.InvalidSignature, exceptions.UnsupportedAlgorithm):

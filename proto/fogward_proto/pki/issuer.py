@@ -22,6 +22,8 @@ MAX_KEYS_PER_NAME = 100  # each is one DNS name longer than the last
 
 
 class Issuer:
+    """The fleet's CA, which issues and revokes keys and records both in its folder."""
+
     def __init__(self, home: Path) -> None:
         if not (home / KEY_FILE).exists():
             raise InputError(f"this needs the fleet's CA: put {home / KEY_FILE} back first")
@@ -32,7 +34,11 @@ class Issuer:
         self._copies = home / "issued"
 
     def issued_to(self, name: str) -> list[x509.Certificate]:
-        """Oldest first. The one beside the CA counts even if the CA comes from an older backup."""
+        """Returns the certificates of a name, the oldest first.
+
+        The one in the name's own folder counts too, in case the CA was restored from an older
+        backup.
+        """
         paths = [*self._copies.glob(f"{name}.*.pem")]
         if (beside := self._home.with_name(name) / CERTIFICATE_FILE).exists():
             paths.append(beside)
@@ -40,7 +46,7 @@ class Issuer:
         return sorted(found, key=KeyId.of)
 
     def issue(self, holder: KeyHolder, hosts: Sequence[str]) -> CertifiedKey:
-        """The copy is made first, so that no key exists which cannot be revoked."""
+        """Makes the holder's next key. Its copy is saved first, so that every key can be revoked."""
         following = [KeyId.of(each).number + 1 for each in self.issued_to(holder.name)]
         number = max([self.revocations.first_good(holder.name), *following])
         if number > MAX_KEYS_PER_NAME:
@@ -52,7 +58,7 @@ class Issuer:
         return issued
 
     def revoke(self, entries: Iterable[RevokedKey]) -> None:
-        """A key that is on the list already keeps its entry."""
+        """Adds keys to the list. A key that is on the list already keeps its entry."""
         held = {each.serial: each for each in self.revocations.entries}
         joined = {each.serial: each for each in entries} | held
         if len(joined) > len(held):

@@ -30,9 +30,12 @@ KEY_POLL_SECONDS = 1.0
 
 
 class Keyring:
-    """Read `identity` at each use, and run `watch` once the state folder is this process's.
+    """The current key and revocation list of a running process.
 
-    `listeners` are called in the event loop after the key or the list has changed.
+    It takes up a renewed key from the key folder, and a newer list from there or from a peer, and
+    saves the list in the state folder. So read `identity` at each use, and run `watch` once this
+    process has locked the state folder. `listeners` are called in the event loop after the key or
+    the list has changed.
     """
 
     def __init__(self, key_folder: Path, state_dir: Path) -> None:
@@ -67,7 +70,10 @@ class Keyring:
         return self._problems.get("folder") or self._problems.get("save")
 
     def caller(self, context: grpc.aio.ServicerContext[Any, Any]) -> KeyHolder:
-        """Raises Revoked. Ask on every call, as a connection can outlive its key."""
+        """Returns who makes a gRPC call, or raises RevokedKeyError.
+
+        Ask on every call, as a connection can outlive its key.
+        """
         certificate = caller_certificate(context)
         self.revocations.check(certificate)
         return KeyHolder.of(certificate)
@@ -96,7 +102,7 @@ class Keyring:
         await asyncio.shield(self._save())
 
     def warn_once(self, subject: str, problem: str) -> None:
-        """Once, for as long as the problem stays the same."""
+        """Logs a problem, unless it is the same as the last one under this subject."""
         if self._problems.get(subject) != problem:
             self._problems[subject] = problem
             log.warning("%s", problem)
@@ -153,7 +159,7 @@ class Keyring:
 
 
 def caller_certificate(context: grpc.aio.ServicerContext[Any, Any]) -> x509.Certificate:
-    """Revoked or not. `Keyring.caller` checks that."""
+    """Returns the certificate of a gRPC caller, even a revoked one."""
     (pem,) = context.auth_context()["x509_pem_cert"]
     return x509.load_pem_x509_certificate(pem)
 

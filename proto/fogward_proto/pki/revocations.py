@@ -24,18 +24,21 @@ _NUMBERED_NAME = re.compile(r"key-([0-9]+)\.[^.]+\.[^.]+\.fogward\.invalid")
 
 
 class RevokedKeyError(InputError):
-    """A key of this fleet that is on its list."""
+    """The error for a key of this fleet that is on the revocation list."""
 
 
 class KeyId(NamedTuple):
-    """The keys of one name are numbered from 1, and are revoked from the oldest on."""
+    """The name and number of a key.
+
+    The keys of one name are numbered from 1, and are revoked from the oldest on.
+    """
 
     name: str
     number: int
 
     @classmethod
     def of(cls, certificate: x509.Certificate) -> Self:
-        """For a certificate that the fleet's CA signed."""
+        """Reads it from a certificate that the fleet's CA signed."""
         (name,) = certificate.subject.get_attributes_for_oid(x509.NameOID.COMMON_NAME)
         hosts = certificate.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
         found = map(_NUMBERED_NAME.fullmatch, hosts.get_values_for_type(x509.DNSName))
@@ -46,6 +49,8 @@ class KeyId(NamedTuple):
 
 
 class RevokedKey(NamedTuple):
+    """One entry of the revocation list."""
+
     key: KeyId
     serial: int
     date: datetime
@@ -54,7 +59,11 @@ class RevokedKey(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Revocations:
-    """The default is the list of a fleet that has revoked nothing."""
+    """A revocation list whose signature was checked. The default is an empty one.
+
+    As a list only grows, its length is its `number`, and the longer of two is the newer. Its `era`
+    counts the keys that were revoked as compromised.
+    """
 
     entries: tuple[RevokedKey, ...] = ()
     pem: bytes = field(default=b"", repr=False)
@@ -80,7 +89,7 @@ class Revocations:
 
     @classmethod
     def read(cls, path: Path, authority: x509.Certificate) -> Self:
-        """Without the file, nothing is revoked."""
+        """Reads a list from a file. Without the file, nothing is revoked."""
         try:
             with path.open("rb") as file:
                 return cls.parse(file.read(MAX_LIST_BYTES + 1), authority)
@@ -134,7 +143,10 @@ class Revocations:
             raise RevokedKeyError(f"{KeyId.of(certificate)} is revoked")
 
     def newest(self, other: Self) -> Self:
-        """Raises InputError for a longer list that would make a revoked key good again."""
+        """Returns the newer of two lists.
+
+        Raises InputError for a longer list that would make a revoked key good again.
+        """
         if other.number <= self.number:
             return self
         if lacking := {each.key for each in self.entries} - {each.key for each in other.entries}:

@@ -42,6 +42,7 @@ def decode_summary(encoded: bytes) -> Summary:
 
 
 def seal(summary: Summary, identity: Identity) -> Summary:
+    """Returns the summary with its signed encoding in `sealed`."""
     envelope = wire.SealedSummary(body=encode_summary(summary))
     sign(envelope, _PURPOSE + envelope.body, identity)
     return replace(summary, sealed=envelope.SerializeToString())
@@ -50,8 +51,10 @@ def seal(summary: Summary, identity: Identity) -> Summary:
 def unseal(
     sealed: bytes, authority: x509.Certificate, revocations: Revocations | None = None
 ) -> Summary:
-    """Raises InputError unless a node of this fleet signed in its own name, or an operator of
-    this fleet signed corrections. It is a Revoked if the key is among `revocations`.
+    """Checks the signature of a sealed summary, and returns the summary.
+
+    It raises InputError unless a node of this fleet signed in its own name, or an operator of this
+    fleet signed corrections. The error is a RevokedKeyError if the key is among `revocations`.
     """
     if len(sealed) > MAX_SEALED_BYTES:
         raise InputError(f"{len(sealed):,} bytes are over the limit of {MAX_SEALED_BYTES:,}")
@@ -71,7 +74,7 @@ def unseal(
 
 
 def signed_by(sealed: bytes) -> x509.Certificate:
-    """Of a seal that was made or verified here."""
+    """Returns the certificate in a seal, unchecked. It is for seals made or verified here."""
     return x509.load_der_x509_certificate(wire.SealedSummary.FromString(sealed).certificate)
 
 

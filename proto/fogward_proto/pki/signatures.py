@@ -14,6 +14,7 @@ from fogward_proto.v1.gossip_pb2 import SealedSummary
 
 
 def sign(carrier: RoundKey | SealedSummary, message: bytes, identity: Identity) -> None:
+    """Puts a signature of `message`, and the signer's certificate, into `carrier`."""
     carrier.signature = identity.key.sign(message, ec.ECDSA(hashes.SHA256()))
     carrier.certificate = identity.certificate.public_bytes(serialization.Encoding.DER)
 
@@ -25,7 +26,10 @@ def verify(
     revocations: Revocations | None,
     title: str,
 ) -> KeyHolder:
-    """Raises InputError, which calls the message `title`, unless a key of this fleet signed it."""
+    """Returns who signed `message`, or raises InputError unless it was a key of this fleet.
+
+    The error calls the message `title`.
+    """
     try:
         certificate = x509.load_der_x509_certificate(carrier.certificate)
     except (ValueError, x509.InvalidVersion):

@@ -17,7 +17,10 @@ from fogward_proto.runtime.names import Endpoint
 
 
 async def node_at(endpoint: Endpoint, identity: Identity, timeout_seconds: float) -> str:
-    """One TLS handshake. A channel to that name then checks its key again, and the revocations."""
+    """Returns the name of the node at `endpoint`, from one TLS handshake.
+
+    It does not check for revocation. A channel to that name does so later.
+    """
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname = False
     context.set_alpn_protocols(["h2"])

@@ -16,7 +16,7 @@ _MAX_ADDRESS_LENGTH = 253 + len(":65535")
 
 
 def offer_fields(offer: Offer) -> dict[str, Any]:
-    """For a SwapRequest or a SwapReply."""
+    """Returns an offer as the keyword arguments of a SwapRequest or a SwapReply."""
     return {
         "basis": offer.basis,
         "digest": {name: wire.Version(**each._asdict()) for name, each in offer.digest.items()},
@@ -25,7 +25,7 @@ def offer_fields(offer: Offer) -> dict[str, Any]:
 
 
 def read_offer(message: wire.SwapRequest | wire.SwapReply, same_host: bool) -> Offer:
-    """`same_host` says that the message came over loopback."""
+    """Returns the offer in a message. `same_host` says that the message came over loopback."""
     check_size(len(message.digest), len(message.members))
     return Offer(
         message.basis,
@@ -39,7 +39,7 @@ def read_offer(message: wire.SwapRequest | wire.SwapReply, same_host: bool) -> O
 
 
 def callable_address(text: str, same_host: bool) -> str:
-    """A peer's word for an address, or nothing if it cannot mean the same node here."""
+    """Returns an address that a peer sent, or "" if it cannot reach the same node from here."""
     return _checked(text, same_host) if len(text) <= _MAX_ADDRESS_LENGTH else ""
 
 

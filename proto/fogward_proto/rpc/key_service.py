@@ -1,4 +1,4 @@
-"""Any two processes of a fleet swap revocation lists whenever one calls the other."""
+"""The swap of revocation lists, which two processes of a fleet make whenever one calls the other."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -18,7 +18,10 @@ SWAP_TIMEOUT = 10.0
 
 
 class KeyService(rpc.KeysServicer):
-    """It answers a revoked key too, which is how its holder finds out."""
+    """The gRPC service that swaps revocation lists.
+
+    It answers a revoked key too, which is how its holder finds out.
+    """
 
     def __init__(self, keyring: Keyring) -> None:
         self._keyring = keyring
@@ -61,7 +64,7 @@ async def fleet_channel(
 
 
 async def swap_lists(keyring: Keyring, channel: grpc.aio.Channel) -> None:
-    """Afterwards both ends hold the newer list. A list that is refused spoils no other call."""
+    """Leaves both ends with the newer list. A refused list is logged, and fails no other call."""
     swap = rpc.KeysStub(channel).SwapLists
     asking = wire.RevocationList(number=keyring.revocations.number)
     theirs = await swap(asking, timeout=SWAP_TIMEOUT)

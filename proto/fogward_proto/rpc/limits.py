@@ -34,7 +34,10 @@ class RequestLimit(grpc.aio.ServerInterceptor):
 
 
 def limit_replies(channel: grpc.aio.Channel) -> None:
-    """A reply that is refused counts as an empty one, where gRPC would give the caller None."""
+    """Applies the limit to a channel's replies.
+
+    A reply that is refused counts as an empty one, where gRPC would give the caller None.
+    """
 
     def parse_or_empty(parse: _Parse, encoded: bytes) -> Message:
         try:

@@ -27,9 +27,10 @@ def secure_server(
     max_calls: int = MAX_CALLS,
     message_bytes: int = MAX_RPC_BYTES,
 ) -> grpc.aio.Server:
-    """Bound, and yet to be started. It admits every key of the fleet, so check the caller.
+    """Returns a server that is bound and not yet started.
 
-    One of gRPC's threads asks `latest` for the key before each handshake.
+    It admits every key of the fleet, so each service must check its caller. One of gRPC's threads
+    asks `latest` for the key before each handshake.
     """
 
     def renewed() -> grpc.ServerCertificateConfiguration | None:
@@ -107,6 +108,7 @@ def _configuration(identity: Identity) -> grpc.ServerCertificateConfiguration:
 
 @asynccontextmanager
 async def serving(server: grpc.aio.Server) -> AsyncIterator[None]:
+    """Runs the server during the block."""
     await server.start()
     try:
         yield

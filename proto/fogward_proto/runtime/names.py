@@ -16,7 +16,10 @@ def is_name(text: str) -> bool:
 
 
 def check_name(text: str) -> str:
-    """Only a DNS label is plain text in a topic, an ACL, a path and a certificate alike."""
+    """Returns `text` if it is a valid name, which means a DNS label, or raises InputError.
+
+    Only a DNS label is plain text in a topic, an ACL, a path and a certificate alike.
+    """
     if not is_name(text):
         raise InputError(
             f"{text[:80]!r} is not a valid name: use up to 63 lower-case letters, digits "
@@ -35,6 +38,8 @@ def check_host(text: str) -> str:
 
 
 class Endpoint(NamedTuple):
+    """A host, by name or address, and a port."""
+
     host: str
     port: int
 

@@ -15,7 +15,10 @@ LOOKUP_TIMEOUT = 40.0
 
 
 def ask_the_system(name: str) -> list[str]:
-    """Blocks. A link-local address comes with the number of its interface, as in fe80::1%2."""
+    """Returns a name's addresses from getaddrinfo, which blocks.
+
+    A link-local address comes with the number of its interface, as in fe80::1%2.
+    """
     found = (each[4] for each in socket.getaddrinfo(name, None, type=socket.SOCK_STREAM))
     return [
         f"{each[0]}%{each[-1]}" if len(each) > 2 and each[-1] else f"{each[0]}" for each in found
@@ -42,7 +45,7 @@ class Resolver:
         return lookup
 
     async def addresses(self, host: str) -> list[str]:
-        """At least one, or InputError. An address stands for itself."""
+        """Returns at least one address, or raises InputError. An address stands for itself."""
         with suppress(ValueError):
             ip_address(host)
             return [host]

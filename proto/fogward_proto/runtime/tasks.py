@@ -1,4 +1,4 @@
-"""The shape that long-running components share."""
+"""Background tasks that live as long as an `async with` block."""
 
 import asyncio
 from collections.abc import AsyncIterator, Coroutine

@@ -8,7 +8,7 @@ ONLINE, OFFLINE = b"online", b"offline"
 
 
 class Topics:
-    """`Topics(ANY_NODE)` gives the filters that match every node."""
+    """The MQTT topics of one node. `Topics(ANY_NODE)` gives the filters that match every node."""
 
     def __init__(self, node: str) -> None:
         base = PREFIX + (node if node == ANY_NODE else check_name(node))

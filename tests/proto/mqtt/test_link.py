@@ -233,8 +233,7 @@ async def test_a_send_that_fails_as_the_connection_closes_leaves_no_task_half_ca
         await link.wait_connected()
         await asyncio.sleep(0.05)  # the sender now waits for a message
         link.publish("topic", b"last words")
-        link._session._client._sock_close()  # as paho does when a keepalive goes unanswered
-        link._session.closed.set()
+        link._session.close()  # as when a keepalive goes unanswered
         await until(lambda: link.connections == 2 and not link.pending)
         assert [task for task in asyncio.all_tasks() if task.cancelling()] == []
 

@@ -1,0 +1,77 @@
+import asyncio
+import socket
+from contextlib import asynccontextmanager
+
+import pytest
+from paho.mqtt.client import Client
+
+from fogward_proto.mqtt.session import MqttError, MqttSession
+from tests.waiting import in_event_loop, until
+
+CONNACK = b"\x20\x02\0\0"
+
+
+@asynccontextmanager
+async def connected(*answers, deliver=None, keepalive=60):
+    """A session to a broker that answers its packets in turn, and then says nothing more."""
+
+    async def serve(reader, writer):
+        for answer in answers:
+            await reader.read(1000)
+            writer.write(answer)
+        await reader.read()
+        writer.close()
+
+    session = MqttSession(deliver, None)
+    async with await asyncio.start_server(serve, "127.0.0.1", 0) as server:
+        try:
+            await session.connect(*server.sockets[0].getsockname(), keepalive)
+            yield session
+        finally:
+            session.close()
+
+
+@in_event_loop
+async def test_paho_reads_every_byte_through_the_private_method_that_we_wrap(monkeypatch):
+    """If `_sock_recv` goes or is bypassed, the size of a message is no longer limited."""
+    sent, read, heard = CONNACK + b"\x30\x05\0\x01tok", bytearray(), []
+    receive = MqttSession._receive
+
+    def rewriting(session, size):
+        read.extend(part := receive(session, size))
+        return part.replace(b"k", b"!")
+
+    assert callable(Client._sock_recv)
+    monkeypatch.setattr(MqttSession, "_receive", rewriting)
+    async with connected(sent, deliver=lambda *message: heard.append(message)):
+        await until(lambda: heard)
+    assert (read, heard) == (sent, [("t", b"o!", False)])
+
+
+@in_event_loop
+async def test_small_packets_are_not_delayed():
+    async with connected(CONNACK) as session:
+        assert session.client.socket().getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
+
+
+@pytest.mark.parametrize(
+    ("answers", "problem"),
+    [
+        ([b"\x20\x02\0\x05"], r"\[code:135\] Not authorized"),
+        ([b"HTTP/1.1 400 Bad Request\r\n" * 9], "does it expect TLS"),
+        ([CONNACK, b"\x90\x03\0\x01\x80"], "refused a subscription"),
+        ([CONNACK, b"\x90\x01\0"], "the connection closed"),
+    ],
+)
+@in_event_loop
+async def test_a_refusal_or_a_malformed_answer_gives_its_reason(answers, problem):
+    with pytest.raises(MqttError, match=problem):
+        async with connected(*answers) as session:
+            await session.subscribe(["t"])
+
+
+@in_event_loop
+async def test_a_broker_that_answers_no_ping_is_left():
+    async with connected(CONNACK, keepalive=1) as session:
+        with pytest.raises(MqttError, match="the connection closed"):
+            await session.publish_retained("t", b"")
