@@ -124,7 +124,8 @@ class Aggregator:
             max_calls=MOST_MEMBERS + MAX_CALLS,  # every member holds one open
             message_bytes=MAX_LIST_BYTES + 1024,  # the longest greeting outweighs any update
         )
-        add_AggregationServicer_to_server(AggregationService(coordinator, self._parent), server)
+        service = AggregationService(coordinator, self._parent)
+        add_AggregationServicer_to_server(service, server)
         name, rounds = keyring.identity.name, coordinator.rounds
         async with serving(server):
             log.info(
@@ -135,4 +136,5 @@ class Aggregator:
                 self._transition = None
                 yield
                 self._transition = "stopping"
+        await service.wait_closed()
         log.info("%s has stopped", name)

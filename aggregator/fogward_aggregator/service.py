@@ -5,6 +5,7 @@ import logging
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from typing import Any, NoReturn
+from weakref import WeakSet
 
 import grpc
 from google.protobuf.message import DecodeError
@@ -22,6 +23,8 @@ from fogward_proto.v1 import aggregation_pb2_grpc as rpc
 
 log = logging.getLogger(__name__)
 
+CLOSE_TIMEOUT = 1.0
+
 _Context = grpc.aio.ServicerContext[Any, Any]
 _Status = grpc.StatusCode
 
@@ -32,10 +35,18 @@ class AggregationService(rpc.AggregationServicer):
     def __init__(self, coordinator: RoundCoordinator, parent: AggregatorClient | None) -> None:
         self._coordinator = coordinator
         self._parent = parent
+        self._streams: WeakSet[asyncio.Task[Any]] = WeakSet()
+
+    async def wait_closed(self) -> None:
+        """Waits for the streams of a stopped server, as gRPC logs an error for each at the exit."""
+        if self._streams:
+            await asyncio.wait(self._streams, timeout=CLOSE_TIMEOUT)
 
     async def Attend(  # type: ignore[override]  # the stubs overlook `context.write`
         self, request_iterator: AsyncIterator[wire.FromMember], context: _Context
     ) -> None:
+        if task := asyncio.current_task():
+            self._streams.add(task)
         why = "it hung up"
         try:
             # Read before any refusal, which would be lost on a caller that is still writing.

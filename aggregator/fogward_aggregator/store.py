@@ -58,7 +58,7 @@ class AggregatorStore:
         return self._index.kept
 
     def resume(self) -> None:
-        """Restores the rounds from the folder, if it holds any. Raises InputError if it is damaged."""
+        """Restores the rounds from the folder, or raises InputError if it is damaged."""
         try:
             self._folder.mkdir(exist_ok=True)
             if not self._path.exists():

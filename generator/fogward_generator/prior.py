@@ -92,7 +92,7 @@ def is_just_polling(context: Array, kind: Array) -> Mask:
 
 
 def unusualness(context: Array) -> Floats:
-    """Returns a sampling weight for each report, higher the more it departs from its host's habit."""
+    """Returns each report's sampling weight, higher the more it departs from its host's habit."""
 
     def column(name: str) -> Array:
         return context[:, CONTEXT.index(name)]

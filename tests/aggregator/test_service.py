@@ -224,6 +224,8 @@ async def test_a_revocation_climbs_the_tiers_and_a_renewal_needs_no_restart(
         ("hub", ["--secure", "--rule", "median"], "--rule median needs each member's update"),
         ("hub", ["--secure", "--quorum", 2], "at least 3"),
         ("node-1", [], "not aggregator"),
+        ("hub", ["--listen", "127.0.0.1:9480"], "both use port 9480"),
+        ("hub", ["--parent", "fog@127.0.0.1:9480"], "points at this aggregator's --http-listen"),
     ],
 )
 def test_contradictory_flags_are_refused(keys, key, flags, cause):

@@ -14,7 +14,7 @@ from fogward_proto.v1 import aggregation_pb2 as wire
 
 
 class RoundLearner(Protocol):
-    """What trains in an aggregator's rounds: an agent's detector, or an aggregator one tier down."""
+    """What trains in an aggregator's rounds: an agent's detector, or a lower aggregator."""
 
     basis: str
     starter: Array

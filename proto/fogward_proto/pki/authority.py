@@ -197,7 +197,7 @@ def _write_files(
 
 
 def _write_acl(folder: Path) -> None:
-    """Writes Mosquitto's ACL from the broker's copy of the list, as the CA may be kept elsewhere."""
+    """Writes Mosquitto's ACL from the broker's copy of the list, as the CA may be elsewhere."""
     if (home := folder / BROKER).is_dir():
         revoked = Revocations.read(home / LIST_FILE, read_certificate(home / CA_FILE))
         good = [holder for holder, key in _holders(folder).items() if key not in revoked]

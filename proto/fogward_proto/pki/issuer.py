@@ -46,7 +46,7 @@ class Issuer:
         return sorted(found, key=KeyId.of)
 
     def issue(self, holder: KeyHolder, hosts: Sequence[str]) -> CertifiedKey:
-        """Makes the holder's next key. Its copy is saved first, so that every key can be revoked."""
+        """Makes the holder's next key. Its copy is saved first, so that it can be revoked."""
         following = [KeyId.of(each).number + 1 for each in self.issued_to(holder.name)]
         number = max([self.revocations.first_good(holder.name), *following])
         if number > MAX_KEYS_PER_NAME:

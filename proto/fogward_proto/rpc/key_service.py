@@ -1,4 +1,4 @@
-"""The swap of revocation lists, which two processes of a fleet make whenever one calls the other."""
+"""The swap of revocation lists that two processes make whenever one calls the other."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager

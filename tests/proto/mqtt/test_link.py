@@ -147,7 +147,9 @@ async def test_what_never_reaches_the_broker_is_counted():
 
 
 @in_event_loop
-async def test_a_silent_broker_does_not_hold_up_the_stop_or_keep_the_socket():
+async def test_a_silent_broker_does_not_hold_up_the_stop_or_keep_the_socket(monkeypatch):
+    monkeypatch.setattr("fogward_proto.mqtt.link._CONNECT_TIMEOUT", 3600)  # it would close it too
+    monkeypatch.setattr("fogward_proto.mqtt.link._KEEPALIVE_SECONDS", 3600)
     accepted = asyncio.Queue()
     async with await asyncio.start_server(
         lambda *ends: accepted.put_nowait(ends), "127.0.0.1"

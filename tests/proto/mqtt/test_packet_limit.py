@@ -18,6 +18,12 @@ from tests.waiting import in_event_loop, until
 CONNACK, SUBACK = b"\x20\x02\0\0", b"\x90\x03\0\x01\x01"
 
 
+@pytest.fixture(autouse=True)
+def no_keepalive_timeout(monkeypatch):
+    """The scripted brokers answer no ping, which would end a connection that a limit did not."""
+    monkeypatch.setattr("fogward_proto.mqtt.link._KEEPALIVE_SECONDS", 3600)
+
+
 def header(kind, size):
     field = bytearray([kind])
     while size >= 128:
