@@ -55,9 +55,8 @@ SEED_BYTES = 32
 WORD = np.dtype("<u8")
 EXTRA_WORDS = 2  # the weight, and a 1 by which the sum shows that every mask has cancelled
 
-_FIXED_POINT_SCALE = (
-    2**24
-)  # a radius under 2**16, times this, MAX_WEIGHT and MOST_MEMBERS, is under 2**63
+# A radius under 2**16, times this, MAX_WEIGHT and the largest roster, is under 2**63.
+_FIXED_POINT_SCALE = 2**24
 
 
 def round_context(aggregator: str, number: int, model: bytes) -> bytes:
