@@ -19,8 +19,8 @@ ALONE = {"conntrack": False, "gossip_interval": 1}
 STUCK = """
 import socket, sys, threading
 from fogward_cli.main import main
-from fogward_proto import resolver
-resolver.MAX_LOOKUP_SECONDS = 0.1
+from fogward_proto.runtime import resolver
+resolver.LOOKUP_TIMEOUT = 0.1
 socket.getaddrinfo = lambda *_, **__: threading.Event().wait()
 main()
 """
