@@ -8,7 +8,7 @@ from typing import Any
 
 from fogward_agent.replay.decision_log import Journal
 from fogward_cli.control.layout import say, span, table
-from fogward_lab.report.replay.wording import moment
+from fogward_lab.report.replay.wording import utc_time
 
 ROWS_A_TABLE = 10_000
 MOST_HOSTS_COUNTED = 100_000
@@ -46,4 +46,4 @@ def _row(record: dict[str, Any]) -> tuple[str, str, str, str]:
     action = record["event"]
     if action == "sanction":
         action = f"{record['action'].replace('_', ' ')}, {span(record['seconds'])}"
-    return moment(record["at"]), record["host"] or "many", action, record["reason"]
+    return utc_time(record["at"]), record["host"] or "many", action, record["reason"]

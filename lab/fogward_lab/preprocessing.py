@@ -16,10 +16,10 @@ from fogward_lab.datasets.table import Table
 from fogward_lab.recipe import Recipe as Recipe
 from fogward_lab.recipe import reducing_steps, scaling_steps
 
-MOST_WORDS = 150  # of one text column, as each becomes a column; UNSW-NB15 has 133 protocols
+MAX_CATEGORIES = 150  # of one text column, as each becomes a column; UNSW-NB15 has 133 protocols
 
-_ROWS_AT_ONCE = 8192
-_PLAIN = Recipe()
+_CHUNK_ROWS = 8192
+_DEFAULT_RECIPE = Recipe()
 _NEIGHBOURS = 5  # of SMOTE
 
 
@@ -47,13 +47,13 @@ class Preprocessing:
     def __init__(
         self,
         training: Table,
-        recipe: Recipe = _PLAIN,
+        recipe: Recipe = _DEFAULT_RECIPE,
         targets: Array | None = None,
         seed: int = 0,
     ) -> None:
         frame, texts = training.features, training.texts
         words = {
-            name: tuple(sorted(frame[name].value_counts().index[:MOST_WORDS])) for name in texts
+            name: tuple(sorted(frame[name].value_counts().index[:MAX_CATEGORIES])) for name in texts
         }
         self.schema = Schema(tuple(frame.columns), words, training.feature_version)
         encoded = self.schema.encode(frame.__getitem__)
@@ -71,7 +71,7 @@ class Preprocessing:
 def preprocessed(table: Table, schema: Schema, steps: tuple[Step, ...]) -> Array:
     """In pieces, as each step makes a float64 copy."""
     encoded = schema.encode(table.features.__getitem__)
-    pieces = np.split(encoded, range(_ROWS_AT_ONCE, len(table), _ROWS_AT_ONCE))
+    pieces = np.split(encoded, range(_CHUNK_ROWS, len(table), _CHUNK_ROWS))
     return np.concatenate([preprocess(steps, piece) for piece in pieces])
 
 

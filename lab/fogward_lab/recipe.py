@@ -26,9 +26,9 @@ from fogward_core.models.preprocessing import (
 from fogward_core.models.schema import Schema
 
 SCALINGS = "log", "min-max", "standard", "none"
-MOST_ROWS_TO_SELECT = 20_000
-_LARGEST_UNSCALED = 1e18  # its square is still a float32
-_LARGEST_SQUARED = 1e140  # a sum of such squares is still a float64
+MAX_SELECTION_ROWS = 20_000
+_MAX_UNSCALED = 1e18  # its square is still a float32
+_MAX_STANDARDISED = 1e140  # a sum of such squares is still a float64
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,7 +87,7 @@ def reducing_steps(
             option = f"--{step.replace('_', '-')}"
             raise InputError(f"{option} asks for {count} columns, and only {left} reach it")
         left = count
-    rows = np.random.default_rng(seed).permutation(len(matrix))[:MOST_ROWS_TO_SELECT]
+    rows = np.random.default_rng(seed).permutation(len(matrix))[:MAX_SELECTION_ROWS]
     selectors = []
     if recipe.mutual_information:
         information = partial(mutual_info_classif, random_state=seed)
@@ -110,9 +110,9 @@ def reducing_steps(
 def _scaled(numbers: Floats, scaling: str) -> tuple[Floats | float, Floats | float, float, float]:
     """The scale, the offset, and the bounds of the result."""
     if scaling == "none":
-        return 1, 0, -_LARGEST_UNSCALED, _LARGEST_UNSCALED
+        return 1, 0, -_MAX_UNSCALED, _MAX_UNSCALED
     if scaling == "standard":
-        normal = StandardScaler().fit(numbers.clip(-_LARGEST_SQUARED, _LARGEST_SQUARED))
+        normal = StandardScaler().fit(numbers.clip(-_MAX_STANDARDISED, _MAX_STANDARDISED))
         return 1 / normal.scale_, -normal.mean_ / normal.scale_, -LARGEST_FEATURE, LARGEST_FEATURE
     unit = MinMaxScaler().fit(numbers)
     return unit.scale_, unit.min_, 0, 1

@@ -18,11 +18,11 @@ from fogward_core.detectors.trained import trained_detector
 from fogward_core.errors import InputError
 from fogward_core.models.model_file import read_model
 from fogward_lab.datasets.loading import load
-from fogward_lab.learning.classical import Classical
+from fogward_lab.learning.classical import ClassicalLearner
 from tests.conftest import ROOT
-from tests.lab.blobs import write_blobs
-from tests.lab.logs import lookups, probes, write_log
-from tests.lab.published import kdd_row, write
+from tests.lab.datasets.published import kdd_row, write
+from tests.lab.learning.blobs import write_blobs
+from tests.lab.report.logs import lookups, probes, write_log
 
 EXAMPLE = ROOT / "examples" / "own_detector.py"
 FIXED_KEYS = "accuracy", "precision", "recall", "f1", "false_positive_rate", "auroc"
@@ -141,7 +141,7 @@ def test_all_leaves_out_what_cannot_take_part_and_says_what_to_install(monkeypat
 
 def test_one_of_all_that_fails_does_not_cost_the_others(monkeypatch):
     monkeypatch.setattr(entrants, "COMPARED", ["threshold", "naive-bayes"])
-    monkeypatch.setattr(Classical, "learn", Mock(side_effect=InputError("it diverged")))
+    monkeypatch.setattr(ClassicalLearner, "learn", Mock(side_effect=InputError("it diverged")))
     result = run(f"evaluate all {CSV} --out best --json")
     assert json.loads(result.stdout)["winner"] == "threshold"
     assert "left out naive-bayes: it diverged" in result.stderr

@@ -3,7 +3,7 @@ import gzip
 import pytest
 
 from tests.command import fogward
-from tests.lab.logs import NOW, lookups, probes, replay, write_log
+from tests.lab.report.logs import NOW, lookups, probes, replay, write_log
 from tests.models import NSL_KDD, opinionated, written
 
 MIRAI = "iot23/malware-34-1.conn.log.labeled.gz"

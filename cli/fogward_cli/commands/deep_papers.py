@@ -21,11 +21,11 @@ def transformer(
     """
     prepare(out, deep=True)
     from fogward_cli.control.layout import complain
-    from fogward_lab.experiments.settings import Settings
+    from fogward_lab.experiments.shared.settings import ExperimentSettings
     from fogward_lab.experiments.transformer.experiment import read_tables, run_transformer
     from fogward_lab.experiments.transformer.report import report_of
 
-    settings = Settings(seeds or 1, small, complain)
+    settings = ExperimentSettings(seeds or 1, small, complain)
     findings = run_transformer(read_tables(data, small), settings)
     deliver(report_of(findings, settings), out, as_json)
 
@@ -47,8 +47,8 @@ def hybrid(
     from fogward_cli.control.layout import complain
     from fogward_lab.experiments.hybrid.experiment import read_tables, run_hybrid
     from fogward_lab.experiments.hybrid.report import report_of
-    from fogward_lab.experiments.settings import Settings
+    from fogward_lab.experiments.shared.settings import ExperimentSettings
 
-    settings = Settings(seeds or 1, small, complain)
+    settings = ExperimentSettings(seeds or 1, small, complain)
     findings = run_hybrid(*read_tables(data, small), settings)
     deliver(report_of(findings, settings), out, as_json)

@@ -13,7 +13,7 @@ from fogward_cli.papers import DATA
 from fogward_core.errors import InputError
 
 if TYPE_CHECKING:
-    from fogward_lab.experiments.federation.trials import Traffic
+    from fogward_lab.experiments.fleet.trials import FleetTraffic
 
 Data = Annotated[Path, typer.Option(metavar="DIR", help="Holds nsl-kdd/KDDTrain+.txt.")]
 Seeds = Annotated[int, typer.Option(min=1, max=100, help="How many runs of each.")]
@@ -36,9 +36,9 @@ def fleet(
     Example: fogward experiment fleet --seeds 1 --detector pooled --no-scale
     """
     from fogward_cli.control.layout import show_findings
-    from fogward_lab.experiments.federation.scale import run_scale, scale_table
-    from fogward_lab.experiments.federation.sharing import DETECTORS, fleet_tables, run_fleet
-    from fogward_lab.experiments.federation.trials import seeds_for
+    from fogward_lab.experiments.fleet.experiment import DETECTORS, fleet_tables, run_fleet
+    from fogward_lab.experiments.fleet.scale import run_scale, scale_table
+    from fogward_lab.experiments.fleet.trials import seeds_for
 
     chosen = _chosen(detectors, DETECTORS)
     found: dict[str, Any] = {}
@@ -65,8 +65,8 @@ def liars(
     Example: fogward experiment liars --seeds 1 --detector pooled
     """
     from fogward_cli.control.layout import show_findings
-    from fogward_lab.experiments.federation.liars import DETECTORS, liars_table, run_liars
-    from fogward_lab.experiments.federation.trials import seeds_for
+    from fogward_lab.experiments.fleet.trials import seeds_for
+    from fogward_lab.experiments.liars.experiment import DETECTORS, liars_table, run_liars
 
     chosen, found = _chosen(detectors, DETECTORS), {}
     for key, traffic in _traffics(["starter", "demo"], data).items():
@@ -88,9 +88,11 @@ def _chosen(asked: list[str] | None, known: Sequence[str]) -> list[str]:
 def _traffics(priors: list[str], data: Path) -> dict[str, "Traffic"]:
     from fogward_cli.control.layout import complain
     from fogward_lab.datasets.extra import require_lab_extra
-    from fogward_lab.experiments.federation.trials import NslKdd, Simulated
+    from fogward_lab.experiments.fleet.trials import GeneratorTraffic, NslKddTraffic
 
-    traffics: dict[str, Traffic] = {f"generator-{prior}": Simulated(prior) for prior in priors}
+    traffics: dict[str, FleetTraffic] = {
+        f"generator-{prior}": GeneratorTraffic(prior) for prior in priors
+    }
     if not (path := min((data / "nsl-kdd").glob("KDDTrain+.txt*"), default=None)):
         complain(f"left out NSL-KDD: there is no {data / 'nsl-kdd' / 'KDDTrain+.txt'}")
         return traffics
@@ -98,4 +100,4 @@ def _traffics(priors: list[str], data: Path) -> dict[str, "Traffic"]:
     from fogward_lab.datasets.nsl_kdd import read_nsl_kdd
 
     read_nsl_kdd(path)  # now, so that a bad file costs no minutes
-    return traffics | {"nsl-kdd": NslKdd(path)}
+    return traffics | {"nsl-kdd": NslKddTraffic(path)}

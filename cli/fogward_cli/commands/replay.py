@@ -48,8 +48,8 @@ def replay(
     from fogward_core.detectors.registry import PRIOR_TAKERS
     from fogward_core.devices.site import Protection, Site
     from fogward_core.formats.files import Skipped
-    from fogward_lab.report.replay.destination import check_destination, write_report
-    from fogward_lab.report.replay.digest import Digest
+    from fogward_lab.report.destination import check_destination, write_report
+    from fogward_lab.report.replay.summary import ReplaySummary
 
     if report:
         check_destination(report, [*files, model or Path(prior)])
@@ -60,7 +60,7 @@ def replay(
     if prior != "starter" and (model or detector not in (None, *PRIOR_TAKERS)):
         complain(f"--prior does nothing beside {'--model' if model else f'--detector {detector}'}")
     node = Replay(chosen_detector(detector, model, prior), site)
-    skips, digest = SkipReport(), Digest(node)
+    skips, digest = SkipReport(), ReplaySummary(node)
 
     def skip(skipped: Skipped) -> None:
         skips(skipped)
@@ -73,9 +73,11 @@ def replay(
                 digest.add(step)
         skips.finish(node.flows)
         if report:
-            from fogward_lab.report.replay.page import Inputs, render
+            from fogward_lab.report.replay.page import ReplayInputs, render
 
-            write_report(report, render(digest, Inputs(files, _ranges(protected), prior, model)))
+            write_report(
+                report, render(digest, ReplayInputs(files, _ranges(protected), prior, model))
+            )
         if as_json:
             print_json(journal, node.flows, skips.count)
         else:

@@ -22,9 +22,9 @@ def bandits(
     from fogward_cli.control.layout import complain
     from fogward_lab.experiments.bandits.experiment import SEEDS, run_bandits
     from fogward_lab.experiments.bandits.report import report_of
-    from fogward_lab.experiments.settings import Settings
+    from fogward_lab.experiments.shared.settings import ExperimentSettings
 
-    settings = Settings(seeds or (1 if small else SEEDS), small, complain)
+    settings = ExperimentSettings(seeds or (1 if small else SEEDS), small, complain)
     deliver(report_of(run_bandits(settings), settings), out, as_json)
 
 
@@ -47,9 +47,9 @@ def ddql(
     from fogward_lab.experiments.ddql.experiment import read_releases, run_ddql
     from fogward_lab.experiments.ddql.report import report_of
     from fogward_lab.experiments.ddql.social_context import read_captures
-    from fogward_lab.experiments.settings import Settings
+    from fogward_lab.experiments.shared.settings import ExperimentSettings
 
-    settings = Settings(seeds or 1, small, complain)
+    settings = ExperimentSettings(seeds or 1, small, complain)
     releases, captures = read_releases(data, small), read_captures(data)
     if not captures:
         complain(f"{data} has no two labelled logs, so social context is tested only in simulation")

@@ -8,7 +8,7 @@ from fogward_cli.learning.setup import Given, maker
 from fogward_core.errors import InputError
 from fogward_lab.learning.protocol import Learner
 from fogward_lab.learning.registry import COMPARED, LEARNERS
-from fogward_lab.learning.saved import Saved
+from fogward_lab.learning.saved import SavedLearner
 
 ALL = "all"
 
@@ -48,5 +48,5 @@ def _learner(name: str, given: Given) -> Learner:
     if not is_named and Path(name).suffix == ".py":
         raise InputError(f"name the detector's class too, as in {name}:MyDetector")
     if not is_named and (Path(name).suffix or Path(name).exists()):
-        return Saved.read(Path(name), given["multiclass"])
+        return SavedLearner.read(Path(name), given["multiclass"])
     return maker(name, given)()

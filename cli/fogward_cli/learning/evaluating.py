@@ -14,18 +14,18 @@ from fogward_cli.learning.entrants import entrants, refusals
 from fogward_cli.learning.progress import progress_bar
 from fogward_cli.learning.setup import Given, maker, read_tables
 from fogward_core.errors import InputError
-from fogward_lab.learning import comparison, probing
+from fogward_lab.learning import analyses, comparison
 from fogward_lab.learning.evaluation import Evaluation, evaluate, score
 from fogward_lab.learning.protocol import Learner
-from fogward_lab.learning.saved import Saved
+from fogward_lab.learning.saved import SavedLearner
 from fogward_lab.learning.trials import Trial, Trials
-from fogward_lab.report.document import Report, check_out, json_beside, to_json, write
+from fogward_lab.report.document import LabReport, check_out, json_beside, to_json, write
 
 
 def run(names: list[str], report_path: Path | None, out: Path | None, given: Given) -> None:
     learners = entrants(names, given)
-    methods = [method for method in probing.METHODS if given[method]]
-    probing.require_use(methods, learners.values())
+    methods = [method for method in analyses.METHODS if given[method]]
+    analyses.require_applicable(methods, learners.values())
     if given["folds"] and given["test"]:
         raise InputError("--folds makes its own test parts; leave out --test")
     if report_path:
@@ -70,18 +70,18 @@ def _winner(saveable: list[Evaluation]) -> Evaluation | None:
 
 def _report(
     each: list[Evaluation],
-    probes: probing.Probes,
+    probes: analyses.ModelAnalyses,
     notes: dict[str, str],
     saved: str | None,
     multiclass: bool,
-) -> Report:
+) -> LabReport:
     results = [found.findings() | probes.findings.get(found.name, {}) for found in each]
     findings = notes | (results[0] if len(each) == 1 else {"detectors": results})
     summary = comparison.summary(each)
     if saved:
         findings["winner"] = saved
         summary += f" The saved model is {saved}, chosen on the validation rows."
-    return Report(
+    return LabReport(
         f"Detectors on {notes['dataset']}",
         summary,
         shlex.join(["fogward", *sys.argv[1:]]),
@@ -92,7 +92,9 @@ def _report(
     )
 
 
-def _show(report: Report, each: list[Evaluation], probes: probing.Probes, as_json: bool) -> None:
+def _show(
+    report: LabReport, each: list[Evaluation], probes: analyses.ModelAnalyses, as_json: bool
+) -> None:
     if as_json:
         print(to_json(report))
     else:
@@ -100,7 +102,7 @@ def _show(report: Report, each: list[Evaluation], probes: probing.Probes, as_jso
         show_findings([report.main, *by_class, *probes.tables])
 
 
-def _write(report: Report, path: Path, tell: Callable[[str], None]) -> None:
+def _write(report: LabReport, path: Path, tell: Callable[[str], None]) -> None:
     write(report, path)
     tell(f"Wrote {path} and {json_beside(path)}.")
 
@@ -109,7 +111,7 @@ def _candidates(learners: dict[str, Learner], out: Path) -> list[str]:
     """Those that may win, as they can be saved."""
     saving.check_destination(out)
     for name, learner in learners.items():
-        if isinstance(learner, Saved) and Path(name).resolve() == out.resolve():
+        if isinstance(learner, SavedLearner) and Path(name).resolve() == out.resolve():
             raise InputError(f"{out} is compared, and a worse one could replace it; choose another")
     refused = refusals(learners, lambda name: saving.require_saveable(learners[name]))
     reasons = "; ".join(f"{', '.join(names)}: {why}" for why, names in refused.items())
@@ -125,7 +127,7 @@ def _evaluated(
     learners: dict[str, Learner], named: list[str], given: Given
 ) -> tuple[dict[str, Evaluation], str]:
     """And the split, in words. One that fails and was not `named` does not cost the others."""
-    files = {name: each for name, each in learners.items() if isinstance(each, Saved)}
+    files = {name: each for name, each in learners.items() if isinstance(each, SavedLearner)}
     trains = len(files) < len(learners)
     if files and (given["folds"] or given["seeds"] > 1):
         raise InputError("a model file is scored once; leave out --seeds and --folds")
@@ -141,7 +143,7 @@ def _evaluated(
     trials = Trials(rows, test, seeds, given["folds"])
     evaluations: dict[str, Evaluation] = {}
     for name, learner in learners.items():
-        if isinstance(learner, Saved):
+        if isinstance(learner, SavedLearner):
             if not test and learner.model.notes.get("split") != str(trials):
                 complain(f"{name} may have learned from these rows; --test names others")
             found = score(learner, next(iter(trials)))
@@ -159,11 +161,11 @@ def _evaluated(
     return evaluations, str(trials)
 
 
-def _probed(evaluations: list[Evaluation], methods: list[str]) -> probing.Probes:
-    probes = probing.Probes()
+def _probed(evaluations: list[Evaluation], methods: list[str]) -> analyses.ModelAnalyses:
+    probes = analyses.ModelAnalyses()
     for found in evaluations:
         for method in methods:
-            if probing.applies(method, found.learner):
+            if analyses.applies(method, found.learner):
                 with progress_bar(f"{found.name}, --{method}"):
                     probes.add(method, found)
     return probes

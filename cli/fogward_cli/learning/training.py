@@ -10,7 +10,7 @@ from fogward_cli.learning.progress import progress_bar
 from fogward_cli.learning.setup import Given, maker, read_tables
 from fogward_lab.learning.comparison import caveat, class_table, main_table
 from fogward_lab.learning.evaluation import evaluate, score
-from fogward_lab.learning.saved import Saved
+from fogward_lab.learning.saved import SavedLearner
 from fogward_lab.learning.trials import Trials
 
 
@@ -26,7 +26,7 @@ def run(name: str, out: Path, given: Given) -> None:
     notes = {"dataset": dataset, "split": str(trials)}
     model = saving.save(trained.learner, out, notes)
     # The figures are those of the file, as a gateway would run it.
-    found = replace(trained, runs=score(Saved(model, name, multiclass), trained.trial).runs)
+    found = replace(trained, runs=score(SavedLearner(model, name, multiclass), trained.trial).runs)
     if warning := caveat(found):
         complain(warning)
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from fogward_core.formats.text.cells import plain_name
-from fogward_lab.datasets.flow_meter import measurements, read_metered
+from fogward_lab.datasets.cicflowmeter import measurements, read_cicflowmeter
 from fogward_lab.datasets.options import Options
 from fogward_lab.datasets.table import Table
 
@@ -36,7 +36,7 @@ _IN_EVERY_COPY = "Flow Duration", "Flow Bytes/s", "Fwd Header Length", "Idle Min
 
 def read_cic_ddos2019(path: Path, options: Options) -> Table:
     """Without `Inbound`, as nearly all attacks and few benign flows came from outside."""
-    sheet = read_metered(path, "CIC-DDoS2019", _IN_EVERY_COPY, options.sample)
+    sheet = read_cicflowmeter(path, "CIC-DDoS2019", _IN_EVERY_COPY, options.sample)
     classes = sheet.choices("Label", _CLASSES, "CIC-DDoS2019").to_numpy(object)
     features = measurements(sheet).rename(columns=_RENAMED)
     titles = {plain_name(title): title for title in _PUBLISHED.values()} | sheet.titles

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from fogward_lab.datasets.flow_meter import measurements, read_metered
+from fogward_lab.datasets.cicflowmeter import measurements, read_cicflowmeter
 from fogward_lab.datasets.options import Options
 from fogward_lab.datasets.table import Table
 
@@ -21,6 +21,6 @@ _IN_EVERY_RELEASE = "Flow Duration", "Flow Bytes/s", "Fwd Header Length", "Idle 
 
 def read_cicids2017(path: Path, options: Options) -> Table:
     """Either release. A feature keeps the plain form of its name there, such as `flowbytess`."""
-    sheet = read_metered(path, "CICIDS2017", _IN_EVERY_RELEASE, options.sample)
+    sheet = read_cicflowmeter(path, "CICIDS2017", _IN_EVERY_RELEASE, options.sample)
     classes = sheet.choices("Label", _CLASSES, "CICIDS2017").to_numpy(object)
     return Table(measurements(sheet), classes, classes != BENIGN, classes, titles=sheet.titles)

@@ -16,9 +16,9 @@ from fogward_lab.datasets.sheet_files import open_text
 
 BENIGN = "Benign"
 
-_LINES_AT_ONCE = 20_000
+_CHUNK_LINES = 20_000
 _LABEL_COLUMNS = "label", "detailedlabel", "detlabel"
-_JOINT = "   "  # IoT-23 joins its labels to Zeek's last column with it
+_LABEL_SEPARATOR = "   "  # IoT-23 joins its labels to Zeek's last column with it
 # Zeek logs say Benign or Malicious; Argus logs say flow=From-Normal-V42 or flow=From-Botnet-V42.
 _VERDICT = re.compile(
     r"(?i)(flow=)?(from-)?((?P<benign>benign|normal)|malicious|attack|(?P<kind>malware|botnet))\b"
@@ -51,7 +51,7 @@ def _by_label(lines: Iterable[str]) -> Iterator[tuple[tuple[str, ...], list[str]
     """Groups of lines with one label. A header comes alone, in its place."""
     remaining, separator = iter(lines), ""
     places: dict[int, int] = {}
-    while block := list(islice(remaining, _LINES_AT_ONCE)):
+    while block := list(islice(remaining, _CHUNK_LINES)):
         groups = defaultdict(list)
         for line in block:
             if line.lstrip().startswith("{"):
@@ -72,7 +72,7 @@ def _header(line: str) -> tuple[str, dict[int, int]] | None:
     cells = split_cells(line, separator)
     if is_zeek := plain_name(cells[0]) == "fields":
         del cells[0]
-    names = [list(map(plain_name, cell.strip().split(_JOINT))) for cell in cells]
+    names = [list(map(plain_name, cell.strip().split(_LABEL_SEPARATOR))) for cell in cells]
     places = {
         place: joined.index(wanted)
         for wanted in reversed(_LABEL_COLUMNS)
@@ -84,15 +84,17 @@ def _header(line: str) -> tuple[str, dict[int, int]] | None:
 
 def _in_row(cells: list[str], places: dict[int, int]) -> tuple[str, ...]:
     held = [(cells[place], first) for place, first in places.items() if place < len(cells)]
-    return _set(part for cell, first in held for part in cell.strip().split(_JOINT)[first:])
+    return _nonempty(
+        part for cell, first in held for part in cell.strip().split(_LABEL_SEPARATOR)[first:]
+    )
 
 
 def _in_json(line: str) -> tuple[str, ...]:
     with suppress(InputError):  # the gateway's reader reports such a line
         record = {plain_name(key): value for key, value in decode_record(line.strip()).items()}
-        return _set(str(record.get(name, "")) for name in _LABEL_COLUMNS)
+        return _nonempty(str(record.get(name, "")) for name in _LABEL_COLUMNS)
     return ()
 
 
-def _set(parts: Iterable[str]) -> tuple[str, ...]:
+def _nonempty(parts: Iterable[str]) -> tuple[str, ...]:
     return tuple(word for part in parts if (word := part.strip()) not in {*UNSET_MARKS, "(empty)"})

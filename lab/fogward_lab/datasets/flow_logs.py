@@ -16,10 +16,10 @@ from fogward_core.formats.files import Skipped
 from fogward_core.models.priors import read_prior
 from fogward_lab.datasets.flow_labels import BENIGN, classes_by_flow
 from fogward_lab.datasets.options import Options
-from fogward_lab.datasets.table import Table, of_gateway
+from fogward_lab.datasets.table import Table, gateway_table
 
 
-class _Witness(Pooled):
+class _RecordingDetector(Pooled):
     """The default detector, which keeps the features that it is shown."""
 
     def __init__(self) -> None:
@@ -37,7 +37,7 @@ def read_flow_log(path: Path, options: Options) -> Table:
     The labels are joined on afterwards, so they cannot shape a feature. Flows with no usable label
     give the others their context, and are then left out.
     """
-    witness, skips = _Witness(), 0
+    witness, skips = _RecordingDetector(), 0
     skipped: list[Skipped] = []  # the first and the last
 
     def skip(line: Skipped) -> None:
@@ -63,4 +63,4 @@ def read_flow_log(path: Path, options: Options) -> Table:
         options.tell(f"{path}: left out {unlabelled:,} flows labelled neither benign nor an attack")
     kept = (classes != "") & (np.random.default_rng(0).random(len(classes)) < options.sample)
     features, classes = np.concatenate(witness.shown)[kept], classes[kept]
-    return of_gateway(features, classes, classes != BENIGN)
+    return gateway_table(features, classes, classes != BENIGN)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fogward_lab.datasets.flow_meter import measurements, read_metered
+from fogward_lab.datasets.cicflowmeter import measurements, read_cicflowmeter
 from fogward_lab.datasets.options import Options
 from fogward_lab.datasets.table import Table
 
@@ -16,7 +16,7 @@ _IN_EVERY_COPY = "Flow_Duration", "Flow_Byts/s", "Idle_Min", "Label"
 
 def read_iotid20(path: Path, options: Options) -> Table:
     """The families are the five of `Cat`, and the classes the nine of `Sub_Cat`."""
-    sheet = read_metered(path, "IoTID20", _IN_EVERY_COPY, options.sample)
+    sheet = read_cicflowmeter(path, "IoTID20", _IN_EVERY_COPY, options.sample)
     labels = sheet.choices("Label", _LABELS, "IoTID20")
     families = sheet.choices("Cat", _CATEGORIES, "IoTID20") if "cat" in sheet.titles else labels
     sheet.require_agreement(labels != BENIGN, families != BENIGN, "Label and Cat")

@@ -11,13 +11,13 @@ import pandas as pd
 
 from fogward_core.errors import InputError
 from fogward_core.formats.text.cells import plain_name
-from fogward_lab.datasets.any_table import read_any_table
 from fogward_lab.datasets.cic_ddos2019 import read_cic_ddos2019
 from fogward_lab.datasets.cicids2017 import read_cicids2017
 from fogward_lab.datasets.flow_logs import read_flow_log
+from fogward_lab.datasets.generic_csv import read_generic_csv
 from fogward_lab.datasets.iotid20 import read_iotid20
 from fogward_lab.datasets.nsl_kdd import read_nsl_kdd
-from fogward_lab.datasets.options import AS_PUBLISHED, Options
+from fogward_lab.datasets.options import DEFAULT_OPTIONS, Options
 from fogward_lab.datasets.sheet import as_words
 from fogward_lab.datasets.simulated import SITES, simulate
 from fogward_lab.datasets.table import Table
@@ -30,19 +30,19 @@ READERS: dict[str, Callable[[Path, Options], Table]] = {
     "cic-ddos2019": read_cic_ddos2019,
     "iotid20": read_iotid20,
     "flows": read_flow_log,
-    "csv": read_any_table,
+    "csv": read_generic_csv,
 }
 GENERATOR = "generator"
 
-_ENDINGS = ".csv", ".csv.gz", ".csv.xz", ".parquet"
+_SUFFIXES = ".csv", ".csv.gz", ".csv.xz", ".parquet"
 
 
-def load(name: str, *paths: Path, options: Options = AS_PUBLISHED, seed: int = 0) -> Table:
+def load(name: str, *paths: Path, options: Options = DEFAULT_OPTIONS, seed: int = 0) -> Table:
     """The files joined, a folder's in the order of their names. `seed` is for `generator`."""
     if name == GENERATOR:
         if paths:
             raise InputError(f"the data set {GENERATOR} is simulated, and takes no file")
-        return _narrowed(simulate(seed, ceil(SITES * options.sample)), options)
+        return _filtered(simulate(seed, ceil(SITES * options.sample)), options)
     if name not in READERS:
         names = ", ".join([*READERS, GENERATOR])
         raise InputError(f"no data set is called {name!r}; choose from {names}")
@@ -55,12 +55,12 @@ def load(name: str, *paths: Path, options: Options = AS_PUBLISHED, seed: int = 0
                 f"{files[0]} and {file} have different columns, such as {min(map(str, odd))!r}; "
                 "keep each release in a folder of its own"
             )
-    table = Table.joined(alike(parts))
+    table = Table.joined(with_same_columns(parts))
     found = {label.lower() for label in set(table.classes)}
     for label in options.benign:
         if label.strip().lower() not in found:
             options.tell(f"--benign names {label!r}, which no row has; other labels are attacks")
-    return _narrowed(table, replace(options, drop=()) if name == "csv" else options)
+    return _filtered(table, replace(options, drop=()) if name == "csv" else options)
 
 
 def files_of(name: str, paths: Sequence[Path]) -> dict[Path, Path]:
@@ -68,13 +68,13 @@ def files_of(name: str, paths: Sequence[Path]) -> dict[Path, Path]:
     return {Path(realpath(file)): file for path in paths for file in _files(path, name)}
 
 
-def alike(tables: Sequence[Table]) -> list[Table]:
+def with_same_columns(tables: Sequence[Table]) -> list[Table]:
     """Tables with the same columns, in one order. What is text in one becomes text in all."""
     texts = {name for table in tables for name in table.texts}
-    return [conformed(table, tables[0].features.columns.tolist(), texts) for table in tables]
+    return [with_columns(table, tables[0].features.columns.tolist(), texts) for table in tables]
 
 
-def conformed(table: Table, columns: Sequence[str], texts: Collection[str]) -> Table:
+def with_columns(table: Table, columns: Sequence[str], texts: Collection[str]) -> Table:
     """In some files a column of words holds only numbers, or nothing."""
     words = {name: as_words(table.features[name]) for name in set(texts) - set(table.texts)}
     return replace(table, features=table.features[list(columns)].assign(**words))
@@ -90,7 +90,7 @@ def only_families(table: Table, names: Sequence[str]) -> Table:
     return table
 
 
-def plain_or_packed(path: Path) -> Path:
+def plain_or_gzipped(path: Path) -> Path:
     """The file, or its gzip copy if only that is there."""
     packed = path.with_name(f"{path.name}.gz")
     return packed if packed.exists() and not path.exists() else path
@@ -103,24 +103,29 @@ def _files(path: Path, name: str) -> list[Path]:
     if name == "flows":
         kind, files = "file with `label` in its name", [f for f in files if "label" in f.name]
     else:
-        kind, files = "CSV or Parquet file", [f for f in files if f.name.lower().endswith(_ENDINGS)]
+        kind, files = (
+            "CSV or Parquet file",
+            [f for f in files if f.name.lower().endswith(_SUFFIXES)],
+        )
     if not files:
         raise InputError(f"{path} holds no {kind}")
     return files
 
 
-def _narrowed(table: Table, options: Options) -> Table:
+def _filtered(table: Table, options: Options) -> Table:
     if options.drop:
-        kept = table.features.drop(columns=_named(options.drop, table.features.columns, "column"))
+        kept = table.features.drop(
+            columns=_resolve_names(options.drop, table.features.columns, "column")
+        )
         if kept.columns.empty:
             raise InputError("no column is left to learn from")
         table = replace(table, features=kept, feature_version=None)
     if options.classes:
-        _named(options.classes, np.unique(table.families), "class")
+        _resolve_names(options.classes, np.unique(table.families), "class")
     return only_families(table, options.classes)
 
 
-def _named(asked: Sequence[str], present: Collection[str], what: str) -> list[str]:
+def _resolve_names(asked: Sequence[str], present: Collection[str], what: str) -> list[str]:
     known = {plain_name(name): name for name in present}
     if unknown := [name for name in asked if plain_name(name) not in known]:
         listed = ", ".join(list(present)[:100])

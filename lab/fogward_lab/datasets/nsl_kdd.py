@@ -5,8 +5,8 @@ from pathlib import Path
 import pandas as pd
 
 from fogward_core.formats.text.cells import plain_name
-from fogward_lab.datasets.options import AS_PUBLISHED, Options
-from fogward_lab.datasets.sheet_files import Columns, read_sheet
+from fogward_lab.datasets.options import DEFAULT_OPTIONS, Options
+from fogward_lab.datasets.sheet_files import ColumnNames, read_sheet
 from fogward_lab.datasets.table import Table
 
 CATEGORICAL = "protocol_type", "service", "flag"
@@ -36,7 +36,7 @@ _PROTOCOLS = {name: name for name in ("tcp", "udp", "icmp")}
 _LABEL_NAMES = "label", "class", "attack", "attacktype"  # in copies that were given a header
 
 
-def read_nsl_kdd(path: Path, options: Options = AS_PUBLISHED) -> Table:
+def read_nsl_kdd(path: Path, options: Options = DEFAULT_OPTIONS) -> Table:
     """Without the difficulty score, which tells how many classifiers got the row right."""
     sheet = read_sheet(path, _columns, "row of NSL-KDD's 41 features and label", options.sample)
     label = next((name for name in _LABEL_NAMES if name in sheet.titles), "label")
@@ -54,11 +54,11 @@ def read_nsl_kdd(path: Path, options: Options = AS_PUBLISHED) -> Table:
     )
 
 
-def _columns(cells: list[str]) -> Columns | None:
+def _columns(cells: list[str]) -> ColumnNames | None:
     if plain_name(CATEGORICAL[0]) in map(plain_name, cells):
-        return Columns(cells, is_header=True)
+        return ColumnNames(cells, is_header=True)
     # A damaged first row must be refused, and not passed over as a title.
     if sum(bool(cell.strip()) for cell in cells) > len(FEATURES) // 4:
         unused = [""] * (len(cells) - len(FEATURES) - 1)
-        return Columns([*FEATURES, "label", *unused], is_header=False)
+        return ColumnNames([*FEATURES, "label", *unused], is_header=False)
     return None

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 
-def _tell_nobody(remark: str) -> None:
+def _ignore(remark: str) -> None:
     pass
 
 
@@ -17,7 +17,7 @@ class Options:
     classes: Sequence[str] = ()  # the families whose rows are kept, beside the benign ones
     sample: float = 1.0  # the share of each file's rows that is kept
     local: Sequence[str] = ()  # for `flows`: the site's networks, or else the private ranges
-    tell: Callable[[str], None] = _tell_nobody  # hears what was left out, and why
+    tell: Callable[[str], None] = _ignore  # hears what was left out, and why
 
 
-AS_PUBLISHED = Options()
+DEFAULT_OPTIONS = Options()

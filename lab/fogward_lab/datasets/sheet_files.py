@@ -20,25 +20,25 @@ from fogward_core.formats.text.cells import plain_name
 from fogward_core.formats.text.lines import LONGEST_LINE
 from fogward_core.formats.text.tables import SEPARATORS, split_cells
 from fogward_core.formats.unpacking import Unpacked
-from fogward_lab.datasets.expansion import LimitedText, SwollenError, require_plausible_parquet
 from fogward_lab.datasets.sheet import Sheet
+from fogward_lab.datasets.size_limits import ExpansionError, LimitedText, check_parquet_expansion
 
-LINES_ABOVE = 20  # titles and remarks that may come before the table
-ROWS_AT_ONCE = 100_000  # while sampling
+MAX_LINES_ABOVE = 20  # titles and remarks that may come before the table
+CHUNK_ROWS = 100_000  # while sampling
 
 
-class Columns(NamedTuple):
+class ColumnNames(NamedTuple):
     names: Sequence[str]
     is_header: bool  # otherwise the line that gave them away is the first row
 
 
-Recogniser = Callable[[list[str]], Columns | None]
+Recogniser = Callable[[list[str]], ColumnNames | None]
 
 
 def header_with(name: str) -> Recogniser:
-    def recognise(cells: list[str]) -> Columns | None:
+    def recognise(cells: list[str]) -> ColumnNames | None:
         names = [plain for cell in cells if (plain := plain_name(cell))]
-        return Columns(cells, True) if plain_name(name) in names and len(names) > 1 else None
+        return ColumnNames(cells, True) if plain_name(name) in names and len(names) > 1 else None
 
     return recognise
 
@@ -55,16 +55,16 @@ def read_sheet(path: Path, recognise: Recogniser, wanted: str, sample: float = 1
 def _read_parquet(path: Path, recognise: Recogniser, wanted: str, sample: float) -> Sheet:
     try:
         with path.open("rb") as file:
-            require_plausible_parquet(file)
+            check_parquet_expansion(file)
             parquet = ParquetFile(file)
             # pandas saves an index as a column, and that is a row number.
             names = [name for name in parquet.schema_arrow.names if "__index_level_" not in name]
             if not (columns := recognise(names)) or not columns.is_header:
                 raise InputError(f"{path}: it has no {wanted}")
-            batches = parquet.iter_batches(ROWS_AT_ONCE, columns=names)
+            batches = parquet.iter_batches(CHUNK_ROWS, columns=names)
             parts = (each.to_pandas(ignore_metadata=True) for each in batches)
             cells = _sampled(path, parts, sample)
-    except SwollenError as error:
+    except ExpansionError as error:
         raise InputError(f"{path}: {error}") from None
     except ArrowException as error:
         raise InputError(f"{path} cannot be read as Parquet: {error}") from None
@@ -76,7 +76,7 @@ def _read_parquet(path: Path, recognise: Recogniser, wanted: str, sample: float)
 
 def _read_csv(path: Path, recognise: Recogniser, wanted: str, sample: float) -> Sheet:
     with open_text(path) as text:
-        opening = [text.readline(LONGEST_LINE).rstrip("\n") for _ in range(2 * LINES_ABOVE)]
+        opening = [text.readline(LONGEST_LINE).rstrip("\n") for _ in range(2 * MAX_LINES_ABOVE)]
     if not (start := _find_start(opening, recognise)):
         raise InputError(f"{path}: its first lines hold no {wanted}")
     line, separator, columns = start
@@ -104,7 +104,7 @@ def _read_csv(path: Path, recognise: Recogniser, wanted: str, sample: float) -> 
                 keep_default_na=False,
                 na_values=[""],
                 iterator=True,
-                chunksize=ROWS_AT_ONCE if sample < 1 else None,
+                chunksize=CHUNK_ROWS if sample < 1 else None,
             ) as parts:
                 cells = _sampled(path, map(checked, parts), sample)
         except pd.errors.ParserError as error:
@@ -136,8 +136,8 @@ def _named(path: Path, cells: pd.DataFrame, names: Sequence[str]) -> Sheet:
     return Sheet(path, {name: titles[name] for name in cells.columns}, cells, hidden=hidden)
 
 
-def _find_start(opening: list[str], recognise: Recogniser) -> tuple[int, str, Columns] | None:
-    for number, line in enumerate(opening[: LINES_ABOVE + 1], 1):
+def _find_start(opening: list[str], recognise: Recogniser) -> tuple[int, str, ColumnNames] | None:
+    for number, line in enumerate(opening[: MAX_LINES_ABOVE + 1], 1):
         separator = max(SEPARATORS, key=line.count)
         if columns := recognise(split_cells(line, separator)):
             return number, separator, columns
@@ -155,7 +155,7 @@ def open_text(path: Path, width: int = 1) -> Iterator[io.TextIOWrapper]:
             # The original CICIDS2017 has a byte in its labels that is not UTF-8.
             with io.TextIOWrapper(limited, encoding, "replace") as text:
                 yield text
-    except SwollenError as error:
+    except ExpansionError as error:
         raise InputError(f"{path}: {error}") from None
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None

@@ -5,11 +5,11 @@ import numpy as np
 from fogward_core.features.scaling import scale
 from fogward_generator.prior import is_just_polling, site_reports, unusualness
 from fogward_generator.traffic.attacks import ATTACKS, BENIGN, KINDS
-from fogward_lab.datasets.table import Table, of_gateway
+from fogward_lab.datasets.table import Table, gateway_table
 
 SITES = 12
 _FIRST_SITE = 120  # beyond those of the shipped priors, which may be tested on these
-BENIGN_A_SITE, ROWS_AN_ATTACK_A_SITE = 1500, 50
+BENIGN_PER_SITE, ROWS_PER_ATTACK_AND_SITE = 1500, 50
 
 
 def simulate(seed: int = 0, sites: int = SITES) -> Table:
@@ -26,12 +26,12 @@ def simulate(seed: int = 0, sites: int = SITES) -> Table:
         order = np.argsort(random.exponential(1 / chance))
         order = order[~is_just_polling(context, kind)[order]]
         for each in np.unique(kind):
-            most = BENIGN_A_SITE if each == BENIGN else ROWS_AN_ATTACK_A_SITE
+            most = BENIGN_PER_SITE if each == BENIGN else ROWS_PER_ATTACK_AND_SITE
             rows = order[kind[order] == each][:most]
             contexts.append(context[rows])
             kinds.append(kind[rows])
     kind = np.concatenate(kinds)
-    table = of_gateway(
+    table = gateway_table(
         scale(np.concatenate(contexts)), np.array(KINDS, object)[kind], kind != BENIGN
     )
     return table[random.permutation(len(table))]

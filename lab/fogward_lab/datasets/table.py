@@ -50,7 +50,7 @@ class Table:
         )
 
 
-def of_gateway(features: Array, classes: Array, attack: Mask) -> Table:
+def gateway_table(features: Array, classes: Array, attack: Mask) -> Table:
     """From rows that `fogward_core.features.scaling.scale` gave."""
     frame = pd.DataFrame(features.astype(float), columns=list(SCALES))
     return Table(frame, classes, attack, classes, FEATURE_VERSION)

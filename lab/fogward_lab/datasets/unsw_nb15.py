@@ -7,7 +7,7 @@ import pandas as pd
 
 from fogward_core.formats.text.cells import plain_name
 from fogward_lab.datasets.options import Options
-from fogward_lab.datasets.sheet_files import Columns, header_with, read_sheet
+from fogward_lab.datasets.sheet_files import ColumnNames, header_with, read_sheet
 from fogward_lab.datasets.table import Table
 
 BENIGN = "Normal"
@@ -68,9 +68,9 @@ def read_unsw_nb15(path: Path, options: Options) -> Table:
     return Table(features, names, np.asarray(names != BENIGN), names)
 
 
-def _columns(cells: list[str]) -> Columns | None:
+def _columns(cells: list[str]) -> ColumnNames | None:
     if header_with("sbytes")(cells):
-        return Columns([_RENAMED.get(plain_name(cell), cell) for cell in cells], is_header=True)
+        return ColumnNames([_RENAMED.get(plain_name(cell), cell) for cell in cells], is_header=True)
     unused = [""] * (len(cells) - len(_FULL_SET))
     is_row = len(cells) >= len(_FULL_SET) and cells[0].count(".") == 3  # an address comes first
-    return Columns([*_FULL_SET, *unused], is_header=False) if is_row else None
+    return ColumnNames([*_FULL_SET, *unused], is_header=False) if is_row else None

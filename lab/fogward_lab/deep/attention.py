@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from fogward_lab.deep.columns import Layout
-from fogward_lab.deep.tokens import Tokens
+from fogward_lab.deep.columns import ColumnLayout
+from fogward_lab.deep.tokens import FeatureTokenizer
 from fogward_lab.learning.protocol import Lesson
 
 
 @dataclass(frozen=True, slots=True)
-class Shape:
+class TransformerShape:
     width: int
     heads: int
     layers: int  # an encoder-decoder gives half to each side
@@ -19,8 +19,8 @@ class Shape:
     bins: int  # of each number's embedding
 
 
-class Attention(nn.Module):
-    def __init__(self, shape: Shape) -> None:
+class MultiHeadAttention(nn.Module):
+    def __init__(self, shape: TransformerShape) -> None:
         super().__init__()
         self._heads = shape.heads, shape.width // shape.heads
         self.query, self.key, self.value, self.out = (
@@ -40,17 +40,17 @@ class Attention(nn.Module):
         return self.out((weights @ value).transpose(1, 2).flatten(2)), weights
 
 
-class Block(nn.Module):
+class TransformerBlock(nn.Module):
     """Normalised before each part, which trains at a high rate without diverging."""
 
-    def __init__(self, shape: Shape, causal: bool, crossing: bool, last: bool) -> None:
+    def __init__(self, shape: TransformerShape, causal: bool, crossing: bool, last: bool) -> None:
         super().__init__()
         self._causal = causal
         # Only the readout's result is used after the last block, so the others are not computed.
         self._kept = slice(-1 if last else None, None)
-        self.norm, self.attention = nn.LayerNorm(shape.width), Attention(shape)
+        self.norm, self.attention = nn.LayerNorm(shape.width), MultiHeadAttention(shape)
         self.cross_norm = nn.LayerNorm(shape.width) if crossing else nn.Identity()
-        self.cross = Attention(shape) if crossing else None
+        self.cross = MultiHeadAttention(shape) if crossing else None
         self.feed = nn.Sequential(
             nn.LayerNorm(shape.width),
             nn.Linear(shape.width, shape.hidden),
@@ -74,16 +74,22 @@ class Block(nn.Module):
 class FeatureTransformer(nn.Module):
     """The class is read from one more token after the features, where a decoder sees them all."""
 
-    def __init__(self, layout: Layout, lesson: Lesson, shape: Shape, form: str) -> None:
+    def __init__(
+        self, layout: ColumnLayout, lesson: Lesson, shape: TransformerShape, form: str
+    ) -> None:
         super().__init__()
         both = form == "encoder-decoder"
         before = shape.layers // 2 if both else 0
-        self.tokens = Tokens(layout, lesson, shape.width, shape.bins)
+        self.tokens = FeatureTokenizer(layout, lesson, shape.width, shape.bins)
         self.readout = nn.Parameter(0.1 * torch.randn(1, 1, shape.width))
-        self.encoder = nn.ModuleList(Block(shape, False, False, False) for _ in range(before))
+        self.encoder = nn.ModuleList(
+            TransformerBlock(shape, False, False, False) for _ in range(before)
+        )
         self.memory_norm = nn.LayerNorm(shape.width) if both else nn.Identity()
         self.blocks = nn.ModuleList(
-            Block(shape, causal=form != "encoder", crossing=both, last=layer == shape.layers - 1)
+            TransformerBlock(
+                shape, causal=form != "encoder", crossing=both, last=layer == shape.layers - 1
+            )
             for layer in range(before, shape.layers)
         )
         self.head = nn.Sequential(

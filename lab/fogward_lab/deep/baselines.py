@@ -9,8 +9,8 @@ from collections.abc import Callable
 from torch import Tensor, nn
 
 from fogward_lab.deep.learner import DeepLearner
-from fogward_lab.deep.tokens import Tokens
-from fogward_lab.deep.training import Schedule, outputs, train
+from fogward_lab.deep.tokens import FeatureTokenizer
+from fogward_lab.deep.training import TrainingSchedule, outputs, train
 from fogward_lab.learning.protocol import Lesson
 
 _WIDTH, _BINS, _UNITS = 16, 24, 64
@@ -43,7 +43,7 @@ class Convolution(nn.Module):
         return channels.transpose(1, 2)
 
 
-_READERS: dict[str, Callable[[], list[nn.Module]]] = {
+_ENCODERS: dict[str, Callable[[], list[nn.Module]]] = {
     "cnn": lambda: [Convolution(_WIDTH), Convolution(_UNITS), nn.Flatten()],
     "rnn": lambda: [Recurrent(nn.RNN(_WIDTH, _UNITS))],
     "lstm": lambda: [Recurrent(nn.LSTM(_WIDTH, _UNITS))],
@@ -53,16 +53,18 @@ _READERS: dict[str, Callable[[], list[nn.Module]]] = {
 }
 
 
-class Baseline(DeepLearner):
+class DeepBaseline(DeepLearner):
     def __init__(self, name: str) -> None:
         self.name = name
-        self.schedule = Schedule(12, 0.002 if name == "rnn" else 0.006)
+        self.schedule = TrainingSchedule(12, 0.002 if name == "rnn" else 0.006)
 
     def trained(self, lesson: Lesson) -> nn.Module:
         if self.name == "dnn":
             body = nn.Sequential(nn.Linear(lesson.features.shape[1], 150), nn.ReLU())
         else:
-            body = nn.Sequential(Tokens(self.layout, lesson, _WIDTH, _BINS), *_READERS[self.name]())
+            body = nn.Sequential(
+                FeatureTokenizer(self.layout, lesson, _WIDTH, _BINS), *_ENCODERS[self.name]()
+            )
         found = outputs(body, lesson.features[:1]).shape[1]
         head = nn.Linear(found, _UNITS), nn.ReLU(), nn.Linear(_UNITS, len(lesson.classes))
         network = nn.Sequential(body, *head)

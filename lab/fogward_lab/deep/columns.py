@@ -8,12 +8,12 @@ from sklearn.tree import DecisionTreeClassifier
 from fogward_core.arrays import Array, Ints
 from fogward_core.models.schema import Schema
 
-_MOST_ROWS = 50_000  # that the cuts are chosen on
-_LEAST_IN_A_BIN = 8
+_MAX_ROWS = 50_000  # that the cuts are chosen on
+_MIN_ROWS_PER_BIN = 8
 
 
 @dataclass(frozen=True, slots=True)
-class Layout:
+class ColumnLayout:
     numbers: dict[str, int]
     categories: dict[str, list[int]]  # the one-hot columns of each
 
@@ -22,10 +22,10 @@ class Layout:
         return [*self.numbers, *self.categories]
 
 
-def layout_of(names: list[str], schema: Schema) -> Layout:
+def layout_of(names: list[str], schema: Schema) -> ColumnLayout:
     """A one-hot column is named after its feature and word. Any other is a number, as PCA's are."""
     owners = {f"{name}_{word}": name for name, words in schema.categories.items() for word in words}
-    layout = Layout({}, {})
+    layout = ColumnLayout({}, {})
     for index, name in enumerate(names):
         if name in owners and (name not in schema.columns or name in layout.numbers):
             layout.categories.setdefault(owners[name], []).append(index)
@@ -36,13 +36,13 @@ def layout_of(names: list[str], schema: Schema) -> Layout:
 
 def bin_edges(values: Array, targets: Ints, bins: int) -> Array:
     """From the least value to the greatest, cut where that tells the classes apart best."""
-    every = -(-len(values) // _MOST_ROWS)
+    every = -(-len(values) // _MAX_ROWS)
     cuts = []
     if bins > 1:
         tree = DecisionTreeClassifier(
             criterion="entropy",
             max_leaf_nodes=bins,
-            min_samples_leaf=_LEAST_IN_A_BIN,
+            min_samples_leaf=_MIN_ROWS_PER_BIN,
             random_state=0,
         ).fit(values[::every, None], targets[::every])
         cuts = tree.tree_.threshold[tree.tree_.feature == 0]

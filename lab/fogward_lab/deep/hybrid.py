@@ -7,19 +7,19 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor, nn
 
-from fogward_lab.deep.belief import Dbn
+from fogward_lab.deep.dbn import Dbn
 from fogward_lab.deep.hybrid_features import HybridFeatures
 from fogward_lab.deep.learner import DeepLearner
 from fogward_lab.deep.maxout import DeepMaxout, refine
 from fogward_lab.deep.swarms.bmujfo import bmujfo
-from fogward_lab.deep.training import Schedule, outputs, train
+from fogward_lab.deep.training import TrainingSchedule, outputs, train
 from fogward_lab.learning.protocol import Lesson
 
 
 @dataclass(frozen=True, slots=True)
-class Design:
+class HybridDesign:
     widths: tuple[int, ...]  # of the hidden layers, in both halves
-    schedule: Schedule  # the Maxout's; the DBN's sigmoids take a higher rate
+    schedule: TrainingSchedule  # the Maxout's; the DBN's sigmoids take a higher rate
     rbm_steps: int  # for each layer
     rounds: int  # of BMUJFO
     improved_scaling: bool = True
@@ -27,13 +27,17 @@ class Design:
 
 
 PRESETS = {
-    "hybrid": Design((128, 64), Schedule(30, 0.003, balance=0), rbm_steps=500, rounds=50),
-    "hybrid-small": Design((32, 16), Schedule(8, 0.01, balance=0), rbm_steps=100, rounds=10),
+    "hybrid": HybridDesign(
+        (128, 64), TrainingSchedule(30, 0.003, balance=0), rbm_steps=500, rounds=50
+    ),
+    "hybrid-small": HybridDesign(
+        (32, 16), TrainingSchedule(8, 0.01, balance=0), rbm_steps=100, rounds=10
+    ),
 }
 _DBN_RATE = 3
 
 
-class Averaged(nn.Module):
+class MeanEnsemble(nn.Module):
     """Its logits are the logarithm of the mean of the halves' probabilities."""
 
     def __init__(self, features: nn.Module, *halves: nn.Module) -> None:
@@ -79,4 +83,4 @@ class Hybrid(DeepLearner):
         held_out = lesson.validation_features, lesson.validation_targets
         if len(lesson.validation_targets):
             refine(self.maxout, *held_out, bmujfo, design.rounds, lesson.seed)
-        return Averaged(self.features, self.maxout, self.dbn)
+        return MeanEnsemble(self.features, self.maxout, self.dbn)

@@ -5,14 +5,14 @@ import torch
 from torch import Tensor, nn
 
 from fogward_core.arrays import Array, Floats, Ints
-from fogward_lab.deep.columns import Layout, bin_edges
+from fogward_lab.deep.columns import ColumnLayout, bin_edges
 from fogward_lab.deep.training import as_tensor
 from fogward_lab.learning.protocol import Lesson
 
 _BINS = 16
 # Of a column's range. Many columns are constant over half their rows, and have no deviation.
 DEVIATION_FLOOR = 0.1
-_LEAST_DIVISOR = 1e-6
+_MIN_DIVISOR = 1e-6
 
 
 def improved_z_score(numbers: Array) -> tuple[Array, Array]:
@@ -21,12 +21,12 @@ def improved_z_score(numbers: Array) -> tuple[Array, Array]:
     first, third = np.quantile(numbers, [0.25, 0.75], axis=0)
     floor = DEVIATION_FLOOR * np.ptp(numbers, axis=0)
     deviation = np.maximum((third - first) / 2, floor)
-    return mean_absolute_deviation, np.where(deviation > _LEAST_DIVISOR, deviation, 1)
+    return mean_absolute_deviation, np.where(deviation > _MIN_DIVISOR, deviation, 1)
 
 
 def plain_z_score(numbers: Array) -> tuple[Array, Array]:
     deviation = numbers.std(axis=0)
-    return numbers.mean(axis=0), np.where(deviation > _LEAST_DIVISOR, deviation, 1)
+    return numbers.mean(axis=0), np.where(deviation > _MIN_DIVISOR, deviation, 1)
 
 
 def entropy_terms(counts: Array) -> Floats:
@@ -57,7 +57,7 @@ class HybridFeatures(nn.Module):
     cuts: Tensor
     entropy_steps: Tensor
 
-    def __init__(self, layout: Layout, lesson: Lesson, improved: bool, derived: bool) -> None:
+    def __init__(self, layout: ColumnLayout, lesson: Lesson, improved: bool, derived: bool) -> None:
         super().__init__()
         self._derived = derived
         self._numbers = list(layout.numbers.values())
@@ -75,8 +75,8 @@ class HybridFeatures(nn.Module):
         for name, fitted in {
             "centres": centres,
             "deviations": deviations,
-            "gains": gains / gains.max(initial=_LEAST_DIVISOR),
-            "informations": informations / informations.max(initial=_LEAST_DIVISOR),
+            "gains": gains / gains.max(initial=_MIN_DIVISOR),
+            "informations": informations / informations.max(initial=_MIN_DIVISOR),
             "cuts": cuts,
             "entropy_steps": 4 * steps,  # a term is at most 0.53, and the other features reach 2
         }.items():

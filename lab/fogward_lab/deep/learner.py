@@ -10,9 +10,9 @@ from torch import nn
 from fogward_core.arrays import Array, Floats
 from fogward_lab.datasets.table import Table
 from fogward_lab.deep import training
-from fogward_lab.deep.columns import Layout, layout_of
+from fogward_lab.deep.columns import ColumnLayout, layout_of
 from fogward_lab.deep.onnx_export import onnx_graph
-from fogward_lab.learning.protocol import Learner, Lesson, Preparing
+from fogward_lab.learning.protocol import Learner, Lesson, Preprocessor
 
 
 class DeepLearner(Learner):
@@ -20,15 +20,15 @@ class DeepLearner(Learner):
     # None leaves the choice to torch.
     threads: int | None = 1
 
-    layout: Layout
+    layout: ColumnLayout
     network: nn.Module  # preprocessed rows in, logits out
-    history: list[training.Epoch]
+    history: list[training.EpochResult]
 
     @abstractmethod
     def trained(self, lesson: Lesson) -> nn.Module:
         """Torch's random numbers are seeded by now."""
 
-    def prepare(self, training: Table, seed: int) -> Preparing:
+    def prepare(self, training: Table, seed: int) -> Preprocessor:
         preprocessing = super().prepare(training, seed)
         self.layout = layout_of(preprocessing.names, preprocessing.schema)
         return preprocessing

@@ -8,12 +8,12 @@ import torch
 from torch import Tensor, nn
 
 from fogward_core.arrays import Array, Floats, Ints
-from fogward_lab.deep.swarms.swarm import Problem, Swarm
+from fogward_lab.deep.swarms.swarm import SearchProblem, Swarm
 from fogward_lab.deep.training import as_tensor, outputs
 
 _PIECES = 2
-_REACH = 0.5  # how far a weight may move, in standard deviations of the trained weights
-_MOST_ROWS = 20_000
+_MAX_WEIGHT_CHANGE = 0.5  # how far a weight may move, in standard deviations of the trained weights
+_MAX_ROWS = 20_000
 
 
 class Maxout(nn.Module):
@@ -42,7 +42,7 @@ def refine(
     network: DeepMaxout,
     features: Array,
     targets: Ints,
-    search: Callable[[Problem, int], Swarm],
+    search: Callable[[SearchProblem, int], Swarm],
     rounds: int,
     seed: int,
 ) -> list[float]:
@@ -50,18 +50,18 @@ def refine(
 
     Only that layer: a swarm finds nothing among 100,000 weights, and the rest is computed once.
     """
-    hidden = outputs(network.body, features[:_MOST_ROWS]).T.contiguous()
-    wanted = torch.tensor(targets[:_MOST_ROWS])[None]
+    hidden = outputs(network.body, features[:_MAX_ROWS]).T.contiguous()
+    wanted = torch.tensor(targets[:_MAX_ROWS])[None]
     weight, bias = network.head.weight.detach(), network.head.bias.detach()
 
     def loss(change: Floats) -> float:
         logits = (weight + as_tensor(change).view_as(weight)) @ hidden + bias[:, None]
         return -logits.log_softmax(dim=0).gather(0, wanted).mean().item()
 
-    problem = Problem(
+    problem = SearchProblem(
         cost=lambda changes: np.array([loss(change) for change in changes]),
         dimensions=weight.numel(),
-        reach=_REACH * weight.std().item(),
+        reach=_MAX_WEIGHT_CHANGE * weight.std().item(),
         rounds=rounds,
         from_centre=True,
     )

@@ -4,13 +4,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fogward_lab.deep.columns import Layout, bin_edges
+from fogward_lab.deep.columns import ColumnLayout, bin_edges
 from fogward_lab.learning.protocol import Lesson
 
-_NARROWEST = 1e-12  # of a bin, so that its slope is finite
+_MIN_BIN_WIDTH = 1e-12  # of a bin, so that its slope is finite
 
 
-class Tokens(nn.Module):
+class FeatureTokenizer(nn.Module):
     """A category is looked up in a table. A number is embedded linearly within each of its bins.
 
     One bin is the paper's embedding. More (Gorishniy, Rubachev and Babenko, 2022) let a token
@@ -20,7 +20,7 @@ class Tokens(nn.Module):
     starts: Tensor
     slopes: Tensor
 
-    def __init__(self, layout: Layout, lesson: Lesson, width: int, bins: int) -> None:
+    def __init__(self, layout: ColumnLayout, lesson: Lesson, width: int, bins: int) -> None:
         super().__init__()
         self._numbers = list(layout.numbers.values())
         self._categories = list(layout.categories.values())
@@ -28,7 +28,7 @@ class Tokens(nn.Module):
         for index, column in enumerate(self._numbers):
             edges = bin_edges(lesson.features[:, column], lesson.targets, bins)
             starts[index, 0, : len(edges) - 1] = edges[:-1]
-            slopes[index, 0, : len(edges) - 1] = 1 / np.diff(edges).clip(_NARROWEST)
+            slopes[index, 0, : len(edges) - 1] = 1 / np.diff(edges).clip(_MIN_BIN_WIDTH)
         self.register_buffer("starts", torch.from_numpy(starts))
         self.register_buffer("slopes", torch.from_numpy(slopes))
         self.lines = nn.Parameter(0.1 * torch.randn(len(self._numbers), bins, width))

@@ -14,11 +14,11 @@ from fogward_lab.learning.protocol import Lesson
 
 _CHUNK = 256  # rows scored at once; more would leave the processor's cache
 _WARM_UP = 0.05  # of the training
-_LEAST_MISS = 0.01  # no row counts as easier than this, so each is still looked at now and then
+_MIN_ERROR = 0.01  # no row counts as easier than this, so each is still looked at now and then
 
 
 @dataclass(frozen=True, slots=True)
-class Schedule:
+class TrainingSchedule:
     """An epoch draws as many rows as there are distinct ones, within `rows`."""
 
     epochs: int
@@ -29,13 +29,13 @@ class Schedule:
 
 
 @dataclass(frozen=True, slots=True)
-class Epoch:
+class EpochResult:
     training_loss: float
     validation_loss: float | None  # None without validation rows
     validation_accuracy: float | None
 
 
-def train(network: nn.Module, lesson: Lesson, schedule: Schedule) -> list[Epoch]:
+def train(network: nn.Module, lesson: Lesson, schedule: TrainingSchedule) -> list[EpochResult]:
     """Rows are drawn by how wrong they last were, and weighted so that the loss stays unbiased.
 
     After one epoch most flows are easy, and their gradients are not worth computing.
@@ -46,11 +46,11 @@ def train(network: nn.Module, lesson: Lesson, schedule: Schedule) -> list[Epoch]
     optimiser = torch.optim.AdamW(network.parameters(), schedule.rate, fused=True)
     rates = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: _rate_share(step / steps))
     misses = torch.full((len(targets),), 0.5)
-    history: list[Epoch] = []
+    history: list[EpochResult] = []
     best, best_rank = network.state_dict(), (-1.0, 0.0)
     for _ in range(schedule.epochs):
         network.train()
-        chances = weights * (misses + _LEAST_MISS)
+        chances = weights * (misses + _MIN_ERROR)
         chances /= chances.sum()
         corrections = weights / chances
         total = 0.0
@@ -110,10 +110,12 @@ def _rate_share(done: float) -> float:
     return min(done / _WARM_UP + 0.01, (1 - done) / (1 - _WARM_UP))
 
 
-def _validated(network: nn.Module, lesson: Lesson, training_loss: float) -> Epoch:
+def _validated(network: nn.Module, lesson: Lesson, training_loss: float) -> EpochResult:
     if not len(lesson.validation_targets):
-        return Epoch(training_loss, None, None)
+        return EpochResult(training_loss, None, None)
     logits = outputs(network, lesson.validation_features)
     wanted = torch.tensor(lesson.validation_targets)
     right = logits.argmax(dim=1) == wanted
-    return Epoch(training_loss, cross_entropy(logits, wanted).item(), right.double().mean().item())
+    return EpochResult(
+        training_loss, cross_entropy(logits, wanted).item(), right.double().mean().item()
+    )

@@ -5,17 +5,26 @@ from torch import nn
 
 from fogward_core.arrays import Array, Floats
 from fogward_core.errors import InputError
-from fogward_lab.deep.attention import FeatureTransformer, Shape
+from fogward_lab.deep.attention import FeatureTransformer, TransformerShape
 from fogward_lab.deep.learner import DeepLearner
-from fogward_lab.deep.names import TRANSFORMERS
-from fogward_lab.deep.training import Schedule, as_tensor, train
+from fogward_lab.deep.registry import TRANSFORMERS
+from fogward_lab.deep.training import TrainingSchedule, as_tensor, train
 from fogward_lab.learning.protocol import Lesson
 
-MOST_TOKENS = 256  # attention's time and memory grow with their square
+MAX_TOKENS = 256  # attention's time and memory grow with their square
 PRESETS = {
-    "default": (Shape(width=64, heads=4, layers=2, hidden=144, bins=32), Schedule(10, 0.002)),
-    "small": (Shape(width=16, heads=2, layers=2, hidden=32, bins=8), Schedule(8, 0.01)),
-    "paper": (Shape(width=128, heads=4, layers=12, hidden=512, bins=1), Schedule(100, 0.0003)),
+    "default": (
+        TransformerShape(width=64, heads=4, layers=2, hidden=144, bins=32),
+        TrainingSchedule(10, 0.002),
+    ),
+    "small": (
+        TransformerShape(width=16, heads=2, layers=2, hidden=32, bins=8),
+        TrainingSchedule(8, 0.01),
+    ),
+    "paper": (
+        TransformerShape(width=128, heads=4, layers=12, hidden=512, bins=1),
+        TrainingSchedule(100, 0.0003),
+    ),
 }
 
 
@@ -30,9 +39,9 @@ class Transformer(DeepLearner):
             self.threads = None
 
     def trained(self, lesson: Lesson) -> nn.Module:
-        if (tokens := len(self.layout.features)) > MOST_TOKENS:
+        if (tokens := len(self.layout.features)) > MAX_TOKENS:
             raise InputError(
-                f"{self.name} takes at most {MOST_TOKENS} features, and there are {tokens}; "
+                f"{self.name} takes at most {MAX_TOKENS} features, and there are {tokens}; "
                 "keep fewer with --mutual-information, --rfe or --pca"
             )
         self._network = FeatureTransformer(self.layout, lesson, self.shape, self.form)

@@ -8,7 +8,7 @@ from fogward_core.errors import InputError
 from fogward_lab.datasets.table import Table
 
 BINARY = "benign", "attack"
-MOST_CLASSES = 100
+MAX_CLASSES = 100
 
 
 def classes_of(training: Table, multiclass: bool) -> tuple[str, ...]:
@@ -25,8 +25,8 @@ def classes_of(training: Table, multiclass: bool) -> tuple[str, ...]:
     families = sorted(set(training.families[training.attack]))
     if BINARY[0] in families:
         raise InputError(f"the label {BINARY[0]!r} counts as an attack; name it with --benign too")
-    if len(families) >= MOST_CLASSES:
-        raise InputError(f"the labels name {len(families) + 1} classes; the most is {MOST_CLASSES}")
+    if len(families) >= MAX_CLASSES:
+        raise InputError(f"the labels name {len(families) + 1} classes; the most is {MAX_CLASSES}")
     return BINARY[0], *families
 
 

@@ -21,10 +21,10 @@ from sklearn.utils.extmath import softmax
 
 from fogward_core.arrays import Array, Floats
 from fogward_core.errors import InputError
-from fogward_lab.learning.fitting import fit
+from fogward_lab.learning.fitting import fit_estimator
 from fogward_lab.learning.protocol import Learner, Lesson
 
-MOST_ROWS_FOR_KERNEL = 20_000  # its time grows with their square
+MAX_KERNEL_ROWS = 20_000  # its time grows with their square
 
 
 def _boosting(seed: int) -> Any:
@@ -54,19 +54,19 @@ ESTIMATORS: dict[str, Callable[[int], Any]] = {
 }
 
 
-class Classical(Learner):
+class ClassicalLearner(Learner):
     def __init__(self, name: str) -> None:
         self.name = name
 
     def learn(self, lesson: Lesson) -> None:
         self.estimator = ESTIMATORS[self.name](lesson.seed)
         features, targets = lesson.features, lesson.targets
-        if isinstance(self.estimator, SVC) and len(targets) > MOST_ROWS_FOR_KERNEL:
+        if isinstance(self.estimator, SVC) and len(targets) > MAX_KERNEL_ROWS:
             drawn = np.random.default_rng(lesson.seed).permutation(len(targets))
             one_of_each = np.unique(targets, return_index=True)[1]
-            rows = np.union1d(drawn[:MOST_ROWS_FOR_KERNEL], one_of_each)
+            rows = np.union1d(drawn[:MAX_KERNEL_ROWS], one_of_each)
             features, targets = features[rows], targets[rows]
-        fit(self.estimator, features, targets)
+        fit_estimator(self.estimator, features, targets)
 
     def probabilities(self, features: Array) -> Floats:
         if not isinstance(self.estimator, SVC):

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from fogward_lab.learning.evaluation import Evaluation
 from fogward_lab.learning.metrics import attack_scores
-from fogward_lab.report.document import Figure, Section
-from fogward_lab.report.table import Table, per_cent
+from fogward_lab.report.document import Figure, ReportSection
+from fogward_lab.report.table import ResultTable, per_cent
 
 _SHARES = {
     **{"Precision": "precision", "Recall": "recall", "F1": "f1"},
@@ -13,7 +13,7 @@ _SHARES = {
 }
 
 
-def main_table(evaluations: Sequence[Evaluation], title: str, multiclass: bool) -> Table:
+def main_table(evaluations: Sequence[Evaluation], title: str, multiclass: bool) -> ResultTable:
     rows = [
         [
             found.name,
@@ -31,17 +31,17 @@ def main_table(evaluations: Sequence[Evaluation], title: str, multiclass: bool) 
     if multiclass:
         note += " Precision, recall and F1 are plain means over the classes."
         note += " FPR and AUROC are of benign against any attack."
-    return Table(title, ("Detector", "Accuracy", *_SHARES, "Ms", "kB", ""), rows, note)
+    return ResultTable(title, ("Detector", "Accuracy", *_SHARES, "Ms", "kB", ""), rows, note)
 
 
-def class_table(found: Evaluation) -> Table:
+def class_table(found: Evaluation) -> ResultTable:
     rows: list[list[str | int]] = [
         [name, each.rows, *(per_cent([x]) for x in (each.precision, each.recall, each.f1)), ""]
         for name, each in found.per_class.items()
     ]
     heads = "Class", "Rows", "Precision", "Recall", "F1", ""
     note = "Per cent" + (", over the test rows of all runs." if len(found.runs) > 1 else ".")
-    return Table(f"{found.name}, by class", heads, rows, note)
+    return ResultTable(f"{found.name}, by class", heads, rows, note)
 
 
 def summary(evaluations: Sequence[Evaluation]) -> str:
@@ -62,7 +62,7 @@ def caveat(found: Evaluation) -> str:
     return "The test rows hold no attack, so only the accuracy and the FPR mean anything."
 
 
-def sections(evaluations: Sequence[Evaluation]) -> Iterator[Section]:
+def sections(evaluations: Sequence[Evaluation]) -> Iterator[ReportSection]:
     from fogward_lab.report import charts  # matplotlib takes a second to load
 
     def bars(title: str, figure: str, label: str, unit: float = 1, form: str = "{:.3g}") -> Figure:
@@ -87,7 +87,7 @@ def sections(evaluations: Sequence[Evaluation]) -> Iterator[Section]:
     if any(found.values("size_bytes") for found in evaluations):
         cost.append(bars("Model size", "size_bytes", "Kilobytes", 1000, "{:,.0f}"))
     matrices = [charts.confusion(each.name, each.confusion, each.classes) for each in evaluations]
-    yield Section("Detection", detection)
-    yield Section("Cost", cost)
-    yield Section("Confusion", matrices)
-    yield Section("By class", list(map(class_table, evaluations)))
+    yield ReportSection("Detection", detection)
+    yield ReportSection("Cost", cost)
+    yield ReportSection("Confusion", matrices)
+    yield ReportSection("By class", list(map(class_table, evaluations)))

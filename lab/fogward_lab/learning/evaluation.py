@@ -7,17 +7,25 @@ from dataclasses import asdict, dataclass, fields
 import numpy as np
 
 from fogward_core.arrays import Array, Floats
-from fogward_lab.learning.metrics import ClassFigures, Figures, class_figures, judge, measure
-from fogward_lab.learning.protocol import Learner, Progress, silently
+from fogward_lab.learning.metrics import (
+    ClassifierMetrics,
+    PerClassMetrics,
+    measure,
+    per_class_metrics,
+    score_predictions,
+)
+from fogward_lab.learning.protocol import Learner, Progress, no_progress
 from fogward_lab.learning.trials import Trial, Trials
 
-_NUMBERS = [each.name for each in fields(Figures) if each.name not in ("per_class", "confusion")]
+_NUMBERS = [
+    each.name for each in fields(ClassifierMetrics) if each.name not in ("per_class", "confusion")
+]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Evaluation:
     name: str
-    runs: list[Figures]
+    runs: list[ClassifierMetrics]
     # Means over the runs, and None for a model file:
     training_seconds: float | None  # of processor time
     validation_mcc: float | None  # by which to choose a detector and leave the test rows out of it
@@ -48,8 +56,8 @@ class Evaluation:
         return total
 
     @property
-    def per_class(self) -> dict[str, ClassFigures]:
-        return class_figures(self.confusion, self.classes)
+    def per_class(self) -> dict[str, PerClassMetrics]:
+        return per_class_metrics(self.confusion, self.classes)
 
     def findings(self) -> dict[str, object]:
         """As JSON has them."""
@@ -72,10 +80,10 @@ def evaluate(
     make: Callable[[], Learner],
     trials: Trials,
     multiclass: bool = False,
-    progress: Progress = silently,
+    progress: Progress = no_progress,
 ) -> Evaluation:
     """Trains a new learner for each trial, and scores it on the test part."""
-    runs: list[Figures] = []
+    runs: list[ClassifierMetrics] = []
     seconds, mcc, first = 0.0, 0.0, None
 
     def overall(done: float) -> None:
@@ -92,7 +100,7 @@ def evaluate(
         )
         seconds += time.process_time() - start
         figures, probabilities = measure(learner, trial.test)
-        mcc += judge(learner, trial.validation, learner.predict(trial.validation)).mcc
+        mcc += score_predictions(learner, trial.validation, learner.predict(trial.validation)).mcc
         runs.append(figures)
         first = first or (learner, trial, probabilities)
     assert first

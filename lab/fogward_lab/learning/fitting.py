@@ -10,7 +10,7 @@ from fogward_core.arrays import Array
 _INTERRUPTED = "Training interrupted by user."
 
 
-def fit(estimator: Any, features: Array, targets: Array) -> None:
+def fit_estimator(estimator: Any, features: Array, targets: Array) -> None:
     """Its network swallows Ctrl-C and only warns, which would pass a half-trained one as done."""
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         warnings.filterwarnings("error", _INTERRUPTED, UserWarning)

@@ -17,7 +17,7 @@ TIMED_ROWS = 50
 
 
 @dataclass(frozen=True, slots=True)
-class ClassFigures:
+class PerClassMetrics:
     rows: int
     precision: float
     recall: float
@@ -25,7 +25,7 @@ class ClassFigures:
 
 
 @dataclass(frozen=True, slots=True)
-class Figures:
+class ClassifierMetrics:
     """With two classes, precision, recall and F1 are the attack's.
 
     With more they are means over the classes that have test rows, each counting the same. The
@@ -40,20 +40,20 @@ class Figures:
     auroc: float | None  # None unless there are both benign and attack rows
     aupr: float | None
     mcc: float
-    per_class: dict[str, ClassFigures]
+    per_class: dict[str, PerClassMetrics]
     confusion: list[list[int]]  # the truth by row and the verdict by column, as in `per_class`
     latency_ms: float | None = None  # of processor time: the median for one preprocessed flow alone
     batch_latency_ms: float | None = None  # for each flow, with the whole test part at once
     size_bytes: int | None = None
 
 
-def measure(learner: Learner, test: Table) -> tuple[Figures, Floats]:
+def measure(learner: Learner, test: Table) -> tuple[ClassifierMetrics, Floats]:
     """The figures, and the probabilities behind them."""
     features = learner.preprocessing(test)
     probabilities, batch_ms = _timed(learner, features)
     alone = [_timed(learner, row[None])[1] for row in features[:TIMED_ROWS]]
     figures = replace(
-        judge(learner, test, probabilities),
+        score_predictions(learner, test, probabilities),
         latency_ms=float(np.median(alone)),
         batch_latency_ms=batch_ms / len(test),
         size_bytes=learner.size_bytes(),
@@ -61,25 +61,25 @@ def measure(learner: Learner, test: Table) -> tuple[Figures, Floats]:
     return figures, probabilities
 
 
-def judge(learner: Learner, rows: Table, probabilities: Floats) -> Figures:
+def score_predictions(learner: Learner, rows: Table, probabilities: Floats) -> ClassifierMetrics:
     """A family that the training rows lack is one that the learner always misses."""
     classes = learner.classes
     if classes != BINARY:
         classes += tuple(sorted(set(rows.families[rows.attack]) - set(classes[1:])))
-    return figures_of(targets(rows, classes), probabilities, classes)
+    return metrics_of(targets(rows, classes), probabilities, classes)
 
 
-def figures_of(truth: Ints, probabilities: Floats, classes: Sequence[str]) -> Figures:
+def metrics_of(truth: Ints, probabilities: Floats, classes: Sequence[str]) -> ClassifierMetrics:
     """`truth` indexes `classes`, of which the first is benign."""
     count = len(classes)
     cells = truth * count + probabilities.argmax(axis=1)
     confusion = np.bincount(cells, minlength=count**2).reshape(count, count)
     right, rows, named = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)
-    per_class = class_figures(confusion, classes)
+    per_class = per_class_metrics(confusion, classes)
     shares = np.array([(each.precision, each.recall, each.f1) for each in per_class.values()])
     precision, recall, f1 = (shares[1] if count == 2 else shares[rows > 0].mean(axis=0)).tolist()
     auroc, aupr = curve_areas(attack_scores(probabilities), truth > 0)
-    return Figures(
+    return ClassifierMetrics(
         accuracy=float(right.sum() / len(truth)),
         precision=precision,
         recall=recall,
@@ -93,12 +93,12 @@ def figures_of(truth: Ints, probabilities: Floats, classes: Sequence[str]) -> Fi
     )
 
 
-def class_figures(confusion: Array, classes: Sequence[str]) -> dict[str, ClassFigures]:
+def per_class_metrics(confusion: Array, classes: Sequence[str]) -> dict[str, PerClassMetrics]:
     """A share of no rows is 0."""
     right, rows, named = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)
     shares = right / named.clip(1), right / rows.clip(1), 2 * right / (rows + named).clip(1)
     columns = zip(classes, rows.tolist(), *(each.tolist() for each in shares), strict=True)
-    return {name: ClassFigures(*values) for name, *values in columns}
+    return {name: PerClassMetrics(*values) for name, *values in columns}
 
 
 def attack_scores(probabilities: Floats) -> Floats:

@@ -17,11 +17,11 @@ from fogward_lab.preprocessing import Preprocessing, Recipe, oversampled
 Progress = Callable[[float], None]  # hears the share of the training that is done, from 0 to 1
 
 
-def silently(done: float) -> None:
+def no_progress(done: float) -> None:
     """Progress that nobody watches."""
 
 
-class Preparing(Protocol):
+class Preprocessor(Protocol):
     """Fitted preprocessing, in the form that a model file holds."""
 
     @property
@@ -59,7 +59,7 @@ class Learner(ABC):
     binary_only = False
 
     classes: tuple[str, ...]
-    preprocessing: Preparing
+    preprocessing: Preprocessor
 
     def __init_subclass__(cls) -> None:
         cls.name = vars(cls).get("name", cls.__name__)
@@ -72,7 +72,7 @@ class Learner(ABC):
     def probabilities(self, features: Array) -> Floats:
         """For each preprocessed row, a column for each of `classes`. The highest is the verdict."""
 
-    def prepare(self, training: Table, seed: int) -> Preparing:
+    def prepare(self, training: Table, seed: int) -> Preprocessor:
         """Fits the preprocessing. `classes` is set by now."""
         return Preprocessing(training, self.recipe, targets(training, self.classes), seed)
 
@@ -108,7 +108,7 @@ class Learner(ABC):
         *,
         multiclass: bool = False,
         seed: int = 0,
-        progress: Progress = silently,
+        progress: Progress = no_progress,
     ) -> Self:
         self.require_ability(multiclass)
         self.classes = classes_of(training, multiclass)

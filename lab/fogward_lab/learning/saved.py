@@ -12,7 +12,7 @@ from fogward_core.errors import InputError
 from fogward_core.models.model_file import ModelFile, model_bytes, read_model
 from fogward_core.models.preprocessing import Step
 from fogward_core.models.schema import Schema
-from fogward_lab.datasets.loading import conformed
+from fogward_lab.datasets.loading import with_columns
 from fogward_lab.datasets.table import Table
 from fogward_lab.learning.classes import BINARY
 from fogward_lab.learning.protocol import Learner, Lesson
@@ -21,17 +21,17 @@ from fogward_lab.preprocessing import preprocessed
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class _Stored:
+class _StoredPreprocessing:
     schema: Schema
     steps: tuple[Step, ...]
     names: list[str]
 
     def __call__(self, table: Table) -> Array:
-        rows = conformed(table, self.schema.columns, self.schema.categories)
+        rows = with_columns(table, self.schema.columns, self.schema.categories)
         return preprocessed(rows, self.schema, self.steps)
 
 
-class Saved(Learner):
+class SavedLearner(Learner):
     """Without `multiclass`, a model of many classes only tells benign from attack."""
 
     def __init__(self, model: ModelFile, name: str, multiclass: bool = False) -> None:
@@ -42,7 +42,9 @@ class Saved(Learner):
         places = model.attacks.cumsum() if multiclass else 1
         self._merging = np.eye(len(self.classes))[np.where(model.attacks, places, 0)]
         width = model.preprocess(np.zeros((1, len(model.schema.columns)))).shape[1]
-        self.preprocessing = _Stored(model.schema, model.steps, list(map(str, range(width))))
+        self.preprocessing = _StoredPreprocessing(
+            model.schema, model.steps, list(map(str, range(width)))
+        )
         if model.graph:
             self._runner = OnnxRunner(model)
         else:
@@ -50,7 +52,7 @@ class Saved(Learner):
             self._detector.load(model.state)
 
     @classmethod
-    def read(cls, path: Path, multiclass: bool = False) -> "Saved":
+    def read(cls, path: Path, multiclass: bool = False) -> "SavedLearner":
         model = read_model(path)
         try:
             return cls(model, str(path), multiclass)

@@ -17,16 +17,16 @@ from fogward_core.jobs import catch_up
 from fogward_core.models.model_file import ModelFile
 from fogward_core.models.priors import read_prior
 from fogward_lab.datasets.table import Table
-from fogward_lab.learning.protocol import Learner, Lesson, Preparing
-from fogward_lab.learning.starters import pooled_prior, trained_parameters
+from fogward_lab.learning.priors import pooled_prior, trained_parameters
+from fogward_lab.learning.protocol import Learner, Lesson, Preprocessor
 
 BATCH = 64
-BANDIT_ROWS, MOST_PASSES = 50_000, 10  # a bandit learns only of the action that it took
+BANDIT_ROWS, MAX_PASSES = 50_000, 10  # a bandit learns only of the action that it took
 
 _Bandit = LinUcb | Hats
 
 
-class Streaming(Learner):
+class StreamingLearner(Learner):
     """On a gateway's features it starts as a node does: from the starter prior, with no scaling."""
 
     binary_only = True
@@ -35,7 +35,7 @@ class Streaming(Learner):
         self.name = name
         self._prior: Tensors = {}
 
-    def prepare(self, training: Table, seed: int) -> Preparing:
+    def prepare(self, training: Table, seed: int) -> Preprocessor:
         if training.feature_version is not None:
             self.recipe = replace(self.recipe, scaling="none")
         preprocessing = super().prepare(training, seed)
@@ -79,7 +79,7 @@ def frozen_probabilities(detector: Detector, state: Tensors, features: Array) ->
 def _stream(detector: Detector, lesson: Lesson) -> None:
     """In random order, with each batch's labels after its verdicts."""
     random, count = np.random.default_rng(lesson.seed), len(lesson.targets)
-    passes = min(ceil(BANDIT_ROWS / count), MOST_PASSES) if isinstance(detector, _Bandit) else 1
+    passes = min(ceil(BANDIT_ROWS / count), MAX_PASSES) if isinstance(detector, _Bandit) else 1
     order = np.concatenate([random.permutation(count) for _ in range(passes)])
     for start in range(0, len(order), BATCH):
         rows = order[start : start + BATCH]

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from fogward_core.errors import InputError
-from fogward_lab.datasets.loading import alike
+from fogward_lab.datasets.loading import with_same_columns
 from fogward_lab.datasets.table import Table
 from fogward_lab.preprocessing import folds, split
 
 SHARES = 0.7, 0.1, 0.2
-SHARES_BESIDE_A_TEST = 0.9, 0.1
-FEWEST_ROWS = 20
+SHARES_WITHOUT_TEST = 0.9, 0.1
+MIN_ROWS = 20
 
 
 class Trial(NamedTuple):
@@ -31,8 +31,8 @@ class Trials:
     folds: int | None = None
 
     def __post_init__(self) -> None:
-        if len(self.rows) < FEWEST_ROWS:
-            raise InputError(f"training needs {FEWEST_ROWS} rows, and there are {len(self.rows)}")
+        if len(self.rows) < MIN_ROWS:
+            raise InputError(f"training needs {MIN_ROWS} rows, and there are {len(self.rows)}")
         if self.test and (odd := set(self.rows.features) ^ set(self.test.features)):
             one = min(map(str, odd))
             raise InputError(f"the training and test files have different columns, such as {one!r}")
@@ -45,14 +45,14 @@ class Trials:
             if self.folds:
                 pairs = folds(self.rows, self.folds, seed)
             elif self.test:
-                rows, test = alike([self.rows, self.test])
+                rows, test = with_same_columns([self.rows, self.test])
                 pairs = iter([(rows, test)])
             else:
                 training, validation, test = split(self.rows, SHARES, seed)
                 yield Trial(training, validation, test, seed)
                 continue
             for rows, test in pairs:
-                training, validation = split(rows, SHARES_BESIDE_A_TEST, seed)
+                training, validation = split(rows, SHARES_WITHOUT_TEST, seed)
                 yield Trial(training, validation, test, seed)
 
     def __str__(self) -> str:

@@ -26,11 +26,11 @@ from fogward_lab.report.templating import visible
 
 Pairs = Mapping[str, tuple[ArrayLike, ArrayLike]]
 
-MOST_POINTS = 500  # of a ROC or PR curve
-LONGEST_NAME = 40
+MAX_POINTS = 500  # of a ROC or PR curve
+MAX_NAME_LENGTH = 40
 WIDTH = {False: 5.2, True: 10.6}  # inches, by `wide`
 HEIGHT = 3.8
-LETTERS_AN_INCH = 13
+LETTERS_PER_INCH = 13
 # Okabe and Ito's, which the colour-blind can tell apart. After a round the lines are dashed.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#222222")
 DASHES = ("-", "--", ":")
@@ -72,7 +72,7 @@ def curves(
     """`lines` holds (x, y)."""
     with _axes(x_label, y_label) as axes:
         names = [_name(name) for name in lines]
-        abreast = int(LETTERS_AN_INCH * WIDTH[False] / (max(map(len, names)) + 8))
+        abreast = int(LETTERS_PER_INCH * WIDTH[False] / (max(map(len, names)) + 8))
         # Below the plot, where it hides no line.
         axes.figure.legend(
             _plot(axes, lines), names, loc="outside lower center", ncols=abreast or 1, frameon=False
@@ -98,7 +98,7 @@ def confusion(title: str, counts: ArrayLike, classes: Sequence[str]) -> Figure:
     """A row is a true class. Shades are shares of their row, so that a rare class shows."""
     cells, wide = np.asarray(counts), len(classes) > 5
     shares = cells / np.maximum(cells.sum(axis=1, keepdims=True), 1)
-    names = max(1.5, 0.06 * min(max(map(len, classes)), LONGEST_NAME))  # inches, when slanted
+    names = max(1.5, 0.06 * min(max(map(len, classes)), MAX_NAME_LENGTH))  # inches, when slanted
     with _axes("Predicted", "True", wide, height=names + 0.4 * len(classes)) as axes:
         _cells(axes, cells, shares, classes, classes, "{:,.0f}")
         return Figure(title, _svg(axes), wide=wide)
@@ -167,13 +167,13 @@ def _thinned(x: ArrayLike, y: ArrayLike, corner: float = 1.0) -> tuple[ArrayLike
     points = np.array([x, y], float)
     shown = np.clip(points, [[0.0], [1 - corner]], [[corner], [1.0]])
     along = np.abs(np.diff(shown, prepend=shown[:, :1])).sum(axis=0).cumsum()
-    steps = np.searchsorted(along, np.linspace(0, along[-1], MOST_POINTS // 2 + 1)[1:])
+    steps = np.searchsorted(along, np.linspace(0, along[-1], MAX_POINTS // 2 + 1)[1:])
     kept = np.union1d(steps, np.maximum(steps - 1, 0))
     return points[0, kept], points[1, kept]
 
 
 def _name(name: str) -> str:
-    return _literal(name if len(name) <= LONGEST_NAME else f"{name[: LONGEST_NAME - 1]}…")
+    return _literal(name if len(name) <= MAX_NAME_LENGTH else f"{name[: MAX_NAME_LENGTH - 1]}…")
 
 
 def _literal(text: str) -> str:

@@ -12,8 +12,8 @@ import numpy as np
 from markupsafe import Markup
 
 from fogward_core.errors import InputError
-from fogward_lab.report.replay.destination import check_destination, refusing, write_report
-from fogward_lab.report.table import Table
+from fogward_lab.report.destination import check_destination, report_errors, write_report
+from fogward_lab.report.table import ResultTable
 from fogward_lab.report.templating import templates_of
 
 _JSON_OPENING = b'{"command": "fogward'
@@ -28,18 +28,18 @@ class Figure(NamedTuple):
     wide: bool = False  # others stand two abreast
 
 
-class Section(NamedTuple):
+class ReportSection(NamedTuple):
     title: str
-    parts: Sequence[str | Table | Figure]  # a string is a paragraph
+    parts: Sequence[str | ResultTable | Figure]  # a string is a paragraph
 
 
 @dataclass(frozen=True)
-class Report:
+class LabReport:
     title: str
     summary: str  # the result, in a sentence or two
     command: str  # that makes it again
-    main: Table  # opens the page, and is what the command prints
-    sections: Iterable[Section]  # a generator draws them only once the JSON is safe
+    main: ResultTable  # opens the page, and is what the command prints
+    sections: Iterable[ReportSection]  # a generator draws them only once the JSON is safe
     findings: Mapping[str, object]  # the JSON; it may hold dataclasses and numpy values
     notice: str = ""  # what a reader must know before any figure
 
@@ -52,7 +52,7 @@ def check_out(path: Path) -> None:
     if not beside.is_file():
         raise InputError(f"cannot write the report {beside}: it is not a plain file")
     # Nobody named this file, and it may be a flow log.
-    with refusing(beside), beside.open("rb") as file:
+    with report_errors(beside), beside.open("rb") as file:
         if not _JSON_OPENING.startswith(file.read(len(_JSON_OPENING))):
             raise InputError(f"it holds something else; choose another name than {path.name}")
 
@@ -61,18 +61,18 @@ def json_beside(path: Path) -> Path:
     return path.with_suffix(".json")
 
 
-def write(report: Report, path: Path) -> None:
+def write(report: LabReport, path: Path) -> None:
     write_report(json_beside(path), to_json(report) + "\n")
     write_report(path, render(report))
 
 
-def to_json(report: Report) -> str:
+def to_json(report: LabReport) -> str:
     """A figure that is not a number becomes null, since JSON has no NaN."""
     text = json.dumps({"command": report.command, **report.findings}, default=_plain)
     return json.dumps(json.loads(text, parse_constant=lambda _: None))
 
 
-def render(report: Report) -> str:
+def render(report: LabReport) -> str:
     folder = files(__package__) / "templates"
     style = "".join((folder / name).read_text("utf-8") for name in ("base.css", "style.css"))
     templates = templates_of(__package__, style)

@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 
-class Table(NamedTuple):
+class ResultTable(NamedTuple):
     title: str
     heads: Sequence[str]
     rows: Sequence[Sequence[str | int]]
     note: str
 
 
-def spread(values: Iterable[float], decimals: int) -> str:
+def mean_and_deviation(values: Iterable[float], decimals: int) -> str:
     """Their mean, with the standard deviation if there are several."""
     found = np.fromiter(values, float)
     mean = f"{found.mean():.{decimals}f}"
@@ -23,4 +23,4 @@ def spread(values: Iterable[float], decimals: int) -> str:
 def per_cent(shares: Iterable[float | None], decimals: int = 2) -> str:
     """The spread of those that are known, or nothing."""
     known = [100 * share for share in shares if share is not None]
-    return spread(known, decimals) if known else ""
+    return mean_and_deviation(known, decimals) if known else ""

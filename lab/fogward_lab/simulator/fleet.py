@@ -13,10 +13,10 @@ from fogward_core.federation.gossip.membership import Call, Membership
 from fogward_core.federation.gossip.schedule import DEADLINE_SECONDS
 from fogward_core.jobs import catch_up
 from fogward_core.node import basis_of
+from fogward_lab.simulator.event_loop import Process, VirtualEventLoop
 from fogward_lab.simulator.network import Network
 from fogward_lab.simulator.sizes import PORT, reply_bytes, request_bytes, summary_bytes
 from fogward_lab.simulator.stations import Participant, Station
-from fogward_lab.simulator.timeline import Process, Timeline
 
 INTERVAL = 30.0
 TICK_SECONDS = 1.0
@@ -42,7 +42,7 @@ class Fleet:
         self.stations: dict[str, Station] = {}
         self._interval, self._job_seconds = interval, job_seconds
         self._random = np.random.default_rng(seed)
-        self._timeline = Timeline()
+        self._timeline = VirtualEventLoop()
         self._at: dict[str, Station] = {}
         self._addresses = (f"{IPv4Address('10.0.0.1') + number}:{PORT}" for number in count())
         addresses = [next(self._addresses) for _ in participants]

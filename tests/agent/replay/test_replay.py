@@ -9,7 +9,7 @@ from fogward_core.base.addresses import address_column
 from fogward_core.base.flows import TCP, FlowBatch, Phase
 from fogward_core.devices.site import Site
 from fogward_lab.experiments.captures.baselines import FailedConnections
-from tests.lab.logs import NOW, probes, write_log
+from tests.lab.report.logs import NOW, probes, write_log
 
 
 def steps_of(tmp_path, rows):

@@ -9,7 +9,7 @@ from fogward_core.errors import InputError
 from fogward_lab.datasets.loading import load
 from fogward_lab.datasets.nsl_kdd import FEATURES
 from fogward_lab.datasets.options import Options
-from tests.lab.published import (
+from tests.lab.datasets.published import (
     CICIDS_HEADER,
     DDOS_HEADER,
     DDOS_ROW,

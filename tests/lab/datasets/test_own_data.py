@@ -12,8 +12,8 @@ from fogward_generator.traffic.attacks import KINDS
 from fogward_lab.datasets.loading import load
 from fogward_lab.datasets.options import Options
 from fogward_lab.datasets.simulated import simulate
-from tests.lab.logs import lookups, probes, write_log
-from tests.lab.published import write
+from tests.lab.datasets.published import write
+from tests.lab.report.logs import lookups, probes, write_log
 
 TABLE = (
     "id,Src IP,Dst Port,Bytes,Service,Attack Type,Verdict",

@@ -11,7 +11,7 @@ from fogward_core.detectors.onnx.runner import OnnxRunner
 from fogward_core.errors import InputError
 from fogward_core.models.model_file import model_bytes, parse_model
 from fogward_lab.deep import extra
-from fogward_lab.deep.names import BASELINES
+from fogward_lab.deep.registry import BASELINES
 from fogward_lab.learning.classes import targets
 from fogward_lab.learning.registry import make_learner
 from fogward_lab.preprocessing import Recipe
@@ -102,7 +102,7 @@ def test_only_the_decoder_hides_later_features(name, looks_ahead):
 
 
 def test_fgsm_moves_only_numbers_and_hurts_more_as_it_grows():
-    from fogward_lab.deep.fgsm import fgsm_accuracies, gradient_signs
+    from fogward_lab.learning.fgsm import fgsm_accuracies, gradient_signs
 
     learner = trained("dnn")
     rows, wanted = learner.preprocessing(TEST), targets(TEST, learner.classes)

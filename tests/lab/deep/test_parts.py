@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 
-from fogward_lab.learning.protocol import Lesson, silently
+from fogward_lab.learning.protocol import Lesson, no_progress
 
 torch = pytest.importorskip("torch")
 
 from fogward_lab.deep import hybrid_features, training  # noqa: E402
-from fogward_lab.deep.belief import Rbm  # noqa: E402
-from fogward_lab.deep.hybrid import Averaged  # noqa: E402
+from fogward_lab.deep.dbn import Rbm  # noqa: E402
+from fogward_lab.deep.hybrid import MeanEnsemble  # noqa: E402
 from fogward_lab.deep.maxout import DeepMaxout, refine  # noqa: E402
 from fogward_lab.deep.swarms.bmujfo import bmujfo  # noqa: E402
 
@@ -21,15 +21,15 @@ def seeded():
 
 
 def lesson(features, targets, validation_targets):
-    return Lesson(features, targets, features, validation_targets, ("a", "b"), 0, silently)
+    return Lesson(features, targets, features, validation_targets, ("a", "b"), 0, no_progress)
 
 
 @pytest.mark.parametrize(("balance", "share"), [(0, 0.1), (0.5, 0.25), (1, 0.5)])
 def test_merging_equal_rows_and_favouring_hard_ones_biases_nothing(balance, share):
     features, targets = np.ones((100, 1), np.float32), (np.arange(100) < 10).astype(np.int64)
     network = torch.nn.Linear(1, 2)
-    taught = Lesson(features, targets, features[:0], targets[:0], ("a", "b"), 0, silently)
-    training.train(network, taught, training.Schedule(8, 0.05, balance=balance))
+    taught = Lesson(features, targets, features[:0], targets[:0], ("a", "b"), 0, no_progress)
+    training.train(network, taught, training.TrainingSchedule(8, 0.05, balance=balance))
     assert training.probabilities(network, features)[0, 1] == pytest.approx(share, abs=0.02)
 
 
@@ -37,7 +37,7 @@ def test_the_best_epoch_is_kept_and_not_the_last():
     features = np.linspace(-1, 1, 50, dtype=np.float32)[:, None]
     targets, network = (features[:, 0] > 0).astype(np.int64), torch.nn.Linear(1, 2)
     contrary = lesson(features, targets, 1 - targets)
-    history = training.train(network, contrary, training.Schedule(4, 0.02))
+    history = training.train(network, contrary, training.TrainingSchedule(4, 0.02))
     kept = training.probabilities(network, features).argmax(axis=1) == 1 - targets
     accuracies = [epoch.validation_accuracy for epoch in history]
     assert kept.mean() == max(accuracies) > accuracies[-1]
@@ -71,7 +71,7 @@ def test_the_halves_probabilities_are_averaged():
     same, reversed_ = torch.nn.Identity(), lambda rows: -rows
     flipped = torch.nn.Module()
     flipped.forward = reversed_
-    logits = Averaged(same, same, same, flipped)(torch.tensor([[0.9, 0.1]]).log())
+    logits = MeanEnsemble(same, same, same, flipped)(torch.tensor([[0.9, 0.1]]).log())
     assert logits.exp()[0].tolist() == pytest.approx([1.9 / 3, 1.1 / 3])
 
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from fogward_lab.experiments.bandits.baselines import boost, ceiling
-from fogward_lab.experiments.bandits.experiment import POLICIES, judge
-from fogward_lab.experiments.bandits.fleet import play
-from fogward_lab.experiments.bandits.stream import SIGNATURES, World, simulate
+from fogward_lab.experiments.bandits.baselines import run_boosting, run_ceiling
+from fogward_lab.experiments.bandits.experiment import POLICIES, score_run
+from fogward_lab.experiments.bandits.policies import run_policy
+from fogward_lab.experiments.bandits.stream import SIGNATURES, StreamConfig, simulate
 from tests.lab.experiments.running import experiment
 
 
@@ -33,18 +33,22 @@ def test_the_command_writes_the_papers_table_and_figures(tmp_path):
 
 
 def test_the_difficulty_stays_where_threshold_has_the_papers_figures():
-    streams = simulate(World(), 1000)
-    figures = judge(play(POLICIES["threshold"], streams, 0), streams).figures
+    streams = simulate(StreamConfig(), 1000)
+    figures = score_run(run_policy(POLICIES["threshold"], streams, 0), streams).figures
     assert (figures.auroc, figures.aupr) == pytest.approx((0.696, 0.356), abs=0.01)
 
 
 @pytest.mark.parametrize("name", [*POLICIES, "boosting"])
 def test_no_verdict_depends_on_its_own_label_or_a_later_one(name):
     def scores(streams):
-        played = boost(streams, 0) if name == "boosting" else play(POLICIES[name], streams, 0)
+        played = (
+            run_boosting(streams, 0)
+            if name == "boosting"
+            else run_policy(POLICIES[name], streams, 0)
+        )
         return played.verdicts.score
 
-    streams = simulate(World(nodes=2, ticks=30), 0)
+    streams = simulate(StreamConfig(nodes=2, ticks=30), 0)
     flipped = [replace(each, kinds=each.kinds ^ (each.tick >= 24)[:, None]) for each in streams]
     until = np.concatenate([each.tick for each in streams]) <= 24
     true, false = scores(streams), scores(flipped)
@@ -53,9 +57,9 @@ def test_no_verdict_depends_on_its_own_label_or_a_later_one(name):
 
 
 def test_the_ceiling_gives_true_probabilities():
-    world = World(nodes=3)
+    world = StreamConfig(nodes=3)
     streams = simulate(world, 0)
-    chance = ceiling(streams, world).verdicts.score
+    chance = run_ceiling(streams, world).verdicts.score
     attack, fifth = (
         np.concatenate([each.attack for each in streams]),
         np.digitize(chance, [0.2, 0.4, 0.6, 0.8]),

@@ -4,14 +4,14 @@ import pytest
 
 from fogward_core.errors import InputError
 from fogward_generator.traffic.attacks import ATTACKS
-from fogward_lab.experiments.captures.catalogue import CAPTURES, Capture
+from fogward_lab.experiments.captures.catalogue import CAPTURES, PublicCapture
 from fogward_lab.experiments.captures.experiment import run_captures
-from fogward_lab.experiments.captures.ground_truth import read_recording
+from fogward_lab.experiments.captures.ground_truth import read_capture
 from fogward_lab.experiments.captures.scoring import score
-from fogward_lab.experiments.captures.simulated import Group, Simulated
+from fogward_lab.experiments.captures.simulated import HostCounts, SimulatedAttackResults
 from fogward_lab.experiments.captures.tables import tables
 from tests.command import fogward
-from tests.lab.logs import NOW, lookups, probes, replay, write_log
+from tests.lab.report.logs import NOW, lookups, probes, replay, write_log
 
 MIRAI, TROJAN = CAPTURES[:2]
 SOMFY = "iot23/benign-rerun/somfy-02.conn.log"
@@ -19,7 +19,7 @@ SOMFY = "iot23/benign-rerun/somfy-02.conn.log"
 
 def scored(tmp_path, capture, rows):
     write_log(tmp_path / capture.file, rows)
-    return score(capture, read_recording(capture, tmp_path), "failures")
+    return score(capture, read_capture(capture, tmp_path), "failures")
 
 
 def test_delays_and_shares_run_from_the_first_malicious_flow(tmp_path):
@@ -34,7 +34,7 @@ def test_delays_and_shares_run_from_the_first_malicious_flow(tmp_path):
 
 
 def test_without_labels_no_share_is_claimed(tmp_path):
-    capture = Capture("conn.log", infected="192.168.1.9")
+    capture = PublicCapture("conn.log", infected="192.168.1.9")
     caught = scored(tmp_path, capture, lookups(1, "192.168.1.9") + probes(40, at=NOW + 50)).sanction
     assert 50 < caught.delay < 51
     assert (caught.share_before, caught.share_after, caught.flagged_malicious) == (None, None, None)
@@ -50,7 +50,9 @@ def test_the_tables_tell_luck_and_false_sanctions(tmp_path):
     assert len(findings.missing) == len(CAPTURES) - 2
     assert f"{tmp_path / MIRAI.file}: is damaged at line 5" in findings.missing[MIRAI.file]
 
-    infections, others, clean, _ = tables(findings, Simulated([21], 60, {}, Group()))
+    infections, others, clean, _ = tables(
+        findings, SimulatedAttackResults([21], 60, {}, HostCounts())
+    )
     assert infections.rows[-1][1:] == (
         "failures",
         "2 h (0/11, luck)",
@@ -67,7 +69,7 @@ def test_a_copy_without_its_labels_is_refused(tmp_path):
     log = write_log(tmp_path / MIRAI.file, probes(3))
     log.write_text(log.read_text().replace("label", "remark"))
     with pytest.raises(InputError, match="3 flows, but 0 labels"):
-        read_recording(MIRAI, tmp_path)
+        read_capture(MIRAI, tmp_path)
 
 
 def test_without_data_it_says_where_to_get_it(tmp_path):
@@ -77,7 +79,7 @@ def test_without_data_it_says_where_to_get_it(tmp_path):
 
 
 def test_labels_and_flows_are_as_many_as_their_publishers_say(shared_data):
-    recordings = [read_recording(each, shared_data) for each in CAPTURES]
+    recordings = [read_capture(each, shared_data) for each in CAPTURES]
     counts = [int(each.malicious.sum()) for each in recordings if each.malicious is not None]
     assert counts == [21_222, 6, 16, 26, 244, 719, 0, 4201, 3373, 3028]
     by_file = {each.file: len(r.flows) for each, r in zip(CAPTURES, recordings, strict=True)}

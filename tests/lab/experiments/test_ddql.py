@@ -4,12 +4,12 @@ import pytest
 
 from fogward_core.errors import InputError
 from fogward_lab.datasets.table import Table
-from fogward_lab.experiments.ddql.agent import PapersAgent
+from fogward_lab.experiments.ddql.agent import PaperAgent
 from fogward_lab.experiments.ddql.splits import distinct, random_parts
 from fogward_lab.preprocessing import Recipe
+from tests.lab.datasets.published import CICIDS_HEADER, cicids_row, write
 from tests.lab.experiments.running import experiment
-from tests.lab.logs import lookups, probes, write_log
-from tests.lab.published import CICIDS_HEADER, cicids_row, write
+from tests.lab.report.logs import lookups, probes, write_log
 
 
 def numbered(rows=600):
@@ -45,7 +45,7 @@ def test_the_parts_share_no_row_and_the_scored_ones_are_balanced():
 def test_the_agent_learns_from_rewards_and_values_the_future():
     training, validation, _ = random_parts(numbered(), 0)
     far, near = (
-        PapersAgent(Recipe("standard"), 8, discount).fit(training, validation).history
+        PaperAgent(Recipe("standard"), 8, discount).fit(training, validation).history
         for discount in (0.99, 0)
     )
     assert near.reward[0] < 150 < near.reward[-1]

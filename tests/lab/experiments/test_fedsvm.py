@@ -9,7 +9,7 @@ from fogward_lab.datasets.extra import require_lab_extra
 from fogward_lab.experiments.fedsvm.experiment import RULES, SETUPS, read_tables, run_fedsvm
 from fogward_lab.experiments.fedsvm.tables import table_of
 from tests.command import fogward
-from tests.lab.published import CICIDS_HEADER, cicids_row, write
+from tests.lab.datasets.published import CICIDS_HEADER, cicids_row, write
 
 
 def test_a_small_fleet_learns_nsl_kdd_and_noise_costs_accuracy(shared_data):

@@ -9,8 +9,8 @@ import pytest
 
 from fogward_core.base.addresses import PRIVATE_RANGES
 from fogward_lab.experiments.captures.catalogue import CAPTURES
-from fogward_lab.experiments.captures.ground_truth import read_recording
-from tests.lab.logs import replay
+from fogward_lab.experiments.captures.ground_truth import read_capture
+from tests.lab.report.logs import replay
 
 CLEAN = [each for each in CAPTURES if each.clean]
 MIRAI, MIRAI_LOG = "192.168.1.195", "iot23/malware-34-1.conn.log.labeled.gz"
@@ -48,7 +48,7 @@ def test_nor_is_the_hue_in_its_packets(shared_data):
 def test_clean_devices_draw_at_most_one_alert_a_device_day(accusations, shared_data):
     all_alerts = all_days = 0
     for capture, accused in accusations.items():
-        flows = read_recording(capture, shared_data).flows
+        flows = read_capture(capture, shared_data).flows
         days = (flows.observed.max() - flows.start.min()) / 86_400
         alerts = [e for e in accused if e["event"] == "alert" and e["at"] < capture.until]
         assert len(alerts) <= math.ceil(days), capture.file

@@ -4,7 +4,7 @@ import pytest
 
 from fogward_lab.datasets.table import Table
 from fogward_lab.learning.explanations.figures import section
-from fogward_lab.learning.explanations.methods import by_lime, by_shap
+from fogward_lab.learning.explanations.methods import explain_with_lime, explain_with_shap
 from fogward_lab.learning.registry import make_learner
 
 
@@ -31,7 +31,7 @@ def learner(table):
     return make_learner("decision-tree").fit(table, table)
 
 
-@pytest.mark.parametrize("explain", [by_shap, by_lime])
+@pytest.mark.parametrize("explain", [explain_with_shap, explain_with_lime])
 def test_it_names_the_columns_that_decide(explain, learner, table):
     found = explain(learner, table, table, rows=4)
     assert found.rows.attack.tolist() == [True, False, True, False]
@@ -44,6 +44,6 @@ def test_it_names_the_columns_that_decide(explain, learner, table):
 
 def test_shap_values_add_up_to_the_probability(learner, table):
     background = table[np.arange(10)]
-    found = by_shap(learner, background, table, rows=4)
+    found = explain_with_shap(learner, background, table, rows=4)
     usual = learner.predict(background)[:, 1].mean()
     np.testing.assert_allclose(found.values.sum(axis=1) + usual, found.probabilities, atol=1e-9)

@@ -10,12 +10,12 @@ from fogward_core.errors import InputError
 from fogward_core.models.model_file import model_bytes, parse_model
 from fogward_lab.datasets.table import Table
 from fogward_lab.learning.evaluation import evaluate
-from fogward_lab.learning.metrics import figures_of, measure
+from fogward_lab.learning.metrics import measure, metrics_of
 from fogward_lab.learning.registry import CLASSICAL, make_learner
-from fogward_lab.learning.saved import Saved
+from fogward_lab.learning.saved import SavedLearner
 from fogward_lab.learning.trials import Trials
 from fogward_lab.recipe import Recipe
-from tests.lab.blobs import blobs
+from tests.lab.learning.blobs import blobs
 
 TRAINING, VALIDATION, TEST = blobs(400), blobs(40, seed=1), blobs(100, seed=2)
 # The baseline takes no labels, and the bandits' rewards favour false alarms.
@@ -31,7 +31,7 @@ def made(name, recipe=None):
 
 
 def reread(learner, multiclass=False):
-    return Saved(parse_model(model_bytes(learner.export())), "file", multiclass)
+    return SavedLearner(parse_model(model_bytes(learner.export())), "file", multiclass)
 
 
 def blurred(table):
@@ -95,7 +95,7 @@ def test_the_figures_are_those_of_scikit_learn(count):
     random = np.random.default_rng(0)
     truth = random.integers(count, size=300)
     probabilities = random.dirichlet(np.ones(count), 300) * 0.8 + 0.2 * np.eye(count)[truth]
-    found, verdicts = figures_of(truth, probabilities, "abcd"[:count]), probabilities.argmax(axis=1)
+    found, verdicts = metrics_of(truth, probabilities, "abcd"[:count]), probabilities.argmax(axis=1)
     average = "binary" if count == 2 else "macro"
     expected = (
         metrics.accuracy_score(truth, verdicts),

@@ -9,12 +9,12 @@ import pytest
 
 from fogward_core.errors import InputError
 from fogward_lab.report import charts
-from fogward_lab.report.document import Report, Section, render, to_json
-from fogward_lab.report.table import Table
+from fogward_lab.report.document import LabReport, ReportSection, render, to_json
+from fogward_lab.report.table import ResultTable
 from tests.lab.experiments.running import experiment
 
 ODD = "<b>$x_1$ & </svg>"
-REPORT = Report(ODD, ODD, ODD, Table(ODD, [ODD], [[ODD]], ODD), [], {})
+REPORT = LabReport(ODD, ODD, ODD, ResultTable(ODD, [ODD], [[ODD]], ODD), [], {})
 
 
 def test_outside_text_stays_text_in_the_page_and_its_plots():
@@ -23,7 +23,7 @@ def test_outside_text_stays_text_in_the_page_and_its_plots():
         charts.curves(ODD, {ODD: ([0, 1], [1, 0])}, "x", "y"),
         charts.roc(ODD, {ODD: ([False, True], [0.1, 0.9])}),
     ]
-    page = render(replace(REPORT, sections=[Section(ODD, [ODD, *plots])]))
+    page = render(replace(REPORT, sections=[ReportSection(ODD, [ODD, *plots])]))
     assert "<b>" not in page and "&lt;b&gt;" in page
     sources = re.findall(r'(?:src|href)="([^"]*)"', page)
     assert len(sources) == len(plots)

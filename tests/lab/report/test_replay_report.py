@@ -13,12 +13,12 @@ from fogward_agent.replay.node import Replay, read_files
 from fogward_core.base.flows import LATEST_TIME
 from fogward_core.devices.site import Site
 from fogward_lab.experiments.captures.baselines import FailedConnections
-from fogward_lab.report.replay.axis import Axis
-from fogward_lab.report.replay.digest import MOST_HOSTS, Digest
-from fogward_lab.report.replay.page import Inputs, render
-from fogward_lab.report.replay.timeline import MOST_BINS, Timeline
+from fogward_lab.report.replay.axis import TimeAxis
+from fogward_lab.report.replay.page import ReplayInputs, render
+from fogward_lab.report.replay.summary import MAX_HOSTS, ReplaySummary
+from fogward_lab.report.replay.timeline import MAX_BINS, FlowHistogram
 from tests.command import fogward
-from tests.lab.logs import NOW, lookups, probes, replay, write_log
+from tests.lab.report.logs import NOW, lookups, probes, replay, write_log
 
 YEAR = 365 * 86_400
 
@@ -45,10 +45,10 @@ class Page(HTMLParser):
 def report(tmp_path, rows):
     """By the count of failures, whose verdicts no prior can change."""
     log = write_log(tmp_path / "conn.log", rows)
-    digest = Digest(Replay(FailedConnections(), Site()))
+    digest = ReplaySummary(Replay(FailedConnections(), Site()))
     for step in digest.replay.play(read_files([log], digest.skip)):
         digest.add(step)
-    return digest, Page(render(digest, Inputs([log], [], "starter")))
+    return digest, Page(render(digest, ReplayInputs([log], [], "starter")))
 
 
 def test_it_tells_what_would_have_been_done_to_whom_and_why(tmp_path):
@@ -122,7 +122,7 @@ def test_thousands_of_hosts_are_folded_and_crowd_out_no_device(tmp_path):
     for n in range(12_000):
         rows += probes(1, f"100.64.{n // 256}.{n % 256}", NOW + 400 + n / 100)
     digest, page = report(tmp_path, rows)
-    assert len(digest.dossiers) <= MOST_HOSTS and len(page.html) < 200_000
+    assert len(digest.dossiers) <= MAX_HOSTS and len(page.html) < 200_000
     assert digest.timeline.counts(digest.lanes(True) + digest.lanes(False))[:, 0].sum() == len(rows)
     assert "Of 2 local devices, Fogward would have rate-limited 1. Of over " in page.text
     assert "would have rate-limited 300." in page.text and "250 more are not shown" in page.text
@@ -140,13 +140,13 @@ def test_the_first_block_is_told_after_any_number_of_rate_limits(tmp_path):
     st.lists(st.tuples(st.floats(0, LATEST_TIME / 2), st.floats(0, 1e7)), min_size=1, max_size=6)
 )
 def test_any_times_fit_the_timeline_and_its_labels_stay_apart(stretches):
-    timeline, ones = Timeline(1), np.ones(500, bool)
+    timeline, ones = FlowHistogram(1), np.ones(500, bool)
     moments = [np.linspace(begin, begin + seconds, 500) for begin, seconds in stretches]
     for at in moments:
         timeline.add(np.zeros(500, int), at, ones, ~ones)
-    assert len(timeline.bins) <= MOST_BINS
+    assert len(timeline.bins) <= MAX_BINS
     assert timeline.counts([0]).sum(axis=0).tolist() == [500 * len(stretches), 0]
-    axis = Axis(timeline.bins, timeline.width)
+    axis = TimeAxis(timeline.bins, timeline.width)
     assert all(any(p.begin <= at[-1] <= p.end for p in axis.pieces) for at in moments)
     assert (np.diff([edge for each in axis.pieces for edge in each[:2]]) > 0).all()
     assert np.diff([*(tick.x for tick in axis.ticks()), 1]).min() > 0.12

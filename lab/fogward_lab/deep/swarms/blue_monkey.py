@@ -3,16 +3,16 @@
 import numpy as np
 
 from fogward_core.arrays import Floats
-from fogward_lab.deep.swarms.swarm import Problem, Swarm
+from fogward_lab.deep.swarms.swarm import SearchProblem, Swarm
 
 INERTIA = 0.7
 _WEIGHT_RANGE = 2  # from the leader of a group to its worst member
 
 
-class Troop(Swarm):
+class MonkeySwarm(Swarm):
     """Adults, and a third as many young. Each group follows its own leader."""
 
-    def __init__(self, problem: Problem, seed: int) -> None:
+    def __init__(self, problem: SearchProblem, seed: int) -> None:
         super().__init__(problem, seed)
         self.young = np.arange(problem.size) < problem.size // 4
         self.rates = np.zeros_like(self.places)
@@ -41,8 +41,8 @@ class Troop(Swarm):
         self.rates = INERTIA * self.rates + pull
 
 
-def blue_monkey(problem: Problem, seed: int) -> Swarm:
-    troop = Troop(problem, seed)
+def blue_monkey(problem: SearchProblem, seed: int) -> Swarm:
+    troop = MonkeySwarm(problem, seed)
     for _ in range(problem.rounds):
         troop.promote()
         troop.follow_leaders()

@@ -3,14 +3,14 @@
 import numpy as np
 
 from fogward_core.arrays import Floats
-from fogward_lab.deep.swarms.blue_monkey import INERTIA, Troop
-from fogward_lab.deep.swarms.swarm import MOTION, Problem, Swarm
+from fogward_lab.deep.swarms.blue_monkey import INERTIA, MonkeySwarm
+from fogward_lab.deep.swarms.swarm import MOTION, SearchProblem, Swarm
 
-_LEAST_DIVISOR = 1e-12
+_MIN_DIVISOR = 1e-12
 
 
-def bmujfo(problem: Problem, seed: int) -> Swarm:
-    troop = Troop(problem, seed)
+def bmujfo(problem: SearchProblem, seed: int) -> Swarm:
+    troop = MonkeySwarm(problem, seed)
     drift = MOTION * 2 * problem.reach
     for done in range(problem.rounds):
         left = 1 - done / problem.rounds  # the jellyfish's time control
@@ -25,8 +25,8 @@ def bmujfo(problem: Problem, seed: int) -> Swarm:
     return troop
 
 
-def _equation_17(troop: Troop, drift: float) -> Floats:
+def _equation_17(troop: MonkeySwarm, drift: float) -> Floats:
     """Its divisor is zero for the leader, and wherever the best place has a zero."""
     divisor = troop.weight_gaps() * troop.chance() * troop.best * troop.chance()
-    divisor = np.copysign(np.maximum(np.abs(divisor), _LEAST_DIVISOR), divisor)
+    divisor = np.copysign(np.maximum(np.abs(divisor), _MIN_DIVISOR), divisor)
     return np.asarray(-(drift - INERTIA * troop.rates) / divisor)

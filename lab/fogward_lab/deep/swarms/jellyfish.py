@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from fogward_lab.deep.swarms.swarm import MOTION, Problem, Swarm
+from fogward_lab.deep.swarms.swarm import MOTION, SearchProblem, Swarm
 
 _SPREAD = 3  # beta
 
 
-def jellyfish(problem: Problem, seed: int) -> Swarm:
+def jellyfish(problem: SearchProblem, seed: int) -> Swarm:
     swarm = Swarm(problem, seed)
     random, each = swarm.random, (problem.size, 1)
     for done in range(problem.rounds):

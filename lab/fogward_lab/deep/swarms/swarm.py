@@ -11,7 +11,7 @@ MOTION = 0.1  # the papers' gamma: how far a jellyfish drifts, as a share of the
 
 
 @dataclass(frozen=True, slots=True)
-class Problem:
+class SearchProblem:
     """Every search scores `size` candidates at the start, and as many again each round."""
 
     cost: Callable[[Floats], Floats]  # of each row
@@ -23,7 +23,7 @@ class Problem:
 
 
 class Swarm:
-    def __init__(self, problem: Problem, seed: int) -> None:
+    def __init__(self, problem: SearchProblem, seed: int) -> None:
         self._problem = problem
         self.random = np.random.default_rng(seed)
         shape = problem.size, problem.dimensions

@@ -13,17 +13,22 @@ from fogward_core.detectors.rewards import (
     BENIGN_ALLOWED,
     BENIGN_STOPPED,
 )
-from fogward_lab.experiments.bandits.fleet import Played
-from fogward_lab.experiments.bandits.stream import ATTACK_NOISE, DRIFT_TICKS, Stream, World
+from fogward_lab.experiments.bandits.policies import PolicyRun
+from fogward_lab.experiments.bandits.stream import (
+    ATTACK_NOISE,
+    DRIFT_TICKS,
+    GaussianStream,
+    StreamConfig,
+)
 from fogward_lab.learning.classical import ESTIMATORS
 
 EARLY_REFITS = 12, 25, 50  # ticks; after them, one in the middle of each drift period
 
 _FALSE_ALARM_COST = BENIGN_ALLOWED - BENIGN_STOPPED
-_WORTH_STOPPING = _FALSE_ALARM_COST / (_FALSE_ALARM_COST + ATTACK_STOPPED - ATTACK_ALLOWED)
+_BLOCK_PROBABILITY = _FALSE_ALARM_COST / (_FALSE_ALARM_COST + ATTACK_STOPPED - ATTACK_ALLOWED)
 
 
-def boost(streams: list[Stream], seed: int) -> Played:
+def run_boosting(streams: list[GaussianStream], seed: int) -> PolicyRun:
     """A central server that is sent every flow, and refits on those of the last 100 ticks."""
     features = np.concatenate([each.features for each in streams])
     attack = np.concatenate([each.attack for each in streams])
@@ -38,19 +43,19 @@ def boost(streams: list[Stream], seed: int) -> Played:
             model = ESTIMATORS["boosting"](seed).fit(features[past], attack[past])
             chance[next_] = model.predict_proba(features[next_])[:, 1]
             seconds[start:end] = (time.process_time() - before) / len(seconds[start:end])
-    return Played(_best_verdicts(chance), seconds)
+    return PolicyRun(_best_verdicts(chance), seconds)
 
 
-def ceiling(streams: list[Stream], world: World) -> Played:
+def run_ceiling(streams: list[GaussianStream], world: StreamConfig) -> PolicyRun:
     """Bayes' rule, given all that the simulator knows but which flows it altered.
 
     No policy can expect a better ROC curve, precision-recall curve or reward.
     """
     odds = np.concatenate([_odds(each, world.shifts, world.share) for each in streams])
-    return Played(_best_verdicts(odds / (1 + odds)), np.zeros(world.ticks))
+    return PolicyRun(_best_verdicts(odds / (1 + odds)), np.zeros(world.ticks))
 
 
-def _odds(stream: Stream, shifts: Floats, share: float) -> Floats:
+def _odds(stream: GaussianStream, shifts: Floats, share: float) -> Floats:
     """Of an attack: a sum over every set of the attacks under way that may have altered a flow."""
     offsets, odds = stream.features - stream.benign_mean, np.zeros(len(stream.tick))
     for under_way in np.unique(stream.under_way[np.diff(stream.tick, prepend=-1) > 0], axis=0):
@@ -70,6 +75,6 @@ def _log_density(offsets: Floats, variance: float) -> Floats:
 
 
 def _best_verdicts(chance: Floats) -> Verdicts:
-    blocked = chance > _WORTH_STOPPING
+    blocked = chance > _BLOCK_PROBABILITY
     action = np.where(blocked, Action.BLOCK, Action.ALLOW).astype(np.uint8)
     return Verdicts(action, blocked.astype(float), chance)

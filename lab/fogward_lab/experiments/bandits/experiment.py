@@ -13,37 +13,47 @@ from fogward_core.detectors.bandits.hats import Hats
 from fogward_core.detectors.registry import make_detector
 from fogward_core.detectors.rewards import rewards
 from fogward_generator.curves import curve_areas
-from fogward_lab.experiments.bandits.baselines import boost, ceiling
-from fogward_lab.experiments.bandits.fleet import Played, Policy, lone_milliseconds, play
-from fogward_lab.experiments.bandits.stream import SIGNATURES, Stream, World, simulate
-from fogward_lab.experiments.settings import Settings
+from fogward_lab.experiments.bandits.baselines import run_boosting, run_ceiling
+from fogward_lab.experiments.bandits.policies import (
+    BanditPolicy,
+    PolicyRun,
+    run_policy,
+    single_flow_ms,
+)
+from fogward_lab.experiments.bandits.stream import (
+    SIGNATURES,
+    GaussianStream,
+    StreamConfig,
+    simulate,
+)
+from fogward_lab.experiments.shared.settings import ExperimentSettings
 from fogward_lab.learning.classes import BINARY
-from fogward_lab.learning.metrics import Figures, figures_of
+from fogward_lab.learning.metrics import ClassifierMetrics, metrics_of
 
 SEEDS = 5
-SIDE_SEEDS = 2  # for the sweeps and the ablations
-WORLD, SMALL_WORLD = World(), World(nodes=2, ticks=120)
+SWEEP_SEEDS = 2  # for the sweeps and the ablations
+CONFIG, SMALL_CONFIG = StreamConfig(), StreamConfig(nodes=2, ticks=120)
 WINDOW = 20  # ticks, in the curves over time
 FEW_LABELS = 0.04  # as in the demo
 
 BOOSTING, CEILING = "boosting", "ceiling"
 POLICIES = {
     **{
-        name: Policy(partial(make_detector, name))
+        name: BanditPolicy(partial(make_detector, name))
         for name in ("threshold", "linucb", "hats", "fhats")
     },
     # Its hinges lie in the unit cube, as a gateway's features do. The gain was chosen on seed 1000.
-    "pooled": Policy(partial(make_detector, "pooled"), offset=0.5, gain=1 / 12),
+    "pooled": BanditPolicy(partial(make_detector, "pooled"), offset=0.5, gain=1 / 12),
 }
-ENTRANTS = (*POLICIES, BOOSTING, CEILING)
+COMPARED = (*POLICIES, BOOSTING, CEILING)
 SWEEPS = {  # the values beside the world's own, and who takes part
-    "drift": ((0.0, 0.5, 1.0), ENTRANTS),
+    "drift": ((0.0, 0.5, 1.0), COMPARED),
     "distance": ((2.5, 3.25), ("threshold", "fhats", "pooled", CEILING)),
 }
-DEAF_HATS = "hats, deaf to its drift alarm"
+HATS_WITHOUT_ALARM = "hats, deaf to its drift alarm"
 ABLATIONS = {
-    DEAF_HATS: Policy(partial(Hats, forgetting=0, beta_decay=1)),
-    "fhats, with no intercept": Policy(partial(FederatedHats, intercept=False)),
+    HATS_WITHOUT_ALARM: BanditPolicy(partial(Hats, forgetting=0, beta_decay=1)),
+    "fhats, with no intercept": BanditPolicy(partial(FederatedHats, intercept=False)),
     "fhats, on centred features": replace(POLICIES["fhats"], centred=True),
     f"fhats, with {FEW_LABELS:.0%} of labels": replace(POLICIES["fhats"], labelled=FEW_LABELS),
     "pooled, with no gossip": replace(POLICIES["pooled"], gossips=False),
@@ -53,79 +63,85 @@ ABLATIONS = {
 
 
 @dataclass(frozen=True, slots=True)
-class Run:
+class PolicyResult:
     """One entrant on one seed, over the flows of all nodes."""
 
-    figures: Figures
+    figures: ClassifierMetrics
     reward: float  # the mean over flows
     drift_alarms: int
     by_attack: dict[str, tuple[int, int]]  # flows stopped, and flows
     over_time: dict[str, Floats]  # for each WINDOW: flows, f1, reward and milliseconds
 
 
-Runs = dict[str, list[Run]]  # one for each seed
+PolicyResults = dict[str, list[PolicyResult]]  # one for each seed
 
 
-class Findings(NamedTuple):
-    world: World
-    main: Runs
-    sweeps: dict[str, dict[float, Runs]]  # by setting and value
-    ablations: Runs
+class BanditResults(NamedTuple):
+    world: StreamConfig
+    main: PolicyResults
+    sweeps: dict[str, dict[float, PolicyResults]]  # by setting and value
+    ablations: PolicyResults
     scored: dict[str, tuple[Mask, Floats]]  # of the first seed, for curves
 
 
-def values_of(runs: Sequence[Run], figure: str) -> Floats:
+def values_of(runs: Sequence[PolicyResult], figure: str) -> Floats:
     found = [run.reward if figure == "reward" else getattr(run.figures, figure) for run in runs]
     return np.array(found, float)
 
 
-def run_bandits(settings: Settings) -> Findings:
-    world, side_seeds = SMALL_WORLD if settings.small else WORLD, min(settings.seeds, SIDE_SEEDS)
-    main, scored = _contest("main", ENTRANTS, world, settings.seeds, settings)
+def run_bandits(settings: ExperimentSettings) -> BanditResults:
+    world, side_seeds = SMALL_CONFIG if settings.small else CONFIG, min(settings.seeds, SWEEP_SEEDS)
+    main, scored = _compare("main", COMPARED, world, settings.seeds, settings)
     sweeps = {}
     for setting, (values, names) in SWEEPS.items():
         found = {getattr(world, setting): {name: main[name][:side_seeds] for name in names}}
         for value in values[-1:] if settings.small else values:
             other = replace(world, **{setting: value})  # type: ignore[arg-type]
-            found[value], _ = _contest(f"{setting} {value}", names, other, side_seeds, settings)
+            found[value], _ = _compare(f"{setting} {value}", names, other, side_seeds, settings)
         sweeps[setting] = dict(sorted(found.items()))
-    ablations, _ = _contest("ablations", tuple(ABLATIONS), world, side_seeds, settings)
-    return Findings(world, main, sweeps, ablations, scored)
+    ablations, _ = _compare("ablations", tuple(ABLATIONS), world, side_seeds, settings)
+    return BanditResults(world, main, sweeps, ablations, scored)
 
 
-def _contest(
-    title: str, names: tuple[str, ...], world: World, seeds: int, settings: Settings
-) -> tuple[Runs, dict[str, tuple[Mask, Floats]]]:
-    runs: Runs = {name: [] for name in names}
+def _compare(
+    title: str,
+    names: tuple[str, ...],
+    world: StreamConfig,
+    seeds: int,
+    settings: ExperimentSettings,
+) -> tuple[PolicyResults, dict[str, tuple[Mask, Floats]]]:
+    runs: PolicyResults = {name: [] for name in names}
     scored: dict[str, tuple[Mask, Floats]] = {}
     for seed in range(seeds):
         streams = simulate(world, seed)
         attack = np.concatenate([each.attack for each in streams])
         for name in names:
-            played = _played(name, streams, world, seed)
-            alone = lone_milliseconds(POLICIES[name], streams[0]) if name in POLICIES else None
-            runs[name].append(judge(played, streams, alone))
+            played = _run(name, streams, world, seed)
+            alone = single_flow_ms(POLICIES[name], streams[0]) if name in POLICIES else None
+            runs[name].append(score_run(played, streams, alone))
             scored.setdefault(name, (attack, played.verdicts.score))
         settings.tell(f"{title}: seed {seed} is done")
     return runs, scored
 
 
-def _played(name: str, streams: list[Stream], world: World, seed: int) -> Played:
+def _run(name: str, streams: list[GaussianStream], world: StreamConfig, seed: int) -> PolicyRun:
     if name == BOOSTING:
-        return boost(streams, seed)
+        return run_boosting(streams, seed)
     if name == CEILING:
-        return ceiling(streams, world)
-    return play((POLICIES | ABLATIONS)[name], streams, seed)
+        return run_ceiling(streams, world)
+    return run_policy((POLICIES | ABLATIONS)[name], streams, seed)
 
 
-def judge(played: Played, streams: list[Stream], latency_ms: float | None = None) -> Run:
+def score_run(
+    played: PolicyRun, streams: list[GaussianStream], latency_ms: float | None = None
+) -> PolicyResult:
     """A flow counts as stopped if it was rate-limited or blocked."""
     kinds = np.concatenate([each.kinds for each in streams])
     window = np.concatenate([each.tick for each in streams]) // WINDOW
     attack, stopped = np.asarray(kinds.any(axis=1)), played.verdicts.action > 0
     auroc, aupr = curve_areas(played.verdicts.score, attack)
     figures = replace(
-        figures_of(attack.astype(int), np.column_stack([~stopped, stopped]), BINARY),
+        metrics_of(attack.astype(int), np.column_stack([~stopped, stopped]), BINARY),
         auroc=auroc,
         aupr=aupr,
         latency_ms=latency_ms,
@@ -144,4 +160,4 @@ def judge(played: Played, streams: list[Stream], latency_ms: float | None = None
     }
     counts = zip(kinds[stopped].sum(axis=0).tolist(), kinds.sum(axis=0).tolist(), strict=True)
     by_attack = dict(zip(SIGNATURES, counts, strict=True))
-    return Run(figures, float(earned.mean()), played.drift_alarms, by_attack, over_time)
+    return PolicyResult(figures, float(earned.mean()), played.drift_alarms, by_attack, over_time)

@@ -10,15 +10,15 @@ from fogward_lab.experiments.bandits.experiment import (
     CEILING,
     POLICIES,
     WINDOW,
-    Findings,
-    Run,
-    Runs,
+    BanditResults,
+    PolicyResult,
+    PolicyResults,
     values_of,
 )
 from fogward_lab.experiments.bandits.stream import DRIFT_TICKS, SIGNATURES
 from fogward_lab.learning.classes import BINARY
 from fogward_lab.report import charts
-from fogward_lab.report.document import Figure, Section
+from fogward_lab.report.document import Figure, ReportSection
 
 _SWEPT = {
     "drift": "Drift is the typical step of a feature's mean, in standard deviations.",
@@ -27,7 +27,7 @@ _SWEPT = {
 }
 
 
-def detection(findings: Findings) -> Section:
+def detection(findings: BanditResults) -> ReportSection:
     main = findings.main
     counts = np.array(
         [np.sum([[*run.by_attack.values()] for run in runs], 0) for runs in main.values()]
@@ -50,10 +50,10 @@ def detection(findings: Findings) -> Section:
     ]
     roc = charts.roc("ROC, first seed", findings.scored)
     precision = charts.precision_recall("Precision and recall, first seed", findings.scored)
-    return Section("Detection", [roc, precision, recall, *confusions])
+    return ReportSection("Detection", [roc, precision, recall, *confusions])
 
 
-def timeline(runs: Sequence[Run], figure: str) -> Floats:
+def timeline(runs: Sequence[PolicyResult], figure: str) -> Floats:
     return np.asarray(np.mean([run.over_time[figure] for run in runs], axis=0))
 
 
@@ -62,7 +62,7 @@ def by_tick(title: str, label: str, lines: dict[str, Floats], log_y: bool = Fals
     return charts.curves(title, pairs, "Tick", label, log_y=log_y)
 
 
-def over_time(main: Runs) -> Section:
+def over_time(main: PolicyResults) -> ReportSection:
     f1, reward = ({name: timeline(main[name], each) for name in main} for each in ("f1", "reward"))
     flows = timeline(main[CEILING], "flows")
     loss = {name: -(each * flows).cumsum() / flows.cumsum() for name, each in reward.items()}
@@ -75,10 +75,10 @@ def over_time(main: Runs) -> Section:
         by_tick("Loss", "Mean loss so far", loss),
         by_tick("Regret", "The ceiling's reward so far, less this one's", regret),
     ]
-    return Section("Over time", parts)
+    return ReportSection("Over time", parts)
 
 
-def swept(setting: str, sweep: dict[float, Runs]) -> Section:
+def sweep_section(setting: str, sweep: dict[float, PolicyResults]) -> ReportSection:
     def plot(figure: str) -> Figure:
         lines = {
             name: (
@@ -91,4 +91,4 @@ def swept(setting: str, sweep: dict[float, Runs]) -> Section:
 
     last = sweep[max(sweep)]
     text = f"{_SWEPT[setting]} Bursts and noise stay the same. Seeds: {len(last[CEILING])}."
-    return Section(f"A sweep over {setting}", [text, plot("AUROC"), plot("AUPR")])
+    return ReportSection(f"A sweep over {setting}", [text, plot("AUROC"), plot("AUPR")])

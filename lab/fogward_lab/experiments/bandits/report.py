@@ -5,21 +5,27 @@ from collections.abc import Iterator, Sequence
 from fogward_lab.experiments.bandits.experiment import (
     BOOSTING,
     CEILING,
-    DEAF_HATS,
+    HATS_WITHOUT_ALARM,
     POLICIES,
-    Findings,
-    Run,
-    Runs,
+    BanditResults,
+    PolicyResult,
+    PolicyResults,
     values_of,
 )
-from fogward_lab.experiments.bandits.fleet import GOSSIP_TICKS
-from fogward_lab.experiments.bandits.plots import by_tick, detection, over_time, swept, timeline
+from fogward_lab.experiments.bandits.plots import (
+    by_tick,
+    detection,
+    over_time,
+    sweep_section,
+    timeline,
+)
+from fogward_lab.experiments.bandits.policies import GOSSIP_TICKS
 from fogward_lab.experiments.bandits.stream import DRIFT_TICKS
 from fogward_lab.experiments.energy import ENERGY_NOTE, millijoules
-from fogward_lab.experiments.settings import Settings, command, notice
+from fogward_lab.experiments.shared.settings import ExperimentSettings, command, notice
 from fogward_lab.report import charts
-from fogward_lab.report.document import Figure, Report, Section
-from fogward_lab.report.table import Table, spread
+from fogward_lab.report.document import Figure, LabReport, ReportSection
+from fogward_lab.report.table import ResultTable, mean_and_deviation
 
 PAPER = {  # AUROC, AUPR, milliseconds and millijoules
     "threshold": (0.696, 0.356, 0.23, 0.0156),
@@ -39,7 +45,7 @@ FEEDBACK = (
 _HEADS = "AUROC", "AUPR", "F1", "Accuracy", "Reward"
 
 
-def report_of(findings: Findings, settings: Settings) -> Report:
+def report_of(findings: BanditResults, settings: ExperimentSettings) -> LabReport:
     main, world = findings.main, findings.world
     pooled, best = (
         "AUROC {:.3f} and AUPR {:.3f}".format(
@@ -55,12 +61,12 @@ def report_of(findings: Findings, settings: Settings) -> Report:
         [name, "{}, {}".format(*PAPER[name]) if name in PAPER else "", *_cells(runs)]
         for name, runs in main.items()
     ]
-    return Report(
+    return LabReport(
         title="HATS-RL and F-HATS-RL on a Gaussian simulator",
         summary=f"pooled reaches {pooled}. The paper's best is 0.933 and 0.857, on a simulator "
         f"whose constants it does not give. On ours the best possible is {best}.",
         command=command("bandits", settings),
-        main=Table("The policies", ("", "Paper's AUROC, AUPR", *_HEADS), rows, note),
+        main=ResultTable("The policies", ("", "Paper's AUROC, AUPR", *_HEADS), rows, note),
         sections=_sections(findings),
         findings={
             "world": world,
@@ -72,24 +78,24 @@ def report_of(findings: Findings, settings: Settings) -> Report:
     )
 
 
-def _sections(findings: Findings) -> Iterator[Section]:
-    yield Section("What each is told", [FEEDBACK])
-    yield Section("The paper's claims", [_claims(findings)])
+def _sections(findings: BanditResults) -> Iterator[ReportSection]:
+    yield ReportSection("What each is told", [FEEDBACK])
+    yield ReportSection("The paper's claims", [_claims(findings)])
     yield detection(findings)
     yield over_time(findings.main)
     yield _cost(findings.main)
-    yield from (swept(*each) for each in findings.sweeps.items())
-    yield Section("Ablations", [_ablations(findings)])
+    yield from (sweep_section(*each) for each in findings.sweeps.items())
+    yield ReportSection("Ablations", [_ablations(findings)])
 
 
-def _cells(runs: Sequence[Run]) -> list[str]:
-    return [spread(values_of(runs, head.lower()), 3) for head in _HEADS]
+def _cells(runs: Sequence[PolicyResult]) -> list[str]:
+    return [mean_and_deviation(values_of(runs, head.lower()), 3) for head in _HEADS]
 
 
-def _claims(findings: Findings) -> Table:
+def _claims(findings: BanditResults) -> ResultTable:
     main, sweep = findings.main, findings.sweeps["drift"]
     calm, rough = (sweep[drift]["threshold"] for drift in (min(sweep), max(sweep)))
-    linucb, hats, deaf = main["linucb"], main["hats"], findings.ablations[DEAF_HATS]
+    linucb, hats, deaf = main["linucb"], main["hats"], findings.ablations[HATS_WITHOUT_ALARM]
     comparisons = {
         "Learning helps: linucb's AUROC over threshold's": (linucb, main["threshold"], "auroc"),
         "Gossip helps: fhats's AUROC over hats's": (main["fhats"], hats, "auroc"),
@@ -101,12 +107,12 @@ def _claims(findings: Findings) -> Table:
     rows = []
     for claim, (higher, lower, figure) in comparisons.items():
         gaps = values_of(higher, figure) - values_of(lower, figure)
-        rows.append([claim, spread(gaps, 3), f"{(gaps > 0).sum()} of {len(gaps)}"])
+        rows.append([claim, mean_and_deviation(gaps, 3), f"{(gaps > 0).sum()} of {len(gaps)}"])
     note = "A difference above zero bears the claim out. Both sides have the same seeds."
-    return Table("Seed by seed", ("Claim", "Difference", "Holds in"), rows, note)
+    return ResultTable("Seed by seed", ("Claim", "Difference", "Holds in"), rows, note)
 
 
-def _cost(main: Runs) -> Section:
+def _cost(main: PolicyResults) -> ReportSection:
     batched = {
         name: values_of(main[name], "batch_latency_ms").mean() for name in (*POLICIES, BOOSTING)
     }
@@ -122,16 +128,16 @@ def _cost(main: Runs) -> Section:
     )
     latency = {name: timeline(main[name], "milliseconds") for name in batched}
     energy = {name: millijoules(each) for name, each in batched.items()}
-    parts: list[Table | Figure] = [
-        Table("For each flow", heads, rows, note),
+    parts: list[ResultTable | Figure] = [
+        ResultTable("For each flow", heads, rows, note),
         by_tick("Latency", "Milliseconds a flow", latency, log_y=True),
         charts.bars("Estimated energy", energy, "Millijoules a flow, by the tick"),
     ]
-    return Section("Latency and energy", parts)
+    return ReportSection("Latency and energy", parts)
 
 
-def _ablations(findings: Findings) -> Table:
-    seeds = len(findings.ablations[DEAF_HATS])
+def _ablations(findings: BanditResults) -> ResultTable:
+    seeds = len(findings.ablations[HATS_WITHOUT_ALARM])
     whole = {name: findings.main[name][:seeds] for name in ("hats", "fhats", "pooled")}
     both = whole | findings.ablations
     rows = [[name, *_cells(both[name])] for name in sorted(both)]
@@ -139,4 +145,4 @@ def _ablations(findings: Findings) -> Table:
         f"Seeds: {seeds}. hats is fhats with no gossip. To centre is to subtract the node's own "
         "moving mean, which neither the paper nor the detectors do."
     )
-    return Table("One change at a time", ("", *_HEADS), rows, note)
+    return ResultTable("One change at a time", ("", *_HEADS), rows, note)

@@ -1,6 +1,6 @@
 """The Gaussian simulator of the HATS-RL paper (section 3.2), whose constants are unpublished.
 
-`World.distance` and `share` were fixed once, on seeds 1000 to 1004 and before any other detector
+`StreamConfig.distance` and `share` were fixed once, on seeds 1000 to 1004 and before any other detector
 was run, so that `threshold` has about the paper's AUROC and AUPR. The rest were never tuned.
 Lengths are in standard deviations of a benign feature.
 """
@@ -31,14 +31,14 @@ SIGNATURES = {
     "host sweep": (-1, 0, -1, 2, 0, 0, 2, 3),
 }
 ATTACK_NOISE = 0.5
-FLOWS_A_TICK = 20, 47  # the fewest and the most; 20,000 in 600 ticks
+FLOWS_PER_TICK = 20, 47  # the fewest and the most; 20,000 in 600 ticks
 DRIFT_TICKS = 100
-START_CHANCE, MOST_AT_ONCE = 0.05, 3
+START_CHANCE, MAX_CONCURRENT_ATTACKS = 0.05, 3
 BURST_TICKS, COOL_DOWN_TICKS = (15, 45), (30, 90)
 
 
 @dataclass(frozen=True, slots=True)
-class World:
+class StreamConfig:
     nodes: int = 8
     ticks: int = 600
     drift: float = 0.25  # the deviation of each step of each feature's mean
@@ -54,7 +54,7 @@ class World:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Stream:
+class GaussianStream:
     """One node's flows."""
 
     features: Floats
@@ -69,16 +69,18 @@ class Stream:
         return np.asarray(self.kinds.any(axis=1))
 
 
-def simulate(world: World, seed: int) -> list[Stream]:
+def simulate(world: StreamConfig, seed: int) -> list[GaussianStream]:
     """Worlds that differ only in `drift` or `distance` have the same bursts and the same noise."""
     generators = np.random.default_rng(seed).spawn(world.nodes)
     return [stream(world, world.shifts, each) for each in generators]
 
 
-def stream(world: World, shifts: Floats, random: np.random.Generator) -> Stream:
+def stream(world: StreamConfig, shifts: Floats, random: np.random.Generator) -> GaussianStream:
     """`shifts` has a row for each attack."""
     attacks, dimension = shifts.shape
-    tick = np.arange(world.ticks).repeat(random.integers(*FLOWS_A_TICK, world.ticks, endpoint=True))
+    tick = np.arange(world.ticks).repeat(
+        random.integers(*FLOWS_PER_TICK, world.ticks, endpoint=True)
+    )
     steps = random.normal(size=(world.ticks // DRIFT_TICKS + 1, dimension))
     steps[0] *= world.variety
     steps[1:] *= world.drift
@@ -87,7 +89,7 @@ def stream(world: World, shifts: Floats, random: np.random.Generator) -> Stream:
     deviation = np.sqrt(1 + ATTACK_NOISE**2 * kinds.sum(axis=1, keepdims=True))
     noise = deviation * random.normal(size=(len(tick), dimension))
     mean = steps.cumsum(axis=0)[tick // DRIFT_TICKS]
-    return Stream(mean + kinds @ shifts + noise, kinds, tick, mean, active)
+    return GaussianStream(mean + kinds @ shifts + noise, kinds, tick, mean, active)
 
 
 def bursts(ticks: int, attacks: int, random: np.random.Generator) -> Mask:
@@ -95,7 +97,7 @@ def bursts(ticks: int, attacks: int, random: np.random.Generator) -> Mask:
     active, rested_from = np.zeros((ticks, attacks), bool), np.zeros(attacks)
     for tick in np.flatnonzero(random.random(ticks) < START_CHANCE):
         rested = np.flatnonzero(rested_from <= tick)
-        if len(rested) and active[tick].sum() < MOST_AT_ONCE:
+        if len(rested) and active[tick].sum() < MAX_CONCURRENT_ATTACKS:
             kind, end = random.choice(rested), tick + random.integers(*BURST_TICKS, endpoint=True)
             active[tick:end, kind] = True
             rested_from[kind] = end + random.integers(*COOL_DOWN_TICKS, endpoint=True)

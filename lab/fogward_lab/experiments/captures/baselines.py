@@ -38,10 +38,10 @@ class FailedConnections:
         require_like(state, {})
 
 
-RIVALS = ("pooled", "threshold", FailedConnections.name)
+DETECTORS = ("pooled", "threshold", FailedConnections.name)
 
 
-def make_rival(name: str) -> Detector:
+def make_compared(name: str) -> Detector:
     if name == FailedConnections.name:
         return FailedConnections()
     return make_detector(name, DIMENSION, prior=read_prior("starter"))

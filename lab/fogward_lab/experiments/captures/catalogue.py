@@ -17,7 +17,7 @@ and name the folder with --data. The files:"""
 
 
 @dataclass(frozen=True, slots=True)
-class Capture:
+class PublicCapture:
     file: str  # under the data folder
     clean: bool = False  # every local host is; otherwise those are unknown
     infected: str | None = None
@@ -26,9 +26,9 @@ class Capture:
     until: float = math.inf  # flows that start later are those of another capture here
 
 
-def _probed(name: str, host: str) -> Capture:
+def _probed(name: str, host: str) -> PublicCapture:
     file = f"stratosphere/{name}.conn.log.labeled.gz"
-    return Capture(file, clean=True, labelled=True, local=(host,))
+    return PublicCapture(file, clean=True, labelled=True, local=(host,))
 
 
 _SENTINEL_DEVICES = (
@@ -48,16 +48,19 @@ _LABELLED_INFECTIONS = {
 _OCTOBER_2018 = 1_538_352_000
 
 CAPTURES = (
-    *(Capture(file, infected=host, labelled=True) for file, host in _LABELLED_INFECTIONS.items()),
-    Capture("stratosphere/002-nmap-scans.conn.log.gz", infected="172.16.1.11"),
-    Capture("formats/zeek/conn-iso.json.gz", infected="147.32.84.165"),
-    Capture("stratosphere/006-ssh-honeypot.conn.log"),
-    Capture("iot23/honeypot-4-1.conn.log.labeled", clean=True, labelled=True),
+    *(
+        PublicCapture(file, infected=host, labelled=True)
+        for file, host in _LABELLED_INFECTIONS.items()
+    ),
+    PublicCapture("stratosphere/002-nmap-scans.conn.log.gz", infected="172.16.1.11"),
+    PublicCapture("formats/zeek/conn-iso.json.gz", infected="147.32.84.165"),
+    PublicCapture("stratosphere/006-ssh-honeypot.conn.log"),
+    PublicCapture("iot23/honeypot-4-1.conn.log.labeled", clean=True, labelled=True),
     # Its second capture is honeypot-4-1 again.
-    Capture("iot23/benign-rerun/hue-two-captures.conn.log", clean=True, until=_OCTOBER_2018),
-    *(Capture(f"iot23/benign-rerun/somfy-0{n}.conn.log", clean=True) for n in (1, 2, 3, 5)),
+    PublicCapture("iot23/benign-rerun/hue-two-captures.conn.log", clean=True, until=_OCTOBER_2018),
+    *(PublicCapture(f"iot23/benign-rerun/somfy-0{n}.conn.log", clean=True) for n in (1, 2, 3, 5)),
     _probed("008-normal-40", "147.32.81.167"),
     _probed("010-normal-42", "147.32.83.234"),
     _probed("012-normal-44", "147.32.83.161"),
-    *(Capture(f"iot-sentinel/{device}.pcap", clean=True) for device in _SENTINEL_DEVICES),
+    *(PublicCapture(f"iot-sentinel/{device}.pcap", clean=True) for device in _SENTINEL_DEVICES),
 )

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fogward_core.errors import InputError
-from fogward_lab.experiments.captures.baselines import RIVALS
-from fogward_lab.experiments.captures.catalogue import CAPTURES, SOURCES, Capture
-from fogward_lab.experiments.captures.ground_truth import read_recording
-from fogward_lab.experiments.captures.scoring import Score, score
+from fogward_lab.experiments.captures.baselines import DETECTORS
+from fogward_lab.experiments.captures.catalogue import CAPTURES, SOURCES, PublicCapture
+from fogward_lab.experiments.captures.ground_truth import read_capture
+from fogward_lab.experiments.captures.scoring import CaptureScore, score
 
 DEVICE_DAY = (
     "A clean capture counts as one device, from its first flow's start to its last flow's end, and "
@@ -16,17 +16,17 @@ DEVICE_DAY = (
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class CaptureResult:
     file: str
     labelled: bool
     infected: str | None
     flows: int
     clean_device_days: float | None  # None unless the capture is clean
-    detectors: dict[str, Score]
+    detectors: dict[str, CaptureScore]
 
 
 @dataclass(frozen=True, slots=True)
-class Mistakes:
+class FalsePositives:
     sanctions: int
     alerts: int
     sanctions_per_device_day: float | None  # None if no clean capture was read
@@ -34,14 +34,14 @@ class Mistakes:
 
 
 @dataclass(frozen=True, slots=True)
-class Findings:
-    captures: list[Outcome]
+class CaptureResults:
+    captures: list[CaptureResult]
     missing: dict[str, str]  # why each of these files was left out
     clean_device_days: float
-    false: dict[str, Mistakes]
+    false: dict[str, FalsePositives]
 
 
-def run_captures(folder: Path) -> Findings:
+def run_captures(folder: Path) -> CaptureResults:
     try:
         found = any((folder / capture.file).exists() for capture in CAPTURES)
     except OSError as error:
@@ -52,30 +52,30 @@ def run_captures(folder: Path) -> Findings:
     outcomes, missing = [], {}
     for capture in CAPTURES:
         try:
-            outcomes.append(_outcome(capture, folder))
+            outcomes.append(_run_capture(capture, folder))
         except InputError as error:
             missing[capture.file] = str(error)
     days = sum(each.clean_device_days or 0 for each in outcomes)
-    false = {rival: _mistakes(outcomes, rival, days) for rival in RIVALS}
-    return Findings(outcomes, missing, days, false)
+    false = {rival: _false_positives(outcomes, rival, days) for rival in DETECTORS}
+    return CaptureResults(outcomes, missing, days, false)
 
 
-def _outcome(capture: Capture, folder: Path) -> Outcome:
-    recording = read_recording(capture, folder)
+def _run_capture(capture: PublicCapture, folder: Path) -> CaptureResult:
+    recording = read_capture(capture, folder)
     flows = recording.flows
     days = float((flows.start + flows.duration).max() - flows.start.min()) / 86_400
-    return Outcome(
+    return CaptureResult(
         capture.file,
         capture.labelled,
         capture.infected,
         len(set(flows.id.tolist())),
         days if capture.clean else None,
-        {rival: score(capture, recording, rival) for rival in RIVALS},
+        {rival: score(capture, recording, rival) for rival in DETECTORS},
     )
 
 
-def _mistakes(outcomes: list[Outcome], rival: str, days: float) -> Mistakes:
+def _false_positives(outcomes: list[CaptureResult], rival: str, days: float) -> FalsePositives:
     sanctions = sum(each.detectors[rival].false_sanctions or 0 for each in outcomes)
     alerts = sum(each.detectors[rival].false_alerts or 0 for each in outcomes)
     rates = (sanctions / days, alerts / days) if days else (None, None)
-    return Mistakes(sanctions, alerts, *rates)
+    return FalsePositives(sanctions, alerts, *rates)

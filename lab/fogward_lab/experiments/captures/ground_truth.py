@@ -12,19 +12,19 @@ from fogward_core.base.flows import FlowBatch
 from fogward_core.errors import InputError
 from fogward_core.formats.files import Skipped, read_flows
 from fogward_core.formats.unpacking import Unpacked
-from fogward_lab.experiments.captures.catalogue import Capture
+from fogward_lab.experiments.captures.catalogue import PublicCapture
 
 # IoT-23 joins its labels to the row with three spaces, and its re-exports use bars.
 _SEPARATOR = re.compile(r"\t|\||   ")
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Recording:
+class CaptureFlows:
     flows: FlowBatch
     malicious: Mask | None  # for each of them; None if the capture has no labels
 
 
-def read_recording(capture: Capture, folder: Path) -> Recording:
+def read_capture(capture: PublicCapture, folder: Path) -> CaptureFlows:
     path = folder / capture.file
     flows = FlowBatch.concat(list(read_flows(path, _refuse)))
     order = np.argsort(flows.observed, kind="stable")  # as `replay` takes them
@@ -32,11 +32,11 @@ def read_recording(capture: Capture, folder: Path) -> Recording:
     if not len(kept):
         raise InputError(f"{path}: holds no flow of this capture")
     if not capture.labelled:
-        return Recording(flows[kept], None)
+        return CaptureFlows(flows[kept], None)
     malicious = _labels(path)
     if len(malicious) != len(flows):
         raise InputError(f"{path}: has {len(flows):,} flows, but {len(malicious):,} labels")
-    return Recording(flows[kept], malicious[kept])
+    return CaptureFlows(flows[kept], malicious[kept])
 
 
 def _refuse(skipped: Skipped) -> None:

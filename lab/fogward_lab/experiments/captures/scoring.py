@@ -11,17 +11,17 @@ from fogward_core.base.addresses import pack_address
 from fogward_core.devices.hosts import Suspect
 from fogward_core.devices.site import Site
 from fogward_core.response.policy import EVIDENCE_LIFETIME
-from fogward_lab.experiments.captures.baselines import make_rival
-from fogward_lab.experiments.captures.catalogue import Capture
-from fogward_lab.experiments.captures.ground_truth import Recording
+from fogward_lab.experiments.captures.baselines import make_compared
+from fogward_lab.experiments.captures.catalogue import PublicCapture
+from fogward_lab.experiments.captures.ground_truth import CaptureFlows
 
-GROUNDS_WINDOW = 3 * EVIDENCE_LIFETIME  # older flags have faded to 5%
+EVIDENCE_WINDOW = 3 * EVIDENCE_LIFETIME  # older flags have faded to 5%
 
 Role = Literal["infected", "clean", "unknown", "outside"]
 
 
 @dataclass(frozen=True, slots=True)
-class Accusation:
+class HostDecision:
     host: str
     role: Role
     action: Kind
@@ -32,7 +32,7 @@ class Accusation:
 
 
 @dataclass(frozen=True, slots=True)
-class Catch:
+class FirstDetection:
     """The first decision of some kind about the infected host."""
 
     delay: float  # seconds after its first malicious flow began; without labels, its first flow
@@ -43,33 +43,33 @@ class Catch:
 
 
 @dataclass(frozen=True, slots=True)
-class Score:
-    alert: Catch | None
-    sanction: Catch | None
-    block: Catch | None
+class CaptureScore:
+    alert: FirstDetection | None
+    sanction: FirstDetection | None
+    block: FirstDetection | None
     false_sanctions: int | None  # None unless the capture is clean
     false_alerts: int | None
-    accusations: list[Accusation]
+    accusations: list[HostDecision]
 
 
-def score(capture: Capture, recording: Recording, rival: str) -> Score:
-    accusations = _accusations(capture, recording, rival)
+def score(capture: PublicCapture, recording: CaptureFlows, rival: str) -> CaptureScore:
+    accusations = _decisions(capture, recording, rival)
     infected = [each for each in accusations if each.role == "infected"]
     wronged = [each.action for each in accusations if each.role == "clean"]
 
-    def first(*kinds: Kind) -> Catch | None:
+    def first(*kinds: Kind) -> FirstDetection | None:
         found = next((each for each in infected if each.action in kinds), None)
-        return _catch(found, recording) if found else None
+        return _first_detection(found, recording) if found else None
 
     def false(*kinds: Kind) -> int | None:
         return sum(map(wronged.count, kinds)) if capture.clean else None
 
     catches = first("alert"), first(*SANCTIONS), first("block")
-    return Score(*catches, false(*SANCTIONS), false("alert"), accusations)
+    return CaptureScore(*catches, false(*SANCTIONS), false("alert"), accusations)
 
 
-def _accusations(capture: Capture, recording: Recording, rival: str) -> list[Accusation]:
-    replay = Replay(make_rival(rival), Site(capture.local))
+def _decisions(capture: PublicCapture, recording: CaptureFlows, rival: str) -> list[HostDecision]:
+    replay = Replay(make_compared(rival), Site(capture.local))
     steps = list(replay.play([recording.flows]))
     hosts = np.concatenate([step.hosts for step in steps])
     at = np.concatenate([step.at for step in steps])
@@ -78,9 +78,9 @@ def _accusations(capture: Capture, recording: Recording, rival: str) -> list[Acc
     for decision in (each for step in steps for each in step.decisions):
         if suspect := decision.suspect:
             grounds = flagged & (hosts == np.void(suspect.address))
-            grounds &= (decision.at - GROUNDS_WINDOW <= at) & (at <= decision.at)
+            grounds &= (decision.at - EVIDENCE_WINDOW <= at) & (at <= decision.at)
             accusations.append(
-                Accusation(
+                HostDecision(
                     suspect.host,
                     _role(suspect, capture),
                     decision.kind,
@@ -93,7 +93,7 @@ def _accusations(capture: Capture, recording: Recording, rival: str) -> list[Acc
     return accusations
 
 
-def _role(suspect: Suspect, capture: Capture) -> Role:
+def _role(suspect: Suspect, capture: PublicCapture) -> Role:
     if suspect.host == capture.infected:
         return "infected"
     if not suspect.local:
@@ -101,12 +101,12 @@ def _role(suspect: Suspect, capture: Capture) -> Role:
     return "clean" if capture.clean else "unknown"
 
 
-def _catch(accusation: Accusation, recording: Recording) -> Catch:
+def _first_detection(accusation: HostDecision, recording: CaptureFlows) -> FirstDetection:
     flows, malicious = recording.flows, recording.malicious
     its = flows.src == np.void(pack_address(accusation.host))
     grounds = accusation.flagged, accusation.flagged_malicious
     if malicious is None or not len(starts := flows.start[its & malicious]):
-        return Catch(accusation.at - float(flows.start[its].min()), None, None, *grounds)
+        return FirstDetection(accusation.at - float(flows.start[its].min()), None, None, *grounds)
     # By its start: a flow that was under way had got through, however late it was logged.
     before = float((starts <= accusation.at).mean())
-    return Catch(accusation.at - float(starts.min()), before, 1 - before, *grounds)
+    return FirstDetection(accusation.at - float(starts.min()), before, 1 - before, *grounds)

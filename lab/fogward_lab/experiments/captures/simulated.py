@@ -13,7 +13,7 @@ from fogward_core.devices.site import Site
 from fogward_generator.traffic.attacks import ATTACKS, BENIGN, KINDS
 from fogward_generator.traffic.neighbourhood import Neighbourhood, PlannedBurst, Traffic
 from fogward_generator.traffic.reporting import SENSORS
-from fogward_lab.experiments.captures.baselines import RIVALS, make_rival
+from fogward_lab.experiments.captures.baselines import DETECTORS, make_compared
 
 SEEDS = (21, 22, 23, 24)  # the shipped priors were built from another
 SECONDS = 3600.0
@@ -22,32 +22,32 @@ CLEAN = "clean"
 
 
 @dataclass(slots=True)
-class Group:
+class HostCounts:
     hosts: int = 0
-    sanctioned: dict[str, int] = field(default_factory=lambda: dict.fromkeys(RIVALS, 0))
+    sanctioned: dict[str, int] = field(default_factory=lambda: dict.fromkeys(DETECTORS, 0))
 
 
 @dataclass(frozen=True, slots=True)
-class Simulated:
+class SimulatedAttackResults:
     seeds: Sequence[int]
     seconds: float  # of traffic for each seed
-    attackers: dict[str, Group]
-    clean_hosts: Group
+    attackers: dict[str, HostCounts]
+    clean_hosts: HostCounts
 
 
-def run_simulated(seeds: Sequence[int] = SEEDS) -> Simulated:
-    groups = {name: Group() for name in (*ATTACKS, CLEAN)}
+def run_simulated(seeds: Sequence[int] = SEEDS) -> SimulatedAttackResults:
+    groups = {name: HostCounts() for name in (*ATTACKS, CLEAN)}
     for seed in seeds:
         traffic = _traffic(seed)
         flows = replace(traffic.flows, id=np.arange(len(traffic.flows), dtype=np.uint64))
         records = list(SENSORS.values())[seed % len(SENSORS)](flows).records
-        sanctions = {rival: _last_sanctions(records, rival) for rival in RIVALS}
+        sanctions = {rival: _last_sanctions(records, rival) for rival in DETECTORS}
         for host, name, since in _roles(traffic):
             groups[name].hosts += 1
-            for rival in RIVALS:
+            for rival in DETECTORS:
                 groups[name].sanctioned[rival] += sanctions[rival].get(host, -np.inf) >= since
     clean = groups.pop(CLEAN)
-    return Simulated(seeds, SECONDS, groups, clean)
+    return SimulatedAttackResults(seeds, SECONDS, groups, clean)
 
 
 def _traffic(seed: int) -> Traffic:
@@ -58,7 +58,7 @@ def _traffic(seed: int) -> Traffic:
 
 
 def _last_sanctions(records: FlowBatch, rival: str) -> dict[bytes, float]:
-    steps = Replay(make_rival(rival), Site()).play([records])
+    steps = Replay(make_compared(rival), Site()).play([records])
     decisions = (each for step in steps for each in step.decisions if each.kind in SANCTIONS)
     return {each.suspect.address: each.at for each in decisions if each.suspect}
 

@@ -14,14 +14,14 @@ from fogward_lab.preprocessing import Recipe
 
 EPISODES, EPISODE_STEPS = 500, 200
 LEARNING_RATE = 1e-4
-LAST_EPSILON = 0.01  # reached half-way; the paper gives no pace
+FINAL_EPSILON = 0.01  # reached half-way; the paper gives no pace
 REPLAY_LENGTH = 10**6
 
-_NEVER_ZERO = 1e-15  # or Adam's means for idle units fade into denormal floats, which are slow
+_GRADIENT_OFFSET = 1e-15  # or Adam's means for idle units fade into denormal floats, which are slow
 
 
 @dataclass(frozen=True, slots=True)
-class History:
+class EpisodeHistory:
     """One value for each episode."""
 
     reward: list[float] = field(default_factory=list)  # its sum
@@ -36,13 +36,13 @@ class _Episodic(Ddql):
     An episode is a run of random flows. Its end cuts the run short and is no terminal state.
     """
 
-    def run(self, lesson: Lesson, episodes: int, history: History) -> Array:
+    def run(self, lesson: Lesson, episodes: int, history: EpisodeHistory) -> Array:
         random, states = np.random.default_rng(lesson.seed), lesson.features
         online, target = self.untrained(), self.untrained()
         adam, steps = Adam(online), episodes * EPISODE_STEPS
         # The replay buffer: step t met flow met[t] and took taken[t], and met[t + 1] came next.
         met, taken = random.integers(len(states), size=steps + 1), random.integers(2, size=steps)
-        explores = random.random(steps) < LAST_EPSILON ** np.linspace(0, 2, steps).clip(max=1)
+        explores = random.random(steps) < FINAL_EPSILON ** np.linspace(0, 2, steps).clip(max=1)
         earned, each = REWARDS[lesson.targets[met]], np.arange(BATCH)
         for episode in np.arange(steps).reshape(episodes, EPISODE_STEPS):
             loss = 0.0
@@ -59,7 +59,7 @@ class _Episodic(Ddql):
                 error = values[each, actions] - wanted
                 values[each, actions] = wanted  # the other action's error is zero
                 gradient = self.network.gradient(online, seen, values) / BATCH
-                adam.step(gradient + _NEVER_ZERO, LEARNING_RATE)
+                adam.step(gradient + _GRADIENT_OFFSET, LEARNING_RATE)
                 loss += float(error @ error) / BATCH
             values = self.network.values(online, lesson.validation_features)
             right = values.argmax(axis=1) == lesson.validation_targets
@@ -84,21 +84,21 @@ class _Greedy(Learner):
         return self.parameters.nbytes
 
 
-class PapersAgent(_Greedy):
+class PaperAgent(_Greedy):
     name = "ddql"
 
     def __init__(
         self, recipe: Recipe, episodes: int = EPISODES, discount: float = 0.99, double: bool = True
     ) -> None:
         self.recipe, self._episodes, self._rule = recipe, episodes, (discount, double)
-        self.history = History()
+        self.history = EpisodeHistory()
 
     def learn(self, lesson: Lesson) -> None:
         self.model = agent = _Episodic(lesson.features.shape[1], *self._rule)
         self.parameters = agent.run(lesson, self._episodes, self.history)
 
 
-class GatewaysAgent(_Greedy):
+class GatewayAgent(_Greedy):
     """The gateway's own training, in one long round: no discount, and both actions' rewards."""
 
     name = "ddql-gateway"

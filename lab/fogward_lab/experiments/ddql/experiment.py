@@ -7,13 +7,12 @@ import numpy as np
 
 from fogward_lab.datasets.loading import load
 from fogward_lab.datasets.table import Table
-from fogward_lab.deep.contest import Task, rivals
 from fogward_lab.experiments.ddql.agent import (
     EPISODE_STEPS,
     EPISODES,
-    GatewaysAgent,
-    History,
-    PapersAgent,
+    EpisodeHistory,
+    GatewayAgent,
+    PaperAgent,
 )
 from fogward_lab.experiments.ddql.social_context import run_social
 from fogward_lab.experiments.ddql.splits import (
@@ -22,28 +21,31 @@ from fogward_lab.experiments.ddql.splits import (
     random_parts,
     require_both_classes,
 )
-from fogward_lab.experiments.settings import Settings
+from fogward_lab.experiments.shared.settings import ExperimentSettings
+from fogward_lab.experiments.shared.tasks import ClassificationTask, make_baselines
 from fogward_lab.learning.explanations.attribution import Attribution
-from fogward_lab.learning.explanations.methods import by_shap
+from fogward_lab.learning.explanations.methods import explain_with_shap
 from fogward_lab.learning.protocol import Learner
 from fogward_lab.preprocessing import Recipe
 
-OURS, PLAIN = PapersAgent.name, "plain DQN"
-RIVALS = "boosting", "kernel-svm", "decision-tree", "random-forest", "cnn", "lstm"
+OURS, PLAIN = PaperAgent.name, "plain DQN"
+BASELINES = "boosting", "kernel-svm", "decision-tree", "random-forest", "cnn", "lstm"
 TITLES = {"original": "CICIDS2017, original", "corrected": "CICIDS2017, corrected"}
-MOST_ROWS, SMALL_ROWS = 50_000, 150  # of each class
+MAX_ROWS, SMALL_ROWS = 50_000, 150  # of each class
 BASELINE_EPOCHS = 6
 SMALL_EPISODES = 2
 SELECTED = 60, 40  # columns that mutual information leaves, and then RFE, of about 80
 
 
 @dataclass(slots=True)
-class Findings:
+class DdqlResults:
     """All but the tasks are of the first seed."""
 
-    tasks: dict[str, Task]
-    social: dict[str, Task]
-    histories: dict[str, dict[str, History]] = field(default_factory=dict)  # by task and agent
+    tasks: dict[str, ClassificationTask]
+    social: dict[str, ClassificationTask]
+    histories: dict[str, dict[str, EpisodeHistory]] = field(
+        default_factory=dict
+    )  # by task and agent
     # By task and class, the test rows that our agent got right, and all of them.
     by_class: dict[str, dict[str, tuple[int, int]]] = field(default_factory=dict)
     shap: Attribution | None = None
@@ -57,14 +59,18 @@ def read_releases(data: Path, small: bool) -> dict[str, Table]:
     tables = {}
     for key, folder in folders.items():
         tables[key] = capped(
-            distinct(load("cicids2017", folder)), SMALL_ROWS if small else MOST_ROWS
+            distinct(load("cicids2017", folder)), SMALL_ROWS if small else MAX_ROWS
         )
         require_both_classes(tables[key], folder)
     return tables
 
 
-def run_ddql(releases: dict[str, Table], captures: list[Table], settings: Settings) -> Findings:
-    found = Findings({key: Task(TITLES[key], multiclass=False) for key in releases}, {})
+def run_ddql(
+    releases: dict[str, Table], captures: list[Table], settings: ExperimentSettings
+) -> DdqlResults:
+    found = DdqlResults(
+        {key: ClassificationTask(TITLES[key], multiclass=False) for key in releases}, {}
+    )
     for seed in range(settings.seeds):
         for key, table in releases.items():
             parts, task = random_parts(table, seed), found.tasks[key]
@@ -75,11 +81,13 @@ def run_ddql(releases: dict[str, Table], captures: list[Table], settings: Settin
                 found.histories[key] = {
                     name: each.history
                     for name, each in learners.items()
-                    if isinstance(each, PapersAgent)
+                    if isinstance(each, PaperAgent)
                 }
                 found.by_class[key] = _by_class(learners[OURS], parts[-1])
                 rows = 2 if settings.small else 40
-                found.shap = found.shap or by_shap(learners[OURS], parts[0], parts[-1], rows=rows)
+                found.shap = found.shap or explain_with_shap(
+                    learners[OURS], parts[0], parts[-1], rows=rows
+                )
     found.social = run_social(captures, settings)
     return found
 
@@ -88,19 +96,19 @@ def _learners(table: Table, small: bool, ablations: bool) -> dict[str, Learner]:
     informative, kept = (min(count, table.features.shape[1]) for count in SELECTED)
     recipe = Recipe("log", informative, kept, pca=kept, smote=True)
     episodes = SMALL_EPISODES if small else EPISODES
-    baselines = rivals(RIVALS, BASELINE_EPOCHS, small)
+    baselines = make_baselines(BASELINES, BASELINE_EPOCHS, small)
     for each in baselines.values():
         each.recipe = replace(each.recipe, smote=True)
-    learners = {OURS: PapersAgent(recipe, episodes), **baselines}
+    learners = {OURS: PaperAgent(recipe, episodes), **baselines}
     if ablations:
         steps = episodes * EPISODE_STEPS // 5
         learners |= {
-            PLAIN: PapersAgent(recipe, episodes, double=False),
-            "no discount": PapersAgent(recipe, episodes, discount=0),
-            "no logarithm": PapersAgent(replace(recipe, scaling="min-max"), episodes),
-            "gateway": GatewaysAgent(recipe, steps),
-            "gateway, no SMOTE": GatewaysAgent(replace(recipe, smote=False), steps),
-            "gateway, no selection or PCA": GatewaysAgent(Recipe(smote=True), steps),
+            PLAIN: PaperAgent(recipe, episodes, double=False),
+            "no discount": PaperAgent(recipe, episodes, discount=0),
+            "no logarithm": PaperAgent(replace(recipe, scaling="min-max"), episodes),
+            "gateway": GatewayAgent(recipe, steps),
+            "gateway, no SMOTE": GatewayAgent(replace(recipe, smote=False), steps),
+            "gateway, no selection or PCA": GatewayAgent(Recipe(smote=True), steps),
         }
     return learners
 

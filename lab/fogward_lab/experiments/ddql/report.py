@@ -4,17 +4,23 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from fogward_lab.deep import contest_tables as shown
-from fogward_lab.deep.contest import Entry, Task, findings_of
-from fogward_lab.experiments.ddql.agent import EPISODE_STEPS, History
-from fogward_lab.experiments.ddql.experiment import BASELINE_EPOCHS, OURS, PLAIN, RIVALS, Findings
+from fogward_lab.experiments.ddql.agent import EPISODE_STEPS, EpisodeHistory
+from fogward_lab.experiments.ddql.experiment import (
+    BASELINE_EPOCHS,
+    BASELINES,
+    OURS,
+    PLAIN,
+    DdqlResults,
+)
 from fogward_lab.experiments.ddql.social_context import EPISODES, FLOW, SOCIAL, STATES
 from fogward_lab.experiments.energy import ENERGY_NOTE, millijoules
-from fogward_lab.experiments.settings import Settings, command, notice
+from fogward_lab.experiments.shared import report as shown
+from fogward_lab.experiments.shared.settings import ExperimentSettings, command, notice
+from fogward_lab.experiments.shared.tasks import ClassificationTask, LearnerResult, tasks_json
 from fogward_lab.learning.explanations.figures import section
 from fogward_lab.report import charts
-from fogward_lab.report.document import Figure, Report, Section
-from fogward_lab.report.table import Table, per_cent
+from fogward_lab.report.document import Figure, LabReport, ReportSection
+from fogward_lab.report.table import ResultTable, per_cent
 
 # Its Table 3, and for the CNN its Table 5.
 PAPER = {
@@ -24,18 +30,18 @@ PAPER = {
     "random-forest": "95.84",
     "cnn": "95.1",
 }
-_CONTENDERS = OURS, *RIVALS, PLAIN
+_COMPARED = OURS, *BASELINES, PLAIN
 _SMOOTHED = 10  # episodes
 
 
-def report_of(findings: Findings, settings: Settings) -> Report:
+def report_of(findings: DdqlResults, settings: ExperimentSettings) -> LabReport:
     tasks, shap = findings.tasks, findings.shap
     assert shap
     ours, boosting = (
         " and ".join(f"{shown.mean(task.entries[name]):.2%}" for task in tasks.values())
         for name in (OURS, "boosting")
     )
-    return Report(
+    return LabReport(
         title="Double deep Q-learning with social context",
         summary=f"On class-balanced CICIDS2017, {' and '.join(tasks)}, the paper's agent is right "
         f"for {ours} of flows, and gradient boosting for {boosting}. The paper reports "
@@ -44,8 +50,8 @@ def report_of(findings: Findings, settings: Settings) -> Report:
         main=_main(list(tasks.values())),
         sections=_sections(findings),
         findings={
-            "tasks": findings_of(tasks),
-            "social": findings_of(findings.social),
+            "tasks": tasks_json(tasks),
+            "social": tasks_json(findings.social),
             "episodes": findings.histories,
             "by_class": findings.by_class,
             "shap": shap.importance,
@@ -54,9 +60,9 @@ def report_of(findings: Findings, settings: Settings) -> Report:
     )
 
 
-def _sections(findings: Findings) -> Iterator[Section]:
+def _sections(findings: DdqlResults) -> Iterator[ReportSection]:
     tasks = findings.tasks
-    yield from (_contest(task, findings.by_class[key]) for key, task in tasks.items())
+    yield from (_task_section(task, findings.by_class[key]) for key, task in tasks.items())
     yield _training(findings.histories["original"])
     yield _social(findings.social)
     yield _ablations(tasks["original"])
@@ -65,10 +71,10 @@ def _sections(findings: Findings) -> Iterator[Section]:
     yield section(findings.shap, title="What the agent relies on, in the original release")
 
 
-def _main(tasks: Sequence[Task]) -> Table:
+def _main(tasks: Sequence[ClassificationTask]) -> ResultTable:
     rows = [
         [name, PAPER.get(name, ""), *(shown.accuracy_if_tried(task, name) for task in tasks)]
-        for name in _CONTENDERS
+        for name in _COMPARED
     ]
     margins = ", and ".join(
         f"{_interval(task.entries[OURS])} on {task.rows[-1]:,} rows" for task in tasks
@@ -79,10 +85,10 @@ def _main(tasks: Sequence[Task]) -> Table:
         f"equal classes. The agent's 95% interval on the first seed is {margins}."
     )
     heads = "", "Paper", *(task.title for task in tasks)
-    return Table("Accuracy in per cent", heads, rows, note)
+    return ResultTable("Accuracy in per cent", heads, rows, note)
 
 
-def _interval(entry: Entry) -> str:
+def _interval(entry: LearnerResult) -> str:
     """Wilson's, at 95%."""
     counts, z = np.array(entry.figures[0].confusion), 1.96
     right, rows = counts.trace(), counts.sum()
@@ -91,22 +97,22 @@ def _interval(entry: Entry) -> str:
     return f"{low:.1f} to {high:.1f}"
 
 
-def _contest(task: Task, by_class: dict[str, tuple[int, int]]) -> Section:
+def _task_section(task: ClassificationTask, by_class: dict[str, tuple[int, int]]) -> ReportSection:
     note = f"The CNN and the LSTM get {BASELINE_EPOCHS} epochs."
     rows: list[Sequence[str | int]] = [
         [name, count, per_cent([right / count])] for name, (right, count) in by_class.items()
     ]
-    names = [name for name in _CONTENDERS if name in task.entries]
-    parts: list[Table | Figure] = [
-        shown.standings(task, names, note)._replace(title="Every learner"),
+    names = [name for name in _COMPARED if name in task.entries]
+    parts: list[ResultTable | Figure] = [
+        shown.results_table(task, names, note)._replace(title="Every learner"),
         *shown.ranking_curves(task, names, corner=0.1),
         *(shown.confusion(task, name) for name in (OURS, "boosting")),
-        Table("The agent, by class", ("Class", "Test rows", "Right"), rows, "In per cent."),
+        ResultTable("The agent, by class", ("Class", "Test rows", "Right"), rows, "In per cent."),
     ]
-    return Section(task.title, parts)
+    return ReportSection(task.title, parts)
 
 
-def _training(histories: dict[str, History]) -> Section:
+def _training(histories: dict[str, EpisodeHistory]) -> ReportSection:
     def plot(figure: str, title: str, label: str) -> Figure:
         lines = {}
         for name in (OURS, PLAIN, "no discount"):
@@ -128,10 +134,10 @@ def _training(histories: dict[str, History]) -> Section:
         plot("validation_accuracy", "Accuracy", "On the validation part"),
         plot("value", "Estimated value", "Mean of the better action's Q"),
     )
-    return Section("Training", [text, *plots])
+    return ReportSection("Training", [text, *plots])
 
 
-def _social(tasks: dict[str, Task]) -> Section:
+def _social(tasks: dict[str, ClassificationTask]) -> ReportSection:
     names = [f"{learner} {state}" for learner in (OURS, "boosting") for state in STATES]
     rows = [
         [task.title, *(shown.accuracy(task.entries[name]) for name in names)]
@@ -150,22 +156,22 @@ def _social(tasks: dict[str, Task]) -> Section:
         "lets a model recognise the device, and shows only how much that flatters it. Here the "
         f"agent gets {EPISODES} episodes."
     )
-    table = Table("Accuracy in per cent, on balanced classes", ("", *names), rows, note)
-    return Section("Social context", [text, table])
+    table = ResultTable("Accuracy in per cent, on balanced classes", ("", *names), rows, note)
+    return ReportSection("Social context", [text, table])
 
 
-def _ablations(task: Task) -> Section:
-    names = [name for name in task.entries if name not in RIVALS]
+def _ablations(task: ClassificationTask) -> ReportSection:
+    names = [name for name in task.entries if name not in BASELINES]
     note = (
         "The paper scales without a logarithm. The rows called gateway train as a gateway does: "
         "with no discount, from both actions' rewards for each label, in a fifth of the steps."
     )
-    return Section("One change at a time", [shown.standings(task, names, note)])
+    return ReportSection("One change at a time", [shown.results_table(task, names, note)])
 
 
-def _cost(task: Task) -> Section:
+def _cost(task: ClassificationTask) -> ReportSection:
     alone, batched = (
-        {name: shown.mean(task.entries[name], figure) for name in _CONTENDERS}
+        {name: shown.mean(task.entries[name], figure) for name in _COMPARED}
         for figure in ("latency_ms", "batch_latency_ms")
     )
     energy = {name: millijoules(each) for name, each in batched.items()}
@@ -173,4 +179,4 @@ def _cost(task: Task) -> Section:
         charts.bars("Latency of one flow", alone, "Milliseconds", "Processor time, to decide."),
         charts.bars("Estimated energy, batched", energy, "Millijoules a flow", ENERGY_NOTE),
     ]
-    return Section("Latency and energy", plots)
+    return ReportSection("Latency and energy", plots)

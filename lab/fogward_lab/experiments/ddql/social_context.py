@@ -12,15 +12,15 @@ from pathlib import Path
 from fogward_lab.datasets.loading import GENERATOR, load
 from fogward_lab.datasets.options import Options
 from fogward_lab.datasets.table import Table
-from fogward_lab.deep.contest import Task
-from fogward_lab.experiments.ddql.agent import PapersAgent
+from fogward_lab.experiments.ddql.agent import PaperAgent
 from fogward_lab.experiments.ddql.splits import (
     capped,
-    parts_beside,
+    parts_with_test,
     random_parts,
     require_both_classes,
 )
-from fogward_lab.experiments.settings import Settings
+from fogward_lab.experiments.shared.settings import ExperimentSettings
+from fogward_lab.experiments.shared.tasks import ClassificationTask
 from fogward_lab.learning.registry import make_learner
 from fogward_lab.preprocessing import Recipe
 
@@ -31,7 +31,7 @@ FLOW = (
 SOCIAL = "peer_trust", "usual_to_peer", "peer_friends", "usual_peers", "host_callers"
 STATES = {"without": FLOW, "with": FLOW + SOCIAL}
 FOLDERS = "iot23", "stratosphere"
-MOST_FROM_A_CAPTURE = 1000  # rows of a class, or one flood would be nearly all of the attacks
+MAX_ROWS_PER_CAPTURE = 1000  # rows of a class, or one flood would be nearly all of the attacks
 EPISODES, SMALL_EPISODES = 150, 2
 TITLES = {
     "simulated": "Simulated sites, held out",
@@ -46,7 +46,7 @@ _SITES, _SMALL_SITES = 0.5, 0.05  # of the generator's usual number
 def read_captures(data: Path) -> list[Table]:
     """Two groups with no capture in common, or none if there are no labelled logs."""
     files = sorted(file for folder in FOLDERS for file in (data / folder).glob("[!.]*label*"))
-    captures = [capped(_local(load("flows", file)), MOST_FROM_A_CAPTURE) for file in files]
+    captures = [capped(_local(load("flows", file)), MAX_ROWS_PER_CAPTURE) for file in files]
     if len(captures) < 2:
         return []
     captures.sort(key=lambda capture: -capture.attack.sum())
@@ -56,15 +56,17 @@ def read_captures(data: Path) -> list[Table]:
     return groups
 
 
-def run_social(groups: Sequence[Table], settings: Settings) -> dict[str, Task]:
-    tasks: dict[str, Task] = {}
+def run_social(
+    groups: Sequence[Table], settings: ExperimentSettings
+) -> dict[str, ClassificationTask]:
+    tasks: dict[str, ClassificationTask] = {}
     episodes = SMALL_EPISODES if settings.small else EPISODES
     for seed in range(settings.seeds):
         for key, parts in _splits(groups, seed, settings.small):
-            task = tasks.setdefault(key, Task(TITLES[key], multiclass=False))
+            task = tasks.setdefault(key, ClassificationTask(TITLES[key], multiclass=False))
             for state, columns in STATES.items():
                 seen = [replace(part, features=part.features[list(columns)]) for part in parts]
-                for learner in (PapersAgent(_RECIPE, episodes), make_learner("boosting")):
+                for learner in (PaperAgent(_RECIPE, episodes), make_learner("boosting")):
                     learner.recipe = _RECIPE
                     task.contend(f"{learner.name} {state}", learner, seen, seed, settings)
     return tasks
@@ -73,11 +75,11 @@ def run_social(groups: Sequence[Table], settings: Settings) -> dict[str, Task]:
 def _splits(groups: Sequence[Table], seed: int, small: bool) -> Iterator[tuple[str, list[Table]]]:
     options = Options(sample=_SMALL_SITES if small else _SITES)
     known, new = (_local(load(GENERATOR, options=options, seed=2 * seed + n)) for n in (0, 1))
-    yield "simulated", parts_beside(known, new, seed)
+    yield "simulated", parts_with_test(known, new, seed)
     if groups:
         one, other = groups
-        yield "held_out", parts_beside(one, other, seed)
-        yield "held_out", parts_beside(other, one, seed)
+        yield "held_out", parts_with_test(one, other, seed)
+        yield "held_out", parts_with_test(other, one, seed)
         yield "random", random_parts(Table.joined(groups), seed)
 
 

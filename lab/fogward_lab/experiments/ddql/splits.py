@@ -4,10 +4,10 @@ import numpy as np
 
 from fogward_core.errors import InputError
 from fogward_lab.datasets.table import Table
-from fogward_lab.learning.trials import SHARES, SHARES_BESIDE_A_TEST
+from fogward_lab.learning.trials import SHARES, SHARES_WITHOUT_TEST
 from fogward_lab.preprocessing import split
 
-FEWEST = 50  # rows of each class
+MIN_ROWS = 50  # rows of each class
 
 
 def distinct(table: Table) -> Table:
@@ -17,25 +17,25 @@ def distinct(table: Table) -> Table:
 
 def require_both_classes(table: Table, name: object) -> None:
     benign, attacks = np.bincount(table.attack, minlength=2)
-    if min(benign, attacks) < FEWEST:
+    if min(benign, attacks) < MIN_ROWS:
         raise InputError(
             f"there are {benign:,} usable benign rows and {attacks:,} attacks in {name}; "
-            f"the experiment needs {FEWEST} of each"
+            f"the experiment needs {MIN_ROWS} of each"
         )
 
 
 def random_parts(table: Table, seed: int) -> list[Table]:
     """SMOTE balances the training part later, once it is scaled."""
     training, validation, test = split(table, SHARES, seed)
-    return [training, halved(validation, seed), halved(test, seed)]
+    return [training, undersampled(validation, seed), undersampled(test, seed)]
 
 
-def parts_beside(table: Table, test: Table, seed: int) -> list[Table]:
-    training, validation = split(table, SHARES_BESIDE_A_TEST, seed)
-    return [training, halved(validation, seed), halved(test, seed)]
+def parts_with_test(table: Table, test: Table, seed: int) -> list[Table]:
+    training, validation = split(table, SHARES_WITHOUT_TEST, seed)
+    return [training, undersampled(validation, seed), undersampled(test, seed)]
 
 
-def halved(table: Table, seed: int) -> Table:
+def undersampled(table: Table, seed: int) -> Table:
     """As many benign rows as attacks, by leaving some out. No row is made up."""
     return capped(table, np.bincount(table.attack, minlength=2).min(), seed)
 

@@ -16,7 +16,7 @@ from fogward_agent.learning.privacy.mechanism import PrivateSteps, Step
 from fogward_core.arrays import Array, Mask
 from fogward_core.detectors.fedavg.aggregation_rules import DEFAULT_RULE, Rule
 from fogward_core.detectors.fedavg.svm import Svm
-from fogward_lab.datasets.loading import load, plain_or_packed
+from fogward_lab.datasets.loading import load, plain_or_gzipped
 from fogward_lab.datasets.table import Table
 from fogward_lab.experiments.fedsvm.tiers import federate, meter
 from fogward_lab.preprocessing import Preprocessing, balanced, split
@@ -24,12 +24,12 @@ from fogward_lab.preprocessing import Preprocessing, balanced, split
 SHARES = 0.7, 0.1, 0.2  # training, test, validation
 RULES = tuple(dict.fromkeys((Rule.MEAN, DEFAULT_RULE)))
 FIRST_VALIDATION_SEED = 1000
-MOST_ROWS = 150_000  # of a larger set a sample is drawn, as each row takes 2 KB here
-STRETCH = 2  # features in [0, 1] lie too close together for the kernel's width
+MAX_ROWS = 150_000  # of a larger set a sample is drawn, as each row takes 2 KB here
+FEATURE_GAIN = 2  # features in [0, 1] lie too close together for the kernel's width
 
 
 @dataclass(frozen=True, slots=True)
-class Setup:
+class FedSvmSetup:
     name: str
     path: str  # under the data folder
     official_test: str | None
@@ -42,7 +42,7 @@ class Setup:
 
 
 SETUPS = (
-    Setup(
+    FedSvmSetup(
         "nsl-kdd",
         "nsl-kdd/KDDTrain+.txt",
         "nsl-kdd/KDDTest+.txt",
@@ -50,7 +50,7 @@ SETUPS = (
         Step(clip=20.0, rate=40.0, most_noise=20.0),
         {10.0: 5, 3.0: 3, 1.0: 2, 0.3: 1, 0.1: 1},
     ),
-    Setup(
+    FedSvmSetup(
         "cicids2017",
         "cicids2017",
         None,
@@ -61,58 +61,58 @@ SETUPS = (
 )
 
 
-class Run(NamedTuple):
+class FedSvmVariant(NamedTuple):
     epsilon: float | None
     rounds: int
     rule: Rule
 
 
 @dataclass(frozen=True, slots=True)
-class Spread:
+class SeedStatistics:
     mean: float
     deviation: float  # the sample's standard deviation; 0 for one seed
     by_seed: list[float]
 
     @classmethod
-    def of(cls, values: list[float]) -> "Spread":
+    def of(cls, values: list[float]) -> "SeedStatistics":
         deviation = float(np.std(values, ddof=1)) if len(values) > 1 else 0.0
         return cls(float(np.mean(values)), deviation, values)
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class VariantResult:
     epsilon: float | None
     rounds: int
     rule: Rule
-    figures: dict[str, Spread]  # accuracy, recall, false_alarms and maybe official_accuracy
+    figures: dict[str, SeedStatistics]  # accuracy, recall, false_alarms and maybe official_accuracy
 
 
 @dataclass(frozen=True, slots=True)
-class Findings:
-    setup: Setup
+class FedSvmResults:
+    setup: FedSvmSetup
     rows: int  # that were used
     rows_read: int
     benign_share: float  # the accuracy of a model that flags nothing
     part: str
     seeds: list[int]
-    outcomes: list[Outcome]
+    outcomes: list[VariantResult]
 
 
-def read_tables(setup: Setup, folder: Path) -> list[Table]:
+def read_tables(setup: FedSvmSetup, folder: Path) -> list[Table]:
     """The rows to split, then the official test set if there is one."""
     paths = filter(None, (setup.path, setup.official_test))
-    return [load(setup.name, plain_or_packed(folder / path)) for path in paths]
+    return [load(setup.name, plain_or_gzipped(folder / path)) for path in paths]
 
 
 def run_fedsvm(
-    setup: Setup, tables: Sequence[Table], seed_count: int, validation: bool = False
-) -> Findings:
+    setup: FedSvmSetup, tables: Sequence[Table], seed_count: int, validation: bool = False
+) -> FedSvmResults:
     """With `validation`, no test row is scored."""
     table, *official = tables
-    if (rows_read := len(table)) > MOST_ROWS:
-        [table] = split(table, (MOST_ROWS / rows_read,), 0)
+    if (rows_read := len(table)) > MAX_ROWS:
+        [table] = split(table, (MAX_ROWS / rows_read,), 0)
     seeds = [number + validation * FIRST_VALIDATION_SEED for number in range(seed_count)]
-    figures: dict[Run, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    figures: dict[FedSvmVariant, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for seed in seeds:
         training, test, held_out = split(table, SHARES, seed)
         scored = [held_out] if validation else [test, *official]
@@ -120,20 +120,20 @@ def run_fedsvm(
             for name, score in scores.items():
                 figures[run][name].append(score)
     outcomes = [
-        Outcome(*run, {name: Spread.of(values) for name, values in by_name.items()})
+        VariantResult(*run, {name: SeedStatistics.of(values) for name, values in by_name.items()})
         for run, by_name in figures.items()
     ]
     part, benign_share = "validation" if validation else "test", float(np.mean(~table.attack))
-    return Findings(setup, len(table), rows_read, benign_share, part, seeds, outcomes)
+    return FedSvmResults(setup, len(table), rows_read, benign_share, part, seeds, outcomes)
 
 
 def _one_seed(
-    setup: Setup, training: Table, scored: Sequence[Table], seed: int
-) -> Iterator[tuple[Run, dict[str, float]]]:
+    setup: FedSvmSetup, training: Table, scored: Sequence[Table], seed: int
+) -> Iterator[tuple[FedSvmVariant, dict[str, float]]]:
     preprocessing = Preprocessing(training)
     svm = Svm(len(preprocessing.names))
-    exams = [(svm.mapped(STRETCH * preprocessing(each)), each.attack) for each in scored]
-    features = STRETCH * preprocessing(training)
+    exams = [(svm.mapped(FEATURE_GAIN * preprocessing(each)), each.attack) for each in scored]
+    features = FEATURE_GAIN * preprocessing(training)
     # Dealt out in the order of their classes, every meter's rows have the same mix.
     order = training.classes.argsort(kind="stable")
     hands = [order[number :: setup.meters] for number in range(setup.meters)]
@@ -145,7 +145,7 @@ def _one_seed(
         meters.append(meter(svm.mapped(even), attack, its_seed))
     for rule in RULES:
         parameters = federate(meters, setup.fog_nodes, rule, setup.rounds)
-        yield Run(None, setup.rounds, rule), _scores(parameters, exams)
+        yield FedSvmVariant(None, setup.rounds, rule), _scores(parameters, exams)
 
     # SMOTE would copy one flow into several rows, where the noise pays for one.
     held = [(svm.mapped(features[rows]), training.attack[rows]) for rows in hands]
@@ -156,7 +156,7 @@ def _one_seed(
                 for rows in held
             ]
             parameters = federate(meters, setup.fog_nodes, rule, rounds)
-            yield Run(epsilon, rounds, rule), _scores(parameters, exams)
+            yield FedSvmVariant(epsilon, rounds, rule), _scores(parameters, exams)
 
 
 def _scores(parameters: Array, exams: Sequence[tuple[Array, Mask]]) -> dict[str, float]:

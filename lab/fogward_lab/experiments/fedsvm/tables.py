@@ -1,7 +1,7 @@
 """The findings of `fogward experiment fedsvm`, as rows of text."""
 
-from fogward_lab.experiments.fedsvm.experiment import Findings, Spread
-from fogward_lab.report.table import Table
+from fogward_lab.experiments.fedsvm.experiment import FedSvmResults, SeedStatistics
+from fogward_lab.report.table import ResultTable
 
 NOTE = (
     "Per cent: the mean over the seeds, and the standard deviation. Epsilon is a meter's budget "
@@ -17,7 +17,7 @@ _HEADS = {
 }
 
 
-def table_of(findings: Findings) -> Table:
+def table_of(findings: FedSvmResults) -> ResultTable:
     setup, seeds = findings.setup, findings.seeds
     sampled = f" drawn from {findings.rows_read:,}" * (findings.rows < findings.rows_read)
     rows = [
@@ -29,7 +29,7 @@ def table_of(findings: Findings) -> Table:
         )
         for each in findings.outcomes
     ]
-    return Table(
+    return ResultTable(
         f"{setup.name}: {findings.rows:,} rows{sampled}, {setup.meters} meters under "
         f"{setup.fog_nodes} fog nodes, the {findings.part} part, "
         + (f"seeds {seeds[0]} to {seeds[-1]}" if len(seeds) > 1 else f"seed {seeds[0]}"),
@@ -40,6 +40,6 @@ def table_of(findings: Findings) -> Table:
     )
 
 
-def _per_cent(spread: Spread) -> str:
+def _per_cent(spread: SeedStatistics) -> str:
     deviation = f" ± {100 * spread.deviation:.1f}" * (len(spread.by_seed) > 1)
     return f"{100 * spread.mean:4.1f}{deviation}"

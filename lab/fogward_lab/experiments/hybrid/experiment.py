@@ -9,40 +9,45 @@ import pandas as pd
 from fogward_lab.datasets.loading import load
 from fogward_lab.datasets.options import Options
 from fogward_lab.datasets.table import Table
-from fogward_lab.deep.contest import Task, parts_of, rivals, shortened
-from fogward_lab.deep.deployment import Deployment, deployment_of
-from fogward_lab.deep.hybrid import Averaged, Hybrid
+from fogward_lab.deep.hybrid import Hybrid, MeanEnsemble
 from fogward_lab.deep.maxout import refine
-from fogward_lab.deep.swarms.trials import FUNCTIONS, SEARCHES, median_histories
+from fogward_lab.deep.swarms.benchmark import FUNCTIONS, SEARCHES, median_histories
 from fogward_lab.deep.training import outputs
-from fogward_lab.experiments.settings import Settings
+from fogward_lab.experiments.shared.cost import OnnxCost, measure_onnx
+from fogward_lab.experiments.shared.settings import ExperimentSettings
+from fogward_lab.experiments.shared.tasks import (
+    ClassificationTask,
+    make_baselines,
+    shortened,
+    split_parts,
+)
 from fogward_lab.learning.classes import targets
 from fogward_lab.learning.explanations.attribution import Attribution
-from fogward_lab.learning.explanations.methods import by_shap
+from fogward_lab.learning.explanations.methods import explain_with_shap
 from fogward_lab.preprocessing import Recipe
 
 OURS, UNREFINED, MAXOUT, DBN = "hybrid", "without BMUJFO", "Maxout alone", "DBN alone"
-RIVALS = "boosting", "cnn", "rnn", "lstm", "bi-lstm", "cnn-lstm"
+BASELINES = "boosting", "cnn", "rnn", "lstm", "bi-lstm", "cnn-lstm"
 BASELINE_EPOCHS = 6
-_SMALL_RIVALS = "boosting", "cnn"
+_SMALL_BASELINES = "boosting", "cnn"
 _PAPERS_TASKS = "unsw_ten", "ddos_five"
 
 
 @dataclass(frozen=True, slots=True)
-class Insight:
+class HybridAnalysis:
     """Of the first seed's hybrid, on UNSW-NB15's ten classes."""
 
     shap: Attribution
-    deployment: Deployment
+    deployment: OnnxCost
 
 
 @dataclass(slots=True)
-class Findings:
-    tasks: dict[str, Task]
+class HybridResults:
+    tasks: dict[str, ClassificationTask]
     functions: dict[str, dict[str, list[float]]]  # each search's median least cost, by round
     # By task and search, the first seed's Maxout's validation loss after each round.
     refinement: dict[str, dict[str, list[float]]] = field(default_factory=dict)
-    insight: Insight | None = None
+    insight: HybridAnalysis | None = None
 
 
 def read_tables(data: Path, small: bool) -> tuple[Table, Table]:
@@ -53,29 +58,29 @@ def read_tables(data: Path, small: bool) -> tuple[Table, Table]:
     return unsw, load("cic-ddos2019", ddos, options=options)
 
 
-def run_hybrid(unsw: Table, ddos: Table, settings: Settings) -> Findings:
+def run_hybrid(unsw: Table, ddos: Table, settings: ExperimentSettings) -> HybridResults:
     small = settings.small
     contests = {
-        "unsw_binary": (Task("UNSW-NB15, binary", False), unsw),
-        "unsw_ten": (Task("UNSW-NB15, ten classes", True), unsw),
-        "ddos_binary": (Task("CIC-DDoS2019, binary", False), ddos),
-        "ddos_five": (Task("CIC-DDoS2019, five classes", True), _five_classes(ddos)),
-        "ddos_all": (Task("CIC-DDoS2019, all classes", True), ddos),
+        "unsw_binary": (ClassificationTask("UNSW-NB15, binary", False), unsw),
+        "unsw_ten": (ClassificationTask("UNSW-NB15, ten classes", True), unsw),
+        "ddos_binary": (ClassificationTask("CIC-DDoS2019, binary", False), ddos),
+        "ddos_five": (ClassificationTask("CIC-DDoS2019, five classes", True), _five_classes(ddos)),
+        "ddos_all": (ClassificationTask("CIC-DDoS2019, all classes", True), ddos),
     }
     rounds, runs = (20, 1) if small else (200, 20)
-    findings = Findings(
+    findings = HybridResults(
         {key: task for key, (task, _) in contests.items()},
         {name: median_histories(name, rounds, runs) for name in FUNCTIONS},
     )
     for seed in range(settings.seeds):
         for key, (task, table) in contests.items():
-            parts = parts_of(table, seed, small)
+            parts = split_parts(table, seed, small)
             task.contend(OURS, hybrid := _hybrid(small), parts, seed, settings)
-            findings.refinement.setdefault(key, _take_apart(hybrid, task, parts, seed))
+            findings.refinement.setdefault(key, _score_ablations(hybrid, task, parts, seed))
             if key == "unsw_ten" and findings.insight is None:
-                shap = by_shap(hybrid, parts[0], parts[2], rows=2 if small else 50)
-                findings.insight = Insight(shap, deployment_of(hybrid, parts[2]))
-            others = rivals(_rival_names(key, small), BASELINE_EPOCHS, small)
+                shap = explain_with_shap(hybrid, parts[0], parts[2], rows=2 if small else 50)
+                findings.insight = HybridAnalysis(shap, measure_onnx(hybrid, parts[2]))
+            others = make_baselines(_baseline_names(key, small), BASELINE_EPOCHS, small)
             if key in _PAPERS_TASKS:
                 others |= _retrained_variants(small)
             for name, learner in others.items():
@@ -90,8 +95,8 @@ def _five_classes(table: Table) -> Table:
     return table[~table.attack | families.isin(largest).to_numpy()]
 
 
-def _rival_names(key: str, small: bool) -> tuple[str, ...]:
-    return RIVALS[:1] if key not in _PAPERS_TASKS else _SMALL_RIVALS if small else RIVALS
+def _baseline_names(key: str, small: bool) -> tuple[str, ...]:
+    return BASELINES[:1] if key not in _PAPERS_TASKS else _SMALL_BASELINES if small else BASELINES
 
 
 def _hybrid(small: bool, improved_scaling: bool = True, derived_features: bool = True) -> Hybrid:
@@ -115,8 +120,8 @@ def _retrained_variants(small: bool) -> dict[str, Hybrid]:
     }
 
 
-def _take_apart(
-    hybrid: Hybrid, task: Task, parts: list[Table], seed: int
+def _score_ablations(
+    hybrid: Hybrid, task: ClassificationTask, parts: list[Table], seed: int
 ) -> dict[str, list[float]]:
     """Scores the variants that need no new training, and gives each search's losses."""
     wanted = targets(parts[1], hybrid.classes)
@@ -137,6 +142,6 @@ def _take_apart(
                 variants[f"{title} for BMUJFO"] = maxout, hybrid.dbn
     for name, halves in variants.items():
         variant = copy.copy(hybrid)
-        variant.network, variant.history = Averaged(hybrid.features, *halves), []
+        variant.network, variant.history = MeanEnsemble(hybrid.features, *halves), []
         task.score(name, variant, parts)
     return losses

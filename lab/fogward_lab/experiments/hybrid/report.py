@@ -2,34 +2,34 @@
 
 from collections.abc import Iterator, Mapping
 
-from fogward_lab.deep import contest_tables as shown
-from fogward_lab.deep.contest import Task, findings_of
-from fogward_lab.deep.swarms.trials import DIMENSIONS, SEARCHES
+from fogward_lab.deep.swarms.benchmark import DIMENSIONS, SEARCHES
 from fogward_lab.experiments.hybrid.experiment import (
     BASELINE_EPOCHS,
+    BASELINES,
     DBN,
     MAXOUT,
     OURS,
-    RIVALS,
     UNREFINED,
-    Findings,
-    Insight,
+    HybridAnalysis,
+    HybridResults,
 )
-from fogward_lab.experiments.settings import Settings, command, notice
+from fogward_lab.experiments.shared import report as shown
+from fogward_lab.experiments.shared.settings import ExperimentSettings, command, notice
+from fogward_lab.experiments.shared.tasks import ClassificationTask, tasks_json
 from fogward_lab.learning.explanations.figures import section
 from fogward_lab.report import charts
-from fogward_lab.report.document import Figure, Report, Section
-from fogward_lab.report.table import Table
+from fogward_lab.report.document import Figure, LabReport, ReportSection
+from fogward_lab.report.table import ResultTable
 
 PAPER = {"unsw_ten": "93.5", "ddos_five": "93.1"}
 
 
-def report_of(findings: Findings, settings: Settings) -> Report:
+def report_of(findings: HybridResults, settings: ExperimentSettings) -> LabReport:
     tasks, insight = findings.tasks, findings.insight
     assert insight
     ten = tasks["unsw_ten"].entries
     gains = [_gain(task) for task in tasks.values()]
-    return Report(
+    return LabReport(
         title="Deep Maxout and a DBN, refined by BMUJFO",
         summary=f"On UNSW-NB15's ten classes the hybrid is right for {shown.mean(ten[OURS]):.2%} "
         f"of flows and gradient boosting for {shown.mean(ten['boosting']):.2%}; the paper reports "
@@ -39,7 +39,7 @@ def report_of(findings: Findings, settings: Settings) -> Report:
         main=_main(tasks),
         sections=_sections(findings, insight),
         findings={
-            "tasks": findings_of(tasks),
+            "tasks": tasks_json(tasks),
             "refinement": findings.refinement,
             "functions": findings.functions,
             "shap": insight.shap.importance,
@@ -49,21 +49,21 @@ def report_of(findings: Findings, settings: Settings) -> Report:
     )
 
 
-def _sections(findings: Findings, insight: Insight) -> Iterator[Section]:
+def _sections(findings: HybridResults, insight: HybridAnalysis) -> Iterator[ReportSection]:
     tasks, ten = findings.tasks, findings.tasks["unsw_ten"]
-    yield _contest("UNSW-NB15", tasks, "unsw", corner=0.2)
-    yield _contest("CIC-DDoS2019", tasks, "ddos", corner=0.02)
+    yield _dataset_section("UNSW-NB15", tasks, "unsw", corner=0.2)
+    yield _dataset_section("CIC-DDoS2019", tasks, "ddos", corner=0.02)
     yield _ablation(findings)
     yield _functions(findings.functions)
     yield section(insight.shap, title="SHAP, on UNSW-NB15")
-    yield shown.cost(ten, _contenders(ten), insight.deployment)
+    yield shown.cost(ten, _compared(ten), insight.deployment)
 
 
-def _gain(task: Task) -> float:
+def _gain(task: ClassificationTask) -> float:
     return 100 * (shown.mean(task.entries[OURS]) - shown.mean(task.entries[UNREFINED]))
 
 
-def _main(tasks: dict[str, Task]) -> Table:
+def _main(tasks: dict[str, ClassificationTask]) -> ResultTable:
     rows = [
         [
             task.title,
@@ -80,34 +80,36 @@ def _main(tasks: dict[str, Task]) -> Table:
         "below give the rows that were read, which may be only a part of the published sets."
     )
     heads = "", "Paper", "Hybrid", "Boosting", "BMUJFO adds"
-    return Table("Accuracy in per cent", heads, rows, note)
+    return ResultTable("Accuracy in per cent", heads, rows, note)
 
 
-def _contest(title: str, tasks: dict[str, Task], prefix: str, corner: float) -> Section:
+def _dataset_section(
+    title: str, tasks: dict[str, ClassificationTask], prefix: str, corner: float
+) -> ReportSection:
     binary, *multiclass = (task for key, task in tasks.items() if key.startswith(prefix))
 
-    def standings(task: Task) -> Table:
-        names = _contenders(task)
+    def standings(task: ClassificationTask) -> ResultTable:
+        names = _compared(task)
         note = f"To save time the deep baselines get at most {BASELINE_EPOCHS} epochs."
-        return shown.standings(task, names, note if "cnn" in names else "")
+        return shown.results_table(task, names, note if "cnn" in names else "")
 
-    parts: list[Table | Figure] = [standings(binary)]
+    parts: list[ResultTable | Figure] = [standings(binary)]
     parts += shown.ranking_curves(binary, [OURS, "boosting", MAXOUT, DBN], corner)
     for task in multiclass:
         parts += [standings(task), shown.confusion(task, OURS)]
-    return Section(title, parts)
+    return ReportSection(title, parts)
 
 
-def _contenders(task: Task) -> list[str]:
-    return [name for name in (OURS, *RIVALS) if name in task.entries]
+def _compared(task: ClassificationTask) -> list[str]:
+    return [name for name in (OURS, *BASELINES) if name in task.entries]
 
 
-def _ablation(findings: Findings) -> Section:
+def _ablation(findings: HybridResults) -> ReportSection:
     tasks = findings.tasks
     rows = [
         [name, *(shown.accuracy_if_tried(task, name) for task in tasks.values())]
         for name in tasks["unsw_ten"].entries
-        if name not in RIVALS
+        if name not in BASELINES
     ]
     note = (
         'A search "for BMUJFO" takes its place in the whole hybrid. '
@@ -126,11 +128,11 @@ def _ablation(findings: Findings) -> Section:
         for key in PAPER
     ]
     losses = [shown.loss_curves(tasks[key], [OURS], "Of the Maxout half.") for key in PAPER]
-    table = Table("Test accuracy in per cent", heads, rows, note)
-    return Section("What each part adds", [table, *plots, *losses])
+    table = ResultTable("Test accuracy in per cent", heads, rows, note)
+    return ReportSection("What each part adds", [table, *plots, *losses])
 
 
-def _functions(functions: dict[str, dict[str, list[float]]]) -> Section:
+def _functions(functions: dict[str, dict[str, list[float]]]) -> ReportSection:
     rows = [
         [name, *(f"{histories[search][-1]:.3g}" for search in SEARCHES)]
         for name, histories in functions.items()
@@ -143,8 +145,10 @@ def _functions(functions: dict[str, dict[str, list[float]]]) -> Section:
         charts.curves(name, _by_round(functions[name]), "Round", "Least value", log_y=True)
         for name in ("sphere", "Rastrigin")
     ]
-    table = Table("The least value found, as the median over runs", ["", *SEARCHES], rows, note)
-    return Section("BMUJFO beside its parents, on standard functions", [table, *plots])
+    table = ResultTable(
+        "The least value found, as the median over runs", ["", *SEARCHES], rows, note
+    )
+    return ReportSection("BMUJFO beside its parents, on standard functions", [table, *plots])
 
 
 def _by_round(histories: Mapping[str, list[float]]) -> charts.Pairs:

@@ -5,80 +5,85 @@ from pathlib import Path
 
 import numpy as np
 
-from fogward_lab.datasets.loading import load, plain_or_packed
+from fogward_lab.datasets.loading import load, plain_or_gzipped
 from fogward_lab.datasets.options import Options
 from fogward_lab.datasets.table import Table
-from fogward_lab.deep.contest import Task, parts_of, rivals, shortened
-from fogward_lab.deep.deployment import Deployment, deployment_of
-from fogward_lab.deep.fgsm import STRENGTHS, fgsm_accuracies
 from fogward_lab.deep.learner import DeepLearner
 from fogward_lab.deep.transformer import Transformer
-from fogward_lab.experiments.settings import Settings
+from fogward_lab.experiments.shared.cost import OnnxCost, measure_onnx
+from fogward_lab.experiments.shared.settings import ExperimentSettings
+from fogward_lab.experiments.shared.tasks import (
+    ClassificationTask,
+    make_baselines,
+    shortened,
+    split_parts,
+)
 from fogward_lab.learning.explanations.attribution import Attribution
-from fogward_lab.learning.explanations.methods import by_lime, by_shap
+from fogward_lab.learning.explanations.methods import explain_with_lime, explain_with_shap
+from fogward_lab.learning.fgsm import STRENGTHS, fgsm_accuracies
 from fogward_lab.learning.protocol import Learner
 
 OURS, LINEAR, ONE_LAYER = "transformer", "linear embedding", "one layer"
 FORMS = OURS, "transformer-decoder", "transformer-encoder-decoder"
-RIVALS = (
+BASELINES = (
     *("boosting", "lstm", "rnn", "gru", "dnn", "knn", "decision-tree", "random-forest"),
     *("extra-trees", "naive-bayes", "voting"),
 )
 ABLATIONS = {LINEAR: {"bins": 1}, ONE_LAYER: {"layers": 1}}  # what each changes of the shape
 BASELINE_EPOCHS = 6
 ATTACKED_ROWS = 5000
-_SMALL_RIVALS = "boosting", "lstm"
+_SMALL_BASELINES = "boosting", "lstm"
 _ATTENDED_ROWS = 1000
 
 
 @dataclass(frozen=True, slots=True)
-class Tables:
+class TransformerData:
     kdd_train: Table
     kdd_test: Table
     iotid20: Table
 
 
 @dataclass(frozen=True, slots=True)
-class Insight:
+class TransformerAnalysis:
     """Of the first seed's binary encoder."""
 
     shap: Attribution
     lime: Attribution
     attention: dict[str, dict[str, float]]  # each feature's mean share, for benign rows and attacks
-    deployment: Deployment
+    deployment: OnnxCost
     stated_parameters: int  # that the paper's stated shape has on these features
 
 
 @dataclass(slots=True)
-class Findings:
-    tasks: dict[str, Task]
-    insight: Insight | None = None
+class TransformerResults:
+    tasks: dict[str, ClassificationTask]
+    insight: TransformerAnalysis | None = None
     # By the unit of a strength, then by learner and seed.
     fgsm: dict[str, dict[str, list[dict[float, float]]]] = field(default_factory=dict)
 
 
-def read_tables(data: Path, small: bool) -> Tables:
+def read_tables(data: Path, small: bool) -> TransformerData:
     options = Options(sample=0.05 if small else 1)
     train, test = (
-        load("nsl-kdd", plain_or_packed(data / "nsl-kdd" / name), options=options)
+        load("nsl-kdd", plain_or_gzipped(data / "nsl-kdd" / name), options=options)
         for name in ("KDDTrain+.txt", "KDDTest+.txt")
     )
-    return Tables(train, test, load("iotid20", data / "iotid20"))
+    return TransformerData(train, test, load("iotid20", data / "iotid20"))
 
 
-def run_transformer(tables: Tables, settings: Settings) -> Findings:
-    findings = Findings(
+def run_transformer(tables: TransformerData, settings: ExperimentSettings) -> TransformerResults:
+    findings = TransformerResults(
         {
-            "binary": Task("NSL-KDD, binary", False),
-            "binary_official": Task("KDDTest+, binary", False),
-            "five": Task("NSL-KDD, five classes", True),
-            "five_official": Task("KDDTest+, five classes", True),
-            "iotid20": Task("IoTID20 sample, binary", False),
+            "binary": ClassificationTask("NSL-KDD, binary", False),
+            "binary_official": ClassificationTask("KDDTest+, binary", False),
+            "five": ClassificationTask("NSL-KDD, five classes", True),
+            "five_official": ClassificationTask("KDDTest+, five classes", True),
+            "iotid20": ClassificationTask("IoTID20 sample, binary", False),
         }
     )
     tasks, small = findings.tasks, settings.small
     for seed in range(settings.seeds):
-        parts = parts_of(tables.kdd_train, seed, small)
+        parts = split_parts(tables.kdd_train, seed, small)
         for key in "binary", "five":
             for name, learner in _learners(small, ablated=key == "binary").items():
                 tasks[key].contend(name, learner, parts, seed, settings)
@@ -86,8 +91,8 @@ def run_transformer(tables: Tables, settings: Settings) -> Findings:
                 if key == "binary" and name in (OURS, LINEAR, "lstm"):
                     _attack(name, learner, parts, findings)
                 if isinstance(learner, Transformer) and findings.insight is None:
-                    findings.insight = _insight(learner, parts, small)
-        parts = parts_of(tables.iotid20, seed, small)
+                    findings.insight = _analyse(learner, parts, small)
+        parts = split_parts(tables.iotid20, seed, small)
         for name, learner in _learners(small, ablated=False).items():
             tasks["iotid20"].contend(name, learner, parts, seed, settings)
     return findings
@@ -97,7 +102,7 @@ def _learners(small: bool, ablated: bool) -> dict[str, Learner]:
     ours = {name: _transformer(name, small) for name in FORMS}
     if ablated:
         ours |= {name: _transformer(OURS, small, **change) for name, change in ABLATIONS.items()}
-    return ours | rivals(_SMALL_RIVALS if small else RIVALS, BASELINE_EPOCHS, small)
+    return ours | make_baselines(_SMALL_BASELINES if small else BASELINES, BASELINE_EPOCHS, small)
 
 
 def _transformer(name: str, small: bool, **changes: int) -> Learner:
@@ -108,7 +113,7 @@ def _transformer(name: str, small: bool, **changes: int) -> Learner:
     return learner
 
 
-def _attack(name: str, learner: Learner, parts: list[Table], findings: Findings) -> None:
+def _attack(name: str, learner: Learner, parts: list[Table], findings: TransformerResults) -> None:
     assert isinstance(learner, DeepLearner)
     training, test = learner.preprocessing(parts[0]), _first(parts[2], ATTACKED_ROWS)
     units = {"standard deviation": training.std(axis=0), "range": np.ptp(training, axis=0)}
@@ -117,7 +122,7 @@ def _attack(name: str, learner: Learner, parts: list[Table], findings: Findings)
         findings.fgsm.setdefault(title, {}).setdefault(name, []).append(accuracies)
 
 
-def _insight(learner: Transformer, parts: list[Table], small: bool) -> Insight:
+def _analyse(learner: Transformer, parts: list[Table], small: bool) -> TransformerAnalysis:
     training, _, test = parts
     some = _first(test, _ATTENDED_ROWS)
     shares = learner.attention(learner.preprocessing(some))
@@ -126,11 +131,11 @@ def _insight(learner: Transformer, parts: list[Table], small: bool) -> Insight:
         for side, rows in {"benign": ~some.attack, "attack": some.attack}.items()
     }
     rows, background = (2, 2) if small else (20, 10)
-    return Insight(
-        by_shap(learner, training, test, rows=rows, background=background),
-        by_lime(learner, training, test, rows=rows),
+    return TransformerAnalysis(
+        explain_with_shap(learner, training, test, rows=rows, background=background),
+        explain_with_lime(learner, training, test, rows=rows),
         attention,
-        deployment_of(learner, test),
+        measure_onnx(learner, test),
         _stated_parameters(_first(training, _ATTENDED_ROWS)),
     )
 

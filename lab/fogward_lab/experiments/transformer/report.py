@@ -4,23 +4,23 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from fogward_lab.deep import contest_tables as shown
-from fogward_lab.deep.contest import Task, findings_of
-from fogward_lab.deep.fgsm import STRENGTHS
-from fogward_lab.experiments.settings import Settings, command, notice
+from fogward_lab.experiments.shared import report as shown
+from fogward_lab.experiments.shared.settings import ExperimentSettings, command, notice
+from fogward_lab.experiments.shared.tasks import ClassificationTask, tasks_json
 from fogward_lab.experiments.transformer.experiment import (
     ABLATIONS,
     ATTACKED_ROWS,
     BASELINE_EPOCHS,
     FORMS,
     OURS,
-    Findings,
-    Insight,
+    TransformerAnalysis,
+    TransformerResults,
 )
 from fogward_lab.learning.explanations.figures import section
+from fogward_lab.learning.fgsm import STRENGTHS
 from fogward_lab.report import charts
-from fogward_lab.report.document import Report, Section
-from fogward_lab.report.table import Table, per_cent
+from fogward_lab.report.document import LabReport, ReportSection
+from fogward_lab.report.table import ResultTable, per_cent
 
 PAPER = {"binary": "99.98", "five": "99.92", "iotid20": "99.60"}
 PAPER_FGSM = {OURS: ("99.9", "97.4", "92.4", "85.1"), "lstm": ("98.2", "91.5", "78.4", "64.2")}
@@ -29,11 +29,11 @@ _CURVED = OURS, "boosting", "lstm"
 _MOST_FEATURES = 12
 
 
-def report_of(findings: Findings, settings: Settings) -> Report:
+def report_of(findings: TransformerResults, settings: ExperimentSettings) -> LabReport:
     tasks, insight = findings.tasks, findings.insight
     assert insight
     binary, official = tasks["binary"].entries, tasks["binary_official"].entries
-    return Report(
+    return LabReport(
         title="A Transformer over a flow's features",
         summary=f"On a random split of NSL-KDD the Transformer is right for "
         f"{shown.mean(binary[OURS]):.2%} of flows and gradient boosting for "
@@ -44,7 +44,7 @@ def report_of(findings: Findings, settings: Settings) -> Report:
         main=_main(tasks),
         sections=_sections(findings, insight),
         findings={
-            "tasks": findings_of(tasks),
+            "tasks": tasks_json(tasks),
             "fgsm": findings.fgsm,
             "shap": insight.shap.importance,
             "lime": insight.lime.importance,
@@ -56,8 +56,10 @@ def report_of(findings: Findings, settings: Settings) -> Report:
     )
 
 
-def _sections(findings: Findings, insight: Insight) -> Iterator[Section]:
-    yield from _contests(findings.tasks)
+def _sections(
+    findings: TransformerResults, insight: TransformerAnalysis
+) -> Iterator[ReportSection]:
+    yield from _task_sections(findings.tasks)
     yield _ablation(findings.tasks)
     yield _robustness(findings)
     yield section(insight.shap, insight.lime, title="SHAP and LIME")
@@ -65,7 +67,7 @@ def _sections(findings: Findings, insight: Insight) -> Iterator[Section]:
     yield _cost(findings.tasks["binary"], insight)
 
 
-def _main(tasks: dict[str, Task]) -> Table:
+def _main(tasks: dict[str, ClassificationTask]) -> ResultTable:
     rows = [
         [
             task.title,
@@ -80,49 +82,49 @@ def _main(tasks: dict[str, Task]) -> Table:
         "KDDTrain+ and the IoTID20 sample are split at random: 70% to train, 10% to choose the "
         "epoch and 20% to test. KDDTest+ is scored by the same models."
     )
-    return Table("Accuracy in per cent", heads, rows, note)
+    return ResultTable("Accuracy in per cent", heads, rows, note)
 
 
-def _contests(tasks: dict[str, Task]) -> list[Section]:
+def _task_sections(tasks: dict[str, ClassificationTask]) -> list[ReportSection]:
     binary, five, iot = tasks["binary"], tasks["five"], tasks["iotid20"]
-    names = _contenders(binary)
+    names = _compared(binary)
     epochs = f"The deep baselines get at most {BASELINE_EPOCHS} epochs."
-    random_split = Section(
+    random_split = ReportSection(
         "A random split of NSL-KDD",
         [
-            shown.standings(binary, names, epochs),
+            shown.results_table(binary, names, epochs),
             *shown.ranking_curves(binary, _CURVED, corner=0.05),
             shown.loss_curves(binary, [*FORMS, "lstm"]),
             shown.confusion(five, OURS),
-            shown.standings(five, names, epochs),
+            shown.results_table(five, names, epochs),
             shown.per_class(five, OURS),
         ],
     )
-    official = Section(
+    official = ReportSection(
         "The official test set",
         [
             "KDDTest+ holds 17 attacks that KDDTrain+ lacks, so it shows what a model makes of "
             "the unknown. The paper claims a random split, yet the rows of its table by class "
             "add up to 22,544, the size of KDDTest+; there it gives every class an F1 of at "
             "least 96%.",
-            shown.standings(tasks["binary_official"], names),
-            shown.standings(tasks["five_official"], names),
+            shown.results_table(tasks["binary_official"], names),
+            shown.results_table(tasks["five_official"], names),
             shown.per_class(tasks["five_official"], OURS),
         ],
     )
     attacks = iot.scored[OURS][0].mean()
-    sample = Section(
+    sample = ReportSection(
         "IoTID20",
         [
             f"Of these test rows {attacks:.1%} are attacks, so calling everything an attack is "
             "that accurate. MCC is the figure to read: it is 0 for such a guess.",
-            shown.standings(iot, names, epochs),
+            shown.results_table(iot, names, epochs),
         ],
     )
     return [random_split, official, sample]
 
 
-def _robustness(findings: Findings) -> Section:
+def _robustness(findings: TransformerResults) -> ReportSection:
     strengths = 0.0, *STRENGTHS
     rows: list[Sequence[str]] = []
     plots = []
@@ -141,11 +143,11 @@ def _robustness(findings: Findings) -> Section:
         "the unit, so there are two: the standard deviation and the range of the column, after "
         "its logarithm. One step is a weak attack, and it need not give a flow that could exist."
     )
-    table = Table("Binary accuracy on NSL-KDD, in per cent", heads, rows, note)
-    return Section("FGSM", [method, table, *plots])
+    table = ResultTable("Binary accuracy on NSL-KDD, in per cent", heads, rows, note)
+    return ReportSection("FGSM", [method, table, *plots])
 
 
-def _attention(insight: Insight) -> Section:
+def _attention(insight: TransformerAnalysis) -> ReportSection:
     plots = [
         charts.bars(
             f"Attention: {side} rows",
@@ -156,10 +158,10 @@ def _attention(insight: Insight) -> Section:
         for side, shares in insight.attention.items()
     ]
     caveat = "Attention shows where the verdict drew from, and not which way a feature pushed it."
-    return Section("Attention", [caveat, *plots])
+    return ReportSection("Attention", [caveat, *plots])
 
 
-def _ablation(tasks: dict[str, Task]) -> Section:
+def _ablation(tasks: dict[str, ClassificationTask]) -> ReportSection:
     binary, official = tasks["binary"].entries, tasks["binary_official"].entries
     rows: list[Sequence[str | int]] = [
         [
@@ -174,18 +176,18 @@ def _ablation(tasks: dict[str, Task]) -> Section:
         "paper's; by default a number is embedded linearly within each of its bins."
     )
     heads = "", "Random split", "KDDTest+", "Parameters"
-    table = Table("Binary accuracy on NSL-KDD, in per cent", heads, rows, note)
+    table = ResultTable("Binary accuracy on NSL-KDD, in per cent", heads, rows, note)
     losses = shown.loss_curves(tasks["binary"], [OURS, *ABLATIONS])
-    return Section("What each part adds", [table, losses])
+    return ReportSection("What each part adds", [table, losses])
 
 
-def _cost(task: Task, insight: Insight) -> Section:
+def _cost(task: ClassificationTask, insight: TransformerAnalysis) -> ReportSection:
     remark = (
         f"The paper reports {PAPER_MS} ms and {PAPER_PARAMETERS:,} parameters, but the shape that "
         f"it states has about {insight.stated_parameters / 1e6:.1f} million."
     )
-    return shown.cost(task, _contenders(task), insight.deployment, remark)
+    return shown.cost(task, _compared(task), insight.deployment, remark)
 
 
-def _contenders(task: Task) -> list[str]:
+def _compared(task: ClassificationTask) -> list[str]:
     return [name for name in task.entries if name not in ABLATIONS]

@@ -31,7 +31,7 @@ class Attribution:
         return {titles[at]: float(values[at]) for at in np.argsort(-np.abs(values))}
 
 
-class Probe:
+class BlackBox:
     """A learner behind its preprocessing, as a function of numbers. A word is its index.
 
     So a text column counts as one, and selection or PCA hide no column's name.

@@ -4,7 +4,7 @@ from itertools import islice
 
 from fogward_lab.learning.explanations.attribution import Attribution
 from fogward_lab.report.charts import bars
-from fogward_lab.report.document import Figure, Section
+from fogward_lab.report.document import Figure, ReportSection
 
 MOST_BARS = 12
 
@@ -34,13 +34,13 @@ def row_figure(found: Attribution) -> Figure:
     )
 
 
-def section(*found: Attribution, title: str = "Explanations") -> Section:
+def section(*found: Attribution, title: str = "Explanations") -> ReportSection:
     figures = [draw(each) for each in found for draw in (importance_figure, row_figure)]
     caveat = (
         "These are estimates from a sample of rows. They show what the model relies on, "
         "which need not be what causes an attack."
     )
-    return Section(title, [caveat, *figures])
+    return ReportSection(title, [caveat, *figures])
 
 
 def _short(cell: object) -> str:

@@ -4,13 +4,13 @@ import numpy as np
 import pandas as pd
 
 from fogward_lab.datasets.table import Table
-from fogward_lab.learning.explanations.attribution import Attribution, Probe
+from fogward_lab.learning.explanations.attribution import Attribution, BlackBox
 from fogward_lab.learning.protocol import Learner
 
 LIME_BACKGROUND = 2000  # rows, from which it takes quartiles and how common each word is
 
 
-def by_shap(
+def explain_with_shap(
     learner: Learner,
     training: Table,
     explained: Table,
@@ -25,7 +25,7 @@ def by_shap(
     """
     from shap import KernelExplainer
 
-    probe = Probe(learner, training, explained, (background, rows), seed)
+    probe = BlackBox(learner, training, explained, (background, rows), seed)
     samples = 2 * probe.explained.shape[1] + 100
     callers = np.random.get_state()
     np.random.seed(seed % 2**32)  # shap draws from numpy's global generator
@@ -38,7 +38,7 @@ def by_shap(
     return probe.attribution("SHAP", values)
 
 
-def by_lime(
+def explain_with_lime(
     learner: Learner,
     training: Table,
     explained: Table,
@@ -53,7 +53,7 @@ def by_lime(
     """
     from lime.lime_tabular import LimeTabularExplainer
 
-    probe = Probe(learner, training, explained, (LIME_BACKGROUND, rows), seed)
+    probe = BlackBox(learner, training, explained, (LIME_BACKGROUND, rows), seed)
     finite = pd.DataFrame(probe.background).where(np.isfinite(probe.background))
     medians = finite.median().fillna(0).to_numpy()
     background, wanted = (

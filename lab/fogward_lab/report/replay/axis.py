@@ -7,9 +7,9 @@ import numpy as np
 
 from fogward_core.arrays import Floats, Ints
 
-MOST_COLUMNS = 320
-MOST_CUTS, SHORTEST_CUT = 3, 6 * 3600
-NARROWEST_PIECE, FEWEST_COLUMNS = 0.35, 24  # of the time shown; room for a label on a phone
+MAX_COLUMNS = 320
+MAX_CUTS, MIN_CUT_SECONDS = 3, 6 * 3600
+MIN_SEGMENT_SHARE, MIN_COLUMNS = 0.35, 24  # of the time shown; room for a label on a phone
 CUT_SHARE = 0.02
 LABEL_SHARE = 0.19
 
@@ -21,38 +21,38 @@ _STEPS = (
 )
 
 
-class Piece(NamedTuple):
+class AxisSegment(NamedTuple):
     begin: int  # Unix seconds
     end: int
     left: float  # shares of the whole width
     right: float
 
 
-class Tick(NamedTuple):
+class AxisTick(NamedTuple):
     x: float
     time: str
     date: str  # empty if it is that of the tick before
 
 
-class Axis:
+class TimeAxis:
     def __init__(self, bins: Ints, width: int) -> None:
         """`bins` and `width` are those of a timeline that has traffic."""
         stretches = _stretches(np.sort(bins) * width, width)
         busy = sum(end - begin for begin, end in stretches)
         self.column = width  # seconds
-        while busy > MOST_COLUMNS * self.column:
+        while busy > MAX_COLUMNS * self.column:
             self.column *= 2
-        least = max(int(NARROWEST_PIECE * busy), FEWEST_COLUMNS * self.column)
+        least = max(int(MIN_SEGMENT_SHARE * busy), MIN_COLUMNS * self.column)
         spans = []
         for begin, end in stretches:
             reach = max(end, begin + least)
             spans.append((begin - begin % self.column, reach + -reach % self.column))
         shown = sum(end - begin for begin, end in spans)
         self._scale = (1 - CUT_SHARE * (len(spans) - 1)) / shown
-        self.pieces: list[Piece] = []
+        self.pieces: list[AxisSegment] = []
         for begin, end in spans:
             left = self.pieces[-1].right + CUT_SHARE if self.pieces else 0.0
-            self.pieces.append(Piece(begin, end, left, left + (end - begin) * self._scale))
+            self.pieces.append(AxisSegment(begin, end, left, left + (end - begin) * self._scale))
 
     def x(self, at: Floats | Ints | list[float]) -> Floats:
         """From 0 to 1. Moments that are not shown go to the edge."""
@@ -60,7 +60,7 @@ class Axis:
         places = [place for piece in self.pieces for place in (piece.left, piece.right)]
         return np.asarray(np.interp(at, moments, places))
 
-    def ticks(self) -> list[Tick]:
+    def ticks(self) -> list[AxisTick]:
         step = next(each for each in _STEPS if each * self._scale >= LABEL_SHARE)
         ticks, day = [], ""
         for piece in self.pieces:
@@ -69,7 +69,7 @@ class Axis:
                 moment = datetime.fromtimestamp(at, UTC)
                 time = f"{moment:%H:%M:%S}" if step < _MINUTE else f"{moment:%H:%M}"
                 date = f"{moment:%Y-%m-%d}"
-                ticks.append(Tick(self.x([at])[0], time, "" if date == day else date))
+                ticks.append(AxisTick(self.x([at])[0], time, "" if date == day else date))
                 day = date
         return ticks
 
@@ -77,8 +77,8 @@ class Axis:
 def _stretches(starts: Ints, width: int) -> list[tuple[int, int]]:
     """A silence is cut if it is longer than all that remains to be shown."""
     silences = np.diff(starts) - width
-    cuts = np.argsort(silences)[::-1][:MOST_CUTS]
+    cuts = np.argsort(silences)[::-1][:MAX_CUTS]
     whole = starts[-1] + width - starts[0]
-    while len(cuts) and silences[cuts[-1]] <= max(SHORTEST_CUT, whole - silences[cuts].sum()):
+    while len(cuts) and silences[cuts[-1]] <= max(MIN_CUT_SECONDS, whole - silences[cuts].sum()):
         cuts = cuts[:-1]
     return [(int(each[0]), int(each[-1]) + width) for each in np.split(starts, np.sort(cuts) + 1)]

@@ -7,31 +7,31 @@ import numpy as np
 
 from fogward_agent.replay.decisions import KINDS
 from fogward_core.arrays import Ints
-from fogward_lab.report.replay.axis import Axis
-from fogward_lab.report.replay.digest import Mark
-from fogward_lab.report.replay.timeline import Timeline
+from fogward_lab.report.replay.axis import TimeAxis
+from fogward_lab.report.replay.summary import DecisionSpan
+from fogward_lab.report.replay.timeline import FlowHistogram
 
 WIDTH, HEIGHT = 2000, 100  # of the drawing, which is stretched to fit
-THINNEST_MARK = 0.006
+MIN_BAR_WIDTH = 0.006
 
 
-class Bar(NamedTuple):
-    mark: Mark
+class DecisionBar(NamedTuple):
+    mark: DecisionSpan
     x: float  # shares of the whole width
     width: float
 
 
-class Lane(NamedTuple):
+class LaneShapes(NamedTuple):
     flows: str  # SVG paths
     flagged: str
-    bars: list[Bar]
+    bars: list[DecisionBar]
 
 
-class Lanes:
+class LaneRenderer:
     """All share one logarithmic scale, so that a quiet device looks quiet beside a loud one."""
 
-    def __init__(self, timeline: Timeline, every_lane: list[int]) -> None:
-        self.axis = Axis(timeline.bins, timeline.width)
+    def __init__(self, timeline: FlowHistogram, every_lane: list[int]) -> None:
+        self.axis = TimeAxis(timeline.bins, timeline.width)
         self._timeline = timeline
         starts = timeline.bins * timeline.width
         starts, self._column_of = np.unique(starts - starts % self.axis.column, return_inverse=True)
@@ -39,10 +39,10 @@ class Lanes:
         self._edges = (WIDTH * np.column_stack(edges)).round().astype(int)
         self.peak = int(self._columns(every_lane).max())
 
-    def draw(self, lanes: list[int], marks: Iterable[Mark] = ()) -> Lane:
+    def draw(self, lanes: list[int], marks: Iterable[DecisionSpan] = ()) -> LaneShapes:
         flows, flagged = self._columns(lanes).T
         bars = [self._bar(mark) for mark in sorted(marks, key=lambda m: KINDS.index(m.kind))]
-        return Lane(self._path(flows), self._path(flagged), bars)
+        return LaneShapes(self._path(flows), self._path(flagged), bars)
 
     def _columns(self, lanes: list[int]) -> Ints:
         counts = np.zeros((len(self._edges), 2), np.int64)
@@ -57,6 +57,6 @@ class Lanes:
             if height
         )
 
-    def _bar(self, mark: Mark) -> Bar:
+    def _bar(self, mark: DecisionSpan) -> DecisionBar:
         left, right = self.axis.x([mark.begin, mark.end]).tolist()
-        return Bar(mark, min(left, 1 - THINNEST_MARK), max(right - left, THINNEST_MARK))
+        return DecisionBar(mark, min(left, 1 - MIN_BAR_WIDTH), max(right - left, MIN_BAR_WIDTH))

@@ -8,16 +8,16 @@ from pathlib import Path
 from fogward_core.base.addresses import format_address
 from fogward_core.devices.hosts import identify
 from fogward_lab.report.replay import wording
-from fogward_lab.report.replay.digest import Digest, Dossier, Mark
-from fogward_lab.report.replay.lanes import HEIGHT, WIDTH, Lanes
+from fogward_lab.report.replay.lanes import HEIGHT, WIDTH, LaneRenderer
+from fogward_lab.report.replay.summary import DecisionSpan, HostSummary, ReplaySummary
 from fogward_lab.report.templating import templates_of
 
-MOST_ACCUSED = {True: 100, False: 50}  # shown, of local devices and of outside hosts
-MOST_CLEAN = 200
+MAX_ACCUSED = {True: 100, False: 50}  # shown, of local devices and of outside hosts
+MAX_CLEAN = 200
 
 
 @dataclass(frozen=True, slots=True)
-class Inputs:
+class ReplayInputs:
     """As the operator gave them."""
 
     files: Sequence[Path]
@@ -26,17 +26,17 @@ class Inputs:
     model: Path | None = None
 
 
-def render(digest: Digest, inputs: Inputs) -> str:
+def render(digest: ReplaySummary, inputs: ReplayInputs) -> str:
     replay = digest.replay
     style = files("fogward_lab.report").joinpath("templates/base.css").read_text("utf-8")
     accused = {side: [each for each in digest.hosts(side) if each.counts] for side in (True, False)}
     clean = [each for each in digest.hosts(True) if not each.counts]
     every_lane = digest.lanes(True) + digest.lanes(False)
 
-    def name(dossier: Dossier) -> str:
+    def name(dossier: HostSummary) -> str:
         return identify(format_address(dossier.address), replay.site).host
 
-    def exemption(dossier: Dossier) -> str | None:
+    def exemption(dossier: HostSummary) -> str | None:
         return replay.responder.exemptions.why(identify(name(dossier), replay.site))
 
     templates = templates_of(__package__, style)
@@ -45,7 +45,7 @@ def render(digest: Digest, inputs: Inputs) -> str:
         name=name,
         exemption=exemption,
         box=f"0 0 {WIDTH} {HEIGHT}",
-        lanes=Lanes(digest.timeline, every_lane) if replay.flows else None,
+        lanes=LaneRenderer(digest.timeline, every_lane) if replay.flows else None,
     )
     templates.filters["percent"] = lambda share: f"{100 * share:.2f}%"
     return templates.get_template("page.html").render(
@@ -54,8 +54,8 @@ def render(digest: Digest, inputs: Inputs) -> str:
         policy=replay.responder.policy,
         inputs=inputs,
         accused=accused,
-        most_accused=MOST_ACCUSED,
+        most_accused=MAX_ACCUSED,
         clean=clean,
-        most_clean=MOST_CLEAN,
-        drift_marks=[Mark("drift", each.at, each.at) for each in digest.drifts],
+        most_clean=MAX_CLEAN,
+        drift_marks=[DecisionSpan("drift", each.at, each.at) for each in digest.drifts],
     )

@@ -4,19 +4,19 @@ import numpy as np
 
 from fogward_core.arrays import Floats, Ints, Mask
 
-MOST_BINS = 384
+MAX_BINS = 384
 
 
-class Timeline:
+class FlowHistogram:
     """Only bins that hold traffic exist, so a year's gap costs nothing. When full, they widen."""
 
     def __init__(self, lanes: int) -> None:
         self.width = 1  # seconds, a power of two
         self.bins: Ints = np.empty(0, np.int64)  # each one's start over `width`, as they came
-        self._counts = np.zeros((MOST_BINS, lanes, 2), np.uint32)
+        self._counts = np.zeros((MAX_BINS, lanes, 2), np.uint32)
 
     def add(self, lanes: Ints, at: Floats, new: Mask, flagged: Mask) -> None:
-        while len(np.union1d(self.bins, bins := at.astype(np.int64) // self.width)) > MOST_BINS:
+        while len(np.union1d(self.bins, bins := at.astype(np.int64) // self.width)) > MAX_BINS:
             self._widen()
         self.bins = np.append(self.bins, np.setdiff1d(bins, self.bins))
         order = np.argsort(self.bins)

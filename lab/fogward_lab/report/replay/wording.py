@@ -4,7 +4,7 @@ from collections import Counter
 from datetime import UTC, datetime
 
 from fogward_agent.replay.decisions import KINDS, Kind
-from fogward_lab.report.replay.digest import Digest
+from fogward_lab.report.replay.summary import ReplaySummary
 
 NAMES = {"drift": "drift notice", "alert": "alert", "rate_limit": "rate limit", "block": "block"}
 SIDES = {True: "local device", False: "outside host"}
@@ -14,46 +14,46 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def moment(at: float) -> str:
+def utc_time(at: float) -> str:
     return f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M:%S}"
 
 
-def length(seconds: float) -> str:
+def duration(seconds: float) -> str:
     for unit, name in ((86_400, "days"), (3600, "h"), (60, "min")):
         if seconds >= 2 * unit:
             return f"{round(seconds / unit, 1):,g} {name}"
     return f"{seconds:.0f} s"
 
 
-def tally(counts: Counter[Kind]) -> list[tuple[Kind, str]]:
+def decision_counts(counts: Counter[Kind]) -> list[tuple[Kind, str]]:
     return [(kind, counted(counts[kind], NAMES[kind])) for kind in KINDS[::-1] if counts[kind]]
 
 
-def heads(digest: Digest, local: bool) -> str:
+def host_count(digest: ReplaySummary, local: bool) -> str:
     """How many hosts of one side opened a flow."""
     inexact = any(side == local for side, _ in digest.forgotten)
     return "over " * inexact + counted(len(digest.hosts(local)), SIDES[local])
 
 
-def at_least(digest: Digest, local: bool) -> str:
+def at_least(digest: ReplaySummary, local: bool) -> str:
     """Goes before a count of accused hosts, some of which may have been forgotten."""
     return "at least " * ((local, True) in digest.forgotten)
 
 
-def summary(digest: Digest) -> tuple[str, str]:
+def summary(digest: ReplaySummary) -> tuple[str, str]:
     """A sentence about the site's own devices, and one about the rest of the world."""
     if not digest.replay.flows:
         return "These files hold no flow, so they say nothing about enforcing.", ""
     if digest.hosts(True):
-        inside = f"Of {heads(digest, True)}, Fogward would have {_deeds(digest, True)}."
+        inside = f"Of {host_count(digest, True)}, Fogward would have {_actions(digest, True)}."
     else:
         inside = "No flow came from a local device."
     if not digest.hosts(False):
         return inside, "No outside host opened a flow."
-    return inside, f"Of {heads(digest, False)}, it would have {_deeds(digest, False)}."
+    return inside, f"Of {host_count(digest, False)}, it would have {_actions(digest, False)}."
 
 
-def _deeds(digest: Digest, local: bool) -> str:
+def _actions(digest: ReplaySummary, local: bool) -> str:
     gravest = Counter(max(h.counts, key=KINDS.index) for h in digest.hosts(local) if h.counts)
     about = at_least(digest, local)
     verbs: dict[Kind, str] = {

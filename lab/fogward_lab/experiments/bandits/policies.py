@@ -13,7 +13,7 @@ from fogward_core.detectors.moving_averages import Moments
 from fogward_core.detectors.protocols import Detector, Sharing
 from fogward_core.federation.gossip.ledger import Ledger
 from fogward_core.jobs import catch_up
-from fogward_lab.experiments.bandits.stream import Stream
+from fogward_lab.experiments.bandits.stream import GaussianStream
 
 GOSSIP_TICKS = 20  # the paper allows 10 to 50
 TIMED_FLOWS = 200
@@ -21,7 +21,7 @@ CENTRING_DECAY = 0.001  # for each flow, so the mean is over about 30 ticks
 
 
 @dataclass(frozen=True, slots=True)
-class Policy:
+class BanditPolicy:
     make: Callable[[int, int], Detector]  # from the dimension and a seed
     gossips: bool = True  # if the detector can
     labelled: float = 1.0  # the share of flows whose truth is told
@@ -30,13 +30,13 @@ class Policy:
     gain: float = 1.0
 
 
-class Played(NamedTuple):
+class PolicyRun(NamedTuple):
     verdicts: Verdicts  # those of the first node, then of the second, and so on
     seconds: Floats  # of processor time at each tick, over all nodes
     drift_alarms: int = 0
 
 
-def play(policy: Policy, streams: list[Stream], seed: int) -> Played:
+def run_policy(policy: BanditPolicy, streams: list[GaussianStream], seed: int) -> PolicyRun:
     nodes = [_Node(policy, number, each, seed) for number, each in enumerate(streams)]
     random, clock = np.random.default_rng(seed), [time.process_time()]
     for tick in range(streams[0].tick[-1] + 1):
@@ -45,15 +45,15 @@ def play(policy: Policy, streams: list[Stream], seed: int) -> Played:
         if (tick + 1) % GOSSIP_TICKS == 0:
             ledgers = [node.ledger for node in nodes if node.ledger]
             for caller, ledger in enumerate(ledgers):
-                _swap(ledger, ledgers[caller - random.integers(1, len(ledgers))], tick)
+                _exchange(ledger, ledgers[caller - random.integers(1, len(ledgers))], tick)
             for node in nodes:
                 catch_up(node.detector)
         clock.append(time.process_time())
     verdicts = Verdicts.concat([verdicts for node in nodes for verdicts in node.verdicts])
-    return Played(verdicts, np.diff(clock), sum(node.detector.drift_alarms for node in nodes))
+    return PolicyRun(verdicts, np.diff(clock), sum(node.detector.drift_alarms for node in nodes))
 
 
-def lone_milliseconds(policy: Policy, stream: Stream) -> float:
+def single_flow_ms(policy: BanditPolicy, stream: GaussianStream) -> float:
     """To decide and learn one flow on its own, as the paper's loop does."""
     detector = policy.make(stream.features.shape[1], 0)
     features = policy.offset + policy.gain * stream.features[:TIMED_FLOWS, None]
@@ -65,7 +65,9 @@ def lone_milliseconds(policy: Policy, stream: Stream) -> float:
 
 
 class _Node:
-    def __init__(self, policy: Policy, number: int, stream: Stream, seed: int) -> None:
+    def __init__(
+        self, policy: BanditPolicy, number: int, stream: GaussianStream, seed: int
+    ) -> None:
         self.detector = policy.make(stream.features.shape[1], 1000 * seed + number)
         self.ledger: Ledger | None = None
         if policy.gossips and isinstance(self.detector, Sharing):
@@ -96,7 +98,7 @@ def _centred(batches: list[Floats]) -> list[Floats]:
     return centred
 
 
-def _swap(one: Ledger, other: Ledger, now: float) -> None:
+def _exchange(one: Ledger, other: Ledger, now: float) -> None:
     for ledger in (one, other):
         if summary := ledger.draft(now):
             ledger.publish(summary, now)

@@ -5,27 +5,27 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from fogward_core.detectors.onnx.runner import ROWS_AT_ONCE
-from fogward_lab.deep.contest import Entry, Task
-from fogward_lab.deep.deployment import Deployment
 from fogward_lab.experiments.energy import ENERGY_NOTE, millijoules
+from fogward_lab.experiments.shared.cost import OnnxCost
+from fogward_lab.experiments.shared.tasks import ClassificationTask, LearnerResult
 from fogward_lab.report import charts
-from fogward_lab.report.document import Figure, Section
-from fogward_lab.report.table import Table, per_cent
+from fogward_lab.report.document import Figure, ReportSection
+from fogward_lab.report.table import ResultTable, per_cent
 
 
-def mean(entry: Entry, figure: str = "accuracy") -> float:
+def mean(entry: LearnerResult, figure: str = "accuracy") -> float:
     return float(np.mean([getattr(each, figure) for each in entry.figures]))
 
 
-def accuracy(entry: Entry) -> str:
+def accuracy(entry: LearnerResult) -> str:
     return per_cent(each.accuracy for each in entry.figures)
 
 
-def accuracy_if_tried(task: Task, name: str) -> str:
+def accuracy_if_tried(task: ClassificationTask, name: str) -> str:
     return accuracy(task.entries[name]) if name in task.entries else ""
 
 
-def standings(task: Task, names: Iterable[str], note: str = "") -> Table:
+def results_table(task: ClassificationTask, names: Iterable[str], note: str = "") -> ResultTable:
     rows: list[Sequence[str | int]] = []
     for name in names:
         entry = task.entries[name]
@@ -36,7 +36,7 @@ def standings(task: Task, names: Iterable[str], note: str = "") -> Table:
         seconds = "" if entry.training_seconds is None else f"{entry.training_seconds:.0f}"
         rows.append([name, *shares, f"{mean(entry, 'mcc'):.3f}", entry.parameters or "", seconds])
     means = "means over the classes" if task.multiclass else "the attack's"
-    return Table(
+    return ResultTable(
         task.title,
         ("", "Accuracy", "Precision", "Recall", "F1", "FPR", "MCC", "Parameters", "Training, s"),
         rows,
@@ -45,21 +45,23 @@ def standings(task: Task, names: Iterable[str], note: str = "") -> Table:
     )
 
 
-def confusion(task: Task, name: str) -> Figure:
+def confusion(task: ClassificationTask, name: str) -> Figure:
     first = task.entries[name].figures[0]
     return charts.confusion(f"{task.title}: {name}", first.confusion, list(first.per_class))
 
 
-def per_class(task: Task, name: str) -> Table:
+def per_class(task: ClassificationTask, name: str) -> ResultTable:
     rows: list[Sequence[str | int]] = [
         [title, its.rows, *(per_cent([share]) for share in (its.precision, its.recall, its.f1))]
         for title, its in task.entries[name].figures[0].per_class.items()
     ]
     heads = "Class", "Test rows", "Precision", "Recall", "F1"
-    return Table(f"{task.title}: {name}, by class", heads, rows, "Of the first seed, in per cent.")
+    return ResultTable(
+        f"{task.title}: {name}, by class", heads, rows, "Of the first seed, in per cent."
+    )
 
 
-def ranking_curves(task: Task, names: Sequence[str], corner: float) -> list[Figure]:
+def ranking_curves(task: ClassificationTask, names: Sequence[str], corner: float) -> list[Figure]:
     scored = {name: task.scored[name] for name in names}
     return [
         charts.roc(f"{task.title}: ROC", scored, corner=corner),
@@ -67,7 +69,7 @@ def ranking_curves(task: Task, names: Sequence[str], corner: float) -> list[Figu
     ]
 
 
-def loss_curves(task: Task, names: Sequence[str], caption: str = "") -> Figure:
+def loss_curves(task: ClassificationTask, names: Sequence[str], caption: str = "") -> Figure:
     lines = {}
     for name in names:
         losses = np.array([epoch.validation_loss for epoch in task.entries[name].history], float)
@@ -75,7 +77,9 @@ def loss_curves(task: Task, names: Sequence[str], caption: str = "") -> Figure:
     return charts.curves(f"{task.title}: loss", lines, "Epoch", "Validation loss", caption)
 
 
-def cost(task: Task, names: Sequence[str], onnx: Deployment, remark: str = "") -> Section:
+def cost(
+    task: ClassificationTask, names: Sequence[str], onnx: OnnxCost, remark: str = ""
+) -> ReportSection:
     """`onnx` is of the first of `names`."""
     ours = task.entries[names[0]]
     deployed = onnx.alone_ms, onnx.batched_ms, ours.parameters, onnx.graph_bytes
@@ -100,5 +104,5 @@ def cost(task: Task, names: Sequence[str], onnx: Deployment, remark: str = "") -
         charts.bars("Latency of one flow", latency, "Milliseconds"),
         charts.bars("Estimated energy, batched", energy, "Millijoules a flow", ENERGY_NOTE),
     ]
-    table = Table(task.title, heads, rows, note.strip())
-    return Section("Latency, energy and size", [table, *plots])
+    table = ResultTable(task.title, heads, rows, note.strip())
+    return ReportSection("Latency, energy and size", [table, *plots])

@@ -19,7 +19,7 @@ TRANSFORMERS = {
 HYBRIDS = "hybrid", "hybrid-small"
 BASELINES = "dnn", "cnn", "rnn", "lstm", "gru", "bi-lstm", "cnn-lstm"
 
-MAKERS = {
+DEEP_LEARNERS = {
     **dict.fromkeys(TRANSFORMERS, "transformer:Transformer"),
     **dict.fromkeys(HYBRIDS, "hybrid:Hybrid"),
     **dict.fromkeys(BASELINES, "baselines:Baseline"),
@@ -28,5 +28,5 @@ MAKERS = {
 
 def make_deep(name: str) -> "Learner":
     require_deep_extra()
-    learner: Learner = resolve_name(f"{__package__}.{MAKERS[name]}")(name)
+    learner: Learner = resolve_name(f"{__package__}.{DEEP_LEARNERS[name]}")(name)
     return learner

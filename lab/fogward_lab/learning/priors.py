@@ -10,28 +10,30 @@ from fogward_core.detectors.fedavg.local_training import mixed
 from fogward_core.detectors.labelled_rows import Rows
 from fogward_core.detectors.pooled.class_sums import class_sums, posterior_mean
 from fogward_core.detectors.pooled.detector import RIDGE
-from fogward_lab.learning.fitting import fit
+from fogward_lab.learning.fitting import fit_estimator
 from fogward_lab.learning.protocol import Lesson
 
-PRIOR_ROWS = 20_000  # more would not change the sums, and their rounding would outweigh the ridge
-HINGE_STEPS, HINGE_BATCH, MOST_EPOCHS = 4000, 200, 100
+MAX_PRIOR_ROWS = (
+    20_000  # more would not change the sums, and their rounding would outweigh the ridge
+)
+HINGE_STEPS, HINGE_BATCH, MAX_EPOCHS = 4000, 200, 100
 REWEIGHTINGS = 12
-ROWS_A_ROUND, FEWEST_ROUNDS, MOST_ROUNDS = 50, 10, 300  # a round draws 6,400 rows
+ROWS_PER_ROUND, MIN_ROUNDS, MAX_ROUNDS = 50, 10, 300  # a round draws 6,400 rows
 ROUNDS_BETWEEN_TESTS = 10
 
 
 def pooled_prior(lesson: Lesson) -> Tensors:
     """The hinges are the hidden layer of a small network. Random ones lose several points."""
-    rows = np.random.default_rng(lesson.seed).permutation(len(lesson.targets))[:PRIOR_ROWS]
+    rows = np.random.default_rng(lesson.seed).permutation(len(lesson.targets))[:MAX_PRIOR_ROWS]
     features, attack = lesson.features[rows].astype(float), lesson.targets[rows] > 0
     network = MLPClassifier(
         (FeatureMap.hinges_for(features.shape[1]),),
         learning_rate_init=0.01,
         batch_size=min(HINGE_BATCH, len(rows)),
-        max_iter=min(HINGE_STEPS * HINGE_BATCH // len(rows), MOST_EPOCHS),
+        max_iter=min(HINGE_STEPS * HINGE_BATCH // len(rows), MAX_EPOCHS),
         random_state=lesson.seed,
     )
-    fit(network, features, attack)
+    fit_estimator(network, features, attack)
     hinges = FeatureMap(network.coefs_[0], network.intercepts_[0])
     mapped, weights = hinges(features), np.ones(len(rows))
     for _ in range(REWEIGHTINGS):
@@ -48,7 +50,7 @@ def trained_parameters(detector: Averaged, lesson: Lesson) -> Array:
     rows = Rows(lesson.features, lesson.targets > 0, np.ones(len(lesson.targets)))
     if len((rehearsed := detector.local_training().rehearsed).weight):
         rows = mixed(rows, rehearsed)
-    rounds = int(np.clip(len(lesson.targets) // ROWS_A_ROUND, FEWEST_ROUNDS, MOST_ROUNDS))
+    rounds = int(np.clip(len(lesson.targets) // ROWS_PER_ROUND, MIN_ROUNDS, MAX_ROUNDS))
     random, best, most_right = np.random.default_rng(lesson.seed), parameters, -1
     for done in range(1, rounds + 1):
         parameters = model.train(parameters, rows, random)

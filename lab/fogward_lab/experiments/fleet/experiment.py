@@ -10,26 +10,34 @@ from fogward_core.detectors.fedavg.detector import MODELS
 from fogward_core.detectors.pooled.detector import MOST_FROM_ALL, Pooled
 from fogward_core.detectors.protocols import Averaging
 from fogward_core.detectors.registry import make_detector
-from fogward_lab.experiments.federation.partitions import Curriculum, joined
-from fogward_lab.experiments.federation.training import Marks, Pupil, apart, mark, together
-from fogward_lab.experiments.federation.trials import Traffic, for_each_seed
-from fogward_lab.report.table import Table, per_cent
+from fogward_lab.experiments.fleet.partitions import FleetData, joined
+from fogward_lab.experiments.fleet.training import (
+    FleetScores,
+    TrainingNode,
+    score_fleet,
+    train_alone,
+    train_with_gossip,
+)
+from fogward_lab.experiments.fleet.trials import FleetTraffic, for_each_seed
+from fogward_lab.report.table import ResultTable, per_cent
 
 NODES = 8
 ROUNDS = 30
 DETECTORS = ("fhats", "pooled", *MODELS)
 
-Trial = dict[str, Marks]  # by arrangement
+FleetTrial = dict[str, FleetScores]  # by arrangement
 
 
-def run_fleet(traffic: Traffic, detectors: Sequence[str], seeds: Sequence[int]) -> list[Trial]:
+def run_fleet(
+    traffic: FleetTraffic, detectors: Sequence[str], seeds: Sequence[int]
+) -> list[FleetTrial]:
     return for_each_seed(partial(_trial, traffic, detectors), seeds)
 
 
-def fleet_tables(title: str, trials: Sequence[Trial]) -> Iterator[Table]:
+def fleet_tables(title: str, trials: Sequence[FleetTrial]) -> Iterator[ResultTable]:
     runs = {name: [trial[name] for trial in trials] for name in trials[0]}
     measures = "accuracy", "worst_accuracy", "false_alarms"
-    yield Table(
+    yield ResultTable(
         title,
         ("", "Accuracy", "Worst node", "False alarms"),
         [
@@ -40,11 +48,11 @@ def fleet_tables(title: str, trials: Sequence[Trial]) -> Iterator[Table]:
         "`central` is one pooled model with all the labels, and `alone` is pooled without gossip.",
     )
 
-    def recall(kind: str, marks: list[Marks]) -> str:
+    def recall(kind: str, marks: list[FleetScores]) -> str:
         return f"{100 * np.mean([each.recall[kind] for each in marks if kind in each.recall]):.0f}"
 
     kinds = dict.fromkeys(kind for marks in runs["central"] for kind in marks.recall)
-    yield Table(
+    yield ResultTable(
         "Recall by attack, each of which one node has met",
         ("", *runs),
         [(kind, *(recall(kind, marks) for marks in runs.values())) for kind in kinds],
@@ -52,31 +60,35 @@ def fleet_tables(title: str, trials: Sequence[Trial]) -> Iterator[Table]:
     )
 
 
-def _trial(traffic: Traffic, detectors: Sequence[str], seed: int) -> Trial:
+def _trial(traffic: FleetTraffic, detectors: Sequence[str], seed: int) -> FleetTrial:
     curriculum = traffic.curriculum(seed, NODES)
-    alone, central = _pupils(curriculum, "pooled", seed), [_central(curriculum, seed)]
-    apart([*alone, *central])
-    found = {"central": mark(central, curriculum), "alone": mark(alone, curriculum)}
+    alone, central = _nodes(curriculum, "pooled", seed), [_central(curriculum, seed)]
+    train_alone([*alone, *central])
+    found = {"central": score_fleet(central, curriculum), "alone": score_fleet(alone, curriculum)}
     for name in detectors:
         for rule in Rule if name in MODELS else [None]:
-            pupils = _pupils(curriculum, name, seed, rule)
-            together(pupils, [], ROUNDS, seed)
-            found[f"{name} {rule}" if rule else name] = mark(pupils, curriculum)
+            pupils = _nodes(curriculum, name, seed, rule)
+            train_with_gossip(pupils, [], ROUNDS, seed)
+            found[f"{name} {rule}" if rule else name] = score_fleet(pupils, curriculum)
     return found
 
 
-def _pupils(curriculum: Curriculum, name: str, seed: int, rule: Rule | None = None) -> list[Pupil]:
+def _nodes(
+    curriculum: FleetData, name: str, seed: int, rule: Rule | None = None
+) -> list[TrainingNode]:
     pupils = []
     for number, flows in enumerate(curriculum.nodes):
         detector = make_detector(name, curriculum.dimension, seed + 1000 * number, curriculum.prior)
         if rule and isinstance(detector, Averaging):
             detector.rule = rule
-        pupils.append(Pupil.honest(number, detector, flows))
+        pupils.append(TrainingNode.honest(number, detector, flows))
     return pupils
 
 
-def _central(curriculum: Curriculum, seed: int) -> Pupil:
+def _central(curriculum: FleetData, seed: int) -> TrainingNode:
     """Its own labels may weigh as much as a whole fleet's."""
     flows = joined(curriculum.nodes)
     shuffled = flows.pick(np.random.default_rng(seed).permutation(len(flows.kind)))
-    return Pupil.honest(0, Pooled(curriculum.dimension, curriculum.prior, MOST_FROM_ALL), shuffled)
+    return TrainingNode.honest(
+        0, Pooled(curriculum.dimension, curriculum.prior, MOST_FROM_ALL), shuffled
+    )

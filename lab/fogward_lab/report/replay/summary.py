@@ -14,22 +14,22 @@ from fogward_core.devices.site import NEVER_A_HOST
 from fogward_core.features.host_slots import MOST_AT_ONCE
 from fogward_core.formats.files import Skipped
 from fogward_core.response.explanation import Behaviour
-from fogward_lab.report.replay.timeline import Timeline
+from fogward_lab.report.replay.timeline import FlowHistogram
 
-MOST_HOSTS = 8192
-MOST_TOLD = {True: 24, False: 4}  # decisions about a local device, and about an outside host
-MOST_LISTED = 20  # skipped lines, and drift notices
+MAX_HOSTS = 8192
+MAX_EXPLAINED = {True: 24, False: 4}  # decisions about a local device, and about an outside host
+MAX_LISTED = 20  # skipped lines, and drift notices
 
 _NO_HOST = Networks(each.network for each in NEVER_A_HOST)
 
 
-class Told(NamedTuple):
+class ExplainedDecision(NamedTuple):
     decision: Decision
     behaviour: list[Behaviour]
 
 
 @dataclass(slots=True)
-class Mark:
+class DecisionSpan:
     """Decisions of one kind that lie too close to draw apart."""
 
     kind: Kind
@@ -38,15 +38,15 @@ class Mark:
 
 
 @dataclass(slots=True)
-class Dossier:
+class HostSummary:
     address: bytes
     local: bool
     lane: int
     flows: int = 0
     flagged: int = 0
     counts: Counter[Kind] = field(default_factory=Counter)
-    told: list[Told] = field(default_factory=list)
-    marks: list[Mark] = field(default_factory=list)
+    told: list[ExplainedDecision] = field(default_factory=list)
+    marks: list[DecisionSpan] = field(default_factory=list)
 
     @property
     def rank(self) -> tuple[int, ...]:
@@ -63,27 +63,27 @@ class Dossier:
         if same := next((each for each in near if each.kind == decision.kind), None):
             same.end = max(same.end, end)
         else:
-            self.marks.append(Mark(decision.kind, begin, end))
+            self.marks.append(DecisionSpan(decision.kind, begin, end))
 
 
-class Digest:
+class ReplaySummary:
     """Side by side, `True` stands for local devices and `False` for outside hosts."""
 
     def __init__(self, replay: Replay) -> None:
         self.replay = replay
-        self.timeline = Timeline(MOST_HOSTS + 2)  # each side has a lane for its forgotten hosts
-        self.dossiers: dict[bytes, Dossier] = {}
+        self.timeline = FlowHistogram(MAX_HOSTS + 2)  # each side has a lane for its forgotten hosts
+        self.dossiers: dict[bytes, HostSummary] = {}
         self.forgotten: set[tuple[bool, bool]] = set()  # (local, accused) of hosts that made room
         self.counts: dict[bool, Counter[Kind]] = {True: Counter(), False: Counter()}
         self.first, self.last = math.inf, -math.inf
         self.drifts: list[Decision] = []
         self.skips: list[Skipped] = []
         self.skipped = 0
-        self._free = list(range(2, MOST_HOSTS + 2))
+        self._free = list(range(2, MAX_HOSTS + 2))
 
     def skip(self, skipped: Skipped) -> None:
         self.skipped += 1
-        if self.skipped <= MOST_LISTED or skipped.ends_file:
+        if self.skipped <= MAX_LISTED or skipped.ends_file:
             self.skips.append(skipped)
 
     def add(self, step: Step) -> None:
@@ -96,7 +96,7 @@ class Digest:
             *(c[rows].tolist() for c in columns), strict=True
         ):
             if not (dossier := self.dossiers.get(host)):
-                dossier = self.dossiers[host] = Dossier(host, local, self._free.pop())
+                dossier = self.dossiers[host] = HostSummary(host, local, self._free.pop())
             dossier.flows += new
             dossier.flagged += flagged
             lanes[row] = dossier.lane
@@ -105,7 +105,7 @@ class Digest:
         for decision in step.decisions:
             self._file(decision, step)
 
-    def hosts(self, local: bool) -> list[Dossier]:
+    def hosts(self, local: bool) -> list[HostSummary]:
         """The gravest first."""
         side = [each for each in self.dossiers.values() if each.local == local]
         return sorted(side, key=lambda each: each.rank, reverse=True)
@@ -117,19 +117,19 @@ class Digest:
         kind, suspect = decision.kind, decision.suspect
         self.counts[suspect.local if suspect else True][kind] += 1
         if not suspect:
-            self.drifts = [*self.drifts, decision][:MOST_LISTED]
+            self.drifts = [*self.drifts, decision][:MAX_LISTED]
             return
         dossier = self.dossiers[suspect.address]
         dossier.counts[kind] += 1
         # However many rate limits came before it, the first block is told.
-        if len(dossier.told) < MOST_TOLD[dossier.local] or dossier.counts[kind] == 1:
-            dossier.told.append(Told(decision, self.replay.behaviour_behind(decision, step)))
+        if len(dossier.told) < MAX_EXPLAINED[dossier.local] or dossier.counts[kind] == 1:
+            dossier.told.append(
+                ExplainedDecision(decision, self.replay.behaviour_behind(decision, step))
+            )
         dossier.mark(decision, slack=self.timeline.width / 2)
 
     def _make_room(self) -> None:
-        for dossier in sorted(self.dossiers.values(), key=lambda each: each.rank)[
-            : MOST_HOSTS // 4
-        ]:
+        for dossier in sorted(self.dossiers.values(), key=lambda each: each.rank)[: MAX_HOSTS // 4]:
             self.forgotten.add((dossier.local, bool(dossier.counts)))
             self.timeline.empty(dossier.lane, into=int(dossier.local))
             self._free.append(self.dossiers.pop(dossier.address).lane)

@@ -7,7 +7,7 @@ from itertools import count
 Process = Generator[float, None, None]
 
 
-class Timeline:
+class VirtualEventLoop:
     def __init__(self) -> None:
         self.now = 0.0
         self._waiting: list[tuple[float, int, Process]] = []

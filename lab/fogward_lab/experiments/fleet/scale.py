@@ -16,7 +16,7 @@ from fogward_core.federation.gossip.membership import Membership
 from fogward_core.federation.gossip.release_limit import Pace
 from fogward_core.jobs import catch_up
 from fogward_core.models.priors import read_prior
-from fogward_lab.report.table import Table, spread
+from fogward_lab.report.table import ResultTable, mean_and_deviation
 from fogward_lab.simulator.fleet import INTERVAL, Fleet
 from fogward_lab.simulator.network import Network
 from fogward_lab.simulator.sizes import blank_sealed
@@ -27,13 +27,13 @@ SIZES, SEEDS = (8, 64, 256), (0, 1, 2, 3, 4)
 LABEL_SECONDS = 60
 LOSS = 0.2
 REACHED = 0.99
-NEWS = 8  # releases that are followed in each run
+TRACKED_RELEASES = 8  # releases that are followed in each run
 SETTLING_SECONDS = 6 * INTERVAL
-PATIENCE_SECONDS = 100 * INTERVAL
+TIMEOUT_SECONDS = 100 * INTERVAL
 
 
 @dataclass(frozen=True, slots=True)
-class Run:
+class ScaleRun:
     rounds: float  # from a release until 99% of the nodes hold it
     lossy_rounds: float
     mean_sent: float  # bytes a second
@@ -42,20 +42,20 @@ class Run:
 
 
 @dataclass(frozen=True, slots=True)
-class AtSize:
+class FleetSizeResult:
     nodes: int
     pace_seconds: float  # the longest that a release waits for its turn
     held_bytes: int  # one node's memory for summaries and members
-    runs: list[Run]  # one for each seed
+    runs: list[ScaleRun]  # one for each seed
 
 
 @dataclass(frozen=True, slots=True)
-class Scale:
+class ScaleResults:
     seeds: tuple[int, ...]
-    sizes: list[AtSize]
+    sizes: list[FleetSizeResult]
 
 
-class _Carrier(Pooled):
+class _RelayOnlyDetector(Pooled):
     """Neither checks nor uses what it is sent, which changes no message and saves minutes."""
 
     def merge(self, origin: str, summary: Tensors) -> None:
@@ -65,18 +65,18 @@ class _Carrier(Pooled):
         pass
 
 
-def run_scale(sizes: Sequence[int] = SIZES, seeds: Sequence[int] = SEEDS) -> Scale:
+def run_scale(sizes: Sequence[int] = SIZES, seeds: Sequence[int] = SEEDS) -> ScaleResults:
     prior, found = read_prior("starter"), []
     for size in sizes:
         runs = [_Trial(size, seed, prior).run() for seed in seeds]
-        found.append(AtSize(size, _pace_seconds(size), _held_bytes(size, prior), runs))
-    return Scale(tuple(seeds), found)
+        found.append(FleetSizeResult(size, _pace_seconds(size), _held_bytes(size, prior), runs))
+    return ScaleResults(tuple(seeds), found)
 
 
-def scale_table(scale: Scale) -> Table:
+def scale_table(scale: ScaleResults) -> ResultTable:
     def cells(measure: str, unit: float = 1) -> list[str]:
         runs = ([getattr(run, measure) / unit for run in each.runs] for each in scale.sizes)
-        return [spread(values, 1) for values in runs]
+        return [mean_and_deviation(values, 1) for values in runs]
 
     rows = [
         (f"Rounds to reach {REACHED:.0%}", *cells("rounds")),
@@ -87,7 +87,7 @@ def scale_table(scale: Scale) -> Table:
         ("Held by a node, MB", *(f"{each.held_bytes / 1e6:.1f}" for each in scale.sizes)),
         ("Warm start, s", *cells("warm_seconds")),
     ]
-    return Table(
+    return ResultTable(
         "Gossip as the fleet grows",
         ("", *(f"{each.nodes} nodes" for each in scale.sizes)),
         rows,
@@ -104,7 +104,7 @@ class _Trial:
     def __init__(self, size: int, seed: int, prior: Tensors) -> None:
         self._random = np.random.default_rng(seed)
         *nodes, self._newcomer = (
-            Participant.of_detector(f"node-{number}", _Carrier(DIMENSION, prior))
+            Participant.of_detector(f"node-{number}", _RelayOnlyDetector(DIMENSION, prior))
             for number in range(size + 1)
         )
         self._ledgers = [node.ledger for node in nodes if node.ledger]
@@ -118,7 +118,7 @@ class _Trial:
         for ledger, seconds in zip(self._ledgers, waited, strict=True):
             ledger.note_labels(int(seconds // LABEL_SECONDS), self._fleet.now)
 
-    def run(self) -> Run:
+    def run(self) -> ScaleRun:
         fleet = self._fleet
         self._live(SETTLING_SECONDS)
         stations = list(fleet.stations.values())
@@ -132,8 +132,8 @@ class _Trial:
         lossy_rounds = self._spread(stations)
         fleet.network = Network()
         new = fleet.join(self._newcomer).gossiper
-        warm = fleet.run_until(lambda: len(new.digest()) == len(stations), PATIENCE_SECONDS)
-        return Run(rounds, lossy_rounds, float(sent.mean()), float(sent.max()), warm)
+        warm = fleet.run_until(lambda: len(new.digest()) == len(stations), TIMEOUT_SECONDS)
+        return ScaleRun(rounds, lossy_rounds, float(sent.mean()), float(sent.max()), warm)
 
     def _live(self, seconds: float) -> None:
         for _ in range(round(seconds)):
@@ -145,13 +145,13 @@ class _Trial:
     def _spread(self, stations: list[Station]) -> float:
         """The mean rounds that urgent news takes, amid the usual traffic."""
         known = {}
-        for index in self._random.permutation(len(stations))[:NEWS]:
+        for index in self._random.permutation(len(stations))[:TRACKED_RELEASES]:
             name = stations[index].participant.name
             known[name] = self._ledgers[index].digest()[name]
             self._ledgers[index].release_soon()
         lacking = dict.fromkeys(known, self._ledgers)
         seconds, most_left = 0, len(stations) - math.ceil(REACHED * len(stations))
-        while lacking and seconds < NEWS * PATIENCE_SECONDS:
+        while lacking and seconds < TRACKED_RELEASES * TIMEOUT_SECONDS:
             self._live(1)
             seconds += len(lacking)
             digests = {each: each.digest() for each in set().union(*lacking.values())}

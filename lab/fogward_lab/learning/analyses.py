@@ -11,8 +11,8 @@ from fogward_core.errors import InputError
 from fogward_lab.deep.extra import require_deep_extra
 from fogward_lab.learning.evaluation import Evaluation
 from fogward_lab.learning.protocol import Learner
-from fogward_lab.report.document import Section
-from fogward_lab.report.table import Table
+from fogward_lab.report.document import ReportSection
+from fogward_lab.report.table import ResultTable
 
 METHODS = "shap", "lime", "attention", "fgsm"
 ATTENDED_ROWS = 256
@@ -34,19 +34,19 @@ def applies(method: str, learner: Learner) -> bool:
     return isinstance(learner, Transformer if method == "attention" else DeepLearner)
 
 
-def require_use(methods: Collection[str], learners: Collection[Learner]) -> None:
+def require_applicable(methods: Collection[str], learners: Collection[Learner]) -> None:
     for method in methods:
         if not any(applies(method, learner) for learner in learners):
             raise InputError(_NEEDS[method])
 
 
 @dataclass(frozen=True, slots=True)
-class Probes:
+class ModelAnalyses:
     """Each is of the first run's learner. The libraries are slow to load, so each loads its own."""
 
     findings: dict[str, dict[str, object]] = field(default_factory=dict)  # by detector and method
-    tables: list[Table] = field(default_factory=list)
-    sections: list[Section] = field(default_factory=list)
+    tables: list[ResultTable] = field(default_factory=list)
+    sections: list[ReportSection] = field(default_factory=list)
 
     def add(self, method: str, found: Evaluation) -> None:
         probes = {"attention": self._attend, "fgsm": self._attack}
@@ -55,15 +55,17 @@ class Probes:
 
     def _explain(self, method: str, found: Evaluation) -> object:
         from fogward_lab.learning.explanations.figures import section
-        from fogward_lab.learning.explanations.methods import by_lime, by_shap
+        from fogward_lab.learning.explanations.methods import explain_with_lime, explain_with_shap
 
         training, _, test, seed = found.trial
-        by = by_shap if method == "shap" else by_lime
+        by = explain_with_shap if method == "shap" else explain_with_lime
         attribution = by(found.learner, training, test, seed=seed)
         title = f"What {found.name} relies on, by {attribution.method}"
         self.sections.append(section(attribution, title=title))
         note = "Mean absolute effect on the probability of an attack, over a sample of test rows."
-        self.tables.append(Table(title, ("Column", "Effect"), _rows(attribution.importance), note))
+        self.tables.append(
+            ResultTable(title, ("Column", "Effect"), _rows(attribution.importance), note)
+        )
         return attribution.importance
 
     def _attend(self, found: Evaluation) -> object:
@@ -80,21 +82,21 @@ class Probes:
         shares = {name: float(share) for name, share in sorted(named, key=lambda pair: -pair[1])}
         title, note = f"What {found.name} attends to", f"Mean over {len(rows)} test rows."
         figure = bars("Attention", _top(shares), "Share of the attention", note)
-        self.sections.append(Section(title, [figure]))
-        self.tables.append(Table(title, ("Column", "Share"), _rows(shares), note))
+        self.sections.append(ReportSection(title, [figure]))
+        self.tables.append(ResultTable(title, ("Column", "Share"), _rows(shares), note))
         return shares
 
     def _attack(self, found: Evaluation) -> object:
-        from fogward_lab.deep.fgsm import fgsm_accuracies
         from fogward_lab.deep.learner import DeepLearner
+        from fogward_lab.learning.fgsm import fgsm_accuracies
 
         assert isinstance(found.learner, DeepLearner)
         accuracies = fgsm_accuracies(found.learner, found.trial.test)
         shown = {0: found.runs[0].accuracy, **accuracies}
         rows = [(f"{at:g}", f"{each:.2%}") for at, each in shown.items()]
         note = "ε is in the units of the preprocessed numbers. Words are left as they are."
-        self.tables.append(Table(f"{found.name} under FGSM", ("ε", "Accuracy"), rows, note))
-        self.sections.append(Section(f"Evading {found.name}", self.tables[-1:]))
+        self.tables.append(ResultTable(f"{found.name} under FGSM", ("ε", "Accuracy"), rows, note))
+        self.sections.append(ReportSection(f"Evading {found.name}", self.tables[-1:]))
         return accuracies
 
 

@@ -9,15 +9,15 @@ from fogward_core.detectors.pooled.class_sums import class_sums
 from fogward_generator.prior import BENIGN_WEIGHT, WEIGHT_AN_ATTACK, train_starters
 from fogward_lab.datasets.nsl_kdd import BENIGN
 from fogward_lab.datasets.table import Table
-from fogward_lab.experiments.federation.partitions import UNUSUAL, Curriculum, Flows
+from fogward_lab.experiments.fleet.partitions import UNUSUAL, FleetData, FlowSample
 from fogward_lab.preprocessing import Preprocessing, split
 
 SHARES = 0.65, 0.1, 0.05, 0.2  # honest nodes, outsiders, prior, test
 COMMON_ATTACKS = 6  # about 2% of the rows or more; liars hide one of them
-VALIDATION_BENIGN, VALIDATION_AN_ATTACK = 3000, 100  # as in a gateway's prior, at most
+VALIDATION_BENIGN, VALIDATION_PER_ATTACK = 3000, 100  # as in a gateway's prior, at most
 
 
-def dealt(table: Table, seed: int, nodes: int, outsiders: int = 0) -> Curriculum:
+def partition_nsl_kdd(table: Table, seed: int, nodes: int, outsiders: int = 0) -> FleetData:
     """With outsiders, one node has the normal rows of UDP and no others, and there is a starter
     prior from rows set aside. Otherwise there is no prior.
     """
@@ -27,7 +27,9 @@ def dealt(table: Table, seed: int, nodes: int, outsiders: int = 0) -> Curriculum
     parts = split(table, SHARES, seed)
     scaled = Preprocessing(parts[0])
     training, outside, spare, test = (
-        Flows(scaled(part).astype(float), np.array([kinds.index(name) for name in part.classes]))
+        FlowSample(
+            scaled(part).astype(float), np.array([kinds.index(name) for name in part.classes])
+        )
         for part in parts
     )
     site = random.integers(nodes, size=len(training.kind))
@@ -37,7 +39,7 @@ def dealt(table: Table, seed: int, nodes: int, outsiders: int = 0) -> Curriculum
     owner = np.resize(random.permutation(nodes), len(kinds))[training.kind]
     owner = np.where(training.kind > 0, owner, site)
     rows = np.arange(len(outside.kind))
-    return Curriculum(
+    return FleetData(
         kinds,
         _starter_prior(spare, kinds, random) if outsiders else None,
         [training.pick(owner == node) for node in range(nodes)],
@@ -47,7 +49,7 @@ def dealt(table: Table, seed: int, nodes: int, outsiders: int = 0) -> Curriculum
     )
 
 
-def _starter_prior(flows: Flows, kinds: list[str], random: np.random.Generator) -> Tensors:
+def _starter_prior(flows: FlowSample, kinds: list[str], random: np.random.Generator) -> Tensors:
     """Like a gateway's, it weighs about 1,000 and gives each attack an equal share."""
     feature_map, attack = FeatureMap.random(flows.features.shape[1]), flows.kind > 0
     sizes = np.bincount(flows.kind)[flows.kind]
@@ -57,6 +59,6 @@ def _starter_prior(flows: Flows, kinds: list[str], random: np.random.Generator) 
     prior = {**feature_map.save(), "sums": sums, **starters}
     for kind in np.unique(flows.kind):
         name = kinds[kind] if kind else validation.BENIGN
-        most = VALIDATION_AN_ATTACK if kind else VALIDATION_BENIGN
+        most = VALIDATION_PER_ATTACK if kind else VALIDATION_BENIGN
         prior[validation.PREFIX + name] = flows.features[flows.kind == kind][:most]
     return prior

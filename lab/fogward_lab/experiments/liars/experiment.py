@@ -7,24 +7,31 @@ import numpy as np
 
 from fogward_core.detectors.fedavg.detector import MODELS
 from fogward_core.detectors.registry import make_detector
-from fogward_lab.experiments.federation.lies import Lie, liar
-from fogward_lab.experiments.federation.training import Marks, Pupil, mark, together
-from fogward_lab.experiments.federation.trials import Traffic, for_each_seed
-from fogward_lab.report.table import Table, per_cent
+from fogward_lab.experiments.fleet.training import (
+    FleetScores,
+    TrainingNode,
+    score_fleet,
+    train_with_gossip,
+)
+from fogward_lab.experiments.fleet.trials import FleetTraffic, for_each_seed
+from fogward_lab.experiments.liars.lies import Lie, make_liar
+from fogward_lab.report.table import ResultTable, per_cent
 
 HONEST, LIARS = 6, 2
 ROUNDS = 16
 DETECTORS = ("pooled", *MODELS)
 NO_LIARS = "no liars"
 
-Trial = dict[str, dict[str, Marks]]  # by detector, and then by lie
+LiarsTrial = dict[str, dict[str, FleetScores]]  # by detector, and then by lie
 
 
-def run_liars(traffic: Traffic, detectors: Sequence[str], seeds: Sequence[int]) -> list[Trial]:
+def run_liars(
+    traffic: FleetTraffic, detectors: Sequence[str], seeds: Sequence[int]
+) -> list[LiarsTrial]:
     return for_each_seed(partial(_trial, traffic, detectors), seeds)
 
 
-def liars_table(title: str, trials: Sequence[Trial]) -> Table:
+def liars_table(title: str, trials: Sequence[LiarsTrial]) -> ResultTable:
     rows = []
     for detector, lies in trials[0].items():
         without = np.array([trial[detector][NO_LIARS].accuracy for trial in trials])
@@ -41,7 +48,7 @@ def liars_table(title: str, trials: Sequence[Trial]) -> Table:
                     *("" if None in given else f"{np.mean(given):.2f}" for given in trust),
                 )
             )
-    return Table(
+    return ResultTable(
         title,
         ("", "Lie", "Accuracy", "Worst seed", "Honest", "Unusual", "Liars"),
         rows,
@@ -52,22 +59,24 @@ def liars_table(title: str, trials: Sequence[Trial]) -> Table:
     )
 
 
-def _trust_given(marks: Marks) -> tuple[float | None, ...]:
+def _trust_given(marks: FleetScores) -> tuple[float | None, ...]:
     return marks.trust_in_honest, marks.trust_in_unusual, marks.trust_in_liars
 
 
-def _trial(traffic: Traffic, detectors: Sequence[str], seed: int) -> Trial:
+def _trial(traffic: FleetTraffic, detectors: Sequence[str], seed: int) -> LiarsTrial:
     curriculum = traffic.curriculum(seed, HONEST, LIARS)
 
-    def run(name: str, lie: Lie | None) -> Marks:
+    def run(name: str, lie: Lie | None) -> FleetScores:
         make = partial(make_detector, name, curriculum.dimension, prior=curriculum.prior)
         honest = [
-            Pupil.honest(number, make(seed + 1000 * number), flows)
+            TrainingNode.honest(number, make(seed + 1000 * number), flows)
             for number, flows in enumerate(curriculum.nodes)
         ]
         victim = honest[-1].participant.detector
-        liars = [liar(lie, each, curriculum, victim, seed) for each in range(LIARS)] if lie else []
-        together(honest, liars, ROUNDS, seed)
-        return mark(honest, curriculum)
+        liars = (
+            [make_liar(lie, each, curriculum, victim, seed) for each in range(LIARS)] if lie else []
+        )
+        train_with_gossip(honest, liars, ROUNDS, seed)
+        return score_fleet(honest, curriculum)
 
     return {name: {lie or NO_LIARS: run(name, lie) for lie in (None, *Lie)} for name in detectors}

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 
 from fogward_core.arrays import Floats, Mask
 from fogward_lab.datasets.table import Table
-from fogward_lab.deep.baselines import Baseline
+from fogward_lab.deep.baselines import DeepBaseline
 from fogward_lab.deep.learner import DeepLearner
-from fogward_lab.deep.training import Epoch, Schedule
-from fogward_lab.experiments.settings import Settings
-from fogward_lab.learning.metrics import Figures, attack_scores, measure
+from fogward_lab.deep.training import EpochResult, TrainingSchedule
+from fogward_lab.experiments.shared.settings import ExperimentSettings
+from fogward_lab.learning.metrics import ClassifierMetrics, attack_scores, measure
 from fogward_lab.learning.protocol import Learner
 from fogward_lab.learning.registry import make_learner
 from fogward_lab.learning.trials import SHARES
@@ -20,25 +20,30 @@ SMALL_ROWS = 600
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class LearnerResult:
     """A learner's figures, one for each seed, and the first seed's training."""
 
-    figures: list[Figures]
+    figures: list[ClassifierMetrics]
     parameters: int | None
     training_seconds: float | None  # of processor time; None if it was trained for another task
-    history: list[Epoch]
+    history: list[EpochResult]
 
 
 @dataclass(slots=True)
-class Task:
+class ClassificationTask:
     title: str
     multiclass: bool
     rows: tuple[int, ...] = ()  # of the training, validation and test parts
-    entries: dict[str, Entry] = field(default_factory=dict)
+    entries: dict[str, LearnerResult] = field(default_factory=dict)
     scored: dict[str, tuple[Mask, Floats]] = field(default_factory=dict)  # for curves
 
     def contend(
-        self, name: str, learner: Learner, parts: list[Table], seed: int, settings: Settings
+        self,
+        name: str,
+        learner: Learner,
+        parts: list[Table],
+        seed: int,
+        settings: ExperimentSettings,
     ) -> None:
         start = time.process_time()
         learner.fit(parts[0], parts[1], multiclass=self.multiclass, seed=seed)
@@ -50,39 +55,39 @@ class Task:
 
     def score(
         self, name: str, learner: Learner, parts: list[Table], seconds: float | None = None
-    ) -> Figures:
+    ) -> ClassifierMetrics:
         """On the last of the parts."""
         self.rows = tuple(map(len, parts))
         figures, probabilities = measure(learner, parts[-1])
         if isinstance(learner, DeepLearner):
-            first = Entry([], learner.parameter_count(), seconds, learner.history)
+            first = LearnerResult([], learner.parameter_count(), seconds, learner.history)
         else:
-            first = Entry([], None, seconds, [])
+            first = LearnerResult([], None, seconds, [])
         self.entries.setdefault(name, first).figures.append(figures)
         self.scored.setdefault(name, (parts[-1].attack, attack_scores(probabilities)))
         return figures
 
 
-def parts_of(table: Table, seed: int, small: bool) -> list[Table]:
+def split_parts(table: Table, seed: int, small: bool) -> list[Table]:
     kept = min(SMALL_ROWS / len(table), 1) if small else 1
     return split(table, tuple(kept * share for share in SHARES), seed)
 
 
-def shortened(schedule: Schedule) -> Schedule:
+def shortened(schedule: TrainingSchedule) -> TrainingSchedule:
     """For an experiment's small form."""
     return replace(schedule, epochs=2, rows=(256, 256), batch=32)
 
 
-def rivals(names: Iterable[str], epochs: int, small: bool) -> dict[str, Learner]:
+def make_baselines(names: Iterable[str], epochs: int, small: bool) -> dict[str, Learner]:
     learners = {name: make_learner(name) for name in names}
     for learner in learners.values():
-        if isinstance(learner, Baseline):
+        if isinstance(learner, DeepBaseline):
             whole = replace(learner.schedule, epochs=epochs)
             learner.schedule = shortened(whole) if small else whole
     return learners
 
 
-def findings_of(tasks: Mapping[str, Task]) -> dict[str, object]:
+def tasks_json(tasks: Mapping[str, ClassificationTask]) -> dict[str, object]:
     return {
         key: {"title": task.title, "rows": task.rows, "learners": task.entries}
         for key, task in tasks.items()

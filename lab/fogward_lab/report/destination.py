@@ -10,7 +10,7 @@ from fogward_proto.runtime.files import write_atomically
 
 
 def check_destination(path: Path, inputs: Iterable[Path]) -> None:
-    with refusing(path):
+    with report_errors(path):
         if path.exists() and any(each.exists() and each.samefile(path) for each in inputs):
             raise InputError("it is one of the inputs")
         # With the name left out, `--report *.log` would take the first log for the report.
@@ -22,12 +22,12 @@ def check_destination(path: Path, inputs: Iterable[Path]) -> None:
 
 
 def write_report(path: Path, page: str) -> None:
-    with refusing(path):
+    with report_errors(path):
         write_atomically(path, page.encode(), mode=0o644)
 
 
 @contextmanager
-def refusing(path: Path) -> Iterator[None]:
+def report_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:

@@ -11,24 +11,24 @@ from fogward_core.errors import InputError
 from fogward_core.formats.unpacking import Unpacked
 
 # For each byte of the file. Published tables stay well below both, even in xz.
-MAX_BYTES_A_BYTE, MAX_CELLS_A_BYTE = 256, 64
+MAX_BYTES_PER_BYTE, MAX_CELLS_PER_BYTE = 256, 64
 FREE_BYTES = 2**15  # so that no small file is refused
 
 
-class SwollenError(InputError):
+class ExpansionError(InputError):
     """A file that holds far more than a real table of its size."""
 
 
-def require_plausible(stored_bytes: int, unpacked_bytes: int = 0, cells: int = 0) -> None:
+def check_expansion(stored_bytes: int, unpacked_bytes: int = 0, cells: int = 0) -> None:
     paid = stored_bytes + FREE_BYTES
-    if unpacked_bytes > MAX_BYTES_A_BYTE * paid:
-        raise SwollenError(
-            f"it unpacks to over {MAX_BYTES_A_BYTE} times its size; if it is a real table, "
+    if unpacked_bytes > MAX_BYTES_PER_BYTE * paid:
+        raise ExpansionError(
+            f"it unpacks to over {MAX_BYTES_PER_BYTE} times its size; if it is a real table, "
             "save it as plain CSV"
         )
-    if cells > MAX_CELLS_A_BYTE * paid:
-        raise SwollenError(
-            f"it has over {MAX_CELLS_A_BYTE} cells for each of its bytes; if it is a real table, "
+    if cells > MAX_CELLS_PER_BYTE * paid:
+        raise ExpansionError(
+            f"it has over {MAX_CELLS_PER_BYTE} cells for each of its bytes; if it is a real table, "
             "save it as plain CSV without empty rows"
         )
 
@@ -48,17 +48,17 @@ class LimitedText(io.RawIOBase):
         piece = self._content.read(len(buffer))
         self._bytes += len(piece)
         self._lines += piece.count(b"\n") + piece.count(b"\r") - piece.count(b"\r\n")
-        require_plausible(self._content.stored_bytes, self._bytes, self._lines * self._width)
+        check_expansion(self._content.stored_bytes, self._bytes, self._lines * self._width)
         buffer[: len(piece)] = piece
         return len(piece)
 
 
-def require_plausible_parquet(file: BinaryIO) -> None:
+def check_parquet_expansion(file: BinaryIO) -> None:
     metadata, stored = ParquetFile(file).metadata, file.seek(0, io.SEEK_END)
     groups = map(metadata.row_group, range(metadata.num_row_groups))
     chunks = [group.column(place) for group in groups for place in range(group.num_columns)]
     unpacked = sum(chunk.total_uncompressed_size for chunk in chunks)
-    require_plausible(stored, unpacked, sum(chunk.num_values for chunk in chunks))
+    check_expansion(stored, unpacked, sum(chunk.num_values for chunk in chunks))
 
     # A long text is stored once however many rows repeat it, so the footer does not tell its cost.
     columns = list(map(metadata.schema.column, range(metadata.num_columns)))
@@ -66,8 +66,8 @@ def require_plausible_parquet(file: BinaryIO) -> None:
     texts = [column.path for column in columns if column.physical_type == "BYTE_ARRAY"]
     for batch in ParquetFile(file, read_dictionary=texts).iter_batches(columns=texts):
         unpacked += sum(map(_text_bytes, batch.columns))
-        require_plausible(stored, unpacked)
-    require_plausible(stored, unpacked)
+        check_expansion(stored, unpacked)
+    check_expansion(stored, unpacked)
 
 
 def _text_bytes(column: Any) -> int:

@@ -8,7 +8,7 @@ from fogward_core.arrays import Floats
 from fogward_lab.deep.swarms.blue_monkey import blue_monkey
 from fogward_lab.deep.swarms.bmujfo import bmujfo
 from fogward_lab.deep.swarms.jellyfish import jellyfish
-from fogward_lab.deep.swarms.swarm import Problem
+from fogward_lab.deep.swarms.swarm import SearchProblem
 
 SEARCHES = {"BMUJFO": bmujfo, "blue monkey": blue_monkey, "jellyfish": jellyfish}
 DIMENSIONS = 10
@@ -47,18 +47,19 @@ FUNCTIONS: dict[str, tuple[Callable[[Floats], Floats], float]] = {
 }
 
 
-def shifted(name: str, rounds: int, seed: int) -> Problem:
+def shifted_problem(name: str, rounds: int, seed: int) -> SearchProblem:
     """With the minimum moved off the centre, which flatters a search that drifts there."""
     function, reach = FUNCTIONS[name]
     minimum = np.random.default_rng([seed, 1]).uniform(-reach / 2, reach / 2, DIMENSIONS)
-    return Problem(lambda x: function(x - minimum), DIMENSIONS, reach, rounds=rounds)
+    return SearchProblem(lambda x: function(x - minimum), DIMENSIONS, reach, rounds=rounds)
 
 
 def median_histories(name: str, rounds: int, runs: int) -> dict[str, list[float]]:
     """For each search, the median over the runs of the least cost after each round."""
     return {
         title: np.median(
-            [search(shifted(name, rounds, seed), seed).history for seed in range(runs)], axis=0
+            [search(shifted_problem(name, rounds, seed), seed).history for seed in range(runs)],
+            axis=0,
         ).tolist()
         for title, search in SEARCHES.items()
     }

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from fogward_lab.experiments.federation.partitions import Curriculum, simulated
+from fogward_lab.experiments.fleet.partitions import FleetData, partition_simulated
 
 FIRST_SEED = 31  # settings were chosen on seeds from 1000
 
@@ -15,31 +15,31 @@ _Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True, slots=True)
-class Simulated:
+class GeneratorTraffic:
     prior: str
 
     @property
     def title(self) -> str:
         return f"Generator traffic, from the {self.prior} prior"
 
-    def curriculum(self, seed: int, nodes: int, outsiders: int = 0) -> Curriculum:
-        return simulated(self.prior, seed, nodes, outsiders)
+    def curriculum(self, seed: int, nodes: int, outsiders: int = 0) -> FleetData:
+        return partition_simulated(self.prior, seed, nodes, outsiders)
 
 
 @dataclass(frozen=True, slots=True)
-class NslKdd:
+class NslKddTraffic:
     path: Path
     title: str = "NSL-KDD"
 
-    def curriculum(self, seed: int, nodes: int, outsiders: int = 0) -> Curriculum:
+    def curriculum(self, seed: int, nodes: int, outsiders: int = 0) -> FleetData:
         # These need the extra `lab`.
         from fogward_lab.datasets.nsl_kdd import read_nsl_kdd
-        from fogward_lab.experiments.federation.nsl_kdd import dealt
+        from fogward_lab.experiments.fleet.nsl_kdd import partition_nsl_kdd
 
-        return dealt(read_nsl_kdd(self.path), seed, nodes, outsiders)
+        return partition_nsl_kdd(read_nsl_kdd(self.path), seed, nodes, outsiders)
 
 
-Traffic = Simulated | NslKdd
+FleetTraffic = GeneratorTraffic | NslKddTraffic
 
 
 def seeds_for(count: int) -> range:

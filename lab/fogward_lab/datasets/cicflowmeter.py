@@ -15,7 +15,7 @@ _MEASUREMENT = re.compile("fwd|bwd|forward|backward|flow|packet|pkt|flag|ratio|a
 _NO_MEASUREMENT = "flowid", "fwdheaderlength1"  # the second is how pandas saves a repeated name
 
 
-def read_metered(path: Path, owner: str, required: Collection[str], sample: float) -> Sheet:
+def read_cicflowmeter(path: Path, owner: str, required: Collection[str], sample: float) -> Sheet:
     wanted = f"header of {owner}, with the column Flow Duration"
     sheet = read_sheet(path, header_with("Flow Duration"), wanted, sample)
     sheet.require(required, owner)

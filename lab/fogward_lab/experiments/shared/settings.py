@@ -7,15 +7,15 @@ _SMALL = "This is the small form, on very little data: its figures only show tha
 
 
 @dataclass(frozen=True, slots=True)
-class Settings:
+class ExperimentSettings:
     seeds: int
     small: bool
     tell: Callable[[str], None]  # hears of each learner as it is done
 
 
-def command(name: str, settings: Settings) -> str:
+def command(name: str, settings: ExperimentSettings) -> str:
     return f"fogward experiment {name} --seeds {settings.seeds}" + " --small" * settings.small
 
 
-def notice(settings: Settings) -> str:
+def notice(settings: ExperimentSettings) -> str:
     return _SMALL if settings.small else ""

@@ -13,7 +13,7 @@ from fogward_lab.datasets.sheet import Sheet, first_line
 from fogward_lab.datasets.sheet_files import header_with, read_sheet
 from fogward_lab.datasets.table import Table
 
-USUALLY_BENIGN = "benign", "normal", "0", "false"
+DEFAULT_BENIGN_LABELS = "benign", "normal", "0", "false"
 
 _SIDE = "(src|dst|source|dest|destination|idorig|idresp|s|d)"
 _LEAK = re.compile(
@@ -27,11 +27,11 @@ _LEAK = re.compile(
 _LIKE_A_NUMBER = r"(?i)\W{0,2}(\d[\d.,'\s]*(e[-+]?\d+)?(\W|\s\w{1,3})?|inf|infinity)"
 
 
-def read_any_table(path: Path, options: Options) -> Table:
+def read_generic_csv(path: Path, options: Options) -> Table:
     wanted = f"header with the column {options.label}; --label names the column of labels"
     sheet = read_sheet(path, header_with(options.label), wanted, options.sample)
     labels = sheet.words(options.label)
-    benign = {name.strip().lower() for name in options.benign or USUALLY_BENIGN}
+    benign = {name.strip().lower() for name in options.benign or DEFAULT_BENIGN_LABELS}
     classes, attack = labels.to_numpy(object), ~np.asarray(labels.str.lower().isin(benign))
     # Any other label counts as an attack, so a row that is no flow must not pass for one.
     if (unset := labels.isin(UNSET_MARKS) & attack).any():

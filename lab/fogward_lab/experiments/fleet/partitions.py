@@ -20,27 +20,27 @@ UNUSUAL = 0  # the node whose benign traffic is unlike any other's
 
 SECONDS = 3600.0
 BURSTS = 4  # of each attack that an honest node meets
-BENIGN_LABELS, LABELS_AN_ATTACK = 4000, 100
-TEST_SITES, TESTED_AN_ATTACK = 8, 200
+BENIGN_LABELS, LABELS_PER_ATTACK = 4000, 100
+TEST_SITES, TESTED_PER_ATTACK = 8, 200
 
 
-class Flows(NamedTuple):
+class FlowSample(NamedTuple):
     features: Floats
     kind: Array  # an index into the curriculum's kinds; 0 is benign
 
-    def pick(self, rows: Array) -> "Flows":
-        return Flows(self.features[rows], self.kind[rows])
+    def pick(self, rows: Array) -> "FlowSample":
+        return FlowSample(self.features[rows], self.kind[rows])
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Curriculum:
+class FleetData:
     """Each attack is dealt to one node. An outsider meets them all, and so can lie about any."""
 
     kinds: Sequence[str]
     prior: Tensors | None
-    nodes: list[Flows]
-    outsiders: list[Flows]
-    test: Flows
+    nodes: list[FlowSample]
+    outsiders: list[FlowSample]
+    test: FlowSample
     hidden: int  # the kind that liars hide
 
     @property
@@ -48,7 +48,7 @@ class Curriculum:
         return int(self.test.features.shape[1])
 
 
-def simulated(prior: str, seed: int, nodes: int, outsiders: int = 0) -> Curriculum:
+def partition_simulated(prior: str, seed: int, nodes: int, outsiders: int = 0) -> FleetData:
     """The test is half benign, and its attacks are of every type in equal numbers."""
     random = np.random.default_rng(seed)
     attacks = random.permutation(list(ATTACKS)).tolist()
@@ -57,22 +57,22 @@ def simulated(prior: str, seed: int, nodes: int, outsiders: int = 0) -> Curricul
         _sample(
             _site(number, seed, met, number == UNUSUAL, BURSTS if number < nodes else 1),
             BENIGN_LABELS,
-            LABELS_AN_ATTACK,
+            LABELS_PER_ATTACK,
             random,
         )
         for number, met in enumerate(dealt)
     ]
     others = [_site(100 + each, seed, attacks, each == UNUSUAL, 1) for each in range(TEST_SITES)]
-    test = _sample(joined(others), TESTED_AN_ATTACK * len(attacks), TESTED_AN_ATTACK, random)
+    test = _sample(joined(others), TESTED_PER_ATTACK * len(attacks), TESTED_PER_ATTACK, random)
     hidden = KINDS.index(next(name for name in attacks if name in UNSEEN))
-    return Curriculum(KINDS, read_prior(prior), lessons[:nodes], lessons[nodes:], test, hidden)
+    return FleetData(KINDS, read_prior(prior), lessons[:nodes], lessons[nodes:], test, hidden)
 
 
-def joined(parts: Sequence[Flows]) -> Flows:
-    return Flows(*map(np.concatenate, zip(*parts, strict=True)))
+def joined(parts: Sequence[FlowSample]) -> FlowSample:
+    return FlowSample(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _site(number: int, seed: int, attacks: Sequence[str], unusual: bool, bursts: int) -> Flows:
+def _site(number: int, seed: int, attacks: Sequence[str], unusual: bool, bursts: int) -> FlowSample:
     random, place = np.random.default_rng([seed, number]), Neighbourhood(number, seed)
     if unusual:
         place.kinds = ["phone"] * (DEVICE_COUNT // 2) + ["camera"] * (DEVICE_COUNT // 2)
@@ -85,10 +85,12 @@ def _site(number: int, seed: int, attacks: Sequence[str], unusual: bool, bursts:
     sensor = list(SENSORS.values())[number % len(SENSORS)]
     reports = sensor(replace(traffic.flows, id=np.arange(len(traffic.flows), dtype=np.uint64)))
     kind, last = traffic.kind[reports.flow], reports.records.phase == Phase.END
-    return Flows(scale(describe(reports.records, kind != BENIGN)[last]), kind[last])
+    return FlowSample(scale(describe(reports.records, kind != BENIGN)[last]), kind[last])
 
 
-def _sample(flows: Flows, benign: int, an_attack: int, random: np.random.Generator) -> Flows:
+def _sample(
+    flows: FlowSample, benign: int, an_attack: int, random: np.random.Generator
+) -> FlowSample:
     rows = [
         random.permutation(np.flatnonzero(flows.kind == kind))[: an_attack if kind else benign]
         for kind in np.unique(flows.kind)

@@ -11,8 +11,8 @@ from fogward_core.detectors.fedavg.updates import pack
 from fogward_core.detectors.protocols import Averaging, Detector
 from fogward_core.detectors.registry import make_detector
 from fogward_core.detectors.validation import PREFIX
-from fogward_lab.experiments.federation.partitions import Curriculum
-from fogward_lab.experiments.federation.training import Pupil
+from fogward_lab.experiments.fleet.partitions import FleetData
+from fogward_lab.experiments.fleet.training import TrainingNode
 from fogward_lab.simulator.stations import Participant, Tamper
 
 CLAIM_FACTOR = 1000  # of a scaled-up liar's labels
@@ -29,7 +29,9 @@ class Lie(StrEnum):
     HIDDEN = "one attack hidden"
 
 
-def liar(lie: Lie, number: int, curriculum: Curriculum, victim: Detector, seed: int) -> Pupil:
+def make_liar(
+    lie: Lie, number: int, curriculum: FleetData, victim: Detector, seed: int
+) -> TrainingNode:
     """It is bound by no validation flows, and trains from the average that `victim` holds."""
     random, (features, kind) = np.random.default_rng([seed, number]), curriculum.outsiders[number]
     labels = {
@@ -48,7 +50,9 @@ def liar(lie: Lie, number: int, curriculum: Curriculum, victim: Detector, seed: 
     tamper: Tamper | None = _inflate if lie is Lie.SCALED else None
     if isinstance(detector, Averaging) and isinstance(victim, Averaging):
         tamper = partial(_forge, lie, detector, victim, random)
-    return Pupil(Participant.of_detector(f"liar-{number}", detector, tamper), features, labels)
+    return TrainingNode(
+        Participant.of_detector(f"liar-{number}", detector, tamper), features, labels
+    )
 
 
 def _inflate(summary: Tensors) -> Tensors:

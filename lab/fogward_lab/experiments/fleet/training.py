@@ -8,31 +8,31 @@ import numpy as np
 from fogward_core.arrays import Floats, Mask
 from fogward_core.detectors.protocols import Detector, Pooling
 from fogward_core.jobs import catch_up
-from fogward_lab.experiments.federation.partitions import UNUSUAL, Curriculum, Flows
+from fogward_lab.experiments.fleet.partitions import UNUSUAL, FleetData, FlowSample
 from fogward_lab.simulator.fleet import INTERVAL, Fleet
 from fogward_lab.simulator.network import Network
 from fogward_lab.simulator.stations import Participant
 
 ROUND_SECONDS = 2 * INTERVAL  # the default pace of releases in a small fleet
-LESSONS = 8  # one a round; the rounds after them bring no new label
+LABEL_BATCHES = 8  # one a round; the rounds after them bring no new label
 LOSS = 0.05
 
 
 @dataclass(frozen=True, slots=True)
-class Pupil:
+class TrainingNode:
     participant: Participant
     features: Floats
     attack: Mask
 
     @classmethod
-    def honest(cls, number: int, detector: Detector, flows: Flows) -> "Pupil":
+    def honest(cls, number: int, detector: Detector, flows: FlowSample) -> "TrainingNode":
         return cls(
             Participant.of_detector(f"node-{number}", detector), flows.features, flows.kind > 0
         )
 
     def study(self, lesson: int, now: float) -> None:
         detector, ledger = self.participant.detector, self.participant.ledger
-        rows = np.array_split(np.arange(len(self.attack)), LESSONS)[lesson]
+        rows = np.array_split(np.arange(len(self.attack)), LABEL_BATCHES)[lesson]
         features, attack = self.features[rows], self.attack[rows]
         verdicts = detector.decide(features)
         detector.learn(features, verdicts, attack)
@@ -41,7 +41,7 @@ class Pupil:
 
 
 @dataclass(frozen=True, slots=True)
-class Marks:
+class FleetScores:
     """Means over the honest nodes."""
 
     accuracy: float
@@ -53,26 +53,28 @@ class Marks:
     trust_in_liars: float | None
 
 
-def together(honest: Sequence[Pupil], liars: Sequence[Pupil], rounds: int, seed: int) -> None:
+def train_with_gossip(
+    honest: Sequence[TrainingNode], liars: Sequence[TrainingNode], rounds: int, seed: int
+) -> None:
     pupils = [*honest, *liars]
     participants = [pupil.participant for pupil in pupils]
     fleet = Fleet(participants, seed, Network(loss=LOSS), job_seconds=ROUND_SECONDS)
     for number in range(rounds):
-        if number < LESSONS:
+        if number < LABEL_BATCHES:
             for pupil in pupils:
                 pupil.study(number, fleet.now)
         fleet.run(ROUND_SECONDS)
     fleet.catch_up()
 
 
-def apart(pupils: Sequence[Pupil]) -> None:
+def train_alone(pupils: Sequence[TrainingNode]) -> None:
     for pupil in pupils:
-        for lesson in range(LESSONS):
+        for lesson in range(LABEL_BATCHES):
             pupil.study(lesson, 0.0)
             catch_up(pupil.participant.detector)
 
 
-def mark(honest: Sequence[Pupil], curriculum: Curriculum) -> Marks:
+def score_fleet(honest: Sequence[TrainingNode], curriculum: FleetData) -> FleetScores:
     features, kind = curriculum.test
     detectors = [pupil.participant.detector for pupil in honest]
     flagged = np.stack([detector.decide(features).action > 0 for detector in detectors])
@@ -80,7 +82,7 @@ def mark(honest: Sequence[Pupil], curriculum: Curriculum) -> Marks:
     shares = {curriculum.kinds[each]: flagged[:, kind == each].mean() for each in np.unique(kind)}
     names = [pupil.participant.name for pupil in honest]
     given = [pair for each in detectors if isinstance(each, Pooling) for pair in each.trust.items()]
-    return Marks(
+    return FleetScores(
         float(accuracy.mean()),
         float(accuracy.min()),
         float(shares.pop(curriculum.kinds[0])),

@@ -9,11 +9,11 @@ from fogward_core.detectors.onnx.runner import OnnxRunner
 from fogward_lab.datasets.table import Table
 from fogward_lab.deep.learner import DeepLearner
 
-MOST_ROWS = 1024
+MAX_TIMED_ROWS = 1024
 
 
 @dataclass(frozen=True, slots=True)
-class Deployment:
+class OnnxCost:
     """Processor time through the model file's preprocessing and ONNX Runtime, on one thread."""
 
     alone_ms: float  # the median for a batch of one flow
@@ -22,8 +22,8 @@ class Deployment:
     largest_difference: float  # from torch, in any probability
 
 
-def deployment_of(learner: DeepLearner, table: Table) -> Deployment:
-    model, table = learner.export(), table[np.arange(min(len(table), MOST_ROWS))]
+def measure_onnx(learner: DeepLearner, table: Table) -> OnnxCost:
+    model, table = learner.export(), table[np.arange(min(len(table), MAX_TIMED_ROWS))]
     run, encoded = OnnxRunner(model), model.schema.encode(table.features.__getitem__)
     marks = [time.process_time()]
     for row in encoded:
@@ -33,4 +33,4 @@ def deployment_of(learner: DeepLearner, table: Table) -> Deployment:
     batched = (time.process_time() - marks[-1]) / len(table)
     difference = float(np.abs(probabilities - learner.predict(table)).max())
     alone = float(np.median(np.diff(marks)))
-    return Deployment(1000 * alone, 1000 * batched, len(model.graph), difference)
+    return OnnxCost(1000 * alone, 1000 * batched, len(model.graph), difference)

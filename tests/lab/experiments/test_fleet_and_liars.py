@@ -3,10 +3,10 @@ import json
 import numpy as np
 
 from fogward_lab.datasets.nsl_kdd import read_nsl_kdd
-from fogward_lab.experiments.federation.liars import NO_LIARS, liars_table, run_liars
-from fogward_lab.experiments.federation.lies import Lie
-from fogward_lab.experiments.federation.nsl_kdd import dealt
-from fogward_lab.experiments.federation.trials import Simulated
+from fogward_lab.experiments.fleet.nsl_kdd import partition_nsl_kdd
+from fogward_lab.experiments.fleet.trials import GeneratorTraffic
+from fogward_lab.experiments.liars.experiment import NO_LIARS, liars_table, run_liars
+from fogward_lab.experiments.liars.lies import Lie
 from tests.command import fogward
 
 
@@ -21,7 +21,7 @@ def test_pooled_matches_one_central_model_and_beats_nodes_alone(shared_data):
 
 
 def test_no_lie_costs_the_honest_nodes_two_points():
-    trials = run_liars(Simulated("starter"), ["pooled"], [7])
+    trials = run_liars(GeneratorTraffic("starter"), ["pooled"], [7])
     found = trials[0]["pooled"]
     for lie in Lie:
         assert found[lie].accuracy > found[NO_LIARS].accuracy - 0.02, lie
@@ -32,7 +32,12 @@ def test_no_lie_costs_the_honest_nodes_two_points():
 
 def test_each_attack_of_nsl_kdd_goes_to_one_node(shared_data):
     table = read_nsl_kdd(shared_data / "nsl-kdd" / "KDDTest-21.txt.gz")
-    met = [kind for node in dealt(table, 0, 8).nodes for kind in np.unique(node.kind) if kind]
+    met = [
+        kind
+        for node in partition_nsl_kdd(table, 0, 8).nodes
+        for kind in np.unique(node.kind)
+        if kind
+    ]
     assert len(met) == len(set(met)) > 30
 
 

@@ -10,7 +10,7 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from fogward_core.errors import InputError
 from fogward_lab.datasets.table import Table
 from fogward_lab.preprocessing import (
-    MOST_WORDS,
+    MAX_CATEGORIES,
     Preprocessing,
     Recipe,
     balanced,
@@ -90,7 +90,7 @@ def test_each_row_is_tested_in_one_fold_and_trained_on_in_the_others():
 def test_only_the_commonest_words_become_columns():
     words = [f"rare{number}" for number in range(1000)] + ["usual"] * 2
     names = Preprocessing(table(query=words)).names
-    assert (len(names), names[-1]) == (MOST_WORDS, "query_usual")
+    assert (len(names), names[-1]) == (MAX_CATEGORIES, "query_usual")
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,1 @@
+"""`fogward experiment liars`: what lying nodes cost the honest ones."""

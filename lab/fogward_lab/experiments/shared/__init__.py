@@ -1,0 +1,1 @@
+"""What the experiments share: their settings, and how they compare learners and report that."""
