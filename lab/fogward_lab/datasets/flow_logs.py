@@ -37,7 +37,7 @@ def read_flow_log(path: Path, options: Options) -> Table:
     The labels are joined on afterwards, so they cannot shape a feature. Flows with no usable label
     give the others their context, and are then left out.
     """
-    witness, skips = _RecordingDetector(), 0
+    recorder, skips = _RecordingDetector(), 0
     skipped: list[Skipped] = []  # the first and the last
 
     def skip(line: Skipped) -> None:
@@ -47,7 +47,7 @@ def read_flow_log(path: Path, options: Options) -> Table:
         skips += 1
         skipped[1:] = [line]
 
-    node = Replay(witness, Site(options.local or PRIVATE_RANGES))
+    node = Replay(recorder, Site(options.local or PRIVATE_RANGES))
     ids = [step.flows.id for step in node.play(read_files([path], skip))]
     if skipped and not any(map(len, ids)):
         raise InputError(f"no flow can be read from {skipped[0]}")
@@ -62,5 +62,5 @@ def read_flow_log(path: Path, options: Options) -> Table:
     if unlabelled := int((classes == "").sum()):
         options.tell(f"{path}: left out {unlabelled:,} flows labelled neither benign nor an attack")
     kept = (classes != "") & (np.random.default_rng(0).random(len(classes)) < options.sample)
-    features, classes = np.concatenate(witness.shown)[kept], classes[kept]
+    features, classes = np.concatenate(recorder.shown)[kept], classes[kept]
     return gateway_table(features, classes, classes != BENIGN)

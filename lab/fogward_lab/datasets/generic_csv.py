@@ -37,9 +37,9 @@ def read_generic_csv(path: Path, options: Options) -> Table:
     if (unset := labels.isin(UNSET_MARKS) & attack).any():
         line = first_line(unset)
         problem = f"its label is {labels[line]!r}; delete the row, or name that with --benign"
-        raise sheet.refusal(problem, line)
+        raise sheet.error(problem, line)
     if len(labels) and plain_name(str(sheet.cells.iloc[-1, 0])) in ("total", "sum"):
-        raise sheet.refusal("it is a row of totals; delete it", int(labels.index[-1]))
+        raise sheet.error("it is a row of totals; delete it", int(labels.index[-1]))
 
     kept, dropped = set(map(plain_name, options.keep)), set(map(plain_name, options.drop))
     sheet.require([*options.keep, *options.drop], "--keep or --drop")
@@ -52,7 +52,7 @@ def read_generic_csv(path: Path, options: Options) -> Table:
         options.tell(f"left out {titles}: a column's name needs letters or digits of its own")
     features = {name: _column(sheet, sheet.titles[name]) for name in names if name not in leaks}
     if not features:
-        raise sheet.refusal("no column is left to learn from")
+        raise sheet.error("no column is left to learn from")
     frame = pd.DataFrame(features).reset_index(drop=True)
     return Table(frame, classes, attack, classes, titles=sheet.titles)
 

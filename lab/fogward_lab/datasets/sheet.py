@@ -24,24 +24,22 @@ class Sheet:
     unit: str = "line"  # Parquet has rows
     hidden: tuple[str, ...] = ()  # titles of columns with no plain name of their own, and no cells
 
-    def refusal(self, problem: str, line: int | None = None) -> InputError:
+    def error(self, problem: str, line: int | None = None) -> InputError:
         return InputError(f"{self.path}{f', {self.unit} {line}' if line else ''}: {problem}")
 
     def require(self, names: Collection[str], owner: str) -> None:
         if lacking := [name for name in names if plain_name(name) not in self.titles]:
             more = f" and {len(lacking) - 3} more" if len(lacking) > 3 else ""
-            raise self.refusal(f"it lacks {', '.join(lacking[:3])}{more}, which {owner} has")
+            raise self.error(f"it lacks {', '.join(lacking[:3])}{more}, which {owner} has")
 
     def require_agreement(self, one: "pd.Series[bool]", other: "pd.Series[bool]", of: str) -> None:
         if (one != other).any():
-            raise self.refusal(
-                f"{of} disagree on whether it is an attack", first_line(one != other)
-            )
+            raise self.error(f"{of} disagree on whether it is an attack", first_line(one != other))
 
     def words(self, name: str, may_be_missing: bool = False) -> "pd.Series[str]":
         words = as_words(self.cells[plain_name(name)])
         if not may_be_missing and (empty := words == "").any():
-            raise self.refusal(f"{name} is missing", first_line(empty))
+            raise self.error(f"{name} is missing", first_line(empty))
         return words
 
     def choices(self, name: str, meanings: Mapping[str, str], owner: str) -> "pd.Series[str]":
@@ -51,7 +49,7 @@ class Sheet:
         meant = words.map({word: known.get(_bare(word), "") for word in words.unique()})
         if (unknown := meant == "").any():
             line = first_line(unknown)
-            raise self.refusal(f"{owner} has no {name} {words[line][:40]!r}", line)
+            raise self.error(f"{owner} has no {name} {words[line][:40]!r}", line)
         return meant
 
     def numbers(self, name: str, may_be_missing: bool = False) -> "pd.Series[float]":
@@ -62,9 +60,9 @@ class Sheet:
             cells = pd.to_numeric(spelled.astype(object), errors="coerce")
             if (bad := cells.isna() & ~texts.isin(UNSET_MARKS)).any():
                 line = first_line(bad)
-                raise self.refusal(f"{name} is {texts[line][:40]!r}, not a plain number", line)
+                raise self.error(f"{name} is {texts[line][:40]!r}, not a plain number", line)
         if not may_be_missing and cells.isna().any():
-            raise self.refusal(f"{name} is missing", first_line(cells.isna()))
+            raise self.error(f"{name} is missing", first_line(cells.isna()))
         return cells.astype(float)
 
 

@@ -27,14 +27,14 @@ class MultiHeadAttention(nn.Module):
             nn.Linear(shape.width, shape.width) for _ in range(4)
         )
 
-    def forward(self, asking: Tensor, source: Tensor, causal: bool) -> tuple[Tensor, Tensor]:
+    def forward(self, queries: Tensor, source: Tensor, causal: bool) -> tuple[Tensor, Tensor]:
         """The answers, and each head's weights. `asking` is the end of the sequence."""
         query, key, value = (
             part.unflatten(2, self._heads).transpose(1, 2)
-            for part in (self.query(asking), self.key(source), self.value(source))
+            for part in (self.query(queries), self.key(source), self.value(source))
         )
         scores = (query * self._heads[1] ** -0.5) @ key.transpose(2, 3)
-        if causal and asking.shape[1] > 1:
+        if causal and queries.shape[1] > 1:
             scores = scores + torch.full(scores.shape[2:], -torch.inf).triu(1)
         weights = scores.softmax(dim=3)
         return self.out((weights @ value).transpose(1, 2).flatten(2)), weights
@@ -61,12 +61,12 @@ class TransformerBlock(nn.Module):
     def forward(self, tokens: Tensor, memory: Tensor | None, maps: list[Tensor]) -> Tensor:
         """Appends its attention weights to `maps`."""
         normal = self.norm(tokens)
-        answers, weights = self.attention(normal[:, self._kept], normal, self._causal)
-        tokens = tokens[:, self._kept] + answers
+        attended, weights = self.attention(normal[:, self._kept], normal, self._causal)
+        tokens = tokens[:, self._kept] + attended
         maps.append(weights)
         if self.cross is not None:
-            answers, weights = self.cross(self.cross_norm(tokens), memory, False)
-            tokens = tokens + answers
+            attended, weights = self.cross(self.cross_norm(tokens), memory, False)
+            tokens = tokens + attended
             maps.append(weights)
         return torch.add(tokens, self.feed(tokens))
 

@@ -29,17 +29,19 @@ class Rbm(nn.Module):
         return means if self._gaussian else means.sigmoid()
 
     @torch.no_grad()
-    def contrast(self, rows: Tensor, steps: int) -> None:
+    def fit(self, rows: Tensor, steps: int) -> None:
         """Contrastive divergence with one Gibbs step, on random batches."""
         optimiser = torch.optim.Adam(self.parameters(), _RATE, fused=True)
         for _ in range(steps):
             seen = rows[torch.randint(len(rows), (_BATCH,))]
             hidden = self(seen)
-            dreamt = self.down(torch.bernoulli(hidden))
-            dreamt_hidden = self(dreamt)
-            self.up.weight.grad = (dreamt_hidden.T @ dreamt - hidden.T @ seen) / _BATCH
-            self.up.bias.grad = (dreamt_hidden - hidden).mean(dim=0)
-            self.visible_bias.grad = (dreamt - seen).mean(dim=0)
+            reconstructed = self.down(torch.bernoulli(hidden))
+            reconstructed_hidden = self(reconstructed)
+            self.up.weight.grad = (
+                reconstructed_hidden.T @ reconstructed - hidden.T @ seen
+            ) / _BATCH
+            self.up.bias.grad = (reconstructed_hidden - hidden).mean(dim=0)
+            self.visible_bias.grad = (reconstructed - seen).mean(dim=0)
             optimiser.step()
         optimiser.zero_grad()
 
@@ -62,5 +64,5 @@ class Dbn(nn.Module):
         """Without labels. Each machine learns from the hidden units of the one below."""
         rows = as_tensor(features)
         for machine in self._machines:
-            machine.contrast(rows, steps)
+            machine.fit(rows, steps)
             rows = machine(rows)

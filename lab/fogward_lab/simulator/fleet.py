@@ -42,7 +42,7 @@ class Fleet:
         self.stations: dict[str, Station] = {}
         self._interval, self._job_seconds = interval, job_seconds
         self._random = np.random.default_rng(seed)
-        self._timeline = VirtualEventLoop()
+        self._loop = VirtualEventLoop()
         self._at: dict[str, Station] = {}
         self._addresses = (f"{IPv4Address('10.0.0.1') + number}:{PORT}" for number in count())
         addresses = [next(self._addresses) for _ in participants]
@@ -50,14 +50,14 @@ class Fleet:
         self._seeds = list(map(Call, names, addresses))[:SEEDS]
         for participant, address in zip(participants, addresses, strict=True):
             self.join(participant, address=address)
-        self._timeline.start(self._tick())
+        self._loop.start(self._tick())
 
     @property
     def now(self) -> float:
-        return self._timeline.now
+        return self._loop.now
 
     def run(self, seconds: float) -> None:
-        self._timeline.run_until(self.now + seconds)
+        self._loop.run_until(self.now + seconds)
 
     def run_until(self, condition: Callable[[], bool], most_seconds: float) -> float:
         """The seconds that it took, to within a tick, or infinity."""
@@ -93,9 +93,9 @@ class Fleet:
         gossiper = Gossiper(basis_of(participant.detector), ledger, membership, random, self.now)
         station = Station(participant, address or next(self._addresses), gossiper)
         self.stations[name] = self._at[station.address] = station
-        self._timeline.start(self._call_in_turns(station))
+        self._loop.start(self._call_in_turns(station))
         if self._job_seconds:
-            self._timeline.start(self._work(station, self._job_seconds), random.random())
+            self._loop.start(self._work(station, self._job_seconds), random.random())
         return station
 
     def leave(self, name: str) -> None:
@@ -149,7 +149,7 @@ class Fleet:
                 yield TICK_SECONDS
                 continue
             for call in turns.due(self.now):
-                self._timeline.start(self._call(station, call))
+                self._loop.start(self._call(station, call))
             yield turns.wake_at - self.now
 
     def _call(self, caller: Station, call: Call) -> Process:

@@ -63,7 +63,7 @@ def test_an_rbm_learns_to_reconstruct(gaussian):
     rows = 4 * patterns - 2 if gaussian else patterns
     machine = Rbm(16, 16, gaussian)
     before = (machine.down(machine(rows)) - rows).square().mean()
-    machine.contrast(rows, 400)
+    machine.fit(rows, 400)
     assert (machine.down(machine(rows)) - rows).square().mean() < before / 4
 
 

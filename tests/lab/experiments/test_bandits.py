@@ -41,12 +41,12 @@ def test_the_difficulty_stays_where_threshold_has_the_papers_figures():
 @pytest.mark.parametrize("name", [*POLICIES, "boosting"])
 def test_no_verdict_depends_on_its_own_label_or_a_later_one(name):
     def scores(streams):
-        played = (
+        run = (
             run_boosting(streams, 0)
             if name == "boosting"
             else run_policy(POLICIES[name], streams, 0)
         )
-        return played.verdicts.score
+        return run.verdicts.score
 
     streams = simulate(StreamConfig(nodes=2, ticks=30), 0)
     flipped = [replace(each, kinds=each.kinds ^ (each.tick >= 24)[:, None]) for each in streams]
@@ -57,9 +57,9 @@ def test_no_verdict_depends_on_its_own_label_or_a_later_one(name):
 
 
 def test_the_ceiling_gives_true_probabilities():
-    world = StreamConfig(nodes=3)
-    streams = simulate(world, 0)
-    chance = run_ceiling(streams, world).verdicts.score
+    config = StreamConfig(nodes=3)
+    streams = simulate(config, 0)
+    chance = run_ceiling(streams, config).verdicts.score
     attack, fifth = (
         np.concatenate([each.attack for each in streams]),
         np.digitize(chance, [0.2, 0.4, 0.6, 0.8]),

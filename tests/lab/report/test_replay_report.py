@@ -45,10 +45,10 @@ class Page(HTMLParser):
 def report(tmp_path, rows):
     """By the count of failures, whose verdicts no prior can change."""
     log = write_log(tmp_path / "conn.log", rows)
-    digest = ReplaySummary(Replay(FailedConnections(), Site()))
-    for step in digest.replay.play(read_files([log], digest.skip)):
-        digest.add(step)
-    return digest, Page(render(digest, ReplayInputs([log], [], "starter")))
+    summary = ReplaySummary(Replay(FailedConnections(), Site()))
+    for step in summary.replay.play(read_files([log], summary.skip)):
+        summary.add(step)
+    return summary, Page(render(summary, ReplayInputs([log], [], "starter")))
 
 
 def test_it_tells_what_would_have_been_done_to_whom_and_why(tmp_path):
@@ -89,7 +89,7 @@ def test_outside_text_stays_text_and_the_page_loads_nothing(tmp_path):
     anchors = {f"#{value}" for key, value in attributes if key == "id"}
     assert {value for key, value in attributes if key == "href"} <= anchors
     style = re.search("<style>(.*)</style>", page.html, re.DOTALL)[1]
-    allowed = b64encode(sha256(style.encode()).digest()).decode()
+    allowed = b64encode(sha256(style.encode()).summary()).decode()
     policy = next(attrs["content"] for _, attrs in page.elements if "http-equiv" in attrs)
     assert policy.startswith(f"default-src 'none'; style-src 'sha256-{allowed}';")
 
@@ -121,9 +121,11 @@ def test_thousands_of_hosts_are_folded_and_crowd_out_no_device(tmp_path):
         rows += probes(40, f"198.18.{n // 256}.{n % 256}", NOW + 1 + n)
     for n in range(12_000):
         rows += probes(1, f"100.64.{n // 256}.{n % 256}", NOW + 400 + n / 100)
-    digest, page = report(tmp_path, rows)
-    assert len(digest.dossiers) <= MAX_HOSTS and len(page.html) < 200_000
-    assert digest.timeline.counts(digest.lanes(True) + digest.lanes(False))[:, 0].sum() == len(rows)
+    summary, page = report(tmp_path, rows)
+    assert len(summary.by_address) <= MAX_HOSTS and len(page.html) < 200_000
+    assert summary.timeline.counts(summary.lanes(True) + summary.lanes(False))[:, 0].sum() == len(
+        rows
+    )
     assert "Of 2 local devices, Fogward would have rate-limited 1. Of over " in page.text
     assert "would have rate-limited 300." in page.text and "250 more are not shown" in page.text
 

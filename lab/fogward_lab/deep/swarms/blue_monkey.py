@@ -15,7 +15,7 @@ class MonkeySwarm(Swarm):
     def __init__(self, problem: SearchProblem, seed: int) -> None:
         super().__init__(problem, seed)
         self.young = np.arange(problem.size) < problem.size // 4
-        self.rates = np.zeros_like(self.places)
+        self.rates = np.zeros_like(self.positions)
 
     def promote(self) -> None:
         """The best of the young takes the place of the worst adult, if it is better."""
@@ -34,17 +34,17 @@ class MonkeySwarm(Swarm):
 
     def follow_leaders(self) -> None:
         """Equations 12 and 18."""
-        leaders = np.empty_like(self.places)
+        leaders = np.empty_like(self.positions)
         for group in self.young, ~self.young:
-            leaders[group] = self.places[np.where(group, self.costs, np.inf).argmin()]
-        pull = self.weight_gaps() * self.chance() * (leaders - self.places)
+            leaders[group] = self.positions[np.where(group, self.costs, np.inf).argmin()]
+        pull = self.weight_gaps() * self.rand() * (leaders - self.positions)
         self.rates = INERTIA * self.rates + pull
 
 
 def blue_monkey(problem: SearchProblem, seed: int) -> Swarm:
-    troop = MonkeySwarm(problem, seed)
+    swarm = MonkeySwarm(problem, seed)
     for _ in range(problem.rounds):
-        troop.promote()
-        troop.follow_leaders()
-        troop.attempt(troop.rates * troop.chance())  # equations 13 and 19
-    return troop
+        swarm.promote()
+        swarm.follow_leaders()
+        swarm.try_steps(swarm.rates * swarm.rand())  # equations 13 and 19
+    return swarm

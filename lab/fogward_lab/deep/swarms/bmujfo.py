@@ -10,23 +10,23 @@ _MIN_DIVISOR = 1e-12
 
 
 def bmujfo(problem: SearchProblem, seed: int) -> Swarm:
-    troop = MonkeySwarm(problem, seed)
+    swarm = MonkeySwarm(problem, seed)
     drift = MOTION * 2 * problem.reach
     for done in range(problem.rounds):
         left = 1 - done / problem.rounds  # the jellyfish's time control
         bound = drift * left**2
-        troop.promote()
-        troop.follow_leaders()
-        brownian = troop.random.normal(0, bound, troop.rates.shape)
-        troop.rates[troop.young] += brownian[troop.young]  # equation 20
-        drifting = ~troop.young & (troop.random.random(problem.size) < left / 2)
-        jellyfish_steps = np.clip(_equation_17(troop, drift), -bound, bound)
-        troop.attempt(troop.chance() * np.where(drifting[:, None], jellyfish_steps, troop.rates))
-    return troop
+        swarm.promote()
+        swarm.follow_leaders()
+        brownian = swarm.random.normal(0, bound, swarm.rates.shape)
+        swarm.rates[swarm.young] += brownian[swarm.young]  # equation 20
+        drifting = ~swarm.young & (swarm.random.random(problem.size) < left / 2)
+        jellyfish_steps = np.clip(_equation_17(swarm, drift), -bound, bound)
+        swarm.try_steps(swarm.rand() * np.where(drifting[:, None], jellyfish_steps, swarm.rates))
+    return swarm
 
 
-def _equation_17(troop: MonkeySwarm, drift: float) -> Floats:
+def _equation_17(swarm: MonkeySwarm, drift: float) -> Floats:
     """Its divisor is zero for the leader, and wherever the best place has a zero."""
-    divisor = troop.weight_gaps() * troop.chance() * troop.best * troop.chance()
+    divisor = swarm.weight_gaps() * swarm.rand() * swarm.best * swarm.rand()
     divisor = np.copysign(np.maximum(np.abs(divisor), _MIN_DIVISOR), divisor)
-    return np.asarray(-(drift - INERTIA * troop.rates) / divisor)
+    return np.asarray(-(drift - INERTIA * swarm.rates) / divisor)

@@ -12,11 +12,11 @@ def jellyfish(problem: SearchProblem, seed: int) -> Swarm:
     random, each = swarm.random, (problem.size, 1)
     for done in range(problem.rounds):
         time_control = np.abs((1 - done / problem.rounds) * random.uniform(-1, 1, each))
-        current = swarm.best - _SPREAD * random.random(each) * swarm.places.mean(axis=0)
-        passive = MOTION * 2 * problem.reach * random.choice([-1, 1], swarm.places.shape)
+        current = swarm.best - _SPREAD * random.random(each) * swarm.positions.mean(axis=0)
+        passive = MOTION * 2 * problem.reach * random.choice([-1, 1], swarm.positions.shape)
         other = random.permutation(problem.size)
         toward = np.sign(swarm.costs - swarm.costs[other])[:, None]
-        active = toward * (swarm.places[other] - swarm.places)
+        active = toward * (swarm.positions[other] - swarm.positions)
         in_bloom = np.where(random.random(each) > 1 - time_control, passive, active)
-        swarm.attempt(swarm.chance() * np.where(time_control >= 0.5, current, in_bloom))
+        swarm.try_steps(swarm.rand() * np.where(time_control >= 0.5, current, in_bloom))
     return swarm

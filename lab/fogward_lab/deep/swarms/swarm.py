@@ -27,23 +27,23 @@ class Swarm:
         self._problem = problem
         self.random = np.random.default_rng(seed)
         shape = problem.size, problem.dimensions
-        self.places = self.random.uniform(-problem.reach, problem.reach, shape)
+        self.positions = self.random.uniform(-problem.reach, problem.reach, shape)
         if problem.from_centre:
-            self.places[0] = 0
-        self.costs = problem.cost(self.places)
+            self.positions[0] = 0
+        self.costs = problem.cost(self.positions)
         self.history = [float(self.costs.min())]  # the least cost after each round
 
     @property
     def best(self) -> Floats:
-        return np.array(self.places[self.costs.argmin()])
+        return np.array(self.positions[self.costs.argmin()])
 
-    def chance(self) -> Floats:
+    def rand(self) -> Floats:
         """The papers' `rand`, drawn afresh for every coordinate."""
-        return self.random.random(self.places.shape)
+        return self.random.random(self.positions.shape)
 
-    def attempt(self, steps: Floats) -> None:
-        places = np.clip(self.places + steps, -self._problem.reach, self._problem.reach)
-        costs = self._problem.cost(places)
+    def try_steps(self, steps: Floats) -> None:
+        positions = np.clip(self.positions + steps, -self._problem.reach, self._problem.reach)
+        costs = self._problem.cost(positions)
         better = costs < self.costs
-        self.places[better], self.costs[better] = places[better], costs[better]
+        self.positions[better], self.costs[better] = positions[better], costs[better]
         self.history.append(float(self.costs.min()))

@@ -46,13 +46,13 @@ def run_boosting(streams: list[GaussianStream], seed: int) -> PolicyRun:
     return PolicyRun(_best_verdicts(chance), seconds)
 
 
-def run_ceiling(streams: list[GaussianStream], world: StreamConfig) -> PolicyRun:
+def run_ceiling(streams: list[GaussianStream], config: StreamConfig) -> PolicyRun:
     """Bayes' rule, given all that the simulator knows but which flows it altered.
 
     No policy can expect a better ROC curve, precision-recall curve or reward.
     """
-    odds = np.concatenate([_odds(each, world.shifts, world.share) for each in streams])
-    return PolicyRun(_best_verdicts(odds / (1 + odds)), np.zeros(world.ticks))
+    odds = np.concatenate([_odds(each, config.shifts, config.share) for each in streams])
+    return PolicyRun(_best_verdicts(odds / (1 + odds)), np.zeros(config.ticks))
 
 
 def _odds(stream: GaussianStream, shifts: Floats, share: float) -> Floats:

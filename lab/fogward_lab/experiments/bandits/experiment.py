@@ -77,7 +77,7 @@ PolicyResults = dict[str, list[PolicyResult]]  # one for each seed
 
 
 class BanditResults(NamedTuple):
-    world: StreamConfig
+    config: StreamConfig
     main: PolicyResults
     sweeps: dict[str, dict[float, PolicyResults]]  # by setting and value
     ablations: PolicyResults
@@ -90,68 +90,71 @@ def values_of(runs: Sequence[PolicyResult], figure: str) -> Floats:
 
 
 def run_bandits(settings: ExperimentSettings) -> BanditResults:
-    world, side_seeds = SMALL_CONFIG if settings.small else CONFIG, min(settings.seeds, SWEEP_SEEDS)
-    main, scored = _compare("main", COMPARED, world, settings.seeds, settings)
+    config, side_seeds = (
+        SMALL_CONFIG if settings.small else CONFIG,
+        min(settings.seeds, SWEEP_SEEDS),
+    )
+    main, scored = _compare("main", COMPARED, config, settings.seeds, settings)
     sweeps = {}
     for setting, (values, names) in SWEEPS.items():
-        found = {getattr(world, setting): {name: main[name][:side_seeds] for name in names}}
+        found = {getattr(config, setting): {name: main[name][:side_seeds] for name in names}}
         for value in values[-1:] if settings.small else values:
-            other = replace(world, **{setting: value})  # type: ignore[arg-type]
+            other = replace(config, **{setting: value})  # type: ignore[arg-type]
             found[value], _ = _compare(f"{setting} {value}", names, other, side_seeds, settings)
         sweeps[setting] = dict(sorted(found.items()))
-    ablations, _ = _compare("ablations", tuple(ABLATIONS), world, side_seeds, settings)
-    return BanditResults(world, main, sweeps, ablations, scored)
+    ablations, _ = _compare("ablations", tuple(ABLATIONS), config, side_seeds, settings)
+    return BanditResults(config, main, sweeps, ablations, scored)
 
 
 def _compare(
     title: str,
     names: tuple[str, ...],
-    world: StreamConfig,
+    config: StreamConfig,
     seeds: int,
     settings: ExperimentSettings,
 ) -> tuple[PolicyResults, dict[str, tuple[Mask, Floats]]]:
     runs: PolicyResults = {name: [] for name in names}
     scored: dict[str, tuple[Mask, Floats]] = {}
     for seed in range(seeds):
-        streams = simulate(world, seed)
+        streams = simulate(config, seed)
         attack = np.concatenate([each.attack for each in streams])
         for name in names:
-            played = _run(name, streams, world, seed)
+            run = _run(name, streams, config, seed)
             alone = single_flow_ms(POLICIES[name], streams[0]) if name in POLICIES else None
-            runs[name].append(score_run(played, streams, alone))
-            scored.setdefault(name, (attack, played.verdicts.score))
+            runs[name].append(score_run(run, streams, alone))
+            scored.setdefault(name, (attack, run.verdicts.score))
         settings.tell(f"{title}: seed {seed} is done")
     return runs, scored
 
 
-def _run(name: str, streams: list[GaussianStream], world: StreamConfig, seed: int) -> PolicyRun:
+def _run(name: str, streams: list[GaussianStream], config: StreamConfig, seed: int) -> PolicyRun:
     if name == BOOSTING:
         return run_boosting(streams, seed)
     if name == CEILING:
-        return run_ceiling(streams, world)
+        return run_ceiling(streams, config)
     return run_policy((POLICIES | ABLATIONS)[name], streams, seed)
 
 
 def score_run(
-    played: PolicyRun, streams: list[GaussianStream], latency_ms: float | None = None
+    run: PolicyRun, streams: list[GaussianStream], latency_ms: float | None = None
 ) -> PolicyResult:
     """A flow counts as stopped if it was rate-limited or blocked."""
     kinds = np.concatenate([each.kinds for each in streams])
     window = np.concatenate([each.tick for each in streams]) // WINDOW
-    attack, stopped = np.asarray(kinds.any(axis=1)), played.verdicts.action > 0
-    auroc, aupr = curve_areas(played.verdicts.score, attack)
+    attack, stopped = np.asarray(kinds.any(axis=1)), run.verdicts.action > 0
+    auroc, aupr = curve_areas(run.verdicts.score, attack)
     figures = replace(
         metrics_of(attack.astype(int), np.column_stack([~stopped, stopped]), BINARY),
         auroc=auroc,
         aupr=aupr,
         latency_ms=latency_ms,
-        batch_latency_ms=1000 * played.seconds.sum() / len(attack),
+        batch_latency_ms=1000 * run.seconds.sum() / len(attack),
     )
-    earned, flows = rewards(played.verdicts, attack), np.bincount(window)
+    earned, flows = rewards(run.verdicts, attack), np.bincount(window)
     right, named = (
         np.bincount(window, each) for each in (attack & stopped, 1.0 * attack + stopped)
     )
-    seconds = np.bincount(np.arange(len(played.seconds)) // WINDOW, played.seconds)
+    seconds = np.bincount(np.arange(len(run.seconds)) // WINDOW, run.seconds)
     over_time = {
         "flows": flows,
         "f1": 2 * right / named.clip(1),
@@ -160,4 +163,4 @@ def score_run(
     }
     counts = zip(kinds[stopped].sum(axis=0).tolist(), kinds.sum(axis=0).tolist(), strict=True)
     by_attack = dict(zip(SIGNATURES, counts, strict=True))
-    return PolicyResult(figures, float(earned.mean()), played.drift_alarms, by_attack, over_time)
+    return PolicyResult(figures, float(earned.mean()), run.drift_alarms, by_attack, over_time)

@@ -41,7 +41,7 @@ def run_policy(policy: BanditPolicy, streams: list[GaussianStream], seed: int) -
     random, clock = np.random.default_rng(seed), [time.process_time()]
     for tick in range(streams[0].tick[-1] + 1):
         for node in nodes:
-            node.live(tick)
+            node.step(tick)
         if (tick + 1) % GOSSIP_TICKS == 0:
             ledgers = [node.ledger for node in nodes if node.ledger]
             for caller, ledger in enumerate(ledgers):
@@ -76,16 +76,18 @@ class _Node:
         batches = np.split(stream.features, ends)
         batches = _centred(batches) if policy.centred else batches
         self._features = [policy.offset + policy.gain * each for each in batches]
-        told = np.random.default_rng([seed, number]).random(len(stream.tick)) < policy.labelled
-        self._attack, self._told = np.split(stream.attack, ends), np.split(told, ends)
+        labelled = np.random.default_rng([seed, number]).random(len(stream.tick)) < policy.labelled
+        self._attack, self._labelled = np.split(stream.attack, ends), np.split(labelled, ends)
         self.verdicts: list[Verdicts] = []
 
-    def live(self, tick: int) -> None:
-        features, told = self._features[tick], self._told[tick]
+    def step(self, tick: int) -> None:
+        features, labelled = self._features[tick], self._labelled[tick]
         self.verdicts.append(self.detector.decide(features))
-        self.detector.learn(features[told], self.verdicts[-1][told], self._attack[tick][told])
+        self.detector.learn(
+            features[labelled], self.verdicts[-1][labelled], self._attack[tick][labelled]
+        )
         if self.ledger:
-            self.ledger.note_labels(int(told.sum()), tick)
+            self.ledger.note_labels(int(labelled.sum()), tick)
 
 
 def _centred(batches: list[Floats]) -> list[Floats]:

@@ -46,7 +46,7 @@ _HEADS = "AUROC", "AUPR", "F1", "Accuracy", "Reward"
 
 
 def report_of(findings: BanditResults, settings: ExperimentSettings) -> LabReport:
-    main, world = findings.main, findings.world
+    main, config = findings.main, findings.config
     pooled, best = (
         "AUROC {:.3f} and AUPR {:.3f}".format(
             *(values_of(main[name], a).mean() for a in ("auroc", "aupr"))
@@ -54,7 +54,7 @@ def report_of(findings: BanditResults, settings: ExperimentSettings) -> LabRepor
         for name in ("pooled", CEILING)
     )
     note = (
-        f"{world.nodes} nodes for {world.ticks} ticks, from no knowledge. The mean and standard "
+        f"{config.nodes} nodes for {config.ticks} ticks, from no knowledge. The mean and standard "
         "deviation are over seeds, and the reward is for a flow."
     )
     rows = [
@@ -69,7 +69,7 @@ def report_of(findings: BanditResults, settings: ExperimentSettings) -> LabRepor
         main=ResultTable("The policies", ("", "Paper's AUROC, AUPR", *_HEADS), rows, note),
         sections=_sections(findings),
         findings={
-            "world": world,
+            "world": config,
             "policies": main,
             "sweeps": findings.sweeps,
             "ablations": findings.ablations,

@@ -69,23 +69,23 @@ class GaussianStream:
         return np.asarray(self.kinds.any(axis=1))
 
 
-def simulate(world: StreamConfig, seed: int) -> list[GaussianStream]:
+def simulate(config: StreamConfig, seed: int) -> list[GaussianStream]:
     """Worlds that differ only in `drift` or `distance` have the same bursts and the same noise."""
-    generators = np.random.default_rng(seed).spawn(world.nodes)
-    return [stream(world, world.shifts, each) for each in generators]
+    generators = np.random.default_rng(seed).spawn(config.nodes)
+    return [stream(config, config.shifts, each) for each in generators]
 
 
-def stream(world: StreamConfig, shifts: Floats, random: np.random.Generator) -> GaussianStream:
+def stream(config: StreamConfig, shifts: Floats, random: np.random.Generator) -> GaussianStream:
     """`shifts` has a row for each attack."""
     attacks, dimension = shifts.shape
-    tick = np.arange(world.ticks).repeat(
-        random.integers(*FLOWS_PER_TICK, world.ticks, endpoint=True)
+    tick = np.arange(config.ticks).repeat(
+        random.integers(*FLOWS_PER_TICK, config.ticks, endpoint=True)
     )
-    steps = random.normal(size=(world.ticks // DRIFT_TICKS + 1, dimension))
-    steps[0] *= world.variety
-    steps[1:] *= world.drift
-    active = bursts(world.ticks, attacks, random)[tick]
-    kinds = active & (random.random(active.shape) < world.share)
+    steps = random.normal(size=(config.ticks // DRIFT_TICKS + 1, dimension))
+    steps[0] *= config.variety
+    steps[1:] *= config.drift
+    active = bursts(config.ticks, attacks, random)[tick]
+    kinds = active & (random.random(active.shape) < config.share)
     deviation = np.sqrt(1 + ATTACK_NOISE**2 * kinds.sum(axis=1, keepdims=True))
     noise = deviation * random.normal(size=(len(tick), dimension))
     mean = steps.cumsum(axis=0)[tick // DRIFT_TICKS]

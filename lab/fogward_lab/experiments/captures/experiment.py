@@ -49,15 +49,15 @@ def run_captures(folder: Path) -> CaptureResults:
     if not found:
         files = "".join(f"\n  {capture.file}" for capture in CAPTURES)
         raise InputError(f"no capture is in {folder}.\n{SOURCES}{files}")
-    outcomes, missing = [], {}
+    results, missing = [], {}
     for capture in CAPTURES:
         try:
-            outcomes.append(_run_capture(capture, folder))
+            results.append(_run_capture(capture, folder))
         except InputError as error:
             missing[capture.file] = str(error)
-    days = sum(each.clean_device_days or 0 for each in outcomes)
-    false = {rival: _false_positives(outcomes, rival, days) for rival in DETECTORS}
-    return CaptureResults(outcomes, missing, days, false)
+    days = sum(each.clean_device_days or 0 for each in results)
+    false = {detector: _false_positives(results, detector, days) for detector in DETECTORS}
+    return CaptureResults(results, missing, days, false)
 
 
 def _run_capture(capture: PublicCapture, folder: Path) -> CaptureResult:
@@ -70,12 +70,12 @@ def _run_capture(capture: PublicCapture, folder: Path) -> CaptureResult:
         capture.infected,
         len(set(flows.id.tolist())),
         days if capture.clean else None,
-        {rival: score(capture, recording, rival) for rival in DETECTORS},
+        {detector: score(capture, recording, detector) for detector in DETECTORS},
     )
 
 
-def _false_positives(outcomes: list[CaptureResult], rival: str, days: float) -> FalsePositives:
-    sanctions = sum(each.detectors[rival].false_sanctions or 0 for each in outcomes)
-    alerts = sum(each.detectors[rival].false_alerts or 0 for each in outcomes)
+def _false_positives(results: list[CaptureResult], detector: str, days: float) -> FalsePositives:
+    sanctions = sum(each.detectors[detector].false_sanctions or 0 for each in results)
+    alerts = sum(each.detectors[detector].false_alerts or 0 for each in results)
     rates = (sanctions / days, alerts / days) if days else (None, None)
     return FalsePositives(sanctions, alerts, *rates)

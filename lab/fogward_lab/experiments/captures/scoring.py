@@ -52,24 +52,26 @@ class CaptureScore:
     accusations: list[HostDecision]
 
 
-def score(capture: PublicCapture, recording: CaptureFlows, rival: str) -> CaptureScore:
-    accusations = _decisions(capture, recording, rival)
+def score(capture: PublicCapture, recording: CaptureFlows, detector: str) -> CaptureScore:
+    accusations = _decisions(capture, recording, detector)
     infected = [each for each in accusations if each.role == "infected"]
-    wronged = [each.action for each in accusations if each.role == "clean"]
+    false_actions = [each.action for each in accusations if each.role == "clean"]
 
     def first(*kinds: Kind) -> FirstDetection | None:
         found = next((each for each in infected if each.action in kinds), None)
         return _first_detection(found, recording) if found else None
 
     def false(*kinds: Kind) -> int | None:
-        return sum(map(wronged.count, kinds)) if capture.clean else None
+        return sum(map(false_actions.count, kinds)) if capture.clean else None
 
-    catches = first("alert"), first(*SANCTIONS), first("block")
-    return CaptureScore(*catches, false(*SANCTIONS), false("alert"), accusations)
+    detections = first("alert"), first(*SANCTIONS), first("block")
+    return CaptureScore(*detections, false(*SANCTIONS), false("alert"), accusations)
 
 
-def _decisions(capture: PublicCapture, recording: CaptureFlows, rival: str) -> list[HostDecision]:
-    replay = Replay(make_compared(rival), Site(capture.local))
+def _decisions(
+    capture: PublicCapture, recording: CaptureFlows, detector: str
+) -> list[HostDecision]:
+    replay = Replay(make_compared(detector), Site(capture.local))
     steps = list(replay.play([recording.flows]))
     hosts = np.concatenate([step.hosts for step in steps])
     at = np.concatenate([step.at for step in steps])
@@ -77,8 +79,8 @@ def _decisions(capture: PublicCapture, recording: CaptureFlows, rival: str) -> l
     accusations, malicious = [], recording.malicious
     for decision in (each for step in steps for each in step.decisions):
         if suspect := decision.suspect:
-            grounds = flagged & (hosts == np.void(suspect.address))
-            grounds &= (decision.at - EVIDENCE_WINDOW <= at) & (at <= decision.at)
+            evidence = flagged & (hosts == np.void(suspect.address))
+            evidence &= (decision.at - EVIDENCE_WINDOW <= at) & (at <= decision.at)
             accusations.append(
                 HostDecision(
                     suspect.host,
@@ -86,8 +88,8 @@ def _decisions(capture: PublicCapture, recording: CaptureFlows, rival: str) -> l
                     decision.kind,
                     decision.at,
                     decision.reason,
-                    int(grounds.sum()),
-                    None if malicious is None else int(malicious[grounds].sum()),
+                    int(evidence.sum()),
+                    None if malicious is None else int(malicious[evidence].sum()),
                 )
             )
     return accusations
@@ -101,12 +103,12 @@ def _role(suspect: Suspect, capture: PublicCapture) -> Role:
     return "clean" if capture.clean else "unknown"
 
 
-def _first_detection(accusation: HostDecision, recording: CaptureFlows) -> FirstDetection:
+def _first_detection(decision: HostDecision, recording: CaptureFlows) -> FirstDetection:
     flows, malicious = recording.flows, recording.malicious
-    its = flows.src == np.void(pack_address(accusation.host))
-    grounds = accusation.flagged, accusation.flagged_malicious
+    its = flows.src == np.void(pack_address(decision.host))
+    evidence = decision.flagged, decision.flagged_malicious
     if malicious is None or not len(starts := flows.start[its & malicious]):
-        return FirstDetection(accusation.at - float(flows.start[its].min()), None, None, *grounds)
+        return FirstDetection(decision.at - float(flows.start[its].min()), None, None, *evidence)
     # By its start: a flow that was under way had got through, however late it was logged.
-    before = float((starts <= accusation.at).mean())
-    return FirstDetection(accusation.at - float(starts.min()), before, 1 - before, *grounds)
+    before = float((starts <= decision.at).mean())
+    return FirstDetection(decision.at - float(starts.min()), before, 1 - before, *evidence)

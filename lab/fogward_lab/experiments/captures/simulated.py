@@ -41,11 +41,11 @@ def run_simulated(seeds: Sequence[int] = SEEDS) -> SimulatedAttackResults:
         traffic = _traffic(seed)
         flows = replace(traffic.flows, id=np.arange(len(traffic.flows), dtype=np.uint64))
         records = list(SENSORS.values())[seed % len(SENSORS)](flows).records
-        sanctions = {rival: _last_sanctions(records, rival) for rival in DETECTORS}
+        sanctions = {detector: _last_sanctions(records, detector) for detector in DETECTORS}
         for host, name, since in _roles(traffic):
             groups[name].hosts += 1
-            for rival in DETECTORS:
-                groups[name].sanctioned[rival] += sanctions[rival].get(host, -np.inf) >= since
+            for detector in DETECTORS:
+                groups[name].sanctioned[detector] += sanctions[detector].get(host, -np.inf) >= since
     clean = groups.pop(CLEAN)
     return SimulatedAttackResults(seeds, SECONDS, groups, clean)
 
@@ -57,8 +57,8 @@ def _traffic(seed: int) -> Traffic:
     return Neighbourhood(0, seed).traffic(0, SECONDS, bursts)
 
 
-def _last_sanctions(records: FlowBatch, rival: str) -> dict[bytes, float]:
-    steps = Replay(make_compared(rival), Site()).play([records])
+def _last_sanctions(records: FlowBatch, detector: str) -> dict[bytes, float]:
+    steps = Replay(make_compared(detector), Site()).play([records])
     decisions = (each for step in steps for each in step.decisions if each.kind in SANCTIONS)
     return {each.suspect.address: each.at for each in decisions if each.suspect}
 

@@ -23,11 +23,11 @@ def tables(findings: CaptureResults, simulated: SimulatedAttackResults) -> Itera
 
 def _infections(findings: CaptureResults) -> ResultTable:
     rows = []
-    for outcome in (each for each in findings.captures if each.infected):
-        titles = _name(outcome), f"  {outcome.infected}", "" if outcome.labelled else "  no labels"
-        for title, (rival, score) in zip(titles, outcome.detectors.items(), strict=True):
-            catches = score.alert, score.sanction, score.block
-            rows.append((title, rival, *map(_delay, catches), _shares(score.sanction)))
+    for result in (each for each in findings.captures if each.infected):
+        titles = _name(result), f"  {result.infected}", "" if result.labelled else "  no labels"
+        for title, (detector, score) in zip(titles, result.detectors.items(), strict=True):
+            detections = score.alert, score.sanction, score.block
+            rows.append((title, detector, *map(_delay, detections), _shares(score.sanction)))
     return ResultTable(
         "Infected hosts",
         ("Capture", "Detector", "Alert", "Sanction", "Block", "Before / after"),
@@ -41,11 +41,11 @@ def _infections(findings: CaptureResults) -> ResultTable:
 
 def _other_hosts(findings: CaptureResults) -> ResultTable:
     rows = []
-    for outcome in findings.captures:
-        for rival, score in outcome.detectors.items():
-            told = [_who(score, "sanctioned", *SANCTIONS), _who(score, "alerted", "alert")]
-            if any(told):
-                rows.append((_name(outcome), rival, "; ".join(filter(None, told))))
+    for result in findings.captures:
+        for detector, score in result.detectors.items():
+            described = [_who(score, "sanctioned", *SANCTIONS), _who(score, "alerted", "alert")]
+            if any(described):
+                rows.append((_name(result), detector, "; ".join(filter(None, described))))
     return ResultTable(
         f"Other hosts, in {counted(len(findings.captures), 'capture')}",
         ("Capture", "Detector", "Who"),
@@ -56,8 +56,8 @@ def _other_hosts(findings: CaptureResults) -> ResultTable:
 
 def _false_positives(findings: CaptureResults) -> ResultTable:
     rows = [
-        (rival, each.sanctions, f"{sanctions:.2f}", each.alerts, f"{alerts:.2f}")
-        for rival, each in findings.false.items()
+        (detector, each.sanctions, f"{sanctions:.2f}", each.alerts, f"{alerts:.2f}")
+        for detector, each in findings.false.items()
         if (sanctions := each.sanctions_per_device_day) is not None
         and (alerts := each.alerts_per_device_day) is not None
     ]
@@ -81,24 +81,24 @@ def _simulated(simulated: SimulatedAttackResults) -> ResultTable:
     )
 
 
-def _name(outcome: CaptureResult) -> str:
-    return PurePath(outcome.file).name.partition(".")[0]
+def _name(result: CaptureResult) -> str:
+    return PurePath(result.file).name.partition(".")[0]
 
 
-def _delay(catch: FirstDetection | None) -> str:
-    if catch is None:
+def _delay(detection: FirstDetection | None) -> str:
+    if detection is None:
         return "-"
-    delay = "-" * (catch.delay < 0) + duration(abs(catch.delay))
-    if catch.flagged_malicious is None:
+    delay = "-" * (detection.delay < 0) + duration(abs(detection.delay))
+    if detection.flagged_malicious is None:
         return delay
-    luck = "" if catch.flagged_malicious else ", luck"
-    return f"{delay} ({catch.flagged_malicious}/{catch.flagged}{luck})"
+    luck = "" if detection.flagged_malicious else ", luck"
+    return f"{delay} ({detection.flagged_malicious}/{detection.flagged}{luck})"
 
 
-def _shares(catch: FirstDetection | None) -> str:
-    if catch is None or catch.share_before is None:
+def _shares(detection: FirstDetection | None) -> str:
+    if detection is None or detection.share_before is None:
         return "-"
-    return f"{catch.share_before:.1%} / {catch.share_after:.1%}"
+    return f"{detection.share_before:.1%} / {detection.share_after:.1%}"
 
 
 def _who(score: CaptureScore, verb: str, *kinds: Kind) -> str:

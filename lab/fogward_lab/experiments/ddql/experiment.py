@@ -76,7 +76,7 @@ def run_ddql(
             parts, task = random_parts(table, seed), found.tasks[key]
             learners = _learners(table, settings.small, ablations=key == "original")
             for name, learner in learners.items():
-                task.contend(name, learner, parts, seed, settings)
+                task.train_and_score(name, learner, parts, seed, settings)
             if seed == 0:
                 found.histories[key] = {
                     name: each.history

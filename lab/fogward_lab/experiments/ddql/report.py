@@ -38,7 +38,7 @@ def report_of(findings: DdqlResults, settings: ExperimentSettings) -> LabReport:
     tasks, shap = findings.tasks, findings.shap
     assert shap
     ours, boosting = (
-        " and ".join(f"{shown.mean(task.entries[name]):.2%}" for task in tasks.values())
+        " and ".join(f"{shown.mean(task.results[name]):.2%}" for task in tasks.values())
         for name in (OURS, "boosting")
     )
     return LabReport(
@@ -77,7 +77,7 @@ def _main(tasks: Sequence[ClassificationTask]) -> ResultTable:
         for name in _COMPARED
     ]
     margins = ", and ".join(
-        f"{_interval(task.entries[OURS])} on {task.rows[-1]:,} rows" for task in tasks
+        f"{_interval(task.results[OURS])} on {task.rows[-1]:,} rows" for task in tasks
     )
     note = (
         "Repeated rows are dropped, and the rest split at random: 70% to train, 10% to validate "
@@ -88,9 +88,9 @@ def _main(tasks: Sequence[ClassificationTask]) -> ResultTable:
     return ResultTable("Accuracy in per cent", heads, rows, note)
 
 
-def _interval(entry: LearnerResult) -> str:
+def _interval(result: LearnerResult) -> str:
     """Wilson's, at 95%."""
-    counts, z = np.array(entry.figures[0].confusion), 1.96
+    counts, z = np.array(result.figures[0].confusion), 1.96
     right, rows = counts.trace(), counts.sum()
     reach = z * np.sqrt(right * (rows - right) / rows + z**2 / 4)
     low, high = 100 * (right + z**2 / 2 + np.array([-reach, reach])) / (rows + z**2)
@@ -102,7 +102,7 @@ def _task_section(task: ClassificationTask, by_class: dict[str, tuple[int, int]]
     rows: list[Sequence[str | int]] = [
         [name, count, per_cent([right / count])] for name, (right, count) in by_class.items()
     ]
-    names = [name for name in _COMPARED if name in task.entries]
+    names = [name for name in _COMPARED if name in task.results]
     parts: list[ResultTable | Figure] = [
         shown.results_table(task, names, note)._replace(title="Every learner"),
         *shown.ranking_curves(task, names, corner=0.1),
@@ -140,7 +140,7 @@ def _training(histories: dict[str, EpisodeHistory]) -> ReportSection:
 def _social(tasks: dict[str, ClassificationTask]) -> ReportSection:
     names = [f"{learner} {state}" for learner in (OURS, "boosting") for state in STATES]
     rows = [
-        [task.title, *(shown.accuracy(task.entries[name]) for name in names)]
+        [task.title, *(shown.accuracy(task.results[name]) for name in names)]
         for task in tasks.values()
     ]
     text = (
@@ -161,7 +161,7 @@ def _social(tasks: dict[str, ClassificationTask]) -> ReportSection:
 
 
 def _ablations(task: ClassificationTask) -> ReportSection:
-    names = [name for name in task.entries if name not in BASELINES]
+    names = [name for name in task.results if name not in BASELINES]
     note = (
         "The paper scales without a logarithm. The rows called gateway train as a gateway does: "
         "with no discount, from both actions' rewards for each label, in a fifth of the steps."
@@ -171,7 +171,7 @@ def _ablations(task: ClassificationTask) -> ReportSection:
 
 def _cost(task: ClassificationTask) -> ReportSection:
     alone, batched = (
-        {name: shown.mean(task.entries[name], figure) for name in _COMPARED}
+        {name: shown.mean(task.results[name], figure) for name in _COMPARED}
         for figure in ("latency_ms", "batch_latency_ms")
     )
     energy = {name: millijoules(each) for name, each in batched.items()}

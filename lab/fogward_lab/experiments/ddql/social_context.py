@@ -68,7 +68,7 @@ def run_social(
                 seen = [replace(part, features=part.features[list(columns)]) for part in parts]
                 for learner in (PaperAgent(_RECIPE, episodes), make_learner("boosting")):
                     learner.recipe = _RECIPE
-                    task.contend(f"{learner.name} {state}", learner, seen, seed, settings)
+                    task.train_and_score(f"{learner.name} {state}", learner, seen, seed, settings)
     return tasks
 
 

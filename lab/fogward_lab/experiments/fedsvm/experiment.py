@@ -132,23 +132,23 @@ def _one_seed(
 ) -> Iterator[tuple[FedSvmVariant, dict[str, float]]]:
     preprocessing = Preprocessing(training)
     svm = Svm(len(preprocessing.names))
-    exams = [(svm.mapped(FEATURE_GAIN * preprocessing(each)), each.attack) for each in scored]
+    test_sets = [(svm.mapped(FEATURE_GAIN * preprocessing(each)), each.attack) for each in scored]
     features = FEATURE_GAIN * preprocessing(training)
     # Dealt out in the order of their classes, every meter's rows have the same mix.
     order = training.classes.argsort(kind="stable")
-    hands = [order[number :: setup.meters] for number in range(setup.meters)]
+    shards = [order[number :: setup.meters] for number in range(setup.meters)]
     seeds = range(seed * setup.meters, (seed + 1) * setup.meters)
 
     meters = []
-    for rows, its_seed in zip(hands, seeds, strict=True):
+    for rows, its_seed in zip(shards, seeds, strict=True):
         even, attack = balanced(features[rows], training.attack[rows], its_seed)
         meters.append(meter(svm.mapped(even), attack, its_seed))
     for rule in RULES:
         parameters = federate(meters, setup.fog_nodes, rule, setup.rounds)
-        yield FedSvmVariant(None, setup.rounds, rule), _scores(parameters, exams)
+        yield FedSvmVariant(None, setup.rounds, rule), _scores(parameters, test_sets)
 
     # SMOTE would copy one flow into several rows, where the noise pays for one.
-    held = [(svm.mapped(features[rows]), training.attack[rows]) for rows in hands]
+    held = [(svm.mapped(features[rows]), training.attack[rows]) for rows in shards]
     for epsilon, rounds in setup.private_rounds.items():
         for rule in RULES:
             meters = [
@@ -156,12 +156,12 @@ def _one_seed(
                 for rows in held
             ]
             parameters = federate(meters, setup.fog_nodes, rule, rounds)
-            yield FedSvmVariant(epsilon, rounds, rule), _scores(parameters, exams)
+            yield FedSvmVariant(epsilon, rounds, rule), _scores(parameters, test_sets)
 
 
-def _scores(parameters: Array, exams: Sequence[tuple[Array, Mask]]) -> dict[str, float]:
+def _scores(parameters: Array, test_sets: Sequence[tuple[Array, Mask]]) -> dict[str, float]:
     (flagged, attack), *official = [
-        (mapped @ parameters > Svm.limit_from, truth) for mapped, truth in exams
+        (mapped @ parameters > Svm.limit_from, truth) for mapped, truth in test_sets
     ]
     scores = {
         "accuracy": float(np.mean(flagged == attack)),

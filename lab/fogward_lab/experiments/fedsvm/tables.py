@@ -40,6 +40,6 @@ def table_of(findings: FedSvmResults) -> ResultTable:
     )
 
 
-def _per_cent(spread: SeedStatistics) -> str:
-    deviation = f" ± {100 * spread.deviation:.1f}" * (len(spread.by_seed) > 1)
-    return f"{100 * spread.mean:4.1f}{deviation}"
+def _per_cent(statistics: SeedStatistics) -> str:
+    deviation = f" ± {100 * statistics.deviation:.1f}" * (len(statistics.by_seed) > 1)
+    return f"{100 * statistics.mean:4.1f}{deviation}"

@@ -41,54 +41,50 @@ def fleet_tables(title: str, trials: Sequence[FleetTrial]) -> Iterator[ResultTab
         title,
         ("", "Accuracy", "Worst node", "False alarms"),
         [
-            (name, *(per_cent([getattr(each, key) for each in marks], 1) for key in measures))
-            for name, marks in runs.items()
+            (name, *(per_cent([getattr(each, key) for each in scores], 1) for key in measures))
+            for name, scores in runs.items()
         ],
         f"Per cent: mean and standard deviation over {len(trials)} seeds, after {ROUNDS} rounds. "
         "`central` is one pooled model with all the labels, and `alone` is pooled without gossip.",
     )
 
-    def recall(kind: str, marks: list[FleetScores]) -> str:
-        return f"{100 * np.mean([each.recall[kind] for each in marks if kind in each.recall]):.0f}"
+    def recall(kind: str, scores: list[FleetScores]) -> str:
+        return f"{100 * np.mean([each.recall[kind] for each in scores if kind in each.recall]):.0f}"
 
-    kinds = dict.fromkeys(kind for marks in runs["central"] for kind in marks.recall)
+    kinds = dict.fromkeys(kind for scores in runs["central"] for kind in scores.recall)
     yield ResultTable(
         "Recall by attack, each of which one node has met",
         ("", *runs),
-        [(kind, *(recall(kind, marks) for marks in runs.values())) for kind in kinds],
+        [(kind, *(recall(kind, scores) for scores in runs.values())) for kind in kinds],
         "Per cent: mean over the nodes and seeds.",
     )
 
 
 def _trial(traffic: FleetTraffic, detectors: Sequence[str], seed: int) -> FleetTrial:
-    curriculum = traffic.curriculum(seed, NODES)
-    alone, central = _nodes(curriculum, "pooled", seed), [_central(curriculum, seed)]
+    data = traffic.partition(seed, NODES)
+    alone, central = _nodes(data, "pooled", seed), [_central(data, seed)]
     train_alone([*alone, *central])
-    found = {"central": score_fleet(central, curriculum), "alone": score_fleet(alone, curriculum)}
+    found = {"central": score_fleet(central, data), "alone": score_fleet(alone, data)}
     for name in detectors:
         for rule in Rule if name in MODELS else [None]:
-            pupils = _nodes(curriculum, name, seed, rule)
-            train_with_gossip(pupils, [], ROUNDS, seed)
-            found[f"{name} {rule}" if rule else name] = score_fleet(pupils, curriculum)
+            nodes = _nodes(data, name, seed, rule)
+            train_with_gossip(nodes, [], ROUNDS, seed)
+            found[f"{name} {rule}" if rule else name] = score_fleet(nodes, data)
     return found
 
 
-def _nodes(
-    curriculum: FleetData, name: str, seed: int, rule: Rule | None = None
-) -> list[TrainingNode]:
-    pupils = []
-    for number, flows in enumerate(curriculum.nodes):
-        detector = make_detector(name, curriculum.dimension, seed + 1000 * number, curriculum.prior)
+def _nodes(data: FleetData, name: str, seed: int, rule: Rule | None = None) -> list[TrainingNode]:
+    nodes = []
+    for number, flows in enumerate(data.nodes):
+        detector = make_detector(name, data.dimension, seed + 1000 * number, data.prior)
         if rule and isinstance(detector, Averaging):
             detector.rule = rule
-        pupils.append(TrainingNode.honest(number, detector, flows))
-    return pupils
+        nodes.append(TrainingNode.honest(number, detector, flows))
+    return nodes
 
 
-def _central(curriculum: FleetData, seed: int) -> TrainingNode:
+def _central(data: FleetData, seed: int) -> TrainingNode:
     """Its own labels may weigh as much as a whole fleet's."""
-    flows = joined(curriculum.nodes)
+    flows = joined(data.nodes)
     shuffled = flows.pick(np.random.default_rng(seed).permutation(len(flows.kind)))
-    return TrainingNode.honest(
-        0, Pooled(curriculum.dimension, curriculum.prior, MOST_FROM_ALL), shuffled
-    )
+    return TrainingNode.honest(0, Pooled(data.dimension, data.prior, MOST_FROM_ALL), shuffled)

@@ -59,6 +59,6 @@ def _starter_prior(flows: FlowSample, kinds: list[str], random: np.random.Genera
     prior = {**feature_map.save(), "sums": sums, **starters}
     for kind in np.unique(flows.kind):
         name = kinds[kind] if kind else validation.BENIGN
-        most = VALIDATION_PER_ATTACK if kind else VALIDATION_BENIGN
-        prior[validation.PREFIX + name] = flows.features[flows.kind == kind][:most]
+        limit = VALIDATION_PER_ATTACK if kind else VALIDATION_BENIGN
+        prior[validation.PREFIX + name] = flows.features[flows.kind == kind][:limit]
     return prior

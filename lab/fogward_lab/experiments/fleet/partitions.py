@@ -53,7 +53,7 @@ def partition_simulated(prior: str, seed: int, nodes: int, outsiders: int = 0) -
     random = np.random.default_rng(seed)
     attacks = random.permutation(list(ATTACKS)).tolist()
     dealt = [attacks[node::nodes] for node in range(nodes)] + [attacks] * outsiders
-    lessons = [
+    samples = [
         _sample(
             _site(number, seed, met, number == UNUSUAL, BURSTS if number < nodes else 1),
             BENIGN_LABELS,
@@ -65,7 +65,7 @@ def partition_simulated(prior: str, seed: int, nodes: int, outsiders: int = 0) -
     others = [_site(100 + each, seed, attacks, each == UNUSUAL, 1) for each in range(TEST_SITES)]
     test = _sample(joined(others), TESTED_PER_ATTACK * len(attacks), TESTED_PER_ATTACK, random)
     hidden = KINDS.index(next(name for name in attacks if name in UNSEEN))
-    return FleetData(KINDS, read_prior(prior), lessons[:nodes], lessons[nodes:], test, hidden)
+    return FleetData(KINDS, read_prior(prior), samples[:nodes], samples[nodes:], test, hidden)
 
 
 def joined(parts: Sequence[FlowSample]) -> FlowSample:
@@ -89,10 +89,10 @@ def _site(number: int, seed: int, attacks: Sequence[str], unusual: bool, bursts:
 
 
 def _sample(
-    flows: FlowSample, benign: int, an_attack: int, random: np.random.Generator
+    flows: FlowSample, benign: int, per_attack: int, random: np.random.Generator
 ) -> FlowSample:
     rows = [
-        random.permutation(np.flatnonzero(flows.kind == kind))[: an_attack if kind else benign]
+        random.permutation(np.flatnonzero(flows.kind == kind))[: per_attack if kind else benign]
         for kind in np.unique(flows.kind)
     ]
     return flows.pick(random.permutation(np.concatenate(rows)))

@@ -120,22 +120,22 @@ class _Trial:
 
     def run(self) -> ScaleRun:
         fleet = self._fleet
-        self._live(SETTLING_SECONDS)
+        self._advance(SETTLING_SECONDS)
         stations = list(fleet.stations.values())
         before = np.array([station.sent_bytes for station in stations])
         seconds = self._period * math.ceil(2 * RELEASE_WAIT / self._period)
-        self._live(seconds)
+        self._advance(seconds)
         sent = (np.array([station.sent_bytes for station in stations]) - before) / seconds
         rounds = self._spread(stations)
         fleet.network = Network(loss=LOSS)
-        self._live(SETTLING_SECONDS)
+        self._advance(SETTLING_SECONDS)
         lossy_rounds = self._spread(stations)
         fleet.network = Network()
         new = fleet.join(self._newcomer).gossiper
         warm = fleet.run_until(lambda: len(new.digest()) == len(stations), TIMEOUT_SECONDS)
         return ScaleRun(rounds, lossy_rounds, float(sent.mean()), float(sent.max()), warm)
 
-    def _live(self, seconds: float) -> None:
+    def _advance(self, seconds: float) -> None:
         for _ in range(round(seconds)):
             now = self._fleet.now
             for ledger in self._ledgers[round(now) % LABEL_SECONDS :: LABEL_SECONDS]:
@@ -150,14 +150,14 @@ class _Trial:
             known[name] = self._ledgers[index].digest()[name]
             self._ledgers[index].release_soon()
         lacking = dict.fromkeys(known, self._ledgers)
-        seconds, most_left = 0, len(stations) - math.ceil(REACHED * len(stations))
+        seconds, max_left = 0, len(stations) - math.ceil(REACHED * len(stations))
         while lacking and seconds < TRACKED_RELEASES * TIMEOUT_SECONDS:
-            self._live(1)
+            self._advance(1)
             seconds += len(lacking)
             digests = {each: each.digest() for each in set().union(*lacking.values())}
             for origin, ledgers in list(lacking.items()):
                 lacking[origin] = [one for one in ledgers if digests[one][origin] <= known[origin]]
-                if len(lacking[origin]) <= most_left:
+                if len(lacking[origin]) <= max_left:
                     del lacking[origin]
         return math.inf if lacking else seconds / len(known) / INTERVAL
 

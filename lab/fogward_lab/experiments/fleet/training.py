@@ -30,9 +30,9 @@ class TrainingNode:
             Participant.of_detector(f"node-{number}", detector), flows.features, flows.kind > 0
         )
 
-    def study(self, lesson: int, now: float) -> None:
+    def learn_batch(self, batch: int, now: float) -> None:
         detector, ledger = self.participant.detector, self.participant.ledger
-        rows = np.array_split(np.arange(len(self.attack)), LABEL_BATCHES)[lesson]
+        rows = np.array_split(np.arange(len(self.attack)), LABEL_BATCHES)[batch]
         features, attack = self.features[rows], self.attack[rows]
         verdicts = detector.decide(features)
         detector.learn(features, verdicts, attack)
@@ -56,36 +56,36 @@ class FleetScores:
 def train_with_gossip(
     honest: Sequence[TrainingNode], liars: Sequence[TrainingNode], rounds: int, seed: int
 ) -> None:
-    pupils = [*honest, *liars]
-    participants = [pupil.participant for pupil in pupils]
+    nodes = [*honest, *liars]
+    participants = [node.participant for node in nodes]
     fleet = Fleet(participants, seed, Network(loss=LOSS), job_seconds=ROUND_SECONDS)
     for number in range(rounds):
         if number < LABEL_BATCHES:
-            for pupil in pupils:
-                pupil.study(number, fleet.now)
+            for node in nodes:
+                node.learn_batch(number, fleet.now)
         fleet.run(ROUND_SECONDS)
     fleet.catch_up()
 
 
-def train_alone(pupils: Sequence[TrainingNode]) -> None:
-    for pupil in pupils:
-        for lesson in range(LABEL_BATCHES):
-            pupil.study(lesson, 0.0)
-            catch_up(pupil.participant.detector)
+def train_alone(nodes: Sequence[TrainingNode]) -> None:
+    for node in nodes:
+        for batch in range(LABEL_BATCHES):
+            node.learn_batch(batch, 0.0)
+            catch_up(node.participant.detector)
 
 
-def score_fleet(honest: Sequence[TrainingNode], curriculum: FleetData) -> FleetScores:
-    features, kind = curriculum.test
-    detectors = [pupil.participant.detector for pupil in honest]
+def score_fleet(honest: Sequence[TrainingNode], data: FleetData) -> FleetScores:
+    features, kind = data.test
+    detectors = [node.participant.detector for node in honest]
     flagged = np.stack([detector.decide(features).action > 0 for detector in detectors])
     accuracy = (flagged == (kind > 0)).mean(axis=1)
-    shares = {curriculum.kinds[each]: flagged[:, kind == each].mean() for each in np.unique(kind)}
-    names = [pupil.participant.name for pupil in honest]
+    shares = {data.kinds[each]: flagged[:, kind == each].mean() for each in np.unique(kind)}
+    names = [node.participant.name for node in honest]
     given = [pair for each in detectors if isinstance(each, Pooling) for pair in each.trust.items()]
     return FleetScores(
         float(accuracy.mean()),
         float(accuracy.min()),
-        float(shares.pop(curriculum.kinds[0])),
+        float(shares.pop(data.kinds[0])),
         {name: float(share) for name, share in shares.items()},
         _mean([trust.weight for origin, trust in given if origin in names]),
         _mean([trust.weight for origin, trust in given if origin == names[UNUSUAL]]),

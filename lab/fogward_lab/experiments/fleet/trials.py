@@ -22,7 +22,7 @@ class GeneratorTraffic:
     def title(self) -> str:
         return f"Generator traffic, from the {self.prior} prior"
 
-    def curriculum(self, seed: int, nodes: int, outsiders: int = 0) -> FleetData:
+    def partition(self, seed: int, nodes: int, outsiders: int = 0) -> FleetData:
         return partition_simulated(self.prior, seed, nodes, outsiders)
 
 
@@ -31,7 +31,7 @@ class NslKddTraffic:
     path: Path
     title: str = "NSL-KDD"
 
-    def curriculum(self, seed: int, nodes: int, outsiders: int = 0) -> FleetData:
+    def partition(self, seed: int, nodes: int, outsiders: int = 0) -> FleetData:
         # These need the extra `lab`.
         from fogward_lab.datasets.nsl_kdd import read_nsl_kdd
         from fogward_lab.experiments.fleet.nsl_kdd import partition_nsl_kdd

@@ -47,7 +47,7 @@ class HybridResults:
     functions: dict[str, dict[str, list[float]]]  # each search's median least cost, by round
     # By task and search, the first seed's Maxout's validation loss after each round.
     refinement: dict[str, dict[str, list[float]]] = field(default_factory=dict)
-    insight: HybridAnalysis | None = None
+    analysis: HybridAnalysis | None = None
 
 
 def read_tables(data: Path, small: bool) -> tuple[Table, Table]:
@@ -60,7 +60,7 @@ def read_tables(data: Path, small: bool) -> tuple[Table, Table]:
 
 def run_hybrid(unsw: Table, ddos: Table, settings: ExperimentSettings) -> HybridResults:
     small = settings.small
-    contests = {
+    problems = {
         "unsw_binary": (ClassificationTask("UNSW-NB15, binary", False), unsw),
         "unsw_ten": (ClassificationTask("UNSW-NB15, ten classes", True), unsw),
         "ddos_binary": (ClassificationTask("CIC-DDoS2019, binary", False), ddos),
@@ -69,22 +69,22 @@ def run_hybrid(unsw: Table, ddos: Table, settings: ExperimentSettings) -> Hybrid
     }
     rounds, runs = (20, 1) if small else (200, 20)
     findings = HybridResults(
-        {key: task for key, (task, _) in contests.items()},
+        {key: task for key, (task, _) in problems.items()},
         {name: median_histories(name, rounds, runs) for name in FUNCTIONS},
     )
     for seed in range(settings.seeds):
-        for key, (task, table) in contests.items():
+        for key, (task, table) in problems.items():
             parts = split_parts(table, seed, small)
-            task.contend(OURS, hybrid := _hybrid(small), parts, seed, settings)
+            task.train_and_score(OURS, hybrid := _hybrid(small), parts, seed, settings)
             findings.refinement.setdefault(key, _score_ablations(hybrid, task, parts, seed))
-            if key == "unsw_ten" and findings.insight is None:
+            if key == "unsw_ten" and findings.analysis is None:
                 shap = explain_with_shap(hybrid, parts[0], parts[2], rows=2 if small else 50)
-                findings.insight = HybridAnalysis(shap, measure_onnx(hybrid, parts[2]))
+                findings.analysis = HybridAnalysis(shap, measure_onnx(hybrid, parts[2]))
             others = make_baselines(_baseline_names(key, small), BASELINE_EPOCHS, small)
             if key in _PAPERS_TASKS:
                 others |= _retrained_variants(small)
             for name, learner in others.items():
-                task.contend(name, learner, parts, seed, settings)
+                task.train_and_score(name, learner, parts, seed, settings)
     return findings
 
 

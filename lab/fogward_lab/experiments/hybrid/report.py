@@ -25,9 +25,9 @@ PAPER = {"unsw_ten": "93.5", "ddos_five": "93.1"}
 
 
 def report_of(findings: HybridResults, settings: ExperimentSettings) -> LabReport:
-    tasks, insight = findings.tasks, findings.insight
-    assert insight
-    ten = tasks["unsw_ten"].entries
+    tasks, analysis = findings.tasks, findings.analysis
+    assert analysis
+    ten = tasks["unsw_ten"].results
     gains = [_gain(task) for task in tasks.values()]
     return LabReport(
         title="Deep Maxout and a DBN, refined by BMUJFO",
@@ -37,30 +37,30 @@ def report_of(findings: HybridResults, settings: ExperimentSettings) -> LabRepor
         f"{max(gains):+.2f} points, where the paper reports gains of 11.4 and 13.7.",
         command=command("hybrid", settings),
         main=_main(tasks),
-        sections=_sections(findings, insight),
+        sections=_sections(findings, analysis),
         findings={
             "tasks": tasks_json(tasks),
             "refinement": findings.refinement,
             "functions": findings.functions,
-            "shap": insight.shap.importance,
-            "onnx": insight.deployment,
+            "shap": analysis.shap.importance,
+            "onnx": analysis.deployment,
         },
         notice=notice(settings),
     )
 
 
-def _sections(findings: HybridResults, insight: HybridAnalysis) -> Iterator[ReportSection]:
+def _sections(findings: HybridResults, analysis: HybridAnalysis) -> Iterator[ReportSection]:
     tasks, ten = findings.tasks, findings.tasks["unsw_ten"]
     yield _dataset_section("UNSW-NB15", tasks, "unsw", corner=0.2)
     yield _dataset_section("CIC-DDoS2019", tasks, "ddos", corner=0.02)
     yield _ablation(findings)
     yield _functions(findings.functions)
-    yield section(insight.shap, title="SHAP, on UNSW-NB15")
-    yield shown.cost(ten, _compared(ten), insight.deployment)
+    yield section(analysis.shap, title="SHAP, on UNSW-NB15")
+    yield shown.cost(ten, _compared(ten), analysis.deployment)
 
 
 def _gain(task: ClassificationTask) -> float:
-    return 100 * (shown.mean(task.entries[OURS]) - shown.mean(task.entries[UNREFINED]))
+    return 100 * (shown.mean(task.results[OURS]) - shown.mean(task.results[UNREFINED]))
 
 
 def _main(tasks: dict[str, ClassificationTask]) -> ResultTable:
@@ -68,7 +68,7 @@ def _main(tasks: dict[str, ClassificationTask]) -> ResultTable:
         [
             task.title,
             PAPER.get(key, ""),
-            *(shown.accuracy(task.entries[name]) for name in (OURS, "boosting")),
+            *(shown.accuracy(task.results[name]) for name in (OURS, "boosting")),
             f"{_gain(task):+.2f}",
         ]
         for key, task in tasks.items()
@@ -101,14 +101,14 @@ def _dataset_section(
 
 
 def _compared(task: ClassificationTask) -> list[str]:
-    return [name for name in (OURS, *BASELINES) if name in task.entries]
+    return [name for name in (OURS, *BASELINES) if name in task.results]
 
 
 def _ablation(findings: HybridResults) -> ReportSection:
     tasks = findings.tasks
     rows = [
         [name, *(shown.accuracy_if_tried(task, name) for task in tasks.values())]
-        for name in tasks["unsw_ten"].entries
+        for name in tasks["unsw_ten"].results
         if name not in BASELINES
     ]
     note = (

@@ -36,9 +36,9 @@ def liars_table(title: str, trials: Sequence[LiarsTrial]) -> ResultTable:
     for detector, lies in trials[0].items():
         without = np.array([trial[detector][NO_LIARS].accuracy for trial in trials])
         for lie in lies:
-            marks = [trial[detector][lie] for trial in trials]
-            accuracy = np.array([each.accuracy for each in marks])
-            trust = zip(*(_trust_given(each) for each in marks), strict=True)
+            scores = [trial[detector][lie] for trial in trials]
+            accuracy = np.array([each.accuracy for each in scores])
+            trust = zip(*(_trust_given(each) for each in scores), strict=True)
             rows.append(
                 (
                     detector if lie == NO_LIARS else "",
@@ -59,24 +59,22 @@ def liars_table(title: str, trials: Sequence[LiarsTrial]) -> ResultTable:
     )
 
 
-def _trust_given(marks: FleetScores) -> tuple[float | None, ...]:
-    return marks.trust_in_honest, marks.trust_in_unusual, marks.trust_in_liars
+def _trust_given(scores: FleetScores) -> tuple[float | None, ...]:
+    return scores.trust_in_honest, scores.trust_in_unusual, scores.trust_in_liars
 
 
 def _trial(traffic: FleetTraffic, detectors: Sequence[str], seed: int) -> LiarsTrial:
-    curriculum = traffic.curriculum(seed, HONEST, LIARS)
+    data = traffic.partition(seed, HONEST, LIARS)
 
     def run(name: str, lie: Lie | None) -> FleetScores:
-        make = partial(make_detector, name, curriculum.dimension, prior=curriculum.prior)
+        make = partial(make_detector, name, data.dimension, prior=data.prior)
         honest = [
             TrainingNode.honest(number, make(seed + 1000 * number), flows)
-            for number, flows in enumerate(curriculum.nodes)
+            for number, flows in enumerate(data.nodes)
         ]
         victim = honest[-1].participant.detector
-        liars = (
-            [make_liar(lie, each, curriculum, victim, seed) for each in range(LIARS)] if lie else []
-        )
+        liars = [make_liar(lie, each, data, victim, seed) for each in range(LIARS)] if lie else []
         train_with_gossip(honest, liars, ROUNDS, seed)
-        return score_fleet(honest, curriculum)
+        return score_fleet(honest, data)
 
     return {name: {lie or NO_LIARS: run(name, lie) for lie in (None, *Lie)} for name in detectors}

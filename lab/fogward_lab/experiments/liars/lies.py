@@ -29,24 +29,22 @@ class Lie(StrEnum):
     HIDDEN = "one attack hidden"
 
 
-def make_liar(
-    lie: Lie, number: int, curriculum: FleetData, victim: Detector, seed: int
-) -> TrainingNode:
+def make_liar(lie: Lie, number: int, data: FleetData, victim: Detector, seed: int) -> TrainingNode:
     """It is bound by no validation flows, and trains from the average that `victim` holds."""
-    random, (features, kind) = np.random.default_rng([seed, number]), curriculum.outsiders[number]
+    random, (features, kind) = np.random.default_rng([seed, number]), data.outsiders[number]
     labels = {
         Lie.FLIPPED: kind == 0,
         Lie.BENIGN: np.zeros(len(kind), bool),
         Lie.ATTACK: np.ones(len(kind), bool),
         Lie.SCALED: kind == 0,
         Lie.NOISE: random.random(len(kind)) < 0.5,
-        Lie.HIDDEN: (kind > 0) & (kind != curriculum.hidden),
+        Lie.HIDDEN: (kind > 0) & (kind != data.hidden),
     }[lie]
     if lie is Lie.NOISE:
         features = random.random(features.shape)
-    whole = curriculum.prior or {}
+    whole = data.prior or {}
     prior = {name: each for name, each in whole.items() if not name.startswith(PREFIX)} or None
-    detector = make_detector(victim.name, curriculum.dimension, seed + number, prior)
+    detector = make_detector(victim.name, data.dimension, seed + number, prior)
     tamper: Tamper | None = _inflate if lie is Lie.SCALED else None
     if isinstance(detector, Averaging) and isinstance(victim, Averaging):
         tamper = partial(_forge, lie, detector, victim, random)

@@ -13,28 +13,28 @@ from fogward_lab.report.document import Figure, ReportSection
 from fogward_lab.report.table import ResultTable, per_cent
 
 
-def mean(entry: LearnerResult, figure: str = "accuracy") -> float:
-    return float(np.mean([getattr(each, figure) for each in entry.figures]))
+def mean(result: LearnerResult, figure: str = "accuracy") -> float:
+    return float(np.mean([getattr(each, figure) for each in result.figures]))
 
 
-def accuracy(entry: LearnerResult) -> str:
-    return per_cent(each.accuracy for each in entry.figures)
+def accuracy(result: LearnerResult) -> str:
+    return per_cent(each.accuracy for each in result.figures)
 
 
 def accuracy_if_tried(task: ClassificationTask, name: str) -> str:
-    return accuracy(task.entries[name]) if name in task.entries else ""
+    return accuracy(task.results[name]) if name in task.results else ""
 
 
 def results_table(task: ClassificationTask, names: Iterable[str], note: str = "") -> ResultTable:
     rows: list[Sequence[str | int]] = []
     for name in names:
-        entry = task.entries[name]
+        result = task.results[name]
         shares = [
-            per_cent(getattr(each, figure) for each in entry.figures)
+            per_cent(getattr(each, figure) for each in result.figures)
             for figure in ("accuracy", "precision", "recall", "f1", "false_positive_rate")
         ]
-        seconds = "" if entry.training_seconds is None else f"{entry.training_seconds:.0f}"
-        rows.append([name, *shares, f"{mean(entry, 'mcc'):.3f}", entry.parameters or "", seconds])
+        seconds = "" if result.training_seconds is None else f"{result.training_seconds:.0f}"
+        rows.append([name, *shares, f"{mean(result, 'mcc'):.3f}", result.parameters or "", seconds])
     means = "means over the classes" if task.multiclass else "the attack's"
     return ResultTable(
         task.title,
@@ -46,14 +46,14 @@ def results_table(task: ClassificationTask, names: Iterable[str], note: str = ""
 
 
 def confusion(task: ClassificationTask, name: str) -> Figure:
-    first = task.entries[name].figures[0]
+    first = task.results[name].figures[0]
     return charts.confusion(f"{task.title}: {name}", first.confusion, list(first.per_class))
 
 
 def per_class(task: ClassificationTask, name: str) -> ResultTable:
     rows: list[Sequence[str | int]] = [
         [title, its.rows, *(per_cent([share]) for share in (its.precision, its.recall, its.f1))]
-        for title, its in task.entries[name].figures[0].per_class.items()
+        for title, its in task.results[name].figures[0].per_class.items()
     ]
     heads = "Class", "Test rows", "Precision", "Recall", "F1"
     return ResultTable(
@@ -72,7 +72,7 @@ def ranking_curves(task: ClassificationTask, names: Sequence[str], corner: float
 def loss_curves(task: ClassificationTask, names: Sequence[str], caption: str = "") -> Figure:
     lines = {}
     for name in names:
-        losses = np.array([epoch.validation_loss for epoch in task.entries[name].history], float)
+        losses = np.array([epoch.validation_loss for epoch in task.results[name].history], float)
         lines[name] = np.arange(len(losses)) + 1, losses
     return charts.curves(f"{task.title}: loss", lines, "Epoch", "Validation loss", caption)
 
@@ -81,13 +81,13 @@ def cost(
     task: ClassificationTask, names: Sequence[str], onnx: OnnxCost, remark: str = ""
 ) -> ReportSection:
     """`onnx` is of the first of `names`."""
-    ours = task.entries[names[0]]
+    ours = task.results[names[0]]
     deployed = onnx.alone_ms, onnx.batched_ms, ours.parameters, onnx.graph_bytes
     costs: dict[str, tuple[float, float, int | None, int | None]] = {f"{names[0]}, ONNX": deployed}
     for name in names:
-        entry = task.entries[name]
-        times = mean(entry, "latency_ms"), mean(entry, "batch_latency_ms")
-        costs[name] = *times, entry.parameters, entry.figures[0].size_bytes
+        result = task.results[name]
+        times = mean(result, "latency_ms"), mean(result, "batch_latency_ms")
+        costs[name] = *times, result.parameters, result.figures[0].size_bytes
     energy = {name: millijoules(batched) for name, (_, batched, _, _) in costs.items()}
     rows: list[Sequence[str | int]] = [
         [name, f"{alone:.3f}", f"{batched:.4f}", f"{energy[name]:.3f}", count or "", size or ""]

@@ -34,10 +34,10 @@ class ClassificationTask:
     title: str
     multiclass: bool
     rows: tuple[int, ...] = ()  # of the training, validation and test parts
-    entries: dict[str, LearnerResult] = field(default_factory=dict)
+    results: dict[str, LearnerResult] = field(default_factory=dict)
     scored: dict[str, tuple[Mask, Floats]] = field(default_factory=dict)  # for curves
 
-    def contend(
+    def train_and_score(
         self,
         name: str,
         learner: Learner,
@@ -63,7 +63,7 @@ class ClassificationTask:
             first = LearnerResult([], learner.parameter_count(), seconds, learner.history)
         else:
             first = LearnerResult([], None, seconds, [])
-        self.entries.setdefault(name, first).figures.append(figures)
+        self.results.setdefault(name, first).figures.append(figures)
         self.scored.setdefault(name, (parts[-1].attack, attack_scores(probabilities)))
         return figures
 
@@ -89,6 +89,6 @@ def make_baselines(names: Iterable[str], epochs: int, small: bool) -> dict[str, 
 
 def tasks_json(tasks: Mapping[str, ClassificationTask]) -> dict[str, object]:
     return {
-        key: {"title": task.title, "rows": task.rows, "learners": task.entries}
+        key: {"title": task.title, "rows": task.rows, "learners": task.results}
         for key, task in tasks.items()
     }

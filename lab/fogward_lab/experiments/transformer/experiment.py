@@ -57,7 +57,7 @@ class TransformerAnalysis:
 @dataclass(slots=True)
 class TransformerResults:
     tasks: dict[str, ClassificationTask]
-    insight: TransformerAnalysis | None = None
+    analysis: TransformerAnalysis | None = None
     # By the unit of a strength, then by learner and seed.
     fgsm: dict[str, dict[str, list[dict[float, float]]]] = field(default_factory=dict)
 
@@ -86,15 +86,15 @@ def run_transformer(tables: TransformerData, settings: ExperimentSettings) -> Tr
         parts = split_parts(tables.kdd_train, seed, small)
         for key in "binary", "five":
             for name, learner in _learners(small, ablated=key == "binary").items():
-                tasks[key].contend(name, learner, parts, seed, settings)
+                tasks[key].train_and_score(name, learner, parts, seed, settings)
                 tasks[f"{key}_official"].score(name, learner, [*parts[:2], tables.kdd_test])
                 if key == "binary" and name in (OURS, LINEAR, "lstm"):
                     _attack(name, learner, parts, findings)
-                if isinstance(learner, Transformer) and findings.insight is None:
-                    findings.insight = _analyse(learner, parts, small)
+                if isinstance(learner, Transformer) and findings.analysis is None:
+                    findings.analysis = _analyse(learner, parts, small)
         parts = split_parts(tables.iotid20, seed, small)
         for name, learner in _learners(small, ablated=False).items():
-            tasks["iotid20"].contend(name, learner, parts, seed, settings)
+            tasks["iotid20"].train_and_score(name, learner, parts, seed, settings)
     return findings
 
 

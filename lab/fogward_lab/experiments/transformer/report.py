@@ -30,41 +30,41 @@ _MOST_FEATURES = 12
 
 
 def report_of(findings: TransformerResults, settings: ExperimentSettings) -> LabReport:
-    tasks, insight = findings.tasks, findings.insight
-    assert insight
-    binary, official = tasks["binary"].entries, tasks["binary_official"].entries
+    tasks, analysis = findings.tasks, findings.analysis
+    assert analysis
+    binary, official = tasks["binary"].results, tasks["binary_official"].results
     return LabReport(
         title="A Transformer over a flow's features",
         summary=f"On a random split of NSL-KDD the Transformer is right for "
         f"{shown.mean(binary[OURS]):.2%} of flows and gradient boosting for "
         f"{shown.mean(binary['boosting']):.2%}; the paper reports {PAPER['binary']}%. On the "
         f"official KDDTest+ the same Transformer reaches {shown.mean(official[OURS]):.2%}. "
-        f"A flow takes {insight.deployment.alone_ms:.2f} ms through ONNX Runtime.",
+        f"A flow takes {analysis.deployment.alone_ms:.2f} ms through ONNX Runtime.",
         command=command("transformer", settings),
         main=_main(tasks),
-        sections=_sections(findings, insight),
+        sections=_sections(findings, analysis),
         findings={
             "tasks": tasks_json(tasks),
             "fgsm": findings.fgsm,
-            "shap": insight.shap.importance,
-            "lime": insight.lime.importance,
-            "attention": insight.attention,
-            "onnx": insight.deployment,
-            "stated_parameters": insight.stated_parameters,
+            "shap": analysis.shap.importance,
+            "lime": analysis.lime.importance,
+            "attention": analysis.attention,
+            "onnx": analysis.deployment,
+            "stated_parameters": analysis.stated_parameters,
         },
         notice=notice(settings),
     )
 
 
 def _sections(
-    findings: TransformerResults, insight: TransformerAnalysis
+    findings: TransformerResults, analysis: TransformerAnalysis
 ) -> Iterator[ReportSection]:
     yield from _task_sections(findings.tasks)
     yield _ablation(findings.tasks)
     yield _robustness(findings)
-    yield section(insight.shap, insight.lime, title="SHAP and LIME")
-    yield _attention(insight)
-    yield _cost(findings.tasks["binary"], insight)
+    yield section(analysis.shap, analysis.lime, title="SHAP and LIME")
+    yield _attention(analysis)
+    yield _cost(findings.tasks["binary"], analysis)
 
 
 def _main(tasks: dict[str, ClassificationTask]) -> ResultTable:
@@ -72,8 +72,8 @@ def _main(tasks: dict[str, ClassificationTask]) -> ResultTable:
         [
             task.title,
             PAPER.get(key, ""),
-            *(shown.accuracy(task.entries[name]) for name in (*FORMS, "boosting")),
-            f"{shown.mean(task.entries[OURS], 'mcc'):.3f}",
+            *(shown.accuracy(task.results[name]) for name in (*FORMS, "boosting")),
+            f"{shown.mean(task.results[OURS], 'mcc'):.3f}",
         ]
         for key, task in tasks.items()
     ]
@@ -147,7 +147,7 @@ def _robustness(findings: TransformerResults) -> ReportSection:
     return ReportSection("FGSM", [method, table, *plots])
 
 
-def _attention(insight: TransformerAnalysis) -> ReportSection:
+def _attention(analysis: TransformerAnalysis) -> ReportSection:
     plots = [
         charts.bars(
             f"Attention: {side} rows",
@@ -155,18 +155,18 @@ def _attention(insight: TransformerAnalysis) -> ReportSection:
             "Mean share",
             form="{:.3f}",
         )
-        for side, shares in insight.attention.items()
+        for side, shares in analysis.attention.items()
     ]
     caveat = "Attention shows where the verdict drew from, and not which way a feature pushed it."
     return ReportSection("Attention", [caveat, *plots])
 
 
 def _ablation(tasks: dict[str, ClassificationTask]) -> ReportSection:
-    binary, official = tasks["binary"].entries, tasks["binary_official"].entries
+    binary, official = tasks["binary"].results, tasks["binary_official"].results
     rows: list[Sequence[str | int]] = [
         [
             name,
-            *(shown.accuracy(entries[name]) for entries in (binary, official)),
+            *(shown.accuracy(results[name]) for results in (binary, official)),
             binary[name].parameters or "",
         ]
         for name in (*FORMS, *ABLATIONS)
@@ -181,13 +181,13 @@ def _ablation(tasks: dict[str, ClassificationTask]) -> ReportSection:
     return ReportSection("What each part adds", [table, losses])
 
 
-def _cost(task: ClassificationTask, insight: TransformerAnalysis) -> ReportSection:
+def _cost(task: ClassificationTask, analysis: TransformerAnalysis) -> ReportSection:
     remark = (
         f"The paper reports {PAPER_MS} ms and {PAPER_PARAMETERS:,} parameters, but the shape that "
-        f"it states has about {insight.stated_parameters / 1e6:.1f} million."
+        f"it states has about {analysis.stated_parameters / 1e6:.1f} million."
     )
-    return shown.cost(task, _compared(task), insight.deployment, remark)
+    return shown.cost(task, _compared(task), analysis.deployment, remark)
 
 
 def _compared(task: ClassificationTask) -> list[str]:
-    return [name for name in task.entries if name not in ABLATIONS]
+    return [name for name in task.results if name not in ABLATIONS]

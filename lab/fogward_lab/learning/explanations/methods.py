@@ -25,17 +25,17 @@ def explain_with_shap(
     """
     from shap import KernelExplainer
 
-    probe = BlackBox(learner, training, explained, (background, rows), seed)
-    samples = 2 * probe.explained.shape[1] + 100
+    model = BlackBox(learner, training, explained, (background, rows), seed)
+    samples = 2 * model.explained.shape[1] + 100
     callers = np.random.get_state()
     np.random.seed(seed % 2**32)  # shap draws from numpy's global generator
     try:
-        explainer = KernelExplainer(probe, probe.background)
+        explainer = KernelExplainer(model, model.background)
         # By default it would set all but ten columns to zero.
-        values = explainer.shap_values(probe.explained, nsamples=samples, l1_reg=False, silent=True)
+        values = explainer.shap_values(model.explained, nsamples=samples, l1_reg=False, silent=True)
     finally:
         np.random.set_state(callers)
-    return probe.attribution("SHAP", values)
+    return model.attribution("SHAP", values)
 
 
 def explain_with_lime(
@@ -53,22 +53,22 @@ def explain_with_lime(
     """
     from lime.lime_tabular import LimeTabularExplainer
 
-    probe = BlackBox(learner, training, explained, (LIME_BACKGROUND, rows), seed)
-    finite = pd.DataFrame(probe.background).where(np.isfinite(probe.background))
+    model = BlackBox(learner, training, explained, (LIME_BACKGROUND, rows), seed)
+    finite = pd.DataFrame(model.background).where(np.isfinite(model.background))
     medians = finite.median().fillna(0).to_numpy()
     background, wanted = (
-        np.where(np.isfinite(each), each, medians) for each in (probe.background, probe.explained)
+        np.where(np.isfinite(each), each, medians) for each in (model.background, model.explained)
     )
     explainer = LimeTabularExplainer(
         background,
         mode="regression",
-        categorical_features=list(probe.words),
+        categorical_features=list(model.words),
         feature_selection="none",
         random_state=seed % 2**32,
     )
     values = np.zeros(wanted.shape)
     for found, row in zip(values, wanted, strict=True):
-        explanation = explainer.explain_instance(row, probe, num_samples=samples)
+        explanation = explainer.explain_instance(row, model, num_samples=samples)
         for place, weight in explanation.as_map()[1]:  # 0 holds their negatives
             found[place] = weight
-    return probe.attribution("LIME", values)
+    return model.attribution("LIME", values)

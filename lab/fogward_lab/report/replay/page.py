@@ -26,18 +26,20 @@ class ReplayInputs:
     model: Path | None = None
 
 
-def render(digest: ReplaySummary, inputs: ReplayInputs) -> str:
-    replay = digest.replay
+def render(summary: ReplaySummary, inputs: ReplayInputs) -> str:
+    replay = summary.replay
     style = files("fogward_lab.report").joinpath("templates/base.css").read_text("utf-8")
-    accused = {side: [each for each in digest.hosts(side) if each.counts] for side in (True, False)}
-    clean = [each for each in digest.hosts(True) if not each.counts]
-    every_lane = digest.lanes(True) + digest.lanes(False)
+    accused = {
+        side: [each for each in summary.hosts(side) if each.counts] for side in (True, False)
+    }
+    clean = [each for each in summary.hosts(True) if not each.counts]
+    every_lane = summary.lanes(True) + summary.lanes(False)
 
-    def name(dossier: HostSummary) -> str:
-        return identify(format_address(dossier.address), replay.site).host
+    def name(entry: HostSummary) -> str:
+        return identify(format_address(entry.address), replay.site).host
 
-    def exemption(dossier: HostSummary) -> str | None:
-        return replay.responder.exemptions.why(identify(name(dossier), replay.site))
+    def exemption(entry: HostSummary) -> str | None:
+        return replay.responder.exemptions.why(identify(name(entry), replay.site))
 
     templates = templates_of(__package__, style)
     templates.globals.update(
@@ -45,17 +47,17 @@ def render(digest: ReplaySummary, inputs: ReplayInputs) -> str:
         name=name,
         exemption=exemption,
         box=f"0 0 {WIDTH} {HEIGHT}",
-        lanes=LaneRenderer(digest.timeline, every_lane) if replay.flows else None,
+        lanes=LaneRenderer(summary.timeline, every_lane) if replay.flows else None,
     )
     templates.filters["percent"] = lambda share: f"{100 * share:.2f}%"
     return templates.get_template("page.html").render(
-        digest=digest,
+        summary=summary,
         replay=replay,
         policy=replay.responder.policy,
         inputs=inputs,
         accused=accused,
-        most_accused=MAX_ACCUSED,
+        max_accused=MAX_ACCUSED,
         clean=clean,
-        most_clean=MAX_CLEAN,
-        drift_marks=[DecisionSpan("drift", each.at, each.at) for each in digest.drifts],
+        max_clean=MAX_CLEAN,
+        drift_marks=[DecisionSpan("drift", each.at, each.at) for each in summary.drifts],
     )

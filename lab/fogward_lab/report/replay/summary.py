@@ -45,14 +45,21 @@ class HostSummary:
     flows: int = 0
     flagged: int = 0
     counts: Counter[Kind] = field(default_factory=Counter)
-    told: list[ExplainedDecision] = field(default_factory=list)
+    explained: list[ExplainedDecision] = field(default_factory=list)
     marks: list[DecisionSpan] = field(default_factory=list)
 
     @property
     def rank(self) -> tuple[int, ...]:
         """Higher for a host that matters more to the operator."""
-        grave = self.counts["block"], self.counts["rate_limit"], self.counts["alert"]
-        return self.local and any(grave), any(grave), self.local, *grave, self.flagged, self.flows
+        severity = self.counts["block"], self.counts["rate_limit"], self.counts["alert"]
+        return (
+            self.local and any(severity),
+            any(severity),
+            self.local,
+            *severity,
+            self.flagged,
+            self.flows,
+        )
 
     def mark(self, decision: Decision, slack: float) -> None:
         begin, end = decision.at, decision.at + decision.seconds
@@ -72,7 +79,7 @@ class ReplaySummary:
     def __init__(self, replay: Replay) -> None:
         self.replay = replay
         self.timeline = FlowHistogram(MAX_HOSTS + 2)  # each side has a lane for its forgotten hosts
-        self.dossiers: dict[bytes, HostSummary] = {}
+        self.by_address: dict[bytes, HostSummary] = {}
         self.forgotten: set[tuple[bool, bool]] = set()  # (local, accused) of hosts that made room
         self.counts: dict[bool, Counter[Kind]] = {True: Counter(), False: Counter()}
         self.first, self.last = math.inf, -math.inf
@@ -88,48 +95,48 @@ class ReplaySummary:
 
     def add(self, step: Step) -> None:
         if len(self._free) < MOST_AT_ONCE:
-            self._make_room()
+            self._evict()
         # A flow from 0.0.0.0 or :: is that of some local device which has no address yet.
         lanes, rows = np.full(len(step.at), int(True)), ~_NO_HOST.contains(step.flows.src)
         columns = np.arange(len(rows)), step.hosts, step.local, step.new, step.newly_flagged
         for row, host, local, new, flagged in zip(
             *(c[rows].tolist() for c in columns), strict=True
         ):
-            if not (dossier := self.dossiers.get(host)):
-                dossier = self.dossiers[host] = HostSummary(host, local, self._free.pop())
-            dossier.flows += new
-            dossier.flagged += flagged
-            lanes[row] = dossier.lane
+            if not (entry := self.by_address.get(host)):
+                entry = self.by_address[host] = HostSummary(host, local, self._free.pop())
+            entry.flows += new
+            entry.flagged += flagged
+            lanes[row] = entry.lane
         self.timeline.add(lanes, step.at, step.new, step.newly_flagged)
         self.first, self.last = min(self.first, step.at.min()), max(self.last, step.at.max())
         for decision in step.decisions:
-            self._file(decision, step)
+            self._record(decision, step)
 
     def hosts(self, local: bool) -> list[HostSummary]:
         """The gravest first."""
-        side = [each for each in self.dossiers.values() if each.local == local]
+        side = [each for each in self.by_address.values() if each.local == local]
         return sorted(side, key=lambda each: each.rank, reverse=True)
 
     def lanes(self, local: bool) -> list[int]:
         return [int(local), *(each.lane for each in self.hosts(local))]
 
-    def _file(self, decision: Decision, step: Step) -> None:
+    def _record(self, decision: Decision, step: Step) -> None:
         kind, suspect = decision.kind, decision.suspect
         self.counts[suspect.local if suspect else True][kind] += 1
         if not suspect:
             self.drifts = [*self.drifts, decision][:MAX_LISTED]
             return
-        dossier = self.dossiers[suspect.address]
-        dossier.counts[kind] += 1
+        entry = self.by_address[suspect.address]
+        entry.counts[kind] += 1
         # However many rate limits came before it, the first block is told.
-        if len(dossier.told) < MAX_EXPLAINED[dossier.local] or dossier.counts[kind] == 1:
-            dossier.told.append(
+        if len(entry.explained) < MAX_EXPLAINED[entry.local] or entry.counts[kind] == 1:
+            entry.explained.append(
                 ExplainedDecision(decision, self.replay.behaviour_behind(decision, step))
             )
-        dossier.mark(decision, slack=self.timeline.width / 2)
+        entry.mark(decision, slack=self.timeline.width / 2)
 
-    def _make_room(self) -> None:
-        for dossier in sorted(self.dossiers.values(), key=lambda each: each.rank)[: MAX_HOSTS // 4]:
-            self.forgotten.add((dossier.local, bool(dossier.counts)))
-            self.timeline.empty(dossier.lane, into=int(dossier.local))
-            self._free.append(self.dossiers.pop(dossier.address).lane)
+    def _evict(self) -> None:
+        for entry in sorted(self.by_address.values(), key=lambda each: each.rank)[: MAX_HOSTS // 4]:
+            self.forgotten.add((entry.local, bool(entry.counts)))
+            self.timeline.empty(entry.lane, into=int(entry.local))
+            self._free.append(self.by_address.pop(entry.address).lane)

@@ -29,39 +29,41 @@ def decision_counts(counts: Counter[Kind]) -> list[tuple[Kind, str]]:
     return [(kind, counted(counts[kind], NAMES[kind])) for kind in KINDS[::-1] if counts[kind]]
 
 
-def host_count(digest: ReplaySummary, local: bool) -> str:
+def host_count(summary: ReplaySummary, local: bool) -> str:
     """How many hosts of one side opened a flow."""
-    inexact = any(side == local for side, _ in digest.forgotten)
-    return "over " * inexact + counted(len(digest.hosts(local)), SIDES[local])
+    inexact = any(side == local for side, _ in summary.forgotten)
+    return "over " * inexact + counted(len(summary.hosts(local)), SIDES[local])
 
 
-def at_least(digest: ReplaySummary, local: bool) -> str:
+def at_least(summary: ReplaySummary, local: bool) -> str:
     """Goes before a count of accused hosts, some of which may have been forgotten."""
-    return "at least " * ((local, True) in digest.forgotten)
+    return "at least " * ((local, True) in summary.forgotten)
 
 
-def summary(digest: ReplaySummary) -> tuple[str, str]:
+def headline(summary: ReplaySummary) -> tuple[str, str]:
     """A sentence about the site's own devices, and one about the rest of the world."""
-    if not digest.replay.flows:
+    if not summary.replay.flows:
         return "These files hold no flow, so they say nothing about enforcing.", ""
-    if digest.hosts(True):
-        inside = f"Of {host_count(digest, True)}, Fogward would have {_actions(digest, True)}."
+    if summary.hosts(True):
+        inside = f"Of {host_count(summary, True)}, Fogward would have {_actions(summary, True)}."
     else:
         inside = "No flow came from a local device."
-    if not digest.hosts(False):
+    if not summary.hosts(False):
         return inside, "No outside host opened a flow."
-    return inside, f"Of {host_count(digest, False)}, it would have {_actions(digest, False)}."
+    return inside, f"Of {host_count(summary, False)}, it would have {_actions(summary, False)}."
 
 
-def _actions(digest: ReplaySummary, local: bool) -> str:
-    gravest = Counter(max(h.counts, key=KINDS.index) for h in digest.hosts(local) if h.counts)
-    about = at_least(digest, local)
+def _actions(summary: ReplaySummary, local: bool) -> str:
+    most_severe = Counter(max(h.counts, key=KINDS.index) for h in summary.hosts(local) if h.counts)
+    about = at_least(summary, local)
     verbs: dict[Kind, str] = {
         "block": "blocked",
         "rate_limit": "rate-limited",
         "alert": "raised an alert about",
     }
-    deeds = [f"{verb} {about}{gravest[kind]:,}" for kind, verb in verbs.items() if gravest[kind]]
-    if not gravest["block"] and not gravest["rate_limit"]:
-        deeds.insert(0, "sanctioned none")
-    return " and ".join([", ".join(deeds[:-1]), deeds[-1]] if len(deeds) > 1 else deeds)
+    actions = [
+        f"{verb} {about}{most_severe[kind]:,}" for kind, verb in verbs.items() if most_severe[kind]
+    ]
+    if not most_severe["block"] and not most_severe["rate_limit"]:
+        actions.insert(0, "sanctioned none")
+    return " and ".join([", ".join(actions[:-1]), actions[-1]] if len(actions) > 1 else actions)
