@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from fogward_lab.report.document import LabReport
+    pass
 
 DATA = Path("../shared/data")  # beside the checkout, as its terms differ from ours
 
@@ -25,8 +25,7 @@ Data = Annotated[Path, typer.Option(metavar="DIR", help="Holds a folder for each
 
 def prepare(out: Path, deep: bool = False) -> None:
     """Refuse now what would otherwise fail after the run."""
-    from fogward_lab.datasets.extra import require_lab_extra
-    from fogward_lab.deep.extra import require_deep_extra
+    from fogward_lab.datasets.extra import require_deep_extra, require_lab_extra
 
     if deep:
         require_deep_extra()

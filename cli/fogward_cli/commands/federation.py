@@ -36,8 +36,9 @@ def fleet(
     Example: fogward experiment fleet --seeds 1 --detector pooled --no-scale
     """
     from fogward_cli.control.layout import show_findings
-    from fogward_lab.experiments.fleet.experiment import DETECTORS, fleet_tables, run_fleet
-    from fogward_lab.experiments.fleet.scale import run_scale, scale_table
+    from fogward_lab.experiments.fleet.experiment import DETECTORS, run_fleet
+    from fogward_lab.experiments.fleet.scale import run_scale
+    from fogward_lab.experiments.fleet.tables import fleet_tables, scale_table
     from fogward_lab.experiments.fleet.trials import seeds_for
 
     chosen = _chosen(detectors, DETECTORS)
@@ -66,7 +67,8 @@ def liars(
     """
     from fogward_cli.control.layout import show_findings
     from fogward_lab.experiments.fleet.trials import seeds_for
-    from fogward_lab.experiments.liars.experiment import DETECTORS, liars_table, run_liars
+    from fogward_lab.experiments.liars.experiment import DETECTORS, run_liars
+    from fogward_lab.experiments.liars.tables import liars_table
 
     chosen, found = _chosen(detectors, DETECTORS), {}
     for key, traffic in _traffics(["starter", "demo"], data).items():

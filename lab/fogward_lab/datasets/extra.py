@@ -1,21 +1,24 @@
-"""The libraries that a gateway does without."""
+"""Checks that the extras `lab` and `deep` are installed, which a gateway does without."""
 
 from importlib.util import find_spec
 
 from fogward_core.errors import InputError
 
-_PACKAGES = {
-    "pandas": "pandas",
-    "pyarrow": "pyarrow",
-    "sklearn": "scikit-learn",
-    "imblearn": "imbalanced-learn",
-    **{name: name for name in ("matplotlib", "shap", "lime", "onnx", "onnxruntime")},
-}
+_PACKAGE_NAMES = {"sklearn": "scikit-learn", "imblearn": "imbalanced-learn"}
 
 
 def require_lab_extra() -> None:
-    if missing := [package for module, package in _PACKAGES.items() if not find_spec(module)]:
+    tables, plots = ("pandas", "pyarrow", "sklearn", "imblearn"), ("matplotlib", "shap", "lime")
+    _require("lab", *tables, *plots, "onnx", "onnxruntime")
+
+
+def require_deep_extra() -> None:
+    _require("deep", "torch", "onnx", "onnxscript", "onnxruntime")
+
+
+def _require(extra: str, *modules: str) -> None:
+    if missing := [_PACKAGE_NAMES.get(name, name) for name in modules if not find_spec(name)]:
         raise InputError(
-            f"this needs {', '.join(missing)}: install Fogward with its extra `lab`, "
-            "as in `pip install '.[lab]'`"
+            f"this needs {', '.join(missing)}: install Fogward with its extra `{extra}`, "
+            f"as in `pip install '.[{extra}]'`"
         )

@@ -38,6 +38,9 @@ class Table:
         labels = self.classes[rows], self.attack[rows], self.families[rows]
         return Table(features, *labels, self.feature_version, self.titles)
 
+    def head(self, rows: int) -> "Table":
+        return self[np.arange(min(len(self), rows))]
+
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
         return cls(

@@ -4,10 +4,12 @@ from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import numpy as np
 import torch
 from torch import nn
+from torch.nn.functional import cross_entropy
 
-from fogward_core.arrays import Array, Floats
+from fogward_core.arrays import Array, Floats, Ints
 from fogward_lab.datasets.table import Table
 from fogward_lab.deep import training
 from fogward_lab.deep.columns import ColumnLayout, layout_of
@@ -41,6 +43,17 @@ class DeepLearner(Learner):
     def probabilities(self, features: Array) -> Floats:
         with self.running():
             return training.probabilities(self.network, features)
+
+    def gradient_signs(self, features: Array, targets: Ints) -> Floats:
+        signs, numbers = np.zeros(features.shape), list(self.layout.numbers.values())
+        with self.running():
+            for start in range(0, len(features), training.CHUNK_ROWS):
+                part = slice(start, start + training.CHUNK_ROWS)
+                rows = training.as_tensor(features[part]).requires_grad_()
+                # In single precision a sure verdict's loss rounds to zero, and hides its gradient.
+                loss = cross_entropy(self.network(rows).double(), torch.tensor(targets[part]))
+                signs[part, numbers] = torch.autograd.grad(loss, rows)[0][:, numbers].sign().numpy()
+        return signs
 
     def graph(self) -> bytes:
         return onnx_graph(self.network, len(self.preprocessing.names))

@@ -3,7 +3,7 @@
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
-from fogward_lab.deep.extra import require_deep_extra
+from fogward_lab.datasets.extra import require_deep_extra
 
 if TYPE_CHECKING:
     from fogward_lab.learning.protocol import Learner
@@ -22,7 +22,7 @@ BASELINES = "dnn", "cnn", "rnn", "lstm", "gru", "bi-lstm", "cnn-lstm"
 DEEP_LEARNERS = {
     **dict.fromkeys(TRANSFORMERS, "transformer:Transformer"),
     **dict.fromkeys(HYBRIDS, "hybrid:Hybrid"),
-    **dict.fromkeys(BASELINES, "baselines:Baseline"),
+    **dict.fromkeys(BASELINES, "baselines:DeepBaseline"),
 }
 
 

@@ -12,7 +12,7 @@ from torch.nn.functional import cross_entropy
 from fogward_core.arrays import Array, Floats
 from fogward_lab.learning.protocol import Lesson
 
-_CHUNK = 256  # rows scored at once; more would leave the processor's cache
+CHUNK_ROWS = 256  # scored at once; more would leave the processor's cache
 _WARM_UP = 0.05  # of the training
 _MIN_ERROR = 0.01  # no row counts as easier than this, so each is still looked at now and then
 
@@ -76,7 +76,7 @@ def train(network: nn.Module, lesson: Lesson, schedule: TrainingSchedule) -> lis
 def outputs(network: nn.Module, features: Array) -> Tensor:
     network.eval()
     with torch.no_grad():
-        return torch.cat([network(rows) for rows in torch.split(as_tensor(features), _CHUNK)])
+        return torch.cat([network(rows) for rows in torch.split(as_tensor(features), CHUNK_ROWS)])
 
 
 def probabilities(network: nn.Module, features: Array) -> Floats:

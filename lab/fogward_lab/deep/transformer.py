@@ -8,7 +8,7 @@ from fogward_core.errors import InputError
 from fogward_lab.deep.attention import FeatureTransformer, TransformerShape
 from fogward_lab.deep.learner import DeepLearner
 from fogward_lab.deep.registry import TRANSFORMERS
-from fogward_lab.deep.training import TrainingSchedule, as_tensor, train
+from fogward_lab.deep.training import CHUNK_ROWS, TrainingSchedule, as_tensor, train
 from fogward_lab.learning.protocol import Lesson
 
 MAX_TOKENS = 256  # attention's time and memory grow with their square
@@ -48,9 +48,13 @@ class Transformer(DeepLearner):
         self.history = train(self._network, lesson, self.schedule)
         return self._network
 
+    @property
+    def token_names(self) -> list[str]:
+        return self.layout.features
+
     def attention(self, features: Array) -> Floats:
-        """For each preprocessed row, the share of attention that each of `layout.features` got."""
+        """For each preprocessed row, the share of attention that each feature got."""
         with self.running(), torch.no_grad():
-            chunks = torch.split(as_tensor(features), 256)
+            chunks = torch.split(as_tensor(features), CHUNK_ROWS)
             shares = [self._network.rollout(rows) for rows in chunks]
         return torch.cat(shares).double().numpy()

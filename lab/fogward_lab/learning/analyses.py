@@ -3,20 +3,20 @@
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import islice
 
 import numpy as np
 
 from fogward_core.errors import InputError
-from fogward_lab.deep.extra import require_deep_extra
+from fogward_lab.datasets.extra import require_deep_extra
 from fogward_lab.learning.evaluation import Evaluation
-from fogward_lab.learning.protocol import Learner
+from fogward_lab.learning.fgsm import fgsm_accuracies
+from fogward_lab.learning.protocol import Attending, Differentiable, Learner
 from fogward_lab.report.document import ReportSection
-from fogward_lab.report.table import ResultTable
+from fogward_lab.report.table import ResultTable, largest
 
 METHODS = "shap", "lime", "attention", "fgsm"
 ATTENDED_ROWS = 256
-MOST_SHOWN = 12
+
 
 _NEEDS = {
     "attention": "--attention needs a transformer to train, and a model file holds no attention",
@@ -25,13 +25,11 @@ _NEEDS = {
 
 
 def applies(method: str, learner: Learner) -> bool:
+    """Whether the learner can be analysed in that way. SHAP and LIME work on any."""
     if method not in _NEEDS:
         return True
     require_deep_extra()
-    from fogward_lab.deep.learner import DeepLearner
-    from fogward_lab.deep.transformer import Transformer
-
-    return isinstance(learner, Transformer if method == "attention" else DeepLearner)
+    return isinstance(learner, Attending if method == "attention" else Differentiable)
 
 
 def require_applicable(methods: Collection[str], learners: Collection[Learner]) -> None:
@@ -49,17 +47,17 @@ class ModelAnalyses:
     sections: list[ReportSection] = field(default_factory=list)
 
     def add(self, method: str, found: Evaluation) -> None:
-        probes = {"attention": self._attend, "fgsm": self._attack}
-        probe = probes.get(method, partial(self._explain, method))
-        self.findings.setdefault(found.name, {})[method] = probe(found)
+        methods = {"attention": self._attend, "fgsm": self._attack}
+        analyse = methods.get(method, partial(self._explain, method))
+        self.findings.setdefault(found.name, {})[method] = analyse(found)
 
     def _explain(self, method: str, found: Evaluation) -> object:
         from fogward_lab.learning.explanations.figures import section
         from fogward_lab.learning.explanations.methods import explain_with_lime, explain_with_shap
 
         training, _, test, seed = found.trial
-        by = explain_with_shap if method == "shap" else explain_with_lime
-        attribution = by(found.learner, training, test, seed=seed)
+        explain = explain_with_shap if method == "shap" else explain_with_lime
+        attribution = explain(found.learner, training, test, seed=seed)
         title = f"What {found.name} relies on, by {attribution.method}"
         self.sections.append(section(attribution, title=title))
         note = "Mean absolute effect on the probability of an attack, over a sample of test rows."
@@ -69,28 +67,23 @@ class ModelAnalyses:
         return attribution.importance
 
     def _attend(self, found: Evaluation) -> object:
-        from fogward_lab.deep.transformer import Transformer
         from fogward_lab.report.charts import bars
 
         learner = found.learner
-        assert isinstance(learner, Transformer)
+        assert isinstance(learner, Attending)
         _, _, test, seed = found.trial
         drawn = np.random.default_rng(seed).permutation(len(test))[:ATTENDED_ROWS]
         rows = learner.preprocessing(test[drawn])
-        titles = map(test.title, learner.layout.features)
+        titles = map(test.title, learner.token_names)
         named = zip(titles, learner.attention(rows).mean(axis=0), strict=True)
         shares = {name: float(share) for name, share in sorted(named, key=lambda pair: -pair[1])}
         title, note = f"What {found.name} attends to", f"Mean over {len(rows)} test rows."
-        figure = bars("Attention", _top(shares), "Share of the attention", note)
+        figure = bars("Attention", largest(shares), "Share of the attention", note)
         self.sections.append(ReportSection(title, [figure]))
         self.tables.append(ResultTable(title, ("Column", "Share"), _rows(shares), note))
         return shares
 
     def _attack(self, found: Evaluation) -> object:
-        from fogward_lab.deep.learner import DeepLearner
-        from fogward_lab.learning.fgsm import fgsm_accuracies
-
-        assert isinstance(found.learner, DeepLearner)
         accuracies = fgsm_accuracies(found.learner, found.trial.test)
         shown = {0: found.runs[0].accuracy, **accuracies}
         rows = [(f"{at:g}", f"{each:.2%}") for at, each in shown.items()]
@@ -100,9 +93,5 @@ class ModelAnalyses:
         return accuracies
 
 
-def _top(ranked: dict[str, float]) -> dict[str, float]:
-    return dict(islice(ranked.items(), MOST_SHOWN))
-
-
 def _rows(ranked: dict[str, float]) -> list[tuple[str, str]]:
-    return [(name, f"{value:.3f}") for name, value in _top(ranked).items()]
+    return [(name, f"{value:.3f}") for name, value in largest(ranked).items()]

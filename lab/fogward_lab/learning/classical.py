@@ -1,7 +1,9 @@
 """The papers' classical baselines, and gradient boosting, at scikit-learn's settings."""
 
 import pickle
+import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from sklearn.ensemble import (
     RandomForestClassifier,
     VotingClassifier,
 )
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
@@ -21,10 +24,11 @@ from sklearn.utils.extmath import softmax
 
 from fogward_core.arrays import Array, Floats
 from fogward_core.errors import InputError
-from fogward_lab.learning.fitting import fit_estimator
 from fogward_lab.learning.protocol import Learner, Lesson
 
 MAX_KERNEL_ROWS = 20_000  # its time grows with their square
+
+_INTERRUPTED = "Training interrupted by user."
 
 
 def _boosting(seed: int) -> Any:
@@ -60,21 +64,10 @@ class ClassicalLearner(Learner):
 
     def learn(self, lesson: Lesson) -> None:
         self.estimator = ESTIMATORS[self.name](lesson.seed)
-        features, targets = lesson.features, lesson.targets
-        if isinstance(self.estimator, SVC) and len(targets) > MAX_KERNEL_ROWS:
-            drawn = np.random.default_rng(lesson.seed).permutation(len(targets))
-            one_of_each = np.unique(targets, return_index=True)[1]
-            rows = np.union1d(drawn[:MAX_KERNEL_ROWS], one_of_each)
-            features, targets = features[rows], targets[rows]
-        fit_estimator(self.estimator, features, targets)
+        fit_estimator(self.estimator, lesson.features, lesson.targets)
 
     def probabilities(self, features: Array) -> Floats:
-        if not isinstance(self.estimator, SVC):
-            return np.asarray(self.estimator.predict_proba(features), float)
-        # Calibrating its margins would cost five more trainings, and change no ranking.
-        margins = self.estimator.decision_function(features)
-        both = np.column_stack([-margins, margins]) if margins.ndim == 1 else margins
-        return np.asarray(softmax(both), float)
+        return np.asarray(self.estimator.predict_proba(features), float)
 
     def require_ability(self, multiclass: bool = False, saving: bool = False) -> None:
         if saving and self.name in ("knn", "kernel-svm"):
@@ -88,3 +81,31 @@ class ClassicalLearner(Learner):
 
     def size_bytes(self) -> int:
         return len(pickle.dumps(self.estimator))  # only measured: never written, never read
+
+
+class KernelSvmLearner(ClassicalLearner):
+    """The kernel SVM, which trains on a sample of a large table and gives only margins."""
+
+    def learn(self, lesson: Lesson) -> None:
+        drawn = np.random.default_rng(lesson.seed).permutation(len(lesson.targets))
+        one_of_each = np.unique(lesson.targets, return_index=True)[1]
+        rows = np.union1d(drawn[:MAX_KERNEL_ROWS], one_of_each)
+        super().learn(replace(lesson, features=lesson.features[rows], targets=lesson.targets[rows]))
+
+    def probabilities(self, features: Array) -> Floats:
+        # Calibrating its margins would cost five more trainings, and change no ranking.
+        margins = self.estimator.decision_function(features)
+        both = np.column_stack([-margins, margins]) if margins.ndim == 1 else margins
+        return np.asarray(softmax(both), float)
+
+
+def fit_estimator(estimator: Any, features: Array, targets: Array) -> None:
+    """Its network swallows Ctrl-C and only warns, which would pass a half-trained one as done."""
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        warnings.filterwarnings("error", _INTERRUPTED, UserWarning)
+        try:
+            estimator.fit(features, targets)
+        except UserWarning as warning:
+            if str(warning) == _INTERRUPTED:
+                raise KeyboardInterrupt from None
+            raise

@@ -10,7 +10,7 @@ from fogward_core.detectors.fedavg.local_training import mixed
 from fogward_core.detectors.labelled_rows import Rows
 from fogward_core.detectors.pooled.class_sums import class_sums, posterior_mean
 from fogward_core.detectors.pooled.detector import RIDGE
-from fogward_lab.learning.fitting import fit_estimator
+from fogward_lab.learning.classical import fit_estimator
 from fogward_lab.learning.protocol import Lesson
 
 MAX_PRIOR_ROWS = (

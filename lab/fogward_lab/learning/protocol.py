@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Protocol, Self
+from typing import Protocol, Self, runtime_checkable
 
 from fogward_core.arrays import Array, Floats, Ints
 from fogward_core.errors import InputError
@@ -125,3 +125,23 @@ class Learner(ABC):
     def predict(self, table: Table) -> Floats:
         """`probabilities`, for rows as a loader gives them."""
         return self.probabilities(self.preprocessing(table))
+
+
+@runtime_checkable
+class Differentiable(Protocol):
+    """A learner that has gradients, and so can be attacked by FGSM."""
+
+    def gradient_signs(self, features: Array, targets: Ints) -> Floats:
+        """Which way each number must move to raise the loss. It is zero for one-hot columns."""
+
+
+@runtime_checkable
+class Attending(Protocol):
+    """A learner that can say how much attention it pays to each feature."""
+
+    @property
+    def token_names(self) -> list[str]:
+        """The features, in the order of the columns of `attention`."""
+
+    def attention(self, features: Array) -> Floats:
+        """For each preprocessed row, the share of attention that each feature got."""

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from fogward_core.detectors.registry import STREAMING_NAMES
 from fogward_core.errors import InputError
-from fogward_lab.deep.registry import DEEP_LEARNERS as DEEP
+from fogward_lab.deep.registry import DEEP_LEARNERS
 
 if TYPE_CHECKING:
     from fogward_lab.learning.protocol import Learner
@@ -19,9 +19,10 @@ CLASSICAL = (
 )
 # Each name's maker, which is called with that name.
 LEARNERS = {
-    **dict.fromkeys(STREAMING_NAMES, "fogward_lab.learning.streaming:Streaming"),
-    **dict.fromkeys(CLASSICAL, "fogward_lab.learning.classical:Classical"),
-    **dict.fromkeys(DEEP, "fogward_lab.deep.registry:make_deep"),
+    **dict.fromkeys(STREAMING_NAMES, "fogward_lab.learning.streaming:StreamingLearner"),
+    **dict.fromkeys(CLASSICAL, "fogward_lab.learning.classical:ClassicalLearner"),
+    "kernel-svm": "fogward_lab.learning.classical:KernelSvmLearner",
+    **dict.fromkeys(DEEP_LEARNERS, "fogward_lab.deep.registry:make_deep"),
 }
 # What `all` stands for. The other presets differ only in size, and the paper's take hours.
 COMPARED = tuple(name for name in LEARNERS if not name.endswith(("-small", "-paper")))

@@ -6,6 +6,7 @@ from math import ceil
 import numpy as np
 
 from fogward_core.arrays import Array, Floats, Tensors
+from fogward_core.detectors.bandits.fhats import FederatedHats
 from fogward_core.detectors.bandits.hats import Hats
 from fogward_core.detectors.bandits.linucb import LinUcb
 from fogward_core.detectors.bandits.threshold import Threshold
@@ -21,9 +22,12 @@ from fogward_lab.learning.priors import pooled_prior, trained_parameters
 from fogward_lab.learning.protocol import Learner, Lesson, Preprocessor
 
 BATCH = 64
-BANDIT_ROWS, MAX_PASSES = 50_000, 10  # a bandit learns only of the action that it took
+BANDIT_ROWS, MAX_PASSES = 50_000, 10  # a bandit passes over a small table repeatedly
 
-_Bandit = LinUcb | Hats
+# These explore, so their action may be an experiment, and learn only of the action taken.
+BANDITS = LinUcb.name, Hats.name, FederatedHats.name
+# These adapt to whatever they are shown, with no label.
+UNSUPERVISED = (Threshold.name,)
 
 
 class StreamingLearner(Learner):
@@ -68,10 +72,10 @@ class StreamingLearner(Learner):
 def frozen_probabilities(detector: Detector, state: Tensors, features: Array) -> Floats:
     """The score squeezed into [0, 1], and over a half where the detector stops the flow."""
     verdicts = detector.decide(features.astype(float))
-    if isinstance(detector, Threshold):  # it follows whatever it is shown
+    if detector.name in UNSUPERVISED:
         detector.load(state)
-    # A bandit's own action may be an experiment. Its score is what it expects of stopping.
-    stops = verdicts.score > 0 if isinstance(detector, _Bandit) else verdicts.action > 0
+    # A bandit's score is the gain that it expects from stopping the flow.
+    stops = verdicts.score > 0 if detector.name in BANDITS else verdicts.action > 0
     attack = (stops + 0.5 + np.arctan(verdicts.score) / np.pi) / 2
     return np.column_stack([1 - attack, attack])
 
@@ -79,12 +83,12 @@ def frozen_probabilities(detector: Detector, state: Tensors, features: Array) ->
 def _stream(detector: Detector, lesson: Lesson) -> None:
     """In random order, with each batch's labels after its verdicts."""
     random, count = np.random.default_rng(lesson.seed), len(lesson.targets)
-    passes = min(ceil(BANDIT_ROWS / count), MAX_PASSES) if isinstance(detector, _Bandit) else 1
+    passes = min(ceil(BANDIT_ROWS / count), MAX_PASSES) if detector.name in BANDITS else 1
     order = np.concatenate([random.permutation(count) for _ in range(passes)])
     for start in range(0, len(order), BATCH):
         rows = order[start : start + BATCH]
         features = lesson.features[rows].astype(float)
         detector.learn(features, detector.decide(features), lesson.targets[rows] > 0)
-        if not isinstance(detector, Averaging):  # that is trained by now, and only fills its shelf
+        if not isinstance(detector, Averaging):  # which is trained, and only stores the labels
             catch_up(detector)
             lesson.progress(start / len(order))

@@ -1,6 +1,6 @@
 """A table of findings, as a command prints it and a report shows it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -24,3 +24,8 @@ def per_cent(shares: Iterable[float | None], decimals: int = 2) -> str:
     """The spread of those that are known, or nothing."""
     known = [100 * share for share in shares if share is not None]
     return mean_and_deviation(known, decimals) if known else ""
+
+
+def largest(values: Mapping[str, float], count: int = 12) -> dict[str, float]:
+    """The few that a plot or a table has room for, the greatest in size first."""
+    return dict(sorted(values.items(), key=lambda pair: -abs(pair[1]))[:count])

@@ -10,9 +10,10 @@ import pytest
 from fogward_core.detectors.onnx.runner import OnnxRunner
 from fogward_core.errors import InputError
 from fogward_core.models.model_file import model_bytes, parse_model
-from fogward_lab.deep import extra
+from fogward_lab.datasets import extra
 from fogward_lab.deep.registry import BASELINES
 from fogward_lab.learning.classes import targets
+from fogward_lab.learning.fgsm import fgsm_accuracies
 from fogward_lab.learning.registry import make_learner
 from fogward_lab.preprocessing import Recipe
 from tests.conftest import ROOT
@@ -102,11 +103,9 @@ def test_only_the_decoder_hides_later_features(name, looks_ahead):
 
 
 def test_fgsm_moves_only_numbers_and_hurts_more_as_it_grows():
-    from fogward_lab.learning.fgsm import fgsm_accuracies, gradient_signs
-
     learner = trained("dnn")
     rows, wanted = learner.preprocessing(TEST), targets(TEST, learner.classes)
-    signs = gradient_signs(learner, rows, wanted)
+    signs = learner.gradient_signs(rows, wanted)
     assert not signs[:, learner.layout.categories["protocol"]].any()
     found = fgsm_accuracies(learner, TEST)
     assert list(found) == [0.01, 0.05, 0.1]

@@ -1,6 +1,7 @@
 import math
 
-from fogward_lab.experiments.fleet.scale import run_scale, scale_table
+from fogward_lab.experiments.fleet.scale import run_scale
+from fogward_lab.experiments.fleet.tables import scale_table
 
 
 def test_a_larger_fleet_takes_a_few_more_rounds_and_stays_within_its_traffic():

@@ -21,8 +21,8 @@ from fogward_lab.experiments.bandits.plots import (
 )
 from fogward_lab.experiments.bandits.policies import GOSSIP_TICKS
 from fogward_lab.experiments.bandits.stream import DRIFT_TICKS
-from fogward_lab.experiments.energy import ENERGY_NOTE, millijoules
-from fogward_lab.experiments.shared.settings import ExperimentSettings, command, notice
+from fogward_lab.experiments.shared.cost import ENERGY_NOTE, millijoules
+from fogward_lab.experiments.shared.settings import ExperimentSettings
 from fogward_lab.report import charts
 from fogward_lab.report.document import Figure, LabReport, ReportSection
 from fogward_lab.report.table import ResultTable, mean_and_deviation
@@ -65,7 +65,7 @@ def report_of(findings: BanditResults, settings: ExperimentSettings) -> LabRepor
         title="HATS-RL and F-HATS-RL on a Gaussian simulator",
         summary=f"pooled reaches {pooled}. The paper's best is 0.933 and 0.857, on a simulator "
         f"whose constants it does not give. On ours the best possible is {best}.",
-        command=command("bandits", settings),
+        command=settings.command("bandits"),
         main=ResultTable("The policies", ("", "Paper's AUROC, AUPR", *_HEADS), rows, note),
         sections=_sections(findings),
         findings={
@@ -74,7 +74,7 @@ def report_of(findings: BanditResults, settings: ExperimentSettings) -> LabRepor
             "sweeps": findings.sweeps,
             "ablations": findings.ablations,
         },
-        notice=notice(settings),
+        notice=settings.notice,
     )
 
 

@@ -74,15 +74,11 @@ def run_ddql(
     for seed in range(settings.seeds):
         for key, table in releases.items():
             parts, task = random_parts(table, seed), found.tasks[key]
-            learners = _learners(table, settings.small, ablations=key == "original")
+            agents, learners = _learners(table, settings.small, ablations=key == "original")
             for name, learner in learners.items():
                 task.train_and_score(name, learner, parts, seed, settings)
             if seed == 0:
-                found.histories[key] = {
-                    name: each.history
-                    for name, each in learners.items()
-                    if isinstance(each, PaperAgent)
-                }
+                found.histories[key] = {name: agent.history for name, agent in agents.items()}
                 found.by_class[key] = _by_class(learners[OURS], parts[-1])
                 rows = 2 if settings.small else 40
                 found.shap = found.shap or explain_with_shap(
@@ -92,25 +88,32 @@ def run_ddql(
     return found
 
 
-def _learners(table: Table, small: bool, ablations: bool) -> dict[str, Learner]:
+def _learners(
+    table: Table, small: bool, ablations: bool
+) -> tuple[dict[str, PaperAgent], dict[str, Learner]]:
+    """The paper's agent with its variants, and all the learners, of which those are a part."""
     informative, kept = (min(count, table.features.shape[1]) for count in SELECTED)
     recipe = Recipe("log", informative, kept, pca=kept, smote=True)
     episodes = SMALL_EPISODES if small else EPISODES
     baselines = make_baselines(BASELINES, BASELINE_EPOCHS, small)
     for each in baselines.values():
         each.recipe = replace(each.recipe, smote=True)
-    learners = {OURS: PaperAgent(recipe, episodes), **baselines}
+    agents = {OURS: PaperAgent(recipe, episodes)}
+    learners = {**agents, **baselines}
     if ablations:
         steps = episodes * EPISODE_STEPS // 5
-        learners |= {
+        agents |= {
             PLAIN: PaperAgent(recipe, episodes, double=False),
             "no discount": PaperAgent(recipe, episodes, discount=0),
             "no logarithm": PaperAgent(replace(recipe, scaling="min-max"), episodes),
+        }
+        learners |= {
+            **agents,
             "gateway": GatewayAgent(recipe, steps),
             "gateway, no SMOTE": GatewayAgent(replace(recipe, smote=False), steps),
             "gateway, no selection or PCA": GatewayAgent(Recipe(smote=True), steps),
         }
-    return learners
+    return agents, learners
 
 
 def _by_class(learner: Learner, test: Table) -> dict[str, tuple[int, int]]:

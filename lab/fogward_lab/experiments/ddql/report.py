@@ -13,9 +13,9 @@ from fogward_lab.experiments.ddql.experiment import (
     DdqlResults,
 )
 from fogward_lab.experiments.ddql.social_context import EPISODES, FLOW, SOCIAL, STATES
-from fogward_lab.experiments.energy import ENERGY_NOTE, millijoules
 from fogward_lab.experiments.shared import report as shown
-from fogward_lab.experiments.shared.settings import ExperimentSettings, command, notice
+from fogward_lab.experiments.shared.cost import millijoules
+from fogward_lab.experiments.shared.settings import ExperimentSettings
 from fogward_lab.experiments.shared.tasks import ClassificationTask, LearnerResult, tasks_json
 from fogward_lab.learning.explanations.figures import section
 from fogward_lab.report import charts
@@ -46,7 +46,7 @@ def report_of(findings: DdqlResults, settings: ExperimentSettings) -> LabReport:
         summary=f"On class-balanced CICIDS2017, {' and '.join(tasks)}, the paper's agent is right "
         f"for {ours} of flows, and gradient boosting for {boosting}. The paper reports "
         f"{PAPER[OURS]}%.",
-        command=command("ddql", settings),
+        command=settings.command("ddql"),
         main=_main(list(tasks.values())),
         sections=_sections(findings),
         findings={
@@ -56,7 +56,7 @@ def report_of(findings: DdqlResults, settings: ExperimentSettings) -> LabReport:
             "by_class": findings.by_class,
             "shap": shap.importance,
         },
-        notice=notice(settings),
+        notice=settings.notice,
     )
 
 
@@ -175,8 +175,5 @@ def _cost(task: ClassificationTask) -> ReportSection:
         for figure in ("latency_ms", "batch_latency_ms")
     )
     energy = {name: millijoules(each) for name, each in batched.items()}
-    plots = [
-        charts.bars("Latency of one flow", alone, "Milliseconds", "Processor time, to decide."),
-        charts.bars("Estimated energy, batched", energy, "Millijoules a flow", ENERGY_NOTE),
-    ]
+    plots = shown.cost_plots(alone, energy, "Processor time, to decide.")
     return ReportSection("Latency and energy", plots)

@@ -16,7 +16,6 @@ from fogward_core.federation.gossip.membership import Membership
 from fogward_core.federation.gossip.release_limit import Pace
 from fogward_core.jobs import catch_up
 from fogward_core.models.priors import read_prior
-from fogward_lab.report.table import ResultTable, mean_and_deviation
 from fogward_lab.simulator.fleet import INTERVAL, Fleet
 from fogward_lab.simulator.network import Network
 from fogward_lab.simulator.sizes import blank_sealed
@@ -71,33 +70,6 @@ def run_scale(sizes: Sequence[int] = SIZES, seeds: Sequence[int] = SEEDS) -> Sca
         runs = [_Trial(size, seed, prior).run() for seed in seeds]
         found.append(FleetSizeResult(size, _pace_seconds(size), _held_bytes(size, prior), runs))
     return ScaleResults(tuple(seeds), found)
-
-
-def scale_table(scale: ScaleResults) -> ResultTable:
-    def cells(measure: str, unit: float = 1) -> list[str]:
-        runs = ([getattr(run, measure) / unit for run in each.runs] for each in scale.sizes)
-        return [mean_and_deviation(values, 1) for values in runs]
-
-    rows = [
-        (f"Rounds to reach {REACHED:.0%}", *cells("rounds")),
-        (f"  with {LOSS:.0%} of messages lost", *cells("lossy_rounds")),
-        ("Longest wait to release, s", *(f"{each.pace_seconds:.0f}" for each in scale.sizes)),
-        ("Sent by the mean node, KB/s", *cells("mean_sent", 1e3)),
-        ("Sent by the busiest node, KB/s", *cells("worst_sent", 1e3)),
-        ("Held by a node, MB", *(f"{each.held_bytes / 1e6:.1f}" for each in scale.sizes)),
-        ("Warm start, s", *cells("warm_seconds")),
-    ]
-    return ResultTable(
-        "Gossip as the fleet grows",
-        ("", *(f"{each.nodes} nodes" for each in scale.sizes)),
-        rows,
-        f"Mean and standard deviation over {len(scale.seeds)} seeds, with a label a minute at each "
-        f"node, rounds of {INTERVAL:.0f} s and links of 10 Mbit/s. News of a missed attack skips "
-        "the wait three times in a row. A failed call is followed by another within seconds, so "
-        "loss makes for more calls. Bytes are protobuf with seals, without TLS or TCP/IP. "
-        "Labels are counted but not learned, and summaries are checked and tested only where "
-        "memory is measured.",
-    )
 
 
 class _Trial:

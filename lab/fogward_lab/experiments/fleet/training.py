@@ -6,7 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from fogward_core.arrays import Floats, Mask
-from fogward_core.detectors.protocols import Detector, Pooling
+from fogward_core.detectors.fedavg.aggregation_rules import Rule
+from fogward_core.detectors.protocols import Averaging, Detector, Pooling
+from fogward_core.detectors.registry import make_detector
 from fogward_core.jobs import catch_up
 from fogward_lab.experiments.fleet.partitions import UNUSUAL, FleetData, FlowSample
 from fogward_lab.simulator.fleet import INTERVAL, Fleet
@@ -52,6 +54,10 @@ class FleetScores:
     trust_in_unusual: float | None
     trust_in_liars: float | None
 
+    @property
+    def trust(self) -> tuple[float | None, ...]:
+        return self.trust_in_honest, self.trust_in_unusual, self.trust_in_liars
+
 
 def train_with_gossip(
     honest: Sequence[TrainingNode], liars: Sequence[TrainingNode], rounds: int, seed: int
@@ -95,3 +101,15 @@ def score_fleet(honest: Sequence[TrainingNode], data: FleetData) -> FleetScores:
 
 def _mean(values: list[float]) -> float | None:
     return float(np.mean(values)) if values else None
+
+
+def honest_nodes(
+    data: FleetData, name: str, seed: int, rule: Rule | None = None
+) -> list[TrainingNode]:
+    nodes = []
+    for number, flows in enumerate(data.nodes):
+        detector = make_detector(name, data.dimension, seed + 1000 * number, data.prior)
+        if rule and isinstance(detector, Averaging):
+            detector.rule = rule
+        nodes.append(TrainingNode.honest(number, detector, flows))
+    return nodes

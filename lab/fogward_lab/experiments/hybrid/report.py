@@ -14,7 +14,7 @@ from fogward_lab.experiments.hybrid.experiment import (
     HybridResults,
 )
 from fogward_lab.experiments.shared import report as shown
-from fogward_lab.experiments.shared.settings import ExperimentSettings, command, notice
+from fogward_lab.experiments.shared.settings import ExperimentSettings
 from fogward_lab.experiments.shared.tasks import ClassificationTask, tasks_json
 from fogward_lab.learning.explanations.figures import section
 from fogward_lab.report import charts
@@ -35,7 +35,7 @@ def report_of(findings: HybridResults, settings: ExperimentSettings) -> LabRepor
         f"of flows and gradient boosting for {shown.mean(ten['boosting']):.2%}; the paper reports "
         f"{PAPER['unsw_ten']}%. BMUJFO changes accuracy by between {min(gains):+.2f} and "
         f"{max(gains):+.2f} points, where the paper reports gains of 11.4 and 13.7.",
-        command=command("hybrid", settings),
+        command=settings.command("hybrid"),
         main=_main(tasks),
         sections=_sections(findings, analysis),
         findings={
@@ -45,7 +45,7 @@ def report_of(findings: HybridResults, settings: ExperimentSettings) -> LabRepor
             "shap": analysis.shap.importance,
             "onnx": analysis.deployment,
         },
-        notice=notice(settings),
+        notice=settings.notice,
     )
 
 

@@ -7,9 +7,18 @@ import numpy as np
 
 from fogward_core.detectors.onnx.runner import OnnxRunner
 from fogward_lab.datasets.table import Table
-from fogward_lab.deep.learner import DeepLearner
+from fogward_lab.learning.protocol import Learner
 
 MAX_TIMED_ROWS = 1024
+WATTS = 5.0  # the gateway that the HATS-RL paper has in mind
+ENERGY_NOTE = (
+    f"Energy is an estimate: processor time on this machine, times {WATTS:g} W. "
+    "A gateway's processor is slower."
+)
+
+
+def millijoules(milliseconds: float) -> float:
+    return WATTS * milliseconds
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,8 +31,8 @@ class OnnxCost:
     largest_difference: float  # from torch, in any probability
 
 
-def measure_onnx(learner: DeepLearner, table: Table) -> OnnxCost:
-    model, table = learner.export(), table[np.arange(min(len(table), MAX_TIMED_ROWS))]
+def measure_onnx(learner: Learner, table: Table) -> OnnxCost:
+    model, table = learner.export(), table.head(MAX_TIMED_ROWS)
     run, encoded = OnnxRunner(model), model.schema.encode(table.features.__getitem__)
     marks = [time.process_time()]
     for row in encoded:

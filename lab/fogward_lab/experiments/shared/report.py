@@ -5,8 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from fogward_core.detectors.onnx.runner import ROWS_AT_ONCE
-from fogward_lab.experiments.energy import ENERGY_NOTE, millijoules
-from fogward_lab.experiments.shared.cost import OnnxCost
+from fogward_lab.experiments.shared.cost import ENERGY_NOTE, OnnxCost, millijoules
 from fogward_lab.experiments.shared.tasks import ClassificationTask, LearnerResult
 from fogward_lab.report import charts
 from fogward_lab.report.document import Figure, ReportSection
@@ -99,10 +98,15 @@ def cost(
         ", with preprocessing; the others are torch or scikit-learn, without. ONNX Runtime's "
         f"probabilities are within {onnx.largest_difference:.1e} of torch's. {remark}"
     )
-    latency = {name: alone for name, (alone, *_) in costs.items()}
-    plots = [
-        charts.bars("Latency of one flow", latency, "Milliseconds"),
-        charts.bars("Estimated energy, batched", energy, "Millijoules a flow", ENERGY_NOTE),
-    ]
+    plots = cost_plots({name: alone for name, (alone, *_) in costs.items()}, energy)
     table = ResultTable(task.title, heads, rows, note.strip())
     return ReportSection("Latency, energy and size", [table, *plots])
+
+
+def cost_plots(
+    latency: dict[str, float], energy: dict[str, float], caption: str = ""
+) -> list[Figure]:
+    return [
+        charts.bars("Latency of one flow", latency, "Milliseconds", caption),
+        charts.bars("Estimated energy, batched", energy, "Millijoules a flow", ENERGY_NOTE),
+    ]

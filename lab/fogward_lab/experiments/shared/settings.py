@@ -12,10 +12,10 @@ class ExperimentSettings:
     small: bool
     tell: Callable[[str], None]  # hears of each learner as it is done
 
+    def command(self, name: str) -> str:
+        """The command that runs the experiment again."""
+        return f"fogward experiment {name} --seeds {self.seeds}" + " --small" * self.small
 
-def command(name: str, settings: ExperimentSettings) -> str:
-    return f"fogward experiment {name} --seeds {settings.seeds}" + " --small" * settings.small
-
-
-def notice(settings: ExperimentSettings) -> str:
-    return _SMALL if settings.small else ""
+    @property
+    def notice(self) -> str:
+        return _SMALL if self.small else ""

@@ -3,11 +3,12 @@
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from typing import Protocol, runtime_checkable
 
 from fogward_core.arrays import Floats, Mask
 from fogward_lab.datasets.table import Table
 from fogward_lab.deep.baselines import DeepBaseline
-from fogward_lab.deep.learner import DeepLearner
+from fogward_lab.deep.registry import BASELINES
 from fogward_lab.deep.training import EpochResult, TrainingSchedule
 from fogward_lab.experiments.shared.settings import ExperimentSettings
 from fogward_lab.learning.metrics import ClassifierMetrics, attack_scores, measure
@@ -17,6 +18,15 @@ from fogward_lab.learning.trials import SHARES
 from fogward_lab.preprocessing import split
 
 SMALL_ROWS = 600
+
+
+@runtime_checkable
+class NeuralLearner(Protocol):
+    """A learner that trains in epochs, and can count its parameters."""
+
+    history: list[EpochResult]
+
+    def parameter_count(self) -> int: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +69,7 @@ class ClassificationTask:
         """On the last of the parts."""
         self.rows = tuple(map(len, parts))
         figures, probabilities = measure(learner, parts[-1])
-        if isinstance(learner, DeepLearner):
+        if isinstance(learner, NeuralLearner):
             first = LearnerResult([], learner.parameter_count(), seconds, learner.history)
         else:
             first = LearnerResult([], None, seconds, [])
@@ -79,12 +89,15 @@ def shortened(schedule: TrainingSchedule) -> TrainingSchedule:
 
 
 def make_baselines(names: Iterable[str], epochs: int, small: bool) -> dict[str, Learner]:
-    learners = {name: make_learner(name) for name in names}
-    for learner in learners.values():
-        if isinstance(learner, DeepBaseline):
-            whole = replace(learner.schedule, epochs=epochs)
-            learner.schedule = shortened(whole) if small else whole
-    return learners
+    """Learners by name, of which the deep ones train for only that many epochs."""
+
+    def deep(name: str) -> Learner:
+        learner = DeepBaseline(name)
+        schedule = replace(learner.schedule, epochs=epochs)
+        learner.schedule = shortened(schedule) if small else schedule
+        return learner
+
+    return {name: deep(name) if name in BASELINES else make_learner(name) for name in names}
 
 
 def tasks_json(tasks: Mapping[str, ClassificationTask]) -> dict[str, object]:

@@ -8,7 +8,6 @@ import numpy as np
 from fogward_lab.datasets.loading import load, plain_or_gzipped
 from fogward_lab.datasets.options import Options
 from fogward_lab.datasets.table import Table
-from fogward_lab.deep.learner import DeepLearner
 from fogward_lab.deep.transformer import Transformer
 from fogward_lab.experiments.shared.cost import OnnxCost, measure_onnx
 from fogward_lab.experiments.shared.settings import ExperimentSettings
@@ -85,27 +84,31 @@ def run_transformer(tables: TransformerData, settings: ExperimentSettings) -> Tr
     for seed in range(settings.seeds):
         parts = split_parts(tables.kdd_train, seed, small)
         for key in "binary", "five":
-            for name, learner in _learners(small, ablated=key == "binary").items():
+            ours = _transformers(small, ablated=key == "binary")
+            for name, learner in (ours | _baselines(small)).items():
                 tasks[key].train_and_score(name, learner, parts, seed, settings)
                 tasks[f"{key}_official"].score(name, learner, [*parts[:2], tables.kdd_test])
                 if key == "binary" and name in (OURS, LINEAR, "lstm"):
                     _attack(name, learner, parts, findings)
-                if isinstance(learner, Transformer) and findings.analysis is None:
-                    findings.analysis = _analyse(learner, parts, small)
+            findings.analysis = findings.analysis or _analyse(ours[OURS], parts, small)
         parts = split_parts(tables.iotid20, seed, small)
-        for name, learner in _learners(small, ablated=False).items():
+        for name, learner in (_transformers(small, ablated=False) | _baselines(small)).items():
             tasks["iotid20"].train_and_score(name, learner, parts, seed, settings)
     return findings
 
 
-def _learners(small: bool, ablated: bool) -> dict[str, Learner]:
+def _transformers(small: bool, ablated: bool) -> dict[str, Transformer]:
     ours = {name: _transformer(name, small) for name in FORMS}
     if ablated:
         ours |= {name: _transformer(OURS, small, **change) for name, change in ABLATIONS.items()}
-    return ours | make_baselines(_SMALL_BASELINES if small else BASELINES, BASELINE_EPOCHS, small)
+    return ours
 
 
-def _transformer(name: str, small: bool, **changes: int) -> Learner:
+def _baselines(small: bool) -> dict[str, Learner]:
+    return make_baselines(_SMALL_BASELINES if small else BASELINES, BASELINE_EPOCHS, small)
+
+
+def _transformer(name: str, small: bool, **changes: int) -> Transformer:
     learner = Transformer(f"{name}-small" if small else name)
     learner.shape = replace(learner.shape, **changes)
     if small:
@@ -114,8 +117,7 @@ def _transformer(name: str, small: bool, **changes: int) -> Learner:
 
 
 def _attack(name: str, learner: Learner, parts: list[Table], findings: TransformerResults) -> None:
-    assert isinstance(learner, DeepLearner)
-    training, test = learner.preprocessing(parts[0]), _first(parts[2], ATTACKED_ROWS)
+    training, test = learner.preprocessing(parts[0]), parts[2].head(ATTACKED_ROWS)
     units = {"standard deviation": training.std(axis=0), "range": np.ptp(training, axis=0)}
     for title, unit in units.items():
         accuracies = fgsm_accuracies(learner, test, (0.0, *STRENGTHS), unit)
@@ -124,10 +126,10 @@ def _attack(name: str, learner: Learner, parts: list[Table], findings: Transform
 
 def _analyse(learner: Transformer, parts: list[Table], small: bool) -> TransformerAnalysis:
     training, _, test = parts
-    some = _first(test, _ATTENDED_ROWS)
+    some = test.head(_ATTENDED_ROWS)  # a random sample, as the parts are shuffled
     shares = learner.attention(learner.preprocessing(some))
     attention = {
-        side: dict(zip(learner.layout.features, shares[rows].mean(0).tolist(), strict=True))
+        side: dict(zip(learner.token_names, shares[rows].mean(0).tolist(), strict=True))
         for side, rows in {"benign": ~some.attack, "attack": some.attack}.items()
     }
     rows, background = (2, 2) if small else (20, 10)
@@ -136,7 +138,7 @@ def _analyse(learner: Transformer, parts: list[Table], small: bool) -> Transform
         explain_with_lime(learner, training, test, rows=rows),
         attention,
         measure_onnx(learner, test),
-        _stated_parameters(_first(training, _ATTENDED_ROWS)),
+        _stated_parameters(training.head(_ATTENDED_ROWS)),
     )
 
 
@@ -144,9 +146,4 @@ def _stated_parameters(rows: Table) -> int:
     """One step of training on a few rows is enough to build the network."""
     stated = Transformer("transformer-paper")
     stated.schedule = replace(stated.schedule, epochs=1, rows=(1, 1))
-    return stated.fit(rows, _first(rows, 0)).parameter_count()
-
-
-def _first(table: Table, rows: int) -> Table:
-    """The parts are shuffled, so these are a random sample."""
-    return table[np.arange(min(len(table), rows))]
+    return stated.fit(rows, rows.head(0)).parameter_count()

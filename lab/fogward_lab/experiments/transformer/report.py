@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from fogward_lab.experiments.shared import report as shown
-from fogward_lab.experiments.shared.settings import ExperimentSettings, command, notice
+from fogward_lab.experiments.shared.settings import ExperimentSettings
 from fogward_lab.experiments.shared.tasks import ClassificationTask, tasks_json
 from fogward_lab.experiments.transformer.experiment import (
     ABLATIONS,
@@ -20,13 +20,12 @@ from fogward_lab.learning.explanations.figures import section
 from fogward_lab.learning.fgsm import STRENGTHS
 from fogward_lab.report import charts
 from fogward_lab.report.document import LabReport, ReportSection
-from fogward_lab.report.table import ResultTable, per_cent
+from fogward_lab.report.table import ResultTable, largest, per_cent
 
 PAPER = {"binary": "99.98", "five": "99.92", "iotid20": "99.60"}
 PAPER_FGSM = {OURS: ("99.9", "97.4", "92.4", "85.1"), "lstm": ("98.2", "91.5", "78.4", "64.2")}
 PAPER_MS, PAPER_PARAMETERS = 0.85, 156_400
 _CURVED = OURS, "boosting", "lstm"
-_MOST_FEATURES = 12
 
 
 def report_of(findings: TransformerResults, settings: ExperimentSettings) -> LabReport:
@@ -40,7 +39,7 @@ def report_of(findings: TransformerResults, settings: ExperimentSettings) -> Lab
         f"{shown.mean(binary['boosting']):.2%}; the paper reports {PAPER['binary']}%. On the "
         f"official KDDTest+ the same Transformer reaches {shown.mean(official[OURS]):.2%}. "
         f"A flow takes {analysis.deployment.alone_ms:.2f} ms through ONNX Runtime.",
-        command=command("transformer", settings),
+        command=settings.command("transformer"),
         main=_main(tasks),
         sections=_sections(findings, analysis),
         findings={
@@ -52,7 +51,7 @@ def report_of(findings: TransformerResults, settings: ExperimentSettings) -> Lab
             "onnx": analysis.deployment,
             "stated_parameters": analysis.stated_parameters,
         },
-        notice=notice(settings),
+        notice=settings.notice,
     )
 
 
@@ -151,7 +150,7 @@ def _attention(analysis: TransformerAnalysis) -> ReportSection:
     plots = [
         charts.bars(
             f"Attention: {side} rows",
-            dict(sorted(shares.items(), key=lambda pair: -pair[1])[:_MOST_FEATURES]),
+            largest(shares),
             "Mean share",
             form="{:.3f}",
         )

@@ -1,18 +1,15 @@
 """An attribution as parts of a report."""
 
-from itertools import islice
-
 from fogward_lab.learning.explanations.attribution import Attribution
 from fogward_lab.report.charts import bars
 from fogward_lab.report.document import Figure, ReportSection
-
-MOST_BARS = 12
+from fogward_lab.report.table import largest
 
 
 def importance_figure(found: Attribution) -> Figure:
     return bars(
         f"{found.method}: the columns that matter most",
-        dict(islice(found.importance.items(), MOST_BARS)),
+        largest(found.importance),
         "Mean absolute effect on the probability of an attack",
         f"Over {len(found.rows)} rows, of which {found.rows.attack.sum()} are attacks.",
         form="{:.3f}",
@@ -23,7 +20,7 @@ def row_figure(found: Attribution) -> Figure:
     """Of the row that the learner finds most like an attack."""
     row = int(found.probabilities.argmax())
     cells = found.rows.features.iloc[row].rename(found.rows.title)
-    effects = islice(found.of_row(row).items(), MOST_BARS)
+    effects = largest(found.of_row(row)).items()
     return bars(
         f"{found.method}: one row",
         {f"{name} = {_short(cells[name])}": effect for name, effect in effects},
