@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    pass
+    from fogward_lab.report.document import LabReport
 
 DATA = Path("../shared/data")  # beside the checkout, as its terms differ from ours
 

@@ -1,1 +1,1 @@
-"""Replays, reports and experiments: the node run over recorded or simulated traffic."""
+"""The research tools: data sets, learners, a fleet simulator, experiments and their reports."""

@@ -35,7 +35,9 @@ def split(table: Table, shares: tuple[float, ...], seed: int) -> list[Table]:
 
 
 class Preprocessing:
-    """By default numbers get a signed logarithm and are scaled into [0, 1]; text becomes one-hot.
+    """The steps from a table to a matrix, fitted on training rows. Call it on any table.
+
+    By default numbers get a signed logarithm and are scaled into [0, 1]; text becomes one-hot.
 
     A missing or infinite number becomes its column's median. A value beyond the training rows'
     range is clipped, and a word that is not among their commonest sets no column. Columns are
@@ -69,7 +71,7 @@ class Preprocessing:
 
 
 def preprocessed(table: Table, schema: Schema, steps: tuple[Step, ...]) -> Array:
-    """In pieces, as each step makes a float64 copy."""
+    """Applies fitted steps to a table. It works in pieces, as each step makes a float64 copy."""
     encoded = schema.encode(table.features.__getitem__)
     pieces = np.split(encoded, range(_CHUNK_ROWS, len(table), _CHUNK_ROWS))
     return np.concatenate([preprocess(steps, piece) for piece in pieces])

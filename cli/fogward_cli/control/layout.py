@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from fogward_core.base.text import harmless
 
 if TYPE_CHECKING:
-    pass
+    from fogward_lab.report.table import ResultTable
 
 _GAP = "  "
 _NARROWEST = 24  # a last column with less room goes under its row

@@ -35,7 +35,7 @@ _IN_EVERY_COPY = "Flow Duration", "Flow Bytes/s", "Fwd Header Length", "Idle Min
 
 
 def read_cic_ddos2019(path: Path, options: Options) -> Table:
-    """Without `Inbound`, as nearly all attacks and few benign flows came from outside."""
+    """Reads one file. `Inbound` is left out, as nearly all attacks and few benign flows have it."""
     sheet = read_cicflowmeter(path, "CIC-DDoS2019", _IN_EVERY_COPY, options.sample)
     classes = sheet.choices("Label", _CLASSES, "CIC-DDoS2019").to_numpy(object)
     features = measurements(sheet).rename(columns=_RENAMED)

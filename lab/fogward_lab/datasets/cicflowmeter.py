@@ -23,7 +23,7 @@ def read_cicflowmeter(path: Path, owner: str, required: Collection[str], sample:
 
 
 def measurements(sheet: Sheet) -> pd.DataFrame:
-    """By their plain names, with the protocol as text."""
+    """The measured columns under their plain names, with the protocol as text."""
     features = pd.DataFrame(
         {
             name: sheet.numbers(title, may_be_missing=True)

@@ -20,7 +20,7 @@ _IN_EVERY_RELEASE = "Flow Duration", "Flow Bytes/s", "Fwd Header Length", "Idle 
 
 
 def read_cicids2017(path: Path, options: Options) -> Table:
-    """Either release. A feature keeps the plain form of its name there, such as `flowbytess`."""
+    """Reads a file of either release. Features get plain names, such as `flowbytess`."""
     sheet = read_cicflowmeter(path, "CICIDS2017", _IN_EVERY_RELEASE, options.sample)
     classes = sheet.choices("Label", _CLASSES, "CICIDS2017").to_numpy(object)
     return Table(measurements(sheet), classes, classes != BENIGN, classes, titles=sheet.titles)

@@ -26,7 +26,7 @@ _VERDICT = re.compile(
 
 
 def classes_by_flow(path: Path) -> dict[int, str]:
-    """By flow id. A flow whose label is neither benign nor an attack, as Background, is absent."""
+    """Each flow's class, by its id. Flows labelled neither benign nor an attack are absent."""
     classes: dict[int, str] = {}
     parser = LogParser()
     with open_text(path) as text:
@@ -39,7 +39,7 @@ def classes_by_flow(path: Path) -> dict[int, str]:
 
 
 def class_of(label: tuple[str, ...]) -> str | None:
-    """From the label and its details."""
+    """The class that a label and its details name, or None if they give no verdict."""
     if not label or not (verdict := _VERDICT.match(label[0])):
         return None
     if verdict["benign"]:
@@ -48,7 +48,7 @@ def class_of(label: tuple[str, ...]) -> str | None:
 
 
 def _by_label(lines: Iterable[str]) -> Iterator[tuple[tuple[str, ...], list[str]]]:
-    """Groups of lines with one label. A header comes alone, in its place."""
+    """Groups the lines by their label. A header comes alone, in its place."""
     remaining, separator = iter(lines), ""
     places: dict[int, int] = {}
     while block := list(islice(remaining, _CHUNK_LINES)):

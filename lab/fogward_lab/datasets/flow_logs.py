@@ -32,10 +32,11 @@ class _RecordingDetector(Pooled):
 
 
 def read_flow_log(path: Path, options: Options) -> Table:
-    """Each file is replayed through a new node, whose habits follow its own verdicts.
+    """Computes a log's features by replaying it through a new node.
 
-    The labels are joined on afterwards, so they cannot shape a feature. Flows with no usable label
-    give the others their context, and are then left out.
+    The node's habits follow its own verdicts. The labels are joined on afterwards, so they cannot
+    shape a feature. Flows with no usable label give the others their context, and are then left
+    out.
     """
     recorder, skips = _RecordingDetector(), 0
     skipped: list[Skipped] = []  # the first and the last

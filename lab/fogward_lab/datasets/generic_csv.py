@@ -28,6 +28,7 @@ _LIKE_A_NUMBER = r"(?i)\W{0,2}(\d[\d.,'\s]*(e[-+]?\d+)?(\W|\s\w{1,3})?|inf|infin
 
 
 def read_generic_csv(path: Path, options: Options) -> Table:
+    """Reads a table of unknown columns, without those whose names suggest a leak of the label."""
     wanted = f"header with the column {options.label}; --label names the column of labels"
     sheet = read_sheet(path, header_with(options.label), wanted, options.sample)
     labels = sheet.words(options.label)
@@ -58,7 +59,7 @@ def read_generic_csv(path: Path, options: Options) -> Table:
 
 
 def _column(sheet: Sheet, title: str) -> pd.Series:
-    """Numbers if most of its cells look like one, and otherwise text."""
+    """A column as numbers if most of its cells look like one, and otherwise as text."""
     if pd.api.types.is_numeric_dtype(sheet.cells[plain_name(title)]):
         return sheet.numbers(title, may_be_missing=True)
     words = sheet.words(title, may_be_missing=True)

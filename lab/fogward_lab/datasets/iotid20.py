@@ -15,7 +15,7 @@ _IN_EVERY_COPY = "Flow_Duration", "Flow_Byts/s", "Idle_Min", "Label"
 
 
 def read_iotid20(path: Path, options: Options) -> Table:
-    """The families are the five of `Cat`, and the classes the nine of `Sub_Cat`."""
+    """Reads one file. The families are the five of `Cat`, and the classes the nine of `Sub_Cat`."""
     sheet = read_cicflowmeter(path, "IoTID20", _IN_EVERY_COPY, options.sample)
     labels = sheet.choices("Label", _LABELS, "IoTID20")
     families = sheet.choices("Cat", _CATEGORIES, "IoTID20") if "cat" in sheet.titles else labels

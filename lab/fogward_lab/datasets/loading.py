@@ -1,4 +1,4 @@
-"""Data sets by name, from files or from folders of them."""
+"""Loads a data set by name, from files or from folders of them."""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
@@ -38,7 +38,10 @@ _SUFFIXES = ".csv", ".csv.gz", ".csv.xz", ".parquet"
 
 
 def load(name: str, *paths: Path, options: Options = DEFAULT_OPTIONS, seed: int = 0) -> Table:
-    """The files joined, a folder's in the order of their names. `seed` is for `generator`."""
+    """Reads the files of a data set into one table.
+
+    A folder's files are read in the order of their names. Only `generator` uses `seed`.
+    """
     if name == GENERATOR:
         if paths:
             raise InputError(f"the data set {GENERATOR} is simulated, and takes no file")
@@ -47,7 +50,7 @@ def load(name: str, *paths: Path, options: Options = DEFAULT_OPTIONS, seed: int 
         names = ", ".join([*READERS, GENERATOR])
         raise InputError(f"no data set is called {name!r}; choose from {names}")
     if not (files := list(files_of(name, paths).values())):
-        raise InputError(f"the data set {name} needs a file; docs/datasets.md says where to get it")
+        raise InputError(f"the data set {name} needs a file; docs/research.md says where to get it")
     parts = [READERS[name](file, options) for file in files]
     for file, part in zip(files, parts, strict=True):
         if odd := set(part.features) ^ set(parts[0].features):
@@ -64,7 +67,7 @@ def load(name: str, *paths: Path, options: Options = DEFAULT_OPTIONS, seed: int 
 
 
 def files_of(name: str, paths: Sequence[Path]) -> dict[Path, Path]:
-    """By their real paths, so that a file which is named twice is read once."""
+    """The files to read, keyed by their real paths so that none is read twice."""
     return {Path(realpath(file)): file for path in paths for file in _files(path, name)}
 
 
@@ -75,13 +78,16 @@ def with_same_columns(tables: Sequence[Table]) -> list[Table]:
 
 
 def with_columns(table: Table, columns: Sequence[str], texts: Collection[str]) -> Table:
-    """In some files a column of words holds only numbers, or nothing."""
+    """The table with just these columns, of which `texts` are turned into text.
+
+    In some files a text column holds only numbers, or nothing.
+    """
     words = {name: as_words(table.features[name]) for name in set(texts) - set(table.texts)}
     return replace(table, features=table.features[list(columns)].assign(**words))
 
 
 def only_families(table: Table, names: Sequence[str]) -> Table:
-    """And the benign rows. With no name, all rows."""
+    """The benign rows and those of the named attack families, or all rows if none is named."""
     if wanted := set(map(plain_name, names)):
         found = [each for each in set(table.families) if plain_name(each) in wanted]
         table = table[~table.attack | pd.Index(table.families).isin(found)]

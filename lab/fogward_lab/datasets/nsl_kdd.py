@@ -37,7 +37,7 @@ _LABEL_NAMES = "label", "class", "attack", "attacktype"  # in copies that were g
 
 
 def read_nsl_kdd(path: Path, options: Options = DEFAULT_OPTIONS) -> Table:
-    """Without the difficulty score, which tells how many classifiers got the row right."""
+    """Reads one file, without the difficulty score, which tells how many classifiers were right."""
     sheet = read_sheet(path, _columns, "row of NSL-KDD's 41 features and label", options.sample)
     label = next((name for name in _LABEL_NAMES if name in sheet.titles), "label")
     sheet.require([*FEATURES, label], "NSL-KDD")

@@ -10,6 +10,8 @@ def _ignore(remark: str) -> None:
 
 @dataclass(frozen=True, slots=True)
 class Options:
+    """Which rows and columns of a data set to read, and how to take its labels."""
+
     label: str = "label"  # for `csv`, as are the next two
     benign: Sequence[str] = ()  # the labels that are no attack; by default the usual ones
     keep: Sequence[str] = ()  # columns to use although their names suggest a leak

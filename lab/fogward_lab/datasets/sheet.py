@@ -15,7 +15,10 @@ _SWAPPED_MARKS = str.maketrans(",.", ".,")  # beside decimal commas, 1.234 is re
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Sheet:
-    """Columns go by their plain names, so spaces, case and punctuation do not matter."""
+    """The cells of one file, with checked conversions whose errors name the line.
+
+    Columns go by their plain names, so spaces, case and punctuation do not matter.
+    """
 
     path: Path
     titles: dict[str, str]  # each column's name in the file, by its plain name
@@ -37,13 +40,14 @@ class Sheet:
             raise self.error(f"{of} disagree on whether it is an attack", first_line(one != other))
 
     def words(self, name: str, may_be_missing: bool = False) -> "pd.Series[str]":
+        """A column as stripped text."""
         words = as_words(self.cells[plain_name(name)])
         if not may_be_missing and (empty := words == "").any():
             raise self.error(f"{name} is missing", first_line(empty))
         return words
 
     def choices(self, name: str, meanings: Mapping[str, str], owner: str) -> "pd.Series[str]":
-        """What each word means, by its ASCII letters and digits. An unknown one is refused."""
+        """A column mapped through `meanings`, by ASCII letters and digits. Others are refused."""
         words = self.words(name)
         known = {_bare(word): meaning for word, meaning in meanings.items()}
         meant = words.map({word: known.get(_bare(word), "") for word in words.unique()})
@@ -67,7 +71,7 @@ class Sheet:
 
 
 def as_words(cells: pd.Series) -> "pd.Series[str]":
-    """A whole number has no decimals, though an empty row below made its column one of floats."""
+    """Cells as text. A whole number has no decimals, even in a column that was read as floats."""
     words = cells.astype("string").str.strip().fillna("").astype(str)
     return words.str.removesuffix(".0") if pd.api.types.is_float_dtype(cells) else words
 

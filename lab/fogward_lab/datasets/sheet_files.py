@@ -1,4 +1,4 @@
-"""A sheet from Parquet, or from CSV as a publisher or a spreadsheet saved it."""
+"""Reads a sheet from Parquet, or from CSV as a publisher or a spreadsheet saved it."""
 
 import io
 import json
@@ -28,6 +28,8 @@ CHUNK_ROWS = 100_000  # while sampling
 
 
 class ColumnNames(NamedTuple):
+    """The names of a file's columns, as recognised from one of its first lines."""
+
     names: Sequence[str]
     is_header: bool  # otherwise the line that gave them away is the first row
 
@@ -36,6 +38,8 @@ Recogniser = Callable[[list[str]], ColumnNames | None]
 
 
 def header_with(name: str) -> Recogniser:
+    """A recogniser for a header line that has this column."""
+
     def recognise(cells: list[str]) -> ColumnNames | None:
         names = [plain for cell in cells if (plain := plain_name(cell))]
         return ColumnNames(cells, True) if plain_name(name) in names and len(names) > 1 else None
@@ -44,7 +48,7 @@ def header_with(name: str) -> Recogniser:
 
 
 def read_sheet(path: Path, recognise: Recogniser, wanted: str, sample: float = 1.0) -> Sheet:
-    """The table begins at the first line that `recognise` knows, which `wanted` describes.
+    """Reads a table from the first line that `recognise` knows, which `wanted` describes.
 
     Only a random share `sample` of the rows is ever held, the same ones every time.
     """
@@ -115,7 +119,7 @@ def _read_csv(path: Path, recognise: Recogniser, wanted: str, sample: float) -> 
 
 
 def _sampled(path: Path, parts: Iterable[pd.DataFrame], share: float) -> pd.DataFrame:
-    """Indexed by place among all the rows. The sample of a short file may be empty."""
+    """A share of the rows, indexed by place among all. A short file's sample may be empty."""
     random, kept, done, has_rows = np.random.default_rng(0), [], 0, False
     for part in parts:
         part.index = pd.RangeIndex(done, done := done + len(part))
@@ -127,7 +131,10 @@ def _sampled(path: Path, parts: Iterable[pd.DataFrame], share: float) -> pd.Data
 
 
 def _named(path: Path, cells: pd.DataFrame, names: Sequence[str]) -> Sheet:
-    """Without empty rows and nameless columns. Of columns with one name, the first stays."""
+    """A sheet without empty rows and nameless columns.
+
+    Of columns with one name, the first stays.
+    """
     titles = {plain_name(name): name.strip() for name in reversed(names)}
     cells.columns = pd.Index([plain_name(name) for name in names])
     unused = cells.columns.duplicated() | (cells.columns == "")
@@ -146,7 +153,7 @@ def _find_start(opening: list[str], recognise: Recogniser) -> tuple[int, str, Co
 
 @contextmanager
 def open_text(path: Path, width: int = 1) -> Iterator[io.TextIOWrapper]:
-    """`width` is the number of cells that the reader will hold for each line."""
+    """Opens a file, compressed or not. `width` is how many cells will be held for each line."""
     try:
         with path.open("rb") as file:
             content = _unpacked(path, file)

@@ -13,21 +13,21 @@ BENIGN_PER_SITE, ROWS_PER_ATTACK_AND_SITE = 1500, 50
 
 
 def simulate(seed: int = 0, sites: int = SITES) -> Table:
-    """The sites and the choice of rows are like those that a prior is built from.
+    """Labelled rows from simulated sites, chosen like those that a prior is built from.
 
-    A row is one report, so flows are also met at their start. Unusual benign flows are favoured,
-    as false alarms come from them.
+    A row is one report, so flows are also met at their start. Unusual benign flows are favoured, as
+    false alarms come from them.
     """
     random, contexts, kinds = np.random.default_rng(seed), [], []
     for number in range(_FIRST_SITE, _FIRST_SITE + sites):
         context, kind, share_of_flow = site_reports(number, seed, tuple(ATTACKS), random)
         chance = share_of_flow * np.where(kind == BENIGN, unusualness(context), 1)
-        # A weighted draw without replacement: whose exponential clock rings first.
+        # A weighted draw without replacement: the smallest of these exponential draws come first.
         order = np.argsort(random.exponential(1 / chance))
         order = order[~is_just_polling(context, kind)[order]]
         for each in np.unique(kind):
-            most = BENIGN_PER_SITE if each == BENIGN else ROWS_PER_ATTACK_AND_SITE
-            rows = order[kind[order] == each][:most]
+            limit = BENIGN_PER_SITE if each == BENIGN else ROWS_PER_ATTACK_AND_SITE
+            rows = order[kind[order] == each][:limit]
             contexts.append(context[rows])
             kinds.append(kind[rows])
     kind = np.concatenate(kinds)

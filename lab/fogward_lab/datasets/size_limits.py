@@ -1,4 +1,4 @@
-"""Limits on how far a data set's file may swell, since all of its rows are held in memory."""
+"""Limits on how far a data set's file may expand, since all of its rows are held in memory."""
 
 import io
 from typing import Any, BinaryIO
@@ -20,6 +20,7 @@ class ExpansionError(InputError):
 
 
 def check_expansion(stored_bytes: int, unpacked_bytes: int = 0, cells: int = 0) -> None:
+    """Refuses content that is implausibly large for the bytes that it was stored in."""
     paid = stored_bytes + FREE_BYTES
     if unpacked_bytes > MAX_BYTES_PER_BYTE * paid:
         raise ExpansionError(

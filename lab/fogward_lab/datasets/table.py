@@ -13,6 +13,12 @@ from fogward_core.features.scaling import FEATURE_VERSION, SCALES
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Table:
+    """A data set in memory: a frame of features, and the labels of each row.
+
+    Every loader gives one, and every learner is fitted and scored on them. Index it with row
+    numbers or a mask to get another.
+    """
+
     features: pd.DataFrame  # a column is text, or float64 with NaN and infinities as published
     classes: Array  # each row's class name
     attack: Mask
@@ -26,7 +32,7 @@ class Table:
         return self.features.select_dtypes(exclude="number").columns.tolist()
 
     def title(self, column: str) -> str:
-        """As its file spells it."""
+        """A column's name as its file spells it."""
         return self.titles.get(column, column)
 
     def __len__(self) -> int:
@@ -54,6 +60,6 @@ class Table:
 
 
 def gateway_table(features: Array, classes: Array, attack: Mask) -> Table:
-    """From rows that `fogward_core.features.scaling.scale` gave."""
+    """A table of the rows that `fogward_core.features.scaling.scale` gave."""
     frame = pd.DataFrame(features.astype(float), columns=list(SCALES))
     return Table(frame, classes, attack, classes, FEATURE_VERSION)

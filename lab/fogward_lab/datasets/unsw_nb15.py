@@ -43,7 +43,7 @@ _CLASSES = {name: name for name in (BENIGN, *ATTACKS)} | {"Backdoors": "Backdoor
 
 
 def read_unsw_nb15(path: Path, options: Options) -> Table:
-    """Without `id`, which gives the label away as the rows come in blocks."""
+    """Reads one file, without `id`, which gives the label away as the rows come in blocks."""
     wanted = "header of UNSW-NB15, with the column sbytes, nor a row of its 49 cells"
     sheet = read_sheet(path, _columns, wanted, options.sample)
     sheet.require(

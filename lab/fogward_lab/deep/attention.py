@@ -12,6 +12,8 @@ from fogward_lab.learning.protocol import Lesson
 
 @dataclass(frozen=True, slots=True)
 class TransformerShape:
+    """The sizes of a Transformer's parts."""
+
     width: int
     heads: int
     layers: int  # an encoder-decoder gives half to each side
@@ -20,6 +22,8 @@ class TransformerShape:
 
 
 class MultiHeadAttention(nn.Module):
+    """Scaled dot-product attention that also returns its weights (Vaswani and others, 2017)."""
+
     def __init__(self, shape: TransformerShape) -> None:
         super().__init__()
         self._heads = shape.heads, shape.width // shape.heads
@@ -28,7 +32,7 @@ class MultiHeadAttention(nn.Module):
         )
 
     def forward(self, queries: Tensor, source: Tensor, causal: bool) -> tuple[Tensor, Tensor]:
-        """The answers, and each head's weights. `asking` is the end of the sequence."""
+        """The output, and each head's weights. `queries` is the end of the sequence."""
         query, key, value = (
             part.unflatten(2, self._heads).transpose(1, 2)
             for part in (self.query(queries), self.key(source), self.value(source))
@@ -41,7 +45,10 @@ class MultiHeadAttention(nn.Module):
 
 
 class TransformerBlock(nn.Module):
-    """Normalised before each part, which trains at a high rate without diverging."""
+    """Self-attention, optional cross-attention and a feed-forward network.
+
+    Each part's input is normalised, which trains at a high rate without diverging.
+    """
 
     def __init__(self, shape: TransformerShape, causal: bool, crossing: bool, last: bool) -> None:
         super().__init__()
@@ -72,7 +79,10 @@ class TransformerBlock(nn.Module):
 
 
 class FeatureTransformer(nn.Module):
-    """The class is read from one more token after the features, where a decoder sees them all."""
+    """The Transformer network, from preprocessed rows to logits.
+
+    The class is read from one more token after the features, where a decoder sees them all.
+    """
 
     def __init__(
         self, layout: ColumnLayout, lesson: Lesson, shape: TransformerShape, form: str

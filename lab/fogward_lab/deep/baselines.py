@@ -17,7 +17,7 @@ _WIDTH, _BINS, _UNITS = 16, 24, 64
 
 
 class Recurrent(nn.Module):
-    """The last state of each direction."""
+    """A recurrent layer over the tokens, which gives the last state of each direction."""
 
     def __init__(self, cells: nn.RNNBase) -> None:
         super().__init__()
@@ -30,7 +30,7 @@ class Recurrent(nn.Module):
 
 
 class Convolution(nn.Module):
-    """Over three neighbouring tokens, and pooled to half the length."""
+    """A convolution over three neighbouring tokens, pooled to half the length."""
 
     def __init__(self, inputs: int) -> None:
         super().__init__()
@@ -54,6 +54,8 @@ _ENCODERS: dict[str, Callable[[], list[nn.Module]]] = {
 
 
 class DeepBaseline(DeepLearner):
+    """The learners `dnn`, `cnn`, `rnn`, `lstm`, `gru`, `bi-lstm` and `cnn-lstm`."""
+
     def __init__(self, name: str) -> None:
         self.name = name
         self.schedule = TrainingSchedule(12, 0.002 if name == "rnn" else 0.006)

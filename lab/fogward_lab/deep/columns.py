@@ -14,6 +14,8 @@ _MIN_ROWS_PER_BIN = 8
 
 @dataclass(frozen=True, slots=True)
 class ColumnLayout:
+    """The columns of a preprocessed matrix, by the feature that they came from."""
+
     numbers: dict[str, int]
     categories: dict[str, list[int]]  # the one-hot columns of each
 
@@ -23,7 +25,7 @@ class ColumnLayout:
 
 
 def layout_of(names: list[str], schema: Schema) -> ColumnLayout:
-    """A one-hot column is named after its feature and word. Any other is a number, as PCA's are."""
+    """Groups the columns by feature. One that is not one-hot is a number, as PCA's are."""
     owners = {f"{name}_{word}": name for name, words in schema.categories.items() for word in words}
     layout = ColumnLayout({}, {})
     for index, name in enumerate(names):
@@ -35,7 +37,7 @@ def layout_of(names: list[str], schema: Schema) -> ColumnLayout:
 
 
 def bin_edges(values: Array, targets: Ints, bins: int) -> Array:
-    """From the least value to the greatest, cut where that tells the classes apart best."""
+    """Edges from the least value to the greatest, placed where they separate the classes best."""
     every = -(-len(values) // _MAX_ROWS)
     cuts = []
     if bins > 1:

@@ -1,4 +1,14 @@
-"""A deep belief network: restricted Boltzmann machines, trained one on top of the other."""
+"""A deep belief network: restricted Boltzmann machines, trained one on top of the other.
+
+Hinton, Osindero and Teh, "A fast learning algorithm for deep belief nets" (2006). It is one half of
+the hybrid in `hybrid.py`.
+
+>>> rows = torch.eye(4).numpy()
+>>> network = Dbn(inputs=4, widths=(8, 6), classes=2)
+>>> network.pretrain(rows, steps=2)
+>>> network(as_tensor(rows)).shape
+torch.Size([4, 2])
+"""
 
 from itertools import pairwise
 
@@ -13,7 +23,7 @@ _RATE = 0.002
 
 
 class Rbm(nn.Module):
-    """Binary hidden units. The visible ones are binary too, or Gaussian with variance 1."""
+    """A restricted Boltzmann machine with binary hidden and binary or Gaussian visible units."""
 
     def __init__(self, visible: int, hidden: int, gaussian: bool) -> None:
         super().__init__()
@@ -25,12 +35,13 @@ class Rbm(nn.Module):
         return torch.sigmoid(self.up(visible))
 
     def down(self, hidden: Tensor) -> Tensor:
+        """The expected visible units, given the hidden ones. Gaussian ones have variance 1."""
         means = hidden @ self.up.weight + self.visible_bias
         return means if self._gaussian else means.sigmoid()
 
     @torch.no_grad()
     def fit(self, rows: Tensor, steps: int) -> None:
-        """Contrastive divergence with one Gibbs step, on random batches."""
+        """Trains by contrastive divergence with one Gibbs step, on random batches."""
         optimiser = torch.optim.Adam(self.parameters(), _RATE, fused=True)
         for _ in range(steps):
             seen = rows[torch.randint(len(rows), (_BATCH,))]
@@ -47,6 +58,8 @@ class Rbm(nn.Module):
 
 
 class Dbn(nn.Module):
+    """A stack of restricted Boltzmann machines under a linear classifier."""
+
     def __init__(self, inputs: int, widths: tuple[int, ...], classes: int) -> None:
         super().__init__()
         self._machines = [
@@ -61,7 +74,7 @@ class Dbn(nn.Module):
 
     @torch.no_grad()
     def pretrain(self, features: Array, steps: int) -> None:
-        """Without labels. Each machine learns from the hidden units of the one below."""
+        """Trains each machine without labels, on the hidden units of the one below."""
         rows = as_tensor(features)
         for machine in self._machines:
             machine.fit(rows, steps)

@@ -1,4 +1,8 @@
-"""The learner `hybrid`: Deep Maxout and a DBN on the paper's features, their scores averaged."""
+"""The learner `hybrid`: Deep Maxout and a DBN on the paper's features, their scores averaged.
+
+It follows "Deep hybrid model for attack detection in IoT-fog architecture with improved feature set
+and optimal training", section 3. The other modules call that the hybrid paper.
+"""
 
 import copy
 import math
@@ -18,6 +22,8 @@ from fogward_lab.learning.protocol import Lesson
 
 @dataclass(frozen=True, slots=True)
 class HybridDesign:
+    """The hybrid's sizes and training, and which of the paper's features it uses."""
+
     widths: tuple[int, ...]  # of the hidden layers, in both halves
     schedule: TrainingSchedule  # the Maxout's; the DBN's sigmoids take a higher rate
     rbm_steps: int  # for each layer
@@ -38,7 +44,7 @@ _DBN_RATE = 3
 
 
 class MeanEnsemble(nn.Module):
-    """Its logits are the logarithm of the mean of the halves' probabilities."""
+    """Networks on shared features. Its logits are the logarithm of their mean probabilities."""
 
     def __init__(self, features: nn.Module, *halves: nn.Module) -> None:
         super().__init__()
@@ -51,7 +57,10 @@ class MeanEnsemble(nn.Module):
 
 
 class Hybrid(DeepLearner):
-    """Set `design` before `fit` to depart from the preset. The parts stay, for the ablation."""
+    """Trains Deep Maxout and a DBN, refines the Maxout by BMUJFO, and averages the two.
+
+    Set `design` before `fit` to depart from the preset. The parts are kept for the ablation.
+    """
 
     def __init__(self, name: str = "hybrid") -> None:
         self.name = name

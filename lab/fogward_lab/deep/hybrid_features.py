@@ -1,4 +1,12 @@
-"""The hybrid paper's scaling and its features F = [IG, H, IMI, raw]: sections 3.1.1 and 3.1.2."""
+"""The scaling and the features F = [IG, H, IMI, raw] of the paper named in `hybrid.py`.
+
+See its sections 3.1.1 and 3.1.2. Here the second class lies in the middle one of three bins. The
+bins tell the class exactly, but no single cut does:
+
+>>> counts = np.array([[10, 0], [0, 20], [10, 0]])
+>>> mutual_information(counts), round(information_gain(counts), 2)
+(1.0, 0.31)
+"""
 
 import numpy as np
 import torch
@@ -30,25 +38,28 @@ def plain_z_score(numbers: Array) -> tuple[Array, Array]:
 
 
 def entropy_terms(counts: Array) -> Floats:
-    """-p log2 p, for the shares along the last axis."""
+    """The terms -p log2 p, for the shares along the last axis."""
     shares = counts / counts.sum(axis=-1, keepdims=True).clip(1)
     return np.asarray(-shares * np.log2(np.where(shares > 0, shares, 1)))
 
 
 def mutual_information(counts: Array) -> float:
-    """Of a table of bins by classes. Equation 7 adds about 1e-23, which no float can hold."""
+    """The bits that a bin tells of the class, from counts of bins by classes.
+
+    Equation 7 adds about 1e-23, which no float can hold.
+    """
     within = entropy_terms(counts).sum(axis=1) @ counts.sum(axis=1) / counts.sum()
     return float(entropy_terms(counts.sum(axis=0)).sum() - within)
 
 
 def information_gain(counts: Array) -> float:
-    """Of the best single cut between two bins."""
+    """The mutual information of the best single cut between two bins."""
     below, whole = counts.cumsum(axis=0), counts.sum(axis=0)
     return max(mutual_information(np.stack([part, whole - part])) for part in below)
 
 
 class HybridFeatures(nn.Module):
-    """Four features for each number. One-hot columns pass as they are."""
+    """A layer that makes the paper's four features of each number, and passes one-hot columns."""
 
     centres: Tensor
     deviations: Tensor

@@ -1,4 +1,4 @@
-"""What every deep learner does alike."""
+"""The base class of the learners that train a torch network."""
 
 from abc import abstractmethod
 from collections.abc import Iterator
@@ -18,6 +18,11 @@ from fogward_lab.learning.protocol import Learner, Lesson, Preprocessor
 
 
 class DeepLearner(Learner):
+    """A learner around a torch network. A subclass builds and trains that in `trained`.
+
+    This class seeds torch, limits its threads, and exports the network as ONNX.
+    """
+
     # A second thread gains little on networks this small, and costs much on a busy machine.
     # None leaves the choice to torch.
     threads: int | None = 1
@@ -28,7 +33,7 @@ class DeepLearner(Learner):
 
     @abstractmethod
     def trained(self, lesson: Lesson) -> nn.Module:
-        """Torch's random numbers are seeded by now."""
+        """Builds and trains the network. Torch's random numbers are seeded by now."""
 
     def prepare(self, training: Table, seed: int) -> Preprocessor:
         preprocessing = super().prepare(training, seed)
@@ -66,6 +71,7 @@ class DeepLearner(Learner):
 
     @contextmanager
     def running(self) -> Iterator[None]:
+        """Holds torch to `threads` within the block."""
         before = torch.get_num_threads()
         torch.set_num_threads(self.threads or before)
         try:

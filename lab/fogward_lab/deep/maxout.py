@@ -1,4 +1,13 @@
-"""Deep Maxout (Goodfellow and others, 2013), and its refinement by a swarm."""
+"""Deep Maxout, and its refinement by a swarm, as in the paper named in `hybrid.py`.
+
+Goodfellow, Warde-Farley, Mirza, Courville and Bengio, "Maxout networks" (2013). A unit whose pieces
+are x and -x gives the absolute value:
+
+>>> unit = Maxout(inputs=1, units=1)
+>>> _ = unit.pieces.load_state_dict({"weight": Tensor([[1], [-1]]), "bias": torch.zeros(2)})
+>>> unit(Tensor([[-3], [2]])).tolist()
+[[3.0], [2.0]]
+"""
 
 from collections.abc import Callable
 from itertools import pairwise
@@ -17,7 +26,7 @@ _MAX_ROWS = 20_000
 
 
 class Maxout(nn.Module):
-    """Equation 8: each unit is the greatest of several linear functions."""
+    """A layer in which each unit is the greatest of several linear functions (equation 8)."""
 
     def __init__(self, inputs: int, units: int) -> None:
         super().__init__()
@@ -28,6 +37,8 @@ class Maxout(nn.Module):
 
 
 class DeepMaxout(nn.Module):
+    """A stack of Maxout layers under a linear classifier."""
+
     def __init__(self, inputs: int, widths: tuple[int, ...], classes: int) -> None:
         super().__init__()
         self.body = nn.Sequential(*(Maxout(*pair) for pair in pairwise((inputs, *widths))))

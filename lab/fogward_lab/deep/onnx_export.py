@@ -8,7 +8,7 @@ from torch import nn
 
 
 def onnx_graph(network: nn.Module, columns: int) -> bytes:
-    """Float32 rows in, any number of them, and each class's probability out."""
+    """Exports a graph that takes any number of float32 rows, and gives each class's probability."""
     # The exporter lists the torchvision operators that it skips, and warns of its own internals.
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore", category=FutureWarning):

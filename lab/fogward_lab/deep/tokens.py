@@ -11,10 +11,11 @@ _MIN_BIN_WIDTH = 1e-12  # of a bin, so that its slope is finite
 
 
 class FeatureTokenizer(nn.Module):
-    """A category is looked up in a table. A number is embedded linearly within each of its bins.
+    """A layer that embeds each feature of a row as one token.
 
-    One bin is the paper's embedding. More (Gorishniy, Rubachev and Babenko, 2022) let a token
-    change sharply at a telling size or rate, which a plain line needs many epochs to learn.
+    A category is looked up in a table. A number is embedded linearly within each of its bins. One
+    bin is the paper's embedding. More (Gorishniy, Rubachev and Babenko, 2022) let a token change
+    sharply at a telling size or rate, which a plain line needs many epochs to learn.
     """
 
     starts: Tensor

@@ -19,7 +19,10 @@ _MIN_ERROR = 0.01  # no row counts as easier than this, so each is still looked 
 
 @dataclass(frozen=True, slots=True)
 class TrainingSchedule:
-    """An epoch draws as many rows as there are distinct ones, within `rows`."""
+    """How long and how fast to train.
+
+    An epoch draws as many rows as are distinct, within `rows`.
+    """
 
     epochs: int
     rate: float  # Adam's, at its peak
@@ -30,15 +33,18 @@ class TrainingSchedule:
 
 @dataclass(frozen=True, slots=True)
 class EpochResult:
+    """The losses and the accuracy after one epoch."""
+
     training_loss: float
     validation_loss: float | None  # None without validation rows
     validation_accuracy: float | None
 
 
 def train(network: nn.Module, lesson: Lesson, schedule: TrainingSchedule) -> list[EpochResult]:
-    """Rows are drawn by how wrong they last were, and weighted so that the loss stays unbiased.
+    """Trains the network in place, and leaves it as it was after its best epoch.
 
-    After one epoch most flows are easy, and their gradients are not worth computing.
+    Rows are drawn by how wrong they last were, and weighted so that the loss stays unbiased. After
+    one epoch most flows are easy, and their gradients are not worth computing.
     """
     features, targets, weights = _distinct(lesson, schedule.balance)
     drawn = int(np.clip(len(targets), *schedule.rows))

@@ -1,4 +1,17 @@
-"""The learner `transformer`. Its name picks form and preset: `transformer-decoder-small`."""
+"""The learner `transformer`. Its name picks form and preset: `transformer-decoder-small`.
+
+It follows "Novel transformer-based model for NID in fog computing environment".
+
+>>> from fogward_lab.datasets.table import Table
+>>> import pandas as pd
+>>> rows = pd.DataFrame({"bytes": [60.0, 9000.0] * 20, "protocol": "udp"})
+>>> labels = pd.Series(["benign", "flood"] * 20).to_numpy(object)
+>>> table = Table(rows, labels, labels == "flood", labels)
+>>> learner = Transformer("transformer-small")
+>>> learner.schedule = TrainingSchedule(epochs=2, rate=0.01)
+>>> learner.fit(table, table).predict(table.head(2)).argmax(axis=1)
+array([0, 1])
+"""
 
 import torch
 from torch import nn
@@ -29,7 +42,10 @@ PRESETS = {
 
 
 class Transformer(DeepLearner):
-    """Set `shape` or `schedule` before `fit` to depart from the preset."""
+    """A Transformer that reads each feature of a flow as one token.
+
+    Set `shape` or `schedule` before `fit` to depart from the preset.
+    """
 
     def __init__(self, name: str = "transformer") -> None:
         self.name = name

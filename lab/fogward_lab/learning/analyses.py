@@ -40,7 +40,10 @@ def require_applicable(methods: Collection[str], learners: Collection[Learner]) 
 
 @dataclass(frozen=True, slots=True)
 class ModelAnalyses:
-    """Each is of the first run's learner. The libraries are slow to load, so each loads its own."""
+    """The analyses that were asked for, as JSON, tables and sections of a report.
+
+    Each is of the first run's learner. The libraries are slow to load, so each imports its own.
+    """
 
     findings: dict[str, dict[str, object]] = field(default_factory=dict)  # by detector and method
     tables: list[ResultTable] = field(default_factory=list)

@@ -12,7 +12,7 @@ MAX_CLASSES = 100
 
 
 def classes_of(training: Table, multiclass: bool) -> tuple[str, ...]:
-    """The first is always `benign`, whatever the data set calls it."""
+    """The names of the classes. The first is always `benign`, whatever the data set calls it."""
     if training.attack.all() or not training.attack.any():
         lacking = "benign" if training.attack.any() else "attack"
         labels = ", ".join(map(ascii, sorted(set(training.classes))[:10]))

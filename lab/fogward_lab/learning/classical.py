@@ -59,6 +59,8 @@ ESTIMATORS: dict[str, Callable[[int], Any]] = {
 
 
 class ClassicalLearner(Learner):
+    """A learner around one of the scikit-learn classifiers in ESTIMATORS."""
+
     def __init__(self, name: str) -> None:
         self.name = name
 
@@ -100,7 +102,10 @@ class KernelSvmLearner(ClassicalLearner):
 
 
 def fit_estimator(estimator: Any, features: Array, targets: Array) -> None:
-    """Its network swallows Ctrl-C and only warns, which would pass a half-trained one as done."""
+    """Fits a scikit-learn estimator without warnings, and lets Ctrl-C stop it.
+
+    Its network swallows Ctrl-C and only warns, which would pass a half-trained one as done.
+    """
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         warnings.filterwarnings("error", _INTERRUPTED, UserWarning)
         try:

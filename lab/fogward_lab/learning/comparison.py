@@ -54,7 +54,7 @@ def summary(evaluations: Sequence[Evaluation]) -> str:
 
 
 def caveat(found: Evaluation) -> str:
-    """For test rows of one side only, whose zeros would read as a detector's failure."""
+    """A warning if the test rows are all benign or all attacks, whose zeros would mislead."""
     if found.values("auroc"):
         return ""
     if found.trial.test.attack.any():

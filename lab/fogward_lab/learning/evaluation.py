@@ -1,4 +1,4 @@
-"""One detector over all its trials."""
+"""Trains and scores one learner over all its trials."""
 
 import time
 from collections.abc import Callable
@@ -24,6 +24,11 @@ _NUMBERS = [
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Evaluation:
+    """A learner's figures on each trial, and its first trained model.
+
+    `mean("mcc")` gives one figure over the trials, and `findings()` all that `--json` prints.
+    """
+
     name: str
     runs: list[ClassifierMetrics]
     # Means over the runs, and None for a model file:
@@ -35,7 +40,7 @@ class Evaluation:
     probabilities: Floats
 
     def values(self, figure: str) -> list[float]:
-        """From the runs that have it."""
+        """A figure from each of the runs that have it."""
         return [value for run in self.runs if (value := getattr(run, figure)) is not None]
 
     def mean(self, figure: str) -> float | None:
@@ -47,7 +52,7 @@ class Evaluation:
 
     @property
     def confusion(self) -> Array:
-        """Added up over the runs, which may have met different classes."""
+        """The confusion matrix, added up over runs that may have met different classes."""
         classes = self.classes
         total = np.zeros((len(classes), len(classes)), int)
         for run in self.runs:
@@ -60,7 +65,7 @@ class Evaluation:
         return per_class_metrics(self.confusion, self.classes)
 
     def findings(self) -> dict[str, object]:
-        """As JSON has them."""
+        """The figures as `--json` prints them."""
         return {
             "detector": self.name,
             **{figure: self.mean(figure) for figure in _NUMBERS},
@@ -108,5 +113,6 @@ def evaluate(
 
 
 def score(trained: Learner, trial: Trial) -> Evaluation:
+    """Evaluates a learner that is trained already, such as a model file."""
     figures, probabilities = measure(trained, trial.test)
     return Evaluation(trained.name, [figures], None, None, trained, trial, probabilities)

@@ -1,4 +1,12 @@
-"""The fast gradient sign method (Goodfellow, Shlens and Szegedy, 2015), on the numeric inputs."""
+"""The fast gradient sign method, which moves each number a step against the model.
+
+Goodfellow, Shlens and Szegedy, "Explaining and harnessing adversarial examples" (2015). A model
+that stops flows above 0.5 is fooled by a step that crosses that line:
+
+>>> rows, signs = np.array([[0.45], [0.9]]), np.array([[1], [-1]])
+>>> perturbed(rows, signs, 0.1).round(2).tolist()
+[[0.55], [0.8]]
+"""
 
 import numpy as np
 
@@ -25,8 +33,13 @@ def fgsm_accuracies(
     bounded = learner.recipe.scaling in ("log", "min-max") and learner.recipe.pca is None
     accuracies = {}
     for strength in strengths:
-        moved = features + strength * unit * signs
+        moved = perturbed(features, signs, strength * unit)
         # Preprocessing clips, so no flow can reach the network from outside this range.
         verdicts = learner.probabilities(moved.clip(0, 1) if bounded else moved).argmax(axis=1)
         accuracies[strength] = float(np.mean(verdicts == wanted))
     return accuracies
+
+
+def perturbed(features: Array, gradient_signs: Array, step: Array | float) -> Array:
+    """The paper's x + ε sign(∇x J)."""
+    return features + step * gradient_signs

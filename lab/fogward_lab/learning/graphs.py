@@ -23,7 +23,10 @@ _ML = "ai.onnx.ml"
 
 
 class Tree(NamedTuple):
-    """An entry for each node, the root first. A row goes left if it is at most the threshold."""
+    """A decision tree as arrays with an entry for each node, the root first.
+
+    A row goes left if its value is at most the threshold.
+    """
 
     column: Array
     threshold: Floats
@@ -33,7 +36,10 @@ class Tree(NamedTuple):
 
 
 def dense_graph(layers: Sequence[Layer], squares: bool = False) -> bytes:
-    """ReLU between the layers, and a softmax. With `squares`, the columns' squares follow them."""
+    """The graph of dense layers, with ReLU between them and a softmax at the end.
+
+    With `squares`, the first layer is given the columns and then their squares.
+    """
     nodes, tensors = [make_node("Cast", ["rows"], ["wide"], to=TensorProto.DOUBLE)], []
 
     def then(operator: str, *constants: Floats, **attributes: Any) -> None:
@@ -60,7 +66,7 @@ def dense_graph(layers: Sequence[Layer], squares: bool = False) -> bytes:
 
 
 def trees_graph(trees: Iterable[Tree], columns: int, logits_from: Floats | None = None) -> bytes:
-    """The leaves add up to probabilities, or else to logits that start at `logits_from`."""
+    """The graph of trees whose leaves add up to probabilities, or to logits from `logits_from`."""
     lists: dict[str, list[Any]] = defaultdict(list)
     for number, tree in enumerate(trees):
         branches = tree.left > 0
@@ -93,7 +99,7 @@ def trees_graph(trees: Iterable[Tree], columns: int, logits_from: Floats | None 
 
 
 def _rounded_down(thresholds: Floats) -> Array:
-    """To float32, so that every float32 stays on its side."""
+    """The thresholds as float32, rounded so that every float32 stays on its side."""
     near = thresholds.astype(np.float32)
     return np.where(near > thresholds, np.nextafter(near, np.float32(-np.inf)), near)
 

@@ -18,6 +18,8 @@ TIMED_ROWS = 50
 
 @dataclass(frozen=True, slots=True)
 class PerClassMetrics:
+    """The test rows of one class, and how well a learner found them."""
+
     rows: int
     precision: float
     recall: float
@@ -26,10 +28,11 @@ class PerClassMetrics:
 
 @dataclass(frozen=True, slots=True)
 class ClassifierMetrics:
-    """With two classes, precision, recall and F1 are the attack's.
+    """A learner's scores on one set of test rows.
 
-    With more they are means over the classes that have test rows, each counting the same. The
-    false positive rate and the two areas are always of benign against any attack.
+    With two classes, precision, recall and F1 are the attack's. With more they are means over the
+    classes that have test rows, each counting the same. The false positive rate and the two areas
+    are always of benign against any attack.
     """
 
     accuracy: float
@@ -48,7 +51,7 @@ class ClassifierMetrics:
 
 
 def measure(learner: Learner, test: Table) -> tuple[ClassifierMetrics, Floats]:
-    """The figures, and the probabilities behind them."""
+    """Scores and times a fitted learner. It also returns the probabilities behind the figures."""
     features = learner.preprocessing(test)
     probabilities, batch_ms = _timed(learner, features)
     alone = [_timed(learner, row[None])[1] for row in features[:TIMED_ROWS]]
@@ -62,7 +65,7 @@ def measure(learner: Learner, test: Table) -> tuple[ClassifierMetrics, Floats]:
 
 
 def score_predictions(learner: Learner, rows: Table, probabilities: Floats) -> ClassifierMetrics:
-    """A family that the training rows lack is one that the learner always misses."""
+    """Scores a learner's probabilities. It always misses a family that its training rows lack."""
     classes = learner.classes
     if classes != BINARY:
         classes += tuple(sorted(set(rows.families[rows.attack]) - set(classes[1:])))
@@ -70,7 +73,7 @@ def score_predictions(learner: Learner, rows: Table, probabilities: Floats) -> C
 
 
 def metrics_of(truth: Ints, probabilities: Floats, classes: Sequence[str]) -> ClassifierMetrics:
-    """`truth` indexes `classes`, of which the first is benign."""
+    """Scores probabilities against `truth`, which indexes `classes`. The first class is benign."""
     count = len(classes)
     cells = truth * count + probabilities.argmax(axis=1)
     confusion = np.bincount(cells, minlength=count**2).reshape(count, count)
@@ -94,7 +97,7 @@ def metrics_of(truth: Ints, probabilities: Floats, classes: Sequence[str]) -> Cl
 
 
 def per_class_metrics(confusion: Array, classes: Sequence[str]) -> dict[str, PerClassMetrics]:
-    """A share of no rows is 0."""
+    """Each class's figures from a confusion matrix. A share of no rows is 0."""
     right, rows, named = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)
     shares = right / named.clip(1), right / rows.clip(1), 2 * right / (rows + named).clip(1)
     columns = zip(classes, rows.tolist(), *(each.tolist() for each in shares), strict=True)
@@ -102,7 +105,7 @@ def per_class_metrics(confusion: Array, classes: Sequence[str]) -> dict[str, Per
 
 
 def attack_scores(probabilities: Floats) -> Floats:
-    """For ROC and precision-recall curves. Unlike 1 - P(benign), it keeps tiny scores apart."""
+    """Each row's probability of any attack. Unlike 1 - P(benign), it keeps tiny scores apart."""
     scores: Floats = probabilities[:, 1:].sum(axis=1)
     return scores
 

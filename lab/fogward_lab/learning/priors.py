@@ -23,7 +23,10 @@ ROUNDS_BETWEEN_TESTS = 10
 
 
 def pooled_prior(lesson: Lesson) -> Tensors:
-    """The hinges are the hidden layer of a small network. Random ones lose several points."""
+    """A prior for `pooled`, whose hinges are the hidden layer of a small trained network.
+
+    Random hinges lose several points.
+    """
     rows = np.random.default_rng(lesson.seed).permutation(len(lesson.targets))[:MAX_PRIOR_ROWS]
     features, attack = lesson.features[rows].astype(float), lesson.targets[rows] > 0
     network = MLPClassifier(
@@ -45,20 +48,20 @@ def pooled_prior(lesson: Lesson) -> Tensors:
 
 
 def trained_parameters(detector: Averaged, lesson: Lesson) -> Array:
-    """Rounds of a node's own training, with the whole table for a shelf. The best is kept."""
+    """The best parameters from rounds of a node's own training, on the whole table."""
     model, parameters = detector.model, detector.starter
     rows = Rows(lesson.features, lesson.targets > 0, np.ones(len(lesson.targets)))
     if len((rehearsed := detector.local_training().rehearsed).weight):
         rows = mixed(rows, rehearsed)
     rounds = int(np.clip(len(lesson.targets) // ROWS_PER_ROUND, MIN_ROUNDS, MAX_ROUNDS))
-    random, best, most_right = np.random.default_rng(lesson.seed), parameters, -1
+    random, best, best_right = np.random.default_rng(lesson.seed), parameters, -1
     for done in range(1, rounds + 1):
         parameters = model.train(parameters, rows, random)
         if done % ROUNDS_BETWEEN_TESTS == 0 or done == rounds:
             stops = (
                 model.margins(parameters[None], lesson.validation_features)[0] > model.limit_from
             )
-            if (right := int((stops == lesson.validation_targets).sum())) >= most_right:
-                best, most_right = parameters, right
+            if (right := int((stops == lesson.validation_targets).sum())) >= best_right:
+                best, best_right = parameters, right
         lesson.progress(done / rounds)
     return best

@@ -1,4 +1,4 @@
-"""What `fogward train` and `fogward evaluate` ask of a detector. See docs/own-detector.md."""
+"""What `fogward train` and `fogward evaluate` ask of a detector. See docs/research.md."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -32,7 +32,7 @@ class Preprocessor(Protocol):
 
     @property
     def names(self) -> list[str]:
-        """Of the matrix's columns."""
+        """The names of the matrix's columns."""
 
     def __call__(self, table: Table) -> Array:
         """A finite float32 row for each of the table's."""
@@ -40,7 +40,7 @@ class Preprocessor(Protocol):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Lesson:
-    """Preprocessed rows. A target is an index into `classes`, where 0 is benign."""
+    """The preprocessed rows that a learner trains on. A target indexes `classes`; 0 is benign."""
 
     features: Array
     targets: Ints
@@ -52,7 +52,13 @@ class Lesson:
 
 
 class Learner(ABC):
-    """A subclass gives `learn` and `probabilities`. An instance is fitted once."""
+    """A classifier that the lab can train, score, explain and save.
+
+    A subclass gives `learn` and `probabilities`, which see only matrices. `fit` and `predict` take
+    tables, and do the preprocessing that `recipe` describes. An instance is fitted once. With
+    `graph` it can be saved for a gateway. It declares anything more that it can do by having the
+    members of `Differentiable` or `Attending`.
+    """
 
     name: str
     recipe = Recipe()  # set it before `fit` for other preprocessing
@@ -66,7 +72,7 @@ class Learner(ABC):
 
     @abstractmethod
     def learn(self, lesson: Lesson) -> None:
-        """Every class has a training row."""
+        """Trains the model. Every class has a training row."""
 
     @abstractmethod
     def probabilities(self, features: Array) -> Floats:
@@ -77,7 +83,7 @@ class Learner(ABC):
         return Preprocessing(training, self.recipe, targets(training, self.classes), seed)
 
     def size_bytes(self) -> int | None:
-        """Of the trained model, where that is known."""
+        """The size of the trained model, where that is known."""
         return None
 
     def graph(self) -> bytes:
@@ -110,6 +116,7 @@ class Learner(ABC):
         seed: int = 0,
         progress: Progress = no_progress,
     ) -> Self:
+        """Fits the preprocessing on the training rows, and then the model."""
         self.require_ability(multiclass)
         self.classes = classes_of(training, multiclass)
         self.preprocessing = self.prepare(training, seed)

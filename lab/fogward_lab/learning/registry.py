@@ -29,7 +29,7 @@ COMPARED = tuple(name for name in LEARNERS if not name.endswith(("-small", "-pap
 
 
 def make_learner(name: str) -> "Learner":
-    """One of LEARNERS, or one's own as `FILE.py:CLASS`."""
+    """A new learner, named as in LEARNERS, or one's own as `FILE.py:CLASS`."""
     if ".py:" in name:
         return _own(*name.rsplit(":", 1))
     if name not in LEARNERS:

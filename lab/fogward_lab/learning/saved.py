@@ -32,7 +32,10 @@ class _StoredPreprocessing:
 
 
 class SavedLearner(Learner):
-    """Without `multiclass`, a model of many classes only tells benign from attack."""
+    """A learner that runs a model file, and cannot be trained again.
+
+    Without `multiclass`, a model of many classes only tells benign from attack.
+    """
 
     def __init__(self, model: ModelFile, name: str, multiclass: bool = False) -> None:
         self.model, self.name = model, name
@@ -60,6 +63,7 @@ class SavedLearner(Learner):
             raise InputError(f"{path}: {error}") from None
 
     def require_schema(self, table: Table, dataset: str) -> None:
+        """Refuses a table that lacks the features on which the model was trained."""
         schema = self.model.schema
         origin = self.model.notes.get("dataset", "another data set")
         problem = f"{self.name} was trained on other features ({origin}) than these of {dataset}"

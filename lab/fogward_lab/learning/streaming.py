@@ -31,7 +31,10 @@ UNSUPERVISED = (Threshold.name,)
 
 
 class StreamingLearner(Learner):
-    """On a gateway's features it starts as a node does: from the starter prior, with no scaling."""
+    """A learner that streams a table through one of a gateway's detectors.
+
+    On a gateway's features it starts as a node does: from the starter prior, with no scaling.
+    """
 
     binary_only = True
 
@@ -81,7 +84,7 @@ def frozen_probabilities(detector: Detector, state: Tensors, features: Array) ->
 
 
 def _stream(detector: Detector, lesson: Lesson) -> None:
-    """In random order, with each batch's labels after its verdicts."""
+    """Feeds the rows in random order, with each batch's labels after its verdicts."""
     random, count = np.random.default_rng(lesson.seed), len(lesson.targets)
     passes = min(ceil(BANDIT_ROWS / count), MAX_PASSES) if detector.name in BANDITS else 1
     order = np.concatenate([random.permutation(count) for _ in range(passes)])

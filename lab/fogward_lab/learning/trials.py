@@ -15,6 +15,8 @@ MIN_ROWS = 20
 
 
 class Trial(NamedTuple):
+    """One split of the rows, and the seed to train with."""
+
     training: Table
     validation: Table
     test: Table
@@ -23,7 +25,11 @@ class Trial(NamedTuple):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Trials:
-    """The split comes before anything is fitted, and is the same for every detector."""
+    """The splits of a table for each seed and fold, as an iterable of `Trial`.
+
+    By default it is split 70/10/20 at random. With `test` or `folds`, a tenth of the training rows
+    validates. The split comes before anything is fitted, and is the same for every detector.
+    """
 
     rows: Table
     test: Table | None = None

@@ -37,7 +37,10 @@ DASHES = ("-", "--", ":")
 
 
 def roc(title: str, scored: Pairs, caption: str = "", *, corner: float = 1.0) -> Figure:
-    """`scored` holds (is an attack, score). A `corner` of 0.1 shows only the top left tenth."""
+    """ROC curves from pairs of (is an attack, score).
+
+    A `corner` of 0.1 shows the top left tenth.
+    """
     lines = {}
     for name, pair in scored.items():
         alarms, recall, _ = roc_curve(*pair)
@@ -49,7 +52,7 @@ def roc(title: str, scored: Pairs, caption: str = "", *, corner: float = 1.0) ->
 
 
 def precision_recall(title: str, scored: Pairs, caption: str = "") -> Figure:
-    """`scored` holds (is an attack, score)."""
+    """Precision-recall curves from pairs of (is an attack, score)."""
     lines = {}
     for name, pair in scored.items():
         precision, recall, _ = precision_recall_curve(*pair)
@@ -69,7 +72,7 @@ def curves(
     *,
     log_y: bool = False,
 ) -> Figure:
-    """`lines` holds (x, y)."""
+    """A line plot from pairs of (x, y)."""
     with _axes(x_label, y_label) as axes:
         names = [_name(name) for name in lines]
         abreast = int(LETTERS_PER_INCH * WIDTH[False] / (max(map(len, names)) + 8))
@@ -84,7 +87,7 @@ def curves(
 def bars(
     title: str, values: Mapping[str, float], label: str, caption: str = "", *, form: str = "{:.3g}"
 ) -> Figure:
-    """They lie flat, so that long names fit, and each has its value at its end."""
+    """A bar chart. The bars lie flat, so that long names fit, and each has its value at its end."""
     with _axes(label, "", height=0.9 + 0.3 * len(values)) as axes:
         places = np.arange(len(values))
         axes.bar_label(axes.barh(places, [*values.values()], color=COLOURS[0]), fmt=form, padding=3)
@@ -95,7 +98,7 @@ def bars(
 
 
 def confusion(title: str, counts: ArrayLike, classes: Sequence[str]) -> Figure:
-    """A row is a true class. Shades are shares of their row, so that a rare class shows."""
+    """A confusion matrix. Shades are shares of the true class's row, so that a rare class shows."""
     cells, wide = np.asarray(counts), len(classes) > 5
     shares = cells / np.maximum(cells.sum(axis=1, keepdims=True), 1)
     names = max(1.5, 0.06 * min(max(map(len, classes)), MAX_NAME_LENGTH))  # inches, when slanted
@@ -107,7 +110,7 @@ def confusion(title: str, counts: ArrayLike, classes: Sequence[str]) -> Figure:
 def heat_map(
     title: str, values: ArrayLike, rows: Sequence[str], columns: Sequence[str], caption: str
 ) -> Figure:
-    """Shades run from zero to the greatest value."""
+    """A grid of values, whose shades run from zero to the greatest."""
     cells, wide = np.asarray(values, float), len(columns) > 6
     with _axes("", "", wide, height=1.3 + 0.3 * len(rows)) as axes:
         _cells(axes, cells, cells / (np.nanmax(cells, initial=0) or 1), rows, columns, "{:.2f}")

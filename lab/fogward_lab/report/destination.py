@@ -1,4 +1,4 @@
-"""Where a report goes: checked before the replay, and written whole or not at all."""
+"""Where a report goes: checked before the work, and written whole or not at all."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -28,6 +28,7 @@ def write_report(path: Path, page: str) -> None:
 
 @contextmanager
 def report_errors(path: Path) -> Iterator[None]:
+    """Turns a failure within the block into an InputError that names the report."""
     try:
         yield
     except OSError as error:

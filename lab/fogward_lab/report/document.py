@@ -20,7 +20,7 @@ _JSON_OPENING = b'{"command": "fogward'
 
 
 class Figure(NamedTuple):
-    """Made by `figures`. It is shown as an image, in which a browser runs no script."""
+    """A plot from `charts`. It is shown as an image, in which a browser runs no script."""
 
     title: str
     svg: str
@@ -29,12 +29,16 @@ class Figure(NamedTuple):
 
 
 class ReportSection(NamedTuple):
+    """A heading in a report, and what stands under it."""
+
     title: str
     parts: Sequence[str | ResultTable | Figure]  # a string is a paragraph
 
 
 @dataclass(frozen=True)
 class LabReport:
+    """The result of an evaluation or an experiment, for the terminal, a page and JSON."""
+
     title: str
     summary: str  # the result, in a sentence or two
     command: str  # that makes it again
@@ -45,7 +49,7 @@ class LabReport:
 
 
 def check_out(path: Path) -> None:
-    """Call this before the run, so that a bad path costs no minutes."""
+    """Refuses a path that the report cannot go to. Call it first, so that this costs no minutes."""
     check_destination(path, ())
     if not (beside := json_beside(path)).exists():
         return
@@ -67,7 +71,7 @@ def write(report: LabReport, path: Path) -> None:
 
 
 def to_json(report: LabReport) -> str:
-    """A figure that is not a number becomes null, since JSON has no NaN."""
+    """The findings as JSON. A figure that is not a number becomes null, since JSON has no NaN."""
     text = json.dumps({"command": report.command, **report.findings}, default=_plain)
     return json.dumps(json.loads(text, parse_constant=lambda _: None))
 

@@ -7,6 +7,8 @@ import numpy as np
 
 
 class ResultTable(NamedTuple):
+    """A titled table of text, with a note below it."""
+
     title: str
     heads: Sequence[str]
     rows: Sequence[Sequence[str | int]]
@@ -14,14 +16,14 @@ class ResultTable(NamedTuple):
 
 
 def mean_and_deviation(values: Iterable[float], decimals: int) -> str:
-    """Their mean, with the standard deviation if there are several."""
+    """The mean as text, with the standard deviation if there are several values."""
     found = np.fromiter(values, float)
     mean = f"{found.mean():.{decimals}f}"
     return f"{mean} ± {found.std():.{decimals}f}" if len(found) > 1 else mean
 
 
 def per_cent(shares: Iterable[float | None], decimals: int = 2) -> str:
-    """The spread of those that are known, or nothing."""
+    """The mean and deviation in per cent of the shares that are known, or nothing."""
     known = [100 * share for share in shares if share is not None]
     return mean_and_deviation(known, decimals) if known else ""
 

@@ -28,7 +28,10 @@ def templates_of(package: str, style: str) -> Environment:
 
 
 def visible(value: object) -> object:
-    """A file's name may hold controls, marks that reorder text, or bytes that are not UTF-8."""
+    """A value as text that is safe to show.
+
+    A file's name may hold controls, marks that reorder text, or bytes that are not UTF-8.
+    """
     if isinstance(value, Markup):
         return value
     return harmless(str(value))

@@ -8,6 +8,8 @@ Process = Generator[float, None, None]
 
 
 class VirtualEventLoop:
+    """Runs processes in the order of their wake-up times, with no real waiting."""
+
     def __init__(self) -> None:
         self.now = 0.0
         self._waiting: list[tuple[float, int, Process]] = []

@@ -24,10 +24,11 @@ SEEDS = 2
 
 
 class Fleet:
-    """The first two participants are everyone's seeds.
+    """Simulated nodes that gossip over a simulated network, on virtual time.
 
-    Each node does the job that is due every `job_seconds`, in no virtual time; with None, only
-    `catch_up` runs jobs.
+    Teach the nodes, cause faults such as `partition` and `freeze`, and let time pass with `run`.
+    The first two participants are everyone's seeds. Each node does the job that is due every
+    `job_seconds`, in no virtual time; with None, only `catch_up` runs jobs.
     """
 
     def __init__(
@@ -60,7 +61,7 @@ class Fleet:
         self._loop.run_until(self.now + seconds)
 
     def run_until(self, condition: Callable[[], bool], most_seconds: float) -> float:
-        """The seconds that it took, to within a tick, or infinity."""
+        """Runs until the condition holds. Returns the seconds that it took, or infinity."""
         began = self.now
         while not condition():
             if self.now - began >= most_seconds:
@@ -81,7 +82,7 @@ class Fleet:
     def join(
         self, participant: Participant, seeds: Iterable[Call] | None = None, address: str = ""
     ) -> Station:
-        """One that has left may join again. It gets a new address unless it is given one."""
+        """Adds a node, perhaps one that has left. It gets a new address unless it is given one."""
         name, ledger = participant.name, participant.ledger
         if name in self.stations:
             raise InputError(f"{name} is already in the fleet")
@@ -99,7 +100,7 @@ class Fleet:
         return station
 
     def leave(self, name: str) -> None:
-        """Without a word, as in a power cut."""
+        """Removes a node without telling its peers, as in a power cut."""
         station = self.stations.pop(name)
         station.gone = True
         del self._at[station.address]
@@ -111,7 +112,7 @@ class Fleet:
         self.stations[name].frozen = False
 
     def partition(self, *sides: Iterable[str]) -> None:
-        """Those not named form one more side."""
+        """Cuts the network between these groups of names. Those not named form one more side."""
         self.heal()
         for side, names in enumerate(sides, 1):
             for name in names:

@@ -7,7 +7,10 @@ from fogward_core.errors import InputError
 
 @dataclass(frozen=True, slots=True)
 class Network:
-    """A lost message fails its whole call. That is harsher than lost packets, which TCP resends."""
+    """The loss, delay and speed of the links between simulated nodes.
+
+    A lost message fails its whole call. That is harsher than lost packets, which TCP resends.
+    """
 
     loss: float = 0.0  # of each request, reply and push
     delay: float = 0.05  # mean seconds one way; each message takes from half to 1.5 times this

@@ -18,7 +18,7 @@ SIGNATURE_BYTES, CERTIFICATE_BYTES = 71, 496
 
 
 def blank_sealed(summary: Summary) -> Summary:
-    """With an envelope of the real size, in which zeros stand for the signature and certificate."""
+    """The summary in an envelope of the real size, with zeros for the signature and certificate."""
     envelope = wire.SealedSummary(
         body=encode_summary(summary),
         signature=bytes(SIGNATURE_BYTES),
@@ -44,7 +44,7 @@ def summary_bytes(summaries: Sequence[Summary]) -> int:
 
 
 def _list_bytes(offer: Offer) -> int:
-    """Protobuf lays fields end to end, so each is encoded once and their sizes are added up."""
+    """The size of an offer's members and digest. Protobuf lays fields end to end, so sizes add."""
     members = sum(_member(name, address) for name, address, _ in offer.rumours)
     return members + sum(map(_digest_entry, offer.digest.items()))
 

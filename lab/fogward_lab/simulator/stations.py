@@ -18,7 +18,10 @@ Tamper = Callable[[Tensors], Tensors]
 
 @dataclass(frozen=True, slots=True)
 class Participant:
-    """`tamper` makes a liar: it is given a copy of each summary's tensors before their release."""
+    """A detector or a whole node that takes part in a simulated fleet.
+
+    `tamper` makes a liar: it is given a copy of each summary's tensors before their release.
+    """
 
     name: str
     detector: Detector
@@ -28,18 +31,18 @@ class Participant:
 
     @classmethod
     def of_node(cls, node: Node, tamper: Tamper | None = None) -> Self:
-        """Teach it through the node, at `fleet.now`."""
+        """A whole node. Teach it through the node, at `fleet.now`."""
         return cls(node.name, node.detector, node.ledger, tamper, node)
 
     @classmethod
     def of_detector(cls, name: str, detector: Detector, tamper: Tamper | None = None) -> Self:
-        """For tables. Teach the detector, then call `ledger.note_labels(count, fleet.now)`."""
+        """A bare detector. Teach it, and then call `ledger.note_labels(count, fleet.now)`."""
         basis = basis_of(detector)
         ledger = Ledger(name, basis, detector) if isinstance(detector, Sharing) else None
         return cls(name, detector, ledger, tamper)
 
     def release(self, now: float) -> bool:
-        """Whether a summary was due."""
+        """Publishes its summary if one is due, and says whether it was."""
         if not self.ledger or not (draft := self.ledger.draft(now)):
             return False
         if self.tamper:
@@ -51,6 +54,8 @@ class Participant:
 
 @dataclass(slots=True)
 class Station:
+    """A participant's place in the simulated network: its address, its state and its counters."""
+
     participant: Participant
     address: str
     gossiper: Gossiper

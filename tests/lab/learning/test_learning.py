@@ -19,7 +19,7 @@ from tests.lab.learning.blobs import blobs
 
 TRAINING, VALIDATION, TEST = blobs(400), blobs(40, seed=1), blobs(100, seed=2)
 # The baseline takes no labels, and the bandits' rewards favour false alarms.
-LEAST_MCC = {"threshold": -1, **dict.fromkeys(("linucb", "hats", "fhats"), 0.5)}
+MIN_MCC = {"threshold": -1, **dict.fromkeys(("linucb", "hats", "fhats"), 0.5)}
 UNSAVEABLE = "knn", "kernel-svm"
 EVERY_STEP = Recipe("standard", mutual_information=5, rfe=4, pca=3, smote=True)
 
@@ -45,7 +45,7 @@ def blurred(table):
 def test_a_detector_learns_and_scoring_does_not_change_it(name):
     learner = made(name).fit(TRAINING, VALIDATION)
     figures, probabilities = measure(learner, TEST)
-    assert figures.mcc > LEAST_MCC.get(name, 0.9)
+    assert figures.mcc > MIN_MCC.get(name, 0.9)
     assert np.array_equal(learner.predict(TEST), probabilities)
     assert min(figures.latency_ms, figures.size_bytes) > 0
 

@@ -89,7 +89,7 @@ def test_outside_text_stays_text_and_the_page_loads_nothing(tmp_path):
     anchors = {f"#{value}" for key, value in attributes if key == "id"}
     assert {value for key, value in attributes if key == "href"} <= anchors
     style = re.search("<style>(.*)</style>", page.html, re.DOTALL)[1]
-    allowed = b64encode(sha256(style.encode()).summary()).decode()
+    allowed = b64encode(sha256(style.encode()).digest()).decode()
     policy = next(attrs["content"] for _, attrs in page.elements if "http-equiv" in attrs)
     assert policy.startswith(f"default-src 'none'; style-src 'sha256-{allowed}';")
 

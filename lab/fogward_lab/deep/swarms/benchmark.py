@@ -48,7 +48,7 @@ FUNCTIONS: dict[str, tuple[Callable[[Floats], Floats], float]] = {
 
 
 def shifted_problem(name: str, rounds: int, seed: int) -> SearchProblem:
-    """With the minimum moved off the centre, which flatters a search that drifts there."""
+    """A standard function with its minimum off the centre, since some searches drift there."""
     function, reach = FUNCTIONS[name]
     minimum = np.random.default_rng([seed, 1]).uniform(-reach / 2, reach / 2, DIMENSIONS)
     return SearchProblem(lambda x: function(x - minimum), DIMENSIONS, reach, rounds=rounds)

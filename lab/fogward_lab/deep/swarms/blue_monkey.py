@@ -1,4 +1,12 @@
-"""Blue monkey optimisation (Mahmood and Al-Khateeb, 2019), by the hybrid paper's equations."""
+"""Blue monkey optimisation, by the equations of the paper named in `deep/hybrid.py`.
+
+Mahmood and Al-Khateeb, "The blue monkey: a new nature inspired metaheuristic optimization
+algorithm" (2019).
+
+>>> bowl = SearchProblem(lambda x: ((x - 1) ** 2).sum(axis=1), dimensions=2, reach=5)
+>>> blue_monkey(bowl, seed=0).best.round(1)
+array([1., 1.])
+"""
 
 import numpy as np
 
@@ -10,7 +18,7 @@ _WEIGHT_RANGE = 2  # from the leader of a group to its worst member
 
 
 class MonkeySwarm(Swarm):
-    """Adults, and a third as many young. Each group follows its own leader."""
+    """A swarm of adults and a third as many young. Each group follows its own leader."""
 
     def __init__(self, problem: SearchProblem, seed: int) -> None:
         super().__init__(problem, seed)
@@ -33,7 +41,7 @@ class MonkeySwarm(Swarm):
         return gaps[:, None]
 
     def follow_leaders(self) -> None:
-        """Equations 12 and 18."""
+        """Turns each monkey's rate toward its group's leader (equations 12 and 18)."""
         leaders = np.empty_like(self.positions)
         for group in self.young, ~self.young:
             leaders[group] = self.positions[np.where(group, self.costs, np.inf).argmin()]

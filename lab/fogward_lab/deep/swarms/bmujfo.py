@@ -1,4 +1,12 @@
-"""Blue monkey updated jellyfish optimisation: section 3.1.3 of the hybrid paper."""
+"""Blue monkey updated jellyfish optimisation: section 3.1.3 of the paper in `deep/hybrid.py`.
+
+It is blue monkey optimisation in which the young also move at random, and some adults drift like
+jellyfish. Both additions fade as the rounds pass.
+
+>>> bowl = SearchProblem(lambda x: ((x - 1) ** 2).sum(axis=1), dimensions=2, reach=5)
+>>> bmujfo(bowl, seed=0).best.round(1)
+array([1., 1.])
+"""
 
 import numpy as np
 
@@ -26,7 +34,7 @@ def bmujfo(problem: SearchProblem, seed: int) -> Swarm:
 
 
 def _equation_17(swarm: MonkeySwarm, drift: float) -> Floats:
-    """Its divisor is zero for the leader, and wherever the best place has a zero."""
+    """The jellyfish's step. Its divisor is zero for the leader, and where `best` has a zero."""
     divisor = swarm.weight_gaps() * swarm.rand() * swarm.best * swarm.rand()
     divisor = np.copysign(np.maximum(np.abs(divisor), _MIN_DIVISOR), divisor)
     return np.asarray(-(drift - INERTIA * swarm.rates) / divisor)

@@ -1,4 +1,12 @@
-"""Jellyfish search (Chou and Truong, 2021): follow the current early on, and each other later."""
+"""Jellyfish search, in which candidates follow the current early on, and each other later.
+
+Chou and Truong, "A novel metaheuristic optimizer inspired by behavior of jellyfish in ocean"
+(2021).
+
+>>> bowl = SearchProblem(lambda x: ((x - 1) ** 2).sum(axis=1), dimensions=2, reach=5)
+>>> jellyfish(bowl, seed=0).best.round(1)
+array([1., 1.])
+"""
 
 import numpy as np
 

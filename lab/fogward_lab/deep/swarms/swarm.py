@@ -12,7 +12,10 @@ MOTION = 0.1  # the papers' gamma: how far a jellyfish drifts, as a share of the
 
 @dataclass(frozen=True, slots=True)
 class SearchProblem:
-    """Every search scores `size` candidates at the start, and as many again each round."""
+    """A function to minimise within a box, and the budget for that.
+
+    Every search scores `size` candidates at the start, and as many again each round.
+    """
 
     cost: Callable[[Floats], Floats]  # of each row
     dimensions: int
@@ -23,6 +26,8 @@ class SearchProblem:
 
 
 class Swarm:
+    """The candidates of a search, with their costs and the history of the least."""
+
     def __init__(self, problem: SearchProblem, seed: int) -> None:
         self._problem = problem
         self.random = np.random.default_rng(seed)
@@ -42,6 +47,7 @@ class Swarm:
         return self.random.random(self.positions.shape)
 
     def try_steps(self, steps: Floats) -> None:
+        """Ends a round: each candidate takes its step if that lowers its cost."""
         positions = np.clip(self.positions + steps, -self._problem.reach, self._problem.reach)
         costs = self._problem.cost(positions)
         better = costs < self.costs

@@ -1,1 +1,1 @@
-"""`fogward experiment bandits`."""
+"""`fogward experiment bandits`: the HATS-RL paper's policies on its Gaussian simulator."""

@@ -29,7 +29,7 @@ _BLOCK_PROBABILITY = _FALSE_ALARM_COST / (_FALSE_ALARM_COST + ATTACK_STOPPED - A
 
 
 def run_boosting(streams: list[GaussianStream], seed: int) -> PolicyRun:
-    """A central server that is sent every flow, and refits on those of the last 100 ticks."""
+    """Simulates a central server that is sent every flow, and refits on the last 100 ticks."""
     features = np.concatenate([each.features for each in streams])
     attack = np.concatenate([each.attack for each in streams])
     tick = np.concatenate([each.tick for each in streams])
@@ -56,7 +56,7 @@ def run_ceiling(streams: list[GaussianStream], config: StreamConfig) -> PolicyRu
 
 
 def _odds(stream: GaussianStream, shifts: Floats, share: float) -> Floats:
-    """Of an attack: a sum over every set of the attacks under way that may have altered a flow."""
+    """The odds of an attack, summed over every set of attacks that may have altered a flow."""
     offsets, odds = stream.features - stream.benign_mean, np.zeros(len(stream.tick))
     for under_way in np.unique(stream.under_way[np.diff(stream.tick, prepend=-1) > 0], axis=0):
         rows, kinds = (stream.under_way == under_way).all(axis=1), np.flatnonzero(under_way)
@@ -70,7 +70,7 @@ def _odds(stream: GaussianStream, shifts: Floats, share: float) -> Floats:
 
 
 def _log_density(offsets: Floats, variance: float) -> Floats:
-    """Of a round Gaussian, but for a constant."""
+    """The log density of an isotropic Gaussian, up to a constant."""
     return np.asarray(-(offsets**2 / variance + np.log(variance)).sum(axis=1) / 2)
 
 

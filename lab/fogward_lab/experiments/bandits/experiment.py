@@ -1,4 +1,8 @@
-"""The experiment of the HATS-RL paper (section 4), with sweeps and ablations."""
+"""The experiment of the HATS-RL paper (section 4), with sweeps and ablations.
+
+The paper is "A Comparative Analysis of Self-Aware Reinforcement Learning Models for Real-Time
+Intrusion Detection in Fog Networks".
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -46,7 +50,7 @@ POLICIES = {
     "pooled": BanditPolicy(partial(make_detector, "pooled"), offset=0.5, gain=1 / 12),
 }
 COMPARED = (*POLICIES, BOOSTING, CEILING)
-SWEEPS = {  # the values beside the world's own, and who takes part
+SWEEPS = {  # the values beside the default one, and who takes part
     "drift": ((0.0, 0.5, 1.0), COMPARED),
     "distance": ((2.5, 3.25), ("threshold", "fhats", "pooled", CEILING)),
 }
@@ -64,7 +68,7 @@ ABLATIONS = {
 
 @dataclass(frozen=True, slots=True)
 class PolicyResult:
-    """One entrant on one seed, over the flows of all nodes."""
+    """How one policy did on one seed, over the flows of all nodes."""
 
     figures: ClassifierMetrics
     reward: float  # the mean over flows
@@ -77,6 +81,8 @@ PolicyResults = dict[str, list[PolicyResult]]  # one for each seed
 
 
 class BanditResults(NamedTuple):
+    """The results of the main comparison, the sweeps and the ablations."""
+
     config: StreamConfig
     main: PolicyResults
     sweeps: dict[str, dict[float, PolicyResults]]  # by setting and value
@@ -138,7 +144,7 @@ def _run(name: str, streams: list[GaussianStream], config: StreamConfig, seed: i
 def score_run(
     run: PolicyRun, streams: list[GaussianStream], latency_ms: float | None = None
 ) -> PolicyResult:
-    """A flow counts as stopped if it was rate-limited or blocked."""
+    """Scores a run's verdicts. A flow counts as stopped if it was rate-limited or blocked."""
     kinds = np.concatenate([each.kinds for each in streams])
     window = np.concatenate([each.tick for each in streams]) // WINDOW
     attack, stopped = np.asarray(kinds.any(axis=1)), run.verdicts.action > 0

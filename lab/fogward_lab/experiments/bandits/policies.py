@@ -22,6 +22,8 @@ CENTRING_DECAY = 0.001  # for each flow, so the mean is over about 30 ticks
 
 @dataclass(frozen=True, slots=True)
 class BanditPolicy:
+    """A detector, and the conditions under which a fleet runs it."""
+
     make: Callable[[int, int], Detector]  # from the dimension and a seed
     gossips: bool = True  # if the detector can
     labelled: float = 1.0  # the share of flows whose truth is told
@@ -31,6 +33,8 @@ class BanditPolicy:
 
 
 class PolicyRun(NamedTuple):
+    """The verdicts that a policy gave on all streams, and the time that it took."""
+
     verdicts: Verdicts  # those of the first node, then of the second, and so on
     seconds: Floats  # of processor time at each tick, over all nodes
     drift_alarms: int = 0
@@ -54,7 +58,7 @@ def run_policy(policy: BanditPolicy, streams: list[GaussianStream], seed: int) -
 
 
 def single_flow_ms(policy: BanditPolicy, stream: GaussianStream) -> float:
-    """To decide and learn one flow on its own, as the paper's loop does."""
+    """The time to decide and learn one flow on its own, as the paper's loop does."""
     detector = policy.make(stream.features.shape[1], 0)
     features = policy.offset + policy.gain * stream.features[:TIMED_FLOWS, None]
     labels = stream.attack[:TIMED_FLOWS, None]
@@ -91,7 +95,7 @@ class _Node:
 
 
 def _centred(batches: list[Floats]) -> list[Floats]:
-    """Each less the moving mean of the flows up to its own."""
+    """The batches, each less the moving mean of the flows up to its own."""
     first, centred = batches[0].mean(axis=0), []
     moments = Moments(first, np.ones_like(first), CENTRING_DECAY)
     for batch in batches:

@@ -1,8 +1,8 @@
 """The Gaussian simulator of the HATS-RL paper (section 3.2), whose constants are unpublished.
 
-`StreamConfig.distance` and `share` were fixed once, on seeds 1000 to 1004 and before any other detector
-was run, so that `threshold` has about the paper's AUROC and AUPR. The rest were never tuned.
-Lengths are in standard deviations of a benign feature.
+`StreamConfig.distance` and `share` were fixed once, on seeds 1000 to 1004 and before any other
+detector was run, so that `threshold` has about the paper's AUROC and AUPR. The rest were never
+tuned. Lengths are in standard deviations of a benign feature.
 """
 
 from dataclasses import dataclass
@@ -39,6 +39,8 @@ BURST_TICKS, COOL_DOWN_TICKS = (15, 45), (30, 90)
 
 @dataclass(frozen=True, slots=True)
 class StreamConfig:
+    """The simulated fleet's size, and how hard its attacks are to detect."""
+
     nodes: int = 8
     ticks: int = 600
     drift: float = 0.25  # the deviation of each step of each feature's mean
@@ -48,14 +50,14 @@ class StreamConfig:
 
     @property
     def shifts(self) -> Floats:
-        """A row for each attack."""
+        """How far each attack (a row) moves each feature's mean."""
         directions = np.array(list(SIGNATURES.values()))
         return np.asarray(self.distance * directions / np.linalg.norm(directions, axis=1)[:, None])
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class GaussianStream:
-    """One node's flows."""
+    """One node's simulated flows, with their truth."""
 
     features: Floats
     kinds: Mask  # a column for each attack; a flow may be part of several
@@ -70,13 +72,13 @@ class GaussianStream:
 
 
 def simulate(config: StreamConfig, seed: int) -> list[GaussianStream]:
-    """Worlds that differ only in `drift` or `distance` have the same bursts and the same noise."""
+    """A stream for each node. `drift` and `distance` change neither the bursts nor the noise."""
     generators = np.random.default_rng(seed).spawn(config.nodes)
     return [stream(config, config.shifts, each) for each in generators]
 
 
 def stream(config: StreamConfig, shifts: Floats, random: np.random.Generator) -> GaussianStream:
-    """`shifts` has a row for each attack."""
+    """One node's stream. `shifts` has a row for each attack."""
     attacks, dimension = shifts.shape
     tick = np.arange(config.ticks).repeat(
         random.integers(*FLOWS_PER_TICK, config.ticks, endpoint=True)

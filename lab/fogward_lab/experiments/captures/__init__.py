@@ -1,1 +1,1 @@
-"""`fogward experiment captures`."""
+"""`fogward experiment captures`: the detectors on public captures of real devices."""

@@ -15,7 +15,7 @@ from fogward_core.models.priors import read_prior
 
 
 class FailedConnections:
-    """Flags each flow that was refused or got no answer. The node's evidence does the counting."""
+    """A baseline detector that flags each flow that was refused or got no answer."""
 
     name: ClassVar[str] = "failures"
 

@@ -18,6 +18,8 @@ and name the folder with --data. The files:"""
 
 @dataclass(frozen=True, slots=True)
 class PublicCapture:
+    """A published capture, and what is known of its hosts."""
+
     file: str  # under the data folder
     clean: bool = False  # every local host is; otherwise those are unknown
     infected: str | None = None

@@ -17,6 +17,8 @@ DEVICE_DAY = (
 
 @dataclass(frozen=True, slots=True)
 class CaptureResult:
+    """What one capture holds, and each detector's score on it."""
+
     file: str
     labelled: bool
     infected: str | None
@@ -27,6 +29,8 @@ class CaptureResult:
 
 @dataclass(frozen=True, slots=True)
 class FalsePositives:
+    """One detector's sanctions and alerts about clean devices, over all captures."""
+
     sanctions: int
     alerts: int
     sanctions_per_device_day: float | None  # None if no clean capture was read
@@ -35,6 +39,8 @@ class FalsePositives:
 
 @dataclass(frozen=True, slots=True)
 class CaptureResults:
+    """The results on all the captures that could be read."""
+
     captures: list[CaptureResult]
     missing: dict[str, str]  # why each of these files was left out
     clean_device_days: float

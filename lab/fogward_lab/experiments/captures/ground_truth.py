@@ -20,6 +20,8 @@ _SEPARATOR = re.compile(r"\t|\||   ")
 
 @dataclass(frozen=True, slots=True, eq=False)
 class CaptureFlows:
+    """A capture's flows in the order of a replay, and their labels."""
+
     flows: FlowBatch
     malicious: Mask | None  # for each of them; None if the capture has no labels
 
@@ -40,7 +42,7 @@ def read_capture(capture: PublicCapture, folder: Path) -> CaptureFlows:
 
 
 def _refuse(skipped: Skipped) -> None:
-    """The published files are whole, and figures from a damaged copy would pass for theirs."""
+    """Stops at a damaged line, or figures from a damaged copy would pass for the real ones."""
     raise InputError(f"is damaged at {skipped.unit} {skipped.line or 'unknown'}: {skipped.reason}")
 
 

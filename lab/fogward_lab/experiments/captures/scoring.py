@@ -22,6 +22,8 @@ Role = Literal["infected", "clean", "unknown", "outside"]
 
 @dataclass(frozen=True, slots=True)
 class HostDecision:
+    """An alert or a sanction, with the host's true role and the flags behind it."""
+
     host: str
     role: Role
     action: Kind
@@ -44,6 +46,8 @@ class FirstDetection:
 
 @dataclass(frozen=True, slots=True)
 class CaptureScore:
+    """How soon a detector caught a capture's infected host, and whom else it acted on."""
+
     alert: FirstDetection | None
     sanction: FirstDetection | None
     block: FirstDetection | None

@@ -23,12 +23,16 @@ CLEAN = "clean"
 
 @dataclass(slots=True)
 class HostCounts:
+    """How many hosts there were of one kind, and how many of them each detector sanctioned."""
+
     hosts: int = 0
     sanctioned: dict[str, int] = field(default_factory=lambda: dict.fromkeys(DETECTORS, 0))
 
 
 @dataclass(frozen=True, slots=True)
 class SimulatedAttackResults:
+    """The hosts that were sanctioned in simulated traffic, by their attack."""
+
     seeds: Sequence[int]
     seconds: float  # of traffic for each seed
     attackers: dict[str, HostCounts]

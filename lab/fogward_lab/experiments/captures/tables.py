@@ -75,9 +75,9 @@ def _simulated(simulated: SimulatedAttackResults) -> ResultTable:
         "Hosts sanctioned in simulated traffic",
         ("Attack", "Hosts", *DETECTORS, ""),
         [(name, each.hosts, *each.sanctioned.values(), "") for name, each in groups.items()],
-        f"Seeds {', '.join(map(str, simulated.seeds))}: {duration(simulated.seconds)} each, with one "
-        "burst of every attack, as conntrack or Zeek would report it. The starter prior comes from "
-        "the same generator, which favours pooled.",
+        f"Seeds {', '.join(map(str, simulated.seeds))}: {duration(simulated.seconds)} each, with "
+        "one burst of every attack, as conntrack or Zeek would report it. The starter prior comes "
+        "from the same generator, which favours pooled.",
     )
 
 

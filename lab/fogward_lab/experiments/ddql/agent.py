@@ -1,4 +1,15 @@
-"""The agent of the DDQL paper (its Table 2), and the form in which a gateway runs it."""
+"""The agent of the DDQL paper (its Table 2), and the form in which a gateway runs it.
+
+Alturfi, Mohammed and Shakir (2025) apply double deep Q-learning (van Hasselt, Guez and Silver,
+2016) to the social IoT. A flow is a state, and the actions are to allow it and to stop it.
+
+>>> from fogward_lab.learning.protocol import no_progress
+>>> rows, attack = np.eye(2, dtype=np.float32), np.array([0, 1])
+>>> agent = PaperAgent(Recipe(), episodes=2)
+>>> agent.learn(Lesson(rows, attack, rows, attack, ("benign", "attack"), 0, no_progress))
+>>> agent.probabilities(rows).argmax(axis=1)
+array([0, 1])
+"""
 
 from dataclasses import dataclass, field
 
@@ -22,7 +33,7 @@ _GRADIENT_OFFSET = 1e-15  # or Adam's means for idle units fade into denormal fl
 
 @dataclass(frozen=True, slots=True)
 class EpisodeHistory:
-    """One value for each episode."""
+    """How training went, with one value for each episode."""
 
     reward: list[float] = field(default_factory=list)  # its sum
     loss: list[float] = field(default_factory=list)  # the mean squared error
@@ -85,6 +96,8 @@ class _Greedy(Learner):
 
 
 class PaperAgent(_Greedy):
+    """The agent as the paper trains it: in episodes, ε-greedily, and from a replay buffer."""
+
     name = "ddql"
 
     def __init__(
@@ -99,7 +112,7 @@ class PaperAgent(_Greedy):
 
 
 class GatewayAgent(_Greedy):
-    """The gateway's own training, in one long round: no discount, and both actions' rewards."""
+    """The agent as a gateway trains it, in one long round: no discount, both actions' rewards."""
 
     name = "ddql-gateway"
 

@@ -39,7 +39,10 @@ SELECTED = 60, 40  # columns that mutual information leaves, and then RFE, of ab
 
 @dataclass(slots=True)
 class DdqlResults:
-    """All but the tasks are of the first seed."""
+    """The results on each release and for social context.
+
+    All but the tasks are of the first seed.
+    """
 
     tasks: dict[str, ClassificationTask]
     social: dict[str, ClassificationTask]

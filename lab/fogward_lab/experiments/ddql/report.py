@@ -89,7 +89,7 @@ def _main(tasks: Sequence[ClassificationTask]) -> ResultTable:
 
 
 def _interval(result: LearnerResult) -> str:
-    """Wilson's, at 95%."""
+    """Wilson's 95% interval for the accuracy on the first seed."""
     counts, z = np.array(result.figures[0].confusion), 1.96
     right, rows = counts.trace(), counts.sum()
     reach = z * np.sqrt(right * (rows - right) / rows + z**2 / 4)

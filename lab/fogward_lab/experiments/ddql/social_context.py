@@ -84,5 +84,8 @@ def _splits(groups: Sequence[Table], seed: int, small: bool) -> Iterator[tuple[s
 
 
 def _local(table: Table) -> Table:
-    """Without a feature version, as only some of a gateway's columns will be used."""
+    """The flows from local devices.
+
+    They lose the feature version, as only some columns are used.
+    """
     return replace(table, feature_version=None)[table.features["from_local"].to_numpy() > 0]

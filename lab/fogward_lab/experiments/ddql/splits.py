@@ -11,7 +11,7 @@ MIN_ROWS = 50  # rows of each class
 
 
 def distinct(table: Table) -> Table:
-    """Or a row could be tested that was also trained on. The first of equal rows is kept."""
+    """The table without repeated rows, which could otherwise be both trained on and tested."""
     return table[~table.features.duplicated().to_numpy()]
 
 
@@ -25,7 +25,7 @@ def require_both_classes(table: Table, name: object) -> None:
 
 
 def random_parts(table: Table, seed: int) -> list[Table]:
-    """SMOTE balances the training part later, once it is scaled."""
+    """A random split. SMOTE balances the training part later, once it is scaled."""
     training, validation, test = split(table, SHARES, seed)
     return [training, undersampled(validation, seed), undersampled(test, seed)]
 
@@ -40,8 +40,8 @@ def undersampled(table: Table, seed: int) -> Table:
     return capped(table, np.bincount(table.attack, minlength=2).min(), seed)
 
 
-def capped(table: Table, most: int, seed: int = 0) -> Table:
+def capped(table: Table, limit: int, seed: int = 0) -> Table:
     """A random choice of at most that many benign rows, and that many attacks."""
     random = np.random.default_rng(seed)
     sides = (random.permutation(np.flatnonzero(table.attack == side)) for side in (False, True))
-    return table[np.sort(np.concatenate([rows[:most] for rows in sides]))]
+    return table[np.sort(np.concatenate([rows[:limit] for rows in sides]))]

@@ -1,1 +1,1 @@
-"""`fogward experiment fedsvm`."""
+"""`fogward experiment fedsvm`: a federated SVM on smart meters under fog nodes."""

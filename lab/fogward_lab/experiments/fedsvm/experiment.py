@@ -1,6 +1,7 @@
 """The federated SVM paper's set-up, with and without differential privacy.
 
-Every setting here was chosen on the validation part, with seeds from 1000.
+The paper is "A fog-edge-enabled intrusion detection system for smart grids". Every setting here was
+chosen on the validation part, with seeds from 1000.
 """
 
 from collections import defaultdict
@@ -30,6 +31,8 @@ FEATURE_GAIN = 2  # features in [0, 1] lie too close together for the kernel's w
 
 @dataclass(frozen=True, slots=True)
 class FedSvmSetup:
+    """A data set, the hierarchy that trains on it, and the settings for private training."""
+
     name: str
     path: str  # under the data folder
     official_test: str | None
@@ -62,6 +65,8 @@ SETUPS = (
 
 
 class FedSvmVariant(NamedTuple):
+    """One way to train: a privacy budget or none, a number of rounds and an aggregation rule."""
+
     epsilon: float | None
     rounds: int
     rule: Rule
@@ -69,6 +74,8 @@ class FedSvmVariant(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class SeedStatistics:
+    """One figure over the seeds."""
+
     mean: float
     deviation: float  # the sample's standard deviation; 0 for one seed
     by_seed: list[float]
@@ -81,6 +88,8 @@ class SeedStatistics:
 
 @dataclass(frozen=True, slots=True)
 class VariantResult:
+    """The figures of one way to train."""
+
     epsilon: float | None
     rounds: int
     rule: Rule
@@ -89,6 +98,8 @@ class VariantResult:
 
 @dataclass(frozen=True, slots=True)
 class FedSvmResults:
+    """The results of every variant on one data set."""
+
     setup: FedSvmSetup
     rows: int  # that were used
     rows_read: int
@@ -107,7 +118,7 @@ def read_tables(setup: FedSvmSetup, folder: Path) -> list[Table]:
 def run_fedsvm(
     setup: FedSvmSetup, tables: Sequence[Table], seed_count: int, validation: bool = False
 ) -> FedSvmResults:
-    """With `validation`, no test row is scored."""
+    """Trains and scores every variant for each seed. With `validation`, no test row is scored."""
     table, *official = tables
     if (rows_read := len(table)) > MAX_ROWS:
         [table] = split(table, (MAX_ROWS / rows_read,), 0)

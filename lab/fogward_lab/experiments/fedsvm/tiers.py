@@ -15,14 +15,14 @@ from fogward_core.federation.fedavg.rounds import Rounds, Terms
 
 
 class MappedSvm(Svm):
-    """For rows that `Svm.mapped` has been applied to already, which halves a round's work."""
+    """An SVM for rows that `Svm.mapped` has mapped already, which halves a round's work."""
 
     def mapped(self, features: Array) -> Array:
         return features
 
 
 def meter(mapped: Array, attack: Mask, seed: int, privacy: Privacy | None = None) -> LocalTraining:
-    """It has no prior, and so nothing to rehearse."""
+    """One smart meter's training. It has no prior, and so nothing to rehearse."""
     rows = Rows(mapped, attack, np.ones(len(attack)))
     nothing = Rows(mapped[:0], attack[:0], np.ones(0))
     return LocalTraining(MappedSvm(1), rows, nothing, len(attack), seed, privacy)

@@ -1,1 +1,1 @@
-"""`fogward experiment fleet` and `fogward experiment liars`."""
+"""`fogward experiment fleet`: what sharing gains a fleet, and how gossip scales."""

@@ -46,7 +46,7 @@ def _trial(traffic: FleetTraffic, detectors: Sequence[str], seed: int) -> FleetT
 
 
 def _central(data: FleetData, seed: int) -> TrainingNode:
-    """Its own labels may weigh as much as a whole fleet's."""
+    """One node with all the labels, which may weigh as much as a whole fleet's."""
     flows = joined(data.nodes)
     shuffled = flows.pick(np.random.default_rng(seed).permutation(len(flows.kind)))
     return TrainingNode.honest(0, Pooled(data.dimension, data.prior, MOST_FROM_ALL), shuffled)

@@ -18,8 +18,10 @@ VALIDATION_BENIGN, VALIDATION_PER_ATTACK = 3000, 100  # as in a gateway's prior,
 
 
 def partition_nsl_kdd(table: Table, seed: int, nodes: int, outsiders: int = 0) -> FleetData:
-    """With outsiders, one node has the normal rows of UDP and no others, and there is a starter
-    prior from rows set aside. Otherwise there is no prior.
+    """Divides the rows among the nodes, so that each attack goes to one of them.
+
+    With outsiders, one node has the normal rows of UDP and no others, and there is a starter prior
+    from rows set aside. Otherwise there is no prior.
     """
     random = np.random.default_rng(seed)
     names, counts = np.unique(table.classes[table.attack], return_counts=True)
@@ -50,7 +52,7 @@ def partition_nsl_kdd(table: Table, seed: int, nodes: int, outsiders: int = 0) -
 
 
 def _starter_prior(flows: FlowSample, kinds: list[str], random: np.random.Generator) -> Tensors:
-    """Like a gateway's, it weighs about 1,000 and gives each attack an equal share."""
+    """A prior that, like a gateway's, weighs about 1,000 and gives each attack an equal share."""
     feature_map, attack = FeatureMap.random(flows.features.shape[1]), flows.kind > 0
     sizes = np.bincount(flows.kind)[flows.kind]
     weights = np.where(attack, WEIGHT_AN_ATTACK / np.maximum(sizes, 20), BENIGN_WEIGHT / sizes)

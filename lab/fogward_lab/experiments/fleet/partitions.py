@@ -25,8 +25,10 @@ TEST_SITES, TESTED_PER_ATTACK = 8, 200
 
 
 class FlowSample(NamedTuple):
+    """The features of some flows, and which attack each belongs to."""
+
     features: Floats
-    kind: Array  # an index into the curriculum's kinds; 0 is benign
+    kind: Array  # an index into `FleetData.kinds`; 0 is benign
 
     def pick(self, rows: Array) -> "FlowSample":
         return FlowSample(self.features[rows], self.kind[rows])
@@ -34,7 +36,10 @@ class FlowSample(NamedTuple):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class FleetData:
-    """Each attack is dealt to one node. An outsider meets them all, and so can lie about any."""
+    """The training flows of each node, and the test flows of all.
+
+    Each attack goes to one node. An outsider meets them all, and so can lie about any.
+    """
 
     kinds: Sequence[str]
     prior: Tensors | None
@@ -49,7 +54,7 @@ class FleetData:
 
 
 def partition_simulated(prior: str, seed: int, nodes: int, outsiders: int = 0) -> FleetData:
-    """The test is half benign, and its attacks are of every type in equal numbers."""
+    """Simulates a site for each node. The test is half benign, with every attack equally often."""
     random = np.random.default_rng(seed)
     attacks = random.permutation(list(ATTACKS)).tolist()
     dealt = [attacks[node::nodes] for node in range(nodes)] + [attacks] * outsiders

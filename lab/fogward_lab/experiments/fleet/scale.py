@@ -33,6 +33,8 @@ TIMEOUT_SECONDS = 100 * INTERVAL
 
 @dataclass(frozen=True, slots=True)
 class ScaleRun:
+    """The speed and the cost of gossip in one simulated fleet."""
+
     rounds: float  # from a release until 99% of the nodes hold it
     lossy_rounds: float
     mean_sent: float  # bytes a second
@@ -42,6 +44,8 @@ class ScaleRun:
 
 @dataclass(frozen=True, slots=True)
 class FleetSizeResult:
+    """The measurements for one number of nodes."""
+
     nodes: int
     pace_seconds: float  # the longest that a release waits for its turn
     held_bytes: int  # one node's memory for summaries and members
@@ -50,6 +54,8 @@ class FleetSizeResult:
 
 @dataclass(frozen=True, slots=True)
 class ScaleResults:
+    """The measurements for every number of nodes."""
+
     seeds: tuple[int, ...]
     sizes: list[FleetSizeResult]
 
@@ -148,7 +154,7 @@ def _pace_seconds(size: int) -> float:
 
 
 def _held_bytes(size: int, prior: Tensors) -> int:
-    """A real detector takes each summary as it comes off the wire, and tests them all."""
+    """The memory of a real detector that has received and tested that many summaries."""
     detector, peer = Pooled(DIMENSION, prior), Pooled(DIMENSION, prior)
     ledger, membership = Ledger("node", "basis", detector), Membership("node", INTERVAL)
     theirs = Participant("peer", peer, peers_ledger := Ledger("peer", "basis", peer))

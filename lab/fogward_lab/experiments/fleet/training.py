@@ -1,4 +1,4 @@
-"""Teaches a curriculum to a simulated fleet, and tests every honest node afterwards."""
+"""Trains a simulated fleet on its nodes' flows, and tests every honest node afterwards."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,6 +22,8 @@ LOSS = 0.05
 
 @dataclass(frozen=True, slots=True)
 class TrainingNode:
+    """A simulated node, and the labelled flows that it learns batch by batch."""
+
     participant: Participant
     features: Floats
     attack: Mask
@@ -44,7 +46,7 @@ class TrainingNode:
 
 @dataclass(frozen=True, slots=True)
 class FleetScores:
-    """Means over the honest nodes."""
+    """The test scores of a fleet, as means over its honest nodes."""
 
     accuracy: float
     worst_accuracy: float  # of any one

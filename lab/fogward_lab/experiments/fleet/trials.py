@@ -1,4 +1,4 @@
-"""The sources of curricula, and running one trial for each seed on every core."""
+"""The sources of a fleet's data, and running one trial for each seed on every core."""
 
 import multiprocessing
 from collections.abc import Callable, Sequence
@@ -16,6 +16,8 @@ _Result = TypeVar("_Result")
 
 @dataclass(frozen=True, slots=True)
 class GeneratorTraffic:
+    """A fleet's data from simulated sites, with the name of the prior that its nodes start from."""
+
     prior: str
 
     @property
@@ -28,6 +30,8 @@ class GeneratorTraffic:
 
 @dataclass(frozen=True, slots=True)
 class NslKddTraffic:
+    """A fleet's data from a file of NSL-KDD."""
+
     path: Path
     title: str = "NSL-KDD"
 

@@ -1,4 +1,4 @@
-"""`fogward experiment hybrid`: against the baselines, and against itself with a part left out."""
+"""Compares the hybrid with the baselines, and with itself when a part is left out."""
 
 import copy
 from dataclasses import dataclass, field, replace
@@ -35,7 +35,7 @@ _PAPERS_TASKS = "unsw_ten", "ddos_five"
 
 @dataclass(frozen=True, slots=True)
 class HybridAnalysis:
-    """Of the first seed's hybrid, on UNSW-NB15's ten classes."""
+    """The explanation and the cost of the first seed's hybrid, on UNSW-NB15's ten classes."""
 
     shap: Attribution
     deployment: OnnxCost
@@ -43,6 +43,8 @@ class HybridAnalysis:
 
 @dataclass(slots=True)
 class HybridResults:
+    """The results on each task, and those of the three searches."""
+
     tasks: dict[str, ClassificationTask]
     functions: dict[str, dict[str, list[float]]]  # each search's median least cost, by round
     # By task and search, the first seed's Maxout's validation loss after each round.
@@ -89,7 +91,7 @@ def run_hybrid(unsw: Table, ddos: Table, settings: ExperimentSettings) -> Hybrid
 
 
 def _five_classes(table: Table) -> Table:
-    """The paper does not name its five. These are benign and the four largest attacks."""
+    """The benign rows and the four largest attacks. The paper does not name its five classes."""
     families = pd.Series(table.families)
     largest = families[table.attack].value_counts().index[:4]
     return table[~table.attack | families.isin(largest).to_numpy()]

@@ -21,6 +21,8 @@ NOISE_RADII = 3
 
 
 class Lie(StrEnum):
+    """The ways in which a node poisons what it shares."""
+
     FLIPPED = "flipped labels"
     BENIGN = "everything benign"
     ATTACK = "everything an attack"
@@ -30,7 +32,7 @@ class Lie(StrEnum):
 
 
 def make_liar(lie: Lie, number: int, data: FleetData, victim: Detector, seed: int) -> TrainingNode:
-    """It is bound by no validation flows, and trains from the average that `victim` holds."""
+    """A lying node. No validation flows bind it, and it trains from the average of `victim`."""
     random, (features, kind) = np.random.default_rng([seed, number]), data.outsiders[number]
     labels = {
         Lie.FLIPPED: kind == 0,

@@ -1,4 +1,4 @@
-"""What a trained network costs where a gateway runs it."""
+"""What a model costs to run: its time in ONNX Runtime, and an estimate of its energy."""
 
 import time
 from dataclasses import dataclass
@@ -18,12 +18,13 @@ ENERGY_NOTE = (
 
 
 def millijoules(milliseconds: float) -> float:
+    """The energy of that much processor time at a stated power. It is never measured."""
     return WATTS * milliseconds
 
 
 @dataclass(frozen=True, slots=True)
 class OnnxCost:
-    """Processor time through the model file's preprocessing and ONNX Runtime, on one thread."""
+    """A model's size, and its processor time with preprocessing in ONNX Runtime, on one thread."""
 
     alone_ms: float  # the median for a batch of one flow
     batched_ms: float  # for each flow, in the runner's own batches

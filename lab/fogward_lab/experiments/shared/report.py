@@ -1,4 +1,4 @@
-"""A contest as parts of a report."""
+"""The tables and plots of a classification task, which several reports share."""
 
 from collections.abc import Iterable, Sequence
 
@@ -79,7 +79,7 @@ def loss_curves(task: ClassificationTask, names: Sequence[str], caption: str = "
 def cost(
     task: ClassificationTask, names: Sequence[str], onnx: OnnxCost, remark: str = ""
 ) -> ReportSection:
-    """`onnx` is of the first of `names`."""
+    """The section on latency, energy and size. `onnx` was measured for the first of `names`."""
     ours = task.results[names[0]]
     deployed = onnx.alone_ms, onnx.batched_ms, ours.parameters, onnx.graph_bytes
     costs: dict[str, tuple[float, float, int | None, int | None]] = {f"{names[0]}, ONNX": deployed}

@@ -8,6 +8,8 @@ _SMALL = "This is the small form, on very little data: its figures only show tha
 
 @dataclass(frozen=True, slots=True)
 class ExperimentSettings:
+    """The options that every paper's experiment takes."""
+
     seeds: int
     small: bool
     tell: Callable[[str], None]  # hears of each learner as it is done

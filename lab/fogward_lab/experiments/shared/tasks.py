@@ -1,4 +1,4 @@
-"""Learners side by side on one task: what the two deep experiments share."""
+"""Compares learners on one classification task, for the experiments that use tables."""
 
 import time
 from collections.abc import Iterable, Mapping
@@ -41,6 +41,8 @@ class LearnerResult:
 
 @dataclass(slots=True)
 class ClassificationTask:
+    """One problem, such as binary NSL-KDD, and the results of each learner that was tried on it."""
+
     title: str
     multiclass: bool
     rows: tuple[int, ...] = ()  # of the training, validation and test parts
@@ -55,6 +57,7 @@ class ClassificationTask:
         seed: int,
         settings: ExperimentSettings,
     ) -> None:
+        """Fits the learner on the first two parts, and records its score on the third."""
         start = time.process_time()
         learner.fit(parts[0], parts[1], multiclass=self.multiclass, seed=seed)
         seconds = time.process_time() - start
@@ -66,7 +69,7 @@ class ClassificationTask:
     def score(
         self, name: str, learner: Learner, parts: list[Table], seconds: float | None = None
     ) -> ClassifierMetrics:
-        """On the last of the parts."""
+        """Records a fitted learner's score on the last of the parts."""
         self.rows = tuple(map(len, parts))
         figures, probabilities = measure(learner, parts[-1])
         if isinstance(learner, NeuralLearner):
@@ -79,12 +82,13 @@ class ClassificationTask:
 
 
 def split_parts(table: Table, seed: int, small: bool) -> list[Table]:
+    """The training, validation and test parts, which in the small form hold few rows."""
     kept = min(SMALL_ROWS / len(table), 1) if small else 1
     return split(table, tuple(kept * share for share in SHARES), seed)
 
 
 def shortened(schedule: TrainingSchedule) -> TrainingSchedule:
-    """For an experiment's small form."""
+    """The schedule of an experiment's small form."""
     return replace(schedule, epochs=2, rows=(256, 256), batch=32)
 
 

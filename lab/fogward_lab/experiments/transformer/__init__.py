@@ -1,1 +1,1 @@
-"""`fogward experiment transformer`."""
+"""`fogward experiment transformer`: the Transformer on NSL-KDD and IoTID20."""

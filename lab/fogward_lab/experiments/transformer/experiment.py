@@ -1,4 +1,4 @@
-"""`fogward experiment transformer`: the three forms and their rivals, attacked and explained."""
+"""Compares the Transformer's three forms with the baselines, and attacks and explains it."""
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -37,6 +37,8 @@ _ATTENDED_ROWS = 1000
 
 @dataclass(frozen=True, slots=True)
 class TransformerData:
+    """The three tables that the experiment reads."""
+
     kdd_train: Table
     kdd_test: Table
     iotid20: Table
@@ -44,7 +46,7 @@ class TransformerData:
 
 @dataclass(frozen=True, slots=True)
 class TransformerAnalysis:
-    """Of the first seed's binary encoder."""
+    """The explanations and the cost of the first seed's binary encoder."""
 
     shap: Attribution
     lime: Attribution
@@ -55,6 +57,8 @@ class TransformerAnalysis:
 
 @dataclass(slots=True)
 class TransformerResults:
+    """The results on each task, and the accuracies under FGSM."""
+
     tasks: dict[str, ClassificationTask]
     analysis: TransformerAnalysis | None = None
     # By the unit of a strength, then by learner and seed.
@@ -143,7 +147,7 @@ def _analyse(learner: Transformer, parts: list[Table], small: bool) -> Transform
 
 
 def _stated_parameters(rows: Table) -> int:
-    """One step of training on a few rows is enough to build the network."""
+    """The size of the paper's stated shape. One step of training is enough to build it."""
     stated = Transformer("transformer-paper")
     stated.schedule = replace(stated.schedule, epochs=1, rows=(1, 1))
     return stated.fit(rows, rows.head(0)).parameter_count()

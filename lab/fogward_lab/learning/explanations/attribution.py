@@ -12,6 +12,8 @@ from fogward_lab.learning.protocol import Learner
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Attribution:
+    """How much each column added to a learner's verdict on each of some rows."""
+
     method: str  # SHAP or LIME
     rows: Table  # those that were explained
     probabilities: Floats  # of an attack, for each row
@@ -23,7 +25,7 @@ class Attribution:
         return self._ranked(np.abs(self.values).mean(axis=0))
 
     def of_row(self, row: int) -> dict[str, float]:
-        """Signed, the greatest in size first."""
+        """Each column's signed effect on one row, the greatest in size first."""
         return self._ranked(self.values[row])
 
     def _ranked(self, values: Floats) -> dict[str, float]:

@@ -22,6 +22,8 @@ _STEPS = (
 
 
 class AxisSegment(NamedTuple):
+    """A stretch of time that is shown without a cut, and its place on the axis."""
+
     begin: int  # Unix seconds
     end: int
     left: float  # shares of the whole width
@@ -29,12 +31,16 @@ class AxisSegment(NamedTuple):
 
 
 class AxisTick(NamedTuple):
+    """A labelled point on the axis."""
+
     x: float
     time: str
     date: str  # empty if it is that of the tick before
 
 
 class TimeAxis:
+    """The timeline's horizontal axis, which maps times to shares of its width."""
+
     def __init__(self, bins: Ints, width: int) -> None:
         """`bins` and `width` are those of a timeline that has traffic."""
         stretches = _stretches(np.sort(bins) * width, width)
@@ -55,7 +61,7 @@ class TimeAxis:
             self.pieces.append(AxisSegment(begin, end, left, left + (end - begin) * self._scale))
 
     def x(self, at: Floats | Ints | list[float]) -> Floats:
-        """From 0 to 1. Moments that are not shown go to the edge."""
+        """The place of each time, from 0 to 1. Times that are not shown go to the edge."""
         moments = [moment for piece in self.pieces for moment in (piece.begin, piece.end)]
         places = [place for piece in self.pieces for place in (piece.left, piece.right)]
         return np.asarray(np.interp(at, moments, places))
@@ -75,7 +81,7 @@ class TimeAxis:
 
 
 def _stretches(starts: Ints, width: int) -> list[tuple[int, int]]:
-    """A silence is cut if it is longer than all that remains to be shown."""
+    """The spans to show. A silence is cut if it is longer than all that remains to be shown."""
     silences = np.diff(starts) - width
     cuts = np.argsort(silences)[::-1][:MAX_CUTS]
     whole = starts[-1] + width - starts[0]

@@ -16,19 +16,23 @@ MIN_BAR_WIDTH = 0.006
 
 
 class DecisionBar(NamedTuple):
+    """Where a span of decisions is drawn in its lane."""
+
     mark: DecisionSpan
     x: float  # shares of the whole width
     width: float
 
 
 class LaneShapes(NamedTuple):
+    """The shapes of one row of the timeline."""
+
     flows: str  # SVG paths
     flagged: str
     bars: list[DecisionBar]
 
 
 class LaneRenderer:
-    """All share one logarithmic scale, so that a quiet device looks quiet beside a loud one."""
+    """Draws the timeline's rows on one logarithmic scale, so that a quiet device looks quiet."""
 
     def __init__(self, timeline: FlowHistogram, every_lane: list[int]) -> None:
         self.axis = TimeAxis(timeline.bins, timeline.width)

@@ -18,7 +18,7 @@ MAX_CLEAN = 200
 
 @dataclass(frozen=True, slots=True)
 class ReplayInputs:
-    """As the operator gave them."""
+    """The replay's files and options, as the operator gave them."""
 
     files: Sequence[Path]
     protected: Sequence[str]

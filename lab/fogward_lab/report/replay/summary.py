@@ -1,4 +1,4 @@
-"""As much of a replay as a page can tell, gathered in bounded memory."""
+"""As much of a replay as a page can show, gathered in bounded memory."""
 
 import math
 from collections import Counter
@@ -24,6 +24,8 @@ _NO_HOST = Networks(each.network for each in NEVER_A_HOST)
 
 
 class ExplainedDecision(NamedTuple):
+    """A decision, and the behaviour of the host that led to it."""
+
     decision: Decision
     behaviour: list[Behaviour]
 
@@ -39,6 +41,8 @@ class DecisionSpan:
 
 @dataclass(slots=True)
 class HostSummary:
+    """One host's flows and the decisions about it. Its lane is its row in the timeline."""
+
     address: bytes
     local: bool
     lane: int
@@ -62,6 +66,7 @@ class HostSummary:
         )
 
     def mark(self, decision: Decision, slack: float) -> None:
+        """Adds the decision to the timeline, joined to one of its kind within `slack` seconds."""
         begin, end = decision.at, decision.at + decision.seconds
         near = [each for each in self.marks if each.begin <= begin <= each.end + slack]
         for each in near:
@@ -74,7 +79,11 @@ class HostSummary:
 
 
 class ReplaySummary:
-    """Side by side, `True` stands for local devices and `False` for outside hosts."""
+    """What the page needs of a replay, gathered step by step.
+
+    When there are too many hosts, the least notable are forgotten. As a key, `True` stands for
+    local devices and `False` for outside hosts.
+    """
 
     def __init__(self, replay: Replay) -> None:
         self.replay = replay
@@ -113,7 +122,7 @@ class ReplaySummary:
             self._record(decision, step)
 
     def hosts(self, local: bool) -> list[HostSummary]:
-        """The gravest first."""
+        """The hosts of one side, the most notable first."""
         side = [each for each in self.by_address.values() if each.local == local]
         return sorted(side, key=lambda each: each.rank, reverse=True)
 
@@ -128,7 +137,7 @@ class ReplaySummary:
             return
         entry = self.by_address[suspect.address]
         entry.counts[kind] += 1
-        # However many rate limits came before it, the first block is told.
+        # However many rate limits came before it, the first block is explained.
         if len(entry.explained) < MAX_EXPLAINED[entry.local] or entry.counts[kind] == 1:
             entry.explained.append(
                 ExplainedDecision(decision, self.replay.behaviour_behind(decision, step))

@@ -8,7 +8,10 @@ MAX_BINS = 384
 
 
 class FlowHistogram:
-    """Only bins that hold traffic exist, so a year's gap costs nothing. When full, they widen."""
+    """The counts of flows and flagged flows, by time bin and lane.
+
+    Only bins that hold traffic exist, so a year's gap costs nothing. When full, they widen.
+    """
 
     def __init__(self, lanes: int) -> None:
         self.width = 1  # seconds, a power of two
