@@ -35,7 +35,7 @@ def prepare(out: Path, deep: bool = False) -> None:
     check_out(out)
 
 
-def deliver(report: "Report", out: Path, as_json: bool) -> None:
+def deliver(report: "LabReport", out: Path, as_json: bool) -> None:
     """It prints first, so that a full disk does not cost the result."""
     from fogward_cli.control.layout import say, show_findings
     from fogward_lab.report.document import json_beside, to_json, write

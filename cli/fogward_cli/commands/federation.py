@@ -87,7 +87,7 @@ def _chosen(asked: list[str] | None, known: Sequence[str]) -> list[str]:
     return [name for name in known if not asked or name in asked]
 
 
-def _traffics(priors: list[str], data: Path) -> dict[str, "Traffic"]:
+def _traffics(priors: list[str], data: Path) -> dict[str, "FleetTraffic"]:
     from fogward_cli.control.layout import complain
     from fogward_lab.datasets.extra import require_lab_extra
     from fogward_lab.experiments.fleet.trials import GeneratorTraffic, NslKddTraffic

@@ -52,7 +52,7 @@ def table(heads: Sequence[str], rows: Sequence[Sequence[str | int]]) -> None:
     print("\n".join(lines))
 
 
-def show_findings(tables: Iterable["Table"]) -> None:
+def show_findings(tables: Iterable["ResultTable"]) -> None:
     for title, heads, rows, note in tables:
         if rows:
             say(title)
