@@ -4,32 +4,38 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.linear_model import LogisticRegression
+from sklearn.ensemble import (
+    ExtraTreesClassifier,
+    HistGradientBoostingClassifier,
+    RandomForestClassifier,
+    VotingClassifier,
+)
 from sklearn.naive_bayes import GaussianNB
-from sklearn.neural_network import MLPClassifier
 
 from fogward_core.arrays import Floats
 from fogward_lab.learning.graphs import Tree, dense_graph, trees_graph
 
 
 def graph_of(fitted: Any) -> bytes:
-    """What is none of the kinds named here must be a tree, a forest, or a soft vote of those."""
+    """Converts by skl2onnx, except for the three kinds of model that it serves badly."""
     match fitted:
-        case LogisticRegression():
-            return dense_graph([(_logits(fitted.coef_.T), _logits(fitted.intercept_))])
-        case MLPClassifier():
-            *hidden, (weights, biases) = zip(fitted.coefs_, fitted.intercepts_, strict=True)
-            return dense_graph([*hidden, (_logits(weights), _logits(biases))])
-        case GaussianNB():
+        case GaussianNB():  # in skl2onnx's float32, a far row's probabilities do not add up to 1
             mean, variance = fitted.theta_.astype(float), fitted.var_.astype(float)
             constants = -(np.log(2 * np.pi * variance) + mean**2 / variance).sum(axis=1) / 2
             weights = np.hstack([mean / variance, -0.5 / variance]).T
             return dense_graph([(weights, constants + np.log(fitted.class_prior_))], squares=True)
-        case HistGradientBoostingClassifier():
+        case HistGradientBoostingClassifier():  # skl2onnx may round a threshold past a value
             start = _logits(fitted._baseline_prediction[0])
             return trees_graph(_boosted(fitted), fitted.n_features_in_, start)
-    return trees_graph(_averaged(fitted, 1.0), fitted.n_features_in_)
+        case RandomForestClassifier() | ExtraTreesClassifier() | VotingClassifier():
+            # skl2onnx stores every zero of every leaf, which would outgrow a model file sooner.
+            return trees_graph(_averaged(fitted, 1.0), fitted.n_features_in_)
+    from skl2onnx import to_onnx  # slow to load
+
+    row, opsets = np.zeros((1, fitted.n_features_in_), np.float32), {"": 18, "ai.onnx.ml": 3}
+    model = to_onnx(fitted, row, name="fogward", target_opset=opsets, options={"zipmap": False})
+    del model.graph.output[0]  # the label, as a model file gives only probabilities
+    return bytes(model.SerializeToString())
 
 
 def _logits(margins: Floats) -> Floats:

@@ -23,7 +23,7 @@ WIDE = ",".join(f"c{n}" for n in range(2000)).encode() + b",label\n"
         ("flows", lambda: gzip.compress((header() + line() + "x\n" * 2**21).encode()), "little"),
     ],
 )
-def test_a_text_that_swells_is_refused_by_name(tmp_path, name, content, cause):
+def test_a_text_that_expands_is_refused_by_name(tmp_path, name, content, cause):
     (path := tmp_path / "table").write_bytes(content())
     with pytest.raises(InputError, match=cause) as refusal:
         load(name, path)
@@ -42,7 +42,7 @@ def repeated_text():
         (lambda: pa.ListArray.from_arrays([0, 100_000], repeated_text()), "over 256 times"),
     ],
 )
-def test_parquet_that_swells_is_refused(tmp_path, column, cause):
+def test_parquet_that_expands_is_refused(tmp_path, column, cause):
     path, values = tmp_path / "table.parquet", column()
     table = pa.table({"a": values, "label": pa.repeat(0, len(values))})
     pq.write_table(table, path, compression="zstd", store_schema=False)

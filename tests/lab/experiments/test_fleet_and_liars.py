@@ -17,7 +17,7 @@ def test_pooled_matches_one_central_model_and_beats_nodes_alone(shared_data):
     found = json.loads(result.stdout)
     assert list(found) == ["generator-demo", "nsl-kdd"]
     for (trial,) in found.values():
-        accuracy = {name: marks["accuracy"] for name, marks in trial.items()}
+        accuracy = {name: scores["accuracy"] for name, scores in trial.items()}
         assert accuracy["pooled"] > max(accuracy["central"] - 0.02, accuracy["alone"] + 0.05)
 
 

@@ -40,6 +40,7 @@ def test_the_hybrid_experiment(shared_data, tmp_path):
     for searches in *findings["refinement"].values(), *findings["functions"].values():
         assert list(searches) == ["BMUJFO", "blue monkey", "jellyfish"]
         assert all(losses[-1] <= losses[0] for losses in searches.values())
+    assert all(losses[-1] < losses[0] for losses in findings["functions"]["sphere"].values())
     assert findings["onnx"]["largest_difference"] < 1e-5
 
 

@@ -2,6 +2,7 @@ from dataclasses import astuple, replace
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn import metrics
 
@@ -9,6 +10,7 @@ from fogward_core.detectors.registry import STREAMING_NAMES
 from fogward_core.errors import InputError
 from fogward_core.models.model_file import model_bytes, parse_model
 from fogward_lab.datasets.table import Table
+from fogward_lab.learning import classical
 from fogward_lab.learning.evaluation import evaluate
 from fogward_lab.learning.metrics import measure, metrics_of
 from fogward_lab.learning.registry import CLASSICAL, make_learner
@@ -59,6 +61,20 @@ def test_a_saved_model_scores_as_the_fitted_one_does(name, multiclass):
     learner = made(name).fit(blurred(blobs(120)), VALIDATION, multiclass=multiclass)
     rows = Table.joined([blobs(120), TEST])
     assert np.abs(reread(learner, multiclass).predict(rows) - learner.predict(rows)).max() < 1e-4
+
+
+@pytest.mark.parametrize("name", ["boosting", "decision-tree"])
+def test_a_saved_tree_keeps_neighbouring_floats_apart(name):
+    sizes = pd.DataFrame({"size": np.where(TRAINING.attack, 2.0**23 + 2, 2.0**23 + 1)})
+    table = replace(TRAINING, features=sizes)
+    learner = made(name, Recipe("none")).fit(table, table)
+    assert np.array_equal(reread(learner).predict(table).argmax(axis=1), table.attack)
+
+
+def test_the_kernel_svm_trains_on_a_sample_that_has_every_class(monkeypatch):
+    monkeypatch.setattr(classical, "MAX_KERNEL_ROWS", 1)
+    estimator = made("kernel-svm").fit(TRAINING, VALIDATION, multiclass=True).estimator
+    assert len(estimator.classes_) == 3 and estimator.shape_fit_[0] <= 4
 
 
 def test_trees_that_found_no_split_can_be_saved():

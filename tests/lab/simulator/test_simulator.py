@@ -29,11 +29,13 @@ def fleet_of(size, seed=0, **options):
 
 def teach(fleet, *numbers):
     for number in numbers:
-        pupil = fleet.stations[f"node-{number}"].participant
+        taught = fleet.stations[f"node-{number}"].participant
         rows = np.random.default_rng(number).normal(size=(20, WIDTH))
-        pupil.detector.learn(rows, pupil.detector.decide(rows), rows[:, 0] > 0)
-        pupil.ledger.note_labels(len(rows), fleet.now, missed=True)
+        taught.detector.learn(rows, taught.detector.decide(rows), rows[:, 0] > 0)
+        taught.ledger.note_labels(len(rows), fleet.now, missed=True)
     fleet.run(1)
+    # A fleet in which nothing was released would agree at once.
+    assert all(fleet.stations[f"node-{number}"].released for number in numbers)
 
 
 def scores(fleet):
