@@ -1,5 +1,7 @@
 """The base class of the learners that train a torch network."""
 
+import logging
+import warnings
 from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,7 +15,6 @@ from fogward_core.arrays import Array, Floats, Ints
 from fogward_lab.datasets.table import Table
 from fogward_lab.deep import training
 from fogward_lab.deep.columns import ColumnLayout, layout_of
-from fogward_lab.deep.onnx_export import onnx_graph
 from fogward_lab.learning.protocol import Learner, Lesson, Preprocessor
 
 
@@ -78,3 +79,26 @@ class DeepLearner(Learner):
             yield
         finally:
             torch.set_num_threads(before)
+
+
+def onnx_graph(network: nn.Module, columns: int) -> bytes:
+    """Exports a graph that takes any number of float32 rows, and gives each class's probability."""
+    # The exporter lists the torchvision operators that it skips, and warns of its own internals.
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):
+        warnings.filterwarnings("ignore", "The tensor attributes .*_flat_weights")  # of any RNN
+        program = torch.onnx.export(
+            nn.Sequential(network, nn.Softmax(dim=1)).eval(),
+            (torch.zeros(3, columns),),
+            input_names=["rows"],
+            output_names=["probabilities"],
+            dynamic_shapes=({0: "count"},),
+            opset_version=18,
+            verbose=False,
+        )
+    assert program is not None
+    model = program.model_proto
+    for node in model.graph.node:
+        del node.metadata_props[:]  # stack traces, with the paths of the machine that trained it
+    content: bytes = model.SerializeToString()
+    return content

@@ -55,8 +55,11 @@ class ModelAnalyses:
         self.findings.setdefault(found.name, {})[method] = analyse(found)
 
     def _explain(self, method: str, found: Evaluation) -> object:
+        from fogward_lab.learning.explanations.attribution import (
+            explain_with_lime,
+            explain_with_shap,
+        )
         from fogward_lab.learning.explanations.figures import section
-        from fogward_lab.learning.explanations.methods import explain_with_lime, explain_with_shap
 
         training, _, test, seed = found.trial
         explain = explain_with_shap if method == "shap" else explain_with_lime
@@ -77,7 +80,7 @@ class ModelAnalyses:
         _, _, test, seed = found.trial
         drawn = np.random.default_rng(seed).permutation(len(test))[:ATTENDED_ROWS]
         rows = learner.preprocessing(test[drawn])
-        titles = map(test.title, learner.token_names)
+        titles = map(test.title, learner.token_names())
         named = zip(titles, learner.attention(rows).mean(axis=0), strict=True)
         shares = {name: float(share) for name, share in sorted(named, key=lambda pair: -pair[1])}
         title, note = f"What {found.name} attends to", f"Mean over {len(rows)} test rows."

@@ -1,7 +1,7 @@
 """The fast gradient sign method, which moves each number a step against the model.
 
 Goodfellow, Shlens and Szegedy, "Explaining and harnessing adversarial examples" (2015). A model
-that stops flows above 0.5 is fooled by a step that crosses that line:
+that flags values above 0.5 now errs on the first row, but not on the second:
 
 >>> rows, signs = np.array([[0.45], [0.9]]), np.array([[1], [-1]])
 >>> perturbed(rows, signs, 0.1).round(2).tolist()

@@ -146,7 +146,6 @@ class Differentiable(Protocol):
 class Attending(Protocol):
     """A learner that can say how much attention it pays to each feature."""
 
-    @property
     def token_names(self) -> list[str]:
         """The features, in the order of the columns of `attention`."""
 

@@ -1,24 +1,32 @@
-"""A gateway's streaming detectors, trained on a table and then frozen."""
+"""A gateway's streaming detectors, trained on a table and then frozen.
+
+What they start from is built from the table, as `fogward prior` builds a node's prior.
+"""
 
 from dataclasses import replace
 from math import ceil
 
 import numpy as np
+from sklearn.neural_network import MLPClassifier
 
 from fogward_core.arrays import Array, Floats, Tensors
 from fogward_core.detectors.bandits.fhats import FederatedHats
 from fogward_core.detectors.bandits.hats import Hats
 from fogward_core.detectors.bandits.linucb import LinUcb
 from fogward_core.detectors.bandits.threshold import Threshold
+from fogward_core.detectors.feature_map import FeatureMap
 from fogward_core.detectors.fedavg.detector import MODELS, Averaged
-from fogward_core.detectors.pooled.detector import Pooled
+from fogward_core.detectors.fedavg.local_training import mixed
+from fogward_core.detectors.labelled_rows import Rows
+from fogward_core.detectors.pooled.class_sums import class_sums, posterior_mean
+from fogward_core.detectors.pooled.detector import RIDGE, Pooled
 from fogward_core.detectors.protocols import Averaging, Detector
 from fogward_core.detectors.registry import make_detector
 from fogward_core.jobs import catch_up
 from fogward_core.models.model_file import ModelFile
 from fogward_core.models.priors import read_prior
 from fogward_lab.datasets.table import Table
-from fogward_lab.learning.priors import pooled_prior, trained_parameters
+from fogward_lab.learning.classical import fit_estimator
 from fogward_lab.learning.protocol import Learner, Lesson, Preprocessor
 
 BATCH = 64
@@ -28,6 +36,14 @@ BANDIT_ROWS, MAX_PASSES = 50_000, 10  # a bandit passes over a small table repea
 BANDITS = LinUcb.name, Hats.name, FederatedHats.name
 # These adapt to whatever they are shown, with no label.
 UNSUPERVISED = (Threshold.name,)
+
+MAX_PRIOR_ROWS = (
+    20_000  # more would not change the sums, and their rounding would outweigh the ridge
+)
+HINGE_STEPS, HINGE_BATCH, MAX_EPOCHS = 4000, 200, 100
+REWEIGHTINGS = 12
+ROWS_PER_ROUND, MIN_ROUNDS, MAX_ROUNDS = 50, 10, 300  # a round draws 6,400 rows
+ROUNDS_BETWEEN_TESTS = 10
 
 
 class StreamingLearner(Learner):
@@ -95,3 +111,48 @@ def _stream(detector: Detector, lesson: Lesson) -> None:
         if not isinstance(detector, Averaging):  # which is trained, and only stores the labels
             catch_up(detector)
             lesson.progress(start / len(order))
+
+
+def pooled_prior(lesson: Lesson) -> Tensors:
+    """A prior for `pooled`, whose hinges are the hidden layer of a small trained network.
+
+    Random hinges lose several points.
+    """
+    rows = np.random.default_rng(lesson.seed).permutation(len(lesson.targets))[:MAX_PRIOR_ROWS]
+    features, attack = lesson.features[rows].astype(float), lesson.targets[rows] > 0
+    network = MLPClassifier(
+        (FeatureMap.hinges_for(features.shape[1]),),
+        learning_rate_init=0.01,
+        batch_size=min(HINGE_BATCH, len(rows)),
+        max_iter=min(HINGE_STEPS * HINGE_BATCH // len(rows), MAX_EPOCHS),
+        random_state=lesson.seed,
+    )
+    fit_estimator(network, features, attack)
+    hinges = FeatureMap(network.coefs_[0], network.intercepts_[0])
+    mapped, weights = hinges(features), np.ones(len(rows))
+    for _ in range(REWEIGHTINGS):
+        # Least squares would pull back a belief that lies beyond its target, at the others' cost.
+        belief = mapped @ posterior_mean(class_sums(mapped, attack, weights), hinges.width, RIDGE)
+        weights = (weights + np.where(attack, belief < 1, belief > 0)) / 2
+    sums = class_sums(mapped, attack, weights)
+    return {**hinges.save(), "sums": sums.astype(np.float32)}
+
+
+def trained_parameters(detector: Averaged, lesson: Lesson) -> Array:
+    """The best parameters from rounds of a node's own training, on the whole table."""
+    model, parameters = detector.model, detector.starter
+    rows = Rows(lesson.features, lesson.targets > 0, np.ones(len(lesson.targets)))
+    if len((rehearsed := detector.local_training().rehearsed).weight):
+        rows = mixed(rows, rehearsed)
+    rounds = int(np.clip(len(lesson.targets) // ROWS_PER_ROUND, MIN_ROUNDS, MAX_ROUNDS))
+    random, best, best_right = np.random.default_rng(lesson.seed), parameters, -1
+    for done in range(1, rounds + 1):
+        parameters = model.train(parameters, rows, random)
+        if done % ROUNDS_BETWEEN_TESTS == 0 or done == rounds:
+            stops = (
+                model.margins(parameters[None], lesson.validation_features)[0] > model.limit_from
+            )
+            if (right := int((stops == lesson.validation_targets).sum())) >= best_right:
+                best, best_right = parameters, right
+        lesson.progress(done / rounds)
+    return best

@@ -1,5 +1,6 @@
 """Runs participants as the agent would: releases, jobs and gossip. One seed gives one run."""
 
+import heapq
 import math
 from collections.abc import Callable, Generator, Iterable, Sequence
 from ipaddress import IPv4Address
@@ -13,14 +14,34 @@ from fogward_core.federation.gossip.membership import Call, Membership
 from fogward_core.federation.gossip.schedule import DEADLINE_SECONDS
 from fogward_core.jobs import catch_up
 from fogward_core.node import basis_of
-from fogward_lab.simulator.event_loop import Process, VirtualEventLoop
 from fogward_lab.simulator.network import Network
 from fogward_lab.simulator.sizes import PORT, reply_bytes, request_bytes, summary_bytes
 from fogward_lab.simulator.stations import Participant, Station
 
+Process = Generator[float, None, None]
+
 INTERVAL = 30.0
 TICK_SECONDS = 1.0
 SEEDS = 2
+
+
+class VirtualEventLoop:
+    """Runs processes on virtual time. Each is a generator that yields the seconds that it waits."""
+
+    def __init__(self) -> None:
+        self.now = 0.0
+        self._waiting: list[tuple[float, int, Process]] = []
+        self._order = count()
+
+    def start(self, process: Process, after: float = 0.0) -> None:
+        heapq.heappush(self._waiting, (self.now + after, next(self._order), process))
+
+    def run_until(self, end: float) -> None:
+        while self._waiting and self._waiting[0][0] <= end:
+            self.now, _, process = heapq.heappop(self._waiting)
+            if (pause := next(process, None)) is not None:
+                self.start(process, pause)
+        self.now = end
 
 
 class Fleet:

@@ -4,10 +4,8 @@ import pytest
 
 from fogward_core.errors import InputError
 from fogward_generator.traffic.attacks import ATTACKS
-from fogward_lab.experiments.captures.catalogue import CAPTURES, PublicCapture
-from fogward_lab.experiments.captures.experiment import run_captures
-from fogward_lab.experiments.captures.ground_truth import read_capture
-from fogward_lab.experiments.captures.scoring import score
+from fogward_lab.experiments.captures.catalogue import CAPTURES, PublicCapture, read_capture
+from fogward_lab.experiments.captures.experiment import run_captures, score
 from fogward_lab.experiments.captures.simulated import HostCounts, SimulatedAttackResults
 from fogward_lab.experiments.captures.tables import tables
 from tests.command import fogward

@@ -5,8 +5,7 @@ import numpy as np
 from fogward_lab.datasets.nsl_kdd import read_nsl_kdd
 from fogward_lab.experiments.fleet.nsl_kdd import partition_nsl_kdd
 from fogward_lab.experiments.fleet.trials import GeneratorTraffic
-from fogward_lab.experiments.liars.experiment import NO_LIARS, run_liars
-from fogward_lab.experiments.liars.lies import Lie
+from fogward_lab.experiments.liars.experiment import NO_LIARS, Lie, run_liars
 from fogward_lab.experiments.liars.tables import liars_table
 from tests.command import fogward
 

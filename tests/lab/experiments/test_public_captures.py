@@ -8,8 +8,7 @@ from ipaddress import ip_address, ip_network
 import pytest
 
 from fogward_core.base.addresses import PRIVATE_RANGES
-from fogward_lab.experiments.captures.catalogue import CAPTURES
-from fogward_lab.experiments.captures.ground_truth import read_capture
+from fogward_lab.experiments.captures.catalogue import CAPTURES, read_capture
 from tests.lab.report.logs import replay
 
 CLEAN = [each for each in CAPTURES if each.clean]

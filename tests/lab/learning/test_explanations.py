@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 from fogward_lab.datasets.table import Table
+from fogward_lab.learning.explanations.attribution import explain_with_lime, explain_with_shap
 from fogward_lab.learning.explanations.figures import section
-from fogward_lab.learning.explanations.methods import explain_with_lime, explain_with_shap
 from fogward_lab.learning.registry import make_learner
 
 

@@ -13,10 +13,9 @@ from fogward_agent.replay.node import Replay, read_files
 from fogward_core.base.flows import LATEST_TIME
 from fogward_core.devices.site import Site
 from fogward_lab.experiments.captures.baselines import FailedConnections
-from fogward_lab.report.replay.axis import TimeAxis
+from fogward_lab.report.replay.lanes import TimeAxis
 from fogward_lab.report.replay.page import ReplayInputs, render
-from fogward_lab.report.replay.summary import MAX_HOSTS, ReplaySummary
-from fogward_lab.report.replay.timeline import MAX_BINS, FlowHistogram
+from fogward_lab.report.replay.summary import MAX_BINS, MAX_HOSTS, FlowHistogram, ReplaySummary
 from tests.command import fogward
 from tests.lab.report.logs import NOW, lookups, probes, replay, write_log
 

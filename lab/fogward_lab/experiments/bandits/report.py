@@ -2,27 +2,25 @@
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
+from fogward_core.arrays import Floats
 from fogward_lab.experiments.bandits.experiment import (
     BOOSTING,
     CEILING,
     HATS_WITHOUT_ALARM,
     POLICIES,
+    WINDOW,
     BanditResults,
     PolicyResult,
     PolicyResults,
     values_of,
 )
-from fogward_lab.experiments.bandits.plots import (
-    by_tick,
-    detection,
-    over_time,
-    sweep_section,
-    timeline,
-)
 from fogward_lab.experiments.bandits.policies import GOSSIP_TICKS
-from fogward_lab.experiments.bandits.stream import DRIFT_TICKS
+from fogward_lab.experiments.bandits.stream import DRIFT_TICKS, SIGNATURES
 from fogward_lab.experiments.shared.cost import ENERGY_NOTE, millijoules
 from fogward_lab.experiments.shared.settings import ExperimentSettings
+from fogward_lab.learning.classes import BINARY
 from fogward_lab.report import charts
 from fogward_lab.report.document import Figure, LabReport, ReportSection
 from fogward_lab.report.table import ResultTable, mean_and_deviation
@@ -43,6 +41,12 @@ FEEDBACK = (
     "and which attacks are under way, so nothing can expect to beat it."
 )
 _HEADS = "AUROC", "AUPR", "F1", "Accuracy", "Reward"
+
+_SWEPT = {
+    "drift": "Drift is the typical step of a feature's mean, in standard deviations.",
+    "distance": "Distance is how far an attack moves the mean. Only the least is the experiment: "
+    "the others show what threshold scores where a learner has the paper's figures.",
+}
 
 
 def report_of(findings: BanditResults, settings: ExperimentSettings) -> LabReport:
@@ -81,10 +85,10 @@ def report_of(findings: BanditResults, settings: ExperimentSettings) -> LabRepor
 def _sections(findings: BanditResults) -> Iterator[ReportSection]:
     yield ReportSection("What each is told", [FEEDBACK])
     yield ReportSection("The paper's claims", [_claims(findings)])
-    yield detection(findings)
-    yield over_time(findings.main)
+    yield _detection(findings)
+    yield _over_time(findings.main)
     yield _cost(findings.main)
-    yield from (sweep_section(*each) for each in findings.sweeps.items())
+    yield from (_sweep(*each) for each in findings.sweeps.items())
     yield ReportSection("Ablations", [_ablations(findings)])
 
 
@@ -126,11 +130,11 @@ def _cost(main: PolicyResults) -> ReportSection:
         "Processor time to decide and learn. The paper takes each flow alone. By the tick, a node "
         f"takes its flows as one batch, and gossip and refitting count too. {ENERGY_NOTE}"
     )
-    latency = {name: timeline(main[name], "milliseconds") for name in batched}
+    latency = {name: _timeline(main[name], "milliseconds") for name in batched}
     energy = {name: millijoules(each) for name, each in batched.items()}
     parts: list[ResultTable | Figure] = [
         ResultTable("For each flow", heads, rows, note),
-        by_tick("Latency", "Milliseconds a flow", latency, log_y=True),
+        _by_tick("Latency", "Milliseconds a flow", latency, log_y=True),
         charts.bars("Estimated energy", energy, "Millijoules a flow, by the tick"),
     ]
     return ReportSection("Latency and energy", parts)
@@ -146,3 +150,70 @@ def _ablations(findings: BanditResults) -> ResultTable:
         "moving mean, which neither the paper nor the detectors do."
     )
     return ResultTable("One change at a time", ("", *_HEADS), rows, note)
+
+
+def _detection(findings: BanditResults) -> ReportSection:
+    main = findings.main
+    counts = np.array(
+        [np.sum([[*run.by_attack.values()] for run in runs], 0) for runs in main.values()]
+    )
+    stopped, flows = counts.T
+    shares = [
+        *stopped / np.where(flows, flows, np.nan),
+        [values_of(runs, "false_positive_rate").mean() for runs in main.values()],
+    ]
+    recall = charts.heat_map(
+        "Recall for each type of attack",
+        shares,
+        [*SIGNATURES, "benign (false alarms)"],
+        list(main),
+        "The share of flows that were rate-limited or blocked, over all seeds.",
+    )
+    confusions = [
+        charts.confusion(f"{name}, first seed", main[name][0].figures.confusion, BINARY)
+        for name in (*POLICIES, BOOSTING)
+    ]
+    roc = charts.roc("ROC, first seed", findings.scored)
+    precision = charts.precision_recall("Precision and recall, first seed", findings.scored)
+    return ReportSection("Detection", [roc, precision, recall, *confusions])
+
+
+def _timeline(runs: Sequence[PolicyResult], figure: str) -> Floats:
+    return np.asarray(np.mean([run.over_time[figure] for run in runs], axis=0))
+
+
+def _by_tick(title: str, label: str, lines: dict[str, Floats], log_y: bool = False) -> Figure:
+    pairs = {name: (WINDOW * np.arange(1, len(y) + 1), y) for name, y in lines.items()}
+    return charts.curves(title, pairs, "Tick", label, log_y=log_y)
+
+
+def _over_time(main: PolicyResults) -> ReportSection:
+    f1, reward = ({name: _timeline(main[name], each) for name in main} for each in ("f1", "reward"))
+    flows = _timeline(main[CEILING], "flows")
+    loss = {name: -(each * flows).cumsum() / flows.cumsum() for name, each in reward.items()}
+    regret = {name: ((reward[CEILING] - each) * flows).cumsum() for name, each in reward.items()}
+    parts: list[str | Figure] = [
+        f"Means over the seeds, in windows of {WINDOW} ticks. The traffic drifts every "
+        f"{DRIFT_TICKS} ticks. As in the paper, loss is the mean reward with its sign changed.",
+        _by_tick("F1", "F1 in the window", f1),
+        _by_tick("Reward", "Mean reward in the window", reward),
+        _by_tick("Loss", "Mean loss so far", loss),
+        _by_tick("Regret", "The ceiling's reward so far, less this one's", regret),
+    ]
+    return ReportSection("Over time", parts)
+
+
+def _sweep(setting: str, sweep: dict[float, PolicyResults]) -> ReportSection:
+    def plot(figure: str) -> Figure:
+        lines = {
+            name: (
+                list(sweep),
+                [values_of(runs[name], figure.lower()).mean() for runs in sweep.values()],
+            )
+            for name in last
+        }
+        return charts.curves(f"{figure} against {setting}", lines, setting.capitalize(), figure)
+
+    last = sweep[max(sweep)]
+    text = f"{_SWEPT[setting]} Bursts and noise stay the same. Seeds: {len(last[CEILING])}."
+    return ReportSection(f"A sweep over {setting}", [text, plot("AUROC"), plot("AUPR")])

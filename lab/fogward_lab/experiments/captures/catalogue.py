@@ -1,9 +1,19 @@
-"""The public captures, and what their publishers say of each."""
+"""The public captures: what their publishers say of each, and reading its flows and labels."""
 
+import io
 import math
+import re
 from dataclasses import dataclass
+from pathlib import Path
 
+import numpy as np
+
+from fogward_core.arrays import Mask
 from fogward_core.base.addresses import PRIVATE_RANGES
+from fogward_core.base.flows import FlowBatch
+from fogward_core.errors import InputError
+from fogward_core.formats.files import Skipped, read_flows
+from fogward_core.formats.unpacking import Unpacked
 
 SOURCES = """\
 The captures are not shipped, as their terms differ from Fogward's. Lay them out like this:
@@ -14,6 +24,9 @@ The captures are not shipped, as their terms differ from Fogward's. Lay them out
   iot-sentinel/   each device's Setup-C-1-STA.pcap from github.com/andypitcher/IoT_Sentinel
   formats/zeek/   a CTU-13 log from github.com/tenzir/vast
 and name the folder with --data. The files:"""
+
+# IoT-23 joins its labels to the row with three spaces, and its re-exports use bars.
+_SEPARATOR = re.compile(r"\t|\||   ")
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,3 +79,43 @@ CAPTURES = (
     _probed("012-normal-44", "147.32.83.161"),
     *(PublicCapture(f"iot-sentinel/{device}.pcap", clean=True) for device in _SENTINEL_DEVICES),
 )
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class CaptureFlows:
+    """A capture's flows in the order of a replay, and their labels."""
+
+    flows: FlowBatch
+    malicious: Mask | None  # for each of them; None if the capture has no labels
+
+
+def read_capture(capture: PublicCapture, folder: Path) -> CaptureFlows:
+    path = folder / capture.file
+    flows = FlowBatch.concat(list(read_flows(path, _refuse)))
+    order = np.argsort(flows.observed, kind="stable")  # as `replay` takes them
+    kept = order[flows.start[order] < capture.until]
+    if not len(kept):
+        raise InputError(f"{path}: holds no flow of this capture")
+    if not capture.labelled:
+        return CaptureFlows(flows[kept], None)
+    malicious = _labels(path)
+    if len(malicious) != len(flows):
+        raise InputError(f"{path}: has {len(flows):,} flows, but {len(malicious):,} labels")
+    return CaptureFlows(flows[kept], malicious[kept])
+
+
+def _refuse(skipped: Skipped) -> None:
+    """Stops at a damaged line, or figures from a damaged copy would pass for the real ones."""
+    raise InputError(f"is damaged at {skipped.unit} {skipped.line or 'unknown'}: {skipped.reason}")
+
+
+def _labels(path: Path) -> Mask:
+    place, labels = None, []
+    with path.open("rb") as file:
+        for line in io.TextIOWrapper(Unpacked(file), "utf-8", errors="replace"):
+            cells = _SEPARATOR.split(line.rstrip("\n").removeprefix("#fields\t"))
+            if "label" in cells:
+                place = cells.index("label")
+            elif line[0].isdigit() and place is not None and place < len(cells):
+                labels.append(cells[place] == "Malicious")
+    return np.array(labels, bool)

@@ -5,8 +5,14 @@ from pathlib import PurePath
 
 from fogward_agent.replay.decisions import SANCTIONS, Kind
 from fogward_lab.experiments.captures.baselines import DETECTORS
-from fogward_lab.experiments.captures.experiment import DEVICE_DAY, CaptureResult, CaptureResults
-from fogward_lab.experiments.captures.scoring import EVIDENCE_WINDOW, CaptureScore, FirstDetection
+from fogward_lab.experiments.captures.experiment import (
+    DEVICE_DAY,
+    EVIDENCE_WINDOW,
+    CaptureResult,
+    CaptureResults,
+    CaptureScore,
+    FirstDetection,
+)
 from fogward_lab.experiments.captures.simulated import SimulatedAttackResults
 from fogward_lab.report.replay.wording import counted, duration
 from fogward_lab.report.table import ResultTable

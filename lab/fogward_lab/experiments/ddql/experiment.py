@@ -23,8 +23,7 @@ from fogward_lab.experiments.ddql.splits import (
 )
 from fogward_lab.experiments.shared.settings import ExperimentSettings
 from fogward_lab.experiments.shared.tasks import ClassificationTask, make_baselines
-from fogward_lab.learning.explanations.attribution import Attribution
-from fogward_lab.learning.explanations.methods import explain_with_shap
+from fogward_lab.learning.explanations.attribution import Attribution, explain_with_shap
 from fogward_lab.learning.protocol import Learner
 from fogward_lab.preprocessing import Recipe
 

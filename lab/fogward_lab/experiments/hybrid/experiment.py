@@ -22,8 +22,7 @@ from fogward_lab.experiments.shared.tasks import (
     split_parts,
 )
 from fogward_lab.learning.classes import targets
-from fogward_lab.learning.explanations.attribution import Attribution
-from fogward_lab.learning.explanations.methods import explain_with_shap
+from fogward_lab.learning.explanations.attribution import Attribution, explain_with_shap
 from fogward_lab.preprocessing import Recipe
 
 OURS, UNREFINED, MAXOUT, DBN = "hybrid", "without BMUJFO", "Maxout alone", "DBN alone"

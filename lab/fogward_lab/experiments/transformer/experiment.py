@@ -17,8 +17,11 @@ from fogward_lab.experiments.shared.tasks import (
     shortened,
     split_parts,
 )
-from fogward_lab.learning.explanations.attribution import Attribution
-from fogward_lab.learning.explanations.methods import explain_with_lime, explain_with_shap
+from fogward_lab.learning.explanations.attribution import (
+    Attribution,
+    explain_with_lime,
+    explain_with_shap,
+)
 from fogward_lab.learning.fgsm import STRENGTHS, fgsm_accuracies
 from fogward_lab.learning.protocol import Learner
 
@@ -133,7 +136,7 @@ def _analyse(learner: Transformer, parts: list[Table], small: bool) -> Transform
     some = test.head(_ATTENDED_ROWS)  # a random sample, as the parts are shuffled
     shares = learner.attention(learner.preprocessing(some))
     attention = {
-        side: dict(zip(learner.token_names, shares[rows].mean(0).tolist(), strict=True))
+        side: dict(zip(learner.token_names(), shares[rows].mean(0).tolist(), strict=True))
         for side, rows in {"benign": ~some.attack, "attack": some.attack}.items()
     }
     rows, background = (2, 2) if small else (20, 10)

@@ -1,18 +1,99 @@
-"""One row of the timeline, as shapes."""
+"""Draws the timeline: its axis, from which long silences are cut, and a lane for each host."""
 
 from collections.abc import Iterable
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 import numpy as np
 
 from fogward_agent.replay.decisions import KINDS
-from fogward_core.arrays import Ints
-from fogward_lab.report.replay.axis import TimeAxis
-from fogward_lab.report.replay.summary import DecisionSpan
-from fogward_lab.report.replay.timeline import FlowHistogram
+from fogward_core.arrays import Floats, Ints
+from fogward_lab.report.replay.summary import DecisionSpan, FlowHistogram
+
+MAX_COLUMNS = 320
+MAX_CUTS, MIN_CUT_SECONDS = 3, 6 * 3600
+MIN_SEGMENT_SHARE, MIN_COLUMNS = 0.35, 24  # of the time shown; room for a label on a phone
+CUT_SHARE = 0.02
+LABEL_SHARE = 0.19
+
+_MINUTE, _HOUR, _DAY = 60, 3600, 86_400
+_STEPS = (
+    *(n * unit for unit in (1, _MINUTE) for n in (1, 2, 5, 10, 15, 30)),
+    *(n * _HOUR for n in (1, 2, 3, 6, 12)),
+    *(2**n * _DAY for n in range(21)),
+)
 
 WIDTH, HEIGHT = 2000, 100  # of the drawing, which is stretched to fit
 MIN_BAR_WIDTH = 0.006
+
+
+class AxisSegment(NamedTuple):
+    """A stretch of time that is shown without a cut, and its place on the axis."""
+
+    begin: int  # Unix seconds
+    end: int
+    left: float  # shares of the whole width
+    right: float
+
+
+class AxisTick(NamedTuple):
+    """A labelled point on the axis."""
+
+    x: float
+    time: str
+    date: str  # empty if it is that of the tick before
+
+
+class TimeAxis:
+    """The timeline's horizontal axis, which maps times to shares of its width."""
+
+    def __init__(self, bins: Ints, width: int) -> None:
+        """`bins` and `width` are those of a timeline that has traffic."""
+        stretches = _stretches(np.sort(bins) * width, width)
+        busy = sum(end - begin for begin, end in stretches)
+        self.column = width  # seconds
+        while busy > MAX_COLUMNS * self.column:
+            self.column *= 2
+        least = max(int(MIN_SEGMENT_SHARE * busy), MIN_COLUMNS * self.column)
+        spans = []
+        for begin, end in stretches:
+            reach = max(end, begin + least)
+            spans.append((begin - begin % self.column, reach + -reach % self.column))
+        shown = sum(end - begin for begin, end in spans)
+        self._scale = (1 - CUT_SHARE * (len(spans) - 1)) / shown
+        self.pieces: list[AxisSegment] = []
+        for begin, end in spans:
+            left = self.pieces[-1].right + CUT_SHARE if self.pieces else 0.0
+            self.pieces.append(AxisSegment(begin, end, left, left + (end - begin) * self._scale))
+
+    def x(self, at: Floats | Ints | list[float]) -> Floats:
+        """The place of each time, from 0 to 1. Times that are not shown go to the edge."""
+        moments = [moment for piece in self.pieces for moment in (piece.begin, piece.end)]
+        places = [place for piece in self.pieces for place in (piece.left, piece.right)]
+        return np.asarray(np.interp(at, moments, places))
+
+    def ticks(self) -> list[AxisTick]:
+        step = next(each for each in _STEPS if each * self._scale >= LABEL_SHARE)
+        ticks, day = [], ""
+        for piece in self.pieces:
+            last = piece.end - int(0.8 * LABEL_SHARE / self._scale)
+            for at in range(piece.begin + -piece.begin % step, last, step) or [piece.begin]:
+                moment = datetime.fromtimestamp(at, UTC)
+                time = f"{moment:%H:%M:%S}" if step < _MINUTE else f"{moment:%H:%M}"
+                date = f"{moment:%Y-%m-%d}"
+                ticks.append(AxisTick(self.x([at])[0], time, "" if date == day else date))
+                day = date
+        return ticks
+
+
+def _stretches(starts: Ints, width: int) -> list[tuple[int, int]]:
+    """The spans to show. A silence is cut if it is longer than all that remains to be shown."""
+    silences = np.diff(starts) - width
+    cuts = np.argsort(silences)[::-1][:MAX_CUTS]
+    whole = starts[-1] + width - starts[0]
+    while len(cuts) and silences[cuts[-1]] <= max(MIN_CUT_SECONDS, whole - silences[cuts].sum()):
+        cuts = cuts[:-1]
+    return [(int(each[0]), int(each[-1]) + width) for each in np.split(starts, np.sort(cuts) + 1)]
 
 
 class DecisionBar(NamedTuple):
