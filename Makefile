@@ -6,7 +6,7 @@ MODELS := core/fogward_core/models/shipped
 # The tests start hundreds of processes, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint stubs check-stubs priors models dashboards picture bench
+.PHONY: demo test lint stubs check-stubs priors models dashboards picture references bench
 
 # Only a model file needs ONNX Runtime.
 WANTS_ONNX = $(filter transformer hybrid --model,$(subst =, ,$(ARGS)))
@@ -49,6 +49,9 @@ dashboards: .venv/.dev
 
 picture: .venv/.runtime
 	$(BIN)/python docs/draw_demo.py
+
+references: .venv/.runtime
+	$(BIN)/python docs/generate_references.py
 
 # The peers' packages stay out of the environment that the tests run in.
 bench: .venv-bench/.ready

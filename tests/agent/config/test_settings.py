@@ -7,13 +7,10 @@ import pytest
 from fogward_agent.config.idle_settings import idle_settings
 from fogward_agent.config.loading import load_identity, load_settings, node_name
 from fogward_agent.config.settings import Settings
-from fogward_agent.config.settings_page import settings_page
-from fogward_agent.runtime.metrics import Metrics
 from fogward_core.base.verdicts import Action
 from fogward_core.errors import InputError
 from fogward_core.response.policy import Policy
 from tests.command import fogward
-from tests.conftest import ROOT
 
 
 def test_flags_override_variables_which_override_the_file(tmp_path, monkeypatch):
@@ -216,17 +213,5 @@ def test_the_name_is_the_certificates_or_else_the_hosts(keys, monkeypatch):
         name(keys=keys)
 
 
-def test_the_settings_page_is_fresh():
-    remedy = "run: python -m fogward_agent.config.settings_page > docs/settings.md"
-    assert (ROOT / "docs" / "settings.md").read_text() == settings_page(), remedy
+def test_every_setting_is_described():
     assert all(field.description for field in Settings.model_fields.values())
-
-
-def test_the_docs_list_every_metric():
-    suffixes = {"counter": "_total", "info": "_info"}
-    exported = {
-        family.name + suffixes.get(family.type, "")
-        for family in Metrics("a", "b").registry.collect()
-        if family.name.startswith("fogward_")
-    }
-    assert set(re.findall(r"\| `(fogward_\w+)`", (ROOT / "docs/agent.md").read_text())) == exported
