@@ -1,5 +1,5 @@
 # A fleet of eight agents under synthetic attack: `docker compose up`, then http://127.0.0.1:3000.
-# docs/compose.md lists the variables.
+# docs/try.md lists the variables.
 name: fogward
 
 x-confined: &confined

@@ -1,6 +1,6 @@
 """`make bench`: the agent, `fogward replay` and their peers, against the targets, in one table.
 
-docs/benchmarks.md has the method. A missed target is a row of the table, and no error.
+docs/figures.md has the method. A missed target is a row of the table, and no error.
 """
 
 import asyncio

@@ -25,11 +25,11 @@ check_bundle() {
 
 check_host() {
   [ "$(id -u)" = 0 ] || fail "this needs root: use sudo"
-  [ -d /run/systemd/system ] || fail "this host does not run systemd; docs/containers.md has other ways"
+  [ -d /run/systemd/system ] || fail "this host does not run systemd; docs/install.md has other ways"
   command -v nft >/dev/null && /usr/bin/python3 -c 'import ensurepip' 2>/dev/null ||
     fail "first run: apt install nftables python3-venv"
   /usr/bin/python3 "$checkout/deploy/check_python.py" ||
-    fail "use 64-bit Debian or Raspberry Pi OS, release 12 or 13, or see docs/containers.md"
+    fail "use 64-bit Debian or Raspberry Pi OS, release 12 or 13, or see docs/install.md"
 }
 
 # Beside the running version, which is untouched if any of this fails.
@@ -101,7 +101,7 @@ configure() {
     cmp -s "$bundle/fogward.toml" $SETTINGS ||
       install --verbose --backup=numbered -m 644 "$bundle/fogward.toml" $SETTINGS
   elif [ ! -e $SETTINGS ]; then
-    echo "# The agent's settings. docs/settings.md lists them all." >$SETTINGS
+    echo "# The agent's settings. docs/reference/settings.md lists them all." >$SETTINGS
   fi
 }
 

@@ -1,4 +1,4 @@
-"""Judges what a soak found. docs/benchmarks.md explains the accounts."""
+"""Judges what a soak found. docs/figures.md explains the accounts."""
 
 import json
 from collections import Counter

@@ -1,4 +1,4 @@
-# One agent that guards the host it runs on. docs/containers.md describes it.
+# One agent that guards the host it runs on. docs/install.md describes it.
 name: fogward-gateway
 
 services:

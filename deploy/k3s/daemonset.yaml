@@ -1,4 +1,4 @@
-# An agent on each node that is labelled as a gateway. docs/containers.md describes it.
+# An agent on each node that is labelled as a gateway. docs/install.md describes it.
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
