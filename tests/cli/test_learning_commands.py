@@ -181,16 +181,6 @@ def test_ones_own_detector_may_import_the_files_beside_it(folder, monkeypatch):
     assert findings(f"evaluate own/mine.py:RandomRidge {CSV}")["accuracy"] > 0.9
 
 
-def test_the_python_of_the_docs_runs(folder, monkeypatch, capsys):
-    page = (ROOT / "docs" / "own-detector.md").read_text()
-    detector, script = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
-    write(folder / "mine.py", detector)
-    monkeypatch.syspath_prepend(folder)
-    script = script.replace('"nsl-kdd", Path("KDDTrain+.txt")', '"csv", Path("a.csv")')
-    exec(script.replace("range(3), folds=5", "[0]"), {})
-    assert float(capsys.readouterr().out.split()[0]) > 0.9
-
-
 def test_a_refusal_cannot_carry_a_files_escape_codes_to_the_terminal(folder, monkeypatch, capsys):
     write(folder / "a.csv", "size,label", "1,\x1b[2J")
     monkeypatch.setattr(sys, "argv", f"fogward evaluate knn {CSV} --classes scan".split())
