@@ -65,7 +65,7 @@ where they are fixed."""
 
 def settings_page() -> str:
     rows = [
-        (f"`{name}`", _default(field), _link_from_reference(field.description))
+        (f"`{name}`", _default(field), field.description)
         for name, field in Settings.model_fields.items()
     ]
     return _page(SETTINGS_INTRODUCTION, _table(("Setting", "Default", "Effect and cost"), rows))
@@ -76,11 +76,6 @@ def _default(field) -> str:
         return ""
     values = field.default if type(field.default) is tuple else [field.default]
     return ", ".join(f"`{str(value).removesuffix('.0')}`" for value in values)
-
-
-def _link_from_reference(text: str) -> str:
-    """A description links to the pages of docs/, which lie one folder up."""
-    return re.sub(r"\]\((?=[\w-]+\.md)", "](../", text)
 
 
 def commands_page() -> str:
@@ -146,16 +141,11 @@ def metrics_page() -> str:
 
 def _metrics_table(families) -> str:
     suffixes = {"counter": "_total", "info": "_info"}
-    rows = [
-        (
-            f"`{each.name}{suffixes.get(each.type, '')}`",
-            each.type,
-            _labels(each),
-            each.documentation,
-        )
-        for each in families
-        if each.name.startswith("fogward_")
-    ]
+    rows = []
+    for family in families:
+        name = family.name + suffixes.get(family.type, "")
+        if name.startswith("fogward_"):
+            rows.append((f"`{name}`", family.type, _labels(family), family.documentation))
     return _table(("Metric", "Type", "Labels", "Meaning"), rows)
 
 
@@ -170,9 +160,8 @@ def _labels(family) -> str:
 
 def _table(heading: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> str:
     def line(cells):
-        return (
-            "| " + " | ".join(" ".join(cell.split()).replace("|", r"\|") for cell in cells) + " |"
-        )
+        escaped = (" ".join(cell.split()).replace("|", r"\|") for cell in cells)
+        return f"| {' | '.join(escaped)} |"
 
     return "\n".join([line(heading), "|" + "---|" * len(heading), *map(line, rows)])
 
