@@ -17,7 +17,7 @@ from fogward_agent.gossip.key_watcher import follow_keys
 from fogward_agent.guard import Guard
 from fogward_agent.learning.deployer import Deployer
 from fogward_agent.learning.trainer import Trainer
-from fogward_agent.pipeline import Pipeline
+from fogward_agent.pipeline import VerdictLoop
 from fogward_agent.runtime.allocator import tune_allocator
 from fogward_agent.runtime.http_endpoints import serve_http
 from fogward_agent.runtime.metrics import Metrics
@@ -25,9 +25,9 @@ from fogward_agent.runtime.stopping import StopRequest
 from fogward_agent.runtime.watchdog import report_to_systemd
 from fogward_agent.site.monitor import Surroundings
 from fogward_agent.sources.decoys import serve_decoys
-from fogward_agent.sources.intake import Intake
-from fogward_agent.sources.queue import MIN_BYTES, MIN_FLOWS, Inbox
+from fogward_agent.sources.queue import MIN_BYTES, MIN_FLOWS, FlowQueue
 from fogward_agent.sources.registry import open_sources
+from fogward_agent.sources.source import Source
 from fogward_agent.store.opening import open_store
 from fogward_core.detectors.protocols import Averaging
 from fogward_core.errors import InputError
@@ -56,11 +56,11 @@ async def run_agent(settings: Settings, stop: StopRequest) -> None:
         from fogward_agent.learning.privacy.setup import privacy_for
 
         node.detector.privacy = privacy_for(settings, metrics)
-    inbox = Inbox(max(settings.queue_flows, MIN_FLOWS), max(settings.queue_bytes, MIN_BYTES))
-    intakes: list[Intake] = []
+    inbox = FlowQueue(max(settings.queue_flows, MIN_FLOWS), max(settings.queue_bytes, MIN_BYTES))
+    intakes: list[Source] = []
 
-    def intake_for(source: str) -> Intake:
-        intakes.append(Intake(source, inbox, metrics))
+    def intake_for(source: str) -> Source:
+        intakes.append(Source(source, inbox, metrics))
         return intakes[-1]
 
     mqtt = None
@@ -95,7 +95,7 @@ async def run_agent(settings: Settings, stop: StopRequest) -> None:
         )
         await start(guard.running())
         is_live = settings.reads_conntrack or bool(settings.netflow_listen)
-        pipeline = Pipeline(node, inbox, guard, keeper, metrics, is_live)
+        pipeline = VerdictLoop(node, inbox, guard, keeper, metrics, is_live)
         await start(pipeline.running())
         if mqtt:
             await start(problems.retrying("mqtt", lambda: mqtt.link))

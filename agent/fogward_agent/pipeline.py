@@ -11,7 +11,7 @@ import numpy as np
 from fogward_agent.guard import Guard
 from fogward_agent.runtime.logs import Complaints
 from fogward_agent.runtime.metrics import ACTIONS, Metrics
-from fogward_agent.sources.queue import Inbox, Reports
+from fogward_agent.sources.queue import FlowQueue, QueuedFlows
 from fogward_agent.store.saver import Keeper
 from fogward_core.base.flows import FlowBatch
 from fogward_core.base.verdicts import Labels
@@ -26,11 +26,11 @@ GATHER_SECONDS = 0.005
 REST_SECONDS = 0.005  # after catching up, so that a trickle is not judged one message at a time
 
 
-class Pipeline:
+class VerdictLoop:
     def __init__(
         self,
         node: Node,
-        inbox: Inbox,
+        inbox: FlowQueue,
         guard: Guard,
         keeper: Keeper,
         metrics: Metrics,
@@ -79,9 +79,9 @@ class Pipeline:
     def _step(self) -> None:
         deep = deciding if isinstance(deciding := self._node.deciding, Pretrained) else None
         arrivals = self._inbox.take(DEEP_MERGE_BYTES if deep else MERGE_BYTES)
-        reports: dict[bool, list[Reports]] = {False: [], True: []}
+        reports: dict[bool, list[QueuedFlows]] = {False: [], True: []}
         for each in arrivals:
-            if isinstance(each, Reports):
+            if isinstance(each, QueuedFlows):
                 reports[self._has_live_source and _is_out_of_step(each.flows)].append(each)
         for out_of_step, alike in reports.items():
             if alike:
@@ -97,7 +97,7 @@ class Pipeline:
         self._metrics.drift_alarms.inc(max(alarms - self._drift_alarms, 0))
         self._drift_alarms = alarms
 
-    def _judge(self, arrivals: list[Reports], out_of_step: bool) -> None:
+    def _judge(self, arrivals: list[QueuedFlows], out_of_step: bool) -> None:
         metrics = self._metrics
         if seen_here := [each.flows for each in arrivals if each.seen_here]:
             self._guard.hear(FlowBatch.concat(seen_here))

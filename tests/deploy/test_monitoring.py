@@ -10,8 +10,8 @@ import pytest
 import yaml
 
 from fogward_agent.runtime.metrics import Metrics
-from fogward_agent.sources.intake import Intake
-from fogward_agent.sources.queue import Inbox
+from fogward_agent.sources.queue import FlowQueue
+from fogward_agent.sources.source import Source
 from fogward_aggregator.metrics import Metrics as AggregatorMetrics
 from fogward_generator.metrics import _metrics as generator_metrics
 from fogward_generator.scoring import Scoreboard
@@ -37,7 +37,7 @@ def exported():
     """Each metric's labels, and each label's values."""
     agent = Metrics("a", "pooled")
     for source in ("mqtt", "decoys"):
-        Intake(source, Inbox(1, 1), agent)
+        Source(source, FlowQueue(1, 1), agent)
     found = {}
     for family in (
         *agent.registry.collect(),

@@ -6,16 +6,16 @@ import json
 import time
 
 from fogward_agent.runtime.metrics import Metrics
-from fogward_agent.sources.conntrack.reader import read_conntrack
-from fogward_agent.sources.intake import Intake
-from fogward_agent.sources.queue import Inbox
+from fogward_agent.sources.conntrack.source import read_conntrack
+from fogward_agent.sources.queue import FlowQueue
+from fogward_agent.sources.source import Source
 from fogward_core.base.addresses import format_address
 from fogward_core.base.flows import COLUMNS
 
 
 async def main():
-    inbox = Inbox(2**20, 2**30)
-    intake = Intake("conntrack", inbox, Metrics("gateway", "pooled"))
+    inbox = FlowQueue(2**20, 2**30)
+    intake = Source("conntrack", inbox, Metrics("gateway", "pooled"))
     async with read_conntrack(intake):
         while True:
             for arrival in inbox.take(2**30):

@@ -4,16 +4,16 @@ import asyncio
 import sys
 
 from fogward_agent.runtime.metrics import Metrics
-from fogward_agent.sources.intake import Intake
 from fogward_agent.sources.netflow import collect_netflow
-from fogward_agent.sources.queue import Inbox
+from fogward_agent.sources.queue import FlowQueue
+from fogward_agent.sources.source import Source
 from fogward_core.formats.messages.json_flows import flows_to_json_lines
 from fogward_proto.runtime.names import Endpoint
 
 
 async def main():
-    inbox = Inbox(100_000, 1 << 26)
-    intake = Intake("netflow", inbox, Metrics("n", "pooled"))
+    inbox = FlowQueue(100_000, 1 << 26)
+    intake = Source("netflow", inbox, Metrics("n", "pooled"))
     async with collect_netflow(Endpoint("127.0.0.1", int(sys.argv[1])), ["127.0.0.1"], intake):
         print("ready", flush=True)
         while await inbox.filled.wait():

@@ -16,7 +16,7 @@ from fogward_agent.guard import Guard
 from fogward_agent.learning.deployer import Deployer
 from fogward_agent.learning.privacy.mechanism import PrivateSteps
 from fogward_agent.runtime.problems import Problems
-from fogward_agent.sources.intake import Intake
+from fogward_agent.sources.source import Source
 from fogward_core.base.teachers import is_corrections
 from fogward_core.base.verdicts import Action
 from fogward_core.detectors.protocols import Averaging, Influence
@@ -31,7 +31,7 @@ class Reports:
     def __init__(
         self,
         guard: Guard,
-        intakes: Sequence[Intake],
+        intakes: Sequence[Source],
         gossip: Gossip | None,
         corrector: Corrector,
         deployer: Deployer,

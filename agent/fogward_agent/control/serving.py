@@ -19,7 +19,7 @@ from fogward_agent.gossip.component import Gossip
 from fogward_agent.guard import Guard
 from fogward_agent.learning.deployer import Deployer
 from fogward_agent.runtime.metrics import Metrics
-from fogward_agent.sources.intake import Intake
+from fogward_agent.sources.source import Source
 from fogward_agent.store.runtime_folder import make_runtime_folder, remove_runtime_folder
 from fogward_core.errors import InputError
 from fogward_proto.pki.keyring import Keyring
@@ -45,7 +45,7 @@ class ControlServer:
         self,
         guard: Guard,
         deployer: Deployer,
-        intakes: Sequence[Intake],
+        intakes: Sequence[Source],
         gossip: Gossip | None,
         keyring: Keyring | None,
         settings: Settings,

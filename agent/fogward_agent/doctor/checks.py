@@ -15,7 +15,7 @@ from fogward_agent.learning.active_models import lineup_of
 from fogward_agent.learning.privacy.setup import privacy_for
 from fogward_agent.netlink.conntrack import accounting_enabled, why_unreadable
 from fogward_agent.runtime.metrics import Metrics
-from fogward_agent.sources.decoys import decoy_interfaces, listening
+from fogward_agent.sources.decoys import decoy_interfaces, decoy_listener
 from fogward_agent.store.folder import nearest_existing, why_unwritable
 from fogward_core.errors import InputError
 from fogward_core.models.priors import read_prior
@@ -158,6 +158,6 @@ def ports(settings: Settings) -> Finding:
             raise InputError(f"{setting}: cannot listen on {endpoint}: {error.strerror}") from None
     for name in decoy_interfaces(settings.decoy_interfaces) if settings.decoy_ports else ():
         for port in settings.decoy_ports:
-            with listening(name, port):
+            with decoy_listener(name, port):
                 pass
     return Finding("ok", f"free: {', '.join(str(endpoint) for endpoint, _ in wanted.values())}")

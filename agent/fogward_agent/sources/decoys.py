@@ -13,7 +13,7 @@ from functools import partial
 from fogward_agent.netlink import links
 from fogward_agent.runtime.problems import Problems
 from fogward_agent.runtime.readiness import readable
-from fogward_agent.sources.intake import Intake
+from fogward_agent.sources.source import Source
 from fogward_core.base.addresses import PRIVATE_RANGES, parse_network
 from fogward_core.base.flows import TCP
 from fogward_core.base.teachers import Teacher
@@ -23,7 +23,9 @@ from fogward_proto.runtime.tasks import background
 
 log = logging.getLogger(__name__)
 
-MOST_A_SECOND = 200  # over all ports; further connections wait in the kernel, or are not answered
+MAX_CONNECTIONS_PER_SECOND = (
+    200  # over all ports; further connections wait in the kernel, or are not answered
+)
 BACKLOG = 64
 _RESET_ON_CLOSE = struct.pack("ii", 1, 0)  # a struct linger; no closing state is left behind
 
@@ -33,7 +35,7 @@ async def serve_decoys(
     ports: Sequence[int],
     interfaces: Sequence[str],
     claims: Claims,
-    intake: Intake,
+    intake: Source,
     problems: Problems,
 ) -> AsyncIterator[None]:
     """A port that cannot be opened costs no other."""
@@ -44,9 +46,9 @@ async def serve_decoys(
     async def serve(port: int) -> AsyncIterator[None]:
         names = decoy_interfaces(interfaces)
         with ExitStack() as stack:
-            listeners = [stack.enter_context(listening(name, port)) for name in names]
+            listeners = [stack.enter_context(decoy_listener(name, port)) for name in names]
             opened[port] = ", ".join(names)
-            pause = len(ports) * len(listeners) / MOST_A_SECOND
+            pause = len(ports) * len(listeners) / MAX_CONNECTIONS_PER_SECOND
             async with background(*(_answer(each, pause, claims, intake) for each in listeners)):
                 yield
 
@@ -76,7 +78,7 @@ def decoy_interfaces(named: Sequence[str]) -> list[str]:
 
 
 @contextmanager
-def listening(interface: str, port: int) -> Iterator[socket.socket]:
+def decoy_listener(interface: str, port: int) -> Iterator[socket.socket]:
     """Bound to the interface: an address alone can be reached through any, the uplink too."""
     family = socket.AF_INET6 if socket.has_dualstack_ipv6() else socket.AF_INET
     with socket.socket(family) as listener:
@@ -110,7 +112,7 @@ def _inside_links() -> set[int]:
     return inside - {hop.link for hop in hops if hop.is_default}
 
 
-async def _answer(listener: socket.socket, pause: float, claims: Claims, intake: Intake) -> None:
+async def _answer(listener: socket.socket, pause: float, claims: Claims, intake: Source) -> None:
     while True:
         await readable(listener.fileno())  # only once a handshake is complete
         try:

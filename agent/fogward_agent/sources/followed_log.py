@@ -6,7 +6,7 @@ import stat
 import time
 from pathlib import Path
 
-from fogward_agent.sources.intake import Intake
+from fogward_agent.sources.source import Source
 from fogward_agent.sources.suricata_alerts import Alerts
 from fogward_core.formats.text.lines import LONGEST_LINE, LineSplitter
 from fogward_core.formats.text.parser import LogParser
@@ -17,7 +17,7 @@ _BLOCK_SIZE = 1 << 16  # a few milliseconds of parsing
 _OVERLAP = 1024  # several lines, with times that other content will not repeat
 
 
-async def follow_log(path: Path, intake: Intake, alerts: Alerts | None = None) -> None:
+async def follow_log(path: Path, intake: Source, alerts: Alerts | None = None) -> None:
     """Runs until cancelled. What the log holds at the start is history, and is left out."""
     follower = _Follower(path, intake, alerts)
     try:
@@ -32,7 +32,7 @@ async def follow_log(path: Path, intake: Intake, alerts: Alerts | None = None) -
 class _Follower:
     """The file at a path, and those that were there a moment ago."""
 
-    def __init__(self, path: Path, intake: Intake, alerts: Alerts | None) -> None:
+    def __init__(self, path: Path, intake: Source, alerts: Alerts | None) -> None:
         self._path = path
         self._intake = intake
         self._alerts = alerts
@@ -86,7 +86,7 @@ class _Follower:
 
 
 class _OpenLog:
-    def __init__(self, path: Path, intake: Intake, alerts: Alerts | None) -> None:
+    def __init__(self, path: Path, intake: Source, alerts: Alerts | None) -> None:
         self._descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
         self.status = os.fstat(self._descriptor)
         self.last_use = time.monotonic()

@@ -9,9 +9,9 @@ from functools import partial
 
 from fogward_agent.runtime.logs import Complaints
 from fogward_agent.runtime.metrics import ACTIONS, NUMBERED_KINDS, Metrics
-from fogward_agent.sources.intake import QUEUE_IS_FULL, Intake
-from fogward_agent.sources.queue import Arrival, Inbox, Reports
-from fogward_agent.sources.sequence_numbers import Numbering
+from fogward_agent.sources.queue import FlowQueue, QueuedFlows, QueueItem
+from fogward_agent.sources.sequence_numbers import SequenceTracker
+from fogward_agent.sources.source import QUEUE_IS_FULL, Source
 from fogward_core.arrays import Array
 from fogward_core.base.verdicts import Verdicts
 from fogward_core.errors import InputError
@@ -22,21 +22,21 @@ from fogward_proto.mqtt.codec import Numbered
 from fogward_proto.mqtt.link import Broker, Link
 from fogward_proto.runtime.topics import Topics
 
-_Reader = Callable[[bytes], tuple[Numbered | None, Arrival]]
+_Reader = Callable[[bytes], tuple[Numbered | None, QueueItem]]
 
 
 class MqttSource:
     """Every message that arrives is queued, or counted as refused or lost. `link` runs it."""
 
     def __init__(
-        self, name: str, broker: Broker, inbox: Inbox, intake: Intake, metrics: Metrics
+        self, name: str, broker: Broker, inbox: FlowQueue, intake: Source, metrics: Metrics
     ) -> None:
         self._topics = topics = Topics(name)
         self._inbox = inbox
         self._intake = intake
         self._metrics = metrics
         self._complaints = Complaints(logging.getLogger(__name__))
-        self._numbering = {kind: Numbering() for kind in NUMBERED_KINDS}
+        self._numbering = {kind: SequenceTracker() for kind in NUMBERED_KINDS}
         self._next_json_id = 2**63 + secrets.randbits(62)  # far from ids that senders count up
         self._readers: dict[str, tuple[str, _Reader]] = {
             topics.flows: ("flows", self._read_flows),
@@ -76,11 +76,11 @@ class MqttSource:
         if numbered and self._is_repeat(kind, numbered):
             self._refuse(kind, "duplicate", f"batch {numbered.sequence} came before")
             return
-        if isinstance(arrival, Reports) and len(arrival.flows):
+        if isinstance(arrival, QueuedFlows) and len(arrival.flows):
             self._intake.count_read(len(arrival.flows))
         self._inbox.offer(self._intake.name, arrival, partial(self._shed, kind))
 
-    def _shed(self, kind: str, arrival: Arrival) -> None:
+    def _shed(self, kind: str, arrival: QueueItem) -> None:
         self._lose(kind, "overflow", 1, QUEUE_IS_FULL)
         self._intake.count_shed(arrival)
 
@@ -103,16 +103,16 @@ class MqttSource:
         self._metrics.lost.labels(kind, "joined_late").inc(place.joined_late)
         return place.duplicate
 
-    def _read_flows(self, payload: bytes) -> tuple[Numbered, Reports]:
+    def _read_flows(self, payload: bytes) -> tuple[Numbered, QueuedFlows]:
         arrived = time.monotonic()
         numbered, flows = codec.decode_flows(payload)
-        return numbered, Reports(flows, arrived, partial(self._answer, numbered, flows.id))
+        return numbered, QueuedFlows(flows, arrived, partial(self._answer, numbered, flows.id))
 
-    def _read_json_flows(self, payload: bytes) -> tuple[None, Reports]:
+    def _read_json_flows(self, payload: bytes) -> tuple[None, QueuedFlows]:
         arrived = time.monotonic()
         flows = flows_from_json(payload, time.time(), self._next_json_id)
         self._next_json_id += len(flows)
-        return None, Reports(flows, arrived, partial(self._answer_in_json, flows.id))
+        return None, QueuedFlows(flows, arrived, partial(self._answer_in_json, flows.id))
 
     def _answer(self, numbered: Numbered, ids: Array, verdicts: Verdicts) -> None:
         payload = codec.encode_verdicts(ids, verdicts, numbered)

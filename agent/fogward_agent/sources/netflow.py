@@ -6,7 +6,7 @@ import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import ExitStack, asynccontextmanager
 
-from fogward_agent.sources.intake import Intake
+from fogward_agent.sources.source import Source
 from fogward_core.base.addresses import Networks, address_column, format_address
 from fogward_core.errors import InputError
 from fogward_core.formats.netflow.decoder import LARGEST_DATAGRAM, MOST_EXPORTERS, ExportDecoder
@@ -22,7 +22,7 @@ _NOTE_SECONDS = 300.0
 
 @asynccontextmanager
 async def collect_netflow(
-    listen: Endpoint, exporters: Sequence[str], intake: Intake
+    listen: Endpoint, exporters: Sequence[str], intake: Source
 ) -> AsyncIterator[None]:
     """`exporters` are the addresses and networks whose datagrams are taken."""
     collector = _Collector(Networks(exporters), intake)
@@ -43,7 +43,7 @@ async def collect_netflow(
 
 
 class _Collector:
-    def __init__(self, exporters: Networks, intake: Intake) -> None:
+    def __init__(self, exporters: Networks, intake: Source) -> None:
         self._exporters = exporters
         self._intake = intake
         self._decoder = ExportDecoder()

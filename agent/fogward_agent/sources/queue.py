@@ -27,26 +27,26 @@ _ARRAY_BYTES = 150  # what an array costs however short, so that tiny messages a
 
 
 @dataclass(frozen=True, slots=True)
-class Reports:
+class QueuedFlows:
     flows: FlowBatch
     arrived: float  # monotonic seconds
     answer: Callable[[Verdicts], None] | None = None  # of a message, which is never split
     seen_here: bool = False  # the gateway read their MACs off the packets itself
 
 
-Arrival = Reports | Labels
-OnShed = Callable[[Arrival], None]
+QueueItem = QueuedFlows | Labels
+OnShed = Callable[[QueueItem], None]
 
 
 class _Lane:
     """The arrivals of one source, or of one busy sender in it, in order."""
 
     def __init__(self) -> None:
-        self.waiting: deque[tuple[Arrival, OnShed]] = deque()
+        self.waiting: deque[tuple[QueueItem, OnShed]] = deque()
         self.bytes = 0
 
 
-class Inbox:
+class FlowQueue:
     """A fair queue: each source has a lane, the lanes take turns, and the longest sheds.
 
     So a flood from one source costs another neither time nor flows. Under overload a sender that
@@ -69,10 +69,10 @@ class Inbox:
     def has_waiting(self, source: str) -> bool:
         return any(name == source for name, _ in self._lanes)
 
-    def offer(self, source: str, arrival: Arrival, on_shed: OnShed) -> None:
+    def offer(self, source: str, arrival: QueueItem, on_shed: OnShed) -> None:
         """However small the limits, there is room for the latest arrival."""
         flows, size = _cost(arrival)
-        if isinstance(arrival, Reports) and arrival.arrived < self._overloaded_until and flows:
+        if isinstance(arrival, QueuedFlows) and arrival.arrived < self._overloaded_until and flows:
             for sender, part in _by_sender(arrival):
                 self._push((source, sender), part, on_shed)
             size += len(COLUMNS) * _ARRAY_BYTES
@@ -82,7 +82,7 @@ class Inbox:
             self._overloaded_until = time.monotonic() + OVERLOAD_SECONDS
             self._shed(self._longest())
 
-    def take(self, enough_bytes: int) -> list[Arrival]:
+    def take(self, enough_bytes: int) -> list[QueueItem]:
         """The oldest arrivals of each lane in equal shares, until they make `enough_bytes`."""
         if (now := time.monotonic()) < self._overloaded_until:
             self._shed_older_than(now - MAX_WAIT_SECONDS)
@@ -111,20 +111,24 @@ class Inbox:
     def _shed_older_than(self, oldest: float) -> None:
         key = self._longest() if self._lanes else None
         while key and key in self._lanes and len(waiting := self._lanes[key].waiting) > 1:
-            if not (isinstance(first := waiting[0][0], Reports) and first.arrived < oldest):
+            if not (isinstance(first := waiting[0][0], QueuedFlows) and first.arrived < oldest):
                 return
             self._shed(key)
 
-    def _push(self, key: tuple[str, int | None], arrival: Arrival, on_shed: OnShed) -> None:
+    def _push(self, key: tuple[str, int | None], arrival: QueueItem, on_shed: OnShed) -> None:
         lane = self._lanes.setdefault(key, _Lane())
         lane.waiting.append((arrival, on_shed))
         self._count(lane, arrival, 1)
 
-    def _pop(self, key: tuple[str, int | None]) -> tuple[Arrival, OnShed]:
+    def _pop(self, key: tuple[str, int | None]) -> tuple[QueueItem, OnShed]:
         lane = self._lanes[key]
         arrival, on_shed = lane.waiting.popleft()
         self._count(lane, arrival, -1)
-        if isinstance(arrival, Reports) and not arrival.answer and len(arrival.flows) > PIECE_FLOWS:
+        if (
+            isinstance(arrival, QueuedFlows)
+            and not arrival.answer
+            and len(arrival.flows) > PIECE_FLOWS
+        ):
             rest = replace(arrival, flows=arrival.flows[PIECE_FLOWS:])
             arrival = replace(arrival, flows=arrival.flows[:PIECE_FLOWS])
             lane.waiting.appendleft((rest, on_shed))
@@ -133,7 +137,7 @@ class Inbox:
             del self._lanes[key]
         return arrival, on_shed
 
-    def _count(self, lane: _Lane, arrival: Arrival, sign: int) -> None:
+    def _count(self, lane: _Lane, arrival: QueueItem, sign: int) -> None:
         flows, size = _cost(arrival)
         self.flows += sign * flows
         self.bytes += sign * size
@@ -144,13 +148,13 @@ class Inbox:
             self.filled.clear()
 
 
-def _cost(arrival: Arrival) -> tuple[int, int]:
+def _cost(arrival: QueueItem) -> tuple[int, int]:
     if isinstance(arrival, Labels):
         return 0, arrival.id.nbytes + arrival.attack.nbytes + 2 * _ARRAY_BYTES
     return len(arrival.flows), len(arrival.flows) * _REPORT_BYTES + len(COLUMNS) * _ARRAY_BYTES
 
 
-def _by_sender(reports: Reports) -> list[tuple[int | None, Reports]]:
+def _by_sender(reports: QueuedFlows) -> list[tuple[int | None, QueuedFlows]]:
     """The flows of a sender that has most of them under its lane's number, the rest under None."""
     flows, halves = reports.flows, words(reports.flows.src)
     senders = np.where(flows.src_mac == UNKNOWN, halves[:, 1], flows.src_mac.astype(np.uint64))

@@ -6,14 +6,14 @@ from functools import partial
 
 from fogward_agent.config.settings import Settings
 from fogward_agent.runtime.problems import Problems
-from fogward_agent.sources.conntrack.reader import read_conntrack
-from fogward_agent.sources.intake import Intake
+from fogward_agent.sources.conntrack.source import read_conntrack
+from fogward_agent.sources.source import Source
 from fogward_core.labels.untrusted import Claims
 
 
 @asynccontextmanager
 async def open_sources(
-    settings: Settings, intake_for: Callable[[str], Intake], claims: Claims, problems: Problems
+    settings: Settings, intake_for: Callable[[str], Source], claims: Claims, problems: Problems
 ) -> AsyncIterator[None]:
     async with AsyncExitStack() as stack:
         start = stack.enter_async_context

@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass
 
-from fogward_agent.sources.intake import Intake
+from fogward_agent.sources.source import Source
 from fogward_core.errors import InputError
 from fogward_core.formats.text.suricata import event_type
 from fogward_core.formats.text.suricata_alerts import read_alert
@@ -15,7 +15,7 @@ class Alerts:
     claims: Claims
     alone: bool  # the log's flows are not wanted, so nothing else looks at its lines
 
-    def take(self, lines: list[str], intake: Intake) -> dict[int, str]:
+    def take(self, lines: list[str], intake: Source) -> dict[int, str]:
         """Why each unusable line was left out, by its index."""
         damaged = {}
         for index, line in enumerate(lines):
@@ -29,7 +29,7 @@ class Alerts:
                 damaged[index] = "not an event of a Suricata EVE log"
         return damaged
 
-    def _take_alert(self, line: str, intake: Intake) -> None:
+    def _take_alert(self, line: str, intake: Source) -> None:
         if claim := read_alert(line):
             self.claims.add(claim, time.monotonic())
         if self.alone:

@@ -9,8 +9,8 @@ import pytest
 from fogward_agent.runtime.metrics import Metrics
 from fogward_agent.sources import followed_log
 from fogward_agent.sources.followed_log import follow_log
-from fogward_agent.sources.intake import Intake
-from fogward_agent.sources.queue import Inbox
+from fogward_agent.sources.queue import FlowQueue
+from fogward_agent.sources.source import Source
 from tests.flow_texts import WRITERS, numbered
 from tests.waiting import in_event_loop, until
 from tests.zeek_logs import header
@@ -22,8 +22,8 @@ class Log:
     def __init__(self, path, write):
         self.path = path
         self.header = header() if write is WRITERS["Zeek TSV"] else ""
-        self.inbox = Inbox(max_flows=4096, max_bytes=2**24)
-        self.intake = Intake("log", self.inbox, Metrics("node", "pooled"))
+        self.inbox = FlowQueue(max_flows=4096, max_bytes=2**24)
+        self.intake = Source("log", self.inbox, Metrics("node", "pooled"))
         self._write = write
         self._ports = []
 

@@ -4,9 +4,9 @@ import signal
 import aiomqtt
 
 from fogward_agent.runtime.metrics import Metrics
-from fogward_agent.sources.intake import Intake
 from fogward_agent.sources.mqtt import MqttSource
-from fogward_agent.sources.queue import Inbox
+from fogward_agent.sources.queue import FlowQueue
+from fogward_agent.sources.source import Source
 from fogward_core.base.flows import FlowBatch
 from fogward_proto.mqtt import codec
 from fogward_proto.mqtt.broker import Broker
@@ -94,8 +94,8 @@ async def test_every_message_is_answered_or_counted_exactly_once(start_agent):
 
 
 def test_a_message_that_the_queue_sheds_is_counted_with_its_flows():
-    inbox, metrics = Inbox(max_flows=100, max_bytes=2**20), Metrics("node-1", "pooled")
-    intake = Intake("mqtt", inbox, metrics)
+    inbox, metrics = FlowQueue(max_flows=100, max_bytes=2**20), Metrics("node-1", "pooled")
+    intake = Source("mqtt", inbox, metrics)
     source = MqttSource("node-1", Broker("127.0.0.1", 1), inbox, intake, metrics)
     for sequence, count in enumerate((60, 50)):
         source._receive(TOPICS.flows, codec.encode_flows(scan(0, count), Numbered(1, sequence)))

@@ -5,9 +5,9 @@ from contextlib import asynccontextmanager
 import pytest
 
 from fogward_agent.runtime.metrics import Metrics
-from fogward_agent.sources.intake import Intake
 from fogward_agent.sources.netflow import collect_netflow
-from fogward_agent.sources.queue import Inbox
+from fogward_agent.sources.queue import FlowQueue
+from fogward_agent.sources.source import Source
 from fogward_core.base.flows import RST, SYN, FlowBatch
 from fogward_core.errors import InputError
 from fogward_proto.runtime.names import Endpoint
@@ -20,8 +20,8 @@ REFUSED = PROBE, reply(PROBE, flags=RST)
 
 @asynccontextmanager
 async def collector():
-    inbox, listen = Inbox(10_000, 1 << 24), Endpoint("127.0.0.1", free_port())
-    intake = Intake("netflow", inbox, Metrics("n", "pooled"))
+    inbox, listen = FlowQueue(10_000, 1 << 24), Endpoint("127.0.0.1", free_port())
+    intake = Source("netflow", inbox, Metrics("n", "pooled"))
 
     def send(*datagrams, source="127.0.0.2"):
         with socket.socket(type=socket.SOCK_DGRAM) as sender:
@@ -78,7 +78,7 @@ async def test_records_that_never_came_are_lost():
 
 @in_event_loop
 async def test_a_port_in_use_names_the_setting():
-    intake = Intake("netflow", Inbox(1, 1), Metrics("n", "pooled"))
+    intake = Source("netflow", FlowQueue(1, 1), Metrics("n", "pooled"))
     with socket.socket(type=socket.SOCK_DGRAM) as taken:
         taken.bind(("127.0.0.1", 0))
         with pytest.raises(InputError, match=r"netflow_listen.*in use"):

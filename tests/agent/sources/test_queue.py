@@ -6,9 +6,9 @@ import numpy as np
 
 from fogward_agent.runtime.logs import Complaints
 from fogward_agent.runtime.metrics import Metrics
-from fogward_agent.sources.intake import Intake
-from fogward_agent.sources.queue import Inbox, Reports
-from fogward_agent.sources.sequence_numbers import MOST_STREAMS, Numbering, Place
+from fogward_agent.sources.queue import FlowQueue, QueuedFlows
+from fogward_agent.sources.sequence_numbers import MAX_STREAMS, SequenceCheck, SequenceTracker
+from fogward_agent.sources.source import Source
 from fogward_core.base.addresses import address_column
 from fogward_core.base.flows import FlowBatch
 from fogward_core.base.verdicts import Labels
@@ -19,7 +19,7 @@ from tests.agent.harness import scan
 def reports(count, answer=print, src=None):
     flows = scan(0, count)
     flows = replace(flows, src=address_column([src] * count)) if src else flows
-    return Reports(flows, time.monotonic(), answer)
+    return QueuedFlows(flows, time.monotonic(), answer)
 
 
 def sizes(arrivals):
@@ -27,7 +27,7 @@ def sizes(arrivals):
 
 
 def test_the_inbox_is_bounded_in_flows_sheds_its_oldest_and_frees_what_is_taken():
-    inbox, shed = Inbox(max_flows=10, max_bytes=2**20), []
+    inbox, shed = FlowQueue(max_flows=10, max_bytes=2**20), []
     for count in (6, 4, 5):
         inbox.offer("mqtt", reports(count), shed.append)
     assert (sizes(shed), sizes(inbox.take(1)), sizes(inbox.take(2**20))) == ([6], [4], [5])
@@ -36,14 +36,14 @@ def test_the_inbox_is_bounded_in_flows_sheds_its_oldest_and_frees_what_is_taken(
 
 def test_even_empty_messages_fill_the_inbox():
     for empty in (reports(0), Labels(np.empty(0, np.uint64), np.empty(0, bool))):
-        inbox, shed = Inbox(max_flows=10, max_bytes=2**16), []
+        inbox, shed = FlowQueue(max_flows=10, max_bytes=2**16), []
         for _ in range(1000):
             inbox.offer("mqtt", empty, shed.append)
         assert 0 < len(inbox) == 1000 - len(shed) < 1000
 
 
 def test_a_flood_from_one_source_neither_delays_nor_displaces_another():
-    inbox, shed = Inbox(max_flows=10_000, max_bytes=2**24), []
+    inbox, shed = FlowQueue(max_flows=10_000, max_bytes=2**24), []
     for count in (*[1000] * 20, 7, *[1000] * 20):
         inbox.offer("conntrack" if count == 7 else "mqtt", reports(count), shed.append)
     assert set(sizes(shed)) == {1000}
@@ -51,42 +51,42 @@ def test_a_flood_from_one_source_neither_delays_nor_displaces_another():
 
 
 def test_under_overload_the_busiest_sender_of_a_source_is_shed_first():
-    inbox, shed = Inbox(max_flows=5000, max_bytes=2**24), []
+    inbox, shed = FlowQueue(max_flows=5000, max_bytes=2**24), []
     flood, quiet = reports(990, None, "10.0.0.1").flows, reports(10, None, "10.0.0.2").flows
     for _ in range(50):
-        inbox.offer("netflow", Reports(FlowBatch.concat([flood, quiet]), 0.0), shed.append)
+        inbox.offer("netflow", QueuedFlows(FlowBatch.concat([flood, quiet]), 0.0), shed.append)
     lost = np.concatenate([each.flows.src for each in shed])
     # Only those that came before the first overflow.
     assert (lost == quiet.src[0]).sum() <= 6 * len(quiet) < (lost == flood.src[0]).sum() / 500
 
 
 def test_under_overload_what_has_waited_long_is_shed():
-    inbox, shed = Inbox(max_flows=10, max_bytes=2**24), []
+    inbox, shed = FlowQueue(max_flows=10, max_bytes=2**24), []
     for count, age in ((5, 9), (3, 9), (2, 0), (1, 0)):
-        inbox.offer("mqtt", Reports(scan(0, count), time.monotonic() - age, print), shed.append)
+        inbox.offer("mqtt", QueuedFlows(scan(0, count), time.monotonic() - age, print), shed.append)
     assert (sizes(inbox.take(2**20)), sizes(shed)) == ([2, 1], [5, 3])
 
 
 def test_streams_are_numbered_apart():
-    numbering = Numbering()
+    numbering = SequenceTracker()
     for stream, sequence, place in [
-        (1, 0, Place()),
-        (2, 5, Place(joined_late=5)),
-        (1, 3, Place(gap=2)),
-        (1, 0, Place(duplicate=True)),
-        (1, 3, Place(duplicate=True)),
-        (1, 4, Place()),
-        (2, 6, Place()),
+        (1, 0, SequenceCheck()),
+        (2, 5, SequenceCheck(joined_late=5)),
+        (1, 3, SequenceCheck(gap=2)),
+        (1, 0, SequenceCheck(duplicate=True)),
+        (1, 3, SequenceCheck(duplicate=True)),
+        (1, 4, SequenceCheck()),
+        (2, 6, SequenceCheck()),
     ]:
         assert numbering.place(Numbered(stream, sequence)) == place
 
 
 def test_only_silent_streams_are_forgotten():
-    numbering = Numbering()
-    for step in range(2 * MOST_STREAMS):
-        assert numbering.place(Numbered(0, step)) == Place()
+    numbering = SequenceTracker()
+    for step in range(2 * MAX_STREAMS):
+        assert numbering.place(Numbered(0, step)) == SequenceCheck()
         numbering.place(Numbered(1 + step, 0))
-    assert numbering.place(Numbered(1, 0)) == Place()
+    assert numbering.place(Numbered(1, 0)) == SequenceCheck()
 
 
 def test_complaints_are_rare_short_and_on_one_line(caplog):
@@ -98,7 +98,7 @@ def test_complaints_are_rare_short_and_on_one_line(caplog):
 
 
 def test_the_smallest_queue_takes_a_long_batch_whole():
-    inbox = Inbox(max_flows=1, max_bytes=2**16)
-    intake = Intake("log", inbox, Metrics("node", "pooled"))
+    inbox = FlowQueue(max_flows=1, max_bytes=2**16)
+    intake = Source("log", inbox, Metrics("node", "pooled"))
     intake.offer(scan(0, 3000))
     assert (sizes(inbox.take(2**24)), intake.read, intake.lost) == ([1024, 1024, 952], 3000, 0)

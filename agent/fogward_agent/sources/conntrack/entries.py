@@ -18,7 +18,7 @@ ESTABLISHED, TIME_WAIT, CLOSE = 3, 7, 8  # as `tcp_state`
 LIBERAL = 0x08  # in `tcp_tracking`: set on a connection whose opening the kernel missed
 
 
-class Entry(NamedTuple):
+class ConntrackEntry(NamedTuple):
     id: int  # the kernel's, which it reuses
     src: bytes  # 4 or 16 bytes, before any NAT
     dst: bytes  # whoever would answer, so after DNAT
@@ -75,7 +75,7 @@ _FIELDS: dict[_Path, tuple[str, str]] = {
     (22,): ("labels", "16s"),
 }
 _NESTS = {path[:depth] for path in _FIELDS for depth in range(1, len(path))}
-_DEFAULTS = tuple(Entry._field_defaults.values())
+_DEFAULTS = tuple(ConntrackEntry._field_defaults.values())
 _HEADER_BYTES = 4  # of the payload, and of each attribute
 
 
@@ -92,14 +92,14 @@ class _Layout(NamedTuple):
 _layouts: defaultdict[int, deque[_Layout]] = defaultdict(lambda: deque(maxlen=16))
 
 
-def parse_entry(payload: bytes) -> Entry:
+def parse_entry(payload: bytes) -> ConntrackEntry:
     bits = int.from_bytes(payload)
     for layout in _layouts[len(payload)]:
         if bits & layout.mask == layout.headers:
             break
     else:
         _layouts[len(payload)].appendleft(layout := _layout_of(payload))
-    return tuple.__new__(Entry, layout.arrange(layout.unpack(payload) + _DEFAULTS))
+    return tuple.__new__(ConntrackEntry, layout.arrange(layout.unpack(payload) + _DEFAULTS))
 
 
 def _layout_of(payload: bytes) -> _Layout:
@@ -112,11 +112,11 @@ def _layout_of(payload: bytes) -> _Layout:
                 raise InputError(f"a conntrack entry's {name} takes {end - start} bytes")
             names.append(name)
             pattern, at = f"{pattern}{start - at}x{code}", end
-    names += Entry._field_defaults
-    if missing := [name for name in Entry._fields if name not in names]:
+    names += ConntrackEntry._field_defaults
+    if missing := [name for name in ConntrackEntry._fields if name not in names]:
         raise InputError(f"a conntrack entry lacks its {' and '.join(missing)}")
     bits = int.from_bytes(mask)
-    arrange = itemgetter(*map(names.index, Entry._fields))
+    arrange = itemgetter(*map(names.index, ConntrackEntry._fields))
     return _Layout(
         bits, int.from_bytes(payload) & bits, struct.Struct(pattern).unpack_from, arrange
     )

@@ -6,13 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from fogward_agent.sources.conntrack.entries import ASSURED, CLOSE, LIBERAL, SEEN_REPLY, Entry
+from fogward_agent.sources.conntrack.entries import (
+    ASSURED,
+    CLOSE,
+    LIBERAL,
+    SEEN_REPLY,
+    ConntrackEntry,
+)
 from fogward_core.base.addresses import ADDRESS, IPV4_PREFIX
 from fogward_core.base.flows import COLUMNS, COUNTERS, TCP, UNKNOWN, FlowBatch, Phase
 from fogward_core.features.flow_memory import five_tuples
 
 FIRST_REPORT_AGES = (1.0, 10.0, 30.0)
-REPORT_EVERY = 60.0
+REPORT_INTERVAL = 60.0
 
 _MQTT_PORTS = (1883, 8883)
 _FIRST_EPHEMERAL_PORT = 32_768
@@ -36,11 +42,11 @@ Row = tuple[Any, ...]
 
 
 @dataclass(slots=True, eq=False)
-class Flow:
+class TrackedFlow:
     """Times are monotonic, so that a step of the date changes no duration."""
 
     id: int
-    entry: Entry  # the latest with counters, or else the first
+    entry: ConntrackEntry  # the latest with counters, or else the first
     start: float
     active: float  # when it last showed a sign of life
     seen: float  # when it was last known to be in the table
@@ -48,13 +54,13 @@ class Flow:
     midstream: bool
     mac: int  # of the first packet's sender, or UNKNOWN
     counted: float | None = None  # when a dump last gave its counters
-    baseline: Entry | None = None  # of a flow that began before we looked
+    baseline: ConntrackEntry | None = None  # of a flow that began before we looked
     answered: bool = False
     reversed: bool = False
     reported: bool = False
     unreported_packets: bool = False
 
-    def is_answered_in(self, entry: Entry) -> bool:
+    def is_answered_in(self, entry: ConntrackEntry) -> bool:
         if entry.protocol != TCP:
             return bool(entry.status & SEEN_REPLY)
         if self.midstream and entry.status & SEEN_REPLY and entry.tcp_state != CLOSE:
@@ -70,7 +76,7 @@ class Flow:
 
     def schedule(self, now: float) -> None:
         age = now - self.start
-        periodic = (age // REPORT_EVERY + 1) * REPORT_EVERY
+        periodic = (age // REPORT_INTERVAL + 1) * REPORT_INTERVAL
         self.due = self.start + next((each for each in FIRST_REPORT_AGES if each > age), periodic)
 
     def notice(self, phase: Phase, now: float) -> Row:
@@ -109,7 +115,7 @@ class Flow:
         )
 
 
-def is_midstream(entry: Entry) -> bool:
+def is_midstream(entry: ConntrackEntry) -> bool:
     return bool(entry.tcp_tracking & LIBERAL)
 
 
@@ -125,7 +131,7 @@ def as_batch(rows: list[Row], to_unix_time: float) -> FlowBatch:
     return replace(flows, nat_tuples=np.stack(nat_tuples, axis=1))
 
 
-def _was_reset_at_once(entry: Entry) -> bool:
+def _was_reset_at_once(entry: ConntrackEntry) -> bool:
     """A reset in answer to the first packet is counted, and ends the entry while "unreplied"."""
     is_unreplied = entry.protocol == TCP and not entry.status & SEEN_REPLY
     return is_unreplied and (

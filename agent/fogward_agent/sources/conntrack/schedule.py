@@ -5,7 +5,7 @@ from pathlib import Path
 from fogward_core.behaviours.evidence import FLOOD_PACKET_RATE
 
 DUMP_SECONDS = 1.0
-CALM_DUMP_SECONDS = 5.0  # even an empty table takes milliseconds, for its many buckets
+IDLE_DUMP_SECONDS = 5.0  # even an empty table takes milliseconds, for its many buckets
 DUMP_SHARE = 0.1  # of a core, at most
 CHEAP_SECONDS = 0.02  # of CPU time, which a dump may take however little traffic there is
 
@@ -16,7 +16,7 @@ def is_dump_due(cost: float, waited: float, packets: int, watchful: bool) -> boo
     A dump can only tell of packets, so a large table is read at a pace that follows the traffic:
     with its whole share of a core at a flood's rate, and not at all while the gateway is idle.
     """
-    is_time = waited >= max(DUMP_SECONDS if watchful else CALM_DUMP_SECONDS, cost / DUMP_SHARE)
+    is_time = waited >= max(DUMP_SECONDS if watchful else IDLE_DUMP_SECONDS, cost / DUMP_SHARE)
     return is_time and cost <= CHEAP_SECONDS + DUMP_SHARE * packets / FLOOD_PACKET_RATE
 
 

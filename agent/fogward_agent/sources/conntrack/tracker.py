@@ -4,72 +4,84 @@ from collections import OrderedDict, deque
 from itertools import chain, count, islice
 
 from fogward_agent.firewall.labels import sender_in
-from fogward_agent.sources.conntrack.entries import ASSURED, CLOSE, ESTABLISHED, TIME_WAIT, Entry
-from fogward_agent.sources.conntrack.flow import REPORT_EVERY, Flow, Row, as_batch, is_midstream
+from fogward_agent.sources.conntrack.entries import (
+    ASSURED,
+    CLOSE,
+    ESTABLISHED,
+    TIME_WAIT,
+    ConntrackEntry,
+)
+from fogward_agent.sources.conntrack.flow import (
+    REPORT_INTERVAL,
+    Row,
+    TrackedFlow,
+    as_batch,
+    is_midstream,
+)
 from fogward_core.base.fair_eviction import surplus
 from fogward_core.base.flows import TCP, UNKNOWN, FlowBatch, Phase
 from fogward_core.behaviours.evidence import FLOOD_PACKET_RATE
 
-MOST_UNANSWERED = 16_384
-MOST_LIVELY = 32_768
-STRAY_PATIENCE = 0.5  # seconds for which a segment outside any connection may await its answer
+MAX_UNANSWERED = 16_384
+MAX_ACTIVE = 32_768
+MIDSTREAM_TIMEOUT = 0.5  # seconds for which a segment outside any connection may await its answer
 
 _WATCH_SECONDS = 2.5  # long enough for two dumps, which give a rate
 _MANY_PACKETS = 100
-_MOST_SWEPT = 4096
+_MAX_SWEPT = 4096
 _LOOPBACK6 = bytes(15) + b"\x01"
 
 _Key = tuple[int, bytes, bytes]
 
 
-class Tracker:
+class FlowTracker:
     def __init__(self, first_id: int) -> None:
         self.forgotten = 0  # flows whose end will not be reported, for lack of room
-        self.watchful_until = 0.0  # a flow is new or flooding, so dumps are worth their cost
+        self.frequent_dumps_until = 0.0  # a flow is new or flooding, so dumps are worth their cost
         self._ids = count(first_id)
         # Apart, so that a SYN flood pushes out only its like.
-        self._unanswered: OrderedDict[_Key, Flow] = OrderedDict()
-        self._lively: OrderedDict[_Key, Flow] = OrderedDict()
-        self._strays: deque[Flow] = deque()
+        self._unanswered: OrderedDict[_Key, TrackedFlow] = OrderedDict()
+        self._active: OrderedDict[_Key, TrackedFlow] = OrderedDict()
+        self._midstream: deque[TrackedFlow] = deque()
         self._rows: list[Row] = []
 
     def __len__(self) -> int:
-        return len(self._unanswered) + len(self._lively)
+        return len(self._unanswered) + len(self._active)
 
     @property
     def is_waiting(self) -> bool:
         """Whether `take` will have more to say without further news."""
-        return bool(self._strays)
+        return bool(self._midstream)
 
     def take(self, now: float, unix_now: float) -> FlowBatch | None:
-        while self._strays and self._strays[0].start + STRAY_PATIENCE <= now:
-            flow = self._strays.popleft()
+        while self._midstream and self._midstream[0].start + MIDSTREAM_TIMEOUT <= now:
+            flow = self._midstream.popleft()
             if not (flow.answered or flow.reported):
                 self._rows.append(flow.notice(Phase.START, now))
         rows, self._rows = self._rows, []
         return as_batch(rows, unix_now - now) if rows else None
 
-    def opened(self, entry: Entry, now: float) -> None:
+    def opened(self, entry: ConntrackEntry, now: float) -> None:
         if _is_loopback(entry):
             return
         key = entry[:3]
         if earlier := self._pop(key):
             self._end(earlier, now)
         flow = self._new_flow(entry, now)
-        self._keep(self._unanswered, key, flow, MOST_UNANSWERED)
+        self._keep(self._unanswered, key, flow, MAX_UNANSWERED)
         if flow.midstream:
             # Either a connection older than its entry, or a probe. An answer will tell.
-            self._strays.append(flow)
+            self._midstream.append(flow)
         else:
             self._rows.append(flow.notice(Phase.START, now))
 
-    def changed(self, entry: Entry, now: float) -> None:
+    def changed(self, entry: ConntrackEntry, now: float) -> None:
         key = entry[:3]
-        if flow := self._unanswered.get(key) or self._lively.get(key):
+        if flow := self._unanswered.get(key) or self._active.get(key):
             flow.active = flow.seen = now
             self._note_answer(key, flow, entry, now)
 
-    def closed(self, entry: Entry, now: float) -> None:
+    def closed(self, entry: ConntrackEntry, now: float) -> None:
         if flow := self._pop(entry[:3]):
             if not flow.answered and flow.is_answered_in(entry):
                 flow.mark_answered()
@@ -78,58 +90,56 @@ class Tracker:
             flow.entry = entry
             self._end(flow, now)
 
-    def dumped(self, entry: Entry, now: float) -> None:
+    def dumped(self, entry: ConntrackEntry, now: float) -> None:
         key = entry[:3]
-        flow = self._unanswered.get(key) or self._lively.get(key)
+        flow = self._unanswered.get(key) or self._active.get(key)
         if flow is None:
             self._adopt(key, entry, now)
             return
         flow.seen = now
         self._note_answer(key, flow, entry, now)
         if entry.src_packets != UNKNOWN and self._count(flow, entry, now):
-            self._enliven(key, flow)
+            self._mark_active(key, flow)
 
     def sweep(self, unseen_since: float, now: float) -> None:
         """Ends the flows that left the table unannounced."""
-        flows = chain(self._unanswered.items(), self._lively.items())
+        flows = chain(self._unanswered.items(), self._active.items())
         gone = (each for each in flows if each[1].seen < unseen_since)
-        for key, flow in list(islice(gone, _MOST_SWEPT)):
+        for key, flow in list(islice(gone, _MAX_SWEPT)):
             self._pop(key)
             self._end(flow, now)
 
-    def _new_flow(self, entry: Entry, now: float) -> Flow:
-        self.watchful_until = now + _WATCH_SECONDS
-        flow = Flow(
+    def _new_flow(self, entry: ConntrackEntry, now: float) -> TrackedFlow:
+        self.frequent_dumps_until = now + _WATCH_SECONDS
+        flow = TrackedFlow(
             next(self._ids), entry, now, now, now, now, is_midstream(entry), sender_in(entry.labels)
         )
         flow.schedule(now)
         return flow
 
-    def _adopt(self, key: _Key, entry: Entry, now: float) -> None:
+    def _adopt(self, key: _Key, entry: ConntrackEntry, now: float) -> None:
         """A flow that began unseen counts from now, as its past would look like one burst."""
         is_open = entry.status & ASSURED and entry.tcp_state < TIME_WAIT
-        is_wanted = _packets(entry) >= _MANY_PACKETS or (
-            is_open and len(self._lively) < MOST_LIVELY
-        )
+        is_wanted = _packets(entry) >= _MANY_PACKETS or (is_open and len(self._active) < MAX_ACTIVE)
         if is_wanted and entry.src_packets != UNKNOWN and not _is_loopback(entry):
             flow = self._new_flow(entry, now)
             flow.baseline, flow.counted = entry, now
             if flow.is_answered_in(entry):
                 flow.mark_answered()
             _postpone(flow)
-            self._enliven(key, flow)
+            self._mark_active(key, flow)
 
-    def _note_answer(self, key: _Key, flow: Flow, entry: Entry, now: float) -> None:
+    def _note_answer(self, key: _Key, flow: TrackedFlow, entry: ConntrackEntry, now: float) -> None:
         if flow.answered or not flow.is_answered_in(entry):
             return
         flow.mark_answered()
-        self._enliven(key, flow)
+        self._mark_active(key, flow)
         if flow.reported:
             self._rows.append(flow.notice(Phase.UPDATE, now))
         else:
             _postpone(flow)
 
-    def _count(self, flow: Flow, entry: Entry, now: float) -> bool:
+    def _count(self, flow: TrackedFlow, entry: ConntrackEntry, now: float) -> bool:
         """Takes a dump's counters, and reports them if they are due. True if the flow moved."""
         if flow.counted is None:
             # The packets that opened it may have been its last.
@@ -141,7 +151,7 @@ class Tracker:
         is_connected = entry.protocol == TCP and flow.answered
         is_flood = not is_connected and packets > FLOOD_PACKET_RATE * seconds
         if is_flood:
-            self.watchful_until = now + _WATCH_SECONDS
+            self.frequent_dumps_until = now + _WATCH_SECONDS
         flow.entry, flow.counted = entry, now
         flow.unreported_packets |= packets > 0
         # A connection's close is an event, which gave the time better than a dump can.
@@ -155,18 +165,20 @@ class Tracker:
             self._rows.append(flow.account(Phase.UPDATE, now))
         return is_moving
 
-    def _end(self, flow: Flow, now: float) -> None:
+    def _end(self, flow: TrackedFlow, now: float) -> None:
         if flow.reported or flow.baseline is None or flow.unreported_packets:
             self._rows.append(flow.account(Phase.END, now))
 
-    def _enliven(self, key: _Key, flow: Flow) -> None:
+    def _mark_active(self, key: _Key, flow: TrackedFlow) -> None:
         self._pop(key)
-        self._keep(self._lively, key, flow, MOST_LIVELY)
+        self._keep(self._active, key, flow, MAX_ACTIVE)
 
-    def _pop(self, key: _Key) -> Flow | None:
-        return self._unanswered.pop(key, None) or self._lively.pop(key, None)
+    def _pop(self, key: _Key) -> TrackedFlow | None:
+        return self._unanswered.pop(key, None) or self._active.pop(key, None)
 
-    def _keep(self, flows: OrderedDict[_Key, Flow], key: _Key, flow: Flow, most: int) -> None:
+    def _keep(
+        self, flows: OrderedDict[_Key, TrackedFlow], key: _Key, flow: TrackedFlow, most: int
+    ) -> None:
         flows[key] = flow
         if len(flows) > most:
             # All that came in on an uplink counts as one sender's.
@@ -177,15 +189,15 @@ class Tracker:
                 self.forgotten += 1
 
 
-def _postpone(flow: Flow) -> None:
+def _postpone(flow: TrackedFlow) -> None:
     """Old flows are met all at once, and would look like a burst if they were reported so."""
-    flow.due = flow.start + 1 + flow.entry.id % REPORT_EVERY
+    flow.due = flow.start + 1 + flow.entry.id % REPORT_INTERVAL
 
 
-def _packets(entry: Entry) -> int:
+def _packets(entry: ConntrackEntry) -> int:
     return entry.src_packets + entry.dst_packets
 
 
-def _is_loopback(entry: Entry) -> bool:
+def _is_loopback(entry: ConntrackEntry) -> bool:
     src = entry.src
     return src == entry.dst or (src[0] == 127 if len(src) == 4 else src == _LOOPBACK6)

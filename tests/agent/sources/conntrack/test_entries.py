@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from fogward_agent.firewall.labels import is_forged
 from fogward_agent.netlink.messages import messages
-from fogward_agent.sources.conntrack.entries import Entry, parse_entry
+from fogward_agent.sources.conntrack.entries import ConntrackEntry, parse_entry
 from fogward_core.base.flows import ICMP, ICMPV6, TCP, UDP, UNKNOWN
 from fogward_core.errors import InputError
 
@@ -70,16 +70,18 @@ def entries(draw):
     fields = draw(st.tuples(word, host, host, st.just(protocol), port, port, word, byte, byte))
     labels = draw(st.just(b"") | st.binary(min_size=16, max_size=16))
     counters = draw(st.just(()) | st.tuples(*[st.integers(0, 2**53)] * 4))
-    return translated(Entry(*fields, labels, b"", 0, b"", 0, *counters))
+    return translated(ConntrackEntry(*fields, labels, b"", 0, b"", 0, *counters))
 
 
 @pytest.mark.parametrize(
     "entry",
     [
-        Entry(1, A4, B4, TCP, 40000, 443, 0xE, 3, 8, b"", b"", 0, b"", 0, 10, 900, 12, 2**40),
-        Entry(2, A6, B6, UDP, 5353, 53, 0x8),
-        Entry(3, A4, B4, ICMP, 8, 0),
-        Entry(4, A6, B6, ICMPV6, 128, 1),
+        ConntrackEntry(
+            1, A4, B4, TCP, 40000, 443, 0xE, 3, 8, b"", b"", 0, b"", 0, 10, 900, 12, 2**40
+        ),
+        ConntrackEntry(2, A6, B6, UDP, 5353, 53, 0x8),
+        ConntrackEntry(3, A4, B4, ICMP, 8, 0),
+        ConntrackEntry(4, A6, B6, ICMPV6, 128, 1),
     ],
 )
 def test_an_entry_holds_the_initiator_and_whoever_answers(entry):
@@ -90,7 +92,7 @@ def test_an_entry_holds_the_initiator_and_whoever_answers(entry):
     ("bits", "forged"), [(2**127, True), (2**128 - 1, True), (2**127 - 1, False)]
 )
 def test_only_our_label_means_forged(bits, forged):
-    entry = Entry(1, A4, B4, UDP, labels=bits.to_bytes(16, sys.byteorder))
+    entry = ConntrackEntry(1, A4, B4, UDP, labels=bits.to_bytes(16, sys.byteorder))
     assert is_forged(parse_entry(encode(entry)).labels) is forged
 
 

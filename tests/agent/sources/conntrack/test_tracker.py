@@ -16,23 +16,23 @@ from fogward_agent.sources.conntrack.entries import (
     LIBERAL,
     SEEN_REPLY,
     TIME_WAIT,
-    Entry,
+    ConntrackEntry,
 )
 from fogward_agent.sources.conntrack.schedule import is_dump_due
-from fogward_agent.sources.conntrack.tracker import MOST_LIVELY, MOST_UNANSWERED, Tracker
+from fogward_agent.sources.conntrack.tracker import MAX_ACTIVE, MAX_UNANSWERED, FlowTracker
 from fogward_core.base.addresses import format_address
 from fogward_core.base.flows import TCP, UDP, UNKNOWN, Phase
 
 DEVICE, SERVER = bytes([10, 0, 0, 1]), bytes([203, 0, 113, 1])
 EPOCH = 1.7e9
-SYN = Entry(1, DEVICE, SERVER, TCP, 40000, 443, tcp_state=1)
+SYN = ConntrackEntry(1, DEVICE, SERVER, TCP, 40000, 443, tcp_state=1)
 CONNECTED = SYN._replace(status=SEEN_REPLY | ASSURED, tcp_state=ESTABLISHED)
-DATAGRAM = Entry(2, DEVICE, SERVER, UDP, 40000, 53)
+DATAGRAM = ConntrackEntry(2, DEVICE, SERVER, UDP, 40000, 53)
 ANSWERED = DATAGRAM._replace(status=SEEN_REPLY)
 
 
 def counted(entry, sent, received=0):
-    return Entry(*entry[:-4], sent, 100 * sent, received, 100 * received)
+    return ConntrackEntry(*entry[:-4], sent, 100 * sent, received, 100 * received)
 
 
 def reports(tracker, now=0.0):
@@ -41,7 +41,7 @@ def reports(tracker, now=0.0):
 
 @pytest.fixture
 def tracker():
-    return Tracker(first_id=100)
+    return FlowTracker(first_id=100)
 
 
 def connect(tracker):
@@ -55,7 +55,7 @@ def test_a_download_is_reported_at_growing_ages_however_fast(tracker):
     for second in range(200):
         tracker.dumped(counted(CONNECTED, 9000 * second + 3, 9000 * second + 2), second + 0.5)
     assert reports(tracker).duration.tolist() == [1.5, 10.5, 30.5, 60.5, 120.5, 180.5]
-    assert tracker.watchful_until < 5
+    assert tracker.frequent_dumps_until < 5
 
 
 def test_a_connection_held_open_is_reported_once_and_then_when_it_stirs(tracker):
@@ -86,7 +86,7 @@ def test_a_quiet_flow_that_turns_to_a_flood_is_reported_at_every_dump(tracker):
     for second in range(1, 20):
         tracker.dumped(counted(DATAGRAM, 1 + 5000 * max(second - 15, 0)), second)
     assert reports(tracker).duration.tolist() == [0, 16, 17, 18, 19]
-    assert tracker.watchful_until > 20
+    assert tracker.frequent_dumps_until > 20
 
 
 @pytest.mark.parametrize(
@@ -126,7 +126,7 @@ def test_old_flows_come_in_over_a_minute_without_their_past_and_idle_ones_never(
     [(443, 40000, True), (1883, 2000, True), (7000, 50000, True), (40000, 443, False)],
 )
 def test_a_connection_met_midstream_is_the_clients(tracker, src_port, dst_port, turned):
-    met = Entry(1, SERVER, DEVICE, TCP, src_port, dst_port, 0, ESTABLISHED, LIBERAL)
+    met = ConntrackEntry(1, SERVER, DEVICE, TCP, src_port, dst_port, 0, ESTABLISHED, LIBERAL)
     tracker.opened(met, 0)
     tracker.changed(met._replace(status=SEEN_REPLY), 0.1)
     assert not reports(tracker, 1)
@@ -157,12 +157,12 @@ def test_a_flow_that_left_the_table_unannounced_is_ended(tracker):
 def test_a_syn_flood_is_bounded_and_hides_neither_a_connection_nor_another_flood(tracker):
     connect(tracker)
     tracker.opened(DATAGRAM, 0)
-    flood = [SYN._replace(id=10 + number) for number in range(2 * MOST_UNANSWERED)]
+    flood = [SYN._replace(id=10 + number) for number in range(2 * MAX_UNANSWERED)]
     for entry in flood:
         tracker.opened(entry, 0)
     for entry in flood:
         tracker.dumped(counted(entry, 1), 1)
-    assert len(tracker) <= MOST_UNANSWERED + 1
+    assert len(tracker) <= MAX_UNANSWERED + 1
     assert len(tracker) + tracker.forgotten == len(flood) + 2
     assert len(reports(tracker)) == len(flood) + 1
 
@@ -177,7 +177,7 @@ def test_a_flood_displaces_no_flow_of_another_sender(tracker):
         return (1 << HAS_MAC_BIT | mac << LOWEST_MAC_BIT).to_bytes(16, sys.byteorder)
 
     tracker.opened(DATAGRAM._replace(labels=from_mac(0x020000000010)), 0)
-    for number in range(2 * MOST_UNANSWERED):
+    for number in range(2 * MAX_UNANSWERED):
         tracker.opened(SYN._replace(id=10 + number, labels=from_mac(0x020000000020)), 0)
     reports(tracker)
     tracker.closed(counted(DATAGRAM, 1), 1)
@@ -200,9 +200,9 @@ def test_a_large_table_is_read_at_the_pace_of_the_traffic(cost, waited, packets,
 
 
 def test_a_table_larger_than_the_tracker_pushes_nothing_out(tracker):
-    for number in range(MOST_LIVELY + 100):
+    for number in range(MAX_ACTIVE + 100):
         tracker.dumped(counted(CONNECTED._replace(id=number), 5, 5), 0)
-    assert (len(tracker), tracker.forgotten) == (MOST_LIVELY, 0)
+    assert (len(tracker), tracker.forgotten) == (MAX_ACTIVE, 0)
 
 
 NEWS = st.tuples(
@@ -217,7 +217,7 @@ NEWS = st.tuples(
 @settings(deadline=None)
 @given(st.lists(NEWS, max_size=30))
 def test_any_news_and_any_steps_of_the_date_make_valid_reports(news):
-    tracker, now, lasted, ended = Tracker(first_id=0), 0.0, {}, set()
+    tracker, now, lasted, ended = FlowTracker(first_id=0), 0.0, {}, set()
     for what, entry, packets, pause, date in news:
         now += pause
         getattr(tracker, what)(counted(entry, packets), now)

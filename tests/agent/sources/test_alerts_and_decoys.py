@@ -10,9 +10,9 @@ import pytest
 from fogward_agent.config.loading import load_settings
 from fogward_agent.runtime.metrics import Metrics
 from fogward_agent.runtime.problems import Problems
-from fogward_agent.sources.decoys import MOST_A_SECOND, serve_decoys
-from fogward_agent.sources.intake import Intake
-from fogward_agent.sources.queue import Inbox
+from fogward_agent.sources.decoys import MAX_CONNECTIONS_PER_SECOND, serve_decoys
+from fogward_agent.sources.queue import FlowQueue
+from fogward_agent.sources.source import Source
 from fogward_core.errors import InputError
 from fogward_core.node import Node
 from tests.eve_alerts import alert, stamp
@@ -94,7 +94,7 @@ def test_bad_decoy_settings_are_refused(flags, why):
 
 class Decoy:
     def __init__(self, port, interface="lo"):
-        self.intake = Intake("decoys", Inbox(16, 2**16), Metrics("n", "pooled"))
+        self.intake = Source("decoys", FlowQueue(16, 2**16), Metrics("n", "pooled"))
         self.claims = Node("n", Opinionated()).claims
         self.problems = Problems()
         self.serving = serve_decoys([port], [interface], self.claims, self.intake, self.problems)
@@ -120,7 +120,7 @@ async def test_a_decoy_says_nothing_and_takes_a_flood_at_its_own_pace():
         clients = [socket.create_connection(("127.0.0.1", port), 5) for _ in range(count)]
         began = time.monotonic()
         await asyncio.sleep(0.1)
-        assert decoy.intake.read <= 1 + MOST_A_SECOND * (time.monotonic() - began)
+        assert decoy.intake.read <= 1 + MAX_CONNECTIONS_PER_SECOND * (time.monotonic() - began)
         await until(lambda: decoy.intake.read == count)
     assert len(decoy.claims) == count
     for client in clients:

@@ -6,15 +6,15 @@ import time
 
 from fogward_agent.runtime.logs import Complaints
 from fogward_agent.runtime.metrics import Metrics
-from fogward_agent.sources.queue import Arrival, Inbox, Reports
+from fogward_agent.sources.queue import FlowQueue, QueuedFlows, QueueItem
 from fogward_core.base.flows import FlowBatch
 
 QUEUE_IS_FULL = "the queue is full; see queue_flows and queue_bytes"
 _ROOM_POLL_SECONDS = 0.005
 
 
-class Intake:
-    def __init__(self, name: str, inbox: Inbox, metrics: Metrics) -> None:
+class Source:
+    def __init__(self, name: str, inbox: FlowQueue, metrics: Metrics) -> None:
         self.name = name
         self.note = ""  # what the source is waiting for, if anything; the operator sees it
         self.read = self.skipped = self.lost = 0
@@ -48,7 +48,7 @@ class Intake:
         """Never waits. What the queue has to shed is counted as lost."""
         if len(flows):
             self.count_read(len(flows))
-            reports = Reports(flows, time.monotonic(), seen_here=seen_here)
+            reports = QueuedFlows(flows, time.monotonic(), seen_here=seen_here)
             self._inbox.offer(self.name, reports, self._shed)
 
     async def room(self) -> None:
@@ -57,8 +57,8 @@ class Intake:
         while self._inbox.has_waiting(self.name):  # noqa: ASYNC110
             await asyncio.sleep(_ROOM_POLL_SECONDS)
 
-    def count_shed(self, arrival: Arrival) -> None:
-        reports = len(arrival.flows) if isinstance(arrival, Reports) else 0
+    def count_shed(self, arrival: QueueItem) -> None:
+        reports = len(arrival.flows) if isinstance(arrival, QueuedFlows) else 0
         self._metrics.reports_shed.inc(reports)
         self.count_lost(reports)
 
@@ -72,6 +72,6 @@ class Intake:
         self.count_lost(count)
         self._complaints.warn(f"{self.name} lost records", why)
 
-    def _shed(self, arrival: Arrival) -> None:
+    def _shed(self, arrival: QueueItem) -> None:
         self.count_shed(arrival)
         self._complaints.warn(f"{self.name} lost records", QUEUE_IS_FULL)

@@ -12,7 +12,7 @@ import numpy as np
 from fogward_agent.firewall.stealth_probes import GROUP, MAX_A_SECOND
 from fogward_agent.netlink import messages, nflog
 from fogward_agent.runtime.readiness import readable
-from fogward_agent.sources.intake import Intake
+from fogward_agent.sources.source import Source
 from fogward_core.base.addresses import ADDRESS
 from fogward_core.base.flows import FlowBatch, Phase
 from fogward_core.errors import InputError
@@ -27,7 +27,7 @@ _HEADER_BYTES = 256
 _RAW_IP = 101  # as pcap numbers its link types
 
 
-async def read_probes(intake: Intake) -> None:
+async def read_probes(intake: Source) -> None:
     with messages.connect(messages.NETFILTER) as link:
         try:
             nflog.command(link, GROUP, nflog.BIND)

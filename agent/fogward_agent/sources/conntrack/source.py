@@ -16,11 +16,11 @@ from fogward_agent.firewall.labels import is_forged
 from fogward_agent.firewall.queries import packets_counted
 from fogward_agent.netlink import conntrack, messages
 from fogward_agent.runtime.readiness import readable
-from fogward_agent.sources.conntrack.entries import Entry, parse_entry
-from fogward_agent.sources.conntrack.probes import read_probes
+from fogward_agent.sources.conntrack.entries import ConntrackEntry, parse_entry
 from fogward_agent.sources.conntrack.schedule import DUMP_SECONDS, is_dump_due, packets_passed
-from fogward_agent.sources.conntrack.tracker import Tracker
-from fogward_agent.sources.intake import Intake
+from fogward_agent.sources.conntrack.stealth_probes import read_probes
+from fogward_agent.sources.conntrack.tracker import FlowTracker
+from fogward_agent.sources.source import Source
 from fogward_core.errors import InputError
 from fogward_proto.runtime.tasks import background
 
@@ -28,11 +28,11 @@ log = logging.getLogger(__name__)
 
 BATCH_SECONDS = 0.03
 
-_MOST_A_TURN = 1024  # messages, after which the rest of the agent has the loop
+_MAX_MESSAGES_PER_TURN = 1024  # messages, after which the rest of the agent has the loop
 
 
 @asynccontextmanager
-async def read_conntrack(intake: Intake) -> AsyncIterator[None]:
+async def read_conntrack(intake: Source) -> AsyncIterator[None]:
     """The kernel tracks connections only while some firewall rule uses `ct` or NAT."""
     with conntrack.subscribe() as events:
         reader = _Reader(events, intake)
@@ -43,10 +43,10 @@ async def read_conntrack(intake: Intake) -> AsyncIterator[None]:
 
 
 class _Reader:
-    def __init__(self, events: socket.socket, intake: Intake) -> None:
+    def __init__(self, events: socket.socket, intake: Source) -> None:
         self._events = events
         self._intake = intake
-        self._tracker = Tracker(first_id=secrets.randbits(63))
+        self._tracker = FlowTracker(first_id=secrets.randbits(63))
         self._dropped = self._unannounced = 0
 
     def switch_on(self) -> None:
@@ -86,7 +86,7 @@ class _Reader:
             self.switch_on()
             self._count_unannounced()
             now, packets = time.monotonic(), abs(packets_passed() - packets_before)
-            if is_dump_due(cost, now - began, packets, now <= self._tracker.watchful_until):
+            if is_dump_due(cost, now - began, packets, now <= self._tracker.frequent_dumps_until):
                 return
 
     def _count_unannounced(self) -> None:
@@ -98,7 +98,7 @@ class _Reader:
     def _read_events(self) -> bool:
         """True if more may be waiting."""
         tracker, now, more = self._tracker, time.monotonic(), True
-        for _ in range(_MOST_A_TURN):
+        for _ in range(_MAX_MESSAGES_PER_TURN):
             try:
                 for kind, flags, payload in messages.messages(
                     self._events.recv(messages.LONGEST_DATAGRAM)
@@ -123,7 +123,7 @@ class _Reader:
         self._hand_over()
         return more
 
-    def _open(self, entry: Entry, now: float) -> None:
+    def _open(self, entry: ConntrackEntry, now: float) -> None:
         """The tracker ignores the later events of a flow that it was not told of."""
         if not is_forged(entry.labels):
             self._tracker.opened(entry, now)
@@ -137,7 +137,7 @@ class _Reader:
         table, cost = conntrack.dump(), 0.0
         while True:
             began = time.thread_time()
-            part, now = list(islice(table, _MOST_A_TURN)), time.monotonic()
+            part, now = list(islice(table, _MAX_MESSAGES_PER_TURN)), time.monotonic()
             for _, _, payload in part:
                 try:
                     if not is_forged((entry := parse_entry(payload)).labels):
@@ -146,7 +146,7 @@ class _Reader:
                     self._intake.skip(1, error)
             self._hand_over()
             cost += time.thread_time() - began
-            if len(part) < _MOST_A_TURN:
+            if len(part) < _MAX_MESSAGES_PER_TURN:
                 return cost
             await asyncio.sleep(0)
 
