@@ -24,22 +24,21 @@ from fogward_agent.runtime.metrics import Metrics
 from fogward_agent.runtime.stopping import StopRequest
 from fogward_agent.runtime.watchdog import report_to_systemd
 from fogward_agent.site.monitor import Surroundings
-from fogward_agent.sources.decoys import serve_decoys
 from fogward_agent.sources.queue import MIN_BYTES, MIN_FLOWS, FlowQueue
-from fogward_agent.sources.registry import open_sources
-from fogward_agent.sources.source import Source
+from fogward_agent.sources.registry import make_sources
+from fogward_agent.sources.source import SourceContext
 from fogward_agent.store.opening import open_store
 from fogward_core.detectors.protocols import Averaging
 from fogward_core.errors import InputError
-from fogward_proto.mqtt.broker import Broker, split_url
 
 log = logging.getLogger(__name__)
 
 
 async def run_agent(settings: Settings, stop: StopRequest) -> None:
-    """Returns after a clean stop. If a part that guards fails, all stop and its error is raised.
+    """Runs an agent until it is told to stop.
 
-    The other parts run under `problems`, which reports their failures and starts them again.
+    If a part that guards fails, all stop and its error is raised. The other parts run under
+    `problems`, which reports their failures and starts them again.
     """
     if spare_socket(settings.state_dir):  # the folder's lock needs a folder
         raise InputError(f"another agent is using state_dir {settings.state_dir}")
@@ -56,26 +55,18 @@ async def run_agent(settings: Settings, stop: StopRequest) -> None:
         from fogward_agent.learning.privacy.setup import privacy_for
 
         node.detector.privacy = privacy_for(settings, metrics)
-    inbox = FlowQueue(max(settings.queue_flows, MIN_FLOWS), max(settings.queue_bytes, MIN_BYTES))
-    intakes: list[Source] = []
-
-    def intake_for(source: str) -> Source:
-        intakes.append(Source(source, inbox, metrics))
-        return intakes[-1]
-
-    mqtt = None
-    if settings.broker and (keyring or not split_url(settings.broker)[1]):
-        from fogward_agent.sources.mqtt import MqttSource
-
-        latest = (lambda: keyring.identity) if keyring else None
-        broker = Broker.parse(settings.broker, identity, latest)
-        mqtt = MqttSource(node.name, broker, inbox, intake_for("mqtt"), metrics)
+    queue = FlowQueue(max(settings.queue_flows, MIN_FLOWS), max(settings.queue_bytes, MIN_BYTES))
+    sources = make_sources(SourceContext(settings, node, queue, metrics, keyring))
     transition: str | None = "starting"
 
     def why_not_ready() -> str | None:
-        linked = not settings.broker or (mqtt and mqtt.link.connected)
+        linked = not settings.broker or any(each.reaches_broker for each in sources)
         unlinked = None if linked else "no link to the broker"
         return transition or guard.firewall_problem or unlinked
+
+    def announce(event: str) -> None:
+        for source in sources:
+            source.announce(event)
 
     async with AsyncExitStack() as stack:
         start = stack.enter_async_context
@@ -90,19 +81,16 @@ async def run_agent(settings: Settings, stop: StopRequest) -> None:
         await start(trainer.running())
         http = partial(serve_http, settings.http_listen, metrics.registry, why_not_ready)
         await start(problems.retrying("http_listen", http))
-        guard = Guard(
-            node, surroundings, keeper, settings, metrics, mqtt.announce if mqtt else None
-        )
+        guard = Guard(node, surroundings, keeper, settings, metrics, announce)
         await start(guard.running())
-        is_live = settings.reads_conntrack or bool(settings.netflow_listen)
-        pipeline = VerdictLoop(node, inbox, guard, keeper, metrics, is_live)
+        is_live = any(each.is_live for each in sources)
+        pipeline = VerdictLoop(node, queue, guard, keeper, metrics, is_live)
         await start(pipeline.running())
-        if mqtt:
-            await start(problems.retrying("mqtt", lambda: mqtt.link))
-        await start(open_sources(settings, intake_for, node.claims, problems))
+        for source in sources:
+            await start(source.running())
         await start(deployer.running(keeper))
         gossip = Gossip(node, keyring, settings, metrics) if keyring and settings.gossips else None
-        control = ControlServer(guard, deployer, intakes, gossip, keyring, settings, metrics)
+        control = ControlServer(guard, deployer, sources, gossip, keyring, settings, metrics)
         await start(problems.retrying(SOCKET_FILE, control.locally))
         if gossip:
             deployer.listeners.append(lambda: gossip.gossiper.speak_for(node.basis, node.ledger))
@@ -115,16 +103,13 @@ async def run_agent(settings: Settings, stop: StopRequest) -> None:
             member = settings.aggregator, settings.secure_aggregation, node.detector
             attend = partial(attend_rounds, *member, trainer, keyring, metrics)
             await start(problems.looping("aggregator", attend))
-        if ports := settings.decoy_ports:
-            interfaces, intake = settings.decoy_interfaces, intake_for("decoys")
-            await start(serve_decoys(ports, interfaces, node.claims, intake, problems))
         await start(report_to_systemd())
 
         gc.freeze()  # or a full collection walks every module, while verdicts wait
         transition = None
-        sources = ", ".join(intake.name for intake in intakes) or "no source"
+        names = ", ".join(each.name for each in sources) or "no source"
         log.info("%s is running %s, with state in %s", node.name, deployer, settings.state_dir)
-        log.info("reading %s, in %s mode", sources, guard.mode)
+        log.info("reading %s, in %s mode", names, guard.mode)
         await stop.wait()
         transition = "stopping"
         pipeline.drain()  # while the link can still carry the verdicts

@@ -1,4 +1,4 @@
-"""Feeds the node what has arrived, and reports what comes of it."""
+"""The way from the queue through the node to the guard."""
 
 import asyncio
 import logging
@@ -27,26 +27,30 @@ REST_SECONDS = 0.005  # after catching up, so that a trickle is not judged one m
 
 
 class VerdictLoop:
+    """Feeds the node the flows and labels that wait in the queue, and passes on what it decides.
+
+    A batch has a fixed cost, so all that waits is judged at once.
+    """
+
     def __init__(
         self,
         node: Node,
-        inbox: FlowQueue,
+        queue: FlowQueue,
         guard: Guard,
         keeper: Keeper,
         metrics: Metrics,
         has_live_source: bool,
     ) -> None:
-        """A live source stamps its flows by this host's clock, as conntrack does."""
         self._has_live_source = has_live_source
         self._node = node
-        self._inbox = inbox
+        self._queue = queue
         self._keeper = keeper
         self._metrics = metrics
         self._guard = guard
         self._drift_alarms = node.detector.drift_alarms
         self._complaints = Complaints(logging.getLogger(__name__), quiet_seconds=60)
-        metrics.queue_flows.set_function(lambda: inbox.flows)
-        metrics.queue_bytes.set_function(lambda: inbox.bytes)
+        metrics.queue_flows.set_function(lambda: queue.flows)
+        metrics.queue_bytes.set_function(lambda: queue.bytes)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -55,30 +59,29 @@ class VerdictLoop:
         self.drain()
 
     def drain(self) -> None:
-        while self._inbox:
+        while self._queue:
             self._step()
 
     async def _work(self) -> None:
         while True:
-            await self._inbox.filled.wait()
+            await self._queue.filled.wait()
             await self._gather()
             self._step()
-            if not self._inbox:
+            if not self._queue:
                 await asyncio.sleep(REST_SECONDS)
 
     async def _gather(self) -> None:
-        """Let in what already waits in the socket, which yields one message a turn of the loop."""
+        """Lets in what already waits in a socket, which yields one message a turn of the loop."""
         deadline = time.monotonic() + GATHER_SECONDS
-        seen = 0
-        inbox = self._inbox
-        while inbox.bytes > seen and time.monotonic() < deadline:
-            seen = inbox.bytes
+        queue, seen = self._queue, 0
+        while queue.bytes > seen and time.monotonic() < deadline:
+            seen = queue.bytes
             for _ in range(2):  # a turn runs this task before it reads
                 await asyncio.sleep(0)
 
     def _step(self) -> None:
         deep = deciding if isinstance(deciding := self._node.deciding, Pretrained) else None
-        arrivals = self._inbox.take(DEEP_MERGE_BYTES if deep else MERGE_BYTES)
+        arrivals = self._queue.take(DEEP_MERGE_BYTES if deep else MERGE_BYTES)
         reports: dict[bool, list[QueuedFlows]] = {False: [], True: []}
         for each in arrivals:
             if isinstance(each, QueuedFlows):

@@ -9,12 +9,11 @@ from pathlib import Path
 import pytest
 import yaml
 
-from fogward_agent.runtime.metrics import Metrics
-from fogward_agent.sources.queue import FlowQueue
-from fogward_agent.sources.source import Source
+from fogward_agent.sources.registry import make_sources
 from fogward_aggregator.metrics import Metrics as AggregatorMetrics
 from fogward_generator.metrics import _metrics as generator_metrics
 from fogward_generator.scoring import Scoreboard
+from tests.agent.sources.context import context
 from tests.deploy.panels import PANELS, TARGETS
 
 ROOT = Path(__file__).parents[2]
@@ -35,9 +34,9 @@ class ScoredBoard(Scoreboard):
 @pytest.fixture(scope="module")
 def exported():
     """Each metric's labels, and each label's values."""
-    agent = Metrics("a", "pooled")
-    for source in ("mqtt", "decoys"):
-        Source(source, FlowQueue(1, 1), agent)
+    made = context(broker="mqtt://127.0.0.1", decoy_ports=[2323], conntrack=False)
+    make_sources(made)
+    agent = made.metrics
     found = {}
     for family in (
         *agent.registry.collect(),

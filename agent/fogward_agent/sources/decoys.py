@@ -1,4 +1,4 @@
-"""Ports that offer nothing, so that whoever completes a connection to one was prying."""
+"""Decoy ports: they offer nothing, so no honest device connects to one."""
 
 import asyncio
 import logging
@@ -11,57 +11,73 @@ from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextma
 from functools import partial
 
 from fogward_agent.netlink import links
-from fogward_agent.runtime.problems import Problems
 from fogward_agent.runtime.readiness import readable
-from fogward_agent.sources.source import Source
+from fogward_agent.sources.source import Source, SourceContext
 from fogward_core.base.addresses import PRIVATE_RANGES, parse_network
 from fogward_core.base.flows import TCP
 from fogward_core.base.teachers import Teacher
 from fogward_core.errors import InputError
-from fogward_core.labels.untrusted import Claim, Claims
+from fogward_core.labels.untrusted import Claim
 from fogward_proto.runtime.tasks import background
 
 log = logging.getLogger(__name__)
 
-MAX_CONNECTIONS_PER_SECOND = (
-    200  # over all ports; further connections wait in the kernel, or are not answered
-)
+MAX_CONNECTIONS_PER_SECOND = 200  # over all ports; further ones wait in the kernel
 BACKLOG = 64
 _RESET_ON_CLOSE = struct.pack("ii", 1, 0)  # a struct linger; no closing state is left behind
 
 
-@asynccontextmanager
-async def serve_decoys(
-    ports: Sequence[int],
-    interfaces: Sequence[str],
-    claims: Claims,
-    intake: Source,
-    problems: Problems,
-) -> AsyncIterator[None]:
-    """A port that cannot be opened costs no other."""
-    ports = sorted(set(ports))
-    opened: dict[int, str] = {}  # where each listens
+class DecoySource(Source):
+    """Listens on `decoy_ports`, and labels each completed connection as an attack."""
+
+    name = "decoys"
+
+    def __init__(self, context: SourceContext) -> None:
+        super().__init__(context)
+        self._ports = sorted(set(context.settings.decoy_ports))
+        self._interfaces: dict[int, str] = {}  # on which each open port listens
 
     @asynccontextmanager
-    async def serve(port: int) -> AsyncIterator[None]:
-        names = decoy_interfaces(interfaces)
+    async def running(self) -> AsyncIterator[None]:
+        """Each port is a part of its own, so that one which is taken costs no other."""
+        retrying = self.context.metrics.problems.retrying
+        async with AsyncExitStack() as stack:
+            for port in self._ports:
+                await stack.enter_async_context(
+                    retrying(f"decoy port {port}", partial(self._serve, port))
+                )
+            for where in set(self._interfaces.values()):
+                log.info("decoy ports %s on %s", ", ".join(map(str, self._interfaces)), where)
+            yield
+
+    @asynccontextmanager
+    async def _serve(self, port: int) -> AsyncIterator[None]:
+        names = decoy_interfaces(self.context.settings.decoy_interfaces)
         with ExitStack() as stack:
             listeners = [stack.enter_context(decoy_listener(name, port)) for name in names]
-            opened[port] = ", ".join(names)
-            pause = len(ports) * len(listeners) / MAX_CONNECTIONS_PER_SECOND
-            async with background(*(_answer(each, pause, claims, intake) for each in listeners)):
+            self._interfaces[port] = ", ".join(names)
+            pause = len(self._ports) * len(listeners) / MAX_CONNECTIONS_PER_SECOND
+            async with background(*(self._accept(each, pause) for each in listeners)):
                 yield
 
-    async with AsyncExitStack() as running:
-        for port in ports:
-            one = problems.retrying(f"decoy port {port}", partial(serve, port))
-            await running.enter_async_context(one)
-        for where in set(opened.values()):
-            log.info("decoy ports %s on %s", ", ".join(map(str, opened)), where)
-        yield
+    async def _accept(self, listener: socket.socket, pause: float) -> None:
+        while True:
+            await readable(listener.fileno())  # only once a handshake is complete
+            try:
+                connection, (src, src_port, *_) = listener.accept()
+                with connection:
+                    dst, dst_port, *_ = connection.getsockname()
+            except OSError as error:
+                self.lose(1, f"cannot accept a connection: {error.strerror}")
+            else:
+                self.count_read(1)
+                label = Claim(Teacher.DECOY, src, dst, src_port, dst_port, TCP, time.time())
+                self.context.node.claims.add(label, time.monotonic())
+            await asyncio.sleep(pause)
 
 
 def decoy_interfaces(named: Sequence[str]) -> list[str]:
+    """The interfaces to listen on: those named, or else those of the LAN side."""
     if sys.platform != "linux":
         raise InputError("decoy_ports: decoys need Linux")
     present = dict(socket.if_nameindex())
@@ -79,7 +95,7 @@ def decoy_interfaces(named: Sequence[str]) -> list[str]:
 
 @contextmanager
 def decoy_listener(interface: str, port: int) -> Iterator[socket.socket]:
-    """Bound to the interface: an address alone can be reached through any, the uplink too."""
+    """A socket bound to the interface. One bound to an address could be reached by the uplink."""
     family = socket.AF_INET6 if socket.has_dualstack_ipv6() else socket.AF_INET
     with socket.socket(family) as listener:
         try:
@@ -102,7 +118,7 @@ def decoy_listener(interface: str, port: int) -> Iterator[socket.socket]:
 
 
 def _inside_links() -> set[int]:
-    """An uplink that still waits for its lease has no default route, but no such address either."""
+    """The links with a private address and no default route."""
     private = [each for each in map(parse_network, PRIVATE_RANGES) if not each.is_link_local]
     try:
         attached, hops = list(links.attachments()), list(links.hops())
@@ -110,19 +126,3 @@ def _inside_links() -> set[int]:
         return set()
     inside = {each.link for each in attached if any(each.address in net for net in private)}
     return inside - {hop.link for hop in hops if hop.is_default}
-
-
-async def _answer(listener: socket.socket, pause: float, claims: Claims, intake: Source) -> None:
-    while True:
-        await readable(listener.fileno())  # only once a handshake is complete
-        try:
-            connection, (src, src_port, *_) = listener.accept()
-            with connection:
-                dst, dst_port, *_ = connection.getsockname()
-        except OSError as error:
-            intake.lose(1, f"cannot accept a connection: {error.strerror}")
-        else:
-            intake.count_read(1)
-            claim = Claim(Teacher.DECOY, src, dst, src_port, dst_port, TCP, time.time())
-            claims.add(claim, time.monotonic())
-        await asyncio.sleep(pause)

@@ -5,11 +5,14 @@ import os
 import stat
 import time
 from pathlib import Path
+from typing import Self
 
-from fogward_agent.sources.source import Source
-from fogward_agent.sources.suricata_alerts import Alerts
+from fogward_agent.sources.source import Source, SourceContext
+from fogward_core.errors import InputError
 from fogward_core.formats.text.lines import LONGEST_LINE, LineSplitter
 from fogward_core.formats.text.parser import LogParser
+from fogward_core.formats.text.suricata import event_type
+from fogward_core.formats.text.suricata_alerts import read_alert
 
 POLL_SECONDS = 0.1
 LINGER_SECONDS = 60.0  # a writer goes on using a rotated or deleted file until it is told
@@ -17,36 +20,60 @@ _BLOCK_SIZE = 1 << 16  # a few milliseconds of parsing
 _OVERLAP = 1024  # several lines, with times that other content will not repeat
 
 
-async def follow_log(path: Path, intake: Source, alerts: Alerts | None = None) -> None:
-    """Runs until cancelled. What the log holds at the start is history, and is left out."""
-    follower = _Follower(path, intake, alerts)
-    try:
-        while True:
-            if not follower.read_some():
-                await asyncio.sleep(POLL_SECONDS)
-            await intake.room()
-    finally:
-        follower.close()
+class LogSource(Source):
+    """Follows one log of `follow` or `follow_alerts`, and the files that it was rotated to.
 
+    What the log holds at the start is history, and is left out.
+    """
 
-class _Follower:
-    """The file at a path, and those that were there a moment ago."""
+    def __init__(self, context: SourceContext, path: Path) -> None:
+        self.name, self.problem_name, self.path = str(path), f"following {path}", path
+        super().__init__(context)
+        self.reads_flows = path in context.settings.follow
 
-    def __init__(self, path: Path, intake: Source, alerts: Alerts | None) -> None:
-        self._path = path
-        self._intake = intake
-        self._alerts = alerts
+    @classmethod
+    def instances(cls, context: SourceContext) -> list[Self]:
+        paths = dict.fromkeys((*context.settings.follow, *context.settings.follow_alerts))
+        return [cls(context, path) for path in paths]
+
+    async def run(self) -> None:
         self._logs: list[_OpenLog] = []  # oldest first
         self._holds_history = True
+        try:
+            while True:
+                if not self._read_some():
+                    await asyncio.sleep(POLL_SECONDS)
+                await self.drained()
+        finally:
+            for log in self._logs:
+                log.close()
 
-    def read_some(self) -> bool:
-        """Whether there was anything to read."""
+    def take_alerts(self, lines: list[str]) -> dict[int, str]:
+        """Turns Suricata's alerts into labels. Returns why each bad line was left out, by index."""
+        damaged = {}
+        for index, line in enumerate(lines):
+            kind = event_type(line)
+            if kind == "alert":
+                try:
+                    if label := read_alert(line):
+                        self.context.node.claims.add(label, time.monotonic())
+                except InputError as error:
+                    damaged[index] = str(error)
+                else:
+                    if not self.reads_flows:
+                        self.count_read(1)
+            elif not self.reads_flows and kind is None and line.strip():
+                damaged[index] = "not an event of a Suricata EVE log"
+        return damaged
+
+    def _read_some(self) -> bool:
+        """Reads one block, and says whether there was any."""
         current = None
         try:
             current = self._current()
-            self._intake.note = current.note
+            self.note = current.note
         except OSError as error:
-            self._complain(error)
+            self._note_error(error)
             # A file that we may not read yet is as old as it was. Any other is new when it comes.
             self._holds_history &= isinstance(error, PermissionError)
         for log in list(self._logs):
@@ -54,7 +81,7 @@ class _Follower:
                 if log.read_block():
                     return True
             except OSError as error:
-                self._complain(error)
+                self._note_error(error)
             if log is current:
                 log.last_use = time.monotonic()
             elif time.monotonic() - log.last_use > LINGER_SECONDS:
@@ -63,49 +90,44 @@ class _Follower:
                 self._logs.remove(log)
         return False
 
-    def close(self) -> None:
-        for log in self._logs:
-            log.close()
-
     def _current(self) -> "_OpenLog":
-        status = self._path.stat()
+        status = self.path.stat()
         if not stat.S_ISREG(status.st_mode):
             raise OSError("not a regular file")
         for log in self._logs:
             if os.path.samestat(status, log.status):
                 return log
-        log = _OpenLog(self._path, self._intake, self._alerts)
+        log = _OpenLog(self)
         self._logs.append(log)
         if self._holds_history:
             self._holds_history = False
-            log.pass_over_history()
+            log.skip_history()
         return log
 
-    def _complain(self, error: OSError) -> None:
-        self._intake.note = f"cannot read {self._path}: {error.strerror or error}"
+    def _note_error(self, error: OSError) -> None:
+        self.note = f"cannot read {self.path}: {error.strerror or error}"
 
 
 class _OpenLog:
-    def __init__(self, path: Path, intake: Source, alerts: Alerts | None) -> None:
-        self._descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    """One open file of a log, and how far it has been read."""
+
+    def __init__(self, source: LogSource) -> None:
+        self._descriptor = os.open(source.path, os.O_RDONLY | os.O_NONBLOCK)
         self.status = os.fstat(self._descriptor)
         self.last_use = time.monotonic()
-        self._path = path
-        self._intake = intake
-        self._alerts = alerts
-        self._reads_flows = not (alerts and alerts.alone)
+        self._source = source
         self._parser = LogParser()
         self._rewind()
 
     @property
     def note(self) -> str:
-        if not self._reads_flows or self._parser.recognised or not self._parser.refusal:
+        if not self._source.reads_flows or self._parser.recognised or not self._parser.refusal:
             return ""
         expected = "Zeek's conn.log with its header, Zeek JSON or Suricata EVE"
-        return f"{self._path}: {self._parser.refusal}; waiting for {expected}"
+        return f"{self._source.path}: {self._parser.refusal}; waiting for {expected}"
 
-    def pass_over_history(self) -> None:
-        """Learn the format from the first lines, and go on from the last whole one."""
+    def skip_history(self) -> None:
+        """Learns the format from the first lines, and goes on from the last whole one."""
         start = max(self.status.st_size - LONGEST_LINE, 0)
         ending = os.pread(self._descriptor, self.status.st_size - start, start)
         whole_lines = ending[: ending.rfind(b"\n") + 1]
@@ -144,10 +166,10 @@ class _OpenLog:
         self._next_line, self._counted_from_start = 1, True
 
     def _take(self, lines: list[str]) -> None:
-        damaged = self._alerts.take(lines, self._intake) if self._alerts else {}
-        if self._reads_flows:
+        damaged = self._source.take_alerts(lines)
+        if self._source.reads_flows:
             parsed = self._parser.parse(lines)
-            self._intake.offer(parsed.flows)
+            self._source.offer(parsed.flows)
             damaged |= parsed.damaged
         if damaged:
             self._skip(len(damaged), *min(damaged.items()))
@@ -156,4 +178,4 @@ class _OpenLog:
     def _skip(self, count: int, index: int, reason: str) -> None:
         number = self._next_line + index
         place = number if self._counted_from_start else f" new line {number}"
-        self._intake.skip(count, f"{self._path}:{place}: {reason}")
+        self._source.skip(count, f"{self._source.path}:{place}: {reason}")

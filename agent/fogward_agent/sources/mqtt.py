@@ -1,42 +1,43 @@
 """The node's end of MQTT: flows and feedback in, verdicts and sanctions out."""
 
 import json
-import logging
 import secrets
 import time
 from collections.abc import Callable
 from functools import partial
+from typing import Self
 
-from fogward_agent.runtime.logs import Complaints
-from fogward_agent.runtime.metrics import ACTIONS, NUMBERED_KINDS, Metrics
-from fogward_agent.sources.queue import FlowQueue, QueuedFlows, QueueItem
+from fogward_agent.runtime.metrics import ACTIONS, NUMBERED_KINDS
+from fogward_agent.sources.queue import QueuedFlows, QueueItem
 from fogward_agent.sources.sequence_numbers import SequenceTracker
-from fogward_agent.sources.source import QUEUE_IS_FULL, Source
+from fogward_agent.sources.source import QUEUE_IS_FULL, Source, SourceContext
 from fogward_core.arrays import Array
 from fogward_core.base.verdicts import Verdicts
 from fogward_core.errors import InputError
 from fogward_core.formats.messages.json_flows import flows_from_json
 from fogward_core.formats.messages.json_labels import labels_from_json
 from fogward_proto.mqtt import codec
+from fogward_proto.mqtt.broker import Broker, split_url
 from fogward_proto.mqtt.codec import Numbered
-from fogward_proto.mqtt.link import Broker, Link
+from fogward_proto.mqtt.link import Link
 from fogward_proto.runtime.topics import Topics
 
 _Reader = Callable[[bytes], tuple[Numbered | None, QueueItem]]
 
 
-class MqttSource:
-    """Every message that arrives is queued, or counted as refused or lost. `link` runs it."""
+class MqttSource(Source):
+    """Takes flows and feedback from the broker, and publishes verdicts and events there.
 
-    def __init__(
-        self, name: str, broker: Broker, inbox: FlowQueue, intake: Source, metrics: Metrics
-    ) -> None:
-        self._topics = topics = Topics(name)
-        self._inbox = inbox
-        self._intake = intake
-        self._metrics = metrics
-        self._complaints = Complaints(logging.getLogger(__name__))
-        self._numbering = {kind: SequenceTracker() for kind in NUMBERED_KINDS}
+    Every message that arrives is queued, or counted as refused or lost.
+    """
+
+    name = "mqtt"
+
+    def __init__(self, context: SourceContext, broker: Broker) -> None:
+        super().__init__(context)
+        self._topics = topics = Topics(context.node.name)
+        self._metrics = metrics = context.metrics
+        self._sequences = {kind: SequenceTracker() for kind in NUMBERED_KINDS}
         self._next_json_id = 2**63 + secrets.randbits(62)  # far from ids that senders count up
         self._readers: dict[str, tuple[str, _Reader]] = {
             topics.flows: ("flows", self._read_flows),
@@ -44,19 +45,34 @@ class MqttSource:
             topics.feedback: ("feedback", codec.decode_labels),
             topics.feedback_json: ("feedback_json", lambda text: (None, labels_from_json(text))),
         }
-        self.link = Link(
+        self._link = Link(
             broker,
             topics.inputs,
             self._receive,
             on_retained=self._skip_retained,
             on_oversized=self._skip_oversized,
             on_reconnect=metrics.broker_reconnects.inc,
-            on_problem=partial(setattr, intake, "note"),
-            client_id=f"fogward-{name}",
+            on_problem=partial(setattr, self, "note"),
+            client_id=f"fogward-{context.node.name}",
             status_topic=topics.status,
         )
-        metrics.broker_connected.set_function(lambda: self.link.connected)
-        metrics.outbox.set_function(lambda: self.link.pending)
+        metrics.broker_connected.set_function(lambda: self._link.connected)
+        metrics.outbox.set_function(lambda: self._link.pending)
+
+    @classmethod
+    def instances(cls, context: SourceContext) -> list[Self]:
+        """There is none if the broker needs TLS and the node's keys cannot be used."""
+        url, keyring = context.settings.broker or "", context.keyring
+        if keyring:
+            return [cls(context, Broker.parse(url, keyring.identity, lambda: keyring.identity))]
+        return [] if split_url(url)[1] else [cls(context, Broker.parse(url, None, None))]
+
+    def opened(self) -> Link:
+        return self._link
+
+    @property
+    def reaches_broker(self) -> bool:
+        return self._link.connected
 
     def announce(self, event: str) -> None:
         self._publish("sanctions", self._topics.sanctions, event.encode())
@@ -77,12 +93,12 @@ class MqttSource:
             self._refuse(kind, "duplicate", f"batch {numbered.sequence} came before")
             return
         if isinstance(arrival, QueuedFlows) and len(arrival.flows):
-            self._intake.count_read(len(arrival.flows))
-        self._inbox.offer(self._intake.name, arrival, partial(self._shed, kind))
+            self.count_read(len(arrival.flows))
+        self.context.queue.offer(self.name, arrival, partial(self._shed, kind))
 
     def _shed(self, kind: str, arrival: QueueItem) -> None:
         self._lose(kind, "overflow", 1, QUEUE_IS_FULL)
-        self._intake.count_shed(arrival)
+        self._count_shed(arrival)
 
     def _skip_retained(self, topic: str, payload: bytes) -> None:
         self._skip(topic, "retained", "it would come again at every connection")
@@ -97,11 +113,11 @@ class MqttSource:
             self._refuse(kind, reason, detail)
 
     def _is_repeat(self, kind: str, numbered: Numbered) -> bool:
-        place = self._numbering[kind].place(numbered)
-        if place.gap:
-            self._lose(kind, "gap", place.gap, f"{place.gap} before batch {numbered.sequence}")
-        self._metrics.lost.labels(kind, "joined_late").inc(place.joined_late)
-        return place.duplicate
+        found = self._sequences[kind].check(numbered)
+        if found.gap:
+            self._lose(kind, "gap", found.gap, f"{found.gap} before batch {numbered.sequence}")
+        self._metrics.lost.labels(kind, "joined_late").inc(found.joined_late)
+        return found.duplicate
 
     def _read_flows(self, payload: bytes) -> tuple[Numbered, QueuedFlows]:
         arrived = time.monotonic()
@@ -127,14 +143,14 @@ class MqttSource:
         self._publish("verdicts_json", self._topics.verdicts_json, json.dumps(rows).encode())
 
     def _publish(self, kind: str, topic: str, payload: bytes) -> None:
-        if not self.link.publish(topic, payload):
+        if not self._link.publish(topic, payload):
             self._lose(kind, "outbox_full", 1, "the broker is away or too slow")
 
     def _refuse(self, kind: str, reason: str, detail: object) -> None:
         self._metrics.refused.labels(kind, reason).inc()
-        self._intake.count_skipped(1)
-        self._complaints.warn(f"skipped a {kind} message ({reason})", detail)
+        self.count_skipped(1)
+        self._warnings.warn(f"skipped a {kind} message ({reason})", detail)
 
     def _lose(self, kind: str, reason: str, count: int, detail: str) -> None:
         self._metrics.lost.labels(kind, reason).inc(count)
-        self._complaints.warn(f"lost {kind} messages ({reason})", detail)
+        self._warnings.warn(f"lost {kind} messages ({reason})", detail)

@@ -28,6 +28,8 @@ _ARRAY_BYTES = 150  # what an array costs however short, so that tiny messages a
 
 @dataclass(frozen=True, slots=True)
 class QueuedFlows:
+    """A batch of flow reports that waits for its verdicts."""
+
     flows: FlowBatch
     arrived: float  # monotonic seconds
     answer: Callable[[Verdicts], None] | None = None  # of a message, which is never split

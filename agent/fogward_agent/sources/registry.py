@@ -1,34 +1,23 @@
-"""Starts the sources that the settings ask for, apart from MQTT, and imports no others."""
+"""The list of sources. A source's module is imported only if the settings turn it on."""
 
-from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
-from functools import partial
+from collections.abc import Callable
+from pkgutil import resolve_name
 
 from fogward_agent.config.settings import Settings
-from fogward_agent.runtime.problems import Problems
-from fogward_agent.sources.conntrack.source import read_conntrack
-from fogward_agent.sources.source import Source
-from fogward_core.labels.untrusted import Claims
+from fogward_agent.sources.source import Source, SourceContext
+
+# Each source's module and class, and when it runs. They start in this order.
+SOURCES: dict[str, Callable[[Settings], object]] = {
+    "mqtt:MqttSource": lambda settings: settings.broker,
+    "conntrack.source:ConntrackSource": lambda settings: settings.reads_conntrack,
+    "netflow:NetflowSource": lambda settings: settings.netflow_listen,
+    "followed_log:LogSource": lambda settings: settings.follow or settings.follow_alerts,
+    "decoys:DecoySource": lambda settings: settings.decoy_ports,
+}
 
 
-@asynccontextmanager
-async def open_sources(
-    settings: Settings, intake_for: Callable[[str], Source], claims: Claims, problems: Problems
-) -> AsyncIterator[None]:
-    async with AsyncExitStack() as stack:
-        start = stack.enter_async_context
-        if settings.reads_conntrack:
-            await start(read_conntrack(intake_for("conntrack")))
-        if listen := settings.netflow_listen:
-            from fogward_agent.sources.netflow import collect_netflow
-
-            terms = listen, settings.netflow_exporters, intake_for("netflow")
-            await start(problems.retrying("netflow_listen", partial(collect_netflow, *terms)))
-        for path in dict.fromkeys((*settings.follow, *settings.follow_alerts)):
-            from fogward_agent.sources.followed_log import follow_log
-            from fogward_agent.sources.suricata_alerts import Alerts
-
-            alerts = Alerts(claims, alone=path not in settings.follow)
-            follow = partial(follow_log, path, intake_for(str(path)), alerts)
-            await start(problems.looping(f"following {path}", follow))
-        yield
+def make_sources(context: SourceContext) -> list[Source]:
+    """The sources that the settings ask for. None of them is running yet."""
+    wanted = (name for name, is_on in SOURCES.items() if is_on(context.settings))
+    classes: list[type[Source]] = [resolve_name(f"{__package__}.{name}") for name in wanted]
+    return [source for each in classes for source in each.instances(context)]

@@ -2,29 +2,31 @@
 
 from typing import NamedTuple
 
+from cachetools import LRUCache
+
 from fogward_proto.mqtt.codec import Numbered
 
 MAX_STREAMS = 1024
 
 
 class SequenceCheck(NamedTuple):
+    """What a batch's number shows."""
+
     duplicate: bool = False
     gap: int = 0  # batches missing since the stream's previous one
     joined_late: int = 0  # batches before the first that this run of the agent saw
 
 
 class SequenceTracker:
-    """Relies on MQTT keeping a topic's order: a number that does not rise is a repeat."""
+    """Finds lost and repeated batches by their numbers. MQTT keeps a topic's order."""
 
     def __init__(self) -> None:
-        self._latest: dict[int, int] = {}  # by stream, the longest silent first
+        self._latest: LRUCache[int, int] = LRUCache(MAX_STREAMS)  # by stream
 
-    def place(self, numbered: Numbered) -> SequenceCheck:
+    def check(self, numbered: Numbered) -> SequenceCheck:
         stream, sequence = numbered
-        latest = self._latest.pop(stream, None)
+        latest = self._latest.get(stream)
         self._latest[stream] = max(sequence, latest or 0)
-        if len(self._latest) > MAX_STREAMS:
-            del self._latest[next(iter(self._latest))]
         if latest is None:
             return SequenceCheck(joined_late=sequence)
         return (

@@ -1,77 +1,132 @@
-"""What every source is handed: the way into the queue, and its own counters."""
+"""The base class of every source of flows or labels."""
 
 import asyncio
 import logging
 import time
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from typing import Self
 
+from fogward_agent.config.settings import Settings
 from fogward_agent.runtime.logs import Complaints
 from fogward_agent.runtime.metrics import Metrics
 from fogward_agent.sources.queue import FlowQueue, QueuedFlows, QueueItem
 from fogward_core.base.flows import FlowBatch
+from fogward_core.node import Node
+from fogward_proto.pki.keyring import Keyring
+from fogward_proto.runtime.tasks import background
 
 QUEUE_IS_FULL = "the queue is full; see queue_flows and queue_bytes"
-_ROOM_POLL_SECONDS = 0.005
+_DRAIN_POLL_SECONDS = 0.005
+
+
+@dataclass(frozen=True, slots=True)
+class SourceContext:
+    """The parts of the agent that a source may use."""
+
+    settings: Settings
+    node: Node
+    queue: FlowQueue
+    metrics: Metrics
+    keyring: Keyring | None = None
 
 
 class Source:
-    def __init__(self, name: str, inbox: FlowQueue, metrics: Metrics) -> None:
-        self.name = name
+    """Something that brings the agent flows or labels, such as conntrack or a log.
+
+    A subclass sets `name`, and implements `run`, which passes flows to `offer` until it is
+    cancelled. One that must first take a port overrides `opened` instead. This class keeps the
+    counters that `fogward status` and the metrics show, and restarts a source that fails.
+    """
+
+    name: str
+    problem_name = ""  # under which `fogward status` lists its failure, if not its name
+    is_live = False  # whether it stamps its flows by this host's clock
+
+    def __init__(self, context: SourceContext) -> None:
+        self.context = context
         self.note = ""  # what the source is waiting for, if anything; the operator sees it
         self.read = self.skipped = self.lost = 0
         self._last_record: float | None = None
-        self._inbox = inbox
-        self._metrics = metrics
-        self._complaints = Complaints(logging.getLogger(__name__))
+        self._records = context.metrics.source_records
+        self._warnings = Complaints(logging.getLogger(__name__))
         for outcome in ("read", "skipped", "lost"):
-            metrics.source_records.labels(name, outcome)
-        metrics.source_age.labels(name).set_function(lambda: self.age or 0.0)
+            self._records.labels(self.name, outcome)
+        context.metrics.source_age.labels(self.name).set_function(lambda: self.age or 0.0)
+
+    @classmethod
+    def instances(cls, context: SourceContext) -> list[Self]:
+        """The sources of this class that the settings ask for."""
+        return [cls(context)]
+
+    async def run(self) -> None:
+        """Reads until it is cancelled."""
+        raise NotImplementedError
+
+    def opened(self) -> AbstractAsyncContextManager[object]:
+        """Runs the source for the length of the block. Raises InputError if it cannot start."""
+        return background(self.run())
+
+    def running(self) -> AbstractAsyncContextManager[object]:
+        """As `opened`, but a failure is reported as a problem, and the source is tried again."""
+        return self.context.metrics.problems.retrying(self.problem_name or self.name, self.opened)
+
+    @property
+    def reaches_broker(self) -> bool:
+        return False
+
+    def announce(self, event: str) -> None:
+        """Publishes an event of the node, if this source has a way back."""
 
     @property
     def age(self) -> float | None:
         """Seconds since the last record, if there was one."""
         return None if self._last_record is None else time.monotonic() - self._last_record
 
+    def offer(self, flows: FlowBatch, seen_here: bool = False) -> None:
+        """Queues flows for a verdict, without waiting. What the queue sheds is counted as lost.
+
+        `seen_here` says that the gateway read their MACs off the packets itself.
+        """
+        if len(flows):
+            self.count_read(len(flows))
+            queued = QueuedFlows(flows, time.monotonic(), seen_here=seen_here)
+            self.context.queue.offer(self.name, queued, self._on_shed)
+
+    async def drained(self) -> None:
+        """Returns once its flows have left the queue. A source that can wait then loses none."""
+        await asyncio.sleep(0)
+        while self.context.queue.has_waiting(self.name):  # noqa: ASYNC110
+            await asyncio.sleep(_DRAIN_POLL_SECONDS)
+
+    def skip(self, count: int, why: object) -> None:
+        """Counts and logs records that arrived and could not be used."""
+        self.count_skipped(count)
+        self._warnings.warn(f"{self.name} skipped input", why)
+
+    def lose(self, count: int, why: object) -> None:
+        """Counts and logs records that never arrived, or found no room."""
+        self._count_lost(count)
+        self._warnings.warn(f"{self.name} lost records", why)
+
     def count_read(self, count: int) -> None:
         self.read += count
         self._last_record = time.monotonic()
-        self._metrics.source_records.labels(self.name, "read").inc(count)
+        self._records.labels(self.name, "read").inc(count)
 
     def count_skipped(self, count: int) -> None:
         self.skipped += count
-        self._metrics.source_records.labels(self.name, "skipped").inc(count)
+        self._records.labels(self.name, "skipped").inc(count)
 
-    def count_lost(self, count: int) -> None:
+    def _count_lost(self, count: int) -> None:
         self.lost += count
-        self._metrics.source_records.labels(self.name, "lost").inc(count)
+        self._records.labels(self.name, "lost").inc(count)
 
-    def offer(self, flows: FlowBatch, seen_here: bool = False) -> None:
-        """Never waits. What the queue has to shed is counted as lost."""
-        if len(flows):
-            self.count_read(len(flows))
-            reports = QueuedFlows(flows, time.monotonic(), seen_here=seen_here)
-            self._inbox.offer(self.name, reports, self._shed)
+    def _count_shed(self, item: QueueItem) -> None:
+        reports = len(item.flows) if isinstance(item, QueuedFlows) else 0
+        self.context.metrics.reports_shed.inc(reports)
+        self._count_lost(reports)
 
-    async def room(self) -> None:
-        """For a source that can wait, such as a file: returns once its flows have been taken."""
-        await asyncio.sleep(0)
-        while self._inbox.has_waiting(self.name):  # noqa: ASYNC110
-            await asyncio.sleep(_ROOM_POLL_SECONDS)
-
-    def count_shed(self, arrival: QueueItem) -> None:
-        reports = len(arrival.flows) if isinstance(arrival, QueuedFlows) else 0
-        self._metrics.reports_shed.inc(reports)
-        self.count_lost(reports)
-
-    def skip(self, count: int, why: object) -> None:
-        """Records that arrived and could not be used."""
-        self.count_skipped(count)
-        self._complaints.warn(f"{self.name} skipped input", why)
-
-    def lose(self, count: int, why: object) -> None:
-        """Records that never arrived, or found no room."""
-        self.count_lost(count)
-        self._complaints.warn(f"{self.name} lost records", why)
-
-    def _shed(self, arrival: QueueItem) -> None:
-        self.count_shed(arrival)
-        self._complaints.warn(f"{self.name} lost records", QUEUE_IS_FULL)
+    def _on_shed(self, item: QueueItem) -> None:
+        self._count_shed(item)
+        self._warnings.warn(f"{self.name} lost records", QUEUE_IS_FULL)

@@ -8,16 +8,12 @@ import time
 import pytest
 
 from fogward_agent.config.loading import load_settings
-from fogward_agent.runtime.metrics import Metrics
-from fogward_agent.runtime.problems import Problems
-from fogward_agent.sources.decoys import MAX_CONNECTIONS_PER_SECOND, serve_decoys
-from fogward_agent.sources.queue import FlowQueue
-from fogward_agent.sources.source import Source
+from fogward_agent.sources.decoys import MAX_CONNECTIONS_PER_SECOND, DecoySource
 from fogward_core.errors import InputError
-from fogward_core.node import Node
+from tests.agent.sources.context import context
 from tests.eve_alerts import alert, stamp
 from tests.flow_texts import FLOW, WRITERS, eve_record, json_lines, numbered
-from tests.flows import T0, Opinionated
+from tests.flows import T0
 from tests.waiting import free_port, in_event_loop, until
 
 LEARNED = "labels_total{outcome=learned,teacher=suricata}"
@@ -92,12 +88,8 @@ def test_bad_decoy_settings_are_refused(flags, why):
         load_settings(None, flags)
 
 
-class Decoy:
-    def __init__(self, port, interface="lo"):
-        self.intake = Source("decoys", FlowQueue(16, 2**16), Metrics("n", "pooled"))
-        self.claims = Node("n", Opinionated()).claims
-        self.problems = Problems()
-        self.serving = serve_decoys([port], [interface], self.claims, self.intake, self.problems)
+def decoy_on(port, interface="lo"):
+    return DecoySource(context(decoy_ports=[port], decoy_interfaces=[interface]))
 
 
 @in_event_loop
@@ -105,24 +97,24 @@ async def test_a_taken_port_or_an_unknown_interface_is_reported_by_the_setting_s
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
         for decoy, why in (
-            (Decoy(port), f"decoy_ports: .* port {port} of lo: .* in use"),
-            (Decoy(port, "no-such"), "decoy_interfaces: 'no-such' is not one of lo"),
+            (decoy_on(port), f"decoy_ports: .* port {port} of lo: .* in use"),
+            (decoy_on(port, "no-such"), "decoy_interfaces: 'no-such' is not one of lo"),
         ):
-            async with decoy.serving:
-                assert re.match(why, decoy.problems.listed()[0].text)
+            async with decoy.running():
+                assert re.match(why, decoy.context.metrics.problems.listed()[0].text)
 
 
 @in_event_loop
 async def test_a_decoy_says_nothing_and_takes_a_flood_at_its_own_pace():
     port, count = free_port(), 60
-    decoy = Decoy(port)
-    async with decoy.serving:
+    decoy = decoy_on(port)
+    async with decoy.running():
         clients = [socket.create_connection(("127.0.0.1", port), 5) for _ in range(count)]
         began = time.monotonic()
         await asyncio.sleep(0.1)
-        assert decoy.intake.read <= 1 + MAX_CONNECTIONS_PER_SECOND * (time.monotonic() - began)
-        await until(lambda: decoy.intake.read == count)
-    assert len(decoy.claims) == count
+        assert decoy.read <= 1 + MAX_CONNECTIONS_PER_SECOND * (time.monotonic() - began)
+        await until(lambda: decoy.read == count)
+    assert len(decoy.context.node.claims) == count
     for client in clients:
         with client, pytest.raises(ConnectionResetError):
             client.recv(1)

@@ -6,11 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from fogward_agent.runtime.metrics import Metrics
 from fogward_agent.sources import followed_log
-from fogward_agent.sources.followed_log import follow_log
-from fogward_agent.sources.queue import FlowQueue
-from fogward_agent.sources.source import Source
+from fogward_agent.sources.followed_log import LogSource
+from tests.agent.sources.context import context
 from tests.flow_texts import WRITERS, numbered
 from tests.waiting import in_event_loop, until
 from tests.zeek_logs import header
@@ -22,8 +20,8 @@ class Log:
     def __init__(self, path, write):
         self.path = path
         self.header = header() if write is WRITERS["Zeek TSV"] else ""
-        self.inbox = FlowQueue(max_flows=4096, max_bytes=2**24)
-        self.intake = Source("log", self.inbox, Metrics("node", "pooled"))
+        self.source = LogSource(context(4096, follow=[path]), path)
+        self.queue = self.source.context.queue
         self._write = write
         self._ports = []
 
@@ -42,7 +40,7 @@ class Log:
         """Since the last call."""
 
         def has_enough():
-            for reports in self.inbox.take(2**30):
+            for reports in self.queue.take(2**30):
                 self._ports += reports.flows.src_port.tolist()
             return len(self._ports) >= len(ports)
 
@@ -52,7 +50,7 @@ class Log:
 
     @contextlib.asynccontextmanager
     async def followed(self):
-        task = asyncio.create_task(follow_log(self.path, self.intake))
+        task = asyncio.create_task(self.source.run())
         await asyncio.sleep(0)
         yield
         task.cancel()
@@ -79,7 +77,7 @@ async def test_history_is_left_out_and_half_a_line_waits_for_its_rest(log):
         await log.gives(1)
         log.append("\n")
         await log.gives(2)
-    assert (log.intake.read, log.intake.skipped, log.intake.note) == (2, 0, "")
+    assert (log.source.read, log.source.skipped, log.source.note) == (2, 0, "")
 
 
 @in_event_loop
@@ -92,7 +90,7 @@ async def test_a_renamed_log_is_finished_first_and_read_while_its_writer_stays(l
         await log.gives(1, 2)
         log.append(log.rows(3), old)
         await log.gives(3)
-    assert log.intake.skipped == 0
+    assert log.source.skipped == 0
 
 
 @pytest.mark.parametrize("count", [1, 3, 50], ids=["shorter", "as long", "longer"])
@@ -102,7 +100,7 @@ async def test_a_truncated_log_is_read_again_though_it_has_grown_back_with_no_he
     async with log.followed():
         log.path.write_text(log.rows(*range(20, 20 + count)))
         await log.gives(*range(20, 20 + count))
-    assert log.intake.skipped == 0
+    assert log.source.skipped == 0
 
 
 @in_event_loop
@@ -114,7 +112,7 @@ async def test_a_writer_may_keep_its_place_in_a_truncated_log(log):
             writer.write(log.rows(1))
             writer.close()
             await log.gives(1)
-    assert log.intake.skipped == 0
+    assert log.source.skipped == 0
 
 
 @in_event_loop
@@ -126,24 +124,24 @@ async def test_a_deleted_log_is_let_go_and_its_successor_read(log, monkeypatch):
         log.path.unlink()
         await log.gives(1)
         await until(lambda: log.open_files() == 0)
-        assert "No such file" in log.intake.note
+        assert "No such file" in log.source.note
         log.begin(3)
         await log.gives(3)
-    assert (log.intake.skipped, log.intake.note) == (1, "")
+    assert (log.source.skipped, log.source.note) == (1, "")
 
 
 @in_event_loop
 async def test_it_waits_through_no_file_a_pipe_and_an_unknown_format(log):
     async with log.followed():
-        await until(lambda: "No such file" in log.intake.note)
+        await until(lambda: "No such file" in log.source.note)
         os.mkfifo(log.path)
-        await until(lambda: "not a regular file" in log.intake.note)
+        await until(lambda: "not a regular file" in log.source.note)
         log.path.unlink()
         log.path.write_text("hello\n")
-        await until(lambda: "not a known format" in log.intake.note)
+        await until(lambda: "not a known format" in log.source.note)
         log.append(log.header + log.rows(1))
         await log.gives(1)
-        await until(lambda: not log.intake.note)
+        await until(lambda: not log.source.note)
 
 
 @in_event_loop
@@ -152,7 +150,7 @@ async def test_damaged_lines_are_counted_and_named(log, caplog):
         log.begin(1)
         log.append("broken\n" + "x" * 200_000 + "\n" + log.rows(2))
         await log.gives(1, 2)
-    assert log.intake.skipped == 2
+    assert log.source.skipped == 2
     assert f"conn.log:{log.header.count(chr(10)) + 2}: " in caplog.text
 
 
@@ -170,7 +168,7 @@ async def test_an_endless_line_is_not_held(log):
             _, peak = tracemalloc.get_traced_memory()
         finally:
             tracemalloc.stop()
-    assert log.intake.skipped == 1
+    assert log.source.skipped == 1
     assert peak < 2 * 2**20
 
 
@@ -179,4 +177,4 @@ async def test_a_backlog_waits_for_room_in_the_queue(log):
     async with log.followed():
         log.begin(*range(6000))
         await log.gives(*range(6000))
-    assert log.intake.lost == 0
+    assert log.source.lost == 0

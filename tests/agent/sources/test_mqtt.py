@@ -3,10 +3,7 @@ import signal
 
 import aiomqtt
 
-from fogward_agent.runtime.metrics import Metrics
 from fogward_agent.sources.mqtt import MqttSource
-from fogward_agent.sources.queue import FlowQueue
-from fogward_agent.sources.source import Source
 from fogward_core.base.flows import FlowBatch
 from fogward_proto.mqtt import codec
 from fogward_proto.mqtt.broker import Broker
@@ -15,6 +12,7 @@ from fogward_proto.mqtt.embedded_broker import embedded_broker
 from fogward_proto.runtime.topics import Topics
 from fogward_proto.v1 import batches_pb2 as wire
 from tests.agent.harness import SCANNER, Teacher, fogward_with, scan
+from tests.agent.sources.context import context
 from tests.waiting import free_port, in_event_loop, until
 
 TOPICS = Topics("node-1")
@@ -94,15 +92,14 @@ async def test_every_message_is_answered_or_counted_exactly_once(start_agent):
 
 
 def test_a_message_that_the_queue_sheds_is_counted_with_its_flows():
-    inbox, metrics = FlowQueue(max_flows=100, max_bytes=2**20), Metrics("node-1", "pooled")
-    intake = Source("mqtt", inbox, metrics)
-    source = MqttSource("node-1", Broker("127.0.0.1", 1), inbox, intake, metrics)
+    source = MqttSource(context(max_flows=100), Broker("127.0.0.1", 1))
+    metrics = source.context.metrics
     for sequence, count in enumerate((60, 50)):
         source._receive(TOPICS.flows, codec.encode_flows(scan(0, count), Numbered(1, sequence)))
     lost = {"kind": "flows", "reason": "overflow"}
     assert metrics.registry.get_sample_value("fogward_messages_lost_total", lost) == 1
     assert metrics.registry.get_sample_value("fogward_reports_shed_total") == 60
-    assert (intake.read, intake.lost, inbox.flows) == (110, 60, 50)
+    assert (source.read, source.lost, source.context.queue.flows) == (110, 60, 50)
 
 
 @in_event_loop

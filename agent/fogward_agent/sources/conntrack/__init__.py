@@ -1,1 +1,1 @@
-"""Flows from the kernel's connection tracking. Empty, so that the settings can import `kernel`."""
+"""Flows from the kernel's connection tracking."""

@@ -19,6 +19,8 @@ LIBERAL = 0x08  # in `tcp_tracking`: set on a connection whose opening the kerne
 
 
 class ConntrackEntry(NamedTuple):
+    """One connection, as an event or a dump of the kernel's table describes it."""
+
     id: int  # the kernel's, which it reuses
     src: bytes  # 4 or 16 bytes, before any NAT
     dst: bytes  # whoever would answer, so after DNAT

@@ -43,7 +43,10 @@ Row = tuple[Any, ...]
 
 @dataclass(slots=True, eq=False)
 class TrackedFlow:
-    """Times are monotonic, so that a step of the date changes no duration."""
+    """A connection that the agent follows from its first event to its last.
+
+    Times are monotonic, so that a step of the date changes no duration.
+    """
 
     id: int
     entry: ConntrackEntry  # the latest with counters, or else the first
@@ -68,23 +71,29 @@ class TrackedFlow:
         return bool(entry.status & ASSURED)
 
     def mark_answered(self) -> None:
-        """Only a connection that both sides keep up is turned round, or else a scan from port 80
-        would be blamed on its target."""
+        """Notes the answer, and gives a connection that was met midstream to its client.
+
+        That waits for an answer, or else a scan from port 80 would be blamed on its target.
+        """
         self.answered = True
         if self.midstream and not self.reported:
-            self.reversed = _rank(self.entry.src_port) < _rank(self.entry.dst_port)
+            self.reversed = _client_port_rank(self.entry.src_port) < _client_port_rank(
+                self.entry.dst_port
+            )
 
     def schedule(self, now: float) -> None:
+        """Sets when its counters are next reported."""
         age = now - self.start
         periodic = (age // REPORT_INTERVAL + 1) * REPORT_INTERVAL
         self.due = self.start + next((each for each in FIRST_REPORT_AGES if each > age), periodic)
 
-    def notice(self, phase: Phase, now: float) -> Row:
+    def event_report(self, phase: Phase, now: float) -> Row:
         """A report of an event, which has no counters."""
         handshake = 1 if self.answered else UNKNOWN
         return self._row(phase, now, _UNCOUNTED, handshake, UNKNOWN)
 
-    def account(self, phase: Phase, now: float) -> Row:
+    def counted_report(self, phase: Phase, now: float) -> Row:
+        """A report with the counters since the agent began to follow the flow."""
         counters: Sequence[int] = self.entry.counters
         if self.baseline:
             pairs = zip(counters, self.baseline.counters, strict=True)
@@ -132,13 +141,13 @@ def as_batch(rows: list[Row], to_unix_time: float) -> FlowBatch:
 
 
 def _was_reset_at_once(entry: ConntrackEntry) -> bool:
-    """A reset in answer to the first packet is counted, and ends the entry while "unreplied"."""
+    """Whether a reset answered the first packet. The kernel counts it, but not as a reply."""
     is_unreplied = entry.protocol == TCP and not entry.status & SEEN_REPLY
     return is_unreplied and (
         entry.tcp_state == CLOSE if entry.dst_packets == UNKNOWN else entry.dst_packets > 0
     )
 
 
-def _rank(port: int) -> int:
+def _client_port_rank(port: int) -> int:
     """The lower, the likelier that the port is a server's."""
     return 0 if port < 1024 or port in _MQTT_PORTS else 1 if port < _FIRST_EPHEMERAL_PORT else 2

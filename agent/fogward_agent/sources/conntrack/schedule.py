@@ -10,13 +10,14 @@ DUMP_SHARE = 0.1  # of a core, at most
 CHEAP_SECONDS = 0.02  # of CPU time, which a dump may take however little traffic there is
 
 
-def is_dump_due(cost: float, waited: float, packets: int, watchful: bool) -> bool:
-    """`cost` is the last dump's CPU time, and `waited` and `packets` have passed since then.
+def is_dump_due(cost: float, waited: float, packets: int, is_urgent: bool) -> bool:
+    """Whether to dump the table now.
 
+    `cost` is the last dump's CPU time, and `waited` and `packets` have passed since then.
     A dump can only tell of packets, so a large table is read at a pace that follows the traffic:
     with its whole share of a core at a flood's rate, and not at all while the gateway is idle.
     """
-    is_time = waited >= max(DUMP_SECONDS if watchful else IDLE_DUMP_SECONDS, cost / DUMP_SHARE)
+    is_time = waited >= max(DUMP_SECONDS if is_urgent else IDLE_DUMP_SECONDS, cost / DUMP_SHARE)
     return is_time and cost <= CHEAP_SECONDS + DUMP_SHARE * packets / FLOOD_PACKET_RATE
 
 

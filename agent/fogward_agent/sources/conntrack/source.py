@@ -1,10 +1,9 @@
-"""Flows from this host's connection tracking: events as they come, and counters from dumps."""
+"""The source that reads this host's connection tracking."""
 
 import asyncio
 import errno
 import logging
 import secrets
-import socket
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -31,31 +30,33 @@ BATCH_SECONDS = 0.03
 _MAX_MESSAGES_PER_TURN = 1024  # messages, after which the rest of the agent has the loop
 
 
-@asynccontextmanager
-async def read_conntrack(intake: Source) -> AsyncIterator[None]:
-    """The kernel tracks connections only while some firewall rule uses `ct` or NAT."""
-    with conntrack.subscribe() as events:
-        reader = _Reader(events, intake)
-        reader.switch_on()
-        log.info("reading flows from conntrack")
-        async with background(reader.follow_events(), reader.follow_table(), read_probes(intake)):
-            yield
+class ConntrackSource(Source):
+    """Reads the kernel's connection tracking: events as they come, and counters from dumps.
 
+    The kernel tracks connections only while some firewall rule uses `ct` or NAT.
+    """
 
-class _Reader:
-    def __init__(self, events: socket.socket, intake: Source) -> None:
-        self._events = events
-        self._intake = intake
+    name = "conntrack"
+    is_live = True
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """A failure ends the agent, which would otherwise seem to guard and see nothing."""
         self._tracker = FlowTracker(first_id=secrets.randbits(63))
         self._dropped = self._unannounced = 0
+        with conntrack.subscribe() as self._events:
+            self._switch_on()
+            log.info("reading flows from conntrack")
+            async with background(self._follow_events(), self._follow_table(), read_probes(self)):
+                yield
 
-    def switch_on(self) -> None:
+    def _switch_on(self) -> None:
         note = conntrack.switch_on()
-        if note and note != self._intake.note:
+        if note and note != self.note:
             log.warning("conntrack: %s", note)
-        self._intake.note = note
+        self.note = note
 
-    async def follow_events(self) -> None:
+    async def _follow_events(self) -> None:
         while True:
             if not self._tracker.is_waiting:
                 await readable(self._events.fileno())
@@ -63,27 +64,27 @@ class _Reader:
             while self._read_events():  # noqa: ASYNC110
                 await asyncio.sleep(0)
 
-    async def follow_table(self) -> None:
+    async def _follow_table(self) -> None:
         previous = 0.0
         while True:
             began, packets = time.monotonic(), packets_passed()
             try:
                 cost = await self._read_table()
             except OSError as error:
-                self._intake.lose(1, f"a dump of the table failed: {error.strerror}")
+                self.lose(1, f"a dump of the table failed: {error.strerror}")
                 cost = 0.0
             else:
                 # A dump can miss an entry while the table changes, so it takes two.
                 self._tracker.sweep(previous, time.monotonic())
-                self._hand_over()
+                self._offer_reports()
                 previous = began
-            await self._rest(cost, packets)
+            await self._wait_for_next_dump(cost, packets)
 
-    async def _rest(self, cost: float, packets_before: int) -> None:
+    async def _wait_for_next_dump(self, cost: float, packets_before: int) -> None:
         began = time.monotonic()
         while True:
             await asyncio.sleep(DUMP_SECONDS)
-            self.switch_on()
+            self._switch_on()
             self._count_unannounced()
             now, packets = time.monotonic(), abs(packets_passed() - packets_before)
             if is_dump_due(cost, now - began, packets, now <= self._tracker.frequent_dumps_until):
@@ -93,10 +94,10 @@ class _Reader:
         before, self._unannounced = self._unannounced, packets_counted(event_limit.COUNTER)
         # A count that fell is that of a new table.
         if lost := self._unannounced - before * (self._unannounced >= before):
-            self._intake.lose(lost, "one sender opened connections faster than any are followed")
+            self.lose(lost, "one sender opened connections faster than any are followed")
 
     def _read_events(self) -> bool:
-        """True if more may be waiting."""
+        """Takes one turn's worth of events, and says whether more may be waiting."""
         tracker, now, more = self._tracker, time.monotonic(), True
         for _ in range(_MAX_MESSAGES_PER_TURN):
             try:
@@ -113,27 +114,27 @@ class _Reader:
                 more = False
                 break
             except InputError as error:
-                self._intake.skip(1, error)
+                self.skip(1, error)
             except OSError as error:
                 if error.errno != errno.ENOBUFS:
                     raise
         before, self._dropped = self._dropped, conntrack.dropped(self._events)
         if lost := (self._dropped - before) % 2**32:
-            self._intake.lose(lost, "conntrack's events came faster than they were read")
-        self._hand_over()
+            self.lose(lost, "conntrack's events came faster than they were read")
+        self._offer_reports()
         return more
 
     def _open(self, entry: ConntrackEntry, now: float) -> None:
-        """The tracker ignores the later events of a flow that it was not told of."""
+        """Follows a new flow, unless it is forged. The tracker then ignores its later events."""
         if not is_forged(entry.labels):
             self._tracker.opened(entry, now)
         elif (source := ip_address(entry.src)).is_link_local:
-            self._intake.count_skipped(1)  # routine: the provider's router has such an address
+            self.count_skipped(1)  # routine: the provider's router has such an address
         else:
-            self._intake.skip(1, f"a flow came in on the uplink with the local source {source}")
+            self.skip(1, f"a flow came in on the uplink with the local source {source}")
 
     async def _read_table(self) -> float:
-        """Returns the CPU seconds that it took, the kernel's included."""
+        """Dumps the table, and returns the CPU seconds that this took, the kernel's included."""
         table, cost = conntrack.dump(), 0.0
         while True:
             began = time.thread_time()
@@ -143,16 +144,16 @@ class _Reader:
                     if not is_forged((entry := parse_entry(payload)).labels):
                         self._tracker.dumped(entry, now)
                 except InputError as error:
-                    self._intake.skip(1, error)
-            self._hand_over()
+                    self.skip(1, error)
+            self._offer_reports()
             cost += time.thread_time() - began
             if len(part) < _MAX_MESSAGES_PER_TURN:
                 return cost
             await asyncio.sleep(0)
 
-    def _hand_over(self) -> None:
+    def _offer_reports(self) -> None:
         if flows := self._tracker.take(time.monotonic(), time.time()):
-            self._intake.offer(flows, seen_here=True)
+            self.offer(flows, seen_here=True)
         if forgotten := self._tracker.forgotten:
             self._tracker.forgotten = 0
-            self._intake.lose(forgotten, "too many flows at once to follow each to its end")
+            self.lose(forgotten, "too many flows at once to follow each to its end")

@@ -27,7 +27,8 @@ _HEADER_BYTES = 256
 _RAW_IP = 101  # as pcap numbers its link types
 
 
-async def read_probes(intake: Source) -> None:
+async def read_probes(source: Source) -> None:
+    """Offers the probes that the firewall copies to NFLOG, until it is cancelled."""
     with messages.connect(messages.NETFILTER) as link:
         try:
             nflog.command(link, GROUP, nflog.BIND)
@@ -39,7 +40,7 @@ async def read_probes(intake: Source) -> None:
             await readable(link.fileno())
             await asyncio.sleep(BATCH_SECONDS)
             if records := _waiting(link):
-                intake.offer(_as_flows(records), seen_here=True)
+                source.offer(_as_flows(records), seen_here=True)
 
 
 def _waiting(link: socket.socket) -> list[Record]:

@@ -1,4 +1,4 @@
-"""Turns conntrack's events and dumps into reports, with no socket or clock of its own."""
+"""The table of the connections that the agent follows."""
 
 from collections import OrderedDict, deque
 from itertools import chain, count, islice
@@ -35,6 +35,12 @@ _Key = tuple[int, bytes, bytes]
 
 
 class FlowTracker:
+    """Turns conntrack's events and dumps into flow reports, with no socket or clock of its own.
+
+    Call `opened`, `changed` and `closed` for events, `dumped` for each entry of a dump, and `take`
+    for the reports. `now` is monotonic seconds.
+    """
+
     def __init__(self, first_id: int) -> None:
         self.forgotten = 0  # flows whose end will not be reported, for lack of room
         self.frequent_dumps_until = 0.0  # a flow is new or flooding, so dumps are worth their cost
@@ -57,7 +63,7 @@ class FlowTracker:
         while self._midstream and self._midstream[0].start + MIDSTREAM_TIMEOUT <= now:
             flow = self._midstream.popleft()
             if not (flow.answered or flow.reported):
-                self._rows.append(flow.notice(Phase.START, now))
+                self._rows.append(flow.event_report(Phase.START, now))
         rows, self._rows = self._rows, []
         return as_batch(rows, unix_now - now) if rows else None
 
@@ -73,7 +79,7 @@ class FlowTracker:
             # Either a connection older than its entry, or a probe. An answer will tell.
             self._midstream.append(flow)
         else:
-            self._rows.append(flow.notice(Phase.START, now))
+            self._rows.append(flow.event_report(Phase.START, now))
 
     def changed(self, entry: ConntrackEntry, now: float) -> None:
         key = entry[:3]
@@ -118,7 +124,7 @@ class FlowTracker:
         return flow
 
     def _adopt(self, key: _Key, entry: ConntrackEntry, now: float) -> None:
-        """A flow that began unseen counts from now, as its past would look like one burst."""
+        """Follows a flow that began unseen. It counts from now: its past would seem one burst."""
         is_open = entry.status & ASSURED and entry.tcp_state < TIME_WAIT
         is_wanted = _packets(entry) >= _MANY_PACKETS or (is_open and len(self._active) < MAX_ACTIVE)
         if is_wanted and entry.src_packets != UNKNOWN and not _is_loopback(entry):
@@ -135,7 +141,7 @@ class FlowTracker:
         flow.mark_answered()
         self._mark_active(key, flow)
         if flow.reported:
-            self._rows.append(flow.notice(Phase.UPDATE, now))
+            self._rows.append(flow.event_report(Phase.UPDATE, now))
         else:
             _postpone(flow)
 
@@ -162,12 +168,12 @@ class FlowTracker:
         if is_flood or (now >= flow.due and (is_moving or is_held_open)):
             flow.active, flow.unreported_packets = now, False
             flow.schedule(now)
-            self._rows.append(flow.account(Phase.UPDATE, now))
+            self._rows.append(flow.counted_report(Phase.UPDATE, now))
         return is_moving
 
     def _end(self, flow: TrackedFlow, now: float) -> None:
         if flow.reported or flow.baseline is None or flow.unreported_packets:
-            self._rows.append(flow.account(Phase.END, now))
+            self._rows.append(flow.counted_report(Phase.END, now))
 
     def _mark_active(self, key: _Key, flow: TrackedFlow) -> None:
         self._pop(key)
@@ -177,20 +183,20 @@ class FlowTracker:
         return self._unanswered.pop(key, None) or self._active.pop(key, None)
 
     def _keep(
-        self, flows: OrderedDict[_Key, TrackedFlow], key: _Key, flow: TrackedFlow, most: int
+        self, flows: OrderedDict[_Key, TrackedFlow], key: _Key, flow: TrackedFlow, limit: int
     ) -> None:
         flows[key] = flow
-        if len(flows) > most:
+        if len(flows) > limit:
             # All that came in on an uplink counts as one sender's.
             macs = [each.mac for each in reversed(flows.values())]
             keys = list(reversed(flows))
-            for place in surplus(range(len(keys)), macs.__getitem__, most // 8):
+            for place in surplus(range(len(keys)), macs.__getitem__, limit // 8):
                 del flows[keys[place]]
                 self.forgotten += 1
 
 
 def _postpone(flow: TrackedFlow) -> None:
-    """Old flows are met all at once, and would look like a burst if they were reported so."""
+    """Spreads old flows' first reports over a minute, or they would look like a burst."""
     flow.due = flow.start + 1 + flow.entry.id % REPORT_INTERVAL
 
 

@@ -185,7 +185,7 @@ def test_a_flood_displaces_no_flow_of_another_sender(tracker):
 
 
 @pytest.mark.parametrize(
-    ("cost", "waited", "packets", "watchful", "due"),
+    ("cost", "waited", "packets", "is_urgent", "due"),
     [
         (0.01, 1, 0, True, True),
         (0.01, 4, 0, False, False),
@@ -195,8 +195,8 @@ def test_a_flood_displaces_no_flow_of_another_sender(tracker):
         (0.3, 3, 3000, True, True),  # one flow among them has turned into a flood
     ],
 )
-def test_a_large_table_is_read_at_the_pace_of_the_traffic(cost, waited, packets, watchful, due):
-    assert is_dump_due(cost, waited, packets, watchful) == due
+def test_a_large_table_is_read_at_the_pace_of_the_traffic(cost, waited, packets, is_urgent, due):
+    assert is_dump_due(cost, waited, packets, is_urgent) == due
 
 
 def test_a_table_larger_than_the_tracker_pushes_nothing_out(tracker):
