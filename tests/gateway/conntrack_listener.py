@@ -5,27 +5,24 @@ import asyncio
 import json
 import time
 
-from fogward_agent.runtime.metrics import Metrics
-from fogward_agent.sources.conntrack.source import read_conntrack
-from fogward_agent.sources.queue import FlowQueue
-from fogward_agent.sources.source import Source
+from fogward_agent.sources.conntrack.source import ConntrackSource
 from fogward_core.base.addresses import format_address
 from fogward_core.base.flows import COLUMNS
+from tests.agent.sources.context import context
 
 
 async def main():
-    inbox = FlowQueue(2**20, 2**30)
-    intake = Source("conntrack", inbox, Metrics("gateway", "pooled"))
-    async with read_conntrack(intake):
+    source = ConntrackSource(context())
+    async with source.running():
         while True:
-            for arrival in inbox.take(2**30):
+            for arrival in source.context.queue.take(2**30):
                 arrival.flows.check()
                 columns = [getattr(arrival.flows, name).tolist() for name in COLUMNS]
                 for values in zip(*columns, strict=True):
                     report = dict(zip(COLUMNS, values, strict=True))
                     report |= {side: format_address(report[side]) for side in ("src", "dst")}
                     print(json.dumps(report))
-            state = {name: getattr(intake, name) for name in ("note", "read", "skipped", "lost")}
+            state = {name: getattr(source, name) for name in ("note", "read", "skipped", "lost")}
             print(json.dumps(state | {"at": time.time()}), flush=True)
             await asyncio.sleep(0.1)
 

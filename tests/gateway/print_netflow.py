@@ -3,21 +3,19 @@
 import asyncio
 import sys
 
-from fogward_agent.runtime.metrics import Metrics
-from fogward_agent.sources.netflow import collect_netflow
-from fogward_agent.sources.queue import FlowQueue
-from fogward_agent.sources.source import Source
+from fogward_agent.sources.netflow import NetflowSource
 from fogward_core.formats.messages.json_flows import flows_to_json_lines
-from fogward_proto.runtime.names import Endpoint
+from tests.agent.sources.context import context
 
 
 async def main():
-    inbox = FlowQueue(100_000, 1 << 26)
-    intake = Source("netflow", inbox, Metrics("n", "pooled"))
-    async with collect_netflow(Endpoint("127.0.0.1", int(sys.argv[1])), ["127.0.0.1"], intake):
+    listen = f"127.0.0.1:{sys.argv[1]}"
+    source = NetflowSource(context(netflow_listen=listen, netflow_exporters="127.0.0.1"))
+    queue = source.context.queue
+    async with source.opened():
         print("ready", flush=True)
-        while await inbox.filled.wait():
-            for arrival in inbox.take(1 << 26):
+        while await queue.filled.wait():
+            for arrival in queue.take(1 << 26):
                 print(flows_to_json_lines(arrival.flows), end="", flush=True)
 
 

@@ -5,7 +5,6 @@ import os
 import signal
 import sys
 import time
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -23,7 +22,7 @@ from tests.gateway.testbed import (
     end,
 )
 
-LISTENER = Path(__file__).with_name("conntrack_listener.py")
+LISTENER = "-m", "tests.gateway.conntrack_listener"
 TRACK = "table inet track { chain seen { type filter hook prerouting priority 0; ct state new; }; }"
 NAT = f"""table ip nat {{
     chain in {{
@@ -56,7 +55,7 @@ class Listener:
     def __init__(self, gateway, path, prefix):
         self._path = path
         with path.open("w") as output:
-            self.process = gateway.start(*prefix, sys.executable, LISTENER, stdout=output)
+            self.process = gateway.start(*prefix, sys.executable, *LISTENER, stdout=output)
         eventually(self._lines)
 
     def _lines(self):
@@ -236,7 +235,7 @@ def test_accounting_is_turned_on_or_else_asked_for(bed, listen):
 @pytest.mark.programs("setpriv")
 def test_without_the_capability_the_refusal_names_it(bed):
     powerless = ("setpriv", "--bounding-set", "-net_admin", sys.executable)
-    refusal = bed.gateway.run(*powerless, LISTENER, check=False).stderr
+    refusal = bed.gateway.run(*powerless, *LISTENER, check=False).stderr
     assert "InputError: reading conntrack needs CAP_NET_ADMIN" in refusal
 
     check = (

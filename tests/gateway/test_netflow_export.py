@@ -1,6 +1,5 @@
 import json
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -24,10 +23,10 @@ def flows_from(host, path):
 @pytest.mark.programs("pmacctd", "nmap", "iperf3", "ping")
 def test_pmacctd_exports_a_scan_and_a_download_with_the_right_initiators(bed, tmp_path):
     outputs = {version: tmp_path / f"flows-{version}" for version in VERSIONS}
-    script = Path(__file__).with_name("print_netflow.py")
+    script = "-m", "tests.gateway.print_netflow"
     for version, path in outputs.items():
         with path.open("w") as output:
-            bed.gateway.start(sys.executable, script, 2000 + version, stdout=output)
+            bed.gateway.start(sys.executable, *script, 2000 + version, stdout=output)
     eventually(lambda: all(path.read_text() for path in outputs.values()))
     for version in VERSIONS:
         start_pmacctd(bed.gateway, "lan", f"127.0.0.1:{2000 + version}", tmp_path, version)
