@@ -1,4 +1,4 @@
-"""Feeds the node what has arrived, and reports what comes of it."""
+"""The way from the queue through the node to the guard."""
 
 import asyncio
 import logging
@@ -9,14 +9,14 @@ from contextlib import asynccontextmanager
 import numpy as np
 
 from fogward_agent.guard import Guard
-from fogward_agent.runtime.logs import Complaints
-from fogward_agent.runtime.metrics import ACTIONS, Metrics
-from fogward_agent.sources.queue import Inbox, Reports
-from fogward_agent.store.saver import Keeper
+from fogward_agent.runtime.metrics import ACTIONS, AgentMetrics
+from fogward_agent.sources.queue import FlowQueue, QueuedFlows
+from fogward_agent.store.saver import StateSaver
 from fogward_core.base.flows import FlowBatch
 from fogward_core.base.verdicts import Labels
 from fogward_core.detectors.protocols import Pretrained
 from fogward_core.node import Node
+from fogward_proto.runtime.logs import ThrottledLog
 from fogward_proto.runtime.tasks import background
 
 MERGE_BYTES = 2**19  # about 4,000 reports: enough to spread a batch's fixed cost
@@ -26,27 +26,31 @@ GATHER_SECONDS = 0.005
 REST_SECONDS = 0.005  # after catching up, so that a trickle is not judged one message at a time
 
 
-class Pipeline:
+class VerdictLoop:
+    """Feeds the node the flows and labels that wait in the queue, and passes on what it decides.
+
+    A batch has a fixed cost, so all that waits is judged at once.
+    """
+
     def __init__(
         self,
         node: Node,
-        inbox: Inbox,
+        queue: FlowQueue,
         guard: Guard,
-        keeper: Keeper,
-        metrics: Metrics,
+        saver: StateSaver,
+        metrics: AgentMetrics,
         has_live_source: bool,
     ) -> None:
-        """A live source stamps its flows by this host's clock, as conntrack does."""
         self._has_live_source = has_live_source
         self._node = node
-        self._inbox = inbox
-        self._keeper = keeper
+        self._queue = queue
+        self._saver = saver
         self._metrics = metrics
         self._guard = guard
         self._drift_alarms = node.detector.drift_alarms
-        self._complaints = Complaints(logging.getLogger(__name__), quiet_seconds=60)
-        metrics.queue_flows.set_function(lambda: inbox.flows)
-        metrics.queue_bytes.set_function(lambda: inbox.bytes)
+        self._complaints = ThrottledLog(logging.getLogger(__name__), quiet_seconds=60)
+        metrics.queue_flows.set_function(lambda: queue.flows)
+        metrics.queue_bytes.set_function(lambda: queue.bytes)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -55,33 +59,32 @@ class Pipeline:
         self.drain()
 
     def drain(self) -> None:
-        while self._inbox:
+        while self._queue:
             self._step()
 
     async def _work(self) -> None:
         while True:
-            await self._inbox.filled.wait()
+            await self._queue.filled.wait()
             await self._gather()
             self._step()
-            if not self._inbox:
+            if not self._queue:
                 await asyncio.sleep(REST_SECONDS)
 
     async def _gather(self) -> None:
-        """Let in what already waits in the socket, which yields one message a turn of the loop."""
+        """Lets in what already waits in a socket, which yields one message a turn of the loop."""
         deadline = time.monotonic() + GATHER_SECONDS
-        seen = 0
-        inbox = self._inbox
-        while inbox.bytes > seen and time.monotonic() < deadline:
-            seen = inbox.bytes
+        queue, seen = self._queue, 0
+        while queue.bytes > seen and time.monotonic() < deadline:
+            seen = queue.bytes
             for _ in range(2):  # a turn runs this task before it reads
                 await asyncio.sleep(0)
 
     def _step(self) -> None:
         deep = deciding if isinstance(deciding := self._node.deciding, Pretrained) else None
-        arrivals = self._inbox.take(DEEP_MERGE_BYTES if deep else MERGE_BYTES)
-        reports: dict[bool, list[Reports]] = {False: [], True: []}
+        arrivals = self._queue.take(DEEP_MERGE_BYTES if deep else MERGE_BYTES)
+        reports: dict[bool, list[QueuedFlows]] = {False: [], True: []}
         for each in arrivals:
-            if isinstance(each, Reports):
+            if isinstance(each, QueuedFlows):
                 reports[self._has_live_source and _is_out_of_step(each.flows)].append(each)
         for out_of_step, alike in reports.items():
             if alike:
@@ -92,12 +95,12 @@ class Pipeline:
             deep.unjudged = 0
         if labels := [each for each in arrivals if isinstance(each, Labels)]:
             self._teach(labels)
-        self._keeper.collect_lessons()
+        self._saver.collect_lessons()
         alarms = self._node.detector.drift_alarms
         self._metrics.drift_alarms.inc(max(alarms - self._drift_alarms, 0))
         self._drift_alarms = alarms
 
-    def _judge(self, arrivals: list[Reports], out_of_step: bool) -> None:
+    def _judge(self, arrivals: list[QueuedFlows], out_of_step: bool) -> None:
         metrics = self._metrics
         if seen_here := [each.flows for each in arrivals if each.seen_here]:
             self._guard.hear(FlowBatch.concat(seen_here))

@@ -6,18 +6,20 @@ from pathlib import Path
 
 from pydantic import BaseModel, NonNegativeInt, ValidationError
 
-from fogward_core.base.tensor_bytes import decode_tensors, encode_tensors
-from fogward_core.detectors.fedavg.aggregation_rules import Contribution
+from fogward_core.base.tensors import decode_tensors, encode_tensors
+from fogward_core.detectors.fedavg.averaging import Contribution
 from fogward_core.detectors.fedavg.updates import pack, unpack
 from fogward_core.errors import InputError
-from fogward_core.federation.fedavg.rounds import Rounds
+from fogward_core.federation.fedavg.rounds import FedAvgRounds
 from fogward_proto.runtime.files import write_atomically
 
 FORMAT_VERSION = 1
-MOST_KEPT = 16
+MAX_KEPT_MODELS = 16
 
 
-class Kept(BaseModel):
+class KeptModel(BaseModel):
+    """The index's entry for a saved model, to which an operator can roll back."""
+
     model: NonNegativeInt
     round: NonNegativeInt
     made: float
@@ -32,13 +34,17 @@ class _Versioned(BaseModel):
 class _Index(_Versioned):
     round: NonNegativeInt
     era: NonNegativeInt
-    kept: list[Kept]
+    kept: list[KeptModel]
 
 
-class Store:
-    """A model's file is written before the index that names it, and removed after."""
+class AggregatorStore:
+    """Saves the round number and the models in the state folder, and reads them back.
 
-    def __init__(self, state_dir: Path, fleet: str, rounds: Rounds) -> None:
+    A model's file is written before the index that names it, and removed after. So a crash never
+    leaves an index that names a missing file.
+    """
+
+    def __init__(self, state_dir: Path, fleet: str, rounds: FedAvgRounds) -> None:
         # A change of detector, prior or fleet loses nothing, and no fleet gets another's model.
         self._folder = state_dir / f"{rounds.basis.replace('/', '-')}-fleet-{fleet}"
         self._path = self._folder / "index.json"
@@ -47,11 +53,12 @@ class Store:
         self._saved: Contribution | None = None
 
     @property
-    def kept(self) -> list[Kept]:
-        """The oldest first."""
+    def kept(self) -> list[KeptModel]:
+        """The saved models, the oldest first. The last is in use."""
         return self._index.kept
 
     def resume(self) -> None:
+        """Restores the rounds from the folder, or raises InputError if it is damaged."""
         try:
             self._folder.mkdir(exist_ok=True)
             if not self._path.exists():
@@ -90,7 +97,7 @@ class Store:
         return contribution
 
     def save(self) -> None:
-        """Raises OSError, and then leaves what was saved before."""
+        """Writes what has changed. After an OSError, what was saved before is still whole."""
         rounds, kept = self._rounds, self.kept
         if rounds.shared is not self._saved:
             # Models of an earlier era hold what a revoked key taught.
@@ -102,11 +109,11 @@ class Store:
         for path in set(self._folder.glob("model-*")) - {self._file(each.model) for each in kept}:
             path.unlink()
 
-    def _write_model(self) -> Kept:
+    def _write_model(self) -> KeptModel:
         rounds, model = self._rounds, self.kept[-1].model + 1 if self.kept else 0
         content = encode_tensors(pack(rounds.shared, rounds.era))
         write_atomically(self._file(model), content)
-        return Kept(
+        return KeptModel(
             model=model,
             round=rounds.number,
             made=time.time(),
@@ -118,9 +125,9 @@ class Store:
         return self._folder / f"model-{model}.safetensors"
 
 
-def thinned(kept: list[Kept]) -> list[Kept]:
+def thinned(kept: list[KeptModel]) -> list[KeptModel]:
     """Drops the model that leaves the smallest gap for its age, so the rest reach far back."""
-    if len(kept) <= MOST_KEPT:
+    if len(kept) <= MAX_KEPT_MODELS:
         return kept
     ages = [kept[-1].model + 1 - each.model for each in kept]
     dropped = min(range(1, len(kept) - 1), key=lambda at: ages[at - 1] / ages[at + 1])

@@ -1,4 +1,4 @@
-"""The entry point."""
+"""The entry point, with the list of commands."""
 
 import logging
 import os
@@ -9,49 +9,29 @@ from typing import Annotated
 
 import typer
 
-from fogward_agent.runtime.logs import HarmlessFormatter
-from fogward_cli.help_text import hide_python_types
-from fogward_cli.learning.options import ManyFiles
-from fogward_core.base.text import harmless_lines
+from fogward_cli.learning.options import MultiFileCommand
+from fogward_cli.output.exit_codes import BAD_INPUT
+from fogward_cli.output.help_text import hide_python_types
+from fogward_core.base.text import escape_lines
 from fogward_core.errors import InputError
+from fogward_proto.runtime.logs import EscapingFormatter
 
-BAD_INPUT = 2
-
-# The commands of each module, under their heading in the help.
-_PANELS = {
-    None: {
-        "demo": "demo",
-        "init": "init",
-        "keys": "renew revoke",
-        "agent": "agent",
-        "generator": "generator",
-        "flows": "flows",
-        "replay": "replay",
-        "prior": "prior",
-        "learning": "train evaluate",
-        "aggregator": "aggregator",
-        "experiment": "experiment",
-    },
-    "Operating a gateway": {
-        "questions": "status sanctions explain peers",
-        "orders": "block release allow mode",
-        "label": "label",
-        "panic": "panic",
-        "doctor": "doctor",
-        "rollback": "rollback",
-        "model": "model",
-    },
-}
-_COMMANDS = {
-    name: (module, panel)
-    for panel, modules in _PANELS.items()
-    for module, names in modules.items()
-    for name in names.split()
-}
+# The commands, in the order of the help. Each is a function or a group in the module of its name
+# in commands/, unless _MODULES names another.
+_GENERAL = (
+    "demo init renew revoke agent generator flows replay prior train evaluate aggregator experiment"
+)
+_OPERATOR = (
+    "status sanctions explain peers block release allow mode label panic doctor rollback model"
+)
+_MODULES = {"block": "sanctions", "release": "sanctions"}
 
 
 def build_app(wanted: str = "") -> typer.Typer:
-    """With only the `wanted` command, if it is one: the others would cost time and memory."""
+    """Builds the command line, with only the `wanted` command if that names one.
+
+    The other commands would cost start-up time, and memory that the agent holds for good.
+    """
     hide_python_types()
     app = typer.Typer(
         help="Intrusion prevention for fog and IoT gateways that learn together.",
@@ -60,13 +40,14 @@ def build_app(wanted: str = "") -> typer.Typer:
         pretty_exceptions_enable=False,
     )
     app.callback()(_options)
-    for name in [wanted] if wanted in _COMMANDS else _COMMANDS:
-        module, panel = _COMMANDS[name]
-        command = getattr(import_module(f"fogward_cli.commands.{module}"), name)
+    names = [*_GENERAL.split(), *_OPERATOR.split()]
+    for name in [wanted] if wanted in names else names:
+        command = getattr(import_module(f"fogward_cli.commands.{_MODULES.get(name, name)}"), name)
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)
         else:
-            parser = ManyFiles if module == "learning" else None
+            parser = MultiFileCommand if name in ("train", "evaluate") else None
+            panel = "Operating a gateway" if name in _OPERATOR.split() else None
             app.command(cls=parser, rich_help_panel=panel)(command)
     return app
 
@@ -89,7 +70,7 @@ def _options(
 
 def main() -> None:
     if logging.lastResort:  # the log of a command that sets up none
-        logging.lastResort.setFormatter(HarmlessFormatter())
+        logging.lastResort.setFormatter(EscapingFormatter())
     # The matrices are small: more threads only spin, and take cores from the gateway's other work.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")  # or a sparse table is resident in full
@@ -98,7 +79,7 @@ def main() -> None:
     try:
         build_app(*sys.argv[1:2])(prog_name="fogward")
     except InputError as error:
-        print("fogward:", harmless_lines(str(error)), file=sys.stderr)
+        print("fogward:", escape_lines(str(error)), file=sys.stderr)
         sys.exit(BAD_INPUT)
     except Exception:  # noqa: BLE001 (a traceback may quote outside text too)
-        sys.exit(harmless_lines(traceback.format_exc()))
+        sys.exit(escape_lines(traceback.format_exc()))

@@ -9,23 +9,24 @@ from fogward_core.arrays import Array, Floats, Mask, Tensors
 from fogward_core.base.flows import FlowBatch
 from fogward_core.detectors.fedavg.detector import MODELS
 from fogward_core.detectors.fedavg.local_training import ATTACK_SHARE
-from fogward_core.detectors.labelled_rows import Rows
+from fogward_core.detectors.labelled_rows import LabelledRows
 from fogward_core.detectors.pooled.class_sums import class_sums, posterior_mean
 from fogward_core.detectors.pooled.detector import RIDGE
-from fogward_core.detectors.validation import PREFIX
+from fogward_core.detectors.trust import PREFIX
+from fogward_core.devices.senders import SenderResolver
 from fogward_core.devices.site import Site
 from fogward_core.features.context import CONTEXT
 from fogward_core.features.pipeline import FeaturePipeline
 from fogward_core.features.scaling import scale
 from fogward_generator.hinges import fit_hinges
 from fogward_generator.traffic.attacks import BENIGN, KINDS
-from fogward_generator.traffic.neighbourhood import Neighbourhood, PlannedBurst
 from fogward_generator.traffic.reporting import SENSORS
+from fogward_generator.traffic.site import PlannedBurst, SimulatedSite
 
 SITES = 64
 SECONDS = 5400.0
-BENIGN_ROWS, ROWS_AN_ATTACK = 100_000, 3000
-BENIGN_WEIGHT, WEIGHT_AN_ATTACK = 950.0, 3.5  # in all, the prior weighs about 1,000
+BENIGN_ROWS, ROWS_PER_ATTACK = 100_000, 3000
+BENIGN_WEIGHT, WEIGHT_PER_ATTACK = 950.0, 3.5  # in all, the prior weighs about 1,000
 BUSY_HOST_BIAS, DEPARTURE_BIAS = 2.0, 3.0
 HARD_ATTACK_BIAS, EASY_BELOW, REWEIGHTINGS = 60.0, 0.35, 8
 VALIDATION_SHARE = 1 / 30
@@ -34,6 +35,7 @@ REPORTS_AT_ONCE = 1024  # it sways the features of crowded hosts, and so which r
 
 
 def build_prior(attacks: Sequence[str], seed: int, sites: int = SITES) -> Tensors:
+    """Returns the tensors of a prior file that knows `attacks`, from `sites` simulated sites."""
     random = np.random.default_rng(seed)
     samples = [site_reports(number, seed, attacks, random) for number in range(sites)]
     context, kind, share_of_flow = map(np.concatenate, zip(*samples, strict=True))
@@ -49,8 +51,8 @@ def build_prior(attacks: Sequence[str], seed: int, sites: int = SITES) -> Tensor
     weights = np.where(attack, 1, busy / busy[~attack].mean())
     feature_map = fit_hinges(features, kind, weights, random)
 
-    a_row = np.where(attack, WEIGHT_AN_ATTACK / ROWS_AN_ATTACK, BENIGN_WEIGHT / BENIGN_ROWS)
-    sums = _sums(feature_map(features), kind, a_row * weights)
+    per_row = np.where(attack, WEIGHT_PER_ATTACK / ROWS_PER_ATTACK, BENIGN_WEIGHT / BENIGN_ROWS)
+    sums = _sums(feature_map(features), kind, per_row * weights)
     starters = train_starters(features, attack, weights, random)
     validation = _validation(features, kind)
     return {**feature_map.save(), "sums": sums.astype(np.float32), **starters, **validation}
@@ -61,7 +63,7 @@ def train_starters(
 ) -> Tensors:
     """The models that FedAvg starts from."""
     shares = np.where(attack, ATTACK_SHARE / attack.sum(), (1 - ATTACK_SHARE) / (~attack).sum())
-    rows, starters = Rows(features.astype(np.float32), attack, shares * weights), {}
+    rows, starters = LabelledRows(features.astype(np.float32), attack, shares * weights), {}
     for name, make in MODELS.items():
         model = make(features.shape[1])
         parameters = model.untrained()
@@ -80,7 +82,10 @@ def _validation(features: Floats, kind: Array) -> Tensors:
 
 
 def is_just_polling(context: Array, kind: Array) -> Mask:
-    """Until a device has a habit, nothing tells a beacon that gets its answers from polling."""
+    """Marks the botnet reports that look like benign polling, which are left out of training.
+
+    Until a device has a habit, nothing tells a beacon that gets its answers from polling.
+    """
     unknown = context[:, CONTEXT.index("acquaintance")] == 0
     answered = context[:, CONTEXT.index("error_rate")] < 0.3
     polling: Mask = (kind == KINDS.index("botnet_c2")) & unknown & answered
@@ -88,6 +93,8 @@ def is_just_polling(context: Array, kind: Array) -> Mask:
 
 
 def unusualness(context: Array) -> Floats:
+    """Returns each report's sampling weight, higher the more it departs from its host's habit."""
+
     def column(name: str) -> Array:
         return context[:, CONTEXT.index(name)]
 
@@ -98,12 +105,12 @@ def unusualness(context: Array) -> Floats:
 
 
 def _sums(mapped: Floats, kind: Array, weights: Floats) -> Floats:
-    """As with labels, attacks that the model finds hard get more weight."""
+    """Returns the pooled detector's class sums. As with labels, hard attacks get more weight."""
     attack = kind != BENIGN
     sums = class_sums(mapped, attack, weights)
     for _ in range(REWEIGHTINGS):
         belief = (mapped @ posterior_mean(sums, mapped.shape[1], RIDGE)).clip(0, 1)
-        missed = np.bincount(kind, attack * (1 - belief)) / ROWS_AN_ATTACK
+        missed = np.bincount(kind, attack * (1 - belief)) / ROWS_PER_ATTACK
         hardness = HARD_ATTACK_BIAS * (missed[kind] - EASY_BELOW).clip(0)
         sums = (sums + class_sums(mapped, attack, weights * (1 + hardness))) / 2
     return sums
@@ -112,16 +119,16 @@ def _sums(mapped: Floats, kind: Array, weights: Floats) -> Floats:
 def site_reports(
     number: int, seed: int, attacks: Sequence[str], random: np.random.Generator
 ) -> tuple[Array, Array, Floats]:
-    """Each report's context and kind, and its share of its flow."""
+    """Simulates one site, and returns each report's context, kind and share of its flow."""
     # Some attacks are under way from the first second, before their host has any past.
     starts = random.uniform(-0.1, 0.85, len(attacks)).clip(0) * SECONDS
     order = random.permutation(attacks).tolist()
     bursts = [PlannedBurst(name, at, SECONDS) for name, at in zip(order, starts, strict=True)]
-    traffic = Neighbourhood(number, seed).traffic(0, SECONDS, bursts)
+    traffic = SimulatedSite(number, seed).traffic(0, SECONDS, bursts)
     sensor = list(SENSORS.values())[number % len(SENSORS)]
     reports = sensor(replace(traffic.flows, id=np.arange(len(traffic.flows), dtype=np.uint64)))
     kind = traffic.kind[reports.flow]
-    # In some sites habits start late, so that benign devices are met as strangers too.
+    # In some sites habits start late, so that benign devices are also met without a history.
     habits_from = random.uniform(-2, 1) * SECONDS
     context = describe(reports.records, kind != BENIGN, habits_from)
     share_of_flow = 1 / np.bincount(reports.flow)[reports.flow]
@@ -130,15 +137,15 @@ def site_reports(
 
 def describe(records: FlowBatch, attack: Mask, habits_from: float = 0.0) -> Array:
     """Each report's context at a node whose every verdict is right."""
-    pipeline, parts, done = FeaturePipeline(Site()), [], 0
+    pipeline, parts, done = FeaturePipeline(SenderResolver(Site())), [], 0
     for part in pipeline.describe(records, REPORTS_AT_ONCE):
         hostile = attack[done : (done := done + len(part.rows))]
-        pipeline.habituate(part, ~hostile & (part.unix_time >= habits_from), hostile)
+        pipeline.update_habits(part, ~hostile & (part.unix_time >= habits_from), hostile)
         parts.append(part.context)
     return np.concatenate(parts, dtype=np.float32)
 
 
 def _draw(among: Array, weights: Floats, kind: int, random: np.random.Generator) -> Array:
     rows = np.flatnonzero(among)
-    count = BENIGN_ROWS if kind == BENIGN else ROWS_AN_ATTACK
+    count = BENIGN_ROWS if kind == BENIGN else ROWS_PER_ATTACK
     return random.choice(rows, count, p=weights[rows] / weights[rows].sum())

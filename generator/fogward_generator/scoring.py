@@ -1,4 +1,4 @@
-"""Sets the fleet's verdicts and sanctions against the truth."""
+"""Scores the fleet's verdicts and sanctions against the truth."""
 
 from collections import deque
 from dataclasses import dataclass, field
@@ -9,8 +9,7 @@ import numpy as np
 from fogward_core.arrays import Array, Ints, Mask
 from fogward_core.base.addresses import format_address
 from fogward_core.base.verdicts import Action, Verdicts
-from fogward_generator.curves import curve_areas
-from fogward_generator.script import UNKNOWN_KIND, Script
+from fogward_generator.script import UNKNOWN_KIND, TrafficScript
 from fogward_generator.traffic.attacks import BENIGN, KINDS
 
 CURVE_FLOWS = 500_000  # the curves cover this many of the latest flows
@@ -22,7 +21,7 @@ def _per_kind() -> Ints:
 
 
 @dataclass
-class Tally:
+class KindCounts:
     """Flows judged and flows stopped, by kind."""
 
     judged: Ints = field(default_factory=_per_kind)
@@ -55,19 +54,21 @@ class Tally:
 
 @dataclass
 class NodeScore:
+    """What was sent to one node, and how it judged it."""
+
     batches_sent: int = 0
     flows_sent: int = 0
     flows_lost: int = 0  # sent, and their verdict never came
     flows_withheld: int = 0  # while the node was offline
     labels_sent: int = 0
-    tally: Tally = field(default_factory=Tally)
+    counts: KindCounts = field(default_factory=KindCounts)
     hosts: set[str] = field(default_factory=set)
     last_attack: dict[str, str] = field(default_factory=dict)  # by host
     sanctioned: set[str] = field(default_factory=set)
 
     @property
     def flows_judged(self) -> int:
-        return int(self.tally.judged.sum())
+        return int(self.counts.judged.sum())
 
     @property
     def attackers(self) -> set[str]:
@@ -79,14 +80,16 @@ class NodeScore:
 
 
 class Scoreboard:
+    """The counts and detection metrics of a run, for each node and for the whole fleet."""
+
     def __init__(self, nodes: list[str]) -> None:
         self.nodes = {name: NodeScore() for name in nodes}
         self.latest_sanctions: deque[tuple[str, str, str]] = deque(maxlen=LATEST_SANCTIONS)
-        self._all, self._unseen = Tally(), Tally()
+        self._all, self._unseen = KindCounts(), KindCounts()
         self._scored: deque[tuple[Array, Mask]] = deque()
         self._scored_flows = 0
 
-    def sent(self, node: str, script: Script) -> None:
+    def sent(self, node: str, script: TrafficScript) -> None:
         score, src, known = self.nodes[node], script.records.src, script.kind != UNKNOWN_KIND
         score.batches_sent += 1
         score.flows_sent += script.flows
@@ -99,10 +102,10 @@ class Scoreboard:
         self.nodes[node].sanctioned.add(host)
         self.latest_sanctions.append((node, host, action))
 
-    def judged(self, node: str, script: Script, verdicts: Verdicts) -> None:
+    def judged(self, node: str, script: TrafficScript, verdicts: Verdicts) -> None:
         kind, verdicts = script.kind[script.last], verdicts[script.last]
         stopped, unseen = verdicts.action != Action.ALLOW, script.unseen[script.last]
-        self.nodes[node].tally.add(kind, stopped)
+        self.nodes[node].counts.add(kind, stopped)
         self._all.add(kind, stopped)
         self._unseen.add(kind[unseen], stopped[unseen])
         known = kind != UNKNOWN_KIND
@@ -113,7 +116,7 @@ class Scoreboard:
             self._scored_flows -= len(self._scored.popleft()[0])
 
     def summary(self) -> dict[str, Any]:
-        """A figure is None until there are flows to compute it from."""
+        """Returns the run's figures. Each is None until there are flows to compute it from."""
         nodes = self.nodes.values()
         auroc = aupr = None
         if self._scored:
@@ -142,3 +145,16 @@ class Scoreboard:
             "recall_by_attack": self._all.recall_by_attack,
             "unseen_recall_by_attack": unseen,
         }
+
+
+def curve_areas(scores: Array, attack: Mask) -> tuple[float | None, float | None]:
+    """AUROC and average precision, if both classes occur. Tied scores share a threshold."""
+    if attack.all() or not attack.any():
+        return None, None
+    order = np.argsort(-scores)
+    thresholds = np.append(np.flatnonzero(np.diff(scores[order])), len(scores) - 1)
+    caught = attack[order].cumsum()[thresholds]
+    false_alarms = thresholds + 1 - caught
+    recall = np.append(0, caught / caught[-1])
+    auroc = np.trapezoid(recall, np.append(0, false_alarms / false_alarms[-1]))
+    return float(auroc), float(np.diff(recall) @ (caught / (thresholds + 1)))

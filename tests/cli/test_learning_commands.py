@@ -12,17 +12,17 @@ import pytest
 from sklearn.neural_network import MLPClassifier
 from typer.testing import CliRunner
 
-from fogward_cli.learning import entrants, evaluating, saving
+from fogward_cli.learning import evaluation, saving, selection
 from fogward_cli.main import build_app, main
 from fogward_core.detectors.trained import trained_detector
 from fogward_core.errors import InputError
 from fogward_core.models.model_file import read_model
 from fogward_lab.datasets.loading import load
-from fogward_lab.learning.classical import Classical
+from fogward_lab.learning.classical import ClassicalLearner
 from tests.conftest import ROOT
-from tests.lab.blobs import write_blobs
-from tests.lab.logs import lookups, probes, write_log
-from tests.lab.published import kdd_row, write
+from tests.lab.datasets.published import kdd_row, write
+from tests.lab.learning.blobs import write_blobs
+from tests.lab.report.logs import lookups, probes, write_log
 
 EXAMPLE = ROOT / "examples" / "own_detector.py"
 FIXED_KEYS = "accuracy", "precision", "recall", "f1", "false_positive_rate", "auroc"
@@ -79,7 +79,7 @@ def test_a_comparison_draws_its_plots_and_saves_the_winner(folder):
 
 
 def test_a_closed_pipe_does_not_cost_the_model(folder, monkeypatch):
-    monkeypatch.setattr(evaluating, "show_findings", Mock(side_effect=BrokenPipeError))
+    monkeypatch.setattr(evaluation, "print_results", Mock(side_effect=BrokenPipeError))
     CliRunner().invoke(build_app(), f"evaluate naive-bayes {CSV} --out best".split())
     assert read_model(folder / "best").detector == "naive-bayes"
 
@@ -129,7 +129,7 @@ def test_ctrl_c_in_a_networks_training_saves_nothing(folder, monkeypatch, detect
 
 def test_all_leaves_out_what_cannot_take_part_and_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
-    monkeypatch.setattr(entrants, "COMPARED", ["hats", "svm", "knn", "naive-bayes", "lstm"])
+    monkeypatch.setattr(selection, "COMPARED", ["hats", "svm", "knn", "naive-bayes", "lstm"])
     result = run(f"evaluate all {CSV} --multiclass --json")
     compared = [each["detector"] for each in json.loads(result.stdout)["detectors"]]
     assert compared == ["knn", "naive-bayes"]
@@ -140,8 +140,8 @@ def test_all_leaves_out_what_cannot_take_part_and_says_what_to_install(monkeypat
 
 
 def test_one_of_all_that_fails_does_not_cost_the_others(monkeypatch):
-    monkeypatch.setattr(entrants, "COMPARED", ["threshold", "naive-bayes"])
-    monkeypatch.setattr(Classical, "learn", Mock(side_effect=InputError("it diverged")))
+    monkeypatch.setattr(selection, "COMPARED", ["threshold", "naive-bayes"])
+    monkeypatch.setattr(ClassicalLearner, "learn", Mock(side_effect=InputError("it diverged")))
     result = run(f"evaluate all {CSV} --out best --json")
     assert json.loads(result.stdout)["winner"] == "threshold"
     assert "left out naive-bayes: it diverged" in result.stderr
@@ -179,16 +179,6 @@ def test_ones_own_detector_may_import_the_files_beside_it(folder, monkeypatch):
     write(own / "ridge_parts.py", EXAMPLE.read_text())
     write(own / "mine.py", "from ridge_parts import RandomRidge")
     assert findings(f"evaluate own/mine.py:RandomRidge {CSV}")["accuracy"] > 0.9
-
-
-def test_the_python_of_the_docs_runs(folder, monkeypatch, capsys):
-    page = (ROOT / "docs" / "own-detector.md").read_text()
-    detector, script = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
-    write(folder / "mine.py", detector)
-    monkeypatch.syspath_prepend(folder)
-    script = script.replace('"nsl-kdd", Path("KDDTrain+.txt")', '"csv", Path("a.csv")')
-    exec(script.replace("range(3), folds=5", "[0]"), {})
-    assert float(capsys.readouterr().out.split()[0]) > 0.9
 
 
 def test_a_refusal_cannot_carry_a_files_escape_codes_to_the_terminal(folder, monkeypatch, capsys):

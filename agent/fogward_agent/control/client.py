@@ -11,26 +11,29 @@ from urllib.parse import quote
 import grpc
 from google.protobuf.message import Message
 
+from fogward_agent.control import Answer
 from fogward_agent.control.socket_path import (
     USER_HEADER,
+    fallback_socket,
     grpc_address,
-    knock,
+    probe_socket,
     socket_path,
-    spare_socket,
 )
-from fogward_agent.gossip.call_errors import in_plain_words
+from fogward_agent.gossip.call_errors import describe_call_error
 from fogward_core.errors import InputError
-from fogward_proto.pki.identity import Holder, Identity, Role
+from fogward_proto.pki.identity import Identity, KeyHolder, Role
 from fogward_proto.rpc.tls import secure_channel
 from fogward_proto.runtime.names import Endpoint
 from fogward_proto.v1 import control_pb2 as wire
 from fogward_proto.v1 import control_pb2_grpc as rpc
 
-PATIENCE_SECONDS = 15.0
-_REPLY_BYTES = 32 * 2**20  # a full table of sanctions, each with the longest reason
-_SOON_AGAIN = ("grpc.initial_reconnect_backoff_ms", 200), ("grpc.max_reconnect_backoff_ms", 500)
+CALL_TIMEOUT = 15.0
+_MAX_REPLY_BYTES = 32 * 2**20  # a full table of sanctions, each with the longest reason
+_QUICK_RECONNECT = (
+    ("grpc.initial_reconnect_backoff_ms", 200),
+    ("grpc.max_reconnect_backoff_ms", 500),
+)
 
-Answer = dict[str, Any]
 Request = Message | Sequence[Message] | None  # a sequence is sent as a stream
 
 
@@ -44,6 +47,8 @@ class NotRunning(NoAnswer):
 
 @dataclass(frozen=True, slots=True)
 class LocalAgent:
+    """The agent on this host, which is reached through the socket in its state folder."""
+
     state_dir: Path
     name: str | None = None  # known once it has answered
 
@@ -51,8 +56,8 @@ class LocalAgent:
     async def channel(self) -> AsyncIterator[grpc.aio.Channel]:
         with ExitStack() as stack:
             try:
-                if not (path := spare_socket(self.state_dir)):
-                    knock(path := stack.enter_context(socket_path(self.state_dir)))
+                if not (path := fallback_socket(self.state_dir)):
+                    probe_socket(path := stack.enter_context(socket_path(self.state_dir)))
             except PermissionError:
                 raise NoAnswer(f"no permission to use {self.state_dir}: use sudo") from None
             except (FileNotFoundError, NotADirectoryError, ConnectionRefusedError):
@@ -63,7 +68,7 @@ class LocalAgent:
                 ) from None
             except OSError as error:
                 raise NoAnswer(f"cannot reach an agent in {self.state_dir}: {error}") from None
-            options = [("grpc.max_receive_message_length", _REPLY_BYTES), *_SOON_AGAIN]
+            options = [("grpc.max_receive_message_length", _MAX_REPLY_BYTES), *_QUICK_RECONNECT]
             async with grpc.aio.insecure_channel(grpc_address(path), options) as channel:
                 yield channel
 
@@ -73,14 +78,16 @@ class LocalAgent:
 
 @dataclass(frozen=True, slots=True)
 class RemoteAgent:
+    """An agent on another host, which is reached over mutual TLS with an operator's key."""
+
     name: str
     endpoint: Endpoint
     operator: Identity
     absent: bool = False  # the fleet has not heard of it for over a day
 
     def channel(self) -> AbstractAsyncContextManager[grpc.aio.Channel]:
-        expected = Holder(self.name, Role.NODE)
-        return secure_channel(self.operator, self.endpoint, expected, _REPLY_BYTES)
+        expected = KeyHolder(self.name, Role.NODE)
+        return secure_channel(self.operator, self.endpoint, expected, _MAX_REPLY_BYTES)
 
     def __str__(self) -> str:
         return f"{self.name}@{self.endpoint}"
@@ -90,40 +97,48 @@ Agent = LocalAgent | RemoteAgent
 
 
 async def ask(
-    agent: Agent, method: str, request: Request = None, patience: float = PATIENCE_SECONDS
+    agent: Agent, method: str, request: Request = None, timeout_seconds: float = CALL_TIMEOUT
 ) -> Answer:
-    """Raises NoAnswer, or InputError if the node refuses."""
+    """Calls one rpc of the service `Control`, and returns the fields of its reply.
+
+    Raises NoAnswer if there is no reply, and InputError if the agent refuses the request.
+    """
     user = quote(os.fsencode(os.environ.get("SUDO_USER") or f"uid-{os.getuid()}"))
     async with agent.channel() as channel:
         call = getattr(rpc.ControlStub(channel), method)
         try:
             reply = await call(
                 request or wire.Question(),
-                timeout=patience,
+                timeout=timeout_seconds,
                 metadata=[(USER_HEADER, user)],
                 wait_for_ready=isinstance(agent, LocalAgent),  # it may have no room for a moment
             )
         except grpc.aio.AioRpcError as error:
-            raise _in_words(error, agent, patience) from None
+            raise _translate_error(error, agent, timeout_seconds) from None
     answer: Answer = _as_json(reply)
     return answer
 
 
 def why_failed(error: grpc.aio.AioRpcError, agent: Agent) -> str:
+    """Says in plain words why a call did not reach the agent."""
     details = error.details() or error.code().name
     if isinstance(agent, LocalAgent):
         return details
-    return in_plain_words(details, agent.name, agent.operator.revocations)
+    return describe_call_error(details, agent.name, agent.operator.revocations)
 
 
-def _in_words(error: grpc.aio.AioRpcError, agent: Agent, patience: float) -> Exception:
+def _translate_error(
+    error: grpc.aio.AioRpcError, agent: Agent, timeout_seconds: float
+) -> Exception:
     match error.code():
         case grpc.StatusCode.INVALID_ARGUMENT:
             return InputError(error.details())
         case grpc.StatusCode.PERMISSION_DENIED:
             return InputError(f"{error.details()}: pass an operator's folder as --keys")
         case grpc.StatusCode.DEADLINE_EXCEEDED:
-            return NoAnswer(f"{agent} gave no answer in {patience:g} s; it may be hung or cut off")
+            return NoAnswer(
+                f"{agent} gave no answer in {timeout_seconds:g} s; it may be hung or cut off"
+            )
         case grpc.StatusCode.UNAVAILABLE:
             return NoAnswer(
                 f"cannot reach {agent}; is it running under that name, with this fleet's keys? "
@@ -134,7 +149,10 @@ def _in_words(error: grpc.aio.AioRpcError, agent: Agent, patience: float) -> Exc
 
 
 def _as_json(value: Any) -> Any:
-    """Protobuf's own JSON leaves out what is absent, and spells 64-bit counts as strings."""
+    """Turns a message into plain values.
+
+    Protobuf's own JSON leaves out what is absent, and spells 64-bit counts as strings.
+    """
     if not isinstance(value, Message):
         return round(value, 3) if isinstance(value, float) else value
     fields: Answer = {}

@@ -5,30 +5,40 @@ import logging
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import TypeVar
 
-from fogward_agent.firewall.plan import Plan
-from fogward_agent.firewall.table import Table
-from fogward_agent.runtime.metrics import Metrics
+from fogward_agent.firewall.plan import FirewallPlan, SetContents
+from fogward_agent.firewall.table import FirewallTable
+from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_core.errors import InputError
 from fogward_proto.runtime.tasks import background
+from fogward_proto.runtime.waiting import wait_for_event
 
 log = logging.getLogger(__name__)
 
-LOOK_SECONDS = 2.0
-LONGEST_PAUSE = 5.0
+CHECK_SECONDS = 2.0
+MAX_CHECK_SECONDS = 5.0
 
 T = TypeVar("T")
 
 
 class Enforcer:
-    def __init__(self, plan: Callable[[], Plan], state_dir: Path, metrics: Metrics) -> None:
+    """The task that keeps the nftables table in step with the plan.
+
+    It asks for a new plan whenever `changed` is called, and checks every few seconds that no other
+    program has altered the table. All calls of nft run in one thread of its own. If it cannot make
+    the table at the start, it raises InputError; a later failure becomes `problem`, and is retried.
+    """
+
+    def __init__(
+        self, plan: Callable[[], FirewallPlan], state_dir: Path, metrics: AgentMetrics
+    ) -> None:
         self.problem: str | None = None
         self._plan = plan
         self._metrics = metrics
-        self._table = Table(state_dir, metrics)
+        self._table = FirewallTable(state_dir, metrics)
         self._thread: ThreadPoolExecutor | None = None
         self._changed = asyncio.Event()
         self._waiting: list[asyncio.Event] = []
@@ -67,30 +77,31 @@ class Enforcer:
             await done.wait()
 
     async def dropped(self) -> Mapping[str, int]:
-        """Packets stopped by each sanction in force, under its MAC or else its host."""
-        return await self._in_thread(self._table.dropped) if self._thread else {}
+        """Returns the packets that each sanction has stopped, by its MAC or else its host."""
+        return await self._count(SetContents.dropped)
 
     async def dropped_from_macs(self) -> Mapping[str, int]:
-        return await self._in_thread(self._table.dropped_from_macs) if self._thread else {}
+        return await self._count(SetContents.dropped_from_macs)
+
+    async def _count(self, total: Callable[[SetContents], dict[str, int]]) -> Mapping[str, int]:
+        return await self._in_thread(lambda: total(self._table.counted())) if self._thread else {}
 
     async def _keep_in_step(self) -> None:
-        next_look = time.monotonic() + LOOK_SECONDS
+        next_check = time.monotonic() + CHECK_SECONDS
         while True:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(next_look - time.monotonic()):
-                    await self._changed.wait()
+            await wait_for_event(self._changed, next_check - time.monotonic())
             if self._changed.is_set():
                 self._changed.clear()
                 served = len(self._waiting)
                 self._note(await self._follow(self._plan()))
                 self._wake(served)
-            if (began := time.monotonic()) >= next_look:
-                await self._look()
+            if (began := time.monotonic()) >= next_check:
+                await self._check()
                 # Listing a huge table at each change to another must not fill a core.
-                pause = min(max(LOOK_SECONDS, 10 * (time.monotonic() - began)), LONGEST_PAUSE)
-                next_look = time.monotonic() + pause
+                pause = min(max(CHECK_SECONDS, 10 * (time.monotonic() - began)), MAX_CHECK_SECONDS)
+                next_check = time.monotonic() + pause
 
-    async def _look(self) -> None:
+    async def _check(self) -> None:
         try:
             if await self._in_thread(self._table.needs_building) or self.problem:
                 self.changed()  # by a fresh plan, as `fogward panic` may be what removed the table
@@ -98,8 +109,8 @@ class Enforcer:
             self._note(str(error))
             self.changed()
 
-    async def _follow(self, plan: Plan) -> str | None:
-        """What went wrong, if anything."""
+    async def _follow(self, plan: FirewallPlan) -> str | None:
+        """Applies a plan, and returns what went wrong, if anything."""
         now = time.monotonic()
         try:
             await self._in_thread(lambda: self._table.follow(plan, now))

@@ -13,9 +13,9 @@ from typing import NamedTuple
 from fogward_agent.firewall import nft
 from fogward_agent.firewall.rules import FIRST_PACKET, HOOK, in_table
 from fogward_agent.netlink import links
-from fogward_agent.site.sides import LINK_LOCAL, Sides, sides_of
+from fogward_agent.site.sides import LINK_LOCAL, LinkSides, sides_of
 from fogward_core.base.flows import UNKNOWN
-from fogward_core.base.macs import mac_text
+from fogward_core.base.macs import format_mac
 from fogward_core.errors import InputError
 
 # The highest of the label's 128 bits, as other programs number theirs from 0.
@@ -24,37 +24,37 @@ _MAC_BITS = 48
 
 
 def is_forged(label: bytes) -> bool:
-    """Whether it came in on an uplink, from an address that belongs inside."""
+    """Whether a connection came in on an uplink, from an address that belongs inside."""
     return bool(int.from_bytes(label, sys.byteorder) >> FORGED_BIT & 1)
 
 
 def sender_in(label: bytes) -> int:
-    """The MAC that sent the first packet, or UNKNOWN."""
+    """Returns the MAC that sent a connection's first packet, or UNKNOWN."""
     bits = int.from_bytes(label, sys.byteorder)
     return bits >> LOWEST_MAC_BIT & (2**_MAC_BITS - 1) if bits >> HAS_MAC_BIT & 1 else UNKNOWN
 
 
-class Links(NamedTuple):
+class GatewayLinks(NamedTuple):
     """What the rules need to know of the gateway's interfaces."""
 
-    sides: Sides | None = None
+    sides: LinkSides | None = None
     # The LAN side's links, by the family in which the gateway has an address there. Elsewhere it
     # sees no ARP, and could not tell a router's MAC from a device's.
     ipv4: tuple[int, ...] = ()
     ipv6: tuple[int, ...] = ()
 
 
-def present_links() -> Links:
-    attached = list(links.attachments())
+def present_links() -> GatewayLinks:
+    attached = list(links.interface_addresses())
     sides = sides_of(attached, list(links.hops()))
     lan = [each for each in attached if not (sides and each.link in sides.uplinks)]
     ipv4 = {each.link for each in lan if each.address.version == 4}
     ipv6 = ipv4 | {each.link for each in lan if not each.address.is_link_local}
-    return Links(sides, tuple(sorted(ipv4)), tuple(sorted(ipv6)))
+    return GatewayLinks(sides, tuple(sorted(ipv4)), tuple(sorted(ipv6)))
 
 
-def chains(present: Links) -> str:
-    """Adds to the table chains of their own, which drop nothing.
+def chains(present: GatewayLinks) -> str:
+    """Returns the chains that set the labels. They drop nothing.
 
     They look only at the first packet: a later one must not be able to hide a device's own flow.
     """
@@ -67,24 +67,24 @@ def chains(present: Links) -> str:
             rules.append(f"{FIRST_PACKET} {forged} ct label set {FORGED_BIT}")
         script = in_table(chain="forgeries", rules=[HOOK, *rules])
     # nft sets a label only to a constant, so the MAC is copied bit by bit.
-    masks = ((bit, mac_text(1 << bit)) for bit in range(_MAC_BITS))
+    masks = ((bit, format_mac(1 << bit)) for bit in range(_MAC_BITS))
     copies = (f"ether saddr & {m} == {m} ct label set {LOWEST_MAC_BIT + bit}" for bit, m in masks)
     script += in_table(chain="copy_mac", rules=[f"ct label set {HAS_MAC_BIT}", *copies])
     firsts = (f"{FIRST_PACKET} {lan} goto copy_mac" for lan in from_lan(present))
     return script + in_table(chain="senders", rules=[HOOK, *firsts])
 
 
-def from_lan(present: Links) -> list[str]:
-    """For each family, a match for the packets whose sender's MAC counts."""
+def from_lan(present: GatewayLinks) -> list[str]:
+    """Returns, for each family, a match for the packets whose sender's MAC can be trusted."""
     families = ("ipv4", present.ipv4), ("ipv6", present.ipv6)
     return [f"meta nfproto {name} iif {_set(on)} meta iiftype ether" for name, on in families if on]
 
 
 def probe() -> str | None:
-    """Why connections cannot be labelled, if they cannot. The kernel only tries the rules."""
+    """Returns why connections cannot be labelled, or None. It changes no rule."""
     try:
-        with nft.explained():
-            nft.apply(chains(Links()), "--check")
+        with nft.plain_errors():
+            nft.apply(chains(GatewayLinks()), "--check")
     except InputError as error:
         return (
             "a forged source address can get another device sanctioned, as "

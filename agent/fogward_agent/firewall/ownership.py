@@ -1,4 +1,4 @@
-"""Whose the table is: one agent's in each network namespace, and on record in its state folder.
+"""Lets only one agent in each network namespace own the nftables table.
 
 The lock is an NFLOG group, to which nothing logs. Like the table it is per network namespace and
 takes CAP_NET_ADMIN, and it ends with the socket that holds it. Any user could take the name of an
@@ -11,7 +11,7 @@ import socket
 from contextlib import suppress
 from pathlib import Path
 
-from fogward_agent.firewall.queries import generation
+from fogward_agent.firewall.nft import generation
 from fogward_agent.netlink import messages, nflog
 from fogward_core.errors import InputError
 
@@ -20,11 +20,13 @@ log = logging.getLogger(__name__)
 _GROUP = 47470  # deploy/uninstall.sh looks for it too
 
 
-class Taken(InputError):
-    """Another agent holds the table."""
+class TableTaken(InputError):
+    """The error that another agent holds the table."""
 
 
-class Claim:
+class TableLock:
+    """The lock on the table, with a marker file that tells a later run of a table left behind."""
+
     def __init__(self, state_dir: Path) -> None:
         self._marker = state_dir / "firewall-table"
         self._lock: socket.socket | None = None
@@ -39,7 +41,7 @@ class Claim:
         lock = messages.connect(messages.NETFILTER)
         try:
             _command(lock, nflog.BIND)
-        except (Taken, PermissionError):
+        except (TableTaken, PermissionError):
             lock.close()
             raise
         except OSError as error:  # which must not stop protection
@@ -54,18 +56,21 @@ class Claim:
             self._lock = None
 
     def give_up(self) -> None:
-        """Call when no table of ours is left."""
+        """Unlocks, and removes the marker. Call it when no table of ours is left."""
         with suppress(OSError):
             self._marker.unlink()
         self.unlock()
 
 
 def is_taken() -> bool:
-    """False if this process may not know. Only its holder can unbind a group."""
+    """Whether an agent holds the table. False if this process is not permitted to find out.
+
+    Only its holder can unbind a group, so trying that does no harm.
+    """
     try:
         with messages.connect(messages.NETFILTER) as link:
             _command(link, nflog.UNBIND)
-    except Taken:
+    except TableTaken:
         return True
     except OSError:
         pass
@@ -77,7 +82,7 @@ def _command(link: socket.socket, command: int) -> None:
         nflog.command(link, _GROUP, command)
     except PermissionError:
         generation()  # raises the same error, if it is the capability that we lack
-        raise Taken(
+        raise TableTaken(
             "another agent holds the nftables table of this network namespace. "
             "Stop it first; `pgrep -af 'fogward agent'` lists the agents"
         ) from None

@@ -1,12 +1,12 @@
-"""The text of the table and of changes to it. docs/firewall.md tells it in words."""
+"""Writes the nft scripts that make and change the table. docs/how-it-works.md explains them."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from ipaddress import IPv4Network, IPv6Network, collapse_addresses
 from socket import IPPROTO_TCP, IPPROTO_UDP
 
-from fogward_agent.firewall.elements import Element, over, spell, timeout
-from fogward_agent.site.lifelines import Lifeline
+from fogward_agent.firewall.elements import SetElement, address_text, over_rate, timeout
+from fogward_agent.netlink.links import Network, merge_networks
+from fogward_agent.site.servers import Lifeline
 from fogward_core.base.addresses import parse_network
 from fogward_core.errors import InputError
 
@@ -45,7 +45,7 @@ SiteSets = Mapping[str, Sequence[str]]
 
 
 def new_table(enforce: bool) -> str:
-    """Replaces any earlier table, with no moment between the two. Its sets are empty."""
+    """Returns the script that atomically replaces any earlier table by one with empty sets."""
     # The kernel tracks connections only while some rule asks about them.
     chains = _chains() if enforce else {"prerouting": [HOOK, "ct state new accept"]}
     lines = [
@@ -56,19 +56,20 @@ def new_table(enforce: bool) -> str:
 
 
 def in_table(*declarations: str, chain: str, rules: Iterable[str]) -> str:
-    """Adds a chain to the table, after the sets and counters that it uses."""
+    """Returns the script that adds a chain, after the sets and counters that it uses."""
     return "\n".join((f"table {TABLE} {{", *declarations, f"chain {chain} {{", *rules, "}", "}\n"))
 
 
 def site_sets(
     exempt: Iterable[str], local: Iterable[str], lifelines: Iterable[Lifeline]
 ) -> SiteSets:
+    """Returns the keys of the sets of exempt networks, local networks and lifelines."""
     services: dict[str, set[str]] = {family: set() for family in _FAMILIES}
     for each in lifelines:
         address = parse_network(each.address).network_address
         if each.protocol not in _PROTOCOLS or each.port not in range(65_536):
             raise InputError(f"the lifeline to {address} is not a TCP or UDP port")
-        key = f"{spell(address)} . {_PROTOCOLS[each.protocol]} . {each.port:d}"
+        key = f"{address_text(address)} . {_PROTOCOLS[each.protocol]} . {each.port:d}"
         services["ip" if address.version == 4 else "ip6"].add(key)
     return {
         **_ranges("exempt", exempt),
@@ -78,7 +79,7 @@ def site_sets(
 
 
 def spared_sets(spared: Mapping[str, Iterable[str]]) -> SiteSets:
-    """The hosts and networks that go free behind each sanctioned MAC."""
+    """Returns the keys of the hosts and networks that are spared behind each sanctioned MAC."""
     sets: dict[str, list[str]] = {f"behind_{family}": [] for family in _FAMILIES}
     for mac, networks in sorted(spared.items()):
         for name, keys in _ranges("behind", networks).items():
@@ -87,21 +88,22 @@ def spared_sets(spared: Mapping[str, Iterable[str]]) -> SiteSets:
 
 
 def refill(sets: SiteSets) -> str:
+    """Returns the script that replaces all that these sets hold."""
     return "".join(
         f"flush set {TABLE} {name}\n" + _command("add", ((name, key) for key in keys))
         for name, keys in sets.items()
     )
 
 
-def add(timed: Iterable[tuple[Element, float]]) -> str:
-    """Each element comes with the seconds that it has left."""
+def add(timed: Iterable[tuple[SetElement, float]]) -> str:
+    """Returns the script that adds elements, each with the seconds that it has left."""
     return _command(
         "add", ((e.set_name, f"{e.key} {e.statements} {timeout(left)}") for e, left in timed)
     )
 
 
-def delete(elements: Sequence[Element]) -> str:
-    """Adds them first, as they may have expired by themselves."""
+def delete(elements: Sequence[SetElement]) -> str:
+    """Returns the script that deletes elements. It adds them first, as they may have expired."""
     keys = [(each.set_name, each.key) for each in elements]
     return _command("add", keys) + _command("delete", keys)
 
@@ -117,15 +119,13 @@ def _command(verb: str, elements: Iterable[tuple[str, str]]) -> str:
 
 
 def _ranges(role: str, cidrs: Iterable[str]) -> SiteSets:
-    """Merged, as nftables refuses ranges that overlap."""
-    networks = [parse_network(cidr) for cidr in cidrs]
-    ipv4 = collapse_addresses(each for each in networks if isinstance(each, IPv4Network))
-    ipv6 = collapse_addresses(each for each in networks if isinstance(each, IPv6Network))
+    """Returns the keys of a pair of sets, merged because nftables refuses overlapping ranges."""
+    ipv4, ipv6 = merge_networks(map(parse_network, cidrs))
     return {f"{role}_ip": [*map(_range, ipv4)], f"{role}_ip6": [*map(_range, ipv6)]}
 
 
-def _range(network: IPv4Network | IPv6Network) -> str:
-    first = spell(network.network_address)
+def _range(network: Network) -> str:
+    first = address_text(network.network_address)
     return first if network.num_addresses == 1 else f"{first}/{network.prefixlen}"
 
 
@@ -142,7 +142,7 @@ def _declarations() -> Iterator[str]:
         yield f"set isolated_{kind} {{ type {key}; flags timeout; }}"
         # Each element replaces this rate with its tier's.
         for role in ("connections", "packets"):
-            yield f"set {role}_{kind} {{ type {key}; flags timeout; {over(1, 1)}; }}"
+            yield f"set {role}_{kind} {{ type {key}; flags timeout; {over_rate(1, 1)}; }}"
     for kind, key in _HOSTS.items():
         yield f"set spared_{kind} {{ type {key} . inet_proto; flags timeout; {LIFELINE_LIMIT}; }}"
 

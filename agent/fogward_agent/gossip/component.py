@@ -1,4 +1,4 @@
-"""This node's part in the fleet: the gossip service, its own calls, and its list of members."""
+"""Assembles this node's part in gossip."""
 
 import logging
 import time
@@ -10,16 +10,16 @@ import grpc
 import numpy as np
 
 from fogward_agent.config.settings import GOSSIP_LISTEN, Settings
-from fogward_agent.gossip.caller import Rounds
-from fogward_agent.gossip.member_saver import Roster
-from fogward_agent.gossip.seeds import Seeds
+from fogward_agent.gossip.caller import GossipCaller
+from fogward_agent.gossip.member_saver import MemberSaver
+from fogward_agent.gossip.seeds import SeedResolver
 from fogward_agent.gossip.server import GossipService
-from fogward_agent.gossip.summary_receiver import Holdings
-from fogward_agent.runtime.metrics import Metrics
-from fogward_agent.site.host_names import literal
+from fogward_agent.gossip.summary_receiver import SummaryReceiver
+from fogward_agent.runtime.metrics import AgentMetrics
+from fogward_agent.site.host_names import literal_address
 from fogward_core.errors import InputError
 from fogward_core.federation.gossip.exchange import Gossiper
-from fogward_core.federation.gossip.membership import Membership, State
+from fogward_core.federation.gossip.membership import Liveness, Membership
 from fogward_core.node import Node
 from fogward_proto.pki.keyring import Keyring
 from fogward_proto.rpc.key_service import fleet_server
@@ -31,23 +31,33 @@ from fogward_proto.v1.gossip_pb2_grpc import add_GossipServicer_to_server
 log = logging.getLogger(__name__)
 
 
-class Gossip:
-    def __init__(self, node: Node, keyring: Keyring, settings: Settings, metrics: Metrics) -> None:
+class GossipComponent:
+    """The gossip service, the caller and the list of members, wired to one node.
+
+    `listening` and `calling` start separately, so a node whose port is taken still calls its peers.
+    """
+
+    def __init__(
+        self, node: Node, keyring: Keyring, settings: Settings, metrics: AgentMetrics
+    ) -> None:
         self.listen = settings.gossip_listen or GOSSIP_LISTEN
         self._keyring = keyring
         self.membership = Membership(node.name, settings.gossip_interval)
-        self.seeds = Seeds(settings.peers, self.membership)
-        self.roster = Roster(self.membership, settings.state_dir, metrics)
+        self.seeds = SeedResolver(settings.peers, self.membership)
+        self.member_saver = MemberSaver(self.membership, settings.state_dir, metrics)
         random, now = np.random.default_rng(), time.monotonic()
         self.gossiper = gossiper = Gossiper(node.basis, node.ledger, self.membership, random, now)
-        holdings, sightings = Holdings(gossiper, keyring, metrics), self.roster.sightings
+        receiver = SummaryReceiver(gossiper, keyring, metrics)
+        sightings = self.member_saver.sightings
         own = settings.gossip_address or _announced(self.listen)
-        self._service = GossipService(gossiper, holdings, sightings, keyring, metrics)
-        self._rounds = Rounds(gossiper, own, self.seeds, holdings, sightings, keyring, metrics)
-        for state in State:
+        self._service = GossipService(gossiper, receiver, sightings, keyring, metrics)
+        self._caller = GossipCaller(
+            gossiper, own, self.seeds, receiver, sightings, keyring, metrics
+        )
+        for state in Liveness:
             metrics.members.labels(state).set_function(partial(self._count, state))
-        keyring.listeners.append(lambda: self.roster.mark_revoked(keyring.revocations))
-        self.roster.mark_revoked(keyring.revocations)
+        keyring.listeners.append(lambda: self.member_saver.mark_revoked(keyring.revocations))
+        self.member_saver.mark_revoked(keyring.revocations)
 
     @asynccontextmanager
     async def listening(
@@ -66,14 +76,14 @@ class Gossip:
 
     @asynccontextmanager
     async def calling(self) -> AsyncIterator[None]:
-        async with self.roster.running(), background(self.seeds.follow(), self._rounds.run()):
+        async with self.member_saver.running(), background(self.seeds.follow(), self._caller.run()):
             yield
 
-    def _count(self, state: State) -> int:
+    def _count(self, state: Liveness) -> int:
         now, members = time.monotonic(), list(self.membership.members.values())
         return sum(self.membership.state(each, now) is state for each in members)
 
 
 def _announced(listen: Endpoint) -> Endpoint:
-    everywhere = (address := literal(listen.host)) and address.is_unspecified
+    everywhere = (address := literal_address(listen.host)) and address.is_unspecified
     return listen._replace(host="") if everywhere else listen

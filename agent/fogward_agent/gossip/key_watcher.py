@@ -5,11 +5,11 @@ import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from fogward_agent.runtime.metrics import Metrics
-from fogward_agent.store.saver import Keeper
+from fogward_agent.runtime.metrics import AgentMetrics
+from fogward_agent.store.saver import StateSaver
 from fogward_core.federation.gossip.summary import Summary
 from fogward_core.node import Node
-from fogward_proto.pki.keyring import LOOK_SECONDS, Keyring
+from fogward_proto.pki.keyring import KEY_POLL_SECONDS, Keyring
 from fogward_proto.pki.revocations import Revocations
 from fogward_proto.pki.sealing import signed_by
 from fogward_proto.runtime.tasks import background
@@ -19,19 +19,21 @@ log = logging.getLogger(__name__)
 
 @asynccontextmanager
 async def follow_keys(
-    keyring: Keyring, node: Node, keeper: Keeper, metrics: Metrics
+    keyring: Keyring, node: Node, saver: StateSaver, metrics: AgentMetrics
 ) -> AsyncIterator[None]:
+    """Applies each renewed key and each new revocation list to the running node."""
+
     def follow() -> None:
         identity = keyring.identity
-        keeper.discard(expel_revoked(node, identity.revocations))
-        keeper.identity = identity
+        saver.discard(remove_revoked_summaries(node, identity.revocations))
+        saver.identity = identity
         metrics.key_expiry.set(identity.certificate.not_valid_after_utc.timestamp())
         metrics.keys_revoked.set(identity.revocations.number)
 
     async def report() -> None:
         while True:
             metrics.problems.report("keys", keyring.problem)
-            await asyncio.sleep(LOOK_SECONDS)
+            await asyncio.sleep(KEY_POLL_SECONDS)
 
     follow()
     keyring.listeners.append(follow)
@@ -41,8 +43,11 @@ async def follow_keys(
         yield
 
 
-def expel_revoked(node: Node, revocations: Revocations) -> list[Summary]:
-    """The node's own summary stays, to be sealed anew when a new key comes."""
+def remove_revoked_summaries(node: Node, revocations: Revocations) -> list[Summary]:
+    """Takes what revoked keys signed out of the node, and returns it.
+
+    The node's own summary stays, to be signed again when a new key comes.
+    """
     revoked = [
         each
         for each in (node.ledger.held() if node.ledger else ())

@@ -4,31 +4,67 @@ import asyncio
 import math
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from pathlib import Path
 
-from fogward_agent.gossip.sightings import Sightings
-from fogward_agent.runtime.metrics import Metrics
-from fogward_agent.store.members_file import SavedMembers, members_file
-from fogward_core.federation.gossip.membership import Member, Membership, State
+from fogward_agent.runtime.metrics import AgentMetrics
+from fogward_agent.site.host_names import literal_address
+from fogward_agent.store.members_file import CallRole, SavedMembers, SavedSighting, members_file
+from fogward_core.federation.gossip.membership import Liveness, Member, Membership
 from fogward_proto.pki.revocations import Revocations
 from fogward_proto.rpc.gossip_messages import callable_address
 from fogward_proto.runtime.names import is_name
 from fogward_proto.runtime.tasks import background
+from fogward_proto.runtime.waiting import wait_for_event
 
-LOOK_SECONDS = 1.0
-MOST_REST_SECONDS = 600.0
+MIN_SAVE_SECONDS = 1.0
+MAX_SAVE_SECONDS = 600.0
 ABSENT_SECONDS = 86_400.0
 
+MAX_SIGHTING_SECONDS = 86_400.0  # by then DHCP may have given the address to another host
 
-class Roster:
-    def __init__(self, membership: Membership, state_dir: Path, metrics: Metrics) -> None:
+
+class Sightings:
+    """The addresses at which members have shown their keys. These are never sanctioned.
+
+    What a member says of its own address does not count here, or it could shield any host.
+    """
+
+    def __init__(self, membership: Membership) -> None:
+        self._membership = membership
+        self._latest: dict[tuple[str, CallRole], tuple[str, float]] = {}
+
+    def note(self, name: str, part: CallRole, host: str, now: float) -> None:
+        """Records an address after mutual TLS. A DNS name is ignored, as it may cover others."""
+        if address := literal_address(host):
+            self._latest[name, part] = str(address), now
+
+    def forget(self, name: str) -> None:
+        self._latest = {key: seen for key, seen in self._latest.items() if key[0] != name}
+
+    def save(self, now: float) -> list[SavedSighting]:
+        """Returns the sightings to keep, and forgets old ones and those of dead members."""
+        membership = self._membership
+        self._latest = {
+            (name, part): (address, seen)
+            for (name, part), (address, seen) in sorted(self._latest.items())
+            if now - seen <= MAX_SIGHTING_SECONDS
+            and (member := membership.members.get(name))
+            and membership.state(member, now) is not Liveness.DEAD
+        }
+        return [SavedSighting(*key, address) for key, (address, _) in self._latest.items()]
+
+
+class MemberSaver:
+    """Loads the list of members from members.json, and saves it when it changes."""
+
+    def __init__(self, membership: Membership, state_dir: Path, metrics: AgentMetrics) -> None:
         self.sightings = Sightings(membership)
         self._membership = membership
         self._file = members_file(state_dir)
         self._metrics = metrics
         self._saved = self._file.repair(metrics.problems) or SavedMembers()
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._urgent = asyncio.Event()
         self._absent_at_start = set(self._saved.absent)
         self._marked = dict(self._saved.outlived)
@@ -39,14 +75,14 @@ class Roster:
             self.sightings.note(*each, now)
 
     def is_absent(self, member: Member, now: float) -> bool:
-        """Dead for so long that it was more likely taken away than cut off."""
+        """Whether a member has been dead so long that it was more likely removed than cut off."""
         if member.heard == -math.inf and member.name in self._absent_at_start:
             return True
-        is_dead = self._membership.state(member, now) is State.DEAD
+        is_dead = self._membership.state(member, now) is Liveness.DEAD
         return is_dead and now - max(member.heard, member.added) > ABSENT_SECONDS
 
     def mark_revoked(self, revocations: Revocations) -> None:
-        """Once for each key. The mark goes when the member shows a new one."""
+        """Marks each newly revoked key's member. The mark goes when it shows a new key."""
         for key in (each.key for each in revocations.entries if each.compromised):
             if key.number > self._marked.get(key.name, 0):
                 self._marked[key.name] = key.number
@@ -56,23 +92,21 @@ class Roster:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        async with background(self._keep()):
+        async with background(self._save_periodically()):
             yield
         await self._save()
 
-    async def _keep(self) -> None:
-        """Ever less often: a new node learns much at first, and a liar must not wear the disk."""
-        rest = LOOK_SECONDS
+    async def _save_periodically(self) -> None:
+        """Saves ever less often, so that a lying peer cannot wear out the disk."""
+        pause = MIN_SAVE_SECONDS
         while True:
             self._urgent.clear()
             if await asyncio.shield(self._save()):
-                rest = min(2 * rest, MOST_REST_SECONDS)
-            with suppress(TimeoutError):
-                async with asyncio.timeout(rest):
-                    await self._urgent.wait()
+                pause = min(2 * pause, MAX_SAVE_SECONDS)
+            await wait_for_event(self._urgent, pause)
 
     async def _save(self) -> bool:
-        async with self._turn:
+        async with self._lock:
             if (present := self._present()) == self._saved:
                 return False
             problems = self._metrics.problems

@@ -1,4 +1,4 @@
-"""Answers peers."""
+"""The answering side of gossip."""
 
 import logging
 import time
@@ -7,21 +7,21 @@ from urllib.parse import unquote
 
 import grpc
 
-from fogward_agent.gossip.sightings import Sightings
-from fogward_agent.gossip.summary_receiver import Holdings
-from fogward_agent.runtime.logs import Complaints
-from fogward_agent.runtime.metrics import Metrics
+from fogward_agent.gossip.member_saver import Sightings
+from fogward_agent.gossip.summary_receiver import SummaryReceiver
+from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_core.errors import InputError
 from fogward_core.federation.gossip.exchange import Gossiper
 from fogward_proto.pki.identity import Role
 from fogward_proto.pki.keyring import Keyring
-from fogward_proto.pki.revocations import Revoked
+from fogward_proto.pki.revocations import RevokedKeyError
 from fogward_proto.rpc.gossip_messages import (
     WIRE_VERSION,
     callable_address,
     offer_fields,
     read_offer,
 )
+from fogward_proto.runtime.logs import ThrottledLog
 from fogward_proto.runtime.names import Endpoint
 from fogward_proto.v1 import gossip_pb2 as wire
 from fogward_proto.v1 import gossip_pb2_grpc as rpc
@@ -38,20 +38,22 @@ _STATUS = {
 
 
 class GossipService(rpc.GossipServicer):
+    """The gRPC service with which peers exchange summaries. It admits only the fleet's nodes."""
+
     def __init__(
         self,
         gossiper: Gossiper,
-        holdings: Holdings,
+        receiver: SummaryReceiver,
         sightings: Sightings,
         keyring: Keyring,
-        metrics: Metrics,
+        metrics: AgentMetrics,
     ) -> None:
         self._gossiper = gossiper
-        self._holdings = holdings
+        self._receiver = receiver
         self._sightings = sightings
         self._keyring = keyring
         self._metrics = metrics
-        self._complaints = Complaints(log, quiet_seconds=60)
+        self._warnings = ThrottledLog(log, quiet_seconds=60)
 
     async def Swap(self, request: wire.SwapRequest, context: _Context) -> wire.SwapReply:
         peer, gossiper, now = await self._admit(context), self._gossiper, time.monotonic()
@@ -71,7 +73,7 @@ class GossipService(rpc.GossipServicer):
             await self._refuse(context, "size", f"{peer}: {error}")
         if refusal := gossiper.refusal(theirs):
             self._metrics.callers_refused.labels("basis").inc()
-            self._complaints.warn(f"no summaries pass between here and {peer}", refusal)
+            self._warnings.warn(f"no summaries pass between here and {peer}", refusal)
         offer, parcel = gossiper.answer(peer, address, theirs, not request.follow_up, now)
         sealed = [each.sealed for each in parcel.summaries]
         reply = wire.SwapReply(sealed=sealed, more=parcel.more, **offer_fields(offer))
@@ -81,7 +83,7 @@ class GossipService(rpc.GossipServicer):
     async def Push(self, request: wire.PushRequest, context: _Context) -> wire.PushReply:
         peer = await self._admit(context)
         try:
-            await self._holdings.accept(request.sealed, peer)
+            await self._receiver.accept(request.sealed, peer)
         except InputError as error:
             await self._refuse(context, "size", f"{peer}: {error}")
         return wire.PushReply()
@@ -89,7 +91,7 @@ class GossipService(rpc.GossipServicer):
     async def _admit(self, context: _Context) -> str:
         try:
             name, role = self._keyring.caller(context)
-        except Revoked as error:
+        except RevokedKeyError as error:
             await self._refuse(context, "revoked", str(error))
         if role is not Role.NODE:
             await self._refuse(context, "role", f"{name} has the role {role}; only nodes gossip")
@@ -97,5 +99,5 @@ class GossipService(rpc.GossipServicer):
 
     async def _refuse(self, context: _Context, reason: str, problem: str) -> NoReturn:
         self._metrics.callers_refused.labels(reason).inc()
-        self._complaints.warn(f"turned a caller away ({reason})", problem)
+        self._warnings.warn(f"turned a caller away ({reason})", problem)
         await context.abort(_STATUS[reason], problem)

@@ -1,4 +1,4 @@
-"""The detectors that a node runs, given its settings and perhaps a model file."""
+"""Chooses the detectors that a node runs, from its settings and perhaps a model file."""
 
 import os
 import time
@@ -7,46 +7,53 @@ from typing import NamedTuple
 from fogward_agent.config.settings import Settings
 from fogward_agent.runtime.problems import Problems
 from fogward_agent.store.model_choice import learned_from
-from fogward_core.detectors.onnx.detector import Deep, trial_rows
-from fogward_core.detectors.protocols import Averaging, Detector
-from fogward_core.detectors.registry import DEEP_NAMES, make_detector
+from fogward_core.detectors.onnx.detector import OnnxDetector, trial_rows
+from fogward_core.detectors.protocols import AveragesParameters, Detector
+from fogward_core.detectors.registry import DEEP_NAMES, basis_of, make_detector
 from fogward_core.detectors.trained import require_detector, trained_detector
 from fogward_core.errors import InputError
 from fogward_core.features.scaling import DIMENSION
 from fogward_core.models.model_file import ModelFile, read_model
 from fogward_core.models.priors import SHIPPED, read_prior
-from fogward_core.node import Learning, Node, basis_of
+from fogward_core.node import Node, NodeLearning
 
 
-class Lineup(NamedTuple):
-    """A graph goes in front of a detector that learns. A model that learns takes its place."""
+class ActiveModels(NamedTuple):
+    """The detector that learns, and the deep model that gives the verdicts in its place, if any.
+
+    A deep model goes in `front` of the detector from the settings. A model that can learn becomes
+    the `detector` itself.
+    """
 
     model: ModelFile | None
     detector: Detector
     saved_as: str  # the name of that detector's state
-    front: Deep | None = None
+    pretrained: OnnxDetector | None = None
     flows_per_second: float | None = None  # that a deep model judged in a trial
 
     @property
     def detector_from(self) -> str:
         """The fingerprint of the file that `detector` was made from, if any."""
-        return self.model.fingerprint if self.model and not self.front else ""
+        return self.model.fingerprint if self.model and not self.pretrained else ""
 
-    def learning(self, node: Node, settings: Settings) -> Learning:
+    def learning(self, node: Node, settings: Settings) -> NodeLearning:
         learning = node.learning_with(self.detector, self.detector_from)
         if learning.ledger:
             learning.ledger.pace.round_seconds = settings.gossip_interval
         return learning
 
 
-def lineup_for(settings: Settings, model: ModelFile | None) -> Lineup:
+def active_models_for(settings: Settings, model: ModelFile | None) -> ActiveModels:
+    """Returns what runs with `model`. Raises InputError if it does not suit the settings."""
     if model is None:
-        return Lineup(None, _of_settings(settings), settings.detector)
+        return ActiveModels(None, _of_settings(settings), settings.detector)
     trained, saved_as = trained_detector(model, settings.seed), learned_from(model.fingerprint)
-    if isinstance(trained, Deep):
+    if isinstance(trained, OnnxDetector):
         if settings.detector in DEEP_NAMES:
-            return Lineup(model, trained, saved_as, None, _speed(trained))
-        return Lineup(model, _of_settings(settings), settings.detector, trained, _speed(trained))
+            return ActiveModels(model, trained, saved_as, None, _speed(trained))
+        return ActiveModels(
+            model, _of_settings(settings), settings.detector, trained, _speed(trained)
+        )
     if settings.aggregator:
         raise InputError(
             f"an aggregator averages from its own prior, so it cannot serve this {trained.name} "
@@ -61,26 +68,26 @@ def lineup_for(settings: Settings, model: ModelFile | None) -> Lineup:
         # Within one basis the two share their labels, checkpoints and peers.
         own = basis_of(_of_settings(settings))
         saved_as = settings.detector if basis_of(trained, model.fingerprint) == own else saved_as
-    return Lineup(model, _configured(trained, settings), saved_as)
+    return ActiveModels(model, _configured(trained, settings), saved_as)
 
 
-def lineup_of(settings: Settings) -> Lineup:
-    """With the file that the setting `model` names, if any."""
+def configured_models(settings: Settings) -> ActiveModels:
+    """Returns what the settings alone ask for, with the file that `model` names, if any."""
     if settings.model is None:
-        return lineup_for(settings, None)
+        return active_models_for(settings, None)
     try:
         model = read_model(settings.model)
         if "detector" in settings.model_fields_set and not model.graph:
             require_detector(model, settings.detector)
-        return lineup_for(settings, model)
+        return active_models_for(settings, model)
     except InputError as error:
         raise InputError(f"bad setting: model: {error}") from None
 
 
 def without_damaged_files(settings: Settings, problems: Problems) -> Settings:
-    """Leaves out a model or a prior that is there, and cannot be read.
+    """Returns the settings without a model or a prior whose file exists and cannot be read.
 
-    A path with no file, or a sound model that does not suit, stays: that is a wrong setting.
+    A path with no file, or an intact model that does not suit, stays: that is a wrong setting.
     """
     changes: dict[str, object] = {}
 
@@ -115,12 +122,12 @@ def _of_settings(settings: Settings) -> Detector:
 
 
 def _configured(detector: Detector, settings: Settings) -> Detector:
-    if isinstance(detector, Averaging):
+    if isinstance(detector, AveragesParameters):
         detector.rule, detector.gossips = settings.aggregation_rule, not settings.aggregator
     return detector
 
 
-def _speed(detector: Deep) -> float:
+def _speed(detector: OnnxDetector) -> float:
     rows, began = trial_rows(DIMENSION), time.thread_time()
     detector.belief(rows)
     return len(rows) / max(time.thread_time() - began, 1e-6)

@@ -1,23 +1,27 @@
-"""The agent's part in an aggregator's rounds."""
+"""Takes part in an aggregator's rounds of federated averaging."""
 
 import logging
 from functools import partial
 
 from fogward_agent.config.setting_types import Peer
-from fogward_agent.learning.trainer import Trainer
-from fogward_agent.runtime.logs import Complaints
-from fogward_agent.runtime.metrics import Metrics
+from fogward_agent.learning.trainer import BackgroundTrainer
+from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_core.arrays import Array
-from fogward_core.detectors.fedavg.aggregation_rules import Contribution
+from fogward_core.detectors.fedavg.averaging import Contribution
 from fogward_core.detectors.fedavg.updates import pack
-from fogward_core.detectors.protocols import Averaging
-from fogward_core.node import basis_of
-from fogward_proto.fedavg.client import Member
+from fogward_core.detectors.protocols import AveragesParameters
+from fogward_core.detectors.registry import basis_of
+from fogward_proto.fedavg.client import AggregatorClient
 from fogward_proto.pki.keyring import Keyring
+from fogward_proto.runtime.logs import ThrottledLog
 
 
 class _LocalLearner:
-    def __init__(self, detector: Averaging, trainer: Trainer, aggregator: str) -> None:
+    """The node's detector, behind the interface that the aggregator's client needs."""
+
+    def __init__(
+        self, detector: AveragesParameters, trainer: BackgroundTrainer, aggregator: str
+    ) -> None:
         self._detector, self._trainer, self._aggregator = detector, trainer, aggregator
         self.basis, self.starter = basis_of(detector), detector.starter
         self.radius = detector.model.radius
@@ -32,17 +36,20 @@ class _LocalLearner:
         return await self._trainer.run(partial(self._detector.local_training().contribute, base))
 
     def cut_off(self) -> None:
-        """The last model stays in use, adapted to whatever labels come."""
+        """Does nothing: the last model stays in use, and adapts to whatever labels come."""
 
 
-async def attend_rounds(
+async def join_rounds(
     aggregator: Peer,
     masked_only: bool,
-    detector: Averaging,
-    trainer: Trainer,
+    detector: AveragesParameters,
+    trainer: BackgroundTrainer,
     keyring: Keyring,
-    metrics: Metrics,
+    metrics: AgentMetrics,
 ) -> None:
+    """Contributes to the aggregator's rounds and takes its models, until cancelled."""
     learner = _LocalLearner(detector, trainer, aggregator.name)
-    complaints = Complaints(logging.getLogger(__name__), quiet_seconds=60)
-    await Member(learner, keyring, aggregator, metrics.rounds, complaints.warn, masked_only).run()
+    warnings = ThrottledLog(logging.getLogger(__name__), quiet_seconds=60)
+    await AggregatorClient(
+        learner, keyring, aggregator, metrics.rounds, warnings.warn, masked_only
+    ).run()

@@ -1,8 +1,16 @@
-"""The gateway's addresses and routes, from the kernel. See rtnetlink(7)."""
+"""Reads the gateway's addresses and routes from the kernel. See rtnetlink(7)."""
 
 import struct
-from collections.abc import Iterator
-from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
+from collections.abc import Iterable, Iterator
+from ipaddress import (
+    IPv4Address,
+    IPv4Network,
+    IPv6Address,
+    IPv6Network,
+    collapse_addresses,
+    ip_address,
+    ip_network,
+)
 from socket import AF_INET, AF_INET6
 from typing import NamedTuple
 
@@ -22,7 +30,9 @@ _UNICAST = 1
 _BY_REDIRECT, _BY_ADVERTISEMENT = 1, 9  # RTPROT_REDIRECT and RTPROT_RA
 
 
-class Attachment(NamedTuple):
+class InterfaceAddress(NamedTuple):
+    """One of the gateway's addresses, with its network and the index of its interface."""
+
     link: int
     address: Address
     network: Network
@@ -30,7 +40,9 @@ class Attachment(NamedTuple):
     advertised: bool = False  # the kernel made it from a router advertisement
 
 
-class Hop(NamedTuple):
+class NextHop(NamedTuple):
+    """Where a route leads next: an interface, and a router unless the network is on the link."""
+
     link: int
     router: Address | None
     network: Network  # where the route leads
@@ -41,8 +53,8 @@ class Hop(NamedTuple):
         return self.network.prefixlen <= 1  # a VPN overrides the default route with its two halves
 
 
-def attachments() -> Iterator[Attachment]:
-    """Every address of the gateway but loopback."""
+def interface_addresses() -> Iterator[InterfaceAddress]:
+    """Yields every address of the gateway, except for loopback."""
     for _, _, payload in messages.ask(messages.ROUTE, _GET_ADDRESSES, bytes(_ADDRESS_HEADER.size)):
         family, prefix, link = _ADDRESS_HEADER.unpack_from(payload)
         found = messages.attributes(payload, _ADDRESS_HEADER.size)
@@ -53,13 +65,13 @@ def attachments() -> Iterator[Attachment]:
             if not address.is_loopback:
                 network = ip_network((far, prefix), strict=False)
                 advertised = found.get(_IFA_PROTO) == _FROM_ADVERTISEMENT
-                yield Attachment(
+                yield InterfaceAddress(
                     link, address, network, None if far == address else far, advertised
                 )
 
 
-def hops() -> Iterator[Hop]:
-    """Where each route of each table leads next."""
+def hops() -> Iterator[NextHop]:
+    """Yields the next hops of each route in each routing table."""
     for _, _, payload in messages.ask(messages.ROUTE, _GET_ROUTES, bytes(_ROUTE_HEADER.size)):
         family, prefix, protocol, kind = _ROUTE_HEADER.unpack_from(payload)
         if family not in (AF_INET, AF_INET6) or kind != _UNICAST:
@@ -69,13 +81,23 @@ def hops() -> Iterator[Hop]:
         network = ip_network((ip_address(first), prefix), strict=False)
         advertised = protocol in (_BY_REDIRECT, _BY_ADVERTISEMENT)
         if _RTA_OIF in found:
-            yield Hop(struct.unpack("=I", found[_RTA_OIF])[0], _router(found), network, advertised)
+            yield NextHop(
+                struct.unpack("=I", found[_RTA_OIF])[0], _router(found), network, advertised
+            )
         paths = found.get(_RTA_MULTIPATH, b"")
         while paths:
             length, link = _HOP_HEADER.unpack_from(paths)
             path = messages.attributes(paths[:length], _HOP_HEADER.size)
-            yield Hop(link, _router(path), network, advertised)
+            yield NextHop(link, _router(path), network, advertised)
             paths = paths[length:]
+
+
+def merge_networks(networks: Iterable[Network]) -> tuple[list[IPv4Network], list[IPv6Network]]:
+    """Returns the fewest networks that cover the same addresses, for IPv4 and for IPv6."""
+    listed = list(networks)
+    ipv4 = collapse_addresses(each for each in listed if isinstance(each, IPv4Network))
+    ipv6 = collapse_addresses(each for each in listed if isinstance(each, IPv6Network))
+    return list(ipv4), list(ipv6)
 
 
 def _router(found: dict[int, bytes]) -> Address | None:

@@ -1,4 +1,4 @@
-"""A new node, run over recorded traffic on the traffic's own clock."""
+"""Runs a new node over recorded traffic, on the traffic's own clock."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -6,24 +6,24 @@ from pathlib import Path
 
 import numpy as np
 
-from fogward_agent.replay.decisions import KINDS, Decision
+from fogward_agent.replay.decisions import KINDS, ReplayDecision
 from fogward_agent.replay.reordering import in_observed_order
 from fogward_core.arrays import Array, Floats, Mask
 from fogward_core.base.clock import TrafficClock
 from fogward_core.base.flows import FlowBatch
-from fogward_core.behaviours.reasons import target
+from fogward_core.behaviours.reasons import describe_target
 from fogward_core.detectors.protocols import Detector
 from fogward_core.devices.site import Site
 from fogward_core.features.pipeline import parts
 from fogward_core.formats.files import Skipped, read_flows
 from fogward_core.formats.netflow.decoder import ExportDecoder
 from fogward_core.node import Node
-from fogward_core.response.explanation import Behaviour, account
+from fogward_core.response.explanation import Behaviour, explain_flow
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Step:
-    """Some reports in a row, and what the node made of them."""
+class ReplayStep:
+    """A run of consecutive flow reports, and what the node made of them."""
 
     flows: FlowBatch
     hosts: Array  # each source, as sanctions know it
@@ -32,36 +32,40 @@ class Step:
     new: Mask  # the first report of its flow
     flagged: Mask
     newly_flagged: Mask  # and its flow was not before
-    decisions: list[Decision]  # in order of time
+    decisions: list[ReplayDecision]  # in order of time
 
 
 def read_files(paths: Iterable[Path], on_skip: Callable[[Skipped], None]) -> Iterator[FlowBatch]:
+    """Yields the flows of each file in turn, in the order in which they were observed."""
     exports = ExportDecoder()
     for path in paths:
         yield from in_observed_order(read_flows(path, on_skip, exports=exports))
 
 
-class Replay(Node):
-    """Holds no more than a node does, however much it is played. It is never given a label."""
+class ReplayNode(Node):
+    """A node that judges recorded traffic, and is never given a label.
+
+    It holds no more in memory than a live node does, however much it is played.
+    """
 
     def __init__(self, detector: Detector, site: Site) -> None:
         super().__init__("replay", detector, site)
         self.flows = 0
         self._clock = TrafficClock()
 
-    def play(self, batches: Iterable[FlowBatch]) -> Iterator[Step]:
+    def play(self, batches: Iterable[FlowBatch]) -> Iterator[ReplayStep]:
         for batch in filter(len, batches):
             at, now = self._clock.advance(batch.observed)
             for rows in parts(now):
-                # Or the sanctions of hosts that never return would fill the docket for good.
+                # Or the sanctions of hosts that never return would fill the sanction table.
                 self.tick(float(now[rows.start]))
                 yield self._step(batch[rows], at[rows])
 
-    def behaviour_behind(self, decision: Decision, step: Step) -> list[Behaviour]:
-        """What `explain` would have said at that moment. Ask before the next step is played.
+    def explain_decision(self, decision: ReplayDecision, step: ReplayStep) -> list[Behaviour]:
+        """Returns what `explain` would have said at the decision. Ask before the next step.
 
-        `explain` itself speaks of a host's latest flagged flow, which by the end of a step may be
-        a thousand flows later.
+        `explain` itself speaks of a host's latest flagged flow, which by the end of a step may be a
+        thousand flows later.
         """
         if decision.suspect is None:
             return []
@@ -69,11 +73,13 @@ class Replay(Node):
         then = np.maximum(step.at, step.flows.observed) == decision.at
         rows = np.flatnonzero(its & step.flagged & then).tolist()
         # The clock stands still for late records, so several flows may share the moment.
-        rows.sort(key=lambda row: decision.reason.endswith(target(step.flows, row)))
+        rows.sort(key=lambda row: decision.reason.endswith(describe_target(step.flows, row)))
         flow = self._memory.find(step.flows.id[rows[-1:]])
-        return account(self._memory, flow, self.habits.usual(self._ties(flow)), self.detector)[0]
+        return explain_flow(
+            self._memory, flow, self.habits.usual(self._flow_keys(flow)), self.detector
+        )[0]
 
-    def _step(self, flows: FlowBatch, at: Floats) -> Step:
+    def _step(self, flows: FlowBatch, at: Floats) -> ReplayStep:
         remembered = self._memory.find(flows.id)
         flagged_before = (remembered >= 0) & (self._memory.verdicts.action[remembered] > 0)
         judgement = self.judge(flows)
@@ -82,14 +88,14 @@ class Replay(Node):
         self.flows += int(new.sum())
 
         imposed = [event for event in judgement.events if event.kind == "sanction"]
-        decisions = [Decision.of_sanction(event, self.site) for event in imposed]
-        decisions += [Decision.of_notice(notice, self.site) for notice in judgement.notices]
+        decisions = [ReplayDecision.of_sanction(event, self.site) for event in imposed]
+        decisions += [ReplayDecision.of_notice(notice, self.site) for notice in judgement.notices]
         decisions.sort(key=lambda each: (each.at, KINDS.index(each.kind)))
 
         local = self.site.local.contains(flows.src)
         hosts = self.site.hosts(flows.src, local)
         newly_flagged = _once_a_flow(flagged & ~flagged_before, flows)
-        return Step(flows, hosts, local, at, new, flagged, newly_flagged, decisions)
+        return ReplayStep(flows, hosts, local, at, new, flagged, newly_flagged, decisions)
 
 
 def _once_a_flow(chosen: Mask, flows: FlowBatch) -> Mask:

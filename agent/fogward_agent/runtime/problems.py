@@ -1,13 +1,14 @@
-"""The parts of a running agent that do not work, and a way to keep trying them."""
+"""Lists the parts of a running agent that do not work, and keeps retrying them."""
 
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable, Coroutine
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import Any, NamedTuple
 
 from fogward_core.errors import InputError
 from fogward_proto.runtime.tasks import background
+from fogward_proto.runtime.waiting import wait_for_event
 
 log = logging.getLogger(__name__)
 
@@ -17,6 +18,8 @@ RECOVERY_SECONDS = 60.0  # that a part must run after a crash, so that a crash l
 
 
 class Problem(NamedTuple):
+    """A part of the agent that does not work, and what to tell the operator about it."""
+
     part: str
     text: str
 
@@ -39,12 +42,11 @@ class Problems:
         self._open: dict[str, tuple[str, Callable[[], bool] | None]] = {}
 
     def report(self, part: str, text: str | None, lasts: Callable[[], bool] | None = None) -> None:
-        """None clears it, and so does `lasts` once it returns False."""
+        """Sets a part's problem. A `text` of None clears it, and so does `lasts` once False."""
         if text is None:
             return self.clear(part)
-        text = "".join(
-            c if c.isprintable() else " " for c in text[:MAX_TEXT]
-        )  # it may quote a file
+        # The text may quote a file.
+        text = "".join(c if c.isprintable() else " " for c in text[:MAX_TEXT])
         if text != self._open.get(part, ("",))[0]:
             log.error("problem: %s", text)
         self._open[part] = text, lasts
@@ -76,7 +78,7 @@ class Problems:
                     async with start():
                         tried.set()
                         if crashed:
-                            await _wait(stopping, RECOVERY_SECONDS)
+                            await wait_for_event(stopping, RECOVERY_SECONDS)
                         self.clear(part)
                         pause, crashed = MIN_RETRY_SECONDS, False
                         await stopping.wait()
@@ -88,7 +90,7 @@ class Problems:
                     crashed = True
                     self.report(part, f"{part} crashed and is being restarted: {error!r}")
                 tried.set()
-                await _wait(stopping, pause)
+                await wait_for_event(stopping, pause)
                 pause = min(2 * pause, MAX_RETRY_SECONDS)
 
         # Stopped by an event: a part that fails just as it is cancelled swallows the cancellation.
@@ -103,10 +105,5 @@ class Problems:
     def looping(
         self, part: str, loop: Callable[[], Coroutine[Any, Any, None]]
     ) -> AbstractAsyncContextManager[None]:
-        """As `retrying`, for a part that is one endless coroutine."""
+        """Does what `retrying` does, for a part that is one endless coroutine."""
         return self.retrying(part, lambda: background(loop()))
-
-
-async def _wait(event: asyncio.Event, seconds: float) -> None:
-    with suppress(TimeoutError):
-        await asyncio.wait_for(event.wait(), seconds)

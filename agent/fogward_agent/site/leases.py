@@ -1,10 +1,10 @@
-"""The addresses that a DHCP server on this gateway has handed out."""
+"""Reads the addresses that a DHCP server on this gateway has handed out."""
 
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from fogward_agent.site.host_names import literal
+from fogward_agent.site.host_names import literal_address
 from fogward_agent.site.servers import contents_of
 from fogward_core.base.addresses import pack_address
 from fogward_core.devices.bindings import Lease
@@ -27,11 +27,12 @@ _ISC_CLIENT = re.compile(r"^ *uid (.*);$", re.MULTILINE)
 
 
 def read_leases(root: Path = Path("/")) -> dict[bytes, Lease]:
+    """Returns the active leases of dnsmasq and ISC dhcpd, by packed address."""
     latest = dict(_entries(root))
     return {
         pack_address(str(address)): lease
         for text, lease in latest.items()
-        if lease and (address := literal(text))
+        if lease and (address := literal_address(text))
     }
 
 

@@ -1,4 +1,4 @@
-"""The DNS, DHCP and NTP servers that this machine's configuration and leases name."""
+"""The servers on which the site depends, as this machine's configuration and leases name them."""
 
 import os
 import re
@@ -7,10 +7,10 @@ from contextlib import suppress
 from ipaddress import IPv4Address
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from fogward_agent.netlink.links import Address
-from fogward_agent.site.host_names import literal
+from fogward_agent.site.host_names import literal_address
 
 # In a container, deploy/copy_host_files.py keeps the host's files here.
 HOST_COPY = "run/fogward-host"
@@ -54,7 +54,7 @@ _TEXT_LEASES = (
     "run/NetworkManager/devices/*",
 )
 _LEASED = r"(?:fixed-address |ADDRESS=|(?:dhcp4\.)?ip_address=)(.*)"
-_LESSOR = r"(?:option dhcp-server-identifier |SERVER_ADDRESS=|\S*dhcp_server_identifier=)(.*)"
+_DHCP_SERVER = r"(?:option dhcp-server-identifier |SERVER_ADDRESS=|\S*dhcp_server_identifier=)(.*)"
 _LEASED_TIME_SERVERS = r"(?:option ntp-servers |NTP=|(?:dhcp4\.)?ntp_servers=)(.*)"
 
 # dhcpcd keeps the server's message as it came (RFC 2131).
@@ -65,7 +65,18 @@ _PAD, _NTP_OPTION, _SERVER_OPTION, _END = 0, 42, 54, 255
 ALL_FILES = (*chain(*_RESOLVERS.values(), *_TIME_SERVERS.values()), *_TEXT_LEASES, *_PACKET_LEASES)
 
 
-class Servers(NamedTuple):
+class Lifeline(NamedTuple):
+    """A service that a sanctioned device may still reach, so that it can be managed."""
+
+    address: str
+    protocol: Literal["tcp", "udp"]
+    port: int
+    purpose: str  # as in "DNS"
+
+
+class UpstreamServers(NamedTuple):
+    """The DNS, DHCP and NTP servers that the gateway itself uses."""
+
     resolvers: set[Address]
     dhcp: set[Address]
     ntp: set[str]  # addresses and names
@@ -77,8 +88,11 @@ class _Lease(NamedTuple):
     ntp: list[str]
 
 
-def read_servers(root: Path, own: Collection[Address]) -> Servers:
-    """Only a lease of one of the `own` addresses counts, as clients keep those of other sites."""
+def read_servers(root: Path, own: Collection[Address]) -> UpstreamServers:
+    """Reads the servers from the files under `root`.
+
+    Only a lease of one of the `own` addresses counts, as DHCP clients keep those of other sites.
+    """
     if os.path.isdir(root / HOST_COPY / "etc"):  # noqa: PTH112 (it raises no PermissionError)
         root /= HOST_COPY
     leases = [
@@ -87,7 +101,7 @@ def read_servers(root: Path, own: Collection[Address]) -> Servers:
     ]
     held = [lease for lease in leases if not _addresses(lease.address).isdisjoint(own)]
     ntp = {*_configured(root, _TIME_SERVERS), *(host for lease in held for host in lease.ntp)}
-    return Servers(
+    return UpstreamServers(
         resolvers=_addresses(_configured(root, _RESOLVERS)),
         dhcp=_addresses(host for lease in held for host in lease.server),
         # A pool answers with other addresses each time, so ours would not be the daemon's.
@@ -96,6 +110,7 @@ def read_servers(root: Path, own: Collection[Address]) -> Servers:
 
 
 def contents_of(root: Path, patterns: Iterable[str]) -> Iterator[bytes]:
+    """Yields the start of each readable file that matches a pattern."""
     for pattern in patterns:
         paths: list[Path] = []
         with suppress(OSError):
@@ -117,12 +132,14 @@ def _values(line: str, content: bytes) -> list[str]:
 
 
 def _addresses(hosts: Iterable[str]) -> set[Address]:
-    return {address for host in hosts if (address := literal(host))}
+    return {address for host in hosts if (address := literal_address(host))}
 
 
 def _text_lease(content: bytes) -> _Lease:
     latest = content.rpartition(b"lease {")[2]  # dhclient appends
-    return _Lease(*(_values(line, latest) for line in (_LEASED, _LESSOR, _LEASED_TIME_SERVERS)))
+    return _Lease(
+        *(_values(line, latest) for line in (_LEASED, _DHCP_SERVER, _LEASED_TIME_SERVERS))
+    )
 
 
 def _packet_lease(packet: bytes) -> _Lease:

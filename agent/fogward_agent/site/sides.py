@@ -1,12 +1,11 @@
-"""Which interfaces are uplinks, and which networks lie behind the others."""
+"""Works out which interfaces are uplinks, and which networks lie behind the others."""
 
 import re
 import socket
 from collections.abc import Iterable, Sequence
-from ipaddress import IPv4Network, IPv6Network, collapse_addresses
 from typing import NamedTuple
 
-from fogward_agent.netlink.links import Attachment, Hop, Network
+from fogward_agent.netlink.links import InterfaceAddress, Network, NextHop, merge_networks
 from fogward_core.base.addresses import PRIVATE_RANGES
 from fogward_core.devices.site import covers
 
@@ -19,16 +18,18 @@ NO_LAN = re.compile(
 )
 
 
-class Sides(NamedTuple):
+class LinkSides(NamedTuple):
+    """The gateway's uplinks, and the networks on its LAN side."""
+
     uplinks: tuple[int, ...]  # the links that have a default route
     inside: tuple[str, ...]  # reached only through the other links
     shared: tuple[str, ...]  # on both sides, as a /64 that a mobile uplink passes on
 
 
-def believed(
-    attached: Sequence[Attachment], hops: Sequence[Hop]
-) -> tuple[list[Attachment], list[Hop]]:
-    """Without what a device on the LAN side has advertised, so that it cannot pose as a router.
+def without_lan_advertisements(
+    attached: Sequence[InterfaceAddress], hops: Sequence[NextHop]
+) -> tuple[list[InterfaceAddress], list[NextHop]]:
+    """Leaves out what a device on the LAN side advertised, so that it cannot pose as a router.
 
     A link is on that side if it has an IPv4 address, and another link has the configured default
     route. Private prefixes stay, as a Thread border router advertises one for its devices.
@@ -46,9 +47,9 @@ def believed(
     )
 
 
-def sides_of(attached: Sequence[Attachment], hops: Sequence[Hop]) -> Sides | None:
-    """None unless the gateway has both an uplink and a LAN."""
-    attached, hops = believed(attached, hops)
+def sides_of(attached: Sequence[InterfaceAddress], hops: Sequence[NextHop]) -> LinkSides | None:
+    """Returns the two sides, or None unless the gateway has both an uplink and a LAN."""
+    attached, hops = without_lan_advertisements(attached, hops)
     uplinks = {hop.link for hop in hops if hop.is_default}
     virtual = {link for link, name in socket.if_nameindex() if NO_LAN.match(name)}
     # A VPN may route most of the internet without a default route.
@@ -62,7 +63,7 @@ def sides_of(attached: Sequence[Attachment], hops: Sequence[Hop]) -> Sides | Non
     if not (uplinks and lans):
         return None
     inside = (part for network in inner - outer for part in _without(network, outer))
-    return Sides(tuple(sorted(uplinks)), _merged(inside), _merged(inner & outer))
+    return LinkSides(tuple(sorted(uplinks)), _cidrs(inside), _cidrs(inner & outer))
 
 
 def is_private(network: Network) -> bool:
@@ -74,7 +75,7 @@ def _tells_sides_apart(network: Network) -> bool:
 
 
 def _without(network: Network, holes: Iterable[Network]) -> list[Network]:
-    """The narrower route wins, so only a hole within the network is cut out of it."""
+    """Cuts out the holes that lie within a network. A wider one loses to it, as routes do."""
     parts = [network]
     for hole in holes:
         if covers(str(network), hole):
@@ -90,8 +91,5 @@ def _around(network: Network, hole: Network) -> list[Network]:
     return [rest for half in network.subnets() for rest in _around(half, hole)]
 
 
-def _merged(networks: Iterable[Network]) -> tuple[str, ...]:
-    listed = list(networks)
-    ipv4 = collapse_addresses(each for each in listed if isinstance(each, IPv4Network))
-    ipv6 = collapse_addresses(each for each in listed if isinstance(each, IPv6Network))
-    return (*map(str, ipv4), *map(str, ipv6))
+def _cidrs(networks: Iterable[Network]) -> tuple[str, ...]:
+    return tuple(str(each) for family in merge_networks(networks) for each in family)

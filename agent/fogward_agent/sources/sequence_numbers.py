@@ -2,29 +2,35 @@
 
 from typing import NamedTuple
 
-from fogward_proto.mqtt.codec import Numbered
+from cachetools import LRUCache
 
-MOST_STREAMS = 1024
+from fogward_proto.mqtt.codec import BatchNumber
+
+MAX_STREAMS = 1024
 
 
-class Place(NamedTuple):
+class SequenceCheck(NamedTuple):
+    """What a batch's number shows."""
+
     duplicate: bool = False
     gap: int = 0  # batches missing since the stream's previous one
     joined_late: int = 0  # batches before the first that this run of the agent saw
 
 
-class Numbering:
-    """Relies on MQTT keeping a topic's order: a number that does not rise is a repeat."""
+class SequenceTracker:
+    """Finds lost and repeated batches by their numbers. MQTT keeps a topic's order."""
 
     def __init__(self) -> None:
-        self._latest: dict[int, int] = {}  # by stream, the longest silent first
+        self._latest: LRUCache[int, int] = LRUCache(MAX_STREAMS)  # by stream
 
-    def place(self, numbered: Numbered) -> Place:
+    def check(self, numbered: BatchNumber) -> SequenceCheck:
         stream, sequence = numbered
-        latest = self._latest.pop(stream, None)
+        latest = self._latest.get(stream)
         self._latest[stream] = max(sequence, latest or 0)
-        if len(self._latest) > MOST_STREAMS:
-            del self._latest[next(iter(self._latest))]
         if latest is None:
-            return Place(joined_late=sequence)
-        return Place(duplicate=True) if sequence <= latest else Place(gap=sequence - latest - 1)
+            return SequenceCheck(joined_late=sequence)
+        return (
+            SequenceCheck(duplicate=True)
+            if sequence <= latest
+            else SequenceCheck(gap=sequence - latest - 1)
+        )

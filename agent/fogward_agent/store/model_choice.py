@@ -1,4 +1,4 @@
-"""The model that an operator chose by command, and the one before it.
+"""Keeps the model that an operator chose by command, and the one before it.
 
 The choice holds until the setting `detector`, or the file that `model` names, next changes.
 """
@@ -11,8 +11,8 @@ from typing import Annotated
 from pydantic import Field
 
 from fogward_agent.runtime.problems import Problems
-from fogward_agent.store.damage import is_there, set_aside_earlier
-from fogward_agent.store.json_file import JsonFile, Versioned
+from fogward_agent.store.damage import quarantined_files, regular_file_exists
+from fogward_agent.store.json_file import JsonFile, VersionedJson
 from fogward_core.errors import InputError
 from fogward_core.models.model_file import ModelFile, read_model
 from fogward_proto.runtime.files import write_atomically
@@ -25,7 +25,7 @@ def learned_from(fingerprint: str) -> str:
     return f"learned-{fingerprint}"
 
 
-class _Saved(Versioned):
+class _Saved(VersionedJson):
     settings: str
     models: Annotated[
         tuple[Annotated[str, Field(pattern="^[0-9a-f]*$")], ...], Field(min_length=1, max_length=2)
@@ -38,7 +38,10 @@ def choice_file(folder: Path) -> JsonFile[_Saved]:
 
 
 class ModelChoice:
-    """`settings` is any text that changes with what they ask for, or None if that is unknown."""
+    """The file model.json, and the deployed model files that it names by fingerprint.
+
+    `settings` is any text that changes with what the settings ask for, or None if that is unknown.
+    """
 
     def __init__(self, folder: Path, settings: str | None, problems: Problems) -> None:
         self._folder, self._problems = folder, problems
@@ -51,11 +54,11 @@ class ModelChoice:
         self.models = saved.models if saved and not self.outdated else (OF_SETTINGS,)
 
     def repair(self) -> None:
-        """Call once the folder is claimed."""
+        """Mends the file if it is damaged. Call it once the folder is claimed."""
         self._json.repair(self._problems)
 
     def file(self, fingerprint: str) -> ModelFile:
-        is_there(path := self._file(fingerprint))
+        regular_file_exists(path := self._file(fingerprint))
         return read_model(path)
 
     def keep(self, fingerprint: str, content: bytes) -> None:
@@ -67,9 +70,9 @@ class ModelChoice:
             self._json.write(_Saved(settings=self._settings, models=models), self._problems)
         self.models, self.outdated = models, False
 
-    def tidy(self, of_settings: str) -> None:
+    def remove_unused(self, of_settings: str) -> None:
         """Removes the files that are neither in use nor needed for an undo or a reset."""
-        lost = any(each.stem == "model.json" for each in set_aside_earlier(self._folder))
+        lost = any(each.stem == "model.json" for each in quarantined_files(self._folder))
         if lost or not self._may_tidy:  # nobody knows which are needed
             return
         needed = {self._file(each).stem for each in self.models}

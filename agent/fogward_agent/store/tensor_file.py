@@ -1,4 +1,4 @@
-"""A detector's state, or the habits, as one safetensors file."""
+"""Reads and writes the safetensors files of the state folder."""
 
 import hashlib
 import logging
@@ -9,9 +9,15 @@ from pathlib import Path
 from safetensors import SafetensorError, safe_open
 
 from fogward_agent.runtime.problems import Problems
-from fogward_agent.store.damage import DamagedFile, Quarantine, UnusableFile, check_format, is_there
+from fogward_agent.store.damage import (
+    DamagedFile,
+    Quarantine,
+    UnusableFile,
+    check_format,
+    regular_file_exists,
+)
 from fogward_core.arrays import Tensors
-from fogward_core.base.tensor_bytes import decode_tensors, encode_tensors
+from fogward_core.base.tensors import decode_tensors, encode_tensors
 from fogward_core.errors import InputError
 from fogward_proto.runtime.files import write_atomically
 
@@ -21,7 +27,10 @@ FORMAT_VERSION = 1
 
 
 class TensorFile:
-    """`basis` names what the numbers mean."""
+    """A safetensors file with a checksum, which holds a detector's state or the habits.
+
+    `basis` names what the numbers mean. A file for another basis is renamed, and never loaded.
+    """
 
     def __init__(self, folder: Path, name: str, basis: str, problems: Problems) -> None:
         self._path = folder / f"{name}.safetensors"
@@ -32,12 +41,12 @@ class TensorFile:
         self.missed_from = 0  # if not 0, the first stored label that the file lacks
 
     def restore(self, load: Callable[[Tensors], None], without: str) -> bool:
-        """False if there is no usable file for this basis. Any other is set aside.
+        """Passes the file to `load`. Returns False, and sets the file aside, if it is unusable.
 
         `without` is a sentence about what the agent then does.
         """
         try:
-            if not is_there(self._path):
+            if not regular_file_exists(self._path):
                 return False
             state, metadata = read_tensor_file(self._path)
             if metadata.get("basis") == self._basis:
@@ -56,21 +65,21 @@ class TensorFile:
         except UnusableFile as fault:
             self._quarantine.report(fault, without)
         with suppress(OSError):
-            self._make_way()
+            self._move_aside()
         return False
 
-    def _make_way(self) -> None:
-        self._quarantine.make_way()
+    def _move_aside(self) -> None:
+        self._quarantine.move_aside()
         if self._other_basis:
             with suppress(FileNotFoundError):
                 self._path.replace(self._other_basis)
             self._other_basis = None
 
     def write_if_changed(self, state: Tensors, missed_from: int = 0) -> None:
-        """Never over a file of a newer format."""
+        """Writes the state if it has changed, but never over a file of a newer format."""
         if self._quarantine.is_newer:
             return
-        self._make_way()
+        self._move_aside()
         checksum = _checksum(state)
         if (checksum, missed_from) != (self._saved_checksum, self.missed_from):
             metadata = {
@@ -85,7 +94,7 @@ class TensorFile:
 
 
 def read_tensor_file(path: Path) -> tuple[Tensors, dict[str, str]]:
-    """With its metadata. Raises UnusableFile."""
+    """Returns a file's tensors and metadata. Raises UnusableFile."""
     try:
         content = path.read_bytes()  # first: a bad block ends a process that has it mapped
         with safe_open(path, "numpy") as file:

@@ -5,11 +5,11 @@ from typing import Annotated, Any
 
 import typer
 
-from fogward_cli.options import settings_in
+from fogward_cli.options import parse_settings
 
 
 def _setting(metavar: str, meaning: str) -> Any:
-    """Text that the settings model checks, so a flag and its variable obey the same rules."""
+    """An option that is taken as text, so that it is checked like the setting of that name."""
     return typer.Option(metavar=metavar, help=meaning, rich_help_panel="Settings")
 
 
@@ -42,7 +42,7 @@ def agent(
 ) -> None:
     """Guard this gateway: judge its flows, sanction hosts, learn and gossip, until stopped.
 
-    Flags override FOGWARD_* variables, which override the file. See docs/settings.md.
+    Flags override FOGWARD_* variables, which override the file. See docs/reference/settings.md.
 
     Example: sudo fogward agent --mode enforce
 
@@ -55,18 +55,18 @@ def agent(
     import asyncio
     import logging
 
-    from fogward_agent.config.idle_settings import idle_settings
+    from fogward_agent.config.ineffective_settings import ineffective_settings
     from fogward_agent.config.loading import load_settings
     from fogward_agent.config.settings import Settings
     from fogward_agent.daemon import run_agent
-    from fogward_agent.runtime.logs import configure_logging
+    from fogward_proto.runtime.logs import configure_logging
 
-    flags = settings_in(others)
+    flags = parse_settings(others)
     for key, given in context.params.items():
         if key in Settings.model_fields and given is not None:
             flags[key] = given
     settings = load_settings(config, flags)
     configure_logging(settings.log_level)
-    for remark in idle_settings(settings):
+    for remark in ineffective_settings(settings):
         logging.getLogger("fogward_agent").warning(remark)
     asyncio.run(run_agent(settings, stop))

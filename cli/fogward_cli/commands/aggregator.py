@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from fogward_cli.options import AsJson, finite
+from fogward_core.detectors.fedavg.aggregation_rules import AggregationRule
 
 aggregator = typer.Typer()
 
@@ -37,7 +38,7 @@ def serve(
         str | None, typer.Option(metavar="NAME@HOST:PORT", help="The aggregator one tier up.")
     ] = None,
     rule: Annotated[
-        Literal["trimmed", "median", "mean"] | None,
+        AggregationRule | None,
         typer.Option(help="By default the robust one that agents use in gossip."),
     ] = None,
     quorum: Annotated[
@@ -71,55 +72,28 @@ def serve(
     stop = StopRequest(with_stdin=stop_with_stdin)
 
     import asyncio
-    import logging
 
     from fogward_agent.config.lookup import default_state_dir
     from fogward_agent.config.setting_types import Peer
-    from fogward_agent.runtime.http_endpoints import serve_http
-    from fogward_agent.runtime.logs import Complaints, configure_logging
-    from fogward_agent.store.folder import claim
-    from fogward_aggregator.daemon import Aggregator, Options
-    from fogward_core.detectors.fedavg.aggregation_rules import Rule
-    from fogward_core.errors import InputError
+    from fogward_aggregator.daemon import AggregatorOptions, run_aggregator
     from fogward_proto.runtime.names import Endpoint
 
-    configure_logging("info")
-    log = logging.getLogger("fogward_aggregator")
-    log.setLevel(logging.INFO)
-    http = Endpoint.parse(http_listen)
-    options = Options(
+    options = AggregatorOptions(
         keys=keys,
         state_dir=state_dir or Path(f"{default_state_dir()}-aggregator"),
         detector=detector,
         prior=prior,
+        http_listen=Endpoint.parse(http_listen),
         listen=Endpoint.parse(listen),
         parent=None if parent is None else Peer.parse(parent),
         secure=secure,
-        rule=Rule(rule) if rule else None,
+        rule=rule,
         quorum=quorum,
         deadline=deadline,
         interval=interval,
     )
 
-    if http.collides_with(options.listen):
-        raise InputError(
-            f"--listen and --http-listen both use port {http.port}: give one of them another"
-        )
-    if options.parent and (above := options.parent[1]).is_loopback:
-        for flag, own in (("--listen", options.listen), ("--http-listen", http)):
-            if above.collides_with(own):
-                raise InputError(f"--parent points at this aggregator's {flag}: change either port")
-
-    async def run() -> None:
-        server = Aggregator(options, Complaints(log).warn)
-        with claim(options.state_dir, "aggregator"):
-            async with (
-                serve_http(http, server.metrics.registry, server.why_not_ready),
-                server.running(),
-            ):
-                await stop.wait()
-
-    asyncio.run(run())
+    asyncio.run(run_aggregator(options, stop.wait))
 
 
 @aggregator.command()

@@ -1,14 +1,15 @@
 """`fogward demo`: a fleet, a broker and the generator on this machine."""
 
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from fogward_cli.options import AsJson, Detector, LabelShare, Model, Seed, Speed, finite
+from fogward_cli.output.exit_codes import INTERRUPTED
+from fogward_core.errors import InputError
 from fogward_generator.defaults import DEMO_SECONDS, LABEL_SHARE, SPEED
-
-INTERRUPTED = 130
 
 
 def demo(
@@ -47,29 +48,32 @@ def demo(
     from fogward_agent.runtime.stopping import StopRequest
 
     stop = StopRequest()
+    if not find_spec("amqtt"):
+        raise InputError(
+            "this needs amqtt: install Fogward with its extra `demo`, as in `pip install '.[demo]'`"
+        )
 
     import asyncio
 
-    from fogward_cli.demo.fleet import Teaching
+    from fogward_cli.demo.fleet import SharingMode
+    from fogward_cli.demo.playback import choose_episodes
     from fogward_cli.demo.run import run_demo
-    from fogward_cli.detector_choice import chosen_detector
-    from fogward_cli.playing import choose_episodes
-    from fogward_cli.scorecard import print_summary
+    from fogward_cli.learning.detector_choice import chosen_detector
+    from fogward_cli.output.run_summary import print_summary
     from fogward_core.detectors.fedavg.detector import MODELS
-    from fogward_core.detectors.protocols import Sharing
-    from fogward_core.errors import InputError
+    from fogward_core.detectors.protocols import SharesSummaries
     from fogward_proto.pki.authority import node_names
 
     prior = "starter" if capture else "demo"
     chosen = chosen_detector(detector, model, prior)  # so that no agent starts in vain
-    detector, shares = chosen.name, isinstance(chosen, Sharing)
+    detector, shares = chosen.name, isinstance(chosen, SharesSummaries)
     if aggregator and model:
         raise InputError("an aggregator averages from its own prior, so drop it or --model")
     if aggregator and detector not in MODELS:
         raise InputError(f"--aggregator needs --detector {' or '.join(MODELS)}")
     if aggregator and not gossip:
         raise InputError("--no-gossip leaves each node alone, so drop it or --aggregator")
-    teaching: Teaching = "aggregator" if aggregator else "gossip" if gossip and shares else None
+    sharing: SharingMode = "aggregator" if aggregator else "gossip" if gossip and shares else None
     duration = duration or (None if capture else DEMO_SECONDS)
     episodes = choose_episodes(
         capture or [], nodes, seed, label_share, duration and duration * speed
@@ -83,7 +87,7 @@ def demo(
         stop,
         detector=detector,
         speed=speed,
-        teaching=teaching,
+        sharing=sharing,
         watched=not as_json,
     )
     summary, finished = asyncio.run(run)

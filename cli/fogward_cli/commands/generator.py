@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from fogward_cli.options import AsJson, LabelShare, Seed, Speed, finite
+from fogward_cli.output.text import warn
 from fogward_generator.defaults import LABEL_SHARE, SPEED
 
 
@@ -48,22 +49,21 @@ def generator(
     import asyncio
     from contextlib import nullcontext
 
-    from fogward_agent.runtime.logs import configure_logging
-    from fogward_cli.control.layout import complain
-    from fogward_cli.playing import choose_episodes, play
-    from fogward_cli.scorecard import print_summary
+    from fogward_cli.demo.playback import choose_episodes, play
+    from fogward_cli.output.run_summary import print_summary
     from fogward_generator.feed import Feed
     from fogward_generator.metrics import serve_metrics
-    from fogward_proto.mqtt.link import Broker
+    from fogward_proto.mqtt.broker import Broker
     from fogward_proto.pki.authority import node_names
     from fogward_proto.pki.identity import Identity
+    from fogward_proto.runtime.logs import configure_logging
     from fogward_proto.runtime.names import Endpoint
 
     configure_logging("info")
     names = list(dict.fromkeys(node)) if node else node_names(nodes)
     feed = Feed(Broker.parse(broker, Identity.load(keys) if keys else None), names, speed)
     if keys and not feed.link.broker.identity:
-        complain("--keys does nothing with an mqtt:// --broker; only mqtts:// is encrypted")
+        warn("--keys does nothing with an mqtt:// --broker; only mqtts:// is encrypted")
     listen = Endpoint.parse(http_listen) if http_listen else None
     seconds = duration and duration * speed
     episodes = choose_episodes(captures or [], len(names), seed, label_share, seconds)

@@ -7,7 +7,8 @@ import typer
 
 from fogward_cli.commands.flows import FILES_HELP
 from fogward_cli.options import AsJson, Detector, Model
-from fogward_cli.skips import SkipReport
+from fogward_cli.output.skip_report import SkipReport
+from fogward_cli.output.text import warn
 
 
 def replay(
@@ -39,47 +40,48 @@ def replay(
 
     Example: fogward replay conn.log.gz --local 192.168.1.0/24 --report site.html
     """
-    from fogward_agent.replay.decision_log import open_journal
-    from fogward_agent.replay.node import Replay, read_files
-    from fogward_cli.control.layout import complain
-    from fogward_cli.detector_choice import chosen_detector
-    from fogward_cli.sanction_table import print_json, print_table
+    from fogward_agent.replay.decisions import open_decision_log
+    from fogward_agent.replay.node import ReplayNode, read_files
+    from fogward_cli.learning.detector_choice import chosen_detector
+    from fogward_cli.output.replay_decisions import print_decisions, print_decisions_as_json
     from fogward_core.base.addresses import PRIVATE_RANGES, covers_all
-    from fogward_core.detectors.registry import PRIOR_TAKERS
+    from fogward_core.detectors.registry import NAMES_WITH_PRIOR
     from fogward_core.devices.site import Protection, Site
     from fogward_core.formats.files import Skipped
-    from fogward_lab.report.replay.destination import check_destination, write_report
-    from fogward_lab.report.replay.digest import Digest
+    from fogward_lab.report.destination import check_destination, write_report
+    from fogward_lab.report.replay.summary import ReplaySummary
 
     if report:
         check_destination(report, [*files, model or Path(prior)])
     protections = [Protection(cidr, "named by --protected") for cidr in _ranges(protected)]
     site = Site(_ranges(local) or PRIVATE_RANGES, protections)
     if covers_all(_ranges(protected), _ranges(local) or PRIVATE_RANGES):
-        complain("--protected covers all of --local, so no device can be sanctioned")
-    if prior != "starter" and (model or detector not in (None, *PRIOR_TAKERS)):
-        complain(f"--prior does nothing beside {'--model' if model else f'--detector {detector}'}")
-    node = Replay(chosen_detector(detector, model, prior), site)
-    skips, digest = SkipReport(), Digest(node)
+        warn("--protected covers all of --local, so no device can be sanctioned")
+    if prior != "starter" and (model or detector not in (None, *NAMES_WITH_PRIOR)):
+        warn(f"--prior does nothing beside {'--model' if model else f'--detector {detector}'}")
+    node = ReplayNode(chosen_detector(detector, model, prior), site)
+    skips, digest = SkipReport(), ReplaySummary(node)
 
     def skip(skipped: Skipped) -> None:
         skips(skipped)
         digest.skip(skipped)
 
-    with open_journal() as journal:
+    with open_decision_log() as journal:
         for step in node.play(read_files(files, skip)):
             journal.add(step.decisions)
             if report:
                 digest.add(step)
         skips.finish(node.flows)
         if report:
-            from fogward_lab.report.replay.page import Inputs, render
+            from fogward_lab.report.replay.page import ReplayInputs, render
 
-            write_report(report, render(digest, Inputs(files, _ranges(protected), prior, model)))
+            write_report(
+                report, render(digest, ReplayInputs(files, _ranges(protected), prior, model))
+            )
         if as_json:
-            print_json(journal, node.flows, skips.count)
+            print_decisions_as_json(journal, node.flows, skips.count)
         else:
-            print_table(journal, node.flows)
+            print_decisions(journal, node.flows)
 
 
 def _ranges(given: list[str] | None) -> list[str]:

@@ -1,139 +1,112 @@
-"""From a command's options to the agents that it is meant for."""
+"""The options that every operator command takes, and the way from them to an agent.
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+Every command's `--help` imports this module, so it loads gRPC only when a call is made.
+"""
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import wraps
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Annotated, Any
 
-from fogward_agent.config.lookup import find_state_dir, look_up
-from fogward_agent.control.client import (
-    Agent,
-    Answer,
-    LocalAgent,
-    NoAnswer,
-    NotRunning,
-    RemoteAgent,
-    ask,
-)
+import typer
+
+from fogward_agent.control import Answer
+from fogward_cli.options import AsJson
 from fogward_core.errors import InputError
-from fogward_proto.pki.identity import Identity, Role
 
-_PATIENCE = 5.0  # seconds, while there are others to ask
+if TYPE_CHECKING:
+    from fogward_agent.control.client import Request
+
+View = Callable[[Answer], None]
+FleetView = Callable[[Sequence[Answer]], None]
 
 
-@dataclass(frozen=True, slots=True)
+def _option(*flag: str, **options: Any) -> Any:
+    return typer.Option(*flag, rich_help_panel="Which agent", **options)
+
+
+StateDir = Annotated[Path | None, _option(metavar="DIR", help="The local agent's state folder.")]
+Config = Annotated[Path | None, _option(metavar="FILE", help="The local agent's settings.")]
+OneNode = Annotated[str | None, _option(metavar="NAME@HOST:PORT", help="A node elsewhere.")]
+Fleet = Annotated[bool, _option("--fleet", help="That node and all its peers.")]
+Peers = Annotated[str | None, _option(metavar="PEER,...", help="The nodes that --fleet means.")]
+Keys = Annotated[Path | None, _option(metavar="DIR", help="An operator's keys, for other nodes.")]
+SigningKeys = Annotated[
+    Path | None, _option(metavar="DIR", help="An operator's keys, for other nodes and for sharing.")
+]
+
+
+@dataclass(frozen=True)
 class Targets:
-    state_dir: Path | None
-    config: Path | None
-    node: str | None
-    fleet: bool
-    peers: str | None
-    keys: Path | None
+    """The agents that a command is meant for: the local one, one elsewhere, or a whole fleet.
 
-    @classmethod
-    def of(cls, options: Mapping[str, Any], signs: bool = False) -> Self:
-        paths = {
-            name: None if options[name] is None else Path(options[name])
-            for name in ("state_dir", "config", "keys")
-        }
-        node, fleet, peers = options["node"], options["fleet"], options["peers"]
-        # Or a command that was meant for another node would be carried out on this one.
-        if "" in (node, peers):
+    Each field is an option of the command. `call` sends a request to those agents, prints their
+    replies as text or as JSON, and sets the exit code. A command gives only a request and a view.
+    """
+
+    as_json: AsJson = False
+    state_dir: StateDir = None
+    config: Config = None
+    node: OneNode = None
+    fleet: Fleet = False
+    peers: Peers = None
+    keys: Keys = None
+
+    def call(
+        self,
+        method: str,
+        view: View,
+        request: "Request" = None,
+        *,
+        fleet_view: FleetView | None = None,
+        needs_firewall: bool = False,
+        signs: bool = False,
+        with_detector: bool = False,
+        timeout_seconds: float | None = None,
+    ) -> None:
+        """Calls an rpc of control.proto on each agent, and shows each reply with `view`.
+
+        `fleet_view` shows the replies to `--fleet` together instead. With `needs_firewall`, the
+        command fails if the firewall has a problem. With `signs` and an operator's key, each node's
+        corrections are then signed. `with_detector` adds `detector` and `learner` to each reply.
+        """
+        from fogward_cli.control import calls
+
+        self.check(signs)
+        signer = calls.load_signer(self) if signs else None
+        call = calls.RpcCall(
+            method, request, needs_firewall, signer, with_detector, timeout_seconds
+        )
+        calls.report(self, calls.call_all(self, call), view, fleet_view)
+
+    def check(self, signs: bool = False) -> None:
+        """Refuses options with which a command meant for another node would run on this one."""
+        if "" in (self.node, self.peers):
             raise InputError("--node and --peers cannot be empty")
-        if peers and not fleet:
+        if self.peers and not self.fleet:
             raise InputError("--peers needs --fleet; for one node, use --node")
-        if paths["keys"] and not (node or fleet or signs):
+        if self.keys and not (self.node or self.fleet or signs):
             raise InputError("--keys is for other nodes: add --node or --fleet")
-        return cls(node=node, fleet=fleet, peers=peers, **paths)
-
-    def signer(self) -> Identity | None:
-        """On a gateway the setting `keys` is the node's own, so there only the flag counts."""
-        keys = look_up("keys", self.keys, self.config) if self.node or self.fleet else self.keys
-        signer = Identity.load(Path(keys)) if keys else None
-        if signer and signer.role is not Role.OPERATOR:
-            raise InputError(
-                f"{signer.name} has the role {signer.role}; only operators sign corrections: "
-                "pass an operator's folder as --keys"
-            )
-        return signer
-
-    async def agents(self) -> list[Agent]:
-        if not self.fleet:
-            return [self._first()]
-        known: Sequence[Agent]
-        if self.peers:
-            known = [*self._remote(self.peers), *([self._first()] if self.node else [])]
-        elif seeds := look_up("peers", None, self.config):
-            known = await self._from_seeds(seeds)
-        else:
-            known = self._fleet_of(first := self._first(), await ask(first, "Peers"))
-        by_name = {agent.name or "": agent for agent in known}
-        if not by_name:
-            raise InputError("the list of peers names no node")
-        return [by_name[name] for name in sorted(by_name, key=lambda name: (len(name), name))]
-
-    def _first(self) -> Agent:
-        if not self.node:
-            return LocalAgent(find_state_dir(self.state_dir, self.config))
-        if len(named := self._remote(self.node)) != 1:
-            raise InputError("--node names one node; for several, use --fleet --peers")
-        return named[0]
-
-    async def _from_seeds(self, listed: str) -> list[Agent]:
-        """The seeds are asked only if the local agent or the `--node` gives no answer."""
-        from fogward_agent.config.setting_types import Seed
-        from fogward_cli.control.seeds import ask_seeds
-
-        seeds = [Seed.parse(each.strip()) for each in listed.split(",") if each.strip()]
-        first, operator = self._first(), self._operator()
-        silent: list[Agent] = []
-        answers: Sequence[tuple[Agent, Answer]]
-        try:
-            answers = [(first, await ask(first, "Peers", patience=_PATIENCE))]
-        except NoAnswer as error:
-            if not isinstance(error, NotRunning):
-                silent = [first]  # to be reported like any other node that fails
-            answers = await ask_seeds(seeds, operator, _PATIENCE)
-        gone = {each["name"] for _, answer in answers for each in answer["peers"] if _is_gone(each)}
-        known: list[Agent] = [
-            RemoteAgent(name, at, operator) for name, at in seeds if name and name not in gone
-        ]
-        members = [each for agent, answer in answers for each in self._fleet_of(agent, answer)]
-        known += sorted(members, key=is_absent, reverse=True)  # the last word on a name counts
-        if not known + silent:
-            raise NoAnswer("no agent runs here, and no seed in the setting peers answers")
-        return known + silent
-
-    def _fleet_of(self, agent: Agent, answer: Answer) -> list[Agent]:
-        """The dead are tried too, as they may only be cut off from that agent."""
-        members = {
-            f"{each['name']}@{each['address']}": each["absent"]
-            for each in answer["peers"]
-            if each["address"] and each["state"] != "aggregator" and not _is_gone(each)
-        }
-        listed = zip(self._remote(",".join(members)), members.values(), strict=True)
-        peers = [replace(peer, absent=absent) for peer, absent in listed]
-        return [*peers, replace(agent, name=answer["node"])]
-
-    def _remote(self, listed: str) -> list[RemoteAgent]:
-        from fogward_agent.config.setting_types import Peer
-
-        peers = [Peer.parse(each.strip()) for each in listed.split(",") if each.strip()]
-        if not peers:
-            return []
-        operator = self._operator()
-        return [RemoteAgent(peer.name, peer.endpoint, operator) for peer in peers]
-
-    def _operator(self) -> Identity:
-        if not (keys := look_up("keys", self.keys, self.config)):
-            raise InputError("another node needs --keys, an operator's folder from `fogward init`")
-        return Identity.load(Path(keys))
 
 
-def is_absent(agent: Agent) -> bool:
-    return isinstance(agent, RemoteAgent) and agent.absent
+@dataclass(frozen=True)
+class SigningTargets(Targets):
+    """The targets of a command that can sign corrections. Only the help of `--keys` differs."""
+
+    keys: SigningKeys = None
 
 
-def _is_gone(peer: Answer) -> bool:
-    """One that lives may have a new key, which this agent has yet to see."""
-    return bool(peer["revoked"]) and peer["state"] != "alive"
+def operator_command(command: Callable[..., None]) -> Callable[..., None]:
+    """Turns a command's first parameter, a `Targets`, into options that follow its own."""
+    first, *own = inspect.signature(command).parameters.values()
+    shared = inspect.signature(first.annotation).parameters
+
+    @wraps(command)
+    def run(**given: Any) -> None:
+        targets = first.annotation(**{name: given.pop(name) for name in shared})
+        command(targets, **given)
+
+    run.__signature__ = inspect.Signature([*own, *shared.values()])  # type: ignore[attr-defined]
+    return run

@@ -5,9 +5,9 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
-from fogward_cli.demo.fleet import Agent, Teaching
-from fogward_cli.scorecard import percent
-from fogward_core.base.text import harmless
+from fogward_cli.demo.fleet import DemoAgent, SharingMode
+from fogward_cli.output.run_summary import percent
+from fogward_core.base.text import escape_unprintable
 from fogward_generator.feed import Feed
 from fogward_generator.scoring import Scoreboard
 
@@ -15,39 +15,39 @@ INTAKE = "Flows\njudged", "Labels\nlearned"
 GOSSIP = "Gossip\nswaps", "Nodes\nheard"
 ROUNDS = "Updates\nsent", "Models\ntaken"
 SCORES = "Attacks\nflagged", "Benign\nflagged", "Attackers\ncaught", "Clean\naccused"
-TEACHING = {
+SHARING_TITLES = {
     "gossip": "teaching each other by gossip",
     "aggregator": "averaging through an aggregator",
     None: "working alone",
 }
 
 
-def live_screen(feed: Feed, agents: list[Agent], detector: str, teaching: Teaching) -> Group:
+def live_screen(feed: Feed, agents: list[DemoAgent], detector: str, sharing: SharingMode) -> Group:
     minutes = feed.traffic_time / 60
     title = Text.assemble(
-        (f" Gateways {TEACHING[teaching]}", "bold"),
+        (f" Gateways {SHARING_TITLES[sharing]}", "bold"),
         f" ({detector}): ",
         f"{minutes:.0f} min of traffic" if feed.traffic_time else "starting",
     )
-    return Group(title, _nodes(feed.board, agents, teaching), _latest(feed.board))
+    return Group(title, _nodes(feed.board, agents, sharing), _latest(feed.board))
 
 
-def _nodes(board: Scoreboard, agents: list[Agent], teaching: Teaching) -> Table:
+def _nodes(board: Scoreboard, agents: list[DemoAgent], sharing: SharingMode) -> Table:
     table = Table("Node", box=box.SIMPLE_HEAD, padding=0, header_style="cyan")
-    in_rounds = teaching == "aggregator"
+    in_rounds = sharing == "aggregator"
     for column in (*INTAKE, *(ROUNDS if in_rounds else GOSSIP), *SCORES):
         table.add_column(column, justify="right", min_width=7)
     for agent in agents:
-        score, vitals = board.nodes[agent.name], agent.vitals
+        score, counters = board.nodes[agent.name], agent.counters
         wronged = len(score.clean_hosts & score.sanctioned)
         table.add_row(
             agent.name,
             f"{score.flows_judged:,}",
-            f"{vitals.labels_learned:,}",
-            str(vitals.contributed if in_rounds else vitals.exchanges),
-            str(vitals.received if in_rounds else vitals.origins),
-            percent(score.tally.recall),
-            percent(score.tally.false_positive_rate),
+            f"{counters.labels_learned:,}",
+            str(counters.contributed if in_rounds else counters.exchanges),
+            str(counters.received if in_rounds else counters.origins),
+            percent(score.counts.recall),
+            percent(score.counts.false_positive_rate),
             f"{len(score.attackers & score.sanctioned)}/{len(score.attackers)}",
             f"[{'red' if wronged else 'green'}]{wronged}/{len(score.clean_hosts)}",
         )
@@ -62,6 +62,6 @@ def _latest(board: Scoreboard) -> Table:
         score = board.nodes[node]
         truth = score.last_attack.get(host) or ("none" if host in score.hosts else "unknown")
         colour = "red" if action == "block" else "yellow"
-        sanction = Text(harmless(action.replace("_", " ")), colour)
-        table.add_row(node, sanction, Text(harmless(host)), Text(truth.replace("_", " ")))
+        sanction = Text(escape_unprintable(action.replace("_", " ")), colour)
+        table.add_row(node, sanction, Text(escape_unprintable(host)), Text(truth.replace("_", " ")))
     return table

@@ -1,4 +1,4 @@
-"""Addresses as 16 bytes, IPv4 in its IPv4-mapped form, so that one column holds both families."""
+"""IP addresses as 16 bytes. IPv4 is in its IPv4-mapped form, so one column holds both families."""
 
 from collections.abc import Iterable
 from ipaddress import IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
@@ -6,7 +6,7 @@ from itertools import compress
 
 import numpy as np
 
-from fogward_core.arrays import Array, Mask, among
+from fogward_core.arrays import Array, Mask, isin_sorted
 from fogward_core.errors import InputError
 
 ADDRESS = np.dtype("V16")
@@ -19,8 +19,10 @@ PRIVATE_RANGES = (
     "fe80::/10",
 )
 
+GROUP_RANGES = ("224.0.0.0/4", "255.255.255.255/32", "ff00::/8")  # multicast and broadcast
 IPV4_PREFIX = bytes(10) + b"\xff\xff"
-_ONE_HOST, _FEW = b"\xff" * 16, 32
+_LINK_LOCAL = (b"\xfe\x80", IPV4_PREFIX + bytes([169, 254]))
+_ONE_HOST, _MIN_SINGLES_TO_SEARCH = b"\xff" * 16, 32
 
 
 def pack_address(text: str) -> bytes:
@@ -37,7 +39,7 @@ def format_address(packed: bytes) -> str:
 
 
 def parse_network(cidr: str) -> IPv4Network | IPv6Network:
-    """An address is a network of one, and ::ffff:a.b.c.d is the IPv4 host."""
+    """Reads a CIDR range. An address is a network of one, and ::ffff:a.b.c.d is the IPv4 host."""
     try:
         network = ip_network(cidr, strict=False)
     except ValueError:
@@ -51,6 +53,14 @@ def parse_network(cidr: str) -> IPv4Network | IPv6Network:
     if first.ipv4_mapped:
         return IPv4Network((first.ipv4_mapped, network.prefixlen - 96))
     return IPv6Network((first, network.prefixlen))
+
+
+def is_ipv4_address(address: bytes) -> bool:
+    return address.startswith(IPV4_PREFIX)
+
+
+def is_link_local(address: bytes) -> bool:
+    return address.startswith(_LINK_LOCAL)
 
 
 def covers_all(outer: Iterable[str], inner: Iterable[str]) -> bool:
@@ -67,7 +77,7 @@ def address_column(texts: Iterable[str]) -> Array:
 
 
 def words(addresses: Array) -> Array:
-    """Each address as two 64-bit words, for masking and hashing."""
+    """Views each address as two little-endian 64-bit words, for masking and hashing."""
     return np.ascontiguousarray(addresses).view("<u8").reshape(-1, 2)
 
 
@@ -87,7 +97,9 @@ class Networks:
             masks.append(network.netmask.packed.rjust(16, b"\xff"))
         # A large fleet's members are looked up, where each range costs a pass over the column.
         singles = [base for base, mask in zip(bases, masks, strict=True) if mask == _ONE_HOST]
-        self._singles = np.array(sorted(singles) if len(singles) > _FEW else [], "S16")
+        self._singles = np.array(
+            sorted(singles) if len(singles) > _MIN_SINGLES_TO_SEARCH else [], "S16"
+        )
         if len(self._singles):
             wide = [mask != _ONE_HOST for mask in masks]
             bases, masks = list(compress(bases, wide)), list(compress(masks, wide))
@@ -102,5 +114,5 @@ class Networks:
         equal = words(addresses).T.copy() & self._masks == self._bases
         inside: Mask = (equal[:, 0] & equal[:, 1]).any(axis=0)
         if len(self._singles):
-            inside |= among(self._singles, np.ascontiguousarray(addresses).view("S16"))
+            inside |= isin_sorted(self._singles, np.ascontiguousarray(addresses).view("S16"))
         return inside

@@ -19,8 +19,12 @@ def is_mac(text: str) -> bool:
     return _MAC.fullmatch(text) is not None
 
 
-def mac_text(number: int) -> str:
+def format_mac(number: int) -> str:
     return number.to_bytes(6).hex(":")
+
+
+def mac_number(mac: str) -> int:
+    return int(mac.replace(":", "").replace("-", ""), 16)
 
 
 def device_key(mac: str) -> bytes:

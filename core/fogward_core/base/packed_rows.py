@@ -6,13 +6,14 @@ from fogward_core.arrays import Array, Ints
 
 _DROPPED_BITS = 13  # of a float32's 23
 _ZERO = int(np.float32(2**-20).view(np.int32))
-_LARGEST = _ZERO + (2**16 - 1 << _DROPPED_BITS)
+_MAX_CODE = _ZERO + (2**16 - 1 << _DROPPED_BITS)
 
 
 class PackedRows:
-    """Keeps 11 significant bits, as float16 does, but from 1e-6 to 1e13.
+    """A matrix of non-negative numbers that takes two bytes for each.
 
-    So whole numbers up to 2,048 are exact, and any other is within 0.05%.
+    It keeps 11 significant bits, as float16 does, but from 1e-6 to 1e13. So whole numbers up to
+    2,048 are exact, and any other is within 0.05%.
     """
 
     def __init__(self, rows: int, columns: int) -> None:
@@ -20,7 +21,7 @@ class PackedRows:
 
     def __setitem__(self, rows: Ints, values: Array) -> None:
         """`values` are float32, whose bits are in the same order as the numbers."""
-        codes = values.view(np.int32).clip(_ZERO, _LARGEST)
+        codes = values.view(np.int32).clip(_ZERO, _MAX_CODE)
         codes += 2**_DROPPED_BITS // 2 - _ZERO
         codes >>= _DROPPED_BITS
         self._codes[rows] = codes.astype(np.uint16)

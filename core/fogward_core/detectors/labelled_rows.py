@@ -7,20 +7,26 @@ import numpy as np
 from fogward_core.arrays import Array, Floats, Mask, Tensors
 from fogward_core.base.teachers import Teacher
 from fogward_core.detectors.bounds import require_within
-from fogward_core.detectors.feature_map import LARGEST
+from fogward_core.detectors.feature_map import MAX_INPUT
 
 _RINGS = 4  # benign, attack, and the same for labels that surprised the model
 _ATTACK = np.array([False, True, False, True])[:, None]
 
 
-class Rows(NamedTuple):
+class LabelledRows(NamedTuple):
+    """Rows of features, each with its label and its weight."""
+
     features: Array
     attack: Mask
     weight: Floats
 
 
-class Shelf:
-    """Each class has its own room, and so have surprises, which dull labels never push out."""
+class LabelBuffer:
+    """A replay buffer of the latest labelled rows, in four ring buffers.
+
+    Each class has its own ring, and so have the labels of each class that surprised the model,
+    which routine labels therefore never push out. Its saved arrays are named "shelf.*".
+    """
 
     def __init__(self, dimension: int, size_bytes: int) -> None:
         shape = _RINGS, max(size_bytes // (_RINGS * 2 * dimension), 1)
@@ -41,21 +47,21 @@ class Shelf:
             self._added[ring] += len(rows)
 
     def remove(self, features: Floats, attack: Mask, teacher: Teacher) -> None:
-        """Along with their exact likes, which that teacher must have been as wrong about."""
+        """Removes these rows and all equal ones, about which that teacher was as wrong."""
         for label in set(attack.tolist()):
             candidates = (self._teacher == teacher) & (label == _ATTACK) & (self._weight > 0)
             gone = {row.tobytes() for row in _narrow(features[attack == label])}
             kept = [row.tobytes() not in gone for row in self._features[candidates]]
             self._weight[candidates] *= np.array(kept, bool)
 
-    def rows(self) -> Rows:
+    def rows(self) -> LabelledRows:
         """A copy, in which surprises are as common as they can be."""
         return self._rows(self._weight)
 
-    def fair_sample(self, least_teacher: Teacher) -> Rows:
+    def fair_sample(self, min_teacher: Teacher) -> LabelledRows:
         """A copy, in which each row also weighs for those that its ring had no room for."""
         stands_for = np.maximum(self._added / self._weight.shape[1], 1)[:, None]
-        return self._rows(self._weight * stands_for * (self._teacher >= least_teacher))
+        return self._rows(self._weight * stands_for * (self._teacher >= min_teacher))
 
     def save(self) -> Tensors:
         return {
@@ -73,11 +79,13 @@ class Shelf:
             state[name].copy() for name in self.save()
         )
 
-    def _rows(self, weight: Array) -> Rows:
+    def _rows(self, weight: Array) -> LabelledRows:
         held = weight > 0
         attack = np.broadcast_to(_ATTACK, held.shape)[held]
-        return Rows(self._features[held].astype(np.float32), attack, weight[held].astype(float))
+        return LabelledRows(
+            self._features[held].astype(np.float32), attack, weight[held].astype(float)
+        )
 
 
 def _narrow(features: Floats) -> Array:
-    return features.clip(-LARGEST, LARGEST).astype(np.float16)
+    return features.clip(-MAX_INPUT, MAX_INPUT).astype(np.float16)

@@ -1,4 +1,7 @@
-"""Tests of what a peer teaches, on flows whose labels this node can rely on."""
+"""Tests what a peer teaches, on flows whose labels this node can rely on.
+
+A prior comes with some labelled flows, so that a node with no labels can test its peers too.
+"""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -7,8 +10,8 @@ import numpy as np
 
 from fogward_core.arrays import Array, Floats, Mask, Tensors
 from fogward_core.base.teachers import Teacher
-from fogward_core.detectors.labelled_rows import Rows
-from fogward_core.detectors.validation import BENIGN
+from fogward_core.detectors.labelled_rows import LabelledRows
+from fogward_core.errors import InputError
 
 TRUSTED_FROM = Teacher.DECOY  # signatures misfire, and nobody looks at a quiet period
 
@@ -18,9 +21,14 @@ SPARE_ROWS = 3  # so that a small group decides nothing by chance
 # In tolerances. Past these, nothing that the peer says is believed.
 GROSS_FLAGGING, GROSS_MISSING = 5.0, 1.0
 DISTRUSTED_BELOW = 0.5
+BENIGN = "benign"
+PREFIX = "validation."
+TRAINED = "trained-on attack"
 
 
 class Trust(NamedTuple):
+    """How much an origin's update counts, and the reason in words."""
+
     weight: float  # from 0, not counted at all, to 1
     why: str
     by_class: tuple[float, float] = 1.0, 1.0  # where benign and attack labels can be told apart
@@ -33,10 +41,13 @@ class _Group(NamedTuple):
     weight: Floats
 
 
-class Exam:
-    """Each kind of flow is marked apart, or a lie about one attack would drown in the others."""
+class ValidationSet:
+    """Labelled flows, in groups, on which a peer's update is tested.
 
-    def __init__(self, validation: Tensors, own: Rows) -> None:
+    Each kind of flow is scored apart, or a lie about one attack would drown in the others.
+    """
+
+    def __init__(self, validation: Tensors, own: LabelledRows) -> None:
         groups = [
             _Group(f"the prior's {kind} flows", kind != BENIGN, rows, np.ones(len(rows)))
             for kind, rows in validation.items()
@@ -60,7 +71,9 @@ class Exam:
         return np.bincount(group, self._shares * (flagged != self._attack[group])).astype(float)
 
     def grade(self, errors: Mapping[str, Floats], reference: Floats) -> dict[str, Trust]:
-        """Holds each origin against the median, as some harm comes with any honest teaching.
+        """The trust in each origin, given the errors of a model with its update.
+
+        Each is held against the median, as some harm comes with any honest teaching.
 
         The median counts only so far above the reference, in case most origins lie.
         """
@@ -86,8 +99,43 @@ class Exam:
         return Trust(min(by_class), why, by_class)
 
 
-def countable(trust: Mapping[str, Trust]) -> list[str]:
-    """Weights are relative, so distrusted updates that outnumber the rest would set the model."""
+def counted_origins(trust: Mapping[str, Trust]) -> list[str]:
+    """The origins whose updates go into the average.
+
+    Weights are relative, so distrusted updates are left out where they would outnumber the rest.
+    """
     trusted = [name for name, each in trust.items() if each.weight >= DISTRUSTED_BELOW]
     weighted = [name for name, each in trust.items() if each.weight]
     return weighted if len(weighted) <= 2 * len(trusted) else trusted
+
+
+def validation_flows(prior: Tensors | None, dimension: int) -> Tensors:
+    """Rows of features by kind: BENIGN, or an attack's name."""
+    kinds = {
+        name.removeprefix(PREFIX): rows
+        for name, rows in sorted((prior or {}).items())
+        if name.startswith(PREFIX)
+    }
+    for kind, rows in kinds.items():
+        if rows.shape[1:] != (dimension,) or not len(rows) or not np.isfinite(rows).all():
+            raise InputError(f"{PREFIX}{kind} should hold finite rows of {dimension} features")
+    return kinds
+
+
+def as_prior_part(kinds: Tensors, trained_on: LabelledRows) -> Tensors:
+    """The validation flows for a new prior.
+
+    They gain some rows of the model's training, so that tests and rehearsal guard what it learned.
+    """
+    features, attack, _ = trained_on
+    joined = dict(kinds)
+    for kind, rows in ((BENIGN, features[~attack]), (TRAINED, features[attack])):
+        if len(rows):
+            joined[kind] = np.concatenate([kinds.get(kind, rows[:0]), rows], dtype=np.float16)
+    return {PREFIX + kind: rows for kind, rows in joined.items()}
+
+
+def as_rows(kinds: Tensors, dimension: int) -> LabelledRows:
+    features = np.concatenate([np.empty((0, dimension)), *kinds.values()], dtype=np.float32)
+    attack = np.repeat([kind != BENIGN for kind in kinds], [len(rows) for rows in kinds.values()])
+    return LabelledRows(features, attack.astype(bool), np.ones(len(features)))

@@ -5,16 +5,14 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from fogward_core.base.addresses import IPV4_PREFIX
-from fogward_core.base.fair_eviction import surplus
+from fogward_core.base.addresses import is_ipv4_address, is_link_local
+from fogward_core.base.fair_eviction import entries_to_evict
 from fogward_core.base.macs import device_key
 
 HOLD_SECONDS = 600.0  # of silence, after which an address goes to whoever else claims it
 MAX_DEVICE_IPV4 = 3  # working addresses of one device, old leases included
 MAX_ADDRESSES_PER_MAC = 128
 MAX_ADDRESSES, MAX_MACS = 8192, 4096
-
-_LINK_LOCAL = (b"\xfe\x80", IPV4_PREFIX + bytes([169, 254]))
 
 
 class Lease(NamedTuple):
@@ -237,7 +235,9 @@ class Bindings:
 
     def _evict_addresses(self) -> None:
         ranked = sorted(self._bindings, key=self._worth, reverse=True)
-        for address in surplus(ranked, lambda each: self._bindings[each].mac, MAX_ADDRESSES // 8):
+        for address in entries_to_evict(
+            ranked, lambda each: self._bindings[each].mac, MAX_ADDRESSES // 8
+        ):
             self._unbind(address)
 
     def _evict_macs(self) -> None:
@@ -252,11 +252,3 @@ class Bindings:
             for address in list(self.neighbours[mac].addresses):
                 self._unbind(address)
             del self.neighbours[mac]
-
-
-def is_ipv4_address(address: bytes) -> bool:
-    return address.startswith(IPV4_PREFIX)
-
-
-def is_link_local(address: bytes) -> bool:
-    return address.startswith(_LINK_LOCAL)

@@ -5,15 +5,17 @@ from itertools import compress
 import numpy as np
 
 from fogward_core.arrays import Array, Mask
-from fogward_core.base.addresses import ADDRESS, format_address, parse_network
+from fogward_core.base.addresses import ADDRESS, format_address, is_ipv4_address, parse_network
 from fogward_core.base.macs import are_device_keys, is_mac, mac_in
-from fogward_core.devices.bindings import is_ipv4_address
-from fogward_core.devices.hosts import Suspect
+from fogward_core.devices.hosts import HostIdentity
 from fogward_core.devices.site import Site, covers
 
 
 class Exemptions:
-    """A sanction follows a device, so one exempt address exempts all of the device's."""
+    """Tells which hosts are never sanctioned, and why.
+
+    A sanction follows a device, so one exempt address exempts all of the device's.
+    """
 
     def __init__(self, site: Site) -> None:
         self._site = site
@@ -28,12 +30,12 @@ class Exemptions:
             exempt |= np.fromiter((mac in devices for mac in macs), bool, len(hosts))
         return exempt
 
-    def why(self, suspect: Suspect) -> str | None:
-        if not mac_in(suspect.address) and self._site.is_exempt(suspect.address):
-            return self._why_network(suspect.host)
-        if is_mac(suspect.host) and suspect.mac and (held := self._held_by_router(suspect.mac)):
+    def why(self, identity: HostIdentity) -> str | None:
+        if not mac_in(identity.address) and self._site.is_exempt(identity.address):
+            return self._why_network(identity.host)
+        if is_mac(identity.host) and identity.mac and (held := self._held_by_router(identity.mac)):
             return self._why_holder(held)
-        return self.why_device(suspect.mac)
+        return self.why_device(identity.mac)
 
     def why_device(self, mac: str | None) -> str | None:
         address = self._devices().get(mac or "")
@@ -76,7 +78,7 @@ class Exemptions:
         return self._known
 
     def _is_believed(self, address: bytes, mac: str) -> bool:
-        """A device may have claimed a spare address, or announced itself as a server."""
+        """Whether the address exempts the device, which may have claimed a spare or a server's."""
         site = self._site
         binding = site.bindings.addresses_of(mac).get(address)  # None if a later MAC holds it
         is_main = address == site.bindings.main_address(mac, is_ipv4_address(address))

@@ -1,34 +1,44 @@
-"""From a host as people write it to the host as sanctions know it."""
+"""Turns a host as people write it into the host as sanctions know it."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 import numpy as np
 
-from fogward_core.base.addresses import ADDRESS, format_address, pack_address, parse_network
+from fogward_core.base.addresses import (
+    ADDRESS,
+    format_address,
+    is_ipv4_address,
+    pack_address,
+    parse_network,
+)
 from fogward_core.base.macs import device_key, is_mac
-from fogward_core.devices.bindings import is_ipv4_address
 from fogward_core.devices.site import Site
 from fogward_core.errors import InputError
-from fogward_core.response.sanction_table import Key
+
+RecordKey = bytes | str
+"""A device's MAC where that is known, and otherwise the host's packed address."""
 
 
 @dataclass(frozen=True, slots=True)
-class Suspect:
+class HostIdentity:
+    """One host, under each of the names that it has."""
+
     host: str  # an address or a /64, or the MAC of a device that has no address of its own
     address: bytes  # its host key: of a /64, the first address
     local: bool
     mac: str | None
 
     @property
-    def key(self) -> Key:
+    def key(self) -> RecordKey:
         return self.mac or self.address
 
 
-def identify(text: str, site: Site) -> Suspect:
-    """`text` is an address, a MAC, or an outside IPv6 host's /64."""
+def identify(text: str, site: Site) -> HostIdentity:
+    """The host that `text` names: an address, a MAC, or an outside IPv6 host's /64."""
     if is_mac(text):
         mac = site.bindings.device_of(text.lower())
-        return Suspect(name_of_device(mac, site), device_key(mac), True, mac)
+        return HostIdentity(name_of_device(mac, site), device_key(mac), True, mac)
     network = parse_network(text)
     given = pack_address(str(network.network_address))
     column = np.frombuffer(given, ADDRESS)
@@ -40,12 +50,17 @@ def identify(text: str, site: Site) -> Suspect:
     if network.num_addresses > 1 and not (whole_64 and network.prefixlen == 64):
         raise InputError(f"{text} is a network; name one host")
     host = format_address(address) + ("/64" if whole_64 else "")
-    return Suspect(host, address, bool(local[0]), site.mac_of(address) if local[0] else None)
+    return HostIdentity(host, address, bool(local[0]), site.mac_of(address) if local[0] else None)
 
 
 def name_of_device(mac: str, site: Site, sent_from: bytes | None = None) -> str:
-    """Its own address, and never one that it has forged. Without one, its MAC."""
+    """The address under which a device is shown, or else its MAC. It is never a forged one."""
     is_own = sent_from in site.bindings.addresses_of(mac)
     ipv4 = is_ipv4_address(sent_from) if sent_from and is_own else True
     address = site.bindings.main_address(mac, ipv4)
     return format_address(address) if address else mac
+
+
+def sender_of(key: RecordKey, site: Site) -> Hashable:
+    """Whose share of a full table a record counts towards."""
+    return site.sender_of(device_key(key) if isinstance(key, str) else key)

@@ -1,20 +1,21 @@
-"""Who answers for each flow: the device that sent it, whatever source address it wrote."""
+"""Finds the device that sent each flow, whatever source address it wrote."""
 
-from collections import Counter, OrderedDict
+from collections import Counter
 
 import numpy as np
+from cachetools import FIFOCache
 
 from fogward_core.arrays import Array, Mask
-from fogward_core.base.addresses import ADDRESS, Networks
+from fogward_core.base.addresses import ADDRESS, Networks, is_ipv4_address, is_link_local
 from fogward_core.base.flows import TCP, UNKNOWN, FlowBatch, Phase
-from fogward_core.base.macs import are_device_keys, device_key, mac_text
-from fogward_core.devices.bindings import MAX_MACS, is_ipv4_address, is_link_local
+from fogward_core.base.macs import are_device_keys, device_key, format_mac, mac_number
+from fogward_core.devices.bindings import MAX_MACS
 from fogward_core.devices.site import Site
 
 _UNSPECIFIED = Networks(("0.0.0.0/32", "::/128"))  # the source of a device with no address yet
 
 
-class Senders:
+class SenderResolver:
     """Gives each flow a host key: its sender's MAC, or its source address.
 
     A flow's `src_mac` counts only if that MAC is on one of the gateway's own links, so a recorded
@@ -23,12 +24,20 @@ class Senders:
     """
 
     def __init__(self, site: Site) -> None:
+        self.sender_of = site.sender_of
         self._site = site
         self._bindings = site.bindings
         self._as_of: int | None = None
         self._routed: dict[int, Networks] = {}
         self._keys: dict[bytes, bytes] = {}  # of the local addresses that are a device's
-        self._seen_once: OrderedDict[int, None] = OrderedDict()
+        self._seen_once = FIFOCache[int, None](MAX_MACS)
+
+    @property
+    def knows_devices(self) -> bool:
+        return bool(self._bindings.neighbours)
+
+    def are_local(self, addresses: Array) -> Mask:
+        return self._site.local.contains(addresses)
 
     def hear(self, flows: FlowBatch, now: float) -> None:
         """Learns from flows whose MACs the gateway saw itself. Call it before they are judged."""
@@ -41,13 +50,13 @@ class Senders:
         # The answer to an outside address has found its way back through this MAC.
         routing = (flows.protocol == TCP) & (flows.handshake == 1) & ~local & labelled
         for number in set(macs[routing & ~site.own.contains(src)].tolist()):
-            if neighbour := bindings.neighbours.get(mac_text(number)):
+            if neighbour := bindings.neighbours.get(format_mac(number)):
                 neighbour.has_forwarded = True
         opened = labelled & (flows.phase == Phase.START)
         columns = macs, src, local & ~self._forwarded(macs, src)
         senders = Counter(zip(*(each[opened].tolist() for each in columns), strict=True))
         for (number, address, may_claim), count in senders.items():
-            mac = mac_text(number)
+            mac = format_mac(number)
             if not (count > 1 or mac in bindings.neighbours or self._is_seen_again(number)):
                 continue
             held, ipv4 = bindings.hear(mac, now, address).addresses, is_ipv4_address(address)
@@ -89,7 +98,7 @@ class Senders:
         self, number: int, address: bytes, local: bool, on_link: bool, inbound: bool
     ) -> bytes | None:
         """None if the MAC says nothing about who sent the flow."""
-        bindings, mac = self._bindings, mac_text(number)
+        bindings, mac = self._bindings, format_mac(number)
         if (neighbour := bindings.neighbours.get(mac)) is None:
             return None
         binding = neighbour.addresses.get(address)
@@ -123,8 +132,6 @@ class Senders:
             del self._seen_once[mac]
             return True
         self._seen_once[mac] = None
-        if len(self._seen_once) > MAX_MACS:
-            self._seen_once.popitem(last=False)
         return False
 
     def _catch_up(self) -> None:
@@ -133,8 +140,7 @@ class Senders:
             return
         self._as_of = site.revision
         self._routed = {
-            int(mac.replace(":", ""), 16): Networks(networks)
-            for mac, networks in site.networks_behind().items()
+            mac_number(mac): Networks(networks) for mac, networks in site.networks_behind().items()
         }
         addresses = [address for address, _ in self._bindings]
         local = site.local.contains(np.frombuffer(b"".join(addresses), ADDRESS))

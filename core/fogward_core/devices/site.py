@@ -9,18 +9,19 @@ import numpy as np
 from fogward_core.arrays import Array, Mask
 from fogward_core.base.addresses import (
     ADDRESS,
+    GROUP_RANGES,
     PRIVATE_RANGES,
     Networks,
     is_ipv4,
+    is_ipv4_address,
     pack_address,
     parse_network,
     words,
 )
 from fogward_core.base.macs import device_key, mac_in
 from fogward_core.devices.allowlist import Allowlist
-from fogward_core.devices.bindings import Bindings, is_ipv4_address
+from fogward_core.devices.bindings import Bindings
 
-GROUP_RANGES = ("224.0.0.0/4", "255.255.255.255/32", "ff00::/8")
 EVERYWHERE = ("0.0.0.0/0", "::/0")
 
 
@@ -74,7 +75,9 @@ class Site:
         routes: Iterable[Route] = (),
         addresses: Iterable[str] = (),
     ) -> None:
-        """`own` is every network that the gateway is on, whether or not its hosts are local.
+        """Replaces what is known of the gateway's networks.
+
+        `own` is every network that the gateway is on, whether or not its hosts are local.
         `lifelines` are the addresses and ports that a sanctioned device can still reach.
         `announced` are the protected networks that the gateway knows only from DHCP, DNS or a
         router advertisement, where a device may have named itself. `addresses` are the gateway's.
@@ -92,7 +95,7 @@ class Site:
         self.bindings.next_hops = {pack_address(r.router) for r in self.routes if not r.advertised}
         self._default_routers = {pack_address(r.router) for r in self.routes if _is_default(r)}
 
-    def meet(self, macs: Mapping[str, str], now: float = 0.0) -> None:
+    def load_neighbours(self, macs: Mapping[str, str], now: float = 0.0) -> None:
         """Starts anew from the MAC behind each address, as "aa:bb:cc:dd:ee:ff".
 
         There is no telling which claim came first, so the ordinary addresses are taken to have.
@@ -184,7 +187,7 @@ class Site:
         return max(covering, key=lambda each: parse_network(each.network).prefixlen, default=None)
 
     def hosts(self, addresses: Array, local: Mask) -> Array:
-        """An outside IPv6 host picks addresses from its /64 at will, so the /64 is the host."""
+        """Each address's host. For outside IPv6 that is the /64, in which it picks at will."""
         roaming = ~local & ~is_ipv4(addresses)
         if not roaming.any():
             return addresses

@@ -3,30 +3,23 @@
 import numpy as np
 
 from fogward_core.arrays import Array, Ints, Mask
-from fogward_core.base.addresses import ADDRESS, words
-from fogward_core.base.flows import TCP, UDP, FlowBatch
+from fogward_core.base.addresses import ADDRESS
+from fogward_core.base.flows import FlowBatch
+from fogward_core.base.hashing import five_tuple_hashes
 from fogward_core.base.packed_rows import PackedRows
 from fogward_core.base.verdicts import Verdicts
 from fogward_core.features.context import CONTEXT, PROGRESS
-from fogward_core.features.decaying_counters import mix
 from fogward_core.features.host_slots import LOCAL_SLOTS
 
 _ROW_BITS, _AGE_BITS = 15, 32
 CAPACITY = 2**_ROW_BITS
 
 
-def five_tuples(src: Array, dst: Array, src_port: Array, dst_port: Array, protocol: Array) -> Array:
-    """A hash, which differs between the two directions. Sensors disagree about ICMP's ports."""
-    has_ports = (protocol == TCP) | (protocol == UDP)
-    service = np.array([src_port, dst_port], np.uint64) * has_ports << 8 | protocol.astype(np.uint8)
-    high, low = np.array([words(src), words(dst)]).transpose(2, 0, 1)
-    one, other = mix(mix(service, high), low)
-    both: Array = one * np.uint64(3) + other
-    return both
-
-
 class FlowMemory:
-    """Gives each flow a row. When full, the hosts that hold the most rows lose their oldest."""
+    """A table of the latest flows, in which each has a row, so that labels can find them.
+
+    When it is full, the hosts that hold the most rows lose their oldest.
+    """
 
     def __init__(self) -> None:
         # In order of id, a tenth of a dictionary's size. The last entry stops every search.
@@ -88,7 +81,7 @@ class FlowMemory:
         self.progress[new_rows] = self.evidence_given[new_rows] = 0
         self.teacher[new_rows], self.hampered[new_rows] = -1, True
         ends = flows.src, flows.dst, flows.src_port, flows.dst_port, flows.protocol
-        self._five_tuples[0, rows], self.dst[rows] = five_tuples(*ends), flows.dst
+        self._five_tuples[0, rows], self.dst[rows] = five_tuple_hashes(*ends), flows.dst
         self._five_tuples[1:, rows] = 0 if flows.nat_tuples is None else flows.nat_tuples.T
         self.protocol[rows], self.dst_port[rows] = flows.protocol, flows.dst_port
         self.start[rows], self.observed[rows] = flows.start, flows.observed
@@ -98,7 +91,10 @@ class FlowMemory:
         return rows, len(new_rows)
 
     def record(self, rows: Ints, context: Array, verdicts: Verdicts, hampered: Mask | None) -> None:
-        """A flow keeps the context that it was learned with, or that it had before a sanction."""
+        """Stores each flow's latest context and verdict.
+
+        A flow keeps the context that it was learned with, or that it had before a sanction.
+        """
         open_rows = self.teacher[rows] < 0
         if hampered is not None:
             open_rows &= ~hampered | self.hampered[rows]
@@ -121,19 +117,22 @@ class FlowMemory:
 
     def _evict(self) -> None:
         local = np.flatnonzero((self._owner >= 0) & (self._owner < LOCAL_SLOTS))
-        strangers = np.flatnonzero(self._owner >= LOCAL_SLOTS)
+        outside = np.flatnonzero(self._owner >= LOCAL_SLOTS)
         # Each side is sure of half the room, however many addresses the other brings.
         room = CAPACITY * 3 // 4
-        local_room = min(len(local), max(room // 2, room - len(strangers)))
+        local_room = min(len(local), max(room // 2, room - len(outside)))
         evicted = np.concatenate(
-            [self._surplus(local, local_room), self._surplus(strangers, room - local_room)]
+            [
+                self._rows_to_evict(local, local_room),
+                self._rows_to_evict(outside, room - local_room),
+            ]
         )
         self._owner[evicted] = -1
         kept = (self._owner.take(self._rows) >= 0) | (self._rows < 0)
         self._ids, self._rows = self._ids.compress(kept), self._rows.compress(kept)
         self._free = np.flatnonzero(self._owner < 0).astype(np.int16)
 
-    def _surplus(self, rows: Ints, room: int) -> Ints:
+    def _rows_to_evict(self, rows: Ints, room: int) -> Ints:
         """Keeps every host's newest flow, then every host's second newest, until `room` is full."""
         if len(rows) <= room:
             return rows[:0]

@@ -1,25 +1,43 @@
-"""Teaches the detector about remembered flows: once a flow, and the highest teacher's label."""
+"""Teaches the detector about remembered flows: once a flow, by the highest teacher's label."""
 
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from typing import Protocol, Self
 
 import numpy as np
 
-from fogward_core.arrays import Array, Ints, Mask
-from fogward_core.base.teachers import MOST_FOR_A_FLOW, ORDER_WEIGHT, WEIGHTS, Teacher
-from fogward_core.detectors.protocols import Correctable, Detector, Teachable
+from fogward_core.arrays import Array, Floats, Ints, Mask
+from fogward_core.base.teachers import MAX_FLOW_WEIGHT, ORDER_WEIGHT, WEIGHTS, Teacher
+from fogward_core.detectors.protocols import Detector, SharesCorrections, UnlearnsLabels
 from fogward_core.features.flow_memory import FlowMemory
 from fogward_core.features.scaling import scale
-from fogward_core.federation.gossip.ledger import Ledger
 from fogward_core.jobs import catch_up
-from fogward_core.labels.examples import Examples
 
 RELEARN_AT_ONCE = 256
-MOST_UNCOLLECTED = 256
+MAX_UNCOLLECTED = 256
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Lesson:
+class Examples:
+    """Labelled flows, kept so that a model can be rebuilt or a peer tested."""
+
+    id: Array
+    attack: Mask
+    context: Array  # float32, unscaled; its columns are fogward_core.features.context.CONTEXT
+    teacher: Array  # values of Teacher
+    weight: Floats  # what the teacher's word is worth
+
+    def __len__(self) -> int:
+        return len(self.id)
+
+    def __getitem__(self, rows: slice | Array) -> Self:
+        return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class TeachingResult:
+    """What came of one batch of labels: the flows that were learned, and counts of the others."""
+
     teacher: Teacher
     learned: Examples
     replaced: Array  # the ids among them that had another label before
@@ -28,17 +46,28 @@ class Lesson:
     hampered: int  # labels for flows that were seen only under an enforced sanction
 
 
-class School:
-    """Every lesson also waits in `lessons`, for whoever stores and counts them."""
+class LabelCounter(Protocol):
+    """Whoever decides when new labels are worth sharing. On a node that is the gossip ledger."""
 
-    def __init__(self, memory: FlowMemory, detector: Detector, ledger: Ledger | None) -> None:
-        self.lessons: deque[Lesson] = deque(maxlen=MOST_UNCOLLECTED)
+    def note_labels(self, count: int, now: float, urgent: bool, missed: bool) -> None: ...
+
+
+class LabelProcessor:
+    """Joins labels to remembered flows, and passes them to the detector.
+
+    Every result also waits in `lessons`, for whoever stores and counts them.
+    """
+
+    def __init__(
+        self, memory: FlowMemory, detector: Detector, counter: LabelCounter | None
+    ) -> None:
+        self.lessons: deque[TeachingResult] = deque(maxlen=MAX_UNCOLLECTED)
         self._memory = memory
         self._detector = detector
-        self._ledger = ledger
+        self._counter = counter
 
-    def teach(self, rows: Ints, attack: Mask, teacher: Teacher, now: float) -> Lesson:
-        """`rows` are the memory's, or -1. Each is learned with the features of its last verdict."""
+    def teach(self, rows: Ints, attack: Mask, teacher: Teacher, now: float) -> TeachingResult:
+        """Labels `rows` of the flow memory, or -1. Each has the features of its last verdict."""
         memory, told = self._memory, len(rows)
         unmatched = int((rows < 0).sum())
         firsts = np.sort(np.unique(rows, return_index=True)[1])
@@ -46,13 +75,13 @@ class School:
         hampered = memory.hampered[rows[firsts]]
         rows, attack = rows[firsts[~hampered]], attack[firsts[~hampered]]
         earlier = memory.teacher[rows]
-        second_thoughts = (teacher is Teacher.OPERATOR) & (memory.attack[rows] != attack)
-        fresh = (earlier < teacher) | second_thoughts
+        overruled = (teacher is Teacher.OPERATOR) & (memory.attack[rows] != attack)
+        fresh = (earlier < teacher) | overruled
         rows, attack = rows[fresh], attack[fresh]
 
         replaced = rows[earlier[fresh] >= 0]
         self._take_back(replaced)
-        weight = WEIGHTS.get(teacher) or min(ORDER_WEIGHT / max(len(rows), 1), MOST_FOR_A_FLOW)
+        weight = WEIGHTS.get(teacher) or min(ORDER_WEIGHT / max(len(rows), 1), MAX_FLOW_WEIGHT)
         examples = Examples(
             memory.id[rows],
             attack,
@@ -61,29 +90,31 @@ class School:
             np.full(len(rows), weight),
         )
         features, verdicts = scale(examples.context), memory.verdicts[rows]
-        if len(rows) and isinstance(self._detector, Teachable):
+        if len(rows) and isinstance(self._detector, UnlearnsLabels):
             memory.receipt[rows] = self._detector.teach(
                 features, verdicts, attack, teacher, examples.weight
             )
         elif len(rows):
             self._detector.learn(features, verdicts, attack)
         memory.teacher[rows], memory.attack[rows] = teacher, attack
-        if self._ledger:
+        if self._counter:
             # Corrections travel apart, and a quiet period's labels would make a summary a minute.
-            apart = teacher is Teacher.OPERATOR and isinstance(self._detector, Correctable)
+            apart = teacher is Teacher.OPERATOR and isinstance(self._detector, SharesCorrections)
             count = len(replaced) if apart else len(rows)
             missed = bool((attack & (verdicts.action == 0)).any())
-            self._ledger.note_labels(count, now, teacher is not Teacher.QUIET, missed)
+            self._counter.note_labels(count, now, teacher is not Teacher.QUIET, missed)
         skipped = int(hampered.sum())
         repeated = told - unmatched - skipped - len(rows)
-        lesson = Lesson(teacher, examples, memory.id[replaced], unmatched, repeated, skipped)
+        lesson = TeachingResult(
+            teacher, examples, memory.id[replaced], unmatched, repeated, skipped
+        )
         self.lessons.append(lesson)
         return lesson
 
     def relearn(self, examples: Examples) -> None:
         """Brings a new detector up to date with labels that an earlier one was taught."""
         # Labels that come together all surprise, and would outweigh what they did at first.
-        few = isinstance(self._detector, Correctable) and len(examples) <= RELEARN_AT_ONCE
+        few = isinstance(self._detector, SharesCorrections) and len(examples) <= RELEARN_AT_ONCE
         self.repeat(examples, 1 if few else RELEARN_AT_ONCE)
         catch_up(self._detector)
 
@@ -95,14 +126,14 @@ class School:
                 part = taught[start : start + at_once]
                 features = scale(part.context)
                 verdicts = self._detector.decide(features)
-                if isinstance(self._detector, Teachable):
+                if isinstance(self._detector, UnlearnsLabels):
                     self._detector.teach(features, verdicts, part.attack, teacher, part.weight)
                 else:
                     self._detector.learn(features, verdicts, part.attack)
 
     def _take_back(self, rows: Ints) -> None:
         memory = self._memory
-        if isinstance(self._detector, Teachable):
+        if isinstance(self._detector, UnlearnsLabels):
             for teacher in sorted(set(memory.teacher[rows].tolist())):
                 own = rows[memory.teacher[rows] == teacher]
                 features = scale(memory.context[own])

@@ -1,4 +1,4 @@
-"""A trained model as one safetensors file: JSON and arrays, and no pickle. See docs/models.md."""
+"""A trained model as one safetensors file: JSON and arrays, and no pickle. See docs/formats.md."""
 
 import hashlib
 import json
@@ -12,13 +12,13 @@ import numpy as np
 from pydantic import BaseModel, Field, ValidationError
 
 from fogward_core.arrays import Array, Mask, Tensors
-from fogward_core.base.tensor_bytes import decode_tensors, encode_tensors
+from fogward_core.base.tensors import decode_tensors, encode_tensors
 from fogward_core.errors import InputError
 from fogward_core.models.preprocessing import STEPS, Step, arrays_of, preprocess, require_fit
 from fogward_core.models.schema import Schema
 
 FORMAT_VERSION = 1
-LARGEST_FILE = 64 << 20
+MAX_FILE_BYTES = 64 << 20
 
 _KEY = "fogward_model"
 _SHIPPED = Path(__file__).parent / "shipped"
@@ -27,10 +27,12 @@ _STEP_NAMES = {step: name for name, step in STEPS.items()}
 
 @dataclass(frozen=True, eq=False)
 class ModelFile:
-    """A deep model has a `graph`. A streaming detector has a `state`, and perhaps a `prior`.
+    """A trained model, with all that is needed to run it.
 
-    Rows pass through `schema.encode`, then the `steps`, then the model. On a gateway's features
-    a streaming detector must have no steps, as what nodes learn adds up only in a common basis.
+    A deep model has a `graph`. A streaming detector has a `state`, and perhaps a `prior`.
+
+    Rows pass through `schema.encode`, then the `steps`, then the model. On a gateway's features a
+    streaming detector must have no steps, as what nodes learn adds up only in a common basis.
     """
 
     detector: str
@@ -57,7 +59,7 @@ class ModelFile:
 
 
 class _Description(BaseModel, defer_build=True):
-    """Keys that it does not know are passed over, so a later Fogward may add harmless ones."""
+    """The file's JSON. Unknown keys are passed over, so a later Fogward may add optional ones."""
 
     # With the length in it, the pattern would compile to megabytes in every agent.
     detector: Annotated[str, Field(pattern=r"^[\w.+-]+$", max_length=64)]
@@ -71,7 +73,7 @@ class _Description(BaseModel, defer_build=True):
 
 
 def model_bytes(model: ModelFile) -> bytes:
-    """Equal models give equal bytes."""
+    """The content of a model's file. Equal models give equal bytes."""
     description, tensors = _parts(model)
     description["sha256"] = _checksum(description, tensors)
     content = encode_tensors(tensors, {_KEY: json.dumps(description, sort_keys=True)})
@@ -106,7 +108,7 @@ def parse_model(content: bytes) -> ModelFile:
 def model_content(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
-            content = file.read(LARGEST_FILE + 1)
+            content = file.read(MAX_FILE_BYTES + 1)
     except OSError as error:
         raise InputError(f"cannot read the model {path}: {error.strerror}") from None
     require_size(len(content))
@@ -127,8 +129,8 @@ def shipped_model(name: str) -> ModelFile:
 
 
 def require_size(size: int) -> None:
-    if size > LARGEST_FILE:
-        raise InputError(f"a model file may have at most {LARGEST_FILE >> 20} MiB")
+    if size > MAX_FILE_BYTES:
+        raise InputError(f"a model file may have at most {MAX_FILE_BYTES >> 20} MiB")
 
 
 def _parts(model: ModelFile) -> tuple[dict[str, Any], Tensors]:

@@ -11,28 +11,30 @@ from fogward_core.behaviours.evidence import FLOOD_PACKET_RATE
 
 FIRST_DUMPS = np.array([2.0, 10.0, 30.0])
 DUMP_EVERY = 60.0
-FLOOD_DUMPS = np.array(
-    [0.5, 1.0, 3.0, 4.0, 6.0]
-)  # of those that come each second, the telling ones
+# A flood is dumped each second. These are the ages at which that can change a verdict.
+FLOOD_DUMPS = np.array([0.5, 1.0, 3.0, 4.0, 6.0])
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Reports:
-    """In the order in which they reach the node."""
+class SensorReports:
+    """A sensor's reports about flows, in the order in which they reach the node."""
 
     records: FlowBatch
     due: Floats
     flow: Ints  # the row of the flow that each is about
 
 
-def as_zeek(flows: FlowBatch) -> Reports:
-    """Zeek writes a flow once it has been quiet for a while, and stamps it with its own times."""
+def as_zeek(flows: FlowBatch) -> SensorReports:
+    """Reports each flow once, after it has been quiet for a while, with the flow's own times."""
     due = flows.observed + np.where(flows.protocol == TCP, 5.0, 60.0)
     return _in_order(flows, due, np.arange(len(flows)))
 
 
-def as_conntrack(flows: FlowBatch) -> Reports:
-    """Events carry no counters; these come with dumps of the table, and when the entry dies."""
+def as_conntrack(flows: FlowBatch) -> SensorReports:
+    """Reports each flow as it starts, is answered, is dumped with the table, and ends.
+
+    Only the dumps and the end carry counters.
+    """
     every = np.arange(len(flows))
     started = _uncounted(flows, Phase.START, np.zeros(len(flows)), UNKNOWN)
 
@@ -55,7 +57,10 @@ def as_conntrack(flows: FlowBatch) -> Reports:
     return _in_order(records, records.observed, np.concatenate([every, answered, running, every]))
 
 
-SENSORS: dict[str, Callable[[FlowBatch], Reports]] = {"conntrack": as_conntrack, "zeek": as_zeek}
+SENSORS: dict[str, Callable[[FlowBatch], SensorReports]] = {
+    "conntrack": as_conntrack,
+    "zeek": as_zeek,
+}
 
 
 def _uncounted(flows: FlowBatch, phase: Phase, age: Floats, handshake: int) -> FlowBatch:
@@ -75,6 +80,6 @@ def _so_far(flows: FlowBatch, age: Floats) -> FlowBatch:
     return replace(flows, phase=phase, observed=flows.start + age, duration=age, **counters)
 
 
-def _in_order(records: FlowBatch, due: Floats, flow: Ints) -> Reports:
+def _in_order(records: FlowBatch, due: Floats, flow: Ints) -> SensorReports:
     order = np.argsort(due, kind="stable")
-    return Reports(records[order], due[order], flow[order])
+    return SensorReports(records[order], due[order], flow[order])

@@ -15,7 +15,10 @@ _SWAPPED_MARKS = str.maketrans(",.", ".,")  # beside decimal commas, 1.234 is re
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Sheet:
-    """Columns go by their plain names, so spaces, case and punctuation do not matter."""
+    """The cells of one file, with checked conversions whose errors name the line.
+
+    Columns go by their plain names, so spaces, case and punctuation do not matter.
+    """
 
     path: Path
     titles: dict[str, str]  # each column's name in the file, by its plain name
@@ -24,34 +27,33 @@ class Sheet:
     unit: str = "line"  # Parquet has rows
     hidden: tuple[str, ...] = ()  # titles of columns with no plain name of their own, and no cells
 
-    def refusal(self, problem: str, line: int | None = None) -> InputError:
+    def error(self, problem: str, line: int | None = None) -> InputError:
         return InputError(f"{self.path}{f', {self.unit} {line}' if line else ''}: {problem}")
 
     def require(self, names: Collection[str], owner: str) -> None:
         if lacking := [name for name in names if plain_name(name) not in self.titles]:
             more = f" and {len(lacking) - 3} more" if len(lacking) > 3 else ""
-            raise self.refusal(f"it lacks {', '.join(lacking[:3])}{more}, which {owner} has")
+            raise self.error(f"it lacks {', '.join(lacking[:3])}{more}, which {owner} has")
 
     def require_agreement(self, one: "pd.Series[bool]", other: "pd.Series[bool]", of: str) -> None:
         if (one != other).any():
-            raise self.refusal(
-                f"{of} disagree on whether it is an attack", first_line(one != other)
-            )
+            raise self.error(f"{of} disagree on whether it is an attack", first_line(one != other))
 
     def words(self, name: str, may_be_missing: bool = False) -> "pd.Series[str]":
+        """A column as stripped text."""
         words = as_words(self.cells[plain_name(name)])
         if not may_be_missing and (empty := words == "").any():
-            raise self.refusal(f"{name} is missing", first_line(empty))
+            raise self.error(f"{name} is missing", first_line(empty))
         return words
 
     def choices(self, name: str, meanings: Mapping[str, str], owner: str) -> "pd.Series[str]":
-        """What each word means, by its ASCII letters and digits. An unknown one is refused."""
+        """A column mapped through `meanings`, by ASCII letters and digits. Others are refused."""
         words = self.words(name)
         known = {_bare(word): meaning for word, meaning in meanings.items()}
         meant = words.map({word: known.get(_bare(word), "") for word in words.unique()})
         if (unknown := meant == "").any():
             line = first_line(unknown)
-            raise self.refusal(f"{owner} has no {name} {words[line][:40]!r}", line)
+            raise self.error(f"{owner} has no {name} {words[line][:40]!r}", line)
         return meant
 
     def numbers(self, name: str, may_be_missing: bool = False) -> "pd.Series[float]":
@@ -62,14 +64,14 @@ class Sheet:
             cells = pd.to_numeric(spelled.astype(object), errors="coerce")
             if (bad := cells.isna() & ~texts.isin(UNSET_MARKS)).any():
                 line = first_line(bad)
-                raise self.refusal(f"{name} is {texts[line][:40]!r}, not a plain number", line)
+                raise self.error(f"{name} is {texts[line][:40]!r}, not a plain number", line)
         if not may_be_missing and cells.isna().any():
-            raise self.refusal(f"{name} is missing", first_line(cells.isna()))
+            raise self.error(f"{name} is missing", first_line(cells.isna()))
         return cells.astype(float)
 
 
 def as_words(cells: pd.Series) -> "pd.Series[str]":
-    """A whole number has no decimals, though an empty row below made its column one of floats."""
+    """Cells as text. A whole number has no decimals, even in a column that was read as floats."""
     words = cells.astype("string").str.strip().fillna("").astype(str)
     return words.str.removesuffix(".0") if pd.api.types.is_float_dtype(cells) else words
 

@@ -12,14 +12,17 @@ from torch.nn.functional import cross_entropy
 from fogward_core.arrays import Array, Floats
 from fogward_lab.learning.protocol import Lesson
 
-_CHUNK = 256  # rows scored at once; more would leave the processor's cache
+CHUNK_ROWS = 256  # scored at once; more would leave the processor's cache
 _WARM_UP = 0.05  # of the training
-_LEAST_MISS = 0.01  # no row counts as easier than this, so each is still looked at now and then
+_MIN_ERROR = 0.01  # no row counts as easier than this, so each is still looked at now and then
 
 
 @dataclass(frozen=True, slots=True)
-class Schedule:
-    """An epoch draws as many rows as there are distinct ones, within `rows`."""
+class TrainingSchedule:
+    """How long and how fast to train.
+
+    An epoch draws as many rows as are distinct, within `rows`.
+    """
 
     epochs: int
     rate: float  # Adam's, at its peak
@@ -29,16 +32,19 @@ class Schedule:
 
 
 @dataclass(frozen=True, slots=True)
-class Epoch:
+class EpochResult:
+    """The losses and the accuracy after one epoch."""
+
     training_loss: float
     validation_loss: float | None  # None without validation rows
     validation_accuracy: float | None
 
 
-def train(network: nn.Module, lesson: Lesson, schedule: Schedule) -> list[Epoch]:
-    """Rows are drawn by how wrong they last were, and weighted so that the loss stays unbiased.
+def train(network: nn.Module, lesson: Lesson, schedule: TrainingSchedule) -> list[EpochResult]:
+    """Trains the network in place, and leaves it as it was after its best epoch.
 
-    After one epoch most flows are easy, and their gradients are not worth computing.
+    Rows are drawn by how wrong they last were, and weighted so that the loss stays unbiased. After
+    one epoch most flows are easy, and their gradients are not worth computing.
     """
     features, targets, weights = _distinct(lesson, schedule.balance)
     drawn = int(np.clip(len(targets), *schedule.rows))
@@ -46,11 +52,11 @@ def train(network: nn.Module, lesson: Lesson, schedule: Schedule) -> list[Epoch]
     optimiser = torch.optim.AdamW(network.parameters(), schedule.rate, fused=True)
     rates = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: _rate_share(step / steps))
     misses = torch.full((len(targets),), 0.5)
-    history: list[Epoch] = []
+    history: list[EpochResult] = []
     best, best_rank = network.state_dict(), (-1.0, 0.0)
     for _ in range(schedule.epochs):
         network.train()
-        chances = weights * (misses + _LEAST_MISS)
+        chances = weights * (misses + _MIN_ERROR)
         chances /= chances.sum()
         corrections = weights / chances
         total = 0.0
@@ -76,7 +82,7 @@ def train(network: nn.Module, lesson: Lesson, schedule: Schedule) -> list[Epoch]
 def outputs(network: nn.Module, features: Array) -> Tensor:
     network.eval()
     with torch.no_grad():
-        return torch.cat([network(rows) for rows in torch.split(as_tensor(features), _CHUNK)])
+        return torch.cat([network(rows) for rows in torch.split(as_tensor(features), CHUNK_ROWS)])
 
 
 def probabilities(network: nn.Module, features: Array) -> Floats:
@@ -110,10 +116,12 @@ def _rate_share(done: float) -> float:
     return min(done / _WARM_UP + 0.01, (1 - done) / (1 - _WARM_UP))
 
 
-def _validated(network: nn.Module, lesson: Lesson, training_loss: float) -> Epoch:
+def _validated(network: nn.Module, lesson: Lesson, training_loss: float) -> EpochResult:
     if not len(lesson.validation_targets):
-        return Epoch(training_loss, None, None)
+        return EpochResult(training_loss, None, None)
     logits = outputs(network, lesson.validation_features)
     wanted = torch.tensor(lesson.validation_targets)
     right = logits.argmax(dim=1) == wanted
-    return Epoch(training_loss, cross_entropy(logits, wanted).item(), right.double().mean().item())
+    return EpochResult(
+        training_loss, cross_entropy(logits, wanted).item(), right.double().mean().item()
+    )

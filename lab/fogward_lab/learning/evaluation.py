@@ -1,4 +1,4 @@
-"""One detector over all its trials."""
+"""Trains and scores one learner over all its trials."""
 
 import time
 from collections.abc import Callable
@@ -7,17 +7,30 @@ from dataclasses import asdict, dataclass, fields
 import numpy as np
 
 from fogward_core.arrays import Array, Floats
-from fogward_lab.learning.metrics import ClassFigures, Figures, class_figures, judge, measure
-from fogward_lab.learning.protocol import Learner, Progress, silently
+from fogward_lab.learning.metrics import (
+    ClassifierMetrics,
+    PerClassMetrics,
+    measure,
+    per_class_metrics,
+    score_predictions,
+)
+from fogward_lab.learning.protocol import Learner, Progress, no_progress
 from fogward_lab.learning.trials import Trial, Trials
 
-_NUMBERS = [each.name for each in fields(Figures) if each.name not in ("per_class", "confusion")]
+_NUMBERS = [
+    each.name for each in fields(ClassifierMetrics) if each.name not in ("per_class", "confusion")
+]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Evaluation:
+    """A learner's figures on each trial, and its first trained model.
+
+    `mean("mcc")` gives one figure over the trials, and `findings()` all that `--json` prints.
+    """
+
     name: str
-    runs: list[Figures]
+    runs: list[ClassifierMetrics]
     # Means over the runs, and None for a model file:
     training_seconds: float | None  # of processor time
     validation_mcc: float | None  # by which to choose a detector and leave the test rows out of it
@@ -27,7 +40,7 @@ class Evaluation:
     probabilities: Floats
 
     def values(self, figure: str) -> list[float]:
-        """From the runs that have it."""
+        """A figure from each of the runs that have it."""
         return [value for run in self.runs if (value := getattr(run, figure)) is not None]
 
     def mean(self, figure: str) -> float | None:
@@ -39,7 +52,7 @@ class Evaluation:
 
     @property
     def confusion(self) -> Array:
-        """Added up over the runs, which may have met different classes."""
+        """The confusion matrix, added up over runs that may have met different classes."""
         classes = self.classes
         total = np.zeros((len(classes), len(classes)), int)
         for run in self.runs:
@@ -48,11 +61,11 @@ class Evaluation:
         return total
 
     @property
-    def per_class(self) -> dict[str, ClassFigures]:
-        return class_figures(self.confusion, self.classes)
+    def per_class(self) -> dict[str, PerClassMetrics]:
+        return per_class_metrics(self.confusion, self.classes)
 
     def findings(self) -> dict[str, object]:
-        """As JSON has them."""
+        """The figures as `--json` prints them."""
         return {
             "detector": self.name,
             **{figure: self.mean(figure) for figure in _NUMBERS},
@@ -72,10 +85,10 @@ def evaluate(
     make: Callable[[], Learner],
     trials: Trials,
     multiclass: bool = False,
-    progress: Progress = silently,
+    progress: Progress = no_progress,
 ) -> Evaluation:
     """Trains a new learner for each trial, and scores it on the test part."""
-    runs: list[Figures] = []
+    runs: list[ClassifierMetrics] = []
     seconds, mcc, first = 0.0, 0.0, None
 
     def overall(done: float) -> None:
@@ -92,7 +105,7 @@ def evaluate(
         )
         seconds += time.process_time() - start
         figures, probabilities = measure(learner, trial.test)
-        mcc += judge(learner, trial.validation, learner.predict(trial.validation)).mcc
+        mcc += score_predictions(learner, trial.validation, learner.predict(trial.validation)).mcc
         runs.append(figures)
         first = first or (learner, trial, probabilities)
     assert first
@@ -100,5 +113,6 @@ def evaluate(
 
 
 def score(trained: Learner, trial: Trial) -> Evaluation:
+    """Evaluates a learner that is trained already, such as a model file."""
     figures, probabilities = measure(trained, trial.test)
     return Evaluation(trained.name, [figures], None, None, trained, trial, probabilities)

@@ -8,7 +8,7 @@ import numpy as np
 
 from fogward_core.arrays import Array, Floats, Ints
 from fogward_core.errors import InputError
-from fogward_generator.curves import curve_areas
+from fogward_generator.scoring import curve_areas
 from fogward_lab.datasets.table import Table
 from fogward_lab.learning.classes import BINARY, targets
 from fogward_lab.learning.protocol import Learner
@@ -17,7 +17,9 @@ TIMED_ROWS = 50
 
 
 @dataclass(frozen=True, slots=True)
-class ClassFigures:
+class PerClassMetrics:
+    """The test rows of one class, and how well a learner found them."""
+
     rows: int
     precision: float
     recall: float
@@ -25,11 +27,12 @@ class ClassFigures:
 
 
 @dataclass(frozen=True, slots=True)
-class Figures:
-    """With two classes, precision, recall and F1 are the attack's.
+class ClassifierMetrics:
+    """A learner's scores on one set of test rows.
 
-    With more they are means over the classes that have test rows, each counting the same. The
-    false positive rate and the two areas are always of benign against any attack.
+    With two classes, precision, recall and F1 are the attack's. With more they are means over the
+    classes that have test rows, each counting the same. The false positive rate and the two areas
+    are always of benign against any attack.
     """
 
     accuracy: float
@@ -40,20 +43,20 @@ class Figures:
     auroc: float | None  # None unless there are both benign and attack rows
     aupr: float | None
     mcc: float
-    per_class: dict[str, ClassFigures]
+    per_class: dict[str, PerClassMetrics]
     confusion: list[list[int]]  # the truth by row and the verdict by column, as in `per_class`
     latency_ms: float | None = None  # of processor time: the median for one preprocessed flow alone
     batch_latency_ms: float | None = None  # for each flow, with the whole test part at once
     size_bytes: int | None = None
 
 
-def measure(learner: Learner, test: Table) -> tuple[Figures, Floats]:
-    """The figures, and the probabilities behind them."""
+def measure(learner: Learner, test: Table) -> tuple[ClassifierMetrics, Floats]:
+    """Scores and times a fitted learner. It also returns the probabilities behind the figures."""
     features = learner.preprocessing(test)
     probabilities, batch_ms = _timed(learner, features)
     alone = [_timed(learner, row[None])[1] for row in features[:TIMED_ROWS]]
     figures = replace(
-        judge(learner, test, probabilities),
+        score_predictions(learner, test, probabilities),
         latency_ms=float(np.median(alone)),
         batch_latency_ms=batch_ms / len(test),
         size_bytes=learner.size_bytes(),
@@ -61,25 +64,25 @@ def measure(learner: Learner, test: Table) -> tuple[Figures, Floats]:
     return figures, probabilities
 
 
-def judge(learner: Learner, rows: Table, probabilities: Floats) -> Figures:
-    """A family that the training rows lack is one that the learner always misses."""
+def score_predictions(learner: Learner, rows: Table, probabilities: Floats) -> ClassifierMetrics:
+    """Scores a learner's probabilities. It always misses a family that its training rows lack."""
     classes = learner.classes
     if classes != BINARY:
         classes += tuple(sorted(set(rows.families[rows.attack]) - set(classes[1:])))
-    return figures_of(targets(rows, classes), probabilities, classes)
+    return metrics_of(targets(rows, classes), probabilities, classes)
 
 
-def figures_of(truth: Ints, probabilities: Floats, classes: Sequence[str]) -> Figures:
-    """`truth` indexes `classes`, of which the first is benign."""
+def metrics_of(truth: Ints, probabilities: Floats, classes: Sequence[str]) -> ClassifierMetrics:
+    """Scores probabilities against `truth`, which indexes `classes`. The first class is benign."""
     count = len(classes)
     cells = truth * count + probabilities.argmax(axis=1)
     confusion = np.bincount(cells, minlength=count**2).reshape(count, count)
     right, rows, named = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)
-    per_class = class_figures(confusion, classes)
+    per_class = per_class_metrics(confusion, classes)
     shares = np.array([(each.precision, each.recall, each.f1) for each in per_class.values()])
     precision, recall, f1 = (shares[1] if count == 2 else shares[rows > 0].mean(axis=0)).tolist()
     auroc, aupr = curve_areas(attack_scores(probabilities), truth > 0)
-    return Figures(
+    return ClassifierMetrics(
         accuracy=float(right.sum() / len(truth)),
         precision=precision,
         recall=recall,
@@ -93,16 +96,16 @@ def figures_of(truth: Ints, probabilities: Floats, classes: Sequence[str]) -> Fi
     )
 
 
-def class_figures(confusion: Array, classes: Sequence[str]) -> dict[str, ClassFigures]:
-    """A share of no rows is 0."""
+def per_class_metrics(confusion: Array, classes: Sequence[str]) -> dict[str, PerClassMetrics]:
+    """Each class's figures from a confusion matrix. A share of no rows is 0."""
     right, rows, named = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)
     shares = right / named.clip(1), right / rows.clip(1), 2 * right / (rows + named).clip(1)
     columns = zip(classes, rows.tolist(), *(each.tolist() for each in shares), strict=True)
-    return {name: ClassFigures(*values) for name, *values in columns}
+    return {name: PerClassMetrics(*values) for name, *values in columns}
 
 
 def attack_scores(probabilities: Floats) -> Floats:
-    """For ROC and precision-recall curves. Unlike 1 - P(benign), it keeps tiny scores apart."""
+    """Each row's probability of any attack. Unlike 1 - P(benign), it keeps tiny scores apart."""
     scores: Floats = probabilities[:, 1:].sum(axis=1)
     return scores
 

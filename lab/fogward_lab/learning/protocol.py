@@ -1,9 +1,9 @@
-"""What `fogward train` and `fogward evaluate` ask of a detector. See docs/own-detector.md."""
+"""What `fogward train` and `fogward evaluate` ask of a detector. See docs/research.md."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Protocol, Self
+from typing import Protocol, Self, runtime_checkable
 
 from fogward_core.arrays import Array, Floats, Ints
 from fogward_core.errors import InputError
@@ -17,11 +17,11 @@ from fogward_lab.preprocessing import Preprocessing, Recipe, oversampled
 Progress = Callable[[float], None]  # hears the share of the training that is done, from 0 to 1
 
 
-def silently(done: float) -> None:
+def no_progress(done: float) -> None:
     """Progress that nobody watches."""
 
 
-class Preparing(Protocol):
+class Preprocessor(Protocol):
     """Fitted preprocessing, in the form that a model file holds."""
 
     @property
@@ -32,7 +32,7 @@ class Preparing(Protocol):
 
     @property
     def names(self) -> list[str]:
-        """Of the matrix's columns."""
+        """The names of the matrix's columns."""
 
     def __call__(self, table: Table) -> Array:
         """A finite float32 row for each of the table's."""
@@ -40,7 +40,7 @@ class Preparing(Protocol):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Lesson:
-    """Preprocessed rows. A target is an index into `classes`, where 0 is benign."""
+    """The preprocessed rows that a learner trains on. A target indexes `classes`; 0 is benign."""
 
     features: Array
     targets: Ints
@@ -52,32 +52,38 @@ class Lesson:
 
 
 class Learner(ABC):
-    """A subclass gives `learn` and `probabilities`. An instance is fitted once."""
+    """A classifier that the lab can train, score, explain and save.
+
+    A subclass gives `learn` and `probabilities`, which see only matrices. `fit` and `predict` take
+    tables, and do the preprocessing that `recipe` describes. An instance is fitted once. With
+    `graph` it can be saved for a gateway. It declares anything more that it can do by having the
+    members of `Differentiable` or `Attending`.
+    """
 
     name: str
     recipe = Recipe()  # set it before `fit` for other preprocessing
     binary_only = False
 
     classes: tuple[str, ...]
-    preprocessing: Preparing
+    preprocessing: Preprocessor
 
     def __init_subclass__(cls) -> None:
         cls.name = vars(cls).get("name", cls.__name__)
 
     @abstractmethod
     def learn(self, lesson: Lesson) -> None:
-        """Every class has a training row."""
+        """Trains the model. Every class has a training row."""
 
     @abstractmethod
     def probabilities(self, features: Array) -> Floats:
         """For each preprocessed row, a column for each of `classes`. The highest is the verdict."""
 
-    def prepare(self, training: Table, seed: int) -> Preparing:
+    def prepare(self, training: Table, seed: int) -> Preprocessor:
         """Fits the preprocessing. `classes` is set by now."""
         return Preprocessing(training, self.recipe, targets(training, self.classes), seed)
 
     def size_bytes(self) -> int | None:
-        """Of the trained model, where that is known."""
+        """The size of the trained model, where that is known."""
         return None
 
     def graph(self) -> bytes:
@@ -108,8 +114,9 @@ class Learner(ABC):
         *,
         multiclass: bool = False,
         seed: int = 0,
-        progress: Progress = silently,
+        progress: Progress = no_progress,
     ) -> Self:
+        """Fits the preprocessing on the training rows, and then the model."""
         self.require_ability(multiclass)
         self.classes = classes_of(training, multiclass)
         self.preprocessing = self.prepare(training, seed)
@@ -125,3 +132,22 @@ class Learner(ABC):
     def predict(self, table: Table) -> Floats:
         """`probabilities`, for rows as a loader gives them."""
         return self.probabilities(self.preprocessing(table))
+
+
+@runtime_checkable
+class Differentiable(Protocol):
+    """A learner that has gradients, and so can be attacked by FGSM."""
+
+    def gradient_signs(self, features: Array, targets: Ints) -> Floats:
+        """Which way each number must move to raise the loss. It is zero for one-hot columns."""
+
+
+@runtime_checkable
+class Attending(Protocol):
+    """A learner that can say how much attention it pays to each feature."""
+
+    def token_names(self) -> list[str]:
+        """The features, in the order of the columns of `attention`."""
+
+    def attention(self, features: Array) -> Floats:
+        """For each preprocessed row, the share of attention that each feature got."""

@@ -26,18 +26,21 @@ from fogward_lab.report.templating import visible
 
 Pairs = Mapping[str, tuple[ArrayLike, ArrayLike]]
 
-MOST_POINTS = 500  # of a ROC or PR curve
-LONGEST_NAME = 40
+MAX_POINTS = 500  # of a ROC or PR curve
+MAX_NAME_LENGTH = 40
 WIDTH = {False: 5.2, True: 10.6}  # inches, by `wide`
 HEIGHT = 3.8
-LETTERS_AN_INCH = 13
+LETTERS_PER_INCH = 13
 # Okabe and Ito's, which the colour-blind can tell apart. After a round the lines are dashed.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#222222")
 DASHES = ("-", "--", ":")
 
 
 def roc(title: str, scored: Pairs, caption: str = "", *, corner: float = 1.0) -> Figure:
-    """`scored` holds (is an attack, score). A `corner` of 0.1 shows only the top left tenth."""
+    """ROC curves from pairs of (is an attack, score).
+
+    A `corner` of 0.1 shows the top left tenth.
+    """
     lines = {}
     for name, pair in scored.items():
         alarms, recall, _ = roc_curve(*pair)
@@ -49,7 +52,7 @@ def roc(title: str, scored: Pairs, caption: str = "", *, corner: float = 1.0) ->
 
 
 def precision_recall(title: str, scored: Pairs, caption: str = "") -> Figure:
-    """`scored` holds (is an attack, score)."""
+    """Precision-recall curves from pairs of (is an attack, score)."""
     lines = {}
     for name, pair in scored.items():
         precision, recall, _ = precision_recall_curve(*pair)
@@ -69,10 +72,10 @@ def curves(
     *,
     log_y: bool = False,
 ) -> Figure:
-    """`lines` holds (x, y)."""
+    """A line plot from pairs of (x, y)."""
     with _axes(x_label, y_label) as axes:
         names = [_name(name) for name in lines]
-        abreast = int(LETTERS_AN_INCH * WIDTH[False] / (max(map(len, names)) + 8))
+        abreast = int(LETTERS_PER_INCH * WIDTH[False] / (max(map(len, names)) + 8))
         # Below the plot, where it hides no line.
         axes.figure.legend(
             _plot(axes, lines), names, loc="outside lower center", ncols=abreast or 1, frameon=False
@@ -84,7 +87,7 @@ def curves(
 def bars(
     title: str, values: Mapping[str, float], label: str, caption: str = "", *, form: str = "{:.3g}"
 ) -> Figure:
-    """They lie flat, so that long names fit, and each has its value at its end."""
+    """A bar chart. The bars lie flat, so that long names fit, and each has its value at its end."""
     with _axes(label, "", height=0.9 + 0.3 * len(values)) as axes:
         places = np.arange(len(values))
         axes.bar_label(axes.barh(places, [*values.values()], color=COLOURS[0]), fmt=form, padding=3)
@@ -95,10 +98,10 @@ def bars(
 
 
 def confusion(title: str, counts: ArrayLike, classes: Sequence[str]) -> Figure:
-    """A row is a true class. Shades are shares of their row, so that a rare class shows."""
+    """A confusion matrix. Shades are shares of the true class's row, so that a rare class shows."""
     cells, wide = np.asarray(counts), len(classes) > 5
     shares = cells / np.maximum(cells.sum(axis=1, keepdims=True), 1)
-    names = max(1.5, 0.06 * min(max(map(len, classes)), LONGEST_NAME))  # inches, when slanted
+    names = max(1.5, 0.06 * min(max(map(len, classes)), MAX_NAME_LENGTH))  # inches, when slanted
     with _axes("Predicted", "True", wide, height=names + 0.4 * len(classes)) as axes:
         _cells(axes, cells, shares, classes, classes, "{:,.0f}")
         return Figure(title, _svg(axes), wide=wide)
@@ -107,7 +110,7 @@ def confusion(title: str, counts: ArrayLike, classes: Sequence[str]) -> Figure:
 def heat_map(
     title: str, values: ArrayLike, rows: Sequence[str], columns: Sequence[str], caption: str
 ) -> Figure:
-    """Shades run from zero to the greatest value."""
+    """A grid of values, whose shades run from zero to the greatest."""
     cells, wide = np.asarray(values, float), len(columns) > 6
     with _axes("", "", wide, height=1.3 + 0.3 * len(rows)) as axes:
         _cells(axes, cells, cells / (np.nanmax(cells, initial=0) or 1), rows, columns, "{:.2f}")
@@ -167,13 +170,13 @@ def _thinned(x: ArrayLike, y: ArrayLike, corner: float = 1.0) -> tuple[ArrayLike
     points = np.array([x, y], float)
     shown = np.clip(points, [[0.0], [1 - corner]], [[corner], [1.0]])
     along = np.abs(np.diff(shown, prepend=shown[:, :1])).sum(axis=0).cumsum()
-    steps = np.searchsorted(along, np.linspace(0, along[-1], MOST_POINTS // 2 + 1)[1:])
+    steps = np.searchsorted(along, np.linspace(0, along[-1], MAX_POINTS // 2 + 1)[1:])
     kept = np.union1d(steps, np.maximum(steps - 1, 0))
     return points[0, kept], points[1, kept]
 
 
 def _name(name: str) -> str:
-    return _literal(name if len(name) <= LONGEST_NAME else f"{name[: LONGEST_NAME - 1]}…")
+    return _literal(name if len(name) <= MAX_NAME_LENGTH else f"{name[: MAX_NAME_LENGTH - 1]}…")
 
 
 def _literal(text: str) -> str:

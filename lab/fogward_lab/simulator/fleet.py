@@ -1,5 +1,6 @@
 """Runs participants as the agent would: releases, jobs and gossip. One seed gives one run."""
 
+import heapq
 import math
 from collections.abc import Callable, Generator, Iterable, Sequence
 from ipaddress import IPv4Address
@@ -7,27 +8,48 @@ from itertools import count
 
 import numpy as np
 
+from fogward_core.detectors.registry import basis_of
 from fogward_core.errors import InputError
 from fogward_core.federation.gossip.exchange import Exchange, Gossiper
-from fogward_core.federation.gossip.membership import Call, Membership
-from fogward_core.federation.gossip.schedule import DEADLINE_SECONDS
+from fogward_core.federation.gossip.membership import GossipTarget, Membership
+from fogward_core.federation.gossip.schedule import MESSAGE_TIMEOUT
 from fogward_core.jobs import catch_up
-from fogward_core.node import basis_of
 from fogward_lab.simulator.network import Network
 from fogward_lab.simulator.sizes import PORT, reply_bytes, request_bytes, summary_bytes
 from fogward_lab.simulator.stations import Participant, Station
-from fogward_lab.simulator.timeline import Process, Timeline
+
+Process = Generator[float, None, None]
 
 INTERVAL = 30.0
 TICK_SECONDS = 1.0
 SEEDS = 2
 
 
-class Fleet:
-    """The first two participants are everyone's seeds.
+class VirtualEventLoop:
+    """Runs processes on virtual time. Each is a generator that yields the seconds that it waits."""
 
-    Each node does the job that is due every `job_seconds`, in no virtual time; with None, only
-    `catch_up` runs jobs.
+    def __init__(self) -> None:
+        self.now = 0.0
+        self._waiting: list[tuple[float, int, Process]] = []
+        self._order = count()
+
+    def start(self, process: Process, after: float = 0.0) -> None:
+        heapq.heappush(self._waiting, (self.now + after, next(self._order), process))
+
+    def run_until(self, end: float) -> None:
+        while self._waiting and self._waiting[0][0] <= end:
+            self.now, _, process = heapq.heappop(self._waiting)
+            if (pause := next(process, None)) is not None:
+                self.start(process, pause)
+        self.now = end
+
+
+class Fleet:
+    """Simulated nodes that gossip over a simulated network, on virtual time.
+
+    Teach the nodes, cause faults such as `partition` and `freeze`, and let time pass with `run`.
+    The first two participants are everyone's seeds. Each node does the job that is due every
+    `job_seconds`, in no virtual time; with None, only `catch_up` runs jobs.
     """
 
     def __init__(
@@ -42,25 +64,25 @@ class Fleet:
         self.stations: dict[str, Station] = {}
         self._interval, self._job_seconds = interval, job_seconds
         self._random = np.random.default_rng(seed)
-        self._timeline = Timeline()
+        self._loop = VirtualEventLoop()
         self._at: dict[str, Station] = {}
         self._addresses = (f"{IPv4Address('10.0.0.1') + number}:{PORT}" for number in count())
         addresses = [next(self._addresses) for _ in participants]
         names = [each.name for each in participants]
-        self._seeds = list(map(Call, names, addresses))[:SEEDS]
+        self._seeds = list(map(GossipTarget, names, addresses))[:SEEDS]
         for participant, address in zip(participants, addresses, strict=True):
             self.join(participant, address=address)
-        self._timeline.start(self._tick())
+        self._loop.start(self._tick())
 
     @property
     def now(self) -> float:
-        return self._timeline.now
+        return self._loop.now
 
     def run(self, seconds: float) -> None:
-        self._timeline.run_until(self.now + seconds)
+        self._loop.run_until(self.now + seconds)
 
     def run_until(self, condition: Callable[[], bool], most_seconds: float) -> float:
-        """The seconds that it took, to within a tick, or infinity."""
+        """Runs until the condition holds. Returns the seconds that it took, or infinity."""
         began = self.now
         while not condition():
             if self.now - began >= most_seconds:
@@ -79,9 +101,12 @@ class Fleet:
         return all(digest == first for digest in others)
 
     def join(
-        self, participant: Participant, seeds: Iterable[Call] | None = None, address: str = ""
+        self,
+        participant: Participant,
+        seeds: Iterable[GossipTarget] | None = None,
+        address: str = "",
     ) -> Station:
-        """One that has left may join again. It gets a new address unless it is given one."""
+        """Adds a node, perhaps one that has left. It gets a new address unless it is given one."""
         name, ledger = participant.name, participant.ledger
         if name in self.stations:
             raise InputError(f"{name} is already in the fleet")
@@ -93,13 +118,13 @@ class Fleet:
         gossiper = Gossiper(basis_of(participant.detector), ledger, membership, random, self.now)
         station = Station(participant, address or next(self._addresses), gossiper)
         self.stations[name] = self._at[station.address] = station
-        self._timeline.start(self._call_in_turns(station))
+        self._loop.start(self._call_in_turns(station))
         if self._job_seconds:
-            self._timeline.start(self._work(station, self._job_seconds), random.random())
+            self._loop.start(self._work(station, self._job_seconds), random.random())
         return station
 
     def leave(self, name: str) -> None:
-        """Without a word, as in a power cut."""
+        """Removes a node without telling its peers, as in a power cut."""
         station = self.stations.pop(name)
         station.gone = True
         del self._at[station.address]
@@ -111,7 +136,7 @@ class Fleet:
         self.stations[name].frozen = False
 
     def partition(self, *sides: Iterable[str]) -> None:
-        """Those not named form one more side."""
+        """Cuts the network between these groups of names. Those not named form one more side."""
         self.heal()
         for side, names in enumerate(sides, 1):
             for name in names:
@@ -143,24 +168,24 @@ class Fleet:
             yield pause
 
     def _call_in_turns(self, station: Station) -> Process:
-        turns = station.gossiper.turns
+        turns = station.gossiper.call_schedule
         while not station.gone:
             if station.frozen:
                 yield TICK_SECONDS
                 continue
             for call in turns.due(self.now):
-                self._timeline.start(self._call(station, call))
+                self._loop.start(self._call(station, call))
             yield turns.wake_at - self.now
 
-    def _call(self, caller: Station, call: Call) -> Process:
+    def _call(self, caller: Station, call: GossipTarget) -> Process:
         callee = self._at.get(call.address)
         is_there = callee and call.name in (None, callee.participant.name)
         if callee and is_there and (yield from self._exchange(caller, callee)):
             caller.exchanges += 1
         else:
-            yield DEADLINE_SECONDS
+            yield MESSAGE_TIMEOUT
             caller.gossiper.membership.failed(call.name, "no answer", self.now)
-        caller.gossiper.turns.ended(call)
+        caller.gossiper.call_schedule.ended(call)
 
     def _exchange(self, caller: Station, callee: Station) -> Generator[float, None, bool]:
         exchange = Exchange(caller.gossiper, callee.address)
@@ -188,7 +213,7 @@ class Fleet:
         network = self.network
         sender.sent_bytes += size
         seconds = network.delay * (0.5 + self._random.random()) + size / network.bytes_per_second
-        if self._random.random() < network.loss or seconds > DEADLINE_SECONDS:
+        if self._random.random() < network.loss or seconds > MESSAGE_TIMEOUT:
             return False
         yield seconds
         return to.running

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 
-from fogward_core.federation.gossip.exchange import Offer, Parcel
+from fogward_core.federation.gossip.exchange import Offer, SummaryBatch
 from fogward_core.federation.gossip.summary import Summary, Version
 from fogward_proto.pki.sealing import encode_summary
 from fogward_proto.rpc.gossip_messages import WIRE_VERSION
@@ -18,7 +18,7 @@ SIGNATURE_BYTES, CERTIFICATE_BYTES = 71, 496
 
 
 def blank_sealed(summary: Summary) -> Summary:
-    """With an envelope of the real size, in which zeros stand for the signature and certificate."""
+    """The summary in an envelope of the real size, with zeros for the signature and certificate."""
     envelope = wire.SealedSummary(
         body=encode_summary(summary),
         signature=bytes(SIGNATURE_BYTES),
@@ -34,7 +34,7 @@ def request_bytes(offer: Offer, opening: bool) -> int:
     return head.ByteSize() + _list_bytes(offer)
 
 
-def reply_bytes(offer: Offer, parcel: Parcel) -> int:
+def reply_bytes(offer: Offer, parcel: SummaryBatch) -> int:
     head = wire.SwapReply(basis=offer.basis, more=parcel.more)
     return head.ByteSize() + _list_bytes(offer) + summary_bytes(parcel.summaries)
 
@@ -44,7 +44,7 @@ def summary_bytes(summaries: Sequence[Summary]) -> int:
 
 
 def _list_bytes(offer: Offer) -> int:
-    """Protobuf lays fields end to end, so each is encoded once and their sizes are added up."""
+    """The size of an offer's members and digest. Protobuf lays fields end to end, so sizes add."""
     members = sum(_member(name, address) for name, address, _ in offer.rumours)
     return members + sum(map(_digest_entry, offer.digest.items()))
 

@@ -1,11 +1,11 @@
-"""What a member says to each request of its aggregator."""
+"""A member's reply to each request of its aggregator."""
 
 import asyncio
 from typing import NamedTuple, Protocol
 
 from fogward_core.arrays import Array
-from fogward_core.base.tensor_bytes import encode_tensors
-from fogward_core.detectors.fedavg.aggregation_rules import Contribution, clipped
+from fogward_core.base.tensors import encode_tensors
+from fogward_core.detectors.fedavg.averaging import Contribution, clipped
 from fogward_core.detectors.fedavg.updates import pack
 from fogward_core.errors import InputError
 from fogward_proto.fedavg.masking import Masker, round_context
@@ -13,37 +13,42 @@ from fogward_proto.pki.identity import Identity
 from fogward_proto.v1 import aggregation_pb2 as wire
 
 
-class Learner(Protocol):
-    """An agent's detector, or an aggregator under a parent."""
+class RoundLearner(Protocol):
+    """What trains in an aggregator's rounds: an agent's detector, or a lower aggregator."""
 
     basis: str
     starter: Array
     radius: float
 
     def news(self) -> int:
-        """0 with nothing to teach, and another number whenever there is more."""
+        """Returns 0 with nothing to train on, and another number whenever there is more."""
 
     def take(self, model: Contribution, era: int) -> None:
-        """The aggregator's model."""
+        """Adopts the aggregator's model."""
 
     async def contribute(self, base: Array, seconds: float) -> Contribution | None:
-        """One round from `base`, which is wanted within `seconds`."""
+        """Trains one round from `base` within `seconds`, or returns None to decline."""
 
     def cut_off(self) -> None:
-        """The aggregator cannot be reached, until the next `take`."""
+        """Notes that the aggregator cannot be reached, until the next `take`."""
 
 
-class Base(NamedTuple):
+class RoundBase(NamedTuple):
+    """The model that a round starts from, both as it was sent and decoded."""
+
     encoded: bytes
     parameters: Array
     era: int
 
 
-class Answers:
-    """With `masked_only`, no request draws an unmasked update."""
+class RoundResponder:
+    """Answers the requests of a round: with an update, or with the three steps of masking.
+
+    With `masked_only`, it never gives an unmasked update.
+    """
 
     def __init__(
-        self, learner: Learner, identity: Identity, aggregator: str, masked_only: bool
+        self, learner: RoundLearner, identity: Identity, aggregator: str, masked_only: bool
     ) -> None:
         self._learner = learner
         self._identity = identity
@@ -51,8 +56,8 @@ class Answers:
         self._masked_only = masked_only
         self._masker: Masker | None = None
 
-    async def to(self, request: wire.FromAggregator, base: Base | None) -> wire.FromMember:
-        """Raises InputError for a request that must be declined."""
+    async def reply(self, request: wire.FromAggregator, base: RoundBase | None) -> wire.FromMember:
+        """Returns the answer to a request, or raises InputError if it must be declined."""
         if request.HasField("summons"):
             self._masker = None
             return await self._contribute(request.round, request.summons, base)
@@ -64,7 +69,7 @@ class Answers:
         return wire.FromMember(seed=self._masker.reveal(request.unmask))
 
     async def _contribute(
-        self, number: int, summons: wire.Summons, base: Base | None
+        self, number: int, summons: wire.Summons, base: RoundBase | None
     ) -> wire.FromMember:
         if self._masked_only and not summons.masked:
             raise InputError("the aggregator asks for an unmasked update")

@@ -9,13 +9,14 @@ from fogward_proto.pki.identity import Role
 PROTOCOL = 1
 MEMBER_ROLES = (Role.NODE, Role.AGGREGATOR)
 HEARTBEAT_SECONDS = 10.0
-SILENCE_SECONDS = 35.0  # after which the other end counts as gone
+SILENCE_TIMEOUT = 35.0  # after which the other end counts as gone
 
 
 async def until_one_ends(*loops: Coroutine[Any, Any, None]) -> None:
-    """Stops the others, and raises what that one raised.
+    """Runs the loops until one ends, stops the others, and raises what that one raised.
 
-    Not a TaskGroup, which on Python 3.11.2 can leave its owner cancelled, and a retry loop dead.
+    It is not a TaskGroup, which on Python 3.11.2 can leave its owner cancelled and so end a retry
+    loop.
     """
     tasks = [asyncio.create_task(loop) for loop in loops]
     try:

@@ -21,10 +21,10 @@ _LOOPBACK = "127.0.0.1"
 
 @asynccontextmanager
 async def embedded_broker(port: int = 0) -> AsyncIterator[Broker]:
-    """Yields where the broker listens. Port 0 picks a free one."""
+    """Runs a broker on loopback, and yields its address. Port 0 picks a free one."""
     for noisy in ("amqtt", "transitions"):
         logging.getLogger(noisy).setLevel(logging.CRITICAL)
-    engine = _Engine(
+    engine = _PatchedBroker(
         BrokerConfig(
             # We hold the sockets, to learn the port and to stop without waiting for clients.
             listeners={"default": ListenerConfig(type=ListenerType.EXTERNAL)},
@@ -74,8 +74,11 @@ class _LimitedReader(StreamReaderAdapter):
         return await super().read(n)
 
 
-class _Engine(amqtt.broker.Broker):
-    """amqtt, less two faults that show when clients come and go under load."""
+class _PatchedBroker(amqtt.broker.Broker):
+    """amqtt's broker, without two faults that show when clients come and go under load.
+
+    Both methods are private in amqtt, so its version is pinned and a test guards each.
+    """
 
     async def _publish_retained_messages_for_subscription(
         self, subscription: tuple[str, int], session: Session

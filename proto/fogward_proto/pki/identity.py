@@ -17,6 +17,8 @@ CA_FILE, CERTIFICATE_FILE, KEY_FILE = "ca.pem", "cert.pem", "key.pem"
 
 
 class Role(StrEnum):
+    """What the holder of a key is in the fleet, which decides what it may do."""
+
     NODE = "node"
     TEACHER = "teacher"
     AGGREGATOR = "aggregator"
@@ -24,8 +26,8 @@ class Role(StrEnum):
     BROKER = "broker"
 
 
-class Holder(NamedTuple):
-    """The common name and the organisational unit of a certificate."""
+class KeyHolder(NamedTuple):
+    """The name and role of a key: its certificate's common name and organisational unit."""
 
     name: str
     role: Role
@@ -43,7 +45,7 @@ class Holder(NamedTuple):
 
     @property
     def tls_name(self) -> str:
-        """Both as a DNS name, so that TLS itself checks who answers, whatever the address."""
+        """The name and role as a DNS name, so that TLS itself checks who answers at any address."""
         return f"{self.name}.{self.role}.fogward.invalid"
 
     def tls_name_from(self, number: int) -> str:
@@ -57,10 +59,10 @@ class Holder(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Identity:
-    """One folder that `fogward init` made."""
+    """A process's key, certificate, CA and revocation list, from a folder of `fogward init`."""
 
     folder: Path
-    holder: Holder
+    holder: KeyHolder
     authority: x509.Certificate
     certificate: x509.Certificate
     key: ec.EllipticCurvePrivateKey
@@ -87,14 +89,15 @@ class Identity:
         return self.holder.role
 
 
-def verify_certificate(certificate: x509.Certificate, authority: x509.Certificate) -> Holder:
+def verify_certificate(certificate: x509.Certificate, authority: x509.Certificate) -> KeyHolder:
+    """Returns the holder, or raises InputError if the certificate is expired or not this CA's."""
     try:
         certificate.verify_directly_issued_by(authority)
     except (ValueError, TypeError, exceptions.InvalidSignature, exceptions.UnsupportedAlgorithm):
         raise InputError("the certificate is not from this fleet's CA") from None
     if expired := why_expired(certificate):
         raise InputError(expired)
-    return Holder.of(certificate)
+    return KeyHolder.of(certificate)
 
 
 def why_expired(certificate: x509.Certificate) -> str | None:

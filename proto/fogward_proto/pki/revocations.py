@@ -13,7 +13,7 @@ from fogward_core.errors import InputError
 from fogward_proto.pki.crypto import ec, hashes, serialization, x509
 
 LIST_FILE = "crl.pem"
-MOST_REVOKED = 4096
+MAX_REVOKED = 4096
 MAX_LIST_BYTES = 2**20
 
 # A Pi has no battery for its clock, so a list holds at any date. Its number says which is newer.
@@ -23,19 +23,22 @@ _KEY_ID = "2.25.104920741730385411893260485513297130471"
 _NUMBERED_NAME = re.compile(r"key-([0-9]+)\.[^.]+\.[^.]+\.fogward\.invalid")
 
 
-class Revoked(InputError):
-    """A key of this fleet that is on its list."""
+class RevokedKeyError(InputError):
+    """The error for a key of this fleet that is on the revocation list."""
 
 
 class KeyId(NamedTuple):
-    """The keys of one name are numbered from 1, and are revoked from the oldest on."""
+    """The name and number of a key.
+
+    The keys of one name are numbered from 1, and are revoked from the oldest on.
+    """
 
     name: str
     number: int
 
     @classmethod
     def of(cls, certificate: x509.Certificate) -> Self:
-        """For a certificate that the fleet's CA signed."""
+        """Reads it from a certificate that the fleet's CA signed."""
         (name,) = certificate.subject.get_attributes_for_oid(x509.NameOID.COMMON_NAME)
         hosts = certificate.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
         found = map(_NUMBERED_NAME.fullmatch, hosts.get_values_for_type(x509.DNSName))
@@ -45,7 +48,9 @@ class KeyId(NamedTuple):
         return f"key {self.number} of {self.name}"
 
 
-class Entry(NamedTuple):
+class RevokedKey(NamedTuple):
+    """One entry of the revocation list."""
+
     key: KeyId
     serial: int
     date: datetime
@@ -54,9 +59,13 @@ class Entry(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Revocations:
-    """The default is the list of a fleet that has revoked nothing."""
+    """A revocation list whose signature was checked. The default is an empty one.
 
-    entries: tuple[Entry, ...] = ()
+    As a list only grows, its length is its `number`, and the longer of two is the newer. Its `era`
+    counts the keys that were revoked as compromised.
+    """
+
+    entries: tuple[RevokedKey, ...] = ()
     pem: bytes = field(default=b"", repr=False)
     _first_good: dict[str, int] = field(default_factory=dict, repr=False, compare=False)
 
@@ -80,7 +89,7 @@ class Revocations:
 
     @classmethod
     def read(cls, path: Path, authority: x509.Certificate) -> Self:
-        """Without the file, nothing is revoked."""
+        """Reads a list from a file. Without the file, nothing is revoked."""
         try:
             with path.open("rb") as file:
                 return cls.parse(file.read(MAX_LIST_BYTES + 1), authority)
@@ -93,11 +102,14 @@ class Revocations:
 
     @classmethod
     def sign(
-        cls, entries: Iterable[Entry], authority: x509.Certificate, key: ec.EllipticCurvePrivateKey
+        cls,
+        entries: Iterable[RevokedKey],
+        authority: x509.Certificate,
+        key: ec.EllipticCurvePrivateKey,
     ) -> Self:
         revoked = [_revoked_certificate(each) for each in entries]
-        if len(revoked) > MOST_REVOKED:
-            raise InputError(f"a list holds at most {MOST_REVOKED:,} keys: make a new fleet")
+        if len(revoked) > MAX_REVOKED:
+            raise InputError(f"a list holds at most {MAX_REVOKED:,} keys: make a new fleet")
         issuer = x509.AuthorityKeyIdentifier.from_issuer_public_key(key.public_key())
         draft = (
             x509.CertificateRevocationListBuilder(revoked_certificates=revoked)
@@ -128,10 +140,13 @@ class Revocations:
 
     def check(self, certificate: x509.Certificate) -> None:
         if certificate in self:
-            raise Revoked(f"{KeyId.of(certificate)} is revoked")
+            raise RevokedKeyError(f"{KeyId.of(certificate)} is revoked")
 
     def newest(self, other: Self) -> Self:
-        """Raises InputError for a longer list that would make a revoked key good again."""
+        """Returns the newer of two lists.
+
+        Raises InputError for a longer list that would make a revoked key good again.
+        """
         if other.number <= self.number:
             return self
         if lacking := {each.key for each in self.entries} - {each.key for each in other.entries}:
@@ -142,7 +157,7 @@ class Revocations:
         return other
 
 
-def _entry(revoked: x509.RevokedCertificate) -> Entry:
+def _entry(revoked: x509.RevokedCertificate) -> RevokedKey:
     reason = revoked.extensions.get_extension_for_class(x509.CRLReason).value.reason
     der = revoked.extensions.get_extension_for_oid(
         x509.ObjectIdentifier(_KEY_ID)
@@ -150,10 +165,10 @@ def _entry(revoked: x509.RevokedCertificate) -> Entry:
     name, number = der[2:].decode().split("/")
     compromised = reason is x509.ReasonFlags.key_compromise
     key = KeyId(name, int(number))
-    return Entry(key, revoked.serial_number, revoked.revocation_date_utc, compromised)
+    return RevokedKey(key, revoked.serial_number, revoked.revocation_date_utc, compromised)
 
 
-def _revoked_certificate(entry: Entry) -> x509.RevokedCertificate:
+def _revoked_certificate(entry: RevokedKey) -> x509.RevokedCertificate:
     text = f"{entry.key.name}/{entry.key.number}".encode()
     key_id = x509.UnrecognizedExtension(
         x509.ObjectIdentifier(_KEY_ID), bytes([0x0C, len(text)]) + text

@@ -7,13 +7,14 @@ from __future__ import annotations
 
 from fogward_core.errors import InputError
 from fogward_proto.pki.crypto import ec, exceptions, hashes, serialization, x509
-from fogward_proto.pki.identity import Holder, Identity, verify_certificate
+from fogward_proto.pki.identity import Identity, KeyHolder, verify_certificate
 from fogward_proto.pki.revocations import Revocations
 from fogward_proto.v1.aggregation_pb2 import RoundKey
 from fogward_proto.v1.gossip_pb2 import SealedSummary
 
 
 def sign(carrier: RoundKey | SealedSummary, message: bytes, identity: Identity) -> None:
+    """Puts a signature of `message`, and the signer's certificate, into `carrier`."""
     carrier.signature = identity.key.sign(message, ec.ECDSA(hashes.SHA256()))
     carrier.certificate = identity.certificate.public_bytes(serialization.Encoding.DER)
 
@@ -24,8 +25,11 @@ def verify(
     authority: x509.Certificate,
     revocations: Revocations | None,
     title: str,
-) -> Holder:
-    """Raises InputError, which calls the message `title`, unless a key of this fleet signed it."""
+) -> KeyHolder:
+    """Returns who signed `message`, or raises InputError unless it was a key of this fleet.
+
+    The error calls the message `title`.
+    """
     try:
         certificate = x509.load_der_x509_certificate(carrier.certificate)
     except (ValueError, x509.InvalidVersion):

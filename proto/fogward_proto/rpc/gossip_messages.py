@@ -12,11 +12,11 @@ from fogward_proto.v1 import gossip_pb2 as wire
 
 WIRE_VERSION = 1
 
-_LONGEST_ADDRESS = 253 + len(":65535")
+_MAX_ADDRESS_LENGTH = 253 + len(":65535")
 
 
 def offer_fields(offer: Offer) -> dict[str, Any]:
-    """For a SwapRequest or a SwapReply."""
+    """Returns an offer as the keyword arguments of a SwapRequest or a SwapReply."""
     return {
         "basis": offer.basis,
         "digest": {name: wire.Version(**each._asdict()) for name, each in offer.digest.items()},
@@ -25,7 +25,7 @@ def offer_fields(offer: Offer) -> dict[str, Any]:
 
 
 def read_offer(message: wire.SwapRequest | wire.SwapReply, same_host: bool) -> Offer:
-    """`same_host` says that the message came over loopback."""
+    """Returns the offer in a message. `same_host` says that the message came over loopback."""
     check_size(len(message.digest), len(message.members))
     return Offer(
         message.basis,
@@ -39,8 +39,8 @@ def read_offer(message: wire.SwapRequest | wire.SwapReply, same_host: bool) -> O
 
 
 def callable_address(text: str, same_host: bool) -> str:
-    """A peer's word for an address, or nothing if it cannot mean the same node here."""
-    return _checked(text, same_host) if len(text) <= _LONGEST_ADDRESS else ""
+    """Returns an address that a peer sent, or "" if it cannot reach the same node from here."""
+    return _checked(text, same_host) if len(text) <= _MAX_ADDRESS_LENGTH else ""
 
 
 @lru_cache(maxsize=2048)

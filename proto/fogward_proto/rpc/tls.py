@@ -1,23 +1,19 @@
 """gRPC under the fleet's mutual TLS, where each end is known by its name and role."""
 
-from __future__ import annotations
-
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from typing import Any
 from urllib.parse import quote
 
 import grpc
 
 from fogward_core.errors import InputError
-from fogward_proto.pki.crypto import x509
-from fogward_proto.pki.identity import Holder, Identity, certificate_pem, key_pem
+from fogward_proto.pki.identity import Identity, KeyHolder, certificate_pem, key_pem
 from fogward_proto.rpc.limits import RequestLimit, limit_replies
 from fogward_proto.runtime.names import Endpoint
 from fogward_proto.runtime.resolver import SYSTEM_RESOLVER
 
 MAX_RPC_BYTES = 4 * 2**20
-MOST_CALLS = 64
+MAX_CALLS = 64
 MAX_WAITING_CONNECTIONS = 192  # beyond those with a call; a process may have 1,024 descriptors
 
 # Nothing of ours is compressed, so a compressed message can only be meant to swell.
@@ -28,12 +24,13 @@ def secure_server(
     identity: Identity,
     listen: Endpoint,
     latest: Callable[[], Identity] | None = None,
-    most_calls: int = MOST_CALLS,
+    max_calls: int = MAX_CALLS,
     message_bytes: int = MAX_RPC_BYTES,
 ) -> grpc.aio.Server:
-    """Bound, and yet to be started. It admits every key of the fleet, so check the caller.
+    """Returns a server that is bound and not yet started.
 
-    One of gRPC's threads asks `latest` for the key before each handshake.
+    It admits every key of the fleet, so each service must check its caller. One of gRPC's threads
+    asks `latest` for the key before each handshake.
     """
 
     def renewed() -> grpc.ServerCertificateConfiguration | None:
@@ -47,11 +44,11 @@ def secure_server(
             _UNCOMPRESSED,
             ("grpc.max_receive_message_length", message_bytes),
             ("grpc.so_reuseport", 0),  # or two agents would silently share a port
-            ("grpc.max_allowed_incoming_connections", most_calls + MAX_WAITING_CONNECTIONS),
+            ("grpc.max_allowed_incoming_connections", max_calls + MAX_WAITING_CONNECTIONS),
             ("grpc.server_handshake_timeout_ms", 10_000),
             ("grpc.max_connection_idle_ms", 60_000),
         ],
-        maximum_concurrent_rpcs=most_calls,
+        maximum_concurrent_rpcs=max_calls,
     )
     credentials = grpc.dynamic_ssl_server_credentials(
         _configuration(identity),
@@ -67,7 +64,7 @@ def secure_server(
 
 @asynccontextmanager
 async def secure_channel(
-    identity: Identity, endpoint: Endpoint, expected: Holder, reply_bytes: int = MAX_RPC_BYTES
+    identity: Identity, endpoint: Endpoint, expected: KeyHolder, reply_bytes: int = MAX_RPC_BYTES
 ) -> AsyncIterator[grpc.aio.Channel]:
     """A channel on which only `expected` can answer, with an unrevoked key.
 
@@ -92,12 +89,6 @@ async def secure_channel(
         yield channel
 
 
-def caller_certificate(context: grpc.aio.ServicerContext[Any, Any]) -> x509.Certificate:
-    """Revoked or not. `Keyring.caller` checks that."""
-    (pem,) = context.auth_context()["x509_pem_cert"]
-    return x509.load_pem_x509_certificate(pem)
-
-
 async def _target(endpoint: Endpoint) -> str:
     """The endpoint's addresses. gRPC's own resolver knows only DNS and /etc/hosts, and no mDNS."""
     try:
@@ -117,6 +108,7 @@ def _configuration(identity: Identity) -> grpc.ServerCertificateConfiguration:
 
 @asynccontextmanager
 async def serving(server: grpc.aio.Server) -> AsyncIterator[None]:
+    """Runs the server during the block."""
     await server.start()
     try:
         yield

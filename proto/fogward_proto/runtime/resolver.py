@@ -11,11 +11,14 @@ from ipaddress import ip_address
 from fogward_core.errors import InputError
 
 # Even mDNS asks DNS first, and glibc takes 10 s to give up on each of three dead servers.
-MAX_LOOKUP_SECONDS = 40.0
+LOOKUP_TIMEOUT = 40.0
 
 
 def ask_the_system(name: str) -> list[str]:
-    """Blocks. A link-local address comes with the number of its interface, as in fe80::1%2."""
+    """Returns a name's addresses from getaddrinfo, which blocks.
+
+    A link-local address comes with the number of its interface, as in fe80::1%2.
+    """
     found = (each[4] for each in socket.getaddrinfo(name, None, type=socket.SOCK_STREAM))
     return [
         f"{each[0]}%{each[-1]}" if len(each) > 2 and each[-1] else f"{each[0]}" for each in found
@@ -42,17 +45,15 @@ class Resolver:
         return lookup
 
     async def addresses(self, host: str) -> list[str]:
-        """At least one, or InputError. An address stands for itself."""
+        """Returns at least one address, or raises InputError. An address stands for itself."""
         with suppress(ValueError):
             ip_address(host)
             return [host]
         try:
-            async with asyncio.timeout(MAX_LOOKUP_SECONDS):
+            async with asyncio.timeout(LOOKUP_TIMEOUT):
                 found = await asyncio.wrap_future(self.start(host))
         except TimeoutError:
-            raise InputError(
-                f"the name {host} did not resolve in {MAX_LOOKUP_SECONDS:g} s"
-            ) from None
+            raise InputError(f"the name {host} did not resolve in {LOOKUP_TIMEOUT:g} s") from None
         if not found:
             raise InputError(f"the name {host} does not resolve")
         return found

@@ -4,9 +4,13 @@ import time
 
 import pytest
 
-from fogward_agent.gossip.member_saver import ABSENT_SECONDS, Roster
-from fogward_agent.gossip.sightings import LONGEST_SECONDS, Sightings
-from fogward_agent.runtime.metrics import Metrics
+from fogward_agent.gossip.member_saver import (
+    ABSENT_SECONDS,
+    MAX_SIGHTING_SECONDS,
+    MemberSaver,
+    Sightings,
+)
+from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_agent.store.members_file import read_members
 from fogward_core.federation.gossip.membership import DEAD_ROUNDS, Membership
 from tests.waiting import in_event_loop
@@ -17,7 +21,7 @@ from tests.waiting import in_event_loop
     [
         (0, DEAD_ROUNDS, ["10.0.0.2", "10.0.0.3"]),
         (0, DEAD_ROUNDS + 1, []),
-        (LONGEST_SECONDS, LONGEST_SECONDS + 1, []),
+        (MAX_SIGHTING_SECONDS, MAX_SIGHTING_SECONDS + 1, []),
     ],
     ids=["alive", "dead", "alive by hearsay alone"],
 )
@@ -37,17 +41,19 @@ def test_a_member_shields_its_latest_two_addresses_for_a_while(heard, now, kept)
 async def test_a_member_stays_absent_over_a_restart_and_until_it_is_heard_of(tmp_path):
     def start():
         membership = Membership("node-1", 30)
-        return membership, Roster(membership, tmp_path, Metrics("node-1", "pooled"))
+        return membership, MemberSaver(membership, tmp_path, AgentMetrics("node-1", "pooled"))
 
-    membership, roster = start()
+    membership, member_saver = start()
     for name, silence in (("gone", ABSENT_SECONDS + 1), ("down", ABSENT_SECONDS - 60)):
         membership.called_by(name, "10.0.0.2:7470", None, time.monotonic() - silence)
-    async with roster.running():
+    async with member_saver.running():
         pass
     assert read_members(tmp_path).absent == ["gone"]
 
-    membership, roster = start()
+    membership, member_saver = start()
     gone, now = membership.members["gone"], time.monotonic()
-    assert roster.is_absent(gone, now) and not roster.is_absent(membership.members["down"], now)
+    assert member_saver.is_absent(gone, now) and not member_saver.is_absent(
+        membership.members["down"], now
+    )
     membership.hear([("gone", "", 0)], now)
-    assert not roster.is_absent(gone, now)
+    assert not member_saver.is_absent(gone, now)

@@ -8,15 +8,14 @@ import grpc
 import pytest
 
 from fogward_agent.control.client import LocalAgent, ask
-from fogward_core.detectors.registry import make_detector
+from fogward_core.detectors.registry import basis_of, make_detector
 from fogward_core.features.scaling import DIMENSION
-from fogward_core.federation.gossip.exchange import SUMMARY_ROOM
+from fogward_core.federation.gossip.exchange import MAX_SUMMARY_BYTES
 from fogward_core.federation.gossip.summary import Summary, Version
 from fogward_core.models.priors import read_prior
-from fogward_core.node import basis_of
 from fogward_proto.mqtt.embedded_broker import embedded_broker
 from fogward_proto.pki.authority import create_fleet
-from fogward_proto.pki.identity import Holder, Identity, Role
+from fogward_proto.pki.identity import Identity, KeyHolder, Role
 from fogward_proto.pki.sealing import seal
 from fogward_proto.rpc.tls import secure_channel
 from fogward_proto.runtime.names import Endpoint
@@ -63,15 +62,15 @@ def address(agent):
 
 
 async def sees(agent, name, **expected):
-    async def look():
+    async def matching_peer():
         peers = (await ask(LocalAgent(agent.state_dir), "Peers"))["peers"]
         return next((p for p in peers if p["name"] == name and expected.items() <= p.items()), None)
 
-    return await until_async(look)
+    return await until_async(matching_peer)
 
 
 async def call(agent, keys, method, request):
-    identity, expected = Identity.load(keys / "node-9"), Holder(agent.name, Role.NODE)
+    identity, expected = Identity.load(keys / "node-9"), KeyHolder(agent.name, Role.NODE)
     async with secure_channel(identity, agent.settings["gossip_listen"], expected) as channel:
         return await getattr(rpc.GossipStub(channel), method)(request, timeout=30)
 
@@ -140,14 +139,14 @@ async def test_one_dns_name_stands_for_its_nodes_and_admits_no_other_fleet(
     await sees(first, "node-2", state="alive", address=address(second))
     await sees(second, "node-1", state="alive", address=address(first))
 
-    async def only_the_stranger_fails():
+    async def only_the_outsider_fails():
         answer = await ask(LocalAgent(first.state_dir), "Peers")
         return {each["address"]: each["problem"] for each in answer["failing_seeds"]} == {
             "gone.test:1": "the name does not resolve",
             f"127.0.0.3:{port}": "its key is not a valid one of this fleet",
         } and len(answer["peers"]) == 1
 
-    await until_async(only_the_stranger_fails)
+    await until_async(only_the_outsider_fails)
     assert "No exchange with the seed gone.test:1" in await run(first, "peers")
 
 
@@ -160,7 +159,7 @@ async def test_a_new_node_fetches_everything_in_its_first_exchange(start_node, k
         for name in (f"node-{number}" for number in range(3, ORIGINS + 1))
         for key in [Identity.load(keys / name)]
     ]
-    assert sum(map(len, sealed)) > 2 * SUMMARY_ROOM
+    assert sum(map(len, sealed)) > 2 * MAX_SUMMARY_BYTES
     await call(old, keys, "Push", wire.PushRequest(sealed=sealed))
 
     announced = f"127.0.0.1:{free_port()}"

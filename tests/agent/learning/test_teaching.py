@@ -10,11 +10,11 @@ import numpy as np
 import pytest
 
 from fogward_agent.control import client
-from fogward_cli.control.options import moment
+from fogward_cli.control.options import parse_moment
 from fogward_core.errors import InputError
 from fogward_core.federation.gossip.summary import Version
 from fogward_proto.mqtt.embedded_broker import embedded_broker
-from fogward_proto.pki.identity import Holder, Identity, Role
+from fogward_proto.pki.identity import Identity, KeyHolder, Role
 from fogward_proto.pki.sealing import decode_summary, seal
 from fogward_proto.rpc.tls import secure_channel
 from fogward_proto.runtime.names import Endpoint
@@ -121,7 +121,7 @@ async def test_only_an_operators_signature_on_the_nodes_own_draft_shares_it(
         ):
             with pytest.raises(InputError, match=complaint):
                 await call(first, "Share", wire.ShareRequest(sealed=seal(summary, signer).sealed))
-        peer = Endpoint.parse(second.settings["gossip_listen"]), Holder("node-2", Role.NODE)
+        peer = Endpoint.parse(second.settings["gossip_listen"]), KeyHolder("node-2", Role.NODE)
         async with secure_channel(node_key, *peer) as channel:
             forged = gossip_pb2.PushRequest(sealed=[seal(draft, node_key).sealed])
             await gossip_pb2_grpc.GossipStub(channel).Push(forged)
@@ -226,7 +226,7 @@ async def test_alerts_and_drift_are_events_and_sanction_nobody(start_agent):
 
 @in_event_loop
 async def test_what_a_tick_teaches_is_counted_and_stored(start_agent):
-    brisk = fogward_with("from fogward_core.teaching import quiet\nquiet.ROUND_SECONDS = 0")
+    brisk = fogward_with("import fogward_core.labels.quiet_period as q\nq.ROUND_SECONDS = 0")
     async with embedded_broker() as broker, Teacher(broker) as teacher:
         agent = await start_agent(broker=broker.url, command=brisk).ready()
         await call(agent, "Quiet", wire.QuietRequest(seconds=60))
@@ -237,9 +237,9 @@ async def test_what_a_tick_teaches_is_counted_and_stored(start_agent):
 
 
 def test_a_moment_is_an_age_a_date_or_unix_seconds():
-    assert moment("1h30m") == {"seconds_ago": 5400}
-    assert moment("2023-11-14T23:13:20+01:00") == moment("1700000000") == {"date": T0}
-    assert moment(time.strftime("%F %T", time.localtime(T0))) == {"date": T0}
+    assert parse_moment("1h30m") == {"seconds_ago": 5400}
+    assert parse_moment("2023-11-14T23:13:20+01:00") == parse_moment("1700000000") == {"date": T0}
+    assert parse_moment(time.strftime("%F %T", time.localtime(T0))) == {"date": T0}
     for text in ("10", "yesterday", "", "0001-01-01", "1s" * 5):
         with pytest.raises(InputError):
-            moment(text)
+            parse_moment(text)

@@ -2,6 +2,7 @@ from dataclasses import astuple, replace
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn import metrics
 
@@ -9,17 +10,18 @@ from fogward_core.detectors.registry import STREAMING_NAMES
 from fogward_core.errors import InputError
 from fogward_core.models.model_file import model_bytes, parse_model
 from fogward_lab.datasets.table import Table
+from fogward_lab.learning import classical
 from fogward_lab.learning.evaluation import evaluate
-from fogward_lab.learning.metrics import figures_of, measure
+from fogward_lab.learning.metrics import measure, metrics_of
 from fogward_lab.learning.registry import CLASSICAL, make_learner
-from fogward_lab.learning.saved import Saved
+from fogward_lab.learning.saved import SavedLearner
 from fogward_lab.learning.trials import Trials
 from fogward_lab.recipe import Recipe
-from tests.lab.blobs import blobs
+from tests.lab.learning.blobs import blobs
 
 TRAINING, VALIDATION, TEST = blobs(400), blobs(40, seed=1), blobs(100, seed=2)
 # The baseline takes no labels, and the bandits' rewards favour false alarms.
-LEAST_MCC = {"threshold": -1, **dict.fromkeys(("linucb", "hats", "fhats"), 0.5)}
+MIN_MCC = {"threshold": -1, **dict.fromkeys(("linucb", "hats", "fhats"), 0.5)}
 UNSAVEABLE = "knn", "kernel-svm"
 EVERY_STEP = Recipe("standard", mutual_information=5, rfe=4, pca=3, smote=True)
 
@@ -31,7 +33,7 @@ def made(name, recipe=None):
 
 
 def reread(learner, multiclass=False):
-    return Saved(parse_model(model_bytes(learner.export())), "file", multiclass)
+    return SavedLearner(parse_model(model_bytes(learner.export())), "file", multiclass)
 
 
 def blurred(table):
@@ -45,7 +47,7 @@ def blurred(table):
 def test_a_detector_learns_and_scoring_does_not_change_it(name):
     learner = made(name).fit(TRAINING, VALIDATION)
     figures, probabilities = measure(learner, TEST)
-    assert figures.mcc > LEAST_MCC.get(name, 0.9)
+    assert figures.mcc > MIN_MCC.get(name, 0.9)
     assert np.array_equal(learner.predict(TEST), probabilities)
     assert min(figures.latency_ms, figures.size_bytes) > 0
 
@@ -59,6 +61,20 @@ def test_a_saved_model_scores_as_the_fitted_one_does(name, multiclass):
     learner = made(name).fit(blurred(blobs(120)), VALIDATION, multiclass=multiclass)
     rows = Table.joined([blobs(120), TEST])
     assert np.abs(reread(learner, multiclass).predict(rows) - learner.predict(rows)).max() < 1e-4
+
+
+@pytest.mark.parametrize("name", ["boosting", "decision-tree"])
+def test_a_saved_tree_keeps_neighbouring_floats_apart(name):
+    sizes = pd.DataFrame({"size": np.where(TRAINING.attack, 2.0**23 + 2, 2.0**23 + 1)})
+    table = replace(TRAINING, features=sizes)
+    learner = made(name, Recipe("none")).fit(table, table)
+    assert np.array_equal(reread(learner).predict(table).argmax(axis=1), table.attack)
+
+
+def test_the_kernel_svm_trains_on_a_sample_that_has_every_class(monkeypatch):
+    monkeypatch.setattr(classical, "MAX_KERNEL_ROWS", 1)
+    estimator = made("kernel-svm").fit(TRAINING, VALIDATION, multiclass=True).estimator
+    assert len(estimator.classes_) == 3 and estimator.shape_fit_[0] <= 4
 
 
 def test_trees_that_found_no_split_can_be_saved():
@@ -95,7 +111,7 @@ def test_the_figures_are_those_of_scikit_learn(count):
     random = np.random.default_rng(0)
     truth = random.integers(count, size=300)
     probabilities = random.dirichlet(np.ones(count), 300) * 0.8 + 0.2 * np.eye(count)[truth]
-    found, verdicts = figures_of(truth, probabilities, "abcd"[:count]), probabilities.argmax(axis=1)
+    found, verdicts = metrics_of(truth, probabilities, "abcd"[:count]), probabilities.argmax(axis=1)
     average = "binary" if count == 2 else "macro"
     expected = (
         metrics.accuracy_score(truth, verdicts),

@@ -1,21 +1,29 @@
-"""A total ε, spent in equal parts. By basic composition the parts add up."""
+"""Accounts for a differential-privacy budget."""
 
 from fractions import Fraction
 
 from fogward_core.errors import InputError
 
-LEAST_NEW_LABELS = 200  # a release over fewer would be all noise, and cost the same
-LEAST_COST, MOST_COST = 1e-6, 1e6  # what the noise's integers have room for
+MIN_NEW_LABELS = 200  # a release over fewer would be all noise, and cost the same
+MIN_COST, MAX_COST = 1e-6, 1e6  # what the noise's integers have room for
 
 
-class Budget:
-    """Fractions, so that ten parts of 0.1 are neither more nor less than 1."""
+class PrivacyBudget:
+    """A total ε that is spent in equal parts, one for each release.
 
-    def __init__(self, epsilon: float, rounds: int, new_labels: int = LEAST_NEW_LABELS) -> None:
-        if not rounds * Fraction(LEAST_COST) <= epsilon <= rounds * Fraction(MOST_COST):
+    The parts add up by basic composition (Dwork and Roth, "The Algorithmic Foundations of
+    Differential Privacy", 2014). They are fractions, so that ten parts of 0.1 are exactly 1.
+
+    >>> budget = PrivacyBudget(epsilon=1.0, rounds=2)
+    >>> [budget.pay(labels) for labels in (100, 200, 400, 600)]
+    [False, True, True, False]
+    """
+
+    def __init__(self, epsilon: float, rounds: int, new_labels: int = MIN_NEW_LABELS) -> None:
+        if not rounds * Fraction(MIN_COST) <= epsilon <= rounds * Fraction(MAX_COST):
             raise InputError(
                 "bad setting: privacy_epsilon / privacy_rounds must be from "
-                f"{LEAST_COST:f} to {MOST_COST:,.0f}"
+                f"{MIN_COST:f} to {MAX_COST:,.0f}"
             )
         self.total = Fraction(str(epsilon))
         self.cost = self.total / rounds
@@ -33,11 +41,12 @@ class Budget:
         return self.left // self.cost
 
     def is_due(self, labels: int) -> bool:
+        """Whether a part is left, and enough labels have come since the last release."""
         self.labels = min(self.labels, labels)  # a rollback or another detector counts anew
         return self.rounds_left > 0 and labels - self.labels >= self._new_labels
 
     def pay(self, labels: int) -> bool:
-        """For one release, which may be made only if this returns True."""
+        """Spends one part if a release is due. Release only if this returns True."""
         if due := self.is_due(labels):
             self.spent, self.labels = self.spent + self.cost, labels
         return due

@@ -6,13 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from fogward_agent.sources.conntrack.entries import ASSURED, CLOSE, LIBERAL, SEEN_REPLY, Entry
+from fogward_agent.sources.conntrack.entries import (
+    ASSURED,
+    CLOSE,
+    LIBERAL,
+    SEEN_REPLY,
+    ConntrackEntry,
+)
 from fogward_core.base.addresses import ADDRESS, IPV4_PREFIX
 from fogward_core.base.flows import COLUMNS, COUNTERS, TCP, UNKNOWN, FlowBatch, Phase
-from fogward_core.features.flow_memory import five_tuples
+from fogward_core.base.hashing import five_tuple_hashes
 
 FIRST_REPORT_AGES = (1.0, 10.0, 30.0)
-REPORT_EVERY = 60.0
+REPORT_INTERVAL = 60.0
 
 _MQTT_PORTS = (1883, 8883)
 _FIRST_EPHEMERAL_PORT = 32_768
@@ -36,11 +42,14 @@ Row = tuple[Any, ...]
 
 
 @dataclass(slots=True, eq=False)
-class Flow:
-    """Times are monotonic, so that a step of the date changes no duration."""
+class TrackedFlow:
+    """A connection that the agent follows from its first event to its last.
+
+    Times are monotonic, so that a step of the date changes no duration.
+    """
 
     id: int
-    entry: Entry  # the latest with counters, or else the first
+    entry: ConntrackEntry  # the latest with counters, or else the first
     start: float
     active: float  # when it last showed a sign of life
     seen: float  # when it was last known to be in the table
@@ -48,13 +57,13 @@ class Flow:
     midstream: bool
     mac: int  # of the first packet's sender, or UNKNOWN
     counted: float | None = None  # when a dump last gave its counters
-    baseline: Entry | None = None  # of a flow that began before we looked
+    baseline: ConntrackEntry | None = None  # of a flow that began before we looked
     answered: bool = False
     reversed: bool = False
     reported: bool = False
     unreported_packets: bool = False
 
-    def is_answered_in(self, entry: Entry) -> bool:
+    def is_answered_in(self, entry: ConntrackEntry) -> bool:
         if entry.protocol != TCP:
             return bool(entry.status & SEEN_REPLY)
         if self.midstream and entry.status & SEEN_REPLY and entry.tcp_state != CLOSE:
@@ -62,23 +71,29 @@ class Flow:
         return bool(entry.status & ASSURED)
 
     def mark_answered(self) -> None:
-        """Only a connection that both sides keep up is turned round, or else a scan from port 80
-        would be blamed on its target."""
+        """Notes the answer, and gives a connection that was met midstream to its client.
+
+        That waits for an answer, or else a scan from port 80 would be blamed on its target.
+        """
         self.answered = True
         if self.midstream and not self.reported:
-            self.reversed = _rank(self.entry.src_port) < _rank(self.entry.dst_port)
+            self.reversed = _client_port_rank(self.entry.src_port) < _client_port_rank(
+                self.entry.dst_port
+            )
 
     def schedule(self, now: float) -> None:
+        """Sets when its counters are next reported."""
         age = now - self.start
-        periodic = (age // REPORT_EVERY + 1) * REPORT_EVERY
+        periodic = (age // REPORT_INTERVAL + 1) * REPORT_INTERVAL
         self.due = self.start + next((each for each in FIRST_REPORT_AGES if each > age), periodic)
 
-    def notice(self, phase: Phase, now: float) -> Row:
+    def event_report(self, phase: Phase, now: float) -> Row:
         """A report of an event, which has no counters."""
         handshake = 1 if self.answered else UNKNOWN
         return self._row(phase, now, _UNCOUNTED, handshake, UNKNOWN)
 
-    def account(self, phase: Phase, now: float) -> Row:
+    def counted_report(self, phase: Phase, now: float) -> Row:
+        """A report with the counters since the agent began to follow the flow."""
         counters: Sequence[int] = self.entry.counters
         if self.baseline:
             pairs = zip(counters, self.baseline.counters, strict=True)
@@ -109,7 +124,7 @@ class Flow:
         )
 
 
-def is_midstream(entry: Entry) -> bool:
+def is_midstream(entry: ConntrackEntry) -> bool:
     return bool(entry.tcp_tracking & LIBERAL)
 
 
@@ -121,18 +136,18 @@ def as_batch(rows: list[Row], to_unix_time: float) -> FlowBatch:
     flows = FlowBatch.of(**{name: table[name].copy() for name in COLUMNS if name in _ROW_NAMES})
     before = flows.src, table["asked_dst"], flows.src_port, table["asked_dst_port"]
     after = table["nat_src"], flows.dst, table["nat_src_port"], flows.dst_port
-    nat_tuples = [five_tuples(*ends, flows.protocol) for ends in (before, after)]
+    nat_tuples = [five_tuple_hashes(*ends, flows.protocol) for ends in (before, after)]
     return replace(flows, nat_tuples=np.stack(nat_tuples, axis=1))
 
 
-def _was_reset_at_once(entry: Entry) -> bool:
-    """A reset in answer to the first packet is counted, and ends the entry while "unreplied"."""
+def _was_reset_at_once(entry: ConntrackEntry) -> bool:
+    """Whether a reset answered the first packet. The kernel counts it, but not as a reply."""
     is_unreplied = entry.protocol == TCP and not entry.status & SEEN_REPLY
     return is_unreplied and (
         entry.tcp_state == CLOSE if entry.dst_packets == UNKNOWN else entry.dst_packets > 0
     )
 
 
-def _rank(port: int) -> int:
+def _client_port_rank(port: int) -> int:
     """The lower, the likelier that the port is a server's."""
     return 0 if port < 1024 or port in _MQTT_PORTS else 1 if port < _FIRST_EPHEMERAL_PORT else 2

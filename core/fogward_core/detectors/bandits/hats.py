@@ -1,37 +1,52 @@
-"""HATS-RL: Thompson sampling that explores more, and forgets a little, when its traffic drifts.
+"""HATS-RL is Thompson sampling that explores more, and forgets a little, when traffic drifts.
 
-Section 3.3.3 of "A Comparative Analysis of Self-Aware Reinforcement Learning Models for Real-Time
-Intrusion Detection in Fog Networks". Equation numbers are that paper's.
+Reference: "A Comparative Analysis of Self-Aware Reinforcement Learning Models for Real-Time
+Intrusion Detection in Fog Networks", section 3.3.3. Equation numbers are that paper's.
 """
+
+from __future__ import annotations
 
 import math
 from typing import ClassVar
 
 import numpy as np
 
-from fogward_core.arrays import Floats, Ints, Mask, Tensors
-from fogward_core.base.tensor_checks import require_like
+from fogward_core.arrays import Array, Floats, Ints, Mask, Tensors
+from fogward_core.base.tensors import require_like
 from fogward_core.base.verdicts import Verdicts
 from fogward_core.detectors.bandits.posteriors import Posteriors, best_verdicts
-from fogward_core.detectors.bandits.random_state import (
-    restore_generator,
-    save_generator,
-    seeded_generator,
-)
 from fogward_core.detectors.bounds import require_within
 from fogward_core.detectors.drift import DriftAlarm
 from fogward_core.detectors.rewards import rewards
+from fogward_core.errors import InputError
 
 BETA_START = 1.0
 BETA_MIN = 0.6
 BETA_MAX = 2.0
 BETA_STEP = 0.4
+_WORD = 2**64
 
 
 class Hats:
-    """`ridge` is the paper's λ, `noise_variance` its σ² and `forgetting` the rate in equation 11.
+    """A contextual bandit that picks each flow's action by Thompson sampling.
+
+    It keeps a Bayesian linear model of each action's reward, draws from each posterior, and takes
+    the action with the highest draw. A drift alarm raises β, which widens the posteriors, and fades
+    the old evidence. It learns only about the action that it took.
+
+    `ridge` is the paper's λ, `noise_variance` its σ² and `forgetting` the rate in equation 11.
 
     Each label without an alarm closes the share `beta_decay` of the gap from β down to its floor.
+
+    It learns to stop the second kind of flow, and to allow the first:
+
+    >>> import numpy as np
+    >>> flows, attack = np.array([[0.0], [3.0]] * 50), np.array([False, True] * 50)
+    >>> detector = Hats(dimension=1)
+    >>> for _ in range(10):
+    ...     detector.learn(flows, detector.decide(flows), attack)
+    >>> (detector.decide(flows[:2]).action > 0).tolist()
+    [False, True]
     """
 
     name: ClassVar[str] = "hats"
@@ -110,3 +125,33 @@ class Hats:
         self._drift.load(state)  # the last step that can refuse, and the first that changes
         self._posteriors.load(state)
         self._beta, self._random = float(state["beta"][0]), random
+
+
+def seeded_generator(seed: int) -> np.random.Generator:
+    return np.random.Generator(np.random.PCG64(seed))
+
+
+def save_generator(generator: np.random.Generator) -> Array:
+    """A generator's state as an array, so that it is saved with the model.
+
+    That is enough for one that draws only doubles, and so never holds half a word over.
+    """
+    pcg = generator.bit_generator.state["state"]
+    return np.array([*divmod(pcg["state"], _WORD), *divmod(pcg["inc"], _WORD)], np.uint64)
+
+
+def restore_generator(words: Array) -> np.random.Generator:
+    state_high, state_low, increment_high, increment_low = words.tolist()
+    if increment_low % 2 == 0:  # such a generator can stick at one value
+        raise InputError("the random state is damaged: its increment is even")
+    bits = np.random.PCG64(0)
+    bits.state = {
+        "bit_generator": "PCG64",
+        "state": {
+            "state": state_high * _WORD + state_low,
+            "inc": increment_high * _WORD + increment_low,
+        },
+        "has_uint32": 0,
+        "uinteger": 0,
+    }
+    return np.random.Generator(bits)

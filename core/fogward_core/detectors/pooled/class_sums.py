@@ -1,18 +1,20 @@
-"""All that a linear model needs from labelled flows: the sum of w·φφᵀ over each class.
+"""The sufficient statistics of a linear model: the sum of w·φφᵀ over each class's flows.
 
-They are kept as two rows, benign and attack, each the upper triangle of that matrix. φ starts
-with a 1, so a row starts with the class's total weight, followed by its sum of w·φ.
+They are kept as two rows, benign and attack, each the upper triangle of that matrix. φ starts with
+a 1, so a row starts with the class's total weight, followed by its sum of w·φ.
 """
 
 from functools import cache
 
 import numpy as np
 
-from fogward_core.arrays import Array, Floats, Mask
-from fogward_core.detectors.feature_map import LARGEST
+from fogward_core.arrays import Array, Floats, Mask, Tensors
+from fogward_core.base.teachers import Teacher
+from fogward_core.detectors.feature_map import MAX_INPUT
 from fogward_core.errors import InputError
 
 _ROUNDING = 1e-5  # of sums that travelled as float32
+_NOTHING = 1e-6
 
 
 @cache
@@ -30,9 +32,9 @@ def class_sums(mapped: Floats, attack: Mask, weights: Floats) -> Floats:
     return np.stack([(rows.T @ rows)[_upper(mapped.shape[1])] for rows in classes])
 
 
-def capped(sums: Array, most_weight: Floats) -> Floats:
+def capped(sums: Array, max_weight: Floats) -> Floats:
     """Each class scaled down, if need be, to its greatest total weight."""
-    scaled: Floats = sums * (most_weight / np.maximum(sums[:, 0], most_weight))[:, None]
+    scaled: Floats = sums * (max_weight / np.maximum(sums[:, 0], max_weight))[:, None]
     return scaled
 
 
@@ -49,7 +51,7 @@ def solve(sums: Floats, width: int, ridge: float, vector: Floats) -> Floats:
 def require_possible(sums: Array, width: int) -> None:
     """Refuses sums that no set of flows can have produced."""
     for row in sums.astype(np.float64):
-        if np.abs(row).max() > row[0] * LARGEST**2 * (1 + _ROUNDING):
+        if np.abs(row).max() > row[0] * MAX_INPUT**2 * (1 + _ROUNDING):
             raise InputError("its sums are out of proportion to their weight")
         if not _is_semi_definite(row, row, width):
             raise InputError("its sums are not positive semi-definite")
@@ -74,3 +76,48 @@ def _matrix(triangle: Floats, width: int) -> Floats:
     matrix = np.empty((width, width))
     matrix[_upper(width)] = matrix.T[_upper(width)] = triangle
     return matrix
+
+
+class OwnSums:
+    """The class sums of a node's own labels, from which a label can be taken out again.
+
+    At its cap a class shrinks as a whole, so its oldest labels count least.
+    """
+
+    def __init__(self, width: int, max_weight: Floats) -> None:
+        self.sums = no_sums(width)
+        self.by_teacher = np.zeros((len(Teacher), 2, width))  # each one's sum of w·φ
+        self._max_weight = max_weight
+        self._shrinkage = np.zeros(2)  # the logarithm of all shrinking so far
+
+    def add(self, mapped: Floats, attack: Mask, teacher: Teacher, weights: Floats) -> Floats:
+        """Returns receipts, from which `remove` knows what each label has shrunk to."""
+        receipts: Floats = np.log(weights) - self._shrinkage[attack.astype(int)]
+        self.add_sums(class_sums(mapped, attack, weights), teacher)
+        self.shrink(self._max_weight / np.maximum(self.sums[:, 0], self._max_weight))
+        return receipts
+
+    def remove(self, mapped: Floats, attack: Mask, teacher: Teacher, receipts: Floats) -> None:
+        weights = np.exp(receipts + self._shrinkage[attack.astype(int)])
+        self.add_sums(-class_sums(mapped, attack, weights), teacher)
+        only_rounding = self.sums[:, 0] < _NOTHING
+        self.sums[only_rounding] = self.by_teacher[:, only_rounding] = 0
+
+    def add_sums(self, sums: Floats, teacher: Teacher) -> None:
+        self.sums += sums
+        self.by_teacher[teacher] += sums[:, : self.by_teacher.shape[-1]]
+
+    def shrink(self, factors: Floats) -> None:
+        self.sums *= factors[:, None]
+        self.by_teacher *= factors[:, None]
+        self._shrinkage += np.log(factors)
+
+    def save(self, prefix: str = "") -> Tensors:
+        return {f"{prefix}sums": self.sums.copy(), f"{prefix}by_teacher": self.by_teacher.copy()}
+
+    def check(self, state: Tensors, prefix: str = "") -> None:
+        require_possible(state[f"{prefix}sums"], self.by_teacher.shape[-1])
+
+    def load(self, state: Tensors, prefix: str = "") -> None:
+        self.sums = state[f"{prefix}sums"].copy()
+        self.by_teacher = state[f"{prefix}by_teacher"].copy()

@@ -12,63 +12,103 @@ does, and submits what `close` returns. It calls `cut_off` when the parent is go
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 import numpy as np
 
 from fogward_core.arrays import Array, Tensors
-from fogward_core.detectors.fedavg.aggregation_rules import (
-    DEFAULT_RULE,
-    Contribution,
-    Rule,
-    aggregate,
-    bounded_weights,
+from fogward_core.detectors.fedavg.aggregation_rules import DEFAULT_RULE, AggregationRule
+from fogward_core.detectors.fedavg.averaging import Contribution, aggregate, bounded_weights
+from fogward_core.detectors.fedavg.detector import ROUNDS_TO_SETTLE, FedAvgDetector
+from fogward_core.detectors.fedavg.updates import (
+    MAX_PARAMETER,
+    MAX_SAMPLES,
+    unpack,
+    validate_updates,
 )
-from fogward_core.detectors.fedavg.detector import ROUNDS_TO_SETTLE, Averaged
-from fogward_core.detectors.fedavg.updates import LARGEST_PARAMETER, MOST_SAMPLES, examine, unpack
-from fogward_core.detectors.trust import Exam, Trust, countable
-from fogward_core.detectors.validation import as_rows, validation_flows
+from fogward_core.detectors.registry import basis_of
+from fogward_core.detectors.trust import (
+    Trust,
+    ValidationSet,
+    as_rows,
+    counted_origins,
+    validation_flows,
+)
 from fogward_core.errors import InputError
-from fogward_core.federation.fedavg.poll import Roll
-from fogward_core.node import basis_of
 
-MOST_MEMBERS = 256
-LONGEST_REASON = 300  # it may quote what a member sent
+_Answer = TypeVar("_Answer")
+MAX_MEMBERS = 256
+MAX_REASON_LENGTH = 300  # it may quote what a member sent
 SETTLED_SHARE = 0.002  # of the model's radius: a round that moves it less changes nothing
 
 DECLINED = Trust(0.0, "had nothing to contribute, and only receives")
-_UNHEARD = Trust(0.0, "has not been in a round yet")
+_NO_ROUND_YET = Trust(0.0, "has not been in a round yet")
 _SUM = "the sum"
 
 
+class MemberPoll(Generic[_Answer]):
+    """One question to some members of an aggregator, and the answers that come in time."""
+
+    def __init__(self, asked: Iterable[str], closes_at: float) -> None:
+        self.asked = frozenset(asked)
+        self.waiting = set(self.asked)
+        self.closes_at = closes_at
+        self.answers: dict[str, _Answer] = {}
+
+    def mark_answered(self, name: str, now: float) -> None:
+        """Uses up the one answer that `name` has. Raises InputError if it has none."""
+        if name not in self.asked:
+            raise InputError("not asked: it joined after the round began, or was dropped from it")
+        if name not in self.waiting:
+            raise InputError("repeated: it has answered already")
+        if now > self.closes_at:
+            raise InputError(f"late: {now - self.closes_at:.1f} s after the deadline")
+        self.waiting.remove(name)
+
+    @property
+    def ends_at(self) -> float:
+        """When the poll is over, which is in the past once nobody is awaited."""
+        return self.closes_at if self.waiting else -math.inf
+
+
 @dataclass(frozen=True, slots=True)
-class Terms:
-    rule: Rule = DEFAULT_RULE
+class RoundPolicy:
+    """The settings by which an aggregator runs its rounds."""
+
+    rule: AggregationRule = DEFAULT_RULE
     quorum: int = 2  # of updates that count
     deadline: float = 60.0  # seconds that a round may take
     interval: float = 30.0  # the fewest seconds from one round's start to the next's
 
 
-class Round(Roll[Contribution]):
+class FedAvgRound(MemberPoll[Contribution]):
+    """One open round, in which members train from `base`."""
+
     def __init__(self, number: int, base: Array, members: Iterable[str], closes_at: float) -> None:
         super().__init__(members, closes_at)
         self.number, self.base = number, base
 
 
-class Rounds:
+class FedAvgRounds:
+    """An aggregator's state: its members, the shared model and the open round.
+
+    It tests each update before the average, and rests once the model has settled.
+    """
+
     def __init__(
-        self, detector: str, dimension: int, prior: Tensors | None, terms: Terms | None = None
+        self, detector: str, dimension: int, prior: Tensors | None, terms: RoundPolicy | None = None
     ) -> None:
-        like_members = Averaged(detector, dimension, prior=prior)
+        like_members = FedAvgDetector(detector, dimension, prior=prior)
         self.model, self.starter = like_members.model, like_members.starter
         self.basis = basis_of(like_members)
-        self.terms = terms or Terms()
+        self.terms = terms or RoundPolicy()
         self.shared = Contribution(self.starter, 0)  # replaced, never changed in place
         self.number = self.era = 0
-        self.current: Round | None = None
+        self.current: FedAvgRound | None = None
         self.members: dict[str, Trust] = {}  # those present, and how each did in its last round
         self.outcome = "there has been no round yet"
         self.led = False  # by a parent
-        self._exam = Exam(validation_flows(prior, dimension), as_rows({}, dimension))
+        self._validation = ValidationSet(validation_flows(prior, dimension), as_rows({}, dimension))
         self._rounds_left, self._news, self._opened_at = 0, False, -math.inf
 
     @property
@@ -93,29 +133,29 @@ class Rounds:
         return self._opened_at + self.terms.interval
 
     def join(self, name: str, basis: str) -> None:
-        """It takes part from the next round on."""
+        """Adds a member, which takes part from the next round on."""
         self._require_basis(basis)
-        if name not in self.members and len(self.members) >= MOST_MEMBERS:
-            raise InputError(f"full: an aggregator takes {MOST_MEMBERS} members; add a tier")
-        self.members.setdefault(name, _UNHEARD)
+        if name not in self.members and len(self.members) >= MAX_MEMBERS:
+            raise InputError(f"full: an aggregator takes {MAX_MEMBERS} members; add a tier")
+        self.members.setdefault(name, _NO_ROUND_YET)
 
     def leave(self, name: str) -> None:
-        """An update that it has sent still counts."""
+        """Removes a member. An update that it has sent still counts."""
         self.members.pop(name, None)
         if self.current:
             self.current.waiting.discard(name)
 
-    def hear_news(self) -> None:
-        """A member has labels that no round has seen."""
+    def note_new_labels(self) -> None:
+        """Notes that a member has labels that no round has seen."""
         self._news = True
 
-    def open(self, now: float, within: float = math.inf) -> Round:
-        """`within` shortens the deadline, as for a parent that will not wait so long."""
+    def open(self, now: float, within: float = math.inf) -> FedAvgRound:
+        """Opens a round. `within` shortens the deadline, as for a parent that waits less."""
         self._rounds_left = ROUNDS_TO_SETTLE if self._news else max(self._rounds_left, 1)
         self._rounds_left -= 1
         self.number, self._news, self._opened_at = self.number + 1, False, now
         closes_at = now + min(self.terms.deadline, within)
-        self.current = Round(self.number, self.shared.parameters, self.members, closes_at)
+        self.current = FedAvgRound(self.number, self.shared.parameters, self.members, closes_at)
         return self.current
 
     def decline(self, name: str, number: int, now: float) -> None:
@@ -123,7 +163,7 @@ class Rounds:
         self.note(name, DECLINED)
 
     def submit(self, name: str, number: int, basis: str, update: Tensors, now: float) -> None:
-        """`update` is from `averaging.pack`. Raises InputError with the reason for a refusal."""
+        """Takes an update from `updates.pack`. Raises InputError with the reason for a refusal."""
         current = self._answered(name, number, now)
         try:
             self._require_basis(basis)
@@ -133,18 +173,18 @@ class Rounds:
             if not contribution.samples:
                 raise InputError("samples should be at least 1")
         except InputError as error:
-            self.note(name, Trust(0.0, f"refused: {error}"[:LONGEST_REASON]))
+            self.note(name, Trust(0.0, f"refused: {error}"[:MAX_REASON_LENGTH]))
             raise
         current.answers[name] = contribution
 
     def close(self) -> Contribution | None:
-        """The average, with the bounded total of its samples. None below the quorum."""
+        """Ends the round. Returns the average and its bounded samples, or None below the quorum."""
         current = self._end()
         updates = dict(sorted(current.answers.items()))
-        trust = self._examine(updates)
+        trust = self._validate(updates)
         for name, each in trust.items():
             self.note(name, each)
-        counted = {name: updates[name] for name in countable(trust)}
+        counted = {name: updates[name] for name in counted_origins(trust)}
         if len(counted) < self.terms.quorum:
             if not current.waiting and len(updates) < self.terms.quorum:
                 self._rounds_left = 0  # all have had their say, so asking again is no use
@@ -155,9 +195,9 @@ class Rounds:
         return self._average(current, self.terms.rule, list(counted.values()), weights)
 
     def close_on_mean(self, mean: Contribution, participants: Iterable[str]) -> Contribution | None:
-        """For secure aggregation, which shows only the weighted mean. All share its grade."""
+        """As `close`, for secure aggregation, which shows only the mean. All share its trust."""
         current, names = self._end(), list(participants)
-        weight, why, _ = self._examine({_SUM: mean})[_SUM]
+        weight, why, _ = self._validate({_SUM: mean})[_SUM]
         for name in names:
             self.note(name, Trust(weight, f"masked; the sum of {len(names)} {why}"))
         if not weight:
@@ -165,7 +205,7 @@ class Rounds:
             return None
         self.outcome = f"averaged {len(names)} masked updates"
         step = Contribution(current.base + weight * (mean.parameters - current.base), mean.samples)
-        return self._average(current, Rule.MEAN, [step], np.ones(1))
+        return self._average(current, AggregationRule.MEAN, [step], np.ones(1))
 
     def abandon(self, why: str, *, retry: bool = True) -> None:
         """Ends the open round, if there is one, and leaves the model as it was."""
@@ -179,6 +219,7 @@ class Rounds:
             self.members[name] = trust
 
     def follow(self, parents: Contribution) -> None:
+        """Takes the parent's model, and from now on leaves it to the parent to call rounds."""
         self.abandon("abandoned for the parent's model")
         self.led = True
         same = np.array_equal(parents.parameters, self.shared.parameters)
@@ -186,10 +227,11 @@ class Rounds:
             self.shared = parents
 
     def cut_off(self) -> None:
+        """Goes back to calling its own rounds, as the parent is gone."""
         self.led = False
 
     def roll_back(self, earlier: Contribution) -> None:
-        """It stays until a member has news."""
+        """Returns to an earlier model, which stays until a member has new labels."""
         if self.led:
             raise InputError("this aggregator hands on its parent's model: roll back the parent")
         self.abandon("abandoned for a roll-back")
@@ -198,16 +240,16 @@ class Rounds:
         self._rounds_left, self._news = 0, False
 
     def start_over(self, era: int) -> None:
-        """What a revoked key taught cannot be taken out of an average."""
+        """Returns to the starter, as a revoked key's part cannot be taken out of an average."""
         if era > self.era:
             self.abandon("abandoned, as a key was revoked")
             self.era, self.shared, self._news = era, Contribution(self.starter, 0), True
 
-    def _answered(self, name: str, number: int, now: float) -> Round:
+    def _answered(self, name: str, number: int, now: float) -> FedAvgRound:
         """Uses up the member's one answer in that round. Raises InputError if it has none."""
         if not self.current or number != self.current.number:
             raise InputError(f"late: round {number} is not open")
-        self.current.tick_off(name, now)
+        self.current.mark_answered(name, now)
         return self.current
 
     def _require_basis(self, basis: str) -> None:
@@ -217,24 +259,24 @@ class Rounds:
                 "give both the same detector, prior and version"
             )
 
-    def _end(self) -> Round:
+    def _end(self) -> FedAvgRound:
         current, self.current = self.current, None
         assert current, "no round is open"
         for name in current.waiting:
             self.note(name, Trust(0.0, f"missed the deadline of round {current.number}"))
         return current
 
-    def _examine(self, updates: Mapping[str, Contribution]) -> dict[str, Trust]:
+    def _validate(self, updates: Mapping[str, Contribution]) -> dict[str, Trust]:
         offered = {name: update.parameters for name, update in updates.items()}
-        return examine(self.model, self._exam, offered, self.starter)
+        return validate_updates(self.model, self._validation, offered, self.starter)
 
     def _average(
-        self, current: Round, rule: Rule, updates: list[Contribution], trust: Array
+        self, current: FedAvgRound, rule: AggregationRule, updates: list[Contribution], trust: Array
     ) -> Contribution:
         parameters = aggregate(rule, current.base, self.model.radius, updates, trust)
-        parameters = parameters.clip(-LARGEST_PARAMETER, LARGEST_PARAMETER)
+        parameters = parameters.clip(-MAX_PARAMETER, MAX_PARAMETER)
         total = bounded_weights(np.array([update.samples for update in updates])) @ trust
-        average = Contribution(parameters, float(np.clip(total, 1, MOST_SAMPLES)))
+        average = Contribution(parameters, float(np.clip(total, 1, MAX_SAMPLES)))
         if np.linalg.norm(parameters - current.base) < SETTLED_SHARE * self.model.radius:
             self._rounds_left = 0
         if not self.led:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
-MOST_MEMBERS = 512
+MAX_MEMBERS = 512
 SUSPECT_ROUNDS = 12  # of silence; a sign of life crosses the largest fleet in about 8
 DEAD_ROUNDS = 24
 FORGET_SECONDS = 7 * 86_400.0
@@ -18,18 +18,24 @@ FORGET_SECONDS = 7 * 86_400.0
 Rumour = tuple[str, str, float]  # a name, an address, and the seconds since its last sign of life
 
 
-class State(StrEnum):
+class Liveness(StrEnum):
+    """Whether a member is taken to be running, by how long it has been silent."""
+
     ALIVE = "alive"
     SUSPECT = "suspect"
     DEAD = "dead"
 
 
-class Call(NamedTuple):
+class GossipTarget(NamedTuple):
+    """A node or a seed to call."""
+
     name: str | None  # who must answer; at a seed with no name, any node of the fleet may
     address: str
 
 
 class SavedMember(NamedTuple):
+    """What is kept of a member across a restart."""
+
     name: str
     address: str
     met: bool
@@ -37,6 +43,8 @@ class SavedMember(NamedTuple):
 
 @dataclass(slots=True)
 class Member:
+    """Another node of the fleet: its addresses, and how calls to and from it went."""
+
     name: str
     added: float
     heard: float = -math.inf  # its last sign of life, at first hand or not
@@ -63,7 +71,10 @@ class Member:
 
 
 class Membership:
-    """Addresses are opaque text. Names that come with a call or an answer are proved by TLS."""
+    """The bounded table of the fleet's other nodes.
+
+    Addresses are opaque text. Names that come with a call or an answer are proved by TLS.
+    """
 
     def __init__(self, name: str, round_seconds: float) -> None:
         self.name = name
@@ -72,8 +83,8 @@ class Membership:
         self.nameless_seeds: list[str] = []
         self._own_addresses: set[str] = set()
 
-    def seed(self, seeds: Iterable[Call], now: float) -> None:
-        """Call again whenever a DNS name gives other addresses."""
+    def seed(self, seeds: Iterable[GossipTarget], now: float) -> None:
+        """Sets the configured seeds. Call it again whenever a DNS name gives other addresses."""
         nameless = []
         for name, address in seeds:
             if name is None:
@@ -81,7 +92,7 @@ class Membership:
             elif member := self._enter(name, now, displacing=True):
                 member.seeded_at = address
         self._own_addresses &= set(nameless)
-        self.nameless_seeds = sorted(set(nameless) - self._own_addresses)[:MOST_MEMBERS]
+        self.nameless_seeds = sorted(set(nameless) - self._own_addresses)[:MAX_MEMBERS]
 
     def unclaimed_seeds(self) -> list[str]:
         """The nameless seeds at which no member is known to answer."""
@@ -90,14 +101,14 @@ class Membership:
         taken = {each.address for each in self.members.values() if each.met and not each.failures}
         return [address for address in self.nameless_seeds if address not in taken]
 
-    def state(self, member: Member, now: float) -> State:
+    def state(self, member: Member, now: float) -> Liveness:
         if now - member.heard <= SUSPECT_ROUNDS * self.round_seconds:
             unanswered = member.failures and member.tried and member.tried > member.heard
-            return State.SUSPECT if unanswered else State.ALIVE
+            return Liveness.SUSPECT if unanswered else Liveness.ALIVE
         silence = now - max(member.heard, member.added)
-        return State.DEAD if silence > DEAD_ROUNDS * self.round_seconds else State.SUSPECT
+        return Liveness.DEAD if silence > DEAD_ROUNDS * self.round_seconds else Liveness.SUSPECT
 
-    def sort_out(self, now: float) -> tuple[list[Member], list[Member]]:
+    def split_by_health(self, now: float) -> tuple[list[Member], list[Member]]:
         """The living with which the last exchange, if any, went well; and the others."""
         since = now - SUSPECT_ROUNDS * self.round_seconds
         sound: list[Member] = []
@@ -107,7 +118,7 @@ class Membership:
         return sound, unsound
 
     def rumours(self, now: float) -> list[Rumour]:
-        """The long silent are left out, so that one who is forgotten stays so."""
+        """What to tell a peer of others. The long silent are left out, so they stay forgotten."""
         since = now - SUSPECT_ROUNDS * self.round_seconds
         return [
             (name, address, now - each.heard)
@@ -146,7 +157,7 @@ class Membership:
         if member := self.members.get(name):
             member.revoked, member.refusal = True, why
 
-    def forget_the_silent(self, now: float) -> None:
+    def forget_silent_members(self, now: float) -> None:
         since = now - max(FORGET_SECONDS, 2 * DEAD_ROUNDS * self.round_seconds)
         for member in [each for each in self.members.values() if each.heard < since]:
             if member.added < since and not member.seeded_at:
@@ -170,10 +181,10 @@ class Membership:
         return member
 
     def _enter(self, name: str, now: float, displacing: bool) -> Member | None:
-        """In a full table, hearsay displaces nobody, and is itself the first to go."""
+        """Finds or adds a member. In a full table, hearsay displaces nobody and goes first."""
         if name == self.name or name in self.members:
             return self.members.get(name)
-        if len(self.members) >= MOST_MEMBERS:
+        if len(self.members) >= MAX_MEMBERS:
             if not displacing:
                 return None
             spare = [each for each in self.members.values() if not each.seeded_at]

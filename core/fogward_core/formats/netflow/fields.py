@@ -1,4 +1,4 @@
-"""From the fields that netflume decodes to one-way records.
+"""Turns the fields that netflume decodes into one-way records.
 
 netflume calls an element that it does not know `ie<number>`, or `e<enterprise>.<number>`.
 """
@@ -8,8 +8,9 @@ from functools import lru_cache
 
 from fogward_core.base.addresses import pack_address
 from fogward_core.base.flows import ICMP, ICMPV6, TCP, UNKNOWN
+from fogward_core.base.macs import mac_number
 from fogward_core.errors import InputError
-from fogward_core.formats.netflow.records import Record
+from fogward_core.formats.netflow.records import OneWayRecord
 from fogward_core.formats.netflow.times import Numbers
 
 _REVERSE = "e29305."  # RFC 5103: the same elements, for the way back
@@ -33,7 +34,7 @@ _pack = lru_cache(4096)(pack_address)
 
 
 def numbers(fields: Mapping[str, object]) -> Numbers:
-    """A template may give a field any length, so a number can come out as text, or huge."""
+    """The numeric fields. A template may give any length, so a number can come out as text."""
     return {
         name: value
         for name, value in fields.items()
@@ -43,14 +44,14 @@ def numbers(fields: Mapping[str, object]) -> Numbers:
 
 def records_of(
     fields: Mapping[str, object], values: Numbers, start: float, end: float, sampling: int
-) -> list[Record]:
-    """One, or two for a biflow. Its forward side need not be the one that opened it."""
+) -> list[OneWayRecord]:
+    """One record, or two for a biflow, whose forward side need not be the one that opened it."""
     src, dst = (_address(fields, name) for name in ("src_addr", "dst_addr"))
     protocol = _within(values, "proto", 0xFF)
     ports = _ports(values, protocol)
     packets, size, totals = _counters(values, _COUNTERS)
     direction = values.get("ie239", _INITIATOR if "ie231" in values else 0)
-    forward = Record(
+    forward = OneWayRecord(
         src, dst, *ports, protocol, start, end, packets, size,
         flags=_flags(values, "tcp_flags", protocol),
         mac=_mac(fields.get("src_mac")),
@@ -118,4 +119,4 @@ def _flags(values: Numbers, name: str, protocol: int) -> int:
 def _mac(text: object) -> int:
     if not isinstance(text, str) or len(text) != 17:
         return UNKNOWN
-    return int(text.replace(":", ""), 16) or UNKNOWN
+    return mac_number(text) or UNKNOWN

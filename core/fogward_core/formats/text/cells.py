@@ -13,7 +13,17 @@ from numpy.typing import DTypeLike
 
 from fogward_core.arrays import Array, Mask
 from fogward_core.base.addresses import words
-from fogward_core.base.flows import COLUMNS, COUNTERS, LATEST_TIME, FlowBatch
+from fogward_core.base.flows import (
+    ACK,
+    COLUMNS,
+    COUNTERS,
+    MAX_TIME,
+    RST,
+    SYN,
+    TCP,
+    UNKNOWN,
+    FlowBatch,
+)
 from fogward_core.errors import InputError
 from fogward_core.formats.text.spellings import WholeNumber
 from fogward_core.formats.text.times import parse_seconds, parse_time, seconds_column, time_column
@@ -28,7 +38,9 @@ Conversions = Mapping[str, tuple[str, CellReader, float | None]]
 ColumnPicker = Callable[[list[Any], str], Sequence[str] | None]
 
 
-class Parsed(NamedTuple):
+class ParsedLines(NamedTuple):
+    """The flows in some lines of a log, and the lines that were damaged."""
+
     flows: FlowBatch
     damaged: dict[int, str]  # why each unusable line was left out, by its index in the input
 
@@ -48,8 +60,11 @@ def _at_once(parse: CellReader, cells: Sequence[str], unset: Mapping[str, float]
     return time_column(cells) if parse is parse_time else None
 
 
-class Cells:
-    """Rows by the index of their line, and the first thing found wrong with each."""
+class TextCells:
+    """Rows of text cells that are converted a column at a time.
+
+    It notes the first thing found wrong with each row, and leaves such rows out at the end.
+    """
 
     def __init__(
         self, rows: Mapping[int, Any], pick: ColumnPicker, unset_marks: Collection[str]
@@ -74,7 +89,7 @@ class Cells:
     def convert(
         self, field: str, parse: CellReader, unset: float | None, dtype: DTypeLike
     ) -> Array:
-        """Most columns repeat a few values, so each distinct cell is read once."""
+        """One field as an array. Most columns repeat a few values, so each is read only once."""
         picked = self._pick(self._rows, field)
         if picked is None and unset is not None:
             return np.full(len(self._rows), unset, dtype)
@@ -111,22 +126,22 @@ class Cells:
         for row in np.flatnonzero(rows).tolist():
             self._faults.setdefault(row, reason)
 
-    def parsed(self, columns: Columns) -> Parsed:
-        self.refuse(columns["start"] + columns["duration"] > LATEST_TIME, "it ends too far ahead")
+    def parsed(self, columns: Columns) -> ParsedLines:
+        self.refuse(columns["start"] + columns["duration"] > MAX_TIME, "it ends too far ahead")
         flows = FlowBatch.of(**columns)
         if self._faults:
             flows = flows[np.delete(np.arange(len(flows)), list(self._faults))]
-        return Parsed(flows, {self._lines[row]: why for row, why in self._faults.items()})
+        return ParsedLines(flows, {self._lines[row]: why for row, why in self._faults.items()})
 
 
 @dataclass(frozen=True, slots=True)
-class Layout:
+class LogLayout:
     """What one program calls its fields and what they mean, be they in a table or in JSON."""
 
     name: str
     mark: str  # a field that no other layout has
     needs: tuple[tuple[str, ...], ...]  # at least one field of each group
-    read: Callable[[Cells], Columns]
+    read: Callable[[TextCells], Columns]
 
     def why_unusable(self, plain_names: Collection[str]) -> str | None:
         lacking = [
@@ -148,3 +163,23 @@ def hashed_ids(columns: Columns, uids: Sequence[str] | None = None) -> Array:
         for record, uid in zip(records, uids or [""] * len(records), strict=True)
     ]
     return np.frombuffer(b"".join(digests), COLUMNS["id"])
+
+
+def handshake_columns(columns: Columns, src_flags: Array, dst_flags: Array) -> Columns:
+    """The columns `handshake`, `refused` and `tcp_flags`, from each side's flags and packets.
+
+    Flags are all that a side sent, or 0 where the log does not show them.
+    """
+    tcp = columns["protocol"] == TCP
+    sent, answers = columns["src_packets"], columns["dst_packets"]
+    asked, went_on, accepted = src_flags & SYN != 0, src_flags & ACK != 0, dst_flags & SYN != 0
+    # Without a SYN, or with one side unseen, the opening happened out of sight.
+    completed = np.where(tcp, asked & accepted & went_on, (sent > 0) & (answers > 0))
+    failed = np.where(tcp, asked & ~went_on, (sent > 0) & (answers == 0))
+    # A port-unreachable is not in these counts, so outside TCP silence may hide a refusal.
+    refused = np.where(tcp & failed, (dst_flags & RST != 0) & ~accepted, UNKNOWN)
+    return {
+        "handshake": np.select([completed, failed], [1, 0], UNKNOWN),
+        "refused": np.where(completed, 0, refused),
+        "tcp_flags": np.where(tcp & (src_flags != 0), src_flags, UNKNOWN),
+    }

@@ -8,6 +8,7 @@ import numpy as np
 from fogward_core.arrays import Array
 from fogward_core.base.addresses import IPV4_PREFIX, pack_address
 from fogward_core.base.flows import ICMP, ICMPV6, LIMITS, TCP, UDP
+from fogward_core.base.macs import mac_number
 from fogward_core.errors import InputError
 
 PROTOCOL_NUMBERS = {"tcp": TCP, "udp": UDP, "icmp": ICMP}
@@ -39,23 +40,25 @@ def parse_address(text: str) -> bytes:
 
 
 class WholeNumber:
+    """A parser of whole numbers from 0 to `largest`, in the spellings of spreadsheets too."""
+
     def __init__(self, largest: float) -> None:
-        self._largest = int(largest)
+        self._maximum = int(largest)
 
     def __call__(self, text: str) -> int:
         digits = text.removesuffix(".0")  # pandas saves a column with unset cells as floats
-        if digits.isdecimal() and len(digits) <= 20 and (number := int(digits)) <= self._largest:
+        if digits.isdecimal() and len(digits) <= 20 and (number := int(digits)) <= self._maximum:
             return number
         if _THOUSANDS.fullmatch(text):
             return self(re.sub("[^0-9]", "", text))
-        raise InputError(f"not a whole number from 0 to {self._largest}")
+        raise InputError(f"not a whole number from 0 to {self._maximum}")
 
     def column(self, cells: Sequence[str]) -> Array | None:
         """All at once, if every cell is bare digits and in range."""
         if not (all(cells) and "".join(cells).encode(errors="replace").isdigit()):
             return None
         numbers = np.fromstring(" ".join(cells), np.uint64, sep=" ")  # stops at 2**64 - 1
-        return numbers if numbers.max() < self._largest else None
+        return numbers if numbers.max() < self._maximum else None
 
 
 parse_byte = WholeNumber(255)
@@ -74,8 +77,4 @@ def parse_protocol(text: str) -> int:
 def parse_mac(text: str) -> int:
     if not _MAC.fullmatch(text):
         raise InputError("not a MAC address such as 00:17:88:01:02:03")
-    return int(text.replace(":", "").replace("-", ""), 16)
-
-
-def format_mac(mac: int) -> str:
-    return mac.to_bytes(6).hex(":")
+    return mac_number(text)

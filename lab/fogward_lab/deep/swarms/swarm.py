@@ -11,8 +11,11 @@ MOTION = 0.1  # the papers' gamma: how far a jellyfish drifts, as a share of the
 
 
 @dataclass(frozen=True, slots=True)
-class Problem:
-    """Every search scores `size` candidates at the start, and as many again each round."""
+class SearchProblem:
+    """A function to minimise within a box, and the budget for that.
+
+    Every search scores `size` candidates at the start, and as many again each round.
+    """
 
     cost: Callable[[Floats], Floats]  # of each row
     dimensions: int
@@ -23,27 +26,30 @@ class Problem:
 
 
 class Swarm:
-    def __init__(self, problem: Problem, seed: int) -> None:
+    """The candidates of a search, with their costs and the history of the least."""
+
+    def __init__(self, problem: SearchProblem, seed: int) -> None:
         self._problem = problem
         self.random = np.random.default_rng(seed)
         shape = problem.size, problem.dimensions
-        self.places = self.random.uniform(-problem.reach, problem.reach, shape)
+        self.positions = self.random.uniform(-problem.reach, problem.reach, shape)
         if problem.from_centre:
-            self.places[0] = 0
-        self.costs = problem.cost(self.places)
+            self.positions[0] = 0
+        self.costs = problem.cost(self.positions)
         self.history = [float(self.costs.min())]  # the least cost after each round
 
     @property
     def best(self) -> Floats:
-        return np.array(self.places[self.costs.argmin()])
+        return np.array(self.positions[self.costs.argmin()])
 
-    def chance(self) -> Floats:
+    def rand(self) -> Floats:
         """The papers' `rand`, drawn afresh for every coordinate."""
-        return self.random.random(self.places.shape)
+        return self.random.random(self.positions.shape)
 
-    def attempt(self, steps: Floats) -> None:
-        places = np.clip(self.places + steps, -self._problem.reach, self._problem.reach)
-        costs = self._problem.cost(places)
+    def try_steps(self, steps: Floats) -> None:
+        """Ends a round: each candidate takes its step if that lowers its cost."""
+        positions = np.clip(self.positions + steps, -self._problem.reach, self._problem.reach)
+        costs = self._problem.cost(positions)
         better = costs < self.costs
-        self.places[better], self.costs[better] = places[better], costs[better]
+        self.positions[better], self.costs[better] = positions[better], costs[better]
         self.history.append(float(self.costs.min()))

@@ -13,18 +13,23 @@ from fogward_core.detectors.rewards import (
     BENIGN_ALLOWED,
     BENIGN_STOPPED,
 )
-from fogward_lab.experiments.bandits.fleet import Played
-from fogward_lab.experiments.bandits.stream import ATTACK_NOISE, DRIFT_TICKS, Stream, World
+from fogward_lab.experiments.bandits.policies import PolicyRun
+from fogward_lab.experiments.bandits.stream import (
+    ATTACK_NOISE,
+    DRIFT_TICKS,
+    GaussianStream,
+    StreamConfig,
+)
 from fogward_lab.learning.classical import ESTIMATORS
 
 EARLY_REFITS = 12, 25, 50  # ticks; after them, one in the middle of each drift period
 
 _FALSE_ALARM_COST = BENIGN_ALLOWED - BENIGN_STOPPED
-_WORTH_STOPPING = _FALSE_ALARM_COST / (_FALSE_ALARM_COST + ATTACK_STOPPED - ATTACK_ALLOWED)
+_BLOCK_PROBABILITY = _FALSE_ALARM_COST / (_FALSE_ALARM_COST + ATTACK_STOPPED - ATTACK_ALLOWED)
 
 
-def boost(streams: list[Stream], seed: int) -> Played:
-    """A central server that is sent every flow, and refits on those of the last 100 ticks."""
+def run_boosting(streams: list[GaussianStream], seed: int) -> PolicyRun:
+    """Simulates a central server that is sent every flow, and refits on the last 100 ticks."""
     features = np.concatenate([each.features for each in streams])
     attack = np.concatenate([each.attack for each in streams])
     tick = np.concatenate([each.tick for each in streams])
@@ -38,20 +43,20 @@ def boost(streams: list[Stream], seed: int) -> Played:
             model = ESTIMATORS["boosting"](seed).fit(features[past], attack[past])
             chance[next_] = model.predict_proba(features[next_])[:, 1]
             seconds[start:end] = (time.process_time() - before) / len(seconds[start:end])
-    return Played(_best_verdicts(chance), seconds)
+    return PolicyRun(_best_verdicts(chance), seconds)
 
 
-def ceiling(streams: list[Stream], world: World) -> Played:
+def run_ceiling(streams: list[GaussianStream], config: StreamConfig) -> PolicyRun:
     """Bayes' rule, given all that the simulator knows but which flows it altered.
 
     No policy can expect a better ROC curve, precision-recall curve or reward.
     """
-    odds = np.concatenate([_odds(each, world.shifts, world.share) for each in streams])
-    return Played(_best_verdicts(odds / (1 + odds)), np.zeros(world.ticks))
+    odds = np.concatenate([_odds(each, config.shifts, config.share) for each in streams])
+    return PolicyRun(_best_verdicts(odds / (1 + odds)), np.zeros(config.ticks))
 
 
-def _odds(stream: Stream, shifts: Floats, share: float) -> Floats:
-    """Of an attack: a sum over every set of the attacks under way that may have altered a flow."""
+def _odds(stream: GaussianStream, shifts: Floats, share: float) -> Floats:
+    """The odds of an attack, summed over every set of attacks that may have altered a flow."""
     offsets, odds = stream.features - stream.benign_mean, np.zeros(len(stream.tick))
     for under_way in np.unique(stream.under_way[np.diff(stream.tick, prepend=-1) > 0], axis=0):
         rows, kinds = (stream.under_way == under_way).all(axis=1), np.flatnonzero(under_way)
@@ -65,11 +70,11 @@ def _odds(stream: Stream, shifts: Floats, share: float) -> Floats:
 
 
 def _log_density(offsets: Floats, variance: float) -> Floats:
-    """Of a round Gaussian, but for a constant."""
+    """The log density of an isotropic Gaussian, up to a constant."""
     return np.asarray(-(offsets**2 / variance + np.log(variance)).sum(axis=1) / 2)
 
 
 def _best_verdicts(chance: Floats) -> Verdicts:
-    blocked = chance > _WORTH_STOPPING
+    blocked = chance > _BLOCK_PROBABILITY
     action = np.where(blocked, Action.BLOCK, Action.ALLOW).astype(np.uint8)
     return Verdicts(action, blocked.astype(float), chance)

@@ -2,24 +2,28 @@
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
+from fogward_core.arrays import Floats
 from fogward_lab.experiments.bandits.experiment import (
     BOOSTING,
     CEILING,
-    DEAF_HATS,
+    HATS_WITHOUT_ALARM,
     POLICIES,
-    Findings,
-    Run,
-    Runs,
+    WINDOW,
+    BanditResults,
+    PolicyResult,
+    PolicyResults,
     values_of,
 )
-from fogward_lab.experiments.bandits.fleet import GOSSIP_TICKS
-from fogward_lab.experiments.bandits.plots import by_tick, detection, over_time, swept, timeline
-from fogward_lab.experiments.bandits.stream import DRIFT_TICKS
-from fogward_lab.experiments.energy import ENERGY_NOTE, millijoules
-from fogward_lab.experiments.settings import Settings, command, notice
+from fogward_lab.experiments.bandits.policies import GOSSIP_TICKS
+from fogward_lab.experiments.bandits.stream import DRIFT_TICKS, SIGNATURES
+from fogward_lab.experiments.shared.cost import ENERGY_NOTE, millijoules
+from fogward_lab.experiments.shared.settings import ExperimentSettings
+from fogward_lab.learning.classes import BINARY
 from fogward_lab.report import charts
-from fogward_lab.report.document import Figure, Report, Section
-from fogward_lab.report.table import Table, spread
+from fogward_lab.report.document import Figure, LabReport, ReportSection
+from fogward_lab.report.table import ResultTable, mean_and_deviation
 
 PAPER = {  # AUROC, AUPR, milliseconds and millijoules
     "threshold": (0.696, 0.356, 0.23, 0.0156),
@@ -38,9 +42,15 @@ FEEDBACK = (
 )
 _HEADS = "AUROC", "AUPR", "F1", "Accuracy", "Reward"
 
+_SWEPT = {
+    "drift": "Drift is the typical step of a feature's mean, in standard deviations.",
+    "distance": "Distance is how far an attack moves the mean. Only the least is the experiment: "
+    "the others show what threshold scores where a learner has the paper's figures.",
+}
 
-def report_of(findings: Findings, settings: Settings) -> Report:
-    main, world = findings.main, findings.world
+
+def report_of(findings: BanditResults, settings: ExperimentSettings) -> LabReport:
+    main, config = findings.main, findings.config
     pooled, best = (
         "AUROC {:.3f} and AUPR {:.3f}".format(
             *(values_of(main[name], a).mean() for a in ("auroc", "aupr"))
@@ -48,48 +58,48 @@ def report_of(findings: Findings, settings: Settings) -> Report:
         for name in ("pooled", CEILING)
     )
     note = (
-        f"{world.nodes} nodes for {world.ticks} ticks, from no knowledge. The mean and standard "
+        f"{config.nodes} nodes for {config.ticks} ticks, from no knowledge. The mean and standard "
         "deviation are over seeds, and the reward is for a flow."
     )
     rows = [
         [name, "{}, {}".format(*PAPER[name]) if name in PAPER else "", *_cells(runs)]
         for name, runs in main.items()
     ]
-    return Report(
+    return LabReport(
         title="HATS-RL and F-HATS-RL on a Gaussian simulator",
         summary=f"pooled reaches {pooled}. The paper's best is 0.933 and 0.857, on a simulator "
         f"whose constants it does not give. On ours the best possible is {best}.",
-        command=command("bandits", settings),
-        main=Table("The policies", ("", "Paper's AUROC, AUPR", *_HEADS), rows, note),
+        command=settings.command("bandits"),
+        main=ResultTable("The policies", ("", "Paper's AUROC, AUPR", *_HEADS), rows, note),
         sections=_sections(findings),
         findings={
-            "world": world,
+            "world": config,
             "policies": main,
             "sweeps": findings.sweeps,
             "ablations": findings.ablations,
         },
-        notice=notice(settings),
+        notice=settings.notice,
     )
 
 
-def _sections(findings: Findings) -> Iterator[Section]:
-    yield Section("What each is told", [FEEDBACK])
-    yield Section("The paper's claims", [_claims(findings)])
-    yield detection(findings)
-    yield over_time(findings.main)
+def _sections(findings: BanditResults) -> Iterator[ReportSection]:
+    yield ReportSection("What each is told", [FEEDBACK])
+    yield ReportSection("The paper's claims", [_claims(findings)])
+    yield _detection(findings)
+    yield _over_time(findings.main)
     yield _cost(findings.main)
-    yield from (swept(*each) for each in findings.sweeps.items())
-    yield Section("Ablations", [_ablations(findings)])
+    yield from (_sweep(*each) for each in findings.sweeps.items())
+    yield ReportSection("Ablations", [_ablations(findings)])
 
 
-def _cells(runs: Sequence[Run]) -> list[str]:
-    return [spread(values_of(runs, head.lower()), 3) for head in _HEADS]
+def _cells(runs: Sequence[PolicyResult]) -> list[str]:
+    return [mean_and_deviation(values_of(runs, head.lower()), 3) for head in _HEADS]
 
 
-def _claims(findings: Findings) -> Table:
+def _claims(findings: BanditResults) -> ResultTable:
     main, sweep = findings.main, findings.sweeps["drift"]
     calm, rough = (sweep[drift]["threshold"] for drift in (min(sweep), max(sweep)))
-    linucb, hats, deaf = main["linucb"], main["hats"], findings.ablations[DEAF_HATS]
+    linucb, hats, deaf = main["linucb"], main["hats"], findings.ablations[HATS_WITHOUT_ALARM]
     comparisons = {
         "Learning helps: linucb's AUROC over threshold's": (linucb, main["threshold"], "auroc"),
         "Gossip helps: fhats's AUROC over hats's": (main["fhats"], hats, "auroc"),
@@ -101,12 +111,12 @@ def _claims(findings: Findings) -> Table:
     rows = []
     for claim, (higher, lower, figure) in comparisons.items():
         gaps = values_of(higher, figure) - values_of(lower, figure)
-        rows.append([claim, spread(gaps, 3), f"{(gaps > 0).sum()} of {len(gaps)}"])
+        rows.append([claim, mean_and_deviation(gaps, 3), f"{(gaps > 0).sum()} of {len(gaps)}"])
     note = "A difference above zero bears the claim out. Both sides have the same seeds."
-    return Table("Seed by seed", ("Claim", "Difference", "Holds in"), rows, note)
+    return ResultTable("Seed by seed", ("Claim", "Difference", "Holds in"), rows, note)
 
 
-def _cost(main: Runs) -> Section:
+def _cost(main: PolicyResults) -> ReportSection:
     batched = {
         name: values_of(main[name], "batch_latency_ms").mean() for name in (*POLICIES, BOOSTING)
     }
@@ -120,18 +130,18 @@ def _cost(main: Runs) -> Section:
         "Processor time to decide and learn. The paper takes each flow alone. By the tick, a node "
         f"takes its flows as one batch, and gossip and refitting count too. {ENERGY_NOTE}"
     )
-    latency = {name: timeline(main[name], "milliseconds") for name in batched}
+    latency = {name: _timeline(main[name], "milliseconds") for name in batched}
     energy = {name: millijoules(each) for name, each in batched.items()}
-    parts: list[Table | Figure] = [
-        Table("For each flow", heads, rows, note),
-        by_tick("Latency", "Milliseconds a flow", latency, log_y=True),
+    parts: list[ResultTable | Figure] = [
+        ResultTable("For each flow", heads, rows, note),
+        _by_tick("Latency", "Milliseconds a flow", latency, log_y=True),
         charts.bars("Estimated energy", energy, "Millijoules a flow, by the tick"),
     ]
-    return Section("Latency and energy", parts)
+    return ReportSection("Latency and energy", parts)
 
 
-def _ablations(findings: Findings) -> Table:
-    seeds = len(findings.ablations[DEAF_HATS])
+def _ablations(findings: BanditResults) -> ResultTable:
+    seeds = len(findings.ablations[HATS_WITHOUT_ALARM])
     whole = {name: findings.main[name][:seeds] for name in ("hats", "fhats", "pooled")}
     both = whole | findings.ablations
     rows = [[name, *_cells(both[name])] for name in sorted(both)]
@@ -139,4 +149,71 @@ def _ablations(findings: Findings) -> Table:
         f"Seeds: {seeds}. hats is fhats with no gossip. To centre is to subtract the node's own "
         "moving mean, which neither the paper nor the detectors do."
     )
-    return Table("One change at a time", ("", *_HEADS), rows, note)
+    return ResultTable("One change at a time", ("", *_HEADS), rows, note)
+
+
+def _detection(findings: BanditResults) -> ReportSection:
+    main = findings.main
+    counts = np.array(
+        [np.sum([[*run.by_attack.values()] for run in runs], 0) for runs in main.values()]
+    )
+    stopped, flows = counts.T
+    shares = [
+        *stopped / np.where(flows, flows, np.nan),
+        [values_of(runs, "false_positive_rate").mean() for runs in main.values()],
+    ]
+    recall = charts.heat_map(
+        "Recall for each type of attack",
+        shares,
+        [*SIGNATURES, "benign (false alarms)"],
+        list(main),
+        "The share of flows that were rate-limited or blocked, over all seeds.",
+    )
+    confusions = [
+        charts.confusion(f"{name}, first seed", main[name][0].figures.confusion, BINARY)
+        for name in (*POLICIES, BOOSTING)
+    ]
+    roc = charts.roc("ROC, first seed", findings.scored)
+    precision = charts.precision_recall("Precision and recall, first seed", findings.scored)
+    return ReportSection("Detection", [roc, precision, recall, *confusions])
+
+
+def _timeline(runs: Sequence[PolicyResult], figure: str) -> Floats:
+    return np.asarray(np.mean([run.over_time[figure] for run in runs], axis=0))
+
+
+def _by_tick(title: str, label: str, lines: dict[str, Floats], log_y: bool = False) -> Figure:
+    pairs = {name: (WINDOW * np.arange(1, len(y) + 1), y) for name, y in lines.items()}
+    return charts.curves(title, pairs, "Tick", label, log_y=log_y)
+
+
+def _over_time(main: PolicyResults) -> ReportSection:
+    f1, reward = ({name: _timeline(main[name], each) for name in main} for each in ("f1", "reward"))
+    flows = _timeline(main[CEILING], "flows")
+    loss = {name: -(each * flows).cumsum() / flows.cumsum() for name, each in reward.items()}
+    regret = {name: ((reward[CEILING] - each) * flows).cumsum() for name, each in reward.items()}
+    parts: list[str | Figure] = [
+        f"Means over the seeds, in windows of {WINDOW} ticks. The traffic drifts every "
+        f"{DRIFT_TICKS} ticks. As in the paper, loss is the mean reward with its sign changed.",
+        _by_tick("F1", "F1 in the window", f1),
+        _by_tick("Reward", "Mean reward in the window", reward),
+        _by_tick("Loss", "Mean loss so far", loss),
+        _by_tick("Regret", "The ceiling's reward so far, less this one's", regret),
+    ]
+    return ReportSection("Over time", parts)
+
+
+def _sweep(setting: str, sweep: dict[float, PolicyResults]) -> ReportSection:
+    def plot(figure: str) -> Figure:
+        lines = {
+            name: (
+                list(sweep),
+                [values_of(runs[name], figure.lower()).mean() for runs in sweep.values()],
+            )
+            for name in last
+        }
+        return charts.curves(f"{figure} against {setting}", lines, setting.capitalize(), figure)
+
+    last = sweep[max(sweep)]
+    text = f"{_SWEPT[setting]} Bursts and noise stay the same. Seeds: {len(last[CEILING])}."
+    return ReportSection(f"A sweep over {setting}", [text, plot("AUROC"), plot("AUPR")])

@@ -5,7 +5,7 @@ from typing import ClassVar
 import numpy as np
 
 from fogward_core.arrays import Floats, Mask, Tensors
-from fogward_core.base.tensor_checks import require_like
+from fogward_core.base.tensors import require_like
 from fogward_core.base.verdicts import Action, Verdicts
 from fogward_core.detectors.protocols import Detector
 from fogward_core.detectors.registry import make_detector
@@ -15,7 +15,7 @@ from fogward_core.models.priors import read_prior
 
 
 class FailedConnections:
-    """Flags each flow that was refused or got no answer. The node's evidence does the counting."""
+    """A baseline detector that flags each flow that was refused or got no answer."""
 
     name: ClassVar[str] = "failures"
 
@@ -38,10 +38,10 @@ class FailedConnections:
         require_like(state, {})
 
 
-RIVALS = ("pooled", "threshold", FailedConnections.name)
+DETECTORS = ("pooled", "threshold", FailedConnections.name)
 
 
-def make_rival(name: str) -> Detector:
+def make_compared(name: str) -> Detector:
     if name == FailedConnections.name:
         return FailedConnections()
     return make_detector(name, DIMENSION, prior=read_prior("starter"))

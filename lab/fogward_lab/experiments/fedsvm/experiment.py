@@ -1,6 +1,7 @@
 """The federated SVM paper's set-up, with and without differential privacy.
 
-Every setting here was chosen on the validation part, with seeds from 1000.
+The paper is "A fog-edge-enabled intrusion detection system for smart grids". Every setting here was
+chosen on the validation part, with seeds from 1000.
 """
 
 from collections import defaultdict
@@ -11,30 +12,32 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fogward_agent.learning.privacy.budget import Budget
-from fogward_agent.learning.privacy.mechanism import PrivateSteps, Step
+from fogward_agent.learning.privacy.budget import PrivacyBudget
+from fogward_agent.learning.privacy.mechanism import PrivateSteps, StepParameters
 from fogward_core.arrays import Array, Mask
-from fogward_core.detectors.fedavg.aggregation_rules import DEFAULT_RULE, Rule
+from fogward_core.detectors.fedavg.aggregation_rules import DEFAULT_RULE, AggregationRule
 from fogward_core.detectors.fedavg.svm import Svm
-from fogward_lab.datasets.loading import load, plain_or_packed
+from fogward_lab.datasets.loading import load, plain_or_gzipped
 from fogward_lab.datasets.table import Table
 from fogward_lab.experiments.fedsvm.tiers import federate, meter
 from fogward_lab.preprocessing import Preprocessing, balanced, split
 
 SHARES = 0.7, 0.1, 0.2  # training, test, validation
-RULES = tuple(dict.fromkeys((Rule.MEAN, DEFAULT_RULE)))
+RULES = tuple(dict.fromkeys((AggregationRule.MEAN, DEFAULT_RULE)))
 FIRST_VALIDATION_SEED = 1000
-MOST_ROWS = 150_000  # of a larger set a sample is drawn, as each row takes 2 KB here
-STRETCH = 2  # features in [0, 1] lie too close together for the kernel's width
+MAX_ROWS = 150_000  # of a larger set a sample is drawn, as each row takes 2 KB here
+FEATURE_GAIN = 2  # features in [0, 1] lie too close together for the kernel's width
 
 
 @dataclass(frozen=True, slots=True)
-class Setup:
+class FedSvmSetup:
+    """A data set, the hierarchy that trains on it, and the settings for private training."""
+
     name: str
     path: str  # under the data folder
     official_test: str | None
     papers_accuracy: float
-    step: Step
+    step: StepParameters
     private_rounds: Mapping[float, int]  # by ε: the less there is, the fewer parts it is worth
     rounds: int = 10
     meters: int = 50
@@ -42,77 +45,85 @@ class Setup:
 
 
 SETUPS = (
-    Setup(
+    FedSvmSetup(
         "nsl-kdd",
         "nsl-kdd/KDDTrain+.txt",
         "nsl-kdd/KDDTest+.txt",
         0.982,
-        Step(clip=20.0, rate=40.0, most_noise=20.0),
+        StepParameters(clip=20.0, rate=40.0, max_noise=20.0),
         {10.0: 5, 3.0: 3, 1.0: 2, 0.3: 1, 0.1: 1},
     ),
-    Setup(
+    FedSvmSetup(
         "cicids2017",
         "cicids2017",
         None,
         0.944,
-        Step(clip=20.0, rate=40.0, most_noise=20.0, attack_weight=2.0),
+        StepParameters(clip=20.0, rate=40.0, max_noise=20.0, attack_weight=2.0),
         {10.0: 3, 3.0: 1, 1.0: 1, 0.3: 1, 0.1: 1},
     ),
 )
 
 
-class Run(NamedTuple):
+class FedSvmVariant(NamedTuple):
+    """One way to train: a privacy budget or none, a number of rounds and an aggregation rule."""
+
     epsilon: float | None
     rounds: int
-    rule: Rule
+    rule: AggregationRule
 
 
 @dataclass(frozen=True, slots=True)
-class Spread:
+class SeedStatistics:
+    """One figure over the seeds."""
+
     mean: float
     deviation: float  # the sample's standard deviation; 0 for one seed
     by_seed: list[float]
 
     @classmethod
-    def of(cls, values: list[float]) -> "Spread":
+    def of(cls, values: list[float]) -> "SeedStatistics":
         deviation = float(np.std(values, ddof=1)) if len(values) > 1 else 0.0
         return cls(float(np.mean(values)), deviation, values)
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class VariantResult:
+    """The figures of one way to train."""
+
     epsilon: float | None
     rounds: int
-    rule: Rule
-    figures: dict[str, Spread]  # accuracy, recall, false_alarms and maybe official_accuracy
+    rule: AggregationRule
+    figures: dict[str, SeedStatistics]  # accuracy, recall, false_alarms and maybe official_accuracy
 
 
 @dataclass(frozen=True, slots=True)
-class Findings:
-    setup: Setup
+class FedSvmResults:
+    """The results of every variant on one data set."""
+
+    setup: FedSvmSetup
     rows: int  # that were used
     rows_read: int
     benign_share: float  # the accuracy of a model that flags nothing
     part: str
     seeds: list[int]
-    outcomes: list[Outcome]
+    outcomes: list[VariantResult]
 
 
-def read_tables(setup: Setup, folder: Path) -> list[Table]:
+def read_tables(setup: FedSvmSetup, folder: Path) -> list[Table]:
     """The rows to split, then the official test set if there is one."""
     paths = filter(None, (setup.path, setup.official_test))
-    return [load(setup.name, plain_or_packed(folder / path)) for path in paths]
+    return [load(setup.name, plain_or_gzipped(folder / path)) for path in paths]
 
 
 def run_fedsvm(
-    setup: Setup, tables: Sequence[Table], seed_count: int, validation: bool = False
-) -> Findings:
-    """With `validation`, no test row is scored."""
+    setup: FedSvmSetup, tables: Sequence[Table], seed_count: int, validation: bool = False
+) -> FedSvmResults:
+    """Trains and scores every variant for each seed. With `validation`, no test row is scored."""
     table, *official = tables
-    if (rows_read := len(table)) > MOST_ROWS:
-        [table] = split(table, (MOST_ROWS / rows_read,), 0)
+    if (rows_read := len(table)) > MAX_ROWS:
+        [table] = split(table, (MAX_ROWS / rows_read,), 0)
     seeds = [number + validation * FIRST_VALIDATION_SEED for number in range(seed_count)]
-    figures: dict[Run, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    figures: dict[FedSvmVariant, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for seed in seeds:
         training, test, held_out = split(table, SHARES, seed)
         scored = [held_out] if validation else [test, *official]
@@ -120,48 +131,52 @@ def run_fedsvm(
             for name, score in scores.items():
                 figures[run][name].append(score)
     outcomes = [
-        Outcome(*run, {name: Spread.of(values) for name, values in by_name.items()})
+        VariantResult(*run, {name: SeedStatistics.of(values) for name, values in by_name.items()})
         for run, by_name in figures.items()
     ]
     part, benign_share = "validation" if validation else "test", float(np.mean(~table.attack))
-    return Findings(setup, len(table), rows_read, benign_share, part, seeds, outcomes)
+    return FedSvmResults(setup, len(table), rows_read, benign_share, part, seeds, outcomes)
 
 
 def _one_seed(
-    setup: Setup, training: Table, scored: Sequence[Table], seed: int
-) -> Iterator[tuple[Run, dict[str, float]]]:
+    setup: FedSvmSetup, training: Table, scored: Sequence[Table], seed: int
+) -> Iterator[tuple[FedSvmVariant, dict[str, float]]]:
     preprocessing = Preprocessing(training)
     svm = Svm(len(preprocessing.names))
-    exams = [(svm.mapped(STRETCH * preprocessing(each)), each.attack) for each in scored]
-    features = STRETCH * preprocessing(training)
+    test_sets = [(svm.mapped(FEATURE_GAIN * preprocessing(each)), each.attack) for each in scored]
+    features = FEATURE_GAIN * preprocessing(training)
     # Dealt out in the order of their classes, every meter's rows have the same mix.
     order = training.classes.argsort(kind="stable")
-    hands = [order[number :: setup.meters] for number in range(setup.meters)]
+    shards = [order[number :: setup.meters] for number in range(setup.meters)]
     seeds = range(seed * setup.meters, (seed + 1) * setup.meters)
 
     meters = []
-    for rows, its_seed in zip(hands, seeds, strict=True):
+    for rows, its_seed in zip(shards, seeds, strict=True):
         even, attack = balanced(features[rows], training.attack[rows], its_seed)
         meters.append(meter(svm.mapped(even), attack, its_seed))
     for rule in RULES:
         parameters = federate(meters, setup.fog_nodes, rule, setup.rounds)
-        yield Run(None, setup.rounds, rule), _scores(parameters, exams)
+        yield FedSvmVariant(None, setup.rounds, rule), _scores(parameters, test_sets)
 
     # SMOTE would copy one flow into several rows, where the noise pays for one.
-    held = [(svm.mapped(features[rows]), training.attack[rows]) for rows in hands]
+    held = [(svm.mapped(features[rows]), training.attack[rows]) for rows in shards]
     for epsilon, rounds in setup.private_rounds.items():
         for rule in RULES:
             meters = [
-                meter(*rows, seed, PrivateSteps(Budget(epsilon, rounds, new_labels=0), setup.step))
+                meter(
+                    *rows,
+                    seed,
+                    PrivateSteps(PrivacyBudget(epsilon, rounds, new_labels=0), setup.step),
+                )
                 for rows in held
             ]
             parameters = federate(meters, setup.fog_nodes, rule, rounds)
-            yield Run(epsilon, rounds, rule), _scores(parameters, exams)
+            yield FedSvmVariant(epsilon, rounds, rule), _scores(parameters, test_sets)
 
 
-def _scores(parameters: Array, exams: Sequence[tuple[Array, Mask]]) -> dict[str, float]:
+def _scores(parameters: Array, test_sets: Sequence[tuple[Array, Mask]]) -> dict[str, float]:
     (flagged, attack), *official = [
-        (mapped @ parameters > Svm.limit_from, truth) for mapped, truth in exams
+        (mapped @ parameters > Svm.limit_from, truth) for mapped, truth in test_sets
     ]
     scores = {
         "accuracy": float(np.mean(flagged == attack)),

@@ -8,17 +8,17 @@ from pathlib import Path
 from fogward_core.base.addresses import format_address
 from fogward_core.devices.hosts import identify
 from fogward_lab.report.replay import wording
-from fogward_lab.report.replay.digest import Digest, Dossier, Mark
-from fogward_lab.report.replay.lanes import HEIGHT, WIDTH, Lanes
+from fogward_lab.report.replay.lanes import HEIGHT, WIDTH, LaneRenderer
+from fogward_lab.report.replay.summary import DecisionSpan, HostSummary, ReplaySummary
 from fogward_lab.report.templating import templates_of
 
-MOST_ACCUSED = {True: 100, False: 50}  # shown, of local devices and of outside hosts
-MOST_CLEAN = 200
+MAX_ACCUSED = {True: 100, False: 50}  # shown, of local devices and of outside hosts
+MAX_CLEAN = 200
 
 
 @dataclass(frozen=True, slots=True)
-class Inputs:
-    """As the operator gave them."""
+class ReplayInputs:
+    """The replay's files and options, as the operator gave them."""
 
     files: Sequence[Path]
     protected: Sequence[str]
@@ -26,18 +26,20 @@ class Inputs:
     model: Path | None = None
 
 
-def render(digest: Digest, inputs: Inputs) -> str:
-    replay = digest.replay
+def render(summary: ReplaySummary, inputs: ReplayInputs) -> str:
+    replay = summary.replay
     style = files("fogward_lab.report").joinpath("templates/base.css").read_text("utf-8")
-    accused = {side: [each for each in digest.hosts(side) if each.counts] for side in (True, False)}
-    clean = [each for each in digest.hosts(True) if not each.counts]
-    every_lane = digest.lanes(True) + digest.lanes(False)
+    accused = {
+        side: [each for each in summary.hosts(side) if each.counts] for side in (True, False)
+    }
+    clean = [each for each in summary.hosts(True) if not each.counts]
+    every_lane = summary.lanes(True) + summary.lanes(False)
 
-    def name(dossier: Dossier) -> str:
-        return identify(format_address(dossier.address), replay.site).host
+    def name(entry: HostSummary) -> str:
+        return identify(format_address(entry.address), replay.site).host
 
-    def exemption(dossier: Dossier) -> str | None:
-        return replay.responder.exemptions.why(identify(name(dossier), replay.site))
+    def exemption(entry: HostSummary) -> str | None:
+        return replay.responder.exemptions.why(identify(name(entry), replay.site))
 
     templates = templates_of(__package__, style)
     templates.globals.update(
@@ -45,17 +47,17 @@ def render(digest: Digest, inputs: Inputs) -> str:
         name=name,
         exemption=exemption,
         box=f"0 0 {WIDTH} {HEIGHT}",
-        lanes=Lanes(digest.timeline, every_lane) if replay.flows else None,
+        lanes=LaneRenderer(summary.timeline, every_lane) if replay.flows else None,
     )
     templates.filters["percent"] = lambda share: f"{100 * share:.2f}%"
     return templates.get_template("page.html").render(
-        digest=digest,
+        summary=summary,
         replay=replay,
         policy=replay.responder.policy,
         inputs=inputs,
         accused=accused,
-        most_accused=MOST_ACCUSED,
+        max_accused=MAX_ACCUSED,
         clean=clean,
-        most_clean=MOST_CLEAN,
-        drift_marks=[Mark("drift", each.at, each.at) for each in digest.drifts],
+        max_clean=MAX_CLEAN,
+        drift_marks=[DecisionSpan("drift", each.at, each.at) for each in summary.drifts],
     )

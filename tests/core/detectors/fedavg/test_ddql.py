@@ -4,7 +4,7 @@ import pytest
 from benchmarks.overestimation import Case, overestimate
 from fogward_core.detectors.fedavg.ddql import REWARDS, Ddql
 from fogward_core.detectors.fedavg.q_network import ACTIONS, QNetwork
-from fogward_core.detectors.labelled_rows import Rows
+from fogward_core.detectors.labelled_rows import LabelledRows
 
 DIMENSION, ROWS = 3, 6
 
@@ -45,7 +45,7 @@ def test_one_label_moves_the_clipped_gradient_by_the_bound_at_most(case):
     model, attack = Ddql(DIMENSION), np.arange(ROWS) % 2 == 0
     states[0] = 1e30
     whole, without = (
-        model.clipped_gradient(parameters.astype(np.float32), states[i:], attack[i:], most=0.5)
+        model.clipped_gradient(parameters.astype(np.float32), states[i:], attack[i:], max_norm=0.5)
         for i in (0, 1)
     )
     assert np.abs(whole - without).sum() == pytest.approx(0.5)
@@ -56,7 +56,7 @@ def test_values_approach_the_reward_plus_the_discounted_future(discount):
     random, model = np.random.default_rng(0), Ddql(DIMENSION, discount, steps=1000)
     attack = np.arange(400) % 2 == 0
     states = random.normal(np.where(attack, 1, -1)[:, None], 0.1, (400, DIMENSION))
-    trained = model.train(model.untrained(), Rows(states, attack, np.ones(400)), random)
+    trained = model.train(model.untrained(), LabelledRows(states, attack, np.ones(400)), random)
     rewards = REWARDS[attack.astype(int)]
     meant = rewards + discount * rewards.max(axis=1).mean() / (1 - discount)
     assert np.abs(model.network.values(trained, states) - meant).mean() < 0.15

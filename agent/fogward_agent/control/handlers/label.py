@@ -1,0 +1,127 @@
+"""The handlers of `fogward label`.
+
+An operator's labels are the node's "corrections". Peers take them only with an operator's
+signature, so the node hands out a draft, and the command sends it back signed.
+"""
+
+import math
+import time
+
+import numpy as np
+from google.protobuf.json_format import ParseDict
+
+from fogward_agent.control.parts import AgentParts, order_reply, require_public_host
+from fogward_agent.control.service import order, query
+from fogward_core.base.addresses import parse_network
+from fogward_core.detectors.protocols import Pretrained, SharesCorrections
+from fogward_core.devices.hosts import identify
+from fogward_core.errors import InputError
+from fogward_core.federation.gossip.summary import Summary
+from fogward_core.labels.processor import TeachingResult
+from fogward_core.labels.selection import FlowSelection
+from fogward_core.response.sanctions import SanctionEvent
+from fogward_proto.pki.sealing import encode_summary, unseal
+from fogward_proto.v1 import control_pb2 as wire
+
+DEFAULT_INTERVAL = 3600.0
+
+
+@order("Label", logged_as=lambda request: f"label as {'attack' if request.attack else 'benign'}")
+async def label(agent: AgentParts, request: wire.LabelRequest) -> wire.LessonReply:
+    if request.fleet:
+        require_public_host(agent, request.host)
+    selection = _selection(request)
+    identify(request.host, agent.node.site)  # a bad address needs no hint
+    try:
+        lesson = agent.node.correct(selection, request.attack, time.monotonic())
+    except InputError as error:
+        hint = "" if request.HasField("since") else ". Without --since, one hour is searched"
+        raise InputError(f"{error}{hint}") from None
+    return await lesson_reply(agent, lesson, [])
+
+
+@order("Quiet", logged_as="quiet")
+async def quiet(agent: AgentParts, request: wire.QuietRequest) -> wire.OrderReply:
+    await agent.guard.declare_quiet(request.seconds)
+    return order_reply(agent)
+
+
+@query("Corrections")
+async def corrections(agent: AgentParts, request: wire.Question) -> wire.CorrectionsReply:
+    reply = wire.CorrectionsReply(node=agent.node.name, corrections=sharing_state(agent))
+    if reply.corrections == "unshared" and (draft := _draft(agent)):
+        reply.draft = encode_summary(draft)
+    return reply
+
+
+@order("Share", logged_as="share the corrections")
+async def share(agent: AgentParts, request: wire.ShareRequest) -> wire.CorrectionsReply:
+    if not (agent.keyring and agent.node.ledger and (draft := _draft(agent))):
+        raise InputError("this node has no corrections to share")
+    signed = unseal(request.sealed, agent.keyring.identity.authority, agent.keyring.revocations)
+    if not _same_content(signed, draft) or signed.version < draft.version:
+        raise InputError("what was signed is not the node's present draft; share it again")
+    agent.node.ledger.receive(signed, time.monotonic())
+    await agent.guard.complete_order(learning=True)
+    return wire.CorrectionsReply(node=agent.node.name, corrections=sharing_state(agent))
+
+
+def sharing_state(agent: AgentParts) -> str | None:
+    """Whether the node's corrections are `shared` or `unshared`, or None if it has none."""
+    if not (agent.node.ledger and (draft := _draft(agent))):
+        return None
+    held = agent.node.ledger.save(time.monotonic())
+    return "shared" if any(_same_content(each.summary, draft) for each in held) else "unshared"
+
+
+async def lesson_reply(
+    agent: AgentParts, lesson: TeachingResult | None, events: list[SanctionEvent]
+) -> wire.LessonReply:
+    """Saves what was learned, applies the events, and reports both."""
+    entries = await agent.guard.complete_order(events, learning=True)
+    reply = wire.LessonReply(
+        node=agent.node.name,
+        mode=agent.guard.mode,
+        firewall_problem=agent.guard.firewall_problem,
+        events=[ParseDict(each, wire.Event()) for each in entries],
+        corrections=sharing_state(agent),
+    )
+    if isinstance(deciding := agent.node.deciding, Pretrained):
+        reply.deep_model = deciding.name
+    if lesson:
+        reply.learned, reply.replaced = len(lesson.learned), len(lesson.replaced)
+        reply.repeated, reply.hampered = lesson.repeated, lesson.hampered
+    return reply
+
+
+def _draft(agent: AgentParts) -> Summary | None:
+    node = agent.node
+    if not (agent.keyring and node.ledger and isinstance(node.detector, SharesCorrections)):
+        return None
+    draft = node.ledger.draft_corrections()
+    return draft if any(each.any() for each in draft.tensors.values()) else None
+
+
+def _selection(request: wire.LabelRequest) -> FlowSelection:
+    now = time.time()
+    until = _date(request.until, now, otherwise=math.inf)
+    since = _date(request.since, now, otherwise=min(until, now) - DEFAULT_INTERVAL)
+    if not since <= until:
+        raise InputError("--since must come before --until")
+    peer = str(parse_network(request.to)) if request.HasField("to") else None
+    port = request.port if request.HasField("port") else None
+    return FlowSelection(request.host, since, until, peer, port)
+
+
+def _date(moment: wire.Moment, now: float, otherwise: float) -> float:
+    if moment.HasField("seconds_ago"):
+        return now - moment.seconds_ago
+    return moment.date if moment.HasField("date") else otherwise
+
+
+def _same_content(one: Summary, other: Summary) -> bool:
+    return (
+        (one.origin, one.basis) == (other.origin, other.basis)
+        and one.tensors.keys() == other.tensors.keys()
+        and all(np.array_equal(each, other.tensors[name]) for name, each in one.tensors.items())
+    )

@@ -1,0 +1,62 @@
+"""The handlers of `fogward rollback`, which returns the model to a checkpoint."""
+
+import logging
+import math
+import time
+
+import numpy as np
+
+from fogward_agent.control.handlers.label import sharing_state
+from fogward_agent.control.parts import AgentParts
+from fogward_agent.control.service import order, query
+from fogward_core.base.teachers import corrections_origin
+from fogward_core.detectors.protocols import SharesCorrections
+from fogward_core.errors import InputError
+from fogward_core.node import Node
+from fogward_proto.v1 import control_pb2 as wire
+
+log = logging.getLogger(__name__)
+
+NEGLIGIBLE_WEIGHT = 1e-12  # of one label's weight
+
+
+@query("Checkpoints")
+async def checkpoints(agent: AgentParts, request: wire.Question) -> wire.CheckpointsReply:
+    standings = agent.guard.saver.history().statuses(time.monotonic())
+    return wire.CheckpointsReply(
+        node=agent.node.name, checkpoints=[wire.Checkpoint(**each._asdict()) for each in standings]
+    )
+
+
+@order("Rollback", logged_as="roll back")
+async def rollback(agent: AgentParts, request: wire.RollbackRequest) -> wire.RollbackReply:
+    history, now = agent.guard.saver.history(), time.monotonic()
+    if request.HasField("id"):
+        wanted = request.id
+    elif request.HasField("age") and 0 <= request.age < math.inf:
+        wanted = history.at_least(request.age, now).id
+    else:
+        raise InputError("name a checkpoint by its id, or by an age of 0 or more")
+    target, undo = await agent.guard.saver.roll_back(wanted)
+    _mark_corrections_as_withdrawn(agent.node)
+    log.info("rolled back to checkpoint %d; checkpoint %d undoes that", target.id, undo)
+    await agent.guard.complete_order(learning=True)
+    return wire.RollbackReply(
+        node=agent.node.name,
+        checkpoint=wire.Checkpoint(**target._asdict()),
+        undo=undo,
+        corrections=sharing_state(agent),
+    )
+
+
+def _mark_corrections_as_withdrawn(node: Node) -> None:
+    """Leaves a negligible correction where none remains, and peers hold signed ones.
+
+    A node with none at all has nothing for an operator to sign in their place. It would also
+    think them lost, and regain them at its next start.
+    """
+    signed = node.ledger and corrections_origin(node.name) in node.ledger.digest()
+    if signed and isinstance(node.detector, SharesCorrections):
+        sums = np.zeros_like(node.detector.export_corrections()["sums"])
+        sums[0, 0] = NEGLIGIBLE_WEIGHT
+        node.detector.regain_corrections({"sums": sums})

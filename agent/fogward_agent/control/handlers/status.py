@@ -1,0 +1,60 @@
+"""The handler of `fogward status`."""
+
+import time
+from collections import Counter
+
+from google.protobuf.json_format import ParseDict
+
+from fogward_agent.control.handlers.label import sharing_state
+from fogward_agent.control.handlers.model import report_model
+from fogward_agent.control.parts import AgentParts
+from fogward_agent.control.service import query
+from fogward_agent.learning.privacy.mechanism import PrivateSteps
+from fogward_core.base.verdicts import Action
+from fogward_core.detectors.protocols import AveragesParameters
+from fogward_proto.v1 import control_pb2 as wire
+
+_MAX_NOTE_LENGTH = 300
+
+
+@query("Status")
+async def status(agent: AgentParts, request: wire.Question) -> wire.StatusReply:
+    standing = agent.node.responder.standing(time.monotonic())
+    actions = Counter(each.sanction.action for each in standing)
+    model, keyring = report_model(agent.deployer), agent.keyring
+    return wire.StatusReply(
+        node=agent.node.name,
+        mode=agent.guard.mode,
+        firewall_problem=agent.guard.firewall_problem,
+        detector=model.detector,
+        learner=model.learner or None,
+        model=model.model or None,
+        model_problem=model.problem or None,
+        blocked=actions[Action.BLOCK],
+        rate_limited=actions[Action.RATE_LIMIT],
+        sources=[
+            wire.Source(
+                name=each.name,
+                read=each.read,
+                skipped=each.skipped,
+                lost=each.lost,
+                last_record_age=each.age,
+                note=each.note[:_MAX_NOTE_LENGTH],
+            )
+            for each in agent.intakes
+        ],
+        notices=[ParseDict(each, wire.Notice()) for each in agent.guard.event_log.notices],
+        quiet_seconds_left=agent.node.quiet.seconds_left(time.monotonic()) or None,
+        corrections=sharing_state(agent),
+        key_revoked=bool(keyring and keyring.identity.certificate in keyring.revocations),
+        privacy_rounds_left=_privacy_rounds_left(agent),
+        problems=[wire.Problem(**each._asdict()) for each in agent.metrics.problems.listed()],
+    )
+
+
+def _privacy_rounds_left(agent: AgentParts) -> int | None:
+    detector = agent.node.detector
+    if isinstance(detector, AveragesParameters) and isinstance(detector.privacy, PrivateSteps):
+        budget = detector.privacy.budget
+        return budget.rounds_left if budget.is_known else None
+    return None

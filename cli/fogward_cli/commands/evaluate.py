@@ -1,0 +1,60 @@
+"""`fogward evaluate`: its options, which learning/evaluation.py reads from the context."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fogward_cli.learning import options
+from fogward_cli.options import AsJson
+
+
+def evaluate(
+    context: typer.Context,
+    detectors: Annotated[
+        list[str],
+        typer.Argument(metavar="DETECTOR", help=f"{options.DETECTORS}; a model file; or `all`."),
+    ],
+    dataset: options.Dataset,
+    train: options.Train = None,
+    test: options.Test = None,
+    multiclass: options.Multiclass = False,
+    seed: options.Seed = 0,
+    seeds: Annotated[int, typer.Option(min=1, max=100, help="How many, from --seed on.")] = 1,
+    folds: Annotated[
+        int | None, typer.Option(min=2, max=100, help="Cross-validate, for each seed.")
+    ] = None,
+    report: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.html", help="Write the plots here, and the JSON beside it."),
+    ] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Save the one that does best on the validation rows."),
+    ] = None,
+    as_json: AsJson = False,
+    shap: options.Shap = False,
+    lime: options.Lime = False,
+    attention: options.Attention = False,
+    fgsm: options.Fgsm = False,
+    label: options.Label = None,
+    benign: options.Benign = None,
+    keep: options.Keep = None,
+    drop: options.Drop = None,
+    classes: options.Classes = None,
+    local: options.Local = None,
+    sample: options.Sample = 1.0,
+    scaling: options.Scaling = None,
+    mutual_information: options.MutualInformation = None,
+    rfe: options.Rfe = None,
+    pca: options.Pca = None,
+    smote: options.Smote = False,
+) -> None:
+    """Train detectors on the same rows, and compare them on rows that they have not seen.
+
+    Example: fogward evaluate pooled boosting --dataset nsl-kdd --train KDDTrain+.txt
+    """
+    options.prepare_lab()
+    from fogward_cli.learning.evaluation import run
+
+    run(detectors, report, out, context.params)

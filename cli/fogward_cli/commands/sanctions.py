@@ -1,0 +1,119 @@
+"""`fogward sanctions`, `block` and `release`: the sanctions in force, and changing them by hand."""
+
+from typing import Annotated
+
+import typer
+
+from fogward_agent.control import Answer
+from fogward_cli.commands.label import show_learned
+from fogward_cli.commands.mode import OBSERVING
+from fogward_cli.control.options import Host, parse_duration, require_utf8
+from fogward_cli.control.targets import SigningTargets, Targets, operator_command
+from fogward_cli.output.text import print_table, say, span
+
+
+@operator_command
+def sanctions(targets: Targets) -> None:
+    """List the sanctions in force, with time left and packets dropped.
+
+    Example: fogward sanctions --node barn@10.0.0.2:7470 --keys keys/operator
+    """
+    targets.call("Sanctions", _show_sanctions)
+
+
+def _show_sanctions(answer: Answer) -> None:
+    rows = [
+        (*_first_cells(each), span(each["seconds_left"]), each["packets_dropped"], each["reason"])
+        for each in answer["sanctions"]
+    ]
+    print_table(("Host", "MAC", "Action", "Left", "Dropped", "Reason"), rows)
+    if not rows:
+        say("No host is under a sanction.")
+    elif answer["mode"] == "observe":
+        say(OBSERVING)
+    if problem := answer["firewall_problem"]:
+        say(f"The firewall has a problem: {problem}")
+
+
+@operator_command
+def block(
+    targets: Targets,
+    host: Host,
+    length: Annotated[
+        str, typer.Option("--for", metavar="DURATION", help="Such as 90s, 15m or 7d; 30d at most.")
+    ] = "1h",
+    reason: Annotated[
+        str, typer.Option(metavar="TEXT", callback=require_utf8, help="Kept with the sanction.")
+    ] = "",
+) -> None:
+    """Block a host for a while, in both directions. Protected and allowed hosts are refused.
+
+    Example: fogward block 192.168.1.66 --for 12h --reason "awaiting new firmware"
+    """
+    from fogward_proto.v1 import control_pb2 as wire
+
+    seconds = parse_duration(length)
+    request = wire.BlockRequest(host=host, seconds=seconds, reason=reason, fleet=targets.fleet)
+    targets.call("Block", _show_blocked, request, needs_firewall=True)
+
+
+def _show_blocked(answer: Answer) -> None:
+    rows = [
+        (*_first_cells(each), span(each["seconds"]), each["reason"]) for each in answer["events"]
+    ]
+    print_table(("Host", "MAC", "Action", "For", "Reason"), rows)
+    if mac := answer["shared_mac"]:
+        say(f"Other addresses use its MAC, and go on. `fogward block {mac}` stops them all.")
+    if answer["mode"] == "observe":
+        say(OBSERVING)
+
+
+@operator_command
+def release(
+    targets: SigningTargets,
+    host: Host,
+    false_positive: Annotated[
+        bool, typer.Option("--false-positive", help="Also learn its flagged flows as benign.")
+    ] = False,
+) -> None:
+    """Lift a host's sanction, and forget the evidence against it.
+
+    New evidence can sanction it again; fogward allow prevents that.
+
+    With --false-positive and an operator's --keys, the whole fleet learns from it.
+
+    Example: fogward release 192.168.1.66
+
+    Example: fogward release 192.168.1.66 --false-positive --keys keys/operator
+    """
+    from fogward_proto.v1 import control_pb2 as wire
+
+    if false_positive:
+        request = wire.FalsePositiveRequest(host=host, fleet=targets.fleet)
+        targets.call(
+            "ReleaseFalsePositive", _show_false_positive, request, needs_firewall=True, signs=True
+        )
+    else:
+        targets.call("Release", show_released, wire.HostRequest(host=host), needs_firewall=True)
+
+
+def show_released(answer: Answer) -> None:
+    rows = [(*_first_cells(each), each["reason"]) for each in answer["events"]]
+    print_table(("Host", "MAC", "Lifted", "Reason"), rows)
+
+
+def _show_false_positive(answer: Answer) -> None:
+    show_released(answer)
+    if not answer["events"]:
+        say("It was under no sanction. Any evidence against it is forgotten.")
+    if answer["learned"] or answer["repeated"] or answer["hampered"]:
+        show_learned(answer, "benign")
+    else:
+        say(
+            "Nothing was learned: the node remembers no flagged flow of it, as after a restart. "
+            "The same behaviour can be sanctioned again."
+        )
+
+
+def _first_cells(sanction: Answer) -> tuple[str, str, str]:
+    return sanction["host"], sanction["mac"] or "", sanction["action"].replace("_", " ")

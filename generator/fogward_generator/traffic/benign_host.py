@@ -1,0 +1,91 @@
+"""A simulated benign device, with traits that stay the same from one period to the next."""
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from fogward_core.arrays import Array, Floats
+from fogward_generator.traffic.host import SimulatedHost, log_uniform
+from fogward_generator.traffic.lan import Lan, servers
+
+HOUR = 3600.0
+
+T = TypeVar("T")
+
+
+class BenignHost(SimulatedHost):
+    """One activity of one device between `begin` and `end`.
+
+    It draws from three generators. `traits` repeats its draws in every period, so a device keeps
+    its rhythm. `maker` repeats them for every device of one product, so those share their servers.
+    `random` gives the noise.
+    """
+
+    def __init__(
+        self,
+        address: Array,
+        lan: Lan,
+        traits: np.random.Generator,
+        maker: np.random.Generator,
+        random: np.random.Generator,
+        begin: float,
+        end: float,
+    ) -> None:
+        super().__init__(address, lan, random, begin, end)
+        self._traits, self._maker = traits, maker
+        self._drift_periods = traits.uniform([1, 5], [4, 48]) * HOUR
+        self._drift_phases = traits.uniform(0, 2 * np.pi, 2)
+
+    def trait(self, low: float, high: float) -> float:
+        """Draws a log-uniform value that is fixed for this device."""
+        return log_uniform(self._traits, low, high)
+
+    def has(self, share_of_devices: float) -> bool:
+        """Returns whether this device is among the share that has some feature."""
+        return self._traits.random() < share_of_devices
+
+    def favourite(self, choices: Sequence[T]) -> T:
+        return choices[int(self._traits.integers(len(choices)))]
+
+    def servers(self, count: int = 1) -> Array:
+        return servers(self._maker, count)
+
+    def cloud(self, at: Floats) -> Array:
+        """One service, whose name leads to another address now and then."""
+        addresses, stay = self.servers(4), self.trait(0.5, 48) * HOUR
+        turn = (at / stay + self._traits.random()).astype(int)
+        moving: Array = addresses[turn % len(addresses)]
+        return moving
+
+    def neighbours(self, count: int) -> Array:
+        return self._traits.permutation(self.other_devices)[:count]
+
+    def drift(self, at: Floats) -> Floats:
+        """A factor between about a half and two, by which volumes and rhythms wander."""
+        waves = np.sin(2 * np.pi * at[:, None] / self._drift_periods + self._drift_phases)
+        factor: Floats = np.exp(0.35 * waves.sum(axis=1))
+        return factor
+
+    def volume(self, typical: float, at: Floats, spread: float = 0.25) -> Floats:
+        return self.around(typical * self.drift(at), at, spread)
+
+    def every(self, period: float) -> Floats:
+        """Regular times, with jitter and drift."""
+        nominal = np.arange(self.begin, self.end + (self.end - self.begin) / 2 + period, period)
+        gaps = self.around(period / np.sqrt(self.drift(nominal)), nominal, 0.05)
+        at: Floats = self.begin + gaps.cumsum() - gaps[0] * self.random.random()
+        return at[at < self.end]
+
+    def sometimes(self, per_hour: float) -> Floats:
+        """Returns the times of a Poisson process."""
+        count = self.random.poisson(per_hour * (self.end - self.begin) / HOUR)
+        return np.sort(self.random.uniform(self.begin, self.end, count))
+
+    def bursts(self, per_hour: float, low: int, high: int, gap: float) -> Floats:
+        """Returns times that come now and then, in bursts of `low` to `high`."""
+        bursts = [
+            start + self.random.exponential(gap, self.random.integers(low, high + 1)).cumsum()
+            for start in self.sometimes(per_hour)
+        ]
+        return np.concatenate([np.empty(0), *bursts])

@@ -1,1 +1,0 @@
-"""`fogward experiment fleet` and `fogward experiment liars`."""

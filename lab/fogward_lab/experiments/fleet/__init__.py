@@ -1,0 +1,1 @@
+"""`fogward experiment fleet`: what sharing gains a fleet, and how gossip scales."""

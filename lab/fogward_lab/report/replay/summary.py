@@ -1,0 +1,189 @@
+"""As much of a replay as a page can show, gathered in bounded memory."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from fogward_agent.replay.decisions import Kind, ReplayDecision
+from fogward_agent.replay.node import ReplayNode, ReplayStep
+from fogward_core.arrays import Floats, Ints, Mask
+from fogward_core.base.addresses import Networks
+from fogward_core.devices.site import NEVER_A_HOST
+from fogward_core.features.host_slots import MAX_BATCH_ROWS
+from fogward_core.formats.files import Skipped
+from fogward_core.response.explanation import Behaviour
+
+MAX_BINS = 384
+
+MAX_HOSTS = 8192
+MAX_EXPLAINED = {True: 24, False: 4}  # decisions about a local device, and about an outside host
+MAX_LISTED = 20  # skipped lines, and drift notices
+
+_NO_HOST = Networks(each.network for each in NEVER_A_HOST)
+
+
+class FlowHistogram:
+    """The counts of flows and flagged flows, by time bin and lane.
+
+    Only bins that hold traffic exist, so a year's gap costs nothing. When full, they widen.
+    """
+
+    def __init__(self, lanes: int) -> None:
+        self.width = 1  # seconds, a power of two
+        self.bins: Ints = np.empty(0, np.int64)  # each one's start over `width`, as they came
+        self._counts = np.zeros((MAX_BINS, lanes, 2), np.uint32)
+
+    def add(self, lanes: Ints, at: Floats, new: Mask, flagged: Mask) -> None:
+        while len(np.union1d(self.bins, bins := at.astype(np.int64) // self.width)) > MAX_BINS:
+            self._widen()
+        self.bins = np.append(self.bins, np.setdiff1d(bins, self.bins))
+        order = np.argsort(self.bins)
+        places = order[np.searchsorted(self.bins, bins, sorter=order)]
+        np.add.at(self._counts, (places, lanes), np.column_stack([new, flagged]))
+
+    def counts(self, lanes: list[int]) -> Ints:
+        """For each of `bins`, the flows and the flagged flows of these lanes together."""
+        together: Ints = self._counts[: len(self.bins), lanes].sum(axis=1, dtype=np.int64)
+        return together
+
+    def empty(self, lane: int, into: int) -> None:
+        self._counts[:, into] += self._counts[:, lane]
+        self._counts[:, lane] = 0
+
+    def _widen(self) -> None:
+        self.width *= 2
+        self.bins, places = np.unique(self.bins // 2, return_inverse=True)
+        narrow, self._counts = self._counts, np.zeros(self._counts.shape, np.uint32)
+        for old, new in enumerate(places):
+            self._counts[new] += narrow[old]
+
+
+class ExplainedDecision(NamedTuple):
+    """A decision, and the behaviour of the host that led to it."""
+
+    decision: ReplayDecision
+    behaviour: list[Behaviour]
+
+
+@dataclass(slots=True)
+class DecisionSpan:
+    """Decisions of one kind that lie too close to draw apart."""
+
+    kind: Kind
+    begin: float
+    end: float
+
+
+@dataclass(slots=True)
+class HostSummary:
+    """One host's flows and the decisions about it. Its lane is its row in the timeline."""
+
+    address: bytes
+    local: bool
+    lane: int
+    flows: int = 0
+    flagged: int = 0
+    counts: Counter[Kind] = field(default_factory=Counter)
+    explained: list[ExplainedDecision] = field(default_factory=list)
+    marks: list[DecisionSpan] = field(default_factory=list)
+
+    @property
+    def rank(self) -> tuple[int, ...]:
+        """Higher for a host that matters more to the operator."""
+        severity = self.counts["block"], self.counts["rate_limit"], self.counts["alert"]
+        return (
+            self.local and any(severity),
+            any(severity),
+            self.local,
+            *severity,
+            self.flagged,
+            self.flows,
+        )
+
+    def mark(self, decision: ReplayDecision, slack: float) -> None:
+        """Adds the decision to the timeline, joined to one of its kind within `slack` seconds."""
+        begin, end = decision.at, decision.at + decision.seconds
+        near = [each for each in self.marks if each.begin <= begin <= each.end + slack]
+        for each in near:
+            if (each.kind, decision.kind) == ("rate_limit", "block"):  # which takes its place
+                each.end = min(each.end, begin)
+        if same := next((each for each in near if each.kind == decision.kind), None):
+            same.end = max(same.end, end)
+        else:
+            self.marks.append(DecisionSpan(decision.kind, begin, end))
+
+
+class ReplaySummary:
+    """What the page needs of a replay, gathered step by step.
+
+    When there are too many hosts, the least notable are forgotten. As a key, `True` stands for
+    local devices and `False` for outside hosts.
+    """
+
+    def __init__(self, replay: ReplayNode) -> None:
+        self.replay = replay
+        self.timeline = FlowHistogram(MAX_HOSTS + 2)  # each side has a lane for its forgotten hosts
+        self.by_address: dict[bytes, HostSummary] = {}
+        self.forgotten: set[tuple[bool, bool]] = set()  # (local, accused) of hosts that made room
+        self.counts: dict[bool, Counter[Kind]] = {True: Counter(), False: Counter()}
+        self.first, self.last = math.inf, -math.inf
+        self.drifts: list[ReplayDecision] = []
+        self.skips: list[Skipped] = []
+        self.skipped = 0
+        self._free = list(range(2, MAX_HOSTS + 2))
+
+    def skip(self, skipped: Skipped) -> None:
+        self.skipped += 1
+        if self.skipped <= MAX_LISTED or skipped.ends_file:
+            self.skips.append(skipped)
+
+    def add(self, step: ReplayStep) -> None:
+        if len(self._free) < MAX_BATCH_ROWS:
+            self._evict()
+        # A flow from 0.0.0.0 or :: is that of some local device which has no address yet.
+        lanes, rows = np.full(len(step.at), int(True)), ~_NO_HOST.contains(step.flows.src)
+        columns = np.arange(len(rows)), step.hosts, step.local, step.new, step.newly_flagged
+        for row, host, local, new, flagged in zip(
+            *(c[rows].tolist() for c in columns), strict=True
+        ):
+            if not (entry := self.by_address.get(host)):
+                entry = self.by_address[host] = HostSummary(host, local, self._free.pop())
+            entry.flows += new
+            entry.flagged += flagged
+            lanes[row] = entry.lane
+        self.timeline.add(lanes, step.at, step.new, step.newly_flagged)
+        self.first, self.last = min(self.first, step.at.min()), max(self.last, step.at.max())
+        for decision in step.decisions:
+            self._record(decision, step)
+
+    def hosts(self, local: bool) -> list[HostSummary]:
+        """The hosts of one side, the most notable first."""
+        side = [each for each in self.by_address.values() if each.local == local]
+        return sorted(side, key=lambda each: each.rank, reverse=True)
+
+    def lanes(self, local: bool) -> list[int]:
+        return [int(local), *(each.lane for each in self.hosts(local))]
+
+    def _record(self, decision: ReplayDecision, step: ReplayStep) -> None:
+        kind, suspect = decision.kind, decision.suspect
+        self.counts[suspect.local if suspect else True][kind] += 1
+        if not suspect:
+            self.drifts = [*self.drifts, decision][:MAX_LISTED]
+            return
+        entry = self.by_address[suspect.address]
+        entry.counts[kind] += 1
+        # However many rate limits came before it, the first block is explained.
+        if len(entry.explained) < MAX_EXPLAINED[entry.local] or entry.counts[kind] == 1:
+            entry.explained.append(
+                ExplainedDecision(decision, self.replay.explain_decision(decision, step))
+            )
+        entry.mark(decision, slack=self.timeline.width / 2)
+
+    def _evict(self) -> None:
+        for entry in sorted(self.by_address.values(), key=lambda each: each.rank)[: MAX_HOSTS // 4]:
+            self.forgotten.add((entry.local, bool(entry.counts)))
+            self.timeline.empty(entry.lane, into=int(entry.local))
+            self._free.append(self.by_address.pop(entry.address).lane)
