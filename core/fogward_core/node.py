@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fogward_core.arrays import Floats, Ints, Mask, Tensors
-from fogward_core.base.addresses import ADDRESS
+from fogward_core.base.addresses import packed_column
 from fogward_core.base.flows import FlowBatch
 from fogward_core.base.notices import Notice
 from fogward_core.base.teachers import Teacher
@@ -237,6 +237,5 @@ class Node:
         memory = self._memory
         dst, service = memory.dst[rows], (memory.protocol[rows], memory.dst_port[rows])
         # A flow that came before its device was known is remembered under its address.
-        keys = (self.site.keys_of(host)[0] for host in memory.host[rows].tolist())
-        hosts = np.frombuffer(b"".join(keys), ADDRESS)
+        hosts = packed_column(self.site.keys_of(host)[0] for host in memory.host[rows].tolist())
         return FlowKeys.of(hosts, hosts, dst, self.site.local.contains(dst), *service)

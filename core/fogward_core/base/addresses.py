@@ -72,8 +72,12 @@ def covers_all(outer: Iterable[str], inner: Iterable[str]) -> bool:
     )
 
 
+def packed_column(addresses: Iterable[bytes]) -> Array:
+    return np.frombuffer(b"".join(addresses), ADDRESS)
+
+
 def address_column(texts: Iterable[str]) -> Array:
-    return np.frombuffer(b"".join(map(pack_address, texts)), ADDRESS)
+    return packed_column(map(pack_address, texts))
 
 
 def words(addresses: Array) -> Array:
@@ -97,15 +101,13 @@ class Networks:
             masks.append(network.netmask.packed.rjust(16, b"\xff"))
         # A large fleet's members are looked up, where each range costs a pass over the column.
         singles = [base for base, mask in zip(bases, masks, strict=True) if mask == _ONE_HOST]
-        self._singles = np.array(
-            sorted(singles) if len(singles) > _MIN_SINGLES_TO_SEARCH else [], "S16"
-        )
-        if len(self._singles):
+        is_many = len(singles) > _MIN_SINGLES_TO_SEARCH
+        self._singles = np.array(sorted(singles) if is_many else [], "S16")
+        if is_many:
             wide = [mask != _ONE_HOST for mask in masks]
             bases, masks = list(compress(bases, wide)), list(compress(masks, wide))
-        self._bases, self._masks = (
-            words(np.frombuffer(b"".join(each), ADDRESS))[:, :, None] for each in (bases, masks)
-        )
+        self._bases = words(packed_column(bases))[:, :, None]
+        self._masks = words(packed_column(masks))[:, :, None]
 
     def __contains__(self, address: bytes) -> bool:
         return bool(self.contains(np.frombuffer(address, ADDRESS))[0])

@@ -115,21 +115,13 @@ class FlowBatch:
     def concat(cls, batches: Sequence[Self]) -> Self:
         if len(batches) == 1:
             return batches[0]
-        nat_tuples = None
+        columns = {
+            name: np.concatenate([np.empty(0, dtype), *(getattr(b, name) for b in batches)])
+            for name, dtype in COLUMNS.items()
+        }
         if any(b.nat_tuples is not None for b in batches):
-            nat_tuples = np.concatenate(
-                [
-                    np.zeros((len(b), 2), np.uint64) if b.nat_tuples is None else b.nat_tuples
-                    for b in batches
-                ]
-            )
-        return cls(
-            nat_tuples=nat_tuples,
-            **{
-                name: np.concatenate([np.empty(0, dtype), *(getattr(b, name) for b in batches)])
-                for name, dtype in COLUMNS.items()
-            },
-        )
+            columns["nat_tuples"] = np.concatenate([b._nat_tuples_or_zeros() for b in batches])
+        return cls(**columns)
 
     def __len__(self) -> int:
         return len(self.id)
@@ -138,6 +130,9 @@ class FlowBatch:
         nat_tuples = None if self.nat_tuples is None else self.nat_tuples[rows]
         columns = {name: getattr(self, name)[rows] for name in COLUMNS}
         return type(self)(**columns, nat_tuples=nat_tuples)
+
+    def _nat_tuples_or_zeros(self) -> Array:
+        return np.zeros((len(self), 2), np.uint64) if self.nat_tuples is None else self.nat_tuples
 
     def check(self) -> None:
         """Refuse values that no flow can have. Call it on whatever came from outside."""

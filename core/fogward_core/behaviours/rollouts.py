@@ -60,7 +60,8 @@ class RolloutTracker:
         if not candidates.any():
             return excused, []
         spreading = batch["host_peers"] > batch["usual_peers"] + _MORE_PEERS
-        self._note_scanners(batch, batch.local & flagged & spreading)
+        for scanner in set(batch.keys.device[batch.local & flagged & spreading].tolist()):
+            self._spread_at[scanner] = float(batch.traffic_time[-1])
         rows = np.flatnonzero(candidates & looks_like_polling(batch) & ~spreading)
         keys, joins = batch.keys[rows], (changed & batch.answered)[rows]
         columns = hash_combine(keys.peer, keys.port), keys.device, joins
@@ -79,10 +80,6 @@ class RolloutTracker:
                     notices.append(_notice(change, batch, row))
             excused[row] = change.excused
         return excused & flagged, notices
-
-    def _note_scanners(self, batch: FeatureBatch, spreading: Mask) -> None:
-        for device in set(batch.keys.device[spreading].tolist()):
-            self._spread_at[device] = float(batch.traffic_time[-1])
 
     def _change(self, key: int, time: float) -> _Change:
         change = self._changes.pop(key, None)

@@ -18,6 +18,14 @@ def bounded(features: Floats) -> Floats:
     return features.clip(-MAX_FEATURE, MAX_FEATURE)
 
 
+def is_positive_definite(matrix: Floats) -> bool:
+    try:
+        np.linalg.cholesky(matrix)
+    except np.linalg.LinAlgError:
+        return False
+    return True
+
+
 def require_within(given: Tensors, name: str, low: float, high: float = MAX_SUM) -> None:
     if not ((given[name] >= low) & (given[name] <= high)).all():
         raise InputError(f"{name} should lie between {low:g} and {high:g}")

@@ -14,15 +14,19 @@ from fogward_core.base.tensors import require_like
 from fogward_core.detectors.bounds import require_within
 from fogward_core.detectors.moving_averages import Moments, moving_averages
 
+FEATURE_DECAY, SIGNAL_DECAY = 0.01, 0.05
+UNCERTAINTY_WEIGHT = 0.3  # the paper's c
+TOLERANCE, ALARM_FROM = 0.01, 5.0  # its δ and τ
+
 _LOOKAHEAD = 512  # an alarm voids the sums beyond it, so a long batch is searched in pieces
 
 
 class DriftAlarm:
     """A Page-Hinkley test that raises an alarm when rewards fall or flows become unusual.
 
-    Its signal is the moving average of regret + `c` · uncertainty, where uncertainty is the length
-    of a flow's z-score vector. It sums how far the signal exceeds its mean by more than `delta`.
-    When that sum passes `tau`, it raises an alarm and starts again.
+    Its signal is the moving average of regret + c · uncertainty, where uncertainty is the length
+    of a flow's z-score vector. It sums how far the signal exceeds its mean by more than δ.
+    When that sum passes τ, it raises an alarm and starts again.
 
     Right verdicts raise no alarm. A run of missed attacks soon does:
 
@@ -33,22 +37,12 @@ class DriftAlarm:
     6
     """
 
-    def __init__(
-        self,
-        dimension: int,
-        *,
-        feature_decay: float = 0.01,
-        signal_decay: float = 0.05,
-        c: float = 0.3,
-        delta: float = 0.01,
-        tau: float = 5.0,
-    ) -> None:
-        self._signal_decay, self._c, self._delta, self._tau = signal_decay, c, delta, tau
-        self._moments = Moments.standard(dimension, feature_decay)
+    def __init__(self, dimension: int) -> None:
+        self._moments = Moments.standard(dimension, FEATURE_DECAY)
         # A flow is standardised before it moves the moments, but its reward comes afterwards.
         self._earlier_moments = self._moments
         # Uncertainty starts at its usual size: a climb from zero would look like drift.
-        self._signal = c * math.sqrt(dimension)
+        self._signal = UNCERTAINTY_WEIGHT * math.sqrt(dimension)
         self._page_hinkley = 0.0
         self._signal_sum = 0.0  # since the last alarm, as is the count
         self._signal_count = 0
@@ -68,9 +62,9 @@ class DriftAlarm:
         if not len(features):
             return np.empty(0, np.int64)
         uncertainty = self._earlier_moments.z_lengths(features)
-        observed = self._c * uncertainty - np.minimum(0.0, rewards)  # regret is equation 18
+        observed = UNCERTAINTY_WEIGHT * uncertainty - np.minimum(0.0, rewards)  # equation 18
         # Equation 19. Both averages decay alike, so their sum is the average of the sum.
-        signal = moving_averages(self._signal, observed, self._signal_decay)
+        signal = moving_averages(self._signal, observed, SIGNAL_DECAY)
         self._signal = float(signal[-1])
 
         alarms, row = [], 0
@@ -87,11 +81,11 @@ class DriftAlarm:
     def _follow_until_alarm(self, signal: Floats) -> int | None:
         sums = self._signal_sum + np.add.accumulate(signal)
         counts = np.arange(self._signal_count + 1.0, self._signal_count + len(signal) + 1)
-        walk = np.add.accumulate(signal - sums / counts - self._delta)
+        walk = np.add.accumulate(signal - sums / counts - TOLERANCE)
         # Equation 20 holds a walk at zero, which is the free walk less its deepest dip so far.
         page_hinkley = walk - np.minimum(-self._page_hinkley, np.minimum.accumulate(walk))
-        first = int((page_hinkley > self._tau).argmax())
-        if page_hinkley[first] > self._tau:  # equation 21
+        first = int((page_hinkley > ALARM_FROM).argmax())
+        if page_hinkley[first] > ALARM_FROM:  # equation 21
             self._page_hinkley, self._signal_sum, self._signal_count = 0.0, 0.0, 0
             return first
         self._page_hinkley, self._signal_sum = float(page_hinkley[-1]), float(sums[-1])

@@ -73,9 +73,8 @@ class ValidationSet:
     def grade(self, errors: Mapping[str, Floats], reference: Floats) -> dict[str, Trust]:
         """The trust in each origin, given the errors of a model with its update.
 
-        Each is held against the median, as some harm comes with any honest teaching.
-
-        The median counts only so far above the reference, in case most origins lie.
+        Each is held against the median, as some harm comes with any honest teaching. The median
+        counts only so far above the reference, in case most origins lie.
         """
         median = np.quantile([reference, *errors.values()], 0.5, axis=0, method="lower")
         usual = median.clip(reference, reference + self._tolerance)

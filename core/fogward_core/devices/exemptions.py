@@ -5,7 +5,12 @@ from itertools import compress
 import numpy as np
 
 from fogward_core.arrays import Array, Mask
-from fogward_core.base.addresses import ADDRESS, format_address, is_ipv4_address, parse_network
+from fogward_core.base.addresses import (
+    format_address,
+    is_ipv4_address,
+    packed_column,
+    parse_network,
+)
 from fogward_core.base.macs import are_device_keys, is_mac, mac_in
 from fogward_core.devices.hosts import HostIdentity
 from fogward_core.devices.site import Site, covers
@@ -69,7 +74,7 @@ class Exemptions:
         if self._as_of != site.revision:
             self._as_of = site.revision
             held = [address for address, binding in site.bindings if binding.exempts_device]
-            exempt = self._are_exempt(np.frombuffer(b"".join(held), ADDRESS))
+            exempt = self._are_exempt(packed_column(held))
             self._known = {
                 mac: address
                 for address in compress(held, exempt)

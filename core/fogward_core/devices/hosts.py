@@ -3,13 +3,11 @@
 from collections.abc import Hashable
 from dataclasses import dataclass
 
-import numpy as np
-
 from fogward_core.base.addresses import (
-    ADDRESS,
     format_address,
     is_ipv4_address,
     pack_address,
+    packed_column,
     parse_network,
 )
 from fogward_core.base.macs import device_key, is_mac
@@ -41,11 +39,11 @@ def identify(text: str, site: Site) -> HostIdentity:
         return HostIdentity(name_of_device(mac, site), device_key(mac), True, mac)
     network = parse_network(text)
     given = pack_address(str(network.network_address))
-    column = np.frombuffer(given, ADDRESS)
+    column = packed_column([given])
     local = site.local.contains(column)
     address: bytes = site.hosts(column, local)[0].tobytes()
     # Whether the /64 is the host shows in what becomes of another of its addresses.
-    sibling = np.frombuffer(given[:-1] + bytes([given[-1] | 1]), ADDRESS)
+    sibling = packed_column([given[:-1] + bytes([given[-1] | 1])])
     whole_64 = site.hosts(sibling, local)[0] != sibling[0]
     if network.num_addresses > 1 and not (whole_64 and network.prefixlen == 64):
         raise InputError(f"{text} is a network; name one host")

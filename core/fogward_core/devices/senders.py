@@ -6,7 +6,7 @@ import numpy as np
 from cachetools import FIFOCache
 
 from fogward_core.arrays import Array, Mask
-from fogward_core.base.addresses import ADDRESS, Networks, is_ipv4_address, is_link_local
+from fogward_core.base.addresses import Networks, is_ipv4_address, is_link_local, packed_column
 from fogward_core.base.flows import TCP, UNKNOWN, FlowBatch, Phase
 from fogward_core.base.macs import are_device_keys, device_key, format_mac, mac_number
 from fogward_core.devices.bindings import MAX_MACS
@@ -91,7 +91,7 @@ class SenderResolver:
                 if (asked := tuple(facts)) not in known:
                     known[asked] = self._key(*facts)
                 keys[row] = known[asked] or keys[row]
-        hosts = np.frombuffer(b"".join(keys), ADDRESS)
+        hosts = packed_column(keys)
         return hosts, local | are_device_keys(hosts)
 
     def _key(
@@ -102,11 +102,8 @@ class SenderResolver:
         if (neighbour := bindings.neighbours.get(mac)) is None:
             return None
         binding = neighbour.addresses.get(address)
-        if (
-            binding
-            and bindings.mac_of(address) is None
-            and (binding.working or not binding.separate)
-        ):
+        may_stand_alone = binding and (binding.working or not binding.separate)
+        if may_stand_alone and bindings.mac_of(address) is None:
             return address
         if inbound and not (local and on_link):
             # It may be a router that the gateway does not know as one, bringing in the internet.
@@ -143,7 +140,7 @@ class SenderResolver:
             mac_number(mac): Networks(networks) for mac, networks in site.networks_behind().items()
         }
         addresses = [address for address, _ in self._bindings]
-        local = site.local.contains(np.frombuffer(b"".join(addresses), ADDRESS))
+        local = site.local.contains(packed_column(addresses))
         self._keys = {
             address: device_key(mac)
             for address, is_local in zip(addresses, local.tolist(), strict=True)

@@ -40,9 +40,8 @@ class ContextTracker:
     """Counts what each host has lately done, in all and towards each peer, port and service."""
 
     def __init__(self) -> None:
-        self._conversations = DecayingCounters(
-            [LONG_WINDOW, SHORT_WINDOW] + [LONG_WINDOW] * 3, 128, 8
-        )
+        lifetimes = [LONG_WINDOW, SHORT_WINDOW] + [LONG_WINDOW] * 3
+        self._conversations = DecayingCounters(lifetimes, 128, 8)
         self._peers = DecayingCounters([LONG_WINDOW], 64, 4)
         self._ports = DecayingCounters([LONG_WINDOW], 32, 4)
         lifetimes = [SHORT_WINDOW] * 3 + [MEDIUM_WINDOW] + [LONG_WINDOW] * 13  # as in `amounts`
@@ -64,20 +63,6 @@ class ContextTracker:
         `grown` is how much PROGRESS each report adds to its flow.
         """
         to_group = _GROUPS.contains(flows.dst) | (dst_local & _ends_in_255(flows.dst))
-        columns = _of_flow(flows, answered, to_group)
-        columns |= {"to_local": dst_local, "to_group": to_group}
-        return columns | self._of_source(flows, hosts, dst_local, to_group, slots, times, grown)
-
-    def _of_source(
-        self,
-        flows: FlowBatch,
-        hosts: Array,
-        dst_local: Mask,
-        to_group: Mask,
-        slots: Ints,
-        times: Floats,
-        grown: Array,
-    ) -> dict[str, Array]:
         opened, got_answer, sent, received, lasted, _ = np.minimum(grown, _MAX_GROWTH)
         # An opening counts as a failure until its answer is reported. Nobody answers a group.
         failed = (opened - got_answer) * ~to_group
@@ -123,6 +108,9 @@ class ContextTracker:
         count = np.maximum(source["flows"], 1)
         beat, regularity = self._intervals.add(slots, conversation, flows.start, opened > 0)
         return {
+            **_of_flow(flows, answered, to_group),
+            "to_local": dst_local,
+            "to_group": to_group,
             "syn_ratio": source["half_open"] / count,
             # The mean of -log p(port) over the host's flows estimates the entropy.
             "port_entropy": np.maximum(np.log2(count) - source["port_familiarity"] / count, 0),
@@ -155,10 +143,8 @@ class ContextTracker:
 
 
 def _of_flow(flows: FlowBatch, answered: Mask, to_group: Mask) -> dict[str, Array]:
-    src_packets, src_bytes, dst_packets, dst_bytes = (
-        np.maximum(counter, 0.0)
-        for counter in (flows.src_packets, flows.src_bytes, flows.dst_packets, flows.dst_bytes)
-    )
+    counters = flows.src_packets, flows.src_bytes, flows.dst_packets, flows.dst_bytes
+    src_packets, src_bytes, dst_packets, dst_bytes = (np.maximum(each, 0.0) for each in counters)
     packets, size = src_packets + dst_packets, src_bytes + dst_bytes
     has_ports = (flows.protocol == TCP) | (flows.protocol == UDP)
     return {

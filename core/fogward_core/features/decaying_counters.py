@@ -102,9 +102,8 @@ class DecayingCounters:
         worth = self._worth(lookup.seconds)
         added = groups.group(np.array(amounts, float))
         added *= worth
-        added.T[groups.firsts] += (
-            groups.held(self._sums) * self._worth(lookup.earlier[groups.firsts])
-        ).T
+        carried = groups.held(self._sums) * self._worth(lookup.earlier[groups.firsts])
+        added.T[groups.firsts] += carried.T
         sums = groups.sums(added, ~lookup.same_key)
         sums /= worth
         groups.store(self._sums, sums)

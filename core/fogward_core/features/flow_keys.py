@@ -32,13 +32,8 @@ class FlowKeys:
         high = target[:, 0] & np.where(to_local | ipv4, _ALL, _IPV6_48)
         low = target[:, 1] & np.where(to_local, _ALL, ipv4 * _IPV4_24)
         address, macs = hash_pair(source[:, 0], source[:, 1]), mac_numbers(hosts)
-        service = service_keys(protocol, port)
-        return cls(
-            np.where(macs > 0, hash_combine(macs, macs >> 1), address),
-            address,
-            hash_pair(high, low),
-            service,
-        )
+        device = np.where(macs > 0, hash_combine(macs, macs >> 1), address)
+        return cls(device, address, hash_pair(high, low), service_keys(protocol, port))
 
     def __getitem__(self, rows: slice | Array) -> Self:
         return type(self)(self.device[rows], self.as_peer[rows], self.peer[rows], self.port[rows])

@@ -116,18 +116,12 @@ class FlowMemory:
         return rows
 
     def _evict(self) -> None:
-        local = np.flatnonzero((self._owner >= 0) & (self._owner < LOCAL_SLOTS))
-        outside = np.flatnonzero(self._owner >= LOCAL_SLOTS)
+        local, outside = self.local_rows_since(0), np.flatnonzero(self._owner >= LOCAL_SLOTS)
         # Each side is sure of half the room, however many addresses the other brings.
         room = CAPACITY * 3 // 4
         local_room = min(len(local), max(room // 2, room - len(outside)))
-        evicted = np.concatenate(
-            [
-                self._rows_to_evict(local, local_room),
-                self._rows_to_evict(outside, room - local_room),
-            ]
-        )
-        self._owner[evicted] = -1
+        for rows, their_room in ((local, local_room), (outside, room - local_room)):
+            self._owner[self._rows_to_evict(rows, their_room)] = -1
         kept = (self._owner.take(self._rows) >= 0) | (self._rows < 0)
         self._ids, self._rows = self._ids.compress(kept), self._rows.compress(kept)
         self._free = np.flatnonzero(self._owner < 0).astype(np.int16)

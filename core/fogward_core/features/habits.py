@@ -37,6 +37,7 @@ _TABLES = {
     "peers": _TableShape(slice(-2, -1), 256, 32_768),
     "ports": _TableShape(slice(-1, None), 64, 16_384),
 }
+_SAVED_COLUMNS = "device", "subject", "values"
 
 
 class _Period:
@@ -60,9 +61,8 @@ class _Period:
             subjects = {"volumes": np.zeros_like(device), "peers": peer, "ports": port}
             for name, (columns, *limits) in _TABLES.items():
                 values = np.column_stack([np.ones(len(device)), measures[:, columns]])
-                self._tables[name] = (
-                    self._tables[name].plus(device, subjects[name], values).trimmed(*limits)
-                )
+                grown = self._tables[name].plus(device, subjects[name], values)
+                self._tables[name] = grown.trimmed(*limits)
             self._unsorted, self._rows = [], 0
         return self._tables
 
@@ -79,8 +79,7 @@ class DeviceHabits:
         self.revision = 0  # rises with every change
         self._previous, self._current = _Period(), _Period()
         self._period: float | None = None
-        self._tables = _empty_tables()
-        self._set(self._tables)
+        self._set(_empty_tables())
 
     @property
     def devices(self) -> int:
@@ -162,7 +161,7 @@ class DeviceHabits:
         return {
             f"{name}.{column}": getattr(table, column).copy()
             for name, table in self._tables.items()
-            for column in ("device", "subject", "values")
+            for column in _SAVED_COLUMNS
         }
 
     def load(self, state: Tensors) -> None:
@@ -174,12 +173,11 @@ class DeviceHabits:
         require_like(state, template)
         if any((array < 0).any() for array in state.values()):
             raise InputError("a habit holds a negative count")
-        self._set(
-            {
-                name: empty.plus(*(state[f"{name}.{c}"] for c in ("device", "subject", "values")))
-                for name, empty in _empty_tables().items()
-            }
-        )
+        tables = {
+            name: empty.plus(*(state[f"{name}.{column}"] for column in _SAVED_COLUMNS))
+            for name, empty in _empty_tables().items()
+        }
+        self._set(tables)
 
     def _absorb(self, period: _Period, suspects: set[int], periods: float) -> None:
         barred, tables = np.array(sorted(suspects), np.uint64), {}
@@ -191,7 +189,7 @@ class DeviceHabits:
         self._set(tables)
 
     def _set(self, tables: dict[str, PeakTable]) -> None:
-        self._tables = tables
+        self._tables: dict[str, PeakTable] = tables
         self._called, self._callers = np.unique(tables["peers"].subject, return_counts=True)
         self.revision += 1
 

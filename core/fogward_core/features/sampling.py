@@ -20,9 +20,8 @@ def unsampled(flows: FlowBatch) -> FlowBatch:
     changed: dict[str, Array] = {}
     for packets, size in (COUNTERS[:2], COUNTERS[2:]):
         seen = getattr(flows, packets)
-        factor = np.where(
-            sampled & (seen > 1), (1 + (seen - 1.0) * flows.sampling) / seen.clip(1), 1
-        )
+        sent = 1 + (seen - 1.0) * flows.sampling
+        factor = np.where(sampled & (seen > 1), sent / seen.clip(1), 1)
         for name in (packets, size):
             counter = getattr(flows, name)
             scaled = np.minimum(np.rint(counter * factor), LIMITS[name][1]).astype(np.int64)

@@ -9,7 +9,7 @@ from fogward_core.base.flows import FlowBatch, Phase
 from fogward_core.base.text import escape_unprintable
 from fogward_core.errors import InputError
 from fogward_core.formats.netflow.decoder import ExportDecoder
-from fogward_core.formats.netflow.messages import bare_datagrams, exported_records, is_export
+from fogward_core.formats.netflow.messages import Skip, bare_datagrams, exported_records, is_export
 from fogward_core.formats.netflow.recorded import recorded_flows
 from fogward_core.formats.packets.capture import is_capture
 from fogward_core.formats.packets.traffic import captured_records
@@ -29,7 +29,7 @@ _EXPECTED = (
     "expected Zeek's conn.log, Suricata EVE, Argus binetflow, CSV or JSON in Fogward's columns, "
     "NetFlow or a packet capture; text must be UTF-8, and a table begins with its header"
 )
-Reader = Callable[[BinaryIO, Callable[[int, str], None]], Iterator[FlowBatch]]
+Reader = Callable[[BinaryIO, Skip], Iterator[FlowBatch]]
 
 
 class JunkLimit:
@@ -147,7 +147,7 @@ def _pieces(
 
 
 def _read_text(
-    blocks: Iterable[list[str]], skip: Callable[[int, str], None], junk: JunkLimit
+    blocks: Iterable[list[str]], skip: Skip, junk: JunkLimit
 ) -> Generator[FlowBatch, None, int]:
     """Returns the number that the next line would have had."""
     parser, next_line = LogParser(), 1
@@ -179,13 +179,10 @@ def _in_batches_of(size: int, batches: Iterable[FlowBatch]) -> Iterator[FlowBatc
 
 
 def reader_for(head: bytes, exports: ExportDecoder | None = None) -> Reader | None:
-    """The reader for a file that is not text, if there is one.
-
-    `head` is the first 64 bytes after decompression.
+    """The reader for a file that is not text, by its first 64 bytes after decompression.
 
     A reader takes the stream at its start, and a callback for the number (from 1) of each record
-    that it skips and the reason. It raises InputError if the file cannot be used at all. Files that
-    are read with the same `exports` share their NetFlow templates.
+    that it skips and the reason. It raises InputError if the file cannot be used at all.
     """
     decoder = exports or ExportDecoder()
     if is_capture(head):

@@ -30,7 +30,7 @@ from fogward_core.errors import InputError
 from fogward_core.formats.text.spellings import PROTOCOL_NUMBERS, parse_address, parse_mac
 from fogward_core.formats.text.times import checked_seconds
 
-MAX_MESSAGE_BYTES = 1 << 20  # bytes
+MAX_MESSAGE_BYTES = 1 << 20
 # More than fit a message of valid rows. Each takes up to 200 bytes once decoded.
 MAX_BRACKETS = MAX_MESSAGE_BYTES // 10
 
@@ -137,8 +137,8 @@ def _whole_number(largest: float) -> Callable[[object], int]:
     return read
 
 
-def _address(value: object) -> bytes:
-    return parse_address(value if isinstance(value, str) else "")
+def _as_text(parse: Callable[[str], object]) -> ValueReader:
+    return lambda value: parse(value if isinstance(value, str) else "")
 
 
 def _protocol(value: object) -> int | str:
@@ -156,15 +156,11 @@ def _phase(value: object) -> Phase:
     return _PHASES[value]
 
 
-def _mac(value: object) -> int:
-    return parse_mac(value if isinstance(value, str) else "")
-
-
 _READERS: dict[str, ValueReader] = {
     "start": _seconds,
     "duration": _seconds,
-    "src": _address,
-    "dst": _address,
+    "src": _as_text(parse_address),
+    "dst": _as_text(parse_address),
     "src_port": _whole_number(65535),
     "dst_port": _whole_number(65535),
     "protocol": _protocol,
@@ -175,7 +171,7 @@ _READERS: dict[str, ValueReader] = {
     "handshake": read_boolean,
     "refused": read_boolean,
     "tcp_flags": _whole_number(LIMITS["tcp_flags"][1]),
-    "src_mac": _mac,
+    "src_mac": _as_text(parse_mac),
     "sampling": _whole_number(LIMITS["sampling"][1]),
 }
 _WRITERS: dict[str, Callable[[Any], object]] = {

@@ -25,7 +25,6 @@ class UnpackedFile(io.BufferedReader):
     """A file's decompressed content.
 
     It ends quietly where an archive is damaged, so that a reader keeps what came before.
-
     Raises InputError for an archive of another kind, and for one archive inside another.
     """
 

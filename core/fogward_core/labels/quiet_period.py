@@ -29,11 +29,8 @@ def is_scan_or_flood(context: Array) -> Mask:
 
     flood = (column("src_packet_rate") >= FLOOD_PACKET_RATE) & (column("unanswered") > 0)
     failing = (column("error_rate") > 0.5) & (column("host_failed") >= 5)
-    hostile: Mask = (
-        flood
-        | failing
-        | np.any([column(name) >= limit for name, limit in _SCAN_OR_FLOOD_FROM.items()], axis=0)
-    )
+    excessive = np.any([column(name) >= limit for name, limit in _SCAN_OR_FLOOD_FROM.items()], 0)
+    hostile: Mask = flood | failing | excessive
     return hostile
 
 

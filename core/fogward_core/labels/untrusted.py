@@ -49,9 +49,8 @@ class UntrustedLabelQueue:
         hosts = address_column([claim.src, claim.dst])
         ports, protocol = np.array([claim.src_port, claim.dst_port]), np.full(2, claim.protocol)
         forth, back = five_tuple_hashes(hosts, hosts[::-1], ports, ports[::-1], protocol).tolist()
-        self._waiting[claim] = _Waiting(
-            (forth, forth if claim.one_way else back), now + MATCH_TIMEOUT
-        )
+        five_tuples = forth, forth if claim.one_way else back
+        self._waiting[claim] = _Waiting(five_tuples, now + MATCH_TIMEOUT)
         self._sources[claim.src] += 1
         if len(self._waiting) > MAX_WAITING:
             self._give_up_oldest()
@@ -65,10 +64,8 @@ class UntrustedLabelQueue:
             self._give_up_oldest()
         settled = {}
         for teacher in sorted({*joined, *self._given_up}, reverse=True):
-            rows = self._within_quota(teacher, joined[teacher]) + [-1] * self._given_up.pop(
-                teacher, 0
-            )
-            if rows:
+            given_up = [-1] * self._given_up.pop(teacher, 0)
+            if rows := self._within_quota(teacher, joined[teacher]) + given_up:
                 settled[teacher] = np.array(rows)
         return settled
 
@@ -103,10 +100,8 @@ class UntrustedLabelQueue:
         for row, is_local in zip(rows, are_local, strict=True):
             if not (row in paid or memory.teacher[row] >= teacher or memory.hampered[row]):
                 side, host = (teacher, is_local), (teacher, memory.host[row].tobytes())
-                if (
-                    self._used[side] >= MAX_HOURLY_PER_SIDE
-                    or self._used[host] >= MAX_HOURLY_PER_HOST
-                ):
+                side_is_spent = self._used[side] >= MAX_HOURLY_PER_SIDE
+                if side_is_spent or self._used[host] >= MAX_HOURLY_PER_HOST:
                     continue
                 self._used.update((side, host))
                 paid.add(row)

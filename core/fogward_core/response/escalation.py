@@ -98,10 +98,8 @@ class Escalation:
                     tighter = replace(offender.sanction, strength=limit)
                     table.put(key, replace(offender, sanction=tighter))
             elif suspicious and self._throttle.is_due(key, time):
-                why = describe_evidence(case, flows, row, "suspicious") + self._forgery(
-                    batch, row, mac
-                )
-                alerts.append(self._alert(batch, row, mac, why))
+                why = describe_evidence(case, flows, row, "suspicious")
+                alerts.append(self._alert(batch, row, mac, why + self._forgery(batch, row, mac)))
         return events, alerts
 
     def alert_on(self, batch: FeatureBatch, departed: Mask) -> list[Notice]:

@@ -52,55 +52,45 @@ _BASELINE |= dict.fromkeys(("repeats", "repeats_now"), 1)
 
 
 class _Aspect(NamedTuple):
-    columns: str
-    shown_from: tuple[str, float]
+    measure: str  # the column that is held against the host's habit
+    shown_from: float
     sentence: str
-    usual: str
+    columns: str  # all that it accounts for
 
 
 _ASPECTS = (
     _Aspect(
-        "connection_rate host_flows_a_while host_flows excess_flows",
-        ("host_flows", 0),
-        "Opened {flows} in about 10 minutes, {connection_rate:,.0f} in the last 20 s",
         "host_flows",
+        0,
+        "Opened {flows} in about 10 minutes, {connection_rate:,.0f} in the last 20 s",
+        "connection_rate host_flows_a_while host_flows excess_flows",
     ),
     _Aspect(
-        "syn_ratio error_rate unanswered host_failed host_failed_now repeats_failed",
-        ("host_failed", 2),
-        "Got no answer or a refusal {failures}",
         "host_failed",
+        2,
+        "Got no answer or a refusal {failures}",
+        "syn_ratio error_rate unanswered host_failed host_failed_now repeats_failed",
     ),
     _Aspect(
-        "host_peers host_peers_now host_neighbours host_flows_to_neighbours",
-        ("host_peers", 2),
-        "Contacted {hosts}, {host_neighbours:,.0f} of them local",
         "host_peers",
+        2,
+        "Contacted {hosts}, {host_neighbours:,.0f} of them local",
+        "host_peers host_peers_now host_neighbours host_flows_to_neighbours",
     ),
-    _Aspect("host_ports port_entropy", ("host_ports", 5), "Tried {ports}", "host_ports"),
+    _Aspect("host_ports", 5, "Tried {ports}", "host_ports port_entropy"),
     _Aspect(
-        "repeats repeats_now peer_flows excess_to_peer regularity new_peer",
-        ("peer_flows", 2),
-        "Called {peer} {often}{rhythm}",
         "peer_flows",
+        2,
+        "Called {peer} {often}{rhythm}",
+        "repeats repeats_now peer_flows excess_to_peer regularity new_peer",
     ),
+    _Aspect("port_flows", 2, "Used {port} {port_often}", "port_flows excess_to_port new_port"),
+    _Aspect("host_open", 2, "Kept {connections} open on average", "host_open repeats_open"),
     _Aspect(
-        "port_flows excess_to_port new_port",
-        ("port_flows", 2),
-        "Used {port} {port_often}",
-        "port_flows",
-    ),
-    _Aspect(
-        "host_open repeats_open",
-        ("host_open", 2),
-        "Kept {connections} open on average",
-        "host_open",
-    ),
-    _Aspect(
-        "host_sent repeats_sent excess_sent src_bytes src_packet_rate packets bytes",
-        ("host_sent", 1),
-        "Sent {sent}{pace}",
         "host_sent",
+        1,
+        "Sent {sent}{pace}",
+        "host_sent repeats_sent excess_sent src_bytes src_packet_rate packets bytes",
     ),
 )
 
@@ -131,7 +121,7 @@ def explain_flow(
         "sent": _size(seen["host_sent"]),
         "pace": f", at {seen['src_packet_rate']:,.0f} packets a second in one flow" if fast else "",
     }
-    aspects = [each for each in _ASPECTS if seen[each.shown_from[0]] >= each.shown_from[1]]
+    aspects = [each for each in _ASPECTS if seen[each.measure] >= each.shown_from]
     shares: list[float | None] = [None] * len(aspects)
     influences = []
     if isinstance(detector, ReportsInfluences):
@@ -168,10 +158,10 @@ def _shares(aspects: list[_Aspect], features: Floats, detector: ReportsBelief) -
 def _usually(aspect: _Aspect, usual: Mapping[str, Floats]) -> str:
     if not usual["acquaintance"][0]:
         return ""
-    most = float(usual[aspect.usual][0])
-    if aspect.usual in ("peer_flows", "port_flows") and not most:
+    most = float(usual[aspect.measure][0])
+    if aspect.measure in ("peer_flows", "port_flows") and not most:
         return "; usually never"
-    return f"; usually at most {_size(most) if aspect.usual == 'host_sent' else f'{most:,.0f}'}"
+    return f"; usually at most {_size(most) if aspect.measure == 'host_sent' else f'{most:,.0f}'}"
 
 
 def _counted(count: float, noun: str) -> str:

@@ -4,9 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from itertools import compress
 
-import numpy as np
-
-from fogward_core.base.addresses import ADDRESS, format_address
+from fogward_core.base.addresses import format_address, packed_column
 from fogward_core.base.macs import is_mac
 from fogward_core.base.verdicts import Action
 from fogward_core.behaviours.evidence import EvidenceTable, HostEvidence
@@ -140,7 +138,7 @@ class Responder:
         site, events = self._site, []
         standing = [(key, each, each.sanction) for key, each in self.table if each.sanction]
         addresses = [key for key, *_ in standing if isinstance(key, bytes)]
-        exempt = self.exemptions.cover(np.frombuffer(b"".join(addresses), ADDRESS))
+        exempt = self.exemptions.cover(packed_column(addresses))
         newly_exempt = set(compress(addresses, exempt))
         for key, offender, sanction in standing:
             if isinstance(key, str):

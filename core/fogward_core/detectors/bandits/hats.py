@@ -35,7 +35,6 @@ class Hats:
     the old evidence. It learns only about the action that it took.
 
     `ridge` is the paper's λ, `noise_variance` its σ² and `forgetting` the rate in equation 11.
-
     Each label without an alarm closes the share `beta_decay` of the gap from β down to its floor.
 
     It learns to stop the second kind of flow, and to allow the first:
@@ -68,7 +67,7 @@ class Hats:
         self._beta = BETA_START
         self._posteriors = Posteriors(dimension, ridge=ridge, intercept=intercept)
         self._drift = DriftAlarm(dimension)
-        self._random = seeded_generator(seed)
+        self._random = np.random.Generator(np.random.PCG64(seed))
 
     @property
     def drift_alarms(self) -> int:
@@ -127,10 +126,6 @@ class Hats:
         self._beta, self._random = float(state["beta"][0]), random
 
 
-def seeded_generator(seed: int) -> np.random.Generator:
-    return np.random.Generator(np.random.PCG64(seed))
-
-
 def save_generator(generator: np.random.Generator) -> Array:
     """A generator's state as an array, so that it is saved with the model.
 
@@ -145,13 +140,6 @@ def restore_generator(words: Array) -> np.random.Generator:
     if increment_low % 2 == 0:  # such a generator can stick at one value
         raise InputError("the random state is damaged: its increment is even")
     bits = np.random.PCG64(0)
-    bits.state = {
-        "bit_generator": "PCG64",
-        "state": {
-            "state": state_high * _WORD + state_low,
-            "inc": increment_high * _WORD + increment_low,
-        },
-        "has_uint32": 0,
-        "uinteger": 0,
-    }
+    state, increment = state_high * _WORD + state_low, increment_high * _WORD + increment_low
+    bits.state = {**bits.state, "state": {"state": state, "inc": increment}}
     return np.random.Generator(bits)

@@ -4,7 +4,7 @@ import numpy as np
 
 from fogward_core.arrays import Array, Floats, Tensors
 from fogward_core.base.verdicts import Action, Verdicts
-from fogward_core.detectors.bounds import MAX_SUM, bounded, require_within
+from fogward_core.detectors.bounds import MAX_SUM, bounded, is_positive_definite, require_within
 from fogward_core.detectors.rewards import logistic
 from fogward_core.errors import InputError
 
@@ -95,11 +95,7 @@ class Posteriors:
 
     def _covers_prior(self, a: Array) -> bool:
         """Whether A is about λI or more, as an honest one is. A smaller one has a huge inverse."""
-        try:
-            np.linalg.cholesky(a * self._padding_for(_FLOAT64_MARGIN / 2) - self._prior / 2)
-        except np.linalg.LinAlgError:
-            return False
-        return True
+        return is_positive_definite(a * self._padding_for(_FLOAT64_MARGIN / 2) - self._prior / 2)
 
     def _padding_for(self, margin: float) -> Floats:
         return np.ones(self._a.shape) + self._size * margin * np.eye(self._size)

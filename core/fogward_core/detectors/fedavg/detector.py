@@ -118,7 +118,6 @@ class FedAvgDetector:
         return not self.privacy or np.array_equal(parameters, self._offer.parameters)
 
     def released(self, summary: Tensors) -> None:
-        """Hears what peers now hold from this node."""
         contribution, _ = self._origins[SELF] = unpack(summary, self.starter)
         self.has_news &= not np.array_equal(contribution.parameters, self._offer.parameters)
         self._rounds_left, self._due = max(self._rounds_left - 1, 0), True
@@ -175,7 +174,6 @@ class FedAvgDetector:
         return lambda: partial(self._finish, due.run(), generation)
 
     def as_prior(self) -> Tensors:
-        """From which a new one judges as this one does, and has no label of its own."""
         validation = as_prior_part(self._validation, self._buffer.rows())
         return {self.name: self._models.own.copy(), **validation}
 

@@ -34,9 +34,7 @@ class LocalTraining:
 
     model: FedAvgModel
     labelled: LabelledRows
-    rehearsed: (
-        LabelledRows  # the prior's flows, without which a model forgets what it never meets here
-    )
+    rehearsed: LabelledRows  # the prior's flows, or a model forgets what it never meets here
     samples: int
     seed: int
     privacy: PrivacyMechanism | None

@@ -29,10 +29,10 @@ class FedAvgModel(Protocol):
     def clipped_gradient(
         self, parameters: Array, features: Array, attack: Mask, max_norm: float
     ) -> Array:
-        """The sum of the rows' gradients, each scaled down to an L1 norm of at most `most`."""
+        """The sum of the rows' gradients, each scaled down to an L1 norm of at most `max_norm`."""
 
 
 def draw_rows(rows: LabelledRows, shape: tuple[int, ...], random: np.random.Generator) -> Array:
-    """Row numbers, drawn by weight. It draws only doubles, so the generator can be saved."""
+    """Row numbers, drawn by weight."""
     reached = rows.weight.cumsum()
     return np.asarray(reached.searchsorted(random.random(shape) * reached[-1]))

@@ -69,7 +69,8 @@ class Svm:
         drawn, batches = np.unique(draw_rows(rows, (STEPS, BATCH), random), return_inverse=True)
         signed = self._signed(rows.features[drawn], rows.attack[drawn])
         for step, batch in enumerate(batches):
-            gradient = _hinge_gradient(weights, signed[batch]) / BATCH
+            chosen = signed[batch]
+            gradient = -chosen[chosen @ weights < 1].sum(axis=0) / BATCH  # of the hinge loss
             velocity = MOMENTUM * velocity + gradient + L1 * np.sign(weights) + L2 * weights
             weights -= LEARNING_RATE * (1 - step / STEPS) * velocity
         return weights
@@ -83,7 +84,3 @@ class Svm:
 
     def _signed(self, features: Array, attack: Mask) -> Array:
         return self.mapped(features) * np.where(attack, 1, -1).astype(np.float32)[:, None]
-
-
-def _hinge_gradient(weights: Array, signed: Array) -> Array:
-    return np.asarray(-signed[signed @ weights < 1].sum(axis=0))

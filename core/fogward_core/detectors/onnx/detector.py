@@ -38,9 +38,8 @@ class OnnxDetector:
     def decide(self, features: Floats) -> Verdicts:
         benign, attack = self._probabilities(features).T
         # Log-odds still rank the flows whose probability has rounded to 1.
-        return graded_verdicts(
-            attack, LIMIT_FROM, BLOCK_FROM, score=np.log(attack) - np.log(benign)
-        )
+        score = np.log(attack) - np.log(benign)
+        return graded_verdicts(attack, LIMIT_FROM, BLOCK_FROM, score)
 
     def belief(self, features: Floats) -> Floats:
         return self._probabilities(features)[:, 1]

@@ -10,6 +10,7 @@ import numpy as np
 
 from fogward_core.arrays import Array, Floats, Mask, Tensors
 from fogward_core.base.teachers import Teacher
+from fogward_core.detectors.bounds import is_positive_definite
 from fogward_core.detectors.feature_map import MAX_INPUT
 from fogward_core.errors import InputError
 
@@ -32,10 +33,13 @@ def class_sums(mapped: Floats, attack: Mask, weights: Floats) -> Floats:
     return np.stack([(rows.T @ rows)[_upper(mapped.shape[1])] for rows in classes])
 
 
+def cap_factors(sums: Array, max_weight: Floats) -> Floats:
+    """For each class, the factor of at most 1 that holds it to its greatest total weight."""
+    return max_weight / np.maximum(sums[:, 0], max_weight)
+
+
 def capped(sums: Array, max_weight: Floats) -> Floats:
-    """Each class scaled down, if need be, to its greatest total weight."""
-    scaled: Floats = sums * (max_weight / np.maximum(sums[:, 0], max_weight))[:, None]
-    return scaled
+    return sums * cap_factors(sums, max_weight)[:, None]
 
 
 def posterior_mean(sums: Floats, width: int, ridge: float) -> Floats:
@@ -65,11 +69,7 @@ def contains(whole: Floats, part: Array, width: int) -> Mask:
 
 def _is_semi_definite(triangle: Floats, rounded_like: Floats, width: int) -> bool:
     slack = _ROUNDING * width * (np.abs(_matrix(rounded_like, width).diagonal()) + 1)
-    try:
-        np.linalg.cholesky(_matrix(triangle, width) + np.diag(slack))
-    except np.linalg.LinAlgError:
-        return False
-    return True
+    return is_positive_definite(_matrix(triangle, width) + np.diag(slack))
 
 
 def _matrix(triangle: Floats, width: int) -> Floats:
@@ -94,7 +94,7 @@ class OwnSums:
         """Returns receipts, from which `remove` knows what each label has shrunk to."""
         receipts: Floats = np.log(weights) - self._shrinkage[attack.astype(int)]
         self.add_sums(class_sums(mapped, attack, weights), teacher)
-        self.shrink(self._max_weight / np.maximum(self.sums[:, 0], self._max_weight))
+        self.shrink(cap_factors(self.sums, self._max_weight))
         return receipts
 
     def remove(self, mapped: Floats, attack: Mask, teacher: Teacher, receipts: Floats) -> None:

@@ -24,6 +24,7 @@ from fogward_core.detectors.feature_map import FeatureMap
 from fogward_core.detectors.labelled_rows import LabelBuffer
 from fogward_core.detectors.pooled.class_sums import (
     OwnSums,
+    cap_factors,
     capped,
     contains,
     no_sums,
@@ -210,19 +211,16 @@ class Pooled:
         """The belief is a weighted mean of all labels. A share is of those weights."""
         width, both = self._width, self._totals()
         kernel = solve(self._combined(both), width, RIDGE, self._map(features[None])[0])
-        shrunk = [
-            (most / np.maximum(total[:, 0], most))[:, None]
-            for total, most in zip(both, (MAX_TOTAL_WEIGHT, MAX_TOTAL_CORRECTIONS), strict=True)
-        ]
+        caps = zip(both, (MAX_TOTAL_WEIGHT, MAX_TOTAL_CORRECTIONS), strict=True)
+        shrunk = [cap_factors(total, cap)[:, None] for total, cap in caps]
         moments = {("prior", "prior"): self._prior[:, :width]}
         for teacher in Teacher:
             corrects = teacher is Teacher.OPERATOR
             labels = self._corrections if corrects else self._own
             moments[teacher.name.lower(), "teacher"] = labels.by_teacher[teacher] * shrunk[corrects]
         for origin, part in self._counted.items():
-            moments[origin, "peer"] = (
-                part.counted(origin)[:, :width] * shrunk[is_corrections(origin)]
-            )
+            moment = part.counted(origin)[:, :width]
+            moments[origin, "peer"] = moment * shrunk[is_corrections(origin)]
         masses = {source: (moment @ kernel).clip(0) for source, moment in moments.items()}
         whole = sum(mass.sum() for mass in masses.values()) or 1
         found = [
@@ -233,7 +231,6 @@ class Pooled:
         return sorted((each for each in found if each.share), key=lambda each: -each.share)
 
     def as_prior(self) -> Tensors:
-        """From which a new one judges as this one does, and has no label of its own."""
         validation = as_prior_part(self._validation, self._buffer.rows())
         sums = self._combined(self._totals()).astype(np.float32)
         return {**self._map.save(), "sums": sums, **validation}

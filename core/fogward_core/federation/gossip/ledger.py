@@ -70,7 +70,6 @@ class Ledger:
         """Counts new labels towards the next summary.
 
         They wait for others, because two summaries that differ by one label reveal its features.
-
         `missed` says that they showed an attack which the model let pass.
         """
         if count:

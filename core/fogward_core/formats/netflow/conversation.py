@@ -4,16 +4,12 @@ from collections.abc import Sequence
 from hashlib import blake2b
 from typing import NamedTuple
 
-import numpy as np
-
-from fogward_core.base.addresses import ADDRESS
+from fogward_core.base.addresses import packed_column
 from fogward_core.base.flows import ACK, FIN, ICMP, ICMPV6, RST, SYN, TCP, UNKNOWN, FlowBatch, Phase
 from fogward_core.formats.netflow.records import End, OneWayRecord
 from fogward_core.formats.netflow.sides import Side, in_order, outcome
 
-ConversationKey = tuple[
-    str, int, End, End
-]  # the exporter, the protocol, and the two ends in sorted order
+ConversationKey = tuple[str, int, End, End]  # the exporter, the protocol, and the ends in order
 
 IDLE_TIMEOUT = 60.0
 TCP_IDLE_TIMEOUT = 3600.0  # for a connection that is established and not closed
@@ -49,7 +45,7 @@ def batch_of(reports: Sequence[FlowReport]) -> FlowBatch:
     if not reports:
         return FlowBatch.concat([])
     columns = dict(zip(FlowReport._fields, zip(*reports, strict=True), strict=True))
-    addresses = {name: np.frombuffer(b"".join(columns[name]), ADDRESS) for name in ("src", "dst")}
+    addresses = {name: packed_column(columns[name]) for name in ("src", "dst")}
     return FlowBatch.of(**columns | addresses)
 
 

@@ -100,6 +100,7 @@ class _Message(NamedTuple):
     flows: list[dict[str, Any]]
     options: list[dict[str, Any]]
     lost: int
+    stream: _Stream
 
 
 class _Exporter:
@@ -137,17 +138,18 @@ class _Exporter:
             return None
         if header is None:
             return None
-        stream = self._stream(header)
+        key = header["exporter"], header["domain"]
+        if (stream := self._streams.get(key)) is None:
+            stream = self._streams[key] = _Stream()
         numbering = header["domain"], header["version"], header["sequence"]
         lost = stream.sequence.observe(port, *numbering, len(flows), len(options))
         if counts["deferred"] or counts["truncated"]:
             stream.sequence = SequenceWatch()  # or unread records would pass for lost ones
-        return _Message(header, flows, options, lost)
+        return _Message(header, flows, options, lost, stream)
 
     def _read(self, message: _Message, datagram: bytes) -> Export:
-        header = message.header
+        header, stream = message.header, message.stream
         export = Export(float(header["unix_secs"]), lost=message.lost)
-        stream = self._stream(header)
         if header["version"] == 5:
             # netflume drops the nanoseconds, and the interval of an exporter that names no mode.
             export.time += min(int.from_bytes(datagram[12:16]) / 1e9, 1)
@@ -165,9 +167,3 @@ class _Exporter:
             except InputError as error:
                 export.problems.append(str(error))
         return export
-
-    def _stream(self, header: dict[str, Any]) -> _Stream:
-        key = header["exporter"], header["domain"]
-        if (stream := self._streams.get(key)) is None:
-            stream = self._streams[key] = _Stream()
-        return stream

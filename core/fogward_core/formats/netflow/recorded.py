@@ -15,21 +15,19 @@ from fogward_core.formats.netflow.conversation import (
 from fogward_core.formats.netflow.pairing import MAX_CONVERSATIONS, ConversationTable
 from fogward_core.formats.netflow.records import OneWayRecord
 
-ObservedRecord = tuple[
-    str, OneWayRecord, float
-]  # the exporter, its record, and when that was observed
+ObservedRecord = tuple[str, OneWayRecord, float]  # the exporter, its record, and when it was seen
 
 UPDATE_SECONDS = 10.0
 UPDATE_PACKETS = 1000
 _BATCH_SIZE = 1024
 
 
-def recorded_flows(sightings: Iterable[ObservedRecord]) -> Iterator[FlowBatch]:
+def recorded_flows(records: Iterable[ObservedRecord]) -> Iterator[FlowBatch]:
     """Flows in order of time, each with one END, and UPDATEs before it if it is long or busy."""
     ahead = _Lookahead()
     ready: list[FlowReport] = []
-    for sighting in sightings:
-        ready += ahead.add(*sighting)
+    for observed in records:
+        ready += ahead.add(*observed)
         if len(ready) >= _BATCH_SIZE:
             yield batch_of(ready)
             ready = []

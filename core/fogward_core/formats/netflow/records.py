@@ -1,4 +1,4 @@
-"""What went one way between two hosts: an exported record, or a single packet."""
+"""The one-way record, and how an ICMP reply is matched to its request."""
 
 from typing import NamedTuple
 

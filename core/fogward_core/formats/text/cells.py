@@ -66,12 +66,10 @@ class TextCells:
     It notes the first thing found wrong with each row, and leaves such rows out at the end.
     """
 
-    def __init__(
-        self, rows: Mapping[int, Any], pick: ColumnPicker, unset_marks: Collection[str]
-    ) -> None:
+    def __init__(self, rows: Mapping[int, Any], pick: ColumnPicker, unset_mark: str = "-") -> None:
         self._lines, self._rows = list(rows), list(rows.values())
         self._pick = pick
-        self._unset_marks = unset_marks
+        self._unset_marks = UNSET_MARKS | {unset_mark}
         self._faults: dict[int, str] = {}
 
     def keep(self, wanted: Sequence[bool]) -> None:

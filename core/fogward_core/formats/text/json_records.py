@@ -5,13 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from fogward_core.errors import InputError
-from fogward_core.formats.text.cells import (
-    UNSET_MARKS,
-    LogLayout,
-    ParsedLines,
-    TextCells,
-    plain_name,
-)
+from fogward_core.formats.text.cells import LogLayout, ParsedLines, TextCells, plain_name
 
 JsonObject = dict[str, Any]
 
@@ -60,7 +54,7 @@ class JsonRecords:
                 return _cells(nested[outer], inner)
             return None
 
-        cells = TextCells(rows, pick, UNSET_MARKS)
+        cells = TextCells(rows, pick)
         return cells.parsed(self._layout.read(cells))
 
 

@@ -57,9 +57,8 @@ def is_json_document(head: bytes) -> bool:
 class ObjectSplitter:
     """Cuts JSON that is not one object a line, such as an array or jq's output, into objects.
 
-    It works as LineSplitter does, and under the same limit.
-
-    What is no object comes out as one line, which ends where another object seems to begin.
+    It works as LineSplitter does, and under the same limit. What is no object comes out as one
+    line, which ends where another object seems to begin.
     """
 
     def __init__(self) -> None:

@@ -84,9 +84,8 @@ def _read(cells: TextCells) -> Columns:
 
 def _ip_bytes(columns: Columns) -> Columns:
     """Suricata counts whole frames: Ethernet's, unless a side's are too small for that."""
-    headers = np.where(is_ipv4(columns["src"]), 20, 40) + np.where(
-        columns["protocol"] == TCP, 20, 8
-    )
+    headers = np.where(is_ipv4(columns["src"]), 20, 40)
+    headers += np.where(columns["protocol"] == TCP, 20, 8)
     sides = {f"{side}_bytes": np.maximum(columns[f"{side}_packets"], 0) for side in ("src", "dst")}
     framed = np.logical_and.reduce(
         [columns[name] >= packets * (headers + _ETHERNET_HEADER) for name, packets in sides.items()]

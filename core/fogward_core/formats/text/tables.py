@@ -5,13 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from fogward_core.errors import InputError
-from fogward_core.formats.text.cells import (
-    UNSET_MARKS,
-    LogLayout,
-    ParsedLines,
-    TextCells,
-    plain_name,
-)
+from fogward_core.formats.text.cells import LogLayout, ParsedLines, TextCells, plain_name
 
 SEPARATORS = "\t,;|"
 _MAX_REMARK_LENGTH = 1000
@@ -33,10 +27,9 @@ class TextTable:
         """Raises InputError if rows under this header cannot be flows."""
         self._layout = layout
         self._separator = separator
-        self._unset_marks = UNSET_MARKS | {unset_mark}
-        self._width = max(
-            (place + 1 for place, name in enumerate(header) if name.strip()), default=1
-        )
+        self._unset_mark = unset_mark
+        titled = (place for place, name in enumerate(header) if name.strip())
+        self._width = max(titled, default=0) + 1
         last, _, labels = header[self._width - 1].strip().partition(_LABEL_JOINT)
         self._labels_in_last_cell = bool(labels)
         names = [plain_name(name) for name in (*header[: self._width - 1], last)]
@@ -64,7 +57,7 @@ class TextTable:
         return len(filled) < 4 and len(line) <= _MAX_REMARK_LENGTH
 
     def convert(self, rows: dict[int, list[str]]) -> ParsedLines:
-        cells = TextCells(rows, self._pick, self._unset_marks)
+        cells = TextCells(rows, self._pick, self._unset_mark)
         return cells.parsed(self._layout.read(cells))
 
     def _pick(self, rows: list[list[str]], field: str) -> Sequence[str] | None:

@@ -4,8 +4,6 @@ In a `history`, capitals are the originator's packets and small letters the resp
 H a SYN-ACK, A a bare ACK, D data, F a FIN, R a reset and C a packet with a bad checksum.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from fogward_core.arrays import Array
@@ -35,27 +33,21 @@ _NO_IP_PROTO = "65535"  # Zeek's own mark for a protocol that it does not know
 _ONLY_IN_CONN_LOGS = ("conn_state", "history", "orig_pkts", "orig_ip_bytes")
 
 
-class _Handshake(NamedTuple):
-    handshake: int
-    refused: int
-    tcp_flags: int
-
-
 def _handshake_of(
     protocol: int, state: str, history: str, src_sent: int, dst_sent: int
-) -> _Handshake:
-    """What `conn_state` and `history` prove about how a connection opened.
+) -> tuple[int, int, int]:
+    """`handshake`, `refused` and `tcp_flags`, as far as `conn_state` and `history` prove them.
 
     Unset texts are empty. `src_sent` and `dst_sent` are 1 for any packets, 0 or UNKNOWN.
     """
     if protocol != TCP:
         answered = _answered(state, history, src_sent, dst_sent)
         # A port-unreachable is logged as a flow of its own, so silence may hide a refusal.
-        return _Handshake(answered, 0 if answered == 1 else UNKNOWN, UNKNOWN)
+        return answered, 0 if answered == 1 else UNKNOWN, UNKNOWN
     handshake = _tcp_handshake(history) if history else _HANDSHAKE_BY_STATE.get(state, UNKNOWN)
     reset = state == "REJ" or ("r" in history and "h" not in history)
     refused = UNKNOWN if handshake == UNKNOWN else int(reset and not handshake)
-    return _Handshake(handshake, refused, _tcp_flags(history))
+    return handshake, refused, _tcp_flags(history)
 
 
 def _tcp_handshake(history: str) -> int:
