@@ -12,9 +12,8 @@ from fogward_agent.learning.deployer import Deployer
 from fogward_agent.notify.events import EventJson
 from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_agent.sources.source import Source
-from fogward_core.base.addresses import PRIVATE_RANGES, parse_network
+from fogward_core.base.addresses import PRIVATE_RANGES, covers, parse_network
 from fogward_core.devices.hosts import identify
-from fogward_core.devices.site import covers
 from fogward_core.errors import InputError
 from fogward_core.node import Node
 from fogward_proto.pki.keyring import Keyring

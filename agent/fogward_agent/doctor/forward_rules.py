@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from fogward_agent.firewall.nft import NFT_TIMEOUT_SECONDS
 from fogward_agent.netlink.links import Network
-from fogward_core.devices.site import covers
+from fogward_core.base.addresses import covers
 from fogward_core.errors import InputError
 
 _NFT_FAMILIES = {"ip": (4,), "ip6": (6,), "inet": (4, 6)}

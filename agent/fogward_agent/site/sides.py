@@ -6,8 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from fogward_agent.netlink.links import InterfaceAddress, Network, NextHop, merge_networks
-from fogward_core.base.addresses import PRIVATE_RANGES
-from fogward_core.devices.site import covers
+from fogward_core.base.addresses import PRIVATE_RANGES, covers
 
 LINK_LOCAL = ("169.254.0.0/16", "fe80::/10")
 

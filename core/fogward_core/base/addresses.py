@@ -63,13 +63,15 @@ def is_link_local(address: bytes) -> bool:
     return address.startswith(_LINK_LOCAL)
 
 
+def covers(cidr: str, network: IPv4Network | IPv6Network) -> bool:
+    outer = parse_network(cidr)
+    return network.network_address in outer and network.prefixlen >= outer.prefixlen
+
+
 def covers_all(outer: Iterable[str], inner: Iterable[str]) -> bool:
     """Whether each of the `inner` networks lies within one of the `outer`."""
-    wide = list(map(parse_network, outer))
-    return all(
-        any(network[0] in each and network[-1] in each for each in wide)
-        for network in map(parse_network, inner)
-    )
+    wide = list(outer)
+    return all(any(covers(cidr, each) for cidr in wide) for each in map(parse_network, inner))
 
 
 def packed_column(addresses: Iterable[bytes]) -> Array:

@@ -6,6 +6,7 @@ import numpy as np
 
 from fogward_core.arrays import Array, Mask
 from fogward_core.base.addresses import (
+    covers,
     format_address,
     is_ipv4_address,
     packed_column,
@@ -13,7 +14,7 @@ from fogward_core.base.addresses import (
 )
 from fogward_core.base.macs import are_device_keys, is_mac, mac_in
 from fogward_core.devices.hosts import HostIdentity
-from fogward_core.devices.site import Site, covers
+from fogward_core.devices.site import Site
 
 
 class Exemptions:

@@ -12,6 +12,7 @@ from fogward_core.base.addresses import (
     GROUP_RANGES,
     PRIVATE_RANGES,
     Networks,
+    covers,
     is_ipv4,
     is_ipv4_address,
     pack_address,
@@ -195,11 +196,6 @@ class Site:
         halves = words(addresses).copy()
         halves[roaming, 1] = 0
         return np.frombuffer(halves, ADDRESS)
-
-
-def covers(cidr: str, network: IPv4Network | IPv6Network) -> bool:
-    outer = parse_network(cidr)
-    return network.network_address in outer and network.prefixlen >= outer.prefixlen
 
 
 def _is_default(route: Route) -> bool:

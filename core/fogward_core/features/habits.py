@@ -79,7 +79,8 @@ class DeviceHabits:
         self.revision = 0  # rises with every change
         self._previous, self._current = _Period(), _Period()
         self._period: float | None = None
-        self._set(_empty_tables())
+        self._tables = _empty_tables()
+        self._set(self._tables)
 
     @property
     def devices(self) -> int:
@@ -189,7 +190,7 @@ class DeviceHabits:
         self._set(tables)
 
     def _set(self, tables: dict[str, PeakTable]) -> None:
-        self._tables: dict[str, PeakTable] = tables
+        self._tables = tables
         self._called, self._callers = np.unique(tables["peers"].subject, return_counts=True)
         self.revision += 1
 

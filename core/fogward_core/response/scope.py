@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from fogward_core.base.addresses import format_address, pack_address
+from fogward_core.base.addresses import format_address, is_ipv4_address, pack_address
 from fogward_core.base.macs import is_mac
+from fogward_core.devices.bindings import HOLD_SECONDS, Bindings
 from fogward_core.devices.hosts import name_of_device
-from fogward_core.devices.mac_change import is_leased_to_another, is_same_device
 from fogward_core.devices.site import Site
 from fogward_core.response.sanctions import Sanction, Scope
 
@@ -50,10 +50,10 @@ def follow_device(sanction: Sanction, site: Site, imposed_at: float) -> Sanction
         address = pack_address(text)
         binding = bindings.get(address)
         user = (binding.challenger or binding.mac) if binding else mac
-        is_known = user in later and not is_leased_to_another(bindings, address, mac, user)
+        is_known = user in later and not _is_leased_to_another(bindings, address, mac, user)
         if user == mac or is_known:
             kept.append(text)
-        elif is_same_device(bindings, address, mac, user, imposed_at):
+        elif _is_same_device(bindings, address, mac, user, imposed_at):
             kept.append(text)
             later.append(user)
         else:
@@ -76,3 +76,33 @@ def _present_name(sanction: Sanction, scope: Scope, site: Site) -> str:
         if host in scope.addresses or not is_lost:
             return host
     return name_of_device(mac, site)
+
+
+def _is_leased_to_another(bindings: Bindings, address: bytes, old_mac: str, new_mac: str) -> bool:
+    """Whether the gateway's DHCP server gave the address to `new_mac`, as another client."""
+    lease, old = bindings.leases.get(address), bindings.neighbours.get(old_mac)
+    if lease is None or lease.mac != new_mac:
+        return False
+    return not (old and old.client and old.client == lease.client)
+
+
+def _is_same_device(
+    bindings: Bindings, address: bytes, old_mac: str, new_mac: str, sanctioned_at: float
+) -> bool:
+    """Whether `new_mac`, which has claimed the address of `old_mac`, is that device again."""
+    old, new = bindings.neighbours.get(old_mac), bindings.neighbours.get(new_mac)
+    if new is None or any(
+        is_ipv4_address(other) and other != address and (held.working or held.since < sanctioned_at)
+        for other, held in new.addresses.items()
+    ):
+        return False
+    if lease := bindings.leases.get(address):
+        is_passed_on = _is_leased_to_another(bindings, address, old_mac, new_mac)
+        return lease.mac in (old_mac, new_mac) and not is_passed_on
+    was_known = new.first_seen < sanctioned_at
+    # A lease passes on only after it has run out, and a change of MAC takes seconds.
+    last_heard = max(old.last_heard if old else bindings.started, sanctioned_at)
+    if new.first_seen == bindings.started:  # it came while the agent was down
+        last_heard = sanctioned_at
+    is_late = new.first_seen - last_heard > HOLD_SECONDS
+    return not (was_known or is_late or bindings.has_moved_from(old_mac, address))

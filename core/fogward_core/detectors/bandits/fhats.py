@@ -28,7 +28,6 @@ class FederatedHats(Hats):
 
     A node that has had no label learns of an attack from a peer:
 
-    >>> import numpy as np
     >>> flows, attack = np.array([[0.0], [3.0]] * 50), np.array([False, True] * 50)
     >>> detector = FederatedHats(dimension=1)
     >>> for _ in range(10):

@@ -39,7 +39,6 @@ class Hats:
 
     It learns to stop the second kind of flow, and to allow the first:
 
-    >>> import numpy as np
     >>> flows, attack = np.array([[0.0], [3.0]] * 50), np.array([False, True] * 50)
     >>> detector = Hats(dimension=1)
     >>> for _ in range(10):

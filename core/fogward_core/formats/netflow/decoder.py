@@ -9,9 +9,8 @@ from netflume import SequenceWatch, TemplateStore, parse_message, sampling_rate
 
 from fogward_core.base.flows import LIMITS, UNKNOWN
 from fogward_core.errors import InputError
-from fogward_core.formats.netflow.fields import numbers, records_of
+from fogward_core.formats.netflow.fields import Numbers, Uptime, numbers, records_of, span
 from fogward_core.formats.netflow.records import OneWayRecord
-from fogward_core.formats.netflow.times import Numbers, Uptime, span
 
 MAX_DATAGRAM_BYTES = 9216  # a jumbo frame
 MAX_EXPORTERS = 64
