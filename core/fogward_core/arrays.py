@@ -29,5 +29,4 @@ def isin_sorted(keys: Array, wanted: Array) -> Mask:
 
 def ramp(values: Array, low: float, high: float) -> Floats:
     """Maps values to 0 up to `low`, and from there evenly to 1 at `high`."""
-    risen: Floats = np.minimum(np.maximum((values - low) / (high - low), 0), 1)
-    return risen
+    return np.minimum(np.maximum((values - low) / (high - low), 0), 1)

@@ -43,5 +43,4 @@ def are_device_keys(keys: Array) -> Mask:
 
 def mac_numbers(keys: Array) -> Array:
     """The MAC in each key, and 0 for an address."""
-    numbers: Array = (words(keys)[:, 1].byteswap() & np.uint64(2**48 - 1)) * are_device_keys(keys)
-    return numbers
+    return (words(keys)[:, 1].byteswap() & np.uint64(2**48 - 1)) * are_device_keys(keys)

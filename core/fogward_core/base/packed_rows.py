@@ -28,5 +28,4 @@ class PackedRows:
 
     def __getitem__(self, rows: Ints) -> Array:
         codes = self._codes[rows].astype(np.int32)
-        values: Array = ((codes << _DROPPED_BITS) + _ZERO).view(np.float32) * (codes > 0)
-        return values
+        return ((codes << _DROPPED_BITS) + _ZERO).view(np.float32) * (codes > 0)

@@ -85,8 +85,7 @@ class RowGroups:
             )
         np.copyto(before[..., 1:], totals[..., :-1], where=~self._edges[1:-1])
         self.store(table, totals)
-        grown: Array = totals - before
-        return grown
+        return totals - before
 
     def _doublings(self) -> list[int]:
         return [1 << power for power in range(int((self._lasts - self.firsts).max()).bit_length())]

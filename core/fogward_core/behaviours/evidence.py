@@ -74,16 +74,16 @@ class EvidenceTable:
         self._outside: OrderedDict[RecordKey, HostEvidence] = OrderedDict()
 
     def add(self, host: RecordKey, local: bool, evidence: float, time: float) -> HostEvidence:
-        cases, most = (self._local, LOCAL_SLOTS) if local else (self._outside, OUTSIDE_SLOTS)
+        cases, room = (self._local, LOCAL_SLOTS) if local else (self._outside, OUTSIDE_SLOTS)
         case = cases.get(host)
         left = case.evidence_at(time) if case else 0.0
         if case is None or left < 0.5:
             case = cases[host] = HostEvidence(since=time, updated=time)
             cases.move_to_end(host)
-            if len(cases) > most and local:
-                for each in entries_to_evict([*reversed(cases)], self._sender_of, most // 4):
+            if len(cases) > room and local:
+                for each in entries_to_evict([*reversed(cases)], self._sender_of, room // 4):
                     del cases[each]
-            elif len(cases) > most:
+            elif len(cases) > room:
                 cases.popitem(last=False)
         case.evidence, case.updated = left + evidence, time
         cases.move_to_end(host)

@@ -34,8 +34,7 @@ def moving_averages(start: Floats | float, values: Floats, decay: float) -> Floa
     powers, steps = _powers(decay), values.shape[-1]
     if steps < len(powers):
         kept = powers[1 : steps + 1]
-        averages: Floats = kept * (start + decay * np.add.accumulate(values / kept, axis=-1))
-        return averages
+        return kept * (start + decay * np.add.accumulate(values / kept, axis=-1))
     early = moving_averages(start, values[..., : steps // 2], decay)
     late = moving_averages(early[..., -1:], values[..., steps // 2 :], decay)
     return np.concatenate([early, late], axis=-1)

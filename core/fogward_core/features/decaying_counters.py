@@ -110,8 +110,7 @@ class DecayingCounters:
         return groups.ungroup(sums)
 
     def _worth(self, seconds: Floats) -> Floats:
-        worth: Floats = np.exp(self._rates * seconds).take(self._lifetime_of, axis=0)
-        return worth
+        return np.exp(self._rates * seconds).take(self._lifetime_of, axis=0)
 
 
 class CallIntervals:

@@ -158,10 +158,10 @@ def _shares(aspects: list[_Aspect], features: Floats, detector: ReportsBelief) -
 def _usually(aspect: _Aspect, usual: Mapping[str, Floats]) -> str:
     if not usual["acquaintance"][0]:
         return ""
-    most = float(usual[aspect.measure][0])
-    if aspect.measure in ("peer_flows", "port_flows") and not most:
+    peak = float(usual[aspect.measure][0])
+    if aspect.measure in ("peer_flows", "port_flows") and not peak:
         return "; usually never"
-    return f"; usually at most {_size(most) if aspect.measure == 'host_sent' else f'{most:,.0f}'}"
+    return f"; usually at most {_size(peak) if aspect.measure == 'host_sent' else f'{peak:,.0f}'}"
 
 
 def _counted(count: float, noun: str) -> str:

@@ -64,5 +64,4 @@ def bounded_weights(samples: Floats) -> Floats:
     It takes the lower median, so that one node of two cannot raise its own bound.
     """
     median = np.quantile(samples, 0.5, method="lower")
-    weights: Floats = np.minimum(samples, MAX_TIMES_MEDIAN * median).astype(np.float64)
-    return weights
+    return np.minimum(samples, MAX_TIMES_MEDIAN * median).astype(np.float64)

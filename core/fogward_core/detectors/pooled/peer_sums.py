@@ -23,9 +23,9 @@ class PeerSums(NamedTuple):
     trust: tuple[float, float] = 1.0, 1.0  # in its benign labels, and in those of attacks
 
     def counted(self, origin: str) -> Floats:
-        most = MAX_ORIGIN_CORRECTIONS if is_corrections(origin) else MAX_ORIGIN_WEIGHT
+        cap = MAX_ORIGIN_CORRECTIONS if is_corrections(origin) else MAX_ORIGIN_WEIGHT
         weights: Floats = self.weight * np.array(self.trust)
-        return weights[:, None] * capped(self.sums, most)
+        return weights[:, None] * capped(self.sums, cap)
 
 
 def totals(parts: Mapping[str, PeerSums], width: int) -> Floats:

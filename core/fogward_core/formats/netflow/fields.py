@@ -94,10 +94,10 @@ def _address(fields: Mapping[str, object], name: str) -> bytes:
     return _pack(text)
 
 
-def _within(values: Numbers, name: str, most: int) -> int:
+def _within(values: Numbers, name: str, limit: int) -> int:
     value = int(values.get(name, 0))
-    if value > most:
-        raise InputError(f"a record's {name} is {value}, not 0 to {most}")
+    if value > limit:
+        raise InputError(f"a record's {name} is {value}, not 0 to {limit}")
     return value
 
 
