@@ -10,10 +10,9 @@ from functools import partial
 
 from fogward_agent.config.loading import name_and_keyring
 from fogward_agent.config.settings import Settings
-from fogward_agent.control.server import ControlServer
+from fogward_agent.control.parts import AgentParts
+from fogward_agent.control.server import serve_local_users, serve_operators
 from fogward_agent.control.socket_path import SOCKET_FILE, fallback_socket
-from fogward_agent.gossip.component import GossipComponent
-from fogward_agent.gossip.key_watcher import follow_keys
 from fogward_agent.guard import Guard
 from fogward_agent.learning.deployer import Deployer
 from fogward_agent.learning.trainer import BackgroundTrainer
@@ -51,9 +50,8 @@ async def run_agent(settings: Settings, stop: StopRequest) -> None:
     tune_allocator()
     metrics.describe(node.name, node.deciding.name)
     deployer.listeners.append(lambda: metrics.describe(node.name, node.deciding.name))
-    if isinstance(
-        node.detector, AveragesParameters
-    ):  # before the store, whose opening may run a job
+    # This comes before the store, whose opening may run a job.
+    if settings.privacy_epsilon and isinstance(node.detector, AveragesParameters):
         from fogward_agent.learning.privacy.setup import privacy_for
 
         node.detector.privacy = privacy_for(settings, metrics)
@@ -76,6 +74,8 @@ async def run_agent(settings: Settings, stop: StopRequest) -> None:
         await site_monitor.read_initial_state()
         saver = await start(open_store(node, identity, settings, metrics, deployer.active.saved_as))
         if keyring:
+            from fogward_agent.gossip.key_watcher import follow_keys
+
             await start(follow_keys(keyring, node, saver, metrics))
         trainer = BackgroundTrainer(node, metrics)
         await start(trainer.running())
@@ -84,21 +84,21 @@ async def run_agent(settings: Settings, stop: StopRequest) -> None:
         guard = Guard(node, site_monitor, saver, settings, metrics, announce)
         await start(guard.running())
         is_live = any(each.is_live for each in sources)
-        pipeline = VerdictLoop(node, queue, guard, saver, metrics, is_live)
+        pipeline = VerdictLoop(queue, guard, metrics, is_live)
         await start(pipeline.running())
         for source in sources:
             await start(source.running())
         await start(deployer.running(saver))
-        gossip = (
-            GossipComponent(node, keyring, settings, metrics)
-            if keyring and settings.gossips
-            else None
-        )
-        control = ControlServer(guard, deployer, sources, gossip, keyring, settings, metrics)
-        await start(problems.retrying(SOCKET_FILE, control.locally))
+        gossip = None
+        if keyring and settings.gossips:
+            from fogward_agent.gossip.component import GossipComponent
+
+            gossip = GossipComponent(node, keyring, settings, metrics)
+        parts = AgentParts(guard, deployer, sources, gossip, keyring, settings, metrics)
+        await start(problems.retrying(SOCKET_FILE, partial(serve_local_users, parts)))
         if gossip:
             deployer.listeners.append(lambda: gossip.gossiper.set_ledger(node.basis, node.ledger))
-            listen = partial(gossip.listening, control.answer_on)
+            listen = partial(gossip.listening, partial(serve_operators, parts))
             await start(problems.retrying("gossip_listen", listen))
             await start(problems.retrying("gossip", gossip.calling))
         if keyring and settings.aggregator and isinstance(node.detector, AveragesParameters):

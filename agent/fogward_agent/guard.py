@@ -17,7 +17,6 @@ from fogward_agent.store.mode import Mode, ModeSwitch
 from fogward_agent.store.saver import StateSaver
 from fogward_core.base.flows import FlowBatch
 from fogward_core.base.notices import Notice
-from fogward_core.devices.allowlist import Allowance
 from fogward_core.node import Node
 from fogward_core.response.sanctions import SanctionEvent
 from fogward_proto.runtime.tasks import background
@@ -44,7 +43,7 @@ class Guard:
         saver: StateSaver,
         settings: Settings,
         metrics: AgentMetrics,
-        announce: Callable[[str], None] | None,
+        announce: Callable[[str], None],
     ) -> None:
         self.node = node
         self.event_log = EventLog(node.name, metrics, announce)
@@ -114,20 +113,6 @@ class Guard:
         self._site_monitor.read_neighbours()
         events = self._responder.block(host, seconds, why, time.time(), time.monotonic())
         return await self.complete_order(events)
-
-    async def release(self, host: str) -> list[EventJson]:
-        return await self.complete_order(self._responder.release(host))
-
-    async def allow(self, allowance: Allowance) -> list[EventJson]:
-        return await self.complete_order(self._responder.allow(allowance, time.monotonic()))
-
-    async def disallow(self, network: str) -> None:
-        self._responder.allowlist.remove(network)
-        await self.complete_order()
-
-    async def declare_quiet(self, seconds: float) -> None:
-        self.node.quiet.declare(seconds, time.monotonic())
-        await self.complete_order()
 
     async def set_mode(self, mode: Mode) -> None:
         log.info("an operator set the mode to %s", mode)

@@ -11,11 +11,9 @@ import numpy as np
 from fogward_agent.guard import Guard
 from fogward_agent.runtime.metrics import ACTIONS, AgentMetrics
 from fogward_agent.sources.queue import FlowQueue, QueuedFlows
-from fogward_agent.store.saver import StateSaver
 from fogward_core.base.flows import FlowBatch
 from fogward_core.base.verdicts import Labels
 from fogward_core.detectors.protocols import Pretrained
-from fogward_core.node import Node
 from fogward_proto.runtime.logs import ThrottledLog
 from fogward_proto.runtime.tasks import background
 
@@ -33,22 +31,15 @@ class VerdictLoop:
     """
 
     def __init__(
-        self,
-        node: Node,
-        queue: FlowQueue,
-        guard: Guard,
-        saver: StateSaver,
-        metrics: AgentMetrics,
-        has_live_source: bool,
+        self, queue: FlowQueue, guard: Guard, metrics: AgentMetrics, has_live_source: bool
     ) -> None:
-        self._has_live_source = has_live_source
-        self._node = node
         self._queue = queue
-        self._saver = saver
-        self._metrics = metrics
         self._guard = guard
-        self._drift_alarms = node.detector.drift_alarms
-        self._complaints = ThrottledLog(logging.getLogger(__name__), quiet_seconds=60)
+        self._node = guard.node
+        self._metrics = metrics
+        self._has_live_source = has_live_source
+        self._drift_alarms = self._node.detector.drift_alarms
+        self._warnings = ThrottledLog(logging.getLogger(__name__), quiet_seconds=60)
         metrics.queue_flows.set_function(lambda: queue.flows)
         metrics.queue_bytes.set_function(lambda: queue.bytes)
 
@@ -91,11 +82,11 @@ class VerdictLoop:
                 self._judge(alike, out_of_step)
         if deep and deep.unjudged:
             self._metrics.unjudged.inc(deep.unjudged)
-            self._complaints.warn(f"{deep.name} failed, so flows were allowed", deep.failure)
+            self._warnings.warn(f"{deep.name} failed, so flows were allowed", deep.failure)
             deep.unjudged = 0
         if labels := [each for each in arrivals if isinstance(each, Labels)]:
             self._teach(labels)
-        self._saver.collect_lessons()
+        self._guard.saver.collect_lessons()
         alarms = self._node.detector.drift_alarms
         self._metrics.drift_alarms.inc(max(alarms - self._drift_alarms, 0))
         self._drift_alarms = alarms

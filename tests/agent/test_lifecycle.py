@@ -109,3 +109,13 @@ async def test_an_agent_without_keys_never_loads_what_would_break_its_memory_tar
     loaded = set(agent.log.splitlines()[-1].split())
     assert "numpy" in loaded
     assert not loaded & {"cryptography", "jinja2", "netflume", "numpy.ma", "numpy.random", "rich"}
+    unused = {
+        "fogward_agent.gossip",
+        "fogward_agent.learning.privacy",
+        "fogward_core.detectors.onnx",
+        "fogward_core.models.model_file",
+        "fogward_proto.pki.sealing",
+        "fogward_proto.rpc.key_service",
+        "fogward_proto.v1.gossip_pb2",
+    }
+    assert not loaded & unused

@@ -50,9 +50,8 @@ def load_settings(file: Path | None, flags: Mapping[str, object]) -> Settings:
         problems = []
         for problem in error.errors():
             text = problem["msg"].removeprefix("Value error, ")
-            problems.append(
-                f"{origins[str(problem['loc'][0])]}: {text}" if problem["loc"] else text
-            )
+            place = problem["loc"]
+            problems.append(f"{origins[str(place[0])]}: {text}" if place else text)
         raise InputError(f"bad setting: {'; '.join(problems)}") from None
 
 
@@ -121,7 +120,5 @@ def _host_name() -> str:
 def _require_known(key: str, origin: str) -> None:
     if key not in Settings.model_fields:
         alike = get_close_matches(key.lower(), Settings.model_fields, n=1)
-        advice = (
-            f"did you mean {alike[0]}?" if alike else "docs/reference/settings.md lists them all"
-        )
-        raise InputError(f"unknown setting {origin}; {advice}")
+        hint = f"did you mean {alike[0]}?" if alike else "docs/reference/settings.md lists them all"
+        raise InputError(f"unknown setting {origin}; {hint}")

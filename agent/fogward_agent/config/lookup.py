@@ -14,9 +14,8 @@ from fogward_core.errors import InputError
 def look_up(setting: str, flag: object, config: Path | None) -> str | None:
     """Returns a setting from its flag, variable or file, in that order. A list has commas."""
     variables = {name.lower(): value for name, value in os.environ.items()}
-    found = (
-        flag or variables.get(f"fogward_{setting}") or (config and read_toml(config).get(setting))
-    )
+    given = flag or variables.get(f"fogward_{setting}")
+    found = given or (config and read_toml(config).get(setting))
     if isinstance(found, list):
         return ",".join(map(str, found))
     return str(found) if found else None

@@ -10,7 +10,6 @@ from fogward_core.base.addresses import Networks, pack_address
 from fogward_core.detectors.registry import DETECTOR_NAMES
 from fogward_core.errors import InputError
 from fogward_proto.mqtt.broker import split_url
-from fogward_proto.rpc.gossip_messages import callable_address
 from fogward_proto.runtime.names import Endpoint, check_name
 
 _Value = TypeVar("_Value")
@@ -55,6 +54,8 @@ def _callable(text: str) -> Endpoint:
 
 
 def _own_address(text: str) -> Endpoint:
+    from fogward_proto.rpc.gossip_messages import callable_address
+
     if not callable_address(text, same_host=True):
         raise InputError(f"{text[:80]!r} is not a host:port that a peer could call")
     return Endpoint.parse(text)

@@ -48,10 +48,7 @@ class Settings(BaseModel):
     """The validated settings of one agent. Unknown and contradictory ones are refused."""
 
     model_config = ConfigDict(
-        extra="forbid",
-        frozen=True,
-        allow_inf_nan=False,
-        use_attribute_docstrings=True,
+        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
     )
 
     name: Name | None = None

@@ -127,18 +127,14 @@ def why_failed(error: grpc.aio.AioRpcError, agent: Agent) -> str:
     return describe_call_error(details, agent.name, agent.operator.revocations)
 
 
-def _translate_error(
-    error: grpc.aio.AioRpcError, agent: Agent, timeout_seconds: float
-) -> Exception:
+def _translate_error(error: grpc.aio.AioRpcError, agent: Agent, timeout: float) -> Exception:
     match error.code():
         case grpc.StatusCode.INVALID_ARGUMENT:
             return InputError(error.details())
         case grpc.StatusCode.PERMISSION_DENIED:
             return InputError(f"{error.details()}: pass an operator's folder as --keys")
         case grpc.StatusCode.DEADLINE_EXCEEDED:
-            return NoAnswer(
-                f"{agent} gave no answer in {timeout_seconds:g} s; it may be hung or cut off"
-            )
+            return NoAnswer(f"{agent} gave no answer in {timeout:g} s; it may be hung or cut off")
         case grpc.StatusCode.UNAVAILABLE:
             return NoAnswer(
                 f"cannot reach {agent}; is it running under that name, with this fleet's keys? "

@@ -33,10 +33,8 @@ def stop_enforcing(find_state_dir: Callable[[], Path]) -> list[PanicStep]:
     try:
         state_dir = find_state_dir()
     except InputError as error:
-        return [
-            PanicStep("mode", False, f"{error}; name the folder with --state-dir"),
-            _remove_rules(),
-        ]
+        mode = PanicStep("mode", False, f"{error}; name the folder with --state-dir")
+        return [mode, _remove_rules()]
     mode = _save_mode(state_dir)
     return [mode, _remove_rules(), _tell_agent(state_dir, overriding_mode(state_dir) == "observe")]
 
@@ -62,9 +60,8 @@ def _save_mode(state_dir: Path) -> PanicStep:
 
 def _remove_rules() -> PanicStep:
     try:
-        return PanicStep(
-            "firewall", True, "rules removed" if remove_table() else "there were no rules"
-        )
+        detail = "rules removed" if remove_table() else "there were no rules"
+        return PanicStep("firewall", True, detail)
     except InputError as error:
         return PanicStep("firewall", False, str(error))
 
@@ -79,9 +76,8 @@ def _tell_agent(state_dir: Path, mode_is_saved: bool) -> PanicStep:
         return PanicStep("agent", True, f"none is running with state in {state_dir}")
     except NoAnswer as error:
         if mode_is_saved:
-            return PanicStep(
-                "agent", True, "no answer; it reads the mode before it next writes a rule"
-            )
+            detail = "no answer; it reads the mode before it next writes a rule"
+            return PanicStep("agent", True, detail)
         return PanicStep("agent", False, f"stop it, or it may put its rules back: {error}")
     except InputError as error:
         return PanicStep("agent", False, str(error))

@@ -2,23 +2,26 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from google.protobuf.json_format import ParseDict
 
 from fogward_agent.config.settings import Settings
-from fogward_agent.gossip.component import GossipComponent
 from fogward_agent.guard import Guard
 from fogward_agent.learning.deployer import Deployer
 from fogward_agent.notify.events import EventJson
 from fogward_agent.runtime.metrics import AgentMetrics
+from fogward_agent.site.sides import is_private
 from fogward_agent.sources.source import Source
-from fogward_core.base.addresses import PRIVATE_RANGES, parse_network
+from fogward_core.base.addresses import parse_network
 from fogward_core.devices.hosts import identify
-from fogward_core.devices.site import covers
 from fogward_core.errors import InputError
 from fogward_core.node import Node
 from fogward_proto.pki.keyring import Keyring
 from fogward_proto.v1 import control_pb2 as wire
+
+if TYPE_CHECKING:
+    from fogward_agent.gossip.component import GossipComponent
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,8 +30,8 @@ class AgentParts:
 
     guard: Guard
     deployer: Deployer
-    intakes: Sequence[Source]
-    gossip: GossipComponent | None
+    sources: Sequence[Source]
+    gossip: "GossipComponent | None"
     keyring: Keyring | None
     settings: Settings
     metrics: AgentMetrics
@@ -51,7 +54,7 @@ def order_reply(agent: AgentParts, events: Sequence[EventJson] = ()) -> wire.Ord
 def require_public_host(agent: AgentParts, host: str) -> None:
     """Refuses a host that an order to the whole fleet cannot mean."""
     suspect = identify(host, agent.node.site)
-    if suspect.local or any(covers(each, parse_network(host)) for each in PRIVATE_RANGES):
+    if suspect.local or is_private(parse_network(host)):
         raise InputError(
             f"{suspect.host} is a local or private address, which may be another host at "
             "each site: name it with --node instead of --fleet"

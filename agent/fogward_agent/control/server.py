@@ -1,29 +1,26 @@
-"""Offers the control service to local users and to remote operators."""
+"""Offers the control service to local users and to remote operators.
+
+Local users reach it on a Unix socket, which only the agent's user may open. Remote operators reach
+it on the gossip port, over mutual TLS.
+"""
 
 import logging
 import os
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator
 from contextlib import ExitStack, asynccontextmanager, contextmanager
 from pathlib import Path
 
 import grpc
 
-from fogward_agent.config.settings import Settings
-from fogward_agent.control.admission import OperatorAdmission, admit_local
 from fogward_agent.control.parts import AgentParts
-from fogward_agent.control.service import ControlService
-from fogward_agent.control.socket_path import SOCKET_FILE, grpc_address, socket_path
-from fogward_agent.gossip.component import GossipComponent
-from fogward_agent.guard import Guard
-from fogward_agent.learning.deployer import Deployer
-from fogward_agent.runtime.metrics import AgentMetrics
-from fogward_agent.sources.source import Source
+from fogward_agent.control.service import Context, ControlService
+from fogward_agent.control.socket_path import SOCKET_FILE, USER_HEADER, grpc_address, socket_path
 from fogward_agent.store.runtime_folder import make_runtime_folder, remove_runtime_folder
 from fogward_core.errors import InputError
+from fogward_proto.pki.identity import Role
 from fogward_proto.pki.keyring import Keyring
-from fogward_proto.rpc.key_service import KeyService
 from fogward_proto.rpc.tls import serving
-from fogward_proto.v1.keys_pb2_grpc import add_KeysServicer_to_server
+from fogward_proto.runtime.logs import ThrottledLog
 
 log = logging.getLogger(__name__)
 
@@ -35,42 +32,43 @@ _LOCAL_OPTIONS = [
 ]
 
 
-class ControlServer:
-    """The agent's end of the operator's commands.
+@asynccontextmanager
+async def serve_local_users(agent: AgentParts) -> AsyncIterator[None]:
+    """Serves on the Unix socket until the block ends.
 
-    Local users reach it on a Unix socket, which only the agent's user may open. Remote operators
-    reach it on the gossip port, over mutual TLS. Both get the same service.
+    The state folder must be claimed by now, because a socket found there is replaced.
     """
+    with _private_server(agent.settings.state_dir) as server:
+        ControlService(agent, admit_local).add_to(server)
+        if agent.keyring:
+            from fogward_proto.rpc.key_service import KeyService
+            from fogward_proto.v1.keys_pb2_grpc import add_KeysServicer_to_server
 
-    def __init__(
-        self,
-        guard: Guard,
-        deployer: Deployer,
-        intakes: Sequence[Source],
-        gossip: GossipComponent | None,
-        keyring: Keyring | None,
-        settings: Settings,
-        metrics: AgentMetrics,
-    ) -> None:
-        self._agent = AgentParts(guard, deployer, intakes, gossip, keyring, settings, metrics)
+            add_KeysServicer_to_server(KeyService(agent.keyring), server)
+        async with serving(server):
+            yield
 
-    @asynccontextmanager
-    async def locally(self) -> AsyncIterator[None]:
-        """Serves on the Unix socket until the block ends.
 
-        The state folder must be claimed by now, because a socket found there is replaced.
-        """
-        with _private_server(self._agent.settings.state_dir) as server:
-            ControlService(self._agent, admit_local).add_to(server)
-            if keyring := self._agent.keyring:
-                add_KeysServicer_to_server(KeyService(keyring), server)
-            async with serving(server):
-                yield
+def serve_operators(agent: AgentParts, server: grpc.aio.Server, keyring: Keyring) -> None:
+    """Adds the service, for operators only, to the server that the fleet calls."""
+    from fogward_agent.gossip.admission import RoleAdmission
 
-    def answer_on(self, server: grpc.aio.Server, keyring: Keyring) -> None:
-        """Adds the service, for operators only, to the server that the fleet calls."""
-        admit = OperatorAdmission(keyring, self._agent.metrics).admit
-        ControlService(self._agent, admit).add_to(server)
+    warnings = ThrottledLog(log, quiet_seconds=60)
+    admission = RoleAdmission(Role.OPERATOR, keyring, agent.metrics, warnings)
+
+    async def admit(context: Context) -> str:
+        return f"operator {await admission.admit(context)!r}"
+
+    ControlService(agent, admit).add_to(server)
+
+
+async def admit_local(context: Context) -> str:
+    """Admits any caller on the Unix socket, whose file mode has already kept others out.
+
+    The name is the caller's own claim, as gRPC hides the uid.
+    """
+    headers = dict(context.invocation_metadata() or ())
+    return f"local user {headers.get(USER_HEADER, 'unknown')[:64]!r}"
 
 
 @contextmanager

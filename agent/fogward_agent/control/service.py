@@ -17,7 +17,6 @@ from google.protobuf.message import Message
 from google.protobuf.text_format import MessageToString
 
 from fogward_agent.control import handlers
-from fogward_agent.control.admission import Admit, Context
 from fogward_agent.control.parts import AgentParts
 from fogward_core.errors import InputError
 from fogward_proto.v1 import control_pb2 as wire
@@ -27,6 +26,8 @@ log = logging.getLogger(__name__)
 
 MAX_TEXT_LENGTH = 200
 
+Context = grpc.aio.ServicerContext[Any, Any]
+Admit = Callable[[Context], Awaitable[str]]  # returns the caller's name, for the log
 Handler = Callable[[AgentParts, Any], Awaitable[Message]]
 _H = TypeVar("_H", bound=Handler)
 

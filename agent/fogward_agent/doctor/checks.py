@@ -76,9 +76,8 @@ def forged_sources(settings: Settings) -> CheckResult:
         return CheckResult("warning", problem)
     with nft.plain_errors():
         if not labels.present_links().sides:
-            return CheckResult(
-                "ok", "no uplink and LAN to tell apart, so what a router forwards is believed"
-            )
+            detail = "no uplink and LAN to tell apart, so what a router forwards is believed"
+            return CheckResult("ok", detail)
     return CheckResult("ok", "a forged source address counts against no other device")
 
 
@@ -123,9 +122,8 @@ def keys(settings: Settings) -> CheckResult:
             f"{key} is revoked, so the fleet refuses it: {advice} the newest key of {name} "
             f"into {settings.keys}"
         )
-    return CheckResult(
-        "ok", f"{key}, valid until {identity.certificate.not_valid_after_utc:%Y-%m-%d}"
-    )
+    expiry = identity.certificate.not_valid_after_utc
+    return CheckResult("ok", f"{key}, valid until {expiry:%Y-%m-%d}")
 
 
 def privacy(settings: Settings) -> CheckResult:
@@ -157,7 +155,7 @@ def followed(path: Path) -> CheckResult:
 def ports(settings: Settings) -> CheckResult:
     """Checks that the agent's ports are free, which makes sense only while no agent runs."""
     wanted = {"http_listen": (settings.http_listen, socket.SOCK_STREAM)}
-    if settings.peers or settings.gossip_listen:
+    if settings.gossips:
         wanted["gossip_listen"] = settings.gossip_listen or GOSSIP_LISTEN, socket.SOCK_STREAM
     if settings.netflow_listen:
         wanted["netflow_listen"] = settings.netflow_listen, socket.SOCK_DGRAM

@@ -6,7 +6,6 @@ may or may not hold, so a packet counts as dropped only where it is dropped eith
 
 import re
 import shutil
-import subprocess
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -15,7 +14,7 @@ from ipaddress import ip_network
 from pathlib import Path
 from typing import NamedTuple
 
-from fogward_agent.firewall.nft import NFT_TIMEOUT_SECONDS
+from fogward_agent.firewall.nft import output_of, run_program
 from fogward_agent.netlink.links import Network
 from fogward_core.devices.site import covers
 from fogward_core.errors import InputError
@@ -216,17 +215,4 @@ def _condition(key: str, found: re.Match[str]) -> RuleCondition:
 def _output(program: str, *arguments: str) -> str:
     if not shutil.which(program):
         raise InputError(f"{program} is not on the PATH")
-    try:
-        result = subprocess.run(
-            [program, *arguments],
-            capture_output=True,
-            text=True,
-            errors="replace",
-            timeout=NFT_TIMEOUT_SECONDS,
-        )
-    except subprocess.TimeoutExpired:
-        raise InputError(f"{program} did not finish in {NFT_TIMEOUT_SECONDS} s") from None
-    if result.returncode:
-        problem = result.stderr.strip().partition("\n")[0][:200]
-        raise InputError(f"{program} failed: {problem}")
-    return result.stdout
+    return output_of(run_program(program, *arguments))

@@ -84,10 +84,8 @@ def _outbound_packets() -> Iterator[list[ForwardedPacket]]:
     for link, network in sorted(lans, key=lambda each: (each[1].version, str(each))):
         through = sorted({hop.link for hop in exits if hop.network.version == network.version})
         if through and Path(_FORWARDING[network.version]).read_text().strip() != "0":
-            yield [
-                ForwardedPacket(names[link], names[each], network, inside, False)
-                for each in through
-            ]
+            lan = names[link]
+            yield [ForwardedPacket(lan, names[each], network, inside, False) for each in through]
 
 
 def _drop_on_every(

@@ -24,6 +24,7 @@ def diagnose(settings: Settings) -> dict[str, Any]:
     """Checks this host for an agent with these settings, and returns what `--json` prints."""
     agent, problems, allowed = asyncio.run(_ask_agent(settings))
     override = overriding_mode(settings.state_dir)
+    logs = *settings.follow, *settings.follow_alerts
     plan: list[tuple[str, Callable[[], CheckResult]]] = [
         ("agent", lambda: agent or CheckResult("ok", "not running, so its allowlist is not shown")),
         ("firewall", partial(checks.firewall, settings, "enforce" in (settings.mode, override))),
@@ -37,10 +38,7 @@ def diagnose(settings: Settings) -> dict[str, Any]:
         ("keys", partial(checks.keys, settings)),
         ("prior", partial(checks.prior, settings)),
         ("broker", partial(broker, settings)),
-        *(
-            ("follow", partial(checks.followed, path))
-            for path in (*settings.follow, *settings.follow_alerts)
-        ),
+        *(("follow", partial(checks.followed, path)) for path in logs),
     ]
     if settings.model or settings.detector in DEEP_NAMES:
         plan.append(("model", partial(checks.model, settings)))

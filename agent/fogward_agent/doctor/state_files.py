@@ -11,7 +11,7 @@ from fogward_agent.store.database import orders_copy, state_db
 from fogward_agent.store.database.file import inspect_database
 from fogward_agent.store.members_file import members_file
 from fogward_agent.store.mode import ModeFile
-from fogward_agent.store.model_choice import choice_file
+from fogward_agent.store.model_choice import choice_file, learned_from
 from fogward_agent.store.opening import was_used
 from fogward_agent.store.tensor_file import read_tensor_file
 from fogward_core.detectors.registry import DETECTOR_NAMES
@@ -40,7 +40,7 @@ def _faults(folder: Path) -> Iterator[InputError]:
         partial(inspect_database, folder / name) for name in (state_db.FILE, orders_copy.FILE)
     ]
     chosen = [each for each in saved.models if each] if (saved := choice.read()) else []
-    for name in ("habits", *DETECTOR_NAMES, *(f"learned-{each}" for each in chosen)):
+    for name in ("habits", *DETECTOR_NAMES, *map(learned_from, chosen)):
         readers.append(partial(_read_tensors, folder / f"{name}.safetensors"))
     readers += [partial(_read_model, folder / f"deployed-{each}.model") for each in chosen]
     for read in readers:

@@ -80,10 +80,13 @@ def plain_errors() -> Iterator[None]:
         raise InputError(f"cannot use the kernel's nftables: {error.strerror or error}") from None
 
 
-def _nft(*arguments: str, stdin: IO[str] | int = subprocess.DEVNULL) -> str:
+def run_program(
+    program: str, *arguments: str, stdin: IO[str] | int = subprocess.DEVNULL
+) -> subprocess.CompletedProcess[str]:
+    """Runs nft or iptables. Raises InputError if it takes too long."""
     try:
-        result = subprocess.run(
-            ["nft", *arguments],
+        return subprocess.run(
+            [program, *arguments],
             stdin=stdin,
             capture_output=True,
             text=True,
@@ -92,16 +95,26 @@ def _nft(*arguments: str, stdin: IO[str] | int = subprocess.DEVNULL) -> str:
             env=os.environ | {"LC_ALL": "C"},
             start_new_session=True,  # Ctrl-C is for the agent, which then needs nft to clean up
         )
+    except subprocess.TimeoutExpired:
+        raise InputError(f"{program} did not finish in {NFT_TIMEOUT_SECONDS} s") from None
+
+
+def output_of(result: subprocess.CompletedProcess[str]) -> str:
+    """Returns what a program printed. Raises InputError if it failed."""
+    if result.returncode:
+        program, problem = result.args[0], result.stderr.strip().partition("\n")[0][:200]
+        raise InputError(f"{program} failed: {problem or f'exit status {result.returncode}'}")
+    return result.stdout
+
+
+def _nft(*arguments: str, stdin: IO[str] | int = subprocess.DEVNULL) -> str:
+    try:
+        result = run_program("nft", *arguments, stdin=stdin)
     except FileNotFoundError:
         raise InputError(NOT_INSTALLED) from None
-    except subprocess.TimeoutExpired:
-        raise InputError(f"nft did not finish in {NFT_TIMEOUT_SECONDS} s") from None
     if "Operation not permitted" in result.stderr:
         raise InputError(NOT_PERMITTED)
-    if result.returncode:
-        first_line = result.stderr.strip().partition("\n")[0][:200]
-        raise InputError(f"nft failed: {first_line or f'exit status {result.returncode}'}")
-    return result.stdout
+    return output_of(result)
 
 
 def generation() -> int:

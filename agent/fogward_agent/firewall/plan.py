@@ -64,12 +64,8 @@ class SetContents:
             ends, old = now + standing.seconds_left, self.entries.get(target)
             if old and not _is_same(old.sanction, standing.sanction):
                 old = None
-            if (
-                keep
-                and old
-                and old.local == standing.local
-                and abs(old.ends - ends) < SLACK_SECONDS
-            ):
+            ends_alike = old and abs(old.ends - ends) < SLACK_SECONDS
+            if keep and old and ends_alike and old.local == standing.local:
                 entries[target] = old
             else:
                 elements = elements_of(target, standing)
@@ -83,10 +79,9 @@ class SetContents:
         """Returns the nft script that turns `old` into these contents. It may be empty."""
         gone = [each for key, each in old.entries.items() if self.entries.get(key) is not each]
         new = [each for key, each in self.entries.items() if old.entries.get(key) is not each]
+        changed = {name: keys for name, keys in self.site.items() if keys != old.site.get(name)}
         return (
-            rules.refill(
-                {name: keys for name, keys in self.site.items() if keys != old.site.get(name)}
-            )
+            rules.refill(changed)
             + rules.delete([element for each in gone for element in each.elements])
             + rules.add((element, each.ends - now) for each in new for element in each.elements)
         )
@@ -98,9 +93,8 @@ class SetContents:
         for entry in self.entries.values():
             group = needed if entry.ends > now + SLACK_SECONDS else optional
             group.update((each.set_name, each.key) for each in entry.elements)
-        return {
-            key for key in found.keys() - optional if not key[0].startswith(RATE_SET_PREFIX)
-        } == needed
+        listed = {key for key in found if not key[0].startswith(RATE_SET_PREFIX)}
+        return listed - optional == needed
 
     def note_drops(self, found: Counts) -> None:
         for entry in self.entries.values():

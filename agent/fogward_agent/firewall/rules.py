@@ -97,9 +97,8 @@ def refill(sets: SiteSets) -> str:
 
 def add(timed: Iterable[tuple[SetElement, float]]) -> str:
     """Returns the script that adds elements, each with the seconds that it has left."""
-    return _command(
-        "add", ((e.set_name, f"{e.key} {e.statements} {timeout(left)}") for e, left in timed)
-    )
+    texts = ((e.set_name, f"{e.key} {e.statements} {timeout(left)}") for e, left in timed)
+    return _command("add", texts)
 
 
 def delete(elements: Sequence[SetElement]) -> str:

@@ -22,11 +22,7 @@ HOOK = "type filter hook prerouting priority -89; policy accept;"
 PROBE_GROUP = 47471
 MAX_PROBES_PER_SECOND = 200  # from each MAC
 
-_IMPOSSIBLE = (
-    "(syn | ack | rst) == 0",
-    "(syn | fin) == syn | fin",
-    "(syn | rst) == syn | rst",
-)
+_IMPOSSIBLE = ("(syn | ack | rst) == 0", "(syn | fin) == syn | fin", "(syn | rst) == syn | rst")
 
 
 def event_limit_chain() -> str:
@@ -64,9 +60,8 @@ def stealth_probe_chain(present: GatewayLinks) -> str:
     rules = (
         f"{lan} tcp flags & {each} {copy}" for lan in from_lan(present) for each in _IMPOSSIBLE
     )
-    script = in_table(
-        declaration, chain="stealth_probes", rules=[HOOK, "ct state != invalid accept", *rules]
-    )
+    chain = [HOOK, "ct state != invalid accept", *rules]
+    script = in_table(declaration, chain="stealth_probes", rules=chain)
     try:
         nft.apply(script, "--check")
     except InputError:

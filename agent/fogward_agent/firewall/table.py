@@ -94,13 +94,11 @@ class FirewallTable:
         contents = self._contents.following(plan, now, keep=False)
         links = labels.present_links() if plan.track else labels.GatewayLinks()
         unlabelled = labels.probe() if plan.track else None
-        script = rules.new_table(plan.enforce) + contents.script_from(
-            SetContents(), time.monotonic()
-        )
+        script = rules.new_table(plan.enforce)
+        script += contents.script_from(SetContents(), time.monotonic())
         if plan.track:
-            script += source_rules.event_limit_chain() + (
-                "" if unlabelled else labels.chains(links)
-            )
+            script += source_rules.event_limit_chain()
+            script += "" if unlabelled else labels.chains(links)
             script += source_rules.stealth_probe_chain(links)
         self._count_drops()
         before = nft.generation()
@@ -143,7 +141,5 @@ class FirewallTable:
         if self._enforcing:
             for action, known in self._totals.items():
                 self._totals[action] = total = nft.packets_counted(action)
-                # A total that fell was reset.
-                self._metrics.packets_dropped.labels(action).inc(
-                    total - known if total >= known else total
-                )
+                added = total - known if total >= known else total  # a total that fell was reset
+                self._metrics.packets_dropped.labels(action).inc(added)

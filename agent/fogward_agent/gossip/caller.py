@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from dataclasses import dataclass
 
 import grpc
 
@@ -30,34 +31,27 @@ MAX_PROBLEM_LENGTH = 300
 _OTHER_WIRE = grpc.StatusCode.FAILED_PRECONDITION, grpc.StatusCode.UNIMPLEMENTED
 
 
+@dataclass
 class GossipCaller:
     """Calls peers when the core's schedule says so, and runs an exchange with each.
 
     If `own` has no host, peers take the address from which the call comes.
     """
 
-    def __init__(
-        self,
-        gossiper: Gossiper,
-        own: Endpoint,
-        seeds: SeedResolver,
-        receiver: SummaryReceiver,
-        sightings: Sightings,
-        keyring: Keyring,
-        metrics: AgentMetrics,
-    ) -> None:
-        self._gossiper = gossiper
-        self._membership = gossiper.membership
-        self._own = own
-        self._seeds = seeds
-        self._receiver = receiver
-        self._sightings = sightings
-        self._keyring = keyring
-        self._metrics = metrics
+    gossiper: Gossiper
+    own: Endpoint
+    seeds: SeedResolver
+    receiver: SummaryReceiver
+    sightings: Sightings
+    keyring: Keyring
+    metrics: AgentMetrics
+
+    def __post_init__(self) -> None:
+        self._membership = self.gossiper.membership
         self._warnings = ThrottledLog(logging.getLogger(__name__), quiet_seconds=60)
 
     async def run(self) -> None:
-        turns = self._gossiper.call_schedule
+        turns = self.gossiper.call_schedule
         async with asyncio.TaskGroup() as group:
             while True:
                 await asyncio.sleep(turns.wake_at - time.monotonic())
@@ -67,63 +61,63 @@ class GossipCaller:
     async def _call(self, call: GossipTarget) -> None:
         name, endpoint = call.name, Endpoint.parse(call.address)
         try:
-            name = name or await node_at(endpoint, self._keyring.identity, MESSAGE_TIMEOUT)
+            name = name or await node_at(endpoint, self.keyring.identity, MESSAGE_TIMEOUT)
             if name == self._membership.name:
                 self._membership.reached(name, call.address, None, time.monotonic())
             else:
                 await self._exchange(name, endpoint)
-                self._metrics.exchanges.labels("ok").inc()
+                self.metrics.exchanges.labels("ok").inc()
         except InputError as error:
             self._failed(call, str(error))
         except grpc.aio.AioRpcError as error:
             details = (error.details() or error.code().name)[:MAX_PROBLEM_LENGTH]
-            problem = describe_call_error(details, name or "", self._keyring.revocations)
+            problem = describe_call_error(details, name or "", self.keyring.revocations)
             if name and error.code() in _OTHER_WIRE:
                 self._membership.reached(name, call.address, problem, time.monotonic())
                 self._warn(call, problem)
             else:
                 self._failed(call, problem)
-        self._gossiper.call_schedule.ended(call)
+        self.gossiper.call_schedule.ended(call)
 
     async def _exchange(self, name: str, endpoint: Endpoint) -> None:
-        exchange, keyring = Exchange(self._gossiper, str(endpoint)), self._keyring
+        exchange, keyring = Exchange(self.gossiper, str(endpoint)), self.keyring
         # A kept channel would back off for minutes from a dead peer, and cling to its old address.
         async with fleet_channel(keyring, endpoint, KeyHolder(name, Role.NODE)) as channel:
             stub, demanded = rpc.GossipStub(channel), keyring.revocations.first_good(name)
             while offer := exchange.request(time.monotonic()):
                 request = wire.SwapRequest(
                     wire_version=WIRE_VERSION,
-                    host=self._own.host,
-                    port=self._own.port,
+                    host=self.own.host,
+                    port=self.own.port,
                     follow_up=not exchange.opening,
                     **offer_fields(offer),
                 )
-                self._metrics.gossip_bytes.inc(request.ByteSize())
+                self.metrics.gossip_bytes.inc(request.ByteSize())
                 reply = await stub.Swap(request, timeout=MESSAGE_TIMEOUT)
                 if keyring.revocations.first_good(name) != demanded:
                     raise InputError("a key of its was revoked during the exchange")
-                self._sightings.note(name, "callee", endpoint.host, time.monotonic())
+                self.sightings.note(name, "callee", endpoint.host, time.monotonic())
                 theirs = read_offer(reply, endpoint.is_loopback)
                 lacking = exchange.hear(name, theirs, reply.more, time.monotonic())
-                await self._receiver.accept(reply.sealed, name)
+                await self.receiver.accept(reply.sealed, name)
                 if lacking:
                     push = wire.PushRequest(sealed=[each.sealed for each in lacking])
-                    self._metrics.gossip_bytes.inc(push.ByteSize())
+                    self.metrics.gossip_bytes.inc(push.ByteSize())
                     await stub.Push(push, timeout=MESSAGE_TIMEOUT)
-        if refusal := self._gossiper.refusal(theirs):
+        if refusal := self.gossiper.refusal(theirs):
             self._warnings.warn(f"no summaries pass between here and {name}", refusal)
 
     def _failed(self, call: GossipTarget, problem: str) -> None:
-        if self._keyring.identity.certificate in self._keyring.revocations:
+        if self.keyring.identity.certificate in self.keyring.revocations:
             problem = f"this node's own key is revoked; {problem}"
         if call.name:
             self._membership.failed(call.name, problem, time.monotonic())
         else:
-            self._seeds.problems[call.address] = problem
+            self.seeds.problems[call.address] = problem
         self._warn(call, problem)
 
     def _warn(self, call: GossipTarget, problem: str) -> None:
-        self._metrics.exchanges.labels("failed").inc()
+        self.metrics.exchanges.labels("failed").inc()
         member, who = self._membership.members.get(call.name or ""), call.name or "a seed"
         if member and member.seeded_at == call.address:
             self._warnings.warn(f"no exchange with {who} at {call.address}", problem)

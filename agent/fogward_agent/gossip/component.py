@@ -48,12 +48,10 @@ class GossipComponent:
         random, now = np.random.default_rng(), time.monotonic()
         self.gossiper = gossiper = Gossiper(node.basis, node.ledger, self.membership, random, now)
         receiver = SummaryReceiver(gossiper, keyring, metrics)
-        sightings = self.member_saver.sightings
+        shared = receiver, self.member_saver.sightings, keyring, metrics
         own = settings.gossip_address or _announced(self.listen)
-        self._service = GossipService(gossiper, receiver, sightings, keyring, metrics)
-        self._caller = GossipCaller(
-            gossiper, own, self.seeds, receiver, sightings, keyring, metrics
-        )
+        self._service = GossipService(gossiper, *shared)
+        self._caller = GossipCaller(gossiper, own, self.seeds, *shared)
         for state in Liveness:
             metrics.members.labels(state).set_function(partial(self._count, state))
         keyring.listeners.append(lambda: self.member_saver.mark_revoked(keyring.revocations))

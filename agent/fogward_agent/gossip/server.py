@@ -2,11 +2,10 @@
 
 import logging
 import time
-from typing import Any, NoReturn
+from dataclasses import dataclass
 from urllib.parse import unquote
 
-import grpc
-
+from fogward_agent.gossip.admission import Context, RoleAdmission
 from fogward_agent.gossip.member_saver import Sightings
 from fogward_agent.gossip.summary_receiver import SummaryReceiver
 from fogward_agent.runtime.metrics import AgentMetrics
@@ -14,7 +13,6 @@ from fogward_core.errors import InputError
 from fogward_core.federation.gossip.exchange import Gossiper
 from fogward_proto.pki.identity import Role
 from fogward_proto.pki.keyring import Keyring
-from fogward_proto.pki.revocations import RevokedKeyError
 from fogward_proto.rpc.gossip_messages import (
     WIRE_VERSION,
     callable_address,
@@ -26,78 +24,50 @@ from fogward_proto.runtime.names import Endpoint
 from fogward_proto.v1 import gossip_pb2 as wire
 from fogward_proto.v1 import gossip_pb2_grpc as rpc
 
-log = logging.getLogger(__name__)
 
-_Context = grpc.aio.ServicerContext[Any, Any]
-_STATUS = {
-    "role": grpc.StatusCode.PERMISSION_DENIED,
-    "revoked": grpc.StatusCode.PERMISSION_DENIED,
-    "basis": grpc.StatusCode.FAILED_PRECONDITION,
-    "size": grpc.StatusCode.RESOURCE_EXHAUSTED,
-}
-
-
+@dataclass
 class GossipService(rpc.GossipServicer):
     """The gRPC service with which peers exchange summaries. It admits only the fleet's nodes."""
 
-    def __init__(
-        self,
-        gossiper: Gossiper,
-        receiver: SummaryReceiver,
-        sightings: Sightings,
-        keyring: Keyring,
-        metrics: AgentMetrics,
-    ) -> None:
-        self._gossiper = gossiper
-        self._receiver = receiver
-        self._sightings = sightings
-        self._keyring = keyring
-        self._metrics = metrics
-        self._warnings = ThrottledLog(log, quiet_seconds=60)
+    gossiper: Gossiper
+    receiver: SummaryReceiver
+    sightings: Sightings
+    keyring: Keyring
+    metrics: AgentMetrics
 
-    async def Swap(self, request: wire.SwapRequest, context: _Context) -> wire.SwapReply:
-        peer, gossiper, now = await self._admit(context), self._gossiper, time.monotonic()
+    def __post_init__(self) -> None:
+        self._warnings = ThrottledLog(logging.getLogger(__name__), quiet_seconds=60)
+        self._admission = RoleAdmission(Role.NODE, self.keyring, self.metrics, self._warnings)
+
+    async def Swap(self, request: wire.SwapRequest, context: Context) -> wire.SwapReply:
+        peer, gossiper, now = await self._admission.admit(context), self.gossiper, time.monotonic()
         # gRPC spells it ipv4:10.0.0.2:40000 or ipv6:%5Bfd00::2%5D:40000.
         source = Endpoint.parse(unquote(context.peer().partition(":")[2]))
-        self._sightings.note(peer, "caller", source.host, now)
+        self.sightings.note(peer, "caller", source.host, now)
         claimed = Endpoint(request.host or source.host, request.port)
         address = callable_address(str(claimed), source.is_loopback)
         if (version := request.wire_version or 1) != WIRE_VERSION:
             own = gossiper.membership.name
             problem = f"{peer} speaks version {version} of the wire, and {own} {WIRE_VERSION}"
             gossiper.membership.called_by(peer, address, problem, now)
-            await self._refuse(context, "basis", problem)
+            await self._admission.refuse(context, "basis", problem)
         try:
             theirs = read_offer(request, source.is_loopback)
         except InputError as error:
-            await self._refuse(context, "size", f"{peer}: {error}")
+            await self._admission.refuse(context, "size", f"{peer}: {error}")
         if refusal := gossiper.refusal(theirs):
-            self._metrics.callers_refused.labels("basis").inc()
+            self.metrics.callers_refused.labels("basis").inc()
             self._warnings.warn(f"no summaries pass between here and {peer}", refusal)
         offer, parcel = gossiper.answer(peer, address, theirs, not request.follow_up, now)
         sealed = [each.sealed for each in parcel.summaries]
         reply = wire.SwapReply(sealed=sealed, more=parcel.more, **offer_fields(offer))
-        self._metrics.gossip_bytes.inc(reply.ByteSize())
+        self.metrics.gossip_bytes.inc(reply.ByteSize())
         return reply
 
-    async def Push(self, request: wire.PushRequest, context: _Context) -> wire.PushReply:
-        peer = await self._admit(context)
+    async def Push(self, request: wire.PushRequest, context: Context) -> wire.PushReply:
+        peer = await self._admission.admit(context)
         try:
-            await self._receiver.accept(request.sealed, peer)
+            await self.receiver.accept(request.sealed, peer)
         except InputError as error:
-            await self._refuse(context, "size", f"{peer}: {error}")
+            await self._admission.refuse(context, "size", f"{peer}: {error}")
         return wire.PushReply()
-
-    async def _admit(self, context: _Context) -> str:
-        try:
-            name, role = self._keyring.caller(context)
-        except RevokedKeyError as error:
-            await self._refuse(context, "revoked", str(error))
-        if role is not Role.NODE:
-            await self._refuse(context, "role", f"{name} has the role {role}; only nodes gossip")
-        return name
-
-    async def _refuse(self, context: _Context, reason: str, problem: str) -> NoReturn:
-        self._metrics.callers_refused.labels(reason).inc()
-        self._warnings.warn(f"turned a caller away ({reason})", problem)
-        await context.abort(_STATUS[reason], problem)

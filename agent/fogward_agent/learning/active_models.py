@@ -1,34 +1,38 @@
-"""Chooses the detectors that a node runs, from its settings and perhaps a model file."""
+"""Chooses the detectors that a node runs, from its settings and perhaps a model file.
+
+The code for model files and deep models is imported only if there is one, to save memory.
+"""
 
 import os
 import time
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from fogward_agent.config.settings import Settings
 from fogward_agent.runtime.problems import Problems
 from fogward_agent.store.model_choice import learned_from
-from fogward_core.detectors.onnx.detector import OnnxDetector, trial_rows
 from fogward_core.detectors.protocols import AveragesParameters, Detector
 from fogward_core.detectors.registry import DEEP_NAMES, basis_of, make_detector
-from fogward_core.detectors.trained import require_detector, trained_detector
 from fogward_core.errors import InputError
 from fogward_core.features.scaling import DIMENSION
-from fogward_core.models.model_file import ModelFile, read_model
 from fogward_core.models.priors import SHIPPED, read_prior
 from fogward_core.node import Node, NodeLearning
+
+if TYPE_CHECKING:
+    from fogward_core.detectors.onnx.detector import OnnxDetector
+    from fogward_core.models.model_file import ModelFile
 
 
 class ActiveModels(NamedTuple):
     """The detector that learns, and the deep model that gives the verdicts in its place, if any.
 
-    A deep model goes in `front` of the detector from the settings. A model that can learn becomes
-    the `detector` itself.
+    A deep model is `pretrained`, in front of the detector from the settings. A model that can learn
+    becomes the `detector` itself.
     """
 
-    model: ModelFile | None
+    model: "ModelFile | None"
     detector: Detector
     saved_as: str  # the name of that detector's state
-    pretrained: OnnxDetector | None = None
+    pretrained: "OnnxDetector | None" = None
     flows_per_second: float | None = None  # that a deep model judged in a trial
 
     @property
@@ -43,17 +47,19 @@ class ActiveModels(NamedTuple):
         return learning
 
 
-def active_models_for(settings: Settings, model: ModelFile | None) -> ActiveModels:
+def active_models_for(settings: Settings, model: "ModelFile | None") -> ActiveModels:
     """Returns what runs with `model`. Raises InputError if it does not suit the settings."""
     if model is None:
         return ActiveModels(None, _of_settings(settings), settings.detector)
+    from fogward_core.detectors.onnx.detector import OnnxDetector
+    from fogward_core.detectors.trained import trained_detector
+
     trained, saved_as = trained_detector(model, settings.seed), learned_from(model.fingerprint)
     if isinstance(trained, OnnxDetector):
+        speed = _speed(trained)
         if settings.detector in DEEP_NAMES:
-            return ActiveModels(model, trained, saved_as, None, _speed(trained))
-        return ActiveModels(
-            model, _of_settings(settings), settings.detector, trained, _speed(trained)
-        )
+            return ActiveModels(model, trained, saved_as, None, speed)
+        return ActiveModels(model, _of_settings(settings), settings.detector, trained, speed)
     if settings.aggregator:
         raise InputError(
             f"an aggregator averages from its own prior, so it cannot serve this {trained.name} "
@@ -75,6 +81,9 @@ def configured_models(settings: Settings) -> ActiveModels:
     """Returns what the settings alone ask for, with the file that `model` names, if any."""
     if settings.model is None:
         return active_models_for(settings, None)
+    from fogward_core.detectors.trained import require_detector
+    from fogward_core.models.model_file import read_model
+
     try:
         model = read_model(settings.model)
         if "detector" in settings.model_fields_set and not model.graph:
@@ -96,6 +105,8 @@ def without_damaged_files(settings: Settings, problems: Problems) -> Settings:
         problems.report(setting, f"{error}. {outcome}. Restore the file, and restart the agent")
 
     if settings.model and os.path.isfile(settings.model):  # noqa: PTH113 (it never raises)
+        from fogward_core.models.model_file import read_model
+
         try:
             read_model(settings.model)
         except InputError as error:
@@ -127,7 +138,9 @@ def _configured(detector: Detector, settings: Settings) -> Detector:
     return detector
 
 
-def _speed(detector: OnnxDetector) -> float:
+def _speed(detector: "OnnxDetector") -> float:
+    from fogward_core.detectors.onnx.detector import trial_rows
+
     rows, began = trial_rows(DIMENSION), time.thread_time()
     detector.belief(rows)
     return len(rows) / max(time.thread_time() - began, 1e-6)

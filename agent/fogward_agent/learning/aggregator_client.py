@@ -50,6 +50,5 @@ async def join_rounds(
     """Contributes to the aggregator's rounds and takes its models, until cancelled."""
     learner = _LocalLearner(detector, trainer, aggregator.name)
     warnings = ThrottledLog(logging.getLogger(__name__), quiet_seconds=60)
-    await AggregatorClient(
-        learner, keyring, aggregator, metrics.rounds, warnings.warn, masked_only
-    ).run()
+    rounds, warn = metrics.rounds, warnings.warn
+    await AggregatorClient(learner, keyring, aggregator, rounds, warn, masked_only).run()

@@ -7,7 +7,6 @@ from contextlib import asynccontextmanager
 from functools import partial
 
 from fogward_agent.config.settings import Settings
-from fogward_agent.gossip.key_watcher import remove_revoked_summaries
 from fogward_agent.learning.active_models import (
     ActiveModels,
     active_models_for,
@@ -18,7 +17,6 @@ from fogward_agent.runtime.problems import Problems
 from fogward_agent.store.model_choice import OF_SETTINGS, ModelChoice
 from fogward_agent.store.saver import StateSaver
 from fogward_core.errors import InputError
-from fogward_core.models.model_file import parse_model
 from fogward_core.node import Node
 
 log = logging.getLogger(__name__)
@@ -89,11 +87,11 @@ class Deployer:
 
     async def deploy(self, content: bytes) -> None:
         """Switches to the model file whose bytes are `content`."""
+        from fogward_core.models.model_file import parse_model
 
         def load() -> ActiveModels:
-            active = self._separate_state(
-                active_models_for(self._settings, model := parse_model(content))
-            )
+            model = parse_model(content)
+            active = self._separate_state(active_models_for(self._settings, model))
             self._choice.keep(model.fingerprint, content)
             return active
 
@@ -153,6 +151,8 @@ class Deployer:
             learning = active.learning(node, self._settings)
             await saver.change_learning(learning, active.saved_as, commit)
             if saver.identity:
+                from fogward_agent.gossip.key_watcher import remove_revoked_summaries
+
                 saver.discard(remove_revoked_summaries(node, saver.identity.revocations))
         node.pretrained, self.active, self.problem = active.pretrained, active, None
         self._problems.clear(_DEPLOYED)

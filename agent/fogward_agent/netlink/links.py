@@ -58,16 +58,14 @@ def interface_addresses() -> Iterator[InterfaceAddress]:
     for _, _, payload in messages.ask(messages.ROUTE, _GET_ADDRESSES, bytes(_ADDRESS_HEADER.size)):
         family, prefix, link = _ADDRESS_HEADER.unpack_from(payload)
         found = messages.attributes(payload, _ADDRESS_HEADER.size)
-        if family in (AF_INET, AF_INET6) and (
-            near := found.get(_IFA_LOCAL, found.get(_IFA_ADDRESS))
-        ):
+        near = found.get(_IFA_LOCAL, found.get(_IFA_ADDRESS))
+        if near and family in (AF_INET, AF_INET6):
             address, far = ip_address(near), ip_address(found.get(_IFA_ADDRESS, near))
             if not address.is_loopback:
                 network = ip_network((far, prefix), strict=False)
                 advertised = found.get(_IFA_PROTO) == _FROM_ADVERTISEMENT
-                yield InterfaceAddress(
-                    link, address, network, None if far == address else far, advertised
-                )
+                far_end = None if far == address else far
+                yield InterfaceAddress(link, address, network, far_end, advertised)
 
 
 def hops() -> Iterator[NextHop]:
@@ -81,9 +79,8 @@ def hops() -> Iterator[NextHop]:
         network = ip_network((ip_address(first), prefix), strict=False)
         advertised = protocol in (_BY_REDIRECT, _BY_ADVERTISEMENT)
         if _RTA_OIF in found:
-            yield NextHop(
-                struct.unpack("=I", found[_RTA_OIF])[0], _router(found), network, advertised
-            )
+            (link,) = struct.unpack("=I", found[_RTA_OIF])
+            yield NextHop(link, _router(found), network, advertised)
         paths = found.get(_RTA_MULTIPATH, b"")
         while paths:
             length, link = _HOP_HEADER.unpack_from(paths)

@@ -17,9 +17,8 @@ def command(link: socket.socket, group: int, number: int) -> None:
 
 def copy_packets(link: socket.socket, group: int, length: int) -> None:
     """Asks for the first `length` bytes of each packet, from its IP header on."""
-    _configure(
-        link, group, messages.attribute(_MODE, length.to_bytes(4) + bytes([_COPY_PACKET, 0]))
-    )
+    mode = length.to_bytes(4) + bytes([_COPY_PACKET, 0])
+    _configure(link, group, messages.attribute(_MODE, mode))
 
 
 def _configure(link: socket.socket, group: int, attribute: bytes) -> None:

@@ -20,9 +20,7 @@ EventJson = dict[str, str | float | None]
 class EventLog:
     """Writes each event to the log as JSON, publishes it through `announce`, and counts it."""
 
-    def __init__(
-        self, node: str, metrics: AgentMetrics, announce: Callable[[str], None] | None
-    ) -> None:
+    def __init__(self, node: str, metrics: AgentMetrics, announce: Callable[[str], None]) -> None:
         self.notices: deque[EventJson] = deque(maxlen=MAX_NOTICES)  # the newest first
         self._node = node
         self._metrics = metrics
@@ -32,8 +30,7 @@ class EventLog:
         entry = event.as_json() | {"time": round(time.time(), 3)}
         text = json.dumps(entry | {"node": self._node, "mode": mode})
         log.info("%s", text)
-        if self._announce:
-            self._announce(text)
+        self._announce(text)
         if isinstance(event, Notice):
             self.notices.appendleft(entry)
             (self._metrics.alerts if event.kind == "alert" else self._metrics.drift_notices).inc()

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from tempfile import SpooledTemporaryFile
-from typing import IO, Any, Literal, Self
+from typing import IO, Any, Literal, Self, get_args
 
 from fogward_core.base.notices import Notice
 from fogward_core.base.verdicts import Action
@@ -14,11 +14,11 @@ from fogward_core.devices.site import Site
 from fogward_core.errors import InputError
 from fogward_core.response.sanctions import SanctionEvent
 
-Kind = Literal["drift", "alert", "rate_limit", "block"]
-KINDS: tuple[Kind, ...] = ("drift", "alert", "rate_limit", "block")  # the mildest first
+Kind = Literal["drift", "alert", "rate_limit", "block"]  # the mildest first
+KINDS: tuple[Kind, ...] = get_args(Kind)
 SANCTIONS: tuple[Kind, ...] = ("rate_limit", "block")
 
-MAX_BYTES_IN_MEMORY = 1 << 22  # bytes
+MAX_BYTES_IN_MEMORY = 4 * 2**20
 
 
 @dataclass(frozen=True, slots=True)

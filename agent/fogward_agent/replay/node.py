@@ -75,9 +75,8 @@ class ReplayNode(Node):
         # The clock stands still for late records, so several flows may share the moment.
         rows.sort(key=lambda row: decision.reason.endswith(describe_target(step.flows, row)))
         flow = self._memory.find(step.flows.id[rows[-1:]])
-        return explain_flow(
-            self._memory, flow, self.habits.usual(self._flow_keys(flow)), self.detector
-        )[0]
+        usual = self.habits.usual(self._flow_keys(flow))
+        return explain_flow(self._memory, flow, usual, self.detector)[0]
 
     def _step(self, flows: FlowBatch, at: Floats) -> ReplayStep:
         remembered = self._memory.find(flows.id)

@@ -21,6 +21,11 @@ def literal_address(host: str) -> Address | None:
         return None
 
 
+def literal_addresses(hosts: Iterable[str]) -> set[Address]:
+    """Returns the addresses among the hosts, and leaves out the names."""
+    return {address for host in hosts if (address := literal_address(host))}
+
+
 class HostNameCache:
     """A cache of host names' addresses, which waits only for a name's first lookup.
 
@@ -57,6 +62,5 @@ class HostNameCache:
 
     def _look_up(self, name: str) -> list[str]:
         found = list(self._ask(name))
-        addresses = {address for text in found if (address := literal_address(text))}
-        self._answers[name] = time.monotonic() + self._fresh_seconds, addresses
+        self._answers[name] = time.monotonic() + self._fresh_seconds, literal_addresses(found)
         return found

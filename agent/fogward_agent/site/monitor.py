@@ -39,9 +39,8 @@ class SiteMonitor:
     async def read_initial_state(self) -> None:
         await self.survey()
         claims = self._neighbours.refresh()
-        self._site.load_neighbours(
-            {format_address(a): mac for a, mac, _ in claims}, time.monotonic()
-        )
+        macs = {format_address(each.address): each.mac for each in claims}
+        self._site.load_neighbours(macs, time.monotonic())
         self._take([each for each in claims if each.static])
         await self._read_leases()
 

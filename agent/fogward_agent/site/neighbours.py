@@ -98,14 +98,14 @@ class NeighbourTable:
         packed, mac = found[_NDA_DST], found.get(_NDA_LLADDR, b"")
         place = link, IPV4_PREFIX * (family == AF_INET) + packed
         is_unicast = len(mac) == 6 and any(mac) and not mac[0] & 1
+        text = mac.hex(":")
+        # The other states come from the kernel's timers, and are no sign of life.
+        is_news = self._table.get(place) != text or state == _REACHABLE
         if kind == _DELETE or not state & _RESOLVED or not is_unicast:
             self._table.pop(place, None)
-        # The other states come from the kernel's timers, and are no sign of life.
-        elif (self._table.get(place) != mac.hex(":") or state == _REACHABLE) and self._belongs(
-            ip_address(packed), link
-        ):
-            self._table[place] = mac.hex(":")
-            self._claims.append(AddressClaim(place[1], mac.hex(":"), state == _PERMANENT))
+        elif is_news and self._belongs(ip_address(packed), link):
+            self._table[place] = text
+            self._claims.append(AddressClaim(place[1], text, state == _PERMANENT))
         return place
 
     def _belongs(self, address: links.Address, link: int) -> bool:

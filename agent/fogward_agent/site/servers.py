@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from fogward_agent.netlink.links import Address
-from fogward_agent.site.host_names import literal_address
+from fogward_agent.site.host_names import literal_addresses
 
 # In a container, deploy/copy_host_files.py keeps the host's files here.
 HOST_COPY = "run/fogward-host"
@@ -99,11 +99,11 @@ def read_servers(root: Path, own: Collection[Address]) -> UpstreamServers:
         *map(_text_lease, contents_of(root, _TEXT_LEASES)),
         *map(_packet_lease, contents_of(root, _PACKET_LEASES)),
     ]
-    held = [lease for lease in leases if not _addresses(lease.address).isdisjoint(own)]
+    held = [lease for lease in leases if not literal_addresses(lease.address).isdisjoint(own)]
     ntp = {*_configured(root, _TIME_SERVERS), *(host for lease in held for host in lease.ntp)}
     return UpstreamServers(
-        resolvers=_addresses(_configured(root, _RESOLVERS)),
-        dhcp=_addresses(host for lease in held for host in lease.server),
+        resolvers=literal_addresses(_configured(root, _RESOLVERS)),
+        dhcp=literal_addresses(host for lease in held for host in lease.server),
         # A pool answers with other addresses each time, so ours would not be the daemon's.
         ntp={host for host in ntp if "pool" not in host.lower().split(".")},
     )
@@ -131,15 +131,10 @@ def _values(line: str, content: bytes) -> list[str]:
     return _WORD.findall(" ".join(value.partition("#")[0] for value in found))
 
 
-def _addresses(hosts: Iterable[str]) -> set[Address]:
-    return {address for host in hosts if (address := literal_address(host))}
-
-
 def _text_lease(content: bytes) -> _Lease:
     latest = content.rpartition(b"lease {")[2]  # dhclient appends
-    return _Lease(
-        *(_values(line, latest) for line in (_LEASED, _DHCP_SERVER, _LEASED_TIME_SERVERS))
-    )
+    lines = _LEASED, _DHCP_SERVER, _LEASED_TIME_SERVERS
+    return _Lease(*(_values(line, latest) for line in lines))
 
 
 def _packet_lease(packet: bytes) -> _Lease:

@@ -9,7 +9,7 @@ from typing import Literal
 from fogward_agent.config.settings import Settings
 from fogward_agent.netlink import links
 from fogward_agent.netlink.links import Address, InterfaceAddress, NextHop
-from fogward_agent.site.host_names import HostNameCache, literal_address
+from fogward_agent.site.host_names import HostNameCache, literal_addresses
 from fogward_agent.site.servers import Lifeline, read_servers
 from fogward_agent.site.sides import (
     LINK_LOCAL,
@@ -82,11 +82,7 @@ def _survey(settings: Settings, root: Path, names: HostNameCache) -> SiteSurvey:
         "this node's aggregator": addresses(each.host for each in aggregator),
         "a NetFlow exporter": exporters,
     }
-    literals = {
-        address
-        for each in (*broker, *peers, *aggregator)
-        if (address := literal_address(each.host))
-    }
+    literals = literal_addresses(each.host for each in (*broker, *peers, *aggregator))
     announced = set[Address]().union(*protected.values()) - gateway - members - exporters - literals
     given = {str(parse_network(each)) for each in settings.protected}
 
@@ -102,6 +98,7 @@ def _survey(settings: Settings, root: Path, names: HostNameCache) -> SiteSurvey:
     for host, port in settings.lifelines:
         lifelines += _lifelines(resolved[host], ("udp", "tcp"), port, "the setting lifelines")
 
+    routes = {Route(str(h.network), str(h.router), h.advertised) for h in hops if h.router}
     return SiteSurvey(
         local=settings.local or _local(settings, sides, attached, exits),
         own=tuple(sorted({str(each.network) for each in attached})),
@@ -109,9 +106,7 @@ def _survey(settings: Settings, root: Path, names: HostNameCache) -> SiteSurvey:
         announced=tuple(sorted({str(parse_network(str(each))) for each in announced} - given)),
         lifelines=tuple(dict.fromkeys(lifelines)),
         addresses=tuple(_reachable(gateway)),
-        routes=tuple(
-            sorted({Route(str(h.network), str(h.router), h.advertised) for h in hops if h.router})
-        ),
+        routes=tuple(sorted(routes)),
     )
 
 
@@ -134,7 +129,7 @@ def _local(
 
 def _members(settings: Settings) -> set[Address]:
     sightings = read_members(settings.state_dir).sightings if settings.gossips else []
-    return {address for each in sightings if (address := literal_address(each.address))}
+    return literal_addresses(each.address for each in sightings)
 
 
 def _routers(attached: list[InterfaceAddress], exits: list[NextHop]) -> set[Address]:

@@ -1,1 +1,1 @@
-"""Where live flows come from, other than MQTT."""
+"""Where live flows come from."""

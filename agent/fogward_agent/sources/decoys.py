@@ -42,9 +42,8 @@ class DecoySource(Source):
         retrying = self.context.metrics.problems.retrying
         async with AsyncExitStack() as stack:
             for port in self._ports:
-                await stack.enter_async_context(
-                    retrying(f"decoy port {port}", partial(self._serve, port))
-                )
+                part = retrying(f"decoy port {port}", partial(self._serve, port))
+                await stack.enter_async_context(part)
             for where in set(self._interfaces.values()):
                 log.info("decoy ports %s on %s", ", ".join(map(str, self._interfaces)), where)
             yield
@@ -70,9 +69,8 @@ class DecoySource(Source):
                 self.lose(1, f"cannot accept a connection: {error.strerror}")
             else:
                 self.count_read(1)
-                label = UntrustedLabel(
-                    Teacher.DECOY, src, dst, src_port, dst_port, TCP, time.time()
-                )
+                ends = src, dst, src_port, dst_port
+                label = UntrustedLabel(Teacher.DECOY, *ends, TCP, time.time())
                 self.context.node.claims.add(label, time.monotonic())
             await asyncio.sleep(pause)
 

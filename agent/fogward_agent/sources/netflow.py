@@ -43,9 +43,8 @@ class NetflowSource(Source):
                 receiver = stack.enter_context(socket.socket(family, kind))
                 receiver.bind(address)
             except OSError as error:
-                raise InputError(
-                    f"netflow_listen: cannot listen on {listen}: {error.strerror}"
-                ) from None
+                problem = f"cannot listen on {listen}: {error.strerror}"
+                raise InputError(f"netflow_listen: {problem}") from None
             receiver.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _RECEIVE_BUFFER)
             receiver.setblocking(False)
             async with background(self._receive(receiver), self._release()):

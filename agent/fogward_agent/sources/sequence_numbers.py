@@ -29,8 +29,6 @@ class SequenceTracker:
         self._latest[stream] = max(sequence, latest or 0)
         if latest is None:
             return SequenceCheck(joined_late=sequence)
-        return (
-            SequenceCheck(duplicate=True)
-            if sequence <= latest
-            else SequenceCheck(gap=sequence - latest - 1)
-        )
+        if sequence <= latest:
+            return SequenceCheck(duplicate=True)
+        return SequenceCheck(gap=sequence - latest - 1)

@@ -26,6 +26,7 @@ class VersionedJson(BaseModel):
 
 
 _Content = TypeVar("_Content", bound=VersionedJson)
+_Copies = list[_Content | UnusableFile | None]  # what reading each copy of a file gave
 
 
 def read_json(path: Path, model: type[_Content]) -> _Content | None:
@@ -97,8 +98,8 @@ class JsonFile(Generic[_Content]):
                 if path == self.paths[0]:
                     raise
 
-    def _read_each(self) -> list[_Content | UnusableFile | None]:
-        found: list[_Content | UnusableFile | None] = []
+    def _read_each(self) -> _Copies[_Content]:
+        found: _Copies[_Content] = []
         for path in self.paths:
             try:
                 found.append(read_json(path, self._model))
@@ -106,16 +107,14 @@ class JsonFile(Generic[_Content]):
                 found.append(fault)
         return found
 
-    def _first_usable(self, found: list[_Content | UnusableFile | None]) -> _Content | None:
+    def _first_usable(self, found: _Copies[_Content]) -> _Content | None:
         return next((each for each in found if isinstance(each, self._model)), None)
 
-    def _faults(self, found: list[_Content | UnusableFile | None]) -> list[UnusableFile]:
+    def _faults(self, found: _Copies[_Content]) -> list[UnusableFile]:
         lost = [MissingFile(self.paths[0])] if found[0] is None and any(found) else []
         return [*lost, *(each for each in found if isinstance(each, UnusableFile))]
 
-    def _quarantines(
-        self, found: list[_Content | UnusableFile | None], problems: Problems
-    ) -> dict[Path, Quarantine]:
+    def _quarantines(self, found: _Copies[_Content], problems: Problems) -> dict[Path, Quarantine]:
         outcome = "The other copy is used" if self._first_usable(found) else self._without
         quarantines = {}
         for fault in self._faults(found):

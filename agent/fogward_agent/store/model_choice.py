@@ -6,7 +6,7 @@ The choice holds until the setting `detector`, or the file that `model` names, n
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
 
@@ -14,8 +14,10 @@ from fogward_agent.runtime.problems import Problems
 from fogward_agent.store.damage import quarantined_files, regular_file_exists
 from fogward_agent.store.json_file import JsonFile, VersionedJson
 from fogward_core.errors import InputError
-from fogward_core.models.model_file import ModelFile, read_model
 from fogward_proto.runtime.files import write_atomically
+
+if TYPE_CHECKING:
+    from fogward_core.models.model_file import ModelFile
 
 OF_SETTINGS = ""  # in place of a fingerprint
 
@@ -57,7 +59,9 @@ class ModelChoice:
         """Mends the file if it is damaged. Call it once the folder is claimed."""
         self._json.repair(self._problems)
 
-    def file(self, fingerprint: str) -> ModelFile:
+    def file(self, fingerprint: str) -> "ModelFile":
+        from fogward_core.models.model_file import read_model
+
         regular_file_exists(path := self._file(fingerprint))
         return read_model(path)
 

@@ -50,9 +50,8 @@ async def open_store(
             folder.claim()
         for kept, text in quarantined_files(path).items():
             problems.report(kept.name, text, partial(os.path.lexists, kept))
-        database = StateDatabase(
-            path, now, settings.max_examples, problems, expected=was_used(path)
-        )
+        expected = was_used(path)
+        database = StateDatabase(path, now, settings.max_examples, problems, expected=expected)
         stack.callback(database.close)
         copy = stack.enter_context(closing(OrdersCopy(path, now, problems)))
         if not database.file.is_whole:

@@ -13,7 +13,6 @@ from fogward_core.federation.gossip.ledger import HeldSummary
 from fogward_core.federation.gossip.summary import Summary
 from fogward_core.node import NodeLearning
 from fogward_proto.pki.identity import Identity
-from fogward_proto.pki.sealing import signed_by, unseal
 
 log = logging.getLogger(__name__)
 
@@ -59,6 +58,8 @@ def _verified(
     saved: list[tuple[bytes, float]], identity: Identity
 ) -> tuple[list[HeldSummary], list[Summary]]:
     """Splits saved summaries into the valid and the revoked, and logs and drops the others."""
+    from fogward_proto.pki.sealing import signed_by, unseal
+
     verified, revoked = [], []
     for sealed, age in saved:
         try:

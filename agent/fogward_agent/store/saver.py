@@ -26,7 +26,6 @@ from fogward_core.node import Node, NodeLearning
 from fogward_core.response.sanctions import SavedOffender
 from fogward_proto.pki.crypto import x509
 from fogward_proto.pki.identity import Identity
-from fogward_proto.pki.sealing import seal, signed_by
 from fogward_proto.runtime.state_folder import why_unwritable
 from fogward_proto.runtime.waiting import wait_for_event
 
@@ -203,9 +202,8 @@ class StateSaver:
             await self._save_habits()
 
     def _sanctions_are_due(self, now: float) -> bool:
-        return self._sanctions_changed and self._write_budget.take(
-            now, short=not self._lasting_changed
-        )
+        short = not self._lasting_changed
+        return self._sanctions_changed and self._write_budget.take(now, short)
 
     def _draft(self, now: float) -> None:
         if not ((identity := self.identity) and (ledger := self._node.ledger)):
@@ -213,6 +211,8 @@ class StateSaver:
         if self._sealed_with not in (None, identity.certificate):
             ledger.release_soon()  # or what the node taught would lapse with its old key
         if draft := ledger.draft(now):
+            from fogward_proto.pki.sealing import seal
+
             self._unreleased, self._sealed_with = seal(draft, identity), identity.certificate
 
     async def _retry(self) -> bool:
@@ -232,23 +232,20 @@ class StateSaver:
     ) -> bool:
         node, now, own = self._node, time.monotonic(), self._unreleased
         allowlist = node.responder.allowlist.entries(now)
-        state = StateSnapshot(
-            now, Orders(self._offenders(now), allowlist, node.quiet.seconds_left(now))
-        )
+        orders = Orders(self._offenders(now), allowlist, node.quiet.seconds_left(now))
+        state = StateSnapshot(now, orders)
         state.is_order, self._has_order = self._has_order, False
         has_examples = self._files.database.file.on_disk  # from which the model could catch up
-        partial_save = (
-            everything and routine and has_examples and isinstance(node.detector, SharesCorrections)
-        )
+        can_relearn = has_examples and isinstance(node.detector, SharesCorrections)
+        partial_save = everything and routine and can_relearn
         if everything:
             self._unsaved.collect()
             state.model, state.lessons = node.detector.save(), list(self._unsaved.lessons)
             self._history.note(state.lessons)
             self._history.keep_if_due(state.model, now)
             state.history = self._history.record()
-            state.missed_from = (
-                state.history.next_label if has_examples and (leaving or partial_save) else 0
-            )
+            if has_examples and (leaving or partial_save):
+                state.missed_from = state.history.next_label
             state.summaries = node.ledger.save(now) if node.ledger else []
             state.revoked = frozenset(self._revoked)
             if partial_save:
@@ -322,4 +319,8 @@ class StateSaver:
 
 def _signer_of_own(node: Node) -> "x509.Certificate | None":
     own = [each for each in node.ledger.held() if each.origin == node.name] if node.ledger else []
-    return signed_by(own[0].sealed) if own else None
+    if not own:
+        return None
+    from fogward_proto.pki.sealing import signed_by
+
+    return signed_by(own[0].sealed)

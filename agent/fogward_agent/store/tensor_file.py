@@ -82,11 +82,8 @@ class TensorFile:
         self._move_aside()
         checksum = _checksum(state)
         if (checksum, missed_from) != (self._saved_checksum, self.missed_from):
-            metadata = {
-                "format_version": str(FORMAT_VERSION),
-                "basis": self._basis,
-                "sha256": checksum,
-            }
+            version = str(FORMAT_VERSION)
+            metadata = {"format_version": version, "basis": self._basis, "sha256": checksum}
             if missed_from:
                 metadata["missed_from"] = str(missed_from)
             write_atomically(self._path, encode_tensors(state, metadata))

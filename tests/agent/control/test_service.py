@@ -8,8 +8,8 @@ import grpc
 import pytest
 
 from fogward_agent.control import service
-from fogward_agent.control.admission import admit_local
 from fogward_agent.control.client import LocalAgent, ask
+from fogward_agent.control.server import admit_local
 from fogward_agent.control.socket_path import SOCKET_FILE, grpc_address
 from fogward_core.errors import InputError
 from fogward_proto.v1 import control_pb2 as wire

@@ -26,10 +26,11 @@ async def allow(agent: AgentParts, request: wire.AllowRequest) -> wire.OrderRepl
     if seconds is not None and not 1 <= seconds <= MAX_ALLOWANCE_DAYS * 86_400:
         raise InputError(f"allow from 1 s to {MAX_ALLOWANCE_DAYS} days, or for good")
     allowance = Allowance(request.network, seconds, request.note)
-    return order_reply(agent, await agent.guard.allow(allowance))
+    events = agent.node.responder.allow(allowance, time.monotonic())
+    return order_reply(agent, await agent.guard.complete_order(events))
 
 
 @order("Disallow", logged_as="disallow")
 async def disallow(agent: AgentParts, request: wire.DisallowRequest) -> wire.OrderReply:
-    await agent.guard.disallow(request.network)
-    return order_reply(agent)
+    agent.node.responder.allowlist.remove(request.network)
+    return order_reply(agent, await agent.guard.complete_order())

@@ -20,7 +20,6 @@ from fogward_core.federation.gossip.summary import Summary
 from fogward_core.labels.processor import TeachingResult
 from fogward_core.labels.selection import FlowSelection
 from fogward_core.response.sanctions import SanctionEvent
-from fogward_proto.pki.sealing import encode_summary, unseal
 from fogward_proto.v1 import control_pb2 as wire
 
 DEFAULT_INTERVAL = 3600.0
@@ -42,20 +41,24 @@ async def label(agent: AgentParts, request: wire.LabelRequest) -> wire.LessonRep
 
 @order("Quiet", logged_as="quiet")
 async def quiet(agent: AgentParts, request: wire.QuietRequest) -> wire.OrderReply:
-    await agent.guard.declare_quiet(request.seconds)
-    return order_reply(agent)
+    agent.node.quiet.declare(request.seconds, time.monotonic())
+    return order_reply(agent, await agent.guard.complete_order())
 
 
 @query("Corrections")
 async def corrections(agent: AgentParts, request: wire.Question) -> wire.CorrectionsReply:
     reply = wire.CorrectionsReply(node=agent.node.name, corrections=sharing_state(agent))
     if reply.corrections == "unshared" and (draft := _draft(agent)):
+        from fogward_proto.pki.sealing import encode_summary
+
         reply.draft = encode_summary(draft)
     return reply
 
 
 @order("Share", logged_as="share the corrections")
 async def share(agent: AgentParts, request: wire.ShareRequest) -> wire.CorrectionsReply:
+    from fogward_proto.pki.sealing import unseal
+
     if not (agent.keyring and agent.node.ledger and (draft := _draft(agent))):
         raise InputError("this node has no corrections to share")
     signed = unseal(request.sealed, agent.keyring.identity.authority, agent.keyring.revocations)

@@ -7,13 +7,14 @@ from fogward_agent.control.service import order, query
 from fogward_agent.learning.deployer import Deployer
 from fogward_agent.store.model_choice import OF_SETTINGS
 from fogward_core.detectors.protocols import Pretrained
-from fogward_core.models.model_file import require_size
 from fogward_proto.v1 import control_pb2 as wire
 
 MAX_CLASSES, MAX_NOTES, MAX_NOTE_LENGTH = 100, 30, 300
 
 
 async def _join_pieces(pieces: AsyncIterator[wire.ModelPiece]) -> bytes:
+    from fogward_core.models.model_file import require_size
+
     content = bytearray()
     async for piece in pieces:
         content += piece.content

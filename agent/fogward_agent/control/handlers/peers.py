@@ -2,16 +2,19 @@
 
 import math
 import time
+from typing import TYPE_CHECKING
 
 from fogward_agent.config.setting_types import Peer
 from fogward_agent.control.parts import AgentParts
 from fogward_agent.control.service import query
-from fogward_agent.gossip.component import GossipComponent
 from fogward_core.base.teachers import is_corrections
 from fogward_core.detectors.protocols import TracksOrigins
 from fogward_core.federation.gossip.membership import Member
 from fogward_core.node import Node
 from fogward_proto.v1 import control_pb2 as wire
+
+if TYPE_CHECKING:
+    from fogward_agent.gossip.component import GossipComponent
 
 
 @query("Peers")
@@ -20,7 +23,7 @@ async def peers(agent: AgentParts, request: wire.Question) -> wire.PeersReply:
 
 
 def report_peers(
-    node: Node, gossip: GossipComponent | None, aggregator: Peer | None
+    node: Node, gossip: "GossipComponent | None", aggregator: Peer | None
 ) -> wire.PeersReply:
     """Lists the fleet's members, the nodes whose summaries this one holds, and its aggregator."""
     now, peers, failing = time.monotonic(), {}, {}

@@ -22,10 +22,9 @@ NEGLIGIBLE_WEIGHT = 1e-12  # of one label's weight
 
 @query("Checkpoints")
 async def checkpoints(agent: AgentParts, request: wire.Question) -> wire.CheckpointsReply:
-    standings = agent.guard.saver.history().statuses(time.monotonic())
-    return wire.CheckpointsReply(
-        node=agent.node.name, checkpoints=[wire.Checkpoint(**each._asdict()) for each in standings]
-    )
+    statuses = agent.guard.saver.history().statuses(time.monotonic())
+    listed = [wire.Checkpoint(**each._asdict()) for each in statuses]
+    return wire.CheckpointsReply(node=agent.node.name, checkpoints=listed)
 
 
 @order("Rollback", logged_as="roll back")

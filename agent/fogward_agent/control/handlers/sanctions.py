@@ -42,7 +42,8 @@ async def block(agent: AgentParts, request: wire.BlockRequest) -> wire.OrderRepl
 
 @order("Release", logged_as="release")
 async def release(agent: AgentParts, request: wire.HostRequest) -> wire.OrderReply:
-    return order_reply(agent, await agent.guard.release(request.host))
+    events = agent.node.responder.release(request.host)
+    return order_reply(agent, await agent.guard.complete_order(events))
 
 
 @order("ReleaseFalsePositive", logged_as="release as a false positive")

@@ -9,7 +9,6 @@ from fogward_agent.control.handlers.label import sharing_state
 from fogward_agent.control.handlers.model import report_model
 from fogward_agent.control.parts import AgentParts
 from fogward_agent.control.service import query
-from fogward_agent.learning.privacy.mechanism import PrivateSteps
 from fogward_core.base.verdicts import Action
 from fogward_core.detectors.protocols import AveragesParameters
 from fogward_proto.v1 import control_pb2 as wire
@@ -41,18 +40,20 @@ async def status(agent: AgentParts, request: wire.Question) -> wire.StatusReply:
                 last_record_age=each.age,
                 note=each.note[:_MAX_NOTE_LENGTH],
             )
-            for each in agent.intakes
+            for each in agent.sources
         ],
         notices=[ParseDict(each, wire.Notice()) for each in agent.guard.event_log.notices],
         quiet_seconds_left=agent.node.quiet.seconds_left(time.monotonic()) or None,
         corrections=sharing_state(agent),
         key_revoked=bool(keyring and keyring.identity.certificate in keyring.revocations),
-        privacy_rounds_left=_privacy_rounds_left(agent),
+        privacy_rounds_left=_privacy_rounds_left(agent) if agent.settings.privacy_epsilon else None,
         problems=[wire.Problem(**each._asdict()) for each in agent.metrics.problems.listed()],
     )
 
 
 def _privacy_rounds_left(agent: AgentParts) -> int | None:
+    from fogward_agent.learning.privacy.mechanism import PrivateSteps
+
     detector = agent.node.detector
     if isinstance(detector, AveragesParameters) and isinstance(detector.privacy, PrivateSteps):
         budget = detector.privacy.budget

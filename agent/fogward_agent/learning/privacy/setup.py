@@ -24,11 +24,9 @@ def privacy_for(settings: Settings, metrics: AgentMetrics) -> PrivacyMechanism |
 
     Raises InputError if the budget is out of range, or OpenDP is not installed.
     """
-    if settings.privacy_epsilon is None:
+    if (epsilon := settings.privacy_epsilon) is None:
         return None
-    budget = BudgetFile(
-        settings.state_dir, settings.privacy_epsilon, settings.privacy_rounds, metrics
-    )
+    budget = BudgetFile(settings.state_dir, epsilon, settings.privacy_rounds, metrics)
     return PrivateSteps(budget, STEPS[settings.detector], repeats=bool(settings.aggregator))
 
 

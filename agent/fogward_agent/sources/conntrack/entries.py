@@ -119,9 +119,8 @@ def _layout_of(payload: bytes) -> _Layout:
         raise InputError(f"a conntrack entry lacks its {' and '.join(missing)}")
     bits = int.from_bytes(mask)
     arrange = itemgetter(*map(names.index, ConntrackEntry._fields))
-    return _Layout(
-        bits, int.from_bytes(payload) & bits, struct.Struct(pattern).unpack_from, arrange
-    )
+    headers = int.from_bytes(payload) & bits
+    return _Layout(bits, headers, struct.Struct(pattern).unpack_from, arrange)
 
 
 def _walk(payload: bytes, nest: _Path, at: int, end: int) -> Iterator[tuple[_Path, int, int]]:

@@ -77,9 +77,8 @@ class TrackedFlow:
         """
         self.answered = True
         if self.midstream and not self.reported:
-            self.reversed = _client_port_rank(self.entry.src_port) < _client_port_rank(
-                self.entry.dst_port
-            )
+            entry = self.entry
+            self.reversed = _client_port_rank(entry.src_port) < _client_port_rank(entry.dst_port)
 
     def schedule(self, now: float) -> None:
         """Sets when its counters are next reported."""

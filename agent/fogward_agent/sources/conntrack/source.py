@@ -91,10 +91,8 @@ class ConntrackSource(Source):
                 return
 
     def _count_unannounced(self) -> None:
-        before, self._unannounced = (
-            self._unannounced,
-            packets_counted(source_rules.UNANNOUNCED_COUNTER),
-        )
+        before = self._unannounced
+        self._unannounced = packets_counted(source_rules.UNANNOUNCED_COUNTER)
         # A count that fell is that of a new table.
         if lost := self._unannounced - before * (self._unannounced >= before):
             self.lose(lost, "one sender opened connections faster than any are followed")
@@ -104,9 +102,8 @@ class ConntrackSource(Source):
         tracker, now, more = self._tracker, time.monotonic(), True
         for _ in range(_MAX_MESSAGES_PER_TURN):
             try:
-                for kind, flags, payload in messages.messages(
-                    self._events.recv(messages.MAX_DATAGRAM_BYTES)
-                ):
+                datagram = self._events.recv(messages.MAX_DATAGRAM_BYTES)
+                for kind, flags, payload in messages.messages(datagram):
                     if kind == conntrack.DELETE:
                         tracker.closed(parse_entry(payload), now)
                     elif flags & conntrack.CREATE:

@@ -112,25 +112,8 @@ class DatabaseFile:
 
 
 def open_verified(path: Path, mode: str = "rw") -> sqlite3.Connection:
+    """Opens a file, or raises UnusableFile. It checks every row, as SQLite checks only pages."""
     connection = open_database(path, mode)
-    try:
-        verify(connection, path)
-    except UnusableFile:
-        connection.close()
-        raise
-    return connection
-
-
-def inspect_database(path: Path) -> None:
-    """Raises UnusableFile if the file has a fault. It changes nothing."""
-    # With a journal it is being written, or the next start undoes half a write.
-    if regular_file_exists(path) and not (Path(f"{path}-journal").exists() and path.stat().st_size):
-        with closing(open_verified(path, "ro")):
-            pass
-
-
-def verify(connection: sqlite3.Connection, path: Path) -> None:
-    """Raises DamagedFile if a row is unusable. SQLite's own check looks only at the pages."""
     try:
         for table in _SINGLE_ROWS:
             if connection.execute(f"SELECT count(*) FROM {table}").fetchone() != (1,):
@@ -139,7 +122,16 @@ def verify(connection: sqlite3.Connection, path: Path) -> None:
             for row in connection.execute(f"SELECT * FROM {table}"):
                 check(row)
     except READ_ERRORS as error:
+        connection.close()
         raise DamagedFile(path, error) from None
+    return connection
+
+
+def inspect_database(path: Path) -> None:
+    """Raises UnusableFile if the file has a fault. It changes nothing."""
+    # With a journal it is being written, or the next start undoes half a write.
+    if regular_file_exists(path) and not (Path(f"{path}-journal").exists() and path.stat().st_size):
+        open_verified(path, "ro").close()
 
 
 def salvage(path: Path) -> tuple[sqlite3.Connection, int]:

@@ -23,10 +23,7 @@ def read_examples(connection: sqlite3.Connection, first: int) -> Examples:
     A flow has its latest label; the one that this replaced is kept for a rollback to return to. A
     column that was not stored reads 0.
     """
-    layouts = {
-        layout: json.loads(columns)
-        for layout, columns in connection.execute("SELECT * FROM layouts")
-    }
+    layouts = {row[0]: json.loads(row[1]) for row in connection.execute("SELECT * FROM layouts")}
     rows = connection.execute(
         "SELECT flow_id, attack, teacher, weight, layout, context FROM examples "
         "WHERE number IN (SELECT max(number) FROM examples WHERE NOT withdrawn AND number >= ? "
@@ -141,9 +138,8 @@ def write_checkpoints(connection: sqlite3.Connection, record: HistoryRecord) -> 
             connection.execute("INSERT OR IGNORE INTO checkpoints VALUES (?, ?, ?, ?, ?, ?)", row)
     # Last, since pages that one transaction frees and fills again are also written to the journal.
     kept = json.dumps([each.id for each in record.checkpoints])
-    connection.execute(
-        "DELETE FROM checkpoints WHERE id NOT IN (SELECT value FROM json_each(?))", (kept,)
-    )
+    delete = "DELETE FROM checkpoints WHERE id NOT IN (SELECT value FROM json_each(?))"
+    connection.execute(delete, (kept,))
 
 
 def write_history(connection: sqlite3.Connection, record: HistoryRecord) -> None:

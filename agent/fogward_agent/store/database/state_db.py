@@ -142,11 +142,9 @@ class StateDatabase:
                     seals[whose] = digest
                     self._replace_summary(*whose, clock - held.age, sealed)
             if lessons:
-                first_labels = history.first_labels if history else {}
-                learning_tables.add_examples(connection, lessons, first_labels, self._max_examples)
-                self.guaranteed_room = learning_tables.guaranteed_room(
-                    connection, self._max_examples
-                )
+                first_labels, limit = history.first_labels if history else {}, self._max_examples
+                learning_tables.add_examples(connection, lessons, first_labels, limit)
+                self.guaranteed_room = learning_tables.guaranteed_room(connection, limit)
             if history:
                 learning_tables.write_history(connection, history)
             if offenders or summaries or lessons or allowed_for_a_time or quiet_seconds or ageing:
@@ -207,9 +205,8 @@ class StateDatabase:
         for row in old - new:
             self._connection.execute(f"DELETE FROM {table} WHERE {key} = ?", row[:1])
         for row in new - old:
-            self._connection.execute(
-                f"INSERT INTO {table} VALUES ({','.join('?' * len(row))})", row
-            )
+            marks = ",".join("?" * len(row))
+            self._connection.execute(f"INSERT INTO {table} VALUES ({marks})", row)
 
 
 def _digest(sealed: bytes) -> bytes:
