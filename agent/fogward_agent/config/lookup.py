@@ -5,7 +5,6 @@ mistake in another one must not keep an operator from a running agent.
 """
 
 import os
-import tomllib
 from pathlib import Path
 
 from fogward_core.errors import InputError
@@ -32,6 +31,8 @@ def default_state_dir() -> Path:
 
 
 def read_toml(file: Path) -> dict[str, object]:
+    import tomllib  # only for a settings file, to save memory
+
     try:
         return tomllib.loads(file.read_text(encoding="utf-8-sig"))
     except OSError as error:

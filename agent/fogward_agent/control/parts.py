@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from google.protobuf.json_format import ParseDict
-
 from fogward_agent.config.settings import Settings
 from fogward_agent.guard import Guard
 from fogward_agent.learning.deployer import Deployer
@@ -47,7 +45,7 @@ def order_reply(agent: AgentParts, events: Sequence[EventJson] = ()) -> wire.Ord
         node=agent.node.name,
         mode=agent.guard.mode,
         firewall_problem=agent.guard.firewall_problem,
-        events=[ParseDict(event, wire.Event()) for event in events],
+        events=[wire.Event(**event) for event in events],
     )
 
 

@@ -5,6 +5,7 @@ import logging
 import time
 from collections import deque
 from collections.abc import Callable
+from typing import Any
 
 from fogward_agent.runtime.metrics import ACTIONS, AgentMetrics
 from fogward_core.base.notices import Notice
@@ -14,7 +15,7 @@ log = logging.getLogger(__name__)
 
 MAX_NOTICES = 5
 
-EventJson = dict[str, str | float | None]
+EventJson = dict[str, Any]  # the fields of the message Event or Notice in control.proto
 
 
 class EventLog:

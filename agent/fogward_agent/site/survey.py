@@ -18,7 +18,6 @@ from fogward_agent.site.sides import (
     sides_of,
     without_lan_advertisements,
 )
-from fogward_agent.store.members_file import read_members
 from fogward_core.base.addresses import PRIVATE_RANGES, parse_network
 from fogward_core.devices.site import Protection, Route
 from fogward_proto.mqtt.broker import split_url
@@ -69,7 +68,7 @@ def _survey(settings: Settings, root: Path, names: HostNameCache) -> SiteSurvey:
     ntp, brokers = addresses(servers.ntp), addresses(each.host for each in broker)
     networks = map(parse_network, settings.netflow_exporters)
     exporters = {each[0] for each in networks if each.num_addresses == 1}
-    members = _members(settings)
+    members = _members(settings) if settings.gossips else set()
     protected = {
         "this gateway": gateway,
         "this gateway's router": _routers(attached, exits),
@@ -128,8 +127,9 @@ def _local(
 
 
 def _members(settings: Settings) -> set[Address]:
-    sightings = read_members(settings.state_dir).sightings if settings.gossips else []
-    return literal_addresses(each.address for each in sightings)
+    from fogward_agent.store.members_file import read_members  # a lone agent saves its memory
+
+    return literal_addresses(each.address for each in read_members(settings.state_dir).sightings)
 
 
 def _routers(attached: list[InterfaceAddress], exits: list[NextHop]) -> set[Address]:

@@ -8,7 +8,6 @@ import math
 import time
 
 import numpy as np
-from google.protobuf.json_format import ParseDict
 
 from fogward_agent.control.parts import AgentParts, order_reply, require_public_host
 from fogward_agent.control.service import order, query
@@ -86,7 +85,7 @@ async def lesson_reply(
         node=agent.node.name,
         mode=agent.guard.mode,
         firewall_problem=agent.guard.firewall_problem,
-        events=[ParseDict(each, wire.Event()) for each in entries],
+        events=[wire.Event(**each) for each in entries],
         corrections=sharing_state(agent),
     )
     if isinstance(deciding := agent.node.deciding, Pretrained):

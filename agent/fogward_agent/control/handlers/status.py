@@ -3,8 +3,6 @@
 import time
 from collections import Counter
 
-from google.protobuf.json_format import ParseDict
-
 from fogward_agent.control.handlers.label import sharing_state
 from fogward_agent.control.handlers.model import report_model
 from fogward_agent.control.parts import AgentParts
@@ -42,7 +40,7 @@ async def status(agent: AgentParts, request: wire.Question) -> wire.StatusReply:
             )
             for each in agent.sources
         ],
-        notices=[ParseDict(each, wire.Notice()) for each in agent.guard.event_log.notices],
+        notices=[wire.Notice(**each) for each in agent.guard.event_log.notices],
         quiet_seconds_left=agent.node.quiet.seconds_left(time.monotonic()) or None,
         corrections=sharing_state(agent),
         key_revoked=bool(keyring and keyring.identity.certificate in keyring.revocations),
