@@ -27,7 +27,8 @@ def learned_from(fingerprint: str) -> str:
     return f"learned-{fingerprint}"
 
 
-class _Saved(VersionedJson):
+# Built at its first use: compiling the pattern costs memory, and few agents have this file.
+class _Saved(VersionedJson, defer_build=True):
     settings: str
     models: Annotated[
         tuple[Annotated[str, Field(pattern="^[0-9a-f]*$")], ...], Field(min_length=1, max_length=2)
