@@ -113,6 +113,6 @@ def balanced(features: Array, attack: Mask, seed: int) -> tuple[Array, Mask]:
         )
     larger = {int(sizes.argmax()): len(attack) // 2}
     fewer = RandomUnderSampler(sampling_strategy=larger, random_state=seed)
-    more = SMOTE(k_neighbors=_NEIGHBOURS, random_state=seed)
-    features, labels = more.fit_resample(*fewer.fit_resample(features, attack.astype(int)))
+    features, labels = fewer.fit_resample(features, attack.astype(int))
+    features, labels = oversampled(features, labels, seed)
     return features, labels.astype(bool)

@@ -109,10 +109,8 @@ def _files(path: Path, name: str) -> list[Path]:
     if name == "flows":
         kind, files = "file with `label` in its name", [f for f in files if "label" in f.name]
     else:
-        kind, files = (
-            "CSV or Parquet file",
-            [f for f in files if f.name.lower().endswith(_SUFFIXES)],
-        )
+        kind = "CSV or Parquet file"
+        files = [file for file in files if file.name.lower().endswith(_SUFFIXES)]
     if not files:
         raise InputError(f"{path} holds no {kind}")
     return files
@@ -120,9 +118,8 @@ def _files(path: Path, name: str) -> list[Path]:
 
 def _filtered(table: Table, options: Options) -> Table:
     if options.drop:
-        kept = table.features.drop(
-            columns=_resolve_names(options.drop, table.features.columns, "column")
-        )
+        dropped = _resolve_names(options.drop, table.features.columns, "column")
+        kept = table.features.drop(columns=dropped)
         if kept.columns.empty:
             raise InputError("no column is left to learn from")
         table = replace(table, features=kept, feature_version=None)

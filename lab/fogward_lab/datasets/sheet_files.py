@@ -131,10 +131,7 @@ def _sampled(path: Path, parts: Iterable[pd.DataFrame], share: float) -> pd.Data
 
 
 def _named(path: Path, cells: pd.DataFrame, names: Sequence[str]) -> Sheet:
-    """A sheet without empty rows and nameless columns.
-
-    Of columns with one name, the first stays.
-    """
+    """A sheet without empty rows or nameless columns. Of two with one name, the first stays."""
     titles = {plain_name(name): name.strip() for name in reversed(names)}
     cells.columns = pd.Index([plain_name(name) for name in names])
     unused = cells.columns.duplicated() | (cells.columns == "")

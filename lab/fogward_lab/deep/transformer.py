@@ -204,7 +204,6 @@ class Transformer(DeepLearner):
         return self.layout.features
 
     def attention(self, features: Array) -> Floats:
-        """For each preprocessed row, the share of attention that each feature got."""
         with self.running(), torch.no_grad():
             chunks = torch.split(as_tensor(features), CHUNK_ROWS)
             shares = [self._network.rollout(rows) for rows in chunks]

@@ -55,22 +55,20 @@ class ModelAnalyses:
         self.findings.setdefault(found.name, {})[method] = analyse(found)
 
     def _explain(self, method: str, found: Evaluation) -> object:
-        from fogward_lab.learning.explanations.attribution import (
-            explain_with_lime,
-            explain_with_shap,
-        )
-        from fogward_lab.learning.explanations.figures import section
+        from fogward_lab.learning.explanations import attribution, figures
 
         training, _, test, seed = found.trial
-        explain = explain_with_shap if method == "shap" else explain_with_lime
-        attribution = explain(found.learner, training, test, seed=seed)
-        title = f"What {found.name} relies on, by {attribution.method}"
-        self.sections.append(section(attribution, title=title))
+        explain = (
+            attribution.explain_with_shap if method == "shap" else attribution.explain_with_lime
+        )
+        effects = explain(found.learner, training, test, seed=seed)
+        title = f"What {found.name} relies on, by {effects.method}"
+        self.sections.append(figures.section(effects, title=title))
         note = "Mean absolute effect on the probability of an attack, over a sample of test rows."
         self.tables.append(
-            ResultTable(title, ("Column", "Effect"), _rows(attribution.importance), note)
+            ResultTable(title, ("Column", "Effect"), _rows(effects.importance), note)
         )
-        return attribution.importance
+        return effects.importance
 
     def _attend(self, found: Evaluation) -> object:
         from fogward_lab.report.charts import bars

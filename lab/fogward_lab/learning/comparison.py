@@ -36,7 +36,7 @@ def main_table(evaluations: Sequence[Evaluation], title: str, multiclass: bool) 
 
 def class_table(found: Evaluation) -> ResultTable:
     rows: list[list[str | int]] = [
-        [name, each.rows, *(per_cent([x]) for x in (each.precision, each.recall, each.f1)), ""]
+        [name, each.rows, *(per_cent([share]) for share in each.shares), ""]
         for name, each in found.per_class.items()
     ]
     heads = "Class", "Rows", "Precision", "Recall", "F1", ""
@@ -76,9 +76,9 @@ def sections(evaluations: Sequence[Evaluation]) -> Iterator[ReportSection]:
         if found.runs[0].auroc is not None
     ]
     detection = [bars("F1", "f1", "F1", form="{:.4f}"), bars("MCC", "mcc", "MCC", form="{:.4f}")]
-    caption, most = "Benign against any attack, in the first run.", len(charts.COLOURS)
-    for start in range(0, len(scored), most):  # the legend of all would leave no room for a plot
-        some = dict(scored[start : start + most])
+    caption, per_plot = "Benign against any attack, in the first run.", len(charts.COLOURS)
+    for start in range(0, len(scored), per_plot):  # a legend of all would leave no room
+        some = dict(scored[start : start + per_plot])
         detection += [
             charts.roc("ROC", some, caption),
             charts.precision_recall("Precision and recall", some, caption),

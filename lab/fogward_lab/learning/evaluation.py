@@ -95,17 +95,12 @@ def evaluate(
         progress((len(runs) + done) / len(trials))
 
     for trial in trials:
+        training, validation, test, seed = trial
         learner, start = make(), time.process_time()
-        learner.fit(
-            trial.training,
-            trial.validation,
-            multiclass=multiclass,
-            seed=trial.seed,
-            progress=overall,
-        )
+        learner.fit(training, validation, multiclass=multiclass, seed=seed, progress=overall)
         seconds += time.process_time() - start
-        figures, probabilities = measure(learner, trial.test)
-        mcc += score_predictions(learner, trial.validation, learner.predict(trial.validation)).mcc
+        figures, probabilities = measure(learner, test)
+        mcc += score_predictions(learner, validation, learner.predict(validation)).mcc
         runs.append(figures)
         first = first or (learner, trial, probabilities)
     assert first

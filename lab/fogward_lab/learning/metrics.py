@@ -25,6 +25,10 @@ class PerClassMetrics:
     recall: float
     f1: float
 
+    @property
+    def shares(self) -> tuple[float, float, float]:
+        return self.precision, self.recall, self.f1
+
 
 @dataclass(frozen=True, slots=True)
 class ClassifierMetrics:
@@ -79,7 +83,7 @@ def metrics_of(truth: Ints, probabilities: Floats, classes: Sequence[str]) -> Cl
     confusion = np.bincount(cells, minlength=count**2).reshape(count, count)
     right, rows, named = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)
     per_class = per_class_metrics(confusion, classes)
-    shares = np.array([(each.precision, each.recall, each.f1) for each in per_class.values()])
+    shares = np.array([each.shares for each in per_class.values()])
     precision, recall, f1 = (shares[1] if count == 2 else shares[rows > 0].mean(axis=0)).tolist()
     auroc, aupr = curve_areas(attack_scores(probabilities), truth > 0)
     return ClassifierMetrics(

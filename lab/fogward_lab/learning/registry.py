@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from fogward_core.detectors.registry import STREAMING_NAMES
 from fogward_core.errors import InputError
+from fogward_lab.datasets.extra import require_deep_extra
 from fogward_lab.deep.registry import DEEP_LEARNERS
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ LEARNERS = {
     **dict.fromkeys(STREAMING_NAMES, "fogward_lab.learning.streaming:StreamingLearner"),
     **dict.fromkeys(CLASSICAL, "fogward_lab.learning.classical:ClassicalLearner"),
     "kernel-svm": "fogward_lab.learning.classical:KernelSvmLearner",
-    **dict.fromkeys(DEEP_LEARNERS, "fogward_lab.deep.registry:make_deep"),
+    **DEEP_LEARNERS,
 }
 # What `all` stands for. The other presets differ only in size, and the paper's take hours.
 COMPARED = tuple(name for name in LEARNERS if not name.endswith(("-small", "-paper")))
@@ -35,6 +36,8 @@ def make_learner(name: str) -> "Learner":
     if name not in LEARNERS:
         known = ", ".join(LEARNERS)
         raise InputError(f"no detector is called {name!r}; choose from {known}, or FILE.py:CLASS")
+    if name in DEEP_LEARNERS:
+        require_deep_extra()
     learner: Learner = resolve_name(LEARNERS[name])(name)
     return learner
 

@@ -37,9 +37,7 @@ BANDITS = LinUcb.name, Hats.name, FederatedHats.name
 # These adapt to whatever they are shown, with no label.
 UNSUPERVISED = (Threshold.name,)
 
-MAX_PRIOR_ROWS = (
-    20_000  # more would not change the sums, and their rounding would outweigh the ridge
-)
+MAX_PRIOR_ROWS = 20_000  # more would not change the sums, and rounding would outweigh the ridge
 HINGE_STEPS, HINGE_BATCH, MAX_EPOCHS = 4000, 200, 100
 REWEIGHTINGS = 12
 ROWS_PER_ROUND, MIN_ROUNDS, MAX_ROUNDS = 50, 10, 300  # a round draws 6,400 rows
@@ -108,9 +106,7 @@ def _stream(detector: Detector, lesson: Lesson) -> None:
         rows = order[start : start + BATCH]
         features = lesson.features[rows].astype(float)
         detector.learn(features, detector.decide(features), lesson.targets[rows] > 0)
-        if not isinstance(
-            detector, AveragesParameters
-        ):  # which is trained, and only stores the labels
+        if not isinstance(detector, AveragesParameters):  # that is trained, and only stores labels
             catch_up(detector)
             lesson.progress(start / len(order))
 
@@ -151,9 +147,8 @@ def trained_parameters(detector: FedAvgDetector, lesson: Lesson) -> Array:
     for done in range(1, rounds + 1):
         parameters = model.train(parameters, rows, random)
         if done % ROUNDS_BETWEEN_TESTS == 0 or done == rounds:
-            stops = (
-                model.margins(parameters[None], lesson.validation_features)[0] > model.limit_from
-            )
+            margins = model.margins(parameters[None], lesson.validation_features)[0]
+            stops = margins > model.limit_from
             if (right := int((stops == lesson.validation_targets).sum())) >= best_right:
                 best, best_right = parameters, right
         lesson.progress(done / rounds)

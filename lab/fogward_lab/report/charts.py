@@ -37,10 +37,7 @@ DASHES = ("-", "--", ":")
 
 
 def roc(title: str, scored: Pairs, caption: str = "", *, corner: float = 1.0) -> Figure:
-    """ROC curves from pairs of (is an attack, score).
-
-    A `corner` of 0.1 shows the top left tenth.
-    """
+    """ROC curves from pairs of (is an attack, score). `corner=0.1` shows the top left tenth."""
     lines = {}
     for name, pair in scored.items():
         alarms, recall, _ = roc_curve(*pair)
@@ -64,13 +61,7 @@ def precision_recall(title: str, scored: Pairs, caption: str = "") -> Figure:
 
 
 def curves(
-    title: str,
-    lines: Pairs,
-    x_label: str,
-    y_label: str,
-    caption: str = "",
-    *,
-    log_y: bool = False,
+    title: str, lines: Pairs, x_label: str, y_label: str, caption: str = "", *, log_y: bool = False
 ) -> Figure:
     """A line plot from pairs of (x, y)."""
     with _axes(x_label, y_label) as axes:
@@ -186,7 +177,6 @@ def _literal(text: str) -> str:
 def _svg(axes: Axes) -> str:
     canvas, text = axes.get_figure(root=True), io.StringIO()
     assert canvas
-    canvas.savefig(
-        text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
-    )
+    no_metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+    canvas.savefig(text, format="svg", metadata=no_metadata)
     return text.getvalue()

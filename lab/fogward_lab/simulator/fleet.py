@@ -193,13 +193,13 @@ class Fleet:
             size = request_bytes(request, exchange.opening)
             if not (yield from self._send(caller, callee, size)):
                 return False
-            reply, parcel = callee.gossiper.answer(
+            reply, batch = callee.gossiper.answer(
                 caller.participant.name, caller.address, request, exchange.opening, self.now
             )
-            if not (yield from self._send(callee, caller, reply_bytes(reply, parcel))):
+            if not (yield from self._send(callee, caller, reply_bytes(reply, batch))):
                 return False
-            lacking = exchange.hear(callee.participant.name, reply, parcel.more, self.now)
-            caller.receive(parcel.summaries, self.now)
+            lacking = exchange.hear(callee.participant.name, reply, batch.more, self.now)
+            caller.receive(batch.summaries, self.now)
             if lacking:
                 if not (yield from self._send(caller, callee, summary_bytes(lacking))):
                     return False

@@ -34,9 +34,9 @@ def request_bytes(offer: Offer, opening: bool) -> int:
     return head.ByteSize() + _list_bytes(offer)
 
 
-def reply_bytes(offer: Offer, parcel: SummaryBatch) -> int:
-    head = wire.SwapReply(basis=offer.basis, more=parcel.more)
-    return head.ByteSize() + _list_bytes(offer) + summary_bytes(parcel.summaries)
+def reply_bytes(offer: Offer, batch: SummaryBatch) -> int:
+    head = wire.SwapReply(basis=offer.basis, more=batch.more)
+    return head.ByteSize() + _list_bytes(offer) + summary_bytes(batch.summaries)
 
 
 def summary_bytes(summaries: Sequence[Summary]) -> int:

@@ -41,11 +41,9 @@ WINDOW = 20  # ticks, in the curves over time
 FEW_LABELS = 0.04  # as in the demo
 
 BOOSTING, CEILING = "boosting", "ceiling"
+_PAPERS_POLICIES = "threshold", "linucb", "hats", "fhats"
 POLICIES = {
-    **{
-        name: BanditPolicy(partial(make_detector, name))
-        for name in ("threshold", "linucb", "hats", "fhats")
-    },
+    **{name: BanditPolicy(partial(make_detector, name)) for name in _PAPERS_POLICIES},
     # Its hinges lie in the unit cube, as a gateway's features do. The gain was chosen on seed 1000.
     "pooled": BanditPolicy(partial(make_detector, "pooled"), offset=0.5, gain=1 / 12),
 }
@@ -96,10 +94,8 @@ def values_of(runs: Sequence[PolicyResult], figure: str) -> Floats:
 
 
 def run_bandits(settings: ExperimentSettings) -> BanditResults:
-    config, side_seeds = (
-        SMALL_CONFIG if settings.small else CONFIG,
-        min(settings.seeds, SWEEP_SEEDS),
-    )
+    config = SMALL_CONFIG if settings.small else CONFIG
+    side_seeds = min(settings.seeds, SWEEP_SEEDS)
     main, scored = _compare("main", COMPARED, config, settings.seeds, settings)
     sweeps = {}
     for setting, (values, names) in SWEEPS.items():
@@ -157,9 +153,8 @@ def score_run(
         batch_latency_ms=1000 * run.seconds.sum() / len(attack),
     )
     earned, flows = rewards(run.verdicts, attack), np.bincount(window)
-    right, named = (
-        np.bincount(window, each) for each in (attack & stopped, 1.0 * attack + stopped)
-    )
+    right = np.bincount(window, attack & stopped)
+    named = np.bincount(window, 1.0 * attack + stopped)
     seconds = np.bincount(np.arange(len(run.seconds)) // WINDOW, run.seconds)
     over_time = {
         "flows": flows,

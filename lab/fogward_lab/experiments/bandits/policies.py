@@ -86,10 +86,8 @@ class _Node:
 
     def step(self, tick: int) -> None:
         features, labelled = self._features[tick], self._labelled[tick]
-        self.verdicts.append(self.detector.decide(features))
-        self.detector.learn(
-            features[labelled], self.verdicts[-1][labelled], self._attack[tick][labelled]
-        )
+        self.verdicts.append(verdicts := self.detector.decide(features))
+        self.detector.learn(features[labelled], verdicts[labelled], self._attack[tick][labelled])
         if self.ledger:
             self.ledger.note_labels(int(labelled.sum()), tick)
 
@@ -108,7 +106,7 @@ def _exchange(one: Ledger, other: Ledger, now: float) -> None:
     for ledger in (one, other):
         if summary := ledger.draft(now):
             ledger.publish(summary, now)
-    parcels = (one, other.newer_than(one.digest())), (other, one.newer_than(other.digest()))
-    for ledger, summaries in parcels:
+    deliveries = (one, other.newer_than(one.digest())), (other, one.newer_than(other.digest()))
+    for ledger, summaries in deliveries:
         for summary in summaries:
             ledger.receive(summary, now)

@@ -41,7 +41,7 @@ FEEDBACK = (
     "and which attacks are under way, so nothing can expect to beat it."
 )
 _HEADS = "AUROC", "AUPR", "F1", "Accuracy", "Reward"
-
+_DEPLOYABLE = *POLICIES, BOOSTING
 _SWEPT = {
     "drift": "Drift is the typical step of a feature's mean, in standard deviations.",
     "distance": "Distance is how far an attack moves the mean. Only the least is the experiment: "
@@ -51,12 +51,7 @@ _SWEPT = {
 
 def report_of(findings: BanditResults, settings: ExperimentSettings) -> LabReport:
     main, config = findings.main, findings.config
-    pooled, best = (
-        "AUROC {:.3f} and AUPR {:.3f}".format(
-            *(values_of(main[name], a).mean() for a in ("auroc", "aupr"))
-        )
-        for name in ("pooled", CEILING)
-    )
+    pooled, best = _areas(main["pooled"]), _areas(main[CEILING])
     note = (
         f"{config.nodes} nodes for {config.ticks} ticks, from no knowledge. The mean and standard "
         "deviation are over seeds, and the reward is for a flow."
@@ -92,6 +87,11 @@ def _sections(findings: BanditResults) -> Iterator[ReportSection]:
     yield ReportSection("Ablations", [_ablations(findings)])
 
 
+def _areas(runs: Sequence[PolicyResult]) -> str:
+    auroc, aupr = values_of(runs, "auroc").mean(), values_of(runs, "aupr").mean()
+    return f"AUROC {auroc:.3f} and AUPR {aupr:.3f}"
+
+
 def _cells(runs: Sequence[PolicyResult]) -> list[str]:
     return [mean_and_deviation(values_of(runs, head.lower()), 3) for head in _HEADS]
 
@@ -99,13 +99,13 @@ def _cells(runs: Sequence[PolicyResult]) -> list[str]:
 def _claims(findings: BanditResults) -> ResultTable:
     main, sweep = findings.main, findings.sweeps["drift"]
     calm, rough = (sweep[drift]["threshold"] for drift in (min(sweep), max(sweep)))
-    linucb, hats, deaf = main["linucb"], main["hats"], findings.ablations[HATS_WITHOUT_ALARM]
+    linucb, hats, no_alarm = main["linucb"], main["hats"], findings.ablations[HATS_WITHOUT_ALARM]
     comparisons = {
         "Learning helps: linucb's AUROC over threshold's": (linucb, main["threshold"], "auroc"),
         "Gossip helps: fhats's AUROC over hats's": (main["fhats"], hats, "auroc"),
         "hats's AUPR is above linucb's": (hats, linucb, "aupr"),
         "linucb's reward is above hats's": (linucb, hats, "reward"),
-        "The drift alarm raises hats's AUPR": (hats[: len(deaf)], deaf, "aupr"),
+        "The drift alarm raises hats's AUPR": (hats[: len(no_alarm)], no_alarm, "aupr"),
         "Drift lowers threshold's AUROC": (calm, rough, "auroc"),
     }
     rows = []
@@ -117,9 +117,7 @@ def _claims(findings: BanditResults) -> ResultTable:
 
 
 def _cost(main: PolicyResults) -> ReportSection:
-    batched = {
-        name: values_of(main[name], "batch_latency_ms").mean() for name in (*POLICIES, BOOSTING)
-    }
+    batched = {name: values_of(main[name], "batch_latency_ms").mean() for name in _DEPLOYABLE}
     rows = []
     for name, each in batched.items():
         paper = map(str, PAPER[name][2:]) if name in PAPER else ("", "")
@@ -154,10 +152,8 @@ def _ablations(findings: BanditResults) -> ResultTable:
 
 def _detection(findings: BanditResults) -> ReportSection:
     main = findings.main
-    counts = np.array(
-        [np.sum([[*run.by_attack.values()] for run in runs], 0) for runs in main.values()]
-    )
-    stopped, flows = counts.T
+    counts = [np.sum([[*run.by_attack.values()] for run in runs], 0) for runs in main.values()]
+    stopped, flows = np.array(counts).T
     shares = [
         *stopped / np.where(flows, flows, np.nan),
         [values_of(runs, "false_positive_rate").mean() for runs in main.values()],
@@ -171,7 +167,7 @@ def _detection(findings: BanditResults) -> ReportSection:
     )
     confusions = [
         charts.confusion(f"{name}, first seed", main[name][0].figures.confusion, BINARY)
-        for name in (*POLICIES, BOOSTING)
+        for name in _DEPLOYABLE
     ]
     roc = charts.roc("ROC, first seed", findings.scored)
     precision = charts.precision_recall("Precision and recall, first seed", findings.scored)
@@ -205,13 +201,10 @@ def _over_time(main: PolicyResults) -> ReportSection:
 
 def _sweep(setting: str, sweep: dict[float, PolicyResults]) -> ReportSection:
     def plot(figure: str) -> Figure:
-        lines = {
-            name: (
-                list(sweep),
-                [values_of(runs[name], figure.lower()).mean() for runs in sweep.values()],
-            )
-            for name in last
-        }
+        lines = {}
+        for name in last:
+            means = [values_of(runs[name], figure.lower()).mean() for runs in sweep.values()]
+            lines[name] = list(sweep), means
         return charts.curves(f"{figure} against {setting}", lines, setting.capitalize(), figure)
 
     last = sweep[max(sweep)]

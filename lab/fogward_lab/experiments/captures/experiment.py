@@ -41,7 +41,7 @@ class HostDecision:
     action: Kind
     at: float
     reason: str
-    flagged: int  # the host's flows in the GROUNDS_WINDOW before
+    flagged: int  # the host's flows in the EVIDENCE_WINDOW before
     flagged_malicious: int | None  # of those; None without labels
 
 

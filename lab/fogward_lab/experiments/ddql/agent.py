@@ -23,7 +23,7 @@ from fogward_core.detectors.rewards import logistic
 from fogward_lab.learning.protocol import Learner, Lesson
 from fogward_lab.preprocessing import Recipe
 
-EPISODES, EPISODE_STEPS = 500, 200
+EPISODES, SMALL_EPISODES, EPISODE_STEPS = 500, 2, 200
 LEARNING_RATE = 1e-4
 FINAL_EPSILON = 0.01  # reached half-way; the paper gives no pace
 REPLAY_LENGTH = 10**6

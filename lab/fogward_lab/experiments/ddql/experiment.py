@@ -1,6 +1,6 @@
 """The experiment of the DDQL paper (sections 4 and 5), with ablations."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,17 +10,13 @@ from fogward_lab.datasets.table import Table
 from fogward_lab.experiments.ddql.agent import (
     EPISODE_STEPS,
     EPISODES,
+    SMALL_EPISODES,
     EpisodeHistory,
     GatewayAgent,
     PaperAgent,
 )
 from fogward_lab.experiments.ddql.social_context import run_social
-from fogward_lab.experiments.ddql.splits import (
-    capped,
-    distinct,
-    random_parts,
-    require_both_classes,
-)
+from fogward_lab.experiments.ddql.splits import capped, distinct, random_parts, require_both_classes
 from fogward_lab.experiments.shared.settings import ExperimentSettings
 from fogward_lab.experiments.shared.tasks import ClassificationTask, make_baselines
 from fogward_lab.learning.explanations.attribution import Attribution, explain_with_shap
@@ -31,26 +27,18 @@ OURS, PLAIN = PaperAgent.name, "plain DQN"
 BASELINES = "boosting", "kernel-svm", "decision-tree", "random-forest", "cnn", "lstm"
 TITLES = {"original": "CICIDS2017, original", "corrected": "CICIDS2017, corrected"}
 MAX_ROWS, SMALL_ROWS = 50_000, 150  # of each class
-BASELINE_EPOCHS = 6
-SMALL_EPISODES = 2
 SELECTED = 60, 40  # columns that mutual information leaves, and then RFE, of about 80
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class DdqlResults:
-    """The results on each release and for social context.
-
-    All but the tasks are of the first seed.
-    """
+    """The results on each release and for social context. The rest is of the first seed."""
 
     tasks: dict[str, ClassificationTask]
     social: dict[str, ClassificationTask]
-    histories: dict[str, dict[str, EpisodeHistory]] = field(
-        default_factory=dict
-    )  # by task and agent
-    # By task and class, the test rows that our agent got right, and all of them.
-    by_class: dict[str, dict[str, tuple[int, int]]] = field(default_factory=dict)
-    shap: Attribution | None = None
+    histories: dict[str, dict[str, EpisodeHistory]]  # by task and agent
+    by_class: dict[str, dict[str, tuple[int, int]]]  # by task and class: rows right, and all rows
+    shap: Attribution
 
 
 def read_releases(data: Path, small: bool) -> dict[str, Table]:
@@ -58,11 +46,9 @@ def read_releases(data: Path, small: bool) -> dict[str, Table]:
     folders = {"original": data / "cicids2017", "corrected": data / "cicids2017/improved"}
     if small or not folders["corrected"].is_dir():
         del folders["corrected"]
-    tables = {}
+    tables, limit = {}, SMALL_ROWS if small else MAX_ROWS
     for key, folder in folders.items():
-        tables[key] = capped(
-            distinct(load("cicids2017", folder)), SMALL_ROWS if small else MAX_ROWS
-        )
+        tables[key] = capped(distinct(load("cicids2017", folder)), limit)
         require_both_classes(tables[key], folder)
     return tables
 
@@ -70,24 +56,21 @@ def read_releases(data: Path, small: bool) -> dict[str, Table]:
 def run_ddql(
     releases: dict[str, Table], captures: list[Table], settings: ExperimentSettings
 ) -> DdqlResults:
-    found = DdqlResults(
-        {key: ClassificationTask(TITLES[key], multiclass=False) for key in releases}, {}
-    )
+    tasks = {key: ClassificationTask(TITLES[key]) for key in releases}
+    histories, by_class, shap = {}, {}, None
     for seed in range(settings.seeds):
         for key, table in releases.items():
-            parts, task = random_parts(table, seed), found.tasks[key]
+            parts, task = random_parts(table, seed), tasks[key]
             agents, learners = _learners(table, settings.small, ablations=key == "original")
             for name, learner in learners.items():
                 task.train_and_score(name, learner, parts, seed, settings)
             if seed == 0:
-                found.histories[key] = {name: agent.history for name, agent in agents.items()}
-                found.by_class[key] = _by_class(learners[OURS], parts[-1])
+                histories[key] = {name: agent.history for name, agent in agents.items()}
+                by_class[key] = _by_class(learners[OURS], parts[-1])
                 rows = 2 if settings.small else 40
-                found.shap = found.shap or explain_with_shap(
-                    learners[OURS], parts[0], parts[-1], rows=rows
-                )
-    found.social = run_social(captures, settings)
-    return found
+                shap = shap or explain_with_shap(learners[OURS], parts[0], parts[-1], rows=rows)
+    assert shap
+    return DdqlResults(tasks, run_social(captures, settings), histories, by_class, shap)
 
 
 def _learners(
@@ -97,7 +80,7 @@ def _learners(
     informative, kept = (min(count, table.features.shape[1]) for count in SELECTED)
     recipe = Recipe("log", informative, kept, pca=kept, smote=True)
     episodes = SMALL_EPISODES if small else EPISODES
-    baselines = make_baselines(BASELINES, BASELINE_EPOCHS, small)
+    baselines = make_baselines(BASELINES, small)
     for each in baselines.values():
         each.recipe = replace(each.recipe, smote=True)
     agents = {OURS: PaperAgent(recipe, episodes)}

@@ -5,18 +5,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from fogward_lab.experiments.ddql.agent import EPISODE_STEPS, EpisodeHistory
-from fogward_lab.experiments.ddql.experiment import (
-    BASELINE_EPOCHS,
-    BASELINES,
-    OURS,
-    PLAIN,
-    DdqlResults,
-)
+from fogward_lab.experiments.ddql.experiment import BASELINES, OURS, PLAIN, DdqlResults
 from fogward_lab.experiments.ddql.social_context import EPISODES, FLOW, SOCIAL, STATES
 from fogward_lab.experiments.shared import report as shown
 from fogward_lab.experiments.shared.cost import millijoules
 from fogward_lab.experiments.shared.settings import ExperimentSettings
-from fogward_lab.experiments.shared.tasks import ClassificationTask, LearnerResult, tasks_json
+from fogward_lab.experiments.shared.tasks import BASELINE_EPOCHS, ClassificationTask, tasks_json
 from fogward_lab.learning.explanations.figures import section
 from fogward_lab.report import charts
 from fogward_lab.report.document import Figure, LabReport, ReportSection
@@ -35,10 +29,9 @@ _SMOOTHED = 10  # episodes
 
 
 def report_of(findings: DdqlResults, settings: ExperimentSettings) -> LabReport:
-    tasks, shap = findings.tasks, findings.shap
-    assert shap
+    tasks = findings.tasks
     ours, boosting = (
-        " and ".join(f"{shown.mean(task.results[name]):.2%}" for task in tasks.values())
+        " and ".join(f"{task.mean(name):.2%}" for task in tasks.values())
         for name in (OURS, "boosting")
     )
     return LabReport(
@@ -54,7 +47,7 @@ def report_of(findings: DdqlResults, settings: ExperimentSettings) -> LabReport:
             "social": tasks_json(findings.social),
             "episodes": findings.histories,
             "by_class": findings.by_class,
-            "shap": shap.importance,
+            "shap": findings.shap.importance,
         },
         notice=settings.notice,
     )
@@ -67,18 +60,12 @@ def _sections(findings: DdqlResults) -> Iterator[ReportSection]:
     yield _social(findings.social)
     yield _ablations(tasks["original"])
     yield _cost(tasks["original"])
-    assert findings.shap
     yield section(findings.shap, title="What the agent relies on, in the original release")
 
 
 def _main(tasks: Sequence[ClassificationTask]) -> ResultTable:
-    rows = [
-        [name, PAPER.get(name, ""), *(shown.accuracy_if_tried(task, name) for task in tasks)]
-        for name in _COMPARED
-    ]
-    margins = ", and ".join(
-        f"{_interval(task.results[OURS])} on {task.rows[-1]:,} rows" for task in tasks
-    )
+    rows = [[name, PAPER.get(name, ""), *(task.cell(name) for task in tasks)] for name in _COMPARED]
+    margins = ", and ".join(map(_interval, tasks))
     note = (
         "Repeated rows are dropped, and the rest split at random: 70% to train, 10% to validate "
         "and 20% to test. SMOTE balances the training part, and the other two are cut down to "
@@ -88,13 +75,13 @@ def _main(tasks: Sequence[ClassificationTask]) -> ResultTable:
     return ResultTable("Accuracy in per cent", heads, rows, note)
 
 
-def _interval(result: LearnerResult) -> str:
-    """Wilson's 95% interval for the accuracy on the first seed."""
-    counts, z = np.array(result.figures[0].confusion), 1.96
+def _interval(task: ClassificationTask) -> str:
+    """Wilson's 95% interval for the agent's accuracy on the first seed."""
+    counts, z = np.array(task.results[OURS].figures[0].confusion), 1.96
     right, rows = counts.trace(), counts.sum()
     reach = z * np.sqrt(right * (rows - right) / rows + z**2 / 4)
     low, high = 100 * (right + z**2 / 2 + np.array([-reach, reach])) / (rows + z**2)
-    return f"{low:.1f} to {high:.1f}"
+    return f"{low:.1f} to {high:.1f} on {task.rows[-1]:,} rows"
 
 
 def _task_section(task: ClassificationTask, by_class: dict[str, tuple[int, int]]) -> ReportSection:
@@ -102,7 +89,7 @@ def _task_section(task: ClassificationTask, by_class: dict[str, tuple[int, int]]
     rows: list[Sequence[str | int]] = [
         [name, count, per_cent([right / count])] for name, (right, count) in by_class.items()
     ]
-    names = [name for name in _COMPARED if name in task.results]
+    names = task.tried(_COMPARED)
     parts: list[ResultTable | Figure] = [
         shown.results_table(task, names, note)._replace(title="Every learner"),
         *shown.ranking_curves(task, names, corner=0.1),
@@ -139,10 +126,7 @@ def _training(histories: dict[str, EpisodeHistory]) -> ReportSection:
 
 def _social(tasks: dict[str, ClassificationTask]) -> ReportSection:
     names = [f"{learner} {state}" for learner in (OURS, "boosting") for state in STATES]
-    rows = [
-        [task.title, *(shown.accuracy(task.results[name]) for name in names)]
-        for task in tasks.values()
-    ]
+    rows = [[task.title, *map(task.cell, names)] for task in tasks.values()]
     text = (
         f"Without social context, the state is {len(FLOW)} measurements of the flow. With it, "
         f"there are {len(SOCIAL)} more: trust, how often the two talk, friends of friends, and two "
@@ -152,9 +136,8 @@ def _social(tasks: dict[str, ClassificationTask]) -> ReportSection:
     note = (
         "Only flows from local devices count, as an outside host has no social values. The "
         "captures form two groups, and each is tested by a model of the other; ± is over both. "
-        "A random split "
-        "lets a model recognise the device, and shows only how much that flatters it. Here the "
-        f"agent gets {EPISODES} episodes."
+        "A random split lets a model recognise the device, and shows only how much that flatters "
+        f"it. Here the agent gets {EPISODES} episodes."
     )
     table = ResultTable("Accuracy in per cent, on balanced classes", ("", *names), rows, note)
     return ReportSection("Social context", [text, table])
@@ -170,10 +153,7 @@ def _ablations(task: ClassificationTask) -> ReportSection:
 
 
 def _cost(task: ClassificationTask) -> ReportSection:
-    alone, batched = (
-        {name: shown.mean(task.results[name], figure) for name in _COMPARED}
-        for figure in ("latency_ms", "batch_latency_ms")
-    )
-    energy = {name: millijoules(each) for name, each in batched.items()}
+    alone = {name: task.mean(name, "latency_ms") for name in _COMPARED}
+    energy = {name: millijoules(task.mean(name, "batch_latency_ms")) for name in _COMPARED}
     plots = shown.cost_plots(alone, energy, "Processor time, to decide.")
     return ReportSection("Latency and energy", plots)

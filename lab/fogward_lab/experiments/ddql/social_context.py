@@ -12,7 +12,7 @@ from pathlib import Path
 from fogward_lab.datasets.loading import GENERATOR, load
 from fogward_lab.datasets.options import Options
 from fogward_lab.datasets.table import Table
-from fogward_lab.experiments.ddql.agent import PaperAgent
+from fogward_lab.experiments.ddql.agent import SMALL_EPISODES, PaperAgent
 from fogward_lab.experiments.ddql.splits import (
     capped,
     parts_with_test,
@@ -32,7 +32,7 @@ SOCIAL = "peer_trust", "usual_to_peer", "peer_friends", "usual_peers", "host_cal
 STATES = {"without": FLOW, "with": FLOW + SOCIAL}
 FOLDERS = "iot23", "stratosphere"
 MAX_ROWS_PER_CAPTURE = 1000  # rows of a class, or one flood would be nearly all of the attacks
-EPISODES, SMALL_EPISODES = 150, 2
+EPISODES = 150
 TITLES = {
     "simulated": "Simulated sites, held out",
     "held_out": "Real captures, held out",
@@ -63,7 +63,7 @@ def run_social(
     episodes = SMALL_EPISODES if settings.small else EPISODES
     for seed in range(settings.seeds):
         for key, parts in _splits(groups, seed, settings.small):
-            task = tasks.setdefault(key, ClassificationTask(TITLES[key], multiclass=False))
+            task = tasks.setdefault(key, ClassificationTask(TITLES[key]))
             for state, columns in STATES.items():
                 seen = [replace(part, features=part.features[list(columns)]) for part in parts]
                 for learner in (PaperAgent(_RECIPE, episodes), make_learner("boosting")):
@@ -84,8 +84,5 @@ def _splits(groups: Sequence[Table], seed: int, small: bool) -> Iterator[tuple[s
 
 
 def _local(table: Table) -> Table:
-    """The flows from local devices.
-
-    They lose the feature version, as only some columns are used.
-    """
+    """The flows from local devices, with no feature version, as only some columns are used."""
     return replace(table, feature_version=None)[table.features["from_local"].to_numpy() > 0]

@@ -162,14 +162,10 @@ def _one_seed(
     held = [(svm.mapped(features[rows]), training.attack[rows]) for rows in shards]
     for epsilon, rounds in setup.private_rounds.items():
         for rule in RULES:
-            meters = [
-                meter(
-                    *rows,
-                    seed,
-                    PrivateSteps(PrivacyBudget(epsilon, rounds, new_labels=0), setup.step),
-                )
-                for rows in held
-            ]
+            meters = []
+            for mapped, attack in held:
+                budget = PrivacyBudget(epsilon, rounds, new_labels=0)
+                meters.append(meter(mapped, attack, seed, PrivateSteps(budget, setup.step)))
             parameters = federate(meters, setup.fog_nodes, rule, rounds)
             yield FedSvmVariant(epsilon, rounds, rule), _scores(parameters, test_sets)
 

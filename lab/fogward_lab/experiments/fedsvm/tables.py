@@ -20,15 +20,10 @@ _HEADS = {
 def table_of(findings: FedSvmResults) -> ResultTable:
     setup, seeds = findings.setup, findings.seeds
     sampled = f" drawn from {findings.rows_read:,}" * (findings.rows < findings.rows_read)
-    rows: list[tuple[str | int, ...]] = [
-        (
-            f"{each.epsilon:g}" if each.epsilon else "no noise",
-            each.rounds,
-            each.rule.value,
-            *map(_per_cent, each.figures.values()),
-        )
-        for each in findings.outcomes
-    ]
+    rows: list[tuple[str | int, ...]] = []
+    for each in findings.outcomes:
+        epsilon = f"{each.epsilon:g}" if each.epsilon else "no noise"
+        rows.append((epsilon, each.rounds, each.rule.value, *map(_per_cent, each.figures.values())))
     return ResultTable(
         f"{setup.name}: {findings.rows:,} rows{sampled}, {setup.meters} meters under "
         f"{setup.fog_nodes} fog nodes, the {findings.part} part, "

@@ -58,15 +58,11 @@ def partition_simulated(prior: str, seed: int, nodes: int, outsiders: int = 0) -
     random = np.random.default_rng(seed)
     attacks = random.permutation(list(ATTACKS)).tolist()
     dealt = [attacks[node::nodes] for node in range(nodes)] + [attacks] * outsiders
-    samples = [
-        _sample(
-            _site(number, seed, met, number == UNUSUAL, BURSTS if number < nodes else 1),
-            BENIGN_LABELS,
-            LABELS_PER_ATTACK,
-            random,
-        )
+    sites = (
+        _site(number, seed, met, number == UNUSUAL, BURSTS if number < nodes else 1)
         for number, met in enumerate(dealt)
-    ]
+    )
+    samples = [_sample(site, BENIGN_LABELS, LABELS_PER_ATTACK, random) for site in sites]
     others = [_site(100 + each, seed, attacks, each == UNUSUAL, 1) for each in range(TEST_SITES)]
     test = _sample(joined(others), TESTED_PER_ATTACK * len(attacks), TESTED_PER_ATTACK, random)
     hidden = KINDS.index(next(name for name in attacks if name in UNSEEN))

@@ -30,9 +30,8 @@ class TrainingNode:
 
     @classmethod
     def honest(cls, number: int, detector: Detector, flows: FlowSample) -> "TrainingNode":
-        return cls(
-            Participant.of_detector(f"node-{number}", detector), flows.features, flows.kind > 0
-        )
+        participant = Participant.of_detector(f"node-{number}", detector)
+        return cls(participant, flows.features, flows.kind > 0)
 
     def learn_batch(self, batch: int, now: float) -> None:
         detector, ledger = self.participant.detector, self.participant.ledger

@@ -1,7 +1,7 @@
 """Compares the hybrid with the baselines, and with itself when a part is left out."""
 
 import copy
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
@@ -23,32 +23,26 @@ from fogward_lab.experiments.shared.tasks import (
 )
 from fogward_lab.learning.classes import targets
 from fogward_lab.learning.explanations.attribution import Attribution, explain_with_shap
+from fogward_lab.learning.protocol import Learner
 from fogward_lab.preprocessing import Recipe
 
 OURS, UNREFINED, MAXOUT, DBN = "hybrid", "without BMUJFO", "Maxout alone", "DBN alone"
 BASELINES = "boosting", "cnn", "rnn", "lstm", "bi-lstm", "cnn-lstm"
-BASELINE_EPOCHS = 6
 _SMALL_BASELINES = "boosting", "cnn"
-_PAPERS_TASKS = "unsw_ten", "ddos_five"
+PAPER = {"unsw_ten": "93.5", "ddos_five": "93.1"}  # its accuracy on each of its tasks
 
 
 @dataclass(frozen=True, slots=True)
-class HybridAnalysis:
-    """The explanation and the cost of the first seed's hybrid, on UNSW-NB15's ten classes."""
-
-    shap: Attribution
-    deployment: OnnxCost
-
-
-@dataclass(slots=True)
 class HybridResults:
     """The results on each task, and those of the three searches."""
 
     tasks: dict[str, ClassificationTask]
     functions: dict[str, dict[str, list[float]]]  # each search's median least cost, by round
     # By task and search, the first seed's Maxout's validation loss after each round.
-    refinement: dict[str, dict[str, list[float]]] = field(default_factory=dict)
-    analysis: HybridAnalysis | None = None
+    refinement: dict[str, dict[str, list[float]]]
+    # Of the first seed's hybrid, on UNSW-NB15's ten classes:
+    shap: Attribution
+    deployment: OnnxCost
 
 
 def read_tables(data: Path, small: bool) -> tuple[Table, Table]:
@@ -62,31 +56,27 @@ def read_tables(data: Path, small: bool) -> tuple[Table, Table]:
 def run_hybrid(unsw: Table, ddos: Table, settings: ExperimentSettings) -> HybridResults:
     small = settings.small
     problems = {
-        "unsw_binary": (ClassificationTask("UNSW-NB15, binary", False), unsw),
+        "unsw_binary": (ClassificationTask("UNSW-NB15, binary"), unsw),
         "unsw_ten": (ClassificationTask("UNSW-NB15, ten classes", True), unsw),
-        "ddos_binary": (ClassificationTask("CIC-DDoS2019, binary", False), ddos),
+        "ddos_binary": (ClassificationTask("CIC-DDoS2019, binary"), ddos),
         "ddos_five": (ClassificationTask("CIC-DDoS2019, five classes", True), _five_classes(ddos)),
         "ddos_all": (ClassificationTask("CIC-DDoS2019, all classes", True), ddos),
     }
     rounds, runs = (20, 1) if small else (200, 20)
-    findings = HybridResults(
-        {key: task for key, (task, _) in problems.items()},
-        {name: median_histories(name, rounds, runs) for name in FUNCTIONS},
-    )
+    functions = {name: median_histories(name, rounds, runs) for name in FUNCTIONS}
+    refinement: dict[str, dict[str, list[float]]] = {}
     for seed in range(settings.seeds):
         for key, (task, table) in problems.items():
             parts = split_parts(table, seed, small)
             task.train_and_score(OURS, hybrid := _hybrid(small), parts, seed, settings)
-            findings.refinement.setdefault(key, _score_ablations(hybrid, task, parts, seed))
-            if key == "unsw_ten" and findings.analysis is None:
+            refinement.setdefault(key, _score_ablations(hybrid, task, parts, seed))
+            if key == "unsw_ten" and seed == 0:
                 shap = explain_with_shap(hybrid, parts[0], parts[2], rows=2 if small else 50)
-                findings.analysis = HybridAnalysis(shap, measure_onnx(hybrid, parts[2]))
-            others = make_baselines(_baseline_names(key, small), BASELINE_EPOCHS, small)
-            if key in _PAPERS_TASKS:
-                others |= _retrained_variants(small)
-            for name, learner in others.items():
+                deployment = measure_onnx(hybrid, parts[2])
+            for name, learner in _other_learners(key, small).items():
                 task.train_and_score(name, learner, parts, seed, settings)
-    return findings
+    tasks = {key: task for key, (task, _) in problems.items()}
+    return HybridResults(tasks, functions, refinement, shap, deployment)
 
 
 def _five_classes(table: Table) -> Table:
@@ -94,10 +84,6 @@ def _five_classes(table: Table) -> Table:
     families = pd.Series(table.families)
     largest = families[table.attack].value_counts().index[:4]
     return table[~table.attack | families.isin(largest).to_numpy()]
-
-
-def _baseline_names(key: str, small: bool) -> tuple[str, ...]:
-    return BASELINES[:1] if key not in _PAPERS_TASKS else _SMALL_BASELINES if small else BASELINES
 
 
 def _hybrid(small: bool, improved_scaling: bool = True, derived_features: bool = True) -> Hybrid:
@@ -111,10 +97,13 @@ def _hybrid(small: bool, improved_scaling: bool = True, derived_features: bool =
     return hybrid
 
 
-def _retrained_variants(small: bool) -> dict[str, Hybrid]:
+def _other_learners(key: str, small: bool) -> dict[str, Learner]:
+    """Boosting, and on the paper's tasks all baselines and the variants that need new training."""
+    if key not in PAPER:
+        return make_baselines(["boosting"], small)
     unlogged = _hybrid(small)
     unlogged.recipe = Recipe("min-max")
-    return {
+    return make_baselines(_SMALL_BASELINES if small else BASELINES, small) | {
         "plain z-score": _hybrid(small, improved_scaling=False),
         "without the logarithm": unlogged,
         "raw features only": _hybrid(small, derived_features=False),

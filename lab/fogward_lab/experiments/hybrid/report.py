@@ -4,73 +4,65 @@ from collections.abc import Iterator, Mapping
 
 from fogward_lab.deep.swarms.benchmark import DIMENSIONS, SEARCHES
 from fogward_lab.experiments.hybrid.experiment import (
-    BASELINE_EPOCHS,
     BASELINES,
     DBN,
     MAXOUT,
     OURS,
+    PAPER,
     UNREFINED,
-    HybridAnalysis,
     HybridResults,
 )
 from fogward_lab.experiments.shared import report as shown
 from fogward_lab.experiments.shared.settings import ExperimentSettings
-from fogward_lab.experiments.shared.tasks import ClassificationTask, tasks_json
+from fogward_lab.experiments.shared.tasks import BASELINE_EPOCHS, ClassificationTask, tasks_json
 from fogward_lab.learning.explanations.figures import section
 from fogward_lab.report import charts
 from fogward_lab.report.document import Figure, LabReport, ReportSection
 from fogward_lab.report.table import ResultTable
 
-PAPER = {"unsw_ten": "93.5", "ddos_five": "93.1"}
+_COMPARED = OURS, *BASELINES
 
 
 def report_of(findings: HybridResults, settings: ExperimentSettings) -> LabReport:
-    tasks, analysis = findings.tasks, findings.analysis
-    assert analysis
-    ten = tasks["unsw_ten"].results
+    tasks, ten = findings.tasks, findings.tasks["unsw_ten"]
     gains = [_gain(task) for task in tasks.values()]
     return LabReport(
         title="Deep Maxout and a DBN, refined by BMUJFO",
-        summary=f"On UNSW-NB15's ten classes the hybrid is right for {shown.mean(ten[OURS]):.2%} "
-        f"of flows and gradient boosting for {shown.mean(ten['boosting']):.2%}; the paper reports "
+        summary=f"On UNSW-NB15's ten classes the hybrid is right for {ten.mean(OURS):.2%} "
+        f"of flows and gradient boosting for {ten.mean('boosting'):.2%}; the paper reports "
         f"{PAPER['unsw_ten']}%. BMUJFO changes accuracy by between {min(gains):+.2f} and "
         f"{max(gains):+.2f} points, where the paper reports gains of 11.4 and 13.7.",
         command=settings.command("hybrid"),
         main=_main(tasks),
-        sections=_sections(findings, analysis),
+        sections=_sections(findings),
         findings={
             "tasks": tasks_json(tasks),
             "refinement": findings.refinement,
             "functions": findings.functions,
-            "shap": analysis.shap.importance,
-            "onnx": analysis.deployment,
+            "shap": findings.shap.importance,
+            "onnx": findings.deployment,
         },
         notice=settings.notice,
     )
 
 
-def _sections(findings: HybridResults, analysis: HybridAnalysis) -> Iterator[ReportSection]:
+def _sections(findings: HybridResults) -> Iterator[ReportSection]:
     tasks, ten = findings.tasks, findings.tasks["unsw_ten"]
     yield _dataset_section("UNSW-NB15", tasks, "unsw", corner=0.2)
     yield _dataset_section("CIC-DDoS2019", tasks, "ddos", corner=0.02)
     yield _ablation(findings)
     yield _functions(findings.functions)
-    yield section(analysis.shap, title="SHAP, on UNSW-NB15")
-    yield shown.cost(ten, _compared(ten), analysis.deployment)
+    yield section(findings.shap, title="SHAP, on UNSW-NB15")
+    yield shown.cost(ten, ten.tried(_COMPARED), findings.deployment)
 
 
 def _gain(task: ClassificationTask) -> float:
-    return 100 * (shown.mean(task.results[OURS]) - shown.mean(task.results[UNREFINED]))
+    return 100 * (task.mean(OURS) - task.mean(UNREFINED))
 
 
 def _main(tasks: dict[str, ClassificationTask]) -> ResultTable:
     rows = [
-        [
-            task.title,
-            PAPER.get(key, ""),
-            *(shown.accuracy(task.results[name]) for name in (OURS, "boosting")),
-            f"{_gain(task):+.2f}",
-        ]
+        [task.title, PAPER.get(key, ""), *map(task.cell, (OURS, "boosting")), f"{_gain(task):+.2f}"]
         for key, task in tasks.items()
     ]
     note = (
@@ -88,26 +80,22 @@ def _dataset_section(
 ) -> ReportSection:
     binary, *multiclass = (task for key, task in tasks.items() if key.startswith(prefix))
 
-    def standings(task: ClassificationTask) -> ResultTable:
-        names = _compared(task)
+    def results_table(task: ClassificationTask) -> ResultTable:
+        names = task.tried(_COMPARED)
         note = f"To save time the deep baselines get at most {BASELINE_EPOCHS} epochs."
         return shown.results_table(task, names, note if "cnn" in names else "")
 
-    parts: list[ResultTable | Figure] = [standings(binary)]
+    parts: list[ResultTable | Figure] = [results_table(binary)]
     parts += shown.ranking_curves(binary, [OURS, "boosting", MAXOUT, DBN], corner)
     for task in multiclass:
-        parts += [standings(task), shown.confusion(task, OURS)]
+        parts += [results_table(task), shown.confusion(task, OURS)]
     return ReportSection(title, parts)
-
-
-def _compared(task: ClassificationTask) -> list[str]:
-    return [name for name in (OURS, *BASELINES) if name in task.results]
 
 
 def _ablation(findings: HybridResults) -> ReportSection:
     tasks = findings.tasks
     rows = [
-        [name, *(shown.accuracy_if_tried(task, name) for task in tasks.values())]
+        [name, *(task.cell(name) for task in tasks.values())]
         for name in tasks["unsw_ten"].results
         if name not in BASELINES
     ]
@@ -145,9 +133,8 @@ def _functions(functions: dict[str, dict[str, list[float]]]) -> ReportSection:
         charts.curves(name, _by_round(functions[name]), "Round", "Least value", log_y=True)
         for name in ("sphere", "Rastrigin")
     ]
-    table = ResultTable(
-        "The least value found, as the median over runs", ["", *SEARCHES], rows, note
-    )
+    heads = "", *SEARCHES
+    table = ResultTable("The least value found, as the median over runs", heads, rows, note)
     return ReportSection("BMUJFO beside its parents, on standard functions", [table, *plots])
 
 

@@ -66,9 +66,8 @@ def make_liar(lie: Lie, number: int, data: FleetData, victim: Detector, seed: in
     tamper: Tamper | None = _inflate if lie is Lie.SCALED else None
     if isinstance(detector, AveragesParameters) and isinstance(victim, AveragesParameters):
         tamper = partial(_forge, lie, detector, victim, random)
-    return TrainingNode(
-        Participant.of_detector(f"liar-{number}", detector, tamper), features, labels
-    )
+    participant = Participant.of_detector(f"liar-{number}", detector, tamper)
+    return TrainingNode(participant, features, labels)
 
 
 def _inflate(summary: Tensors) -> Tensors:

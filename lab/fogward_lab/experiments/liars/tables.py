@@ -16,15 +16,10 @@ def liars_table(title: str, trials: Sequence[LiarsTrial]) -> ResultTable:
             scores = [trial[detector][lie] for trial in trials]
             accuracy = np.array([each.accuracy for each in scores])
             trust = zip(*(each.trust for each in scores), strict=True)
-            rows.append(
-                (
-                    detector if lie == NO_LIARS else "",
-                    lie,
-                    per_cent(accuracy, 1),
-                    "" if lie == NO_LIARS else f"{100 * (accuracy - without).min():+.1f}",
-                    *("" if None in given else f"{np.mean(given):.2f}" for given in trust),
-                )
-            )
+            weights = ["" if None in given else f"{np.mean(given):.2f}" for given in trust]
+            worst = "" if lie == NO_LIARS else f"{100 * (accuracy - without).min():+.1f}"
+            title = detector if lie == NO_LIARS else ""
+            rows.append((title, lie, per_cent(accuracy, 1), worst, *weights))
     return ResultTable(
         title,
         ("", "Lie", "Accuracy", "Worst seed", "Honest", "Unusual", "Liars"),

@@ -6,34 +6,21 @@ import numpy as np
 
 from fogward_core.detectors.onnx.runner import ROWS_AT_ONCE
 from fogward_lab.experiments.shared.cost import ENERGY_NOTE, OnnxCost, millijoules
-from fogward_lab.experiments.shared.tasks import ClassificationTask, LearnerResult
+from fogward_lab.experiments.shared.tasks import ClassificationTask
 from fogward_lab.report import charts
 from fogward_lab.report.document import Figure, ReportSection
 from fogward_lab.report.table import ResultTable, per_cent
 
-
-def mean(result: LearnerResult, figure: str = "accuracy") -> float:
-    return float(np.mean([getattr(each, figure) for each in result.figures]))
-
-
-def accuracy(result: LearnerResult) -> str:
-    return per_cent(each.accuracy for each in result.figures)
-
-
-def accuracy_if_tried(task: ClassificationTask, name: str) -> str:
-    return accuracy(task.results[name]) if name in task.results else ""
+_SHARES = "accuracy", "precision", "recall", "f1", "false_positive_rate"
 
 
 def results_table(task: ClassificationTask, names: Iterable[str], note: str = "") -> ResultTable:
     rows: list[Sequence[str | int]] = []
     for name in names:
-        result = task.results[name]
-        shares = [
-            per_cent(getattr(each, figure) for each in result.figures)
-            for figure in ("accuracy", "precision", "recall", "f1", "false_positive_rate")
-        ]
+        result, mcc = task.results[name], task.mean(name, "mcc")
+        shares = [task.cell(name, figure) for figure in _SHARES]
         seconds = "" if result.training_seconds is None else f"{result.training_seconds:.0f}"
-        rows.append([name, *shares, f"{mean(result, 'mcc'):.3f}", result.parameters or "", seconds])
+        rows.append([name, *shares, f"{mcc:.3f}", result.parameters or "", seconds])
     means = "means over the classes" if task.multiclass else "the attack's"
     return ResultTable(
         task.title,
@@ -51,13 +38,12 @@ def confusion(task: ClassificationTask, name: str) -> Figure:
 
 def per_class(task: ClassificationTask, name: str) -> ResultTable:
     rows: list[Sequence[str | int]] = [
-        [title, its.rows, *(per_cent([share]) for share in (its.precision, its.recall, its.f1))]
+        [title, its.rows, *(per_cent([share]) for share in its.shares)]
         for title, its in task.results[name].figures[0].per_class.items()
     ]
     heads = "Class", "Test rows", "Precision", "Recall", "F1"
-    return ResultTable(
-        f"{task.title}: {name}, by class", heads, rows, "Of the first seed, in per cent."
-    )
+    note = "Of the first seed, in per cent."
+    return ResultTable(f"{task.title}: {name}, by class", heads, rows, note)
 
 
 def ranking_curves(task: ClassificationTask, names: Sequence[str], corner: float) -> list[Figure]:
@@ -85,7 +71,7 @@ def cost(
     costs: dict[str, tuple[float, float, int | None, int | None]] = {f"{names[0]}, ONNX": deployed}
     for name in names:
         result = task.results[name]
-        times = mean(result, "latency_ms"), mean(result, "batch_latency_ms")
+        times = task.mean(name, "latency_ms"), task.mean(name, "batch_latency_ms")
         costs[name] = *times, result.parameters, result.figures[0].size_bytes
     energy = {name: millijoules(batched) for name, (_, batched, _, _) in costs.items()}
     rows: list[Sequence[str | int]] = [

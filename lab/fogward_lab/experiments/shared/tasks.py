@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Protocol, runtime_checkable
 
+import numpy as np
+
 from fogward_core.arrays import Floats, Mask
 from fogward_lab.datasets.table import Table
 from fogward_lab.deep.baselines import DeepBaseline
@@ -16,8 +18,10 @@ from fogward_lab.learning.protocol import Learner
 from fogward_lab.learning.registry import make_learner
 from fogward_lab.learning.trials import SHARES
 from fogward_lab.preprocessing import split
+from fogward_lab.report.table import per_cent
 
 SMALL_ROWS = 600
+BASELINE_EPOCHS = 6  # of the deep ones
 
 
 @runtime_checkable
@@ -44,7 +48,7 @@ class ClassificationTask:
     """One problem, such as binary NSL-KDD, and the results of each learner that was tried on it."""
 
     title: str
-    multiclass: bool
+    multiclass: bool = False
     rows: tuple[int, ...] = ()  # of the training, validation and test parts
     results: dict[str, LearnerResult] = field(default_factory=dict)
     scored: dict[str, tuple[Mask, Floats]] = field(default_factory=dict)  # for curves
@@ -80,6 +84,17 @@ class ClassificationTask:
         self.scored.setdefault(name, (parts[-1].attack, attack_scores(probabilities)))
         return figures
 
+    def mean(self, name: str, figure: str = "accuracy") -> float:
+        return float(np.mean([getattr(each, figure) for each in self.results[name].figures]))
+
+    def cell(self, name: str, figure: str = "accuracy") -> str:
+        """A learner's figure in per cent, or nothing if the learner was not tried."""
+        runs = self.results[name].figures if name in self.results else []
+        return per_cent(getattr(each, figure) for each in runs)
+
+    def tried(self, names: Iterable[str]) -> list[str]:
+        return [name for name in names if name in self.results]
+
 
 def split_parts(table: Table, seed: int, small: bool) -> list[Table]:
     """The training, validation and test parts, which in the small form hold few rows."""
@@ -92,12 +107,10 @@ def shortened(schedule: TrainingSchedule) -> TrainingSchedule:
     return replace(schedule, epochs=2, rows=(256, 256), batch=32)
 
 
-def make_baselines(names: Iterable[str], epochs: int, small: bool) -> dict[str, Learner]:
-    """Learners by name, of which the deep ones train for only that many epochs."""
-
+def make_baselines(names: Iterable[str], small: bool) -> dict[str, Learner]:
     def deep(name: str) -> Learner:
         learner = DeepBaseline(name)
-        schedule = replace(learner.schedule, epochs=epochs)
+        schedule = replace(learner.schedule, epochs=BASELINE_EPOCHS)
         learner.schedule = shortened(schedule) if small else schedule
         return learner
 

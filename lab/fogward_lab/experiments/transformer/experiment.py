@@ -1,6 +1,6 @@
 """Compares the Transformer's three forms with the baselines, and attacks and explains it."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -32,19 +32,12 @@ BASELINES = (
     *("extra-trees", "naive-bayes", "voting"),
 )
 ABLATIONS = {LINEAR: {"bins": 1}, ONE_LAYER: {"layers": 1}}  # what each changes of the shape
-BASELINE_EPOCHS = 6
 ATTACKED_ROWS = 5000
 _SMALL_BASELINES = "boosting", "lstm"
 _ATTENDED_ROWS = 1000
 
-
-@dataclass(frozen=True, slots=True)
-class TransformerData:
-    """The three tables that the experiment reads."""
-
-    kdd_train: Table
-    kdd_test: Table
-    iotid20: Table
+# By the unit of a strength, then by learner and seed: the accuracy at each strength.
+FgsmResults = dict[str, dict[str, list[dict[float, float]]]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,50 +51,50 @@ class TransformerAnalysis:
     stated_parameters: int  # that the paper's stated shape has on these features
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class TransformerResults:
     """The results on each task, and the accuracies under FGSM."""
 
     tasks: dict[str, ClassificationTask]
-    analysis: TransformerAnalysis | None = None
-    # By the unit of a strength, then by learner and seed.
-    fgsm: dict[str, dict[str, list[dict[float, float]]]] = field(default_factory=dict)
+    analysis: TransformerAnalysis
+    fgsm: FgsmResults
 
 
-def read_tables(data: Path, small: bool) -> TransformerData:
+def read_tables(data: Path, small: bool) -> list[Table]:
+    """KDDTrain+, KDDTest+ and IoTID20."""
     options = Options(sample=0.05 if small else 1)
     train, test = (
         load("nsl-kdd", plain_or_gzipped(data / "nsl-kdd" / name), options=options)
         for name in ("KDDTrain+.txt", "KDDTest+.txt")
     )
-    return TransformerData(train, test, load("iotid20", data / "iotid20"))
+    return [train, test, load("iotid20", data / "iotid20")]
 
 
-def run_transformer(tables: TransformerData, settings: ExperimentSettings) -> TransformerResults:
-    findings = TransformerResults(
-        {
-            "binary": ClassificationTask("NSL-KDD, binary", False),
-            "binary_official": ClassificationTask("KDDTest+, binary", False),
-            "five": ClassificationTask("NSL-KDD, five classes", True),
-            "five_official": ClassificationTask("KDDTest+, five classes", True),
-            "iotid20": ClassificationTask("IoTID20 sample, binary", False),
-        }
-    )
-    tasks, small = findings.tasks, settings.small
+def run_transformer(tables: list[Table], settings: ExperimentSettings) -> TransformerResults:
+    kdd_train, kdd_test, iotid20 = tables
+    tasks = {
+        "binary": ClassificationTask("NSL-KDD, binary"),
+        "binary_official": ClassificationTask("KDDTest+, binary"),
+        "five": ClassificationTask("NSL-KDD, five classes", multiclass=True),
+        "five_official": ClassificationTask("KDDTest+, five classes", multiclass=True),
+        "iotid20": ClassificationTask("IoTID20 sample, binary"),
+    }
+    fgsm: FgsmResults = {}
+    small = settings.small
     for seed in range(settings.seeds):
-        parts = split_parts(tables.kdd_train, seed, small)
-        for key in "binary", "five":
+        for key, table in {"binary": kdd_train, "five": kdd_train, "iotid20": iotid20}.items():
+            parts = split_parts(table, seed, small)
             ours = _transformers(small, ablated=key == "binary")
-            for name, learner in (ours | _baselines(small)).items():
+            baselines = make_baselines(_SMALL_BASELINES if small else BASELINES, small)
+            for name, learner in (ours | baselines).items():
                 tasks[key].train_and_score(name, learner, parts, seed, settings)
-                tasks[f"{key}_official"].score(name, learner, [*parts[:2], tables.kdd_test])
+                if official := tasks.get(f"{key}_official"):
+                    official.score(name, learner, [*parts[:2], kdd_test])
                 if key == "binary" and name in (OURS, LINEAR, "lstm"):
-                    _attack(name, learner, parts, findings)
-            findings.analysis = findings.analysis or _analyse(ours[OURS], parts, small)
-        parts = split_parts(tables.iotid20, seed, small)
-        for name, learner in (_transformers(small, ablated=False) | _baselines(small)).items():
-            tasks["iotid20"].train_and_score(name, learner, parts, seed, settings)
-    return findings
+                    _attack(name, learner, parts, fgsm)
+            if key == "binary" and seed == 0:
+                analysis = _analyse(ours[OURS], parts, small)
+    return TransformerResults(tasks, analysis, fgsm)
 
 
 def _transformers(small: bool, ablated: bool) -> dict[str, Transformer]:
@@ -109,10 +102,6 @@ def _transformers(small: bool, ablated: bool) -> dict[str, Transformer]:
     if ablated:
         ours |= {name: _transformer(OURS, small, **change) for name, change in ABLATIONS.items()}
     return ours
-
-
-def _baselines(small: bool) -> dict[str, Learner]:
-    return make_baselines(_SMALL_BASELINES if small else BASELINES, BASELINE_EPOCHS, small)
 
 
 def _transformer(name: str, small: bool, **changes: int) -> Transformer:
@@ -123,12 +112,12 @@ def _transformer(name: str, small: bool, **changes: int) -> Transformer:
     return learner
 
 
-def _attack(name: str, learner: Learner, parts: list[Table], findings: TransformerResults) -> None:
+def _attack(name: str, learner: Learner, parts: list[Table], fgsm: FgsmResults) -> None:
     training, test = learner.preprocessing(parts[0]), parts[2].head(ATTACKED_ROWS)
     units = {"standard deviation": training.std(axis=0), "range": np.ptp(training, axis=0)}
     for title, unit in units.items():
         accuracies = fgsm_accuracies(learner, test, (0.0, *STRENGTHS), unit)
-        findings.fgsm.setdefault(title, {}).setdefault(name, []).append(accuracies)
+        fgsm.setdefault(title, {}).setdefault(name, []).append(accuracies)
 
 
 def _analyse(learner: Transformer, parts: list[Table], small: bool) -> TransformerAnalysis:

@@ -6,11 +6,10 @@ import numpy as np
 
 from fogward_lab.experiments.shared import report as shown
 from fogward_lab.experiments.shared.settings import ExperimentSettings
-from fogward_lab.experiments.shared.tasks import ClassificationTask, tasks_json
+from fogward_lab.experiments.shared.tasks import BASELINE_EPOCHS, ClassificationTask, tasks_json
 from fogward_lab.experiments.transformer.experiment import (
     ABLATIONS,
     ATTACKED_ROWS,
-    BASELINE_EPOCHS,
     FORMS,
     OURS,
     TransformerAnalysis,
@@ -19,7 +18,7 @@ from fogward_lab.experiments.transformer.experiment import (
 from fogward_lab.learning.explanations.figures import section
 from fogward_lab.learning.fgsm import STRENGTHS
 from fogward_lab.report import charts
-from fogward_lab.report.document import LabReport, ReportSection
+from fogward_lab.report.document import Figure, LabReport, ReportSection
 from fogward_lab.report.table import ResultTable, largest, per_cent
 
 PAPER = {"binary": "99.98", "five": "99.92", "iotid20": "99.60"}
@@ -30,18 +29,17 @@ _CURVED = OURS, "boosting", "lstm"
 
 def report_of(findings: TransformerResults, settings: ExperimentSettings) -> LabReport:
     tasks, analysis = findings.tasks, findings.analysis
-    assert analysis
-    binary, official = tasks["binary"].results, tasks["binary_official"].results
+    binary, official = tasks["binary"], tasks["binary_official"]
     return LabReport(
         title="A Transformer over a flow's features",
         summary=f"On a random split of NSL-KDD the Transformer is right for "
-        f"{shown.mean(binary[OURS]):.2%} of flows and gradient boosting for "
-        f"{shown.mean(binary['boosting']):.2%}; the paper reports {PAPER['binary']}%. On the "
-        f"official KDDTest+ the same Transformer reaches {shown.mean(official[OURS]):.2%}. "
+        f"{binary.mean(OURS):.2%} of flows and gradient boosting for "
+        f"{binary.mean('boosting'):.2%}; the paper reports {PAPER['binary']}%. On the "
+        f"official KDDTest+ the same Transformer reaches {official.mean(OURS):.2%}. "
         f"A flow takes {analysis.deployment.alone_ms:.2f} ms through ONNX Runtime.",
         command=settings.command("transformer"),
         main=_main(tasks),
-        sections=_sections(findings, analysis),
+        sections=_sections(findings),
         findings={
             "tasks": tasks_json(tasks),
             "fgsm": findings.fgsm,
@@ -55,25 +53,20 @@ def report_of(findings: TransformerResults, settings: ExperimentSettings) -> Lab
     )
 
 
-def _sections(
-    findings: TransformerResults, analysis: TransformerAnalysis
-) -> Iterator[ReportSection]:
-    yield from _task_sections(findings.tasks)
-    yield _ablation(findings.tasks)
+def _sections(findings: TransformerResults) -> Iterator[ReportSection]:
+    tasks, analysis = findings.tasks, findings.analysis
+    yield from _task_sections(tasks)
+    yield _ablation(tasks["binary"], tasks["binary_official"])
     yield _robustness(findings)
     yield section(analysis.shap, analysis.lime, title="SHAP and LIME")
     yield _attention(analysis)
-    yield _cost(findings.tasks["binary"], analysis)
+    yield _cost(tasks["binary"], analysis)
 
 
 def _main(tasks: dict[str, ClassificationTask]) -> ResultTable:
+    names = *FORMS, "boosting"
     rows = [
-        [
-            task.title,
-            PAPER.get(key, ""),
-            *(shown.accuracy(task.results[name]) for name in (*FORMS, "boosting")),
-            f"{shown.mean(task.results[OURS], 'mcc'):.3f}",
-        ]
+        [task.title, PAPER.get(key, ""), *map(task.cell, names), f"{task.mean(OURS, 'mcc'):.3f}"]
         for key, task in tasks.items()
     ]
     heads = "", "Paper", "Encoder", "Decoder", "Encoder-decoder", "Boosting", "Encoder's MCC"
@@ -84,43 +77,33 @@ def _main(tasks: dict[str, ClassificationTask]) -> ResultTable:
     return ResultTable("Accuracy in per cent", heads, rows, note)
 
 
-def _task_sections(tasks: dict[str, ClassificationTask]) -> list[ReportSection]:
+def _task_sections(tasks: dict[str, ClassificationTask]) -> Iterator[ReportSection]:
     binary, five, iot = tasks["binary"], tasks["five"], tasks["iotid20"]
     names = _compared(binary)
     epochs = f"The deep baselines get at most {BASELINE_EPOCHS} epochs."
-    random_split = ReportSection(
-        "A random split of NSL-KDD",
-        [
-            shown.results_table(binary, names, epochs),
-            *shown.ranking_curves(binary, _CURVED, corner=0.05),
-            shown.loss_curves(binary, [*FORMS, "lstm"]),
-            shown.confusion(five, OURS),
-            shown.results_table(five, names, epochs),
-            shown.per_class(five, OURS),
-        ],
+    parts: list[str | ResultTable | Figure] = [
+        shown.results_table(binary, names, epochs),
+        *shown.ranking_curves(binary, _CURVED, corner=0.05),
+        shown.loss_curves(binary, [*FORMS, "lstm"]),
+        shown.confusion(five, OURS),
+        shown.results_table(five, names, epochs),
+        shown.per_class(five, OURS),
+    ]
+    yield ReportSection("A random split of NSL-KDD", parts)
+    parts = [
+        "KDDTest+ holds 17 attacks that KDDTrain+ lacks, so it shows what a model makes of the "
+        "unknown. The paper claims a random split, yet the rows of its table by class add up to "
+        "22,544, the size of KDDTest+; there it gives every class an F1 of at least 96%.",
+        shown.results_table(tasks["binary_official"], names),
+        shown.results_table(tasks["five_official"], names),
+        shown.per_class(tasks["five_official"], OURS),
+    ]
+    yield ReportSection("The official test set", parts)
+    text = (
+        f"Of these test rows {iot.scored[OURS][0].mean():.1%} are attacks, so calling everything "
+        "an attack is that accurate. MCC is the figure to read: it is 0 for such a guess."
     )
-    official = ReportSection(
-        "The official test set",
-        [
-            "KDDTest+ holds 17 attacks that KDDTrain+ lacks, so it shows what a model makes of "
-            "the unknown. The paper claims a random split, yet the rows of its table by class "
-            "add up to 22,544, the size of KDDTest+; there it gives every class an F1 of at "
-            "least 96%.",
-            shown.results_table(tasks["binary_official"], names),
-            shown.results_table(tasks["five_official"], names),
-            shown.per_class(tasks["five_official"], OURS),
-        ],
-    )
-    attacks = iot.scored[OURS][0].mean()
-    sample = ReportSection(
-        "IoTID20",
-        [
-            f"Of these test rows {attacks:.1%} are attacks, so calling everything an attack is "
-            "that accurate. MCC is the figure to read: it is 0 for such a guess.",
-            shown.results_table(iot, names, epochs),
-        ],
-    )
-    return [random_split, official, sample]
+    yield ReportSection("IoTID20", [text, shown.results_table(iot, names, epochs)])
 
 
 def _robustness(findings: TransformerResults) -> ReportSection:
@@ -148,26 +131,16 @@ def _robustness(findings: TransformerResults) -> ReportSection:
 
 def _attention(analysis: TransformerAnalysis) -> ReportSection:
     plots = [
-        charts.bars(
-            f"Attention: {side} rows",
-            largest(shares),
-            "Mean share",
-            form="{:.3f}",
-        )
+        charts.bars(f"Attention: {side} rows", largest(shares), "Mean share", form="{:.3f}")
         for side, shares in analysis.attention.items()
     ]
     caveat = "Attention shows where the verdict drew from, and not which way a feature pushed it."
     return ReportSection("Attention", [caveat, *plots])
 
 
-def _ablation(tasks: dict[str, ClassificationTask]) -> ReportSection:
-    binary, official = tasks["binary"].results, tasks["binary_official"].results
+def _ablation(binary: ClassificationTask, official: ClassificationTask) -> ReportSection:
     rows: list[Sequence[str | int]] = [
-        [
-            name,
-            *(shown.accuracy(results[name]) for results in (binary, official)),
-            binary[name].parameters or "",
-        ]
+        [name, binary.cell(name), official.cell(name), binary.results[name].parameters or ""]
         for name in (*FORMS, *ABLATIONS)
     ]
     note = (
@@ -176,7 +149,7 @@ def _ablation(tasks: dict[str, ClassificationTask]) -> ReportSection:
     )
     heads = "", "Random split", "KDDTest+", "Parameters"
     table = ResultTable("Binary accuracy on NSL-KDD, in per cent", heads, rows, note)
-    losses = shown.loss_curves(tasks["binary"], [OURS, *ABLATIONS])
+    losses = shown.loss_curves(binary, [OURS, *ABLATIONS])
     return ReportSection("What each part adds", [table, losses])
 
 

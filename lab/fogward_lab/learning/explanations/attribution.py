@@ -10,6 +10,7 @@ from fogward_lab.datasets.table import Table
 from fogward_lab.learning.protocol import Learner
 
 LIME_BACKGROUND = 2000  # rows, from which it takes quartiles and how common each word is
+LIME_SAMPLES = 1000  # near each row
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -42,18 +43,14 @@ class BlackBox:
     """
 
     def __init__(
-        self,
-        learner: Learner,
-        background: Table,
-        explained: Table,
-        counts: tuple[int, int],
-        seed: int,
+        self, learner: Learner, training: Table, test: Table, background: int, rows: int, seed: int
     ) -> None:
+        """Draws `background` rows from `training`, and `rows` to explain from `test`."""
         random = np.random.default_rng(seed)
-        background = background[random.permutation(len(background))[: counts[0]]]
-        self.rows = explained[_both_classes(explained, random)[: counts[1]]]
+        drawn = training[random.permutation(len(training))[:background]]
+        self.rows = test[_both_classes(test, random)[:rows]]
         self._learner = learner
-        frame = Table.joined([background, self.rows]).features
+        frame = Table.joined([drawn, self.rows]).features
         self._columns = frame.columns
         self.words: dict[int, pd.Index] = {}
         matrix = np.empty(frame.shape)
@@ -63,7 +60,7 @@ class BlackBox:
             else:
                 matrix[:, place], words = column.factorize(use_na_sentinel=False)
                 self.words[place] = pd.Index(words)
-        self.background, self.explained = matrix[: len(background)], matrix[len(background) :]
+        self.background, self.explained = matrix[: len(drawn)], matrix[len(drawn) :]
 
     def __call__(self, matrix: Array) -> Floats:
         """The probability of an attack of any class."""
@@ -103,7 +100,7 @@ def explain_with_shap(
     """
     from shap import KernelExplainer
 
-    model = BlackBox(learner, training, explained, (background, rows), seed)
+    model = BlackBox(learner, training, explained, background, rows, seed)
     samples = 2 * model.explained.shape[1] + 100
     callers = np.random.get_state()
     np.random.seed(seed % 2**32)  # shap draws from numpy's global generator
@@ -117,21 +114,15 @@ def explain_with_shap(
 
 
 def explain_with_lime(
-    learner: Learner,
-    training: Table,
-    explained: Table,
-    *,
-    rows: int = 10,
-    samples: int = 1000,
-    seed: int = 0,
+    learner: Learner, training: Table, explained: Table, *, rows: int = 10, seed: int = 0
 ) -> Attribution:
     """A value is what having this row's word, or a number in its quartile, adds near that row.
 
-    The learner is asked about `rows` * `samples` rows.
+    The learner is asked about `rows` * LIME_SAMPLES rows.
     """
     from lime.lime_tabular import LimeTabularExplainer
 
-    model = BlackBox(learner, training, explained, (LIME_BACKGROUND, rows), seed)
+    model = BlackBox(learner, training, explained, LIME_BACKGROUND, rows, seed)
     finite = pd.DataFrame(model.background).where(np.isfinite(model.background))
     medians = finite.median().fillna(0).to_numpy()
     background, wanted = (
@@ -146,7 +137,7 @@ def explain_with_lime(
     )
     values = np.zeros(wanted.shape)
     for found, row in zip(values, wanted, strict=True):
-        explanation = explainer.explain_instance(row, model, num_samples=samples)
+        explanation = explainer.explain_instance(row, model, num_samples=LIME_SAMPLES)
         for place, weight in explanation.as_map()[1]:  # 0 holds their negatives
             found[place] = weight
     return model.attribution("LIME", values)

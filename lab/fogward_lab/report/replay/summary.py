@@ -94,14 +94,8 @@ class HostSummary:
     def rank(self) -> tuple[int, ...]:
         """Higher for a host that matters more to the operator."""
         severity = self.counts["block"], self.counts["rate_limit"], self.counts["alert"]
-        return (
-            self.local and any(severity),
-            any(severity),
-            self.local,
-            *severity,
-            self.flagged,
-            self.flows,
-        )
+        accused = any(severity)
+        return self.local and accused, accused, self.local, *severity, self.flagged, self.flows
 
     def mark(self, decision: ReplayDecision, slack: float) -> None:
         """Adds the decision to the timeline, joined to one of its kind within `slack` seconds."""
@@ -177,9 +171,8 @@ class ReplaySummary:
         entry.counts[kind] += 1
         # However many rate limits came before it, the first block is explained.
         if len(entry.explained) < MAX_EXPLAINED[entry.local] or entry.counts[kind] == 1:
-            entry.explained.append(
-                ExplainedDecision(decision, self.replay.explain_decision(decision, step))
-            )
+            behaviour = self.replay.explain_decision(decision, step)
+            entry.explained.append(ExplainedDecision(decision, behaviour))
         entry.mark(decision, slack=self.timeline.width / 2)
 
     def _evict(self) -> None:
