@@ -33,10 +33,7 @@ _MAX_STANDARDISED = 1e140  # a sum of such squares is still a float64
 
 @dataclass(frozen=True, slots=True)
 class Recipe:
-    """Which preprocessing to do, in this order.
-
-    Each count is of the columns that its step leaves.
-    """
+    """Which preprocessing to do, in this order. A count is of the columns that its step leaves."""
 
     scaling: str = "log"  # one of SCALINGS
     mutual_information: int | None = None

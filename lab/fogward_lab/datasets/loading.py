@@ -11,11 +11,9 @@ import pandas as pd
 
 from fogward_core.errors import InputError
 from fogward_core.formats.text.cells import plain_name
-from fogward_lab.datasets.cic_ddos2019 import read_cic_ddos2019
-from fogward_lab.datasets.cicids2017 import read_cicids2017
+from fogward_lab.datasets.cicflowmeter import read_cic_ddos2019, read_cicids2017, read_iotid20
 from fogward_lab.datasets.flow_logs import read_flow_log
 from fogward_lab.datasets.generic_csv import read_generic_csv
-from fogward_lab.datasets.iotid20 import read_iotid20
 from fogward_lab.datasets.nsl_kdd import read_nsl_kdd
 from fogward_lab.datasets.options import DEFAULT_OPTIONS, Options
 from fogward_lab.datasets.sheet import as_words

@@ -57,8 +57,8 @@ def read_sheet(path: Path, recognise: Recogniser, wanted: str, sample: float = 1
 
 
 def _read_parquet(path: Path, recognise: Recogniser, wanted: str, sample: float) -> Sheet:
-    try:
-        with path.open("rb") as file:
+    with _opened(path) as file:
+        try:
             check_parquet_expansion(file)
             parquet = ParquetFile(file)
             # pandas saves an index as a column, and that is a row number.
@@ -68,12 +68,8 @@ def _read_parquet(path: Path, recognise: Recogniser, wanted: str, sample: float)
             batches = parquet.iter_batches(CHUNK_ROWS, columns=names)
             parts = (each.to_pandas(ignore_metadata=True) for each in batches)
             cells = _sampled(path, parts, sample)
-    except ExpansionError as error:
-        raise InputError(f"{path}: {error}") from None
-    except ArrowException as error:
-        raise InputError(f"{path} cannot be read as Parquet: {error}") from None
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror or error}") from None
+        except ArrowException as error:
+            raise InputError(f"{path} cannot be read as Parquet: {error}") from None
     cells.index += 1
     return replace(_named(path, cells, names), unit="row")
 
@@ -151,20 +147,26 @@ def _find_start(opening: list[str], recognise: Recogniser) -> tuple[int, str, Co
 @contextmanager
 def open_text(path: Path, width: int = 1) -> Iterator[io.TextIOWrapper]:
     """Opens a file, compressed or not. `width` is how many cells will be held for each line."""
+    with _opened(path) as file:
+        content = _unpacked(path, file)
+        encoding = json.detect_encoding(content.peek(4))  # "Unicode text" is UTF-16
+        limited = io.BufferedReader(LimitedText(content, width))
+        # The original CICIDS2017 has a byte in its labels that is not UTF-8.
+        with io.TextIOWrapper(limited, encoding, "replace") as text:
+            yield text
+    if content.fault:
+        raise InputError(f"{path}: {content.fault}")
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[io.BufferedReader]:
     try:
         with path.open("rb") as file:
-            content = _unpacked(path, file)
-            encoding = json.detect_encoding(content.peek(4))  # "Unicode text" is UTF-16
-            limited = io.BufferedReader(LimitedText(content, width))
-            # The original CICIDS2017 has a byte in its labels that is not UTF-8.
-            with io.TextIOWrapper(limited, encoding, "replace") as text:
-                yield text
+            yield file
     except ExpansionError as error:
         raise InputError(f"{path}: {error}") from None
     except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
-    if content.fault:
-        raise InputError(f"{path}: {content.fault}")
+        raise InputError(f"cannot read {path}: {error.strerror or error}") from None
 
 
 def _unpacked(path: Path, file: io.BufferedReader) -> UnpackedFile:

@@ -47,11 +47,9 @@ class Rbm(nn.Module):
             seen = rows[torch.randint(len(rows), (_BATCH,))]
             hidden = self(seen)
             reconstructed = self.down(torch.bernoulli(hidden))
-            reconstructed_hidden = self(reconstructed)
-            self.up.weight.grad = (
-                reconstructed_hidden.T @ reconstructed - hidden.T @ seen
-            ) / _BATCH
-            self.up.bias.grad = (reconstructed_hidden - hidden).mean(dim=0)
+            hidden_again = self(reconstructed)
+            self.up.weight.grad = (hidden_again.T @ reconstructed - hidden.T @ seen) / _BATCH
+            self.up.bias.grad = (hidden_again - hidden).mean(dim=0)
             self.visible_bias.grad = (reconstructed - seen).mean(dim=0)
             optimiser.step()
         optimiser.zero_grad()

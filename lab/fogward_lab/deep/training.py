@@ -121,7 +121,5 @@ def _validated(network: nn.Module, lesson: Lesson, training_loss: float) -> Epoc
         return EpochResult(training_loss, None, None)
     logits = outputs(network, lesson.validation_features)
     wanted = torch.tensor(lesson.validation_targets)
-    right = logits.argmax(dim=1) == wanted
-    return EpochResult(
-        training_loss, cross_entropy(logits, wanted).item(), right.double().mean().item()
-    )
+    accuracy = (logits.argmax(dim=1) == wanted).double().mean().item()
+    return EpochResult(training_loss, cross_entropy(logits, wanted).item(), accuracy)

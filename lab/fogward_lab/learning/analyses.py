@@ -17,7 +17,6 @@ from fogward_lab.report.table import ResultTable, largest
 METHODS = "shap", "lime", "attention", "fgsm"
 ATTENDED_ROWS = 256
 
-
 _NEEDS = {
     "attention": "--attention needs a transformer to train, and a model file holds no attention",
     "fgsm": "--fgsm needs gradients: name a deep detector to train, such as transformer or lstm",
@@ -55,15 +54,14 @@ class ModelAnalyses:
         self.findings.setdefault(found.name, {})[method] = analyse(found)
 
     def _explain(self, method: str, found: Evaluation) -> object:
-        from fogward_lab.learning.explanations import attribution, figures
+        from fogward_lab.learning.explanations import attribution as explainers
+        from fogward_lab.learning.explanations.figures import section
 
         training, _, test, seed = found.trial
-        explain = (
-            attribution.explain_with_shap if method == "shap" else attribution.explain_with_lime
-        )
+        explain = explainers.explain_with_shap if method == "shap" else explainers.explain_with_lime
         effects = explain(found.learner, training, test, seed=seed)
         title = f"What {found.name} relies on, by {effects.method}"
-        self.sections.append(figures.section(effects, title=title))
+        self.sections.append(section(effects, title=title))
         note = "Mean absolute effect on the probability of an attack, over a sample of test rows."
         self.tables.append(
             ResultTable(title, ("Column", "Effect"), _rows(effects.importance), note)

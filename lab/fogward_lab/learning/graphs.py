@@ -110,8 +110,6 @@ def _serialised(
     rows = make_tensor_value_info("rows", TensorProto.FLOAT, ["n", columns])
     result = make_tensor_value_info(nodes[-1].output[0], TensorProto.FLOAT, ["n", classes])
     graph = make_graph(nodes, "fogward", [rows], [result], tensors)
-    model = make_model_gen_version(
-        graph, opset_imports=[make_opsetid("", 18), make_opsetid(_ML, 3)]
-    )
-    content: bytes = model.SerializeToString()
+    opsets = [make_opsetid("", 18), make_opsetid(_ML, 3)]
+    content: bytes = make_model_gen_version(graph, opset_imports=opsets).SerializeToString()
     return content

@@ -45,9 +45,8 @@ class SavedLearner(Learner):
         places = model.attacks.cumsum() if multiclass else 1
         self._merging = np.eye(len(self.classes))[np.where(model.attacks, places, 0)]
         width = model.preprocess(np.zeros((1, len(model.schema.columns)))).shape[1]
-        self.preprocessing = _StoredPreprocessing(
-            model.schema, model.steps, list(map(str, range(width)))
-        )
+        names = list(map(str, range(width)))
+        self.preprocessing = _StoredPreprocessing(model.schema, model.steps, names)
         if model.graph:
             self._runner = OnnxRunner(model)
         else:

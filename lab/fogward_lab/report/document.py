@@ -4,7 +4,6 @@ import json
 from base64 import b64encode
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from importlib.resources import files
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -77,9 +76,7 @@ def to_json(report: LabReport) -> str:
 
 
 def render(report: LabReport) -> str:
-    folder = files(__package__) / "templates"
-    style = "".join((folder / name).read_text("utf-8") for name in ("base.css", "style.css"))
-    templates = templates_of(__package__, style)
+    templates = templates_of(__package__, "base.css", "style.css")
     templates.tests["figure"] = lambda part: isinstance(part, Figure)
     templates.filters["base64"] = lambda text: Markup(b64encode(text.encode()).decode())
     templates.filters["cell"] = lambda cell: f"{cell:,}" if isinstance(cell, int) else cell

@@ -3,6 +3,7 @@
 from base64 import b64encode
 from hashlib import sha256
 from importlib.metadata import version
+from importlib.resources import files
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
@@ -10,7 +11,9 @@ from markupsafe import Markup
 from fogward_core.base.text import escape_unprintable
 
 
-def templates_of(package: str, style: str) -> Environment:
+def templates_of(package: str, *style_sheets: str) -> Environment:
+    folder = files(__package__) / "templates"
+    style = "".join((folder / name).read_text("utf-8") for name in style_sheets)
     templates = Environment(
         loader=PackageLoader(package),
         autoescape=True,

@@ -18,10 +18,7 @@ class FailedConnections:
     """A baseline detector that flags each flow that was refused or got no answer."""
 
     name: ClassVar[str] = "failures"
-
-    @property
-    def drift_alarms(self) -> int:
-        return 0
+    drift_alarms = 0
 
     def decide(self, features: Floats) -> Verdicts:
         failed = features[:, CONTEXT.index("unanswered")] > 0

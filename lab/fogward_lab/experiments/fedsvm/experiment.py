@@ -8,7 +8,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
@@ -63,13 +62,7 @@ SETUPS = (
     ),
 )
 
-
-class FedSvmVariant(NamedTuple):
-    """One way to train: a privacy budget or none, a number of rounds and an aggregation rule."""
-
-    epsilon: float | None
-    rounds: int
-    rule: AggregationRule
+_Variant = tuple[float | None, int, AggregationRule]  # ε, rounds and rule, as in VariantResult
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,7 +116,7 @@ def run_fedsvm(
     if (rows_read := len(table)) > MAX_ROWS:
         [table] = split(table, (MAX_ROWS / rows_read,), 0)
     seeds = [number + validation * FIRST_VALIDATION_SEED for number in range(seed_count)]
-    figures: dict[FedSvmVariant, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    figures: dict[_Variant, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for seed in seeds:
         training, test, held_out = split(table, SHARES, seed)
         scored = [held_out] if validation else [test, *official]
@@ -140,7 +133,7 @@ def run_fedsvm(
 
 def _one_seed(
     setup: FedSvmSetup, training: Table, scored: Sequence[Table], seed: int
-) -> Iterator[tuple[FedSvmVariant, dict[str, float]]]:
+) -> Iterator[tuple[_Variant, dict[str, float]]]:
     preprocessing = Preprocessing(training)
     svm = Svm(len(preprocessing.names))
     test_sets = [(svm.mapped(FEATURE_GAIN * preprocessing(each)), each.attack) for each in scored]
@@ -156,7 +149,7 @@ def _one_seed(
         meters.append(meter(svm.mapped(even), attack, its_seed))
     for rule in RULES:
         parameters = federate(meters, setup.fog_nodes, rule, setup.rounds)
-        yield FedSvmVariant(None, setup.rounds, rule), _scores(parameters, test_sets)
+        yield (None, setup.rounds, rule), _scores(parameters, test_sets)
 
     # SMOTE would copy one flow into several rows, where the noise pays for one.
     held = [(svm.mapped(features[rows]), training.attack[rows]) for rows in shards]
@@ -167,7 +160,7 @@ def _one_seed(
                 budget = PrivacyBudget(epsilon, rounds, new_labels=0)
                 meters.append(meter(mapped, attack, seed, PrivateSteps(budget, setup.step)))
             parameters = federate(meters, setup.fog_nodes, rule, rounds)
-            yield FedSvmVariant(epsilon, rounds, rule), _scores(parameters, test_sets)
+            yield (epsilon, rounds, rule), _scores(parameters, test_sets)
 
 
 def _scores(parameters: Array, test_sets: Sequence[tuple[Array, Mask]]) -> dict[str, float]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib.resources import files
 from pathlib import Path
 
 from fogward_core.base.addresses import format_address
@@ -28,10 +27,7 @@ class ReplayInputs:
 
 def render(summary: ReplaySummary, inputs: ReplayInputs) -> str:
     replay = summary.replay
-    style = files("fogward_lab.report").joinpath("templates/base.css").read_text("utf-8")
-    accused = {
-        side: [each for each in summary.hosts(side) if each.counts] for side in (True, False)
-    }
+    accused = {side: [each for each in summary.hosts(side) if each.counts] for side in MAX_ACCUSED}
     clean = [each for each in summary.hosts(True) if not each.counts]
     every_lane = summary.lanes(True) + summary.lanes(False)
 
@@ -41,7 +37,7 @@ def render(summary: ReplaySummary, inputs: ReplayInputs) -> str:
     def exemption(entry: HostSummary) -> str | None:
         return replay.responder.exemptions.why(identify(name(entry), replay.site))
 
-    templates = templates_of(__package__, style)
+    templates = templates_of(__package__, "base.css")
     templates.globals.update(
         words=wording,
         name=name,
