@@ -27,7 +27,9 @@ def test_no_lie_costs_the_honest_nodes_two_points():
         assert found[lie].accuracy > found[NO_LIARS].accuracy - 0.02, lie
         assert found[lie].trust_in_unusual > 0.7, lie
     assert found[Lie.FLIPPED].trust_in_liars == 0
-    assert [row[1] for row in liars_table("", trials).rows] == [NO_LIARS, *Lie]
+    table = liars_table("Generator traffic", trials)
+    assert table.title == "Generator traffic"
+    assert [row[1] for row in table.rows] == [NO_LIARS, *Lie]
 
 
 def test_each_attack_of_nsl_kdd_goes_to_one_node(shared_data):

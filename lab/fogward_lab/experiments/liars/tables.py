@@ -18,8 +18,8 @@ def liars_table(title: str, trials: Sequence[LiarsTrial]) -> ResultTable:
             trust = zip(*(each.trust for each in scores), strict=True)
             weights = ["" if None in given else f"{np.mean(given):.2f}" for given in trust]
             worst = "" if lie == NO_LIARS else f"{100 * (accuracy - without).min():+.1f}"
-            title = detector if lie == NO_LIARS else ""
-            rows.append((title, lie, per_cent(accuracy, 1), worst, *weights))
+            name = detector if lie == NO_LIARS else ""
+            rows.append((name, lie, per_cent(accuracy, 1), worst, *weights))
     return ResultTable(
         title,
         ("", "Lie", "Accuracy", "Worst seed", "Honest", "Unusual", "Liars"),
