@@ -2,25 +2,17 @@
 
 import typer
 
-from fogward_cli.commands.experiment import (
-    bandits,
-    captures,
-    ddql,
-    fedsvm,
-    fleet,
-    hybrid,
-    transformer,
-)
+from fogward_cli.commands.experiment import captures, fedsvm, fleet, papers
 
 experiment = typer.Typer(help="Measure the detectors against each other.", no_args_is_help=True)
 for command in (
     fleet.fleet,
     fleet.liars,
     fedsvm.fedsvm,
-    bandits.bandits,
-    ddql.ddql,
-    transformer.transformer,
-    hybrid.hybrid,
+    papers.bandits,
+    papers.ddql,
+    papers.transformer,
+    papers.hybrid,
     captures.captures,
 ):
     experiment.command()(command)

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from fogward_cli.commands.experiment.reporting import DATA
+from fogward_cli.commands.experiment.papers import DATA
 from fogward_cli.options import AsJson
 from fogward_cli.output.text import print_results, warn
 
