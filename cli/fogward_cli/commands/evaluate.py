@@ -9,6 +9,7 @@ from fogward_cli.learning import options
 from fogward_cli.options import AsJson
 
 
+@options.learning_command
 def evaluate(
     context: typer.Context,
     detectors: Annotated[
@@ -37,24 +38,11 @@ def evaluate(
     lime: options.Lime = False,
     attention: options.Attention = False,
     fgsm: options.Fgsm = False,
-    label: options.Label = None,
-    benign: options.Benign = None,
-    keep: options.Keep = None,
-    drop: options.Drop = None,
-    classes: options.Classes = None,
-    local: options.Local = None,
-    sample: options.Sample = 1.0,
-    scaling: options.Scaling = None,
-    mutual_information: options.MutualInformation = None,
-    rfe: options.Rfe = None,
-    pca: options.Pca = None,
-    smote: options.Smote = False,
 ) -> None:
     """Train detectors on the same rows, and compare them on rows that they have not seen.
 
     Example: fogward evaluate pooled boosting --dataset nsl-kdd --train KDDTrain+.txt
     """
-    options.prepare_lab()
     from fogward_cli.learning.evaluation import run
 
     run(detectors, report, out, context.params)

@@ -9,6 +9,7 @@ from fogward_cli.learning import options
 from fogward_cli.options import AsJson
 
 
+@options.learning_command
 def train(
     context: typer.Context,
     detector: Annotated[str, typer.Argument(metavar="DETECTOR", help=f"{options.DETECTORS}.")],
@@ -19,18 +20,6 @@ def train(
     multiclass: options.Multiclass = False,
     seed: options.Seed = 0,
     as_json: AsJson = False,
-    label: options.Label = None,
-    benign: options.Benign = None,
-    keep: options.Keep = None,
-    drop: options.Drop = None,
-    classes: options.Classes = None,
-    local: options.Local = None,
-    sample: options.Sample = 1.0,
-    scaling: options.Scaling = None,
-    mutual_information: options.MutualInformation = None,
-    rfe: options.Rfe = None,
-    pca: options.Pca = None,
-    smote: options.Smote = False,
 ) -> None:
     """Train a detector, score it, and write it to a model file.
 
@@ -38,7 +27,6 @@ def train(
 
     Example: fogward train boosting --dataset generator --out site.safetensors
     """
-    options.prepare_lab()
     from fogward_cli.learning.training import run
 
     run(detector, out, context.params)

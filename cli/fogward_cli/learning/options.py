@@ -1,6 +1,10 @@
 """The options that `fogward train` and `fogward evaluate` share."""
 
 import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import wraps
+from inspect import Signature, signature
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,7 +18,6 @@ DETECTORS = (
     "random-forest, mlp and more (docs/research.md); FILE.py:CLASS for your own"
 )
 _TAKE_MANY = "--train", "--test"
-_DATA, _PREPROCESSING = "Reading the data", "Preprocessing, fitted on the training rows"
 
 
 class MultiFileCommand(TyperCommand):
@@ -41,16 +44,21 @@ def _share(value: float) -> float:
     return value
 
 
-def _names(metavar: str, explanation: str) -> Any:
-    return typer.Option(metavar=metavar, help=explanation, rich_help_panel=_DATA)
+def _reading(metavar: str, meaning: str, **more: Any) -> Any:
+    return typer.Option(metavar=metavar, help=meaning, rich_help_panel="Reading the data", **more)
 
 
-def _count(explanation: str) -> Any:
-    return typer.Option(min=1, metavar="N", help=explanation, rich_help_panel=_PREPROCESSING)
+def _preprocessing(meaning: str, *flag: str, **more: Any) -> Any:
+    panel = "Preprocessing, fitted on the training rows"
+    return typer.Option(*flag, help=meaning, rich_help_panel=panel, **more)
 
 
-def _probe(flag: str, explanation: str) -> Any:
-    return typer.Option(flag, help=explanation, rich_help_panel="Looking into a detector")
+def _count(meaning: str) -> Any:
+    return _preprocessing(meaning, min=1, metavar="N")
+
+
+def _analysis(flag: str, meaning: str) -> Any:
+    return typer.Option(flag, help=meaning, rich_help_panel="Looking into a detector")
 
 
 Dataset = Annotated[
@@ -73,57 +81,68 @@ Multiclass = Annotated[
     bool, typer.Option("--multiclass", help="Tell the families of attack apart as well.")
 ]
 
-Shap = Annotated[bool, _probe("--shap", "Rank the columns by Kernel SHAP.")]
-Lime = Annotated[bool, _probe("--lime", "Rank the columns by LIME.")]
-Attention = Annotated[bool, _probe("--attention", "Rank them by a transformer's attention.")]
-Fgsm = Annotated[bool, _probe("--fgsm", "Attack the deep detectors at 0.01, 0.05 and 0.1.")]
-
-Label = Annotated[str | None, _names("COLUMN", "For csv: the column of labels; `label` if unsaid.")]
-Benign = Annotated[
-    list[str] | None,
-    _names("VALUE,...", "For csv: the labels that are no attack; benign, normal, 0 and false."),
-]
-Keep = Annotated[
-    list[str] | None, _names("COLUMN,...", "For csv: use these, though named like a leak.")
-]
-Drop = Annotated[list[str] | None, _names("COLUMN,...", "Leave these columns out.")]
-Classes = Annotated[list[str] | None, _names("NAME,...", "Keep only these families, and benign.")]
-Local = Annotated[
-    list[str] | None, _names("CIDR,...", "For flows: the site's networks; the private ranges.")
-]
-Sample = Annotated[
-    float,
-    typer.Option(
-        metavar="SHARE",
-        callback=_share,
-        help="Read only this random share of each file's rows.",
-        rich_help_panel=_DATA,
-    ),
-]
-
-Scaling = Annotated[
-    str | None,
-    typer.Option(
-        metavar="NAME",
-        help="log (then min-max; the default), min-max, standard or none.",
-        rich_help_panel=_PREPROCESSING,
-    ),
-]
-MutualInformation = Annotated[int | None, _count("Keep the columns that tell most of the label.")]
-Rfe = Annotated[int | None, _count("Then keep this many by recursive feature elimination.")]
-Pca = Annotated[int | None, _count("Then project onto this many principal components.")]
-Smote = Annotated[
-    bool,
-    typer.Option(
-        "--smote", help="Fill each class up to the largest.", rich_help_panel=_PREPROCESSING
-    ),
-]
+Shap = Annotated[bool, _analysis("--shap", "Rank the columns by Kernel SHAP.")]
+Lime = Annotated[bool, _analysis("--lime", "Rank the columns by LIME.")]
+Attention = Annotated[bool, _analysis("--attention", "Rank them by a transformer's attention.")]
+Fgsm = Annotated[bool, _analysis("--fgsm", "Attack the deep detectors at 0.01, 0.05 and 0.1.")]
 
 
-def prepare_lab() -> None:
-    """Checks that the extra `lab` is installed, and sets up its libraries before they load."""
-    from fogward_lab.datasets.extra import require_lab_extra
+@dataclass(frozen=True)
+class _DataOptions:
+    """The options that say how to read and preprocess the rows. inputs.py reads them by name."""
 
-    require_lab_extra()
-    # Threads that spin while they wait make boosting many times slower on a busy machine.
-    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    label: Annotated[
+        str | None, _reading("COLUMN", "For csv: the column of labels; `label` if unsaid.")
+    ] = None
+    benign: Annotated[
+        list[str] | None,
+        _reading(
+            "VALUE,...", "For csv: the labels that are no attack; benign, normal, 0 and false."
+        ),
+    ] = None
+    keep: Annotated[
+        list[str] | None, _reading("COLUMN,...", "For csv: use these, though named like a leak.")
+    ] = None
+    drop: Annotated[list[str] | None, _reading("COLUMN,...", "Leave these columns out.")] = None
+    classes: Annotated[
+        list[str] | None, _reading("NAME,...", "Keep only these families, and benign.")
+    ] = None
+    local: Annotated[
+        list[str] | None,
+        _reading("CIDR,...", "For flows: the site's networks; the private ranges."),
+    ] = None
+    sample: Annotated[
+        float,
+        _reading("SHARE", "Read only this random share of each file's rows.", callback=_share),
+    ] = 1.0
+    scaling: Annotated[
+        str | None,
+        _preprocessing(
+            "log (then min-max; the default), min-max, standard or none.", metavar="NAME"
+        ),
+    ] = None
+    mutual_information: Annotated[
+        int | None, _count("Keep the columns that tell most of the label.")
+    ] = None
+    rfe: Annotated[int | None, _count("Then keep this many by recursive feature elimination.")] = (
+        None
+    )
+    pca: Annotated[int | None, _count("Then project onto this many principal components.")] = None
+    smote: Annotated[bool, _preprocessing("Fill each class up to the largest.", "--smote")] = False
+
+
+def learning_command(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds `_DataOptions` to a command, which finds them in its context, and sets up the lab."""
+    own, shared = signature(command).parameters, signature(_DataOptions).parameters
+
+    @wraps(command)
+    def run(**given: Any) -> None:
+        from fogward_lab.datasets.extra import require_lab_extra
+
+        require_lab_extra()
+        # Threads that spin while they wait make boosting many times slower on a busy machine.
+        os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+        command(**{name: given[name] for name in own})
+
+    run.__signature__ = Signature([*own.values(), *shared.values()])  # type: ignore[attr-defined]
+    return run
