@@ -5,13 +5,13 @@ import os
 import sys
 import traceback
 from importlib import import_module
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperArgument, TyperOption
 
 from fogward_cli.learning.options import MultiFileCommand
 from fogward_cli.output.exit_codes import BAD_INPUT
-from fogward_cli.output.help_text import hide_python_types
 from fogward_core.base.text import escape_lines
 from fogward_core.errors import InputError
 from fogward_proto.runtime.logs import EscapingFormatter
@@ -32,7 +32,9 @@ def build_app(wanted: str = "") -> typer.Typer:
 
     The other commands would cost start-up time, and memory that the agent holds for good.
     """
-    hide_python_types()
+    # Typer has no setting for this, and makes `--help` and the arguments' rows by itself.
+    for kind in (TyperArgument, TyperOption):
+        kind.display_type_rich = _placeholder  # type: ignore[method-assign]
     app = typer.Typer(
         help="Intrusion prevention for fog and IoT gateways that learn together.",
         no_args_is_help=True,
@@ -50,6 +52,17 @@ def build_app(wanted: str = "") -> typer.Typer:
             panel = "Operating a gateway" if name in _OPERATOR.split() else None
             app.command(cls=parser, rich_help_panel=panel)(command)
     return app
+
+
+def _placeholder(self: Any, ctx: Any) -> str | None:
+    """Returns what `--help` shows beside a name, in place of the parameter's Python type."""
+    if isinstance(self, TyperArgument) or self.is_flag:
+        return None
+    if self.metavar:
+        return str(self.metavar)
+    if choices := self.type_descriptor.choices:
+        return "|".join(choices)
+    return "N" if self.bare_type() == "int" else "NUMBER"
 
 
 def _show_version(asked: bool) -> None:

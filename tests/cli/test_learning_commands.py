@@ -12,7 +12,7 @@ import pytest
 from sklearn.neural_network import MLPClassifier
 from typer.testing import CliRunner
 
-from fogward_cli.learning import evaluation, saving, selection
+from fogward_cli.learning import evaluation, inputs, saving
 from fogward_cli.main import build_app, main
 from fogward_core.detectors.trained import trained_detector
 from fogward_core.errors import InputError
@@ -129,7 +129,7 @@ def test_ctrl_c_in_a_networks_training_saves_nothing(folder, monkeypatch, detect
 
 def test_all_leaves_out_what_cannot_take_part_and_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
-    monkeypatch.setattr(selection, "COMPARED", ["hats", "svm", "knn", "naive-bayes", "lstm"])
+    monkeypatch.setattr(inputs, "COMPARED", ["hats", "svm", "knn", "naive-bayes", "lstm"])
     result = run(f"evaluate all {CSV} --multiclass --json")
     compared = [each["detector"] for each in json.loads(result.stdout)["detectors"]]
     assert compared == ["knn", "naive-bayes"]
@@ -140,7 +140,7 @@ def test_all_leaves_out_what_cannot_take_part_and_says_what_to_install(monkeypat
 
 
 def test_one_of_all_that_fails_does_not_cost_the_others(monkeypatch):
-    monkeypatch.setattr(selection, "COMPARED", ["threshold", "naive-bayes"])
+    monkeypatch.setattr(inputs, "COMPARED", ["threshold", "naive-bayes"])
     monkeypatch.setattr(ClassicalLearner, "learn", Mock(side_effect=InputError("it diverged")))
     result = run(f"evaluate all {CSV} --out best --json")
     assert json.loads(result.stdout)["winner"] == "threshold"

@@ -8,10 +8,9 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
-from fogward_cli.learning import saving
-from fogward_cli.learning.inputs import Arguments, learner_factory, read_tables
+from fogward_cli.learning import inputs, saving
+from fogward_cli.learning.inputs import Arguments
 from fogward_cli.learning.progress import progress_bar
-from fogward_cli.learning.selection import refusals, select_learners
 from fogward_cli.output.text import print_results, say, warn
 from fogward_core.errors import InputError
 from fogward_lab.learning import analyses, comparison
@@ -23,7 +22,7 @@ from fogward_lab.report.document import LabReport, check_out, json_beside, to_js
 
 
 def run(names: list[str], report_path: Path | None, out: Path | None, given: Arguments) -> None:
-    learners = select_learners(names, given)
+    learners = inputs.select_learners(names, given)
     methods = [method for method in analyses.METHODS if given[method]]
     analyses.require_applicable(methods, learners.values())
     if given["folds"] and given["test"]:
@@ -31,16 +30,13 @@ def run(names: list[str], report_path: Path | None, out: Path | None, given: Arg
     if report_path:
         check_out(report_path)
     candidates = _candidates(learners, out) if out else []
-    if (
-        out
-        and report_path
-        and out.resolve() in map(Path.resolve, (report_path, json_beside(report_path)))
-    ):
+    reports = (report_path, json_beside(report_path)) if report_path else ()
+    if out and out.resolve() in map(Path.resolve, reports):
         raise InputError(f"the report would overwrite {out}; choose another --out")
 
-    evaluations, split = _evaluated(learners, names, given)
+    evaluations, split = _evaluate_all(learners, names, given)
     each = list(evaluations.values())
-    probes = _probed(each, methods)
+    analysed = _analyse(each, methods)
     if caveat := comparison.caveat(each[0]):
         warn(caveat)
     winner = _winner([found for name, found in evaluations.items() if name in candidates])
@@ -55,10 +51,10 @@ def run(names: list[str], report_path: Path | None, out: Path | None, given: Arg
                 won = f"The winner is {saved}, by MCC on the validation rows. " * (len(each) > 1)
                 afterwards.callback(tell, won + saving.describe_saved(model, out))
         finally:
-            report = _report(each, probes, notes, saved, given["multiclass"])
+            report = _report(each, analysed, notes, saved, given["multiclass"])
             if report_path:
                 afterwards.callback(_write, report, report_path, tell)
-            _show(report, each, probes, given["as_json"])
+            _show(report, each, analysed, given["as_json"])
 
 
 def _winner(saveable: list[Evaluation]) -> Evaluation | None:
@@ -70,12 +66,12 @@ def _winner(saveable: list[Evaluation]) -> Evaluation | None:
 
 def _report(
     each: list[Evaluation],
-    probes: analyses.ModelAnalyses,
+    analysed: analyses.ModelAnalyses,
     notes: dict[str, str],
     saved: str | None,
     multiclass: bool,
 ) -> LabReport:
-    results = [found.findings() | probes.findings.get(found.name, {}) for found in each]
+    results = [found.findings() | analysed.findings.get(found.name, {}) for found in each]
     findings = notes | (results[0] if len(each) == 1 else {"detectors": results})
     summary = comparison.summary(each)
     if saved:
@@ -86,20 +82,20 @@ def _report(
         summary,
         shlex.join(["fogward", *sys.argv[1:]]),
         comparison.main_table(each, "{dataset}: {split}".format(**notes), multiclass),
-        chain(comparison.sections(each), probes.sections),
+        chain(comparison.sections(each), analysed.sections),
         findings,
         comparison.caveat(each[0]),
     )
 
 
 def _show(
-    report: LabReport, each: list[Evaluation], probes: analyses.ModelAnalyses, as_json: bool
+    report: LabReport, each: list[Evaluation], analysed: analyses.ModelAnalyses, as_json: bool
 ) -> None:
     if as_json:
         print(to_json(report))
     else:
         by_class = map(comparison.class_table, each) if len(each) == 1 else ()
-        print_results([report.main, *by_class, *probes.tables])
+        print_results([report.main, *by_class, *analysed.tables])
 
 
 def _write(report: LabReport, path: Path, tell: Callable[[str], None]) -> None:
@@ -113,7 +109,7 @@ def _candidates(learners: dict[str, Learner], out: Path) -> list[str]:
     for name, learner in learners.items():
         if isinstance(learner, SavedLearner) and Path(name).resolve() == out.resolve():
             raise InputError(f"{out} is compared, and a worse one could replace it; choose another")
-    refused = refusals(learners, lambda name: saving.require_saveable(learners[name]))
+    refused = inputs.refusals(learners, lambda name: saving.require_saveable(learners[name]))
     reasons = "; ".join(f"{', '.join(names)}: {why}" for why, names in refused.items())
     able = [name for name in learners if not any(name in names for names in refused.values())]
     if not able:
@@ -123,7 +119,7 @@ def _candidates(learners: dict[str, Learner], out: Path) -> list[str]:
     return able
 
 
-def _evaluated(
+def _evaluate_all(
     learners: dict[str, Learner], named: list[str], given: Arguments
 ) -> tuple[dict[str, Evaluation], str]:
     """Returns the evaluations, and the split in words.
@@ -134,7 +130,7 @@ def _evaluated(
     trains = len(files) < len(learners)
     if files and (given["folds"] or given["seeds"] > 1):
         raise InputError("a model file is scored once; leave out --seeds and --folds")
-    rows, test = read_tables(given, trains)
+    rows, test = inputs.read_tables(given, trains)
     for saved in files.values():
         saved.require_schema(test or rows, given["dataset"])
     if test and not trains:
@@ -151,11 +147,10 @@ def _evaluated(
                 warn(f"{name} may have learned from these rows; --test names others")
             found = score(learner, next(iter(trials)))
         else:
+            make = inputs.learner_factory(name, given)
             try:
                 with progress_bar(name) as progress:
-                    found = evaluate(
-                        learner_factory(name, given), trials, given["multiclass"], progress
-                    )
+                    found = evaluate(make, trials, given["multiclass"], progress)
             except InputError as error:
                 if name in named or not evaluations:  # if the first fails, the data is at fault
                     raise
@@ -166,11 +161,11 @@ def _evaluated(
     return evaluations, str(trials)
 
 
-def _probed(evaluations: list[Evaluation], methods: list[str]) -> analyses.ModelAnalyses:
-    probes = analyses.ModelAnalyses()
+def _analyse(evaluations: list[Evaluation], methods: list[str]) -> analyses.ModelAnalyses:
+    analysed = analyses.ModelAnalyses()
     for found in evaluations:
         for method in methods:
             if analyses.applies(method, found.learner):
                 with progress_bar(f"{found.name}, --{method}"):
-                    probes.add(method, found)
-    return probes
+                    analysed.add(method, found)
+    return analysed

@@ -1,6 +1,6 @@
 """Makes tables and learners from a command's options."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
@@ -12,10 +12,13 @@ from fogward_lab.datasets.loading import GENERATOR, READERS, files_of, load, onl
 from fogward_lab.datasets.options import Options
 from fogward_lab.datasets.table import Table
 from fogward_lab.learning.protocol import Learner
-from fogward_lab.learning.registry import make_learner
+from fogward_lab.learning.registry import COMPARED, LEARNERS, make_learner
+from fogward_lab.learning.saved import SavedLearner
 from fogward_lab.recipe import Recipe
 
 Arguments = Mapping[str, Any]  # a command's options, by name
+
+ALL = "all"
 
 _ONLY_FOR = {"label": "csv", "benign": "csv", "keep": "csv", "local": "flows"}
 _TEST_SITES = 1 / 3  # for each simulated site that trains
@@ -32,6 +35,48 @@ def learner_factory(name: str, given: Arguments) -> Callable[[], Learner]:
         return learner
 
     return make
+
+
+def select_learners(names: list[str], given: Arguments) -> dict[str, Learner]:
+    """Makes the learners that were named.
+
+    `all` leaves out those that cannot take part. One that was named is refused instead.
+    """
+    learners: dict[str, Learner] = {}
+
+    def enter(name: str) -> None:
+        learner = _learner(name, given)
+        learner.require_ability(given["multiclass"])
+        learners[name] = learner
+
+    for name in names:
+        if name != ALL:
+            enter(name)
+        else:
+            for reason, left_out in refusals(COMPARED, enter).items():
+                warn(f"left out {', '.join(left_out)}: {reason}")
+    return learners
+
+
+def refusals(names: Iterable[str], attempt: Callable[[str], None]) -> dict[str, list[str]]:
+    """Returns the names for which the attempt fails, grouped by the reason."""
+    refused: dict[str, list[str]] = {}
+    for name in names:
+        try:
+            attempt(name)
+        except InputError as error:
+            reason = str(error).removeprefix(f"{name} ")
+            refused.setdefault(reason if reason == str(error) else f"it {reason}", []).append(name)
+    return refused
+
+
+def _learner(name: str, given: Arguments) -> Learner:
+    is_named = name in LEARNERS or ".py:" in name
+    if not is_named and Path(name).suffix == ".py":
+        raise InputError(f"name the detector's class too, as in {name}:MyDetector")
+    if not is_named and (Path(name).suffix or Path(name).exists()):
+        return SavedLearner.read(Path(name), given["multiclass"])
+    return learner_factory(name, given)()
 
 
 def read_tables(given: Arguments, needs_training: bool = True) -> tuple[Table, Table | None]:
@@ -56,7 +101,7 @@ def read_tables(given: Arguments, needs_training: bool = True) -> tuple[Table, T
         rows = load(dataset, *(train or test), options=options, seed=seed)
         if not (train and test):
             return rows, rows if test else None
-        # The training rows vouch for the names of --classes, some of which the test may lack.
+        # The names of --classes were checked on the training rows. The test may lack some.
         tested = load(dataset, *test, options=replace(options, classes=()))
     return rows, only_families(tested, options.classes)
 
