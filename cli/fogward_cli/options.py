@@ -26,6 +26,11 @@ def parse_settings(pairs: list[str] | None) -> dict[str, str]:
 
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value and nothing else.")]
+OtherSettings = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Any other setting. Repeatable."),
+]
+StopWithStdin = Annotated[bool, typer.Option("--stop-with-stdin", hidden=True)]
 Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same traffic.")]
 LabelShare = Annotated[
     float,

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from fogward_cli.options import parse_settings
+from fogward_cli.options import OtherSettings, StopWithStdin, parse_settings
 
 
 def _setting(metavar: str, meaning: str) -> Any:
@@ -34,11 +34,8 @@ def agent(
     gossip_interval: Annotated[str | None, _setting("SECONDS", "Between exchanges.")] = None,
     http_listen: Annotated[str | None, _setting("HOST:PORT", "Health and metrics.")] = None,
     log_level: Annotated[str | None, _setting("LEVEL", "debug, info, warning or error.")] = None,
-    others: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="Any other setting. Repeatable."),
-    ] = None,
-    stop_with_stdin: Annotated[bool, typer.Option("--stop-with-stdin", hidden=True)] = False,
+    others: OtherSettings = None,
+    stop_with_stdin: StopWithStdin = False,
 ) -> None:
     """Guard this gateway: judge its flows, sanction hosts, learn and gossip, until stopped.
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from fogward_cli.options import AsJson, finite
+from fogward_cli.options import AsJson, StopWithStdin, finite
 from fogward_core.detectors.fedavg.aggregation_rules import AggregationRule
 
 aggregator = typer.Typer()
@@ -54,7 +54,7 @@ def serve(
     secure: Annotated[
         bool, typer.Option("--secure", help="See only sums, and so test no single member.")
     ] = False,
-    stop_with_stdin: Annotated[bool, typer.Option("--stop-with-stdin", hidden=True)] = False,
+    stop_with_stdin: StopWithStdin = False,
 ) -> None:
     """Average the models of svm or ddql agents in rounds, until stopped.
 

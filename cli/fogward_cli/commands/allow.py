@@ -55,14 +55,10 @@ def allow(
 
 
 def _show_allowlist(answer: Answer) -> None:
-    rows = [
-        (
-            each["network"],
-            span(left) if (left := each["seconds_left"]) else "for good",
-            each["note"],
-        )
-        for each in answer["allowed"]
-    ]
+    rows = []
+    for each in answer["allowed"]:
+        left = span(each["seconds_left"]) if each["seconds_left"] else "for good"
+        rows.append((each["network"], left, each["note"]))
     print_table(("Network", "Left", "Note"), rows)
     if not rows:
         say("The allowlist is empty. `fogward doctor` lists what is protected without it.")

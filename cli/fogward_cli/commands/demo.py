@@ -75,21 +75,12 @@ def demo(
         raise InputError("--no-gossip leaves each node alone, so drop it or --aggregator")
     sharing: SharingMode = "aggregator" if aggregator else "gossip" if gossip and shares else None
     duration = duration or (None if capture else DEMO_SECONDS)
-    episodes = choose_episodes(
-        capture or [], nodes, seed, label_share, duration and duration * speed
-    )
+    seconds = duration and duration * speed
+    episodes = choose_episodes(capture or [], nodes, seed, label_share, seconds)
     settings = {"prior": prior, "seed": str(seed)}
     settings |= {"model": str(model.absolute())} if model else {"detector": detector}
-    run = run_demo(
-        node_names(nodes),
-        episodes,
-        settings,
-        stop,
-        detector=detector,
-        speed=speed,
-        sharing=sharing,
-        watched=not as_json,
-    )
+    names = node_names(nodes)
+    run = run_demo(names, episodes, settings, stop, detector, speed, sharing, watched=not as_json)
     summary, finished = asyncio.run(run)
     print_summary(summary, as_json)
     if not finished:

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from fogward_cli.options import AsJson, parse_settings
+from fogward_cli.options import AsJson, OtherSettings, parse_settings
 from fogward_cli.output.exit_codes import FAILED
 from fogward_cli.output.text import print_table, say
 
@@ -19,10 +19,7 @@ def doctor(
     state_dir: Annotated[str | None, typer.Option(metavar="DIR", help="As for the agent.")] = None,
     keys: Annotated[str | None, typer.Option(metavar="DIR", help="As for the agent.")] = None,
     broker: Annotated[str | None, typer.Option(metavar="URL", help="As for the agent.")] = None,
-    others: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="Any other setting. Repeatable."),
-    ] = None,
+    others: OtherSettings = None,
     as_json: AsJson = False,
 ) -> None:
     """Check this host for the agent, and list what will never be blocked.

@@ -1,12 +1,16 @@
 """`fogward init`: the fleet's CA and keys."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from fogward_cli.options import parse_settings
 from fogward_core.errors import InputError
+
+
+def _names(meaning: str) -> Any:
+    return typer.Option(metavar="NAME", help=f"{meaning} Repeatable.")
 
 
 def init(
@@ -19,19 +23,10 @@ def init(
             min=0, max=1000, help="Make node-1 to node-N. 8 in a new fleet with no --node."
         ),
     ] = None,
-    node: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Make this node. Repeatable.")
-    ] = None,
-    teacher: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME", help="Another sender of flows and feedback. Repeatable."),
-    ] = None,
-    operator: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Another operator. Repeatable.")
-    ] = None,
-    aggregator: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Make this aggregator. Repeatable.")
-    ] = None,
+    node: Annotated[list[str] | None, _names("Make this node.")] = None,
+    teacher: Annotated[list[str] | None, _names("Another sender of flows and feedback.")] = None,
+    operator: Annotated[list[str] | None, _names("Another operator.")] = None,
+    aggregator: Annotated[list[str] | None, _names("Make this aggregator.")] = None,
     broker_host: Annotated[
         list[str] | None,
         typer.Option(

@@ -8,7 +8,7 @@ import typer
 from fogward_agent.control import Answer
 from fogward_cli.control.options import parse_duration, parse_moment, require_utf8
 from fogward_cli.control.targets import SigningTargets, operator_command
-from fogward_cli.output.text import say, span
+from fogward_cli.output.text import counted, say, span
 from fogward_core.errors import InputError
 
 HOW_TO_SHARE = "To share them: `fogward label --share --keys DIR`, with an operator's folder."
@@ -98,13 +98,14 @@ def label(
 
 def show_learned(answer: Answer, verdict: str) -> None:
     learned = answer["learned"]
-    say(f"Learned {_flows(learned)} as {verdict}." if learned else "Nothing was learned.")
+    say(f"Learned {counted(learned, 'flow')} as {verdict}." if learned else "Nothing was learned.")
     if count := answer["replaced"]:
-        say(f"This replaces an earlier label of {_flows(count)}.")
+        say(f"This replaces an earlier label of {counted(count, 'flow')}.")
     if count := answer["repeated"]:
-        say(f"An operator had already said so of {_flows(count)}.")
+        say(f"An operator had already said so of {counted(count, 'flow')}.")
     if count := answer["hampered"]:
-        say(f"Left out {_flows(count)} seen only under a sanction, which distorts traffic.")
+        flows = counted(count, "flow")
+        say(f"Left out {flows} seen only under a sanction, which distorts traffic.")
     if deep := answer["deep_model"]:
         say(
             f"The verdicts come from {deep}, which learns no label. Labels are kept for the "
@@ -121,7 +122,3 @@ def _show_sharing(answer: Answer) -> None:
         say(f"The corrections hold on this node, and are not shared. {HOW_TO_SHARE}")
     else:
         say("Nothing to share: that takes corrections, a node with keys, and the detector pooled.")
-
-
-def _flows(count: int) -> str:
-    return "1 flow" if count == 1 else f"{count:,} flows"

@@ -38,7 +38,6 @@ def set_mode(targets: Targets, new: str) -> None:
 
 
 def _show_mode(answer: Answer) -> None:
-    effect = (
-        "are applied" if answer["mode"] == "enforce" else "are reported, and nothing is dropped"
-    )
+    is_enforcing = answer["mode"] == "enforce"
+    effect = "are applied" if is_enforcing else "are reported, and nothing is dropped"
     say(f"The mode is {answer['mode']}: sanctions {effect}.")

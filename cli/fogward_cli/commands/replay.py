@@ -53,35 +53,33 @@ def replay(
 
     if report:
         check_destination(report, [*files, model or Path(prior)])
-    protections = [Protection(cidr, "named by --protected") for cidr in _ranges(protected)]
-    site = Site(_ranges(local) or PRIVATE_RANGES, protections)
-    if covers_all(_ranges(protected), _ranges(local) or PRIVATE_RANGES):
+    networks, exempt = _ranges(local) or PRIVATE_RANGES, _ranges(protected)
+    site = Site(networks, [Protection(cidr, "named by --protected") for cidr in exempt])
+    if covers_all(exempt, networks):
         warn("--protected covers all of --local, so no device can be sanctioned")
     if prior != "starter" and (model or detector not in (None, *NAMES_WITH_PRIOR)):
         warn(f"--prior does nothing beside {'--model' if model else f'--detector {detector}'}")
     node = ReplayNode(chosen_detector(detector, model, prior), site)
-    skips, digest = SkipReport(), ReplaySummary(node)
+    skips, summary = SkipReport(), ReplaySummary(node)
 
     def skip(skipped: Skipped) -> None:
         skips(skipped)
-        digest.skip(skipped)
+        summary.skip(skipped)
 
-    with open_decision_log() as journal:
+    with open_decision_log() as decisions:
         for step in node.play(read_files(files, skip)):
-            journal.add(step.decisions)
+            decisions.add(step.decisions)
             if report:
-                digest.add(step)
+                summary.add(step)
         skips.finish(node.flows)
         if report:
             from fogward_lab.report.replay.page import ReplayInputs, render
 
-            write_report(
-                report, render(digest, ReplayInputs(files, _ranges(protected), prior, model))
-            )
+            write_report(report, render(summary, ReplayInputs(files, exempt, prior, model)))
         if as_json:
-            print_decisions_as_json(journal, node.flows, skips.count)
+            print_decisions_as_json(decisions, node.flows, skips.count)
         else:
-            print_decisions(journal, node.flows)
+            print_decisions(decisions, node.flows)
 
 
 def _ranges(given: list[str] | None) -> list[str]:

@@ -10,7 +10,7 @@ from fogward_agent.control import Answer
 from fogward_cli.commands.label import HOW_TO_SHARE
 from fogward_cli.control.options import parse_duration
 from fogward_cli.control.targets import SigningTargets, operator_command
-from fogward_cli.output.text import ago, print_table, say, span
+from fogward_cli.output.text import ago, counted, print_table, say, span
 from fogward_core.errors import InputError
 
 _KEPT_BY_PEERS = "svm", "ddql", "fhats"  # whose models grow from each other's
@@ -66,9 +66,9 @@ def _show_rollback(answer: Answer, alone: bool) -> None:
     when = ago(checkpoint["age"]) if checkpoint["id"] else "before any label"
     say(f"The model is back at checkpoint {checkpoint['id']}, from {when}.")
     if count := checkpoint["labels_since"]:
-        say(f"This takes back {_labels(count)}.")
+        say(f"This takes back {counted(count, 'label')}.")
     if count := checkpoint["labels_withdrawn"]:
-        say(f"This brings back {_labels(count)}.")
+        say(f"This brings back {counted(count, 'label')}.")
     if answer["undo"] == checkpoint["id"]:
         say("The node had learned no label since.")
     else:
@@ -95,9 +95,5 @@ def _note(checkpoint: Answer) -> str:
         return "before any label"
     notes = ["before a rollback"] if checkpoint["before_rollback"] else []
     if count := checkpoint["labels_withdrawn"]:
-        notes.append(f"would bring back {_labels(count)}")
+        notes.append(f"would bring back {counted(count, 'label')}")
     return "; ".join(notes)
-
-
-def _labels(count: int) -> str:
-    return "1 label" if count == 1 else f"{count:,} labels"

@@ -8,6 +8,7 @@ from fogward_cli.commands.label import HOW_TO_SHARE
 from fogward_cli.control.targets import Targets, operator_command
 from fogward_cli.output.text import ago, print_table, say, span
 
+_NODE_HEADS = "Mode", "Detector", "Model", "Blocked", "Rate-limited", "Quiet", "Corrections"
 _SOURCE_HEADS = "Read", "Skipped", "Lost", "Last record", "Note"
 _NOTICE_HEADS = "When", "Notice", "Host", "Reason"
 
@@ -50,31 +51,8 @@ def _show_status(answer: Answer) -> None:
 
 
 def _show_fleet(answers: Sequence[Answer]) -> None:
-    print_table(
-        (
-            "Node",
-            "Mode",
-            "Detector",
-            "Model",
-            "Blocked",
-            "Rate-limited",
-            "Quiet",
-            "Corrections",
-            "Firewall problem",
-        ),
-        [
-            (
-                *(each[key] for key in ("node", "mode", "detector")),
-                "failed" if each["model_problem"] else each["model"] or "",
-                each["blocked"],
-                each["rate_limited"],
-                span(left) if (left := each["quiet_seconds_left"]) else "",
-                each["corrections"] or "",
-                each["firewall_problem"] or "",
-            )
-            for each in answers
-        ],
-    )
+    nodes = [(each["node"], *_node(each), each["firewall_problem"] or "") for each in answers]
+    print_table(("Node", *_NODE_HEADS, "Firewall problem"), nodes)
     for each in answers:
         for problem in _problems(each):
             say(f"{each['node']}: {problem}")
@@ -94,6 +72,13 @@ def _problems(answer: Answer) -> Iterator[str]:
         yield "its key is revoked, so the fleet refuses it until it has one from `fogward renew`"
     if answer["privacy_rounds_left"] == 0:
         yield "its privacy budget is spent, so it learns on and contributes no more"
+
+
+def _node(answer: Answer) -> tuple[str | int, ...]:
+    model = "failed" if answer["model_problem"] else answer["model"] or ""
+    counts = answer["blocked"], answer["rate_limited"]
+    quiet = span(left) if (left := answer["quiet_seconds_left"]) else ""
+    return answer["mode"], answer["detector"], model, *counts, quiet, answer["corrections"] or ""
 
 
 def _notice(notice: Answer) -> tuple[str, ...]:

@@ -59,15 +59,9 @@ def load_signer(targets: Targets) -> Identity | None:
     return signer
 
 
-def call_all(targets: Targets, call: RpcCall) -> list[CallOutcome]:
-    """Makes the call on all of the targets at once."""
-    return asyncio.run(_ask_all(targets, call))
-
-
-def report(
-    targets: Targets, outcomes: list[CallOutcome], view: View, fleet_view: FleetView | None
-) -> None:
+def call_all(targets: Targets, call: RpcCall, view: View, fleet_view: FleetView | None) -> None:
     """Prints the replies and then the errors, and exits with a code if any call failed."""
+    outcomes = asyncio.run(_ask_all(targets, call))
     answers = [each.answer for each in outcomes]
     replies = [each.answer for each in outcomes if each.replied]
     if targets.as_json:

@@ -72,14 +72,12 @@ class Targets:
         command fails if the firewall has a problem. With `signs` and an operator's key, each node's
         corrections are then signed. `with_detector` adds `detector` and `learner` to each reply.
         """
-        from fogward_cli.control import calls
+        from fogward_cli.control.calls import RpcCall, call_all, load_signer
 
         self.check(signs)
-        signer = calls.load_signer(self) if signs else None
-        call = calls.RpcCall(
-            method, request, needs_firewall, signer, with_detector, timeout_seconds
-        )
-        calls.report(self, calls.call_all(self, call), view, fleet_view)
+        signer = load_signer(self) if signs else None
+        call = RpcCall(method, request, needs_firewall, signer, with_detector, timeout_seconds)
+        call_all(self, call, view, fleet_view)
 
     def check(self, signs: bool = False) -> None:
         """Refuses options with which a command meant for another node would run on this one."""

@@ -24,7 +24,6 @@ async def run_demo(
     episodes: Episodes,
     settings: dict[str, str],
     stop: StopRequest,
-    *,
     detector: str,
     speed: float,
     sharing: SharingMode,

@@ -39,7 +39,7 @@ def _nodes(board: Scoreboard, agents: list[DemoAgent], sharing: SharingMode) -> 
         table.add_column(column, justify="right", min_width=7)
     for agent in agents:
         score, counters = board.nodes[agent.name], agent.counters
-        wronged = len(score.clean_hosts & score.sanctioned)
+        mistakes = len(score.clean_hosts & score.sanctioned)
         table.add_row(
             agent.name,
             f"{score.flows_judged:,}",
@@ -49,7 +49,7 @@ def _nodes(board: Scoreboard, agents: list[DemoAgent], sharing: SharingMode) -> 
             percent(score.counts.recall),
             percent(score.counts.false_positive_rate),
             f"{len(score.attackers & score.sanctioned)}/{len(score.attackers)}",
-            f"[{'red' if wronged else 'green'}]{wronged}/{len(score.clean_hosts)}",
+            f"[{'red' if mistakes else 'green'}]{mistakes}/{len(score.clean_hosts)}",
         )
     return table
 

@@ -16,19 +16,19 @@ MAX_HOSTS_COUNTED = 100_000
 _LISTS = {"sanctions": "sanction", "alerts": "alert", "drifts": "drift"}
 
 
-def print_decisions_as_json(journal: DecisionLog, flows: int, skipped: int) -> None:
+def print_decisions_as_json(decisions: DecisionLog, flows: int, skipped: int) -> None:
     write = sys.stdout.write
     write(f'{{"flows": {flows}, "skipped": {skipped}')
     for key, event in _LISTS.items():
         write(f', "{key}": [')
-        for number, record in enumerate(each for each in journal if each["event"] == event):
+        for number, record in enumerate(each for each in decisions if each["event"] == event):
             write(", " * bool(number) + json.dumps(record))
         write("]")
     write("}\n")
 
 
-def print_decisions(journal: DecisionLog, flows: int) -> None:
-    records, events, hosts = iter(journal), Counter[str](), set[str]()
+def print_decisions(decisions: DecisionLog, flows: int) -> None:
+    records, events, hosts = iter(decisions), Counter[str](), set[str]()
     while some := list(islice(records, ROWS_PER_TABLE)):
         print_table(("When (UTC)", "Host", "Action", "Why"), [_row(each) for each in some])
         print()
