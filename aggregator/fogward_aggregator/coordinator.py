@@ -4,6 +4,7 @@ import logging
 import math
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -28,6 +29,7 @@ SHARE_OF_DEADLINE = 0.8  # of the parent's, for a tier's round; the rest is for 
 Warn = Callable[[str, object], None]  # our own subject, and outside text
 
 
+@dataclass(eq=False, repr=False)
 class RoundCoordinator:
     """Opens rounds, collects the members' answers, and saves and distributes each new model.
 
@@ -35,17 +37,14 @@ class RoundCoordinator:
     gives it the time and the messages. With `secure`, each round is a `MaskedRound`.
     """
 
-    def __init__(
-        self,
-        rounds: FedAvgRounds,
-        store: AggregatorStore,
-        keyring: Keyring,
-        metrics: AggregatorMetrics,
-        warn: Warn,
-        secure: bool,
-    ) -> None:
-        self.rounds, self.store, self.keyring = rounds, store, keyring
-        self.metrics, self.warn, self.secure = metrics, warn, secure
+    rounds: FedAvgRounds
+    store: AggregatorStore
+    keyring: Keyring
+    metrics: AggregatorMetrics
+    warn: Warn
+    secure: bool
+
+    def __post_init__(self) -> None:
         self.registry = MemberRegistry()
         self.news_count = 0  # how often members have told of new labels
         self.store_problem: str | None = None
@@ -160,9 +159,8 @@ class RoundCoordinator:
 
     async def _run_plain(self, current: FedAvgRound) -> Contribution | None:
         summons = wire.Summons(seconds=current.closes_at - time.monotonic())
-        self.registry.post(
-            wire.FromAggregator(round=current.number, summons=summons), current.asked
-        )
+        request = wire.FromAggregator(round=current.number, summons=summons)
+        self.registry.post(request, current.asked)
         await self.registry.wait(lambda: current.ends_at)
         return self.rounds.close() if self.rounds.current is current else None
 

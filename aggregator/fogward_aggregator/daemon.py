@@ -83,9 +83,8 @@ class Aggregator:
     """
 
     def __init__(self, options: AggregatorOptions, warn: Warn) -> None:
-        rounds = FedAvgRounds(
-            options.detector, DIMENSION, read_prior(options.prior), options.terms()
-        )
+        prior = read_prior(options.prior)
+        rounds = FedAvgRounds(options.detector, DIMENSION, prior, options.terms())
         keyring = Keyring(options.keys, options.state_dir)
         name, role = keyring.identity.holder
         if role is not Role.AGGREGATOR:

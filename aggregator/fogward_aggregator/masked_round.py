@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 from fogward_aggregator.members import MemberRegistry
 from fogward_core.detectors.fedavg.averaging import Contribution
@@ -22,6 +23,7 @@ from fogward_proto.v1 import aggregation_pb2 as wire
 _ANSWER_TO = {"summons": "key", "roster": "masked", "unmask": "seed"}
 
 
+@dataclass(eq=False, repr=False)
 class MaskedRound:
     """One round under secure aggregation, in three steps that each poll the members.
 
@@ -30,29 +32,26 @@ class MaskedRound:
     last may take half of the time left, so that there is time for this.
     """
 
-    def __init__(
-        self,
-        rounds: FedAvgRounds,
-        current: FedAvgRound,
-        registry: MemberRegistry,
-        identity: Identity,
-        context: bytes,
-    ) -> None:
-        self._rounds, self._current, self._registry = rounds, current, registry
-        self._identity, self._context = identity, context
+    rounds: FedAvgRounds
+    current: FedAvgRound
+    registry: MemberRegistry
+    identity: Identity
+    context: bytes
+
+    def __post_init__(self) -> None:
         self.step = MemberPoll[wire.FromMember]((), 0)
         self._wanted, self._digest = "", b""
 
     async def run(self) -> Contribution | None:
         """Runs the steps and closes the round, unless something else has closed it meanwhile."""
-        rounds = self._rounds
-        self._current.waiting.clear()  # each step keeps its own poll
+        rounds = self.rounds
+        self.current.waiting.clear()  # each step keeps its own poll
         summons = wire.Summons(seconds=self._seconds_left() / 2, masked=True)
-        answers = await self._ask(self._current.asked, wire.FromAggregator(summons=summons))
+        answers = await self._ask(self.current.asked, wire.FromAggregator(summons=summons))
         keys = {name: answer.key for name, answer in sorted(answers.items())}
         is_futile = not self.step.waiting and len(keys) < rounds.terms.quorum
         while self._is_open() and len(keys) >= rounds.terms.quorum:
-            self._digest = roster_digest(self._context, list(keys.values()))
+            self._digest = roster_digest(self.context, list(keys.values()))
             roster = wire.Roster(keys=keys.values())
             masked = await self._ask(keys, wire.FromAggregator(roster=roster))
             if len(masked) == len(keys) and self._is_open():
@@ -64,25 +63,25 @@ class MaskedRound:
     def receive(self, name: str, answer: wire.FromMember) -> None:
         """Takes a member's answer to the current step, or raises InputError with the reason."""
         kind = answer.WhichOneof("kind")
-        if answer.round != self._current.number:
+        if answer.round != self.current.number:
             raise InputError(f"late: round {answer.round} is not open")
         self.step.mark_answered(name, time.monotonic())
         if kind == "decline":
-            self._rounds.note(name, DECLINED)
+            self.rounds.note(name, DECLINED)
             return
         try:
             self._check(name, kind, answer)
         except InputError as error:
-            self._rounds.note(name, Trust(0.0, f"refused: {error}"))
+            self.rounds.note(name, Trust(0.0, f"refused: {error}"))
             raise
         answer.DiscardUnknownFields()  # or a key's padding would go to every member in the roster
         self.step.answers[name] = answer
 
     def _check(self, name: str, kind: str | None, answer: wire.FromMember) -> None:
-        size = (len(self._current.base) + EXTRA_WORDS) * WORD.itemsize
+        size = (len(self.current.base) + EXTRA_WORDS) * WORD.itemsize
         if kind != self._wanted:
             raise InputError(f"the answer should be `{self._wanted}`, not `{kind}`")
-        if kind == "key" and signer_of(answer.key, self._context, self._identity) != name:
+        if kind == "key" and signer_of(answer.key, self.context, self.identity) != name:
             raise InputError("the round key is another member's")
         if kind == "masked" and answer.masked.roster != self._digest:
             raise InputError("the update is masked for another roster")
@@ -98,33 +97,33 @@ class MaskedRound:
         words = [each.masked.words for each in masked.values()]
         seeds = [each.seed for each in answers.values()]
         try:
-            mean = unmasked_mean(self._current.base, self._rounds.model.radius, words, seeds)
+            mean = unmasked_mean(self.current.base, self.rounds.model.radius, words, seeds)
         except InputError as error:
             return self._abandon(f"void: {error}")
-        return self._rounds.close_on_mean(mean, masked)
+        return self.rounds.close_on_mean(mean, masked)
 
     async def _ask(
         self, names: Iterable[str], request: wire.FromAggregator, share: float = 0.5
     ) -> dict[str, wire.FromMember]:
         closes_at = time.monotonic() + share * self._seconds_left()
         self.step = step = MemberPoll[wire.FromMember](
-            self._registry.members.keys() & names, closes_at
+            self.registry.members.keys() & names, closes_at
         )
         self._wanted = _ANSWER_TO[request.WhichOneof("kind") or ""]
-        request.round = self._current.number
-        self._registry.post(request, step.asked)
-        await self._registry.wait(lambda: step.ends_at if self._is_open() else 0)
+        request.round = self.current.number
+        self.registry.post(request, step.asked)
+        await self.registry.wait(lambda: step.ends_at if self._is_open() else 0)
         for name in step.waiting if self._is_open() else ():
-            self._rounds.note(name, Trust(0.0, f"dropped out of round {self._current.number}"))
+            self.rounds.note(name, Trust(0.0, f"dropped out of round {self.current.number}"))
         return step.answers
 
     def _abandon(self, why: str, retry: bool = True) -> Contribution | None:
         if self._is_open():
-            self._rounds.abandon(why, retry=retry)
+            self.rounds.abandon(why, retry=retry)
         return None
 
     def _seconds_left(self) -> float:
-        return self._current.closes_at - time.monotonic()
+        return self.current.closes_at - time.monotonic()
 
     def _is_open(self) -> bool:
-        return self._rounds.current is self._current
+        return self.rounds.current is self.current

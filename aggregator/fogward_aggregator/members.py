@@ -4,12 +4,12 @@ import asyncio
 import math
 import time
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 
 from cryptography import x509
 
 from fogward_proto.fedavg.stream import HEARTBEAT_SECONDS
 from fogward_proto.pki.identity import KeyHolder
+from fogward_proto.runtime.waiting import wait_for_event
 from fogward_proto.v1 import aggregation_pb2 as wire
 
 
@@ -37,9 +37,7 @@ class ConnectedMember:
         """Returns the oldest waiting message, or a heartbeat if none is posted for a while."""
         if not self._waiting:
             self._posted.clear()
-            with suppress(TimeoutError):
-                async with asyncio.timeout(HEARTBEAT_SECONDS):
-                    await self._posted.wait()
+            await wait_for_event(self._posted, HEARTBEAT_SECONDS)
         return self._waiting.pop(next(iter(self._waiting), None), wire.FromAggregator())
 
 
@@ -62,6 +60,4 @@ class MemberRegistry:
     async def wait(self, ends_at: Callable[[], float]) -> None:
         """Sleeps until the monotonic time `ends_at()`, which is read again after each `notify`."""
         while (left := ends_at() - time.monotonic()) > 0:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(left if math.isfinite(left) else None):
-                    await self._changed.wait()
+            await wait_for_event(self._changed, left if math.isfinite(left) else None)

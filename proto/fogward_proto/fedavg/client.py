@@ -6,6 +6,7 @@ import random
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 
 import grpc
 from prometheus_client import Counter
@@ -30,6 +31,7 @@ NEWS_POLL_SECONDS = 1.0
 _Call = grpc.aio.StreamStreamCall[wire.FromMember, wire.FromAggregator]
 
 
+@dataclass(eq=False, repr=False)
 class AggregatorClient:
     """A member's connection to its aggregator, which `run` keeps open until it is cancelled.
 
@@ -39,20 +41,16 @@ class AggregatorClient:
     text that may come from outside.
     """
 
-    def __init__(
-        self,
-        learner: RoundLearner,
-        keyring: Keyring,
-        aggregator: tuple[str, Endpoint],
-        outcomes: Counter,
-        warn: Callable[[str, object], None],
-        masked_only: bool = False,
-    ) -> None:
-        self.learner, self.keyring, self.masked_only = learner, keyring, masked_only
-        self.aggregator, self._endpoint = aggregator
-        self.outcomes = outcomes
+    learner: RoundLearner
+    keyring: Keyring
+    peer: tuple[str, Endpoint]
+    outcomes: Counter
+    warn: Callable[[str, object], None]
+    masked_only: bool = False
+
+    def __post_init__(self) -> None:
+        self.aggregator, self._endpoint = self.peer
         self.problem: str | None = "connecting"
-        self._warn = warn
 
     async def run(self) -> None:
         pause = MIN_RETRY_SECONDS
@@ -69,7 +67,7 @@ class AggregatorClient:
     def fail(self, subject: str, problem: object) -> None:
         """Counts a failure, and warns of it."""
         self.outcomes.labels("failed").inc()
-        self._warn(subject, problem)
+        self.warn(subject, problem)
 
     async def _connect(self) -> str | None:
         """Runs one stream, and returns why it broke.
@@ -86,7 +84,7 @@ class AggregatorClient:
                 return "it does not know this version's protocol: run one version on both"
             if error.code() is not grpc.StatusCode.UNAVAILABLE:
                 # Under its own subject, or an outage just before would keep it out of the log.
-                self._warn(f"{self.aggregator} turned us away", error.details())
+                self.warn(f"{self.aggregator} turned us away", error.details())
             return error.details() or error.code().name
         except TimeoutError:
             return f"it has been silent for {SILENCE_TIMEOUT:g} s"

@@ -1,6 +1,7 @@
 """A member's reply to each request of its aggregator."""
 
 import asyncio
+from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from fogward_core.arrays import Array
@@ -41,20 +42,18 @@ class RoundBase(NamedTuple):
     era: int
 
 
+@dataclass(eq=False, repr=False)
 class RoundResponder:
     """Answers the requests of a round: with an update, or with the three steps of masking.
 
     With `masked_only`, it never gives an unmasked update.
     """
 
-    def __init__(
-        self, learner: RoundLearner, identity: Identity, aggregator: str, masked_only: bool
-    ) -> None:
-        self._learner = learner
-        self._identity = identity
-        self._aggregator = aggregator
-        self._masked_only = masked_only
-        self._masker: Masker | None = None
+    learner: RoundLearner
+    identity: Identity
+    aggregator: str
+    masked_only: bool
+    _masker: Masker | None = None
 
     async def reply(self, request: wire.FromAggregator, base: RoundBase | None) -> wire.FromMember:
         """Returns the answer to a request, or raises InputError if it must be declined."""
@@ -71,16 +70,16 @@ class RoundResponder:
     async def _contribute(
         self, number: int, summons: wire.Summons, base: RoundBase | None
     ) -> wire.FromMember:
-        if self._masked_only and not summons.masked:
+        if self.masked_only and not summons.masked:
             raise InputError("the aggregator asks for an unmasked update")
         if not base:
             raise InputError("the aggregator has sent no model to train from")
-        trained = await self._learner.contribute(base.parameters, summons.seconds)
+        trained = await self.learner.contribute(base.parameters, summons.seconds)
         if not trained:
             return wire.FromMember(decline=True)
         if not summons.masked:
             return wire.FromMember(update=encode_tensors(pack(trained, base.era)))
-        update = clipped(trained.parameters - base.parameters, self._learner.radius)
-        context = round_context(self._aggregator, number, base.encoded)
-        self._masker = Masker(self._identity, self._aggregator, context, update, trained.samples)
+        update = clipped(trained.parameters - base.parameters, self.learner.radius)
+        context = round_context(self.aggregator, number, base.encoded)
+        self._masker = Masker(self.identity, self.aggregator, context, update, trained.samples)
         return wire.FromMember(key=self._masker.key)

@@ -72,12 +72,7 @@ def decode_flows(payload: bytes) -> tuple[BatchNumber, FlowBatch]:
 
 
 def encode_verdicts(ids: Array, verdicts: Verdicts, numbered: BatchNumber) -> bytes:
-    columns = {
-        "id": ids,
-        "action": verdicts.action,
-        "strength": verdicts.strength,
-        "score": verdicts.score,
-    }
+    columns = {name: ids if name == "id" else getattr(verdicts, name) for name in _VERDICT_COLUMNS}
     return _pack(wire.VerdictBatch(), numbered, columns, _VERDICT_COLUMNS)
 
 

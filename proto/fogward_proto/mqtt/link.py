@@ -5,6 +5,7 @@ import logging
 import random
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any, Self
 
@@ -27,6 +28,7 @@ _RETRY_SECONDS = (0.1, 2.0)
 OnMessage = Callable[[str, bytes], None]
 
 
+@dataclass(eq=False, repr=False)
 class BrokerLink:
     """A connection to a broker that reconnects by itself. Use it with `async with`.
 
@@ -40,34 +42,23 @@ class BrokerLink:
     keeps ONLINE or OFFLINE retained there.
     """
 
-    def __init__(
-        self,
-        broker: Broker,
-        subscriptions: Sequence[str] = (),
-        on_message: OnMessage = lambda topic, payload: None,
-        *,
-        on_retained: OnMessage | None = None,
-        on_oversized: Callable[[str], None] = lambda topic: None,
-        on_reconnect: Callable[[], None] = lambda: None,
-        on_problem: Callable[[str], None] = lambda problem: None,
-        client_id: str | None = None,
-        status_topic: str | None = None,
-        outbox_bytes: int = 16 * 2**20,
-        flush_seconds: float = 3.0,
-    ) -> None:
-        self.broker = broker
+    broker: Broker
+    subscriptions: Sequence[str] = ()
+    on_message: OnMessage = lambda topic, payload: None
+    _: KW_ONLY
+    on_retained: OnMessage | None = None
+    on_oversized: Callable[[str], None] = lambda topic: None
+    on_reconnect: Callable[[], None] = lambda: None
+    on_problem: Callable[[str], None] = lambda problem: None
+    client_id: str | None = None
+    status_topic: str | None = None
+    outbox_bytes: int = 16 * 2**20
+    flush_seconds: float = 3.0
+
+    def __post_init__(self) -> None:
         self.connections = 0
-        self._subscriptions = subscriptions
-        self._on_message = on_message
-        self._on_retained = on_retained or on_message
-        self._on_oversized = on_oversized
-        self._on_reconnect = on_reconnect
-        self._on_problem = on_problem
-        self._client_id = client_id
-        self._status_topic = status_topic
-        self._flush_seconds = flush_seconds
-        self._tls = broker.tls_context()
-        self._outbox = Outbox(outbox_bytes)
+        self._tls = self.broker.tls_context()
+        self._outbox = Outbox(self.outbox_bytes)
         self._faults: asyncio.Queue[Exception] = asyncio.Queue()
         self._session: MqttSession | None = None
         self._subscribed = asyncio.Event()
@@ -111,10 +102,10 @@ class BrokerLink:
 
     def _dispatch(self, topic: str, payload: bytes, retained: bool) -> None:
         """Calls the handler at once, because one read can bring a whole window of messages."""
-        handle = self._on_retained if retained else self._on_message
+        handle = self.on_retained if retained and self.on_retained else self.on_message
         try:
             if len(payload) > MAX_MESSAGE_BYTES:
-                self._on_oversized(topic)
+                self.on_oversized(topic)
             else:
                 handle(topic, payload)
         except Exception as fault:  # noqa: BLE001 (the session would take it for a broken connection)
@@ -143,30 +134,30 @@ class BrokerLink:
             if problem != reported:
                 log.warning("no link to %s, trying again: %s", self.broker.url, problem)
                 reported = problem
-            self._on_problem(f"no link to {self.broker.url}: {problem}")
+            self.on_problem(f"no link to {self.broker.url}: {problem}")
             await asyncio.sleep(delay * random.uniform(0.5, 1))
             delay = min(2 * delay, _RETRY_SECONDS[1])
 
     @asynccontextmanager
     async def _connection(self) -> AsyncIterator[MqttSession]:
-        session = MqttSession(self._dispatch, self._client_id)
+        session = MqttSession(self._dispatch, self.client_id)
         session.client.max_inflight_messages_set(_MAX_IN_FLIGHT)
         if self._tls:
             session.client.tls_set_context(self._tls)
-        if self._status_topic:
-            session.client.will_set(self._status_topic, OFFLINE, qos=1, retain=True)
+        if self.status_topic:
+            session.client.will_set(self.status_topic, OFFLINE, qos=1, retain=True)
         try:
             async with _idle_timeout(session, _CONNECT_TIMEOUT):
                 await session.connect(self.broker.host, self.broker.port, _KEEPALIVE_SECONDS)
-                if self._subscriptions:
-                    await session.subscribe(self._subscriptions)
+                if self.subscriptions:
+                    await session.subscribe(self.subscriptions)
                 await self._publish_status(session, ONLINE)
             if self.connections:
-                self._on_reconnect()
+                self.on_reconnect()
             self.connections += 1
             self._session = session
             self._subscribed.set()
-            self._on_problem("")
+            self.on_problem("")
             log.info("connected to %s", self.broker.url)
             yield session
         finally:
@@ -187,22 +178,22 @@ class BrokerLink:
             session.publish(message.topic, message.payload, partial(acknowledged, message))
 
     async def _publish_status(self, session: MqttSession, status: bytes) -> None:
-        if self._status_topic:
-            await session.publish_retained(self._status_topic, status)
+        if self.status_topic:
+            await session.publish_retained(self.status_topic, status)
 
     async def _repeat_status(self, session: MqttSession) -> None:
         """Says ONLINE now and then, as a broker silently drops messages to a slow subscriber."""
         # The error must not reach a task group that is closing: its owner would stay marked as
         # cancelled, and on Python 3.11.2 the next timeout would then end it without a word.
         with suppress(MqttError):
-            while self._status_topic:
+            while self.status_topic:
                 await asyncio.sleep(_KEEPALIVE_SECONDS)
                 if not self._leaving:
                     await self._publish_status(session, ONLINE)
 
     async def _flush_and_disconnect(self) -> None:
         with suppress(TimeoutError, MqttError):
-            async with asyncio.timeout(self._flush_seconds):
+            async with asyncio.timeout(self.flush_seconds):
                 await self._outbox.empty.wait()
                 if session := self._session:
                     self._leaving = True

@@ -123,9 +123,8 @@ def _locked(folder: Path, create: bool = False) -> Iterator[None]:
         finally:
             os.close(descriptor)
     except OSError as error:
-        raise InputError(
-            f"cannot {'make' if create else 'change'} keys in {folder}: {error}"
-        ) from None
+        verb = "make" if create else "change"
+        raise InputError(f"cannot {verb} keys in {folder}: {error}") from None
 
 
 def _keys_of(names: Sequence[str], issuer: Issuer) -> dict[str, list[x509.Certificate]]:

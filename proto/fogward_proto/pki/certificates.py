@@ -50,12 +50,8 @@ class CertifiedKey:
         `hosts` are for a server that stock clients check by its address.
         """
         key = ec.generate_private_key(ec.SECP256R1())
-        subject = x509.Name(
-            [
-                x509.NameAttribute(NameOID.ORGANIZATIONAL_UNIT_NAME, holder.role.value),
-                x509.NameAttribute(NameOID.COMMON_NAME, holder.name),
-            ]
-        )
+        role = x509.NameAttribute(NameOID.ORGANIZATIONAL_UNIT_NAME, holder.role.value)
+        subject = x509.Name([role, x509.NameAttribute(NameOID.COMMON_NAME, holder.name)])
         own = [holder.tls_name_from(each + 1) for each in range(number)]
         names = [_general_name(host) for host in (*own, *hosts)]
         issuer = x509.AuthorityKeyIdentifier.from_issuer_public_key(self.key.public_key())

@@ -35,10 +35,9 @@ class KeyHolder(NamedTuple):
     @classmethod
     def of(cls, certificate: x509.Certificate) -> Self:
         try:
-            (name,) = certificate.subject.get_attributes_for_oid(x509.NameOID.COMMON_NAME)
-            (role,) = certificate.subject.get_attributes_for_oid(
-                x509.NameOID.ORGANIZATIONAL_UNIT_NAME
-            )
+            attributes = certificate.subject.get_attributes_for_oid
+            (name,) = attributes(x509.NameOID.COMMON_NAME)
+            (role,) = attributes(x509.NameOID.ORGANIZATIONAL_UNIT_NAME)
             return cls(check_name(str(name.value)), Role(str(role.value)))
         except (ValueError, TypeError, KeyError):
             raise InputError("the certificate does not carry one name and one role") from None

@@ -159,10 +159,8 @@ class Revocations:
 
 def _entry(revoked: x509.RevokedCertificate) -> RevokedKey:
     reason = revoked.extensions.get_extension_for_class(x509.CRLReason).value.reason
-    der = revoked.extensions.get_extension_for_oid(
-        x509.ObjectIdentifier(_KEY_ID)
-    ).value.public_bytes()
-    name, number = der[2:].decode().split("/")
+    key_id = revoked.extensions.get_extension_for_oid(x509.ObjectIdentifier(_KEY_ID)).value
+    name, number = key_id.public_bytes()[2:].decode().split("/")
     compromised = reason is x509.ReasonFlags.key_compromise
     key = KeyId(name, int(number))
     return RevokedKey(key, revoked.serial_number, revoked.revocation_date_utc, compromised)
@@ -170,9 +168,8 @@ def _entry(revoked: x509.RevokedCertificate) -> RevokedKey:
 
 def _revoked_certificate(entry: RevokedKey) -> x509.RevokedCertificate:
     text = f"{entry.key.name}/{entry.key.number}".encode()
-    key_id = x509.UnrecognizedExtension(
-        x509.ObjectIdentifier(_KEY_ID), bytes([0x0C, len(text)]) + text
-    )
+    der = bytes([0x0C, len(text)]) + text
+    key_id = x509.UnrecognizedExtension(x509.ObjectIdentifier(_KEY_ID), der)
     reason = x509.ReasonFlags.key_compromise if entry.compromised else x509.ReasonFlags.superseded
     return (
         x509.RevokedCertificateBuilder(entry.serial, entry.date)

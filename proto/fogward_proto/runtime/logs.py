@@ -48,6 +48,5 @@ class ThrottledLog:
             return
         self._subjects[subject] = now + self._quiet_seconds, 0
         text = escape_unprintable(str(outside_text)[:_MAX_TEXT_LENGTH])
-        self._log.warning(
-            "%s: %s%s", subject, text, f" (and {suppressed} before)" if suppressed else ""
-        )
+        earlier = f" (and {suppressed} before)" if suppressed else ""
+        self._log.warning("%s: %s%s", subject, text, earlier)

@@ -14,8 +14,8 @@ async def readable(descriptor: int) -> None:
         loop.remove_reader(descriptor)
 
 
-async def wait_for_event(event: asyncio.Event, seconds: float) -> None:
-    """Waits until the event is set, or the seconds have passed."""
+async def wait_for_event(event: asyncio.Event, seconds: float | None) -> None:
+    """Waits until the event is set, or the seconds have passed. None sets no limit."""
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
             await event.wait()
