@@ -62,9 +62,8 @@ class NodeSender:
 
     def expire_late_batches(self, now: float) -> None:
         waiting = self._unanswered.items()
-        self._count_as_lost(
-            [number for number, (sent_at, _) in waiting if now - sent_at >= VERDICT_TIMEOUT]
-        )
+        late = [number for number, (sent_at, _) in waiting if now - sent_at >= VERDICT_TIMEOUT]
+        self._count_as_lost(late)
 
     def expire_all_batches(self) -> None:
         self._count_as_lost(list(self._unanswered))
@@ -84,9 +83,7 @@ class NodeSender:
             self._board.judged(self._node, script, verdicts)
             del self._unanswered[numbered.sequence]
             # Verdicts come in order, so to wait for earlier ones would only hold up the run.
-            self._count_as_lost(
-                [number for number in self._unanswered if number < numbered.sequence]
-            )
+            self._count_as_lost([each for each in self._unanswered if each < numbered.sequence])
 
     def on_sanction(self, payload: bytes) -> None:
         try:

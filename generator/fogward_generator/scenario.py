@@ -44,9 +44,8 @@ class Scenario:
         self._random = np.random.default_rng(seed)
         self._epoch = epoch
         self._sites = [SimulatedSite(number, seed, label_share) for number in range(nodes)]
-        self._first_met = dict(
-            zip(UNSEEN, np.resize(self._random.permutation(nodes), len(UNSEEN)), strict=True)
-        )
+        first_nodes = np.resize(self._random.permutation(nodes), len(UNSEEN))
+        self._first_met = dict(zip(UNSEEN, first_nodes, strict=True))
         # A later run must not reuse the ids that agents remember from this one.
         self._next_id = int(epoch * 1000) << 20
 
@@ -60,12 +59,7 @@ class Scenario:
     def _episode(self, begin: float, length: float) -> list[TrafficScript]:
         nodes = len(self._sites)
         known = np.resize(self._random.permutation(KNOWN), (nodes, KNOWN_BURSTS))
-        return [
-            self._script(
-                node, begin, length, self._bursts(node, begin, length, known[node].tolist())
-            )
-            for node in range(nodes)
-        ]
+        return [self._script(node, begin, length, known[node].tolist()) for node in range(nodes)]
 
     def _bursts(
         self, node: int, begin: float, length: float, known: list[str]
@@ -73,40 +67,29 @@ class Scenario:
         def between(earliest: float, latest: float) -> float:
             return begin + length * self._random.uniform(earliest, latest)
 
-        end = begin + length
+        middle, end = begin + length / 2, begin + length
         bursts = [PlannedBurst(name, between(0.02, 0.8), end) for name in known]
         for name, first_node in self._first_met.items():
             if node == first_node:
-                labelled_until = begin + length / 2
-                bursts.append(
-                    PlannedBurst(name, between(0.18, 0.25), labelled_until, LABELLED_BURST_FLOWS)
-                )
+                bursts.append(PlannedBurst(name, between(0.18, 0.25), middle, LABELLED_BURST_FLOWS))
             else:
                 bursts.append(PlannedBurst(name, between(0.6, 0.8), end, labelled=False))
         return bursts
 
-    def _script(
-        self, node: int, begin: float, length: float, bursts: list[PlannedBurst]
-    ) -> TrafficScript:
+    def _script(self, node: int, begin: float, length: float, known: list[str]) -> TrafficScript:
+        bursts = self._bursts(node, begin, length, known)
         traffic = self._sites[node].traffic(begin, begin + length, bursts)
         # Shuffled, or an id would give the truth away.
-        ids = np.uint64(self._next_id) + self._random.permutation(len(traffic.flows)).astype(
-            np.uint64
-        )
+        shuffled = self._random.permutation(len(traffic.flows)).astype(np.uint64)
+        ids = np.uint64(self._next_id) + shuffled
         self._next_id += len(ids)
         sensor = list(SENSORS.values())[node % len(SENSORS)]
         reports = sensor(replace(traffic.flows, id=ids))
         records, kind = reports.records, traffic.kind[reports.flow]
         last = records.phase == Phase.END
-        taught_elsewhere = [KINDS.index(each.attack) for each in bursts if not each.labelled]
+        unseen = np.isin(kind, [KINDS.index(each.attack) for each in bursts if not each.labelled])
         label_due = reports.due + self._random.uniform(*LABEL_DELAY, len(records))
-        return TrafficScript(
-            replace(
-                records, start=records.start + self._epoch, observed=records.observed + self._epoch
-            ),
-            reports.due,
-            kind,
-            last,
-            np.isin(kind, taught_elsewhere),
-            np.where(last & traffic.labelled[reports.flow], label_due, np.inf),
-        )
+        label_due = np.where(last & traffic.labelled[reports.flow], label_due, np.inf)
+        start, observed = records.start + self._epoch, records.observed + self._epoch
+        dated = replace(records, start=start, observed=observed)
+        return TrafficScript(dated, reports.due, kind, last, unseen, label_due)

@@ -15,6 +15,15 @@ from fogward_generator.traffic.attacks import BENIGN, KINDS
 CURVE_FLOWS = 500_000  # the curves cover this many of the latest flows
 LATEST_SANCTIONS = 5
 
+_TOTALS = (
+    "batches_sent",
+    "flows_sent",
+    "flows_judged",
+    "flows_lost",
+    "flows_withheld",
+    "labels_sent",
+)
+
 
 def _per_kind() -> Ints:
     return np.zeros(UNKNOWN_KIND + 1, np.int64)
@@ -124,12 +133,7 @@ class Scoreboard:
         unseen = self._unseen.recall_by_attack
         return {
             "nodes": len(nodes),
-            "batches_sent": sum(node.batches_sent for node in nodes),
-            "flows_sent": sum(node.flows_sent for node in nodes),
-            "flows_judged": sum(node.flows_judged for node in nodes),
-            "flows_lost": sum(node.flows_lost for node in nodes),
-            "flows_withheld": sum(node.flows_withheld for node in nodes),
-            "labels_sent": sum(node.labels_sent for node in nodes),
+            **{name: sum(getattr(node, name) for node in nodes) for name in _TOTALS},
             "auroc": auroc,
             "aupr": aupr,
             "recall": self._all.recall,

@@ -80,8 +80,9 @@ def test_each_node_has_its_own_mix_of_devices():
 
 
 def benign_host(seed, hours):
-    lan, randoms = Lan(0, 20), map(np.random.default_rng, (seed, seed + 2, seed + 1))
-    return BenignHost(lan.devices[:1], lan, *randoms, 0, hours * HOUR)
+    lan = Lan(0, 20)
+    traits, maker, random = map(np.random.default_rng, (seed, seed + 2, seed + 1))
+    return BenignHost(lan.devices[:1], lan, random, 0, hours * HOUR, traits, maker)
 
 
 def test_benign_retries_back_off():

@@ -8,28 +8,21 @@ import numpy as np
 from fogward_core.arrays import Array, Floats
 from fogward_core.base.flows import ICMP
 from fogward_generator.traffic.host import SimulatedHost, log_uniform
-from fogward_generator.traffic.lan import Lan, servers
+from fogward_generator.traffic.lan import servers
 
 ICMP_REDIRECT = 5
 
 
+@dataclass(eq=False, repr=False)
 class AttackingHost(SimulatedHost):
     """One attacker during one burst of an attack, with the random draws that attacks share."""
 
-    def __init__(
-        self,
-        address: Array,
-        lan: Lan,
-        victim: Array,
-        random: np.random.Generator,
-        begin: float,
-        end: float,
-        count: int | None = None,
-    ) -> None:
-        super().__init__(address, lan, random, begin, end)
-        self.victim = victim
-        self.inside = bool((lan.subnet == address).any())
-        self._count = count
+    victim: Array
+    count: int | None = None  # of flows, where the scenario fixes it
+
+    @property
+    def inside(self) -> bool:
+        return bool((self.lan.subnet == self.address).any())
 
     def pick(self, low: float, high: float) -> float:
         """Draws a log-uniform value."""
@@ -40,8 +33,8 @@ class AttackingHost(SimulatedHost):
 
     def times(self, low: int, high: int, gap: float, jitter: float = 0.5) -> Floats:
         """Start times about `gap` seconds apart. The scenario may have fixed how many."""
-        count = self._count or int(self.pick(low, high))
-        if self._count:  # they must all fit, so the attack may have to hurry
+        count = self.count or int(self.pick(low, high))
+        if self.count:  # they must all fit, so the attack may have to hurry
             gap = min(gap, 0.8 * (self.end - self.begin) / count)
         return self.begin + gap * np.cumsum(self.random.lognormal(0, jitter, count))
 
@@ -58,9 +51,8 @@ def port_scan(host: AttackingHost) -> None:
     if host.chance(0.2):
         host.stream(at, host.victim, ports, 1, host.pick(28, 80), 0)
     else:
-        host.fail_to_connect(
-            at, host.victim, ports, host.random.choice([0, 0.98]), host.random.choice([1, 2])
-        )
+        refused_share, max_tries = host.random.choice([0, 0.98]), host.random.choice([1, 2])
+        host.fail_to_connect(at, host.victim, ports, refused_share, max_tries)
 
 
 def host_sweep(host: AttackingHost) -> None:

@@ -1,19 +1,21 @@
 """A simulated benign device, with traits that stay the same from one period to the next."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
 
 from fogward_core.arrays import Array, Floats
 from fogward_generator.traffic.host import SimulatedHost, log_uniform
-from fogward_generator.traffic.lan import Lan, servers
+from fogward_generator.traffic.lan import servers
 
 HOUR = 3600.0
 
 T = TypeVar("T")
 
 
+@dataclass(eq=False, repr=False)
 class BenignHost(SimulatedHost):
     """One activity of one device between `begin` and `end`.
 
@@ -22,44 +24,37 @@ class BenignHost(SimulatedHost):
     `random` gives the noise.
     """
 
-    def __init__(
-        self,
-        address: Array,
-        lan: Lan,
-        traits: np.random.Generator,
-        maker: np.random.Generator,
-        random: np.random.Generator,
-        begin: float,
-        end: float,
-    ) -> None:
-        super().__init__(address, lan, random, begin, end)
-        self._traits, self._maker = traits, maker
-        self._drift_periods = traits.uniform([1, 5], [4, 48]) * HOUR
-        self._drift_phases = traits.uniform(0, 2 * np.pi, 2)
+    traits: np.random.Generator
+    maker: np.random.Generator
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._drift_periods = self.traits.uniform([1, 5], [4, 48]) * HOUR
+        self._drift_phases = self.traits.uniform(0, 2 * np.pi, 2)
 
     def trait(self, low: float, high: float) -> float:
         """Draws a log-uniform value that is fixed for this device."""
-        return log_uniform(self._traits, low, high)
+        return log_uniform(self.traits, low, high)
 
     def has(self, share_of_devices: float) -> bool:
         """Returns whether this device is among the share that has some feature."""
-        return self._traits.random() < share_of_devices
+        return self.traits.random() < share_of_devices
 
     def favourite(self, choices: Sequence[T]) -> T:
-        return choices[int(self._traits.integers(len(choices)))]
+        return choices[int(self.traits.integers(len(choices)))]
 
     def servers(self, count: int = 1) -> Array:
-        return servers(self._maker, count)
+        return servers(self.maker, count)
 
     def cloud(self, at: Floats) -> Array:
         """One service, whose name leads to another address now and then."""
         addresses, stay = self.servers(4), self.trait(0.5, 48) * HOUR
-        turn = (at / stay + self._traits.random()).astype(int)
+        turn = (at / stay + self.traits.random()).astype(int)
         moving: Array = addresses[turn % len(addresses)]
         return moving
 
     def neighbours(self, count: int) -> Array:
-        return self._traits.permutation(self.other_devices)[:count]
+        return self.traits.permutation(self.other_devices)[:count]
 
     def drift(self, at: Floats) -> Floats:
         """A factor between about a half and two, by which volumes and rhythms wander."""

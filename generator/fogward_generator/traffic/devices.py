@@ -154,9 +154,8 @@ def heavy_pages(host: BenignHost) -> None:
         typical = log_uniform(host.random, 1500, 200_000)
         sizes = host.around(1000, at, 0.3), host.around(typical, at, 1)
         lasting = host.around(log_uniform(host.random, 0.05, 6), at, 0.8)
-        host.connect(
-            at, servers(host.random), host.any_of([443, 443, 80], at[:1]), *sizes, lasting, 3
-        )
+        site, port = servers(host.random), host.any_of([443, 443, 80], at[:1])
+        host.connect(at, site, port, *sizes, lasting, 3)
 
 
 def background_apps(host: BenignHost) -> None:

@@ -1,5 +1,7 @@
 """Turns "this host did that" into flow records with believable packet and byte counts."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -11,23 +13,28 @@ SEGMENT = 1448
 TCP_HEADERS = 52
 ECHO_REQUEST = 8
 
+_Columns = dict[str, ArrayLike]
+
 
 def log_uniform(random: np.random.Generator, low: float, high: float) -> float:
     return float(np.exp(random.uniform(np.log(low), np.log(high))))
 
 
+@dataclass(eq=False, repr=False)
 class SimulatedHost:
     """A host that collects in `flows` the flows that it opens between `begin` and `end`.
 
     Each method adds one flow for each start time in `at`.
     """
 
-    def __init__(
-        self, address: Array, lan: Lan, random: np.random.Generator, begin: float, end: float
-    ) -> None:
-        self.address, self.lan, self.random = address, lan, random
-        self.begin, self.end = begin, end
-        self.other_devices = lan.devices[lan.devices != address]
+    address: Array
+    lan: Lan
+    random: np.random.Generator
+    begin: float
+    end: float
+
+    def __post_init__(self) -> None:
+        self.other_devices = self.lan.devices[self.lan.devices != self.address]
         self.flows: list[FlowBatch] = []
 
     def around(self, typical: float | Floats, at: Floats, spread: float = 0.25) -> Floats:
@@ -51,19 +58,16 @@ class SimulatedHost:
         out, back = np.maximum(sent / SEGMENT, turns), np.maximum(received / SEGMENT, turns)
         src_packets = np.ceil(self.random.integers(2, 5, len(at)) + out + back / 2)
         dst_packets = np.ceil(self.random.integers(1, 3, len(at)) + back + out / 2)
-        self._add(
-            at,
-            dst,
-            port,
-            TCP,
-            duration=lasting,
-            src_packets=src_packets,
-            src_bytes=sent + src_packets * TCP_HEADERS,
-            dst_packets=dst_packets,
-            dst_bytes=received + dst_packets * TCP_HEADERS,
-            handshake=1,
-            tcp_flags=SYN | ACK | PSH | FIN,
-        )
+        columns: _Columns = {
+            "duration": lasting,
+            "src_packets": src_packets,
+            "src_bytes": sent + src_packets * TCP_HEADERS,
+            "dst_packets": dst_packets,
+            "dst_bytes": received + dst_packets * TCP_HEADERS,
+            "handshake": 1,
+            "tcp_flags": SYN | ACK | PSH | FIN,
+        }
+        self._add(at, dst, port, TCP, columns)
 
     def fail_to_connect(
         self, at: Floats, dst: Array, port: ArrayLike, refused_share: float, max_tries: int = 1
@@ -71,36 +75,30 @@ class SimulatedHost:
         """TCP connections that fail: refused, or tried again until the host gives up."""
         refused = self.random.random(len(at)) < refused_share
         tries = np.where(refused, 1, self.random.integers(1, max_tries + 1, len(at)))
-        self._add(
-            at,
-            dst,
-            port,
-            TCP,
-            duration=2.0 ** (tries - 1) - 1 + refused * self.around(0.005, at, 1),
-            src_packets=tries,
-            src_bytes=tries * self.random.choice([40, 44, 48, 52, 60]),
-            dst_packets=refused,
-            dst_bytes=refused * 40,
-            handshake=0,
-            refused=refused,
-            tcp_flags=SYN,
-        )
+        columns: _Columns = {
+            "duration": 2.0 ** (tries - 1) - 1 + refused * self.around(0.005, at, 1),
+            "src_packets": tries,
+            "src_bytes": tries * self.random.choice([40, 44, 48, 52, 60]),
+            "dst_packets": refused,
+            "dst_bytes": refused * 40,
+            "handshake": 0,
+            "refused": refused,
+            "tcp_flags": SYN,
+        }
+        self._add(at, dst, port, TCP, columns)
 
     def stray(self, at: Floats, dst: Array, port: ArrayLike) -> None:
         """TCP segments outside any connection. A sensor that rejects them counts no packet."""
         packets = self.random.integers(0, self.random.choice([1, 3]), len(at))
-        self._add(
-            at,
-            dst,
-            port,
-            TCP,
-            duration=0,
-            src_packets=packets,
-            src_bytes=packets * self.random.choice([40, 52, 552]),
-            dst_packets=0,
-            dst_bytes=0,
-            tcp_flags=ACK,
-        )
+        columns: _Columns = {
+            "duration": 0,
+            "src_packets": packets,
+            "src_bytes": packets * self.random.choice([40, 52, 552]),
+            "dst_packets": 0,
+            "dst_bytes": 0,
+            "tcp_flags": ACK,
+        }
+        self._add(at, dst, port, TCP, columns)
 
     def request(
         self,
@@ -135,19 +133,15 @@ class SimulatedHost:
         packets, replies = np.ceil(packets), np.ceil(replies)
         if protocol == ICMP and src_port is None:
             src_port = ECHO_REQUEST
-        self._add(
-            at,
-            dst,
-            port,
-            protocol,
-            src_port,
-            duration=lasting * (packets + replies > 1),
-            src_packets=packets,
-            src_bytes=packets * np.clip(size, 28, 1500),
-            dst_packets=replies,
-            dst_bytes=replies * np.clip(reply_size, 28, 1500),
-            handshake=replies > 0,
-        )
+        columns: _Columns = {
+            "duration": lasting * (packets + replies > 1),
+            "src_packets": packets,
+            "src_bytes": packets * np.clip(size, 28, 1500),
+            "dst_packets": replies,
+            "dst_bytes": replies * np.clip(reply_size, 28, 1500),
+            "handshake": replies > 0,
+        }
+        self._add(at, dst, port, protocol, columns, src_port)
 
     def _add(
         self,
@@ -155,8 +149,8 @@ class SimulatedHost:
         dst: Array,
         port: ArrayLike,
         protocol: int,
+        columns: _Columns,
         src_port: int | None = None,
-        **columns: ArrayLike,
     ) -> None:
         if len(at):
             ephemeral = self.random.integers(32768, 61000, len(at))

@@ -56,13 +56,12 @@ class SimulatedSite:
         parts = [(benign[benign.start < end], BENIGN, True)]
         for burst in bursts:
             flows = FlowBatch.concat(list(self._attack(burst)))
-            parts.append(
-                (flows[flows.start < burst.end], KINDS.index(burst.attack), burst.labelled)
-            )
+            in_time = flows[flows.start < burst.end]
+            parts.append((in_time, KINDS.index(burst.attack), burst.labelled))
         return SiteTraffic(
             FlowBatch.concat([flows for flows, _, _ in parts]),
             np.concatenate([np.full(len(flows), kind, np.uint8) for flows, kind, _ in parts]),
-            np.concatenate([self._sample(len(flows)) & told for flows, _, told in parts]),
+            np.concatenate([self._sample(len(flows)) & labelled for flows, _, labelled in parts]),
         )
 
     def _sample(self, count: int) -> Mask:
@@ -72,29 +71,29 @@ class SimulatedSite:
     def _benign(self, begin: float, end: float) -> Iterator[FlowBatch]:
         addresses = np.concatenate([self.lan.devices, self.lan.visitors(VISITORS)])
         roles = [DEVICES[kind] for kind in self.kinds] + [VISITOR] * VISITORS
-        for host, behaviours in enumerate(roles):
-            product = [0, roles.index(behaviours), host % PRODUCTS]
-            for index, behaviour in enumerate(behaviours):
+        for host, activities in enumerate(roles):
+            product = [0, roles.index(activities), host % PRODUCTS]
+            for index, activity in enumerate(activities):
                 traits = np.random.default_rng([*self._seed, 1 + host, index])
                 maker = np.random.default_rng([*self._seed, *product, index])
                 address = addresses[host : host + 1]
-                benign_host = BenignHost(address, self.lan, traits, maker, self._random, begin, end)
-                behaviour(benign_host)
+                benign_host = BenignHost(address, self.lan, self._random, begin, end, traits, maker)
+                activity(benign_host)
                 yield from benign_host.flows
 
-    def _attack(self, planned: PlannedBurst) -> Iterator[FlowBatch]:
-        attack, random = ATTACKS[planned.attack], self._random
+    def _attack(self, burst: PlannedBurst) -> Iterator[FlowBatch]:
+        attack, random = ATTACKS[burst.attack], self._random
         victim = random.choice(self.lan.devices[VULNERABLE:], 1)
         if random.random() < attack.inside_share:
             attackers = self.lan.devices[[self._compromised % VULNERABLE]]
             self._compromised += 1
             victim = servers(random) if random.random() < 0.5 else victim
         else:
-            high = 1 if planned.count else attack.max_attackers  # a count is for the whole burst
+            high = 1 if burst.count else attack.max_attackers  # a count is for the whole burst
             attackers = self.lan.hostile(random, int(random.integers((high + 1) // 2, high + 1)))
         for attacker in attackers.reshape(-1, 1):
-            burst = AttackingHost(
-                attacker, self.lan, victim, random, planned.begin, planned.end, planned.count
+            host = AttackingHost(
+                attacker, self.lan, random, burst.begin, burst.end, victim, burst.count
             )
-            attack.run(burst)
-            yield from burst.flows
+            attack.run(host)
+            yield from host.flows
