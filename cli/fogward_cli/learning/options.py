@@ -124,9 +124,10 @@ class _DataOptions:
     mutual_information: Annotated[
         int | None, _count("Keep the columns that tell most of the label.")
     ] = None
-    rfe: Annotated[int | None, _count("Then keep this many by recursive feature elimination.")] = (
-        None
-    )
+    rfe: Annotated[
+        int | None,
+        _count("Then keep this many by recursive feature elimination."),
+    ] = None
     pca: Annotated[int | None, _count("Then project onto this many principal components.")] = None
     smote: Annotated[bool, _preprocessing("Fill each class up to the largest.", "--smote")] = False
 

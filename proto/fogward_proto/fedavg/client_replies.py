@@ -1,7 +1,7 @@
 """A member's reply to each request of its aggregator."""
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from fogward_core.arrays import Array
@@ -53,7 +53,7 @@ class RoundResponder:
     identity: Identity
     aggregator: str
     masked_only: bool
-    _masker: Masker | None = None
+    _masker: Masker | None = field(default=None, init=False)
 
     async def reply(self, request: wire.FromAggregator, base: RoundBase | None) -> wire.FromMember:
         """Returns the answer to a request, or raises InputError if it must be declined."""
