@@ -29,8 +29,8 @@ def test_the_demos_updates_are_averaged_and_the_model_reaches_every_node(tmp_pat
         (log,) = tmp_path.glob(f"*/{name}.log")
         port = re.search(r"serving http://127.0.0.1:(\d+)", log.read_text())[1]
         agent = DemoAgent(name, int(port), 0)
-        agent.read_vitals()
-        return agent.vitals.received
+        agent.read_counters()
+        return agent.counters.received
 
     command = [*FOGWARD, "demo", *FLAGS, "--nodes", "2", "--duration", "600"]
     environment = os.environ | {"TMPDIR": str(tmp_path)}
