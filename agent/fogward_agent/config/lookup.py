@@ -5,7 +5,6 @@ mistake in another one must not keep an operator from a running agent.
 """
 
 import os
-import tomllib
 from pathlib import Path
 
 from fogward_core.errors import InputError
@@ -14,9 +13,8 @@ from fogward_core.errors import InputError
 def look_up(setting: str, flag: object, config: Path | None) -> str | None:
     """Returns a setting from its flag, variable or file, in that order. A list has commas."""
     variables = {name.lower(): value for name, value in os.environ.items()}
-    found = (
-        flag or variables.get(f"fogward_{setting}") or (config and read_toml(config).get(setting))
-    )
+    given = flag or variables.get(f"fogward_{setting}")
+    found = given or (config and read_toml(config).get(setting))
     if isinstance(found, list):
         return ",".join(map(str, found))
     return str(found) if found else None
@@ -33,6 +31,8 @@ def default_state_dir() -> Path:
 
 
 def read_toml(file: Path) -> dict[str, object]:
+    import tomllib  # only for a settings file, to save memory
+
     try:
         return tomllib.loads(file.read_text(encoding="utf-8-sig"))
     except OSError as error:

@@ -5,6 +5,7 @@ import logging
 import time
 from collections import deque
 from collections.abc import Callable
+from typing import Any
 
 from fogward_agent.runtime.metrics import ACTIONS, AgentMetrics
 from fogward_core.base.notices import Notice
@@ -14,15 +15,13 @@ log = logging.getLogger(__name__)
 
 MAX_NOTICES = 5
 
-EventJson = dict[str, str | float | None]
+EventJson = dict[str, Any]  # the fields of the message Event or Notice in control.proto
 
 
 class EventLog:
     """Writes each event to the log as JSON, publishes it through `announce`, and counts it."""
 
-    def __init__(
-        self, node: str, metrics: AgentMetrics, announce: Callable[[str], None] | None
-    ) -> None:
+    def __init__(self, node: str, metrics: AgentMetrics, announce: Callable[[str], None]) -> None:
         self.notices: deque[EventJson] = deque(maxlen=MAX_NOTICES)  # the newest first
         self._node = node
         self._metrics = metrics
@@ -32,8 +31,7 @@ class EventLog:
         entry = event.as_json() | {"time": round(time.time(), 3)}
         text = json.dumps(entry | {"node": self._node, "mode": mode})
         log.info("%s", text)
-        if self._announce:
-            self._announce(text)
+        self._announce(text)
         if isinstance(event, Notice):
             self.notices.appendleft(entry)
             (self._metrics.alerts if event.kind == "alert" else self._metrics.drift_notices).inc()

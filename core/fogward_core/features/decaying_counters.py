@@ -102,17 +102,15 @@ class DecayingCounters:
         worth = self._worth(lookup.seconds)
         added = groups.group(np.array(amounts, float))
         added *= worth
-        added.T[groups.firsts] += (
-            groups.held(self._sums) * self._worth(lookup.earlier[groups.firsts])
-        ).T
+        carried = groups.held(self._sums) * self._worth(lookup.earlier[groups.firsts])
+        added.T[groups.firsts] += carried.T
         sums = groups.sums(added, ~lookup.same_key)
         sums /= worth
         groups.store(self._sums, sums)
         return groups.ungroup(sums)
 
     def _worth(self, seconds: Floats) -> Floats:
-        worth: Floats = np.exp(self._rates * seconds).take(self._lifetime_of, axis=0)
-        return worth
+        return np.exp(self._rates * seconds).take(self._lifetime_of, axis=0)
 
 
 class CallIntervals:

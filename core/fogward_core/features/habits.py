@@ -37,6 +37,7 @@ _TABLES = {
     "peers": _TableShape(slice(-2, -1), 256, 32_768),
     "ports": _TableShape(slice(-1, None), 64, 16_384),
 }
+_SAVED_COLUMNS = "device", "subject", "values"
 
 
 class _Period:
@@ -60,9 +61,8 @@ class _Period:
             subjects = {"volumes": np.zeros_like(device), "peers": peer, "ports": port}
             for name, (columns, *limits) in _TABLES.items():
                 values = np.column_stack([np.ones(len(device)), measures[:, columns]])
-                self._tables[name] = (
-                    self._tables[name].plus(device, subjects[name], values).trimmed(*limits)
-                )
+                grown = self._tables[name].plus(device, subjects[name], values)
+                self._tables[name] = grown.trimmed(*limits)
             self._unsorted, self._rows = [], 0
         return self._tables
 
@@ -162,7 +162,7 @@ class DeviceHabits:
         return {
             f"{name}.{column}": getattr(table, column).copy()
             for name, table in self._tables.items()
-            for column in ("device", "subject", "values")
+            for column in _SAVED_COLUMNS
         }
 
     def load(self, state: Tensors) -> None:
@@ -174,12 +174,11 @@ class DeviceHabits:
         require_like(state, template)
         if any((array < 0).any() for array in state.values()):
             raise InputError("a habit holds a negative count")
-        self._set(
-            {
-                name: empty.plus(*(state[f"{name}.{c}"] for c in ("device", "subject", "values")))
-                for name, empty in _empty_tables().items()
-            }
-        )
+        tables = {
+            name: empty.plus(*(state[f"{name}.{column}"] for column in _SAVED_COLUMNS))
+            for name, empty in _empty_tables().items()
+        }
+        self._set(tables)
 
     def _absorb(self, period: _Period, suspects: set[int], periods: float) -> None:
         barred, tables = np.array(sorted(suspects), np.uint64), {}

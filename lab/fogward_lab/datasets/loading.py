@@ -11,11 +11,9 @@ import pandas as pd
 
 from fogward_core.errors import InputError
 from fogward_core.formats.text.cells import plain_name
-from fogward_lab.datasets.cic_ddos2019 import read_cic_ddos2019
-from fogward_lab.datasets.cicids2017 import read_cicids2017
+from fogward_lab.datasets.cicflowmeter import read_cic_ddos2019, read_cicids2017, read_iotid20
 from fogward_lab.datasets.flow_logs import read_flow_log
 from fogward_lab.datasets.generic_csv import read_generic_csv
-from fogward_lab.datasets.iotid20 import read_iotid20
 from fogward_lab.datasets.nsl_kdd import read_nsl_kdd
 from fogward_lab.datasets.options import DEFAULT_OPTIONS, Options
 from fogward_lab.datasets.sheet import as_words
@@ -109,10 +107,8 @@ def _files(path: Path, name: str) -> list[Path]:
     if name == "flows":
         kind, files = "file with `label` in its name", [f for f in files if "label" in f.name]
     else:
-        kind, files = (
-            "CSV or Parquet file",
-            [f for f in files if f.name.lower().endswith(_SUFFIXES)],
-        )
+        kind = "CSV or Parquet file"
+        files = [file for file in files if file.name.lower().endswith(_SUFFIXES)]
     if not files:
         raise InputError(f"{path} holds no {kind}")
     return files
@@ -120,9 +116,8 @@ def _files(path: Path, name: str) -> list[Path]:
 
 def _filtered(table: Table, options: Options) -> Table:
     if options.drop:
-        kept = table.features.drop(
-            columns=_resolve_names(options.drop, table.features.columns, "column")
-        )
+        dropped = _resolve_names(options.drop, table.features.columns, "column")
+        kept = table.features.drop(columns=dropped)
         if kept.columns.empty:
             raise InputError("no column is left to learn from")
         table = replace(table, features=kept, feature_version=None)
