@@ -130,7 +130,7 @@ class Guard:
         With `learning`, the model and the habits are saved too.
         """
         entries = self.report(events)
-        self.saver.collect_lessons()
+        self.saver.queue_new_labels()
         await asyncio.gather(self._enforcer.settle(), self.saver.save_order(learning))
         return entries
 
@@ -147,7 +147,7 @@ class Guard:
             if self.mode != (mode := self._switch.read()):
                 self._enter(mode)
             self.report(self.node.tick(time.monotonic()))
-            self.saver.collect_lessons()
+            self.saver.queue_new_labels()
             self._report_evictions()
             await asyncio.sleep(TICK_SECONDS)
 

@@ -86,7 +86,7 @@ class VerdictLoop:
             deep.unjudged = 0
         if labels := [each for each in arrivals if isinstance(each, Labels)]:
             self._teach(labels)
-        self._guard.saver.collect_lessons()
+        self._guard.saver.queue_new_labels()
         alarms = self._node.detector.drift_alarms
         self._metrics.drift_alarms.inc(max(alarms - self._drift_alarms, 0))
         self._drift_alarms = alarms

@@ -30,7 +30,7 @@ from fogward_core.devices.site import Site
 from fogward_core.features.flow_keys import FlowKeys
 from fogward_core.features.pipeline import FeatureBatch, FeaturePipeline
 from fogward_core.features.scaling import scale
-from fogward_core.federation.gossip.ledger import Ledger
+from fogward_core.federation.gossip.ledger import SummaryLedger
 from fogward_core.labels.processor import LabelProcessor, TeachingResult
 from fogward_core.labels.quiet_period import QuietPeriod, is_scan_or_flood
 from fogward_core.labels.selection import FlowSelection
@@ -57,7 +57,7 @@ class NodeLearning(NamedTuple):
 
     detector: Detector
     basis: str
-    ledger: Ledger | None  # None if the detector does not gossip
+    ledger: SummaryLedger | None  # None if the detector does not gossip
     label_processor: LabelProcessor
 
 
@@ -105,7 +105,7 @@ class Node:
         basis, ledger = basis_of(detector, model), None
         has_aggregator = isinstance(detector, AveragesParameters) and not detector.gossips
         if isinstance(detector, SharesSummaries) and not has_aggregator:
-            ledger = Ledger(self.name, basis, detector)
+            ledger = SummaryLedger(self.name, basis, detector)
         return NodeLearning(detector, basis, ledger, LabelProcessor(self._memory, detector, ledger))
 
     def adopt(self, learning: NodeLearning) -> None:
@@ -121,8 +121,8 @@ class Node:
 
         Without `now`, as in a replay, sanctions run on the traffic's own clock.
 
-        `out_of_step` says that the flows' stamps are far from those of a live source. Their time
-        then passes apart, or a backlog would make the evidence against a live scanner fade.
+        `out_of_step` says that the flows' stamps are far from those of a live source. They then
+        get a clock of their own, so that a backlog does not make live evidence fade.
         """
         batch = self._features.describe(flows, out_of_step=out_of_step)
         # By `map`, so that a part's matrices are freed before the next part's are made.
@@ -150,10 +150,10 @@ class Node:
             self._features.accept_as_habit(self._flow_keys(rows), memory.context[rows])
         return self.label_processor.teach(rows, np.full(len(rows), attack), Teacher.OPERATOR, now)
 
-    def expel(self, origins: Iterable[str], era: int) -> None:
+    def drop_revoked(self, origins: Iterable[str], era: int) -> None:
         """Takes out what revoked keys signed. `era` counts all the keys revoked so far."""
         if self.ledger:
-            self.ledger.expel(origins)
+            self.ledger.drop_revoked(origins)
         if isinstance(self.detector, AveragesParameters):
             self.detector.start_over(era)
 

@@ -24,7 +24,7 @@ def wheel(folder):
 def git_url(folder):
     if not (ROOT / ".git").exists():
         pytest.skip("needs a git checkout")
-    return f"git+{ROOT.as_uri()}"
+    return f"git+file://localhost{ROOT}"  # older pips take no URL without a host after an extra
 
 
 @pytest.mark.parametrize("source", [wheel, git_url])

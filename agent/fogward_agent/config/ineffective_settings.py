@@ -11,11 +11,8 @@ from fogward_core.detectors.fedavg.detector import MODELS
 from fogward_core.detectors.registry import NAMES_WITH_PRIOR
 
 
-def ineffective_settings(settings: Settings) -> Iterator[str]:
+def ineffective_settings(settings: Settings, has_flows: bool) -> Iterator[str]:
     """Yields a sentence for each such setting, which says what it lacks."""
-    has_flows = bool(
-        settings.reads_conntrack or settings.netflow_listen or settings.follow or settings.broker
-    )
     if not has_flows:
         yield (
             "no flows are read, since conntrack is off: turn it on, or set netflow_listen, "

@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 
 from fogward_agent.config.loading import load_identity, node_name
 from fogward_agent.config.settings import GOSSIP_LISTEN, Settings
-from fogward_agent.firewall import labels, nft
+from fogward_agent.firewall import conntrack_labels, nft
 from fogward_agent.learning.active_models import configured_models
 from fogward_agent.learning.privacy.setup import privacy_for
 from fogward_agent.netlink.conntrack import accounting_enabled, why_unreadable
@@ -72,10 +72,10 @@ def forged_sources(settings: Settings) -> CheckResult:
     """Checks that the firewall can tell a forged source address from a true one."""
     if not settings.reads_conntrack:
         return CheckResult("ok", "not needed")
-    if problem := labels.probe():
+    if problem := conntrack_labels.probe():
         return CheckResult("warning", problem)
     with nft.plain_errors():
-        if not labels.present_links().sides:
+        if not conntrack_labels.present_links().sides:
             detail = "no uplink and LAN to tell apart, so what a router forwards is believed"
             return CheckResult("ok", detail)
     return CheckResult("ok", "a forged source address counts against no other device")

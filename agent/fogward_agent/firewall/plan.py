@@ -51,7 +51,7 @@ class SetContents:
     entries: dict[SanctionTarget, EnforcedSanction] = field(default_factory=dict)
     site_source: object = None  # what `site` was made from, so that it is parsed only on a change
 
-    def following(self, plan: FirewallPlan, now: float, keep: bool) -> "SetContents":
+    def updated_for(self, plan: FirewallPlan, now: float, keep: bool) -> "SetContents":
         """Returns the contents for `plan`. With `keep`, unchanged sanctions keep their entries."""
         if not plan.enforce:
             return SetContents()

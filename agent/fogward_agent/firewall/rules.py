@@ -1,4 +1,4 @@
-"""Writes the nft scripts that make and change the table. docs/how-it-works.md explains them."""
+"""Writes the nft scripts that make and change the table. docs/guard.md explains them."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence

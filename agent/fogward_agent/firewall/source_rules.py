@@ -1,7 +1,7 @@
 """Rules that serve the conntrack source. They drop no packet."""
 
 from fogward_agent.firewall import nft
-from fogward_agent.firewall.labels import GatewayLinks, from_lan
+from fogward_agent.firewall.conntrack_labels import GatewayLinks, from_lan
 from fogward_agent.firewall.rules import FIRST_PACKET, in_table
 from fogward_core.errors import InputError
 

@@ -5,7 +5,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from fogward_agent.firewall import labels, nft, rules, source_rules
+from fogward_agent.firewall import conntrack_labels, nft, rules, source_rules
 from fogward_agent.firewall.ownership import TableLock, TableTaken
 from fogward_agent.firewall.plan import FirewallPlan, SetContents
 from fogward_agent.runtime.metrics import AgentMetrics
@@ -31,7 +31,7 @@ class FirewallTable:
         self._intact_at: int | None = None  # the ruleset's generation at the last good check
         self._damaged = False
         self._tracking = False
-        self._links = labels.GatewayLinks()  # as they were when the table was built
+        self._links = conntrack_labels.GatewayLinks()  # as they were when the table was built
         self._totals = dict.fromkeys(rules.COUNTERS, 0)
 
     def follow(self, plan: FirewallPlan, now: float) -> None:
@@ -41,7 +41,7 @@ class FirewallTable:
         with nft.plain_errors():
             if plan.enforce == self._enforcing and self._outline and not self._damaged:
                 with suppress(InputError):  # most likely the table has just been flushed
-                    return self._amend(self._contents.following(plan, now, keep=True))
+                    return self._amend(self._contents.updated_for(plan, now, keep=True))
                 self._outline = None
                 self._inspect()
             self._build(plan, now)
@@ -52,7 +52,7 @@ class FirewallTable:
             return False
         with nft.plain_errors():
             self._count_drops()
-            if self._tracking and labels.present_links() != self._links:
+            if self._tracking and conntrack_labels.present_links() != self._links:
                 self._outline = None
             if not self._damaged and nft.generation() != self._intact_at:
                 self._inspect()
@@ -91,14 +91,14 @@ class FirewallTable:
         self._contents = contents
 
     def _build(self, plan: FirewallPlan, now: float) -> None:
-        contents = self._contents.following(plan, now, keep=False)
-        links = labels.present_links() if plan.track else labels.GatewayLinks()
-        unlabelled = labels.probe() if plan.track else None
+        contents = self._contents.updated_for(plan, now, keep=False)
+        links = conntrack_labels.present_links() if plan.track else conntrack_labels.GatewayLinks()
+        unlabelled = conntrack_labels.probe() if plan.track else None
         script = rules.new_table(plan.enforce)
         script += contents.script_from(SetContents(), time.monotonic())
         if plan.track:
             script += source_rules.event_limit_chain()
-            script += "" if unlabelled else labels.chains(links)
+            script += "" if unlabelled else conntrack_labels.chains(links)
             script += source_rules.stealth_probe_chain(links)
         self._count_drops()
         before = nft.generation()

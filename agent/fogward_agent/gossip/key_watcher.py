@@ -54,7 +54,7 @@ def remove_revoked_summaries(node: Node, revocations: Revocations) -> list[Summa
         if each.origin != node.name and signed_by(each.sealed) in revocations
     ]
     origins = [each.origin for each in revoked]
-    node.expel(origins, revocations.era)
+    node.drop_revoked(origins, revocations.era)
     if origins:
         log.warning("took out what revoked keys signed for %s", ", ".join(sorted(origins)))
     return revoked

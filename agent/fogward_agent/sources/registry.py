@@ -7,17 +7,25 @@ from fogward_agent.config.settings import Settings
 from fogward_agent.sources.source import Source, SourceContext
 
 # Each source's module and class, and when it runs. They start in this order.
-SOURCES: dict[str, Callable[[Settings], object]] = {
+FLOW_SOURCES: dict[str, Callable[[Settings], object]] = {
     "mqtt:MqttSource": lambda settings: settings.broker,
     "conntrack.source:ConntrackSource": lambda settings: settings.reads_conntrack,
     "netflow:NetflowSource": lambda settings: settings.netflow_listen,
-    "followed_log:LogSource": lambda settings: settings.follow or settings.follow_alerts,
+    "followed_log:LogSource": lambda settings: settings.follow,
+}
+LABEL_SOURCES: dict[str, Callable[[Settings], object]] = {
+    "followed_log:LogSource": lambda settings: settings.follow_alerts,
     "decoys:DecoySource": lambda settings: settings.decoy_ports,
 }
 
 
+def has_flow_source(settings: Settings) -> bool:
+    return any(is_on(settings) for is_on in FLOW_SOURCES.values())
+
+
 def make_sources(context: SourceContext) -> list[Source]:
     """The sources that the settings ask for. None of them is running yet."""
-    wanted = (name for name, is_on in SOURCES.items() if is_on(context.settings))
+    listed = *FLOW_SOURCES.items(), *LABEL_SOURCES.items()
+    wanted = dict.fromkeys(name for name, is_on in listed if is_on(context.settings))
     classes: list[type[Source]] = [resolve_name(f"{__package__}.{name}") for name in wanted]
     return [source for each in classes for source in each.instances(context)]

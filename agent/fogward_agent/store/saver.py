@@ -84,14 +84,14 @@ class StateSaver:
         """Has the next save delete these summaries."""
         self._revoked |= {RevokedSummary(each.basis, each.origin) for each in summaries}
 
-    def collect_lessons(self) -> None:
+    def queue_new_labels(self) -> None:
         """Queues new labels for saving. Call it whenever the node may have been taught."""
         if self._unsaved.collect():
             self._wake.set()
 
     def history(self) -> CheckpointHistory:
         """Returns the checkpoints, up to date with every label learned so far."""
-        self.collect_lessons()
+        self.queue_new_labels()
         self._history.note(self._unsaved.lessons)
         return self._history
 
@@ -138,7 +138,7 @@ class StateSaver:
             if not await self._save_locked(everything=True, leaving=True):
                 raise InputError(f"cannot save to {folder}")
             restored = await asyncio.get_running_loop().run_in_executor(self._writer, prepare)
-            self.collect_lessons()
+            self.queue_new_labels()
             for lesson in self._unsaved.lessons:  # those that came meanwhile
                 learning.label_processor.repeat(lesson.learned)
             if learning.ledger:

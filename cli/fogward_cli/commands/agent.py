@@ -56,6 +56,7 @@ def agent(
     from fogward_agent.config.loading import load_settings
     from fogward_agent.config.settings import Settings
     from fogward_agent.daemon import run_agent
+    from fogward_agent.sources.registry import has_flow_source
     from fogward_proto.runtime.logs import configure_logging
 
     flags = parse_settings(others)
@@ -64,6 +65,6 @@ def agent(
             flags[key] = given
     settings = load_settings(config, flags)
     configure_logging(settings.log_level)
-    for remark in ineffective_settings(settings):
+    for remark in ineffective_settings(settings, has_flow_source(settings)):
         logging.getLogger("fogward_agent").warning(remark)
     asyncio.run(run_agent(settings, stop))

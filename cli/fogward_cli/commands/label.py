@@ -8,7 +8,8 @@ import typer
 from fogward_agent.control import Answer
 from fogward_cli.control.options import parse_duration, parse_moment, require_utf8
 from fogward_cli.control.targets import SigningTargets, operator_command
-from fogward_cli.output.text import counted, say, span
+from fogward_cli.output.text import say, span
+from fogward_core.base.text import counted
 from fogward_core.errors import InputError
 
 HOW_TO_SHARE = "To share them: `fogward label --share --keys DIR`, with an operator's folder."

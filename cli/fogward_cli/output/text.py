@@ -80,10 +80,6 @@ def span(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds >= 120 else f"{seconds:.0f} s"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
-
-
 def ago(seconds: float | None) -> str:
     return "never" if seconds is None else f"{span(seconds)} ago"
 

@@ -11,3 +11,8 @@ def escape_unprintable(text: str) -> str:
 def escape_lines(text: str) -> str:
     """Escapes all but line breaks, and indents after each so that none passes for a new message."""
     return "\n  ".join(map(escape_unprintable, text.rstrip("\n").split("\n")))
+
+
+def counted(count: int, noun: str) -> str:
+    """As in "1 flow" or "2,000 flows"."""
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"

@@ -22,7 +22,7 @@ MAX_FAILURE_SHARE, MAX_OPEN_CONNECTIONS, MAX_NEIGHBOURS = 0.3, 10, 4
 def within_habit(batch: FeatureBatch, verdicts: Verdicts) -> Mask:
     """Which flows come from a device that does no more than usual.
 
-    A block of calls to a usual peer stands: somebody has taught the model what that habit is.
+    A verdict of block on calls to a usual peer is not excused, as only a label can bring one.
     """
     taught = (verdicts.action == Action.BLOCK.value) & (batch["peer_trust"] > 0)
     within: Mask = batch.as_usual & ~taught

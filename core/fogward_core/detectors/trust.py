@@ -13,7 +13,7 @@ from fogward_core.base.teachers import Teacher
 from fogward_core.detectors.labelled_rows import LabelledRows
 from fogward_core.errors import InputError
 
-TRUSTED_FROM = Teacher.DECOY  # signatures misfire, and nobody looks at a quiet period
+TRUSTED_FROM = Teacher.DECOY  # Suricata's and a quiet period's labels are too unsure to test with
 
 # How much a peer may add to the share of wrong verdicts in one group of flows.
 BENIGN_TOLERANCE, ATTACK_TOLERANCE = 0.04, 0.15
@@ -81,7 +81,7 @@ class ValidationSet:
         return {origin: self._trust(each, usual) for origin, each in errors.items()}
 
     def _trust(self, errors: Floats, usual: Floats) -> Trust:
-        """Beyond the tolerance, the class of labels that does the harm counts ever less."""
+        """One origin's trust, from its errors in each group. It falls beyond the tolerance."""
         if not self._titles:
             return Trust(1.0, "untested: there are no labelled flows to test it on")
         harm = (errors - usual) / self._tolerance

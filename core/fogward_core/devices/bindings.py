@@ -139,7 +139,7 @@ class Bindings:
             self.bind(address, binding.challenger, binding.challenged)
 
     def mark_working(self, addresses: Iterable[bytes]) -> None:
-        """A sanctioned MAC gains no working address, or it could turn itself into many hosts."""
+        """Marks addresses as answered, but not a sanctioned MAC's: it could pose as many hosts."""
         for address in self.untested.intersection(addresses):
             binding = self._bindings[address]
             if not self.is_sanctioned(binding.mac):
@@ -168,7 +168,7 @@ class Bindings:
                 neighbour.client = client
 
     def set_sanctioned(self, mac: str, later_macs: tuple[str, ...] | None) -> None:
-        """`later_macs` count as the same device. None ends that, with the sanction."""
+        """Records that a MAC is sanctioned, with the MACs that it took later. None clears that."""
         for later in self._sanctioned.pop(mac, ()):
             self._first_mac.pop(later, None)
         if later_macs is not None:
@@ -241,7 +241,7 @@ class Bindings:
             self._unbind(address)
 
     def _evict_macs(self) -> None:
-        """Made-up MACs displace each other, and no device that has had an answer."""
+        """Makes room in a full table. MACs that never had an answer go first, as made-up ones."""
 
         def worth(mac: str) -> tuple[bool, bool, float]:
             neighbour = self.neighbours[mac]

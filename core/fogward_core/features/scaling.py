@@ -75,10 +75,10 @@ SCALES = {
     "repeats_failed": _COUNT,
     "repeats_sent": FeatureScale(1e4, 1e8),
     "repeats_open": FeatureScale(0.2, 20),
-    "beat": FeatureScale(1, 1000),
+    "beat": FeatureScale(1, 1000),  # the usual seconds between these calls
     "regularity": _SHARE,
     # Against the source's habit. All are 0 for a host that has none.
-    "acquaintance": _PERIODS,
+    "acquaintance": _PERIODS,  # periods of five minutes in its habit
     "usual_flows": _COUNT,
     "excess_flows": _EXCESS,
     "excess_sent": FeatureScale(1, 1000),
@@ -87,9 +87,9 @@ SCALES = {
     "new_peer": _SHARE,
     "new_port": _SHARE,
     # The social context of the DDQL paper: trust, frequency, friends of friends, and role.
-    "peer_trust": _PERIODS,
+    "peer_trust": _PERIODS,  # periods in which it has called this peer
     "usual_to_peer": _COUNT,
-    "peer_friends": _DEVICES,
+    "peer_friends": _DEVICES,  # other devices that usually call this peer
     "usual_peers": _COUNT,
     "host_callers": _DEVICES,
 }

@@ -94,7 +94,7 @@ class UntrustedLabelQueue:
         return int(rows[fits][distance[fits].argmin()])
 
     def _within_quota(self, teacher: Teacher, rows: list[int]) -> list[int]:
-        """The rows within the quota. Those that will teach nothing are free, and are counted."""
+        """The rows within the quota. Those that will teach nothing use none of it."""
         memory, granted, paid = self._memory, [], set()
         are_local = np.isin(rows, memory.local_rows_since(0)).tolist()
         for row, is_local in zip(rows, are_local, strict=True):

@@ -84,7 +84,8 @@ class Escalation:
                     strength=1.0 if action is Action.BLOCK else limit,
                     at=float(batch.unix_time[row]),
                     seconds=policy.seconds(action, repeats, proven),
-                    reason=describe_evidence(case, flows, row) + self._forgery(batch, row, mac),
+                    reason=describe_evidence(case, flows, row)
+                    + self._forged_source_suffix(batch, row, mac),
                     mac=mac,
                     scope=scope_on(mac, self._site, replaces=record.sanction),
                 )
@@ -99,7 +100,9 @@ class Escalation:
                     table.put(key, replace(offender, sanction=tighter))
             elif suspicious and self._throttle.is_due(key, time):
                 why = describe_evidence(case, flows, row, "suspicious")
-                alerts.append(self._alert(batch, row, mac, why + self._forgery(batch, row, mac)))
+                alerts.append(
+                    self._alert(batch, row, mac, why + self._forged_source_suffix(batch, row, mac))
+                )
         return events, alerts
 
     def alert_on(self, batch: FeatureBatch, departed: Mask) -> list[Notice]:
@@ -141,7 +144,7 @@ class Escalation:
         at = float(batch.unix_time[row])
         return Notice("alert", self._name(batch, row, mac), at, why, mac)
 
-    def _forgery(self, batch: FeatureBatch, row: int, mac: str | None) -> str:
+    def _forged_source_suffix(self, batch: FeatureBatch, row: int, mac: str | None) -> str:
         """The words that a reason gains if the device sent from an address that is not its own."""
         source = batch.flows.src[row].tobytes()
         if mac is None or self._site.mac_of(source) == mac:
@@ -168,7 +171,7 @@ class Escalation:
         return True
 
     def _make_room_to_block(self, key: RecordKey) -> list[SanctionEvent]:
-        """At the cap on blocks, one of a sender with over its share becomes a rate limit."""
+        """At the cap on blocks, turns a block of a sender with over its share into a rate limit."""
         table = self._table
         if table.blocked_devices != self._responder.policy.max_blocked_devices:
             return []

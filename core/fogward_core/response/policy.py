@@ -38,6 +38,7 @@ class Policy:
         return sanction.seconds <= self.unproven_seconds
 
     def seconds(self, action: Action, earlier_offences: int, proven: bool) -> float:
+        """A sanction's length. It doubles with each earlier offence, up to `longest_seconds`."""
         first = self.block_seconds if action is Action.BLOCK else self.rate_limit_seconds
         if not proven:
             return min(first, self.unproven_seconds, self.longest_seconds)

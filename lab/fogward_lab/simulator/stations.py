@@ -9,7 +9,7 @@ from fogward_core.detectors.protocols import Detector, SharesSummaries
 from fogward_core.detectors.registry import basis_of
 from fogward_core.errors import InputError
 from fogward_core.federation.gossip.exchange import Gossiper
-from fogward_core.federation.gossip.ledger import Ledger
+from fogward_core.federation.gossip.ledger import SummaryLedger
 from fogward_core.federation.gossip.summary import Summary
 from fogward_core.node import Node
 from fogward_lab.simulator.sizes import blank_sealed
@@ -26,7 +26,7 @@ class Participant:
 
     name: str
     detector: Detector
-    ledger: Ledger | None
+    ledger: SummaryLedger | None
     tamper: Tamper | None = None
     node: Node | None = None
 
@@ -39,7 +39,9 @@ class Participant:
     def of_detector(cls, name: str, detector: Detector, tamper: Tamper | None = None) -> Self:
         """A bare detector. Teach it, and then call `ledger.note_labels(count, fleet.now)`."""
         basis = basis_of(detector)
-        ledger = Ledger(name, basis, detector) if isinstance(detector, SharesSummaries) else None
+        ledger = (
+            SummaryLedger(name, basis, detector) if isinstance(detector, SharesSummaries) else None
+        )
         return cls(name, detector, ledger, tamper)
 
     def release(self, now: float) -> bool:

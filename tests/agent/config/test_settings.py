@@ -7,6 +7,7 @@ import pytest
 from fogward_agent.config.ineffective_settings import ineffective_settings
 from fogward_agent.config.loading import load_identity, load_settings, node_name
 from fogward_agent.config.settings import Settings
+from fogward_agent.sources.registry import has_flow_source
 from fogward_core.base.verdicts import Action
 from fogward_core.errors import InputError
 from fogward_core.response.policy import Policy
@@ -179,7 +180,8 @@ def test_a_default_gives_way_to_a_setting(text, evidence, seconds):
     ],
 )
 def test_a_setting_without_effect_is_named(text, subjects):
-    assert [each.split()[0] for each in ineffective_settings(given(text))] == subjects.split()
+    remarks = ineffective_settings(given(text), has_flow_source(given(text)))
+    assert [each.split()[0] for each in remarks] == subjects.split()
 
 
 @pytest.mark.parametrize(

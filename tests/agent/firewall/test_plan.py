@@ -30,8 +30,8 @@ def plan_of(*standing):
 
 
 def change(before, after, seconds_later=0.0):
-    old = SetContents().following(plan_of(*before), 0, keep=True)
-    new = old.following(plan_of(*after), seconds_later, keep=True)
+    old = SetContents().updated_for(plan_of(*before), 0, keep=True)
+    new = old.updated_for(plan_of(*after), seconds_later, keep=True)
     return " ".join(new.script_from(old, seconds_later).replace(" inet fogward", "").split())
 
 

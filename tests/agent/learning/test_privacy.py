@@ -19,7 +19,7 @@ from fogward_core.base.teachers import Teacher
 from fogward_core.detectors.fedavg.detector import MODELS, FedAvgDetector
 from fogward_core.detectors.labelled_rows import LabelBuffer, LabelledRows
 from fogward_core.errors import InputError
-from fogward_core.federation.gossip.ledger import Ledger
+from fogward_core.federation.gossip.ledger import SummaryLedger
 from fogward_core.jobs import catch_up
 
 DIMENSION = 6
@@ -228,7 +228,7 @@ def test_a_rollback_refunds_nothing_and_a_spent_node_learns_on(tmp_path):
 @pytest.mark.parametrize("had_released", [False, True])
 def test_nothing_from_before_privacy_leaves_unpaid(tmp_path, had_released):
     before, after = FedAvgDetector("svm", DIMENSION), FedAvgDetector("svm", DIMENSION)
-    old, new = Ledger("node", "basis", before), Ledger("node", "basis", after)
+    old, new = SummaryLedger("node", "basis", before), SummaryLedger("node", "basis", after)
     learn(before, 50)
     if had_released:
         old.publish(old.draft(0.0), 0.0)

@@ -32,7 +32,7 @@ async def test_labels_that_only_the_examples_hold_outlast_a_crash(tmp_path, monk
         for first in (0, 20, 40):
             node.judge(batch := scan(first, 20), 0.0)
             node.teach(Labels(batch.id, batch.id % 2 == 0), 0.0)
-            saver.collect_lessons()
+            saver.queue_new_labels()
             await until(lambda n=first + 20: sql(live, "SELECT count(*) FROM examples") == [(n,)])
             files.append((live / MODEL).read_bytes())
         shutil.copytree(live, crashed)

@@ -50,7 +50,7 @@ def teach(node, saver):
     batch = scan(0, 20)
     node.judge(batch, 0.0)
     node.teach(Labels(batch.id, batch.id % 2 == 0), 0.0)
-    saver.collect_lessons()
+    saver.queue_new_labels()
 
 
 def lesson(ids, attack, teacher=Teacher.FEEDBACK, context=None, replaced=()):

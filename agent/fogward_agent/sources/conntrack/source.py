@@ -11,7 +11,7 @@ from ipaddress import ip_address
 from itertools import islice
 
 from fogward_agent.firewall import source_rules
-from fogward_agent.firewall.labels import is_forged
+from fogward_agent.firewall.conntrack_labels import is_forged
 from fogward_agent.firewall.nft import packets_counted
 from fogward_agent.netlink import conntrack, messages
 from fogward_agent.sources.conntrack.entries import ConntrackEntry, parse_entry

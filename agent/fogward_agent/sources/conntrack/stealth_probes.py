@@ -12,7 +12,7 @@ import numpy as np
 from fogward_agent.firewall.source_rules import MAX_PROBES_PER_SECOND, PROBE_GROUP
 from fogward_agent.netlink import messages, nflog
 from fogward_agent.sources.source import Source
-from fogward_core.base.addresses import ADDRESS
+from fogward_core.base.addresses import packed_column
 from fogward_core.base.flows import FlowBatch, Phase
 from fogward_core.errors import InputError
 from fogward_core.formats.netflow.records import OneWayRecord
@@ -63,8 +63,8 @@ def _as_flows(records: list[OneWayRecord]) -> FlowBatch:
         id=np.arange(len(records), dtype=np.uint64) + np.uint64(secrets.randbits(63)),
         phase=Phase.START,
         duration=0.0,
-        src=np.frombuffer(b"".join(column["src"]), ADDRESS),
-        dst=np.frombuffer(b"".join(column["dst"]), ADDRESS),
+        src=packed_column(column["src"]),
+        dst=packed_column(column["dst"]),
         src_mac=column["mac"],
         tcp_flags=column["flags"],
         **{name: column[name] for name in ("start", "src_port", "dst_port", "protocol")},

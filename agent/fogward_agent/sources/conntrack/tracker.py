@@ -3,7 +3,7 @@
 from collections import OrderedDict, deque
 from itertools import chain, count, islice
 
-from fogward_agent.firewall.labels import sender_in
+from fogward_agent.firewall.conntrack_labels import sender_in
 from fogward_agent.sources.conntrack.entries import (
     ASSURED,
     CLOSE,

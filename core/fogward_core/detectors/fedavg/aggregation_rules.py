@@ -14,8 +14,9 @@ Seven honest nodes and one liar:
 
 >>> import numpy as np
 >>> updates, weights = np.array([[1.0]] * 7 + [[81.0]]), np.full(8, 1 / 8)
->>> {rule.value: rule.combine(updates, weights).round(3).tolist() for rule in AggregationRule}
-{'mean': [11.0], 'trimmed': [1.0], 'median': [1.0]}
+>>> rules = weighted_mean, trimmed_mean, weighted_median
+>>> [rule(updates, weights).round(3).tolist() for rule in rules]
+[[11.0], [1.0], [1.0]]
 """
 
 from __future__ import annotations

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fogward_core.errors import InputError
-from fogward_core.federation.gossip.ledger import MAX_ORIGINS, Ledger
+from fogward_core.federation.gossip.ledger import MAX_ORIGINS, SummaryLedger
 from fogward_core.federation.gossip.membership import MAX_MEMBERS, Membership, Rumour
 from fogward_core.federation.gossip.schedule import CallSchedule
 from fogward_core.federation.gossip.summary import Digest, Summary
@@ -51,7 +51,7 @@ class Gossiper:
     def __init__(
         self,
         basis: str,
-        ledger: Ledger | None,
+        ledger: SummaryLedger | None,
         membership: Membership,
         random: np.random.Generator,
         now: float,
@@ -61,7 +61,7 @@ class Gossiper:
         self.call_schedule = CallSchedule(membership, random, now)
         self._random = random
 
-    def set_ledger(self, basis: str, ledger: Ledger | None) -> None:
+    def set_ledger(self, basis: str, ledger: SummaryLedger | None) -> None:
         self.basis = basis if ledger else SHARES_NOTHING
         self.ledger = ledger
 

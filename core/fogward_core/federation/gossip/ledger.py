@@ -40,7 +40,7 @@ class HeldSummary:
     age: float  # seconds since this version was first seen
 
 
-class Ledger:
+class SummaryLedger:
     """The latest summary from each origin, which a node merges and relays.
 
     It also decides when the node's own learning is due to go out. Sharing that takes three steps:
@@ -105,10 +105,10 @@ class Ledger:
             self._release_by, self._pressing = -np.inf, True
 
     def skip_to(self, counter: int) -> None:
-        """For a node that has lost its count: its next summary is numbered above `counter`."""
+        """Numbers the next summary above `counter`, after the node has lost its own count."""
         self._own_version = max(self._own_version, Version(self._own_version.incarnation, counter))
 
-    def expel(self, origins: Iterable[str]) -> None:
+    def drop_revoked(self, origins: Iterable[str]) -> None:
         """Takes out what these taught, so far as the detector can, and stops passing it on."""
         for origin in origins:
             if self._summaries.pop(origin, None):
@@ -174,7 +174,7 @@ class Ledger:
         ]
 
     def load(self, saved: list[HeldSummary], now: float) -> None:
-        """Call after the detector's own state is loaded. Summaries of another basis are left."""
+        """Restores saved summaries, but none of another basis. Load the detector first."""
         for held in saved:
             summary = held.summary
             if summary.origin == self._name:
@@ -202,8 +202,8 @@ class Ledger:
 
     def _merge(self, summary: Summary, is_news: bool = False) -> None:
         if summary.origin == self._corrections and isinstance(self._detector, SharesCorrections):
-            # Merged, they would count twice. If the node's own are news to it, it has lost them.
-            # A saved summary is no such sign, as a rollback may have withdrawn them since.
+            # This node's own corrections would count twice if merged. If a peer has newer ones,
+            # the node has lost them. A saved summary may be newer only because of a rollback.
             self._detector.regain_corrections(summary.tensors, beside_others=is_news)
         else:
             self._detector.merge(summary.origin, summary.tensors)

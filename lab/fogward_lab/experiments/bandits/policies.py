@@ -11,7 +11,7 @@ from fogward_core.arrays import Floats
 from fogward_core.base.verdicts import Verdicts
 from fogward_core.detectors.moving_averages import Moments
 from fogward_core.detectors.protocols import Detector, SharesSummaries
-from fogward_core.federation.gossip.ledger import Ledger
+from fogward_core.federation.gossip.ledger import SummaryLedger
 from fogward_core.jobs import catch_up
 from fogward_lab.experiments.bandits.stream import GaussianStream
 
@@ -73,9 +73,9 @@ class _Node:
         self, policy: BanditPolicy, number: int, stream: GaussianStream, seed: int
     ) -> None:
         self.detector = policy.make(stream.features.shape[1], 1000 * seed + number)
-        self.ledger: Ledger | None = None
+        self.ledger: SummaryLedger | None = None
         if policy.gossips and isinstance(self.detector, SharesSummaries):
-            self.ledger = Ledger(f"node-{number}", self.detector.name, self.detector)
+            self.ledger = SummaryLedger(f"node-{number}", self.detector.name, self.detector)
         ends = np.flatnonzero(np.diff(stream.tick)) + 1
         batches = np.split(stream.features, ends)
         batches = _centred(batches) if policy.centred else batches
@@ -102,7 +102,7 @@ def _centred(batches: list[Floats]) -> list[Floats]:
     return centred
 
 
-def _exchange(one: Ledger, other: Ledger, now: float) -> None:
+def _exchange(one: SummaryLedger, other: SummaryLedger, now: float) -> None:
     for ledger in (one, other):
         if summary := ledger.draft(now):
             ledger.publish(summary, now)

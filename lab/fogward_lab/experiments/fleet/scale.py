@@ -11,7 +11,7 @@ import numpy as np
 from fogward_core.arrays import Tensors
 from fogward_core.detectors.pooled.detector import Pooled
 from fogward_core.features.scaling import DIMENSION
-from fogward_core.federation.gossip.ledger import RELEASE_TIMEOUT, Ledger
+from fogward_core.federation.gossip.ledger import RELEASE_TIMEOUT, SummaryLedger
 from fogward_core.federation.gossip.membership import Membership
 from fogward_core.federation.gossip.release_limit import ReleaseRateLimit
 from fogward_core.jobs import catch_up
@@ -156,8 +156,8 @@ def _pace_seconds(size: int) -> float:
 def _held_bytes(size: int, prior: Tensors) -> int:
     """The memory of a real detector that has received and tested that many summaries."""
     detector, peer = Pooled(DIMENSION, prior), Pooled(DIMENSION, prior)
-    ledger, membership = Ledger("node", "basis", detector), Membership("node", INTERVAL)
-    theirs = Participant("peer", peer, peers_ledger := Ledger("peer", "basis", peer))
+    ledger, membership = SummaryLedger("node", "basis", detector), Membership("node", INTERVAL)
+    theirs = Participant("peer", peer, peers_ledger := SummaryLedger("peer", "basis", peer))
     _release_first(theirs, 0)
     (summary,) = peers_ledger.held()
     tracemalloc.start()

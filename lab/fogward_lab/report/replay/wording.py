@@ -4,14 +4,11 @@ from collections import Counter
 from datetime import UTC, datetime
 
 from fogward_agent.replay.decisions import KINDS, Kind
+from fogward_core.base.text import counted
 from fogward_lab.report.replay.summary import ReplaySummary
 
 NAMES = {"drift": "drift notice", "alert": "alert", "rate_limit": "rate limit", "block": "block"}
 SIDES = {True: "local device", False: "outside host"}
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def utc_time(at: float) -> str:

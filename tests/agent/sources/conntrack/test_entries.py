@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fogward_agent.firewall.labels import is_forged
+from fogward_agent.firewall.conntrack_labels import is_forged
 from fogward_agent.netlink.messages import messages
 from fogward_agent.sources.conntrack.entries import ConntrackEntry, parse_entry
 from fogward_core.base.flows import ICMP, ICMPV6, TCP, UDP, UNKNOWN

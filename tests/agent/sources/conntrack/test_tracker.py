@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fogward_agent.firewall.labels import HAS_MAC_BIT, LOWEST_MAC_BIT
+from fogward_agent.firewall.conntrack_labels import HAS_MAC_BIT, LOWEST_MAC_BIT
 from fogward_agent.sources.conntrack.entries import (
     ASSURED,
     CLOSE,

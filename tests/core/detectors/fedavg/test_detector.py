@@ -5,7 +5,7 @@ import pytest
 
 from fogward_core.base.teachers import Teacher
 from fogward_core.detectors.fedavg.detector import ROUNDS_TO_SETTLE, FedAvgDetector
-from fogward_core.federation.gossip.ledger import Ledger
+from fogward_core.federation.gossip.ledger import SummaryLedger
 from fogward_core.jobs import catch_up
 
 D = 6
@@ -17,7 +17,7 @@ ATTACKS = [RANDOM.uniform(0, 0.4, (50, D)) + 1.1 * np.eye(D)[each] for each in r
 class Site:
     def __init__(self, name, attack=None, detector="svm"):
         self.detector = FedAvgDetector(detector, D, seed=ord(name))
-        self.ledger = Ledger(name, "basis", self.detector)
+        self.ledger = SummaryLedger(name, "basis", self.detector)
         if attack is not None:
             self.teach(BENIGN, False)
             self.teach(attack, True)
@@ -73,7 +73,7 @@ def test_a_new_era_removes_what_a_revoked_node_left_in_its_peers_parameters():
     gossip(untaught, 12)
     assert honest[0].flags(ATTACKS[2]) > untaught[0].flags(ATTACKS[2]) + 0.5
     for site in honest:
-        site.ledger.expel(["c"])
+        site.ledger.drop_revoked(["c"])
         site.detector.start_over(1)
     gossip(honest, 12)
     assert honest[0].flags(ATTACKS[2]) == pytest.approx(untaught[0].flags(ATTACKS[2]), abs=0.15)

@@ -6,7 +6,7 @@ import pytest
 
 from fogward_core.detectors.pooled.detector import Pooled
 from fogward_core.federation.gossip.exchange import MAX_SWAPS, Exchange, Gossiper, Offer
-from fogward_core.federation.gossip.ledger import Ledger
+from fogward_core.federation.gossip.ledger import SummaryLedger
 from fogward_core.federation.gossip.membership import (
     FORGET_SECONDS,
     MAX_MEMBERS,
@@ -152,7 +152,7 @@ def test_saved_members_are_called_within_seconds_when_the_seed_is_gone(table):
 @pytest.mark.parametrize(("takes", "swaps"), [(False, 2), (True, MAX_SWAPS)])
 def test_an_exchange_ends_although_the_peer_always_lacks_and_promises_more(table, takes, swaps):
     detector = Pooled(4)
-    ledger = Ledger("me", "basis", detector)
+    ledger = SummaryLedger("me", "basis", detector)
     for origin in "abc":
         ledger.receive(Summary(origin, Version(0, 1), "basis", detector.export(), bytes(2**19)), 0)
     exchange = Exchange(Gossiper("basis", ledger, table, np.random.default_rng(0), 0), "x:1")
