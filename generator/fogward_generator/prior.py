@@ -1,7 +1,6 @@
 """Builds a prior from simulated traffic, seen through the node's own features."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -20,7 +19,7 @@ from fogward_core.features.pipeline import FeaturePipeline
 from fogward_core.features.scaling import scale
 from fogward_generator.hinges import fit_hinges
 from fogward_generator.traffic.attacks import BENIGN, KINDS
-from fogward_generator.traffic.reporting import SENSORS
+from fogward_generator.traffic.reporting import sensor_reports
 from fogward_generator.traffic.site import PlannedBurst, SimulatedSite
 
 SITES = 64
@@ -125,8 +124,7 @@ def site_reports(
     order = random.permutation(attacks).tolist()
     bursts = [PlannedBurst(name, at, SECONDS) for name, at in zip(order, starts, strict=True)]
     traffic = SimulatedSite(number, seed).traffic(0, SECONDS, bursts)
-    sensor = list(SENSORS.values())[number % len(SENSORS)]
-    reports = sensor(replace(traffic.flows, id=np.arange(len(traffic.flows), dtype=np.uint64)))
+    reports = sensor_reports(number, traffic.flows)
     kind = traffic.kind[reports.flow]
     # In some sites habits start late, so that benign devices are also met without a history.
     habits_from = random.uniform(-2, 1) * SECONDS

@@ -9,7 +9,7 @@ from fogward_core.base.flows import Phase
 from fogward_generator.defaults import DEMO_SECONDS, LABEL_SHARE, SPEED
 from fogward_generator.script import Episodes, TrafficScript
 from fogward_generator.traffic.attacks import ATTACKS, KINDS
-from fogward_generator.traffic.reporting import SENSORS
+from fogward_generator.traffic.reporting import sensor_reports
 from fogward_generator.traffic.site import PlannedBurst, SimulatedSite
 
 # The demo's prior knows the scans, floods and forgeries, and no attack that completes connections.
@@ -83,8 +83,7 @@ class Scenario:
         shuffled = self._random.permutation(len(traffic.flows)).astype(np.uint64)
         ids = np.uint64(self._next_id) + shuffled
         self._next_id += len(ids)
-        sensor = list(SENSORS.values())[node % len(SENSORS)]
-        reports = sensor(replace(traffic.flows, id=ids))
+        reports = sensor_reports(node, traffic.flows, ids)
         records, kind = reports.records, traffic.kind[reports.flow]
         last = records.phase == Phase.END
         unseen = np.isin(kind, [KINDS.index(each.attack) for each in bursts if not each.labelled])

@@ -1,6 +1,5 @@
 """Whole flows as a sensor would report them: Zeek once, conntrack several times."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -57,10 +56,14 @@ def as_conntrack(flows: FlowBatch) -> SensorReports:
     return _in_order(records, records.observed, np.concatenate([every, answered, running, every]))
 
 
-SENSORS: dict[str, Callable[[FlowBatch], SensorReports]] = {
-    "conntrack": as_conntrack,
-    "zeek": as_zeek,
-}
+def sensor_reports(site: int, flows: FlowBatch, ids: Array | None = None) -> SensorReports:
+    """Reports the flows as a site's sensor does: conntrack at even sites, and Zeek at odd ones.
+
+    The flows get `ids`, or else their row numbers.
+    """
+    ids = np.arange(len(flows), dtype=np.uint64) if ids is None else ids
+    sensor = as_zeek if site % 2 else as_conntrack
+    return sensor(replace(flows, id=ids))
 
 
 def _uncounted(flows: FlowBatch, phase: Phase, age: Floats, handshake: int) -> FlowBatch:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from fogward_agent.replay.node import ReplayNode
 from fogward_core.base.flows import FlowBatch
 from fogward_core.devices.site import Site
 from fogward_generator.traffic.attacks import ATTACKS, BENIGN, KINDS
-from fogward_generator.traffic.reporting import SENSORS
+from fogward_generator.traffic.reporting import sensor_reports
 from fogward_generator.traffic.site import PlannedBurst, SimulatedSite, SiteTraffic
 from fogward_lab.experiments.captures.baselines import DETECTORS, make_compared
 
@@ -43,8 +43,7 @@ def run_simulated(seeds: Sequence[int] = SEEDS) -> SimulatedAttackResults:
     groups = {name: HostCounts() for name in (*ATTACKS, CLEAN)}
     for seed in seeds:
         traffic = _traffic(seed)
-        flows = replace(traffic.flows, id=np.arange(len(traffic.flows), dtype=np.uint64))
-        records = list(SENSORS.values())[seed % len(SENSORS)](flows).records
+        records = sensor_reports(seed, traffic.flows).records
         sanctions = {detector: _last_sanctions(records, detector) for detector in DETECTORS}
         for host, name, since in _roles(traffic):
             groups[name].hosts += 1

@@ -1,7 +1,7 @@
 """What each node of a fleet is taught, and the flows that all are then tested on."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from fogward_core.models.priors import read_prior
 from fogward_generator.prior import describe
 from fogward_generator.scenario import UNSEEN
 from fogward_generator.traffic.attacks import ATTACKS, BENIGN, KINDS
-from fogward_generator.traffic.reporting import SENSORS
+from fogward_generator.traffic.reporting import sensor_reports
 from fogward_generator.traffic.site import DEVICE_COUNT, PlannedBurst, SimulatedSite
 
 UNUSUAL = 0  # the node whose benign traffic is unlike any other's
@@ -83,8 +83,7 @@ def _site(number: int, seed: int, attacks: Sequence[str], unusual: bool, bursts:
         for _ in range(bursts)
     ]
     traffic = place.traffic(0, SECONDS, planned)
-    sensor = list(SENSORS.values())[number % len(SENSORS)]
-    reports = sensor(replace(traffic.flows, id=np.arange(len(traffic.flows), dtype=np.uint64)))
+    reports = sensor_reports(number, traffic.flows)
     kind, last = traffic.kind[reports.flow], reports.records.phase == Phase.END
     return FlowSample(scale(describe(reports.records, kind != BENIGN)[last]), kind[last])
 
