@@ -7,9 +7,8 @@ from pathlib import Path
 from fogward_agent.site.host_names import literal_address
 from fogward_agent.site.servers import contents_of
 from fogward_core.base.addresses import pack_address
+from fogward_core.base.macs import MAC_PATTERN
 from fogward_core.devices.bindings import Lease
-
-_MAC = r"(?:[0-9a-f]{2}:){5}[0-9a-f]{2}"
 
 # By itself, and as NetworkManager and Pi-hole run it. It removes a lease when that runs out.
 _DNSMASQ_FILES = (
@@ -17,12 +16,14 @@ _DNSMASQ_FILES = (
     "var/lib/NetworkManager/dnsmasq-*.leases",
     "etc/pihole/dhcp.leases",
 )
-_DNSMASQ_LEASE = re.compile(rf"^\d+ ({_MAC}) (\S+) \S+ (\S+)$", re.MULTILINE)
+_DNSMASQ_LEASE = re.compile(rf"^\d+ ({MAC_PATTERN}) (\S+) \S+ (\S+)$", re.MULTILINE)
 
 # ISC dhcpd appends, so the last entry for an address is the one that holds.
 _ISC_FILES = ("var/lib/dhcp/dhcpd.leases",)
 _ISC_LEASE = re.compile(r"^lease (\S+) \{$(.*?)^\}", re.MULTILINE | re.DOTALL)
-_ISC_ACTIVE = re.compile(rf"^ *binding state active;.*?hardware ethernet ({_MAC});", re.M | re.S)
+_ISC_ACTIVE = re.compile(
+    rf"^ *binding state active;.*?hardware ethernet ({MAC_PATTERN});", re.M | re.S
+)
 _ISC_CLIENT = re.compile(r"^ *uid (.*);$", re.MULTILINE)
 
 

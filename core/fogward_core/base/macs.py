@@ -11,7 +11,8 @@ import numpy as np
 from fogward_core.arrays import Array, Mask
 from fogward_core.base.addresses import words
 
-_MAC = re.compile(r"([0-9a-f]{2}:){5}[0-9a-f]{2}", re.IGNORECASE)
+MAC_PATTERN = r"(?:[0-9a-f]{2}:){5}[0-9a-f]{2}"
+_MAC = re.compile(MAC_PATTERN, re.IGNORECASE)
 _PREFIX = b"\xff" * 10
 
 
