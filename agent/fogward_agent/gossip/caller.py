@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import grpc
 
 from fogward_agent.gossip.call_errors import describe_call_error
-from fogward_agent.gossip.member_saver import Sightings
 from fogward_agent.gossip.seeds import SeedResolver
+from fogward_agent.gossip.sightings import Sightings
 from fogward_agent.gossip.summary_receiver import SummaryReceiver
 from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_core.errors import InputError

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from urllib.parse import unquote
 
 from fogward_agent.gossip.admission import Context, RoleAdmission
-from fogward_agent.gossip.member_saver import Sightings
+from fogward_agent.gossip.sightings import Sightings
 from fogward_agent.gossip.summary_receiver import SummaryReceiver
 from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_core.errors import InputError

@@ -15,7 +15,7 @@ class SavedSighting(NamedTuple):
     """An address at which a member showed its key, as the caller or the callee."""
 
     name: str
-    part: CallRole
+    role: CallRole
     address: str
 
 

@@ -4,12 +4,8 @@ import time
 
 import pytest
 
-from fogward_agent.gossip.member_saver import (
-    ABSENT_SECONDS,
-    MAX_SIGHTING_SECONDS,
-    MemberSaver,
-    Sightings,
-)
+from fogward_agent.gossip.member_saver import ABSENT_SECONDS, MemberSaver
+from fogward_agent.gossip.sightings import MAX_SIGHTING_SECONDS, Sightings
 from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_agent.store.members_file import read_members
 from fogward_core.federation.gossip.membership import DEAD_ROUNDS, Membership
