@@ -117,7 +117,7 @@ class Guard:
     async def set_mode(self, mode: Mode) -> None:
         log.info("an operator set the mode to %s", mode)
         try:
-            self._switch.turn(mode)
+            self._switch.override(mode)
         finally:
             self._enter(mode)
             await self.complete_order()

@@ -97,7 +97,7 @@ class ModeSwitch:
 
     def read(self) -> Mode:
         """Returns the mode. It reads the file, which `fogward panic` may have written."""
-        # Decided before that look, or a panic that came just after it would be saved over.
+        # Decided before the file is read, or a panic written in between would be overwritten.
         needs_saving = self._needs_saving()
         if (found := self._file.read()) != self._seen:
             self._seen = found
@@ -106,7 +106,7 @@ class ModeSwitch:
             self._save()
         return self._override or self._setting
 
-    def turn(self, mode: Mode) -> None:
+    def override(self, mode: Mode) -> None:
         """Overrides the mode. If that cannot be saved it still holds, and InputError is raised."""
         self._override = mode
         if problem := self._save():

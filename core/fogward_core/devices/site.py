@@ -119,7 +119,8 @@ class Site:
         sanctioned, exempt = bindings.is_sanctioned(mac), self.is_exempt(address)
         is_next_hop, holder = address in bindings.next_hops, bindings.get(address)
         doubtful = exempt and (sanctioned or self.has_ordinary_ipv4(mac))
-        # These show their addresses one by one. Such an address then exempts only itself.
+        # A router or container host may show an exempt address after an ordinary one. It may
+        # bind that address, which then exempts only itself and not the whole MAC.
         plausible = at_start or (is_next_hop and not holder) or bindings.is_shared(mac)
         plausible |= not is_ipv4_address(address) and self.is_configured(address)
         refused = (exempt or is_next_hop) and (sanctioned or (doubtful and not plausible))

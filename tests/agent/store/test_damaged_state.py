@@ -274,7 +274,7 @@ async def test_a_lost_model_learns_the_stored_labels_again(state):
 
 @pytest.mark.parametrize("harm", ["emptied", "garbled"])
 def test_a_panic_outlasts_damage_before_and_after_it(tmp_path, harm):
-    ModeSwitch(tmp_path, "enforce", Problems()).turn("enforce")
+    ModeSwitch(tmp_path, "enforce", Problems()).override("enforce")
     HARMS[harm](tmp_path / "mode.json")
     ModeFile(tmp_path).write_override("observe")
     HARMS[harm](tmp_path / "mode.json")
@@ -282,7 +282,7 @@ def test_a_panic_outlasts_damage_before_and_after_it(tmp_path, harm):
 
 
 def test_with_both_copies_of_the_mode_lost_the_setting_counts_and_that_is_said(tmp_path):
-    ModeSwitch(tmp_path, "enforce", Problems()).turn("observe")
+    ModeSwitch(tmp_path, "enforce", Problems()).override("observe")
     for path in list(tmp_path.glob("mode*")):
         path.write_text("{}")
     assert ModeSwitch(tmp_path, "enforce", problems := Problems()).read() == "enforce"
