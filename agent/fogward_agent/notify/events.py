@@ -34,7 +34,7 @@ class EventLog:
         self._announce(text)
         if isinstance(event, Notice):
             self.notices.appendleft(entry)
-            (self._metrics.alerts if event.kind == "alert" else self._metrics.drift_notices).inc()
+            (self._metrics.alerts if event.event == "alert" else self._metrics.drift_notices).inc()
         elif event.kind == "sanction":
             self._metrics.sanctions.labels(ACTIONS[event.sanction.action]).inc()
         return entry

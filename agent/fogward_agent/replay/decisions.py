@@ -14,7 +14,7 @@ from fogward_core.devices.site import Site
 from fogward_core.errors import InputError
 from fogward_core.response.sanctions import SanctionEvent
 
-Kind = Literal["drift", "alert", "rate_limit", "block"]  # the mildest first
+Kind = Literal["drift", "note", "alert", "rate_limit", "block"]  # the mildest first
 KINDS: tuple[Kind, ...] = get_args(Kind)
 SANCTIONS: tuple[Kind, ...] = ("rate_limit", "block")
 
@@ -30,7 +30,7 @@ class ReplayDecision:
     at: float  # Unix seconds
     seconds: float  # 0 for a notice
     reason: str
-    json: dict[str, str | float | None]  # as the agent would have published it
+    json: dict[str, Any]  # as the agent would have published it
 
     @classmethod
     def of_sanction(cls, event: SanctionEvent, site: Site) -> Self:
@@ -42,7 +42,7 @@ class ReplayDecision:
     @classmethod
     def of_notice(cls, notice: Notice, site: Site) -> Self:
         suspect = identify(notice.host, site) if notice.host else None
-        return cls(notice.kind, suspect, notice.at, 0.0, notice.reason, notice.as_json())
+        return cls(notice.event, suspect, notice.at, 0.0, notice.reason, notice.as_json())
 
 
 class DecisionLog:

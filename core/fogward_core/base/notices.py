@@ -1,24 +1,30 @@
 """What a node tells its operator without sanctioning anyone."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
+
+from fogward_core.base.kinds import Kind
 
 
 @dataclass(frozen=True, slots=True)
 class Notice:
-    """An alert about one host, or news that many devices have changed their behaviour."""
+    """A note or an alert about one host, or news that many devices have changed together."""
 
-    kind: Literal["alert", "drift"]
+    event: Literal["note", "alert", "drift"]
     host: str | None  # a drift is about many
     at: float  # Unix seconds, by the traffic's clock
     reason: str
     mac: str | None = None
+    kind: Kind | None = None  # None for a drift
+    peers: tuple[str, ...] = ()  # the addresses and names concerned
 
-    def as_json(self) -> dict[str, str | float | None]:
+    def as_json(self) -> dict[str, Any]:
         return {
-            "event": self.kind,
+            "event": self.event,
             "host": self.host,
             "mac": self.mac,
             "at": self.at,
+            "kind": self.kind,
             "reason": self.reason,
+            "peers": list(self.peers),
         }

@@ -13,6 +13,7 @@ from fogward_core.devices.exemptions import Exemptions
 from fogward_core.devices.hosts import HostIdentity, RecordKey, identify
 from fogward_core.devices.site import Site
 from fogward_core.errors import InputError
+from fogward_core.response.expectations import Expectations
 from fogward_core.response.policy import MAX_MANUAL_BLOCK_SECONDS, Policy
 from fogward_core.response.sanction_table import (
     MAX_RECORDS,
@@ -35,6 +36,7 @@ class Responder:
         self.policy = policy
         self.allowlist = site.allowlist
         self.exemptions = Exemptions(site)
+        self.expectations = Expectations()
         self.evictions = 0  # records that a full table has dropped
         self._site = site
         self.cases = EvidenceTable(site)
@@ -42,8 +44,8 @@ class Responder:
 
     @property
     def revision(self) -> int:
-        """Differs whenever the sanctions or the allowlist do."""
-        return self.table.revision + self.allowlist.revision
+        """Differs whenever the sanctions, the allowlist or the exceptions do."""
+        return self.table.revision + self.allowlist.revision + self.expectations.revision
 
     @property
     def caps(self) -> dict[str, tuple[int, int]]:
@@ -62,6 +64,7 @@ class Responder:
 
     def tick(self, now: float) -> list[SanctionEvent]:
         self.allowlist.expire(now)
+        self.expectations.expire(now)
         due = self.table.due(now)
         return [event for key, offender in due for event in self.expire(key, offender, now)]
 

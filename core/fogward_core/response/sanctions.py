@@ -1,9 +1,13 @@
 """Sanctions, and the forms in which they leave the node."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
+from fogward_core.base.kinds import Kind
+from fogward_core.base.traffic_match import TrafficMatch
 from fogward_core.base.verdicts import Action
+
+MAX_STOPS, MAX_KEEPS = 8, 64
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,7 +21,11 @@ class Scope:
 
 @dataclass(frozen=True, slots=True)
 class Sanction:
-    """A rate limit or a block on one host, for a set time."""
+    """A block or a rate limit on one host, for a set time.
+
+    A block with `stops` is narrow: it drops only those connections. A rate limit with `stops` drops
+    them too, and slows the rest. Either way the connections in `keeps` pass, as lifelines do.
+    """
 
     host: str  # an address, an outside IPv6 host's /64, or the MAC of a device with no address
     action: Action
@@ -28,6 +36,14 @@ class Sanction:
     mac: str | None = None  # if known, the sanction is on this device, whatever its address
     by_operator: bool = False
     scope: Scope = Scope()
+    kind: Kind | None = None  # None for an operator's block
+    peers: tuple[str, ...] = ()  # the addresses and names concerned
+    stops: tuple[TrafficMatch, ...] = ()  # at most MAX_STOPS
+    keeps: tuple[TrafficMatch, ...] = ()  # its profile, each with an address; at most MAX_KEEPS
+
+    @property
+    def is_whole_block(self) -> bool:
+        return self.action is Action.BLOCK and not self.stops
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +54,7 @@ class SanctionEvent:
     sanction: Sanction
     cause: str | None = None  # of a release
 
-    def as_json(self) -> dict[str, str | float | None]:
+    def as_json(self) -> dict[str, Any]:
         sanction = self.sanction
         return {
             "event": self.kind,
@@ -48,7 +64,9 @@ class SanctionEvent:
             "strength": round(sanction.strength, 3),
             "at": sanction.at,
             "seconds": sanction.seconds,
+            "kind": sanction.kind,
             "reason": self.cause or sanction.reason,
+            "peers": list(sanction.peers),
         }
 
 

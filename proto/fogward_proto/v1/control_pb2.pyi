@@ -588,13 +588,21 @@ class Notice(_message.Message):
     AT_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
     TIME_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    PEERS_FIELD_NUMBER: _builtins.int
     event: _builtins.str
-    """alert or drift"""
+    """note, alert or drift"""
     host: _builtins.str
     mac: _builtins.str
     at: _builtins.float
     reason: _builtins.str
     time: _builtins.float
+    kind: _builtins.str
+    """of the finding; a drift has none"""
+    @_builtins.property
+    def peers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """the addresses and names concerned"""
+
     def __init__(
         self,
         *,
@@ -604,17 +612,23 @@ class Notice(_message.Message):
         at: _builtins.float = ...,
         reason: _builtins.str = ...,
         time: _builtins.float = ...,
+        kind: _builtins.str | None = ...,
+        peers: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_host", b"_host", "_mac", b"_mac", "host", b"host", "mac", b"mac"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_host", b"_host", "_kind", b"_kind", "_mac", b"_mac", "host", b"host", "kind", b"kind", "mac", b"mac"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_host", b"_host", "_mac", b"_mac", "at", b"at", "event", b"event", "host", b"host", "mac", b"mac", "reason", b"reason", "time", b"time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_host", b"_host", "_kind", b"_kind", "_mac", b"_mac", "at", b"at", "event", b"event", "host", b"host", "kind", b"kind", "mac", b"mac", "peers", b"peers", "reason", b"reason", "time", b"time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__host: _TypeAlias = _typing.Literal["host"]  # noqa: Y015
     _WhichOneofArgType__host: _TypeAlias = _typing.Literal["_host", b"_host"]  # noqa: Y015
+    _WhichOneofReturnType__kind: _TypeAlias = _typing.Literal["kind"]  # noqa: Y015
+    _WhichOneofArgType__kind: _TypeAlias = _typing.Literal["_kind", b"_kind"]  # noqa: Y015
     _WhichOneofReturnType__mac: _TypeAlias = _typing.Literal["mac"]  # noqa: Y015
     _WhichOneofArgType__mac: _TypeAlias = _typing.Literal["_mac", b"_mac"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__host) -> _WhichOneofReturnType__host | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__kind) -> _WhichOneofReturnType__kind | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__mac) -> _WhichOneofReturnType__mac | None: ...
 
@@ -1349,6 +1363,8 @@ class Event(_message.Message):
     SECONDS_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
     TIME_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    PEERS_FIELD_NUMBER: _builtins.int
     event: _builtins.str
     """sanction or release"""
     host: _builtins.str
@@ -1360,6 +1376,12 @@ class Event(_message.Message):
     reason: _builtins.str
     time: _builtins.float
     """the node's date when this happened"""
+    kind: _builtins.str
+    """of the finding; an operator's block has none"""
+    @_builtins.property
+    def peers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """the addresses and names concerned"""
+
     def __init__(
         self,
         *,
@@ -1372,13 +1394,20 @@ class Event(_message.Message):
         seconds: _builtins.float = ...,
         reason: _builtins.str = ...,
         time: _builtins.float = ...,
+        kind: _builtins.str | None = ...,
+        peers: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_mac", b"_mac", "mac", b"mac"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_kind", b"_kind", "_mac", b"_mac", "kind", b"kind", "mac", b"mac"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_mac", b"_mac", "action", b"action", "at", b"at", "event", b"event", "host", b"host", "mac", b"mac", "reason", b"reason", "seconds", b"seconds", "strength", b"strength", "time", b"time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_kind", b"_kind", "_mac", b"_mac", "action", b"action", "at", b"at", "event", b"event", "host", b"host", "kind", b"kind", "mac", b"mac", "peers", b"peers", "reason", b"reason", "seconds", b"seconds", "strength", b"strength", "time", b"time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__kind: _TypeAlias = _typing.Literal["kind"]  # noqa: Y015
+    _WhichOneofArgType__kind: _TypeAlias = _typing.Literal["_kind", b"_kind"]  # noqa: Y015
     _WhichOneofReturnType__mac: _TypeAlias = _typing.Literal["mac"]  # noqa: Y015
     _WhichOneofArgType__mac: _TypeAlias = _typing.Literal["_mac", b"_mac"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__kind) -> _WhichOneofReturnType__kind | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__mac) -> _WhichOneofReturnType__mac | None: ...
 
 Global___Event: _TypeAlias = Event  # noqa: Y015
