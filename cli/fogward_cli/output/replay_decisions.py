@@ -13,7 +13,7 @@ from fogward_lab.report.replay.wording import utc_time
 ROWS_PER_TABLE = 10_000
 MAX_HOSTS_COUNTED = 100_000
 
-_LISTS = {"sanctions": "sanction", "alerts": "alert", "drifts": "drift"}
+_LISTS = {"sanctions": "sanction", "alerts": "alert", "notes": "note", "drifts": "drift"}
 
 
 def print_decisions_as_json(decisions: DecisionLog, flows: int, skipped: int) -> None:

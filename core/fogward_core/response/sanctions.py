@@ -45,6 +45,14 @@ class Sanction:
     def is_whole_block(self) -> bool:
         return self.action is Action.BLOCK and not self.stops
 
+    @property
+    def effect(self) -> str:
+        """What it stops, in words: "blocked: TCP port 23", "blocked whole" or "rate-limited"."""
+        stopped = ", ".join(map(str, self.stops))
+        if self.action is Action.BLOCK:
+            return f"blocked: {stopped}" if stopped else "blocked whole"
+        return f"rate-limited, and blocked: {stopped}" if stopped else "rate-limited"
+
 
 @dataclass(frozen=True, slots=True)
 class SanctionEvent:
@@ -67,6 +75,8 @@ class SanctionEvent:
             "kind": sanction.kind,
             "reason": self.cause or sanction.reason,
             "peers": list(sanction.peers),
+            "stops": [each._asdict() for each in sanction.stops],
+            "effect": sanction.effect,
         }
 
 

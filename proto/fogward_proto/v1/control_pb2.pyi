@@ -718,6 +718,10 @@ class SanctionInForce(_message.Message):
     SECONDS_LEFT_FIELD_NUMBER: _builtins.int
     PACKETS_DROPPED_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    PEERS_FIELD_NUMBER: _builtins.int
+    STOPS_FIELD_NUMBER: _builtins.int
+    EFFECT_FIELD_NUMBER: _builtins.int
     host: _builtins.str
     mac: _builtins.str
     local: _builtins.bool
@@ -730,6 +734,13 @@ class SanctionInForce(_message.Message):
     seconds_left: _builtins.float
     packets_dropped: _builtins.int
     reason: _builtins.str
+    kind: _builtins.str
+    """As in Event."""
+    effect: _builtins.str
+    @_builtins.property
+    def peers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def stops(self) -> _containers.RepeatedCompositeFieldContainer[Global___TrafficMatch]: ...
     def __init__(
         self,
         *,
@@ -743,13 +754,22 @@ class SanctionInForce(_message.Message):
         seconds_left: _builtins.float = ...,
         packets_dropped: _builtins.int = ...,
         reason: _builtins.str = ...,
+        kind: _builtins.str | None = ...,
+        peers: _abc.Iterable[_builtins.str] | None = ...,
+        stops: _abc.Iterable[Global___TrafficMatch] | None = ...,
+        effect: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_mac", b"_mac", "mac", b"mac"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_kind", b"_kind", "_mac", b"_mac", "kind", b"kind", "mac", b"mac"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_mac", b"_mac", "action", b"action", "at", b"at", "host", b"host", "local", b"local", "mac", b"mac", "packets_dropped", b"packets_dropped", "reason", b"reason", "seconds", b"seconds", "seconds_left", b"seconds_left", "strength", b"strength"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_kind", b"_kind", "_mac", b"_mac", "action", b"action", "at", b"at", "effect", b"effect", "host", b"host", "kind", b"kind", "local", b"local", "mac", b"mac", "packets_dropped", b"packets_dropped", "peers", b"peers", "reason", b"reason", "seconds", b"seconds", "seconds_left", b"seconds_left", "stops", b"stops", "strength", b"strength"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__kind: _TypeAlias = _typing.Literal["kind"]  # noqa: Y015
+    _WhichOneofArgType__kind: _TypeAlias = _typing.Literal["_kind", b"_kind"]  # noqa: Y015
     _WhichOneofReturnType__mac: _TypeAlias = _typing.Literal["mac"]  # noqa: Y015
     _WhichOneofArgType__mac: _TypeAlias = _typing.Literal["_mac", b"_mac"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__kind) -> _WhichOneofReturnType__kind | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__mac) -> _WhichOneofReturnType__mac | None: ...
 
 Global___SanctionInForce: _TypeAlias = SanctionInForce  # noqa: Y015
@@ -1365,6 +1385,8 @@ class Event(_message.Message):
     TIME_FIELD_NUMBER: _builtins.int
     KIND_FIELD_NUMBER: _builtins.int
     PEERS_FIELD_NUMBER: _builtins.int
+    STOPS_FIELD_NUMBER: _builtins.int
+    EFFECT_FIELD_NUMBER: _builtins.int
     event: _builtins.str
     """sanction or release"""
     host: _builtins.str
@@ -1378,9 +1400,15 @@ class Event(_message.Message):
     """the node's date when this happened"""
     kind: _builtins.str
     """of the finding; an operator's block has none"""
+    effect: _builtins.str
+    """in words, such as "blocked: TCP port 23" """
     @_builtins.property
     def peers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """the addresses and names concerned"""
+
+    @_builtins.property
+    def stops(self) -> _containers.RepeatedCompositeFieldContainer[Global___TrafficMatch]:
+        """all that a narrow block drops; empty for a whole one"""
 
     def __init__(
         self,
@@ -1396,10 +1424,12 @@ class Event(_message.Message):
         time: _builtins.float = ...,
         kind: _builtins.str | None = ...,
         peers: _abc.Iterable[_builtins.str] | None = ...,
+        stops: _abc.Iterable[Global___TrafficMatch] | None = ...,
+        effect: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_kind", b"_kind", "_mac", b"_mac", "kind", b"kind", "mac", b"mac"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_kind", b"_kind", "_mac", b"_mac", "action", b"action", "at", b"at", "event", b"event", "host", b"host", "kind", b"kind", "mac", b"mac", "peers", b"peers", "reason", b"reason", "seconds", b"seconds", "strength", b"strength", "time", b"time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_kind", b"_kind", "_mac", b"_mac", "action", b"action", "at", b"at", "effect", b"effect", "event", b"event", "host", b"host", "kind", b"kind", "mac", b"mac", "peers", b"peers", "reason", b"reason", "seconds", b"seconds", "stops", b"stops", "strength", b"strength", "time", b"time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__kind: _TypeAlias = _typing.Literal["kind"]  # noqa: Y015
     _WhichOneofArgType__kind: _TypeAlias = _typing.Literal["_kind", b"_kind"]  # noqa: Y015
@@ -1411,3 +1441,43 @@ class Event(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__mac) -> _WhichOneofReturnType__mac | None: ...
 
 Global___Event: _TypeAlias = Event  # noqa: Y015
+
+@_typing.final
+class TrafficMatch(_message.Message):
+    """The connections that a host opens to an address, to a service, or to one at the other."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ADDRESS_FIELD_NUMBER: _builtins.int
+    PROTOCOL_FIELD_NUMBER: _builtins.int
+    PORT_FIELD_NUMBER: _builtins.int
+    address: _builtins.str
+    """each is absent for any"""
+    protocol: _builtins.int
+    """IP's number, such as 6 for TCP"""
+    port: _builtins.int
+    def __init__(
+        self,
+        *,
+        address: _builtins.str | None = ...,
+        protocol: _builtins.int | None = ...,
+        port: _builtins.int | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_address", b"_address", "_port", b"_port", "_protocol", b"_protocol", "address", b"address", "port", b"port", "protocol", b"protocol"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_address", b"_address", "_port", b"_port", "_protocol", b"_protocol", "address", b"address", "port", b"port", "protocol", b"protocol"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__address: _TypeAlias = _typing.Literal["address"]  # noqa: Y015
+    _WhichOneofArgType__address: _TypeAlias = _typing.Literal["_address", b"_address"]  # noqa: Y015
+    _WhichOneofReturnType__port: _TypeAlias = _typing.Literal["port"]  # noqa: Y015
+    _WhichOneofArgType__port: _TypeAlias = _typing.Literal["_port", b"_port"]  # noqa: Y015
+    _WhichOneofReturnType__protocol: _TypeAlias = _typing.Literal["protocol"]  # noqa: Y015
+    _WhichOneofArgType__protocol: _TypeAlias = _typing.Literal["_protocol", b"_protocol"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__address) -> _WhichOneofReturnType__address | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__port) -> _WhichOneofReturnType__port | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__protocol) -> _WhichOneofReturnType__protocol | None: ...
+
+Global___TrafficMatch: _TypeAlias = TrafficMatch  # noqa: Y015

@@ -85,4 +85,8 @@ def sanction_in_force(standing: ActiveSanction, dropped: Mapping[str, int]) -> w
         seconds_left=max(standing.seconds_left, 0),  # it ends at the next tick
         packets_dropped=dropped.get(sanction.mac or sanction.host, 0),
         reason=sanction.reason,
+        kind=sanction.kind,
+        peers=sanction.peers,
+        stops=[wire.TrafficMatch(**each._asdict()) for each in sanction.stops],
+        effect=sanction.effect,
     )

@@ -7,7 +7,13 @@ from fogward_agent.replay.decisions import KINDS, Kind
 from fogward_core.base.text import counted
 from fogward_lab.report.replay.summary import ReplaySummary
 
-NAMES = {"drift": "drift notice", "alert": "alert", "rate_limit": "rate limit", "block": "block"}
+NAMES = {
+    "drift": "drift notice",
+    "note": "note",
+    "alert": "alert",
+    "rate_limit": "rate limit",
+    "block": "block",
+}
 SIDES = {True: "local device", False: "outside host"}
 
 
