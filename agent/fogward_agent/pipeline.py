@@ -10,7 +10,7 @@ import numpy as np
 
 from fogward_agent.guard import Guard
 from fogward_agent.runtime.metrics import ACTIONS, AgentMetrics
-from fogward_agent.sources.queue import FlowQueue, QueuedFlows
+from fogward_agent.sources.queue import FlowQueue, QueuedFlows, QueuedNames
 from fogward_core.base.flows import FlowBatch
 from fogward_core.base.verdicts import Labels
 from fogward_core.detectors.protocols import Pretrained
@@ -25,7 +25,7 @@ REST_SECONDS = 0.005  # after catching up, so that a trickle is not judged one m
 
 
 class VerdictLoop:
-    """Feeds the node the flows and labels that wait in the queue, and passes on what it decides.
+    """Feeds the node the names, flows and labels in the queue, and passes on what it decides.
 
     A batch has a fixed cost, so all that waits is judged at once.
     """
@@ -73,6 +73,9 @@ class VerdictLoop:
     def _step(self) -> None:
         deep = deciding if isinstance(deciding := self._node.deciding, Pretrained) else None
         arrivals = self._queue.take(DEEP_MERGE_BYTES if deep else MERGE_BYTES)
+        names = [name for each in arrivals if isinstance(each, QueuedNames) for name in each.names]
+        if names:
+            self._guard.report((), self._node.observe_names(names, time.monotonic()))
         reports: dict[bool, list[QueuedFlows]] = {False: [], True: []}
         for each in arrivals:
             if isinstance(each, QueuedFlows):

@@ -1,6 +1,6 @@
 """One gateway's whole logic, with no socket, file, clock or unseeded randomness."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -10,6 +10,7 @@ import numpy as np
 from fogward_core.arrays import Floats, Ints, Mask, Tensors
 from fogward_core.base.addresses import packed_column
 from fogward_core.base.flows import FlowBatch
+from fogward_core.base.names import NameRecord
 from fogward_core.base.notices import Notice
 from fogward_core.base.teachers import Teacher
 from fogward_core.base.verdicts import Labels, Verdicts
@@ -133,6 +134,10 @@ class Node:
             [notice for part in parts for notice in part.notices],
             sum(part.new_flows for part in parts),
         )
+
+    def observe_names(self, names: Sequence[NameRecord], now: float | None = None) -> list[Notice]:
+        """Takes names that devices looked up or stated. They come before the flows that follow."""
+        return []
 
     def teach(
         self, labels: Labels, now: float, teacher: Teacher = Teacher.FEEDBACK

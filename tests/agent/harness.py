@@ -123,6 +123,10 @@ class Teacher(BrokerLink):
         await until(lambda: len(answers) > before)
         return codec.decode_verdicts(answers[before])[2]
 
+    def name(self, agent, names):
+        topic = Topics(agent.name).names
+        self.publish(topic, codec.encode_names(names, self.number(topic)))
+
     def label(self, agent, ids, attack=True):
         topic = Topics(agent.name).feedback
         labels = Labels(np.array(ids, np.uint64), np.full(len(ids), attack))

@@ -21,8 +21,8 @@ from fogward_core.base.verdicts import Action
 
 ACTIONS = tuple(action.name.lower() for action in Action)
 SANCTIONS = ACTIONS[1:]
-NUMBERED_KINDS = ("flows", "feedback")
-INPUT_KINDS = (*NUMBERED_KINDS, "flows_json", "feedback_json")
+NUMBERED_KINDS = ("flows", "feedback", "names")
+INPUT_KINDS = (*NUMBERED_KINDS, "flows_json", "feedback_json", "names_json")
 OUTPUT_KINDS = ("verdicts", "verdicts_json", "sanctions")
 CAPS = ("blocked_devices", "local_records", "outside_records")
 LATENCY_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
@@ -50,7 +50,7 @@ class AgentMetrics:
         self.received = self._counter(
             "messages_received",
             "MQTT messages that arrived, usable or not. `kind` is the topic: `flows`, "
-            "`flows_json`, `feedback` or `feedback_json`.",
+            "`feedback` or `names`, or one of these with `_json`.",
             kind=INPUT_KINDS,
         )
         self.refused = self._counter(
@@ -89,8 +89,8 @@ class AgentMetrics:
 
         self.source_records = self._counter(
             "source_records",
-            "Records from each `source` of flows or labels. `outcome` is `read`, `skipped` "
-            "(unusable) or `lost` (on the way, or for lack of room).",
+            "Records from each `source` of flows, names or labels. `outcome` is `read`, "
+            "`skipped` (unusable) or `lost` (on the way, or for lack of room).",
             source=(),
             outcome=(),
         )

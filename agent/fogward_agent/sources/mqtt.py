@@ -1,4 +1,4 @@
-"""The node's end of MQTT: flows and feedback in, verdicts and sanctions out."""
+"""The node's end of MQTT: flows, names and feedback in, verdicts and sanctions out."""
 
 import json
 import secrets
@@ -8,13 +8,13 @@ from functools import partial
 from typing import Self
 
 from fogward_agent.runtime.metrics import ACTIONS, NUMBERED_KINDS
-from fogward_agent.sources.queue import QueuedFlows, QueueItem
+from fogward_agent.sources.queue import QueuedFlows, QueuedNames, QueueItem
 from fogward_agent.sources.sequence_numbers import SequenceTracker
-from fogward_agent.sources.source import QUEUE_IS_FULL, Source, SourceContext
+from fogward_agent.sources.source import Source, SourceContext
 from fogward_core.arrays import Array
 from fogward_core.base.verdicts import Verdicts
 from fogward_core.errors import InputError
-from fogward_core.formats.json_messages import flows_from_json, labels_from_json
+from fogward_core.formats.json_messages import flows_from_json, labels_from_json, names_from_json
 from fogward_proto.mqtt import codec
 from fogward_proto.mqtt.broker import Broker, split_url
 from fogward_proto.mqtt.codec import BatchNumber
@@ -25,7 +25,7 @@ _Reader = Callable[[bytes], tuple[BatchNumber | None, QueueItem]]
 
 
 class MqttSource(Source):
-    """Takes flows and feedback from the broker, and publishes verdicts and events there.
+    """Takes flows, names and feedback from the broker, and publishes verdicts and events there.
 
     Every message that arrives is queued, or counted as refused or lost.
     """
@@ -41,6 +41,8 @@ class MqttSource(Source):
         self._readers: dict[str, tuple[str, _Reader]] = {
             topics.flows: ("flows", self._read_flows),
             topics.flows_json: ("flows_json", self._read_json_flows),
+            topics.names: ("names", _read_names),
+            topics.names_json: ("names_json", _read_json_names),
             topics.feedback: ("feedback", codec.decode_labels),
             topics.feedback_json: ("feedback_json", lambda text: (None, labels_from_json(text))),
         }
@@ -48,6 +50,7 @@ class MqttSource(Source):
             broker,
             topics.inputs,
             self._receive,
+            optional=topics.name_inputs,
             on_retained=self._skip_retained,
             on_oversized=self._skip_oversized,
             on_reconnect=metrics.broker_reconnects.inc,
@@ -93,11 +96,12 @@ class MqttSource(Source):
             return
         if isinstance(arrival, QueuedFlows) and len(arrival.flows):
             self.count_read(len(arrival.flows))
+        elif isinstance(arrival, QueuedNames) and arrival.names:
+            self.count_read(len(arrival.names))
         self.context.queue.offer(self.name, arrival, partial(self._shed, kind))
 
     def _shed(self, kind: str, arrival: QueueItem) -> None:
-        self._lose(kind, "overflow", 1, QUEUE_IS_FULL)
-        self._count_shed(arrival)
+        self._lose(kind, "overflow", 1, self._count_shed(arrival))
 
     def _skip_retained(self, topic: str, payload: bytes) -> None:
         self._skip(topic, "retained", "it would come again at every connection")
@@ -153,3 +157,12 @@ class MqttSource(Source):
     def _lose(self, kind: str, reason: str, count: int, detail: str) -> None:
         self._metrics.lost.labels(kind, reason).inc(count)
         self._warnings.warn(f"lost {kind} messages ({reason})", detail)
+
+
+def _read_names(payload: bytes) -> tuple[BatchNumber, QueuedNames]:
+    numbered, names = codec.decode_names(payload)
+    return numbered, QueuedNames(names)
+
+
+def _read_json_names(payload: bytes) -> tuple[None, QueuedNames]:
+    return None, QueuedNames(names_from_json(payload, time.time()))

@@ -4,7 +4,7 @@ import asyncio
 import math
 import time
 from collections import Counter, deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,10 +13,12 @@ from fogward_core.arrays import Mask
 from fogward_core.base.addresses import words
 from fogward_core.base.flows import COLUMNS, UNKNOWN, FlowBatch
 from fogward_core.base.hashing import hash_combine
+from fogward_core.base.names import NameRecord
 from fogward_core.base.verdicts import Labels, Verdicts
 
 # Room for the largest MQTT message. A queue with less would shed bursts on an idle agent.
 MIN_FLOWS, MIN_BYTES = 16_384, 4 * 2**20
+MAX_NAME_BYTES = 4 * 2**20  # of memory for each source, which is about 8,000 names
 PIECE_FLOWS = 1024  # a long batch is judged, or shed, in pieces of this size
 OVERLOAD_SECONDS = 1.0  # for which an overflow counts as overload
 MAX_WAIT_SECONDS = 0.5  # in the longest lane, under overload
@@ -24,6 +26,7 @@ MAX_WAIT_SECONDS = 0.5  # in the longest lane, under overload
 _SENDER_LANES = 64  # of each source; senders share them by a hash
 _REPORT_BYTES = sum(dtype.itemsize for dtype in COLUMNS.values())
 _ARRAY_BYTES = 150  # what an array costs however short, so that tiny messages are bounded too
+_NAME_BYTES, _ADDRESS_BYTES = 350, 60  # of Python's objects, without the name's characters
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +39,14 @@ class QueuedFlows:
     seen_here: bool = False  # the gateway read their MACs off the packets itself
 
 
-QueueItem = QueuedFlows | Labels
+@dataclass(frozen=True, slots=True)
+class QueuedNames:
+    """Names that wait for the node."""
+
+    names: Sequence[NameRecord]
+
+
+QueueItem = QueuedFlows | QueuedNames | Labels
 OnShed = Callable[[QueueItem], None]
 
 
@@ -54,6 +64,9 @@ class FlowQueue:
     So a flood from one source costs another neither time nor flows. Under overload a sender that
     makes up most of a batch gets a lane of its own too, and the oldest arrivals are shed, so that
     what is judged is fresh. Short of overload, a label never overtakes its flow.
+
+    Names have room of their own, so they never push a flow out. All that wait are taken at once,
+    so no flow overtakes a name, whichever source brought it.
     """
 
     def __init__(self, max_flows: int, max_bytes: int) -> None:
@@ -63,16 +76,20 @@ class FlowQueue:
         self._max_flows = max_flows
         self._max_bytes = max_bytes
         self._lanes: dict[tuple[str, int | None], _Lane] = {}  # the next to be served comes first
+        self._names: dict[str, _Lane] = {}  # by source
         self._overloaded_until = -math.inf
 
     def __len__(self) -> int:
-        return sum(len(lane.waiting) for lane in self._lanes.values())
+        return sum(len(lane.waiting) for lane in (*self._lanes.values(), *self._names.values()))
 
     def has_waiting(self, source: str) -> bool:
-        return any(name == source for name, _ in self._lanes)
+        return source in self._names or any(name == source for name, _ in self._lanes)
 
     def offer(self, source: str, arrival: QueueItem, on_shed: OnShed) -> None:
         """However small the limits, there is room for the latest arrival."""
+        if isinstance(arrival, QueuedNames):
+            self._offer_names(source, arrival, on_shed)
+            return
         flows, size = _cost(arrival)
         if isinstance(arrival, QueuedFlows) and arrival.arrived < self._overloaded_until and flows:
             for sender, part in _by_sender(arrival):
@@ -85,10 +102,12 @@ class FlowQueue:
             self._shed(self._longest())
 
     def take(self, enough_bytes: int) -> list[QueueItem]:
-        """The oldest arrivals of each lane in equal shares, until they make `enough_bytes`."""
+        """All names, then each lane's oldest arrivals in equal shares, up to `enough_bytes`."""
         if (now := time.monotonic()) < self._overloaded_until:
             self._shed_older_than(now - MAX_WAIT_SECONDS)
-        taken, had = [], Counter[object]()  # bytes, by source and by lane
+        taken = [arrival for lane in self._names.values() for arrival, _ in lane.waiting]
+        self._names.clear()
+        had = Counter[object]()  # bytes, by source and by lane
         while self._lanes and enough_bytes > 0:
             key = min(self._lanes, key=lambda key: (had[key[0]], had[key]))
             taken.append(self._pop(key)[0])
@@ -97,7 +116,20 @@ class FlowQueue:
             had[key] += size
             if key in self._lanes:
                 self._lanes[key] = self._lanes.pop(key)
+        if not self._lanes:
+            self.filled.clear()
         return taken
+
+    def _offer_names(self, source: str, arrival: QueuedNames, on_shed: OnShed) -> None:
+        """Each source has its own room, and sheds its oldest."""
+        lane = self._names.setdefault(source, _Lane())
+        lane.waiting.append((arrival, on_shed))
+        lane.bytes += _cost(arrival)[1]
+        while lane.bytes > MAX_NAME_BYTES and len(lane.waiting) > 1:
+            oldest, on_shed = lane.waiting.popleft()
+            lane.bytes -= _cost(oldest)[1]
+            on_shed(oldest)
+        self.filled.set()
 
     def _longest(self) -> tuple[str, int | None]:
         """The longest lane of the source that has most waiting."""
@@ -121,6 +153,7 @@ class FlowQueue:
         lane = self._lanes.setdefault(key, _Lane())
         lane.waiting.append((arrival, on_shed))
         self._count(lane, arrival, 1)
+        self.filled.set()
 
     def _pop(self, key: tuple[str, int | None]) -> tuple[QueueItem, OnShed]:
         lane = self._lanes[key]
@@ -144,13 +177,12 @@ class FlowQueue:
         self.flows += sign * flows
         self.bytes += sign * size
         lane.bytes += sign * size
-        if self.bytes:
-            self.filled.set()
-        else:
-            self.filled.clear()
 
 
 def _cost(arrival: QueueItem) -> tuple[int, int]:
+    if isinstance(arrival, QueuedNames):
+        sizes = (len(each.name) + len(each.addresses) * _ADDRESS_BYTES for each in arrival.names)
+        return 0, sum(sizes) + len(arrival.names) * _NAME_BYTES + _ARRAY_BYTES
     if isinstance(arrival, Labels):
         return 0, arrival.id.nbytes + arrival.attack.nbytes + 2 * _ARRAY_BYTES
     return len(arrival.flows), len(arrival.flows) * _REPORT_BYTES + len(COLUMNS) * _ARRAY_BYTES

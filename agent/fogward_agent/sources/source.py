@@ -1,22 +1,25 @@
-"""The base class of every source of flows or labels."""
+"""The base class of every source of flows, names or labels."""
 
 import asyncio
 import logging
 import time
+from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Self
 
 from fogward_agent.config.settings import Settings
 from fogward_agent.runtime.metrics import AgentMetrics
-from fogward_agent.sources.queue import FlowQueue, QueuedFlows, QueueItem
+from fogward_agent.sources.queue import FlowQueue, QueuedFlows, QueuedNames, QueueItem
 from fogward_core.base.flows import FlowBatch
+from fogward_core.base.names import NameRecord
 from fogward_core.node import Node
 from fogward_proto.pki.keyring import Keyring
 from fogward_proto.runtime.logs import ThrottledLog
 from fogward_proto.runtime.tasks import background
 
-QUEUE_IS_FULL = "the queue is full; see queue_flows and queue_bytes"
+_QUEUE_IS_FULL = "the queue is full; see queue_flows and queue_bytes"
+_TOO_MANY_NAMES = "names came faster than they were taken in"
 _DRAIN_POLL_SECONDS = 0.005
 
 
@@ -32,7 +35,7 @@ class SourceContext:
 
 
 class Source:
-    """Something that brings the agent flows or labels, such as conntrack or a log.
+    """Something that brings the agent flows, names or labels, such as conntrack or a log.
 
     A subclass sets `name`, and implements `run`, which passes flows to `offer` until it is
     cancelled. One that must first take a port overrides `opened` instead. This class keeps the
@@ -93,6 +96,12 @@ class Source:
             queued = QueuedFlows(flows, time.monotonic(), seen_here=seen_here)
             self.context.queue.offer(self.name, queued, self._on_shed)
 
+    def offer_names(self, names: Sequence[NameRecord]) -> None:
+        """Queues names. They reach the node before any flow that is offered after them."""
+        if names:
+            self.count_read(len(names))
+            self.context.queue.offer(self.name, QueuedNames(names), self._on_shed)
+
     async def drained(self) -> None:
         """Returns once its flows have left the queue. A source that can wait then loses none."""
         await asyncio.sleep(0)
@@ -122,11 +131,15 @@ class Source:
         self.lost += count
         self._records.labels(self.name, "lost").inc(count)
 
-    def _count_shed(self, item: QueueItem) -> None:
+    def _count_shed(self, item: QueueItem) -> str:
+        """Returns why it was shed."""
+        if isinstance(item, QueuedNames):
+            self._count_lost(len(item.names))
+            return _TOO_MANY_NAMES
         reports = len(item.flows) if isinstance(item, QueuedFlows) else 0
         self.context.metrics.reports_shed.inc(reports)
         self._count_lost(reports)
+        return _QUEUE_IS_FULL
 
     def _on_shed(self, item: QueueItem) -> None:
-        self._count_shed(item)
-        self._warnings.warn(f"{self.name} lost records", QUEUE_IS_FULL)
+        self._warnings.warn(f"{self.name} lost records", self._count_shed(item))

@@ -1,4 +1,4 @@
-"""Flows and labels as JSON: what `fogward flows` prints, and what the JSON topics take.
+"""Flows, names and labels as JSON: what `fogward flows` prints, and what the JSON topics take.
 
 A message is one object, an array of objects, or one object after another.
 """
@@ -7,6 +7,7 @@ import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from difflib import get_close_matches
+from enum import Enum
 from typing import Any
 
 import numpy as np
@@ -25,9 +26,15 @@ from fogward_core.base.flows import (
     Phase,
 )
 from fogward_core.base.macs import format_mac
+from fogward_core.base.names import MAX_ANSWER_ADDRESSES, LookupResult, NameKind, NameRecord
 from fogward_core.base.verdicts import Labels
 from fogward_core.errors import InputError
-from fogward_core.formats.text.spellings import PROTOCOL_NUMBERS, parse_address, parse_mac
+from fogward_core.formats.text.spellings import (
+    PROTOCOL_NUMBERS,
+    parse_address,
+    parse_mac,
+    parse_name,
+)
 from fogward_core.formats.text.times import checked_seconds
 
 MAX_MESSAGE_BYTES = 1 << 20
@@ -39,7 +46,6 @@ ValueReader = Callable[[object], Any]
 
 _NOT_SPACE = re.compile(r"[^ \t\r\n]")
 _DECODER = json.JSONDecoder()
-_PHASES = {phase.name.lower(): phase for phase in Phase}
 
 
 def read_rows(
@@ -150,10 +156,25 @@ def _protocol(value: object) -> int | str:
     return value.lower()
 
 
-def _phase(value: object) -> Phase:
-    if not isinstance(value, str) or value not in _PHASES:
-        raise InputError('not "start", "update" or "end"')
-    return _PHASES[value]
+def _one_of(choices: type[Enum]) -> ValueReader:
+    by_name = {choice.name.lower(): choice for choice in choices}
+    *others, last = (f'"{name}"' for name in by_name)
+
+    def read(value: object) -> Enum:
+        if not isinstance(value, str) or value not in by_name:
+            raise InputError(f"not {', '.join(others)} or {last}")
+        return by_name[value]
+
+    return read
+
+
+def _addresses(value: object) -> tuple[bytes, ...]:
+    if not isinstance(value, list) or len(value) > MAX_ANSWER_ADDRESSES:
+        raise InputError(f"not a list of at most {MAX_ANSWER_ADDRESSES} addresses")
+    try:
+        return tuple(map(_as_text(parse_address), value))
+    except InputError as error:
+        raise InputError(f"and one item is {error}") from None
 
 
 _READERS: dict[str, ValueReader] = {
@@ -166,7 +187,7 @@ _READERS: dict[str, ValueReader] = {
     "protocol": _protocol,
     **{name: _whole_number(LIMITS[name][1]) for name in COUNTERS},
     "id": read_id,
-    "phase": _phase,
+    "phase": _one_of(Phase),
     "observed": _seconds,
     "handshake": read_boolean,
     "refused": read_boolean,
@@ -184,6 +205,17 @@ _WRITERS: dict[str, Callable[[Any], object]] = {
     "src_mac": format_mac,
 }
 _LABEL_READERS: dict[str, ValueReader] = {"id": read_id, "attack": read_boolean}
+_NAME_READERS: dict[str, ValueReader] = {
+    "at": _seconds,
+    "kind": _one_of(NameKind),
+    "device": _as_text(parse_address),
+    "name": _as_text(parse_name),
+    "addresses": _addresses,
+    "result": _one_of(LookupResult),
+    "query_type": _whole_number(65535),
+    "resolver": _as_text(parse_address),
+    "mac": _as_text(parse_mac),
+}
 _DEFAULTS = {"duration": 0.0, "src_port": 0, "dst_port": 0, "phase": Phase.END}
 _ENCODER = json.JSONEncoder(separators=(",", ":"))
 
@@ -227,6 +259,16 @@ def _json_values(batch: FlowBatch, name: str) -> list[object]:
     write: Callable[[Any], object] = _WRITERS.get(name, lambda value: value)
     written = {value: None if value == UNKNOWN else write(value) for value in set(values)}
     return [written[value] for value in values]
+
+
+def names_from_json(payload: bytes, now: float) -> list[NameRecord]:
+    """Reads names. One bad row refuses the message, with an InputError that names row and key.
+
+    Unless a row says otherwise, it is a look-up that was answered at `now`.
+    """
+    defaults: dict[str, Any] = {"at": now, "kind": NameKind.LOOKUP}
+    rows = read_rows(payload, _NAME_READERS, required=("device", "name"))
+    return [NameRecord(**defaults | row) for row in rows]
 
 
 def labels_from_json(payload: bytes) -> Labels:

@@ -1,26 +1,30 @@
-"""Flows, verdicts and labels to and from the messages of v1/batches.proto.
+"""Flows, names, verdicts and labels to and from the messages of v1/batches.proto.
 
 Decoders take bytes from anyone and raise only InputError. Their arrays are read-only.
 """
 
 import secrets
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
+from itertools import accumulate, pairwise
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 from google.protobuf.message import DecodeError
 
 from fogward_core.arrays import Array
-from fogward_core.base.flows import COLUMNS, OPTIONAL, UNKNOWN, FlowBatch
+from fogward_core.base.flows import COLUMNS, LIMITS, MAX_TIME, OPTIONAL, UNKNOWN, FlowBatch
+from fogward_core.base.names import MAX_ANSWER_ADDRESSES, LookupResult, NameKind, NameRecord
 from fogward_core.base.verdicts import Action, Labels, Verdicts
 from fogward_core.errors import InputError
+from fogward_core.formats.text.spellings import parse_name
 from fogward_proto.v1 import batches_pb2 as wire
 
-MAX_BATCH_FLOWS = 16_384  # rows in any one message
+MAX_BATCH_FLOWS = 16_384  # rows in a message of flows, verdicts or labels
+MAX_BATCH_NAMES = 4096  # so many fit a message, however long they are
 MAX_MESSAGE_BYTES = 4 * 2**20
 
 _Layout = Mapping[str, np.dtype[np.generic]]
-_Table = TypeVar("_Table", wire.FlowBatch, wire.VerdictBatch, wire.LabelBatch)
+_Table = TypeVar("_Table", wire.FlowBatch, wire.VerdictBatch, wire.LabelBatch, wire.NameBatch)
 
 _VERDICT_COLUMNS: _Layout = {
     "id": np.dtype("<u8"),
@@ -29,6 +33,33 @@ _VERDICT_COLUMNS: _Layout = {
     "score": np.dtype("<f8"),
 }
 _LABEL_COLUMNS: _Layout = {"id": np.dtype("<u8"), "attack": np.dtype("u1")}
+_ADDRESS = np.dtype("V16")
+_NO_ADDRESS = bytes(_ADDRESS.itemsize)
+_NAME_COLUMNS: _Layout = {
+    "at": np.dtype("<f8"),
+    "kind": np.dtype("u1"),
+    "device": _ADDRESS,
+    "name_length": np.dtype("u1"),
+    "address_count": np.dtype("u1"),
+    "result": np.dtype("u1"),
+    "query_type": np.dtype("<u2"),
+    "resolver": _ADDRESS,
+    "mac": np.dtype("<i8"),
+}
+_NAME_DEFAULTS = {
+    "address_count": 0,
+    "result": 0,
+    "query_type": 0,
+    "resolver": _NO_ADDRESS,
+    "mac": UNKNOWN,
+}
+_NAME_RANGES = {
+    "at": (0, MAX_TIME),
+    "kind": (0, max(NameKind)),
+    "address_count": (0, MAX_ANSWER_ADDRESSES),
+    "result": (0, max(LookupResult)),
+    "mac": (UNKNOWN, LIMITS["src_mac"][1]),
+}
 
 
 class BatchNumber(NamedTuple):
@@ -96,6 +127,73 @@ def decode_labels(payload: bytes) -> tuple[BatchNumber, Labels]:
     return numbered, Labels(columns["id"], columns["attack"].view(np.bool_))
 
 
+def encode_names(names: Sequence[NameRecord], numbered: BatchNumber) -> bytes:
+    """Raises ValueError if they do not fit a message. MAX_BATCH_NAMES of them always do."""
+    if len(names) > MAX_BATCH_NAMES:
+        raise ValueError(f"{len(names):,} names do not fit a message of {MAX_BATCH_NAMES:,}")
+    table = wire.NameBatch(
+        names="".join(each.name for each in names).encode("ascii"),
+        addresses=b"".join(address for each in names for address in each.addresses),
+    )
+    derived: dict[str, list[object]] = {
+        "name_length": [len(each.name) for each in names],
+        "address_count": [len(each.addresses) for each in names],
+        "resolver": [each.resolver or _NO_ADDRESS for each in names],
+    }
+    columns = {
+        key: np.array(derived[key] if key in derived else [getattr(n, key) for n in names], dtype)
+        for key, dtype in _NAME_COLUMNS.items()
+    }
+    return _pack(table, numbered, columns, _NAME_COLUMNS)
+
+
+def decode_names(payload: bytes) -> tuple[BatchNumber, list[NameRecord]]:
+    table = wire.NameBatch()
+    numbered, given = _unpack(table, payload, _NAME_COLUMNS, _NAME_DEFAULTS, MAX_BATCH_NAMES)
+    columns = {
+        key: given[key] if key in given else np.full(table.count, _NAME_DEFAULTS[key], dtype)
+        for key, dtype in _NAME_COLUMNS.items()
+    }
+    try:
+        return numbered, _name_records(columns, table.names, table.addresses)
+    except InputError as error:
+        raise BadBatchError(numbered, str(error)) from None
+
+
+def _name_records(columns: dict[str, Array], text: bytes, packed: bytes) -> list[NameRecord]:
+    for key, (low, high) in _NAME_RANGES.items():
+        if not ((columns[key] >= low) & (columns[key] <= high)).all():
+            raise InputError(f"{key} is not between {low} and {high:.0f}")
+    column = {key: values.tolist() for key, values in columns.items()}
+    if len(text) != (expected := sum(column["name_length"])):
+        raise InputError(f"names has {len(text)} bytes, not {expected}")
+    if len(packed) != (expected := sum(column["address_count"]) * _ADDRESS.itemsize):
+        raise InputError(f"addresses has {len(packed)} bytes, not {expected}")
+    try:
+        names = [
+            parse_name(text[start:end].decode("latin-1"))
+            for start, end in pairwise(accumulate(column["name_length"], initial=0))
+        ]
+    except InputError as error:
+        raise InputError(f"one of the names is {error}") from None
+    addresses = tuple(np.frombuffer(packed, _ADDRESS).tolist())
+    spans = pairwise(accumulate(column["address_count"], initial=0))
+    return list(
+        map(
+            NameRecord,
+            column["at"],
+            map(NameKind, column["kind"]),
+            column["device"],
+            names,
+            (addresses[start:end] for start, end in spans),
+            map(LookupResult, column["result"]),
+            column["query_type"],
+            (None if each == _NO_ADDRESS else each for each in column["resolver"]),
+            column["mac"],
+        )
+    )
+
+
 def check_size(payload: bytes) -> None:
     if len(payload) > MAX_MESSAGE_BYTES:
         raise InputError(f"{len(payload):,} bytes are over the limit of {MAX_MESSAGE_BYTES:,}")
@@ -105,7 +203,7 @@ def _pack(
     table: _Table, numbered: BatchNumber, columns: dict[str, Array], layout: _Layout
 ) -> bytes:
     table.stream, table.sequence = numbered
-    table.count = len(columns["id"])
+    table.count = len(next(iter(columns.values())))
     if table.count > MAX_BATCH_FLOWS:
         raise ValueError(f"{table.count:,} rows do not fit a message of {MAX_BATCH_FLOWS:,}")
     for name, column in columns.items():
@@ -114,7 +212,11 @@ def _pack(
 
 
 def _unpack(
-    table: _Table, payload: bytes, layout: _Layout, optional: Collection[str] = ()
+    table: _Table,
+    payload: bytes,
+    layout: _Layout,
+    optional: Collection[str] = (),
+    max_rows: int = MAX_BATCH_FLOWS,
 ) -> tuple[BatchNumber, dict[str, Array]]:
     check_size(payload)
     try:
@@ -124,10 +226,8 @@ def _unpack(
     if not table.HasField("stream"):
         raise InputError(f"the {table.DESCRIPTOR.full_name} names no stream")
     numbered = BatchNumber(table.stream, table.sequence)
-    if table.count > MAX_BATCH_FLOWS:
-        raise BadBatchError(
-            numbered, f"{table.count:,} rows are over the limit of {MAX_BATCH_FLOWS:,}"
-        )
+    if table.count > max_rows:
+        raise BadBatchError(numbered, f"{table.count:,} rows are over the limit of {max_rows:,}")
     columns = {}
     for name, dtype in layout.items():
         packed: bytes = getattr(table, name)

@@ -39,13 +39,15 @@ class BrokerLink:
     goes to `on_retained` if there is one. Of a message over MAX_MESSAGE_BYTES, only the topic is
     passed on, to `on_oversized`. An error in a callback fails the block. `on_problem` is told why
     there is no link, and gets an empty text once there is one. With a `status_topic`, the link
-    keeps ONLINE or OFFLINE retained there.
+    keeps ONLINE or OFFLINE retained there. The broker may refuse those of the subscriptions that
+    are also in `optional`.
     """
 
     broker: Broker
     subscriptions: Sequence[str] = ()
     on_message: OnMessage = lambda topic, payload: None
     _: KW_ONLY
+    optional: Sequence[str] = ()
     on_retained: OnMessage | None = None
     on_oversized: Callable[[str], None] = lambda topic: None
     on_reconnect: Callable[[], None] = lambda: None
@@ -150,7 +152,8 @@ class BrokerLink:
             async with _idle_timeout(session, _CONNECT_TIMEOUT):
                 await session.connect(self.broker.host, self.broker.port, _KEEPALIVE_SECONDS)
                 if self.subscriptions:
-                    await session.subscribe(self.subscriptions)
+                    for topic in await session.subscribe(self.subscriptions, self.optional):
+                        log.warning("%s does not let this client read %s", self.broker.url, topic)
                 await self._publish_status(session, ONLINE)
             if self.connections:
                 self.on_reconnect()

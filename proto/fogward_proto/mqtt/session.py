@@ -71,11 +71,14 @@ class MqttSession:
         if code.is_failure:
             raise MqttError(f"[code:{code.value}] {code}")
 
-    async def subscribe(self, topics: Sequence[str]) -> None:
+    async def subscribe(self, topics: Sequence[str], optional: Sequence[str] = ()) -> list[str]:
+        """Returns the topics that were refused. Raises MqttError unless they are all `optional`."""
         _, packet_id = self.client.subscribe([(topic, 1) for topic in topics])
         granted: list[ReasonCode] = await self._answer("suback", packet_id)
-        if any(code.is_failure for code in granted):
+        refused = [topic for topic, code in zip(topics, granted, strict=False) if code.is_failure]
+        if set(refused) - set(optional):
             raise MqttError("the broker refused a subscription")
+        return refused
 
     def publish(self, topic: str, payload: bytes, on_acknowledged: Callable[[], None]) -> None:
         """Sends a message without waiting. If the session ends first, nothing is called."""

@@ -15,6 +15,8 @@ class Topics:
         self.node = node
         self.flows = f"{base}/flows"
         self.flows_json = f"{base}/flows/json"
+        self.names = f"{base}/names"
+        self.names_json = f"{base}/names/json"
         self.feedback = f"{base}/feedback"
         self.feedback_json = f"{base}/feedback/json"
         self.verdicts = f"{base}/verdicts"
@@ -25,7 +27,12 @@ class Topics:
     @property
     def inputs(self) -> tuple[str, ...]:
         """What the node reads."""
-        return self.flows, self.flows_json, self.feedback, self.feedback_json
+        return self.flows, self.flows_json, self.feedback, self.feedback_json, *self.name_inputs
+
+    @property
+    def name_inputs(self) -> tuple[str, ...]:
+        """The inputs that a node can do without, as under a broker's rules that leave them out."""
+        return self.names, self.names_json
 
     @property
     def outputs(self) -> tuple[str, ...]:

@@ -222,3 +222,83 @@ class LabelBatch(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__stream) -> _WhichOneofReturnType__stream | None: ...
 
 Global___LabelBatch: _TypeAlias = LabelBatch  # noqa: Y015
+
+@_typing.final
+class NameBatch(_message.Message):
+    """On fogward/v1/<node>/names: names that devices looked up or stated. Send a name before the flows
+    that follow it, on the same connection.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STREAM_FIELD_NUMBER: _builtins.int
+    SEQUENCE_FIELD_NUMBER: _builtins.int
+    COUNT_FIELD_NUMBER: _builtins.int
+    AT_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    DEVICE_FIELD_NUMBER: _builtins.int
+    NAME_LENGTH_FIELD_NUMBER: _builtins.int
+    NAMES_FIELD_NUMBER: _builtins.int
+    ADDRESS_COUNT_FIELD_NUMBER: _builtins.int
+    ADDRESSES_FIELD_NUMBER: _builtins.int
+    RESULT_FIELD_NUMBER: _builtins.int
+    QUERY_TYPE_FIELD_NUMBER: _builtins.int
+    RESOLVER_FIELD_NUMBER: _builtins.int
+    MAC_FIELD_NUMBER: _builtins.int
+    stream: _builtins.int
+    """required"""
+    sequence: _builtins.int
+    count: _builtins.int
+    at: _builtins.bytes
+    """Required.
+    float64, Unix seconds
+    """
+    kind: _builtins.bytes
+    """uint8: 0 DNS look-up, 1 TLS server name, 2 the device's own host name"""
+    device: _builtins.bytes
+    """16 bytes, as in FlowBatch: who asked or spoke"""
+    name_length: _builtins.bytes
+    """uint8, from 1 to 253"""
+    names: _builtins.bytes
+    """the rows' names one after another, in printable ASCII"""
+    address_count: _builtins.bytes
+    """Optional. An absent column is 0 throughout, but for `mac`, which is unknown.
+    uint8, at most 32
+    """
+    addresses: _builtins.bytes
+    """the rows' addresses one after another: the answer, or the TLS server"""
+    result: _builtins.bytes
+    """uint8: 0 answered, 1 no such name, 2 another error or no reply"""
+    query_type: _builtins.bytes
+    """uint16, DNS's number; 0 means unknown"""
+    resolver: _builtins.bytes
+    """16 bytes, the server that was asked; zeros mean unknown"""
+    mac: _builtins.bytes
+    """int64, the device's; -1 means unknown"""
+    def __init__(
+        self,
+        *,
+        stream: _builtins.int | None = ...,
+        sequence: _builtins.int = ...,
+        count: _builtins.int = ...,
+        at: _builtins.bytes = ...,
+        kind: _builtins.bytes = ...,
+        device: _builtins.bytes = ...,
+        name_length: _builtins.bytes = ...,
+        names: _builtins.bytes = ...,
+        address_count: _builtins.bytes = ...,
+        addresses: _builtins.bytes = ...,
+        result: _builtins.bytes = ...,
+        query_type: _builtins.bytes = ...,
+        resolver: _builtins.bytes = ...,
+        mac: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_stream", b"_stream", "stream", b"stream"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_stream", b"_stream", "address_count", b"address_count", "addresses", b"addresses", "at", b"at", "count", b"count", "device", b"device", "kind", b"kind", "mac", b"mac", "name_length", b"name_length", "names", b"names", "query_type", b"query_type", "resolver", b"resolver", "result", b"result", "sequence", b"sequence", "stream", b"stream"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__stream: _TypeAlias = _typing.Literal["stream"]  # noqa: Y015
+    _WhichOneofArgType__stream: _TypeAlias = _typing.Literal["_stream", b"_stream"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__stream) -> _WhichOneofReturnType__stream | None: ...
+
+Global___NameBatch: _TypeAlias = NameBatch  # noqa: Y015

@@ -5,6 +5,7 @@ import aiomqtt
 
 from fogward_agent.sources.mqtt import MqttSource
 from fogward_core.base.flows import FlowBatch
+from fogward_core.base.names import NameKind, NameRecord
 from fogward_proto.mqtt import codec
 from fogward_proto.mqtt.broker import Broker
 from fogward_proto.mqtt.codec import BatchNumber
@@ -193,3 +194,27 @@ async def test_a_sanction_and_its_release_are_one_event_each(start_agent):
     assert list(map(json.loads, logged)) == events
     assert agent.metrics("sanctions") == {"sanctions_total{action=rate_limit}": 1}
     assert SCANNER not in agent.get("/metrics")[1]
+
+
+@in_event_loop
+async def test_names_reach_the_node_before_later_flows_and_their_notices_go_out(start_agent):
+    alert_on_each_name = """
+from fogward_core.base.notices import Notice
+from fogward_core.node import Node
+def alert(node, names, now):
+    return [Notice("alert", "192.0.2.9", each.at, each.name) for each in names]
+Node.observe_names = alert"""
+    async with embedded_broker() as broker, Teacher(broker) as teacher:
+        agent = start_agent(command=fogward_with(alert_on_each_name), broker=broker.url)
+        await agent.ready()
+        teacher.name(agent, [NameRecord(1.7e9, NameKind.LOOKUP, bytes(16), "one.example")])
+        teacher.publish(TOPICS.names_json, b'{"device": "192.0.2.9", "name": "two.example"}')
+        teacher.publish(TOPICS.names, codec.encode_flows(scan(0, 1), BatchNumber(1, 0)))
+        await teacher.judge(agent, scan(0, 1))
+        assert [each["reason"] for each in teacher.events(agent)] == ["one.example", "two.example"]
+    assert agent.metrics("messages") == {
+        "messages_received_total{kind=flows}": 1,
+        "messages_received_total{kind=names}": 2,
+        "messages_received_total{kind=names_json}": 1,
+        "messages_refused_total{kind=names,reason=invalid}": 1,
+    }

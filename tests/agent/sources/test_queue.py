@@ -5,10 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from fogward_agent.sources.conntrack.source import ConntrackSource
-from fogward_agent.sources.queue import FlowQueue, QueuedFlows
+from fogward_agent.sources.queue import MAX_NAME_BYTES, FlowQueue, QueuedFlows, QueuedNames
 from fogward_agent.sources.sequence_numbers import MAX_STREAMS, SequenceCheck, SequenceTracker
 from fogward_core.base.addresses import address_column
 from fogward_core.base.flows import FlowBatch
+from fogward_core.base.names import NameKind, NameRecord
 from fogward_core.base.verdicts import Labels
 from fogward_proto.mqtt.codec import BatchNumber
 from fogward_proto.runtime.logs import ThrottledLog
@@ -102,3 +103,18 @@ def test_the_smallest_queue_takes_a_long_batch_whole():
     source.offer(scan(0, 3000))
     taken = source.context.queue.take(2**24)
     assert (sizes(taken), source.read, source.lost) == ([1024, 1024, 952], 3000, 0)
+
+
+def test_names_go_first_and_a_flood_of_them_sheds_only_its_own_source_s_names():
+    queue, shed = FlowQueue(max_flows=10, max_bytes=2**16), []
+    name = NameRecord(0.0, NameKind.LOOKUP, bytes(16), "x" * 200)
+    flows, lone = reports(10), QueuedNames([name])
+    queue.offer("mqtt", flows, shed.append)
+    queue.offer("names", lone, shed.append)
+    for _ in range(100):
+        queue.offer("mqtt", QueuedNames([name] * 1000), shed.append)
+    first, *flood, last = queue.take(1)
+    assert (first, last) == (lone, flows)
+    assert len(flood) + len(shed) == 100
+    assert 0 < len(flood) * 1000 * 200 < MAX_NAME_BYTES
+    assert (len(queue), queue.filled.is_set()) == (0, False)

@@ -75,3 +75,9 @@ async def test_a_broker_that_answers_no_ping_is_left():
     async with connected(CONNACK, keepalive=1) as session:
         with pytest.raises(MqttError, match="the connection closed"):
             await session.publish_retained("t", b"")
+
+
+@in_event_loop
+async def test_an_optional_subscription_may_be_refused():
+    async with connected(CONNACK, b"\x90\x04\0\x01\x01\x80") as session:
+        assert await session.subscribe(["flows", "names"], optional=["names"]) == ["names"]

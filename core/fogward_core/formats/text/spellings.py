@@ -1,4 +1,4 @@
-"""How text formats spell addresses, counts, protocols and MAC addresses."""
+"""How text formats spell addresses, counts, protocols, MAC addresses and names."""
 
 import re
 from collections.abc import Sequence
@@ -9,6 +9,7 @@ from fogward_core.arrays import Array
 from fogward_core.base.addresses import IPV4_PREFIX, pack_address
 from fogward_core.base.flows import ICMP, ICMPV6, LIMITS, TCP, UDP
 from fogward_core.base.macs import mac_number
+from fogward_core.base.names import MAX_NAME_LENGTH
 from fogward_core.errors import InputError
 
 PROTOCOL_NUMBERS = {"tcp": TCP, "udp": UDP, "icmp": ICMP}
@@ -78,3 +79,11 @@ def parse_mac(text: str) -> int:
     if not _MAC.fullmatch(text):
         raise InputError("not a MAC address such as 00:17:88:01:02:03")
     return mac_number(text)
+
+
+def parse_name(text: str) -> str:
+    """A DNS or host name as a `NameRecord` holds it: in lower case, and without a final dot."""
+    name = text.removesuffix(".")
+    if not (0 < len(name) <= MAX_NAME_LENGTH and name.isascii() and name.isprintable()):
+        raise InputError(f"not a name of 1 to {MAX_NAME_LENGTH} printable ASCII characters")
+    return name.lower()
