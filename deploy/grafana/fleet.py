@@ -1,5 +1,6 @@
 """The fleet dashboard: is every site protected, and which one needs a look?"""
 
+from deploy.grafana.findings import findings
 from deploy.grafana.panels import KEY_LIFE, PLAIN, SHARE, ZERO_IS_GOOD, Panels, graph, number, rate
 
 
@@ -129,4 +130,9 @@ def _health() -> Panels:
 
 
 def rows() -> dict[str, Panels]:
-    return {"At a glance": _at_a_glance(), "Response": _response(), "Health": _health()}
+    return {
+        "At a glance": _at_a_glance(),
+        "Response": _response(),
+        "Findings": findings(),
+        "Health": _health(),
+    }

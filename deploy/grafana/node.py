@@ -1,5 +1,6 @@
 """The dashboard of one node, in the order in which a flow passes through it."""
 
+from deploy.grafana.findings import findings
 from deploy.grafana.panels import KEY_LIFE, PLAIN, SHARE, ZERO_IS_GOOD, Panels, graph, number, rate
 
 ONE_IS_GOOD = {0.0: "red", 1: "green"}
@@ -168,6 +169,7 @@ def rows() -> dict[str, Panels]:
     return {
         "At a glance": _at_a_glance(),
         "Input": _input(),
+        "Findings": findings('node="$node"'),
         "Response and faults": _response(),
         "Resources": _resources(),
     }

@@ -82,6 +82,14 @@ groups:
           summary: "{{ $labels.node }} has {{ $value }} hosts under sanction, far more than usual."
           action: Read `fogward sanctions`. If the hosts are clean, run `fogward mode observe`.
 
+      # An alert is raised once, so the rule holds it for long enough to be delivered.
+      - alert: FogwardDeviceAlert
+        expr: increase(fogward_findings_total{level="alert"}[1h]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.node }} has raised an alert of the kind {{ $labels.kind }}."
+          action: Read it in `fogward status`. If it is normal, excuse it with `fogward expect`.
+
       # A limit of 0 is the operator's choice never to block a device.
       - alert: FogwardCapReached
         expr: fogward_cap_used >= (fogward_cap_limit > 0)

@@ -89,7 +89,8 @@ class NodeSender:
         try:
             event = json.loads(payload)
             if event["event"] == "sanction":
-                self._board.sanctioned(self._node, str(event["host"]), str(event["action"]))
+                effect = event.get("effect") or event["action"]  # an earlier version has none
+                self._board.sanctioned(self._node, str(event["host"]), str(effect))
         except (ValueError, KeyError, TypeError, RecursionError):
             raise InputError("not a sanction event") from None
 

@@ -107,9 +107,9 @@ class Scoreboard:
         latest = dict(zip(src[attacking].tolist(), script.kind[attacking].tolist(), strict=True))
         score.last_attack |= {format_address(host): KINDS[kind] for host, kind in latest.items()}
 
-    def sanctioned(self, node: str, host: str, action: str) -> None:
+    def sanctioned(self, node: str, host: str, effect: str) -> None:
         self.nodes[node].sanctioned.add(host)
-        self.latest_sanctions.append((node, host, action))
+        self.latest_sanctions.append((node, host, effect))
 
     def judged(self, node: str, script: TrafficScript, verdicts: Verdicts) -> None:
         kind, verdicts = script.kind[script.last], verdicts[script.last]

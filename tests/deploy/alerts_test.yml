@@ -10,7 +10,7 @@ tests:
       - { series: 'up{job="fogward-agent", node="restarts"}', values: 1 0 0 1x7 }
       - { series: 'up{job="fogward-generator"}', values: 0x10 }
     promql_expr_test:
-      - expr: &firing count by (alertname, node, source, cap) (ALERTS{alertstate="firing"})
+      - expr: &firing count by (alertname, node, source, cap, kind) (ALERTS{alertstate="firing"})
         eval_time: 2m
       - expr: *firing
         eval_time: 9m
@@ -200,3 +200,18 @@ tests:
       - expr: *firing
         eval_time: 6m
         exp_samples: [{ labels: '{alertname="FogwardAgentProblem", node="damaged"}', value: 1 }]
+
+  - name: an alert about a device, for an hour, and not a note or a sanction
+    interval: 1m
+    input_series:
+      - *scraped
+      - { series: 'fogward_findings_total{node="a", kind="beacon", level="alert"}', values: 0 0 1x68 }
+      - { series: 'fogward_findings_total{node="a", kind="upload", level="note"}', values: 0+1x70 }
+      - { series: 'fogward_findings_total{node="a", kind="scan", level="sanction"}', values: 0+1x70 }
+    promql_expr_test:
+      - { expr: *firing, eval_time: 1m }
+      - expr: *firing
+        eval_time: 30m
+        exp_samples:
+          - { labels: '{alertname="FogwardDeviceAlert", node="a", kind="beacon"}', value: 1 }
+      - { expr: *firing, eval_time: 70m }

@@ -19,7 +19,10 @@ EventJson = dict[str, Any]  # the fields of the message Event or Notice in contr
 
 
 class EventLog:
-    """Writes each event to the log as JSON, publishes it through `announce`, and counts it."""
+    """Writes each event to the log as JSON, publishes it through `announce`, and counts it.
+
+    A note is only counted. Clean hosts earn notes too, so they wait until somebody asks.
+    """
 
     def __init__(self, node: str, metrics: AgentMetrics, announce: Callable[[str], None]) -> None:
         self.notices: deque[EventJson] = deque(maxlen=MAX_NOTICES)  # the newest first
@@ -29,12 +32,25 @@ class EventLog:
 
     def record(self, event: SanctionEvent | Notice, mode: str) -> EventJson:
         entry = event.as_json() | {"time": round(time.time(), 3)}
-        text = json.dumps(entry | {"node": self._node, "mode": mode})
-        log.info("%s", text)
-        self._announce(text)
-        if isinstance(event, Notice):
-            self.notices.appendleft(entry)
-            (self._metrics.alerts if event.event == "alert" else self._metrics.drift_notices).inc()
-        elif event.kind == "sanction":
-            self._metrics.sanctions.labels(ACTIONS[event.sanction.action]).inc()
+        self._count(event)
+        if entry["event"] != "note":
+            text = json.dumps(entry | {"node": self._node, "mode": mode})
+            log.info("%s", text)
+            self._announce(text)
+            if isinstance(event, Notice):
+                self.notices.appendleft(entry)
         return entry
+
+    def _count(self, event: SanctionEvent | Notice) -> None:
+        metrics = self._metrics
+        match event:
+            case SanctionEvent(kind="sanction", sanction=sanction):
+                metrics.sanctions.labels(ACTIONS[sanction.action]).inc()
+                if sanction.kind:
+                    metrics.findings.labels(sanction.kind, "sanction").inc()
+            case Notice(event="drift"):
+                metrics.drift_notices.inc()
+            case Notice(event=level, kind=kind):
+                metrics.alerts.inc(level == "alert")
+                if kind:
+                    metrics.findings.labels(kind, level).inc()

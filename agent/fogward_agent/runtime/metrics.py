@@ -16,6 +16,7 @@ from prometheus_client import (
 )
 
 from fogward_agent.runtime.problems import Problems
+from fogward_core.base.kinds import Kind, Level
 from fogward_core.base.teachers import Teacher
 from fogward_core.base.verdicts import Action
 
@@ -145,9 +146,14 @@ class AgentMetrics:
             "Times that many devices changed their behaviour together, as in a firmware roll-out.",
         )
 
-        self.alerts = self._counter(
-            "alerts", "Alerts about devices whose evidence was too weak for a sanction."
+        self.findings = self._counter(
+            "findings",
+            "Findings by their `kind`, such as `scan` or `beacon`. `level` is `note`, `alert` or "
+            "`sanction`. An operator's block is no finding.",
+            kind=Kind,
+            level=[level.name.lower() for level in Level],
         )
+        self.alerts = self._counter("alerts", "Alerts of every kind. An alert drops no packet.")
         self.sanctions = self._counter(
             "sanctions", "Sanctions imposed. `action` is `rate_limit` or `block`.", action=SANCTIONS
         )

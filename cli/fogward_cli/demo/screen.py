@@ -11,6 +11,7 @@ from fogward_core.base.text import escape_unprintable
 from fogward_generator.feed import Feed
 from fogward_generator.scoring import Scoreboard
 
+MAX_CELL_WIDTH = 31
 INTAKE = "Flows\njudged", "Labels\nlearned"
 GOSSIP = "Gossip\nswaps", "Nodes\nheard"
 ROUNDS = "Updates\nsent", "Models\ntaken"
@@ -56,12 +57,12 @@ def _nodes(board: Scoreboard, agents: list[DemoAgent], sharing: SharingMode) -> 
 
 def _latest(board: Scoreboard) -> Table:
     table = Table(box=None, header_style="cyan")
-    for column in ("Node", "Latest sanction", "Host", "Its latest attack, in truth"):
-        table.add_column(column, no_wrap=True)
-    for node, host, action in board.latest_sanctions:
+    for column in ("Node", "Host", "Latest sanction", "Attack, in truth"):
+        table.add_column(column, no_wrap=True, max_width=MAX_CELL_WIDTH)
+    for node, host, effect in board.latest_sanctions:
         score = board.nodes[node]
         truth = score.last_attack.get(host) or ("none" if host in score.hosts else "unknown")
-        colour = "red" if action == "block" else "yellow"
-        sanction = Text(escape_unprintable(action.replace("_", " ")), colour)
-        table.add_row(node, sanction, Text(escape_unprintable(host)), Text(truth.replace("_", " ")))
+        colour = "red" if effect.startswith("block") else "yellow"
+        sanction = Text(escape_unprintable(effect), colour)
+        table.add_row(node, Text(escape_unprintable(host)), sanction, Text(truth.replace("_", " ")))
     return table
