@@ -9,6 +9,7 @@ from fogward_cli.commands.label import show_learned
 from fogward_cli.commands.mode import OBSERVING
 from fogward_cli.control.options import Host, parse_duration, require_utf8
 from fogward_cli.control.targets import SigningTargets, Targets, operator_command
+from fogward_cli.output.findings import effect_and_reason
 from fogward_cli.output.text import print_table, say, span
 
 
@@ -22,17 +23,19 @@ def sanctions(targets: Targets) -> None:
 
 
 def _show_sanctions(answer: Answer) -> None:
-    rows = [
-        (*_first_cells(each), span(each["seconds_left"]), each["packets_dropped"], each["reason"])
-        for each in answer["sanctions"]
-    ]
-    print_table(("Host", "MAC", "Action", "Left", "Dropped", "Reason"), rows)
+    rows = [_sanction_row(each) for each in answer["sanctions"]]
+    print_table(("Host", "MAC", "Action", "Left", "Dropped", "Kind", "Effect and reason"), rows)
     if not rows:
         say("No host is under a sanction.")
     elif answer["mode"] == "observe":
         say(OBSERVING)
     if problem := answer["firewall_problem"]:
         say(f"The firewall has a problem: {problem}")
+
+
+def _sanction_row(sanction: Answer) -> tuple[str | int, ...]:
+    progress = span(sanction["seconds_left"]), sanction["packets_dropped"]
+    return *_first_cells(sanction), *progress, sanction["kind"] or "", effect_and_reason(sanction)
 
 
 @operator_command

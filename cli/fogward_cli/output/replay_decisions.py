@@ -3,17 +3,22 @@
 import json
 import sys
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
 from fogward_agent.replay.decisions import DecisionLog
+from fogward_cli.output.findings import effect_and_reason
 from fogward_cli.output.text import print_table, say, span
 from fogward_lab.report.replay.wording import utc_time
 
 ROWS_PER_TABLE = 10_000
 MAX_HOSTS_COUNTED = 100_000
+MAX_NOTE_ROWS, MAX_NOTE_PEERS = 20, 3
 
 _LISTS = {"sanctions": "sanction", "alerts": "alert", "notes": "note", "drifts": "drift"}
+
+Record = dict[str, Any]
 
 
 def print_decisions_as_json(decisions: DecisionLog, flows: int, skipped: int) -> None:
@@ -21,29 +26,60 @@ def print_decisions_as_json(decisions: DecisionLog, flows: int, skipped: int) ->
     write(f'{{"flows": {flows}, "skipped": {skipped}')
     for key, event in _LISTS.items():
         write(f', "{key}": [')
-        for number, record in enumerate(each for each in decisions if each["event"] == event):
+        for number, record in enumerate(_only(decisions, event)):
             write(", " * bool(number) + json.dumps(record))
         write("]")
     write("}\n")
 
 
 def print_decisions(decisions: DecisionLog, flows: int) -> None:
-    records, events, hosts = iter(decisions), Counter[str](), set[str]()
+    records = _only(decisions, "sanction", "alert", "drift")
+    events, hosts = Counter[str](), set[str]()
     while some := list(islice(records, ROWS_PER_TABLE)):
-        print_table(("When (UTC)", "Host", "Action", "Why"), [_row(each) for each in some])
+        print_table(("When (UTC)", "Host", "Action", "Kind", "Why"), [_row(each) for each in some])
         print()
         events.update(each["event"] for each in some)
         if len(hosts) <= MAX_HOSTS_COUNTED:
             hosts.update(each["host"] for each in some if each["event"] == "sanction")
+    notes = _print_notes(_only(decisions, "note"))
     count = f"over {MAX_HOSTS_COUNTED:,}" if len(hosts) > MAX_HOSTS_COUNTED else f"{len(hosts):,}"
     say(
         f"Flows read: {flows:,}. Hosts that would have been sanctioned: {count}. "
-        f"Alerts: {events['alert']:,}. Drift notices: {events['drift']:,}."
+        f"Alerts: {events['alert']:,}. Notes: {notes:,}. Drift notices: {events['drift']:,}."
     )
 
 
-def _row(record: dict[str, Any]) -> tuple[str, str, str, str]:
-    action = record["event"]
+def _only(decisions: DecisionLog, *events: str) -> Iterator[Record]:
+    return (each for each in decisions if each["event"] in events)
+
+
+def _row(record: Record) -> tuple[str, ...]:
+    action, why = record["event"], record["reason"]
     if action == "sanction":
         action = f"{record['action'].replace('_', ' ')}, {span(record['seconds'])}"
-    return utc_time(record["at"]), record["host"] or "many", action, record["reason"]
+        why = effect_and_reason(record)
+    return utc_time(record["at"]), record["host"] or "many", action, record["kind"] or "", why
+
+
+def _print_notes(notes: Iterable[Record]) -> int:
+    """Prints one row for each host and kind, and returns the number of notes."""
+    counts, total = Counter[tuple[str, str]](), 0
+    peers: dict[tuple[str, str], list[str]] = {}
+    for note in notes:
+        total, key = total + 1, (note["host"], note["kind"])
+        if key in counts or len(counts) < MAX_NOTE_ROWS:
+            counts[key] += 1
+            known = dict.fromkeys([*peers.get(key, ()), *note["peers"]])
+            peers[key] = list(known)[: MAX_NOTE_PEERS + 1]
+    if total:
+        say("These notes are odd, but clean hosts earn them too. --json gives their reasons.")
+        rows = [(*key, count, _first_few(peers[key])) for key, count in counts.items()]
+        print_table(("Host", "Kind", "Notes", "About"), rows)
+        if left_out := total - counts.total():
+            say(f"Notes that are not shown: {left_out:,}.")
+        print()
+    return total
+
+
+def _first_few(peers: list[str]) -> str:
+    return ", ".join(peers[:MAX_NOTE_PEERS]) + " and more" * (len(peers) > MAX_NOTE_PEERS)
