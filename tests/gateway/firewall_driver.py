@@ -7,15 +7,17 @@ import asyncio
 import json
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from fogward_agent.firewall.enforcer import Enforcer
 from fogward_agent.firewall.plan import FirewallPlan
 from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_agent.site.servers import Lifeline
+from fogward_core.base.traffic_match import TrafficMatch
 from fogward_core.base.verdicts import Action
 from fogward_core.errors import InputError
-from fogward_core.response.sanctions import ActiveSanction, Sanction
+from fogward_core.response.sanctions import ActiveSanction, Sanction, Scope
 
 SAMPLES = {
     "repairs": ("fogward_firewall_repairs_total",),
@@ -30,20 +32,34 @@ class Orders:
     def __init__(self):
         self._fields = {"enforce": True, "track": False, "exempt": [], "local": [], "lifelines": []}
         self._sanctions = {}
+        self._isolate = False
 
     def take(self, order):
         self._fields |= {key: order[key] for key in self._fields.keys() & order}
+        self._isolate = order.get("isolate", self._isolate)
         for name in order.get("release", ()):
             del self._sanctions[name]
-        for host, mac, strength, seconds, local in order.get("impose", ()):
+        for host, mac, strength, seconds, local, terms in order.get("impose", ()):
             action = Action.BLOCK if strength == 1 else Action.RATE_LIMIT
             sanction = Sanction(host, action, strength, time.time(), seconds, "a test", mac)
             self._sanctions[mac or host] = sanction, time.monotonic() + seconds, local
+            self._amend(mac or host, terms)
+        for name, terms in order.get("amend", {}).items():
+            self._amend(name, terms)
+
+    def _amend(self, name, terms):
+        sanction, *rest = self._sanctions[name]
+        changes = {
+            key: Scope(**value) if key == "scope" else tuple(TrafficMatch(*each) for each in value)
+            for key, value in terms.items()
+        }
+        self._sanctions[name] = replace(sanction, **changes), *rest
 
     def plan(self):
         now = time.monotonic()
         standing = [
-            ActiveSanction(s, ends - now, local) for s, ends, local in self._sanctions.values()
+            ActiveSanction(s, ends - now, local, self._isolate and local and s.is_whole_block)
+            for s, ends, local in self._sanctions.values()
         ]
         lifelines = [Lifeline(*each, "a test") for each in self._fields["lifelines"]]
         return FirewallPlan(standing=standing, **self._fields | {"lifelines": lifelines})

@@ -17,12 +17,13 @@ EXEMPT = [*(each.network for each in NEVER_A_HOST), GATEWAY, GATEWAY6]
 PORT = 7000
 
 
-def block(host, mac=None, seconds=600, local=True):
-    return host, mac, 1, seconds, local
+def block(host, mac=None, seconds=600, local=True, **terms):
+    """`terms` may give `stops`, `keeps` and `scope`."""
+    return host, mac, 1, seconds, local, terms
 
 
-def limit(host, strength, mac=None, seconds=600, local=True):
-    return host, mac, strength, seconds, local
+def limit(host, strength, mac=None, seconds=600, local=True, **terms):
+    return host, mac, strength, seconds, local, terms
 
 
 class Firewall:
@@ -64,6 +65,13 @@ def reaches(host, address, port=PORT, protocol="tcp", source=""):
     return result.stdout == "True\n"
 
 
+def reached(host, paths):
+    """Those of the paths, each an address, a port and a protocol, on which an answer comes."""
+    services = (",".join(map(str, each)) for each in paths)
+    answers = host.run(*TRAFFIC, "try_each", *services).stdout.split()
+    return {path for path, answer in zip(paths, answers, strict=True) if answer == "True"}
+
+
 def connection(host, address, protocol="tcp", source=""):
     """Returns a function that tells whether this one connection still carries data."""
     client = host.start(*TRAFFIC, "converse", address, PORT, protocol, source, **PIPES)
@@ -73,6 +81,11 @@ def connection(host, address, protocol="tcp", source=""):
 
 def nft(host, script):
     return host.run("nft", "-f", "-", input=script + "\n").stdout
+
+
+def dnat(bed, *rules):
+    chain = "; ".join(("type nat hook prerouting priority dstnat", *rules))
+    nft(bed.gateway, f"table inet other {{ chain nat {{ {chain}; }}; }}")
 
 
 def tally(host, match, hook="input"):

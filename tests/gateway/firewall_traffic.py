@@ -4,6 +4,7 @@ import socket
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 KINDS = {"tcp": socket.SOCK_STREAM, "udp": socket.SOCK_DGRAM}
@@ -59,6 +60,20 @@ def converse(address, port, protocol, source=""):
     for patience in sys.stdin:
         client.settimeout(float(patience))
         print(connected and answered(client), flush=True)
+
+
+def try_each(*services):
+    """Says for each "address,port,protocol" whether it answers."""
+
+    def attempt(service):
+        address, port, protocol = service.split(",")
+        with opened(address, protocol) as client:
+            client.settimeout(0.15 if protocol == "tcp" else 0.7)
+            return client.connect_ex((address, int(port))) == 0 and (
+                protocol == "tcp" or answered(client)
+            )
+
+    print(*ThreadPoolExecutor(len(services)).map(attempt, services))
 
 
 def stream_to_caller(address, port):

@@ -10,6 +10,7 @@ from tests.gateway.firewall_rig import (
     Firewall,
     block,
     connection,
+    dnat,
     exchange,
     limit,
     nft,
@@ -36,11 +37,6 @@ from tests.gateway.testbed import (
 BY_MAC = [block(DEVICE, DEVICE_MAC)]
 BY_ADDRESS = [block(DEVICE), block(DEVICE6)]
 either_way = pytest.mark.parametrize("blocks", [BY_MAC, BY_ADDRESS], ids=["mac", "address"])
-
-
-def dnat(bed, *rules):
-    chain = "; ".join(("type nat hook prerouting priority dstnat", *rules))
-    nft(bed.gateway, f"table inet other {{ chain nat {{ {chain}; }}; }}")
 
 
 def test_an_exempt_source_is_never_dropped_by_a_sanction_on_its_address(bed, tmp_path):

@@ -1,5 +1,5 @@
 """Enforces sanctions with nftables.
 
 `enforcer` runs the `table`, which turns a `plan` into `rules` and `elements` and gives them to
-`nft`.
+`nft`. `matches` names the sets for the connections that a sanction stops or keeps.
 """

@@ -4,17 +4,23 @@ Each element carries its own timeout, token bucket and counter. So there is no s
 many sources could fill, and a change to one sanction leaves the others' state alone.
 """
 
+import logging
 import math
 import socket
+from collections.abc import Iterator
 from functools import lru_cache
 from ipaddress import IPv4Address, IPv6Address
 from typing import NamedTuple
 
+from fogward_agent.firewall.matches import MatchSet, Role, match_sets
 from fogward_core.base.addresses import parse_network
 from fogward_core.base.macs import is_mac
+from fogward_core.base.traffic_match import TrafficMatch
 from fogward_core.base.verdicts import Action
 from fogward_core.errors import InputError
-from fogward_core.response.sanctions import ActiveSanction
+from fogward_core.response.sanctions import ActiveSanction, Sanction
+
+log = logging.getLogger(__name__)
 
 DAY = 86_400
 MAX_TIMEOUT_SECONDS = 365 * DAY
@@ -73,22 +79,51 @@ def tier_of(strength: float) -> RateTier:
 
 def elements_of(target: SanctionTarget, standing: ActiveSanction) -> list[SetElement]:
     kind, key = target
-    if standing.sanction.action is Action.BLOCK:
-        roles = ("blocked", "isolated") if standing.isolates else ("blocked",)
-        elements = [SetElement(f"{role}_{kind}", key) for role in roles]
-    else:
-        tier = tier_of(standing.sanction.strength)
+    sanction, is_device = standing.sanction, standing.local and kind != "prefix"
+    if sanction.action is not Action.BLOCK:
+        tier = tier_of(sanction.strength)
         elements = [
             SetElement(f"connections_{kind}", key, over_rate(tier.connections, CONNECTION_BURST)),
             SetElement(f"packets_{kind}", key, over_rate(tier.packets, tier.packets)),
         ]
-    if standing.local and kind != "prefix":
+    elif is_device and sanction.stops:
+        elements = []
+    else:
+        roles = ("blocked", "isolated") if standing.isolates else ("blocked",)
+        elements = [SetElement(f"{role}_{kind}", key) for role in roles]
+    if is_device:
         # A bucket for each protocol, so that a flood of DNS does not cost a device its broker.
         elements += [
             SetElement(f"spared_{kind}", f"{key} . {protocol}")
             for protocol in (socket.IPPROTO_TCP, socket.IPPROTO_UDP, socket.IPPROTO_ICMPV6)
         ]
+        if sanction.stops or sanction.keeps:
+            elements.append(SetElement(f"selective_{kind}", key))
+            elements += dict.fromkeys(_match_elements(target, sanction))
     return elements
+
+
+def _match_elements(target: SanctionTarget, sanction: Sanction) -> Iterator[SetElement]:
+    lists: dict[Role, tuple[TrafficMatch, ...]] = {"stops": sanction.stops, "keeps": sanction.keeps}
+    for role, matches in lists.items():
+        sets = match_sets(role, target.kind)
+        for match in matches:
+            try:
+                fields = _fields_of(match)
+            except InputError as error:  # it must not keep the rest from being enforced
+                log.error("cannot enforce a part of the sanction on %s: %s", target.key, error)
+                continue
+            # An IPv4 address has no set for IPv6 destinations, nor the reverse.
+            if (found := MatchSet(role, target.kind, tuple(fields))) in sets:
+                yield SetElement(found.name, " . ".join((target.key, *fields.values())))
+
+
+def _fields_of(match: TrafficMatch) -> dict[str, str]:
+    """Returns the fields that a match gives, as nft lists them. Raises InputError."""
+    match.check()
+    fields = dict([target_of(match.address)]) if match.address else {}
+    numbers = {"protocol": match.protocol, "port": match.port}
+    return fields | {name: f"{value:d}" for name, value in numbers.items() if value is not None}
 
 
 def timeout(seconds: float) -> str:

@@ -3,7 +3,8 @@
 import logging
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from operator import attrgetter
 
 from fogward_agent.firewall import rules
 from fogward_agent.firewall.elements import SanctionTarget, SetElement, elements_of, target_of
@@ -15,6 +16,8 @@ from fogward_core.response.sanctions import ActiveSanction, Sanction
 log = logging.getLogger(__name__)
 
 SLACK_SECONDS = 1.0  # two ends of a sanction that are this close count as equal
+
+_TERMS = attrgetter("mac", "action", "strength", "at", "seconds")
 
 Counts = Mapping[tuple[str, str], int]
 
@@ -38,9 +41,26 @@ class EnforcedSanction:
     sanction: Sanction
     local: bool
     ends: float
-    elements: list[SetElement]
-    dropped_before: int = 0  # by elements that have since been replaced
-    dropped: int = 0
+    elements: dict[SetElement, int]  # each with the packets that it has dropped
+    dropped_before: int = 0  # by elements that have since been removed
+    # Shared with the entry that this one amends, whose elements stay in the kernel if they can.
+    lineage: object = field(default_factory=object)
+
+    @property
+    def dropped(self) -> int:
+        return self.dropped_before + sum(self.elements.values())
+
+    def amended(self, sanction: Sanction, elements: list[SetElement]) -> "EnforcedSanction":
+        counts = {each: self.elements.get(each, 0) for each in elements}
+        before = self.dropped - sum(counts.values())
+        return EnforcedSanction(sanction, self.local, self.ends, counts, before, self.lineage)
+
+    def beyond(self, other: "EnforcedSanction | None") -> list[SetElement]:
+        """Returns the elements that it does not share with an earlier or a later entry."""
+        if other is self:
+            return []
+        shared = other.elements if other and other.lineage is self.lineage else {}
+        return [each for each in self.elements if each not in shared]
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +72,7 @@ class SetContents:
     site_source: object = None  # what `site` was made from, so that it is parsed only on a change
 
     def updated_for(self, plan: FirewallPlan, now: float, keep: bool) -> "SetContents":
-        """Returns the contents for `plan`. With `keep`, unchanged sanctions keep their entries."""
+        """Returns the contents for `plan`. With `keep`, a sanction keeps the elements it has."""
         if not plan.enforce:
             return SetContents()
         source = tuple(plan.exempt), tuple(plan.local), tuple(plan.lifelines)
@@ -65,25 +85,35 @@ class SetContents:
             if old and not _is_same(old.sanction, standing.sanction):
                 old = None
             ends_alike = old and abs(old.ends - ends) < SLACK_SECONDS
-            if keep and old and ends_alike and old.local == standing.local:
+            if not (keep and old and ends_alike and old.local == standing.local):
+                counts = dict.fromkeys(elements_of(target, standing), 0)
+                entries[target] = EnforcedSanction(
+                    standing.sanction, standing.local, ends, counts, old.dropped if old else 0
+                )
+            elif old.sanction is standing.sanction:
                 entries[target] = old
             else:
-                elements = elements_of(target, standing)
-                dropped = old.dropped_before + old.dropped if old else 0
-                entries[target] = EnforcedSanction(
-                    standing.sanction, standing.local, ends, elements, dropped
-                )
+                entries[target] = old.amended(standing.sanction, elements_of(target, standing))
         return SetContents(site, entries, source)
 
     def script_from(self, old: "SetContents", now: float) -> str:
         """Returns the nft script that turns `old` into these contents. It may be empty."""
-        gone = [each for key, each in old.entries.items() if self.entries.get(key) is not each]
-        new = [each for key, each in self.entries.items() if old.entries.get(key) is not each]
+        gone = [e for key, each in old.entries.items() for e in each.beyond(self.entries.get(key))]
+        new = (
+            (element, each.ends - now)
+            for key, each in self.entries.items()
+            for element in each.beyond(old.entries.get(key))
+        )
         changed = {name: keys for name, keys in self.site.items() if keys != old.site.get(name)}
-        return (
-            rules.refill(changed)
-            + rules.delete([element for each in gone for element in each.elements])
-            + rules.add((element, each.ends - now) for each in new for element in each.elements)
+        return rules.refill(changed) + rules.delete(gone) + rules.add(new)
+
+    def lose_counters_of(self, old: "SetContents") -> bool:
+        """Whether a sanction that goes on gives up an element that counts its drops."""
+        return any(
+            element.set_name.startswith(("stops_", "blocked_"))
+            for key, each in old.entries.items()
+            if (later := self.entries.get(key)) and later.lineage is each.lineage
+            for element in each.beyond(later)
         )
 
     def agree_with(self, found: Counts, now: float) -> bool:
@@ -98,24 +128,24 @@ class SetContents:
 
     def note_drops(self, found: Counts) -> None:
         for entry in self.entries.values():
-            counted = sum(found.get((each.set_name, each.key), 0) for each in entry.elements)
-            entry.dropped = max(entry.dropped, counted)
+            for each, known in entry.elements.items():
+                entry.elements[each] = max(known, found.get((each.set_name, each.key), 0))
 
     def dropped(self) -> dict[str, int]:
         """Returns the packets that each sanction has stopped, by its MAC or else its host."""
         totals = Counter[str]()
         for each in self.entries.values():
-            totals[each.sanction.mac or each.sanction.host] += each.dropped_before + each.dropped
+            totals[each.sanction.mac or each.sanction.host] += each.dropped
         return dict(totals)
 
     def dropped_from_macs(self) -> dict[str, int]:
         macs = ((target, each) for target, each in self.entries.items() if target.kind == "mac")
-        return {target.key: each.dropped_before + each.dropped for target, each in macs}
+        return {target.key: each.dropped for target, each in macs}
 
 
 def _is_same(old: Sanction, new: Sanction) -> bool:
-    """Whether two sanctions are one. It may have followed its device to another address."""
-    return old is new or replace(old, host=new.host, scope=new.scope) == new
+    """Whether two sanctions are one. Its addresses, reason, stops and keeps may have changed."""
+    return old is new or _TERMS(old) == _TERMS(new)
 
 
 def _by_target(standing: Iterable[ActiveSanction]) -> dict[SanctionTarget, ActiveSanction]:
@@ -136,6 +166,7 @@ def _by_target(standing: Iterable[ActiveSanction]) -> dict[SanctionTarget, Activ
     return chosen
 
 
-def _rank(standing: ActiveSanction) -> tuple[int, bool, float, float]:
-    sanction = standing.sanction
-    return sanction.action, standing.isolates, sanction.strength, standing.seconds_left
+def _rank(standing: ActiveSanction) -> tuple[float, ...]:
+    given = standing.sanction
+    reach = given.is_whole_block, given.action, standing.isolates, not given.keeps
+    return *reach, given.strength, standing.seconds_left

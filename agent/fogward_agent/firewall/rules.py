@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from socket import IPPROTO_TCP, IPPROTO_UDP
+from socket import IPPROTO_ICMP, IPPROTO_ICMPV6, IPPROTO_TCP, IPPROTO_UDP
 
 from fogward_agent.firewall.elements import SetElement, address_text, over_rate, timeout
+from fogward_agent.firewall.matches import FAMILIES, HOSTS, Role, match_sets
 from fogward_agent.netlink.links import Network, merge_networks
 from fogward_agent.site.servers import Lifeline
 from fogward_core.base.addresses import parse_network
@@ -23,8 +24,6 @@ HOOK = "type filter hook prerouting priority -90; policy accept;"
 # Not `ct state new`, which holds for every packet of a flow that is never answered.
 FIRST_PACKET = "ct status & confirmed == 0"
 _OUTPUT_HOOK = "type filter hook output priority -90; policy accept;"
-_FAMILIES = {"ip": "ipv4_addr", "ip6": "ipv6_addr"}
-_HOSTS = {"mac": "ether_addr", **_FAMILIES}
 _FIRST_64 = "& ffff:ffff:ffff:ffff::"
 _SOURCES = {
     "mac": "ether saddr",
@@ -64,7 +63,7 @@ def site_sets(
     exempt: Iterable[str], local: Iterable[str], lifelines: Iterable[Lifeline]
 ) -> SiteSets:
     """Returns the keys of the sets of exempt networks, local networks and lifelines."""
-    services: dict[str, set[str]] = {family: set() for family in _FAMILIES}
+    services: dict[str, set[str]] = {family: set() for family in FAMILIES}
     for each in lifelines:
         address = parse_network(each.address).network_address
         if each.protocol not in _PROTOCOLS or each.port not in range(65_536):
@@ -80,7 +79,7 @@ def site_sets(
 
 def spared_sets(spared: Mapping[str, Iterable[str]]) -> SiteSets:
     """Returns the keys of the hosts and networks that are spared behind each sanctioned MAC."""
-    sets: dict[str, list[str]] = {f"behind_{family}": [] for family in _FAMILIES}
+    sets: dict[str, list[str]] = {f"behind_{family}": [] for family in FAMILIES}
     for mac, networks in sorted(spared.items()):
         for name, keys in _ranges("behind", networks).items():
             sets[name] += (f"{mac} . {key}" for key in keys)
@@ -131,24 +130,28 @@ def _range(network: Network) -> str:
 def _declarations() -> Iterator[str]:
     for name in COUNTERS:
         yield f"counter {name} {{ }}"
-    for family, address in _FAMILIES.items():
+    for family, address in FAMILIES.items():
         yield f"set exempt_{family} {{ type {address}; flags interval; }}"
         yield f"set local_{family} {{ type {address}; flags interval; }}"
         yield f"set lifelines_{family} {{ type {address} . inet_proto . inet_service; }}"
         yield f"set behind_{family} {{ type ether_addr . {address}; flags interval; }}"
-    for kind, key in {**_HOSTS, "prefix": "ipv6_addr"}.items():
+    for kind, key in {**HOSTS, "prefix": "ipv6_addr"}.items():
         yield f"set blocked_{kind} {{ type {key}; flags timeout; counter; }}"
         yield f"set isolated_{kind} {{ type {key}; flags timeout; }}"
         # Each element replaces this rate with its tier's.
         for role in ("connections", "packets"):
             yield f"set {role}_{kind} {{ type {key}; flags timeout; {over_rate(1, 1)}; }}"
-    for kind, key in _HOSTS.items():
+    for kind, key in HOSTS.items():
         yield f"set spared_{kind} {{ type {key} . inet_proto; flags timeout; {LIFELINE_LIMIT}; }}"
+        # Those with stops or keeps, so that the packets of other hosts skip those lookups.
+        yield f"set selective_{kind} {{ type {key}; flags timeout; }}"
+        for each in (*match_sets("stops", kind), *match_sets("keeps", kind)):
+            yield each.declaration
 
 
 def _chains() -> dict[str, list[str]]:
     def each_family(rule: str) -> list[str]:
-        return [rule.format(ip=family) for family in _FAMILIES]
+        return [rule.format(ip=family) for family in FAMILIES]
 
     def drop(role: str, counter: str, kinds: Iterable[str], end: Mapping[str, str]) -> list[str]:
         return [f"{end[kind]} @{role}_{kind} counter name {counter} drop" for kind in kinds]
@@ -156,10 +159,26 @@ def _chains() -> dict[str, list[str]]:
     def if_isolated(kinds: Iterable[str], end: Mapping[str, str], chain: str) -> list[str]:
         return [f"{end[kind]} @isolated_{kind} jump {chain}" for kind in kinds]
 
+    def if_listed(role: Role, kinds: Iterable[str], verdict: str) -> list[str]:
+        sets = (each for kind in kinds for each in match_sets(role, kind))
+        return [f"{test} {verdict}" for e in sets for test in e.in_request(_SOURCES[e.host])]
+
     def sanctions_on(name: str, kinds: Sequence[str], unless: str) -> dict[str, list[str]]:
+        local_kinds = [kind for kind in kinds if kind in HOSTS]
         return {
             name: [
                 *each_family(unless + " return"),
+                *(f"{_SOURCES[k]} @selective_{k} goto {name}_matches" for k in local_kinds),
+                f"goto {name}_rest",
+            ],
+            # Before the limiters, so that what is stopped or kept uses up no rate.
+            f"{name}_matches": [
+                f"ct direction reply goto {name}_rest",
+                *if_listed("keeps", local_kinds, "return"),
+                *if_listed("stops", local_kinds, "counter name block drop"),
+                f"goto {name}_rest",
+            ],
+            f"{name}_rest": [
                 *drop("blocked", "block", kinds, _SOURCES),
                 f"{FIRST_PACKET} goto {name}_openings",
                 f"ct state invalid goto {name}_openings",
@@ -179,7 +198,7 @@ def _chains() -> dict[str, list[str]]:
             *(
                 f"meta l4proto {protocol} ct original {family} daddr . meta l4proto . "
                 f"ct original proto-dst @lifelines_{family} goto lifeline"
-                for family in _FAMILIES
+                for family in FAMILIES
                 for protocol in _PROTOCOLS
             ),
             "meta nfproto ipv4 udp dport 67 goto link_upkeep",
@@ -194,7 +213,7 @@ def _chains() -> dict[str, list[str]]:
             *each_family("{ip} saddr @local_{ip} return"),
             *drop("blocked", "block", _ADDRESSES, _SOURCES),
         ],
-        # Nothing goes to one either. An isolated device still hears from its own site.
+        # Nothing goes to one either. An isolated device still hears its site and what it keeps.
         "to_isolated": [
             *each_family("{ip} daddr @exempt_{ip} return"),
             *each_family("{ip} daddr @local_{ip} {ip} saddr @local_{ip} return"),
@@ -202,13 +221,25 @@ def _chains() -> dict[str, list[str]]:
             *each_family(
                 "{ip} daddr @local_{ip} {ip} saddr . meta l4proto . th sport @lifelines_{ip} return"
             ),
+            *(
+                f"ct direction reply {test} return"
+                for family in FAMILIES
+                for each in match_sets("keeps", family)
+                for test in each.in_reply(_DESTINATIONS[family])
+            ),
+            # A kept connection stalls without the errors that tell it the path's MTU.
+            *(
+                f"{_DESTINATIONS[family]} @selective_{family} meta l4proto {icmp:d} "
+                "ct direction reply ct state related return"
+                for family, icmp in (("ip", IPPROTO_ICMP), ("ip6", IPPROTO_ICMPV6))
+            ),
             *drop("blocked", "block", _ADDRESSES, _DESTINATIONS),
         ],
         # Anyone may answer a caller from this site. An isolated device answers no other.
         "replies": [
             *each_family("ct original {ip} saddr @exempt_{ip} accept"),
             *each_family("ct original {ip} saddr @local_{ip} accept"),
-            *if_isolated(_HOSTS, _SOURCES, "sanctions"),
+            *if_isolated(HOSTS, _SOURCES, "sanctions"),
             *each_family("{ip} saddr @exempt_{ip} accept"),
             *each_family("ct original {ip} saddr @blocked_{ip} counter name block drop"),
             f"ct original ip6 saddr {_FIRST_64} @blocked_prefix counter name block drop",
@@ -222,7 +253,7 @@ def _chains() -> dict[str, list[str]]:
             "goto sanctions",
         ],
         "lifeline": [
-            *(f"{_SOURCES[kind]} . meta l4proto @spared_{kind} accept" for kind in _HOSTS),
+            *(f"{_SOURCES[kind]} . meta l4proto @spared_{kind} accept" for kind in HOSTS),
             "goto sanctions",
         ],
         # A sanctioned MAC gains nothing by writing an exempt source address.

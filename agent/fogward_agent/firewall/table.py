@@ -41,7 +41,7 @@ class FirewallTable:
         with nft.plain_errors():
             if plan.enforce == self._enforcing and self._outline and not self._damaged:
                 with suppress(InputError):  # most likely the table has just been flushed
-                    return self._amend(self._contents.updated_for(plan, now, keep=True))
+                    return self._amend(plan, now)
                 self._outline = None
                 self._inspect()
             self._build(plan, now)
@@ -83,7 +83,10 @@ class FirewallTable:
         finally:
             self._lock.unlock()
 
-    def _amend(self, contents: SetContents) -> None:
+    def _amend(self, plan: FirewallPlan, now: float) -> None:
+        contents = self._contents.updated_for(plan, now, keep=True)
+        if contents.lose_counters_of(self._contents):
+            contents = self.counted().updated_for(plan, now, keep=True)
         if script := contents.script_from(self._contents, time.monotonic()):
             nft.apply(script)
             if self._intact_at is not None:

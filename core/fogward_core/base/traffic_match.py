@@ -2,7 +2,9 @@
 
 from typing import NamedTuple
 
+from fogward_core.base.addresses import parse_network
 from fogward_core.base.flows import ICMP, ICMPV6, TCP, UDP
+from fogward_core.errors import InputError
 
 _PROTOCOLS = {ICMP: "ICMP", TCP: "TCP", UDP: "UDP", ICMPV6: "ICMPv6"}
 
@@ -25,3 +27,16 @@ class TrafficMatch(NamedTuple):
         if self.port is not None:
             service += f" port {self.port}"
         return f"{self.address} on {service}" if self.address else service
+
+    def check(self) -> None:
+        """Raises InputError unless the match is as described above."""
+        address, protocol, port = self
+        if address is None and protocol is None:
+            raise InputError("a match needs an address or a protocol")
+        if address is not None and parse_network(address).num_addresses != 1:
+            raise InputError("a match takes one address, and no network")
+        if protocol is not None and not (isinstance(protocol, int) and 0 <= protocol < 256):
+            raise InputError("a match's protocol is a number from 0 to 255")
+        is_port = protocol in (TCP, UDP) and isinstance(port, int) and 0 <= port < 65_536
+        if port is not None and not is_port:
+            raise InputError("a match's port is one of TCP or UDP, from 0 to 65535")

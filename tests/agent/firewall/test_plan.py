@@ -11,6 +11,7 @@ from fogward_agent.firewall.plan import FirewallPlan, SetContents
 from fogward_agent.firewall.rules import site_sets
 from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_agent.site.servers import Lifeline
+from fogward_core.base.traffic_match import TrafficMatch
 from fogward_core.base.verdicts import Action
 from fogward_core.errors import InputError
 from fogward_core.response.sanctions import ActiveSanction, Sanction
@@ -106,6 +107,38 @@ def test_of_two_sanctions_on_one_host_the_block_holds():
         Sanction("::ffff:192.0.2.1", Action.RATE_LIMIT, 0.9, 0, 99, ""), 99, False
     )
     assert change([], [block, limit]) == change([], [limit, block]) == change([], [block])
+
+
+def narrow(*stops, keeps=(), local=True):
+    sanction = replace(blocked("10.0.0.5").sanction, stops=stops, keeps=keeps)
+    return ActiveSanction(sanction, 60, local)
+
+
+def test_a_new_keep_leaves_the_other_elements_and_their_counters_alone():
+    stop, keep = TrafficMatch(None, 6, 443), TrafficMatch("::ffff:192.0.2.1", 6, 443)
+    assert change([narrow(stop)], [narrow(stop, keeps=(keep, keep, TrafficMatch("::9")))]) == (
+        "add element keeps_ip_to_ip_protocol_port { 10.0.0.5 . 192.0.2.1 . 6 . 443 timeout 0d60s }"
+    )
+
+
+@pytest.mark.parametrize(
+    "bad", [(), (HOSTILE,), ("2001:db8::/64",), (None, HOSTILE), (None, 1, 8), (None, 6, 65_536)]
+)
+def test_a_bad_match_reaches_no_script_and_spoils_no_other(bad, caplog):
+    good = TrafficMatch("192.0.2.1")
+    assert change([], [narrow(TrafficMatch(*bad), good)]) == change([], [narrow(good)])
+    assert "cannot enforce a part" in caplog.text
+
+
+def test_an_outside_host_has_neither_stops_nor_keeps():
+    match = TrafficMatch("192.0.2.1")
+    outside = narrow(match, keeps=(match,), local=False)
+    assert change([], [outside]) == change([], [blocked("10.0.0.5")])
+
+
+def test_of_two_blocks_on_one_host_the_whole_one_holds():
+    whole, part = blocked("10.0.0.5", 5), narrow(TrafficMatch("192.0.2.1"))
+    assert change([], [whole, part]) == change([], [part, whole]) == change([], [whole])
 
 
 @in_event_loop
