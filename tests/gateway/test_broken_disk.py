@@ -63,7 +63,7 @@ def test_with_its_files_garbled_an_agent_enforces_the_operators_orders(bed, tmp_
     agent.start()
     assert not gets_through(bed.device) and gets_through(bed.neighbour)
     assert problems(agent).keys() == {"state.db", *garbled}
-    assert "gave back the orders (blocks: 1, allowances: 0)" in agent.log
+    assert "gave back the orders (blocks: 1, allowances: 0, exceptions: 0)" in agent.log
     agent.command("release", DEVICE)
     assert gets_through(bed.device)
     for kept in agent.state_dir.glob("*.damaged-1"):

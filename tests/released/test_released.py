@@ -1,7 +1,8 @@
 """What the released Fogward stored opens whole. No agent runs here, as node-1 would enforce."""
 
 import time
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
+from dataclasses import replace
 from datetime import UTC, datetime
 from unittest.mock import Mock
 
@@ -10,14 +11,18 @@ import pytest
 from safetensors.numpy import load_file
 
 from fogward_agent.config.loading import load_keyring, load_settings
+from fogward_agent.doctor.state_files import state_files
 from fogward_agent.learning.deployer import Deployer
 from fogward_agent.learning.privacy.setup import privacy_for
 from fogward_agent.runtime.metrics import AgentMetrics
+from fogward_agent.store.database.file import salvage
 from fogward_agent.store.members_file import read_members
 from fogward_agent.store.mode import overriding_mode
 from fogward_agent.store.opening import open_store
 from fogward_aggregator.store import AggregatorStore
+from fogward_core.base.kinds import Kind
 from fogward_core.base.teachers import Teacher
+from fogward_core.base.traffic_match import TrafficMatch
 from fogward_core.base.verdicts import Action
 from fogward_core.detectors.registry import make_detector
 from fogward_core.detectors.trained import trained_detector
@@ -26,11 +31,13 @@ from fogward_core.federation.fedavg.rounds import FedAvgRounds
 from fogward_core.models.model_file import read_model
 from fogward_core.models.priors import read_prior
 from fogward_core.node import Node
+from fogward_core.response.expectations import Expectation
 from fogward_proto.pki import identity
 from fogward_proto.pki.authority import renew, revoke
 from fogward_proto.pki.identity import Identity
 from fogward_proto.pki.revocations import KeyId
 from tests.agent.harness import scan
+from tests.agent.store.test_saver import sql
 from tests.flows import flows
 from tests.released.archive import unpack
 from tests.waiting import in_event_loop
@@ -123,6 +130,38 @@ async def test_a_gateways_state(released):
     async with opened(settings_of(released, "node-1")) as (deployer, _):
         await deployer.undo()
         assert_holds(deployer.node.detector.save(), learned)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+@in_event_loop
+async def test_a_database_of_an_earlier_format_takes_narrow_sanctions_and_exceptions(
+    released, version
+):
+    pytest.importorskip("onnxruntime")
+    folder, mac = released / "node-1", "02:00:00:00:00:66"
+    if version == 2:
+        unpack(released, "database-format-2")
+    before = (folder / "state.db").read_bytes()
+    assert sql(folder, "PRAGMA user_version") == [(version,)]
+    assert [each.result for each in state_files(folder, True)] == ["ok"]
+    assert (folder / "state.db").read_bytes() == before
+    with closing(salvage(folder / "state.db")[0]) as salvaged:
+        salvaged_rows = set(salvaged.execute("SELECT * FROM offenders"))
+
+    expected = Expectation(mac, Kind.SCAN, "192.168.1.0/24")
+    async with opened(settings_of(released, "node-1")) as (deployer, _):
+        responder, now = deployer.node.responder, time.monotonic()
+        assert_orders(deployer.node, now)
+        assert set(sql(folder, "SELECT * FROM offenders")) == salvaged_rows
+        record = responder.table.get(mac)
+        assert (record.sanction.is_whole_block, record.sanction.keeps) == (True, ())
+        assert record.sanction.scope.later_macs == ("02:00:00:00:00:67",) * (version == 2)
+        narrow = replace(record.sanction, kind=Kind.SCAN, stops=(TrafficMatch(None, 6, 23),))
+        responder.table.put(mac, replace(record, sanction=narrow))
+        responder.expectations.add(expected, now)
+    async with opened(settings_of(released, "node-1")) as (deployer, _):
+        assert deployer.node.responder.table.get(mac).sanction == narrow
+        assert deployer.node.responder.expectations.entries(now) == [expected]
 
 
 def assert_orders(node, now):

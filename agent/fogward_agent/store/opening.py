@@ -24,6 +24,7 @@ from fogward_core.detectors.registry import DETECTOR_NAMES
 from fogward_core.devices.allowlist import MAX_ALLOWED
 from fogward_core.features.habits import MEASURES
 from fogward_core.node import Node
+from fogward_core.response.expectations import MAX_EXPECTATIONS
 from fogward_proto.pki.identity import Identity
 from fogward_proto.runtime.state_folder import StateFolder, why_unwritable
 
@@ -64,6 +65,8 @@ async def open_store(
         node.responder.load(orders.offenders, now)
         for allowance in orders.allowlist[:MAX_ALLOWED]:
             node.responder.allowlist.add(allowance, now)
+        for expectation in orders.expectations[:MAX_EXPECTATIONS]:
+            node.responder.expectations.add(expectation, now)
         node.quiet.declare(orders.quiet_seconds, now)
         metrics.origins.set_function(lambda: _origins(node))
         files = StateFiles(folder, model, habits, database, copy)

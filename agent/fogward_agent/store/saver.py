@@ -231,8 +231,12 @@ class StateSaver:
         self, everything: bool, routine: bool = False, leaving: bool = False
     ) -> bool:
         node, now, own = self._node, time.monotonic(), self._unreleased
-        allowlist = node.responder.allowlist.entries(now)
-        orders = Orders(self._offenders(now), allowlist, node.quiet.seconds_left(now))
+        orders = Orders(
+            self._offenders(now),
+            node.responder.allowlist.entries(now),
+            node.quiet.seconds_left(now),
+            node.responder.expectations.entries(now),
+        )
         state = StateSnapshot(now, orders)
         state.is_order, self._has_order = self._has_order, False
         has_examples = self._files.database.file.on_disk  # from which the model could catch up

@@ -33,7 +33,7 @@ class TrafficMatch(NamedTuple):
         address, protocol, port = self
         if address is None and protocol is None:
             raise InputError("a match needs an address or a protocol")
-        if address is not None and parse_network(address).num_addresses != 1:
+        if address is not None and parse_network(str(address)).num_addresses != 1:
             raise InputError("a match takes one address, and no network")
         if protocol is not None and not (isinstance(protocol, int) and 0 <= protocol < 256):
             raise InputError("a match's protocol is a number from 0 to 255")

@@ -21,8 +21,10 @@ from fogward_agent.runtime.problems import Problems
 from fogward_agent.store.database.state_db import StateDatabase
 from fogward_agent.store.mode import ModeFile, ModeSwitch
 from fogward_agent.store.opening import open_store
+from fogward_core.base.kinds import Kind
 from fogward_core.devices.allowlist import Allowance
 from fogward_core.errors import InputError
+from fogward_core.response.expectations import Expectation
 from fogward_proto.pki import certificates
 from fogward_proto.pki.authority import create_fleet
 from fogward_proto.pki.identity import Identity
@@ -225,6 +227,38 @@ async def test_what_was_released_or_ran_out_does_not_come_back(state):
     HARMS["emptied"](state / "state.db")
     async with started(state) as agent:
         assert agent.orders == (BLOCKED - {"203.0.113.7"} | {"203.0.113.9"}, ALLOWED)
+
+
+@pytest.mark.parametrize("lost", ["state.db", "orders.db"])
+@in_event_loop
+async def test_exceptions_outlast_either_database_unless_removed_or_run_out(state, lost):
+    lasting = Expectation("192.168.1.5", Kind.SCAN)
+    removed, brief, timed = (
+        Expectation("192.168.1.5", Kind.SCAN, f"10.0.0.{n}", seconds)
+        for n, seconds in enumerate((None, 60, 600))
+    )
+    async with started(state) as agent:
+        expectations, now = agent.node.responder.expectations, time.monotonic()
+        for each in (lasting, removed, brief, timed):
+            expectations.add(each, now)
+        await agent.saver.save_order(learning=False)
+        expectations.remove(removed)
+        expectations.expire(now + 61)
+    HARMS["garbled"](state / lost)
+    async with started(state) as agent:
+        found, later = agent.node.responder.expectations.entries(time.monotonic())
+    assert (found, later.destination) == (lasting, timed.destination)
+    assert later.seconds_left == pytest.approx(600, abs=30)
+
+
+@pytest.mark.parametrize("change", ["kind = 'odd'", "stops = '[[null, 1, 8]]'", "keeps = '[[5]]'"])
+@in_event_loop
+async def test_a_sanction_with_impossible_terms_costs_only_its_own_row(state, change):
+    sql(state, f"UPDATE offenders SET {change} WHERE address = '192.168.1.66'")
+    async with started(state) as agent:
+        assert_nothing_ordered_is_lost(agent)
+        assert "rows were recovered" in agent.problems["state.db"]
+        assert len(agent.node.responder.standing(0)) == len(BLOCKED)
 
 
 @in_event_loop

@@ -14,7 +14,9 @@ from fogward_agent.store import saver as saver_module
 from fogward_agent.store.database.state_db import Orders, StateDatabase
 from fogward_agent.store.opening import open_store
 from fogward_agent.store.save_schedule import UnsavedLabels, WriteBudget
+from fogward_core.base.kinds import Kind
 from fogward_core.base.teachers import Teacher
+from fogward_core.base.traffic_match import TrafficMatch
 from fogward_core.base.verdicts import Action, Labels
 from fogward_core.detectors.pooled.detector import MIN_WEIGHT
 from fogward_core.detectors.registry import DETECTOR_NAMES, make_detector
@@ -27,6 +29,7 @@ from fogward_core.labels.processor import Examples, TeachingResult
 from fogward_core.labels.selection import FlowSelection
 from fogward_core.models.priors import read_prior
 from fogward_core.node import Node
+from fogward_core.response.expectations import Expectation
 from fogward_core.response.sanctions import Sanction, SavedOffender
 from fogward_proto.pki.identity import Identity
 from tests.agent.harness import SCANNER, scan
@@ -105,6 +108,15 @@ async def test_summaries_of_another_fleet_are_left_out(tmp_path, keys, foreign_k
 def test_times_stand_still_across_a_reboot(tmp_path):
     block = Sanction("10.0.0.1", Action.BLOCK, 1.0, 1.7e9, 900.0, "scanned")
     mac = "02:00:00:00:00:01"
+    narrow = replace(
+        block,
+        host="10.0.0.2",
+        mac=mac,
+        kind=Kind.SCAN,
+        peers=("192.0.2.1", "example.org"),
+        stops=(TrafficMatch(None, 6, 443), TrafficMatch("192.0.2.1")),
+        keeps=(TrafficMatch("2001:db8::1", 17, 0),),
+    )
     summary = Summary("node-2", Version(0, 1), "basis", {}, b"sealed")
     with closing(StateDatabase(tmp_path, 5000.0, 10)) as database:
         database.write(5000.0, Orders([SavedOffender("10.0.0.9", 1, 5.0, None)]))
@@ -112,7 +124,7 @@ def test_times_stand_still_across_a_reboot(tmp_path):
             offenders = [
                 SavedOffender("10.0.0.1", 2, 900.0 - passed, block),
                 SavedOffender("fd00::2", 3, -10.0 - passed, None, blocks=2),
-                SavedOffender(mac, 0, 500.0 - passed, replace(block, host="10.0.0.2", mac=mac)),
+                SavedOffender(mac, 0, 500.0 - passed, narrow),
                 SavedOffender(
                     "2001:db8::", 0, 400.0 - passed, replace(block, host="2001:db8::/64")
                 ),
@@ -121,12 +133,17 @@ def test_times_stand_still_across_a_reboot(tmp_path):
                 Allowance("10.1.0.0/16", None, ""),
                 Allowance("::9/128", 600 - passed, "x"),
             ]
-            orders = Orders(offenders, allowlist, 300.0 - passed)
+            expected = [
+                Expectation(mac, Kind.SCAN),
+                Expectation(mac, Kind.SCAN, "10.0.0.0/8", 700.0 - passed),
+                Expectation("10.0.0.3", Kind.BEACON, "example.org"),
+            ]
+            orders = Orders(offenders, allowlist, 300.0 - passed, expected)
             database.write(5010.0 + passed, orders, [HeldSummary(summary, 7.0 + passed)])
     sql(tmp_path, "UPDATE clock SET boot = 'an earlier one', uptime = 0")
     with closing(StateDatabase(tmp_path, 3.0, 10)) as database:
         found = database.read_orders()
-        assert (set(found.offenders), *found[1:]) == (set(offenders), allowlist, 200.0)
+        assert (set(found.offenders), *found[1:]) == (set(offenders), allowlist, 200.0, expected)
         assert database.read_summaries(3.0) == [(b"sealed", 107.0)]
 
 

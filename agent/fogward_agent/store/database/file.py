@@ -20,8 +20,9 @@ from fogward_agent.store.damage import (
 from fogward_agent.store.database.rows import (
     Row,
     allowance_from,
+    expectation_from,
     offender_from,
-    offender_of_format_1,
+    upgraded_offender,
 )
 from fogward_agent.store.database.schema import READ_ERRORS, connect, new_database, open_database
 from fogward_agent.store.history import spans_from
@@ -30,7 +31,6 @@ from fogward_core.base.verdicts import Action
 from fogward_proto.runtime.files import sync_folder, write_atomically
 
 _MAX_SECONDS = 1e10  # three centuries
-_FORMAT_1_OFFENDER_COLUMNS = 10
 _SINGLE_ROWS = "clock", "history"
 _LATEST_MOMENT = """SELECT coalesce(max(moment), 0) FROM (
     SELECT ends - seconds AS moment FROM offenders
@@ -143,8 +143,8 @@ def salvage(path: Path) -> tuple[sqlite3.Connection, int]:
         for table, check in _checks().items():
             for row in _readable_rows(source, table):
                 with suppress(*READ_ERRORS):
-                    if table == "offenders" and len(row) == _FORMAT_1_OFFENDER_COLUMNS:
-                        row = offender_of_format_1(row)
+                    if table == "offenders":
+                        row = upgraded_offender(row)
                     check(row)
                     insert = f"INSERT OR IGNORE INTO {table} VALUES ({','.join('?' * len(row))})"
                     saved += target.execute(insert, row).rowcount * (table not in _SINGLE_ROWS)
@@ -193,6 +193,7 @@ def _checks() -> dict[str, Callable[[Row], object]]:
         "quiet_period": lambda row: _numbers(*row),
         "offenders": offender,
         "allowlist": lambda row: _numbers(allowance_from(row, 0.0).seconds_left or 0),
+        "expectations": lambda row: _numbers(expectation_from(row, 0.0).seconds_left or 0),
         "summaries": lambda row: _require(math.isfinite(row[2]) and isinstance(row[3], bytes)),
         "layouts": layout,
         "examples": example,

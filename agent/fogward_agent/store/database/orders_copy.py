@@ -2,10 +2,12 @@
 
 import math
 import sqlite3
+from dataclasses import replace
 from pathlib import Path
 
 from fogward_agent.runtime.problems import Problems
 from fogward_agent.store.database.state_db import Orders, StateDatabase
+from fogward_core.response.expectations import Expectation
 from fogward_core.response.sanctions import SavedOffender
 from fogward_proto.runtime.state_folder import why_unwritable
 
@@ -14,7 +16,7 @@ REFRESH_SECONDS = 6 * 3600.0  # after a reboot, a recovered order may last this 
 
 
 class OrdersCopy:
-    """A database with the tables of state.db, which holds only operators' blocks and allowances.
+    """A database like state.db, which holds only operators' blocks, allowances and exceptions.
 
     To spare an SD card, it takes new rows only with an operator's order. It is also written when
     one of its rows ends, so that nothing comes back that was no longer in force.
@@ -23,7 +25,7 @@ class OrdersCopy:
     def __init__(self, folder: Path, now: float, problems: Problems) -> None:
         self._database = StateDatabase(folder, now, 0, problems, name=FILE)
         self._problems = problems
-        self._held: set[str] = set()
+        self._held: set[object] = set()
         self._refresh_due = -math.inf
 
     def restore_into(self, database: StateDatabase, now: float) -> None:
@@ -31,19 +33,26 @@ class OrdersCopy:
         found, copied = database.read_orders(), self._database.read_orders()
         offenders = {each.host: each for each in (*found.offenders, *copied.offenders)}
         allowlist = {each.network: each for each in (*found.allowlist, *copied.allowlist)}
-        whole = Orders(list(offenders.values()), list(allowlist.values()), found.quiet_seconds)
+        expected = {_terms(each): each for each in (*found.expectations, *copied.expectations)}
+        whole = Orders(
+            [*offenders.values()], [*allowlist.values()], found.quiet_seconds, [*expected.values()]
+        )
         database.stage(now, whole)
-        counts = f"blocks: {len(copied.offenders):,}, allowances: {len(copied.allowlist):,}"
+        counts = (
+            f"blocks: {len(copied.offenders):,}, allowances: {len(copied.allowlist):,}, "
+            f"exceptions: {len(copied.expectations):,}"
+        )
         database.file.quarantine.add_outcome(
             f"The copy in {FILE} gave back the orders ({counts})"
             if self._database.file.on_disk
-            else "There is no copy of the orders, so check `fogward sanctions` and `fogward allow`"
+            else "There is no copy of the orders, so check `fogward sanctions`, `fogward allow` "
+            "and `fogward expect`"
         )
 
     def write(self, now: float, orders: Orders, is_order: bool) -> None:
         """Updates the copy if that is due. A failure is reported, and the next save retries."""
         blocks = [e for e in orders.offenders if e.sanction and e.sanction.by_operator]
-        wanted = Orders(blocks, orders.allowlist)
+        wanted = Orders(blocks, orders.allowlist, expectations=orders.expectations)
         if not (is_order or self._refresh_due == -math.inf):
             wanted = wanted._replace(offenders=[e for e in blocks if _name(e) in self._held])
             if _names(wanted) == self._held and now < self._refresh_due:
@@ -68,5 +77,10 @@ def _name(offender: SavedOffender) -> str:
     return str(offender.sanction.at) if offender.sanction else offender.host
 
 
-def _names(orders: Orders) -> set[str]:
-    return {*map(_name, orders.offenders), *(each.network for each in orders.allowlist)}
+def _terms(expectation: Expectation) -> Expectation:
+    return replace(expectation, seconds_left=None)
+
+
+def _names(orders: Orders) -> set[object]:
+    networks = (each.network for each in orders.allowlist)
+    return {*map(_name, orders.offenders), *networks, *map(_terms, orders.expectations)}

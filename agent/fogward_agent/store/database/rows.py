@@ -1,4 +1,4 @@
-"""Converts offenders and allowances to rows and back. `clock` is the database's time."""
+"""Converts offenders, allowances and exceptions to rows and back. `clock` is state.db's time."""
 
 import json
 import re
@@ -6,22 +6,30 @@ from dataclasses import asdict
 from typing import Any
 
 from fogward_core.base.addresses import pack_address, parse_network
+from fogward_core.base.kinds import Kind
 from fogward_core.base.macs import is_mac
+from fogward_core.base.traffic_match import TrafficMatch
 from fogward_core.base.verdicts import Action
 from fogward_core.devices.allowlist import Allowance
+from fogward_core.response.expectations import Expectation
 from fogward_core.response.sanctions import Sanction, SavedOffender, Scope
 
 Row = tuple[Any, ...]
+
+OFFENDER_COLUMNS = 16
+_FORMAT_1_COLUMNS, _FORMAT_2_COLUMNS = 10, 12
+_FORMAT_1_REASONS = r"[\d,]+ hostile flows in \d|a hostile flow of [\d,]+ packets to "
 
 
 def offender_row(offender: SavedOffender, clock: float) -> Row:
     ends = round(clock + offender.seconds_left, 2)
     record = offender.host, offender.offences, offender.blocks, ends
     if not (given := offender.sanction):
-        return *record, *[None] * 8
+        return _padded(record)
     action = given.action.name.lower()
     terms = action, given.strength, given.at, given.seconds, given.reason, given.host
-    return *record, *terms, int(given.by_operator), json.dumps(asdict(given.scope))
+    added = int(given.by_operator), json.dumps(asdict(given.scope)), given.kind and given.kind.value
+    return *record, *terms, *added, *map(json.dumps, (given.peers, given.stops, given.keeps))
 
 
 def offender_from(row: Row, clock: float) -> SavedOffender:
@@ -34,22 +42,41 @@ def offender_from(row: Row, clock: float) -> SavedOffender:
         numbers = float(strength), float(at), float(seconds)
         if not is_mac(address):
             parse_network(address)
-        by_operator, scope = added
+        by_operator, scope, kind, peers, stops, keeps = added
         terms = Action[str(action).upper()], *numbers, str(reason)
-        sanction = Sanction(address, *terms, mac, bool(by_operator), _scope_from(scope))
+        sanction = Sanction(
+            *(address, *terms, mac, bool(by_operator), _scope_from(scope)),
+            kind=None if kind is None else Kind(kind),
+            peers=tuple(map(str, json.loads(peers))),
+            stops=_matches_from(stops),
+            keeps=_matches_from(keeps),
+        )
     # Never longer than it was given for, whatever a damaged clock says.
     left = min(ends - clock, sanction.seconds) if sanction else ends - clock
     return SavedOffender(host, int(offences), left, sanction, int(blocks))
 
 
-def offender_of_format_1(row: Row) -> Row:
-    """Upgrades a row of format 1, which did not say who gave a block. Its reason shows that."""
-    host, *_, action, _, _, _, reason, address = row
+def upgraded_offender(row: Row) -> Row:
+    """Returns a row of any format in the present one."""
+    host, *_, action, _, _, _, reason, address = row[:_FORMAT_1_COLUMNS]
     if action is None:
-        return *row, None, None
-    by_model = re.match(r"[\d,]+ hostile flows in \d|a hostile flow of [\d,]+ packets to ", reason)
-    scope = Scope(addresses=(address,) if is_mac(host) else ())
-    return *row, int(action == "block" and not by_model), json.dumps(asdict(scope))
+        return _padded(row)
+    if len(row) == _FORMAT_1_COLUMNS:  # which did not say who gave a block; its reason shows that
+        by_model = re.match(_FORMAT_1_REASONS, reason)
+        scope = Scope(addresses=(address,) if is_mac(host) else ())
+        row = *row, int(action == "block" and not by_model), json.dumps(asdict(scope))
+    return (*row, None, "[]", "[]", "[]") if len(row) == _FORMAT_2_COLUMNS else row
+
+
+def _padded(row: Row) -> Row:
+    return *row, *[None] * (OFFENDER_COLUMNS - len(row))
+
+
+def _matches_from(text: str) -> tuple[TrafficMatch, ...]:
+    matches = tuple(TrafficMatch(*each) for each in json.loads(text))
+    for each in matches:
+        each.check()
+    return matches
 
 
 def _scope_from(text: str) -> Scope:
@@ -64,10 +91,28 @@ def _scope_from(text: str) -> Scope:
 
 
 def allowance_row(allowance: Allowance, clock: float) -> Row:
-    left = allowance.seconds_left
-    return allowance.network, None if left is None else round(clock + left, 2), allowance.note
+    return allowance.network, _ends(allowance.seconds_left, clock), allowance.note
 
 
 def allowance_from(row: Row, clock: float) -> Allowance:
     network, ends, note = row
-    return Allowance(str(parse_network(network)), None if ends is None else ends - clock, str(note))
+    return Allowance(str(parse_network(network)), _left(ends, clock), str(note))
+
+
+def expectation_row(given: Expectation, clock: float) -> Row:
+    return given.device, given.kind.value, given.destination or "", _ends(given.seconds_left, clock)
+
+
+def expectation_from(row: Row, clock: float) -> Expectation:
+    device, kind, destination, ends = row
+    if not is_mac(device):
+        parse_network(device)
+    return Expectation(device, Kind(kind), str(destination) or None, _left(ends, clock))
+
+
+def _ends(seconds_left: float | None, clock: float) -> float | None:
+    return None if seconds_left is None else round(clock + seconds_left, 2)
+
+
+def _left(ends: float | None, clock: float) -> float | None:
+    return None if ends is None else ends - clock

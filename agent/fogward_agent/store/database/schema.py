@@ -6,14 +6,36 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from fogward_agent.store.damage import DamagedFile, UnusableFile, check_format
-from fogward_agent.store.database.rows import offender_of_format_1
+from fogward_agent.store.database.rows import OFFENDER_COLUMNS, upgraded_offender
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 # What reading a damaged file can raise, from its pages to the values in its rows.
 READ_ERRORS = (
     *(sqlite3.Error, OSError, MemoryError),
     *(ValueError, TypeError, LookupError, AttributeError, OverflowError),
 )
+
+_OFFENDERS = """CREATE TABLE offenders (
+    host TEXT PRIMARY KEY, -- an address, or a device's MAC
+    offences INTEGER NOT NULL,
+    blocks INTEGER NOT NULL, -- of those
+    ends REAL NOT NULL,
+    -- The sanction in force, or all NULL.
+    action TEXT, strength REAL, at REAL, seconds REAL, reason TEXT, address TEXT,
+    by_operator INTEGER,
+    scope TEXT, -- a JSON object with the lists `addresses`, `later_macs` and `spared`
+    kind TEXT, -- NULL for an operator's block, and for a sanction from before format 3
+    peers TEXT, -- a JSON list
+    stops TEXT, keeps TEXT -- JSON lists of [address, protocol, port], with null for any
+) WITHOUT ROWID"""
+
+_EXPECTATIONS = """CREATE TABLE expectations (
+    device TEXT NOT NULL, -- a MAC or an address
+    kind TEXT NOT NULL,
+    destination TEXT NOT NULL, -- empty for any
+    ends REAL, -- NULL for good
+    PRIMARY KEY (device, kind, destination)
+) WITHOUT ROWID"""
 
 _SCHEMA = f"""
 BEGIN;
@@ -24,16 +46,8 @@ INSERT INTO clock VALUES (0, NULL, 0);
 
 CREATE TABLE quiet_period (ends REAL NOT NULL); -- one row while it runs
 
-CREATE TABLE offenders (
-    host TEXT PRIMARY KEY, -- an address, or a device's MAC
-    offences INTEGER NOT NULL,
-    blocks INTEGER NOT NULL, -- of those
-    ends REAL NOT NULL,
-    -- The sanction in force, or all NULL.
-    action TEXT, strength REAL, at REAL, seconds REAL, reason TEXT, address TEXT,
-    by_operator INTEGER,
-    scope TEXT -- a JSON object with the lists `addresses`, `later_macs` and `spared`
-) WITHOUT ROWID;
+{_OFFENDERS};
+{_EXPECTATIONS};
 
 -- `ends` is NULL for good.
 CREATE TABLE allowlist (network TEXT PRIMARY KEY, ends REAL, note TEXT NOT NULL) WITHOUT ROWID;
@@ -108,9 +122,9 @@ def open_database(path: Path, mode: str = "rw") -> sqlite3.Connection:
             (finding,) = connection.execute("PRAGMA quick_check(1)").fetchone()
             if finding != "ok":
                 raise DamagedFile(path, " ".join(finding.split()))
-            if found == 1:
-                connection = on_failure.enter_context(closing(_from_format_1(connection)))
-            if found not in (1, FORMAT_VERSION) or not _has_our_tables(connection):
+            if 0 < found < FORMAT_VERSION:
+                connection = on_failure.enter_context(closing(_migrated(connection)))
+            if found < 1 or not _has_our_tables(connection):
                 raise DamagedFile(path, "it is not a database of Fogward's")
             connection.execute("PRAGMA secure_delete = FAST")  # or freed pages are written twice
         except UnusableFile:
@@ -121,28 +135,29 @@ def open_database(path: Path, mode: str = "rw") -> sqlite3.Connection:
     return connection
 
 
-def _from_format_1(connection: sqlite3.Connection) -> sqlite3.Connection:
+def _migrated(connection: sqlite3.Connection) -> sqlite3.Connection:
     """Migrates the file in one transaction. If it cannot be written, migrates a copy in memory."""
     try:
-        _add_scopes(connection)
+        _upgrade(connection)
     except sqlite3.OperationalError:
         copy = sqlite3.connect(":memory:", check_same_thread=False)
         with closing(connection):
             connection.backup(copy)
-        _add_scopes(copy)
+        _upgrade(copy)
         return copy
     return connection
 
 
-def _add_scopes(connection: sqlite3.Connection) -> None:
+def _upgrade(connection: sqlite3.Connection) -> None:
+    """Takes format 1 or 2 to the present one. Both lack exceptions and some offenders' columns."""
     with connection:
         connection.execute("BEGIN")
         rows = connection.execute("SELECT * FROM offenders").fetchall()
-        connection.execute("ALTER TABLE offenders ADD COLUMN by_operator INTEGER")
-        connection.execute("ALTER TABLE offenders ADD COLUMN scope TEXT")
-        replace = f"REPLACE INTO offenders VALUES ({','.join('?' * 12)})"
-        connection.executemany(replace, map(offender_of_format_1, rows))
-        connection.execute("PRAGMA user_version = 2")
+        for statement in ("DROP TABLE offenders", _OFFENDERS, _EXPECTATIONS):
+            connection.execute(statement)
+        insert = f"INSERT INTO offenders VALUES ({','.join('?' * OFFENDER_COLUMNS)})"
+        connection.executemany(insert, map(upgraded_offender, rows))
+        connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
 
 
 def _has_our_tables(connection: sqlite3.Connection) -> bool:

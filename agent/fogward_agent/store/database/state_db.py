@@ -1,4 +1,4 @@
-"""Reads and writes state.db, which holds sanctions, the allowlist, summaries and examples."""
+"""Reads and writes state.db, which holds sanctions, orders, summaries and examples."""
 
 import hashlib
 import math
@@ -16,6 +16,8 @@ from fogward_agent.store.database.rows import (
     Row,
     allowance_from,
     allowance_row,
+    expectation_from,
+    expectation_row,
     offender_from,
     offender_row,
 )
@@ -26,20 +28,34 @@ from fogward_core.devices.allowlist import Allowance
 from fogward_core.federation.gossip.ledger import HeldSummary
 from fogward_core.labels import quiet_period
 from fogward_core.labels.processor import Examples, TeachingResult
+from fogward_core.response.expectations import Expectation
 from fogward_core.response.sanctions import SavedOffender
 
 FILE = "state.db"
 CLOCK_SAVE_SECONDS = 3600.0  # or after a reboot, idle time would not have aged checkpoints
 
-_KEYS = {"offenders": "host", "allowlist": "network", "quiet_period": "ends"}
+# The tables of orders, each with the first columns, which identify a row.
+_KEYS = {
+    "offenders": ("host",),
+    "allowlist": ("network",),
+    "quiet_period": ("ends",),
+    "expectations": ("device", "kind", "destination"),
+}
 
 
 class Orders(NamedTuple):
-    """The sanctions, allowances and quiet period in force, each with its seconds left."""
+    """The sanctions, allowances, quiet period and exceptions in force, with their seconds left."""
 
     offenders: Sequence[SavedOffender] = ()
     allowlist: Sequence[Allowance] = ()
     quiet_seconds: float = 0.0
+    expectations: Sequence[Expectation] = ()
+
+    @property
+    def can_expire(self) -> bool:
+        lengths = [each.seconds_left for each in self.allowlist]
+        lengths += [each.seconds_left for each in self.expectations]
+        return bool(self.offenders or self.quiet_seconds) or any(e is not None for e in lengths)
 
 
 class RevokedSummary(NamedTuple):
@@ -87,6 +103,7 @@ class StateDatabase:
                 [offender_from(row, clock) for row in rows["offenders"]],
                 [allowance_from(row, clock) for row in sorted(rows["allowlist"], key=str)],
                 min(quiet_left, quiet_period.MAX_QUIET_SECONDS),
+                [expectation_from(row, clock) for row in sorted(rows["expectations"], key=str)],
             )
 
     def read_summaries(self, now: float) -> list[tuple[bytes, float]]:
@@ -129,8 +146,7 @@ class StateDatabase:
         revoked: Collection[RevokedSummary] = (),
     ) -> None:
         """Saves in one transaction. `orders` replace the old, `revoked` go, the rest is added."""
-        clock, (offenders, allowlist, quiet_seconds) = self._clock.read(now), orders
-        allowed_for_a_time = any(each.seconds_left is not None for each in allowlist)
+        clock = self._clock.read(now)
         ageing = history and history.checkpoints and now >= self._clock_due
         with self._writing() as connection:
             rows = self._replace_orders(clock, orders)
@@ -147,7 +163,7 @@ class StateDatabase:
                 self.guaranteed_room = learning_tables.guaranteed_room(connection, limit)
             if history:
                 learning_tables.write_history(connection, history)
-            if offenders or summaries or lessons or allowed_for_a_time or quiet_seconds or ageing:
+            if orders.can_expire or summaries or lessons or ageing:
                 self._clock.save(connection, now)
                 self._clock_due = now + CLOCK_SAVE_SECONDS
         self._rows, self._seals = rows, seals
@@ -181,11 +197,12 @@ class StateDatabase:
         self._seals = {}
 
     def _replace_orders(self, clock: float, orders: Orders) -> dict[str, set[Row]]:
-        offenders, allowlist, quiet_seconds = orders
+        offenders, allowlist, quiet_seconds, expectations = orders
         rows: dict[str, set[Row]] = {
             "offenders": {offender_row(each, clock) for each in offenders},
             "allowlist": {allowance_row(each, clock) for each in allowlist},
             "quiet_period": {(round(clock + quiet_seconds, 2),)} if quiet_seconds else set(),
+            "expectations": {expectation_row(each, clock) for each in expectations},
         }
         for table, key in _KEYS.items():
             self._replace(table, key, self._rows[table], rows[table])
@@ -201,9 +218,10 @@ class StateDatabase:
         execute("INSERT INTO summaries VALUES (?, ?, ?, ?)", (*whose, first_seen, sealed))
         execute("DELETE FROM summaries WHERE basis = upper(?) AND origin = ?", whose)
 
-    def _replace(self, table: str, key: str, old: set[Row], new: set[Row]) -> None:
+    def _replace(self, table: str, key: Sequence[str], old: set[Row], new: set[Row]) -> None:
+        is_it = " AND ".join(f"{column} = ?" for column in key)
         for row in old - new:
-            self._connection.execute(f"DELETE FROM {table} WHERE {key} = ?", row[:1])
+            self._connection.execute(f"DELETE FROM {table} WHERE {is_it}", row[: len(key)])
         for row in new - old:
             marks = ",".join("?" * len(row))
             self._connection.execute(f"INSERT INTO {table} VALUES ({marks})", row)
