@@ -50,7 +50,7 @@ class FeatureMap:
         return {"slopes": self._slopes.copy(), "offsets": self._offsets.copy()}
 
     def __call__(self, features: Floats) -> Floats:
-        features = features.clip(-MAX_INPUT, MAX_INPUT)
+        features = features[:, : len(self._slopes)].clip(-MAX_INPUT, MAX_INPUT)
         hinges = _hinges(features, self._slopes, self._offsets)
         return np.hstack([np.ones((len(features), 1)), features, hinges])
 
@@ -62,6 +62,7 @@ class FeatureMap:
 
     def weigher(self, features: Array) -> Callable[[Floats], Floats]:
         """As `weighted`, for trying many weights on the same rows."""
+        features = features[:, : len(self._slopes)]
         plain = features.clip(-MAX_INPUT, MAX_INPUT, out=np.empty_like(features, np.float32))
         hinges = _hinges(plain, *self._singles)
 

@@ -42,7 +42,7 @@ class LabelBuffer:
         for ring in set(rings.tolist()):
             rows = np.flatnonzero(rings == ring)[-room:]
             slots = ring, (self._added[ring] + np.arange(len(rows))) % room
-            self._features[slots] = _narrow(features[rows])
+            self._features[slots] = self._narrow(features[rows])
             self._weight[slots], self._teacher[slots] = weights[rows], teacher
             self._added[ring] += len(rows)
 
@@ -50,7 +50,7 @@ class LabelBuffer:
         """Removes these rows and all equal ones, about which that teacher was as wrong."""
         for label in set(attack.tolist()):
             candidates = (self._teacher == teacher) & (label == _ATTACK) & (self._weight > 0)
-            gone = {row.tobytes() for row in _narrow(features[attack == label])}
+            gone = {row.tobytes() for row in self._narrow(features[attack == label])}
             kept = [row.tobytes() not in gone for row in self._features[candidates]]
             self._weight[candidates] *= np.array(kept, bool)
 
@@ -86,6 +86,6 @@ class LabelBuffer:
             self._features[held].astype(np.float32), attack, weight[held].astype(float)
         )
 
-
-def _narrow(features: Floats) -> Array:
-    return features.clip(-MAX_INPUT, MAX_INPUT).astype(np.float16)
+    def _narrow(self, features: Floats) -> Array:
+        dimension = self._features.shape[-1]
+        return features[:, :dimension].clip(-MAX_INPUT, MAX_INPUT).astype(np.float16)

@@ -9,6 +9,7 @@ one of the other protocols, and callers test for the protocol, never for a class
 - `ReportsBelief` and `ReportsInfluences`: it explains its verdicts.
 - `ExportsPrior`: what it learned can start other nodes.
 - `Pretrained`: it runs a model file.
+- `ReadsFirstFeatures`: it may come from an earlier version of the features.
 """
 
 from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
@@ -128,6 +129,13 @@ class Pretrained(Protocol):
     model: "ModelFile"
     unjudged: int  # flows that were allowed because the model failed on their batch
     failure: str  # the latest reason for that
+
+
+@runtime_checkable
+class ReadsFirstFeatures(Protocol):
+    """A detector that reads the first `dimension` features of a row, and passes over any others."""
+
+    dimension: int
 
 
 @runtime_checkable

@@ -7,11 +7,12 @@ from fogward_core.detectors.bandits.fhats import FederatedHats
 from fogward_core.detectors.bandits.hats import Hats
 from fogward_core.detectors.bandits.linucb import LinUcb
 from fogward_core.detectors.bandits.threshold import Threshold
+from fogward_core.detectors.feature_versions import version_of
 from fogward_core.detectors.fedavg.detector import MODELS, FedAvgDetector
 from fogward_core.detectors.pooled.detector import Pooled
-from fogward_core.detectors.protocols import Detector, TracksOrigins
+from fogward_core.detectors.protocols import Detector, ReadsFirstFeatures, TracksOrigins
 from fogward_core.errors import InputError
-from fogward_core.features.scaling import FEATURE_VERSION
+from fogward_core.features.scaling import DIMENSION
 
 _FROM_SCRATCH: dict[str, Callable[[int, int], Detector]] = {
     "threshold": Threshold,
@@ -41,7 +42,7 @@ def make_detector(
 
         model = shipped_model(name)
         require_gateway(model.schema)
-        if dimension != len(model.schema.columns):
+        if dimension != DIMENSION:
             raise InputError(f"{name} must first be trained on these features, by `fogward train`")
         return OnnxDetector(name, model)
     if name in MODELS:
@@ -62,4 +63,5 @@ def basis_of(detector: Detector, model: str = "") -> str:
     space = f"/from-{model}" if model else ""
     if isinstance(detector, TracksOrigins):
         space = f"/map-{detector.space}"
-    return f"{detector.name}/features-{FEATURE_VERSION}{space}"
+    dimension = detector.dimension if isinstance(detector, ReadsFirstFeatures) else DIMENSION
+    return f"{detector.name}/features-{version_of(dimension)}{space}"

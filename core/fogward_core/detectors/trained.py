@@ -8,7 +8,6 @@ from fogward_core.detectors.onnx.detector import OnnxDetector
 from fogward_core.detectors.protocols import Detector, ExportsPrior
 from fogward_core.detectors.registry import DEEP_NAMES, STREAMING_NAMES, make_detector
 from fogward_core.errors import InputError
-from fogward_core.features.scaling import DIMENSION
 from fogward_core.models.model_file import ModelFile
 from fogward_core.models.preprocessing import max_columns
 from fogward_core.models.schema import require_gateway
@@ -45,11 +44,12 @@ def trained_detector(model: ModelFile, seed: int = 0) -> Detector:
             f"on a gateway {name} takes the features as they are, and this model file has "
             "preprocessing or a graph: train it without scaling, selection or PCA"
         )
+    dimension = len(model.schema.columns)
     try:
-        detector = make_detector(name, DIMENSION, seed, model.prior or None)
+        detector = make_detector(name, dimension, seed, model.prior or None)
         detector.load(model.state)
         if isinstance(detector, ExportsPrior):
-            return make_detector(name, DIMENSION, seed, detector.as_prior())
+            return make_detector(name, dimension, seed, detector.as_prior())
     except InputError as error:
         raise InputError(f"the model file does not fit the detector {name}: {error}") from None
     return detector  # a bandit has no prior, so it starts from the state itself

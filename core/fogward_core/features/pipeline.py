@@ -173,7 +173,8 @@ class FeaturePipeline:
             flows, hosts, to_local, answered, slots, traffic_time, grown
         )
         columns |= {"from_local": local, **self.habits.compare(keys, columns)}
-        context = np.array([columns[name] for name in CONTEXT], np.float32).T
+        unknown = np.zeros(len(flows), np.float32)
+        context = np.array([columns.get(name, unknown) for name in CONTEXT], np.float32).T
         times = unix_time, traffic_time
         source = hosts, slots, keys, local, columns["as_usual"], columns["warmth"]
         return FeatureBatch(

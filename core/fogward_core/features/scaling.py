@@ -1,7 +1,8 @@
 """The fixed scaling from context to features.
 
-Summaries from different nodes add up only in a common basis, so nothing here is fitted. Raise
-FEATURE_VERSION with any change to this table or to what a column means.
+Summaries from different nodes add up only in a common basis, so nothing here is fitted. A released
+column keeps its place, scale and meaning, so that earlier models still run. New ones go at the end,
+with a higher FEATURE_VERSION.
 """
 
 from typing import NamedTuple
@@ -10,7 +11,7 @@ import numpy as np
 
 from fogward_core.arrays import Array, Floats
 
-FEATURE_VERSION = 1
+FEATURE_VERSION = 2
 CEILING = 1.5
 
 
@@ -92,8 +93,22 @@ SCALES = {
     "peer_friends": _DEVICES,  # other devices that usually call this peer
     "usual_peers": _COUNT,
     "host_callers": _DEVICES,
+    # Version 2 begins here, with what the behaviours measure. 0 always means "nothing known".
+    "named": _SHARE,
+    "bare": _SHARE,
+    "odd_port": _SHARE,
+    "login_port": _SHARE,
+    "mail_port": _SHARE,
+    "forged_source": _SHARE,
+    "new_destination": _SHARE,
+    "contact_periods": FeatureScale(1, 24),
+    "contact_failed": _SHARE,
+    "contact_steadiness": _SHARE,
+    "host_failed_names": _COUNT,
+    "host_long_names": _COUNT,
 }
 DIMENSION = len(SCALES)
+DIMENSION_BY_VERSION = {1: 56, FEATURE_VERSION: DIMENSION}
 
 _SMALL, _LARGE = np.array(list(SCALES.values())).T
 _STEP, _GAIN = np.array([1 / _SMALL, 1 / np.log1p(_LARGE / _SMALL)], np.float32)

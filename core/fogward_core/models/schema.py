@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from fogward_core.arrays import Floats
 from fogward_core.errors import InputError
-from fogward_core.features.scaling import FEATURE_VERSION, SCALES
+from fogward_core.features.scaling import DIMENSION_BY_VERSION, FEATURE_VERSION, SCALES
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,17 +34,22 @@ class Schema:
         return np.array([index.get(word, len(index)) for word in words], np.float64)
 
 
-GATEWAY = Schema(tuple(SCALES), {}, FEATURE_VERSION)
+_GATEWAY_BY_VERSION: dict[int | None, Schema] = {
+    version: Schema(tuple(SCALES)[:dimension], {}, version)
+    for version, dimension in DIMENSION_BY_VERSION.items()
+}
+GATEWAY = _GATEWAY_BY_VERSION[FEATURE_VERSION]
 
 
 def require_gateway(schema: Schema) -> None:
+    """Refuses columns other than a gateway's, of this version or an earlier one."""
     advice = "train it with `fogward train` on the data set `flows` or `generator`"
-    if schema.feature_version not in (None, FEATURE_VERSION):
+    if schema.feature_version not in (None, *_GATEWAY_BY_VERSION):
         raise InputError(
             f"the model was trained on version {schema.feature_version} of the gateway's "
             f"features, and this Fogward computes version {FEATURE_VERSION}: {advice}"
         )
-    if schema != GATEWAY:
+    if schema != _GATEWAY_BY_VERSION.get(schema.feature_version):
         foreign = [name for name in schema.columns if name not in SCALES] or schema.columns
         some = ", ".join(repr(name[:40]) for name in foreign[:3])
         raise InputError(

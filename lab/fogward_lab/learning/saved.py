@@ -71,7 +71,7 @@ class SavedLearner(Learner):
             raise InputError(f"{problem}, which lack {', '.join(map(ascii, lacking[:3]))}{more}")
         if words := set(schema.columns) & set(table.texts) - set(schema.categories):
             raise InputError(f"{problem}, where {min(words)!r} holds words and not numbers")
-        if schema.feature_version not in (None, table.feature_version):
+        if (schema.feature_version or 0) > (table.feature_version or 0):
             raise InputError(f"{problem}: it needs version {schema.feature_version} of a gateway's")
 
     def require_ability(self, multiclass: bool = False, saving: bool = False) -> None:

@@ -139,7 +139,8 @@ def pooled_prior(lesson: Lesson) -> Tensors:
 def trained_parameters(detector: FedAvgDetector, lesson: Lesson) -> Array:
     """The best parameters from rounds of a node's own training, on the whole table."""
     model, parameters = detector.model, detector.starter
-    rows = LabelledRows(lesson.features, lesson.targets > 0, np.ones(len(lesson.targets)))
+    features = lesson.features[:, : detector.dimension]
+    rows = LabelledRows(features, lesson.targets > 0, np.ones(len(lesson.targets)))
     if len((rehearsed := detector.local_training().rehearsed).weight):
         rows = with_rehearsal(rows, rehearsed)
     rounds = int(np.clip(len(lesson.targets) // ROWS_PER_ROUND, MIN_ROUNDS, MAX_ROUNDS))

@@ -42,7 +42,7 @@ def new(name, dimension, seed=0):
     if name not in DEEP_NAMES:
         return make_detector(name, dimension, seed)
     model, schema = shipped_model(name), Schema(tuple(map(str, range(dimension))))
-    steps = Select(np.arange(DIMENSION) % dimension), *model.steps
+    steps = Select(np.arange(len(model.schema.columns)) % dimension), *model.steps
     return OnnxDetector(name, replace(model, schema=schema, steps=steps))
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from fogward_core.base.teachers import Teacher
+from fogward_core.detectors.feature_versions import dimension_with
 from fogward_core.detectors.fedavg.averaging import Contribution
 from fogward_core.detectors.fedavg.updates import pack
 from fogward_core.detectors.labelled_rows import LabelledRows
@@ -15,9 +16,10 @@ from fogward_core.jobs import catch_up
 from fogward_core.models.priors import read_prior
 
 PRIOR = read_prior("starter")
-KINDS = validation_flows(PRIOR, DIMENSION)
-FLOWS = as_rows(KINDS, DIMENSION)
-VALIDATION = ValidationSet(KINDS, as_rows({}, DIMENSION))
+COLUMNS = dimension_with(PRIOR, DIMENSION)
+KINDS = validation_flows(PRIOR, COLUMNS)
+FLOWS = as_rows(KINDS, COLUMNS)
+VALIDATION = ValidationSet(KINDS, as_rows({}, COLUMNS))
 CLEAN = np.zeros(len(KINDS))
 
 every_pooling = pytest.mark.parametrize("name", ["pooled", "svm", "ddql"])

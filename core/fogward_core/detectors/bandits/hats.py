@@ -60,6 +60,7 @@ class Hats:
         beta_decay: float = 0.01,
         intercept: bool = True,
     ) -> None:
+        self.dimension = dimension
         self._noise_variance = noise_variance
         self._forgetting = forgetting
         self._beta_decay = beta_decay
@@ -73,7 +74,7 @@ class Hats:
         return self._drift.count
 
     def decide(self, features: Floats) -> Verdicts:
-        self._drift.see(features)
+        self._drift.see(features[:, : self.dimension])
         expected, spread = self._posteriors.predict(features)
         # Equations 16 and 23: θᵀx is normal when θ is, so draw it directly instead of θ.
         # Drawn flow by flow, so that how a stream is cut into batches does not change the draws.
@@ -83,7 +84,7 @@ class Hats:
 
     def learn(self, features: Floats, verdicts: Verdicts, attack: Mask) -> None:
         reward = rewards(verdicts, attack)
-        alarms = self._drift.alarms_after(features, reward)
+        alarms = self._drift.alarms_after(features[:, : self.dimension], reward)
         weight = None
         if len(alarms):
             # Equations 11 and 12: every alarm fades the old evidence and the rows up to its own.

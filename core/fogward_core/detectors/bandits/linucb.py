@@ -43,6 +43,7 @@ class LinUcb:
         ridge: float = 1.0,
         intercept: bool = True,
     ) -> None:
+        self.dimension = dimension
         self._alpha = alpha
         self._posteriors = Posteriors(dimension, ridge=ridge, intercept=intercept)
 

@@ -39,7 +39,7 @@ class Posteriors:
             self._solution = inverse, np.matvec(inverse, self._b)
         inverse, mu = self._solution
         x = np.empty((self._size, len(features)))  # numpy is fastest along the long axis
-        x[: self._dimension] = bounded(features).T
+        x[: self._dimension] = bounded(features[:, : self._dimension]).T
         x[self._dimension :] = 1.0
         variance = np.einsum("adn,dn->an", inverse @ x, x)
         return mu.dot(x), np.sqrt(np.abs(variance))  # rounding can take it just below zero
@@ -51,7 +51,7 @@ class Posteriors:
         # With r as a last column, one product holds both sums.
         rows = np.empty((len(features), self._size + 1))
         rows[:, -2] = 1.0  # the intercept; without one, the last feature takes its place
-        rows[:, : self._dimension] = bounded(features)
+        rows[:, : self._dimension] = bounded(features[:, : self._dimension])
         rows[:, -1] = reward
         if weight is not None:
             rows *= np.sqrt(weight)[:, None]

@@ -42,11 +42,13 @@ class Threshold:
         low_margin: float = 0.25,
         high_margin: float = 1.25,
     ) -> None:
+        self.dimension = dimension
         self._moments = Moments.standard(dimension, decay)
         self._thr_low = math.sqrt(dimension) + low_margin
         self._thr_high = math.sqrt(dimension) + high_margin
 
     def decide(self, features: Floats) -> Verdicts:
+        features = features[:, : self.dimension]
         s = self._moments.running_z_lengths(features)
         self._moments = self._moments.after(features)
         stopped, blocked = s > self._thr_low, s > self._thr_high

@@ -15,6 +15,7 @@ from fogward_core.base.teachers import Teacher
 from fogward_core.base.tensors import require_like
 from fogward_core.base.verdicts import Verdicts, graded_verdicts
 from fogward_core.detectors.bounds import require_within
+from fogward_core.detectors.feature_versions import dimension_with
 from fogward_core.detectors.fedavg.aggregation_rules import DEFAULT_RULE, AggregationRule
 from fogward_core.detectors.fedavg.averaging import Contribution
 from fogward_core.detectors.fedavg.ddql import Ddql
@@ -63,6 +64,7 @@ class FedAvgDetector:
         buffer_bytes: int = BUFFER_BYTES,
     ) -> None:
         self.name = name
+        self.dimension = dimension = dimension_with(prior, dimension)
         self.model: FedAvgModel = MODELS[name](dimension)
         self.starter = starter_of(name, self.model, prior)
         self.space = space_of(self.starter, dimension)
@@ -72,7 +74,6 @@ class FedAvgDetector:
         self.era = 0
         self.trust: dict[str, Trust] = {}
         self._models = NodeParameters(self.starter, self.starter, self.starter)
-        self._dimension = dimension
         self._validation = validation_flows(prior, dimension)
         self._rehearsed = as_rows(self._validation, dimension)
         self._buffer = LabelBuffer(dimension, buffer_bytes)
@@ -163,7 +164,7 @@ class FedAvgDetector:
         }
         own_rows = self._buffer.fair_sample(TRUSTED_FROM)
         if self.privacy:  # a private step must start from a model that no label here has shaped
-            own_rows = as_rows({}, self._dimension)
+            own_rows = as_rows({}, self.dimension)
         # A private offer that waits is paid for, and is not made again.
         offers = self.gossips and self._rounds_left > 0 and not (self.privacy and self.has_news)
         validation = ValidationSet(self._validation, own_rows)

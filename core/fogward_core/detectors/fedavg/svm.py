@@ -55,7 +55,7 @@ class Svm:
 
     def mapped(self, features: Array) -> Array:
         """A constant, then features whose dot product approaches exp(-GAMMA·‖x - y‖²)."""
-        inputs = features.clip(-MAX_INPUT, MAX_INPUT).astype(np.float32)
+        inputs = features[:, : len(self._slopes)].clip(-MAX_INPUT, MAX_INPUT).astype(np.float32)
         angles = inputs @ self._slopes + self._phases
         mapped = np.full((len(features), FOURIER_FEATURES + 1), _CONSTANT, np.float32)
         np.multiply(np.cos(angles), (2 / FOURIER_FEATURES) ** 0.5, out=mapped[:, 1:])

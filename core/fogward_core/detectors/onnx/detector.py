@@ -28,11 +28,12 @@ class OnnxDetector:
     def __init__(self, name: str, model: ModelFile) -> None:
         self.name = name
         self.model = model
+        self.dimension = len(model.schema.columns)
         self.unjudged = 0  # flows that were allowed because the graph failed on their batch
         self.failure = ""  # the latest reason for that
         self._runner = OnnxRunner(model, on_gateway=True)
         self._sides = np.column_stack([~model.attacks, model.attacks]).astype(float)
-        trial = trial_rows(len(model.schema.columns))
+        trial = trial_rows(self.dimension)
         self._runner.try_out(model.preprocess(trial))
 
     def decide(self, features: Floats) -> Verdicts:
@@ -49,7 +50,7 @@ class OnnxDetector:
 
     def save(self) -> Tensors:
         """Only what it is, since all that it knows is in the model file."""
-        return {self.name: np.zeros(len(self.model.schema.columns), bool)}
+        return {self.name: np.zeros(self.dimension, bool)}
 
     def load(self, state: Tensors) -> None:
         require_like(state, self.save())
@@ -59,7 +60,8 @@ class OnnxDetector:
 
         A graph that fails must neither stop the agent nor accuse anybody, so its flows are benign.
         """
-        both, matrix = np.empty((len(features), 2)), self.model.preprocess(bounded(features))
+        matrix = self.model.preprocess(bounded(features[:, : self.dimension]))
+        both = np.empty((len(matrix), 2))
         for start in range(0, len(matrix), ROWS_AT_ONCE):
             rows = slice(start, start + ROWS_AT_ONCE)
             try:

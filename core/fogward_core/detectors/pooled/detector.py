@@ -21,6 +21,7 @@ from fogward_core.base.verdicts import Verdicts, graded_verdicts
 from fogward_core.detectors.bounds import bounded
 from fogward_core.detectors.drift import DriftAlarm
 from fogward_core.detectors.feature_map import FeatureMap
+from fogward_core.detectors.feature_versions import dimension_with
 from fogward_core.detectors.labelled_rows import LabelBuffer
 from fogward_core.detectors.pooled.class_sums import (
     OwnSums,
@@ -99,6 +100,7 @@ class Pooled:
         prior: Tensors | None = None,
         max_own_weight: Floats = MAX_ORIGIN_WEIGHT,
     ) -> None:
+        self.dimension = dimension = dimension_with(prior, dimension)
         self._map = FeatureMap.random(dimension) if prior is None else FeatureMap.blank(dimension)
         self._width = self._map.width
         self._prior = no_sums(self._width)
@@ -128,7 +130,7 @@ class Pooled:
         return self._map.fingerprint
 
     def decide(self, features: Floats) -> Verdicts:
-        self._drift.see(bounded(features))
+        self._drift.see(bounded(features[:, : self.dimension]))
         belief = self.belief(features)
         stopping = belief * ATTACK_STOPPED + (1 - belief) * BENIGN_STOPPED
         allowing = belief * ATTACK_ALLOWED + (1 - belief) * BENIGN_ALLOWED
@@ -150,6 +152,7 @@ class Pooled:
         if teacher is Teacher.OPERATOR:
             self._theta, self._test_in = None, 0
             return self._corrections.add(self._map(features), attack, teacher, weights)
+        features = features[:, : self.dimension]
         alarms = self._drift.alarms_after(bounded(features), rewards(verdicts, attack))
         receipts = np.empty(len(features))
         for start in range(0, len(features), LABELS_AT_ONCE):

@@ -100,7 +100,7 @@ class FedAvgRounds:
     ) -> None:
         like_members = FedAvgDetector(detector, dimension, prior=prior)
         self.model, self.starter = like_members.model, like_members.starter
-        self.basis = basis_of(like_members)
+        self.basis, dimension = basis_of(like_members), like_members.dimension
         self.terms = terms or RoundPolicy()
         self.shared = Contribution(self.starter, 0)  # replaced, never changed in place
         self.number = self.era = 0

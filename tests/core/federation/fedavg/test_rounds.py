@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from fogward_core.detectors.feature_versions import dimension_with
 from fogward_core.detectors.fedavg.aggregation_rules import AggregationRule
 from fogward_core.detectors.fedavg.averaging import Contribution
 from fogward_core.detectors.fedavg.detector import ROUNDS_TO_SETTLE
@@ -13,7 +14,7 @@ from fogward_core.models.priors import read_prior
 
 
 def rounds_of(members="abc", prior=None, **terms):
-    dimension = DIMENSION if prior else 2
+    dimension = dimension_with(prior, DIMENSION) if prior else 2
     rounds = FedAvgRounds(
         "svm",
         dimension,
@@ -121,9 +122,10 @@ def test_a_member_that_fails_the_exam_does_not_count():
 @pytest.mark.parametrize(("honest", "counted"), [("", 0), ("c", 1), ("cd", 4)])
 def test_distrusted_members_cannot_hide_an_attack_by_outnumbering_the_rest(honest, counted):
     prior = read_prior("starter")
-    rounds, flows = rounds_of("ab" + honest, prior, quorum=1), validation_flows(prior, DIMENSION)
+    dimension = dimension_with(prior, DIMENSION)
+    rounds, flows = rounds_of("ab" + honest, prior, quorum=1), validation_flows(prior, dimension)
     hidden = flows.pop("arp_spoofing")
-    rows = as_rows(flows | {BENIGN: np.concatenate([flows[BENIGN], hidden])}, DIMENSION)
+    rows = as_rows(flows | {BENIGN: np.concatenate([flows[BENIGN], hidden])}, dimension)
     lie = rounds.starter
     for seed in range(3):
         lie = rounds.model.train(lie, rows, np.random.default_rng(seed))
