@@ -12,37 +12,46 @@ from fogward_core.base.verdicts import Action
 from fogward_core.devices.hosts import HostIdentity, identify
 from fogward_core.devices.site import Site
 from fogward_core.errors import InputError
-from fogward_core.response.sanctions import SanctionEvent
+from fogward_core.response.sanctions import Sanction, SanctionEvent
 
-Kind = Literal["drift", "note", "alert", "rate_limit", "block"]  # the mildest first
-KINDS: tuple[Kind, ...] = get_args(Kind)
-SANCTIONS: tuple[Kind, ...] = ("rate_limit", "block")
+Response = Literal["drift", "note", "alert", "rate_limit", "block"]  # the mildest first
+RESPONSES: tuple[Response, ...] = get_args(Response)
+SANCTIONS: tuple[Response, ...] = ("rate_limit", "block")
 
 MAX_BYTES_IN_MEMORY = 4 * 2**20
 
 
 @dataclass(frozen=True, slots=True)
 class ReplayDecision:
-    """A sanction, an alert or a drift notice from a replay, in one common form."""
+    """A sanction, an alert, a note or a drift notice from a replay, in one common form."""
 
-    kind: Kind
+    response: Response
     suspect: HostIdentity | None  # a drift is about many
-    at: float  # Unix seconds
-    seconds: float  # 0 for a notice
-    reason: str
+    finding: Sanction | Notice
     json: dict[str, Any]  # as the agent would have published it
 
     @classmethod
     def of_sanction(cls, event: SanctionEvent, site: Site) -> Self:
         sanction = event.sanction
-        kind: Kind = "block" if sanction.action is Action.BLOCK else "rate_limit"
-        suspect = identify(sanction.host, site)
-        return cls(kind, suspect, sanction.at, sanction.seconds, sanction.reason, event.as_json())
+        response: Response = "block" if sanction.action is Action.BLOCK else "rate_limit"
+        return cls(response, identify(sanction.host, site), sanction, event.as_json())
 
     @classmethod
     def of_notice(cls, notice: Notice, site: Site) -> Self:
         suspect = identify(notice.host, site) if notice.host else None
-        return cls(notice.event, suspect, notice.at, 0.0, notice.reason, notice.as_json())
+        return cls(notice.event, suspect, notice, notice.as_json())
+
+    @property
+    def at(self) -> float:
+        return self.finding.at
+
+    @property
+    def seconds(self) -> float:
+        return self.finding.seconds if isinstance(self.finding, Sanction) else 0.0
+
+    @property
+    def reason(self) -> str:
+        return self.finding.reason
 
 
 class DecisionLog:

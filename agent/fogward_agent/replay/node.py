@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fogward_agent.replay.decisions import KINDS, ReplayDecision
+from fogward_agent.replay.decisions import RESPONSES, ReplayDecision
 from fogward_agent.replay.reordering import in_observed_order
 from fogward_core.arrays import Array, Floats, Mask
 from fogward_core.base.clock import TrafficClock
@@ -89,7 +89,7 @@ class ReplayNode(Node):
         imposed = [event for event in judgement.events if event.kind == "sanction"]
         decisions = [ReplayDecision.of_sanction(event, self.site) for event in imposed]
         decisions += [ReplayDecision.of_notice(notice, self.site) for notice in judgement.notices]
-        decisions.sort(key=lambda each: (each.at, KINDS.index(each.kind)))
+        decisions.sort(key=lambda each: (each.at, RESPONSES.index(each.response)))
 
         local = self.site.local.contains(flows.src)
         hosts = self.site.hosts(flows.src, local)

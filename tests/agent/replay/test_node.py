@@ -21,7 +21,7 @@ def steps_of(tmp_path, rows):
 def test_behaviour_is_that_of_the_moment_and_not_of_the_batch(tmp_path, gap):
     node, steps = steps_of(tmp_path, probes(400, gap=gap))
     told = {
-        decision.kind: [each.sentence for each in node.explain_decision(decision, step)]
+        decision.response: [each.sentence for each in node.explain_decision(decision, step)]
         for step in steps
         for decision in step.decisions
     }

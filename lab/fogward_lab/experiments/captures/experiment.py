@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from fogward_agent.replay.decisions import SANCTIONS, Kind
+from fogward_agent.replay.decisions import SANCTIONS, Response
 from fogward_agent.replay.node import ReplayNode
 from fogward_core.base.addresses import pack_address
 from fogward_core.behaviours.evidence import EVIDENCE_LIFETIME
@@ -38,7 +38,7 @@ class HostDecision:
 
     host: str
     role: Role
-    action: Kind
+    action: Response
     at: float
     reason: str
     flagged: int  # the host's flows in the EVIDENCE_WINDOW before
@@ -73,12 +73,12 @@ def score(capture: PublicCapture, recording: CaptureFlows, detector: str) -> Cap
     infected = [each for each in accusations if each.role == "infected"]
     false_actions = [each.action for each in accusations if each.role == "clean"]
 
-    def first(*kinds: Kind) -> FirstDetection | None:
-        found = next((each for each in infected if each.action in kinds), None)
+    def first(*responses: Response) -> FirstDetection | None:
+        found = next((each for each in infected if each.action in responses), None)
         return _first_detection(found, recording) if found else None
 
-    def false(*kinds: Kind) -> int | None:
-        return sum(map(false_actions.count, kinds)) if capture.clean else None
+    def false(*responses: Response) -> int | None:
+        return sum(map(false_actions.count, responses)) if capture.clean else None
 
     detections = first("alert"), first(*SANCTIONS), first("block")
     return CaptureScore(*detections, false(*SANCTIONS), false("alert"), accusations)
@@ -101,7 +101,7 @@ def _decisions(
                 HostDecision(
                     suspect.host,
                     _role(suspect, capture),
-                    decision.kind,
+                    decision.response,
                     decision.at,
                     decision.reason,
                     int(evidence.sum()),

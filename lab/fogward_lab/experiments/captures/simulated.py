@@ -62,7 +62,7 @@ def _traffic(seed: int) -> SiteTraffic:
 
 def _last_sanctions(records: FlowBatch, detector: str) -> dict[bytes, float]:
     steps = ReplayNode(make_compared(detector), Site()).play([records])
-    decisions = (each for step in steps for each in step.decisions if each.kind in SANCTIONS)
+    decisions = (each for step in steps for each in step.decisions if each.response in SANCTIONS)
     return {each.suspect.address: each.at for each in decisions if each.suspect}
 
 

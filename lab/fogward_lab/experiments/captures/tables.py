@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import PurePath
 
-from fogward_agent.replay.decisions import SANCTIONS, Kind
+from fogward_agent.replay.decisions import SANCTIONS, Response
 from fogward_core.base.text import counted
 from fogward_lab.experiments.captures.baselines import DETECTORS
 from fogward_lab.experiments.captures.experiment import (
@@ -108,8 +108,8 @@ def _shares(detection: FirstDetection | None) -> str:
     return f"{detection.share_before:.1%} / {detection.share_after:.1%}"
 
 
-def _who(score: CaptureScore, verb: str, *kinds: Kind) -> str:
-    roles = {each.host: each.role for each in score.accusations if each.action in kinds}
+def _who(score: CaptureScore, verb: str, *responses: Response) -> str:
+    roles = {each.host: each.role for each in score.accusations if each.action in responses}
     named = [f"{host} ({role})" for host, role in roles.items() if role in ("clean", "unknown")]
     outside = [f"{host} (outside)" for host, role in roles.items() if role == "outside"]
     named += outside if len(outside) <= MAX_NAMED_HOSTS else [counted(len(outside), "outside host")]

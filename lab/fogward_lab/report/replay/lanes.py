@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fogward_agent.replay.decisions import KINDS
+from fogward_agent.replay.decisions import RESPONSES
 from fogward_core.arrays import Floats, Ints
 from fogward_lab.report.replay.summary import DecisionSpan, FlowHistogram
 
@@ -126,7 +126,9 @@ class LaneRenderer:
 
     def draw(self, lanes: list[int], marks: Iterable[DecisionSpan] = ()) -> LaneShapes:
         flows, flagged = self._columns(lanes).T
-        bars = [self._bar(mark) for mark in sorted(marks, key=lambda m: KINDS.index(m.kind))]
+        bars = [
+            self._bar(mark) for mark in sorted(marks, key=lambda m: RESPONSES.index(m.response))
+        ]
         return LaneShapes(self._path(flows), self._path(flagged), bars)
 
     def _columns(self, lanes: list[int]) -> Ints:

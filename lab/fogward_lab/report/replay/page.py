@@ -12,7 +12,7 @@ from fogward_lab.report.replay.summary import DecisionSpan, HostSummary, ReplayS
 from fogward_lab.report.templating import templates_of
 
 MAX_ACCUSED = {True: 100, False: 50}  # shown, of local devices and of outside hosts
-MAX_CLEAN = 200
+MAX_NOTED, MAX_CLEAN = 50, 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +53,8 @@ def render(summary: ReplaySummary, inputs: ReplayInputs) -> str:
         inputs=inputs,
         accused=accused,
         max_accused=MAX_ACCUSED,
+        noted=[each for side in MAX_ACCUSED for each in summary.hosts(side) if each.notes],
+        max_noted=MAX_NOTED,
         clean=clean,
         max_clean=MAX_CLEAN,
         drift_marks=[DecisionSpan("drift", each.at, each.at) for each in summary.drifts],

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fogward_agent.replay.decisions import Kind, ReplayDecision
+from fogward_agent.replay.decisions import ReplayDecision, Response
 from fogward_agent.replay.node import ReplayNode, ReplayStep
 from fogward_core.arrays import Floats, Ints, Mask
 from fogward_core.base.addresses import Networks
@@ -20,6 +20,7 @@ MAX_BINS = 384
 
 MAX_HOSTS = 8192
 MAX_EXPLAINED = {True: 24, False: 4}  # decisions about a local device, and about an outside host
+MAX_NOTES = 6  # about one host
 MAX_LISTED = 20  # skipped lines, and drift notices
 
 _NO_HOST = Networks(each.network for each in NEVER_A_HOST)
@@ -70,9 +71,9 @@ class ExplainedDecision(NamedTuple):
 
 @dataclass(slots=True)
 class DecisionSpan:
-    """Decisions of one kind that lie too close to draw apart."""
+    """Decisions of one sort that lie too close to draw apart."""
 
-    kind: Kind
+    response: Response
     begin: float
     end: float
 
@@ -86,8 +87,10 @@ class HostSummary:
     lane: int
     flows: int = 0
     flagged: int = 0
-    counts: Counter[Kind] = field(default_factory=Counter)
+    counts: Counter[Response] = field(default_factory=Counter)  # a note accuses nobody
     explained: list[ExplainedDecision] = field(default_factory=list)
+    note_count: int = 0
+    notes: list[ExplainedDecision] = field(default_factory=list)
     marks: list[DecisionSpan] = field(default_factory=list)
 
     @property
@@ -95,19 +98,31 @@ class HostSummary:
         """Higher for a host that matters more to the operator."""
         severity = self.counts["block"], self.counts["rate_limit"], self.counts["alert"]
         accused = any(severity)
-        return self.local and accused, accused, self.local, *severity, self.flagged, self.flows
+        details = *severity, self.note_count, self.flagged, self.flows
+        return self.local and accused, accused, self.local, *details
+
+    @property
+    def firsts(self) -> list[ExplainedDecision]:
+        """The first decision of each kind at each level. The others are its repeats."""
+        firsts: dict[object, ExplainedDecision] = {}
+        for each in self.explained:
+            firsts.setdefault((each.decision.response, each.decision.finding.kind), each)
+        return list(firsts.values())
 
     def mark(self, decision: ReplayDecision, slack: float) -> None:
-        """Adds the decision to the timeline, joined to one of its kind within `slack` seconds."""
+        """Adds the decision to the timeline, joined to one like it within `slack` seconds."""
         begin, end = decision.at, decision.at + decision.seconds
         near = [each for each in self.marks if each.begin <= begin <= each.end + slack]
         for each in near:
-            if (each.kind, decision.kind) == ("rate_limit", "block"):  # which takes its place
+            if (each.response, decision.response) == (
+                "rate_limit",
+                "block",
+            ):  # which takes its place
                 each.end = min(each.end, begin)
-        if same := next((each for each in near if each.kind == decision.kind), None):
+        if same := next((each for each in near if each.response == decision.response), None):
             same.end = max(same.end, end)
         else:
-            self.marks.append(DecisionSpan(decision.kind, begin, end))
+            self.marks.append(DecisionSpan(decision.response, begin, end))
 
 
 class ReplaySummary:
@@ -122,7 +137,7 @@ class ReplaySummary:
         self.timeline = FlowHistogram(MAX_HOSTS + 2)  # each side has a lane for its forgotten hosts
         self.by_address: dict[bytes, HostSummary] = {}
         self.forgotten: set[tuple[bool, bool]] = set()  # (local, accused) of hosts that made room
-        self.counts: dict[bool, Counter[Kind]] = {True: Counter(), False: Counter()}
+        self.counts: dict[bool, Counter[Response]] = {True: Counter(), False: Counter()}
         self.first, self.last = math.inf, -math.inf
         self.drifts: list[ReplayDecision] = []
         self.skips: list[Skipped] = []
@@ -143,13 +158,13 @@ class ReplaySummary:
         for row, host, local, new, flagged in zip(
             *(c[rows].tolist() for c in columns), strict=True
         ):
-            if not (entry := self.by_address.get(host)):
-                entry = self.by_address[host] = HostSummary(host, local, self._free.pop())
+            entry = self.by_address.get(host) or self._add_host(host, local)
             entry.flows += new
             entry.flagged += flagged
             lanes[row] = entry.lane
         self.timeline.add(lanes, step.at, step.new, step.newly_flagged)
-        self.first, self.last = min(self.first, step.at.min()), max(self.last, step.at.max())
+        self.first = step.at.min(initial=self.first)
+        self.last = step.at.max(initial=self.last)
         for decision in step.decisions:
             self._record(decision, step)
 
@@ -162,18 +177,32 @@ class ReplaySummary:
         return [int(local), *(each.lane for each in self.hosts(local))]
 
     def _record(self, decision: ReplayDecision, step: ReplayStep) -> None:
-        kind, suspect = decision.kind, decision.suspect
-        self.counts[suspect.local if suspect else True][kind] += 1
+        response, suspect = decision.response, decision.suspect
+        self.counts[suspect.local if suspect else True][response] += 1
         if not suspect:
             self.drifts = [*self.drifts, decision][:MAX_LISTED]
             return
-        entry = self.by_address[suspect.address]
-        entry.counts[kind] += 1
-        # However many rate limits came before it, the first block is explained.
-        if len(entry.explained) < MAX_EXPLAINED[entry.local] or entry.counts[kind] == 1:
+        # A device may be found by its look-ups alone, with no flow.
+        if not (entry := self.by_address.get(suspect.address)):
+            if not self._free:
+                self._evict()
+            entry = self._add_host(suspect.address, suspect.local)
+        entry.mark(decision, slack=self.timeline.width / 2)
+        if response == "note":
+            entry.note_count += 1
+            entry.notes = [*entry.notes, ExplainedDecision(decision, [])][:MAX_NOTES]
+            return
+        entry.counts[response] += 1
+        # However many decisions came before it, the first of each kind and level is explained.
+        earlier = {(each.response, each.finding.kind) for each, _ in entry.explained}
+        is_first = (response, decision.finding.kind) not in earlier
+        if is_first or len(entry.explained) < MAX_EXPLAINED[entry.local]:
             behaviour = self.replay.explain_decision(decision, step)
             entry.explained.append(ExplainedDecision(decision, behaviour))
-        entry.mark(decision, slack=self.timeline.width / 2)
+
+    def _add_host(self, address: bytes, local: bool) -> HostSummary:
+        self.by_address[address] = HostSummary(address, local, self._free.pop())
+        return self.by_address[address]
 
     def _evict(self) -> None:
         for entry in sorted(self.by_address.values(), key=lambda each: each.rank)[: MAX_HOSTS // 4]:

@@ -3,7 +3,7 @@
 from collections import Counter
 from datetime import UTC, datetime
 
-from fogward_agent.replay.decisions import KINDS, Kind
+from fogward_agent.replay.decisions import RESPONSES, Response
 from fogward_core.base.text import counted
 from fogward_lab.report.replay.summary import ReplaySummary
 
@@ -28,8 +28,12 @@ def duration(seconds: float) -> str:
     return f"{seconds:.0f} s"
 
 
-def decision_counts(counts: Counter[Kind]) -> list[tuple[Kind, str]]:
-    return [(kind, counted(counts[kind], NAMES[kind])) for kind in KINDS[::-1] if counts[kind]]
+def decision_counts(counts: Counter[Response]) -> list[tuple[Response, str]]:
+    return [
+        (response, counted(counts[response], NAMES[response]))
+        for response in RESPONSES[::-1]
+        if counts[response]
+    ]
 
 
 def host_count(summary: ReplaySummary, local: bool) -> str:
@@ -57,15 +61,19 @@ def headline(summary: ReplaySummary) -> tuple[str, str]:
 
 
 def _actions(summary: ReplaySummary, local: bool) -> str:
-    most_severe = Counter(max(h.counts, key=KINDS.index) for h in summary.hosts(local) if h.counts)
+    most_severe = Counter(
+        max(h.counts, key=RESPONSES.index) for h in summary.hosts(local) if h.counts
+    )
     about = at_least(summary, local)
-    verbs: dict[Kind, str] = {
+    verbs: dict[Response, str] = {
         "block": "blocked",
         "rate_limit": "rate-limited",
         "alert": "raised an alert about",
     }
     actions = [
-        f"{verb} {about}{most_severe[kind]:,}" for kind, verb in verbs.items() if most_severe[kind]
+        f"{verb} {about}{most_severe[response]:,}"
+        for response, verb in verbs.items()
+        if most_severe[response]
     ]
     if not most_severe["block"] and not most_severe["rate_limit"]:
         actions.insert(0, "sanctioned none")
