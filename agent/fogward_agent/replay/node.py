@@ -1,21 +1,26 @@
 """Runs a new node over recorded traffic, on the traffic's own clock."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from fogward_agent.replay.decisions import RESPONSES, ReplayDecision
+from fogward_agent.replay.name_queue import NameQueue
 from fogward_agent.replay.reordering import in_observed_order
 from fogward_core.arrays import Array, Floats, Mask
 from fogward_core.base.clock import TrafficClock
 from fogward_core.base.flows import FlowBatch
+from fogward_core.base.names import NameRecord
+from fogward_core.base.notices import Notice
 from fogward_core.behaviours.reasons import describe_target
 from fogward_core.detectors.protocols import Detector
 from fogward_core.devices.site import Site
 from fogward_core.features.pipeline import parts
 from fogward_core.formats.files import Skipped, read_flows
+from fogward_core.formats.folders import holds_only_names
 from fogward_core.formats.netflow.decoder import ExportDecoder
 from fogward_core.node import Node
 from fogward_core.response.explanation import Behaviour, explain_flow
@@ -23,7 +28,10 @@ from fogward_core.response.explanation import Behaviour, explain_flow
 
 @dataclass(frozen=True, slots=True, eq=False)
 class ReplayStep:
-    """A run of consecutive flow reports, and what the node made of them."""
+    """A run of consecutive flow reports, and what the node made of them.
+
+    A step for decisions that came from names has no flows.
+    """
 
     flows: FlowBatch
     hosts: Array  # each source, as sanctions know it
@@ -35,11 +43,23 @@ class ReplayStep:
     decisions: list[ReplayDecision]  # in order of time
 
 
-def read_files(paths: Iterable[Path], on_skip: Callable[[Skipped], None]) -> Iterator[FlowBatch]:
-    """Yields the flows of each file in turn, in the order in which they were observed."""
+def read_files(
+    paths: Iterable[Path], on_skip: Callable[[Skipped], None]
+) -> Iterator[FlowBatch | list[NameRecord]]:
+    """Yields the flows of each file or folder in turn, and the names, in order of time.
+
+    Flows are cut where the node would cut them anyway, at most a period at a time, and each piece
+    comes after the names up to its last flow. Logs of names go with the flows of all other files.
+    """
     exports = ExportDecoder()
-    for path in paths:
-        yield from in_observed_order(read_flows(path, on_skip, exports=exports))
+    with closing(NameQueue()) as names:
+        for path in sorted(paths, key=lambda path: not holds_only_names(path)):
+            flows = read_flows(path, on_skip, exports=exports, on_names=names.add)
+            for batch in in_observed_order(flows):
+                for rows in parts(batch.observed):
+                    yield from names.take(until=float(batch.observed[rows.stop - 1]))
+                    yield batch[rows]
+        yield from names.take()
 
 
 class ReplayNode(Node):
@@ -53,8 +73,11 @@ class ReplayNode(Node):
         self.flows = 0
         self._clock = TrafficClock()
 
-    def play(self, batches: Iterable[FlowBatch]) -> Iterator[ReplayStep]:
+    def play(self, batches: Iterable[FlowBatch | list[NameRecord]]) -> Iterator[ReplayStep]:
         for batch in filter(len, batches):
+            if not isinstance(batch, FlowBatch):
+                yield from self._steps_without_flows(self.observe_names(batch))
+                continue
             at, now = self._clock.advance(batch.observed)
             for rows in parts(now):
                 # Or the sanctions of hosts that never return would fill the sanction table.
@@ -67,7 +90,7 @@ class ReplayNode(Node):
         `explain` itself speaks of a host's latest flagged flow, which by the end of a step may be a
         thousand flows later.
         """
-        if decision.suspect is None:
+        if decision.suspect is None or not len(step.flows):
             return []
         its = step.hosts == np.void(decision.suspect.address)
         then = np.maximum(step.at, step.flows.observed) == decision.at
@@ -77,6 +100,12 @@ class ReplayNode(Node):
         flow = self._memory.find(step.flows.id[rows[-1:]])
         usual = self.habits.usual(self._flow_keys(flow))
         return explain_flow(self._memory, flow, usual, self.detector)[0]
+
+    def _steps_without_flows(self, notices: list[Notice]) -> Iterator[ReplayStep]:
+        if notices:
+            decisions = [ReplayDecision.of_notice(notice, self.site) for notice in notices]
+            flows, none = FlowBatch.concat([]), np.zeros(0, bool)
+            yield ReplayStep(flows, flows.src, none, flows.observed, none, none, none, decisions)
 
     def _step(self, flows: FlowBatch, at: Floats) -> ReplayStep:
         remembered = self._memory.find(flows.id)

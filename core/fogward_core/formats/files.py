@@ -1,18 +1,20 @@
-"""Reads flows from a file, whose format and compression are told from its content."""
+"""Reads flows and names from a file, whose content tells its format, or from a folder of logs."""
 
 from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass
+from math import inf
 from pathlib import Path
 from typing import BinaryIO
 
 from fogward_core.base.flows import FlowBatch, Phase
 from fogward_core.base.text import escape_unprintable
 from fogward_core.errors import InputError
+from fogward_core.formats.folders import find_logs, merged
 from fogward_core.formats.netflow.decoder import ExportDecoder
 from fogward_core.formats.netflow.messages import Skip, bare_datagrams, exported_records, is_export
 from fogward_core.formats.netflow.recorded import recorded_flows
 from fogward_core.formats.packets.capture import is_capture
-from fogward_core.formats.packets.traffic import captured_records
+from fogward_core.formats.packets.traffic import OnNames, captured_records
 from fogward_core.formats.text.parser import UNKNOWN_FORMAT, LogParser
 from fogward_core.formats.text.splitters import LineSplitter, ObjectSplitter, is_json_document
 from fogward_core.formats.unpacking import UnpackedFile
@@ -78,23 +80,54 @@ def read_flows(
     batch_size: int = 1024,
     exports: ExportDecoder | None = None,
     progress: bool = True,
+    on_names: OnNames | None = None,
 ) -> Iterator[FlowBatch]:
     """The file's flows in its own order, in full batches but for the last.
 
     Raises InputError if the file is missing, unreadable or of no known format. Files that are read
     with the same `exports` share their NetFlow templates. Without `progress`, a flow that is put
     together from packets or exports is given once, and not also while it runs.
+
+    `path` may be a folder of Zeek's logs, whose conn logs are merged roughly in order of time.
+
+    `on_names` is given the names in the file, in any order but ahead of the flows that follow them.
+    With it, Zeek's dns, ssl and dhcp logs can be read too.
     """
     if batch_size < 1:
         raise ValueError("batch_size must be at least 1")
     try:
-        with path.open("rb") as file:
-            batches = _read(path, UnpackedFile(file), on_skip, exports, progress)
-            yield from _in_batches_of(batch_size, batches)
+        if path.is_dir():
+            yield from _in_batches_of(batch_size, _read_folder(path, on_skip, on_names))
+        else:
+            with path.open("rb") as file:
+                batches = _read(path, UnpackedFile(file), on_skip, exports, progress, on_names)
+                yield from _in_batches_of(batch_size, batches)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from None
+
+
+def _read_folder(
+    folder: Path, on_skip: Callable[[Skipped], None], on_names: OnNames | None
+) -> Iterator[FlowBatch]:
+    """A log that cannot be read is reported, and costs none of the others."""
+
+    def skip_file(path: Path, reason: str) -> None:
+        on_skip(Skipped(path, None, reason, ends_file=True))
+
+    def read(path: Path) -> Iterator[FlowBatch]:
+        try:
+            yield from read_flows(path, on_skip, on_names=on_names)
+        except InputError as error:
+            skip_file(path, str(error).removeprefix(f"{path}: "))
+
+    logs = find_logs(folder, skip_file)
+    if not logs.conn_logs and not (on_names and logs.name_logs):
+        raise InputError("the folder holds no Zeek conn.log; give other files by their names")
+    for path in logs.name_logs if on_names else ():
+        yield from read(path)
+    yield from merged(logs.conn_logs, read)
 
 
 def _read(
@@ -103,9 +136,10 @@ def _read(
     on_skip: Callable[[Skipped], None],
     exports: ExportDecoder | None,
     progress: bool,
+    on_names: OnNames | None,
 ) -> Iterator[FlowBatch]:
     head = content.peek(_HEAD_SIZE)[:_HEAD_SIZE]
-    reader, is_document = reader_for(head, exports), is_json_document(head)
+    reader, is_document = reader_for(head, exports, on_names), is_json_document(head)
     unit = "record" if reader or is_document else "line"
 
     def skip(number: int, reason: str) -> None:
@@ -123,7 +157,8 @@ def _read(
                 yield batch if progress else batch[batch.phase == Phase.END]
         else:
             splitter = ObjectSplitter() if is_document else LineSplitter()
-            first_lost = yield from _read_text(_pieces(content, splitter, junk), skip, junk)
+            blocks = _pieces(content, splitter, junk)
+            first_lost = yield from _read_text(blocks, skip, junk, on_names)
     except InputError as error:
         raise InputError(content.fault or error) from None
     if content.fault:
@@ -147,10 +182,10 @@ def _pieces(
 
 
 def _read_text(
-    blocks: Iterable[list[str]], skip: Skip, junk: JunkLimit
+    blocks: Iterable[list[str]], skip: Skip, junk: JunkLimit, on_names: OnNames | None
 ) -> Generator[FlowBatch, None, int]:
     """Returns the number that the next line would have had."""
-    parser, next_line = LogParser(), 1
+    parser, next_line = LogParser(with_names=on_names is not None), 1
     for lines in blocks:
         flows, damaged = parser.parse(lines)
         if parser.refusal and (not parser.recognised or parser.strays > _MAX_STRAY_LINES):
@@ -158,11 +193,16 @@ def _read_text(
             raise InputError(f"{parser.refusal}; {_EXPECTED}" if is_unknown else parser.refusal)
         for index, reason in sorted(damaged.items()):
             skip(next_line + index, reason)
-        junk.count(len(lines), len(flows), len(damaged))
+        names = parser.take_names()
+        junk.count(len(lines), len(flows) + len(names), len(damaged))
+        if on_names and names:
+            on_names(names)
         yield flows
         next_line += len(lines)
     if not parser.recognised:
         raise InputError("the file is empty")
+    if on_names and (names := parser.take_names(inf)):
+        on_names(names)
     return next_line
 
 
@@ -178,7 +218,9 @@ def _in_batches_of(size: int, batches: Iterable[FlowBatch]) -> Iterator[FlowBatc
         yield waiting
 
 
-def reader_for(head: bytes, exports: ExportDecoder | None = None) -> Reader | None:
+def reader_for(
+    head: bytes, exports: ExportDecoder | None = None, on_names: OnNames | None = None
+) -> Reader | None:
     """The reader for a file that is not text, by its first 64 bytes after decompression.
 
     A reader takes the stream at its start, and a callback for the number (from 1) of each record
@@ -186,7 +228,9 @@ def reader_for(head: bytes, exports: ExportDecoder | None = None) -> Reader | No
     """
     decoder = exports or ExportDecoder()
     if is_capture(head):
-        return lambda stream, skip: recorded_flows(captured_records(stream, decoder, skip))
+        return lambda stream, skip: recorded_flows(
+            captured_records(stream, decoder, skip, on_names)
+        )
     if is_export(head):
         return lambda stream, skip: recorded_flows(
             exported_records(bare_datagrams(stream, skip), decoder, skip)

@@ -147,10 +147,10 @@ def test_what_is_no_conn_log_is_refused_by_name(read, path, content, cause):
     assert str(refusal.value).startswith(f"{path}: ")
 
 
-def test_a_missing_file_and_a_folder_are_refused(tmp_path):
+def test_a_missing_file_and_an_empty_folder_are_refused(tmp_path):
     with pytest.raises(InputError, match="absent: cannot be read: No such file"):
         read_path(tmp_path / "absent")
-    with pytest.raises(InputError, match="Is a directory"):
+    with pytest.raises(InputError, match="the folder holds no Zeek conn"):
         read_path(tmp_path)
 
 

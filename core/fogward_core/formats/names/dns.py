@@ -52,6 +52,11 @@ def result_of(rcode: int) -> LookupResult:
     return _RESULTS.get(rcode, LookupResult.FAILED)
 
 
+def rcode_named(name: object) -> int:
+    """As logs spell it. All errors but NXDOMAIN come to the same, and count as SERVFAIL."""
+    return 0 if name in (None, "NOERROR") else 3 if name == "NXDOMAIN" else 2
+
+
 def read_message(data: bytes) -> DnsMessage | None:
     """None unless it is an ordinary look-up with one whole question."""
     reader = _Reader(data)

@@ -1,12 +1,15 @@
 """What a capture shows: its packets, or the records in them if it is a capture of exports."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
+from math import inf
 from typing import BinaryIO, NamedTuple
 
 from fogward_core.base.addresses import format_address
 from fogward_core.base.flows import UDP
+from fogward_core.base.names import NameRecord
 from fogward_core.errors import InputError
+from fogward_core.formats.names.packets import PacketNameReader, udp_payload
 from fogward_core.formats.netflow.decoder import ExportDecoder
 from fogward_core.formats.netflow.messages import Datagram, Skip, exported_records, is_export
 from fogward_core.formats.netflow.recorded import ObservedRecord
@@ -15,7 +18,8 @@ from fogward_core.formats.packets.capture import BrokenCaptureError, frames
 from fogward_core.formats.packets.headers import Dissector
 
 PACKETS_TO_TELL = 16
-_UDP_HEADER = 8
+
+OnNames = Callable[[list[NameRecord]], None]
 
 
 class _Packet(NamedTuple):
@@ -25,14 +29,14 @@ class _Packet(NamedTuple):
 
     @property
     def payload(self) -> bytes:
-        """Of UDP only, and without the padding of a short frame."""
+        """Of UDP only."""
         if self.record.protocol != UDP or self.segment is None:
             return b""
-        return self.segment[_UDP_HEADER : int.from_bytes(self.segment[4:6])]
+        return udp_payload(self.segment)
 
 
 def captured_records(
-    stream: BinaryIO, decoder: ExportDecoder, skip: Skip
+    stream: BinaryIO, decoder: ExportDecoder, skip: Skip, on_names: OnNames | None = None
 ) -> Iterator[ObservedRecord]:
     packets = _packets(stream, skip)
     first = list(islice(packets, PACKETS_TO_TELL))
@@ -40,8 +44,19 @@ def captured_records(
     if whole and all(is_export(packet.payload) for packet in whole):
         yield from exported_records(_datagrams(chain(first, packets)), decoder, skip)
     else:
-        for _, record, _ in chain(first, packets):
+        every = chain(first, packets)
+        for _, record, _ in _reading_names(every, on_names) if on_names else every:
             yield "", record, record.end
+
+
+def _reading_names(packets: Iterable[_Packet], on_names: OnNames) -> Iterator[_Packet]:
+    reader = PacketNameReader()
+    for packet in packets:
+        if names := reader.expire(packet.record.end) + reader.read(packet.record, packet.segment):
+            on_names(names)
+        yield packet
+    if names := reader.expire(inf):
+        on_names(names)
 
 
 def _packets(stream: BinaryIO, skip: Skip) -> Iterator[_Packet]:

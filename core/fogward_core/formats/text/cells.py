@@ -1,7 +1,7 @@
 """The path that every text format shares: rows of text cells, read a column at a time."""
 
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from hashlib import blake2b
@@ -80,6 +80,9 @@ class TextCells:
     def column(self, field: str) -> Sequence[str]:
         return self._pick(self._rows, field) or [""] * len(self._rows)
 
+    def has(self, field: str) -> bool:
+        return self._pick(self._rows, field) is not None
+
     def text(self, cell: str) -> str:
         """Empty if the cell is unset."""
         return "" if cell.strip() in self._unset_marks else cell.strip()
@@ -124,22 +127,30 @@ class TextCells:
         for row in np.flatnonzero(rows).tolist():
             self._faults.setdefault(row, reason)
 
+    @property
+    def damaged(self) -> dict[int, str]:
+        return {self._lines[row]: why for row, why in self._faults.items()}
+
+    def sound_rows(self, *columns: Iterable[Any]) -> Iterator[tuple[Any, ...]]:
+        """The columns' values in each row that is not damaged."""
+        rows = enumerate(zip(*columns, strict=True))
+        return (values for row, values in rows if row not in self._faults)
+
     def parsed(self, columns: Columns) -> ParsedLines:
         self.refuse(columns["start"] + columns["duration"] > MAX_TIME, "it ends too far ahead")
         flows = FlowBatch.of(**columns)
         if self._faults:
             flows = flows[np.delete(np.arange(len(flows)), list(self._faults))]
-        return ParsedLines(flows, {self._lines[row]: why for row, why in self._faults.items()})
+        return ParsedLines(flows, self.damaged)
 
 
 @dataclass(frozen=True, slots=True)
-class LogLayout:
-    """What one program calls its fields and what they mean, be they in a table or in JSON."""
+class FieldSet:
+    """The fields by which one kind of log is known, be they in a table or in JSON."""
 
     name: str
     mark: str  # a field that no other layout has
     needs: tuple[tuple[str, ...], ...]  # at least one field of each group
-    read: Callable[[TextCells], Columns]
 
     def why_unusable(self, plain_names: Collection[str]) -> str | None:
         lacking = [
@@ -148,6 +159,13 @@ class LogLayout:
             if not any(plain_name(field) in plain_names for field in group)
         ]
         return f"it lacks {', '.join(lacking)}, which {self.name} has" if lacking else None
+
+
+@dataclass(frozen=True, slots=True)
+class LogLayout(FieldSet):
+    """What one program calls the fields of its flows, and what they mean."""
+
+    read: Callable[[TextCells], Columns]
 
 
 def hashed_ids(columns: Columns, uids: Sequence[str] | None = None) -> Array:

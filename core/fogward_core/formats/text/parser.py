@@ -1,46 +1,83 @@
-"""Parses lines of any text format into flows. The lines tell the format, which may change."""
+"""Parses lines of any text format into flows and names. The lines tell the format."""
 
 import re
 from collections.abc import Iterable
 from typing import Any
 
 from fogward_core.base.flows import FlowBatch
+from fogward_core.base.names import NameRecord
 from fogward_core.errors import InputError
+from fogward_core.formats.names.lookups import LookupTable
 from fogward_core.formats.text.argus import ARGUS
-from fogward_core.formats.text.cells import LogLayout, ParsedLines, plain_name
-from fogward_core.formats.text.json_records import JsonObject, JsonRecords, decode_record
+from fogward_core.formats.text.cells import FieldSet, LogLayout, ParsedLines, TextCells, plain_name
+from fogward_core.formats.text.json_records import (
+    JsonObject,
+    JsonRecords,
+    decode_record,
+    json_cells,
+)
 from fogward_core.formats.text.own_columns import OWN_COLUMNS
 from fogward_core.formats.text.splitters import MAX_LINE_LENGTH
 from fogward_core.formats.text.suricata import EVE, is_other_event
+from fogward_core.formats.text.suricata_names import NAME_EVENTS, EveNameReader
 from fogward_core.formats.text.tables import SEPARATORS, TextTable, split_cells
 from fogward_core.formats.text.zeek import ZEEK
+from fogward_core.formats.text.zeek_names import NameLayout, name_layout_of
 
 UNKNOWN_FORMAT = "not a known format"
 
 _STRAY = "neither a header, a row under one, nor the JSON of a flow"
 _EMPTY_CELLS = SEPARATORS + ' "'
 _LAYOUTS = (ZEEK, ARGUS, OWN_COLUMNS, EVE)
-_MAY_BE_HEADER = re.compile("src|orig")
+_MARKS_OF_FLOWS = ("conn_state", "event_type", "src")  # which spare most records a closer look
+_MAY_BE_HEADER = re.compile("src|orig|host.name")
 _ZEEK_HEADER = re.compile(r'"?#(?P<key>[a-z_]+)"?(?P<separator>[^"\w])(?P<value>.*)')
 # Joining files that were saved with a byte order mark leaves one in front of a later header.
 _PADDING = "\ufeff \t"
 
 
 class LogParser:
-    """Reads a log in runs of whole lines, remembering the latest header between them."""
+    """Reads a log in runs of whole lines, remembering the latest header between them.
 
-    def __init__(self) -> None:
-        self.recognised = False  # some line has shown this to be a log of flows
-        self.strays = 0  # lines before that one, apart from blanks and comments
+    `with_names` makes it also read Zeek's dns, ssl and dhcp logs, and Suricata's events of those
+    kinds. The caller then collects their names with `take_names` after each `parse`.
+    """
+
+    def __init__(self, with_names: bool = False) -> None:
+        self.layouts: set[FieldSet] = set()  # that the lines have shown
+        self.strays = 0  # lines before the first of those, apart from blanks and comments
         self.refusal: str | None = None  # why it seemed not to be one; None while all is blank
         self._form: TextTable | JsonRecords | None = None
         self._in_eve_log = False
         self._unset_mark = "-"
         self._log_name = ""
+        self._with_names = with_names
+        self._wanted_events = ("flow", *NAME_EVENTS) if with_names else ("flow",)
+        self._lookups = LookupTable()
+        self._eve_names = EveNameReader(self._lookups)
+        self._names: list[NameRecord] = []
+
+    @property
+    def recognised(self) -> bool:
+        """Whether some line has shown this to be a log that can be read."""
+        return bool(self.layouts)
+
+    def take_names(self, now: float | None = None) -> list[NameRecord]:
+        """The names read since the last call.
+
+        With `now`, in Unix seconds, also the look-ups that have had no reply for too long. At the
+        end of a log that is `math.inf`.
+        """
+        names, self._names = self._names, []
+        if now is not None:
+            names += self._eve_names.end_reply() + self._lookups.expire(now)
+        return names
 
     def parse(self, lines: list[str]) -> ParsedLines:
         runs: list[tuple[TextTable | JsonRecords, dict[int, Any]]] = []
+        name_records: dict[NameLayout, dict[int, Any]] = {}
         damaged: dict[int, str] = {}
+        latest = None
         for index, line in enumerate(lines):
             try:
                 row = self._row(line)
@@ -48,22 +85,37 @@ class LogParser:
                 damaged[index] = str(error)
                 self.strays += not self.recognised
                 continue
+            if isinstance(row, tuple):
+                self.layouts.add(row[0])
+                name_records.setdefault(row[0], {})[index] = row[1]
+                continue
             form = self._form
-            if form and not self.recognised:
-                self.recognised = True
-                if isinstance(form, TextTable):
+            if form is not latest and (latest := form):
+                if isinstance(form, TextTable) and not self.recognised:
                     damaged = {i: why for i, why in damaged.items() if not form.is_remark(lines[i])}
+                self.layouts.add(latest.layout)
             if form and row:
                 if not runs or runs[-1][0] is not form:
                     runs.append((form, {}))
                 runs[-1][1][index] = row
-        converted = [form.convert(rows) for form, rows in runs]
+        converted = [self._convert(form.layout, form.cells(rows)) for form, rows in runs]
+        converted += [self._convert(each, json_cells(rows)) for each, rows in name_records.items()]
         for _, faults in converted:
             damaged |= faults
         return ParsedLines(FlowBatch.concat([flows for flows, _ in converted]), damaged)
 
-    def _row(self, line: str) -> list[str] | JsonObject | None:
-        """None for a line that is neither a row nor damage."""
+    def _convert(self, layout: FieldSet, cells: TextCells) -> ParsedLines:
+        if isinstance(layout, LogLayout):
+            return cells.parsed(layout.read(cells))
+        if isinstance(layout, NameLayout):
+            self._names += layout.read(cells, self._lookups)
+        return ParsedLines(FlowBatch.concat([]), cells.damaged)
+
+    def _row(self, line: str) -> list[str] | JsonObject | tuple[NameLayout, JsonObject] | None:
+        """None for a line that is neither a row nor damage.
+
+        A JSON record of names comes with its layout, as it may lie anywhere between flows.
+        """
         if len(line) > MAX_LINE_LENGTH:
             if is_other_event(line):
                 return None
@@ -78,9 +130,17 @@ class LogParser:
         self.refusal = self.refusal or UNKNOWN_FORMAT
         if text[0] == "{":
             # Other events are most of an EVE log, and dear to decode.
-            if self._in_eve_log and text[-1] == "}" and is_other_event(text):
+            if self._in_eve_log and text[-1] == "}" and is_other_event(text, self._wanted_events):
                 return None
-            return self._record(decode_record(text))
+            record = decode_record(text)
+            if self._with_names and record.keys().isdisjoint(_MARKS_OF_FLOWS):
+                return (
+                    (layout, record) if (layout := name_layout_of(record)) else self._record(record)
+                )
+            record = self._record(record)
+            if self._with_names and record.get("event_type") in NAME_EVENTS:
+                self._names += self._eve_names.read(record)
+            return record
         if self._took_header(line.lstrip("\ufeff ")):
             return None
         is_comment = text.startswith(("#", '"#'))
@@ -116,18 +176,21 @@ class LogParser:
                 self._log_name = value
             elif zeek["key"] == "fields":
                 names = split_cells(zeek["value"], zeek["separator"])
-                self._begin_table(_layout_of(names) or ZEEK, names, zeek["separator"])
+                self._begin_table(self._table_layout(names) or ZEEK, names, zeek["separator"])
             return True
         if not _MAY_BE_HEADER.search(line.lower()):
             return False
         separator = max(SEPARATORS, key=line.count)
         names = split_cells(line, separator)
         is_row = any(name.strip().isdigit() for name in names)
-        if layout := len(names) > 1 and not is_row and _layout_of(names):
+        if layout := len(names) > 1 and not is_row and self._table_layout(names):
             self._begin_table(layout, names, separator)
         return bool(layout)
 
-    def _begin_table(self, layout: LogLayout, names: list[str], separator: str) -> None:
+    def _table_layout(self, names: list[str]) -> FieldSet | None:
+        return (name_layout_of(names) if self._with_names else None) or _layout_of(names)
+
+    def _begin_table(self, layout: FieldSet, names: list[str], separator: str) -> None:
         try:
             self._form = TextTable(layout, names, separator, self._unset_mark)
         except InputError as error:

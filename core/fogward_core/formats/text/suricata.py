@@ -1,6 +1,7 @@
 """What the flow events in Suricata's EVE log mean."""
 
 import re
+from collections.abc import Collection
 
 import numpy as np
 
@@ -35,10 +36,10 @@ def event_type(line: str) -> str | None:
     return found[1] if found else None
 
 
-def is_other_event(line: str) -> bool:
-    """Whether a line is an event other than a flow. Half an event joined to the next is not."""
+def is_other_event(line: str, wanted: Collection[str] = ("flow",)) -> bool:
+    """Whether a line is an event of no wanted type. Half an event joined to the next is not."""
     found = _EVENT_TYPE.search(line)
-    return found is not None and found[1] != "flow" and not _EVENT_TYPE.search(line, found.end())
+    return bool(found and found[1] not in wanted and not _EVENT_TYPE.search(line, found.end()))
 
 
 def _flags(text: str) -> int:

@@ -5,13 +5,16 @@ after its publisher in the names that Emerging Threats gives, as in "ET SCAN Pot
 """
 
 import re
-from collections.abc import Callable
-from typing import TypeVar
 
 from fogward_core.base.addresses import format_address
 from fogward_core.base.teachers import Teacher, UntrustedLabel
 from fogward_core.errors import InputError
-from fogward_core.formats.text.json_records import JsonObject, decode_record
+from fogward_core.formats.text.json_records import (
+    JsonObject,
+    decode_record,
+    nested_field,
+    read_field,
+)
 from fogward_core.formats.text.spellings import (
     parse_address,
     parse_byte,
@@ -20,8 +23,6 @@ from fogward_core.formats.text.spellings import (
 )
 from fogward_core.formats.text.splitters import MAX_LINE_LENGTH
 from fogward_core.formats.text.times import parse_time
-
-_Value = TypeVar("_Value")
 
 _CLASS = re.compile(r"(?:ET|ETPRO|GPL) (\w+)|(SURICATA) ")
 _IGNORED_CLASSES = {
@@ -61,29 +62,29 @@ def read_alert(line: str) -> UntrustedLabel | None:
     event = decode_record(text)
     if not _is_attack(event):
         return None
-    at = _read(event, "timestamp", parse_time)
+    at = read_field(event, "timestamp", parse_time)
     # An alert raised as its flow is flushed is stamped long after it, or even before it.
-    start = _read(event, "flow.start", parse_time, at)
+    start = read_field(event, "flow.start", parse_time, at)
     return UntrustedLabel(
         Teacher.SURICATA,
-        format_address(_read(event, "src_ip", parse_address)),
-        format_address(_read(event, "dest_ip", parse_address)),
-        _read(event, "src_port", parse_port, 0),
-        _read(event, "dest_port", parse_port, 0),
-        _read(event, "proto", parse_protocol),
+        format_address(read_field(event, "src_ip", parse_address)),
+        format_address(read_field(event, "dest_ip", parse_address)),
+        read_field(event, "src_port", parse_port, 0),
+        read_field(event, "dest_port", parse_port, 0),
+        read_field(event, "proto", parse_protocol),
         at=max(at, start),
         age=max(at - start, 0),
         # The ends are the packet's. A bad answer blames the server, unless both are in league.
-        one_way=_field(event, "alert.category") != _COMMAND_AND_CONTROL,
+        one_way=nested_field(event, "alert.category") != _COMMAND_AND_CONTROL,
     )
 
 
 def _is_attack(event: JsonObject) -> bool:
-    severity = _read(event, "alert.severity", parse_byte)
-    category = _read(event, "alert.category", str, "")
-    named = _CLASS.match(_read(event, "alert.signature", str, ""))
+    severity = read_field(event, "alert.severity", parse_byte)
+    category = read_field(event, "alert.category", str, "")
+    named = _CLASS.match(read_field(event, "alert.signature", str, ""))
     rule_class = named and (named[1] or named[2])
-    rating = _field(event, "alert.metadata.signature_severity")
+    rating = nested_field(event, "alert.metadata.signature_severity")
     if rule_class in _IGNORED_CLASSES or category in _IGNORED_CATEGORIES:
         return False
     if rating in (["Informational"], ["Audit"]):
@@ -93,24 +94,3 @@ def _is_attack(event: JsonObject) -> bool:
     if category == _VAGUE:
         return rule_class in _HOSTILE_CLASSES
     return severity <= _MAX_SEVERITY or category == _SCAN
-
-
-def _field(event: JsonObject, path: str) -> object:
-    value: object = event
-    for key in path.split("."):
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
-
-
-def _read(
-    event: JsonObject, path: str, parse: Callable[[str], _Value], unset: _Value | None = None
-) -> _Value:
-    value = _field(event, path)
-    if value is None and unset is not None:
-        return unset
-    if not isinstance(value, str):
-        raise InputError(f"{path} is " + ("missing" if value is None else "not text or a number"))
-    try:
-        return parse(value)
-    except InputError as error:
-        raise InputError(f"{path} is {value[:40]!r}, {error}") from None

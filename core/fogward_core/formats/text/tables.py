@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from fogward_core.errors import InputError
-from fogward_core.formats.text.cells import LogLayout, ParsedLines, TextCells, plain_name
+from fogward_core.formats.text.cells import FieldSet, LogLayout, TextCells, plain_name
 
 SEPARATORS = "\t,;|"
 _MAX_REMARK_LENGTH = 1000
@@ -19,13 +19,13 @@ def split_cells(line: str, separator: str) -> list[str]:
 
 
 class TextTable:
-    """Converts the rows under one header to flows."""
+    """Cuts the rows under one header into cells."""
 
     def __init__(
-        self, layout: LogLayout, header: list[str], separator: str, unset_mark: str
+        self, layout: FieldSet, header: list[str], separator: str, unset_mark: str
     ) -> None:
-        """Raises InputError if rows under this header cannot be flows."""
-        self._layout = layout
+        """Raises InputError if rows under this header cannot be of the layout."""
+        self.layout = layout
         self._separator = separator
         self._unset_mark = unset_mark
         titled = (place for place, name in enumerate(header) if name.strip())
@@ -56,9 +56,8 @@ class TextTable:
         filled = [cell for cell in line.split(self._separator) if cell.strip(' "')]
         return len(filled) < 4 and len(line) <= _MAX_REMARK_LENGTH
 
-    def convert(self, rows: dict[int, list[str]]) -> ParsedLines:
-        cells = TextCells(rows, self._pick, self._unset_mark)
-        return cells.parsed(self._layout.read(cells))
+    def cells(self, rows: dict[int, list[str]]) -> TextCells:
+        return TextCells(rows, self._pick, self._unset_mark)
 
     def _pick(self, rows: list[list[str]], field: str) -> Sequence[str] | None:
         place = self._places.get(plain_name(field))
@@ -67,6 +66,7 @@ class TextTable:
         cells = [row[place] for row in rows]
         if self._labels_in_last_cell and place == self._width - 1:
             cells = [cell.strip().partition(_LABEL_JOINT)[0] for cell in cells]
-        if self._separator == ";":  # a spreadsheet's choice where the comma marks decimals
+        # A spreadsheet's choice where the comma marks decimals. In logs of names it parts answers.
+        if self._separator == ";" and isinstance(self.layout, LogLayout):
             cells = [cell.replace(",", ".") for cell in cells]
         return cells

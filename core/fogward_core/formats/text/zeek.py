@@ -30,7 +30,7 @@ _FLAGS |= {"I": FIN | RST, "Q": SYN}
 _HANDSHAKE_BY_STATE = {"SF": 1, "S2": 1, "S3": 1, "S0": 0, "REJ": 0, "RSTOS0": 0, "SH": 0}
 _NO_IP_PROTO = "65535"  # Zeek's own mark for a protocol that it does not know
 # dns.log and others also have a time, two ends and a protocol, but none of these.
-_ONLY_IN_CONN_LOGS = ("conn_state", "history", "orig_pkts", "orig_ip_bytes")
+ONLY_IN_CONN_LOGS = ("conn_state", "history", "orig_pkts", "orig_ip_bytes")
 
 
 def _handshake_of(
@@ -111,7 +111,7 @@ _CONVERSIONS: Conversions = {
 
 def _read(cells: TextCells) -> Columns:
     # In JSON, no header keeps the records of Zeek's other logs out.
-    evidence = zip(*map(cells.column, _ONLY_IN_CONN_LOGS), strict=True)
+    evidence = zip(*map(cells.column, ONLY_IN_CONN_LOGS), strict=True)
     cells.refuse(~np.fromiter(map(any, evidence), np.bool_), "not a record of conn.log")
     columns = cells.columns(_CONVERSIONS)
     columns["protocol"] = _protocols(cells, columns)
@@ -151,4 +151,4 @@ def _handshake_columns(cells: TextCells, columns: Columns) -> Columns:
 
 
 _REQUIRED = [(field,) for field, (*_, unset) in _CONVERSIONS.items() if unset is None]
-ZEEK = LogLayout("a Zeek conn.log", "id.orig_h", (*_REQUIRED, _ONLY_IN_CONN_LOGS), _read)
+ZEEK = LogLayout("a Zeek conn.log", "id.orig_h", (*_REQUIRED, ONLY_IN_CONN_LOGS), _read)

@@ -1,0 +1,125 @@
+"""Finds the logs in one of Zeek's folders, and merges their flows."""
+
+import heapq
+import os
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from math import inf
+from pathlib import Path
+from typing import NamedTuple
+
+from fogward_core.base.flows import FlowBatch
+from fogward_core.errors import InputError
+from fogward_core.formats.text.parser import LogParser
+from fogward_core.formats.text.splitters import LineSplitter
+from fogward_core.formats.text.zeek import ZEEK
+from fogward_core.formats.text.zeek_names import NameLayout
+from fogward_core.formats.unpacking import UnpackedFile
+
+MAX_OPEN_LOGS = 16  # more overlap in time only where as many sensors write to one folder
+
+_HEAD_SIZE = 1 << 14
+_WANTED_NAME = re.compile(r"(conn|dns|ssl|dhcp)\.")
+# Zeek packages write these beside conn.log and ssl.log, about connections that are still open.
+_REPEATS_ANOTHER = re.compile(r"open_(conn|ssl)|conn_long")
+_COPY_ENDING = re.compile(r"(\.labeled|\.gz|\.xz)+$")
+
+
+class ConnLog(NamedTuple):
+    """A conn.log, and about when its flows begin to be observed."""
+
+    start: float
+    path: Path
+
+
+@dataclass(slots=True)
+class ZeekFolder:
+    """The logs that Fogward reads in a folder and its subfolders."""
+
+    conn_logs: list[ConnLog] = field(default_factory=list)
+    name_logs: list[Path] = field(default_factory=list)
+
+
+def holds_only_names(path: Path) -> bool:
+    """Whether a file is one of Zeek's logs of names. A pipe is not looked into."""
+    try:
+        return path.is_file() and _is_name_log(_read_head(path)[0])
+    except (InputError, OSError):
+        return False
+
+
+def find_logs(folder: Path, on_unreadable: Callable[[Path, str], None]) -> ZeekFolder:
+    """Tells the logs by their content. Of a log and its packed or labelled copies, one is taken."""
+    found, taken = ZeekFolder(), set()
+    for path in _files_under(folder, on_unreadable):
+        try:
+            parser, flows = _read_head(path)
+            if ZEEK not in parser.layouts and not _is_name_log(parser):
+                if parser.refusal:
+                    raise InputError(parser.refusal)
+                continue
+        except (InputError, OSError) as error:
+            if _WANTED_NAME.match(path.name):
+                why = f"cannot be read: {error.strerror}" if isinstance(error, OSError) else error
+                on_unreadable(path, str(why))
+            continue
+        first = tuple(flows.id[:1].tolist()), tuple(parser.take_names(inf)[:1])
+        if (log := (_COPY_ENDING.sub("", str(path)), first)) in taken:
+            continue
+        taken.add(log)
+        if ZEEK in parser.layouts:
+            found.conn_logs.append(ConnLog(float(flows.observed.min(initial=inf)), path))
+        else:
+            found.name_logs.append(path)
+    return found
+
+
+def merged(logs: list[ConnLog], read: Callable[[Path], Iterator[FlowBatch]]) -> Iterator[FlowBatch]:
+    """The batches of all logs, by their earliest flows. A log is opened when its time has come."""
+    closed = sorted(logs, reverse=True)
+    opened: list[tuple[float, int, FlowBatch, Iterator[FlowBatch]]] = []
+    while closed or opened:
+        has_room = closed and len(opened) < MAX_OPEN_LOGS
+        if not opened or (has_room and closed[-1].start <= opened[0][0]):
+            number, rest = -len(closed), read(closed.pop().path)
+        else:
+            _, number, batch, rest = heapq.heappop(opened)
+            yield batch
+        if following := next(rest, None):
+            heapq.heappush(opened, (float(following.observed.min()), number, following, rest))
+
+
+def _is_name_log(parser: LogParser) -> bool:
+    return bool(parser.layouts) and all(isinstance(each, NameLayout) for each in parser.layouts)
+
+
+def _read_head(path: Path) -> tuple[LogParser, FlowBatch]:
+    parser, splitter = LogParser(with_names=True), LineSplitter()
+    with path.open("rb") as file:
+        content = UnpackedFile(file)
+        head = content.read(_HEAD_SIZE)
+    if content.fault and not head:
+        raise InputError(content.fault)
+    lines = splitter.feed(head) + (splitter.finish() if len(head) < _HEAD_SIZE else [])
+    return parser, parser.parse(lines).flows
+
+
+def _files_under(folder: Path, on_unreadable: Callable[[Path, str], None]) -> Iterator[Path]:
+    """Links are followed, since Zeek's `current` is one, and no file comes twice."""
+    seen = {folder.resolve()}
+
+    def are_new(parent: str, names: list[str]) -> Iterator[Path]:
+        for path in (Path(parent, name) for name in sorted(names) if not name.startswith(".")):
+            if (real := Path(os.path.realpath(path))) not in seen:
+                seen.add(real)
+                yield path
+
+    def tell(error: OSError) -> None:
+        on_unreadable(Path(error.filename), f"cannot be read: {error.strerror}")
+
+    for parent, folders, files in os.walk(folder, onerror=tell, followlinks=True):
+        folders[:] = [path.name for path in are_new(parent, folders)]
+        for path in are_new(parent, files):
+            if os.path.isfile(path) and not _REPEATS_ANOTHER.match(path.name):  # noqa: PTH113
+                yield path
