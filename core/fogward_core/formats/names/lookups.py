@@ -31,6 +31,7 @@ class _Lookup:
     at: float
     mac: int
     sender: int | bytes  # the MAC if known, so that forged addresses share one allowance
+    number: int  # how many questions came before it
     expects_reply: bool = True
     outcome: int | None = None  # a hash of what was last reported
 
@@ -47,18 +48,27 @@ class LookupTable:
         self._waiting: OrderedDict[Question, _Lookup] = OrderedDict()
         self._by_sender: dict[int | bytes, dict[Question, None]] = {}
         self._ended: OrderedDict[Question, _Lookup] = OrderedDict()
+        self._asked = 0
 
     def __len__(self) -> int:
         return len(self._waiting) + len(self._ended)
 
-    def ask(self, question: Question, at: float, mac: int = UNKNOWN) -> list[NameRecord]:
-        """Notes a question. Returns the look-ups that failed by now, or had to make room."""
-        failed = self.expire(at)
+    def ask(
+        self, question: Question, at: float, mac: int = UNKNOWN, spared: int = 0
+    ) -> list[NameRecord]:
+        """Notes a question. Returns the look-ups that failed by now, or had to make room.
+
+        The latest `spared` questions go on waiting, for a log whose events are out of order.
+        """
+        failed = self.expire(at, spared)
+        if question in self._waiting and not self._find(question, at):
+            failed += self._end(question)
         if known := self._find(question, at):
             known.expects_reply = True
         elif question.name:
             sender = question.device if mac == UNKNOWN else mac
-            self._waiting[question] = _Lookup(at, mac, sender)
+            self._waiting[question] = _Lookup(at, mac, sender, self._asked)
+            self._asked += 1
             own = self._by_sender.setdefault(sender, {})
             own[question] = None
             if len(own) > MAX_WAITING_PER_DEVICE:
@@ -79,12 +89,12 @@ class LookupTable:
         lookup.expects_reply = False
         return self._end(question, result, addresses if result is LookupResult.ANSWERED else ())
 
-    def expire(self, now: float) -> list[NameRecord]:
+    def expire(self, now: float, spared: int = 0) -> list[NameRecord]:
         """The look-ups that got no reply in time. A clock that steps back ends them too."""
         failed = []
         while self._waiting:
             question, lookup = next(iter(self._waiting.items()))
-            if abs(now - lookup.at) < REPLY_TIMEOUT:
+            if abs(now - lookup.at) < REPLY_TIMEOUT or self._asked - lookup.number <= spared:
                 break
             failed += self._end(question)
         return failed
@@ -93,9 +103,8 @@ class LookupTable:
         return self._waiting[question].sender
 
     def _find(self, question: Question, now: float) -> _Lookup | None:
-        ended = self._ended.get(question)
-        recent = ended if ended and abs(now - ended.at) < REPEAT_SECONDS else None
-        return self._waiting.get(question, recent)
+        known = self._waiting.get(question) or self._ended.get(question)
+        return known if known and abs(now - known.at) < REPEAT_SECONDS else None
 
     def _end(
         self,

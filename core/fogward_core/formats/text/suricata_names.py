@@ -7,7 +7,6 @@ says "request" and "response", lists the `queries`, and has the server as a repl
 
 from contextlib import suppress
 from dataclasses import dataclass, field
-from ipaddress import IPv4Address
 
 from cachetools import LRUCache
 
@@ -16,15 +15,18 @@ from fogward_core.base.flows import UNKNOWN
 from fogward_core.base.names import LookupResult, NameKind, NameRecord
 from fogward_core.errors import InputError
 from fogward_core.formats.names import dns
-from fogward_core.formats.names.lookups import MAX_WAITING, LookupTable, Question
+from fogward_core.formats.names.lookups import LookupTable, Question
 from fogward_core.formats.names.spelling import is_server_name, name_of_text
 from fogward_core.formats.text.json_records import JsonObject, nested_field, read_field
 from fogward_core.formats.text.spellings import parse_address, parse_mac, parse_port
 from fogward_core.formats.text.times import parse_time
 
 NAME_EVENTS = ("dns", "tls", "quic", "dhcp")
+# Each of Suricata's threads logs at its own pace, so questions from minutes later may come between
+# a question and its reply.
+MAX_OVERTAKING = 1024
 
-_NO_ADDRESS = IPV4_PREFIX + IPv4Address(0).packed
+_NO_ADDRESS = IPV4_PREFIX + bytes(4)
 _Exchange = tuple[bytes, int, bytes, int]  # the device, its port, the resolver, and the DNS id
 
 
@@ -42,7 +44,7 @@ class EveNameReader:
     def __init__(self, lookups: LookupTable) -> None:
         self._lookups = lookups
         # For the replies that do not repeat their question.
-        self._asked: LRUCache[_Exchange, Question] = LRUCache(MAX_WAITING // 2)
+        self._asked: LRUCache[_Exchange, Question] = LRUCache(MAX_OVERTAKING)
         self._reply: _Reply | None = None  # that later events may add to
 
     def read(self, event: JsonObject) -> list[NameRecord]:
@@ -74,7 +76,7 @@ class EveNameReader:
         if not is_reply:
             ended = self.end_reply()
             self._asked[exchange] = question
-            return ended + self._lookups.ask(question, at)
+            return ended + self._lookups.ask(question, at, spared=MAX_OVERTAKING)
 
         in_pieces = "version" not in body and body.keys().isdisjoint(("answers", "grouped"))
         if in_pieces or not (question.name and query_type):
