@@ -51,6 +51,7 @@ class Guard:
         self._responder = node.responder
         self.saver = saver
         self._track = settings.reads_conntrack
+        self._names = settings.read_names
         self._switch = ModeSwitch(settings.state_dir, settings.mode, metrics.problems)
         self._enforcer = Enforcer(self._plan, settings.state_dir, metrics)
         self._revision = self._responder.revision
@@ -185,6 +186,7 @@ class Guard:
             local=site.local_ranges,
             lifelines=self._site_monitor.lifelines,
             track=self._track,
+            names=self._names,
         )
 
     def _used(self, cap: str) -> int:

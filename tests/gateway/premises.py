@@ -42,6 +42,8 @@ def eventually(condition, seconds=60):
 
 
 class GatewayAgent:
+    program = FOGWARD
+
     def __init__(self, bed, folder, **settings):
         self._gateway = bed.gateway
         self._log = folder.with_suffix(".log")
@@ -53,7 +55,9 @@ class GatewayAgent:
 
     def launch(self):
         with self._log.open("w") as log:
-            self.process = self._gateway.start(*FOGWARD, "agent", env=self._environment, stderr=log)
+            self.process = self._gateway.start(
+                *self.program, "agent", env=self._environment, stderr=log
+            )
         return self
 
     def start(self):

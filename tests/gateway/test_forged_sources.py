@@ -37,7 +37,7 @@ def sanctions(agent):
 
 
 def skipped(agent):
-    (source,) = agent.command("status")["sources"]
+    source, _ = agent.command("status")["sources"]
     return source["skipped"]
 
 

@@ -75,6 +75,11 @@ class Settings(BaseModel):
     on by default, unless `netflow_listen` or `follow` is set, or `broker` is set and the agent
     lacks that capability. A flow that two sources report counts twice."""
 
+    read_names: bool = True
+    """Whether to read the [names](../sources.md#names) that devices look up or state: from the
+    gateway's packets and leases if `conntrack` is on, from followed logs, and from the broker.
+    Without them, destinations are known only by address, and misuse of DNS goes unseen."""
+
     netflow_listen: Listen | None = None
     """The `host:port` on which to collect NetFlow v5, v9 and IPFIX over UDP. It needs
     `netflow_exporters`."""

@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 
 from fogward_agent.config.loading import load_identity, node_name
 from fogward_agent.config.settings import GOSSIP_LISTEN, Settings
-from fogward_agent.firewall import conntrack_labels, nft
+from fogward_agent.firewall import conntrack_labels, name_rules, nft
 from fogward_agent.learning.active_models import configured_models
 from fogward_agent.learning.privacy.setup import privacy_for
 from fogward_agent.netlink.conntrack import accounting_enabled, why_unreadable
@@ -79,6 +79,21 @@ def forged_sources(settings: Settings) -> CheckResult:
             detail = "no uplink and LAN to tell apart, so what a router forwards is believed"
             return CheckResult("ok", detail)
     return CheckResult("ok", "a forged source address counts against no other device")
+
+
+def names(settings: Settings) -> CheckResult:
+    """Checks that the names which devices look up can be read."""
+    if not settings.read_names:
+        return CheckResult("ok", "not read, as read_names is off")
+    if settings.reads_conntrack:
+        if problem := name_rules.probe():
+            return CheckResult("warning", problem)
+        return CheckResult("ok", "read from the packets that pass this host or end at it")
+    if settings.follow or settings.broker:
+        return CheckResult("ok", "read if a followed log or a sender on the broker has them")
+    return CheckResult(
+        "warning", "no source has names, so destinations are known only by their addresses"
+    )
 
 
 def clock() -> CheckResult:

@@ -31,6 +31,7 @@ def diagnose(settings: Settings) -> dict[str, Any]:
         ("conntrack", partial(checks.conntrack, settings)),
         ("accounting", partial(checks.accounting, settings)),
         ("forgeries", partial(checks.forged_sources, settings)),
+        ("names", partial(checks.names, settings)),
         ("forwarding", partial(host.forwarding, settings)),
         ("memory", host.memory_cap),
         ("clock", checks.clock),

@@ -141,6 +141,19 @@ def packets_counted(counter: str) -> int:
     return int.from_bytes(messages.attributes(answer[_OBJECT_DATA], 0)[_COUNTER_PACKETS])
 
 
+class CounterReader:
+    """Follows a named counter, which starts from zero whenever the table is built."""
+
+    def __init__(self, counter: str) -> None:
+        self._counter = counter
+        self._total = 0
+
+    def increase(self) -> int:
+        """Returns the packets counted since the last call."""
+        before, self._total = self._total, packets_counted(self._counter)
+        return self._total - before if self._total >= before else self._total
+
+
 def _ask(question: int, attributes: bytes = b"") -> dict[int, bytes]:
     ((_, _, answer),) = messages.ask(messages.NETFILTER, question, _INET + attributes, dump=False)
     return messages.attributes(answer, len(_INET))

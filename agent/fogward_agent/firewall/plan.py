@@ -32,6 +32,7 @@ class FirewallPlan:
     local: Sequence[str]
     lifelines: Sequence[Lifeline]
     track: bool  # conntrack is a source, and the kernel tracks only while a rule asks for it
+    names: bool = False  # packets with names in them are copied to the agent
 
 
 @dataclass(slots=True)

@@ -42,10 +42,11 @@ def event_limit_chain() -> str:
     return in_table(*declarations, chain="event_limit", rules=rules)
 
 
-def rate_set(subject: str, kind: str) -> tuple[str, str]:
+def rate_set(subject: str, kind: str, seconds: int = _BURST_SECONDS) -> tuple[str, str]:
     """Returns the name and declaration of a set that packets fill. If full, its rule is skipped."""
     name = RATE_SET_PREFIX + subject
-    return name, f"set {name} {{ type {kind}; size 1024; flags dynamic, timeout; timeout 2s; }}"
+    lifetime = f"flags dynamic, timeout; timeout {seconds}s"
+    return name, f"set {name} {{ type {kind}; size 1024; {lifetime}; }}"
 
 
 def stealth_probe_chain(present: GatewayLinks) -> str:

@@ -5,7 +5,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from fogward_agent.firewall import conntrack_labels, nft, rules, source_rules
+from fogward_agent.firewall import conntrack_labels, name_rules, nft, rules, source_rules
 from fogward_agent.firewall.ownership import TableLock, TableTaken
 from fogward_agent.firewall.plan import FirewallPlan, SetContents
 from fogward_agent.runtime.metrics import AgentMetrics
@@ -103,6 +103,7 @@ class FirewallTable:
             script += source_rules.event_limit_chain()
             script += "" if unlabelled else conntrack_labels.chains(links)
             script += source_rules.stealth_probe_chain(links)
+            script += name_rules.name_chains(links) if plan.names else ""
         self._count_drops()
         before = nft.generation()
         first = self._enforcing is None and not self._lock.left_behind

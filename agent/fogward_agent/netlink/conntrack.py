@@ -1,9 +1,7 @@
 """Opens the kernel's connection tracking, and switches on its events and counters."""
 
 import socket
-import struct
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
 from fogward_agent.netlink import messages
@@ -15,9 +13,7 @@ CREATE = 0x400  # the flag on one that begins an entry
 _GET, _GET_STATISTICS = 0x101, 0x105
 _EVERY_FAMILY = bytes(4)
 _NEW_UPDATE_DESTROY = 0b111
-_BUFFER_BYTES = 16 * 2**20  # the kernel doubles it, and uses it only while events wait
-_SO_RCVBUFFORCE, _SO_MEMINFO = 33, 55
-_DROPS = struct.Struct("=32xI")
+_BUFFER_BYTES = 16 * 2**20
 
 _ACCOUNTING = Path("/proc/sys/net/netfilter/nf_conntrack_acct")
 _EVENTS = _ACCOUNTING.with_name("nf_conntrack_events")
@@ -40,9 +36,7 @@ def subscribe() -> socket.socket:
             f"this kernel offers no conntrack events ({error.strerror}): run "
             f"`modprobe nf_conntrack_netlink` on Linux, or {_OTHER_SOURCES}"
         ) from None
-    events.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _BUFFER_BYTES)
-    with suppress(PermissionError):  # in a user namespace, net.core.rmem_max is the limit
-        events.setsockopt(socket.SOL_SOCKET, _SO_RCVBUFFORCE, _BUFFER_BYTES)
+    messages.set_buffer(events, _BUFFER_BYTES)
     return events
 
 
@@ -53,12 +47,6 @@ def why_unreadable() -> str | None:
     except InputError as error:
         return str(error)
     return None
-
-
-def dropped(events: socket.socket) -> int:
-    """Returns how many events have found the socket full, modulo 2**32."""
-    count: int = _DROPS.unpack(events.getsockopt(socket.SOL_SOCKET, _SO_MEMINFO, _DROPS.size))[0]
-    return count
 
 
 def dump() -> Iterator[messages.Message]:

@@ -5,6 +5,7 @@ import os
 import socket
 import struct
 from collections.abc import Iterator
+from contextlib import suppress
 
 from fogward_core.errors import InputError
 
@@ -16,6 +17,8 @@ _REQUEST, _ACK, _DUMP = 0x1, 0x4, 0x300
 _HEADER = struct.Struct("=IHH8x")
 _ATTRIBUTE = struct.Struct("=HH")
 _KIND_BITS = 0x3FFF  # the other two say "nested" and "big-endian"
+_SO_RCVBUFFORCE, _SO_MEMINFO = 33, 55
+_DROPS = struct.Struct("=32xI")
 
 Message = tuple[int, int, bytes]  # kind, flags, payload
 
@@ -31,6 +34,19 @@ def connect(protocol: int, groups: int = 0) -> socket.socket:
         link.close()
         raise
     return link
+
+
+def set_buffer(link: socket.socket, size: int) -> None:
+    """Sets the room for unread messages. The kernel doubles it, and uses only what they fill."""
+    link.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, size)
+    with suppress(PermissionError):  # in a user namespace, net.core.rmem_max is the limit
+        link.setsockopt(socket.SOL_SOCKET, _SO_RCVBUFFORCE, size)
+
+
+def dropped(link: socket.socket) -> int:
+    """Returns how many messages have found the socket full, modulo 2**32."""
+    count: int = _DROPS.unpack(link.getsockopt(socket.SOL_SOCKET, _SO_MEMINFO, _DROPS.size))[0]
+    return count
 
 
 def ask(protocol: int, kind: int, payload: bytes, *, dump: bool = True) -> Iterator[Message]:

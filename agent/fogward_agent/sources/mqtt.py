@@ -46,9 +46,10 @@ class MqttSource(Source):
             topics.feedback: ("feedback", codec.decode_labels),
             topics.feedback_json: ("feedback_json", lambda text: (None, labels_from_json(text))),
         }
+        unwanted = () if context.settings.read_names else topics.name_inputs
         self._link = BrokerLink(
             broker,
-            topics.inputs,
+            [topic for topic in topics.inputs if topic not in unwanted],
             self._receive,
             optional=topics.name_inputs,
             on_retained=self._skip_retained,

@@ -66,13 +66,15 @@ class FlowQueue:
     what is judged is fresh. Short of overload, a label never overtakes its flow.
 
     Names have room of their own, so they never push a flow out. All that wait are taken at once,
-    so no flow overtakes a name, whichever source brought it.
+    so no flow overtakes a name, whichever source brought it. A source that lets its names gather
+    elsewhere adds a function to `before_take`, which offers them.
     """
 
     def __init__(self, max_flows: int, max_bytes: int) -> None:
         self.flows = 0
         self.bytes = 0
         self.filled = asyncio.Event()
+        self.before_take: list[Callable[[], object]] = []
         self._max_flows = max_flows
         self._max_bytes = max_bytes
         self._lanes: dict[tuple[str, int | None], _Lane] = {}  # the next to be served comes first
@@ -103,6 +105,8 @@ class FlowQueue:
 
     def take(self, enough_bytes: int) -> list[QueueItem]:
         """All names, then each lane's oldest arrivals in equal shares, up to `enough_bytes`."""
+        for offer_names in self.before_take:
+            offer_names()
         if (now := time.monotonic()) < self._overloaded_until:
             self._shed_older_than(now - MAX_WAIT_SECONDS)
         taken = [arrival for lane in self._names.values() for arrival, _ in lane.waiting]

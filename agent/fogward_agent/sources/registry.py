@@ -13,6 +13,9 @@ FLOW_SOURCES: dict[str, Callable[[Settings], object]] = {
     "netflow:NetflowSource": lambda settings: settings.netflow_listen,
     "followed_log:LogSource": lambda settings: settings.follow,
 }
+NAME_SOURCES: dict[str, Callable[[Settings], object]] = {
+    "names:NameSource": lambda settings: settings.read_names and settings.reads_conntrack,
+}
 LABEL_SOURCES: dict[str, Callable[[Settings], object]] = {
     "followed_log:LogSource": lambda settings: settings.follow_alerts,
     "decoys:DecoySource": lambda settings: settings.decoy_ports,
@@ -25,7 +28,7 @@ def has_flow_source(settings: Settings) -> bool:
 
 def make_sources(context: SourceContext) -> list[Source]:
     """The sources that the settings ask for. None of them is running yet."""
-    listed = *FLOW_SOURCES.items(), *LABEL_SOURCES.items()
+    listed = *FLOW_SOURCES.items(), *NAME_SOURCES.items(), *LABEL_SOURCES.items()
     wanted = dict.fromkeys(name for name, is_on in listed if is_on(context.settings))
     classes: list[type[Source]] = [resolve_name(f"{__package__}.{name}") for name in wanted]
     return [source for each in classes for source in each.instances(context)]

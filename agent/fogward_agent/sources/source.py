@@ -98,7 +98,7 @@ class Source:
 
     def offer_names(self, names: Sequence[NameRecord]) -> None:
         """Queues names. They reach the node before any flow that is offered after them."""
-        if names:
+        if names and self.context.settings.read_names:
             self.count_read(len(names))
             self.context.queue.offer(self.name, QueuedNames(names), self._on_shed)
 

@@ -12,7 +12,7 @@ from itertools import islice
 
 from fogward_agent.firewall import source_rules
 from fogward_agent.firewall.conntrack_labels import is_forged
-from fogward_agent.firewall.nft import packets_counted
+from fogward_agent.firewall.nft import CounterReader
 from fogward_agent.netlink import conntrack, messages
 from fogward_agent.sources.conntrack.entries import ConntrackEntry, parse_entry
 from fogward_agent.sources.conntrack.schedule import DUMP_SECONDS, is_dump_due, packets_passed
@@ -43,7 +43,8 @@ class ConntrackSource(Source):
     async def running(self) -> AsyncIterator[None]:
         """A failure ends the agent, which would otherwise seem to guard and see nothing."""
         self._tracker = FlowTracker(first_id=secrets.randbits(63))
-        self._dropped = self._unannounced = 0
+        self._dropped = 0
+        self._unannounced = CounterReader(source_rules.UNANNOUNCED_COUNTER)
         with conntrack.subscribe() as self._events:
             self._switch_on()
             log.info("reading flows from conntrack")
@@ -91,10 +92,7 @@ class ConntrackSource(Source):
                 return
 
     def _count_unannounced(self) -> None:
-        before = self._unannounced
-        self._unannounced = packets_counted(source_rules.UNANNOUNCED_COUNTER)
-        # A count that fell is that of a new table.
-        if lost := self._unannounced - before * (self._unannounced >= before):
+        if lost := self._unannounced.increase():
             self.lose(lost, "one sender opened connections faster than any are followed")
 
     def _read_events(self) -> bool:
@@ -118,7 +116,7 @@ class ConntrackSource(Source):
             except OSError as error:
                 if error.errno != errno.ENOBUFS:
                     raise
-        before, self._dropped = self._dropped, conntrack.dropped(self._events)
+        before, self._dropped = self._dropped, messages.dropped(self._events)
         if lost := (self._dropped - before) % 2**32:
             self.lose(lost, "conntrack's events came faster than they were read")
         self._offer_reports()

@@ -24,15 +24,13 @@ log = logging.getLogger(__name__)
 
 BATCH_SECONDS = 0.05
 _HEADER_BYTES = 256
-_RAW_IP = 101  # as pcap numbers its link types
 
 
 async def read_probes(source: Source) -> None:
     """Offers the probes that the firewall copies to NFLOG, until it is cancelled."""
     with messages.connect(messages.NETFILTER) as link:
         try:
-            nflog.command(link, PROBE_GROUP, nflog.BIND)
-            nflog.copy_packets(link, PROBE_GROUP, _HEADER_BYTES)
+            nflog.subscribe(link, PROBE_GROUP, _HEADER_BYTES)
         except OSError as error:
             log.warning("FIN, NULL and Xmas scans go unseen, as NFLOG fails: %s", error.strerror)
             await asyncio.Event().wait()
@@ -45,15 +43,10 @@ async def read_probes(source: Source) -> None:
 
 def _waiting(link: socket.socket) -> list[OneWayRecord]:
     records, dissector = [], Dissector()
-    with suppress(OSError):  # the socket is empty, or has overflowed
-        for _ in range(MAX_PROBES_PER_SECOND):
-            for _, _, message in messages.messages(link.recv(messages.MAX_DATAGRAM_BYTES)):
-                found = messages.attributes(message, 4)
-                frame = Frame(time.time(), _RAW_IP, found.get(nflog.PAYLOAD, b""))
-                with suppress(InputError, KeyError):
-                    if packet := dissector.dissect(frame):
-                        mac = int.from_bytes(found[nflog.HARDWARE_ADDRESS][4:10])
-                        records.append(packet[0]._replace(mac=mac))
+    for copy in nflog.waiting(link, MAX_PROBES_PER_SECOND):
+        with suppress(InputError):
+            if packet := dissector.dissect(Frame(time.time(), nflog.RAW_IP, copy.data)):
+                records.append(packet[0]._replace(mac=copy.mac))
     return records
 
 

@@ -1,0 +1,145 @@
+"""The source that reads names from the gateway's own packets and leases."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+from fogward_agent.firewall import name_rules
+from fogward_agent.firewall.name_rules import Copy
+from fogward_agent.firewall.nft import CounterReader
+from fogward_agent.netlink import messages, nflog
+from fogward_agent.site.leases import read_host_names
+from fogward_agent.sources.source import Source
+from fogward_core.base.addresses import format_address
+from fogward_core.base.macs import format_mac
+from fogward_core.base.names import NameRecord
+from fogward_core.devices.site import Site
+from fogward_core.errors import InputError
+from fogward_core.formats.names.dns import DNS_PORT
+from fogward_core.formats.names.packets import PacketNameReader
+from fogward_core.formats.packets.capture import Frame
+from fogward_core.formats.packets.headers import Dissector
+from fogward_proto.runtime.tasks import background
+from fogward_proto.runtime.waiting import readable
+
+log = logging.getLogger(__name__)
+
+GATHER_SECONDS = 0.1
+UPKEEP_SECONDS = 2.0
+LEASES_SECONDS = 60.0
+
+_PACKET_BYTES = 2048  # more than any DNS answer or client hello that one frame carries
+_BUFFER_BYTES = 2 * 2**20  # for about 4,000 packets, which is a whole burst
+_MAX_PACKETS_PER_TURN = 1024
+
+
+class NameSource(Source):
+    """Reads the DNS, DHCP, mDNS and TLS packets that `firewall.name_rules` copies to NFLOG.
+
+    It lets them gather, but reads what has come before the node judges any flow. So a look-up is
+    always there before the call that follows it.
+    """
+
+    name = "names"
+
+    @asynccontextmanager
+    async def opened(self) -> AsyncIterator[None]:
+        if problem := await asyncio.to_thread(name_rules.probe):
+            log.warning("%s", problem)
+        self.note = problem or ""
+        self._dissector, self._reader = Dissector(), PacketNameReader()
+        self._faults: asyncio.Queue[Exception] = asyncio.Queue()
+        with messages.connect(messages.NETFILTER) as self._link:
+            try:
+                messages.set_buffer(self._link, _BUFFER_BYTES)
+                nflog.subscribe(self._link, name_rules.NAME_GROUP, _PACKET_BYTES)
+            except OSError as error:
+                raise InputError(
+                    f"names cannot be read from NFLOG group {name_rules.NAME_GROUP} "
+                    f"({error.strerror}). Does another program use it?"
+                ) from None
+            self.context.queue.before_take.append(self._read_before_flows)
+            try:
+                loops = self._follow_packets(), self._keep_up(), self._follow_leases()
+                async with background(*loops, self._raise_fault()):
+                    yield
+            finally:
+                self.context.queue.before_take.remove(self._read_before_flows)
+
+    async def _follow_packets(self) -> None:
+        while True:
+            await readable(self._link.fileno())
+            await asyncio.sleep(GATHER_SECONDS)
+            self._read_waiting()
+
+    def _read_before_flows(self) -> None:
+        try:
+            self._read_waiting()
+        except Exception as fault:  # noqa: BLE001 (it must cost this source, and not the verdicts)
+            self._faults.put_nowait(fault)
+
+    async def _raise_fault(self) -> None:
+        raise await self._faults.get()
+
+    async def _keep_up(self) -> None:
+        """Ends the look-ups that got no answer, and counts what never arrived."""
+        uncopied = CounterReader(name_rules.UNCOPIED_COUNTER)
+        misrouted = CounterReader(name_rules.MISROUTED_COUNTER)
+        dropped = 0
+        while True:
+            await asyncio.sleep(UPKEEP_SECONDS)
+            self._read_waiting()
+            self.offer_names(self._reader.expire(time.time()))
+            if count := uncopied.increase():
+                self.lose(count, "a device sent names faster than any are read")
+            before, dropped = dropped, messages.dropped(self._link)
+            if count := (dropped - before) % 2**32:
+                self.lose(count, "names came faster than they were read")
+            if count := misrouted.increase():
+                self.skip(count, "a DNS answer came from the LAN, with a source that is not there")
+
+    async def _follow_leases(self) -> None:
+        """A device states its name only when it renews its lease, which may be days from now."""
+        known: set[NameRecord] = set()
+        while True:
+            leased = set(await asyncio.to_thread(read_host_names, 0.0))
+            self.offer_names([each._replace(at=time.time()) for each in leased - known])
+            known = leased
+            await asyncio.sleep(LEASES_SECONDS)
+
+    def _read_waiting(self) -> None:
+        at = time.time() - GATHER_SECONDS  # so that no look-up seems later than its call
+        names: list[NameRecord] = []
+        for copy in nflog.waiting(self._link, _MAX_PACKETS_PER_TURN):
+            with suppress(InputError):  # a packet with damaged headers has no name
+                names += self._names_in(copy, at)
+        self.offer_names(names)
+
+    def _names_in(self, copy: nflog.CopiedPacket, at: float) -> list[NameRecord]:
+        if not (dissected := self._dissector.dissect(Frame(at, nflog.RAW_IP, copy.data))):
+            return []
+        packet, segment = dissected[0]._replace(mac=copy.mac), dissected[1]
+        site = self.context.node.site
+        if copy.prefix == Copy.LAN_ANSWER and _is_forged(site, packet.src, format_mac(copy.mac)):
+            source, mac = format_address(packet.src), format_mac(copy.mac)
+            self.skip(1, f"a DNS answer from {source} came from {mac}, which is another device")
+            return []
+        # DNAT may have taken a look-up to another port.
+        if copy.prefix == Copy.QUESTION:
+            packet = packet._replace(dst_port=DNS_PORT)
+        elif copy.prefix != Copy.STATEMENT:
+            packet = packet._replace(src_port=DNS_PORT)
+        elif packet.src_port == DNS_PORT:
+            return []  # it would pass for an answer, with none of the checks
+        return self._reader.read(packet, segment)
+
+
+def _is_forged(site: Site, source: bytes, mac: str) -> bool:
+    """Whether the gateway knows that packets from this address do not come from this MAC."""
+    if holder := site.bindings.get(source):
+        return holder.mac != mac
+    if source in site.own or mac not in site.bindings.neighbours:
+        return False
+    return not (mac in site.networks_behind() or site.may_be_router(mac))
