@@ -61,3 +61,22 @@ def written(folder, model):
     path = folder / f"{model.fingerprint}.safetensors"
     path.write_bytes(model_bytes(model))
     return path
+
+
+def prior_flows(kind):
+    """The starter prior's sample of one kind of flow."""
+    rows = read_prior("starter")[f"validation.{kind}"].astype(float)
+    return np.pad(rows, [(0, 0), (0, DIMENSION - rows.shape[1])])
+
+
+def variants(kind, count):
+    """Flows of one attacker: the most typical of its kind, with a little noise."""
+    rows = prior_flows(kind)
+    typical = rows[np.linalg.norm(rows - np.median(rows, axis=0), axis=1).argmin()]
+    return (typical + np.random.default_rng(0).normal(0, 0.05, (count, DIMENSION))).clip(0)
+
+
+def label(detector, features, attack):
+    for rows in np.array_split(features, 5):
+        detector.learn(rows, detector.decide(rows), np.full(len(rows), attack))
+    catch_up(detector)

@@ -9,6 +9,9 @@ from fogward_core.base.teachers import Teacher
 from fogward_core.detectors.bounds import require_within
 from fogward_core.detectors.feature_map import MAX_INPUT
 
+# How far a flow's features may lie from an attack label's, for that label to speak of the flow.
+MAX_LABEL_DISTANCE = 1.5
+
 _RINGS = 4  # benign, attack, and the same for labels that surprised the model
 _ATTACK = np.array([False, True, False, True])[:, None]
 
@@ -62,6 +65,14 @@ class LabelBuffer:
         """A copy, in which each row also weighs for those that its ring had no room for."""
         stands_for = np.maximum(self._added / self._weight.shape[1], 1)[:, None]
         return self._rows(self._weight * stands_for * (self._teacher >= min_teacher))
+
+    def near_attack(self, features: Floats) -> Mask:
+        """Which rows resemble an attack that it holds."""
+        attacks = self._features[_ATTACK & (self._weight > 0)].astype(np.float32)
+        rows = self._narrow(features).astype(np.float32)
+        squares = (np.square(attacks).sum(axis=1) - 2 * rows @ attacks.T).min(1, initial=np.inf)
+        near: Mask = squares + np.square(rows).sum(axis=1) < MAX_LABEL_DISTANCE**2
+        return near
 
     def save(self) -> Tensors:
         return {

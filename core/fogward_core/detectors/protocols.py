@@ -7,6 +7,8 @@ one of the other protocols, and callers test for the protocol, never for a class
 - `AveragesParameters`: it takes part in FedAvg.
 - `UnlearnsLabels` and `SharesCorrections`: an operator can overrule what it was taught.
 - `ReportsBelief` and `ReportsInfluences`: it explains its verdicts.
+- `ReportsTaught`: it tells what labels taught it from what it began with, which never sanctions.
+- `StartsFromModel`: it is told whether a model file came from real labels.
 - `ExportsPrior`: what it learned can start other nodes.
 - `Pretrained`: it runs a model file.
 - `ReadsFirstFeatures`: it may come from an earlier version of the features.
@@ -136,6 +138,22 @@ class ReadsFirstFeatures(Protocol):
     """A detector that reads the first `dimension` features of a row, and passes over any others."""
 
     dimension: int
+
+
+@runtime_checkable
+class ReportsTaught(Protocol):
+    """A detector that also flags flows for other reasons than labels: a prior, or exploration."""
+
+    def taught(self, features: Floats) -> Mask:
+        """Which of these flagged rows it flags because of real labels. It changes nothing."""
+
+
+@runtime_checkable
+class StartsFromModel(ReportsTaught, Protocol):
+    """A detector that can begin with what a model file holds."""
+
+    def mark_start(self, real_labels: bool) -> None:
+        """Notes that all it knows so far is a model file's, from real labels or simulated ones."""
 
 
 @runtime_checkable

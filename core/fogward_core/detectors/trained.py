@@ -5,7 +5,7 @@ tells its peers, and counts once at each node, however many run the same file.
 """
 
 from fogward_core.detectors.onnx.detector import OnnxDetector
-from fogward_core.detectors.protocols import Detector, ExportsPrior
+from fogward_core.detectors.protocols import Detector, ExportsPrior, StartsFromModel
 from fogward_core.detectors.registry import DEEP_NAMES, STREAMING_NAMES, make_detector
 from fogward_core.errors import InputError
 from fogward_core.models.model_file import ModelFile
@@ -47,9 +47,11 @@ def trained_detector(model: ModelFile, seed: int = 0) -> Detector:
     dimension = len(model.schema.columns)
     try:
         detector = make_detector(name, dimension, seed, model.prior or None)
-        detector.load(model.state)
+        detector.load(model.state)  # a bandit has no prior, so it starts from the state itself
         if isinstance(detector, ExportsPrior):
-            return make_detector(name, dimension, seed, detector.as_prior())
+            detector = make_detector(name, dimension, seed, detector.as_prior())
     except InputError as error:
         raise InputError(f"the model file does not fit the detector {name}: {error}") from None
-    return detector  # a bandit has no prior, so it starts from the state itself
+    if isinstance(detector, StartsFromModel):
+        detector.mark_start(model.from_real_labels)
+    return detector

@@ -20,6 +20,7 @@ from fogward_core.models.schema import Schema
 FORMAT_VERSION = 1
 MAX_FILE_BYTES = 64 << 20
 
+_SIMULATED = "generator"  # the name of that data set
 _KEY = "fogward_model"
 _SHIPPED = Path(__file__).parent / "shipped"
 _STEP_NAMES = {step: name for name, step in STEPS.items()}
@@ -43,11 +44,16 @@ class ModelFile:
     graph: bytes = b""  # ONNX: float32 (any rows, columns) in, float32 (rows, classes) out
     state: Tensors = field(default_factory=dict)  # as `Detector.save` gave it
     prior: Tensors = field(default_factory=dict)  # what that detector was made with
-    notes: Mapping[str, str] = field(default_factory=dict)  # for people: data set, seed, figures
+    notes: Mapping[str, str] = field(default_factory=dict)  # its data set, seed and figures
 
     @property
     def attacks(self) -> Mask:
         return np.array([name not in self.benign for name in self.classes])
+
+    @property
+    def from_real_labels(self) -> bool:
+        """Whether it was trained on anything but the generator's traffic, as its notes say."""
+        return self.notes.get("dataset") != _SIMULATED
 
     @cached_property
     def fingerprint(self) -> str:

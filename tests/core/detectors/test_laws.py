@@ -11,20 +11,24 @@ from numpy.testing import assert_array_equal, assert_equal
 from benchmarks.gaussian_stream import Stream, gaussian_stream
 from fogward_core.base.verdicts import Action
 from fogward_core.detectors.onnx.detector import OnnxDetector
-from fogward_core.detectors.protocols import SharesSummaries, TracksOrigins
+from fogward_core.detectors.protocols import ReportsTaught, SharesSummaries, TracksOrigins
 from fogward_core.detectors.registry import (
     DEEP_NAMES,
     DETECTOR_NAMES,
+    NAMES_WITH_PRIOR,
     STREAMING_NAMES,
     make_detector,
 )
 from fogward_core.detectors.rewards import rewards
+from fogward_core.detectors.taught import taught, taught_verdicts
 from fogward_core.errors import InputError
 from fogward_core.features.scaling import DIMENSION
 from fogward_core.jobs import catch_up
 from fogward_core.models.model_file import shipped_model
 from fogward_core.models.preprocessing import Select
+from fogward_core.models.priors import read_prior
 from fogward_core.models.schema import Schema
+from tests.models import label, prior_flows, variants
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -198,6 +202,7 @@ def test_extreme_values_give_no_nan(name, value):
             peer.merge("extreme", through_bytes(detector.export()))
         catch_up(detector), catch_up(peer)
         assert_well_formed(peer.decide(features), len(features))
+        assert taught(peer, features).shape == (len(features),)
 
 
 @every_detector
@@ -258,9 +263,9 @@ def test_sharers_teach_a_peer(name):
     for _ in range(5):
         pupil.merge("teacher", through_bytes(teacher.export()))
     catch_up(pupil)
-    taught = pupil.decide(features)
-    assert auroc(taught.score, attack) > 0.9
-    assert rewards(taught, attack).mean() > rewards(alone, attack).mean() + 0.1
+    told = pupil.decide(features)
+    assert auroc(told.score, attack) > 0.9
+    assert rewards(told, attack).mean() > rewards(alone, attack).mean() + 0.1
 
 
 @every_sharer
@@ -295,3 +300,61 @@ def test_a_bad_summary_is_refused_and_changes_nothing(name):
         with pytest.raises(InputError):
             detector.merge("peer", summary)
     assert_same_future(detector, trained(name))
+
+
+def on_a_node(name, prior="starter"):
+    return make_detector(name, DIMENSION, prior=read_prior(prior))
+
+
+def share_taught(detector, features):
+    return taught_verdicts(detector, features).taught.mean()
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in DETECTOR_NAMES if isinstance(new(name, D), ReportsTaught)]
+)
+def test_nothing_is_taught_before_an_attack_label(name):
+    detector, noise = on_a_node(name), np.random.default_rng(0).uniform(0, 1, (50, DIMENSION))
+    assert not taught(detector, np.vstack([noise, prior_flows("port_scan")])).any()
+    label(detector, prior_flows("benign")[:300], attack=False)
+    assert not taught(detector, prior_flows("port_scan")).any()
+
+
+@every_learner
+@pytest.mark.parametrize("prior", ["starter", "demo"])
+def test_a_handful_of_labels_teach_an_attack_whether_or_not_the_prior_knew_it(name, prior):
+    detector, flows = on_a_node(name, prior), variants("slow_http", 60)
+    label(detector, prior_flows("benign")[:100], attack=False)
+    label(detector, flows[:10], attack=True)
+    assert share_taught(detector, flows[10:]) > 0.9
+
+
+@every_sharer
+def test_a_peers_labels_count_as_taught_until_they_are_taken_out(name):
+    teacher, pupil = on_a_node(name, "demo"), on_a_node(name, "demo")
+    flows = variants("slow_http", 60)
+    label(teacher, prior_flows("benign")[:100], attack=False)
+    label(teacher, flows[:20], attack=True)
+    pupil.merge("teacher", through_bytes(teacher.export()))
+    catch_up(pupil)
+    assert share_taught(pupil, flows[20:]) > 0.9
+    if isinstance(pupil, TracksOrigins):
+        pupil.forget("teacher")
+        assert not taught(pupil, flows).any()
+
+
+@pytest.mark.parametrize("name", NAMES_WITH_PRIOR)
+@pytest.mark.parametrize("labels", [10, 2000])
+def test_labels_of_one_attack_do_not_vouch_for_what_else_the_prior_flags(name, labels):
+    detector, unrelated = on_a_node(name), prior_flows("port_scan")
+    label(detector, variants("exfiltration", labels), attack=True)
+    verdicts, is_taught = taught_verdicts(detector, unrelated)
+    assert (verdicts.action > 0).mean() > 0.5
+    assert not is_taught.any()
+
+
+@every_detector
+def test_asking_what_is_taught_changes_nothing(name):
+    asked = trained(name)
+    assert taught(asked, scaled_stream(50, 8).features).dtype == bool
+    assert_same_future(asked, trained(name))

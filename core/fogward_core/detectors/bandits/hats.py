@@ -82,6 +82,12 @@ class Hats:
         sampled = expected + math.sqrt(self._beta * self._noise_variance) * spread * noise
         return best_verdicts(sampled, expected)
 
+    def taught(self, features: Floats) -> Mask:
+        return self._posteriors.taught(features)
+
+    def mark_start(self, real_labels: bool) -> None:
+        self._posteriors.mark_start(real_labels)
+
     def learn(self, features: Floats, verdicts: Verdicts, attack: Mask) -> None:
         reward = rewards(verdicts, attack)
         alarms = self._drift.alarms_after(features[:, : self.dimension], reward)

@@ -51,6 +51,12 @@ class LinUcb:
         expected, spread = self._posteriors.predict(features)  # equation 2
         return best_verdicts(expected + self._alpha * spread, expected)  # equation 3
 
+    def taught(self, features: Floats) -> Mask:
+        return self._posteriors.taught(features)
+
+    def mark_start(self, real_labels: bool) -> None:
+        self._posteriors.mark_start(real_labels)
+
     def learn(self, features: Floats, verdicts: Verdicts, attack: Mask) -> None:
         reward = rewards(verdicts, attack)
         self._posteriors.add(features, verdicts.action, reward)  # equations 4 and 5

@@ -2,14 +2,17 @@
 
 import numpy as np
 
-from fogward_core.arrays import Array, Floats, Tensors
+from fogward_core.arrays import Array, Floats, Mask, Tensors
 from fogward_core.base.verdicts import Action, Verdicts
 from fogward_core.detectors.bounds import MAX_SUM, bounded, is_positive_definite, require_within
-from fogward_core.detectors.rewards import logistic
+from fogward_core.detectors.rewards import ATTACK_ALLOWED, ATTACK_STOPPED, logistic
 from fogward_core.errors import InputError
 
 _ALLOW, _RATE_LIMIT, _BLOCK = _ACTIONS = tuple(map(int, Action))  # numpy is slow with enums
 _FIXED_STRENGTH = np.array([0.0, np.nan, 1.0])  # a rate limit has its own
+
+# Of an attack's reward. No benign label has a reward of that sign, and an untried action expects 0.
+MIN_TAUGHT_SHARE = 0.2
 
 # Once the sums dwarf λ, rounding can leave A indefinite along collinear columns. Growing its
 # diagonal by a share that exceeds the rounding error prevents that.
@@ -31,18 +34,22 @@ class Posteriors:
         self._b = np.zeros(self._a.shape[:2])
         self._padding = self._padding_for(_FLOAT64_MARGIN)
         self._solution: tuple[Floats, Floats] | None = None
+        self._simulated_mu = np.zeros_like(self._b)  # as a model of simulated traffic left it
 
     def predict(self, features: Floats) -> tuple[Floats, Floats]:
         """μᵀx and √(xᵀA⁻¹x) (equations 2 and 9), with a row per action and a column per flow."""
-        if self._solution is None:
-            inverse: Array = np.linalg.inv(self._a * self._padding)
-            self._solution = inverse, np.matvec(inverse, self._b)
-        inverse, mu = self._solution
-        x = np.empty((self._size, len(features)))  # numpy is fastest along the long axis
-        x[: self._dimension] = bounded(features[:, : self._dimension]).T
-        x[self._dimension :] = 1.0
+        (inverse, mu), x = self._solved(), self._columns(features)
         variance = np.einsum("adn,dn->an", inverse @ x, x)
         return mu.dot(x), np.sqrt(np.abs(variance))  # rounding can take it just below zero
+
+    def taught(self, features: Floats) -> Mask:
+        """Where it has come to expect the rewards of an attack, and so is not just exploring."""
+        x = self._columns(features)
+        return _expects_attack(self._solved()[1].dot(x)) & ~_expects_attack(self._simulated_mu @ x)
+
+    def mark_start(self, real_labels: bool) -> None:
+        if not real_labels:
+            self._simulated_mu = self._solved()[1]
 
     def add(
         self, features: Floats, action: Array, reward: Floats, weight: Floats | None = None
@@ -93,6 +100,19 @@ class Posteriors:
         if not self._covers_prior(given["A"]):
             raise InputError("A is not positive definite, or is smaller than its prior")
 
+    def _solved(self) -> tuple[Floats, Floats]:
+        """A⁻¹ and μ."""
+        if self._solution is None:
+            inverse: Array = np.linalg.inv(self._a * self._padding)
+            self._solution = inverse, np.matvec(inverse, self._b)
+        return self._solution
+
+    def _columns(self, features: Floats) -> Floats:
+        x = np.empty((self._size, len(features)))  # numpy is fastest along the long axis
+        x[: self._dimension] = bounded(features[:, : self._dimension]).T
+        x[self._dimension :] = 1.0
+        return x
+
     def _covers_prior(self, a: Array) -> bool:
         """Whether A is about λI or more, as an honest one is. A smaller one has a huge inverse."""
         return is_positive_definite(a * self._padding_for(_FLOAT64_MARGIN / 2) - self._prior / 2)
@@ -102,6 +122,13 @@ class Posteriors:
 
     def _replace(self, a: Floats, b: Floats) -> None:
         self._a, self._b, self._solution = a, b, None
+
+
+def _expects_attack(expected: Floats) -> Mask:
+    allowing, stopping = expected[_ALLOW], np.maximum(expected[_RATE_LIMIT], expected[_BLOCK])
+    share = np.maximum(allowing / ATTACK_ALLOWED, stopping / ATTACK_STOPPED)
+    expects: Mask = (share > MIN_TAUGHT_SHARE) & (stopping > allowing)
+    return expects
 
 
 def best_verdicts(values: Floats, expected: Floats) -> Verdicts:

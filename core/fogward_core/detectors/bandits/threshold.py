@@ -43,6 +43,7 @@ class Threshold:
         high_margin: float = 1.25,
     ) -> None:
         self.dimension = dimension
+        self._began_taught = False
         self._moments = Moments.standard(dimension, decay)
         self._thr_low = math.sqrt(dimension) + low_margin
         self._thr_high = math.sqrt(dimension) + high_margin
@@ -55,6 +56,12 @@ class Threshold:
         strength = np.where(blocked, 1.0, stopped * logistic(s - self._thr_low))
         action = np.select([blocked, stopped], [Action.BLOCK, Action.RATE_LIMIT], Action.ALLOW)
         return Verdicts(action.astype(np.uint8), strength, s)
+
+    def taught(self, features: Floats) -> Mask:
+        return np.full(len(features), self._began_taught)
+
+    def mark_start(self, real_labels: bool) -> None:
+        self._began_taught = real_labels
 
     def learn(self, features: Floats, verdicts: Verdicts, attack: Mask) -> None:
         pass

@@ -44,6 +44,7 @@ from fogward_core.jobs import Job
 MODELS: dict[str, type[Svm | Ddql]] = {"svm": Svm, "ddql": Ddql}
 BUFFER_BYTES = 2**18
 ROUNDS_TO_SETTLE = 40  # after the fleet's last label
+MIN_TAUGHT_RISE = 1.0  # of a margin, in steps from a rate limit to a block; training drifts by less
 
 
 class FedAvgDetector:
@@ -82,6 +83,7 @@ class FedAvgDetector:
         self._offer = Contribution(self.starter, 0)
         self._seed, self.samples, self._rounds_left = seed % 2**62, 0, 0
         self._due = self.has_news = False
+        self._began_taught = False
         self._generation = 0  # rises when a job under way must be thrown away
 
     @property
@@ -91,6 +93,24 @@ class FedAvgDetector:
     def decide(self, features: Floats) -> Verdicts:
         margin = self.model.margins(self._models.own[None], features)[0].astype(np.float64)
         return graded_verdicts(margin, self.model.limit_from, self.model.block_from, score=margin)
+
+    def taught(self, features: Floats) -> Mask:
+        """Where a row resembles an attack labelled here, or the average has turned against it.
+
+        Parameters show no trace of a peer's labels for what the starter flagged already.
+        """
+        if self._began_taught:
+            return np.ones(len(features), bool)
+        taught = self._buffer.near_attack(features)
+        if not self.gossips or self._origins.keys() - {SELF}:
+            model = self.model
+            before, now = model.margins(np.stack([self.starter, self.shared]), features)
+            risen = now - before > MIN_TAUGHT_RISE * (model.block_from - model.limit_from)
+            taught |= (before <= model.limit_from) & (now > model.limit_from) & risen
+        return taught
+
+    def mark_start(self, real_labels: bool) -> None:
+        self._began_taught = real_labels
 
     def learn(self, features: Floats, verdicts: Verdicts, attack: Mask) -> None:
         self.teach(features, verdicts, attack, Teacher.FEEDBACK, np.ones(len(attack)))

@@ -45,6 +45,9 @@ class OnnxDetector:
     def belief(self, features: Floats) -> Floats:
         return self._probabilities(features)[:, 1]
 
+    def taught(self, features: Floats) -> Mask:
+        return np.full(len(features), self.model.from_real_labels)
+
     def learn(self, features: Floats, verdicts: Verdicts, attack: Mask) -> None:
         pass
 

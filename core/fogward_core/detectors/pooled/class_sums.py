@@ -52,6 +52,11 @@ def solve(sums: Floats, width: int, ridge: float, vector: Floats) -> Floats:
     return np.asarray(np.linalg.solve(precision, vector), np.float64)
 
 
+def attack_moments(sums: Floats, width: int, count: int) -> Floats:
+    """The sum of w·φ over the attacks, times each of the first `count` entries of φ."""
+    return _matrix(sums[1], width)[:, :count]
+
+
 def require_possible(sums: Array, width: int) -> None:
     """Refuses sums that no set of flows can have produced."""
     for row in sums.astype(np.float64):

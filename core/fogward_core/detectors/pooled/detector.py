@@ -22,9 +22,10 @@ from fogward_core.detectors.bounds import bounded
 from fogward_core.detectors.drift import DriftAlarm
 from fogward_core.detectors.feature_map import FeatureMap
 from fogward_core.detectors.feature_versions import dimension_with
-from fogward_core.detectors.labelled_rows import LabelBuffer
+from fogward_core.detectors.labelled_rows import MAX_LABEL_DISTANCE, LabelBuffer
 from fogward_core.detectors.pooled.class_sums import (
     OwnSums,
+    attack_moments,
     cap_factors,
     capped,
     contains,
@@ -60,6 +61,7 @@ from fogward_core.jobs import Finish, Job
 RIDGE = 2.0
 LIMIT_FROM, BLOCK_FROM = 0.35, 0.55
 FORGETTING = 0.02
+MIN_TAUGHT_BELIEF = 0.1  # which about three labels reach, even of flows that were flagged already
 
 MIN_WEIGHT = 0.1  # of a label that the model already agrees with
 MISS_WEIGHT, FALSE_ALARM_WEIGHT = 18.0, 3.0
@@ -120,6 +122,8 @@ class Pooled:
         self._drift = DriftAlarm(dimension)
         self._from_peers: Floats | None = None
         self._theta: Floats | None = None
+        self._taught_weights: Floats | None = None  # outdated whenever `_theta` is
+        self._began_taught = False
 
     @property
     def drift_alarms(self) -> int:
@@ -138,6 +142,25 @@ class Pooled:
 
     def belief(self, features: Floats) -> Floats:
         return self._map.weighted(features, self._solved())
+
+    def taught(self, features: Floats) -> Mask:
+        """Where attack labels raise the belief by themselves, and are of flows like this one.
+
+        The belief is a weighted sum of labels, and the same weights give the mean of those labels'
+        features. That must lie near the flow, as a linear model also reaches far beyond its labels.
+        """
+        weights = self._solved_for_attack_labels()
+        if self._began_taught or not weights.any():
+            return np.full(len(features), self._began_taught)
+        mapped = self._map(features)
+        sums = mapped @ weights
+        belief = sums[:, 0]
+        offsets = np.linalg.norm(sums - belief[:, None] * mapped[:, : sums.shape[1]], axis=1)
+        taught: Mask = (belief > MIN_TAUGHT_BELIEF) & (offsets < belief * MAX_LABEL_DISTANCE)
+        return taught
+
+    def mark_start(self, real_labels: bool) -> None:
+        self._began_taught = real_labels
 
     def learn(self, features: Floats, verdicts: Verdicts, attack: Mask) -> None:
         self.teach(features, verdicts, attack, Teacher.FEEDBACK, np.ones(len(attack)))
@@ -288,5 +311,15 @@ class Pooled:
 
     def _solved(self) -> Floats:
         if self._theta is None:
-            self._theta = self._solve(self._totals())
+            self._theta, self._taught_weights = self._solve(self._totals()), None
         return self._theta
+
+    def _solved_for_attack_labels(self) -> Floats:
+        """Weights for the belief without the prior's attacks, then for each feature times that."""
+        self._solved()
+        if self._taught_weights is None:
+            sums = self._combined(self._totals())
+            sums[1] -= self._prior[1]
+            moments = attack_moments(sums, self._width, 1 + self.dimension)
+            self._taught_weights = solve(sums, self._width, RIDGE, moments)
+        return self._taught_weights
