@@ -90,7 +90,8 @@ class Settings(BaseModel):
 
     follow: Paths = ()
     """Zeek conn.log or Suricata eve.json files to read as they grow, starting at their present end.
-    Suricata's alerts in these files also teach the model."""
+    A folder stands for its conn.log, and the dns.log, ssl.log and dhcp.log beside one give names.
+    Suricata's events give names too, and its alerts teach the model."""
 
     follow_alerts: Paths = ()
     """Suricata eve.json files from which to take only the alerts, as labels for the flows of

@@ -19,6 +19,7 @@ from fogward_agent.learning.privacy.setup import privacy_for
 from fogward_agent.netlink.conntrack import accounting_enabled, why_unreadable
 from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_agent.sources.decoys import decoy_interfaces, decoy_listener
+from fogward_agent.sources.followed_log import log_at
 from fogward_core.errors import InputError
 from fogward_core.models.priors import read_prior
 from fogward_proto.pki.revocations import KeyId
@@ -162,6 +163,7 @@ def model(settings: Settings) -> CheckResult:
 
 def followed(path: Path) -> CheckResult:
     """Checks that a log which the agent is to follow can be read."""
+    path = log_at(path)
     if os.access(path, os.R_OK) and path.is_file():
         return CheckResult("ok", str(path))
     return CheckResult("warning", f"{path} is missing, unreadable or not a regular file")

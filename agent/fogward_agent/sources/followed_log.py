@@ -1,6 +1,7 @@
-"""Flows and alerts from a log that another program is still writing, and may rotate at any time."""
+"""Flows, names and alerts from logs that another program is writing, and may rotate at any time."""
 
 import asyncio
+import math
 import os
 import stat
 import time
@@ -9,6 +10,7 @@ from typing import Self
 
 from fogward_agent.sources.source import Source, SourceContext
 from fogward_core.errors import InputError
+from fogward_core.formats.names.lookups import REPLY_TIMEOUT
 from fogward_core.formats.text.parser import LogParser
 from fogward_core.formats.text.splitters import MAX_LINE_LENGTH, LineSplitter
 from fogward_core.formats.text.suricata import event_type
@@ -16,6 +18,8 @@ from fogward_core.formats.text.suricata_alerts import read_alert
 
 POLL_SECONDS = 0.1
 LINGER_SECONDS = 60.0  # a writer goes on using a rotated or deleted file until it is told
+MAX_NAME_BLOCKS = 32  # in a row, so that a flood of names does not hold up the flows
+_NAME_LOGS = "dhcp", "dns", "ssl"
 _BLOCK_SIZE = 1 << 16  # a few milliseconds of parsing
 _OVERLAP = 1024  # several lines, with times that other content will not repeat
 
@@ -23,7 +27,8 @@ _OVERLAP = 1024  # several lines, with times that other content will not repeat
 class LogSource(Source):
     """Follows one log of `follow` or `follow_alerts`, and the files that it was rotated to.
 
-    What the log holds at the start is history, and is left out.
+    With Zeek's conn.log it also follows the logs of names in the same folder. What a log holds at
+    the start is history, and is left out.
     """
 
     def __init__(self, context: SourceContext, path: Path) -> None:
@@ -37,16 +42,16 @@ class LogSource(Source):
         return [cls(context, path) for path in paths]
 
     async def run(self) -> None:
-        self._logs: list[_OpenLog] = []  # oldest first
-        self._holds_history = True
+        self._paths: dict[Path, _FollowedPath] = {}
+        self._name_blocks = 0
         try:
             while True:
                 if not self._read_some():
                     await asyncio.sleep(POLL_SECONDS)
                 await self.drained()
         finally:
-            for log in self._logs:
-                log.close()
+            for each in self._paths.values():
+                each.close()
 
     def take_alerts(self, lines: list[str]) -> dict[int, str]:
         """Turns Suricata's alerts into labels. Returns why each bad line was left out, by index."""
@@ -67,11 +72,58 @@ class LogSource(Source):
         return damaged
 
     def _read_some(self) -> bool:
+        """Reads one block, and says whether there was any. Names go before the flows they name."""
+        main, *beside = self._followed()
+        if self._name_blocks < MAX_NAME_BLOCKS and any(each.read_block() for each in beside):
+            self._name_blocks += 1
+            return True
+        has_more = main.read_block() or self._name_blocks == MAX_NAME_BLOCKS
+        self._name_blocks = 0
+        # Zeek makes a log only when it has something to write there.
+        notes = main.note, *(each.note for each in beside if not each.is_missing)
+        self.note = next(filter(None, notes), "")
+        return has_more
+
+    def _followed(self) -> list["_FollowedPath"]:
+        """The log itself, and then Zeek's logs of names beside it."""
+        main = log_at(self.path)
+        paths, settings = [main], self.context.settings
+        if self.reads_flows and settings.read_names and main.name.startswith("conn."):
+            beside = (main.with_name(main.name.replace("conn", kind, 1)) for kind in _NAME_LOGS)
+            paths += (path for path in beside if path not in settings.follow)
+        is_start = not self._paths
+        for path in paths:
+            if path not in self._paths:
+                self._paths[path] = _FollowedPath(self, path, holds_history=is_start)
+        return [self._paths[path] for path in paths]
+
+
+def log_at(path: Path) -> Path:
+    """The log that a setting names. A folder stands for the conn.log in it."""
+    return path / "conn.log" if os.path.isdir(path) else path  # noqa: PTH112 (it never raises)
+
+
+class _FollowedPath:
+    """The file at one path, and those that were there before a rotation."""
+
+    def __init__(self, source: LogSource, path: Path, holds_history: bool) -> None:
+        self.note = ""
+        self.is_missing = False
+        self._source = source
+        self._path = path
+        self._logs: list[_OpenLog] = []  # oldest first
+        self._holds_history = holds_history
+
+    def close(self) -> None:
+        for log in self._logs:
+            log.close()
+
+    def read_block(self) -> bool:
         """Reads one block, and says whether there was any."""
         current = None
         try:
             current = self._current()
-            self.note = current.note
+            self.note, self.is_missing = current.note, False
         except OSError as error:
             self._note_error(error)
             # A file that we may not read yet is as old as it was. Any other is new when it comes.
@@ -91,13 +143,13 @@ class LogSource(Source):
         return False
 
     def _current(self) -> "_OpenLog":
-        status = self.path.stat()
+        status = self._path.stat()
         if not stat.S_ISREG(status.st_mode):
             raise OSError("not a regular file")
         for log in self._logs:
             if os.path.samestat(status, log.status):
                 return log
-        log = _OpenLog(self)
+        log = _OpenLog(self._source, self._path)
         self._logs.append(log)
         if self._holds_history:
             self._holds_history = False
@@ -105,18 +157,21 @@ class LogSource(Source):
         return log
 
     def _note_error(self, error: OSError) -> None:
-        self.note = f"cannot read {self.path}: {error.strerror or error}"
+        self.note = f"cannot read {self._path}: {error.strerror or error}"
+        self.is_missing = isinstance(error, FileNotFoundError | NotADirectoryError)
 
 
 class _OpenLog:
     """One open file of a log, and how far it has been read."""
 
-    def __init__(self, source: LogSource) -> None:
-        self._descriptor = os.open(source.path, os.O_RDONLY | os.O_NONBLOCK)
+    def __init__(self, source: LogSource, path: Path) -> None:
+        self._descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
         self.status = os.fstat(self._descriptor)
         self.last_use = time.monotonic()
         self._source = source
-        self._parser = LogParser()
+        self._path = path
+        self._parser = LogParser(with_names=source.context.settings.read_names)
+        self._last_growth = math.inf
         self._rewind()
 
     @property
@@ -124,7 +179,7 @@ class _OpenLog:
         if not self._source.reads_flows or self._parser.recognised or not self._parser.refusal:
             return ""
         expected = "Zeek's conn.log with its header, Zeek JSON or Suricata EVE"
-        return f"{self._source.path}: {self._parser.refusal}; waiting for {expected}"
+        return f"{self._path}: {self._parser.refusal}; waiting for {expected}"
 
     def skip_history(self) -> None:
         """Learns the format from the first lines, and goes on from the last whole one."""
@@ -134,6 +189,7 @@ class _OpenLog:
         self._position, self._last_read = start + len(whole_lines), whole_lines[-_OVERLAP:]
         head = os.pread(self._descriptor, min(self._position, _BLOCK_SIZE), 0)
         self._parser.parse(LineSplitter().feed(head))
+        self._parser.take_names(math.inf)
         self._counted_from_start = self._position == 0
 
     def read_block(self) -> bool:
@@ -145,10 +201,13 @@ class _OpenLog:
             self._rewind()  # the parser stays, since Zeek will not write its header again
             return True
         if len(block) == known:
+            # Only a later line would show that a look-up has had no reply in time.
+            if time.monotonic() - self._last_growth > REPLY_TIMEOUT:
+                self._source.offer_names(self._parser.take_names(math.inf))
             return False
         self._position += len(block) - known
         self._last_read = block[-_OVERLAP:]
-        self.last_use = time.monotonic()
+        self.last_use = self._last_growth = time.monotonic()
         # A writer that keeps its place in a truncated file leaves a hole of zeros before it.
         self._take(self._splitter.feed(block[known:].lstrip(b"\0")))
         return True
@@ -169,6 +228,7 @@ class _OpenLog:
         damaged = self._source.take_alerts(lines)
         if self._source.reads_flows:
             parsed = self._parser.parse(lines)
+            self._source.offer_names(self._parser.take_names())
             self._source.offer(parsed.flows)
             damaged |= parsed.damaged
         if damaged:
@@ -178,4 +238,4 @@ class _OpenLog:
     def _skip(self, count: int, index: int, reason: str) -> None:
         number = self._next_line + index
         place = number if self._counted_from_start else f" new line {number}"
-        self._source.skip(count, f"{self._source.path}:{place}: {reason}")
+        self._source.skip(count, f"{self._path}:{place}: {reason}")

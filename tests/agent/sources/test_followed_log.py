@@ -1,5 +1,6 @@
 import asyncio
 import contextlib
+import json
 import os
 import tracemalloc
 from pathlib import Path
@@ -8,6 +9,7 @@ import pytest
 
 from fogward_agent.sources import followed_log
 from fogward_agent.sources.followed_log import LogSource
+from fogward_agent.sources.queue import QueuedNames
 from tests.agent.sources.context import context
 from tests.flow_texts import WRITERS, numbered
 from tests.waiting import in_event_loop, until
@@ -17,10 +19,11 @@ from tests.zeek_logs import header
 class Log:
     """A log in one format, whose flows are told apart by their source ports."""
 
-    def __init__(self, path, write):
+    def __init__(self, path, write, follow=None, **settings):
         self.path = path
         self.header = header() if write is WRITERS["Zeek TSV"] else ""
-        self.source = LogSource(context(4096, follow=[path]), path)
+        follow = follow or path
+        self.source = LogSource(context(4096, follow=[follow], **settings), follow)
         self.queue = self.source.context.queue
         self._write = write
         self._ports = []
@@ -178,3 +181,80 @@ async def test_a_backlog_waits_for_room_in_the_queue(log):
         log.begin(*range(6000))
         await log.gives(*range(6000))
     assert log.source.lost == 0
+
+
+PLUG, RESOLVER, CLOUD = "192.168.1.20", "192.168.1.1", "203.0.113.7"
+
+
+def zeek_record(**fields):
+    ends = {"id.orig_h": PLUG, "id.orig_p": 4000, "id.resp_h": RESOLVER, "id.resp_p": 53}
+    return json.dumps({"ts": 1.7e9, **ends, **fields}) + "\n"
+
+
+def zeek_lookup(name):
+    return zeek_record(query=name, qtype=1, rcode=0, answers=[CLOUD])
+
+
+def eve_dns(name, kind, **fields):
+    ends = {"src_ip": PLUG, "src_port": 4000, "dest_ip": RESOLVER, "dest_port": 53}
+    body = {"version": 2, "type": kind, "id": 1, "rrname": name, "rrtype": "A", **fields}
+    event = {"timestamp": "2023-11-14T22:13:20+0000", "event_type": "dns", **ends, "dns": body}
+    return json.dumps(event) + "\n"
+
+
+async def arrivals(log, count):
+    """Each name, and each flow's source port, in the order in which the node would get them."""
+    found = []
+
+    def has_enough():
+        for each in log.queue.take(2**30):
+            is_names = isinstance(each, QueuedNames)
+            found.extend([n.name for n in each.names] if is_names else each.flows.src_port.tolist())
+        return len(found) >= count
+
+    await until(has_enough)
+    return found
+
+
+@pytest.mark.parametrize("setting", ["conn.log", ""], ids=["the log", "its folder"])
+@in_event_loop
+async def test_zeek_s_logs_of_names_are_followed_too_and_read_first(tmp_path, setting):
+    log = Log(tmp_path / "conn.log", WRITERS["Zeek JSON"], follow=tmp_path / setting)
+    log.begin(9)
+    log.append(zeek_lookup("history.example"), dns := tmp_path / "dns.log")
+    many = [f"{number}.example" for number in range(1000)]  # several blocks
+    async with log.followed():
+        log.append(log.rows(1))
+        log.append("".join(map(zeek_lookup, many)), dns)
+        log.append(zeek_record(server_name="stated.example"), tmp_path / "ssl.log")
+        assert await arrivals(log, 1002) == [*many, "stated.example", 1]
+        dns.rename(tmp_path / "dns.1.log")
+        log.append(zeek_lookup("rotated.example"), dns)
+        assert await arrivals(log, 1) == ["rotated.example"]
+    assert (log.source.skipped, log.source.lost, log.source.note) == (0, 0, "")
+
+
+@in_event_loop
+async def test_a_flood_of_names_does_not_hold_up_the_flows(tmp_path, monkeypatch):
+    monkeypatch.setattr(followed_log, "MAX_NAME_BLOCKS", 1)
+    log = Log(tmp_path / "conn.log", WRITERS["Zeek JSON"])
+    async with log.followed():
+        log.begin(1)
+        log.append("".join(zeek_lookup(f"{n}.example") for n in range(1000)), tmp_path / "dns.log")
+        assert 0 < (await arrivals(log, 1001)).index(1) < 500
+
+
+@pytest.mark.parametrize(("read_names", "names"), [(True, ["a.example", "b.example"]), (False, [])])
+@in_event_loop
+async def test_suricata_s_look_ups_are_read_answered_or_not(
+    tmp_path, monkeypatch, read_names, names
+):
+    monkeypatch.setattr(followed_log, "REPLY_TIMEOUT", 0.1)
+    log = Log(tmp_path / "eve.json", WRITERS["EVE"], read_names=read_names)
+    log.append(eve_dns("history.example", "query"))
+    async with log.followed():
+        answer = eve_dns("a.example", "answer", rcode="NOERROR", grouped={"A": [CLOUD]})
+        log.append(eve_dns("a.example", "query") + answer + eve_dns("b.example", "query"))
+        log.append(log.rows(1))
+        assert await arrivals(log, len(names) + 1) == [*names[:1], 1, *names[1:]]
+    assert log.source.skipped == 0
