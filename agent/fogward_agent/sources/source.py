@@ -13,6 +13,7 @@ from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_agent.sources.queue import FlowQueue, QueuedFlows, QueuedNames, QueueItem
 from fogward_core.base.flows import FlowBatch
 from fogward_core.base.names import NameRecord
+from fogward_core.formats.replies import ReplyMatcher
 from fogward_core.node import Node
 from fogward_proto.pki.keyring import Keyring
 from fogward_proto.runtime.logs import ThrottledLog
@@ -51,6 +52,7 @@ class Source:
         self.note = ""  # what the source is waiting for, if anything; the operator sees it
         self.read = self.skipped = self.lost = 0
         self._last_record: float | None = None
+        self._replies = ReplyMatcher()
         self._records = context.metrics.source_records
         self._warnings = ThrottledLog(logging.getLogger(__name__))
         for outcome in ("read", "skipped", "lost"):
@@ -93,7 +95,7 @@ class Source:
         """
         if len(flows):
             self.count_read(len(flows))
-            queued = QueuedFlows(flows, time.monotonic(), seen_here=seen_here)
+            queued = QueuedFlows(self._replies.orient(flows), time.monotonic(), seen_here=seen_here)
             self.context.queue.offer(self.name, queued, self._on_shed)
 
     def offer_names(self, names: Sequence[NameRecord]) -> None:

@@ -15,6 +15,7 @@ from fogward_core.formats.netflow.messages import Skip, bare_datagrams, exported
 from fogward_core.formats.netflow.recorded import recorded_flows
 from fogward_core.formats.packets.capture import is_capture
 from fogward_core.formats.packets.traffic import OnNames, captured_records
+from fogward_core.formats.replies import ReplyMatcher
 from fogward_core.formats.text.parser import UNKNOWN_FORMAT, LogParser
 from fogward_core.formats.text.splitters import LineSplitter, ObjectSplitter, is_json_document
 from fogward_core.formats.unpacking import UnpackedFile
@@ -95,13 +96,16 @@ def read_flows(
     """
     if batch_size < 1:
         raise ValueError("batch_size must be at least 1")
+    orient = ReplyMatcher().orient
     try:
         if path.is_dir():
-            yield from _in_batches_of(batch_size, _read_folder(path, on_skip, on_names))
+            yield from _in_batches_of(
+                batch_size, map(orient, _read_folder(path, on_skip, on_names))
+            )
         else:
             with path.open("rb") as file:
                 batches = _read(path, UnpackedFile(file), on_skip, exports, progress, on_names)
-                yield from _in_batches_of(batch_size, batches)
+                yield from _in_batches_of(batch_size, map(orient, batches))
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     except OSError as error:

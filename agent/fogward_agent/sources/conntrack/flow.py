@@ -16,12 +16,11 @@ from fogward_agent.sources.conntrack.entries import (
 from fogward_core.base.addresses import ADDRESS, IPV4_PREFIX
 from fogward_core.base.flows import COLUMNS, COUNTERS, TCP, UNKNOWN, FlowBatch, Phase
 from fogward_core.base.hashing import five_tuple_hashes
+from fogward_core.formats.ports import client_rank
 
 FIRST_REPORT_AGES = (1.0, 10.0, 30.0)
 REPORT_INTERVAL = 60.0
 
-_MQTT_PORTS = (1883, 8883)
-_FIRST_EPHEMERAL_PORT = 32_768
 _UNCOUNTED = (UNKNOWN,) * len(COUNTERS)
 
 _ROW = np.dtype(
@@ -78,7 +77,7 @@ class TrackedFlow:
         self.answered = True
         if self.midstream and not self.reported:
             entry = self.entry
-            self.reversed = _client_port_rank(entry.src_port) < _client_port_rank(entry.dst_port)
+            self.reversed = client_rank(entry.src_port) < client_rank(entry.dst_port)
 
     def schedule(self, now: float) -> None:
         """Sets when its counters are next reported."""
@@ -145,8 +144,3 @@ def _was_reset_at_once(entry: ConntrackEntry) -> bool:
     return is_unreplied and (
         entry.tcp_state == CLOSE if entry.dst_packets == UNKNOWN else entry.dst_packets > 0
     )
-
-
-def _client_port_rank(port: int) -> int:
-    """The lower, the likelier that the port is a server's."""
-    return 0 if port < 1024 or port in _MQTT_PORTS else 1 if port < _FIRST_EPHEMERAL_PORT else 2

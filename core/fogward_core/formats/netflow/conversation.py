@@ -12,7 +12,8 @@ from fogward_core.formats.netflow.sides import Side, in_order, outcome
 ConversationKey = tuple[str, int, End, End]  # the exporter, the protocol, and the ends in order
 
 IDLE_TIMEOUT = 60.0
-TCP_IDLE_TIMEOUT = 3600.0  # for a connection that is established and not closed
+# For a connection that is established and not closed. TCP's keep-alives come every two hours.
+TCP_IDLE_TIMEOUT = 2.25 * 3600
 _REOPENING_PAUSE = 1.0
 _MAX_COUNT = 2**53
 
@@ -53,11 +54,13 @@ class Conversation:
     """The records seen so far between two ends, from which a two-way flow is reported."""
 
     __slots__ = (
-        "_id", "_latest", "_opening_end", "_order", "_sides", "end", "key", "observed", "start",
+        "_id", "_latest", "_may_be_older", "_opening_end", "_order", "_sides",
+        "end", "key", "observed", "start",
     )  # fmt: skip
 
-    def __init__(self, key: ConversationKey, record: OneWayRecord) -> None:
-        self.key = key
+    def __init__(self, key: ConversationKey, record: OneWayRecord, may_be_older: bool) -> None:
+        """`may_be_older` says that the recording had only just begun."""
+        self.key, self._may_be_older = key, may_be_older
         self.start, self.end, self.observed = record.start, record.end, 0.0
         self._opening_end, other_end = record.ends()
         self._sides = Side(self._opening_end), Side(other_end)
@@ -80,7 +83,10 @@ class Conversation:
             return True
         established, closed = self._established(), self._closed()
         if record.flags > 0 and record.flags & SYN and (established or closed):
-            return False
+            # A server repeats its SYN-ACK if the client's ACK is lost.
+            client = self._sides[record.ends()[1] != self._opening_end]
+            if not (record.flags == SYN | ACK and client.opener and pause <= IDLE_TIMEOUT):
+                return False
         return pause <= (TCP_IDLE_TIMEOUT if established and not closed else IDLE_TIMEOUT)
 
     def add(self, record: OneWayRecord, sender: End, observed: float) -> None:
@@ -88,9 +94,14 @@ class Conversation:
         self.start, self.end = min(self.start, record.start), max(self.end, record.end)
         self._latest, self.observed = record, observed
 
+    def add_error(self, error: OneWayRecord, about: End, observed: float) -> None:
+        """Counts an ICMP error about a packet from one end as an answer of the other."""
+        self._sides[about == self._opening_end].add_error(error)
+        self.end, self.observed = max(self.end, error.end), observed
+
     def report(self) -> FlowReport:
         """The flow so far. Its phase is END unless something shows that it still runs."""
-        src, dst = self._order or in_order(*self._sides)
+        src, dst = self._order or in_order(*self._sides, self._may_be_older)
         if self.paired:
             self._order = src, dst
         if self._id is None:
@@ -137,6 +148,6 @@ class Conversation:
 
 
 def _counters(side: Side, silence: int) -> tuple[int, int]:
-    if side.first is None:
+    if side.first is None and side.packets == UNKNOWN:
         return silence, silence
     return min(side.packets, _MAX_COUNT), min(side.size, _MAX_COUNT)

@@ -2,13 +2,15 @@
 
 from collections import OrderedDict
 from collections.abc import Iterator
+from math import inf
 
 from fogward_core.base.flows import FlowBatch
 from fogward_core.formats.netflow.conversation import Conversation, ConversationKey, batch_of
-from fogward_core.formats.netflow.records import OneWayRecord
+from fogward_core.formats.netflow.records import End, OneWayRecord
 
 PAIRING_TIMEOUT = 1.0
 MAX_CONVERSATIONS = 32_768
+_FIRST_SECONDS = 2.0  # of a recording, in which a packet may answer one from before it
 
 
 class ConversationTable:
@@ -20,16 +22,23 @@ class ConversationTable:
     def __init__(self) -> None:
         self._known: OrderedDict[ConversationKey, Conversation] = OrderedDict()
         self.unreported: OrderedDict[Conversation, float] = OrderedDict()  # and since when
+        self._began = inf
 
     def __len__(self) -> int:
         return len(self._known)
 
     def add(self, exporter: str, record: OneWayRecord, now: float, observed: float) -> Conversation:
-        sender, receiver = record.ends()
-        key = (exporter, record.protocol, min(sender, receiver), max(sender, receiver))
+        if quoted := record.quoted:
+            key, sender = _key_and_sender(exporter, quoted)
+            if (conversation := self._known.get(key)) and conversation.continues_with(quoted):
+                conversation.add_error(record, sender, observed)
+                self.unreported.setdefault(conversation, now)
+                return conversation
+        key, sender = _key_and_sender(exporter, record)
+        self._began = min(self._began, record.start)
         conversation = self._known.pop(key, None)
         if conversation is None or not conversation.continues_with(record):
-            conversation = Conversation(key, record)
+            conversation = Conversation(key, record, record.start - self._began < _FIRST_SECONDS)
         self._known[key] = conversation
         if len(self._known) > MAX_CONVERSATIONS:
             self._known.popitem(last=False)
@@ -49,6 +58,11 @@ class ConversationTable:
     def forget(self, conversation: Conversation) -> None:
         if self._known.get(conversation.key) is conversation:
             del self._known[conversation.key]
+
+
+def _key_and_sender(exporter: str, record: OneWayRecord) -> tuple[ConversationKey, End]:
+    sender, receiver = record.ends()
+    return (exporter, record.protocol, min(sender, receiver), max(sender, receiver)), sender
 
 
 class LivePairing:

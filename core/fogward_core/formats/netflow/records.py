@@ -16,6 +16,8 @@ _REQUEST_OF = {
 }
 _REPLY_TO = {(protocol, request): reply for (protocol, reply), request in _REQUEST_OF.items()}
 ICMP_ERRORS = {(ICMP, kind) for kind in (3, 4, 5, 11, 12)} | {(ICMPV6, n) for n in (1, 2, 3, 4)}
+_UNREACHABLE, _EXPIRED = {(ICMP, 3), (ICMPV6, 1)}, {(ICMP, 11), (ICMPV6, 3)}
+_NEEDS_FRAGMENTING = (ICMP, 3, 4)
 # A neighbour advertisement is not here, because hosts also send it unasked.
 ICMP_ANSWERS = ICMP_ERRORS | _REQUEST_OF.keys() - {(ICMPV6, 136)}
 
@@ -38,6 +40,17 @@ class OneWayRecord(NamedTuple):
     totals: bool = False  # the counters run from `start`, and may repeat an earlier record's
     opener: bool = False  # the exporter says that `src` opened the flow
     running: bool = False  # the exporter says that more is to come
+    quoted: "OneWayRecord | None" = None  # the packet that a captured ICMP error is about
+
+    @property
+    def says_unreachable(self) -> bool:
+        kind = self.protocol, self.src_port
+        return kind in _UNREACHABLE and (*kind, self.dst_port) != _NEEDS_FRAGMENTING
+
+    @property
+    def says_expired(self) -> bool:
+        """Whether it says that a packet ran out of hops, which is what a traceroute asks for."""
+        return (self.protocol, self.src_port) in _EXPIRED
 
     def ends(self) -> tuple[End, End]:
         """The sender and the receiver. An answer has the same two, swapped."""

@@ -2,12 +2,14 @@
 
 import struct
 from collections import OrderedDict
+from contextlib import suppress
 
 from fogward_core.base.addresses import IPV4_PREFIX
 from fogward_core.base.flows import ICMP, ICMPV6, TCP, UDP, UNKNOWN
 from fogward_core.errors import InputError
-from fogward_core.formats.netflow.records import OneWayRecord
+from fogward_core.formats.netflow.records import ICMP_ERRORS, OneWayRecord
 from fogward_core.formats.packets.capture import Frame
+from fogward_core.formats.packets.copies import CopyDetector
 
 MAX_FRAGMENTED = 4096
 
@@ -18,6 +20,8 @@ _VLAN_TYPES = (0x8100, 0x88A8, 0x9100)
 _PPPOE, _PPP_IP_TYPES = 0x8864, (0x21, 0x57)
 _IPV6_OPTIONS, _IPV6_FRAGMENT = (0, 43, 60), 44
 _WITH_PORTS = (TCP, UDP, 33, 132, 136)  # and DCCP, SCTP and UDP-Lite
+
+_ICMP_HEADER = 8
 
 _WORD = struct.Struct("!H")
 _PORTS = struct.Struct("!HH")
@@ -34,17 +38,22 @@ class Dissector:
 
     def __init__(self) -> None:
         self._fragmented: OrderedDict[tuple[bytes, bytes, int], tuple[int, int]] = OrderedDict()
+        self._copies = CopyDetector()
 
     def dissect(self, frame: Frame) -> tuple[OneWayRecord, bytes | None] | None:
         """The packet and what follows its IP headers, which is None for a later fragment.
 
-        None for a frame that is not IP, and InputError for one that is damaged.
+        None for a frame that is not IP or repeats a packet, and InputError for a damaged one.
         """
         time, link_type, data = frame
         try:
             at, mac = _link(link_type, data)
             if at is None:
                 return None
+            if link_type in (_COOKED, _COOKED_V2):
+                packet_type = data[1] if link_type == _COOKED else None
+                if self._copies.is_copy(time, data[:at], data[at:], packet_type):
+                    return None
             src, dst, protocol, size, at, fragment = _network(data, at)
             if fragment and fragment[1]:
                 ports = self._fragmented.get((src, dst, fragment[0]), (0, 0))
@@ -58,7 +67,20 @@ class Dissector:
                         self._fragmented.popitem(last=False)
         except (struct.error, IndexError):
             raise InputError("a packet ends within its headers") from None
-        return OneWayRecord(src, dst, *ports, protocol, time, time, 1, size, flags, mac, 1), segment
+        record = OneWayRecord(src, dst, *ports, protocol, time, time, 1, size, flags, mac, 1)
+        if segment and (protocol, ports[0]) in ICMP_ERRORS:
+            record = record._replace(quoted=_quoted(record, segment))
+        return record, segment
+
+
+def _quoted(error: OneWayRecord, segment: bytes) -> OneWayRecord | None:
+    """The packet that an ICMP error is about, if that is readable and came from its receiver."""
+    with suppress(struct.error, IndexError, InputError):
+        src, dst, protocol, _, at, fragment = _network(segment, _ICMP_HEADER)
+        if src == error.dst and not (fragment and fragment[1]):
+            ports, _ = _transport(protocol, segment[at:])
+            return OneWayRecord(src, dst, *ports, protocol, error.start, error.end)
+    return None
 
 
 def _link(link_type: int, data: bytes) -> tuple[int | None, int]:

@@ -5,8 +5,10 @@ import re
 import numpy as np
 
 from fogward_core.arrays import Array, Mask
-from fogward_core.base.flows import ACK, FIN, ICMP, PSH, RST, SYN, UDP, UNKNOWN
+from fogward_core.base.addresses import is_ipv4
+from fogward_core.base.flows import ACK, FIN, ICMP, PSH, RST, SYN, TCP, UDP, UNKNOWN
 from fogward_core.errors import InputError
+from fogward_core.formats.ports import CLIENT_RANKS
 from fogward_core.formats.text.cells import (
     Columns,
     Conversions,
@@ -29,7 +31,10 @@ _OWN_PROTOCOL_NAMES = {"rtp": UDP, "rtcp": UDP, "udt": UDP, "unas": UNNAMED_PROT
 _MAC = re.compile(r"\s*(\w\w:){5}\w\w\s*")
 _HEX_PORT = re.compile("0x[0-9a-fA-F]{1,4}")
 _FLAGS = {"F": FIN, "S": SYN, "R": RST, "P": PSH, "A": ACK, "U": 32, "E": 64, "C": 128}
-_FIRST_CLIENT_PORTS = (1024, 32768)  # past the well-known ones, and where Linux starts to pick
+_CONNECTED = ("EST", "CON", "FIN", "CLO")
+_HALF_OPEN_PACKETS = 3  # a SYN, its SYN-ACK and a reset
+_MAX_BARE_FRAME, _IPV6_EXTRA = 70, 20  # bytes, as the mean of a SYN with options and a reset
+_MIN_RESET_SHARE = 0.39  # of the bytes, if a reset of 40 answers each SYN of 60
 
 
 def _protocol(text: str) -> int:
@@ -75,7 +80,41 @@ def _read(cells: TextCells) -> Columns:
     columns["src_port"] = np.where(icmp, type_and_code & 0xFF, columns["src_port"])
     columns["dst_port"] = np.where(icmp, type_and_code >> 8, columns["dst_port"])
     flags = columns.pop("src_flags"), columns.pop("dst_flags")
-    return columns | handshake_columns(columns, *flags)
+    shown = handshake_columns(columns, *flags)
+    implied = _outcome_by_state(cells, columns)
+    return (
+        columns | shown | {n: np.where(shown[n] == UNKNOWN, implied[n], shown[n]) for n in implied}
+    )
+
+
+def _in_state(cells: TextCells, *states: str) -> Mask:
+    return cells.where("State", lambda state: state.upper() in states)
+
+
+def _outcome_by_state(cells: TextCells, columns: Columns) -> Columns:
+    """`handshake` and `refused` of TCP, from the states that `ra` prints without -Z.
+
+    RST is any connection with a reset, so its packets must tell when that came.
+    """
+    tcp = columns["protocol"] == TCP
+    opening_seen = tcp & ~cells.where("Dir", lambda arrow: "?" in arrow)
+    answered, silent = columns["dst_bytes"] > 0, columns["dst_bytes"] == 0
+    packets = cells.convert("TotPkts", parse_count, UNKNOWN, np.int64)
+    sides = columns["src_packets"], columns["dst_packets"]
+    packets = np.where(np.minimum(*sides) == UNKNOWN, packets, np.add(*sides))
+    size = columns["src_bytes"] + columns["dst_bytes"]
+    reset = opening_seen & _in_state(cells, "RST") & answered & (packets > 0)
+    no_data = size <= packets * (_MAX_BARE_FRAME + _IPV6_EXTRA * ~is_ipv4(columns["src"]))
+    one_for_one = (packets % 2 == 0) & (columns["dst_bytes"] >= _MIN_RESET_SHARE * size)
+    refused = reset & no_data & one_for_one
+    half_open = _in_state(cells, "ACC") | (reset & (packets <= _HALF_OPEN_PACKETS))
+    unanswered = silent & _in_state(cells, "REQ", "INT", "TIM")
+    failed = refused | (opening_seen & (half_open | unanswered))
+    worked = reset | (tcp & answered & _in_state(cells, *_CONNECTED))
+    return {
+        "handshake": np.select([failed, worked], [0, 1], UNKNOWN),
+        "refused": np.where(failed | worked, refused, UNKNOWN),
+    }
 
 
 def _share_out_totals(cells: TextCells, columns: Columns) -> None:
@@ -107,9 +146,8 @@ def _opened_by_dst(cells: TextCells, columns: Columns) -> Mask:
     # but a scanner picks its own, so the other side must have taken part and not just reset.
     undecided = cells.where("Dir", lambda arrow: "<?>" in arrow)
     took_part = columns["dst_flags"] & (ACK | RST) == ACK
-    from_server = np.logical_or.reduce(
-        [(columns["src_port"] < p) & (columns["dst_port"] >= p) for p in _FIRST_CLIENT_PORTS]
-    )
+    took_part |= (columns["protocol"] == TCP) & _in_state(cells, *_CONNECTED)
+    from_server = CLIENT_RANKS[columns["src_port"]] < CLIENT_RANKS[columns["dst_port"]]
     opened: Mask = points_back | (undecided & took_part & from_server)
     return opened
 

@@ -187,13 +187,19 @@ def handshake_columns(columns: Columns, src_flags: Array, dst_flags: Array) -> C
     Flags are all that a side sent, or 0 where the log does not show them.
     """
     tcp = columns["protocol"] == TCP
-    sent, answers = columns["src_packets"], columns["dst_packets"]
+    # Some logs count only the bytes of each side.
+    sent, answers = (
+        np.maximum(columns[f"{side}_packets"], columns[f"{side}_bytes"]) for side in ("src", "dst")
+    )
     asked, went_on, accepted = src_flags & SYN != 0, src_flags & ACK != 0, dst_flags & SYN != 0
     # Without a SYN, or with one side unseen, the opening happened out of sight.
     completed = np.where(tcp, asked & accepted & went_on, (sent > 0) & (answers > 0))
     failed = np.where(tcp, asked & ~went_on, (sent > 0) & (answers == 0))
     # A port-unreachable is not in these counts, so outside TCP silence may hide a refusal.
     refused = np.where(tcp & failed, (dst_flags & RST != 0) & ~accepted, UNKNOWN)
+    # An ACK, FIN or Xmas scan. An ACK with other flags belongs to an older connection.
+    is_probe = (src_flags == ACK) | ((src_flags != 0) & ~asked & ~went_on)
+    refused[tcp & is_probe & (dst_flags | ACK == RST | ACK)] = 1
     return {
         "handshake": np.select([completed, failed], [1, 0], UNKNOWN),
         "refused": np.where(completed, 0, refused),

@@ -47,6 +47,8 @@ def _handshake_of(
     handshake = _tcp_handshake(history) if history else _HANDSHAKE_BY_STATE.get(state, UNKNOWN)
     reset = state == "REJ" or ("r" in history and "h" not in history)
     refused = UNKNOWN if handshake == UNKNOWN else int(reset and not handshake)
+    if set(history) == {"A", "r"}:
+        refused = 1  # an ACK scan
     return handshake, refused, _tcp_flags(history)
 
 

@@ -12,9 +12,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fogward_core.base.flows import ACK, ICMP, RST, SYN, TCP, UDP, FlowBatch, Phase
+from fogward_core.base.flows import ACK, ICMP, PSH, RST, SYN, TCP, UDP, UNKNOWN, FlowBatch, Phase
 from fogward_core.errors import InputError
 from fogward_core.formats.files import read_flows, reader_for
+from fogward_core.formats.netflow import recorded
 from tests.command import fogward
 from tests.exports import DEVICE, SERVER, T0, final, picked, rows
 
@@ -133,8 +134,8 @@ def test_the_target_of_a_scan_is_never_a_source(tmp_path):
     for port in range(1, 501):
         packets += (port / 100, tcp(SYN, port)), (port / 100, tcp(RST | ACK, port, back=True))
     flows = rows(read(pcap(packets))[0])
-    assert (len(flows), {flow["src"] for flow in flows}) == (503, {DEVICE})
-    assert sum(flow["refused"] == 1 for flow in flows) == 502
+    assert (len(flows), {flow["src"] for flow in flows}) == (502, {DEVICE})
+    assert sum(flow["refused"] == 1 for flow in flows) == 501
     (tmp_path / "scan").write_bytes(pcap(packets))
     first, *_ = json.loads(fogward("replay", tmp_path / "scan", "--json").stdout)["sanctions"]
     assert first["host"] == DEVICE and first["at"] < T0 + 2
@@ -183,3 +184,95 @@ def test_damage_raises_only_input_errors_and_makes_no_impossible_flow(whole, dat
     with suppress(InputError):
         flows, _ = read(bytes(content))
     assert total(final(flows), "packets") <= len(HANDSHAKE)
+
+
+def datagram(src, src_port, dst, dst_port):
+    return ip(src, dst, UDP, struct.pack("!HHH2x", src_port, dst_port, 8))
+
+
+def icmp_error(sender, kind, code, about):
+    return ip(sender, DEVICE, ICMP, bytes([kind, code]) + bytes(6) + about[:28])
+
+
+def test_a_capture_that_begins_with_a_reply_gives_the_flow_to_the_client():
+    ask, answer = datagram(DEVICE, 40000, SERVER, 53), datagram(SERVER, 53, DEVICE, 40000)
+    packets = [(n / 4, ask if n % 2 else answer) for n in range(100)]
+    assert {picked(row, "src dst_port") for row in rows(read(pcap(packets))[0])} == {(DEVICE, 53)}
+
+
+@pytest.mark.parametrize(
+    ("probe", "error", "outcome"),
+    [
+        (udp(), (SERVER, 3, 3), (0, 1)),
+        (udp(), ("10.0.0.1", 11, 0), (UNKNOWN, 0)),  # a traceroute
+        (tcp(SYN), ("10.0.0.1", 3, 1), (0, 1)),
+        (tcp(SYN), ("10.0.0.1", 5, 1), (0, 0)),  # a redirect says nothing of the target
+        (ip(DEVICE, SERVER, ICMP, b"\x08" + bytes(7)), ("10.0.0.1", 11, 0), (UNKNOWN, 0)),
+    ],
+)
+def test_an_icmp_error_belongs_to_the_flow_that_it_quotes(probe, error, outcome):
+    (flow,) = rows(read(pcap([(0, probe), (3, icmp_error(*error, probe))]))[0])
+    assert picked(flow, "src dst src_packets dst_packets") == (DEVICE, SERVER, 1, 1)
+    assert picked(flow, "handshake refused") == outcome
+
+
+def test_a_reset_after_the_handshake_is_no_refusal(tmp_path):
+    reset = tcp(RST, back=True)
+    late = [(600, tcp(ACK)), (600, reset), (1200, reset), (1800, tcp(RST))]
+    (tmp_path / "late").write_bytes(pcap([*HANDSHAKE, (1, reset), *late]))
+    flows = rows(FlowBatch.concat(list(read_flows(tmp_path / "late", pytest.fail))))
+    assert [picked(flow, "src handshake refused") for flow in flows] == [(DEVICE, 1, 0)] * 4
+    (older,) = rows(read(pcap([(0, tcp(PSH | ACK)), (0, reset)]))[0])
+    assert picked(older, "src refused") == (DEVICE, UNKNOWN)
+
+
+def test_an_ack_scan_from_a_servers_port_is_its_senders():
+    probes = (struct.pack("!HH8xBB6x", 80, port, 0x50, ACK) for port in range(2000, 2100))
+    flows = rows(read(pcap((0, ip(DEVICE, SERVER, TCP, probe)) for probe in probes))[0])
+    assert [picked(flow, "src src_packets") for flow in flows] == [(DEVICE, 1)] * 100
+
+
+@pytest.mark.parametrize(("gap", "others"), [(7200, 0), (300, 200)], ids=["idle", "busy capture"])
+def test_a_long_connection_keeps_its_id_and_its_start(monkeypatch, gap, others):
+    monkeypatch.setattr(recorded, "MAX_CONVERSATIONS", 50)
+    packets = [*HANDSHAKE, (2, tcp(SYN | ACK, back=True))]  # as if the ACK had been lost
+    for at in range(gap, 5 * gap, gap):
+        packets += [(at, tcp(ACK, back=True)), (at, tcp(ACK))]
+        packets += [(at + (n + 1) * gap / (others + 3), udp(n + 1)) for n in range(others + 2)]
+    reports, _ = read(pcap(packets))
+    its = reports[reports.protocol == TCP]
+    assert len({picked(row, "id start src") for row in rows(its)}) == 1
+    assert its.phase.tolist() == [Phase.UPDATE] * (len(its) - 1) + [Phase.END]
+    assert set(its.duration.tolist()) >= {gap, 2 * gap, 3 * gap, 4 * gap}
+    assert reports.observed.tolist() == sorted(reports.observed.tolist())
+
+
+def cooked(packet_type):
+    return struct.pack("!HHH6s2xH", packet_type, 1, 6, MAC.to_bytes(6), 0x0800)
+
+
+def cooked_v2(interface):
+    return struct.pack("!H2xIHBB6s2x", 0x0800, interface, 1, 0, 6, MAC.to_bytes(6))
+
+
+def with_ttl(packet, ttl):
+    return packet[:8] + bytes([ttl]) + packet[9:]
+
+
+@pytest.mark.parametrize("gap", [0.0001, 1.0], ids=["flood", "retransmissions"])
+@pytest.mark.parametrize(
+    ("link_type", "way_out", "way_back"),
+    [
+        (113, [(cooked(0), 64)], [(cooked(4), 64)]),
+        (113, [(cooked(3), 64), (cooked(0), 64)], [(cooked(4), 50)] * 2),
+        (113, [(cooked(0), 64), (cooked(4), 63)], [(cooked(0), 50), (cooked(4), 49)]),
+        (276, [(cooked_v2(2), 64), (cooked_v2(3), 64)], [(cooked_v2(3), 9), (cooked_v2(2), 9)]),
+    ],
+    ids=["one interface", "bridge", "router", "named interfaces"],
+)
+def test_a_packet_counts_once_in_a_cooked_capture(link_type, way_out, way_back, gap):
+    exchange = [header + with_ttl(tcp(SYN), ttl) for header, ttl in way_out]
+    exchange += [header + with_ttl(tcp(RST | ACK, back=True), ttl) for header, ttl in way_back]
+    frames = [(n * gap, frame) for n in range(25) for frame in exchange]
+    flows = final(read(pcap(frames, link_type=link_type, wrap=bytes))[0])
+    assert [picked(flow, "src_packets dst_packets") for flow in flows] == [(25, 25)]

@@ -33,7 +33,8 @@ def test_src_is_the_side_that_opened(arrow, state, ports, opener):
         ({"State": "S_RA"}, (False, True, 2)),
         ({"State": "RA_S", "Dir": "<-"}, (False, True, 2)),
         ({"State": "SR_SA"}, (False, False, 6)),
-        ({"State": "RST"}, (None, None, None)),
+        ({"State": "A_R", "Dir": "<?>"}, (None, True, 16)),
+        ({"State": "FA_R", "Dir": "<?>"}, (None, None, 17)),
         ({"State": "CON", "Proto": "rtp"}, (True, False, None)),
         ({"State": "INT", "Proto": "udp", "TotPkts": 6, "TotBytes": 420}, (False, None, None)),
     ],
@@ -41,6 +42,37 @@ def test_src_is_the_side_that_opened(arrow, state, ports, opener):
 def test_how_a_connection_opened(changes, expected):
     flow = flow_of(**changes)
     assert (flow["handshake"], flow["refused"], flow["tcp_flags"]) == expected
+
+
+@pytest.mark.parametrize("counts_packets", [True, False])
+@pytest.mark.parametrize(
+    ("state", "arrow", "sent", "answers", "expected"),
+    [
+        ("REQ", "->", [74, 74], [], (False, False)),
+        ("INT", "->", [66], [], (False, False)),
+        ("ACC", "->", [74], [74, 74], (False, False)),
+        ("CON", "->", [74, 66], [74], (True, False)),
+        ("EST", "<?>", [200], [66], (True, False)),
+        ("FIN", "->", [74, 66, 66, 66], [74, 66], (True, False)),
+        ("CLO", "->", [74, 66, 66, 66], [74, 66], (True, False)),
+        ("RST", "->", [74], [54], (False, True)),
+        ("RST", "->", [66, 66, 62], [60, 60, 60], (False, True)),
+        ("RST", "->", [58, 54], [60], (False, False)),  # a half-open scan
+        ("RST", "->", [74, 66, 66], [74], (True, False)),  # a connect scan
+        ("RST", "->", [74, 66, 300], [74, 900, 54], (True, False)),
+        ("RST", "<?>", [300], [54], (None, None)),
+        ("TIM", "->", [74, 66], [74], (None, None)),
+    ],
+)
+def test_plain_states_give_a_handshake(state, arrow, sent, answers, expected, counts_packets):
+    counters = {"TotPkts": len(sent + answers), "TotBytes": sum(sent + answers)}
+    counters |= {"SrcBytes": sum(sent), "SrcPkts": len(sent) if counts_packets else ""}
+    flow = flow_of(State=state, Dir=arrow, **counters)
+    assert (flow["handshake"], flow["refused"]) == expected
+
+
+def test_udp_with_bytes_from_both_sides_was_answered():
+    assert flow_of(Proto="udp", State="CON", SrcPkts="")["handshake"] is True
 
 
 def test_an_icmp_port_holds_the_code_and_the_type():

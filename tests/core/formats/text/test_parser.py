@@ -14,6 +14,7 @@ from fogward_core.base.addresses import format_address, pack_address
 from fogward_core.base.flows import FlowBatch
 from fogward_core.errors import InputError
 from fogward_core.formats.files import read_flows
+from fogward_core.formats.replies import ReplyMatcher
 from tests.flow_texts import (
     FLOW,
     WRITERS,
@@ -208,6 +209,12 @@ def test_every_column_survives_printing_and_reading():
     assert only_flow(json_lines([flow])) == only_flow(table([flow])) == flow
 
 
+@pytest.fixture
+def as_logged(monkeypatch):
+    """Leaves replies the way round that the log has them."""
+    monkeypatch.setattr(ReplyMatcher, "orient", lambda _, flows: flows)
+
+
 def records_of(path):
     """A reading that shares no code with ours."""
     with (gzip.open if path.suffix == ".gz" else open)(path, "rt") as file:
@@ -228,7 +235,7 @@ def records_of(path):
         "formats/zeek/conn-epoch-vertical-scan.json",
     ],
 )
-def test_real_zeek_exports_agree_with_another_reading(shared_data, name):
+def test_real_zeek_exports_agree_with_another_reading(shared_data, as_logged, name):
     flows, _ = read_path(shared_data / name)
     for flow, record in zip(flows, records_of(shared_data / name), strict=True):
         if str(record["ts"]).endswith("Z"):
@@ -240,7 +247,7 @@ def test_real_zeek_exports_agree_with_another_reading(shared_data, name):
             assert flow[ours] == type(flow[ours])(record[theirs])
 
 
-def test_a_real_eve_log_agrees_with_another_reading(shared_data):
+def test_a_real_eve_log_agrees_with_another_reading(shared_data, as_logged):
     path = shared_data / "formats/suricata/eve-home-network.json.gz"
     events = [event for event in records_of(path) if event["event_type"] == "flow"]
     for flow, event in zip(read_path(path)[0], events, strict=True):
@@ -264,7 +271,7 @@ def is_from_server(row):
         ("test5-mixed.binetflow", 296, 0),
     ],
 )
-def test_real_argus_files_agree_with_another_reading(shared_data, name, count, turned):
+def test_real_argus_files_agree_with_another_reading(shared_data, as_logged, name, count, turned):
     path = shared_data / "formats/argus" / name
     rows = [row for row in records_of(path) if row["Proto"] not in ("man", "llc", "arp")]
     flows, skips = read_path(path)
