@@ -82,9 +82,9 @@ def traffic(host, *arguments):
 
 
 def serve_dns(host, address, *addresses, port=53):
-    """Answers for every name under .test."""
+    """Gives one address for every name."""
     options = f"-d -C /dev/null --no-resolv --no-hosts --bind-interfaces -p {port}".split()
-    options += [f"--address=/test/{address}", *(f"--listen-address={each}" for each in addresses)]
+    options += [f"--address=/#/{address}", *(f"--listen-address={each}" for each in addresses)]
     host.start("dnsmasq", *options, stderr=subprocess.DEVNULL)
     eventually(lambda: host.run("ss", "-Htln", f"sport = :{port}").stdout)
 
@@ -156,6 +156,22 @@ def test_an_answer_that_a_neighbour_forges_is_not_believed(bed, tmp_path):
     eventually(lambda: agent.names("outside.test") and agent.source()["skipped"] == 4, 20)
     answers = {each[1]: each[-1] for each in agent.names() if each[-1] != "FAILED"}
     assert answers == {"outside.test": [CLOUD]}
+
+
+def test_a_gateway_with_one_interface_believes_its_router(bed, tmp_path):
+    bed.gateway.ip("link del wan", f"route add default via {NEIGHBOUR}")
+    bed.neighbour.ip(f"address add {SERVER} dev lo", f"route add {DEVICE} via {GATEWAY}")
+    serve_dns(bed.neighbour, CLOUD, SERVER, NEIGHBOUR)
+    bed.gateway.run(
+        "sysctl", "-qw", *(f"net.ipv4.conf.{n}.send_redirects=0" for n in ("all", "lan"))
+    )
+    bed.device.ip(f"route add {NEIGHBOUR} via {GATEWAY}")
+    agent = TellingAgent(bed, tmp_path / "state").start()
+    for name in ("first.test", "second.test"):  # before and after the agent knows the router's MAC
+        traffic(bed.device, "look_up", SERVER, name)
+        traffic(bed.device, "look_up", NEIGHBOUR, f"router.{name}")
+        eventually(lambda: agent.names(f"router.{name}") and ("FLOW", SERVER) in agent.told, 20)  # noqa: B023
+    assert [each[-1] for each in agent.names()] == [[CLOUD]] * 4
 
 
 def test_a_flood_of_questions_passes_is_counted_and_hides_no_other_device(bed, tmp_path):

@@ -140,6 +140,6 @@ def _is_forged(site: Site, source: bytes, mac: str) -> bool:
     """Whether the gateway knows that packets from this address do not come from this MAC."""
     if holder := site.bindings.get(source):
         return holder.mac != mac
-    if source in site.own or mac not in site.bindings.neighbours:
+    if source in site.own or not site.has_ordinary_ipv4(mac):
         return False
     return not (mac in site.networks_behind() or site.may_be_router(mac))
