@@ -9,6 +9,7 @@ import numpy as np
 
 from fogward_agent.replay.decisions import RESPONSES, ReplayDecision
 from fogward_agent.replay.name_queue import NameQueue
+from fogward_agent.replay.recorded_macs import RecordedMacs
 from fogward_agent.replay.reordering import in_observed_order
 from fogward_core.arrays import Array, Floats, Mask
 from fogward_core.base.clock import TrafficClock
@@ -72,9 +73,10 @@ class ReplayNode(Node):
         super().__init__("replay", detector, site)
         self.flows = 0
         self._clock = TrafficClock()
+        self._macs = RecordedMacs(site)
 
     def play(self, batches: Iterable[FlowBatch | list[NameRecord]]) -> Iterator[ReplayStep]:
-        for batch in filter(len, batches):
+        for batch in self._macs.reading_ahead(filter(len, batches)):
             if not isinstance(batch, FlowBatch):
                 yield from self._steps_without_flows(self.observe_names(batch))
                 continue
@@ -108,6 +110,7 @@ class ReplayNode(Node):
             yield ReplayStep(flows, flows.src, none, flows.observed, none, none, none, decisions)
 
     def _step(self, flows: FlowBatch, at: Floats) -> ReplayStep:
+        flows, senders = self._macs.screen(flows)
         remembered = self._memory.find(flows.id)
         flagged_before = (remembered >= 0) & (self._memory.verdicts.action[remembered] > 0)
         judgement = self.judge(flows)
@@ -120,8 +123,8 @@ class ReplayNode(Node):
         decisions += [ReplayDecision.of_notice(notice, self.site) for notice in judgement.notices]
         decisions.sort(key=lambda each: (each.at, RESPONSES.index(each.response)))
 
-        local = self.site.local.contains(flows.src)
-        hosts = self.site.hosts(flows.src, local)
+        local = self.site.local.contains(senders)
+        hosts = self.site.hosts(senders, local)
         newly_flagged = _once_a_flow(flagged & ~flagged_before, flows)
         return ReplayStep(flows, hosts, local, at, new, flagged, newly_flagged, decisions)
 

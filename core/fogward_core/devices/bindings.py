@@ -63,6 +63,7 @@ class Bindings:
     def __init__(self) -> None:
         self.revision = 0  # rises whenever an address changes hands or status
         self.started = -math.inf  # nothing is known of the time before
+        self.names_by_ipv4 = False  # a device goes by that address even for what it does over IPv6
         self.neighbours: dict[str, Neighbour] = {}
         self.leases: Mapping[bytes, Lease] = {}
         self.next_hops: Collection[bytes] = ()
@@ -207,7 +208,7 @@ class Bindings:
 
         That is the oldest which it still uses and nobody contests: a later one may be stolen.
         """
-        held = self.addresses_of(mac)
+        held, ipv4 = self.addresses_of(mac), ipv4 or self.names_by_ipv4
         latest = max((each.heard for each in held.values()), default=0.0)
 
         def doubt(address: bytes) -> tuple[bool, ...]:

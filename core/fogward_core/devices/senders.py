@@ -18,9 +18,9 @@ _UNSPECIFIED = Networks(("0.0.0.0/32", "::/128"))  # the source of a device with
 class SenderResolver:
     """Gives each flow a host key: its sender's MAC, or its source address.
 
-    A flow's `src_mac` counts only if that MAC is on one of the gateway's own links, so a recorded
-    log is judged by its addresses. The address counts instead where a router has forwarded the
-    flow, or where it is a host behind a MAC that many share.
+    A flow's `src_mac` counts only if that MAC is on one of the gateway's own links, or if a replay
+    has bound it. The address counts instead where a router has forwarded the flow, or where it is
+    a host behind a MAC that many share.
     """
 
     def __init__(self, site: Site) -> None:
