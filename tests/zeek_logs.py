@@ -47,3 +47,34 @@ def log(*changes, fields=ROW):
 def numbered_log(count):
     """Each row's source port is its place in the log, from 0."""
     return log(*({"id.orig_p": str(port)} for port in range(count)))
+
+
+_CONNECTION = {field: ROW[field] for field in list(ROW)[:6]} | {"ts": "1700000000.000000"}
+DNS_ROW = _CONNECTION | {
+    "id.resp_h": "192.168.1.1",
+    "id.resp_p": "53",
+    "proto": "udp",
+    "trans_id": "7",
+    "query": "cloud.example.com",
+    "qtype": "1",
+    "qtype_name": "A",
+    "rcode": "0",
+    "rcode_name": "NOERROR",
+    "answers": "edge.cdn.example,203.0.113.9",
+    "rejected": "F",
+}
+SSL_ROW = _CONNECTION | {"server_name": "Cloud.Example.com", "established": "T"}
+DHCP_ROW = {
+    "ts": "1700000000.000000",
+    "client_addr": "0.0.0.0",
+    "mac": "02:00:00:00:00:05",
+    "host_name": "Hall-Cam",
+    "requested_addr": "192.168.1.20",
+    "assigned_addr": "-",
+    "msg_types": "DISCOVER,REQUEST",
+}
+
+
+def name_log(name, row, *changes):
+    """A dns, ssl or dhcp log with `row` once for each dict of changes, or else just once."""
+    return header(row, name) + "".join(line(row | change, row) for change in changes or [{}])
