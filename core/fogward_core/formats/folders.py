@@ -4,7 +4,8 @@ import heapq
 import os
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from functools import partial
+from itertools import islice
 from math import inf
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +13,7 @@ from typing import NamedTuple
 from fogward_core.base.flows import FlowBatch
 from fogward_core.errors import InputError
 from fogward_core.formats.text.parser import LogParser
-from fogward_core.formats.text.splitters import LineSplitter
+from fogward_core.formats.text.splitters import LineSplitter, ObjectSplitter, is_json_document
 from fogward_core.formats.text.zeek import ZEEK
 from fogward_core.formats.text.zeek_names import NameLayout
 from fogward_core.formats.unpacking import UnpackedFile
@@ -20,6 +21,7 @@ from fogward_core.formats.unpacking import UnpackedFile
 MAX_OPEN_LOGS = 16  # more overlap in time only where as many sensors write to one folder
 
 _HEAD_SIZE = 1 << 14
+_MAX_BLOCKS_COUNTED = 1 << 18  # 4 GiB, since a small archive can unpack to any size
 _WANTED_NAME = re.compile(r"(conn|dns|ssl|dhcp)\.")
 # Zeek packages write these beside conn.log and ssl.log, about connections that are still open.
 _REPEATS_ANOTHER = re.compile(r"open_(conn|ssl)|conn_long")
@@ -33,12 +35,11 @@ class ConnLog(NamedTuple):
     path: Path
 
 
-@dataclass(slots=True)
-class ZeekFolder:
+class ZeekFolder(NamedTuple):
     """The logs that Fogward reads in a folder and its subfolders."""
 
-    conn_logs: list[ConnLog] = field(default_factory=list)
-    name_logs: list[Path] = field(default_factory=list)
+    conn_logs: list[ConnLog]
+    name_logs: list[Path]
 
 
 def holds_only_names(path: Path) -> bool:
@@ -50,12 +51,15 @@ def holds_only_names(path: Path) -> bool:
 
 
 def find_logs(folder: Path, on_unreadable: Callable[[Path, str], None]) -> ZeekFolder:
-    """Tells the logs by their content. Of a log and its packed or labelled copies, one is taken."""
-    found, taken = ZeekFolder(), set()
+    """Tells the logs by their content. Of packed or labelled copies, the longest is taken."""
+    copies: dict[tuple[str, float | None], list[Path]] = {}  # by name and first time
+    starts: dict[Path, float] = {}
     for path in _files_under(folder, on_unreadable):
         try:
             parser, flows = _read_head(path)
-            if ZEEK not in parser.layouts and not _is_name_log(parser):
+            if ZEEK in parser.layouts:
+                starts[path] = float(flows.observed.min(initial=inf))
+            elif not _is_name_log(parser):
                 if parser.refusal:
                     raise InputError(parser.refusal)
                 continue
@@ -64,15 +68,11 @@ def find_logs(folder: Path, on_unreadable: Callable[[Path, str], None]) -> ZeekF
                 why = f"cannot be read: {error.strerror}" if isinstance(error, OSError) else error
                 on_unreadable(path, str(why))
             continue
-        first = tuple(flows.id[:1].tolist()), tuple(parser.take_names(inf)[:1])
-        if (log := (_COPY_ENDING.sub("", str(path)), first)) in taken:
-            continue
-        taken.add(log)
-        if ZEEK in parser.layouts:
-            found.conn_logs.append(ConnLog(float(flows.observed.min(initial=inf)), path))
-        else:
-            found.name_logs.append(path)
-    return found
+        first = [*flows.start[:1].tolist(), *(each.at for each in parser.take_names(inf)), None][0]
+        copies.setdefault((_COPY_ENDING.sub("", str(path)), first), []).append(path)
+    paths = [max(each, key=_count_lines) if len(each) > 1 else each[0] for each in copies.values()]
+    conn_logs = [ConnLog(starts[path], path) for path in paths if path in starts]
+    return ZeekFolder(conn_logs, [path for path in paths if path not in starts])
 
 
 def merged(logs: list[ConnLog], read: Callable[[Path], Iterator[FlowBatch]]) -> Iterator[FlowBatch]:
@@ -95,14 +95,23 @@ def _is_name_log(parser: LogParser) -> bool:
 
 
 def _read_head(path: Path) -> tuple[LogParser, FlowBatch]:
-    parser, splitter = LogParser(with_names=True), LineSplitter()
     with path.open("rb") as file:
         content = UnpackedFile(file)
         head = content.read(_HEAD_SIZE)
     if content.fault and not head:
         raise InputError(content.fault)
-    lines = splitter.feed(head) + (splitter.finish() if len(head) < _HEAD_SIZE else [])
+    parser, is_document = LogParser(with_names=True), is_json_document(head)
+    splitter = ObjectSplitter() if is_document else LineSplitter()
+    lines = splitter.feed(head)
+    if is_document or len(head) < _HEAD_SIZE:  # half a row could pass for a whole one
+        lines += splitter.finish()
     return parser, parser.parse(lines).flows
+
+
+def _count_lines(path: Path) -> int:
+    with path.open("rb") as file:
+        blocks = iter(partial(UnpackedFile(file).read, _HEAD_SIZE), b"")
+        return sum(block.count(b"\n") for block in islice(blocks, _MAX_BLOCKS_COUNTED))
 
 
 def _files_under(folder: Path, on_unreadable: Callable[[Path, str], None]) -> Iterator[Path]:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from fogward_core.errors import InputError
+from fogward_core.formats.folders import holds_only_names
 from fogward_core.formats.text.cells import plain_name
 from fogward_lab.datasets.cicflowmeter import read_cic_ddos2019, read_cicids2017, read_iotid20
 from fogward_lab.datasets.flow_logs import read_flow_log
@@ -105,7 +106,8 @@ def _files(path: Path, name: str) -> list[Path]:
         return [path]
     files = sorted(file for file in path.glob("[!.]*") if file.is_file())
     if name == "flows":
-        kind, files = "file with `label` in its name", [f for f in files if "label" in f.name]
+        kind = "file with `label` in its name"
+        files = [file for file in files if "label" in file.name and not holds_only_names(file)]
     else:
         kind = "CSV or Parquet file"
         files = [file for file in files if file.name.lower().endswith(_SUFFIXES)]

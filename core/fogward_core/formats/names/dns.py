@@ -20,7 +20,9 @@ QUERY_TYPES |= {"MX": 15, "TXT": 16, "KEY": 25, "AAAA": AAAA, "SRV": 33, "NAPTR"
 QUERY_TYPES |= {"DNSKEY": 48, "SVCB": 64, "HTTPS": 65, "AXFR": 252, "ANY": 255, "*": 255}
 
 MAX_RECORDS = 64  # that are read of one message
-MAX_STEPS = 1024  # labels and pointers in one message; an ordinary answer has about 30
+# Of all names in a message, where a label or a pointer costs eight more than its bytes. An ordinary
+# answer costs about 200.
+MAX_NAME_COST = 8192
 
 _HEADER, _QUESTION, _RECORD = map(struct.Struct, ("!6H", "!HH", "!H6xH"))
 _REPLY, _OPCODE, _RCODE = 0x8000, 0x7800, 0x000F
@@ -101,11 +103,11 @@ def addresses_of(name: str, answers: Iterable[ResourceRecord]) -> tuple[bytes, .
 
 
 class _Reader:
-    """Walks through one message, and gives up after MAX_STEPS, so pointer loops end too."""
+    """Walks through one message, and gives up at MAX_NAME_COST, so pointer loops end too."""
 
     def __init__(self, data: bytes) -> None:
         self._data = data
-        self._at = self._steps = 0
+        self._at = self._cost = 0
         self._names: dict[int, str] = {}  # by where they start
 
     def fields(self, layout: struct.Struct) -> tuple[int, ...]:
@@ -118,8 +120,8 @@ class _Reader:
         labels: list[bytes] = []
         at, end, length = start, 0, 0
         while size := data[at]:
-            self._steps += 1
-            if self._steps > MAX_STEPS:
+            self._cost += 8 + size % _POINTER
+            if self._cost > MAX_NAME_COST:
                 raise ValueError("too many labels and pointers")
             if size >= _POINTER:
                 at, end = (size - _POINTER) << 8 | data[at + 1], end or at + 2

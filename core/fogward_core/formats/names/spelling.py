@@ -7,6 +7,7 @@ from zlib import crc32
 from fogward_core.base.names import MAX_NAME_LENGTH
 
 _TO_ESCAPE = re.compile(rb"[^ -\-/-\[\]-~]")  # a dot, a backslash, and all that is not printable
+_SPELLED = [rf"\x{n:02x}" if _TO_ESCAPE.match(bytes([n])) else chr(n) for n in range(256)]
 _ESCAPE = re.compile(rb"\\x([0-9a-fA-F]{2})|\\(\\)")
 _ADDRESS = re.compile(r"[\d.]+|.*:.*")
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -22,7 +23,7 @@ def name_of_labels(labels: Sequence[bytes]) -> str:
     a\x2e\xff.example.com
     """
     if _TO_ESCAPE.search(b"".join(labels)):
-        labels = [_TO_ESCAPE.sub(lambda byte: b"\\x%02x" % byte[0][0], each) for each in labels]
+        labels = [each.decode("latin-1").translate(_SPELLED).encode() for each in labels]
     name = b".".join(labels).lower()
     if len(name) > MAX_NAME_LENGTH:
         name = b"%08x" % crc32(name) + name[8 - MAX_NAME_LENGTH :]
