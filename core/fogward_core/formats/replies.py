@@ -1,6 +1,7 @@
 """Finds the replies that a source has reported as flows of their own, and turns them round."""
 
 from dataclasses import replace
+from typing import NamedTuple, Self
 
 import numpy as np
 from cachetools import FIFOCache
@@ -21,7 +22,7 @@ from fogward_core.base.flows import (
     FlowBatch,
     Phase,
 )
-from fogward_core.base.hashing import five_tuple_hashes
+from fogward_core.base.hashing import hash_combine, hash_pair
 from fogward_core.formats.netflow.records import ICMP_ERRORS
 from fogward_core.formats.ports import CLIENT_RANKS, SERVICE
 
@@ -36,9 +37,33 @@ MAX_UNASKED_REPLIES_PER_MINUTE = 20  # from one sender, where only the ports sug
 _SLOTS, _MAX_CACHED = 2**16, 4096
 _GROUPS = Networks(GROUP_RANGES)
 _DHCP_SERVER, _DHCP_CLIENT = 67, 68
+_ANY_PORT = np.array([2**16])
 _SOLICITATION, _ADVERTISEMENT = 135, 136  # of IPv6 neighbours
 # Echo replies are left out, because their type is 0, which is also that of a log without types.
-_ICMP_REPLIES = [p << 16 | kind for p, kind in (*ICMP_ERRORS, (ICMPV6, _ADVERTISEMENT))]
+_ICMP_REPLIES = ICMP_ERRORS | {(ICMPV6, _ADVERTISEMENT)}
+
+
+class _Ends(NamedTuple):
+    """What the matching needs to know of each row's two ends."""
+
+    src: Array  # a hash of the address and the port
+    dst: Array
+    src_rank: Array
+    dst_rank: Array
+    to_group: Mask  # a multicast or broadcast
+
+    @classmethod
+    def of(cls, flows: FlowBatch) -> Self:
+        src, dst = words(flows.src), words(flows.dst)
+        # A source knows no netmasks, so any x.x.x.255 is taken for a broadcast address.
+        to_group = _GROUPS.contains(flows.dst) | (is_ipv4(flows.dst) & (dst[:, 1] >> 56 == 255))
+        return cls(
+            hash_combine(hash_combine(src[:, 0], flows.src_port), src[:, 1]),
+            hash_combine(hash_combine(dst[:, 0], flows.dst_port), dst[:, 1]),
+            CLIENT_RANKS.take(flows.src_port),
+            CLIENT_RANKS.take(flows.dst_port),
+            to_group,
+        )
 
 
 class ReplyMatcher:
@@ -51,82 +76,66 @@ class ReplyMatcher:
     """
 
     def __init__(self) -> None:
-        self._recent = _RecentFlows()
+        self._recent = _RecentPairs()
         self._turned = FIFOCache[int, None](_MAX_CACHED)  # ids that will be reported again
         self._counts = FIFOCache[object, tuple[float, int]](_MAX_CACHED)  # a minute, its replies
 
     def orient(self, flows: FlowBatch) -> FlowBatch:
-        to_group = _is_group(flows.dst)
-        resumed, resumed_by_server = self._match_connections(flows)
-        asked = self._match_questions(flows, to_group)
-        sure, likely = _look_like_replies(flows)
-        # DHCP's client has no address yet when it asks.
-        ports = (flows.src_port == _DHCP_SERVER) & (flows.dst_port == _DHCP_CLIENT)
-        asked |= (flows.protocol == UDP) & ports & (flows.handshake != 1)
-        # A SYN-ACK or data is no probe.
-        flags = flows.tcp_flags
-        asked |= likely & (flags > 0) & (flags & (SYN | PSH) != 0) & (flags & ACK != 0)
+        ends = _Ends.of(flows)
+        by_client, by_server = self._match_connections(flows, ends)
+        asked = self._match_questions(flows, ends)
+        sure, likely = _look_like_replies(flows, ends)
         if self._turned:
             rows = np.flatnonzero(flows.protocol == UDP)
             sure[rows] |= np.array([each in self._turned for each in flows.id[rows].tolist()], bool)
-        max_packets = MAX_REPLY_PACKETS + MAX_REPLY_PACKETS_PER_SECOND * flows.duration
-        is_flood = (flows.src_packets > max_packets) & (flows.handshake != 1)
-        is_flood &= (flows.protocol != TCP) | (flows.dst_packets == 0)
-        may_turn = ~resumed & ~to_group & ~is_flood & (flows.src_packets != 0)
-        turned = (sure & may_turn) | resumed_by_server
+        resumed = by_client | by_server
+        if not (resumed | asked | sure | likely).any():
+            return flows
+        # A SYN-ACK or data is no probe, so it needs no question.
+        flags = flows.tcp_flags
+        asked |= likely & (flags > 0) & (flags & (SYN | PSH) != 0) & (flags & ACK != 0)
+        may_turn = ~resumed & ~ends.to_group & ~_is_flood(flows) & (flows.src_packets != 0)
+        turned = (sure & may_turn) | by_server
         if (doubtful := (asked | likely) & may_turn & ~turned).any():
             turned[doubtful] = self._within_limits(flows[doubtful], asked[doubtful])
         if turned.any():
             flows = _turned_round(flows, turned)
-        if (resumed := resumed | resumed_by_server).any():
-            handshake, refused = flows.handshake.copy(), flows.refused.copy()
-            handshake[resumed], refused[resumed] = 1, 0
-            flows = replace(flows, handshake=handshake, refused=refused)
-        return flows
+        handshake, refused = np.where(resumed, 1, flows.handshake), flows.refused * ~resumed
+        return replace(flows, handshake=handshake, refused=refused)
 
-    def _match_connections(self, flows: FlowBatch) -> tuple[Mask, Mask]:
+    def _match_connections(self, flows: FlowBatch, ends: _Ends) -> tuple[Mask, Mask]:
         """The rows that go on with an earlier TCP connection: from its client, and its server."""
         tcp, flags = flows.protocol == TCP, flows.tcp_flags
         late = tcp & (((flags > 0) & (flags & SYN == 0)) | (flows.src_packets == 0))
         opened = tcp & (flags > 0) & ~late & (flows.handshake == 1)
-        if not (late | opened).any():
-            return late, late
-        keys = five_tuple_hashes(
-            flows.src, flows.dst, flows.src_port, flows.dst_port, flows.protocol
-        )
-        self._recent.add(keys[opened], flows.start[opened])
+        if opened.any():
+            self._recent.add(ends.src[opened], ends.dst[opened], flows.start[opened])
         if not late.any():
             return late, late
-        back = five_tuple_hashes(
-            flows.dst, flows.src, flows.dst_port, flows.src_port, flows.protocol
-        )
-        by_client = late & self._recent.has(keys)
-        return by_client, late & ~by_client & self._recent.has(back)
+        by_client, by_server = np.zeros((2, len(flows)), bool)
+        by_client[late] = self._recent.has(ends.src[late], ends.dst[late])
+        by_server[late] = self._recent.has(ends.dst[late], ends.src[late])
+        return by_client, by_server & ~by_client
 
-    def _match_questions(self, flows: FlowBatch, to_group: Mask) -> Mask:
+    def _match_questions(self, flows: FlowBatch, ends: _Ends) -> Mask:
         """The UDP rows that go to a socket which has asked a group, or asked the sender's port.
 
         The sender's address is not compared, as a server with several may answer from another.
         """
         udp: Mask = flows.protocol == UDP
-        if not udp.any():
-            return udp
-        src_rank, dst_rank = CLIENT_RANKS[flows.src_port], CLIENT_RANKS[flows.dst_port]
-        asks = udp & (to_group | (src_rank > dst_rank)) & (flows.src_packets != 0)
-        any_port = np.zeros_like(flows.dst_port)
-        asked_port = np.where(to_group, any_port, flows.dst_port)
-        keys = five_tuple_hashes(flows.src, flows.src, flows.src_port, asked_port, flows.protocol)
-        self._recent.add(keys[asks], (flows.start + flows.duration)[asks])
-
-        def has_asked(port: Array, within: float) -> Mask:
-            keys = five_tuple_hashes(flows.dst, flows.dst, flows.dst_port, port, flows.protocol)
-            return self._recent.has(keys, flows.start - within)
-
+        asks = udp & (ends.to_group | (ends.src_rank > ends.dst_rank)) & (flows.src_packets != 0)
+        if asks.any():
+            asked_port = np.where(ends.to_group, _ANY_PORT, flows.dst_port)[asks]
+            self._recent.add(ends.src[asks], asked_port, (flows.start + flows.duration)[asks])
         # A client that calls a service is asking, even if that service has asked a group itself.
-        found: Mask = udp & ((dst_rank != SERVICE) | (src_rank == SERVICE))
-        if found.any():
-            late = (src_rank < dst_rank) & has_asked(flows.src_port, MAX_SILENCE)
-            found &= late | has_asked(any_port, MAX_ANSWER_DELAY)
+        found: Mask = udp & ((ends.dst_rank != SERVICE) | (ends.src_rank == SERVICE))
+        if len(rows := np.flatnonzero(found)):
+            socket, port, start = ends.dst[rows], flows.src_port[rows], flows.start[rows]
+            late = self._recent.has(socket, port, start - MAX_SILENCE)
+            asked = self._recent.has(socket, _ANY_PORT, start - MAX_ANSWER_DELAY)
+            # DHCP's client has no address yet when it asks.
+            leased = (port == _DHCP_SERVER) & (flows.dst_port[rows] == _DHCP_CLIENT)
+            found[rows] = late | asked | (leased & (flows.handshake[rows] != 1))
         return found
 
     def _within_limits(self, flows: FlowBatch, asked: Mask) -> list[bool]:
@@ -164,32 +173,35 @@ class ReplyMatcher:
         return count + 1
 
 
-class _RecentFlows:
-    """When each hash was last active. A newer one takes the slot of any other that it meets."""
+class _RecentPairs:
+    """When each pair of keys was last active. A newer pair takes the slot of any that it meets."""
 
     def __init__(self) -> None:
-        self._keys, self._times = np.zeros(_SLOTS, np.uint64), np.zeros(_SLOTS)
+        self._hashes, self._times = np.zeros(_SLOTS, np.uint64), np.zeros(_SLOTS)
 
-    def add(self, keys: Array, times: Floats) -> None:
-        slots = keys % _SLOTS
-        self._keys[slots], self._times[slots] = keys, times
+    def add(self, first: Array, second: Array, times: Floats) -> None:
+        hashes = hash_pair(first, second)
+        slots = hashes.astype(np.uint16)
+        self._hashes[slots], self._times[slots] = hashes, times
 
-    def has(self, keys: Array, since: Floats | float = 0.0) -> Mask:
-        slots = keys % _SLOTS
-        found: Mask = (self._keys[slots] == keys) & (self._times[slots] >= since)
+    def has(self, first: Array, second: Array, since: Floats | float = 0.0) -> Mask:
+        hashes = hash_pair(first, second)
+        slots = hashes.astype(np.uint16)
+        found: Mask = (self._hashes.take(slots) == hashes) & (self._times.take(slots) >= since)
         return found
 
 
-def _is_group(addresses: Array) -> Mask:
-    """Multicast and broadcast. A source knows no netmasks, so any x.x.x.255 is taken for one."""
-    ends_in_255 = is_ipv4(addresses) & (words(addresses)[:, 1] >> 56 == 255)
-    group: Mask = _GROUPS.contains(addresses) | ends_in_255
-    return group
+def _is_flood(flows: FlowBatch) -> Mask:
+    """The rows that are too many packets for a reply, and no exchange."""
+    is_many = flows.src_packets > MAX_REPLY_PACKETS + MAX_REPLY_PACKETS_PER_SECOND * flows.duration
+    one_way = (flows.handshake != 1) & ((flows.protocol != TCP) | (flows.dst_packets == 0))
+    flood: Mask = is_many & one_way
+    return flood
 
 
-def _look_like_replies(flows: FlowBatch) -> tuple[Mask, Mask]:
+def _look_like_replies(flows: FlowBatch, ends: _Ends) -> tuple[Mask, Mask]:
     """The rows that are replies by their own look: surely, and only likely."""
-    src_rank, dst_rank = CLIENT_RANKS[flows.src_port], CLIENT_RANKS[flows.dst_port]
+    src_rank, dst_rank = ends.src_rank, ends.dst_rank
     tcp, flags = flows.protocol == TCP, flows.tcp_flags
     midway = tcp & (flags > 0) & (flags & SYN == 0) & (flags & (ACK | FIN | RST) != 0)
     answered = (flows.dst_packets > 0) | (flows.dst_bytes > 0) | (flows.handshake == 1)
@@ -197,8 +209,8 @@ def _look_like_replies(flows: FlowBatch) -> tuple[Mask, Mask]:
     sure = midway & answered & (flows.refused != 1) & (src_rank < dst_rank)
     sure |= midway & ~answered & (flags | ACK == RST | ACK) & (src_rank <= dst_rank)
     if (icmp := (flows.protocol == ICMP) | (flows.protocol == ICMPV6)).any():
-        kinds = flows.protocol.astype(np.int64) << 16 | flows.src_port
-        sure |= icmp & np.isin(kinds, _ICMP_REPLIES)
+        kinds = zip(flows.protocol[icmp].tolist(), flows.src_port[icmp].tolist(), strict=True)
+        sure[icmp] = [each in _ICMP_REPLIES for each in kinds]
     likely = midway | (tcp & (flags == SYN | ACK)) | (flows.protocol == UDP)
     return sure, likely & ~answered & (src_rank == SERVICE) & (dst_rank != SERVICE)
 
