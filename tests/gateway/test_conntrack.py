@@ -49,6 +49,20 @@ with socket.create_connection((sys.argv[1], int(sys.argv[2]))) as connection:
     while time.monotonic() < leave:
         connection.recv(100)
 """
+ANSWERER = """
+import socket
+with socket.socket(type=socket.SOCK_DGRAM) as listener:
+    listener.bind(("", 9999))
+    while True:
+        socket.socket(type=socket.SOCK_DGRAM).sendto(b"here", listener.recvfrom(100)[1])
+"""
+ASKER = """
+import socket
+with socket.socket(type=socket.SOCK_DGRAM) as asker:
+    asker.setsockopt(socket.SOL_SOCKET, socket.SO_BROADCAST, 1)
+    asker.sendto(b"anybody?", ("192.168.77.255", 9999))
+    asker.recv(100)
+"""
 
 
 class Listener:
@@ -244,3 +258,13 @@ def test_without_the_capability_the_refusal_names_it(bed):
     )
     assert "CAP_NET_ADMIN" in bed.gateway.run(*powerless, "-c", check).stdout
     assert bed.gateway.run(sys.executable, "-c", check).stdout == "None False\n"
+
+
+def test_a_unicast_answer_to_a_broadcast_belongs_to_the_host_that_asked(bed, listen):
+    listener = listen()
+    bed.gateway.start(sys.executable, "-c", ANSWERER)
+    eventually(lambda: bed.gateway.run("ss", "-Hlun", "sport = 9999").stdout)
+    bed.device.run(sys.executable, "-c", ASKER)
+    (answer,) = listener.wait_for(protocol=UDP, dst=GATEWAY)
+    assert (answer.src, answer.src_packets, answer.handshake) == (DEVICE, 0, UNKNOWN)
+    assert listener.reports(protocol=UDP, src=GATEWAY) == []

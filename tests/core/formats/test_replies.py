@@ -13,6 +13,7 @@ from fogward_core.formats.replies import (
 from tests.exports import T0, picked, rows
 from tests.flow_texts import json_lines
 from tests.flows import flows, outside_addresses
+from tests.zeek_logs import log
 
 PHONE, LAMP, SERVER = "192.168.1.5", "192.168.1.6", "192.0.2.1"
 UNANSWERED = {"src_packets": 1, "src_bytes": 80, "dst_packets": 0, "dst_bytes": 0, "handshake": 0}
@@ -137,6 +138,21 @@ def test_a_late_segment_goes_on_with_its_connection(tmp_path, history, answers, 
     late = [(hours * 3600, *sender, *receiver, history, 1, answers) for hours in (2, 4)]
     for flow in zeek_flows(tmp_path, (0, *client, *server, "ShADa", 3, 2), *late):
         assert picked(flow, "src src_port handshake refused") == (*client, 1, 0)
+
+
+@pytest.mark.parametrize(("proto", "history"), [("udp", "^d"), ("tcp", "^a"), ("tcp", "^aR")])
+def test_what_zeek_flipped_by_its_port_is_a_reply_only_in_small_numbers(tmp_path, proto, history):
+    def sources(count):
+        ends = {"id.orig_h": SERVER, "id.resp_h": LAMP, "id.resp_p": "53", "proto": proto}
+        ends |= {"history": history, "orig_pkts": str(history.count("R")), "resp_pkts": "1"}
+        ends |= {"orig_ip_bytes": str(40 * history.count("R")), "conn_state": "OTH"}
+        path = tmp_path / "conn.log"
+        path.write_text(log(*(ends | {"id.orig_p": str(2000 + n)} for n in range(count))))
+        found = rows(FlowBatch.concat(list(read_flows(path, pytest.fail))))
+        return sum(flow["src"] == LAMP for flow in found)
+
+    excused = 0 if history == "^aR" else MAX_UNASKED_REPLIES_PER_MINUTE
+    assert (sources(excused), sources(500)) == (0, 500 - excused)
 
 
 @pytest.mark.parametrize(

@@ -108,7 +108,7 @@ def _outcome_by_state(cells: TextCells, columns: Columns) -> Columns:
     one_for_one = (packets % 2 == 0) & (columns["dst_bytes"] >= _MIN_RESET_SHARE * size)
     refused = reset & no_data & one_for_one
     half_open = _in_state(cells, "ACC") | (reset & (packets <= _HALF_OPEN_PACKETS))
-    unanswered = silent & _in_state(cells, "REQ", "INT", "TIM")
+    unanswered = silent & _in_state(cells, "REQ", "INT", "TIM", "RST")
     failed = refused | (opening_seen & (half_open | unanswered))
     worked = reset | (tcp & answered & _in_state(cells, *_CONNECTED))
     return {

@@ -1,7 +1,8 @@
 """What the fields of Zeek's conn.log mean.
 
 In a `history`, capitals are the originator's packets and small letters the responder's: S is a SYN,
-H a SYN-ACK, A a bare ACK, D data, F a FIN, R a reset and C a packet with a bad checksum.
+H a SYN-ACK, A a bare ACK, D data, F a FIN, R a reset and C a packet with a bad checksum. A ^ says
+that Zeek has flipped the ends.
 """
 
 import numpy as np
@@ -119,7 +120,33 @@ def _read(cells: TextCells) -> Columns:
     columns["protocol"] = _protocols(cells, columns)
     # A uid alone will not do: it can be cut out, and runs of Zeek with one seed repeat theirs.
     columns["id"] = hashed_ids(columns, cells.column("uid"))
-    return columns | _handshake_columns(cells, columns)
+    return _unflipped(cells, columns | _handshake_columns(cells, columns))
+
+
+def _unflipped(cells: TextCells, columns: Columns) -> Columns:
+    """Gives back to its sender what Zeek took for a reply only because of its source port.
+
+    Zeek would hide a scan or a flood from port 53 or 80. ReplyMatcher tells them from replies.
+    """
+    if not cells.has("history") or not (flipped := cells.where("history", _is_guess)).any():
+        return columns
+    tcp, reset = columns["protocol"] == TCP, columns["src_packets"] > 0
+    datagrams = cells.where("history", lambda history: "d" in history)
+    flipped &= tcp != datagrams
+    own = {
+        "src_mac": cells.convert("resp_l2_addr", parse_mac, UNKNOWN, np.int64),
+        "handshake": np.where(tcp, UNKNOWN, 0),
+        "refused": np.where(tcp & reset, 1, UNKNOWN),
+        "tcp_flags": np.where(tcp, ACK, UNKNOWN),
+    }
+    for part in ("", "_port", "_packets", "_bytes"):
+        own[f"src{part}"], own[f"dst{part}"] = columns[f"dst{part}"], columns[f"src{part}"]
+    return columns | {name: np.where(flipped, own[name], columns[name]) for name in own}
+
+
+def _is_guess(history: str) -> bool:
+    """Whether Zeek flipped the ends of a lone datagram or ACK, which at most got a reset."""
+    return history in ("^d", "^a", "^aR")
 
 
 def _protocols(cells: TextCells, columns: Columns) -> Array:

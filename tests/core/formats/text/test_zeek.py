@@ -98,7 +98,7 @@ def test_how_a_tcp_connection_opened(state, history, handshake, refused, flags):
         ("udp", "SF", "Dd", "-", "-", 1),
         ("udp", "S0", "D", "3", "0", 0),
         ("udp", "S0", "Dc", "1", "0", UNKNOWN),
-        ("udp", "SHR", "^d", "0", "2", UNKNOWN),
+        ("udp", "SHR", "^d", "0", "2", 0),  # the flip is undone
         ("udp", "OTH", "C", "0", "0", UNKNOWN),
         ("icmp", "OTH", "-", "4", "4", 1),
         ("icmp", "OTH", "-", "4", "0", 0),
