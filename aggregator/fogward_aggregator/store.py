@@ -1,17 +1,22 @@
 """What an aggregator keeps on disk: its round number, its model, and some earlier models."""
 
 import hashlib
+import logging
 import time
 from pathlib import Path
 
 from pydantic import BaseModel, NonNegativeInt, ValidationError
 
 from fogward_core.base.tensors import decode_tensors, encode_tensors
+from fogward_core.detectors.feature_versions import is_earlier
 from fogward_core.detectors.fedavg.averaging import Contribution
 from fogward_core.detectors.fedavg.updates import pack, unpack
 from fogward_core.errors import InputError
 from fogward_core.federation.fedavg.rounds import FedAvgRounds
+from fogward_core.models.priors import FIRST_STARTER
 from fogward_proto.runtime.files import write_atomically
+
+log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 MAX_KEPT_MODELS = 16
@@ -47,6 +52,7 @@ class AggregatorStore:
     def __init__(self, state_dir: Path, fleet: str, rounds: FedAvgRounds) -> None:
         # A change of detector, prior or fleet loses nothing, and no fleet gets another's model.
         self._folder = state_dir / f"{rounds.basis.replace('/', '-')}-fleet-{fleet}"
+        self._fleet = fleet
         self._path = self._folder / "index.json"
         self._rounds = rounds
         self._index = _Index(round=0, era=0, kept=[])
@@ -62,6 +68,7 @@ class AggregatorStore:
         try:
             self._folder.mkdir(exist_ok=True)
             if not self._path.exists():
+                self._note_upgrade()
                 return
             text = self._path.read_bytes()
             if (found := _Versioned.model_validate_json(text).format_version) > FORMAT_VERSION:
@@ -108,6 +115,19 @@ class AggregatorStore:
         self._index, self._saved = index, rounds.shared
         for path in set(self._folder.glob("model-*")) - {self._file(each.model) for each in kept}:
             path.unlink()
+
+    def _note_upgrade(self) -> None:
+        """Says why the rounds start over, if the last ones ran on earlier features."""
+        for index in sorted(self._folder.parent.glob(f"*-fleet-{self._fleet}/index.json")):
+            if is_earlier(index.parent.name.replace("-", "/", 1), self._rounds.basis):
+                self._rounds.outcome = (
+                    "this release has new features, so upgraded members teach the model anew, but "
+                    "those with a privacy budget only as new labels come. The earlier models stay "
+                    f"in {index.parent.name}, and serve again with the prior that they grew from: "
+                    f"{FIRST_STARTER}, if that was the starter"
+                )
+                log.warning("%s", self._rounds.outcome)
+                return
 
     def _write_model(self) -> KeptModel:
         rounds, model = self._rounds, self.kept[-1].model + 1 if self.kept else 0

@@ -3,8 +3,6 @@
 import time
 from contextlib import asynccontextmanager, closing
 from dataclasses import replace
-from datetime import UTC, datetime
-from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -24,7 +22,8 @@ from fogward_core.base.kinds import Kind
 from fogward_core.base.teachers import Teacher
 from fogward_core.base.traffic_match import TrafficMatch
 from fogward_core.base.verdicts import Action
-from fogward_core.detectors.registry import make_detector
+from fogward_core.detectors.registry import basis_of, make_detector
+from fogward_core.detectors.taught import taught
 from fogward_core.detectors.trained import trained_detector
 from fogward_core.features.scaling import DIMENSION
 from fogward_core.federation.fedavg.rounds import FedAvgRounds
@@ -32,7 +31,6 @@ from fogward_core.models.model_file import read_model
 from fogward_core.models.priors import read_prior
 from fogward_core.node import Node
 from fogward_core.response.expectations import Expectation
-from fogward_proto.pki import identity
 from fogward_proto.pki.authority import renew, revoke
 from fogward_proto.pki.identity import Identity
 from fogward_proto.pki.revocations import KeyId
@@ -44,13 +42,6 @@ from tests.waiting import in_event_loop
 
 DAY, FLEET = 86_400, "83c818c4"
 SVM, GRAPH = "3e2148333192", "6a89abdeee4f"
-
-
-@pytest.fixture
-def released(tmp_path, monkeypatch):
-    """On a day on which its keys are valid."""
-    monkeypatch.setattr(identity, "datetime", Mock(now=lambda _: datetime(2027, 2, 1, tzinfo=UTC)))
-    return unpack(tmp_path)
 
 
 def settings_of(released, name, **more):
@@ -105,7 +96,7 @@ async def test_a_gateways_state(released):
         load_file(folder / f"{name}.safetensors") for name in ("pooled", "habits", f"learned-{SVM}")
     )
     for _ in range(2):  # as released, and as today's code has saved it
-        async with opened(settings_of(released, "node-1")) as (deployer, saver):
+        async with opened(settings_of(released, "node-1", prior="starter-1")) as (deployer, saver):
             node, now = deployer.node, time.monotonic()
             assert_orders(node, now)
             assert (deployer.active.model.fingerprint, deployer.previous) == (GRAPH, SVM)
@@ -202,7 +193,7 @@ def assert_orders(node, now):
 async def test_a_private_nodes_state(released):
     pytest.importorskip("opendp")
     terms = {"detector": "svm", "aggregator": "hub@127.0.0.1:7480", "privacy_epsilon": 10}
-    settings = settings_of(released, "node-3", **terms)
+    settings = settings_of(released, "node-3", prior="starter-1", **terms)
     budget = privacy_for(settings, AgentMetrics("a", "b")).budget
     assert (budget.spent, budget.labels, budget.rounds_left) == (1, 200, 9)
     saved = load_file(settings.state_dir / "svm.safetensors")
@@ -214,7 +205,7 @@ async def test_a_private_nodes_state(released):
 
 
 def test_an_aggregators_state(released):
-    rounds = FedAvgRounds("svm", DIMENSION, read_prior("starter"))
+    rounds = FedAvgRounds("svm", DIMENSION, read_prior("starter-1"))
     store = AggregatorStore(released / "hub", FLEET, rounds)
     store.resume()
     assert (rounds.number >= 2, rounds.era, round(rounds.shared.samples)) == (True, 1, 201)
@@ -229,10 +220,20 @@ def assert_tells_a_scan_from_requests(detector):
     assert node.judge(scan(100_000, 300)).verdicts.action[100:].all()
 
 
+def assert_reads_the_first_features_and_is_untaught(detector):
+    rows = np.random.default_rng(0).uniform(0, 1, (50, DIMENSION))
+    np.testing.assert_array_equal(detector.decide(rows).score, detector.decide(rows[:, :56]).score)
+    assert not taught(detector, rows).any()
+
+
 def test_a_prior(released):
     prior = read_prior(str(released / "prior.safetensors"))
     assert prior.keys() == load_file(released / "prior.safetensors").keys() - {"versions"}
-    assert_tells_a_scan_from_requests(make_detector("pooled", DIMENSION, prior=prior))
+    for name in ("pooled", "svm", "ddql"):
+        detector = make_detector(name, DIMENSION, prior=prior)
+        assert basis_of(detector).startswith(f"{name}/features-1/")
+        assert_reads_the_first_features_and_is_untaught(detector)
+        assert_tells_a_scan_from_requests(detector)
 
 
 @pytest.mark.parametrize(("name", "fingerprint"), [("svm", SVM), ("graph", GRAPH)])
@@ -242,4 +243,5 @@ def test_a_model_file(released, name, fingerprint):
     model = read_model(released / f"{name}.model")
     assert (model.fingerprint, model.classes) == (fingerprint, ("benign", "attack"))
     assert model.notes["dataset"] == "generator"
+    assert_reads_the_first_features_and_is_untaught(trained_detector(model))
     assert_tells_a_scan_from_requests(trained_detector(model))

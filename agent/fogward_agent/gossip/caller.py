@@ -98,14 +98,14 @@ class GossipCaller:
                     raise InputError("a key of its was revoked during the exchange")
                 self.sightings.note(name, "callee", endpoint.host, time.monotonic())
                 theirs = read_offer(reply, endpoint.is_loopback)
+                if refusal := self.gossiper.new_refusal(name, theirs):
+                    self._warnings.warn(f"no summaries pass between here and {name}", refusal)
                 lacking = exchange.hear(name, theirs, reply.more, time.monotonic())
                 await self.receiver.accept(reply.sealed, name)
                 if lacking:
                     push = wire.PushRequest(sealed=[each.sealed for each in lacking])
                     self.metrics.gossip_bytes.inc(push.ByteSize())
                     await stub.Push(push, timeout=MESSAGE_TIMEOUT)
-        if refusal := self.gossiper.refusal(theirs):
-            self._warnings.warn(f"no summaries pass between here and {name}", refusal)
 
     def _failed(self, call: GossipTarget, problem: str) -> None:
         if self.keyring.identity.certificate in self.keyring.revocations:

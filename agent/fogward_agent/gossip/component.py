@@ -77,6 +77,16 @@ class GossipComponent:
         async with self.member_saver.running(), background(self.seeds.follow(), self._caller.run()):
             yield
 
+    def not_sharing(self) -> list[str]:
+        """Returns the live peers with which no summaries pass, as when only one is upgraded."""
+        now = time.monotonic()
+        return sorted(
+            each.name
+            for each in self.membership.members.values()
+            if each.refusal and not each.revoked
+            if self.membership.state(each, now) is Liveness.ALIVE
+        )
+
     def _count(self, state: Liveness) -> int:
         now, members = time.monotonic(), list(self.membership.members.values())
         return sum(self.membership.state(each, now) is state for each in members)

@@ -55,8 +55,9 @@ class GossipService(rpc.GossipServicer):
             theirs = read_offer(request, source.is_loopback)
         except InputError as error:
             await self._admission.refuse(context, "size", f"{peer}: {error}")
-        if refusal := gossiper.refusal(theirs):
+        if gossiper.refusal(theirs):
             self.metrics.callers_refused.labels("basis").inc()
+        if refusal := gossiper.new_refusal(peer, theirs):
             self._warnings.warn(f"no summaries pass between here and {peer}", refusal)
         offer, parcel = gossiper.answer(peer, address, theirs, not request.follow_up, now)
         sealed = [each.sealed for each in parcel.summaries]

@@ -50,5 +50,11 @@ async def join_rounds(
     """Contributes to the aggregator's rounds and takes its models, until cancelled."""
     learner = _LocalLearner(detector, trainer, aggregator.name)
     warnings = ThrottledLog(logging.getLogger(__name__), quiet_seconds=60)
+
+    def report(reason: str) -> None:
+        text = f"nothing learned is shared, as {aggregator.name} turns this node away: {reason}"
+        metrics.problems.report("joining the rounds", text, lambda: client.problem is not None)
+
     rounds, warn = metrics.rounds, warnings.warn
-    await AggregatorClient(learner, keyring, aggregator, rounds, warn, masked_only).run()
+    client = AggregatorClient(learner, keyring, aggregator, rounds, warn, masked_only, report)
+    await client.run()

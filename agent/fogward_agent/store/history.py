@@ -44,6 +44,7 @@ class Checkpoint(NamedTuple):
     taken: float | None  # on the clock of state.db, which no date can move
     labels: Spans
     before_rollback: bool = False
+    earlier_basis: str = ""  # that of its state, if the features have changed since
 
 
 UNTAUGHT = Checkpoint(0, None, ())
@@ -90,7 +91,7 @@ class CheckpointHistory:
         self._rollbacks = saved.rollbacks
         self._next_id = saved.next_id
         self._checkpoints = [UNTAUGHT, *saved.checkpoints]
-        self._untaught = untaught
+        self.untaught = untaught
         self._clock = clock
         self._unsaved: dict[int, Tensors] = {}
         self._first_labels: dict[TeachingResult, int] = {}
@@ -115,8 +116,12 @@ class CheckpointHistory:
         earlier = (each for each in self.statuses(now) if not each.labels_withdrawn)
         return next(each for each in earlier if each.age is None or each.age >= age)
 
+    def outdated(self, wanted: int) -> Checkpoint | None:
+        """Returns the checkpoint if its state is for earlier features."""
+        return next((e for e in self._checkpoints if e.id == wanted and e.earlier_basis), None)
+
     def unwritten_state(self, wanted: int) -> Tensors | None:
-        return self._untaught if wanted == UNTAUGHT.id else self._unsaved.get(wanted)
+        return self.untaught if wanted == UNTAUGHT.id else self._unsaved.get(wanted)
 
     def keep_if_due(self, state: Tensors, now: float) -> None:
         waited = self._clock(now) - (self._checkpoints[-1].taken or 0.0)
@@ -149,7 +154,7 @@ class CheckpointHistory:
         return first
 
     def _status(self, checkpoint: Checkpoint, now: float) -> CheckpointStatus:
-        number, taken, labels, before_rollback = checkpoint
+        number, taken, labels, before_rollback, _ = checkpoint
         age = None if taken is None else max(self._clock(now) - taken, 0.0)
         since, withdrawn = count_missing(self._labels, labels), count_missing(labels, self._labels)
         return CheckpointStatus(number, age, since, withdrawn, before_rollback)

@@ -2,21 +2,36 @@
 
 import logging
 import time
+from collections.abc import Callable
+from copy import deepcopy
+from functools import partial
 from typing import NamedTuple
 
 from fogward_agent.store.database.state_db import StateDatabase
 from fogward_agent.store.history import CheckpointHistory
 from fogward_agent.store.tensor_file import TensorFile
-from fogward_core.detectors.protocols import Pretrained
+from fogward_core.arrays import Tensors
+from fogward_core.detectors.feature_versions import is_earlier, widened
+from fogward_core.detectors.protocols import AveragesParameters, Detector, Pretrained
 from fogward_core.errors import InputError
 from fogward_core.federation.gossip.ledger import HeldSummary
 from fogward_core.federation.gossip.summary import Summary
+from fogward_core.labels.processor import teach_examples
+from fogward_core.models.priors import FIRST_STARTER
 from fogward_core.node import NodeLearning
 from fogward_proto.pki.identity import Identity
 
 log = logging.getLogger(__name__)
 
 _WITHOUT_MODEL = "A new model has learned the stored labels"
+_RELEARNING = (
+    "this release has new features, so the model is learned anew from the stored labels. What a "
+    "peer taught returns once that peer is upgraded too"
+)
+_UNDER_PRIVACY = (
+    ". What it contributed under its privacy budget is not sent again. To keep the fleet's model, "
+    f"set `prior` to {FIRST_STARTER} on every node and aggregator"
+)
 
 
 class RestoredLearning(NamedTuple):
@@ -36,8 +51,10 @@ def restore_learning(
     """Loads a detector's file, teaches it the stored labels that it lacks, and loads summaries."""
     detector, basis, ledger, label_processor = learning
     history = database.read_history(basis, untaught=detector.save())
-    is_behind = not file.restore(detector.load, _WITHOUT_MODEL) or file.missed_from
-    learns = not isinstance(detector, Pretrained)
+    loaded = file.restore(detector.load, _WITHOUT_MODEL, history.untaught)
+    is_behind, learns = not loaded or file.missed_from, not isinstance(detector, Pretrained)
+    if not loaded and is_earlier(file.found_basis, basis):
+        log.warning("%s", _RELEARNING + (_UNDER_PRIVACY if _privacy_of(detector) else ""))
     if is_behind and learns and (examples := database.read_examples(file.missed_from)):
         log.info("teaching %s the %d stored labels that it lacks", detector.name, len(examples))
         label_processor.relearn(examples)
@@ -52,6 +69,35 @@ def restore_learning(
             # Peers hold a version that is lost here. None has counted as fast as the date.
             ledger.skip_to(int(time.time()))
     return RestoredLearning(history, revoked)
+
+
+def checkpoint_reader(
+    wanted: int, history: CheckpointHistory, learning: NodeLearning, database: StateDatabase
+) -> Callable[[], Tensors]:
+    """Returns what reads a stored checkpoint, in the writer's thread.
+
+    A state for earlier features is widened, or else learned anew from the checkpoint's labels.
+    """
+    if not (outdated := history.outdated(wanted)):
+        return partial(database.read_checkpoint, wanted)
+    if isinstance(learning.detector, Pretrained):
+        return learning.detector.save
+    untaught, privacy = history.untaught, _privacy_of(learning.detector)
+    spare = deepcopy(learning.detector, {id(privacy): privacy})  # a budget is never copied
+
+    def read() -> Tensors:
+        state = database.read_checkpoint(wanted)
+        if wide := widened(state, outdated.earlier_basis, untaught, learning.basis):
+            return wide
+        spare.load(untaught)
+        teach_examples(spare, database.read_examples(within=outdated.labels))
+        return spare.save()
+
+    return read
+
+
+def _privacy_of(detector: Detector) -> object:
+    return detector.privacy if isinstance(detector, AveragesParameters) else None
 
 
 def _verified(

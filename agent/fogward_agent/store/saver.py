@@ -14,7 +14,7 @@ from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_agent.store.database.state_db import Orders, RevokedSummary
 from fogward_agent.store.files import StateFiles, StateSnapshot
 from fogward_agent.store.history import CheckpointHistory, CheckpointStatus
-from fogward_agent.store.restore import RestoredLearning, restore_learning
+from fogward_agent.store.restore import RestoredLearning, checkpoint_reader, restore_learning
 from fogward_agent.store.save_schedule import SaveSchedule, UnsavedLabels, WriteBudget
 from fogward_agent.store.tensor_file import TensorFile
 from fogward_core.detectors.protocols import SharesCorrections
@@ -105,7 +105,8 @@ class StateSaver:
         async with self._lock:
             self._history.with_id(checkpoint, time.monotonic())
             if (state := self._history.unwritten_state(checkpoint)) is None:
-                read = partial(self._files.database.read_checkpoint, checkpoint)
+                database = self._files.database
+                read = checkpoint_reader(checkpoint, self._history, node.learning, database)
                 state = await asyncio.get_running_loop().run_in_executor(self._writer, read)
             now, leaving = time.monotonic(), node.detector.save()
             target = self.history().with_id(checkpoint, now)

@@ -18,6 +18,7 @@ from fogward_agent.store.damage import (
 )
 from fogward_core.arrays import Tensors
 from fogward_core.base.tensors import decode_tensors, encode_tensors
+from fogward_core.detectors.feature_versions import widened
 from fogward_core.errors import InputError
 from fogward_proto.runtime.files import write_atomically
 
@@ -38,20 +39,26 @@ class TensorFile:
         self._quarantine = Quarantine(problems)
         self._other_basis: Path | None = None  # where a file for another basis is to go
         self._saved_checksum = ""
+        self.found_basis = ""  # that of the file which `restore` read
         self.missed_from = 0  # if not 0, the first stored label that the file lacks
 
-    def restore(self, load: Callable[[Tensors], None], without: str) -> bool:
+    def restore(
+        self, load: Callable[[Tensors], None], without: str, untaught: Tensors | None = None
+    ) -> bool:
         """Passes the file to `load`. Returns False, and sets the file aside, if it is unusable.
 
-        `without` is a sentence about what the agent then does.
+        `without` is a sentence about what the agent then does. A file that only lacks some new
+        features gets them from `untaught`.
         """
         try:
             if not regular_file_exists(self._path):
                 return False
             state, metadata = read_tensor_file(self._path)
-            if metadata.get("basis") == self._basis:
+            basis = self.found_basis = metadata.get("basis", "")
+            wide = untaught and widened(state, basis, untaught, self._basis)
+            if wide or basis == self._basis:
                 try:
-                    load(state)
+                    load(wide or state)
                 except InputError as error:
                     raise DamagedFile(self._path, error) from None
                 self._saved_checksum = metadata["sha256"]

@@ -39,6 +39,8 @@ def _show_status(answer: Answer) -> None:
     say(f"Sanctions  {answer['blocked']:,} blocked, {answer['rate_limited']:,} rate-limited")
     if left := answer["quiet_seconds_left"]:
         say(f"Quiet      for another {span(left)}: what local devices do is learned as benign")
+    if names := answer["not_sharing"]:
+        say(f"Gossip     shares nothing with {', '.join(names)}; `fogward peers` says why")
     if answer["corrections"] == "unshared":
         say(f"This node has corrections that its peers lack. {HOW_TO_SHARE}")
     print()

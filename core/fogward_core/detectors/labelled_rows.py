@@ -8,12 +8,24 @@ from fogward_core.arrays import Array, Floats, Mask, Tensors
 from fogward_core.base.teachers import Teacher
 from fogward_core.detectors.bounds import require_within
 from fogward_core.detectors.feature_map import MAX_INPUT
+from fogward_core.features.scaling import DIMENSION_BY_VERSION
 
 # How far a flow's features may lie from an attack label's, for that label to speak of the flow.
 MAX_LABEL_DISTANCE = 1.5
 
+_NOTHING = 0.05  # of a feature, with room for a mean of many labels
 _RINGS = 4  # benign, attack, and the same for labels that surprised the model
 _ATTACK = np.array([False, True, False, True])[:, None]
+
+
+def stated(labels: Array) -> Mask:
+    """Which features of labelled rows say anything. In the later ones, 0 means "nothing known".
+
+    So a label from before an upgrade, or from a source without names, still fits a flow with them.
+    """
+    known: Mask = np.abs(labels) > _NOTHING
+    known[:, : DIMENSION_BY_VERSION[1]] = True
+    return known
 
 
 class LabelledRows(NamedTuple):
@@ -70,8 +82,10 @@ class LabelBuffer:
         """Which rows resemble an attack that it holds."""
         attacks = self._features[_ATTACK & (self._weight > 0)].astype(np.float32)
         rows = self._narrow(features).astype(np.float32)
-        squares = (np.square(attacks).sum(axis=1) - 2 * rows @ attacks.T).min(1, initial=np.inf)
-        near: Mask = squares + np.square(rows).sum(axis=1) < MAX_LABEL_DISTANCE**2
+        known = stated(attacks).astype(np.float32)
+        attacks *= known
+        squares = np.square(rows) @ known.T - 2 * rows @ attacks.T + np.square(attacks).sum(axis=1)
+        near: Mask = (squares < MAX_LABEL_DISTANCE**2).any(axis=1)
         return near
 
     def save(self) -> Tensors:

@@ -7,7 +7,7 @@ from fogward_core.detectors.bandits.fhats import FederatedHats
 from fogward_core.detectors.bandits.hats import Hats
 from fogward_core.detectors.bandits.linucb import LinUcb
 from fogward_core.detectors.bandits.threshold import Threshold
-from fogward_core.detectors.feature_versions import version_of
+from fogward_core.detectors.feature_versions import version_in, version_of
 from fogward_core.detectors.fedavg.detector import MODELS, FedAvgDetector
 from fogward_core.detectors.pooled.detector import Pooled
 from fogward_core.detectors.protocols import Detector, ReadsFirstFeatures, TracksOrigins
@@ -65,3 +65,14 @@ def basis_of(detector: Detector, model: str = "") -> str:
         space = f"/map-{detector.space}"
     dimension = detector.dimension if isinstance(detector, ReadsFirstFeatures) else DIMENSION
     return f"{detector.name}/features-{version_of(dimension)}{space}"
+
+
+def basis_difference(theirs: str, ours: str, us: str = "this node") -> str:
+    """Says how another node's basis, which is outside text, differs from ours."""
+    its, own = version_in(theirs), version_in(ours)
+    if its and own and its != own:
+        return (
+            f"it has version {its} of the features, and {us} version {own}: "
+            "they share again once both are upgraded, with the same prior or model"
+        )
+    return f"it runs {theirs[:60]!r}, and {us} {ours!r}"

@@ -113,23 +113,12 @@ class LabelProcessor:
 
     def relearn(self, examples: Examples) -> None:
         """Brings a new detector up to date with labels that an earlier one was taught."""
-        # Labels that come together all surprise, and would outweigh what they did at first.
-        few = isinstance(self._detector, SharesCorrections) and len(examples) <= RELEARN_AT_ONCE
-        self.repeat(examples, 1 if few else RELEARN_AT_ONCE)
+        teach_examples(self._detector, examples)
         catch_up(self._detector)
 
-    def repeat(self, examples: Examples, at_once: int = RELEARN_AT_ONCE) -> None:
-        """As `relearn`, and leaves any training for later."""
-        for teacher in Teacher:
-            taught = examples[examples.teacher == teacher]
-            for start in range(0, len(taught), at_once):
-                part = taught[start : start + at_once]
-                features = scale(part.context)
-                verdicts = self._detector.decide(features)
-                if isinstance(self._detector, UnlearnsLabels):
-                    self._detector.teach(features, verdicts, part.attack, teacher, part.weight)
-                else:
-                    self._detector.learn(features, verdicts, part.attack)
+    def repeat(self, examples: Examples) -> None:
+        """As `relearn`, but quickly: it takes many at once, and leaves any training for later."""
+        teach_examples(self._detector, examples, RELEARN_AT_ONCE)
 
     def _take_back(self, rows: Ints) -> None:
         memory = self._memory
@@ -140,3 +129,20 @@ class LabelProcessor:
                 self._detector.take_back(
                     features, memory.attack[own], Teacher(teacher), memory.receipt[own]
                 )
+
+
+def teach_examples(detector: Detector, examples: Examples, at_once: int | None = None) -> None:
+    """Teaches stored labels, the lowest teacher's first, and leaves any training for later."""
+    # Labels that come together all surprise, and would outweigh what they did at first.
+    few = isinstance(detector, SharesCorrections) and len(examples) <= RELEARN_AT_ONCE
+    at_once = at_once or (1 if few else RELEARN_AT_ONCE)
+    for teacher in Teacher:
+        taught = examples[examples.teacher == teacher]
+        for start in range(0, len(taught), at_once):
+            part = taught[start : start + at_once]
+            features = scale(part.context)
+            verdicts = detector.decide(features)
+            if isinstance(detector, UnlearnsLabels):
+                detector.teach(features, verdicts, part.attack, teacher, part.weight)
+            else:
+                detector.learn(features, verdicts, part.attack)

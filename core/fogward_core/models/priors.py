@@ -9,7 +9,8 @@ from fogward_core.base.tensors import decode_tensors, encode_tensors
 from fogward_core.errors import InputError
 from fogward_core.features.scaling import DIMENSION_BY_VERSION, FEATURE_VERSION
 
-SHIPPED = ("starter", "demo")
+FIRST_STARTER = "starter-1"  # as the first release shipped it, for a fleet that stays on its basis
+SHIPPED = ("starter", "demo", FIRST_STARTER)
 FORMAT_VERSION = 1
 MAX_FILE_BYTES = 64 << 20
 

@@ -47,6 +47,7 @@ class AggregatorClient:
     outcomes: Counter
     warn: Callable[[str, object], None]
     masked_only: bool = False
+    on_refusal: Callable[[str], None] | None = None  # takes the reason that the aggregator gave
 
     def __post_init__(self) -> None:
         self.aggregator, self._endpoint = self.peer
@@ -85,6 +86,8 @@ class AggregatorClient:
             if error.code() is not grpc.StatusCode.UNAVAILABLE:
                 # Under its own subject, or an outage just before would keep it out of the log.
                 self.warn(f"{self.aggregator} turned us away", error.details())
+            if error.code() is grpc.StatusCode.FAILED_PRECONDITION and self.on_refusal:
+                self.on_refusal(error.details() or "")
             return error.details() or error.code().name
         except TimeoutError:
             return f"it has been silent for {SILENCE_TIMEOUT:g} s"

@@ -470,6 +470,7 @@ class StatusReply(_message.Message):
     KEY_REVOKED_FIELD_NUMBER: _builtins.int
     PRIVACY_ROUNDS_LEFT_FIELD_NUMBER: _builtins.int
     PROBLEMS_FIELD_NUMBER: _builtins.int
+    NOT_SHARING_FIELD_NUMBER: _builtins.int
     node: _builtins.str
     mode: _builtins.str
     firewall_problem: _builtins.str
@@ -495,6 +496,10 @@ class StatusReply(_message.Message):
 
     @_builtins.property
     def problems(self) -> _containers.RepeatedCompositeFieldContainer[Global___Problem]: ...
+    @_builtins.property
+    def not_sharing(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """live peers with which no summaries pass; Peers says why"""
+
     def __init__(
         self,
         *,
@@ -514,10 +519,11 @@ class StatusReply(_message.Message):
         key_revoked: _builtins.bool = ...,
         privacy_rounds_left: _builtins.int | None = ...,
         problems: _abc.Iterable[Global___Problem] | None = ...,
+        not_sharing: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_corrections", b"_corrections", "_firewall_problem", b"_firewall_problem", "_learner", b"_learner", "_model", b"_model", "_model_problem", b"_model_problem", "_privacy_rounds_left", b"_privacy_rounds_left", "_quiet_seconds_left", b"_quiet_seconds_left", "corrections", b"corrections", "firewall_problem", b"firewall_problem", "learner", b"learner", "model", b"model", "model_problem", b"model_problem", "privacy_rounds_left", b"privacy_rounds_left", "quiet_seconds_left", b"quiet_seconds_left"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_corrections", b"_corrections", "_firewall_problem", b"_firewall_problem", "_learner", b"_learner", "_model", b"_model", "_model_problem", b"_model_problem", "_privacy_rounds_left", b"_privacy_rounds_left", "_quiet_seconds_left", b"_quiet_seconds_left", "blocked", b"blocked", "corrections", b"corrections", "detector", b"detector", "firewall_problem", b"firewall_problem", "key_revoked", b"key_revoked", "learner", b"learner", "mode", b"mode", "model", b"model", "model_problem", b"model_problem", "node", b"node", "notices", b"notices", "privacy_rounds_left", b"privacy_rounds_left", "problems", b"problems", "quiet_seconds_left", b"quiet_seconds_left", "rate_limited", b"rate_limited", "sources", b"sources"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_corrections", b"_corrections", "_firewall_problem", b"_firewall_problem", "_learner", b"_learner", "_model", b"_model", "_model_problem", b"_model_problem", "_privacy_rounds_left", b"_privacy_rounds_left", "_quiet_seconds_left", b"_quiet_seconds_left", "blocked", b"blocked", "corrections", b"corrections", "detector", b"detector", "firewall_problem", b"firewall_problem", "key_revoked", b"key_revoked", "learner", b"learner", "mode", b"mode", "model", b"model", "model_problem", b"model_problem", "node", b"node", "not_sharing", b"not_sharing", "notices", b"notices", "privacy_rounds_left", b"privacy_rounds_left", "problems", b"problems", "quiet_seconds_left", b"quiet_seconds_left", "rate_limited", b"rate_limited", "sources", b"sources"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__corrections: _TypeAlias = _typing.Literal["corrections"]  # noqa: Y015
     _WhichOneofArgType__corrections: _TypeAlias = _typing.Literal["_corrections", b"_corrections"]  # noqa: Y015

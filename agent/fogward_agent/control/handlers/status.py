@@ -45,6 +45,7 @@ async def status(agent: AgentParts, request: wire.Question) -> wire.StatusReply:
         corrections=sharing_state(agent),
         key_revoked=bool(keyring and keyring.identity.certificate in keyring.revocations),
         privacy_rounds_left=_privacy_rounds_left(agent) if agent.settings.privacy_epsilon else None,
+        not_sharing=agent.gossip.not_sharing() if agent.gossip and agent.node.ledger else [],
         problems=[wire.Problem(**each._asdict()) for each in agent.metrics.problems.listed()],
     )
 

@@ -12,24 +12,31 @@ from fogward_agent.store.history import Checkpoint, HistoryRecord, Spans, spans_
 from fogward_core.arrays import Tensors
 from fogward_core.base.teachers import Teacher
 from fogward_core.base.tensors import decode_tensors, encode_tensors
+from fogward_core.detectors.feature_versions import is_earlier
 from fogward_core.errors import InputError
 from fogward_core.features.context import CONTEXT
 from fogward_core.labels.processor import Examples, TeachingResult
 
+_WITHIN = (
+    "EXISTS (SELECT 1 FROM json_each(:spans) WHERE number >= json_extract(value, '$[0]') "
+    "AND number < json_extract(value, '$[1]'))"
+)
 
-def read_examples(connection: sqlite3.Connection, first: int) -> Examples:
+
+def read_examples(connection: sqlite3.Connection, first: int, within: Spans | None) -> Examples:
     """Returns the examples from number `first` on: oldest first, the classes interleaved.
 
     A flow has its latest label; the one that this replaced is kept for a rollback to return to. A
-    column that was not stored reads 0.
+    column that was not stored reads 0. With `within`, it returns those of a checkpoint.
     """
     layouts = {row[0]: json.loads(row[1]) for row in connection.execute("SELECT * FROM layouts")}
+    wanted = "NOT withdrawn" if within is None else _WITHIN
     rows = connection.execute(
         "SELECT flow_id, attack, teacher, weight, layout, context FROM examples "
-        "WHERE number IN (SELECT max(number) FROM examples WHERE NOT withdrawn AND number >= ? "
+        f"WHERE number IN (SELECT max(number) FROM examples WHERE {wanted} AND number >= :first "
         "GROUP BY flow_id, context) "
         "ORDER BY percent_rank() OVER (PARTITION BY attack ORDER BY number), attack",
-        (first,),
+        {"first": first, "spans": json.dumps(within)},
     ).fetchall()
     context = np.zeros((len(rows), len(CONTEXT)), np.float32)
     for row, (*_, layout, packed) in zip(context, rows, strict=True):
@@ -86,10 +93,8 @@ def guaranteed_room(connection: sqlite3.Connection, max_examples: int) -> int:
 def withdraw_all_but(connection: sqlite3.Connection, known: Spans) -> None:
     """Withdraws the examples outside `known`, and restores those inside it."""
     connection.execute(
-        "UPDATE examples SET withdrawn = NOT withdrawn WHERE withdrawn = EXISTS (SELECT 1 FROM "
-        "json_each(?) WHERE number >= json_extract(value, '$[0]') "
-        "AND number < json_extract(value, '$[1]'))",
-        (json.dumps(known),),
+        f"UPDATE examples SET withdrawn = NOT withdrawn WHERE withdrawn = {_WITHIN}",
+        {"spans": json.dumps(known)},
     )
 
 
@@ -116,7 +121,11 @@ def read_history(connection: sqlite3.Connection, basis: str) -> HistoryRecord:
     next_label = max(next_label, last + 1)
     next_label = max([int(next_label), *(end for _, each in every for _, end in each.labels)])
     next_id = 1 + max((each.id for _, each in every), default=0)
-    usable = tuple(each for its_basis, each in every if its_basis == basis)
+    usable = tuple(
+        each if its_basis == basis else each._replace(earlier_basis=its_basis)
+        for its_basis, each in every
+        if its_basis == basis or is_earlier(its_basis, basis)
+    )
     return HistoryRecord(basis, spans_from(labels), next_label, int(rollbacks), next_id, usable)
 
 
@@ -131,7 +140,7 @@ def read_checkpoint(connection: sqlite3.Connection, wanted: int) -> Tensors:
 
 def write_checkpoints(connection: sqlite3.Connection, record: HistoryRecord) -> None:
     """Adds the new checkpoints and deletes all unlisted ones, even another detector's."""
-    for number, taken, labels, before_rollback in record.checkpoints:
+    for number, taken, labels, before_rollback, _ in record.checkpoints:
         if number in record.unsaved:
             packed = zlib.compress(encode_tensors(record.unsaved[number]), level=1)
             row = number, record.basis, taken, json.dumps(labels), before_rollback, packed

@@ -22,7 +22,7 @@ from fogward_agent.store.database.rows import (
     offender_row,
 )
 from fogward_agent.store.database.schema import READ_ERRORS, SavedClock
-from fogward_agent.store.history import CheckpointHistory, HistoryRecord
+from fogward_agent.store.history import CheckpointHistory, HistoryRecord, Spans
 from fogward_core.arrays import Tensors
 from fogward_core.devices.allowlist import Allowance
 from fogward_core.federation.gossip.ledger import HeldSummary
@@ -113,9 +113,9 @@ class StateDatabase:
             self._seals = {(basis, origin): _digest(sealed) for basis, origin, _, sealed in rows}
             return [(bytes(sealed), self._clock.read(now) - seen) for *_, seen, sealed in rows]
 
-    def read_examples(self, first: int = 0) -> Examples:
+    def read_examples(self, first: int = 0, within: Spans | None = None) -> Examples:
         with self._reading():
-            return learning_tables.read_examples(self._connection, first)
+            return learning_tables.read_examples(self._connection, first, within)
 
     def read_history(self, basis: str, untaught: Tensors) -> CheckpointHistory:
         with self._reading():

@@ -22,7 +22,7 @@ from fogward_core.detectors.bounds import bounded
 from fogward_core.detectors.drift import DriftAlarm
 from fogward_core.detectors.feature_map import FeatureMap
 from fogward_core.detectors.feature_versions import dimension_with
-from fogward_core.detectors.labelled_rows import MAX_LABEL_DISTANCE, LabelBuffer
+from fogward_core.detectors.labelled_rows import MAX_LABEL_DISTANCE, LabelBuffer, stated
 from fogward_core.detectors.pooled.class_sums import (
     OwnSums,
     attack_moments,
@@ -155,8 +155,10 @@ class Pooled:
         mapped = self._map(features)
         sums = mapped @ weights
         belief = sums[:, 0]
-        offsets = np.linalg.norm(sums - belief[:, None] * mapped[:, : sums.shape[1]], axis=1)
-        taught: Mask = (belief > MIN_TAUGHT_BELIEF) & (offsets < belief * MAX_LABEL_DISTANCE)
+        labels = sums[:, 1:] / belief.clip(MIN_TAUGHT_BELIEF)[:, None]
+        offsets = (mapped[:, 1 : 1 + self.dimension] - labels) * stated(labels)
+        near = np.linalg.norm(offsets, axis=1) < MAX_LABEL_DISTANCE
+        taught: Mask = near & (belief > MIN_TAUGHT_BELIEF)
         return taught
 
     def mark_start(self, real_labels: bool) -> None:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fogward_core.detectors.registry import basis_difference
 from fogward_core.errors import InputError
 from fogward_core.federation.gossip.ledger import MAX_ORIGINS, SummaryLedger
 from fogward_core.federation.gossip.membership import MAX_MEMBERS, Membership, Rumour
@@ -83,9 +84,12 @@ class Gossiper:
 
     def refusal(self, theirs: Offer) -> str | None:
         """Why no summaries can pass between the two, or None if they can."""
-        if theirs.basis == self.basis:
-            return None
-        return f"it runs {theirs.basis[:60]!r}, and this node {self.basis!r}"
+        return None if theirs.basis == self.basis else basis_difference(theirs.basis, self.basis)
+
+    def new_refusal(self, peer: str, theirs: Offer) -> str | None:
+        """As `refusal`, unless it is known of that peer. Ask before `answer` or `hear`."""
+        refusal, member = self.refusal(theirs), self.membership.members.get(peer)
+        return None if member and member.refusal == refusal else refusal
 
     def summaries_for(self, theirs: Offer) -> SummaryBatch:
         """The summaries that the peer lacks, as many as fit a message."""

@@ -7,6 +7,7 @@ from enum import StrEnum
 import numpy as np
 
 from fogward_core.base.teachers import corrections_origin, is_corrections
+from fogward_core.detectors.feature_versions import is_earlier
 from fogward_core.detectors.protocols import (
     AveragesParameters,
     SharesCorrections,
@@ -194,6 +195,8 @@ class SummaryLedger:
             self.note_labels(1, now)
             if self._averaged:
                 self.release_soon()
+            elif not own and any(is_earlier(each.summary.basis, self._basis) for each in saved):
+                self._release_by = now  # after an upgrade, peers hold nothing from this node
 
     def _is_due(self, now: float) -> bool:
         if self._averaged:
