@@ -14,15 +14,18 @@ from fogward_agent.store.opening import open_store
 from fogward_aggregator.store import AggregatorStore
 from fogward_core.base.teachers import ORDER_WEIGHT
 from fogward_core.detectors.feature_versions import widened
-from fogward_core.detectors.registry import make_detector
+from fogward_core.detectors.registry import basis_difference, make_detector
 from fogward_core.detectors.taught import taught_verdicts
 from fogward_core.features.scaling import DIMENSION, scale
 from fogward_core.federation.fedavg.rounds import FedAvgRounds
 from fogward_core.jobs import catch_up
 from fogward_core.models.priors import read_prior
+from fogward_proto.pki.authority import create_fleet
+from tests.agent.harness import Agent, ask
+from tests.aggregator.harness import Server
 from tests.released.archive import unpack
 from tests.released.test_released import FLEET, opened, settings_of
-from tests.waiting import in_event_loop
+from tests.waiting import free_port, in_event_loop, until
 
 pytestmark = pytest.mark.skipif(
     read_prior("starter")["slopes"].shape[0] < DIMENSION, reason="the starter prior is stale"
@@ -149,3 +152,32 @@ def test_an_aggregator_starts_over_says_so_and_keeps_its_earlier_models(released
     assert "upgraded members teach the model anew" in rounds.outcome
     assert len(earlier) == 3
     assert all(path.read_bytes() == content for path, content in earlier.items())
+
+
+@in_event_loop
+async def test_a_half_upgraded_fleet_says_what_it_does_not_share(tmp_path):
+    """With `starter-1`, a node or an aggregator has the basis of the first release."""
+    create_fleet(keys := tmp_path / "keys", 2, aggregators=["hub"])
+    hub, listen = Server(keys, "hub", ("--prior", "starter-1")).start(), f"127.0.0.1:{free_port()}"
+    common = {"detector": "svm", "gossip_interval": 0.2, "aggregator": hub.address}
+    old = Agent(tmp_path, "node-1").start(
+        keys=keys / "node-1", prior="starter-1", gossip_listen=listen, gossip_interval=0.2
+    )
+    new = Agent(tmp_path, "node-2").start(
+        keys=keys / "node-2", gossip_listen=f"127.0.0.1:{free_port()}", peers=listen, **common
+    )
+    try:
+        await until(lambda: "turns this node away" in new.log and "node-2: it" in old.log)
+        (problem,) = (await ask(new, "status"))["problems"]
+        assert "the aggregator 'svm/features-1/" in problem["text"]
+        assert (await ask(old, "status"))["not_sharing"] == ["node-2"]
+        await old.reaches("gossip_exchanges_total{outcome=ok}", 1)
+        assert old.log.count("no summaries pass") <= 2  # as caller and as callee
+    finally:
+        assert [await each.stop() for each in (old, new, hub)] == [0, 0, 0]
+
+
+def test_a_peer_on_other_features_is_told_apart_from_one_with_another_prior():
+    ours = "pooled/features-2/map-0123"
+    assert "once both are upgraded" in basis_difference("pooled/features-1/map-1684c7b4", ours)
+    assert basis_difference("pooled/features-2/map-4567", ours).startswith("it runs")

@@ -126,8 +126,8 @@ class Settings(BaseModel):
 
     prior: str = "starter"
     """What `pooled`, `svm` and `ddql` know before their first label. It is `starter`, the path of a
-    file from `fogward prior`, or `demo`, which misses some attacks on purpose. Only nodes with the
-    same prior can gossip."""
+    file from `fogward prior`, or `demo`, which misses some attacks on purpose. `starter-1` is the
+    starter of release 0.1.0. Only nodes with the same prior can gossip."""
 
     seed: int = Field(default=0, ge=0)
     """The random seed of the detectors that explore, so that a run can be repeated. A saved model

@@ -109,8 +109,8 @@ def show_learned(answer: Answer, verdict: str) -> None:
         say(f"Left out {flows} seen only under a sanction, which distorts traffic.")
     if deep := answer["deep_model"]:
         say(
-            f"The verdicts come from {deep}, which learns no label. Labels are kept for the "
-            "detectors that do, and still shape a device's habit. `fogward allow` exempts a host."
+            f"The verdicts come from {deep}, which learns no label. A detector that learns beside "
+            "it can flag more flows, and never fewer. `fogward allow` exempts a host."
         )
     if answer["corrections"]:
         _show_sharing(answer)

@@ -40,5 +40,5 @@ def _show_peers(answer: Answer) -> None:
 
 def _trust_in(aggregator: Answer) -> str:
     if aggregator["trust"] is None:
-        return "This node holds no trained model from it. If the link fails, the agent logs why."
+        return "This node holds no trained model from it. `fogward status` or the log may say why."
     return f"Its model is trusted {aggregator['trust']:.0%}: {aggregator['trust_reason']}."

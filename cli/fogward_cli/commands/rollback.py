@@ -76,8 +76,8 @@ def _show_rollback(answer: Answer, alone: bool) -> None:
         say(f"To undo it: `fogward rollback --to {answer['undo']}`, at this node.")
     if answer["learner"] != answer["detector"]:
         say(
-            f"The verdicts come from {answer['detector']}, which learns no label, so they stay as "
-            "they are. `fogward model --undo` takes a model back."
+            f"The verdicts come from {answer['detector']}, which learns no label, so all that it "
+            "flags stays flagged. `fogward model --undo` takes a model back."
         )
     if alone and checkpoint["labels_since"] and answer["learner"] in _KEPT_BY_PEERS:
         say(

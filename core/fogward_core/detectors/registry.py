@@ -67,12 +67,12 @@ def basis_of(detector: Detector, model: str = "") -> str:
     return f"{detector.name}/features-{version_of(dimension)}{space}"
 
 
-def basis_difference(theirs: str, ours: str, us: str = "this node") -> str:
+def basis_difference(theirs: str, ours: str) -> str:
     """Says how another node's basis, which is outside text, differs from ours."""
     its, own = version_in(theirs), version_in(ours)
     if its and own and its != own:
         return (
-            f"it has version {its} of the features, and {us} version {own}: "
+            f"it has version {its} of the features, and this node version {own}: "
             "they share again once both are upgraded, with the same prior or model"
         )
-    return f"it runs {theirs[:60]!r}, and {us} {ours!r}"
+    return f"it runs {theirs[:60]!r}, and this node {ours!r}"

@@ -88,6 +88,7 @@ async def test_nodes_meet_through_a_seed_and_outlive_it_a_restart_and_a_move(sta
     shown = prose(await run(third, "peers"))
     assert "100% does no harm on" in shown
     assert "it runs 'a detector that does not gossip', and this node 'pooled/" in shown
+    assert "shares nothing with node-1;" in await run(third, "status")
     await third.reaches("members{state=alive}", 2)
 
     # An operator's machine has no agent, and knows only the seed.

@@ -26,7 +26,7 @@ from fogward_core.detectors.fedavg.updates import (
     unpack,
     validate_updates,
 )
-from fogward_core.detectors.registry import basis_difference, basis_of
+from fogward_core.detectors.registry import basis_of
 from fogward_core.detectors.trust import (
     Trust,
     ValidationSet,
@@ -255,7 +255,8 @@ class FedAvgRounds:
     def _require_basis(self, basis: str) -> None:
         if basis != self.basis:
             raise InputError(
-                f"other basis: {basis_difference(basis, self.basis, 'the aggregator')}"
+                f"other basis: the member runs {basis[:60]!r}, and the aggregator {self.basis!r}; "
+                "give both the same detector, prior and version"
             )
 
     def _end(self) -> FedAvgRound:
