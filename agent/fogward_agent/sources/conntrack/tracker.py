@@ -104,8 +104,14 @@ class FlowTracker:
             return
         flow.seen = now
         self._note_answer(key, flow, entry, now)
-        if entry.src_packets != UNKNOWN and self._count(flow, entry, now):
+        if entry.src_packets == UNKNOWN:
+            return
+        if self._count(flow, entry, now):
             self._mark_active(key, flow)
+        elif flow.answered and flow.reported and entry.tcp_state in (TIME_WAIT, CLOSE):
+            # The kernel keeps a closed connection for up to two minutes, too long to wait.
+            self._pop(key)
+            self._end(flow, now)
 
     def sweep(self, unseen_since: float, now: float) -> None:
         """Ends the flows that left the table unannounced."""

@@ -66,10 +66,14 @@ def test_a_connection_held_open_is_reported_once_and_then_when_it_stirs(tracker)
 
 
 @pytest.mark.parametrize(
-    ("first", "last"),
-    [(DATAGRAM, ANSWERED), (SYN, CONNECTED._replace(tcp_state=TIME_WAIT))],
+    ("first", "last", "told"),
+    [
+        (DATAGRAM, ANSWERED, 30),
+        (SYN, CONNECTED._replace(tcp_state=TIME_WAIT), 0.5),
+        (SYN, CONNECTED._replace(tcp_state=CLOSE), 0.5),
+    ],
 )
-def test_a_short_flow_lasts_until_its_last_event_and_not_its_entrys_death(tracker, first, last):
+def test_a_short_flow_ends_with_its_last_event_and_not_its_entry(tracker, first, last, told):
     tracker.opened(first, 0)
     tracker.changed(last, 0.25)
     for second in range(30):
@@ -77,7 +81,11 @@ def test_a_short_flow_lasts_until_its_last_event_and_not_its_entrys_death(tracke
     tracker.closed(counted(last, 5, 4), 30)
     flows = reports(tracker)
     assert flows.phase.tolist() == [Phase.START, Phase.UPDATE, Phase.END]
-    assert (flows.duration[-1], flows.observed[-1], flows.dst_bytes[-1]) == (0.25, EPOCH + 30, 400)
+    assert (flows.duration[-1], flows.observed[-1] - EPOCH, flows.dst_bytes[-1]) == (
+        0.25,
+        told,
+        400,
+    )
     assert len(tracker) == 0
 
 
