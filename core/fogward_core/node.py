@@ -10,13 +10,12 @@ import numpy as np
 from fogward_core.arrays import Floats, Ints, Mask, Tensors
 from fogward_core.base.addresses import packed_column
 from fogward_core.base.flows import FlowBatch
+from fogward_core.base.hashing import service_keys
+from fogward_core.base.kinds import Level
 from fogward_core.base.names import NameRecord
 from fogward_core.base.notices import Notice
 from fogward_core.base.teachers import Teacher
 from fogward_core.base.verdicts import Labels, Verdicts
-from fogward_core.behaviours.departures import departs_from_habit
-from fogward_core.behaviours.evidence import HostEvidence, new_evidence
-from fogward_core.behaviours.leniency import leniency, within_habit
 from fogward_core.behaviours.rollouts import RolloutTracker
 from fogward_core.detectors.protocols import (
     NO_RECEIPT,
@@ -25,10 +24,14 @@ from fogward_core.detectors.protocols import (
     SharesSummaries,
 )
 from fogward_core.detectors.registry import basis_of
+from fogward_core.detectors.taught import taught_verdicts
 from fogward_core.devices.hosts import identify
+from fogward_core.devices.profile import DeviceSummary
+from fogward_core.devices.profiles import Profiles
 from fogward_core.devices.senders import SenderResolver
 from fogward_core.devices.site import Site
 from fogward_core.features.flow_keys import FlowKeys
+from fogward_core.features.habits import PERIOD
 from fogward_core.features.pipeline import FeatureBatch, FeaturePipeline
 from fogward_core.features.scaling import scale
 from fogward_core.federation.gossip.ledger import SummaryLedger
@@ -36,11 +39,15 @@ from fogward_core.labels.processor import LabelProcessor, TeachingResult
 from fogward_core.labels.quiet_period import QuietPeriod, is_scan_or_flood
 from fogward_core.labels.selection import FlowSelection
 from fogward_core.labels.untrusted import UntrustedLabelQueue
-from fogward_core.response.escalation import Escalation
+from fogward_core.response.evidence import HostEvidence, new_evidence
+from fogward_core.response.expectations import Expectation
 from fogward_core.response.explanation import Explanation, explain_flow
+from fogward_core.response.monitor import Monitor
 from fogward_core.response.policy import Policy
 from fogward_core.response.responder import Responder
 from fogward_core.response.sanctions import SanctionEvent
+
+LATE_FLOW_SECONDS = 10.0  # for which a period waits for a flow to end it
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,9 +72,10 @@ class NodeLearning(NamedTuple):
 class Node:
     """One gateway's logic: flows go in, and verdicts, sanctions and alerts come out.
 
-    `judge` computes each flow's features, asks the detector for a verdict, and adds flagged flows
-    to the evidence against their host, which may earn a sanction. `teach` and `correct` label flows
-    that the node still remembers. `ledger` holds what it swaps with its peers.
+    `judge` computes each flow's features, asks the detector for a verdict, and shows both to the
+    behaviours, whose findings become notes, alerts and sanctions. `observe_names` tells it what
+    devices looked up. `teach` and `correct` label flows that the node still remembers. `ledger`
+    holds what it swaps with its peers.
 
     A node does no I/O and is handed the time, so the agent, a replay and the simulator all run the
     same code. `now` is always monotonic seconds. If `pretrained` is set, it gives the verdicts,
@@ -83,10 +91,12 @@ class Node:
         self.pretrained: Detector | None = None
         self.enforcing = False  # whether sanctions distort the traffic
         self.responder = Responder(site, policy or Policy())
-        self._escalation = Escalation(self.responder, site)
         self.senders = SenderResolver(site)
-        self._features = FeaturePipeline(self.senders)
+        self.profiles = Profiles(site)
+        self._features = FeaturePipeline(self.senders, self.profiles)
         self._memory = self._features.memory
+        self._monitor = Monitor(self.responder, site, self._memory, self.profiles)
+        self._period_ends: float | None = None  # if no flow comes to end it
         self._rollouts = RolloutTracker()
         self.habits = self._features.habits
         self.detector, self.basis, self.ledger, self.label_processor = self.learning_with(detector)
@@ -137,7 +147,50 @@ class Node:
 
     def observe_names(self, names: Sequence[NameRecord], now: float | None = None) -> list[Notice]:
         """Takes names that devices looked up or stated. They come before the flows that follow."""
-        return []
+        for profile in self.profiles.add_names(names):
+            self._monitor.follow_names(profile, names)
+        if now is not None and self._period_ends is None:
+            self._period_ends = now + PERIOD
+        self._monitor.review_period()
+        return self.take_notices()
+
+    def finish(self) -> list[Notice]:
+        """Reviews the period that is under way, as at the end of a replay."""
+        self.profiles.close_period()
+        self._monitor.review_period()
+        return self.take_notices()
+
+    def take_notices(self) -> list[Notice]:
+        """The notes and alerts that no call has returned yet, such as those that `tick` found."""
+        notices, self._monitor.notices = self._monitor.notices, []
+        return notices
+
+    def findings(self, host: str | None = None) -> list[Notice]:
+        """The open notes and alerts, the newest first. What earned a sanction is an alert here."""
+        key = None if host is None else identify(host, self.site).key
+        return [each.notice for each in self.responder.findings.open(self.profiles.time, key)]
+
+    def devices(self) -> list[DeviceSummary]:
+        return self.profiles.summaries()
+
+    def expect(self, expectation: Expectation, now: float) -> list[SanctionEvent]:
+        """Adds a narrow exception, and lifts the sanction that it excuses."""
+        return self.responder.expect(expectation, self.profiles.time, now)
+
+    def excuse(self, host: str, now: float) -> list[SanctionEvent]:
+        """Adds an exception for each of a host's open alerts, and for its sanction."""
+        identity = identify(host, self.site)
+        found = self.responder.findings.open(self.profiles.time, identity.key)
+        excused = [
+            (each.notice.kind, each.destination) for each in found if each.level > Level.NOTE
+        ]
+        _, offender = self.responder.record_of(identity)
+        if offender and (sanction := offender.sanction) and sanction.kind not in dict(excused):
+            excused += [(sanction.kind, each.address) for each in sanction.stops]
+            excused += [] if sanction.stops else [(sanction.kind, None)]
+        device = identity.mac or identity.host
+        expectations = (Expectation(device, kind, to) for kind, to in excused if kind)
+        return [event for each in expectations for event in self.expect(each, now)]
 
     def teach(
         self, labels: Labels, now: float, teacher: Teacher = Teacher.FEEDBACK
@@ -149,6 +202,11 @@ class Node:
         """Takes the operator's label. What is benign becomes habit, and an attack ceases to be."""
         memory = self._memory
         rows = selection.rows(memory, self.site, attack)
+        if profile := self.profiles.of(identify(selection.host, self.site).address):
+            services = service_keys(memory.protocol[rows], memory.dst_port[rows]).tolist()
+            self.profiles.mark(
+                profile.rows_for(memory.dst[rows].tolist(), services), accused=attack
+            )
         if attack:
             self.habits.forget(self._flow_keys(rows))
         elif identify(selection.host, self.site).local:
@@ -193,6 +251,10 @@ class Node:
         """Ends sanctions whose time is up, and teaches waiting labels. Call about once a second."""
         if self.ledger:
             self.ledger.fade(now)
+        if self._period_ends is not None and now > self._period_ends + LATE_FLOW_SECONDS:
+            self._period_ends = None
+            self.profiles.close_period()
+            self._monitor.review_period()
         if self.claims:
             for teacher, rows in self.claims.settle(now).items():
                 # The gateway's own lookups and its router's probes are never attacks to learn.
@@ -207,35 +269,33 @@ class Node:
         return case.evidence_at(min(on_its_clock, default=case.updated))
 
     def _judge_part(self, now: float | None, batch: FeatureBatch) -> Judgement:
+        monitor = self._monitor
+        monitor.review_period()
         moments = batch.traffic_time if now is None else np.full(len(batch.rows), now)
-        verdicts = self._decide(scale(batch.context))
-        flagged, departed = verdicts.action > 0, departs_from_habit(batch)
-        odd = flagged | departed
-        excused, drifts = self._rollouts.follow(batch, odd, self.habits.devices)
-        verdicts.action[excused] = verdicts.strength[excused] = 0
-        hampered = self._escalation.under_sanction(batch) if self.enforcing else None
+        verdicts, taught = taught_verdicts(self.detector, scale(batch.context), self.pretrained)
+        rollout, drifts = self._rollouts.follow(batch, verdicts.action > 0, self.habits.devices)
+        if rollout.any():
+            verdicts.action[rollout] = verdicts.strength[rollout] = taught[rollout] = 0
+            self.profiles.mark(batch.contacts[rollout], accused=False)
+        hampered = monitor.under_sanction(batch) if self.enforcing else None
         self._memory.record(batch.rows, batch.context, verdicts, hampered)
-        usual = within_habit(batch, verdicts)
-        events: list[SanctionEvent] = []
-        alerts: list[Notice] = []
-        if verdicts.action.any():
-            evidence = new_evidence(batch, verdicts, self._memory.evidence_given)
-            evidence *= leniency(batch, usual, flagged, self.site)
-            events, alerts = self._escalation.respond(batch, verdicts, evidence, moments)
-        alerts += self._escalation.alert_on(batch, departed & ~excused)
-        self._update_habits(batch, ~odd | excused | usual, moments)
-        return Judgement(verdicts, events, alerts + drifts, batch.new_flows)
-
-    def _decide(self, features: Floats) -> Verdicts:
-        verdicts = self.detector.decide(features)  # even if overridden, it follows the drift
-        return self.pretrained.decide(features) if self.pretrained else verdicts
+        self.profiles.note(batch.contacts, batch.flows, batch.grown, taught)
+        evidence = np.zeros(len(taught))
+        if taught.any():
+            evidence = new_evidence(batch, verdicts, taught, self._memory.evidence_given)
+        monitor.watch(batch, verdicts, evidence, moments)
+        self._update_habits(batch, ~taught | batch.as_usual, moments)
+        if now is not None:
+            self._period_ends = now + PERIOD - batch.traffic_time[-1] % PERIOD
+        events, monitor.events = monitor.events, []
+        return Judgement(verdicts, events, self.take_notices() + drifts, batch.new_flows)
 
     def _update_habits(self, batch: FeatureBatch, allowed: Mask, now: Floats) -> None:
         if self.quiet.seconds_left(now[-1]):
             suspected = is_scan_or_flood(batch.context)
             self._features.update_habits(batch, ~suspected, suspected)
         else:
-            suspected = self._escalation.under_suspicion(batch, now[-1])
+            suspected = self._monitor.under_suspicion(batch, now[-1])
             self._features.update_habits(batch, allowed, suspected)
 
     def _flow_keys(self, rows: Ints) -> FlowKeys:

@@ -12,6 +12,7 @@ from fogward_core.detectors.labelled_rows import LabelledRows
 from fogward_core.detectors.pooled.class_sums import class_sums, posterior_mean
 from fogward_core.detectors.pooled.detector import RIDGE
 from fogward_core.detectors.trust import PREFIX
+from fogward_core.devices.profiles import Profiles
 from fogward_core.devices.senders import SenderResolver
 from fogward_core.devices.site import Site
 from fogward_core.features.context import CONTEXT
@@ -135,7 +136,8 @@ def site_reports(
 
 def describe(records: FlowBatch, attack: Mask, habits_from: float = 0.0) -> Array:
     """Each report's context at a node whose every verdict is right."""
-    pipeline, parts, done = FeaturePipeline(SenderResolver(Site())), [], 0
+    site = Site()
+    pipeline, parts, done = FeaturePipeline(SenderResolver(site), Profiles(site)), [], 0
     for part in pipeline.describe(records, REPORTS_AT_ONCE):
         hostile = attack[done : (done := done + len(part.rows))]
         pipeline.update_habits(part, ~hostile & (part.unix_time >= habits_from), hostile)

@@ -24,7 +24,7 @@ from fogward_core.formats.files import Skipped, read_flows
 from fogward_core.formats.folders import holds_only_names
 from fogward_core.formats.netflow.decoder import ExportDecoder
 from fogward_core.node import Node
-from fogward_core.response.explanation import Behaviour, explain_flow
+from fogward_core.response.explanation import Observation, explain_flow
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -85,8 +85,9 @@ class ReplayNode(Node):
                 # Or the sanctions of hosts that never return would fill the sanction table.
                 self.tick(float(now[rows.start]))
                 yield self._step(batch[rows], at[rows])
+        yield from self._steps_without_flows(self.finish())
 
-    def explain_decision(self, decision: ReplayDecision, step: ReplayStep) -> list[Behaviour]:
+    def explain_decision(self, decision: ReplayDecision, step: ReplayStep) -> list[Observation]:
         """Returns what `explain` would have said at the decision. Ask before the next step.
 
         `explain` itself speaks of a host's latest flagged flow, which by the end of a step may be a

@@ -27,5 +27,13 @@ class PackedRows:
         self._codes[rows] = codes.astype(np.uint16)
 
     def __getitem__(self, rows: Ints) -> Array:
-        codes = self._codes[rows].astype(np.int32)
-        return ((codes << _DROPPED_BITS) + _ZERO).view(np.float32) * (codes > 0)
+        return _unpacked(self._codes[rows])
+
+    def column(self, rows: Ints, column: int) -> Array:
+        return _unpacked(self._codes[rows, column])
+
+
+def _unpacked(codes: Array) -> Array:
+    codes = codes.astype(np.int32)
+    values: Array = ((codes << _DROPPED_BITS) + _ZERO).view(np.float32) * (codes > 0)
+    return values

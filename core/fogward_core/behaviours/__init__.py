@@ -1,1 +1,1 @@
-"""The rules of evidence and leniency, which say how much a flagged flow counts against a host."""
+"""Behaviours: the things that an operator would recognise a host as doing, one in each file."""

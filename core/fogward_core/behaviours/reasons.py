@@ -1,30 +1,10 @@
-"""The sentences that give the reason for a sanction or an alert."""
+"""The phrases from which the reason for a finding is made."""
+
+from collections.abc import Sequence
 
 from fogward_core.base.addresses import format_address
-from fogward_core.base.flows import ICMP, ICMPV6, TCP, UDP, FlowBatch
-from fogward_core.behaviours.departures import MIN_UPLOAD_BYTES
-from fogward_core.behaviours.evidence import HostEvidence
-from fogward_core.features.pipeline import FeatureBatch
-
-_PROTOCOLS = {ICMP: "ICMP", TCP: "TCP", UDP: "UDP", ICMPV6: "ICMPv6"}
-
-
-def describe_evidence(
-    case: HostEvidence, flows: FlowBatch, row: int, looks: str = "hostile"
-) -> str:
-    where, lasting = describe_target(flows, row), describe_duration(case.updated - case.since)
-    if case.flows <= 1:
-        return f"a {looks} flow of {flows.src_packets[row]:,} packets to {where}"
-    return f"{case.flows:,} {looks} flows in {lasting}, the last to {where}"
-
-
-def describe_departure(batch: FeatureBatch, row: int) -> str:
-    sent, where = batch["repeats_sent"][row], describe_target(batch.flows, row)
-    if sent >= MIN_UPLOAD_BYTES:
-        what = f"sent {sent / 1e6:,.0f} MB to {where}"
-    else:
-        what = f"began to call {where} about every {describe_duration(batch['beat'][row])}"
-    return f"{what}; no device here has used that server"
+from fogward_core.base.flows import TCP, UDP, FlowBatch
+from fogward_core.base.traffic_match import TrafficMatch
 
 
 def describe_target(flows: FlowBatch, row: int) -> str:
@@ -32,12 +12,36 @@ def describe_target(flows: FlowBatch, row: int) -> str:
     return f"{address} on {describe_service(flows.protocol[row], flows.dst_port[row])}"
 
 
-def describe_service(protocol: int, port: int) -> str:
-    name = _PROTOCOLS.get(protocol, f"protocol {protocol}")
-    return f"{name} port {port}" if protocol in (TCP, UDP) else name
+def describe_peer(address: bytes, name: str | None) -> str:
+    return f"{name} ({format_address(address)})" if name else format_address(address)
+
+
+def describe_service(protocol: int | None, port: int | None) -> str:
+    return str(TrafficMatch(None, protocol, port if protocol in (TCP, UDP) else None))
 
 
 def describe_duration(seconds: float) -> str:
     if seconds < 120:
         return f"{max(seconds, 1):.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.0f} h"
+    if seconds < 7200:
+        return f"{seconds / 60:.0f} min"
+    return f"{seconds / 3600:.0f} h" if seconds < 3 * 86_400 else f"{seconds / 86_400:.0f} days"
+
+
+def describe_size(count: float) -> str:
+    return f"{count / 1e6:,.1f} MB" if count >= 1e5 else f"{count / 1e3:,.1f} kB"
+
+
+def counted(count: float, noun: str) -> str:
+    return f"1 {noun}" if round(count) == 1 else f"{count:,.0f} {noun}s"
+
+
+def listed(texts: Sequence[str], most: int = 3) -> str:
+    """The first few of some texts.
+
+    >>> listed(["a", "b"]), listed(["a", "b", "c", "d", "e"])
+    ('a and b', 'a, b, c and 2 more')
+    """
+    if len(texts) > most:
+        return f"{', '.join(texts[:most])} and {len(texts) - most:,} more"
+    return " and ".join(filter(None, [", ".join(texts[:-1]), *texts[-1:]]))

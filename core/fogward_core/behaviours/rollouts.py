@@ -13,7 +13,7 @@ from cachetools import FIFOCache
 from fogward_core.arrays import Mask
 from fogward_core.base.hashing import hash_combine
 from fogward_core.base.notices import Notice
-from fogward_core.behaviours.departures import MAX_SINGLE_PURPOSE_PEERS, looks_like_polling
+from fogward_core.base.ports import DNS, SHELL_LOGIN
 from fogward_core.behaviours.reasons import describe_target
 from fogward_core.features.host_slots import LOCAL_SLOTS
 from fogward_core.features.pipeline import FeatureBatch
@@ -25,7 +25,9 @@ LIFETIME = 86_400.0  # after the last device joined
 MAX_CHANGES, MAX_MEMBERS = 1024, 256
 MIN_SETTLED_PERIODS = 12  # periods of habit, by which a device has met its usual servers
 _MORE_PEERS = 8
-_DNS = 53
+MAX_SINGLE_PURPOSE_PEERS = 15  # a phone has new peers all day
+_POLLING_LIMITS = {"repeats_now": 25, "repeats_open": 3, "repeats_sent": 3e6, "host_ports": 20}
+_FAILURES, _FAILED_SHARE = 10, 0.25
 
 
 @dataclass(slots=True)
@@ -50,7 +52,7 @@ class RolloutTracker:
         self._noticed_until = 0.0
 
     def follow(self, batch: FeatureBatch, flagged: Mask, devices: int) -> tuple[Mask, list[Notice]]:
-        """Which of the flagged reports are part of a roll-out, and notices of new roll-outs.
+        """Which reports are part of a roll-out, and notices of new roll-outs.
 
         `devices` is the number of devices that have a habit.
         """
@@ -62,7 +64,7 @@ class RolloutTracker:
         spreading = batch["host_peers"] > batch["usual_peers"] + _MORE_PEERS
         for scanner in set(batch.keys.device[batch.local & flagged & spreading].tolist()):
             self._spread_at[scanner] = float(batch.traffic_time[-1])
-        rows = np.flatnonzero(candidates & looks_like_polling(batch) & ~spreading)
+        rows = np.flatnonzero(candidates & _looks_like_polling(batch) & ~spreading)
         keys, joins = batch.keys[rows], (changed & batch.answered)[rows]
         columns = hash_combine(keys.peer, keys.port), keys.device, joins
         for row, time, key, device, joining in zip(
@@ -75,11 +77,11 @@ class RolloutTracker:
                     change.members.add(device)
             if len(change.members) >= QUORUM and time >= change.next_review:
                 self._review(change, time)
-                is_lookup = batch.flows.dst_port[row] == _DNS  # which follows other changes
+                is_lookup = batch.flows.dst_port[row] == DNS  # which follows other changes
                 if not is_lookup and self._is_news(change, time, devices):
                     notices.append(_notice(change, batch, row))
             excused[row] = change.excused
-        return excused & flagged, notices
+        return excused, notices
 
     def _change(self, key: int, time: float) -> _Change:
         change = self._changes.pop(key, None)
@@ -116,9 +118,24 @@ class RolloutTracker:
         return is_news
 
 
+def _looks_like_polling(batch: FeatureBatch) -> Mask:
+    """Which flows could be any firmware's polling: answered, slow, small and no part of a scan.
+
+    A new server that was never looked up is more like a botnet's, however many devices call it.
+    """
+    calm: Mask = ~SHELL_LOGIN[batch.flows.dst_port] & (
+        batch["bare"] * batch["new_destination"] == 0
+    )
+    calm &= batch["host_failed"] <= _FAILURES + _FAILED_SHARE * batch["host_flows"]
+    calm &= batch["repeats_failed"] <= 2 + _FAILED_SHARE * batch["repeats"]
+    for name, most in _POLLING_LIMITS.items():
+        calm &= batch[name] <= most
+    return calm
+
+
 def _changed(batch: FeatureBatch, flagged: Mask) -> Mask:
     """Which flows show a new rhythm or server. A burst of lookups or a lease renewal is neither."""
-    new_peer = batch["new_peer"] == 1
+    new_peer = (batch["new_peer"] == 1) | (batch["new_destination"] > 0)
     departs = flagged | new_peer | (batch["new_port"] == 1) | (batch["excess_to_peer"] > 1)
     rhythm = departs & (batch["regularity"] > 0.5)
     server = new_peer & (batch["to_local"] == 0) & (batch["acquaintance"] >= MIN_SETTLED_PERIODS)

@@ -94,6 +94,14 @@ class SenderResolver:
         hosts = packed_column(keys)
         return hosts, local | are_device_keys(hosts)
 
+    def are_forged(self, flows: FlowBatch, hosts: Array) -> Mask:
+        """Which flows a device sent from an address that it does not hold."""
+        forged: Mask = are_device_keys(hosts) & (flows.src_mac != UNKNOWN)
+        if forged.any():
+            senders = zip(flows.src[forged].tolist(), hosts[forged].tolist(), strict=True)
+            forged[forged] = [self._keys.get(address) != host for address, host in senders]
+        return forged
+
     def _key(
         self, number: int, address: bytes, local: bool, on_link: bool, inbound: bool
     ) -> bytes | None:

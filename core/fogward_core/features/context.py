@@ -6,6 +6,7 @@ from fogward_core.arrays import Array, Floats, Ints, Mask
 from fogward_core.base.addresses import GROUP_RANGES, Networks, is_ipv4, words
 from fogward_core.base.flows import ICMP, ICMPV6, SYN, TCP, UDP, UNKNOWN, FlowBatch, Phase
 from fogward_core.base.hashing import hash_combine, service_keys
+from fogward_core.base.ports import COMMON, LOGIN, MAIL
 from fogward_core.features.decaying_counters import CallIntervals, DecayingCounters
 from fogward_core.features.scaling import SCALES
 
@@ -162,6 +163,9 @@ def _of_flow(flows: FlowBatch, answered: Mask, to_group: Mask) -> dict[str, Arra
         "unanswered": ~answered & ~to_group & (flows.phase != Phase.START),
         "uncounted": flows.src_packets == UNKNOWN,
         "from_service_port": has_ports & (flows.src_port < 1024) & (flows.dst_port >= 1024),
+        "odd_port": has_ports & ~COMMON[flows.dst_port],
+        "login_port": (flows.protocol == TCP) & LOGIN[flows.dst_port],
+        "mail_port": (flows.protocol == TCP) & MAIL[flows.dst_port],
     }
 
 

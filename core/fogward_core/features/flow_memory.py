@@ -3,8 +3,8 @@
 import numpy as np
 
 from fogward_core.arrays import Array, Ints, Mask
-from fogward_core.base.addresses import ADDRESS
-from fogward_core.base.flows import FlowBatch
+from fogward_core.base.addresses import ADDRESS, words
+from fogward_core.base.flows import FlowBatch, Phase
 from fogward_core.base.hashing import five_tuple_hashes
 from fogward_core.base.packed_rows import PackedRows
 from fogward_core.base.verdicts import Verdicts
@@ -37,6 +37,8 @@ class FlowMemory:
         self.dst = np.zeros(CAPACITY, ADDRESS)
         self.protocol, self.dst_port = np.zeros((2, CAPACITY), np.uint16)
         self.start, self.observed = np.zeros((2, CAPACITY))
+        self.running = np.zeros(CAPACITY, bool)  # its end has not been reported
+        self.source = np.zeros(CAPACITY, np.uint32)  # the last bytes of its source address
         self.hampered = np.zeros(CAPACITY, bool)  # seen only under an enforced sanction
         self.teacher = np.full(CAPACITY, -1, np.int8)  # -1 until it has a label
         self.attack = np.zeros(CAPACITY, bool)
@@ -57,6 +59,11 @@ class FlowMemory:
         its = np.any([self.host == np.void(address) for address in addresses], axis=0)
         rows = np.flatnonzero(its & (self._owner >= 0))
         return rows[np.argsort(self._last_report[rows])]
+
+    def rows_between(self, slot: int, since: float, until: float) -> Ints:
+        """The flows of the host in a slot that were under way between two dates."""
+        rows = np.flatnonzero(self._owner == slot)
+        return rows.compress((self.observed[rows] >= since) & (self.start[rows] <= until))
 
     def with_tuples(self, wanted: Array) -> tuple[Array, Ints]:
         """Each match of a `wanted` five-tuple, on any side of NAT, and its row. In their order."""
@@ -85,6 +92,10 @@ class FlowMemory:
         self._five_tuples[1:, rows] = 0 if flows.nat_tuples is None else flows.nat_tuples.T
         self.protocol[rows], self.dst_port[rows] = flows.protocol, flows.dst_port
         self.start[rows], self.observed[rows] = flows.start, flows.observed
+        self.running[rows], self.source[rows] = (
+            flows.phase != Phase.END,
+            words(flows.src)[:, 1] >> 32,
+        )
         self._owner[rows], self.host[rows] = owners, hosts
         self._last_report[rows] = np.arange(self.reports, self.reports + len(rows))
         self.reports += len(rows)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -55,6 +55,13 @@ class FeatureBatch:
     by_flow: RowGroups
     grown: Array  # for each of PROGRESS, how much each report adds to its flow
     new_flows: int
+    contacts: Ints  # each flow's row among the profiles' contacts
+
+    @property
+    def spoke(self) -> Mask:
+        """False for an answer to a request that nobody saw, which may be meant for a forger."""
+        spoke: Mask = (self.flows.src_packets != 0) | (self.flows.dst_packets <= 0)
+        return spoke
 
     def __getitem__(self, column: str) -> Array:
         return self.context[:, _COLUMN[column]]
@@ -90,8 +97,33 @@ class SenderLookup(Protocol):
     def attribute(self, flows: FlowBatch, answered: Mask) -> tuple[Array, Mask]:
         """Each flow's host key, and whether that host is a local one."""
 
+    def are_forged(self, flows: FlowBatch, hosts: Array) -> Mask:
+        """Which flows a device sent from an address that it does not hold."""
+
     def sender_of(self, host: bytes) -> Hashable:
         """Whose share of a full table a host key counts towards."""
+
+
+class DestinationQuery(NamedTuple):
+    """What is known of each flow by the time that its device's profile is asked about it."""
+
+    flows: FlowBatch
+    hosts: Array
+    slots: Ints
+    local: Mask
+    answered: Mask
+    to_local: Mask
+    to_group: Mask
+    acquaintance: Floats  # as in the context
+    peer_trust: Floats
+
+
+class ProfileLookup(Protocol):
+    """What the pipeline needs of the devices' profiles. `devices.profiles` provides it."""
+
+    def enter(self, period: float, time: float, unix_time: float) -> None: ...
+
+    def describe(self, query: DestinationQuery) -> tuple[Ints, dict[str, Array]]: ...
 
 
 class FeaturePipeline:
@@ -102,8 +134,8 @@ class FeaturePipeline:
     bounded, whatever the traffic. `scaling.scale` turns the result into what a detector sees.
     """
 
-    def __init__(self, senders: SenderLookup) -> None:
-        self._senders = senders
+    def __init__(self, senders: SenderLookup, profiles: ProfileLookup) -> None:
+        self._senders, self._profiles = senders, profiles
         self._clocks = TrafficClock(), TrafficClock()
         self._periods: list[float | None] = [None, None]  # the present one on each clock
         self._periods_begun = 0
@@ -130,6 +162,8 @@ class FeaturePipeline:
             self._periods_begun += self._periods[clock] not in (None, period)
             self._periods[clock], self.traffic_times[clock] = period, traffic_time[rows.stop - 1]
             self.habits.enter(self._periods_begun)
+            last = float(traffic_time[rows.stop - 1]), float(unix_time[rows.stop - 1])
+            self._profiles.enter(self._periods_begun, *last)
             yield self._describe(flows[rows], unix_time[rows], traffic_time[rows])
 
     def update_habits(self, batch: FeatureBatch, benign: Mask, suspected: Mask) -> None:
@@ -173,12 +207,16 @@ class FeaturePipeline:
             flows, hosts, to_local, answered, slots, traffic_time, grown
         )
         columns |= {"from_local": local, **self.habits.compare(keys, columns)}
-        unknown = np.zeros(len(flows), np.float32)
-        context = np.array([columns.get(name, unknown) for name in CONTEXT], np.float32).T
+        known = (columns[name] for name in ("to_local", "to_group", "acquaintance", "peer_trust"))
+        contacts, from_profiles = self._profiles.describe(
+            DestinationQuery(flows, hosts, slots, local, answered, *known)
+        )
+        columns |= {"forged_source": senders.are_forged(flows, hosts), **from_profiles}
+        context = np.array([columns[name] for name in CONTEXT], np.float32).T
         times = unix_time, traffic_time
         source = hosts, slots, keys, local, columns["as_usual"], columns["warmth"]
         return FeatureBatch(
-            flows, context, answered, *source, *times, rows, by_flow, grown, new_flows
+            flows, context, answered, *source, *times, rows, by_flow, grown, new_flows, contacts
         )
 
     def _as_first_reported(self, flows: FlowBatch, hosts: Array, local: Mask) -> Array:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fogward_core.arrays import Array, Ints, Mask
-from fogward_core.behaviours.evidence import FLOOD_PACKET_RATE
+from fogward_core.behaviours.flood import FLOOD_PACKET_RATE
 from fogward_core.errors import InputError
 from fogward_core.features.context import CONTEXT
 from fogward_core.features.flow_memory import FlowMemory

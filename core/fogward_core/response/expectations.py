@@ -20,6 +20,10 @@ class Expectation:
     destination: str | None = None  # an address, a network or a domain; None for any
     seconds_left: float | None = None  # None: for good
 
+    def excuses(self, kind: Kind | None, peers: Iterable[str]) -> bool:
+        """Whether a finding of its device, of this kind and with these peers, falls under it."""
+        return kind is self.kind and (not self.destination or any(map(self.covers, peers)))
+
     def covers(self, peer: str) -> bool:
         """Whether an address or a name is this destination, or lies within it."""
         if self.destination is None or f".{peer}".endswith(f".{self.destination}"):
@@ -36,6 +40,9 @@ class Expectations:
     def __init__(self) -> None:
         self.revision = 0  # rises with every change
         self._ends: dict[Expectation, float] = {}  # each without its `seconds_left`
+
+    def __len__(self) -> int:
+        return len(self._ends)
 
     def add(self, expectation: Expectation, now: float) -> None:
         key, left = replace(expectation, seconds_left=None), expectation.seconds_left

@@ -8,18 +8,26 @@ import numpy as np
 
 from fogward_core.arrays import Array, Floats, Ints
 from fogward_core.base.addresses import format_address
-from fogward_core.behaviours.reasons import describe_duration, describe_service
+from fogward_core.base.hashing import service_keys
+from fogward_core.behaviours.reasons import (
+    counted,
+    describe_duration,
+    describe_service,
+    describe_size,
+)
 from fogward_core.detectors.protocols import Detector, Influence, ReportsBelief, ReportsInfluences
-from fogward_core.features.context import CONTEXT
+from fogward_core.features.context import CONTEXT, LONG_WINDOW, PROGRESS, SHORT_WINDOW
 from fogward_core.features.flow_memory import FlowMemory
 from fogward_core.features.scaling import scale
 from fogward_core.response.sanctions import ActiveSanction
 
 MIN_SHARE = 0.1  # of an influence that is worth naming
+_MIN_REMEMBERED_SHARE = 0.5
+_DIRECTIONS = "to_group", "to_local"
 
 
 @dataclass(frozen=True, slots=True)
-class Behaviour:
+class Observation:
     """One thing that a host has done, as a sentence."""
 
     sentence: str
@@ -39,7 +47,7 @@ class Explanation:
     evidence: float
     flows: int  # that the node remembers
     flagged: int  # of those
-    behaviour: list[Behaviour]  # as of its latest flagged flow, or else its latest flow
+    behaviour: list[Observation]  # as of its latest flagged flow, or else its latest flow
     influences: list[Influence]  # on the model's view of that flow
 
 
@@ -62,7 +70,7 @@ _ASPECTS = (
     _Aspect(
         "host_flows",
         0,
-        "Opened {flows} in about 10 minutes, {connection_rate:,.0f} in the last 20 s",
+        "Opened {flows} in 10 minutes, {connection_rate:,.0f} in the last 20 s",
         "connection_rate host_flows_a_while host_flows excess_flows",
     ),
     _Aspect(
@@ -97,28 +105,29 @@ _ASPECTS = (
 
 def explain_flow(
     memory: FlowMemory, latest: Ints, usual: Mapping[str, Floats], detector: Detector
-) -> tuple[list[Behaviour], list[Influence]]:
+) -> tuple[list[Observation], list[Influence]]:
     """The behaviour and the influences behind the one flow in `latest`, if there is one.
 
-    Counts fade, so each is an approximation.
+    The counts are of the host's remembered flows in the ten minutes up to that one.
     """
     if not len(latest):
         return [], []
     (row,), (context,) = latest, memory.context[latest]
     features, seen = scale(context), dict(zip(CONTEXT, context.tolist(), strict=True))
+    seen |= _true_counts(memory, row, seen)
     regular, fast = seen["regularity"] > 0.5 and seen["beat"] >= 1, seen["src_packet_rate"] >= 100
     phrases = {
         "peer": format_address(memory.dst[row].tobytes()),
         "port": describe_service(memory.protocol[row], memory.dst_port[row]),
-        "flows": _counted(seen["host_flows"], "flow"),
-        "hosts": _counted(seen["host_peers"], "host"),
-        "ports": _counted(seen["host_ports"], "port"),
-        "connections": _counted(seen["host_open"], "connection"),
+        "flows": counted(seen["host_flows"], "flow"),
+        "hosts": counted(seen["host_peers"], "host"),
+        "ports": counted(seen["host_ports"], "port"),
+        "connections": counted(seen["host_open"], "connection"),
         "failures": _times(seen["host_failed"]),
         "often": _times(seen["peer_flows"]),
         "port_often": _times(seen["port_flows"]),
         "rhythm": f", about every {describe_duration(seen['beat'])}" if regular else "",
-        "sent": _size(seen["host_sent"]),
+        "sent": describe_size(seen["host_sent"]),
         "pace": f", at {seen['src_packet_rate']:,.0f} packets a second in one flow" if fast else "",
     }
     aspects = [each for each in _ASPECTS if seen[each.measure] >= each.shown_from]
@@ -129,10 +138,33 @@ def explain_flow(
     if isinstance(detector, ReportsBelief) and memory.verdicts.action[row]:
         shares = _shares(aspects, features, detector).tolist()
     behaviour = [
-        Behaviour(aspect.sentence.format(**seen, **phrases) + _usually(aspect, usual), share)
+        Observation(aspect.sentence.format(**seen, **phrases) + _usually(aspect, usual), share)
         for aspect, share in zip(aspects, shares, strict=True)
     ]
     return sorted(behaviour, key=lambda each: -(each.share or 0)), influences
+
+
+def _true_counts(memory: FlowMemory, row: int, fading: dict[str, float]) -> dict[str, float]:
+    """What the features only estimate. Where memory has lost flows, the estimate is greater."""
+    until = float(memory.observed[row])
+    rows = memory.rows_of([memory.host[row].tobytes()])
+    rows = rows[(memory.observed[rows] >= until - LONG_WINDOW) & (memory.start[rows] <= until)]
+    to_group, to_local = (memory.context.column(rows, CONTEXT.index(n)) > 0 for n in _DIRECTIONS)
+    dst, services = memory.dst[rows], service_keys(memory.protocol[rows], memory.dst_port[rows])
+    failed = (memory.progress[rows, PROGRESS.index("answered")] == 0) & ~to_group
+    flows = {
+        "host_flows": len(rows),
+        "connection_rate": (memory.start[rows] >= until - SHORT_WINDOW).sum(),
+        "host_failed": failed.sum(),
+        "peer_flows": (dst == memory.dst[row]).sum(),
+        "port_flows": (services == services[rows == row]).sum(),
+    }
+    is_whole = len(rows) >= fading["host_flows"] * _MIN_REMEMBERED_SHARE
+    return {name: n if is_whole else max(n, fading[name]) for name, n in flows.items()} | {
+        "host_peers": len(set(dst.tolist())),
+        "host_neighbours": len(set(dst[to_local & ~to_group].tolist())),
+        "host_ports": len(set(services.tolist())),
+    }
 
 
 def _shares(aspects: list[_Aspect], features: Floats, detector: ReportsBelief) -> Floats:
@@ -161,16 +193,9 @@ def _usually(aspect: _Aspect, usual: Mapping[str, Floats]) -> str:
     peak = float(usual[aspect.measure][0])
     if aspect.measure in ("peer_flows", "port_flows") and not peak:
         return "; usually never"
-    return f"; usually at most {_size(peak) if aspect.measure == 'host_sent' else f'{peak:,.0f}'}"
-
-
-def _counted(count: float, noun: str) -> str:
-    return f"1 {noun}" if count < 1.5 else f"{count:,.0f} {noun}s"
+    amount = describe_size(peak) if aspect.measure == "host_sent" else f"{peak:,.0f}"
+    return f"; usually at most {amount}"
 
 
 def _times(count: float) -> str:
     return "once" if count < 1.5 else f"{count:,.0f} times"
-
-
-def _size(count: float) -> str:
-    return f"{count / 1e6:,.1f} MB" if count >= 1e5 else f"{count / 1e3:,.1f} kB"

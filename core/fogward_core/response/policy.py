@@ -12,7 +12,8 @@ MAX_MANUAL_BLOCK_SECONDS = 30 * 86_400.0
 class Policy:
     """The thresholds and lengths of sanctions.
 
-    Evidence is counted in flagged flows, and fades over ten minutes of traffic time.
+    Evidence is counted in flows that the model flags because of labels, and fades over ten minutes
+    of traffic time. The loud behaviours have thresholds of their own.
     """
 
     alert_evidence: float = 10.0  # from here on, too, a device's traffic does not become habit
@@ -22,12 +23,10 @@ class Policy:
     block_seconds: float = 900.0
     longest_seconds: float = 86_400.0  # each repeat doubles a sanction, up to this
     unproven_seconds: float = 60.0  # for an outside address that may be forged
-    max_blocked_devices: int = 10  # further local devices are rate-limited instead
+    max_blocked_devices: int = 10  # blocked whole; further ones are rate-limited instead
 
-    def earned(self, evidence: float, blocked_devices: int | None) -> Action:
-        """The action that evidence earns. `blocked_devices` is None for an outside host."""
-        capped = blocked_devices is not None and blocked_devices >= self.max_blocked_devices
-        if evidence >= self.block_evidence and not capped:
+    def earned(self, evidence: float) -> Action:
+        if evidence >= self.block_evidence:
             return Action.BLOCK
         return Action.RATE_LIMIT if evidence >= self.rate_limit_evidence else Action.ALLOW
 

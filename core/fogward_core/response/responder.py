@@ -4,16 +4,19 @@ from collections.abc import Iterable
 from dataclasses import replace
 from itertools import compress
 
+from cachetools import FIFOCache
+
 from fogward_core.base.addresses import format_address, packed_column
 from fogward_core.base.macs import is_mac
 from fogward_core.base.verdicts import Action
-from fogward_core.behaviours.evidence import EvidenceTable, HostEvidence
 from fogward_core.devices.allowlist import Allowance
 from fogward_core.devices.exemptions import Exemptions
 from fogward_core.devices.hosts import HostIdentity, RecordKey, identify
 from fogward_core.devices.site import Site
 from fogward_core.errors import InputError
-from fogward_core.response.expectations import Expectations
+from fogward_core.response.evidence import EvidenceTable, HostEvidence
+from fogward_core.response.expectations import Expectation, Expectations
+from fogward_core.response.finding_table import FindingTable
 from fogward_core.response.policy import MAX_MANUAL_BLOCK_SECONDS, Policy
 from fogward_core.response.sanction_table import (
     MAX_RECORDS,
@@ -28,7 +31,7 @@ from fogward_core.response.scope import follow_device, scope_on
 class Responder:
     """The sanctions of one node, with the operator's orders and the allowlist.
 
-    `Escalation` adds the sanctions that evidence earns. Whatever changes a sanction returns the
+    `Escalation` adds the sanctions that findings earn. Whatever changes a sanction returns the
     events, for the firewall and the log. `now` is monotonic seconds.
     """
 
@@ -40,7 +43,11 @@ class Responder:
         self.evictions = 0  # records that a full table has dropped
         self._site = site
         self.cases = EvidenceTable(site)
+        self.findings = FindingTable(site)
         self.table = SanctionTable(site)
+        self.unix_time = 0.0  # the traffic's
+        # Flows that began before a sanction ended must not earn another.
+        self.lifted_at = FIFOCache[RecordKey, float](MAX_RECORDS)
 
     @property
     def revision(self) -> int:
@@ -70,13 +77,14 @@ class Responder:
 
     def expire(self, key: RecordKey, offender: Offender, now: float) -> list[SanctionEvent]:
         """Ends a record's sanction as served, or forgets a record that is old enough."""
+        was_block = offender.sanction is not None and offender.sanction.action is Action.BLOCK
         served = Offender(
             offender.local,
             ends=offender.ends,
             offences=offender.offences + 1,
-            blocks=offender.blocks + offender.is_blocked,
+            blocks=offender.blocks + was_block,
         )
-        events = self._lift(key, "its time is up")  # the same evidence must not sanction twice
+        events = self._lift(key, "its time is up")
         if events and offender.remembered and now < offender.ends + OFFENCE_LIFETIME:
             self.table.put(key, served)
         return events
@@ -132,6 +140,27 @@ class Responder:
         """As `release`, for a host that may be under no sanction."""
         return self._lift(identify(host, self._site).key, "the operator says it is clean")
 
+    def expect(self, expectation: Expectation, time: float, now: float) -> list[SanctionEvent]:
+        """Adds an exception, and ends the findings and the sanction that it excuses.
+
+        `time` is traffic time.
+        """
+        self.expectations.add(expectation, now)
+        key = identify(expectation.device, self._site).key
+        for each in self.findings.open(time, key):
+            if expectation.excuses(each.notice.kind, each.notice.peers):
+                self.findings.close(key, each)
+        offender = self.table.get(key)
+        sanction = offender.sanction if offender else None
+        if sanction and expectation.excuses(sanction.kind, sanction.peers):
+            return self._lift(key, "the operator expects this")
+        return []
+
+    def rename(self, address: bytes, mac: str) -> None:
+        """Moves what is held against an address to its device."""
+        self.cases.rename(address, mac)
+        self.findings.rename(address, mac)
+
     def allow(self, allowance: Allowance, now: float) -> list[SanctionEvent]:
         self.allowlist.add(allowance, now)
         return self.reconsider()
@@ -154,7 +183,7 @@ class Responder:
                 events += self._lift(key, self.exemptions.why(identify(sanction.host, site)))
             elif (mac := offender.local and site.mac_of(key)) and self._may_move(key, mac):
                 self.table.remove(key)
-                self.cases.rename(key, mac)
+                self.rename(key, mac)
                 named = replace(sanction, mac=mac, scope=scope_on(mac, site, sanction.host))
                 earlier = self.table.get(mac) or offender
                 moved = replace(offender, offences=earlier.offences, blocks=earlier.blocks)
@@ -213,5 +242,6 @@ class Responder:
     def _lift(self, key: RecordKey, cause: str | None) -> list[SanctionEvent]:
         self.cases.close(key)
         offender = self.table.remove(key)
-        lifted = offender and offender.sanction
+        if lifted := offender and offender.sanction:
+            self.lifted_at[key] = self.unix_time
         return [SanctionEvent("release", lifted, cause)] if lifted else []

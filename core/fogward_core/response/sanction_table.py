@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import partial
 
 from fogward_core.base.fair_eviction import entries_to_evict
-from fogward_core.base.verdicts import Action
 from fogward_core.devices.hosts import RecordKey, sender_of
 from fogward_core.devices.site import Site
 from fogward_core.response.sanctions import ActiveSanction, Sanction
@@ -33,7 +32,8 @@ class Offender:
 
     @property
     def is_blocked(self) -> bool:
-        return self.sanction is not None and self.sanction.action is Action.BLOCK
+        """Whether it is blocked whole."""
+        return self.sanction is not None and self.sanction.is_whole_block
 
     @property
     def by_operator(self) -> bool:

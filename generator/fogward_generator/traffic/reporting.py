@@ -6,7 +6,7 @@ import numpy as np
 
 from fogward_core.arrays import Array, Floats, Ints
 from fogward_core.base.flows import COUNTERS, TCP, UNKNOWN, FlowBatch, Phase
-from fogward_core.behaviours.evidence import FLOOD_PACKET_RATE
+from fogward_core.behaviours.flood import FLOOD_PACKET_RATE
 
 FIRST_DUMPS = np.array([2.0, 10.0, 30.0])
 DUMP_EVERY = 60.0

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from fogward_core.behaviours.evidence import FLOOD_PACKET_RATE
+from fogward_core.behaviours.flood import FLOOD_PACKET_RATE
 
 DUMP_SECONDS = 1.0
 IDLE_DUMP_SECONDS = 5.0  # even an empty table takes milliseconds, for its many buckets

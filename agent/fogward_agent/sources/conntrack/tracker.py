@@ -20,7 +20,7 @@ from fogward_agent.sources.conntrack.flow import (
 )
 from fogward_core.base.fair_eviction import entries_to_evict
 from fogward_core.base.flows import TCP, UNKNOWN, FlowBatch, Phase
-from fogward_core.behaviours.evidence import FLOOD_PACKET_RATE
+from fogward_core.behaviours.flood import FLOOD_PACKET_RATE
 
 MAX_UNANSWERED = 16_384
 MAX_ACTIVE = 32_768

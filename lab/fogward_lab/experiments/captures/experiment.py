@@ -9,10 +9,10 @@ import numpy as np
 from fogward_agent.replay.decisions import SANCTIONS, Response
 from fogward_agent.replay.node import ReplayNode
 from fogward_core.base.addresses import pack_address
-from fogward_core.behaviours.evidence import EVIDENCE_LIFETIME
 from fogward_core.devices.hosts import HostIdentity
 from fogward_core.devices.site import Site
 from fogward_core.errors import InputError
+from fogward_core.response.evidence import EVIDENCE_LIFETIME
 from fogward_lab.experiments.captures.baselines import DETECTORS, make_compared
 from fogward_lab.experiments.captures.catalogue import (
     CAPTURES,

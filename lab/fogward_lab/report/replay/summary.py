@@ -14,7 +14,7 @@ from fogward_core.base.addresses import Networks
 from fogward_core.devices.site import NEVER_A_HOST
 from fogward_core.features.host_slots import MAX_BATCH_ROWS
 from fogward_core.formats.files import Skipped
-from fogward_core.response.explanation import Behaviour
+from fogward_core.response.explanation import Observation
 
 MAX_BINS = 384
 
@@ -66,7 +66,7 @@ class ExplainedDecision(NamedTuple):
     """A decision, and the behaviour of the host that led to it."""
 
     decision: ReplayDecision
-    behaviour: list[Behaviour]
+    behaviour: list[Observation]
 
 
 @dataclass(slots=True)

@@ -1,65 +1,43 @@
-"""Evidence is what flagged flows count for. It adds up for each host, and fades with time."""
+"""Evidence for `learned`: flows flagged because of labels add up for each host, and fade."""
 
 from collections import OrderedDict
 from dataclasses import dataclass
 from functools import partial
 from math import exp
 
-import numpy as np
-
-from fogward_core.arrays import Array, Floats
+from fogward_core.arrays import Array, Floats, Mask
 from fogward_core.base.fair_eviction import entries_to_evict
-from fogward_core.base.flows import SYN, TCP, UDP
-from fogward_core.base.verdicts import Verdicts
+from fogward_core.base.verdicts import Action, Verdicts
 from fogward_core.devices.hosts import RecordKey, sender_of
 from fogward_core.devices.site import Site
-from fogward_core.features.context import PROGRESS
 from fogward_core.features.host_slots import LOCAL_SLOTS, OUTSIDE_SLOTS
 from fogward_core.features.pipeline import FeatureBatch
 
 EVIDENCE_LIFETIME = 600.0  # seconds of traffic time, in which evidence fades to 1/e
-FLOOD_PACKETS_WORTH_A_FLOW = 200
-SYNS_WORTH_A_FLOW = 20  # from changing ports, each would be a flow
-FLOOD_PACKET_RATE = 1000
-MAX_VIDEO_PACKET_RATE = 3000  # packets a second, about 30 Mbit/s
 
 
-def new_evidence(batch: FeatureBatch, verdicts: Verdicts, given: Array) -> Floats:
-    """The evidence that each report adds against its source.
+def new_evidence(batch: FeatureBatch, verdicts: Verdicts, taught: Mask, given: Array) -> Floats:
+    """The evidence that each report adds against its source. `given` is each flow's so far.
 
-    `given` is what each flow has added so far.
-
-    A flow counts once, for its verdict's strength: one wrong verdict on a big upload must not
-    sanction its host. But a flood can be a single flow, so packets at a flood's rate count for as
-    long as they come.
+    A flow counts once, for its verdict's strength. What stays within the device's profile counts
+    only with a verdict of block, and a retry of a server that has worked does not count.
     """
-    flows, by_flow = batch.flows, batch.by_flow
-    strength = verdicts.strength.astype(given.dtype)  # or rounding would pass for growth
-    once = by_flow.ungroup(by_flow.growth(given, by_flow.group(strength)))
-
-    packets, seconds = (batch.grown[PROGRESS.index(n)] for n in ("src_packets", "duration"))
-    connected = (flows.protocol == TCP) & (flows.handshake == 1)
-    could_be_video = (flows.protocol == UDP) & (flows.dst_packets > 0)
-    flood_rate = np.where(could_be_video, MAX_VIDEO_PACKET_RATE, FLOOD_PACKET_RATE)
-    flooding = ~connected & (packets >= flood_rate * np.maximum(seconds, 1))
-    # An answer to a request that nobody saw may be forged, or meant for a forged sender.
-    spoke = (flows.src_packets > 0) | (flows.dst_packets <= 0)
-    bare_syn = (flows.protocol == TCP) & (flows.tcp_flags == SYN)
-    worth_a_flow = np.where(bare_syn, SYNS_WORTH_A_FLOW, FLOOD_PACKETS_WORTH_A_FLOW)
-    flood = flooding * verdicts.strength * packets / worth_a_flow
-    evidence: Floats = np.maximum(once, flood) * spoke
-    return evidence
+    is_usual = batch.as_usual & (
+        (verdicts.action < Action.BLOCK.value) | (batch["peer_trust"] == 0)
+    )
+    is_retry = ~batch.answered & (batch["contact_periods"] > 0) & (batch["contact_failed"] < 1)
+    counts = taught & batch.spoke & ~is_usual & ~is_retry
+    strength = (verdicts.strength * counts).astype(given.dtype)  # or rounding would pass for growth
+    return batch.by_flow.ungroup(batch.by_flow.growth(given, batch.by_flow.group(strength)))
 
 
 @dataclass(slots=True)
 class HostEvidence:
     """The fading sum of the evidence against one host. Times are traffic time."""
 
-    since: float
     updated: float
     evidence: float = 0.0
-    flows: int = 0
-    handshakes: int = 0
+    is_alerted: bool = False
 
     def evidence_at(self, time: float) -> float:
         return self.evidence * exp(min(self.updated - time, 0) / EVIDENCE_LIFETIME)
@@ -78,7 +56,7 @@ class EvidenceTable:
         case = cases.get(host)
         left = case.evidence_at(time) if case else 0.0
         if case is None or left < 0.5:
-            case = cases[host] = HostEvidence(since=time, updated=time)
+            case = cases[host] = HostEvidence(time)
             cases.move_to_end(host)
             if len(cases) > room and local:
                 for each in entries_to_evict([*reversed(cases)], self._sender_of, room // 4):

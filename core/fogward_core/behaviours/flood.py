@@ -1,0 +1,148 @@
+"""A flood: connections or packets at one target, far beyond need."""
+
+import numpy as np
+
+from fogward_core.arrays import Array, Mask
+from fogward_core.base.addresses import format_address
+from fogward_core.base.flows import ICMP, ICMPV6, TCP, UDP
+from fogward_core.base.kinds import Kind, Level
+from fogward_core.base.ports import DNS
+from fogward_core.behaviours.behaviour import MAX_PEERS, Behaviour, Finding, loud_level
+from fogward_core.behaviours.reasons import describe_duration, describe_peer, describe_service
+from fogward_core.behaviours.recent_flows import RecentFlows
+from fogward_core.features.context import PROGRESS, SHORT_WINDOW
+from fogward_core.features.pipeline import FeatureBatch
+
+# Connections to one address in 20 s. A heavy web page makes about 100.
+NOTE_FROM, SANCTION_FROM, BEYOND_RATE = 300, 600, 2000
+# Attempts that get no packet back. A client that retries waits for each one's time-out.
+SILENT_ATTEMPTS, SILENT_SECONDS = 80, 2.0
+LOOKUPS_WORTH_A_CONNECTION = 10  # each takes a socket of its own, and a page needs hundreds
+
+# Packets a second that get next to no answer. Any real transfer is acknowledged, except video.
+FLOOD_PACKET_RATE, VIDEO_PACKET_RATE = 1000, 3000  # the second is about 30 Mbit/s
+BEYOND_PACKET_RATE = 10_000
+MIN_VIDEO_PACKET_BYTES = 900
+MIN_ANSWERS = 0.01  # for each packet sent
+
+# Connections to one service that are held open at once, and get nothing. A browser holds six.
+HELD_FROM, BEYOND_HELD = 100, 500
+MIN_HELD_SECONDS, MAX_HELD_BYTES = 3.0, 2000
+
+
+class Flood(Behaviour):
+    """Finds a host that opens connections to one target, holds them, or sends it packets, in bulk.
+
+    A destination that has answered the host before, or one that it looked up and cannot reach, may
+    be its own server in trouble. There only BEYOND_RATE brings a sanction.
+    """
+
+    kind = Kind.FLOOD
+
+    def suspects(self, batch: FeatureBatch) -> Mask:
+        flows = batch.flows
+        rate = np.minimum(batch["connection_rate"], batch["peer_flows"]) * _worth(flows.dst_port)
+        many = rate >= np.where(batch.answered, NOTE_FROM * 0.6, SILENT_ATTEMPTS * 0.9)
+        held = (batch["repeats"] >= HELD_FROM * 0.8) & (flows.protocol == TCP)
+        held &= (batch["repeats_open"] >= 0.25) | (batch["repeats_now"] >= HELD_FROM / 2)
+        held &= batch.answered & (flows.dst_bytes <= MAX_HELD_BYTES)
+        fast = np.maximum(_packet_rates(batch), batch["src_packet_rate"]) >= FLOOD_PACKET_RATE / 10
+        fast &= _is_one_way(flows.protocol, batch.answered, flows.src_packets, flows.dst_packets)
+        # From an outside server's port they are answers: a download's, or a reflector's.
+        fast &= batch.local | (batch["from_service_port"] == 0)
+        suspect: Mask = many | held | fast
+        return suspect
+
+    def examine(self, flows: RecentFlows) -> Finding | None:
+        flows = flows.where(flows.to_reported_peer())
+        found = filter(None, (check(flows) for check in (_packets, _connections, _held_open)))
+        return max(found, key=lambda each: each.level, default=None)
+
+
+def _connections(flows: RecentFlows) -> Finding | None:
+    flows = flows.where(flows.start >= flows.start.max(initial=0) - SHORT_WINDOW)
+    if len(flows) < SILENT_ATTEMPTS:
+        return None
+    worth = _worth(flows.port).mean()
+    count = len(flows) * worth
+    silent = flows.where(~flows.answered & (flows["dst_bytes"] == 0))
+    is_silent = silent.most_within(SILENT_SECONDS) * worth >= SILENT_ATTEMPTS
+    is_silent &= len(silent) >= 0.9 * len(flows)
+    if count < NOTE_FROM and not is_silent:
+        return None
+    is_failing = flows.answered.mean() < 0.5
+    is_its_own = flows["contact_periods"].max() > 0 and flows["contact_failed"].min() < 1
+    is_its_own |= is_failing and flows["named"].any()
+    enough = is_silent or count >= SANCTION_FROM
+    level = loud_level(
+        alert=count >= SANCTION_FROM,
+        agreed=enough and not is_its_own and flows.model_agrees,
+        beyond_rate=count >= BEYOND_RATE,
+    )
+    verb = "tried to open" if is_failing else "opened"
+    what = f"{verb} {len(flows):,} connections in {describe_duration(flows.seconds)}"
+    return _finding(flows, level, what)
+
+
+def _held_open(flows: RecentFlows) -> Finding | None:
+    if len(flows) < HELD_FROM:
+        return None
+    ends = np.where(flows.running, flows.now, flows.start + flows["duration"])
+    is_idle = (flows.protocol == TCP) & flows.answered & (flows["dst_bytes"] <= MAX_HELD_BYTES)
+    is_held = is_idle & (ends - flows.start >= MIN_HELD_SECONDS)
+    flows, ends = flows.where(is_held), np.sort(ends[is_held])
+    since = np.sort(flows.start) + MIN_HELD_SECONDS
+    count = (np.arange(1, len(flows) + 1) - ends.searchsorted(since)).max(initial=0)
+    if count < HELD_FROM:
+        return None
+    level = loud_level(alert=True, agreed=flows.model_agrees, beyond_rate=count >= BEYOND_HELD)
+    return _finding(flows, level, f"held {count:,} idle connections open at once")
+
+
+def _packets(flows: RecentFlows) -> Finding | None:
+    """By the report's own pace, or by all the flows to its target that run beside it."""
+    batch, report = flows.batch, flows.report
+    own = batch.flows[report : report + 1]
+    if not _is_one_way(own.protocol, batch.answered[report], own.src_packets, own.dst_packets)[0]:
+        return None
+    packets, lasted = flows["src_packets"], flows["duration"]
+    beside = flows.running | (flows.start + lasted >= own.start[0] + own.duration[0] / 2)
+    beside &= (flows.start <= own.start[0] + own.duration[0] / 2) & (packets >= 100)
+    beside &= _is_one_way(flows.protocol, flows.answered, packets, flows["packets"] - packets)
+    rate = max(_packet_rates(batch)[report], flows["src_packet_rate"][beside].sum())
+    could_be_video = (
+        own.protocol[0] == UDP and batch["src_packet_size"][report] >= MIN_VIDEO_PACKET_BYTES
+    )
+    if rate < (VIDEO_PACKET_RATE if could_be_video else FLOOD_PACKET_RATE):
+        return None
+    flows = flows.with_reported_flow(beside)
+    level = loud_level(
+        alert=True, agreed=flows.model_agrees, beyond_rate=rate >= BEYOND_PACKET_RATE
+    )
+    return _finding(flows, level, f"sent {rate:,.0f} packets a second")
+
+
+def _finding(flows: RecentFlows, level: Level, what: str) -> Finding:
+    address, services = flows.addresses()[0], flows.services()
+    name = flows.name_of(address)
+    ports = describe_service(*services[0][1:]) if len(services) == 1 else f"{len(services):,} ports"
+    reason = f"{what} to {describe_peer(address, name)} on {ports}"
+    target, stops = name or format_address(address), flows.targets([address])
+    return Finding(Kind.FLOOD, level, reason, flows.peers(MAX_PEERS), target, stops, flows)
+
+
+def _worth(ports: Array) -> Array:
+    return np.where(ports == DNS, 1 / LOOKUPS_WORTH_A_CONNECTION, 1)
+
+
+def _packet_rates(batch: FeatureBatch) -> Array:
+    """Of each flow, since its last report."""
+    packets, seconds = (batch.grown[PROGRESS.index(n)] for n in ("src_packets", "duration"))
+    rates: Array = packets / np.maximum(seconds, 1)
+    return rates
+
+
+def _is_one_way(protocol: Array, answered: Mask, sent: Array, received: Array) -> Mask:
+    """Whether packets go out with no regard to answers. A ping's answers do not make it a use."""
+    unheeded = (received < MIN_ANSWERS * sent) | (protocol == ICMP) | (protocol == ICMPV6)
+    return np.where(protocol == TCP, ~answered, unheeded)

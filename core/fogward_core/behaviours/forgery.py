@@ -1,0 +1,50 @@
+"""Forgery: source addresses that are not the sender's."""
+
+from fogward_core.arrays import Mask
+from fogward_core.base.addresses import format_address
+from fogward_core.base.kinds import Kind
+from fogward_core.behaviours.behaviour import MAX_PEERS, Behaviour, Finding, loud_level
+from fogward_core.behaviours.reasons import describe_duration, describe_peer, listed
+from fogward_core.behaviours.recent_flows import RecentFlows
+from fogward_core.features.pipeline import FeatureBatch
+
+# Addresses in ten minutes, none of which has had an answer. A device that moves tries one or two.
+SANCTION_FROM, BEYOND_RATE = 20, 100
+MIN_FLOWS_FROM_FEW = 100  # in 20 s, as when a victim's address is sent to many reflectors
+
+
+class Forgery(Behaviour):
+    """Finds a device that sends from addresses which it does not hold, and which never work.
+
+    The hosts behind a router or a container host get answers, so they do not count. It needs
+    flows that carry their sender's MAC.
+    """
+
+    kind = Kind.FORGERY
+
+    def suspects(self, batch: FeatureBatch) -> Mask:
+        suspect: Mask = (batch["forged_source"] > 0) & (batch["host_flows"] >= SANCTION_FROM * 0.9)
+        return suspect & ~batch.answered
+
+    def examine(self, flows: RecentFlows) -> Finding | None:
+        flows = flows.where(flows["forged_source"] > 0)
+        working = set(flows.source[flows.answered].tolist())
+        flows = flows.where(
+            ~flows.answered & [each not in working for each in flows.source.tolist()]
+        )
+        sources = len(set(flows.source.tolist()))
+        if sources < SANCTION_FROM and flows.most_within(20) < MIN_FLOWS_FROM_FEW:
+            return None
+        level = loud_level(
+            alert=True, agreed=flows.model_agrees, beyond_rate=sources >= BEYOND_RATE
+        )
+        example = format_address(flows.batch.flows.src[flows.report].tobytes())
+        forged = f"{sources:,} addresses that are not its own, such as {example},"
+        if sources == 1:
+            forged = f"the address {example}, which is not its own, {len(flows):,} times"
+        targets = flows.addresses()
+        reason = f"sent from {forged} in {describe_duration(flows.seconds)}, to " + listed(
+            [describe_peer(each, None) for each in targets]
+        )
+        stops = flows.targets(targets)
+        return Finding(self.kind, level, reason, flows.peers(MAX_PEERS), None, stops, flows)

@@ -1,0 +1,127 @@
+"""Password guessing: many short sessions at a login service, or many tries in one."""
+
+import numpy as np
+
+from fogward_core.arrays import Array, Mask
+from fogward_core.base.addresses import format_address
+from fogward_core.base.flows import TCP
+from fogward_core.base.kinds import Kind, Level
+from fogward_core.base.ports import PLAIN_WEB, REPEATED_LOGIN, SHELL_LOGIN
+from fogward_core.behaviours.behaviour import MAX_PEERS, Behaviour, Finding, loud_level
+from fogward_core.behaviours.reasons import describe_duration, describe_peer, describe_service
+from fogward_core.behaviours.recent_flows import RecentFlows
+from fogward_core.features.context import PROGRESS
+from fogward_core.features.pipeline import FeatureBatch
+
+# Sessions at one service in ten minutes: for an alert, a sanction if the model agrees, and one
+# in any case. Programs log in to brokers and file shares all day, so there it takes more.
+SHELL_SESSIONS, OTHER_SESSIONS = (20, 25, 60), (150, 300, 300)
+MIN_PACKETS = 5  # a check that the port is open takes four
+MAX_SESSION_BYTES = 30_000
+MAX_SIZE_RATIO = 1.5  # to the median; refusals are all alike
+# A poller waits between its sessions. A guesser is always in one, or else very quick.
+MIN_BUSY_SHARE, MAX_QUICK_GAP = 0.3, 2.5
+
+# Packets a second each way in one connection: more than anybody types, or any page polls.
+TYPED_RATE, WEB_RATE = 5.0, 10.0
+BEYOND_RATE_FACTOR = 4
+MIN_TRIES_PACKETS = 200
+MIN_REQUEST_BYTES, MAX_TRY_BYTES = 100, 700  # of an average packet, with its headers
+
+
+class Guessing(Behaviour):
+    """Finds a host that is turned away by a login service again and again.
+
+    A flow does not show that a password was wrong. It shows sessions that are short and alike,
+    each begun as soon as the last has ended.
+    """
+
+    kind = Kind.GUESSING
+
+    def suspects(self, batch: FeatureBatch) -> Mask:
+        flows = batch.flows
+        least = np.where(SHELL_LOGIN[flows.dst_port], SHELL_SESSIONS[0], OTHER_SESSIONS[0])
+        sessions = (batch["login_port"] > 0) & (batch["port_flows"] >= 0.6 * least)
+        suspect: Mask = (sessions | (_pace_of_tries(batch) >= 1)) & batch.answered
+        return suspect
+
+    def examine(self, flows: RecentFlows) -> Finding | None:
+        port = flows.batch.flows.dst_port[flows.report]
+        return _in_one_connection(flows) or _in_sessions(
+            flows.where((flows.port == port) & (flows.protocol == TCP) & flows.answered)
+        )
+
+
+def _in_sessions(flows: RecentFlows) -> Finding | None:
+    if not len(flows):
+        return None
+    is_shell = SHELL_LOGIN[flows.port[0]]
+    alert_from, sanction_from, beyond = SHELL_SESSIONS if is_shell else OTHER_SESSIONS
+    sent, packets = flows["src_bytes"], flows["src_packets"]
+    is_short = (sent + flows["dst_bytes"] <= MAX_SESSION_BYTES) & (flows["duration"] <= 120)
+    if is_shell:  # a live source gives the counters late
+        flows = flows.where(is_short & ((packets >= MIN_PACKETS) | (packets == 0)))
+    else:  # at a service that it has looked up, it is a client that keeps losing its connection
+        at_peer = flows.to_reported_peer() & (flows["named"] == 0)
+        flows = flows.where(is_short & at_peer & ((packets >= MIN_PACKETS) | (packets == 0)))
+    if len(flows) < alert_from or not (sizes := flows["src_bytes"]).any():
+        return None
+    ratio = np.where(sizes > 0, sizes / np.median(sizes[sizes > 0]), 1)
+    flows = flows.where((ratio <= MAX_SIZE_RATIO) & (ratio >= 1 / MAX_SIZE_RATIO))
+    count = len(flows)
+    if count < alert_from or not _is_relentless(flows):
+        return None
+    agreed = count >= sanction_from and flows.model_agrees
+    level = loud_level(alert=True, agreed=agreed, beyond_rate=count >= beyond)
+    what = f"opened {count:,} short sessions of one size in {describe_duration(flows.seconds)}"
+    return _finding(flows, level, what)
+
+
+def _is_relentless(flows: RecentFlows) -> bool:
+    """Whether the sessions leave no pause, at the host that gets the most of them."""
+    which, counts = np.unique(flows.peer, return_inverse=True, return_counts=True)[1:]
+    if counts.max() < 3:  # one password for many hosts
+        return flows.seconds / len(flows) <= MAX_QUICK_GAP
+    flows = flows.where(which == counts.argmax())
+    gap = flows.seconds / (len(flows) - 1)
+    typical_gap = min(gap, float(np.median(np.diff(np.sort(flows.start)))) * 4)
+    return typical_gap <= MAX_QUICK_GAP or flows["duration"].mean() >= MIN_BUSY_SHARE * gap
+
+
+def _in_one_connection(flows: RecentFlows) -> Finding | None:
+    batch, report = flows.batch, flows.report
+    if (pace := _pace_of_tries(batch)[report]) < 1:
+        return None
+    flows = flows.with_reported_flow(np.zeros(len(flows), bool))
+    level = loud_level(
+        alert=True, agreed=flows.model_agrees, beyond_rate=pace >= BEYOND_RATE_FACTOR
+    )
+    lasted, packets = batch.flows.duration[report], batch.flows.src_packets[report]
+    what = f"sent {packets:,} short messages in {describe_duration(lasted)} over one connection"
+    return _finding(flows, level, what)
+
+
+def _pace_of_tries(batch: FeatureBatch) -> Array:
+    """For a connection of small questions and small answers: its pace, with 1 for too fast."""
+    flows, pace = batch.flows, np.zeros(len(batch.rows))
+    rows = np.flatnonzero(np.minimum(flows.src_packets, flows.dst_packets) >= MIN_TRIES_PACKETS)
+    if len(rows):
+        ports, asked = flows.dst_port[rows], batch["src_packet_size"][rows]
+        is_web = PLAIN_WEB[ports] & (asked >= MIN_REQUEST_BYTES)
+        fits = (flows.protocol[rows] == TCP) & (is_web | REPEATED_LOGIN[ports])
+        fits &= np.maximum(asked, batch["dst_packet_size"][rows]) <= MAX_TRY_BYTES
+        fits &= batch.grown[PROGRESS.index("src_packets"), rows] > 0
+        pace[rows] = fits * batch["src_packet_rate"][rows] / np.where(is_web, WEB_RATE, TYPED_RATE)
+    return pace
+
+
+def _finding(flows: RecentFlows, level: Level, what: str) -> Finding:
+    addresses, (service,) = flows.addresses(), flows.services()
+    peers, where = flows.peers(MAX_PEERS), describe_service(*service[1:])
+    if len(addresses) > 1:
+        reason = f"{what} to {len(addresses):,} hosts on {where}, as when guessing passwords"
+        return Finding(Kind.GUESSING, level, reason, peers, None, (service,), flows)
+    name = flows.name_of(addresses[0])
+    reason = f"{what} to {describe_peer(addresses[0], name)} on {where}, as when guessing passwords"
+    target = name or format_address(addresses[0])
+    return Finding(Kind.GUESSING, level, reason, peers, target, flows.targets(addresses), flows)

@@ -1,0 +1,125 @@
+"""A scan: attempts on many hosts or ports, mostly failing."""
+
+import numpy as np
+
+from fogward_core.arrays import Array, Mask
+from fogward_core.base.flows import UDP
+from fogward_core.base.hashing import hash_combine
+from fogward_core.base.kinds import Kind, Level
+from fogward_core.base.traffic_match import TrafficMatch
+from fogward_core.behaviours.behaviour import MAX_PEERS, Behaviour, Finding, loud_level
+from fogward_core.behaviours.reasons import (
+    counted,
+    describe_duration,
+    describe_peer,
+    describe_service,
+    listed,
+)
+from fogward_core.behaviours.recent_flows import RecentFlows
+from fogward_core.features.pipeline import FeatureBatch
+
+# A target is one port of one host. These count the failed ones in ten minutes.
+NOTE_FROM = 20
+ALERT_FROM = 40  # a phone that has lost its uplink gets to about 30
+SANCTION_FROM = 60  # if the model agrees
+FAST_TARGETS, FAST_SECONDS = 25, 5.0  # as good as SANCTION_FROM; no client gives up that fast
+BEYOND_RATE = 200  # most of a /24
+
+MIN_FAILING = 0.75  # of the hosts on one port, or of the ports of one host
+MIN_IN_A_ROW = 8  # hosts on one port, or ports of one host; fewer are a client's fall-backs
+MIN_PATIENCE = 0.35  # seconds; attempts that are all younger may yet be answered
+# Higher ports are clients'. Hole punching and traceroute try many of those on one host.
+LAST_TCP_PORT, LAST_UDP_PORT = 32_767, 1023
+
+
+class Scan(Behaviour):
+    """Finds a host that tries one port on many hosts, or many ports on one.
+
+    A destination that the host has looked up, or that has answered it before, is no target. So a
+    monitor's standing checks stay out of it, even when all of them fail. Failures that are
+    scattered over hosts and ports alike are a peer-to-peer program's, and get only a note.
+    """
+
+    kind = Kind.SCAN
+
+    def suspects(self, batch: FeatureBatch) -> Mask:
+        spread = np.maximum(batch["host_peers"], batch["host_ports"]) >= MIN_IN_A_ROW
+        failing = batch["host_failed"] >= NOTE_FROM * 0.75  # which has faded a little
+        suspect: Mask = failing & spread & ~batch.answered & (batch["to_group"] == 0)
+        return suspect
+
+    def examine(self, flows: RecentFlows) -> Finding | None:
+        has_worked = (flows["contact_periods"] > 0) & (flows["contact_failed"] < 1)
+        flows = flows.where((flows["to_group"] == 0) & ~has_worked)
+        is_named = flows["named"] > 0
+        if len(set(flows.peer[is_named & ~flows.answered].tolist())) < BEYOND_RATE:
+            flows = flows.where(~is_named)
+        # One flow for each target, and an answered one if there is any.
+        order = np.argsort(~flows.answered, kind="stable")
+        targets = hash_combine(flows.peer, flows.service)[order]
+        flows = flows.where(order[np.unique(targets, return_index=True)[1]])
+        failed = ~flows.answered
+        if failed.sum() < NOTE_FROM:
+            return None
+        is_served = flows.port <= np.where(flows.protocol == UDP, LAST_UDP_PORT, LAST_TCP_PORT)
+        on_port = _in_a_row(flows.service, failed)
+        on_host = _in_a_row(flows.peer, failed & is_served, is_served)
+        scattered = failed & (on_port == 0) & (on_host == 0)
+        # A peer-to-peer program's default port is popular, but most of its peers use others.
+        on_port *= (flows.port < 1024) | (on_port > scattered.sum())
+        by_port = (on_port > 0).sum() >= (on_host > 0).sum()
+        scan = flows.where((on_port if by_port else on_host) > 0)
+        if len(scan) < NOTE_FROM:
+            return _scattered(flows.where(failed))
+        is_early = flows.now - scan.start.min() < MIN_PATIENCE and len(scan) < BEYOND_RATE
+        if is_early and _may_be_answered(scan):
+            return None
+        enough = len(scan) >= SANCTION_FROM or scan.most_within(FAST_SECONDS) >= FAST_TARGETS
+        level = loud_level(
+            alert=len(scan) >= ALERT_FROM,
+            agreed=enough and scan.model_agrees,
+            beyond_rate=len(scan) >= BEYOND_RATE,
+        )
+        peers = scan.peers(MAX_PEERS)
+        return Finding(self.kind, level, _reason(scan), peers, None, _stops(scan), scan)
+
+
+def _in_a_row(keys: Array, failed: Mask, among: Mask | None = None) -> Array:
+    """For each failed target, how many share its key, if they are enough and mostly fail."""
+    which = np.unique(keys, return_inverse=True)[1]
+    failures, tries = np.bincount(which, failed), np.bincount(which, among)
+    counts = (failures >= MIN_IN_A_ROW) & (failures >= MIN_FAILING * tries)
+    return (failures * counts)[which] * failed
+
+
+def _may_be_answered(scan: RecentFlows) -> bool:
+    return bool(scan.running.mean() > 1 - MIN_FAILING)
+
+
+def _stops(scan: RecentFlows) -> tuple[TrafficMatch, ...]:
+    """Its ports or its hosts, whichever are fewer."""
+    services, addresses = scan.services(), scan.addresses()
+    return tuple(services) if len(services) <= len(addresses) else scan.targets(addresses)
+
+
+def _reason(scan: RecentFlows) -> str:
+    services, addresses = scan.services(), scan.addresses()
+    hosts = counted(len(addresses), "host")
+    if len(addresses) == 1:
+        hosts = describe_peer(addresses[0], None)
+    if len(services) <= 3:
+        what = f"{hosts} on {listed([describe_service(*each[1:]) for each in services])}"
+    else:
+        what = f"{len(services):,} ports of {hosts}"
+    return f"tried {what} in {describe_duration(scan.seconds)}, and none accepted"
+
+
+def _scattered(failed: RecentFlows) -> Finding | None:
+    hosts, ports = len(failed.addresses()), len(failed.services())
+    if min(hosts, ports) < NOTE_FROM:
+        return None
+    reason = (
+        f"tried {hosts:,} hosts on {ports:,} ports in {describe_duration(failed.seconds)} "
+        "without an answer, as peer-to-peer programs and some botnets do"
+    )
+    return Finding(Kind.SCAN, Level.NOTE, reason, failed.peers(MAX_PEERS))

@@ -1,0 +1,142 @@
+"""The signs that make a quiet finding stronger, which are the same for every quiet behaviour."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fogward_core.base.addresses import format_address
+from fogward_core.base.flows import TCP, UDP
+from fogward_core.base.kinds import Level
+from fogward_core.base.ports import COMMON, DNS, UPKEEP
+from fogward_core.behaviours.reasons import describe_service, listed
+from fogward_core.devices.contacts import Contact
+from fogward_core.devices.profile import Profile
+from fogward_core.devices.profiles import SETTLING_IN_SECONDS, Profiles
+from fogward_core.features.habits import PERIOD
+
+MIN_TAUGHT_SHARE = 0.5  # of the calls
+MIN_STANDING_CHECKS, TOGETHER_SECONDS = 12, 120.0  # a bot has a handful of controllers
+MIN_CALLS = 3  # of which some were seen to begin, whatever the source tells of that
+MIN_PERSISTENT_CALLS, MIN_PERSISTENT_PERIODS = 200, 72  # six hours outlast a resolver's cache
+MAX_GAP_OF_NEWS = 1800.0  # rarer calls may be a check that the first day did not show
+MAX_MOVE_SECONDS = 6 * 3600.0
+
+
+@dataclass(eq=False)
+class ReviewedContact:
+    """A contact with an outside destination, and what else its device and its site show.
+
+    Clean devices call home, hold connections and upload too, so one sign is worth a note, and it
+    takes two for an alert. Only TCP can be bare or odd: cameras and calls find their UDP peers
+    through their cloud, on any port.
+    """
+
+    contact: Contact
+    profile: Profile
+    profiles: Profiles
+
+    @cached_property
+    def is_bare(self) -> bool:
+        """Whether it was never looked up, by a device whose look-ups can be seen."""
+        contact = self.contact
+        is_unasked = contact.unasked and self.profile.names.shows_lookups
+        return is_unasked and not self.profiles.was_answered(contact.address)
+
+    @cached_property
+    def is_shared(self) -> bool:
+        """Whether another device has it in its profile, and had it first."""
+        contact = self.contact
+        rows = (each.rows.get(contact.key) for each in self.profiles if each is not self.profile)
+        others = (self.profiles.contacts[row] for row in rows if row)
+        return any(each.in_profile and each.first < contact.first - 86_400 for each in others)
+
+    @property
+    def is_one_of_many(self) -> bool:
+        """Whether many such contacts began with it, as when a monitor starts its checks."""
+        table = self.profiles.contacts.rows[list(self.profile.rows.values())]
+        together = np.abs(table["first"] - self.contact.first) <= TOGETHER_SECONDS
+        alike = table["unasked"] & (table["periods"] >= self.contact.periods - 1)
+        return bool((together & alike & ~table["local"]).sum() >= MIN_STANDING_CHECKS)
+
+    @property
+    def is_taught(self) -> bool:
+        return self.contact.taught >= MIN_TAUGHT_SHARE * max(self.contact.calls, 1)
+
+    @property
+    def gap(self) -> float:
+        """The mean seconds between its calls, or 0 for a single one."""
+        return (self.contact.last - self.contact.first) / max(self.contact.calls - 1, 1)
+
+    @property
+    def is_odd(self) -> bool:
+        """Whether devices seldom use its port. Nor do they use port 53 but for their resolver."""
+        contact = self.contact
+        if contact.port == DNS:
+            return (contact.destination, UDP << 16 | DNS) not in self.profile.rows
+        return not COMMON[contact.port]
+
+    @property
+    def is_news(self) -> bool:
+        """Whether a settled device keeps up a new destination, beside the ones that it had.
+
+        Without names, a cloud that has moved looks new. But then the old address falls silent.
+        """
+        contact = self.contact
+        if not contact.new or (self.gap > MAX_GAP_OF_NEWS and contact.longest < self.gap / 2):
+            return False
+        return contact.is_named or not any(
+            (each.protocol, each.port) == (contact.protocol, contact.port)
+            and each.is_lasting
+            and -MAX_MOVE_SECONDS < each.seen - contact.begun < PERIOD
+            for each in self.profile.usual()
+        )
+
+    @cached_property
+    def level(self) -> Level | None:
+        """What a quiet behaviour at this contact is worth."""
+        contact = self.contact
+        # Of a connection that is older than the watch, nobody saw the look-up or the opener.
+        is_opened = contact.protocol == TCP and (contact.opened or contact.calls >= MIN_CALLS)
+        signs = contact.new + self.is_news + self.is_taught
+        signs += is_opened and not contact.is_named and self.is_odd
+        if is_opened and self.is_bare:
+            # A device may keep an address from before the watch, but not take one up later.
+            is_late = contact.lateness > max(SETTLING_IN_SECONDS, 2 * self.gap)
+            is_persistent = (
+                contact.answered >= MIN_PERSISTENT_CALLS
+                and contact.periods >= MIN_PERSISTENT_PERIODS
+            )
+            signs += 1 + (is_late or is_persistent)
+        if not signs:
+            return None
+        is_strong = signs >= 2 and not (self.is_shared or self.is_one_of_many)
+        return Level.ALERT if is_strong else Level.NOTE
+
+    @property
+    def peers(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([self.contact.name, format_address(self.contact.address)]))
+
+    @property
+    def where(self) -> str:
+        """As in "66.85.157.90 (no DNS name) on TCP port 443"."""
+        contact, remarks = self.contact, []
+        if contact.is_named:
+            remarks.append(format_address(contact.address))
+        elif self.is_bare and contact.protocol == TCP:
+            remarks.append("no DNS name" if self.profile.names.has_lookups else "not looked up")
+        if stated := self.profile.names.stated.get(contact.address):
+            remarks.append(f"it says {stated}")
+        remark = f" ({'; '.join(remarks)})" if remarks else ""
+        return f"{contact.name}{remark} on {describe_service(contact.protocol, contact.port)}"
+
+    @property
+    def contrast(self) -> str:
+        """What to add to a reason: what a settled device used before, and what labels say."""
+        usual = (each for each in self.profile.usual() if not each.local)
+        names = [each.name for each in usual if each.is_named or not UPKEEP[each.port]]
+        text = ""
+        if self.contact.new:
+            before = listed(list(dict.fromkeys(names)))
+            text = f"; it had used only {before}" if before else "; it had used no outside server"
+        return text + "; the calls are like ones labelled as attacks" * self.is_taught

@@ -1,0 +1,140 @@
+"""What one device has looked up: the domain behind each address, and tallies of its questions."""
+
+from collections import deque
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+from fogward_core.base.addresses import IPV4_PREFIX
+from fogward_core.base.domains import is_public, registrable_domain
+from fogward_core.base.names import LookupResult, NameKind, NameRecord
+
+MAX_ADDRESSES, MAX_STATED, MAX_RECENT_NAMES, MAX_DOMAINS = 4096, 64, 512, 32
+TALLY_SECONDS = 6 * 3600.0  # after which the tallies start again
+MIN_LONG_SUBDOMAIN = 8  # characters; a shorter one has no room for data
+MIN_STATED_IF_ENCRYPTED = 20  # TLS servers that were never looked up, as with DNS over HTTPS
+LOOKUP_LEAD = 10.0  # seconds by which a look-up comes before its call, at most
+
+# Unknown, A, PTR, AAAA, SVCB and HTTPS: what a client asks in order to call or to log.
+_USUAL_TYPES = 0, 1, 12, 28, 64, 65
+_LOOPBACK = IPV4_PREFIX + b"\x7f"
+
+
+@dataclass(slots=True)
+class Subdomains:
+    """A tally of the questions under one domain that had room for data."""
+
+    first: float
+    last: float
+    example: str
+    names: int = 0
+    characters: int = 0
+    data_questions: int = 0  # for text and other records that lead to no call, repeats included
+
+
+class DeviceNames:
+    """The names of one device, in bounded tables that forget their oldest entries first.
+
+    Where a source reports no names, its flows to port 53 still show when the device looked
+    something up, though not what.
+    """
+
+    def __init__(self) -> None:
+        self.domains: dict[bytes, str] = {}  # by the addresses in the answers that it got
+        self.stated: dict[bytes, str] = {}  # TLS server names that no look-up bears out
+        self.host_name: str | None = None
+        self.has_lookups = False  # a source reports the answers that it gets
+        self.is_resolver = False  # others ask it, so its questions are theirs
+        self.lookup_times: deque[float] = deque(maxlen=256)
+        self.subdomains: dict[str, Subdomains] = {}
+        self.missing: dict[str, float] = {}  # public domains that do not exist, and when it asked
+        self.missing_count = self.found_count = 0  # of different names, since `_tallied_since`
+        self._recent: dict[int, None] = {}  # hashes, as a tunnel's names are long
+        self._tallied_since = 0.0
+
+    def __len__(self) -> int:
+        return sum(map(len, self._tables()))
+
+    @property
+    def shows_lookups(self) -> bool:
+        """Whether a call that follows no look-up means that there was none."""
+        is_encrypted = len(self.stated) >= MIN_STATED_IF_ENCRYPTED
+        return (self.has_lookups or bool(self.lookup_times)) and not is_encrypted
+
+    def may_have_looked_up(self, call_start: float) -> bool:
+        """Whether a flow to port 53 came just before a call, or is no longer remembered."""
+        times = self.lookup_times
+        if len(times) == times.maxlen and min(times) > call_start:
+            return True
+        return any(-1 <= call_start - each <= LOOKUP_LEAD for each in times)
+
+    def add(self, record: NameRecord) -> None:
+        if record.kind is NameKind.HOST_NAME:
+            self.host_name = record.name
+        elif record.kind is NameKind.SERVER_NAME:
+            for address in record.addresses:
+                if address not in self.domains:
+                    _put(self.stated, address, record.name, MAX_STATED)
+        else:
+            domain = registrable_domain(record.name)
+            self.has_lookups |= bool(record.addresses)
+            for address in record.addresses:
+                _put(self.domains, address, domain, MAX_ADDRESSES)
+                self.stated.pop(address, None)
+            self._tally(record, domain)
+
+    def shrink(self) -> None:
+        """Forgets the older half of everything."""
+        for table in self._tables():
+            for key in list(islice(table, len(table) // 2)):
+                del table[key]
+
+    def _tables(self) -> tuple[dict[Any, Any], ...]:
+        return self.domains, self.stated, self.subdomains, self.missing, self._recent
+
+    def _tally(self, record: NameRecord, domain: str) -> None:
+        if abs(record.at - self._tallied_since) > TALLY_SECONDS:
+            self._tallied_since, self.missing_count, self.found_count = record.at, 0, 0
+            for table in (self.subdomains, self.missing, self._recent):
+                table.clear()
+        is_repeat = (key := hash(record.name)) in self._recent
+        _put(self._recent, key, None, MAX_RECENT_NAMES)
+        if domain.endswith((".arpa", ".local")):
+            return
+        if record.result is LookupResult.ANSWERED:
+            self.found_count += not is_repeat
+        elif record.result is LookupResult.NO_SUCH_NAME and not is_repeat and is_public(domain):
+            self.missing_count += domain not in self.missing
+            _put(self.missing, domain, record.at, MAX_DOMAINS)
+        subdomain = record.name[: -len(domain) - 1]
+        is_long = len(subdomain) >= MIN_LONG_SUBDOMAIN and not is_repeat
+        # A name with an underscore is a service's own record, as in _sip._udp or _dmarc.
+        wants_data = record.query_type not in _USUAL_TYPES and "._" not in f".{subdomain}"
+        if subdomain and (is_long or wants_data) and not _is_reputation_query(subdomain, record):
+            if (tally := self.subdomains.get(domain)) is None:
+                if len(self.subdomains) >= MAX_DOMAINS:
+                    del self.subdomains[min(self.subdomains, key=self._names_under)]
+                tally = self.subdomains[domain] = Subdomains(record.at, record.at, record.name)
+            tally.last, tally.names = record.at, tally.names + (not is_repeat)
+            tally.characters += len(subdomain) * (not is_repeat)
+            tally.data_questions += wants_data
+
+    def _names_under(self, domain: str) -> int:
+        return self.subdomains[domain].names + self.subdomains[domain].data_questions
+
+
+def _is_reputation_query(subdomain: str, record: NameRecord) -> bool:
+    """Such a service is asked about a reversed address, or answers from 127/8 (RFC 5782)."""
+    octets = subdomain.split(".", 4)[:4]
+    if len(octets) == 4 and all(each.isdigit() and len(each) <= 3 for each in octets):
+        return True
+    return any(address.startswith(_LOOPBACK) for address in record.addresses)
+
+
+def _put(table: dict[Any, Any], key: object, value: object, room: int) -> None:
+    """Makes the entry the newest. A plain dictionary, as flows look into these tables."""
+    table.pop(key, None)
+    table[key] = value
+    if len(table) > room:
+        for oldest in list(islice(table, room // 8)):
+            del table[oldest]

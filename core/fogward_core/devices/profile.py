@@ -1,0 +1,124 @@
+"""One device's profile: the destinations and services that it uses, by name where that is known."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from fogward_core.base.addresses import format_address, is_ipv4_address
+from fogward_core.base.flows import TCP, UDP
+from fogward_core.base.ports import UPKEEP
+from fogward_core.base.traffic_match import TrafficMatch
+from fogward_core.devices.contacts import Contact, ContactKey, ContactTable, Destination
+from fogward_core.devices.names import DeviceNames
+
+MIN_WATCHED_TO_SETTLE = 86_400.0  # a day shows what it does by night
+MIN_STEADY_TO_SETTLE = 43_200.0  # without a lasting new destination
+MAX_SETTLED_DESTINATIONS = 40  # outside ones; a phone has more within the hour
+
+
+@dataclass(slots=True, eq=False)
+class Profile:
+    """What one local device usually does. Its times are the seconds for which it was watched."""
+
+    host: bytes  # its host key
+    address: bytes  # from which it last sent
+    table: ContactTable
+    names: DeviceNames = field(default_factory=DeviceNames)
+    rows: dict[ContactKey, int] = field(default_factory=dict)  # of its contacts in the table
+    watched: float = 0.0
+    grew: float = 0.0  # when it last gained a lasting destination
+    resumed: float = 0.0  # when the watching began again, after a restart or a long silence
+    last_seen: float | None = None  # in traffic time
+    inherited: bool = False  # from a habit, which knows destinations only by their networks
+    settled: bool = False
+
+    def contacts(self) -> Iterator[Contact]:
+        return map(self.table.__getitem__, self.rows.values())
+
+    def usual(self) -> list[Contact]:
+        """The contacts that are in the profile, the most used first."""
+        found = (each for each in self.contacts() if each.in_profile and each.is_use)
+        return sorted(found, key=lambda each: (-each.periods, each.first))
+
+    def reconsider_settling(self) -> None:
+        """A profile is settled once it is old enough, has stopped growing, and is short."""
+        self.settled = (
+            self.watched >= MIN_WATCHED_TO_SETTLE
+            and self.watched - self.grew >= MIN_STEADY_TO_SETTLE
+            and self._outside_destinations() <= MAX_SETTLED_DESTINATIONS
+        )
+
+    def knows(self, destination: Destination) -> bool:
+        """Whether the profile has it, on any port. Servers move within their network."""
+        table = self.table.rows
+        for (other, _), row in self.rows.items():
+            is_same = other == destination or (
+                isinstance(destination, bytes)
+                and _network_of(destination) == _network_of(table["address"][row].tobytes())
+            )
+            if is_same and table["periods"][row] and self.table[row].in_profile:
+                return True
+        return False
+
+    def addresses_of(self, destination: Destination) -> list[bytes]:
+        """The addresses under which it has reached or found a destination, the latest first."""
+        if isinstance(destination, bytes):
+            return [destination]
+        found = [each for each, name in self.names.domains.items() if name == destination]
+        rows = [row for (other, _), row in self.rows.items() if other == destination]
+        return list(dict.fromkeys([*self.table.rows["address"][rows].tolist(), *reversed(found)]))
+
+    def rows_for(self, addresses: Iterable[bytes], services: Iterable[int]) -> list[int]:
+        """The contacts of flows to these addresses and services."""
+        destinations = (self.names.domains.get(each) or each for each in addresses)
+        return list(filter(None, map(self.rows.get, zip(destinations, services, strict=True))))
+
+    def rows_begun(self, since: float, services: Collection[int]) -> list[int]:
+        """The contacts with these services whose first call came at this date or later."""
+        first = self.table.rows["first"]
+        return [row for key, row in self.rows.items() if key[1] in services and first[row] >= since]
+
+    def usual_calls(self, before: float) -> list[TrafficMatch]:
+        """The profile up to a date. Each contact has one address before any has two."""
+        ranked = []
+        for contact in (each for each in self.usual() if each.first < before):
+            port = contact.port if contact.protocol in (TCP, UDP) else None
+            for rank, address in enumerate(self.addresses_of(contact.destination)):
+                ranked.append((rank, TrafficMatch(format_address(address), contact.protocol, port)))
+        return [match for _, match in sorted(ranked, key=lambda each: each[0])]
+
+    def _outside_destinations(self) -> int:
+        table = self.table.rows[list(self.rows.values())]
+        counts = (~table["local"] & ~UPKEEP[table["port"]] & (table["answered"] > 0)).tolist()
+        return len({key[0] for key, counted in zip(self.rows, counts, strict=True) if counted})
+
+
+@dataclass(frozen=True, slots=True)
+class DeviceSummary:
+    """A device as the operator sees it."""
+
+    mac: str | None
+    addresses: tuple[str, ...]
+    name: str | None  # what it calls itself, which is outside text
+    settled: bool
+    destinations: tuple[Contact, ...]
+
+    def as_json(self) -> dict[str, Any]:
+        ports = defaultdict[tuple[str, str], set[int]](set)
+        for each in self.destinations:
+            found = ports["name" if each.is_named else "address", each.name]
+            if each.protocol in (TCP, UDP):
+                found.add(each.port)
+        return {
+            "mac": self.mac,
+            "addresses": list(self.addresses),
+            "name": self.name,
+            "settled": self.settled,
+            "destinations": [{key: text, "ports": sorted(at)} for (key, text), at in ports.items()],
+        }
+
+
+def _network_of(address: bytes) -> bytes:
+    """Its /24 or /48."""
+    return address[:15] if is_ipv4_address(address) else address[:6]

@@ -1,0 +1,360 @@
+"""The profiles of all local devices, kept up to date from flows and names in bounded memory."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fogward_core.arrays import Array, Ints, Mask
+from fogward_core.base.addresses import format_address
+from fogward_core.base.fair_eviction import entries_to_evict
+from fogward_core.base.flows import SYN, TCP, UDP, UNKNOWN, FlowBatch, Phase
+from fogward_core.base.hashing import service_keys
+from fogward_core.base.macs import device_key, mac_in
+from fogward_core.base.names import LookupResult, NameKind, NameRecord
+from fogward_core.base.ports import DNS, UPKEEP
+from fogward_core.devices.contacts import (
+    LASTING_PERIODS,
+    LASTING_SECONDS,
+    MAX_CONTACTS,
+    NO_CONTACT,
+    SUMS,
+    Contact,
+    ContactKey,
+    ContactTable,
+)
+from fogward_core.devices.profile import DeviceSummary, Profile
+from fogward_core.devices.saved_profiles import profiles_from, saved_form
+from fogward_core.devices.site import Site
+from fogward_core.features.habits import PERIOD
+from fogward_core.features.host_slots import LOCAL_SLOTS
+from fogward_core.features.pipeline import DestinationQuery
+
+MAX_CONTACTS_PER_DEVICE = 512
+MAX_NEW_CONTACTS = {True: 128, False: 16}  # of a device in a period: answered, and not
+MAX_NAME_ENTRIES = 32_768  # of all devices together
+MAX_SILENCE = 43_200.0  # a longer one adds no more to the time for which a device was watched
+SETTLING_IN_SECONDS = 600.0  # in which a device shows the calls that it was making already
+NEWS_SECONDS = 86_400.0  # after which a new destination under no finding joins the profile
+FORGET_SECONDS = {True: 28 * 86_400.0, False: 7 * 86_400.0}  # of an idle contact: lasting, or not
+
+_NOBODY = Profile(b"", b"", ContactTable.__new__(ContactTable))  # stands for an outside host
+
+
+class ClosedPeriod(NamedTuple):
+    """What came up in one period."""
+
+    at: float  # Unix seconds
+    profiles: list[Profile]  # that had flows or names
+    rows: Ints  # of the contacts that had flows
+
+
+class Profiles:
+    """The table of profiles.
+
+    Each flow of a local device belongs to a contact, by the domain under which that device looked
+    the address up. Flows are added up in periods of five minutes. The last finished period waits in
+    `closed`, for the quiet behaviours to review.
+    """
+
+    def __init__(self, site: Site) -> None:
+        self.revision = 0  # rises with every period
+        self.closed: ClosedPeriod | None = None
+        self.contacts = ContactTable()
+        self._site = site
+        self._profiles: dict[bytes, Profile] = {}  # by host key
+        self._owners: dict[int, Profile] = {}  # by the contact's row
+        self._active: dict[Profile, None] = {}  # in this period
+        self._fresh: list[int] = []  # the contacts that began in it
+        self._begun = Counter[tuple[Profile, bool]]()
+        self._period: float | None = None
+        self.time = self._unix_time = 0.0  # the first is traffic time
+        self._names_since_trim = 0
+        self._names_time = self._closed_at = 0.0  # of the latest name, and of a close by names
+
+    def __iter__(self) -> Iterator[Profile]:
+        return iter(self._profiles.values())
+
+    def of(self, host: bytes) -> Profile | None:
+        return next(filter(None, map(self._profiles.get, self._site.keys_of(host))), None)
+
+    def owner_of(self, row: int) -> Profile:
+        return self._owners[row]
+
+    def add_names(self, names: Sequence[NameRecord]) -> list[Profile]:
+        """Returns the profiles that the names were about."""
+        found: dict[bytes, Profile | None] = {}
+        if names and names[0].at > max(self._unix_time, self._closed_at) + 2 * PERIOD:
+            self.close_period()  # no flow has come to end it
+            self._closed_at = names[0].at
+        for record in names:
+            if record.device not in found:
+                found[record.device] = self._profile_for(record)
+            if profile := found[record.device]:
+                profile.names.add(record)
+                if record.resolver and (resolver := self._profiles.get(self._key(record.resolver))):
+                    resolver.names.is_resolver |= _is_answer(record) and resolver is not profile
+            self._names_since_trim += 1 + len(record.addresses)
+            if self._names_since_trim > MAX_NAME_ENTRIES // 8:
+                self._trim_names()
+        self._names_time = names[-1].at if names else self._names_time
+        touched = [each for each in found.values() if each]
+        self._active.update(dict.fromkeys(touched))
+        return touched
+
+    def enter(self, period: float, time: float, unix_time: float) -> None:
+        """Goes on to a part of the traffic, which ends at this traffic time and date."""
+        if self._period is not None and period != self._period:
+            self.close_period(self._unix_time - self.time % PERIOD + PERIOD)
+        self._period, self.time, self._unix_time = period, time, unix_time
+
+    def describe(self, query: DestinationQuery) -> tuple[Ints, dict[str, Array]]:
+        """Each flow's contact, and the columns of the context that come from profiles."""
+        flows = query.flows
+        _, firsts, which = np.unique(query.slots, return_index=True, return_inverse=True)
+        works = np.bincount(which, query.answered) > 0
+        senders = query.hosts[firsts], flows.src[firsts], query.local[firsts], works
+        profiles = [
+            self._seen(host, address, answered) if local else _NOBODY
+            for host, address, local, answered in zip(*(e.tolist() for e in senders), strict=True)
+        ]
+        own = [profiles[each] for each in which.tolist()]
+        addresses: list[bytes] = flows.dst.tolist()
+        names = [p.names.domains.get(address) for p, address in zip(own, addresses, strict=True)]
+        services = service_keys(flows.protocol, flows.dst_port).tolist()
+        found = [
+            profile.rows.get((name or address, service), NO_CONTACT)
+            for profile, name, address, service in zip(own, names, addresses, services, strict=True)
+        ]
+        rows, named = np.array(found, np.int64), np.fromiter(map(bool, names), bool, len(names))
+        for at in np.flatnonzero((rows == NO_CONTACT) & query.local & ~query.to_group).tolist():
+            rows[at] = self._begin(own[at], (names[at] or addresses[at], services[at]), query, at)
+        has_lookups, shows, missing, long_names = np.array(list(map(_facts, profiles))).T[:, which]
+        is_lookup = (flows.dst_port == DNS) & (flows.protocol == UDP)
+        for at in np.flatnonzero(is_lookup & (has_lookups == 0)).tolist():
+            if own[at] is not _NOBODY and flows.phase[at] != Phase.UPDATE:
+                own[at].names.lookup_times.append(float(flows.start[at]))
+        periods, failed, steadiness, new = self.contacts.measures[rows].T
+        outward = ~query.to_local & ~query.to_group & ~UPKEEP[flows.dst_port]
+        unasked = (has_lookups > 0) | self.contacts.rows["unasked"][rows]
+        return rows, {
+            "named": named,
+            "bare": outward & ~named & (shows > 0) & unasked,
+            "new_destination": new,
+            "contact_periods": periods,
+            "contact_failed": failed,
+            "contact_steadiness": steadiness,
+            "host_failed_names": missing,
+            "host_long_names": long_names,
+        }
+
+    def note(self, rows: Ints, flows: FlowBatch, grown: Array, taught: Mask) -> None:
+        """Adds reports to their contacts. `grown` is how much PROGRESS each adds to its flow."""
+        opened, answered, sent, received = grown[:4]
+        ended = flows.phase == Phase.END
+        size = np.log(flows.src_bytes.clip(1), dtype=np.float32) * ended
+        sums = np.array([opened, answered, sent, received, taught * opened, ended, size, size**2])
+        self.contacts.note(rows, sums, flows.dst, flows.start, flows.duration)
+
+    def close_period(self, at: float | None = None) -> None:
+        """Ends the period, by default at its latest flow."""
+        if not self._active:
+            return
+        table, rows = self.contacts.rows, self.contacts.close_period()
+        active, self._active = list(self._active), {}
+        table["seen"][rows] = [self._owners[row].watched for row in rows.tolist()]
+        is_undecided = table["unasked"][rows] & (table["calls"][rows] <= LASTING_PERIODS)
+        for row in {*self._fresh, *rows[is_undecided].tolist()}:
+            self._reconsider(row)
+        is_old = table["seen"][rows] - table["begun"][rows] > NEWS_SECONDS
+        table["new"][rows] &= ~is_old | table["accused"][rows]
+        self.contacts.refresh(rows)
+        self._note_growth(rows)
+        self._fresh, self._begun = [], Counter()
+        self.revision += 1
+        self._tidy(active)
+        rows = rows.compress([row in self._owners for row in rows.tolist()])
+        active = [each for each in active if each.host in self._profiles]
+        self.closed = ClosedPeriod(at or max(self._unix_time, self._names_time), active, rows)
+
+    def mark(self, rows: Sequence[int] | Ints, *, accused: bool) -> None:
+        """Keeps contacts out of their profile, or else vouches for them."""
+        rows = np.array([row for row in rows if row != NO_CONTACT], np.int64)
+        self.contacts.rows["accused"][rows] = accused
+        self.contacts.rows["expected"][rows] = not accused
+        self.contacts.refresh(rows)
+
+    def was_answered(self, address: bytes) -> bool:
+        """Whether any device has been given this address in an answer."""
+        return any(address in each.names.domains for each in self._profiles.values())
+
+    def summaries(self) -> list[DeviceSummary]:
+        return [self._summary(each) for each in sorted(self, key=lambda each: each.address)]
+
+    def save(self) -> list[dict[str, Any]]:
+        return [saved_form(profile) for profile in self if profile.watched]
+
+    def load(self, saved: object) -> None:
+        """Raises InputError, and changes nothing, if `saved` is not from `save`."""
+        table = ContactTable()
+        profiles = profiles_from(saved, table)
+        self.contacts, self._profiles = table, {each.host: each for each in profiles}
+        self._owners = {row: each for each in profiles for row in each.rows.values()}
+        self._active, self._fresh, self.closed = {}, [], None
+        self.revision += 1
+
+    def _key(self, address: bytes) -> bytes:
+        mac = self._site.mac_of(address)
+        return device_key(mac) if mac else address
+
+    def _profile_for(self, record: NameRecord) -> Profile | None:
+        host = self._key(record.device)
+        if profile := self._profiles.get(host):
+            return profile
+        if record.device not in self._site.local:
+            return None
+        return self._admit(host, record.device, works=_is_answer(record))
+
+    def _seen(self, host: bytes, address: bytes, works: bool) -> Profile:
+        profile = self._profiles.get(host) or self._admit(host, address, works)
+        if profile is None:
+            return _NOBODY
+        silence = 0.0 if profile.last_seen is None else max(self.time - profile.last_seen, 0)
+        profile.watched += min(silence, MAX_SILENCE)
+        profile.last_seen, self._active[profile] = self.time, None
+        return profile
+
+    def _admit(self, host: bytes, address: bytes, works: bool) -> Profile | None:
+        """A profile for a device that has none. Forged addresses can take half the room at most."""
+        if mac_in(host) and self._key(address) == host and address in self._profiles:
+            profile = self._profiles.pop(address)  # it began before its MAC was known
+        elif len(self._profiles) < (LOCAL_SLOTS if works else LOCAL_SLOTS // 2):
+            profile = Profile(host, address, self.contacts)
+        else:
+            return None
+        profile.host, self._profiles[host] = host, profile
+        return profile
+
+    def _begin(self, profile: Profile, key: ContactKey, query: DestinationQuery, at: int) -> int:
+        """The row of a contact that may be new."""
+        if row := profile.rows.get(key):
+            return row
+        answered, flows = bool(query.answered[at]), query.flows
+        is_spent = self._begun[profile, answered] >= MAX_NEW_CONTACTS[answered]
+        if profile is _NOBODY or is_spent or not self.contacts.room:
+            return NO_CONTACT
+        self._begun[profile, answered] += 1
+        if not (profile.rows or profile.watched) and (periods := query.acquaintance[at]):
+            profile.watched = profile.resumed = float(periods * PERIOD)
+            profile.inherited = True
+        destination, protocol, port = key[0], key[1] >> 16, key[1] & 0xFFFF
+        start, flags, local = float(flows.start[at]), flows.tcp_flags[at], bool(query.to_local[at])
+        is_midstream = protocol == TCP and flags != UNKNOWN and not flags & SYN
+        begun = profile.watched - max(self._unix_time - start, 0)
+        lateness = begun - profile.resumed
+        opened = not is_midstream and (flags != UNKNOWN or lateness > SETTLING_IN_SECONDS)
+        is_habit = query.peer_trust[at] > 0 and (profile.inherited or isinstance(key[0], bytes))
+        new = profile.settled and not (local or is_habit or UPKEEP[port] or is_midstream)
+        row = self.contacts.add(
+            Contact(
+                *(destination, protocol, port, flows.dst[at].tobytes(), local, opened, False),
+                *(new and not profile.knows(destination), False, False, 0, start, start),
+                *(lateness, begun, profile.watched, 0.0, 0.0, *[0.0] * len(SUMS)),
+            )
+        )
+        profile.rows[key], self._owners[row] = row, profile
+        self._fresh.append(row)
+        return row
+
+    def _reconsider(self, row: int) -> None:
+        """Looks for the look-up of a young contact. It may have been reported after the call."""
+        table, destination = self.contacts.rows, self.contacts.destinations[row]
+        if isinstance(destination, bytes) and row in self._owners:
+            profile = self._owners[row]
+            if name := profile.names.domains.get(destination):
+                table["new"][row] &= not profile.knows(name)
+            else:
+                names = profile.names
+                calls = (
+                    table["first"][row],
+                    table["last"][row] if table["calls"][row] <= LASTING_PERIODS else np.inf,
+                )
+                is_asked = not names.has_lookups and any(map(names.may_have_looked_up, calls))
+                table["unasked"][row] = not is_asked
+
+    def _note_growth(self, rows: Ints) -> None:
+        """A destination that lasts keeps a profile from settling. On a settled one it is news."""
+        table = self.contacts.rows[rows]
+        lasting = (table["periods"] >= LASTING_PERIODS) | (table["longest"] >= LASTING_SECONDS)
+        counts = lasting & ~table["local"] & ~UPKEEP[table["port"]]
+        for row, begun in zip(rows[counts].tolist(), table["begun"][counts].tolist(), strict=True):
+            profile = self._owners[row]
+            if begun > profile.grew and not profile.settled:
+                profile.grew = begun
+
+    def _tidy(self, active: list[Profile]) -> None:
+        """Settles profiles and makes room. Only between periods does no flow wait for a row."""
+        hourly = self.revision % 12 == 0
+        for profile in active:
+            if hourly or len(profile.rows) > MAX_CONTACTS_PER_DEVICE:
+                self._forget_contacts(profile)
+            if hourly or not profile.settled:
+                profile.reconsider_settling()
+        if len(self._profiles) > LOCAL_SLOTS * 7 // 8:
+            hosts = sorted(self._profiles, key=lambda host: -self._profiles[host].watched)
+            for host in entries_to_evict(hosts, self._site.sender_of, LOCAL_SLOTS // 8):
+                self._remove(list(self._profiles.pop(host).rows.values()))
+        if self.contacts.room < MAX_CONTACTS // 8:
+            ranked = sorted(self._owners, key=self._worth, reverse=True)
+            self._remove(entries_to_evict(ranked, self._owners.__getitem__, MAX_CONTACTS // 8))
+
+    def _worth(self, row: int) -> tuple[bool, bool, float]:
+        contact = self.contacts[row]
+        idle = self._owners[row].watched - contact.seen
+        is_kept = contact.is_lasting or contact.expected
+        return is_kept, contact.answered > 0, -idle / max(contact.periods, 1)
+
+    def _forget_contacts(self, profile: Profile) -> None:
+        rows = np.fromiter(profile.rows.values(), np.int64)
+        table = self.contacts.rows[rows]
+        lasting = table["periods"] >= LASTING_PERIODS
+        lifetimes = np.where(lasting, FORGET_SECONDS[True], FORGET_SECONDS[False])
+        gone = rows[profile.watched - table["seen"] > lifetimes].tolist()
+        if len(rows) > MAX_CONTACTS_PER_DEVICE:
+            ranked = sorted(rows.tolist(), key=self._worth, reverse=True)
+            gone = ranked[MAX_CONTACTS_PER_DEVICE * 3 // 4 :]
+        self._remove(gone)
+
+    def _remove(self, rows: Sequence[int]) -> None:
+        for row in rows:
+            contact = self.contacts[row]
+            del self._owners.pop(row).rows[contact.key]
+            self.contacts.remove(row)
+
+    def _trim_names(self) -> None:
+        """Over the limit, the devices with the most names lose theirs first."""
+        self._names_since_trim = 0
+        sizes = {profile: len(profile.names) for profile in self}
+        while sum(sizes.values()) > MAX_NAME_ENTRIES:
+            most = max(sizes.values())
+            for profile in [each for each in sizes if sizes[each] > most // 2]:
+                profile.names.shrink()
+                sizes[profile] = len(profile.names)
+
+    def _summary(self, profile: Profile) -> DeviceSummary:
+        mac = self._site.mac_of(profile.host)
+        held = self._site.bindings.addresses_of(mac) if mac else ()
+        addresses = tuple(map(format_address, held or [profile.address]))
+        usual = tuple(profile.usual())
+        return DeviceSummary(mac, addresses, profile.names.host_name, profile.settled, usual)
+
+
+def _facts(profile: Profile) -> tuple[float, ...]:
+    names = profile.names
+    long_names = max([each.names for each in names.subdomains.values()], default=0)
+    return names.has_lookups, names.shows_lookups, names.missing_count, long_names
+
+
+def _is_answer(record: NameRecord) -> bool:
+    return record.kind is NameKind.LOOKUP and record.result is not LookupResult.FAILED

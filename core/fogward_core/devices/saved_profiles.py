@@ -1,0 +1,89 @@
+"""Profiles as plain JSON, for the state folder."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fogward_core.base.addresses import format_address, pack_address
+from fogward_core.base.macs import device_key, is_mac, mac_in
+from fogward_core.base.names import MAX_NAME_LENGTH
+from fogward_core.devices.contacts import Contact, ContactTable
+from fogward_core.devices.profile import Profile
+from fogward_core.errors import InputError
+
+MAX_SAVED_ADDRESSES = 8  # of a domain, so that a call after a restart still has its name
+
+_NUMBERS = Contact._fields[Contact._fields.index("local") :]
+
+
+def saved_form(profile: Profile) -> dict[str, Any]:
+    """Stray attempts are left out."""
+    kept = [each for each in profile.contacts() if each.is_use]
+    domains = sorted({each.destination for each in kept if isinstance(each.destination, str)})
+    return {
+        "device": mac_in(profile.host) or format_address(profile.host),
+        "address": format_address(profile.address),
+        "name": profile.names.host_name,
+        "watched": round(profile.watched),
+        "grew": round(profile.grew),
+        "inherited": profile.inherited,
+        "settled": profile.settled,
+        "domains": {
+            name: list(map(format_address, profile.addresses_of(name)[:MAX_SAVED_ADDRESSES]))
+            for name in domains
+        },
+        "contacts": [
+            [
+                *(each.name if each.is_named else None, each.protocol, each.port),
+                format_address(each.address),
+                *(round(getattr(each, name), 2) for name in _NUMBERS),
+            ]
+            for each in kept
+        ],
+    }
+
+
+def profiles_from(saved: object, table: ContactTable) -> list[Profile]:
+    """Reads what `saved_form` gave, into an empty table."""
+    if not isinstance(saved, list):
+        raise InputError("it is not a list of profiles")
+    try:
+        return [_profile(each, table) for each in saved]
+    except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
+        raise InputError(f"a profile is damaged: {error!r}") from None
+
+
+def _profile(saved: dict[str, Any], table: ContactTable) -> Profile:
+    device = saved["device"]
+    host = device_key(device) if is_mac(device) else pack_address(device)
+    profile = Profile(host, pack_address(saved["address"]), table)
+    profile.watched = profile.resumed = _number(saved["watched"])
+    profile.grew = _number(saved["grew"])
+    profile.inherited, profile.settled = bool(saved["inherited"]), bool(saved["settled"])
+    profile.names.host_name = saved["name"] and _name(saved["name"])
+    for name, addresses in saved["domains"].items():
+        profile.names.domains |= dict.fromkeys(map(pack_address, addresses), _name(name))
+    for name, protocol, port, address, *numbers in saved["contacts"]:
+        if protocol not in range(256) or port not in range(65_536) or not table.room:
+            raise ValueError("a contact has no such service, or is one too many")
+        packed = pack_address(address)
+        destination = _name(name) if name else packed
+        values: list[Any] = list(map(_number, numbers))
+        row = table.add(Contact(destination, protocol, port, packed, *values))
+        table.rows["periods"][row] = max(table.rows["periods"][row], 1)
+        profile.rows[destination, protocol << 16 | port] = row
+    table.refresh(np.fromiter(profile.rows.values(), np.int64))
+    return profile
+
+
+def _number(value: float) -> float:
+    if not math.isfinite(value):
+        raise ValueError("a number is not finite")
+    return value
+
+
+def _name(text: str) -> str:
+    if not (text.isascii() and text.isprintable() and len(text) <= MAX_NAME_LENGTH):
+        raise ValueError("a name is not printable")
+    return text

@@ -1,0 +1,61 @@
+"""How far a sanction on a device reaches: what it stops, and what the device keeps."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from fogward_core.arrays import Mask
+from fogward_core.base.addresses import format_address, pack_address
+from fogward_core.base.domains import registrable_domain
+from fogward_core.base.names import NameKind, NameRecord
+from fogward_core.base.traffic_match import TrafficMatch
+from fogward_core.base.verdicts import Action
+from fogward_core.behaviours.recent_flows import RecentFlows
+from fogward_core.devices.profile import Profile
+from fogward_core.response.sanctions import MAX_KEEPS, Sanction
+
+
+def calls_to_keep(
+    profile: Profile, recent: RecentFlows, offending: RecentFlows, stops: Sequence[TrafficMatch]
+) -> tuple[TrafficMatch, ...]:
+    """The calls that worked before the offending flows began, and are not among them.
+
+    Beside `stops`, only those need keeping that the stops would hit.
+    """
+    since = float(offending.start.min())
+    earlier = recent.where(recent.answered & (recent.start < since))
+    offences = set(offending.calls())
+    calls = dict.fromkeys([*profile.usual_calls(before=since), *earlier.calls()])
+    kept = (each for each in calls if each not in offences)
+    return tuple(each for each in kept if not stops or _meets(each, stops))[:MAX_KEEPS]
+
+
+def are_stopped(flows: RecentFlows, sanction: Sanction) -> Mask:
+    """Which of the flows the sanction drops. In observe mode and in a replay they still come."""
+    hit = flows.match(sanction.stops) | (sanction.action is Action.BLOCK and not sanction.stops)
+    stopped: Mask = hit & ~flows.match(sanction.keeps) if hit.any() else hit
+    return stopped
+
+
+def follow_names(sanction: Sanction, profile: Profile, answers: Iterable[NameRecord]) -> Sanction:
+    """The sanction, with the new addresses of the domains that the device keeps."""
+    domains, added = profile.names.domains, []
+    for record in answers:
+        if record.kind is NameKind.LOOKUP:
+            domain = registrable_domain(record.name)
+            kept = (
+                k for k in sanction.keeps if domains.get(pack_address(k.address or "")) == domain
+            )
+            added += [k._replace(address=format_address(a)) for k in kept for a in record.addresses]
+    # A stop that names an address is why it is not kept.
+    named = [each for each in sanction.stops if each.address]
+    added = [each for each in added if each not in sanction.keeps and not _meets(each, named)]
+    firm = MAX_KEEPS * 3 // 4  # the rest of the room goes to the latest addresses
+    keeps = (*sanction.keeps[:firm], *dict.fromkeys(added), *sanction.keeps[firm:])
+    return replace(sanction, keeps=keeps[:MAX_KEEPS]) if added else sanction
+
+
+def _meets(call: TrafficMatch, matches: Iterable[TrafficMatch]) -> bool:
+    return any(
+        all(wanted in (None, value) for wanted, value in zip(each, call, strict=True))
+        for each in matches
+    )
