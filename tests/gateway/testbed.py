@@ -87,6 +87,16 @@ class Bed:
     def __exit__(self, *failure):
         self._stack.close()
 
+    def add_device(self, role, ipv4):
+        """One more host on the LAN."""
+        host = Host(self.gateway.namespace.replace("gateway", role), self._stack)
+        self.gateway.ip(
+            f"link add {role} type veth peer name eth0 netns {host.namespace}",
+            f"link set {role} master lan up",
+        )
+        host.ip(*_addressed("eth0", f"{ipv4}/24"), f"route add default via {GATEWAY}")
+        return host
+
     def _wire(self):
         self.gateway.run("sysctl", "-qw", "net.ipv4.ip_forward=1", "net.ipv6.conf.all.forwarding=1")
         self.gateway.ip(
