@@ -1,5 +1,7 @@
 """Forgery: source addresses that are not the sender's."""
 
+import numpy as np
+
 from fogward_core.arrays import Mask
 from fogward_core.base.addresses import format_address
 from fogward_core.base.kinds import Kind
@@ -28,10 +30,7 @@ class Forgery(Behaviour):
 
     def examine(self, flows: RecentFlows) -> Finding | None:
         flows = flows.where(flows["forged_source"] > 0)
-        working = set(flows.source[flows.answered].tolist())
-        flows = flows.where(
-            ~flows.answered & [each not in working for each in flows.source.tolist()]
-        )
+        flows = flows.where(~np.isin(flows.source, flows.source[flows.answered]))
         sources = len(set(flows.source.tolist()))
         if sources < SANCTION_FROM and flows.most_within(20) < MIN_FLOWS_FROM_FEW:
             return None
