@@ -43,7 +43,7 @@ class Opinionated:
 
     def __init__(self, action=Action.BLOCK, strength=1.0):
         self.action, self.strength = action, strength
-        self.seen, self.taught = [], []
+        self.seen, self.lessons = [], []
 
     def decide(self, features):
         self.seen.append(features)
@@ -52,4 +52,4 @@ class Opinionated:
         return Verdicts(action, np.full(size, self.strength), np.zeros(size))
 
     def learn(self, features, verdicts, attack):
-        self.taught.append((features, attack))
+        self.lessons.append((features, attack))

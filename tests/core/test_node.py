@@ -189,14 +189,14 @@ def test_a_label_teaches_once_with_the_features_of_the_decision():
     lesson = node.teach(labels(FlowBatch.concat([first, first[:1], flows(2)])), 2)
     assert (len(lesson.learned), lesson.repeated, lesson.unmatched) == (3, 1, 2)
     assert node.teach(labels(first), 3).repeated == 3
-    ((features, _),) = node.detector.taught
+    ((features, _),) = node.detector.lessons
     assert_allclose(features, node.detector.seen[0], atol=2e-4)
 
 
 def test_verdicts_alone_teach_nothing():
     node = condemning()
     node.judge(flows(100), 0)
-    assert node.detector.taught == []
+    assert node.detector.lessons == []
 
 
 @pytest.mark.parametrize(

@@ -276,10 +276,8 @@ class Profiles:
                 table["new"][row] &= not profile.knows(name)
             else:
                 names = profile.names
-                calls = (
-                    table["first"][row],
-                    table["last"][row] if table["calls"][row] <= LASTING_PERIODS else np.inf,
-                )
+                is_young = table["calls"][row] <= LASTING_PERIODS
+                calls = table["first"][row], table["last" if is_young else "first"][row]
                 is_asked = not names.has_lookups and any(map(names.may_have_looked_up, calls))
                 table["unasked"][row] = not is_asked
 

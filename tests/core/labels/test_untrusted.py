@@ -53,7 +53,7 @@ def test_a_claim_after_its_flow_teaches_it_as_an_attack_once(node):
     assert (lesson.teacher, lesson.learned.id.tolist()) == (Teacher.SURICATA, [2])
     (again,) = lessons(node, CLAIM)
     assert (len(again.learned), again.repeated) == (0, 1)
-    assert [attack.tolist() for _, attack in node.detector.taught] == [[True]]
+    assert [attack.tolist() for _, attack in node.detector.lessons] == [[True]]
 
 
 def test_a_claim_waits_for_its_flow(node):

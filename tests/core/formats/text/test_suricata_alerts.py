@@ -85,7 +85,7 @@ def test_the_side_and_the_time_that_an_alert_blames(line, learned):
     node.judge(flows(), 0)
     node.claims.add(read_alert(line), 0)
     node.tick(0)
-    assert len(node.detector.taught) == learned
+    assert len(node.detector.lessons) == learned
 
 
 @pytest.mark.parametrize(
