@@ -9,6 +9,7 @@ from fogward_core.base.flows import TCP, FlowBatch
 from fogward_core.base.verdicts import Action, Verdicts
 
 T0 = 1_700_000_000.0
+UNANSWERED = {"handshake": 0, "src_packets": 1, "src_bytes": 60, "dst_packets": 0, "dst_bytes": 0}
 _ids = count(1)
 
 

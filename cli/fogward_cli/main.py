@@ -22,7 +22,8 @@ _GENERAL = (
     "demo init renew revoke agent generator flows replay prior train evaluate aggregator experiment"
 )
 _OPERATOR = (
-    "status sanctions explain peers block release allow mode label panic doctor rollback model"
+    "status sanctions explain peers block release expect allow mode label panic doctor rollback "
+    "model"
 )
 _MODULES = {"block": "sanctions", "release": "sanctions"}
 

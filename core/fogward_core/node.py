@@ -11,7 +11,6 @@ from fogward_core.arrays import Floats, Ints, Mask, Tensors
 from fogward_core.base.addresses import packed_column
 from fogward_core.base.flows import FlowBatch
 from fogward_core.base.hashing import service_keys
-from fogward_core.base.kinds import Level
 from fogward_core.base.names import NameRecord
 from fogward_core.base.notices import Notice
 from fogward_core.base.teachers import Teacher
@@ -40,6 +39,7 @@ from fogward_core.labels.quiet_period import QuietPeriod, is_scan_or_flood
 from fogward_core.labels.selection import FlowSelection
 from fogward_core.labels.untrusted import UntrustedLabelQueue
 from fogward_core.response.evidence import HostEvidence, new_evidence
+from fogward_core.response.excuses import accusations, covered_by
 from fogward_core.response.expectations import Expectation
 from fogward_core.response.explanation import Explanation, explain_flow
 from fogward_core.response.monitor import Monitor
@@ -177,20 +177,18 @@ class Node:
         """Adds a narrow exception, and lifts the sanction that it excuses."""
         return self.responder.expect(expectation, self.profiles.time, now)
 
-    def excuse(self, host: str, now: float) -> list[SanctionEvent]:
-        """Adds an exception for each of a host's open alerts, and for its sanction."""
+    def excuse(
+        self, host: str, now: float, label: FlowSelection | None = None
+    ) -> list[SanctionEvent]:
+        """Adds narrow exceptions for a host's alerts and sanction, or those that a label covers."""
         identity = identify(host, self.site)
-        found = self.responder.findings.open(self.profiles.time, identity.key)
-        excused = [
-            (each.notice.kind, each.destination) for each in found if each.level > Level.NOTE
-        ]
-        _, offender = self.responder.record_of(identity)
-        if offender and (sanction := offender.sanction) and sanction.kind not in dict(excused):
-            excused += [(sanction.kind, each.address) for each in sanction.stops]
-            excused += [] if sanction.stops else [(sanction.kind, None)]
+        accused = accusations(self.responder, identity, self.profiles.time)
+        if label and accused:
+            profile = self.profiles.of(identity.address)
+            accused = list(covered_by(label, accused, self._memory, self.site, profile))
         device = identity.mac or identity.host
-        expectations = (Expectation(device, kind, to) for kind, to in excused if kind)
-        return [event for each in expectations for event in self.expect(each, now)]
+        added = (Expectation(device, each.kind, to) for each in accused for to in each.destinations)
+        return [event for each in added for event in self.expect(each, now)]
 
     def teach(
         self, labels: Labels, now: float, teacher: Teacher = Teacher.FEEDBACK

@@ -21,6 +21,8 @@ from fogward_proto.v1 import control_pb2 as wire
 if TYPE_CHECKING:
     from fogward_agent.gossip.component import GossipComponent
 
+MAX_ORDER_DAYS = 3650
+
 
 @dataclass(frozen=True, slots=True)
 class AgentParts:
@@ -57,3 +59,12 @@ def require_public_host(agent: AgentParts, host: str) -> None:
             f"{suspect.host} is a local or private address, which may be another host at "
             "each site: name it with --node instead of --fleet"
         )
+
+
+def seconds_of(request: wire.AllowRequest | wire.ExpectRequest, verb: str) -> float | None:
+    """For how long an order holds, or None if it holds for good."""
+    if not request.HasField("seconds"):
+        return None
+    if not 1 <= request.seconds <= MAX_ORDER_DAYS * 86_400:
+        raise InputError(f"{verb} from 1 s to {MAX_ORDER_DAYS} days, or for good")
+    return request.seconds

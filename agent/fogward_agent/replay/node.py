@@ -12,11 +12,12 @@ from fogward_agent.replay.name_queue import NameQueue
 from fogward_agent.replay.recorded_macs import RecordedMacs
 from fogward_agent.replay.reordering import in_observed_order
 from fogward_core.arrays import Array, Floats, Mask
+from fogward_core.base.addresses import format_address
 from fogward_core.base.clock import TrafficClock
 from fogward_core.base.flows import FlowBatch
+from fogward_core.base.kinds import LOUD, Kind
 from fogward_core.base.names import NameRecord
 from fogward_core.base.notices import Notice
-from fogward_core.behaviours.reasons import describe_target
 from fogward_core.detectors.protocols import Detector
 from fogward_core.devices.site import Site
 from fogward_core.features.pipeline import parts
@@ -91,15 +92,16 @@ class ReplayNode(Node):
         """Returns what `explain` would have said at the decision. Ask before the next step.
 
         `explain` itself speaks of a host's latest flagged flow, which by the end of a step may be a
-        thousand flows later.
+        thousand flows later. A quiet finding rests on no one flow, so its reason says it all.
         """
-        if decision.suspect is None or not len(step.flows):
+        if decision.suspect is None or decision.finding.kind not in {*LOUD, Kind.LEARNED}:
             return []
         its = step.hosts == np.void(decision.suspect.address)
         then = np.maximum(step.at, step.flows.observed) == decision.at
         rows = np.flatnonzero(its & step.flagged & then).tolist()
         # The clock stands still for late records, so several flows may share the moment.
-        rows.sort(key=lambda row: decision.reason.endswith(describe_target(step.flows, row)))
+        peers = decision.finding.peers
+        rows.sort(key=lambda row: format_address(step.flows.dst[row].tobytes()) in peers)
         flow = self._memory.find(step.flows.id[rows[-1:]])
         usual = self.habits.usual(self._flow_keys(flow))
         return explain_flow(self._memory, flow, usual, self.detector)[0]

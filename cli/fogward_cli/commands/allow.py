@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 
 from fogward_agent.control import Answer
-from fogward_cli.commands.sanctions import show_released
 from fogward_cli.control.options import parse_duration, require_utf8
 from fogward_cli.control.targets import Targets, operator_command
+from fogward_cli.output.findings import print_released, time_left
 from fogward_cli.output.text import print_table, say, span
 from fogward_core.errors import InputError
 
@@ -55,10 +55,7 @@ def allow(
 
 
 def _show_allowlist(answer: Answer) -> None:
-    rows = []
-    for each in answer["allowed"]:
-        left = span(each["seconds_left"]) if each["seconds_left"] else "for good"
-        rows.append((each["network"], left, each["note"]))
+    rows = [(each["network"], time_left(each), each["note"]) for each in answer["allowed"]]
     print_table(("Network", "Left", "Note"), rows)
     if not rows:
         say("The allowlist is empty. `fogward doctor` lists what is protected without it.")
@@ -66,4 +63,4 @@ def _show_allowlist(answer: Answer) -> None:
 
 def _show_change(sentence: str, answer: Answer) -> None:
     say(sentence)
-    show_released(answer)
+    print_released(answer)

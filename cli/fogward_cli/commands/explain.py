@@ -1,9 +1,12 @@
 """`fogward explain`: what a node holds against a host."""
 
+from functools import partial
+
 from fogward_agent.control import Answer
 from fogward_cli.commands.mode import OBSERVING
 from fogward_cli.control.options import Host
 from fogward_cli.control.targets import Targets, operator_command
+from fogward_cli.output.findings import local_time, print_exceptions, print_excuses
 from fogward_cli.output.text import print_table, say, span
 
 _UNDER = {"block": "blocked", "rate_limit": "rate-limited"}
@@ -30,19 +33,41 @@ def explain(targets: Targets, host: Host) -> None:
     """
     from fogward_proto.v1 import control_pb2 as wire
 
-    targets.call("Explain", _show_explanation, wire.HostRequest(host=host))
+    targets.call("Explain", partial(_show_explanation, targets), wire.HostRequest(host=host))
 
 
-def _show_explanation(answer: Answer) -> None:
+def _show_explanation(targets: Targets, answer: Answer) -> None:
     _show_sanction(answer)
+    sanction, findings = answer["sanction"], answer["findings"]
+    said = sanction and (sanction["kind"], sanction["reason"])
+    if rows := [_finding(each) for each in findings if (each["kind"], each["reason"]) != said]:
+        print()
+        print_table(("Since", "Level", "Kind", "Finding"), rows)
+    accused = [each for each in findings if each["level"] == "alert"]
+    if sanction and all(each["kind"] != sanction["kind"] for each in accused):
+        accused.insert(0, sanction)
+    print_excuses(accused, targets.same_agent)
+    if exceptions := answer["exceptions"]:
+        print()
+        say("It has these exceptions:")
+        print_exceptions(exceptions)
+    print()
+    _show_verdicts(answer)
+
+
+def _finding(finding: Answer) -> tuple[str, ...]:
+    return local_time(finding["at"]), finding["level"], finding["kind"], finding["reason"]
+
+
+def _show_verdicts(answer: Answer) -> None:
     if not answer["flows"]:
         say("The node remembers no flow that it opened.")
         return
     say(f"Of its last {answer['flows']:,} flows, {answer['flagged']:,} looked hostile.")
-    if not answer["exemption"]:
+    if answer["evidence"] and not answer["exemption"]:
         alert = f"{answer['alert_evidence']:,g} raises an alert, " if answer["local"] else ""
         say(
-            f"The evidence against it is {answer['evidence']:,.0f}; {alert}"
+            f"Those like labelled attacks are evidence of {answer['evidence']:,.0f}; {alert}"
             f"{answer['rate_limit_evidence']:,g} earns a rate limit "
             f"and {answer['block_evidence']:,g} a block."
         )
@@ -67,7 +92,9 @@ def _show_sanction(answer: Answer) -> None:
     say(f"{answer['host']} is {'a local device' if answer['local'] else 'an outside host'}{mac}.")
     if sanction := answer["sanction"]:
         left = span(sanction["seconds_left"])
-        say(f"It is {_UNDER[sanction['action']]} for another {left}: {sanction['reason']}.")
+        say(f"For another {left} it is {sanction['effect'] or _UNDER[sanction['action']]}.")
+        kind = f" ({sanction['kind']})" if sanction["kind"] else ""
+        say(f"The reason{kind}: {sanction['reason']}.")
         dropped = f"Packets dropped so far: {sanction['packets_dropped']:,}."
         say(OBSERVING if answer["mode"] == "observe" else dropped)
     elif answer["exemption"]:

@@ -8,6 +8,7 @@ import typer
 from fogward_agent.control import Answer
 from fogward_cli.control.options import parse_duration, parse_moment, require_utf8
 from fogward_cli.control.targets import SigningTargets, operator_command
+from fogward_cli.output.findings import print_exceptions, print_released
 from fogward_cli.output.text import say, span
 from fogward_core.base.text import counted
 from fogward_core.errors import InputError
@@ -56,7 +57,10 @@ def label(
 ) -> None:
     """Teach the model that a host's recent flows were an attack, or benign.
 
-    No sanction changes. With an operator's --keys, the fleet learns it too.
+    The model learns it for every host, and with an operator's --keys the fleet does too. To excuse
+    one device alone, use fogward expect.
+
+    A benign label also excuses the host's findings that it covers.
 
     Example: fogward label 192.168.1.66 attack --since 10m --port 6667
 
@@ -93,8 +97,18 @@ def label(
             port=port,
             fleet=targets.fleet,
         )
-        view = partial(show_learned, verdict=str(verdict))
-        targets.call("Label", view, request, signs=True)
+        targets.call("Label", partial(_show_labelled, str(verdict)), request, signs=True)
+
+
+def _show_labelled(verdict: str, answer: Answer) -> None:
+    show_learned(answer, verdict)
+    if exceptions := answer["exceptions"]:
+        if verdict == "benign":
+            say("These exceptions now excuse the findings that the label covers:")
+        else:
+            say("The host keeps these exceptions. `fogward expect --remove` ends one.")
+        print_exceptions(exceptions)
+    print_released(answer)
 
 
 def show_learned(answer: Answer, verdict: str) -> None:
@@ -110,7 +124,7 @@ def show_learned(answer: Answer, verdict: str) -> None:
     if deep := answer["deep_model"]:
         say(
             f"The verdicts come from {deep}, which learns no label. A detector that learns beside "
-            "it can flag more flows, and never fewer. `fogward allow` exempts a host."
+            "it can flag more flows, and never fewer. `fogward expect` excuses a host."
         )
     if answer["corrections"]:
         _show_sharing(answer)

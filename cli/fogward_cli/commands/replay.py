@@ -34,7 +34,7 @@ def replay(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show a new agent's alerts and sanctions: whom, when and why. Labels are not read.
+    """Show a new agent's notes, alerts and sanctions: whom, when and why. Labels are not read.
 
     The files are read in the order given, as one stream.
 
@@ -77,7 +77,8 @@ def replay(
 
             write_report(report, render(summary, ReplayInputs(files, exempt, prior, model)))
         if as_json:
-            print_decisions_as_json(decisions, node.flows, skips.count)
+            devices = [each.as_json() for each in node.devices()]
+            print_decisions_as_json(decisions, node.flows, skips.count, devices)
         else:
             print_decisions(decisions, node.flows)
 

@@ -1,5 +1,6 @@
 """`fogward sanctions`, `block` and `release`: the sanctions in force, and changing them by hand."""
 
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -9,7 +10,13 @@ from fogward_cli.commands.label import show_learned
 from fogward_cli.commands.mode import OBSERVING
 from fogward_cli.control.options import Host, parse_duration, require_utf8
 from fogward_cli.control.targets import SigningTargets, Targets, operator_command
-from fogward_cli.output.findings import effect_and_reason
+from fogward_cli.output.findings import (
+    effect_and_reason,
+    print_exceptions,
+    print_excuses,
+    print_released,
+    sanction_cells,
+)
 from fogward_cli.output.text import print_table, say, span
 
 
@@ -19,10 +26,10 @@ def sanctions(targets: Targets) -> None:
 
     Example: fogward sanctions --node barn@10.0.0.2:7470 --keys keys/operator
     """
-    targets.call("Sanctions", _show_sanctions)
+    targets.call("Sanctions", partial(_show_sanctions, targets))
 
 
-def _show_sanctions(answer: Answer) -> None:
+def _show_sanctions(targets: Targets, answer: Answer) -> None:
     rows = [_sanction_row(each) for each in answer["sanctions"]]
     print_table(("Host", "MAC", "Action", "Left", "Dropped", "Kind", "Effect and reason"), rows)
     if not rows:
@@ -31,11 +38,12 @@ def _show_sanctions(answer: Answer) -> None:
         say(OBSERVING)
     if problem := answer["firewall_problem"]:
         say(f"The firewall has a problem: {problem}")
+    print_excuses(answer["sanctions"], targets.same_agent)
 
 
 def _sanction_row(sanction: Answer) -> tuple[str | int, ...]:
     progress = span(sanction["seconds_left"]), sanction["packets_dropped"]
-    return *_first_cells(sanction), *progress, sanction["kind"] or "", effect_and_reason(sanction)
+    return *sanction_cells(sanction), *progress, sanction["kind"] or "", effect_and_reason(sanction)
 
 
 @operator_command
@@ -62,7 +70,7 @@ def block(
 
 def _show_blocked(answer: Answer) -> None:
     rows = [
-        (*_first_cells(each), span(each["seconds"]), each["reason"]) for each in answer["events"]
+        (*sanction_cells(each), span(each["seconds"]), each["reason"]) for each in answer["events"]
     ]
     print_table(("Host", "MAC", "Action", "For", "Reason"), rows)
     if mac := answer["shared_mac"]:
@@ -76,14 +84,16 @@ def release(
     targets: SigningTargets,
     host: Host,
     false_positive: Annotated[
-        bool, typer.Option("--false-positive", help="Also learn its flagged flows as benign.")
+        bool, typer.Option("--false-positive", help="Also excuse what it did, for this host alone.")
     ] = False,
 ) -> None:
     """Lift a host's sanction, and forget the evidence against it.
 
-    New evidence can sanction it again; fogward allow prevents that.
+    New evidence can sanction it again. --false-positive prevents that with narrow exceptions, like
+    those of fogward expect.
 
-    With --false-positive and an operator's --keys, the whole fleet learns from it.
+    If the kind was learned, the model was wrong, so --false-positive also teaches it. With an
+    operator's --keys, the whole fleet learns that.
 
     Example: fogward release 192.168.1.66
 
@@ -97,26 +107,22 @@ def release(
             "ReleaseFalsePositive", _show_false_positive, request, needs_firewall=True, signs=True
         )
     else:
-        targets.call("Release", show_released, wire.HostRequest(host=host), needs_firewall=True)
-
-
-def show_released(answer: Answer) -> None:
-    rows = [(*_first_cells(each), each["reason"]) for each in answer["events"]]
-    print_table(("Host", "MAC", "Lifted", "Reason"), rows)
+        targets.call("Release", print_released, wire.HostRequest(host=host), needs_firewall=True)
 
 
 def _show_false_positive(answer: Answer) -> None:
-    show_released(answer)
+    print_released(answer)
     if not answer["events"]:
         say("It was under no sanction. Any evidence against it is forgotten.")
+    if exceptions := answer["exceptions"]:
+        say("These exceptions now excuse it, and no other host:")
+        print_exceptions(exceptions)
     if answer["learned"] or answer["repeated"] or answer["hampered"]:
         show_learned(answer, "benign")
+    elif exceptions:
+        say("The model was taught nothing.")
     else:
         say(
-            "Nothing was learned: the node remembers no flagged flow of it, as after a restart. "
-            "The same behaviour can be sanctioned again."
+            "Nothing was excused or learned, as the node holds no finding about it. The same "
+            "behaviour can be sanctioned again; `fogward expect` prevents that."
         )
-
-
-def _first_cells(sanction: Answer) -> tuple[str, str, str]:
-    return sanction["host"], sanction["mac"] or "", sanction["action"].replace("_", " ")

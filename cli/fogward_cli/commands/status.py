@@ -1,28 +1,32 @@
 """`fogward status`: the state of a node or a fleet."""
 
-import time
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from fogward_agent.control import Answer
 from fogward_cli.commands.label import HOW_TO_SHARE
 from fogward_cli.control.targets import Targets, operator_command
+from fogward_cli.output.findings import first_few, local_time, print_excuses
 from fogward_cli.output.text import ago, print_table, say, span
+from fogward_core.base.text import counted
+
+MAX_ALERTS_SHOWN = 10
 
 _NODE_HEADS = "Mode", "Detector", "Model", "Blocked", "Rate-limited", "Quiet", "Corrections"
 _SOURCE_HEADS = "Read", "Skipped", "Lost", "Last record", "Note"
-_NOTICE_HEADS = "When", "Notice", "Host", "Reason"
+_NOTICE_HEADS = "When", "Notice", "Host", "Kind", "Reason"
 
 
 @operator_command
 def status(targets: Targets) -> None:
-    """Show the mode, the firewall's health, each source's counts, and the latest alerts.
+    """Show the mode, the firewall's health, each source's counts, and the open alerts.
 
     Example: fogward status --fleet --keys keys/operator
     """
-    targets.call("Status", _show_status, fleet_view=_show_fleet)
+    targets.call("Status", partial(_show_status, targets), fleet_view=partial(_show_fleet, targets))
 
 
-def _show_status(answer: Answer) -> None:
+def _show_status(targets: Targets, answer: Answer) -> None:
     effect = ": nothing is dropped" if answer["mode"] == "observe" else ""
     say(f"Node       {answer['node']}")
     say(f"Mode       {answer['mode']}{effect}")
@@ -37,6 +41,7 @@ def _show_status(answer: Answer) -> None:
     if rounds := answer["privacy_rounds_left"]:
         say(f"Privacy    contributions that the budget still pays for: {rounds:,}")
     say(f"Sanctions  {answer['blocked']:,} blocked, {answer['rate_limited']:,} rate-limited")
+    say(f"Findings   {_findings(answer)}")
     if left := answer["quiet_seconds_left"]:
         say(f"Quiet      for another {span(left)}: what local devices do is learned as benign")
     if names := answer["not_sharing"]:
@@ -47,23 +52,41 @@ def _show_status(answer: Answer) -> None:
     if not answer["sources"]:
         say("No source of flows is set.")
     print_table(("Source", *_SOURCE_HEADS), [_source(each) for each in answer["sources"]])
-    if notices := answer["notices"]:
+    if rows := _notices(answer):
         print()
-        print_table(_NOTICE_HEADS, [_notice(each) for each in notices])
+        print_table(_NOTICE_HEADS, rows)
+    _show_further_steps(targets, [answer])
 
 
-def _show_fleet(answers: Sequence[Answer]) -> None:
+def _show_fleet(targets: Targets, answers: Sequence[Answer]) -> None:
     nodes = [(each["node"], *_node(each), each["firewall_problem"] or "") for each in answers]
     print_table(("Node", *_NODE_HEADS, "Firewall problem"), nodes)
     for each in answers:
         for problem in _problems(each):
             say(f"{each['node']}: {problem}")
+        if each["open_alerts"] or each["open_notes"]:
+            say(f"{each['node']}: {_findings(each)}")
     if rows := [(each["node"], *_source(source)) for each in answers for source in each["sources"]]:
         print()
         print_table(("Node", "Source", *_SOURCE_HEADS), rows)
-    if rows := [(each["node"], *_notice(notice)) for each in answers for notice in each["notices"]]:
+    if rows := [(each["node"], *row) for each in answers for row in _notices(each)]:
         print()
         print_table(("Node", *_NOTICE_HEADS), rows)
+    _show_further_steps(targets, answers)
+
+
+def _show_further_steps(targets: Targets, answers: Sequence[Answer]) -> None:
+    if any(each["open_alerts"] > MAX_ALERTS_SHOWN for each in answers):
+        say("Older alerts are not shown. `fogward explain HOST` lists all of a host's.")
+    shown = [alert for each in answers for alert in each["alerts"][:MAX_ALERTS_SHOWN]]
+    print_excuses(shown, targets.same_agent)
+
+
+def _findings(answer: Answer) -> str:
+    counts = f"{counted(answer['open_alerts'], 'alert')}; {counted(answer['open_notes'], 'note')}"
+    if hosts := answer["noted_hosts"]:
+        return f"{counts} about {first_few(hosts)}, which `fogward explain HOST` lists"
+    return counts
 
 
 def _problems(answer: Answer) -> Iterator[str]:
@@ -83,9 +106,17 @@ def _node(answer: Answer) -> tuple[str | int, ...]:
     return answer["mode"], answer["detector"], model, *counts, quiet, answer["corrections"] or ""
 
 
-def _notice(notice: Answer) -> tuple[str, ...]:
-    when = time.strftime("%b %d %H:%M", time.localtime(notice["time"]))
-    return when, notice["event"], notice["host"] or "", notice["reason"]
+def _notices(answer: Answer) -> list[tuple[str, ...]]:
+    """The open alerts, and then what has no kind: drifts, and an earlier version's alerts."""
+    rows: list[tuple[str, ...]] = [
+        (local_time(each["at"]), "alert", each["host"], each["kind"], each["reason"])
+        for each in answer["alerts"][:MAX_ALERTS_SHOWN]
+    ]
+    return rows + [
+        (local_time(each["time"]), each["event"], each["host"] or "", "", each["reason"])
+        for each in answer["notices"]
+        if not each["kind"]
+    ]
 
 
 def _source(source: Answer) -> tuple[str | int, ...]:

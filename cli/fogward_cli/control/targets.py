@@ -54,6 +54,16 @@ class Targets:
     peers: Peers = None
     keys: Keys = None
 
+    @property
+    def same_agent(self) -> list[str]:
+        """The options with which a further command reaches the agent that has replied."""
+        node = "NAME@HOST:PORT" if self.fleet else self.node
+        given = {"state-dir": self.state_dir, "config": self.config, "node": node}
+        given["keys"] = self.keys if node else None
+        return [
+            word for name, value in given.items() if value for word in (f"--{name}", str(value))
+        ]
+
     def call(
         self,
         method: str,

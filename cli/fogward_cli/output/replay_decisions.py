@@ -8,20 +8,22 @@ from itertools import islice
 from typing import Any
 
 from fogward_agent.replay.decisions import DecisionLog
-from fogward_cli.output.findings import effect_and_reason
+from fogward_cli.output.findings import FEW, effect_and_reason, first_few, print_excuses
 from fogward_cli.output.text import print_table, say, span
 from fogward_lab.report.replay.wording import utc_time
 
 ROWS_PER_TABLE = 10_000
 MAX_HOSTS_COUNTED = 100_000
-MAX_NOTE_ROWS, MAX_NOTE_PEERS = 20, 3
+MAX_NOTE_ROWS = 20
 
 _LISTS = {"sanctions": "sanction", "alerts": "alert", "notes": "note", "drifts": "drift"}
 
 Record = dict[str, Any]
 
 
-def print_decisions_as_json(decisions: DecisionLog, flows: int, skipped: int) -> None:
+def print_decisions_as_json(
+    decisions: DecisionLog, flows: int, skipped: int, devices: list[Record]
+) -> None:
     write = sys.stdout.write
     write(f'{{"flows": {flows}, "skipped": {skipped}')
     for key, event in _LISTS.items():
@@ -29,7 +31,7 @@ def print_decisions_as_json(decisions: DecisionLog, flows: int, skipped: int) ->
         for number, record in enumerate(_only(decisions, event)):
             write(", " * bool(number) + json.dumps(record))
         write("]")
-    write("}\n")
+    write(f', "devices": {json.dumps(devices)}}}\n')
 
 
 def print_decisions(decisions: DecisionLog, flows: int) -> None:
@@ -47,6 +49,8 @@ def print_decisions(decisions: DecisionLog, flows: int) -> None:
         f"Flows read: {flows:,}. Hosts that would have been sanctioned: {count}. "
         f"Alerts: {events['alert']:,}. Notes: {notes:,}. Drift notices: {events['drift']:,}."
     )
+    heading = "If that is normal for a host, tell the agent on its gateway:"
+    print_excuses(_only(decisions, "sanction", "alert"), heading=heading)
 
 
 def _only(decisions: DecisionLog, *events: str) -> Iterator[Record]:
@@ -70,16 +74,12 @@ def _print_notes(notes: Iterable[Record]) -> int:
         if key in counts or len(counts) < MAX_NOTE_ROWS:
             counts[key] += 1
             known = dict.fromkeys([*peers.get(key, ()), *note["peers"]])
-            peers[key] = list(known)[: MAX_NOTE_PEERS + 1]
+            peers[key] = list(known)[: FEW + 1]
     if total:
         say("These notes are odd, but clean hosts earn them too. --json gives their reasons.")
-        rows = [(*key, count, _first_few(peers[key])) for key, count in counts.items()]
+        rows = [(*key, count, first_few(peers[key])) for key, count in counts.items()]
         print_table(("Host", "Kind", "Notes", "About"), rows)
         if left_out := total - counts.total():
             say(f"Notes that are not shown: {left_out:,}.")
         print()
     return total
-
-
-def _first_few(peers: list[str]) -> str:
-    return ", ".join(peers[:MAX_NOTE_PEERS]) + " and more" * (len(peers) > MAX_NOTE_PEERS)

@@ -17,6 +17,7 @@ class Notice:
     mac: str | None = None
     kind: Kind | None = None  # None for a drift
     peers: tuple[str, ...] = ()  # the addresses and names concerned
+    destination: str | None = None  # the one of them that it is about; None if it is about many
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -27,4 +28,5 @@ class Notice:
             "kind": self.kind,
             "reason": self.reason,
             "peers": list(self.peers),
+            "destination": self.destination,
         }

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fogward_core.arrays import Ints
+from fogward_core.arrays import Ints, Mask
 from fogward_core.base.addresses import Networks
 from fogward_core.devices.hosts import identify
 from fogward_core.devices.site import Site
@@ -28,13 +28,8 @@ class FlowSelection:
     flagged_only: bool = False
 
     def rows(self, memory: FlowMemory, site: Site, attack: bool) -> Ints:
-        rows = memory.rows_of(site.keys_of(identify(self.host, site).address))
-        meant = (memory.observed[rows] >= self.since) & (memory.start[rows] <= self.until)
-        flagged = memory.verdicts.action[rows] > 0
-        if self.peer:
-            meant &= Networks([self.peer]).contains(memory.dst[rows])
-        if self.port is not None:
-            meant &= memory.dst_port[rows] == self.port
+        rows = self.rows_in_interval(memory, site)
+        meant, flagged = self.to_its_service(memory, rows), memory.verdicts.action[rows] > 0
         if self.flagged_only:
             meant &= flagged
         elif attack and not self.peer and self.port is None:
@@ -52,3 +47,19 @@ class FlowSelection:
             rows = rows[~memory.hampered[rows]]
         spread: Ints = rows[np.unique(np.linspace(0, len(rows) - 1, MAX_FLOWS).astype(int))]
         return spread
+
+    def rows_in_interval(self, memory: FlowMemory, site: Site) -> Ints:
+        rows = memory.rows_of(site.keys_of(identify(self.host, site).address))
+        found: Ints = rows[
+            (memory.observed[rows] >= self.since) & (memory.start[rows] <= self.until)
+        ]
+        return found
+
+    def to_its_service(self, memory: FlowMemory, rows: Ints) -> Mask:
+        """Which of the flows go to `peer` and `port`, where those are given."""
+        meant = np.ones(len(rows), bool)
+        if self.peer:
+            meant &= Networks([self.peer]).contains(memory.dst[rows])
+        if self.port is not None:
+            meant &= memory.dst_port[rows] == self.port
+        return meant

@@ -208,7 +208,8 @@ class Monitor:
 
     def _report(self, key: RecordKey, name: str, finding: Finding, at: float, time: float) -> None:
         mac = key if isinstance(key, str) else None
-        notice = Notice("note", name, at, finding.reason, mac, finding.kind, finding.peers)
+        about = finding.kind, finding.peers, finding.destination
+        notice = Notice("note", name, at, finding.reason, mac, *about)
         if finding.level > Level.NOTE:
             notice = replace(notice, event="alert")
         if self._responder.findings.add(key, finding, notice, time):

@@ -143,6 +143,48 @@ class DisallowRequest(_message.Message):
 Global___DisallowRequest: _TypeAlias = DisallowRequest  # noqa: Y015
 
 @_typing.final
+class ExpectRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DEVICE_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    DESTINATION_FIELD_NUMBER: _builtins.int
+    SECONDS_FIELD_NUMBER: _builtins.int
+    FLEET_FIELD_NUMBER: _builtins.int
+    device: _builtins.str
+    """an address or a MAC"""
+    kind: _builtins.str
+    destination: _builtins.str
+    """an address, a network or a domain; absent: any"""
+    seconds: _builtins.float
+    """absent: for good"""
+    fleet: _builtins.bool
+    """as for Block, but a MAC is the same device everywhere"""
+    def __init__(
+        self,
+        *,
+        device: _builtins.str = ...,
+        kind: _builtins.str = ...,
+        destination: _builtins.str | None = ...,
+        seconds: _builtins.float | None = ...,
+        fleet: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_destination", b"_destination", "_seconds", b"_seconds", "destination", b"destination", "seconds", b"seconds"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_destination", b"_destination", "_seconds", b"_seconds", "destination", b"destination", "device", b"device", "fleet", b"fleet", "kind", b"kind", "seconds", b"seconds"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__destination: _TypeAlias = _typing.Literal["destination"]  # noqa: Y015
+    _WhichOneofArgType__destination: _TypeAlias = _typing.Literal["_destination", b"_destination"]  # noqa: Y015
+    _WhichOneofReturnType__seconds: _TypeAlias = _typing.Literal["seconds"]  # noqa: Y015
+    _WhichOneofArgType__seconds: _TypeAlias = _typing.Literal["_seconds", b"_seconds"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__destination) -> _WhichOneofReturnType__destination | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__seconds) -> _WhichOneofReturnType__seconds | None: ...
+
+Global___ExpectRequest: _TypeAlias = ExpectRequest  # noqa: Y015
+
+@_typing.final
 class ModeRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -471,6 +513,10 @@ class StatusReply(_message.Message):
     PRIVACY_ROUNDS_LEFT_FIELD_NUMBER: _builtins.int
     PROBLEMS_FIELD_NUMBER: _builtins.int
     NOT_SHARING_FIELD_NUMBER: _builtins.int
+    ALERTS_FIELD_NUMBER: _builtins.int
+    OPEN_ALERTS_FIELD_NUMBER: _builtins.int
+    OPEN_NOTES_FIELD_NUMBER: _builtins.int
+    NOTED_HOSTS_FIELD_NUMBER: _builtins.int
     node: _builtins.str
     mode: _builtins.str
     firewall_problem: _builtins.str
@@ -488,6 +534,8 @@ class StatusReply(_message.Message):
     """this node's own"""
     privacy_rounds_left: _builtins.int
     """contributions that its budget still pays for"""
+    open_alerts: _builtins.int
+    open_notes: _builtins.int
     @_builtins.property
     def sources(self) -> _containers.RepeatedCompositeFieldContainer[Global___Source]: ...
     @_builtins.property
@@ -499,6 +547,14 @@ class StatusReply(_message.Message):
     @_builtins.property
     def not_sharing(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """live peers with which no summaries pass; Peers says why"""
+
+    @_builtins.property
+    def alerts(self) -> _containers.RepeatedCompositeFieldContainer[Global___Finding]:
+        """the open ones, the newest first; 100 at most"""
+
+    @_builtins.property
+    def noted_hosts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """that the notes are about, the newest first; 100 at most"""
 
     def __init__(
         self,
@@ -520,10 +576,14 @@ class StatusReply(_message.Message):
         privacy_rounds_left: _builtins.int | None = ...,
         problems: _abc.Iterable[Global___Problem] | None = ...,
         not_sharing: _abc.Iterable[_builtins.str] | None = ...,
+        alerts: _abc.Iterable[Global___Finding] | None = ...,
+        open_alerts: _builtins.int = ...,
+        open_notes: _builtins.int = ...,
+        noted_hosts: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_corrections", b"_corrections", "_firewall_problem", b"_firewall_problem", "_learner", b"_learner", "_model", b"_model", "_model_problem", b"_model_problem", "_privacy_rounds_left", b"_privacy_rounds_left", "_quiet_seconds_left", b"_quiet_seconds_left", "corrections", b"corrections", "firewall_problem", b"firewall_problem", "learner", b"learner", "model", b"model", "model_problem", b"model_problem", "privacy_rounds_left", b"privacy_rounds_left", "quiet_seconds_left", b"quiet_seconds_left"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_corrections", b"_corrections", "_firewall_problem", b"_firewall_problem", "_learner", b"_learner", "_model", b"_model", "_model_problem", b"_model_problem", "_privacy_rounds_left", b"_privacy_rounds_left", "_quiet_seconds_left", b"_quiet_seconds_left", "blocked", b"blocked", "corrections", b"corrections", "detector", b"detector", "firewall_problem", b"firewall_problem", "key_revoked", b"key_revoked", "learner", b"learner", "mode", b"mode", "model", b"model", "model_problem", b"model_problem", "node", b"node", "not_sharing", b"not_sharing", "notices", b"notices", "privacy_rounds_left", b"privacy_rounds_left", "problems", b"problems", "quiet_seconds_left", b"quiet_seconds_left", "rate_limited", b"rate_limited", "sources", b"sources"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_corrections", b"_corrections", "_firewall_problem", b"_firewall_problem", "_learner", b"_learner", "_model", b"_model", "_model_problem", b"_model_problem", "_privacy_rounds_left", b"_privacy_rounds_left", "_quiet_seconds_left", b"_quiet_seconds_left", "alerts", b"alerts", "blocked", b"blocked", "corrections", b"corrections", "detector", b"detector", "firewall_problem", b"firewall_problem", "key_revoked", b"key_revoked", "learner", b"learner", "mode", b"mode", "model", b"model", "model_problem", b"model_problem", "node", b"node", "not_sharing", b"not_sharing", "noted_hosts", b"noted_hosts", "notices", b"notices", "open_alerts", b"open_alerts", "open_notes", b"open_notes", "privacy_rounds_left", b"privacy_rounds_left", "problems", b"problems", "quiet_seconds_left", b"quiet_seconds_left", "rate_limited", b"rate_limited", "sources", b"sources"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__corrections: _TypeAlias = _typing.Literal["corrections"]  # noqa: Y015
     _WhichOneofArgType__corrections: _TypeAlias = _typing.Literal["_corrections", b"_corrections"]  # noqa: Y015
@@ -555,6 +615,132 @@ class StatusReply(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__quiet_seconds_left) -> _WhichOneofReturnType__quiet_seconds_left | None: ...
 
 Global___StatusReply: _TypeAlias = StatusReply  # noqa: Y015
+
+@_typing.final
+class Finding(_message.Message):
+    """An open note or alert."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LEVEL_FIELD_NUMBER: _builtins.int
+    HOST_FIELD_NUMBER: _builtins.int
+    MAC_FIELD_NUMBER: _builtins.int
+    AT_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    PEERS_FIELD_NUMBER: _builtins.int
+    DESTINATION_FIELD_NUMBER: _builtins.int
+    level: _builtins.str
+    """note or alert"""
+    host: _builtins.str
+    mac: _builtins.str
+    at: _builtins.float
+    """Unix seconds"""
+    kind: _builtins.str
+    reason: _builtins.str
+    destination: _builtins.str
+    """the one of them that it is about; absent if about many"""
+    @_builtins.property
+    def peers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """the addresses and names concerned"""
+
+    def __init__(
+        self,
+        *,
+        level: _builtins.str = ...,
+        host: _builtins.str = ...,
+        mac: _builtins.str | None = ...,
+        at: _builtins.float = ...,
+        kind: _builtins.str = ...,
+        reason: _builtins.str = ...,
+        peers: _abc.Iterable[_builtins.str] | None = ...,
+        destination: _builtins.str | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_destination", b"_destination", "_mac", b"_mac", "destination", b"destination", "mac", b"mac"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_destination", b"_destination", "_mac", b"_mac", "at", b"at", "destination", b"destination", "host", b"host", "kind", b"kind", "level", b"level", "mac", b"mac", "peers", b"peers", "reason", b"reason"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__destination: _TypeAlias = _typing.Literal["destination"]  # noqa: Y015
+    _WhichOneofArgType__destination: _TypeAlias = _typing.Literal["_destination", b"_destination"]  # noqa: Y015
+    _WhichOneofReturnType__mac: _TypeAlias = _typing.Literal["mac"]  # noqa: Y015
+    _WhichOneofArgType__mac: _TypeAlias = _typing.Literal["_mac", b"_mac"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__destination) -> _WhichOneofReturnType__destination | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__mac) -> _WhichOneofReturnType__mac | None: ...
+
+Global___Finding: _TypeAlias = Finding  # noqa: Y015
+
+@_typing.final
+class ExpectationsReply(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NODE_FIELD_NUMBER: _builtins.int
+    EXCEPTIONS_FIELD_NUMBER: _builtins.int
+    node: _builtins.str
+    @_builtins.property
+    def exceptions(self) -> _containers.RepeatedCompositeFieldContainer[Global___Expectation]: ...
+    def __init__(
+        self,
+        *,
+        node: _builtins.str = ...,
+        exceptions: _abc.Iterable[Global___Expectation] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["exceptions", b"exceptions", "node", b"node"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ExpectationsReply: _TypeAlias = ExpectationsReply  # noqa: Y015
+
+@_typing.final
+class Expectation(_message.Message):
+    """An exception: this device may do this, to this destination."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    HOST_FIELD_NUMBER: _builtins.int
+    MAC_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    DESTINATION_FIELD_NUMBER: _builtins.int
+    SECONDS_LEFT_FIELD_NUMBER: _builtins.int
+    host: _builtins.str
+    """the device's address now, or else its MAC"""
+    mac: _builtins.str
+    """if the exception is bound to that, and not to the address"""
+    kind: _builtins.str
+    destination: _builtins.str
+    """absent: any"""
+    seconds_left: _builtins.float
+    """absent: for good"""
+    def __init__(
+        self,
+        *,
+        host: _builtins.str = ...,
+        mac: _builtins.str | None = ...,
+        kind: _builtins.str = ...,
+        destination: _builtins.str | None = ...,
+        seconds_left: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_destination", b"_destination", "_mac", b"_mac", "_seconds_left", b"_seconds_left", "destination", b"destination", "mac", b"mac", "seconds_left", b"seconds_left"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_destination", b"_destination", "_mac", b"_mac", "_seconds_left", b"_seconds_left", "destination", b"destination", "host", b"host", "kind", b"kind", "mac", b"mac", "seconds_left", b"seconds_left"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__destination: _TypeAlias = _typing.Literal["destination"]  # noqa: Y015
+    _WhichOneofArgType__destination: _TypeAlias = _typing.Literal["_destination", b"_destination"]  # noqa: Y015
+    _WhichOneofReturnType__mac: _TypeAlias = _typing.Literal["mac"]  # noqa: Y015
+    _WhichOneofArgType__mac: _TypeAlias = _typing.Literal["_mac", b"_mac"]  # noqa: Y015
+    _WhichOneofReturnType__seconds_left: _TypeAlias = _typing.Literal["seconds_left"]  # noqa: Y015
+    _WhichOneofArgType__seconds_left: _TypeAlias = _typing.Literal["_seconds_left", b"_seconds_left"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__destination) -> _WhichOneofReturnType__destination | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__mac) -> _WhichOneofReturnType__mac | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__seconds_left) -> _WhichOneofReturnType__seconds_left | None: ...
+
+Global___Expectation: _TypeAlias = Expectation  # noqa: Y015
 
 @_typing.final
 class Problem(_message.Message):
@@ -596,8 +782,9 @@ class Notice(_message.Message):
     TIME_FIELD_NUMBER: _builtins.int
     KIND_FIELD_NUMBER: _builtins.int
     PEERS_FIELD_NUMBER: _builtins.int
+    DESTINATION_FIELD_NUMBER: _builtins.int
     event: _builtins.str
-    """note, alert or drift"""
+    """alert or drift"""
     host: _builtins.str
     mac: _builtins.str
     at: _builtins.float
@@ -605,6 +792,8 @@ class Notice(_message.Message):
     time: _builtins.float
     kind: _builtins.str
     """of the finding; a drift has none"""
+    destination: _builtins.str
+    """as in Finding"""
     @_builtins.property
     def peers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """the addresses and names concerned"""
@@ -620,17 +809,22 @@ class Notice(_message.Message):
         time: _builtins.float = ...,
         kind: _builtins.str | None = ...,
         peers: _abc.Iterable[_builtins.str] | None = ...,
+        destination: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_host", b"_host", "_kind", b"_kind", "_mac", b"_mac", "host", b"host", "kind", b"kind", "mac", b"mac"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_destination", b"_destination", "_host", b"_host", "_kind", b"_kind", "_mac", b"_mac", "destination", b"destination", "host", b"host", "kind", b"kind", "mac", b"mac"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_host", b"_host", "_kind", b"_kind", "_mac", b"_mac", "at", b"at", "event", b"event", "host", b"host", "kind", b"kind", "mac", b"mac", "peers", b"peers", "reason", b"reason", "time", b"time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_destination", b"_destination", "_host", b"_host", "_kind", b"_kind", "_mac", b"_mac", "at", b"at", "destination", b"destination", "event", b"event", "host", b"host", "kind", b"kind", "mac", b"mac", "peers", b"peers", "reason", b"reason", "time", b"time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__destination: _TypeAlias = _typing.Literal["destination"]  # noqa: Y015
+    _WhichOneofArgType__destination: _TypeAlias = _typing.Literal["_destination", b"_destination"]  # noqa: Y015
     _WhichOneofReturnType__host: _TypeAlias = _typing.Literal["host"]  # noqa: Y015
     _WhichOneofArgType__host: _TypeAlias = _typing.Literal["_host", b"_host"]  # noqa: Y015
     _WhichOneofReturnType__kind: _TypeAlias = _typing.Literal["kind"]  # noqa: Y015
     _WhichOneofArgType__kind: _TypeAlias = _typing.Literal["_kind", b"_kind"]  # noqa: Y015
     _WhichOneofReturnType__mac: _TypeAlias = _typing.Literal["mac"]  # noqa: Y015
     _WhichOneofArgType__mac: _TypeAlias = _typing.Literal["_mac", b"_mac"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__destination) -> _WhichOneofReturnType__destination | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__host) -> _WhichOneofReturnType__host | None: ...
     @_typing.overload
@@ -1014,6 +1208,8 @@ class ExplainReply(_message.Message):
     BEHAVIOUR_FIELD_NUMBER: _builtins.int
     INFLUENCES_FIELD_NUMBER: _builtins.int
     ALERT_EVIDENCE_FIELD_NUMBER: _builtins.int
+    FINDINGS_FIELD_NUMBER: _builtins.int
+    EXCEPTIONS_FIELD_NUMBER: _builtins.int
     node: _builtins.str
     mode: _builtins.str
     host: _builtins.str
@@ -1039,6 +1235,12 @@ class ExplainReply(_message.Message):
 
     @_builtins.property
     def influences(self) -> _containers.RepeatedCompositeFieldContainer[Global___Influence]: ...
+    @_builtins.property
+    def findings(self) -> _containers.RepeatedCompositeFieldContainer[Global___Finding]:
+        """the open ones: alerts first, then the newest first"""
+
+    @_builtins.property
+    def exceptions(self) -> _containers.RepeatedCompositeFieldContainer[Global___Expectation]: ...
     def __init__(
         self,
         *,
@@ -1058,10 +1260,12 @@ class ExplainReply(_message.Message):
         behaviour: _abc.Iterable[Global___Behaviour] | None = ...,
         influences: _abc.Iterable[Global___Influence] | None = ...,
         alert_evidence: _builtins.float = ...,
+        findings: _abc.Iterable[Global___Finding] | None = ...,
+        exceptions: _abc.Iterable[Global___Expectation] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_exemption", b"_exemption", "_mac", b"_mac", "exemption", b"exemption", "mac", b"mac", "sanction", b"sanction"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exemption", b"_exemption", "_mac", b"_mac", "alert_evidence", b"alert_evidence", "behaviour", b"behaviour", "block_evidence", b"block_evidence", "evidence", b"evidence", "exemption", b"exemption", "flagged", b"flagged", "flows", b"flows", "host", b"host", "influences", b"influences", "local", b"local", "mac", b"mac", "mode", b"mode", "node", b"node", "offences", b"offences", "rate_limit_evidence", b"rate_limit_evidence", "sanction", b"sanction"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exemption", b"_exemption", "_mac", b"_mac", "alert_evidence", b"alert_evidence", "behaviour", b"behaviour", "block_evidence", b"block_evidence", "evidence", b"evidence", "exceptions", b"exceptions", "exemption", b"exemption", "findings", b"findings", "flagged", b"flagged", "flows", b"flows", "host", b"host", "influences", b"influences", "local", b"local", "mac", b"mac", "mode", b"mode", "node", b"node", "offences", b"offences", "rate_limit_evidence", b"rate_limit_evidence", "sanction", b"sanction"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__exemption: _TypeAlias = _typing.Literal["exemption"]  # noqa: Y015
     _WhichOneofArgType__exemption: _TypeAlias = _typing.Literal["_exemption", b"_exemption"]  # noqa: Y015
@@ -1141,6 +1345,7 @@ class OrderReply(_message.Message):
     MODE_FIELD_NUMBER: _builtins.int
     FIREWALL_PROBLEM_FIELD_NUMBER: _builtins.int
     EVENTS_FIELD_NUMBER: _builtins.int
+    EXCEPTIONS_FIELD_NUMBER: _builtins.int
     shared_mac: _builtins.str
     """of a blocked address, if other hosts use that MAC too"""
     node: _builtins.str
@@ -1149,6 +1354,10 @@ class OrderReply(_message.Message):
     """the order stands, but the kernel may not have it"""
     @_builtins.property
     def events(self) -> _containers.RepeatedCompositeFieldContainer[Global___Event]: ...
+    @_builtins.property
+    def exceptions(self) -> _containers.RepeatedCompositeFieldContainer[Global___Expectation]:
+        """that the order added, or removed"""
+
     def __init__(
         self,
         *,
@@ -1157,10 +1366,11 @@ class OrderReply(_message.Message):
         mode: _builtins.str = ...,
         firewall_problem: _builtins.str | None = ...,
         events: _abc.Iterable[Global___Event] | None = ...,
+        exceptions: _abc.Iterable[Global___Expectation] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_firewall_problem", b"_firewall_problem", "_shared_mac", b"_shared_mac", "firewall_problem", b"firewall_problem", "shared_mac", b"shared_mac"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_firewall_problem", b"_firewall_problem", "_shared_mac", b"_shared_mac", "events", b"events", "firewall_problem", b"firewall_problem", "mode", b"mode", "node", b"node", "shared_mac", b"shared_mac"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_firewall_problem", b"_firewall_problem", "_shared_mac", b"_shared_mac", "events", b"events", "exceptions", b"exceptions", "firewall_problem", b"firewall_problem", "mode", b"mode", "node", b"node", "shared_mac", b"shared_mac"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__firewall_problem: _TypeAlias = _typing.Literal["firewall_problem"]  # noqa: Y015
     _WhichOneofArgType__firewall_problem: _TypeAlias = _typing.Literal["_firewall_problem", b"_firewall_problem"]  # noqa: Y015
@@ -1187,6 +1397,7 @@ class LessonReply(_message.Message):
     HAMPERED_FIELD_NUMBER: _builtins.int
     CORRECTIONS_FIELD_NUMBER: _builtins.int
     DEEP_MODEL_FIELD_NUMBER: _builtins.int
+    EXCEPTIONS_FIELD_NUMBER: _builtins.int
     node: _builtins.str
     mode: _builtins.str
     firewall_problem: _builtins.str
@@ -1204,6 +1415,10 @@ class LessonReply(_message.Message):
     """that gives the verdicts, and which no label changes"""
     @_builtins.property
     def events(self) -> _containers.RepeatedCompositeFieldContainer[Global___Event]: ...
+    @_builtins.property
+    def exceptions(self) -> _containers.RepeatedCompositeFieldContainer[Global___Expectation]:
+        """That the order added. After a label of attack, those that the host still has."""
+
     def __init__(
         self,
         *,
@@ -1217,10 +1432,11 @@ class LessonReply(_message.Message):
         hampered: _builtins.int = ...,
         corrections: _builtins.str | None = ...,
         deep_model: _builtins.str | None = ...,
+        exceptions: _abc.Iterable[Global___Expectation] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_corrections", b"_corrections", "_deep_model", b"_deep_model", "_firewall_problem", b"_firewall_problem", "corrections", b"corrections", "deep_model", b"deep_model", "firewall_problem", b"firewall_problem"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_corrections", b"_corrections", "_deep_model", b"_deep_model", "_firewall_problem", b"_firewall_problem", "corrections", b"corrections", "deep_model", b"deep_model", "events", b"events", "firewall_problem", b"firewall_problem", "hampered", b"hampered", "learned", b"learned", "mode", b"mode", "node", b"node", "repeated", b"repeated", "replaced", b"replaced"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_corrections", b"_corrections", "_deep_model", b"_deep_model", "_firewall_problem", b"_firewall_problem", "corrections", b"corrections", "deep_model", b"deep_model", "events", b"events", "exceptions", b"exceptions", "firewall_problem", b"firewall_problem", "hampered", b"hampered", "learned", b"learned", "mode", b"mode", "node", b"node", "repeated", b"repeated", "replaced", b"replaced"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__corrections: _TypeAlias = _typing.Literal["corrections"]  # noqa: Y015
     _WhichOneofArgType__corrections: _TypeAlias = _typing.Literal["_corrections", b"_corrections"]  # noqa: Y015

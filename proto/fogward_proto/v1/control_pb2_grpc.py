@@ -49,6 +49,11 @@ class ControlStub:
                 request_serializer=fogward__proto_dot_v1_dot_control__pb2.Question.SerializeToString,
                 response_deserializer=fogward__proto_dot_v1_dot_control__pb2.AllowlistReply.FromString,
                 _registered_method=True)
+        self.Expectations = channel.unary_unary(
+                '/fogward.v1.Control/Expectations',
+                request_serializer=fogward__proto_dot_v1_dot_control__pb2.Question.SerializeToString,
+                response_deserializer=fogward__proto_dot_v1_dot_control__pb2.ExpectationsReply.FromString,
+                _registered_method=True)
         self.Peers = channel.unary_unary(
                 '/fogward.v1.Control/Peers',
                 request_serializer=fogward__proto_dot_v1_dot_control__pb2.Question.SerializeToString,
@@ -92,6 +97,16 @@ class ControlStub:
         self.Disallow = channel.unary_unary(
                 '/fogward.v1.Control/Disallow',
                 request_serializer=fogward__proto_dot_v1_dot_control__pb2.DisallowRequest.SerializeToString,
+                response_deserializer=fogward__proto_dot_v1_dot_control__pb2.OrderReply.FromString,
+                _registered_method=True)
+        self.Expect = channel.unary_unary(
+                '/fogward.v1.Control/Expect',
+                request_serializer=fogward__proto_dot_v1_dot_control__pb2.ExpectRequest.SerializeToString,
+                response_deserializer=fogward__proto_dot_v1_dot_control__pb2.OrderReply.FromString,
+                _registered_method=True)
+        self.RemoveExpectation = channel.unary_unary(
+                '/fogward.v1.Control/RemoveExpectation',
+                request_serializer=fogward__proto_dot_v1_dot_control__pb2.ExpectRequest.SerializeToString,
                 response_deserializer=fogward__proto_dot_v1_dot_control__pb2.OrderReply.FromString,
                 _registered_method=True)
         self.SetMode = channel.unary_unary(
@@ -162,6 +177,12 @@ class ControlServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Expectations(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Peers(self, request, context):
         """Missing associated documentation comment in .proto file."""
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
@@ -212,6 +233,18 @@ class ControlServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Disallow(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Expect(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RemoveExpectation(self, request, context):
         """Missing associated documentation comment in .proto file."""
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -292,6 +325,11 @@ def add_ControlServicer_to_server(servicer, server):
                     request_deserializer=fogward__proto_dot_v1_dot_control__pb2.Question.FromString,
                     response_serializer=fogward__proto_dot_v1_dot_control__pb2.AllowlistReply.SerializeToString,
             ),
+            'Expectations': grpc.unary_unary_rpc_method_handler(
+                    servicer.Expectations,
+                    request_deserializer=fogward__proto_dot_v1_dot_control__pb2.Question.FromString,
+                    response_serializer=fogward__proto_dot_v1_dot_control__pb2.ExpectationsReply.SerializeToString,
+            ),
             'Peers': grpc.unary_unary_rpc_method_handler(
                     servicer.Peers,
                     request_deserializer=fogward__proto_dot_v1_dot_control__pb2.Question.FromString,
@@ -335,6 +373,16 @@ def add_ControlServicer_to_server(servicer, server):
             'Disallow': grpc.unary_unary_rpc_method_handler(
                     servicer.Disallow,
                     request_deserializer=fogward__proto_dot_v1_dot_control__pb2.DisallowRequest.FromString,
+                    response_serializer=fogward__proto_dot_v1_dot_control__pb2.OrderReply.SerializeToString,
+            ),
+            'Expect': grpc.unary_unary_rpc_method_handler(
+                    servicer.Expect,
+                    request_deserializer=fogward__proto_dot_v1_dot_control__pb2.ExpectRequest.FromString,
+                    response_serializer=fogward__proto_dot_v1_dot_control__pb2.OrderReply.SerializeToString,
+            ),
+            'RemoveExpectation': grpc.unary_unary_rpc_method_handler(
+                    servicer.RemoveExpectation,
+                    request_deserializer=fogward__proto_dot_v1_dot_control__pb2.ExpectRequest.FromString,
                     response_serializer=fogward__proto_dot_v1_dot_control__pb2.OrderReply.SerializeToString,
             ),
             'SetMode': grpc.unary_unary_rpc_method_handler(
@@ -464,6 +512,33 @@ class Control:
             '/fogward.v1.Control/Allowlist',
             fogward__proto_dot_v1_dot_control__pb2.Question.SerializeToString,
             fogward__proto_dot_v1_dot_control__pb2.AllowlistReply.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Expectations(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fogward.v1.Control/Expectations',
+            fogward__proto_dot_v1_dot_control__pb2.Question.SerializeToString,
+            fogward__proto_dot_v1_dot_control__pb2.ExpectationsReply.FromString,
             options,
             channel_credentials,
             insecure,
@@ -706,6 +781,60 @@ class Control:
             target,
             '/fogward.v1.Control/Disallow',
             fogward__proto_dot_v1_dot_control__pb2.DisallowRequest.SerializeToString,
+            fogward__proto_dot_v1_dot_control__pb2.OrderReply.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Expect(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fogward.v1.Control/Expect',
+            fogward__proto_dot_v1_dot_control__pb2.ExpectRequest.SerializeToString,
+            fogward__proto_dot_v1_dot_control__pb2.OrderReply.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RemoveExpectation(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fogward.v1.Control/RemoveExpectation',
+            fogward__proto_dot_v1_dot_control__pb2.ExpectRequest.SerializeToString,
             fogward__proto_dot_v1_dot_control__pb2.OrderReply.FromString,
             options,
             channel_credentials,

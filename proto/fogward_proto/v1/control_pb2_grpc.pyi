@@ -43,6 +43,7 @@ class ControlStub:
     Status: _grpc.UnaryUnaryMultiCallable[_control_pb2.Question, _control_pb2.StatusReply]
     Sanctions: _grpc.UnaryUnaryMultiCallable[_control_pb2.Question, _control_pb2.SanctionsReply]
     Allowlist: _grpc.UnaryUnaryMultiCallable[_control_pb2.Question, _control_pb2.AllowlistReply]
+    Expectations: _grpc.UnaryUnaryMultiCallable[_control_pb2.Question, _control_pb2.ExpectationsReply]
     Peers: _grpc.UnaryUnaryMultiCallable[_control_pb2.Question, _control_pb2.PeersReply]
     Explain: _grpc.UnaryUnaryMultiCallable[_control_pb2.HostRequest, _control_pb2.ExplainReply]
     Corrections: _grpc.UnaryUnaryMultiCallable[_control_pb2.Question, _control_pb2.CorrectionsReply]
@@ -53,6 +54,8 @@ class ControlStub:
     Release: _grpc.UnaryUnaryMultiCallable[_control_pb2.HostRequest, _control_pb2.OrderReply]
     Allow: _grpc.UnaryUnaryMultiCallable[_control_pb2.AllowRequest, _control_pb2.OrderReply]
     Disallow: _grpc.UnaryUnaryMultiCallable[_control_pb2.DisallowRequest, _control_pb2.OrderReply]
+    Expect: _grpc.UnaryUnaryMultiCallable[_control_pb2.ExpectRequest, _control_pb2.OrderReply]
+    RemoveExpectation: _grpc.UnaryUnaryMultiCallable[_control_pb2.ExpectRequest, _control_pb2.OrderReply]
     SetMode: _grpc.UnaryUnaryMultiCallable[_control_pb2.ModeRequest, _control_pb2.OrderReply]
     Quiet: _grpc.UnaryUnaryMultiCallable[_control_pb2.QuietRequest, _control_pb2.OrderReply]
     Label: _grpc.UnaryUnaryMultiCallable[_control_pb2.LabelRequest, _control_pb2.LessonReply]
@@ -72,6 +75,7 @@ class ControlAsyncStub(ControlStub):
     Status: _aio.UnaryUnaryMultiCallable[_control_pb2.Question, _control_pb2.StatusReply]  # type: ignore[assignment]
     Sanctions: _aio.UnaryUnaryMultiCallable[_control_pb2.Question, _control_pb2.SanctionsReply]  # type: ignore[assignment]
     Allowlist: _aio.UnaryUnaryMultiCallable[_control_pb2.Question, _control_pb2.AllowlistReply]  # type: ignore[assignment]
+    Expectations: _aio.UnaryUnaryMultiCallable[_control_pb2.Question, _control_pb2.ExpectationsReply]  # type: ignore[assignment]
     Peers: _aio.UnaryUnaryMultiCallable[_control_pb2.Question, _control_pb2.PeersReply]  # type: ignore[assignment]
     Explain: _aio.UnaryUnaryMultiCallable[_control_pb2.HostRequest, _control_pb2.ExplainReply]  # type: ignore[assignment]
     Corrections: _aio.UnaryUnaryMultiCallable[_control_pb2.Question, _control_pb2.CorrectionsReply]  # type: ignore[assignment]
@@ -82,6 +86,8 @@ class ControlAsyncStub(ControlStub):
     Release: _aio.UnaryUnaryMultiCallable[_control_pb2.HostRequest, _control_pb2.OrderReply]  # type: ignore[assignment]
     Allow: _aio.UnaryUnaryMultiCallable[_control_pb2.AllowRequest, _control_pb2.OrderReply]  # type: ignore[assignment]
     Disallow: _aio.UnaryUnaryMultiCallable[_control_pb2.DisallowRequest, _control_pb2.OrderReply]  # type: ignore[assignment]
+    Expect: _aio.UnaryUnaryMultiCallable[_control_pb2.ExpectRequest, _control_pb2.OrderReply]  # type: ignore[assignment]
+    RemoveExpectation: _aio.UnaryUnaryMultiCallable[_control_pb2.ExpectRequest, _control_pb2.OrderReply]  # type: ignore[assignment]
     SetMode: _aio.UnaryUnaryMultiCallable[_control_pb2.ModeRequest, _control_pb2.OrderReply]  # type: ignore[assignment]
     Quiet: _aio.UnaryUnaryMultiCallable[_control_pb2.QuietRequest, _control_pb2.OrderReply]  # type: ignore[assignment]
     Label: _aio.UnaryUnaryMultiCallable[_control_pb2.LabelRequest, _control_pb2.LessonReply]  # type: ignore[assignment]
@@ -116,6 +122,13 @@ class ControlServicer(metaclass=_abc_1.ABCMeta):
         request: _control_pb2.Question,
         context: _ServicerContext,
     ) -> _typing.Union[_control_pb2.AllowlistReply, _abc.Awaitable[_control_pb2.AllowlistReply]]: ...
+
+    @_abc_1.abstractmethod
+    def Expectations(
+        self,
+        request: _control_pb2.Question,
+        context: _ServicerContext,
+    ) -> _typing.Union[_control_pb2.ExpectationsReply, _abc.Awaitable[_control_pb2.ExpectationsReply]]: ...
 
     @_abc_1.abstractmethod
     def Peers(
@@ -178,6 +191,20 @@ class ControlServicer(metaclass=_abc_1.ABCMeta):
     def Disallow(
         self,
         request: _control_pb2.DisallowRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_control_pb2.OrderReply, _abc.Awaitable[_control_pb2.OrderReply]]: ...
+
+    @_abc_1.abstractmethod
+    def Expect(
+        self,
+        request: _control_pb2.ExpectRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_control_pb2.OrderReply, _abc.Awaitable[_control_pb2.OrderReply]]: ...
+
+    @_abc_1.abstractmethod
+    def RemoveExpectation(
+        self,
+        request: _control_pb2.ExpectRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_control_pb2.OrderReply, _abc.Awaitable[_control_pb2.OrderReply]]: ...
 

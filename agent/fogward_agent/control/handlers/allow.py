@@ -2,13 +2,10 @@
 
 import time
 
-from fogward_agent.control.parts import AgentParts, order_reply
+from fogward_agent.control.parts import AgentParts, order_reply, seconds_of
 from fogward_agent.control.service import order, query
 from fogward_core.devices.allowlist import Allowance
-from fogward_core.errors import InputError
 from fogward_proto.v1 import control_pb2 as wire
-
-MAX_ALLOWANCE_DAYS = 3650
 
 
 @query("Allowlist")
@@ -22,10 +19,7 @@ async def allowlist(agent: AgentParts, request: wire.Question) -> wire.Allowlist
 
 @order("Allow", logged_as="allow")
 async def allow(agent: AgentParts, request: wire.AllowRequest) -> wire.OrderReply:
-    seconds = request.seconds if request.HasField("seconds") else None
-    if seconds is not None and not 1 <= seconds <= MAX_ALLOWANCE_DAYS * 86_400:
-        raise InputError(f"allow from 1 s to {MAX_ALLOWANCE_DAYS} days, or for good")
-    allowance = Allowance(request.network, seconds, request.note)
+    allowance = Allowance(request.network, seconds_of(request, "allow"), request.note)
     events = agent.node.responder.allow(allowance, time.monotonic())
     return order_reply(agent, await agent.guard.complete_order(events))
 

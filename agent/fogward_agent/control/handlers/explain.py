@@ -3,6 +3,7 @@
 import time
 from dataclasses import asdict
 
+from fogward_agent.control.findings import exception_messages, exceptions_of, finding_message
 from fogward_agent.control.handlers.sanctions import sanction_in_force
 from fogward_agent.control.parts import AgentParts
 from fogward_agent.control.service import query
@@ -15,6 +16,7 @@ from fogward_proto.v1 import control_pb2 as wire
 async def explain(agent: AgentParts, request: wire.HostRequest) -> wire.ExplainReply:
     found = agent.node.explain(request.host, time.monotonic())
     standing, policy = found.standing, agent.node.responder.policy
+    findings = sorted(agent.node.findings(request.host), key=lambda each: each.event != "alert")
     return wire.ExplainReply(
         node=agent.node.name,
         mode=agent.guard.mode,
@@ -32,6 +34,8 @@ async def explain(agent: AgentParts, request: wire.HostRequest) -> wire.ExplainR
         flagged=found.flagged,
         behaviour=[wire.Behaviour(**asdict(each)) for each in found.behaviour],
         influences=[_influence(agent, each) for each in found.influences],
+        findings=[finding_message(each) for each in findings],
+        exceptions=exception_messages(agent, exceptions_of(agent, request.host)),
     )
 
 

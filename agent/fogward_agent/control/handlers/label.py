@@ -9,15 +9,17 @@ import time
 
 import numpy as np
 
+from fogward_agent.control.destinations import spell_network
+from fogward_agent.control.findings import exception_messages, exceptions_added, exceptions_of
 from fogward_agent.control.parts import AgentParts, order_reply, require_public_host
 from fogward_agent.control.service import order, query
-from fogward_core.base.addresses import parse_network
 from fogward_core.detectors.protocols import Pretrained, SharesCorrections
 from fogward_core.devices.hosts import identify
 from fogward_core.errors import InputError
 from fogward_core.federation.gossip.summary import Summary
 from fogward_core.labels.processor import TeachingResult
 from fogward_core.labels.selection import FlowSelection
+from fogward_core.response.expectations import Expectation
 from fogward_core.response.sanctions import SanctionEvent
 from fogward_proto.v1 import control_pb2 as wire
 
@@ -30,12 +32,17 @@ async def label(agent: AgentParts, request: wire.LabelRequest) -> wire.LessonRep
         require_public_host(agent, request.host)
     selection = _selection(request)
     identify(request.host, agent.node.site)  # a bad address needs no hint
+    now = time.monotonic()
     try:
-        lesson = agent.node.correct(selection, request.attack, time.monotonic())
+        lesson = agent.node.correct(selection, request.attack, now)
     except InputError as error:
         hint = "" if request.HasField("since") else ". Without --since, one hour is searched"
         raise InputError(f"{error}{hint}") from None
-    return await lesson_reply(agent, lesson, [])
+    if request.attack:
+        return await lesson_reply(agent, lesson, [], exceptions_of(agent, request.host))
+    before = agent.node.responder.expectations.entries(now)
+    events = agent.node.excuse(request.host, now, selection)
+    return await lesson_reply(agent, lesson, events, exceptions_added(agent, before, now))
 
 
 @order("Quiet", logged_as="quiet")
@@ -77,7 +84,10 @@ def sharing_state(agent: AgentParts) -> str | None:
 
 
 async def lesson_reply(
-    agent: AgentParts, lesson: TeachingResult | None, events: list[SanctionEvent]
+    agent: AgentParts,
+    lesson: TeachingResult | None,
+    events: list[SanctionEvent],
+    exceptions: list[Expectation],
 ) -> wire.LessonReply:
     """Saves what was learned, applies the events, and reports both."""
     entries = await agent.guard.complete_order(events, learning=True)
@@ -86,6 +96,7 @@ async def lesson_reply(
         mode=agent.guard.mode,
         firewall_problem=agent.guard.firewall_problem,
         events=[wire.Event(**each) for each in entries],
+        exceptions=exception_messages(agent, exceptions),
         corrections=sharing_state(agent),
     )
     if isinstance(deciding := agent.node.deciding, Pretrained):
@@ -110,7 +121,7 @@ def _selection(request: wire.LabelRequest) -> FlowSelection:
     since = _date(request.since, now, otherwise=min(until, now) - DEFAULT_INTERVAL)
     if not since <= until:
         raise InputError("--since must come before --until")
-    peer = str(parse_network(request.to)) if request.HasField("to") else None
+    peer = spell_network(request.to) if request.HasField("to") else None
     port = request.port if request.HasField("port") else None
     return FlowSelection(request.host, since, until, peer, port)
 

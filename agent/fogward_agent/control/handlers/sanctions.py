@@ -2,10 +2,13 @@
 
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 
+from fogward_agent.control.findings import exceptions_added
 from fogward_agent.control.handlers.label import lesson_reply
 from fogward_agent.control.parts import AgentParts, order_reply, require_public_host
 from fogward_agent.control.service import order, query
+from fogward_core.base.kinds import LOUD, Kind
 from fogward_core.base.macs import is_mac
 from fogward_core.devices.hosts import identify
 from fogward_core.errors import InputError
@@ -50,26 +53,35 @@ async def release(agent: AgentParts, request: wire.HostRequest) -> wire.OrderRep
 async def release_false_positive(
     agent: AgentParts, request: wire.FalsePositiveRequest
 ) -> wire.LessonReply:
-    """Releases a host, and learns its flagged flows as benign if the node remembers any."""
-    node, host = agent.node, request.host
+    """Releases a host, and adds narrow exceptions for what it was accused of.
+
+    The model is taught only if its own verdicts were the accusation. It knows no hosts, so to
+    teach it that one host's scan is benign would hide every other's, here and at the peers.
+    """
+    node, host, now = agent.node, request.host, time.monotonic()
     if request.fleet and not is_mac(host):
         require_public_host(agent, host)
+    before = node.responder.expectations.entries(now)
+    alerted = {each.kind for each in node.findings(host) if each.event == "alert"}
+    events = node.excuse(host, now)
     try:
-        events = node.responder.release(host)
+        events += node.responder.release(host)  # such as an operator's block
     except InputError:
-        if is_mac(host):
-            raise
-        events = node.responder.clear(host)
-    if is_mac(host):
-        sanction = events[0].sanction
-        if identify(sanction.host, node.site).mac not in (None, sanction.mac):
-            return await lesson_reply(agent, None, events)  # those flows may be the next holder's
-        host = sanction.host
-    try:
-        lesson = node.correct(FlowSelection(host, flagged_only=True), False, time.monotonic())
-    except InputError:
-        lesson = None
-    return await lesson_reply(agent, lesson, events)
+        events += node.responder.clear(host)
+    lesson = None
+    if _blames_the_model({each.sanction.kind for each in events}, alerted):
+        # By its MAC, as the flows from its address may be the next holder's.
+        device = (events[0].sanction.mac if events else None) or host
+        with suppress(InputError):  # the node has forgotten the flows
+            lesson = node.correct(FlowSelection(device, flagged_only=True), False, now)
+    return await lesson_reply(agent, lesson, events, exceptions_added(agent, before, now))
+
+
+def _blames_the_model(sanctioned: set[Kind | None], alerted: set[Kind | None]) -> bool:
+    """Beside a loud alert, the host's flagged flows are those of that behaviour too."""
+    if sanctioned:
+        return Kind.LEARNED in sanctioned
+    return Kind.LEARNED in alerted and not alerted & LOUD
 
 
 def sanction_in_force(standing: ActiveSanction, dropped: Mapping[str, int]) -> wire.SanctionInForce:

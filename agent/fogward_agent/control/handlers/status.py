@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 
+from fogward_agent.control.findings import finding_message
 from fogward_agent.control.handlers.label import sharing_state
 from fogward_agent.control.handlers.model import report_model
 from fogward_agent.control.parts import AgentParts
@@ -11,6 +12,7 @@ from fogward_core.base.verdicts import Action
 from fogward_core.detectors.protocols import AveragesParameters
 from fogward_proto.v1 import control_pb2 as wire
 
+MAX_LISTED = 100
 _MAX_NOTE_LENGTH = 300
 
 
@@ -19,6 +21,9 @@ async def status(agent: AgentParts, request: wire.Question) -> wire.StatusReply:
     standing = agent.node.responder.standing(time.monotonic())
     actions = Counter(each.sanction.action for each in standing)
     model, keyring = report_model(agent.deployer), agent.keyring
+    findings = agent.node.findings()
+    alerts = [each for each in findings if each.event == "alert"]
+    noted = dict.fromkeys(each.host for each in findings if each.event == "note" and each.host)
     return wire.StatusReply(
         node=agent.node.name,
         mode=agent.guard.mode,
@@ -47,6 +52,10 @@ async def status(agent: AgentParts, request: wire.Question) -> wire.StatusReply:
         privacy_rounds_left=_privacy_rounds_left(agent) if agent.settings.privacy_epsilon else None,
         not_sharing=agent.gossip.not_sharing() if agent.gossip and agent.node.ledger else [],
         problems=[wire.Problem(**each._asdict()) for each in agent.metrics.problems.listed()],
+        alerts=[finding_message(each) for each in alerts[:MAX_LISTED]],
+        open_alerts=len(alerts),
+        open_notes=len(findings) - len(alerts),
+        noted_hosts=list(noted)[:MAX_LISTED],
     )
 
 

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+from fogward_agent.notify.expect_command import expect_commands
 from fogward_core.base.addresses import format_address
 from fogward_core.devices.hosts import identify
 from fogward_lab.report.replay import wording
@@ -13,6 +15,7 @@ from fogward_lab.report.templating import templates_of
 
 MAX_ACCUSED = {True: 100, False: 50}  # shown, of local devices and of outside hosts
 MAX_NOTED, MAX_CLEAN = 50, 200
+MAX_PROFILES, MAX_DESTINATIONS = 200, 40
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +44,7 @@ def render(summary: ReplaySummary, inputs: ReplayInputs) -> str:
     templates.globals.update(
         words=wording,
         name=name,
+        expect_commands=expect_commands,
         exemption=exemption,
         box=f"0 0 {WIDTH} {HEIGHT}",
         lanes=LaneRenderer(summary.timeline, every_lane) if replay.flows else None,
@@ -55,7 +59,14 @@ def render(summary: ReplaySummary, inputs: ReplayInputs) -> str:
         max_accused=MAX_ACCUSED,
         noted=[each for side in MAX_ACCUSED for each in summary.hosts(side) if each.notes],
         max_noted=MAX_NOTED,
+        profiles=sorted((each.as_json() for each in replay.devices()), key=_is_idle),
+        max_profiles=MAX_PROFILES,
+        max_destinations=MAX_DESTINATIONS,
         clean=clean,
         max_clean=MAX_CLEAN,
         drift_marks=[DecisionSpan("drift", each.at, each.at) for each in summary.drifts],
     )
+
+
+def _is_idle(device: dict[str, Any]) -> bool:
+    return not device["destinations"]

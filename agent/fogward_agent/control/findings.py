@@ -1,0 +1,45 @@
+"""Findings and exceptions as the messages of control.proto."""
+
+import time
+from collections.abc import Iterable
+
+from fogward_agent.control.parts import AgentParts
+from fogward_core.base.macs import is_mac
+from fogward_core.base.notices import Notice
+from fogward_core.devices.hosts import identify
+from fogward_core.response.expectations import Expectation
+from fogward_proto.v1 import control_pb2 as wire
+
+
+def finding_message(finding: Notice) -> wire.Finding:
+    fields = finding.as_json()
+    return wire.Finding(level=fields.pop("event"), **fields)
+
+
+def exception_messages(agent: AgentParts, entries: Iterable[Expectation]) -> list[wire.Expectation]:
+    return [
+        wire.Expectation(
+            host=identify(each.device, agent.node.site).host
+            if is_mac(each.device)
+            else each.device,
+            mac=each.device if is_mac(each.device) else None,
+            kind=each.kind,
+            destination=each.destination,
+            seconds_left=each.seconds_left,
+        )
+        for each in entries
+    ]
+
+
+def exceptions_of(agent: AgentParts, host: str) -> list[Expectation]:
+    """The exceptions that are bound to a host's MAC or to its address."""
+    identity = identify(host, agent.node.site)
+    names = identity.mac, identity.host, host.lower()
+    entries = agent.node.responder.expectations.entries(time.monotonic())
+    return [each for each in entries if each.device in names]
+
+
+def exceptions_added(agent: AgentParts, before: list[Expectation], now: float) -> list[Expectation]:
+    """The exceptions that have come since `entries(now)` gave `before`."""
+    earlier = set(before)
+    return [each for each in agent.node.responder.expectations.entries(now) if each not in earlier]
