@@ -1,5 +1,6 @@
 """A real agent reads names from the packets that pass its gateway or end at it."""
 
+import hashlib
 import json
 import os
 import shutil
@@ -39,6 +40,7 @@ NAT = f"""table ip nat {{
 }}"""
 AS_DEPLOYED = ["setpriv", "--bounding-set=-all,+net_admin"]
 TELL = """
+import hashlib
 import json, sys
 from fogward_core.base.addresses import format_address as text
 from fogward_core.base.macs import format_mac
@@ -207,3 +209,16 @@ def test_names_can_be_turned_off_and_a_kernel_that_cannot_copy_them_is_reported(
     agent._environment["PATH"] = f"{tmp_path}:{os.environ['PATH']}"
     assert "names cannot be read" in agent.start().source()["note"]
     assert check(agent)["result"] == "warning"
+
+
+def test_a_dns_tunnel_gets_an_alert_with_default_settings(bed, tmp_path):
+    serve_dns(bed.gateway, CLOUD, GATEWAY)
+    agent = GatewayAgent(bed, tmp_path / "state").start()
+    chunks = (hashlib.sha224(bytes([number])).hexdigest() for number in range(60))
+
+    traffic(bed.neighbour, "look_up", GATEWAY, *["telemetry.eu-west-1.example.org"] * 60)
+    traffic(bed.device, "look_up", GATEWAY, *(f"{chunk}.t.example.com" for chunk in chunks))
+
+    (alert,) = eventually(lambda: agent.events, 30)
+    assert (alert["event"], alert["kind"]) == ("alert", "dns-tunnel")
+    assert (alert["host"], alert["mac"], alert["peers"]) == (DEVICE, DEVICE_MAC, ["example.com"])
