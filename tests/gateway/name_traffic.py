@@ -1,4 +1,4 @@
-"""Run in the test bed: DNS look-ups, a bounded flood of them, and a forged answer."""
+"""Run in the test bed: DNS look-ups, a bounded flood of them, and forged ones."""
 
 import socket
 import sys
@@ -60,6 +60,11 @@ def flood(resolver, count):
 def ask(resolver, name):
     """Asks from the port that `answer` writes to, and does not wait."""
     send(resolver, 53, CLIENT_PORT, question(name).hex())
+
+
+def ask_as(client, resolver, name):
+    with connected(resolver, 53, source=(client, 0)) as link:
+        link.send(question(name))
 
 
 def answer(resolver, client, name, address):

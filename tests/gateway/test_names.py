@@ -160,6 +160,20 @@ def test_an_answer_that_a_neighbour_forges_is_not_believed(bed, tmp_path):
     assert answers == {"outside.test": [CLOUD]}
 
 
+def test_a_neighbour_cannot_ask_or_speak_in_a_device_s_name(bed, tmp_path):
+    serve_dns(bed.server, CLOUD, SERVER)
+    traffic(bed.device, "look_up", SERVER, "earlier.test")  # so the gateway knows its MAC
+    agent = TellingAgent(bed, tmp_path / "state").start()
+
+    traffic(bed.neighbour, "ask_as", DEVICE, SERVER, "framed.test")
+    request = name_packets.dhcp_request(b"renamed.test", DEVICE, 0x020000000020)[28:].hex()
+    traffic(bed.neighbour, "send", "255.255.255.255", 67, 68, request)
+    traffic(bed.device, "look_up", SERVER, "own.test")
+
+    assert [each[1] for each in eventually(agent.names, 20)] == ["own.test"]
+    assert agent.source()["skipped"] == 2
+
+
 def test_a_gateway_with_one_interface_believes_its_router(bed, tmp_path):
     bed.gateway.ip("link del wan", f"route add default via {NEIGHBOUR}")
     bed.neighbour.ip(f"address add {SERVER} dev lo", f"route add {DEVICE} via {GATEWAY}")
@@ -213,7 +227,10 @@ def test_names_can_be_turned_off_and_a_kernel_that_cannot_copy_them_is_reported(
 
 def test_a_dns_tunnel_gets_an_alert_with_default_settings(bed, tmp_path):
     serve_dns(bed.gateway, CLOUD, GATEWAY)
-    agent = GatewayAgent(bed, tmp_path / "state").start()
+    agent = GatewayAgent(bed, tmp_path / "state")
+    # Names are reviewed when a period of five minutes ends, and the test cannot wait that long.
+    agent.program = fogward_with("import fogward_core.node as n; n.LATE_FLOW_SECONDS = -n.PERIOD")
+    agent.start()
     chunks = (hashlib.sha224(bytes([number])).hexdigest() for number in range(60))
 
     traffic(bed.neighbour, "look_up", GATEWAY, *["telemetry.eu-west-1.example.org"] * 60)

@@ -13,6 +13,7 @@ from fogward_agent.netlink import messages, nflog
 from fogward_agent.site.leases import read_host_names
 from fogward_agent.sources.source import Source
 from fogward_core.base.addresses import format_address
+from fogward_core.base.flows import UNKNOWN
 from fogward_core.base.macs import format_mac
 from fogward_core.base.names import NameRecord
 from fogward_core.devices.site import Site
@@ -91,7 +92,7 @@ class NameSource(Source):
         while True:
             await asyncio.sleep(UPKEEP_SECONDS)
             self._read_waiting()
-            self.offer_names(self._reader.expire(time.time()))
+            self._offer_own(self._reader.expire(time.time()))
             if count := uncopied.increase():
                 self.lose(count, "a device sent names faster than any are read")
             before, dropped = dropped, messages.dropped(self._link)
@@ -104,7 +105,8 @@ class NameSource(Source):
         """A device states its name only when it renews its lease, which may be days from now."""
         known: set[NameRecord] = set()
         while True:
-            leased = set(await asyncio.to_thread(read_host_names, 0.0))
+            # A lease waits until its address is no longer taken for its last holder's.
+            leased = set(filter(self._is_own, await asyncio.to_thread(read_host_names, 0.0)))
             self.offer_names([each._replace(at=time.time()) for each in leased - known])
             known = leased
             await asyncio.sleep(LEASES_SECONDS)
@@ -115,7 +117,18 @@ class NameSource(Source):
         for copy in nflog.waiting(self._link, _MAX_PACKETS_PER_TURN):
             with suppress(InputError):  # a packet with damaged headers has no name
                 names += self._names_in(copy, at)
-        self.offer_names(names)
+        self._offer_own(names)
+
+    def _offer_own(self, names: list[NameRecord]) -> None:
+        """Leaves out what one device sent under another's address, which would frame that one."""
+        own = list(filter(self._is_own, names))
+        if forged := len(names) - len(own):
+            self.skip(forged, "a device sent a name under the address of another")
+        self.offer_names(own)
+
+    def _is_own(self, name: NameRecord) -> bool:
+        site = self.context.node.site
+        return name.mac == UNKNOWN or not _has_other_holder(site, name.device, format_mac(name.mac))
 
     def _names_in(self, copy: nflog.CopiedPacket, at: float) -> list[NameRecord]:
         if not (dissected := self._dissector.dissect(Frame(at, nflog.RAW_IP, copy.data))):
@@ -136,10 +149,16 @@ class NameSource(Source):
         return self._reader.read(packet, segment)
 
 
+def _has_other_holder(site: Site, address: bytes, mac: str) -> bool:
+    """Whether an address is bound to a device other than this MAC's."""
+    holder, device_of = site.bindings.get(address), site.bindings.device_of
+    return holder is not None and device_of(holder.mac) != device_of(mac)
+
+
 def _is_forged(site: Site, source: bytes, mac: str) -> bool:
     """Whether the gateway knows that packets from this address do not come from this MAC."""
-    if holder := site.bindings.get(source):
-        return holder.mac != mac
+    if site.bindings.get(source):
+        return _has_other_holder(site, source, mac)
     if source in site.own or not site.has_ordinary_ipv4(mac):
         return False
     return not (mac in site.networks_behind() or site.may_be_router(mac))
