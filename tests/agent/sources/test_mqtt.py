@@ -177,9 +177,7 @@ async def test_retained_flows_and_feedback_are_not_taken_as_new(start_agent):
 async def test_a_sanction_and_its_release_are_one_event_each(start_agent):
     protected = "192.168.1.1"
     async with embedded_broker() as broker, Teacher(broker) as teacher:
-        agent = await start_agent(
-            broker=broker.url, protected=protected, rate_limit_seconds=0.5, block_evidence=1e6
-        ).ready()
+        agent = await start_agent(broker=broker.url, protected=protected, block_seconds=0.5).ready()
         await teacher.teach(agent, scan(0, 300, protected))
         await teacher.judge(agent, scan(300, 300))
         await until(lambda: len(teacher.events(agent)) == 3)
@@ -187,12 +185,12 @@ async def test_a_sanction_and_its_release_are_one_event_each(start_agent):
     events = teacher.events(agent)
     assert [(e["event"], e["host"], e.get("action"), e["node"]) for e in events] == [
         ("alert", SCANNER, None, "node-1"),
-        ("sanction", SCANNER, "rate_limit", "node-1"),
-        ("release", SCANNER, "rate_limit", "node-1"),
+        ("sanction", SCANNER, "block", "node-1"),
+        ("release", SCANNER, "block", "node-1"),
     ]
     logged = [line.partition(" INFO ")[2] for line in agent.log.splitlines() if SCANNER in line]
     assert list(map(json.loads, logged)) == events
-    assert agent.metrics("sanctions") == {"sanctions_total{action=rate_limit}": 1}
+    assert agent.metrics("sanctions") == {"sanctions_total{action=block}": 1}
     assert SCANNER not in agent.get("/metrics")[1]
 
 
