@@ -128,7 +128,7 @@ class Guard:
     ) -> list[EventJson]:
         """Reports an order's events, and waits for the disk and the firewall.
 
-        With `learning`, the model and the habits are saved too.
+        With `learning`, the model, the habits and the profiles are saved too.
         """
         entries = self.report(events)
         self.saver.queue_new_labels()

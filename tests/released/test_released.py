@@ -123,6 +123,20 @@ async def test_a_gateways_state(released):
         assert_holds(deployer.node.detector.save(), learned)
 
 
+@in_event_loop
+async def test_a_released_habit_carries_over_into_a_profile_that_is_then_saved(released):
+    pytest.importorskip("onnxruntime")
+    async with opened(settings_of(released, "node-1")) as (deployer, _):
+        for device in ("192.168.1.5", "192.168.1.6"):  # the release had watched only the first
+            deployer.node.judge(flows(2, src=device, at=86_400), time.monotonic())
+        deployer.node.judge(flows(2, src="192.168.1.6", at=87_000), time.monotonic())
+    async with opened(settings_of(released, "node-1")) as (deployer, _):
+        known, new = sorted(deployer.node.profiles, key=lambda each: each.address)
+        assert (known.inherited, new.inherited) == (True, False)
+        assert known.watched >= 1800 > new.watched
+        assert [(each.name, each.port) for each in known.usual()] == [("192.0.2.1", 443)]
+
+
 @pytest.mark.parametrize("version", [1, 2])
 @in_event_loop
 async def test_a_database_of_an_earlier_format_takes_narrow_sanctions_and_exceptions(

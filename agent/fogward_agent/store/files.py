@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from fogward_agent.store.database.orders_copy import OrdersCopy
 from fogward_agent.store.database.state_db import Orders, RevokedSummary, StateDatabase
 from fogward_agent.store.history import HistoryRecord
+from fogward_agent.store.profiles_file import ProfilesFile, SavedProfiles
 from fogward_agent.store.tensor_file import TensorFile
 from fogward_core.arrays import Tensors
 from fogward_core.errors import InputError
@@ -37,6 +38,7 @@ class StateFiles:
     folder: StateFolder
     model: TensorFile
     habits: TensorFile
+    profiles: ProfilesFile
     database: StateDatabase
     orders_copy: OrdersCopy
 
@@ -50,6 +52,10 @@ class StateFiles:
     def write_habits(self, habits: Tensors) -> None:
         self._claim()
         self.habits.write_if_changed(habits)
+
+    def write_profiles(self, profiles: SavedProfiles) -> None:
+        self._claim()
+        self.profiles.write_if_changed(profiles)
 
     def _claim(self) -> None:
         try:

@@ -16,6 +16,7 @@ from fogward_agent.store.database import orders_copy
 from fogward_agent.store.database.orders_copy import OrdersCopy
 from fogward_agent.store.database.state_db import StateDatabase
 from fogward_agent.store.files import StateFiles
+from fogward_agent.store.profiles_file import ProfilesFile
 from fogward_agent.store.restore import restore_learning
 from fogward_agent.store.saver import StateSaver
 from fogward_agent.store.tensor_file import TensorFile
@@ -61,6 +62,8 @@ async def open_store(
         history, revoked = restore_learning(node.learning, model, database, identity, now)
         habits = TensorFile(path, "habits", ",".join(MEASURES), problems)
         habits.restore(node.habits.load, "The devices' habits are learned anew")
+        profiles = ProfilesFile(path, problems)
+        profiles.restore(node.profiles.load)
         orders = database.read_orders()
         node.responder.load(orders.offenders, now)
         for allowance in orders.allowlist[:MAX_ALLOWED]:
@@ -69,7 +72,7 @@ async def open_store(
             node.responder.expectations.add(expectation, now)
         node.quiet.declare(orders.quiet_seconds, now)
         metrics.origins.set_function(lambda: _origins(node))
-        files = StateFiles(folder, model, habits, database, copy)
+        files = StateFiles(folder, model, habits, profiles, database, copy)
         saver = StateSaver(node, identity, files, history, settings, metrics)
         saver.discard(revoked)
         async with saver.running(), problems.looping("the disk", lambda: _watch(path, problems)):
@@ -78,7 +81,7 @@ async def open_store(
 
 def was_used(folder: Path) -> bool:
     """Whether a folder holds a file that an agent writes only after state.db."""
-    names = (f"{each}.safetensors" for each in ("habits", *DETECTOR_NAMES))
+    names = (f"{each}.safetensors" for each in ("habits", "profiles", *DETECTOR_NAMES))
     return any(os.path.lexists(folder / each) for each in (orders_copy.FILE, *names))
 
 

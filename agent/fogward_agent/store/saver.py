@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from functools import partial
+from typing import TypeVar
 
 from fogward_agent.config.settings import Settings
 from fogward_agent.runtime.metrics import AgentMetrics
@@ -35,9 +36,11 @@ MIN_RETRY_SECONDS, MAX_RETRY_SECONDS = 1.0, 15.0
 HABIT_SECONDS = 3600.0  # they change every few minutes, and can take over a megabyte
 MAX_SHORT_SANCTIONS = 100  # saved; a flood of forged sources is not worth more writes
 
+_Saved = TypeVar("_Saved")
+
 
 class StateSaver:
-    """Writes the node's model, habits, sanctions and labelled examples to the state folder.
+    """Writes the node's model, habits, profiles, sanctions and examples to the state folder.
 
     Changed sanctions and operators' orders are saved at once, and the rest every `save_interval`.
     One thread does the writing. A failed save becomes a problem, and is retried.
@@ -62,7 +65,7 @@ class StateSaver:
         self._settings = settings
         self._metrics = metrics
         self._problems = metrics.problems
-        self._failing: set[str] = set()  # state, habits, or both
+        self._failing: set[str] = set()  # of state, habits and profiles
         self._writer = ThreadPoolExecutor(1, "store")
         self._wake = asyncio.Event()
         self._lock = asyncio.Lock()
@@ -73,7 +76,7 @@ class StateSaver:
         self._revoked: set[RevokedSummary] = set()
         self._sealed_with = _signer_of_own(node)
         self._unsaved = UnsavedLabels(node.label_processor, metrics)
-        self._habits_revision = node.habits.revision
+        self._saved_revisions = {"habits": node.habits.revision, "profiles": node.profiles.revision}
 
     def note_sanctions(self, only_short: bool) -> None:
         self._sanctions_changed = True
@@ -174,6 +177,7 @@ class StateSaver:
             async with (
                 self._problems.looping("the store", self._save_periodically),
                 self._problems.looping("the store of habits", self._save_habits_periodically),
+                self._problems.looping("the store of profiles", self._save_profiles_periodically),
             ):
                 yield
             await self._save_all()
@@ -202,6 +206,11 @@ class StateSaver:
             await asyncio.sleep(HABIT_SECONDS)
             await self._save_habits()
 
+    async def _save_profiles_periodically(self) -> None:
+        while True:
+            await asyncio.sleep(max(HABIT_SECONDS, self._files.profiles.pause_seconds))
+            await self._save_profiles()
+
     def _sanctions_are_due(self, now: float) -> bool:
         short = not self._lasting_changed
         return self._sanctions_changed and self._write_budget.take(now, short)
@@ -219,10 +228,15 @@ class StateSaver:
     async def _retry(self) -> bool:
         if "habits" in self._failing:
             await self._save_habits()
+        if "profiles" in self._failing:
+            await self._save_profiles()
         return await self._save(everything=True, routine=True)
 
     async def _save_all(self) -> bool:
-        return all([await self._save(everything=True), await self._save_habits()])
+        if any(self._node.profiles):  # an order or a name changes them within a revision
+            self._saved_revisions["profiles"] = -1
+        state = await self._save(everything=True)
+        return all([state, await self._save_habits(), await self._save_profiles()])
 
     async def _save(self, everything: bool, routine: bool = False) -> bool:
         async with self._lock:
@@ -284,12 +298,21 @@ class StateSaver:
         return True
 
     async def _save_habits(self) -> bool:
-        habits = self._node.habits
-        if (revision := habits.revision) != self._habits_revision:
-            if not await self._write("habits", partial(self._files.write_habits, habits.save())):
+        part = self._node.habits
+        return await self._save_part("habits", part.revision, part.save, self._files.write_habits)
+
+    async def _save_profiles(self) -> bool:
+        part, write = self._node.profiles, self._files.write_profiles
+        return await self._save_part("profiles", part.revision, part.save, write)
+
+    async def _save_part(
+        self, what: str, revision: int, copy: Callable[[], _Saved], write: Callable[[_Saved], None]
+    ) -> bool:
+        if revision != self._saved_revisions[what]:
+            if not await self._write(what, partial(write, copy())):
                 return False
-            self._habits_revision = revision
-        self._succeeded("habits")
+            self._saved_revisions[what] = revision
+        self._succeeded(what)
         return True
 
     def _offenders(self, now: float) -> list[SavedOffender]:

@@ -55,6 +55,7 @@ HARMS = {
 FILES = (
     *("state.db", "orders.db", "pooled.safetensors", "habits.safetensors"),
     *("mode.json", "mode.copy.json", "model.json", "model.copy.json"),
+    "profiles.safetensors",
 )
 
 
@@ -99,8 +100,8 @@ def upgraded(tmp_path_factory):
 
     @in_event_loop
     async def run_once():
-        async with started(folder / "node-1"):
-            pass
+        async with started(folder / "node-1") as agent:
+            live(agent.node, 0, 20)  # so that there are profiles
 
     run_once()
     return folder
@@ -161,6 +162,7 @@ NEWER = {
     "state.db": lambda path: sql(path.parent, "PRAGMA user_version = 9"),
     "pooled.safetensors": rewrite(lambda old: old.replace(b'_version":"1"', b'_version":"9"')),
     "habits.safetensors": rewrite(lambda old: old.replace(b'_version":"1"', b'_version":"9"')),
+    "profiles.safetensors": rewrite(lambda old: old.replace(b'_version":"1"', b'_version":"9"')),
     "mode.json": rewrite(lambda old: b'{"format_version": 9, "mode": "other"}'),
     "model.json": rewrite(lambda old: b'{"format_version": 9}'),
 }

@@ -2,6 +2,7 @@ import asyncio
 import json
 import sqlite3
 import time
+import zlib
 from contextlib import closing
 from dataclasses import replace
 
@@ -10,10 +11,14 @@ import pytest
 
 from fogward_agent.config.settings import Settings
 from fogward_agent.runtime.metrics import AgentMetrics
+from fogward_agent.runtime.problems import Problems
+from fogward_agent.store import profiles_file
 from fogward_agent.store import saver as saver_module
 from fogward_agent.store.database.state_db import Orders, StateDatabase
 from fogward_agent.store.opening import open_store
+from fogward_agent.store.profiles_file import ProfilesFile
 from fogward_agent.store.save_schedule import UnsavedLabels, WriteBudget
+from fogward_agent.store.tensor_file import TensorFile
 from fogward_core.base.kinds import Kind
 from fogward_core.base.teachers import Teacher
 from fogward_core.base.traffic_match import TrafficMatch
@@ -187,6 +192,53 @@ async def test_habits_wait_for_their_hour_or_an_order_or_the_stop(tmp_path, monk
         assert path.stat().st_mtime_ns == written
         live(restored, 40, 20)
         await until(lambda: path.stat().st_mtime_ns != written)
+
+
+@in_event_loop
+async def test_profiles_are_saved_hourly_and_at_the_stop_and_large_ones_less_often(
+    tmp_path, monkeypatch
+):
+    path = tmp_path / "profiles.safetensors"
+    async with store(node := new_node(), tmp_path) as saver:
+        live(node, 0, 20)
+        await saver.save_order(learning=False)
+        assert not path.exists()
+    (device,) = (each.as_json() for each in node.devices())
+    assert device["destinations"] == [{"address": "192.0.2.1", "ports": [443]}]
+
+    monkeypatch.setattr(saver_module, "HABIT_SECONDS", 0.02)
+    async with store(restored := new_node(), tmp_path):
+        assert [each.as_json() for each in restored.devices()] == [device]
+        written, habits = path.read_bytes(), (tmp_path / HABITS).read_bytes()
+        live(restored, 20, 20)
+        await until(lambda: (tmp_path / HABITS).read_bytes() != habits)
+        assert path.read_bytes() == written, "even this file is too large for that pace"
+    monkeypatch.setattr(profiles_file, "MAX_BYTES_PER_SECOND", 1e9)
+    async with store(restored := new_node(), tmp_path):
+        written = path.read_bytes()
+        live(restored, 40, 20)
+        await until(lambda: path.read_bytes() != written)
+
+
+@in_event_loop
+async def test_what_a_label_changes_in_a_profile_is_saved_with_the_order(tmp_path):
+    async with store(node := new_node(), tmp_path) as saver:
+        live(node, 0, 20)
+        await saver.save_order(learning=True)
+        node.correct(FlowSelection("192.168.1.5"), True, 0.0)
+        await saver.save_order(learning=True)
+        ProfilesFile(tmp_path, Problems()).restore((restored := new_node()).profiles.load)
+    assert [each.accused for profile in restored.profiles for each in profile.contacts()] == [True]
+
+
+@pytest.mark.parametrize("content", [b"not zlib", zlib.compress(b"{"), zlib.compress(b"[{}]")])
+@in_event_loop
+async def test_profiles_with_a_right_checksum_and_wrong_content_are_set_aside(tmp_path, content):
+    file = TensorFile(tmp_path, "profiles", "zlib-json", Problems())
+    file.write_if_changed({"profiles": np.frombuffer(content, np.uint8)})
+    async with store(node := new_node(), tmp_path):
+        assert not node.devices()
+    assert (tmp_path / "profiles.safetensors.damaged-1").exists()
 
 
 @in_event_loop

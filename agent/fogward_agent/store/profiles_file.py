@@ -1,0 +1,54 @@
+"""The file that holds the devices' profiles."""
+
+import json
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fogward_agent.runtime.problems import Problems
+from fogward_agent.store.tensor_file import TensorFile
+from fogward_core.arrays import Tensors
+from fogward_core.errors import InputError
+
+NAME = "profiles"
+MAX_BYTES_PER_SECOND = 1_500_000 / 86_400  # of routine saves, to spare an SD card
+MAX_PAUSE_SECONDS = 86_400.0
+
+SavedProfiles = list[dict[str, Any]]
+
+
+class ProfilesFile:
+    """Holds the profiles as compressed JSON, in the one array of a safetensors file.
+
+    That gives them the checksum of the habits' file, and the same handling when it is damaged.
+    """
+
+    def __init__(self, folder: Path, problems: Problems) -> None:
+        self._file = TensorFile(folder, NAME, "zlib-json", problems)
+        self._bytes = 0
+
+    @property
+    def pause_seconds(self) -> float:
+        """How long routine saves should lie apart, for a file of this size."""
+        return min(self._bytes / MAX_BYTES_PER_SECOND, MAX_PAUSE_SECONDS)
+
+    def restore(self, load: Callable[[SavedProfiles], None]) -> None:
+        """Passes the profiles to `load`. An unusable file is set aside, and becomes a problem."""
+
+        def unpack(state: Tensors) -> None:
+            try:
+                saved = json.loads(zlib.decompress(state[NAME].tobytes()))
+            except (KeyError, ValueError, zlib.error):
+                raise InputError("it holds no compressed JSON") from None
+            load(saved)
+            self._bytes = state[NAME].nbytes
+
+        self._file.restore(unpack, "The devices' profiles are learned anew")
+
+    def write_if_changed(self, saved: SavedProfiles) -> None:
+        packed = zlib.compress(json.dumps(saved, separators=(",", ":")).encode())
+        self._file.write_if_changed({NAME: np.frombuffer(packed, np.uint8)})
+        self._bytes = len(packed)
