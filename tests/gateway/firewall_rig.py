@@ -88,9 +88,9 @@ def dnat(bed, *rules):
     nft(bed.gateway, f"table inet other {{ chain nat {{ {chain}; }}; }}")
 
 
-def tally(host, match, hook="input"):
+def tally(host, match, hook="input", priority=0):
     """Returns a function that tells how many such packets got past Fogward since its last call."""
     table = f"inet tally{time.monotonic_ns()}"
-    chain = f"type filter hook {hook} priority 0; {match} counter name seen;"
+    chain = f"type filter hook {hook} priority {priority}; {match} counter name seen;"
     nft(host, f"table {table} {{ counter seen {{ }}; chain c {{ {chain} }}; }}")
     return lambda: int(re.search(r"packets (\d+)", nft(host, f"reset counter {table} seen"))[1])
