@@ -34,8 +34,9 @@ def pack_address(text: str) -> bytes:
 
 
 def format_address(packed: bytes) -> str:
-    address = IPv6Address(packed)
-    return str(address.ipv4_mapped or address)
+    if packed.startswith(IPV4_PREFIX):
+        return "{}.{}.{}.{}".format(*packed[12:])
+    return str(IPv6Address(packed))
 
 
 def parse_network(cidr: str) -> IPv4Network | IPv6Network:

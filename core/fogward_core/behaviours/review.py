@@ -3,19 +3,23 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
+
 from fogward_core.arrays import Ints
 from fogward_core.base.flows import TCP
 from fogward_core.base.ports import COMMON, DNS, UPKEEP
-from fogward_core.behaviours.beacon import MIN_RAPID_CALLS
+from fogward_core.behaviours import beacon
 from fogward_core.behaviours.behaviour import Finding
 from fogward_core.behaviours.registry import BEHAVIOURS
 from fogward_core.behaviours.signs import ReviewedContact
 from fogward_core.behaviours.upload import MIN_UPLOAD_BYTES
-from fogward_core.devices.contacts import LASTING_SECONDS, NO_CONTACT
+from fogward_core.devices.contacts import NO_CONTACT, ContactTable
 from fogward_core.devices.profile import Profile
 from fogward_core.devices.profiles import ClosedPeriod, Profiles
+from fogward_core.features.habits import PERIOD
 
-EARLY_PERIODS = 12  # after these, a contact that is only called is reviewed once in as many
+MIN_EXTENT = 3  # periods, below which no behaviour finds anything
+MAX_PERIODS_BETWEEN = 36  # two reviews of a contact
 
 
 class QuietFinding(NamedTuple):
@@ -28,7 +32,7 @@ class QuietFinding(NamedTuple):
 
 def review(period: ClosedPeriod, profiles: Profiles) -> Iterator[QuietFinding]:
     """The findings of one period, with only the strongest for each contact."""
-    for row in _worth_a_review(period.rows, profiles).tolist():
+    for row in _worth_a_review(period.rows, profiles.contacts).tolist():
         profile = profiles.owner_of(row)
         contact = ReviewedContact(profiles.contacts[row], profile, profiles)
         found = filter(None, (each.review_contact(contact) for each in BEHAVIOURS))
@@ -43,15 +47,23 @@ def review(period: ClosedPeriod, profiles: Profiles) -> Iterator[QuietFinding]:
                 )
 
 
-def _worth_a_review(rows: Ints, profiles: Profiles) -> Ints:
-    """The contacts that may have a sign against them, and have done enough to show anything."""
-    table = profiles.contacts.rows[rows]
-    ports, periods = table["port"], table["periods"]
-    is_tcp = table["protocol"] == TCP
-    is_odd = table["unasked"] | ~COMMON[ports] | (ports == DNS)
-    unusual = table["new"] | (table["taught"] > 0) | (is_tcp & is_odd)
-    unusual |= is_tcp & (table["calls"] >= MIN_RAPID_CALLS) & (periods <= EARLY_PERIODS)
-    is_due = (periods >= 3) & ((periods <= EARLY_PERIODS) | (periods % EARLY_PERIODS == 0))
-    is_due |= (table["longest"] >= LASTING_SECONDS) | (table["sent"] >= MIN_UPLOAD_BYTES)
-    is_upkeep = UPKEEP[ports] & ~is_tcp
-    return rows.compress(unusual & is_due & ~table["local"] & ~table["expected"] & ~is_upkeep)
+def _worth_a_review(rows: Ints, contacts: ContactTable) -> Ints:
+    """The contacts that may have a sign against them, and have grown since their last review.
+
+    Nearly all of a site's traffic stops here.
+    """
+    table = contacts.rows[rows]
+    ports, periods, is_tcp = table["port"], table["periods"], table["protocol"] == TCP
+    is_odd = is_tcp & ~table["is_named"] & (~COMMON[ports] | (ports == DNS))
+    is_rapid = is_tcp & (table["calls"] >= beacon.MIN_RAPID_CALLS) & (periods < beacon.MIN_PERIODS)
+    is_urgent = table["new"] | is_rapid | (table["taught"] > 0)
+    is_due = is_urgent | is_odd | (is_tcp & table["unasked"])
+    is_due &= ~table["local"] & ~table["expected"] & (is_tcp | ~UPKEEP[ports])
+    # In periods, or in what a long connection or an upload is worth of them.
+    extent = np.maximum(periods, table["longest"] / PERIOD)
+    extent += beacon.MIN_PERIODS * np.log2(1 + table["sent"] / MIN_UPLOAD_BYTES).astype(int)
+    last = contacts.reviewed[rows]
+    is_due &= extent >= np.where(is_urgent, MIN_EXTENT, beacon.MIN_PERIODS)
+    is_due &= extent >= last + np.minimum(last * np.where(is_urgent, 0.2, 0.5), MAX_PERIODS_BETWEEN)
+    contacts.reviewed[rows[is_due]] = extent[is_due]
+    return rows.compress(is_due)

@@ -133,10 +133,10 @@ class ReviewedContact:
     @property
     def contrast(self) -> str:
         """What to add to a reason: what a settled device used before, and what labels say."""
-        usual = (each for each in self.profile.usual() if not each.local)
-        names = [each.name for each in usual if each.is_named or not UPKEEP[each.port]]
         text = ""
         if self.contact.new:
+            usual = (each for each in self.profile.usual() if not each.local)
+            names = [each.name for each in usual if each.is_named or not UPKEEP[each.port]]
             before = listed(list(dict.fromkeys(names)))
             text = f"; it had used only {before}" if before else "; it had used no outside server"
         return text + "; the calls are like ones labelled as attacks" * self.is_taught

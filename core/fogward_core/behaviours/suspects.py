@@ -1,11 +1,12 @@
 """Decides when a loud behaviour examines a host, so that a busy one costs little."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from fogward_core.arrays import Array, Mask
 from fogward_core.behaviours.behaviour import Behaviour
 from fogward_core.behaviours.registry import BEHAVIOURS
 from fogward_core.features.host_slots import SLOTS
@@ -43,10 +44,14 @@ class SuspectSchedule:
     def __init__(self) -> None:
         self._suspicions: dict[bytes, dict[Behaviour, Suspicion]] = {}
 
-    def due(self, batch: FeatureBatch) -> Iterator[DueSuspect]:
+    def due(self, batch: FeatureBatch, are_exempt: Callable[[Array], Mask]) -> Iterator[DueSuspect]:
         """Each report, in order. The caller tells the suspicion how long to `wait`."""
         masks = {b: mask for b in BEHAVIOURS if (mask := b.suspects(batch)) is not None}
         rows, which = (np.array(list(masks.values())) & batch.spoke).T.nonzero()
+        if not len(rows):
+            return
+        counts = ~are_exempt(batch.hosts[rows])
+        rows, which = rows[counts], which[counts]
         if len(self._suspicions) > SLOTS:
             self._suspicions.clear()
         behaviours = list(masks)

@@ -26,28 +26,29 @@ class Contact(NamedTuple):
     protocol: int
     port: int
     address: bytes  # the latest
+    is_named: bool
     local: bool
-    opened: bool  # its first connection was seen to begin
-    unasked: bool  # no look-up came before its first call
-    new: bool  # the device had settled, and its profile had no such destination
-    accused: bool  # it is under an alert or a sanction
-    expected: bool  # the operator or a roll-out has vouched for it
-    periods: int  # in which it was called
-    first: float  # Unix seconds, of its first and its latest call
-    last: float
-    lateness: float  # seconds from the start of the watch to its first call
-    begun: float  # by the seconds for which the device had been watched
-    seen: float
-    longest: float  # seconds, of one connection
-    burst: float  # bytes, the most sent in one period
-    calls: float
-    answered: float
-    sent: float
-    received: float
-    taught: float  # calls that the model flagged because of labels
-    ended: float  # calls whose sizes are in the next two
-    log_sizes: float
-    log_squares: float
+    opened: bool = False  # its first connection was seen to begin
+    unasked: bool = False  # no look-up came before its first call
+    new: bool = False  # the device had settled, and its profile had no such destination
+    accused: bool = False  # it is under an alert or a sanction
+    expected: bool = False  # the operator or a roll-out has vouched for it
+    periods: int = 0  # in which it was called
+    first: float = 0.0  # Unix seconds, of its first and its latest call
+    last: float = 0.0
+    lateness: float = 0.0  # seconds from the start of the watch to its first call
+    begun: float = 0.0  # by the seconds for which the device had been watched
+    seen: float = 0.0
+    longest: float = 0.0  # seconds, of one connection
+    burst: float = 0.0  # bytes, the most sent in one period
+    calls: float = 0.0
+    answered: float = 0.0
+    sent: float = 0.0
+    received: float = 0.0
+    taught: float = 0.0  # calls that the model flagged because of labels
+    ended: float = 0.0  # calls whose sizes are in the next two
+    log_sizes: float = 0.0
+    log_squares: float = 0.0
 
     @property
     def key(self) -> ContactKey:
@@ -56,10 +57,6 @@ class Contact(NamedTuple):
     @property
     def name(self) -> str:
         return describe_destination(self.destination)
-
-    @property
-    def is_named(self) -> bool:
-        return isinstance(self.destination, str)
 
     @property
     def is_lasting(self) -> bool:
@@ -95,6 +92,7 @@ class ContactTable:
         self.rows = np.zeros(MAX_CONTACTS, _ROW)
         # For the features: periods, the failed share, how alike the calls' sizes are, and `new`.
         self.measures = np.zeros((MAX_CONTACTS, 4), np.float32)
+        self.reviewed = np.zeros(MAX_CONTACTS, np.float32)  # its extent at its last review
         self.destinations: list[Destination] = [b""]
         self._free: list[int] = []
         self._waiting: list[tuple[Array, ...]] = []
@@ -115,7 +113,7 @@ class ContactTable:
             self.destinations.append(b"")
         row = self._free.pop()
         self.destinations[row], self.rows[row] = contact.destination, contact[1:]
-        self.measures[row] = 0, 0, 0, contact.new
+        self.measures[row], self.reviewed[row] = (0, 0, 0, contact.new), 0
         return row
 
     def remove(self, row: int) -> None:
@@ -172,3 +170,22 @@ class ContactTable:
             np.maximum.at(most, rows, values)
             held = self.rows[name][: len(most)]
             np.maximum(held, most, out=held)
+
+
+class ContactCache:
+    """The contact that each conversation had last time, so that most flows need no Python."""
+
+    def __init__(self) -> None:
+        self._keys = np.zeros(MAX_CONTACTS, np.uint64)
+        self._rows = np.zeros(MAX_CONTACTS, np.uint16)
+
+    def find(self, keys: Array) -> Ints:
+        cells = (keys % MAX_CONTACTS).astype(np.int64)
+        return (self._rows.take(cells) * (self._keys.take(cells) == keys)).astype(np.int64)
+
+    def keep(self, keys: Array, rows: Ints) -> None:
+        keys, rows = keys[rows != NO_CONTACT], rows[rows != NO_CONTACT]
+        self._keys[keys % MAX_CONTACTS], self._rows[keys % MAX_CONTACTS] = keys, rows
+
+    def clear(self) -> None:
+        self._rows[:] = NO_CONTACT

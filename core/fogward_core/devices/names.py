@@ -1,6 +1,6 @@
 """What one device has looked up: the domain behind each address, and tallies of its questions."""
 
-from collections import deque
+from bisect import bisect_right, insort
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -10,6 +10,7 @@ from fogward_core.base.domains import is_public, registrable_domain
 from fogward_core.base.names import LookupResult, NameKind, NameRecord
 
 MAX_ADDRESSES, MAX_STATED, MAX_RECENT_NAMES, MAX_DOMAINS = 4096, 64, 512, 32
+MAX_LOOKUP_TIMES = 256
 TALLY_SECONDS = 6 * 3600.0  # after which the tallies start again
 MIN_LONG_SUBDOMAIN = 8  # characters; a shorter one has no room for data
 MIN_STATED_IF_ENCRYPTED = 20  # TLS servers that were never looked up, as with DNS over HTTPS
@@ -41,14 +42,16 @@ class DeviceNames:
 
     def __init__(self) -> None:
         self.domains: dict[bytes, str] = {}  # by the addresses in the answers that it got
+        self.revision = 0  # rises when an address gets another domain
         self.stated: dict[bytes, str] = {}  # TLS server names that no look-up bears out
         self.host_name: str | None = None
         self.has_lookups = False  # a source reports the answers that it gets
         self.is_resolver = False  # others ask it, so its questions are theirs
-        self.lookup_times: deque[float] = deque(maxlen=256)
+        self._lookup_times: list[float] = []  # in order
         self.subdomains: dict[str, Subdomains] = {}
         self.missing: dict[str, float] = {}  # public domains that do not exist, and when it asked
         self.missing_count = self.found_count = 0  # of different names, since `_tallied_since`
+        self.most_subdomains = 0  # under any one domain
         self._recent: dict[int, None] = {}  # hashes, as a tunnel's names are long
         self._tallied_since = 0.0
 
@@ -59,14 +62,20 @@ class DeviceNames:
     def shows_lookups(self) -> bool:
         """Whether a call that follows no look-up means that there was none."""
         is_encrypted = len(self.stated) >= MIN_STATED_IF_ENCRYPTED
-        return (self.has_lookups or bool(self.lookup_times)) and not is_encrypted
+        return (self.has_lookups or bool(self._lookup_times)) and not is_encrypted
 
     def may_have_looked_up(self, call_start: float) -> bool:
         """Whether a flow to port 53 came just before a call, or is no longer remembered."""
-        times = self.lookup_times
-        if len(times) == times.maxlen and min(times) > call_start:
+        times = self._lookup_times
+        if len(times) >= MAX_LOOKUP_TIMES // 2 and times[0] > call_start:
             return True
-        return any(-1 <= call_start - each <= LOOKUP_LEAD for each in times)
+        before = bisect_right(times, call_start + 1)
+        return before > 0 and call_start - times[before - 1] <= LOOKUP_LEAD
+
+    def add_lookup_time(self, start: float) -> None:
+        insort(self._lookup_times, start)
+        if len(self._lookup_times) > MAX_LOOKUP_TIMES:
+            del self._lookup_times[: MAX_LOOKUP_TIMES // 2]
 
     def add(self, record: NameRecord) -> None:
         if record.kind is NameKind.HOST_NAME:
@@ -79,6 +88,7 @@ class DeviceNames:
             domain = registrable_domain(record.name)
             self.has_lookups |= bool(record.addresses)
             for address in record.addresses:
+                self.revision += self.domains.get(address) != domain
                 _put(self.domains, address, domain, MAX_ADDRESSES)
                 self.stated.pop(address, None)
             self._tally(record, domain)
@@ -95,6 +105,7 @@ class DeviceNames:
     def _tally(self, record: NameRecord, domain: str) -> None:
         if abs(record.at - self._tallied_since) > TALLY_SECONDS:
             self._tallied_since, self.missing_count, self.found_count = record.at, 0, 0
+            self.most_subdomains = 0
             for table in (self.subdomains, self.missing, self._recent):
                 table.clear()
         is_repeat = (key := hash(record.name)) in self._recent
@@ -118,6 +129,7 @@ class DeviceNames:
             tally.last, tally.names = record.at, tally.names + (not is_repeat)
             tally.characters += len(subdomain) * (not is_repeat)
             tally.data_questions += wants_data
+            self.most_subdomains = max(self.most_subdomains, tally.names)
 
     def _names_under(self, domain: str) -> int:
         return self.subdomains[domain].names + self.subdomains[domain].data_questions

@@ -1,7 +1,7 @@
 """The profiles of all local devices, kept up to date from flows and names in bounded memory."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,8 +19,8 @@ from fogward_core.devices.contacts import (
     LASTING_SECONDS,
     MAX_CONTACTS,
     NO_CONTACT,
-    SUMS,
     Contact,
+    ContactCache,
     ContactKey,
     ContactTable,
 )
@@ -63,10 +63,10 @@ class Profiles:
         self.closed: ClosedPeriod | None = None
         self.contacts = ContactTable()
         self._site = site
+        self._cache = ContactCache()
         self._profiles: dict[bytes, Profile] = {}  # by host key
         self._owners: dict[int, Profile] = {}  # by the contact's row
         self._active: dict[Profile, None] = {}  # in this period
-        self._fresh: list[int] = []  # the contacts that began in it
         self._begun = Counter[tuple[Profile, bool]]()
         self._period: float | None = None
         self.time = self._unix_time = 0.0  # the first is traffic time
@@ -119,22 +119,19 @@ class Profiles:
             self._seen(host, address, answered) if local else _NOBODY
             for host, address, local, answered in zip(*(e.tolist() for e in senders), strict=True)
         ]
-        own = [profiles[each] for each in which.tolist()]
-        addresses: list[bytes] = flows.dst.tolist()
-        names = [p.names.domains.get(address) for p, address in zip(own, addresses, strict=True)]
-        services = service_keys(flows.protocol, flows.dst_port).tolist()
-        found = [
-            profile.rows.get((name or address, service), NO_CONTACT)
-            for profile, name, address, service in zip(own, names, addresses, services, strict=True)
-        ]
-        rows, named = np.array(found, np.int64), np.fromiter(map(bool, names), bool, len(names))
-        for at in np.flatnonzero((rows == NO_CONTACT) & query.local & ~query.to_group).tolist():
-            rows[at] = self._begin(own[at], (names[at] or addresses[at], services[at]), query, at)
-        has_lookups, shows, missing, long_names = np.array(list(map(_facts, profiles))).T[:, which]
-        is_lookup = (flows.dst_port == DNS) & (flows.protocol == UDP)
-        for at in np.flatnonzero(is_lookup & (has_lookups == 0)).tolist():
-            if own[at] is not _NOBODY and flows.phase[at] != Phase.UPDATE:
-                own[at].names.lookup_times.append(float(flows.start[at]))
+        facts = np.array(list(map(_facts, profiles))).T
+        revision, has_lookups, shows, missing, long_names = facts.take(which, axis=1)
+        keys = query.conversations + revision.astype(np.uint64)
+        rows = self._cache.find(keys)
+        named = self.contacts.rows["is_named"][rows]
+        if len(missed := np.flatnonzero((rows == NO_CONTACT) & query.local & ~query.to_group)):
+            own = map(profiles.__getitem__, which[missed].tolist())
+            rows[missed], named[missed] = self._find_contacts(own, query, missed)
+            self._cache.keep(keys[missed], rows[missed])
+        is_lookup = (flows.dst_port == DNS) & (flows.protocol == UDP) & (rows != NO_CONTACT)
+        lookups = is_lookup & (has_lookups == 0) & (flows.phase != Phase.UPDATE)
+        for at, start in zip(which[lookups].tolist(), flows.start[lookups].tolist(), strict=True):
+            profiles[at].names.add_lookup_time(start)
         periods, failed, steadiness, new = self.contacts.measures[rows].T
         outward = ~query.to_local & ~query.to_group & ~UPKEEP[flows.dst_port]
         unasked = (has_lookups > 0) | self.contacts.rows["unasked"][rows]
@@ -164,14 +161,16 @@ class Profiles:
         table, rows = self.contacts.rows, self.contacts.close_period()
         active, self._active = list(self._active), {}
         table["seen"][rows] = [self._owners[row].watched for row in rows.tolist()]
-        is_undecided = table["unasked"][rows] & (table["calls"][rows] <= LASTING_PERIODS)
-        for row in {*self._fresh, *rows[is_undecided].tolist()}:
+        now = table[rows]
+        is_undecided = (now["periods"] == 1) | (now["unasked"] & (now["calls"] <= LASTING_PERIODS))
+        is_undecided &= ~now["is_named"] & ~now["local"] & (now["new"] | (now["protocol"] == TCP))
+        for row in rows[is_undecided].tolist():
             self._reconsider(row)
         is_old = table["seen"][rows] - table["begun"][rows] > NEWS_SECONDS
         table["new"][rows] &= ~is_old | table["accused"][rows]
         self.contacts.refresh(rows)
         self._note_growth(rows)
-        self._fresh, self._begun = [], Counter()
+        self._begun.clear()
         self.revision += 1
         self._tidy(active)
         rows = rows.compress([row in self._owners for row in rows.tolist()])
@@ -201,7 +200,8 @@ class Profiles:
         profiles = profiles_from(saved, table)
         self.contacts, self._profiles = table, {each.host: each for each in profiles}
         self._owners = {row: each for each in profiles for row in each.rows.values()}
-        self._active, self._fresh, self.closed = {}, [], None
+        self._active, self.closed = {}, None
+        self._cache.clear()
         self.revision += 1
 
     def _key(self, address: bytes) -> bytes:
@@ -236,35 +236,52 @@ class Profiles:
         profile.host, self._profiles[host] = host, profile
         return profile
 
+    def _find_contacts(
+        self, profiles: Iterable[Profile], query: DestinationQuery, missed: Ints
+    ) -> tuple[list[int], list[bool]]:
+        """Finds or makes the contacts of some flows, and says which have a name."""
+        flows, rows, named = query.flows, [], []
+        services = service_keys(flows.protocol[missed], flows.dst_port[missed])
+        columns = missed, flows.dst[missed], services, query.answered[missed]
+        for profile, at, address, service, answered in zip(
+            profiles, *(each.tolist() for each in columns), strict=True
+        ):
+            name = profile.names.domains.get(address)
+            row = profile.rows.get(key := (name or address, service), NO_CONTACT)
+            if not row and self._begun[profile, answered] < MAX_NEW_CONTACTS[answered]:
+                self._begun[profile, answered] += 1
+                row = self._begin(profile, key, query, at)
+            rows.append(row)
+            named.append(name is not None)
+        return rows, named
+
     def _begin(self, profile: Profile, key: ContactKey, query: DestinationQuery, at: int) -> int:
-        """The row of a contact that may be new."""
-        if row := profile.rows.get(key):
-            return row
-        answered, flows = bool(query.answered[at]), query.flows
-        is_spent = self._begun[profile, answered] >= MAX_NEW_CONTACTS[answered]
-        if profile is _NOBODY or is_spent or not self.contacts.room:
+        """Makes a contact for one of the flows, and returns its row."""
+        if profile is _NOBODY or not self.contacts.room:
             return NO_CONTACT
-        self._begun[profile, answered] += 1
         if not (profile.rows or profile.watched) and (periods := query.acquaintance[at]):
             profile.watched = profile.resumed = float(periods * PERIOD)
             profile.inherited = True
-        destination, protocol, port = key[0], key[1] >> 16, key[1] & 0xFFFF
-        start, flags, local = float(flows.start[at]), flows.tcp_flags[at], bool(query.to_local[at])
+        flows, destination, (protocol, port) = query.flows, key[0], divmod(key[1], 1 << 16)
+        start, flags = flows.start.item(at), flows.tcp_flags.item(at)
+        is_named, local = isinstance(destination, str), query.to_local.item(at)
         is_midstream = protocol == TCP and flags != UNKNOWN and not flags & SYN
         begun = profile.watched - max(self._unix_time - start, 0)
         lateness = begun - profile.resumed
-        opened = not is_midstream and (flags != UNKNOWN or lateness > SETTLING_IN_SECONDS)
-        is_habit = query.peer_trust[at] > 0 and (profile.inherited or isinstance(key[0], bytes))
-        new = profile.settled and not (local or is_habit or UPKEEP[port] or is_midstream)
-        row = self.contacts.add(
-            Contact(
-                *(destination, protocol, port, flows.dst[at].tobytes(), local, opened, False),
-                *(new and not profile.knows(destination), False, False, 0, start, start),
-                *(lateness, begun, profile.watched, 0.0, 0.0, *[0.0] * len(SUMS)),
-            )
+        # A habit knows a destination by its network, which says little once it has a name.
+        is_habit = query.peer_trust[at] > 0 and (profile.inherited or not is_named)
+        may_be_new = profile.settled and not (local or is_habit or UPKEEP[port] or is_midstream)
+        contact = Contact(
+            *(destination, protocol, port, flows.dst.item(at), is_named, local),
+            opened=not is_midstream and (flags != UNKNOWN or lateness > SETTLING_IN_SECONDS),
+            new=may_be_new and not profile.knows(destination),
+            first=start,
+            last=start,
+            lateness=lateness,
+            begun=begun,
         )
-        profile.rows[key], self._owners[row] = row, profile
-        self._fresh.append(row)
+        row = profile.rows[key] = self.contacts.add(contact)
+        self._owners[row] = profile
         return row
 
     def _reconsider(self, row: int) -> None:
@@ -329,6 +346,8 @@ class Profiles:
             contact = self.contacts[row]
             del self._owners.pop(row).rows[contact.key]
             self.contacts.remove(row)
+        if rows:
+            self._cache.clear()
 
     def _trim_names(self) -> None:
         """Over the limit, the devices with the most names lose theirs first."""
@@ -350,8 +369,8 @@ class Profiles:
 
 def _facts(profile: Profile) -> tuple[float, ...]:
     names = profile.names
-    long_names = max([each.names for each in names.subdomains.values()], default=0)
-    return names.has_lookups, names.shows_lookups, names.missing_count, long_names
+    tallies = names.missing_count, names.most_subdomains
+    return names.revision, names.has_lookups, names.shows_lookups, *tallies
 
 
 def _is_answer(record: NameRecord) -> bool:

@@ -70,7 +70,7 @@ def _profile(saved: dict[str, Any], table: ContactTable) -> Profile:
         packed = pack_address(address)
         destination = _name(name) if name else packed
         values: list[Any] = list(map(_number, numbers))
-        row = table.add(Contact(destination, protocol, port, packed, *values))
+        row = table.add(Contact(destination, protocol, port, packed, bool(name), *values))
         table.rows["periods"][row] = max(table.rows["periods"][row], 1)
         profile.rows[destination, protocol << 16 | port] = row
     table.refresh(np.fromiter(profile.rows.values(), np.int64))

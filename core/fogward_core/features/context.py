@@ -59,7 +59,9 @@ class ContextTracker:
         times: Floats,
         grown: Array,
     ) -> dict[str, Array]:
-        """Columns of CONTEXT, and `warmth`: how near a new host's counts are to their full level.
+        """Columns of CONTEXT, a hash of each `conversation`, and `warmth`.
+
+        That is how near a new host's counts are to their full level.
 
         `grown` is how much PROGRESS each report adds to its flow.
         """
@@ -110,6 +112,7 @@ class ContextTracker:
         beat, regularity = self._intervals.add(slots, conversation, flows.start, opened > 0)
         return {
             **_of_flow(flows, answered, to_group),
+            "conversation": conversation,
             "to_local": dst_local,
             "to_group": to_group,
             "syn_ratio": source["half_open"] / count,

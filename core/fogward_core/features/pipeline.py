@@ -30,6 +30,7 @@ MIN_ROUTINE_GAP, MAX_RISE = 0.3, 30
 
 _COLUMN = {name: place for place, name in enumerate(CONTEXT)}
 _MEASURE_COLUMNS = np.array([_COLUMN[name] for name in MEASURES])
+_FOR_PROFILES = "conversation", "to_local", "to_group", "acquaintance", "peer_trust"
 _RISING = ~np.isin(MEASURES, ("host_peers", "host_ports"))
 
 
@@ -112,6 +113,7 @@ class DestinationQuery(NamedTuple):
     slots: Ints
     local: Mask
     answered: Mask
+    conversations: Array  # a hash of the host, the destination's address and the service
     to_local: Mask
     to_group: Mask
     acquaintance: Floats  # as in the context
@@ -207,7 +209,7 @@ class FeaturePipeline:
             flows, hosts, to_local, answered, slots, traffic_time, grown
         )
         columns |= {"from_local": local, **self.habits.compare(keys, columns)}
-        known = (columns[name] for name in ("to_local", "to_group", "acquaintance", "peer_trust"))
+        known = (columns[name] for name in _FOR_PROFILES)
         contacts, from_profiles = self._profiles.describe(
             DestinationQuery(flows, hosts, slots, local, answered, *known)
         )

@@ -6,6 +6,7 @@ from dataclasses import replace
 from fogward_core.arrays import Mask
 from fogward_core.base.addresses import format_address, pack_address
 from fogward_core.base.domains import registrable_domain
+from fogward_core.base.flows import FlowBatch
 from fogward_core.base.names import NameKind, NameRecord
 from fogward_core.base.traffic_match import TrafficMatch
 from fogward_core.base.verdicts import Action
@@ -34,6 +35,16 @@ def are_stopped(flows: RecentFlows, sanction: Sanction) -> Mask:
     hit = flows.match(sanction.stops) | (sanction.action is Action.BLOCK and not sanction.stops)
     stopped: Mask = hit & ~flows.match(sanction.keeps) if hit.any() else hit
     return stopped
+
+
+def is_stopped(flows: FlowBatch, row: int, sanction: Sanction) -> bool:
+    """As `are_stopped`, for one report."""
+    if not (sanction.stops or sanction.keeps):
+        return sanction.action is Action.BLOCK
+    address = format_address(flows.dst[row].tobytes())
+    call = TrafficMatch(address, int(flows.protocol[row]), int(flows.dst_port[row]))
+    is_hit = sanction.is_whole_block or _meets(call, sanction.stops)
+    return is_hit and not _meets(call, sanction.keeps)
 
 
 def follow_names(sanction: Sanction, profile: Profile, answers: Iterable[NameRecord]) -> Sanction:

@@ -4,14 +4,14 @@ import heapq
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import groupby
+from itertools import compress, filterfalse, groupby
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
 from fogward_core.arrays import Floats, Mask
-from fogward_core.base.addresses import format_address, packed_column
+from fogward_core.base.addresses import format_address, is_ipv4_address, packed_column
 from fogward_core.base.kinds import Kind, Level
 from fogward_core.base.names import NameRecord
 from fogward_core.base.notices import Notice
@@ -34,7 +34,7 @@ from fogward_core.response.escalation import (
     Suspect,
 )
 from fogward_core.response.expectations import Expectation
-from fogward_core.response.extent import are_stopped, follow_names
+from fogward_core.response.extent import are_stopped, follow_names, is_stopped
 from fogward_core.response.responder import Responder
 from fogward_core.response.sanction_table import Offender
 from fogward_core.response.sanctions import Sanction, SanctionEvent
@@ -64,7 +64,8 @@ class Monitor:
         """Examines the suspects of a batch, in the order of its reports. `now` is for each row."""
         self._loud = set()
         flagged = self._flagged(batch, verdicts, evidence, now)
-        for each in heapq.merge(self._schedule.due(batch), flagged, key=itemgetter(0)):
+        suspects = self._schedule.due(batch, self._responder.exemptions.cover)
+        for each in heapq.merge(suspects, flagged, key=itemgetter(0)):
             if isinstance(each, DueSuspect):
                 self._examine(batch, float(now[each.row]), *each)
             else:
@@ -74,8 +75,9 @@ class Monitor:
     def review_period(self) -> None:
         """Runs the quiet behaviours over the period that has ended, if one has."""
         period, self._profiles.closed = self._profiles.closed, None
-        if period:
-            found = sorted(filter(self._counts, review(period, self._profiles)), key=_alike)
+        if period and (found := list(review(period, self._profiles))):
+            exempt = self._responder.exemptions.cover(packed_column(f.profile.host for f in found))
+            found = sorted(filterfalse(self._is_expected, compress(found, ~exempt)), key=_alike)
             for _, alike in groupby(found, _alike):
                 self._report_together(list(alike), period.at)
 
@@ -118,13 +120,12 @@ class Monitor:
         suspicion.wait(_GROWTH_OTHERWISE)
         host = batch.hosts[row].tobytes()
         sanction = _sanction_of(self._record(self._site.mac_of(host) or host, batch, row, now))
-        if _stops_everything(sanction) or self._responder.exemptions.cover(batch.hosts[[row]])[0]:
+        if sanction and is_stopped(batch.flows, row, sanction):
+            suspicion.wait(_GROWTH_NEAR_A_FINDING)
             return
         suspect = self._suspect(batch, row, now)
         recent = self._recent(batch, row, suspect, behaviour.kind, sanction)
         if recent is None or (finding := behaviour.examine(recent)) is None:
-            return
-        if finding.flows and sanction and are_stopped(finding.flows, sanction).all():
             return
         suspicion.wait(_GROWTH_NEAR_A_FINDING)
         if finding.level > Level.NOTE:
@@ -157,7 +158,7 @@ class Monitor:
         key, policy = (local and self._site.mac_of(host)) or host, self._responder.policy
         offender = self._record(key, batch, row, now)
         sanction = _sanction_of(offender)
-        if _stops_everything(sanction):
+        if sanction and sanction.action is Action.BLOCK and is_stopped(batch.flows, row, sanction):
             return
         case = self._responder.cases.add(key, local, amount, time)
         earned = policy.earned(case.evidence)
@@ -215,16 +216,14 @@ class Monitor:
         if self._responder.findings.add(key, finding, notice, time):
             self.notices.append(notice)
 
-    def _counts(self, found: QuietFinding) -> bool:
-        """Whether a finding is about a host that is not exempt, and is not expected."""
+    def _is_expected(self, found: QuietFinding) -> bool:
+        """Whether an exception covers a finding. Its contact then joins the profile."""
         profile, row, finding = found
-        if self._responder.exemptions.cover(packed_column([profile.host]))[0]:
-            return False
         expected = self._expectations(profile.host, finding.kind)
         if any(each.excuses(finding.kind, finding.peers) for each in expected):
             self._profiles.mark([row], accused=False)
-            return False
-        return True
+            return True
+        return False
 
     def _report_together(self, found: list[QuietFinding], at: float) -> None:
         """Findings of one device, kind and level. The first names them all."""
@@ -254,7 +253,8 @@ class Monitor:
         if mac := site.mac_of(host) if local else None:
             name = name_of_device(mac, site, batch.flows.src[row].tobytes())
         else:
-            name = format_address(host) if local else identify(format_address(host), site).host
+            name = format_address(host)
+            name = name if local or is_ipv4_address(host) else identify(name, site).host
         profile = self._profiles.of(host) if local else None
         return Suspect(mac or host, name, mac, local, profile, float(batch.unix_time[row]), now)
 
@@ -284,7 +284,7 @@ class Monitor:
             counts &= ~are_stopped(recent, sanction)
         if expected:
             excused = set(filter(is_expected, recent.addresses()))
-            counts &= [each not in excused for each in recent.dst.tolist()]
+            counts &= np.array([each not in excused for each in recent.dst.tolist()], bool)
         return recent if counts.all() else recent.where(counts)
 
     def _expectations(self, host: bytes, kind: Kind) -> list[Expectation]:
@@ -307,10 +307,6 @@ def _alike(found: QuietFinding) -> tuple[bytes, int, str]:
 
 def _sanction_of(offender: Offender | None) -> Sanction | None:
     return offender.sanction if offender else None
-
-
-def _stops_everything(sanction: Sanction | None) -> bool:
-    return sanction is not None and sanction.is_whole_block and not sanction.keeps
 
 
 def _no_name(_: bytes) -> None:
