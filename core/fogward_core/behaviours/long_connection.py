@@ -6,7 +6,6 @@ from fogward_core.behaviours.reasons import describe_duration, describe_size
 from fogward_core.behaviours.signs import ReviewedContact
 
 MIN_SECONDS, MIN_SECONDS_IF_NEW = 3600.0, 900.0
-MAX_BYTES_A_SECOND = 5000  # more is a stream or a transfer
 
 
 class LongConnection(Behaviour):
@@ -21,11 +20,10 @@ class LongConnection(Behaviour):
         calls = contact.contact
         if calls.longest < (MIN_SECONDS_IF_NEW if calls.new else MIN_SECONDS) or not calls.answered:
             return None
-        size, seconds = calls.sent + calls.received, calls.last - calls.first + calls.longest
-        if size > MAX_BYTES_A_SECOND * seconds or contact.level is None:
+        if calls.is_stream or contact.level is None:
             return None
         reason = (
             f"held a connection to {contact.where} for {describe_duration(calls.longest)}, "
-            f"with {describe_size(size)} in all{contact.contrast}"
+            f"with {describe_size(calls.sent + calls.received)} in all{contact.contrast}"
         )
         return Finding(self.kind, contact.level, reason, contact.peers, calls.name)

@@ -85,11 +85,17 @@ class ReviewedContact:
         contact = self.contact
         if not contact.new or (self.gap > MAX_GAP_OF_NEWS and contact.longest < self.gap / 2):
             return False
+        if contact.is_stream:  # somebody is watching, or listening
+            return False
+        usual = [each for each in self.profile.usual() if not (each.local or UPKEEP[each.port])]
+        has_udp_peers = any(each.protocol == UDP and not each.is_named for each in usual)
+        if has_udp_peers and contact.protocol == UDP and not contact.is_named:
+            return False
         return contact.is_named or not any(
             (each.protocol, each.port) == (contact.protocol, contact.port)
             and each.is_lasting
             and -MAX_MOVE_SECONDS < each.seen - contact.begun < PERIOD
-            for each in self.profile.usual()
+            for each in usual
         )
 
     @cached_property

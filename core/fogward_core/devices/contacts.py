@@ -12,6 +12,7 @@ NO_CONTACT = 0  # the row of the flows that have none
 
 # A contact lasts once it has come up in so many periods, or in one connection so long.
 LASTING_PERIODS, LASTING_SECONDS = 4, 900.0
+MAX_TRICKLE = 5000  # bytes a second
 
 Destination = str | bytes
 """A registrable domain, or else a packed address."""
@@ -61,6 +62,12 @@ class Contact(NamedTuple):
     @property
     def is_lasting(self) -> bool:
         return self.periods >= LASTING_PERIODS or self.longest >= LASTING_SECONDS
+
+    @property
+    def is_stream(self) -> bool:
+        """Whether it has carried too much for a trickle, over all its time."""
+        seconds = self.last - self.first + self.longest
+        return self.sent + self.received > MAX_TRICKLE * seconds
 
     @property
     def is_use(self) -> bool:
@@ -181,7 +188,8 @@ class ContactCache:
 
     def find(self, keys: Array) -> Ints:
         cells = (keys % MAX_CONTACTS).astype(np.int64)
-        return (self._rows.take(cells) * (self._keys.take(cells) == keys)).astype(np.int64)
+        rows: Ints = self._rows.take(cells).astype(np.int64) * (self._keys.take(cells) == keys)
+        return rows
 
     def keep(self, keys: Array, rows: Ints) -> None:
         keys, rows = keys[rows != NO_CONTACT], rows[rows != NO_CONTACT]

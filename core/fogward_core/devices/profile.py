@@ -5,6 +5,8 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from fogward_core.base.addresses import format_address, is_ipv4_address
 from fogward_core.base.flows import TCP, UDP
 from fogward_core.base.ports import UPKEEP
@@ -14,6 +16,7 @@ from fogward_core.devices.names import DeviceNames
 
 MIN_WATCHED_TO_SETTLE = 86_400.0  # a day shows what it does by night
 MIN_STEADY_TO_SETTLE = 43_200.0  # without a lasting new destination
+MAX_PASSING_DESTINATIONS = 3  # new ones in that time which did not last
 MAX_SETTLED_DESTINATIONS = 40  # outside ones; a phone has more within the hour
 
 
@@ -29,6 +32,7 @@ class Profile:
     watched: float = 0.0
     grew: float = 0.0  # when it last gained a lasting destination
     resumed: float = 0.0  # when the watching began again, after a restart or a long silence
+    tidied: float = 0.0  # when idle contacts were last dropped, and `settled` was set
     last_seen: float | None = None  # in traffic time
     inherited: bool = False  # from a habit, which knows destinations only by their networks
     settled: bool = False
@@ -46,7 +50,7 @@ class Profile:
         self.settled = (
             self.watched >= MIN_WATCHED_TO_SETTLE
             and self.watched - self.grew >= MIN_STEADY_TO_SETTLE
-            and self._outside_destinations() <= MAX_SETTLED_DESTINATIONS
+            and self._is_short_and_steady()
         )
 
     def knows(self, destination: Destination) -> bool:
@@ -88,10 +92,19 @@ class Profile:
                 ranked.append((rank, TrafficMatch(format_address(address), contact.protocol, port)))
         return [match for _, match in sorted(ranked, key=lambda each: each[0])]
 
-    def _outside_destinations(self) -> int:
-        table = self.table.rows[list(self.rows.values())]
-        counts = (~table["local"] & ~UPKEEP[table["port"]] & (table["answered"] > 0)).tolist()
-        return len({key[0] for key, counted in zip(self.rows, counts, strict=True) if counted})
+    def _is_short_and_steady(self) -> bool:
+        """Passing UDP peers do not count, as a camera has a new one for each viewer."""
+        rows = np.fromiter(self.rows.values(), np.int64)
+        table = self.table.rows[rows]
+        counts = ~table["local"] & ~table["accused"] & ~UPKEEP[table["port"]]
+        counts &= (table["answered"] > 0) & (table["is_named"] | (table["protocol"] == TCP))
+        found: dict[Destination, float] = {}
+        for row, begun in zip(rows[counts].tolist(), table["begun"][counts].tolist(), strict=True):
+            name = self.table.destinations[row]
+            name = name if isinstance(name, str) else _network_of(name)
+            found[name] = min(begun, found.get(name, begun))
+        recent = sum(begun > self.watched - MIN_STEADY_TO_SETTLE for begun in found.values())
+        return len(found) <= MAX_SETTLED_DESTINATIONS and recent <= MAX_PASSING_DESTINATIONS
 
 
 @dataclass(frozen=True, slots=True)

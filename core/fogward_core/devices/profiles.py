@@ -310,11 +310,12 @@ class Profiles:
 
     def _tidy(self, active: list[Profile]) -> None:
         """Settles profiles and makes room. Only between periods does no flow wait for a row."""
-        hourly = self.revision % 12 == 0
         for profile in active:
+            if hourly := profile.watched >= profile.tidied + 3600:
+                profile.tidied = profile.watched
             if hourly or len(profile.rows) > MAX_CONTACTS_PER_DEVICE:
                 self._forget_contacts(profile)
-            if hourly or not profile.settled:
+            if hourly:
                 profile.reconsider_settling()
         if len(self._profiles) > LOCAL_SLOTS * 7 // 8:
             hosts = sorted(self._profiles, key=lambda host: -self._profiles[host].watched)
