@@ -17,7 +17,7 @@ from fogward_core.features.habits import PERIOD
 
 MIN_TAUGHT_SHARE = 0.5  # of the calls
 MIN_STANDING_CHECKS, TOGETHER_SECONDS = 12, 120.0  # a bot has a handful of controllers
-MIN_CALLS = 3  # of which some were seen to begin, whatever the source tells of that
+MIN_CALLS, MIN_CALL_BYTES = 3, 150  # so many whole calls were seen to begin, and are no strays
 MIN_PERSISTENT_CALLS, MIN_PERSISTENT_PERIODS = 200, 72  # six hours outlast a resolver's cache
 MAX_GAP_OF_NEWS = 1800.0  # rarer calls may be a check that the first day did not show
 MAX_MOVE_SECONDS = 6 * 3600.0
@@ -103,7 +103,8 @@ class ReviewedContact:
         """What a quiet behaviour at this contact is worth."""
         contact = self.contact
         # Of a connection that is older than the watch, nobody saw the look-up or the opener.
-        is_opened = contact.protocol == TCP and (contact.opened or contact.calls >= MIN_CALLS)
+        is_repeated = contact.calls >= MIN_CALLS and contact.sent > MIN_CALL_BYTES * contact.calls
+        is_opened = contact.protocol == TCP and (contact.opened or is_repeated)
         signs = contact.new + self.is_news + self.is_taught
         signs += is_opened and not contact.is_named and self.is_odd
         if is_opened and self.is_bare:
