@@ -24,6 +24,7 @@ from tests.command import FOGWARD, fogward
 from tests.waiting import free_port, until
 
 SCANNER = "192.168.1.66"
+SCAN_IS_BENIGN = "label", SCANNER, "benign", "--since", "2023-11-14"
 
 
 class Agent:

@@ -39,9 +39,8 @@ async def test_a_scan_is_shown_and_explained_and_its_release_outlasts_a_crash(st
 
         status = await ask(agent, "status")
         (source,) = status.pop("sources")
-        assert [(each["event"], each["host"]) for each in status.pop("notices")] == [
-            ("alert", SCANNER)
-        ]
+        (alert,) = status.pop("alerts")
+        assert (alert["level"], alert["host"], alert["kind"]) == ("alert", SCANNER, "scan")
         assert status == {
             "node": "node-1",
             "mode": "observe",
@@ -57,14 +56,20 @@ async def test_a_scan_is_shown_and_explained_and_its_release_outlasts_a_crash(st
             "key_revoked": False,
             "privacy_rounds_left": None,
             "problems": [],
+            "notices": [],
+            "open_alerts": 1,
+            "open_notes": 0,
+            "noted_hosts": [],
             "error": None,
         }
         assert [source[key] for key in ("name", "read", "skipped", "lost")] == ["mqtt", 600, 1, 0]
         assert 0 < source["last_record_age"] < 60
         assert "mqtt 600 1 0" in prose(await run(agent, "status"))
-        assert f"{SCANNER} block 15 min 0" in prose(await run(agent, "sanctions"))
+        assert f"{SCANNER} block 15 min 0 scan blocked: TCP port 23; tried" in prose(
+            await run(agent, "sanctions")
+        )
         story = prose(await run(agent, "explain", f"::ffff:{SCANNER}"))
-        assert f"{SCANNER} is a local device. It is blocked for another 15 min" in story
+        assert f"{SCANNER} is a local device. For another 15 min it is blocked: TCP" in story
         assert "attacks The starter prior" in story
         assert "TCP port 23" in story and "Got no answer" in story
 

@@ -6,7 +6,6 @@ import signal
 import time
 from dataclasses import replace
 
-import numpy as np
 import pytest
 
 from fogward_agent.control import client
@@ -20,8 +19,18 @@ from fogward_proto.rpc.tls import secure_channel
 from fogward_proto.runtime.names import Endpoint
 from fogward_proto.v1 import control_pb2 as wire
 from fogward_proto.v1 import gossip_pb2, gossip_pb2_grpc
-from tests.agent.harness import SCANNER, Teacher, all_ready, ask, fogward_with, prose, run, scan
-from tests.flows import T0, flows
+from tests.agent.harness import (
+    SCAN_IS_BENIGN,
+    SCANNER,
+    Teacher,
+    all_ready,
+    ask,
+    fogward_with,
+    prose,
+    run,
+    scan,
+)
+from tests.flows import T0, UNANSWERED, flows, outside_addresses
 from tests.waiting import free_port, in_event_loop, until
 
 MERGED = "summaries_total{outcome=merged}"
@@ -33,7 +42,7 @@ def call(agent, method, request=None):
 
 
 async def hostile_share(teacher, agent, first_id, source):
-    verdicts = await teacher.judge(agent, scan(first_id, 300, source))
+    verdicts = await teacher.judge(agent, scan(first_id, 180, source))  # short of the stated rate
     return (verdicts.action[100:] > 0).mean()
 
 
@@ -56,7 +65,7 @@ def start_pair(start_agent, keys):
 
 
 @in_event_loop
-async def test_a_false_positive_signed_at_one_node_spares_its_like_at_another(
+async def test_a_benign_label_signed_at_one_node_spares_its_like_at_another(
     start_pair, keys, tmp_path
 ):
     operator = "--keys", keys / "operator"
@@ -65,7 +74,7 @@ async def test_a_false_positive_signed_at_one_node_spares_its_like_at_another(
         assert await hostile_share(teacher, first, 0, SCANNER) > 0.9
         assert await hostile_share(teacher, second, 0, "192.168.1.70") > 0.9
 
-        order = await ask(first, "release", SCANNER, "--false-positive", *operator)
+        order = await ask(first, *SCAN_IS_BENIGN, *operator)
         assert [event["event"] for event in order["events"]] == ["release"]
         assert order["learned"] > 100 and order["corrections"] == "shared"
         await second.reaches(MERGED, 1)
@@ -96,6 +105,31 @@ async def test_a_false_positive_signed_at_one_node_spares_its_like_at_another(
 
 
 @in_event_loop
+async def test_a_false_positive_of_the_kind_learned_teaches_the_model(start_agent, keys):
+    def chat(device, minute):
+        return flows(60, device, "203.0.113.9", 60 * minute, gap=1, dst_port=6667)
+
+    async def kinds():
+        return [each["kind"] for each in (await call(agent, "Sanctions"))["sanctions"]]
+
+    async with embedded_broker() as broker, Teacher(broker) as teacher:
+        agent = await start_agent(broker=broker.url, keys=keys / "node-1").ready()
+        await teacher.teach(agent, chat("192.168.1.4", 0))
+        await teacher.judge(agent, chat("192.168.1.5", 1))
+        assert await kinds() == ["learned"]
+
+        order = await ask(
+            agent, "release", "192.168.1.5", "--false-positive", "--keys", keys / "operator"
+        )
+        assert order["learned"] > 30 and order["corrections"] == "shared"
+        assert [(each["kind"], each["destination"]) for each in order["exceptions"]] == [
+            ("learned", "203.0.113.9")
+        ]
+        await teacher.judge(agent, chat("192.168.1.6", 2))
+        assert await kinds() == []
+
+
+@in_event_loop
 async def test_only_an_operators_signature_on_the_nodes_own_draft_shares_it(
     start_pair, keys, foreign_keys
 ):
@@ -103,10 +137,11 @@ async def test_only_an_operators_signature_on_the_nodes_own_draft_shares_it(
     async with embedded_broker() as broker, Teacher(broker) as teacher:
         first, second = await start_pair(broker)
         await teacher.judge(first, scan(0, 300))
-        release = "release", SCANNER, "--false-positive"
-        assert "only operators" in await run(first, *release, "--keys", node_key.folder, code=2)
+        assert "only operators" in await run(
+            first, *SCAN_IS_BENIGN, "--keys", node_key.folder, code=2
+        )
         assert "not shared. To share them: `fogward label --share" in prose(
-            await run(first, *release)
+            await run(first, *SCAN_IS_BENIGN)
         )
         assert (await call(first, "Status"))["corrections"] == "unshared"
 
@@ -177,7 +212,7 @@ async def test_labels_habits_and_a_quiet_period_outlast_kill_9_and_a_spent_block
         assert ("operator", False) in sources
 
         said = prose(await run(agent, "release", SCANNER, "--false-positive"))
-        assert f"{SCANNER} block" in said and "Nothing was learned" in said
+        assert f"{SCANNER} block" in said and "Nothing was excused or learned" in said
         assert agent.metrics("sanctions_active") == {}
 
 
@@ -189,12 +224,13 @@ async def test_alerts_and_drift_are_events_and_sanction_nobody(start_agent):
         return flows(len(src), src, dst, at=60 * minute, gap=60 / len(sensors))
 
     async with embedded_broker() as broker, Teacher(broker) as teacher:
-        agent = start_agent(broker=broker.url, rate_limit_evidence=1e6, block_evidence=1e6)
-        await agent.ready()
+        agent = await start_agent(broker=broker.url).ready()
         began = time.time()
         await teacher.judge(agent, fleet(-70, 60, "192.0.2.1"))
         await teacher.judge(agent, fleet(-10, 10, "198.51.100.1"))
-        await teacher.judge(agent, replace(probes := scan(0, 300), id=probes.id + np.uint64(2**40)))
+        await teacher.judge(
+            agent, flows(50, SCANNER, outside_addresses(50), gap=2, dst_port=23, **UNANSWERED)
+        )
         drift, alert = events = teacher.events(agent)
         assert (drift["event"], drift["host"], drift["mode"]) == ("drift", None, "observe")
         assert (alert["event"], alert["host"], alert["node"]) == ("alert", SCANNER, "node-1")
@@ -206,8 +242,8 @@ async def test_alerts_and_drift_are_events_and_sanction_nobody(start_agent):
         assert shown.index(f"alert {SCANNER}") < shown.index("drift")
 
         said = prose(await run(agent, "release", SCANNER, "--false-positive"))
-        assert "under no sanction" in said and "flows as benign" in said
-        assert (await call(agent, "Explain", wire.HostRequest(host=SCANNER)))["evidence"] == 0
+        assert "under no sanction" in said and f"{SCANNER} scan for good any" in said
+        assert (await call(agent, "Explain", wire.HostRequest(host=SCANNER)))["findings"] == []
 
         for request, complaint in (
             (wire.LabelRequest(host=SCANNER), "remembers no .* Without --since"),

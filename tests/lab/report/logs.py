@@ -24,6 +24,14 @@ def lookups(count, src="192.168.1.20", at=NOW, gap=60):
     ]
 
 
+def calls(count, src="192.168.1.20", at=NOW, dst="203.0.113.9"):
+    """A beacon, to a bare address on an odd port."""
+    return [
+        f"{at + n * 240} B{n} {src} 40000 {dst} 6667 tcp 1 SF ShADadFf 8 900 7 4000 Malicious"
+        for n in range(count)
+    ]
+
+
 def write_log(path, rows):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text("\n".join([_HEADER, *rows, ""]).replace(" ", "\t"))

@@ -1,8 +1,10 @@
 import os
 import re
+import shlex
 from base64 import b64encode
 from hashlib import sha256
 from html.parser import HTMLParser
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,14 +12,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fogward_agent.replay.node import ReplayNode, read_files
+from fogward_core.base.addresses import pack_address
 from fogward_core.base.flows import MAX_TIME
+from fogward_core.base.names import NameKind, NameRecord
 from fogward_core.devices.site import Site
 from fogward_lab.experiments.captures.baselines import FailedConnections
 from fogward_lab.report.replay.lanes import TimeAxis
 from fogward_lab.report.replay.page import ReplayInputs, render
 from fogward_lab.report.replay.summary import MAX_BINS, MAX_HOSTS, FlowHistogram, ReplaySummary
 from tests.command import fogward
-from tests.lab.report.logs import NOW, lookups, probes, replay, write_log
+from tests.lab.report.logs import NOW, calls, lookups, probes, replay, write_log
 
 YEAR = 365 * 86_400
 
@@ -53,23 +57,53 @@ def report(tmp_path, rows):
 def test_it_tells_what_would_have_been_done_to_whom_and_why(tmp_path):
     rows = lookups(60) + probes(40, "203.0.113.5", NOW + 3600) + probes(400, at=NOW + 3610)
     rows += probes(15, "192.168.1.30", NOW + 3700) + probes(1, "0.0.0.0", NOW + 3701)
+    rows += probes(35, "192.168.1.31", NOW + 3710, gap=2)
     _, page = report(tmp_path, rows)
     assert (
-        "Of 3 local devices, Fogward would have blocked 1 and raised an alert about 1. "
-        "Of 1 outside host, it would have rate-limited 1."
+        "Of 4 local devices, Fogward would have blocked 1, rate-limited 1 and raised an alert "
+        "about 1. Of 1 outside host, it would have blocked 1."
     ) in page.text
-    assert "2023-11-14 23:13:30 rate limit for 5 min 31 hostile flows in 1 s" in page.text
-    assert "block for 15 min" in page.text and "Tried 31 ports" in page.text
+    assert re.search(
+        r"2023-11-14 23:13:30 block for 15 min scan: tried (2\d) ports of 192.168.1.2 in 1 s, .*? "
+        r"It would be blocked: 192.168.1.2. Peers: 192.168.1.2 "
+        r"If that is normal: fogward expect 192.168.1.9 scan --to 192.168.1.2 .*?Tried \1 ports",
+        page.text,
+    )
+    assert "rate limit for 5 min learned: sent 3" in page.text
     assert "192.168.1.20 60 flows, 0 flagged" in page.text
-    headings = re.findall(r'<h3><span class="host">(.*?)<', page.html)
-    assert headings == ["192.168.1.9", "192.168.1.30", "203.0.113.5"]
-    assert [len(page.bars(kind)) for kind in ("alert", "rate_limit", "block")] == [2, 2, 1]
+    headings = re.findall(r'<h3><span class="host">(.*?)</span> <span class="tag', page.html)
+    assert headings == ["192.168.1.9", "192.168.1.31", "192.168.1.30", "203.0.113.5"]
+    levels = "note", "alert", "rate_limit", "block"
+    assert [len(page.bars(level)) for level in levels] == [2, 3, 1, 2]
     assert "--false-positive" in page.text and "192.168.0.0/16" in page.text
+
+
+def test_a_note_is_listed_and_accuses_nobody_and_devices_have_their_destinations(tmp_path):
+    _, page = report(tmp_path, calls(30))
+    assert "Of 1 local device, Fogward would have sanctioned none. " in page.text
+    assert "1 note about 1 host 192.168.1.20 2023-11-14" in page.text
+    assert "note beacon: called 203.0.113.9 on TCP port 6667 every 4 min" in page.text
+    assert "1 device with no alert and no sanction" in page.text and "If that is" not in page.text
+    assert "192.168.1.20 not settled 203.0.113.9 (6667)" in page.text
+
+
+def test_a_device_that_is_known_only_by_hostile_names_is_shown_as_text():
+    device, domain = pack_address("192.168.1.7"), "<img src=x onerror=alert(1)>'.com"
+    names = [NameRecord(NOW + n, NameKind.LOOKUP, device, f"{n:040}.{domain}") for n in range(30)]
+    names.append(NameRecord(NOW + 30, NameKind.HOST_NAME, device, "<script>alert(2)</script>"))
+    summary = ReplaySummary(ReplayNode(FailedConnections(), Site()))
+    for step in summary.replay.play([names]):
+        summary.add(step)
+    page = Page(render(summary, ReplayInputs([Path("dns.log")], [], "starter")))
+    assert f"dns-tunnel: looked up 30 different long names under {domain}" in page.text
+    assert f"dns-tunnel --to {shlex.quote(domain)}" in page.text
+    assert "192.168.1.7 <script>alert(2)</script>, not settled" in page.text
+    assert not {"script", "img"} & {tag for tag, _ in page.elements}
 
 
 def test_a_device_with_a_habit_is_shown_beside_its_usual_values(tmp_path):
     _, page = report(tmp_path, lookups(60, "192.168.1.9") + probes(40, at=NOW + 3550))
-    assert re.search(r"Tried 3\d ports; usually at most 1\.", page.text)
+    assert re.search(r"Tried 2\d ports; usually at most 1\.", page.text)
 
 
 def test_outside_text_stays_text_and_the_page_loads_nothing(tmp_path):
@@ -125,15 +159,16 @@ def test_thousands_of_hosts_are_folded_and_crowd_out_no_device(tmp_path):
     assert summary.timeline.counts(summary.lanes(True) + summary.lanes(False))[:, 0].sum() == len(
         rows
     )
-    assert "Of 2 local devices, Fogward would have rate-limited 1. Of over " in page.text
-    assert "would have rate-limited 300." in page.text and "250 more are not shown" in page.text
+    assert "Of 2 local devices, Fogward would have blocked 1. Of over " in page.text
+    assert "would have blocked 300." in page.text and "250 more are not shown" in page.text
 
 
 def test_the_first_block_is_told_after_any_number_of_rate_limits(tmp_path):
-    rows = [row for n in range(30) for row in probes(40, "203.0.113.5", NOW + 3600 * n)]
+    slow = (probes(35, "203.0.113.5", NOW + 3600 * n, gap=1) for n in range(30))
+    rows = [row for each in slow for row in each]
     _, page = report(tmp_path, rows + probes(400, "203.0.113.5", NOW + 3600 * 30))
-    assert "1 block 31 rate limits" in page.text and "block for 60 s" in page.text
-    assert "30 repeats, of which 3 are shown" in page.text
+    assert "1 block 30 rate limits" in page.text and "block for 60 s" in page.text
+    assert "29 more like these, of which 3 are shown" in page.text
 
 
 @settings(deadline=None, max_examples=60)

@@ -69,19 +69,13 @@ async def release_false_positive(
     except InputError:
         events += node.responder.clear(host)
     lesson = None
-    if _blames_the_model({each.sanction.kind for each in events}, alerted):
+    # Beside a loud alert, the flagged flows are those of the scan or the flood.
+    if Kind.LEARNED in ({each.sanction.kind for each in events} or alerted) and not alerted & LOUD:
         # By its MAC, as the flows from its address may be the next holder's.
         device = (events[0].sanction.mac if events else None) or host
         with suppress(InputError):  # the node has forgotten the flows
             lesson = node.correct(FlowSelection(device, flagged_only=True), False, now)
     return await lesson_reply(agent, lesson, events, exceptions_added(agent, before, now))
-
-
-def _blames_the_model(sanctioned: set[Kind | None], alerted: set[Kind | None]) -> bool:
-    """Beside a loud alert, the host's flagged flows are those of that behaviour too."""
-    if sanctioned:
-        return Kind.LEARNED in sanctioned
-    return Kind.LEARNED in alerted and not alerted & LOUD
 
 
 def sanction_in_force(standing: ActiveSanction, dropped: Mapping[str, int]) -> wire.SanctionInForce:

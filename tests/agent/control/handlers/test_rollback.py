@@ -10,7 +10,7 @@ from fogward_agent.control import client
 from fogward_core.errors import InputError
 from fogward_proto.mqtt.embedded_broker import embedded_broker
 from fogward_proto.v1 import control_pb2 as wire
-from tests.agent.harness import SCANNER, Teacher, all_ready, ask, prose, run, scan
+from tests.agent.harness import SCAN_IS_BENIGN, Teacher, all_ready, ask, prose, run, scan
 from tests.flows import flows
 from tests.waiting import free_port, in_event_loop
 
@@ -100,7 +100,7 @@ async def test_a_signed_correction_leaves_the_peers_only_by_a_new_signature(star
     async with embedded_broker() as broker, Teacher(broker) as teacher:
         first, second = await start_pair(broker, "pooled")
         await teacher.judge(first, scan(0, 300))
-        await run(first, "release", SCANNER, "--false-positive", *operator)
+        await run(first, *SCAN_IS_BENIGN, *operator)
         await come_to(False, a_scan, teacher, first, second)
 
         assert "Peers keep the corrections" in prose(await run(first, "rollback", "--to", "0"))
