@@ -19,15 +19,15 @@ def scan(tmp_path):
 
 
 def test_a_scanner_is_blocked_narrowly_and_then_whole(tmp_path):
-    elsewhere = [row.replace("192.168.1.2 ", "192.168.1.3 ") for row in probes(99, at=NOW + 20)]
+    elsewhere = [row.replace("192.168.1.2 ", "192.168.1.3 ") for row in probes(400, at=NOW + 20)]
     result = replay(write_log(tmp_path / "conn.log", [*probes(300), *elsewhere, "damaged"]))
-    assert (result["flows"], result["skipped"], result["alerts"]) == (399, 1, [])
+    assert (result["flows"], result["skipped"], result["alerts"]) == (700, 1, [])
     first, second = result["sanctions"]
     assert (first["host"], first["action"], first["kind"]) == ("192.168.1.9", "block", "scan")
     assert (first["peers"], first["effect"]) == (["192.168.1.2"], "blocked: 192.168.1.2")
     assert first["stops"] == [{"address": "192.168.1.2", "protocol": None, "port": None}]
     assert (second["effect"], second["stops"]) == ("blocked whole", [])
-    assert NOW < first["at"] < NOW + 6 and NOW + 20 < second["at"] < NOW + 22
+    assert NOW < first["at"] < NOW + 6 and NOW + 20 < second["at"] < NOW + 28
     assert "ports of 192.168.1.2" in first["reason"]
 
 

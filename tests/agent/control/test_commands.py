@@ -56,6 +56,7 @@ async def test_a_scan_is_shown_and_explained_and_its_release_outlasts_a_crash(st
             "key_revoked": False,
             "privacy_rounds_left": None,
             "problems": [],
+            "not_sharing": [],
             "notices": [],
             "open_alerts": 1,
             "open_notes": 0,

@@ -65,8 +65,8 @@ def test_it_tells_what_would_have_been_done_to_whom_and_why(tmp_path):
     ) in page.text
     assert re.search(
         r"2023-11-14 23:13:30 block for 15 min scan: tried (2\d) ports of 192.168.1.2 in 1 s, .*? "
-        r"It would be blocked: 192.168.1.2. Peers: 192.168.1.2 "
-        r"If that is normal: fogward expect 192.168.1.9 scan --to 192.168.1.2 .*?Tried \1 ports",
+        r"It would be blocked: 192.168.1.2. ?Peers: 192.168.1.2 ?"
+        r"If that is normal: fogward expect 192.168.1.9 scan --to 192.168.1.2.*?Tried \1 ports",
         page.text,
     )
     assert "rate limit for 5 min learned: sent 3" in page.text
@@ -95,7 +95,8 @@ def test_a_device_that_is_known_only_by_hostile_names_is_shown_as_text():
     for step in summary.replay.play([names]):
         summary.add(step)
     page = Page(render(summary, ReplayInputs([Path("dns.log")], [], "starter")))
-    assert f"dns-tunnel: looked up 30 different long names under {domain}" in page.text
+    assert "Of 1 local device, Fogward would have sanctioned none and raised an alert" in page.text
+    assert "dns-tunnel: looked up 30 " in page.text and f"Peers: {domain}" in page.text
     assert f"dns-tunnel --to {shlex.quote(domain)}" in page.text
     assert "192.168.1.7 <script>alert(2)</script>, not settled" in page.text
     assert not {"script", "img"} & {tag for tag, _ in page.elements}

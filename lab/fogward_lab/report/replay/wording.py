@@ -49,7 +49,7 @@ def at_least(summary: ReplaySummary, local: bool) -> str:
 
 def headline(summary: ReplaySummary) -> tuple[str, str]:
     """A sentence about the site's own devices, and one about the rest of the world."""
-    if not summary.replay.flows:
+    if not (summary.replay.flows or summary.by_address):
         return "These files hold no flow, so they say nothing about enforcing.", ""
     if summary.hosts(True):
         inside = f"Of {host_count(summary, True)}, Fogward would have {_actions(summary, True)}."
