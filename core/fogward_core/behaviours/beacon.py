@@ -28,7 +28,8 @@ class Beacon(Behaviour):
         if not (is_rapid or is_lasting) or contact.gap > MAX_MEAN_GAP:
             return None
         level = contact.level
-        if level is None and is_rapid and calls.answered and not calls.is_named:
+        is_working = 2 * calls.answered > calls.calls  # else they are retries during an outage
+        if level is None and is_rapid and is_working and not calls.is_named:
             level = Level.NOTE
         if level is None:
             return None
