@@ -54,3 +54,10 @@ class Opinionated:
 
     def learn(self, features, verdicts, attack):
         self.lessons.append((features, attack))
+
+
+class Untaught(Opinionated):
+    """Its verdicts rest on a prior alone."""
+
+    def taught(self, features):
+        return np.zeros(len(features), bool)

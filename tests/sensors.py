@@ -3,7 +3,12 @@
 import numpy as np
 
 from fogward_core.base.flows import SYN, FlowBatch
+from fogward_core.base.verdicts import Labels
 from fogward_core.detectors.registry import make_detector
+from fogward_core.devices.profiles import Profiles
+from fogward_core.devices.senders import SenderResolver
+from fogward_core.devices.site import Site
+from fogward_core.features.pipeline import FeaturePipeline
 from fogward_core.features.scaling import DIMENSION
 from fogward_core.models.priors import read_prior
 from fogward_core.node import Node
@@ -17,6 +22,11 @@ UNANSWERED = {"src_packets": 1, "src_bytes": 60, "dst_packets": 0, "dst_bytes": 
 
 def new_node(name="n"):
     return Node(name, make_detector("pooled", DIMENSION, prior=read_prior("starter")))
+
+
+def new_pipeline(site=None):
+    site = site or Site()
+    return FeaturePipeline(SenderResolver(site), Profiles(site))
 
 
 def calls(src, begin, end, gap, dst=CLOUD, **columns):
@@ -41,6 +51,17 @@ def in_order(*batches):
 def settled(node=None, device=SENSOR):
     node = node or new_node()
     node.judge(calls(device, 0, HOUR, 60))
+    return node
+
+
+def wary_of_beacons(name="n"):
+    """A node at which another device's new beacon was labelled as an attack, the day before."""
+    node, bot, day = new_node(name), "10.1.0.250", -24 * HOUR
+    minutes = range(day + HOUR, day + HOUR + 600, 60)
+    attack = [beacon(bot, at, at + 60, "192.0.2.99") for at in minutes]
+    for batch in (usual := calls(bot, day, day + HOUR, 60), *attack):
+        node.judge(batch)
+        node.teach(Labels(batch.id, np.full(len(batch), batch is not usual)), 0)
     return node
 
 

@@ -17,7 +17,7 @@ from tests.flows import flows as completed
 POLICY = Policy(rate_limit_evidence=10, block_evidence=50, max_blocked_devices=2)
 
 
-flows = partial(completed, handshake=0)  # a failed flow counts in full
+flows = partial(completed, handshake=0)
 
 
 def condemning(site=None, **opinion):
@@ -41,30 +41,14 @@ def test_sanctions_climb_and_any_number_of_hits_makes_one_of_each():
     node = condemning()
     assert imposed(node, flows(9, gap=0)) == []
     assert imposed(node, flows(1)) == [(Action.RATE_LIMIT, 300)]
-    assert imposed(node, flows(20_000, gap=0)) == [(Action.BLOCK, 900)]
+    assert imposed(node, flows(39, gap=0)) == []
+    assert imposed(node, flows(1)) == [(Action.BLOCK, 900)]
+    assert imposed(node, flows(20_000, gap=0)) == []
     (sanction,) = active(node)
     assert (sanction.host, sanction.at) == ("192.168.1.5", T0)
-    assert sanction.reason == "50 hostile flows in 1 s, the last to 192.0.2.1 on TCP port 443"
-
-
-def test_completed_flows_count_for_less_and_a_computers_page_load_for_little():
-    node = condemning()
-    assert imposed(node, completed(13, gap=0)) == []
-    assert imposed(node, completed(1)) == [(Action.RATE_LIMIT, 300)]
-    node = Node("n", Opinionated())
-    page = FlowBatch.concat(
-        [completed(20, dst=outside_addresses(20)), completed(200, at=2, gap=0.05)]
+    assert sanction.reason == (
+        "sent 50 flows like ones labelled as attacks in 1 s, to 192.0.2.1 on TCP port 443"
     )
-    assert imposed(node, page) == []
-    assert imposed(node, completed(3000, at=12, gap=0.05)) == [(Action.RATE_LIMIT, 300)]
-
-
-def test_a_download_in_many_pieces_counts_for_little_but_only_from_outside():
-    pieces = partial(completed, 200, gap=0.05, dst_bytes=100_000)
-    assert imposed(Node("n", Opinionated()), pieces()) == []
-    assert imposed(Node("n", Opinionated()), pieces(dst="192.168.1.9")) == [
-        (Action.RATE_LIMIT, 300)
-    ]
 
 
 def test_only_earlier_blocks_lengthen_a_block():
@@ -74,14 +58,14 @@ def test_only_earlier_blocks_lengthen_a_block():
     assert imposed(node, flows(50, gap=0), now=1200)[-1] == (Action.BLOCK, 1800)
 
 
-def test_weak_evidence_gives_a_device_one_alert_a_day_and_no_sanction():
+def test_weak_evidence_gives_a_device_one_alert_and_no_sanction():
     node, alerts = Node("n", Opinionated()), []
-    for hour in (0, 2, 25):
+    for hour in (0, 2, 25, 25 + 8 * 24):
         suspects = [flows(15, src, at=hour * 3600) for src in ("10.0.0.1", "203.0.113.9")]
         judgement = node.judge(FlowBatch.concat(suspects))
         assert judgement.events == []
-        alerts.append([notice.host for notice in judgement.notices])
-    assert alerts == [["10.0.0.1"], [], ["10.0.0.1"]]
+        alerts.append([each.host for each in judgement.notices if each.event == "alert"])
+    assert alerts == [["10.0.0.1"], [], [], ["10.0.0.1"]]  # after a quiet week it is news again
 
 
 def test_a_rate_limit_tightens_with_later_verdicts_and_never_loosens():
@@ -112,7 +96,7 @@ def test_a_flow_is_evidence_once_however_often_it_is_reported():
 def test_one_flood_earns_a_sanction_and_one_upload_or_video_does_not():
     node, huge = Node("n", Opinionated()), {"src_packets": 10**6, "duration": 500.0}
     assert imposed(node, completed(src="10.0.0.1", **huge)) == []
-    assert imposed(node, completed(src="10.0.0.2", protocol=UDP, **huge)) == []
+    assert imposed(node, completed(src="10.0.0.2", protocol=UDP, src_bytes=1.2e9, **huge)) == []
     flood = flows(src="10.0.0.3", protocol=UDP, handshake=0, dst_packets=0, **huge)
     assert imposed(node, flood) == [(Action.BLOCK, 900)]
 

@@ -15,6 +15,7 @@ from tests.sensors import (
     sanctioned,
     settled,
     sweep,
+    wary_of_beacons,
 )
 
 SENSORS = [f"10.1.0.{number}" for number in range(1, 201)]
@@ -27,12 +28,12 @@ def fleet_after(change, spacing):
     traffic += [
         part for n, each in enumerate(SENSORS) for part in change(each, START + n * spacing)
     ]
-    node = new_node()
+    node = wary_of_beacons()
     return node, node.judge(in_order(*traffic))
 
 
 def drifts(judgement):
-    return [notice for notice in judgement.notices if notice.kind == "drift"]
+    return [notice for notice in judgement.notices if notice.event == "drift"]
 
 
 def update(sensor, at):
@@ -41,7 +42,9 @@ def update(sensor, at):
 
 
 def test_the_new_firmwares_ways_would_sanction_a_device_by_itself():
-    assert sanctioned(settled().judge(in_order(*update(SENSORS[0], START)))) == {SENSORS[0]}
+    assert sanctioned(settled(wary_of_beacons()).judge(in_order(*update(SENSORS[0], START)))) == {
+        SENSORS[0]
+    }
 
 
 @pytest.mark.parametrize("spacing", [0, 10])
@@ -49,7 +52,7 @@ def test_a_roll_out_to_200_sensors_makes_one_notice_and_no_sanction(spacing):
     node, judgement = fleet_after(update, spacing)
     assert sanctioned(judgement) == set()
     assert len(drifts(judgement)) == 1
-    alone = new_node()
+    alone = wary_of_beacons()
     alone.habits.load(node.habits.save())
     assert alone.judge(beacon(SENSORS[0], END, END + HOUR)).events == []
 

@@ -9,22 +9,20 @@ from numpy.testing import assert_allclose
 from fogward_core.base.clock import TrafficClock
 from fogward_core.base.flows import UDP, FlowBatch
 from fogward_core.base.row_groups import RowGroups
-from fogward_core.devices.senders import SenderResolver
-from fogward_core.devices.site import Site
 from fogward_core.features.context import CONTEXT, LONG_WINDOW, SHORT_WINDOW
 from fogward_core.features.decaying_counters import DecayingCounters
 from fogward_core.features.habits import PERIOD
 from fogward_core.features.host_slots import LOCAL_SLOTS
-from fogward_core.features.pipeline import FeaturePipeline
 from fogward_core.features.scaling import CEILING, scale
 from fogward_generator.scenario import Scenario
 from fogward_generator.traffic.reporting import as_conntrack
 from tests.flows import T0, flows, outside_addresses
+from tests.sensors import new_pipeline
 from tests.untimed import untimed
 
 
 def describe(*batches, pipeline=None):
-    pipeline = pipeline or FeaturePipeline(SenderResolver(Site()))
+    pipeline = pipeline or new_pipeline()
     return np.concatenate([part.context for each in batches for part in pipeline.describe(each)])
 
 

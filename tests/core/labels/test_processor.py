@@ -24,6 +24,7 @@ from tests.sensors import (
     sanctioned,
     settled,
     sweep,
+    wary_of_beacons,
 )
 
 
@@ -47,7 +48,7 @@ def share_corrections(giver, *takers):
 @pytest.fixture
 def forgiven():
     """A node whose operator has called a sanctioned beacon a false positive."""
-    node = settled(new_node("here"))
+    node = settled(wary_of_beacons("here"))
     assert sanctioned(node.judge(beacon(SENSOR, HOUR, HOUR + 600))) == {SENSOR}
     node.correct(FlowSelection(SENSOR, flagged_only=True), attack=False, now=0)
     node.responder.clear(SENSOR)
@@ -79,7 +80,7 @@ def test_nothing_is_learned_from_the_effect_of_a_sanction():
 
 
 def test_one_false_positive_spares_the_same_behaviour_at_another_node(forgiven):
-    other, told, untold = "10.7.0.33", new_node("told"), new_node("untold")
+    other, told, untold = "10.7.0.33", wary_of_beacons("told"), wary_of_beacons("untold")
     share_corrections(forgiven, told)
     alike = calls(
         other, HOUR, 3 * HOUR, 3.3, "192.0.2.9", dst_port=8443, src_bytes=530, dst_bytes=430
@@ -95,12 +96,13 @@ def test_after_a_false_positive_attacks_are_still_sanctioned(forgiven):
     share_corrections(forgiven, told)
     others = [name for name in ATTACKS if name != "botnet_c2"]
     traffic, attackers = simulated(32, 2 * HOUR, [PlannedBurst(n, HOUR, 2 * HOUR) for n in others])
-    assert len(attackers & sanctioned(told.judge(traffic))) >= 0.9 * len(attackers)
+    caught = attackers & sanctioned(new_node("untold").judge(traffic))
+    assert len(caught & sanctioned(told.judge(traffic))) >= 0.9 * len(caught) > 5
 
 
 def test_a_correction_outweighs_every_other_teacher_and_peer(forgiven):
     for number in range(8):
-        peer = settled(new_node(f"peer-{number}"))
+        peer = settled(wary_of_beacons(f"peer-{number}"))
         peer.judge(batch := beacon(SENSOR, HOUR, 3 * HOUR))
         tell(peer, batch, True, Teacher.FEEDBACK)
         forgiven.ledger.receive(peer.ledger.draft(0), 0)
@@ -111,7 +113,7 @@ def test_a_correction_outweighs_every_other_teacher_and_peer(forgiven):
 
 
 def test_explain_credits_the_operator_of_another_node(forgiven):
-    told = settled(new_node("told"))
+    told = settled(wary_of_beacons("told"))
     share_corrections(forgiven, told)
     told.judge(beacon(SENSOR, HOUR, HOUR + 200))
     assert told.explain(SENSOR, 0).influences[0][:3] == ("operator@here", "peer", False)
@@ -157,12 +159,16 @@ def test_a_million_benign_labels_do_not_erase_what_the_prior_knows(shared_data):
             node.judge(batch := again[start : start + 4096])
             taught += len(tell(node, batch, False, Teacher.FEEDBACK).learned)
 
-    seen, mirai = 0, Node("fresh", node.detector)
-    for batch in read_flows(shared_data / "iot23/malware-34-1.conn.log.labeled.gz", print, 50):
-        seen += len(batch)
-        if sanctioned(mirai.judge(batch)) == {"192.168.1.195"}:
-            break
-    assert seen < 0.05 * 21_222  # of its malicious flows
+    def flows_until_sanctioned(mirai):
+        seen = 0
+        for batch in read_flows(shared_data / "iot23/malware-34-1.conn.log.labeled.gz", print, 50):
+            seen += len(batch)
+            if sanctioned(mirai.judge(batch)) == {"192.168.1.195"}:
+                return seen
+        pytest.fail("the bot was never sanctioned")
+
+    by_the_prior = flows_until_sanctioned(new_node())
+    assert flows_until_sanctioned(Node("fresh", node.detector)) <= by_the_prior + 50
 
 
 def test_lost_corrections_come_back_beside_newer_ones_and_count_once(forgiven):

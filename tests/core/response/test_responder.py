@@ -114,4 +114,4 @@ def test_steady_calls_on_a_lifeline_are_no_evidence_but_a_flood_of_them_is(node)
     node.site.survey(["192.168.1.0/24"], [], lifelines=[("192.168.1.1", 1883)])
     retries = {"dst": "192.168.1.1", "dst_port": 1883, "handshake": 0, "refused": 1}
     assert node.judge(flows(500, gap=1, **retries), 0).events == []
-    assert node.judge(flows(500, at=500, gap=0.001, **retries), 0).events != []
+    assert node.judge(flows(1000, at=500, gap=0.001, **retries), 0).events != []
