@@ -31,4 +31,5 @@ def _private_suffix(name: str) -> str | None:
 def _suffix_list() -> "PublicSuffixList":
     from publicsuffixlist import PublicSuffixList  # a node that sees no names never pays for it
 
-    return PublicSuffixList()
+    # Without the few hundred xn-- spellings, which would take half as much memory again.
+    return PublicSuffixList(accept_encoded_idn=False)
