@@ -147,8 +147,8 @@ class Node:
 
     def observe_names(self, names: Sequence[NameRecord], now: float | None = None) -> list[Notice]:
         """Takes names that devices looked up or stated. They come before the flows that follow."""
-        for profile in self.profiles.add_names(names):
-            self._monitor.follow_names(profile, names)
+        self.profiles.add_names(names)
+        self._monitor.follow_names(names)
         if now is not None and self._period_ends is None:
             self._period_ends = now + PERIOD
         self._monitor.review_period()

@@ -7,24 +7,20 @@ if TYPE_CHECKING:
     from publicsuffixlist import PublicSuffixList
 
 
+@lru_cache(maxsize=2048)
 def registrable_domain(name: str) -> str:
     """The part of a name that one owner has registered, or the name if it has no such part.
 
     >>> registrable_domain("api.eu.example.co.uk"), registrable_domain("d1.cloudfront.net")
     ('example.co.uk', 'd1.cloudfront.net')
     """
-    return _private_suffix(name) or name
+    domain: str | None = _suffix_list().privatesuffix(name)
+    return domain or name
 
 
 def is_public(domain: str) -> bool:
     """Whether anybody could register it, unlike printer.lan or a single word."""
     return _suffix_list().privatesuffix(domain, accept_unknown=False) is not None
-
-
-@lru_cache(maxsize=1024)
-def _private_suffix(name: str) -> str | None:
-    found: str | None = _suffix_list().privatesuffix(name)
-    return found
 
 
 @cache

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar
 
-from fogward_core.arrays import Mask
+from fogward_core.arrays import Array
 from fogward_core.base.kinds import Kind, Level
 from fogward_core.base.traffic_match import TrafficMatch
 from fogward_core.behaviours.recent_flows import RecentFlows
@@ -43,8 +43,8 @@ class Behaviour:
 
     kind: ClassVar[Kind]
 
-    def suspects(self, batch: FeatureBatch) -> Mask | None:
-        """Which reports give reason to examine their sender."""
+    def suspects(self, batch: FeatureBatch) -> Array | None:
+        """A weight for each report, or a mask. Its sender is examined once they add up to 1."""
         return None
 
     def examine(self, flows: RecentFlows) -> Finding | None:

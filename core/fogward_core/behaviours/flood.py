@@ -29,6 +29,8 @@ MIN_ANSWERS = 0.01  # for each packet sent
 HELD_FROM, BEYOND_HELD = 100, 500
 MIN_HELD_SECONDS, MAX_HELD_BYTES = 3.0, 2000
 
+REPORTS_A_LOOK = 8  # connections that are worth one examination
+
 
 class Flood(Behaviour):
     """Finds a host that opens connections to one target, holds them, or sends it packets, in bulk.
@@ -39,7 +41,7 @@ class Flood(Behaviour):
 
     kind = Kind.FLOOD
 
-    def suspects(self, batch: FeatureBatch) -> Mask:
+    def suspects(self, batch: FeatureBatch) -> Array:
         flows = batch.flows
         rate = np.minimum(batch["connection_rate"], batch["peer_flows"]) * _worth(flows.dst_port)
         many = rate >= np.where(batch.answered, NOTE_FROM * 0.6, SILENT_ATTEMPTS * 0.9)
@@ -50,8 +52,7 @@ class Flood(Behaviour):
         fast &= _is_one_way(flows.protocol, batch.answered, flows.src_packets, flows.dst_packets)
         # From an outside server's port they are answers: a download's, or a reflector's.
         fast &= batch.local | (batch["from_service_port"] == 0)
-        suspect: Mask = many | held | fast
-        return suspect
+        return np.maximum(fast, (many | held) / REPORTS_A_LOOK)
 
     def examine(self, flows: RecentFlows) -> Finding | None:
         flows = flows.where(flows.to_reported_peer())
@@ -71,7 +72,7 @@ def _connections(flows: RecentFlows) -> Finding | None:
     if count < NOTE_FROM and not is_silent:
         return None
     is_failing = flows.answered.mean() < 0.5
-    is_its_own = flows["contact_periods"].max() > 0 and flows["contact_failed"].min() < 1
+    is_its_own = flows.has_worked.any()
     is_its_own |= is_failing and flows["named"].any()
     enough = is_silent or count >= SANCTION_FROM
     level = loud_level(

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fogward_core.arrays import Array, Mask
+from fogward_core.arrays import Array
 from fogward_core.base.addresses import format_address
 from fogward_core.base.flows import TCP
 from fogward_core.base.kinds import Kind, Level
@@ -38,12 +38,16 @@ class Guessing(Behaviour):
 
     kind = Kind.GUESSING
 
-    def suspects(self, batch: FeatureBatch) -> Mask:
+    def suspects(self, batch: FeatureBatch) -> Array:
         flows = batch.flows
-        least = np.where(SHELL_LOGIN[flows.dst_port], SHELL_SESSIONS[0], OTHER_SESSIONS[0])
+        is_shell = SHELL_LOGIN[flows.dst_port]
+        least = np.where(is_shell, SHELL_SESSIONS[0], OTHER_SESSIONS[0])
         sessions = (batch["login_port"] > 0) & (batch["port_flows"] >= 0.6 * least)
-        suspect: Mask = (sessions | (_pace_of_tries(batch) >= 1)) & batch.answered
-        return suspect
+        beat = batch["beat"]
+        sessions &= (beat <= 2 * MAX_QUICK_GAP) | (flows.duration >= MIN_BUSY_SHARE * beat)
+        sessions &= is_shell | (batch["named"] == 0)
+        weights: Array = np.maximum(sessions / (0.4 * least), _pace_of_tries(batch) >= 1)
+        return weights * batch.answered
 
     def examine(self, flows: RecentFlows) -> Finding | None:
         port = flows.batch.flows.dst_port[flows.report]

@@ -9,11 +9,11 @@ import numpy as np
 from fogward_core.arrays import Array, Floats, Ints, Mask
 from fogward_core.base.addresses import format_address, pack_address, words
 from fogward_core.base.flows import TCP, UDP
-from fogward_core.base.hashing import hash_pair, service_keys
+from fogward_core.base.hashing import hash_combine, service_keys
 from fogward_core.base.traffic_match import TrafficMatch
 from fogward_core.features.context import CONTEXT, PROGRESS
 from fogward_core.features.flow_memory import FlowMemory
-from fogward_core.features.pipeline import FeatureBatch
+from fogward_core.features.pipeline import FeatureBatch, has_worked
 
 WINDOW = 600.0
 MIN_AGREEMENT = 0.5  # the share of the later flows that the model must have flagged
@@ -67,7 +67,8 @@ class RecentFlows:
     @cached_property
     def peer(self) -> Array:
         """A hash of `dst`, which sorts faster."""
-        return hash_pair(*words(self.dst).T)
+        high, low = words(self.dst).T
+        return hash_combine(high * np.uint64(3), low)
 
     @cached_property
     def service(self) -> Array:
@@ -77,6 +78,10 @@ class RecentFlows:
     @cached_property
     def answered(self) -> Mask:
         return self["answered"] > 0
+
+    @property
+    def has_worked(self) -> Mask:
+        return has_worked(self.__getitem__)
 
     @property
     def running(self) -> Mask:

@@ -27,6 +27,7 @@ BEYOND_RATE = 200  # most of a /24
 
 MIN_FAILING = 0.75  # of the hosts on one port, or of the ports of one host
 MIN_IN_A_ROW = 8  # hosts on one port, or ports of one host; fewer are a client's fall-backs
+MAX_TRIES = 4  # of one target, beyond which it is a retry and no reason to look again
 MIN_PATIENCE = 0.35  # seconds; attempts that are all younger may yet be answered
 # Higher ports are clients'. Hole punching and traceroute try many of those on one host.
 LAST_TCP_PORT, LAST_UDP_PORT = 32_767, 1023
@@ -42,15 +43,13 @@ class Scan(Behaviour):
 
     kind = Kind.SCAN
 
-    def suspects(self, batch: FeatureBatch) -> Mask:
-        spread = np.maximum(batch["host_peers"], batch["host_ports"]) >= MIN_IN_A_ROW
-        failing = batch["host_failed"] >= NOTE_FROM * 0.75  # which has faded a little
-        suspect: Mask = failing & spread & ~batch.answered & (batch["to_group"] == 0)
-        return suspect
+    def suspects(self, batch: FeatureBatch) -> Array:
+        is_target = ~batch.answered & ~batch.has_worked & (batch["to_group"] == 0)
+        is_target &= (batch["host_failed"] >= 3) & (batch["repeats"] < MAX_TRIES)
+        return is_target * np.where(batch["named"] > 0, 1 / BEYOND_RATE, 1 / (NOTE_FROM - 3))
 
     def examine(self, flows: RecentFlows) -> Finding | None:
-        has_worked = (flows["contact_periods"] > 0) & (flows["contact_failed"] < 1)
-        flows = flows.where((flows["to_group"] == 0) & ~has_worked)
+        flows = flows.where((flows["to_group"] == 0) & ~flows.has_worked)
         is_named = flows["named"] > 0
         if len(set(flows.peer[is_named & ~flows.answered].tolist())) < BEYOND_RATE:
             flows = flows.where(~is_named)
@@ -115,7 +114,7 @@ def _reason(scan: RecentFlows) -> str:
 
 
 def _scattered(failed: RecentFlows) -> Finding | None:
-    hosts, ports = len(failed.addresses()), len(failed.services())
+    hosts, ports = len(set(failed.peer.tolist())), len(set(failed.service.tolist()))
     if min(hosts, ports) < NOTE_FROM:
         return None
     reason = (

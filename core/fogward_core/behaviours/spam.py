@@ -23,9 +23,8 @@ class Spam(Behaviour):
         return suspect & (batch["port_flows"] >= 0.6 * ALERT_FROM) & batch.local
 
     def examine(self, flows: RecentFlows) -> Finding | None:
-        has_worked = (flows["contact_periods"] > 0) & (flows["contact_failed"] < 1)
         has_failed = (
-            ~flows.answered & ~has_worked & (~flows.running | (flows.start < flows.now - 1))
+            ~flows.answered & ~flows.has_worked & (~flows.running | (flows.start < flows.now - 1))
         )
         is_delivery = flows.answered & (flows["src_packets"] >= MIN_PACKETS)
         flows = flows.where((flows["mail_port"] > 0) & (is_delivery | has_failed))

@@ -8,26 +8,25 @@ import numpy as np
 
 from fogward_core.arrays import Array, Mask
 from fogward_core.behaviours.behaviour import Behaviour
+from fogward_core.behaviours.recent_flows import WINDOW
 from fogward_core.behaviours.registry import BEHAVIOURS
 from fogward_core.features.host_slots import SLOTS
 from fogward_core.features.pipeline import FeatureBatch
 
-MAX_REPORTS_BETWEEN = 256
-MAX_SECONDS_BETWEEN = 120.0
-IDLE_SECONDS = 600.0  # without a suspect report, after which the count starts again
+MAX_WAIT = 16.0  # reports of full weight
 
 
 @dataclass(slots=True)
 class Suspicion:
-    """One behaviour's count of one host's suspect reports."""
+    """The weight of one host's suspect reports for one behaviour, in one window."""
 
-    examined: float  # in traffic time
-    reports: int = 0
-    due: int = 1
+    since: float  # in traffic time
+    weight: float = 0.0
+    due: float = 1.0
 
     def wait(self, share: float) -> None:
-        """Puts the next examination off until the reports have grown by this share."""
-        self.due = self.reports + min(int(self.reports * share) + 1, MAX_REPORTS_BETWEEN)
+        """Puts the next examination off until the weight has grown by this share."""
+        self.due = self.weight + min(self.weight * share, MAX_WAIT)
 
 
 class DueSuspect(NamedTuple):
@@ -39,32 +38,28 @@ class DueSuspect(NamedTuple):
 
 
 class SuspectSchedule:
-    """Picks the reports at which to examine: the first suspect one, and then ever fewer."""
+    """Picks the reports at which to examine: once their weight is 1, and then ever less often."""
 
     def __init__(self) -> None:
-        self._suspicions: dict[bytes, dict[Behaviour, Suspicion]] = {}
+        self._suspicions: dict[tuple[bytes, int], Suspicion] = {}
 
     def due(self, batch: FeatureBatch, are_exempt: Callable[[Array], Mask]) -> Iterator[DueSuspect]:
         """Each report, in order. The caller tells the suspicion how long to `wait`."""
-        masks = {b: mask for b in BEHAVIOURS if (mask := b.suspects(batch)) is not None}
-        rows, which = (np.array(list(masks.values())) & batch.spoke).T.nonzero()
+        given = {b: weights for b in BEHAVIOURS if (weights := b.suspects(batch)) is not None}
+        weights = np.array(list(given.values()), np.float32)
+        rows = np.flatnonzero(weights.any(axis=0) & batch.spoke)
         if not len(rows):
             return
-        counts = ~are_exempt(batch.hosts[rows])
-        rows, which = rows[counts], which[counts]
+        rows = rows[~are_exempt(batch.hosts[rows])]
+        places, which = weights[:, rows].T.nonzero()
+        rows, behaviours = rows[places], list(given)
         if len(self._suspicions) > SLOTS:
             self._suspicions.clear()
-        behaviours = list(masks)
-        columns = rows, which, batch.hosts[rows], batch.traffic_time[rows]
-        for row, index, host, time in zip(*(each.tolist() for each in columns), strict=True):
-            behaviour, held = behaviours[index], self._suspicions.setdefault(host, {})
-            suspicion = held.get(behaviour)
-            if suspicion is None or abs(time - suspicion.examined) > IDLE_SECONDS:
-                suspicion = held[behaviour] = Suspicion(time)
-            suspicion.reports += 1
-            if (
-                suspicion.reports >= suspicion.due
-                or time > suspicion.examined + MAX_SECONDS_BETWEEN
-            ):
-                suspicion.examined = time
-                yield DueSuspect(row, behaviour, suspicion)
+        columns = rows, which, weights[which, rows], batch.hosts[rows], batch.traffic_time[rows]
+        for row, index, weight, host, time in zip(*(e.tolist() for e in columns), strict=True):
+            suspicion = self._suspicions.get((host, index))
+            if suspicion is None or abs(time - suspicion.since) > WINDOW:
+                suspicion = self._suspicions[host, index] = Suspicion(time)
+            suspicion.weight += weight
+            if suspicion.weight >= suspicion.due:
+                yield DueSuspect(row, behaviours[index], suspicion)

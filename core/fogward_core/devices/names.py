@@ -85,12 +85,15 @@ class DeviceNames:
                 if address not in self.domains:
                     _put(self.stated, address, record.name, MAX_STATED)
         else:
-            domain = registrable_domain(record.name)
-            self.has_lookups |= bool(record.addresses)
+            domain, domains = registrable_domain(record.name), self.domains
             for address in record.addresses:
-                self.revision += self.domains.get(address) != domain
-                _put(self.domains, address, domain, MAX_ADDRESSES)
-                self.stated.pop(address, None)
+                if domains.pop(address, None) == domain:  # as it nearly always is
+                    domains[address] = domain
+                else:
+                    self.revision += 1
+                    _put(domains, address, domain, MAX_ADDRESSES)
+                    self.stated.pop(address, None)
+                self.has_lookups = True
             self._tally(record, domain)
 
     def shrink(self) -> None:
@@ -109,6 +112,8 @@ class DeviceNames:
             for table in (self.subdomains, self.missing, self._recent):
                 table.clear()
         is_repeat = (key := hash(record.name)) in self._recent
+        if is_repeat and record.query_type in _USUAL_TYPES:
+            return
         _put(self._recent, key, None, MAX_RECENT_NAMES)
         if domain.endswith((".arpa", ".local")):
             return

@@ -39,6 +39,7 @@ SETTLING_IN_SECONDS = 600.0  # in which a device shows the calls that it was mak
 NEWS_SECONDS = 86_400.0  # after which a new destination under no finding joins the profile
 FORGET_SECONDS = {True: 28 * 86_400.0, False: 7 * 86_400.0}  # of an idle contact: lasting, or not
 
+_NAMES_AT_ONCE = 256
 _NOBODY = Profile(b"", b"", ContactTable.__new__(ContactTable))  # stands for an outside host
 
 
@@ -82,26 +83,28 @@ class Profiles:
     def owner_of(self, row: int) -> Profile:
         return self._owners[row]
 
-    def add_names(self, names: Sequence[NameRecord]) -> list[Profile]:
-        """Returns the profiles that the names were about."""
+    def add_names(self, names: Sequence[NameRecord]) -> None:
         found: dict[bytes, Profile | None] = {}
         if names and names[0].at > max(self._unix_time, self._closed_at) + 2 * PERIOD:
             self.close_period()  # no flow has come to end it
             self._closed_at = names[0].at
-        for record in names:
-            if record.device not in found:
-                found[record.device] = self._profile_for(record)
-            if profile := found[record.device]:
-                profile.names.add(record)
-                if record.resolver and (resolver := self._profiles.get(self._key(record.resolver))):
-                    resolver.names.is_resolver |= _is_answer(record) and resolver is not profile
-            self._names_since_trim += 1 + len(record.addresses)
+        asked: set[tuple[bytes, bytes]] = set()
+        for first in range(0, len(names), _NAMES_AT_ONCE):
+            for record in names[first : first + _NAMES_AT_ONCE]:
+                if not (profile := found.get(record.device)):
+                    profile = found[record.device] = self._profile_for(record)
+                if profile:
+                    profile.names.add(record)
+                    self._names_since_trim += 1 + len(record.addresses)
+                    if record.resolver and record.addresses:
+                        asked.add((record.device, record.resolver))
             if self._names_since_trim > MAX_NAME_ENTRIES // 8:
                 self._trim_names()
+        for device, address in asked:
+            if resolver := self._profiles.get(self._key(address)):
+                resolver.names.is_resolver |= resolver is not found[device]
         self._names_time = names[-1].at if names else self._names_time
-        touched = [each for each in found.values() if each]
-        self._active.update(dict.fromkeys(touched))
-        return touched
+        self._active.update(dict.fromkeys(filter(None, found.values())))
 
     def enter(self, period: float, time: float, unix_time: float) -> None:
         """Goes on to a part of the traffic, which ends at this traffic time and date."""

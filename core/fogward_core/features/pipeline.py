@@ -59,6 +59,10 @@ class FeatureBatch:
     contacts: Ints  # each flow's row among the profiles' contacts
 
     @property
+    def has_worked(self) -> Mask:
+        return has_worked(self.__getitem__)
+
+    @property
     def spoke(self) -> Mask:
         """False for an answer to a request that nobody saw, which may be meant for a forger."""
         spoke: Mask = (self.flows.src_packets != 0) | (self.flows.dst_packets <= 0)
@@ -75,6 +79,12 @@ class FeatureBatch:
         asked = (representative == rows) & among
         answers[asked] = list(map(hold, self.hosts[asked].tolist()))
         return answers[representative]
+
+
+def has_worked(column: Callable[[str], Array]) -> Mask:
+    """Which flows go to a service that has answered their device in an earlier period."""
+    worked: Mask = (column("contact_periods") > 0) & (column("contact_failed") < 1)
+    return worked
 
 
 def parts(traffic_time: Floats, at_once: int = MAX_BATCH_ROWS) -> Iterator[slice]:

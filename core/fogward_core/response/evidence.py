@@ -3,6 +3,7 @@
 from collections import OrderedDict
 from dataclasses import dataclass
 from functools import partial
+from itertools import takewhile
 from math import exp
 
 from fogward_core.arrays import Array, Floats, Mask
@@ -25,7 +26,7 @@ def new_evidence(batch: FeatureBatch, verdicts: Verdicts, taught: Mask, given: A
     is_usual = batch.as_usual & (
         (verdicts.action < Action.BLOCK.value) | (batch["peer_trust"] == 0)
     )
-    is_retry = ~batch.answered & (batch["contact_periods"] > 0) & (batch["contact_failed"] < 1)
+    is_retry = ~batch.answered & batch.has_worked
     counts = taught & batch.spoke & ~is_usual & ~is_retry
     strength = (verdicts.strength * counts).astype(given.dtype)  # or rounding would pass for growth
     return batch.by_flow.ungroup(batch.by_flow.growth(given, batch.by_flow.group(strength)))
@@ -69,6 +70,12 @@ class EvidenceTable:
 
     def get(self, host: RecordKey) -> HostEvidence | None:
         return self._local.get(host) or self._outside.get(host)
+
+    def local_above(self, evidence: float, time: float) -> list[RecordKey]:
+        """The devices with at least this much. Evidence older than ten lifetimes is gone."""
+        newest = reversed(self._local.items())
+        recent = takewhile(lambda each: each[1].updated > time - 10 * EVIDENCE_LIFETIME, newest)
+        return [key for key, case in recent if case.evidence_at(time) >= evidence]
 
     def rename(self, old: RecordKey, new: RecordKey) -> None:
         if case := self._local.pop(old, None):

@@ -3,7 +3,6 @@
 import heapq
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from itertools import compress, filterfalse, groupby
 from operator import itemgetter
 from typing import Any
@@ -13,6 +12,7 @@ import numpy as np
 from fogward_core.arrays import Floats, Mask
 from fogward_core.base.addresses import format_address, is_ipv4_address, packed_column
 from fogward_core.base.kinds import Kind, Level
+from fogward_core.base.macs import device_key
 from fogward_core.base.names import NameRecord
 from fogward_core.base.notices import Notice
 from fogward_core.base.verdicts import Action, Verdicts
@@ -22,7 +22,6 @@ from fogward_core.behaviours.registry import LEARNED
 from fogward_core.behaviours.review import QuietFinding, review
 from fogward_core.behaviours.suspects import DueSuspect, SuspectSchedule, Suspicion
 from fogward_core.devices.hosts import RecordKey, identify, name_of_device
-from fogward_core.devices.profile import Profile
 from fogward_core.devices.profiles import Profiles
 from fogward_core.devices.site import Site
 from fogward_core.features.flow_memory import FlowMemory
@@ -81,14 +80,15 @@ class Monitor:
             for _, alike in groupby(found, _alike):
                 self._report_together(list(alike), period.at)
 
-    def follow_names(self, profile: Profile, names: Sequence[NameRecord]) -> None:
+    def follow_names(self, names: Sequence[NameRecord]) -> None:
         """Lets a sanctioned device reach the domains that it keeps at their new addresses.
 
         Only the site's own resolvers are believed, or the device could choose the answers.
         """
-        key = self._site.mac_of(profile.host) or profile.host
-        offender = self._table.get(key)
-        if offender and offender.sanction and offender.sanction.keeps:
+        for key, offender in self._table.local_sanctions():
+            profile = self._profiles.of(_host_key(key))
+            if not (profile and offender.sanction and offender.sanction.keeps):
+                continue
             own = set(self._site.keys_of(profile.host))
             answers = (each for each in names if each.device in own and each.resolver)
             trusted = (each for each in answers if self._site.is_exempt(each.resolver or b""))
@@ -96,8 +96,15 @@ class Monitor:
                 self._table.put(key, replace(offender, sanction=moved))
 
     def under_suspicion(self, batch: FeatureBatch, now: float) -> Mask:
-        suspects = partial(self._suspects, float(batch.traffic_time[-1]), float(now))
-        return batch.sources_where(suspects, among=batch.local)
+        """Which senders are under a loud finding, have evidence against them, or are sanctioned."""
+        least = self._responder.policy.alert_evidence
+        keys = self._responder.cases.local_above(least, float(batch.traffic_time[-1]))
+        keys += [key for key, each in self._table.local_sanctions() if now < each.ends]
+        hosts = {
+            *self._loud,
+            *(each for key in keys for each in self._site.keys_of(_host_key(key))),
+        }
+        return batch.sources_where(hosts.__contains__) if hosts else np.zeros(len(batch.rows), bool)
 
     def under_sanction(self, batch: FeatureBatch) -> Mask:
         def sanctioned(host: bytes) -> bool:
@@ -105,14 +112,6 @@ class Monitor:
             return bool(offender and offender.sanction)
 
         return batch.sources_where(sanctioned)
-
-    def _suspects(self, time: float, now: float, device: bytes) -> bool:
-        """Whether it is under a loud finding, has evidence against it, or is sanctioned."""
-        key = self._site.mac_of(device) or device
-        case, offender = self._responder.cases.get(key), self._table.get(key)
-        if device in self._loud or (offender and offender.sanction and now < offender.ends):
-            return True
-        return case is not None and case.evidence_at(time) >= self._responder.policy.alert_evidence
 
     def _examine(
         self, batch: FeatureBatch, now: float, row: int, behaviour: Behaviour, suspicion: Suspicion
@@ -299,6 +298,10 @@ class Monitor:
             return np.zeros(len(flows), bool)
         services = zip(flows.dst.tolist(), flows.port.tolist(), strict=True)
         return np.fromiter((each in self._site.lifelines for each in services), bool, len(flows))
+
+
+def _host_key(key: RecordKey) -> bytes:
+    return device_key(key) if isinstance(key, str) else key
 
 
 def _alike(found: QuietFinding) -> tuple[bytes, int, str]:

@@ -57,6 +57,7 @@ class SanctionTable:
         self._deadlines: list[tuple[float, int, RecordKey]] = []
         self._counts = {True: 0, False: 0}
         self._blocked_devices: dict[RecordKey, None] = {}  # the earliest first
+        self._local_sanctions: dict[RecordKey, Offender] = {}
         self.get = self._records.get
         self.revision = 0  # rises with every change
 
@@ -66,6 +67,9 @@ class SanctionTable:
     @property
     def blocked_devices(self) -> int:
         return len(self._blocked_devices)
+
+    def local_sanctions(self) -> list[tuple[RecordKey, Offender]]:
+        return list(self._local_sanctions.items())
 
     def records(self, local: bool) -> int:
         return self._counts[local]
@@ -93,6 +97,8 @@ class SanctionTable:
         self.remove(key)
         self._records[key] = offender
         self._counts[offender.local] += 1
+        if offender.local and offender.sanction:
+            self._local_sanctions[key] = offender
         if offender.local and offender.is_blocked:
             self._blocked_devices[key] = None
         if isinstance(key, str) and offender.sanction:
@@ -107,6 +113,7 @@ class SanctionTable:
         if offender := self._records.pop(key, None):
             self._counts[offender.local] -= 1
             self._blocked_devices.pop(key, None)
+            self._local_sanctions.pop(key, None)
             if isinstance(key, str) and offender.sanction:
                 self._site.bindings.set_sanctioned(key, None)
             self.revision += 1
