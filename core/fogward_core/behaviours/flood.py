@@ -52,7 +52,8 @@ class Flood(Behaviour):
         fast &= _is_one_way(flows.protocol, batch.answered, flows.src_packets, flows.dst_packets)
         # From an outside server's port they are answers: a download's, or a reflector's.
         fast &= batch.local | (batch["from_service_port"] == 0)
-        return np.maximum(fast, (many | held) / REPORTS_A_LOOK)
+        weights: Array = np.maximum(fast, (many | held) / REPORTS_A_LOOK)
+        return weights
 
     def examine(self, flows: RecentFlows) -> Finding | None:
         flows = flows.where(flows.to_reported_peer())

@@ -46,7 +46,8 @@ class Scan(Behaviour):
     def suspects(self, batch: FeatureBatch) -> Array:
         is_target = ~batch.answered & ~batch.has_worked & (batch["to_group"] == 0)
         is_target &= (batch["host_failed"] >= 3) & (batch["repeats"] < MAX_TRIES)
-        return is_target * np.where(batch["named"] > 0, 1 / BEYOND_RATE, 1 / (NOTE_FROM - 3))
+        weights: Array = is_target / np.where(batch["named"] > 0, BEYOND_RATE, NOTE_FROM - 3)
+        return weights
 
     def examine(self, flows: RecentFlows) -> Finding | None:
         flows = flows.where((flows["to_group"] == 0) & ~flows.has_worked)

@@ -9,7 +9,7 @@ from fogward_core.features.pipeline import FeatureBatch
 
 # Mail servers in ten minutes. A device sends through one, which may have a few addresses.
 ALERT_FROM, SANCTION_FROM, BEYOND_RATE = 8, 10, 30
-BEYOND_SESSIONS = 100  # at SANCTION_FROM servers or more
+BEYOND_SESSIONS = 100  # at ALERT_FROM servers or more
 MIN_PACKETS = 5  # a check that the port is open takes four
 
 
@@ -32,11 +32,10 @@ class Spam(Behaviour):
         servers = len({flows.name_of(each) or each for each in flows.addresses()})
         if servers < ALERT_FROM:
             return None
-        enough = servers >= SANCTION_FROM
         level = loud_level(
             alert=True,
-            agreed=enough and flows.model_agrees,
-            beyond_rate=servers >= BEYOND_RATE or (enough and len(flows) >= BEYOND_SESSIONS),
+            agreed=servers >= SANCTION_FROM and flows.model_agrees,
+            beyond_rate=servers >= BEYOND_RATE or len(flows) >= BEYOND_SESSIONS,
         )
         reason = (
             f"opened {len(flows):,} mail connections to {servers:,} servers "
