@@ -187,7 +187,8 @@ class Node:
             profile = self.profiles.of(identity.address)
             accused = list(covered_by(label, accused, self._memory, self.site, profile))
         device = identity.mac or identity.host
-        added = (Expectation(device, each.kind, to) for each in accused for to in each.destinations)
+        added = [Expectation(device, each.kind, to) for each in accused for to in each.destinations]
+        self.responder.expectations.require_room(added)
         return [event for each in added for event in self.expect(each, now)]
 
     def teach(

@@ -140,6 +140,10 @@ def _translate_error(error: grpc.aio.AioRpcError, agent: Agent, timeout: float) 
                 f"cannot reach {agent}; is it running under that name, with this fleet's keys? "
                 f"({why_failed(error, agent)})"
             )
+        case grpc.StatusCode.UNIMPLEMENTED:
+            return NoAnswer(
+                f"{agent} runs an earlier version, which lacks this command: upgrade it"
+            )
         case code:
             return NoAnswer(f"{agent} failed with {code.name}; see its log ({error.details()})")
 

@@ -46,10 +46,14 @@ class Expectations:
 
     def add(self, expectation: Expectation, now: float) -> None:
         key, left = replace(expectation, seconds_left=None), expectation.seconds_left
-        if key not in self._ends and len(self._ends) >= MAX_EXPECTATIONS:
-            raise InputError(f"a node holds {MAX_EXPECTATIONS:,} exceptions at most")
+        self.require_room([key])
         self._ends[key] = math.inf if left is None else now + left
         self.revision += 1
+
+    def require_room(self, lasting: Iterable[Expectation]) -> None:
+        """Raises InputError unless all of these would fit."""
+        if len(self._ends) + len({e for e in lasting if e not in self._ends}) > MAX_EXPECTATIONS:
+            raise InputError(f"a node holds {MAX_EXPECTATIONS:,} exceptions at most")
 
     def remove(self, expectation: Expectation) -> None:
         if self._ends.pop(replace(expectation, seconds_left=None), None) is None:

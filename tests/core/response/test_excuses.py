@@ -5,6 +5,7 @@ import pytest
 from fogward_core.base.excused_destinations import excused_destinations
 from fogward_core.base.flows import UDP
 from fogward_core.base.verdicts import Action
+from fogward_core.errors import InputError
 from fogward_core.labels.selection import FlowSelection
 from fogward_core.node import Node
 from tests.flows import T0, UNANSWERED, Opinionated, flows, outside_addresses
@@ -97,3 +98,11 @@ def test_a_label_excuses_only_what_it_covers(label, kinds):
 
 def test_a_label_for_one_network_excuses_no_sweep_of_another():
     assert excused(node_after(sweep(0)), peer="100.64.0.0/16") == {("scan", "100.64.0.0/16")}
+
+
+def test_without_room_for_all_its_exceptions_a_host_gets_none(monkeypatch):
+    monkeypatch.setattr("fogward_core.response.expectations.MAX_EXPECTATIONS", 1)
+    node = node_after(lookups(30, 0), port_scan(1800), beacon(HOUR))
+    with pytest.raises(InputError, match="at most"):
+        excused(node)
+    assert len(node.responder.expectations) == 0 and len(node.findings()) == 2

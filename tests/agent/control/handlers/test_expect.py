@@ -2,17 +2,22 @@
 
 import shlex
 import signal
+from types import SimpleNamespace
+from unittest.mock import AsyncMock
 
 import pytest
 
 from fogward_agent.control import client
+from fogward_agent.control.handlers.expect import expect, expectations
 from fogward_cli.output.findings import print_excuses
 from fogward_core.base.flows import UDP
+from fogward_core.base.verdicts import Action
 from fogward_core.errors import InputError
+from fogward_core.node import Node
 from fogward_proto.mqtt.embedded_broker import embedded_broker
 from fogward_proto.v1 import control_pb2 as wire
 from tests.agent.harness import SCANNER, Teacher, ask, prose, run, scan
-from tests.flows import UNANSWERED, flows, outside_addresses
+from tests.flows import UNANSWERED, Opinionated, flows, outside_addresses
 from tests.waiting import in_event_loop
 
 DEVICE, OTHER, CONTROLLER, MAC = "192.168.1.5", "192.168.1.67", "203.0.113.9", "02:00:00:00:00:aa"
@@ -130,6 +135,23 @@ async def test_exceptions_are_checked_listed_and_removed(start_agent):
     same = wire.ExpectRequest(device=DEVICE, kind="upload", destination="www.example.com")
     await call(agent, "RemoveExpectation", same)
     assert await exceptions(agent) == [(MAC, "scan", None)]
+
+
+@in_event_loop
+async def test_an_exception_follows_the_mac_and_not_the_address():
+    node = Node("a", Opinionated(Action.ALLOW))
+    guard = SimpleNamespace(
+        mode="observe", firewall_problem=None, complete_order=AsyncMock(return_value=[])
+    )
+    agent = SimpleNamespace(node=node, guard=guard)
+    node.site.load_neighbours({SCANNER: MAC})
+    await expect(agent, wire.ExpectRequest(device=SCANNER, kind="scan"))
+
+    node.site.load_neighbours({OTHER: MAC, SCANNER: "02:00:00:00:00:bb"})
+    (listed,) = (await expectations(agent, wire.Question())).exceptions
+    assert (listed.host, listed.mac) == (OTHER, MAC)
+    assert node.judge(scan(0, 300, OTHER)).events == []
+    assert [each.sanction.host for each in node.judge(scan(300, 300)).events] == [SCANNER]
 
 
 def test_a_hostile_name_stays_one_word_of_the_offered_command(capsys):
