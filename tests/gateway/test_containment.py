@@ -33,7 +33,7 @@ def test_an_attack_is_contained_while_everything_else_works(bed, premises, tmp_p
     premises.attack(attack)
     eventually(lambda: agent.sanctioned)
     eventually(lambda: dropped(agent))
-    eventually(lambda: premises.share_let_through() < 0.25, seconds=20)  # a limit may start weak
+    assert premises.share_let_through() < 0.1
     assert premises.look_up(bed.device) == GATEWAY
     premises.publish(bed.device)
 
@@ -41,7 +41,7 @@ def test_an_attack_is_contained_while_everything_else_works(bed, premises, tmp_p
     sent, heard = telemetry.finish()
     assert heard == sent
     assert agent.sanctioned == {DEVICE}
-    assert len(agent.events) <= 3  # an alert, a rate limit and a block, never one for each flow
+    assert len(agent.events) <= 2  # an alert and a block, never one for each flow
 
 
 def test_in_observe_mode_no_packet_is_dropped(bed, premises, tmp_path):
@@ -107,11 +107,11 @@ def test_after_kill_9_at_any_moment_the_agent_restarts_whole(bed, premises, tmp_
         agent.start() if attempt % 2 else agent.launch()
         time.sleep(moments.uniform(0, 0.7))
     agent.stop(signal.SIGKILL)
-    assert premises.share_let_through(seconds=1) < 0.25
+    assert premises.share_let_through(seconds=1) < 0.1
     agent.start()
 
     standing = {(each["host"], each["mac"]) for each in agent.command("sanctions")["sanctions"]}
     assert standing == {(DEVICE, DEVICE_MAC), (STRANGER, None)}
     assert [each["network"] for each in agent.command("allow")["allowed"]] == ["192.0.2.0/24"]
     assert load(model.read_bytes())["sums"].tolist() == load(learned)["sums"].tolist()
-    assert premises.share_let_through(seconds=1) < 0.25
+    assert premises.share_let_through(seconds=1) < 0.1

@@ -1,6 +1,7 @@
 """Whatever a device sends, its MAC answers for it and its neighbour comes to no harm."""
 
 import json
+import re
 import signal
 import sys
 from pathlib import Path
@@ -59,12 +60,10 @@ def sanctioned(agent):
 
 
 def block_by_scan(bed, agent, *arguments, **options):
-    """In observe mode, since a rate limit would keep the probes from earning a block."""
-    agent.command("mode", "observe")
     before = len(agent.events)
     scan(bed, *arguments, **options)
     eventually(lambda: "block" in [each.get("action") for each in agent.events[before:]])
-    agent.command("mode", "enforce")
+    agent.command("mode", "enforce")  # an order returns once the kernel has all sanctions
 
 
 def holds(bed, address, mac):
@@ -130,12 +129,23 @@ def test_the_senders_mac_answers_for_forged_sources(bed, agent, sources, target)
     scan(bed, bed.device, sources, target)
     eventually(lambda: running.sanctioned)
     assert standing(running) == {(DEVICE, DEVICE_MAC)}
-    assert all("sent from the address" in each["reason"] for each in running.events)
+    assert all(re.search("from the address|not its own", e["reason"]) for e in running.events)
     arrived = tally(bed.server, "tcp flags syn")
     scan(bed, bed.device, sources, target, count=100)
-    assert arrived() < 20
+    assert arrived() == 0
     assert reaches(bed.neighbour, SERVER) and reaches(bed.neighbour, SERVER6)
     assert running.command("explain", NEIGHBOUR)["flagged"] == 0
+
+
+def test_a_forger_that_turns_to_another_target_is_blocked_whole_by_its_mac(bed, agent):
+    running = agent()
+    for target in (SERVER, STRANGER):
+        block_by_scan(bed, running, bed.device, "64.0.0.0/3", target)
+    assert standing(running) == {(DEVICE, DEVICE_MAC)}
+    arrived = tally(bed.server, "tcp flags syn")
+    scan(bed, bed.device, "96.0.0.0/3", ROUTER, count=3)
+    scan(bed, bed.device, "2001:db8:bad::/64", SERVER6, count=3)
+    assert arrived() == 0
 
 
 def test_a_neighbour_whose_address_is_also_claimed_by_arp_comes_to_no_harm(bed, agent):
