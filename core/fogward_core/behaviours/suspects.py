@@ -28,6 +28,10 @@ class Suspicion:
         """Puts the next examination off until the weight has grown by this share."""
         self.due = self.weight + min(self.weight * share, MAX_WAIT)
 
+    def restart(self) -> None:
+        """Forgets the reports so far, for which a sanction has answered."""
+        self.weight, self.due = 0.0, 1.0
+
 
 class DueSuspect(NamedTuple):
     """A report at which a behaviour is to examine its sender."""

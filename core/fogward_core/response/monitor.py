@@ -129,8 +129,11 @@ class Monitor:
         suspicion.wait(_GROWTH_NEAR_A_FINDING)
         if finding.level > Level.NOTE:
             self._loud.add(host)
+        before = len(self.events)
         self._respond(suspect, finding, recent, float(batch.traffic_time[row]))
-        if finding.level is Level.SANCTION:
+        if len(self.events) > before:
+            suspicion.restart()
+        elif finding.level is Level.SANCTION:
             suspicion.wait(_GROWTH_OTHERWISE)
 
     def _flagged(
