@@ -54,7 +54,10 @@ def follow_names(sanction: Sanction, profile: Profile, answers: Iterable[NameRec
         if record.kind is NameKind.LOOKUP:
             domain = registrable_domain(record.name)
             kept = (
-                k for k in sanction.keeps if domains.get(pack_address(k.address or "")) == domain
+                each
+                for each in sanction.keeps
+                if domains.get(pack_address(each.address or "")) == domain
+                and _was_in_use(profile, domain, each, sanction.at)
             )
             added += [k._replace(address=format_address(a)) for k in kept for a in record.addresses]
     # A stop that names an address is why it is not kept.
@@ -63,6 +66,12 @@ def follow_names(sanction: Sanction, profile: Profile, answers: Iterable[NameRec
     firm = MAX_KEEPS * 3 // 4  # the rest of the room goes to the latest addresses
     keeps = (*sanction.keeps[:firm], *dict.fromkeys(added), *sanction.keeps[firm:])
     return replace(sanction, keeps=keeps[:MAX_KEEPS]) if added else sanction
+
+
+def _was_in_use(profile: Profile, domain: str, call: TrafficMatch, before: float) -> bool:
+    """Whether the call was made under this domain. Any domain can answer with a kept address."""
+    row = profile.rows.get((domain, (call.protocol or 0) << 16 | (call.port or 0)))
+    return row is not None and profile.table[row].in_profile and profile.table[row].first < before
 
 
 def _meets(call: TrafficMatch, matches: Iterable[TrafficMatch]) -> bool:

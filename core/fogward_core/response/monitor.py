@@ -10,7 +10,13 @@ from typing import Any
 import numpy as np
 
 from fogward_core.arrays import Floats, Mask
-from fogward_core.base.addresses import format_address, is_ipv4_address, packed_column
+from fogward_core.base.addresses import (
+    GROUP_RANGES,
+    Networks,
+    format_address,
+    is_ipv4_address,
+    packed_column,
+)
 from fogward_core.base.kinds import Kind, Level
 from fogward_core.base.macs import device_key
 from fogward_core.base.names import NameRecord
@@ -40,6 +46,7 @@ from fogward_core.response.sanctions import Sanction, SanctionEvent
 
 # By how much a host's suspect reports must grow before it is examined again.
 _GROWTH_NEAR_A_FINDING, _GROWTH_OTHERWISE = 0.25, 1.0
+_GROUPS = Networks(GROUP_RANGES)
 
 
 class Monitor:
@@ -91,7 +98,7 @@ class Monitor:
                 continue
             own = set(self._site.keys_of(profile.host))
             answers = (each for each in names if each.device in own and each.resolver)
-            trusted = (each for each in answers if self._site.is_exempt(each.resolver or b""))
+            trusted = (each for each in answers if self._is_trusted(each.resolver or b""))
             if (moved := follow_names(offender.sanction, profile, trusted)) != offender.sanction:
                 self._table.put(key, replace(offender, sanction=moved))
 
@@ -294,6 +301,10 @@ class Monitor:
             return []
         addresses = map(format_address, self._site.keys_of(host))
         return self._responder.expectations.of([self._site.mac_of(host), *addresses], kind)
+
+    def _is_trusted(self, resolver: bytes) -> bool:
+        """A group is exempt too, but any device may answer for it."""
+        return self._site.is_exempt(resolver) and resolver not in _GROUPS
 
     def _on_lifelines(self, flows: RecentFlows) -> Mask:
         """No sanction would stop these, such as a sensor's retries while the broker is down."""
