@@ -187,6 +187,11 @@ class Profiles:
         self.contacts.rows["expected"][rows] = not accused
         self.contacts.refresh(rows)
 
+    def accept(self, row: int) -> None:
+        """Lets a contact join its profile. Unlike one that is vouched for, it is still reviewed."""
+        self.contacts.rows["accused"][row] = self.contacts.rows["new"][row] = False
+        self.contacts.refresh(np.array([row]))
+
     def was_answered(self, address: bytes) -> bool:
         """Whether any device has been given this address in an answer."""
         return any(address in each.names.domains for each in self._profiles.values())

@@ -230,7 +230,7 @@ class Monitor:
         profile, row, finding = found
         expected = self._expectations(profile.host, finding.kind)
         if any(each.excuses(finding.kind, finding.peers) for each in expected):
-            self._profiles.mark([row], accused=False)
+            self._profiles.accept(row)
             return True
         return False
 
@@ -300,7 +300,8 @@ class Monitor:
         if not self._responder.expectations:
             return []
         addresses = map(format_address, self._site.keys_of(host))
-        return self._responder.expectations.of([self._site.mac_of(host), *addresses], kind)
+        network = f"{format_address(host)}/64"  # the name of an outside IPv6 host
+        return self._responder.expectations.of([self._site.mac_of(host), network, *addresses], kind)
 
     def _is_trusted(self, resolver: bytes) -> bool:
         """A group is exempt too, but any device may answer for it."""
