@@ -148,7 +148,8 @@ def _true_counts(memory: FlowMemory, row: int, fading: dict[str, float]) -> dict
     """What the features only estimate. Where memory has lost flows, the estimate is greater."""
     until = float(memory.observed[row])
     rows = memory.rows_of([memory.host[row].tobytes()])
-    rows = rows[(memory.observed[rows] >= until - LONG_WINDOW) & (memory.start[rows] <= until)]
+    is_recent = (memory.observed[rows] >= until - LONG_WINDOW) & (memory.start[rows] <= until)
+    rows = rows[is_recent | (rows == row)]
     to_group, to_local = (memory.context.column(rows, CONTEXT.index(n)) > 0 for n in _DIRECTIONS)
     dst, services = memory.dst[rows], service_keys(memory.protocol[rows], memory.dst_port[rows])
     failed = (memory.progress[rows, PROGRESS.index("answered")] == 0) & ~to_group
