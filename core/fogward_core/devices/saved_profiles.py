@@ -1,6 +1,5 @@
 """Profiles as plain JSON, for the state folder."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from fogward_core.errors import InputError
 
 MAX_SAVED_ADDRESSES = 8  # of a domain, so that a call after a restart still has its name
 
+_MAX_NUMBER = 1e24  # beyond any sum of counters, and within a feature's range
 _NUMBERS = Contact._fields[Contact._fields.index("local") :]
 
 
@@ -49,9 +49,12 @@ def profiles_from(saved: object, table: ContactTable) -> list[Profile]:
     if not isinstance(saved, list):
         raise InputError("it is not a list of profiles")
     try:
-        return [_profile(each, table) for each in saved]
+        profiles = [_profile(each, table) for each in saved]
     except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
         raise InputError(f"a profile is damaged: {error!r}") from None
+    if len({each.host for each in profiles}) < len(profiles):
+        raise InputError("a device has two profiles")
+    return profiles
 
 
 def _profile(saved: dict[str, Any], table: ContactTable) -> Profile:
@@ -61,7 +64,7 @@ def _profile(saved: dict[str, Any], table: ContactTable) -> Profile:
     profile.watched = profile.resumed = _number(saved["watched"])
     profile.grew = _number(saved["grew"])
     profile.inherited, profile.settled = bool(saved["inherited"]), bool(saved["settled"])
-    profile.names.host_name = saved["name"] and _name(saved["name"])
+    profile.names.host_name = None if saved["name"] is None else _name(saved["name"])
     for name, addresses in saved["domains"].items():
         profile.names.domains |= dict.fromkeys(map(pack_address, addresses), _name(name))
     for name, protocol, port, address, *numbers in saved["contacts"]:
@@ -69,6 +72,8 @@ def _profile(saved: dict[str, Any], table: ContactTable) -> Profile:
             raise ValueError("a contact has no such service, or is one too many")
         packed = pack_address(address)
         destination = _name(name) if name else packed
+        if (destination, protocol << 16 | port) in profile.rows or len(numbers) != len(_NUMBERS):
+            raise ValueError("a contact is listed twice, or is not whole")
         values: list[Any] = list(map(_number, numbers))
         row = table.add(Contact(destination, protocol, port, packed, bool(name), *values))
         table.rows["periods"][row] = max(table.rows["periods"][row], 1)
@@ -78,8 +83,8 @@ def _profile(saved: dict[str, Any], table: ContactTable) -> Profile:
 
 
 def _number(value: float) -> float:
-    if not math.isfinite(value):
-        raise ValueError("a number is not finite")
+    if not abs(value) <= _MAX_NUMBER:
+        raise ValueError("a number is out of range")
     return value
 
 
