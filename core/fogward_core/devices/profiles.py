@@ -109,7 +109,7 @@ class Profiles:
     def enter(self, period: float, time: float, unix_time: float) -> None:
         """Goes on to a part of the traffic, which ends at this traffic time and date."""
         if self._period is not None and period != self._period:
-            self.close_period(self._unix_time - self.time % PERIOD + PERIOD)
+            self.close_period(min(self._unix_time - self.time % PERIOD + PERIOD, unix_time))
         self._period, self.time, self._unix_time = period, time, unix_time
 
     def describe(self, query: DestinationQuery) -> tuple[Ints, dict[str, Array]]:
@@ -275,13 +275,14 @@ class Profiles:
         is_named, local = isinstance(destination, str), query.to_local.item(at)
         is_midstream = protocol == TCP and flags != UNKNOWN and not flags & SYN
         begun = profile.watched - max(self._unix_time - start, 0)
+        is_seen_to_begin = flags != UNKNOWN or flows.phase.item(at) == Phase.START
         lateness = begun - profile.resumed
         # A habit knows a destination by its network, which says little once it has a name.
         is_habit = query.peer_trust[at] > 0 and (profile.inherited or not is_named)
         may_be_new = profile.settled and not (local or is_habit or UPKEEP[port] or is_midstream)
         contact = Contact(
             *(destination, protocol, port, flows.dst.item(at), is_named, local),
-            opened=not is_midstream and (flags != UNKNOWN or lateness > SETTLING_IN_SECONDS),
+            opened=not is_midstream and (is_seen_to_begin or lateness > SETTLING_IN_SECONDS),
             new=may_be_new and not profile.knows(destination),
             first=start,
             last=start,
