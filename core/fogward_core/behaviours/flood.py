@@ -17,6 +17,7 @@ from fogward_core.features.pipeline import FeatureBatch
 NOTE_FROM, SANCTION_FROM, BEYOND_RATE = 300, 600, 2000
 # Attempts that get no packet back. A client that retries waits for each one's time-out.
 SILENT_ATTEMPTS, SILENT_SECONDS = 80, 2.0
+MIN_FORGOTTEN = 1.6  # times the flows in memory; no earlier bursts of their size fade to more
 LOOKUPS_WORTH_A_CONNECTION = 10  # each takes a socket of its own, and a page needs hundreds
 
 # Packets a second that get next to no answer. Any real transfer is acknowledged, except video.
@@ -66,7 +67,12 @@ def _connections(flows: RecentFlows) -> Finding | None:
     if len(flows) < SILENT_ATTEMPTS:
         return None
     worth = _worth(flows.port).mean()
-    count = len(flows) * worth
+    # When many hosts flood, memory keeps only the latest flows of each. Their pace tells the rest.
+    opened, seconds = len(flows), flows.seconds
+    if (fading := flows.batch["repeats_now"][flows.report]) > MIN_FORGOTTEN * opened:
+        seconds = min(seconds * fading / opened, SHORT_WINDOW)
+        opened = max(opened, int(min(fading, opened * SHORT_WINDOW / max(flows.seconds, 0.01))))
+    count = opened * worth
     silent = flows.where(~flows.answered & (flows["dst_bytes"] == 0))
     is_silent = silent.most_within(SILENT_SECONDS) * worth >= SILENT_ATTEMPTS
     is_silent &= len(silent) >= 0.9 * len(flows)
@@ -82,7 +88,7 @@ def _connections(flows: RecentFlows) -> Finding | None:
         beyond_rate=count >= BEYOND_RATE,
     )
     verb = "tried to open" if is_failing else "opened"
-    what = f"{verb} {len(flows):,} connections in {describe_duration(flows.seconds)}"
+    what = f"{verb} {opened:,} connections in {describe_duration(seconds)}"
     return _finding(flows, level, what)
 
 
@@ -91,6 +97,7 @@ def _held_open(flows: RecentFlows) -> Finding | None:
         return None
     ends = np.where(flows.running, flows.now, flows.start + flows["duration"])
     is_idle = (flows.protocol == TCP) & flows.answered & (flows["dst_bytes"] <= MAX_HELD_BYTES)
+    is_idle &= flows["src_packets"] > 0  # with no counters yet, it may have closed long ago
     is_held = is_idle & (ends - flows.start >= MIN_HELD_SECONDS)
     flows, ends = flows.where(is_held), np.sort(ends[is_held])
     since = np.sort(flows.start) + MIN_HELD_SECONDS
