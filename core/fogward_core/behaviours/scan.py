@@ -50,7 +50,7 @@ class Scan(Behaviour):
         return weights
 
     def examine(self, flows: RecentFlows) -> Finding | None:
-        flows = flows.where((flows["to_group"] == 0) & ~flows.has_worked)
+        flows = flows.where((flows["to_group"] == 0) & (flows.answered | ~flows.has_worked))
         is_named = flows["named"] > 0
         if len(set(flows.peer[is_named & ~flows.answered].tolist())) < BEYOND_RATE:
             flows = flows.where(~is_named)
