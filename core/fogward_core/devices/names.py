@@ -1,5 +1,6 @@
 """What one device has looked up: the domain behind each address, and tallies of its questions."""
 
+import re
 from bisect import bisect_right, insort
 from dataclasses import dataclass
 from itertools import islice
@@ -18,6 +19,7 @@ LOOKUP_LEAD = 10.0  # seconds by which a look-up comes before its call, at most
 
 # Unknown, A, PTR, AAAA, SVCB and HTTPS: what a client asks in order to call or to log.
 _USUAL_TYPES = 0, 1, 12, 28, 64, 65
+_WHOLE_NAME = re.compile(r"\.(com|net|org|io)(\.|$)")  # before a search suffix
 _LOOPBACK = IPV4_PREFIX + b"\x7f"
 
 
@@ -126,6 +128,8 @@ class DeviceNames:
         is_long = len(subdomain) >= MIN_LONG_SUBDOMAIN and not is_repeat
         # A name with an underscore is a service's own record, as in _sip._udp or _dmarc.
         wants_data = record.query_type not in _USUAL_TYPES and "._" not in f".{subdomain}"
+        if record.result is LookupResult.NO_SUCH_NAME and _WHOLE_NAME.search(subdomain):
+            return
         if subdomain and (is_long or wants_data) and not _is_reputation_query(subdomain, record):
             if (tally := self.subdomains.get(domain)) is None:
                 if len(self.subdomains) >= MAX_DOMAINS:
