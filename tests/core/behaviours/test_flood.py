@@ -1,0 +1,94 @@
+import re
+
+import pytest
+
+from fogward_core.base.flows import ICMP, TCP, UDP
+from fogward_core.base.kinds import Kind
+from fogward_core.base.traffic_match import TrafficMatch
+from tests import findings
+from tests.findings import (
+    CLOUD,
+    DEVICE,
+    NOTHING,
+    RESOLVER,
+    STRANGER,
+    attempts,
+    lookup,
+    requests,
+    subnet,
+    suspicious,
+    untaught,
+    usual_calls,
+)
+from tests.flows import T0
+
+
+def packets(rate, size, seconds=40.0, protocol=UDP, **columns):
+    counts = {"src_packets": rate * seconds, "src_bytes": rate * seconds * size, "tcp_flags": -1}
+    return attempts(1, STRANGER, duration=seconds, protocol=protocol, **counts | columns)
+
+
+def test_connections_beyond_the_rate_are_blocked_at_their_target(show):
+    found = show(untaught(), attempts(2400, STRANGER, gap=0.005, dst_port=80))
+    (sanction,), (alert,) = found.sanctions, found.alerts
+    tried = round((sanction.at - T0) / 0.005) + 1
+    assert sanction.reason.startswith(f"tried to open {tried:,} connections in ")
+    assert sanction.reason.endswith(f" s to {STRANGER} on TCP port 80")
+    assert (sanction.host, sanction.kind, sanction.peers) == (DEVICE, Kind.FLOOD, (STRANGER,))
+    assert sanction.stops == (TrafficMatch(STRANGER, TCP, 80),)
+    assert (alert.kind, alert.at < sanction.at) == (Kind.FLOOD, True)
+
+
+def test_fewer_requests_are_an_alert_and_a_sanction_only_if_the_model_agrees(show):
+    traffic = lookup("www.victim.com", STRANGER), requests(900, STRANGER, 1, 0.02)
+    found = show(untaught(), *traffic)
+    assert (found.sanctions, found.alerts[0].peers) == ([], ("victim.com", STRANGER))
+    (sanction,) = show(suspicious(), *traffic).sanctions
+    assert re.match(r"opened \d{3} connections in \d+ s to victim.com", sanction.reason)
+
+
+@pytest.mark.parametrize("protocol", [UDP, ICMP])
+def test_one_flow_of_packets_is_a_flood(show, protocol):
+    (sanction,) = show(untaught(), packets(12_000, 100, protocol=protocol)).sanctions
+    assert sanction.reason.startswith(f"sent 12,000 packets a second to {STRANGER} on ")
+    slower = packets(2000, 100, protocol=protocol)
+    assert [len(each) for each in show(untaught(), slower)] == [0, 1, 0]
+    assert len(show(suspicious(), slower).sanctions) == 1
+
+
+def test_idle_connections_held_open_are_a_flood(show):
+    held = requests(700, STRANGER, gap=0.1, duration=200.0, dst_port=80, dst_bytes=300)
+    (sanction,) = show(untaught(), held).sanctions
+    assert re.match(rf"held [567]\d\d idle connections open at once to {STRANGER}", sanction.reason)
+
+
+def test_a_flood_is_found_when_so_many_devices_join_that_their_flows_are_forgotten():
+    bots = subnet(24)
+    floods = [requests(3000, STRANGER, gap=0.004, src=each) for each in bots]
+    assert {each.host for each in findings.show(untaught(), *floods).sanctions} == set(bots)
+
+
+def test_a_download_whole_or_in_pieces_is_no_flood(show):
+    large = {"dst_packets": 400_000, "dst_bytes": 6e8, "src_packets": 200_000, "src_bytes": 1e7}
+    pieces = requests(600, at=100, gap=0.1, dst_packets=700, dst_bytes=1e6, src_packets=350)
+    whole = requests(1, at=1, duration=60.0, **large)
+    assert show(suspicious(), lookup("cdn.maker.com", CLOUD), whole, pieces) == NOTHING
+
+
+def test_a_video_call_and_a_one_way_stream_are_no_flood(show):
+    call = packets(1500, 1100, handshake=1, dst_packets=60_000, dst_bytes=6e7)
+    assert show(suspicious(), call, packets(2000, 1300, dst_port=5004)) == NOTHING
+
+
+def test_a_pages_parallel_fetches_and_look_ups_are_no_flood(show):
+    questions = requests(500, RESOLVER, gap=0.004, protocol=UDP, dst_port=53, dst_bytes=200)
+    assert show(suspicious(), questions, requests(150, gap=0.01, dst_bytes=30_000)) == NOTHING
+
+
+def test_retries_to_one_dead_service_are_no_flood(show):
+    assert show(suspicious(), attempts(1500, "192.168.1.9", gap=0.2, dst_port=1883)) == NOTHING
+
+
+def test_frantic_retries_to_the_devices_own_server_are_not_sanctioned(show):
+    found = show(suspicious(), *usual_calls(0, 900, gap=60), attempts(1500, CLOUD, 900, 0.02))
+    assert found.sanctions == []

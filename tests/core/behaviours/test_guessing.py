@@ -1,0 +1,84 @@
+import re
+
+import numpy as np
+import pytest
+
+from fogward_core.base.flows import TCP
+from fogward_core.base.kinds import Kind
+from fogward_core.base.traffic_match import TrafficMatch
+from tests.findings import (
+    CLOUD,
+    DEVICE,
+    NEIGHBOUR,
+    NOTHING,
+    lookup,
+    requests,
+    subnet,
+    suspicious,
+    untaught,
+)
+from tests.flows import T0
+
+LOGIN = {"dst_port": 22, "duration": 2.5, "src_packets": 14, "src_bytes": 2200, "dst_bytes": 3100}
+
+
+def sessions(count, gap=3.0, dst=NEIGHBOUR, **columns):
+    return requests(count, dst, 1, gap, **LOGIN | columns)
+
+
+def one_connection(port, rate, asked, answered=90, seconds=120.0):
+    count = rate * seconds
+    sizes = {"src_bytes": count * asked, "dst_bytes": count * answered, "duration": seconds}
+    return requests(1, NEIGHBOUR, dst_port=port, src_packets=count, dst_packets=count, **sizes)
+
+
+def test_many_short_sessions_are_blocked_at_their_service(show):
+    traffic = sessions(90)
+    found = show(untaught(), traffic)
+    (sanction,), (alert,) = found.sanctions, found.alerts
+    count = int(re.match(r"opened (\d+) short sessions of one size", sanction.reason)[1])
+    assert count == (traffic.start <= sanction.at).sum() >= 60
+    assert (sanction.host, sanction.kind, sanction.peers) == (DEVICE, Kind.GUESSING, (NEIGHBOUR,))
+    assert sanction.stops == (TrafficMatch(NEIGHBOUR, TCP, 22),)
+    assert (alert.kind, alert.at - T0 < 90) == (Kind.GUESSING, True)
+
+
+def test_fewer_sessions_are_sanctioned_only_if_the_model_agrees(show):
+    assert [len(each) for each in show(untaught(), sessions(35))] == [0, 1, 0]
+    assert len(show(suspicious(), sessions(35)).sanctions) == 1
+
+
+def test_one_password_for_many_hosts_is_stopped_at_the_port(show):
+    (sanction,) = show(untaught(), sessions(90, 1.0, subnet(90))).sanctions
+    assert (sanction.kind, sanction.stops) == (Kind.GUESSING, (TrafficMatch(None, TCP, 22),))
+    assert re.search(r"opened (\d+) short .* to \1 hosts on TCP port 22", sanction.reason)
+
+
+@pytest.mark.parametrize(("port", "asked"), [(23, 60), (80, 250)])
+def test_many_tries_over_one_connection_are_guessing(show, port, asked):
+    (sanction,) = show(untaught(), one_connection(port, 50, asked)).sanctions
+    assert (sanction.kind, sanction.stops) == (Kind.GUESSING, (TrafficMatch(NEIGHBOUR, TCP, port),))
+    assert "over one connection" in sanction.reason
+
+
+@pytest.mark.parametrize(
+    "traffic",
+    [
+        pytest.param(sessions(120, gap=10, duration=0.5), id="polling by ssh"),
+        pytest.param(
+            sessions(200, 2, src_packets=4, src_bytes=220, duration=0.01), id="a port check"
+        ),
+        pytest.param(sessions(300, gap=5, dst_port=1883, duration=0.1), id="a reading at a time"),
+        pytest.param(sessions(600, gap=0.5, dst_port=502, duration=0.1), id="modbus"),
+        pytest.param(sessions(90, src_bytes=np.geomspace(5e4, 5e6, 90)), id="copying files"),
+        pytest.param(one_connection(23, 3, 60), id="typing"),
+        pytest.param(one_connection(80, 50, 250, answered=1400), id="a camera's pictures"),
+    ],
+)
+def test_ordinary_use_of_a_service_is_no_guessing(show, traffic):
+    assert show(suspicious(), traffic) == NOTHING
+
+
+def test_a_client_that_keeps_losing_its_broker_is_not_guessing(show):
+    reconnects = sessions(400, 1.0, CLOUD, dst_port=8883, duration=0.8)
+    assert show(suspicious(), lookup("mqtt.maker.com", CLOUD), reconnects) == NOTHING

@@ -1,0 +1,70 @@
+import numpy as np
+
+from fogward_core.base.kinds import Kind
+from fogward_core.base.verdicts import Action, Verdicts
+from fogward_core.features.context import CONTEXT
+from fogward_core.node import Node
+from tests.findings import (
+    DEVICE,
+    NOTHING,
+    STRANGER,
+    lookup,
+    requests,
+    suspicious,
+    usual_calls,
+)
+from tests.flows import Opinionated
+from tests.sensors import HOUR, NEW_CLOUD, SENSOR, beacon, settled, wary_of_beacons
+
+
+class AgainstOddPorts(Opinionated):
+    """Labels have taught it to flag calls to uncommon ports."""
+
+    def decide(self, features):
+        odd = features[:, CONTEXT.index("odd_port")] > 0
+        return Verdicts(odd * np.uint8(Action.BLOCK), odd * 1.0, np.zeros(len(odd)))
+
+
+class OftenWrong(Opinionated):
+    """Flags every tenth report."""
+
+    def decide(self, features):
+        wrong = np.arange(len(features)) % 10 == 9
+        return Verdicts(wrong * np.uint8(Action.BLOCK), wrong * 1.0, np.zeros(len(wrong)))
+
+
+def test_taught_flows_climb_from_an_alert_to_a_rate_limit_to_a_block_that_keeps_the_rest(show):
+    calls = requests(260, STRANGER, 900, gap=0.5, dst_port=6667)
+    found = show(Node("n", AgainstOddPorts()), *usual_calls(0, 1200, gap=120), calls)
+    (alert,), (limit, block) = found.alerts, found.sanctions
+    assert (limit.action, block.action) == (Action.RATE_LIMIT, Action.BLOCK)
+    for each in (alert, limit, block):
+        assert (each.host, each.kind, each.peers) == (DEVICE, Kind.LEARNED, (STRANGER,))
+        count = (calls.start <= each.at).sum()
+        assert each.reason.startswith(f"sent {count} flows like ones labelled as attacks in ")
+    assert [str(each) for each in block.keeps] == ["198.51.100.7 on TCP port 443"]
+
+
+def test_the_same_verdicts_from_a_prior_alone_are_nothing(show):
+    calls = requests(260, STRANGER, 1, gap=0.5, dst_port=6667)
+    assert show(suspicious(), lookup("chat.example.org", STRANGER), calls) == NOTHING
+
+
+def test_a_busy_hosts_scattered_mistakes_add_up_to_nothing(show):
+    traffic = lookup("api.example.org", STRANGER), requests(1000, STRANGER, 1, gap=0.2)
+    assert show(Node("n", OftenWrong()), *traffic).sanctions == []
+
+
+def test_slow_taught_calls_raise_a_beacon_from_a_note_to_an_alert(show):
+    calls = requests(15, STRANGER, gap=240, dst_port=6667)
+    assert [len(each) for each in show(suspicious(), calls)] == [0, 0, 1]
+    found = show(Node("n", AgainstOddPorts()), calls)
+    (alert,) = found.alerts
+    assert alert.reason.endswith("the calls are like ones labelled as attacks")
+    assert (alert.peers, found.sanctions) == ((STRANGER,), [])
+
+
+def test_the_shipped_model_sanctions_a_beacon_only_after_labels():
+    assert settled().judge(beacon(SENSOR, HOUR, HOUR + 600)).events == []
+    first, *_ = settled(wary_of_beacons()).judge(beacon(SENSOR, HOUR, HOUR + 600)).events
+    assert (first.sanction.kind, first.sanction.peers) == (Kind.LEARNED, (NEW_CLOUD,))
