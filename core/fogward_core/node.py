@@ -42,8 +42,10 @@ from fogward_core.response.evidence import HostEvidence, new_evidence
 from fogward_core.response.excuses import accusations, covered_by
 from fogward_core.response.expectations import Expectation
 from fogward_core.response.explanation import Explanation, explain_flow
+from fogward_core.response.extent import follow_names
 from fogward_core.response.monitor import Monitor
 from fogward_core.response.policy import Policy
+from fogward_core.response.reporter import Reporter
 from fogward_core.response.responder import Responder
 from fogward_core.response.sanctions import SanctionEvent
 
@@ -95,7 +97,8 @@ class Node:
         self.profiles = Profiles(site)
         self._features = FeaturePipeline(self.senders, self.profiles)
         self._memory = self._features.memory
-        self._monitor = Monitor(self.responder, site, self._memory, self.profiles)
+        self._reporter = Reporter(self.responder, site, self.profiles)
+        self._monitor = Monitor(self.responder, site, self._memory, self.profiles, self._reporter)
         self._period_ends: float | None = None  # if no flow comes to end it
         self._rollouts = RolloutTracker()
         self.habits = self._features.habits
@@ -148,21 +151,21 @@ class Node:
     def observe_names(self, names: Sequence[NameRecord], now: float | None = None) -> list[Notice]:
         """Takes names that devices looked up or stated. They come before the flows that follow."""
         self.profiles.add_names(names)
-        self._monitor.follow_names(names)
+        follow_names(names, self.responder.table, self.site, self.profiles)
         if now is not None and self._period_ends is None:
             self._period_ends = now + PERIOD
-        self._monitor.review_period()
+        self._reporter.review_period()
         return self.take_notices()
 
     def finish(self) -> list[Notice]:
         """Reviews the period that is under way, as at the end of a replay."""
         self.profiles.close_period()
-        self._monitor.review_period()
+        self._reporter.review_period()
         return self.take_notices()
 
     def take_notices(self) -> list[Notice]:
         """The notes and alerts that no call has returned yet, such as those that `tick` found."""
-        notices, self._monitor.notices = self._monitor.notices, []
+        notices, self._reporter.notices = self._reporter.notices, []
         return notices
 
     def findings(self, host: str | None = None) -> list[Notice]:
@@ -253,7 +256,7 @@ class Node:
         if self._period_ends is not None and now > self._period_ends + LATE_FLOW_SECONDS:
             self._period_ends = None
             self.profiles.close_period()
-            self._monitor.review_period()
+            self._reporter.review_period()
         if self.claims:
             for teacher, rows in self.claims.settle(now).items():
                 # The gateway's own lookups and its router's probes are never attacks to learn.
@@ -269,7 +272,7 @@ class Node:
 
     def _judge_part(self, now: float | None, batch: FeatureBatch) -> Judgement:
         monitor = self._monitor
-        monitor.review_period()
+        self._reporter.review_period()
         moments = batch.traffic_time if now is None else np.full(len(batch.rows), now)
         verdicts, taught = taught_verdicts(self.detector, scale(batch.context), self.pretrained)
         rollout, drifts = self._rollouts.follow(batch, verdicts.action > 0, self.habits.devices)

@@ -9,8 +9,7 @@ from fogward_core.behaviours.reasons import (
     counted,
     describe_duration,
     describe_peer,
-    describe_service,
-    listed,
+    describe_services,
 )
 from fogward_core.behaviours.recent_flows import RecentFlows
 from fogward_core.behaviours.signs import MIN_TAUGHT_SHARE, ReviewedContact
@@ -46,8 +45,7 @@ class Learned(Behaviour):
             whom, target = describe_peer(addresses[0], name), name or format_address(addresses[0])
         reason = (
             f"sent {counted(len(found), 'flow')} like ones labelled as attacks in "
-            f"{describe_duration(found.seconds)}, to {whom} on "
-            + listed([describe_service(*each[1:]) for each in services])
+            f"{describe_duration(found.seconds)}, to {whom} on " + describe_services(services)
         )
         return Finding(self.kind, Level.ALERT, reason, found.peers(MAX_PEERS), target, (), found)
 

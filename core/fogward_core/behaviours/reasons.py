@@ -20,6 +20,10 @@ def describe_service(protocol: int | None, port: int | None) -> str:
     return str(TrafficMatch(None, protocol, port if protocol in (TCP, UDP) else None))
 
 
+def describe_services(services: Sequence[TrafficMatch]) -> str:
+    return listed(list(map(str, services))) if len(services) <= 3 else f"{len(services):,} ports"
+
+
 def describe_duration(seconds: float) -> str:
     if seconds < 120:
         return f"{max(seconds, 1):.0f} s"

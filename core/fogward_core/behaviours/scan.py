@@ -12,8 +12,7 @@ from fogward_core.behaviours.reasons import (
     counted,
     describe_duration,
     describe_peer,
-    describe_service,
-    listed,
+    describe_services,
 )
 from fogward_core.behaviours.recent_flows import RecentFlows
 from fogward_core.features.pipeline import FeatureBatch
@@ -108,7 +107,7 @@ def _reason(scan: RecentFlows) -> str:
     if len(addresses) == 1:
         hosts = describe_peer(addresses[0], None)
     if len(services) <= 3:
-        what = f"{hosts} on {listed([describe_service(*each[1:]) for each in services])}"
+        what = f"{hosts} on {describe_services(services)}"
     else:
         what = f"{len(services):,} ports of {hosts}"
     return f"tried {what} in {describe_duration(scan.seconds)}, and none accepted"

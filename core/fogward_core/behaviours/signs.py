@@ -11,8 +11,9 @@ from fogward_core.base.kinds import Level
 from fogward_core.base.ports import COMMON, DNS, UPKEEP
 from fogward_core.behaviours.reasons import describe_service, listed
 from fogward_core.devices.contacts import Contact
+from fogward_core.devices.first_calls import SETTLING_IN_SECONDS
 from fogward_core.devices.profile import Profile
-from fogward_core.devices.profiles import SETTLING_IN_SECONDS, Profiles
+from fogward_core.devices.profiles import Profiles
 from fogward_core.features.habits import PERIOD
 
 MIN_TAUGHT_SHARE = 0.5  # of the calls

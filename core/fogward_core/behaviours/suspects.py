@@ -24,13 +24,13 @@ class Suspicion:
     weight: float = 0.0
     due: float = 1.0
 
+    def restart(self) -> None:
+        """Forgets the reports so far, as a sanction or an exception has answered for them."""
+        self.weight, self.due = 0.0, 1.0
+
     def wait(self, share: float) -> None:
         """Puts the next examination off until the weight has grown by this share."""
         self.due = self.weight + min(self.weight * share, MAX_WAIT)
-
-    def restart(self) -> None:
-        """Forgets the reports so far, for which a sanction has answered."""
-        self.weight, self.due = 0.0, 1.0
 
 
 class DueSuspect(NamedTuple):

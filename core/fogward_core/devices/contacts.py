@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fogward_core.arrays import Array, Floats, Ints
+from fogward_core.arrays import Array, Floats, Ints, Mask
 from fogward_core.base.addresses import ADDRESS, format_address
 
 MAX_CONTACTS = 16_384
@@ -83,6 +83,14 @@ SUMS = Contact._fields[Contact._fields.index("calls") :]
 _TYPES = {bytes: ADDRESS, bool: np.dtype(bool), int: np.dtype(np.int32), float: np.dtype(float)}
 _ROW = np.dtype([(name, _TYPES[Contact.__annotations__[name]]) for name in Contact._fields[1:]])
 _MAX_WAITING = 8192
+
+
+def are_lasting(contacts: Array) -> Mask:
+    """As `Contact.is_lasting`, for rows of the table."""
+    lasts: Mask = (contacts["periods"] >= LASTING_PERIODS) | (
+        contacts["longest"] >= LASTING_SECONDS
+    )
+    return lasts
 
 
 def describe_destination(destination: Destination) -> str:

@@ -59,6 +59,10 @@ def name_of_device(mac: str, site: Site, sent_from: bytes | None = None) -> str:
     return format_address(address) if address else mac
 
 
+def host_key(key: RecordKey) -> bytes:
+    return device_key(key) if isinstance(key, str) else key
+
+
 def sender_of(key: RecordKey, site: Site) -> Hashable:
     """Whose share of a full table a record counts towards."""
-    return site.sender_of(device_key(key) if isinstance(key, str) else key)
+    return site.sender_of(host_key(key))

@@ -11,9 +11,18 @@ from fogward_core.base.addresses import format_address, is_ipv4_address
 from fogward_core.base.flows import TCP, UDP
 from fogward_core.base.ports import UPKEEP
 from fogward_core.base.traffic_match import TrafficMatch
-from fogward_core.devices.contacts import Contact, ContactKey, ContactTable, Destination
+from fogward_core.devices.contacts import (
+    Contact,
+    ContactKey,
+    ContactTable,
+    Destination,
+    are_lasting,
+)
 from fogward_core.devices.names import DeviceNames
+from fogward_core.devices.site import Site
 
+MAX_CONTACTS_PER_DEVICE = 512
+LASTING_LIFETIME, PASSING_LIFETIME = 28 * 86_400.0, 7 * 86_400.0  # of an idle contact
 MIN_WATCHED_TO_SETTLE = 86_400.0  # a day shows what it does by night
 MIN_STEADY_TO_SETTLE = 43_200.0  # without a lasting new destination
 MAX_PASSING_DESTINATIONS = 3  # new ones in that time which did not last
@@ -47,6 +56,10 @@ class Profile:
 
     def reconsider_settling(self) -> None:
         """A profile is settled once it is old enough, has stopped growing, and is short."""
+        table = self.table.rows[np.fromiter(self.rows.values(), np.int64)]
+        if not self.settled:  # on a settled device, a lasting destination is news instead
+            counts = are_lasting(table) & ~table["local"] & ~UPKEEP[table["port"]]
+            self.grew = float(table["begun"][counts].max(initial=self.grew))
         self.settled = (
             self.watched >= MIN_WATCHED_TO_SETTLE
             and self.watched - self.grew >= MIN_STEADY_TO_SETTLE
@@ -91,6 +104,29 @@ class Profile:
             for rank, address in enumerate(self.addresses_of(contact.destination)):
                 ranked.append((rank, TrafficMatch(format_address(address), contact.protocol, port)))
         return [match for _, match in sorted(ranked, key=lambda each: each[0])]
+
+    def worth(self, row: int) -> tuple[bool, bool, float]:
+        """Ranks a contact, for when there is not room for all."""
+        contact = self.table[row]
+        is_kept, idle = contact.is_lasting or contact.expected, self.watched - contact.seen
+        return is_kept, contact.answered > 0, -idle / max(contact.periods, 1)
+
+    def rows_to_forget(self) -> list[int]:
+        """The contacts that have been idle for long, or else those that are too many."""
+        if len(self.rows) > MAX_CONTACTS_PER_DEVICE:
+            ranked = sorted(self.rows.values(), key=self.worth, reverse=True)
+            return ranked[MAX_CONTACTS_PER_DEVICE * 3 // 4 :]
+        rows = np.fromiter(self.rows.values(), np.int64)
+        table = self.table.rows[rows]
+        lifetimes = np.where(are_lasting(table), LASTING_LIFETIME, PASSING_LIFETIME)
+        idle: list[int] = rows[self.watched - table["seen"] > lifetimes].tolist()
+        return idle
+
+    def summary(self, site: Site) -> "DeviceSummary":
+        mac = site.mac_of(self.host)
+        held = site.bindings.addresses_of(mac) if mac else ()
+        addresses = tuple(map(format_address, held or [self.address]))
+        return DeviceSummary(mac, addresses, self.names.host_name, self.settled, (*self.usual(),))
 
     def _is_short_and_steady(self) -> bool:
         """Passing UDP peers do not count, as a camera has a new one for each viewer."""

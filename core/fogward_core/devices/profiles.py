@@ -7,37 +7,30 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fogward_core.arrays import Array, Ints, Mask
-from fogward_core.base.addresses import format_address
 from fogward_core.base.fair_eviction import entries_to_evict
-from fogward_core.base.flows import SYN, TCP, UDP, UNKNOWN, FlowBatch, Phase
+from fogward_core.base.flows import UDP, FlowBatch, Phase
 from fogward_core.base.hashing import service_keys
 from fogward_core.base.macs import device_key, mac_in
 from fogward_core.base.names import LookupResult, NameKind, NameRecord
 from fogward_core.base.ports import DNS, UPKEEP
 from fogward_core.devices.contacts import (
-    LASTING_PERIODS,
-    LASTING_SECONDS,
     MAX_CONTACTS,
     NO_CONTACT,
-    Contact,
     ContactCache,
-    ContactKey,
     ContactTable,
 )
-from fogward_core.devices.profile import DeviceSummary, Profile
+from fogward_core.devices.first_calls import are_undecided, first_contact, look_for_lookup
+from fogward_core.devices.profile import MAX_CONTACTS_PER_DEVICE, DeviceSummary, Profile
 from fogward_core.devices.saved_profiles import profiles_from, saved_form
 from fogward_core.devices.site import Site
 from fogward_core.features.habits import PERIOD
 from fogward_core.features.host_slots import LOCAL_SLOTS
 from fogward_core.features.pipeline import DestinationQuery
 
-MAX_CONTACTS_PER_DEVICE = 512
 MAX_NEW_CONTACTS = {True: 128, False: 16}  # of a device in a period: answered, and not
 MAX_NAME_ENTRIES = 32_768  # of all devices together
 MAX_SILENCE = 43_200.0  # a longer one adds no more to the time for which a device was watched
-SETTLING_IN_SECONDS = 600.0  # in which a device shows the calls that it was making already
 NEWS_SECONDS = 86_400.0  # after which a new destination under no finding joins the profile
-FORGET_SECONDS = {True: 28 * 86_400.0, False: 7 * 86_400.0}  # of an idle contact: lasting, or not
 
 _NAMES_AT_ONCE = 256
 _NOBODY = Profile(b"", b"", ContactTable.__new__(ContactTable))  # stands for an outside host
@@ -164,15 +157,11 @@ class Profiles:
         table, rows = self.contacts.rows, self.contacts.close_period()
         active, self._active = list(self._active), {}
         table["seen"][rows] = [self._owners[row].watched for row in rows.tolist()]
-        now = table[rows]
-        is_undecided = (now["periods"] == 1) | (now["unasked"] & (now["calls"] <= LASTING_PERIODS))
-        is_undecided &= ~now["is_named"] & ~now["local"] & (now["new"] | (now["protocol"] == TCP))
-        for row in rows[is_undecided].tolist():
-            self._reconsider(row)
+        for row in rows[are_undecided(table[rows])].tolist():
+            look_for_lookup(self._owners[row], row)
         is_old = table["seen"][rows] - table["begun"][rows] > NEWS_SECONDS
         table["new"][rows] &= ~is_old | table["accused"][rows]
         self.contacts.refresh(rows)
-        self._note_growth(rows)
         self._begun.clear()
         self.revision += 1
         self._tidy(active)
@@ -197,7 +186,7 @@ class Profiles:
         return any(address in each.names.domains for each in self._profiles.values())
 
     def summaries(self) -> list[DeviceSummary]:
-        return [self._summary(each) for each in sorted(self, key=lambda each: each.address)]
+        return [each.summary(self._site) for each in sorted(self, key=lambda each: each.address)]
 
     def save(self) -> list[dict[str, Any]]:
         return [saved_form(profile) for profile in self if profile.watched]
@@ -258,64 +247,13 @@ class Profiles:
             row = profile.rows.get(key := (name or address, service), NO_CONTACT)
             if not row and self._begun[profile, answered] < MAX_NEW_CONTACTS[answered]:
                 self._begun[profile, answered] += 1
-                row = self._begin(profile, key, query, at)
+                if profile is not _NOBODY and self.contacts.room:
+                    contact = first_contact(profile, key, query, at, self._unix_time)
+                    row = profile.rows[key] = self.contacts.add(contact)
+                    self._owners[row] = profile
             rows.append(row)
             named.append(name is not None)
         return rows, named
-
-    def _begin(self, profile: Profile, key: ContactKey, query: DestinationQuery, at: int) -> int:
-        """Makes a contact for one of the flows, and returns its row."""
-        if profile is _NOBODY or not self.contacts.room:
-            return NO_CONTACT
-        if not (profile.rows or profile.watched) and (periods := query.acquaintance[at]):
-            profile.watched = profile.resumed = float(periods * PERIOD)
-            profile.inherited = True
-        flows, destination, (protocol, port) = query.flows, key[0], divmod(key[1], 1 << 16)
-        start, flags = flows.start.item(at), flows.tcp_flags.item(at)
-        is_named, local = isinstance(destination, str), query.to_local.item(at)
-        is_midstream = protocol == TCP and flags != UNKNOWN and not flags & SYN
-        begun = profile.watched - max(self._unix_time - start, 0)
-        is_seen_to_begin = flags != UNKNOWN or flows.phase.item(at) == Phase.START
-        lateness = begun - profile.resumed
-        # A habit knows a destination by its network, which says little once it has a name.
-        is_habit = query.peer_trust[at] > 0 and (profile.inherited or not is_named)
-        may_be_new = profile.settled and not (local or is_habit or UPKEEP[port] or is_midstream)
-        contact = Contact(
-            *(destination, protocol, port, flows.dst.item(at), is_named, local),
-            opened=not is_midstream and (is_seen_to_begin or lateness > SETTLING_IN_SECONDS),
-            new=may_be_new and not profile.knows(destination),
-            first=start,
-            last=start,
-            lateness=lateness,
-            begun=begun,
-        )
-        row = profile.rows[key] = self.contacts.add(contact)
-        self._owners[row] = profile
-        return row
-
-    def _reconsider(self, row: int) -> None:
-        """Looks for the look-up of a young contact. It may have been reported after the call."""
-        table, destination = self.contacts.rows, self.contacts.destinations[row]
-        if isinstance(destination, bytes) and row in self._owners:
-            profile = self._owners[row]
-            if name := profile.names.domains.get(destination):
-                table["new"][row] &= not profile.knows(name)
-            else:
-                names = profile.names
-                is_young = table["calls"][row] <= LASTING_PERIODS
-                calls = table["first"][row], table["last" if is_young else "first"][row]
-                is_asked = not names.has_lookups and any(map(names.may_have_looked_up, calls))
-                table["unasked"][row] = not is_asked
-
-    def _note_growth(self, rows: Ints) -> None:
-        """A destination that lasts keeps a profile from settling. On a settled one it is news."""
-        table = self.contacts.rows[rows]
-        lasting = (table["periods"] >= LASTING_PERIODS) | (table["longest"] >= LASTING_SECONDS)
-        counts = lasting & ~table["local"] & ~UPKEEP[table["port"]]
-        for row, begun in zip(rows[counts].tolist(), table["begun"][counts].tolist(), strict=True):
-            profile = self._owners[row]
-            if begun > profile.grew and not profile.settled:
-                profile.grew = begun
 
     def _tidy(self, active: list[Profile]) -> None:
         """Settles profiles and makes room. Only between periods does no flow wait for a row."""
@@ -323,7 +261,7 @@ class Profiles:
             if hourly := profile.watched >= profile.tidied + 3600:
                 profile.tidied = profile.watched
             if hourly or len(profile.rows) > MAX_CONTACTS_PER_DEVICE:
-                self._forget_contacts(profile)
+                self._remove(profile.rows_to_forget())
             if hourly:
                 profile.reconsider_settling()
         if len(self._profiles) > LOCAL_SLOTS * 7 // 8:
@@ -331,25 +269,10 @@ class Profiles:
             for host in entries_to_evict(hosts, self._site.sender_of, LOCAL_SLOTS // 8):
                 self._remove(list(self._profiles.pop(host).rows.values()))
         if self.contacts.room < MAX_CONTACTS // 8:
-            ranked = sorted(self._owners, key=self._worth, reverse=True)
+            ranked = sorted(
+                self._owners, key=lambda row: self._owners[row].worth(row), reverse=True
+            )
             self._remove(entries_to_evict(ranked, self._owners.__getitem__, MAX_CONTACTS // 8))
-
-    def _worth(self, row: int) -> tuple[bool, bool, float]:
-        contact = self.contacts[row]
-        idle = self._owners[row].watched - contact.seen
-        is_kept = contact.is_lasting or contact.expected
-        return is_kept, contact.answered > 0, -idle / max(contact.periods, 1)
-
-    def _forget_contacts(self, profile: Profile) -> None:
-        rows = np.fromiter(profile.rows.values(), np.int64)
-        table = self.contacts.rows[rows]
-        lasting = table["periods"] >= LASTING_PERIODS
-        lifetimes = np.where(lasting, FORGET_SECONDS[True], FORGET_SECONDS[False])
-        gone = rows[profile.watched - table["seen"] > lifetimes].tolist()
-        if len(rows) > MAX_CONTACTS_PER_DEVICE:
-            ranked = sorted(rows.tolist(), key=self._worth, reverse=True)
-            gone = ranked[MAX_CONTACTS_PER_DEVICE * 3 // 4 :]
-        self._remove(gone)
 
     def _remove(self, rows: Sequence[int]) -> None:
         for row in rows:
@@ -368,13 +291,6 @@ class Profiles:
             for profile in [each for each in sizes if sizes[each] > most // 2]:
                 profile.names.shrink()
                 sizes[profile] = len(profile.names)
-
-    def _summary(self, profile: Profile) -> DeviceSummary:
-        mac = self._site.mac_of(profile.host)
-        held = self._site.bindings.addresses_of(mac) if mac else ()
-        addresses = tuple(map(format_address, held or [profile.address]))
-        usual = tuple(profile.usual())
-        return DeviceSummary(mac, addresses, profile.names.host_name, profile.settled, usual)
 
 
 def _facts(profile: Profile) -> tuple[float, ...]:

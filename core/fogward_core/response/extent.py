@@ -4,15 +4,21 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from fogward_core.arrays import Mask
-from fogward_core.base.addresses import format_address, pack_address
+from fogward_core.base.addresses import GROUP_RANGES, Networks, format_address, pack_address
 from fogward_core.base.domains import registrable_domain
 from fogward_core.base.flows import FlowBatch
 from fogward_core.base.names import NameKind, NameRecord
 from fogward_core.base.traffic_match import TrafficMatch
 from fogward_core.base.verdicts import Action
 from fogward_core.behaviours.recent_flows import RecentFlows
+from fogward_core.devices.hosts import host_key
 from fogward_core.devices.profile import Profile
+from fogward_core.devices.profiles import Profiles
+from fogward_core.devices.site import Site
+from fogward_core.response.sanction_table import SanctionTable
 from fogward_core.response.sanctions import MAX_KEEPS, Sanction
+
+_GROUPS = Networks(GROUP_RANGES)
 
 
 def calls_to_keep(
@@ -47,7 +53,24 @@ def is_stopped(flows: FlowBatch, row: int, sanction: Sanction) -> bool:
     return is_hit and not _meets(call, sanction.keeps)
 
 
-def follow_names(sanction: Sanction, profile: Profile, answers: Iterable[NameRecord]) -> Sanction:
+def follow_names(
+    names: Sequence[NameRecord], table: SanctionTable, site: Site, profiles: Profiles
+) -> None:
+    """Lets sanctioned devices reach the domains that they keep at their new addresses.
+
+    Only the site's own resolvers are believed, or a device could choose the answers.
+    """
+    for key, offender in table.local_sanctions():
+        profile = profiles.of(host_key(key))
+        if profile and offender.sanction and offender.sanction.keeps:
+            own = set(site.keys_of(profile.host))
+            answers = (each for each in names if each.device in own and each.resolver)
+            trusted = (each for each in answers if _is_trusted(each.resolver or b"", site))
+            if (moved := _with_answers(offender.sanction, profile, trusted)) != offender.sanction:
+                table.put(key, replace(offender, sanction=moved))
+
+
+def _with_answers(sanction: Sanction, profile: Profile, answers: Iterable[NameRecord]) -> Sanction:
     """The sanction, with the new addresses of the domains that the device keeps."""
     domains, added = profile.names.domains, []
     for record in answers:
@@ -66,6 +89,11 @@ def follow_names(sanction: Sanction, profile: Profile, answers: Iterable[NameRec
     firm = MAX_KEEPS * 3 // 4  # the rest of the room goes to the latest addresses
     keeps = (*sanction.keeps[:firm], *dict.fromkeys(added), *sanction.keeps[firm:])
     return replace(sanction, keeps=keeps[:MAX_KEEPS]) if added else sanction
+
+
+def _is_trusted(resolver: bytes, site: Site) -> bool:
+    """A group is exempt too, but any device may answer for it."""
+    return site.is_exempt(resolver) and resolver not in _GROUPS
 
 
 def _was_in_use(profile: Profile, domain: str, call: TrafficMatch, before: float) -> bool:

@@ -1,33 +1,22 @@
-"""Runs the behaviours over the traffic, and responds to each finding at its level."""
+"""Runs the loud behaviours and the evidence of labels over each batch."""
 
 import heapq
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
-from itertools import compress, filterfalse, groupby
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
 from fogward_core.arrays import Floats, Mask
-from fogward_core.base.addresses import (
-    GROUP_RANGES,
-    Networks,
-    format_address,
-    is_ipv4_address,
-    packed_column,
-)
+from fogward_core.base.addresses import format_address
 from fogward_core.base.kinds import Kind, Level
-from fogward_core.base.macs import device_key
-from fogward_core.base.names import NameRecord
-from fogward_core.base.notices import Notice
 from fogward_core.base.verdicts import Action, Verdicts
-from fogward_core.behaviours.behaviour import MAX_PEERS, Behaviour, Finding
-from fogward_core.behaviours.recent_flows import WINDOW, RecentFlows
+from fogward_core.behaviours.behaviour import Behaviour, Finding
+from fogward_core.behaviours.recent_flows import RecentFlows
 from fogward_core.behaviours.registry import LEARNED
-from fogward_core.behaviours.review import QuietFinding, review
 from fogward_core.behaviours.suspects import DueSuspect, SuspectSchedule, Suspicion
-from fogward_core.devices.hosts import RecordKey, identify, name_of_device
+from fogward_core.devices.hosts import RecordKey, host_key
 from fogward_core.devices.profiles import Profiles
 from fogward_core.devices.site import Site
 from fogward_core.features.flow_memory import FlowMemory
@@ -38,30 +27,35 @@ from fogward_core.response.escalation import (
     Escalation,
     Suspect,
 )
-from fogward_core.response.expectations import Expectation
-from fogward_core.response.extent import are_stopped, follow_names, is_stopped
+from fogward_core.response.examination import Examiner
+from fogward_core.response.extent import is_stopped
+from fogward_core.response.reporter import Reporter
 from fogward_core.response.responder import Responder
 from fogward_core.response.sanction_table import Offender
 from fogward_core.response.sanctions import Sanction, SanctionEvent
 
 # By how much a host's suspect reports must grow before it is examined again.
 _GROWTH_NEAR_A_FINDING, _GROWTH_OTHERWISE = 0.25, 1.0
-_GROUPS = Networks(GROUP_RANGES)
 
 
 class Monitor:
-    """Joins the behaviours to the response: a note, an alert or a sanction for each finding.
+    """Examines the suspects of each batch, and has each finding reported or sanctioned.
 
-    What it decides waits in `events` and `notices` until the node takes it.
+    Sanctions wait in `events` until the node takes them.
     """
 
     def __init__(
-        self, responder: Responder, site: Site, memory: FlowMemory, profiles: Profiles
+        self,
+        responder: Responder,
+        site: Site,
+        memory: FlowMemory,
+        profiles: Profiles,
+        reporter: Reporter,
     ) -> None:
         self.events: list[SanctionEvent] = []
-        self.notices: list[Notice] = []
         self._responder, self._table = responder, responder.table
-        self._site, self._memory, self._profiles = site, memory, profiles
+        self._site, self._profiles, self._reporter = site, profiles, reporter
+        self._examiner = Examiner(responder, site, memory, profiles)
         self._escalation = Escalation(responder, site)
         self._schedule = SuspectSchedule()
         self._loud: set[bytes] = set()  # the hosts that the latest batch showed to be so
@@ -78,30 +72,6 @@ class Monitor:
                 self._add_evidence(batch, *each)
         self._responder.unix_time = float(batch.unix_time[-1])
 
-    def review_period(self) -> None:
-        """Runs the quiet behaviours over the period that has ended, if one has."""
-        period, self._profiles.closed = self._profiles.closed, None
-        if period and (found := list(review(period, self._profiles))):
-            exempt = self._responder.exemptions.cover(packed_column(f.profile.host for f in found))
-            found = sorted(filterfalse(self._is_expected, compress(found, ~exempt)), key=_alike)
-            for _, alike in groupby(found, _alike):
-                self._report_together(list(alike), period.at)
-
-    def follow_names(self, names: Sequence[NameRecord]) -> None:
-        """Lets a sanctioned device reach the domains that it keeps at their new addresses.
-
-        Only the site's own resolvers are believed, or the device could choose the answers.
-        """
-        for key, offender in self._table.local_sanctions():
-            profile = self._profiles.of(_host_key(key))
-            if not (profile and offender.sanction and offender.sanction.keeps):
-                continue
-            own = set(self._site.keys_of(profile.host))
-            answers = (each for each in names if each.device in own and each.resolver)
-            trusted = (each for each in answers if self._is_trusted(each.resolver or b""))
-            if (moved := follow_names(offender.sanction, profile, trusted)) != offender.sanction:
-                self._table.put(key, replace(offender, sanction=moved))
-
     def under_suspicion(self, batch: FeatureBatch, now: float) -> Mask:
         """Which senders are under a loud finding, have evidence against them, or are sanctioned."""
         least = self._responder.policy.alert_evidence
@@ -109,7 +79,7 @@ class Monitor:
         keys += [key for key, each in self._table.local_sanctions() if now < each.ends]
         hosts = {
             *self._loud,
-            *(each for key in keys for each in self._site.keys_of(_host_key(key))),
+            *(each for key in keys for each in self._site.keys_of(host_key(key))),
         }
         return batch.sources_where(hosts.__contains__) if hosts else np.zeros(len(batch.rows), bool)
 
@@ -123,25 +93,23 @@ class Monitor:
     def _examine(
         self, batch: FeatureBatch, now: float, row: int, behaviour: Behaviour, suspicion: Suspicion
     ) -> None:
-        suspicion.wait(_GROWTH_OTHERWISE)
         host = batch.hosts[row].tobytes()
         sanction = _sanction_of(self._record(self._site.mac_of(host) or host, batch, row, now))
         if sanction and is_stopped(batch.flows, row, sanction):
-            suspicion.wait(_GROWTH_NEAR_A_FINDING)
-            return
-        suspect = self._suspect(batch, row, now)
-        recent = self._recent(batch, row, suspect, behaviour.kind, sanction)
-        if recent is None or (finding := behaviour.examine(recent)) is None:
-            return
-        suspicion.wait(_GROWTH_NEAR_A_FINDING)
+            return suspicion.restart()
+        suspect = self._examiner.suspect(batch, row, now)
+        recent = self._examiner.recent_flows(batch, row, suspect, behaviour.kind, sanction)
+        if recent is None:
+            return suspicion.restart()
+        if (finding := behaviour.examine(recent)) is None:
+            return suspicion.wait(_GROWTH_OTHERWISE)
         if finding.level > Level.NOTE:
             self._loud.add(host)
         before = len(self.events)
         self._respond(suspect, finding, recent, float(batch.traffic_time[row]))
-        if len(self.events) > before:
-            suspicion.restart()
-        elif finding.level is Level.SANCTION:
-            suspicion.wait(_GROWTH_OTHERWISE)
+        if sanction is not _sanction_of(self._table.get(suspect.key)):
+            return suspicion.restart()
+        return suspicion.wait(_GROWTH_NEAR_A_FINDING)
 
     def _flagged(
         self, batch: FeatureBatch, verdicts: Verdicts, evidence: Floats, now: Floats
@@ -177,9 +145,9 @@ class Monitor:
         is_alert_due = local and not case.is_alerted and case.evidence >= policy.alert_evidence
         if not (is_due or (is_alert_due and not sanction)):
             return
-        suspect = self._suspect(batch, row, now)
-        recent = self._recent(batch, row, suspect, Kind.LEARNED, sanction)
-        finding = recent and LEARNED.examine(recent.where(~self._on_lifelines(recent)))
+        suspect = self._examiner.suspect(batch, row, now)
+        recent = self._examiner.recent_flows(batch, row, suspect, Kind.LEARNED, sanction)
+        finding = recent and LEARNED.examine(recent.where(~self._examiner.on_lifelines(recent)))
         # Under a block, only the flows that get past it count, and they must be enough.
         is_blocked = sanction and sanction.action is Action.BLOCK
         least = policy.rate_limit_evidence if is_blocked else 1
@@ -214,40 +182,7 @@ class Monitor:
             began, services = finding.flows.start.min(), set(finding.flows.service.tolist())
             self._profiles.mark(suspect.profile.rows_begun(began, services), accused=True)
         if suspect.local:  # the internet tries every address all day, which is no news
-            self._report(suspect.key, suspect.name, finding, suspect.at, time)
-
-    def _report(self, key: RecordKey, name: str, finding: Finding, at: float, time: float) -> None:
-        mac = key if isinstance(key, str) else None
-        about = finding.kind, finding.peers, finding.destination
-        notice = Notice("note", name, at, finding.reason, mac, *about)
-        if finding.level > Level.NOTE:
-            notice = replace(notice, event="alert")
-        if self._responder.findings.add(key, finding, notice, time):
-            self.notices.append(notice)
-
-    def _is_expected(self, found: QuietFinding) -> bool:
-        """Whether an exception covers a finding. Its contact then joins the profile."""
-        profile, row, finding = found
-        expected = self._expectations(profile.host, finding.kind)
-        if any(each.excuses(finding.kind, finding.peers) for each in expected):
-            self._profiles.accept(row)
-            return True
-        return False
-
-    def _report_together(self, found: list[QuietFinding], at: float) -> None:
-        """Findings of one device, kind and level. The first names them all."""
-        profile, _, first = found[0]
-        findings = [each.finding for each in found]
-        if len(found) > 1:
-            peers = tuple(dict.fromkeys(peer for each in findings for peer in each.peers))
-            reason = f"{first.reason}; the same goes for {len(found) - 1} more"
-            findings[0] = replace(first, reason=reason, peers=peers[:MAX_PEERS])
-        mac = self._site.mac_of(profile.host)
-        name = name_of_device(mac, self._site) if mac else format_address(profile.host)
-        for finding in findings:
-            self._report(mac or profile.host, name, finding, at, self._profiles.time)
-        if first.level > Level.NOTE:
-            self._profiles.mark([each.row for each in found], accused=True)
+            self._reporter.report(suspect.key, suspect.name, finding, suspect.at, time)
 
     def _record(self, key: RecordKey, batch: FeatureBatch, row: int, now: float) -> Offender | None:
         """A host's record, once what has run out of it has ended."""
@@ -257,75 +192,6 @@ class Monitor:
             return self._table.get(key)
         return offender
 
-    def _suspect(self, batch: FeatureBatch, row: int, now: float) -> Suspect:
-        host, local, site = batch.hosts[row].tobytes(), bool(batch.local[row]), self._site
-        if mac := site.mac_of(host) if local else None:
-            name = name_of_device(mac, site, batch.flows.src[row].tobytes())
-        else:
-            name = format_address(host)
-            name = name if local or is_ipv4_address(host) else identify(name, site).host
-        profile = self._profiles.of(host) if local else None
-        return Suspect(mac or host, name, mac, local, profile, float(batch.unix_time[row]), now)
-
-    def _recent(
-        self, batch: FeatureBatch, row: int, suspect: Suspect, kind: Kind, sanction: Sanction | None
-    ) -> RecentFlows | None:
-        """The host's flows that count towards a kind, or None if it is expected of this report.
-
-        Those are left out that a sanction has answered for, or stops now.
-        """
-        name_of = suspect.profile.names.domains.get if suspect.profile else _no_name
-        expected = self._expectations(batch.hosts[row].tobytes(), kind)
-
-        def is_expected(address: bytes) -> bool:
-            names = filter(None, (format_address(address), name_of(address)))
-            return any(each.covers(name) for name in names for each in expected)
-
-        if expected and is_expected(batch.flows.dst[row].tobytes()):
-            return None
-        until = float(batch.flows.observed[row])
-        rows = self._memory.rows_between(int(batch.slots[row]), until - WINDOW, until)
-        recent = RecentFlows(self._memory, rows, batch, row, name_of)
-        counts = np.ones(len(rows), bool)
-        if (lifted := self._responder.lifted_at.get(suspect.key, np.inf)) <= batch.unix_time[-1]:
-            counts &= recent.start >= min(lifted, until)
-        if sanction:
-            counts &= ~are_stopped(recent, sanction)
-        if expected:
-            excused = set(filter(is_expected, recent.addresses()))
-            counts &= np.array([each not in excused for each in recent.dst.tolist()], bool)
-        return recent if counts.all() else recent.where(counts)
-
-    def _expectations(self, host: bytes, kind: Kind) -> list[Expectation]:
-        if not self._responder.expectations:
-            return []
-        addresses = map(format_address, self._site.keys_of(host))
-        network = f"{format_address(host)}/64"  # the name of an outside IPv6 host
-        return self._responder.expectations.of([self._site.mac_of(host), network, *addresses], kind)
-
-    def _is_trusted(self, resolver: bytes) -> bool:
-        """A group is exempt too, but any device may answer for it."""
-        return self._site.is_exempt(resolver) and resolver not in _GROUPS
-
-    def _on_lifelines(self, flows: RecentFlows) -> Mask:
-        """No sanction would stop these, such as a sensor's retries while the broker is down."""
-        if not self._site.lifelines:
-            return np.zeros(len(flows), bool)
-        services = zip(flows.dst.tolist(), flows.port.tolist(), strict=True)
-        return np.fromiter((each in self._site.lifelines for each in services), bool, len(flows))
-
-
-def _host_key(key: RecordKey) -> bytes:
-    return device_key(key) if isinstance(key, str) else key
-
-
-def _alike(found: QuietFinding) -> tuple[bytes, int, str]:
-    return found.profile.host, -found.finding.level, found.finding.kind
-
 
 def _sanction_of(offender: Offender | None) -> Sanction | None:
     return offender.sanction if offender else None
-
-
-def _no_name(_: bytes) -> None:
-    return None

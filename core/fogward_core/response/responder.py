@@ -7,6 +7,7 @@ from itertools import compress
 from cachetools import FIFOCache
 
 from fogward_core.base.addresses import format_address, packed_column
+from fogward_core.base.kinds import Kind
 from fogward_core.base.macs import is_mac
 from fogward_core.base.verdicts import Action
 from fogward_core.devices.allowlist import Allowance
@@ -155,6 +156,14 @@ class Responder:
         if sanction and expectation.excuses(sanction.kind, sanction.peers):
             return self._lift(key, "the operator expects this")
         return []
+
+    def expected_of(self, host: bytes, kind: Kind) -> list[Expectation]:
+        """The exceptions for one kind of the device with this host key."""
+        if not self.expectations:
+            return []
+        addresses = map(format_address, self._site.keys_of(host))
+        network = f"{format_address(host)}/64"  # the name of an outside IPv6 host
+        return self.expectations.of([self._site.mac_of(host), network, *addresses], kind)
 
     def rename(self, address: bytes, mac: str) -> None:
         """Moves what is held against an address to its device."""
