@@ -13,7 +13,8 @@ from fogward_core.behaviours.registry import BEHAVIOURS
 from fogward_core.features.host_slots import SLOTS
 from fogward_core.features.pipeline import FeatureBatch
 
-MAX_WAIT = 16.0  # reports of full weight
+# The weight between two examinations, at most: in any case, and after so many seconds.
+MAX_WAIT, SHORT_WAIT, SHORT_WAIT_SECONDS = 16.0, 3.0, 2.0
 
 
 @dataclass(slots=True)
@@ -23,10 +24,16 @@ class Suspicion:
     since: float  # in traffic time
     weight: float = 0.0
     due: float = 1.0
+    examined: tuple[float, float] = 0.0, 0.0  # the weight and the time at the last examination
+
+    def is_due(self, time: float) -> bool:
+        weight, then = self.examined
+        has_waited = self.weight >= weight + SHORT_WAIT and time >= then + SHORT_WAIT_SECONDS
+        return has_waited or self.weight >= self.due
 
     def restart(self) -> None:
         """Forgets the reports so far, as a sanction or an exception has answered for them."""
-        self.weight, self.due = 0.0, 1.0
+        self.weight, self.due, self.examined = 0.0, 1.0, (0.0, 0.0)
 
     def wait(self, share: float) -> None:
         """Puts the next examination off until the weight has grown by this share."""
@@ -65,5 +72,6 @@ class SuspectSchedule:
             if suspicion is None or abs(time - suspicion.since) > WINDOW:
                 suspicion = self._suspicions[host, index] = Suspicion(time)
             suspicion.weight += weight
-            if suspicion.weight >= suspicion.due:
+            if suspicion.is_due(time):
+                suspicion.examined = suspicion.weight, time
                 yield DueSuspect(row, behaviours[index], suspicion)

@@ -105,7 +105,6 @@ class Monitor:
             return suspicion.wait(_GROWTH_OTHERWISE)
         if finding.level > Level.NOTE:
             self._loud.add(host)
-        before = len(self.events)
         self._respond(suspect, finding, recent, float(batch.traffic_time[row]))
         if sanction is not _sanction_of(self._table.get(suspect.key)):
             return suspicion.restart()
