@@ -33,7 +33,7 @@ def test_an_attack_is_contained_while_everything_else_works(bed, premises, tmp_p
     premises.attack(attack)
     eventually(lambda: agent.sanctioned)
     eventually(lambda: dropped(agent))
-    assert premises.share_let_through() < 0.1
+    eventually(lambda: premises.share_let_through() < 0.1, seconds=10)  # a sweep's second port
     assert premises.look_up(bed.device) == GATEWAY
     premises.publish(bed.device)
 
@@ -41,7 +41,7 @@ def test_an_attack_is_contained_while_everything_else_works(bed, premises, tmp_p
     sent, heard = telemetry.finish()
     assert heard == sent
     assert agent.sanctioned == {DEVICE}
-    assert len(agent.events) <= 2  # an alert and a block, never one for each flow
+    assert len(agent.events) <= 3  # an alert, a narrow block and a whole one; not one for each flow
 
 
 def test_in_observe_mode_no_packet_is_dropped(bed, premises, tmp_path):

@@ -29,8 +29,13 @@ MIN_ANSWERS = 0.01  # for each packet sent
 # Connections to one service that are held open at once, and get nothing. A browser holds six.
 HELD_FROM, BEYOND_HELD = 100, 500
 MIN_HELD_SECONDS, MAX_HELD_BYTES = 3.0, 2000
+# As good as HELD_FROM: opened in a rush to a stranger, and given nothing but acknowledgements.
+RUSHED_FROM, RUSH_SECONDS, MIN_RUSHED_SECONDS = 50, 5.0, 1.5
+MAX_ACK_BYTES = 72  # over IPv6, with a timestamp
 
 REPORTS_A_LOOK = 8  # connections that are worth one examination
+
+_HELD = "held {:,} idle connections open at once"
 
 
 class Flood(Behaviour):
@@ -49,11 +54,14 @@ class Flood(Behaviour):
         held = (batch["repeats"] >= HELD_FROM * 0.8) & (flows.protocol == TCP)
         held &= (batch["repeats_open"] >= 0.25) | (batch["repeats_now"] >= HELD_FROM / 2)
         held &= batch.answered & (flows.dst_bytes <= MAX_HELD_BYTES)
+        rushed = (batch["repeats_now"] >= RUSHED_FROM * 0.8) & (flows.protocol == TCP)
+        rushed &= batch.answered & _gets_only_acks(flows.src_packets, flows.dst_bytes)
+        rushed &= flows.duration >= MIN_RUSHED_SECONDS / 2
         fast = np.maximum(_packet_rates(batch), batch["src_packet_rate"]) >= FLOOD_PACKET_RATE / 10
         fast &= _is_one_way(flows.protocol, batch.answered, flows.src_packets, flows.dst_packets)
         # From an outside server's port they are answers: a download's, or a reflector's.
         fast &= batch.local | (batch["from_service_port"] == 0)
-        weights: Array = np.maximum(fast, (many | held) / REPORTS_A_LOOK)
+        weights: Array = np.maximum(fast | rushed, (many | held) / REPORTS_A_LOOK)
         return weights
 
     def examine(self, flows: RecentFlows) -> Finding | None:
@@ -93,11 +101,16 @@ def _connections(flows: RecentFlows) -> Finding | None:
 
 
 def _held_open(flows: RecentFlows) -> Finding | None:
-    if len(flows) < HELD_FROM:
+    if len(flows) < RUSHED_FROM:
         return None
     ends = np.where(flows.running, flows.now, flows.start + flows["duration"])
     is_idle = (flows.protocol == TCP) & flows.answered & (flows["dst_bytes"] <= MAX_HELD_BYTES)
     is_idle &= flows["src_packets"] > 0  # with no counters yet, it may have closed long ago
+    is_rushed = is_idle & (ends - flows.start >= MIN_RUSHED_SECONDS)
+    rushed = flows.where(is_rushed & _gets_only_acks(flows["src_packets"], flows["dst_bytes"]))
+    is_stranger = not (flows.has_worked.any() or flows["named"].any())
+    if is_stranger and rushed.most_within(RUSH_SECONDS) >= RUSHED_FROM and rushed.model_agrees:
+        return _finding(rushed, Level.SANCTION, _HELD.format(len(rushed)))
     is_held = is_idle & (ends - flows.start >= MIN_HELD_SECONDS)
     flows, ends = flows.where(is_held), np.sort(ends[is_held])
     since = np.sort(flows.start) + MIN_HELD_SECONDS
@@ -105,7 +118,7 @@ def _held_open(flows: RecentFlows) -> Finding | None:
     if count < HELD_FROM:
         return None
     level = loud_level(alert=True, agreed=flows.model_agrees, beyond_rate=count >= BEYOND_HELD)
-    return _finding(flows, level, f"held {count:,} idle connections open at once")
+    return _finding(flows, level, _HELD.format(count))
 
 
 def _packets(flows: RecentFlows) -> Finding | None:
@@ -138,6 +151,10 @@ def _finding(flows: RecentFlows, level: Level, what: str) -> Finding:
     reason = f"{what} to {describe_peer(address, name)} on {ports}"
     target, stops = name or format_address(address), flows.targets([address])
     return Finding(Kind.FLOOD, level, reason, flows.peers(MAX_PEERS), target, stops, flows)
+
+
+def _gets_only_acks(packets_sent: Array, bytes_received: Array) -> Mask:
+    return (packets_sent > 0) & (bytes_received <= MAX_ACK_BYTES * packets_sent)
 
 
 def _worth(ports: Array) -> Array:

@@ -62,6 +62,18 @@ def test_idle_connections_held_open_are_a_flood(show):
     assert re.match(rf"held [567]\d\d idle connections open at once to {STRANGER}", sanction.reason)
 
 
+def test_fewer_are_enough_if_opened_in_a_rush_to_a_stranger_that_sends_no_data(show):
+    def held(gap=0.03, dst_bytes=112):
+        sizes = {"src_packets": 3, "dst_packets": 2, "dst_bytes": dst_bytes}
+        return requests(90, STRANGER, 1, gap, duration=5.0, dst_port=80, **sizes)
+
+    (sanction,) = show(suspicious(), held()).sanctions
+    assert sanction.stops == (TrafficMatch(STRANGER, TCP, 80),)
+    assert not show(untaught(), held()).sanctions
+    for traffic in ([held(gap=0.2)], [held(dst_bytes=600)], [lookup("a.com", STRANGER), held()]):
+        assert not show(suspicious(), *traffic).sanctions
+
+
 def test_a_flood_is_found_when_so_many_devices_join_that_their_flows_are_forgotten():
     bots = subnet(24)
     floods = [requests(3000, STRANGER, gap=0.004, src=each) for each in bots]
