@@ -43,6 +43,14 @@ def test_a_smaller_sweep_is_sanctioned_only_if_the_model_agrees(show, size, gap)
     assert [each.kind for each in show(suspicious(), sweep(size, gap=gap)).sanctions] == [Kind.SCAN]
 
 
+@pytest.mark.parametrize("earlier", [0, 30, 150])
+def test_a_whole_network_is_beyond_the_rate_whatever_failed_before(show, earlier):
+    peers = attempts(
+        earlier + 1, outside_addresses(earlier + 1), gap=0.1, dst_port=range(2000, 2001 + earlier)
+    )
+    assert len(show(untaught(), peers, sweep(at=30)).sanctions) == 1
+
+
 def test_a_port_scan_names_its_target_and_is_stopped_there(show):
     (sanction,) = show(untaught(), attempts(400, NEIGHBOUR, dst_port=range(1, 401))).sanctions
     assert re.match(rf"tried 2\d\d ports of {NEIGHBOUR} in ", sanction.reason)
