@@ -7,6 +7,7 @@ import numpy as np
 from fogward_core.arrays import Mask
 
 DNS = 53
+RTSP = 554  # which asks for a password as HTTP does
 
 
 def _table(*ports: Iterable[int]) -> Mask:

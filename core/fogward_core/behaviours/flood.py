@@ -89,7 +89,7 @@ def _connections(flows: RecentFlows) -> Finding | None:
     is_failing = flows.answered.mean() < 0.5
     is_its_own = flows.has_worked.any()
     is_its_own |= is_failing and flows["named"].any()
-    enough = is_silent or count >= SANCTION_FROM
+    enough = count >= SANCTION_FROM or (is_silent and not _is_probing(silent))
     level = loud_level(
         alert=count >= SANCTION_FROM,
         agreed=enough and not is_its_own and flows.model_agrees,
@@ -98,6 +98,11 @@ def _connections(flows: RecentFlows) -> Finding | None:
     verb = "tried to open" if is_failing else "opened"
     what = f"{verb} {opened:,} connections in {describe_duration(seconds)}"
     return _finding(flows, level, what)
+
+
+def _is_probing(flows: RecentFlows) -> bool:
+    """Whether they are datagrams to ever other ports, as in hole punching or a traceroute."""
+    return bool((flows.protocol == UDP).all() and 2 * len(np.unique(flows.port)) > len(flows))
 
 
 def _held_open(flows: RecentFlows) -> Finding | None:

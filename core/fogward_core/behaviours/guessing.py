@@ -6,7 +6,7 @@ from fogward_core.arrays import Array
 from fogward_core.base.addresses import format_address
 from fogward_core.base.flows import TCP
 from fogward_core.base.kinds import Kind, Level
-from fogward_core.base.ports import PLAIN_WEB, REPEATED_LOGIN, SHELL_LOGIN
+from fogward_core.base.ports import PLAIN_WEB, REPEATED_LOGIN, RTSP, SHELL_LOGIN
 from fogward_core.behaviours.behaviour import MAX_PEERS, Behaviour, Finding, loud_level
 from fogward_core.behaviours.reasons import describe_duration, describe_peer, describe_service
 from fogward_core.behaviours.recent_flows import RecentFlows
@@ -14,8 +14,9 @@ from fogward_core.features.context import PROGRESS
 from fogward_core.features.pipeline import FeatureBatch
 
 # Sessions at one service in ten minutes: for an alert, a sanction if the model agrees, and one
-# in any case. Programs log in to brokers and file shares all day, so there it takes more.
-SHELL_SESSIONS, OTHER_SESSIONS = (20, 25, 60), (150, 300, 300)
+# in any case. Programs log in to brokers and file shares all day, so there it takes more,
+# and some firmware does so every second.
+SHELL_SESSIONS, OTHER_SESSIONS = (20, 25, 60), (150, 300, 900)
 MIN_PACKETS = 5  # a check that the port is open takes four
 MAX_SESSION_BYTES = 30_000
 MAX_SIZE_RATIO = 1.5  # to the median; refusals are all alike
@@ -111,7 +112,7 @@ def _pace_of_tries(batch: FeatureBatch) -> Array:
     rows = np.flatnonzero(np.minimum(flows.src_packets, flows.dst_packets) >= MIN_TRIES_PACKETS)
     if len(rows):
         ports, asked = flows.dst_port[rows], batch["src_packet_size"][rows]
-        is_web = PLAIN_WEB[ports] & (asked >= MIN_REQUEST_BYTES)
+        is_web = (PLAIN_WEB[ports] | (ports == RTSP)) & (asked >= MIN_REQUEST_BYTES)
         fits = (flows.protocol[rows] == TCP) & (is_web | REPEATED_LOGIN[ports])
         fits &= np.maximum(asked, batch["dst_packet_size"][rows]) <= MAX_TRY_BYTES
         fits &= batch.grown[PROGRESS.index("src_packets"), rows] > 0

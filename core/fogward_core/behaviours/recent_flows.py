@@ -93,6 +93,11 @@ class RecentFlows:
         return self._memory.source[self.rows]
 
     @property
+    def src_port(self) -> Array:
+        ports: Array = self._memory.src_port[self.rows]
+        return ports
+
+    @property
     def flagged(self) -> Mask:
         return self._memory.verdicts.action[self.rows] > 0
 

@@ -45,18 +45,20 @@ class Scan(Behaviour):
     def suspects(self, batch: FeatureBatch) -> Array:
         is_target = ~batch.answered & ~batch.has_worked & (batch["to_group"] == 0)
         is_target &= (batch["host_failed"] >= 3) & (batch["repeats"] < MAX_TRIES)
-        weights: Array = is_target / np.where(batch["named"] > 0, BEYOND_RATE, NOTE_FROM - 3)
+        is_excused = (batch["named"] > 0) & (batch["host_ports"] < NOTE_FROM)
+        weights: Array = is_target / np.where(is_excused, BEYOND_RATE, NOTE_FROM - 3)
         return weights
 
     def examine(self, flows: RecentFlows) -> Finding | None:
         flows = flows.where((flows["to_group"] == 0) & (flows.answered | ~flows.has_worked))
-        is_named = flows["named"] > 0
-        if len(set(flows.peer[is_named & ~flows.answered].tolist())) < BEYOND_RATE:
-            flows = flows.where(~is_named)
         # One flow for each target, and an answered one if there is any.
         order = np.argsort(~flows.answered, kind="stable")
         targets = hash_combine(flows.peer, flows.service)[order]
         flows = flows.where(order[np.unique(targets, return_index=True)[1]])
+        is_named = flows["named"] > 0
+        hosts, ports = np.unique(flows.peer[is_named & ~flows.answered], return_counts=True)
+        if len(hosts) < BEYOND_RATE:  # a name excuses a host's service, but not all of its ports
+            flows = flows.where(~is_named | np.isin(flows.peer, hosts[ports >= NOTE_FROM]))
         failed = ~flows.answered
         if failed.sum() < NOTE_FROM:
             return None

@@ -35,7 +35,7 @@ class FlowMemory:
         # As reported, before NAT and after it. Zero where the source does not know.
         self._five_tuples = np.zeros((3, CAPACITY), np.uint64)
         self.dst = np.zeros(CAPACITY, ADDRESS)
-        self.protocol, self.dst_port = np.zeros((2, CAPACITY), np.uint16)
+        self.protocol, self.src_port, self.dst_port = np.zeros((3, CAPACITY), np.uint16)
         self.start, self.observed = np.zeros((2, CAPACITY))
         self.running = np.zeros(CAPACITY, bool)  # its end has not been reported
         self.source = np.zeros(CAPACITY, np.uint32)  # the last bytes of its source address
@@ -76,6 +76,11 @@ class FlowMemory:
         local = (self._owner >= 0) & (self._owner < LOCAL_SLOTS)
         return np.flatnonzero(local & (self._last_report >= reports))
 
+    def outside_evidence_since(self, since: float) -> Ints:
+        """The flows of outside hosts that have counted as evidence, and were reported lately."""
+        counted = (self._owner >= LOCAL_SLOTS) & (self.evidence_given > 0)
+        return np.flatnonzero(counted & (self.observed >= since))
+
     def admit(self, flows: FlowBatch, owners: Ints, hosts: Array) -> tuple[Ints, int]:
         """The row of each report's flow, and how many of the flows are new."""
         if len(self._free) < len(flows):
@@ -91,6 +96,7 @@ class FlowMemory:
         self._five_tuples[0, rows], self.dst[rows] = five_tuple_hashes(*ends), flows.dst
         self._five_tuples[1:, rows] = 0 if flows.nat_tuples is None else flows.nat_tuples.T
         self.protocol[rows], self.dst_port[rows] = flows.protocol, flows.dst_port
+        self.src_port[rows] = flows.src_port
         self.start[rows], self.observed[rows] = flows.start, flows.observed
         self.running[rows], self.source[rows] = (
             flows.phase != Phase.END,

@@ -2,34 +2,66 @@
 
 from collections import OrderedDict
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from itertools import takewhile
 from math import exp
 
-from fogward_core.arrays import Array, Floats, Mask
+import numpy as np
+
+from fogward_core.arrays import Floats, Ints, Mask
 from fogward_core.base.fair_eviction import entries_to_evict
+from fogward_core.base.flows import UDP
 from fogward_core.base.verdicts import Action, Verdicts
 from fogward_core.devices.hosts import RecordKey, sender_of
 from fogward_core.devices.site import Site
+from fogward_core.features.flow_memory import FlowMemory
 from fogward_core.features.host_slots import LOCAL_SLOTS, OUTSIDE_SLOTS
 from fogward_core.features.pipeline import FeatureBatch
 
 EVIDENCE_LIFETIME = 600.0  # seconds of traffic time, in which evidence fades to 1/e
+FIRST_CLIENT_PORT = 10_000  # few services listen from here on
+# Other hosts' evidence at one service in so many seconds, from which it is under attack.
+ATTACKED_FROM, ATTACKED_SECONDS = 30.0, 60.0
 
 
-def new_evidence(batch: FeatureBatch, verdicts: Verdicts, taught: Mask, given: Array) -> Floats:
-    """The evidence that each report adds against its source. `given` is each flow's so far.
+def new_evidence(
+    batch: FeatureBatch, verdicts: Verdicts, taught: Mask, memory: FlowMemory
+) -> Floats:
+    """The evidence that each report adds against its source.
 
-    A flow counts once, for its verdict's strength. What stays within the device's profile counts
-    only with a verdict of block, and a retry of a server that has worked does not count.
+    A flow counts once, for its verdict's strength. A verdict short of block counts only where
+    something bears it out: a device leaves its profile, or an outside host joins an attack.
+
+    Some failures are no calls of their own, and do not count: a retry of a server that has worked,
+    and a lone datagram to a client's port, as in hole punching or an answer to a discovery.
     """
-    is_usual = batch.as_usual & (
-        (verdicts.action < Action.BLOCK.value) | (batch["peer_trust"] == 0)
-    )
+    is_weak = verdicts.action < Action.BLOCK.value
+    is_usual = batch.as_usual & (is_weak | (batch["peer_trust"] == 0))
+    is_stray = (batch.flows.protocol == UDP) & (batch.flows.dst_port >= FIRST_CLIENT_PORT)
+    is_stray &= ~batch.answered & (batch["repeats"] < 2)
     is_retry = ~batch.answered & batch.has_worked
-    counts = taught & batch.spoke & ~is_usual & ~is_retry
+    counts = taught & batch.spoke & ~is_usual & ~is_retry & ~is_stray
+    unsure = np.flatnonzero(counts & is_weak & ~batch.local)
+    counts[unsure] = _join_an_attack(batch, unsure, memory)
+    given = memory.evidence_given
     strength = (verdicts.strength * counts).astype(given.dtype)  # or rounding would pass for growth
     return batch.by_flow.ungroup(batch.by_flow.growth(given, batch.by_flow.group(strength)))
+
+
+def _join_an_attack(batch: FeatureBatch, rows: Ints, memory: FlowMemory) -> list[bool]:
+    """For each of these reports, whether other outside hosts are attacking the service it calls."""
+    if not len(rows):
+        return []
+    flows, since = batch.flows[rows], batch.flows.observed[rows[0]] - ATTACKED_SECONDS
+    hostile = memory.outside_evidence_since(float(since))
+    dst, port, host = memory.dst[hostile], memory.dst_port[hostile], memory.host[hostile]
+
+    @cache
+    def joins(its_dst: bytes, its_port: int, its_host: bytes) -> bool:
+        others = (port == its_port) & (dst == np.void(its_dst)) & (host != np.void(its_host))
+        return bool(memory.evidence_given[hostile[others]].sum() >= ATTACKED_FROM)
+
+    return list(map(joins, flows.dst.tolist(), flows.dst_port.tolist(), batch.hosts[rows].tolist()))
 
 
 @dataclass(slots=True)

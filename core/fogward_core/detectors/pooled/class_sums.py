@@ -57,6 +57,12 @@ def attack_moments(sums: Floats, width: int, count: int) -> Floats:
     return _matrix(sums[1], width)[:, :count]
 
 
+def attack_spread(sums: Floats, width: int, count: int) -> float:
+    """The attacks' root mean square distance from their mean, in φ's first `count` entries."""
+    moments = _matrix(sums[1], width)[:count, :count] / max(sums[1, 0], _NOTHING)
+    return float(np.sqrt(max(np.trace(moments) - moments[0] @ moments[0], 0)))
+
+
 def require_possible(sums: Array, width: int) -> None:
     """Refuses sums that no set of flows can have produced."""
     for row in sums.astype(np.float64):

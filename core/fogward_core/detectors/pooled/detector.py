@@ -26,6 +26,7 @@ from fogward_core.detectors.labelled_rows import MAX_LABEL_DISTANCE, LabelBuffer
 from fogward_core.detectors.pooled.class_sums import (
     OwnSums,
     attack_moments,
+    attack_spread,
     cap_factors,
     capped,
     contains,
@@ -123,6 +124,7 @@ class Pooled:
         self._from_peers: Floats | None = None
         self._theta: Floats | None = None
         self._taught_weights: Floats | None = None  # outdated whenever `_theta` is
+        self._label_spread = 0.0  # goes with those weights
         self._began_taught = False
 
     @property
@@ -148,6 +150,7 @@ class Pooled:
 
         The belief is a weighted sum of labels, and the same weights give the mean of those labels'
         features. That must lie near the flow, as a linear model also reaches far beyond its labels.
+        Labels of many attacks blur that mean, so "near" is never less than their own spread.
         """
         weights = self._solved_for_attack_labels()
         if self._began_taught or not weights.any():
@@ -157,7 +160,7 @@ class Pooled:
         belief = sums[:, 0]
         labels = sums[:, 1:] / belief.clip(MIN_TAUGHT_BELIEF)[:, None]
         offsets = (mapped[:, 1 : 1 + self.dimension] - labels) * stated(labels)
-        near = np.linalg.norm(offsets, axis=1) < MAX_LABEL_DISTANCE
+        near = np.linalg.norm(offsets, axis=1) < max(MAX_LABEL_DISTANCE, self._label_spread)
         taught: Mask = near & (belief > MIN_TAUGHT_BELIEF)
         return taught
 
@@ -323,5 +326,6 @@ class Pooled:
             sums = self._combined(self._totals())
             sums[1] -= self._prior[1]
             moments = attack_moments(sums, self._width, 1 + self.dimension)
+            self._label_spread = attack_spread(sums, self._width, 1 + self.dimension)
             self._taught_weights = solve(sums, self._width, RIDGE, moments)
         return self._taught_weights
