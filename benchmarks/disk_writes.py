@@ -44,6 +44,9 @@ class UsualDay(Scenario):
         start = begin + length * self._random.uniform(0, 0.8)
         return [PlannedBurst(str(self._random.choice(list(ATTACKS))), start, begin + length)]
 
+    def _infections(self, begin, length, quiet):
+        return []
+
 
 def fill_examples(folder):
     """As after some weeks, when each new label also removes one. These are never learned."""

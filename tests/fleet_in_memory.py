@@ -37,11 +37,14 @@ def run_fleet(seed, gossip=True, prior="demo", size=8):
 
 def step(node, cue, board, until, now):
     score = board.nodes[node.name]
+    notices = node.observe_names(cue.names(until), now)
     if script := cue.reports(until):
         judgement = node.judge(script.records, now)
         board.sent(node.name, script)
         board.judged(node.name, script, judgement.verdicts)
         score.sanctioned.update(event.sanction.host for event in judgement.events)
+        notices += judgement.notices
+    score.alerted.update(each.host for each in notices if each.event == "alert")
     labels = cue.labels(until)
     score.labels_sent += len(labels)
     node.teach(labels, now)

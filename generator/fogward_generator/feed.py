@@ -39,7 +39,7 @@ class Feed:
         for sender in self._senders:
             self._handlers[sender.topics.status] = sender.on_status
             self._handlers[sender.topics.verdicts] = sender.on_verdicts
-            self._handlers[sender.topics.sanctions] = sender.on_sanction
+            self._handlers[sender.topics.sanctions] = sender.on_event
         self.link = BrokerLink(broker, list(self._handlers), self._on_message)
 
     async def play(self, episodes: Episodes) -> None:

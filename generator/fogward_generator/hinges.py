@@ -1,10 +1,10 @@
 """Fits the hinges of a prior's feature map: the hidden layer of a small network.
 
 Later labels can move only the linear model on top, so the hinges must also suit attacks that the
-prior never met. Most training rows are therefore synthetic: real rows with some columns swapped
-in from others. The network learns to tell benign flows, each attack and the synthetic rows apart,
-and to reproduce every row that is not benign. The hinges then stay near zero on benign traffic,
-and describe everything else.
+prior never met. Many training rows are therefore made up: they come from random bursts, or are real
+rows with some columns swapped in from others. The network learns to tell benign flows, each attack
+and the made-up rows apart, and to reproduce every row that is not benign. The hinges then stay near
+zero on benign traffic, and describe everything else.
 """
 
 import numpy as np
@@ -12,16 +12,16 @@ import numpy as np
 from fogward_core.arrays import Array, Floats
 from fogward_core.detectors.feature_map import FeatureMap
 from fogward_core.detectors.fedavg.q_network import Adam
-from fogward_generator.traffic.attacks import BENIGN, KINDS
+from fogward_generator.traffic.attacks import BENIGN, RANDOM
 
-STEPS = 6000
+STEPS = 10_000
 BATCH = 256
-SYNTHETIC_ROWS = 154
+SYNTHETIC_ROWS = 64
 SWAPPED_SHARE = (0.05, 0.3)
 REPRODUCTION_WEIGHT = 0.3
 LEARNING_RATE = 0.01
 
-_SYNTHETIC_CLASS = len(KINDS)
+_SYNTHETIC_CLASS = RANDOM + 1
 _CLASSES = _SYNTHETIC_CLASS + 1
 
 

@@ -31,7 +31,11 @@ GAUGES = {
     "unseen_recall": "Recall on attacks for which only another node had labels.",
     "attackers": "Hosts that have attacked.",
     "attackers_sanctioned": "Attackers that have been sanctioned.",
-    "clean_hosts": "Hosts that have never attacked.",
+    "quiet_hosts": "Hosts with a quiet infection.",
+    "quiet_hosts_alerted": "Hosts with a quiet infection that have raised an alert.",
+    "quiet_hosts_sanctioned": "Hosts with a quiet infection that have been sanctioned.",
+    "clean_hosts": "Hosts that have never attacked or been infected.",
+    "clean_hosts_alerted": "Clean hosts that have raised an alert.",
     "clean_hosts_sanctioned": "Clean hosts that have been sanctioned.",
 }
 

@@ -1,4 +1,4 @@
-"""The generator's exchange with one node: numbered batches out, verdicts and sanctions back."""
+"""The generator's exchange with one node: numbered batches out, verdicts and events back."""
 
 import json
 import logging
@@ -18,7 +18,7 @@ VERDICT_TIMEOUT = 15.0
 
 
 class NodeSender:
-    """Sends one node its reports and labels, and matches the verdicts to the batches.
+    """Sends one node its names, reports and labels, and matches the verdicts to the batches.
 
     Every flow that it sends ends up on the scoreboard as either judged or lost.
     """
@@ -29,7 +29,7 @@ class NodeSender:
         self.online = False
         self._node, self._board = node, board
         self._stream = codec.new_stream()
-        self._flow_numbers, self._label_numbers = count(), count()
+        self._name_numbers, self._flow_numbers, self._label_numbers = count(), count(), count()
         self._unanswered: dict[int, tuple[float, TrafficScript]] = {}
 
     @property
@@ -43,10 +43,15 @@ class NodeSender:
 
     def send(self, until: float, now: float, publish: Callable[[str, bytes], object]) -> None:
         """Sends what is due by traffic time `until`. A node that is offline misses its share."""
+        names = self.queue.names(until)
         script, labels = self.queue.reports(until), self.queue.labels(until)
         if not self.online:
             self._board.nodes[self._node].flows_withheld += script.flows if script else 0
             return
+        for start in range(0, len(names), codec.MAX_BATCH_NAMES):
+            numbered = codec.BatchNumber(self._stream, next(self._name_numbers))
+            batch = names[start : start + codec.MAX_BATCH_NAMES]
+            publish(self.topics.names, codec.encode_names(batch, numbered))
         if script:
             for start in range(0, len(script), BATCH_REPORTS):
                 part = script[start : start + BATCH_REPORTS]
@@ -85,14 +90,16 @@ class NodeSender:
             # Verdicts come in order, so to wait for earlier ones would only hold up the run.
             self._count_as_lost([each for each in self._unanswered if each < numbered.sequence])
 
-    def on_sanction(self, payload: bytes) -> None:
+    def on_event(self, payload: bytes) -> None:
         try:
             event = json.loads(payload)
             if event["event"] == "sanction":
                 effect = event.get("effect") or event["action"]  # an earlier version has none
                 self._board.sanctioned(self._node, str(event["host"]), str(effect))
+            elif event["event"] == "alert":
+                self._board.nodes[self._node].alerted.add(str(event["host"]))
         except (ValueError, KeyError, TypeError, RecursionError):
-            raise InputError("not a sanction event") from None
+            raise InputError("not an event") from None
 
     def _count_as_lost(self, numbers: list[int]) -> None:
         for number in numbers:

@@ -5,57 +5,72 @@ from collections.abc import Sequence
 import numpy as np
 
 from fogward_core.arrays import Array, Floats, Mask, Tensors
-from fogward_core.base.flows import FlowBatch
 from fogward_core.detectors.fedavg.detector import MODELS
 from fogward_core.detectors.fedavg.local_training import ATTACK_SHARE
 from fogward_core.detectors.labelled_rows import LabelledRows
 from fogward_core.detectors.pooled.class_sums import class_sums, posterior_mean
 from fogward_core.detectors.pooled.detector import RIDGE
 from fogward_core.detectors.trust import PREFIX
-from fogward_core.devices.profiles import Profiles
-from fogward_core.devices.senders import SenderResolver
-from fogward_core.devices.site import Site
 from fogward_core.features.context import CONTEXT
-from fogward_core.features.pipeline import FeaturePipeline
-from fogward_core.features.scaling import scale
+from fogward_generator.describing import DescribedReports, describe_site, measure
 from fogward_generator.hinges import fit_hinges
-from fogward_generator.traffic.attacks import BENIGN, KINDS
-from fogward_generator.traffic.reporting import sensor_reports
-from fogward_generator.traffic.site import PlannedBurst, SimulatedSite
+from fogward_generator.traffic.attacks import BENIGN, FIRST_QUIET, KINDS, RANDOM, RANDOM_NAME
 
-SITES = 64
-SECONDS = 5400.0
-BENIGN_ROWS, ROWS_PER_ATTACK = 100_000, 3000
+SITES = 48
+BENIGN_KEPT = 0.2  # of the routine flows of each site, from which the rows are then drawn
+RANDOM_BURSTS = 16  # at each site
+BENIGN_ROWS, ROWS_PER_ATTACK, RANDOM_ROWS = 100_000, 3000, 60_000
 BENIGN_WEIGHT, WEIGHT_PER_ATTACK = 950.0, 3.5  # in all, the prior weighs about 1,000
-BUSY_HOST_BIAS, DEPARTURE_BIAS = 2.0, 3.0
+RANDOM_WEIGHT = 12.0  # of all random bursts together; one label that surprises weighs as much
+BUSY_HOST_BIAS = 2.0
+HARD_BENIGN_SHARE = 0.2  # of the benign weight
 HARD_ATTACK_BIAS, EASY_BELOW, REWEIGHTINGS = 60.0, 0.35, 8
 VALIDATION_SHARE = 1 / 30
 STARTER_ROUNDS = 150
-REPORTS_AT_ONCE = 1024  # it sways the features of crowded hosts, and so which rows are drawn
 
 
 def build_prior(attacks: Sequence[str], seed: int, sites: int = SITES) -> Tensors:
-    """Returns the tensors of a prior file that knows `attacks`, from `sites` simulated sites."""
+    """Returns the tensors of a prior file that knows `attacks`, from `sites` simulated sites.
+
+    Quiet infections among them only shape the hinges. One such flow looks like an ordinary call, so
+    it is left to real labels to condemn it. Random bursts shape the hinges too, and then count a
+    little as benign: what is merely unfamiliar is not hostile until a label says so.
+    """
     random = np.random.default_rng(seed)
-    samples = [site_reports(number, seed, attacks, random) for number in range(sites)]
-    context, kind, share_of_flow = map(np.concatenate, zip(*samples, strict=True))
-    # Most benign flows are routine. The model has more to learn from those that are not.
-    chance = share_of_flow * np.where(kind == BENIGN, unusualness(context), 1)
-    chance[is_just_polling(context, kind)] = 0
+    samples = [_sample_site(number, seed, attacks, random) for number in range(sites)]
+    features, kind, chance = map(np.concatenate, zip(*samples, strict=True))
+    chance[_is_just_polling(features, kind)] = 0
     rows = np.concatenate([_draw(kind == each, chance, each, random) for each in np.unique(kind)])
-    features, kind = scale(context[rows]), kind[rows]
-    attack = kind != BENIGN
+    features, kind = features[rows].astype(np.float64), kind[rows]
+    benign = kind == BENIGN
 
     # Only a busy host can gather enough flags for a sanction, so busy benign hosts count more.
     busy = np.exp(BUSY_HOST_BIAS * features[:, CONTEXT.index("host_flows")])
-    weights = np.where(attack, 1, busy / busy[~attack].mean())
+    weights = np.where(benign, busy / busy[benign].mean(), 1)
     feature_map = fit_hinges(features, kind, weights, random)
+    mapped = feature_map(features)
+    weights[benign] *= 1 - HARD_BENIGN_SHARE
+    weights[benign] += HARD_BENIGN_SHARE * _resemblance_to_attacks(mapped, benign)
 
+    unfamiliar = mapped[kind == RANDOM]
+    sums = class_sums(
+        unfamiliar, np.zeros(RANDOM_ROWS, bool), np.full(RANDOM_ROWS, RANDOM_WEIGHT / RANDOM_ROWS)
+    )
+    known = kind < FIRST_QUIET
+    features, kind, attack, weights = features[known], kind[known], ~benign[known], weights[known]
     per_row = np.where(attack, WEIGHT_PER_ATTACK / ROWS_PER_ATTACK, BENIGN_WEIGHT / BENIGN_ROWS)
-    sums = _sums(feature_map(features), kind, per_row * weights)
+    sums += _sums(mapped[known], kind, per_row * weights)
     starters = train_starters(features, attack, weights, random)
     validation = _validation(features, kind)
     return {**feature_map.save(), "sums": sums.astype(np.float32), **starters, **validation}
+
+
+def _resemblance_to_attacks(mapped: Floats, benign: Mask) -> Floats:
+    """For each benign row, how likely some lesson is to flag it. The mean is 1."""
+    sums = class_sums(mapped, ~benign, np.full(len(benign), BENIGN_WEIGHT / BENIGN_ROWS))
+    belief = mapped[benign] @ posterior_mean(sums, mapped.shape[1], RIDGE)
+    resemblance: Floats = belief.clip(0, 1) ** 2
+    return resemblance / float(resemblance.mean())
 
 
 def train_starters(
@@ -81,27 +96,26 @@ def _validation(features: Floats, kind: Array) -> Tensors:
     }
 
 
-def is_just_polling(context: Array, kind: Array) -> Mask:
+def _sample_site(
+    number: int, seed: int, attacks: Sequence[str], random: np.random.Generator
+) -> DescribedReports:
+    """A site's attacks, and a sample of its benign reports, as all would fill the memory."""
+    bursts = [*attacks, *[RANDOM_NAME] * RANDOM_BURSTS]
+    features, kind, chance = describe_site(number, seed, bursts, random, taught=True)
+    kept_share = np.where(kind == BENIGN, np.minimum(BENIGN_KEPT * chance, 1), 1)
+    kept = random.random(len(kind)) < kept_share
+    return DescribedReports(features[kept], kind[kept], (chance / kept_share)[kept])
+
+
+def _is_just_polling(features: Array, kind: Array) -> Mask:
     """Marks the botnet reports that look like benign polling, which are left out of training.
 
     Until a device has a habit, nothing tells a beacon that gets its answers from polling.
     """
-    unknown = context[:, CONTEXT.index("acquaintance")] == 0
-    answered = context[:, CONTEXT.index("error_rate")] < 0.3
+    unknown = measure(features, "acquaintance") == 0
+    answered = measure(features, "error_rate") < 0.3
     polling: Mask = (kind == KINDS.index("botnet_c2")) & unknown & answered
     return polling
-
-
-def unusualness(context: Array) -> Floats:
-    """Returns each report's sampling weight, higher the more it departs from its host's habit."""
-
-    def column(name: str) -> Array:
-        return context[:, CONTEXT.index(name)]
-
-    busy_as_ever = 1 + column("usual_to_peer") / 20
-    departure = np.maximum(column("excess_flows"), column("new_peer")).clip(0, 1)
-    unusualness: Floats = (1 + DEPARTURE_BIAS * departure) / busy_as_ever
-    return unusualness
 
 
 def _sums(mapped: Floats, kind: Array, weights: Floats) -> Floats:
@@ -116,36 +130,7 @@ def _sums(mapped: Floats, kind: Array, weights: Floats) -> Floats:
     return sums
 
 
-def site_reports(
-    number: int, seed: int, attacks: Sequence[str], random: np.random.Generator
-) -> tuple[Array, Array, Floats]:
-    """Simulates one site, and returns each report's context, kind and share of its flow."""
-    # Some attacks are under way from the first second, before their host has any past.
-    starts = random.uniform(-0.1, 0.85, len(attacks)).clip(0) * SECONDS
-    order = random.permutation(attacks).tolist()
-    bursts = [PlannedBurst(name, at, SECONDS) for name, at in zip(order, starts, strict=True)]
-    traffic = SimulatedSite(number, seed).traffic(0, SECONDS, bursts)
-    reports = sensor_reports(number, traffic.flows)
-    kind = traffic.kind[reports.flow]
-    # In some sites habits start late, so that benign devices are also met without a history.
-    habits_from = random.uniform(-2, 1) * SECONDS
-    context = describe(reports.records, kind != BENIGN, habits_from)
-    share_of_flow = 1 / np.bincount(reports.flow)[reports.flow]
-    return context, kind, share_of_flow
-
-
-def describe(records: FlowBatch, attack: Mask, habits_from: float = 0.0) -> Array:
-    """Each report's context at a node whose every verdict is right."""
-    site = Site()
-    pipeline, parts, done = FeaturePipeline(SenderResolver(site), Profiles(site)), [], 0
-    for part in pipeline.describe(records, REPORTS_AT_ONCE):
-        hostile = attack[done : (done := done + len(part.rows))]
-        pipeline.update_habits(part, ~hostile & (part.unix_time >= habits_from), hostile)
-        parts.append(part.context)
-    return np.concatenate(parts, dtype=np.float32)
-
-
 def _draw(among: Array, weights: Floats, kind: int, random: np.random.Generator) -> Array:
     rows = np.flatnonzero(among)
-    count = BENIGN_ROWS if kind == BENIGN else ROWS_PER_ATTACK
+    count = {BENIGN: BENIGN_ROWS, RANDOM: RANDOM_ROWS}.get(kind, ROWS_PER_ATTACK)
     return random.choice(rows, count, p=weights[rows] / weights[rows].sum())

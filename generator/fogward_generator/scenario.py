@@ -7,12 +7,13 @@ import numpy as np
 
 from fogward_core.base.flows import Phase
 from fogward_generator.defaults import DEMO_SECONDS, LABEL_SHARE, SPEED
-from fogward_generator.script import Episodes, TrafficScript
+from fogward_generator.script import Episodes, ScriptedName, TrafficScript
 from fogward_generator.traffic.attacks import ATTACKS, KINDS
+from fogward_generator.traffic.infections import INFECTIONS
 from fogward_generator.traffic.reporting import sensor_reports
 from fogward_generator.traffic.site import PlannedBurst, SimulatedSite
 
-# The demo's prior knows the scans, floods and forgeries, and no attack that completes connections.
+# The demo's prior knows the other loud attacks, and must learn these from labels and gossip.
 UNSEEN = (
     "exfiltration",
     "botnet_c2",
@@ -28,6 +29,7 @@ KNOWN = tuple(name for name in ATTACKS if name not in UNSEEN)
 LABEL_DELAY = (30.0, 300.0)
 LABELLED_BURST_FLOWS = 250  # ten labels at the default share
 KNOWN_BURSTS = 4
+QUIET_BURSTS = 2
 EPISODE = DEMO_SECONDS * SPEED
 
 
@@ -35,7 +37,8 @@ class Scenario:
     """Episodes of traffic for a fleet.
 
     In each, known attacks strike anywhere at any time. Each UNSEEN attack strikes one node in the
-    first half, with labels, and all the others in the second half, without.
+    first half, with labels, and all the others in the second half, without. Two devices at each
+    node also catch a quiet infection, which nobody labels.
     """
 
     def __init__(
@@ -59,7 +62,11 @@ class Scenario:
     def _episode(self, begin: float, length: float) -> list[TrafficScript]:
         nodes = len(self._sites)
         known = np.resize(self._random.permutation(KNOWN), (nodes, KNOWN_BURSTS))
-        return [self._script(node, begin, length, known[node].tolist()) for node in range(nodes)]
+        quiet = np.resize(self._random.permutation(list(INFECTIONS)), (nodes, QUIET_BURSTS))
+        return [
+            self._script(node, begin, length, known[node].tolist(), quiet[node].tolist())
+            for node in range(nodes)
+        ]
 
     def _bursts(
         self, node: int, begin: float, length: float, known: list[str]
@@ -76,9 +83,19 @@ class Scenario:
                 bursts.append(PlannedBurst(name, between(0.6, 0.8), end, labelled=False))
         return bursts
 
-    def _script(self, node: int, begin: float, length: float, known: list[str]) -> TrafficScript:
+    def _infections(self, begin: float, length: float, quiet: list[str]) -> list[PlannedBurst]:
+        starts = begin + length * self._random.uniform(0.2, 0.4, len(quiet))
+        return [
+            PlannedBurst(name, start, begin + length, labelled=False)
+            for name, start in zip(quiet, starts.tolist(), strict=True)
+        ]
+
+    def _script(
+        self, node: int, begin: float, length: float, known: list[str], quiet: list[str]
+    ) -> TrafficScript:
         bursts = self._bursts(node, begin, length, known)
-        traffic = self._sites[node].traffic(begin, begin + length, bursts)
+        infections = self._infections(begin, length, quiet)
+        traffic = self._sites[node].traffic(begin, begin + length, bursts + infections)
         # Shuffled, or an id would give the truth away.
         shuffled = self._random.permutation(len(traffic.flows)).astype(np.uint64)
         ids = np.uint64(self._next_id) + shuffled
@@ -91,4 +108,7 @@ class Scenario:
         label_due = np.where(last & traffic.labelled[reports.flow], label_due, np.inf)
         start, observed = records.start + self._epoch, records.observed + self._epoch
         dated = replace(records, start=start, observed=observed)
-        return TrafficScript(dated, reports.due, kind, last, unseen, label_due)
+        names = [
+            ScriptedName(name.at, name._replace(at=name.at + self._epoch)) for name in traffic.names
+        ]
+        return TrafficScript(dated, reports.due, kind, last, unseen, label_due, names)

@@ -1,4 +1,8 @@
-"""Scores the fleet's verdicts and sanctions against the truth."""
+"""Scores the fleet's verdicts, alerts and sanctions against the truth.
+
+Quiet infections are scored apart: they should be reported and not sanctioned, so their flows and
+hosts count neither as attacks nor as benign.
+"""
 
 from collections import deque
 from dataclasses import dataclass, field
@@ -10,7 +14,7 @@ from fogward_core.arrays import Array, Ints, Mask
 from fogward_core.base.addresses import format_address
 from fogward_core.base.verdicts import Action, Verdicts
 from fogward_generator.script import UNKNOWN_KIND, TrafficScript
-from fogward_generator.traffic.attacks import BENIGN, KINDS
+from fogward_generator.traffic.attacks import BENIGN, FIRST_QUIET, KINDS
 
 CURVE_FLOWS = 500_000  # the curves cover this many of the latest flows
 LATEST_SANCTIONS = 5
@@ -46,7 +50,7 @@ class KindCounts:
 
     @property
     def recall(self) -> float | None:
-        return self.share_stopped(slice(BENIGN + 1, len(KINDS)))
+        return self.share_stopped(slice(BENIGN + 1, FIRST_QUIET))
 
     @property
     def false_positive_rate(self) -> float | None:
@@ -56,7 +60,7 @@ class KindCounts:
     def recall_by_attack(self) -> dict[str, float]:
         return {
             name: float(self.stopped[kind] / self.judged[kind])
-            for kind, name in enumerate(KINDS)
+            for kind, name in enumerate(KINDS[:FIRST_QUIET])
             if kind != BENIGN and self.judged[kind]
         }
 
@@ -73,7 +77,9 @@ class NodeScore:
     counts: KindCounts = field(default_factory=KindCounts)
     hosts: set[str] = field(default_factory=set)
     last_attack: dict[str, str] = field(default_factory=dict)  # by host
+    last_infection: dict[str, str] = field(default_factory=dict)  # by host; the quiet ones
     sanctioned: set[str] = field(default_factory=set)
+    alerted: set[str] = field(default_factory=set)
 
     @property
     def flows_judged(self) -> int:
@@ -84,8 +90,12 @@ class NodeScore:
         return set(self.last_attack)
 
     @property
+    def quiet_hosts(self) -> set[str]:
+        return set(self.last_infection) - self.attackers
+
+    @property
     def clean_hosts(self) -> set[str]:
-        return self.hosts - self.attackers
+        return self.hosts - self.attackers - self.quiet_hosts
 
 
 class Scoreboard:
@@ -105,7 +115,9 @@ class Scoreboard:
         score.hosts.update(map(format_address, set(src[known].tolist())))
         attacking = known & (script.kind != BENIGN)
         latest = dict(zip(src[attacking].tolist(), script.kind[attacking].tolist(), strict=True))
-        score.last_attack |= {format_address(host): KINDS[kind] for host, kind in latest.items()}
+        for host, kind in latest.items():
+            by_host = score.last_attack if kind < FIRST_QUIET else score.last_infection
+            by_host[format_address(host)] = KINDS[kind]
 
     def sanctioned(self, node: str, host: str, effect: str) -> None:
         self.nodes[node].sanctioned.add(host)
@@ -117,10 +129,10 @@ class Scoreboard:
         self.nodes[node].counts.add(kind, stopped)
         self._all.add(kind, stopped)
         self._unseen.add(kind[unseen], stopped[unseen])
-        known = kind != UNKNOWN_KIND
-        if known.any():
-            self._scored.append((verdicts.score[known], kind[known] != BENIGN))
-            self._scored_flows += int(known.sum())
+        scored = kind < FIRST_QUIET
+        if scored.any():
+            self._scored.append((verdicts.score[scored], kind[scored] != BENIGN))
+            self._scored_flows += int(scored.sum())
         while self._scored_flows > CURVE_FLOWS:
             self._scored_flows -= len(self._scored.popleft()[0])
 
@@ -143,6 +155,10 @@ class Scoreboard:
             "attackers_sanctioned": sum(len(node.attackers & node.sanctioned) for node in nodes),
             "clean_hosts": sum(len(node.clean_hosts) for node in nodes),
             "clean_hosts_sanctioned": sum(len(n.clean_hosts & n.sanctioned) for n in nodes),
+            "clean_hosts_alerted": sum(len(n.clean_hosts & n.alerted) for n in nodes),
+            "quiet_hosts": sum(len(node.quiet_hosts) for node in nodes),
+            "quiet_hosts_alerted": sum(len(n.quiet_hosts & n.alerted) for n in nodes),
+            "quiet_hosts_sanctioned": sum(len(n.quiet_hosts & n.sanctioned) for n in nodes),
             "unlabelled_hosts_sanctioned": sorted(
                 host for node in nodes for host in node.sanctioned - node.hosts
             ),

@@ -1,21 +1,37 @@
 """What one node is to be sent and when, with the truth that only the generator knows."""
 
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields
-from typing import Self
+from dataclasses import dataclass, replace
+from operator import attrgetter
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from fogward_core.arrays import Array, Floats, Mask
 from fogward_core.base.flows import FlowBatch
+from fogward_core.base.names import NameRecord
 from fogward_core.base.verdicts import Labels
 
 UNKNOWN_KIND = 255
 
+_ROW_COLUMNS = ("due", "kind", "last", "unseen", "label_due")
+_DUE = attrgetter("due")
+
+
+class ScriptedName(NamedTuple):
+    """A name for one node, and the traffic time at which it is to be sent."""
+
+    due: float
+    record: NameRecord
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class TrafficScript:
-    """The flow reports for one node, one a row in order of time, each with its truth."""
+    """The flow reports for one node, one a row in order of time, each with its truth.
+
+    The names are no rows, so a selection of rows has none.
+    """
 
     records: FlowBatch
     due: Floats  # seconds of traffic time since the run began
@@ -23,15 +39,18 @@ class TrafficScript:
     last: Mask  # a flow is scored by the verdict on its last report
     unseen: Mask  # an attack that this node can know only from its peers
     label_due: Floats  # infinite if no label follows this report
+    names: Sequence[ScriptedName] = ()  # in order of time
 
     @classmethod
     def merge(cls, scripts: Sequence[Self]) -> Self:
-        columns = (
-            np.concatenate([getattr(script, field.name) for script in scripts])
-            for field in fields(cls)[1:]
-        )
-        merged = cls(FlowBatch.concat([script.records for script in scripts]), *columns)
-        return merged[np.argsort(merged.due, kind="stable")]
+        columns: dict[str, Any] = {
+            name: np.concatenate([getattr(script, name) for script in scripts])
+            for name in _ROW_COLUMNS
+        }
+        records = FlowBatch.concat([script.records for script in scripts])
+        merged = replace(scripts[0], records=records, **columns)
+        names = sorted((name for script in scripts for name in script.names), key=_DUE)
+        return replace(merged[np.argsort(merged.due, kind="stable")], names=names)
 
     @property
     def flows(self) -> int:
@@ -41,7 +60,8 @@ class TrafficScript:
         return len(self.due)
 
     def __getitem__(self, rows: slice | Array) -> Self:
-        return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
+        columns = {name: getattr(self, name)[rows] for name in ("records", *_ROW_COLUMNS)}
+        return type(self)(**columns)
 
 
 Episodes = Iterator[tuple[float, list[TrafficScript]]]
@@ -49,15 +69,24 @@ Episodes = Iterator[tuple[float, list[TrafficScript]]]
 
 
 class ScriptQueue:
-    """Hands out one node's reports and labels as traffic time passes."""
+    """Hands out one node's names, reports and labels as traffic time passes."""
 
     def __init__(self) -> None:
         self._waiting: TrafficScript | None = None
         self._labels = Labels(np.empty(0, np.uint64), np.empty(0, bool))
         self._labels_due = np.empty(0)
+        self._names: list[ScriptedName] = []
 
     def extend(self, script: TrafficScript) -> None:
-        self._waiting = TrafficScript.merge([self._waiting, script]) if self._waiting else script
+        self._names = sorted([*self._names, *script.names], key=_DUE)
+        rows = script[:]
+        self._waiting = TrafficScript.merge([self._waiting, rows]) if self._waiting else rows
+
+    def names(self, until: float) -> list[NameRecord]:
+        """Removes and returns the names that are due by `until`. Send them before the reports."""
+        count = bisect_right(self._names, until, key=_DUE)
+        due, self._names = self._names[:count], self._names[count:]
+        return [name.record for name in due]
 
     def reports(self, until: float) -> TrafficScript | None:
         """Removes and returns the reports that are due by `until`, or None if there are none."""

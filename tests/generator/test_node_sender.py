@@ -1,10 +1,13 @@
+import json
+
 import numpy as np
 import pytest
 
+from fogward_core.base.names import NameKind, NameRecord
 from fogward_core.base.verdicts import Verdicts
 from fogward_generator.node_sender import VERDICT_TIMEOUT, NodeSender
 from fogward_generator.scoring import Scoreboard
-from fogward_generator.script import TrafficScript
+from fogward_generator.script import ScriptedName, TrafficScript
 from fogward_proto.mqtt import codec
 from fogward_proto.runtime.topics import OFFLINE, ONLINE
 from tests.flows import flows
@@ -35,3 +38,23 @@ def test_every_flow_that_is_sent_ends_as_judged_or_lost(end):
 
     end(sender)
     assert (score.batches_sent, score.flows_sent, score.flows_lost, sender.backlog) == (3, 7, 5, 0)
+
+
+def test_names_are_sent_before_the_flows_that_follow_them():
+    sender, sent, every = NodeSender("a", Scoreboard(["a"])), [], np.ones(2, bool)
+    names = [NameRecord(at, NameKind.LOOKUP, bytes(16), "a.com") for at in (0.5, 1.5)]
+    columns = np.array([1.0, 2.0]), every * 0, every, ~every, every * np.inf
+    sender.queue.extend(TrafficScript(flows(2), *columns, [ScriptedName(n.at, n) for n in names]))
+    sender.on_status(ONLINE)
+    for until in (1, 2):
+        sender.send(until, 0.0, lambda *message: sent.append(message))
+    assert [topic for topic, _ in sent] == [sender.topics.names, sender.topics.flows] * 2
+    assert [codec.decode_names(payload)[1] for _, payload in sent[::2]] == [names[:1], names[1:]]
+
+
+def test_alerts_and_sanctions_reach_the_scoreboard():
+    board = Scoreboard(["a"])
+    for event, host in (("alert", "10.0.0.1"), ("sanction", "10.0.0.2"), ("release", "10.0.0.3")):
+        message = json.dumps({"event": event, "host": host, "action": "block"})
+        NodeSender("a", board).on_event(message.encode())
+    assert (board.nodes["a"].alerted, board.nodes["a"].sanctioned) == ({"10.0.0.1"}, {"10.0.0.2"})

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from fogward_core.detectors.pooled.detector import Pooled
-from fogward_core.features.scaling import DIMENSION, scale
+from fogward_core.features.scaling import DIMENSION
 from fogward_core.models.priors import read_prior
-from fogward_generator.prior import describe
+from fogward_generator.describing import describe
 from fogward_generator.scenario import EPISODE, Scenario
-from fogward_generator.traffic.attacks import BENIGN, KINDS
+from fogward_generator.traffic.attacks import BENIGN, FIRST_QUIET, KINDS
 from tests.command import fogward
 from tests.fleet_in_memory import run_fleet
 
@@ -16,19 +16,24 @@ from tests.fleet_in_memory import run_fleet
 @pytest.fixture(scope="module")
 def traffic():
     ((_, scripts),) = Scenario(8, seed=11).episodes(EPISODE)
-    parts = [describe(script.records, script.kind != BENIGN) for script in scripts]
+    parts = [
+        describe(s.records, [name.record for name in s.names], flagged=s.kind != BENIGN)
+        for s in scripts
+    ]
     last, kind = (np.concatenate([getattr(s, name) for s in scripts]) for name in ("last", "kind"))
-    return scale(np.concatenate(parts)[last]), kind[last]
+    return np.concatenate(parts)[last].astype(float), kind[last]
 
 
 def verdicts(prior, features):
     return Pooled(DIMENSION, read_prior(prior)).decide(features)
 
 
-def test_the_starter_prior_knows_all_fifteen_attacks(traffic):
+def test_the_starter_prior_knows_every_loud_attack(traffic):
     features, kind = traffic
     flagged = verdicts("starter", features).action > 0
-    shares = {name: flagged[kind == number].mean() for number, name in enumerate(KINDS)}
+    shares = {
+        name: flagged[kind == number].mean() for number, name in enumerate(KINDS[:FIRST_QUIET])
+    }
     assert shares.pop("benign") < 0.02
     assert min(shares.values()) > 0.7, shares
 

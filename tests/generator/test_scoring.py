@@ -4,6 +4,7 @@ import pytest
 from fogward_core.base.verdicts import Verdicts
 from fogward_generator.scoring import Scoreboard, curve_areas
 from fogward_generator.script import TrafficScript
+from fogward_generator.traffic.attacks import FIRST_QUIET
 from tests.flows import flows
 
 
@@ -51,5 +52,31 @@ def test_the_scoreboard_counts_flows_by_their_last_report_and_averages_unseen_by
         "attackers_sanctioned": 1,
         "clean_hosts": 3,
         "clean_hosts_sanctioned": 1,
+    }
+    assert {key: board.summary()[key] for key in expected} == expected
+
+
+def test_quiet_infections_count_neither_as_attacks_nor_as_benign():
+    kind, score = np.array([0, 1, FIRST_QUIET, FIRST_QUIET]), np.array([0.2, 0.8, 0.0, 1.0])
+    records, every = flows(4, src=[f"10.0.0.{each}" for each in range(4)]), np.ones(4, bool)
+    script = TrafficScript(records, records.start, kind, every, ~every, records.start)
+    board = Scoreboard(["a"])
+    board.sent("a", script)
+    board.judged("a", script, Verdicts((score > 0.5).astype(np.uint8), score, score))
+    board.nodes["a"].alerted |= {"10.0.0.0", "10.0.0.1", "10.0.0.2", "10.0.0.3"}
+    board.nodes["a"].sanctioned |= {"10.0.0.3"}
+    expected = {
+        "flows_judged": 4,
+        "auroc": 1,
+        "recall": 1,
+        "false_positive_rate": 0,
+        "recall_by_attack": {"port_scan": 1},
+        "attackers": 1,
+        "clean_hosts": 1,
+        "clean_hosts_alerted": 1,
+        "clean_hosts_sanctioned": 0,
+        "quiet_hosts": 2,
+        "quiet_hosts_alerted": 2,
+        "quiet_hosts_sanctioned": 1,
     }
     assert {key: board.summary()[key] for key in expected} == expected

@@ -26,11 +26,12 @@ def prior(
     from fogward_generator.prior import build_prior
     from fogward_generator.scenario import KNOWN
     from fogward_generator.traffic.attacks import ATTACKS
+    from fogward_generator.traffic.infections import INFECTIONS
     from fogward_proto.runtime.files import write_atomically
 
     if not file.parent.is_dir():
         raise InputError(f"cannot write {file}: {file.parent} is not a folder")
-    content = prior_bytes(build_prior(KNOWN if demo else tuple(ATTACKS), seed))
+    content = prior_bytes(build_prior(KNOWN if demo else (*ATTACKS, *INFECTIONS), seed))
     try:
         write_atomically(file, content, mode=0o644)
     except OSError as error:

@@ -61,7 +61,8 @@ def _latest(board: Scoreboard) -> Table:
         table.add_column(column, no_wrap=True, max_width=MAX_CELL_WIDTH)
     for node, host, effect in board.latest_sanctions:
         score = board.nodes[node]
-        truth = score.last_attack.get(host) or ("none" if host in score.hosts else "unknown")
+        otherwise = "none" if host in score.hosts else "unknown"
+        truth = score.last_attack.get(host) or score.last_infection.get(host, otherwise)
         colour = "red" if effect.startswith("block") else "yellow"
         sanction = Text(escape_unprintable(effect), colour)
         table.add_row(node, Text(escape_unprintable(host)), sanction, Text(truth.replace("_", " ")))

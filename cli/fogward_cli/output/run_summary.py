@@ -9,6 +9,8 @@ from rich.text import Text
 
 from fogward_core.base.text import escape_unprintable
 
+_QUIET = "{quiet_hosts_alerted} of {quiet_hosts} alerted, {quiet_hosts_sanctioned} sanctioned"
+
 
 def percent(share: float | None) -> str:
     return "-" if share is None else f"{share:.1%}"
@@ -39,6 +41,8 @@ def print_summary(summary: dict[str, Any], as_json: bool) -> None:
             "Benign flows flagged": percent(summary["false_positive_rate"]),
             "Attackers sanctioned": "{attackers_sanctioned} of {attackers}".format(**summary),
             "Clean hosts sanctioned": "{clean_hosts_sanctioned} of {clean_hosts}".format(**summary),
+            "Clean hosts with an alert": str(summary["clean_hosts_alerted"]),
+            "Quiet infections": _QUIET.format(**summary),
         }
     else:
         rows["Hosts sanctioned"] = ", ".join(summary["unlabelled_hosts_sanctioned"]) or "none"

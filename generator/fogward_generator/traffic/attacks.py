@@ -1,48 +1,13 @@
-"""Fifteen attacks, as each shows in flows. Every burst draws its own rate and sizes."""
-
-from collections.abc import Callable
-from dataclasses import dataclass
+"""The loud attacks, as each shows in flows. Every burst draws its own rate and sizes."""
 
 import numpy as np
 
-from fogward_core.arrays import Array, Floats
+from fogward_core.arrays import Floats
 from fogward_core.base.flows import ICMP
-from fogward_generator.traffic.host import SimulatedHost, log_uniform
-from fogward_generator.traffic.lan import servers
+from fogward_generator.traffic.attacking_host import AttackingHost, AttackType
+from fogward_generator.traffic.infections import INFECTIONS
 
 ICMP_REDIRECT = 5
-
-
-@dataclass(eq=False, repr=False)
-class AttackingHost(SimulatedHost):
-    """One attacker during one burst of an attack, with the random draws that attacks share."""
-
-    victim: Array
-    count: int | None = None  # of flows, where the scenario fixes it
-
-    @property
-    def inside(self) -> bool:
-        return bool((self.lan.subnet == self.address).any())
-
-    def pick(self, low: float, high: float) -> float:
-        """Draws a log-uniform value."""
-        return log_uniform(self.random, low, high)
-
-    def chance(self, share: float) -> bool:
-        return self.random.random() < share
-
-    def times(self, low: int, high: int, gap: float, jitter: float = 0.5) -> Floats:
-        """Start times about `gap` seconds apart. The scenario may have fixed how many."""
-        count = self.count or int(self.pick(low, high))
-        if self.count:  # they must all fit, so the attack may have to hurry
-            gap = min(gap, 0.8 * (self.end - self.begin) / count)
-        return self.begin + gap * np.cumsum(self.random.lognormal(0, jitter, count))
-
-    def servers(self, count: int = 1) -> Array:
-        return servers(self.random, count)
-
-    def neighbours(self, low: int, high: int) -> Array:
-        return self.random.permutation(self.other_devices)[: int(self.pick(low, high))]
 
 
 def port_scan(host: AttackingHost) -> None:
@@ -59,7 +24,9 @@ def host_sweep(host: AttackingHost) -> None:
     """A worm looks for one service on every address."""
     at = host.times(100, 1000, host.pick(0.002, 2))
     outward = host.inside and host.chance(0.6)
-    targets = host.servers(len(at)) if outward else np.resize(host.lan.subnet, len(at))
+    targets = (
+        host.servers(len(at), named_share=0) if outward else np.resize(host.lan.subnet, len(at))
+    )
     port = host.random.choice([23, 2323, 22, 445, 5555])
     host.fail_to_connect(at, targets, port, host.pick(0.02, 0.5), host.random.choice([1, 2, 3]))
 
@@ -160,6 +127,28 @@ def password_guessing(host: AttackingHost) -> None:
     host.connect(at, host.victim, port, *sizes, lasting, 1 if port == 80 else host.pick(5, 14))
 
 
+def kept_alive_guessing(host: AttackingHost) -> None:
+    """Guess after guess on a few connections, which the service does not close."""
+    at = host.times(1, 5, host.pick(0.05, 2))
+    port, sent, received = host.random.choice(
+        [(23, 25, 60), (21, 30, 50), (80, 300, 450), (554, 250, 150)]
+    )
+    lasting = host.around(host.pick(120, 900), at, 0.1)
+    guesses = lasting * host.pick(2, 50)
+    host.connect(at, host.victim, port, guesses * sent, guesses * received, lasting, guesses)
+
+
+def spam(host: AttackingHost) -> None:
+    """A bot delivers mail straight to many servers, and a good part of them turn it away."""
+    at = host.times(100, 600, host.pick(0.1, 5))
+    targets = host.any_of(host.servers(int(host.pick(40, 400)), named_share=0.8), at)
+    taken = host.random.random(len(at)) < host.random.uniform(0.2, 0.9)
+    host.fail_to_connect(at[~taken], targets[~taken], 25, refused_share=0.4, max_tries=3)
+    at = at[taken]
+    sizes = host.around(host.pick(300, 30_000), at, 0.4), host.around(500, at)
+    host.connect(at, targets[taken], 25, *sizes, host.around(host.pick(1, 10), at, 0.6), 7)
+
+
 def arp_spoofing(host: AttackingHost) -> None:
     """ARP is not IP, so flows show its effects: redirects and forged answers to the victims."""
     at = host.times(100, 300, host.pick(0.5, 4))
@@ -191,15 +180,6 @@ def man_in_the_middle(host: AttackingHost) -> None:
     host.connect(at, clouds[which], ports[which], *sizes, host.around(1, at, 0.8), 4)
 
 
-@dataclass(frozen=True, slots=True)
-class AttackType:
-    """An attack: the function that makes its flows, and who carries it out."""
-
-    run: Callable[[AttackingHost], None]
-    inside_share: float  # how often it comes from a local device
-    max_attackers: int = 1
-
-
 ATTACKS = {
     attack.run.__name__: attack
     for attack in (
@@ -218,7 +198,12 @@ ATTACKS = {
         AttackType(arp_spoofing, 1),
         AttackType(rogue_fog_node, 1),
         AttackType(man_in_the_middle, 1),
+        AttackType(spam, 1),
+        AttackType(kept_alive_guessing, 0.6),
     )
 }
-KINDS = ("benign", *ATTACKS)
+KINDS = ("benign", *ATTACKS, *INFECTIONS)
 BENIGN = 0
+FIRST_QUIET = 1 + len(ATTACKS)  # the kinds from here on are quiet infections
+RANDOM = len(KINDS)  # the kind of a random burst, which only a prior's hinges meet
+RANDOM_NAME = "random_burst"

@@ -1,16 +1,19 @@
 """A simulated benign device, with traits that stay the same from one period to the next."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
 
 from fogward_core.arrays import Array, Floats
+from fogward_generator.traffic.dns import made_up_domains
 from fogward_generator.traffic.host import SimulatedHost, log_uniform
 from fogward_generator.traffic.lan import servers
 
 HOUR = 3600.0
+HARD_CODED_SHARE = 0.1  # of a product's services, which it calls by address
+THIRD_PARTY_SHARE = 0.3  # of them, which lie under another domain than its maker's
 
 T = TypeVar("T")
 
@@ -26,6 +29,7 @@ class BenignHost(SimulatedHost):
 
     traits: np.random.Generator
     maker: np.random.Generator
+    domain: str | None  # its maker's; None for a product that knows its servers by address alone
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -44,11 +48,27 @@ class BenignHost(SimulatedHost):
         return choices[int(self.traits.integers(len(choices)))]
 
     def servers(self, count: int = 1) -> Array:
-        return servers(self.maker, count)
+        """The addresses of one of the product's services, which most often has a name."""
+        addresses, domain = servers(self.maker, count), self._service_domain()
+        return self.named(addresses, domain, self.maker) if domain else addresses
+
+    def sites(self, count: int, random: np.random.Generator | None = None) -> Array:
+        """Unrelated servers, each under its own domain. By default the product fixes them."""
+        random = random or self.maker
+        return self.named_apart(servers(random, count), made_up_domains(random, count), random)
+
+    def _service_domain(self) -> str | None:
+        draw = self.maker.random()
+        if self.domain is None or draw < HARD_CODED_SHARE:
+            return None
+        return made_up_domains(self.maker)[0] if draw > 1 - THIRD_PARTY_SHARE else self.domain
 
     def cloud(self, at: Floats) -> Array:
         """One service, whose name leads to another address now and then."""
         addresses, stay = self.servers(4), self.trait(0.5, 48) * HOUR
+        for address in addresses.tolist():
+            if service := self.services.get(address):
+                self.services[address] = service._replace(addresses=(address,))
         turn = (at / stay + self.traits.random()).astype(int)
         moving: Array = addresses[turn % len(addresses)]
         return moving
@@ -77,6 +97,13 @@ class BenignHost(SimulatedHost):
         count = self.random.poisson(per_hour * (self.end - self.begin) / HOUR)
         return np.sort(self.random.uniform(self.begin, self.end, count))
 
+    def outages(self, per_hour: float) -> list[tuple[float, float]]:
+        """When one of the product's services goes down and comes back, for all its devices."""
+        shared = np.random.default_rng([int(self.maker.integers(2**32)), int(self.begin)])
+        count = shared.poisson(per_hour * (self.end - self.begin) / HOUR)
+        starts = shared.uniform(self.begin, self.end, count).tolist()
+        return [(start, start + log_uniform(shared, 300, HOUR)) for start in starts]
+
     def bursts(self, per_hour: float, low: int, high: int, gap: float) -> Floats:
         """Returns times that come now and then, in bursts of `low` to `high`."""
         bursts = [
@@ -84,3 +111,6 @@ class BenignHost(SimulatedHost):
             for start in self.sometimes(per_hour)
         ]
         return np.concatenate([np.empty(0), *bursts])
+
+
+DeviceActivity = Callable[[BenignHost], None]

@@ -1,15 +1,12 @@
 """The kinds of device, and the work that each does."""
 
-from collections.abc import Callable
-
 import numpy as np
 
-from fogward_generator.traffic.benign_host import BenignHost
+from fogward_generator.traffic import computers, network_checks
+from fogward_generator.traffic.benign_host import BenignHost, DeviceActivity
 from fogward_generator.traffic.host import log_uniform
 from fogward_generator.traffic.housekeeping import HOUSEKEEPING
-from fogward_generator.traffic.lan import servers
-
-DeviceActivity = Callable[[BenignHost], None]
+from fogward_generator.traffic.lan import homes, servers
 
 
 def telemetry(host: BenignHost) -> None:
@@ -37,16 +34,21 @@ def eager_polling(host: BenignHost) -> None:
         sent, received = host.trait(60, 600) + 700 * tls, host.trait(20, 800) + 3500 * tls
         sizes = host.around(sent, at, 0.1), host.around(received, at, 0.1)
         host.connect(at, server, port, *sizes, host.around(host.trait(0.01, 1.5), at), 2 + tls)
-        if host.has(0.3):
-            host.request(at - 0.02, host.lan.gateway, 53, 66, host.around(130, at, 0.1))
 
 
 def standing_session(host: BenignHost) -> None:
-    """A connection that stays open and carries little but keep-alives."""
+    """A connection that stays open and carries little but keep-alives.
+
+    While its server is down, the device tries to open it again every few seconds.
+    """
     if host.has(0.6):
         server, port = host.servers(), host.favourite([443, 8883, 5222])
         length, keep_alive = host.trait(300, 3600), host.trait(15, 120)
-        at = host.every(length)
+        at, wait, refused = host.every(length), host.trait(2, 60), host.has(0.5)
+        for down, up in host.outages(0.03):
+            retries = host.every(wait)
+            retries, at = retries[(down < retries) & (retries < up)], at[(at < down) | (up < at)]
+            host.fail_to_connect(retries, server, port, refused, max_tries=3)
         lasting = host.around(length * 0.8, at, 0.1)
         turns = 4 + lasting / keep_alive
         sent, received = host.volume(60, at) * turns + 900, host.volume(40, at) * turns + 4000
@@ -102,7 +104,7 @@ def polling(host: BenignHost) -> None:
 
 
 def cloud_calls(host: BenignHost) -> None:
-    cloud = host.servers(int(host.trait(1, 6)))
+    cloud = np.concatenate([host.servers() for _ in range(int(host.trait(1, 6)))])
     at = np.append(host.every(host.trait(45, 600)), host.bursts(1, 2, 10, 1))
     sizes = host.volume(1300, at, 0.6), host.volume(4500, at, 0.8)
     port = host.any_of([443, 443, 80], at)
@@ -117,75 +119,79 @@ def long_polling(host: BenignHost) -> None:
         host.connect(at, server, port, *sizes, host.around(wait * 0.9, at, 0.1))
 
 
-def browsing(host: BenignHost) -> None:
-    """Pages and apps: many servers at once, each looked up first."""
-    sites, gap, kept_alive = host.servers(200), host.trait(0.05, 2), host.trait(0.05, 0.6)
-    at = host.bursts(host.trait(2, 12), 3, 30, gap)
-    dst = sites[host.random.zipf(1.2, len(at)) % len(sites)]
-    received = host.volume(20_000, at, 2)
-    sent, lasting = 600 + host.around(1200, at, 1.2), host.around(6, at, 1.7)
-    how = host.random.random(len(at))
-    tcp, quic, failed, looked_up = how < 0.8, how > 0.84, (how >= 0.8) & (how <= 0.84), how < 0.5
-    lasting = np.where(host.random.random(len(at)) < kept_alive, host.around(100, at, 0.7), lasting)
-    host.connect(at[tcp], dst[tcp], 443, sent[tcp], received[tcp], lasting[tcp], 5)
-    replies = 5 + received[quic] / 1200
-    host.stream(at[quic], dst[quic], 443, 5 + replies / 4, 300, lasting[quic], replies, 1000)
-    host.fail_to_connect(at[failed], dst[failed], 443, refused_share=0.3, max_tries=4)
-    at = at[looked_up]
-    if host.has(0.7):
-        host.request(at, host.lan.gateway, 53, host.around(68, at, 0.15), host.around(150, at, 0.5))
-    else:  # DNS over TLS, with connections that are soon dropped
-        at = np.append(at, host.sometimes(host.trait(20, 150)))
-        sizes = host.around(1000, at, 0.4), host.around(5000, at, 0.4)
-        host.connect(at, host.servers(), 853, *sizes, host.around(host.trait(2, 40), at), 5)
+def modbus_polling(host: BenignHost) -> None:
+    """A controller reads a few meters every second or so, with a new connection for each read."""
+    if host.has(0.12):
+        meters = host.neighbours(int(host.trait(1, 4)))
+        rounds = host.every(host.trait(1, 6) * len(meters))
+        at = (rounds[:, None] + np.arange(len(meters)) * 0.05).ravel()
+        sizes = host.around(12, at, 0), host.around(host.trait(11, 250), at, 0)
+        host.connect(at, np.tile(meters, len(rounds)), 502, *sizes, host.around(0.02, at), 1)
 
 
-def heavy_pages(host: BenignHost) -> None:
-    """A site without keep-alive serves each of a page's files on a connection of its own.
-
-    Like any page, it brings in third parties.
-    """
-    for start in host.sometimes(host.trait(0.1, 1.5)):
-        at = start + host.random.uniform(-5, 2, host.random.integers(8, 30))
-        sizes = host.around(1500, at, 0.7), host.around(10_000, at, 1.5)
-        host.connect(at, servers(host.random, len(at)), 443, *sizes, host.around(6, at, 1.5), 5)
-        count, gap = log_uniform(host.random, 15, 200), log_uniform(host.random, 0.005, 0.5)
-        at = start + host.random.exponential(gap, int(count)).cumsum()
-        typical = log_uniform(host.random, 1500, 200_000)
-        sizes = host.around(1000, at, 0.3), host.around(typical, at, 1)
-        lasting = host.around(log_uniform(host.random, 0.05, 6), at, 0.8)
-        site, port = servers(host.random), host.any_of([443, 443, 80], at[:1])
-        host.connect(at, site, port, *sizes, lasting, 3)
-
-
-def background_apps(host: BenignHost) -> None:
-    """Open tabs and apps each call home on a timer, and the system checks that it is online."""
-    for server in host.servers(int(host.trait(1, 8))).reshape(-1, 1):
-        at = host.every(host.trait(60, 900))
-        sizes = host.volume(host.trait(500, 6000), at), host.volume(host.trait(500, 6000), at)
-        host.connect(at, server, 443, *sizes, host.around(host.trait(0.2, 240), at), 4)
-    checker, at = host.servers(), host.every(300)
-    failed = host.random.random(len(at)) < host.trait(0.01, 0.7)
-    again = (at[failed, None] + np.arange(host.favourite([1, 2, 4])) * 3).ravel()
-    host.fail_to_connect(again, checker, 80, refused_share=0, max_tries=4)
-    at = at[~failed]
-    host.connect(at, checker, 80, host.around(90, at), host.around(150, at), host.around(0.2, at))
+def hole_punching(host: BenignHost) -> None:
+    """To reach a viewer behind NAT, it tries many of that viewer's ports until one answers."""
+    if not host.has(0.4):
+        return
+    brokers, port = servers(host.maker, 3), host.favourite([3478, 32100, 10001])
+    at = np.repeat(host.every(host.trait(40, 240)), len(brokers))
+    host.request(at, np.resize(brokers, len(at)), port, 72, 60, host.trait(0.01, 0.4))
+    own_port, tries = int(host.trait(10_000, 60_000)), host.trait(6, 150)
+    for start in host.sometimes(0.5):
+        viewer, first = homes(host.random, 2), host.random.integers(10_000, 60_000)
+        at = start + host.random.uniform(0, 4, int(tries))
+        ports, probes = first + np.arange(len(at)), host.around(3, at)
+        host.stream(at, host.any_of(viewer, at), ports, probes, 60, 1.5, src_port=own_port)
+        at = at[:1] + 4
+        lasting = host.around(120, at, 1)
+        packets = 120 * lasting
+        host.stream(
+            at, viewer[:1], first, packets, 1000, lasting, packets / 8, 70, src_port=own_port
+        )
 
 
-def remote_access(host: BenignHost) -> None:
-    """An owner who is away opens a device's page or stream."""
-    device, port = host.neighbours(1), host.favourite([443, 8123, 554])
-    at = host.bursts(host.trait(0.5, 4), 1, 14, host.trait(0.2, 10))
-    sizes = host.around(1200, at, 0.6), host.volume(30_000, at, 2)
-    host.connect(at, device, port, *sizes, host.around(3, at, 1.5), 4)
+def mail_alerts(host: BenignHost) -> None:
+    if host.has(0.1):
+        server, port = host.sites(1), host.favourite([25, 465, 587])
+        at = host.bursts(host.trait(0.5, 4), 1, 8, 20)
+        sizes = host.around(host.trait(2000, 2e5), at), host.around(4000, at)
+        host.connect(at, server, port, *sizes, host.around(2, at), 9)
+
+
+def video_on_demand(host: BenignHost) -> None:
+    """A film comes in pieces of a few seconds, over a few connections."""
+    edges, rate = host.sites(3), host.trait(3e5, 3e6)
+    for start in host.sometimes(0.5):
+        piece = log_uniform(host.random, 4, 120)
+        at = start + np.arange(0, log_uniform(host.random, 300, 2400), piece)
+        sizes = host.around(60 * piece + 900, at), host.around(rate * piece, at)
+        host.connect(at, host.any_of(edges, at[:1]), 443, *sizes, host.around(piece * 0.7, at), 4)
 
 
 DEVICES: dict[str, tuple[DeviceActivity, ...]] = {
     "sensor": (*HOUSEKEEPING, telemetry, eager_polling),
     "meter": (*HOUSEKEEPING, meter_readings, standing_session),
-    "camera": (*HOUSEKEEPING, clips, snapshots, live_view, standing_session),
-    "hub": (*HOUSEKEEPING, polling, cloud_calls, long_polling, eager_polling, standing_session),
-    "phone": (*HOUSEKEEPING, browsing, heavy_pages, background_apps, standing_session),
+    "camera": (
+        *HOUSEKEEPING,
+        *(clips, snapshots, live_view, standing_session, hole_punching, mail_alerts),
+    ),
+    "hub": (
+        *HOUSEKEEPING,
+        *(polling, cloud_calls, long_polling, eager_polling, standing_session, modbus_polling),
+    ),
+    "phone": (
+        *HOUSEKEEPING,
+        *(computers.browsing, computers.heavy_pages, computers.background_apps, standing_session),
+        *(computers.lookup_bursts, computers.odd_lookups, computers.quic_downloads),
+        *(computers.video_calls, network_checks.traceroutes),
+    ),
+    "tv": (*HOUSEKEEPING, video_on_demand, computers.quic_downloads, cloud_calls, standing_session),
+    "router": (*HOUSEKEEPING, network_checks.mesh_checks, network_checks.traceroutes, cloud_calls),
+    "server": (
+        *HOUSEKEEPING,
+        *(network_checks.uptime_monitor, computers.backups, computers.odd_lookups, mail_alerts),
+    ),
 }
-USUAL_MIX = {"sensor": 4.0, "meter": 2.0, "camera": 2.0, "hub": 1.2, "phone": 0.8}
-VISITOR: tuple[DeviceActivity, ...] = (remote_access,)
+USUAL_MIX = {"sensor": 4.0, "meter": 2.0, "camera": 2.0, "hub": 1.2, "phone": 0.8, "tv": 0.4}
+AT_EVERY_SITE = ("router", "server")
+COMPUTERS = ("phone", "tv", "router", "server")  # these never do without DNS

@@ -1,5 +1,6 @@
 """Turns "this host did that" into flow records with believable packet and byte counts."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,11 +8,14 @@ from numpy.typing import ArrayLike
 
 from fogward_core.arrays import Array, Floats
 from fogward_core.base.flows import ACK, FIN, ICMP, PSH, SYN, TCP, UDP, FlowBatch
+from fogward_core.base.names import LookupResult, NameKind, NameRecord
+from fogward_generator.traffic.dns import AAAA, A, NamedService, StubResolver, named_service
 from fogward_generator.traffic.lan import Lan
 
 SEGMENT = 1448
 TCP_HEADERS = 52
 ECHO_REQUEST = 8
+DNS_HEADERS = 46  # of IP, UDP and DNS, around the name in a question
 
 _Columns = dict[str, ArrayLike]
 
@@ -24,7 +28,8 @@ def log_uniform(random: np.random.Generator, low: float, high: float) -> float:
 class SimulatedHost:
     """A host that collects in `flows` the flows that it opens between `begin` and `end`.
 
-    Each method adds one flow for each start time in `at`.
+    Each method adds one flow for each start time in `at`. `services` holds the names by which it
+    knows some addresses, and `names` the look-ups that a gateway would see it make.
     """
 
     address: Array
@@ -32,10 +37,27 @@ class SimulatedHost:
     random: np.random.Generator
     begin: float
     end: float
+    resolver: StubResolver
 
     def __post_init__(self) -> None:
         self.other_devices = self.lan.devices[self.lan.devices != self.address]
         self.flows: list[FlowBatch] = []
+        self.services: dict[bytes, NamedService] = {}
+        self.names: list[NameRecord] = []
+
+    def named(self, addresses: Array, domain: str, random: np.random.Generator) -> Array:
+        """Gives the addresses one name under `domain`, and returns them."""
+        service = named_service(random, domain, addresses)
+        self.services |= dict.fromkeys(service.addresses, service)
+        return addresses
+
+    def named_apart(
+        self, addresses: Array, domains: Sequence[str], random: np.random.Generator
+    ) -> Array:
+        """Gives each address a name under a domain of its own, and returns them."""
+        for address, domain in zip(addresses.reshape(-1, 1), domains, strict=True):
+            self.named(address, domain, random)
+        return addresses
 
     def around(self, typical: float | Floats, at: Floats, spread: float = 0.25) -> Floats:
         """One value for each flow, scattered log-normally."""
@@ -115,6 +137,48 @@ class SimulatedHost:
         packets = 1 + (self.random.random(len(at)) < 0.2)
         waited = np.where(answered, self.around(0.02, at, 1), (packets - 1) * self.around(3, at))
         self.stream(at, dst, port, packets, size, waited, packets * answered, reply_size, protocol)
+
+    def ask(
+        self,
+        at: Floats,
+        names: Sequence[str],
+        answers: Sequence[tuple[bytes, ...]] | None = None,
+        result: LookupResult = LookupResult.ANSWERED,
+        query_type: int = A,
+        answer_size: float = 60,
+    ) -> None:
+        """DNS questions to the host's resolver, as flows and as names."""
+        if self.resolver.encrypted:
+            return
+        size = DNS_HEADERS + np.array([len(name) for name in names], float)
+        reply_size = size + self.around(answer_size, at, 0.6)
+        lost_share = float(result is LookupResult.FAILED)
+        self.request(at, self.resolver.server, 53, size, reply_size, lost_share)
+        device, server = self.address.tobytes(), self.resolver.server.tobytes()
+        self.names += [
+            NameRecord(time, NameKind.LOOKUP, device, name, answer, result, query_type, server)
+            for time, name, answer in zip(
+                at.tolist(), names, answers or [()] * len(at), strict=True
+            )
+        ]
+
+    def look_up(self, calls: FlowBatch, services: Mapping[bytes, NamedService]) -> None:
+        """Asks for the name behind each call just before it, unless the answer is still cached."""
+        order = np.argsort(calls.start, kind="stable")
+        expiry: dict[NamedService, float] = {}
+        times, asked = [], []
+        for start, dst in zip(calls.start[order].tolist(), calls.dst[order].tolist(), strict=True):
+            if (service := services.get(dst)) and start >= expiry.get(service, -np.inf):
+                # Even without a cache, one answer serves the connections that open together.
+                expiry[service] = start + (service.ttl if self.resolver.caches else 2.0)
+                times.append(start)
+                asked.append(service)
+        at = np.array(times)
+        at = np.maximum(at - self.around(0.04, at, 0.5), self.begin)
+        names = [service.name for service in asked]
+        self.ask(at, names, [service.addresses for service in asked])
+        if self.resolver.asks_for_ipv6:
+            self.ask(at, names, query_type=AAAA)
 
     def stream(
         self,

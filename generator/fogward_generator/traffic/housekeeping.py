@@ -3,16 +3,27 @@
 import numpy as np
 
 from fogward_core.base.flows import ICMP
+from fogward_core.base.names import LookupResult
 from fogward_generator.traffic.benign_host import BenignHost
+from fogward_generator.traffic.host import log_uniform
 from fogward_generator.traffic.lan import BROADCAST, MDNS, SSDP
 
 
 def name_lookups(host: BenignHost) -> None:
-    resolvers = host.lan.gateway if host.has(0.7) else host.servers(2)
+    """Look-ups that no call follows: a check that DNS works, or a name that is long gone."""
+    service = host.services.get(host.servers().tobytes())
+    if not service:
+        return
     period, lost_share = host.trait(40, 1800), host.trait(0.005, 0.3)
     at = np.append(host.every(period), host.bursts(0.5, 2, 8, 0.2))
-    size, reply_size = host.around(66, at, 0.15), host.around(130, at, 0.5)
-    host.request(at, host.any_of(resolvers, at), 53, size, reply_size, lost_share)
+    lost = host.random.random(len(at)) < lost_share
+    host.ask(at[lost], [service.name] * lost.sum(), result=LookupResult.FAILED)
+    at = at[~lost]
+    if host.has(0.9):
+        host.ask(at, [service.name] * len(at), [service.addresses] * len(at))
+    else:  # the resolver library tries again with the site's search suffix
+        for name in (service.name, f"{service.name}.lan"):
+            host.ask(at, [name] * len(at), result=LookupResult.NO_SUCH_NAME)
 
 
 def time_sync(host: BenignHost) -> None:
@@ -61,6 +72,16 @@ def discovery(host: BenignHost) -> None:
         host.connect(at, neighbours[offered], port, *sizes, host.around(0.05, at, 1))
 
 
+def discovery_answers(host: BenignHost) -> None:
+    """An answer to a search by multicast looks like a new flow, to which nobody replies."""
+    if host.has(0.25):
+        port, size = host.favourite([1900, 1900, 5353, 3702, 137, 9999]), host.trait(90, 900)
+        copies, askers = host.favourite([1, 1, 3, 6]), host.neighbours(int(host.trait(1, 12)))
+        at = np.append(host.every(host.trait(15, 600)), host.bursts(0.5, 5, 40, 0.3))
+        ports, sizes = host.random.integers(32768, 61000, len(at)), host.around(size, at, 0.05)
+        host.stream(at, host.any_of(askers, at), ports, copies, sizes, 0.3, src_port=port)
+
+
 def firmware_download(host: BenignHost) -> None:
     server, port, size = host.servers(), host.favourite([80, 443]), host.trait(3e5, 2e8)
     pieces, speed = host.favourite([1, 1, 1, 4, 24]), host.trait(1e5, 1e7)
@@ -82,13 +103,20 @@ def retries_to_a_dead_server(host: BenignHost) -> None:
         )
 
 
+def retries_to_a_retired_server(host: BenignHost) -> None:
+    """The maker has closed a service for good, and the firmware never backs off."""
+    if host.maker.random() < 0.03:
+        server, port = host.servers(), int(host.maker.choice([80, 443, 1883, 8883, 10001]))
+        at = host.every(log_uniform(host.maker, 5, 120))
+        host.fail_to_connect(at, server, port, float(host.maker.integers(2)), max_tries=3)
+
+
 def reboot(host: BenignHost) -> None:
     """A device that comes up asks for everything at once, and its old connections dangle."""
-    cloud, busy = host.servers(int(host.trait(2, 9))), host.trait(3, 20)
+    cloud = np.concatenate([host.servers() for _ in range(int(host.trait(2, 9)))])
+    busy = host.trait(3, 20)
     for start in host.sometimes(0.1):
         at = start + host.random.uniform(0, 40, int(busy))
-        host.request(at, host.lan.gateway, 53, host.around(66, at), host.around(130, at, 0.5), 0.15)
-        at = at + host.around(0.1, at)
         sizes = host.around(1200, at, 0.7), host.around(4000, at, 1)
         host.connect(at, host.any_of(cloud, at), 443, *sizes, host.around(0.8, at, 1), 4)
         host.stray(at[:3], host.any_of(cloud, at[:3]), 443)
@@ -101,7 +129,9 @@ HOUSEKEEPING = (
     reachability_checks,
     announcements,
     discovery,
+    discovery_answers,
     firmware_download,
     retries_to_a_dead_server,
+    retries_to_a_retired_server,
     reboot,
 )

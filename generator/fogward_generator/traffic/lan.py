@@ -6,11 +6,13 @@ from fogward_core.arrays import Array, Ints
 from fogward_core.base.addresses import ADDRESS, address_column
 
 SSDP, MDNS, BROADCAST = address_column(["239.255.255.250", "224.0.0.251", "255.255.255.255"])
+PUBLIC_RESOLVERS = address_column(["198.18.0.53", "198.19.53.53"])
 
 # Outside hosts come from ranges that the Internet does not route.
 _SERVERS = 0xC6120000  # 198.18.0.0/15
 _VISITORS = 0x64400000  # 100.64.0.0/16
 _HOSTILE = 0x64410000  # 100.65.0.0/16
+_HOMES = 0x64420000  # 100.66.0.0/15
 
 
 def ipv4(numbers: Ints) -> Array:
@@ -21,6 +23,11 @@ def ipv4(numbers: Ints) -> Array:
 
 def servers(random: np.random.Generator, count: int = 1) -> Array:
     return ipv4(_SERVERS + random.integers(1, 2**17 - 1, count))
+
+
+def homes(random: np.random.Generator, count: int = 1) -> Array:
+    """Other people's routers and phones, which have no name."""
+    return ipv4(_HOMES + random.integers(1, 2**17 - 1, count))
 
 
 class Lan:

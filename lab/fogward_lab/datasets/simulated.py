@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from fogward_core.features.scaling import scale
-from fogward_generator.prior import is_just_polling, site_reports, unusualness
-from fogward_generator.traffic.attacks import ATTACKS, BENIGN, KINDS
+from fogward_generator.describing import describe_site
+from fogward_generator.traffic.attacks import BENIGN, KINDS
 from fogward_lab.datasets.table import Table, gateway_table
 
 SITES = 12
@@ -16,22 +15,19 @@ def simulate(seed: int = 0, sites: int = SITES) -> Table:
     """Labelled rows from simulated sites, chosen like those that a prior is built from.
 
     A row is one report, so flows are also met at their start. Unusual benign flows are favoured, as
-    false alarms come from them.
+    false alarms come from them. Profiles grow as on a gateway that has had no label, so an attack
+    that no behaviour finds becomes its device's habit, and its rows stay in all the same.
     """
-    random, contexts, kinds = np.random.default_rng(seed), [], []
+    random, parts, kinds = np.random.default_rng(seed), [], []
     for number in range(_FIRST_SITE, _FIRST_SITE + sites):
-        context, kind, share_of_flow = site_reports(number, seed, tuple(ATTACKS), random)
-        chance = share_of_flow * np.where(kind == BENIGN, unusualness(context), 1)
+        features, kind, chance = describe_site(number, seed, KINDS[1:], random, taught=False)
         # A weighted draw without replacement: the smallest of these exponential draws come first.
         order = np.argsort(random.exponential(1 / chance))
-        order = order[~is_just_polling(context, kind)[order]]
         for each in np.unique(kind):
             limit = BENIGN_PER_SITE if each == BENIGN else ROWS_PER_ATTACK_AND_SITE
             rows = order[kind[order] == each][:limit]
-            contexts.append(context[rows])
+            parts.append(features[rows])
             kinds.append(kind[rows])
     kind = np.concatenate(kinds)
-    table = gateway_table(
-        scale(np.concatenate(contexts)), np.array(KINDS, object)[kind], kind != BENIGN
-    )
+    table = gateway_table(np.concatenate(parts), np.array(KINDS, object)[kind], kind != BENIGN)
     return table[random.permutation(len(table))]

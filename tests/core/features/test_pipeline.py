@@ -78,7 +78,8 @@ def test_the_size_of_the_batches_makes_no_difference_to_hosts_with_room_for_thei
     in_sevens = [records[start : start + 7] for start in range(0, len(records), 7)]
     at_once = describe(records)
     breadth = at_once[:, [CONTEXT.index("host_peers"), CONTEXT.index("host_ports")]].max(axis=1)
-    crowded = set(records.src[breadth > 10].tolist())
+    room = np.where(at_once[:, CONTEXT.index("from_local")] > 0, 10, 1.5)  # outsiders get less
+    crowded = set(records.src[breadth > room].tolist())
     rows = [row for row, src in enumerate(records.src.tolist()) if src not in crowded]
     assert len(rows) > 500
     assert_allclose(scale(describe(*in_sevens))[rows], scale(at_once)[rows], atol=2e-3)

@@ -8,11 +8,10 @@ import numpy as np
 
 from fogward_core.arrays import Array, Floats, Tensors
 from fogward_core.base.flows import Phase
-from fogward_core.features.scaling import scale
 from fogward_core.models.priors import read_prior
-from fogward_generator.prior import describe
+from fogward_generator.describing import describe
 from fogward_generator.scenario import UNSEEN
-from fogward_generator.traffic.attacks import ATTACKS, BENIGN, KINDS
+from fogward_generator.traffic.attacks import ATTACKS, BENIGN, FIRST_QUIET, KINDS
 from fogward_generator.traffic.reporting import sensor_reports
 from fogward_generator.traffic.site import DEVICE_COUNT, PlannedBurst, SimulatedSite
 
@@ -66,7 +65,8 @@ def partition_simulated(prior: str, seed: int, nodes: int, outsiders: int = 0) -
     others = [_site(100 + each, seed, attacks, each == UNUSUAL, 1) for each in range(TEST_SITES)]
     test = _sample(joined(others), TESTED_PER_ATTACK * len(attacks), TESTED_PER_ATTACK, random)
     hidden = KINDS.index(next(name for name in attacks if name in UNSEEN))
-    return FleetData(KINDS, read_prior(prior), samples[:nodes], samples[nodes:], test, hidden)
+    kinds = KINDS[:FIRST_QUIET]
+    return FleetData(kinds, read_prior(prior), samples[:nodes], samples[nodes:], test, hidden)
 
 
 def joined(parts: Sequence[FlowSample]) -> FlowSample:
@@ -85,7 +85,8 @@ def _site(number: int, seed: int, attacks: Sequence[str], unusual: bool, bursts:
     traffic = place.traffic(0, SECONDS, planned)
     reports = sensor_reports(number, traffic.flows)
     kind, last = traffic.kind[reports.flow], reports.records.phase == Phase.END
-    return FlowSample(scale(describe(reports.records, kind != BENIGN)[last]), kind[last])
+    features = describe(reports.records, traffic.names, flagged=kind != BENIGN)
+    return FlowSample(features[last].astype(np.float64), kind[last])
 
 
 def _sample(
