@@ -278,7 +278,7 @@ class Node:
         rollout, drifts = self._rollouts.follow(batch, verdicts.action > 0, self.habits.devices)
         if rollout.any():
             verdicts.action[rollout] = verdicts.strength[rollout] = taught[rollout] = 0
-            self.profiles.mark(batch.contacts[rollout], accused=False)
+            self.profiles.accept(batch.contacts[rollout])
         hampered = monitor.under_sanction(batch) if self.enforcing else None
         self._memory.record(batch.rows, batch.context, verdicts, hampered)
         self.profiles.note(batch.contacts, batch.flows, batch.grown, taught)

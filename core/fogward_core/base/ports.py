@@ -6,7 +6,7 @@ import numpy as np
 
 from fogward_core.arrays import Mask
 
-DNS = 53
+DNS, HTTPS = 53, 443
 RTSP = 554  # which asks for a password as HTTP does
 
 

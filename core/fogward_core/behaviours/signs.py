@@ -8,7 +8,7 @@ import numpy as np
 from fogward_core.base.addresses import format_address
 from fogward_core.base.flows import TCP, UDP
 from fogward_core.base.kinds import Level
-from fogward_core.base.ports import COMMON, DNS, UPKEEP
+from fogward_core.base.ports import COMMON, DNS, HTTPS, UPKEEP
 from fogward_core.behaviours.reasons import describe_service, listed
 from fogward_core.devices.contacts import Contact
 from fogward_core.devices.first_calls import SETTLING_IN_SECONDS
@@ -20,6 +20,7 @@ MIN_TAUGHT_SHARE = 0.5  # of the calls
 MIN_STANDING_CHECKS, TOGETHER_SECONDS = 12, 120.0  # a bot has a handful of controllers
 MIN_CALLS, MIN_CALL_BYTES = 3, 150  # so many whole calls were seen to begin, and are no strays
 MIN_PERSISTENT_CALLS, MIN_PERSISTENT_PERIODS = 200, 72  # six hours outlast a resolver's cache
+MIN_HIDDEN_LOOKUPS, HIDDEN_SECONDS = 20, 86_400.0  # a few pages of a browser
 MAX_GAP_OF_NEWS = 1800.0  # rarer calls may be a check that the first day did not show
 MAX_MOVE_SECONDS = 6 * 3600.0
 
@@ -42,7 +43,16 @@ class ReviewedContact:
         """Whether it was never looked up, by a device whose look-ups can be seen."""
         contact = self.contact
         is_unasked = contact.unasked and self.profile.names.shows_lookups
-        return is_unasked and not self.profiles.was_answered(contact.address)
+        return is_unasked and not (
+            self._hides_lookups() or self.profiles.was_answered(contact.address)
+        )
+
+    def _hides_lookups(self) -> bool:
+        """Whether the device calls many web servers unasked, as with encrypted DNS."""
+        table = self.profiles.contacts.rows[list(self.profile.rows.values())]
+        is_recent = table["seen"] > self.profile.watched - HIDDEN_SECONDS
+        is_web = table["unasked"] & (table["port"] == HTTPS) & (table["answered"] > 0)
+        return bool((is_recent & is_web).sum() >= MIN_HIDDEN_LOOKUPS)
 
     @cached_property
     def is_shared(self) -> bool:

@@ -14,7 +14,6 @@ MAX_ADDRESSES, MAX_STATED, MAX_RECENT_NAMES, MAX_DOMAINS = 4096, 64, 512, 32
 MAX_LOOKUP_TIMES = 256
 TALLY_SECONDS = 6 * 3600.0  # after which the tallies start again
 MIN_LONG_SUBDOMAIN = 8  # characters; a shorter one has no room for data
-MIN_STATED_IF_ENCRYPTED = 20  # TLS servers that were never looked up, as with DNS over HTTPS
 LOOKUP_LEAD = 10.0  # seconds by which a look-up comes before its call, at most
 
 # Unknown, A, PTR, AAAA, SVCB and HTTPS: what a client asks in order to call or to log.
@@ -62,9 +61,8 @@ class DeviceNames:
 
     @property
     def shows_lookups(self) -> bool:
-        """Whether a call that follows no look-up means that there was none."""
-        is_encrypted = len(self.stated) >= MIN_STATED_IF_ENCRYPTED
-        return (self.has_lookups or bool(self._lookup_times)) and not is_encrypted
+        """Whether any of its look-ups have been seen, as names or as flows."""
+        return self.has_lookups or bool(self._lookup_times)
 
     def may_have_looked_up(self, call_start: float) -> bool:
         """Whether a flow to port 53 came just before a call, or is no longer remembered."""

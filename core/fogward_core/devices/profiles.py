@@ -176,10 +176,10 @@ class Profiles:
         self.contacts.rows["expected"][rows] = not accused
         self.contacts.refresh(rows)
 
-    def accept(self, row: int) -> None:
-        """Lets a contact join its profile. Unlike one that is vouched for, it is still reviewed."""
-        self.contacts.rows["accused"][row] = self.contacts.rows["new"][row] = False
-        self.contacts.refresh(np.array([row]))
+    def accept(self, rows: Ints) -> None:
+        """Lets contacts join their profiles. Unlike those vouched for, they are still reviewed."""
+        self.contacts.rows["accused"][rows] = self.contacts.rows["new"][rows] = False
+        self.contacts.refresh(rows[rows != NO_CONTACT])
 
     def was_answered(self, address: bytes) -> bool:
         """Whether any device has been given this address in an answer."""

@@ -35,7 +35,7 @@ from fogward_core.response.sanction_table import Offender
 from fogward_core.response.sanctions import Sanction, SanctionEvent
 
 # By how much a host's suspect reports must grow before it is examined again.
-_GROWTH_NEAR_A_FINDING, _GROWTH_OTHERWISE = 0.25, 1.0
+_GROWTH_NEAR_A_FINDING, _GROWTH_OTHERWISE = 0.1, 1.0
 
 
 class Monitor:

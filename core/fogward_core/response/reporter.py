@@ -3,6 +3,8 @@
 from dataclasses import replace
 from itertools import compress, filterfalse, groupby
 
+import numpy as np
+
 from fogward_core.base.addresses import format_address, packed_column
 from fogward_core.base.kinds import Level
 from fogward_core.base.notices import Notice
@@ -44,7 +46,7 @@ class Reporter:
         profile, row, finding = found
         expected = self._responder.expected_of(profile.host, finding.kind)
         if any(each.excuses(finding.kind, finding.peers) for each in expected):
-            self._profiles.accept(row)
+            self._profiles.accept(np.array([row]))
             return True
         return False
 

@@ -3,6 +3,7 @@ import pytest
 
 from fogward_core.base.flows import UDP
 from fogward_core.base.kinds import Kind
+from fogward_core.base.names import NameKind
 from tests.findings import (
     CLOUD,
     DEVICE,
@@ -73,3 +74,16 @@ def test_a_monitors_checks_of_bare_addresses_raise_no_alert(show):
     checks = [requests(15, hosts, at, 1, dst_port=9100) for at in range(5, HOUR, 240)]
     found = show(suspicious(), *usual_calls(0, HOUR), *checks)
     assert (found.sanctions, found.alerts) == ([], [])
+
+
+def test_a_browser_with_encrypted_dns_has_no_bare_addresses(show):
+    pages = requests(25, outside_addresses(25), 700, gap=20)
+    polling = requests(15, STRANGER, 1500, gap=240)
+    assert show(untaught(), *usual_calls(0, 2 * HOUR), pages, polling) == NOTHING
+
+
+def test_stating_many_server_names_hides_no_bare_address(show):
+    kind, others = NameKind.SERVER_NAME, outside_addresses(25)
+    stated = [lookup(f"site{n}.com", each, at=700, kind=kind)[0] for n, each in enumerate(others)]
+    polling = requests(15, STRANGER, 1500, gap=240)
+    assert len(show(untaught(), *usual_calls(0, 2 * HOUR), stated, polling).alerts) == 1
