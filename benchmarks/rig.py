@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import psutil
 
+from fogward_core.base.flows import FlowBatch
 from fogward_core.base.verdicts import Labels
 from fogward_proto.mqtt import codec
 from fogward_proto.mqtt.broker import Broker
@@ -55,10 +56,21 @@ class Sender(BrokerLink):
         self.sent_flows = self.judged_flows = 0
         self.waits = []
         self._stream, self._sent_at = codec.new_stream(), []
-        self._label_batches = count()
+        self._label_batches, self._name_batches = count(), count()
         self._answered = asyncio.Event()
 
-    def send(self, flows):
+    def send(self, batch):
+        """Sends flows, labels or a list of names."""
+        if isinstance(batch, FlowBatch):
+            self._send_flows(batch)
+        elif isinstance(batch, Labels):
+            numbered = codec.BatchNumber(self._stream, next(self._label_batches))
+            self.publish(self._topics.feedback, codec.encode_labels(batch, numbered))
+        else:
+            numbered = codec.BatchNumber(self._stream, next(self._name_batches))
+            self.publish(self._topics.names, codec.encode_names(batch, numbered))
+
+    def _send_flows(self, flows):
         payload = codec.encode_flows(flows, codec.BatchNumber(self._stream, len(self._sent_at)))
         self._sent_at.append(time.monotonic())
         self.sent_flows += len(flows)
@@ -69,11 +81,8 @@ class Sender(BrokerLink):
         """As fast as they are answered, with a few always waiting."""
         cpu_seconds, flows = self.cpu_seconds(), self.judged_flows
         for batch in batches:
-            if isinstance(batch, Labels):
-                numbered = codec.BatchNumber(self._stream, next(self._label_batches))
-                self.publish(self._topics.feedback, codec.encode_labels(batch, numbered))
-                continue
-            await self._until_unanswered(UNANSWERED_FLOWS - len(batch))
+            if isinstance(batch, FlowBatch):
+                await self._until_unanswered(UNANSWERED_FLOWS - len(batch))
             self.send(batch)
         await self._until_unanswered(0)
         return Cost(self.judged_flows - flows, self.cpu_seconds() - cpu_seconds, self.peak())
@@ -84,7 +93,7 @@ class Sender(BrokerLink):
         while sent < flows_a_second * seconds:
             await asyncio.sleep(began + sent / flows_a_second - time.monotonic())
             self.send(batch := next(batches))
-            sent += len(batch)
+            sent += len(batch) if isinstance(batch, FlowBatch) else 0
 
     def cpu_seconds(self):
         """The agent's, in all its threads and in the kernel."""

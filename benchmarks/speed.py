@@ -21,7 +21,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks import bandit_speed, workload
 from benchmarks.overload import SECONDS, overload
 from benchmarks.rig import CORES, MOSQUITTO, new_agent, new_member, replay
-from benchmarks.workload import LARGEST_BATCH, batches, episode, million_sources
+from benchmarks.workload import LARGEST_BATCH, episode, million_sources, with_names
 
 ROUNDS = 3
 BATCH_SIZES = (LARGEST_BATCH, 256, 16)
@@ -54,7 +54,7 @@ async def take_turns(learners, log):
         _tell(f"speed, round {number + 1} of {ROUNDS}")
         for size in BATCH_SIZES:
             async with new_agent() as sender:
-                costs[size].append(await sender.saturate(batches(size, 1)))
+                costs[size].append(await sender.saturate(with_names(size, 1)))
             os.sched_setaffinity(0, CORES[-1:])  # or Vowpal Wabbit's parser spins on a second core
             for learner in learners:
                 rates[size, learner.title].append(learner.flows_per_cpu_second())
@@ -84,13 +84,13 @@ def report_speed(results, learners, rates, costs):
     ratio = min(times(every[hats], every[peer]) for peer in peers)
     results.row("hats over the fastest of these peers", ratio, "{:.2f}x", "at least", 3)
     rate = median(cost.rate for cost in costs["Replay"])
-    results.row("Replay of a Zeek log, start-up included", rate, "{:,.0f}/s", "at least", 50_000)
+    results.row("Replay of Zeek's logs, start-up included", rate, "{:,.0f}/s", "at least", 50_000)
 
 
 async def report_steady_work(results):
     _tell("latency and idling")
     async with new_agent() as sender:
-        await sender.pace(batches(STEADY_BATCH), STEADY_RATE, STEADY_SECONDS)
+        await sender.pace(with_names(STEADY_BATCH), STEADY_RATE, STEADY_SECONDS)
         await sender.saturate([])
         before = sender.cpu_seconds()
         await asyncio.sleep(IDLE_SECONDS)
@@ -104,17 +104,17 @@ async def report_steady_work(results):
 async def report_growth(results, costs, log):
     _tell("ten times the flows, and a million sources")
     async with new_agent() as sender:
-        long = [await sender.saturate(batches(LARGEST_BATCH, 10))]
-    workload.write_zeek_log(log, batches(LARGEST_BATCH, 10))
+        long = [await sender.saturate(with_names(LARGEST_BATCH, 10))]
+    workload.write_zeek_logs(log, with_names(LARGEST_BATCH, 10))
     long.append(replay(log))
 
     def flood():
-        yield from batches(LARGEST_BATCH, 1)
+        yield from with_names(LARGEST_BATCH, 1)
         yield from million_sources(episode().observed.max())
 
     async with new_agent() as sender:
         flooded = [await sender.saturate(flood())]
-    workload.write_zeek_log(log, flood())
+    workload.write_zeek_logs(log, flood())
     flooded.append(replay(log))
 
     short = costs[LARGEST_BATCH], costs["Replay"]
@@ -152,8 +152,8 @@ async def report_overload(results):
 
 
 async def measure(folder):
-    results, log = Results(), folder / "conn.log"
-    workload.write_zeek_log(log, batches(LARGEST_BATCH, 1))
+    results, log = Results(), folder / "zeek"
+    workload.write_zeek_logs(log, with_names(LARGEST_BATCH, 1))
     learners = bandit_speed.contenders(folder)
     rates, costs = await take_turns(learners, log)
     report_speed(results, learners, rates, costs)
