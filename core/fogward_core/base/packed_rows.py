@@ -7,6 +7,8 @@ from fogward_core.arrays import Array, Ints
 _DROPPED_BITS = 13  # of a float32's 23
 _ZERO = int(np.float32(2**-20).view(np.int32))
 _MAX_CODE = _ZERO + (2**16 - 1 << _DROPPED_BITS)
+_VALUES = ((np.arange(2**16, dtype=np.int32) << _DROPPED_BITS) + _ZERO).view(np.float32)
+_VALUES[0] = 0
 
 
 class PackedRows:
@@ -27,13 +29,7 @@ class PackedRows:
         self._codes[rows] = codes.astype(np.uint16)
 
     def __getitem__(self, rows: Ints) -> Array:
-        return _unpacked(self._codes[rows])
+        return _VALUES.take(self._codes[rows])
 
     def column(self, rows: Ints, column: int) -> Array:
-        return _unpacked(self._codes[rows, column])
-
-
-def _unpacked(codes: Array) -> Array:
-    codes = codes.astype(np.int32)
-    values: Array = ((codes << _DROPPED_BITS) + _ZERO).view(np.float32) * (codes > 0)
-    return values
+        return _VALUES.take(self._codes[rows, column])

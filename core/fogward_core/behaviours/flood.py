@@ -7,8 +7,8 @@ from fogward_core.base.addresses import format_address
 from fogward_core.base.flows import ICMP, ICMPV6, TCP, UDP
 from fogward_core.base.kinds import Kind, Level
 from fogward_core.base.ports import DNS
-from fogward_core.behaviours.behaviour import MAX_PEERS, Behaviour, Finding, loud_level
-from fogward_core.behaviours.reasons import describe_duration, describe_peer, describe_service
+from fogward_core.behaviours.behaviour import Behaviour, Finding, loud_level
+from fogward_core.behaviours.reasons import describe_duration, describe_peer
 from fogward_core.behaviours.recent_flows import RecentFlows
 from fogward_core.features.context import PROGRESS, SHORT_WINDOW
 from fogward_core.features.pipeline import FeatureBatch
@@ -47,8 +47,10 @@ class Flood(Behaviour):
 
     kind = Kind.FLOOD
 
-    def suspects(self, batch: FeatureBatch) -> Array:
+    def suspects(self, batch: FeatureBatch) -> Array | None:
         flows = batch.flows
+        if batch["peer_flows"].max() < RUSHED_FROM * 0.8 and flows.src_packets.max() < 100:
+            return None
         rate = np.minimum(batch["connection_rate"], batch["peer_flows"]) * _worth(flows.dst_port)
         many = rate >= np.where(batch.answered, NOTE_FROM * 0.6, SILENT_ATTEMPTS * 0.9)
         held = (batch["repeats"] >= HELD_FROM * 0.8) & (flows.protocol == TCP)
@@ -106,7 +108,7 @@ def _is_probing(flows: RecentFlows) -> bool:
 
 
 def _held_open(flows: RecentFlows) -> Finding | None:
-    if len(flows) < RUSHED_FROM:
+    if flows.answered.sum() < RUSHED_FROM:
         return None
     ends = np.where(flows.running, flows.now, flows.start + flows["duration"])
     is_idle = (flows.protocol == TCP) & flows.answered & (flows["dst_bytes"] <= MAX_HELD_BYTES)
@@ -129,6 +131,8 @@ def _held_open(flows: RecentFlows) -> Finding | None:
 def _packets(flows: RecentFlows) -> Finding | None:
     """By the report's own pace, or by all the flows to its target that run beside it."""
     batch, report = flows.batch, flows.report
+    if batch.flows.src_packets[report] < FLOOD_PACKET_RATE / 10:
+        return None
     own = batch.flows[report : report + 1]
     if not _is_one_way(own.protocol, batch.answered[report], own.src_packets, own.dst_packets)[0]:
         return None
@@ -150,12 +154,12 @@ def _packets(flows: RecentFlows) -> Finding | None:
 
 
 def _finding(flows: RecentFlows, level: Level, what: str) -> Finding:
-    address, services = flows.addresses()[0], flows.services()
+    address, count = flows.dst.item(0), len(set(flows.service.tolist()))
     name = flows.name_of(address)
-    ports = describe_service(*services[0][1:]) if len(services) == 1 else f"{len(services):,} ports"
+    ports = str(flows.services()[0]) if count == 1 else f"{count:,} ports"
     reason = f"{what} to {describe_peer(address, name)} on {ports}"
-    target, stops = name or format_address(address), flows.targets([address])
-    return Finding(Kind.FLOOD, level, reason, flows.peers(MAX_PEERS), target, stops, flows)
+    peers = tuple(filter(None, (name, format_address(address))))
+    return Finding(Kind.FLOOD, level, reason, peers, peers[0], flows.targets([address]), flows)
 
 
 def _gets_only_acks(packets_sent: Array, bytes_received: Array) -> Mask:

@@ -35,6 +35,7 @@ class Forgery(Behaviour):
     def suspects(self, batch: FeatureBatch) -> Mask:
         suspect: Mask = (batch["forged_source"] > 0) & (batch["host_flows"] >= SANCTION_FROM * 0.9)
         is_answer = (batch.flows.src_port == DNS) & (batch["from_service_port"] > 0)
+        is_answer &= batch["host_callers"] == 0  # or it is a resolver whose questions were missed
         suspect |= is_answer & (batch["host_failed"] >= MIN_UNASKED_ANSWERS * 0.75)
         return suspect & ~batch.answered
 

@@ -9,7 +9,7 @@ import numpy as np
 from fogward_core.arrays import Array, Floats, Ints, Mask
 from fogward_core.base.addresses import format_address, pack_address, words
 from fogward_core.base.flows import TCP, UDP
-from fogward_core.base.hashing import hash_combine, service_keys
+from fogward_core.base.hashing import service_keys
 from fogward_core.base.traffic_match import TrafficMatch
 from fogward_core.features.context import CONTEXT, PROGRESS
 from fogward_core.features.flow_memory import FlowMemory
@@ -17,6 +17,9 @@ from fogward_core.features.pipeline import FeatureBatch, has_worked
 
 WINDOW = 600.0
 MIN_AGREEMENT = 0.5  # the share of the later flows that the model must have flagged
+
+_ODD = np.uint64(0x9E3779B97F4A7C15)
+_COLUMN = {name: place for place, name in enumerate(CONTEXT)}
 
 
 class RecentFlows:
@@ -50,7 +53,7 @@ class RecentFlows:
         if column in PROGRESS:
             totals: Array = self._progress[PROGRESS.index(column)]
             return totals
-        return self._memory.context.column(self.rows, CONTEXT.index(column))
+        return self._memory.context.column(self.rows, _COLUMN[column])
 
     def where(self, chosen: Mask | Ints) -> "RecentFlows":
         return RecentFlows(self._memory, self.rows[chosen], self.batch, self.report, self.name_of)
@@ -62,13 +65,20 @@ class RecentFlows:
 
     @cached_property
     def dst(self) -> Array:
-        return self._memory.dst[self.rows]
+        return self._memory.dst.take(self.rows)
 
     @cached_property
     def peer(self) -> Array:
         """A hash of `dst`, which sorts faster."""
         high, low = words(self.dst).T
-        return hash_combine(high * np.uint64(3), low)
+        hashes: Array = high * _ODD + low
+        return hashes
+
+    @property
+    def target(self) -> Array:
+        """A hash of `dst` and the service."""
+        hashes: Array = self.peer * _ODD + self.service
+        return hashes
 
     @cached_property
     def service(self) -> Array:
@@ -77,7 +87,8 @@ class RecentFlows:
 
     @cached_property
     def answered(self) -> Mask:
-        return self["answered"] > 0
+        answered: Mask = self._memory.progress[self.rows, PROGRESS.index("answered")] > 0
+        return answered
 
     @property
     def has_worked(self) -> Mask:
@@ -125,8 +136,8 @@ class RecentFlows:
 
     def to_reported_peer(self) -> Mask:
         """Which go to the same address as the report."""
-        reported = words(self.batch.flows.dst[self.report : self.report + 1])
-        same: Mask = (words(self.dst) == reported).all(axis=1)
+        high, low = words(self.batch.flows.dst[self.report : self.report + 1])[0]
+        same: Mask = (words(self.dst)[:, 1] == low) & (words(self.dst)[:, 0] == high)
         return same
 
     def match(self, matches: Iterable[TrafficMatch]) -> Mask:
@@ -162,13 +173,13 @@ class RecentFlows:
 
     def targets(self, addresses: Sequence[bytes]) -> tuple[TrafficMatch, ...]:
         """These addresses, each with the service if all the flows share one."""
-        only, *others = self.services()
-        shared = TrafficMatch() if others else only
+        is_one = (self.service == self.service[0]).all()
+        shared = service_match(self.protocol[0], self.port[0]) if is_one else TrafficMatch()
         return tuple(shared._replace(address=format_address(each)) for each in addresses)
 
     @cached_property
     def _progress(self) -> Array:
-        return self._memory.progress[self.rows].T
+        return self._memory.progress.take(self.rows, axis=0).T
 
 
 def service_match(protocol: int, port: int) -> TrafficMatch:

@@ -1,10 +1,11 @@
 """A scan: attempts on many hosts or ports, mostly failing."""
 
+from collections import Counter
+
 import numpy as np
 
 from fogward_core.arrays import Array, Mask
 from fogward_core.base.flows import UDP
-from fogward_core.base.hashing import hash_combine
 from fogward_core.base.kinds import Kind, Level
 from fogward_core.base.traffic_match import TrafficMatch
 from fogward_core.behaviours.behaviour import MAX_PEERS, Behaviour, Finding, loud_level
@@ -26,7 +27,6 @@ BEYOND_RATE = 200  # most of a /24
 
 MIN_FAILING = 0.75  # of the hosts on one port, or of the ports of one host
 MIN_IN_A_ROW = 8  # hosts on one port, or ports of one host; fewer are a client's fall-backs
-MAX_TRIES = 4  # of one target, beyond which it is a retry and no reason to look again
 MIN_PATIENCE = 0.35  # seconds; attempts that are all younger may yet be answered
 # Higher ports are clients'. Hole punching and traceroute try many of those on one host.
 LAST_TCP_PORT, LAST_UDP_PORT = 32_767, 1023
@@ -44,21 +44,28 @@ class Scan(Behaviour):
 
     def suspects(self, batch: FeatureBatch) -> Array:
         is_target = ~batch.answered & ~batch.has_worked & (batch["to_group"] == 0)
-        is_target &= (batch["host_failed"] >= 3) & (batch["repeats"] < MAX_TRIES)
+        is_target &= batch["host_failed"] >= 3
         is_excused = (batch["named"] > 0) & (batch["host_ports"] < NOTE_FROM)
-        weights: Array = is_target / np.where(is_excused, BEYOND_RATE, NOTE_FROM - 3)
+        # All the tries of one target weigh about as much as one.
+        targets = np.where(is_excused, BEYOND_RATE, NOTE_FROM - 3) * np.floor(
+            batch["repeats"]
+        ).clip(1)
+        weights: Array = is_target / targets
         return weights
 
     def examine(self, flows: RecentFlows) -> Finding | None:
+        if len(set(flows.target[~flows.answered].tolist())) < NOTE_FROM:
+            return None
         flows = flows.where((flows["to_group"] == 0) & (flows.answered | ~flows.has_worked))
         # One flow for each target, and an answered one if there is any.
         order = np.argsort(~flows.answered, kind="stable")
-        targets = hash_combine(flows.peer, flows.service)[order]
-        flows = flows.where(order[np.unique(targets, return_index=True)[1]])
+        flows = flows.where(order[np.unique(flows.target[order], return_index=True)[1]])
         is_named = flows["named"] > 0
-        hosts, ports = np.unique(flows.peer[is_named & ~flows.answered], return_counts=True)
-        if len(hosts) < BEYOND_RATE:  # a name excuses a host's service, but not all of its ports
-            flows = flows.where(~is_named | np.isin(flows.peer, hosts[ports >= NOTE_FROM]))
+        failures = Counter(flows.peer[is_named & ~flows.answered].tolist())
+        if len(failures) < BEYOND_RATE:  # a name excuses a host's service, but not all of its ports
+            for host in (each for each, ports in failures.items() if ports >= NOTE_FROM):
+                is_named &= flows.peer != host
+            flows = flows.where(~is_named)
         failed = ~flows.answered
         if failed.sum() < NOTE_FROM:
             return None
@@ -87,7 +94,7 @@ class Scan(Behaviour):
 
 def _in_a_row(keys: Array, failed: Mask, among: Mask | None = None) -> Array:
     """For each failed target, how many share its key, if they are enough and mostly fail."""
-    which = np.unique(keys, return_inverse=True)[1]
+    which = np.sort(keys).searchsorted(keys)
     failures, tries = np.bincount(which, failed), np.bincount(which, among)
     counts = (failures >= MIN_IN_A_ROW) & (failures >= MIN_FAILING * tries)
     return (failures * counts)[which] * failed

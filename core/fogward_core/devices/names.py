@@ -43,7 +43,7 @@ class DeviceNames:
 
     def __init__(self) -> None:
         self.domains: dict[bytes, str] = {}  # by the addresses in the answers that it got
-        self.revision = 0  # rises when an address gets another domain
+        self.revision = 0  # rises when an address in use gets another domain
         self.stated: dict[bytes, str] = {}  # TLS server names that no look-up bears out
         self.host_name: str | None = None
         self.has_lookups = False  # a source reports the answers that it gets
@@ -55,6 +55,7 @@ class DeviceNames:
         self.most_subdomains = 0  # under any one domain
         self._recent: dict[int, None] = {}  # hashes, as a tunnel's names are long
         self._tallied_since = 0.0
+        self._called_bare: set[bytes] = set()
 
     def __len__(self) -> int:
         return sum(map(len, self._tables()))
@@ -72,6 +73,15 @@ class DeviceNames:
         before = bisect_right(times, call_start + 1)
         return before > 0 and call_start - times[before - 1] <= LOOKUP_LEAD
 
+    def domain_of_call(self, address: bytes) -> str | None:
+        """The domain of an address that is being called. It holds until `revision` rises."""
+        if (domain := self.domains.get(address)) is None:
+            if len(self._called_bare) >= MAX_STATED:
+                self._called_bare.clear()
+                self.revision += 1
+            self._called_bare.add(address)
+        return domain
+
     def add_lookup_time(self, start: float) -> None:
         insort(self._lookup_times, start)
         if len(self._lookup_times) > MAX_LOOKUP_TIMES:
@@ -87,10 +97,10 @@ class DeviceNames:
         else:
             domain, domains = registrable_domain(record.name), self.domains
             for address in record.addresses:
-                if domains.pop(address, None) == domain:  # as it nearly always is
+                if (known := domains.pop(address, None)) == domain:  # as it nearly always is
                     domains[address] = domain
                 else:
-                    self.revision += 1
+                    self.revision += known is not None or address in self._called_bare
                     _put(domains, address, domain, MAX_ADDRESSES)
                     self.stated.pop(address, None)
                 self.has_lookups = True

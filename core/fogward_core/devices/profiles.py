@@ -243,7 +243,7 @@ class Profiles:
         for profile, at, address, service, answered in zip(
             profiles, *(each.tolist() for each in columns), strict=True
         ):
-            name = profile.names.domains.get(address)
+            name = profile.names.domain_of_call(address)
             row = profile.rows.get(key := (name or address, service), NO_CONTACT)
             if not row and self._begun[profile, answered] < MAX_NEW_CONTACTS[answered]:
                 self._begun[profile, answered] += 1
