@@ -32,4 +32,5 @@ class PackedRows:
         return _VALUES.take(self._codes[rows])
 
     def column(self, rows: Ints, column: int) -> Array:
-        return _VALUES.take(self._codes[rows, column])
+        values: Array = _VALUES.take(self._codes[rows, column])
+        return values

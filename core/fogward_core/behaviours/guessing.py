@@ -14,14 +14,14 @@ from fogward_core.features.context import PROGRESS
 from fogward_core.features.pipeline import FeatureBatch
 
 # Sessions at one service in ten minutes: for an alert, a sanction if the model agrees, and one
-# in any case. Programs log in to brokers and file shares all day, so there it takes more,
-# and some firmware does so every second.
-SHELL_SESSIONS, OTHER_SESSIONS = (20, 25, 60), (150, 300, 900)
+# in any case. Programs log in to brokers and file shares all day, so there it takes more.
+SHELL_SESSIONS, OTHER_SESSIONS = (20, 25, 60), (150, 300, 300)
 MIN_PACKETS = 5  # a check that the port is open takes four
 MAX_SESSION_BYTES = 30_000
 MAX_SIZE_RATIO = 1.5  # to the median; refusals are all alike
 # A poller waits between its sessions. A guesser is always in one, or else very quick.
 MIN_BUSY_SHARE, MAX_QUICK_GAP = 0.3, 2.5
+MIN_TIMER_GAP, MAX_TIMER_SPREAD = 0.45, 0.4  # seconds, and the gaps' quartiles over their median
 
 # Packets a second each way in one connection: more than anybody types, or any page polls.
 TYPED_RATE, WEB_RATE = 5.0, 10.0
@@ -78,6 +78,8 @@ def _in_sessions(flows: RecentFlows) -> Finding | None:
         return None
     agreed = count >= sanction_from and flows.model_agrees
     level = loud_level(alert=True, agreed=agreed, beyond_rate=count >= beyond)
+    if not is_shell and _is_on_a_timer(flows):
+        level = Level.NOTE
     what = f"opened {count:,} short sessions of one size in {describe_duration(flows.seconds)}"
     return _finding(flows, level, what)
 
@@ -91,6 +93,12 @@ def _is_relentless(flows: RecentFlows) -> bool:
     gap = flows.seconds / (len(flows) - 1)
     typical_gap = min(gap, float(np.median(np.diff(np.sort(flows.start)))) * 4)
     return typical_gap <= MAX_QUICK_GAP or flows["duration"].mean() >= MIN_BUSY_SHARE * gap
+
+
+def _is_on_a_timer(flows: RecentFlows) -> bool:
+    """Whether the sessions keep a beat, as firmware does that connects anew for each reading."""
+    early, gap, late = np.percentile(np.diff(np.sort(flows.start)), [25, 50, 75])
+    return bool(gap >= MIN_TIMER_GAP and late - early <= MAX_TIMER_SPREAD * gap)
 
 
 def _in_one_connection(flows: RecentFlows) -> Finding | None:

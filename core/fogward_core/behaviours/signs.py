@@ -10,7 +10,7 @@ from fogward_core.base.flows import TCP, UDP
 from fogward_core.base.kinds import Level
 from fogward_core.base.ports import COMMON, DNS, HTTPS, UPKEEP
 from fogward_core.behaviours.reasons import describe_service, listed
-from fogward_core.devices.contacts import Contact
+from fogward_core.devices.contacts import Contact, are_lasting
 from fogward_core.devices.first_calls import SETTLING_IN_SECONDS
 from fogward_core.devices.profile import Profile
 from fogward_core.devices.profiles import Profiles
@@ -21,6 +21,7 @@ MIN_STANDING_CHECKS, TOGETHER_SECONDS = 12, 120.0  # a bot has a handful of cont
 MIN_CALLS, MIN_CALL_BYTES = 3, 150  # so many whole calls were seen to begin, and are no strays
 MIN_PERSISTENT_CALLS, MIN_PERSISTENT_PERIODS = 200, 72  # six hours outlast a resolver's cache
 MIN_HIDDEN_LOOKUPS, HIDDEN_SECONDS = 20, 86_400.0  # a few pages of a browser
+MIN_HIDDEN_SHARE = 0.75  # of its visits; a cache of names hides fewer
 MAX_GAP_OF_NEWS = 1800.0  # rarer calls may be a check that the first day did not show
 MAX_MOVE_SECONDS = 6 * 3600.0
 
@@ -48,11 +49,12 @@ class ReviewedContact:
         )
 
     def _hides_lookups(self) -> bool:
-        """Whether the device calls many web servers unasked, as with encrypted DNS."""
+        """Whether the device visits many web servers unasked, as with encrypted DNS."""
         table = self.profiles.contacts.rows[list(self.profile.rows.values())]
         is_recent = table["seen"] > self.profile.watched - HIDDEN_SECONDS
-        is_web = table["unasked"] & (table["port"] == HTTPS) & (table["answered"] > 0)
-        return bool((is_recent & is_web).sum() >= MIN_HIDDEN_LOOKUPS)
+        is_visit = (table["port"] == HTTPS) & (table["answered"] > 0) & ~are_lasting(table)
+        unasked = table["unasked"][is_recent & is_visit]
+        return bool(unasked.sum() >= max(MIN_HIDDEN_LOOKUPS, len(unasked) * MIN_HIDDEN_SHARE))
 
     @cached_property
     def is_shared(self) -> bool:

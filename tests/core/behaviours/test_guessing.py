@@ -82,3 +82,12 @@ def test_ordinary_use_of_a_service_is_no_guessing(show, traffic):
 def test_a_client_that_keeps_losing_its_broker_is_not_guessing(show):
     reconnects = sessions(400, 1.0, CLOUD, dst_port=8883, duration=0.8)
     assert show(suspicious(), lookup("mqtt.maker.com", CLOUD), reconnects) == NOTHING
+
+
+def test_at_a_broker_a_timers_sessions_are_firmware_and_uneven_ones_are_guesses(show):
+    timed = sessions(500, gap=1, dst_port=1883, duration=0.01)
+    found = show(suspicious(), timed)
+    assert (found.sanctions, found.alerts) == ([], [])
+    uneven = timed.start[0] + np.resize([0.5, 1.5], 500).cumsum()
+    guesses = sessions(500, start=uneven, dst_port=1883, duration=0.01)
+    assert [each.kind for each in show(untaught(), guesses).sanctions] == [Kind.GUESSING]
