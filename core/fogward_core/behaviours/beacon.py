@@ -29,6 +29,8 @@ class Beacon(Behaviour):
             return None
         level = contact.level
         is_working = 2 * calls.answered > calls.calls  # else they are retries during an outage
+        if level and not is_lasting:  # it may yet be a client's retries
+            level = Level.NOTE
         if level is None and is_rapid and is_working and not calls.is_named:
             level = Level.NOTE
         if level is None:

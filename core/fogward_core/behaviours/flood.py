@@ -6,7 +6,7 @@ from fogward_core.arrays import Array, Mask
 from fogward_core.base.addresses import format_address
 from fogward_core.base.flows import ICMP, ICMPV6, TCP, UDP
 from fogward_core.base.kinds import Kind, Level
-from fogward_core.base.ports import DNS
+from fogward_core.base.ports import DNS, HTTPS
 from fogward_core.behaviours.behaviour import Behaviour, Finding, loud_level
 from fogward_core.behaviours.reasons import describe_duration, describe_peer
 from fogward_core.behaviours.recent_flows import RecentFlows
@@ -22,7 +22,7 @@ LOOKUPS_WORTH_A_CONNECTION = 10  # each takes a socket of its own, and a page ne
 
 # Packets a second that get next to no answer. Any real transfer is acknowledged, except video.
 FLOOD_PACKET_RATE, VIDEO_PACKET_RATE = 1000, 3000  # the second is about 30 Mbit/s
-BEYOND_PACKET_RATE = 10_000
+BEYOND_PACKET_RATE = 10_000  # on a port that could carry media; on any other, VIDEO_PACKET_RATE
 MIN_VIDEO_PACKET_BYTES = 900
 MIN_ANSWERS = 0.01  # for each packet sent
 
@@ -141,15 +141,13 @@ def _packets(flows: RecentFlows) -> Finding | None:
     beside &= (flows.start <= own.start[0] + own.duration[0] / 2) & (packets >= 100)
     beside &= _is_one_way(flows.protocol, flows.answered, packets, flows["packets"] - packets)
     rate = max(_packet_rates(batch)[report], flows["src_packet_rate"][beside].sum())
-    could_be_video = (
-        own.protocol[0] == UDP and batch["src_packet_size"][report] >= MIN_VIDEO_PACKET_BYTES
-    )
+    carries_media = own.protocol[0] == UDP and (own.dst_port[0] >= 1024 or own.dst_port[0] == HTTPS)
+    could_be_video = carries_media and batch["src_packet_size"][report] >= MIN_VIDEO_PACKET_BYTES
     if rate < (VIDEO_PACKET_RATE if could_be_video else FLOOD_PACKET_RATE):
         return None
+    is_beyond = rate >= (BEYOND_PACKET_RATE if carries_media else VIDEO_PACKET_RATE)
     flows = flows.with_reported_flow(beside)
-    level = loud_level(
-        alert=True, agreed=flows.model_agrees, beyond_rate=rate >= BEYOND_PACKET_RATE
-    )
+    level = loud_level(alert=True, agreed=flows.model_agrees, beyond_rate=is_beyond)
     return _finding(flows, level, f"sent {rate:,.0f} packets a second")
 
 

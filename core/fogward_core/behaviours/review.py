@@ -62,6 +62,7 @@ def _worth_a_review(rows: Ints, contacts: ContactTable) -> Ints:
     # In periods, or in what a long connection or an upload is worth of them.
     extent = np.maximum(periods, table["longest"] / PERIOD)
     extent += beacon.MIN_PERIODS * np.log2(1 + table["sent"] / MIN_UPLOAD_BYTES).astype(int)
+    extent[is_rapid] = extent[is_rapid].clip(MIN_EXTENT)
     last = contacts.reviewed[rows]
     is_due &= extent >= np.where(is_urgent, MIN_EXTENT, beacon.MIN_PERIODS)
     is_due &= extent >= last + np.minimum(last * np.where(is_urgent, 0.2, 0.5), MAX_PERIODS_BETWEEN)

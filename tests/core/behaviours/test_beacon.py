@@ -87,3 +87,8 @@ def test_stating_many_server_names_hides_no_bare_address(show):
     stated = [lookup(f"site{n}.com", each, at=700, kind=kind)[0] for n, each in enumerate(others)]
     polling = requests(15, STRANGER, 1500, gap=240)
     assert len(show(untaught(), *usual_calls(0, 2 * HOUR), stated, polling).alerts) == 1
+
+
+def test_minutes_of_frantic_calls_to_an_odd_port_are_noted(show):
+    found = show(untaught(), attempts(300, STRANGER, gap=0.7, dst_port=5888))
+    assert (found.alerts, [each.kind for each in found.notes]) == ([], [Kind.BEACON])

@@ -104,3 +104,10 @@ def test_retries_to_one_dead_service_are_no_flood(show):
 def test_frantic_retries_to_the_devices_own_server_are_not_sanctioned(show):
     found = show(suspicious(), *usual_calls(0, 900, gap=60), attempts(1500, CLOUD, 900, 0.02))
     assert found.sanctions == []
+
+
+@pytest.mark.parametrize(("port", "sanctions"), [(80, 1), (5004, 0)], ids=["web", "rtp"])
+def test_large_packets_are_taken_for_video_only_on_a_port_that_carries_it(show, port, sanctions):
+    size = {"src_packets": 400_000, "src_bytes": 400_000 * 1300, "duration": 100.0}
+    stream = attempts(1, STRANGER, protocol=UDP, dst_port=port, tcp_flags=-1, **size)
+    assert len(show(untaught(), stream).sanctions) == sanctions
