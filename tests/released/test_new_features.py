@@ -27,10 +27,6 @@ from tests.released.archive import unpack
 from tests.released.test_released import FLEET, opened, settings_of
 from tests.waiting import free_port, in_event_loop, until
 
-pytestmark = pytest.mark.skipif(
-    read_prior("starter")["slopes"].shape[0] < DIMENSION, reason="the starter prior is stale"
-)
-
 
 def stored_attacks(saver):
     examples = saver._files.database.read_examples()
