@@ -6,7 +6,7 @@ TABLE lists captures, with the columns file, local, truth, hosts and about. The 
 infection reads "Family, ...; calls ADDRESS:PORT ...". One node replays a capture, and its first calls
 to those controllers are labelled. A second node gets nothing but its summaries, and replays each
 other capture of the family, beside a node that is alone. Last, a node that has heard from every
-capture of a family replays the clean ones.
+capture of a family, or of all families, replays the clean ones.
 """
 
 import argparse
@@ -166,6 +166,7 @@ def main():
                     found = reports(capture, [summary], options.hours)
                     print_row(capture.name, f"{calls} calls of {other.name}", *firsts(found))
 
+    summaries["them all"] = [each for heard in summaries.values() for each in heard]
     clean = [each for each in clean if re.search(options.clean, str(each.path))]
     print_head(
         f"On {len(clean)} clean captures", "Notes", "Alerts", "Sanctions", "Where it differs"
