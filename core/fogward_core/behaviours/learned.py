@@ -15,13 +15,16 @@ from fogward_core.behaviours.recent_flows import RecentFlows
 from fogward_core.behaviours.signs import MIN_TAUGHT_SHARE, ReviewedContact
 
 MIN_PERIODS = 3  # in which slow calls to one destination were flagged
+MIN_CALLS = 5  # to an outside host that answers; a page or a starting device makes fewer to each
 
 
 class Learned(Behaviour):
     """Finds a host whose flows are like labelled attacks.
 
     No model is right on every flow, and a busy host gives it many chances to be wrong. So the
-    flagged flows must be most of what the host sent to their ports, or to their destination.
+    flagged flows must be most of what the host sent to their ports, or to their destination. And an
+    attack fails, stays on the site or keeps at its target, so a few calls to each of many servers
+    count for nothing.
 
     The policy says when flagged flows are enough to `examine` the host, and what they earn.
     """
@@ -35,7 +38,10 @@ class Learned(Behaviour):
         flows = flows.where(is_unusual & (flows.start >= flows.start[flows.taught].min()))
         which = np.unique(flows.service, return_inverse=True)[1]
         is_mostly = np.bincount(which, flows.taught) >= MIN_TAUGHT_SHARE * np.bincount(which)
-        found = flows.where(flows.taught & is_mostly[which])
+        peer = np.unique(flows.peer, return_inverse=True)[1]
+        is_passing = flows.answered & (flows["to_local"] == 0)
+        is_passing &= np.bincount(peer, flows.taught)[peer] < MIN_CALLS
+        found = flows.where(flows.taught & is_mostly[which] & ~is_passing)
         if len(found) < MIN_TAUGHT_SHARE * flows.taught.sum():
             return None
         addresses, services = found.addresses(), found.services()

@@ -11,7 +11,7 @@ from fogward_core.detectors.feature_map import MAX_INPUT
 from fogward_core.features.scaling import DIMENSION_BY_VERSION
 
 # How far a flow's features may lie from an attack label's, for that label to speak of the flow.
-MAX_LABEL_DISTANCE = 1.5
+MAX_LABEL_DISTANCE = 1.25
 
 _NOTHING = 0.05  # of a feature, with room for a mean of many labels
 _RINGS = 4  # benign, attack, and the same for labels that surprised the model
@@ -19,12 +19,12 @@ _ATTACK = np.array([False, True, False, True])[:, None]
 
 
 def stated(labels: Array) -> Mask:
-    """Which features of labelled rows say anything. In the later ones, 0 means "nothing known".
+    """Which features of labelled rows say anything.
 
-    So a label from before an upgrade, or from a source without names, still fits a flow with them.
+    A label that has none of the later features is from before an upgrade, and fits a flow with any.
     """
-    known: Mask = np.abs(labels) > _NOTHING
-    known[:, : DIMENSION_BY_VERSION[1]] = True
+    known, first = np.ones(labels.shape, bool), DIMENSION_BY_VERSION[1]
+    known[:, first:] = (np.abs(labels[:, first:]) > _NOTHING).any(axis=1, keepdims=True)
     return known
 
 

@@ -55,6 +55,12 @@ def test_a_busy_hosts_scattered_mistakes_add_up_to_nothing(show):
     assert show(Node("n", OftenWrong()), *traffic).sanctions == []
 
 
+def test_a_few_answered_calls_to_each_of_many_servers_add_up_to_nothing(show):
+    pages = [requests(3, f"203.0.113.{n}", 2 * n, gap=0.1, dst_port=6667) for n in range(1, 40)]
+    found = show(Node("n", AgainstOddPorts()), *pages)
+    assert (found.alerts, found.sanctions) == ([], [])
+
+
 def test_slow_taught_calls_raise_a_beacon_from_a_note_to_an_alert(show):
     calls = requests(15, STRANGER, gap=240, dst_port=6667)
     assert [len(each) for each in show(suspicious(), calls)] == [0, 0, 1]

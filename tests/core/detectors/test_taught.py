@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from fogward_core.base.teachers import Teacher
 from fogward_core.base.verdicts import graded_verdicts
 from fogward_core.detectors.registry import STREAMING_NAMES, make_detector
 from fogward_core.detectors.taught import taught, taught_verdicts
@@ -68,3 +69,14 @@ def test_a_peers_labels_count_even_where_the_prior_flagged_already():
     assert not taught(pupil, SCANS).any()  # until it has passed the test
     label(pupil, prior_flows("benign")[:10], attack=False)
     assert taught(pupil, SCANS).all()
+
+
+@pytest.mark.parametrize("teacher", [Teacher.DECOY, Teacher.OPERATOR])
+def test_labels_of_unlike_attacks_do_not_vouch_for_all_that_lies_around_them(teacher):
+    detector, labelled = on_a_node(), np.vstack([SCANS, UPLOADS])
+    everything = np.ones(len(labelled))
+    detector.teach(labelled, detector.decide(labelled), everything > 0, teacher, everything)
+    step = np.random.default_rng(0).normal(size=labelled.shape)
+    around = labelled + 1.75 * step / np.linalg.norm(step, axis=1, keepdims=True)
+    assert taught(detector, labelled).all()
+    assert not taught(detector, around).any()

@@ -22,11 +22,10 @@ from fogward_core.detectors.bounds import bounded
 from fogward_core.detectors.drift import DriftAlarm
 from fogward_core.detectors.feature_map import FeatureMap
 from fogward_core.detectors.feature_versions import dimension_with
-from fogward_core.detectors.labelled_rows import MAX_LABEL_DISTANCE, LabelBuffer, stated
+from fogward_core.detectors.labelled_rows import LabelBuffer
+from fogward_core.detectors.pooled.attack_labels import AttackLabels, attack_labels
 from fogward_core.detectors.pooled.class_sums import (
     OwnSums,
-    attack_moments,
-    attack_spread,
     cap_factors,
     capped,
     contains,
@@ -62,7 +61,6 @@ from fogward_core.jobs import Finish, Job
 RIDGE = 2.0
 LIMIT_FROM, BLOCK_FROM = 0.35, 0.55
 FORGETTING = 0.02
-MIN_TAUGHT_BELIEF = 0.1  # which about three labels reach, even of flows that were flagged already
 
 MIN_WEIGHT = 0.1  # of a label that the model already agrees with
 MISS_WEIGHT, FALSE_ALARM_WEIGHT = 18.0, 3.0
@@ -123,8 +121,7 @@ class Pooled:
         self._drift = DriftAlarm(dimension)
         self._from_peers: Floats | None = None
         self._theta: Floats | None = None
-        self._taught_weights: Floats | None = None  # outdated whenever `_theta` is
-        self._label_spread = 0.0  # goes with those weights
+        self._attacks: list[AttackLabels] | None = None  # outdated whenever `_theta` is
         self._began_taught = False
 
     @property
@@ -146,22 +143,11 @@ class Pooled:
         return self._map.weighted(features, self._solved())
 
     def taught(self, features: Floats) -> Mask:
-        """Where attack labels raise the belief by themselves, and are of flows like this one.
-
-        The belief is a weighted sum of labels, and the same weights give the mean of those labels'
-        features. That must lie near the flow, as a linear model also reaches far beyond its labels.
-        Labels of many attacks blur that mean, so "near" is never less than their own spread.
-        """
-        weights = self._solved_for_attack_labels()
-        if self._began_taught or not weights.any():
-            return np.full(len(features), self._began_taught)
-        mapped = self._map(features)
-        sums = mapped @ weights
-        belief = sums[:, 0]
-        labels = sums[:, 1:] / belief.clip(MIN_TAUGHT_BELIEF)[:, None]
-        offsets = (mapped[:, 1 : 1 + self.dimension] - labels) * stated(labels)
-        near = np.linalg.norm(offsets, axis=1) < max(MAX_LABEL_DISTANCE, self._label_spread)
-        taught: Mask = near & (belief > MIN_TAUGHT_BELIEF)
+        taught = np.full(len(features), self._began_taught)
+        if not self._began_taught and (sources := self._attack_labels()):
+            mapped = self._map(features)
+            for labels in sources:
+                taught |= labels.speak_of(mapped)
         return taught
 
     def mark_start(self, real_labels: bool) -> None:
@@ -316,16 +302,13 @@ class Pooled:
 
     def _solved(self) -> Floats:
         if self._theta is None:
-            self._theta, self._taught_weights = self._solve(self._totals()), None
+            self._theta, self._attacks = self._solve(self._totals()), None
         return self._theta
 
-    def _solved_for_attack_labels(self) -> Floats:
-        """Weights for the belief without the prior's attacks, then for each feature times that."""
+    def _attack_labels(self) -> list[AttackLabels]:
         self._solved()
-        if self._taught_weights is None:
-            sums = self._combined(self._totals())
-            sums[1] -= self._prior[1]
-            moments = attack_moments(sums, self._width, 1 + self.dimension)
-            self._label_spread = attack_spread(sums, self._width, 1 + self.dimension)
-            self._taught_weights = solve(sums, self._width, RIDGE, moments)
-        return self._taught_weights
+        if self._attacks is None:
+            taught, corrected = self._totals()
+            parts = capped(taught, MAX_TOTAL_WEIGHT), capped(corrected, MAX_TOTAL_CORRECTIONS)
+            self._attacks = attack_labels(self._prior, *parts, self._width, self.dimension, RIDGE)
+        return self._attacks
