@@ -3,10 +3,10 @@
 python -m benchmarks.gossip_on_quiet_families TABLE [--family NAME] [--teacher feedback]
 
 TABLE lists captures, with the columns file, local, truth, hosts and about. The `about` of an
-infection reads "Family, ...; calls ADDRESS:PORT ...". One node replays a capture, and its first calls
-to those controllers are labelled. A second node gets nothing but its summaries, and replays each
-other capture of the family, beside a node that is alone. Last, a node that has heard from every
-capture of a family, or of all families, replays the clean ones.
+infection reads "Family, ...; calls ADDRESS:PORT ...". One node replays a capture, and its first
+calls to those controllers are labelled. A second node gets nothing but its summaries, and replays
+each other capture of the family, beside a node that is alone. Last, a node that has heard from
+every capture of a family, or of all families, replays the clean ones.
 """
 
 import argparse
