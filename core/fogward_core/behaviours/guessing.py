@@ -10,7 +10,7 @@ from fogward_core.base.ports import PLAIN_WEB, REPEATED_LOGIN, RTSP, SHELL_LOGIN
 from fogward_core.behaviours.behaviour import MAX_PEERS, Behaviour, Finding, loud_level
 from fogward_core.behaviours.reasons import describe_duration, describe_peer, describe_service
 from fogward_core.behaviours.recent_flows import RecentFlows
-from fogward_core.features.context import PROGRESS
+from fogward_core.features.context import PROGRESS, SHORT_WINDOW
 from fogward_core.features.pipeline import FeatureBatch
 
 # Sessions at one service in ten minutes: for an alert, a sanction if the model agrees, and one
@@ -22,10 +22,12 @@ MAX_SIZE_RATIO = 1.5  # to the median; refusals are all alike
 # A poller waits between its sessions. A guesser is always in one, or else very quick.
 MIN_BUSY_SHARE, MAX_QUICK_GAP = 0.3, 2.5
 MIN_TIMER_GAP, MAX_TIMER_SPREAD = 0.45, 0.4  # seconds, and the gaps' quartiles over their median
+# Sessions a second at a web server outside. Fewer may be polling, and more are a flood.
+MIN_WEB_SESSION_RATE, MAX_WEB_SESSION_RATE = 2.0, 30.0
 
 # Packets a second each way in one connection: more than anybody types, or any page polls.
 TYPED_RATE, WEB_RATE = 5.0, 10.0
-BEYOND_RATE_FACTOR = 4
+BEYOND_RATE_FACTOR, STRANGER_RATE_FACTOR = 4, 2  # the second at a new bare address outside
 MIN_TRIES_PACKETS = 200
 MIN_REQUEST_BYTES, MAX_TRY_BYTES = 100, 700  # of an average packet, with its headers
 
@@ -43,7 +45,10 @@ class Guessing(Behaviour):
         flows = batch.flows
         is_shell = SHELL_LOGIN[flows.dst_port]
         least = np.where(is_shell, SHELL_SESSIONS[0], OTHER_SESSIONS[0])
-        sessions = (batch["login_port"] > 0) & (batch["port_flows"] >= 0.6 * least)
+        is_web = PLAIN_WEB[flows.dst_port] & (batch["to_local"] == 0)
+        is_web &= batch["repeats_now"] >= 0.6 * MIN_WEB_SESSION_RATE * SHORT_WINDOW
+        is_web &= batch["repeats_now"] <= MAX_WEB_SESSION_RATE * SHORT_WINDOW
+        sessions = ((batch["login_port"] > 0) | is_web) & (batch["port_flows"] >= 0.6 * least)
         beat = batch["beat"]
         sessions &= (beat <= 2 * MAX_QUICK_GAP) | (flows.duration >= MIN_BUSY_SHARE * beat)
         sessions &= is_shell | (batch["named"] == 0)
@@ -76,6 +81,9 @@ def _in_sessions(flows: RecentFlows) -> Finding | None:
     count = len(flows)
     if count < alert_from or not _is_relentless(flows):
         return None
+    rate = count / max(flows.seconds, 1)
+    if PLAIN_WEB[flows.port[0]] and not MIN_WEB_SESSION_RATE <= rate <= MAX_WEB_SESSION_RATE:
+        return None
     agreed = count >= sanction_from and flows.model_agrees
     level = loud_level(alert=True, agreed=agreed, beyond_rate=count >= beyond)
     if not is_shell and _is_on_a_timer(flows):
@@ -106,9 +114,9 @@ def _in_one_connection(flows: RecentFlows) -> Finding | None:
     if (pace := _pace_of_tries(batch)[report]) < 1:
         return None
     flows = flows.with_reported_flow(np.zeros(len(flows), bool))
-    level = loud_level(
-        alert=True, agreed=flows.model_agrees, beyond_rate=pace >= BEYOND_RATE_FACTOR
-    )
+    is_known = (flows.has_worked | (flows["named"] > 0) | (flows["to_local"] > 0)).any()
+    factor = BEYOND_RATE_FACTOR if is_known else STRANGER_RATE_FACTOR
+    level = loud_level(alert=True, agreed=flows.model_agrees, beyond_rate=pace >= factor)
     lasted, packets = batch.flows.duration[report], batch.flows.src_packets[report]
     what = f"sent {packets:,} short messages in {describe_duration(lasted)} over one connection"
     return _finding(flows, level, what)

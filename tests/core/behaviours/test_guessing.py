@@ -11,6 +11,7 @@ from tests.findings import (
     DEVICE,
     NEIGHBOUR,
     NOTHING,
+    STRANGER,
     lookup,
     requests,
     subnet,
@@ -26,10 +27,10 @@ def sessions(count, gap=3.0, dst=NEIGHBOUR, **columns):
     return requests(count, dst, 1, gap, **LOGIN | columns)
 
 
-def one_connection(port, rate, asked, answered=90, seconds=120.0):
+def one_connection(port, rate, asked, answered=90, seconds=120.0, dst=NEIGHBOUR):
     count = rate * seconds
     sizes = {"src_bytes": count * asked, "dst_bytes": count * answered, "duration": seconds}
-    return requests(1, NEIGHBOUR, dst_port=port, src_packets=count, dst_packets=count, **sizes)
+    return requests(1, dst, dst_port=port, src_packets=count, dst_packets=count, **sizes)
 
 
 def test_many_short_sessions_are_blocked_at_their_service(show):
@@ -59,6 +60,21 @@ def test_many_tries_over_one_connection_are_guessing(show, port, asked):
     (sanction,) = show(untaught(), one_connection(port, 50, asked)).sanctions
     assert (sanction.kind, sanction.stops) == (Kind.GUESSING, (TrafficMatch(NEIGHBOUR, TCP, port),))
     assert "over one connection" in sanction.reason
+
+
+def test_half_that_pace_is_enough_at_a_new_bare_address_outside(show):
+    assert len(show(untaught(), one_connection(80, 25, 250, dst=STRANGER)).sanctions) == 1
+    assert not show(untaught(), one_connection(80, 25, 250)).sanctions
+
+
+def test_a_stream_of_sessions_at_a_web_server_outside_is_guessing(show):
+    def logins(dst, gap=0.1):
+        return sessions(1300, gap, dst, dst_port=80, duration=0.05)
+
+    (sanction,) = show(untaught(), logins(STRANGER)).sanctions
+    assert (sanction.kind, sanction.stops) == (Kind.GUESSING, (TrafficMatch(STRANGER, TCP, 80),))
+    for polls in ([logins(NEIGHBOUR)], [logins(CLOUD, 1)], [lookup("a.com", CLOUD), logins(CLOUD)]):
+        assert not show(suspicious(), *polls).sanctions
 
 
 @pytest.mark.parametrize(
