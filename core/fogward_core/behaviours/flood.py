@@ -30,7 +30,7 @@ MIN_ANSWERS = 0.01  # for each packet sent
 HELD_FROM, BEYOND_HELD = 100, 500
 MIN_HELD_SECONDS, MAX_HELD_BYTES = 3.0, 2000
 # As good as HELD_FROM: opened in a rush to a stranger, and given nothing but acknowledgements.
-RUSHED_FROM, RUSH_SECONDS, MIN_RUSHED_SECONDS = 50, 5.0, 1.5
+RUSHED_FROM, RUSH_SECONDS, MIN_RUSHED_SECONDS = 30, 5.0, 1.5
 MAX_ACK_BYTES = 72  # over IPv6, with a timestamp
 
 REPORTS_A_LOOK = 8  # connections that are worth one examination

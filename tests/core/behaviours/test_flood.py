@@ -70,7 +70,7 @@ def test_fewer_are_enough_if_opened_in_a_rush_to_a_stranger_that_sends_no_data(s
     (sanction,) = show(suspicious(), held()).sanctions
     assert sanction.stops == (TrafficMatch(STRANGER, TCP, 80),)
     assert not show(untaught(), held()).sanctions
-    for traffic in ([held(gap=0.2)], [held(dst_bytes=600)], [lookup("a.com", STRANGER), held()]):
+    for traffic in ([held(gap=0.25)], [held(dst_bytes=600)], [lookup("a.com", STRANGER), held()]):
         assert not show(suspicious(), *traffic).sanctions
 
 
