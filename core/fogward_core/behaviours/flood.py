@@ -22,7 +22,7 @@ LOOKUPS_WORTH_A_CONNECTION = 10  # each takes a socket of its own, and a page ne
 
 # Packets a second that get next to no answer. Any real transfer is acknowledged, except video.
 FLOOD_PACKET_RATE, VIDEO_PACKET_RATE = 1000, 3000  # the second is about 30 Mbit/s
-BEYOND_PACKET_RATE = 10_000  # on a port that could carry media; on any other, VIDEO_PACKET_RATE
+BEYOND_PACKET_RATE = 10_000  # for what could be video; for anything else, VIDEO_PACKET_RATE
 MIN_VIDEO_PACKET_BYTES = 900
 MIN_ANSWERS = 0.01  # for each packet sent
 
@@ -145,7 +145,7 @@ def _packets(flows: RecentFlows) -> Finding | None:
     could_be_video = carries_media and batch["src_packet_size"][report] >= MIN_VIDEO_PACKET_BYTES
     if rate < (VIDEO_PACKET_RATE if could_be_video else FLOOD_PACKET_RATE):
         return None
-    is_beyond = rate >= (BEYOND_PACKET_RATE if carries_media else VIDEO_PACKET_RATE)
+    is_beyond = rate >= (BEYOND_PACKET_RATE if could_be_video else VIDEO_PACKET_RATE)
     flows = flows.with_reported_flow(beside)
     level = loud_level(alert=True, agreed=flows.model_agrees, beyond_rate=is_beyond)
     return _finding(flows, level, f"sent {rate:,.0f} packets a second")

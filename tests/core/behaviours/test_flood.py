@@ -111,3 +111,7 @@ def test_large_packets_are_taken_for_video_only_on_a_port_that_carries_it(show, 
     size = {"src_packets": 400_000, "src_bytes": 400_000 * 1300, "duration": 100.0}
     stream = attempts(1, STRANGER, protocol=UDP, dst_port=port, tcp_flags=-1, **size)
     assert len(show(untaught(), stream).sanctions) == sanctions
+
+
+def test_small_packets_are_taken_for_video_on_no_port(show):
+    assert len(show(untaught(), packets(4000, 540, dst_port=9999)).sanctions) == 1
