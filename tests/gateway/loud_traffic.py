@@ -11,7 +11,8 @@ from contextlib import closing, suppress
 PATIENCE = 0.5  # seconds; less than TCP waits before it repeats a SYN
 PAGE = b"GET / HTTP/1.1\r\nHost: shop.test\r\nConnection: close\r\n\r\n"
 LOGIN = (
-    b"POST /login HTTP/1.1\r\nHost: shop.test\r\nContent-Type: application/x-www-form-urlencoded\r\n"
+    b"POST /login HTTP/1.1\r\nHost: shop.test\r\n"
+    b"Content-Type: application/x-www-form-urlencoded\r\n"
     b"Content-Length: 22\r\n\r\nuser=admin&pass=%06d"
 )
 REFUSAL = b"HTTP/1.1 401 Unauthorized\r\nContent-Length: 200\r\n\r\n" + b"." * 200
