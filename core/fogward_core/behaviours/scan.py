@@ -5,8 +5,10 @@ from collections import Counter
 import numpy as np
 
 from fogward_core.arrays import Array, Mask
-from fogward_core.base.flows import UDP
+from fogward_core.base.addresses import words
+from fogward_core.base.flows import ICMP, ICMPV6, UDP
 from fogward_core.base.kinds import Kind, Level
+from fogward_core.base.ports import HTTPS, UPKEEP
 from fogward_core.base.traffic_match import TrafficMatch
 from fogward_core.behaviours.behaviour import MAX_PEERS, Behaviour, Finding, loud_level
 from fogward_core.behaviours.reasons import (
@@ -82,9 +84,10 @@ class Scan(Behaviour):
         is_early = flows.now - scan.start.min() < MIN_PATIENCE and len(scan) < BEYOND_RATE
         if is_early and _may_be_answered(scan):
             return None
-        enough = len(scan) >= SANCTION_FROM or scan.most_within(FAST_SECONDS) >= FAST_TARGETS
+        odd = scan.where(~_could_be_an_outage(scan))
+        enough = len(odd) >= SANCTION_FROM or odd.most_within(FAST_SECONDS) >= FAST_TARGETS
         level = loud_level(
-            alert=len(scan) >= ALERT_FROM,
+            alert=len(odd) >= ALERT_FROM,
             agreed=enough and scan.model_agrees,
             beyond_rate=len(scan) >= BEYOND_RATE,
         )
@@ -98,6 +101,20 @@ def _in_a_row(keys: Array, failed: Mask, among: Mask | None = None) -> Array:
     failures, tries = np.bincount(which, failed), np.bincount(which, among)
     counts = (failures >= MIN_IN_A_ROW) & (failures >= MIN_FAILING * tries)
     return (failures * counts)[which] * failed
+
+
+def _could_be_an_outage(scan: RecentFlows) -> Mask:
+    """Which are calls that any client makes all over the internet, and not within one network.
+
+    They all fail when the uplink does. A cache or encrypted DNS hides that they were looked up.
+    """
+    is_ping = (scan.protocol == ICMP) | (scan.protocol == ICMPV6)
+    is_routine = (is_ping | (scan.port == HTTPS) | UPKEEP[scan.port]) & (scan["to_local"] == 0)
+    high, low = words(scan.dst).T
+    networks = high ^ (low << np.uint64(8))  # all but the last byte
+    which, targets = np.unique(networks, return_inverse=True, return_counts=True)[1:]
+    could_be: Mask = is_routine & (targets[which] < NOTE_FROM)
+    return could_be
 
 
 def _may_be_answered(scan: RecentFlows) -> bool:

@@ -3,7 +3,7 @@ import re
 import numpy as np
 import pytest
 
-from fogward_core.base.flows import TCP, UDP
+from fogward_core.base.flows import ICMP, TCP, UDP
 from fogward_core.base.kinds import Kind
 from fogward_core.base.traffic_match import TrafficMatch
 from tests.findings import (
@@ -136,3 +136,15 @@ def test_a_peer_to_peer_program_gets_only_a_note(show):
     found = show(suspicious(), attempts(300, outside_addresses(300), dst_port=ports))
     assert (found.sanctions, found.alerts) == ([], [])
     assert "as peer-to-peer programs" in found.notes[0].reason
+
+
+@pytest.mark.parametrize(("protocol", "port"), [(TCP, 443), (UDP, 443), (UDP, 53), (ICMP, 0)])
+def test_cached_servers_that_fail_in_an_outage_get_only_a_note(show, protocol, port):
+    def failing(hosts):
+        return attempts(len(hosts), hosts, gap=0.1, protocol=protocol, dst_port=port)
+
+    servers = [f"100.64.{n}.7" for n in range(250)]
+    assert [len(each) for each in show(suspicious(), failing(servers[:150]))] == [0, 0, 1]
+    local = [f"10.2.{n}.7" for n in range(150)]
+    for hosts in (servers, subnet(150, "100.64.0."), local):
+        assert [each.kind for each in show(suspicious(), failing(hosts)).sanctions] == [Kind.SCAN]
