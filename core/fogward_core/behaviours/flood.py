@@ -6,7 +6,7 @@ from fogward_core.arrays import Array, Mask
 from fogward_core.base.addresses import format_address
 from fogward_core.base.flows import ICMP, ICMPV6, TCP, UDP
 from fogward_core.base.kinds import Kind, Level
-from fogward_core.base.ports import DNS, HTTPS
+from fogward_core.base.ports import DNS, DNS_OVER_TLS, HTTPS
 from fogward_core.behaviours.behaviour import Behaviour, Finding, loud_level
 from fogward_core.behaviours.reasons import describe_duration, describe_peer
 from fogward_core.behaviours.recent_flows import RecentFlows
@@ -18,6 +18,7 @@ NOTE_FROM, SANCTION_FROM, BEYOND_RATE = 300, 600, 2000
 # Attempts that get no packet back. A client that retries waits for each one's time-out.
 SILENT_ATTEMPTS, SILENT_SECONDS = 80, 2.0
 MIN_FORGOTTEN = 1.6  # times the flows in memory; no earlier bursts of their size fade to more
+MIN_SIZE_SPREAD = 2.0  # between the quartiles of real transfers; a flood repeats one request
 LOOKUPS_WORTH_A_CONNECTION = 10  # each takes a socket of its own, and a page needs hundreds
 
 # Packets a second that get next to no answer. Any real transfer is acknowledged, except video.
@@ -72,8 +73,8 @@ class Flood(Behaviour):
         return max(found, key=lambda each: each.level, default=None)
 
 
-def _connections(flows: RecentFlows) -> Finding | None:
-    flows = flows.where(flows.start >= flows.start.max(initial=0) - SHORT_WINDOW)
+def _connections(recent: RecentFlows) -> Finding | None:
+    flows = recent.where(recent.start >= recent.start.max(initial=0) - SHORT_WINDOW)
     if len(flows) < SILENT_ATTEMPTS:
         return None
     worth = _worth(flows.port).mean()
@@ -91,15 +92,25 @@ def _connections(flows: RecentFlows) -> Finding | None:
     is_failing = flows.answered.mean() < 0.5
     is_its_own = flows.has_worked.any()
     is_its_own |= is_failing and flows["named"].any()
-    enough = count >= SANCTION_FROM or (is_silent and not _is_probing(silent))
+    is_many = count >= SANCTION_FROM and (is_failing or not _vary_in_size(recent))
+    enough = is_many or (is_silent and not _is_probing(silent))
     level = loud_level(
-        alert=count >= SANCTION_FROM,
+        alert=is_many,
         agreed=enough and not is_its_own and flows.model_agrees,
         beyond_rate=count >= BEYOND_RATE,
     )
     verb = "tried to open" if is_failing else "opened"
     what = f"{verb} {opened:,} connections in {describe_duration(seconds)}"
     return _finding(flows, level, what)
+
+
+def _vary_in_size(flows: RecentFlows) -> bool:
+    """Whether they carry things of many sizes, as a backup, an installer or a proxy's calls do."""
+    counted = flows.where(flows["src_packets"] > 0)  # a live source gives the counters late
+    if len(counted) < SILENT_ATTEMPTS:
+        return False
+    small, large = np.percentile(counted["src_bytes"] + counted["dst_bytes"], [25, 75])
+    return bool(small > MAX_HELD_BYTES and large >= MIN_SIZE_SPREAD * small)
 
 
 def _is_probing(flows: RecentFlows) -> bool:
@@ -165,7 +176,7 @@ def _gets_only_acks(packets_sent: Array, bytes_received: Array) -> Mask:
 
 
 def _worth(ports: Array) -> Array:
-    return np.where(ports == DNS, 1 / LOOKUPS_WORTH_A_CONNECTION, 1)
+    return np.where((ports == DNS) | (ports == DNS_OVER_TLS), 1 / LOOKUPS_WORTH_A_CONNECTION, 1)
 
 
 def _packet_rates(batch: FeatureBatch) -> Array:

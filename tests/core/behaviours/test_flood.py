@@ -1,5 +1,6 @@
 import re
 
+import numpy as np
 import pytest
 
 from fogward_core.base.flows import ICMP, TCP, UDP
@@ -115,3 +116,19 @@ def test_large_packets_are_taken_for_video_only_on_a_port_that_carries_it(show, 
 
 def test_small_packets_are_taken_for_video_on_no_port(show):
     assert len(show(untaught(), packets(4000, 540, dst_port=9999)).sanctions) == 1
+
+
+@pytest.mark.parametrize("side", ["src_bytes", "dst_bytes"], ids=["backup", "installer"])
+def test_many_transfers_of_all_sizes_are_a_flood_only_beyond_the_rate(side):
+    def transfers(gap):
+        sizes = np.random.default_rng(1).lognormal(10, 1, 2500)
+        return requests(2500, STRANGER, gap=gap, **{side: sizes})
+
+    assert [len(each) for each in findings.show(suspicious(), transfers(0.025))] == [0, 0, 1]
+    (sanction,) = findings.show(untaught(), transfers(0.005)).sanctions
+    assert sanction.kind is Kind.FLOOD
+
+
+def test_a_burst_of_look_ups_over_tls_is_no_flood(show):
+    found = show(suspicious(), requests(900, STRANGER, gap=0.02, dst_port=853))
+    assert (found.sanctions, found.alerts) == ([], [])
