@@ -7,6 +7,7 @@ import numpy as np
 from fogward_core.arrays import Mask
 
 DNS, HTTPS, DNS_OVER_TLS = 53, 443, 853
+FTP = 21
 RTSP = 554  # which asks for a password as HTTP does
 
 
@@ -17,7 +18,7 @@ def _table(*ports: Iterable[int]) -> Mask:
     return table
 
 
-_FTP_AND_TELNET, _SSH_AND_DESKTOPS = (21, 23, 2323), (22, 2222, 3389, 5900)
+_FTP_AND_TELNET, _SSH_AND_DESKTOPS = (FTP, 23, 2323), (22, 2222, 3389, 5900)
 _MAILBOXES, _MAIL, _MQTT = (110, 143, 993, 995), (25, 465, 587), (1883, 8883)
 _PLAIN_WEB = 80, 81, 8000, 8080
 _UPKEEP = DNS, 67, 68, 123, 546, 547, DNS_OVER_TLS

@@ -6,7 +6,7 @@ from fogward_core.arrays import Array
 from fogward_core.base.addresses import format_address
 from fogward_core.base.flows import TCP
 from fogward_core.base.kinds import Kind, Level
-from fogward_core.base.ports import PLAIN_WEB, REPEATED_LOGIN, RTSP, SHELL_LOGIN
+from fogward_core.base.ports import FTP, PLAIN_WEB, REPEATED_LOGIN, RTSP, SHELL_LOGIN
 from fogward_core.behaviours.behaviour import MAX_PEERS, Behaviour, Finding, loud_level
 from fogward_core.behaviours.reasons import describe_duration, describe_peer, describe_service
 from fogward_core.behaviours.recent_flows import RecentFlows
@@ -14,7 +14,8 @@ from fogward_core.features.context import PROGRESS, SHORT_WINDOW
 from fogward_core.features.pipeline import FeatureBatch
 
 # Sessions at one service in ten minutes: for an alert, a sanction if the model agrees, and one
-# in any case. Programs log in to brokers and file shares all day, so there it takes more.
+# in any case. Programs log in to brokers and file shares all day, so there it takes more. So it
+# does at a shell that was looked up, as when many repositories are fetched from one server.
 SHELL_SESSIONS, OTHER_SESSIONS = (20, 25, 60), (150, 300, 300)
 MIN_PACKETS = 5  # a check that the port is open takes four
 MAX_SESSION_BYTES = 30_000
@@ -24,6 +25,7 @@ MIN_BUSY_SHARE, MAX_QUICK_GAP = 0.3, 2.5
 MIN_TIMER_GAP, MAX_TIMER_SPREAD = 0.45, 0.4  # seconds, and the gaps' quartiles over their median
 # Sessions a second at a web server outside. Fewer may be polling, and more are a flood.
 MIN_WEB_SESSION_RATE, MAX_WEB_SESSION_RATE = 2.0, 30.0
+MIN_DATA_PORTS = 8  # FTP opens another port for each file, and only after a login
 
 # Packets a second each way in one connection: more than anybody types, or any page polls.
 TYPED_RATE, WEB_RATE = 5.0, 10.0
@@ -57,16 +59,24 @@ class Guessing(Behaviour):
 
     def examine(self, flows: RecentFlows) -> Finding | None:
         port = flows.batch.flows.dst_port[flows.report]
+        if port == FTP and _moves_files(flows):
+            return None
         return _in_one_connection(flows) or _in_sessions(
             flows.where((flows.port == port) & (flows.protocol == TCP) & flows.answered)
         )
+
+
+def _moves_files(flows: RecentFlows) -> bool:
+    is_data = flows.to_reported_peer() & flows.answered & (flows.protocol == TCP)
+    return len(np.unique(flows.port[is_data & (flows.port >= 1024)])) >= MIN_DATA_PORTS
 
 
 def _in_sessions(flows: RecentFlows) -> Finding | None:
     if not len(flows):
         return None
     is_shell = SHELL_LOGIN[flows.port[0]]
-    alert_from, sanction_from, beyond = SHELL_SESSIONS if is_shell else OTHER_SESSIONS
+    is_rare = is_shell and (flows["named"] == 0).sum() >= SHELL_SESSIONS[0]
+    alert_from, sanction_from, beyond = SHELL_SESSIONS if is_rare else OTHER_SESSIONS
     sent, packets = flows["src_bytes"], flows["src_packets"]
     is_short = (sent + flows["dst_bytes"] <= MAX_SESSION_BYTES) & (flows["duration"] <= 120)
     if is_shell:  # a live source gives the counters late
@@ -130,6 +140,7 @@ def _pace_of_tries(batch: FeatureBatch) -> Array:
         ports, asked = flows.dst_port[rows], batch["src_packet_size"][rows]
         is_web = (PLAIN_WEB[ports] | (ports == RTSP)) & (asked >= MIN_REQUEST_BYTES)
         fits = (flows.protocol[rows] == TCP) & (is_web | REPEATED_LOGIN[ports])
+        fits &= is_web | SHELL_LOGIN[ports] | (batch["named"][rows] == 0)  # or a mailbox's sync
         fits &= np.maximum(asked, batch["dst_packet_size"][rows]) <= MAX_TRY_BYTES
         fits &= batch.grown[PROGRESS.index("src_packets"), rows] > 0
         pace[rows] = fits * batch["src_packet_rate"][rows] / np.where(is_web, WEB_RATE, TYPED_RATE)

@@ -107,3 +107,22 @@ def test_at_a_broker_a_timers_sessions_are_firmware_and_uneven_ones_are_guesses(
     uneven = timed.start[0] + np.resize([0.5, 1.5], 500).cumsum()
     guesses = sessions(500, start=uneven, dst_port=1883, duration=0.01)
     assert [each.kind for each in show(untaught(), guesses).sanctions] == [Kind.GUESSING]
+
+
+def test_at_a_shell_that_was_looked_up_it_takes_more_sessions(show):
+    name = lookup("git.forge.com", CLOUD)
+    assert show(suspicious(), name, sessions(120, 1.5, CLOUD, duration=1.3)) == NOTHING
+    (sanction,) = show(untaught(), name, sessions(400, 1.0, CLOUD)).sanctions
+    assert sanction.kind is Kind.GUESSING
+
+
+def test_the_first_sync_of_a_mailbox_that_was_looked_up_is_no_guessing(show):
+    name = lookup("nas.home.com", NEIGHBOUR, at=-1)
+    assert show(suspicious(), name, one_connection(143, 50, 150)) == NOTHING
+
+
+@pytest.mark.parametrize("logins", [sessions(90, 2, dst_port=21), one_connection(21, 40, 75)])
+def test_ftp_is_guessing_only_if_no_files_follow(show, logins):
+    files = requests(90, NEIGHBOUR, 1.2, 1, dst_port=range(50_000, 50_090), src_bytes=180_000)
+    assert show(suspicious(), logins, files) == NOTHING
+    assert [each.kind for each in show(untaught(), logins).sanctions] == [Kind.GUESSING]
