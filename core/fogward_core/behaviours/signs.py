@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fogward_core.base.addresses import format_address
+from fogward_core.base.addresses import Networks, format_address
 from fogward_core.base.flows import TCP, UDP
 from fogward_core.base.kinds import Level
 from fogward_core.base.ports import COMMON, DNS, HTTPS, UPKEEP
@@ -24,6 +24,12 @@ MIN_HIDDEN_LOOKUPS, HIDDEN_SECONDS = 20, 86_400.0  # a few pages of a browser
 MIN_HIDDEN_SHARE = 0.75  # of its visits; a cache of names hides fewer
 MAX_GAP_OF_NEWS = 1800.0  # rarer calls may be a check that the first day did not show
 MAX_MOVE_SECONDS = 6 * 3600.0
+# Cloudflare, Google, Quad9 and OpenDNS. Devices call them by address, also to test the uplink.
+PUBLIC_RESOLVERS = Networks((
+    "1.1.1.0/30", "1.0.0.0/30", "8.8.8.8", "8.8.4.4", "9.9.9.8/29", "149.112.112.0/24",
+    "208.67.222.222", "208.67.220.220", "2606:4700:4700::/48", "2001:4860:4860::/64",
+    "2620:fe::/48",
+))  # fmt: skip
 
 
 @dataclass(eq=False)
@@ -115,9 +121,13 @@ class ReviewedContact:
     def level(self) -> Level | None:
         """What a quiet behaviour at this contact is worth."""
         contact = self.contact
+        is_resolver = contact.address in PUBLIC_RESOLVERS
+        if is_resolver and contact.port != HTTPS and not self.is_taught:
+            return None
         # Of a connection that is older than the watch, nobody saw the look-up or the opener.
         is_repeated = contact.calls >= MIN_CALLS and contact.sent > MIN_CALL_BYTES * contact.calls
         is_opened = contact.protocol == TCP and (contact.opened or is_repeated)
+        is_opened &= not is_resolver  # but DNS over HTTPS can be news, as a bot may hide in it
         signs = contact.new + self.is_news + self.is_taught
         signs += is_opened and not contact.is_named and self.is_odd
         if is_opened and self.is_bare:

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from fogward_core.base.flows import UDP
+from fogward_core.base.flows import ICMP, TCP, UDP
 from fogward_core.base.kinds import Kind
 from fogward_core.base.names import NameKind
 from tests.findings import (
@@ -92,3 +92,13 @@ def test_stating_many_server_names_hides_no_bare_address(show):
 def test_minutes_of_frantic_calls_to_an_odd_port_are_noted(show):
     found = show(untaught(), attempts(300, STRANGER, gap=0.7, dst_port=5888))
     assert (found.alerts, [each.kind for each in found.notes]) == ([], [Kind.BEACON])
+
+
+@pytest.mark.parametrize(("protocol", "port"), [(ICMP, 0), (TCP, 53), (TCP, 853), (TCP, 443)])
+def test_a_public_resolver_is_always_called_by_its_address(show, protocol, port):
+    def calls(at):
+        return requests(300, "8.8.8.8", at, gap=90, protocol=protocol, dst_port=port)
+
+    assert show(untaught(), *usual_calls(0, 9 * HOUR), calls(HOUR)) == NOTHING
+    found = show(settle(untaught()), *usual_calls(SETTLED, SETTLED + HOUR), calls(SETTLED)[:30])
+    assert len(found.alerts) == (port == 443)
