@@ -56,8 +56,8 @@ def advertise(source, prefix):
     )
 
 
-def scan(router_mac, sources, target, count, rate, macs="own"):
-    """SYNs to changing ports, each from another address of the network `sources`."""
+def scan(router_mac, sources, target, count, rate, macs="own", port="0"):
+    """SYNs to one port or to changing ones, each from another address of the network `sources`."""
     to, network, chance = (
         bytes.fromhex(router_mac.replace(":", "")),
         ip_network(sources),
@@ -66,7 +66,7 @@ def scan(router_mac, sources, target, count, rate, macs="own"):
     began = time.monotonic()
     for number in range(int(count)):
         source = network[(2 + number * 40_503) % network.num_addresses]
-        ports = chance.randrange(32_768, 61_000), 1 + number % 60_000
+        ports = chance.randrange(32_768, 61_000), int(port) or 1 + number % 60_000
         syn = struct.pack("!HHIIBBH4x", *ports, number, 0, 0x50, 2, 1024)
         mac = OWN_MAC if macs == "own" else b"\x06" + chance.randbytes(5)
         link.send(to + mac + packet(source, ip_address(target), TCP, syn, 16))

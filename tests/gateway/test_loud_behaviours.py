@@ -28,7 +28,7 @@ ATTACKS = {
     "guessing": ("guessing", LOUD + " guess {target}"),
     "guessing in one connection": ("guessing", LOUD + " guess_in_one_connection {target}"),
     "spam": ("spam", LOUD + " spam"),
-    "forged sources": ("forgery", FRAMES + " scan {router} 64.0.0.0/3 {target} 20000 100"),
+    "forged sources": ("forgery", FRAMES + " scan {router} 64.0.0.0/3 {target} 9000 30 own 80"),
 }
 
 
