@@ -26,6 +26,8 @@ ALERT_FROM = 40  # a phone that has lost its uplink gets to about 30
 SANCTION_FROM = 60  # if the model agrees
 FAST_TARGETS, FAST_SECONDS = 25, 5.0  # as good as SANCTION_FROM; no client gives up that fast
 BEYOND_RATE = 200  # most of a /24
+# Of domains that have answered before. Whoever owns one can give it any number of addresses.
+MAX_KNOWN_ADDRESSES = 1000
 
 MIN_FAILING = 0.75  # of the hosts on one port, or of the ports of one host
 MIN_IN_A_ROW = 8  # hosts on one port, or ports of one host; fewer are a client's fall-backs
@@ -45,9 +47,10 @@ class Scan(Behaviour):
     kind = Kind.SCAN
 
     def suspects(self, batch: FeatureBatch) -> Array:
-        is_target = ~batch.answered & ~batch.has_worked & (batch["to_group"] == 0)
+        is_named = batch["named"] > 0
+        is_target = ~batch.answered & (is_named | ~batch.has_worked) & (batch["to_group"] == 0)
         is_target &= batch["host_failed"] >= 3
-        is_excused = (batch["named"] > 0) & (batch["host_ports"] < NOTE_FROM)
+        is_excused = is_named & (batch["host_ports"] < NOTE_FROM)
         # All the tries of one target weigh about as much as one.
         targets = np.where(is_excused, BEYOND_RATE, NOTE_FROM - 3) * np.floor(
             batch["repeats"]
@@ -58,7 +61,11 @@ class Scan(Behaviour):
     def examine(self, flows: RecentFlows) -> Finding | None:
         if len(set(flows.target[~flows.answered].tolist())) < NOTE_FROM:
             return None
-        flows = flows.where((flows["to_group"] == 0) & (flows.answered | ~flows.has_worked))
+        is_known = flows.has_worked & ~flows.answered
+        by_name = is_known & (flows["named"] > 0)
+        if len(set(flows.peer[by_name].tolist())) >= MAX_KNOWN_ADDRESSES:
+            is_known &= ~by_name
+        flows = flows.where((flows["to_group"] == 0) & ~is_known)
         # One flow for each target, and an answered one if there is any.
         order = np.argsort(~flows.answered, kind="stable")
         flows = flows.where(order[np.unique(flows.target[order], return_index=True)[1]])

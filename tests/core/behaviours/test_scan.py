@@ -148,3 +148,12 @@ def test_cached_servers_that_fail_in_an_outage_get_only_a_note(show, protocol, p
     local = [f"10.2.{n}.7" for n in range(150)]
     for hosts in (servers, subnet(150, "100.64.0."), local):
         assert [each.kind for each in show(suspicious(), failing(hosts)).sanctions] == [Kind.SCAN]
+
+
+@pytest.mark.parametrize(("size", "sanctions"), [(400, 0), (2000, 1)])
+def test_a_domain_that_has_answered_excuses_only_so_many_addresses(show, size, sanctions):
+    hosts = outside_addresses(size)
+    earlier = lookup("a.own.com", STRANGER), requests(5, STRANGER, 1, 120, dst_port=23)
+    names = [lookup(f"h{n}.own.com", each, at=600)[0] for n, each in enumerate(hosts)]
+    found = show(untaught(), *earlier, names, attempts(size, hosts, 700, 0.02, dst_port=23))
+    assert len(found.sanctions) == sanctions
