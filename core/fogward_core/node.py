@@ -284,7 +284,7 @@ class Node:
         self.profiles.note(batch.contacts, batch.flows, batch.grown, taught)
         evidence = np.zeros(len(taught))
         if taught.any():
-            evidence = new_evidence(batch, verdicts, taught, self._memory)
+            evidence = new_evidence(batch, verdicts, taught, self._memory.evidence_given)
         monitor.watch(batch, verdicts, evidence, moments)
         self._update_habits(batch, ~taught | batch.as_usual, moments)
         if now is not None:

@@ -83,8 +83,8 @@ def test_a_trickle_of_flags_fades_away():
 
 def test_weak_verdicts_count_for_their_strength():
     node = condemning(action=Action.RATE_LIMIT, strength=0.25)
-    assert imposed(node, flows(39, gap=0)) == []
-    assert imposed(node, flows(1)) == [(Action.RATE_LIMIT, 300)]
+    assert imposed(node, flows(43, gap=2.5)) == []  # 10.75, less what has faded
+    assert imposed(node, flows(1, at=107.5)) == [(Action.RATE_LIMIT, 300)]
 
 
 def test_a_flow_is_evidence_once_however_often_it_is_reported():

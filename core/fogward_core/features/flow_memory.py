@@ -76,11 +76,6 @@ class FlowMemory:
         local = (self._owner >= 0) & (self._owner < LOCAL_SLOTS)
         return np.flatnonzero(local & (self._last_report >= reports))
 
-    def outside_evidence_since(self, since: float) -> Ints:
-        """The flows of outside hosts that have counted as evidence, and were reported lately."""
-        counted = (self._owner >= LOCAL_SLOTS) & (self.evidence_given > 0)
-        return np.flatnonzero(counted & (self.observed >= since))
-
     def admit(self, flows: FlowBatch, owners: Ints, hosts: Array) -> tuple[Ints, int]:
         """The row of each report's flow, and how many of the flows are new."""
         if len(self._free) < len(flows):

@@ -2,66 +2,60 @@
 
 from collections import OrderedDict
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from itertools import takewhile
 from math import exp
 
 import numpy as np
 
-from fogward_core.arrays import Floats, Ints, Mask
+from fogward_core.arrays import Array, Floats, Mask
 from fogward_core.base.fair_eviction import entries_to_evict
-from fogward_core.base.flows import UDP
+from fogward_core.base.flows import UDP, UNKNOWN, Phase
+from fogward_core.base.ports import DNS
 from fogward_core.base.verdicts import Action, Verdicts
 from fogward_core.devices.hosts import RecordKey, sender_of
 from fogward_core.devices.site import Site
-from fogward_core.features.flow_memory import FlowMemory
 from fogward_core.features.host_slots import LOCAL_SLOTS, OUTSIDE_SLOTS
 from fogward_core.features.pipeline import FeatureBatch
 
 EVIDENCE_LIFETIME = 600.0  # seconds of traffic time, in which evidence fades to 1/e
 FIRST_CLIENT_PORT = 10_000  # few services listen from here on
-# Other hosts' evidence at one service in so many seconds, from which it is under attack.
-ATTACKED_FROM, ATTACKED_SECONDS = 30.0, 60.0
+# Flows in 20 s. More weak verdicts on a device count for no more, and fewer on an outside host for
+# nothing.
+MAX_DEVICE_RATE, MIN_OUTSIDE_RATE = 10, 6
+MIN_CONTENT_BYTES = 20_000  # in a reply: more than a handshake, a login form or an error
 
 
-def new_evidence(
-    batch: FeatureBatch, verdicts: Verdicts, taught: Mask, memory: FlowMemory
-) -> Floats:
-    """The evidence that each report adds against its source.
+def new_evidence(batch: FeatureBatch, verdicts: Verdicts, taught: Mask, given: Array) -> Floats:
+    """The evidence that each report adds against its source. `given` is each flow's so far.
 
-    A flow counts once, for its verdict's strength. A verdict short of block counts only where
-    something bears it out: a device leaves its profile, or an outside host joins an attack.
-
-    Some failures are no calls of their own, and do not count: a retry of a server that has worked,
-    and a lone datagram to a client's port, as in hole punching or an answer to a discovery.
+    A flow counts once, for its verdict's strength, unless it has an ordinary explanation. A verdict
+    short of block counts only where something bears it out: an outside host calls faster than
+    a sensor or a monitor does, or a device leaves its profile for longer than a page takes to load.
     """
     is_weak = verdicts.action < Action.BLOCK.value
-    is_usual = batch.as_usual & (is_weak | (batch["peer_trust"] == 0))
-    is_stray = (batch.flows.protocol == UDP) & (batch.flows.dst_port >= FIRST_CLIENT_PORT)
-    is_stray &= ~batch.answered & (batch["repeats"] < 2)
-    is_retry = ~batch.answered & batch.has_worked
-    counts = taught & batch.spoke & ~is_usual & ~is_retry & ~is_stray
-    unsure = np.flatnonzero(counts & is_weak & ~batch.local)
-    counts[unsure] = _join_an_attack(batch, unsure, memory)
-    given = memory.evidence_given
-    strength = (verdicts.strength * counts).astype(given.dtype)  # or rounding would pass for growth
+    rate = batch["connection_rate"]
+    weak_share = np.where(
+        batch.local, 1 / np.maximum(rate / MAX_DEVICE_RATE, 1), rate > MIN_OUTSIDE_RATE
+    )
+    counts = taught & batch.spoke & ~_is_ordinary(batch, is_weak)
+    strength = verdicts.strength * counts * np.where(is_weak, weak_share, 1)
+    strength = strength.astype(given.dtype)  # or rounding would pass for growth
     return batch.by_flow.ungroup(batch.by_flow.growth(given, batch.by_flow.group(strength)))
 
 
-def _join_an_attack(batch: FeatureBatch, rows: Ints, memory: FlowMemory) -> list[bool]:
-    """For each of these reports, whether other outside hosts are attacking the service it calls."""
-    if not len(rows):
-        return []
-    flows, since = batch.flows[rows], batch.flows.observed[rows[0]] - ATTACKED_SECONDS
-    hostile = memory.outside_evidence_since(float(since))
-    dst, port, host = memory.dst[hostile], memory.dst_port[hostile], memory.host[hostile]
-
-    @cache
-    def joins(its_dst: bytes, its_port: int, its_host: bytes) -> bool:
-        others = (port == its_port) & (dst == np.void(its_dst)) & (host != np.void(its_host))
-        return bool(memory.evidence_given[hostile[others]].sum() >= ATTACKED_FROM)
-
-    return list(map(joins, flows.dst.tolist(), flows.dst_port.tolist(), batch.hosts[rows].tolist()))
+def _is_ordinary(batch: FeatureBatch, is_weak: Mask) -> Mask:
+    flows = batch.flows
+    is_usual = batch.as_usual & (is_weak | (batch["peer_trust"] == 0))
+    is_retry = batch.has_worked | (is_weak & (batch["named"] > 0))
+    # A lone datagram to a client's port is hole punching, a traceroute or a discovery's answer.
+    is_stray = (flows.protocol == UDP) & (flows.dst_port >= FIRST_CLIENT_PORT)
+    is_stray &= (batch["repeats"] < 2) & (flows.src_port != DNS)
+    # An outside host has no profile. A visitor shows by what it fetches, which counters must tell.
+    may_visit = np.maximum(flows.dst_bytes, batch["host_received_per_flow"]) >= MIN_CONTENT_BYTES
+    may_visit |= (flows.src_packets == UNKNOWN) & (flows.phase != Phase.END)
+    is_ordinary: Mask = is_usual | (~batch.answered & (is_retry | is_stray))
+    return is_ordinary | (~batch.local & may_visit)
 
 
 @dataclass(slots=True)

@@ -132,3 +132,11 @@ def test_many_transfers_of_all_sizes_are_a_flood_only_beyond_the_rate(side):
 def test_a_burst_of_look_ups_over_tls_is_no_flood(show):
     found = show(suspicious(), requests(900, STRANGER, gap=0.02, dst_port=853))
     assert (found.sanctions, found.alerts) == ([], [])
+
+
+def test_a_fast_traceroute_is_no_flood(show):
+    def datagrams(ports):
+        return attempts(90, STRANGER, gap=0.005, protocol=UDP, dst_port=ports)
+
+    assert show(suspicious(), datagrams(range(33_434, 33_524))).sanctions == []
+    assert len(show(suspicious(), datagrams(33_434)).sanctions) == 1

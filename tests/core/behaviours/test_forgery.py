@@ -66,3 +66,17 @@ def test_the_hosts_behind_a_mesh_router_are_no_forgery_even_once_the_uplink_fail
 def test_a_device_that_tries_its_old_address_is_no_forger(show):
     stale = attempts(60, STRANGER, gap=2, src="10.0.0.23", **SENT)
     assert show(knowing_the_mac(suspicious()), stale) == NOTHING
+
+
+def answers(count, src_port):
+    ports = {"src_port": src_port, "dst_port": range(40_000, 40_000 + count)}
+    return attempts(count, DEVICE, gap=2, src=STRANGER, protocol=UDP, **ports)
+
+
+def test_many_dns_answers_that_nobody_asked_for_are_forgery_if_the_model_agrees(show):
+    (sanction, *_) = show(suspicious(), answers(60, src_port=53)).sanctions
+    assert (sanction.host, sanction.kind, sanction.peers) == (STRANGER, Kind.FORGERY, (DEVICE,))
+    assert "DNS answers that nobody had asked for" in sanction.reason
+    assert show(untaught(), answers(60, src_port=53)) == NOTHING
+    assert show(suspicious(), answers(20, src_port=53)) == NOTHING
+    assert show(suspicious(), answers(60, src_port=137)) == NOTHING

@@ -55,7 +55,7 @@ def test_one_password_for_many_hosts_is_stopped_at_the_port(show):
     assert re.search(r"opened (\d+) short .* to \1 hosts on TCP port 22", sanction.reason)
 
 
-@pytest.mark.parametrize(("port", "asked"), [(23, 60), (80, 250)])
+@pytest.mark.parametrize(("port", "asked"), [(23, 60), (80, 250), (554, 250)])
 def test_many_tries_over_one_connection_are_guessing(show, port, asked):
     (sanction,) = show(untaught(), one_connection(port, 50, asked)).sanctions
     assert (sanction.kind, sanction.stops) == (Kind.GUESSING, (TrafficMatch(NEIGHBOUR, TCP, port),))

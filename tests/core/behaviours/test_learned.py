@@ -1,5 +1,6 @@
 import numpy as np
 
+from fogward_core.base.flows import UDP
 from fogward_core.base.kinds import Kind
 from fogward_core.base.verdicts import Action, Verdicts
 from fogward_core.features.context import CONTEXT
@@ -8,12 +9,13 @@ from tests.findings import (
     DEVICE,
     NOTHING,
     STRANGER,
+    attempts,
     lookup,
     requests,
     suspicious,
     usual_calls,
 )
-from tests.flows import Opinionated
+from tests.flows import Opinionated, outside_addresses
 from tests.sensors import HOUR, NEW_CLOUD, SENSOR, beacon, settled, wary_of_beacons
 
 
@@ -74,3 +76,44 @@ def test_the_shipped_model_sanctions_a_beacon_only_after_labels():
     assert settled().judge(beacon(SENSOR, HOUR, HOUR + 600)).events == []
     first, *_ = settled(wary_of_beacons()).judge(beacon(SENSOR, HOUR, HOUR + 600)).events
     assert (first.sanction.kind, first.sanction.peers) == (Kind.LEARNED, (NEW_CLOUD,))
+
+
+def unsure():
+    return Node("n", Opinionated(Action.RATE_LIMIT, strength=0.9))
+
+
+def calls_from(outsider, at=0.0, gap=0.5, **columns):
+    return requests(100, DEVICE, at, gap, outsider, **{"dst_port": 80, "dst_bytes": 900} | columns)
+
+
+def hosts(found):
+    return {each.host for each in found.sanctions}
+
+
+def test_weak_verdicts_add_up_on_a_device_only_if_they_outlast_a_page(show):
+    assert hosts(show(unsure(), requests(100, STRANGER, gap=2))) == {DEVICE}
+    assert hosts(show(unsure(), requests(100, STRANGER, gap=0.02))) == set()
+
+
+def test_weak_verdicts_on_failed_calls_count_only_if_the_server_has_no_name(show):
+    retries = attempts(100, STRANGER, 1, gap=3)
+    assert hosts(show(unsure(), retries)) == {DEVICE}
+    assert hosts(show(unsure(), lookup("broker.example.org", STRANGER), retries)) == set()
+
+
+def test_weak_verdicts_on_an_outside_host_count_only_if_it_calls_fast(show):
+    (outsider,) = outside_addresses(1)
+    assert hosts(show(unsure(), calls_from(outsider, gap=0.5))) == {outsider}
+    assert hosts(show(unsure(), calls_from(outsider, gap=5))) == set()
+    assert hosts(show(Node("n", Opinionated()), calls_from(outsider, gap=5))) == {outsider}
+
+
+def test_an_outside_host_that_fetches_content_is_a_visitor(show):
+    (outsider,) = outside_addresses(1)
+    assert hosts(show(Node("n", Opinionated()), calls_from(outsider))) == {outsider}
+    assert hosts(show(Node("n", Opinionated()), calls_from(outsider, dst_bytes=60_000))) == set()
+
+
+def test_lone_datagrams_to_clients_ports_are_no_evidence(show):
+    answers = attempts(100, STRANGER, gap=2, protocol=UDP, dst_port=40_000 + np.arange(100))
+    assert show(Node("n", Opinionated()), answers) == NOTHING

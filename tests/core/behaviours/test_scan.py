@@ -157,3 +157,9 @@ def test_a_domain_that_has_answered_excuses_only_so_many_addresses(show, size, s
     names = [lookup(f"h{n}.own.com", each, at=600)[0] for n, each in enumerate(hosts)]
     found = show(untaught(), *earlier, names, attempts(size, hosts, 700, 0.02, dst_port=23))
     assert len(found.sanctions) == sanctions
+
+
+def test_looking_a_host_up_does_not_excuse_a_scan_of_its_ports(show):
+    probes = attempts(100, STRANGER, 1, dst_port=np.arange(1, 101))
+    (sanction,) = show(suspicious(), lookup("www.example.org", STRANGER), probes).sanctions
+    assert (sanction.host, sanction.kind) == (DEVICE, Kind.SCAN)

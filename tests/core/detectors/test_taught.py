@@ -80,3 +80,12 @@ def test_labels_of_unlike_attacks_do_not_vouch_for_all_that_lies_around_them(tea
     around = labelled + 1.75 * step / np.linalg.norm(step, axis=1, keepdims=True)
     assert taught(detector, labelled).all()
     assert not taught(detector, around).any()
+
+
+def test_labels_of_many_attacks_speak_for_other_attackers_of_those_kinds():
+    detector, kinds = on_a_node(), ("exfiltration", "rogue_fog_node", "slow_http", "host_sweep")
+    for kind in kinds:
+        label(detector, prior_flows(kind)[:20], attack=True)
+    for kind in kinds:
+        assert taught(detector, prior_flows(kind)[20:].astype(float)).mean() > 0.5, kind
+    assert taught_verdicts(detector, prior_flows("benign").astype(float)).taught.mean() < 0.02
