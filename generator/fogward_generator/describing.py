@@ -1,6 +1,6 @@
 """The features of simulated traffic, as a real node computes them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -55,20 +55,32 @@ class _Recorder:
         pass
 
 
+def with_names(
+    records: FlowBatch, names: Sequence[NameRecord]
+) -> Iterator[FlowBatch | list[NameRecord]]:
+    """Yields the reports in batches, each after the names up to its time, which are in order."""
+    times, told = np.array([name.at for name in names]), 0
+    for first in range(0, len(records), REPORTS_AT_ONCE):
+        part = records[first : first + REPORTS_AT_ONCE]
+        due = max(int(times.searchsorted(part.observed.max(), side="right")), told)
+        yield list(names[told:due])
+        yield part
+        told = due
+
+
 def describe(records: FlowBatch, names: Sequence[NameRecord], flagged: Mask | None = None) -> Array:
-    """Returns each report's features at a new node. The names must be in order of time.
+    """Returns each report's features at a new node.
 
     By default the node's model flags nothing, so only the behaviours keep an attack out of its
     device's profile, as on a gateway that has had no label. `flagged` stands for a taught model.
     """
     recorder = _Recorder(np.zeros(len(records), bool) if flagged is None else flagged)
-    node, times, told = Node("generator", recorder), np.array([name.at for name in names]), 0
-    for first in range(0, len(records), REPORTS_AT_ONCE):
-        part = records[first : first + REPORTS_AT_ONCE]
-        due = max(int(times.searchsorted(part.observed.max(), side="right")), told)
-        node.observe_names(names[told:due])
-        node.judge(part)
-        told = due
+    node = Node("generator", recorder)
+    for batch in with_names(records, names):
+        if isinstance(batch, FlowBatch):
+            node.judge(batch)
+        else:
+            node.observe_names(batch)
     return np.concatenate(recorder.shown)
 
 

@@ -49,7 +49,9 @@ def as_conntrack(flows: FlowBatch) -> SensorReports:
     running, which_dump = np.nonzero(dumps)
     dumped = _so_far(flows[running], ages[which_dump])
 
-    linger = np.where(flows.protocol == TCP, np.where(flows.refused == 1, 0.1, 120.0), 30.0)
+    # A closed connection ends at the next reading of the table, and the rest when they time out.
+    outcomes = [flows.protocol != TCP, flows.refused == 1, flows.handshake == 1]
+    linger = np.select(outcomes, [30.0, 0.1, 1.0], 120.0)
     ended = replace(flows, observed=flows.observed + linger)
 
     records = FlowBatch.concat([started, confirmed, dumped, ended])

@@ -9,7 +9,9 @@ import numpy as np
 from fogward_agent.replay.decisions import SANCTIONS
 from fogward_agent.replay.node import ReplayNode
 from fogward_core.base.flows import FlowBatch
+from fogward_core.base.names import NameRecord
 from fogward_core.devices.site import Site
+from fogward_generator.describing import with_names
 from fogward_generator.traffic.attacks import ATTACKS, BENIGN, KINDS
 from fogward_generator.traffic.reporting import sensor_reports
 from fogward_generator.traffic.site import PlannedBurst, SimulatedSite, SiteTraffic
@@ -44,7 +46,8 @@ def run_simulated(seeds: Sequence[int] = SEEDS) -> SimulatedAttackResults:
     for seed in seeds:
         traffic = _traffic(seed)
         records = sensor_reports(seed, traffic.flows).records
-        sanctions = {detector: _last_sanctions(records, detector) for detector in DETECTORS}
+        batches = list(with_names(records, traffic.names))
+        sanctions = {detector: _last_sanctions(batches, detector) for detector in DETECTORS}
         for host, name, since in _roles(traffic):
             groups[name].hosts += 1
             for detector in DETECTORS:
@@ -60,8 +63,10 @@ def _traffic(seed: int) -> SiteTraffic:
     return SimulatedSite(0, seed).traffic(0, SECONDS, bursts)
 
 
-def _last_sanctions(records: FlowBatch, detector: str) -> dict[bytes, float]:
-    steps = ReplayNode(make_compared(detector), Site()).play([records])
+def _last_sanctions(
+    batches: Sequence[FlowBatch | list[NameRecord]], detector: str
+) -> dict[bytes, float]:
+    steps = ReplayNode(make_compared(detector), Site()).play(batches)
     decisions = (each for step in steps for each in step.decisions if each.response in SANCTIONS)
     return {each.suspect.address: each.at for each in decisions if each.suspect}
 
