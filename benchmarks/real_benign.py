@@ -2,8 +2,8 @@
 
 python -m benchmarks.real_benign FOLDER     the folder of `fogward experiment captures`
 
-It replays each clean capture of that experiment through a new node. A flow of a local host is
-flagged if any of its reports gets a verdict other than "allow".
+Each clean or labelled capture of that experiment goes through a new node. The benign flows of an
+infected capture are harder, as their host's recent past is hostile.
 """
 
 import sys
@@ -19,20 +19,21 @@ from fogward_lab.experiments.captures.catalogue import CAPTURES, read_capture
 DETECTORS = ("pooled", "transformer", "hybrid")
 
 
-def counts(detector, capture, flows):
-    """How many of a capture's local flows are flagged, and how many there are."""
+def flags(detector, capture, recording):
+    """For each benign report of a capture, whether its verdict is other than "allow"."""
     node = ReplayNode(chosen_detector(detector, None, "starter"), Site(capture.local))
-    steps = node.play([flows])
-    return np.sum([[s.newly_flagged[s.local].sum(), s.new[s.local].sum()] for s in steps], axis=0)
+    flagged = np.concatenate([step.flagged for step in node.play([recording.flows])])
+    return flagged if recording.malicious is None else flagged[~recording.malicious]
 
 
 def main(folder):
-    clean = {each: read_capture(each, folder).flows for each in CAPTURES if each.clean}
-    print("| Detector | Flows | Flagged | In the median capture |", "|---|---|---|---|", sep="\n")
+    known = {each: read_capture(each, folder) for each in CAPTURES if each.clean or each.labelled}
+    print("| Detector | All benign flows | Those of clean captures |", "|---|---|---|", sep="\n")
     for detector in DETECTORS:
-        flagged, flows = np.transpose([counts(detector, *each) for each in clean.items()])
-        overall, median = flagged.sum() / flows.sum(), np.median(flagged / flows)
-        print(f"| `{detector}` | {flows.sum():,} | {overall:.1%} | {median:.1%} |", flush=True)
+        found = {capture: flags(detector, capture, flows) for capture, flows in known.items()}
+        groups = list(found.values()), [found[capture] for capture in found if capture.clean]
+        cells = (f"{each.mean():.1%} of {len(each):,}" for each in map(np.concatenate, groups))
+        print(f"| `{detector}` |", " | ".join(cells), "|", flush=True)
 
 
 if __name__ == "__main__":

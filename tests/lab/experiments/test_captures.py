@@ -24,10 +24,10 @@ def test_delays_and_shares_run_from_the_first_malicious_flow(tmp_path):
     rows = lookups(5, MIRAI.infected) + probes(400, MIRAI.infected, NOW + 300, gap=0.125)
     result = scored(tmp_path, MIRAI, rows + probes(40, at=NOW + 400, label="Benign"))
     caught = result.sanction
-    assert (caught.delay, caught.flagged, caught.flagged_malicious) == (30 * 0.125, 31, 31)
-    assert (caught.share_before, caught.share_after) == (31 / 400, 1 - 31 / 400)
-    assert 25 <= result.block.delay < 26
-    assert [each.role for each in result.accusations] == ["infected"] * 3 + ["unknown"] * 2
+    assert (caught.delay, caught.flagged, caught.flagged_malicious) == (26 * 0.125, 27, 27)
+    assert (caught.share_before, caught.share_after) == (27 / 400, 1 - 27 / 400)
+    assert result.block == caught
+    assert [each.role for each in result.accusations] == ["infected"] * 3 + ["unknown"] * 3
     assert result.false_sanctions is None
 
 
@@ -54,8 +54,8 @@ def test_the_tables_tell_luck_and_false_sanctions(tmp_path):
     assert infections.rows[-1][1:] == (
         "failures",
         "2 h (0/11, luck)",
-        "2 h (0/31, luck)",
-        "-",
+        "2 h (0/24, luck)",
+        "2 h (0/24, luck)",
         "100.0% / 0.0%",
     )
     assert others.rows[-1][2].startswith("sanctioned 192.168.1.9 (clean), 203.0.113.5 (outside);")
@@ -95,7 +95,7 @@ def test_the_command_runs_what_is_there_and_agrees_with_replay(shared_data, tmp_
     (mirai,) = findings["captures"]
     replayed = replay(shared_data / MIRAI.file)
     assert [each["at"] for each in mirai["detectors"]["pooled"]["accusations"]] == sorted(
-        each["at"] for each in replayed["sanctions"] + replayed["alerts"]
+        each["at"] for each in replayed["sanctions"] + replayed["alerts"] + replayed["notes"]
     )
 
     attackers, clean = findings["simulated"]["attackers"], findings["simulated"]["clean_hosts"]
