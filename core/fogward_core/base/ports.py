@@ -20,13 +20,15 @@ def _table(*ports: Iterable[int]) -> Mask:
 
 _FTP_AND_TELNET, _SSH_AND_DESKTOPS = (FTP, 23, 2323), (22, 2222, 3389, 5900)
 _MAILBOXES, _MAIL, _MQTT = (110, 143, 993, 995), (25, 465, 587), (1883, 8883)
+_DATABASES = 1433, 3306, 5432, 6379
 _PLAIN_WEB = 80, 81, 8000, 8080
 _UPKEEP = DNS, 67, 68, 123, 546, 547, DNS_OVER_TLS
 
 # People log in to these, and programs seldom do.
 SHELL_LOGIN = _table(_FTP_AND_TELNET, _SSH_AND_DESKTOPS)
 # Programs log in to the rest all day: mailboxes, brokers, file shares, cameras and databases.
-LOGIN = SHELL_LOGIN | _table(_MAILBOXES, _MQTT, (139, 445, 554, 1433, 3306, 5432, 6379))
+LOGIN = SHELL_LOGIN | _table(_MAILBOXES, _MQTT, (139, 445, 554), _DATABASES)
+DATABASE = _table(_DATABASES)
 # These take one password after another over a single connection.
 REPEATED_LOGIN = _table(_FTP_AND_TELNET, (110, 143))
 PLAIN_WEB = _table(_PLAIN_WEB)

@@ -6,7 +6,7 @@ from fogward_core.arrays import Array
 from fogward_core.base.addresses import format_address
 from fogward_core.base.flows import TCP
 from fogward_core.base.kinds import Kind, Level
-from fogward_core.base.ports import FTP, PLAIN_WEB, REPEATED_LOGIN, RTSP, SHELL_LOGIN
+from fogward_core.base.ports import DATABASE, FTP, PLAIN_WEB, REPEATED_LOGIN, RTSP, SHELL_LOGIN
 from fogward_core.behaviours.behaviour import MAX_PEERS, Behaviour, Finding, loud_level
 from fogward_core.behaviours.reasons import describe_duration, describe_peer, describe_service
 from fogward_core.behaviours.recent_flows import RecentFlows
@@ -51,6 +51,8 @@ class Guessing(Behaviour):
         is_web &= batch["repeats_now"] >= 0.6 * MIN_WEB_SESSION_RATE * SHORT_WINDOW
         is_web &= batch["repeats_now"] <= MAX_WEB_SESSION_RATE * SHORT_WINDOW
         sessions = ((batch["login_port"] > 0) | is_web) & (batch["port_flows"] >= 0.6 * least)
+        # A site's own web application opens a session at its database for every page.
+        sessions &= ~(DATABASE[flows.dst_port] & batch.local & (batch["to_local"] > 0))
         beat = batch["beat"]
         sessions &= (beat <= 2 * MAX_QUICK_GAP) | (flows.duration >= MIN_BUSY_SHARE * beat)
         sessions &= is_shell | (batch["named"] == 0)

@@ -18,7 +18,7 @@ from tests.findings import (
     suspicious,
     untaught,
 )
-from tests.flows import T0
+from tests.flows import T0, flows
 
 LOGIN = {"dst_port": 22, "duration": 2.5, "src_packets": 14, "src_bytes": 2200, "dst_bytes": 3100}
 
@@ -126,3 +126,9 @@ def test_ftp_is_guessing_only_if_no_files_follow(show, logins):
     files = requests(90, NEIGHBOUR, 1.2, 1, dst_port=range(50_000, 50_090), src_bytes=180_000)
     assert show(suspicious(), logins, files) == NOTHING
     assert [each.kind for each in show(untaught(), logins).sanctions] == [Kind.GUESSING]
+
+
+def test_an_applications_sessions_at_the_sites_database_are_no_guessing(show):
+    pages = sessions(1).start[0] + np.resize([0.2, 1.0], 600).cumsum()
+    queries = flows(600, dst="192.168.1.77", start=pages, dst_port=3306, duration=0.02)
+    assert show(suspicious(), queries).sanctions == []

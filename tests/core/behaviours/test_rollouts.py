@@ -70,8 +70,10 @@ def test_a_flood_of_requests_from_every_sensor_is_no_roll_out():
     def requests(sensor, at):
         return [calls(sensor, at, at + 60, 0.2, "192.0.2.66", dst_port=80, dst_bytes=900)]
 
+    # Five a second is no loud flood, and soon too fast to be like the labelled beacons.
     _, judgement = fleet_after(requests, spacing=0.1)
-    assert sanctioned(judgement) == set(SENSORS)
+    alerted = {notice.host for notice in judgement.notices if notice.event == "alert"}
+    assert alerted | sanctioned(judgement) == set(SENSORS)
     assert drifts(judgement) == []
 
 

@@ -50,7 +50,7 @@ class QNetwork:
         )
 
     def _activations(self, parameters: Array, states: Array) -> list[Array]:
-        states = states[:, : self._shapes[0][0]]
+        states = states[..., : self._shapes[0][0]]
         activations = [states.clip(-MAX_INPUT, MAX_INPUT).astype(parameters.dtype)]
         *hidden, (top, top_bias) = self._layers(parameters)
         for weights, bias in hidden:
