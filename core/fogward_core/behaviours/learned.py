@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fogward_core.arrays import Ints, Mask
 from fogward_core.base.addresses import format_address
 from fogward_core.base.kinds import Kind, Level
 from fogward_core.behaviours.behaviour import MAX_PEERS, Behaviour, Finding
@@ -16,6 +17,7 @@ from fogward_core.behaviours.signs import MIN_TAUGHT_SHARE, ReviewedContact
 
 MIN_PERIODS = 3  # in which slow calls to one destination were flagged
 MIN_CALLS = 5  # to an outside host that answers; a page or a starting device makes fewer to each
+MIN_FILE_SPREAD = 0.6  # of the log of the replies' sizes; a tool keeps getting the same reply
 
 
 class Learned(Behaviour):
@@ -24,7 +26,7 @@ class Learned(Behaviour):
     No model is right on every flow, and a busy host gives it many chances to be wrong. So the
     flagged flows must be most of what the host sent to their ports, or to their destination. And an
     attack fails, stays on the site or keeps at its target, so a few calls to each of many servers
-    count for nothing.
+    count for nothing. Nor do the files of a page, which come in all sizes.
 
     The policy says when flagged flows are enough to `examine` the host, and what they earn.
     """
@@ -40,7 +42,7 @@ class Learned(Behaviour):
         is_mostly = np.bincount(which, flows.taught) >= MIN_TAUGHT_SHARE * np.bincount(which)
         peer = np.unique(flows.peer, return_inverse=True)[1]
         is_passing = flows.answered & (flows["to_local"] == 0)
-        is_passing &= np.bincount(peer, flows.taught)[peer] < MIN_CALLS
+        is_passing &= (np.bincount(peer, flows.taught) < MIN_CALLS)[peer] | _are_files(flows, peer)
         found = flows.where(flows.taught & is_mostly[which] & ~is_passing)
         if len(found) < MIN_TAUGHT_SHARE * flows.taught.sum():
             return None
@@ -64,3 +66,12 @@ class Learned(Behaviour):
             f"in {describe_duration(calls.last - calls.first)}{contact.contrast}"
         )
         return Finding(self.kind, contact.level or Level.NOTE, reason, contact.peers, calls.name)
+
+
+def _are_files(flows: RecentFlows, peer: Ints) -> Mask:
+    """Which flows go to a peer whose replies differ widely in size."""
+    known = flows.answered & ~flows.running & (flows["dst_bytes"] > 0)
+    sizes, count = np.log(flows["dst_bytes"].clip(1)) * known, np.bincount(peer, known).clip(1)
+    variance = np.bincount(peer, sizes**2) / count - (np.bincount(peer, sizes) / count) ** 2
+    are_files: Mask = ((variance > MIN_FILE_SPREAD**2) & (count >= MIN_CALLS))[peer]
+    return are_files

@@ -117,3 +117,12 @@ def test_an_outside_host_that_fetches_content_is_a_visitor(show):
 def test_lone_datagrams_to_clients_ports_are_no_evidence(show):
     answers = attempts(100, STRANGER, gap=2, protocol=UDP, dst_port=40_000 + np.arange(100))
     assert show(Node("n", Opinionated()), answers) == NOTHING
+
+
+def test_replies_of_all_sizes_from_one_server_are_a_page(show):
+    def fetches(spread):
+        sizes = np.random.default_rng(1).lognormal(9, spread, 100)
+        return requests(100, STRANGER, gap=1, dst_bytes=sizes)
+
+    assert hosts(show(Node("n", Opinionated()), fetches(0.2))) == {DEVICE}
+    assert hosts(show(Node("n", Opinionated()), fetches(1))) == set()
