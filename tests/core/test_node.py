@@ -70,10 +70,10 @@ def test_weak_evidence_gives_a_device_one_alert_and_no_sanction():
 
 def test_a_rate_limit_tightens_with_later_verdicts_and_never_loosens():
     node = condemning(action=Action.RATE_LIMIT, strength=0.6)
-    imposed(node, flows(20, gap=0))
+    imposed(node, completed(20, gap=0))
     for strength, limit in ((0.9, 0.9), (0.3, 0.9)):
         node.detector.strength = strength
-        assert imposed(node, flows(1)) == []
+        assert imposed(node, completed(1)) == []
         assert [each.strength for each in active(node)] == [limit]
 
 
@@ -83,8 +83,8 @@ def test_a_trickle_of_flags_fades_away():
 
 def test_weak_verdicts_count_for_their_strength():
     node = condemning(action=Action.RATE_LIMIT, strength=0.25)
-    assert imposed(node, flows(43, gap=2.5)) == []  # 10.75, less what has faded
-    assert imposed(node, flows(1, at=107.5)) == [(Action.RATE_LIMIT, 300)]
+    assert imposed(node, completed(43, gap=2.5)) == []  # 10.75, less what has faded
+    assert imposed(node, completed(1, at=107.5)) == [(Action.RATE_LIMIT, 300)]
 
 
 def test_a_flow_is_evidence_once_however_often_it_is_reported():

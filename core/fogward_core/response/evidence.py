@@ -47,7 +47,7 @@ def new_evidence(batch: FeatureBatch, verdicts: Verdicts, taught: Mask, given: A
 def _is_ordinary(batch: FeatureBatch, is_weak: Mask) -> Mask:
     flows = batch.flows
     is_usual = batch.as_usual & (is_weak | (batch["peer_trust"] == 0))
-    is_retry = batch.has_worked | (is_weak & (batch["named"] > 0))
+    is_retry = batch.has_worked | is_weak
     # A lone datagram to a client's port is hole punching, a traceroute or a discovery's answer.
     is_stray = (flows.protocol == UDP) & (flows.dst_port >= FIRST_CLIENT_PORT)
     is_stray &= (batch["repeats"] < 2) & (flows.src_port != DNS)

@@ -95,10 +95,10 @@ def test_weak_verdicts_add_up_on_a_device_only_if_they_outlast_a_page(show):
     assert hosts(show(unsure(), requests(100, STRANGER, gap=0.02))) == set()
 
 
-def test_weak_verdicts_on_failed_calls_count_only_if_the_server_has_no_name(show):
+def test_weak_verdicts_on_failed_calls_do_not_count(show):
     retries = attempts(100, STRANGER, 1, gap=3)
-    assert hosts(show(unsure(), retries)) == {DEVICE}
-    assert hosts(show(unsure(), lookup("broker.example.org", STRANGER), retries)) == set()
+    assert hosts(show(Node("n", Opinionated()), retries)) == {DEVICE}
+    assert hosts(show(unsure(), retries)) == set()
 
 
 def test_weak_verdicts_on_an_outside_host_count_only_if_it_calls_fast(show):
