@@ -52,7 +52,7 @@ def _worth_a_review(rows: Ints, contacts: ContactTable) -> Ints:
 
     Nearly all of a site's traffic stops here.
     """
-    table = contacts.rows[rows]
+    table = contacts.rows.take(rows)
     ports, periods, is_tcp = table["port"], table["periods"], table["protocol"] == TCP
     is_odd = is_tcp & ~table["is_named"] & (~COMMON[ports] | (ports == DNS))
     is_rapid = is_tcp & (table["calls"] >= beacon.MIN_RAPID_CALLS) & (periods < beacon.MIN_PERIODS)

@@ -56,7 +56,7 @@ class ReviewedContact:
 
     def _hides_lookups(self) -> bool:
         """Whether the device visits many web servers unasked, as with encrypted DNS."""
-        table = self.profiles.contacts.rows[list(self.profile.rows.values())]
+        table = self.profiles.contacts.rows.take(list(self.profile.rows.values()))
         is_recent = table["seen"] > self.profile.watched - HIDDEN_SECONDS
         is_visit = (table["port"] == HTTPS) & (table["answered"] > 0) & ~are_lasting(table)
         unasked = table["unasked"][is_recent & is_visit]
@@ -73,7 +73,7 @@ class ReviewedContact:
     @property
     def is_one_of_many(self) -> bool:
         """Whether many such contacts began with it, as when a monitor starts its checks."""
-        table = self.profiles.contacts.rows[list(self.profile.rows.values())]
+        table = self.profiles.contacts.rows.take(list(self.profile.rows.values()))
         together = np.abs(table["first"] - self.contact.first) <= TOGETHER_SECONDS
         alike = table["unasked"] & (table["periods"] >= self.contact.periods - 1)
         return bool((together & alike & ~table["local"]).sum() >= MIN_STANDING_CHECKS)

@@ -128,11 +128,13 @@ class ContactTable:
             self.destinations.append(b"")
         row = self._free.pop()
         self.destinations[row], self.rows[row] = contact.destination, contact[1:]
-        self.measures[row], self.reviewed[row] = (0, 0, 0, contact.new), 0
+        if contact.new:
+            self.measures[row, -1] = 1
         return row
 
     def remove(self, row: int) -> None:
         self.destinations[row] = b""
+        self.measures[row] = self.reviewed[row] = 0
         self._free.append(row)
 
     def note(self, rows: Ints, amounts: Array, dst: Array, start: Floats, duration: Floats) -> None:
@@ -157,7 +159,7 @@ class ContactTable:
 
     def refresh(self, rows: Ints) -> None:
         """Brings the measures of these rows up to date."""
-        table = self.rows[rows]
+        table = self.rows.take(rows)
         ended = table["ended"].clip(1)
         variance = (table["log_squares"] / ended - (table["log_sizes"] / ended) ** 2).clip(0)
         self.measures[rows] = np.column_stack(

@@ -26,8 +26,8 @@ def first_contact(
     is_seen_to_begin = flags != UNKNOWN or flows.phase.item(at) == Phase.START
     lateness = begun - profile.resumed
     # A habit knows a destination by its network, which says little once it has a name.
-    is_habit = query.peer_trust[at] > 0 and (profile.inherited or not is_named)
-    may_be_new = profile.settled and not (local or is_habit or UPKEEP[port] or is_midstream)
+    may_be_new = profile.settled and not (local or UPKEEP[port] or is_midstream)
+    may_be_new = may_be_new and not (query.peer_trust[at] and (profile.inherited or not is_named))
     return Contact(
         *(destination, protocol, port, flows.dst.item(at), is_named, local),
         opened=not is_midstream and (is_seen_to_begin or lateness > SETTLING_IN_SECONDS),

@@ -19,6 +19,7 @@ LOOKUP_LEAD = 10.0  # seconds by which a look-up comes before its call, at most
 # Unknown, A, PTR, AAAA, SVCB and HTTPS: what a client asks in order to call or to log.
 _USUAL_TYPES = 0, 1, 12, 28, 64, 65
 _WHOLE_NAME = re.compile(r"\.(com|net|org|io)(\.|$)")  # before a search suffix
+_LOOKUP = NameKind.LOOKUP
 _LOOPBACK = IPV4_PREFIX + b"\x7f"
 
 
@@ -88,13 +89,7 @@ class DeviceNames:
             del self._lookup_times[: MAX_LOOKUP_TIMES // 2]
 
     def add(self, record: NameRecord) -> None:
-        if record.kind is NameKind.HOST_NAME:
-            self.host_name = record.name
-        elif record.kind is NameKind.SERVER_NAME:
-            for address in record.addresses:
-                if address not in self.domains:
-                    _put(self.stated, address, record.name, MAX_STATED)
-        else:
+        if record.kind is _LOOKUP:
             domain, domains = registrable_domain(record.name), self.domains
             for address in record.addresses:
                 if (known := domains.pop(address, None)) == domain:  # as it nearly always is
@@ -105,6 +100,12 @@ class DeviceNames:
                     self.stated.pop(address, None)
                 self.has_lookups = True
             self._tally(record, domain)
+        elif record.kind is NameKind.HOST_NAME:
+            self.host_name = record.name
+        else:
+            for address in record.addresses:
+                if address not in self.domains:
+                    _put(self.stated, address, record.name, MAX_STATED)
 
     def shrink(self) -> None:
         """Forgets the older half of everything."""

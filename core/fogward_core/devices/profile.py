@@ -56,7 +56,7 @@ class Profile:
 
     def reconsider_settling(self) -> None:
         """A profile is settled once it is old enough, has stopped growing, and is short."""
-        table = self.table.rows[np.fromiter(self.rows.values(), np.int64)]
+        table = self.table.rows.take(np.fromiter(self.rows.values(), np.int64))
         if not self.settled:  # on a settled device, a lasting destination is news instead
             counts = are_lasting(table) & ~table["local"] & ~UPKEEP[table["port"]]
             self.grew = float(table["begun"][counts].max(initial=self.grew))
@@ -117,7 +117,7 @@ class Profile:
             ranked = sorted(self.rows.values(), key=self.worth, reverse=True)
             return ranked[MAX_CONTACTS_PER_DEVICE * 3 // 4 :]
         rows = np.fromiter(self.rows.values(), np.int64)
-        table = self.table.rows[rows]
+        table = self.table.rows.take(rows)
         lifetimes = np.where(are_lasting(table), LASTING_LIFETIME, PASSING_LIFETIME)
         idle: list[int] = rows[self.watched - table["seen"] > lifetimes].tolist()
         return idle
@@ -131,7 +131,7 @@ class Profile:
     def _is_short_and_steady(self) -> bool:
         """Passing UDP peers do not count, as a camera has a new one for each viewer."""
         rows = np.fromiter(self.rows.values(), np.int64)
-        table = self.table.rows[rows]
+        table = self.table.rows.take(rows)
         counts = ~table["local"] & ~table["accused"] & ~UPKEEP[table["port"]]
         counts &= (table["answered"] > 0) & (table["is_named"] | (table["protocol"] == TCP))
         found: dict[Destination, float] = {}

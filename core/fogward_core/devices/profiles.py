@@ -1,6 +1,5 @@
 """The profiles of all local devices, kept up to date from flows and names in bounded memory."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -61,7 +60,7 @@ class Profiles:
         self._profiles: dict[bytes, Profile] = {}  # by host key
         self._owners: dict[int, Profile] = {}  # by the contact's row
         self._active: dict[Profile, None] = {}  # in this period
-        self._begun = Counter[tuple[Profile, bool]]()
+        self._begun: dict[tuple[Profile, bool], int] = {}  # contacts in it, by `answered`
         self._period: float | None = None
         self.time = self._unix_time = 0.0  # the first is traffic time
         self._names_since_trim = 0
@@ -157,7 +156,7 @@ class Profiles:
         table, rows = self.contacts.rows, self.contacts.close_period()
         active, self._active = list(self._active), {}
         table["seen"][rows] = [self._owners[row].watched for row in rows.tolist()]
-        for row in rows[are_undecided(table[rows])].tolist():
+        for row in rows[are_undecided(table.take(rows))].tolist():
             look_for_lookup(self._owners[row], row)
         is_old = table["seen"][rows] - table["begun"][rows] > NEWS_SECONDS
         table["new"][rows] &= ~is_old | table["accused"][rows]
@@ -237,7 +236,7 @@ class Profiles:
         self, profiles: Iterable[Profile], query: DestinationQuery, missed: Ints
     ) -> tuple[list[int], list[bool]]:
         """Finds or makes the contacts of some flows, and says which have a name."""
-        flows, rows, named = query.flows, [], []
+        flows, quotas, rows, named = query.flows, self._begun, [], []
         services = service_keys(flows.protocol[missed], flows.dst_port[missed])
         columns = missed, flows.dst[missed], services, query.answered[missed]
         for profile, at, address, service, answered in zip(
@@ -245,8 +244,11 @@ class Profiles:
         ):
             name = profile.names.domain_of_call(address)
             row = profile.rows.get(key := (name or address, service), NO_CONTACT)
-            if not row and self._begun[profile, answered] < MAX_NEW_CONTACTS[answered]:
-                self._begun[profile, answered] += 1
+            if (
+                not row
+                and (begun := quotas.get((profile, answered), 0)) < MAX_NEW_CONTACTS[answered]
+            ):
+                quotas[profile, answered] = begun + 1
                 if profile is not _NOBODY and self.contacts.room:
                     contact = first_contact(profile, key, query, at, self._unix_time)
                     row = profile.rows[key] = self.contacts.add(contact)

@@ -170,8 +170,9 @@ def _name_records(columns: dict[str, Array], text: bytes, packed: bytes) -> list
     if len(packed) != (expected := sum(column["address_count"]) * _ADDRESS.itemsize):
         raise InputError(f"addresses has {len(packed)} bytes, not {expected}")
     try:
+        decoded = text.decode("latin-1")
         names = [
-            parse_name(text[start:end].decode("latin-1"))
+            parse_name(decoded[start:end])
             for start, end in pairwise(accumulate(column["name_length"], initial=0))
         ]
     except InputError as error:
@@ -182,11 +183,11 @@ def _name_records(columns: dict[str, Array], text: bytes, packed: bytes) -> list
         map(
             NameRecord,
             column["at"],
-            map(NameKind, column["kind"]),
+            map(tuple(NameKind).__getitem__, column["kind"]),
             column["device"],
             names,
             (addresses[start:end] for start, end in spans),
-            map(LookupResult, column["result"]),
+            map(tuple(LookupResult).__getitem__, column["result"]),
             column["query_type"],
             (None if each == _NO_ADDRESS else each for each in column["resolver"]),
             column["mac"],
