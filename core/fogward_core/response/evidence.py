@@ -23,7 +23,7 @@ FIRST_CLIENT_PORT = 10_000  # few services listen from here on
 # Flows in 20 s. More weak verdicts on a device count for no more, and fewer on an outside host for
 # nothing.
 MAX_DEVICE_RATE, MIN_OUTSIDE_RATE = 10, 6
-MAX_RETRIES = 20  # in 20 s, of a device whose server on a common port is down
+MIN_RETRY_GAP = 1.0  # seconds, of a device whose server on a common port is down
 MIN_CONTENT_BYTES = 20_000  # in a reply: more than a handshake, a login form or an error
 
 
@@ -48,7 +48,7 @@ def new_evidence(batch: FeatureBatch, verdicts: Verdicts, taught: Mask, given: A
 def _is_ordinary(batch: FeatureBatch, is_weak: Mask) -> Mask:
     flows = batch.flows
     is_usual = batch.as_usual & (is_weak | (batch["peer_trust"] == 0))
-    is_retry = batch.local & (batch["repeats"] >= 2) & (batch["repeats_now"] <= MAX_RETRIES)
+    is_retry = batch.local & (batch["beat"] >= MIN_RETRY_GAP) & (batch["regularity"] > 0)
     is_retry = (is_retry & (batch["odd_port"] == 0)) | batch.has_worked | is_weak
     # A lone datagram to a client's port is hole punching, a traceroute or a discovery's answer.
     is_stray = (flows.protocol == UDP) & (flows.dst_port >= FIRST_CLIENT_PORT)
