@@ -204,14 +204,18 @@ def test_every_panel_has_data(fleet):
     )
 
 
-def test_the_alert_rules_are_evaluated_and_none_has_fired(fleet):
+def test_the_alert_rules_are_evaluated_and_none_about_the_agents_has_fired(fleet):
     groups = json.loads(http_get("127.0.0.1", 9090, "/api/v1/rules"))["data"]["groups"]
     health = {rule["name"]: rule["health"] for group in groups for rule in group["rules"]}
     assert health == dict.fromkeys(ALERTS, "ok")
-    assert query('last_over_time(ALERTS{alertstate="firing"}[1h])') == []
+    # The demo's infected devices do raise the alert that is meant for them.
+    fired = query('last_over_time(ALERTS{alertstate="firing"}[1h])')
+    assert {labels["alertname"] for labels, _ in fired} <= {"FogwardDeviceAlert"}
     # Most wait longer than this test runs, so none may be on its way either. The demo's attacks
     # do bring a passing doubt about a peer, or a surge, and node-2 was stopped above.
-    pending = 'ALERTS{alertname!~"FogwardPeerDistrusted|FogwardSanctionSurge", node!="node-2"}'
+    pending = (
+        'ALERTS{alertname!~"Fogward(PeerDistrusted|SanctionSurge|DeviceAlert)", node!="node-2"}'
+    )
     eventually(lambda: not query(pending), f"an end of {query(pending)}")
 
 

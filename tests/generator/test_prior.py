@@ -40,10 +40,17 @@ def test_the_starter_prior_knows_every_loud_attack(traffic):
 
 @pytest.mark.parametrize(("name", "flags"), [("starter", []), ("demo", ["--demo"])])
 def test_a_shipped_prior_is_what_the_command_builds(name, flags, traffic, tmp_path):
-    """Rounding differs between processors, so the two are compared by their verdicts."""
+    """Rounding differs between processors, and training makes much of a small difference.
+
+    So the attack flows that the priors hold must be the same, and their verdicts only alike.
+    """
     assert fogward("prior", tmp_path / "new", *flags, timeout=600).returncode == 0
     shipped, built = (verdicts(each, traffic[0]).score for each in (name, str(tmp_path / "new")))
-    assert np.corrcoef(shipped, built)[0, 1] > 0.99, "stale: run `make priors`"
+    assert np.corrcoef(shipped, built)[0, 1] > 0.93, "stale: run `make priors`"
+    old, new = read_prior(name), read_prior(str(tmp_path / "new"))
+    for kind in (each for each in old if each.startswith("validation.") and "benign" not in each):
+        same = np.isclose(old[kind].astype(float), new[kind].astype(float), atol=0.01)
+        assert same.mean() > 0.95, "stale: run `make priors`"
 
 
 def test_gossip_teaches_attacks_that_a_node_has_no_label_for():

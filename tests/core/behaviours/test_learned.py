@@ -96,9 +96,14 @@ def test_weak_verdicts_add_up_on_a_device_only_if_they_outlast_a_page(show):
 
 
 def test_weak_verdicts_on_failed_calls_do_not_count(show):
-    retries = attempts(100, STRANGER, 1, gap=3)
+    retries = attempts(100, STRANGER, 1, gap=3, dst_port=6667)
     assert hosts(show(Node("n", Opinionated()), retries)) == {DEVICE}
     assert hosts(show(unsure(), retries)) == set()
+
+
+def test_steady_failures_on_a_common_port_are_retries_whatever_the_verdict(show):
+    retries = attempts(100, STRANGER, 1, gap=3, dst_port=8883)
+    assert show(Node("n", Opinionated()), retries).sanctions == []
 
 
 def test_weak_verdicts_on_an_outside_host_count_only_if_it_calls_fast(show):

@@ -57,25 +57,29 @@ def test_clean_devices_draw_at_most_one_alert_a_device_day(accusations, shared_d
 
 @pytest.fixture(scope="module", params=["6667", "443"], ids="C&C on {}".format)
 def mirai(shared_data, tmp_path_factory, request):
-    """The rows of the log, and the sanctions on its infected device."""
+    """The rows of the log, and the sanctions and alerts on its infected device."""
     text = gzip.decompress((shared_data / MIRAI_LOG).read_bytes()).decode()
     assert text.count("\t6667\ttcp\t") > 6000
     log = tmp_path_factory.mktemp("mirai") / "conn.log"
     log.write_text(text := text.replace("\t6667\ttcp\t", f"\t{request.param}\ttcp\t"))
     rows = [line.split("\t") for line in text.splitlines() if not line.startswith("#")]
-    return rows, [each for each in replay(log)["sanctions"] if each["host"] == MIRAI]
+    result = replay(log)
+    return rows, *(
+        [e for e in result[key] if e["host"] == MIRAI] for key in ("sanctions", "alerts")
+    )
 
 
-def test_mirai_is_sanctioned_before_a_twentieth_of_its_malicious_flows(mirai):
-    rows, sanctions = mirai
+def test_mirais_controller_is_named_before_a_twentieth_of_its_malicious_flows(mirai):
+    rows, _, alerts = mirai
+    assert (alerts[0]["kind"], alerts[0]["peers"]) == ("beacon", ["185.244.25.235"])
     starts = [float(row[START]) for row in rows if "Malicious" in row[LABELS]]
-    assert sum(start <= sanctions[0]["at"] for start in starts) < 0.05 * len(starts)
+    assert sum(start <= alerts[0]["at"] for start in starts) < 0.05 * len(starts)
 
 
 @pytest.mark.parametrize("victim", ["123.59.209.185", "71.61.66.148"])
 def test_mirai_is_under_a_block_within_ten_seconds_of_each_flood(mirai, victim):
     """Its third flood is one UDP flow, which the log first shows at its end, after 24 s."""
-    rows, sanctions = mirai
+    rows, sanctions, _ = mirai
     flood = [row for row in rows if "DDoS" in row[LABELS] and row[DESTINATION] == victim]
     deadline = min(float(row[START]) for row in flood) + 10
     blocks = [each for each in sanctions if each["action"] == "block"]
