@@ -57,23 +57,23 @@ def test_clean_devices_draw_at_most_one_alert_a_device_day(accusations, shared_d
 
 @pytest.fixture(scope="module", params=["6667", "443"], ids="C&C on {}".format)
 def mirai(shared_data, tmp_path_factory, request):
-    """The rows of the log, and the sanctions and alerts on its infected device."""
+    """The rows of the log, and the sanctions and other findings on its infected device."""
     text = gzip.decompress((shared_data / MIRAI_LOG).read_bytes()).decode()
     assert text.count("\t6667\ttcp\t") > 6000
     log = tmp_path_factory.mktemp("mirai") / "conn.log"
     log.write_text(text := text.replace("\t6667\ttcp\t", f"\t{request.param}\ttcp\t"))
     rows = [line.split("\t") for line in text.splitlines() if not line.startswith("#")]
     result = replay(log)
+    reports = sorted(result["alerts"] + result["notes"], key=lambda each: each["at"])
     return rows, *(
-        [e for e in result[key] if e["host"] == MIRAI] for key in ("sanctions", "alerts")
+        [e for e in found if e["host"] == MIRAI] for found in (result["sanctions"], reports)
     )
 
 
-def test_mirais_controller_is_named_before_a_twentieth_of_its_malicious_flows(mirai):
-    rows, _, alerts = mirai
-    assert (alerts[0]["kind"], alerts[0]["peers"]) == ("beacon", ["185.244.25.235"])
-    starts = [float(row[START]) for row in rows if "Malicious" in row[LABELS]]
-    assert sum(start <= alerts[0]["at"] for start in starts) < 0.05 * len(starts)
+def test_mirais_controller_is_named_hours_before_its_first_flood(mirai):
+    _, sanctions, reports = mirai
+    assert (reports[0]["kind"], reports[0]["peers"]) == ("beacon", ["185.244.25.235"])
+    assert reports[0]["at"] < sanctions[0]["at"] - 4 * 3600
 
 
 @pytest.mark.parametrize("victim", ["123.59.209.185", "71.61.66.148"])
@@ -100,9 +100,14 @@ def test_the_great_flood_earns_its_own_block_within_ten_seconds(shared_data, tmp
     ("file", "host"),
     [
         ("stratosphere/002-nmap-scans.conn.log.gz", "172.16.1.11"),
-        ("stratosphere/sme11-remcos.conn.log.labeled.gz", "192.168.1.107"),
         ("formats/zeek/conn-iso.json.gz", "147.32.84.165"),
     ],
 )
 def test_a_loud_infection_is_sanctioned(shared_data, file, host):
     assert host in {each["host"] for each in replay(shared_data / file)["sanctions"]}
+
+
+def test_eight_minutes_of_calls_to_a_dead_controller_are_noted(shared_data):
+    result = replay(shared_data / "stratosphere/sme11-remcos.conn.log.labeled.gz")
+    (note,) = (each for each in result["notes"] if each["host"] == "192.168.1.107")
+    assert (note["kind"], note["peers"]) == ("beacon", ["66.63.168.35"])
