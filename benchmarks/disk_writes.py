@@ -5,6 +5,7 @@ python -m benchmarks.disk_writes [--hours 7] [--speed 60] [--nodes 4] [--siege]
 
 import argparse
 import asyncio
+import json
 import sys
 import tempfile
 import time
@@ -15,7 +16,7 @@ from statistics import mean
 import psutil
 
 from fogward_agent.config.settings import Settings
-from fogward_agent.store.database.schema import open_database
+from fogward_agent.store.database.schema import new_database
 from fogward_core.features.context import CONTEXT
 from fogward_generator.feed import Feed
 from fogward_generator.scenario import Scenario
@@ -53,11 +54,14 @@ def fill_examples(folder):
     folder.mkdir(mode=0o700)
     most = Settings.model_fields["max_examples"].default
     rows = ((n, str(2**60 + n), 2 * n > most, 4 * len(CONTEXT)) for n in range(1, most + 1))
-    with closing(open_database(folder / "state.db")) as database, database:
+    with closing(new_database()) as database:
+        database.execute("INSERT INTO layouts VALUES (1, ?)", (json.dumps(CONTEXT),))
         database.executemany(
             "INSERT INTO examples VALUES (?, ?, ?, 'feedback', 1, 1, randomblob(?), TRUE)", rows
         )
         database.execute("UPDATE history SET next_label = ?", (most + 1,))
+        database.commit()
+        (folder / "state.db").write_bytes(database.serialize())
 
 
 def counts(agent):
