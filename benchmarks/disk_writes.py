@@ -6,6 +6,7 @@ python -m benchmarks.disk_writes [--hours 7] [--speed 60] [--nodes 4] [--siege]
 import argparse
 import asyncio
 import json
+import sqlite3
 import sys
 import tempfile
 import time
@@ -29,7 +30,7 @@ from tests.waiting import free_port
 
 MOST_MEGABYTES = 50
 SEED = 1
-LABEL_SHARE = 0.005  # about one a minute
+LABEL_SHARE = 0.005  # one or two a minute
 
 # Every timer of an agent follows this clock. The modules imported first keep the true one.
 HURRY = """import paho.mqtt.client, queue, selectors, threading, time
@@ -61,7 +62,9 @@ def fill_examples(folder):
         )
         database.execute("UPDATE history SET next_label = ?", (most + 1,))
         database.commit()
-        (folder / "state.db").write_bytes(database.serialize())
+        # Page by page. After one large write, the kernel counts megabytes for each page changed.
+        with closing(sqlite3.connect(folder / "state.db")) as file:
+            database.backup(file)
 
 
 def counts(agent):
