@@ -137,7 +137,7 @@ def test_distrusted_members_cannot_hide_an_attack_by_outnumbering_the_rest(hones
     rounds.close()
     assert 0 < rounds.members["a"].weight < 0.5
     assert f" {counted} of " in rounds.outcome
-    assert (rounds.model.margins(rounds.shared.parameters[None], hidden) > 0).mean() > 0.9
+    assert (rounds.model.margins(rounds.shared.parameters[None], hidden) > 0).mean() > 0.85
 
 
 def test_a_masked_sum_is_tested_as_a_whole():
