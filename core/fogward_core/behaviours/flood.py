@@ -25,6 +25,7 @@ LOOKUPS_WORTH_A_CONNECTION = 10  # each takes a socket of its own, and a page ne
 FLOOD_PACKET_RATE, VIDEO_PACKET_RATE = 1000, 3000  # the second is about 30 Mbit/s
 BEYOND_PACKET_RATE = 10_000  # for what could be video; for anything else, VIDEO_PACKET_RATE
 MIN_VIDEO_PACKET_BYTES = 900
+MIN_QUIC_ACK_BYTES, MAX_QUIC_ACK_BYTES = 50, 96  # with IP and UDP headers
 MIN_ANSWERS = 0.01  # for each packet sent
 
 # Connections to one service that are held open at once, and get nothing. A browser holds six.
@@ -153,6 +154,10 @@ def _packets(flows: RecentFlows) -> Finding | None:
     beside &= _is_one_way(flows.protocol, flows.answered, packets, flows["packets"] - packets)
     rate = max(_packet_rates(batch)[report], flows["src_packet_rate"][beside].sum())
     carries_media = own.protocol[0] == UDP and (own.dst_port[0] >= 1024 or own.dst_port[0] == HTTPS)
+    # An exporter may send the acknowledgements of a QUIC download before its data.
+    is_quic = own.protocol[0] == UDP and own.dst_port[0] == HTTPS and batch.local[report]
+    if is_quic and MIN_QUIC_ACK_BYTES <= batch["src_packet_size"][report] <= MAX_QUIC_ACK_BYTES:
+        return None
     could_be_video = carries_media and batch["src_packet_size"][report] >= MIN_VIDEO_PACKET_BYTES
     if rate < (VIDEO_PACKET_RATE if could_be_video else FLOOD_PACKET_RATE):
         return None

@@ -140,3 +140,9 @@ def test_a_fast_traceroute_is_no_flood(show):
 
     assert show(suspicious(), datagrams(range(33_434, 33_524))).sanctions == []
     assert len(show(suspicious(), datagrams(33_434)).sanctions) == 1
+
+
+def test_the_acknowledgements_of_a_quic_download_are_no_flood_without_its_data(show):
+    size = {"src_packets": 400_000, "src_bytes": 400_000 * 64, "duration": 30.0}
+    acks = attempts(1, STRANGER, protocol=UDP, dst_port=443, tcp_flags=-1, **size)
+    assert show(untaught(), acks).sanctions == []
