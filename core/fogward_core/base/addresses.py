@@ -121,3 +121,6 @@ class Networks:
         if len(self._singles):
             inside |= isin_sorted(self._singles, np.ascontiguousarray(addresses).view("S16"))
         return inside
+
+
+GROUPS = Networks(GROUP_RANGES)

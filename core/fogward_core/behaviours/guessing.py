@@ -9,7 +9,7 @@ from fogward_core.base.kinds import Kind, Level
 from fogward_core.base.ports import DATABASE, FTP, PLAIN_WEB, REPEATED_LOGIN, RTSP, SHELL_LOGIN
 from fogward_core.behaviours.behaviour import MAX_PEERS, Behaviour, Finding, loud_level
 from fogward_core.behaviours.reasons import describe_duration, describe_peer, describe_service
-from fogward_core.behaviours.recent_flows import RecentFlows
+from fogward_core.behaviours.recent_flows import MIN_SESSION_PACKETS, RecentFlows
 from fogward_core.features.context import PROGRESS, SHORT_WINDOW
 from fogward_core.features.pipeline import FeatureBatch
 
@@ -17,7 +17,6 @@ from fogward_core.features.pipeline import FeatureBatch
 # in any case. Programs log in to brokers and file shares all day, so there it takes more. So it
 # does at a shell that was looked up, as when many repositories are fetched from one server.
 SHELL_SESSIONS, OTHER_SESSIONS = (20, 25, 60), (150, 300, 300)
-MIN_PACKETS = 5  # a check that the port is open takes four
 MAX_SESSION_BYTES = 30_000
 MAX_SIZE_RATIO = 1.5  # to the median; refusals are all alike
 # A poller waits between its sessions. A guesser is always in one, or else very quick.
@@ -81,11 +80,10 @@ def _in_sessions(flows: RecentFlows) -> Finding | None:
     alert_from, sanction_from, beyond = SHELL_SESSIONS if is_rare else OTHER_SESSIONS
     sent, packets = flows["src_bytes"], flows["src_packets"]
     is_short = (sent + flows["dst_bytes"] <= MAX_SESSION_BYTES) & (flows["duration"] <= 120)
-    if is_shell:  # a live source gives the counters late
-        flows = flows.where(is_short & ((packets >= MIN_PACKETS) | (packets == 0)))
-    else:  # at a service that it has looked up, it is a client that keeps losing its connection
-        at_peer = flows.to_reported_peer() & (flows["named"] == 0)
-        flows = flows.where(is_short & at_peer & ((packets >= MIN_PACKETS) | (packets == 0)))
+    is_short &= (packets >= MIN_SESSION_PACKETS) | (packets == 0)  # live counters come late
+    if not is_shell:  # at a service that it looked up, it is a client that keeps reconnecting
+        is_short &= flows.to_reported_peer() & (flows["named"] == 0)
+    flows = flows.where(is_short)
     if len(flows) < alert_from or not (sizes := flows["src_bytes"]).any():
         return None
     ratio = np.where(sizes > 0, sizes / np.median(sizes[sizes > 0]), 1)

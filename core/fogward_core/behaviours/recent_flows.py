@@ -11,15 +11,15 @@ from fogward_core.base.addresses import format_address, pack_address, words
 from fogward_core.base.flows import TCP, UDP
 from fogward_core.base.hashing import service_keys
 from fogward_core.base.traffic_match import TrafficMatch
-from fogward_core.features.context import CONTEXT, PROGRESS
+from fogward_core.features.context import COLUMN, PROGRESS
 from fogward_core.features.flow_memory import FlowMemory
 from fogward_core.features.pipeline import FeatureBatch, has_worked
 
 WINDOW = 600.0
+MIN_SESSION_PACKETS = 5  # a check that the port is open takes four
 MIN_AGREEMENT = 0.5  # the share of the later flows that the model must have flagged
 
 _ODD = np.uint64(0x9E3779B97F4A7C15)
-_COLUMN = {name: place for place, name in enumerate(CONTEXT)}
 
 
 class RecentFlows:
@@ -53,7 +53,7 @@ class RecentFlows:
         if column in PROGRESS:
             totals: Array = self._progress[PROGRESS.index(column)]
             return totals
-        return self._memory.context.column(self.rows, _COLUMN[column])
+        return self._memory.context.column(self.rows, COLUMN[column])
 
     def where(self, chosen: Mask | Ints) -> "RecentFlows":
         return RecentFlows(self._memory, self.rows[chosen], self.batch, self.report, self.name_of)

@@ -4,13 +4,12 @@ from fogward_core.arrays import Mask
 from fogward_core.base.kinds import Kind
 from fogward_core.behaviours.behaviour import MAX_PEERS, Behaviour, Finding, loud_level
 from fogward_core.behaviours.reasons import describe_duration
-from fogward_core.behaviours.recent_flows import RecentFlows
+from fogward_core.behaviours.recent_flows import MIN_SESSION_PACKETS, RecentFlows
 from fogward_core.features.pipeline import FeatureBatch
 
 # Mail servers in ten minutes. A device sends through one, which may have a few addresses.
 ALERT_FROM, SANCTION_FROM, BEYOND_RATE = 8, 10, 30
 BEYOND_SESSIONS = 100  # at ALERT_FROM servers or more
-MIN_PACKETS = 5  # a check that the port is open takes four
 
 
 class Spam(Behaviour):
@@ -26,7 +25,7 @@ class Spam(Behaviour):
         has_failed = (
             ~flows.answered & ~flows.has_worked & (~flows.running | (flows.start < flows.now - 1))
         )
-        is_delivery = flows.answered & (flows["src_packets"] >= MIN_PACKETS)
+        is_delivery = flows.answered & (flows["src_packets"] >= MIN_SESSION_PACKETS)
         flows = flows.where((flows["mail_port"] > 0) & (is_delivery | has_failed))
         # The addresses of one name are one server.
         servers = len({flows.name_of(each) or each for each in flows.addresses()})

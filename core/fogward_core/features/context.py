@@ -3,7 +3,7 @@
 import numpy as np
 
 from fogward_core.arrays import Array, Floats, Ints, Mask
-from fogward_core.base.addresses import GROUP_RANGES, Networks, is_ipv4, words
+from fogward_core.base.addresses import GROUPS, is_ipv4, words
 from fogward_core.base.flows import ICMP, ICMPV6, SYN, TCP, UDP, UNKNOWN, FlowBatch, Phase
 from fogward_core.base.hashing import hash_combine, service_keys
 from fogward_core.base.ports import COMMON, LOGIN, MAIL
@@ -11,6 +11,7 @@ from fogward_core.features.decaying_counters import CallIntervals, DecayingCount
 from fogward_core.features.scaling import SCALES
 
 CONTEXT = tuple(SCALES)
+COLUMN = {name: place for place, name in enumerate(CONTEXT)}
 PROGRESS = ("opened", "answered", "src_bytes", "dst_bytes", "duration", "src_packets")
 
 # The lifetimes of the decaying counters, in seconds.
@@ -19,7 +20,6 @@ MEDIUM_WINDOW = 120.0
 LONG_WINDOW = 600.0
 
 _MAX_GROWTH = 2.0**36  # or one host's bytes would round away those of the hosts beside it
-_GROUPS = Networks(GROUP_RANGES)
 
 
 def is_answered(flows: FlowBatch) -> Mask:
@@ -65,7 +65,7 @@ class ContextTracker:
 
         `grown` is how much PROGRESS each report adds to its flow.
         """
-        to_group = _GROUPS.contains(flows.dst) | (dst_local & _ends_in_255(flows.dst))
+        to_group = GROUPS.contains(flows.dst) | (dst_local & _ends_in_255(flows.dst))
         opened, got_answer, sent, received, lasted, _ = np.minimum(grown, _MAX_GROWTH)
         # An opening counts as a failure until its answer is reported. Nobody answers a group.
         failed = (opened - got_answer) * ~to_group

@@ -13,6 +13,7 @@ from fogward_core.base.flows import UNKNOWN, FlowBatch, Phase
 from fogward_core.base.macs import are_device_keys
 from fogward_core.base.row_groups import RowGroups
 from fogward_core.features.context import (
+    COLUMN,
     CONTEXT,
     LONG_WINDOW,
     ContextTracker,
@@ -28,8 +29,7 @@ from fogward_core.features.sampling import unsampled
 MIN_WARMTH = 0.3
 MIN_ROUTINE_GAP, MAX_RISE = 0.3, 30
 
-_COLUMN = {name: place for place, name in enumerate(CONTEXT)}
-_MEASURE_COLUMNS = np.array([_COLUMN[name] for name in MEASURES])
+_MEASURE_COLUMNS = np.array([COLUMN[name] for name in MEASURES])
 _FOR_PROFILES = "conversation", "to_local", "to_group", "acquaintance", "peer_trust"
 _RISING = ~np.isin(MEASURES, ("host_peers", "host_ports"))
 
@@ -69,7 +69,7 @@ class FeatureBatch:
         return spoke
 
     def __getitem__(self, column: str) -> Array:
-        return self.context[:, _COLUMN[column]]
+        return self.context[:, COLUMN[column]]
 
     def sources_where(self, hold: Callable[[bytes], bool], among: Mask | bool = True) -> Mask:
         """Which rows have a source for which `hold` is true. It asks once about each source."""
@@ -194,7 +194,7 @@ class FeaturePipeline:
 
     def accept_as_habit(self, keys: FlowKeys, context: Array) -> None:
         """Makes remembered flows habit at once, at the level that their pace leads to."""
-        repeats, beat = (context[:, _COLUMN[name]] for name in ("repeats", "beat"))
+        repeats, beat = (context[:, COLUMN[name]] for name in ("repeats", "beat"))
         level = np.where(beat >= MIN_ROUTINE_GAP, LONG_WINDOW / beat.clip(MIN_ROUTINE_GAP), 0)
         measures = context[:, _MEASURE_COLUMNS]
         measures[:, _RISING] *= np.maximum(level / repeats.clip(1), 1).clip(max=MAX_RISE)[:, None]

@@ -7,7 +7,7 @@ import numpy as np
 from cachetools import FIFOCache
 
 from fogward_core.arrays import Array, Floats, Mask
-from fogward_core.base.addresses import GROUP_RANGES, Networks, is_ipv4, words
+from fogward_core.base.addresses import GROUPS, is_ipv4, words
 from fogward_core.base.flows import (
     ACK,
     FIN,
@@ -35,7 +35,6 @@ MAX_REPLIES_PER_MINUTE = 256  # to one host
 MAX_UNASKED_REPLIES_PER_MINUTE = 20  # from one sender, where only the ports suggest a reply
 
 _SLOTS, _MAX_CACHED = 2**16, 4096
-_GROUPS = Networks(GROUP_RANGES)
 _DHCP_SERVER, _DHCP_CLIENT = 67, 68
 _ANY_PORT = np.array([2**16])
 _SOLICITATION, _ADVERTISEMENT = 135, 136  # of IPv6 neighbours
@@ -56,7 +55,7 @@ class _Ends(NamedTuple):
     def of(cls, flows: FlowBatch) -> Self:
         src, dst = words(flows.src), words(flows.dst)
         # A source knows no netmasks, so any x.x.x.255 is taken for a broadcast address.
-        to_group = _GROUPS.contains(flows.dst) | (is_ipv4(flows.dst) & (dst[:, 1] >> 56 == 255))
+        to_group = GROUPS.contains(flows.dst) | (is_ipv4(flows.dst) & (dst[:, 1] >> 56 == 255))
         return cls(
             hash_combine(hash_combine(src[:, 0], flows.src_port), src[:, 1]),
             hash_combine(hash_combine(dst[:, 0], flows.dst_port), dst[:, 1]),

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from fogward_core.arrays import Mask
-from fogward_core.base.addresses import GROUP_RANGES, Networks, format_address, pack_address
+from fogward_core.base.addresses import GROUPS, format_address, pack_address
 from fogward_core.base.domains import registrable_domain
 from fogward_core.base.flows import FlowBatch
 from fogward_core.base.names import NameKind, NameRecord
@@ -17,8 +17,6 @@ from fogward_core.devices.profiles import Profiles
 from fogward_core.devices.site import Site
 from fogward_core.response.sanction_table import SanctionTable
 from fogward_core.response.sanctions import MAX_KEEPS, Sanction
-
-_GROUPS = Networks(GROUP_RANGES)
 
 
 def calls_to_keep(
@@ -93,7 +91,7 @@ def _with_answers(sanction: Sanction, profile: Profile, answers: Iterable[NameRe
 
 def _is_trusted(resolver: bytes, site: Site) -> bool:
     """A group is exempt too, but any device may answer for it."""
-    return site.is_exempt(resolver) and resolver not in _GROUPS
+    return site.is_exempt(resolver) and resolver not in GROUPS
 
 
 def _was_in_use(profile: Profile, domain: str, call: TrafficMatch, before: float) -> bool:
