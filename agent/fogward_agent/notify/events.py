@@ -26,6 +26,7 @@ class EventLog:
 
     def __init__(self, node: str, metrics: AgentMetrics, announce: Callable[[str], None]) -> None:
         self.notices: deque[EventJson] = deque(maxlen=MAX_NOTICES)  # the newest first
+        self.listeners: list[Callable[[EventJson], None]] = []  # each must return at once
         self._node = node
         self._metrics = metrics
         self._announce = announce
@@ -33,8 +34,11 @@ class EventLog:
     def record(self, event: SanctionEvent | Notice, mode: str) -> EventJson:
         entry = event.as_json() | {"time": round(time.time(), 3)}
         self._count(event)
+        whole = entry | {"node": self._node, "mode": mode}
+        for listener in self.listeners:
+            listener(whole)
         if entry["event"] != "note":
-            text = json.dumps(entry | {"node": self._node, "mode": mode})
+            text = json.dumps(whole)
             log.info("%s", text)
             self._announce(text)
             if isinstance(event, Notice):

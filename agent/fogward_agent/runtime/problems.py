@@ -39,6 +39,8 @@ class Problems:
     """
 
     def __init__(self) -> None:
+        # Each hears a part and its new text, or None once it is over, in the reporting thread.
+        self.listeners: list[Callable[[str, str | None], None]] = []
         self._open: dict[str, tuple[str, Callable[[], bool] | None]] = {}
 
     def report(self, part: str, text: str | None, lasts: Callable[[], bool] | None = None) -> None:
@@ -49,11 +51,17 @@ class Problems:
         text = "".join(c if c.isprintable() else " " for c in text[:MAX_TEXT])
         if text != self._open.get(part, ("",))[0]:
             log.error("problem: %s", text)
+            self._tell(part, text)
         self._open[part] = text, lasts
 
     def clear(self, part: str) -> None:
         if self._open.pop(part, None):
             log.info("the problem with %s is over", part)
+            self._tell(part, None)
+
+    def _tell(self, part: str, text: str | None) -> None:
+        for listener in self.listeners:
+            listener(part, text)
 
     def listed(self) -> list[Problem]:
         for part, (_, lasts) in self._open.copy().items():

@@ -9,7 +9,9 @@ Each rpc has a handler in fogward_agent/control/handlers, and a command with its
 of the same name in fogward_cli/commands. Run `make stubs` after a change here.
 
 Lengths and ages are seconds on the node's monotonic clock. A host is an address, or an outside
-IPv6 host's /64. The field names of the replies are the keys of the commands' `--json`.
+IPv6 host's /64. Where a request takes a host, it also takes a device's MAC or name. A `name`
+beside a `host` is the device's, and is outside text. The field names of the replies are the keys
+of the commands' `--json`.
 """
 
 from collections import abc as _abc
@@ -50,7 +52,6 @@ class HostRequest(_message.Message):
 
     HOST_FIELD_NUMBER: _builtins.int
     host: _builtins.str
-    """Release also takes a MAC"""
     def __init__(
         self,
         *,
@@ -152,7 +153,6 @@ class ExpectRequest(_message.Message):
     SECONDS_FIELD_NUMBER: _builtins.int
     FLEET_FIELD_NUMBER: _builtins.int
     device: _builtins.str
-    """an address or a MAC"""
     kind: _builtins.str
     destination: _builtins.str
     """an address, a network or a domain; absent: any"""
@@ -183,6 +183,729 @@ class ExpectRequest(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__seconds) -> _WhichOneofReturnType__seconds | None: ...
 
 Global___ExpectRequest: _TypeAlias = ExpectRequest  # noqa: Y015
+
+@_typing.final
+class NameRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DEVICE_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    device: _builtins.str
+    text: _builtins.str
+    """empty: go back to the name that the device gives itself"""
+    def __init__(
+        self,
+        *,
+        device: _builtins.str = ...,
+        text: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["device", b"device", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___NameRequest: _TypeAlias = NameRequest  # noqa: Y015
+
+@_typing.final
+class ConfirmRequest(_message.Message):
+    """Says that a device's open finding is an attack."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DEVICE_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    DESTINATION_FIELD_NUMBER: _builtins.int
+    device: _builtins.str
+    kind: _builtins.str
+    """absent: each of its alerts"""
+    destination: _builtins.str
+    """as in the Finding; absent: any"""
+    def __init__(
+        self,
+        *,
+        device: _builtins.str = ...,
+        kind: _builtins.str | None = ...,
+        destination: _builtins.str | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_destination", b"_destination", "_kind", b"_kind", "destination", b"destination", "kind", b"kind"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_destination", b"_destination", "_kind", b"_kind", "destination", b"destination", "device", b"device", "kind", b"kind"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__destination: _TypeAlias = _typing.Literal["destination"]  # noqa: Y015
+    _WhichOneofArgType__destination: _TypeAlias = _typing.Literal["_destination", b"_destination"]  # noqa: Y015
+    _WhichOneofReturnType__kind: _TypeAlias = _typing.Literal["kind"]  # noqa: Y015
+    _WhichOneofArgType__kind: _TypeAlias = _typing.Literal["_kind", b"_kind"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__destination) -> _WhichOneofReturnType__destination | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__kind) -> _WhichOneofReturnType__kind | None: ...
+
+Global___ConfirmRequest: _TypeAlias = ConfirmRequest  # noqa: Y015
+
+@_typing.final
+class UndoRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ORDER_FIELD_NUMBER: _builtins.int
+    order: _builtins.int
+    """as in OrderReply; 0 is the latest that can be undone"""
+    def __init__(
+        self,
+        *,
+        order: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["order", b"order"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UndoRequest: _TypeAlias = UndoRequest  # noqa: Y015
+
+@_typing.final
+class DevicesRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    BRIEF_FIELD_NUMBER: _builtins.int
+    brief: _builtins.bool
+    """leaves out the destinations"""
+    def __init__(
+        self,
+        *,
+        brief: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["brief", b"brief"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DevicesRequest: _TypeAlias = DevicesRequest  # noqa: Y015
+
+@_typing.final
+class DevicesReply(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NODE_FIELD_NUMBER: _builtins.int
+    DEVICES_FIELD_NUMBER: _builtins.int
+    node: _builtins.str
+    @_builtins.property
+    def devices(self) -> _containers.RepeatedCompositeFieldContainer[Global___KnownDevice]: ...
+    def __init__(
+        self,
+        *,
+        node: _builtins.str = ...,
+        devices: _abc.Iterable[Global___KnownDevice] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["devices", b"devices", "node", b"node"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DevicesReply: _TypeAlias = DevicesReply  # noqa: Y015
+
+@_typing.final
+class KnownDevice(_message.Message):
+    """A local device. Dates are Unix seconds, and amounts count from `first_seen`."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    HOST_FIELD_NUMBER: _builtins.int
+    MAC_FIELD_NUMBER: _builtins.int
+    ADDRESSES_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    OWN_NAME_FIELD_NUMBER: _builtins.int
+    NAMED_BY_OPERATOR_FIELD_NUMBER: _builtins.int
+    VENDOR_FIELD_NUMBER: _builtins.int
+    SETTLED_FIELD_NUMBER: _builtins.int
+    FIRST_SEEN_FIELD_NUMBER: _builtins.int
+    LAST_SEEN_FIELD_NUMBER: _builtins.int
+    SENT_FIELD_NUMBER: _builtins.int
+    RECEIVED_FIELD_NUMBER: _builtins.int
+    CONNECTIONS_FIELD_NUMBER: _builtins.int
+    DESTINATIONS_FIELD_NUMBER: _builtins.int
+    DESTINATION_COUNT_FIELD_NUMBER: _builtins.int
+    FINDINGS_FIELD_NUMBER: _builtins.int
+    SANCTION_FIELD_NUMBER: _builtins.int
+    IS_NEW_FIELD_NUMBER: _builtins.int
+    host: _builtins.str
+    """its address now, or else its MAC"""
+    mac: _builtins.str
+    name: _builtins.str
+    """the operator's, or else `own_name`"""
+    own_name: _builtins.str
+    """that it gave in DHCP or mDNS"""
+    named_by_operator: _builtins.bool
+    vendor: _builtins.str
+    settled: _builtins.bool
+    first_seen: _builtins.float
+    last_seen: _builtins.float
+    sent: _builtins.int
+    """bytes"""
+    received: _builtins.int
+    connections: _builtins.int
+    destination_count: _builtins.int
+    sanction: _builtins.str
+    """in force: rate_limit or block"""
+    is_new: _builtins.bool
+    """it joined a settled site within the last day"""
+    @_builtins.property
+    def addresses(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def destinations(self) -> _containers.RepeatedCompositeFieldContainer[Global___DeviceDestination]:
+        """of its profile, the most used first"""
+
+    @_builtins.property
+    def findings(self) -> _containers.RepeatedCompositeFieldContainer[Global___Finding]:
+        """the open ones: alerts first, then the newest first"""
+
+    def __init__(
+        self,
+        *,
+        host: _builtins.str = ...,
+        mac: _builtins.str | None = ...,
+        addresses: _abc.Iterable[_builtins.str] | None = ...,
+        name: _builtins.str | None = ...,
+        own_name: _builtins.str | None = ...,
+        named_by_operator: _builtins.bool = ...,
+        vendor: _builtins.str | None = ...,
+        settled: _builtins.bool = ...,
+        first_seen: _builtins.float | None = ...,
+        last_seen: _builtins.float | None = ...,
+        sent: _builtins.int = ...,
+        received: _builtins.int = ...,
+        connections: _builtins.int = ...,
+        destinations: _abc.Iterable[Global___DeviceDestination] | None = ...,
+        destination_count: _builtins.int = ...,
+        findings: _abc.Iterable[Global___Finding] | None = ...,
+        sanction: _builtins.str | None = ...,
+        is_new: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_first_seen", b"_first_seen", "_last_seen", b"_last_seen", "_mac", b"_mac", "_name", b"_name", "_own_name", b"_own_name", "_sanction", b"_sanction", "_vendor", b"_vendor", "first_seen", b"first_seen", "last_seen", b"last_seen", "mac", b"mac", "name", b"name", "own_name", b"own_name", "sanction", b"sanction", "vendor", b"vendor"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_first_seen", b"_first_seen", "_last_seen", b"_last_seen", "_mac", b"_mac", "_name", b"_name", "_own_name", b"_own_name", "_sanction", b"_sanction", "_vendor", b"_vendor", "addresses", b"addresses", "connections", b"connections", "destination_count", b"destination_count", "destinations", b"destinations", "findings", b"findings", "first_seen", b"first_seen", "host", b"host", "is_new", b"is_new", "last_seen", b"last_seen", "mac", b"mac", "name", b"name", "named_by_operator", b"named_by_operator", "own_name", b"own_name", "received", b"received", "sanction", b"sanction", "sent", b"sent", "settled", b"settled", "vendor", b"vendor"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__first_seen: _TypeAlias = _typing.Literal["first_seen"]  # noqa: Y015
+    _WhichOneofArgType__first_seen: _TypeAlias = _typing.Literal["_first_seen", b"_first_seen"]  # noqa: Y015
+    _WhichOneofReturnType__last_seen: _TypeAlias = _typing.Literal["last_seen"]  # noqa: Y015
+    _WhichOneofArgType__last_seen: _TypeAlias = _typing.Literal["_last_seen", b"_last_seen"]  # noqa: Y015
+    _WhichOneofReturnType__mac: _TypeAlias = _typing.Literal["mac"]  # noqa: Y015
+    _WhichOneofArgType__mac: _TypeAlias = _typing.Literal["_mac", b"_mac"]  # noqa: Y015
+    _WhichOneofReturnType__name: _TypeAlias = _typing.Literal["name"]  # noqa: Y015
+    _WhichOneofArgType__name: _TypeAlias = _typing.Literal["_name", b"_name"]  # noqa: Y015
+    _WhichOneofReturnType__own_name: _TypeAlias = _typing.Literal["own_name"]  # noqa: Y015
+    _WhichOneofArgType__own_name: _TypeAlias = _typing.Literal["_own_name", b"_own_name"]  # noqa: Y015
+    _WhichOneofReturnType__sanction: _TypeAlias = _typing.Literal["sanction"]  # noqa: Y015
+    _WhichOneofArgType__sanction: _TypeAlias = _typing.Literal["_sanction", b"_sanction"]  # noqa: Y015
+    _WhichOneofReturnType__vendor: _TypeAlias = _typing.Literal["vendor"]  # noqa: Y015
+    _WhichOneofArgType__vendor: _TypeAlias = _typing.Literal["_vendor", b"_vendor"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__first_seen) -> _WhichOneofReturnType__first_seen | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__last_seen) -> _WhichOneofReturnType__last_seen | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__mac) -> _WhichOneofReturnType__mac | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__name) -> _WhichOneofReturnType__name | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__own_name) -> _WhichOneofReturnType__own_name | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__sanction) -> _WhichOneofReturnType__sanction | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__vendor) -> _WhichOneofReturnType__vendor | None: ...
+
+Global___KnownDevice: _TypeAlias = KnownDevice  # noqa: Y015
+
+@_typing.final
+class DeviceDestination(_message.Message):
+    """A destination of a profile. It has either a name or an address."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    ADDRESS_FIELD_NUMBER: _builtins.int
+    PORTS_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    address: _builtins.str
+    @_builtins.property
+    def ports(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
+    def __init__(
+        self,
+        *,
+        name: _builtins.str | None = ...,
+        address: _builtins.str | None = ...,
+        ports: _abc.Iterable[_builtins.int] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_address", b"_address", "_name", b"_name", "address", b"address", "name", b"name"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_address", b"_address", "_name", b"_name", "address", b"address", "name", b"name", "ports", b"ports"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__address: _TypeAlias = _typing.Literal["address"]  # noqa: Y015
+    _WhichOneofArgType__address: _TypeAlias = _typing.Literal["_address", b"_address"]  # noqa: Y015
+    _WhichOneofReturnType__name: _TypeAlias = _typing.Literal["name"]  # noqa: Y015
+    _WhichOneofArgType__name: _TypeAlias = _typing.Literal["_name", b"_name"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__address) -> _WhichOneofReturnType__address | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__name) -> _WhichOneofReturnType__name | None: ...
+
+Global___DeviceDestination: _TypeAlias = DeviceDestination  # noqa: Y015
+
+@_typing.final
+class DeviceReply(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NODE_FIELD_NUMBER: _builtins.int
+    DEVICE_FIELD_NUMBER: _builtins.int
+    CONTACTS_FIELD_NUMBER: _builtins.int
+    TRAFFIC_FIELD_NUMBER: _builtins.int
+    node: _builtins.str
+    @_builtins.property
+    def device(self) -> Global___KnownDevice:
+        """absent for a host that is not a known local device"""
+
+    @_builtins.property
+    def contacts(self) -> _containers.RepeatedCompositeFieldContainer[Global___DeviceContact]:
+        """in its profile or not, the most used first; 200 at most"""
+
+    @_builtins.property
+    def traffic(self) -> _containers.RepeatedCompositeFieldContainer[Global___TrafficSeries]:
+        """the finest first; each ends with the present"""
+
+    def __init__(
+        self,
+        *,
+        node: _builtins.str = ...,
+        device: Global___KnownDevice | None = ...,
+        contacts: _abc.Iterable[Global___DeviceContact] | None = ...,
+        traffic: _abc.Iterable[Global___TrafficSeries] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["device", b"device"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["contacts", b"contacts", "device", b"device", "node", b"node", "traffic", b"traffic"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DeviceReply: _TypeAlias = DeviceReply  # noqa: Y015
+
+@_typing.final
+class DeviceContact(_message.Message):
+    """All that a device has done with one service of one destination."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    ADDRESS_FIELD_NUMBER: _builtins.int
+    PROTOCOL_FIELD_NUMBER: _builtins.int
+    PORT_FIELD_NUMBER: _builtins.int
+    LOCAL_FIELD_NUMBER: _builtins.int
+    STANDING_FIELD_NUMBER: _builtins.int
+    FIRST_SEEN_FIELD_NUMBER: _builtins.int
+    LAST_SEEN_FIELD_NUMBER: _builtins.int
+    CONNECTIONS_FIELD_NUMBER: _builtins.int
+    ANSWERED_FIELD_NUMBER: _builtins.int
+    SENT_FIELD_NUMBER: _builtins.int
+    RECEIVED_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    address: _builtins.str
+    """the latest"""
+    protocol: _builtins.int
+    port: _builtins.int
+    local: _builtins.bool
+    standing: _builtins.str
+    """usual, new, accused or expected"""
+    first_seen: _builtins.float
+    last_seen: _builtins.float
+    connections: _builtins.int
+    answered: _builtins.int
+    sent: _builtins.int
+    received: _builtins.int
+    def __init__(
+        self,
+        *,
+        name: _builtins.str | None = ...,
+        address: _builtins.str = ...,
+        protocol: _builtins.int = ...,
+        port: _builtins.int = ...,
+        local: _builtins.bool = ...,
+        standing: _builtins.str = ...,
+        first_seen: _builtins.float = ...,
+        last_seen: _builtins.float = ...,
+        connections: _builtins.int = ...,
+        answered: _builtins.int = ...,
+        sent: _builtins.int = ...,
+        received: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_name", b"_name", "name", b"name"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_name", b"_name", "address", b"address", "answered", b"answered", "connections", b"connections", "first_seen", b"first_seen", "last_seen", b"last_seen", "local", b"local", "name", b"name", "port", b"port", "protocol", b"protocol", "received", b"received", "sent", b"sent", "standing", b"standing"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__name: _TypeAlias = _typing.Literal["name"]  # noqa: Y015
+    _WhichOneofArgType__name: _TypeAlias = _typing.Literal["_name", b"_name"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__name) -> _WhichOneofReturnType__name | None: ...
+
+Global___DeviceContact: _TypeAlias = DeviceContact  # noqa: Y015
+
+@_typing.final
+class TrafficSeries(_message.Message):
+    """A device's traffic in equal steps of time, the oldest first. The lists are of one length."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    START_FIELD_NUMBER: _builtins.int
+    STEP_SECONDS_FIELD_NUMBER: _builtins.int
+    SENT_FIELD_NUMBER: _builtins.int
+    RECEIVED_FIELD_NUMBER: _builtins.int
+    CONNECTIONS_FIELD_NUMBER: _builtins.int
+    start: _builtins.float
+    """Unix seconds"""
+    step_seconds: _builtins.float
+    @_builtins.property
+    def sent(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """bytes"""
+
+    @_builtins.property
+    def received(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
+    @_builtins.property
+    def connections(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
+    def __init__(
+        self,
+        *,
+        start: _builtins.float = ...,
+        step_seconds: _builtins.float = ...,
+        sent: _abc.Iterable[_builtins.float] | None = ...,
+        received: _abc.Iterable[_builtins.float] | None = ...,
+        connections: _abc.Iterable[_builtins.float] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["connections", b"connections", "received", b"received", "sent", b"sent", "start", b"start", "step_seconds", b"step_seconds"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TrafficSeries: _TypeAlias = TrafficSeries  # noqa: Y015
+
+@_typing.final
+class EvidenceReply(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NODE_FIELD_NUMBER: _builtins.int
+    EVIDENCE_FIELD_NUMBER: _builtins.int
+    node: _builtins.str
+    @_builtins.property
+    def evidence(self) -> _containers.RepeatedCompositeFieldContainer[Global___FindingEvidence]:
+        """for the host's open findings and sanction, if it has any"""
+
+    def __init__(
+        self,
+        *,
+        node: _builtins.str = ...,
+        evidence: _abc.Iterable[Global___FindingEvidence] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["evidence", b"evidence", "node", b"node"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EvidenceReply: _TypeAlias = EvidenceReply  # noqa: Y015
+
+@_typing.final
+class FindingEvidence(_message.Message):
+    """A sample of what one finding rests on. `kind` and `destination` are those of the Finding."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KIND_FIELD_NUMBER: _builtins.int
+    DESTINATION_FIELD_NUMBER: _builtins.int
+    CALLS_FIELD_NUMBER: _builtins.int
+    TOTAL_CALLS_FIELD_NUMBER: _builtins.int
+    LOOKUPS_FIELD_NUMBER: _builtins.int
+    kind: _builtins.str
+    destination: _builtins.str
+    total_calls: _builtins.int
+    """of which those are a sample"""
+    @_builtins.property
+    def calls(self) -> _containers.RepeatedCompositeFieldContainer[Global___EvidenceCall]:
+        """the latest, in order of time"""
+
+    @_builtins.property
+    def lookups(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """examples of the names, for a finding about DNS"""
+
+    def __init__(
+        self,
+        *,
+        kind: _builtins.str = ...,
+        destination: _builtins.str | None = ...,
+        calls: _abc.Iterable[Global___EvidenceCall] | None = ...,
+        total_calls: _builtins.int = ...,
+        lookups: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_destination", b"_destination", "destination", b"destination"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_destination", b"_destination", "calls", b"calls", "destination", b"destination", "kind", b"kind", "lookups", b"lookups", "total_calls", b"total_calls"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__destination: _TypeAlias = _typing.Literal["destination"]  # noqa: Y015
+    _WhichOneofArgType__destination: _TypeAlias = _typing.Literal["_destination", b"_destination"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__destination) -> _WhichOneofReturnType__destination | None: ...
+
+Global___FindingEvidence: _TypeAlias = FindingEvidence  # noqa: Y015
+
+@_typing.final
+class EvidenceCall(_message.Message):
+    """One connection."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    AT_FIELD_NUMBER: _builtins.int
+    ADDRESS_FIELD_NUMBER: _builtins.int
+    PROTOCOL_FIELD_NUMBER: _builtins.int
+    PORT_FIELD_NUMBER: _builtins.int
+    ANSWERED_FIELD_NUMBER: _builtins.int
+    SENT_FIELD_NUMBER: _builtins.int
+    RECEIVED_FIELD_NUMBER: _builtins.int
+    SECONDS_FIELD_NUMBER: _builtins.int
+    at: _builtins.float
+    """Unix seconds"""
+    address: _builtins.str
+    protocol: _builtins.int
+    port: _builtins.int
+    answered: _builtins.bool
+    sent: _builtins.int
+    """bytes"""
+    received: _builtins.int
+    seconds: _builtins.float
+    def __init__(
+        self,
+        *,
+        at: _builtins.float = ...,
+        address: _builtins.str = ...,
+        protocol: _builtins.int = ...,
+        port: _builtins.int = ...,
+        answered: _builtins.bool = ...,
+        sent: _builtins.int = ...,
+        received: _builtins.int = ...,
+        seconds: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "answered", b"answered", "at", b"at", "port", b"port", "protocol", b"protocol", "received", b"received", "seconds", b"seconds", "sent", b"sent"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EvidenceCall: _TypeAlias = EvidenceCall  # noqa: Y015
+
+@_typing.final
+class HistoryRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DEVICE_FIELD_NUMBER: _builtins.int
+    SINCE_FIELD_NUMBER: _builtins.int
+    LEVEL_FIELD_NUMBER: _builtins.int
+    EVENTS_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    BEFORE_FIELD_NUMBER: _builtins.int
+    UNTIL_FIELD_NUMBER: _builtins.int
+    LIMIT_FIELD_NUMBER: _builtins.int
+    device: _builtins.str
+    level: _builtins.str
+    """note, alert or sanction"""
+    kind: _builtins.str
+    before: _builtins.int
+    """the id of an entry; only older ones are given"""
+    until: _builtins.float
+    """Unix seconds; only entries with an earlier time are given"""
+    limit: _builtins.int
+    """0: the node's default"""
+    @_builtins.property
+    def since(self) -> Global___Moment: ...
+    @_builtins.property
+    def events(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """only these values of HistoryEntry.event; empty: all"""
+
+    def __init__(
+        self,
+        *,
+        device: _builtins.str | None = ...,
+        since: Global___Moment | None = ...,
+        level: _builtins.str | None = ...,
+        events: _abc.Iterable[_builtins.str] | None = ...,
+        kind: _builtins.str | None = ...,
+        before: _builtins.int | None = ...,
+        until: _builtins.float | None = ...,
+        limit: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_before", b"_before", "_device", b"_device", "_kind", b"_kind", "_level", b"_level", "_until", b"_until", "before", b"before", "device", b"device", "kind", b"kind", "level", b"level", "since", b"since", "until", b"until"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_before", b"_before", "_device", b"_device", "_kind", b"_kind", "_level", b"_level", "_until", b"_until", "before", b"before", "device", b"device", "events", b"events", "kind", b"kind", "level", b"level", "limit", b"limit", "since", b"since", "until", b"until"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__before: _TypeAlias = _typing.Literal["before"]  # noqa: Y015
+    _WhichOneofArgType__before: _TypeAlias = _typing.Literal["_before", b"_before"]  # noqa: Y015
+    _WhichOneofReturnType__device: _TypeAlias = _typing.Literal["device"]  # noqa: Y015
+    _WhichOneofArgType__device: _TypeAlias = _typing.Literal["_device", b"_device"]  # noqa: Y015
+    _WhichOneofReturnType__kind: _TypeAlias = _typing.Literal["kind"]  # noqa: Y015
+    _WhichOneofArgType__kind: _TypeAlias = _typing.Literal["_kind", b"_kind"]  # noqa: Y015
+    _WhichOneofReturnType__level: _TypeAlias = _typing.Literal["level"]  # noqa: Y015
+    _WhichOneofArgType__level: _TypeAlias = _typing.Literal["_level", b"_level"]  # noqa: Y015
+    _WhichOneofReturnType__until: _TypeAlias = _typing.Literal["until"]  # noqa: Y015
+    _WhichOneofArgType__until: _TypeAlias = _typing.Literal["_until", b"_until"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__before) -> _WhichOneofReturnType__before | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__device) -> _WhichOneofReturnType__device | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__kind) -> _WhichOneofReturnType__kind | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__level) -> _WhichOneofReturnType__level | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__until) -> _WhichOneofReturnType__until | None: ...
+
+Global___HistoryRequest: _TypeAlias = HistoryRequest  # noqa: Y015
+
+@_typing.final
+class HistoryReply(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NODE_FIELD_NUMBER: _builtins.int
+    ENTRIES_FIELD_NUMBER: _builtins.int
+    MORE_FIELD_NUMBER: _builtins.int
+    node: _builtins.str
+    more: _builtins.bool
+    """whether older ones fit the request too"""
+    @_builtins.property
+    def entries(self) -> _containers.RepeatedCompositeFieldContainer[Global___HistoryEntry]:
+        """the newest first"""
+
+    def __init__(
+        self,
+        *,
+        node: _builtins.str = ...,
+        entries: _abc.Iterable[Global___HistoryEntry] | None = ...,
+        more: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["entries", b"entries", "more", b"more", "node", b"node"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___HistoryReply: _TypeAlias = HistoryReply  # noqa: Y015
+
+@_typing.final
+class HistoryEntry(_message.Message):
+    """Something that happened at a node."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    TIME_FIELD_NUMBER: _builtins.int
+    EVENT_FIELD_NUMBER: _builtins.int
+    HOST_FIELD_NUMBER: _builtins.int
+    MAC_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    PEERS_FIELD_NUMBER: _builtins.int
+    DESTINATION_FIELD_NUMBER: _builtins.int
+    ACTION_FIELD_NUMBER: _builtins.int
+    EFFECT_FIELD_NUMBER: _builtins.int
+    SECONDS_FIELD_NUMBER: _builtins.int
+    MODE_FIELD_NUMBER: _builtins.int
+    BY_FIELD_NUMBER: _builtins.int
+    ORDER_FIELD_NUMBER: _builtins.int
+    id: _builtins.int
+    time: _builtins.float
+    """Unix seconds"""
+    event: _builtins.str
+    """note, alert, sanction, release, order, drift, new-device, problem or recovery"""
+    host: _builtins.str
+    mac: _builtins.str
+    name: _builtins.str
+    """the device's name now, or else the one that it had then"""
+    kind: _builtins.str
+    reason: _builtins.str
+    """of an order: what was ordered, in words"""
+    destination: _builtins.str
+    action: _builtins.str
+    """of a sanction or a release"""
+    effect: _builtins.str
+    seconds: _builtins.float
+    mode: _builtins.str
+    by: _builtins.str
+    """who gave the order, or the one that caused this"""
+    order: _builtins.int
+    """what Undo takes, while this order can be undone"""
+    @_builtins.property
+    def peers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        id: _builtins.int = ...,
+        time: _builtins.float = ...,
+        event: _builtins.str = ...,
+        host: _builtins.str | None = ...,
+        mac: _builtins.str | None = ...,
+        name: _builtins.str | None = ...,
+        kind: _builtins.str | None = ...,
+        reason: _builtins.str = ...,
+        peers: _abc.Iterable[_builtins.str] | None = ...,
+        destination: _builtins.str | None = ...,
+        action: _builtins.str | None = ...,
+        effect: _builtins.str | None = ...,
+        seconds: _builtins.float | None = ...,
+        mode: _builtins.str = ...,
+        by: _builtins.str | None = ...,
+        order: _builtins.int | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_action", b"_action", "_by", b"_by", "_destination", b"_destination", "_effect", b"_effect", "_host", b"_host", "_kind", b"_kind", "_mac", b"_mac", "_name", b"_name", "_order", b"_order", "_seconds", b"_seconds", "action", b"action", "by", b"by", "destination", b"destination", "effect", b"effect", "host", b"host", "kind", b"kind", "mac", b"mac", "name", b"name", "order", b"order", "seconds", b"seconds"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_action", b"_action", "_by", b"_by", "_destination", b"_destination", "_effect", b"_effect", "_host", b"_host", "_kind", b"_kind", "_mac", b"_mac", "_name", b"_name", "_order", b"_order", "_seconds", b"_seconds", "action", b"action", "by", b"by", "destination", b"destination", "effect", b"effect", "event", b"event", "host", b"host", "id", b"id", "kind", b"kind", "mac", b"mac", "mode", b"mode", "name", b"name", "order", b"order", "peers", b"peers", "reason", b"reason", "seconds", b"seconds", "time", b"time"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__action: _TypeAlias = _typing.Literal["action"]  # noqa: Y015
+    _WhichOneofArgType__action: _TypeAlias = _typing.Literal["_action", b"_action"]  # noqa: Y015
+    _WhichOneofReturnType__by: _TypeAlias = _typing.Literal["by"]  # noqa: Y015
+    _WhichOneofArgType__by: _TypeAlias = _typing.Literal["_by", b"_by"]  # noqa: Y015
+    _WhichOneofReturnType__destination: _TypeAlias = _typing.Literal["destination"]  # noqa: Y015
+    _WhichOneofArgType__destination: _TypeAlias = _typing.Literal["_destination", b"_destination"]  # noqa: Y015
+    _WhichOneofReturnType__effect: _TypeAlias = _typing.Literal["effect"]  # noqa: Y015
+    _WhichOneofArgType__effect: _TypeAlias = _typing.Literal["_effect", b"_effect"]  # noqa: Y015
+    _WhichOneofReturnType__host: _TypeAlias = _typing.Literal["host"]  # noqa: Y015
+    _WhichOneofArgType__host: _TypeAlias = _typing.Literal["_host", b"_host"]  # noqa: Y015
+    _WhichOneofReturnType__kind: _TypeAlias = _typing.Literal["kind"]  # noqa: Y015
+    _WhichOneofArgType__kind: _TypeAlias = _typing.Literal["_kind", b"_kind"]  # noqa: Y015
+    _WhichOneofReturnType__mac: _TypeAlias = _typing.Literal["mac"]  # noqa: Y015
+    _WhichOneofArgType__mac: _TypeAlias = _typing.Literal["_mac", b"_mac"]  # noqa: Y015
+    _WhichOneofReturnType__name: _TypeAlias = _typing.Literal["name"]  # noqa: Y015
+    _WhichOneofArgType__name: _TypeAlias = _typing.Literal["_name", b"_name"]  # noqa: Y015
+    _WhichOneofReturnType__order: _TypeAlias = _typing.Literal["order"]  # noqa: Y015
+    _WhichOneofArgType__order: _TypeAlias = _typing.Literal["_order", b"_order"]  # noqa: Y015
+    _WhichOneofReturnType__seconds: _TypeAlias = _typing.Literal["seconds"]  # noqa: Y015
+    _WhichOneofArgType__seconds: _TypeAlias = _typing.Literal["_seconds", b"_seconds"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__action) -> _WhichOneofReturnType__action | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__by) -> _WhichOneofReturnType__by | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__destination) -> _WhichOneofReturnType__destination | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__effect) -> _WhichOneofReturnType__effect | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__host) -> _WhichOneofReturnType__host | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__kind) -> _WhichOneofReturnType__kind | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__mac) -> _WhichOneofReturnType__mac | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__name) -> _WhichOneofReturnType__name | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__order) -> _WhichOneofReturnType__order | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__seconds) -> _WhichOneofReturnType__seconds | None: ...
+
+Global___HistoryEntry: _TypeAlias = HistoryEntry  # noqa: Y015
 
 @_typing.final
 class ModeRequest(_message.Message):
@@ -310,7 +1033,6 @@ class FalsePositiveRequest(_message.Message):
     HOST_FIELD_NUMBER: _builtins.int
     FLEET_FIELD_NUMBER: _builtins.int
     host: _builtins.str
-    """or the MAC of a device under a sanction"""
     fleet: _builtins.bool
     """as for Block"""
     def __init__(
@@ -517,6 +1239,9 @@ class StatusReply(_message.Message):
     OPEN_ALERTS_FIELD_NUMBER: _builtins.int
     OPEN_NOTES_FIELD_NUMBER: _builtins.int
     NOTED_HOSTS_FIELD_NUMBER: _builtins.int
+    DEVICES_FIELD_NUMBER: _builtins.int
+    TIME_FIELD_NUMBER: _builtins.int
+    REPLAY_FIELD_NUMBER: _builtins.int
     node: _builtins.str
     mode: _builtins.str
     firewall_problem: _builtins.str
@@ -536,6 +1261,11 @@ class StatusReply(_message.Message):
     """contributions that its budget still pays for"""
     open_alerts: _builtins.int
     open_notes: _builtins.int
+    devices: _builtins.int
+    time: _builtins.float
+    """the node's date, in Unix seconds; in a replay, that of its end"""
+    replay: _builtins.str
+    """the files, if this is a replay, which takes no orders"""
     @_builtins.property
     def sources(self) -> _containers.RepeatedCompositeFieldContainer[Global___Source]: ...
     @_builtins.property
@@ -580,10 +1310,13 @@ class StatusReply(_message.Message):
         open_alerts: _builtins.int = ...,
         open_notes: _builtins.int = ...,
         noted_hosts: _abc.Iterable[_builtins.str] | None = ...,
+        devices: _builtins.int = ...,
+        time: _builtins.float = ...,
+        replay: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_corrections", b"_corrections", "_firewall_problem", b"_firewall_problem", "_learner", b"_learner", "_model", b"_model", "_model_problem", b"_model_problem", "_privacy_rounds_left", b"_privacy_rounds_left", "_quiet_seconds_left", b"_quiet_seconds_left", "corrections", b"corrections", "firewall_problem", b"firewall_problem", "learner", b"learner", "model", b"model", "model_problem", b"model_problem", "privacy_rounds_left", b"privacy_rounds_left", "quiet_seconds_left", b"quiet_seconds_left"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_corrections", b"_corrections", "_firewall_problem", b"_firewall_problem", "_learner", b"_learner", "_model", b"_model", "_model_problem", b"_model_problem", "_privacy_rounds_left", b"_privacy_rounds_left", "_quiet_seconds_left", b"_quiet_seconds_left", "_replay", b"_replay", "corrections", b"corrections", "firewall_problem", b"firewall_problem", "learner", b"learner", "model", b"model", "model_problem", b"model_problem", "privacy_rounds_left", b"privacy_rounds_left", "quiet_seconds_left", b"quiet_seconds_left", "replay", b"replay"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_corrections", b"_corrections", "_firewall_problem", b"_firewall_problem", "_learner", b"_learner", "_model", b"_model", "_model_problem", b"_model_problem", "_privacy_rounds_left", b"_privacy_rounds_left", "_quiet_seconds_left", b"_quiet_seconds_left", "alerts", b"alerts", "blocked", b"blocked", "corrections", b"corrections", "detector", b"detector", "firewall_problem", b"firewall_problem", "key_revoked", b"key_revoked", "learner", b"learner", "mode", b"mode", "model", b"model", "model_problem", b"model_problem", "node", b"node", "not_sharing", b"not_sharing", "noted_hosts", b"noted_hosts", "notices", b"notices", "open_alerts", b"open_alerts", "open_notes", b"open_notes", "privacy_rounds_left", b"privacy_rounds_left", "problems", b"problems", "quiet_seconds_left", b"quiet_seconds_left", "rate_limited", b"rate_limited", "sources", b"sources"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_corrections", b"_corrections", "_firewall_problem", b"_firewall_problem", "_learner", b"_learner", "_model", b"_model", "_model_problem", b"_model_problem", "_privacy_rounds_left", b"_privacy_rounds_left", "_quiet_seconds_left", b"_quiet_seconds_left", "_replay", b"_replay", "alerts", b"alerts", "blocked", b"blocked", "corrections", b"corrections", "detector", b"detector", "devices", b"devices", "firewall_problem", b"firewall_problem", "key_revoked", b"key_revoked", "learner", b"learner", "mode", b"mode", "model", b"model", "model_problem", b"model_problem", "node", b"node", "not_sharing", b"not_sharing", "noted_hosts", b"noted_hosts", "notices", b"notices", "open_alerts", b"open_alerts", "open_notes", b"open_notes", "privacy_rounds_left", b"privacy_rounds_left", "problems", b"problems", "quiet_seconds_left", b"quiet_seconds_left", "rate_limited", b"rate_limited", "replay", b"replay", "sources", b"sources", "time", b"time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__corrections: _TypeAlias = _typing.Literal["corrections"]  # noqa: Y015
     _WhichOneofArgType__corrections: _TypeAlias = _typing.Literal["_corrections", b"_corrections"]  # noqa: Y015
@@ -599,6 +1332,8 @@ class StatusReply(_message.Message):
     _WhichOneofArgType__privacy_rounds_left: _TypeAlias = _typing.Literal["_privacy_rounds_left", b"_privacy_rounds_left"]  # noqa: Y015
     _WhichOneofReturnType__quiet_seconds_left: _TypeAlias = _typing.Literal["quiet_seconds_left"]  # noqa: Y015
     _WhichOneofArgType__quiet_seconds_left: _TypeAlias = _typing.Literal["_quiet_seconds_left", b"_quiet_seconds_left"]  # noqa: Y015
+    _WhichOneofReturnType__replay: _TypeAlias = _typing.Literal["replay"]  # noqa: Y015
+    _WhichOneofArgType__replay: _TypeAlias = _typing.Literal["_replay", b"_replay"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__corrections) -> _WhichOneofReturnType__corrections | None: ...
     @_typing.overload
@@ -613,6 +1348,8 @@ class StatusReply(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__privacy_rounds_left) -> _WhichOneofReturnType__privacy_rounds_left | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__quiet_seconds_left) -> _WhichOneofReturnType__quiet_seconds_left | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__replay) -> _WhichOneofReturnType__replay | None: ...
 
 Global___StatusReply: _TypeAlias = StatusReply  # noqa: Y015
 
@@ -630,6 +1367,8 @@ class Finding(_message.Message):
     REASON_FIELD_NUMBER: _builtins.int
     PEERS_FIELD_NUMBER: _builtins.int
     DESTINATION_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    CONFIRMED_FIELD_NUMBER: _builtins.int
     level: _builtins.str
     """note or alert"""
     host: _builtins.str
@@ -640,6 +1379,9 @@ class Finding(_message.Message):
     reason: _builtins.str
     destination: _builtins.str
     """the one of them that it is about; absent if about many"""
+    name: _builtins.str
+    confirmed: _builtins.bool
+    """an operator has said that it is an attack"""
     @_builtins.property
     def peers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """the addresses and names concerned"""
@@ -655,19 +1397,25 @@ class Finding(_message.Message):
         reason: _builtins.str = ...,
         peers: _abc.Iterable[_builtins.str] | None = ...,
         destination: _builtins.str | None = ...,
+        name: _builtins.str | None = ...,
+        confirmed: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_destination", b"_destination", "_mac", b"_mac", "destination", b"destination", "mac", b"mac"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_destination", b"_destination", "_mac", b"_mac", "_name", b"_name", "destination", b"destination", "mac", b"mac", "name", b"name"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_destination", b"_destination", "_mac", b"_mac", "at", b"at", "destination", b"destination", "host", b"host", "kind", b"kind", "level", b"level", "mac", b"mac", "peers", b"peers", "reason", b"reason"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_destination", b"_destination", "_mac", b"_mac", "_name", b"_name", "at", b"at", "confirmed", b"confirmed", "destination", b"destination", "host", b"host", "kind", b"kind", "level", b"level", "mac", b"mac", "name", b"name", "peers", b"peers", "reason", b"reason"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__destination: _TypeAlias = _typing.Literal["destination"]  # noqa: Y015
     _WhichOneofArgType__destination: _TypeAlias = _typing.Literal["_destination", b"_destination"]  # noqa: Y015
     _WhichOneofReturnType__mac: _TypeAlias = _typing.Literal["mac"]  # noqa: Y015
     _WhichOneofArgType__mac: _TypeAlias = _typing.Literal["_mac", b"_mac"]  # noqa: Y015
+    _WhichOneofReturnType__name: _TypeAlias = _typing.Literal["name"]  # noqa: Y015
+    _WhichOneofArgType__name: _TypeAlias = _typing.Literal["_name", b"_name"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__destination) -> _WhichOneofReturnType__destination | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__mac) -> _WhichOneofReturnType__mac | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__name) -> _WhichOneofReturnType__name | None: ...
 
 Global___Finding: _TypeAlias = Finding  # noqa: Y015
 
@@ -705,6 +1453,7 @@ class Expectation(_message.Message):
     KIND_FIELD_NUMBER: _builtins.int
     DESTINATION_FIELD_NUMBER: _builtins.int
     SECONDS_LEFT_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
     host: _builtins.str
     """the device's address now, or else its MAC"""
     mac: _builtins.str
@@ -714,6 +1463,7 @@ class Expectation(_message.Message):
     """absent: any"""
     seconds_left: _builtins.float
     """absent: for good"""
+    name: _builtins.str
     def __init__(
         self,
         *,
@@ -722,21 +1472,26 @@ class Expectation(_message.Message):
         kind: _builtins.str = ...,
         destination: _builtins.str | None = ...,
         seconds_left: _builtins.float | None = ...,
+        name: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_destination", b"_destination", "_mac", b"_mac", "_seconds_left", b"_seconds_left", "destination", b"destination", "mac", b"mac", "seconds_left", b"seconds_left"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_destination", b"_destination", "_mac", b"_mac", "_name", b"_name", "_seconds_left", b"_seconds_left", "destination", b"destination", "mac", b"mac", "name", b"name", "seconds_left", b"seconds_left"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_destination", b"_destination", "_mac", b"_mac", "_seconds_left", b"_seconds_left", "destination", b"destination", "host", b"host", "kind", b"kind", "mac", b"mac", "seconds_left", b"seconds_left"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_destination", b"_destination", "_mac", b"_mac", "_name", b"_name", "_seconds_left", b"_seconds_left", "destination", b"destination", "host", b"host", "kind", b"kind", "mac", b"mac", "name", b"name", "seconds_left", b"seconds_left"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__destination: _TypeAlias = _typing.Literal["destination"]  # noqa: Y015
     _WhichOneofArgType__destination: _TypeAlias = _typing.Literal["_destination", b"_destination"]  # noqa: Y015
     _WhichOneofReturnType__mac: _TypeAlias = _typing.Literal["mac"]  # noqa: Y015
     _WhichOneofArgType__mac: _TypeAlias = _typing.Literal["_mac", b"_mac"]  # noqa: Y015
+    _WhichOneofReturnType__name: _TypeAlias = _typing.Literal["name"]  # noqa: Y015
+    _WhichOneofArgType__name: _TypeAlias = _typing.Literal["_name", b"_name"]  # noqa: Y015
     _WhichOneofReturnType__seconds_left: _TypeAlias = _typing.Literal["seconds_left"]  # noqa: Y015
     _WhichOneofArgType__seconds_left: _TypeAlias = _typing.Literal["_seconds_left", b"_seconds_left"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__destination) -> _WhichOneofReturnType__destination | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__mac) -> _WhichOneofReturnType__mac | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__name) -> _WhichOneofReturnType__name | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__seconds_left) -> _WhichOneofReturnType__seconds_left | None: ...
 
@@ -783,8 +1538,9 @@ class Notice(_message.Message):
     KIND_FIELD_NUMBER: _builtins.int
     PEERS_FIELD_NUMBER: _builtins.int
     DESTINATION_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
     event: _builtins.str
-    """alert or drift"""
+    """alert, drift or new-device"""
     host: _builtins.str
     mac: _builtins.str
     at: _builtins.float
@@ -794,6 +1550,7 @@ class Notice(_message.Message):
     """of the finding; a drift has none"""
     destination: _builtins.str
     """as in Finding"""
+    name: _builtins.str
     @_builtins.property
     def peers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """the addresses and names concerned"""
@@ -810,10 +1567,11 @@ class Notice(_message.Message):
         kind: _builtins.str | None = ...,
         peers: _abc.Iterable[_builtins.str] | None = ...,
         destination: _builtins.str | None = ...,
+        name: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_destination", b"_destination", "_host", b"_host", "_kind", b"_kind", "_mac", b"_mac", "destination", b"destination", "host", b"host", "kind", b"kind", "mac", b"mac"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_destination", b"_destination", "_host", b"_host", "_kind", b"_kind", "_mac", b"_mac", "_name", b"_name", "destination", b"destination", "host", b"host", "kind", b"kind", "mac", b"mac", "name", b"name"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_destination", b"_destination", "_host", b"_host", "_kind", b"_kind", "_mac", b"_mac", "at", b"at", "destination", b"destination", "event", b"event", "host", b"host", "kind", b"kind", "mac", b"mac", "peers", b"peers", "reason", b"reason", "time", b"time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_destination", b"_destination", "_host", b"_host", "_kind", b"_kind", "_mac", b"_mac", "_name", b"_name", "at", b"at", "destination", b"destination", "event", b"event", "host", b"host", "kind", b"kind", "mac", b"mac", "name", b"name", "peers", b"peers", "reason", b"reason", "time", b"time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__destination: _TypeAlias = _typing.Literal["destination"]  # noqa: Y015
     _WhichOneofArgType__destination: _TypeAlias = _typing.Literal["_destination", b"_destination"]  # noqa: Y015
@@ -823,6 +1581,8 @@ class Notice(_message.Message):
     _WhichOneofArgType__kind: _TypeAlias = _typing.Literal["_kind", b"_kind"]  # noqa: Y015
     _WhichOneofReturnType__mac: _TypeAlias = _typing.Literal["mac"]  # noqa: Y015
     _WhichOneofArgType__mac: _TypeAlias = _typing.Literal["_mac", b"_mac"]  # noqa: Y015
+    _WhichOneofReturnType__name: _TypeAlias = _typing.Literal["name"]  # noqa: Y015
+    _WhichOneofArgType__name: _TypeAlias = _typing.Literal["_name", b"_name"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__destination) -> _WhichOneofReturnType__destination | None: ...
     @_typing.overload
@@ -831,6 +1591,8 @@ class Notice(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__kind) -> _WhichOneofReturnType__kind | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__mac) -> _WhichOneofReturnType__mac | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__name) -> _WhichOneofReturnType__name | None: ...
 
 Global___Notice: _TypeAlias = Notice  # noqa: Y015
 
@@ -922,6 +1684,7 @@ class SanctionInForce(_message.Message):
     PEERS_FIELD_NUMBER: _builtins.int
     STOPS_FIELD_NUMBER: _builtins.int
     EFFECT_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
     host: _builtins.str
     mac: _builtins.str
     local: _builtins.bool
@@ -937,6 +1700,7 @@ class SanctionInForce(_message.Message):
     kind: _builtins.str
     """As in Event."""
     effect: _builtins.str
+    name: _builtins.str
     @_builtins.property
     def peers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
@@ -958,19 +1722,24 @@ class SanctionInForce(_message.Message):
         peers: _abc.Iterable[_builtins.str] | None = ...,
         stops: _abc.Iterable[Global___TrafficMatch] | None = ...,
         effect: _builtins.str = ...,
+        name: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_kind", b"_kind", "_mac", b"_mac", "kind", b"kind", "mac", b"mac"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_kind", b"_kind", "_mac", b"_mac", "_name", b"_name", "kind", b"kind", "mac", b"mac", "name", b"name"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_kind", b"_kind", "_mac", b"_mac", "action", b"action", "at", b"at", "effect", b"effect", "host", b"host", "kind", b"kind", "local", b"local", "mac", b"mac", "packets_dropped", b"packets_dropped", "peers", b"peers", "reason", b"reason", "seconds", b"seconds", "seconds_left", b"seconds_left", "stops", b"stops", "strength", b"strength"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_kind", b"_kind", "_mac", b"_mac", "_name", b"_name", "action", b"action", "at", b"at", "effect", b"effect", "host", b"host", "kind", b"kind", "local", b"local", "mac", b"mac", "name", b"name", "packets_dropped", b"packets_dropped", "peers", b"peers", "reason", b"reason", "seconds", b"seconds", "seconds_left", b"seconds_left", "stops", b"stops", "strength", b"strength"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__kind: _TypeAlias = _typing.Literal["kind"]  # noqa: Y015
     _WhichOneofArgType__kind: _TypeAlias = _typing.Literal["_kind", b"_kind"]  # noqa: Y015
     _WhichOneofReturnType__mac: _TypeAlias = _typing.Literal["mac"]  # noqa: Y015
     _WhichOneofArgType__mac: _TypeAlias = _typing.Literal["_mac", b"_mac"]  # noqa: Y015
+    _WhichOneofReturnType__name: _TypeAlias = _typing.Literal["name"]  # noqa: Y015
+    _WhichOneofArgType__name: _TypeAlias = _typing.Literal["_name", b"_name"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__kind) -> _WhichOneofReturnType__kind | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__mac) -> _WhichOneofReturnType__mac | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__name) -> _WhichOneofReturnType__name | None: ...
 
 Global___SanctionInForce: _TypeAlias = SanctionInForce  # noqa: Y015
 
@@ -1072,6 +1841,8 @@ class KnownPeer(_message.Message):
     REFUSAL_FIELD_NUMBER: _builtins.int
     REVOKED_FIELD_NUMBER: _builtins.int
     ABSENT_FIELD_NUMBER: _builtins.int
+    ATTACK_LABELS_FIELD_NUMBER: _builtins.int
+    BENIGN_LABELS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     address: _builtins.str
     """host:port, where this node calls it next"""
@@ -1095,6 +1866,9 @@ class KnownPeer(_message.Message):
     revoked: _builtins.bool
     absent: _builtins.bool
     """no sign of life for over a day"""
+    attack_labels: _builtins.float
+    """The labels that its summary stands for, where the detector counts them."""
+    benign_labels: _builtins.float
     def __init__(
         self,
         *,
@@ -1112,13 +1886,19 @@ class KnownPeer(_message.Message):
         refusal: _builtins.str | None = ...,
         revoked: _builtins.bool = ...,
         absent: _builtins.bool = ...,
+        attack_labels: _builtins.float | None = ...,
+        benign_labels: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_address", b"_address", "_called_age", b"_called_age", "_exchange_age", b"_exchange_age", "_heard_age", b"_heard_age", "_outcome", b"_outcome", "_problem", b"_problem", "_refusal", b"_refusal", "_state", b"_state", "_summary_age", b"_summary_age", "_trust", b"_trust", "_trust_reason", b"_trust_reason", "address", b"address", "called_age", b"called_age", "exchange_age", b"exchange_age", "heard_age", b"heard_age", "outcome", b"outcome", "problem", b"problem", "refusal", b"refusal", "state", b"state", "summary_age", b"summary_age", "trust", b"trust", "trust_reason", b"trust_reason"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_address", b"_address", "_attack_labels", b"_attack_labels", "_benign_labels", b"_benign_labels", "_called_age", b"_called_age", "_exchange_age", b"_exchange_age", "_heard_age", b"_heard_age", "_outcome", b"_outcome", "_problem", b"_problem", "_refusal", b"_refusal", "_state", b"_state", "_summary_age", b"_summary_age", "_trust", b"_trust", "_trust_reason", b"_trust_reason", "address", b"address", "attack_labels", b"attack_labels", "benign_labels", b"benign_labels", "called_age", b"called_age", "exchange_age", b"exchange_age", "heard_age", b"heard_age", "outcome", b"outcome", "problem", b"problem", "refusal", b"refusal", "state", b"state", "summary_age", b"summary_age", "trust", b"trust", "trust_reason", b"trust_reason"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_address", b"_address", "_called_age", b"_called_age", "_exchange_age", b"_exchange_age", "_heard_age", b"_heard_age", "_outcome", b"_outcome", "_problem", b"_problem", "_refusal", b"_refusal", "_state", b"_state", "_summary_age", b"_summary_age", "_trust", b"_trust", "_trust_reason", b"_trust_reason", "absent", b"absent", "address", b"address", "called_age", b"called_age", "exchange_age", b"exchange_age", "heard_age", b"heard_age", "name", b"name", "outcome", b"outcome", "problem", b"problem", "refusal", b"refusal", "revoked", b"revoked", "state", b"state", "summary_age", b"summary_age", "trust", b"trust", "trust_reason", b"trust_reason"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_address", b"_address", "_attack_labels", b"_attack_labels", "_benign_labels", b"_benign_labels", "_called_age", b"_called_age", "_exchange_age", b"_exchange_age", "_heard_age", b"_heard_age", "_outcome", b"_outcome", "_problem", b"_problem", "_refusal", b"_refusal", "_state", b"_state", "_summary_age", b"_summary_age", "_trust", b"_trust", "_trust_reason", b"_trust_reason", "absent", b"absent", "address", b"address", "attack_labels", b"attack_labels", "benign_labels", b"benign_labels", "called_age", b"called_age", "exchange_age", b"exchange_age", "heard_age", b"heard_age", "name", b"name", "outcome", b"outcome", "problem", b"problem", "refusal", b"refusal", "revoked", b"revoked", "state", b"state", "summary_age", b"summary_age", "trust", b"trust", "trust_reason", b"trust_reason"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__address: _TypeAlias = _typing.Literal["address"]  # noqa: Y015
     _WhichOneofArgType__address: _TypeAlias = _typing.Literal["_address", b"_address"]  # noqa: Y015
+    _WhichOneofReturnType__attack_labels: _TypeAlias = _typing.Literal["attack_labels"]  # noqa: Y015
+    _WhichOneofArgType__attack_labels: _TypeAlias = _typing.Literal["_attack_labels", b"_attack_labels"]  # noqa: Y015
+    _WhichOneofReturnType__benign_labels: _TypeAlias = _typing.Literal["benign_labels"]  # noqa: Y015
+    _WhichOneofArgType__benign_labels: _TypeAlias = _typing.Literal["_benign_labels", b"_benign_labels"]  # noqa: Y015
     _WhichOneofReturnType__called_age: _TypeAlias = _typing.Literal["called_age"]  # noqa: Y015
     _WhichOneofArgType__called_age: _TypeAlias = _typing.Literal["_called_age", b"_called_age"]  # noqa: Y015
     _WhichOneofReturnType__exchange_age: _TypeAlias = _typing.Literal["exchange_age"]  # noqa: Y015
@@ -1141,6 +1921,10 @@ class KnownPeer(_message.Message):
     _WhichOneofArgType__trust_reason: _TypeAlias = _typing.Literal["_trust_reason", b"_trust_reason"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__address) -> _WhichOneofReturnType__address | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__attack_labels) -> _WhichOneofReturnType__attack_labels | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__benign_labels) -> _WhichOneofReturnType__benign_labels | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__called_age) -> _WhichOneofReturnType__called_age | None: ...
     @_typing.overload
@@ -1210,6 +1994,7 @@ class ExplainReply(_message.Message):
     ALERT_EVIDENCE_FIELD_NUMBER: _builtins.int
     FINDINGS_FIELD_NUMBER: _builtins.int
     EXCEPTIONS_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
     node: _builtins.str
     mode: _builtins.str
     host: _builtins.str
@@ -1227,6 +2012,7 @@ class ExplainReply(_message.Message):
     flagged: _builtins.int
     """of those"""
     alert_evidence: _builtins.float
+    name: _builtins.str
     @_builtins.property
     def sanction(self) -> Global___SanctionInForce: ...
     @_builtins.property
@@ -1262,19 +2048,24 @@ class ExplainReply(_message.Message):
         alert_evidence: _builtins.float = ...,
         findings: _abc.Iterable[Global___Finding] | None = ...,
         exceptions: _abc.Iterable[Global___Expectation] | None = ...,
+        name: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_exemption", b"_exemption", "_mac", b"_mac", "exemption", b"exemption", "mac", b"mac", "sanction", b"sanction"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_exemption", b"_exemption", "_mac", b"_mac", "_name", b"_name", "exemption", b"exemption", "mac", b"mac", "name", b"name", "sanction", b"sanction"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exemption", b"_exemption", "_mac", b"_mac", "alert_evidence", b"alert_evidence", "behaviour", b"behaviour", "block_evidence", b"block_evidence", "evidence", b"evidence", "exceptions", b"exceptions", "exemption", b"exemption", "findings", b"findings", "flagged", b"flagged", "flows", b"flows", "host", b"host", "influences", b"influences", "local", b"local", "mac", b"mac", "mode", b"mode", "node", b"node", "offences", b"offences", "rate_limit_evidence", b"rate_limit_evidence", "sanction", b"sanction"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exemption", b"_exemption", "_mac", b"_mac", "_name", b"_name", "alert_evidence", b"alert_evidence", "behaviour", b"behaviour", "block_evidence", b"block_evidence", "evidence", b"evidence", "exceptions", b"exceptions", "exemption", b"exemption", "findings", b"findings", "flagged", b"flagged", "flows", b"flows", "host", b"host", "influences", b"influences", "local", b"local", "mac", b"mac", "mode", b"mode", "name", b"name", "node", b"node", "offences", b"offences", "rate_limit_evidence", b"rate_limit_evidence", "sanction", b"sanction"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__exemption: _TypeAlias = _typing.Literal["exemption"]  # noqa: Y015
     _WhichOneofArgType__exemption: _TypeAlias = _typing.Literal["_exemption", b"_exemption"]  # noqa: Y015
     _WhichOneofReturnType__mac: _TypeAlias = _typing.Literal["mac"]  # noqa: Y015
     _WhichOneofArgType__mac: _TypeAlias = _typing.Literal["_mac", b"_mac"]  # noqa: Y015
+    _WhichOneofReturnType__name: _TypeAlias = _typing.Literal["name"]  # noqa: Y015
+    _WhichOneofArgType__name: _TypeAlias = _typing.Literal["_name", b"_name"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__exemption) -> _WhichOneofReturnType__exemption | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__mac) -> _WhichOneofReturnType__mac | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__name) -> _WhichOneofReturnType__name | None: ...
 
 Global___ExplainReply: _TypeAlias = ExplainReply  # noqa: Y015
 
@@ -1346,12 +2137,18 @@ class OrderReply(_message.Message):
     FIREWALL_PROBLEM_FIELD_NUMBER: _builtins.int
     EVENTS_FIELD_NUMBER: _builtins.int
     EXCEPTIONS_FIELD_NUMBER: _builtins.int
+    ORDER_FIELD_NUMBER: _builtins.int
+    SUMMARY_FIELD_NUMBER: _builtins.int
     shared_mac: _builtins.str
     """of a blocked address, if other hosts use that MAC too"""
     node: _builtins.str
     mode: _builtins.str
     firewall_problem: _builtins.str
     """the order stands, but the kernel may not have it"""
+    order: _builtins.int
+    """what Undo takes, if the order can be undone"""
+    summary: _builtins.str
+    """what was done, in words, as in the history"""
     @_builtins.property
     def events(self) -> _containers.RepeatedCompositeFieldContainer[Global___Event]: ...
     @_builtins.property
@@ -1367,17 +2164,23 @@ class OrderReply(_message.Message):
         firewall_problem: _builtins.str | None = ...,
         events: _abc.Iterable[Global___Event] | None = ...,
         exceptions: _abc.Iterable[Global___Expectation] | None = ...,
+        order: _builtins.int | None = ...,
+        summary: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_firewall_problem", b"_firewall_problem", "_shared_mac", b"_shared_mac", "firewall_problem", b"firewall_problem", "shared_mac", b"shared_mac"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_firewall_problem", b"_firewall_problem", "_order", b"_order", "_shared_mac", b"_shared_mac", "firewall_problem", b"firewall_problem", "order", b"order", "shared_mac", b"shared_mac"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_firewall_problem", b"_firewall_problem", "_shared_mac", b"_shared_mac", "events", b"events", "exceptions", b"exceptions", "firewall_problem", b"firewall_problem", "mode", b"mode", "node", b"node", "shared_mac", b"shared_mac"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_firewall_problem", b"_firewall_problem", "_order", b"_order", "_shared_mac", b"_shared_mac", "events", b"events", "exceptions", b"exceptions", "firewall_problem", b"firewall_problem", "mode", b"mode", "node", b"node", "order", b"order", "shared_mac", b"shared_mac", "summary", b"summary"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__firewall_problem: _TypeAlias = _typing.Literal["firewall_problem"]  # noqa: Y015
     _WhichOneofArgType__firewall_problem: _TypeAlias = _typing.Literal["_firewall_problem", b"_firewall_problem"]  # noqa: Y015
+    _WhichOneofReturnType__order: _TypeAlias = _typing.Literal["order"]  # noqa: Y015
+    _WhichOneofArgType__order: _TypeAlias = _typing.Literal["_order", b"_order"]  # noqa: Y015
     _WhichOneofReturnType__shared_mac: _TypeAlias = _typing.Literal["shared_mac"]  # noqa: Y015
     _WhichOneofArgType__shared_mac: _TypeAlias = _typing.Literal["_shared_mac", b"_shared_mac"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__firewall_problem) -> _WhichOneofReturnType__firewall_problem | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__order) -> _WhichOneofReturnType__order | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__shared_mac) -> _WhichOneofReturnType__shared_mac | None: ...
 
@@ -1398,6 +2201,8 @@ class LessonReply(_message.Message):
     CORRECTIONS_FIELD_NUMBER: _builtins.int
     DEEP_MODEL_FIELD_NUMBER: _builtins.int
     EXCEPTIONS_FIELD_NUMBER: _builtins.int
+    ORDER_FIELD_NUMBER: _builtins.int
+    SUMMARY_FIELD_NUMBER: _builtins.int
     node: _builtins.str
     mode: _builtins.str
     firewall_problem: _builtins.str
@@ -1413,6 +2218,9 @@ class LessonReply(_message.Message):
     """as in CorrectionsReply"""
     deep_model: _builtins.str
     """that gives the verdicts, and which no label changes"""
+    order: _builtins.int
+    """As in OrderReply."""
+    summary: _builtins.str
     @_builtins.property
     def events(self) -> _containers.RepeatedCompositeFieldContainer[Global___Event]: ...
     @_builtins.property
@@ -1433,10 +2241,12 @@ class LessonReply(_message.Message):
         corrections: _builtins.str | None = ...,
         deep_model: _builtins.str | None = ...,
         exceptions: _abc.Iterable[Global___Expectation] | None = ...,
+        order: _builtins.int | None = ...,
+        summary: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_corrections", b"_corrections", "_deep_model", b"_deep_model", "_firewall_problem", b"_firewall_problem", "corrections", b"corrections", "deep_model", b"deep_model", "firewall_problem", b"firewall_problem"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_corrections", b"_corrections", "_deep_model", b"_deep_model", "_firewall_problem", b"_firewall_problem", "_order", b"_order", "corrections", b"corrections", "deep_model", b"deep_model", "firewall_problem", b"firewall_problem", "order", b"order"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_corrections", b"_corrections", "_deep_model", b"_deep_model", "_firewall_problem", b"_firewall_problem", "corrections", b"corrections", "deep_model", b"deep_model", "events", b"events", "exceptions", b"exceptions", "firewall_problem", b"firewall_problem", "hampered", b"hampered", "learned", b"learned", "mode", b"mode", "node", b"node", "repeated", b"repeated", "replaced", b"replaced"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_corrections", b"_corrections", "_deep_model", b"_deep_model", "_firewall_problem", b"_firewall_problem", "_order", b"_order", "corrections", b"corrections", "deep_model", b"deep_model", "events", b"events", "exceptions", b"exceptions", "firewall_problem", b"firewall_problem", "hampered", b"hampered", "learned", b"learned", "mode", b"mode", "node", b"node", "order", b"order", "repeated", b"repeated", "replaced", b"replaced", "summary", b"summary"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__corrections: _TypeAlias = _typing.Literal["corrections"]  # noqa: Y015
     _WhichOneofArgType__corrections: _TypeAlias = _typing.Literal["_corrections", b"_corrections"]  # noqa: Y015
@@ -1444,12 +2254,16 @@ class LessonReply(_message.Message):
     _WhichOneofArgType__deep_model: _TypeAlias = _typing.Literal["_deep_model", b"_deep_model"]  # noqa: Y015
     _WhichOneofReturnType__firewall_problem: _TypeAlias = _typing.Literal["firewall_problem"]  # noqa: Y015
     _WhichOneofArgType__firewall_problem: _TypeAlias = _typing.Literal["_firewall_problem", b"_firewall_problem"]  # noqa: Y015
+    _WhichOneofReturnType__order: _TypeAlias = _typing.Literal["order"]  # noqa: Y015
+    _WhichOneofArgType__order: _TypeAlias = _typing.Literal["_order", b"_order"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__corrections) -> _WhichOneofReturnType__corrections | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__deep_model) -> _WhichOneofReturnType__deep_model | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__firewall_problem) -> _WhichOneofReturnType__firewall_problem | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__order) -> _WhichOneofReturnType__order | None: ...
 
 Global___LessonReply: _TypeAlias = LessonReply  # noqa: Y015
 
@@ -1609,6 +2423,7 @@ class Event(_message.Message):
     PEERS_FIELD_NUMBER: _builtins.int
     STOPS_FIELD_NUMBER: _builtins.int
     EFFECT_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
     event: _builtins.str
     """sanction or release"""
     host: _builtins.str
@@ -1624,6 +2439,7 @@ class Event(_message.Message):
     """of the finding; an operator's block has none"""
     effect: _builtins.str
     """in words, such as "blocked: TCP port 23" """
+    name: _builtins.str
     @_builtins.property
     def peers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """the addresses and names concerned"""
@@ -1648,19 +2464,24 @@ class Event(_message.Message):
         peers: _abc.Iterable[_builtins.str] | None = ...,
         stops: _abc.Iterable[Global___TrafficMatch] | None = ...,
         effect: _builtins.str = ...,
+        name: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_kind", b"_kind", "_mac", b"_mac", "kind", b"kind", "mac", b"mac"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_kind", b"_kind", "_mac", b"_mac", "_name", b"_name", "kind", b"kind", "mac", b"mac", "name", b"name"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_kind", b"_kind", "_mac", b"_mac", "action", b"action", "at", b"at", "effect", b"effect", "event", b"event", "host", b"host", "kind", b"kind", "mac", b"mac", "peers", b"peers", "reason", b"reason", "seconds", b"seconds", "stops", b"stops", "strength", b"strength", "time", b"time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_kind", b"_kind", "_mac", b"_mac", "_name", b"_name", "action", b"action", "at", b"at", "effect", b"effect", "event", b"event", "host", b"host", "kind", b"kind", "mac", b"mac", "name", b"name", "peers", b"peers", "reason", b"reason", "seconds", b"seconds", "stops", b"stops", "strength", b"strength", "time", b"time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__kind: _TypeAlias = _typing.Literal["kind"]  # noqa: Y015
     _WhichOneofArgType__kind: _TypeAlias = _typing.Literal["_kind", b"_kind"]  # noqa: Y015
     _WhichOneofReturnType__mac: _TypeAlias = _typing.Literal["mac"]  # noqa: Y015
     _WhichOneofArgType__mac: _TypeAlias = _typing.Literal["_mac", b"_mac"]  # noqa: Y015
+    _WhichOneofReturnType__name: _TypeAlias = _typing.Literal["name"]  # noqa: Y015
+    _WhichOneofArgType__name: _TypeAlias = _typing.Literal["_name", b"_name"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__kind) -> _WhichOneofReturnType__kind | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__mac) -> _WhichOneofReturnType__mac | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__name) -> _WhichOneofReturnType__name | None: ...
 
 Global___Event: _TypeAlias = Event  # noqa: Y015
 

@@ -79,6 +79,26 @@ class ControlStub:
                 request_serializer=fogward__proto_dot_v1_dot_control__pb2.Question.SerializeToString,
                 response_deserializer=fogward__proto_dot_v1_dot_control__pb2.ModelReply.FromString,
                 _registered_method=True)
+        self.Devices = channel.unary_unary(
+                '/fogward.v1.Control/Devices',
+                request_serializer=fogward__proto_dot_v1_dot_control__pb2.DevicesRequest.SerializeToString,
+                response_deserializer=fogward__proto_dot_v1_dot_control__pb2.DevicesReply.FromString,
+                _registered_method=True)
+        self.Device = channel.unary_unary(
+                '/fogward.v1.Control/Device',
+                request_serializer=fogward__proto_dot_v1_dot_control__pb2.HostRequest.SerializeToString,
+                response_deserializer=fogward__proto_dot_v1_dot_control__pb2.DeviceReply.FromString,
+                _registered_method=True)
+        self.History = channel.unary_unary(
+                '/fogward.v1.Control/History',
+                request_serializer=fogward__proto_dot_v1_dot_control__pb2.HistoryRequest.SerializeToString,
+                response_deserializer=fogward__proto_dot_v1_dot_control__pb2.HistoryReply.FromString,
+                _registered_method=True)
+        self.Evidence = channel.unary_unary(
+                '/fogward.v1.Control/Evidence',
+                request_serializer=fogward__proto_dot_v1_dot_control__pb2.HostRequest.SerializeToString,
+                response_deserializer=fogward__proto_dot_v1_dot_control__pb2.EvidenceReply.FromString,
+                _registered_method=True)
         self.Block = channel.unary_unary(
                 '/fogward.v1.Control/Block',
                 request_serializer=fogward__proto_dot_v1_dot_control__pb2.BlockRequest.SerializeToString,
@@ -119,6 +139,16 @@ class ControlStub:
                 request_serializer=fogward__proto_dot_v1_dot_control__pb2.QuietRequest.SerializeToString,
                 response_deserializer=fogward__proto_dot_v1_dot_control__pb2.OrderReply.FromString,
                 _registered_method=True)
+        self.Name = channel.unary_unary(
+                '/fogward.v1.Control/Name',
+                request_serializer=fogward__proto_dot_v1_dot_control__pb2.NameRequest.SerializeToString,
+                response_deserializer=fogward__proto_dot_v1_dot_control__pb2.OrderReply.FromString,
+                _registered_method=True)
+        self.Undo = channel.unary_unary(
+                '/fogward.v1.Control/Undo',
+                request_serializer=fogward__proto_dot_v1_dot_control__pb2.UndoRequest.SerializeToString,
+                response_deserializer=fogward__proto_dot_v1_dot_control__pb2.OrderReply.FromString,
+                _registered_method=True)
         self.Label = channel.unary_unary(
                 '/fogward.v1.Control/Label',
                 request_serializer=fogward__proto_dot_v1_dot_control__pb2.LabelRequest.SerializeToString,
@@ -127,6 +157,11 @@ class ControlStub:
         self.ReleaseFalsePositive = channel.unary_unary(
                 '/fogward.v1.Control/ReleaseFalsePositive',
                 request_serializer=fogward__proto_dot_v1_dot_control__pb2.FalsePositiveRequest.SerializeToString,
+                response_deserializer=fogward__proto_dot_v1_dot_control__pb2.LessonReply.FromString,
+                _registered_method=True)
+        self.Confirm = channel.unary_unary(
+                '/fogward.v1.Control/Confirm',
+                request_serializer=fogward__proto_dot_v1_dot_control__pb2.ConfirmRequest.SerializeToString,
                 response_deserializer=fogward__proto_dot_v1_dot_control__pb2.LessonReply.FromString,
                 _registered_method=True)
         self.Share = channel.unary_unary(
@@ -213,6 +248,30 @@ class ControlServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Devices(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Device(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def History(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Evidence(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Block(self, request, context):
         """An order returns once it is saved and the kernel has it, or either has failed.
         """
@@ -262,6 +321,18 @@ class ControlServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Name(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Undo(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Label(self, request, context):
         """These also wait until the model and the habits are saved.
         """
@@ -270,6 +341,12 @@ class ControlServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ReleaseFalsePositive(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Confirm(self, request, context):
         """Missing associated documentation comment in .proto file."""
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -355,6 +432,26 @@ def add_ControlServicer_to_server(servicer, server):
                     request_deserializer=fogward__proto_dot_v1_dot_control__pb2.Question.FromString,
                     response_serializer=fogward__proto_dot_v1_dot_control__pb2.ModelReply.SerializeToString,
             ),
+            'Devices': grpc.unary_unary_rpc_method_handler(
+                    servicer.Devices,
+                    request_deserializer=fogward__proto_dot_v1_dot_control__pb2.DevicesRequest.FromString,
+                    response_serializer=fogward__proto_dot_v1_dot_control__pb2.DevicesReply.SerializeToString,
+            ),
+            'Device': grpc.unary_unary_rpc_method_handler(
+                    servicer.Device,
+                    request_deserializer=fogward__proto_dot_v1_dot_control__pb2.HostRequest.FromString,
+                    response_serializer=fogward__proto_dot_v1_dot_control__pb2.DeviceReply.SerializeToString,
+            ),
+            'History': grpc.unary_unary_rpc_method_handler(
+                    servicer.History,
+                    request_deserializer=fogward__proto_dot_v1_dot_control__pb2.HistoryRequest.FromString,
+                    response_serializer=fogward__proto_dot_v1_dot_control__pb2.HistoryReply.SerializeToString,
+            ),
+            'Evidence': grpc.unary_unary_rpc_method_handler(
+                    servicer.Evidence,
+                    request_deserializer=fogward__proto_dot_v1_dot_control__pb2.HostRequest.FromString,
+                    response_serializer=fogward__proto_dot_v1_dot_control__pb2.EvidenceReply.SerializeToString,
+            ),
             'Block': grpc.unary_unary_rpc_method_handler(
                     servicer.Block,
                     request_deserializer=fogward__proto_dot_v1_dot_control__pb2.BlockRequest.FromString,
@@ -395,6 +492,16 @@ def add_ControlServicer_to_server(servicer, server):
                     request_deserializer=fogward__proto_dot_v1_dot_control__pb2.QuietRequest.FromString,
                     response_serializer=fogward__proto_dot_v1_dot_control__pb2.OrderReply.SerializeToString,
             ),
+            'Name': grpc.unary_unary_rpc_method_handler(
+                    servicer.Name,
+                    request_deserializer=fogward__proto_dot_v1_dot_control__pb2.NameRequest.FromString,
+                    response_serializer=fogward__proto_dot_v1_dot_control__pb2.OrderReply.SerializeToString,
+            ),
+            'Undo': grpc.unary_unary_rpc_method_handler(
+                    servicer.Undo,
+                    request_deserializer=fogward__proto_dot_v1_dot_control__pb2.UndoRequest.FromString,
+                    response_serializer=fogward__proto_dot_v1_dot_control__pb2.OrderReply.SerializeToString,
+            ),
             'Label': grpc.unary_unary_rpc_method_handler(
                     servicer.Label,
                     request_deserializer=fogward__proto_dot_v1_dot_control__pb2.LabelRequest.FromString,
@@ -403,6 +510,11 @@ def add_ControlServicer_to_server(servicer, server):
             'ReleaseFalsePositive': grpc.unary_unary_rpc_method_handler(
                     servicer.ReleaseFalsePositive,
                     request_deserializer=fogward__proto_dot_v1_dot_control__pb2.FalsePositiveRequest.FromString,
+                    response_serializer=fogward__proto_dot_v1_dot_control__pb2.LessonReply.SerializeToString,
+            ),
+            'Confirm': grpc.unary_unary_rpc_method_handler(
+                    servicer.Confirm,
+                    request_deserializer=fogward__proto_dot_v1_dot_control__pb2.ConfirmRequest.FromString,
                     response_serializer=fogward__proto_dot_v1_dot_control__pb2.LessonReply.SerializeToString,
             ),
             'Share': grpc.unary_unary_rpc_method_handler(
@@ -685,6 +797,114 @@ class Control:
             _registered_method=True)
 
     @staticmethod
+    def Devices(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fogward.v1.Control/Devices',
+            fogward__proto_dot_v1_dot_control__pb2.DevicesRequest.SerializeToString,
+            fogward__proto_dot_v1_dot_control__pb2.DevicesReply.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Device(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fogward.v1.Control/Device',
+            fogward__proto_dot_v1_dot_control__pb2.HostRequest.SerializeToString,
+            fogward__proto_dot_v1_dot_control__pb2.DeviceReply.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def History(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fogward.v1.Control/History',
+            fogward__proto_dot_v1_dot_control__pb2.HistoryRequest.SerializeToString,
+            fogward__proto_dot_v1_dot_control__pb2.HistoryReply.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Evidence(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fogward.v1.Control/Evidence',
+            fogward__proto_dot_v1_dot_control__pb2.HostRequest.SerializeToString,
+            fogward__proto_dot_v1_dot_control__pb2.EvidenceReply.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def Block(request,
             target,
             options=(),
@@ -901,6 +1121,60 @@ class Control:
             _registered_method=True)
 
     @staticmethod
+    def Name(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fogward.v1.Control/Name',
+            fogward__proto_dot_v1_dot_control__pb2.NameRequest.SerializeToString,
+            fogward__proto_dot_v1_dot_control__pb2.OrderReply.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Undo(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fogward.v1.Control/Undo',
+            fogward__proto_dot_v1_dot_control__pb2.UndoRequest.SerializeToString,
+            fogward__proto_dot_v1_dot_control__pb2.OrderReply.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def Label(request,
             target,
             options=(),
@@ -943,6 +1217,33 @@ class Control:
             target,
             '/fogward.v1.Control/ReleaseFalsePositive',
             fogward__proto_dot_v1_dot_control__pb2.FalsePositiveRequest.SerializeToString,
+            fogward__proto_dot_v1_dot_control__pb2.LessonReply.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Confirm(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fogward.v1.Control/Confirm',
+            fogward__proto_dot_v1_dot_control__pb2.ConfirmRequest.SerializeToString,
             fogward__proto_dot_v1_dot_control__pb2.LessonReply.FromString,
             options,
             channel_credentials,

@@ -9,7 +9,9 @@ Each rpc has a handler in fogward_agent/control/handlers, and a command with its
 of the same name in fogward_cli/commands. Run `make stubs` after a change here.
 
 Lengths and ages are seconds on the node's monotonic clock. A host is an address, or an outside
-IPv6 host's /64. The field names of the replies are the keys of the commands' `--json`.
+IPv6 host's /64. Where a request takes a host, it also takes a device's MAC or name. A `name`
+beside a `host` is the device's, and is outside text. The field names of the replies are the keys
+of the commands' `--json`.
 """
 
 from collections import abc as _abc
@@ -49,6 +51,10 @@ class ControlStub:
     Corrections: _grpc.UnaryUnaryMultiCallable[_control_pb2.Question, _control_pb2.CorrectionsReply]
     Checkpoints: _grpc.UnaryUnaryMultiCallable[_control_pb2.Question, _control_pb2.CheckpointsReply]
     Model: _grpc.UnaryUnaryMultiCallable[_control_pb2.Question, _control_pb2.ModelReply]
+    Devices: _grpc.UnaryUnaryMultiCallable[_control_pb2.DevicesRequest, _control_pb2.DevicesReply]
+    Device: _grpc.UnaryUnaryMultiCallable[_control_pb2.HostRequest, _control_pb2.DeviceReply]
+    History: _grpc.UnaryUnaryMultiCallable[_control_pb2.HistoryRequest, _control_pb2.HistoryReply]
+    Evidence: _grpc.UnaryUnaryMultiCallable[_control_pb2.HostRequest, _control_pb2.EvidenceReply]
     Block: _grpc.UnaryUnaryMultiCallable[_control_pb2.BlockRequest, _control_pb2.OrderReply]
     """An order returns once it is saved and the kernel has it, or either has failed."""
     Release: _grpc.UnaryUnaryMultiCallable[_control_pb2.HostRequest, _control_pb2.OrderReply]
@@ -58,9 +64,12 @@ class ControlStub:
     RemoveExpectation: _grpc.UnaryUnaryMultiCallable[_control_pb2.ExpectRequest, _control_pb2.OrderReply]
     SetMode: _grpc.UnaryUnaryMultiCallable[_control_pb2.ModeRequest, _control_pb2.OrderReply]
     Quiet: _grpc.UnaryUnaryMultiCallable[_control_pb2.QuietRequest, _control_pb2.OrderReply]
+    Name: _grpc.UnaryUnaryMultiCallable[_control_pb2.NameRequest, _control_pb2.OrderReply]
+    Undo: _grpc.UnaryUnaryMultiCallable[_control_pb2.UndoRequest, _control_pb2.OrderReply]
     Label: _grpc.UnaryUnaryMultiCallable[_control_pb2.LabelRequest, _control_pb2.LessonReply]
     """These also wait until the model and the habits are saved."""
     ReleaseFalsePositive: _grpc.UnaryUnaryMultiCallable[_control_pb2.FalsePositiveRequest, _control_pb2.LessonReply]
+    Confirm: _grpc.UnaryUnaryMultiCallable[_control_pb2.ConfirmRequest, _control_pb2.LessonReply]
     Share: _grpc.UnaryUnaryMultiCallable[_control_pb2.ShareRequest, _control_pb2.CorrectionsReply]
     Rollback: _grpc.UnaryUnaryMultiCallable[_control_pb2.RollbackRequest, _control_pb2.RollbackReply]
     DeployModel: _grpc.StreamUnaryMultiCallable[_control_pb2.ModelPiece, _control_pb2.ModelReply]
@@ -81,6 +90,10 @@ class ControlAsyncStub(ControlStub):
     Corrections: _aio.UnaryUnaryMultiCallable[_control_pb2.Question, _control_pb2.CorrectionsReply]  # type: ignore[assignment]
     Checkpoints: _aio.UnaryUnaryMultiCallable[_control_pb2.Question, _control_pb2.CheckpointsReply]  # type: ignore[assignment]
     Model: _aio.UnaryUnaryMultiCallable[_control_pb2.Question, _control_pb2.ModelReply]  # type: ignore[assignment]
+    Devices: _aio.UnaryUnaryMultiCallable[_control_pb2.DevicesRequest, _control_pb2.DevicesReply]  # type: ignore[assignment]
+    Device: _aio.UnaryUnaryMultiCallable[_control_pb2.HostRequest, _control_pb2.DeviceReply]  # type: ignore[assignment]
+    History: _aio.UnaryUnaryMultiCallable[_control_pb2.HistoryRequest, _control_pb2.HistoryReply]  # type: ignore[assignment]
+    Evidence: _aio.UnaryUnaryMultiCallable[_control_pb2.HostRequest, _control_pb2.EvidenceReply]  # type: ignore[assignment]
     Block: _aio.UnaryUnaryMultiCallable[_control_pb2.BlockRequest, _control_pb2.OrderReply]  # type: ignore[assignment]
     """An order returns once it is saved and the kernel has it, or either has failed."""
     Release: _aio.UnaryUnaryMultiCallable[_control_pb2.HostRequest, _control_pb2.OrderReply]  # type: ignore[assignment]
@@ -90,9 +103,12 @@ class ControlAsyncStub(ControlStub):
     RemoveExpectation: _aio.UnaryUnaryMultiCallable[_control_pb2.ExpectRequest, _control_pb2.OrderReply]  # type: ignore[assignment]
     SetMode: _aio.UnaryUnaryMultiCallable[_control_pb2.ModeRequest, _control_pb2.OrderReply]  # type: ignore[assignment]
     Quiet: _aio.UnaryUnaryMultiCallable[_control_pb2.QuietRequest, _control_pb2.OrderReply]  # type: ignore[assignment]
+    Name: _aio.UnaryUnaryMultiCallable[_control_pb2.NameRequest, _control_pb2.OrderReply]  # type: ignore[assignment]
+    Undo: _aio.UnaryUnaryMultiCallable[_control_pb2.UndoRequest, _control_pb2.OrderReply]  # type: ignore[assignment]
     Label: _aio.UnaryUnaryMultiCallable[_control_pb2.LabelRequest, _control_pb2.LessonReply]  # type: ignore[assignment]
     """These also wait until the model and the habits are saved."""
     ReleaseFalsePositive: _aio.UnaryUnaryMultiCallable[_control_pb2.FalsePositiveRequest, _control_pb2.LessonReply]  # type: ignore[assignment]
+    Confirm: _aio.UnaryUnaryMultiCallable[_control_pb2.ConfirmRequest, _control_pb2.LessonReply]  # type: ignore[assignment]
     Share: _aio.UnaryUnaryMultiCallable[_control_pb2.ShareRequest, _control_pb2.CorrectionsReply]  # type: ignore[assignment]
     Rollback: _aio.UnaryUnaryMultiCallable[_control_pb2.RollbackRequest, _control_pb2.RollbackReply]  # type: ignore[assignment]
     DeployModel: _aio.StreamUnaryMultiCallable[_control_pb2.ModelPiece, _control_pb2.ModelReply]  # type: ignore[assignment]
@@ -166,6 +182,34 @@ class ControlServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_control_pb2.ModelReply, _abc.Awaitable[_control_pb2.ModelReply]]: ...
 
     @_abc_1.abstractmethod
+    def Devices(
+        self,
+        request: _control_pb2.DevicesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_control_pb2.DevicesReply, _abc.Awaitable[_control_pb2.DevicesReply]]: ...
+
+    @_abc_1.abstractmethod
+    def Device(
+        self,
+        request: _control_pb2.HostRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_control_pb2.DeviceReply, _abc.Awaitable[_control_pb2.DeviceReply]]: ...
+
+    @_abc_1.abstractmethod
+    def History(
+        self,
+        request: _control_pb2.HistoryRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_control_pb2.HistoryReply, _abc.Awaitable[_control_pb2.HistoryReply]]: ...
+
+    @_abc_1.abstractmethod
+    def Evidence(
+        self,
+        request: _control_pb2.HostRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_control_pb2.EvidenceReply, _abc.Awaitable[_control_pb2.EvidenceReply]]: ...
+
+    @_abc_1.abstractmethod
     def Block(
         self,
         request: _control_pb2.BlockRequest,
@@ -223,6 +267,20 @@ class ControlServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_control_pb2.OrderReply, _abc.Awaitable[_control_pb2.OrderReply]]: ...
 
     @_abc_1.abstractmethod
+    def Name(
+        self,
+        request: _control_pb2.NameRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_control_pb2.OrderReply, _abc.Awaitable[_control_pb2.OrderReply]]: ...
+
+    @_abc_1.abstractmethod
+    def Undo(
+        self,
+        request: _control_pb2.UndoRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_control_pb2.OrderReply, _abc.Awaitable[_control_pb2.OrderReply]]: ...
+
+    @_abc_1.abstractmethod
     def Label(
         self,
         request: _control_pb2.LabelRequest,
@@ -234,6 +292,13 @@ class ControlServicer(metaclass=_abc_1.ABCMeta):
     def ReleaseFalsePositive(
         self,
         request: _control_pb2.FalsePositiveRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_control_pb2.LessonReply, _abc.Awaitable[_control_pb2.LessonReply]]: ...
+
+    @_abc_1.abstractmethod
+    def Confirm(
+        self,
+        request: _control_pb2.ConfirmRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_control_pb2.LessonReply, _abc.Awaitable[_control_pb2.LessonReply]]: ...
 

@@ -1,0 +1,1 @@
+"""The web console, which is a client of the agents' control service."""
