@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 import math
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -20,7 +21,8 @@ def parse_settings(pairs: list[str] | None) -> dict[str, str]:
     for pair in pairs or ():
         key, equals, value = pair.partition("=")
         if not equals:
-            raise typer.BadParameter(f"{pair!r} is not KEY=VALUE", param_hint="--set")
+            shown = re.sub(r"(?s)[^\w-].*", "...", pair)  # the rest may be a secret
+            raise typer.BadParameter(f"{shown!r} is not KEY=VALUE", param_hint="--set")
         settings[key] = value
     return settings
 

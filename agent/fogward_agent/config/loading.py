@@ -1,6 +1,7 @@
 """Loads an agent's settings, keys and name from flags, the environment and a file."""
 
 import os
+import re
 import socket
 from collections.abc import Mapping
 from contextlib import suppress
@@ -33,7 +34,7 @@ class UnusableKeys(InputError):
 def load_settings(file: Path | None, flags: Mapping[str, object]) -> Settings:
     """Returns the validated settings. Flags override variables, which override the file."""
     from_file = read_toml(file) if file else {}
-    origins = {key: f"{key} in {file}" for key in from_file}
+    origins = {key: f"{_shown(key)} in {file}" for key in from_file}
     from_environment = {}
     for variable, value in os.environ.items():
         if variable.upper().startswith(ENV_PREFIX):
@@ -41,11 +42,11 @@ def load_settings(file: Path | None, flags: Mapping[str, object]) -> Settings:
             _require_known(key, f"{variable} in the environment")
             if value:
                 from_environment[key], origins[key] = value, f"{key} (from {variable})"
-    origins |= {key: f"{key} (from the command line)" for key in flags}
+    origins |= {key: f"{_shown(key)} (from the command line)" for key in flags}
     for key, origin in origins.items():
         _require_known(key, origin)
     try:
-        return Settings.model_validate({**from_file, **from_environment, **flags})
+        return Settings.model_validate(_merge(from_file, from_environment, flags))
     except ValidationError as error:
         problems = []
         for problem in error.errors():
@@ -53,6 +54,30 @@ def load_settings(file: Path | None, flags: Mapping[str, object]) -> Settings:
             place = problem["loc"]
             problems.append(f"{origins[str(place[0])]}: {text}" if place else text)
         raise InputError(f"bad setting: {'; '.join(problems)}") from None
+
+
+def secret_settings() -> list[str]:
+    """The names of the settings that can come from a file instead."""
+    return [name for name in Settings.model_fields if f"{name}_file" in Settings.model_fields]
+
+
+def _merge(*layers: Mapping[str, object]) -> dict[str, object]:
+    """Later layers override earlier ones. A secret and its file count as one setting."""
+    merged: dict[str, object] = {}
+    for layer in layers:
+        for name in secret_settings():
+            twins = {name, f"{name}_file"}
+            if twins <= layer.keys():
+                raise InputError(f"bad setting: {name} and {name}_file are both set; keep one")
+            if twins & layer.keys():
+                merged = {key: value for key, value in merged.items() if key not in twins}
+        merged |= layer
+    return merged
+
+
+def _shown(key: str) -> str:
+    """A setting's name up to the first odd character, as a secret may follow a mistyped `=`."""
+    return re.sub(r"(?s)[^\w-].*", "...", key)
 
 
 def load_identity(settings: Settings) -> Identity | None:

@@ -37,5 +37,7 @@ def read_toml(file: Path) -> dict[str, object]:
         return tomllib.loads(file.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise InputError(f"cannot read {file}: {error.strerror}") from None
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+    except UnicodeDecodeError:
+        raise InputError(f"{file} is not TOML: save it as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:  # it gives the place, and never quotes a value
         raise InputError(f"{file} is not TOML: {error}") from None

@@ -1,10 +1,11 @@
 """The types of the settings, each with the validator that reads it from text."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, NamedTuple, Self, TypeVar
 
-from pydantic import AfterValidator, BeforeValidator, PlainValidator
+from pydantic import AfterValidator, BeforeValidator, PlainValidator, SecretStr
 
 from fogward_core.base.addresses import Networks, pack_address
 from fogward_core.detectors.registry import DETECTOR_NAMES
@@ -76,6 +77,14 @@ def _split(value: object) -> object:
     return value
 
 
+def _split_urls(value: object) -> object:
+    """Splits only where another URL starts, because a URL may hold commas of its own."""
+    if isinstance(value, str):
+        parts = re.split(r"[,\s](?=[A-Za-z][A-Za-z0-9+.-]{0,31}://)", value)
+        return [url for part in parts if (url := part.strip(", \t\r\n"))]
+    return value
+
+
 def _networks(ranges: tuple[str, ...]) -> tuple[str, ...]:
     Networks(ranges)
     return ranges
@@ -129,4 +138,5 @@ OnePeer = Annotated[Peer, _from_text(Peer.parse)]
 Seeds = Annotated[tuple[Annotated[Seed, _from_text(Seed.parse)], ...], BeforeValidator(_split)]
 OwnAddress = Annotated[Endpoint, _from_text(_own_address)]
 Services = Annotated[tuple[Annotated[Endpoint, _from_text(_service)], ...], BeforeValidator(_split)]
+SecretUrls = Annotated[tuple[SecretStr, ...], BeforeValidator(_split_urls)]
 LOWER_CASE = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)

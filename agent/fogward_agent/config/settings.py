@@ -5,7 +5,7 @@ from itertools import combinations
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, model_validator
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, SecretStr, model_validator
 
 from fogward_agent.config.lookup import default_state_dir
 from fogward_agent.config.setting_types import (
@@ -29,6 +29,7 @@ from fogward_core.detectors.fedavg.detector import MODELS
 from fogward_core.response.policy import Policy
 from fogward_proto.mqtt.broker import split_url
 from fogward_proto.runtime.names import Endpoint
+from fogward_proto.runtime.secret_files import read_secret, read_secret_list
 
 ENV_PREFIX = "FOGWARD_"
 GOSSIP_LISTEN = Endpoint("0.0.0.0", 7470)
@@ -45,10 +46,18 @@ _ORDERED = (
 
 
 class Settings(BaseModel):
-    """The validated settings of one agent. Unknown and contradictory ones are refused."""
+    """The validated settings of one agent. Unknown and contradictory ones are refused.
+
+    A secret setting holds `SecretStr`, and has a twin whose name ends in `_file`. The part that
+    needs it asks `secret` or `secrets`, so a file that cannot be read costs only that part.
+    """
 
     model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+        hide_input_in_errors=True,
     )
 
     name: Name | None = None
@@ -112,6 +121,14 @@ class Settings(BaseModel):
     """The MQTT broker to which the agent publishes sanctions, and from which it takes further flows
     and feedback. `mqtts://host[:port]` uses mutual TLS and needs `keys`. With `mqtt://host[:port]`,
     anyone who can publish there can teach this node."""
+
+    broker_password: SecretStr | None = None
+    """The password with which the agent logs in to the broker. Other users of this host can read a
+    command line, so prefer `broker_password_file`."""
+
+    broker_password_file: Path | None = None
+    """A file that holds `broker_password`, such as a Docker secret or a systemd credential. It is
+    read at each connection, so a new password needs no restart."""
 
     detector: DetectorName = "pooled"
     """The detector that judges flows. Each keeps its own file, so switching loses nothing, but only
@@ -249,6 +266,19 @@ class Settings(BaseModel):
     max_blocked_devices: int = Field(default=_POLICY.max_blocked_devices, ge=0)
     """How many local devices may be blocked at once; further ones are rate-limited instead. A
     higher value contains a wider outbreak, and lets a wrong model take down more of the site."""
+
+    def secret(self, name: str) -> str | None:
+        """Returns a secret setting, from its file if it has one. Raises InputError."""
+        if file := getattr(self, f"{name}_file"):
+            return read_secret(file, f"{name}_file")
+        given: SecretStr | None = getattr(self, name)
+        return given.get_secret_value() if given else None
+
+    def secrets(self, name: str) -> tuple[str, ...]:
+        """Does what `secret` does, for a list. Its file has one entry on each line."""
+        if file := getattr(self, f"{name}_file"):
+            return read_secret_list(file, f"{name}_file")
+        return tuple(each.get_secret_value() for each in getattr(self, name))
 
     @property
     def reads_conntrack(self) -> bool:

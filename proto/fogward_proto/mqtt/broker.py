@@ -93,4 +93,5 @@ def split_url(url: str) -> tuple[Endpoint, bool]:
             if (endpoint := Endpoint.parse(address)).port:
                 return endpoint, scheme == "mqtts"
     # The URL is not quoted, as it may hold a password.
-    raise InputError("a broker's URL is mqtt://host[:port] or mqtts://host[:port]")
+    login = "; a login goes in broker_username and broker_password" if "@" in url else ""
+    raise InputError(f"a broker's URL is mqtt://host[:port] or mqtts://host[:port]{login}")

@@ -1,0 +1,105 @@
+import os
+import traceback
+from pathlib import Path
+
+import pytest
+from pydantic import TypeAdapter
+
+from fogward_agent.config.loading import load_settings, secret_settings
+from fogward_agent.config.setting_types import SecretUrls
+from fogward_agent.config.settings import Settings
+from fogward_core.errors import InputError
+from fogward_proto.runtime.secret_files import MAX_BYTES, read_secret, read_secret_list
+from tests.command import fogward
+
+SECRET = "hunter2"
+LOGIN = {"broker": "mqtt://127.0.0.1"}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("ending", ["", "\n", "\r\n", "\r", "\n\n"])
+def test_a_file_is_read_however_it_was_saved(tmp_path, encoding, ending):
+    file = tmp_path / "secret"
+    file.write_bytes(f"#pä ss, {ending}".encode(encoding))
+    assert read_secret(file, "x_file") == "#pä ss, "
+    file.write_bytes(f"# mine\r\n a://b?to=c,d \r\n\r\ne://f#g{ending}".encode(encoding))
+    assert read_secret_list(file, "x_file") == ("a://b?to=c,d", "e://f#g")
+
+
+@pytest.mark.parametrize(
+    ("content", "complaint"),
+    [
+        (b"\n", "is empty"),
+        (b"user\nhunter2\n", "has 2 lines"),
+        (b"hunter2\xe4", "save it as UTF-8"),
+        (b"hunter2" * MAX_BYTES, "over the limit"),
+    ],
+    ids=["empty", "two lines", "latin-1", "large"],
+)
+def test_a_bad_file_is_refused_without_its_content(tmp_path, content, complaint):
+    (file := tmp_path / "secret").write_bytes(content)
+    with pytest.raises(InputError, match=f"x_file: {file} .*{complaint}") as refusal:
+        read_secret(file, "x_file")
+    assert SECRET not in "".join(traceback.format_exception(refusal.value))
+
+
+def test_what_is_no_file_is_refused_at_once(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    for path, complaint in [
+        (tmp_path / "pipe", "is empty"),
+        (tmp_path, "Is a directory"),
+        (tmp_path / "gone", "gone: No such file"),
+        (Path(SECRET), "cannot read the file that it names"),
+    ]:
+        with pytest.raises(InputError, match=complaint):
+            read_secret(path, "x_file")
+
+
+def test_a_secret_and_its_file_are_one_setting(tmp_path, monkeypatch):
+    (file := tmp_path / "secret").write_text("from the file\n")
+    (config := tmp_path / "agent.toml").write_text(f'broker_password = "{SECRET}"')
+    settings = load_settings(config, LOGIN)
+    assert settings.secret("broker_password") == SECRET
+    assert SECRET not in f"{settings!r} {settings} {settings.model_dump()}"
+    monkeypatch.setenv("FOGWARD_BROKER_PASSWORD_FILE", str(file))
+    assert load_settings(config, LOGIN).secret("broker_password") == "from the file"
+    flags = LOGIN | {"broker_password": "flag"}
+    assert load_settings(config, flags).secret("broker_password") == "flag"
+    monkeypatch.setenv("FOGWARD_BROKER_PASSWORD", SECRET)
+    with pytest.raises(InputError, match="both set"):
+        load_settings(None, LOGIN)
+
+
+def test_every_secret_setting_has_a_file():
+    fields = Settings.model_fields
+    assert secret_settings() == [n for n in fields if "SecretStr" in str(fields[n].annotation)]
+
+
+def test_a_list_of_urls_keeps_the_commas_inside_one():
+    urls = TypeAdapter(SecretUrls).validate_python("a://b?to=c,d, e://f,g://h\ni://j,")
+    assert [each.get_secret_value() for each in urls] == ["a://b?to=c,d", "e://f", "g://h", "i://j"]
+
+
+@pytest.mark.parametrize(
+    ("line", "complaint"),
+    [
+        ("broker_password = hunter2", "not TOML.*line 1"),
+        ('broker_password = "hunter2', "not TOML"),
+        ('broker_password = ["hunter2"]', "broker_password in .*string"),
+        ('broker_pasword = "hunter2"', "did you mean broker_password"),
+        ('"broker_password: hunter2" = 1', "unknown setting broker_password[.]{3} in"),
+        ('broker = "mqtt://me:hunter2@hub"', "a login goes in broker_username"),
+        ('broker_password = "hunter2"\npeers = "a:1"', "peers needs keys"),
+    ],
+)
+def test_no_error_quotes_a_secret(tmp_path, line, complaint):
+    (config := tmp_path / "agent.toml").write_text(line)
+    with pytest.raises(InputError, match=complaint) as refusal:
+        load_settings(config, {})
+    assert SECRET not in "".join(traceback.format_exception(refusal.value))
+
+
+def test_a_mistyped_flag_does_not_show_its_secret():
+    refused = fogward("doctor", "--set", f"broker_password:{SECRET}")
+    assert "KEY=VALUE" in refused.stderr
+    assert SECRET not in refused.stderr + refused.stdout
