@@ -1,5 +1,7 @@
 """The entry point, with the list of commands."""
 
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -12,6 +14,7 @@ from typer.core import TyperArgument, TyperOption
 
 from fogward_cli.learning.options import MultiFileCommand
 from fogward_cli.output.exit_codes import BAD_INPUT
+from fogward_cli.plain_values import convert_plain_values
 from fogward_core.base.text import escape_lines
 from fogward_core.errors import InputError
 from fogward_proto.runtime.logs import EscapingFormatter
@@ -36,6 +39,7 @@ def build_app(wanted: str = "") -> typer.Typer:
     # Typer has no setting for this, and makes `--help` and the arguments' rows by itself.
     for kind in (TyperArgument, TyperOption):
         kind.display_type_rich = _placeholder  # type: ignore[method-assign]
+    convert_plain_values()
     app = typer.Typer(
         help="Intrusion prevention for fog and IoT gateways that learn together.",
         no_args_is_help=True,
@@ -90,6 +94,9 @@ def main() -> None:
     os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")  # or a sparse table is resident in full
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # or it repeats each failure in its own words
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or ONNX Runtime reports to its maker
+    if sys.argv[1:2] and sys.argv[1] in _OPERATOR.split():
+        gc.set_threshold(200_000)  # it ends soon, and makes little garbage
+    atexit.register(gc.freeze)  # or leaving searches every module for garbage, several times
     try:
         build_app(*sys.argv[1:2])(prog_name="fogward")
     except InputError as error:

@@ -5,13 +5,13 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 from urllib.parse import quote
 
 import grpc
 from google.protobuf.message import Message
 
 from fogward_agent.control import Answer
+from fogward_agent.control.replies import as_answer
 from fogward_agent.control.socket_path import (
     USER_HEADER,
     fallback_socket,
@@ -115,8 +115,7 @@ async def ask(
             )
         except grpc.aio.AioRpcError as error:
             raise _translate_error(error, agent, timeout_seconds) from None
-    answer: Answer = _as_json(reply)
-    return answer
+    return as_answer(reply)
 
 
 def why_failed(error: grpc.aio.AioRpcError, agent: Agent) -> str:
@@ -146,22 +145,3 @@ def _translate_error(error: grpc.aio.AioRpcError, agent: Agent, timeout: float) 
             )
         case code:
             return NoAnswer(f"{agent} failed with {code.name}; see its log ({error.details()})")
-
-
-def _as_json(value: Any) -> Any:
-    """Turns a message into plain values.
-
-    Protobuf's own JSON leaves out what is absent, and spells 64-bit counts as strings.
-    """
-    if not isinstance(value, Message):
-        return round(value, 3) if isinstance(value, float) else value
-    fields: Answer = {}
-    for field in value.DESCRIPTOR.fields:
-        content = getattr(value, field.name)
-        if field.is_repeated:
-            fields[field.name] = [_as_json(each) for each in content]
-        elif field.has_presence and not value.HasField(field.name):
-            fields[field.name] = None
-        else:
-            fields[field.name] = _as_json(content)
-    return fields

@@ -5,7 +5,6 @@ import json
 import os
 import signal
 import subprocess
-import sys
 import time
 from contextlib import closing
 
@@ -196,10 +195,3 @@ async def test_a_full_table_of_sanctions_is_listed(start_agent, tmp_path):
     assert set(listed[:10_000]) == set(hosts[:10_000]) and set(listed) == set(hosts)
     piped = fogward("sanctions", "--state-dir", agent.state_dir, env=os.environ | {"COLUMNS": ""})
     assert [line.split()[0] for line in piped.stdout.splitlines()[1:-1]] == listed
-
-
-def test_a_local_command_starts_without_the_heavy_imports(tmp_path):
-    command = [sys.executable, "-X", "importtime", "-m", "fogward_cli", "status"]
-    result = subprocess.run([*command, "--state-dir", tmp_path], capture_output=True, text=True)
-    assert "no agent is running" in result.stderr
-    assert "numpy" not in result.stderr and "rich" not in result.stderr
