@@ -10,6 +10,7 @@ from functools import partial
 from fogward_agent.config.settings import Settings
 from fogward_agent.firewall.enforcer import Enforcer
 from fogward_agent.firewall.plan import FirewallPlan
+from fogward_agent.history.orders import OrderBook
 from fogward_agent.notify.events import EventJson, EventLog
 from fogward_agent.runtime.metrics import ACTIONS, SANCTIONS, AgentMetrics
 from fogward_agent.site.monitor import SiteMonitor
@@ -47,6 +48,7 @@ class Guard:
     ) -> None:
         self.node = node
         self.event_log = EventLog(node.name, metrics, announce)
+        self.orders = OrderBook()
         self._site_monitor = site_monitor
         self._responder = node.responder
         self.saver = saver

@@ -49,7 +49,7 @@ async def test_a_gateway_learns_its_labels_and_corrections_anew(released, caplog
             attacks[:, 56:] = 1  # a live flow has the features that a stored one lacks
             assert detector.taught(attacks).mean() > 0.9
             assert detector.export_corrections()["sums"][:, 0] == pytest.approx([ORDER_WEIGHT, 0])
-            assert [each.id for each in saver.history().statuses(time.monotonic())] == [1, 0]
+            assert [each.id for each in saver.checkpoints().statuses(time.monotonic())] == [1, 0]
     assert caplog.text.count("learned anew from the stored labels") == 1
     assert len(list((released / "node-1").glob("pooled.*.safetensors"))) == 1
 

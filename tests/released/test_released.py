@@ -105,7 +105,7 @@ async def test_a_gateways_state(released):
             assert_holds(node.habits.save(), habits)
             assert node.habits.devices == 1
             assert node.ledger.digest().keys() == {"node-1", "node-2", "operator@node-1"}
-            checkpoints = saver.history().statuses(now)
+            checkpoints = saver.checkpoints().statuses(now)
             assert [(each.id, each.labels_since) for each in checkpoints] == [(1, 0), (0, 110)]
             database = saver._files.database
             assert_holds(database.read_checkpoint(1), {"sums": model["sums"]})

@@ -1,6 +1,7 @@
 """Calls the control service of one node, here or elsewhere."""
 
 import os
+import pwd
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from fogward_agent.control import Answer
 from fogward_agent.control.replies import as_answer
 from fogward_agent.control.socket_path import (
     USER_HEADER,
+    VIA_HEADER,
     fallback_socket,
     grpc_address,
     probe_socket,
@@ -97,20 +99,26 @@ Agent = LocalAgent | RemoteAgent
 
 
 async def ask(
-    agent: Agent, method: str, request: Request = None, timeout_seconds: float = CALL_TIMEOUT
+    agent: Agent,
+    method: str,
+    request: Request = None,
+    timeout_seconds: float = CALL_TIMEOUT,
+    via: str = "",
 ) -> Answer:
     """Calls one rpc of the service `Control`, and returns the fields of its reply.
 
-    Raises NoAnswer if there is no reply, and InputError if the agent refuses the request.
+    Raises NoAnswer if there is no reply, and InputError if the agent refuses the request. `via`
+    goes into the history beside the user or the key, as in "the console at 192.168.1.7".
     """
-    user = quote(os.fsencode(os.environ.get("SUDO_USER") or f"uid-{os.getuid()}"))
+    claims = {USER_HEADER: _user_name(), VIA_HEADER: via}
+    headers = [(name, quote(os.fsencode(text))) for name, text in claims.items() if text]
     async with agent.channel() as channel:
         call = getattr(rpc.ControlStub(channel), method)
         try:
             reply = await call(
                 request or wire.Question(),
                 timeout=timeout_seconds,
-                metadata=[(USER_HEADER, user)],
+                metadata=headers,
                 wait_for_ready=isinstance(agent, LocalAgent),  # it may have no room for a moment
             )
         except grpc.aio.AioRpcError as error:
@@ -124,6 +132,13 @@ def why_failed(error: grpc.aio.AioRpcError, agent: Agent) -> str:
     if isinstance(agent, LocalAgent):
         return details
     return describe_call_error(details, agent.name, agent.operator.revocations)
+
+
+def _user_name() -> str:
+    try:
+        return os.environ.get("SUDO_USER") or pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:  # as in a container
+        return f"uid-{os.getuid()}"
 
 
 def _translate_error(error: grpc.aio.AioRpcError, agent: Agent, timeout: float) -> Exception:

@@ -13,7 +13,7 @@ from pathlib import Path
 import grpc
 
 from fogward_agent.control.parts import AgentParts
-from fogward_agent.control.service import Context, ControlService
+from fogward_agent.control.service import Caller, Context, ControlService, claim
 from fogward_agent.control.socket_path import SOCKET_FILE, USER_HEADER, grpc_address, socket_path
 from fogward_agent.store.runtime_folder import make_runtime_folder, remove_runtime_folder
 from fogward_core.errors import InputError
@@ -56,19 +56,18 @@ def serve_operators(agent: AgentParts, server: grpc.aio.Server, keyring: Keyring
     warnings = ThrottledLog(log, quiet_seconds=60)
     admission = RoleAdmission(Role.OPERATOR, keyring, agent.metrics, warnings)
 
-    async def admit(context: Context) -> str:
-        return f"operator {await admission.admit(context)!r}"
+    async def admit(context: Context) -> Caller:
+        return Caller(await admission.admit(context), has_key=True)
 
     ControlService(agent, admit).add_to(server)
 
 
-async def admit_local(context: Context) -> str:
+async def admit_local(context: Context) -> Caller:
     """Admits any caller on the Unix socket, whose file mode has already kept others out.
 
     The name is the caller's own claim, as gRPC hides the uid.
     """
-    headers = dict(context.invocation_metadata() or ())
-    return f"local user {headers.get(USER_HEADER, 'unknown')[:64]!r}"
+    return Caller(claim(context, USER_HEADER) or "unknown")
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 A handler is an async function in handlers/ that takes the agent's parts and a request, and returns
 the reply. `@query` or `@order` ties it to its rpc in control.proto. To refuse a request it raises
-InputError, whose text the operator reads.
+InputError, whose text the operator reads. An order's handler also calls `record_order`.
 """
 
 import asyncio
@@ -11,6 +11,7 @@ import pkgutil
 from collections.abc import Awaitable, Callable
 from importlib import import_module
 from typing import Any, NamedTuple, TypeVar
+from urllib.parse import unquote
 
 import grpc
 from google.protobuf.message import Message
@@ -18,6 +19,9 @@ from google.protobuf.text_format import MessageToString
 
 from fogward_agent.control import handlers
 from fogward_agent.control.parts import AgentParts
+from fogward_agent.control.socket_path import VIA_HEADER
+from fogward_agent.history.orders import OrderCall, current_call
+from fogward_core.base.text import escape_unprintable
 from fogward_core.errors import InputError
 from fogward_proto.v1 import control_pb2 as wire
 from fogward_proto.v1 import control_pb2_grpc as rpc
@@ -25,9 +29,29 @@ from fogward_proto.v1 import control_pb2_grpc as rpc
 log = logging.getLogger(__name__)
 
 MAX_TEXT_LENGTH = 200
+MAX_CLAIM_LENGTH = 64
+
+
+class Caller(NamedTuple):
+    """Who calls: a local user or the holder of an operator's key, maybe through the console."""
+
+    name: str
+    has_key: bool = False
+    via: str = ""
+
+    def __str__(self) -> str:
+        """As the log has it."""
+        via = f" via {self.via!r}" if self.via else ""
+        return f"{'operator' if self.has_key else 'local user'} {self.name!r}{via}"
+
+    def in_words(self) -> str:
+        """As the history has it."""
+        who = f"the key {self.name}" if self.has_key else self.name
+        return escape_unprintable(f"{self.via} ({who})" if self.via else who)
+
 
 Context = grpc.aio.ServicerContext[Any, Any]
-Admit = Callable[[Context], Awaitable[str]]  # returns the caller's name, for the log
+Admit = Callable[[Context], Awaitable[Caller]]
 Handler = Callable[[AgentParts, Any], Awaitable[Message]]
 _H = TypeVar("_H", bound=Handler)
 
@@ -39,6 +63,12 @@ class _Route(NamedTuple):
 
 
 _ROUTES: dict[str, _Route] = {}
+
+
+def claim(context: Context, header: str) -> str:
+    """What the caller says of itself in a header. It is outside text."""
+    headers = dict(context.invocation_metadata() or ())
+    return unquote(headers.get(header, ""))[:MAX_CLAIM_LENGTH]
 
 
 def query(method: str) -> Callable[[_H], _H]:
@@ -86,7 +116,7 @@ class ControlService:
 
     def _method(self, route: _Route) -> Callable[[Any, Context], Awaitable[Message]]:
         async def serve(request: Any, context: Context) -> Message:
-            caller = await self._admit(context)
+            caller = (await self._admit(context))._replace(via=claim(context, VIA_HEADER))
             try:
                 return await self._handle(route, request, caller)
             except InputError as error:
@@ -96,7 +126,7 @@ class ControlService:
 
         return serve
 
-    async def _handle(self, route: _Route, request: Any, caller: str) -> Message:
+    async def _handle(self, route: _Route, request: Any, caller: Caller) -> Message:
         handler, logged_as, read_stream = route
         fields = [] if read_stream else request.ListFields()
         for field, value in fields:
@@ -110,4 +140,13 @@ class ControlService:
         log.info("%s orders: %s %s", caller, name, terms)
         if read_stream:
             request = await read_stream(request)
-        return await asyncio.shield(handler(self._agent, request))
+        return await asyncio.shield(self._obey(handler, request, OrderCall(caller.in_words())))
+
+    async def _obey(self, handler: Handler, request: Any, call: OrderCall) -> Message:
+        current_call.set(call)  # for this task alone
+        reply = await handler(self._agent, request)
+        if call.order and isinstance(reply, wire.OrderReply | wire.LessonReply):
+            reply.summary = call.order.summary
+            if call.order.undo:
+                reply.order = call.order.number
+        return reply

@@ -11,6 +11,7 @@ from fogward_agent.store.runtime_folder import find_runtime_folder
 
 SOCKET_FILE = "control.sock"
 USER_HEADER = "fogward-user"  # in which a caller on the socket names itself
+VIA_HEADER = "fogward-via"  # in which a program, such as the console, says whom it acts for
 _MAX_PATH_BYTES = 100  # a socket's address holds a little more
 
 

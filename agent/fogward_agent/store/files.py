@@ -4,9 +4,9 @@ import sqlite3
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from fogward_agent.store.checkpoints import CheckpointRecord
 from fogward_agent.store.database.orders_copy import OrdersCopy
 from fogward_agent.store.database.state_db import Orders, RevokedSummary, StateDatabase
-from fogward_agent.store.history import HistoryRecord
 from fogward_agent.store.profiles_file import ProfilesFile, SavedProfiles
 from fogward_agent.store.tensor_file import TensorFile
 from fogward_core.arrays import Tensors
@@ -26,7 +26,7 @@ class StateSnapshot:
     missed_from: int = 0  # if not 0, the number of the first label that the model's file may lack
     summaries: list[HeldSummary] = field(default_factory=list)
     lessons: Sequence[TeachingResult] = ()
-    history: HistoryRecord | None = None
+    checkpoints: CheckpointRecord | None = None
     revoked: frozenset[RevokedSummary] = frozenset()
     is_order: bool = False  # an operator has just given one
 
@@ -67,13 +67,18 @@ class StateFiles:
         # The model comes early, so it and the examples never know less than a released summary.
         # Only checkpoints come before it, as one may hold the model that a rollback replaces.
         try:
-            if state.history and state.history.unsaved:
-                self.database.write_checkpoints(state.now, state.history)
+            if state.checkpoints and state.checkpoints.unsaved:
+                self.database.write_checkpoints(state.now, state.checkpoints)
             if state.model is not None:
                 self.model.write_if_changed(state.model, state.missed_from)
         except (OSError, sqlite3.Error):
             self.database.write(state.now, state.orders)  # the sanctions may still fit
             raise
         self.database.write(
-            state.now, state.orders, state.summaries, state.lessons, state.history, state.revoked
+            state.now,
+            state.orders,
+            state.summaries,
+            state.lessons,
+            state.checkpoints,
+            state.revoked,
         )

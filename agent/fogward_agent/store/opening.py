@@ -59,7 +59,7 @@ async def open_store(
         if not database.file.is_whole:
             copy.restore_into(database, now)
         model = TensorFile(path, saved_as or node.detector.name, node.basis, problems)
-        history, revoked = restore_learning(node.learning, model, database, identity, now)
+        checkpoints, revoked = restore_learning(node.learning, model, database, identity, now)
         habits = TensorFile(path, "habits", ",".join(MEASURES), problems)
         habits.restore(node.habits.load, "The devices' habits are learned anew")
         profiles = ProfilesFile(path, problems)
@@ -73,7 +73,7 @@ async def open_store(
         node.quiet.declare(orders.quiet_seconds, now)
         metrics.origins.set_function(lambda: _origins(node))
         files = StateFiles(folder, model, habits, profiles, database, copy)
-        saver = StateSaver(node, identity, files, history, settings, metrics)
+        saver = StateSaver(node, identity, files, checkpoints, settings, metrics)
         saver.discard(revoked)
         async with saver.running(), problems.looping("the disk", lambda: _watch(path, problems)):
             yield saver

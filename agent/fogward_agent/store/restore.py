@@ -7,8 +7,8 @@ from copy import deepcopy
 from functools import partial
 from typing import NamedTuple
 
+from fogward_agent.store.checkpoints import CheckpointList
 from fogward_agent.store.database.state_db import StateDatabase
-from fogward_agent.store.history import CheckpointHistory
 from fogward_agent.store.tensor_file import TensorFile
 from fogward_core.arrays import Tensors
 from fogward_core.detectors.feature_versions import is_earlier, widened
@@ -37,7 +37,7 @@ _UNDER_PRIVACY = (
 class RestoredLearning(NamedTuple):
     """A restored detector's checkpoints, and the saved summaries that had to be left out."""
 
-    history: CheckpointHistory
+    checkpoints: CheckpointList
     revoked: list[Summary]  # saved, and since found to be signed by a revoked key
 
 
@@ -50,8 +50,8 @@ def restore_learning(
 ) -> RestoredLearning:
     """Loads a detector's file, teaches it the stored labels that it lacks, and loads summaries."""
     detector, basis, ledger, label_processor = learning
-    history = database.read_history(basis, untaught=detector.save())
-    loaded = file.restore(detector.load, _WITHOUT_MODEL, history.untaught)
+    checkpoints = database.read_checkpoint_list(basis, untaught=detector.save())
+    loaded = file.restore(detector.load, _WITHOUT_MODEL, checkpoints.untaught)
     is_behind, learns = not loaded or file.missed_from, not isinstance(detector, Pretrained)
     if not loaded and is_earlier(file.found_basis, basis):
         log.warning("%s", _RELEARNING + (_UNDER_PRIVACY if _privacy_of(detector) else ""))
@@ -68,21 +68,21 @@ def restore_learning(
         if not database.file.is_whole:
             # Peers hold a version that is lost here. None has counted as fast as the date.
             ledger.skip_to(int(time.time()))
-    return RestoredLearning(history, revoked)
+    return RestoredLearning(checkpoints, revoked)
 
 
 def checkpoint_reader(
-    wanted: int, history: CheckpointHistory, learning: NodeLearning, database: StateDatabase
+    wanted: int, checkpoints: CheckpointList, learning: NodeLearning, database: StateDatabase
 ) -> Callable[[], Tensors]:
     """Returns what reads a stored checkpoint, in the writer's thread.
 
     A state for earlier features is widened, or else learned anew from the checkpoint's labels.
     """
-    if not (outdated := history.outdated(wanted)):
+    if not (outdated := checkpoints.outdated(wanted)):
         return partial(database.read_checkpoint, wanted)
     if isinstance(learning.detector, Pretrained):
         return learning.detector.save
-    untaught, privacy = history.untaught, _privacy_of(learning.detector)
+    untaught, privacy = checkpoints.untaught, _privacy_of(learning.detector)
     spare = deepcopy(learning.detector, {id(privacy): privacy})  # a budget is never copied
 
     def read() -> Tensors:

@@ -12,9 +12,9 @@ from typing import TypeVar
 
 from fogward_agent.config.settings import Settings
 from fogward_agent.runtime.metrics import AgentMetrics
+from fogward_agent.store.checkpoints import CheckpointList, CheckpointStatus
 from fogward_agent.store.database.state_db import Orders, RevokedSummary
 from fogward_agent.store.files import StateFiles, StateSnapshot
-from fogward_agent.store.history import CheckpointHistory, CheckpointStatus
 from fogward_agent.store.restore import RestoredLearning, checkpoint_reader, restore_learning
 from fogward_agent.store.save_schedule import SaveSchedule, UnsavedLabels, WriteBudget
 from fogward_agent.store.tensor_file import TensorFile
@@ -54,14 +54,14 @@ class StateSaver:
         node: Node,
         identity: Identity | None,
         files: StateFiles,
-        history: CheckpointHistory,
+        checkpoints: CheckpointList,
         settings: Settings,
         metrics: AgentMetrics,
     ) -> None:
         self._node = node
         self.identity = identity  # replaced when the key is renewed
         self._files = files
-        self._history = history
+        self._checkpoints = checkpoints
         self._settings = settings
         self._metrics = metrics
         self._problems = metrics.problems
@@ -92,11 +92,11 @@ class StateSaver:
         if self._unsaved.collect():
             self._wake.set()
 
-    def history(self) -> CheckpointHistory:
+    def checkpoints(self) -> CheckpointList:
         """Returns the checkpoints, up to date with every label learned so far."""
         self.queue_new_labels()
-        self._history.note(self._unsaved.lessons)
-        return self._history
+        self._checkpoints.note(self._unsaved.lessons)
+        return self._checkpoints
 
     async def roll_back(self, checkpoint: int) -> tuple[CheckpointStatus, int]:
         """Returns the model to a checkpoint. Call `save_order` afterwards.
@@ -106,20 +106,20 @@ class StateSaver:
         """
         node = self._node
         async with self._lock:
-            self._history.with_id(checkpoint, time.monotonic())
-            if (state := self._history.unwritten_state(checkpoint)) is None:
+            self._checkpoints.with_id(checkpoint, time.monotonic())
+            if (state := self._checkpoints.unwritten_state(checkpoint)) is None:
                 database = self._files.database
-                read = checkpoint_reader(checkpoint, self._history, node.learning, database)
+                read = checkpoint_reader(checkpoint, self._checkpoints, node.learning, database)
                 state = await asyncio.get_running_loop().run_in_executor(self._writer, read)
             now, leaving = time.monotonic(), node.detector.save()
-            target = self.history().with_id(checkpoint, now)
+            target = self.checkpoints().with_id(checkpoint, now)
             node.roll_back(state)
             self._schedule.require_model()
             if self._unreleased and node.ledger:
                 self._unreleased = None  # it holds what was just rolled back
                 node.ledger.note_labels(1, now)
             self._draft(now)
-            return target, self._history.go_back(checkpoint, leaving, now)
+            return target, self._checkpoints.go_back(checkpoint, leaving, now)
 
     async def change_learning(
         self, learning: NodeLearning, saved_as: str, commit: Callable[[], None]
@@ -149,7 +149,7 @@ class StateSaver:
                 learning.ledger.note_labels(self._unsaved.examples, time.monotonic())
             node.adopt(learning)
             self._schedule = SaveSchedule(node.name)
-            self._files, self._history = replace(self._files, model=file), restored.history
+            self._files, self._checkpoints = replace(self._files, model=file), restored.checkpoints
             self._unreleased, self._sealed_with = None, _signer_of_own(node)
             self.discard(restored.revoked)
 
@@ -260,11 +260,11 @@ class StateSaver:
         if everything:
             self._unsaved.collect()
             state.model, state.lessons = node.detector.save(), list(self._unsaved.lessons)
-            self._history.note(state.lessons)
-            self._history.keep_if_due(state.model, now)
-            state.history = self._history.record()
+            self._checkpoints.note(state.lessons)
+            self._checkpoints.keep_if_due(state.model, now)
+            state.checkpoints = self._checkpoints.record()
             if has_examples and (leaving or partial_save):
-                state.missed_from = state.history.next_label
+                state.missed_from = state.checkpoints.next_label
             state.summaries = node.ledger.save(now) if node.ledger else []
             state.revoked = frozenset(self._revoked)
             if partial_save:
@@ -289,8 +289,8 @@ class StateSaver:
         if partial_save:
             self._schedule.saved(state.summaries, state.lessons, now)
         self._revoked -= state.revoked
-        if state.history:
-            self._history.saved(state.history)
+        if state.checkpoints:
+            self._checkpoints.saved(state.checkpoints)
         if own and node.ledger:
             self._unreleased = None
             node.ledger.publish(own, now)

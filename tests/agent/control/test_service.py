@@ -50,7 +50,7 @@ async def test_an_order_is_finished_after_its_caller_hangs_up(tmp_path):
 
     async def admit(context):
         calls.append(asyncio.current_task())
-        return "somebody"
+        return service.Caller("somebody")
 
     @service.order("Release", logged_as="release")
     async def release(agent, request):
@@ -73,7 +73,7 @@ async def test_orders_and_their_refusals_are_logged_without_bytes_and_queries_no
     tmp_path, caplog
 ):
     async def admit(context):
-        return "ann"
+        return service.Caller("ann")
 
     async def refuse(agent, request):
         raise InputError("no")
@@ -90,8 +90,8 @@ async def test_orders_and_their_refusals_are_logged_without_bytes_and_queries_no
             with pytest.raises(InputError, match=r"^no$"):
                 await ask(agent, method, request)
     assert caplog.messages == [
-        'ann orders: release host: "b"',
-        "told ann: 'no'",
-        "ann orders: share ",
-        "told ann: 'no'",
+        "local user 'ann' orders: release host: \"b\"",
+        "told local user 'ann': 'no'",
+        "local user 'ann' orders: share ",
+        "told local user 'ann': 'no'",
     ]

@@ -211,7 +211,7 @@ def test_no_stray_bytes_keep_the_database_from_opening(state):
         (state / "state.db").write_bytes(harmed)
         database = StateDatabase(state, 0.0, 100)
         database.write(0.0, database.read_orders())
-        assert database.read_history("", {}).statuses(0.0)
+        assert database.read_checkpoint_list("", {}).statuses(0.0)
         assert len(database.read_examples()) <= 70 and len(database.read_summaries(0.0)) <= 3
         database.close()
     assert len(list(state.glob("state.db.damaged-*"))) == 5

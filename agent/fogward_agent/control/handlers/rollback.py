@@ -21,19 +21,19 @@ NEGLIGIBLE_WEIGHT = 1e-12  # of one label's weight
 
 
 @query("Checkpoints")
-async def checkpoints(agent: AgentParts, request: wire.Question) -> wire.CheckpointsReply:
-    statuses = agent.guard.saver.history().statuses(time.monotonic())
+async def list_checkpoints(agent: AgentParts, request: wire.Question) -> wire.CheckpointsReply:
+    statuses = agent.guard.saver.checkpoints().statuses(time.monotonic())
     listed = [wire.Checkpoint(**each._asdict()) for each in statuses]
     return wire.CheckpointsReply(node=agent.node.name, checkpoints=listed)
 
 
 @order("Rollback", logged_as="roll back")
 async def rollback(agent: AgentParts, request: wire.RollbackRequest) -> wire.RollbackReply:
-    history, now = agent.guard.saver.history(), time.monotonic()
+    checkpoints, now = agent.guard.saver.checkpoints(), time.monotonic()
     if request.HasField("id"):
         wanted = request.id
     elif request.HasField("age") and 0 <= request.age < math.inf:
-        wanted = history.at_least(request.age, now).id
+        wanted = checkpoints.at_least(request.age, now).id
     else:
         raise InputError("name a checkpoint by its id, or by an age of 0 or more")
     target, undo = await agent.guard.saver.roll_back(wanted)

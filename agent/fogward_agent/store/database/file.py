@@ -9,6 +9,7 @@ from itertools import chain
 from pathlib import Path
 
 from fogward_agent.runtime.problems import Problems
+from fogward_agent.store.checkpoints import spans_from
 from fogward_agent.store.damage import (
     DamagedFile,
     MissingFile,
@@ -25,7 +26,6 @@ from fogward_agent.store.database.rows import (
     upgraded_offender,
 )
 from fogward_agent.store.database.schema import READ_ERRORS, connect, new_database, open_database
-from fogward_agent.store.history import spans_from
 from fogward_core.base.teachers import Teacher
 from fogward_core.base.verdicts import Action
 from fogward_proto.runtime.files import sync_folder, write_atomically

@@ -1,4 +1,4 @@
-"""Reads and writes the tables of labelled examples, checkpoints and their history."""
+"""Reads and writes the tables of labelled examples and of checkpoints."""
 
 import json
 import sqlite3
@@ -8,7 +8,7 @@ from itertools import count, repeat
 
 import numpy as np
 
-from fogward_agent.store.history import Checkpoint, HistoryRecord, Spans, spans_from
+from fogward_agent.store.checkpoints import Checkpoint, CheckpointRecord, Spans, spans_from
 from fogward_core.arrays import Tensors
 from fogward_core.base.teachers import Teacher
 from fogward_core.base.tensors import decode_tensors, encode_tensors
@@ -109,7 +109,7 @@ def _flows(examples: Examples) -> list[tuple[str, bytes]]:
     return list(zip(map(str, examples.id.tolist()), contexts, strict=True))
 
 
-def read_history(connection: sqlite3.Connection, basis: str) -> HistoryRecord:
+def read_checkpoint_list(connection: sqlite3.Connection, basis: str) -> CheckpointRecord:
     labels, next_label, rollbacks = connection.execute("SELECT * FROM history").fetchone()
     query = "SELECT basis, id, taken, labels, before_rollback FROM checkpoints ORDER BY id"
     every = [
@@ -126,7 +126,7 @@ def read_history(connection: sqlite3.Connection, basis: str) -> HistoryRecord:
         for its_basis, each in every
         if its_basis == basis or is_earlier(its_basis, basis)
     )
-    return HistoryRecord(basis, spans_from(labels), next_label, int(rollbacks), next_id, usable)
+    return CheckpointRecord(basis, spans_from(labels), next_label, int(rollbacks), next_id, usable)
 
 
 def read_checkpoint(connection: sqlite3.Connection, wanted: int) -> Tensors:
@@ -138,7 +138,7 @@ def read_checkpoint(connection: sqlite3.Connection, wanted: int) -> Tensors:
         raise InputError(f"checkpoint {wanted} is damaged ({error}); choose another") from None
 
 
-def write_checkpoints(connection: sqlite3.Connection, record: HistoryRecord) -> None:
+def write_checkpoints(connection: sqlite3.Connection, record: CheckpointRecord) -> None:
     """Adds the new checkpoints and deletes all unlisted ones, even another detector's."""
     for number, taken, labels, before_rollback, _ in record.checkpoints:
         if number in record.unsaved:
@@ -151,7 +151,7 @@ def write_checkpoints(connection: sqlite3.Connection, record: HistoryRecord) -> 
     connection.execute(delete, (kept,))
 
 
-def write_history(connection: sqlite3.Connection, record: HistoryRecord) -> None:
+def write_checkpoint_list(connection: sqlite3.Connection, record: CheckpointRecord) -> None:
     """Saves which labels the model knows. Call it after the examples are added."""
     saved = connection.execute("SELECT * FROM history").fetchone()
     row = json.dumps(record.labels), record.next_label, record.rollbacks

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fogward_agent.runtime.problems import Problems
+from fogward_agent.store.checkpoints import CheckpointList, CheckpointRecord, Spans
 from fogward_agent.store.damage import DamagedFile
 from fogward_agent.store.database import learning_tables
 from fogward_agent.store.database.file import DatabaseFile
@@ -22,7 +23,6 @@ from fogward_agent.store.database.rows import (
     offender_row,
 )
 from fogward_agent.store.database.schema import READ_ERRORS, SavedClock
-from fogward_agent.store.history import CheckpointHistory, HistoryRecord, Spans
 from fogward_core.arrays import Tensors
 from fogward_core.devices.allowlist import Allowance
 from fogward_core.federation.gossip.ledger import HeldSummary
@@ -117,17 +117,17 @@ class StateDatabase:
         with self._reading():
             return learning_tables.read_examples(self._connection, first, within)
 
-    def read_history(self, basis: str, untaught: Tensors) -> CheckpointHistory:
+    def read_checkpoint_list(self, basis: str, untaught: Tensors) -> CheckpointList:
         with self._reading():
-            saved = learning_tables.read_history(self._connection, basis)
-        return CheckpointHistory(saved, untaught, self._clock.read)
+            saved = learning_tables.read_checkpoint_list(self._connection, basis)
+        return CheckpointList(saved, untaught, self._clock.read)
 
     def read_checkpoint(self, wanted: int) -> Tensors:
         return learning_tables.read_checkpoint(self._connection, wanted)
 
-    def write_checkpoints(self, now: float, history: HistoryRecord) -> None:
+    def write_checkpoints(self, now: float, checkpoints: CheckpointRecord) -> None:
         with self._writing() as connection:
-            learning_tables.write_checkpoints(connection, history)
+            learning_tables.write_checkpoints(connection, checkpoints)
             self._clock.save(connection, now)
 
     def stage(self, now: float, orders: Orders) -> None:
@@ -142,12 +142,12 @@ class StateDatabase:
         orders: Orders,
         summaries: Sequence[HeldSummary] = (),
         lessons: Sequence[TeachingResult] = (),
-        history: HistoryRecord | None = None,
+        checkpoints: CheckpointRecord | None = None,
         revoked: Collection[RevokedSummary] = (),
     ) -> None:
         """Saves in one transaction. `orders` replace the old, `revoked` go, the rest is added."""
         clock = self._clock.read(now)
-        ageing = history and history.checkpoints and now >= self._clock_due
+        ageing = checkpoints and checkpoints.checkpoints and now >= self._clock_due
         with self._writing() as connection:
             rows = self._replace_orders(clock, orders)
             seals = {key: seal for key, seal in self._seals.items() if key not in revoked}
@@ -158,11 +158,14 @@ class StateDatabase:
                     seals[whose] = digest
                     self._replace_summary(*whose, clock - held.age, sealed)
             if lessons:
-                first_labels, limit = history.first_labels if history else {}, self._max_examples
+                first_labels, limit = (
+                    checkpoints.first_labels if checkpoints else {},
+                    self._max_examples,
+                )
                 learning_tables.add_examples(connection, lessons, first_labels, limit)
                 self.guaranteed_room = learning_tables.guaranteed_room(connection, limit)
-            if history:
-                learning_tables.write_history(connection, history)
+            if checkpoints:
+                learning_tables.write_checkpoint_list(connection, checkpoints)
             if orders.can_expire or summaries or lessons or ageing:
                 self._clock.save(connection, now)
                 self._clock_due = now + CLOCK_SAVE_SECONDS

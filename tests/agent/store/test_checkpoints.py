@@ -1,4 +1,4 @@
-"""The history of a model, in the real store."""
+"""The checkpoints of a model, in the real store."""
 
 import asyncio
 import time
@@ -6,8 +6,8 @@ import time
 import numpy as np
 import pytest
 
-from fogward_agent.store import history as history_module
-from fogward_agent.store.history import CheckpointHistory, HistoryRecord
+from fogward_agent.store import checkpoints as checkpoints_module
+from fogward_agent.store.checkpoints import CheckpointList, CheckpointRecord
 from fogward_core.base.verdicts import Labels
 from fogward_core.detectors.registry import DETECTOR_NAMES
 from fogward_core.errors import InputError
@@ -19,13 +19,13 @@ HOUR, DAY = 3600, 86_400
 STATE = {"weights": np.zeros(1)}
 
 
-def new_history():
-    return CheckpointHistory(HistoryRecord("basis", (), 1, 0, 1, ()), STATE, clock=lambda now: now)
+def new_checkpoints():
+    return CheckpointList(CheckpointRecord("basis", (), 1, 0, 1, ()), STATE, clock=lambda now: now)
 
 
-def learn(history, now, labels=1):
-    history.note([lesson(range(labels), True)])
-    history.keep_if_due(STATE, now)
+def learn(checkpoints, now, labels=1):
+    checkpoints.note([lesson(range(labels), True)])
+    checkpoints.keep_if_due(STATE, now)
 
 
 def teach(node, first_id, count):
@@ -35,7 +35,7 @@ def teach(node, first_id, count):
 
 
 def listed(saver):
-    statuses = saver.history().statuses(time.monotonic())
+    statuses = saver.checkpoints().statuses(time.monotonic())
     return [(each.id, each.labels_since, each.labels_withdrawn) for each in statuses]
 
 
@@ -47,51 +47,51 @@ async def roll_back(saver, checkpoint):
 
 @pytest.fixture
 def at_every_save(monkeypatch):
-    monkeypatch.setattr(history_module, "SECONDS_APART", 0)
+    monkeypatch.setattr(checkpoints_module, "SECONDS_APART", 0)
 
 
 def test_a_month_of_learning_leaves_the_last_hours_and_the_last_week():
-    history, written = new_history(), 0
+    checkpoints, written = new_checkpoints(), 0
     for now in range(0, 30 * DAY + 12 * HOUR + 1, 300):
-        learn(history, now)
-        written += len((record := history.record()).unsaved)
-        history.saved(record)
-    hours = [each.age / HOUR for each in history.statuses(now)[:-1]]
+        learn(checkpoints, now)
+        written += len((record := checkpoints.record()).unsaved)
+        checkpoints.saved(record)
+    hours = [each.age / HOUR for each in checkpoints.statuses(now)[:-1]]
     assert hours == [0, 1, 2, 3, 4, *range(13, 7 * 24, 24)]
     assert written == 30 * 24 + 12
-    assert history.at_least(90 * 60, now).age == 2 * HOUR
-    assert history.at_least(6 * HOUR, now).age == 13 * HOUR
-    assert history.at_least(20 * DAY, now).id == 0
+    assert checkpoints.at_least(90 * 60, now).age == 2 * HOUR
+    assert checkpoints.at_least(6 * HOUR, now).age == 13 * HOUR
+    assert checkpoints.at_least(20 * DAY, now).id == 0
 
 
 def test_an_idle_node_takes_no_checkpoint_and_loses_none():
-    history = new_history()
+    checkpoints = new_checkpoints()
     for hour in range(1, 4):
-        learn(history, hour * HOUR)
+        learn(checkpoints, hour * HOUR)
     for day in range(1, 60):
-        history.keep_if_due(STATE, day * DAY)
-    learn(history, 60 * DAY, labels=50)
-    assert [each.labels_since for each in history.statuses(60 * DAY)] == [0, 50, 51, 52, 53]
+        checkpoints.keep_if_due(STATE, day * DAY)
+    learn(checkpoints, 60 * DAY, labels=50)
+    assert [each.labels_since for each in checkpoints.statuses(60 * DAY)] == [0, 50, 51, 52, 53]
 
 
 def test_an_age_never_brings_back_what_a_rollback_took_out():
-    history = new_history()
-    learn(history, HOUR)
-    learn(history, 2 * HOUR, labels=50)
-    assert history.go_back(1, STATE, 3 * HOUR) == 2
-    learn(history, 4 * HOUR)
-    assert history.at_least(2 * HOUR, 5 * HOUR).id == 1
-    assert history.with_id(2, 5 * HOUR) == (2, 3 * HOUR, 1, 50, False)
+    checkpoints = new_checkpoints()
+    learn(checkpoints, HOUR)
+    learn(checkpoints, 2 * HOUR, labels=50)
+    assert checkpoints.go_back(1, STATE, 3 * HOUR) == 2
+    learn(checkpoints, 4 * HOUR)
+    assert checkpoints.at_least(2 * HOUR, 5 * HOUR).id == 1
+    assert checkpoints.with_id(2, 5 * HOUR) == (2, 3 * HOUR, 1, 50, False)
 
 
 def test_rollbacks_and_a_disk_that_stays_full_keep_few_states():
-    history = new_history()
+    checkpoints = new_checkpoints()
     for hour in range(1, 400):
-        learn(history, hour * HOUR)
-        learn(history, hour * HOUR)
-        undo = history.go_back(history.at_least(HOUR, hour * HOUR).id, STATE, hour * HOUR)
-        assert history.unwritten_state(undo) is STATE
-        assert len(history.record().unsaved) <= 16
+        learn(checkpoints, hour * HOUR)
+        learn(checkpoints, hour * HOUR)
+        undo = checkpoints.go_back(checkpoints.at_least(HOUR, hour * HOUR).id, STATE, hour * HOUR)
+        assert checkpoints.unwritten_state(undo) is STATE
+        assert len(checkpoints.record().unsaved) <= 16
 
 
 @pytest.mark.parametrize("detector", DETECTOR_NAMES)
@@ -162,7 +162,7 @@ async def test_ages_ignore_the_date_and_a_reboot_makes_nothing_older(tmp_path, m
     for change in ("uptime = uptime - 7200", "boot = 'an earlier one'"):
         sql(tmp_path, f"UPDATE clock SET {change}")
         async with store(new_node(), tmp_path) as saver:
-            newest = saver.history().statuses(time.monotonic())[0]
+            newest = saver.checkpoints().statuses(time.monotonic())[0]
         assert newest.age == pytest.approx(7200, abs=120)
 
 

@@ -61,8 +61,8 @@ class CheckpointStatus(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class HistoryRecord:
-    """What state.db keeps of a history, with the states and labels that are yet to be written."""
+class CheckpointRecord:
+    """What state.db keeps of the checkpoints, with the states and labels yet to be written."""
 
     basis: str
     labels: Spans  # that the model knows
@@ -74,7 +74,7 @@ class HistoryRecord:
     first_labels: Mapping[TeachingResult, int] = field(default_factory=dict)
 
 
-class CheckpointHistory:
+class CheckpointList:
     """The checkpoints to which `fogward rollback` can return the model.
 
     It numbers every label, takes a checkpoint at most once an hour while labels come, and keeps the
@@ -83,7 +83,7 @@ class CheckpointHistory:
     """
 
     def __init__(
-        self, saved: HistoryRecord, untaught: Tensors, clock: Callable[[float], float]
+        self, saved: CheckpointRecord, untaught: Tensors, clock: Callable[[float], float]
     ) -> None:
         self._basis = saved.basis
         self._labels = saved.labels
@@ -137,13 +137,15 @@ class CheckpointHistory:
         self._prune(undo)
         return undo.id
 
-    def record(self) -> HistoryRecord:
+    def record(self) -> CheckpointRecord:
         """Returns a copy for the writer's thread."""
         counts = self._next_label, self._rollbacks, self._next_id
         new = dict(self._unsaved), dict(self._first_labels)
-        return HistoryRecord(self._basis, self._labels, *counts, tuple(self._checkpoints[1:]), *new)
+        return CheckpointRecord(
+            self._basis, self._labels, *counts, tuple(self._checkpoints[1:]), *new
+        )
 
-    def saved(self, record: HistoryRecord) -> None:
+    def saved(self, record: CheckpointRecord) -> None:
         for each in record.unsaved:
             self._unsaved.pop(each, None)
 

@@ -1,0 +1,1 @@
+"""What has happened at a node, and the orders that can still be undone."""
