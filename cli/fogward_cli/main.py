@@ -26,7 +26,7 @@ _GENERAL = (
 )
 _OPERATOR = (
     "status sanctions explain peers block release expect allow mode label panic doctor rollback "
-    "model"
+    "model console"
 )
 _MODULES = {"block": "sanctions", "release": "sanctions"}
 

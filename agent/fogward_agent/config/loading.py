@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from fogward_agent.config.lookup import read_toml
+from fogward_agent.config.lookup import CONSOLE_VARIABLES, read_toml
 from fogward_agent.config.settings import ENV_PREFIX, Settings
 from fogward_agent.runtime.problems import Problems
 from fogward_core.errors import InputError
@@ -37,7 +37,7 @@ def load_settings(file: Path | None, flags: Mapping[str, object]) -> Settings:
     origins = {key: f"{_shown(key)} in {file}" for key in from_file}
     from_environment = {}
     for variable, value in os.environ.items():
-        if variable.upper().startswith(ENV_PREFIX):
+        if variable.upper().startswith(ENV_PREFIX) and variable not in CONSOLE_VARIABLES:
             key = variable[len(ENV_PREFIX) :].lower()
             _require_known(key, f"{variable} in the environment")
             if value:

@@ -9,6 +9,9 @@ from pathlib import Path
 
 from fogward_core.errors import InputError
 
+# The console's own, which an agent that shares its environment passes over.
+CONSOLE_VARIABLES = "FOGWARD_CONSOLE_PASSWORD", "FOGWARD_CONSOLE_PASSWORD_FILE"
+
 
 def look_up(setting: str, flag: object, config: Path | None) -> str | None:
     """Returns a setting from its flag, variable or file, in that order. A list has commas."""
@@ -27,7 +30,11 @@ def find_state_dir(flag: Path | None, config: Path | None) -> Path:
 def default_state_dir() -> Path:
     if os.geteuid() == 0:
         return Path("/var/lib/fogward")
-    return Path(os.environ.get("XDG_STATE_HOME") or "~/.local/state").expanduser() / "fogward"
+    return user_state_home() / "fogward"
+
+
+def user_state_home() -> Path:
+    return Path(os.environ.get("XDG_STATE_HOME") or "~/.local/state").expanduser()
 
 
 def read_toml(file: Path) -> dict[str, object]:

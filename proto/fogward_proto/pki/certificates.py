@@ -53,7 +53,7 @@ class CertifiedKey:
         role = x509.NameAttribute(NameOID.ORGANIZATIONAL_UNIT_NAME, holder.role.value)
         subject = x509.Name([role, x509.NameAttribute(NameOID.COMMON_NAME, holder.name)])
         own = [holder.tls_name_from(each + 1) for each in range(number)]
-        names = [_general_name(host) for host in (*own, *hosts)]
+        names = [general_name(host) for host in (*own, *hosts)]
         issuer = x509.AuthorityKeyIdentifier.from_issuer_public_key(self.key.public_key())
         draft = (
             _draft(subject, key, KEY_LIFETIME, is_authority=False)
@@ -68,7 +68,7 @@ class CertifiedKey:
 def covers(certificate: x509.Certificate, host: str) -> bool:
     """Returns whether the certificate is valid for this host name or address."""
     names = certificate.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
-    return _general_name(host) in names
+    return general_name(host) in names
 
 
 def hosts_of(certificate: x509.Certificate) -> list[str]:
@@ -78,7 +78,7 @@ def hosts_of(certificate: x509.Certificate) -> list[str]:
     return [str(each.value) for each in names if not str(each.value).endswith(own)]
 
 
-def _general_name(host: str) -> x509.GeneralName:
+def general_name(host: str) -> x509.GeneralName:
     try:
         return x509.IPAddress(ip_address(host))
     except ValueError:

@@ -14,7 +14,7 @@ def configure_logging(level: str) -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(EscapingFormatter("%(asctime)s %(levelname)s %(message)s"))
     logging.basicConfig(handlers=[handler], level=logging.ERROR)
-    for package in ("fogward_agent", "fogward_proto"):
+    for package in ("fogward_agent", "fogward_console", "fogward_proto"):
         logging.getLogger(package).setLevel(level.upper())
 
 

@@ -1,0 +1,1 @@
+"""Prepares the web console for the commands that serve it."""
