@@ -25,6 +25,7 @@ from fogward_core.detectors.protocols import (
 from fogward_core.detectors.registry import basis_of
 from fogward_core.detectors.taught import taught_verdicts
 from fogward_core.devices.hosts import identify
+from fogward_core.devices.inventory import Inventory
 from fogward_core.devices.profile import DeviceSummary
 from fogward_core.devices.profiles import Profiles
 from fogward_core.devices.senders import SenderResolver
@@ -95,6 +96,7 @@ class Node:
         self.responder = Responder(site, policy or Policy())
         self.senders = SenderResolver(site)
         self.profiles = Profiles(site)
+        self.inventory = Inventory(site)
         self._features = FeaturePipeline(self.senders, self.profiles)
         self._memory = self._features.memory
         self._reporter = Reporter(self.responder, site, self.profiles)
@@ -140,7 +142,7 @@ class Node:
         """
         batch = self._features.describe(flows, out_of_step=out_of_step)
         # By `map`, so that a part's matrices are freed before the next part's are made.
-        parts = list(map(partial(self._judge_part, now), batch))
+        parts = list(map(partial(self._judge_part, now, out_of_step), batch))
         return Judgement(
             Verdicts.concat([part.verdicts for part in parts]),
             [event for part in parts for event in part.events],
@@ -151,6 +153,7 @@ class Node:
     def observe_names(self, names: Sequence[NameRecord], now: float | None = None) -> list[Notice]:
         """Takes names that devices looked up or stated. They come before the flows that follow."""
         self.profiles.add_names(names)
+        self.inventory.add_names(names)
         follow_names(names, self.responder.table, self.site, self.profiles)
         if now is not None and self._period_ends is None:
             self._period_ends = now + PERIOD
@@ -251,6 +254,7 @@ class Node:
 
     def tick(self, now: float) -> list[SanctionEvent]:
         """Ends sanctions whose time is up, and teaches waiting labels. Call about once a second."""
+        self.inventory.tick(now)
         if self.ledger:
             self.ledger.fade(now)
         if self._period_ends is not None and now > self._period_ends + LATE_FLOW_SECONDS:
@@ -270,7 +274,7 @@ class Node:
         on_its_clock = (time for time in self._features.traffic_times if time >= case.updated)
         return case.evidence_at(min(on_its_clock, default=case.updated))
 
-    def _judge_part(self, now: float | None, batch: FeatureBatch) -> Judgement:
+    def _judge_part(self, now: float | None, out_of_step: bool, batch: FeatureBatch) -> Judgement:
         monitor = self._monitor
         self._reporter.review_period()
         moments = batch.traffic_time if now is None else np.full(len(batch.rows), now)
@@ -282,6 +286,7 @@ class Node:
         hampered = monitor.under_sanction(batch) if self.enforcing else None
         self._memory.record(batch.rows, batch.context, verdicts, hampered)
         self.profiles.note(batch.contacts, batch.flows, batch.grown, taught)
+        self.inventory.note(batch, out_of_step)
         evidence = np.zeros(len(taught))
         if taught.any():
             evidence = new_evidence(batch, verdicts, taught, self._memory.evidence_given)

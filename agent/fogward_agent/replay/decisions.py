@@ -14,7 +14,9 @@ from fogward_core.devices.site import Site
 from fogward_core.errors import InputError
 from fogward_core.response.sanctions import Sanction, SanctionEvent
 
-Response = Literal["drift", "note", "alert", "rate_limit", "block"]  # the mildest first
+Response = Literal[
+    "drift", "new-device", "note", "alert", "rate_limit", "block"
+]  # the mildest first
 RESPONSES: tuple[Response, ...] = get_args(Response)
 SANCTIONS: tuple[Response, ...] = ("rate_limit", "block")
 

@@ -20,6 +20,11 @@ def is_mac(text: str) -> bool:
     return _MAC.fullmatch(text) is not None
 
 
+def is_random_mac(mac: str) -> bool:
+    """Whether it is locally administered, and so was made up by its device and has no vendor."""
+    return bool(int(mac[:2], 16) & 2)
+
+
 def format_mac(number: int) -> str:
     return number.to_bytes(6).hex(":")
 

@@ -8,14 +8,14 @@ from fogward_core.base.kinds import Kind
 
 @dataclass(frozen=True, slots=True)
 class Notice:
-    """A note or an alert about one host, or news that many devices have changed together."""
+    """A note or an alert about one host, or news of a new device or of many that have changed."""
 
-    event: Literal["note", "alert", "drift"]
+    event: Literal["note", "alert", "drift", "new-device"]
     host: str | None  # a drift is about many
     at: float  # Unix seconds, by the traffic's clock
     reason: str
     mac: str | None = None
-    kind: Kind | None = None  # None for a drift
+    kind: Kind | None = None  # None for a drift or a new device
     peers: tuple[str, ...] = ()  # the addresses and names concerned
     destination: str | None = None  # the one of them that it is about; None if it is about many
 

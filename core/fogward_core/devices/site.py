@@ -139,6 +139,9 @@ class Site:
             has_claimed and not self.bindings.is_sanctioned(mac)
         )
 
+    def is_gateway(self, address: bytes) -> bool:
+        return address in self._addresses
+
     def is_exempt(self, address: bytes) -> bool:
         return address in self.protected or address in self.allowlist.networks
 

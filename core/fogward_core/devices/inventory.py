@@ -1,0 +1,374 @@
+"""The inventory: every local device, with its names, its dates and its traffic."""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import repeat
+
+import numpy as np
+
+from fogward_core.arrays import Array, Ints
+from fogward_core.base.addresses import format_address, is_ipv4_address, is_link_local
+from fogward_core.base.flows import TCP, UNKNOWN
+from fogward_core.base.macs import device_key, format_mac, is_mac, mac_in
+from fogward_core.base.names import NameKind, NameRecord
+from fogward_core.base.notices import Notice
+from fogward_core.devices.device_names import (
+    OperatorNames,
+    device_text,
+    folded,
+    has_address,
+    key_of_text,
+    looks_like_address,
+    readable,
+)
+from fogward_core.devices.device_record import DeviceRecord, Proof
+from fogward_core.devices.hosts import identify
+from fogward_core.devices.newcomers import NEW_SECONDS, Newcomers, is_known_otherwise
+from fogward_core.devices.site import Site
+from fogward_core.devices.traffic import SERIES, DeviceTraffic
+from fogward_core.errors import InputError
+from fogward_core.features.pipeline import FeatureBatch
+
+MAX_DEVICES = 2304
+EVICTED_AT_ONCE = 128
+# Of absence, after which a device is forgotten. One that an operator has named never is.
+LIFETIMES = {Proof.NONE: 86_400.0, Proof.ANSWERED: 30 * 86_400.0, Proof.CONFIRMED: 90 * 86_400.0}
+MAX_LISTED_NAMESAKES = 5
+
+_STEP_SECONDS = SERIES[0][0]
+_MAX_WAITING = 8192
+
+
+class Inventory:
+    """The local devices. A device is a MAC where that is known, and otherwise an address.
+
+    What it gathered under an address follows it once its MAC is learnt. Flows wait, and are added
+    up many at a time; call `catch_up` before reading dates or traffic. Nothing here has any effect
+    on features or verdicts.
+
+    An operator's name is an order. The name that a device announces is only its own word: it never
+    displaces an operator's, and it stands for a device only while no other has ever announced it.
+    """
+
+    def __init__(self, site: Site) -> None:
+        self.revision = 0  # rises when there is anything new to save
+        self.news = 0  # rises when that should not wait
+        self.date = 0.0  # Unix seconds, of the latest flow or name, plus the silence since
+        self.notices: list[Notice] = []  # of new devices, until the node takes them
+        self.given_names = OperatorNames()
+        self.records: dict[bytes, DeviceRecord] = {}  # by host key
+        self.traffic = DeviceTraffic(MAX_DEVICES)
+        self.newcomers = Newcomers()
+        self._site = site
+        self._waiting: list[tuple[Array, ...]] = []
+        self._waiting_rows = 0
+        self._waiting_date: float | None = None  # None for flows that are out of step
+        self._traffic_time: float | None = None
+        self._now: float | None = None
+        self._site_revision = -1
+        self._may_evict = True
+        self._tidied = 0.0  # by the seconds for which the site had been watched
+
+    def __iter__(self) -> Iterator[DeviceRecord]:
+        return iter(list(self.records.values()))
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    def key_of(self, host: bytes) -> bytes:
+        """The host key of the device at an address. A lease counts until the device is heard."""
+        site = self._site
+        if mac_in(host):
+            return host
+        mac, lease = site.bindings.mac_of(host), site.bindings.leases.get(host)
+        if lease and not site.bindings.get(host) and host in site.own:
+            mac = lease.mac
+        return device_key(mac) if mac else host
+
+    def find(self, host_or_mac: str) -> DeviceRecord | None:
+        return next(filter(None, map(self.records.get, self._keys_of_text(host_or_mac))), None)
+
+    def name_of(self, host_or_mac: str) -> str | None:
+        """The name to show for an address or a MAC. Any other text has none."""
+        return next(filter(None, map(self.shown_name, self._keys_of_text(host_or_mac))), None)
+
+    def shown_name(self, key: bytes) -> str | None:
+        """The operator's name, or else the device's own, which is marked if it could mislead."""
+        if given := self.given_names.get(key):
+            return given
+        record = self.records.get(key)
+        if not (name := record.own_name if record else None):
+            return None
+        misleads = has_address(name) or self.given_names.is_imitated_by(name)
+        return f'self-named "{name}"' if misleads else name
+
+    def resolve(self, text: str) -> str:
+        """The MAC, or else the address, of the device with this name.
+
+        An address, a network or a MAC comes back unchanged. Raises InputError if the name fits no
+        device or several.
+        """
+        if looks_like_address(text):
+            return text.replace("-", ":") if is_mac(text.replace("-", ":")) else text
+        self.catch_up()
+        if key := self.given_names.holder_of(text):
+            return device_text(key)
+        wanted = folded(text)
+        found = [] if has_address(text) else [each for each in self if _has_had(each, wanted)]
+        if not found:
+            raise InputError(
+                f"{text[:70]!r} is not an address, a MAC or the name of a device. "
+                "`fogward devices` lists them"
+            )
+        if len(found) > 1:
+            listed = ", ".join(self._describe(each) for each in found[:MAX_LISTED_NAMESAKES])
+            raise InputError(
+                f"{len(found)} devices have called themselves {text!r}: {listed}"
+                f"{' and more' * (len(found) > MAX_LISTED_NAMESAKES)}. Use the address or the MAC, "
+                "or give the right one that name with `fogward name`"
+            )
+        return device_text(found[0].key)
+
+    def set_name(self, host_or_mac: str, name: str) -> tuple[str, str]:
+        """Gives or removes an operator's name. Returns the MAC or address, and its earlier name."""
+        self.catch_up()
+        identity = identify(host_or_mac, self._site)
+        keys = self._keys_of_text(host_or_mac) or [identity.address]
+        key = next(filter(self.given_names.get, keys), keys[0])
+        if not (identity.local or self.given_names.get(key)):
+            raise InputError(f"{identity.host} is not a local device, so it cannot have a name")
+        earlier = self.given_names.get(key) or ""
+        self.given_names.set(key, name)
+        if record := self.records.get(key):
+            if not (self.given_names.get(key) or record.last_seen or record.proof):
+                self._forget(record)  # it was listed for its name alone
+        elif self.given_names.get(key):
+            self._may_evict = True
+            self.admit(key)
+        return device_text(key), earlier
+
+    def addresses_of(self, record: DeviceRecord) -> list[bytes]:
+        """Its addresses now, the main one first; or else its last, unless another has taken it."""
+        bindings, mac = self._site.bindings, mac_in(record.key)
+        if not mac:
+            return [record.key]
+        if held := [each for each in bindings.addresses_of(mac) if bindings.mac_of(each)]:
+            main = bindings.main_address(mac) if len(held) > 1 else None
+            return sorted(held, key=lambda each: (each != main, is_link_local(each)))
+        last = record.address
+        return [last] if last and self.key_of(last) in (last, record.key) else []
+
+    def host_of(self, record: DeviceRecord) -> str:
+        """Its address now, or else its MAC."""
+        addresses = self.addresses_of(record)
+        is_own = addresses and self.key_of(addresses[0]) == record.key
+        return device_text(addresses[0] if is_own else record.key)
+
+    def is_new(self, record: DeviceRecord) -> bool:
+        return record.joined is not None and self.date - record.joined < NEW_SECONDS
+
+    def note(self, batch: FeatureBatch, out_of_step: bool) -> None:
+        """Counts a batch of flows for the devices at both their ends."""
+        date = None
+        if not out_of_step:
+            time = batch.traffic_time.item(-1)
+            date = min(batch.unix_time.item(-1), time)  # the first believes a stray stamp
+            self._now = None
+        if _step_of(date) != _step_of(self._waiting_date):
+            self.catch_up()
+        flows = batch.flows
+        ends = batch.hosts, batch.local, flows.dst, batch["to_local"] > 0
+        works = batch.answered, (flows.handshake == 1) & (flows.protocol == TCP), batch.spoke
+        self._waiting.append((*ends, *works, flows.observed, batch.grown[[2, 3, 0]]))
+        self._waiting_rows += len(flows) + 32  # for the arrays themselves
+        self._waiting_date = date
+        if date is not None:
+            self.date = date
+            self.newcomers.watch(time - (self._traffic_time or time))
+            self._traffic_time = time
+        if self._waiting_rows > _MAX_WAITING:
+            self._add_up()
+
+    def add_names(self, names: Sequence[NameRecord]) -> None:
+        """Takes the names that devices announced. Those from a lease have no date."""
+        for name in [each for each in names if each.kind is NameKind.HOST_NAME]:
+            key = self.key_of(name.device)
+            holder = mac_in(key) if name.mac != UNKNOWN else None
+            if holder and holder != self._site.bindings.device_of(format_mac(name.mac)):
+                continue  # it asked for the address of another
+            if not (text := readable(name.name)) or name.device not in self._site.local:
+                continue
+            if record := self.records.get(key) or self.admit(key):
+                self.revision += record.own_name != text
+                record.announce(text)
+                record.address = record.address or name.device
+                if self._site.bindings.leases.get(name.device) is None:
+                    record.see(name.at, max(name.at, record.last_seen or 0))
+                self.date = self.date or name.at
+
+    def tick(self, now: float) -> None:
+        """Lets the date go on while no flow comes. `now` is monotonic seconds."""
+        if self.date and self._now is not None:
+            self.date += now - self._now
+        self._now = now
+        self.catch_up()
+
+    def catch_up(self, *, at_end: bool = False) -> None:
+        """Brings every record up to date, and finds the devices that are new."""
+        if self._site_revision != self._site.revision:
+            self._follow_site()
+        self._add_up()
+        self._may_evict = True
+        for record in self.newcomers.due(math.inf if at_end else self.date):
+            self._announce(record)
+        if self.newcomers.watched >= self._tidied + 3600:
+            self._tidied = self.newcomers.watched
+            self._forget_absent()
+
+    def admit(self, key: bytes) -> DeviceRecord | None:
+        """A record for a device that has none, if room can be made."""
+        if len(self.records) >= MAX_DEVICES and self._may_evict:
+            self._may_evict = False  # until the next catch-up, so that a flood costs little
+            for record in sorted(self, key=self._worth)[:EVICTED_AT_ONCE]:
+                self._forget(record)
+        if len(self.records) >= MAX_DEVICES or self._site.is_gateway(key):
+            return None
+        record = self.records[key] = DeviceRecord(key, self.traffic.new_row())
+        record.is_unannounced = self.newcomers.is_settled and not self.given_names.get(key)
+        self._note_place(record)
+        self.revision += 1
+        return record
+
+    def _keys_of_text(self, host_or_mac: str) -> list[bytes]:
+        try:
+            key = key_of_text(host_or_mac)
+        except InputError:
+            return []
+        if mac := mac_in(key):
+            return [key, device_key(self._site.bindings.device_of(mac))]
+        return [self.key_of(key), key]
+
+    def _describe(self, record: DeviceRecord) -> str:
+        addresses = self.addresses_of(record)[:1] if mac_in(record.key) else []
+        return " at ".join([device_text(record.key), *map(format_address, addresses)])
+
+    def _add_up(self) -> None:
+        if not self._waiting:
+            return
+        hosts, local, dst, to_local, answered, shook, spoke, observed, amounts = (
+            np.concatenate(each, axis=-1) for each in zip(*self._waiting, strict=True)
+        )
+        self._waiting, self._waiting_rows = [], 0
+        # A call that nobody answers shows no device at its far end.
+        opened, took = np.flatnonzero(local & spoke), np.flatnonzero(to_local & answered)
+        flows = np.concatenate([opened, took])
+        keys: list[bytes] = [*hosts[opened].tolist(), *dst[took].tolist()]
+        numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
+        which = np.fromiter(map(numbers.__getitem__, keys), np.int64, len(keys))
+        dates = observed[flows].clip(max=self._waiting_date or math.inf)
+        first, last = np.full(len(numbers), math.inf), np.zeros(len(numbers))
+        np.minimum.at(first, which, dates)
+        np.maximum.at(last, which, dates)
+        proofs = _any(which, answered[flows]).astype(int) + _any(which, shook[flows])
+        has_called = _any(which, answered[flows] & (np.arange(len(flows)) < len(opened)))
+        facts = proofs, has_called, first, last
+        ends = list(zip(numbers, *(each.tolist() for each in facts), strict=True))
+        order = np.argsort(-proofs, kind="stable")  # the surest get the room first
+        records: list[DeviceRecord | None] = list(repeat(None, len(ends)))
+        for at in order.tolist():
+            records[at] = self._see(*ends[at])
+        rows = np.array([each.row if each else -1 for each in records], np.int64)[which]
+        amounts = np.concatenate([amounts[:, opened], amounts[:, took][[1, 0, 2]]], axis=1)
+        self.traffic.add(rows[rows >= 0], amounts[:, rows >= 0], self._waiting_date)
+        self.revision += 1
+
+    def _see(
+        self, host: bytes, proof: int, has_called: bool, first: float, last: float
+    ) -> DeviceRecord | None:
+        if not (record := self.records.get(host)) or record.shares_mac:
+            key = host if record else self.key_of(host)
+            if not (record := self.records.get(key) or self.admit(key)):
+                return None
+        is_backlog = self._waiting_date is None
+        record.see(first, max(last, record.last_seen or 0) if is_backlog else last)
+        if proof > record.proof:
+            record.proof = Proof(proof)
+        if has_called and record.is_unannounced:
+            self.newcomers.waiting.setdefault(record, min(first, self.date))
+        return record
+
+    def _follow_site(self) -> None:
+        """Lists the devices that hold a lease, and moves records from an address to its MAC."""
+        site = self._site
+        self._site_revision = site.revision
+        for record in self:
+            self._note_place(record)
+            if not record.shares_mac and (key := self.key_of(record.key)) != record.key:
+                self._move(record, key)
+        for address, lease in site.bindings.leases.items():
+            holder = self.records.get(device_key(lease.mac)) or self.records.get(address)
+            if not holder and address in site.local:
+                holder = self.records.get(key := self.key_of(address)) or self.admit(key)
+            if holder:
+                holder.proof, holder.address = Proof.CONFIRMED, holder.address or address
+
+    def _note_place(self, record: DeviceRecord) -> None:
+        bindings = self._site.bindings
+        if mac := mac_in(record.key):
+            held = bindings.addresses_of(mac)
+            if held and not (record.address in held and is_ipv4_address(record.address)):
+                record.address = bindings.main_address(mac) or record.address
+        elif binding := bindings.get(record.key):
+            record.shares_mac |= bindings.is_shared(binding.mac)
+
+    def _move(self, record: DeviceRecord, key: bytes) -> None:
+        address = record.key
+        self.given_names.move(address, key)
+        if known := self.records.get(key):
+            known.absorb(record)
+            self.traffic.merge(record.row, known.row)
+            self._forget(record)
+        else:
+            self.records[key] = self.records.pop(address)
+            record.key, record.address = key, address
+        self.revision += 1
+
+    def _announce(self, record: DeviceRecord) -> None:
+        is_due, record.is_unannounced = record.is_unannounced, False
+        if not is_due or is_known_otherwise(record, self.records.values()):
+            return
+        record.joined = record.last_seen or self.date
+        if reason := self.newcomers.reason_for(record):
+            self.news += 1
+            host, mac = self.host_of(record), mac_in(record.key)
+            self.notices.append(Notice("new-device", host, record.joined, reason, mac))
+
+    def _worth(self, record: DeviceRecord) -> tuple[bool, Proof, float]:
+        """A device's stay counts for it and its absence against it, so a flood displaces itself."""
+        first, last = record.first_seen or self.date, record.last_seen or self.date
+        is_named = self.given_names.get(record.key) is not None
+        return is_named, record.proof, (last - first) - (self.date - last) / 100
+
+    def _forget_absent(self) -> None:
+        for record in self:
+            # By the time watched too, as the clock may have leapt.
+            absence = min(self.date - (record.last_seen or self.date), self.newcomers.watched)
+            if absence > LIFETIMES[record.proof] and not self.given_names.get(record.key):
+                self._forget(record)
+
+    def _forget(self, record: DeviceRecord) -> None:
+        del self.records[record.key]
+        self.newcomers.waiting.pop(record, None)
+        self.traffic.release(record.row)
+
+
+def _step_of(date: float | None) -> float | None:
+    return None if date is None else date // _STEP_SECONDS
+
+
+def _any(groups: Ints, mask: Array) -> Array:
+    return np.bincount(groups, mask) > 0
+
+
+def _has_had(record: DeviceRecord, name: str) -> bool:
+    return name in map(folded, (record.own_name, *record.former_names) if record.own_name else ())

@@ -1,0 +1,107 @@
+"""How much each device has sent and received: in all, and step by step."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fogward_core.arrays import Array, Floats, Ints
+
+AMOUNTS = "sent", "received", "connections"
+# The length of a step in seconds, and the number of steps: five minutes, two hours and a week.
+SERIES = (10.0, 30), (300.0, 24), (10_800.0, 56)
+MAX_LAG = 600.0  # a date further back means that the clock was set back
+
+_MAX_ROOT = float(np.finfo(np.float16).max)
+
+
+class TrafficSeries(NamedTuple):
+    """One device's traffic in equal steps of time, the oldest first."""
+
+    start: float  # Unix seconds
+    step_seconds: float
+    amounts: Floats  # a row for each of AMOUNTS
+
+
+class SteppedTraffic:
+    """All devices' traffic in the latest steps of one length.
+
+    A finished step is kept as the cube root of each amount in 16 bits, which is right to 0.2%.
+    Only the rows in use are ever touched, so a small site pays for no more.
+    """
+
+    def __init__(self, capacity: int, seconds: float, steps: int) -> None:
+        self.seconds, self.steps = seconds, steps
+        self.step = 0  # that is under way, counted from 1970
+        self.current = np.zeros((capacity, len(AMOUNTS)), np.float32)
+        self.finished = np.zeros((capacity, len(AMOUNTS), steps), np.float16)  # a ring, by step
+
+    def enter(self, date: float, used: int) -> None:
+        step, ring = int(date // self.seconds), self.finished[:used]
+        if step > self.step:
+            ring[:, :, self.step % self.steps] = _packed(self.current[:used])
+            skipped = np.arange(max(self.step + 1, step - self.steps + 1), step + 1)
+            ring[:, :, skipped % self.steps] = self.current[:used] = 0
+            self.step = step
+        elif date < self.step * self.seconds - MAX_LAG:  # what has been moves back with the clock
+            ring[:] = np.roll(ring, (step - self.step) % self.steps, axis=2)
+            self.step = step
+
+    def series(self, row: int, since: float, present: float) -> TrafficSeries:
+        last = max(int(present // self.seconds), self.step)
+        first = min(max(last - self.steps + 1, int(since // self.seconds)), last)
+        steps = np.arange(first, last + 1)
+        amounts = _unpacked(self.finished[row][:, steps % self.steps])
+        amounts[:, steps == self.step] = self.current[row][:, None]
+        amounts[:, steps > self.step] = 0
+        return TrafficSeries(first * self.seconds, self.seconds, amounts.round())
+
+
+class DeviceTraffic:
+    """A row of totals and of series for each device of the inventory."""
+
+    def __init__(self, capacity: int) -> None:
+        self.totals = np.zeros((capacity, len(AMOUNTS)))
+        self.stepped = [SteppedTraffic(capacity, *each) for each in SERIES]
+        self._used = 0
+        self._free: list[int] = []
+
+    def new_row(self) -> int:
+        if not self._free:
+            self._free.append(self._used)
+            self._used += 1
+        return self._free.pop()
+
+    def release(self, row: int) -> None:
+        self.totals[row] = 0
+        for each in self.stepped:
+            each.current[row] = each.finished[row] = 0
+        self._free.append(row)
+
+    def merge(self, row: int, into: int) -> None:
+        """Adds one row to another."""
+        self.totals[into] += self.totals[row]
+        for each in self.stepped:
+            each.current[into] += each.current[row]
+            each.finished[into] = _packed(_unpacked(each.finished[[row, into]]).sum(axis=0))
+
+    def add(self, rows: Ints, amounts: Array, date: float | None) -> None:
+        """`amounts` has a row for each of AMOUNTS. Without a date, they count in no series."""
+        used = self._used
+        sums = np.column_stack([np.bincount(rows, each, used) for each in amounts])
+        self.totals[:used] += sums
+        if date is not None:
+            for each in self.stepped:
+                each.enter(date, used)
+                each.current[:used] += sums
+
+    def series(self, row: int, since: float, present: float) -> list[TrafficSeries]:
+        return [each.series(row, since, present) for each in self.stepped]
+
+
+def _packed(amounts: Array) -> Array:
+    roots: Array = np.cbrt(amounts).clip(max=_MAX_ROOT)
+    return roots
+
+
+def _unpacked(roots: Array) -> Floats:
+    return roots.astype(np.float64) ** 3
