@@ -180,11 +180,10 @@ class Guard:
 
     def _plan(self) -> FirewallPlan:
         site, now = self.node.site, time.monotonic()
-        allowed = [each.network for each in self._responder.allowlist.entries(now)]
         return FirewallPlan(
             enforce=self._switch.read() == "enforce",
             standing=self._responder.standing(now),
-            exempt=[each.network for each in site.protections] + allowed,
+            exempt=self._responder.exemptions.networks(),
             local=site.local_ranges,
             lifelines=self._site_monitor.lifelines,
             track=self._track,

@@ -100,6 +100,42 @@ def test_claiming_an_exempt_address_neither_lifts_a_block_nor_prevents_one(bed, 
     assert arrived() == 0
 
 
+def test_an_exempt_mac_is_spared_at_a_new_address_and_its_old_one_spares_nobody(bed, agent):
+    running = agent(protected=DEVICE_MAC.upper().replace(":", "-"))
+    moved = "192.168.77.99"
+
+    def exempt():
+        running.command("mode", "enforce")  # an order returns once the kernel has it all
+        listed = nft(bed.gateway, "list set inet fogward exempt_ip")
+        return {DEVICE, NEIGHBOUR, moved}.intersection(re.findall(r"[\d.]+", listed))
+
+    assert exempt() == {DEVICE}
+    bed.device.ip(f"address del {DEVICE}/24 dev eth0", f"address add {moved}/24 dev eth0")
+    bed.device.ip(f"route replace default via {GATEWAY}")
+    bed.device.run(*FRAMES, "claim", GATEWAY, moved)
+    scan(bed, bed.device, moved)
+    bed.neighbour.run(*FRAMES, "claim", GATEWAY, DEVICE)
+    block_by_scan(bed, running, bed.neighbour, DEVICE)
+    assert sanctioned(running) == {(NEIGHBOUR, NEIGHBOUR_MAC)}
+    assert exempt() == {moved}
+    arrived = tally(bed.server, "tcp flags syn")
+    scan(bed, bed.neighbour, moved, count=5)
+    scan(bed, bed.device, moved, count=3)
+    assert eventually(arrived) == 3
+    explained = running.command("explain", moved)
+    assert explained["flagged"] > 100
+    assert explained["exemption"] == f"its MAC {DEVICE_MAC} is in the setting protected"
+
+    assert running.command("allow", NEIGHBOUR_MAC)["events"][0]["event"] == "release"
+    running.stop(signal.SIGKILL)
+    running.start()
+    scan(bed, bed.neighbour, NEIGHBOUR)
+    eventually(lambda: running.command("explain", NEIGHBOUR)["flagged"] > 100)
+    assert running.sanctioned == set() and reaches(bed.neighbour, SERVER)
+    listed = {each["network"] for each in running.command("doctor")["never_blocked"]}
+    assert {DEVICE_MAC, NEIGHBOUR_MAC} <= listed
+
+
 def test_a_router_advertisement_from_the_lan_makes_no_router_and_no_local_network(bed, agent):
     bed.gateway.run("sysctl", "-qw", "net.ipv6.conf.lan.accept_ra=2")
     bed.gateway.ip("route del ::/0", f"route add ::/0 via {ROUTER6} metric 1")

@@ -7,7 +7,7 @@ from typing import Annotated, NamedTuple, Self, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, PlainValidator, SecretStr
 
-from fogward_core.base.addresses import Networks, pack_address
+from fogward_core.base.addresses import Networks, pack_address, spell_mac_or_network
 from fogward_core.detectors.registry import DETECTOR_NAMES
 from fogward_core.errors import InputError
 from fogward_proto.mqtt.broker import split_url
@@ -90,6 +90,12 @@ def _networks(ranges: tuple[str, ...]) -> tuple[str, ...]:
     return ranges
 
 
+def _networks_or_macs(entries: tuple[str, ...]) -> tuple[str, ...]:
+    for each in entries:
+        spell_mac_or_network(each)
+    return entries
+
+
 def _broker_url(url: str) -> str:
     split_url(url)
     return url
@@ -127,6 +133,9 @@ BrokerUrl = Annotated[str, AfterValidator(_broker_url)]
 DetectorName = Annotated[str, AfterValidator(_detector)]
 Listen = Annotated[Endpoint, _from_text(Endpoint.parse)]
 Ranges = Annotated[tuple[str, ...], BeforeValidator(_split), AfterValidator(_networks)]
+RangesOrMacs = Annotated[
+    tuple[str, ...], BeforeValidator(_split), AfterValidator(_networks_or_macs)
+]
 Paths = Annotated[tuple[Path, ...], BeforeValidator(_split)]
 Interfaces = Annotated[tuple[str, ...], BeforeValidator(_split)]
 Ports = Annotated[

@@ -20,6 +20,7 @@ from fogward_agent.config.setting_types import (
     Paths,
     Ports,
     Ranges,
+    RangesOrMacs,
     Seeds,
     Services,
 )
@@ -157,9 +158,10 @@ class Settings(BaseModel):
     counts as an outside host: it has no lifelines, a flood can evict its history, and
     `max_blocked_devices` does not cover it."""
 
-    protected: Ranges = ()
-    """Networks that are never sanctioned, in addition to those that `fogward doctor` lists. Their
-    flows are still judged, but an infected host among them is not stopped."""
+    protected: RangesOrMacs = ()
+    """Networks, addresses and MACs that are never sanctioned, in addition to those that
+    `fogward doctor` lists. A MAC protects its device at whatever address it has. Their flows are
+    still judged, but an infected host among them is not stopped."""
 
     lifelines: Services = ()
     """Services that a sanctioned device may still reach, in addition to DHCP, DNS, NTP and the

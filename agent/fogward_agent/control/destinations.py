@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from fogward_core.base.addresses import parse_network
 from fogward_core.base.domains import is_public, registrable_domain
+from fogward_core.base.host_text import read_mac
 from fogward_core.errors import InputError
 
 # A last label of digits alone is a mistyped address.
@@ -12,7 +13,7 @@ _DOMAIN = re.compile(r"([a-z0-9_][a-z0-9_-]{0,62}\.)*(?![0-9]+$)[a-z0-9_][a-z0-9
 
 
 def parse_destination(text: str) -> str:
-    """Returns an address, a network or a registrable domain.
+    """Returns an address, a network, a MAC or a registrable domain.
 
     Findings cannot tell the names of one domain apart, so a name stands for its whole domain.
 
@@ -35,6 +36,8 @@ def parse_destination(text: str) -> str:
 
 
 def spell_network(text: str) -> str:
-    """Returns a network in its shortest form, and a network of one as its address."""
+    """Returns a network in its shortest form, a network of one as its address, or a MAC."""
+    if mac := read_mac(text):
+        return mac
     network = parse_network(text)
     return str(network if network.num_addresses > 1 else network.network_address)

@@ -8,10 +8,10 @@ from typing import TypeVar
 import numpy as np
 
 from fogward_agent.replay.reordering import WINDOW
-from fogward_core.arrays import Array
+from fogward_core.arrays import Array, Mask
 from fogward_core.base.addresses import is_ipv4, is_ipv4_address, is_link_local, packed_column
 from fogward_core.base.flows import UNKNOWN, FlowBatch
-from fogward_core.base.macs import format_mac
+from fogward_core.base.macs import format_mac, mac_number
 from fogward_core.base.names import NameRecord
 from fogward_core.devices.bindings import MAX_ADDRESSES_PER_MAC, MAX_MACS
 from fogward_core.devices.site import Site
@@ -51,7 +51,8 @@ class RecordedMacs:
 
     A recording may be made behind a router, or have made-up MACs. So a MAC holds at most one IPv4
     address, under which the device is always named, and the IPv6 addresses that go with it. The
-    flows of every other MAC are judged by their addresses.
+    flows of every other MAC are judged by their addresses. A protected MAC answers for all its
+    flows from local addresses, and for no other MAC's.
     """
 
     def __init__(self, site: Site) -> None:
@@ -59,6 +60,7 @@ class RecordedMacs:
         self._sources: dict[int, _Sources] = {}
         self._changed: dict[int, None] = {}
         self._owners: dict[bytes, bytes] = {}  # the IPv4 address that each bound one goes with
+        self._protected = list(map(mac_number, site.protected_macs))
         site.bindings.names_by_ipv4 = True
 
     def reading_ahead(self, batches: Iterable[Recorded]) -> Iterator[Recorded]:
@@ -81,7 +83,7 @@ class RecordedMacs:
     def screen(self, flows: FlowBatch) -> tuple[FlowBatch, Array]:
         """The flows with a MAC only where the source is forged, and each sender's own address."""
         site = self._site
-        if not self._owners:
+        if not (self._owners or self._protected):
             return flows, flows.src
         local = site.local.contains(flows.src)
         # What comes from outside to a local host may have been forwarded, answered or not.
@@ -94,10 +96,26 @@ class RecordedMacs:
             is_device = seen and seen.own in seen.working and seen.own == seen.only_address
             if seen and is_device and (seen.forges_local or not local[row]):
                 macs[row], senders[row] = mac, seen.own
+        if self._protected:
+            by_protected = local & np.isin(flows.src_mac, self._protected)
+            macs[by_protected] = flows.src_mac[by_protected]
+            self._follow_protected(flows, by_protected)
         return replace(flows, src_mac=macs), packed_column(map(self._owners.get, senders, senders))
 
+    def _follow_protected(self, flows: FlowBatch, by_protected: Mask) -> None:
+        """Passes an address of a protected MAC on to the next MAC that sends from it."""
+        bindings = self._site.bindings
+        for mac in np.unique(flows.src_mac[by_protected]).tolist():
+            bindings.hear(format_mac(mac), 0.0)
+        held = {each for mac in self._site.protected_macs for each in bindings.addresses_of(mac)}
+        others = flows[_are_usable(flows.src_mac) & ~by_protected]
+        for address, mac in zip(others.src.tolist(), others.src_mac.tolist(), strict=True):
+            if address in held:
+                held.remove(address)
+                bindings.bind(address, format_mac(mac), 0.0)
+
     def _note(self, flows: FlowBatch) -> None:
-        usable = (flows.src_mac > 0) & (flows.src_mac & _GROUP_BIT == 0)
+        usable = _are_usable(flows.src_mac)
         if not usable.any():
             return
         columns = (
@@ -139,6 +157,11 @@ class RecordedMacs:
                         bindings.bind(each, format_mac(mac), 0.0)
                         self._owners[each] = address
         self._changed.clear()
+
+
+def _are_usable(macs: Array) -> Mask:
+    usable: Mask = (macs > 0) & (macs & _GROUP_BIT == 0)
+    return usable
 
 
 def _add(addresses: set[bytes], address: bytes) -> None:

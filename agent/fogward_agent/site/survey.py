@@ -18,7 +18,7 @@ from fogward_agent.site.sides import (
     sides_of,
     without_lan_advertisements,
 )
-from fogward_core.base.addresses import PRIVATE_RANGES, parse_network
+from fogward_core.base.addresses import PRIVATE_RANGES, parse_network, spell_mac_or_network
 from fogward_core.devices.site import Protection, Route
 from fogward_proto.mqtt.broker import split_url
 
@@ -83,7 +83,7 @@ def _survey(settings: Settings, root: Path, names: HostNameCache) -> SiteSurvey:
     }
     literals = literal_addresses(each.host for each in (*broker, *peers, *aggregator))
     announced = set[Address]().union(*protected.values()) - gateway - members - exporters - literals
-    given = {str(parse_network(each)) for each in settings.protected}
+    given = set(map(spell_mac_or_network, settings.protected))
 
     lifelines = [
         *_lifelines(gateway | servers.resolvers, ("udp", "tcp"), _DNS, "DNS"),
@@ -139,11 +139,11 @@ def _routers(attached: list[InterfaceAddress], exits: list[NextHop]) -> set[Addr
 
 
 def _protections(found: dict[str, set[Address]], given: Iterable[str]) -> tuple[Protection, ...]:
-    """Returns one protection for each network, with the first of its roles as the reason."""
+    """Returns one protection for each network or MAC, with the first of its roles as the reason."""
     listed = [(host, reason) for reason, hosts in found.items() for host in _reachable(hosts)]
     reasons: dict[str, str] = {}
     for network, reason in (*listed, *((each, "in the setting protected") for each in given)):
-        reasons.setdefault(str(parse_network(network)), reason)
+        reasons.setdefault(spell_mac_or_network(network), reason)
     return tuple(map(Protection._make, reasons.items()))
 
 

@@ -28,7 +28,7 @@ def agent(
     prior: Annotated[str | None, _setting("NAME", "starter, demo, or a file.")] = None,
     seed: Annotated[str | None, _setting("N", "For detectors that explore.")] = None,
     local: Annotated[str | None, _setting("CIDR,...", "This site's networks.")] = None,
-    protected: Annotated[str | None, _setting("CIDR,...", "Never sanctioned.")] = None,
+    protected: Annotated[str | None, _setting("CIDR|MAC,...", "Never sanctioned.")] = None,
     peers: Annotated[str | None, _setting("PEER,...", "Seeds, each [NAME@]HOST:PORT.")] = None,
     gossip_listen: Annotated[str | None, _setting("HOST:PORT", "Where peers call.")] = None,
     gossip_interval: Annotated[str | None, _setting("SECONDS", "Between exchanges.")] = None,

@@ -7,7 +7,7 @@ from fogward_cli.output.text import ago, print_table, say, span
 
 @operator_command
 def peers(targets: Targets) -> None:
-    """List the node's peers: whether each is alive, how far it is trusted, and why.
+    """List the node's peers: whether each is alive, what it brought, and how far it is trusted.
 
     Example: fogward peers --json
     """
@@ -23,7 +23,7 @@ def _show_peers(answer: Answer) -> None:
             ago(each["heard_age"]),
             "none" if each["summary_age"] is None else f"{span(each['summary_age'])} old",
             "" if each["trust"] is None else f"{each['trust']:.0%}",
-            "; ".join(filter(None, (each["refusal"] or each["problem"], each["trust_reason"]))),
+            _why(each),
         )
         for each in answer["peers"]
         if each["state"] != "aggregator"
@@ -36,6 +36,16 @@ def _show_peers(answer: Answer) -> None:
     for each in answer["peers"]:
         if each["state"] == "aggregator":
             say(f"Its aggregator is {each['name']}@{each['address']}. {_trust_in(each)}")
+
+
+def _why(peer: Answer) -> str:
+    reasons = [peer["refusal"] or peer["problem"], peer["trust_reason"]]
+    if peer["attack_labels"] is not None:
+        reasons.append(
+            f"its summary weighs as {peer['attack_labels']:,.0f} attack and "
+            f"{peer['benign_labels']:,.0f} benign labels"
+        )
+    return "; ".join(filter(None, reasons))
 
 
 def _trust_in(aggregator: Answer) -> str:

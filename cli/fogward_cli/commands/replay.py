@@ -21,7 +21,7 @@ def replay(
     ] = None,
     protected: Annotated[
         list[str] | None,
-        typer.Option(metavar="CIDR", help="Networks or addresses never to sanction."),
+        typer.Option(metavar="CIDR|MAC", help="Networks, addresses or MACs never to sanction."),
     ] = None,
     detector: Detector = None,
     model: Model = None,
@@ -44,7 +44,7 @@ def replay(
     from fogward_agent.replay.node import ReplayNode, read_files
     from fogward_cli.learning.detector_choice import chosen_detector
     from fogward_cli.output.replay_decisions import print_decisions, print_decisions_as_json
-    from fogward_core.base.addresses import PRIVATE_RANGES, covers_all
+    from fogward_core.base.addresses import PRIVATE_RANGES, covers_all, spell_mac_or_network
     from fogward_core.detectors.registry import NAMES_WITH_PRIOR
     from fogward_core.devices.site import Protection, Site
     from fogward_core.formats.files import Skipped
@@ -54,7 +54,8 @@ def replay(
     if report:
         check_destination(report, [*files, model or Path(prior)])
     networks, exempt = _ranges(local) or PRIVATE_RANGES, _ranges(protected)
-    site = Site(networks, [Protection(cidr, "named by --protected") for cidr in exempt])
+    spelled = map(spell_mac_or_network, exempt)
+    site = Site(networks, [Protection(each, "named by --protected") for each in spelled])
     if covers_all(exempt, networks):
         warn("--protected covers all of --local, so no device can be sanctioned")
     if prior != "starter" and (model or detector not in (None, *NAMES_WITH_PRIOR)):
@@ -72,6 +73,8 @@ def replay(
             if report:
                 summary.add(step)
         skips.finish(node.flows)
+        for mac in sorted(site.protected_macs.keys() - site.bindings.neighbours.keys()):
+            warn(f"--protected {mac} did nothing, as no flow shows that MAC: give its address")
         if report:
             from fogward_lab.report.replay.page import ReplayInputs, render
 

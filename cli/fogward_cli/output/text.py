@@ -9,7 +9,7 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from fogward_core.base.text import escape_unprintable
+from fogward_core.base.text import display_width, escape_unprintable
 
 if TYPE_CHECKING:
     from fogward_lab.report.table import ResultTable
@@ -30,21 +30,27 @@ def warn(problem: str) -> None:
     print(f"fogward: {escape_unprintable(problem)}", file=sys.stderr)
 
 
-def print_table(heads: Sequence[str], rows: Sequence[Sequence[str | int]]) -> None:
+def print_table(
+    heads: Sequence[str], rows: Sequence[Sequence[str | int]], *, has_names: bool = False
+) -> None:
     """Prints a table, or nothing if it has no rows.
 
     Counts are aligned to the right. Only the last column wraps, and empty columns are left out.
+    With `has_names`, the column "Name" never makes the table too wide: it takes the place of "MAC",
+    or else moves into the last column.
     """
     if not rows:
         return
     *fixed, last = zip(heads, *rows, strict=True)
+    width, texts = _width(), [escape_unprintable(str(cell)) for cell in last]
     columns = [_aligned(column) for column in fixed if any(cell != "" for cell in column[1:])]
-    width, indent = _width(), sum(len(column[0]) + len(_GAP) for column in columns)
-    texts = [escape_unprintable(str(cell)) for cell in last]
+    if has_names:
+        columns, texts = _fitted(columns, texts, width)
+    indent = _indent(columns)
     if not any(texts[1:]):
         texts[0] = ""
     room = width - indent
-    below = room < min(_MIN_LAST_COLUMN, max(map(len, texts)))
+    below = room < min(_MIN_LAST_COLUMN, max(map(display_width, texts)))
     lines = []
     for *cells, text in zip(*columns, texts, strict=True):
         if below or not text:
@@ -86,13 +92,41 @@ def ago(seconds: float | None) -> str:
 
 def _aligned(column: Sequence[str | int]) -> list[str]:
     texts = [f"{cell:,}" if isinstance(cell, int) else escape_unprintable(cell) for cell in column]
-    width, pad = max(map(len, texts)), str.rjust if isinstance(column[-1], int) else str.ljust
-    return [pad(text, width) for text in texts]
+    widths, pad = (
+        [*map(display_width, texts)],
+        str.rjust if isinstance(column[-1], int) else str.ljust,
+    )
+    widest = max(widths)
+    return [pad(text, len(text) + widest - own) for text, own in zip(texts, widths, strict=True)]
+
+
+def _indent(columns: Iterable[Sequence[str]]) -> int:
+    return sum(display_width(column[0]) + len(_GAP) for column in columns)
+
+
+def _fitted(
+    columns: list[list[str]], texts: list[str], width: int
+) -> tuple[list[list[str]], list[str]]:
+    """Makes room for the column of names. `texts` are those of the last column."""
+
+    def without(head: str) -> list[list[str]]:
+        return [column for column in columns if column[0].rstrip() != head]
+
+    names = next((column for column in columns if column[0].rstrip() == "Name"), None)
+    for kept in (columns, without("MAC")):
+        if names is None or _indent(kept) <= width + len(_GAP):
+            return kept, texts
+    moved = [
+        f"({name.rstrip()}) {text}".rstrip() if name.strip() else text
+        for name, text in zip(names or (), texts, strict=True)
+    ]
+    return without("Name"), [texts[0], *moved[1:]]
 
 
 def _wrapped(text: str, width: int) -> list[str]:
-    if len(text) <= width:
+    if (needed := display_width(text)) <= width:
         return [text]
+    width = max(width - max(needed - len(text), 0), width // 2, 1)  # textwrap counts characters
     return textwrap.wrap(text, width, break_on_hyphens=False) or [""]
 
 

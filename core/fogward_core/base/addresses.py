@@ -7,6 +7,7 @@ from itertools import compress
 import numpy as np
 
 from fogward_core.arrays import Array, Mask, isin_sorted
+from fogward_core.base.host_text import read_mac
 from fogward_core.errors import InputError
 
 ADDRESS = np.dtype("V16")
@@ -56,6 +57,16 @@ def parse_network(cidr: str) -> IPv4Network | IPv6Network:
     return IPv6Network((first, network.prefixlen))
 
 
+def spell_mac_or_network(text: str) -> str:
+    """Returns a MAC or a network in the one spelling under which it is kept."""
+    try:
+        return read_mac(text) or str(parse_network(text))
+    except InputError:
+        raise InputError(
+            f"{text[:60]!r} is not an address or a network such as 192.168.1.0/24, nor a MAC"
+        ) from None
+
+
 def is_ipv4_address(address: bytes) -> bool:
     return address.startswith(IPV4_PREFIX)
 
@@ -70,8 +81,8 @@ def covers(cidr: str, network: IPv4Network | IPv6Network) -> bool:
 
 
 def covers_all(outer: Iterable[str], inner: Iterable[str]) -> bool:
-    """Whether each of the `inner` networks lies within one of the `outer`."""
-    wide = list(outer)
+    """Whether each of the `inner` networks lies within one of the `outer`. MACs cover none."""
+    wide = [each for each in outer if not read_mac(each)]
     return all(any(covers(cidr, each) for cidr in wide) for each in map(parse_network, inner))
 
 

@@ -1,5 +1,9 @@
 """Escapes text from outside, so that it is safe to show in a terminal or a log."""
 
+import unicodedata
+
+MAX_NAME_WIDTH = 24
+
 
 def escape_unprintable(text: str) -> str:
     """Spells out each character that is not printable, such as an escape or a line break."""
@@ -13,6 +17,37 @@ def escape_lines(text: str) -> str:
     return "\n  ".join(map(escape_unprintable, text.rstrip("\n").split("\n")))
 
 
+def display_width(text: str) -> int:
+    """The columns that printable text takes in a terminal."""
+    return len(text) if text.isascii() else sum(map(_width_of, text))
+
+
+def short_name(name: str | None) -> str:
+    """A device's name, escaped and cut short. Accents count too, so that they cannot pile up.
+
+    >>> short_name("camera\\n"), short_name("c" * 30), short_name(None)
+    ('camera\\\\n', 'ccccccccccccccccccccc...', '')
+    """
+    text = escape_unprintable((name or "")[: MAX_NAME_WIDTH + 1])
+    costs = [max(_width_of(letter), 1) for letter in text]
+    if sum(costs) <= MAX_NAME_WIDTH:
+        return text
+    while sum(costs) > MAX_NAME_WIDTH - len("..."):
+        costs.pop()
+    return f"{text[: len(costs)]}..."
+
+
+def with_name(host: str, name: str | None) -> str:
+    """As in "192.168.1.5 (camera)". The host comes first, as a device may choose its own name."""
+    return f"{host} ({short_name(name)})" if name else host
+
+
 def counted(count: int, noun: str) -> str:
     """As in "1 flow" or "2,000 flows"."""
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def _width_of(letter: str) -> int:
+    if unicodedata.category(letter) in ("Mn", "Me"):
+        return 0
+    return 2 if unicodedata.east_asian_width(letter) in ("W", "F") else 1

@@ -9,6 +9,7 @@ one of the other protocols, and callers test for the protocol, never for a class
 - `ReportsBelief` and `ReportsInfluences`: it explains its verdicts.
 - `ReportsTaught`: it tells what labels taught it from what it began with, which never sanctions.
 - `StartsFromModel`: it is told whether a model file came from real labels.
+- `WeighsLabels`: it tells how many labels a summary stands for.
 - `ExportsPrior`: what it learned can start other nodes.
 - `Pretrained`: it runs a model file.
 - `ReadsFirstFeatures`: it may come from an earlier version of the features.
@@ -154,6 +155,14 @@ class StartsFromModel(ReportsTaught, Protocol):
 
     def mark_start(self, real_labels: bool) -> None:
         """Notes that all it knows so far is a model file's, from real labels or simulated ones."""
+
+
+@runtime_checkable
+class WeighsLabels(Protocol):
+    """A detector whose summaries show the labels behind them, which `fogward peers` then lists."""
+
+    def labels_in(self, summary: Tensors) -> tuple[float, float]:
+        """The weight of the benign labels and of the attack labels in a summary that it merged."""
 
 
 @runtime_checkable

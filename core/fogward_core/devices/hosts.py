@@ -59,6 +59,13 @@ def name_of_device(mac: str, site: Site, sent_from: bytes | None = None) -> str:
     return format_address(address) if address else mac
 
 
+def networks_of(destination: str, site: Site) -> list[str]:
+    """The addresses that a MAC holds now. Any other destination stands for itself."""
+    if not is_mac(destination):
+        return [destination]
+    return list(map(format_address, site.bindings.addresses_of(destination)))
+
+
 def host_key(key: RecordKey) -> bytes:
     return device_key(key) if isinstance(key, str) else key
 

@@ -1,6 +1,6 @@
 """What a node knows about the addresses around it."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from ipaddress import IPv4Network, IPv6Network
 from typing import NamedTuple
 
@@ -19,7 +19,7 @@ from fogward_core.base.addresses import (
     parse_network,
     words,
 )
-from fogward_core.base.macs import device_key, mac_in
+from fogward_core.base.macs import device_key, is_mac, mac_in
 from fogward_core.devices.allowlist import Allowlist
 from fogward_core.devices.bindings import Bindings
 
@@ -27,9 +27,9 @@ EVERYWHERE = ("0.0.0.0/0", "::/0")
 
 
 class Protection(NamedTuple):
-    """A network that is never sanctioned."""
+    """A network or a device that is never sanctioned."""
 
-    network: str
+    network: str  # or the device's MAC
     reason: str  # completes "it is ...", as in "this gateway's router"
 
 
@@ -87,7 +87,9 @@ class Site:
         self.lifelines = {(pack_address(address), port) for address, port in lifelines}
         self.local_ranges = tuple(local)
         self.local = Networks(self.local_ranges)
-        self.protections = (*NEVER_A_HOST, *protected)
+        given = (*NEVER_A_HOST, *protected)
+        self.protections = tuple(each for each in given if not is_mac(each.network))
+        self.protected_macs = {each.network: each.reason for each in given if is_mac(each.network)}
         self.protected = Networks(each.network for each in self.protections)
         self.configured = Networks({each.network for each in self.protections} - set(announced))
         self.own = Networks([*own, "fe80::/10"])
@@ -144,6 +146,14 @@ class Site:
 
     def is_exempt(self, address: bytes) -> bool:
         return address in self.protected or address in self.allowlist.networks
+
+    @property
+    def exempt_macs(self) -> Collection[str]:
+        """The MACs that the operator has protected or allowed.
+
+        Their addresses are not exempt as such, or the next holder of one would be.
+        """
+        return self.protected_macs.keys() | self.allowlist.macs
 
     def is_configured(self, address: bytes) -> bool:
         """Whether it is exempt on grounds that no device can make up."""

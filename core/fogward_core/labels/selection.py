@@ -7,7 +7,7 @@ import numpy as np
 
 from fogward_core.arrays import Ints, Mask
 from fogward_core.base.addresses import Networks
-from fogward_core.devices.hosts import identify
+from fogward_core.devices.hosts import identify, networks_of
 from fogward_core.devices.site import Site
 from fogward_core.errors import InputError
 from fogward_core.features.context import CONTEXT
@@ -23,13 +23,13 @@ class FlowSelection:
     host: str
     since: float = -math.inf
     until: float = math.inf
-    peer: str | None = None  # an address or a network
+    peer: str | None = None  # an address, a network or a local device's MAC
     port: int | None = None
     flagged_only: bool = False
 
     def rows(self, memory: FlowMemory, site: Site, attack: bool) -> Ints:
         rows = self.rows_in_interval(memory, site)
-        meant, flagged = self.to_its_service(memory, rows), memory.verdicts.action[rows] > 0
+        meant, flagged = self.to_its_service(memory, site, rows), memory.verdicts.action[rows] > 0
         if self.flagged_only:
             meant &= flagged
         elif attack and not self.peer and self.port is None:
@@ -55,11 +55,11 @@ class FlowSelection:
         ]
         return found
 
-    def to_its_service(self, memory: FlowMemory, rows: Ints) -> Mask:
+    def to_its_service(self, memory: FlowMemory, site: Site, rows: Ints) -> Mask:
         """Which of the flows go to `peer` and `port`, where those are given."""
         meant = np.ones(len(rows), bool)
         if self.peer:
-            meant &= Networks([self.peer]).contains(memory.dst[rows])
+            meant &= Networks(networks_of(self.peer, site)).contains(memory.dst[rows])
         if self.port is not None:
             meant &= memory.dst_port[rows] == self.port
         return meant

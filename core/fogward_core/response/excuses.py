@@ -61,7 +61,8 @@ def covered_by(
     of that time's flows to their peers: vouching for a router's DNS excuses no scan of the router.
     """
     rows = label.rows_in_interval(memory, site)
-    chosen, names = label.to_its_service(memory, rows), profile.names.domains if profile else {}
+    chosen = label.to_its_service(memory, site, rows)
+    names = profile.names.domains if profile else {}
     addresses, which = np.unique(memory.dst[rows], return_inverse=True)
     known_as = [{format_address(each), names.get(each)} for each in addresses.tolist()]
     is_narrowed = label.peer is not None or label.port is not None

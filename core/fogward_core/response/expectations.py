@@ -17,7 +17,7 @@ class Expectation:
 
     device: str  # its MAC where that is known, and otherwise its address
     kind: Kind
-    destination: str | None = None  # an address, a network or a domain; None for any
+    destination: str | None = None  # an address, a network, a domain or a MAC; None for any
     seconds_left: float | None = None  # None: for good
 
     def excuses(self, kind: Kind | None, peers: Iterable[str]) -> bool:

@@ -12,7 +12,7 @@ from fogward_core.base.macs import is_mac
 from fogward_core.base.verdicts import Action
 from fogward_core.devices.allowlist import Allowance
 from fogward_core.devices.exemptions import Exemptions
-from fogward_core.devices.hosts import HostIdentity, RecordKey, identify
+from fogward_core.devices.hosts import HostIdentity, RecordKey, identify, networks_of
 from fogward_core.devices.site import Site
 from fogward_core.errors import InputError
 from fogward_core.response.evidence import EvidenceTable, HostEvidence
@@ -148,12 +148,13 @@ class Responder:
         """
         self.expectations.add(expectation, now)
         key = identify(expectation.device, self._site).key
+        present = self._at_present_addresses([expectation])
         for each in self.findings.open(time, key):
-            if expectation.excuses(each.notice.kind, each.notice.peers):
+            if any(one.excuses(each.notice.kind, each.notice.peers) for one in present):
                 self.findings.close(key, each)
         offender = self.table.get(key)
         sanction = offender.sanction if offender else None
-        if sanction and expectation.excuses(sanction.kind, sanction.peers):
+        if sanction and any(one.excuses(sanction.kind, sanction.peers) for one in present):
             return self._lift(key, "the operator expects this")
         return []
 
@@ -163,7 +164,8 @@ class Responder:
             return []
         addresses = map(format_address, self._site.keys_of(host))
         network = f"{format_address(host)}/64"  # the name of an outside IPv6 host
-        return self.expectations.of([self._site.mac_of(host), network, *addresses], kind)
+        names = self._site.mac_of(host), network, *addresses
+        return self._at_present_addresses(self.expectations.of(names, kind))
 
     def rename(self, address: bytes, mac: str) -> None:
         """Moves what is held against an address to its device."""
@@ -224,6 +226,14 @@ class Responder:
                 # It may have claimed an exempt address while the agent was down.
                 for binding in self._site.bindings.addresses_of(each.host).values():
                     binding.exempts_device = False
+
+    def _at_present_addresses(self, exceptions: Iterable[Expectation]) -> list[Expectation]:
+        """The exceptions, with a destination that is a MAC replaced by each of its addresses."""
+        return [
+            each if to == each.destination else replace(each, destination=to)
+            for each in exceptions
+            for to in (networks_of(each.destination, self._site) if each.destination else [None])
+        ]
 
     def _is_contested(self, address: bytes) -> bool:
         """Whether two MACs claim it, so that a block of either might hit the wrong device."""

@@ -45,7 +45,8 @@ def follow_device(sanction: Sanction, site: Site, imposed_at: float) -> Sanction
     bindings, mac = site.bindings, sanction.mac
     if mac is None:
         return sanction
-    kept, later = [], list(sanction.scope.later_macs)
+    exempt = site.exempt_macs  # which are never taken for another device
+    kept, later = [], [each for each in sanction.scope.later_macs if each not in exempt]
     for text in sanction.scope.addresses:
         address = pack_address(text)
         binding = bindings.get(address)
@@ -53,7 +54,7 @@ def follow_device(sanction: Sanction, site: Site, imposed_at: float) -> Sanction
         is_known = user in later and not _is_leased_to_another(bindings, address, mac, user)
         if user == mac or is_known:
             kept.append(text)
-        elif _is_same_device(bindings, address, mac, user, imposed_at):
+        elif user not in exempt and _is_same_device(bindings, address, mac, user, imposed_at):
             kept.append(text)
             later.append(user)
         else:

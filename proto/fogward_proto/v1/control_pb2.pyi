@@ -1867,7 +1867,9 @@ class KnownPeer(_message.Message):
     absent: _builtins.bool
     """no sign of life for over a day"""
     attack_labels: _builtins.float
-    """The labels that its summary stands for, where the detector counts them."""
+    """The labels that its summary stands for, where the detector can tell. They are weights: a label
+    that surprised the peer counts for more than one, and a routine one for less.
+    """
     benign_labels: _builtins.float
     def __init__(
         self,

@@ -142,6 +142,7 @@ async def test_the_peers_setting_and_the_local_agent_make_the_fleet(
     alive, dead = answers["node-1"]["peers"]
     assert (alive["name"], alive["outcome"], alive["problem"]) == ("node-2", "ok", None)
     assert 0 <= alive["exchange_age"] < 60 and 0 <= alive["summary_age"] < 60
+    assert alive["attack_labels"] > alive["benign_labels"] == 0 and dead["attack_labels"] is None
     assert (dead["outcome"], dead["summary_age"]) == ("failed", None)
     assert "refused" in dead["problem"]
     (caller,) = answers["node-2"]["peers"]  # nobody passes on a seed that was never alive

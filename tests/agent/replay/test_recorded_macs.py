@@ -7,7 +7,7 @@ from fogward_agent.replay.node import ReplayNode
 from fogward_core.base.addresses import format_address, pack_address
 from fogward_core.base.flows import SYN
 from fogward_core.base.macs import format_mac
-from fogward_core.devices.site import Site
+from fogward_core.devices.site import Protection, Site
 from fogward_lab.experiments.captures.baselines import FailedConnections
 from tests.flows import flows, outside_addresses
 
@@ -20,14 +20,14 @@ def call(src, mac=MAC, dst="192.0.2.1", **columns):
     return flows(1, src, dst, src_mac=mac, **columns)
 
 
-def probes(src, dst="192.0.2.1", size=400):
+def probes(src, dst="192.0.2.1", size=400, mac=MAC):
     ports = np.arange(1, size + 1)
-    return flows(size, src, dst, at=10, gap=0.01, src_mac=MAC, dst_port=ports, **FAILED)
+    return flows(size, src, dst, at=10, gap=0.01, src_mac=mac, dst_port=ports, **FAILED)
 
 
-def replayed(*batches):
+def replayed(*batches, protected=()):
     """The MAC of each bound address, the hosts that sent flows, and those that were accused."""
-    node = ReplayNode(FailedConnections(), Site())
+    node = ReplayNode(FailedConnections(), Site(protected=protected))
     steps = list(node.play(batches))
     bound = {format_address(address): held.mac for address, held in node.site.bindings}
     hosts = {format_address(host) for step in steps for host in step.hosts.tolist()}
@@ -75,3 +75,12 @@ def test_what_is_no_hosts_mac_binds_nothing(mac):
     node = ReplayNode(FailedConnections(), Site())
     list(node.play([call(HOST, mac), call(HOST6, mac)]))
     assert node.site.mac_of(pack_address(HOST)) is None
+
+
+@pytest.mark.parametrize("window", [0, 10_000])
+def test_a_protected_mac_is_spared_at_a_new_address_and_the_next_holder_is_not(monkeypatch, window):
+    monkeypatch.setattr("fogward_agent.replay.recorded_macs.WINDOW", window)
+    protected = [Protection(format_mac(MAC), "protected")]
+    moved = call(HOST), call(OTHER, at=5), probes(OTHER)
+    assert replayed(*moved, protected=protected)[2] == set()
+    assert replayed(*moved, probes(HOST, mac=OTHER_MAC), protected=protected)[2] == {HOST}

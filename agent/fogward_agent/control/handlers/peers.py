@@ -8,7 +8,7 @@ from fogward_agent.config.setting_types import Peer
 from fogward_agent.control.parts import AgentParts
 from fogward_agent.control.service import query
 from fogward_core.base.teachers import is_corrections
-from fogward_core.detectors.protocols import TracksOrigins
+from fogward_core.detectors.protocols import TracksOrigins, WeighsLabels
 from fogward_core.federation.gossip.membership import Member
 from fogward_core.node import Node
 from fogward_proto.v1 import control_pb2 as wire
@@ -33,9 +33,13 @@ def report_peers(
             peers[name] = _known_peer(member, gossip.membership.state(member, now), now)
             peers[name].absent = gossip.member_saver.is_absent(member, now)
     trust = node.detector.trust if isinstance(node.detector, TracksOrigins) else {}
+    weigh = node.detector.labels_in if isinstance(node.detector, WeighsLabels) else None
     for held in node.ledger.save(now) if node.ledger else ():
         if (name := held.summary.origin) != node.name and not is_corrections(name):
-            peers.setdefault(name, wire.KnownPeer(name=name)).summary_age = held.age
+            peer = peers.setdefault(name, wire.KnownPeer(name=name))
+            peer.summary_age = held.age
+            if weigh:
+                peer.benign_labels, peer.attack_labels = weigh(held.summary.tensors)
     if aggregator:
         name, address = aggregator.name, str(aggregator.endpoint)
         peers[name] = wire.KnownPeer(name=name, address=address, state="aggregator")

@@ -5,7 +5,7 @@ import re
 from dataclasses import asdict
 from typing import Any
 
-from fogward_core.base.addresses import pack_address, parse_network
+from fogward_core.base.addresses import pack_address, parse_network, spell_mac_or_network
 from fogward_core.base.kinds import Kind
 from fogward_core.base.macs import is_mac
 from fogward_core.base.traffic_match import TrafficMatch
@@ -96,7 +96,7 @@ def allowance_row(allowance: Allowance, clock: float) -> Row:
 
 def allowance_from(row: Row, clock: float) -> Allowance:
     network, ends, note = row
-    return Allowance(str(parse_network(network)), _left(ends, clock), str(note))
+    return Allowance(spell_mac_or_network(network), _left(ends, clock), str(note))
 
 
 def expectation_row(given: Expectation, clock: float) -> Row:

@@ -192,6 +192,10 @@ class Pooled:
     def export_corrections(self) -> Tensors:
         return {"sums": self._corrections.sums.astype(np.float32)}
 
+    def labels_in(self, summary: Tensors) -> tuple[float, float]:
+        benign, attack = summary["sums"][:, 0].tolist()
+        return benign, attack
+
     def regain_corrections(self, summary: Tensors, beside_others: bool = False) -> None:
         sums, held = self._checked(summary).astype(np.float64), self._corrections.sums
         if held.any():
