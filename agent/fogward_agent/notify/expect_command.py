@@ -11,9 +11,13 @@ def expect_commands(finding: Mapping[str, Any], options: Sequence[str] = ()) -> 
     """Takes a finding's JSON. The lines are safe in a shell, although devices choose the names."""
     if not finding["kind"]:
         return []
-    stopped = [each["address"] for each in finding.get("stops", ())]
     command = "fogward", "expect", finding["host"], finding["kind"]
     return [
         shlex.join([*command, *(["--to", to] if to else []), *options])
-        for to in excused_destinations(finding.get("destination"), finding["peers"], stopped)
+        for to in destinations_to_excuse(finding)
     ]
+
+
+def destinations_to_excuse(finding: Mapping[str, Any]) -> list[str | None]:
+    stopped = [each["address"] for each in finding.get("stops", ())]
+    return excused_destinations(finding.get("destination"), finding["peers"], stopped)

@@ -3,6 +3,7 @@
 from functools import partial
 
 from fogward_agent.control import Answer
+from fogward_agent.control.influences import influence_source
 from fogward_cli.commands.mode import OBSERVING
 from fogward_cli.control.options import Host
 from fogward_cli.control.targets import Targets, operator_command
@@ -10,19 +11,6 @@ from fogward_cli.output.findings import local_time, print_exceptions, print_excu
 from fogward_cli.output.text import print_table, say, span
 
 _UNDER = {"block": "blocked", "rate_limit": "rate-limited"}
-_TEACHERS = {
-    "operator": "An operator's corrections at this node",
-    "feedback": "Feedback sent to this node",
-    "decoy": "This node's decoy ports",
-    "suricata": "Suricata's alerts at this node",
-    "quiet": "A quiet period at this node",
-}
-_SOURCES = {
-    "prior": "The {} prior",
-    "model": "The model file {}",
-    "peer": "The peer {}",
-    "corrections": "An operator's corrections at {}",
-}
 
 
 @operator_command
@@ -81,7 +69,11 @@ def _show_verdicts(answer: Answer) -> None:
         print_table(
             ("Weight", "Called such flows", "Where the model's view of it comes from"),
             [
-                (_percent(each["share"]), "attacks" if each["attack"] else "benign", _source(each))
+                (
+                    _percent(each["share"]),
+                    "attacks" if each["attack"] else "benign",
+                    influence_source(each),
+                )
                 for each in influences
             ],
         )
@@ -107,10 +99,3 @@ def _show_sanction(answer: Answer) -> None:
 
 def _percent(share: float | None) -> str:
     return "" if share is None else f"{share:4.0%}"
-
-
-def _source(influence: Answer) -> str:
-    name: str = influence["source"]
-    if influence["kind"] == "teacher":
-        return _TEACHERS.get(name, name)
-    return _SOURCES.get(influence["kind"], "{}").format(name)

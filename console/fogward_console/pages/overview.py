@@ -1,0 +1,108 @@
+"""The overview: whether the site is all right, and what needs a decision."""
+
+import asyncio
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from starlette.responses import Response
+
+from fogward_agent.control import Answer
+from fogward_console.pages.context import PageContext, is_undecided
+from fogward_console.pages.health import problems_of, sees_traffic
+from fogward_console.pages.history import newest_first
+from fogward_core.base.text import counted
+from fogward_proto.v1 import control_pb2 as wire
+
+MAX_CASES, MAX_SANCTIONS, MAX_EVENTS = 20, 8, 6
+RECENT_EVENTS = "alert", "sanction", "order", "new-device", "drift"
+
+
+@dataclass
+class DeviceCase:
+    """One device's open alerts, and its sanction if it has one."""
+
+    node: str
+    mode: str
+    sanction: Answer | None
+    alerts: list[Answer] = field(default_factory=list)
+
+    @property
+    def is_open(self) -> bool:
+        """Whether an alert has no answer, or a confirmed attack goes on unhindered."""
+        return any(map(is_undecided, self.alerts)) or not (self.sanction and self.mode == "enforce")
+
+
+class Headline(NamedTuple):
+    """The answer to "is the site all right?". `tone` is a class of the style sheet."""
+
+    tone: str
+    title: str
+    text: str
+
+
+async def overview(page: PageContext) -> Response:
+    recent = wire.HistoryRequest(events=RECENT_EVENTS, limit=MAX_EVENTS)
+    standing, histories = await asyncio.gather(
+        page.query_each("Sanctions"), page.query_each("History", recent)
+    )
+    sanctions = [
+        each | {"node": answer["node"], "mode": answer["mode"]}
+        for answer in standing
+        for each in answer["sanctions"]
+    ]
+    sanctions.sort(key=lambda each: not each["local"])
+    cases = [each for each in _cases(page, sanctions) if each.is_open]
+    cases.sort(key=lambda case: -case.alerts[0]["at"])
+    problems = [(each.name, text) for each in page.gateways for text in problems_of(each.status)]
+    return page.render(
+        "overview.html",
+        headline=_headline(page, len(cases), len(problems)),
+        problems=problems,
+        cases=cases[:MAX_CASES],
+        case_count=len(cases),
+        sanctions=sanctions[:MAX_SANCTIONS],
+        sanction_count=len(sanctions),
+        events=newest_first(histories)[:MAX_EVENTS],
+        statuses=[each.status for each in page.gateways],
+    )
+
+
+def _cases(page: PageContext, sanctions: list[Answer]) -> Iterator[DeviceCase]:
+    held = {(each["node"], each["mac"] or each["host"]): each for each in sanctions}
+    for gateway in page.gateways:
+        cases: dict[str, DeviceCase] = {}
+        for alert in gateway.status["alerts"]:
+            device = alert["mac"] or alert["host"]
+            case = DeviceCase(
+                gateway.name, gateway.status["mode"], held.get((gateway.name, device))
+            )
+            cases.setdefault(device, case).alerts.append(alert)
+        yield from cases.values()
+
+
+def _headline(page: PageContext, cases: int, problems: int) -> Headline:
+    statuses = [each.status for each in page.gateways]
+    devices = counted(sum(each["devices"] for each in statuses), "device")
+    if cases and page.replay:
+        text = (
+            f"That is among {devices}, when the capture ends. The history has all findings."
+        )
+        return Headline("bad", f"{counted(cases, 'device')} would need a decision", text)
+    if cases:
+        title = f"{counted(cases, 'device')} need{'s' * (cases == 1)} a decision"
+        return Headline("bad", title, "Say whether what you see below is expected or an attack.")
+    if page.silent:
+        title = f"{counted(len(page.silent), 'gateway')} cannot be reached"
+        return Headline("warn", title, "The others report nothing that needs a decision.")
+    if problems:
+        text = "No device needs a decision, but Fogward may be missing something."
+        return Headline("warn", "Part of Fogward is not working", text)
+    if page.replay:
+        text = f"That is among {devices}. The history has all that was found."
+        return Headline("good", "No alert is open when the capture ends", text)
+    if blind := [each["node"] for each in statuses if not sees_traffic(each)]:
+        where = f" at {', '.join(blind)}" if page.is_fleet else ""
+        text = "Nothing can be judged until flows arrive. If this lasts, run fogward doctor."
+        return Headline("warn", f"No traffic is being seen{where}", text)
+    return Headline("good", "All is well", f"Fogward is watching {devices}. None needs a decision.")
