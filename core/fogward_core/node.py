@@ -48,6 +48,8 @@ from fogward_core.response.monitor import Monitor
 from fogward_core.response.policy import Policy
 from fogward_core.response.reporter import Reporter
 from fogward_core.response.responder import Responder
+from fogward_core.response.sampler import Sampler
+from fogward_core.response.samples import FindingEvidence
 from fogward_core.response.sanctions import SanctionEvent
 
 LATE_FLOW_SECONDS = 10.0  # for which a period waits for a flow to end it
@@ -99,7 +101,8 @@ class Node:
         self.inventory = Inventory(site)
         self._features = FeaturePipeline(self.senders, self.profiles)
         self._memory = self._features.memory
-        self._reporter = Reporter(self.responder, site, self.profiles)
+        self.sampler = Sampler(self.responder, site, self._memory, self.profiles)
+        self._reporter = Reporter(self.responder, site, self.profiles, self.sampler)
         self._monitor = Monitor(self.responder, site, self._memory, self.profiles, self._reporter)
         self._period_ends: float | None = None  # if no flow comes to end it
         self._rollouts = RolloutTracker()
@@ -173,22 +176,26 @@ class Node:
 
     def findings(self, host: str | None = None) -> list[Notice]:
         """The open notes and alerts, the newest first. What earned a sanction is an alert here."""
-        key = None if host is None else identify(host, self.site).key
-        return [each.notice for each in self.responder.findings.open(self.profiles.time, key)]
+        identity = None if host is None else identify(host, self.site)
+        return [each.notice for each in self.responder.findings.open(identity)]
+
+    def evidence(self, host: str) -> list[FindingEvidence]:
+        """A sample of what each of a host's open findings rests on, and its sanction."""
+        return self.sampler.evidence(identify(host, self.site))
 
     def devices(self) -> list[DeviceSummary]:
         return self.profiles.summaries()
 
     def expect(self, expectation: Expectation, now: float) -> list[SanctionEvent]:
         """Adds a narrow exception, and lifts the sanction that it excuses."""
-        return self.responder.expect(expectation, self.profiles.time, now)
+        return self.responder.expect(expectation, now)
 
     def excuse(
         self, host: str, now: float, label: FlowSelection | None = None
     ) -> list[SanctionEvent]:
         """Adds narrow exceptions for a host's alerts and sanction, or those that a label covers."""
         identity = identify(host, self.site)
-        accused = accusations(self.responder, identity, self.profiles.time)
+        accused = accusations(self.responder, identity)
         if label and accused:
             profile = self.profiles.of(identity.address)
             accused = list(covered_by(label, accused, self._memory, self.site, profile))
@@ -254,6 +261,7 @@ class Node:
 
     def tick(self, now: float) -> list[SanctionEvent]:
         """Ends sanctions whose time is up, and teaches waiting labels. Call about once a second."""
+        self.responder.findings.advance(now)
         self.inventory.tick(now)
         if self.ledger:
             self.ledger.fade(now)
@@ -276,8 +284,10 @@ class Node:
 
     def _judge_part(self, now: float | None, out_of_step: bool, batch: FeatureBatch) -> Judgement:
         monitor = self._monitor
-        self._reporter.review_period()
         moments = batch.traffic_time if now is None else np.full(len(batch.rows), now)
+        self.responder.findings.advance(float(moments[-1]))
+        self._reporter.review_period()
+        self.sampler.note(batch)
         verdicts, taught = taught_verdicts(self.detector, scale(batch.context), self.pretrained)
         rollout, drifts = self._rollouts.follow(batch, verdicts.action > 0, self.habits.devices)
         if rollout.any():

@@ -18,6 +18,7 @@ class Notice:
     kind: Kind | None = None  # None for a drift or a new device
     peers: tuple[str, ...] = ()  # the addresses and names concerned
     destination: str | None = None  # the one of them that it is about; None if it is about many
+    confirmed: bool = False  # of an open finding: an operator has said that it is an attack
 
     def as_json(self) -> dict[str, Any]:
         return {

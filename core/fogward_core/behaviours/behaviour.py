@@ -26,6 +26,7 @@ class Finding:
     destination: str | None = None  # that it is about; None if it is about many
     stops: tuple[TrafficMatch, ...] = ()  # what would stop it; empty if only a whole block does
     flows: RecentFlows | None = None  # of a loud finding: those that it rests on
+    lookups: tuple[str, ...] = ()  # of a finding about DNS: examples of its names, the latest last
 
 
 class Behaviour:

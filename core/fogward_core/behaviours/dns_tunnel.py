@@ -42,7 +42,9 @@ class DnsTunnel(Behaviour):
             if fetches:
                 reason += f", and asked {tally.data_questions:,} times for text or other data"
             level = Level.ALERT if is_much or fetches else Level.NOTE
-            yield Finding(self.kind, level, reason, (domain,), domain)
+            latest = (each for each in profile.names.long_names if each.endswith(f".{domain}"))
+            examples = tally.example, *latest
+            yield Finding(self.kind, level, reason, (domain,), domain, lookups=examples)
 
 
 def _shortened(name: str) -> str:

@@ -30,4 +30,5 @@ class GeneratedNames(Behaviour):
             is_much = count >= ALERT_FROM and share >= MIN_ALERT_SHARE
             latest = tuple(reversed(names.missing))[:MAX_PEERS]
             reason = f"looked up {count:,} domains that do not exist, such as {listed(latest[:3])}"
-            yield Finding(self.kind, Level.ALERT if is_much else Level.NOTE, reason, latest)
+            level = Level.ALERT if is_much else Level.NOTE
+            yield Finding(self.kind, level, reason, latest, lookups=tuple(names.missing))

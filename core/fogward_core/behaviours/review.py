@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fogward_core.arrays import Ints
+from fogward_core.arrays import Array, Ints, Mask
 from fogward_core.base.flows import TCP
 from fogward_core.base.ports import COMMON, DNS, UPKEEP
 from fogward_core.behaviours import beacon
@@ -47,20 +47,33 @@ def review(period: ClosedPeriod, profiles: Profiles) -> Iterator[QuietFinding]:
                 )
 
 
+def may_become_findings(contacts: Array) -> Mask:
+    """Which rows of the table may have a sign against them, and are too young to have shown it."""
+    is_suspect, is_urgent, _ = _signs(contacts)
+    may_become: Mask = is_suspect & (is_urgent | (contacts["periods"] <= beacon.MIN_PERIODS))
+    return may_become
+
+
+def _signs(table: Array) -> tuple[Mask, Mask, Mask]:
+    """Which contacts may have a sign against them, which are urgent, and which call rapidly."""
+    ports, periods, is_tcp = table["port"], table["periods"], table["protocol"] == TCP
+    is_odd = is_tcp & ~table["is_named"] & (~COMMON[ports] | (ports == DNS))
+    is_rapid = is_tcp & (table["calls"] >= beacon.MIN_RAPID_CALLS) & (periods < beacon.MIN_PERIODS)
+    is_urgent = table["new"] | is_rapid | (table["taught"] > 0)
+    is_suspect = is_urgent | is_odd | (is_tcp & table["unasked"])
+    is_suspect &= ~table["local"] & ~table["expected"] & (is_tcp | ~UPKEEP[ports])
+    return is_suspect, is_urgent, is_rapid
+
+
 def _worth_a_review(rows: Ints, contacts: ContactTable) -> Ints:
     """The contacts that may have a sign against them, and have grown since their last review.
 
     Nearly all of a site's traffic stops here.
     """
     table = contacts.rows.take(rows)
-    ports, periods, is_tcp = table["port"], table["periods"], table["protocol"] == TCP
-    is_odd = is_tcp & ~table["is_named"] & (~COMMON[ports] | (ports == DNS))
-    is_rapid = is_tcp & (table["calls"] >= beacon.MIN_RAPID_CALLS) & (periods < beacon.MIN_PERIODS)
-    is_urgent = table["new"] | is_rapid | (table["taught"] > 0)
-    is_due = is_urgent | is_odd | (is_tcp & table["unasked"])
-    is_due &= ~table["local"] & ~table["expected"] & (is_tcp | ~UPKEEP[ports])
+    is_due, is_urgent, is_rapid = _signs(table)
     # In periods, or in what a long connection or an upload is worth of them.
-    extent = np.maximum(periods, table["longest"] / PERIOD)
+    extent = np.maximum(table["periods"], table["longest"] / PERIOD)
     extent += beacon.MIN_PERIODS * np.log2(1 + table["sent"] / MIN_UPLOAD_BYTES).astype(int)
     extent[is_rapid] = extent[is_rapid].clip(MIN_EXTENT)
     last = contacts.reviewed[rows]

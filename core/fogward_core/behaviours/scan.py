@@ -154,4 +154,4 @@ def _scattered(failed: RecentFlows) -> Finding | None:
         f"tried {hosts:,} hosts on {ports:,} ports in {describe_duration(failed.seconds)} "
         "without an answer, as peer-to-peer programs and some botnets do"
     )
-    return Finding(Kind.SCAN, Level.NOTE, reason, failed.peers(MAX_PEERS))
+    return Finding(Kind.SCAN, Level.NOTE, reason, failed.peers(MAX_PEERS), flows=failed)

@@ -121,6 +121,10 @@ class ContactTable:
     def __getitem__(self, row: int) -> Contact:
         return Contact(self.destinations[row], *self.rows[row].item())
 
+    def key_of(self, row: int) -> ContactKey:
+        protocol, port = self.rows["protocol"].item(row), self.rows["port"].item(row)
+        return self.destinations[row], protocol << 16 | port
+
     def add(self, contact: Contact) -> int:
         """Returns its row. There must be room."""
         if not self._free:

@@ -11,7 +11,7 @@ from fogward_core.base.domains import is_public, registrable_domain
 from fogward_core.base.names import LookupResult, NameKind, NameRecord
 
 MAX_ADDRESSES, MAX_STATED, MAX_RECENT_NAMES, MAX_DOMAINS = 4096, 64, 512, 32
-MAX_LOOKUP_TIMES = 256
+MAX_LOOKUP_TIMES, MAX_LONG_NAMES = 256, 8
 TALLY_SECONDS = 6 * 3600.0  # after which the tallies start again
 MIN_LONG_SUBDOMAIN = 8  # characters; a shorter one has no room for data
 LOOKUP_LEAD = 10.0  # seconds by which a look-up comes before its call, at most
@@ -54,6 +54,7 @@ class DeviceNames:
         self.missing: dict[str, float] = {}  # public domains that do not exist, and when it asked
         self.missing_count = self.found_count = 0  # of different names, since `_tallied_since`
         self.most_subdomains = 0  # under any one domain
+        self.long_names: tuple[str, ...] = ()  # of this period, under its most tallied domains
         self._recent: dict[int, None] = {}  # hashes, as a tunnel's names are long
         self._tallied_since = 0.0
         self._called_bare: set[bytes] = set()
@@ -148,6 +149,8 @@ class DeviceNames:
             tally.characters += len(subdomain) * (not is_repeat)
             tally.data_questions += wants_data
             self.most_subdomains = max(self.most_subdomains, tally.names)
+            if not is_repeat and tally.names > max(self.most_subdomains // 2, 1):
+                self.long_names = (*self.long_names, record.name)[-MAX_LONG_NAMES:]
 
     def _names_under(self, domain: str) -> int:
         return self.subdomains[domain].names + self.subdomains[domain].data_questions

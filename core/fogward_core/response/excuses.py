@@ -26,17 +26,16 @@ class Accusation(NamedTuple):
     last: float
 
 
-def accusations(responder: Responder, identity: HostIdentity, time: float) -> list[Accusation]:
-    """A host's open alerts, and its sanction unless one of them earned it. `time` is traffic time.
+def accusations(responder: Responder, identity: HostIdentity) -> list[Accusation]:
+    """A host's open alerts, and its sanction unless one of them earned it.
 
     A note accuses nobody, and an exception for one would also hide the alert that it may become.
     """
     found = []
-    for each in responder.findings.open(time, identity.key):
+    for each in responder.findings.open(identity):
         if (notice := each.notice).kind and each.level > Level.NOTE:
-            last = max(responder.unix_time - (time - each.seen), notice.at)
             destinations = excused_destinations(notice.destination, notice.peers)
-            found.append(Accusation(notice.kind, notice.peers, destinations, notice.at, last))
+            found.append(Accusation(notice.kind, each.peers, destinations, notice.at, each.last))
     _, offender = responder.record_of(identity)
     sanction = offender.sanction if offender else None
     if sanction and sanction.kind and all(each.kind is not sanction.kind for each in found):

@@ -1,30 +1,43 @@
 """The open findings about each host, and which of them the operator is told."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+
+from cachetools import FIFOCache
 
 from fogward_core.base.fair_eviction import entries_to_evict
 from fogward_core.base.kinds import Kind, Level
 from fogward_core.base.notices import Notice
 from fogward_core.behaviours.behaviour import Finding
-from fogward_core.devices.hosts import RecordKey, sender_of
+from fogward_core.devices.contacts import ContactKey
+from fogward_core.devices.hosts import HostIdentity, RecordKey, sender_of
 from fogward_core.devices.site import Site
+from fogward_core.response.samples import Sample
 
 MAX_FINDINGS, MAX_FINDINGS_PER_HOST = 4096, 32
+MAX_OUTSIDE_HOSTS = 64  # whose sanctions keep their evidence
 OPEN_SECONDS = 86_400.0  # since it was last seen, for which a finding is listed
 REMEMBERED_SECONDS = 7 * 86_400.0  # and for which it is not told again
 MIN_SECONDS_APART = 3600.0  # between two notices of one host, kind and level
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class OpenFinding:
-    """A finding as it stands now. Times are traffic time."""
+    """A finding as it stands now. `seen` and `told` are on the clock of its table."""
 
     notice: Notice  # with the date at which it reached its level, and its latest reason
     level: Level
-    destination: str | None
+    peers: tuple[str, ...]  # its own; the notice may also name those of findings told with it
+    last: float  # Unix seconds, when it was last seen
     seen: float
     told: float | None = None
+    excused: bool = False  # an exception has closed it, and it is kept in case that is undone
+    contact: ContactKey | None = None  # that a quiet finding is about
+    sample: Sample | None = None
+
+
+_Held = dict[tuple[Kind | None, str | None], OpenFinding]
 
 
 class FindingTable:
@@ -32,45 +45,100 @@ class FindingTable:
 
     What follows close behind a notice of the same kind, or is about a destination that has had an
     alert, is listed and not told again. A bot with fifty controllers is one piece of news.
+
+    Findings age on the clock of sanctions: monotonic seconds, or in a replay the traffic's. So they
+    close on an idle site too, and no step of the date closes one.
     """
 
     def __init__(self, site: Site) -> None:
+        self.now = 0.0
+        self.revision = 0  # rises with every change
+        self.news = 0  # rises with every new alert, and every order about a finding
+        # What earned each outside host its sanction. It is evidence, and is never listed or told.
+        self.outside = FIFOCache[RecordKey, OpenFinding](MAX_OUTSIDE_HOSTS)
+        self._site = site
         self._sender_of = partial(sender_of, site=site)
-        self._hosts: dict[RecordKey, dict[tuple[Kind, str | None], OpenFinding]] = {}
+        self._hosts: dict[RecordKey, _Held] = {}
         self._count = 0
 
-    def add(self, host: RecordKey, finding: Finding, notice: Notice, time: float) -> bool:
-        """Whether the notice is to be told. A sanction is told by its own event."""
+    def advance(self, now: float) -> None:
+        self.now = max(self.now, now)
+
+    def add(
+        self, host: RecordKey, finding: Finding, notice: Notice, now: float
+    ) -> tuple[OpenFinding | None, bool]:
+        """Returns its entry, unless that is about something graver, and whether to tell the notice.
+
+        A sanction is told by its own event.
+        """
         held, key = self._hosts.setdefault(host, {}), (finding.kind, finding.destination)
         known = held.pop(key, None)
         self._count += known is None
-        if known and known.level >= finding.level and time < known.seen + REMEMBERED_SECONDS:
-            if known.level == finding.level:
-                known.notice = replace(notice, at=known.notice.at)
-            known.seen, held[key] = time, known
-            return False
-        is_news = not any(_covers(each, finding, time) for each in held.values())
-        held[key] = OpenFinding(notice, finding.level, key[1], time, time if is_news else None)
+        self.revision += 1
+        if known and not known.excused and now < known.seen + REMEMBERED_SECONDS:
+            notice = replace(notice, confirmed=known.notice.confirmed)
+            if known.level >= finding.level:
+                known.seen, known.last, held[key] = now, notice.at, known
+                if known.level > max(finding.level, Level(notice.confirmed)):
+                    return None, False
+                known.notice = replace(notice, at=known.notice.at, event=known.notice.event)
+                known.peers = finding.peers
+                return known, False
+        is_news = not any(_covers(each, finding, now) for each in held.values())
+        added = OpenFinding(notice, finding.level, finding.peers, notice.at, now)
+        added.told, held[key] = now if is_news else None, added
+        if known:
+            added.contact, added.sample = known.contact, known.sample
+        self.news += finding.level > Level.NOTE
         self._make_room(held)
-        return is_news and finding.level < Level.SANCTION
+        return added, is_news and finding.level < Level.SANCTION
 
-    def open(self, time: float, host: RecordKey | None = None) -> list[OpenFinding]:
+    def open(self, host: HostIdentity | None = None) -> list[OpenFinding]:
         """The newest first."""
-        tables = self._hosts.values() if host is None else [self._hosts.get(host, {})]
-        found = (each for held in tables for each in held.values())
-        recent = (each for each in found if time < each.seen + OPEN_SECONDS)
-        return sorted(recent, key=lambda each: -each.notice.at)
+        found = (each for each in self.remembered(host) if self.is_recent(each))
+        return sorted((e for e in found if not e.excused), key=lambda each: -each.notice.at)
 
-    def close(self, host: RecordKey, finding: OpenFinding) -> None:
-        held = self._hosts[host]
-        del held[next(key for key, each in held.items() if each is finding)]
-        self._count -= 1
+    def remembered(self, host: HostIdentity | None = None) -> list[OpenFinding]:
+        """Open or not. A host's are also those from a time when its MAC was known, or was not."""
+        if host is None:
+            return [each for held in self._hosts.values() for each in held.values()]
+        keys: list[RecordKey] = [host.key, *self._site.keys_of(host.address)]
+        if host.local and not host.mac:  # as just after a restart
+            keys += [
+                key
+                for key, held in self._hosts.items()
+                if any(each.notice.host == host.host for each in held.values())
+                and isinstance(key, str)
+                and not self._site.bindings.addresses_of(key)
+            ]
+        return [each for key in dict.fromkeys(keys) for each in self._hosts.get(key, {}).values()]
+
+    def entries(self) -> Iterator[tuple[RecordKey, OpenFinding]]:
+        """All that are held, those of outside hosts too."""
+        yield from ((host, each) for host, held in self._hosts.items() for each in held.values())
+        yield from self.outside.items()
+
+    def is_recent(self, finding: OpenFinding) -> bool:
+        return self.now < finding.seen + OPEN_SECONDS
+
+    def note_order(self) -> None:
+        """Call after an operator's order has changed a finding."""
+        self.revision, self.news = self.revision + 1, self.news + 1
 
     def rename(self, old: RecordKey, new: RecordKey) -> None:
         if new not in self._hosts and (held := self._hosts.pop(old, None)):
             self._hosts[new] = held
 
-    def _make_room(self, held: dict[tuple[Kind, str | None], OpenFinding]) -> None:
+    def load(self, entries: Iterable[tuple[RecordKey, OpenFinding]]) -> None:
+        """Takes back what `entries` gave, once its times are on this table's clock."""
+        for host, each in entries:
+            if self.now < each.seen + REMEMBERED_SECONDS:
+                held = self._hosts.setdefault(host, {})
+                self._count += (key := (each.notice.kind, each.notice.destination)) not in held
+                held[key] = each
+                self._make_room(held)
+
+    def _make_room(self, held: _Held) -> None:
         if len(held) > MAX_FINDINGS_PER_HOST:
             del held[min(held, key=lambda key: _worth(held[key]))]
             self._count -= 1
@@ -86,14 +154,14 @@ class FindingTable:
             self._hosts = {host: each for host, each in self._hosts.items() if each}
 
 
-def _covers(earlier: OpenFinding, finding: Finding, time: float) -> bool:
+def _covers(earlier: OpenFinding, finding: Finding, now: float) -> bool:
     """Whether the operator has as good as heard of the finding already."""
-    if earlier.level < finding.level or earlier.told is None:
+    if earlier.level < finding.level or earlier.told is None or earlier.excused:
         return False
-    if finding.destination and earlier.destination == finding.destination:
-        return time < earlier.seen + OPEN_SECONDS
-    return earlier.notice.kind is finding.kind and time < earlier.told + MIN_SECONDS_APART
+    if finding.destination and earlier.notice.destination == finding.destination:
+        return now < earlier.seen + OPEN_SECONDS
+    return earlier.notice.kind is finding.kind and now < earlier.told + MIN_SECONDS_APART
 
 
-def _worth(finding: OpenFinding) -> tuple[Level, bool, float]:
-    return finding.level, finding.told is not None, finding.seen
+def _worth(finding: OpenFinding) -> tuple[bool, Level, bool, float]:
+    return not finding.excused, finding.level, finding.told is not None, finding.seen

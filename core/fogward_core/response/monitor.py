@@ -105,7 +105,7 @@ class Monitor:
             return suspicion.wait(_GROWTH_OTHERWISE)
         if finding.level > Level.NOTE:
             self._loud.add(host)
-        self._respond(suspect, finding, recent, float(batch.traffic_time[row]))
+        self._respond(suspect, finding, recent)
         if sanction is not _sanction_of(self._table.get(suspect.key)):
             return suspicion.restart()
         return suspicion.wait(_GROWTH_NEAR_A_FINDING)
@@ -156,7 +156,7 @@ class Monitor:
         case.is_alerted = True
         finding = replace(finding, level=Level.SANCTION) if is_due else finding
         before = len(self.events)
-        self._respond(suspect, finding, recent, time, None if earned is Action.BLOCK else limit)
+        self._respond(suspect, finding, recent, None if earned is Action.BLOCK else limit)
         if is_due and len(self.events) == before:  # the cap on blocks is reached
             case.evidence /= 2
 
@@ -165,7 +165,6 @@ class Monitor:
         suspect: Suspect,
         finding: Finding,
         recent: RecentFlows,
-        time: float,
         limit: float | None = None,
     ) -> None:
         if (
@@ -180,8 +179,7 @@ class Monitor:
         if suspect.profile and finding.flows and finding.level > Level.NOTE:
             began, services = finding.flows.start.min(), set(finding.flows.service.tolist())
             self._profiles.mark(suspect.profile.rows_begun(began, services), accused=True)
-        if suspect.local:  # the internet tries every address all day, which is no news
-            self._reporter.report(suspect.key, suspect.name, finding, suspect.at, time)
+        self._reporter.report_loud(suspect, finding)
 
     def _record(self, key: RecordKey, batch: FeatureBatch, row: int, now: float) -> Offender | None:
         """A host's record, once what has run out of it has ended."""

@@ -13,33 +13,53 @@ from fogward_core.behaviours.review import QuietFinding, review
 from fogward_core.devices.hosts import RecordKey, name_of_device
 from fogward_core.devices.profiles import Profiles
 from fogward_core.devices.site import Site
+from fogward_core.response.escalation import Suspect
+from fogward_core.response.finding_table import OpenFinding
 from fogward_core.response.responder import Responder
+from fogward_core.response.sampler import Sampler
 
 
 class Reporter:
     """Lists each finding about a local device. Those that are news wait in `notices`."""
 
-    def __init__(self, responder: Responder, site: Site, profiles: Profiles) -> None:
+    def __init__(
+        self, responder: Responder, site: Site, profiles: Profiles, sampler: Sampler
+    ) -> None:
         self.notices: list[Notice] = []
         self._responder, self._site, self._profiles = responder, site, profiles
+        self._sampler = sampler
 
     def review_period(self) -> None:
         """Runs the quiet behaviours over the period that has ended, if one has."""
         period, self._profiles.closed = self._profiles.closed, None
-        if period and (found := list(review(period, self._profiles))):
+        if period is None:
+            return
+        if found := list(review(period, self._profiles)):
             exempt = self._responder.exemptions.cover(packed_column(f.profile.host for f in found))
             found = sorted(filterfalse(self._is_expected, compress(found, ~exempt)), key=_alike)
             for _, alike in groupby(found, _alike):
                 self._report_together(list(alike), period.at)
+        self._sampler.end_review(period)
 
-    def report(self, key: RecordKey, name: str, finding: Finding, at: float, time: float) -> None:
-        mac = key if isinstance(key, str) else None
-        about = finding.kind, finding.peers, finding.destination
-        notice = Notice("note", name, at, finding.reason, mac, *about)
-        if finding.level > Level.NOTE:
-            notice = replace(notice, event="alert")
-        if self._responder.findings.add(key, finding, notice, time):
-            self.notices.append(notice)
+    def report_loud(self, suspect: Suspect, finding: Finding) -> None:
+        """Of an outside host it keeps only a sanction's evidence: the internet scans all day."""
+        notice, listed = _notice(suspect.key, suspect.name, finding, suspect.at), None
+        if suspect.local:
+            listed = self._list(suspect.key, finding, notice, suspect.now)
+        elif finding.level is Level.SANCTION:
+            listed = OpenFinding(notice, finding.level, finding.peers, suspect.at, suspect.now)
+            self._responder.findings.outside[suspect.key] = listed
+            self._responder.findings.revision += 1
+        if listed:
+            self._sampler.take_loud(listed, finding)
+
+    def _list(
+        self, key: RecordKey, finding: Finding, notice: Notice, now: float
+    ) -> OpenFinding | None:
+        listed, is_news = self._responder.findings.add(key, finding, notice, now)
+        if listed and is_news:
+            self.notices.append(listed.notice)
+        return listed
 
     def _is_expected(self, found: QuietFinding) -> bool:
         """Whether an exception covers a finding. Its contact then joins the profile."""
@@ -53,17 +73,25 @@ class Reporter:
     def _report_together(self, found: list[QuietFinding], at: float) -> None:
         """Findings of one device, kind and level. The first names them all."""
         profile, _, first = found[0]
-        findings = [each.finding for each in found]
-        if len(found) > 1:
-            peers = tuple(dict.fromkeys(peer for each in findings for peer in each.peers))
-            reason = f"{first.reason}; the same goes for {len(found) - 1} more"
-            findings[0] = replace(first, reason=reason, peers=peers[:MAX_PEERS])
         mac = self._site.mac_of(profile.host)
         name = name_of_device(mac, self._site) if mac else format_address(profile.host)
-        for finding in findings:
-            self.report(mac or profile.host, name, finding, at, self._profiles.time)
+        key, now = mac or profile.host, self._responder.findings.now
+        notices = [_notice(key, name, each.finding, at) for each in found]
+        if len(found) > 1:
+            peers = tuple(dict.fromkeys(peer for each in notices for peer in each.peers))
+            reason = f"{first.reason}; the same goes for {len(found) - 1} more"
+            notices[0] = replace(notices[0], reason=reason, peers=peers[:MAX_PEERS])
+        for each, notice in zip(found, notices, strict=True):
+            if listed := self._list(key, each.finding, notice, now):
+                self._sampler.take_quiet(listed, each)
         if first.level > Level.NOTE:
             self._profiles.mark([each.row for each in found], accused=True)
+
+
+def _notice(key: RecordKey, name: str, finding: Finding, at: float) -> Notice:
+    mac = key if isinstance(key, str) else None
+    about = finding.reason, mac, finding.kind, finding.peers, finding.destination
+    return Notice("alert" if finding.level > Level.NOTE else "note", name, at, *about)
 
 
 def _alike(found: QuietFinding) -> tuple[bytes, int, str]:

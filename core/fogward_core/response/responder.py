@@ -141,18 +141,16 @@ class Responder:
         """As `release`, for a host that may be under no sanction."""
         return self._lift(identify(host, self._site).key, "the operator says it is clean")
 
-    def expect(self, expectation: Expectation, time: float, now: float) -> list[SanctionEvent]:
-        """Adds an exception, and ends the findings and the sanction that it excuses.
-
-        `time` is traffic time.
-        """
+    def expect(self, expectation: Expectation, now: float) -> list[SanctionEvent]:
+        """Adds an exception, and ends the findings and the sanction that it excuses."""
         self.expectations.add(expectation, now)
-        key = identify(expectation.device, self._site).key
+        identity = identify(expectation.device, self._site)
         present = self._at_present_addresses([expectation])
-        for each in self.findings.open(time, key):
-            if any(one.excuses(each.notice.kind, each.notice.peers) for one in present):
-                self.findings.close(key, each)
-        offender = self.table.get(key)
+        for each in self.findings.remembered(identity):
+            if any(one.excuses(each.notice.kind, each.peers) for one in present):
+                each.excused = True
+                self.findings.note_order()
+        offender = self.table.get(key := identity.key)
         sanction = offender.sanction if offender else None
         if sanction and any(one.excuses(sanction.kind, sanction.peers) for one in present):
             return self._lift(key, "the operator expects this")

@@ -629,7 +629,7 @@ class FindingEvidence(_message.Message):
     """of which those are a sample"""
     @_builtins.property
     def calls(self) -> _containers.RepeatedCompositeFieldContainer[Global___EvidenceCall]:
-        """the latest, in order of time"""
+        """in order of time: the latest, but of a scan or spam a spread"""
 
     @_builtins.property
     def lookups(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:

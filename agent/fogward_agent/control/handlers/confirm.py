@@ -5,11 +5,6 @@ from fogward_agent.control.service import query
 from fogward_proto.v1 import control_pb2 as wire
 
 
-@query("Evidence")
-async def evidence(agent: AgentParts, request: wire.HostRequest) -> wire.EvidenceReply:
-    return wire.EvidenceReply(node=agent.node.name)
-
-
 @query("Confirm")
 async def confirm(agent: AgentParts, request: wire.ConfirmRequest) -> wire.LessonReply:
     return wire.LessonReply(node=agent.node.name)
