@@ -17,6 +17,7 @@ from fogward_agent.site.monitor import SiteMonitor
 from fogward_agent.store.mode import Mode, ModeSwitch
 from fogward_agent.store.saver import StateSaver
 from fogward_core.base.flows import FlowBatch
+from fogward_core.base.names import NameRecord
 from fogward_core.base.notices import Notice
 from fogward_core.node import Node
 from fogward_core.response.sanctions import SanctionEvent
@@ -54,6 +55,7 @@ class Guard:
         self.saver = saver
         self._track = settings.reads_conntrack
         self._names = settings.read_names
+        self._simulated = settings.simulated
         self._switch = ModeSwitch(settings.state_dir, settings.mode, metrics.problems)
         self._enforcer = Enforcer(self._plan, settings.state_dir, metrics)
         self._revision = self._responder.revision
@@ -97,6 +99,11 @@ class Guard:
         """Learns who is on the gateway's links, from flows that the gateway saw itself."""
         self._site_monitor.read_neighbours()  # a device asks for its router before its first flow
         self.node.senders.hear(flows, time.monotonic())
+
+    def hear_names(self, names: Sequence[NameRecord]) -> None:
+        """Learns who is on the site if that is simulated, and so has no neighbour table."""
+        if self._simulated:
+            self._site_monitor.take_stated_macs(names)
 
     def report(
         self, events: Sequence[SanctionEvent], notices: Sequence[Notice] = ()
@@ -181,7 +188,7 @@ class Guard:
     def _plan(self) -> FirewallPlan:
         site, now = self.node.site, time.monotonic()
         return FirewallPlan(
-            enforce=self._switch.read() == "enforce",
+            enforce=self._switch.read() == "enforce" and not self._simulated,
             standing=self._responder.standing(now),
             exempt=self._responder.exemptions.networks(),
             local=site.local_ranges,

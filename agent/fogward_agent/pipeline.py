@@ -75,6 +75,7 @@ class VerdictLoop:
         arrivals = self._queue.take(DEEP_MERGE_BYTES if deep else MERGE_BYTES)
         names = [name for each in arrivals if isinstance(each, QueuedNames) for name in each.names]
         if names:
+            self._guard.hear_names(names)
             self._guard.report((), self._node.observe_names(names, time.monotonic()))
         reports: dict[bool, list[QueuedFlows]] = {False: [], True: []}
         for each in arrivals:

@@ -27,13 +27,19 @@ class Feed:
 
     Traffic time stands still while the fleet lags, so a busy machine slows the run and loses no
     flows. Enter `link`, then call `play` and `settle`, and read the results from `board`.
+
+    Traffic time never gets more than `head_start` seconds ahead of the time that has really passed.
+    So traffic that is dated that far back catches up with the clock, and then keeps pace with it.
     """
 
-    def __init__(self, broker: Broker, nodes: list[str], speed: float) -> None:
+    def __init__(
+        self, broker: Broker, nodes: list[str], speed: float, head_start: float = math.inf
+    ) -> None:
         self.board = Scoreboard(nodes)
         self.traffic_time = 0.0
         self._speed = speed
         self._last_step = time.monotonic()
+        self._origin = self._last_step - head_start
         self._senders = [NodeSender(node, self.board) for node in nodes]
         self._handlers: dict[str, Callable[[bytes], None]] = {}
         for sender in self._senders:
@@ -82,7 +88,8 @@ class Feed:
             waited = await self._pause()
             if self._keeping_up():
                 passed = min(waited, MAX_STEP_SECONDS) * self._speed
-                self.traffic_time = min(self.traffic_time + passed, end)
+                present = time.monotonic() - self._origin
+                self.traffic_time = min(self.traffic_time + passed, end, present)
                 self._send(self.traffic_time)
 
     def _keeping_up(self) -> bool:

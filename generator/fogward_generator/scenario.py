@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from itertools import count
+from operator import attrgetter
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from fogward_core.base.flows import Phase
 from fogward_generator.defaults import DEMO_SECONDS, LABEL_SHARE, SPEED
 from fogward_generator.script import Episodes, ScriptedName, TrafficScript
 from fogward_generator.traffic.attacks import ATTACKS, KINDS
+from fogward_generator.traffic.host_names import host_names
 from fogward_generator.traffic.infections import INFECTIONS
 from fogward_generator.traffic.reporting import sensor_reports
 from fogward_generator.traffic.site import PlannedBurst, SimulatedSite
@@ -30,6 +32,7 @@ LABEL_DELAY = (30.0, 300.0)
 LABELLED_BURST_FLOWS = 250  # ten labels at the default share
 KNOWN_BURSTS = 4
 QUIET_BURSTS = 2
+RENEWAL_SECONDS = 240.0  # between a device's statements of its name, for a node that restarts
 EPISODE = DEMO_SECONDS * SPEED
 
 
@@ -38,15 +41,25 @@ class Scenario:
 
     In each, known attacks strike anywhere at any time. Each UNSEEN attack strikes one node in the
     first half, with labels, and all the others in the second half, without. Two devices at each
-    node also catch a quiet infection, which nobody labels.
+    node also catch a quiet infection, which nobody labels. With `named`, the devices also state
+    their names and MACs, and the flows stay the same.
     """
 
     def __init__(
-        self, nodes: int, seed: int, label_share: float = LABEL_SHARE, epoch: float = 0.0
+        self,
+        nodes: int,
+        seed: int,
+        label_share: float = LABEL_SHARE,
+        epoch: float = 0.0,
+        named: bool = False,
     ) -> None:
         self._random = np.random.default_rng(seed)
         self._epoch = epoch
         self._sites = [SimulatedSite(number, seed, label_share) for number in range(nodes)]
+        self._host_names = [
+            host_names(site.lan, site.kinds, [seed, number, 2**16]) if named else []
+            for number, site in enumerate(self._sites)
+        ]
         first_nodes = np.resize(self._random.permutation(nodes), len(UNSEEN))
         self._first_met = dict(zip(UNSEEN, first_nodes, strict=True))
         # A later run must not reuse the ids that agents remember from this one.
@@ -108,7 +121,10 @@ class Scenario:
         label_due = np.where(last & traffic.labelled[reports.flow], label_due, np.inf)
         start, observed = records.start + self._epoch, records.observed + self._epoch
         dated = replace(records, start=start, observed=observed)
+        renewals = np.arange(begin, begin + length, RENEWAL_SECONDS).tolist()
+        stated = [name._replace(at=at) for at in renewals for name in self._host_names[node]]
         names = [
-            ScriptedName(name.at, name._replace(at=name.at + self._epoch)) for name in traffic.names
+            ScriptedName(name.at, name._replace(at=name.at + self._epoch))
+            for name in sorted([*stated, *traffic.names], key=attrgetter("at"))
         ]
         return TrafficScript(dated, reports.due, kind, last, unseen, label_due, names)

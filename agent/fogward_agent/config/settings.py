@@ -85,6 +85,10 @@ class Settings(BaseModel):
     on by default, unless `netflow_listen` or `follow` is set, or `broker` is set and the agent
     lacks that capability. A flow that two sources report counts twice."""
 
+    simulated: bool = False
+    """Whether the site is made up, as in the demo. The agent then leaves this host's firewall alone
+    in either mode, and believes the MAC that the broker gives with a device's name."""
+
     read_names: bool = True
     """Whether to read the [names](../sources.md#names) that devices look up or state: from the
     gateway's packets and leases if `conntrack` is on, from followed logs, and from the broker.
@@ -337,6 +341,8 @@ class Settings(BaseModel):
     def _check_dependencies(self) -> Self:
         if self.netflow_listen and not self.netflow_exporters:
             raise ValueError("netflow_listen needs netflow_exporters, the addresses that may send")
+        if self.simulated and (self.conntrack is not False or self.netflow_listen or self.follow):
+            raise ValueError("simulated needs conntrack=false, and no source but the broker")
         if self.decoy_interfaces and not self.decoy_ports:
             raise ValueError("decoy_interfaces needs decoy_ports, the ports to listen on")
         if self.gossip_address and not self.gossips:

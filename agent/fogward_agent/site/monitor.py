@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from fogward_agent.config.settings import Settings
@@ -12,6 +12,9 @@ from fogward_agent.site.neighbours import AddressClaim, NeighbourTable
 from fogward_agent.site.servers import Lifeline
 from fogward_agent.site.survey import SiteSurvey, survey
 from fogward_core.base.addresses import format_address
+from fogward_core.base.flows import UNKNOWN
+from fogward_core.base.macs import format_mac
+from fogward_core.base.names import NameKind, NameRecord
 from fogward_core.devices.hosts import identify
 from fogward_core.devices.site import Protection, Site
 
@@ -50,6 +53,13 @@ class SiteMonitor:
     def read_neighbours(self) -> None:
         """Brings the site up to date with the kernel's neighbour table."""
         self._take(self._neighbours.refresh())
+
+    def take_stated_macs(self, names: Sequence[NameRecord]) -> None:
+        """Takes the MACs that come with names as if they were in the neighbour table."""
+        site, now = self._site, time.monotonic()
+        for each in names:
+            if each.kind is NameKind.HOST_NAME and each.mac != UNKNOWN:
+                site.claim(each.device, format_mac(each.mac), now)
 
     def _take(self, claims: list[AddressClaim]) -> None:
         site, now = self._site, time.monotonic()

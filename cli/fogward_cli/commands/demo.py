@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from fogward_cli.console.extra import require_console
 from fogward_cli.options import AsJson, Detector, LabelShare, Model, Seed, Speed, finite
 from fogward_cli.output.exit_codes import INTERRUPTED
 from fogward_core.errors import InputError
@@ -33,11 +34,16 @@ def demo(
         list[Path] | None,
         typer.Option(metavar="FILE", help="Replay a Zeek conn.log instead. Repeatable."),
     ] = None,
+    console: Annotated[
+        bool, typer.Option("--console", help="Show the fleet in the web console, until Ctrl-C.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Run agent processes on loopback against simulated devices and attacks, and score them.
 
     It needs no root, Docker or broker, and leaves nothing behind.
+
+    Example: fogward demo --console
 
     Example: fogward demo --no-gossip
 
@@ -52,8 +58,11 @@ def demo(
         raise InputError(
             "this needs amqtt: install Fogward with its extra `demo`, as in `pip install '.[demo]'`"
         )
+    if console:
+        require_console()
 
     import asyncio
+    import math
 
     from fogward_cli.demo.fleet import SharingMode
     from fogward_cli.demo.playback import choose_episodes
@@ -74,13 +83,24 @@ def demo(
     if aggregator and not gossip:
         raise InputError("--no-gossip leaves each node alone, so drop it or --aggregator")
     sharing: SharingMode = "aggregator" if aggregator else "gossip" if gossip and shares else None
-    duration = duration or (None if capture else DEMO_SECONDS)
+    stays = console and not duration
+    duration = duration or (None if capture or stays else DEMO_SECONDS)
     seconds = duration and duration * speed
-    episodes = choose_episodes(capture or [], nodes, seed, label_share, seconds)
+    # The console shows times of day, so its traffic starts in the past and runs up to the present.
+    head_start = (seconds or DEMO_SECONDS * speed) if console and not capture else 0.0
+    episodes = choose_episodes(
+        capture or [], nodes, seed, label_share, seconds, named=console, head_start=head_start
+    )
     settings = {"prior": prior, "seed": str(seed)}
     settings |= {"model": str(model.absolute())} if model else {"detector": detector}
     names = node_names(nodes)
-    run = run_demo(names, episodes, settings, stop, detector, speed, sharing, watched=not as_json)
+    run = run_demo(
+        *(names, episodes, settings, stop, detector, speed, sharing),
+        watched=not as_json,
+        with_console=console,
+        head_start=head_start or math.inf,
+        stays=stays,
+    )
     summary, finished = asyncio.run(run)
     print_summary(summary, as_json)
     if not finished:

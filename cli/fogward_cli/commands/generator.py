@@ -34,6 +34,9 @@ def generator(
     http_listen: Annotated[
         str | None, typer.Option(metavar="HOST:PORT", help="Serve the scores to Prometheus.")
     ] = None,
+    named: Annotated[
+        bool, typer.Option("--named", help="Let the devices state their names and MACs.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Send simulated flows and late labels to agents over MQTT, and score their verdicts.
@@ -66,7 +69,7 @@ def generator(
         warn("--keys does nothing with an mqtt:// --broker; only mqtts:// is encrypted")
     listen = Endpoint.parse(http_listen) if http_listen else None
     seconds = duration and duration * speed
-    episodes = choose_episodes(captures or [], len(names), seed, label_share, seconds)
+    episodes = choose_episodes(captures or [], len(names), seed, label_share, seconds, named=named)
 
     async def run() -> None:
         async with serve_metrics(listen, feed.board) if listen else nullcontext():

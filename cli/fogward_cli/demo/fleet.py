@@ -49,6 +49,7 @@ class DemoAgent:
     name: str
     http_port: int
     gossip_port: int
+    state_dir: Path = Path()
     counters: DemoAgentCounters = DemoAgentCounters()
 
     def read_counters(self) -> None:
@@ -80,10 +81,10 @@ async def run_fleet(
 ) -> AsyncIterator[list[DemoAgent]]:
     """Starts the agents, and an aggregator if one is wanted, and stops them when the block ends."""
     ports = free_ports()
-    agents = [DemoAgent(name, next(ports), next(ports)) for name in names]
-    peers = ",".join(f"{agent.name}@{LOOPBACK}:{agent.gossip_port}" for agent in agents)
     async with AsyncExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory(prefix="fogward-demo-")))
+        agents = [DemoAgent(name, next(ports), next(ports), folder / name) for name in names]
+        peers = ",".join(f"{agent.name}@{LOOPBACK}:{agent.gossip_port}" for agent in agents)
         create_fleet(folder / "keys", names, aggregators=[AGGREGATOR])
         processes: list[asyncio.subprocess.Process] = []
         stack.push_async_callback(_stop, processes)
@@ -110,9 +111,10 @@ async def run_fleet(
         for number, agent in enumerate(agents):
             own = settings | {
                 "keys": str(folder / "keys" / agent.name),
-                "state_dir": str(folder / agent.name),
+                "state_dir": str(agent.state_dir),
                 "broker": broker.url,
                 "conntrack": "false",
+                "simulated": "true",
                 "http_listen": f"{LOOPBACK}:{agent.http_port}",
                 "seed": str(int(settings["seed"]) + number),
             }

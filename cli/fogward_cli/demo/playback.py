@@ -24,14 +24,22 @@ SETTLE_TIMEOUT = 2.0
 
 
 def choose_episodes(
-    captures: list[Path], nodes: int, seed: int, label_share: float, seconds: float | None
+    captures: list[Path],
+    nodes: int,
+    seed: int,
+    label_share: float,
+    seconds: float | None,
+    *,
+    named: bool = False,
+    head_start: float = 0.0,
 ) -> Episodes:
     """Returns the traffic to play: the captures if there are any, or else a simulation.
 
     `seconds` is traffic time. Every capture is opened now, so that a bad one fails at once.
+    A simulation begins `head_start` seconds ago, and with `named` its devices state their names.
     """
     if not captures:
-        return Scenario(nodes, seed, label_share, epoch=time.time()).episodes(seconds)
+        return Scenario(nodes, seed, label_share, time.time() - head_start, named).episodes(seconds)
     if label_share not in (0, LABEL_SHARE):
         warn("--label-share does nothing with a capture, whose flows get no labels")
     skips, exports = SkipReport(), ExportDecoder()

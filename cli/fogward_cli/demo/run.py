@@ -1,7 +1,9 @@
 """Starts the broker, the agents and the generator in that order, and stops them in the reverse."""
 
 import asyncio
-from contextlib import AsyncExitStack
+import math
+import sys
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from typing import Any
 
 from rich.console import Console
@@ -28,17 +30,28 @@ async def run_demo(
     speed: float,
     sharing: SharingMode,
     watched: bool,
+    with_console: bool = False,
+    head_start: float = math.inf,
+    stays: bool = False,
 ) -> tuple[dict[str, Any], bool]:
-    """Runs the demo, and returns its summary and whether it reached its end."""
+    """Runs the demo, and returns its summary and whether it reached its end.
+
+    `head_start` is the feed's. With `stays`, the fleet outlasts the traffic until it is stopped.
+    """
     async with AsyncExitStack() as stack:
         broker = await stack.enter_async_context(embedded_broker())
         agents = await stack.enter_async_context(run_fleet(names, broker, settings, sharing))
-        feed = Feed(broker, names, speed)
+        link = await stack.enter_async_context(_console(agents)) if with_console else ""
+        if link and not (watched and Console().is_terminal):
+            print(
+                f"The console is at {link}", file=sys.stdout if watched else sys.stderr, flush=True
+            )
+        feed = Feed(broker, names, speed, head_start)
         if watched:
             live = stack.enter_context(Live(console=Console(), auto_refresh=False))
 
             def show() -> None:
-                live.update(live_screen(feed, agents, detector, sharing), refresh=True)
+                live.update(live_screen(feed, agents, detector, sharing, link), refresh=True)
 
             async def keep_showing() -> None:
                 while True:
@@ -49,12 +62,25 @@ async def run_demo(
             stack.callback(show)
             await stack.enter_async_context(background(keep_showing()))
         finished = await play(feed, episodes, stop)
+        if finished and stays:
+            await stop.wait()
         await _read_counters(agents)
     return feed.board.summary() | {
         "gossip_exchanges": sum(agent.counters.exchanges for agent in agents),
         "aggregator_updates": sum(agent.counters.contributed for agent in agents),
         "labels_learned": sum(agent.counters.labels_learned for agent in agents),
-    }, finished
+    }, finished or stays
+
+
+def _console(agents: list[DemoAgent]) -> AbstractAsyncContextManager[str]:
+    from fogward_agent.control.client import Agent, LocalAgent
+    from fogward_console.access.options import ConsoleOptions
+    from fogward_console.server.serving import serve_console
+
+    async def find_agents() -> list[Agent]:
+        return [LocalAgent(agent.state_dir, agent.name) for agent in agents]
+
+    return serve_console(find_agents, ConsoleOptions(or_any_port=True))
 
 
 async def _read_counters(agents: list[DemoAgent]) -> None:

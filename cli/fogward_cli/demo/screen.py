@@ -23,14 +23,18 @@ SHARING_TITLES = {
 }
 
 
-def live_screen(feed: Feed, agents: list[DemoAgent], detector: str, sharing: SharingMode) -> Group:
+def live_screen(
+    feed: Feed, agents: list[DemoAgent], detector: str, sharing: SharingMode, link: str = ""
+) -> Group:
     minutes = feed.traffic_time / 60
     title = Text.assemble(
         (f" Gateways {SHARING_TITLES[sharing]}", "bold"),
         f" ({detector}): ",
         f"{minutes:.0f} min of traffic" if feed.traffic_time else "starting",
     )
-    return Group(title, _nodes(feed.board, agents, sharing), _latest(feed.board))
+    # At the top, as a screen that is too short loses its end.
+    console = [Text.assemble(" Open ", (link, "bold underline"))] if link else []
+    return Group(title, *console, _nodes(feed.board, agents, sharing), _latest(feed.board))
 
 
 def _nodes(board: Scoreboard, agents: list[DemoAgent], sharing: SharingMode) -> Table:
