@@ -14,7 +14,7 @@ from tests.sensors import HOUR, in_order
 CAMERA, PLUG, PRINTER, HOSTILE = (f"192.168.1.{n}" for n in (66, 21, 22, 23))
 CONTROLLER = "203.0.113.66"
 HOSTILE_NAME = "<script>"
-HOSTILE_DOMAIN = "\"><img/src=x/onerror=alert(1)>.com"
+HOSTILE_DOMAIN = '"><img/src=x/onerror=alert(1)>.com'
 WATCHED = 5 * HOUR
 
 # Each device's name, its cloud, and the seconds between its calls.

@@ -40,7 +40,7 @@ def _faults(folder: Path) -> Iterator[InputError]:
         partial(inspect_database, folder / name) for name in (state_db.FILE, orders_copy.FILE)
     ]
     chosen = [each for each in saved.models if each] if (saved := choice.read()) else []
-    for name in ("habits", "profiles", *DETECTOR_NAMES, *map(learned_from, chosen)):
+    for name in ("habits", "profiles", "findings", *DETECTOR_NAMES, *map(learned_from, chosen)):
         readers.append(partial(_read_tensors, folder / f"{name}.safetensors"))
     readers += [partial(_read_model, folder / f"deployed-{each}.model") for each in chosen]
     for read in readers:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from fogward_agent.store.checkpoints import CheckpointRecord
 from fogward_agent.store.database.orders_copy import OrdersCopy
 from fogward_agent.store.database.state_db import Orders, RevokedSummary, StateDatabase
+from fogward_agent.store.findings_file import FindingsFile, FindingsSnapshot
 from fogward_agent.store.profiles_file import ProfilesFile, SavedProfiles
 from fogward_agent.store.tensor_file import TensorFile
 from fogward_core.arrays import Tensors
@@ -41,6 +42,7 @@ class StateFiles:
     profiles: ProfilesFile
     database: StateDatabase
     orders_copy: OrdersCopy
+    findings: FindingsFile
 
     def write(self, state: StateSnapshot) -> None:
         self._claim()
@@ -56,6 +58,10 @@ class StateFiles:
     def write_profiles(self, profiles: SavedProfiles) -> None:
         self._claim()
         self.profiles.write_if_changed(profiles)
+
+    def write_findings(self, findings: FindingsSnapshot) -> None:
+        self._claim()
+        self.findings.write(findings)
 
     def _claim(self) -> None:
         try:

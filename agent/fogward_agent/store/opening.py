@@ -16,6 +16,7 @@ from fogward_agent.store.database import orders_copy
 from fogward_agent.store.database.orders_copy import OrdersCopy
 from fogward_agent.store.database.state_db import StateDatabase
 from fogward_agent.store.files import StateFiles
+from fogward_agent.store.findings_file import FindingsFile
 from fogward_agent.store.profiles_file import ProfilesFile
 from fogward_agent.store.restore import restore_learning
 from fogward_agent.store.saver import StateSaver
@@ -70,9 +71,11 @@ async def open_store(
             node.responder.allowlist.add(allowance, now)
         for expectation in orders.expectations[:MAX_EXPECTATIONS]:
             node.responder.expectations.add(expectation, now)
+        findings = FindingsFile(path, node.responder.findings, problems, now)
+        findings.restore()
         node.quiet.declare(orders.quiet_seconds, now)
         metrics.origins.set_function(lambda: _origins(node))
-        files = StateFiles(folder, model, habits, profiles, database, copy)
+        files = StateFiles(folder, model, habits, profiles, database, copy, findings)
         saver = StateSaver(node, identity, files, checkpoints, settings, metrics)
         saver.discard(revoked)
         async with saver.running(), problems.looping("the disk", lambda: _watch(path, problems)):

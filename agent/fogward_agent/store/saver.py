@@ -65,7 +65,7 @@ class StateSaver:
         self._settings = settings
         self._metrics = metrics
         self._problems = metrics.problems
-        self._failing: set[str] = set()  # of state, habits and profiles
+        self._failing: set[str] = set()  # of state, habits, profiles and findings
         self._writer = ThreadPoolExecutor(1, "store")
         self._wake = asyncio.Event()
         self._lock = asyncio.Lock()
@@ -160,6 +160,8 @@ class StateSaver:
         """
         self._has_order = True
         saved = await asyncio.shield(self._save_all() if learning else self._save(everything=False))
+        if self._files.findings.lacks_news:
+            saved &= await asyncio.shield(self._save_findings())
         if not (saved and self._files.database.file.on_disk):
             raise InputError(
                 f"done, but only until a restart: cannot save to {self._settings.state_dir}. "
@@ -178,6 +180,7 @@ class StateSaver:
                 self._problems.looping("the store", self._save_periodically),
                 self._problems.looping("the store of habits", self._save_habits_periodically),
                 self._problems.looping("the store of profiles", self._save_profiles_periodically),
+                self._problems.looping("the store of findings", self._save_findings_when_due),
             ):
                 yield
             await self._save_all()
@@ -211,6 +214,12 @@ class StateSaver:
             await asyncio.sleep(max(HABIT_SECONDS, self._files.profiles.pause_seconds))
             await self._save_profiles()
 
+    async def _save_findings_when_due(self) -> None:
+        while True:
+            await asyncio.sleep(POLL_SECONDS)
+            if self._files.findings.is_due(time.monotonic()):
+                await self._save_findings()
+
     def _sanctions_are_due(self, now: float) -> bool:
         short = not self._lasting_changed
         return self._sanctions_changed and self._write_budget.take(now, short)
@@ -230,12 +239,16 @@ class StateSaver:
             await self._save_habits()
         if "profiles" in self._failing:
             await self._save_profiles()
+        if "findings" in self._failing:
+            await self._save_findings()
         return await self._save(everything=True, routine=True)
 
     async def _save_all(self) -> bool:
         if any(self._node.profiles):  # an order or a name changes them within a revision
             self._saved_revisions["profiles"] = -1
         state = await self._save(everything=True)
+        if self._files.findings.is_behind or "findings" in self._failing:
+            state &= await self._save_findings()
         return all([state, await self._save_habits(), await self._save_profiles()])
 
     async def _save(self, everything: bool, routine: bool = False) -> bool:
@@ -304,6 +317,13 @@ class StateSaver:
     async def _save_profiles(self) -> bool:
         part, write = self._node.profiles, self._files.write_profiles
         return await self._save_part("profiles", part.revision, part.save, write)
+
+    async def _save_findings(self) -> bool:
+        self._node.sampler.flush()
+        snapshot = self._files.findings.snapshot(time.monotonic())
+        if saved := await self._write("findings", partial(self._files.write_findings, snapshot)):
+            self._succeeded("findings")
+        return saved
 
     async def _save_part(
         self, what: str, revision: int, copy: Callable[[], _Saved], write: Callable[[_Saved], None]

@@ -85,9 +85,7 @@ def _headline(page: PageContext, cases: int, problems: int) -> Headline:
     statuses = [each.status for each in page.gateways]
     devices = counted(sum(each["devices"] for each in statuses), "device")
     if cases and page.replay:
-        text = (
-            f"That is among {devices}, when the capture ends. The history has all findings."
-        )
+        text = f"That is among {devices}, when the capture ends. The history has all findings."
         return Headline("bad", f"{counted(cases, 'device')} would need a decision", text)
     if cases:
         title = f"{counted(cases, 'device')} need{'s' * (cases == 1)} a decision"

@@ -36,6 +36,12 @@ class OpenFinding:
     contact: ContactKey | None = None  # that a quiet finding is about
     sample: Sample | None = None
 
+    def copy(self) -> "OpenFinding":
+        """Much faster than `replace`, which counts when thousands are saved."""
+        sample = self.sample and Sample(self.sample.packed, self.sample.total, self.sample.lookups)
+        state = self.last, self.seen, self.told, self.excused, self.contact, sample
+        return OpenFinding(self.notice, self.level, self.peers, *state)
+
 
 _Held = dict[tuple[Kind | None, str | None], OpenFinding]
 

@@ -51,9 +51,12 @@ class Sampler:
         self._by_row: dict[int, Sample] = {}  # the same, as the contacts lie in this period
         self._is_recorded = np.zeros(MAX_CONTACTS, bool)
         self._waiting: list[tuple[Ints, bytes]] = []
-        self._waiting_rows = self._calls_since_sharing = 0
+        self._waiting_rows = self._calls_since_sharing = self._findings_recorded = 0
+        self._is_new = True
 
     def note(self, batch: FeatureBatch) -> None:
+        if self._is_new:  # the findings may have come from the disk
+            self.end_review(None)
         if self._by_row and len(found := self._is_recorded[batch.contacts].nonzero()[0]):
             calls = calls_in(self._memory, batch.rows[found])
             self._waiting.append((batch.contacts[found], calls.tobytes()))
@@ -65,6 +68,7 @@ class Sampler:
         """Brings the samples up to date with the reports that `note` has taken."""
         if not self._waiting:
             return
+        self._responder.findings.revision += bool(self._findings_recorded)
         contacts, packed = zip(*self._waiting, strict=True)
         self._waiting, self._waiting_rows = [], 0
         rows = np.concatenate(contacts)
@@ -121,11 +125,12 @@ class Sampler:
     def end_review(self, period: ClosedPeriod | None) -> None:
         """Chooses the contacts whose calls are recorded from now on."""
         self.flush()
-        before, self._contacts = self._contacts, {}
+        before, self._contacts, self._is_new = self._contacts, {}, False
         rooms = {sample: sample.room for sample in before.values()}
         for host, each in self.share_room():
             if each.contact and each.sample and (profile := self._profiles.of(host_key(host))):
                 each.sample = self._contacts.setdefault((profile, each.contact), each.sample)
+        self._findings_recorded = len(self._contacts)
         for contact in self._suspects(before, period):
             self._contacts[contact] = sample = before.get(contact) or Sample()
             sample.resize(MIN_CALLS)

@@ -12,6 +12,7 @@ from fogward_core.features.context import PROGRESS
 from fogward_core.features.flow_memory import FlowMemory
 
 MAX_CALLS, MAX_LOOKUPS = 200, 12  # of one sample
+FORGOTTEN = 2**64 - 1  # the id of a call from before a restart, which no flow has
 
 CALL = np.dtype(
     [
@@ -46,7 +47,10 @@ class Sample:
     def calls(self) -> Array:
         """Each call in its latest state, in order of time."""
         reports = np.frombuffer(self.packed, CALL)[::-1]
+        old, reports = reports[reports["id"] == FORGOTTEN], reports[reports["id"] != FORGOTTEN]
         calls = reports[np.unique(reports["id"], return_index=True)[1]]
+        if len(old):  # a connection that outlasts a restart is reported again
+            calls = np.concatenate([old[~np.isin(old["at"], calls["at"])][::-1], calls])
         latest: Array = calls[calls["at"].argsort(kind="stable")][max(len(calls) - self.room, 0) :]
         return latest
 

@@ -29,6 +29,7 @@ from fogward_proto.pki import certificates
 from fogward_proto.pki.authority import create_fleet
 from fogward_proto.pki.identity import Identity
 from tests.agent.store.test_saver import live, sql, teach
+from tests.findings import sweep
 from tests.released.archive import ALLOWED, BLOCKED, unpack
 from tests.waiting import in_event_loop, until
 
@@ -56,6 +57,7 @@ FILES = (
     *("state.db", "orders.db", "pooled.safetensors", "habits.safetensors"),
     *("mode.json", "mode.copy.json", "model.json", "model.copy.json"),
     "profiles.safetensors",
+    "findings.safetensors",
 )
 
 
@@ -102,6 +104,7 @@ def upgraded(tmp_path_factory):
     async def run_once():
         async with started(folder / "node-1") as agent:
             live(agent.node, 0, 20)  # so that there are profiles
+            agent.node.judge(sweep(25, at=1200), 0.0)  # and a note
 
     run_once()
     return folder

@@ -4,6 +4,7 @@ import sqlite3
 import time
 from contextlib import ExitStack, closing
 from pathlib import Path
+from typing import NamedTuple
 
 from fogward_agent.store.damage import DamagedFile, UnusableFile, check_format
 from fogward_agent.store.database.rows import OFFENDER_COLUMNS, upgraded_offender
@@ -170,6 +171,21 @@ def _has_our_tables(connection: sqlite3.Connection) -> bool:
         return set(ours.execute(query)) <= set(connection.execute(query))
 
 
+class Uptime(NamedTuple):
+    """A moment on the kernel's clock, which no date can move."""
+
+    boot: str | None
+    seconds: float
+
+    @classmethod
+    def now(cls) -> "Uptime":
+        return cls(_boot_id(), _uptime())
+
+    def seconds_since(self) -> float:
+        """The time from then until now, or 0 if a reboot lies between."""
+        return max(_uptime() - self.seconds, 0) if self.boot and self.boot == _boot_id() else 0
+
+
 class SavedClock:
     """The clock of state.db, which follows the kernel's uptime and stands still across a reboot.
 
@@ -180,8 +196,7 @@ class SavedClock:
         self._boot = _boot_id()
         query = "SELECT seconds, boot, uptime FROM clock"
         seconds, boot, uptime = connection.execute(query).fetchone()
-        since_saved = max(_uptime() - uptime, 0) if boot and boot == self._boot else 0
-        self.at_start: float = seconds + since_saved
+        self.at_start: float = seconds + Uptime(boot, uptime).seconds_since()
         self._offset: float = self.at_start - now
 
     def read(self, now: float) -> float:
