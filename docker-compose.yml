@@ -1,5 +1,5 @@
 # A fleet of eight agents under synthetic attack: `docker compose up`, then http://127.0.0.1:3000.
-# docs/try.md lists the variables.
+# `docker compose logs console` has the link to the console. docs/try.md lists the variables.
 name: fogward
 
 x-confined: &confined
@@ -36,6 +36,7 @@ x-agent: &agent
     FOGWARD_KEYS: /keys
     FOGWARD_BROKER: mqtts://mosquitto
     FOGWARD_CONNTRACK: "false"
+    FOGWARD_SIMULATED: "true"
     FOGWARD_PEERS: node-1:7470,node-2:7470,node-3:7470,node-4:7470,node-5:7470,node-6:7470,node-7:7470,node-8:7470
     FOGWARD_HTTP_LISTEN: 0.0.0.0:9470
     FOGWARD_DETECTOR: ${FOGWARD_DETECTOR:-pooled}
@@ -81,6 +82,7 @@ services:
       - node-8-key:/volumes/node-8
       - generator-key:/volumes/generator
       - aggregator-key:/volumes/aggregator
+      - console-key:/volumes/console
       - mosquitto-config:/volumes/mosquitto
       - prometheus-config:/volumes/prometheus
       - grafana-config:/volumes/grafana
@@ -133,7 +135,7 @@ services:
   generator:
     <<: *fogward
     command: >-
-      generator --broker mqtts://mosquitto --keys /keys --nodes 8 --http-listen 0.0.0.0:9471
+      generator --broker mqtts://mosquitto --keys /keys --nodes 8 --named --http-listen 0.0.0.0:9471
       ${GENERATOR_FLAGS:-}
     volumes: ["generator-key:/keys:ro"]
     healthcheck:
@@ -149,6 +151,18 @@ services:
       node-6: { condition: service_healthy }
       node-7: { condition: service_healthy }
       node-8: { condition: service_healthy }
+
+  # Its link has a secret that is new at each start.
+  console:
+    <<: *fogward
+    command: >-
+      console --published ${CONSOLE_PORT:-9490} --console-dir /var/lib/fogward --keys /keys --fleet
+      --peers node-1@node-1:7470,node-2@node-2:7470,node-3@node-3:7470,node-4@node-4:7470,node-5@node-5:7470,node-6@node-6:7470,node-7@node-7:7470,node-8@node-8:7470
+    ports: ["127.0.0.1:${CONSOLE_PORT:-9490}:9490"]
+    volumes: ["console-key:/keys:ro", "console-state:/var/lib/fogward"]
+    healthcheck:
+      <<: *health
+      test: [CMD, python3, -IS, /opt/deploy/probe.py, "9490", /healthz]
 
   prometheus:
     <<: *confined
@@ -209,6 +223,8 @@ volumes:
   generator-key:
   aggregator-key:
   aggregator-state:
+  console-key:
+  console-state:
   mosquitto-config:
   prometheus-config:
   prometheus-data:

@@ -7,7 +7,8 @@ WORKDIR /source
 COPY pyproject.toml constraints.txt ./
 RUN python3 -c 'import tomllib; \
 project = tomllib.load(open("pyproject.toml", "rb"))["project"]; \
-print(*project["dependencies"], *project["optional-dependencies"]["onnx"], sep="\n")' \
+extras = project["optional-dependencies"]; \
+print(*project["dependencies"], *extras["onnx"], *extras["console"], sep="\n")' \
         > requirements.txt \
     && python3 -m venv /opt/fogward \
     && /opt/fogward/bin/pip install -q -c constraints.txt -r requirements.txt \

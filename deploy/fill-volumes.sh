@@ -26,6 +26,7 @@ fogward init /keys --aggregator aggregator "$@"
 for volume in /volumes/node-* /volumes/generator /volumes/aggregator; do
   give_key "${volume##*/}" "$FOGWARD_UID" "$volume"
 done
+give_key operator "$FOGWARD_UID" /volumes/console
 give_key broker "$MOSQUITTO_UID" /volumes/mosquitto
 
 give_configuration mosquitto /volumes/mosquitto

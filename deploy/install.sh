@@ -4,11 +4,14 @@ set -eu
 umask 022
 PATH=$PATH:/usr/sbin:/sbin # plain `su` leaves them out
 
-USAGE="usage: sudo deploy/install.sh [--extras onnx,privacy] [BUNDLE]"
+USAGE="usage: sudo deploy/install.sh [--extras onnx,privacy]
+  [--console | --console-lan | --no-console] [BUNDLE]"
 KEY_FILES="ca.pem cert.pem key.pem crl.pem"
 PROGRAM=/opt/fogward
 SETTINGS=/etc/fogward/fogward.toml
 UNIT=/etc/systemd/system/fogward.service
+CONSOLE_UNIT=/etc/systemd/system/fogward-console.service
+CONSOLE_SETTINGS=/etc/fogward/console.env
 checkout=$(dirname "$(dirname "$(readlink -f "$0")")")
 
 fail() {
@@ -43,8 +46,10 @@ build() {
   chmod 755 "$new"
   echo "Installing into $new"
   /usr/bin/python3 -m venv "$new"
+  wanted=$extras
+  [ "$console" = no ] || wanted=${extras:+$extras,}console
   "$new/bin/pip" install --quiet --no-cache-dir --disable-pip-version-check --only-binary :all: \
-    --constraint "$checkout/constraints.txt" "$checkout${extras:+[$extras]}" ||
+    --constraint "$checkout/constraints.txt" "$checkout${wanted:+[$wanted]}" ||
     fail "pip failed, so nothing has changed"
   echo "$extras" >"$new/extras"
   if [ -n "$bundle" ]; then
@@ -123,13 +128,51 @@ start() {
   find $PROGRAM -maxdepth 1 \( -name 'venv.*' -o -name 'before.*' \) ! -path "$new" -exec rm -r {} +
 }
 
+# After the agent is safely up: a console that fails is no reason to take an upgrade back.
+start_console() {
+  if [ ! -e $CONSOLE_SETTINGS ]; then
+    # Only root reads it, as it may come to hold FOGWARD_CONSOLE_PASSWORD.
+    install -m 600 /dev/null $CONSOLE_SETTINGS
+    printf '%s\n' "# Flags of \`fogward console\`. docs/console-access.md describes them." \
+      CONSOLE_FLAGS= >$CONSOLE_SETTINGS
+  fi
+  if [ "$console" = lan ] && ! grep -q '^CONSOLE_FLAGS=.*--lan\b' $CONSOLE_SETTINGS; then
+    grep -q ^CONSOLE_FLAGS= $CONSOLE_SETTINGS || printf '\nCONSOLE_FLAGS=\n' >>$CONSOLE_SETTINGS
+    sed -Ei "s/^CONSOLE_FLAGS=[\"']?/&--lan /" $CONSOLE_SETTINGS
+  fi
+  install -m 644 "$checkout/deploy/systemd/fogward-console.service" $CONSOLE_UNIT
+  systemctl daemon-reload
+  systemctl --quiet enable fogward-console
+  if ! systemctl restart fogward-console; then
+    journalctl --no-pager --output cat --lines 10 --unit fogward-console >&2
+    echo "install.sh: the agent is running, but the console does not start, as its log above" \
+      "shows. Its flags are in $CONSOLE_SETTINGS" >&2
+    exit 1
+  fi
+  cat /var/lib/fogward-console/link
+  echo "To see this again: sudo cat /var/lib/fogward-console/link"
+  grep -q '^CONSOLE_FLAGS=.*--' $CONSOLE_SETTINGS ||
+    echo "To reach it from a phone: sudo deploy/install.sh --console-lan"
+}
+
+remove_console() {
+  systemctl --quiet disable --now fogward-console
+  rm $CONSOLE_UNIT
+  systemctl daemon-reload
+}
+
 bundle=
+console=no
+[ ! -e $CONSOLE_UNIT ] || console=yes
 unmet_before=
 extras=$(cat $PROGRAM/current/extras 2>/dev/null || true)
 while [ $# -gt 0 ]; do
   case $1 in
     -h | --help) echo "$USAGE" && exit ;;
     --extras) [ $# -gt 1 ] || fail "$USAGE"; extras=$2; shift ;;
+    --console) console=yes ;;
+    --console-lan) console=lan ;;
+    --no-console) console=no ;;
     -* | "") fail "$USAGE" ;;
     *) [ -z "$bundle" ] || fail "$USAGE"; bundle=$1 ;;
   esac
@@ -154,3 +197,8 @@ echo "Fogward $($fogward --version) is running. $($fogward mode)"
 echo "Next: sudo fogward doctor --config $SETTINGS"
 grep -qsw memory /sys/fs/cgroup/cgroup.controllers || [ -d /sys/fs/cgroup/memory ] ||
   echo "The memory cap has no effect until cgroup_enable=memory is on the kernel's command line."
+if [ "$console" != no ]; then
+  start_console
+elif [ -e $CONSOLE_UNIT ]; then
+  remove_console
+fi

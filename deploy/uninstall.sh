@@ -1,5 +1,5 @@
 #!/bin/sh
-# Removes the service, its rules and the program. --purge also removes state, keys and settings.
+# Removes the services, the rules and the program. --purge also removes state, keys and settings.
 set -eu
 PATH=$PATH:/usr/sbin:/sbin # plain `su` leaves them out
 
@@ -15,12 +15,13 @@ esac
 [ "$(id -u)" = 0 ] || fail "this needs root: use sudo"
 
 unit=/etc/systemd/system/fogward.service
-if [ -e $unit ]; then
-  systemctl --quiet disable --now fogward
-fi
+console_unit=/etc/systemd/system/fogward-console.service
+for each in $console_unit $unit; do
+  [ ! -e "$each" ] || systemctl --quiet disable --now "${each##*/}"
+done
 # An agent that was killed has left its table. Adding it first makes the deletion always succeed.
 nft 'add table inet fogward; delete table inet fogward'
-rm -rf $unit /opt/fogward /run/fogward
+rm -rf $unit $console_unit /opt/fogward /run/fogward
 if [ "$(readlink /usr/local/bin/fogward)" = /opt/fogward/current/bin/fogward ]; then
   rm /usr/local/bin/fogward
 fi
@@ -28,7 +29,7 @@ fi
 if [ $# = 0 ]; then
   echo "Fogward is removed. Its state stays in /var/lib/fogward, its keys and settings in /etc/fogward."
 else
-  rm -rf /var/lib/fogward /etc/fogward $unit.d
+  rm -rf /var/lib/fogward /var/lib/fogward-console /etc/fogward $unit.d $console_unit.d
   if id fogward >/dev/null 2>&1; then
     userdel fogward
   fi

@@ -56,6 +56,34 @@ services:
       - host-files:/run/fogward-host
     logging: *logging
 
+  # Runs only with `--profile console`. `docker compose logs console` says how to reach it.
+  console:
+    profiles: [console]
+    image: fogward:gateway-console
+    pull_policy: build
+    build: *build
+    command: console --config /etc/fogward/fogward.toml --console-dir /console ${CONSOLE_FLAGS:-}
+    network_mode: host
+    uts: host # for the names in its certificate
+    user: "0:0" # only the agent's user may open its socket
+    cap_drop: [ALL]
+    security_opt: ["no-new-privileges:true"]
+    read_only: true
+    mem_limit: 200m
+    pids_limit: 128
+    restart: unless-stopped
+    environment:
+      FOGWARD_STATE_DIR: /state
+    volumes:
+      - state:/state:ro
+      - console:/console
+      - type: bind
+        source: /etc/fogward/fogward.toml
+        target: /etc/fogward/fogward.toml
+        read_only: true
+    logging: *logging
+
 volumes:
   state:
+  console:
   host-files:

@@ -15,11 +15,12 @@ import docker
 ROOT = Path(__file__).parents[2]
 PROJECT, IMAGE = "fogward-test", "fogward:compose"
 NODES = [f"node-{number}" for number in range(1, 9)]
-RUNNING = [*NODES, "generator", "mosquitto", "prometheus"]  # Grafana has no stand-in
+RUNNING = [*NODES, "generator", "console", "mosquitto", "prometheus"]  # Grafana has no stand-in
 PATIENCE_SECONDS = 120
 AT_DEFAULT = {  # whatever the shell or .env says
     "FOGWARD_DETECTOR": "",
     "AGGREGATOR_ADDRESS": "",
+    "CONSOLE_PORT": "",
     "GENERATOR_FLAGS": "",
     "MOSQUITTO_PORT": "",
     "PROMETHEUS_PORT": "",

@@ -16,6 +16,7 @@ from fogward_proto.mqtt.broker import Broker
 from fogward_proto.mqtt.link import BrokerLink
 from fogward_proto.pki.identity import Identity
 from fogward_proto.runtime.topics import Topics
+from tests.console.visitor import Visitor
 from tests.deploy.fleet import (
     IMAGE,
     NODES,
@@ -110,7 +111,17 @@ def test_ports_are_published_on_loopback_only(fleet):
         for bindings in container.ports.values()
         for binding in bindings or ()
     }
-    assert published == {("127.0.0.1", "8883"), ("127.0.0.1", "9090")}
+    assert published == {("127.0.0.1", port) for port in ("8883", "9090", "9490")}
+
+
+def test_the_console_shows_the_fleet_to_whoever_has_the_link_in_its_log(fleet):
+    (link,) = re.findall(r"http://127.0.0.1:9490/\S+", fleet["console"].logs().decode())
+    visitor = Visitor("http://127.0.0.1:9490")
+    assert visitor.get("/fleet").status_code == 303
+    visitor.get(link)
+    page = visitor.get("/fleet").text
+    assert all(node in page for node in NODES)
+    eventually(lambda: "-access-point" in visitor.get("/devices?q=access").text, "named devices")
 
 
 def test_each_container_sees_its_own_key_and_no_other(fleet):
@@ -124,7 +135,8 @@ def test_each_container_sees_its_own_key_and_no_other(fleet):
             for content in fleet.files(service, mount["Destination"]).values()
             if content in holders
         ]
-        assert seen == {"mosquitto": ["broker"], "prometheus": []}.get(service, [service])
+        others = {"mosquitto": ["broker"], "prometheus": [], "console": ["operator"]}
+        assert seen == others.get(service, [service])
 
 
 def test_grafana_would_find_its_files_readable(fleet):

@@ -32,12 +32,13 @@ def keys(tmp_path_factory):
     return folder
 
 
-def test_systemd_accepts_the_unit_and_finds_it_confined(tmp_path):
-    unit = tmp_path / UNIT.name
-    unit.write_text(UNIT.read_text().replace(directive("ExecStart").split()[0], sys.executable))
+@pytest.mark.parametrize("shipped", [UNIT, UNIT.with_stem("fogward-console")])
+def test_systemd_accepts_the_unit_and_finds_it_confined(tmp_path, shipped):
+    unit = tmp_path / shipped.name
+    unit.write_text(shipped.read_text().replace(directive("ExecStart").split()[0], sys.executable))
     verified = run("systemd-analyze", "verify", "--recursive-errors=no", unit)
     assert verified.returncode == 0, verified.stderr
-    assert UNIT.name not in verified.stderr
+    assert unit.name not in verified.stderr
     rated = run("systemd-analyze", "security", "--offline=yes", "--threshold=20", unit)
     assert rated.returncode == 0, rated.stdout
 

@@ -1,6 +1,7 @@
 """deploy/install.sh and uninstall.sh, with real pip, systemd and nftables."""
 
 import json
+import re
 import subprocess
 import sys
 import tomllib
@@ -10,7 +11,7 @@ import pytest
 from tests.command import fogward
 from tests.conftest import ROOT
 from tests.gateway.booted import booted
-from tests.gateway.testbed import DEVICE, SERVER
+from tests.gateway.testbed import DEVICE, GATEWAY, SERVER
 
 INSTALL = "PIP_NO_INDEX=1 PIP_FIND_LINKS=/mnt/wheels PIP_COMPILE=0 /media/deploy/install.sh"
 
@@ -19,6 +20,7 @@ INSTALL = "PIP_NO_INDEX=1 PIP_FIND_LINKS=/mnt/wheels PIP_COMPILE=0 /media/deploy
 def gateway(bed, tmp_path):
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())
     wanted = project["project"]["dependencies"] + project["build-system"]["requires"]
+    wanted += project["project"]["optional-dependencies"]["console"]
     pip = sys.executable, "-m", "pip", "--python", "/usr/bin/python3", "download", "-qq"
     into = "--dest", tmp_path / "wheels", "--constraint", ROOT / "constraints.txt"
     subprocess.run([*pip, *into, *wanted], check=True, timeout=240)
@@ -30,8 +32,8 @@ def gateway(bed, tmp_path):
         yield system
 
 
-@pytest.mark.programs("systemd-nspawn", "nsenter", "unshare", "ping")
-def test_a_gateway_keeps_guarding_through_upgrades_and_is_left_with_no_rule(bed, gateway):
+@pytest.mark.programs("systemd-nspawn", "nsenter", "unshare", "ping", "curl")
+def test_a_gateway_keeps_guarding_through_upgrades_and_is_left_with_no_rule(bed, gateway, tmp_path):
     def reaches_the_server():
         return not bed.device.run("ping", "-c1", "-W0.3", SERVER, check=False).returncode
 
@@ -43,11 +45,22 @@ def test_a_gateway_keeps_guarding_through_upgrades_and_is_left_with_no_rule(bed,
         assert gateway.run("ls -d /opt/fogward/*.??????") == version
         return version
 
+    def on_a_phone(path, *form):
+        jar = tmp_path / "cookies"
+        curl = "curl", "-sfkL", "--noproxy", "*", "--cookie", jar, "--cookie-jar", jar
+        fields = [f"-d{each}" for each in form]
+        return bed.device.run(*curl, *fields, f"https://{GATEWAY}:9490{path}").stdout
+
     def settings_and_keys():
         return gateway.run("find /etc/fogward -type f -printf '%p %g %m ' -exec cksum {} ';' |sort")
 
     assert "has no fogward.toml" in gateway.run(f"{INSTALL} /mnt/operator", status=2)
-    assert "is running. The mode is observe" in gateway.run(f"{INSTALL} /mnt/loft")
+    installed = gateway.run(f"{INSTALL} --console-lan /mnt/loft")
+    assert "is running. The mode is observe" in installed
+    assert f"https://{GATEWAY}:9490/" in installed
+    password = re.search(r"The password is (\S+),", installed)[1]
+    assert "loft" in on_a_phone("/sign-in", f"password={password}")
+    assert password not in gateway.run("journalctl --unit fogward-console")
     assert gateway.run("systemctl is-enabled fogward") == "enabled\n"
     assert "ignores the installed settings" in gateway.run("PATH=$PATH:/usr/sbin fogward doctor")
     assert reaches_the_server()
@@ -57,9 +70,12 @@ def test_a_gateway_keeps_guarding_through_upgrades_and_is_left_with_no_rule(bed,
     assert "cannot listen on 192.0.2.1" in gateway.run(f"{INSTALL} /mnt/shed", status=2)
     assert (assert_guarding(), settings_and_keys()) == (first, configured)
 
-    gateway.run(INSTALL)
+    assert password in gateway.run(INSTALL)
     assert assert_guarding() != first
     assert settings_and_keys() == configured
+    gateway.run(f"fogward release {DEVICE}")
+    assert "loft" in on_a_phone("/")  # still signed in
+    gateway.run(f"fogward block {DEVICE}")
 
     bed.gateway.run("nft", "add table ip other")
     gateway.run("systemctl kill --signal=KILL fogward; /opt/fogward/uninstall.sh")
@@ -67,6 +83,10 @@ def test_a_gateway_keeps_guarding_through_upgrades_and_is_left_with_no_rule(bed,
     assert reaches_the_server()
     assert settings_and_keys() == configured
     traces = "find /etc /opt /usr/local/bin /var/lib -name 'fogward*' -prune"
-    assert gateway.run(traces).split() == ["/etc/fogward", "/var/lib/fogward"]
+    assert sorted(gateway.run(traces).split()) == [
+        "/etc/fogward",
+        "/var/lib/fogward",
+        "/var/lib/fogward-console",
+    ]
     gateway.run("/media/deploy/uninstall.sh --purge")
     assert gateway.run(f"{traces}; ! id fogward 2>/dev/null") == ""
