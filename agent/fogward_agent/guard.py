@@ -48,7 +48,7 @@ class Guard:
         announce: Callable[[str], None],
     ) -> None:
         self.node = node
-        self.event_log = EventLog(node.name, metrics, announce)
+        self.event_log = EventLog(node.name, metrics, announce, node.inventory.name_of)
         self.orders = OrderBook()
         self._site_monitor = site_monitor
         self._responder = node.responder

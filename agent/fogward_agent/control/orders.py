@@ -29,6 +29,8 @@ def record_order(
     reason.
     """
     call = current_call.get()
+    for name, device in call.names.items() if call else ():
+        summary += f' The name "{name}" meant {device}.'
     order = Order(escape_unprintable(summary), call.by if call else None)
     order.subjects, order.undo, order.obstacle = frozenset(subjects), undo, obstacle
     if about:

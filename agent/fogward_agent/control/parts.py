@@ -12,6 +12,7 @@ from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_agent.site.sides import is_private
 from fogward_agent.sources.source import Source
 from fogward_core.base.addresses import parse_network
+from fogward_core.base.macs import is_mac
 from fogward_core.devices.hosts import identify
 from fogward_core.errors import InputError
 from fogward_core.node import Node
@@ -53,11 +54,13 @@ def order_reply(agent: AgentParts, events: Sequence[EventJson] = ()) -> wire.Ord
 
 def require_public_host(agent: AgentParts, host: str) -> None:
     """Refuses a host that an order to the whole fleet cannot mean."""
+    if is_mac(host):
+        return
     suspect = identify(host, agent.node.site)
     if suspect.local or is_private(parse_network(host)):
         raise InputError(
             f"{suspect.host} is a local or private address, which may be another host at "
-            "each site: name it with --node instead of --fleet"
+            "each site: give its MAC, or name it with --node instead of --fleet"
         )
 
 

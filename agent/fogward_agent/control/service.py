@@ -18,6 +18,7 @@ from google.protobuf.message import Message
 from google.protobuf.text_format import MessageToString
 
 from fogward_agent.control import handlers
+from fogward_agent.control.device_names import Handler, with_names
 from fogward_agent.control.parts import AgentParts
 from fogward_agent.control.socket_path import VIA_HEADER
 from fogward_agent.history.orders import OrderCall, current_call
@@ -52,7 +53,6 @@ class Caller(NamedTuple):
 
 Context = grpc.aio.ServicerContext[Any, Any]
 Admit = Callable[[Context], Awaitable[Caller]]
-Handler = Callable[[AgentParts, Any], Awaitable[Message]]
 _H = TypeVar("_H", bound=Handler)
 
 
@@ -127,7 +127,7 @@ class ControlService:
         return serve
 
     async def _handle(self, route: _Route, request: Any, caller: Caller) -> Message:
-        handler, logged_as, read_stream = route
+        handler, logged_as, read_stream = with_names(route.handler), *route[1:]
         fields = [] if read_stream else request.ListFields()
         for field, value in fields:
             if isinstance(value, str) and len(value) > MAX_TEXT_LENGTH:

@@ -2,9 +2,9 @@
 
 import secrets
 from collections import deque
-from collections.abc import Awaitable, Callable, Hashable, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from fogward_core.errors import InputError
@@ -37,6 +37,7 @@ class OrderCall:
 
     by: str
     order: Order | None = None
+    names: Mapping[str, str] = field(default_factory=dict)  # as typed, each with the device meant
 
 
 current_call: ContextVar[OrderCall | None] = ContextVar("current_call", default=None)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from fogward_agent.runtime.metrics import ACTIONS, AgentMetrics
-from fogward_core.base.notices import Notice
+from fogward_core.base.notices import NameOf, Notice, named
 from fogward_core.response.sanctions import SanctionEvent
 
 log = logging.getLogger(__name__)
@@ -24,15 +24,22 @@ class EventLog:
     A note is only counted. Clean hosts earn notes too, so they wait until somebody asks.
     """
 
-    def __init__(self, node: str, metrics: AgentMetrics, announce: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        node: str,
+        metrics: AgentMetrics,
+        announce: Callable[[str], None],
+        name_of: NameOf = lambda _: None,
+    ) -> None:
         self.notices: deque[EventJson] = deque(maxlen=MAX_NOTICES)  # the newest first
         self.listeners: list[Callable[[EventJson], None]] = []  # each must return at once
         self._node = node
         self._metrics = metrics
         self._announce = announce
+        self._name_of = name_of
 
     def record(self, event: SanctionEvent | Notice, mode: str) -> EventJson:
-        entry = event.as_json() | {"time": round(time.time(), 3)}
+        entry = named(event.as_json(), self._name_of) | {"time": round(time.time(), 3)}
         self._count(event)
         whole = entry | {"node": self._node, "mode": mode}
         for listener in self.listeners:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any, Literal, Self, get_args
 
-from fogward_core.base.notices import Notice
+from fogward_core.base.notices import NameOf, Notice, named
 from fogward_core.base.verdicts import Action
 from fogward_core.devices.hosts import HostIdentity, identify
 from fogward_core.devices.site import Site
@@ -57,10 +57,14 @@ class ReplayDecision:
 
 
 class DecisionLog:
-    """The JSON of every decision of a replay, in a temporary file."""
+    """The JSON of every decision of a replay, in a temporary file.
 
-    def __init__(self, file: IO[str]) -> None:
+    Names are added on reading, as a device may announce its own only after a decision.
+    """
+
+    def __init__(self, file: IO[str], name_of: NameOf) -> None:
         self._file = file
+        self._name_of = name_of
 
     def add(self, decisions: Iterable[ReplayDecision]) -> None:
         try:
@@ -72,15 +76,15 @@ class DecisionLog:
     def __iter__(self) -> Iterator[dict[str, Any]]:
         """Yields the decisions in order. It serves one reader at a time, after the last `add`."""
         self._file.seek(0)
-        return map(json.loads, self._file)
+        return (named(json.loads(line), self._name_of) for line in self._file)
 
 
 @contextmanager
-def open_decision_log() -> Iterator[DecisionLog]:
+def open_decision_log(name_of: NameOf) -> Iterator[DecisionLog]:
     """Opens a log that starts in memory, and moves to the disk once it is large."""
     file = SpooledTemporaryFile(MAX_BYTES_IN_MEMORY, "w+")  # noqa: SIM115
     try:
-        yield DecisionLog(file)
+        yield DecisionLog(file, name_of)
     finally:
         with suppress(OSError):  # closing tries once more to write what a full disk refused
             file.close()

@@ -1,4 +1,4 @@
-"""`fogward allow`: the networks that are exempt from sanctions."""
+"""`fogward allow`: the networks and devices that are exempt from sanctions."""
 
 from functools import partial
 from typing import Annotated
@@ -8,8 +8,9 @@ import typer
 from fogward_agent.control import Answer
 from fogward_cli.control.options import parse_duration, require_utf8
 from fogward_cli.control.targets import Targets, operator_command
-from fogward_cli.output.findings import print_released, time_left
+from fogward_cli.output.findings import host_in_words, print_released, time_left
 from fogward_cli.output.text import print_table, say, span
+from fogward_core.base.text import short_name
 from fogward_core.errors import InputError
 
 
@@ -18,7 +19,11 @@ def allow(
     targets: Targets,
     network: Annotated[
         str | None,
-        typer.Argument(metavar="CIDR", callback=require_utf8, help="A network or an address."),
+        typer.Argument(
+            metavar="CIDR|DEVICE",
+            callback=require_utf8,
+            help="A network, an address, a MAC or a device's name.",
+        ),
     ] = None,
     length: Annotated[
         str | None,
@@ -27,9 +32,13 @@ def allow(
     note: Annotated[
         str, typer.Option(metavar="TEXT", callback=require_utf8, help="Kept with the entry.")
     ] = "",
-    remove: Annotated[bool, typer.Option("--remove", help="Take CIDR off the list.")] = False,
+    remove: Annotated[bool, typer.Option("--remove", help="Take it off the list.")] = False,
 ) -> None:
-    """Exempt a network from sanctions, at once. Alone, show the allowlist.
+    """Exempt a network or a device from sanctions, at once. Alone, show the allowlist.
+
+    A device that is given by its name or its MAC stays exempt when its address changes.
+
+    Example: fogward allow nas
 
     Example: fogward allow 192.168.1.32/28 --for 2h --note "security audit"
 
@@ -40,27 +49,45 @@ def allow(
     has_terms = length is not None or note
     if network is None:
         if has_terms or remove:
-            raise InputError("name a network, as in `fogward allow 192.168.1.0/24`")
+            raise InputError("name a network or a device, as in `fogward allow 192.168.1.0/24`")
         targets.call("Allowlist", _show_allowlist)
     elif remove:
         if has_terms:
             raise InputError("--remove takes neither --for nor --note")
-        view = partial(_show_change, f"{network} is off the allowlist.")
+        view = partial(_show_change, network, "is off the allowlist")
         targets.call("Disallow", view, wire.DisallowRequest(network=network), needs_firewall=True)
     else:
         seconds = None if length is None else parse_duration(length)
-        sentence = f"{network} is allowed for {span(seconds) if seconds else 'good'}."
+        view = partial(_show_added, network, span(seconds) if seconds else "good")
         request = wire.AllowRequest(network=network, seconds=seconds, note=note)
-        targets.call("Allow", partial(_show_change, sentence), request, needs_firewall=True)
+        targets.call("Allow", view, request, needs_firewall=True)
 
 
 def _show_allowlist(answer: Answer) -> None:
-    rows = [(each["network"], time_left(each), each["note"]) for each in answer["allowed"]]
-    print_table(("Network", "Left", "Note"), rows)
+    rows = [
+        (each["network"], _address(each), short_name(each["name"]), time_left(each), each["note"])
+        for each in answer["allowed"]
+    ]
+    first = "Network or MAC" if any(each["mac"] for each in answer["allowed"]) else "Network"
+    print_table((first, "Address now", "Name", "Left", "Note"), rows, has_names=True)
     if not rows:
         say("The allowlist is empty. `fogward doctor` lists what is protected without it.")
 
 
-def _show_change(sentence: str, answer: Answer) -> None:
-    say(sentence)
+def _address(entry: Answer) -> str:
+    return entry["host"] if entry["mac"] not in (None, entry["host"]) else ""
+
+
+def _show_added(given: str, length: str, answer: Answer) -> None:
+    _show_change(given, f"is allowed for {length}", answer)
+    entry = answer["allowed"]
+    if entry and entry["mac"] and not _address(entry):
+        say("No address is known for that MAC yet. If the device is at work, check the MAC.")
+    elif entry and entry["name"] and not entry["mac"]:
+        say("This goes by the address, and holds for whichever host has it.")
     print_released(answer)
+
+
+def _show_change(given: str, outcome: str, answer: Answer) -> None:
+    entry = answer["allowed"]  # an earlier version gives none
+    say(f"{host_in_words(entry) if entry and entry['host'] else given} {outcome}.")

@@ -6,9 +6,14 @@ from typing import Annotated
 import typer
 
 from fogward_agent.control import Answer
-from fogward_cli.control.options import parse_duration, require_utf8
+from fogward_cli.control.options import HOST_HELP, parse_duration, require_utf8
 from fogward_cli.control.targets import Targets, operator_command
-from fogward_cli.output.findings import print_exceptions, print_released
+from fogward_cli.output.findings import (
+    destination_in_words,
+    host_in_words,
+    print_exceptions,
+    print_released,
+)
 from fogward_cli.output.text import say, span
 from fogward_core.base.kinds import Kind
 from fogward_core.errors import InputError
@@ -19,7 +24,7 @@ def expect(
     targets: Targets,
     device: Annotated[
         str | None,
-        typer.Argument(metavar="DEVICE", callback=require_utf8, help="An address or a MAC."),
+        typer.Argument(metavar="DEVICE", callback=require_utf8, help=HOST_HELP),
     ] = None,
     kind: Annotated[
         str | None,
@@ -30,7 +35,7 @@ def expect(
         typer.Option(
             metavar="DESTINATION",
             callback=require_utf8,
-            help="An address, a network or a whole domain. By default any.",
+            help="An address, a network, a whole domain or a local device. By default any.",
         ),
     ] = None,
     length: Annotated[
@@ -46,6 +51,8 @@ def expect(
     Example: fogward expect 192.168.1.20 beacon --to example.com
 
     Example: fogward expect 192.168.1.5 scan --to 192.168.1.0/24 --for 2h
+
+    Example: fogward expect camera upload --to nas
 
     Example: fogward expect --remove 192.168.1.20 beacon --to example.com
     """
@@ -93,9 +100,5 @@ def _show_removed(answer: Answer) -> None:
 
 
 def _describe(exception: Answer) -> str:
-    device = " with the MAC ".join(
-        filter(None, dict.fromkeys(exception[k] for k in ("host", "mac")))
-    )
-    return (
-        f"The kind {exception['kind']}, from {device} to {exception['destination'] or 'anywhere'},"
-    )
+    device, destination = host_in_words(exception), destination_in_words(exception, "anywhere")
+    return f"The kind {exception['kind']}, from {device} to {destination},"

@@ -9,6 +9,7 @@ from fogward_cli.control.options import Host
 from fogward_cli.control.targets import Targets, operator_command
 from fogward_cli.output.findings import local_time, print_exceptions, print_excuses
 from fogward_cli.output.text import print_table, say, span
+from fogward_core.base.text import with_name
 
 _UNDER = {"block": "blocked", "rate_limit": "rate-limited"}
 
@@ -81,7 +82,8 @@ def _show_verdicts(answer: Answer) -> None:
 
 def _show_sanction(answer: Answer) -> None:
     mac = f" with the MAC {answer['mac']}" if answer["mac"] else ""
-    say(f"{answer['host']} is {'a local device' if answer['local'] else 'an outside host'}{mac}.")
+    host = with_name(answer["host"], answer["name"])
+    say(f"{host} is {'a local device' if answer['local'] else 'an outside host'}{mac}.")
     if sanction := answer["sanction"]:
         left = span(sanction["seconds_left"])
         say(f"For another {left} it is {sanction['effect'] or _UNDER[sanction['action']]}.")

@@ -6,11 +6,11 @@ from typing import Annotated, Literal
 import typer
 
 from fogward_agent.control import Answer
-from fogward_cli.control.options import parse_duration, parse_moment, require_utf8
+from fogward_cli.control.options import HOST_HELP, parse_duration, parse_moment, require_utf8
 from fogward_cli.control.targets import SigningTargets, operator_command
 from fogward_cli.output.findings import print_exceptions, print_released
 from fogward_cli.output.text import say, span
-from fogward_core.base.text import counted
+from fogward_core.base.text import counted, with_name
 from fogward_core.errors import InputError
 
 HOW_TO_SHARE = "To share them: `fogward label --share --keys DIR`, with an operator's folder."
@@ -21,7 +21,7 @@ def label(
     targets: SigningTargets,
     host: Annotated[
         str | None,
-        typer.Argument(metavar="HOST", callback=require_utf8, help="An address or a MAC."),
+        typer.Argument(metavar="HOST", callback=require_utf8, help=HOST_HELP),
     ] = None,
     verdict: Annotated[
         Literal["attack", "benign"] | None,
@@ -39,7 +39,8 @@ def label(
         str | None, typer.Option(metavar="WHEN", help="Likewise. By default now.")
     ] = None,
     to: Annotated[
-        str | None, typer.Option(metavar="CIDR", callback=require_utf8, help="Only flows to there.")
+        str | None,
+        typer.Option(metavar="CIDR|DEVICE", callback=require_utf8, help="Only flows to there."),
     ] = None,
     port: Annotated[
         int | None, typer.Option(metavar="N", min=0, max=65535, help="Only flows to this port.")
@@ -113,7 +114,9 @@ def _show_labelled(verdict: str, answer: Answer) -> None:
 
 def show_learned(answer: Answer, verdict: str) -> None:
     learned = answer["learned"]
-    say(f"Learned {counted(learned, 'flow')} as {verdict}." if learned else "Nothing was learned.")
+    source = f", from {with_name(answer['host'], answer['name'])}" if answer["name"] else ""
+    what = f"Learned {counted(learned, 'flow')} as {verdict}" if learned else "Nothing was learned"
+    say(f"{what}{source}.")
     if count := answer["replaced"]:
         say(f"This replaces an earlier label of {counted(count, 'flow')}.")
     if count := answer["repeated"]:

@@ -67,7 +67,7 @@ def replay(
         skips(skipped)
         summary.skip(skipped)
 
-    with open_decision_log() as decisions:
+    with open_decision_log(node.inventory.name_of) as decisions:
         for step in node.play(read_files(files, skip)):
             decisions.add(step.decisions)
             if report:

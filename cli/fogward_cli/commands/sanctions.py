@@ -11,7 +11,9 @@ from fogward_cli.commands.mode import OBSERVING
 from fogward_cli.control.options import Host, parse_duration, require_utf8
 from fogward_cli.control.targets import SigningTargets, Targets, operator_command
 from fogward_cli.output.findings import (
+    HOST_HEADS,
     effect_and_reason,
+    host_in_words,
     print_exceptions,
     print_excuses,
     print_released,
@@ -31,7 +33,8 @@ def sanctions(targets: Targets) -> None:
 
 def _show_sanctions(targets: Targets, answer: Answer) -> None:
     rows = [_sanction_row(each) for each in answer["sanctions"]]
-    print_table(("Host", "MAC", "Action", "Left", "Dropped", "Kind", "Effect and reason"), rows)
+    heads = *HOST_HEADS, "Action", "Left", "Dropped", "Kind", "Effect and reason"
+    print_table(heads, rows, has_names=True)
     if not rows:
         say("No host is under a sanction.")
     elif answer["mode"] == "observe":
@@ -60,6 +63,8 @@ def block(
     """Block a host for a while, in both directions. Protected and allowed hosts are refused.
 
     Example: fogward block 192.168.1.66 --for 12h --reason "awaiting new firmware"
+
+    Example: fogward block "porch camera"
     """
     from fogward_proto.v1 import control_pb2 as wire
 
@@ -72,7 +77,7 @@ def _show_blocked(answer: Answer) -> None:
     rows = [
         (*sanction_cells(each), span(each["seconds"]), each["reason"]) for each in answer["events"]
     ]
-    print_table(("Host", "MAC", "Action", "For", "Reason"), rows)
+    print_table((*HOST_HEADS, "Action", "For", "Reason"), rows, has_names=True)
     if mac := answer["shared_mac"]:
         say(f"Other addresses use its MAC, and go on. `fogward block {mac}` stops them all.")
     if answer["mode"] == "observe":
@@ -113,7 +118,8 @@ def release(
 def _show_false_positive(answer: Answer) -> None:
     print_released(answer)
     if not answer["events"]:
-        say("It was under no sanction. Any evidence against it is forgotten.")
+        host = host_in_words(answer) if answer["host"] else "It"  # an earlier version gives none
+        say(f"{host} was under no sanction. Any evidence against it is forgotten.")
     if exceptions := answer["exceptions"]:
         say("These exceptions now excuse it, and no other host:")
         print_exceptions(exceptions)

@@ -2,19 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import starmap, zip_longest
 
 from fogward_agent.control import Answer
 from fogward_cli.commands.label import HOW_TO_SHARE
 from fogward_cli.control.targets import Targets, operator_command
 from fogward_cli.output.findings import first_few, local_time, print_excuses
 from fogward_cli.output.text import ago, print_table, say, span
-from fogward_core.base.text import counted
+from fogward_core.base.text import counted, short_name, with_name
 
 MAX_ALERTS_SHOWN = 10
 
 _NODE_HEADS = "Mode", "Detector", "Model", "Blocked", "Rate-limited", "Quiet", "Corrections"
 _SOURCE_HEADS = "Read", "Skipped", "Lost", "Last record", "Note"
-_NOTICE_HEADS = "When", "Notice", "Host", "Kind", "Reason"
+_NOTICE_HEADS = "When", "Notice", "Host", "Name", "Kind", "Reason"
 
 
 @operator_command
@@ -54,7 +55,7 @@ def _show_status(targets: Targets, answer: Answer) -> None:
     print_table(("Source", *_SOURCE_HEADS), [_source(each) for each in answer["sources"]])
     if rows := _notices(answer):
         print()
-        print_table(_NOTICE_HEADS, rows)
+        print_table(_NOTICE_HEADS, rows, has_names=True)
     _show_further_steps(targets, [answer])
 
 
@@ -71,7 +72,7 @@ def _show_fleet(targets: Targets, answers: Sequence[Answer]) -> None:
         print_table(("Node", "Source", *_SOURCE_HEADS), rows)
     if rows := [(each["node"], *row) for each in answers for row in _notices(each)]:
         print()
-        print_table(("Node", *_NOTICE_HEADS), rows)
+        print_table(("Node", *_NOTICE_HEADS), rows, has_names=True)
     _show_further_steps(targets, answers)
 
 
@@ -84,7 +85,8 @@ def _show_further_steps(targets: Targets, answers: Sequence[Answer]) -> None:
 
 def _findings(answer: Answer) -> str:
     counts = f"{counted(answer['open_alerts'], 'alert')}; {counted(answer['open_notes'], 'note')}"
-    if hosts := answer["noted_hosts"]:
+    named = zip_longest(answer["noted_hosts"], answer["noted_names"])  # an earlier version has none
+    if hosts := list(starmap(with_name, named)):
         return f"{counts} about {first_few(hosts)}, which `fogward explain HOST` lists"
     return counts
 
@@ -109,14 +111,18 @@ def _node(answer: Answer) -> tuple[str | int, ...]:
 def _notices(answer: Answer) -> list[tuple[str, ...]]:
     """The open alerts, and then what has no kind: drifts, and an earlier version's alerts."""
     rows: list[tuple[str, ...]] = [
-        (local_time(each["at"]), "alert", each["host"], each["kind"], each["reason"])
+        (local_time(each["at"]), "alert", *_host(each), each["kind"], each["reason"])
         for each in answer["alerts"][:MAX_ALERTS_SHOWN]
     ]
     return rows + [
-        (local_time(each["time"]), each["event"], each["host"] or "", "", each["reason"])
+        (local_time(each["time"]), each["event"], *_host(each), "", each["reason"])
         for each in answer["notices"]
         if not each["kind"]
     ]
+
+
+def _host(notice: Answer) -> tuple[str, str]:
+    return notice["host"] or "", short_name(notice["name"])
 
 
 def _source(source: Answer) -> tuple[str | int, ...]:

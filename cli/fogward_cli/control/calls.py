@@ -12,6 +12,7 @@ from fogward_agent.config.lookup import look_up
 from fogward_agent.control import Answer
 from fogward_agent.control.client import CALL_TIMEOUT, Agent, NoAnswer, Request, ask
 from fogward_cli.control.discovery import find_agents, is_absent
+from fogward_cli.control.fleet_names import narrow_to_device
 from fogward_cli.control.targets import FleetView, Targets, View
 from fogward_cli.output.exit_codes import BAD_INPUT, FAILED
 from fogward_cli.output.text import say, warn
@@ -89,6 +90,12 @@ async def _ask_all(targets: Targets, call: RpcCall) -> list[CallOutcome]:
     except NoAnswer as error:
         problem = f"cannot learn the fleet, so list it with --peers: {error}"
         return [CallOutcome({"node": None, "error": problem}, False, FAILED)]
+    if targets.fleet:
+        try:
+            agents, request = await narrow_to_device(agents, call.request)
+        except (NoAnswer, InputError) as error:
+            return [CallOutcome({"node": None, "error": str(error)}, False, _exit_code(error))]
+        call = call._replace(request=request)
     outcomes = await asyncio.gather(*(_ask(agent, call) for agent in agents))
     return _excuse_absent(agents, outcomes)
 

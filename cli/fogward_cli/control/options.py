@@ -50,6 +50,6 @@ def require_utf8(text: str | None) -> str | None:
     return text
 
 
-Host = Annotated[
-    str, typer.Argument(metavar="HOST", callback=require_utf8, help="An address or a MAC.")
-]
+HOST_HELP = "An address, a MAC or a device's name."
+
+Host = Annotated[str, typer.Argument(metavar="HOST", callback=require_utf8, help=HOST_HELP)]

@@ -6,10 +6,11 @@ from collections.abc import Iterable, Sequence
 from fogward_agent.control import Answer
 from fogward_agent.notify.expect_command import expect_commands
 from fogward_cli.output.text import print_table, say, span
-from fogward_core.base.text import escape_unprintable
+from fogward_core.base.text import escape_unprintable, short_name, with_name
 
 FEW = 3
 MAX_COMMANDS = 10
+HOST_HEADS = "Host", "Name", "MAC"
 
 
 def effect_and_reason(sanction: Answer) -> str:
@@ -17,8 +18,23 @@ def effect_and_reason(sanction: Answer) -> str:
     return "; ".join(filter(None, (sanction["effect"], sanction["reason"])))
 
 
-def sanction_cells(sanction: Answer) -> tuple[str, str, str]:
-    return sanction["host"], sanction["mac"] or "", sanction["action"].replace("_", " ")
+def host_cells(entry: Answer) -> tuple[str, str, str]:
+    """The cells under HOST_HEADS."""
+    return entry["host"], short_name(entry["name"]), entry["mac"] or ""
+
+
+def host_in_words(entry: Answer) -> str:
+    """As in "192.168.1.5 (camera) with the MAC 02:00:00:00:00:05"."""
+    host, mac = with_name(entry["host"], entry["name"]), entry["mac"]
+    return f"{host} with the MAC {mac}" if mac not in (None, entry["host"]) else host
+
+
+def destination_in_words(exception: Answer, otherwise: str) -> str:
+    return with_name(exception["destination"] or otherwise, exception["destination_name"])
+
+
+def sanction_cells(sanction: Answer) -> tuple[str, ...]:
+    return *host_cells(sanction), sanction["action"].replace("_", " ")
 
 
 def print_released(answer: Answer) -> None:
@@ -26,21 +42,15 @@ def print_released(answer: Answer) -> None:
     rows = [
         (*sanction_cells(each), each["kind"] or "", each["reason"]) for each in answer["events"]
     ]
-    print_table(("Host", "MAC", "Lifted", "Kind", "Reason"), rows)
+    print_table((*HOST_HEADS, "Lifted", "Kind", "Reason"), rows, has_names=True)
 
 
 def print_exceptions(exceptions: Iterable[Answer]) -> None:
     rows = [
-        (
-            each["host"],
-            each["mac"] or "",
-            each["kind"],
-            time_left(each),
-            each["destination"] or "any",
-        )
+        (*host_cells(each), each["kind"], time_left(each), destination_in_words(each, "any"))
         for each in exceptions
     ]
-    print_table(("Host", "MAC", "Kind", "Left", "Destination"), rows)
+    print_table((*HOST_HEADS, "Kind", "Left", "Destination"), rows, has_names=True)
 
 
 def print_excuses(

@@ -10,6 +10,7 @@ from typing import Any
 from fogward_agent.replay.decisions import DecisionLog
 from fogward_cli.output.findings import FEW, effect_and_reason, first_few, print_excuses
 from fogward_cli.output.text import print_table, say, span
+from fogward_core.base.text import short_name
 from fogward_lab.report.replay.wording import utc_time
 
 ROWS_PER_TABLE = 10_000
@@ -38,7 +39,8 @@ def print_decisions(decisions: DecisionLog, flows: int) -> None:
     records = _only(decisions, "sanction", "alert", "drift")
     events, hosts = Counter[str](), set[str]()
     while some := list(islice(records, ROWS_PER_TABLE)):
-        print_table(("When (UTC)", "Host", "Action", "Kind", "Why"), [_row(each) for each in some])
+        heads = "When (UTC)", "Host", "Name", "Action", "Kind", "Why"
+        print_table(heads, [_row(each) for each in some], has_names=True)
         print()
         events.update(each["event"] for each in some)
         if len(hosts) <= MAX_HOSTS_COUNTED:
@@ -62,23 +64,26 @@ def _row(record: Record) -> tuple[str, ...]:
     if action == "sanction":
         action = f"{record['action'].replace('_', ' ')}, {span(record['seconds'])}"
         why = effect_and_reason(record)
-    return utc_time(record["at"]), record["host"] or "many", action, record["kind"] or "", why
+    host = record["host"] or "many", short_name(record["name"])
+    return utc_time(record["at"]), *host, action, record["kind"] or "", why
 
 
 def _print_notes(notes: Iterable[Record]) -> int:
     """Prints one row for each host and kind, and returns the number of notes."""
-    counts, total = Counter[tuple[str, str]](), 0
-    peers: dict[tuple[str, str], list[str]] = {}
+    counts, total = Counter[tuple[str, ...]](), 0
+    peers: dict[tuple[str, ...], list[str]] = {}
     for note in notes:
-        total, key = total + 1, (note["host"], note["kind"])
+        total, key = total + 1, (note["host"], short_name(note["name"]), note["kind"])
         if key in counts or len(counts) < MAX_NOTE_ROWS:
             counts[key] += 1
             known = dict.fromkeys([*peers.get(key, ()), *note["peers"]])
             peers[key] = list(known)[: FEW + 1]
     if total:
         say("These notes are odd, but clean hosts earn them too. --json gives their reasons.")
-        rows = [(*key, count, first_few(peers[key])) for key, count in counts.items()]
-        print_table(("Host", "Kind", "Notes", "About"), rows)
+        rows: list[list[str | int]] = [
+            [*key, count, first_few(peers[key])] for key, count in counts.items()
+        ]
+        print_table(("Host", "Name", "Kind", "Notes", "About"), rows, has_names=True)
         if left_out := total - counts.total():
             say(f"Notes that are not shown: {left_out:,}.")
         print()

@@ -1,16 +1,13 @@
 """Tells a MAC, an address and a name apart as people type them. It needs no numpy."""
 
 import re
-from ipaddress import ip_network
 
-_MAC = re.compile(
-    r"[0-9a-f]{2}([:-])[0-9a-f]{2}(\1[0-9a-f]{2}){4}|([0-9a-f]{4}\.){2}[0-9a-f]{4}",
-    re.IGNORECASE | re.ASCII,
-)
-_LIKE_AN_ADDRESS = re.compile(
-    r"(\d*\.[\d.]*|[0-9a-f]*:[0-9a-f]*:[0-9a-f:.]*|([0-9a-f]{2}-){3,}[0-9a-f]*)(/\d*)?",
-    re.IGNORECASE | re.ASCII,
-)
+_IPV4, _IPV6 = r"\d{1,3}(\.\d{1,3}){3}", r"[0-9a-f]*(:[0-9a-f.]*){2,}"
+_MAC = r"[0-9a-f]{2}([:-][0-9a-f]{2}){5}|([0-9a-f]{4}\.){2}[0-9a-f]{4}"
+_WHOLE_MAC = re.compile(_MAC, re.IGNORECASE | re.ASCII)
+# Loose, so that a mistyped address is never taken for the name that some device has announced.
+_ADDRESS = re.compile(rf"(\d+(\.\d*)+|{_IPV6}(%\w+)?|{_MAC})(/.*)?", re.IGNORECASE)
+ADDRESS_WITHIN = re.compile(f"{_IPV4}|{_IPV6}|{_MAC}", re.IGNORECASE)
 
 
 def read_mac(text: str) -> str | None:
@@ -19,17 +16,13 @@ def read_mac(text: str) -> str | None:
     >>> read_mac("AA-BB-CC-00-11-22"), read_mac("aabb.cc00.1122"), read_mac("10.0.0.1")
     ('aa:bb:cc:00:11:22', 'aa:bb:cc:00:11:22', None)
     """
-    return bytes.fromhex(re.sub("[:.-]", "", text)).hex(":") if _MAC.fullmatch(text) else None
+    return bytes.fromhex(re.sub("[:.-]", "", text)).hex(":") if _WHOLE_MAC.fullmatch(text) else None
 
 
-def is_name(text: str) -> bool:
-    """Whether it can only be a name. A mistyped address is none, as a device could announce it.
+def looks_like_address(text: str) -> bool:
+    """Whether it was meant as an address, a network or a MAC, even a wrong one.
 
-    >>> [is_name(each) for each in ("cafe", "cam.2", "10.0.0.0/8", "192.168.1.300", "aa:bb:cc")]
-    [True, True, False, False, False]
+    >>> list(map(looks_like_address, ("cafe", "cam.2", "10.0.0.0/8", "10.0.0.300", "aa:bb:cc")))
+    [False, False, True, True, True]
     """
-    try:
-        ip_network(text, strict=False)
-    except ValueError:
-        return not (read_mac(text) or _LIKE_AN_ADDRESS.fullmatch(text))
-    return False
+    return _ADDRESS.fullmatch(text) is not None

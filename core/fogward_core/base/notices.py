@@ -1,9 +1,12 @@
 """What a node tells its operator without sanctioning anyone."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from fogward_core.base.kinds import Kind
+
+NameOf = Callable[[str], str | None]  # gives the name of an address or a MAC
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,3 +34,9 @@ class Notice:
             "peers": list(self.peers),
             "destination": self.destination,
         }
+
+
+def named(event: dict[str, Any], name_of: NameOf) -> dict[str, Any]:
+    """An event's JSON with its device's name. The MAC counts, as the address may have passed on."""
+    device = event["mac"] or event["host"]
+    return event | {"name": name_of(device) if device else None}

@@ -1,11 +1,11 @@
 """The text of a device's name: what is allowed, what is the same, and what only looks the same."""
 
-import re
 import unicodedata
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
 from fogward_core.base.addresses import format_address, pack_address
+from fogward_core.base.host_text import ADDRESS_WITHIN, looks_like_address
 from fogward_core.base.macs import device_key, is_mac, mac_in
 from fogward_core.base.text import escape_unprintable
 from fogward_core.errors import InputError
@@ -13,11 +13,6 @@ from fogward_core.errors import InputError
 MAX_DEVICE_NAME_LENGTH = 64
 MAX_OPERATOR_NAMES = 4096
 
-_IPV4, _MAC = r"\d{1,3}(\.\d{1,3}){3}", r"[0-9a-f]{2}([:-][0-9a-f]{2}){5}"
-_IPV6 = r"[0-9a-f]*(:[0-9a-f.]*){2,}"
-# Loose, so that a mistyped address is never taken for the name that some device has announced.
-_ADDRESS = re.compile(rf"(\d+(\.\d*)+|{_IPV6}(%\w+)?|{_MAC})(/.*)?", re.IGNORECASE)
-_ADDRESS_WITHIN = re.compile(f"{_IPV4}|{_IPV6}|{_MAC}", re.IGNORECASE)
 # Digits, and the Cyrillic and Greek letters that pass for Latin ones in either case.
 _LOOK_ALIKES = str.maketrans(
     "01i\u0131\u0430\u0432\u0435\u043a\u043c\u043d\u043e\u0440\u0441\u0442\u0443\u0445\u0455\u0456"
@@ -26,15 +21,10 @@ _LOOK_ALIKES = str.maketrans(
 )
 
 
-def looks_like_address(text: str) -> bool:
-    """Whether it was meant as an address, a network or a MAC, even a wrong one."""
-    return _ADDRESS.fullmatch(text) is not None
-
-
 def has_address(name: str) -> bool:
     """Whether a reader could take some part of a name for an address or a MAC."""
     name = unicodedata.normalize("NFKC", name)
-    return looks_like_address(name) or _ADDRESS_WITHIN.search(name) is not None
+    return looks_like_address(name) or ADDRESS_WITHIN.search(name) is not None
 
 
 def folded(name: str) -> str:

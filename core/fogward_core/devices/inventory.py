@@ -9,7 +9,8 @@ import numpy as np
 from fogward_core.arrays import Array, Ints
 from fogward_core.base.addresses import format_address, is_ipv4_address, is_link_local
 from fogward_core.base.flows import TCP, UNKNOWN
-from fogward_core.base.macs import device_key, format_mac, is_mac, mac_in
+from fogward_core.base.host_text import looks_like_address, read_mac
+from fogward_core.base.macs import device_key, format_mac, mac_in
 from fogward_core.base.names import NameKind, NameRecord
 from fogward_core.base.notices import Notice
 from fogward_core.devices.device_names import (
@@ -18,7 +19,6 @@ from fogward_core.devices.device_names import (
     folded,
     has_address,
     key_of_text,
-    looks_like_address,
     readable,
 )
 from fogward_core.devices.device_record import DeviceRecord, Proof
@@ -37,6 +37,10 @@ MAX_LISTED_NAMESAKES = 5
 
 _STEP_SECONDS = SERIES[0][0]
 _MAX_WAITING = 8192
+
+
+class UnknownName(InputError):
+    """No device has the name that was given."""
 
 
 class Inventory:
@@ -109,14 +113,14 @@ class Inventory:
         device or several.
         """
         if looks_like_address(text):
-            return text.replace("-", ":") if is_mac(text.replace("-", ":")) else text
+            return read_mac(text) or text
         self.catch_up()
         if key := self.given_names.holder_of(text):
             return device_text(key)
         wanted = folded(text)
         found = [] if has_address(text) else [each for each in self if _has_had(each, wanted)]
         if not found:
-            raise InputError(
+            raise UnknownName(
                 f"{text[:70]!r} is not an address, a MAC or the name of a device. "
                 "`fogward devices` lists them"
             )

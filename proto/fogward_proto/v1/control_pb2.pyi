@@ -66,6 +66,60 @@ class HostRequest(_message.Message):
 Global___HostRequest: _TypeAlias = HostRequest  # noqa: Y015
 
 @_typing.final
+class ResolveRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TEXT_FIELD_NUMBER: _builtins.int
+    text: _builtins.str
+    """a device's name. One that fits two devices is refused."""
+    def __init__(
+        self,
+        *,
+        text: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ResolveRequest: _TypeAlias = ResolveRequest  # noqa: Y015
+
+@_typing.final
+class ResolveReply(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NODE_FIELD_NUMBER: _builtins.int
+    DEVICE_FIELD_NUMBER: _builtins.int
+    WHY_NOT_FIELD_NUMBER: _builtins.int
+    node: _builtins.str
+    device: _builtins.str
+    """its MAC, or else its address; absent if no device has the name"""
+    why_not: _builtins.str
+    """if so"""
+    def __init__(
+        self,
+        *,
+        node: _builtins.str = ...,
+        device: _builtins.str | None = ...,
+        why_not: _builtins.str | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_device", b"_device", "_why_not", b"_why_not", "device", b"device", "why_not", b"why_not"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_device", b"_device", "_why_not", b"_why_not", "device", b"device", "node", b"node", "why_not", b"why_not"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__device: _TypeAlias = _typing.Literal["device"]  # noqa: Y015
+    _WhichOneofArgType__device: _TypeAlias = _typing.Literal["_device", b"_device"]  # noqa: Y015
+    _WhichOneofReturnType__why_not: _TypeAlias = _typing.Literal["why_not"]  # noqa: Y015
+    _WhichOneofArgType__why_not: _TypeAlias = _typing.Literal["_why_not", b"_why_not"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__device) -> _WhichOneofReturnType__device | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__why_not) -> _WhichOneofReturnType__why_not | None: ...
+
+Global___ResolveReply: _TypeAlias = ResolveReply  # noqa: Y015
+
+@_typing.final
 class BlockRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -78,7 +132,7 @@ class BlockRequest(_message.Message):
     reason: _builtins.str
     """up to 200 characters"""
     fleet: _builtins.bool
-    """other nodes get the same order, so a local or private address is refused"""
+    """other nodes get the same order, so a name or a local address is refused"""
     def __init__(
         self,
         *,
@@ -103,6 +157,7 @@ class AllowRequest(_message.Message):
     SECONDS_FIELD_NUMBER: _builtins.int
     NOTE_FIELD_NUMBER: _builtins.int
     network: _builtins.str
+    """or a device, which is then allowed by its MAC"""
     seconds: _builtins.float
     """absent: for good"""
     note: _builtins.str
@@ -155,11 +210,11 @@ class ExpectRequest(_message.Message):
     device: _builtins.str
     kind: _builtins.str
     destination: _builtins.str
-    """an address, a network or a domain; absent: any"""
+    """an address, a network, a domain or a device; absent: any"""
     seconds: _builtins.float
     """absent: for good"""
     fleet: _builtins.bool
-    """as for Block, but a MAC is the same device everywhere"""
+    """as for Block"""
     def __init__(
         self,
         *,
@@ -963,7 +1018,7 @@ class LabelRequest(_message.Message):
     host: _builtins.str
     attack: _builtins.bool
     to: _builtins.str
-    """an address or a network"""
+    """an address, a network or a device"""
     port: _builtins.int
     fleet: _builtins.bool
     """as for Block"""
@@ -1239,6 +1294,7 @@ class StatusReply(_message.Message):
     OPEN_ALERTS_FIELD_NUMBER: _builtins.int
     OPEN_NOTES_FIELD_NUMBER: _builtins.int
     NOTED_HOSTS_FIELD_NUMBER: _builtins.int
+    NOTED_NAMES_FIELD_NUMBER: _builtins.int
     DEVICES_FIELD_NUMBER: _builtins.int
     TIME_FIELD_NUMBER: _builtins.int
     REPLAY_FIELD_NUMBER: _builtins.int
@@ -1286,6 +1342,10 @@ class StatusReply(_message.Message):
     def noted_hosts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """that the notes are about, the newest first; 100 at most"""
 
+    @_builtins.property
+    def noted_names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """one for each of those; empty for a host without a name"""
+
     def __init__(
         self,
         *,
@@ -1310,13 +1370,14 @@ class StatusReply(_message.Message):
         open_alerts: _builtins.int = ...,
         open_notes: _builtins.int = ...,
         noted_hosts: _abc.Iterable[_builtins.str] | None = ...,
+        noted_names: _abc.Iterable[_builtins.str] | None = ...,
         devices: _builtins.int = ...,
         time: _builtins.float = ...,
         replay: _builtins.str | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_corrections", b"_corrections", "_firewall_problem", b"_firewall_problem", "_learner", b"_learner", "_model", b"_model", "_model_problem", b"_model_problem", "_privacy_rounds_left", b"_privacy_rounds_left", "_quiet_seconds_left", b"_quiet_seconds_left", "_replay", b"_replay", "corrections", b"corrections", "firewall_problem", b"firewall_problem", "learner", b"learner", "model", b"model", "model_problem", b"model_problem", "privacy_rounds_left", b"privacy_rounds_left", "quiet_seconds_left", b"quiet_seconds_left", "replay", b"replay"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_corrections", b"_corrections", "_firewall_problem", b"_firewall_problem", "_learner", b"_learner", "_model", b"_model", "_model_problem", b"_model_problem", "_privacy_rounds_left", b"_privacy_rounds_left", "_quiet_seconds_left", b"_quiet_seconds_left", "_replay", b"_replay", "alerts", b"alerts", "blocked", b"blocked", "corrections", b"corrections", "detector", b"detector", "devices", b"devices", "firewall_problem", b"firewall_problem", "key_revoked", b"key_revoked", "learner", b"learner", "mode", b"mode", "model", b"model", "model_problem", b"model_problem", "node", b"node", "not_sharing", b"not_sharing", "noted_hosts", b"noted_hosts", "notices", b"notices", "open_alerts", b"open_alerts", "open_notes", b"open_notes", "privacy_rounds_left", b"privacy_rounds_left", "problems", b"problems", "quiet_seconds_left", b"quiet_seconds_left", "rate_limited", b"rate_limited", "replay", b"replay", "sources", b"sources", "time", b"time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_corrections", b"_corrections", "_firewall_problem", b"_firewall_problem", "_learner", b"_learner", "_model", b"_model", "_model_problem", b"_model_problem", "_privacy_rounds_left", b"_privacy_rounds_left", "_quiet_seconds_left", b"_quiet_seconds_left", "_replay", b"_replay", "alerts", b"alerts", "blocked", b"blocked", "corrections", b"corrections", "detector", b"detector", "devices", b"devices", "firewall_problem", b"firewall_problem", "key_revoked", b"key_revoked", "learner", b"learner", "mode", b"mode", "model", b"model", "model_problem", b"model_problem", "node", b"node", "not_sharing", b"not_sharing", "noted_hosts", b"noted_hosts", "noted_names", b"noted_names", "notices", b"notices", "open_alerts", b"open_alerts", "open_notes", b"open_notes", "privacy_rounds_left", b"privacy_rounds_left", "problems", b"problems", "quiet_seconds_left", b"quiet_seconds_left", "rate_limited", b"rate_limited", "replay", b"replay", "sources", b"sources", "time", b"time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__corrections: _TypeAlias = _typing.Literal["corrections"]  # noqa: Y015
     _WhichOneofArgType__corrections: _TypeAlias = _typing.Literal["_corrections", b"_corrections"]  # noqa: Y015
@@ -1454,6 +1515,7 @@ class Expectation(_message.Message):
     DESTINATION_FIELD_NUMBER: _builtins.int
     SECONDS_LEFT_FIELD_NUMBER: _builtins.int
     NAME_FIELD_NUMBER: _builtins.int
+    DESTINATION_NAME_FIELD_NUMBER: _builtins.int
     host: _builtins.str
     """the device's address now, or else its MAC"""
     mac: _builtins.str
@@ -1464,6 +1526,8 @@ class Expectation(_message.Message):
     seconds_left: _builtins.float
     """absent: for good"""
     name: _builtins.str
+    destination_name: _builtins.str
+    """if the destination is a local device"""
     def __init__(
         self,
         *,
@@ -1473,13 +1537,16 @@ class Expectation(_message.Message):
         destination: _builtins.str | None = ...,
         seconds_left: _builtins.float | None = ...,
         name: _builtins.str | None = ...,
+        destination_name: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_destination", b"_destination", "_mac", b"_mac", "_name", b"_name", "_seconds_left", b"_seconds_left", "destination", b"destination", "mac", b"mac", "name", b"name", "seconds_left", b"seconds_left"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_destination", b"_destination", "_destination_name", b"_destination_name", "_mac", b"_mac", "_name", b"_name", "_seconds_left", b"_seconds_left", "destination", b"destination", "destination_name", b"destination_name", "mac", b"mac", "name", b"name", "seconds_left", b"seconds_left"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_destination", b"_destination", "_mac", b"_mac", "_name", b"_name", "_seconds_left", b"_seconds_left", "destination", b"destination", "host", b"host", "kind", b"kind", "mac", b"mac", "name", b"name", "seconds_left", b"seconds_left"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_destination", b"_destination", "_destination_name", b"_destination_name", "_mac", b"_mac", "_name", b"_name", "_seconds_left", b"_seconds_left", "destination", b"destination", "destination_name", b"destination_name", "host", b"host", "kind", b"kind", "mac", b"mac", "name", b"name", "seconds_left", b"seconds_left"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__destination: _TypeAlias = _typing.Literal["destination"]  # noqa: Y015
     _WhichOneofArgType__destination: _TypeAlias = _typing.Literal["_destination", b"_destination"]  # noqa: Y015
+    _WhichOneofReturnType__destination_name: _TypeAlias = _typing.Literal["destination_name"]  # noqa: Y015
+    _WhichOneofArgType__destination_name: _TypeAlias = _typing.Literal["_destination_name", b"_destination_name"]  # noqa: Y015
     _WhichOneofReturnType__mac: _TypeAlias = _typing.Literal["mac"]  # noqa: Y015
     _WhichOneofArgType__mac: _TypeAlias = _typing.Literal["_mac", b"_mac"]  # noqa: Y015
     _WhichOneofReturnType__name: _TypeAlias = _typing.Literal["name"]  # noqa: Y015
@@ -1488,6 +1555,8 @@ class Expectation(_message.Message):
     _WhichOneofArgType__seconds_left: _TypeAlias = _typing.Literal["_seconds_left", b"_seconds_left"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__destination) -> _WhichOneofReturnType__destination | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__destination_name) -> _WhichOneofReturnType__destination_name | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__mac) -> _WhichOneofReturnType__mac | None: ...
     @_typing.overload
@@ -1773,23 +1842,48 @@ class Allowed(_message.Message):
     NETWORK_FIELD_NUMBER: _builtins.int
     SECONDS_LEFT_FIELD_NUMBER: _builtins.int
     NOTE_FIELD_NUMBER: _builtins.int
+    HOST_FIELD_NUMBER: _builtins.int
+    MAC_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
     network: _builtins.str
+    """or a device's MAC"""
     seconds_left: _builtins.float
     """absent: for good"""
     note: _builtins.str
+    host: _builtins.str
+    """if it is one host: its address now, or else its MAC"""
+    mac: _builtins.str
+    """if the entry is bound to that, and not to the address"""
+    name: _builtins.str
     def __init__(
         self,
         *,
         network: _builtins.str = ...,
         seconds_left: _builtins.float | None = ...,
         note: _builtins.str = ...,
+        host: _builtins.str | None = ...,
+        mac: _builtins.str | None = ...,
+        name: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_seconds_left", b"_seconds_left", "seconds_left", b"seconds_left"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_host", b"_host", "_mac", b"_mac", "_name", b"_name", "_seconds_left", b"_seconds_left", "host", b"host", "mac", b"mac", "name", b"name", "seconds_left", b"seconds_left"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_seconds_left", b"_seconds_left", "network", b"network", "note", b"note", "seconds_left", b"seconds_left"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_host", b"_host", "_mac", b"_mac", "_name", b"_name", "_seconds_left", b"_seconds_left", "host", b"host", "mac", b"mac", "name", b"name", "network", b"network", "note", b"note", "seconds_left", b"seconds_left"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__host: _TypeAlias = _typing.Literal["host"]  # noqa: Y015
+    _WhichOneofArgType__host: _TypeAlias = _typing.Literal["_host", b"_host"]  # noqa: Y015
+    _WhichOneofReturnType__mac: _TypeAlias = _typing.Literal["mac"]  # noqa: Y015
+    _WhichOneofArgType__mac: _TypeAlias = _typing.Literal["_mac", b"_mac"]  # noqa: Y015
+    _WhichOneofReturnType__name: _TypeAlias = _typing.Literal["name"]  # noqa: Y015
+    _WhichOneofArgType__name: _TypeAlias = _typing.Literal["_name", b"_name"]  # noqa: Y015
     _WhichOneofReturnType__seconds_left: _TypeAlias = _typing.Literal["seconds_left"]  # noqa: Y015
     _WhichOneofArgType__seconds_left: _TypeAlias = _typing.Literal["_seconds_left", b"_seconds_left"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__host) -> _WhichOneofReturnType__host | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__mac) -> _WhichOneofReturnType__mac | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__name) -> _WhichOneofReturnType__name | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__seconds_left) -> _WhichOneofReturnType__seconds_left | None: ...
 
 Global___Allowed: _TypeAlias = Allowed  # noqa: Y015
@@ -2141,6 +2235,7 @@ class OrderReply(_message.Message):
     EXCEPTIONS_FIELD_NUMBER: _builtins.int
     ORDER_FIELD_NUMBER: _builtins.int
     SUMMARY_FIELD_NUMBER: _builtins.int
+    ALLOWED_FIELD_NUMBER: _builtins.int
     shared_mac: _builtins.str
     """of a blocked address, if other hosts use that MAC too"""
     node: _builtins.str
@@ -2157,6 +2252,10 @@ class OrderReply(_message.Message):
     def exceptions(self) -> _containers.RepeatedCompositeFieldContainer[Global___Expectation]:
         """that the order added, or removed"""
 
+    @_builtins.property
+    def allowed(self) -> Global___Allowed:
+        """the entry that the order added, or removed"""
+
     def __init__(
         self,
         *,
@@ -2168,10 +2267,11 @@ class OrderReply(_message.Message):
         exceptions: _abc.Iterable[Global___Expectation] | None = ...,
         order: _builtins.int | None = ...,
         summary: _builtins.str = ...,
+        allowed: Global___Allowed | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_firewall_problem", b"_firewall_problem", "_order", b"_order", "_shared_mac", b"_shared_mac", "firewall_problem", b"firewall_problem", "order", b"order", "shared_mac", b"shared_mac"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_firewall_problem", b"_firewall_problem", "_order", b"_order", "_shared_mac", b"_shared_mac", "allowed", b"allowed", "firewall_problem", b"firewall_problem", "order", b"order", "shared_mac", b"shared_mac"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_firewall_problem", b"_firewall_problem", "_order", b"_order", "_shared_mac", b"_shared_mac", "events", b"events", "exceptions", b"exceptions", "firewall_problem", b"firewall_problem", "mode", b"mode", "node", b"node", "order", b"order", "shared_mac", b"shared_mac", "summary", b"summary"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_firewall_problem", b"_firewall_problem", "_order", b"_order", "_shared_mac", b"_shared_mac", "allowed", b"allowed", "events", b"events", "exceptions", b"exceptions", "firewall_problem", b"firewall_problem", "mode", b"mode", "node", b"node", "order", b"order", "shared_mac", b"shared_mac", "summary", b"summary"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__firewall_problem: _TypeAlias = _typing.Literal["firewall_problem"]  # noqa: Y015
     _WhichOneofArgType__firewall_problem: _TypeAlias = _typing.Literal["_firewall_problem", b"_firewall_problem"]  # noqa: Y015
@@ -2205,6 +2305,9 @@ class LessonReply(_message.Message):
     EXCEPTIONS_FIELD_NUMBER: _builtins.int
     ORDER_FIELD_NUMBER: _builtins.int
     SUMMARY_FIELD_NUMBER: _builtins.int
+    HOST_FIELD_NUMBER: _builtins.int
+    MAC_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
     node: _builtins.str
     mode: _builtins.str
     firewall_problem: _builtins.str
@@ -2223,6 +2326,10 @@ class LessonReply(_message.Message):
     order: _builtins.int
     """As in OrderReply."""
     summary: _builtins.str
+    host: _builtins.str
+    """The host that the order was about."""
+    mac: _builtins.str
+    name: _builtins.str
     @_builtins.property
     def events(self) -> _containers.RepeatedCompositeFieldContainer[Global___Event]: ...
     @_builtins.property
@@ -2245,10 +2352,13 @@ class LessonReply(_message.Message):
         exceptions: _abc.Iterable[Global___Expectation] | None = ...,
         order: _builtins.int | None = ...,
         summary: _builtins.str = ...,
+        host: _builtins.str = ...,
+        mac: _builtins.str | None = ...,
+        name: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_corrections", b"_corrections", "_deep_model", b"_deep_model", "_firewall_problem", b"_firewall_problem", "_order", b"_order", "corrections", b"corrections", "deep_model", b"deep_model", "firewall_problem", b"firewall_problem", "order", b"order"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_corrections", b"_corrections", "_deep_model", b"_deep_model", "_firewall_problem", b"_firewall_problem", "_mac", b"_mac", "_name", b"_name", "_order", b"_order", "corrections", b"corrections", "deep_model", b"deep_model", "firewall_problem", b"firewall_problem", "mac", b"mac", "name", b"name", "order", b"order"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_corrections", b"_corrections", "_deep_model", b"_deep_model", "_firewall_problem", b"_firewall_problem", "_order", b"_order", "corrections", b"corrections", "deep_model", b"deep_model", "events", b"events", "exceptions", b"exceptions", "firewall_problem", b"firewall_problem", "hampered", b"hampered", "learned", b"learned", "mode", b"mode", "node", b"node", "order", b"order", "repeated", b"repeated", "replaced", b"replaced", "summary", b"summary"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_corrections", b"_corrections", "_deep_model", b"_deep_model", "_firewall_problem", b"_firewall_problem", "_mac", b"_mac", "_name", b"_name", "_order", b"_order", "corrections", b"corrections", "deep_model", b"deep_model", "events", b"events", "exceptions", b"exceptions", "firewall_problem", b"firewall_problem", "hampered", b"hampered", "host", b"host", "learned", b"learned", "mac", b"mac", "mode", b"mode", "name", b"name", "node", b"node", "order", b"order", "repeated", b"repeated", "replaced", b"replaced", "summary", b"summary"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__corrections: _TypeAlias = _typing.Literal["corrections"]  # noqa: Y015
     _WhichOneofArgType__corrections: _TypeAlias = _typing.Literal["_corrections", b"_corrections"]  # noqa: Y015
@@ -2256,6 +2366,10 @@ class LessonReply(_message.Message):
     _WhichOneofArgType__deep_model: _TypeAlias = _typing.Literal["_deep_model", b"_deep_model"]  # noqa: Y015
     _WhichOneofReturnType__firewall_problem: _TypeAlias = _typing.Literal["firewall_problem"]  # noqa: Y015
     _WhichOneofArgType__firewall_problem: _TypeAlias = _typing.Literal["_firewall_problem", b"_firewall_problem"]  # noqa: Y015
+    _WhichOneofReturnType__mac: _TypeAlias = _typing.Literal["mac"]  # noqa: Y015
+    _WhichOneofArgType__mac: _TypeAlias = _typing.Literal["_mac", b"_mac"]  # noqa: Y015
+    _WhichOneofReturnType__name: _TypeAlias = _typing.Literal["name"]  # noqa: Y015
+    _WhichOneofArgType__name: _TypeAlias = _typing.Literal["_name", b"_name"]  # noqa: Y015
     _WhichOneofReturnType__order: _TypeAlias = _typing.Literal["order"]  # noqa: Y015
     _WhichOneofArgType__order: _TypeAlias = _typing.Literal["_order", b"_order"]  # noqa: Y015
     @_typing.overload
@@ -2264,6 +2378,10 @@ class LessonReply(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__deep_model) -> _WhichOneofReturnType__deep_model | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__firewall_problem) -> _WhichOneofReturnType__firewall_problem | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__mac) -> _WhichOneofReturnType__mac | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__name) -> _WhichOneofReturnType__name | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__order) -> _WhichOneofReturnType__order | None: ...
 

@@ -99,6 +99,11 @@ class ControlStub:
                 request_serializer=fogward__proto_dot_v1_dot_control__pb2.HostRequest.SerializeToString,
                 response_deserializer=fogward__proto_dot_v1_dot_control__pb2.EvidenceReply.FromString,
                 _registered_method=True)
+        self.Resolve = channel.unary_unary(
+                '/fogward.v1.Control/Resolve',
+                request_serializer=fogward__proto_dot_v1_dot_control__pb2.ResolveRequest.SerializeToString,
+                response_deserializer=fogward__proto_dot_v1_dot_control__pb2.ResolveReply.FromString,
+                _registered_method=True)
         self.Block = channel.unary_unary(
                 '/fogward.v1.Control/Block',
                 request_serializer=fogward__proto_dot_v1_dot_control__pb2.BlockRequest.SerializeToString,
@@ -267,6 +272,12 @@ class ControlServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Evidence(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Resolve(self, request, context):
         """Missing associated documentation comment in .proto file."""
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -451,6 +462,11 @@ def add_ControlServicer_to_server(servicer, server):
                     servicer.Evidence,
                     request_deserializer=fogward__proto_dot_v1_dot_control__pb2.HostRequest.FromString,
                     response_serializer=fogward__proto_dot_v1_dot_control__pb2.EvidenceReply.SerializeToString,
+            ),
+            'Resolve': grpc.unary_unary_rpc_method_handler(
+                    servicer.Resolve,
+                    request_deserializer=fogward__proto_dot_v1_dot_control__pb2.ResolveRequest.FromString,
+                    response_serializer=fogward__proto_dot_v1_dot_control__pb2.ResolveReply.SerializeToString,
             ),
             'Block': grpc.unary_unary_rpc_method_handler(
                     servicer.Block,
@@ -894,6 +910,33 @@ class Control:
             '/fogward.v1.Control/Evidence',
             fogward__proto_dot_v1_dot_control__pb2.HostRequest.SerializeToString,
             fogward__proto_dot_v1_dot_control__pb2.EvidenceReply.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Resolve(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fogward.v1.Control/Resolve',
+            fogward__proto_dot_v1_dot_control__pb2.ResolveRequest.SerializeToString,
+            fogward__proto_dot_v1_dot_control__pb2.ResolveReply.FromString,
             options,
             channel_credentials,
             insecure,

@@ -55,6 +55,7 @@ class ControlStub:
     Device: _grpc.UnaryUnaryMultiCallable[_control_pb2.HostRequest, _control_pb2.DeviceReply]
     History: _grpc.UnaryUnaryMultiCallable[_control_pb2.HistoryRequest, _control_pb2.HistoryReply]
     Evidence: _grpc.UnaryUnaryMultiCallable[_control_pb2.HostRequest, _control_pb2.EvidenceReply]
+    Resolve: _grpc.UnaryUnaryMultiCallable[_control_pb2.ResolveRequest, _control_pb2.ResolveReply]
     Block: _grpc.UnaryUnaryMultiCallable[_control_pb2.BlockRequest, _control_pb2.OrderReply]
     """An order returns once it is saved and the kernel has it, or either has failed."""
     Release: _grpc.UnaryUnaryMultiCallable[_control_pb2.HostRequest, _control_pb2.OrderReply]
@@ -94,6 +95,7 @@ class ControlAsyncStub(ControlStub):
     Device: _aio.UnaryUnaryMultiCallable[_control_pb2.HostRequest, _control_pb2.DeviceReply]  # type: ignore[assignment]
     History: _aio.UnaryUnaryMultiCallable[_control_pb2.HistoryRequest, _control_pb2.HistoryReply]  # type: ignore[assignment]
     Evidence: _aio.UnaryUnaryMultiCallable[_control_pb2.HostRequest, _control_pb2.EvidenceReply]  # type: ignore[assignment]
+    Resolve: _aio.UnaryUnaryMultiCallable[_control_pb2.ResolveRequest, _control_pb2.ResolveReply]  # type: ignore[assignment]
     Block: _aio.UnaryUnaryMultiCallable[_control_pb2.BlockRequest, _control_pb2.OrderReply]  # type: ignore[assignment]
     """An order returns once it is saved and the kernel has it, or either has failed."""
     Release: _aio.UnaryUnaryMultiCallable[_control_pb2.HostRequest, _control_pb2.OrderReply]  # type: ignore[assignment]
@@ -208,6 +210,13 @@ class ControlServicer(metaclass=_abc_1.ABCMeta):
         request: _control_pb2.HostRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_control_pb2.EvidenceReply, _abc.Awaitable[_control_pb2.EvidenceReply]]: ...
+
+    @_abc_1.abstractmethod
+    def Resolve(
+        self,
+        request: _control_pb2.ResolveRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_control_pb2.ResolveReply, _abc.Awaitable[_control_pb2.ResolveReply]]: ...
 
     @_abc_1.abstractmethod
     def Block(

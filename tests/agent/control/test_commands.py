@@ -60,6 +60,7 @@ async def test_a_scan_is_shown_and_explained_and_its_release_outlasts_a_crash(st
             "open_alerts": 1,
             "open_notes": 0,
             "noted_hosts": [],
+            "noted_names": [],
             "error": None,
         }
         assert [source[key] for key in ("name", "read", "skipped", "lost")] == ["mqtt", 600, 1, 0]
@@ -109,6 +110,7 @@ async def test_allowing_lifts_a_sanction_and_protected_hosts_are_never_blocked(s
         "network": "192.168.1.64/28",
         "seconds_left": pytest.approx(7200, abs=60),
         "note": "audit",
+        **dict.fromkeys(("host", "mac", "name")),
     }
     assert "allowlist as 192.168.1.64/28" in await run(agent, "block", SCANNER, code=2)
     await run(agent, "allow", "--remove", "192.168.1.64/28")

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from contextlib import asynccontextmanager
+from types import SimpleNamespace
 
 import grpc
 import pytest
@@ -12,7 +13,9 @@ from fogward_agent.control.client import LocalAgent, ask
 from fogward_agent.control.server import admit_local
 from fogward_agent.control.socket_path import SOCKET_FILE, grpc_address
 from fogward_core.errors import InputError
+from fogward_core.node import Node
 from fogward_proto.v1 import control_pb2 as wire
+from tests.flows import Opinionated
 from tests.waiting import in_event_loop, until
 
 
@@ -29,7 +32,8 @@ def routes(monkeypatch, caplog):
 async def served(folder, admit=admit_local):
     server = grpc.aio.server()
     server.add_insecure_port(grpc_address(folder / SOCKET_FILE))
-    service.ControlService(None, admit).add_to(server)
+    parts = SimpleNamespace(node=Node("n", Opinionated()))
+    service.ControlService(parts, admit).add_to(server)
     await server.start()
     try:
         yield LocalAgent(folder)
@@ -83,14 +87,14 @@ async def test_orders_and_their_refusals_are_logged_without_bytes_and_queries_no
     service.order("Share", logged_as="share")(refuse)
     async with served(tmp_path, admit) as agent:
         for method, request in {
-            "Explain": wire.HostRequest(host="a"),
-            "Release": wire.HostRequest(host="b"),
+            "Explain": wire.HostRequest(host="::a"),
+            "Release": wire.HostRequest(host="::b"),
             "Share": wire.ShareRequest(sealed=b"bulk"),
         }.items():
             with pytest.raises(InputError, match=r"^no$"):
                 await ask(agent, method, request)
     assert caplog.messages == [
-        "local user 'ann' orders: release host: \"b\"",
+        "local user 'ann' orders: release host: \"::b\"",
         "told local user 'ann': 'no'",
         "local user 'ann' orders: share ",
         "told local user 'ann': 'no'",

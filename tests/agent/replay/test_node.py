@@ -53,7 +53,7 @@ def test_a_flow_that_is_reported_again_counts_once():
 def test_a_log_of_decisions_that_outgrows_memory_loses_nothing(tmp_path, monkeypatch):
     monkeypatch.setattr("fogward_agent.replay.decisions.MAX_BYTES_IN_MEMORY", 100)
     decisions = [each for step in steps_of(tmp_path, probes(400))[1] for each in step.decisions]
-    with open_decision_log() as kept:
+    with open_decision_log(lambda _: None) as kept:
         for _ in range(3):
             kept.add(decisions)
-        assert list(kept) == list(kept) == [each.json for each in decisions] * 3 != []
+        assert list(kept) == list(kept) == [e.json | {"name": None} for e in decisions] * 3 != []

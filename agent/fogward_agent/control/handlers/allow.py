@@ -2,18 +2,20 @@
 
 import time
 
+from fogward_agent.control.destinations import spell_network
 from fogward_agent.control.parts import AgentParts, order_reply, seconds_of
 from fogward_agent.control.service import order, query
+from fogward_core.base.addresses import spell_mac_or_network
+from fogward_core.base.macs import is_mac
 from fogward_core.devices.allowlist import Allowance
+from fogward_core.devices.hosts import name_of_device
 from fogward_proto.v1 import control_pb2 as wire
 
 
 @query("Allowlist")
 async def allowlist(agent: AgentParts, request: wire.Question) -> wire.AllowlistReply:
-    allowed = [
-        wire.Allowed(network=each.network, seconds_left=each.seconds_left, note=each.note)
-        for each in agent.node.responder.allowlist.entries(time.monotonic())
-    ]
+    entries = agent.node.responder.allowlist.entries(time.monotonic())
+    allowed = [_allowed_message(agent, each) for each in entries]
     return wire.AllowlistReply(node=agent.node.name, allowed=allowed)
 
 
@@ -21,10 +23,24 @@ async def allowlist(agent: AgentParts, request: wire.Question) -> wire.Allowlist
 async def allow(agent: AgentParts, request: wire.AllowRequest) -> wire.OrderReply:
     allowance = Allowance(request.network, seconds_of(request, "allow"), request.note)
     events = agent.node.responder.allow(allowance, time.monotonic())
-    return order_reply(agent, await agent.guard.complete_order(events))
+    reply = order_reply(agent, await agent.guard.complete_order(events))
+    reply.allowed.CopyFrom(_allowed_message(agent, allowance))
+    return reply
 
 
 @order("Disallow", logged_as="disallow")
 async def disallow(agent: AgentParts, request: wire.DisallowRequest) -> wire.OrderReply:
     agent.node.responder.allowlist.remove(request.network)
-    return order_reply(agent, await agent.guard.complete_order())
+    reply = order_reply(agent, await agent.guard.complete_order())
+    reply.allowed.CopyFrom(_allowed_message(agent, Allowance(request.network, None, "")))
+    return reply
+
+
+def _allowed_message(agent: AgentParts, allowance: Allowance) -> wire.Allowed:
+    kept = spell_mac_or_network(allowance.network)
+    message = wire.Allowed(network=kept, seconds_left=allowance.seconds_left, note=allowance.note)
+    if is_mac(kept):
+        message.host, message.mac = name_of_device(kept, agent.node.site), kept
+    elif "/" not in (address := spell_network(kept)):
+        message.host = address
+    return message

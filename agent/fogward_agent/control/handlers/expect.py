@@ -7,7 +7,6 @@ from fogward_agent.control.findings import exception_messages, exceptions_of
 from fogward_agent.control.parts import AgentParts, order_reply, require_public_host, seconds_of
 from fogward_agent.control.service import order, query
 from fogward_core.base.kinds import Kind
-from fogward_core.base.macs import is_mac
 from fogward_core.devices.hosts import identify
 from fogward_core.errors import InputError
 from fogward_core.response.expectations import Expectation
@@ -61,7 +60,7 @@ async def remove_expectation(agent: AgentParts, request: wire.ExpectRequest) -> 
 
 def _checked_kind(agent: AgentParts, request: wire.ExpectRequest) -> Kind:
     """The request's kind, once it is clear that the order can be meant for this node."""
-    if request.fleet and not is_mac(request.device):
+    if request.fleet:
         require_public_host(agent, request.device)
     try:
         return Kind(request.kind)

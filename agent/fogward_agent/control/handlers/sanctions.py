@@ -9,7 +9,6 @@ from fogward_agent.control.handlers.label import lesson_reply
 from fogward_agent.control.parts import AgentParts, order_reply, require_public_host
 from fogward_agent.control.service import order, query
 from fogward_core.base.kinds import LOUD, Kind
-from fogward_core.base.macs import is_mac
 from fogward_core.devices.hosts import identify
 from fogward_core.errors import InputError
 from fogward_core.labels.selection import FlowSelection
@@ -59,7 +58,7 @@ async def release_false_positive(
     teach it that one host's scan is benign would hide every other's, here and at the peers.
     """
     node, host, now = agent.node, request.host, time.monotonic()
-    if request.fleet and not is_mac(host):
+    if request.fleet:
         require_public_host(agent, host)
     before = node.responder.expectations.entries(now)
     alerted = {each.kind for each in node.findings(host) if each.event == "alert"}

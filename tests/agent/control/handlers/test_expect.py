@@ -113,6 +113,8 @@ async def test_exceptions_are_checked_listed_and_removed(start_agent):
         "kind": "upload",
         "destination": "example.com",
         "seconds_left": None,
+        "name": None,
+        "destination_name": None,
     }
     assert by_mac["mac"] == MAC and 0 < by_mac["seconds_left"] < 60
 
