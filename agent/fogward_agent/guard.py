@@ -157,6 +157,7 @@ class Guard:
             if self.mode != (mode := self._switch.read()):
                 self._enter(mode)
             self.report(self.node.tick(time.monotonic()), self.node.take_notices())
+            self.report((), self.node.inventory.take_notices())
             self.saver.queue_new_labels()
             self._report_evictions()
             await asyncio.sleep(TICK_SECONDS)

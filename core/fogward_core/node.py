@@ -1,7 +1,7 @@
 """One gateway's whole logic, with no socket, file, clock or unseeded randomness."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -184,7 +184,11 @@ class Node:
         return self.sampler.evidence(identify(host, self.site))
 
     def devices(self) -> list[DeviceSummary]:
-        return self.profiles.summaries()
+        """The devices that have a profile, each under the name that is shown for it."""
+        self.inventory.catch_up()
+        name_of = self.inventory.name_of
+        summaries = self.profiles.summaries()
+        return [replace(each, name=name_of(each.mac or each.addresses[0])) for each in summaries]
 
     def expect(self, expectation: Expectation, now: float) -> list[SanctionEvent]:
         """Adds a narrow exception, and lifts the sanction that it excuses."""

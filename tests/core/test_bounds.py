@@ -11,7 +11,7 @@ from fogward_core.base.macs import mac_number
 from fogward_core.base.names import LookupResult, NameKind, NameRecord
 from fogward_core.devices import names as device_names
 from fogward_core.devices.contacts import MAX_CONTACTS
-from fogward_core.devices.profiles import MAX_CONTACTS_PER_DEVICE, MAX_NAME_ENTRIES
+from fogward_core.devices.profiles import MAX_CONTACTS_PER_DEVICE, MAX_NAME_ENTRIES, MAX_PROFILES
 from fogward_core.features.host_slots import LOCAL_SLOTS
 from fogward_core.node import Node
 from fogward_core.response.finding_table import MAX_FINDINGS_PER_HOST
@@ -50,7 +50,7 @@ def test_very_many_sources_displace_no_settled_device(call):
     for turn in range(4):
         sources = local_addresses(count, turn * count)
         node.judge(call(count, CLOUD, SETTLED + 300 * turn, 0.01, sources))
-        assert len(list(node.profiles)) <= LOCAL_SLOTS
+        assert len(list(node.profiles)) <= MAX_PROFILES
     assert is_intact(node)
 
 

@@ -9,6 +9,7 @@ from fogward_agent.doctor.checks import CheckResult
 from fogward_agent.store.damage import MissingFile, quarantined_files, regular_file_exists
 from fogward_agent.store.database import orders_copy, state_db
 from fogward_agent.store.database.file import inspect_database
+from fogward_agent.store.inventory_store import names_file
 from fogward_agent.store.members_file import members_file
 from fogward_agent.store.mode import ModeFile
 from fogward_agent.store.model_choice import choice_file, learned_from
@@ -32,7 +33,7 @@ def state_files(folder: Path, with_set_aside: bool) -> list[CheckResult]:
 
 def _faults(folder: Path) -> Iterator[InputError]:
     choice = choice_file(folder)
-    for file in (ModeFile(folder).on_disk, choice, members_file(folder)):
+    for file in (ModeFile(folder).on_disk, choice, members_file(folder), names_file(folder)):
         yield from file.faults()
     if was_used(folder) and not os.path.lexists(folder / state_db.FILE):
         yield MissingFile(folder / state_db.FILE)
@@ -40,7 +41,8 @@ def _faults(folder: Path) -> Iterator[InputError]:
         partial(inspect_database, folder / name) for name in (state_db.FILE, orders_copy.FILE)
     ]
     chosen = [each for each in saved.models if each] if (saved := choice.read()) else []
-    for name in ("habits", "profiles", "findings", *DETECTOR_NAMES, *map(learned_from, chosen)):
+    always = "habits", "profiles", "findings", "inventory"
+    for name in (*always, *DETECTOR_NAMES, *map(learned_from, chosen)):
         readers.append(partial(_read_tensors, folder / f"{name}.safetensors"))
     readers += [partial(_read_model, folder / f"deployed-{each}.model") for each in chosen]
     for read in readers:

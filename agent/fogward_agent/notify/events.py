@@ -61,6 +61,8 @@ class EventLog:
                     metrics.findings.labels(sanction.kind, "sanction").inc()
             case Notice(event="drift"):
                 metrics.drift_notices.inc()
+            case Notice(event="new-device"):
+                metrics.new_devices.inc()
             case Notice(event=level, kind=kind):
                 metrics.alerts.inc(level == "alert")
                 if kind:

@@ -14,9 +14,7 @@ from fogward_core.devices.site import Site
 from fogward_core.errors import InputError
 from fogward_core.response.sanctions import Sanction, SanctionEvent
 
-Response = Literal[
-    "drift", "new-device", "note", "alert", "rate_limit", "block"
-]  # the mildest first
+Response = Literal["drift", "note", "alert", "rate_limit", "block"]  # the mildest first
 RESPONSES: tuple[Response, ...] = get_args(Response)
 SANCTIONS: tuple[Response, ...] = ("rate_limit", "block")
 
@@ -40,6 +38,7 @@ class ReplayDecision:
 
     @classmethod
     def of_notice(cls, notice: Notice, site: Site) -> Self:
+        assert notice.event != "new-device"  # only an agent takes those
         suspect = identify(notice.host, site) if notice.host else None
         return cls(notice.event, suspect, notice, notice.as_json())
 

@@ -141,6 +141,9 @@ class AgentMetrics:
         self.drift_alarms = self._counter(
             "drift_alarms", "Times that the detector found that its traffic had changed."
         )
+        self.new_devices = self._counter(
+            "new_devices", "Devices that were reported as new to a settled site."
+        )
         self.drift_notices = self._counter(
             "drift_notices",
             "Times that many devices changed their behaviour together, as in a firmware roll-out.",

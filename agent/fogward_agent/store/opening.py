@@ -17,6 +17,7 @@ from fogward_agent.store.database.orders_copy import OrdersCopy
 from fogward_agent.store.database.state_db import StateDatabase
 from fogward_agent.store.files import StateFiles
 from fogward_agent.store.findings_file import FindingsFile
+from fogward_agent.store.inventory_store import InventoryStore
 from fogward_agent.store.profiles_file import ProfilesFile
 from fogward_agent.store.restore import restore_learning
 from fogward_agent.store.saver import StateSaver
@@ -76,7 +77,8 @@ async def open_store(
         node.quiet.declare(orders.quiet_seconds, now)
         metrics.origins.set_function(lambda: _origins(node))
         files = StateFiles(folder, model, habits, profiles, database, copy, findings)
-        saver = StateSaver(node, identity, files, checkpoints, settings, metrics)
+        inventory = InventoryStore(node, path, folder, problems)
+        saver = StateSaver(node, identity, files, inventory, checkpoints, settings, metrics)
         saver.discard(revoked)
         async with saver.running(), problems.looping("the disk", lambda: _watch(path, problems)):
             yield saver

@@ -15,6 +15,7 @@ from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_agent.store.checkpoints import CheckpointList, CheckpointStatus
 from fogward_agent.store.database.state_db import Orders, RevokedSummary
 from fogward_agent.store.files import StateFiles, StateSnapshot
+from fogward_agent.store.inventory_store import InventoryStore
 from fogward_agent.store.restore import RestoredLearning, checkpoint_reader, restore_learning
 from fogward_agent.store.save_schedule import SaveSchedule, UnsavedLabels, WriteBudget
 from fogward_agent.store.tensor_file import TensorFile
@@ -54,6 +55,7 @@ class StateSaver:
         node: Node,
         identity: Identity | None,
         files: StateFiles,
+        inventory: InventoryStore,
         checkpoints: CheckpointList,
         settings: Settings,
         metrics: AgentMetrics,
@@ -61,6 +63,7 @@ class StateSaver:
         self._node = node
         self.identity = identity  # replaced when the key is renewed
         self._files = files
+        self.inventory = inventory
         self._checkpoints = checkpoints
         self._settings = settings
         self._metrics = metrics
@@ -181,6 +184,7 @@ class StateSaver:
                 self._problems.looping("the store of habits", self._save_habits_periodically),
                 self._problems.looping("the store of profiles", self._save_profiles_periodically),
                 self._problems.looping("the store of findings", self._save_findings_when_due),
+                self.inventory.running(),
             ):
                 yield
             await self._save_all()

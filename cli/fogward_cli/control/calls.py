@@ -13,7 +13,7 @@ from fogward_agent.control import Answer
 from fogward_agent.control.client import CALL_TIMEOUT, Agent, NoAnswer, Request, ask
 from fogward_cli.control.discovery import find_agents, is_absent
 from fogward_cli.control.fleet_names import narrow_to_device
-from fogward_cli.control.targets import FleetView, Targets, View
+from fogward_cli.control.targets import FleetView, JsonRows, Targets, View
 from fogward_cli.output.exit_codes import BAD_INPUT, FAILED
 from fogward_cli.output.text import say, warn
 from fogward_core.errors import InputError
@@ -60,12 +60,20 @@ def load_signer(targets: Targets) -> Identity | None:
     return signer
 
 
-def call_all(targets: Targets, call: RpcCall, view: View, fleet_view: FleetView | None) -> None:
+def call_all(
+    targets: Targets,
+    call: RpcCall,
+    view: View,
+    fleet_view: FleetView | None,
+    json_rows: JsonRows | None = None,
+) -> None:
     """Prints the replies and then the errors, and exits with a code if any call failed."""
     outcomes = asyncio.run(_ask_all(targets, call))
     answers = [each.answer for each in outcomes]
     replies = [each.answer for each in outcomes if each.replied]
-    if targets.as_json:
+    if targets.as_json and json_rows and replies:
+        print(json.dumps([row | {"node": e["node"]} for e in replies for row in json_rows(e)]))
+    elif targets.as_json:
         print(json.dumps(answers if targets.fleet else answers[0]))
     elif targets.fleet and fleet_view:
         fleet_view(replies)

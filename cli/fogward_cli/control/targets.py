@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 View = Callable[[Answer], None]
 FleetView = Callable[[Sequence[Answer]], None]
+JsonRows = Callable[[Answer], list[Answer]]
 
 
 def _option(*flag: str, **options: Any) -> Any:
@@ -71,6 +72,7 @@ class Targets:
         request: "Request" = None,
         *,
         fleet_view: FleetView | None = None,
+        json_rows: JsonRows | None = None,
         needs_firewall: bool = False,
         signs: bool = False,
         with_detector: bool = False,
@@ -81,13 +83,14 @@ class Targets:
         `fleet_view` shows the replies to `--fleet` together instead. With `needs_firewall`, the
         command fails if the firewall has a problem. With `signs` and an operator's key, each node's
         corrections are then signed. `with_detector` adds `detector` and `learner` to each reply.
+        With `json_rows`, the JSON is one list of every reply's rows, each with its `node`.
         """
         from fogward_cli.control.calls import RpcCall, call_all, load_signer
 
         self.check(signs)
         signer = load_signer(self) if signs else None
         call = RpcCall(method, request, needs_firewall, signer, with_detector, timeout_seconds)
-        call_all(self, call, view, fleet_view)
+        call_all(self, call, view, fleet_view, json_rows)
 
     def check(self, signs: bool = False) -> None:
         """Refuses options with which a command meant for another node would run on this one."""

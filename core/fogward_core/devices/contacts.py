@@ -161,6 +161,17 @@ class ContactTable:
         self.refresh(rows)
         return rows
 
+    def amounts_now(self) -> dict[str, Floats]:
+        """Some columns with the unfinished period added, for people to read. Changes nothing."""
+        used, shown = len(self.destinations), SUMS[:4]
+        sums = self._period[:used, : len(shown)].T + [self.rows[name][:used] for name in shown]
+        last = self.rows["last"][:used].copy()
+        if self._waiting:
+            rows, amounts, _, start, _ = self._all_waiting()
+            sums += [np.bincount(rows, each, used) for each in amounts[: len(shown)]]
+            np.maximum.at(last, rows, start)
+        return dict(zip(shown, sums, strict=True)) | {"last": last}
+
     def refresh(self, rows: Ints) -> None:
         """Brings the measures of these rows up to date."""
         table = self.rows.take(rows)
@@ -175,12 +186,13 @@ class ContactTable:
             ]
         )
 
+    def _all_waiting(self) -> list[Array]:
+        return [np.concatenate(each, axis=-1) for each in zip(*self._waiting, strict=True)]
+
     def _add_up(self) -> None:
         if not self._waiting:
             return
-        rows, amounts, dst, start, duration = (
-            np.concatenate(each, axis=-1) for each in zip(*self._waiting, strict=True)
-        )
+        rows, amounts, dst, start, duration = self._all_waiting()
         self._waiting, self._waiting_rows = [], 0
         for column, weights in enumerate([*amounts, None]):
             sums = np.bincount(rows, weights)

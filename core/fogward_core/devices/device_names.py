@@ -11,7 +11,7 @@ from fogward_core.base.text import escape_unprintable
 from fogward_core.errors import InputError
 
 MAX_DEVICE_NAME_LENGTH = 64
-MAX_OPERATOR_NAMES = 4096
+MAX_OPERATOR_NAMES = 2048  # the inventory always has room for these
 
 # Digits, and the Cyrillic and Greek letters that pass for Latin ones in either case.
 _LOOK_ALIKES = str.maketrans(

@@ -1,13 +1,15 @@
 """The inventory: every local device, with its names, its dates and its traffic."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import repeat
 
 import numpy as np
 
 from fogward_core.arrays import Array, Ints
 from fogward_core.base.addresses import format_address, is_ipv4_address, is_link_local
+from fogward_core.base.clock import MAX_TRUSTED_LEAP
 from fogward_core.base.flows import TCP, UNKNOWN
 from fogward_core.base.host_text import looks_like_address, read_mac
 from fogward_core.base.macs import device_key, format_mac, mac_in
@@ -25,7 +27,7 @@ from fogward_core.devices.device_record import DeviceRecord, Proof
 from fogward_core.devices.hosts import identify
 from fogward_core.devices.newcomers import NEW_SECONDS, Newcomers, is_known_otherwise
 from fogward_core.devices.site import Site
-from fogward_core.devices.traffic import SERIES, DeviceTraffic
+from fogward_core.devices.traffic import SERIES, DeviceTraffic, TrafficSeries
 from fogward_core.errors import InputError
 from fogward_core.features.pipeline import FeatureBatch
 
@@ -58,12 +60,12 @@ class Inventory:
         self.revision = 0  # rises when there is anything new to save
         self.news = 0  # rises when that should not wait
         self.date = 0.0  # Unix seconds, of the latest flow or name, plus the silence since
-        self.notices: list[Notice] = []  # of new devices, until the node takes them
         self.given_names = OperatorNames()
         self.records: dict[bytes, DeviceRecord] = {}  # by host key
         self.traffic = DeviceTraffic(MAX_DEVICES)
         self.newcomers = Newcomers()
         self._site = site
+        self._notices = deque[Notice](maxlen=64)  # a replay never takes them
         self._waiting: list[tuple[Array, ...]] = []
         self._waiting_rows = 0
         self._waiting_date: float | None = None  # None for flows that are out of step
@@ -151,6 +153,20 @@ class Inventory:
             self.admit(key)
         return device_text(key), earlier
 
+    def load_names(self, saved: Mapping[str, str]) -> None:
+        """Restores what `given_names.save` gave."""
+        self.given_names.load(saved)
+        for key in self.given_names:
+            if key not in self.records:
+                self._may_evict = True
+                self.admit(key)
+
+    def take_name(self, record: DeviceRecord, spelled: str) -> None:
+        """Takes the name that a device announced, as a NameRecord spells it."""
+        if (name := readable(spelled)) and name != record.own_name:
+            record.announce(name)
+            self.revision += 1
+
     def addresses_of(self, record: DeviceRecord) -> list[bytes]:
         """Its addresses now, the main one first; or else its last, unless another has taken it."""
         bindings, mac = self._site.bindings, mac_in(record.key)
@@ -162,11 +178,18 @@ class Inventory:
         last = record.address
         return [last] if last and self.key_of(last) in (last, record.key) else []
 
-    def host_of(self, record: DeviceRecord) -> str:
-        """Its address now, or else its MAC."""
-        addresses = self.addresses_of(record)
+    def host_of(self, record: DeviceRecord, addresses: Sequence[bytes]) -> str:
+        """Its address now, or else its MAC. `addresses` are from `addresses_of`."""
         is_own = addresses and self.key_of(addresses[0]) == record.key
         return device_text(addresses[0] if is_own else record.key)
+
+    def series_of(self, record: DeviceRecord) -> list[TrafficSeries]:
+        """Its traffic over time, the finest series first. Each ends with the present."""
+        return self.traffic.series(record.row, record.first_seen or self.date, self.date)
+
+    def take_notices(self) -> list[Notice]:
+        """The news of new devices that no call has returned yet."""
+        return [self._notices.popleft() for _ in range(len(self._notices))]
 
     def is_new(self, record: DeviceRecord) -> bool:
         return record.joined is not None and self.date - record.joined < NEW_SECONDS
@@ -176,7 +199,8 @@ class Inventory:
         date = None
         if not out_of_step:
             time = batch.traffic_time.item(-1)
-            date = min(batch.unix_time.item(-1), time)  # the first believes a stray stamp
+            if (date := batch.unix_time.item(-1)) > self.date + MAX_TRUSTED_LEAP:
+                date = min(date, time)  # or one stray stamp would end every series
             self._now = None
         if _step_of(date) != _step_of(self._waiting_date):
             self.catch_up()
@@ -194,17 +218,15 @@ class Inventory:
             self._add_up()
 
     def add_names(self, names: Sequence[NameRecord]) -> None:
-        """Takes the names that devices announced. Those from a lease have no date."""
+        """Takes the names that devices announced. A lease is no sign that its holder is there."""
         for name in [each for each in names if each.kind is NameKind.HOST_NAME]:
             key = self.key_of(name.device)
             holder = mac_in(key) if name.mac != UNKNOWN else None
             if holder and holder != self._site.bindings.device_of(format_mac(name.mac)):
                 continue  # it asked for the address of another
-            if not (text := readable(name.name)) or name.device not in self._site.local:
-                continue
-            if record := self.records.get(key) or self.admit(key):
-                self.revision += record.own_name != text
-                record.announce(text)
+            is_local = key in self.records or name.device in self._site.local
+            if is_local and (record := self.records.get(key) or self.admit(key)):
+                self.take_name(record, name.name)
                 record.address = record.address or name.device
                 if self._site.bindings.leases.get(name.device) is None:
                     record.see(name.at, max(name.at, record.last_seen or 0))
@@ -215,15 +237,16 @@ class Inventory:
         if self.date and self._now is not None:
             self.date += now - self._now
         self._now = now
-        self.catch_up()
+        if self.newcomers.is_settled:
+            self.catch_up()
 
-    def catch_up(self, *, at_end: bool = False) -> None:
+    def catch_up(self) -> None:
         """Brings every record up to date, and finds the devices that are new."""
         if self._site_revision != self._site.revision:
             self._follow_site()
         self._add_up()
         self._may_evict = True
-        for record in self.newcomers.due(math.inf if at_end else self.date):
+        for record in self.newcomers.due(self.date):
             self._announce(record)
         if self.newcomers.watched >= self._tidied + 3600:
             self._tidied = self.newcomers.watched
@@ -269,7 +292,7 @@ class Inventory:
         keys: list[bytes] = [*hosts[opened].tolist(), *dst[took].tolist()]
         numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
         which = np.fromiter(map(numbers.__getitem__, keys), np.int64, len(keys))
-        dates = observed[flows].clip(max=self._waiting_date or math.inf)
+        dates = observed[flows]
         first, last = np.full(len(numbers), math.inf), np.zeros(len(numbers))
         np.minimum.at(first, which, dates)
         np.maximum.at(last, which, dates)
@@ -344,8 +367,8 @@ class Inventory:
         record.joined = record.last_seen or self.date
         if reason := self.newcomers.reason_for(record):
             self.news += 1
-            host, mac = self.host_of(record), mac_in(record.key)
-            self.notices.append(Notice("new-device", host, record.joined, reason, mac))
+            host, mac = self.host_of(record, self.addresses_of(record)), mac_in(record.key)
+            self._notices.append(Notice("new-device", host, record.joined, reason, mac))
 
     def _worth(self, record: DeviceRecord) -> tuple[bool, Proof, float]:
         """A device's stay counts for it and its absence against it, so a flood displaces itself."""

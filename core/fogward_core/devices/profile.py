@@ -9,8 +9,10 @@ import numpy as np
 
 from fogward_core.base.addresses import format_address, is_ipv4_address
 from fogward_core.base.flows import TCP, UDP
+from fogward_core.base.macs import is_random_mac
 from fogward_core.base.ports import UPKEEP
 from fogward_core.base.traffic_match import TrafficMatch
+from fogward_core.base.vendors import vendor_of
 from fogward_core.devices.contacts import (
     Contact,
     ContactKey,
@@ -163,6 +165,8 @@ class DeviceSummary:
             "mac": self.mac,
             "addresses": list(self.addresses),
             "name": self.name,
+            "vendor": vendor_of(self.mac) if self.mac else None,
+            "random_mac": bool(self.mac and is_random_mac(self.mac)),
             "settled": self.settled,
             "destinations": [{key: text, "ports": sorted(at)} for (key, text), at in ports.items()],
         }

@@ -26,6 +26,7 @@ from fogward_core.features.habits import PERIOD
 from fogward_core.features.host_slots import LOCAL_SLOTS
 from fogward_core.features.pipeline import DestinationQuery
 
+MAX_PROFILES = LOCAL_SLOTS * 9 // 8  # within a period; its end brings them back to LOCAL_SLOTS
 MAX_NEW_CONTACTS = {True: 128, False: 16}  # of a device in a period: answered, and not
 MAX_NAME_ENTRIES = 32_768  # of all devices together
 MAX_SILENCE = 43_200.0  # a longer one adds no more to the time for which a device was watched
@@ -225,7 +226,7 @@ class Profiles:
         """A profile for a device that has none. Forged addresses can take half the room at most."""
         if mac_in(host) and self._key(address) == host and address in self._profiles:
             profile = self._profiles.pop(address)  # it began before its MAC was known
-        elif len(self._profiles) < (LOCAL_SLOTS if works else LOCAL_SLOTS // 2):
+        elif len(self._profiles) < (MAX_PROFILES if works else LOCAL_SLOTS // 2):
             profile = Profile(host, address, self.contacts)
         else:
             return None
@@ -266,9 +267,9 @@ class Profiles:
                 self._remove(profile.rows_to_forget())
             if hourly:
                 profile.reconsider_settling()
-        if len(self._profiles) > LOCAL_SLOTS * 7 // 8:
+        if (excess := len(self._profiles) - LOCAL_SLOTS) > 0:
             hosts = sorted(self._profiles, key=lambda host: -self._profiles[host].watched)
-            for host in entries_to_evict(hosts, self._site.sender_of, LOCAL_SLOTS // 8):
+            for host in entries_to_evict(hosts, self._site.sender_of, excess):
                 self._remove(list(self._profiles.pop(host).rows.values()))
         if self.contacts.room < MAX_CONTACTS // 8:
             ranked = sorted(

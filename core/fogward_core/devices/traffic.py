@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fogward_core.arrays import Array, Floats, Ints
+from fogward_core.arrays import Array, Floats, Ints, Tensors
 
 AMOUNTS = "sent", "received", "connections"
 # The length of a step in seconds, and the number of steps: five minutes, two hours and a week.
@@ -47,13 +47,15 @@ class SteppedTraffic:
             self.step = step
 
     def series(self, row: int, since: float, present: float) -> TrafficSeries:
+        """It leaves out the empty steps before `since`."""
         last = max(int(present // self.seconds), self.step)
-        first = min(max(last - self.steps + 1, int(since // self.seconds)), last)
-        steps = np.arange(first, last + 1)
+        steps = np.arange(last - self.steps + 1, last + 1)
         amounts = _unpacked(self.finished[row][:, steps % self.steps])
         amounts[:, steps == self.step] = self.current[row][:, None]
         amounts[:, steps > self.step] = 0
-        return TrafficSeries(first * self.seconds, self.seconds, amounts.round())
+        first = (amounts.any(axis=0) | (steps >= min(since // self.seconds, last))).argmax()
+        start = steps.item(first) * self.seconds
+        return TrafficSeries(start, self.seconds, amounts[:, first:].round())
 
 
 class DeviceTraffic:
@@ -96,6 +98,24 @@ class DeviceTraffic:
 
     def series(self, row: int, since: float, present: float) -> list[TrafficSeries]:
         return [each.series(row, since, present) for each in self.stepped]
+
+    def save(self, rows: list[int]) -> Tensors:
+        steps = np.array([each.step for each in self.stepped], np.float64)
+        return {"steps": steps} | {name: each[rows] for name, each in self._arrays().items()}
+
+    def load(self, saved: Tensors, places: list[int], rows: list[int]) -> None:
+        """Puts some rows of what `save` gave into rows of this table."""
+        for name, array in self._arrays().items():
+            array[rows] = saved[name][places].clip(0)
+        for each, step in zip(self.stepped, saved["steps"].tolist(), strict=True):
+            each.step = int(step)
+
+    def _arrays(self) -> Tensors:
+        arrays: Tensors = {"totals": self.totals}
+        for each in self.stepped:
+            arrays[f"current.{each.seconds:.0f}"] = each.current
+            arrays[f"finished.{each.seconds:.0f}"] = each.finished
+        return arrays
 
 
 def _packed(amounts: Array) -> Array:

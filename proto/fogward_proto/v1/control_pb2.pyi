@@ -245,18 +245,22 @@ class NameRequest(_message.Message):
 
     DEVICE_FIELD_NUMBER: _builtins.int
     TEXT_FIELD_NUMBER: _builtins.int
+    FLEET_FIELD_NUMBER: _builtins.int
     device: _builtins.str
     text: _builtins.str
     """empty: go back to the name that the device gives itself"""
+    fleet: _builtins.bool
+    """other nodes get the same order, so `device` must be a MAC"""
     def __init__(
         self,
         *,
         device: _builtins.str = ...,
         text: _builtins.str = ...,
+        fleet: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["device", b"device", "text", b"text"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["device", b"device", "fleet", b"fleet", "text", b"text"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -385,6 +389,7 @@ class KnownDevice(_message.Message):
     FINDINGS_FIELD_NUMBER: _builtins.int
     SANCTION_FIELD_NUMBER: _builtins.int
     IS_NEW_FIELD_NUMBER: _builtins.int
+    RANDOM_MAC_FIELD_NUMBER: _builtins.int
     host: _builtins.str
     """its address now, or else its MAC"""
     mac: _builtins.str
@@ -406,6 +411,8 @@ class KnownDevice(_message.Message):
     """in force: rate_limit or block"""
     is_new: _builtins.bool
     """it joined a settled site within the last day"""
+    random_mac: _builtins.bool
+    """its MAC is locally administered, and so has no vendor"""
     @_builtins.property
     def addresses(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
@@ -437,10 +444,11 @@ class KnownDevice(_message.Message):
         findings: _abc.Iterable[Global___Finding] | None = ...,
         sanction: _builtins.str | None = ...,
         is_new: _builtins.bool = ...,
+        random_mac: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_first_seen", b"_first_seen", "_last_seen", b"_last_seen", "_mac", b"_mac", "_name", b"_name", "_own_name", b"_own_name", "_sanction", b"_sanction", "_vendor", b"_vendor", "first_seen", b"first_seen", "last_seen", b"last_seen", "mac", b"mac", "name", b"name", "own_name", b"own_name", "sanction", b"sanction", "vendor", b"vendor"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_first_seen", b"_first_seen", "_last_seen", b"_last_seen", "_mac", b"_mac", "_name", b"_name", "_own_name", b"_own_name", "_sanction", b"_sanction", "_vendor", b"_vendor", "addresses", b"addresses", "connections", b"connections", "destination_count", b"destination_count", "destinations", b"destinations", "findings", b"findings", "first_seen", b"first_seen", "host", b"host", "is_new", b"is_new", "last_seen", b"last_seen", "mac", b"mac", "name", b"name", "named_by_operator", b"named_by_operator", "own_name", b"own_name", "received", b"received", "sanction", b"sanction", "sent", b"sent", "settled", b"settled", "vendor", b"vendor"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_first_seen", b"_first_seen", "_last_seen", b"_last_seen", "_mac", b"_mac", "_name", b"_name", "_own_name", b"_own_name", "_sanction", b"_sanction", "_vendor", b"_vendor", "addresses", b"addresses", "connections", b"connections", "destination_count", b"destination_count", "destinations", b"destinations", "findings", b"findings", "first_seen", b"first_seen", "host", b"host", "is_new", b"is_new", "last_seen", b"last_seen", "mac", b"mac", "name", b"name", "named_by_operator", b"named_by_operator", "own_name", b"own_name", "random_mac", b"random_mac", "received", b"received", "sanction", b"sanction", "sent", b"sent", "settled", b"settled", "vendor", b"vendor"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__first_seen: _TypeAlias = _typing.Literal["first_seen"]  # noqa: Y015
     _WhichOneofArgType__first_seen: _TypeAlias = _typing.Literal["_first_seen", b"_first_seen"]  # noqa: Y015

@@ -1,15 +1,139 @@
 """The handlers of `fogward devices`."""
 
+import asyncio
+import time
+from collections import defaultdict
+
+from fogward_agent.control.findings import finding_message
 from fogward_agent.control.parts import AgentParts
 from fogward_agent.control.service import query
+from fogward_core.base.addresses import format_address
+from fogward_core.base.macs import is_random_mac, mac_in
+from fogward_core.base.notices import Notice
+from fogward_core.base.vendors import vendor_of
+from fogward_core.devices.contacts import Contact
+from fogward_core.devices.destinations import UsualDestinations, contacts_now, standing_of
+from fogward_core.devices.device_record import DeviceRecord
+from fogward_core.devices.hosts import identify
+from fogward_core.devices.profile import Profile
 from fogward_proto.v1 import control_pb2 as wire
+
+MAX_CONTACTS_LISTED = 200
+MAX_TURN_SECONDS = 0.01  # for which a long list keeps flows waiting
 
 
 @query("Devices")
 async def devices(agent: AgentParts, request: wire.DevicesRequest) -> wire.DevicesReply:
-    return wire.DevicesReply(node=agent.node.name)
+    reply, describer = wire.DevicesReply(node=agent.node.name), _Describer(agent)
+    inventory, began = agent.node.inventory, time.monotonic()
+    for record in sorted(inventory, key=lambda each: each.address or each.key):
+        if time.monotonic() - began > MAX_TURN_SECONDS:
+            await asyncio.sleep(0)
+            began = time.monotonic()
+        if inventory.records.get(record.key) is record:  # it may have gone meanwhile
+            describer.fill(reply.devices.add(), record, request.brief)
+    return reply
 
 
 @query("Device")
 async def device(agent: AgentParts, request: wire.HostRequest) -> wire.DeviceReply:
-    return wire.DeviceReply(node=agent.node.name)
+    reply, describer = wire.DeviceReply(node=agent.node.name), _Describer(agent)
+    inventory = agent.node.inventory
+    host = inventory.resolve(request.host)
+    identify(host, agent.node.site)  # refuses what is no host at all
+    if not (record := inventory.find(host)):
+        return reply
+    describer.fill(reply.device, record, brief=False)
+    if profile := describer.profile_of(record):
+        reply.contacts.extend(map(_contact_message, contacts_now(profile)[:MAX_CONTACTS_LISTED]))
+    for start, step_seconds, amounts in inventory.series_of(record):
+        sent, received, connections = amounts.tolist()
+        reply.traffic.add(
+            start=start,
+            step_seconds=step_seconds,
+            sent=sent,
+            received=received,
+            connections=connections,
+        )
+    return reply
+
+
+class _Describer:
+    """Joins the inventory to the profiles, findings and sanctions, each of which it reads once."""
+
+    def __init__(self, agent: AgentParts) -> None:
+        self._agent, node = agent, agent.node
+        self._inventory = inventory = node.inventory
+        inventory.catch_up()
+        self._usual = UsualDestinations(node.profiles.contacts)
+        self._findings = defaultdict[DeviceRecord | None, list[Notice]](list)
+        for finding in sorted(node.findings(), key=lambda each: each.event != "alert"):
+            self._findings[inventory.find(finding.mac or finding.host or "")].append(finding)
+        self._sanctions = {
+            inventory.find(each.sanction.mac or each.sanction.host): each.sanction.action
+            for each in node.responder.standing(time.monotonic())
+            if each.local
+        }
+
+    def profile_of(self, record: DeviceRecord) -> Profile | None:
+        profiles, address = self._agent.node.profiles, record.address
+        if profile := profiles.of(record.key):
+            return profile
+        # Only a lease has tied this address to the MAC.
+        is_own = address and self._inventory.key_of(address) == record.key
+        return profiles.of(address) if address and is_own else None
+
+    def fill(self, message: wire.KnownDevice, record: DeviceRecord, brief: bool) -> None:
+        inventory = self._inventory
+        addresses = inventory.addresses_of(record)
+        message.host = inventory.host_of(record, addresses)
+        message.addresses.extend(map(format_address, addresses))
+        if mac := mac_in(record.key):
+            message.mac, message.random_mac = mac, is_random_mac(mac)
+            if vendor := vendor_of(mac):
+                message.vendor = vendor
+        if name := inventory.shown_name(record.key):
+            message.name = name
+            message.named_by_operator = inventory.given_names.get(record.key) is not None
+        if record.own_name:
+            message.own_name = record.own_name
+        if record.first_seen and record.last_seen:
+            message.first_seen, message.last_seen = record.first_seen, record.last_seen
+        totals = inventory.traffic.totals[record.row].tolist()
+        message.sent, message.received, message.connections = (min(int(n), 2**63) for n in totals)
+        message.is_new = inventory.is_new(record)
+        if action := self._sanctions.get(record):
+            message.sanction = action.name.lower()
+        for finding in self._findings.get(record, ()):
+            message.findings.append(finding_message(finding))
+        if profile := self.profile_of(record):
+            self._fill_profile(message, profile, brief)
+
+    def _fill_profile(self, message: wire.KnownDevice, profile: Profile, brief: bool) -> None:
+        message.settled = profile.settled
+        if brief:
+            message.destination_count = self._usual.count(profile)
+            return
+        for destination, ports in self._usual.of(profile).items():
+            if isinstance(destination, str):
+                message.destinations.add(name=destination, ports=sorted(ports))
+            else:
+                message.destinations.add(address=format_address(destination), ports=sorted(ports))
+        message.destination_count = len(message.destinations)
+
+
+def _contact_message(contact: Contact) -> wire.DeviceContact:
+    return wire.DeviceContact(
+        name=contact.name if contact.is_named else None,
+        address=format_address(contact.address),
+        protocol=contact.protocol,
+        port=contact.port,
+        local=contact.local,
+        standing=standing_of(contact),
+        first_seen=contact.first,
+        last_seen=contact.last,
+        connections=round(contact.calls),
+        answered=round(contact.answered),
+        sent=min(round(contact.sent), 2**63),
+        received=min(round(contact.received), 2**63),
+    )

@@ -21,6 +21,7 @@ async def status(agent: AgentParts, request: wire.Question) -> wire.StatusReply:
     standing = agent.node.responder.standing(time.monotonic())
     actions = Counter(each.sanction.action for each in standing)
     model, keyring = report_model(agent.deployer), agent.keyring
+    agent.node.inventory.catch_up()
     findings = agent.node.findings()
     alerts = [each for each in findings if each.event == "alert"]
     noted = dict.fromkeys(each.host for each in findings if each.event == "note" and each.host)
@@ -53,6 +54,8 @@ async def status(agent: AgentParts, request: wire.Question) -> wire.StatusReply:
         not_sharing=agent.gossip.not_sharing() if agent.gossip and agent.node.ledger else [],
         problems=[wire.Problem(**each._asdict()) for each in agent.metrics.problems.listed()],
         alerts=[finding_message(each) for each in alerts[:MAX_LISTED]],
+        devices=len(agent.node.inventory),
+        time=time.time(),
         open_alerts=len(alerts),
         open_notes=len(findings) - len(alerts),
         noted_hosts=list(noted)[:MAX_LISTED],

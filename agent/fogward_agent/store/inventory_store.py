@@ -1,0 +1,161 @@
+"""Keeps the inventory in the state folder: operators' names at once, and the rest rarely."""
+
+import asyncio
+import json
+import time
+import zlib
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from pydantic import field_validator
+
+from fogward_agent.runtime.problems import Problems
+from fogward_agent.store.json_file import JsonFile, VersionedJson
+from fogward_agent.store.tensor_file import TensorFile
+from fogward_core.arrays import Array, Tensors
+from fogward_core.base.tensors import decode_tensors, encode_tensors
+from fogward_core.devices import saved_inventory
+from fogward_core.devices.device_names import OperatorNames
+from fogward_core.errors import InputError
+from fogward_core.node import Node
+from fogward_proto.runtime.state_folder import StateFolder, why_unwritable
+
+NAME = "inventory"
+POLL_SECONDS = 5.0
+ROUTINE_SECONDS = 3600.0
+MAX_BYTES_A_DAY = 750_000  # to spare an SD card; a file that is larger is written once a day
+WRITE_OVERHEAD = 12_000  # bytes, of the file system's blocks and journal
+
+
+class SavedNames(VersionedJson):
+    """The content of names.json."""
+
+    names: dict[str, str]  # by MAC or address
+
+    @field_validator("names")
+    @classmethod
+    def _are_allowed(cls, names: dict[str, str]) -> dict[str, str]:
+        OperatorNames().load(names)
+        return names
+
+
+def names_file(folder: Path) -> JsonFile[SavedNames]:
+    without = "The names that operators gave to devices are not shown"
+    return JsonFile(folder / "names.json", SavedNames, without, copied=True)
+
+
+class InventoryStore:
+    """Restores the node's inventory, and then saves it.
+
+    Operators' names are orders, so they have a file of their own, with a copy. The rest is written
+    every hour, or soon after a new device so that a crash does not make it new again, as far as
+    MAX_BYTES_A_DAY allows.
+    """
+
+    def __init__(self, node: Node, path: Path, folder: StateFolder, problems: Problems) -> None:
+        self._inventory = inventory = node.inventory
+        self._path, self._folder, self._problems = path, folder, problems
+        self._names = names_file(path)
+        self._file = TensorFile(path, NAME, "zlib", problems)
+        self._lock = asyncio.Lock()
+        self._cost = float(WRITE_OVERHEAD)  # of the latest write
+        inventory.date = time.time()
+        self._file.restore(self._load, "The devices are listed anew, and keep their given names")
+        saved_inventory.adopt_profiles(inventory, node.profiles)
+        if saved := self._names.repair(problems):
+            inventory.load_names(saved.names)
+        self._saved = {"names": inventory.given_names.revision, NAME: inventory.revision}
+
+    async def save_names(self) -> None:
+        """Saves an operator's order at once. Raises InputError if that fails."""
+        if not await self._save_names():
+            raise InputError(
+                f"done, but only until a restart: cannot save to {self._path}. "
+                "`fogward status` says why"
+            )
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        async with self._problems.looping("the store of devices", self._save_periodically):
+            yield
+        await self._save_devices()
+        await self._save_names()
+
+    async def _save_periodically(self) -> None:
+        allowance, waited, news = MAX_BYTES_A_DAY / 4, 0.0, self._inventory.news
+        while True:
+            await asyncio.sleep(POLL_SECONDS)
+            await asyncio.shield(self._save_names())  # a name follows its device to its MAC
+            waited += POLL_SECONDS
+            allowance += MAX_BYTES_A_DAY * POLL_SECONDS / 86_400
+            allowance = min(allowance, MAX_BYTES_A_DAY / 4 + self._cost)
+            is_due = waited >= ROUTINE_SECONDS or news != self._inventory.news
+            if is_due and allowance >= self._cost:
+                latest = self._inventory.news
+                if await asyncio.shield(self._save_devices()):
+                    allowance, waited, news = allowance - self._cost, 0.0, latest
+
+    async def _save_names(self) -> bool:
+        names = self._inventory.given_names
+
+        def prepare() -> Callable[[], None]:
+            content = SavedNames.model_construct(names=names.save())
+            return partial(self._names.write, content, self._problems)
+
+        return await self._save("names", lambda: names.revision, prepare)
+
+    async def _save_devices(self) -> bool:
+        def prepare() -> Callable[[], None]:
+            return partial(self._write, *saved_inventory.saved_form(self._inventory))
+
+        self._inventory.catch_up()
+        return await self._save(NAME, lambda: self._inventory.revision, prepare)
+
+    async def _save(
+        self, what: str, revision: Callable[[], int], prepare: Callable[[], Callable[[], None]]
+    ) -> bool:
+        """`prepare` copies what is to be saved, and returns what writes it in another thread."""
+        async with self._lock:
+            if revision() == self._saved[what]:
+                return True
+            write, written = prepare(), revision()
+            try:
+                self._folder.claim()
+                await asyncio.to_thread(write)
+            except (OSError, InputError) as error:
+                cause = why_unwritable(self._path) or getattr(error, "strerror", None) or error
+                self._problems.report(
+                    f"saving {what}",
+                    f"cannot save the devices' {what} to {self._path}: {cause}. The agent guards "
+                    "on and keeps trying, and a restart would lose what is new",
+                )
+                return False
+            self._saved[what] = written
+            self._problems.clear(f"saving {what}")
+            return True
+
+    def _write(self, devices: list[saved_inventory.SavedDevice], arrays: Tensors) -> None:
+        text = json.dumps(devices, separators=(",", ":")).encode()
+        state = {"devices": _packed(text), "traffic": _packed(encode_tensors(arrays))}
+        self._file.write_if_changed(state)
+        self._note_size(state)
+
+    def _load(self, state: Tensors) -> None:
+        try:
+            devices = json.loads(zlib.decompress(state["devices"].tobytes()))
+            arrays = decode_tensors(zlib.decompress(state["traffic"].tobytes()))
+        except (KeyError, ValueError, zlib.error):
+            raise InputError("it holds no compressed list of devices") from None
+        saved_inventory.load(self._inventory, devices, arrays)
+        self._note_size(state)
+
+    def _note_size(self, state: Tensors) -> None:
+        size = sum(each.nbytes for each in state.values())
+        self._cost = min(size + WRITE_OVERHEAD, MAX_BYTES_A_DAY)
+
+
+def _packed(content: bytes) -> Array:
+    return np.frombuffer(zlib.compress(content), np.uint8)

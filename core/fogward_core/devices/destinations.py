@@ -1,0 +1,62 @@
+"""Devices' destinations as they stand now, with the flows of the unfinished period."""
+
+from typing import Any, Literal
+
+import numpy as np
+
+from fogward_core.base.flows import TCP, UDP
+from fogward_core.devices.contacts import (
+    Contact,
+    ContactKey,
+    ContactTable,
+    Destination,
+    are_lasting,
+)
+from fogward_core.devices.profile import Profile
+
+Standing = Literal["usual", "new", "accused", "expected"]
+
+
+class UsualDestinations:
+    """The destinations in each profile. It looks at the table once, for any number of profiles."""
+
+    def __init__(self, table: ContactTable) -> None:
+        rows, amounts = table.rows[: len(table.destinations)], table.amounts_now()
+        in_profile = rows["expected"] | ~(rows["new"] | rows["accused"])
+        is_usual = in_profile & ((amounts["answered"] > 0) | are_lasting(rows))
+        use = rows["periods"] + amounts["calls"] / (amounts["calls"] + 1)
+        self._use: list[float] = np.where(is_usual, use, -1).tolist()
+        self._use += [-1.0] * table.room  # for contacts that begin while a long list is made
+
+    def of(self, profile: Profile) -> dict[Destination, list[int]]:
+        """Each destination with its TCP and UDP ports, the most used first."""
+        usual = sorted(self._usual(profile), key=lambda each: -each[0])
+        found: dict[Destination, list[int]] = {}
+        for _, (destination, service) in usual:
+            ports = found.setdefault(destination, [])
+            if service >> 16 in (TCP, UDP) and service & 0xFFFF not in ports:
+                ports.append(service & 0xFFFF)
+        return found
+
+    def count(self, profile: Profile) -> int:
+        return len({key[0] for _, key in self._usual(profile)})
+
+    def _usual(self, profile: Profile) -> list[tuple[float, ContactKey]]:
+        use = self._use
+        return [(use[row], key) for key, row in profile.rows.items() if use[row] >= 0]
+
+
+def contacts_now(profile: Profile) -> list[Contact]:
+    """All its contacts, in its profile or not, the most used first."""
+    amounts = profile.table.amounts_now()
+    found = []
+    for row in profile.rows.values():
+        latest: dict[str, Any] = {name: each.item(row) for name, each in amounts.items()}
+        found.append(profile.table[row]._replace(**latest))
+    return sorted(found, key=lambda each: (-each.periods, -each.calls))
+
+
+def standing_of(contact: Contact) -> Standing:
+    if contact.expected:
+        return "expected"
+    return "accused" if contact.accused else "new" if contact.new else "usual"
