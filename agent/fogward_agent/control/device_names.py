@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 Handler = Callable[[AgentParts, Any], Awaitable[Message]]
 
 _MIN_LIKENESS = 0.75
-_MAX_NAMES_COMPARED = 200  # those of the nearest length, as each comparison takes its time
+_MAX_NAMES_COMPARED = 100  # those with the nearest letters and length, as comparing is slow
 # The messages whose `name` is filled in here. The inventory and the history fill in their own.
 _NAMED = frozenset(
     each.DESCRIPTOR.name
@@ -129,7 +129,8 @@ def _similar_name(inventory: Inventory, text: str) -> str | None:
     given = (inventory.given_names.get(each.key) or each.own_name for each in inventory)
     names = {name.lower(): name for name in given if name}
     wanted = folded(text)
-    nearest = sorted(names, key=lambda each: (each[0] != wanted[:1], abs(len(each) - len(wanted))))
+    letters = set(wanted)
+    nearest = sorted(names, key=lambda e: len(letters ^ set(e)) + abs(len(e) - len(wanted)))
     found = get_close_matches(wanted, nearest[:_MAX_NAMES_COMPARED], 1, _MIN_LIKENESS)
     return names[found[0]] if found else None
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from fogward_agent.notify.expect_command import expect_commands
 from fogward_core.base.addresses import format_address
+from fogward_core.base.text import with_name
 from fogward_core.devices.hosts import identify
 from fogward_lab.report.replay import wording
 from fogward_lab.report.replay.lanes import HEIGHT, WIDTH, LaneRenderer
@@ -35,10 +36,11 @@ def render(summary: ReplaySummary, inputs: ReplayInputs) -> str:
     every_lane = summary.lanes(True) + summary.lanes(False)
 
     def name(entry: HostSummary) -> str:
-        return identify(format_address(entry.address), replay.site).host
+        host = identify(format_address(entry.address), replay.site).host
+        return with_name(host, replay.inventory.name_of(host))
 
     def exemption(entry: HostSummary) -> str | None:
-        return replay.responder.exemptions.why(identify(name(entry), replay.site))
+        return replay.responder.exemptions.why(identify(format_address(entry.address), replay.site))
 
     templates = templates_of(__package__, "base.css")
     templates.globals.update(
