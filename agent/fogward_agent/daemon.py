@@ -17,7 +17,7 @@ from fogward_agent.guard import Guard
 from fogward_agent.learning.deployer import Deployer
 from fogward_agent.learning.trainer import BackgroundTrainer
 from fogward_agent.pipeline import VerdictLoop
-from fogward_agent.runtime.allocator import tune_allocator
+from fogward_agent.runtime.allocator import tune_for_batches, tune_for_tables
 from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_agent.runtime.stopping import StopRequest
 from fogward_agent.runtime.watchdog import report_to_systemd
@@ -45,9 +45,10 @@ async def run_agent(settings: Settings, stop: StopRequest) -> None:
     problems = metrics.problems
     name, keyring = name_and_keyring(settings, problems)
     identity = keyring.identity if keyring else None  # as it was at the start
+    tune_for_tables()
     deployer = Deployer(name, settings, problems)
     node = deployer.node
-    tune_allocator()
+    tune_for_batches()
     metrics.describe(node.name, node.deciding.name)
     deployer.listeners.append(lambda: metrics.describe(node.name, node.deciding.name))
     # This comes before the store, whose opening may run a job.

@@ -1,4 +1,8 @@
-"""Short names for the array types that pass between modules, and three helpers that numpy lacks."""
+"""Short names for the array types that pass between modules, and a few helpers.
+
+The agent uses `distinct`, `quantiles` and `isin_sorted` in place of numpy's own functions, which
+are slower on short arrays and load a megabyte of code for masked arrays.
+"""
 
 from typing import Any
 
@@ -25,6 +29,19 @@ def find_sorted(keys: Array, wanted: Array) -> Ints:
 def isin_sorted(keys: Array, wanted: Array) -> Mask:
     """Whether each wanted value is one of the sorted `keys`."""
     return keys.searchsorted(wanted, "right") > keys.searchsorted(wanted, "left")
+
+
+def distinct(values: Array) -> Array:
+    """Each value once, in order."""
+    ordered = np.sort(values)
+    return np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])
+
+
+def quantiles(values: Array, *shares: float) -> list[float]:
+    """The value below which each share of the values lie, by linear interpolation."""
+    places = np.multiply(shares, len(values) - 1)
+    found: list[float] = np.interp(places, np.arange(len(values)), np.sort(values)).tolist()
+    return found
 
 
 def ramp(values: Array, low: float, high: float) -> Floats:

@@ -1,4 +1,4 @@
-"""Tunes glibc's allocator for work in batches. See mallopt(3)."""
+"""Tunes glibc's allocator for sparse tables, and for work in batches. See mallopt(3)."""
 
 import ctypes
 import platform
@@ -6,12 +6,21 @@ import platform
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8
 
 
-def tune_allocator() -> None:
-    """Sets malloc's limits. Call it after the node is made, and before any thread starts."""
-    if platform.libc_ver()[0] != "glibc":
-        return
-    mallopt = ctypes.CDLL(None).mallopt
-    mallopt(_ARENA_MAX, 1)  # or each thread keeps the most that it ever needed
-    # Or the kernel takes back, and wipes, a batch's working memory after every batch.
-    mallopt(_MMAP_THRESHOLD, 2**20)
-    mallopt(_TRIM_THRESHOLD, 2**23)
+def tune_for_tables() -> None:
+    """Maps each new table by itself, so that its unused rows take no memory.
+
+    Call it before the node is made, and before any thread starts.
+    """
+    _set(_ARENA_MAX, 1)  # or each thread keeps the most that it ever needed
+    _set(_MMAP_THRESHOLD, 2**15)
+
+
+def tune_for_batches() -> None:
+    """Keeps a batch's working memory, which the kernel would take back and wipe after each."""
+    _set(_MMAP_THRESHOLD, 2**20)
+    _set(_TRIM_THRESHOLD, 2**23)
+
+
+def _set(parameter: int, value: int) -> None:
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(parameter, value)

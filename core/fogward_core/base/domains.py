@@ -1,6 +1,7 @@
 """Registrable domains, such as example.co.uk, by the public suffix list."""
 
 from functools import cache, lru_cache
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -14,18 +15,36 @@ def registrable_domain(name: str) -> str:
     >>> registrable_domain("api.eu.example.co.uk"), registrable_domain("d1.cloudfront.net")
     ('example.co.uk', 'd1.cloudfront.net')
     """
-    domain: str | None = _suffix_list().privatesuffix(name)
+    domain: str | None = _rules_for(name).privatesuffix(name)
     return domain or name
 
 
 def is_public(domain: str) -> bool:
     """Whether anybody could register it, unlike printer.lan or a single word."""
-    return _suffix_list().privatesuffix(domain, accept_unknown=False) is not None
+    return _rules_for(domain).privatesuffix(domain, accept_unknown=False) is not None
+
+
+def _rules_for(name: str) -> "PublicSuffixList":
+    """The rules of the name's top-level domain. Parsed, the whole list would take 1.4 MB."""
+    top = name.removesuffix(".").rpartition(".")[2].lower()
+    return _parsed(_rules_by_top_level().get(top, ""))
 
 
 @cache
-def _suffix_list() -> "PublicSuffixList":
+def _parsed(rules: str) -> "PublicSuffixList":
     from publicsuffixlist import PublicSuffixList  # a node that sees no names never pays for it
 
-    # Without the few hundred xn-- spellings, which would take half as much memory again.
-    return PublicSuffixList(accept_encoded_idn=False)
+    return PublicSuffixList(rules, accept_encoded_idn=False)
+
+
+@cache
+def _rules_by_top_level() -> dict[str, str]:
+    from publicsuffixlist import PSLFILE
+
+    found: dict[str, str] = {}
+    with Path(PSLFILE).open(encoding="utf-8") as lines:
+        for line in lines:
+            if (rule := line.strip()) and not rule.startswith("//"):
+                top = rule.rpartition(".")[2]
+                found[top] = f"{found.get(top, '')}{rule}\n"
+    return found

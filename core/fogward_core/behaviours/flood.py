@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fogward_core.arrays import Array, Mask
+from fogward_core.arrays import Array, Mask, distinct, quantiles
 from fogward_core.base.addresses import format_address
 from fogward_core.base.flows import ICMP, ICMPV6, TCP, UDP
 from fogward_core.base.kinds import Kind, Level
@@ -110,13 +110,13 @@ def _vary_in_size(flows: RecentFlows) -> bool:
     counted = flows.where(flows["src_packets"] > 0)  # a live source gives the counters late
     if len(counted) < SILENT_ATTEMPTS:
         return False
-    small, large = np.percentile(counted["src_bytes"] + counted["dst_bytes"], [25, 75])
-    return bool(small > MAX_HELD_BYTES and large >= MIN_SIZE_SPREAD * small)
+    small, large = quantiles(counted["src_bytes"] + counted["dst_bytes"], 0.25, 0.75)
+    return small > MAX_HELD_BYTES and large >= MIN_SIZE_SPREAD * small
 
 
 def _is_probing(flows: RecentFlows) -> bool:
     """Whether they are datagrams to ever other ports, as in hole punching or a traceroute."""
-    return bool((flows.protocol == UDP).all() and 2 * len(np.unique(flows.port)) > len(flows))
+    return bool((flows.protocol == UDP).all() and 2 * len(distinct(flows.port)) > len(flows))
 
 
 def _held_open(flows: RecentFlows) -> Finding | None:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fogward_core.arrays import Mask
+from fogward_core.arrays import Mask, isin_sorted
 from fogward_core.base.addresses import format_address
 from fogward_core.base.flows import UDP
 from fogward_core.base.kinds import Kind
@@ -59,7 +59,7 @@ class Forgery(Behaviour):
 
     def _of_addresses(self, flows: RecentFlows) -> Finding | None:
         flows = flows.where(flows["forged_source"] > 0)
-        flows = flows.where(~np.isin(flows.source, flows.source[flows.answered]))
+        flows = flows.where(~isin_sorted(np.sort(flows.source[flows.answered]), flows.source))
         sources = len(set(flows.source.tolist()))
         if sources < SANCTION_FROM and flows.most_within(20) < MIN_FLOWS_FROM_FEW:
             return None

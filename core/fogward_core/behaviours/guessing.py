@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fogward_core.arrays import Array
+from fogward_core.arrays import Array, distinct, quantiles
 from fogward_core.base.addresses import format_address
 from fogward_core.base.flows import TCP
 from fogward_core.base.kinds import Kind, Level
@@ -69,7 +69,7 @@ class Guessing(Behaviour):
 
 def _moves_files(flows: RecentFlows) -> bool:
     is_data = flows.to_reported_peer() & flows.answered & (flows.protocol == TCP)
-    return len(np.unique(flows.port[is_data & (flows.port >= 1024)])) >= MIN_DATA_PORTS
+    return len(distinct(flows.port[is_data & (flows.port >= 1024)])) >= MIN_DATA_PORTS
 
 
 def _in_sessions(flows: RecentFlows) -> Finding | None:
@@ -86,7 +86,7 @@ def _in_sessions(flows: RecentFlows) -> Finding | None:
     flows = flows.where(is_short)
     if len(flows) < alert_from or not (sizes := flows["src_bytes"]).any():
         return None
-    ratio = np.where(sizes > 0, sizes / np.median(sizes[sizes > 0]), 1)
+    ratio = np.where(sizes > 0, sizes / quantiles(sizes[sizes > 0], 0.5)[0], 1)
     flows = flows.where((ratio <= MAX_SIZE_RATIO) & (ratio >= 1 / MAX_SIZE_RATIO))
     count = len(flows)
     if count < alert_from or not _is_relentless(flows):
@@ -109,14 +109,14 @@ def _is_relentless(flows: RecentFlows) -> bool:
         return flows.seconds / len(flows) <= MAX_QUICK_GAP
     flows = flows.where(which == counts.argmax())
     gap = flows.seconds / (len(flows) - 1)
-    typical_gap = min(gap, float(np.median(np.diff(np.sort(flows.start)))) * 4)
+    typical_gap = min(gap, quantiles(np.diff(np.sort(flows.start)), 0.5)[0] * 4)
     return typical_gap <= MAX_QUICK_GAP or flows["duration"].mean() >= MIN_BUSY_SHARE * gap
 
 
 def _is_on_a_timer(flows: RecentFlows) -> bool:
     """Whether the sessions keep a beat, as firmware does that connects anew for each reading."""
-    early, gap, late = np.percentile(np.diff(np.sort(flows.start)), [25, 50, 75])
-    return bool(gap >= MIN_TIMER_GAP and late - early <= MAX_TIMER_SPREAD * gap)
+    early, gap, late = quantiles(np.diff(np.sort(flows.start)), 0.25, 0.5, 0.75)
+    return gap >= MIN_TIMER_GAP and late - early <= MAX_TIMER_SPREAD * gap
 
 
 def _in_one_connection(flows: RecentFlows) -> Finding | None:

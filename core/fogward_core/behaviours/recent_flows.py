@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fogward_core.arrays import Array, Floats, Ints, Mask
+from fogward_core.arrays import Array, Floats, Ints, Mask, distinct
 from fogward_core.base.addresses import format_address, pack_address, words
 from fogward_core.base.flows import TCP, UDP
 from fogward_core.base.hashing import service_keys
@@ -60,7 +60,7 @@ class RecentFlows:
 
     def with_reported_flow(self, chosen: Mask) -> "RecentFlows":
         """As `where`, with the report's own flow. That may be older than a sanction that ended."""
-        rows = np.union1d(self.rows[chosen], self.batch.rows[self.report])
+        rows = distinct(np.append(self.rows[chosen], self.batch.rows[self.report]))
         return RecentFlows(self._memory, rows, self.batch, self.report, self.name_of)
 
     @cached_property

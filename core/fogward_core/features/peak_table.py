@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from fogward_core.arrays import Array, Floats, Mask, find_sorted
+from fogward_core.arrays import Array, Floats, Mask, find_sorted, isin_sorted
 from fogward_core.base.hashing import hash_pair
 
 
@@ -58,7 +58,7 @@ class PeakTable:
         return type(self)(key[rows], device[rows], subject[rows], merged)
 
     def without(self, device: Array, subject: Array) -> Self:
-        return self[~np.isin(self.key, hash_pair(device, subject))]
+        return self[~isin_sorted(np.sort(hash_pair(device, subject)), self.key)]
 
     def faded(self, factor: float, forget_below: float) -> Self:
         faded = type(self)(self.key, self.device, self.subject, self.values * np.float32(factor))

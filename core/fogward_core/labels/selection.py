@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fogward_core.arrays import Ints, Mask
+from fogward_core.arrays import Ints, Mask, distinct
 from fogward_core.base.addresses import Networks
 from fogward_core.devices.hosts import identify, networks_of
 from fogward_core.devices.site import Site
@@ -45,7 +45,7 @@ class FlowSelection:
         rows = rows[meant]
         if not memory.hampered[rows].all():
             rows = rows[~memory.hampered[rows]]
-        spread: Ints = rows[np.unique(np.linspace(0, len(rows) - 1, MAX_FLOWS).astype(int))]
+        spread: Ints = rows[distinct(np.linspace(0, len(rows) - 1, MAX_FLOWS).astype(int))]
         return spread
 
     def rows_in_interval(self, memory: FlowMemory, site: Site) -> Ints:

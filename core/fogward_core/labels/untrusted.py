@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fogward_core.arrays import Ints
+from fogward_core.arrays import Ints, distinct
 from fogward_core.base.addresses import address_column
 from fogward_core.base.flows import TCP, UDP
 from fogward_core.base.hashing import five_tuple_hashes
@@ -75,7 +75,7 @@ class UntrustedLabelQueue:
         tuples, rows = memory.with_tuples(wanted)
         firsts, ends = tuples.searchsorted(wanted, "left"), tuples.searchsorted(wanted, "right")
         claims = list(self._waiting)
-        for index in np.unique((firsts < ends).nonzero()[0]).tolist():
+        for index in distinct((firsts < ends).nonzero()[0]).tolist():
             claim, spans = claims[index], map(slice, firsts[index], ends[index])
             if (row := self._nearest(claim, np.concatenate([rows[s] for s in spans]))) is not None:
                 self._remove(claim)
@@ -88,7 +88,10 @@ class UntrustedLabelQueue:
         fits = (start - MAX_CLOCK_SKEW <= claim.at) & (claim.at - claim.age <= end + MAX_CLOCK_SKEW)
         if not fits.any():
             return None
-        if claim.protocol not in (TCP, UDP) and len(np.unique(self._memory.host[rows[fits]])) > 1:
+        if (
+            claim.protocol not in (TCP, UDP)
+            and len(set(self._memory.host[rows[fits]].tolist())) > 1
+        ):
             return None  # with no ports, the devices behind a masquerade look alike
         distance = np.maximum(start - claim.at, claim.at - end)
         return int(rows[fits][distance[fits].argmin()])
