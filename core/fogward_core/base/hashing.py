@@ -8,6 +8,7 @@ from fogward_core.base.flows import TCP, UDP
 
 _MULTIPLIER, _SECOND_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD6E8FEB86659FD93)
 _HALF = np.uint64(32)
+_PORT_BITS = 16
 
 
 def hash_combine(key: Array, part: Array) -> Array:
@@ -40,7 +41,17 @@ def hash_pair(first: Array, second: Array) -> Array:
     return hash_combine(hash_combine(first, np.array([1])), second)
 
 
+def service_key(protocol: int, port: int) -> int:
+    """One number for a protocol and port."""
+    return protocol << _PORT_BITS | port
+
+
 def service_keys(protocol: Array, port: Array) -> Array:
-    """One number for each protocol and port."""
-    keys: Array = protocol.astype(np.uint64) << np.uint64(16) | port
+    """As `service_key`, for whole columns."""
+    keys: Array = protocol.astype(np.uint64) << np.uint64(_PORT_BITS) | port
     return keys
+
+
+def split_service_key(key: int) -> tuple[int, int]:
+    """The protocol and the port."""
+    return divmod(key, 1 << _PORT_BITS)

@@ -9,7 +9,7 @@ import numpy as np
 from fogward_core.arrays import Array, Floats, Ints, Mask, distinct
 from fogward_core.base.addresses import format_address, pack_address, words
 from fogward_core.base.flows import TCP, UDP
-from fogward_core.base.hashing import service_keys
+from fogward_core.base.hashing import service_keys, split_service_key
 from fogward_core.base.traffic_match import TrafficMatch
 from fogward_core.features.context import COLUMN, PROGRESS
 from fogward_core.features.flow_memory import FlowMemory
@@ -155,13 +155,13 @@ class RecentFlows:
     def services(self) -> list[TrafficMatch]:
         """The services, the most called first."""
         counts = Counter(self.service.tolist()).most_common()
-        return [service_match(key >> 16, key & 0xFFFF) for key, _ in counts]
+        return [service_match(*split_service_key(key)) for key, _ in counts]
 
     def calls(self) -> list[TrafficMatch]:
         """Each address with each of its services, the most called first."""
         counts = Counter(zip(self.dst.tolist(), self.service.tolist(), strict=True)).most_common()
         return [
-            service_match(key >> 16, key & 0xFFFF)._replace(address=format_address(address))
+            service_match(*split_service_key(key))._replace(address=format_address(address))
             for (address, key), _ in counts
         ]
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from fogward_core.base.addresses import Networks, format_address
 from fogward_core.base.flows import TCP, UDP
+from fogward_core.base.hashing import service_key
 from fogward_core.base.kinds import Level
 from fogward_core.base.ports import COMMON, DNS, HTTPS, UPKEEP
 from fogward_core.behaviours.reasons import describe_service, listed
@@ -92,7 +93,7 @@ class ReviewedContact:
         """Whether devices seldom use its port. Nor do they use port 53 but for their resolver."""
         contact = self.contact
         if contact.port == DNS:
-            return (contact.destination, UDP << 16 | DNS) not in self.profile.rows
+            return (contact.destination, service_key(UDP, DNS)) not in self.profile.rows
         return not COMMON[contact.port]
 
     @property

@@ -6,6 +6,7 @@ import numpy as np
 
 from fogward_core.arrays import Array, Floats, Ints, Mask
 from fogward_core.base.addresses import ADDRESS, format_address
+from fogward_core.base.hashing import service_key
 
 MAX_CONTACTS = 16_384
 NO_CONTACT = 0  # the row of the flows that have none
@@ -53,7 +54,7 @@ class Contact(NamedTuple):
 
     @property
     def key(self) -> ContactKey:
-        return self.destination, self.protocol << 16 | self.port
+        return self.destination, service_key(self.protocol, self.port)
 
     @property
     def name(self) -> str:
@@ -123,7 +124,7 @@ class ContactTable:
 
     def key_of(self, row: int) -> ContactKey:
         protocol, port = self.rows["protocol"].item(row), self.rows["port"].item(row)
-        return self.destinations[row], protocol << 16 | port
+        return self.destinations[row], service_key(protocol, port)
 
     def add(self, contact: Contact) -> int:
         """Returns its row. There must be room."""

@@ -2,6 +2,7 @@
 
 from fogward_core.arrays import Array, Mask
 from fogward_core.base.flows import SYN, TCP, UNKNOWN, Phase
+from fogward_core.base.hashing import split_service_key
 from fogward_core.base.ports import UPKEEP
 from fogward_core.devices.contacts import LASTING_PERIODS, Contact, ContactKey
 from fogward_core.devices.profile import Profile
@@ -18,7 +19,7 @@ def first_contact(
     if not (profile.rows or profile.watched) and (periods := query.acquaintance[at]):
         profile.watched = profile.resumed = float(periods * PERIOD)
         profile.inherited = True
-    flows, destination, (protocol, port) = query.flows, key[0], divmod(key[1], 1 << 16)
+    flows, destination, (protocol, port) = query.flows, key[0], split_service_key(key[1])
     start, flags = flows.start.item(at), flows.tcp_flags.item(at)
     is_named, local = isinstance(destination, str), query.to_local.item(at)
     is_midstream = protocol == TCP and flags != UNKNOWN and not flags & SYN

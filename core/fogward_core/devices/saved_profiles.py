@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from fogward_core.base.addresses import format_address, pack_address
+from fogward_core.base.hashing import service_key
 from fogward_core.base.macs import device_key, is_mac, mac_in
 from fogward_core.base.names import MAX_NAME_LENGTH
 from fogward_core.devices.contacts import Contact, ContactTable
@@ -72,12 +73,13 @@ def _profile(saved: dict[str, Any], table: ContactTable) -> Profile:
             raise ValueError("a contact has no such service, or is one too many")
         packed = pack_address(address)
         destination = _name(name) if name else packed
-        if (destination, protocol << 16 | port) in profile.rows or len(numbers) != len(_NUMBERS):
+        key = destination, service_key(protocol, port)
+        if key in profile.rows or len(numbers) != len(_NUMBERS):
             raise ValueError("a contact is listed twice, or is not whole")
         values: list[Any] = list(map(_number, numbers))
         row = table.add(Contact(destination, protocol, port, packed, bool(name), *values))
         table.rows["periods"][row] = max(table.rows["periods"][row], 1)
-        profile.rows[destination, protocol << 16 | port] = row
+        profile.rows[key] = row
     table.refresh(np.fromiter(profile.rows.values(), np.int64))
     return profile
 

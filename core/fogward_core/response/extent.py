@@ -7,6 +7,7 @@ from fogward_core.arrays import Mask
 from fogward_core.base.addresses import GROUPS, format_address, pack_address
 from fogward_core.base.domains import registrable_domain
 from fogward_core.base.flows import FlowBatch
+from fogward_core.base.hashing import service_key
 from fogward_core.base.names import NameKind, NameRecord
 from fogward_core.base.traffic_match import TrafficMatch
 from fogward_core.base.verdicts import Action
@@ -96,7 +97,7 @@ def _is_trusted(resolver: bytes, site: Site) -> bool:
 
 def _was_in_use(profile: Profile, domain: str, call: TrafficMatch, before: float) -> bool:
     """Whether the call was made under this domain. Any domain can answer with a kept address."""
-    row = profile.rows.get((domain, (call.protocol or 0) << 16 | (call.port or 0)))
+    row = profile.rows.get((domain, service_key(call.protocol or 0, call.port or 0)))
     return row is not None and profile.table[row].in_profile and profile.table[row].first < before
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from fogward_core.arrays import Array, Ints
 from fogward_core.base.addresses import words
 from fogward_core.base.fair_eviction import entries_to_evict
+from fogward_core.base.hashing import split_service_key
 from fogward_core.base.kinds import Kind, Level
 from fogward_core.behaviours.behaviour import Finding
 from fogward_core.behaviours.review import QuietFinding, may_become_findings
@@ -205,7 +206,7 @@ class Sampler:
 
 def remembered_rows(memory: FlowMemory, site: Site, profile: Profile, key: ContactKey) -> Ints:
     """The flows of one contact that the memory still holds, in order of time."""
-    destination, (protocol, port) = key[0], divmod(key[1], 1 << 16)
+    destination, (protocol, port) = key[0], split_service_key(key[1])
     rows = np.flatnonzero(memory.dst_port == port)
     hosts, is_own = words(memory.host.take(rows)), np.zeros(len(rows), bool)
     for host in site.keys_of(profile.host):
