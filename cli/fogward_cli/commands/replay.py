@@ -42,6 +42,7 @@ def replay(
     """
     from fogward_agent.replay.decisions import open_decision_log
     from fogward_agent.replay.node import ReplayNode, read_files
+    from fogward_agent.runtime.allocator import tune_for_batches, tune_for_tables
     from fogward_cli.learning.detector_choice import chosen_detector
     from fogward_cli.output.replay_decisions import print_decisions, print_decisions_as_json
     from fogward_core.base.addresses import PRIVATE_RANGES, covers_all, spell_mac_or_network
@@ -60,7 +61,9 @@ def replay(
         warn("--protected covers all of --local, so no device can be sanctioned")
     if prior != "starter" and (model or detector not in (None, *NAMES_WITH_PRIOR)):
         warn(f"--prior does nothing beside {'--model' if model else f'--detector {detector}'}")
+    tune_for_tables()
     node = ReplayNode(chosen_detector(detector, model, prior), site)
+    tune_for_batches()
     skips, summary = SkipReport(), ReplaySummary(node)
 
     def skip(skipped: Skipped) -> None:
