@@ -16,6 +16,7 @@ from fogward_agent.config.loading import load_settings
 from fogward_agent.runtime import stopping
 from fogward_cli.main import build_app
 from fogward_core.errors import InputError
+from fogward_proto.pki.authority import create_fleet
 from fogward_proto.runtime import logs
 from tests.agent.harness import fogward_with
 from tests.command import FOGWARD, fogward
@@ -38,15 +39,18 @@ def started(*arguments, **variables):
 def test_lan_makes_a_password_and_a_certificate_and_needs_no_agent(tmp_path):
     listen, folder = f"127.0.0.1:{free_port()}", tmp_path / "console"
     flags = "console", "--lan", "--listen", listen, "--state-dir", tmp_path, "--console-dir", folder
-    greetings = []
+    create_fleet(tmp_path / "keys", ["barn"])
+    flags += "--fleet", "--keys", tmp_path / "keys/operator"
+    greetings, seed = [], f"barn@127.0.0.1:{free_port()}"
     for _ in range(2):
-        with started(*flags, "--link-file", tmp_path / "link") as console:
+        with started(*flags, "--link-file", tmp_path / "link", FOGWARD_PEERS=seed) as console:
             assert "link says how to reach it" in console.stdout.readline()
             greetings.append((tmp_path / "link").read_text())
             password = re.search(r"The password is (\S+),", greetings[0])[1]
             phone = Visitor(f"https://{listen}", folder / "self-signed.pem")
             assert phone.sign_in(password).status_code == 303
-            assert "numpy" not in Path(f"/proc/{console.pid}/maps").read_text()
+            assert "barn" in phone.get("/").text
+            assert not re.search("numpy|pydantic", Path(f"/proc/{console.pid}/maps").read_text())
             console.send_signal(signal.SIGINT)
             assert (console.communicate(timeout=60), console.returncode) == (("", ""), 0)
     assert greetings[0] == greetings[1]

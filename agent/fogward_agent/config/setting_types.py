@@ -3,10 +3,11 @@
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, NamedTuple, Self, TypeVar
+from typing import Annotated, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, PlainValidator, SecretStr
 
+from fogward_agent.config.peers import Peer, Seed
 from fogward_core.base.addresses import Networks, pack_address, spell_mac_or_network
 from fogward_core.detectors.registry import DETECTOR_NAMES
 from fogward_core.errors import InputError
@@ -16,42 +17,6 @@ from fogward_proto.runtime.names import Endpoint, check_name
 _Value = TypeVar("_Value")
 
 MAX_PORTS = 32
-
-
-class Peer(NamedTuple):
-    """Another member of the fleet: the name in its key, and where to call it."""
-
-    name: str
-    endpoint: Endpoint
-
-    @classmethod
-    def parse(cls, text: str) -> Self:
-        """Reads `name@host:port`, or `name:port` where the name resolves."""
-        name, at, address = text.rpartition("@")
-        endpoint = _callable(address)
-        if not at and "." in endpoint.host:
-            raise InputError(f"{text!r} needs the name in the peer's key, as in node-2@{text}")
-        return cls(check_name(name if at else endpoint.host), endpoint)
-
-
-class Seed(NamedTuple):
-    """An entry of the setting `peers`, from which a node learns the rest of its fleet."""
-
-    name: str | None  # without one, any node of the fleet at any of the host's addresses
-    endpoint: Endpoint
-
-    @classmethod
-    def parse(cls, text: str) -> Self:
-        """Reads `name@host:port` or `host:port`."""
-        name, at, address = text.rpartition("@")
-        return cls(check_name(name) if at else None, _callable(address))
-
-
-def _callable(text: str) -> Endpoint:
-    endpoint = Endpoint.parse(text)
-    if not endpoint.port:
-        raise InputError(f"{text!r} needs the port on which the node listens")
-    return endpoint
 
 
 def _own_address(text: str) -> Endpoint:

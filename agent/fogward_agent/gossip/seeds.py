@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Sequence
 
-from fogward_agent.config.setting_types import Seed
+from fogward_agent.config.peers import Seed
 from fogward_agent.site.host_names import FRESH_SECONDS, HostNameCache
 from fogward_core.federation.gossip.membership import GossipTarget, Membership
 from fogward_core.federation.gossip.schedule import RETRY_SECONDS

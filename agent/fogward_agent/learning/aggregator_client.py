@@ -3,7 +3,7 @@
 import logging
 from functools import partial
 
-from fogward_agent.config.setting_types import Peer
+from fogward_agent.config.peers import Peer
 from fogward_agent.learning.trainer import BackgroundTrainer
 from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_core.arrays import Array

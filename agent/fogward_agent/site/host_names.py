@@ -6,7 +6,7 @@ from concurrent.futures import wait
 from ipaddress import ip_address
 
 from fogward_agent.netlink.links import Address
-from fogward_core.base.addresses import parse_network
+from fogward_core.base.host_text import parse_network
 from fogward_proto.runtime.resolver import Resolver, ask_the_system
 
 LOOKUP_TIMEOUT_SECONDS = 2.0

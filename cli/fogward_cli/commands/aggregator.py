@@ -74,7 +74,7 @@ def serve(
     import asyncio
 
     from fogward_agent.config.lookup import default_state_dir
-    from fogward_agent.config.setting_types import Peer
+    from fogward_agent.config.peers import Peer
     from fogward_aggregator.daemon import AggregatorOptions, run_aggregator
     from fogward_proto.runtime.names import Endpoint
 

@@ -10,7 +10,7 @@ import grpc
 import typer
 from google.protobuf.message import Message
 
-from fogward_agent.config.setting_types import Peer
+from fogward_agent.config.peers import Peer
 from fogward_agent.control.client import CALL_TIMEOUT
 from fogward_cli.output.exit_codes import FAILED
 from fogward_cli.output.text import ago, print_table, say, warn

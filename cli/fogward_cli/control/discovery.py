@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from fogward_agent.config.lookup import find_state_dir, look_up
+from fogward_agent.config.peers import Peer, Seed
 from fogward_agent.control import Answer
 from fogward_agent.control.client import Agent, LocalAgent, NoAnswer, NotRunning, RemoteAgent, ask
 from fogward_cli.control.targets import Targets
@@ -45,7 +46,6 @@ async def _from_seeds(targets: Targets, listed: str) -> list[Agent]:
 
     The seeds are asked only if the local agent or the `--node` gives no answer.
     """
-    from fogward_agent.config.setting_types import Seed
     from fogward_cli.control.seeds import ask_seeds
 
     seeds = [Seed.parse(each.strip()) for each in listed.split(",") if each.strip()]
@@ -82,8 +82,6 @@ def _fleet_of(targets: Targets, agent: Agent, answer: Answer) -> list[Agent]:
 
 
 def _remote_agents(targets: Targets, listed: str) -> list[RemoteAgent]:
-    from fogward_agent.config.setting_types import Peer
-
     peers = [Peer.parse(each.strip()) for each in listed.split(",") if each.strip()]
     if not peers:
         return []

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 
-from fogward_agent.config.setting_types import Seed
+from fogward_agent.config.peers import Seed
 from fogward_agent.control import Answer
 from fogward_agent.control.client import NoAnswer, RemoteAgent, ask
 from fogward_agent.site.host_names import HostNameCache

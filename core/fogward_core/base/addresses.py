@@ -1,12 +1,13 @@
 """IP addresses as 16 bytes. IPv4 is in its IPv4-mapped form, so one column holds both families."""
 
 from collections.abc import Iterable
-from ipaddress import IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
+from ipaddress import IPv4Network, IPv6Address, IPv6Network, ip_address
 from itertools import compress
 
 import numpy as np
 
 from fogward_core.arrays import Array, Mask, isin_sorted
+from fogward_core.base.host_text import parse_network as parse_network
 from fogward_core.base.host_text import read_mac
 from fogward_core.errors import InputError
 
@@ -38,23 +39,6 @@ def format_address(packed: bytes) -> str:
     if packed.startswith(IPV4_PREFIX):
         return "{}.{}.{}.{}".format(*packed[12:])
     return str(IPv6Address(packed))
-
-
-def parse_network(cidr: str) -> IPv4Network | IPv6Network:
-    """Reads a CIDR range. An address is a network of one, and ::ffff:a.b.c.d is the IPv4 host."""
-    try:
-        network = ip_network(cidr, strict=False)
-    except ValueError:
-        raise InputError(
-            f"{cidr[:60]!r} is not an address or a network such as 192.168.1.0/24"
-        ) from None
-    if isinstance(network, IPv4Network):
-        return network
-    # Made anew from its number, which drops a %zone: that is free text, and would reach a rule.
-    first = IPv6Address(int(network.network_address))
-    if first.ipv4_mapped:
-        return IPv4Network((first.ipv4_mapped, network.prefixlen - 96))
-    return IPv6Network((first, network.prefixlen))
 
 
 def spell_mac_or_network(text: str) -> str:

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from fogward_agent.config.setting_types import Peer
+from fogward_agent.config.peers import Peer
 from fogward_agent.control.client import RemoteAgent, ask
 from fogward_core.errors import InputError
 from fogward_proto.mqtt.embedded_broker import embedded_broker

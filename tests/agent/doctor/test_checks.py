@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from fogward_agent.config.loading import load_keyring, load_settings
-from fogward_agent.config.setting_types import Peer
+from fogward_agent.config.peers import Peer
 from fogward_agent.control.handlers.peers import report_peers
 from fogward_agent.doctor import checks
 from fogward_agent.gossip.member_saver import MemberSaver

@@ -4,7 +4,7 @@ import math
 import time
 from typing import TYPE_CHECKING
 
-from fogward_agent.config.setting_types import Peer
+from fogward_agent.config.peers import Peer
 from fogward_agent.control.parts import AgentParts
 from fogward_agent.control.service import query
 from fogward_core.base.teachers import is_corrections
