@@ -74,6 +74,12 @@ async def run_agent(settings: Settings, stop: StopRequest) -> None:
         site_monitor = stack.enter_context(closing(SiteMonitor(node.site, settings)))
         await site_monitor.read_initial_state()
         saver = await start(open_store(node, identity, settings, metrics, deployer.active.saved_as))
+        notifier = None
+        if settings.notifies:
+            from fogward_agent.notify.notifier import Notifier
+
+            notifier = Notifier(node, settings, metrics)
+            await start(notifier.running())
         if keyring:
             from fogward_agent.gossip.key_watcher import follow_keys
 
@@ -83,6 +89,11 @@ async def run_agent(settings: Settings, stop: StopRequest) -> None:
         http = partial(serve_http, settings.http_listen, metrics.registry, why_not_ready)
         await start(problems.retrying("http_listen", http))
         guard = Guard(node, site_monitor, saver, settings, metrics, announce)
+        if notifier:
+            from fogward_agent.faults import guarding_faults
+
+            notifier.faults = partial(guarding_faults, guard, sources, settings)
+            guard.event_log.listeners.append(notifier.hear)
         await start(guard.running())
         is_live = any(each.is_live for each in sources)
         pipeline = VerdictLoop(queue, guard, metrics, is_live)

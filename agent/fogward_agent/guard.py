@@ -62,6 +62,7 @@ class Guard:
         self._problems, self._evictions = metrics.problems, 0
         node.enforcing = self._switch.read() == "enforce"
         metrics.enforcing.set_function(lambda: node.enforcing)
+        metrics.devices_sanctioned.set_function(self._sanctioned_devices)
         for action in SANCTIONS:
             metrics.sanctions_active.labels(action).set_function(partial(self._in_force, action))
         for cap, (_, limit) in self._responder.caps.items():
@@ -200,6 +201,10 @@ class Guard:
 
     def _used(self, cap: str) -> int:
         return self._responder.caps[cap][0]
+
+    def _sanctioned_devices(self) -> int:
+        standing = self._responder.standing(time.monotonic())
+        return sum(each.local and not each.sanction.by_operator for each in standing)
 
     def _in_force(self, action: str) -> int:
         standing = self._responder.standing(time.monotonic())

@@ -26,7 +26,7 @@ _GENERAL = (
 )
 _OPERATOR = (
     "status devices name sanctions explain peers block release expect allow mode label panic "
-    "doctor rollback model console"
+    "doctor notify rollback model console"
 )
 _MODULES = {"block": "sanctions", "release": "sanctions"}
 

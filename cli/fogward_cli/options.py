@@ -7,6 +7,8 @@ from typing import Annotated
 
 import typer
 
+INSTALLED_SETTINGS = Path("/etc/fogward/fogward.toml")
+
 
 def finite(value: float | None) -> float | None:
     """Refuses NaN and infinity, which pass the bounds of an option."""

@@ -83,12 +83,24 @@ groups:
           action: Read `fogward sanctions`. If the hosts are clean, run `fogward mode observe`.
 
       # An alert is raised once, so the rule holds it for long enough to be delivered.
+      # `increase` misses one that came before the first scrape, which the second line catches.
       - alert: FogwardDeviceAlert
-        expr: increase(fogward_findings_total{level="alert"}[1h]) > 0
+        expr: |
+          increase(fogward_findings_total{level="alert"}[1h]) > 0
+          or fogward_findings_total{level="alert"} > 0
+            unless last_over_time(fogward_findings_total{level="alert"}[1d] offset 1h)
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.node }} has raised an alert of the kind {{ $labels.kind }}."
           action: Read it in `fogward status`. If it is normal, excuse it with `fogward expect`.
+
+      # Held for an hour, so that a device which is sanctioned again and again is one alert.
+      - alert: FogwardDeviceSanctioned
+        expr: max_over_time(fogward_devices_sanctioned[1h]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.node }} has sanctioned a device of its own site, which may be infected."
+          action: See which in `fogward history`. Unplug it, or excuse it with `fogward expect`.
 
       # A limit of 0 is the operator's choice never to block a device.
       - alert: FogwardCapReached

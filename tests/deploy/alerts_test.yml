@@ -215,3 +215,31 @@ tests:
         exp_samples:
           - { labels: '{alertname="FogwardDeviceAlert", node="a", kind="beacon"}', value: 1 }
       - { expr: *firing, eval_time: 70m }
+
+  - name: an alert that came before the first scrape, and not an old one after a gap in the scrapes
+    interval: 1m
+    input_series:
+      - { series: 'up{job="fogward-agent", node="a"}', values: 1x200 }
+      - { series: 'fogward_findings_total{node="new", kind="beacon", level="alert"}', values: _x120 1x80 }
+      - { series: 'fogward_findings_total{node="gap", kind="beacon", level="alert"}', values: 1x20 _x90 1x90 }
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 120m
+        exp_samples:
+          - { labels: '{alertname="FogwardDeviceAlert", node="new", kind="beacon"}', value: 1 }
+      - { expr: *firing, eval_time: 185m }
+
+  - name: one sanctioned device, from the first scrape that shows it, and not an outside host
+    interval: 1m
+    input_series:
+      - *scraped
+      - { series: 'fogward_devices_sanctioned{node="infected"}', values: 1x4 0x65 }
+      - { series: 'fogward_devices_sanctioned{node="exposed"}', values: 0x70 }
+      - { series: 'fogward_sanctions_active{node="exposed", action="block"}', values: 3x70 }
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 0m
+        exp_samples: &infected
+          - { labels: '{alertname="FogwardDeviceSanctioned", node="infected"}', value: 1 }
+      - { expr: *firing, eval_time: 30m, exp_samples: *infected }
+      - { expr: *firing, eval_time: 70m }

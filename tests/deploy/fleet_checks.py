@@ -222,12 +222,11 @@ def test_the_alert_rules_are_evaluated_and_none_about_the_agents_has_fired(fleet
     assert health == dict.fromkeys(ALERTS, "ok")
     # The demo's infected devices do raise the alert that is meant for them.
     fired = query('last_over_time(ALERTS{alertstate="firing"}[1h])')
-    assert {labels["alertname"] for labels, _ in fired} <= {"FogwardDeviceAlert"}
+    about_devices = {"FogwardDeviceAlert", "FogwardDeviceSanctioned"}
+    assert {labels["alertname"] for labels, _ in fired} <= about_devices
     # Most wait longer than this test runs, so none may be on its way either. The demo's attacks
     # do bring a passing doubt about a peer, or a surge, and node-2 was stopped above.
-    pending = (
-        'ALERTS{alertname!~"Fogward(PeerDistrusted|SanctionSurge|DeviceAlert)", node!="node-2"}'
-    )
+    pending = 'ALERTS{alertname!~"Fogward(PeerDistrusted|SanctionSurge|Device.+)", node!="node-2"}'
     eventually(lambda: not query(pending), f"an end of {query(pending)}")
 
 

@@ -32,6 +32,7 @@ def ineffective_settings(settings: Settings, has_flows: bool) -> Iterator[str]:
         "follow_alerts": (has_flows, "a source of flows to label"),
         "decoy_ports": (has_flows, "a source of flows to label"),
         "netflow_exporters": (settings.netflow_listen, "netflow_listen"),
+        "console_url": (settings.notifies, "notify"),
         "gossip_interval": (settings.gossips, "peers or gossip_listen"),
         "aggregation_rule": (
             settings.gossips and not settings.aggregator and detector in (None, *MODELS),

@@ -17,6 +17,7 @@ from fogward_proto.runtime.names import Endpoint, check_name
 _Value = TypeVar("_Value")
 
 MAX_PORTS = 32
+MAX_URL = 200
 
 
 def _own_address(text: str) -> Endpoint:
@@ -66,6 +67,13 @@ def _broker_url(url: str) -> str:
     return url
 
 
+def _web_address(url: str) -> str:
+    # It goes into every notification, so it must hold no login and no secret link's query.
+    if not (re.fullmatch(r"https?://[^\s/?#@]+(/[^\s?#]*)?", url) and len(url) <= MAX_URL):
+        raise InputError("should be http(s)://host[:port], without a login or a query")
+    return url.rstrip("/")
+
+
 def _service(text: str) -> Endpoint:
     endpoint = Endpoint.parse(text)
     pack_address(endpoint.host)
@@ -95,6 +103,7 @@ def _detector(name: str) -> str:
 
 Name = Annotated[str, AfterValidator(check_name)]
 BrokerUrl = Annotated[str, AfterValidator(_broker_url)]
+WebAddress = Annotated[str, AfterValidator(_web_address)]
 DetectorName = Annotated[str, AfterValidator(_detector)]
 Listen = Annotated[Endpoint, _from_text(Endpoint.parse)]
 Ranges = Annotated[tuple[str, ...], BeforeValidator(_split), AfterValidator(_networks)]

@@ -21,8 +21,10 @@ from fogward_agent.config.setting_types import (
     Ports,
     Ranges,
     RangesOrMacs,
+    SecretUrls,
     Seeds,
     Services,
+    WebAddress,
 )
 from fogward_agent.netlink.conntrack import why_unreadable
 from fogward_core.detectors.fedavg.aggregation_rules import DEFAULT_RULE, AggregationRule
@@ -134,6 +136,17 @@ class Settings(BaseModel):
     broker_password_file: Path | None = None
     """A file that holds `broker_password`, such as a Docker secret or a systemd credential. It is
     read at each connection, so a new password needs no restart."""
+
+    notify: SecretUrls = ()
+    """Up to 16 Apprise URLs, such as `ntfys://TOPIC`, to which [notifications](../notifications.md)
+    go. They are secrets, so prefer `notify_file` where others can read the settings."""
+
+    notify_file: Path | None = None
+    """A file that holds `notify`, with one URL on each line. It is read at the start."""
+
+    console_url: WebAddress | None = None
+    """The address under which you reach the console, such as `https://gateway.lan:9490`. With it a
+    notification links to the device's page, and without it gives the commands to paste."""
 
     detector: DetectorName = "pooled"
     """The detector that judges flows. Each keeps its own file, so switching loses nothing, but only
@@ -285,6 +298,10 @@ class Settings(BaseModel):
         if file := getattr(self, f"{name}_file"):
             return read_secret_list(file, f"{name}_file")
         return tuple(each.get_secret_value() for each in getattr(self, name))
+
+    @property
+    def notifies(self) -> bool:
+        return bool(self.notify or self.notify_file)
 
     @property
     def reads_conntrack(self) -> bool:

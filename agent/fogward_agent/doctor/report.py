@@ -10,6 +10,7 @@ from fogward_agent.control.client import LocalAgent, NoAnswer, NotRunning, ask
 from fogward_agent.doctor import checks, host
 from fogward_agent.doctor.broker import broker
 from fogward_agent.doctor.checks import CheckResult
+from fogward_agent.doctor.notifications import notifications
 from fogward_agent.doctor.state_files import state_files
 from fogward_agent.site.survey import survey
 from fogward_agent.store.mode import overriding_mode
@@ -39,6 +40,7 @@ def diagnose(settings: Settings) -> dict[str, Any]:
         ("keys", partial(checks.keys, settings)),
         ("prior", partial(checks.prior, settings)),
         ("broker", partial(broker, settings)),
+        ("notify", partial(notifications, settings)),
         *(("follow", partial(checks.followed, path)) for path in logs),
     ]
     if settings.model or settings.detector in DEEP_NAMES:

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from fogward_agent.doctor.checks import CheckResult
+from fogward_agent.notify.outbox import outbox_file
 from fogward_agent.store.damage import MissingFile, quarantined_files, regular_file_exists
 from fogward_agent.store.database import orders_copy, state_db
 from fogward_agent.store.database.file import inspect_database
@@ -33,7 +34,8 @@ def state_files(folder: Path, with_set_aside: bool) -> list[CheckResult]:
 
 def _faults(folder: Path) -> Iterator[InputError]:
     choice = choice_file(folder)
-    for file in (ModeFile(folder).on_disk, choice, members_file(folder), names_file(folder)):
+    others = members_file(folder), names_file(folder), outbox_file(folder)
+    for file in (ModeFile(folder).on_disk, choice, *others):
         yield from file.faults()
     if was_used(folder) and not os.path.lexists(folder / state_db.FILE):
         yield MissingFile(folder / state_db.FILE)

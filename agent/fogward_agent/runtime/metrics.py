@@ -165,6 +165,10 @@ class AgentMetrics:
             "Hosts that are under a sanction now. `action` is `rate_limit` or `block`.",
             action=SANCTIONS,
         )
+        self.devices_sanctioned = self._gauge(
+            "devices_sanctioned",
+            "Local devices that are under a sanction now. An operator's blocks are not counted.",
+        )
         self.cap_used = self._gauge(
             "cap_used",
             "Hosts that count towards a limit. `cap` is `blocked_devices` (local devices that are "
@@ -257,6 +261,17 @@ class AgentMetrics:
             "The Unix time at which this node's key expires. It is 0 without a key.",
         )
         self.keys_revoked = self._gauge("keys_revoked", "Keys on the fleet's revocation list.")
+
+        self.notifications = self._counter(
+            "notifications",
+            "Attempts to send a notification. `endpoint` is the position of its URL in the setting "
+            "`notify`, and `outcome` is `sent` or `failed`.",
+            endpoint=(),
+            outcome=(),
+        )
+        self.notifications_waiting = self._gauge(
+            "notifications_waiting", "Events that each `endpoint` has yet to be told.", endpoint=()
+        )
 
         self.store_errors = self._counter("store_errors", "Saves to the state folder that failed.")
         self.problems = Problems()

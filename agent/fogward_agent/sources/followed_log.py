@@ -41,6 +41,11 @@ class LogSource(Source):
         paths = dict.fromkeys((*context.settings.follow, *context.settings.follow_alerts))
         return [cls(context, path) for path in paths]
 
+    @property
+    def failure(self) -> str | None:
+        is_unreadable = self.note.startswith(f"cannot read {log_at(self.path)}:")
+        return self.note if is_unreadable else super().failure
+
     async def run(self) -> None:
         self._paths: dict[Path, _FollowedPath] = {}
         self._name_blocks = 0

@@ -25,6 +25,7 @@ class NetflowSource(Source):
     name = "netflow"
     is_live = True
     problem_name = "netflow_listen"
+    reads_flows = True
 
     def __init__(self, context: SourceContext) -> None:
         super().__init__(context)

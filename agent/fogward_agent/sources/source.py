@@ -45,6 +45,7 @@ class Source:
 
     name: str
     problem_name = ""  # under which `fogward status` lists its failure, if not its name
+    reads_flows = False  # whether the agent is blind to some traffic while it has a `failure`
     is_live = False  # whether it stamps its flows by this host's clock
 
     def __init__(self, context: SourceContext) -> None:
@@ -75,6 +76,11 @@ class Source:
     def running(self) -> AbstractAsyncContextManager[object]:
         """As `opened`, but a failure is reported as a problem, and the source is tried again."""
         return self.context.metrics.problems.retrying(self.problem_name or self.name, self.opened)
+
+    @property
+    def failure(self) -> str | None:
+        """Why it cannot read, if it cannot."""
+        return dict(self.context.metrics.problems.listed()).get(self.problem_name or self.name)
 
     @property
     def reaches_broker(self) -> bool:

@@ -7,11 +7,9 @@ from typing import Annotated, Any
 
 import typer
 
-from fogward_cli.options import AsJson, OtherSettings, parse_settings
+from fogward_cli.options import INSTALLED_SETTINGS, AsJson, OtherSettings, parse_settings
 from fogward_cli.output.exit_codes import FAILED
 from fogward_cli.output.text import print_table, say
-
-_INSTALLED = Path("/etc/fogward/fogward.toml")
 
 
 def doctor(
@@ -31,8 +29,9 @@ def doctor(
     from fogward_agent.config.loading import load_settings
     from fogward_agent.doctor.report import diagnose
 
-    if config is None and os.access(_INSTALLED, os.R_OK):
-        typer.echo(f"This ignores the installed settings; add --config {_INSTALLED}", err=True)
+    if config is None and os.access(INSTALLED_SETTINGS, os.R_OK):
+        hint = f"This ignores the installed settings; add --config {INSTALLED_SETTINGS}"
+        typer.echo(hint, err=True)
     flags = parse_settings(others)
     named = {"state_dir": state_dir, "keys": keys, "broker": broker}
     flags |= {key: value for key, value in named.items() if value is not None}

@@ -25,7 +25,13 @@ from fogward_core.response.sanction_table import (
     Offender,
     SanctionTable,
 )
-from fogward_core.response.sanctions import ActiveSanction, Sanction, SanctionEvent, SavedOffender
+from fogward_core.response.sanctions import (
+    EXPIRED,
+    ActiveSanction,
+    Sanction,
+    SanctionEvent,
+    SavedOffender,
+)
 from fogward_core.response.scope import follow_device, scope_on
 
 
@@ -85,7 +91,7 @@ class Responder:
             offences=offender.offences + 1,
             blocks=offender.blocks + was_block,
         )
-        events = self._lift(key, "its time is up")
+        events = self._lift(key, EXPIRED)
         if events and offender.remembered and now < offender.ends + OFFENCE_LIFETIME:
             self.table.put(key, served)
         return events

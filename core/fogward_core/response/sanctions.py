@@ -8,6 +8,7 @@ from fogward_core.base.traffic_match import TrafficMatch
 from fogward_core.base.verdicts import Action
 
 MAX_STOPS, MAX_KEEPS = 8, 64
+EXPIRED = "its time is up"  # the cause of a release that nobody asked for
 
 
 @dataclass(frozen=True, slots=True)

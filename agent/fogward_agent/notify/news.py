@@ -1,0 +1,76 @@
+"""What is worth telling the operator, in the form in which it waits to be sent."""
+
+from enum import IntEnum
+from typing import Annotated, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+from fogward_agent.notify.events import EventJson
+from fogward_core.base.excused_destinations import excused_destinations
+from fogward_core.base.text import escape_unprintable
+
+MAX_TEXT, MAX_SECONDS = 300, 2**36
+
+
+def _storable(text: object) -> object:
+    return escape_unprintable(text[:MAX_TEXT])[:MAX_TEXT] if isinstance(text, str) else text
+
+
+OutsideText = Annotated[str, BeforeValidator(_storable)]  # cut short, with no lone surrogate
+UnixTime = Annotated[float, Field(ge=0, le=MAX_SECONDS)]
+
+
+class Priority(IntEnum):
+    """How much a piece of news matters. The higher comes first, and never waits for the lower."""
+
+    OUTSIDE_HOST = 0  # a sanction on one
+    NEW_DEVICE = 1
+    ALERT = 2
+    SANCTION = 3
+    AGENT = 4  # it cannot guard, or can again
+
+
+class News(BaseModel):
+    """One thing to tell, about a host or about the agent. Its texts may come from outside."""
+
+    model_config = ConfigDict(frozen=True)
+
+    priority: Priority
+    time: UnixTime
+    subject: OutsideText  # a device's MAC, or else a host's address, or the part of the agent
+    reason: OutsideText
+    host: str | None = None
+    name: OutsideText | None = None
+    kind: str | None = None  # of the finding; for the agent, `outage`, `recovery` or `restart`
+    destinations: tuple[OutsideText | None, ...] = ()  # of the exceptions that would excuse it
+    effect: str | None = None
+    seconds: float = Field(default=0, ge=0, le=MAX_SECONDS)
+    enforced: bool = False
+    repeats: int = 0  # sanctions of this kind that were not told since the last that was
+
+    @classmethod
+    def of_event(cls, event: EventJson, priority: Priority, repeats: int = 0) -> Self:
+        stopped = [each["address"] for each in event.get("stops", ())]
+        excused = excused_destinations(event.get("destination"), event["peers"], stopped)
+        return cls(
+            priority=priority,
+            time=event["time"],
+            subject=event["mac"] or event["host"],
+            reason=event["reason"],
+            host=event["host"],
+            name=event.get("name"),
+            kind=event["kind"],
+            destinations=tuple(excused),
+            effect=event.get("effect"),
+            seconds=min(event.get("seconds", 0), MAX_SECONDS),
+            enforced=event["mode"] == "enforce",
+            repeats=repeats,
+        )
+
+    @property
+    def key(self) -> str:
+        """Equal for two pieces of news if the later makes the earlier needless."""
+        if self.priority is Priority.AGENT:
+            return self.subject
+        about = self.destinations if self.priority is Priority.ALERT else ""
+        return f"{self.subject} {self.kind} {about}"
