@@ -10,7 +10,8 @@ from functools import partial
 from fogward_agent.config.settings import Settings
 from fogward_agent.firewall.enforcer import Enforcer
 from fogward_agent.firewall.plan import FirewallPlan
-from fogward_agent.history.orders import OrderBook
+from fogward_agent.history.orders import Order, OrderBook
+from fogward_agent.history.recorder import History
 from fogward_agent.notify.events import EventJson, EventLog
 from fogward_agent.runtime.metrics import ACTIONS, SANCTIONS, AgentMetrics
 from fogward_agent.site.monitor import SiteMonitor
@@ -50,6 +51,9 @@ class Guard:
         self.node = node
         self.event_log = EventLog(node.name, metrics, announce, node.inventory.name_of)
         self.orders = OrderBook()
+        self.history = History(settings.state_dir, node.site, metrics.problems, lambda: self.mode)
+        self.event_log.listeners.append(self.history.add_event)
+        self.orders.listeners.append(self.history.add_order)
         self._site_monitor = site_monitor
         self._responder = node.responder
         self.saver = saver
@@ -86,6 +90,7 @@ class Guard:
         # What ran out while the agent was down must not reach the kernel again.
         self.report(self._responder.tick(time.monotonic()) + self._responder.reconsider())
         async with (
+            self.history.running(),
             self._enforcer.running(),
             background(
                 self._tick(),
@@ -120,10 +125,10 @@ class Guard:
             self._enforcer.changed()
         return entries
 
-    async def block(self, host: str, seconds: float, why: str) -> list[EventJson]:
+    def block(self, host: str, seconds: float, why: str) -> list[SanctionEvent]:
+        """Blocks a host for an operator. Follow it with `complete_order`."""
         self._site_monitor.read_neighbours()
-        events = self._responder.block(host, seconds, why, time.time(), time.monotonic())
-        return await self.complete_order(events)
+        return self._responder.block(host, seconds, why, time.time(), time.monotonic())
 
     async def set_mode(self, mode: Mode) -> None:
         log.info("an operator set the mode to %s", mode)
@@ -157,6 +162,8 @@ class Guard:
         while True:
             if self.mode != (mode := self._switch.read()):
                 self._enter(mode)
+                by = "a panic, or an edit of mode.json"
+                self.orders.add(Order(f"Set the mode to {mode}.", by, subjects=frozenset({"mode"})))
             self.report(self.node.tick(time.monotonic()), self.node.take_notices())
             self.report((), self.node.inventory.take_notices())
             self.saver.queue_new_labels()

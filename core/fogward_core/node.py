@@ -229,6 +229,12 @@ class Node:
             self._features.accept_as_habit(self._flow_keys(rows), memory.context[rows])
         return self.label_processor.teach(rows, np.full(len(rows), attack), Teacher.OPERATOR, now)
 
+    def withdraw(self, lesson: TeachingResult) -> None:
+        """Takes back what `correct` taught. What it made habit has to become habit anew."""
+        rows = self.label_processor.withdraw(lesson)
+        if not lesson.learned.attack.any():
+            self.habits.forget(self._flow_keys(rows))
+
     def drop_revoked(self, origins: Iterable[str], era: int) -> None:
         """Takes out what revoked keys signed. `era` counts all the keys revoked so far."""
         if self.ledger:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Iterable
 
 from fogward_agent.control.parts import AgentParts
 from fogward_agent.history.orders import Order, Undo, current_call
-from fogward_core.base.text import escape_unprintable
+from fogward_core.base.text import escape_unprintable, span, with_name
 from fogward_core.devices.hosts import HostIdentity
 
 
@@ -28,13 +28,34 @@ def record_order(
     most once, and not while a later order on one of the subjects stands or `obstacle` gives a
     reason.
     """
-    call = current_call.get()
-    for name, device in call.names.items() if call else ():
-        summary += f' The name "{name}" meant {device}.'
-    order = Order(escape_unprintable(summary), call.by if call else None)
-    order.subjects, order.undo, order.obstacle = frozenset(subjects), undo, obstacle
+    order = Order(summary, subjects=frozenset(subjects), undo=undo, obstacle=obstacle)
     if about:
         order.host, order.mac = about.host, about.mac
-    if call:
-        call.order = order
+    add_order(agent, order)
+
+
+def add_order(agent: AgentParts, order: Order) -> None:
+    """Completes an order with who gave it and its device's name, and puts it into the book."""
+    if device := order.mac or order.host:
+        order.name = agent.node.inventory.name_of(device)
+    if call := current_call.get():
+        call.order, order.by = order, call.by
+        for name, meant in call.names.items():
+            if f"({name})" not in order.summary:
+                order.summary += f' The name "{name}" meant {meant}.'
+    order.summary = escape_unprintable(order.summary)
     agent.guard.orders.add(order)
+
+
+def in_words(agent: AgentParts, host: str) -> str:
+    """A host or a network for a summary, as in "192.168.1.5 (camera)"."""
+    return with_name(host, agent.node.inventory.name_of(host))
+
+
+def length_in_words(seconds: float | None) -> str:
+    return f"for {span(seconds)}" if seconds else "for good"
+
+
+def remark(text: str) -> str:
+    """The operator's own words, for the end of a summary."""
+    return f': "{text}"' if text else ""

@@ -87,7 +87,8 @@ def _tell_agent(state_dir: Path, mode_is_saved: bool) -> PanicStep:
 
 async def _observe(agent: LocalAgent) -> Answer:
     try:
-        return await ask(agent, "SetMode", wire.ModeRequest(mode="observe"), AGENT_TIMEOUT)
+        request = wire.ModeRequest(mode="observe")
+        return await ask(agent, "SetMode", request, AGENT_TIMEOUT, via="fogward panic")
     except InputError:  # it may have obeyed and failed to save, which the first step has said
         status = await ask(agent, "Status", timeout_seconds=AGENT_TIMEOUT)
         if status["mode"] != "observe":

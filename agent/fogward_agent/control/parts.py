@@ -71,3 +71,9 @@ def seconds_of(request: wire.AllowRequest | wire.ExpectRequest, verb: str) -> fl
     if not 1 <= request.seconds <= MAX_ORDER_DAYS * 86_400:
         raise InputError(f"{verb} from 1 s to {MAX_ORDER_DAYS} days, or for good")
     return request.seconds
+
+
+def date_of(moment: wire.Moment, now: float, otherwise: float) -> float:
+    if moment.HasField("seconds_ago"):
+        return now - moment.seconds_ago
+    return moment.date if moment.HasField("date") else otherwise

@@ -144,7 +144,11 @@ class ControlService:
 
     async def _obey(self, handler: Handler, request: Any, call: OrderCall) -> Message:
         current_call.set(call)  # for this task alone
-        reply = await handler(self._agent, request)
+        try:
+            reply = await handler(self._agent, request)
+        finally:
+            if call.order:
+                await self._agent.guard.history.flush()
         if call.order and isinstance(reply, wire.OrderReply | wire.LessonReply):
             reply.summary = call.order.summary
             if call.order.undo:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from fogward_agent.doctor.checks import CheckResult
 from fogward_agent.notify.outbox import outbox_file
+from fogward_agent.history import database as history
 from fogward_agent.store.damage import MissingFile, quarantined_files, regular_file_exists
 from fogward_agent.store.database import orders_copy, state_db
 from fogward_agent.store.database.file import inspect_database
@@ -42,6 +43,7 @@ def _faults(folder: Path) -> Iterator[InputError]:
     readers: list[Callable[[], object]] = [
         partial(inspect_database, folder / name) for name in (state_db.FILE, orders_copy.FILE)
     ]
+    readers.append(partial(history.inspect_history, folder / history.FILE))
     chosen = [each for each in saved.models if each] if (saved := choice.read()) else []
     always = "habits", "profiles", "findings", "inventory"
     for name in (*always, *DETECTOR_NAMES, *map(learned_from, chosen)):

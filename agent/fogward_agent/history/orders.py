@@ -21,9 +21,10 @@ class Order:
     """An order that has taken effect."""
 
     summary: str  # what was done, as a sentence
-    by: str | None
+    by: str | None = None
     host: str | None = None
     mac: str | None = None
+    name: str | None = None
     subjects: frozenset[Hashable] = frozenset()  # what it changed
     undo: Undo | None = None
     obstacle: Callable[[], str | None] | None = None  # why `undo` would now be wrong, if it would
@@ -64,8 +65,14 @@ class OrderBook:
         order = self._numbered(number)
         return order is not None and not self._why_not(order)
 
-    def to_undo(self, number: int) -> Order:
-        """The order of this number, or for 0 the latest that can be undone. Raises InputError."""
+    def take_back(self, number: int) -> tuple[Order, Undo]:
+        """Marks an order as undone: for 0, the latest that can be. Raises InputError."""
+        order = self._to_undo(number)
+        undo, order.undo, order.undone = order.undo, None, True
+        assert undo
+        return order, undo
+
+    def _to_undo(self, number: int) -> Order:
         if not number:
             if latest := next((each for each in self._orders if not self._why_not(each)), None):
                 return latest
@@ -86,7 +93,7 @@ class OrderBook:
         if order.undone:
             return "it has been undone already"
         if not order.undo:
-            return "no order of its kind can"
+            return "it cannot be reversed"
         for later in self._orders:
             if later is order:
                 break

@@ -13,7 +13,7 @@ SECONDS_APART = 3600.0
 NEWEST_KEPT, DAYS_KEPT, UNDOS_KEPT = 5, 8, 2
 
 # A set of labels, as ranges [start, end) of the numbers that they got in the order of learning.
-# The ranges ascend, and only a rollback makes a gap.
+# The ranges ascend, and only a rollback or an undone label makes a gap.
 Spans = tuple[tuple[int, int], ...]
 
 
@@ -100,6 +100,16 @@ class CheckpointList:
         """Takes all the lessons that are not yet saved, and numbers the new ones."""
         known = self._first_labels
         self._first_labels = {each: known.get(each) or self._number(each) for each in lessons}
+
+    def span_of(self, lesson: TeachingResult) -> tuple[int, int]:
+        """The numbers of a lesson's labels. It must be noted, and not yet saved."""
+        return (first := self._first_labels[lesson]), first + len(lesson.learned)
+
+    def withdraw(self, first: int, after: int) -> None:
+        """Records that the model has unlearned the labels with these numbers."""
+        cut = (((start, min(end, first)), (max(start, after), end)) for start, end in self._labels)
+        self._labels = tuple((start, end) for pair in cut for start, end in pair if start < end)
+        self._rollbacks += 1
 
     def statuses(self, now: float) -> list[CheckpointStatus]:
         """Returns the status of each checkpoint, the newest first."""

@@ -81,13 +81,16 @@ class WriteBudget:
     Short sanctions, which a forger can cause at will, may use only half of it.
     """
 
-    def __init__(self, now: float) -> None:
-        self._left, self._as_of = MAX_WRITE_BURST, now
+    def __init__(
+        self, now: float, burst: float = MAX_WRITE_BURST, seconds_each: float = SECONDS_PER_WRITE
+    ) -> None:
+        self._burst, self._seconds_each = burst, seconds_each
+        self._left, self._as_of = burst, now
 
     def take(self, now: float, short: bool) -> bool:
-        self._left = min(self._left + (now - self._as_of) / SECONDS_PER_WRITE, MAX_WRITE_BURST)
+        self._left = min(self._left + (now - self._as_of) / self._seconds_each, self._burst)
         self._as_of = now
-        if self._left < 1 + short * MAX_WRITE_BURST / 2:
+        if self._left < 1 + short * self._burst / 2:
             return False
         self._left -= 1
         return True

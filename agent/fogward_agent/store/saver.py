@@ -101,6 +101,11 @@ class StateSaver:
         self._checkpoints.note(self._unsaved.lessons)
         return self._checkpoints
 
+    def withdraw(self, labels: tuple[int, int]) -> None:
+        """Notes that the model has unlearned a span of labels. Call `save_order` afterwards."""
+        self.checkpoints().withdraw(*labels)
+        self._schedule.require_model()
+
     async def roll_back(self, checkpoint: int) -> tuple[CheckpointStatus, int]:
         """Returns the model to a checkpoint. Call `save_order` afterwards.
 

@@ -9,8 +9,8 @@ from fogward_agent.control import Answer
 from fogward_cli.control.options import parse_duration, require_utf8
 from fogward_cli.control.targets import Targets, operator_command
 from fogward_cli.output.findings import host_in_words, print_released, time_left
-from fogward_cli.output.text import print_table, say, span
-from fogward_core.base.text import short_name
+from fogward_cli.output.text import print_table, say
+from fogward_core.base.text import short_name, span
 from fogward_core.errors import InputError
 
 

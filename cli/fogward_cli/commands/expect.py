@@ -14,8 +14,9 @@ from fogward_cli.output.findings import (
     print_exceptions,
     print_released,
 )
-from fogward_cli.output.text import say, span
+from fogward_cli.output.text import say
 from fogward_core.base.kinds import Kind
+from fogward_core.base.text import span
 from fogward_core.errors import InputError
 
 

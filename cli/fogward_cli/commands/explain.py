@@ -8,8 +8,8 @@ from fogward_cli.commands.mode import OBSERVING
 from fogward_cli.control.options import Host
 from fogward_cli.control.targets import Targets, operator_command
 from fogward_cli.output.findings import local_time, print_exceptions, print_excuses
-from fogward_cli.output.text import print_table, say, span
-from fogward_core.base.text import with_name
+from fogward_cli.output.text import print_table, say
+from fogward_core.base.text import span, with_name
 
 _UNDER = {"block": "blocked", "rate_limit": "rate-limited"}
 

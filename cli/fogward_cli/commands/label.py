@@ -9,8 +9,8 @@ from fogward_agent.control import Answer
 from fogward_cli.control.options import HOST_HELP, parse_duration, parse_moment, require_utf8
 from fogward_cli.control.targets import SigningTargets, operator_command
 from fogward_cli.output.findings import print_exceptions, print_released
-from fogward_cli.output.text import say, span
-from fogward_core.base.text import counted, with_name
+from fogward_cli.output.text import say
+from fogward_core.base.text import counted, span, with_name
 from fogward_core.errors import InputError
 
 HOW_TO_SHARE = "To share them: `fogward label --share --keys DIR`, with an operator's folder."

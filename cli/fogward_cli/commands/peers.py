@@ -2,7 +2,8 @@
 
 from fogward_agent.control import Answer
 from fogward_cli.control.targets import Targets, operator_command
-from fogward_cli.output.text import ago, print_table, say, span
+from fogward_cli.output.text import ago, print_table, say
+from fogward_core.base.text import span
 
 
 @operator_command

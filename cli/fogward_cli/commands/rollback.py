@@ -10,8 +10,8 @@ from fogward_agent.control import Answer
 from fogward_cli.commands.label import HOW_TO_SHARE
 from fogward_cli.control.options import parse_duration
 from fogward_cli.control.targets import SigningTargets, operator_command
-from fogward_cli.output.text import ago, print_table, say, span
-from fogward_core.base.text import counted
+from fogward_cli.output.text import ago, print_table, say
+from fogward_core.base.text import counted, span
 from fogward_core.errors import InputError
 
 _KEPT_BY_PEERS = "svm", "ddql", "fhats"  # whose models grow from each other's

@@ -19,7 +19,8 @@ from fogward_cli.output.findings import (
     print_released,
     sanction_cells,
 )
-from fogward_cli.output.text import print_table, say, span
+from fogward_cli.output.text import print_table, say
+from fogward_core.base.text import span
 
 
 @operator_command

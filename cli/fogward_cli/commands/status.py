@@ -8,8 +8,8 @@ from fogward_agent.control import Answer
 from fogward_cli.commands.label import HOW_TO_SHARE
 from fogward_cli.control.targets import Targets, operator_command
 from fogward_cli.output.findings import first_few, local_time, print_excuses
-from fogward_cli.output.text import ago, print_table, say, span
-from fogward_core.base.text import counted, short_name, with_name
+from fogward_cli.output.text import ago, print_table, say
+from fogward_core.base.text import counted, short_name, span, with_name
 
 MAX_ALERTS_SHOWN = 10
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 
 from fogward_agent.control import Answer
 from fogward_agent.notify.expect_command import expect_commands
-from fogward_cli.output.text import print_table, say, span
-from fogward_core.base.text import escape_unprintable, short_name, with_name
+from fogward_cli.output.text import print_table, say
+from fogward_core.base.text import escape_unprintable, short_name, span, with_name
 
 FEW = 3
 MAX_COMMANDS = 10

@@ -9,8 +9,8 @@ from typing import Any
 
 from fogward_agent.replay.decisions import DecisionLog
 from fogward_cli.output.findings import FEW, effect_and_reason, first_few, print_excuses
-from fogward_cli.output.text import print_table, say, span
-from fogward_core.base.text import short_name
+from fogward_cli.output.text import print_table, say
+from fogward_core.base.text import short_name, span
 from fogward_lab.report.replay.wording import utc_time
 
 ROWS_PER_TABLE = 10_000

@@ -9,7 +9,7 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from fogward_core.base.text import display_width, escape_unprintable
+from fogward_core.base.text import display_width, escape_unprintable, span
 
 if TYPE_CHECKING:
     from fogward_lab.report.table import ResultTable
@@ -71,19 +71,6 @@ def print_results(tables: Iterable["ResultTable"]) -> None:
             print_table(heads, rows)
             say(note)
             print(flush=True)
-
-
-def span(seconds: float) -> str:
-    """Writes a length of time in the unit that suits it.
-
-    >>> span(90), span(900), span(5400)
-    ('90 s', '15 min', '1.5 h')
-    """
-    if seconds >= 2 * 86_400:
-        return f"{round(seconds / 86_400, 1):g} d"
-    if seconds >= 3600:
-        return f"{round(seconds / 3600, 1):g} h"
-    return f"{seconds / 60:.0f} min" if seconds >= 120 else f"{seconds:.0f} s"
 
 
 def ago(seconds: float | None) -> str:

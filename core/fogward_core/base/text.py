@@ -42,6 +42,19 @@ def with_name(host: str, name: str | None) -> str:
     return f"{host} ({short_name(name)})" if name else host
 
 
+def span(seconds: float) -> str:
+    """Writes a length of time in the unit that suits it.
+
+    >>> span(90), span(900), span(5400)
+    ('90 s', '15 min', '1.5 h')
+    """
+    if seconds >= 2 * 86_400:
+        return f"{round(seconds / 86_400, 1):g} d"
+    if seconds >= 3600:
+        return f"{round(seconds / 3600, 1):g} h"
+    return f"{seconds / 60:.0f} min" if seconds >= 120 else f"{seconds:.0f} s"
+
+
 def counted(count: int, noun: str) -> str:
     """As in "1 flow" or "2,000 flows"."""
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"

@@ -1,6 +1,7 @@
 """Networks and devices that the operator has exempted, for good or for a while."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import filterfalse
 
@@ -28,6 +29,10 @@ class Allowlist:
         self.networks = Networks(())
         self.macs: frozenset[str] = frozenset()
         self.revision = 0  # rises with every change
+
+    @property
+    def ends_and_notes(self) -> Mapping[str, tuple[float, str]]:
+        return self._entries
 
     def add(self, allowance: Allowance, now: float) -> None:
         network = spell_mac_or_network(allowance.network)

@@ -1,6 +1,6 @@
 """The profiles of all local devices, kept up to date from flows and names in bounded memory."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from fogward_core.devices.contacts import (
     MAX_CONTACTS,
     NO_CONTACT,
     ContactCache,
+    ContactKey,
     ContactTable,
 )
 from fogward_core.devices.first_calls import are_undecided, first_contact, look_for_lookup
@@ -175,6 +176,21 @@ class Profiles:
         self.contacts.rows["accused"][rows] = accused
         self.contacts.rows["expected"][rows] = not accused
         self.contacts.refresh(rows)
+
+    def marks_of(self, host: bytes) -> dict[ContactKey, tuple[bool, bool]]:
+        """What `mark` has made of each of a device's contacts, for `restore_marks`."""
+        profile = self.of(host)
+        rows = profile.rows if profile else {}
+        marks = self.contacts.rows[["accused", "expected"]][list(rows.values())]
+        return dict(zip(rows, marks.tolist(), strict=True))
+
+    def restore_marks(self, host: bytes, marks: Mapping[ContactKey, tuple[bool, bool]]) -> None:
+        profile = self.of(host)
+        rows = profile.rows if profile else {}
+        known = {rows[key]: each for key, each in marks.items() if key in rows}
+        for row, each in known.items():
+            self.contacts.rows["accused"][row], self.contacts.rows["expected"][row] = each
+        self.contacts.refresh(np.array(list(known), np.int64))
 
     def accept(self, rows: Ints) -> None:
         """Lets contacts join their profiles. Unlike those vouched for, they are still reviewed."""

@@ -111,6 +111,21 @@ class LabelProcessor:
         self.lessons.append(lesson)
         return lesson
 
+    def can_withdraw(self, lesson: TeachingResult) -> bool:
+        """Whether a lesson replaced no label, and the node remembers each flow with that label."""
+        memory, rows = self._memory, self._memory.find(lesson.learned.id)
+        stands = (rows >= 0) & (memory.teacher[rows] == lesson.teacher)
+        stands &= memory.attack[rows] == lesson.learned.attack
+        can_unlearn = isinstance(self._detector, UnlearnsLabels)
+        return can_unlearn and not len(lesson.replaced) and bool(stands.all())
+
+    def withdraw(self, lesson: TeachingResult) -> Ints:
+        """Unlearns a lesson that `can_withdraw`, and returns its flows' rows."""
+        rows = self._memory.find(lesson.learned.id)
+        self._take_back(rows)
+        self._memory.teacher[rows] = -1
+        return rows
+
     def relearn(self, examples: Examples) -> None:
         """Brings a new detector up to date with labels that an earlier one was taught."""
         teach_examples(self._detector, examples)

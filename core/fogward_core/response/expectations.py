@@ -1,7 +1,7 @@
 """The operator's narrow exceptions: this device may do this, to these destinations."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from fogward_core.base.addresses import covers, parse_network
@@ -43,6 +43,10 @@ class Expectations:
 
     def __len__(self) -> int:
         return len(self._ends)
+
+    @property
+    def ends(self) -> Mapping[Expectation, float]:
+        return self._ends
 
     def add(self, expectation: Expectation, now: float) -> None:
         key, left = replace(expectation, seconds_left=None), expectation.seconds_left

@@ -91,7 +91,7 @@ class Responder:
             offences=offender.offences + 1,
             blocks=offender.blocks + was_block,
         )
-        events = self._lift(key, EXPIRED)
+        events = self.lift(key, EXPIRED)
         if events and offender.remembered and now < offender.ends + OFFENCE_LIFETIME:
             self.table.put(key, served)
         return events
@@ -101,7 +101,7 @@ class Responder:
         evicted = self.table.to_evict(key, local)
         self.evictions += len(evicted)
         cause = "the table of sanctions is full"
-        return [event for each in evicted for event in self._lift(each, cause)]
+        return [event for each in evicted for event in self.lift(each, cause)]
 
     def block(
         self, host: str, seconds: float, why: str, at: float, now: float
@@ -141,11 +141,11 @@ class Responder:
         ]
         if not keys:
             raise InputError(f"{host} is under no sanction")
-        return [event for key in keys for event in self._lift(key, "released by the operator")]
+        return [event for key in keys for event in self.lift(key, "released by the operator")]
 
     def clear(self, host: str) -> list[SanctionEvent]:
         """As `release`, for a host that may be under no sanction."""
-        return self._lift(identify(host, self._site).key, "the operator says it is clean")
+        return self.lift(identify(host, self._site).key, "the operator says it is clean")
 
     def expect(self, expectation: Expectation, now: float) -> list[SanctionEvent]:
         """Adds an exception, and ends the findings and the sanction that it excuses."""
@@ -159,7 +159,7 @@ class Responder:
         offender = self.table.get(key := identity.key)
         sanction = offender.sanction if offender else None
         if sanction and any(one.excuses(sanction.kind, sanction.peers) for one in present):
-            return self._lift(key, "the operator expects this")
+            return self.lift(key, "the operator expects this")
         return []
 
     def expected_of(self, host: bytes, kind: Kind) -> list[Expectation]:
@@ -191,11 +191,11 @@ class Responder:
             if isinstance(key, str):
                 present = follow_device(sanction, site, offender.ends - sanction.seconds)
                 if why := self._why_exempt(present):
-                    events += self._lift(key, why)
+                    events += self.lift(key, why)
                 elif present != sanction:
                     self.table.put(key, replace(offender, sanction=present))
             elif key in newly_exempt:
-                events += self._lift(key, self.exemptions.why(identify(sanction.host, site)))
+                events += self.lift(key, self.exemptions.why(identify(sanction.host, site)))
             elif (mac := offender.local and site.mac_of(key)) and self._may_move(key, mac):
                 self.table.remove(key)
                 self.rename(key, mac)
@@ -262,7 +262,7 @@ class Responder:
             return self.exemptions.why(identity)
         return None
 
-    def _lift(self, key: RecordKey, cause: str | None) -> list[SanctionEvent]:
+    def lift(self, key: RecordKey, cause: str | None) -> list[SanctionEvent]:
         self.cases.close(key)
         offender = self.table.remove(key)
         if lifted := offender and offender.sanction:

@@ -3,7 +3,9 @@
 import time
 
 from fogward_agent.control.destinations import spell_network
+from fogward_agent.control.orders import in_words, length_in_words, remark
 from fogward_agent.control.parts import AgentParts, order_reply, seconds_of
+from fogward_agent.control.reversible import ReversibleOrder
 from fogward_agent.control.service import order, query
 from fogward_core.base.addresses import spell_mac_or_network
 from fogward_core.base.macs import is_mac
@@ -22,17 +24,24 @@ async def allowlist(agent: AgentParts, request: wire.Question) -> wire.Allowlist
 @order("Allow", logged_as="allow")
 async def allow(agent: AgentParts, request: wire.AllowRequest) -> wire.OrderReply:
     allowance = Allowance(request.network, seconds_of(request, "allow"), request.note)
+    allowed = _allowed_message(agent, allowance)
+    change = ReversibleOrder(agent, allowed.mac or allowed.host)
     events = agent.node.responder.allow(allowance, time.monotonic())
+    who, length = in_words(agent, request.network), length_in_words(allowance.seconds_left)
+    change.record(f"Exempted {who} from sanctions {length}{remark(request.note)}.")
     reply = order_reply(agent, await agent.guard.complete_order(events))
-    reply.allowed.CopyFrom(_allowed_message(agent, allowance))
+    reply.allowed.CopyFrom(allowed)
     return reply
 
 
 @order("Disallow", logged_as="disallow")
 async def disallow(agent: AgentParts, request: wire.DisallowRequest) -> wire.OrderReply:
+    allowed = _allowed_message(agent, Allowance(request.network, None, ""))
+    change = ReversibleOrder(agent, allowed.mac or allowed.host)
     agent.node.responder.allowlist.remove(request.network)
+    change.record(f"Took {in_words(agent, request.network)} off the allowlist.")
     reply = order_reply(agent, await agent.guard.complete_order())
-    reply.allowed.CopyFrom(_allowed_message(agent, Allowance(request.network, None, "")))
+    reply.allowed.CopyFrom(allowed)
     return reply
 
 

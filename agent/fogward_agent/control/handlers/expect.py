@@ -4,8 +4,11 @@ import time
 
 from fogward_agent.control.destinations import parse_destination
 from fogward_agent.control.findings import exception_messages, exceptions_of
+from fogward_agent.control.orders import in_words, length_in_words
 from fogward_agent.control.parts import AgentParts, order_reply, require_public_host, seconds_of
+from fogward_agent.control.reversible import ReversibleOrder
 from fogward_agent.control.service import order, query
+from fogward_agent.notify.advice import ADVICE
 from fogward_core.base.kinds import Kind
 from fogward_core.devices.hosts import identify
 from fogward_core.errors import InputError
@@ -31,7 +34,10 @@ async def expect(agent: AgentParts, request: wire.ExpectRequest) -> wire.OrderRe
     added = Expectation(
         identity.mac or identity.host, kind, destination, seconds_of(request, "expect")
     )
+    change = ReversibleOrder(agent, request.device)
     events = agent.node.expect(added, time.monotonic())
+    length = length_in_words(added.seconds_left)
+    change.record(f"Excused {_in_words(agent, identity.host, added)}, {length}.")
     reply = order_reply(agent, await agent.guard.complete_order(events))
     reply.exceptions.extend(exception_messages(agent, [added]))
     return reply
@@ -51,11 +57,20 @@ async def remove_expectation(agent: AgentParts, request: wire.ExpectRequest) -> 
         )
         hint = f"; it has {kind} with {others}" if held else "; `fogward expect` lists them"
         raise InputError(f"{request.device} has no such exception{hint}")
+    identity = identify(request.device, agent.node.site)
+    change = ReversibleOrder(agent, request.device)
     for each in removed:
         agent.node.responder.expectations.remove(each)
+    change.record(f"Stopped excusing {_in_words(agent, identity.host, removed[0])}.")
     reply = order_reply(agent, await agent.guard.complete_order())
     reply.exceptions.extend(exception_messages(agent, removed))
     return reply
+
+
+def _in_words(agent: AgentParts, host: str, exception: Expectation) -> str:
+    """As in "192.168.1.5 (camera) for flooding a target (anywhere)"."""
+    where = in_words(agent, exception.destination) if exception.destination else "anywhere"
+    return f"{in_words(agent, host)} for {ADVICE[exception.kind].title.lower()} ({where})"
 
 
 def _checked_kind(agent: AgentParts, request: wire.ExpectRequest) -> Kind:

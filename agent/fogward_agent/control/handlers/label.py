@@ -11,8 +11,12 @@ import numpy as np
 
 from fogward_agent.control.destinations import spell_network
 from fogward_agent.control.findings import exception_messages, exceptions_added, exceptions_of
-from fogward_agent.control.parts import AgentParts, order_reply, require_public_host
+from fogward_agent.control.orders import in_words, length_in_words, record_order
+from fogward_agent.control.parts import AgentParts, date_of, order_reply, require_public_host
+from fogward_agent.control.reversible import ReversibleOrder
 from fogward_agent.control.service import order, query
+from fogward_agent.notify.events import EventJson
+from fogward_core.base.text import counted
 from fogward_core.detectors.protocols import Pretrained, SharesCorrections
 from fogward_core.devices.hosts import identify
 from fogward_core.errors import InputError
@@ -31,23 +35,41 @@ async def label(agent: AgentParts, request: wire.LabelRequest) -> wire.LessonRep
     if request.fleet:
         require_public_host(agent, request.host)
     selection = _selection(request)
-    identify(request.host, agent.node.site)  # a bad address needs no hint
+    who = in_words(agent, identify(request.host, agent.node.site).host)
+    change = ReversibleOrder(agent, request.host)
     now = time.monotonic()
     try:
         lesson = agent.node.correct(selection, request.attack, now)
     except InputError as error:
         hint = "" if request.HasField("since") else ". Without --since, one hour is searched"
         raise InputError(f"{error}{hint}") from None
+    taught = f"Taught the model that {counted(len(lesson.learned), 'flow')} of {who}"
+    taught += " was" if len(lesson.learned) == 1 else " were"
     if request.attack:
+        change.record(f"{taught} an attack.", lesson)
         return await lesson_reply(agent, lesson, [], exceptions_of(agent, request.host))
     before = agent.node.responder.expectations.entries(now)
-    events = agent.node.excuse(request.host, now, selection)
+    events: list[SanctionEvent] = []
+    try:
+        events = agent.node.excuse(request.host, now, selection)
+    finally:  # the label stands even if there is no room for its exceptions
+        change.record(f"{taught} benign.", lesson)
     return await lesson_reply(agent, lesson, events, exceptions_added(agent, before, now))
 
 
 @order("Quiet", logged_as="quiet")
 async def quiet(agent: AgentParts, request: wire.QuietRequest) -> wire.OrderReply:
-    agent.node.quiet.declare(request.seconds, time.monotonic())
+    period, now = agent.node.quiet, time.monotonic()
+    ends = now + period.seconds_left(now)
+    period.declare(request.seconds, now)
+
+    async def undo() -> list[EventJson]:
+        period.declare(max(ends - time.monotonic(), 0), time.monotonic())
+        return await agent.guard.complete_order()
+
+    summary = f"Vouched for all local devices {length_in_words(request.seconds)}."
+    summary = summary if request.seconds else "Ended the quiet period."
+    record_order(agent, summary, subjects=["quiet"], undo=undo)
     return order_reply(agent, await agent.guard.complete_order())
 
 
@@ -71,6 +93,7 @@ async def share(agent: AgentParts, request: wire.ShareRequest) -> wire.Correctio
     if not _same_content(signed, draft) or signed.version < draft.version:
         raise InputError("what was signed is not the node's present draft; share it again")
     agent.node.ledger.receive(signed, time.monotonic())
+    record_order(agent, "Signed this node's corrections for its peers.")
     await agent.guard.complete_order(learning=True)
     return wire.CorrectionsReply(node=agent.node.name, corrections=sharing_state(agent))
 
@@ -117,19 +140,13 @@ def _draft(agent: AgentParts) -> Summary | None:
 
 def _selection(request: wire.LabelRequest) -> FlowSelection:
     now = time.time()
-    until = _date(request.until, now, otherwise=math.inf)
-    since = _date(request.since, now, otherwise=min(until, now) - DEFAULT_INTERVAL)
+    until = date_of(request.until, now, otherwise=math.inf)
+    since = date_of(request.since, now, otherwise=min(until, now) - DEFAULT_INTERVAL)
     if not since <= until:
         raise InputError("--since must come before --until")
     peer = spell_network(request.to) if request.HasField("to") else None
     port = request.port if request.HasField("port") else None
     return FlowSelection(request.host, since, until, peer, port)
-
-
-def _date(moment: wire.Moment, now: float, otherwise: float) -> float:
-    if moment.HasField("seconds_ago"):
-        return now - moment.seconds_ago
-    return moment.date if moment.HasField("date") else otherwise
 
 
 def _same_content(one: Summary, other: Summary) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator
 
+from fogward_agent.control.orders import record_order
 from fogward_agent.control.parts import AgentParts
 from fogward_agent.control.service import order, query
 from fogward_agent.learning.deployer import Deployer
@@ -30,18 +31,21 @@ async def show_model(agent: AgentParts, request: wire.Question) -> wire.ModelRep
 @order("DeployModel", logged_as="deploy a model", read_stream=_join_pieces)
 async def deploy_model(agent: AgentParts, content: bytes) -> wire.ModelReply:
     await agent.deployer.deploy(content)
+    record_order(agent, f"Deployed a model: {agent.deployer} now runs.")
     return report_model(agent.deployer)
 
 
 @order("UndoModel", logged_as="undo the change of model")
 async def undo_model(agent: AgentParts, request: wire.Question) -> wire.ModelReply:
     await agent.deployer.undo()
+    record_order(agent, f"Undid the change of model: {agent.deployer} now runs.")
     return report_model(agent.deployer)
 
 
 @order("ResetModel", logged_as="run the model of the settings")
 async def reset_model(agent: AgentParts, request: wire.Question) -> wire.ModelReply:
     await agent.deployer.reset()
+    record_order(agent, f"Returned to the model of the settings: {agent.deployer} now runs.")
     return report_model(agent.deployer)
 
 

@@ -4,20 +4,15 @@ import logging
 import math
 import time
 
-import numpy as np
-
+from fogward_agent.control.corrections import mark_corrections_as_withdrawn
 from fogward_agent.control.handlers.label import sharing_state
+from fogward_agent.control.orders import record_order
 from fogward_agent.control.parts import AgentParts
 from fogward_agent.control.service import order, query
-from fogward_core.base.teachers import corrections_origin
-from fogward_core.detectors.protocols import SharesCorrections
 from fogward_core.errors import InputError
-from fogward_core.node import Node
 from fogward_proto.v1 import control_pb2 as wire
 
 log = logging.getLogger(__name__)
-
-NEGLIGIBLE_WEIGHT = 1e-12  # of one label's weight
 
 
 @query("Checkpoints")
@@ -37,7 +32,9 @@ async def rollback(agent: AgentParts, request: wire.RollbackRequest) -> wire.Rol
     else:
         raise InputError("name a checkpoint by its id, or by an age of 0 or more")
     target, undo = await agent.guard.saver.roll_back(wanted)
-    _mark_corrections_as_withdrawn(agent.node)
+    mark_corrections_as_withdrawn(agent.node)
+    way_back = f"a rollback to checkpoint {undo} reverses that"
+    record_order(agent, f"Rolled the model back to checkpoint {target.id}; {way_back}.")
     log.info("rolled back to checkpoint %d; checkpoint %d undoes that", target.id, undo)
     await agent.guard.complete_order(learning=True)
     return wire.RollbackReply(
@@ -46,16 +43,3 @@ async def rollback(agent: AgentParts, request: wire.RollbackRequest) -> wire.Rol
         undo=undo,
         corrections=sharing_state(agent),
     )
-
-
-def _mark_corrections_as_withdrawn(node: Node) -> None:
-    """Leaves a negligible correction where none remains, and peers hold signed ones.
-
-    A node with none at all has nothing for an operator to sign in their place. It would also
-    think them lost, and regain them at its next start.
-    """
-    signed = node.ledger and corrections_origin(node.name) in node.ledger.digest()
-    if signed and isinstance(node.detector, SharesCorrections):
-        sums = np.zeros_like(node.detector.export_corrections()["sums"])
-        sums[0, 0] = NEGLIGIBLE_WEIGHT
-        node.detector.regain_corrections({"sums": sums})

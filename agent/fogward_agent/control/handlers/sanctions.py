@@ -6,9 +6,12 @@ from contextlib import suppress
 
 from fogward_agent.control.findings import exceptions_added
 from fogward_agent.control.handlers.label import lesson_reply
+from fogward_agent.control.orders import in_words, length_in_words, remark
 from fogward_agent.control.parts import AgentParts, order_reply, require_public_host
+from fogward_agent.control.reversible import ReversibleOrder
 from fogward_agent.control.service import order, query
 from fogward_core.base.kinds import LOUD, Kind
+from fogward_core.base.text import counted
 from fogward_core.devices.hosts import identify
 from fogward_core.errors import InputError
 from fogward_core.labels.selection import FlowSelection
@@ -34,7 +37,11 @@ async def block(agent: AgentParts, request: wire.BlockRequest) -> wire.OrderRepl
     if request.fleet:
         require_public_host(agent, request.host)
     why = request.reason or "blocked by the operator"
-    reply = order_reply(agent, await agent.guard.block(request.host, request.seconds, why))
+    change = ReversibleOrder(agent, request.host)
+    events = agent.guard.block(request.host, request.seconds, why)
+    who, length = in_words(agent, events[0].sanction.host), length_in_words(request.seconds)
+    change.record(f"Blocked {who} {length}{remark(request.reason)}.")
+    reply = order_reply(agent, await agent.guard.complete_order(events))
     site = agent.node.site
     binding = site.bindings.get(identify(request.host, site).address)
     if binding and not reply.events[0].mac and site.bindings.is_shared(binding.mac):
@@ -44,7 +51,9 @@ async def block(agent: AgentParts, request: wire.BlockRequest) -> wire.OrderRepl
 
 @order("Release", logged_as="release")
 async def release(agent: AgentParts, request: wire.HostRequest) -> wire.OrderReply:
+    change = ReversibleOrder(agent, request.host)
     events = agent.node.responder.release(request.host)
+    change.record(f"Released {in_words(agent, events[0].sanction.host)} from its sanction.")
     return order_reply(agent, await agent.guard.complete_order(events))
 
 
@@ -62,6 +71,7 @@ async def release_false_positive(
         require_public_host(agent, host)
     before = node.responder.expectations.entries(now)
     alerted = {each.kind for each in node.findings(host) if each.event == "alert"}
+    change = ReversibleOrder(agent, host)
     events = node.excuse(host, now)
     try:
         events += node.responder.release(host)  # such as an operator's block
@@ -74,7 +84,12 @@ async def release_false_positive(
         device = (events[0].sanction.mac if events else None) or host
         with suppress(InputError):  # the node has forgotten the flows
             lesson = node.correct(FlowSelection(device, flagged_only=True), False, now)
-    return await lesson_reply(agent, lesson, events, exceptions_added(agent, before, now))
+    added = exceptions_added(agent, before, now)
+    who = in_words(agent, identify(host, node.site).host)
+    done = "Released" if events else "Cleared"
+    excused = f", with {counted(len(added), 'exception')} for what it did" if added else ""
+    change.record(f"{done} {who} as a false alarm{excused}.", lesson)
+    return await lesson_reply(agent, lesson, events, added)
 
 
 def sanction_in_force(standing: ActiveSanction, dropped: Mapping[str, int]) -> wire.SanctionInForce:
