@@ -26,11 +26,11 @@ class ReversibleOrder:
     def record(self, summary: str, lesson: TeachingResult | None = None) -> None:
         """Calls `record_order`. An order with a lesson that cannot be unlearned has no undoing."""
         agent, marks = self._agent, self._marks
-        node, saver = agent.node, agent.guard.saver
+        node = agent.node
         about = identify(self._host, node.site) if self._host else None  # a block may find its MAC
         reversal = Reversal(node.responder, node.site, self._before, time.monotonic())
         taught = lesson if lesson and len(lesson.learned) else None
-        labels = saver.checkpoints().span_of(taught) if taught else None
+        labels = agent.guard.saver.checkpoints().span_of(taught) if taught else None
         processor = node.label_processor
 
         def obstacle() -> str | None:
@@ -46,7 +46,7 @@ class ReversibleOrder:
             if taught and labels and about:
                 node.withdraw(taught)
                 node.profiles.restore_marks(about.address, marks)
-                saver.withdraw(labels)
+                agent.guard.saver.withdraw(labels)
                 mark_corrections_as_withdrawn(node)
             is_open = not reversal.obstacle(now := time.monotonic())
             events = reversal.apply(now) if is_open else []

@@ -6,8 +6,8 @@ from functools import partial
 from pathlib import Path
 
 from fogward_agent.doctor.checks import CheckResult
-from fogward_agent.notify.outbox import outbox_file
 from fogward_agent.history import database as history
+from fogward_agent.notify.outbox import outbox_file
 from fogward_agent.store.damage import MissingFile, quarantined_files, regular_file_exists
 from fogward_agent.store.database import orders_copy, state_db
 from fogward_agent.store.database.file import inspect_database

@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from collections.abc import Sequence
 from functools import partial
 from typing import Annotated
 
@@ -11,8 +12,8 @@ from fogward_agent.control import Answer
 from fogward_cli.control.options import require_utf8
 from fogward_cli.control.targets import Targets, operator_command
 from fogward_cli.output.findings import first_few, local_time
-from fogward_cli.output.text import print_table, say, span
-from fogward_core.base.text import counted
+from fogward_cli.output.text import print_table, say
+from fogward_core.base.text import counted, span
 
 MAX_VENDOR_LENGTH = 20
 MAX_CONTACTS_SHOWN = 25
@@ -46,11 +47,12 @@ def devices(
         targets.call("Device", partial(_show_device, device), wire.HostRequest(host=device))
 
 
-def _json_rows(answer: Answer) -> list[Answer]:
-    for device in answer["devices"]:
+def _json_rows(answers: Sequence[Answer]) -> list[Answer]:
+    rows = [device | {"node": each["node"]} for each in answers for device in each["devices"]]
+    for device in rows:
         for destination in device["destinations"]:
             del destination["address" if destination["name"] else "name"]
-    return list(answer["devices"])
+    return rows
 
 
 def _show_devices(answer: Answer) -> None:

@@ -3,8 +3,9 @@
 import asyncio
 import json
 from collections.abc import Sequence
+from copy import deepcopy
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import typer
 
@@ -72,7 +73,7 @@ def call_all(
     answers = [each.answer for each in outcomes]
     replies = [each.answer for each in outcomes if each.replied]
     if targets.as_json and json_rows and replies:
-        print(json.dumps([row | {"node": e["node"]} for e in replies for row in json_rows(e)]))
+        print(json.dumps(json_rows(replies)))
     elif targets.as_json:
         print(json.dumps(answers if targets.fleet else answers[0]))
     elif targets.fleet and fleet_view:
@@ -132,6 +133,8 @@ async def _ask(agent: Agent, call: RpcCall) -> CallOutcome:
         told = {key: status[key] for key in ("detector", "learner") if status}
         timeout = call.timeout_seconds or CALL_TIMEOUT
         answer = await ask(agent, call.method, call.request, timeout) | told
+        if call.method == "History":
+            await _add_older_pages(agent, call.request, answer)
     except (NoAnswer, InputError) as error:
         return CallOutcome({"node": agent.name, "error": str(error)}, False, _exit_code(error))
     answer.pop("draft", None)  # bytes to sign, and not to show
@@ -147,6 +150,16 @@ async def _ask(agent: Agent, call: RpcCall) -> CallOutcome:
         error_text = f"the order stands, but the firewall does not have it: {problem}"
         return CallOutcome(answer | {"error": error_text}, True, FAILED)
     return CallOutcome(answer | {"error": None}, True, 0)
+
+
+async def _add_older_pages(agent: Agent, request: Any, answer: Answer) -> None:
+    """Goes on asking up to the request's limit, as a node gives only so many entries at once."""
+    entries, page = answer["entries"], deepcopy(request)
+    while answer["more"] and len(entries) < request.limit:
+        page.before, page.limit = entries[-1]["id"], request.limit - len(entries)
+        older = await ask(agent, "History", page)
+        entries += older["entries"]
+        answer["more"] = older["more"]
 
 
 def _exit_code(error: Exception) -> int:

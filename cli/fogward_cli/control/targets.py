@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 View = Callable[[Answer], None]
 FleetView = Callable[[Sequence[Answer]], None]
-JsonRows = Callable[[Answer], list[Answer]]
+JsonRows = Callable[[Sequence[Answer]], list[Answer]]
 
 
 def _option(*flag: str, **options: Any) -> Any:
@@ -83,7 +83,7 @@ class Targets:
         `fleet_view` shows the replies to `--fleet` together instead. With `needs_firewall`, the
         command fails if the firewall has a problem. With `signs` and an operator's key, each node's
         corrections are then signed. `with_detector` adds `detector` and `learner` to each reply.
-        With `json_rows`, the JSON is one list of every reply's rows, each with its `node`.
+        With `json_rows`, the JSON is the one list that it makes of all the replies.
         """
         from fogward_cli.control.calls import RpcCall, call_all, load_signer
 

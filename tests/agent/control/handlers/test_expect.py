@@ -9,6 +9,7 @@ import pytest
 
 from fogward_agent.control import client
 from fogward_agent.control.handlers.expect import expect, expectations
+from fogward_agent.history.orders import OrderBook
 from fogward_cli.output.findings import print_excuses
 from fogward_core.base.flows import UDP
 from fogward_core.base.verdicts import Action
@@ -145,6 +146,7 @@ async def test_an_exception_follows_the_mac_and_not_the_address():
     guard = SimpleNamespace(
         mode="observe", firewall_problem=None, complete_order=AsyncMock(return_value=[])
     )
+    guard.orders = OrderBook()
     agent = SimpleNamespace(node=node, guard=guard)
     node.site.load_neighbours({SCANNER: MAC})
     await expect(agent, wire.ExpectRequest(device=SCANNER, kind="scan"))

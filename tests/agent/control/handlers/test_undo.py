@@ -1,15 +1,18 @@
 """Orders in the history, and their undoing, against one real agent that observes."""
 
 import signal
+from contextlib import closing
 from functools import partial
 
 import pytest
 
 from fogward_agent.control import client
+from fogward_agent.history.database import FILE, HistoryDatabase
+from fogward_agent.history.entries import Entry, Rank
 from fogward_core.errors import InputError
 from fogward_proto.mqtt.embedded_broker import embedded_broker
 from fogward_proto.v1 import control_pb2 as wire
-from tests.agent.harness import SCANNER, Teacher, scan
+from tests.agent.harness import SCANNER, Teacher, ask, prose, run, scan
 from tests.waiting import in_event_loop
 
 STRANGER = "203.0.113.66"
@@ -99,3 +102,26 @@ async def test_each_order_is_recorded_and_can_be_undone_until_a_restart(start_ag
         assert (await entries(call))[-len(kept) :] == [each | {"order": None} for each in kept]
         with pytest.raises(InputError, match="until the agent restarts"):
             await undo(call, last["order"])
+
+
+@in_event_loop
+async def test_the_commands_show_local_times_page_through_and_undo(
+    start_agent, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("TZ", "XXX-5")
+    (tmp_path / "node-1").mkdir()
+    with closing(HistoryDatabase.open(tmp_path / "node-1" / FILE)) as store:
+        notes = [Entry(1.7e9 + n, "note", Rank.NOTE, "odd", "observe") for n in range(1500)]
+        store.append([Entry(1.6e9, "alert", Rank.DEVICE, "bad", "observe", SCANNER), *notes])
+    agent = await start_agent().ready()
+    call = partial(client.ask, client.LocalAgent(agent.state_dir))
+
+    assert [e["id"] for e in await ask(agent, "history", "--limit", "1200")] == [*range(302, 1502)]
+    said = prose(await run(agent, "history", "--level", "alert", "--since", "2020-09-13T17:26"))
+    assert said == f"When Event Host What 2020-09-13 17:26:40 alert {SCANNER} bad"
+
+    await call("Block", wire.BlockRequest(host=STRANGER, seconds=600))
+    said = prose(await run(agent, "undo"))
+    assert said == f"Undid this: Blocked {STRANGER} for 10 min. {STRANGER} is released."
+    with pytest.raises(InputError, match="no order since the agent started"):
+        await undo(call)
