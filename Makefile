@@ -16,7 +16,7 @@ demo: .venv/.runtime $(if $(WANTS_ONNX),.venv/.onnx)
 
 # Many tests wait for other processes, so three workers suit two cores.
 test: .venv/.dev
-	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder --durations 20 $(ARGS)
 
 lint: .venv/.deep check-stubs
 	$(BIN)/ruff check .

@@ -1,9 +1,14 @@
+import gc
 import os
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parent.parent
+
+LONGEST = {"test_compose.py", "test_installer.py"}
+LONG = {"test_installation.py", "test_prior.py", "test_processor.py", "test_public_captures.py"}
+WAITING = {"aggregator", "console", "gateway", "gossip", "mqtt", "sources"}  # folders
 
 # Tests run side by side, and on busy cores these libraries' threads spin for minutes.
 os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1")
@@ -19,8 +24,20 @@ def shared_data():
 
 
 def pytest_collection_modifyitems(items):
-    """The longest tests start first, so that the others run beside them."""
-    items.sort(key=lambda item: item.path.name not in ("test_compose.py", "test_installer.py"))
+    """Starts the longest files first, and mixes the files that wait with those that compute.
+
+    In the order of their names, all workers would wait together, and later share the cores.
+    """
+    files = sorted({item.path for item in items}, key=lambda file: (file.name not in LONG, file))
+    places = {}
+    for waits in (True, False):
+        alike = [file for file in files if (file.parent.name in WAITING) == waits]
+        places |= {file: place / len(alike) for place, file in enumerate(alike)}
+    items.sort(key=lambda item: (item.path.name not in LONGEST, places[item.path], item.path))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection walks every test and every library
 
 
 @pytest.hookimpl(wrapper=True)

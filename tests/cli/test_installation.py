@@ -29,10 +29,11 @@ def git_url(folder):
 
 @pytest.mark.parametrize("source", [wheel, git_url])
 def test_the_demo_runs_from_an_installed_copy(source, tmp_path):
-    run(sys.executable, "-m", "venv", tmp_path / "venv")
+    run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv")
     tools = tmp_path / "venv" / "bin"
     install = "install", "-q", "--no-compile", "-c", ROOT / "constraints.txt"
-    run(tools / "pip", *install, f"fogward[demo] @ {source(tmp_path)}")
+    pip = sys.executable, "-m", "pip", "--python", tools / "python"
+    run(*pip, *install, f"fogward[demo] @ {source(tmp_path)}")
     environment = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
     arguments = "demo", "--nodes", "2", "--duration", "3", "--json"
     summary = json.loads(run(tools / "fogward", *arguments, cwd=tmp_path, env=environment))
