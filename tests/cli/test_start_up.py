@@ -16,7 +16,8 @@ HEAVY = {"apprise", "cryptography", "jinja2", "numpy", "pydantic", "rich"}
 
 
 @pytest.mark.parametrize(
-    "command", ["status", "mode enforce", "block 10.0.0.7 --for 1h", "explain 10.0.0.7 --json"]
+    "command",
+    ["devices", "history --level alert", "block 10.0.0.7 --for 1h", "explain 10.0.0.7 --json"],
 )
 def test_a_local_command_loads_no_heavy_library(command, tmp_path):
     python = sys.executable, "-X", "importtime", "-m", "fogward_cli"
