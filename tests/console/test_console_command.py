@@ -15,6 +15,7 @@ from typer.testing import CliRunner
 from fogward_agent.config.loading import load_settings
 from fogward_agent.runtime import stopping
 from fogward_cli.main import build_app
+from fogward_console.server import memory
 from fogward_core.errors import InputError
 from fogward_proto.pki.authority import create_fleet
 from fogward_proto.runtime import logs
@@ -86,6 +87,7 @@ def test_what_is_unsafe_or_wrong_is_refused_with_the_way_forward(
 ):
     monkeypatch.setattr(stopping, "StopRequest", lambda **_: None)  # it would take pytest's signals
     monkeypatch.setattr(logs, "configure_logging", lambda _: None)
+    monkeypatch.setattr(memory, "keep_memory_small", lambda: None)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("FOGWARD_CONSOLE_PASSWORD", password)
     Path("short").write_text("hunter2\n")

@@ -70,6 +70,7 @@ def console(
     from fogward_cli.console.flags import ConsoleFlags
     from fogward_cli.control.discovery import find_agents
     from fogward_console.server.agent_cache import AgentCache
+    from fogward_console.server.memory import keep_memory_small
     from fogward_console.server.serving import serve_console
     from fogward_proto.runtime.logs import configure_logging
 
@@ -88,6 +89,7 @@ def console(
         config=targets.config,
     )
     options = flags.options()
+    keep_memory_small()
 
     async def run() -> None:
         agents = AgentCache(partial(find_agents, targets))

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self
 from fogward_core.errors import InputError
 from fogward_proto.runtime.names import Endpoint
 
-MAX_CONNECTIONS = 48  # one with TLS takes about 300 kB
+MAX_CONNECTIONS = 48  # a browser opens six
 MAX_CONNECTION_SECONDS = 60.0
 BACKLOG = 16  # also how many the event loop accepts before it closes any
 

@@ -19,6 +19,7 @@ _PRODUCTS = {
     "router": {"access-point": 0x24A43C},
     "server": {"nas": 0x001132},
 }
+_GATEWAY_MAKER = 0xE45F01
 _PLACES = "kitchen hall garage office porch workshop cellar attic garden lobby barn studio"
 _OWNERS = "anas bens chloes devs emmas farids graces hugos"
 
@@ -26,7 +27,9 @@ _OWNERS = "anas bens chloes devs emmas farids graces hugos"
 def host_names(lan: Lan, kinds: Sequence[str], seed: Sequence[int]) -> list[NameRecord]:
     """Returns what each device would tell a DHCP server, undated. No two names are alike."""
     random = np.random.default_rng(seed)
-    records, uses = [], Counter[str]()
+    mac = _GATEWAY_MAKER << 24 | int(random.integers(2**24))
+    records = [NameRecord(0.0, NameKind.HOST_NAME, lan.gateway.item(), "gateway", mac=mac)]
+    uses = Counter[str]()
     for address, kind in zip(lan.devices.tolist(), kinds, strict=True):
         product = str(random.choice(list(_PRODUCTS[kind])))
         name = f"{random.choice((_OWNERS if kind == 'phone' else _PLACES).split())}-{product}"
