@@ -10,6 +10,7 @@ import json
 import logging
 import os
 import re
+import signal
 import smtplib
 import socket
 import ssl
@@ -164,6 +165,8 @@ def _drop_capabilities() -> None:
 
 
 def main() -> None:
+    for number in (signal.SIGTERM, signal.SIGINT):  # meant for the agent, which then ends this
+        signal.signal(number, signal.SIG_IGN)
     _drop_capabilities()
     answers = os.dup(1)
     os.dup2(2, 1)  # whatever a plugin prints is no answer

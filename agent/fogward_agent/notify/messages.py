@@ -139,7 +139,7 @@ class Composer:
         reason, when = plain_text(news.reason, MAX_TEXT), _local_time(news.time)
         if news.kind == "recovery":
             lasted = describe_duration(news.seconds)
-            return f"At {self.node}, this ended on {when}, after {lasted}: {reason}."
+            return f"The outage at {self.node} ended on {when}, after {lasted}. It was: {reason}."
         if news.kind == "restart":
             return f"At {self.node}, {reason}. It started again on {when}."
         return f"At {self.node}, since {when}: {reason}. You will be told when that is over."

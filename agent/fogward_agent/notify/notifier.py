@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
 
 from fogward_agent.config.settings import Settings
+from fogward_agent.history.orders import current_call
 from fogward_agent.notify.apprise_process import AppriseProcess
 from fogward_agent.notify.endpoints import read_endpoints
 from fogward_agent.notify.events import EventJson
@@ -63,9 +64,10 @@ class Notifier:
 
     def hear(self, event: EventJson) -> None:
         """Takes an entry of the event log, and returns at once."""
+        is_ordered = current_call.get() is not None  # as when `undo` puts a sanction back
         if priority := _PRIORITIES.get(event["event"]):
             self._tell([News.of_event(event, priority)])
-        elif event["event"] == "sanction" and event["kind"]:  # an operator's block has no kind
+        elif event["event"] == "sanction" and event["kind"] and not is_ordered:
             is_local = bool(event["mac"]) or identify(event["host"], self._node.site).local
             if (repeats := self._repeats.admit(event, is_local)) is not None:
                 priority = Priority.SANCTION if is_local else Priority.OUTSIDE_HOST

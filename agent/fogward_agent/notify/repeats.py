@@ -1,6 +1,6 @@
 """Tells of a sanction that keeps coming back ever more rarely."""
 
-from pydantic import BaseModel
+from dataclasses import dataclass
 
 from fogward_agent.notify.events import EventJson
 from fogward_agent.notify.news import UnixTime
@@ -10,10 +10,11 @@ DEVICE_QUIET_SECONDS = 3600.0
 OUTSIDE_QUIET_SECONDS = 86_400.0  # the internet tries every address all day
 QUIET_GROWTH, MAX_QUIET_SECONDS = 4, 7 * 86_400.0
 FORGOTTEN_SECONDS = 2 * 86_400.0  # without a sanction; the longest lasts a day by default
-MAX_REMEMBERED = 2000
+MAX_REMEMBERED = 500  # beyond which only the rate limit holds the messages back
 
 
-class ToldSanction(BaseModel):
+@dataclass(slots=True)
+class ToldSanction:
     """The last sanction of one device and kind that the operator was told of."""
 
     told: UnixTime

@@ -9,12 +9,12 @@ from fogward_agent.notify.endpoints import NotifyEndpoint
 from fogward_agent.notify.messages import Composer
 from fogward_agent.notify.news import Priority
 from fogward_agent.notify.outbox import Backlog
-from fogward_agent.notify.pace import MessageRateLimit
+from fogward_agent.notify.pace import STORM_SUBJECTS, MessageRateLimit
 from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_proto.runtime.waiting import wait_for_event
 
 # A message waits for a lull, so that an alert and its sanction, or a storm's start, go as one.
-LULL_SECONDS, MAX_GATHER_SECONDS = 1.0, 2.0
+LULL_SECONDS, MAX_GATHER_SECONDS, MAX_STORM_GATHER_SECONDS = 1.0, 2.0, 4.0
 MIN_RETRY_SECONDS, MAX_RETRY_SECONDS = 2.0, 300.0
 
 
@@ -76,8 +76,7 @@ class EndpointSender:
         text = f"notify: {self._endpoint} fails: {result.cause}. {retry}"
         self._problems.report(self._part, result.cause and f"{text}Try `fogward notify --test`")
         if result.sent:
-            subjects = {each.subject for each in batch.waiting.values()}
-            self._limit.record(_highest(batch), len(subjects) > 1, time.monotonic())
+            self._limit.record(_highest(batch), _is_storm(batch), time.monotonic())
             self._backlog.remove(batch)
             self._on_sent()
         return result.sent
@@ -93,13 +92,23 @@ class EndpointSender:
             await wait_for_event(self._added, wait)
 
     async def _gather(self) -> None:
-        end = time.monotonic() + MAX_GATHER_SECONDS
-        while (left := end - time.monotonic()) > 0:
+        began = time.monotonic()
+        while True:
+            limit = MAX_STORM_GATHER_SECONDS if _is_storm(self._backlog) else MAX_GATHER_SECONDS
+            if (left := began + limit - time.monotonic()) <= 0:
+                return
             self._added.clear()
             await wait_for_event(self._added, min(left, LULL_SECONDS))
             if not self._added.is_set():
                 return
 
 
+def _is_storm(backlog: Backlog) -> bool:
+    """Lesser news makes no storm, or it could delay the greater."""
+    highest = _highest(backlog)
+    subjects = {each.subject for each in backlog.waiting.values() if each.priority == highest}
+    return len(subjects) >= STORM_SUBJECTS
+
+
 def _highest(backlog: Backlog) -> Priority:
-    return max(each.priority for each in backlog.waiting.values())
+    return max((each.priority for each in backlog.waiting.values()), default=min(Priority))

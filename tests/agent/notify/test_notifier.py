@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from fogward_agent.config.settings import Settings
+from fogward_agent.history.orders import OrderCall, current_call
 from fogward_agent.learning.deployer import Deployer
 from fogward_agent.notify import sender
 from fogward_agent.notify.notifier import Notifier
@@ -56,6 +57,9 @@ async def test_each_endpoint_is_served_by_itself_and_no_url_is_given_away(make, 
                 sanction("192.168.1.4", None, released=EXPIRED),
             ):
                 notifier.hear(routine)
+            undoing = current_call.set(OrderCall("root"))
+            notifier.hear(sanction("192.168.1.5", None))
+            current_call.reset(undoing)
             notifier.hear(sanction())
             await until(lambda: good.messages and failing.attempts > 1 and hanging.attempts)
             assert good.titles == [f"Scanning other hosts: {CAMERA} at barn"]

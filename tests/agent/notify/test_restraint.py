@@ -39,6 +39,7 @@ def test_a_lasting_storm_settles_at_a_few_digests_an_hour_and_delays_nothing_wor
             limit.record(Priority.ALERT, True, now)
             sent.append(now)
         assert limit.seconds_to_wait(Priority.SANCTION, now) == 0
+    assert sent[:3] == [0, 20, 100]
     assert sum(each < HOUR for each in sent) <= 9
     assert 4 * 24 <= len(sent) <= 6 * 24
 
