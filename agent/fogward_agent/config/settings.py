@@ -93,7 +93,7 @@ class Settings(BaseModel):
 
     read_names: bool = True
     """Whether to read the [names](../sources.md#names) that devices look up or state: from the
-    gateway's packets and leases if `conntrack` is on, from followed logs, and from the broker.
+    gateway's packets if `conntrack` is on, and from its leases, followed logs and the broker.
     Without them, destinations are known only by address, and misuse of DNS goes unseen."""
 
     netflow_listen: Listen | None = None

@@ -139,4 +139,5 @@ class SiteMonitor:
         return replace(found, protections=tuple(e for e in found.protections if e not in refused))
 
     async def _read_leases(self) -> None:
-        self._site.bindings.set_leases(await asyncio.to_thread(read_leases))
+        leases = await asyncio.to_thread(read_leases, with_names=self._settings.read_names)
+        self._site.bindings.set_leases(leases)

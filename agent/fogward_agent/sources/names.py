@@ -1,4 +1,4 @@
-"""The source that reads names from the gateway's own packets and leases."""
+"""The source that reads names from the gateway's own packets."""
 
 import asyncio
 import logging
@@ -10,7 +10,6 @@ from fogward_agent.firewall import name_rules
 from fogward_agent.firewall.name_rules import Copy
 from fogward_agent.firewall.nft import CounterReader
 from fogward_agent.netlink import messages, nflog
-from fogward_agent.site.leases import read_host_names
 from fogward_agent.sources.source import Source
 from fogward_core.base.addresses import format_address
 from fogward_core.base.flows import UNKNOWN
@@ -29,7 +28,6 @@ log = logging.getLogger(__name__)
 
 GATHER_SECONDS = 0.1
 UPKEEP_SECONDS = 2.0
-LEASES_SECONDS = 60.0
 
 _PACKET_BYTES = 2048  # more than any DNS answer or client hello that one frame carries
 _BUFFER_BYTES = 2 * 2**20  # for about 4,000 packets, which is a whole burst
@@ -63,7 +61,7 @@ class NameSource(Source):
                 ) from None
             self.context.queue.before_take.append(self._read_before_flows)
             try:
-                loops = self._follow_packets(), self._keep_up(), self._follow_leases()
+                loops = self._follow_packets(), self._keep_up()
                 async with background(*loops, self._raise_fault()):
                     yield
             finally:
@@ -100,16 +98,6 @@ class NameSource(Source):
                 self.lose(count, "names came faster than they were read")
             if count := misrouted.increase():
                 self.skip(count, "a DNS answer came from the LAN, with a source that is not there")
-
-    async def _follow_leases(self) -> None:
-        """A device states its name only when it renews its lease, which may be days from now."""
-        known: set[NameRecord] = set()
-        while True:
-            # A lease waits until its address is no longer taken for its last holder's.
-            leased = set(filter(self._is_own, await asyncio.to_thread(read_host_names, 0.0)))
-            self.offer_names([each._replace(at=time.time()) for each in leased - known])
-            known = leased
-            await asyncio.sleep(LEASES_SECONDS)
 
     def _read_waiting(self) -> None:
         at = time.time() - GATHER_SECONDS  # so that no look-up seems later than its call

@@ -20,6 +20,7 @@ class Lease(NamedTuple):
 
     mac: str
     client: str | None = None  # the client identifier, which may outlast a change of MAC
+    name: str = ""  # that the client gave, spelled as in a NameRecord
 
 
 @dataclass(slots=True, eq=False)
@@ -164,7 +165,7 @@ class Bindings:
     def set_leases(self, leases: Mapping[bytes, Lease]) -> None:
         self.revision += leases != self.leases
         self.leases = leases
-        for mac, client in leases.values():
+        for mac, client, _ in leases.values():
             if neighbour := self.neighbours.get(mac):
                 neighbour.client = client
 

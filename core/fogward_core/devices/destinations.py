@@ -7,13 +7,13 @@ import numpy as np
 from fogward_core.base.flows import TCP, UDP
 from fogward_core.devices.contacts import (
     Contact,
-    ContactKey,
     ContactTable,
     Destination,
     are_lasting,
 )
 from fogward_core.devices.profile import Profile
 
+Ports = tuple[int, ...]
 Standing = Literal["usual", "new", "accused", "expected"]
 
 
@@ -28,22 +28,22 @@ class UsualDestinations:
         self._use: list[float] = np.where(is_usual, use, -1).tolist()
         self._use += [-1.0] * table.room  # for contacts that begin while a long list is made
 
-    def of(self, profile: Profile) -> dict[Destination, list[int]]:
+    def of(self, profile: Profile) -> dict[Destination, Ports]:
         """Each destination with its TCP and UDP ports, the most used first."""
-        usual = sorted(self._usual(profile), key=lambda each: -each[0])
-        found: dict[Destination, list[int]] = {}
-        for _, (destination, service) in usual:
-            ports = found.setdefault(destination, [])
-            if service >> 16 in (TCP, UDP) and service & 0xFFFF not in ports:
-                ports.append(service & 0xFFFF)
+        use, rows = self._use, profile.rows
+        found: dict[Destination, Ports] = {}
+        for key in sorted(rows, key=lambda key: use[rows[key]], reverse=True):
+            if use[rows[key]] < 0:
+                break
+            ports, (protocol, port) = found.get(key[0], ()), divmod(key[1], 1 << 16)
+            found[key[0]] = (
+                (*ports, port) if protocol in (TCP, UDP) and port not in ports else ports
+            )
         return found
 
     def count(self, profile: Profile) -> int:
-        return len({key[0] for _, key in self._usual(profile)})
-
-    def _usual(self, profile: Profile) -> list[tuple[float, ContactKey]]:
         use = self._use
-        return [(use[row], key) for key, row in profile.rows.items() if use[row] >= 0]
+        return len({key[0] for key, row in profile.rows.items() if use[row] >= 0})
 
 
 def contacts_now(profile: Profile) -> list[Contact]:

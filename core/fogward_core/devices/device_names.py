@@ -1,5 +1,6 @@
 """The text of a device's name: what is allowed, what is the same, and what only looks the same."""
 
+import re
 import unicodedata
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -13,6 +14,7 @@ from fogward_core.errors import InputError
 MAX_DEVICE_NAME_LENGTH = 64
 MAX_OPERATOR_NAMES = 2048  # the inventory always has room for these
 
+_NOT_LETTERS = re.compile(r"[\W_]")
 # Digits, and the Cyrillic and Greek letters that pass for Latin ones in either case.
 _LOOK_ALIKES = str.maketrans(
     "01i\u0131\u0430\u0432\u0435\u043a\u043c\u043d\u043e\u0440\u0441\u0442\u0443\u0445\u0455\u0456"
@@ -24,6 +26,8 @@ _LOOK_ALIKES = str.maketrans(
 def has_address(name: str) -> bool:
     """Whether a reader could take some part of a name for an address or a MAC."""
     name = unicodedata.normalize("NFKC", name)
+    if "." not in name and ":" not in name and name.count("-") < 5:  # as nearly every name
+        return False
     return looks_like_address(name) or ADDRESS_WITHIN.search(name) is not None
 
 
@@ -38,7 +42,7 @@ def skeleton(name: str) -> str:
     >>> skeleton("Front Door") == skeleton("fr0nt-d\\u043eor")
     True
     """
-    letters = "".join(filter(str.isalnum, unicodedata.normalize("NFKD", name).casefold()))
+    letters = _NOT_LETTERS.sub("", unicodedata.normalize("NFKD", name).casefold())
     return letters.translate(_LOOK_ALIKES).replace("rn", "m") or name
 
 

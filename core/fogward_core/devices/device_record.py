@@ -23,6 +23,7 @@ class DeviceRecord:
     address: bytes | None = None  # the latest that was its own
     own_name: str | None = None  # that it announced last, which is outside text
     former_names: tuple[str, ...] = ()  # the oldest first
+    speaker: str | None = None  # the MAC that announced it, while the key is only an address
     first_seen: float | None = None
     last_seen: float | None = None
     proof: Proof = Proof.NONE
@@ -31,7 +32,8 @@ class DeviceRecord:
     joined: float | None = None  # when it was found to be new
 
     def see(self, first: float, last: float) -> None:
-        self.first_seen = min(self.first_seen or first, first)
+        if self.first_seen is None or first < self.first_seen:
+            self.first_seen = first
         self.last_seen = last
 
     def announce(self, name: str) -> None:

@@ -1,16 +1,13 @@
 """The inventory: every local device, with its names, its dates and its traffic."""
 
-import math
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import repeat
 
 import numpy as np
 
-from fogward_core.arrays import Array, Ints
 from fogward_core.base.addresses import format_address, is_ipv4_address, is_link_local
 from fogward_core.base.clock import MAX_TRUSTED_LEAP
-from fogward_core.base.flows import TCP, UNKNOWN
+from fogward_core.base.flows import UNKNOWN
 from fogward_core.base.host_text import looks_like_address, read_mac
 from fogward_core.base.macs import device_key, format_mac, mac_in
 from fogward_core.base.names import NameKind, NameRecord
@@ -26,19 +23,20 @@ from fogward_core.devices.device_names import (
 from fogward_core.devices.device_record import DeviceRecord, Proof
 from fogward_core.devices.hosts import identify
 from fogward_core.devices.newcomers import NEW_SECONDS, Newcomers, is_known_otherwise
+from fogward_core.devices.sightings import Sightings, WaitingFlows
 from fogward_core.devices.site import Site
-from fogward_core.devices.traffic import SERIES, DeviceTraffic, TrafficSeries
+from fogward_core.devices.traffic import MAX_LAG, DeviceTraffic, TrafficSeries
 from fogward_core.errors import InputError
 from fogward_core.features.pipeline import FeatureBatch
 
 MAX_DEVICES = 2304
+MAX_UNANSWERED = 256  # bare addresses that nobody has answered, which are most likely forged
 EVICTED_AT_ONCE = 128
 # Of absence, after which a device is forgotten. One that an operator has named never is.
 LIFETIMES = {Proof.NONE: 86_400.0, Proof.ANSWERED: 30 * 86_400.0, Proof.CONFIRMED: 90 * 86_400.0}
 MAX_LISTED_NAMESAKES = 5
 
-_STEP_SECONDS = SERIES[0][0]
-_MAX_WAITING = 8192
+_CHANGE_SECONDS = 10.0  # within which the inventory follows a change of the site
 
 
 class UnknownName(InputError):
@@ -66,9 +64,9 @@ class Inventory:
         self.newcomers = Newcomers()
         self._site = site
         self._notices = deque[Notice](maxlen=64)  # a replay never takes them
-        self._waiting: list[tuple[Array, ...]] = []
-        self._waiting_rows = 0
-        self._waiting_date: float | None = None  # None for flows that are out of step
+        self._waiting = WaitingFlows()
+        self._is_backlog = False  # the flows that wait are out of step, and count in no series
+        self._caught_up = 0.0
         self._traffic_time: float | None = None
         self._now: float | None = None
         self._site_revision = -1
@@ -173,8 +171,10 @@ class Inventory:
         if not mac:
             return [record.key]
         if held := [each for each in bindings.addresses_of(mac) if bindings.mac_of(each)]:
-            main = bindings.main_address(mac) if len(held) > 1 else None
-            return sorted(held, key=lambda each: (each != main, is_link_local(each)))
+            if len(held) > 1:
+                main = bindings.main_address(mac)
+                held.sort(key=lambda each: (each != main, is_link_local(each)))
+            return held
         last = record.address
         return [last] if last and self.key_of(last) in (last, record.key) else []
 
@@ -189,6 +189,8 @@ class Inventory:
 
     def take_notices(self) -> list[Notice]:
         """The news of new devices that no call has returned yet."""
+        if self.newcomers.is_settled or self._site_revision != self._site.revision:
+            self.catch_up()
         return [self._notices.popleft() for _ in range(len(self._notices))]
 
     def is_new(self, record: DeviceRecord) -> bool:
@@ -196,40 +198,39 @@ class Inventory:
 
     def note(self, batch: FeatureBatch, out_of_step: bool) -> None:
         """Counts a batch of flows for the devices at both their ends."""
-        date = None
+        time, date = batch.traffic_time.item(-1), batch.unix_time.item(-1)
+        if date > self.date + MAX_TRUSTED_LEAP:
+            date = min(date, time)  # or one stray stamp would end every series
+        is_set_back = not out_of_step and date < self.date - MAX_LAG
+        if is_set_back or out_of_step != self._is_backlog:
+            self._add_up()
+        self._is_backlog = out_of_step
+        self._waiting.add(batch, date)
         if not out_of_step:
-            time = batch.traffic_time.item(-1)
-            if (date := batch.unix_time.item(-1)) > self.date + MAX_TRUSTED_LEAP:
-                date = min(date, time)  # or one stray stamp would end every series
-            self._now = None
-        if _step_of(date) != _step_of(self._waiting_date):
-            self.catch_up()
-        flows = batch.flows
-        ends = batch.hosts, batch.local, flows.dst, batch["to_local"] > 0
-        works = batch.answered, (flows.handshake == 1) & (flows.protocol == TCP), batch.spoke
-        self._waiting.append((*ends, *works, flows.observed, batch.grown[[2, 3, 0]]))
-        self._waiting_rows += len(flows) + 32  # for the arrays themselves
-        self._waiting_date = date
-        if date is not None:
-            self.date = date
+            self.date, self._now = date, None
             self.newcomers.watch(time - (self._traffic_time or time))
             self._traffic_time = time
-        if self._waiting_rows > _MAX_WAITING:
+        if self._waiting.is_full:
             self._add_up()
+        # Flows must not wait until their addresses have changed hands.
+        if abs(self.date - self._caught_up) > (
+            MAX_LAG if self._site_revision == self._site.revision else _CHANGE_SECONDS
+        ):
+            self.catch_up()
 
     def add_names(self, names: Sequence[NameRecord]) -> None:
-        """Takes the names that devices announced. A lease is no sign that its holder is there."""
+        """Takes the names that devices announced."""
         for name in [each for each in names if each.kind is NameKind.HOST_NAME]:
-            key = self.key_of(name.device)
-            holder = mac_in(key) if name.mac != UNKNOWN else None
-            if holder and holder != self._site.bindings.device_of(format_mac(name.mac)):
+            key, bindings = self.key_of(name.device), self._site.bindings
+            speaker = None if name.mac == UNKNOWN else bindings.device_of(format_mac(name.mac))
+            if speaker and mac_in(key) not in (None, speaker):
                 continue  # it asked for the address of another
             is_local = key in self.records or name.device in self._site.local
             if is_local and (record := self.records.get(key) or self.admit(key)):
                 self.take_name(record, name.name)
                 record.address = record.address or name.device
-                if self._site.bindings.leases.get(name.device) is None:
-                    record.see(name.at, max(name.at, record.last_seen or 0))
+                record.speaker = None if mac_in(key) else speaker
+                record.see(name.at, max(name.at, record.last_seen or 0))
                 self.date = self.date or name.at
 
     def tick(self, now: float) -> None:
@@ -237,15 +238,13 @@ class Inventory:
         if self.date and self._now is not None:
             self.date += now - self._now
         self._now = now
-        if self.newcomers.is_settled:
-            self.catch_up()
 
     def catch_up(self) -> None:
         """Brings every record up to date, and finds the devices that are new."""
         if self._site_revision != self._site.revision:
             self._follow_site()
         self._add_up()
-        self._may_evict = True
+        self._may_evict, self._caught_up = True, self.date
         for record in self.newcomers.due(self.date):
             self._announce(record)
         if self.newcomers.watched >= self._tidied + 3600:
@@ -282,47 +281,40 @@ class Inventory:
     def _add_up(self) -> None:
         if not self._waiting:
             return
-        hosts, local, dst, to_local, answered, shook, spoke, observed, amounts = (
-            np.concatenate(each, axis=-1) for each in zip(*self._waiting, strict=True)
-        )
-        self._waiting, self._waiting_rows = [], 0
-        # A call that nobody answers shows no device at its far end.
-        opened, took = np.flatnonzero(local & spoke), np.flatnonzero(to_local & answered)
-        flows = np.concatenate([opened, took])
-        keys: list[bytes] = [*hosts[opened].tolist(), *dst[took].tolist()]
-        numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
-        which = np.fromiter(map(numbers.__getitem__, keys), np.int64, len(keys))
-        dates = observed[flows]
-        first, last = np.full(len(numbers), math.inf), np.zeros(len(numbers))
-        np.minimum.at(first, which, dates)
-        np.maximum.at(last, which, dates)
-        proofs = _any(which, answered[flows]).astype(int) + _any(which, shook[flows])
-        has_called = _any(which, answered[flows] & (np.arange(len(flows)) < len(opened)))
-        facts = proofs, has_called, first, last
-        ends = list(zip(numbers, *(each.tolist() for each in facts), strict=True))
-        order = np.argsort(-proofs, kind="stable")  # the surest get the room first
-        records: list[DeviceRecord | None] = list(repeat(None, len(ends)))
-        for at in order.tolist():
-            records[at] = self._see(*ends[at])
-        rows = np.array([each.row if each else -1 for each in records], np.int64)[which]
-        amounts = np.concatenate([amounts[:, opened], amounts[:, took][[1, 0, 2]]], axis=1)
-        self.traffic.add(rows[rows >= 0], amounts[:, rows >= 0], self._waiting_date)
+        seen = self._waiting.take()
+        records = list(map(self.records.get, seen.hosts))
+        if None in records:
+            self._find_or_admit(seen, records)
+        facts = seen.proofs, seen.has_called, seen.first, seen.last
+        for record, proof, has_called, first, last in zip(
+            records, *(each.tolist() for each in facts), strict=True
+        ):
+            if not record:
+                continue
+            record.see(first, max(last, record.last_seen or 0) if self._is_backlog else last)
+            if proof > record.proof:
+                record.proof = Proof(proof)
+            if record.is_unannounced and has_called:
+                self.newcomers.waiting.setdefault(record, min(first, self.date))
+        rows = np.array([each.row if each else -1 for each in records], np.int64)[seen.host_of_end]
+        dates = None if self._is_backlog else seen.dates[rows >= 0]
+        self.traffic.add(rows[rows >= 0], seen.amounts[:, rows >= 0], dates)
         self.revision += 1
 
-    def _see(
-        self, host: bytes, proof: int, has_called: bool, first: float, last: float
-    ) -> DeviceRecord | None:
-        if not (record := self.records.get(host)) or record.shares_mac:
-            key = host if record else self.key_of(host)
-            if not (record := self.records.get(key) or self.admit(key)):
-                return None
-        is_backlog = self._waiting_date is None
-        record.see(first, max(last, record.last_seen or 0) if is_backlog else last)
-        if proof > record.proof:
-            record.proof = Proof(proof)
-        if has_called and record.is_unannounced:
-            self.newcomers.waiting.setdefault(record, min(first, self.date))
-        return record
+    def _find_or_admit(self, seen: Sightings, records: list[DeviceRecord | None]) -> None:
+        """Fills the gaps in `records`. The surest hosts get the room first."""
+        unanswered = sum(not (each.proof or mac_in(each.key)) for each in self.records.values())
+        proofs: list[int] = seen.proofs.tolist()
+        for at in np.argsort(-seen.proofs, kind="stable").tolist():
+            if records[at]:
+                continue
+            records[at] = self.records.get(key := self.key_of(seen.hosts[at]))
+            is_doubtful = not (records[at] or proofs[at] or mac_in(key))
+            if not is_doubtful or (unanswered := unanswered + 1) <= MAX_UNANSWERED:
+                records[at] = records[at] or self.admit(key)
+        for at, record in enumerate(records):  # room may have been made at their cost
+            if record and self.records.get(record.key) is not record:
+                records[at] = None
 
     def _follow_site(self) -> None:
         """Lists the devices that hold a lease, and moves records from an address to its MAC."""
@@ -333,11 +325,13 @@ class Inventory:
             if not record.shares_mac and (key := self.key_of(record.key)) != record.key:
                 self._move(record, key)
         for address, lease in site.bindings.leases.items():
-            holder = self.records.get(device_key(lease.mac)) or self.records.get(address)
-            if not holder and address in site.local:
-                holder = self.records.get(key := self.key_of(address)) or self.admit(key)
-            if holder:
+            # An address that is bound to a MAC may still be taken for its last holder's.
+            key = device_key(lease.mac) if mac_in(self.key_of(address)) else address
+            if holder := self.records.get(key) or (address in site.local and self.admit(key)):
                 holder.proof, holder.address = Proof.CONFIRMED, holder.address or address
+                # A lease is old news, which does not displace what the device has said since.
+                if readable(lease.name) not in holder.former_names:
+                    self.take_name(holder, lease.name)
 
     def _note_place(self, record: DeviceRecord) -> None:
         bindings = self._site.bindings
@@ -351,6 +345,8 @@ class Inventory:
     def _move(self, record: DeviceRecord, key: bytes) -> None:
         address = record.key
         self.given_names.move(address, key)
+        if record.speaker not in (None, mac_in(key)):  # another device spoke under this address
+            record.own_name, record.former_names = None, ()
         if known := self.records.get(key):
             known.absorb(record)
             self.traffic.merge(record.row, known.row)
@@ -387,14 +383,6 @@ class Inventory:
         del self.records[record.key]
         self.newcomers.waiting.pop(record, None)
         self.traffic.release(record.row)
-
-
-def _step_of(date: float | None) -> float | None:
-    return None if date is None else date // _STEP_SECONDS
-
-
-def _any(groups: Ints, mask: Array) -> Array:
-    return np.bincount(groups, mask) > 0
 
 
 def _has_had(record: DeviceRecord, name: str) -> bool:

@@ -72,6 +72,8 @@ class Profiles:
         return iter(self._profiles.values())
 
     def of(self, host: bytes) -> Profile | None:
+        if mac_in(host) and (profile := self._profiles.get(host)):
+            return profile
         return next(filter(None, map(self._profiles.get, self._site.keys_of(host))), None)
 
     def owner_of(self, row: int) -> Profile:

@@ -86,15 +86,22 @@ class DeviceTraffic:
             each.current[into] += each.current[row]
             each.finished[into] = _packed(_unpacked(each.finished[[row, into]]).sum(axis=0))
 
-    def add(self, rows: Ints, amounts: Array, date: float | None) -> None:
-        """`amounts` has a row for each of AMOUNTS. Without a date, they count in no series."""
+    def add(self, rows: Ints, amounts: Array, dates: Floats | None) -> None:
+        """`amounts` has a row for each of AMOUNTS. Without dates, they count in no series."""
         used = self._used
-        sums = np.column_stack([np.bincount(rows, each, used) for each in amounts])
-        self.totals[:used] += sums
-        if date is not None:
-            for each in self.stepped:
-                each.enter(date, used)
+        self.totals[:used] += (sums := _sums(rows, amounts, used))
+        if dates is None or not len(dates):
+            return
+        first, last = dates.min(), dates.max()
+        for each in self.stepped:
+            if first // each.seconds == last // each.seconds:  # as it nearly always is
+                each.enter(last, used)
                 each.current[:used] += sums
+                continue
+            steps = dates // each.seconds
+            for step in np.unique(steps[steps > last // each.seconds - each.steps]).tolist():
+                each.enter(float(dates[within := steps == step].max()), used)
+                each.current[:used] += _sums(rows[within], amounts[:, within], used)
 
     def series(self, row: int, since: float, present: float) -> list[TrafficSeries]:
         return [each.series(row, since, present) for each in self.stepped]
@@ -116,6 +123,10 @@ class DeviceTraffic:
             arrays[f"current.{each.seconds:.0f}"] = each.current
             arrays[f"finished.{each.seconds:.0f}"] = each.finished
         return arrays
+
+
+def _sums(rows: Ints, amounts: Array, used: int) -> Array:
+    return np.array([np.bincount(rows, each, used) for each in amounts]).T
 
 
 def _packed(amounts: Array) -> Array:

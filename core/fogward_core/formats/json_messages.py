@@ -29,6 +29,7 @@ from fogward_core.base.macs import format_mac
 from fogward_core.base.names import MAX_ANSWER_ADDRESSES, LookupResult, NameKind, NameRecord
 from fogward_core.base.verdicts import Labels
 from fogward_core.errors import InputError
+from fogward_core.formats.names.spelling import name_of_text
 from fogward_core.formats.text.spellings import (
     PROTOCOL_NUMBERS,
     parse_address,
@@ -168,6 +169,11 @@ def _one_of(choices: type[Enum]) -> ValueReader:
     return read
 
 
+def _name(text: str) -> str:
+    """A device may call itself anything. What is not ASCII is spelled as it is for a packet."""
+    return parse_name(name_of_text(text) if text.isprintable() and not text.isascii() else text)
+
+
 def _addresses(value: object) -> tuple[bytes, ...]:
     if not isinstance(value, list) or len(value) > MAX_ANSWER_ADDRESSES:
         raise InputError(f"not a list of at most {MAX_ANSWER_ADDRESSES} addresses")
@@ -209,7 +215,7 @@ _NAME_READERS: dict[str, ValueReader] = {
     "at": _seconds,
     "kind": _one_of(NameKind),
     "device": _as_text(parse_address),
-    "name": _as_text(parse_name),
+    "name": _as_text(_name),
     "addresses": _addresses,
     "result": _one_of(LookupResult),
     "query_type": _whole_number(65535),

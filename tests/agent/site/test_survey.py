@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from fogward_agent.config.settings import Settings
 from fogward_agent.site.host_names import HostNameCache
-from fogward_agent.site.leases import read_host_names, read_leases
+from fogward_agent.site.leases import read_leases
 from fogward_agent.site.neighbours import NeighbourTable
 from fogward_agent.site.servers import Lifeline, read_servers
 from fogward_agent.site.survey import survey
@@ -202,7 +202,7 @@ def test_the_leases_of_dnsmasq_and_isc_dhcpd_are_read(tmp_path):
         return (
             f"lease {address} {{\n  starts 6 2027/01/02 05:00:00;\n  binding state {state};\n"
             f"  next binding state free;\n  hardware ethernet 02:00:00:00:00:{last_byte};\n"
-            '  uid "\\001\\002";\n  client-hostname "Hall Lamp";\n}\n'
+            '  uid "\\001\\002";\n  client-hostname "K\\303\\274che \\"2\\"";\n}\n'
         )
 
     files = {
@@ -216,11 +216,8 @@ def test_the_leases_of_dnsmasq_and_isc_dhcpd_are_read(tmp_path):
         (tmp_path / name).parent.mkdir(parents=True)
         (tmp_path / name).write_text(text)
     assert {format_address(key): lease for key, lease in read_leases(tmp_path).items()} == {
-        "10.0.0.10": ("02:00:00:00:00:0a", "ff:01"),
-        "10.0.0.11": ("02:00:00:00:00:0b", None),
-        "10.0.1.2": ("02:00:00:00:00:02", '"\\001\\002"'),
+        "10.0.0.10": ("02:00:00:00:00:0a", "ff:01", "camera"),
+        "10.0.0.11": ("02:00:00:00:00:0b", None, ""),
+        "10.0.1.2": ("02:00:00:00:00:02", '"\\001\\002"', r'k\xc3\xbcche "2"'),
     }
-    assert [(format_address(n.device), n.name, n.mac) for n in read_host_names(0, tmp_path)] == [
-        ("10.0.1.2", "hall lamp", 0x020000000002),
-        ("10.0.0.10", "camera", 0x02000000000A),
-    ]
+    assert not any(each.name for each in read_leases(tmp_path, with_names=False).values())

@@ -12,9 +12,10 @@ from fogward_core.base.names import NameKind, NameRecord
 from fogward_core.base.verdicts import Action
 from fogward_core.devices import saved_inventory
 from fogward_core.devices.bindings import Lease
-from fogward_core.devices.inventory import MAX_DEVICES
+from fogward_core.devices.inventory import MAX_DEVICES, MAX_UNANSWERED
 from fogward_core.devices.newcomers import MAX_PASSING_EVENTS
 from fogward_core.errors import InputError
+from fogward_core.formats.json_messages import names_from_json
 from fogward_core.formats.names.spelling import name_of_bytes
 from fogward_core.node import Node
 from tests.flows import T0, UNANSWERED, Untaught, flows
@@ -58,6 +59,7 @@ def settled(*bound):
 
 
 def news(node):
+    node.inventory.catch_up()
     for now in (0.0, 5.0):
         node.tick(now)
     return [(each.host, each.mac) for each in node.inventory.take_notices()]
@@ -142,11 +144,15 @@ def test_a_name_behind_a_shared_mac_stays_with_its_address():
 def test_a_lease_lists_a_device_that_has_sent_nothing():
     node = new_node()
     node.site.survey(PRIVATE_RANGES, (), own=["192.168.1.0/24"])
-    node.site.bindings.set_leases({pack_address(e): Lease(MACS[e]) for e in (CAMERA, OTHER)})
-    announce(node, CAMERA, "cam", mac=mac_number(MACS[CAMERA]))
+    leases = {CAMERA: Lease(MACS[CAMERA], None, "cam"), OTHER: Lease(MACS[OTHER])}
+    node.site.bindings.set_leases({pack_address(key): each for key, each in leases.items()})
     assert node.inventory.resolve("cam") == MACS[CAMERA]
     assert node.inventory.name_of(CAMERA) == "cam"
     assert [each.last_seen for each in node.inventory] == [None, None]
+    announce(node, CAMERA, "by mdns")
+    node.site.claim(pack_address(CAMERA), MACS[CAMERA], 0.0)
+    node.inventory.catch_up()
+    assert node.inventory.name_of(CAMERA) == "by mdns"
 
 
 @pytest.mark.parametrize("name", ["<script>", "living room", "küche", "客厅", "a\\b"])
@@ -197,7 +203,24 @@ def test_a_name_is_refused_once_two_devices_have_announced_it():
 def test_asking_for_anothers_address_names_nobody():
     node = new_node(CAMERA, OTHER)
     announce(node, CAMERA, "evil", mac=mac_number(MACS[OTHER]))
-    assert node.inventory.name_of(CAMERA) is None
+    announce(node, THIRD, "evil", mac=mac_number(MACS[OTHER]))  # whose holder is away
+    node.site.claim(pack_address(THIRD), MACS[THIRD], 0.0)
+    node.inventory.catch_up()
+    assert (node.inventory.name_of(CAMERA), node.inventory.name_of(THIRD)) == (None, None)
+
+
+def test_a_name_that_is_not_ascii_arrives_as_json():
+    node, row = new_node(), {"device": CAMERA, "kind": "host_name", "name": "Küche"}
+    node.observe_names(names_from_json(json.dumps(row).encode(), T0))
+    assert node.inventory.name_of(CAMERA) == "küche"
+
+
+def test_unanswered_addresses_do_not_swamp_the_list():
+    node = new_node()
+    node.judge(flows(1000, addresses(1000), gap=0, **UNANSWERED))
+    node.judge(flows(1, CAMERA))
+    assert amounts(node, CAMERA)[0] == [900, 4000, 1]
+    assert len(node.inventory) == MAX_UNANSWERED + 1
 
 
 @pytest.mark.parametrize(

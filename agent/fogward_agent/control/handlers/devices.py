@@ -3,6 +3,9 @@
 import asyncio
 import time
 from collections import defaultdict
+from functools import lru_cache
+
+import numpy as np
 
 from fogward_agent.control.findings import finding_message
 from fogward_agent.control.parts import AgentParts
@@ -11,14 +14,15 @@ from fogward_core.base.addresses import format_address
 from fogward_core.base.macs import is_random_mac, mac_in
 from fogward_core.base.notices import Notice
 from fogward_core.base.vendors import vendor_of
-from fogward_core.devices.contacts import Contact
-from fogward_core.devices.destinations import UsualDestinations, contacts_now, standing_of
+from fogward_core.devices.contacts import Contact, Destination
+from fogward_core.devices.destinations import Ports, UsualDestinations, contacts_now, standing_of
 from fogward_core.devices.device_record import DeviceRecord
 from fogward_core.devices.hosts import identify
 from fogward_core.devices.profile import Profile
 from fogward_proto.v1 import control_pb2 as wire
 
 MAX_CONTACTS_LISTED = 200
+MAX_COUNT = 2**63  # that the reply can hold, whatever a source has claimed
 MAX_TURN_SECONDS = 0.01  # for which a long list keeps flows waiting
 
 
@@ -66,6 +70,8 @@ class _Describer:
         self._inventory = inventory = node.inventory
         inventory.catch_up()
         self._usual = UsualDestinations(node.profiles.contacts)
+        self._destination = lru_cache(256)(_destination_message)  # devices share their clouds
+        self._totals = inventory.traffic.totals.clip(max=MAX_COUNT).astype(np.uint64)
         self._findings = defaultdict[DeviceRecord | None, list[Notice]](list)
         for finding in sorted(node.findings(), key=lambda each: each.event != "alert"):
             self._findings[inventory.find(finding.mac or finding.host or "")].append(finding)
@@ -84,42 +90,45 @@ class _Describer:
         return profiles.of(address) if address and is_own else None
 
     def fill(self, message: wire.KnownDevice, record: DeviceRecord, brief: bool) -> None:
-        inventory = self._inventory
+        inventory, key = self._inventory, record.key
         addresses = inventory.addresses_of(record)
         message.host = inventory.host_of(record, addresses)
-        message.addresses.extend(map(format_address, addresses))
-        if mac := mac_in(record.key):
-            message.mac, message.random_mac = mac, is_random_mac(mac)
+        message.addresses.extend([format_address(each) for each in addresses])
+        if mac := mac_in(key):
+            message.mac = mac
             if vendor := vendor_of(mac):
                 message.vendor = vendor
-        if name := inventory.shown_name(record.key):
+            else:
+                message.random_mac = is_random_mac(mac)
+        if name := inventory.shown_name(key):
             message.name = name
-            message.named_by_operator = inventory.given_names.get(record.key) is not None
+        if inventory.given_names.get(key):
+            message.named_by_operator = True
         if record.own_name:
             message.own_name = record.own_name
         if record.first_seen and record.last_seen:
             message.first_seen, message.last_seen = record.first_seen, record.last_seen
-        totals = inventory.traffic.totals[record.row].tolist()
-        message.sent, message.received, message.connections = (min(int(n), 2**63) for n in totals)
-        message.is_new = inventory.is_new(record)
+        message.sent, message.received, message.connections = self._totals[record.row].tolist()
+        if inventory.is_new(record):
+            message.is_new = True
         if action := self._sanctions.get(record):
             message.sanction = action.name.lower()
         for finding in self._findings.get(record, ()):
             message.findings.append(finding_message(finding))
         if profile := self.profile_of(record):
-            self._fill_profile(message, profile, brief)
-
-    def _fill_profile(self, message: wire.KnownDevice, profile: Profile, brief: bool) -> None:
-        message.settled = profile.settled
-        if brief:
-            message.destination_count = self._usual.count(profile)
-            return
-        for destination, ports in self._usual.of(profile).items():
-            if isinstance(destination, str):
-                message.destinations.add(name=destination, ports=sorted(ports))
+            message.settled = profile.settled
+            if brief:
+                message.destination_count = self._usual.count(profile)
             else:
-                message.destinations.add(address=format_address(destination), ports=sorted(ports))
-        message.destination_count = len(message.destinations)
+                usual = self._usual.of(profile)
+                message.destinations.extend([self._destination(*each) for each in usual.items()])
+                message.destination_count = len(usual)
+
+
+def _destination_message(destination: Destination, ports: Ports) -> wire.DeviceDestination:
+    if isinstance(destination, str):
+        return wire.DeviceDestination(name=destination, ports=sorted(ports))
+    return wire.DeviceDestination(address=format_address(destination), ports=sorted(ports))
 
 
 def _contact_message(contact: Contact) -> wire.DeviceContact:
@@ -134,6 +143,6 @@ def _contact_message(contact: Contact) -> wire.DeviceContact:
         last_seen=contact.last,
         connections=round(contact.calls),
         answered=round(contact.answered),
-        sent=min(round(contact.sent), 2**63),
-        received=min(round(contact.received), 2**63),
+        sent=min(round(contact.sent), MAX_COUNT),
+        received=min(round(contact.received), MAX_COUNT),
     )
