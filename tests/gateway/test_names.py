@@ -9,8 +9,10 @@ import sys
 
 import pytest
 
+from fogward_core.base.macs import mac_number
 from tests import name_packets
 from tests.agent.harness import fogward_with
+from tests.command import FOGWARD
 from tests.gateway import name_traffic
 from tests.gateway.firewall_rig import nft
 from tests.gateway.premises import GatewayAgent, eventually
@@ -131,6 +133,37 @@ def test_each_name_is_read_once_with_the_device_s_own_address(bed, tmp_path):
     assert (source["read"], source["skipped"], source["lost"], source["note"]) == (9, 0, 0, "")
     # An operator may save the whole ruleset, and the host must then still boot with a firewall.
     bed.server.run("nft", "--check", "-f", "-", input=_saved_ruleset(bed))
+
+
+def test_devices_are_listed_by_their_leases_and_their_own_words(bed, tmp_path):
+    (folder := tmp_path / "leases").mkdir()
+    leases = folder / "dnsmasq.leases"
+    options = f"-d -C /dev/null -p 0 --dhcp-authoritative --no-ping -F {DEVICE},{DEVICE}".split()
+    bed.gateway.start("dnsmasq", *options, "-l", leases, stderr=subprocess.DEVNULL)
+    eventually(lambda: bed.gateway.run("ss", "-Huln", "sport = :67").stdout)
+    request = name_packets.dhcp_request(b"Plug", DEVICE, mac_number(DEVICE_MAC))[28:].hex()
+    traffic(bed.device, "send", "255.255.255.255", 67, 68, request)
+    eventually(lambda: "Plug" in leases.read_text(), 20)
+
+    # `ip netns exec` gives the agent mounts of its own.
+    agent = GatewayAgent(bed, tmp_path / "state")
+    mount = f'mount --bind {folder} /var/lib/misc && exec "$@"'
+    agent.program = ("sh", "-c", mount, "sh", *AS_DEPLOYED, *FOGWARD)
+    agent.start()
+
+    def listed(mac):
+        return {each["mac"]: each for each in agent.command("devices")}.get(mac, {})
+
+    plug = listed(DEVICE_MAC)
+    assert (plug["name"], plug["addresses"], plug["random_mac"]) == ("plug", [DEVICE], True)
+
+    name = "<script> küche".encode()
+    request = name_packets.dhcp_request(name, NEIGHBOUR, mac_number(NEIGHBOUR_MAC))[28:].hex()
+    traffic(bed.neighbour, "send", "255.255.255.255", 67, 68, request)
+    serve_dns(bed.server, CLOUD, SERVER)
+    traffic(bed.neighbour, "look_up", SERVER, "cloud.test")
+    eventually(lambda: listed(NEIGHBOUR_MAC).get("name") == "<script> küche", 30)
+    assert listed(NEIGHBOUR_MAC)["host"] == NEIGHBOUR
 
 
 def _saved_ruleset(bed):

@@ -36,9 +36,8 @@ class UsualDestinations:
             if use[rows[key]] < 0:
                 break
             ports, (protocol, port) = found.get(key[0], ()), divmod(key[1], 1 << 16)
-            found[key[0]] = (
-                (*ports, port) if protocol in (TCP, UDP) and port not in ports else ports
-            )
+            is_further = protocol in (TCP, UDP) and port not in ports
+            found[key[0]] = (*ports, port) if is_further else ports
         return found
 
     def count(self, profile: Profile) -> int:

@@ -39,7 +39,7 @@ async def test_a_scan_is_shown_and_explained_and_its_release_outlasts_a_crash(st
         status = await ask(agent, "status")
         (source,) = status.pop("sources")
         del status["time"]
-        assert status.pop("devices") == 1
+        assert (status.pop("devices"), status.pop("replay")) == (1, None)
         (alert,) = status.pop("alerts")
         assert (alert["level"], alert["host"], alert["kind"]) == ("alert", SCANNER, "scan")
         assert status == {

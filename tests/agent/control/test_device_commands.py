@@ -62,6 +62,10 @@ async def list_and_name(agent, teacher):
     assert "192.0.2.9 TCP 443 2 2 1.8 kB 8 kB" in detail
     assert "is the name of" in await run(agent, "name", CAMERA, "kettle", code=2)
     await client.ask(local, "Name", wire.NameRequest(device=ABSENT, text="Spare"))
+    await client.ask(local, "Name", wire.NameRequest(device="kettle", text=""))
+    assert (await listed(agent))[PLUG]["name"] == "plug"
+    await client.ask(local, "Undo", wire.UndoRequest())
+    assert (await listed(agent))[PLUG]["name"] == "Kettle"
     traffic = (await client.ask(local, "Device", wire.HostRequest(host=CAMERA)))["traffic"]
     assert [sum(each["sent"]) for each in traffic] == pytest.approx([2700] * 3, rel=0.002)
     assert not (await client.ask(local, "Device", wire.HostRequest(host="192.0.2.1")))["device"]

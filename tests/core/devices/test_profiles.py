@@ -43,6 +43,8 @@ def test_a_device_is_listed_by_its_names_and_settles_after_a_day():
     assert not node.devices()[0].settled
     (row,) = listing(settle(node))
     assert row == {
+        "vendor": None,
+        "random_mac": True,
         "mac": MAC,
         "addresses": [DEVICE],
         "name": "plug-7",
