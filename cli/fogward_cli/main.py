@@ -25,8 +25,8 @@ _GENERAL = (
     "demo init renew revoke agent generator flows replay prior train evaluate aggregator experiment"
 )
 _OPERATOR = (
-    "status devices name history sanctions explain peers block release expect allow mode label "
-    "undo panic doctor notify rollback model console"
+    "status devices name history sanctions explain peers block release expect confirm allow mode "
+    "label undo panic doctor notify rollback model console"
 )
 _MODULES = {"block": "sanctions", "release": "sanctions"}
 

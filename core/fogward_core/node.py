@@ -11,6 +11,7 @@ from fogward_core.arrays import Floats, Ints, Mask, Tensors
 from fogward_core.base.addresses import packed_column
 from fogward_core.base.flows import FlowBatch
 from fogward_core.base.hashing import service_keys
+from fogward_core.base.kinds import Kind, Level
 from fogward_core.base.names import NameRecord
 from fogward_core.base.notices import Notice
 from fogward_core.base.teachers import Teacher
@@ -37,8 +38,14 @@ from fogward_core.features.scaling import scale
 from fogward_core.federation.gossip.ledger import SummaryLedger
 from fogward_core.labels.processor import LabelProcessor, TeachingResult
 from fogward_core.labels.quiet_period import QuietPeriod, is_scan_or_flood
-from fogward_core.labels.selection import FlowSelection
+from fogward_core.labels.selection import FlowSelection, rows_to_teach
 from fogward_core.labels.untrusted import UntrustedLabelQueue
+from fogward_core.response.confirmation import (
+    Confirmation,
+    contacts_behind,
+    findings_meant,
+    flows_behind,
+)
 from fogward_core.response.evidence import HostEvidence, new_evidence
 from fogward_core.response.excuses import accusations, covered_by
 from fogward_core.response.expectations import Expectation
@@ -235,6 +242,32 @@ class Node:
         if not lesson.learned.attack.any():
             self.habits.forget(self._flow_keys(rows))
 
+    def confirm(
+        self, host: str, kind: Kind | None, destination: str | None, now: float
+    ) -> Confirmation:
+        """Marks open findings as attacks, and teaches the flows that they rest on."""
+        identity, memory = identify(host, self.site), self._memory
+        open_ = self.responder.findings.open(identity)
+        meant = findings_meant(identity.host, open_, kind, destination)
+        profile, lesson = self.profiles.of(identity.address), None
+        if len(rows := flows_behind(meant, profile, memory, self.site)):
+            rows = rows_to_teach(rows, memory)
+            self.habits.forget(self._flow_keys(rows))
+            attack = np.ones(len(rows), bool)
+            lesson = self.label_processor.teach(rows, attack, Teacher.OPERATOR, now)
+        if profile:
+            self.profiles.mark(contacts_behind(meant, profile), accused=True)
+        return Confirmation(self.responder.findings.confirm(meant), lesson)
+
+    def confirm_covered(self, label: FlowSelection) -> list[Notice]:
+        """Marks the alerts that a label of attack covers, and the notes if it names their flows."""
+        identity = identify(label.host, self.site)
+        least = Level.NOTE if label.is_narrowed else Level.ALERT
+        accused = accusations(self.responder, identity, least)
+        profile = self.profiles.of(identity.address)
+        covered = covered_by(label, accused, self._memory, self.site, profile)
+        return self.responder.findings.confirm([each.finding for each in covered if each.finding])
+
     def drop_revoked(self, origins: Iterable[str], era: int) -> None:
         """Takes out what revoked keys signed. `era` counts all the keys revoked so far."""
         if self.ledger:
@@ -246,6 +279,7 @@ class Node:
         """Returns to what `detector.save` once gave, here and at every peer."""
         self.detector.load(state)
         self._memory.teacher[:] = -1  # so that each flow can be labelled again, and none unlearned
+        self.label_processor.rollbacks += 1
         if self.ledger:
             self.ledger.release_soon()
 

@@ -4,16 +4,25 @@ import time
 from collections.abc import Iterable
 
 from fogward_agent.control.parts import AgentParts
+from fogward_core.base.kinds import Kind
 from fogward_core.base.macs import is_mac
 from fogward_core.base.notices import Notice
 from fogward_core.devices.hosts import identify
+from fogward_core.errors import InputError
 from fogward_core.response.expectations import Expectation
 from fogward_proto.v1 import control_pb2 as wire
 
 
+def parse_kind(text: str) -> Kind:
+    try:
+        return Kind(text)
+    except ValueError:
+        raise InputError(f"{text[:40]!r} is not a kind: {', '.join(Kind)}") from None
+
+
 def finding_message(finding: Notice) -> wire.Finding:
     fields = finding.as_json()
-    return wire.Finding(level=fields.pop("event"), **fields)
+    return wire.Finding(level=fields.pop("event"), confirmed=finding.confirmed, **fields)
 
 
 def exception_messages(agent: AgentParts, entries: Iterable[Expectation]) -> list[wire.Expectation]:

@@ -31,7 +31,7 @@ class ReversibleOrder:
         reversal = Reversal(node.responder, node.site, self._before, time.monotonic())
         taught = lesson if lesson and len(lesson.learned) else None
         labels = agent.guard.saver.checkpoints().span_of(taught) if taught else None
-        processor = node.label_processor
+        processor, has_marked = node.label_processor, bool(taught or reversal.confirmed)
 
         def obstacle() -> str | None:
             if not taught:
@@ -43,15 +43,16 @@ class ReversibleOrder:
             )
 
         async def undo() -> list[EventJson]:
-            if taught and labels and about:
+            if taught and labels:
                 node.withdraw(taught)
-                node.profiles.restore_marks(about.address, marks)
                 agent.guard.saver.withdraw(labels)
                 mark_corrections_as_withdrawn(node)
+            if about and has_marked:
+                node.profiles.restore_marks(about.address, marks)
             is_open = not reversal.obstacle(now := time.monotonic())
             events = reversal.apply(now) if is_open else []
-            return await agent.guard.complete_order(events, learning=bool(taught))
+            return await agent.guard.complete_order(events, learning=has_marked)
 
-        subjects = reversal.subjects | ({("label", about.key)} if taught and about else set())
+        subjects = reversal.subjects | ({("label", about.key)} if has_marked and about else set())
         undoing = None if obstacle() else undo
         record_order(agent, summary, about, subjects=subjects, undo=undoing, obstacle=obstacle)

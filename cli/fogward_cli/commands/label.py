@@ -61,7 +61,7 @@ def label(
     The model learns it for every host, and with an operator's --keys the fleet does too. To excuse
     one device alone, use fogward expect.
 
-    A benign label also excuses the host's findings that it covers.
+    A label also excuses or confirms the host's findings that it covers.
 
     Example: fogward label 192.168.1.66 attack --since 10m --port 6667
 
@@ -103,6 +103,7 @@ def label(
 
 def _show_labelled(verdict: str, answer: Answer) -> None:
     show_learned(answer, verdict)
+    show_confirmed(answer)
     if exceptions := answer["exceptions"]:
         if verdict == "benign":
             say("These exceptions now excuse the findings that the label covers:")
@@ -110,6 +111,11 @@ def _show_labelled(verdict: str, answer: Answer) -> None:
             say("The host keeps these exceptions. `fogward expect --remove` ends one.")
         print_exceptions(exceptions)
     print_released(answer)
+
+
+def show_confirmed(answer: Answer) -> None:
+    for each in answer.get("confirmed", ()):
+        say(f"Confirmed as an attack: {with_name(each['host'], each['name'])} {each['reason']}.")
 
 
 def show_learned(answer: Answer, verdict: str) -> None:

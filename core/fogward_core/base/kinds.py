@@ -21,6 +21,7 @@ class Kind(StrEnum):
 
 
 LOUD = frozenset({Kind.SCAN, Kind.FLOOD, Kind.GUESSING, Kind.SPAM, Kind.FORGERY})
+ABOUT_NAMES = frozenset({Kind.DNS_TUNNEL, Kind.GENERATED_NAMES})  # and not about flows
 
 
 class Level(IntEnum):

@@ -44,6 +44,8 @@ class TeachingResult:
     unmatched: int  # labels for flows that were never seen, or are forgotten
     repeated: int  # labels for flows that already had one
     hampered: int  # labels for flows that were seen only under an enforced sanction
+    receipts: Floats | None = None  # of `learned`, if the detector can unlearn it
+    rollbacks: int = 0  # that the detector had been through
 
 
 class LabelCounter(Protocol):
@@ -62,6 +64,7 @@ class LabelProcessor:
         self, memory: FlowMemory, detector: Detector, counter: LabelCounter | None
     ) -> None:
         self.lessons: deque[TeachingResult] = deque(maxlen=MAX_UNCOLLECTED)
+        self.rollbacks = 0  # each makes the earlier lessons' receipts worthless
         self._memory = memory
         self._detector = detector
         self._counter = counter
@@ -90,8 +93,9 @@ class LabelProcessor:
             np.full(len(rows), weight),
         )
         features, verdicts = scale(examples.context), memory.verdicts[rows]
+        receipts = None
         if len(rows) and isinstance(self._detector, UnlearnsLabels):
-            memory.receipt[rows] = self._detector.teach(
+            memory.receipt[rows] = receipts = self._detector.teach(
                 features, verdicts, attack, teacher, examples.weight
             )
         elif len(rows):
@@ -105,24 +109,33 @@ class LabelProcessor:
             self._counter.note_labels(count, now, teacher is not Teacher.QUIET, missed)
         skipped = int(hampered.sum())
         repeated = told - unmatched - skipped - len(rows)
+        counts = unmatched, repeated, skipped
         lesson = TeachingResult(
-            teacher, examples, memory.id[replaced], unmatched, repeated, skipped
+            teacher, examples, memory.id[replaced], *counts, receipts, self.rollbacks
         )
         self.lessons.append(lesson)
         return lesson
 
     def can_withdraw(self, lesson: TeachingResult) -> bool:
-        """Whether a lesson replaced no label, and the node remembers each flow with that label."""
+        """Whether a lesson replaced no label, and none has replaced its own.
+
+        Its flows may be forgotten, as on a busy gateway they are within seconds.
+        """
         memory, rows = self._memory, self._memory.find(lesson.learned.id)
-        stands = (rows >= 0) & (memory.teacher[rows] == lesson.teacher)
+        stands = memory.teacher[rows] == lesson.teacher
         stands &= memory.attack[rows] == lesson.learned.attack
-        can_unlearn = isinstance(self._detector, UnlearnsLabels)
+        stands |= (rows < 0) | (memory.teacher[rows] < 0)
+        can_unlearn = lesson.receipts is not None and lesson.rollbacks == self.rollbacks
         return can_unlearn and not len(lesson.replaced) and bool(stands.all())
 
     def withdraw(self, lesson: TeachingResult) -> Ints:
-        """Unlearns a lesson that `can_withdraw`, and returns its flows' rows."""
-        rows = self._memory.find(lesson.learned.id)
-        self._take_back(rows)
+        """Unlearns a lesson that `can_withdraw`, and returns the rows of its remembered flows."""
+        assert isinstance(self._detector, UnlearnsLabels) and lesson.receipts is not None
+        learned, rows = lesson.learned, self._memory.find(lesson.learned.id)
+        self._detector.take_back(
+            scale(learned.context), learned.attack, lesson.teacher, lesson.receipts
+        )
+        rows = rows[rows >= 0]
         self._memory.teacher[rows] = -1
         return rows
 

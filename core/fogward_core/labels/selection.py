@@ -16,6 +16,14 @@ from fogward_core.features.flow_memory import FlowMemory
 MAX_FLOWS = 300  # of one order, spread over all that it means
 
 
+def rows_to_teach(rows: Ints, memory: FlowMemory) -> Ints:
+    """As many of these flows as one order teaches, without those that a sanction distorted."""
+    if not memory.hampered[rows].all():
+        rows = rows[~memory.hampered[rows]]
+    spread: Ints = rows[distinct(np.linspace(0, len(rows) - 1, MAX_FLOWS).astype(int))]
+    return spread
+
+
 @dataclass(frozen=True, slots=True)
 class FlowSelection:
     """The flows that `host` opened and that were under way between two dates."""
@@ -27,12 +35,16 @@ class FlowSelection:
     port: int | None = None
     flagged_only: bool = False
 
+    @property
+    def is_narrowed(self) -> bool:
+        return self.peer is not None or self.port is not None
+
     def rows(self, memory: FlowMemory, site: Site, attack: bool) -> Ints:
         rows = self.rows_in_interval(memory, site)
         meant, flagged = self.to_its_service(memory, site, rows), memory.verdicts.action[rows] > 0
         if self.flagged_only:
             meant &= flagged
-        elif attack and not self.peer and self.port is None:
+        elif attack and not self.is_narrowed:
             # An infected device goes on with its usual work.
             columns = [CONTEXT.index(name) for name in ("usual_to_peer", "excess_to_peer")]
             usual, excess = memory.context[rows].T[columns]
@@ -42,11 +54,7 @@ class FlowSelection:
             raise InputError(
                 f"the node remembers no {which} of {self.host}; it forgets flows at a restart"
             )
-        rows = rows[meant]
-        if not memory.hampered[rows].all():
-            rows = rows[~memory.hampered[rows]]
-        spread: Ints = rows[distinct(np.linspace(0, len(rows) - 1, MAX_FLOWS).astype(int))]
-        return spread
+        return rows_to_teach(rows[meant], memory)
 
     def rows_in_interval(self, memory: FlowMemory, site: Site) -> Ints:
         rows = memory.rows_of(site.keys_of(identify(self.host, site).address))

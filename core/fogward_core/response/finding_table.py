@@ -1,6 +1,6 @@
 """The open findings about each host, and which of them the operator is told."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -85,19 +85,27 @@ class FindingTable:
             notice = replace(notice, confirmed=known.notice.confirmed)
             if known.level >= finding.level:
                 known.seen, known.last, held[key] = now, notice.at, known
-                if known.level > max(finding.level, Level(notice.confirmed)):
+                raised = Level.ALERT if notice.confirmed else Level.NOTE
+                if known.level > max(finding.level, raised):
                     return None, False
                 known.notice = replace(notice, at=known.notice.at, event=known.notice.event)
                 known.peers = finding.peers
                 return known, False
         is_news = not any(_covers(each, finding, now) for each in held.values())
-        added = OpenFinding(notice, finding.level, finding.peers, notice.at, now)
-        added.told, held[key] = now if is_news else None, added
-        if known:
-            added.contact, added.sample = known.contact, known.sample
+        # It stays one object, by which an order about it can still be undone.
+        held[key] = added = known or OpenFinding(notice, finding.level, (), notice.at, now)
+        added.notice, added.level, added.peers = notice, finding.level, finding.peers
+        added.last, added.seen, added.excused = notice.at, now, False
+        added.told = now if is_news else None
         self.news += finding.level > Level.NOTE
         self._make_room(held)
         return added, is_news and finding.level < Level.SANCTION
+
+    def renew(self, host: RecordKey, contact: ContactKey, at: float) -> None:
+        """Notes that a contact has had calls, which keeps its open alerts open."""
+        for each in self._hosts.get(host, {}).values():
+            if each.contact == contact and each.level > Level.NOTE and self.is_recent(each):
+                each.seen, each.last = self.now, at
 
     def open(self, host: HostIdentity | None = None) -> list[OpenFinding]:
         """The newest first."""
@@ -126,6 +134,24 @@ class FindingTable:
 
     def is_recent(self, finding: OpenFinding) -> bool:
         return self.now < finding.seen + OPEN_SECONDS
+
+    def confirm(self, findings: Sequence[OpenFinding]) -> list[Notice]:
+        """Marks findings as attacks. A note becomes an alert, which nobody need be told of."""
+        for each in findings:
+            each.notice = replace(each.notice, event="alert", confirmed=True)
+            each.level = max(each.level, Level.ALERT)
+            self.note_order()
+        return [each.notice for each in findings]
+
+    def unconfirm(self, finding: OpenFinding, earlier: Level) -> None:
+        """Takes a mark away. A note that has earned an alert meanwhile gets it when next seen."""
+        if finding.level is Level.ALERT:
+            finding.level = earlier
+        is_alert = finding.level > Level.NOTE
+        finding.notice = replace(
+            finding.notice, event="alert" if is_alert else "note", confirmed=False
+        )
+        self.note_order()
 
     def note_order(self) -> None:
         """Call after an operator's order has changed a finding."""

@@ -11,7 +11,7 @@ from fogward_core.base.notices import Notice
 from fogward_core.behaviours.behaviour import MAX_PEERS, Finding
 from fogward_core.behaviours.review import QuietFinding, review
 from fogward_core.devices.hosts import RecordKey, name_of_device
-from fogward_core.devices.profiles import Profiles
+from fogward_core.devices.profiles import ClosedPeriod, Profiles
 from fogward_core.devices.site import Site
 from fogward_core.response.escalation import Suspect
 from fogward_core.response.finding_table import OpenFinding
@@ -39,6 +39,7 @@ class Reporter:
             found = sorted(filterfalse(self._is_expected, compress(found, ~exempt)), key=_alike)
             for _, alike in groupby(found, _alike):
                 self._report_together(list(alike), period.at)
+        self._keep_alerts_open(period)
         self._sampler.end_review(period)
 
     def report_loud(self, suspect: Suspect, finding: Finding) -> None:
@@ -52,6 +53,13 @@ class Reporter:
             self._responder.findings.revision += 1
         if listed:
             self._sampler.take_loud(listed, finding)
+
+    def _keep_alerts_open(self, period: ClosedPeriod) -> None:
+        """While their calls go on. A slow beacon's reviews may lie more than a day apart."""
+        findings, table = self._responder.findings, self._profiles.contacts
+        for row in period.rows[table.rows["accused"][period.rows]].tolist():
+            host = self._profiles.owner_of(row).host
+            findings.renew(self._site.mac_of(host) or host, table.key_of(row), period.at)
 
     def _list(
         self, key: RecordKey, finding: Finding, notice: Notice, now: float

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
-from fogward_core.base.kinds import Kind
+from fogward_core.base.kinds import Kind, Level
 from fogward_core.devices.allowlist import MAX_ALLOWED, Allowance
 from fogward_core.devices.hosts import RecordKey, host_key, identify
 from fogward_core.devices.site import Site
@@ -26,6 +26,7 @@ class ResponseState(NamedTuple):
     exceptions: Mapping[Expectation, float]
     allowed: Mapping[str, tuple[float, str]]
     unexcused: list[OpenFinding]
+    unconfirmed: Mapping[OpenFinding, Level]
 
     @classmethod
     def of(cls, responder: Responder) -> "ResponseState":
@@ -34,6 +35,7 @@ class ResponseState(NamedTuple):
             dict(responder.expectations.ends),
             dict(responder.allowlist.ends_and_notes),
             [each for _, each in responder.findings.entries() if not each.excused],
+            {e: e.level for _, e in responder.findings.entries() if not e.notice.confirmed},
         )
 
 
@@ -52,6 +54,7 @@ class Reversal:
         self._exceptions = _differences(before.exceptions, responder.expectations.ends)
         self._allowed = _differences(before.allowed, responder.allowlist.ends_and_notes)
         self._excused = {each for each in before.unexcused if each.excused}
+        self.confirmed = {e: was for e, was in before.unconfirmed.items() if e.notice.confirmed}
 
     @property
     def subjects(self) -> set[Hashable]:
@@ -68,7 +71,7 @@ class Reversal:
         held = responder.allowlist.ends_and_notes
         if len(held) + sum(each not in held for each, _ in allowed) > MAX_ALLOWED:
             return "the allowlist is full"
-        if exceptions or allowed or next(self._open_records(), None):
+        if exceptions or allowed or self._open_confirmations() or next(self._open_records(), None):
             return None
         return "what it did has ended since, or something else has taken its place"
 
@@ -89,9 +92,14 @@ class Reversal:
             if finding in self._excused and not self._is_expected(key, notice.kind, finding.peers):
                 finding.excused = False
                 responder.findings.note_order()
+        for finding in self._open_confirmations():
+            responder.findings.unconfirm(finding, self.confirmed[finding])
         for key, before, after in list(self._open_records()):
             events += self._put_back(key, before, after, now)
         return events + responder.reconsider()
+
+    def _open_confirmations(self) -> list[OpenFinding]:
+        return [each for each in self.confirmed if each.notice.confirmed and not each.excused]
 
     def _open_exceptions(self, now: float) -> Iterator[tuple[Expectation, float | None]]:
         """Those that are as the order left them, each with the end to return to, if any."""

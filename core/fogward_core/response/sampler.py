@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from fogward_core.arrays import Array, Ints
+from fogward_core.arrays import Array, Ints, distinct
 from fogward_core.base.addresses import words
 from fogward_core.base.fair_eviction import entries_to_evict
 from fogward_core.base.hashing import split_service_key
@@ -189,7 +189,7 @@ class Sampler:
             return []
         profiles = self._profiles
         held = [row for profile, key in before if (row := profile.rows.get(key))]
-        rows = np.union1d(period.rows, np.array(held, np.int64))
+        rows = distinct(np.append(period.rows, np.array(held, np.int64)))
         table = profiles.contacts.rows.take(rows)
         is_suspect = may_become_findings(table) & (table["last"] > period.at - MAX_SUSPECT_SILENCE)
         ranks = np.lexsort((-table["last"], -table["periods"], ~table["new"]))

@@ -50,7 +50,8 @@ class Sample:
         old, reports = reports[reports["id"] == FORGOTTEN], reports[reports["id"] != FORGOTTEN]
         calls = reports[np.unique(reports["id"], return_index=True)[1]]
         if len(old):  # a connection that outlasts a restart is reported again
-            calls = np.concatenate([old[~np.isin(old["at"], calls["at"])][::-1], calls])
+            is_again = (old["at"][:, None] == calls["at"]).any(axis=1)
+            calls = np.concatenate([old[~is_again][::-1], calls])
         latest: Array = calls[calls["at"].argsort(kind="stable")][max(len(calls) - self.room, 0) :]
         return latest
 

@@ -2313,6 +2313,7 @@ class LessonReply(_message.Message):
     EXCEPTIONS_FIELD_NUMBER: _builtins.int
     ORDER_FIELD_NUMBER: _builtins.int
     SUMMARY_FIELD_NUMBER: _builtins.int
+    CONFIRMED_FIELD_NUMBER: _builtins.int
     HOST_FIELD_NUMBER: _builtins.int
     MAC_FIELD_NUMBER: _builtins.int
     NAME_FIELD_NUMBER: _builtins.int
@@ -2344,6 +2345,10 @@ class LessonReply(_message.Message):
     def exceptions(self) -> _containers.RepeatedCompositeFieldContainer[Global___Expectation]:
         """That the order added. After a label of attack, those that the host still has."""
 
+    @_builtins.property
+    def confirmed(self) -> _containers.RepeatedCompositeFieldContainer[Global___Finding]:
+        """that the order marked as attacks"""
+
     def __init__(
         self,
         *,
@@ -2360,13 +2365,14 @@ class LessonReply(_message.Message):
         exceptions: _abc.Iterable[Global___Expectation] | None = ...,
         order: _builtins.int | None = ...,
         summary: _builtins.str = ...,
+        confirmed: _abc.Iterable[Global___Finding] | None = ...,
         host: _builtins.str = ...,
         mac: _builtins.str | None = ...,
         name: _builtins.str | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_corrections", b"_corrections", "_deep_model", b"_deep_model", "_firewall_problem", b"_firewall_problem", "_mac", b"_mac", "_name", b"_name", "_order", b"_order", "corrections", b"corrections", "deep_model", b"deep_model", "firewall_problem", b"firewall_problem", "mac", b"mac", "name", b"name", "order", b"order"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_corrections", b"_corrections", "_deep_model", b"_deep_model", "_firewall_problem", b"_firewall_problem", "_mac", b"_mac", "_name", b"_name", "_order", b"_order", "corrections", b"corrections", "deep_model", b"deep_model", "events", b"events", "exceptions", b"exceptions", "firewall_problem", b"firewall_problem", "hampered", b"hampered", "host", b"host", "learned", b"learned", "mac", b"mac", "mode", b"mode", "name", b"name", "node", b"node", "order", b"order", "repeated", b"repeated", "replaced", b"replaced", "summary", b"summary"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_corrections", b"_corrections", "_deep_model", b"_deep_model", "_firewall_problem", b"_firewall_problem", "_mac", b"_mac", "_name", b"_name", "_order", b"_order", "confirmed", b"confirmed", "corrections", b"corrections", "deep_model", b"deep_model", "events", b"events", "exceptions", b"exceptions", "firewall_problem", b"firewall_problem", "hampered", b"hampered", "host", b"host", "learned", b"learned", "mac", b"mac", "mode", b"mode", "name", b"name", "node", b"node", "order", b"order", "repeated", b"repeated", "replaced", b"replaced", "summary", b"summary"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__corrections: _TypeAlias = _typing.Literal["corrections"]  # noqa: Y015
     _WhichOneofArgType__corrections: _TypeAlias = _typing.Literal["_corrections", b"_corrections"]  # noqa: Y015

@@ -1,10 +1,42 @@
-"""The handlers of `fogward confirm`."""
+"""The handler of `fogward confirm`."""
 
+import time
+
+from fogward_agent.control.destinations import parse_destination
+from fogward_agent.control.findings import finding_message, parse_kind
+from fogward_agent.control.handlers.label import lesson_reply
+from fogward_agent.control.orders import in_words
 from fogward_agent.control.parts import AgentParts
-from fogward_agent.control.service import query
+from fogward_agent.control.reversible import ReversibleOrder
+from fogward_agent.control.service import order
+from fogward_core.base.notices import Notice
+from fogward_core.base.text import counted
+from fogward_core.devices.hosts import identify
 from fogward_proto.v1 import control_pb2 as wire
 
 
-@query("Confirm")
+@order("Confirm", logged_as="confirm as an attack")
 async def confirm(agent: AgentParts, request: wire.ConfirmRequest) -> wire.LessonReply:
-    return wire.LessonReply(node=agent.node.name)
+    node, device = agent.node, request.device
+    kind = parse_kind(request.kind) if request.HasField("kind") else None
+    destination = request.destination if request.HasField("destination") else None
+    # A finding may be about a name that nobody could have given.
+    if destination is not None and all(e.destination != destination for e in node.findings(device)):
+        destination = parse_destination(destination)
+    change = ReversibleOrder(agent, device)
+    findings, lesson = node.confirm(device, kind, destination, time.monotonic())
+    who = in_words(agent, identify(device, node.site).host)
+    summary = f"Confirmed {_in_words(findings, who)}"
+    if lesson and len(lesson.learned):
+        summary += f", and taught the model {counted(len(lesson.learned), 'flow')}"
+    change.record(f"{summary}.", lesson)
+    reply = await lesson_reply(agent, lesson, [], [])
+    reply.confirmed.extend(map(finding_message, findings))
+    return reply
+
+
+def _in_words(findings: list[Notice], who: str) -> str:
+    if len(findings) > 1:
+        return f"{len(findings)} findings about {who} as attacks"
+    to = f" to {findings[0].destination}" if findings[0].destination else ""
+    return f"the finding {findings[0].kind}, from {who}{to}, as an attack"

@@ -3,7 +3,7 @@
 import time
 
 from fogward_agent.control.destinations import parse_destination
-from fogward_agent.control.findings import exception_messages, exceptions_of
+from fogward_agent.control.findings import exception_messages, exceptions_of, parse_kind
 from fogward_agent.control.orders import in_words, length_in_words
 from fogward_agent.control.parts import AgentParts, order_reply, require_public_host, seconds_of
 from fogward_agent.control.reversible import ReversibleOrder
@@ -77,7 +77,4 @@ def _checked_kind(agent: AgentParts, request: wire.ExpectRequest) -> Kind:
     """The request's kind, once it is clear that the order can be meant for this node."""
     if request.fleet:
         require_public_host(agent, request.device)
-    try:
-        return Kind(request.kind)
-    except ValueError:
-        raise InputError(f"{request.kind[:40]!r} is not a kind: {', '.join(Kind)}") from None
+    return parse_kind(request.kind)

@@ -10,7 +10,12 @@ import time
 import numpy as np
 
 from fogward_agent.control.destinations import spell_network
-from fogward_agent.control.findings import exception_messages, exceptions_added, exceptions_of
+from fogward_agent.control.findings import (
+    exception_messages,
+    exceptions_added,
+    exceptions_of,
+    finding_message,
+)
 from fogward_agent.control.orders import in_words, length_in_words, record_order
 from fogward_agent.control.parts import AgentParts, date_of, order_reply, require_public_host
 from fogward_agent.control.reversible import ReversibleOrder
@@ -46,8 +51,11 @@ async def label(agent: AgentParts, request: wire.LabelRequest) -> wire.LessonRep
     taught = f"Taught the model that {counted(len(lesson.learned), 'flow')} of {who}"
     taught += " was" if len(lesson.learned) == 1 else " were"
     if request.attack:
+        confirmed = agent.node.confirm_covered(selection)
         change.record(f"{taught} an attack.", lesson)
-        return await lesson_reply(agent, lesson, [], exceptions_of(agent, request.host))
+        reply = await lesson_reply(agent, lesson, [], exceptions_of(agent, request.host))
+        reply.confirmed.extend(map(finding_message, confirmed))
+        return reply
     before = agent.node.responder.expectations.entries(now)
     events: list[SanctionEvent] = []
     try:
