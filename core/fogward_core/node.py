@@ -357,7 +357,9 @@ class Node:
             self._features.update_habits(batch, ~suspected, suspected)
         else:
             suspected = self._monitor.under_suspicion(batch, now[-1])
-            self._features.update_habits(batch, allowed, suspected)
+            if (alerted := self._monitor.under_alert(batch)).any():
+                self.habits.leave_out(batch.keys[alerted.nonzero()[0]])
+            self._features.update_habits(batch, allowed & ~alerted, suspected)
 
     def _flow_keys(self, rows: Ints) -> FlowKeys:
         memory = self._memory

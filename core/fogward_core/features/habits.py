@@ -45,6 +45,7 @@ class _Period:
 
     def __init__(self) -> None:
         self.suspects: set[int] = set()
+        self.left_out: set[tuple[int, int]] = set()  # devices and ports
         self._tables = _empty_tables()
         self._unsorted: list[tuple[Array, Array, Array, Array]] = []
         self._rows = 0
@@ -54,6 +55,13 @@ class _Period:
         self._rows += len(measures) + 8  # for the arrays themselves
         if self._rows > MAX_UNSORTED:
             self.tables()
+
+    def drop(self, pairs: set[tuple[int, int]]) -> None:
+        """Takes out these ports of these devices, and the devices' volumes."""
+        if pairs:
+            (device, port), tables = np.array(sorted(pairs), np.uint64).T, self.tables()
+            tables["volumes"] = tables["volumes"].without(device, np.zeros_like(device))
+            tables["ports"] = tables["ports"].without(device, port)
 
     def tables(self) -> dict[str, PeakTable]:
         if self._unsorted:
@@ -92,6 +100,7 @@ class DeviceHabits:
             self._tables = {
                 name: t.faded(fading, MIN_PERIODS_KEPT) for name, t in self._tables.items()
             }
+            self._previous.drop(self._previous.left_out | self._current.left_out)
             self._absorb(self._previous, self._previous.suspects | self._current.suspects, 1)
             self._previous, self._current = self._current, _Period()
         self._period = period
@@ -104,6 +113,13 @@ class DeviceHabits:
     def suspect(self, devices: Array) -> None:
         """Keeps the current and the previous period of these devices from becoming habit."""
         self._current.suspects.update(devices.tolist())
+
+    def leave_out(self, keys: FlowKeys) -> None:
+        """Keeps these flows out of the habits, where they also count in those of other flows.
+
+        That is in their devices' volumes and ports, for the current and the previous period.
+        """
+        self._current.left_out.update(zip(keys.device.tolist(), keys.port.tolist(), strict=True))
 
     def accept(self, keys: FlowKeys, measures: Array) -> None:
         """Makes these flows habit at once, on somebody's word."""

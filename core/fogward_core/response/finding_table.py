@@ -112,6 +112,10 @@ class FindingTable:
         found = (each for each in self.remembered(host) if self.is_recent(each))
         return sorted((e for e in found if not e.excused), key=lambda each: -each.notice.at)
 
+    def has_alert(self, host: RecordKey) -> bool:
+        held = self._hosts.get(host, {}).values()
+        return any(e.level > Level.NOTE and not e.excused and self.is_recent(e) for e in held)
+
     def remembered(self, host: HostIdentity | None = None) -> list[OpenFinding]:
         """Open or not. A host's are also those from a time when its MAC was known, or was not."""
         if host is None:

@@ -83,6 +83,15 @@ class Monitor:
         }
         return batch.sources_where(hosts.__contains__) if hosts else np.zeros(len(batch.rows), bool)
 
+    def under_alert(self, batch: FeatureBatch) -> Mask:
+        """Which flows belong to an accused contact of a device that still has an open alert."""
+        accused: Mask = self._profiles.contacts.rows["accused"][batch.contacts]
+        if accused.any():
+            has_alert, hosts = self._responder.findings.has_alert, batch.hosts[accused].tolist()
+            alerted = {each: has_alert(self._site.mac_of(each) or each) for each in set(hosts)}
+            accused[accused.nonzero()] = list(map(alerted.get, hosts))
+        return accused
+
     def under_sanction(self, batch: FeatureBatch) -> Mask:
         def sanctioned(host: bytes) -> bool:
             offender = self._table.get(self._site.mac_of(host) or host)

@@ -130,12 +130,13 @@ def test_habits_are_saved_whole_and_a_damaged_state_is_refused():
 def test_traffic_under_suspicion_does_not_become_habit():
     node = settled(wary_of_beacons())
     judgement = node.judge(
-        in_order(calls(SENSOR, HOUR, 2 * HOUR, 60), beacon(SENSOR, HOUR, 2 * HOUR))
+        in_order(calls(SENSOR, HOUR, 4 * HOUR, 60), beacon(SENSOR, HOUR, 4 * HOUR))
     )
     assert (judgement.verdicts.action[-100:] > 0).mean() > 0.9
-    node.judge(beacon(SENSOR, 2 * HOUR, 2 * HOUR + 9))
+    node.judge(beacon(SENSOR, 4 * HOUR, 4 * HOUR + 9))
     assert f"Called {NEW_CLOUD} 20" in sentences(node)
     assert "about every 3 s; usually never" in sentences(node)
+    assert node.habits.save()["volumes.values"][:, 1].max() < 20, "not by its usual calls either"
 
 
 def test_endless_retries_do_not_become_habit_and_earn_no_sanction():
