@@ -5,6 +5,7 @@ the device that had the name at that moment.
 """
 
 import logging
+import re
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from difflib import get_close_matches
@@ -20,7 +21,7 @@ from fogward_agent.history.orders import current_call
 from fogward_core.base.addresses import parse_network
 from fogward_core.base.host_text import looks_like_address, read_mac
 from fogward_core.base.macs import is_mac
-from fogward_core.base.text import short_name
+from fogward_core.base.text import short_name, with_name
 from fogward_core.devices.device_names import folded
 from fogward_core.devices.hosts import identify, name_of_device
 from fogward_core.devices.inventory import Inventory, UnknownName
@@ -58,7 +59,7 @@ def with_names(handler: Handler) -> Handler:
             reply = await handler(agent, request)
         except InputError as error:
             if subject and (name := agent.node.inventory.name_of(subject)):
-                raise InputError(f"{error} ({subject} is {short_name(name)})") from None
+                raise InputError(_naming(str(error), subject, name)) from None
             raise
         if subject and isinstance(reply, wire.LessonReply):
             identity = identify(subject, agent.node.site)
@@ -83,6 +84,13 @@ def resolve(inventory: Inventory, text: str) -> str:
     except UnknownName as error:
         similar = _similar_name(inventory, text)
         raise UnknownName(f"{error}. Did you mean {similar!r}?" if similar else error) from None
+
+
+def _naming(refusal: str, host: str, name: str) -> str:
+    """Puts the name where the refusal first speaks of the host, but never into a `command`."""
+    if found := re.match(rf"([^`]*? )??({re.escape(host)})(?=[;,.]?( |$))", refusal):
+        return f"{refusal[: found.start(2)]}{with_name(host, name)}{refusal[found.end(2) :]}"
+    return f"{refusal} ({host} is {short_name(name)})"
 
 
 def _resolve_request(node: Node, request: Any) -> dict[str, str]:

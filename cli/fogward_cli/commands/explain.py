@@ -81,7 +81,7 @@ def _show_verdicts(answer: Answer) -> None:
 
 
 def _show_sanction(answer: Answer) -> None:
-    mac = f" with the MAC {answer['mac']}" if answer["mac"] else ""
+    mac = f" with the MAC {answer['mac']}" if answer["mac"] not in (None, answer["host"]) else ""
     host = with_name(answer["host"], answer["name"])
     say(f"{host} is {'a local device' if answer['local'] else 'an outside host'}{mac}.")
     if sanction := answer["sanction"]:

@@ -20,7 +20,8 @@ def effect_and_reason(sanction: Answer) -> str:
 
 def host_cells(entry: Answer) -> tuple[str, str, str]:
     """The cells under HOST_HEADS."""
-    return entry["host"], short_name(entry["name"]), entry["mac"] or ""
+    host, mac = entry["host"], entry["mac"]
+    return host, short_name(entry["name"]), mac if mac not in (None, host) else ""
 
 
 def host_in_words(entry: Answer) -> str:

@@ -66,7 +66,9 @@ async def test_commands_take_names_and_show_them(start_agent):
     assert f"{TWIN}, {OTHER_TWIN}" in await block("plug")
     assert "Did you mean 'storage'?" in await block("Storge")
     assert "is not an address or a network" in await block("192.168.1.300")
-    assert f"({NAS} is storage)" in await refusal(agent, "Release", wire.HostRequest(host=NAS))
+    assert f"{NAS} (storage) is under no" in await refusal(
+        agent, "Release", wire.HostRequest(host=NAS)
+    )
     assert (await call(agent, "Sanctions"))["sanctions"] == []
 
     async def destination(to):
