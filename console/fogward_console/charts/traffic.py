@@ -8,6 +8,7 @@ from fogward_console.charts.time_axis import ChartAxis
 from fogward_console.wording import size
 
 MIN_HEIGHT = 3.0  # percent, so that a little traffic differs from none
+MIN_STEPS = 24  # or a new device would be a few wide slabs
 _FILLED = 0.8  # of a step's width
 
 _ROWS: dict[str, Callable[[float], str]] = {
@@ -39,8 +40,12 @@ class TrafficChart:
     """The bars of one TrafficSeries of control.proto."""
 
     def __init__(self, series: Answer) -> None:
-        self.step, steps = series["step_seconds"], max(len(series["sent"]), 1)
-        self.axis = ChartAxis(series["start"], series["start"] + self.step * steps)
+        self.step, self._start = series["step_seconds"], series["start"]
+        end, steps = (
+            self._start + self.step * len(series["sent"]),
+            max(len(series["sent"]), MIN_STEPS),
+        )
+        self.axis = ChartAxis(end - self.step * steps, end)
         self.bar_width = round(100 * _FILLED / steps, 2)
         self.rows = [self._row(name, series[name]) for name in _ROWS]
 
@@ -57,7 +62,7 @@ class TrafficChart:
         bars = []
         for number, amount in enumerate(amounts):
             if amount:
-                at, height = self.axis.start + number * self.step, round(100 * amount / peak, 1)
+                at, height = self._start + number * self.step, round(100 * amount / peak, 1)
                 bars.append(
                     TrafficBar(self.axis.x(at), max(height, MIN_HEIGHT), at, written(amount))
                 )

@@ -11,7 +11,7 @@ from fogward_console.pages.context import PageContext
 from fogward_console.pages.history import newest_first
 from fogward_proto.v1 import control_pb2 as wire
 
-MAX_EVENTS = 10
+MAX_EVENTS, MAX_CONTACTS = 10, 10
 MAX_CHARTS = 6  # further findings are listed without one
 
 
@@ -33,13 +33,15 @@ async def device(page: PageContext) -> Response:
         finding["chart"] = EvidenceChart(sample) if sample and is_drawn else None
         finding["lookups"] = sample["lookups"] if sample else []
     charts = [TrafficChart(each) for each in detail["traffic"]]
+    contacts = sorted(detail["contacts"], key=lambda each: (_is_stray(each), not _is_news(each)))
     return page.render(
         "device.html",
         node=gateway.name,
         host=explained,
         device=detail["device"],
         findings=findings,
-        contacts=sorted(detail["contacts"], key=lambda c: c["standing"] not in ("accused", "new")),
+        contacts=contacts,
+        first_contacts=min(sum(not _is_stray(each) for each in contacts) or 1, MAX_CONTACTS),
         charts=charts,
         chart=_chosen(charts, page.request.query_params.get("span"), findings),
         events=newest_first(histories),
@@ -53,6 +55,15 @@ def _findings(explained: Answer) -> list[Answer]:
     if sanction and sanction["kind"] and all(e["kind"] != sanction["kind"] for e in findings):
         return [sanction | {"level": "alert", "destination": None, "confirmed": False}, *findings]
     return findings
+
+
+def _is_stray(contact: Answer) -> bool:
+    """Whether it is a single failed attempt. A scan's would bury the real destinations."""
+    return contact["connections"] <= 1 and not contact["answered"]
+
+
+def _is_news(contact: Answer) -> bool:
+    return contact["standing"] in ("accused", "new")
 
 
 def _chosen(
