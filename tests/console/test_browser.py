@@ -210,7 +210,7 @@ def test_the_history_is_filtered_and_in_the_reader_s_time(browser, home):
         )
         local = datetime.fromtimestamp(entry["time"], ZoneInfo("Asia/Kathmandu"))
         expect(page.locator("#list time")).to_have_text(f"{local:%H:%M}")
-        page.get_by_label("Device").fill("printer")
+        page.get_by_role("searchbox").fill("printer")
         page.keyboard.press("Enter")
         expect(page.locator("#list")).to_contain_text("Nothing fits these filters")
 

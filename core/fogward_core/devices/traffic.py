@@ -7,8 +7,8 @@ import numpy as np
 from fogward_core.arrays import Array, Floats, Ints, Tensors
 
 AMOUNTS = "sent", "received", "connections"
-# The length of a step in seconds, and the number of steps: five minutes, two hours and a week.
-SERIES = (10.0, 30), (300.0, 24), (10_800.0, 56)
+# The seconds of a step, and the number of steps: five minutes, two hours, a day and a week.
+SERIES = (10.0, 30), (300.0, 24), (1800.0, 48), (21_600.0, 28)
 MAX_LAG = 600.0  # a date further back means that the clock was set back
 
 _MAX_ROOT = float(np.finfo(np.float16).max)
