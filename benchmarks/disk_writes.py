@@ -17,6 +17,7 @@ from statistics import mean
 import psutil
 
 from fogward_agent.config.settings import Settings
+from fogward_agent.control.client import LocalAgent, ask
 from fogward_agent.store.database.schema import new_database
 from fogward_core.features.context import CONTEXT
 from fogward_generator.feed import Feed
@@ -25,6 +26,7 @@ from fogward_generator.traffic.attacks import ATTACKS
 from fogward_generator.traffic.site import PlannedBurst
 from fogward_proto.mqtt.embedded_broker import embedded_broker
 from fogward_proto.pki.authority import create_fleet, node_names
+from fogward_proto.v1.control_pb2 import HistoryRequest
 from tests.agent.harness import Agent, all_ready, fogward_with
 from tests.waiting import free_port
 
@@ -67,13 +69,16 @@ def fill_examples(folder):
             database.backup(file)
 
 
-def counts(agent):
+async def counts(agent):
+    """The bytes written are the whole process's, so they count every file of the state folder."""
+    newest = (await ask(LocalAgent(agent.state_dir), "History", HistoryRequest(limit=1)))["entries"]
     return {
         "Flows": agent.metric("flows_judged_total"),
         "Labels": agent.metric("labels_total{outcome=learned,teacher=feedback}"),
         "Sanctions": sum(agent.metrics("sanctions_total").values()),
         "Summaries released": agent.metric("summaries_total{outcome=released}"),
         "Summaries received": agent.metric("summaries_total{outcome=merged}"),
+        "History entries": newest[0]["id"] if newest else 0,
         "MB of state": psutil.Process(agent.process.pid).io_counters().write_bytes / 1e6,
         "MB of log": len(agent.log.encode()) / 1e6,
     }
@@ -99,15 +104,16 @@ async def measure(folder, scenario, names, hours, speed):
         await all_ready(*agents)
         feed = Feed(broker, names, speed)
         await stack.enter_async_context(feed.link)
-        before = list(map(counts, agents))
+        before = [await counts(agent) for agent in agents]
         playing = asyncio.create_task(feed.play(scenario.episodes(None)))
         stack.callback(playing.cancel)
         await asyncio.wait([playing], timeout=hours * 3600 / speed)
         if playing.done():
             playing.result()
+        after = [await counts(agent) for agent in agents]
         return [
-            {name: (count - first[name]) * 24 / hours for name, count in counts(agent).items()}
-            for agent, first in zip(agents, before, strict=True)
+            {name: (count - first[name]) * 24 / hours for name, count in last.items()}
+            for first, last in zip(before, after, strict=True)
         ]
 
 

@@ -162,7 +162,7 @@ class Guard:
         while True:
             if self.mode != (mode := self._switch.read()):
                 self._enter(mode)
-                by = "a panic, or an edit of mode.json"
+                by = "somebody who ran fogward panic or edited mode.json"
                 self.orders.add(Order(f"Set the mode to {mode}.", by, subjects=frozenset({"mode"})))
             self.report(self.node.tick(time.monotonic()), self.node.take_notices())
             self.report((), self.node.inventory.take_notices())

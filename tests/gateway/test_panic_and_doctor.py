@@ -52,6 +52,8 @@ def test_orders_reach_the_kernel_before_they_return(bed, blocking):
         ("mode", "enforce", False),
         ("release", DEVICE_MAC.upper(), True),
         ("block", DEVICE, False),
+        ("undo", True),
+        ("undo", False),
         ("allow", DEVICE, True),
     ):
         blocking.command(*order)
@@ -73,6 +75,7 @@ def test_panic_ends_enforcement_for_good(bed, blocking, fate):
     elif fate == "dead":
         blocking.start()
     eventually(lambda: "fogward" in bed.gateway.run("nft", "list", "tables").stdout)
+    eventually(lambda: "fogward panic" in str(blocking.command("history")))
     assert blocking.command("status")["mode"] == "observe"
     assert gets_through(bed)
 

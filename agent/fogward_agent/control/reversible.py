@@ -25,18 +25,18 @@ class ReversibleOrder:
 
     def record(self, summary: str, lesson: TeachingResult | None = None) -> None:
         """Calls `record_order`. An order with a lesson that cannot be unlearned has no undoing."""
-        agent, marks = self._agent, self._marks
-        node = agent.node
+        agent, node = self._agent, self._agent.node
         about = identify(self._host, node.site) if self._host else None  # a block may find its MAC
         reversal = Reversal(node.responder, node.site, self._before, time.monotonic())
         taught = lesson if lesson and len(lesson.learned) else None
         labels = agent.guard.saver.checkpoints().span_of(taught) if taught else None
         processor, has_marked = node.label_processor, bool(taught or reversal.confirmed)
+        marks = self._marks if has_marked else {}
 
         def obstacle() -> str | None:
             if not taught:
                 return reversal.obstacle(time.monotonic())
-            if processor is node.label_processor and processor.can_withdraw(taught):
+            if processor is node.label_processor and node.label_processor.can_withdraw(taught):
                 return None
             return (
                 "the model can no longer unlearn it; `fogward rollback` returns to an earlier one"

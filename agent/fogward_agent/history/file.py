@@ -1,6 +1,7 @@
 """Keeps history.db usable through damage and a failing disk."""
 
 import os
+import sqlite3
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
@@ -19,7 +20,8 @@ _T = TypeVar("_T")
 class HistoryFile:
     """The file history.db. Every call blocks, and a failure becomes a problem and never an error.
 
-    A damaged file is set aside, and a new one begun. After any other failure it is opened again.
+    A damaged file is set aside, and a new one begun. After any other failure but a full disk it is
+    opened again, as a connection stays read-only after its disk has recovered.
     """
 
     def __init__(self, folder: Path, problems: Problems) -> None:
@@ -70,7 +72,8 @@ class HistoryFile:
             except NewerFile as fault:
                 self._quarantine.report(fault, "The agent guards on, and saves no history")
             except (UnusableFile, *READ_ERRORS) as error:
-                self.close()
+                if getattr(error, "sqlite_errorcode", None) != sqlite3.SQLITE_FULL:
+                    self.close()
                 if not is_damage(error):
                     cause = getattr(error, "strerror", None) or error
                     text = f"cannot save {self._path}: {cause}. What happens now is kept in memory"

@@ -36,11 +36,11 @@ MAX_ORDER_WAIT = 2.0  # for the disk
 MAX_UNSAVED_PER_RANK = 2500
 # A storm uses up a burst, and then goes on at the daily rate.
 MAX_WRITE_BURST, WRITES_PER_DAY = 200, 288
-MAX_ENTRY_BURST, ENTRIES_PER_DAY = 10_000, 1500  # of each rank but orders
+MAX_ENTRY_BURST, ENTRIES_PER_DAY = 5000, 1500  # of each rank but orders
 
 # An address that was given to another device so soon after an entry would be a rare accident.
 NAMING_SECONDS = 3600.0
-MAX_UNNAMED = 256
+MAX_UNNAMED = 256  # local addresses with entries and no MAC
 
 _ABOUT = {
     Rank.OUTSIDE: "outside hosts' sanctions",
@@ -121,7 +121,7 @@ class History:
         if self._note_namings():
             await self.flush()
         async with self._lock:
-            return await self._in_thread(self._file.find, selection, list(self._unsaved))
+            return await self._in_thread(self._file.find, selection, self._unsaved + self._gaps())
 
     def _add(self, entry: Entry) -> None:
         rank = entry.rank
@@ -146,7 +146,8 @@ class History:
             saved = await self._in_thread(self._file.saved_mode)
         if saved and saved != mode:
             text = f"The mode was set to {mode} while the agent was not running."
-            self._add(self._entry("order", Rank.ORDER, text)._replace(by="a setting or a panic"))
+            by = "somebody who changed the setting or ran fogward panic"
+            self._add(self._entry("order", Rank.ORDER, text)._replace(by=by))
         if saved != mode:
             await self._save()
 
@@ -195,13 +196,19 @@ class History:
         return bool(self._namings)
 
     def _count_left_out(self) -> None:
-        left_out, self._left_out, self._counted_at = self._left_out, Counter(), time.monotonic()
-        for rank, count in left_out.items():
-            text = f"Too much happened, so the history lacks {count:,} of the {_ABOUT[Rank(rank)]}."
-            log.warning("%s", text)
-            if self._counts[rank] <= MAX_UNSAVED_PER_RANK:  # past the budget, which is used up
-                self._unsaved.append(self._entry("problem", Rank(rank), text))
-                self._counts[rank] += 1
+        self._counted_at = time.monotonic()
+        for gap in self._gaps():
+            if self._counts[gap.rank] <= MAX_UNSAVED_PER_RANK:  # past the budget, which is used up
+                log.warning("%s", gap.reason)
+                self._unsaved.append(gap)
+                self._counts[gap.rank] += 1
+                del self._left_out[gap.rank]
+
+    def _gaps(self) -> list[Entry]:
+        """An entry for each rank of which some have been left out lately."""
+        lack = "Too much happened, so the history lacks {:,} of the {}."
+        counts = ((Rank(rank), count) for rank, count in self._left_out.items())
+        return [self._entry("problem", rank, lack.format(n, _ABOUT[rank])) for rank, n in counts]
 
     async def _in_thread(self, work: Callable[..., _T], *arguments: object) -> _T:
         return await asyncio.get_running_loop().run_in_executor(self._thread, work, *arguments)

@@ -101,5 +101,5 @@ def _what(entry: Answer) -> str:
         return f"{text} By {entry['by']}.{undoing}"
     if entry["event"] == "sanction":
         unenforced = " (observed only)" if entry["mode"] == "observe" else ""
-        text = f"{entry['effect']} for {span(entry['seconds'])}{unenforced}; {text}"
+        text = f"{entry['effect']} for {span(entry['seconds'] or 0)}{unenforced}; {text}"
     return f"{text}; by {entry['by']}" if entry["by"] else text

@@ -99,6 +99,11 @@ async def test_a_fleet_is_commanded_past_a_dead_node_but_never_about_a_local_add
     assert shown.stderr.startswith("fogward: node-3: cannot reach")
     assert fogward("release", STRANGER, *alive).returncode == 0
 
+    entries = json.loads(fogward("history", STRANGER, *alive, "--json").stdout)
+    assert [each["time"] for each in entries] == sorted(each["time"] for each in entries)
+    orders = sorted((each["node"], each["by"]) for each in entries if each["event"] == "order")
+    assert orders == [(node, "the key operator") for node in ["node-1"] * 2 + ["node-2"] * 2]
+
 
 @in_event_loop
 async def test_members_that_are_long_gone_fail_no_command_unless_they_are_most_of_the_fleet(

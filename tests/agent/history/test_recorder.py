@@ -68,6 +68,7 @@ async def test_a_storm_from_outside_neither_delays_nor_displaces_an_alert(
             history.add_event(event("sanction", f"203.0.113.{n}"))
             await found(history, kind="none")
         assert len(writes) <= 6
+        assert "lacks 30 of" in (await found(history))[0][1]
         history.add_event(event("alert"))
         await until(lambda: "alert" in writes[-1])
     async with (history := history_in(tmp_path)).running():

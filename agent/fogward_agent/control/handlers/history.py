@@ -10,7 +10,7 @@ from fogward_core.devices.hosts import identify
 from fogward_core.errors import InputError
 from fogward_proto.v1 import control_pb2 as wire
 
-DEFAULT_LIMIT, MAX_LIMIT = 100, 1000  # a longer reply would hold up the verdicts
+DEFAULT_LIMIT, MAX_LIMIT = 100, 500  # a longer reply would hold up the verdicts
 MAX_ID = 2**63 - 1  # that SQLite takes
 
 
