@@ -4,6 +4,7 @@ import asyncio
 import json
 from collections.abc import Sequence
 from copy import deepcopy
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -26,7 +27,8 @@ SILENT_NODE_ADVICE = (
 )
 
 
-class CallOutcome(NamedTuple):
+@dataclass(frozen=True, repr=False)  # `asyncio.run` spells out its result twice, however long
+class CallOutcome:
     """What came of the call to one agent, with the exit code that it calls for."""
 
     answer: Answer  # `node` and `error`, and the node's reply if it gave one
