@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 import grpc
@@ -21,13 +22,13 @@ from fogward_agent.control.socket_path import (
     probe_socket,
     socket_path,
 )
-from fogward_agent.gossip.call_errors import describe_call_error
 from fogward_core.errors import InputError
-from fogward_proto.pki.identity import Identity, KeyHolder, Role
-from fogward_proto.rpc.tls import secure_channel
 from fogward_proto.runtime.names import Endpoint
 from fogward_proto.v1 import control_pb2 as wire
 from fogward_proto.v1 import control_pb2_grpc as rpc
+
+if TYPE_CHECKING:  # a local command needs no keys, and starts sooner without their code
+    from fogward_proto.pki.identity import Identity
 
 CALL_TIMEOUT = 15.0
 _MAX_REPLY_BYTES = 32 * 2**20  # a full table of sanctions, each with the longest reason
@@ -84,10 +85,13 @@ class RemoteAgent:
 
     name: str
     endpoint: Endpoint
-    operator: Identity
+    operator: "Identity"
     absent: bool = False  # the fleet has not heard of it for over a day
 
     def channel(self) -> AbstractAsyncContextManager[grpc.aio.Channel]:
+        from fogward_proto.pki.identity import KeyHolder, Role
+        from fogward_proto.rpc.tls import secure_channel
+
         expected = KeyHolder(self.name, Role.NODE)
         return secure_channel(self.operator, self.endpoint, expected, _MAX_REPLY_BYTES)
 
@@ -131,6 +135,8 @@ def why_failed(error: grpc.aio.AioRpcError, agent: Agent) -> str:
     details = error.details() or error.code().name
     if isinstance(agent, LocalAgent):
         return details
+    from fogward_agent.gossip.call_errors import describe_call_error
+
     return describe_call_error(details, agent.name, agent.operator.revocations)
 
 

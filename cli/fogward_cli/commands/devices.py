@@ -18,6 +18,7 @@ from fogward_core.base.text import counted, span
 MAX_VENDOR_LENGTH = 20
 MAX_CONTACTS_SHOWN = 25
 
+_DESTINATIONS = 4  # a row names three, and says whether there are more
 _UNDER = {"block": "blocked", "rate_limit": "rate-limited"}
 _PROTOCOLS = {1: "ICMP", 6: "TCP", 17: "UDP", 58: "ICMP"}
 _BARS = " ▁▂▃▄▅▆▇█"
@@ -42,7 +43,8 @@ def devices(
     from fogward_proto.v1 import control_pb2 as wire
 
     if device is None:
-        targets.call("Devices", _show_devices, wire.DevicesRequest(), json_rows=_json_rows)
+        request = wire.DevicesRequest(max_destinations=None if targets.as_json else _DESTINATIONS)
+        targets.call("Devices", _show_devices, request, json_rows=_json_rows)
     else:
         targets.call("Device", partial(_show_device, device), wire.HostRequest(host=device))
 
@@ -127,7 +129,9 @@ def _state(device: Answer) -> list[str]:
 
 
 def _destinations(device: Answer) -> str:
-    return first_few([each["name"] or each["address"] for each in device["destinations"][:4]])
+    return first_few(
+        [each["name"] or each["address"] for each in device["destinations"][:_DESTINATIONS]]
+    )
 
 
 def _vendor(device: Answer) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import typer
 
@@ -19,7 +19,9 @@ from fogward_cli.control.targets import FleetView, JsonRows, Targets, View
 from fogward_cli.output.exit_codes import BAD_INPUT, FAILED
 from fogward_cli.output.text import say, warn
 from fogward_core.errors import InputError
-from fogward_proto.pki.identity import Identity, Role
+
+if TYPE_CHECKING:
+    from fogward_proto.pki.identity import Identity
 
 SILENT_NODE_ADVICE = (
     "to command only some nodes, list them in --peers. One that is gone for good stops failing "
@@ -42,16 +44,18 @@ class RpcCall(NamedTuple):
     method: str
     request: Request
     needs_firewall: bool
-    signer: Identity | None
+    signer: "Identity | None"
     with_detector: bool
     timeout_seconds: float | None
 
 
-def load_signer(targets: Targets) -> Identity | None:
+def load_signer(targets: Targets) -> "Identity | None":
     """Loads the operator's key that signs corrections, if one is named.
 
     On a gateway the setting `keys` is the node's own, so there only the flag counts.
     """
+    from fogward_proto.pki.identity import Identity, Role
+
     is_remote = targets.node or targets.fleet
     keys = look_up("keys", targets.keys, targets.config) if is_remote else targets.keys
     signer = Identity.load(Path(keys)) if keys else None
@@ -75,7 +79,7 @@ def call_all(
     answers = [each.answer for each in outcomes]
     replies = [each.answer for each in outcomes if each.replied]
     if targets.as_json and json_rows and replies:
-        print(json.dumps(json_rows(replies)))
+        print(json.dumps(json_rows(replies), check_circular=False))
     elif targets.as_json:
         print(json.dumps(answers if targets.fleet else answers[0]))
     elif targets.fleet and fleet_view:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from fogward_agent.config.lookup import find_state_dir, look_up
 from fogward_agent.config.peers import Peer, Seed
@@ -10,7 +11,9 @@ from fogward_agent.control import Answer
 from fogward_agent.control.client import Agent, LocalAgent, NoAnswer, NotRunning, RemoteAgent, ask
 from fogward_cli.control.targets import Targets
 from fogward_core.errors import InputError
-from fogward_proto.pki.identity import Identity
+
+if TYPE_CHECKING:
+    from fogward_proto.pki.identity import Identity
 
 _DISCOVERY_TIMEOUT = 5.0  # seconds, while there are others to ask
 
@@ -89,7 +92,9 @@ def _remote_agents(targets: Targets, listed: str) -> list[RemoteAgent]:
     return [RemoteAgent(peer.name, peer.endpoint, operator) for peer in peers]
 
 
-def _load_operator(targets: Targets) -> Identity:
+def _load_operator(targets: Targets) -> "Identity":
+    from fogward_proto.pki.identity import Identity
+
     if not (keys := look_up("keys", targets.keys, targets.config)):
         raise InputError("another node needs --keys, an operator's folder from `fogward init`")
     return Identity.load(Path(keys))

@@ -5,6 +5,7 @@ from typing import Any, Literal
 import numpy as np
 
 from fogward_core.base.flows import TCP, UDP
+from fogward_core.base.hashing import split_service_key
 from fogward_core.devices.contacts import (
     Contact,
     ContactTable,
@@ -35,7 +36,7 @@ class UsualDestinations:
         for key in sorted(rows, key=lambda key: use[rows[key]], reverse=True):
             if use[rows[key]] < 0:
                 break
-            ports, (protocol, port) = found.get(key[0], ()), divmod(key[1], 1 << 16)
+            ports, (protocol, port) = found.get(key[0], ()), split_service_key(key[1])
             is_further = protocol in (TCP, UDP) and port not in ports
             found[key[0]] = (*ports, port) if is_further else ports
         return found

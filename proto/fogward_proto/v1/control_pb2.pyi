@@ -327,18 +327,24 @@ class DevicesRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     BRIEF_FIELD_NUMBER: _builtins.int
+    MAX_DESTINATIONS_FIELD_NUMBER: _builtins.int
     brief: _builtins.bool
     """leaves out the destinations"""
+    max_destinations: _builtins.int
+    """of each device, the most used"""
     def __init__(
         self,
         *,
         brief: _builtins.bool = ...,
+        max_destinations: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_max_destinations", b"_max_destinations", "max_destinations", b"max_destinations"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["brief", b"brief"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_destinations", b"_max_destinations", "brief", b"brief", "max_destinations", b"max_destinations"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__max_destinations: _TypeAlias = _typing.Literal["max_destinations"]  # noqa: Y015
+    _WhichOneofArgType__max_destinations: _TypeAlias = _typing.Literal["_max_destinations", b"_max_destinations"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_destinations) -> _WhichOneofReturnType__max_destinations | None: ...
 
 Global___DevicesRequest: _TypeAlias = DevicesRequest  # noqa: Y015
 

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections import defaultdict
 from functools import lru_cache
+from itertools import islice
 
 import numpy as np
 
@@ -29,13 +30,14 @@ MAX_TURN_SECONDS = 0.01  # for which a long list keeps flows waiting
 @query("Devices")
 async def devices(agent: AgentParts, request: wire.DevicesRequest) -> wire.DevicesReply:
     reply, describer = wire.DevicesReply(node=agent.node.name), _Describer(agent)
+    limit = request.max_destinations if request.HasField("max_destinations") else None
     inventory, began = agent.node.inventory, time.monotonic()
     for record in sorted(inventory, key=lambda each: each.address or each.key):
         if time.monotonic() - began > MAX_TURN_SECONDS:
             await asyncio.sleep(0)
             began = time.monotonic()
         if inventory.records.get(record.key) is record:  # it may have gone meanwhile
-            describer.fill(reply.devices.add(), record, request.brief)
+            describer.fill(reply.devices.add(), record, 0 if request.brief else limit)
     return reply
 
 
@@ -47,7 +49,7 @@ async def device(agent: AgentParts, request: wire.HostRequest) -> wire.DeviceRep
     identify(host, agent.node.site)  # refuses what is no host at all
     if not (record := inventory.find(host)):
         return reply
-    describer.fill(reply.device, record, brief=False)
+    describer.fill(reply.device, record, limit=None)
     if profile := describer.profile_of(record):
         reply.contacts.extend(map(_contact_message, contacts_now(profile)[:MAX_CONTACTS_LISTED]))
     for start, step_seconds, amounts in inventory.series_of(record):
@@ -89,7 +91,8 @@ class _Describer:
         is_own = address and self._inventory.key_of(address) == record.key
         return profiles.of(address) if address and is_own else None
 
-    def fill(self, message: wire.KnownDevice, record: DeviceRecord, brief: bool) -> None:
+    def fill(self, message: wire.KnownDevice, record: DeviceRecord, limit: int | None) -> None:
+        """`limit` is the most destinations to list."""
         inventory, key = self._inventory, record.key
         addresses = inventory.addresses_of(record)
         message.host = inventory.host_of(record, addresses)
@@ -117,11 +120,12 @@ class _Describer:
             message.findings.append(finding_message(finding))
         if profile := self.profile_of(record):
             message.settled = profile.settled
-            if brief:
+            if limit == 0:
                 message.destination_count = self._usual.count(profile)
             else:
                 usual = self._usual.of(profile)
-                message.destinations.extend([self._destination(*each) for each in usual.items()])
+                listed = islice(usual.items(), limit)
+                message.destinations.extend([self._destination(*each) for each in listed])
                 message.destination_count = len(usual)
 
 
