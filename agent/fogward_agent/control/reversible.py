@@ -30,7 +30,8 @@ class ReversibleOrder:
         reversal = Reversal(node.responder, node.site, self._before, time.monotonic())
         taught = lesson if lesson and len(lesson.learned) else None
         labels = agent.guard.saver.checkpoints().span_of(taught) if taught else None
-        processor, has_marked = node.label_processor, bool(taught or reversal.confirmed)
+        processor = node.label_processor if taught else None
+        has_marked = bool(taught or reversal.confirmed)
         marks = self._marks if has_marked else {}
 
         def obstacle() -> str | None:

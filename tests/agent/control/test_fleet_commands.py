@@ -101,8 +101,8 @@ async def test_a_fleet_is_commanded_past_a_dead_node_but_never_about_a_local_add
 
     entries = json.loads(fogward("history", STRANGER, *alive, "--json").stdout)
     assert [each["time"] for each in entries] == sorted(each["time"] for each in entries)
-    orders = sorted((each["node"], each["by"]) for each in entries if each["event"] == "order")
-    assert orders == [(node, "the key operator") for node in ["node-1"] * 2 + ["node-2"] * 2]
+    releases = sorted((each["node"], each["by"]) for each in entries if each["event"] == "release")
+    assert releases == [("node-1", "the key operator"), ("node-2", "the key operator")]
 
 
 @in_event_loop
