@@ -102,9 +102,9 @@ class Node:
         self.site = site
         self.pretrained: Detector | None = None
         self.enforcing = False  # whether sanctions distort the traffic
-        self.responder = Responder(site, policy or Policy())
         self.senders = SenderResolver(site)
         self.profiles = Profiles(site)
+        self.responder = Responder(site, policy or Policy(), self.profiles)
         self.inventory = Inventory(site)
         self._features = FeaturePipeline(self.senders, self.profiles)
         self._memory = self._features.memory

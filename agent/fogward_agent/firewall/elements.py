@@ -97,7 +97,7 @@ def elements_of(target: SanctionTarget, standing: ActiveSanction) -> list[SetEle
             SetElement(f"spared_{kind}", f"{key} . {protocol}")
             for protocol in (socket.IPPROTO_TCP, socket.IPPROTO_UDP, socket.IPPROTO_ICMPV6)
         ]
-        if sanction.stops or sanction.keeps:
+        if sanction.stops or sanction.keeps or sanction.barred:
             elements.append(SetElement(f"selective_{kind}", key))
             elements += dict.fromkeys(_match_elements(target, sanction))
     return elements
@@ -105,6 +105,7 @@ def elements_of(target: SanctionTarget, standing: ActiveSanction) -> list[SetEle
 
 def _match_elements(target: SanctionTarget, sanction: Sanction) -> Iterator[SetElement]:
     lists: dict[Role, tuple[TrafficMatch, ...]] = {"stops": sanction.stops, "keeps": sanction.keeps}
+    lists["barred"] = sanction.barred
     for role, matches in lists.items():
         sets = match_sets(role, target.kind)
         for match in matches:

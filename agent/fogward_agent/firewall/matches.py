@@ -7,7 +7,7 @@ refuses ranges that overlap.
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-Role = Literal["stops", "keeps"]
+Role = Literal["stops", "keeps", "barred"]
 
 FAMILIES = {"ip": "ipv4_addr", "ip6": "ipv6_addr"}
 HOSTS = {"mac": "ether_addr", **FAMILIES}
@@ -64,5 +64,7 @@ class MatchSet(NamedTuple):
 def match_sets(role: Role, host: str) -> list[MatchSet]:
     """Returns the sets for one kind of host. Whatever is kept has an address."""
     families = FAMILIES if host == "mac" else (host,)
+    if role == "barred":
+        return [MatchSet(role, host, (family, "protocol", "port")) for family in families]
     shapes = [(family, *service) for family in families for service in ((), *_SERVICES)]
     return [MatchSet(role, host, each) for each in (*shapes, *_SERVICES * (role == "stops"))]

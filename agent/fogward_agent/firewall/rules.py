@@ -3,12 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from socket import IPPROTO_ICMP, IPPROTO_ICMPV6, IPPROTO_TCP, IPPROTO_UDP
+from typing import get_args
 
 from fogward_agent.firewall.elements import SetElement, address_text, over_rate, timeout
 from fogward_agent.firewall.matches import FAMILIES, HOSTS, Role, match_sets
 from fogward_agent.netlink.links import Network, merge_networks
 from fogward_agent.site.servers import Lifeline
 from fogward_core.base.addresses import parse_network
+from fogward_core.base.ports import MQTT
 from fogward_core.errors import InputError
 
 NAME = "fogward"
@@ -37,6 +39,7 @@ _DISCOVERY = (
     "nd-router-solicit, nd-neighbor-solicit, nd-neighbor-advert, "
     "mld-listener-report, mld2-listener-report"
 )
+_TO_BROKER = f"tcp dport {{ {', '.join(map(str, MQTT))} }}"
 _PROTOCOLS = {"tcp": IPPROTO_TCP, "udp": IPPROTO_UDP}
 
 SiteSets = Mapping[str, Sequence[str]]
@@ -145,8 +148,8 @@ def _declarations() -> Iterator[str]:
         yield f"set spared_{kind} {{ type {key} . inet_proto; flags timeout; {LIFELINE_LIMIT}; }}"
         # Those with stops or keeps, so that the packets of other hosts skip those lookups.
         yield f"set selective_{kind} {{ type {key}; flags timeout; }}"
-        for each in (*match_sets("stops", kind), *match_sets("keeps", kind)):
-            yield each.declaration
+        for role in get_args(Role):
+            yield from (each.declaration for each in match_sets(role, kind))
 
 
 def _chains() -> dict[str, list[str]]:
@@ -174,8 +177,17 @@ def _chains() -> dict[str, list[str]]:
             # Before the limiters, so that what is stopped or kept uses up no rate.
             f"{name}_matches": [
                 f"ct direction reply goto {name}_rest",
+                *(
+                    f"{_TO_BROKER} {_SOURCES[k]} @blocked_{k} jump {name}_broker"
+                    for k in local_kinds
+                ),
                 *if_listed("keeps", local_kinds, "return"),
                 *if_listed("stops", local_kinds, "counter name block drop"),
+                f"goto {name}_rest",
+            ],
+            # A wholly blocked device gets no more of its broker than of a lifeline.
+            f"{name}_broker": [
+                *(f"{_SOURCES[k]} . meta l4proto @spared_{k} return" for k in local_kinds),
                 f"goto {name}_rest",
             ],
             f"{name}_rest": [
@@ -253,6 +265,7 @@ def _chains() -> dict[str, list[str]]:
             "goto sanctions",
         ],
         "lifeline": [
+            *if_listed("barred", HOSTS, "goto sanctions"),
             *(f"{_SOURCES[kind]} . meta l4proto @spared_{kind} accept" for kind in HOSTS),
             "goto sanctions",
         ],

@@ -12,9 +12,11 @@ from fogward_agent.site.neighbours import AddressClaim, NeighbourTable
 from fogward_agent.site.servers import Lifeline
 from fogward_agent.site.survey import SiteSurvey, survey
 from fogward_core.base.addresses import format_address
-from fogward_core.base.flows import UNKNOWN
+from fogward_core.base.flows import TCP, UNKNOWN
 from fogward_core.base.macs import format_mac
 from fogward_core.base.names import NameKind, NameRecord
+from fogward_core.base.ports import MQTT
+from fogward_core.base.traffic_match import TrafficMatch
 from fogward_core.devices.hosts import identify
 from fogward_core.devices.site import Protection, Site
 
@@ -105,6 +107,11 @@ class SiteMonitor:
             found.announced,
             found.routes,
             found.addresses,
+        )
+        self._site.brokers = frozenset(
+            TrafficMatch(each.address, TCP, each.port)
+            for each in found.lifelines
+            if each.protocol == "tcp" and (each.purpose == "MQTT" or each.port in MQTT)
         )
         protected = ", ".join(each.network for each in found.protections) or "none"
         log.info("local networks: %s; protected: %s", ", ".join(found.local), protected)

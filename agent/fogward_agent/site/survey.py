@@ -19,10 +19,11 @@ from fogward_agent.site.sides import (
     without_lan_advertisements,
 )
 from fogward_core.base.addresses import PRIVATE_RANGES, parse_network, spell_mac_or_network
+from fogward_core.base.ports import MQTT
 from fogward_core.devices.site import Protection, Route
 from fogward_proto.mqtt.broker import split_url
 
-_DNS, _NTP, _MQTT = 53, 123, (1883, 8883)
+_DNS, _NTP = 53, 123
 _NAMES = HostNameCache()
 
 
@@ -92,7 +93,7 @@ def _survey(settings: Settings, root: Path, names: HostNameCache) -> SiteSurvey:
     for port in (ports := [each.port for each in broker]):
         lifelines += _lifelines(brokers, ("tcp",), port, "MQTT")
     if not broker or any(each.is_loopback for each in brokers):
-        for port in (*_MQTT, *ports):
+        for port in (*MQTT, *ports):
             lifelines += _lifelines(gateway, ("tcp",), port, "MQTT")
     for host, port in settings.lifelines:
         lifelines += _lifelines(resolved[host], ("udp", "tcp"), port, "the setting lifelines")

@@ -19,7 +19,7 @@ def _table(*ports: Iterable[int]) -> Mask:
 
 
 _FTP_AND_TELNET, _SSH_AND_DESKTOPS = (FTP, 23, 2323), (22, 2222, 3389, 5900)
-_MAILBOXES, _MAIL, _MQTT = (110, 143, 993, 995), (25, 465, 587), (1883, 8883)
+_MAILBOXES, _MAIL, MQTT = (110, 143, 993, 995), (25, 465, 587), (1883, 8883)
 _DATABASES = 1433, 3306, 5432, 6379
 _PLAIN_WEB = 80, 81, 8000, 8080
 _UPKEEP = DNS, 67, 68, 123, 546, 547, DNS_OVER_TLS
@@ -27,7 +27,7 @@ _UPKEEP = DNS, 67, 68, 123, 546, 547, DNS_OVER_TLS
 # People log in to these, and programs seldom do.
 SHELL_LOGIN = _table(_FTP_AND_TELNET, _SSH_AND_DESKTOPS)
 # Programs log in to the rest all day: mailboxes, brokers, file shares, cameras and databases.
-LOGIN = SHELL_LOGIN | _table(_MAILBOXES, _MQTT, (139, 445, 554), _DATABASES)
+LOGIN = SHELL_LOGIN | _table(_MAILBOXES, MQTT, (139, 445, 554), _DATABASES)
 DATABASE = _table(_DATABASES)
 # These take one password after another over a single connection.
 REPEATED_LOGIN = _table(_FTP_AND_TELNET, (110, 143))
@@ -37,6 +37,6 @@ MAIL = _table(_MAIL)
 UPKEEP = _table(_UPKEEP)
 # What devices commonly call on the internet: the above, and push services, STUN, CoAP and VPNs.
 COMMON = _table(
-    (0, 22, 80, 443, 8443), _MAILBOXES, _MAIL, _MQTT, _UPKEEP,
+    (0, 22, 80, 443, 8443), _MAILBOXES, _MAIL, MQTT, _UPKEEP,
     (5222, 5223, 5228, 5671, 3478, 19_302, 5683, 5684, 500, 1194, 4500, 51_820),
 )  # fmt: skip

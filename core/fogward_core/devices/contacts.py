@@ -149,6 +149,11 @@ class ContactTable:
         if self._waiting_rows > _MAX_WAITING:
             self._add_up()
 
+    def was_answered(self, row: int) -> bool:
+        """Whether a call of this contact was ever answered, in the open period too."""
+        self._add_up()
+        return bool(self.rows["answered"][row] or self._period[row, SUMS.index("answered")])
+
     def close_period(self) -> Ints:
         """Adds the period to the totals, and returns the rows that had traffic in it."""
         self._add_up()

@@ -20,6 +20,7 @@ from fogward_core.base.addresses import (
     words,
 )
 from fogward_core.base.macs import device_key, is_mac, mac_in
+from fogward_core.base.traffic_match import TrafficMatch
 from fogward_core.devices.allowlist import Allowlist
 from fogward_core.devices.bindings import Bindings
 
@@ -57,6 +58,7 @@ class Site:
         self, local: Iterable[str] = PRIVATE_RANGES, protected: Iterable[Protection] = ()
     ) -> None:
         self._surveys = 0
+        self.brokers: frozenset[TrafficMatch] = frozenset()  # the lifelines that are MQTT brokers
         self.allowlist = Allowlist()
         self.bindings = Bindings()
         self.survey(local, protected)

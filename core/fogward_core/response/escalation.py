@@ -11,6 +11,7 @@ from fogward_core.behaviours.recent_flows import RecentFlows
 from fogward_core.devices.hosts import RecordKey
 from fogward_core.devices.profile import Profile
 from fogward_core.devices.site import Site
+from fogward_core.response.brokers import with_brokers
 from fogward_core.response.extent import calls_to_keep
 from fogward_core.response.responder import Responder
 from fogward_core.response.sanction_table import Offender
@@ -40,7 +41,8 @@ class Escalation:
     """Imposes sanctions, and writes them into the responder's table.
 
     A device's first block stops only what it was found to do, or else all but its usual calls. If
-    it then goes on by other means, it is blocked whole. An outside host has no calls to keep.
+    it then goes on by other means, it is blocked whole. It keeps the site's broker unless it
+    attacks that. An outside host has no calls to keep.
     """
 
     def __init__(self, responder: Responder, site: Site) -> None:
@@ -58,6 +60,11 @@ class Escalation:
             return []
         record, offending = offender or Offender(suspect.local), finding.flows or recent
         current, events = record.sanction, []
+        if current and current.by_operator:  # which only calls to a broker get past
+            barred = tuple(dict.fromkeys([*current.barred, *offending.calls()]))
+            keeps = tuple(each for each in current.keeps if each not in barred)
+            table.put(key, replace(record, sanction=replace(current, keeps=keeps, barred=barred)))
+            return []
         is_first = current is None or (current.action is Action.RATE_LIMIT and not current.stops)
         stops = finding.stops if suspect.local and len(finding.stops) <= MAX_STOPS else ()
         is_whole = limit is None and not (is_first and stops)
@@ -94,6 +101,8 @@ class Escalation:
             stops=stops,
             keeps=keeps,
         )
+        if suspect.local:
+            sanction = with_brokers(sanction, current, suspect.profile, self._site, finding.flows)
         events += self._responder.make_room(key, suspect.local)
         ends, lasting = suspect.now + sanction.seconds, proven or record.offences > 0
         table.put(key, replace(record, ends=ends, sanction=sanction, remembered=lasting))

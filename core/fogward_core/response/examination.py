@@ -65,7 +65,8 @@ class Examiner:
         if (lifted := self._responder.lifted_at.get(suspect.key, np.inf)) <= batch.unix_time[-1]:
             counts &= recent.start >= min(lifted, until)
         if sanction:
-            counts &= ~are_stopped(recent, sanction)
+            brokers = self._site.brokers if suspect.local else frozenset()
+            counts &= ~are_stopped(recent, sanction, brokers)
         if expected:
             excused = set(filter(is_expected, recent.addresses()))
             counts &= np.array([each not in excused for each in recent.dst.tolist()], bool)

@@ -1,6 +1,6 @@
 """How far a sanction on a device reaches: what it stops, and what the device keeps."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import replace
 
 from fogward_core.arrays import Mask
@@ -35,19 +35,25 @@ def calls_to_keep(
     return tuple(each for each in kept if not stops or _meets(each, stops))[:MAX_KEEPS]
 
 
-def are_stopped(flows: RecentFlows, sanction: Sanction) -> Mask:
-    """Which of the flows the sanction drops. In observe mode and in a replay they still come."""
+def are_stopped(flows: RecentFlows, sanction: Sanction, brokers: Set[TrafficMatch]) -> Mask:
+    """Which of the flows the sanction drops. In observe mode and in a replay they still come.
+
+    `brokers` are those among the host's lifelines. They stay open, so they stay watched.
+    """
     hit = flows.match(sanction.stops) | (sanction.action is Action.BLOCK and not sanction.stops)
-    stopped: Mask = hit & ~flows.match(sanction.keeps) if hit.any() else hit
+    passing = (*sanction.keeps, *(each for each in brokers if each not in sanction.barred))
+    stopped: Mask = hit & ~flows.match(passing) if hit.any() else hit
     return stopped
 
 
-def is_stopped(flows: FlowBatch, row: int, sanction: Sanction) -> bool:
+def is_stopped(flows: FlowBatch, row: int, sanction: Sanction, brokers: Set[TrafficMatch]) -> bool:
     """As `are_stopped`, for one report."""
-    if not (sanction.stops or sanction.keeps):
+    if not (sanction.stops or sanction.keeps or brokers):
         return sanction.action is Action.BLOCK
     address = format_address(flows.dst[row].tobytes())
     call = TrafficMatch(address, int(flows.protocol[row]), int(flows.dst_port[row]))
+    if call in brokers and call not in sanction.barred:
+        return False
     is_hit = sanction.is_whole_block or _meets(call, sanction.stops)
     return is_hit and not _meets(call, sanction.keeps)
 

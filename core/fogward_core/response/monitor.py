@@ -104,7 +104,7 @@ class Monitor:
     ) -> None:
         host = batch.hosts[row].tobytes()
         sanction = _sanction_of(self._record(self._site.mac_of(host) or host, batch, row, now))
-        if sanction and is_stopped(batch.flows, row, sanction):
+        if sanction and self._is_stopped(batch, row, sanction):
             return suspicion.restart()
         suspect = self._examiner.suspect(batch, row, now)
         recent = self._examiner.recent_flows(batch, row, suspect, behaviour.kind, sanction)
@@ -143,7 +143,7 @@ class Monitor:
         key, policy = (local and self._site.mac_of(host)) or host, self._responder.policy
         offender = self._record(key, batch, row, now)
         sanction = _sanction_of(offender)
-        if sanction and sanction.action is Action.BLOCK and is_stopped(batch.flows, row, sanction):
+        if sanction and sanction.action is Action.BLOCK and self._is_stopped(batch, row, sanction):
             return
         case = self._responder.cases.add(key, local, amount, time)
         earned = policy.earned(case.evidence)
@@ -189,6 +189,10 @@ class Monitor:
             began, services = finding.flows.start.min(), set(finding.flows.service.tolist())
             self._profiles.mark(suspect.profile.rows_begun(began, services), accused=True)
         self._reporter.report_loud(suspect, finding)
+
+    def _is_stopped(self, batch: FeatureBatch, row: int, sanction: Sanction) -> bool:
+        brokers = self._site.brokers if batch.local[row] else frozenset()
+        return is_stopped(batch.flows, row, sanction, brokers)
 
     def _record(self, key: RecordKey, batch: FeatureBatch, row: int, now: float) -> Offender | None:
         """A host's record, once what has run out of it has ended."""

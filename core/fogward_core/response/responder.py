@@ -12,9 +12,11 @@ from fogward_core.base.macs import is_mac
 from fogward_core.base.verdicts import Action
 from fogward_core.devices.allowlist import Allowance
 from fogward_core.devices.exemptions import Exemptions
-from fogward_core.devices.hosts import HostIdentity, RecordKey, identify, networks_of
+from fogward_core.devices.hosts import HostIdentity, RecordKey, host_key, identify, networks_of
+from fogward_core.devices.profiles import Profiles
 from fogward_core.devices.site import Site
 from fogward_core.errors import InputError
+from fogward_core.response.brokers import with_brokers
 from fogward_core.response.evidence import EvidenceTable, HostEvidence
 from fogward_core.response.expectations import Expectation, Expectations
 from fogward_core.response.finding_table import FindingTable
@@ -42,13 +44,13 @@ class Responder:
     events, for the firewall and the log. `now` is monotonic seconds.
     """
 
-    def __init__(self, site: Site, policy: Policy) -> None:
+    def __init__(self, site: Site, policy: Policy, profiles: Profiles) -> None:
         self.policy = policy
         self.allowlist = site.allowlist
         self.exemptions = Exemptions(site)
         self.expectations = Expectations()
         self.evictions = 0  # records that a full table has dropped
-        self._site = site
+        self._site, self._profiles = site, profiles
         self.cases = EvidenceTable(site)
         self.findings = FindingTable(site)
         self.table = SanctionTable(site)
@@ -126,6 +128,9 @@ class Responder:
         sanction = Sanction(
             identity.host, Action.BLOCK, 1.0, at, seconds, why, identity.mac, True, scope
         )
+        if identity.local:
+            profile = self._profiles.of(host_key(identity.key))
+            sanction = with_brokers(sanction, record.sanction, profile, self._site)
         blocked = replace(record, ends=now + seconds, sanction=sanction, remembered=True)
         self.table.put(identity.key, blocked)
         return [SanctionEvent("sanction", sanction)]

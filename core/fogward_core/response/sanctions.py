@@ -41,6 +41,7 @@ class Sanction:
     peers: tuple[str, ...] = ()  # the addresses and names concerned
     stops: tuple[TrafficMatch, ...] = ()  # at most MAX_STOPS
     keeps: tuple[TrafficMatch, ...] = ()  # its profile, each with an address; at most MAX_KEEPS
+    barred: tuple[TrafficMatch, ...] = ()  # brokers that it attacked, so no lifelines for it
 
     @property
     def is_whole_block(self) -> bool:

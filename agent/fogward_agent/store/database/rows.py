@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any
 
@@ -28,7 +29,8 @@ def offender_row(offender: SavedOffender, clock: float) -> Row:
         return _padded(record)
     action = given.action.name.lower()
     terms = action, given.strength, given.at, given.seconds, given.reason, given.host
-    added = int(given.by_operator), json.dumps(asdict(given.scope)), given.kind and given.kind.value
+    scope = asdict(given.scope) | ({"barred": given.barred} if given.barred else {})
+    added = int(given.by_operator), json.dumps(scope), given.kind and given.kind.value
     return *record, *terms, *added, *map(json.dumps, (given.peers, given.stops, given.keeps))
 
 
@@ -43,13 +45,16 @@ def offender_from(row: Row, clock: float) -> SavedOffender:
         if not is_mac(address):
             parse_network(address)
         by_operator, scope, kind, peers, stops, keeps = added
+        scope = dict(json.loads(scope))
+        barred = _matches_from(scope.pop("barred", ()))
         terms = Action[str(action).upper()], *numbers, str(reason)
         sanction = Sanction(
             *(address, *terms, mac, bool(by_operator), _scope_from(scope)),
             kind=None if kind is None else Kind(kind),
             peers=tuple(map(str, json.loads(peers))),
-            stops=_matches_from(stops),
-            keeps=_matches_from(keeps),
+            stops=_matches_from(json.loads(stops)),
+            keeps=_matches_from(json.loads(keeps)),
+            barred=barred,
         )
     # Never longer than it was given for, whatever a damaged clock says.
     left = min(ends - clock, sanction.seconds) if sanction else ends - clock
@@ -72,15 +77,15 @@ def _padded(row: Row) -> Row:
     return *row, *[None] * (OFFENDER_COLUMNS - len(row))
 
 
-def _matches_from(text: str) -> tuple[TrafficMatch, ...]:
-    matches = tuple(TrafficMatch(*each) for each in json.loads(text))
+def _matches_from(listed: Iterable[Any]) -> tuple[TrafficMatch, ...]:
+    matches = tuple(TrafficMatch(*each) for each in listed)
     for each in matches:
         each.check()
     return matches
 
 
-def _scope_from(text: str) -> Scope:
-    scope = Scope(**{name: tuple(values) for name, values in json.loads(text).items()})
+def _scope_from(fields: dict[str, Any]) -> Scope:
+    scope = Scope(**{name: tuple(values) for name, values in fields.items()})
     for address in scope.addresses:
         pack_address(address)
     for network in scope.spared:
