@@ -134,6 +134,10 @@ def test_the_doctor_describes_the_site_and_changes_nothing(bed, tmp_path):
     dns = {"address": GATEWAY, "protocol": "udp", "port": 53, "purpose": "DNS"}
     assert dns in found["lifelines"]
 
+    printed = bed.gateway.run(*FOGWARD, "doctor", *state).stdout
+    assert LAN in printed and ROUTER in printed and "No check failed" in printed
+    assert not [each for each in ("fe80:", "169.254", "224.0.0.0", "accounting") if each in printed]
+
     powerless = run(bed, "doctor", *state, before=POWERLESS, code=1)
     assert failures(powerless).keys() == {"firewall", "conntrack"}
     assert run(bed, "doctor", *state, "--set", "conntrack=false", before=POWERLESS)["ok"]

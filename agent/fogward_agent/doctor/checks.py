@@ -7,11 +7,14 @@ import ctypes
 import os
 import shutil
 import socket
+import stat
+from contextlib import suppress
 from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from fogward_agent.config.loading import load_identity, node_name
+from fogward_agent.config.loading import load_identity, node_name, secret_settings
+from fogward_agent.config.lookup import read_toml
 from fogward_agent.config.settings import GOSSIP_LISTEN, Settings
 from fogward_agent.firewall import conntrack_labels, name_rules, nft
 from fogward_agent.learning.active_models import configured_models
@@ -140,6 +143,29 @@ def keys(settings: Settings) -> CheckResult:
         )
     expiry = identity.certificate.not_valid_after_utc
     return CheckResult("ok", f"{key}, valid until {expiry:%Y-%m-%d}")
+
+
+def secrets(settings: Settings, config: Path | None) -> CheckResult:
+    """Checks that no file which holds a secret is open to every user."""
+    in_config = read_toml(config) if config and config.is_file() else {}
+    for name in secret_settings():
+        if config and in_config.get(name) and _is_public(config):
+            advice = f"move it to a file of its own, and set {name}_file"
+            return CheckResult("warning", f"every user can read {name} in {config}: {advice}")
+        file = getattr(settings, f"{name}_file")
+        # Docker makes its secrets so, in a container that has one user.
+        if file and not file.is_relative_to("/run/secrets") and _is_public(file):
+            advice = "give it to the agent's user, and run chmod o-r on it"
+            return CheckResult("warning", f"every user can read {file}: {advice}")
+    return CheckResult("ok", "no secret lies in a file that every user can read")
+
+
+def _is_public(file: Path) -> bool:
+    with suppress(OSError, ValueError):
+        path = file.resolve()
+        is_reached = all(each.stat().st_mode & stat.S_IXOTH for each in path.parents)
+        return is_reached and bool(path.stat().st_mode & stat.S_IROTH)
+    return False
 
 
 def privacy(settings: Settings) -> CheckResult:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from fogward_agent.config.settings import Settings
@@ -21,7 +22,7 @@ from fogward_core.errors import InputError
 _AGENT_TIMEOUT = 3.0
 
 
-def diagnose(settings: Settings) -> dict[str, Any]:
+def diagnose(settings: Settings, config: Path | None = None) -> dict[str, Any]:
     """Checks this host for an agent with these settings, and returns what `--json` prints."""
     agent, problems, allowed = asyncio.run(_ask_agent(settings))
     override = overriding_mode(settings.state_dir)
@@ -38,6 +39,7 @@ def diagnose(settings: Settings) -> dict[str, Any]:
         ("clock", checks.clock),
         ("state", partial(checks.state_folder, settings.state_dir)),
         ("keys", partial(checks.keys, settings)),
+        ("secrets", partial(checks.secrets, settings, config)),
         ("prior", partial(checks.prior, settings)),
         ("broker", partial(broker, settings)),
         ("notify", partial(notifications, settings)),
@@ -52,7 +54,9 @@ def diagnose(settings: Settings) -> dict[str, Any]:
     results = [{"check": name, **_run(check)._asdict()} for name, check in plan]
     files = state_files(settings.state_dir, with_set_aside=agent is None)
     results += [{"check": "files", **each._asdict()} for each in files]
-    results += [{"check": "problem", **CheckResult("failed", each)._asdict()} for each in problems]
+    told = {each["detail"] for each in results}
+    further = (CheckResult("failed", each) for each in problems if each not in told)
+    results += [{"check": "problem", **each._asdict()} for each in further]
     site = asyncio.run(survey(settings))
     return {
         "ok": all(each["result"] != "failed" for each in results),

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from fogward_agent.config.loading import load_settings
+from fogward_agent.config.loading import load_settings, secret_settings
 from fogward_agent.config.lookup import read_toml
 from fogward_core.errors import InputError
 from fogward_proto.runtime.files import write_atomically
@@ -23,6 +23,11 @@ def check(folder: Path, names: Sequence[str], settings: Mapping[str, str]) -> No
         raise InputError("--set needs --node or --nodes, to say whose settings these are")
     if fixed := [key for key in _FIXED if key in settings]:
         raise InputError(f"a bundle cannot set {fixed[0]}: its installation decides that")
+    if secret := next(filter(settings.__contains__, secret_settings()), None):
+        raise InputError(
+            f"every user of a gateway can read its settings, so a bundle cannot set {secret}. "
+            f"Set {secret}_file, and put that file on the gateway"
+        )
     load_settings(None, {"keys": INSTALLED_KEYS, **settings})
     for name in names:
         file = folder / check_name(name) / SETTINGS_FILE

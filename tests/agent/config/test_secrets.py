@@ -1,4 +1,5 @@
 import os
+import tempfile
 import traceback
 from pathlib import Path
 
@@ -8,12 +9,14 @@ from pydantic import TypeAdapter
 from fogward_agent.config.loading import load_settings, secret_settings
 from fogward_agent.config.setting_types import SecretUrls
 from fogward_agent.config.settings import Settings
+from fogward_agent.doctor import checks
+from fogward_cli.keys import bundles
 from fogward_core.errors import InputError
 from fogward_proto.runtime.secret_files import MAX_BYTES, read_secret, read_secret_list
 from tests.command import fogward
 
 SECRET = "hunter2"
-LOGIN = {"broker": "mqtt://127.0.0.1"}
+LOGIN = {"broker": "mqtt://127.0.0.1", "broker_username": "fogward"}
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -103,3 +106,18 @@ def test_a_mistyped_flag_does_not_show_its_secret():
     refused = fogward("doctor", "--set", f"broker_password:{SECRET}")
     assert "KEY=VALUE" in refused.stderr
     assert SECRET not in refused.stderr + refused.stdout
+
+
+def test_a_secret_that_every_user_could_read_is_pointed_out(tmp_path):
+    with tempfile.NamedTemporaryFile("w", dir="/tmp") as file:  # tmp_path is closed to others
+        print(f'broker_password = "{SECRET}"', file=file, flush=True)
+        config = Path(file.name)
+        assert checks.secrets(load_settings(config, {}), config).result == "ok"
+        config.chmod(0o644)
+        assert (
+            "set broker_password_file" in checks.secrets(load_settings(config, {}), config).detail
+        )
+        beside = load_settings(None, {"broker_password_file": config})
+        assert checks.secrets(beside, None).result == "warning"
+    with pytest.raises(InputError, match="Set broker_password_file"):
+        bundles.check(tmp_path, ["node-1"], {"broker_password": SECRET})
