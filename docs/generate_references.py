@@ -31,6 +31,13 @@ variable counts as unset. Relative paths start at the working directory.
 | Variable | `FOGWARD_GOSSIP_INTERVAL=10` | `FOGWARD_LOCAL=10.0.0.0/8,fd00::/8` |
 | File | `gossip_interval = 10` | `local = ["10.0.0.0/8", "fd00::/8"]` |
 
+## Secrets
+
+A secret setting has a twin whose name ends in `_file`, such as `broker_password_file` or
+`FOGWARD_BROKER_PASSWORD_FILE`. Its file holds the secret on one line, or for a list one entry on
+each line, in up to 64 KiB. If the file cannot be read, the agent guards on without that part, and
+`fogward status` says so. Secrets never appear in the log, in `doctor` or in an error.
+
 ## Settings that depend on each other
 
 If you set two that contradict each other, the agent names both and does not start:

@@ -98,6 +98,10 @@ async def run_agent(settings: Settings, stop: StopRequest) -> None:
         is_live = any(each.is_live for each in sources)
         pipeline = VerdictLoop(queue, guard, metrics, is_live)
         await start(pipeline.running())
+        if settings.home_assistant:  # before the link connects, as it adds subscriptions
+            from fogward_agent.home_assistant.publisher import run_discovery
+
+            await start(run_discovery(guard, sources, settings, problems))
         for source in sources:
             await start(source.running())
         await start(deployer.running(saver))
@@ -123,7 +127,7 @@ async def run_agent(settings: Settings, stop: StopRequest) -> None:
 
         gc.freeze()  # or a full collection walks every module, while verdicts wait
         transition = None
-        names = ", ".join(each.name for each in sources) or "no source"
+        names = ", ".join(each.name for each in sources if each.is_input) or "no source"
         log.info("%s is running %s, with state in %s", node.name, deployer, settings.state_dir)
         log.info("reading %s, in %s mode", names, guard.mode)
         await stop.wait()

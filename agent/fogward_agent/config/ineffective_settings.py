@@ -33,6 +33,10 @@ def ineffective_settings(settings: Settings, has_flows: bool) -> Iterator[str]:
         "decoy_ports": (has_flows, "a source of flows to label"),
         "netflow_exporters": (settings.netflow_listen, "netflow_listen"),
         "console_url": (settings.notifies, "notify"),
+        "broker_username": (settings.broker, "broker"),
+        "broker_ca": (settings.broker, "broker"),
+        "broker_input": (settings.broker, "broker"),
+        "home_assistant_prefix": (settings.home_assistant, "home_assistant"),
         "gossip_interval": (settings.gossips, "peers or gossip_listen"),
         "aggregation_rule": (
             settings.gossips and not settings.aggregator and detector in (None, *MODELS),

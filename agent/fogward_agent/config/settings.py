@@ -125,17 +125,42 @@ class Settings(BaseModel):
     this node."""
 
     broker: BrokerUrl | None = None
-    """The MQTT broker to which the agent publishes sanctions, and from which it takes further flows
-    and feedback. `mqtts://host[:port]` uses mutual TLS and needs `keys`. With `mqtt://host[:port]`,
-    anyone who can publish there can teach this node."""
+    """The MQTT broker to which the agent publishes its events, as `mqtt://host[:port]`, or
+    `mqtts://host[:port]` for TLS. With `keys`, and neither `broker_username` nor `broker_ca`,
+    `mqtts://` means the fleet's mutual TLS. See [a site's own broker](../home-assistant.md)."""
 
-    broker_password: SecretStr | None = None
-    """The password with which the agent logs in to the broker. Other users of this host can read a
-    command line, so prefer `broker_password_file`."""
+    broker_username: Annotated[str, Field(min_length=1, max_length=1024)] | None = None
+    """The user as whom the agent logs in to the broker. Over `mqtt://` the login travels in clear
+    text."""
+
+    broker_password: Annotated[SecretStr, Field(max_length=4096)] | None = None
+    """The password of `broker_username`. Other users of this host can read a command line, so
+    prefer `broker_password_file`."""
 
     broker_password_file: Path | None = None
     """A file that holds `broker_password`, such as a Docker secret or a systemd credential. It is
-    read at each connection, so a new password needs no restart."""
+    read again whenever the broker refuses it, so a new password needs no restart."""
+
+    broker_ca: Annotated[str, Field(min_length=1)] | None = None
+    """The PEM file of the CA that issued the broker's certificate; no other CA then counts. The
+    word `system` means the public CAs that this host trusts, which is the default for any broker
+    but the fleet's. It needs `mqtts://`."""
+
+    broker_input: bool | None = None
+    """Whether to take flows, names and feedback from the broker. Anyone who can publish there can
+    then teach this node, and get any host sanctioned. It is on by default, unless the agent has
+    another source of flows and the broker is a site's own: one with a login, with TLS other than
+    the fleet's, or with `home_assistant`."""
+
+    home_assistant: bool = False
+    """Whether to show this gateway and its devices in [Home Assistant](../home-assistant.md),
+    through MQTT discovery. Whoever can read the broker then sees each device's MAC, name and
+    alerts."""
+
+    home_assistant_prefix: Annotated[str, Field(pattern=r"^[\w-]+(/[\w-]+)*$", max_length=100)] = (
+        "homeassistant"
+    )
+    """The discovery prefix that is set in Home Assistant's MQTT integration."""
 
     notify: SecretUrls = ()
     """Up to 16 Apprise URLs, such as `ntfys://TOPIC`, to which [notifications](../notifications.md)
@@ -310,6 +335,26 @@ class Settings(BaseModel):
         return not (self.netflow_listen or self.follow or (self.broker and why_unreadable()))
 
     @property
+    def broker_has_tls(self) -> bool:
+        return bool(self.broker and split_url(self.broker)[1])
+
+    @property
+    def broker_is_the_fleets(self) -> bool:
+        """Whether the link is mutual TLS under the fleet's CA."""
+        return bool(
+            self.broker_has_tls and self.keys and not (self.broker_username or self.broker_ca)
+        )
+
+    @property
+    def reads_broker(self) -> bool:
+        if not self.broker or self.broker_input is not None:
+            return bool(self.broker and self.broker_input)
+        # The devices that the agent judges have logins at a site's broker too.
+        is_the_sites = self.broker_username or self.broker_has_tls or self.home_assistant
+        has_flows = self.netflow_listen or self.follow or self.reads_conntrack
+        return self.broker_is_the_fleets or not (is_the_sites and has_flows)
+
+    @property
     def gossips(self) -> bool:
         return bool(self.peers or self.gossip_listen)
 
@@ -355,6 +400,17 @@ class Settings(BaseModel):
         return self
 
     @model_validator(mode="after")
+    def _check_broker(self) -> Self:
+        if self.broker and self.broker_ca and not self.broker_has_tls:
+            raise ValueError("broker_ca needs a broker with mqtts://, as mqtt:// has no TLS")
+        has_password = self.broker_password or self.broker_password_file
+        if self.broker and has_password and not self.broker_username:
+            raise ValueError("broker_password needs broker_username, or it would not be sent")
+        if self.home_assistant and not self.broker:
+            raise ValueError("home_assistant needs broker, the one that Home Assistant uses")
+        return self
+
+    @model_validator(mode="after")
     def _check_dependencies(self) -> Self:
         if self.netflow_listen and not self.netflow_exporters:
             raise ValueError("netflow_listen needs netflow_exporters, the addresses that may send")
@@ -376,7 +432,6 @@ class Settings(BaseModel):
             "peers": self.peers,
             "gossip_listen": self.gossip_listen,
             "http_listen beyond loopback": not self.http_listen.is_loopback,
-            "broker with mqtts://": self.broker and self.broker.startswith("mqtts:"),
         }
         for setting, is_used in needs_keys.items():
             if is_used and self.keys is None:

@@ -1,12 +1,14 @@
 """The node's end of MQTT: flows, names and feedback in, verdicts and sanctions out."""
 
 import json
+import logging
 import secrets
 import time
 from collections.abc import Callable
 from functools import partial
 from typing import Self
 
+from fogward_agent.config.broker import broker_of, input_topics
 from fogward_agent.runtime.metrics import ACTIONS, NUMBERED_KINDS
 from fogward_agent.sources.queue import QueuedFlows, QueuedNames, QueueItem
 from fogward_agent.sources.sequence_numbers import SequenceTracker
@@ -16,10 +18,12 @@ from fogward_core.base.verdicts import Verdicts
 from fogward_core.errors import InputError
 from fogward_core.formats.json_messages import flows_from_json, labels_from_json, names_from_json
 from fogward_proto.mqtt import codec
-from fogward_proto.mqtt.broker import Broker, split_url
+from fogward_proto.mqtt.broker import Broker
 from fogward_proto.mqtt.codec import BatchNumber
 from fogward_proto.mqtt.link import BrokerLink
 from fogward_proto.runtime.topics import Topics
+
+log = logging.getLogger(__name__)
 
 _Reader = Callable[[bytes], tuple[BatchNumber | None, QueueItem]]
 
@@ -27,7 +31,8 @@ _Reader = Callable[[bytes], tuple[BatchNumber | None, QueueItem]]
 class MqttSource(Source):
     """Takes flows, names and feedback from the broker, and publishes verdicts and events there.
 
-    Every message that arrives is queued, or counted as refused or lost.
+    Every message that arrives is queued, or counted as refused or lost. If the settings take no
+    input from the broker, it subscribes to none and only publishes.
     """
 
     name = "mqtt"
@@ -38,7 +43,7 @@ class MqttSource(Source):
         self._metrics = metrics = context.metrics
         self._sequences = {kind: SequenceTracker() for kind in NUMBERED_KINDS}
         self._next_json_id = 2**63 + secrets.randbits(62)  # far from ids that senders count up
-        self._readers: dict[str, tuple[str, _Reader]] = {
+        readers: dict[str, tuple[str, _Reader]] = {
             topics.flows: ("flows", self._read_flows),
             topics.flows_json: ("flows_json", self._read_json_flows),
             topics.names: ("names", _read_names),
@@ -46,39 +51,51 @@ class MqttSource(Source):
             topics.feedback: ("feedback", codec.decode_labels),
             topics.feedback_json: ("feedback_json", lambda text: (None, labels_from_json(text))),
         }
-        unwanted = () if context.settings.read_names else topics.name_inputs
-        self._link = BrokerLink(
+        self._readers = {each: readers[each] for each in input_topics(context.settings, topics)}
+        self.is_input = bool(self._readers)
+        self.link = BrokerLink(
             broker,
-            [topic for topic in topics.inputs if topic not in unwanted],
+            list(self._readers),
             self._receive,
             optional=topics.name_inputs,
             on_retained=self._skip_retained,
             on_oversized=self._skip_oversized,
             on_reconnect=metrics.broker_reconnects.inc,
-            on_problem=partial(setattr, self, "note"),
+            on_problem=self._note_problem,
+            on_refusal=self._report_refusal,
             client_id=f"fogward-{context.node.name}",
             status_topic=topics.status,
         )
-        metrics.broker_connected.set_function(lambda: self._link.connected)
-        metrics.outbox.set_function(lambda: self._link.pending)
+        metrics.broker_connected.set_function(lambda: self.link.connected)
+        metrics.outbox.set_function(lambda: self.link.pending)
 
     @classmethod
     def instances(cls, context: SourceContext) -> list[Self]:
-        """There is none if the broker needs TLS and the node's keys cannot be used."""
-        url, keyring = context.settings.broker or "", context.keyring
-        if keyring:
-            return [cls(context, Broker.parse(url, keyring.identity, lambda: keyring.identity))]
-        return [] if split_url(url)[1] else [cls(context, Broker.parse(url, None, None))]
+        """There is none if the broker is the fleet's and the node's keys cannot be used."""
+        keyring = context.keyring
+        broker = broker_of(context.settings, (lambda: keyring.identity) if keyring else None)
+        return [cls(context, broker)] if broker else []
 
     def opened(self) -> BrokerLink:
-        return self._link
+        if not self.is_input and self.context.settings.broker_input is None:
+            log.info("taking no flows, names or feedback from the broker; broker_input would")
+        return self.link
 
     @property
     def reaches_broker(self) -> bool:
-        return self._link.connected
+        return self.link.connected
 
     def announce(self, event: str) -> None:
         self._publish("sanctions", self._topics.sanctions, event.encode())
+
+    def _note_problem(self, problem: str) -> None:
+        self.note = problem
+        if not problem:
+            self._metrics.problems.clear("broker")
+
+    def _report_refusal(self, problem: str) -> None:
+        self.note = "no link to the broker"
+        self._metrics.problems.report("broker", problem)
 
     def _receive(self, topic: str, payload: bytes) -> None:
         if topic not in self._readers:
@@ -147,7 +164,7 @@ class MqttSource(Source):
         self._publish("verdicts_json", self._topics.verdicts_json, json.dumps(rows).encode())
 
     def _publish(self, kind: str, topic: str, payload: bytes) -> None:
-        if not self._link.publish(topic, payload):
+        if not self.link.publish(topic, payload):
             self._lose(kind, "outbox_full", 1, "the broker is away or too slow")
 
     def _refuse(self, kind: str, reason: str, detail: object) -> None:

@@ -23,7 +23,8 @@ LABEL_SOURCES: dict[str, Callable[[Settings], object]] = {
 
 
 def has_flow_source(settings: Settings) -> bool:
-    return any(is_on(settings) for is_on in FLOW_SOURCES.values())
+    others = settings.reads_conntrack or settings.netflow_listen or settings.follow
+    return bool(others or settings.reads_broker)
 
 
 def make_sources(context: SourceContext) -> list[Source]:

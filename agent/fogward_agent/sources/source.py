@@ -46,6 +46,7 @@ class Source:
     name: str
     problem_name = ""  # under which `fogward status` lists its failure, if not its name
     reads_flows = False  # whether the agent is blind to some traffic while it has a `failure`
+    is_input = True  # or else it only carries the node's events away
     is_live = False  # whether it stamps its flows by this host's clock
 
     def __init__(self, context: SourceContext) -> None:

@@ -2,9 +2,10 @@
 
 import socket
 import ssl
+import stat
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,17 +14,27 @@ from fogward_proto.pki.crypto import x509
 from fogward_proto.pki.identity import CA_FILE, CERTIFICATE_FILE, KEY_FILE, Identity
 from fogward_proto.runtime.names import Endpoint
 
+SYSTEM_CA = "system"  # in place of a file: the public CAs that this host trusts
+
 _DEFAULT_PORTS = {"mqtt": 1883, "mqtts": 8883}
 
 
 @dataclass(frozen=True, slots=True)
 class Broker:
-    """The address of an MQTT broker, and the key with which to connect to it."""
+    """The address of an MQTT broker, and how each end proves itself to the other.
+
+    The fleet's broker takes an `identity`. A site's own takes a login, and has TLS if it has a
+    `ca`. Only one source of trust ever counts, so no failure leads to another.
+    """
 
     host: str
     port: int
     identity: Identity | None = None  # with one, the link is mutual TLS
     latest: Callable[[], Identity] | None = field(default=None, compare=False)
+    _: KW_ONLY
+    ca: str | None = None  # a file of certificates, or SYSTEM_CA
+    username: str | None = None
+    read_password: Callable[[], str | None] = field(default=lambda: None, compare=False, repr=False)
 
     @classmethod
     def parse(
@@ -44,11 +55,13 @@ class Broker:
 
     @property
     def url(self) -> str:
-        return f"{'mqtts' if self.identity else 'mqtt'}://{Endpoint(self.host, self.port)}"
+        scheme = "mqtts" if self.identity or self.ca else "mqtt"
+        return f"{scheme}://{Endpoint(self.host, self.port)}"
 
     def tls_context(self) -> ssl.SSLContext | None:
+        """Raises InputError if the file `ca` cannot be used."""
         if (identity := self.identity) is None:
-            return None
+            return _site_context(self.ca) if self.ca else None
         context = _FleetContext(ssl.PROTOCOL_TLS_CLIENT)
         context.follow(self.latest or (lambda: identity))
         return context
@@ -80,6 +93,24 @@ class _FleetContext(ssl.SSLContext):
 def _context_for(folder: Path) -> ssl.SSLContext:
     context = ssl.create_default_context(cafile=folder / CA_FILE)  # and no public CA
     context.load_cert_chain(folder / CERTIFICATE_FILE, folder / KEY_FILE)
+    return context
+
+
+def _site_context(ca: str) -> ssl.SSLContext:
+    # It verifies the host's name. `create_default_context` would refuse most home-made CAs too.
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    if ca == SYSTEM_CA:
+        context.load_default_certs()
+        return context
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # the file need not hold the root
+    try:
+        if not stat.S_ISREG(Path(ca).stat().st_mode):
+            raise InputError(f"broker_ca: {ca} is not a file")
+        context.load_verify_locations(ca)
+    except ssl.SSLError:
+        raise InputError(f"broker_ca: {ca} holds no certificate in PEM form") from None
+    except OSError as error:
+        raise InputError(f"broker_ca: cannot read {ca}: {error.strerror}") from None
     return context
 
 

@@ -9,10 +9,13 @@ from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any, Self
 
+from paho.mqtt.client import topic_matches_sub
+
 from fogward_proto.mqtt.broker import Broker
 from fogward_proto.mqtt.codec import MAX_MESSAGE_BYTES
+from fogward_proto.mqtt.login import BrokerLogin
 from fogward_proto.mqtt.outbox import Outbox, OutgoingMessage
-from fogward_proto.mqtt.session import MqttError, MqttSession
+from fogward_proto.mqtt.session import MqttError, MqttRefusal, MqttSession
 from fogward_proto.runtime.tasks import background
 from fogward_proto.runtime.topics import OFFLINE, ONLINE
 
@@ -24,8 +27,10 @@ _MAX_IN_FLIGHT = 512
 _KEEPALIVE_SECONDS = 10
 _CONNECT_TIMEOUT = 10.0
 _RETRY_SECONDS = (0.1, 2.0)
+_MAX_RETRY_SECONDS_IF_REFUSED = 20.0  # or a wrong password would look like guessing
 
 OnMessage = Callable[[str, bytes], None]
+Listener = Callable[[str, bytes, bool], None]  # it is also told whether the message was retained
 
 
 @dataclass(eq=False, repr=False)
@@ -38,9 +43,10 @@ class BrokerLink:
     Messages go to `on_message`, except that what the broker retained from before the subscription
     goes to `on_retained` if there is one. Of a message over MAX_MESSAGE_BYTES, only the topic is
     passed on, to `on_oversized`. An error in a callback fails the block. `on_problem` is told why
-    there is no link, and gets an empty text once there is one. With a `status_topic`, the link
-    keeps ONLINE or OFFLINE retained there. The broker may refuse those of the subscriptions that
-    are also in `optional`.
+    there is no link, and gets an empty text once there is one. If the cause will not pass by
+    itself, as with a wrong password, it goes to `on_refusal` instead, and is not logged. With a
+    `status_topic`, the link keeps ONLINE or OFFLINE retained there. The broker may refuse those of
+    the subscriptions that are also in `optional`.
     """
 
     broker: Broker
@@ -52,6 +58,7 @@ class BrokerLink:
     on_oversized: Callable[[str], None] = lambda topic: None
     on_reconnect: Callable[[], None] = lambda: None
     on_problem: Callable[[str], None] = lambda problem: None
+    on_refusal: Callable[[str], None] | None = None
     client_id: str | None = None
     status_topic: str | None = None
     outbox_bytes: int = 16 * 2**20
@@ -59,11 +66,12 @@ class BrokerLink:
 
     def __post_init__(self) -> None:
         self.connections = 0
-        self._tls = self.broker.tls_context()
+        self._login = BrokerLogin(self.broker)
         self._outbox = Outbox(self.outbox_bytes)
         self._faults: asyncio.Queue[Exception] = asyncio.Queue()
         self._session: MqttSession | None = None
         self._subscribed = asyncio.Event()
+        self._listeners: dict[str, Listener] = {}
         self._leaving = False
         self._stack = AsyncExitStack()
 
@@ -85,9 +93,15 @@ class BrokerLink:
     async def wait_connected(self) -> None:
         await self._subscribed.wait()
 
-    def publish(self, topic: str, payload: bytes) -> bool:
+    def listen(self, topic_filter: str, listener: Listener) -> None:
+        """Adds an optional subscription with a handler of its own. Call it before the block."""
+        self.subscriptions = [*self.subscriptions, topic_filter]
+        self.optional = [*self.optional, topic_filter]
+        self._listeners[topic_filter] = listener
+
+    def publish(self, topic: str, payload: bytes, retain: bool = False) -> bool:
         """Queues a message without waiting. Returns False if the outbox is full and it is lost."""
-        return self._outbox.put(OutgoingMessage(topic, payload))
+        return self._outbox.put(OutgoingMessage(topic, payload, retain))
 
     async def __aenter__(self) -> Self:
         await self._stack.enter_async_context(
@@ -105,9 +119,12 @@ class BrokerLink:
     def _dispatch(self, topic: str, payload: bytes, retained: bool) -> None:
         """Calls the handler at once, because one read can bring a whole window of messages."""
         handle = self.on_retained if retained and self.on_retained else self.on_message
+        listeners = (f for wanted, f in self._listeners.items() if topic_matches_sub(wanted, topic))
         try:
             if len(payload) > MAX_MESSAGE_BYTES:
                 self.on_oversized(topic)
+            elif listener := next(listeners, None):
+                listener(topic, payload, retained)
             else:
                 handle(topic, payload)
         except Exception as fault:  # noqa: BLE001 (the session would take it for a broken connection)
@@ -119,7 +136,7 @@ class BrokerLink:
     async def _stay_connected(self) -> None:
         delay, reported = _RETRY_SECONDS[0], ""
         while True:
-            connections = self.connections
+            connections, refused = self.connections, False
             try:
                 async with (
                     self._connection() as session,
@@ -130,27 +147,28 @@ class BrokerLink:
                     return
                 problem = "the connection closed"
             except (MqttError, TimeoutError) as error:
-                problem = str(error) or "no answer"
+                problem, refused = str(error) or "no answer", isinstance(error, MqttRefusal)
             if self.connections > connections:
                 delay, reported = _RETRY_SECONDS[0], ""
-            if problem != reported:
-                log.warning("no link to %s, trying again: %s", self.broker.url, problem)
-                reported = problem
-            self.on_problem(f"no link to {self.broker.url}: {problem}")
+            if refused and self.on_refusal:
+                self.on_refusal(f"no link to {self.broker.url}: {problem}")
+            else:
+                if problem != reported:
+                    log.warning("no link to %s, trying again: %s", self.broker.url, problem)
+                self.on_problem(f"no link to {self.broker.url}: {problem}")
+            reported = problem
             await asyncio.sleep(delay * random.uniform(0.5, 1))
-            delay = min(2 * delay, _RETRY_SECONDS[1])
+            delay = min(2 * delay, _MAX_RETRY_SECONDS_IF_REFUSED if refused else _RETRY_SECONDS[1])
 
     @asynccontextmanager
     async def _connection(self) -> AsyncIterator[MqttSession]:
         session = MqttSession(self._dispatch, self.client_id)
         session.client.max_inflight_messages_set(_MAX_IN_FLIGHT)
-        if self._tls:
-            session.client.tls_set_context(self._tls)
         if self.status_topic:
             session.client.will_set(self.status_topic, OFFLINE, qos=1, retain=True)
         try:
             async with _idle_timeout(session, _CONNECT_TIMEOUT):
-                await session.connect(self.broker.host, self.broker.port, _KEEPALIVE_SECONDS)
+                await self._login.connect(session, _KEEPALIVE_SECONDS)
                 if self.subscriptions:
                     for topic in await session.subscribe(self.subscriptions, self.optional):
                         log.warning("%s does not let this client read %s", self.broker.url, topic)
@@ -178,7 +196,8 @@ class BrokerLink:
 
         while await window.acquire():
             message = await self._outbox.take()
-            session.publish(message.topic, message.payload, partial(acknowledged, message))
+            done = partial(acknowledged, message)
+            session.publish(message.topic, message.payload, done, message.retain)
 
     async def _publish_status(self, session: MqttSession, status: bytes) -> None:
         if self.status_topic:

@@ -13,6 +13,7 @@ class OutgoingMessage:
 
     topic: str
     payload: bytes
+    retain: bool = False
 
     @property
     def size(self) -> int:

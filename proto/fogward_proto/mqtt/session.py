@@ -16,10 +16,23 @@ from fogward_proto.mqtt.packet_limit import PacketLimit
 
 _MAX_UNACKNOWLEDGED = 65_535  # a broker has no more packet ids than this
 _CLOSED = "the connection closed"
+_BAD_LOGIN = 134, 135  # "Bad user name or password" and "Not authorized"
 
 
 class MqttError(Exception):
     """A connection that could not be made, or that has ended."""
+
+
+class MqttRefusal(MqttError):
+    """A failure that trying again will not mend, as one end does not accept the other."""
+
+
+class LoginRefused(MqttRefusal):
+    """The broker's answer to a wrong or missing login."""
+
+
+class CertificateRefused(MqttRefusal):
+    """Our answer to a certificate that does not prove who the broker is."""
 
 
 class MqttSession:
@@ -59,8 +72,16 @@ class MqttSession:
         try:
             self._socket = await self._open_socket(host, port, keepalive_seconds)
             self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        except ssl.SSLCertVerificationError as error:
+            cause = error.verify_message.removesuffix(".")
+            raise CertificateRefused(f"certificate verify failed: {cause}") from None
+        except (ssl.SSLError, ConnectionResetError) as error:
+            cause = getattr(error, "reason", None) or "it hung up"
+            raise MqttError(
+                f"the TLS handshake failed ({cause}); does this port speak TLS?"
+            ) from None
         except OSError as error:
-            raise MqttError(str(error)) from None
+            raise MqttError(error.strerror or str(error)) from None
         self.client.on_socket_close = lambda *_: self.close()
         self._loop.add_reader(self._socket, self._read)
         self._watch_for_writing(True)
@@ -69,20 +90,25 @@ class MqttSession:
         hung_up = "the broker hung up; does it expect TLS or another key?"
         code = await self._answer("connack", 0, hung_up)
         if code.is_failure:
-            raise MqttError(f"[code:{code.value}] {code}")
+            kind = LoginRefused if code.value in _BAD_LOGIN else MqttError
+            raise kind(f"[code:{code.value}] {code}")
 
     async def subscribe(self, topics: Sequence[str], optional: Sequence[str] = ()) -> list[str]:
         """Returns the topics that were refused. Raises MqttError unless they are all `optional`."""
         _, packet_id = self.client.subscribe([(topic, 1) for topic in topics])
         granted: list[ReasonCode] = await self._answer("suback", packet_id)
         refused = [topic for topic, code in zip(topics, granted, strict=False) if code.is_failure]
-        if set(refused) - set(optional):
-            raise MqttError("the broker refused a subscription")
+        if needed := [topic for topic in refused if topic not in optional]:
+            raise MqttRefusal(
+                f"the broker refused a subscription. Let this client read {', '.join(needed)}"
+            )
         return refused
 
-    def publish(self, topic: str, payload: bytes, on_acknowledged: Callable[[], None]) -> None:
+    def publish(
+        self, topic: str, payload: bytes, on_acknowledged: Callable[[], None], retain: bool = False
+    ) -> None:
         """Sends a message without waiting. If the session ends first, nothing is called."""
-        packet_id = self._publish(topic, payload, retain=False)
+        packet_id = self._publish(topic, payload, retain)
         self._answers["puback", packet_id] = lambda _: on_acknowledged()
 
     async def publish_retained(self, topic: str, payload: bytes) -> None:

@@ -23,6 +23,8 @@ class Topics:
         self.verdicts_json = f"{base}/verdicts/json"
         self.sanctions = f"{base}/sanctions"
         self.status = f"{base}/status"
+        self.gateway = f"{base}/gateway"  # below these two lie the states for Home Assistant
+        self.devices = f"{base}/devices"
 
     @property
     def inputs(self) -> tuple[str, ...]:

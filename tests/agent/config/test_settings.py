@@ -64,7 +64,8 @@ def test_defaults_are_alone_on_loopback_with_the_whole_policy():
         ("peers", "node-2:7470", "peers needs keys"),
         ("gossip_listen", "127.0.0.1:7470", "gossip_listen needs keys"),
         ("http_listen", "0.0.0.0:9470", "http_listen beyond loopback needs keys"),
-        ("broker", "mqtts://broker", "broker with mqtts:// needs keys"),
+        ("home_assistant", "true", "home_assistant needs broker"),
+        ("home_assistant_prefix", "ha/#", "FOGWARD_HOME_ASSISTANT_PREFIX"),
     ],
 )
 def test_a_bad_variable_is_named(monkeypatch, key, value, complaint):

@@ -45,6 +45,7 @@ async def status(agent: AgentParts, request: wire.Question) -> wire.StatusReply:
                 note=each.note[:_MAX_NOTE_LENGTH],
             )
             for each in agent.sources
+            if each.is_input or each.note
         ],
         notices=[wire.Notice(**each) for each in agent.guard.event_log.notices],
         quiet_seconds_left=agent.node.quiet.seconds_left(time.monotonic()) or None,

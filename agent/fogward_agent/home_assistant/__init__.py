@@ -1,0 +1,1 @@
+"""Shows the gateway and its devices in Home Assistant, through MQTT discovery."""
