@@ -100,7 +100,7 @@ class Sender(BrokerLink):
         return sum(psutil.Process(self.agent.process.pid).cpu_times()[:4])
 
     def peak(self):
-        return _peak_megabytes(Path(f"/proc/{self.agent.process.pid}/status").read_text())
+        return peak_megabytes(self.agent.process.pid)
 
     async def _until_unanswered(self, flows):
         while self.sent_flows - self.judged_flows > flows:
@@ -116,7 +116,7 @@ class Sender(BrokerLink):
 
 
 @contextmanager
-def _mosquitto(folder):
+def mosquitto(folder):
     broker, settings = Broker("127.0.0.1", free_port()), folder / "mosquitto.conf"
     settings.write_text(
         f"listener {broker.port} {broker.host}\n"
@@ -132,7 +132,7 @@ def _mosquitto(folder):
 @asynccontextmanager
 async def new_agent(**settings):
     """Gives the sender of an agent that has default settings, no state and a broker of its own."""
-    with tempfile.TemporaryDirectory() as folder, _mosquitto(Path(folder)) as broker:
+    with tempfile.TemporaryDirectory() as folder, mosquitto(Path(folder)) as broker:
         agent = Agent(Path(folder), "node-1")
         agent.start([*ON_ONE_CORE, *FOGWARD], broker=broker.url, **settings)
         try:
@@ -166,8 +166,12 @@ def replay(log):
     before = os.times()
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     cpu_seconds = sum(os.times()[2:4]) - sum(before[2:4])
-    return Cost(json.loads(done.stdout)["flows"], cpu_seconds, _peak_megabytes(done.stderr))
+    return Cost(json.loads(done.stdout)["flows"], cpu_seconds, _peak_in(done.stderr))
 
 
-def _peak_megabytes(status):
+def peak_megabytes(pid):
+    return _peak_in(Path(f"/proc/{pid}/status").read_text())
+
+
+def _peak_in(status):
     return int(re.search(r"VmHWM:\s*(\d+) kB", status)[1]) * 1024 / 1e6
