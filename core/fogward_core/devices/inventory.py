@@ -1,5 +1,6 @@
 """The inventory: every local device, with its names, its dates and its traffic."""
 
+import math
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -373,9 +374,12 @@ class Inventory:
         return is_named, record.proof, (last - first) - (self.date - last) / 100
 
     def _forget_absent(self) -> None:
+        leases = self._site.bindings.leases
         for record in self:
-            # By the time watched too, as the clock may have leapt.
-            absence = min(self.date - (record.last_seen or self.date), self.newcomers.watched)
+            if record.last_seen is None:  # it is listed for its lease alone
+                absence = 0.0 if record.address in leases else math.inf
+            else:  # by the time watched too, as the clock may have leapt
+                absence = min(self.date - record.last_seen, self.newcomers.watched)
             if absence > LIFETIMES[record.proof] and not self.given_names.get(record.key):
                 self._forget(record)
 

@@ -268,6 +268,18 @@ def test_2000_devices_fit_and_forged_addresses_push_none_out():
     assert len(node.inventory) <= MAX_DEVICES
 
 
+def test_absent_devices_are_forgotten_unless_named_or_leased():
+    node, leased = new_node(), addresses(2)
+    node.site.bindings.set_leases({pack_address(each): Lease(MACS[OTHER]) for each in leased})
+    node.judge(flows(2, [OTHER, THIRD]))
+    node.inventory.set_name(THIRD, "Holiday lights")
+    node.site.bindings.set_leases({pack_address(leased[0]): Lease(MACS[OTHER])})
+    for hours in range(0, 92 * 24, 12):
+        node.judge(flows(2, CAMERA, at=hours * HOUR))
+    known = [each for each in (*MACS, *leased) if node.inventory.find(each)]
+    assert known == [CAMERA, THIRD, leased[0]]
+
+
 def test_a_device_is_new_once_and_only_on_a_settled_site():
     node = new_node(*MACS)
     node.judge(flows(2, OTHER, at=-HOUR))
