@@ -37,6 +37,7 @@ EVICTED_AT_ONCE = 128
 LIFETIMES = {Proof.NONE: 86_400.0, Proof.ANSWERED: 30 * 86_400.0, Proof.CONFIRMED: 90 * 86_400.0}
 MAX_LISTED_NAMESAKES = 5
 
+_TIDY_SECONDS = 3600.0
 _CHANGE_SECONDS = 10.0  # within which the inventory follows a change of the site
 
 
@@ -214,9 +215,8 @@ class Inventory:
         if self._waiting.is_full:
             self._add_up()
         # Flows must not wait until their addresses have changed hands.
-        if abs(self.date - self._caught_up) > (
-            MAX_LAG if self._site_revision == self._site.revision else _CHANGE_SECONDS
-        ):
+        has_changed = self._site_revision != self._site.revision
+        if abs(self.date - self._caught_up) > (_CHANGE_SECONDS if has_changed else _TIDY_SECONDS):
             self.catch_up()
 
     def add_names(self, names: Sequence[NameRecord]) -> None:
@@ -248,14 +248,14 @@ class Inventory:
         self._may_evict, self._caught_up = True, self.date
         for record in self.newcomers.due(self.date):
             self._announce(record)
-        if self.newcomers.watched >= self._tidied + 3600:
+        if self.newcomers.watched >= self._tidied + _TIDY_SECONDS:
             self._tidied = self.newcomers.watched
             self._forget_absent()
 
     def admit(self, key: bytes) -> DeviceRecord | None:
         """A record for a device that has none, if room can be made."""
         if len(self.records) >= MAX_DEVICES and self._may_evict:
-            self._may_evict = False  # until the next catch-up, so that a flood costs little
+            self._may_evict = False  # until more flows are added up, so that a flood costs little
             for record in sorted(self, key=self._worth)[:EVICTED_AT_ONCE]:
                 self._forget(record)
         if len(self.records) >= MAX_DEVICES or self._site.is_gateway(key):
@@ -282,7 +282,7 @@ class Inventory:
     def _add_up(self) -> None:
         if not self._waiting:
             return
-        seen = self._waiting.take()
+        seen, self._may_evict = self._waiting.take(), True
         records = list(map(self.records.get, seen.hosts))
         if None in records:
             self._find_or_admit(seen, records)
