@@ -67,7 +67,7 @@ async def list_and_name(agent, teacher):
     await client.ask(local, "Undo", wire.UndoRequest())
     assert (await listed(agent))[PLUG]["name"] == "Kettle"
     traffic = (await client.ask(local, "Device", wire.HostRequest(host=CAMERA)))["traffic"]
-    assert [sum(each["sent"]) for each in traffic] == pytest.approx([2700] * 3, rel=0.002)
+    assert [sum(each["sent"]) for each in traffic] == pytest.approx([2700] * 4, rel=0.002)
     assert not (await client.ask(local, "Device", wire.HostRequest(host="192.0.2.1")))["device"]
 
 

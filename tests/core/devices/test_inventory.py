@@ -77,8 +77,8 @@ def test_both_ends_of_a_local_flow_count_at_once():
     node.judge(flows(2, CAMERA, OTHER))
     node.judge(flows(1, "198.51.100.7", CAMERA))
     node.judge(flows(1, CAMERA, "192.168.1.200", **UNANSWERED))
-    assert amounts(node, CAMERA) == [[1800 + 4000 + 60, 8000 + 900, 4]] * 4
-    assert amounts(node, OTHER) == [[8000, 1800, 2]] * 4
+    assert amounts(node, CAMERA) == [[1800 + 4000 + 60, 8000 + 900, 4]] * 5
+    assert amounts(node, OTHER) == [[8000, 1800, 2]] * 5
     assert len(node.inventory) == 2
 
 
@@ -96,7 +96,7 @@ def test_series_forget_at_their_own_pace_and_end_with_the_present():
         node.judge(flows(2, at=at))
         node.tick(at)
     sent = [each[0] for each in amounts(node, CAMERA)]
-    assert sent == pytest.approx([5400, 1800, 3600, 5400], rel=0.002)
+    assert sent == pytest.approx([5400, 1800, 3600, 3600, 5400], rel=0.002)
     node.tick(DAY + HOUR + 600)
     for start, step, values in node.inventory.series_of(node.inventory.find(CAMERA)):
         assert 0 < start + step * values.shape[1] - (T0 + DAY + HOUR + 600) <= step + 1
@@ -110,7 +110,7 @@ def test_a_stray_stamp_or_a_clock_set_back_loses_no_traffic():
     node.judge(flows(1, at=1))
     assert amounts(node, CAMERA)[1][2] == 4
     node.judge(flows(40, at=-30 * DAY))
-    assert [each[2] for each in amounts(node, CAMERA)] == [44] * 4
+    assert [each[2] for each in amounts(node, CAMERA)] == [44] * 5
     assert node.inventory.find(CAMERA).last_seen == pytest.approx(T0 - 30 * DAY, abs=10)
 
 
