@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 
 from fogward_agent.history.entries import Entry, Rank, Selection
 from fogward_agent.store.damage import DamagedFile, check_format, regular_file_exists
+from fogward_agent.store.database.file import open_as_it_is
 from fogward_agent.store.database.schema import READ_ERRORS, connect
 from fogward_proto.runtime.files import write_atomically
 
@@ -181,7 +182,7 @@ def inspect_history(path: Path) -> None:
     # With a log, an agent has the file open and checks it, or the next start finishes a write.
     if regular_file_exists(path) and not Path(f"{path}-wal").exists():
         try:
-            with closing(connect(path, "immutable=1")) as connection:
+            with closing(open_as_it_is(path)) as connection:
                 _check(path, connection)
         except READ_ERRORS as error:
             raise DamagedFile(path, error) from None

@@ -11,6 +11,7 @@ from fogward_agent.history.database import FILE, HistoryDatabase, Naming, is_dam
 from fogward_agent.history.entries import Entry, Selection
 from fogward_agent.runtime.problems import Problems
 from fogward_agent.store.damage import DamagedFile, NewerFile, Quarantine, UnusableFile
+from fogward_agent.store.database.file import open_as_it_is
 from fogward_agent.store.database.schema import READ_ERRORS
 
 PART = "the history"
@@ -49,6 +50,12 @@ class HistoryFile:
     def find(self, selection: Selection, unsaved: Sequence[Entry]) -> list[Entry]:
         if (found := self._use(lambda database: database.find(selection, unsaved))) is not None:
             return found
+        if not self._quarantine.is_newer:  # a read-only disk can still be read
+            with (
+                suppress(UnusableFile, *READ_ERRORS),
+                closing(open_as_it_is(self._path)) as reading,
+            ):
+                return HistoryDatabase(reading).find(selection, unsaved)
         with closing(HistoryDatabase.in_memory()) as empty:
             return empty.find(selection, unsaved)
 

@@ -31,7 +31,7 @@ BATCH_SECONDS = 1800.0  # that a note may wait
 BATCH_ENTRIES = 500  # which are written at once, whatever they are
 IDLE_SECONDS = 86_400.0  # between writes with nothing new, which drop old entries
 RETRY_SECONDS = 15.0
-MAX_ORDER_WAIT = 2.0  # for the disk
+MAX_ORDER_WAIT = 1.0  # for the disk; `fogward panic` gives the agent only two seconds
 
 MAX_UNSAVED_PER_RANK = 2500
 # A storm uses up a burst, and then goes on at the daily rate.

@@ -137,7 +137,7 @@ def inspect_database(path: Path) -> None:
 def salvage(path: Path) -> tuple[sqlite3.Connection, int]:
     """Returns a database in memory with every usable row of the file, and their number."""
     target, saved = new_database(), 0
-    with suppress(*READ_ERRORS), closing(_open_as_it_is(path)) as source:
+    with suppress(*READ_ERRORS), closing(open_as_it_is(path)) as source:
         source.execute("PRAGMA writable_schema = ON")  # which also reads a file that was cut short
         source.text_factory = lambda text: text.decode(errors="replace")
         for table, check in _checks().items():
@@ -155,7 +155,8 @@ def salvage(path: Path) -> tuple[sqlite3.Connection, int]:
     return target, saved
 
 
-def _open_as_it_is(path: Path) -> sqlite3.Connection:
+def open_as_it_is(path: Path) -> sqlite3.Connection:
+    """Opens a file to read, without a lock and without what its journal may hold."""
     regular_file_exists(path)  # or it may be a pipe
     return connect(path, "immutable=1")
 
