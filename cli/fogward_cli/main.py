@@ -10,9 +10,10 @@ from importlib import import_module
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperArgument, TyperOption
+from typer.core import TyperArgument, TyperCommand, TyperOption
 
 from fogward_cli.learning.options import MultiFileCommand
+from fogward_cli.options import SettingsCommand
 from fogward_cli.output.exit_codes import BAD_INPUT
 from fogward_cli.plain_values import convert_plain_values
 from fogward_core.base.text import escape_lines
@@ -29,6 +30,10 @@ _OPERATOR = (
     "label undo panic doctor notify rollback model console"
 )
 _MODULES = {"block": "sanctions", "release": "sanctions"}
+_PARSERS: dict[str, type[TyperCommand]] = {
+    **dict.fromkeys(("train", "evaluate"), MultiFileCommand),
+    **dict.fromkeys(("agent", "doctor", "init"), SettingsCommand),
+}
 
 
 def build_app(wanted: str = "") -> typer.Typer:
@@ -53,9 +58,8 @@ def build_app(wanted: str = "") -> typer.Typer:
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)
         else:
-            parser = MultiFileCommand if name in ("train", "evaluate") else None
             panel = "Operating a gateway" if name in _OPERATOR.split() else None
-            app.command(cls=parser, rich_help_panel=panel)(command)
+            app.command(cls=_PARSERS.get(name), rich_help_panel=panel)(command)
     return app
 
 

@@ -1,11 +1,13 @@
 """Options that several commands share."""
 
 import math
-import re
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
+
+from fogward_core.base.text import leading_name
 
 INSTALLED_SETTINGS = Path("/etc/fogward/fogward.toml")
 
@@ -17,14 +19,24 @@ def finite(value: float | None) -> float | None:
     return value
 
 
+class SettingsCommand(TyperCommand):
+    """A command with `--set`. It refuses a stray word without quoting it, as it may be a secret."""
+
+    allow_extra_args = True
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        if super().parse_args(ctx, args):
+            ctx.fail("Got an unexpected extra argument. Write --set KEY=VALUE, and quote any space")
+        return []
+
+
 def parse_settings(pairs: list[str] | None) -> dict[str, str]:
     """Returns the settings that `--set KEY=VALUE` gave."""
     settings = {}
     for pair in pairs or ():
         key, equals, value = pair.partition("=")
         if not equals:
-            shown = re.sub(r"(?s)[^\w-].*", "...", pair)  # the rest may be a secret
-            raise typer.BadParameter(f"{shown!r} is not KEY=VALUE", param_hint="--set")
+            raise typer.BadParameter(f"{leading_name(pair)!r} is not KEY=VALUE", param_hint="--set")
         settings[key] = value
     return settings
 

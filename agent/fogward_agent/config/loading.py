@@ -1,7 +1,6 @@
 """Loads an agent's settings, keys and name from flags, the environment and a file."""
 
 import os
-import re
 import socket
 from collections.abc import Mapping
 from contextlib import suppress
@@ -13,6 +12,7 @@ from pydantic import ValidationError
 from fogward_agent.config.lookup import CONSOLE_VARIABLES, read_toml
 from fogward_agent.config.settings import ENV_PREFIX, Settings
 from fogward_agent.runtime.problems import Problems
+from fogward_core.base.text import leading_name
 from fogward_core.errors import InputError
 from fogward_proto.pki.identity import (
     CA_FILE,
@@ -34,7 +34,7 @@ class UnusableKeys(InputError):
 def load_settings(file: Path | None, flags: Mapping[str, object]) -> Settings:
     """Returns the validated settings. Flags override variables, which override the file."""
     from_file = read_toml(file) if file else {}
-    origins = {key: f"{_shown(key)} in {file}" for key in from_file}
+    origins = {key: f"{leading_name(key)} in {file}" for key in from_file}
     from_environment = {}
     for variable, value in os.environ.items():
         if variable.upper().startswith(ENV_PREFIX) and variable not in CONSOLE_VARIABLES:
@@ -42,7 +42,7 @@ def load_settings(file: Path | None, flags: Mapping[str, object]) -> Settings:
             _require_known(key, f"{variable} in the environment")
             if value:
                 from_environment[key], origins[key] = value, f"{key} (from {variable})"
-    origins |= {key: f"{_shown(key)} (from the command line)" for key in flags}
+    origins |= {key: f"{leading_name(key)} (from the command line)" for key in flags}
     for key, origin in origins.items():
         _require_known(key, origin)
     try:
@@ -73,11 +73,6 @@ def _merge(*layers: Mapping[str, object]) -> dict[str, object]:
                 merged = {key: value for key, value in merged.items() if key not in twins}
         merged |= layer
     return merged
-
-
-def _shown(key: str) -> str:
-    """A setting's name up to the first odd character, as a secret may follow a mistyped `=`."""
-    return re.sub(r"(?s)[^\w-].*", "...", key)
 
 
 def load_identity(settings: Settings) -> Identity | None:

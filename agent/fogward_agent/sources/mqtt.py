@@ -78,7 +78,7 @@ class MqttSource(Source):
 
     def opened(self) -> BrokerLink:
         if not self.is_input and self.context.settings.broker_input is None:
-            log.info("taking no flows, names or feedback from the broker; broker_input would")
+            log.info("only publishing to the broker; set broker_input to take flows from it too")
         return self.link
 
     @property

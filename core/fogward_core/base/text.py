@@ -1,5 +1,6 @@
 """Escapes text from outside, so that it is safe to show in a terminal or a log."""
 
+import re
 import unicodedata
 
 MAX_NAME_WIDTH = 24
@@ -15,6 +16,11 @@ def escape_unprintable(text: str) -> str:
 def escape_lines(text: str) -> str:
     """Escapes all but line breaks, and indents after each so that none passes for a new message."""
     return "\n  ".join(map(escape_unprintable, text.rstrip("\n").split("\n")))
+
+
+def leading_name(text: str) -> str:
+    """A setting's name up to the first odd character, as a secret may follow a mistyped `=`."""
+    return re.sub(r"(?s)[^\w-].*", "...", text)
 
 
 def display_width(text: str) -> int:

@@ -102,8 +102,9 @@ def test_no_error_quotes_a_secret(tmp_path, line, complaint):
     assert SECRET not in "".join(traceback.format_exception(refusal.value))
 
 
-def test_a_mistyped_flag_does_not_show_its_secret():
-    refused = fogward("doctor", "--set", f"broker_password:{SECRET}")
+@pytest.mark.parametrize("typed", [f"broker_password:{SECRET}", f"broker_password {SECRET}"])
+def test_a_mistyped_flag_does_not_show_its_secret(typed):
+    refused = fogward("doctor", "--set", *typed.split())
     assert "KEY=VALUE" in refused.stderr
     assert SECRET not in refused.stderr + refused.stdout
 

@@ -93,7 +93,7 @@ async def test_every_message_is_answered_or_counted_exactly_once(start_agent):
 
 
 def test_a_message_that_the_queue_sheds_is_counted_with_its_flows():
-    source = MqttSource(context(max_flows=100), Broker("127.0.0.1", 1))
+    source = MqttSource(context(max_flows=100, broker="mqtt://127.0.0.1:1"), Broker("127.0.0.1", 1))
     metrics = source.context.metrics
     for sequence, count in enumerate((60, 50)):
         source._receive(TOPICS.flows, codec.encode_flows(scan(0, count), BatchNumber(1, sequence)))
