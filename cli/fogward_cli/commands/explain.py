@@ -7,7 +7,7 @@ from fogward_agent.control.influences import influence_source
 from fogward_cli.commands.mode import OBSERVING
 from fogward_cli.control.options import Host
 from fogward_cli.control.targets import Targets, operator_command
-from fogward_cli.output.findings import local_time, print_exceptions, print_excuses
+from fogward_cli.output.findings import level_in_words, local_time, print_exceptions, print_excuses
 from fogward_cli.output.text import print_table, say
 from fogward_core.base.text import span, with_name
 
@@ -45,7 +45,7 @@ def _show_explanation(targets: Targets, answer: Answer) -> None:
 
 
 def _finding(finding: Answer) -> tuple[str, ...]:
-    return local_time(finding["at"]), finding["level"], finding["kind"], finding["reason"]
+    return local_time(finding["at"]), level_in_words(finding), finding["kind"], finding["reason"]
 
 
 def _show_verdicts(answer: Answer) -> None:

@@ -7,7 +7,7 @@ from itertools import starmap, zip_longest
 from fogward_agent.control import Answer
 from fogward_cli.commands.label import HOW_TO_SHARE
 from fogward_cli.control.targets import Targets, operator_command
-from fogward_cli.output.findings import first_few, local_time, print_excuses
+from fogward_cli.output.findings import first_few, level_in_words, local_time, print_excuses
 from fogward_cli.output.text import ago, print_table, say
 from fogward_core.base.text import counted, short_name, span, with_name
 
@@ -111,7 +111,7 @@ def _node(answer: Answer) -> tuple[str | int, ...]:
 def _notices(answer: Answer) -> list[tuple[str, ...]]:
     """The open alerts, and then what has no kind: drifts, and an earlier version's alerts."""
     rows: list[tuple[str, ...]] = [
-        (local_time(each["at"]), "alert", *_host(each), each["kind"], each["reason"])
+        (local_time(each["at"]), level_in_words(each), *_host(each), each["kind"], each["reason"])
         for each in answer["alerts"][:MAX_ALERTS_SHOWN]
     ]
     return rows + [

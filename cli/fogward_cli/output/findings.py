@@ -34,6 +34,10 @@ def destination_in_words(exception: Answer, otherwise: str) -> str:
     return with_name(exception["destination"] or otherwise, exception["destination_name"])
 
 
+def level_in_words(finding: Answer) -> str:
+    return "confirmed" if finding["confirmed"] else str(finding["level"])
+
+
 def sanction_cells(sanction: Answer) -> tuple[str, ...]:
     return *host_cells(sanction), sanction["action"].replace("_", " ")
 
@@ -61,7 +65,7 @@ def print_excuses(
 ) -> None:
     """Prints the commands that would excuse some alerts or sanctions, unwrapped for pasting."""
     commands: dict[str, None] = {}
-    for finding in findings:
+    for finding in (each for each in findings if not each.get("confirmed")):
         commands |= dict.fromkeys(expect_commands(finding, options))
         if len(commands) > MAX_COMMANDS:
             break

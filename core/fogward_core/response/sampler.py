@@ -207,13 +207,14 @@ class Sampler:
 def remembered_rows(memory: FlowMemory, site: Site, profile: Profile, key: ContactKey) -> Ints:
     """The flows of one contact that the memory still holds, in order of time."""
     destination, (protocol, port) = key[0], split_service_key(key[1])
-    rows = np.flatnonzero(memory.dst_port == port)
-    hosts, is_own = words(memory.host.take(rows)), np.zeros(len(rows), bool)
-    for host in site.keys_of(profile.host):
+    hosts, found = words(memory.host), []
+    for host in site.keys_of(profile.host):  # by numbers, which compare far faster than addresses
         high, low = np.frombuffer(host, hosts.dtype)
-        is_own |= (hosts[:, 0] == high) & (hosts[:, 1] == low)
-    rows = rows[is_own]
-    rows = rows[(memory.protocol[rows] == protocol) & (memory.find(memory.id[rows]) == rows)]
+        alike = np.flatnonzero(hosts[:, 1] == low)
+        found.append(alike[hosts[alike, 0] == high])
+    rows = np.concatenate(found)
+    rows = rows[(memory.dst_port[rows] == port) & (memory.protocol[rows] == protocol)]
+    rows = rows[memory.find(memory.id[rows]) == rows]
     addresses, name_of = memory.dst.take(rows).tolist(), profile.names.domains.get
     rows = rows.compress([destination in (each, name_of(each)) for each in addresses])
     ordered: Ints = rows[memory.start[rows].argsort(kind="stable")]

@@ -40,6 +40,8 @@ async def test_a_confirmed_alert_can_be_undone_and_outlasts_a_crash(start_agent)
         assert "Learned 50 flows as attack" in prose(output)
         assert offered(output)[0][:2] == ["block", DEVICE]
         assert (await alerts(agent), await labels(agent)) == ([("beacon", True)], 50)
+        output = await run(agent, "explain", DEVICE)
+        assert "confirmed beacon" in prose(output) and offered(output) == []
         assert (await call(agent, "Sanctions"))["sanctions"] == []
         await call(agent, "Undo", wire.UndoRequest())
         assert (await alerts(agent), await labels(agent)) == ([("beacon", False)], 0)
