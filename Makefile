@@ -47,8 +47,9 @@ models: .venv/.deep
 dashboards: .venv/.dev
 	$(BIN)/python -m deploy.grafana.dashboards
 
-picture: .venv/.runtime
+picture: .venv/.dev
 	$(BIN)/python docs/draw_demo.py
+	$(BIN)/python -m docs.draw_console
 
 references: .venv/.runtime
 	$(BIN)/python docs/generate_references.py

@@ -15,7 +15,8 @@ CAMERA, PLUG, PRINTER, HOSTILE = (f"192.168.1.{n}" for n in (66, 21, 22, 23))
 CONTROLLER = "203.0.113.66"
 HOSTILE_NAME = "<script>"
 HOSTILE_DOMAIN = '"><img/src=x/onerror=alert(1)>.com'
-WATCHED = 5 * HOUR
+WATCHED = 14 * HOUR
+FIRST_MAC = 0x44_19_B6_30_4F_2A  # an agent with `simulated` takes MACs from the names
 
 # Each device's name, its cloud, and the seconds between its calls.
 DEVICES = {
@@ -32,12 +33,13 @@ def home_traffic(devices=DEVICES):
     names, flows = [], []
     for number, (address, (name, domain, gap)) in enumerate(devices.items()):
         cloud, count = f"198.51.100.{number + 1}", int(WATCHED / gap)
-        names.append(NameRecord(T0 + begin, NameKind.HOST_NAME, pack_address(address), name))
+        stated = NameRecord(T0 + begin, NameKind.HOST_NAME, pack_address(address), name)
+        names.append(stated._replace(mac=FIRST_MAC + number))
         names += lookup(f"api.{domain}", cloud, at=begin, device=address)
         sent, received = random.lognormal([[8], [9]], 0.8, (2, count)).astype(int)
         sizes = {"src_bytes": sent, "dst_bytes": received}
         flows.append(requests(count, cloud, begin + 1 + number, gap, address, **sizes))
-    flows.append(requests(55, CONTROLLER, begin + HOUR, 240, CAMERA, dst_port=6667))
+    flows.append(requests(55, CONTROLLER, begin + WATCHED - 55 * 240, 240, CAMERA, dst_port=6667))
     return names, in_order(*flows)
 
 

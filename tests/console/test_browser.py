@@ -54,7 +54,7 @@ def home(tmp_path_factory, browser):
 
     broker = wait(stack.enter_async_context(embedded_broker()))
     teacher = wait(stack.enter_async_context(Teacher(broker)))
-    agent = Agent(folder, "home").start(broker=broker.url)
+    agent = Agent(folder, "home").start(broker=broker.url, simulated=True)
     with agent.process, console_link(folder, "--state-dir", agent.state_dir) as link:
         wait(agent.ready())
         wait(play_home(teacher, agent))
@@ -83,6 +83,8 @@ def test_the_overview_leads_to_the_evidence(page):
     expect(page.locator("#sources")).to_contain_text("Receiving")
     page.locator("#cases").get_by_role("link", name="ipcam-4f2a").click()
 
+    expect(page).to_have_url(re.compile("/device/home/44:19:b6:30:4f:2a$"))
+    expect(page.locator("#about")).to_contain_text("Hikvision")
     beacon, scan = page.locator(".rhythm"), page.locator(".spread")
     expect(beacon).to_contain_text("one every 4 min")
     assert beacon.locator(".mark").count() >= 20

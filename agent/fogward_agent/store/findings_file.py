@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import Field, FiniteFloat, TypeAdapter
 
 from fogward_agent.runtime.problems import Problems
-from fogward_agent.store.database.schema import Uptime
+from fogward_agent.store.database.schema import BootMoment
 from fogward_agent.store.tensor_file import TensorFile
 from fogward_core.arrays import Array, Tensors
 from fogward_core.base.addresses import pack_address
@@ -59,7 +59,7 @@ class _SavedFinding(NamedTuple):
 class FindingsSnapshot(NamedTuple):
     """A copy of the table, for the writer's thread."""
 
-    uptime: Uptime
+    uptime: BootMoment
     now: float
     entries: list[tuple[RecordKey, bool, OpenFinding]]
 
@@ -107,7 +107,7 @@ class FindingsFile:
         self._budget, self._saved_at = self._budget_at(now), now
         self._saved, self._had_open = (table.revision, table.news), bool(table.open())
         entries = [(key, key in table.outside, each.copy()) for key, each in table.entries()]
-        return FindingsSnapshot(Uptime.now(), max(table.now, now), entries)
+        return FindingsSnapshot(BootMoment.now(), max(table.now, now), entries)
 
     def write(self, snapshot: FindingsSnapshot) -> None:
         rows, samples = [], [np.empty(0, CALL)]
@@ -127,7 +127,7 @@ class FindingsFile:
     def _load(self, state: Tensors) -> None:
         try:
             content = json.loads(zlib.decompress(state[NAME].tobytes()))
-            uptime = TypeAdapter(Uptime).validate_python(content["uptime"])
+            uptime = TypeAdapter(BootMoment).validate_python(content["uptime"])
             rows = TypeAdapter(list[_SavedFinding]).validate_python(content[NAME])
             calls = np.empty(sum(each.sample[0] for each in rows if each.sample), CALL)
             calls["id"] = FORGOTTEN

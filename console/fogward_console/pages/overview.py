@@ -14,7 +14,8 @@ from fogward_console.pages.history import newest_first
 from fogward_core.base.text import counted
 from fogward_proto.v1 import control_pb2 as wire
 
-MAX_CASES, MAX_SANCTIONS, MAX_EVENTS = 20, 8, 6
+FIRST_LISTED, MAX_LISTED = 5, 100  # cases or sanctions; the second once the reader asks
+MAX_EVENTS = 5
 RECENT_EVENTS = "alert", "sanction", "order", "new-device", "drift"
 
 
@@ -59,13 +60,17 @@ async def overview(page: PageContext) -> Response:
         "overview.html",
         headline=_headline(page, len(cases), len(problems)),
         problems=problems,
-        cases=cases[:MAX_CASES],
+        cases=cases[: _listed(page, "cases")],
         case_count=len(cases),
-        sanctions=sanctions[:MAX_SANCTIONS],
+        sanctions=sanctions[: _listed(page, "sanctions")],
         sanction_count=len(sanctions),
         events=newest_first(histories)[:MAX_EVENTS],
         statuses=[each.status for each in page.gateways],
     )
+
+
+def _listed(page: PageContext, section: str) -> int:
+    return MAX_LISTED if page.request.query_params.get("all") == section else FIRST_LISTED
 
 
 def _cases(page: PageContext, sanctions: list[Answer]) -> Iterator[DeviceCase]:

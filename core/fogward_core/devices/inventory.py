@@ -24,7 +24,7 @@ from fogward_core.devices.device_names import (
 from fogward_core.devices.device_record import DeviceRecord, Proof
 from fogward_core.devices.hosts import identify
 from fogward_core.devices.newcomers import NEW_SECONDS, Newcomers, is_known_otherwise
-from fogward_core.devices.sightings import Sightings, WaitingFlows
+from fogward_core.devices.sightings import DeviceSightings, WaitingFlows
 from fogward_core.devices.site import Site
 from fogward_core.devices.traffic import MAX_LAG, DeviceTraffic, TrafficSeries
 from fogward_core.errors import InputError
@@ -302,7 +302,7 @@ class Inventory:
         self.traffic.add(rows[rows >= 0], seen.amounts[:, rows >= 0], dates)
         self.revision += 1
 
-    def _find_or_admit(self, seen: Sightings, records: list[DeviceRecord | None]) -> None:
+    def _find_or_admit(self, seen: DeviceSightings, records: list[DeviceRecord | None]) -> None:
         """Fills the gaps in `records`. The surest hosts get the room first."""
         unanswered = sum(not (each.proof or mac_in(each.key)) for each in self.records.values())
         proofs: list[int] = seen.proofs.tolist()

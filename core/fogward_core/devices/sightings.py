@@ -12,7 +12,7 @@ from fogward_core.features.pipeline import FeatureBatch
 MAX_WAITING = 8192
 
 
-class Sightings(NamedTuple):
+class DeviceSightings(NamedTuple):
     """The hosts of some flows, and what each end of a flow adds to its host."""
 
     hosts: list[bytes]  # the keys of senders, and the addresses of receivers
@@ -50,7 +50,7 @@ class WaitingFlows:
         self._dates.append(date)
         self._rows += len(flows) + 32  # for the arrays themselves
 
-    def take(self) -> Sightings:
+    def take(self) -> DeviceSightings:
         batches, self._batches, self._rows = self._batches, [], 0
         dates, self._dates = np.repeat(self._dates, [len(each[0]) for each in batches]), []
         src, dst, is_sender, is_receiver, answered, shook, observed, grown = (
@@ -77,4 +77,4 @@ class WaitingFlows:
             ]
         )
         facts = proofs, has_any(answered[opened]), first, last
-        return Sightings(list(numbers), *facts, which, amounts, dates[flows])
+        return DeviceSightings(list(numbers), *facts, which, amounts, dates[flows])

@@ -21,7 +21,7 @@ _PRODUCTS = {
 }
 _GATEWAY_MAKER = 0xE45F01
 _PLACES = "kitchen hall garage office porch workshop cellar attic garden lobby barn studio"
-_OWNERS = "anas bens chloes devs emmas farids graces hugos"
+_USES = "work guest family spare office travel"
 
 
 def host_names(lan: Lan, kinds: Sequence[str], seed: Sequence[int]) -> list[NameRecord]:
@@ -32,7 +32,7 @@ def host_names(lan: Lan, kinds: Sequence[str], seed: Sequence[int]) -> list[Name
     uses = Counter[str]()
     for address, kind in zip(lan.devices.tolist(), kinds, strict=True):
         product = str(random.choice(list(_PRODUCTS[kind])))
-        name = f"{random.choice((_OWNERS if kind == 'phone' else _PLACES).split())}-{product}"
+        name = f"{random.choice((_USES if kind == 'phone' else _PLACES).split())}-{product}"
         uses[name] += 1
         name += f"-{uses[name]}" if uses[name] > 1 else ""
         mac = _PRODUCTS[kind][product] << 24 | int(random.integers(2**24))

@@ -171,14 +171,14 @@ def _has_our_tables(connection: sqlite3.Connection) -> bool:
         return set(ours.execute(query)) <= set(connection.execute(query))
 
 
-class Uptime(NamedTuple):
+class BootMoment(NamedTuple):
     """A moment on the kernel's clock, which no date can move."""
 
     boot: str | None
     seconds: float
 
     @classmethod
-    def now(cls) -> "Uptime":
+    def now(cls) -> "BootMoment":
         return cls(_boot_id(), _uptime())
 
     def seconds_since(self) -> float:
@@ -196,7 +196,7 @@ class SavedClock:
         self._boot = _boot_id()
         query = "SELECT seconds, boot, uptime FROM clock"
         seconds, boot, uptime = connection.execute(query).fetchone()
-        self.at_start: float = seconds + Uptime(boot, uptime).seconds_since()
+        self.at_start: float = seconds + BootMoment(boot, uptime).seconds_since()
         self._offset: float = self.at_start - now
 
     def read(self, now: float) -> float:
