@@ -128,7 +128,7 @@ def test_expecting_is_narrow_and_can_be_undone_from_the_history(page, home):
     expect(page.locator("#exceptions")).to_contain_text(CONTROLLER)
 
     page.goto("/history?show=orders")
-    page.locator("#list li", has_text=CONTROLLER).last.get_by_role("button", name="Undo").click()
+    page.locator("#list").get_by_role("button", name="Undo").click()
     expect(page.locator("#outcome")).to_be_visible()
     assert home.ask("Expectations")["exceptions"] == []
     assert len(home.ask("Status")["alerts"]) == 2
