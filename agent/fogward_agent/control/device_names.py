@@ -16,7 +16,7 @@ from google.protobuf.descriptor import Descriptor
 from google.protobuf.message import Message
 
 from fogward_agent.control.host_fields import destination_field, subject_field
-from fogward_agent.control.parts import AgentParts
+from fogward_agent.control.view import NodeView
 from fogward_agent.history.orders import current_call
 from fogward_core.base.addresses import parse_network
 from fogward_core.base.host_text import looks_like_address, read_mac
@@ -31,7 +31,7 @@ from fogward_proto.v1 import control_pb2 as wire
 
 log = logging.getLogger(__name__)
 
-Handler = Callable[[AgentParts, Any], Awaitable[Message]]
+Handler = Callable[[Any, Any], Awaitable[Message]]  # it takes AgentParts, or any NodeView
 
 _MIN_LIKENESS = 0.75
 _MAX_NAMES_COMPARED = 100  # those with the nearest letters and length, as comparing is slow
@@ -48,7 +48,7 @@ _NAMED = frozenset(
 def with_names(handler: Handler) -> Handler:
     """Returns a handler that also takes names, and gives them in its reply and its refusals."""
 
-    async def handle(agent: AgentParts, request: Any) -> Message:
+    async def handle(agent: NodeView, request: Any) -> Message:
         meant = _resolve_request(agent.node, request)
         if call := current_call.get():
             call.names = meant

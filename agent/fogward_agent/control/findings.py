@@ -1,9 +1,8 @@
 """Findings and exceptions as the messages of control.proto."""
 
-import time
 from collections.abc import Iterable
 
-from fogward_agent.control.parts import AgentParts
+from fogward_agent.control.view import NodeView
 from fogward_core.base.kinds import Kind
 from fogward_core.base.macs import is_mac
 from fogward_core.base.notices import Notice
@@ -25,7 +24,7 @@ def finding_message(finding: Notice) -> wire.Finding:
     return wire.Finding(level=fields.pop("event"), confirmed=finding.confirmed, **fields)
 
 
-def exception_messages(agent: AgentParts, entries: Iterable[Expectation]) -> list[wire.Expectation]:
+def exception_messages(agent: NodeView, entries: Iterable[Expectation]) -> list[wire.Expectation]:
     return [
         wire.Expectation(
             host=identify(each.device, agent.node.site).host
@@ -40,15 +39,15 @@ def exception_messages(agent: AgentParts, entries: Iterable[Expectation]) -> lis
     ]
 
 
-def exceptions_of(agent: AgentParts, host: str) -> list[Expectation]:
+def exceptions_of(agent: NodeView, host: str) -> list[Expectation]:
     """The exceptions that are bound to a host's MAC or to its address."""
     identity = identify(host, agent.node.site)
     names = identity.mac, identity.host, host.lower()
-    entries = agent.node.responder.expectations.entries(time.monotonic())
+    entries = agent.node.responder.expectations.entries(agent.now())
     return [each for each in entries if each.device in names]
 
 
-def exceptions_added(agent: AgentParts, before: list[Expectation], now: float) -> list[Expectation]:
+def exceptions_added(agent: NodeView, before: list[Expectation], now: float) -> list[Expectation]:
     """The exceptions that have come since `entries(now)` gave `before`."""
     earlier = set(before)
     return [each for each in agent.node.responder.expectations.entries(now) if each not in earlier]

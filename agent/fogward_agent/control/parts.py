@@ -1,11 +1,13 @@
 """What a handler of the control service has to work with."""
 
-from collections.abc import Sequence
+import time
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from fogward_agent.config.settings import Settings
 from fogward_agent.guard import Guard
+from fogward_agent.history.entries import Entry, Selection
 from fogward_agent.learning.deployer import Deployer
 from fogward_agent.notify.events import EventJson
 from fogward_agent.runtime.metrics import AgentMetrics
@@ -13,9 +15,11 @@ from fogward_agent.site.sides import is_private
 from fogward_agent.sources.source import Source
 from fogward_core.base.addresses import parse_network
 from fogward_core.base.macs import is_mac
+from fogward_core.detectors.protocols import Influence
 from fogward_core.devices.hosts import identify
 from fogward_core.errors import InputError
 from fogward_core.node import Node
+from fogward_core.response.sanctions import ActiveSanction
 from fogward_proto.pki.keyring import Keyring
 from fogward_proto.v1 import control_pb2 as wire
 
@@ -27,7 +31,7 @@ MAX_ORDER_DAYS = 3650
 
 @dataclass(frozen=True, slots=True)
 class AgentParts:
-    """The components of the running agent, which every handler is given."""
+    """The components of the running agent, which every handler is given. It is a `NodeView`."""
 
     guard: Guard
     deployer: Deployer
@@ -40,6 +44,37 @@ class AgentParts:
     @property
     def node(self) -> Node:
         return self.guard.node
+
+    @property
+    def mode(self) -> str:
+        return self.guard.mode
+
+    @property
+    def firewall_problem(self) -> str | None:
+        return self.guard.firewall_problem
+
+    def now(self) -> float:
+        return time.monotonic()
+
+    def date(self) -> float:
+        return time.time()
+
+    def sanctions(self) -> list[ActiveSanction]:
+        return self.node.responder.standing(self.now())
+
+    async def dropped(self) -> Mapping[str, int]:
+        return await self.guard.dropped()
+
+    async def find_history(self, selection: Selection) -> list[Entry]:
+        return await self.guard.history.find(selection)
+
+    def can_undo(self, order: int) -> bool:
+        return self.guard.orders.can_undo(order)
+
+    def name_prior(self, prior: Influence) -> Influence:
+        if fingerprint := self.deployer.active.detector_from:
+            return prior._replace(kind="model", source=fingerprint)
+        return prior._replace(source=self.settings.prior)
 
 
 def order_reply(agent: AgentParts, events: Sequence[EventJson] = ()) -> wire.OrderReply:

@@ -2,15 +2,16 @@
 
 A handler is an async function in handlers/ that takes the agent's parts and a request, and returns
 the reply. `@query` or `@order` ties it to its rpc in control.proto. To refuse a request it raises
-InputError, whose text the operator reads. An order's handler also calls `record_order`.
+InputError, whose text the operator reads. An order's handler also calls `record_order`. A query
+whose handler takes a `NodeView` can serve a replay too.
 """
 
 import asyncio
 import logging
 import pkgutil
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from importlib import import_module
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 from urllib.parse import unquote
 
 import grpc
@@ -21,6 +22,7 @@ from fogward_agent.control import handlers
 from fogward_agent.control.device_names import Handler, with_names
 from fogward_agent.control.parts import AgentParts
 from fogward_agent.control.socket_path import VIA_HEADER
+from fogward_agent.control.view import NodeView
 from fogward_agent.history.orders import OrderCall, current_call
 from fogward_core.base.text import escape_unprintable
 from fogward_core.errors import InputError
@@ -63,6 +65,7 @@ class _Route(NamedTuple):
 
 
 _ROUTES: dict[str, _Route] = {}
+_METHODS = wire.DESCRIPTOR.services_by_name["Control"].methods_by_name
 
 
 def claim(context: Context, header: str) -> str:
@@ -101,15 +104,31 @@ def _register(method: str, *details: Any) -> Callable[[_H], _H]:
 class ControlService:
     """The gRPC service `Control`, for the callers that `admit` lets in."""
 
-    def __init__(self, agent: AgentParts, admit: Admit) -> None:
+    def __init__(
+        self, agent: NodeView, admit: Admit, routes: Mapping[str, _Route] | None = None
+    ) -> None:
+        """Without `routes` it has all of handlers/, and `agent` must be the agent's parts."""
         self._agent = agent
         self._admit = admit
-        for module in pkgutil.iter_modules(handlers.__path__):
-            import_module(f"{handlers.__name__}.{module.name}")
-        for method in wire.DESCRIPTOR.services_by_name["Control"].methods:
-            if method.name not in _ROUTES:
-                raise NotImplementedError(f"the rpc {method.name} has no handler in handlers/")
-            setattr(self, method.name, self._method(_ROUTES[method.name]))
+        if routes is None:
+            for module in pkgutil.iter_modules(handlers.__path__):
+                import_module(f"{handlers.__name__}.{module.name}")
+            routes = _ROUTES
+        for method in _METHODS:
+            if method not in routes:
+                raise NotImplementedError(f"the rpc {method} has no handler in handlers/")
+            setattr(self, method, self._method(routes[method]))
+
+    @classmethod
+    def read_only(
+        cls, view: NodeView, admit: Admit, queries: Mapping[str, Handler], refusal: str
+    ) -> Self:
+        """A service that answers these queries, and gives `refusal` to every other call."""
+
+        async def refuse(view: NodeView, request: object) -> Message:
+            raise InputError(refusal)
+
+        return cls(view, admit, {each: _Route(queries.get(each, refuse)) for each in _METHODS})
 
     def add_to(self, server: grpc.aio.Server) -> None:
         rpc.add_ControlServicer_to_server(self, server)  # type: ignore[arg-type]
@@ -128,7 +147,7 @@ class ControlService:
 
     async def _handle(self, route: _Route, request: Any, caller: Caller) -> Message:
         handler, logged_as, read_stream = with_names(route.handler), *route[1:]
-        fields = [] if read_stream else request.ListFields()
+        fields = request.ListFields() if isinstance(request, Message) else []
         for field, value in fields:
             if isinstance(value, str) and len(value) > MAX_TEXT_LENGTH:
                 raise InputError(f"the {field.name} is over {MAX_TEXT_LENGTH} characters long")
@@ -148,6 +167,7 @@ class ControlService:
             reply = await handler(self._agent, request)
         finally:
             if call.order:
+                assert isinstance(self._agent, AgentParts)  # nothing else takes orders
                 await self._agent.guard.history.flush()
         if call.order and isinstance(reply, wire.OrderReply | wire.LessonReply):
             reply.summary = call.order.summary

@@ -9,8 +9,8 @@ from itertools import islice
 import numpy as np
 
 from fogward_agent.control.findings import finding_message
-from fogward_agent.control.parts import AgentParts
 from fogward_agent.control.service import query
+from fogward_agent.control.view import NodeView
 from fogward_core.base.addresses import format_address
 from fogward_core.base.macs import is_random_mac, mac_in
 from fogward_core.base.notices import Notice
@@ -28,7 +28,7 @@ MAX_TURN_SECONDS = 0.01  # for which a long list keeps flows waiting
 
 
 @query("Devices")
-async def devices(agent: AgentParts, request: wire.DevicesRequest) -> wire.DevicesReply:
+async def devices(agent: NodeView, request: wire.DevicesRequest) -> wire.DevicesReply:
     reply, describer = wire.DevicesReply(node=agent.node.name), _Describer(agent)
     limit = request.max_destinations if request.HasField("max_destinations") else None
     inventory, began = agent.node.inventory, time.monotonic()
@@ -42,7 +42,7 @@ async def devices(agent: AgentParts, request: wire.DevicesRequest) -> wire.Devic
 
 
 @query("Device")
-async def device(agent: AgentParts, request: wire.HostRequest) -> wire.DeviceReply:
+async def device(agent: NodeView, request: wire.HostRequest) -> wire.DeviceReply:
     reply, describer = wire.DeviceReply(node=agent.node.name), _Describer(agent)
     inventory = agent.node.inventory
     host = inventory.resolve(request.host)
@@ -67,7 +67,7 @@ async def device(agent: AgentParts, request: wire.HostRequest) -> wire.DeviceRep
 class _Describer:
     """Joins the inventory to the profiles, findings and sanctions, each of which it reads once."""
 
-    def __init__(self, agent: AgentParts) -> None:
+    def __init__(self, agent: NodeView) -> None:
         self._agent, node = agent, agent.node
         self._inventory = inventory = node.inventory
         inventory.catch_up()
@@ -79,7 +79,7 @@ class _Describer:
             self._findings[inventory.find(finding.mac or finding.host or "")].append(finding)
         self._sanctions = {
             inventory.find(each.sanction.mac or each.sanction.host): each.sanction.action
-            for each in node.responder.standing(time.monotonic())
+            for each in agent.sanctions()
             if each.local
         }
 

@@ -8,6 +8,7 @@ from fogward_agent.control.orders import in_words, length_in_words
 from fogward_agent.control.parts import AgentParts, order_reply, require_public_host, seconds_of
 from fogward_agent.control.reversible import ReversibleOrder
 from fogward_agent.control.service import order, query
+from fogward_agent.control.view import NodeView
 from fogward_agent.notify.advice import ADVICE
 from fogward_core.base.kinds import Kind
 from fogward_core.devices.hosts import identify
@@ -17,8 +18,8 @@ from fogward_proto.v1 import control_pb2 as wire
 
 
 @query("Expectations")
-async def expectations(agent: AgentParts, request: wire.Question) -> wire.ExpectationsReply:
-    entries = agent.node.responder.expectations.entries(time.monotonic())
+async def expectations(agent: NodeView, request: wire.Question) -> wire.ExpectationsReply:
+    entries = agent.node.responder.expectations.entries(agent.now())
     return wire.ExpectationsReply(
         node=agent.node.name, exceptions=exception_messages(agent, entries)
     )

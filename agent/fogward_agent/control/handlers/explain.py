@@ -1,30 +1,29 @@
 """The handler of `fogward explain`."""
 
-import time
 from dataclasses import asdict
 
 from fogward_agent.control.findings import exception_messages, exceptions_of, finding_message
 from fogward_agent.control.handlers.sanctions import sanction_in_force
-from fogward_agent.control.parts import AgentParts
 from fogward_agent.control.service import query
+from fogward_agent.control.view import NodeView
 from fogward_core.base.teachers import is_corrections
 from fogward_core.detectors.protocols import Influence
 from fogward_proto.v1 import control_pb2 as wire
 
 
 @query("Explain")
-async def explain(agent: AgentParts, request: wire.HostRequest) -> wire.ExplainReply:
-    found = agent.node.explain(request.host, time.monotonic())
+async def explain(agent: NodeView, request: wire.HostRequest) -> wire.ExplainReply:
+    found = agent.node.explain(request.host, agent.now())
     standing, policy = found.standing, agent.node.responder.policy
     findings = sorted(agent.node.findings(request.host), key=lambda each: each.event != "alert")
     return wire.ExplainReply(
         node=agent.node.name,
-        mode=agent.guard.mode,
+        mode=agent.mode,
         host=found.host,
         mac=found.mac,
         local=found.local,
         exemption=found.exemption,
-        sanction=sanction_in_force(standing, await agent.guard.dropped()) if standing else None,
+        sanction=sanction_in_force(standing, await agent.dropped()) if standing else None,
         offences=found.offences,
         evidence=found.evidence,
         alert_evidence=policy.alert_evidence,
@@ -39,12 +38,10 @@ async def explain(agent: AgentParts, request: wire.HostRequest) -> wire.ExplainR
     )
 
 
-def _influence(agent: AgentParts, found: Influence) -> wire.Influence:
+def _influence(agent: NodeView, found: Influence) -> wire.Influence:
     """Names the source of an influence as the operator knows it."""
-    if found.kind == "prior" and (fingerprint := agent.deployer.active.detector_from):
-        found = found._replace(kind="model", source=fingerprint)
-    elif found.kind == "prior":
-        found = found._replace(source=agent.settings.prior)
+    if found.kind == "prior":
+        found = agent.name_prior(found)
     elif is_corrections(found.source):
         found = found._replace(kind="corrections", source=found.source.partition("@")[2])
     return wire.Influence(**found._asdict())

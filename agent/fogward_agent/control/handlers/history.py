@@ -1,9 +1,8 @@
 """The handler of `fogward history`."""
 
-import time
-
-from fogward_agent.control.parts import AgentParts, date_of
+from fogward_agent.control.parts import date_of
 from fogward_agent.control.service import query
+from fogward_agent.control.view import NodeView
 from fogward_agent.history.entries import EVENTS, LEVELS, Entry, Selection
 from fogward_core.base.macs import is_mac
 from fogward_core.devices.hosts import identify
@@ -15,19 +14,19 @@ MAX_ID = 2**63 - 1  # that SQLite takes
 
 
 @query("History")
-async def history(agent: AgentParts, request: wire.HistoryRequest) -> wire.HistoryReply:
+async def history(agent: NodeView, request: wire.HistoryRequest) -> wire.HistoryReply:
     limit = min(request.limit or DEFAULT_LIMIT, MAX_LIMIT)
     selection = Selection(
         limit + 1,
         events=_events(request),
         kind=request.kind or None,
-        since=date_of(request.since, time.time(), 0.0) if request.HasField("since") else None,
+        since=date_of(request.since, agent.date(), 0.0) if request.HasField("since") else None,
         until=request.until if request.HasField("until") else None,
         before=min(request.before, MAX_ID) if request.HasField("before") else None,
     )
     if request.HasField("device"):
         selection = _of_device(agent, selection, request.device)
-    found = await agent.guard.history.find(selection)
+    found = await agent.find_history(selection)
     reply = wire.HistoryReply(node=agent.node.name, more=len(found) > limit)
     for entry in found[:limit]:
         reply.entries.add(**_fields(agent, entry))
@@ -46,17 +45,17 @@ def _events(request: wire.HistoryRequest) -> tuple[str, ...] | None:
     return tuple(each for each in at_least if each in (wanted or EVENTS))
 
 
-def _of_device(agent: AgentParts, selection: Selection, given: str) -> Selection:
+def _of_device(agent: NodeView, selection: Selection, given: str) -> Selection:
     """A MAC or a name means that device alone. An address also means what it did with no MAC."""
     identity = identify(given, agent.node.site)
     return selection._replace(mac=identity.mac, address=None if is_mac(given) else identity.host)
 
 
-def _fields(agent: AgentParts, entry: Entry) -> dict[str, object]:
+def _fields(agent: NodeView, entry: Entry) -> dict[str, object]:
     fields = entry._asdict()
     del fields["rank"]
     if entry.mac:  # a bare address may be another device's by now
         fields["name"] = agent.node.inventory.name_of(entry.mac) or entry.name
-    if entry.order and not agent.guard.orders.can_undo(entry.order):
+    if entry.order and not agent.can_undo(entry.order):
         fields["order"] = None
     return fields

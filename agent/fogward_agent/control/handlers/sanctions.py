@@ -10,6 +10,7 @@ from fogward_agent.control.orders import in_words, length_in_words, remark
 from fogward_agent.control.parts import AgentParts, order_reply, require_public_host
 from fogward_agent.control.reversible import ReversibleOrder
 from fogward_agent.control.service import order, query
+from fogward_agent.control.view import NodeView
 from fogward_core.base.kinds import LOUD, Kind
 from fogward_core.base.text import counted
 from fogward_core.devices.hosts import identify
@@ -20,14 +21,13 @@ from fogward_proto.v1 import control_pb2 as wire
 
 
 @query("Sanctions")
-async def sanctions(agent: AgentParts, request: wire.Question) -> wire.SanctionsReply:
-    dropped = await agent.guard.dropped()
-    standing = agent.node.responder.standing(time.monotonic())
+async def sanctions(agent: NodeView, request: wire.Question) -> wire.SanctionsReply:
+    dropped, standing = await agent.dropped(), agent.sanctions()
     standing.sort(key=lambda each: (not each.local, each.sanction.seconds - each.seconds_left))
     return wire.SanctionsReply(
         node=agent.node.name,
-        mode=agent.guard.mode,
-        firewall_problem=agent.guard.firewall_problem,
+        mode=agent.mode,
+        firewall_problem=agent.firewall_problem,
         sanctions=[sanction_in_force(each, dropped) for each in standing],
     )
 

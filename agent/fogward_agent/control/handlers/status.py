@@ -8,6 +8,7 @@ from fogward_agent.control.handlers.label import sharing_state
 from fogward_agent.control.handlers.model import report_model
 from fogward_agent.control.parts import AgentParts
 from fogward_agent.control.service import query
+from fogward_agent.control.view import NodeView
 from fogward_core.base.verdicts import Action
 from fogward_core.detectors.protocols import AveragesParameters
 from fogward_proto.v1 import control_pb2 as wire
@@ -18,23 +19,12 @@ _MAX_NOTE_LENGTH = 300
 
 @query("Status")
 async def status(agent: AgentParts, request: wire.Question) -> wire.StatusReply:
-    standing = agent.node.responder.standing(time.monotonic())
-    actions = Counter(each.sanction.action for each in standing)
     model, keyring = report_model(agent.deployer), agent.keyring
-    agent.node.inventory.catch_up()
-    findings = agent.node.findings()
-    alerts = [each for each in findings if each.event == "alert"]
-    noted = dict.fromkeys(each.host for each in findings if each.event == "note" and each.host)
-    return wire.StatusReply(
-        node=agent.node.name,
-        mode=agent.guard.mode,
-        firewall_problem=agent.guard.firewall_problem,
+    reply = wire.StatusReply(
         detector=model.detector,
         learner=model.learner or None,
         model=model.model or None,
         model_problem=model.problem or None,
-        blocked=actions[Action.BLOCK],
-        rate_limited=actions[Action.RATE_LIMIT],
         sources=[
             wire.Source(
                 name=each.name,
@@ -54,9 +44,27 @@ async def status(agent: AgentParts, request: wire.Question) -> wire.StatusReply:
         privacy_rounds_left=_privacy_rounds_left(agent) if agent.settings.privacy_epsilon else None,
         not_sharing=agent.gossip.not_sharing() if agent.gossip and agent.node.ledger else [],
         problems=[wire.Problem(**each._asdict()) for each in agent.metrics.problems.listed()],
+    )
+    reply.MergeFrom(node_status(agent))
+    return reply
+
+
+def node_status(agent: NodeView) -> wire.StatusReply:
+    """The part of the status that a replay has too."""
+    actions = Counter(each.sanction.action for each in agent.sanctions())
+    agent.node.inventory.catch_up()
+    findings = agent.node.findings()
+    alerts = [each for each in findings if each.event == "alert"]
+    noted = dict.fromkeys(each.host for each in findings if each.event == "note" and each.host)
+    return wire.StatusReply(
+        node=agent.node.name,
+        mode=agent.mode,
+        firewall_problem=agent.firewall_problem,
+        blocked=actions[Action.BLOCK],
+        rate_limited=actions[Action.RATE_LIMIT],
         alerts=[finding_message(each) for each in alerts[:MAX_LISTED]],
         devices=len(agent.node.inventory),
-        time=time.time(),
+        time=agent.date(),
         open_alerts=len(alerts),
         open_notes=len(findings) - len(alerts),
         noted_hosts=list(noted)[:MAX_LISTED],
