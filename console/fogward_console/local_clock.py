@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, tzinfo
 from zoneinfo import ZoneInfo
 
-from fogward_console.wording import duration
+from fogward_core.base.text import duration
 
 _MAX_DATE = 2**37  # Unix seconds; a damaged capture can hold any date, and `datetime` cannot
 
@@ -19,7 +19,7 @@ def zone_named(name: str) -> tzinfo | None:
 
 @dataclass(frozen=True, slots=True)
 class LocalClock:
-    """The present and a time zone. In a replay, the present is the end of the capture.
+    """The present and a time zone. A replay is not live: `now` is its end, and not today.
 
     >>> clock = LocalClock(1_700_000_000, ZoneInfo("Europe/Berlin"))
     >>> [clock.moment(clock.now - each) for each in (60, 86_400, 400 * 86_400)]
@@ -28,6 +28,7 @@ class LocalClock:
 
     now: float
     zone: tzinfo | None
+    is_live: bool = True
 
     def local(self, at: float) -> datetime:
         return datetime.fromtimestamp(min(max(at, 0), _MAX_DATE), UTC).astimezone(self.zone)
@@ -49,16 +50,18 @@ class LocalClock:
     def day(self, at: float) -> str:
         """A heading, such as "Yesterday, 13 Nov"."""
         then = self.local(at)
-        names = {timedelta(0): "Today", timedelta(1): "Yesterday"}
+        names = {timedelta(0): "Today", timedelta(1): "Yesterday"} if self.is_live else {}
         name = names.get(self.local(self.now).date() - then.date(), f"{then:%A}")
         return f"{name}, {self.date(at)}"
 
     def moment(self, at: float) -> str:
         """The time, with as much of the date as differs from today's."""
-        is_today = self.local(at).date() == self.local(self.now).date()
+        is_today = self.is_live and self.local(at).date() == self.local(self.now).date()
         return self.time(at) if is_today else f"{self.date(at)}, {self.time(at)}"
 
     def ago(self, at: float) -> str:
+        if not self.is_live:
+            return self.moment(at)
         age = self.now - at
         if age < 120:
             return "just now"

@@ -7,17 +7,6 @@ _SERVICES = {
 }  # fmt: skip
 
 
-def duration(seconds: float, *, whole: bool = False) -> str:
-    """
-    >>> duration(90), duration(9000), duration(9000, whole=True)
-    ('90 s', '2.5 h', '2 h')
-    """
-    for unit, name in ((86_400, "days"), (3600, "h"), (60, "min")):
-        if seconds >= 2 * unit:
-            return f"{round(seconds / unit, 0 if whole else 1):,g} {name}"
-    return f"{seconds:.0f} s"
-
-
 def size(count: float) -> str:
     """
     >>> size(0), size(1234), size(56_700_000)

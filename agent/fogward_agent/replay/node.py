@@ -26,6 +26,8 @@ from fogward_core.formats.folders import holds_only_names
 from fogward_core.formats.netflow.decoder import ExportDecoder
 from fogward_core.node import Node
 from fogward_core.response.explanation import Observation, explain_flow
+from fogward_core.response.samples import FindingEvidence
+from fogward_core.response.sanctions import Sanction
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -73,6 +75,7 @@ class ReplayNode(Node):
     def __init__(self, detector: Detector, site: Site) -> None:
         super().__init__("replay", detector, site)
         self.flows = 0
+        self.inventory.forgets_absent = False  # the results name the devices of the first day too
         self._clock = TrafficClock()
         self._macs = RecordedMacs(site)
 
@@ -105,6 +108,15 @@ class ReplayNode(Node):
         flow = self._memory.find(step.flows.id[rows[-1:]])
         usual = self.habits.usual(self._flow_keys(flow))
         return explain_flow(self._memory, flow, usual, self.detector)[0]
+
+    def evidence_for(self, decision: ReplayDecision) -> FindingEvidence | None:
+        """Returns a sample of what a decision rests on. Ask before the next step."""
+        finding = decision.finding
+        for each in self.sampler.evidence(decision.suspect) if decision.suspect else ():
+            is_its = isinstance(finding, Sanction) or each.destination == finding.destination
+            if is_its and each.kind is finding.kind:
+                return each
+        return None
 
     def _steps_without_flows(self, notices: list[Notice]) -> Iterator[ReplayStep]:
         if notices:

@@ -1,11 +1,13 @@
 """`fogward replay`: what the agent would have done about a log."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from fogward_cli.commands.flows import FILES_HELP
+from fogward_cli.console.extra import require_console
 from fogward_cli.options import AsJson, Detector, Model
 from fogward_cli.output.skip_report import SkipReport
 from fogward_cli.output.text import warn
@@ -32,6 +34,9 @@ def replay(
             metavar="FILE.html", help="Also write a page with a timeline and the reasons."
         ),
     ] = None,
+    console: Annotated[
+        bool, typer.Option("--console", help="Then show it all in the web console, until Ctrl-C.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Show a new agent's notes, alerts and sanctions: whom, when and why. Labels are not read.
@@ -39,9 +44,13 @@ def replay(
     The files are read in the order given, as one stream.
 
     Example: fogward replay conn.log.gz --local 192.168.1.0/24 --report site.html
+
+    Example: fogward replay capture.pcap --console
     """
     from fogward_agent.replay.decisions import open_decision_log
+    from fogward_agent.replay.inputs import ReplayInputs
     from fogward_agent.replay.node import ReplayNode, read_files
+    from fogward_agent.replay.review import ReviewNode
     from fogward_agent.runtime.allocator import tune_for_batches, tune_for_tables
     from fogward_cli.learning.detector_choice import chosen_detector
     from fogward_cli.output.replay_decisions import print_decisions, print_decisions_as_json
@@ -50,9 +59,12 @@ def replay(
     from fogward_core.devices.site import Protection, Site
     from fogward_core.formats.files import Skipped
     from fogward_lab.report.destination import check_destination, write_report
-    from fogward_lab.report.replay.summary import ReplaySummary
 
+    if console:
+        require_console()
     if report:
+        from fogward_console.report.summary import ReplaySummary
+
         check_destination(report, [*files, model or Path(prior)])
     networks, exempt = _ranges(local) or PRIVATE_RANGES, _ranges(protected)
     spelled = map(spell_mac_or_network, exempt)
@@ -62,31 +74,42 @@ def replay(
     if prior != "starter" and (model or detector not in (None, *NAMES_WITH_PRIOR)):
         warn(f"--prior does nothing beside {'--model' if model else f'--detector {detector}'}")
     tune_for_tables()
-    node = ReplayNode(chosen_detector(detector, model, prior), site)
+    node = (ReviewNode if console else ReplayNode)(chosen_detector(detector, model, prior), site)
     tune_for_batches()
-    skips, summary = SkipReport(), ReplaySummary(node)
+    inputs = ReplayInputs(files, exempt, prior, model)
+    skips, summary = SkipReport(), ReplaySummary(node) if report else None
 
     def skip(skipped: Skipped) -> None:
         skips(skipped)
-        summary.skip(skipped)
+        if summary:
+            summary.skip(skipped)
 
     with open_decision_log(node.inventory.name_of) as decisions:
         for step in node.play(read_files(files, skip)):
             decisions.add(step.decisions)
-            if report:
+            if summary:
                 summary.add(step)
         skips.finish(node.flows)
         for mac in sorted(site.protected_macs.keys() - site.bindings.neighbours.keys()):
             warn(f"--protected {mac} did nothing, as no flow shows that MAC: give its address")
-        if report:
-            from fogward_lab.report.replay.page import ReplayInputs, render
+        if report and summary:
+            from fogward_console.report.page import render
 
-            write_report(report, render(summary, ReplayInputs(files, exempt, prior, model)))
+            write_report(report, render(summary, inputs))
         if as_json:
             devices = [each.as_json() for each in node.devices()]
             print_decisions_as_json(decisions, node.flows, skips.count, devices)
         else:
             print_decisions(decisions, node.flows)
+        if isinstance(node, ReviewNode):
+            import asyncio
+
+            from fogward_agent.replay.service import serve_replay
+            from fogward_cli.console.replayed import show_until_stopped
+
+            sys.stdout.flush()
+            served = serve_replay(node, decisions, inputs, skips.count)
+            asyncio.run(show_until_stopped(served, sys.stderr if as_json else sys.stdout))
 
 
 def _ranges(given: list[str] | None) -> list[str]:

@@ -4,6 +4,7 @@ import json
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
 from itertools import islice
 from typing import Any
 
@@ -11,7 +12,6 @@ from fogward_agent.replay.decisions import DecisionLog
 from fogward_cli.output.findings import FEW, effect_and_reason, first_few, print_excuses
 from fogward_cli.output.text import print_table, say
 from fogward_core.base.text import short_name, span
-from fogward_lab.report.replay.wording import utc_time
 
 ROWS_PER_TABLE = 10_000
 MAX_HOSTS_COUNTED = 100_000
@@ -65,7 +65,8 @@ def _row(record: Record) -> tuple[str, ...]:
         action = f"{record['action'].replace('_', ' ')}, {span(record['seconds'])}"
         why = effect_and_reason(record)
     host = record["host"] or "many", short_name(record["name"])
-    return utc_time(record["at"]), *host, action, record["kind"] or "", why
+    when = f"{datetime.fromtimestamp(record['at'], UTC):%Y-%m-%d %H:%M:%S}"
+    return when, *host, action, record["kind"] or "", why
 
 
 def _print_notes(notes: Iterable[Record]) -> int:

@@ -7,9 +7,9 @@ from typing import Literal, NamedTuple
 
 from fogward_agent.control import Answer
 from fogward_console.charts.time_axis import ChartAxis
-from fogward_console.wording import duration, service, size
+from fogward_console.wording import service, size
 from fogward_core.base.kinds import Kind
-from fogward_core.base.text import counted
+from fogward_core.base.text import counted, duration
 
 Shape = Literal["rhythm", "spread", "lengths", "sizes"]
 

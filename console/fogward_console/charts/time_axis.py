@@ -25,9 +25,12 @@ class ChartAxis:
     def x(self, at: float) -> float:
         return round(100 * (at - self.start) / (self.end - self.start), 2)
 
-    def ticks(self, clock: LocalClock) -> list[tuple[float, str]]:
-        """Round local times, with their positions. Midnight is labelled with its date."""
-        least = (self.end - self.start) / MAX_TICKS
+    def ticks(self, clock: LocalClock, share: float = 1.0) -> list[tuple[float, str]]:
+        """Round local times, with their positions. Midnight is labelled with its date.
+
+        `share` is the part of a chart's width that this axis takes.
+        """
+        least = (self.end - self.start) / (MAX_TICKS * share)
         step = next((each for each in _STEPS if each >= least), ceil(least / _DAY) * _DAY)
         ticks = []
         for number in range(MAX_TICKS + 1):
@@ -36,7 +39,7 @@ class ChartAxis:
             pattern = "%H:%M:%S" if step < _MINUTE else "%H:%M"
             label = clock.date(at) if wall % _DAY == 0 else clock.local(at).strftime(pattern)
             ticks.append((self.x(at), label))
-        return [(x, label) for x, label in ticks if _MARGIN <= x <= 100 - _MARGIN]
+        return [(x, label) for x, label in ticks if _MARGIN <= x * share <= 100 * share - _MARGIN]
 
 
 def _offset(clock: LocalClock, at: float) -> float:

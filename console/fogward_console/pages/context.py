@@ -35,7 +35,7 @@ class PageContext:
     def __post_init__(self) -> None:
         now = max((each.status["time"] for each in self.gateways), default=0) or time.time()
         zone = zone_named(unquote(self.request.cookies.get(ZONE_COOKIE, "")))
-        self.clock = LocalClock(now, zone)
+        self.clock = LocalClock(now, zone, is_live=not self.replay)
 
     @property
     def is_fleet(self) -> bool:

@@ -33,6 +33,7 @@ async def device(page: PageContext) -> Response:
         finding["chart"] = EvidenceChart(sample) if sample and is_drawn else None
         finding["lookups"] = sample["lookups"] if sample else []
     charts = [TrafficChart(each) for each in detail["traffic"]]
+    usual_span = str(len(charts) - 1) if page.replay else None  # a replay's last is the whole
     contacts = sorted(detail["contacts"], key=lambda each: (_is_stray(each), not _is_news(each)))
     return page.render(
         "device.html",
@@ -43,7 +44,7 @@ async def device(page: PageContext) -> Response:
         contacts=contacts,
         first_contacts=min(sum(not _is_stray(each) for each in contacts) or 1, MAX_CONTACTS),
         charts=charts,
-        chart=_chosen(charts, page.request.query_params.get("span"), findings),
+        chart=_chosen(charts, page.request.query_params.get("span", usual_span), findings),
         events=newest_first(histories),
     )
 

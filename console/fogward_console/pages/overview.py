@@ -90,7 +90,7 @@ def _headline(page: PageContext, cases: int, problems: int) -> Headline:
     statuses = [each.status for each in page.gateways]
     devices = counted(sum(each["devices"] for each in statuses), "device")
     if cases and page.replay:
-        text = f"That is among {devices}, when the capture ends. The history has all findings."
+        text = f"That is among {devices}, over the whole capture. Nothing was enforced."
         return Headline("bad", f"{counted(cases, 'device')} would need a decision", text)
     if cases:
         title = f"{counted(cases, 'device')} need{'s' * (cases == 1)} a decision"
@@ -101,9 +101,14 @@ def _headline(page: PageContext, cases: int, problems: int) -> Headline:
     if problems:
         text = "No device needs a decision, but Fogward may be missing something."
         return Headline("warn", "Part of Fogward is not working", text)
+    if page.replay and not statuses[0]["devices"]:
+        if not any(each["read"] for each in statuses[0]["sources"]):
+            return Headline("warn", "These files hold no flow", "So there is nothing to judge.")
+        text = "If the site's addresses are not private, name them with --local and replay again."
+        return Headline("warn", "No flow came from a local device", text)
     if page.replay:
-        text = f"That is among {devices}. The history has all that was found."
-        return Headline("good", "No alert is open when the capture ends", text)
+        text = f"That is among {devices}, over the whole capture."
+        return Headline("good", "No device drew an alert", text)
     if blind := [each["node"] for each in statuses if not sees_traffic(each)]:
         where = f" at {', '.join(blind)}" if page.is_fleet else ""
         text = "Nothing can be judged until flows arrive. If this lasts, run fogward doctor."

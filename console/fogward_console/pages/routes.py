@@ -17,7 +17,7 @@ from fogward_console.pages.fleet import fleet
 from fogward_console.pages.history import history
 from fogward_console.pages.outcomes import Outcomes
 from fogward_console.pages.overview import overview
-from fogward_console.pages.rendering import TEMPLATES
+from fogward_console.templating import TEMPLATES
 from fogward_core.errors import InputError
 
 PageView = Callable[[PageContext], Awaitable[Response]]
@@ -26,7 +26,8 @@ PageView = Callable[[PageContext], Awaitable[Response]]
 def page_routes(find_agents: FindAgents) -> list[BaseRoute]:
     poller, outcomes = AgentPoller(find_agents), Outcomes()
     for name in TEMPLATES.list_templates(["html"]):  # or each page would be slow the first time
-        TEMPLATES.get_template(name)
+        if not name.startswith("report/"):
+            TEMPLATES.get_template(name)
 
     def serve(view: PageView) -> Callable[[Request], Awaitable[Response]]:
         async def endpoint(request: Request) -> Response:

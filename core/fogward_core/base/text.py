@@ -61,6 +61,18 @@ def span(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds >= 120 else f"{seconds:.0f} s"
 
 
+def duration(seconds: float, *, whole: bool = False) -> str:
+    """Writes a length of time for a page, in a unit of which it has at least two.
+
+    >>> duration(90), duration(9000), duration(9000, whole=True)
+    ('90 s', '2.5 h', '2 h')
+    """
+    for unit, name in ((86_400, "days"), (3600, "h"), (60, "min")):
+        if seconds >= 2 * unit:
+            return f"{round(seconds / unit, 0 if whole else 1):,g} {name}"
+    return f"{seconds:.0f} s"
+
+
 def counted(count: int, noun: str) -> str:
     """As in "1 flow" or "2,000 flows"."""
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"

@@ -64,6 +64,7 @@ class Inventory:
         self.records: dict[bytes, DeviceRecord] = {}  # by host key
         self.traffic = DeviceTraffic(MAX_DEVICES)
         self.newcomers = Newcomers()
+        self.forgets_absent = True
         self._site = site
         self._notices = deque[Notice](maxlen=64)  # a replay never takes them
         self._waiting = WaitingFlows()
@@ -248,7 +249,7 @@ class Inventory:
         self._may_evict, self._caught_up = True, self.date
         for record in self.newcomers.due(self.date):
             self._announce(record)
-        if self.newcomers.watched >= self._tidied + _TIDY_SECONDS:
+        if self.forgets_absent and self.newcomers.watched >= self._tidied + _TIDY_SECONDS:
             self._tidied = self.newcomers.watched
             self._forget_absent()
 
@@ -282,7 +283,7 @@ class Inventory:
     def _add_up(self) -> None:
         if not self._waiting:
             return
-        seen, self._may_evict = self._waiting.take(), True
+        seen, self._may_evict = self._waiting.take(self.traffic.max_backdating), True
         records = list(map(self.records.get, seen.hosts))
         if None in records:
             self._find_or_admit(seen, records)

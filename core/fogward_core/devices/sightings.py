@@ -50,12 +50,14 @@ class WaitingFlows:
         self._dates.append(date)
         self._rows += len(flows) + 32  # for the arrays themselves
 
-    def take(self) -> DeviceSightings:
+    def take(self, max_backdating: float = 0.0) -> DeviceSightings:
         batches, self._batches, self._rows = self._batches, [], 0
         dates, self._dates = np.repeat(self._dates, [len(each[0]) for each in batches]), []
         src, dst, is_sender, is_receiver, answered, shook, observed, grown = (
             np.concatenate(each, axis=-1) for each in zip(*batches, strict=True)
         )
+        if max_backdating:
+            dates = observed.clip(dates - max_backdating, dates)
         opened, took = np.flatnonzero(is_sender), np.flatnonzero(is_receiver)
         flows = np.concatenate([opened, took])
         keys: list[bytes] = src[opened].tolist() + dst[took].tolist()

@@ -61,6 +61,8 @@ class SteppedTraffic:
 class DeviceTraffic:
     """A row of totals and of series for each device of the inventory."""
 
+    max_backdating = 0.0  # seconds by which a flow's own date may put it before its batch
+
     def __init__(self, capacity: int) -> None:
         self.totals = np.zeros((capacity, len(AMOUNTS)))
         self.stepped = [SteppedTraffic(capacity, *each) for each in SERIES]

@@ -58,6 +58,7 @@ class FindingTable:
 
     def __init__(self, site: Site) -> None:
         self.now = 0.0
+        self.lists_all = False  # however old, as after a replay. It bears on no decision.
         self.revision = 0  # rises with every change
         self.news = 0  # rises with every new alert, and every order about a finding
         # What earned each outside host its sanction. It is evidence, and is never listed or told.
@@ -109,7 +110,7 @@ class FindingTable:
 
     def open(self, host: HostIdentity | None = None) -> list[OpenFinding]:
         """The newest first."""
-        found = (each for each in self.remembered(host) if self.is_recent(each))
+        found = (each for each in self.remembered(host) if self.is_listed(each))
         return sorted((e for e in found if not e.excused), key=lambda each: -each.notice.at)
 
     def has_alert(self, host: RecordKey) -> bool:
@@ -138,6 +139,9 @@ class FindingTable:
 
     def is_recent(self, finding: OpenFinding) -> bool:
         return self.now < finding.seen + OPEN_SECONDS
+
+    def is_listed(self, finding: OpenFinding) -> bool:
+        return self.lists_all or self.is_recent(finding)
 
     def confirm(self, findings: Sequence[OpenFinding]) -> list[Notice]:
         """Marks findings as attacks. A note becomes an alert, which nobody need be told of."""

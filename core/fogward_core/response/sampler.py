@@ -174,7 +174,7 @@ class Sampler:
                 continue
             record, is_outside = sanctions.get(host), host in findings.outside
             is_in_force = record and record.sanction and each.level is Level.SANCTION
-            if is_in_force or (findings.is_recent(each) and not is_outside):
+            if is_in_force or (findings.is_listed(each) and not is_outside):
                 group = outside if is_outside else alerts if each.level > Level.NOTE else notes
                 group.append((host, each))
             else:

@@ -13,7 +13,7 @@ from markupsafe import Markup
 from fogward_core.errors import InputError
 from fogward_lab.report.destination import check_destination, report_errors, write_report
 from fogward_lab.report.table import ResultTable
-from fogward_lab.report.templating import templates_of
+from fogward_lab.report.templating import report_values, templates_of
 
 _JSON_OPENING = b'{"command": "fogward'
 
@@ -76,11 +76,12 @@ def to_json(report: LabReport) -> str:
 
 
 def render(report: LabReport) -> str:
-    templates = templates_of(__package__, "base.css", "style.css")
+    templates = templates_of(__package__)
     templates.tests["figure"] = lambda part: isinstance(part, Figure)
     templates.filters["base64"] = lambda text: Markup(b64encode(text.encode()).decode())
     templates.filters["cell"] = lambda cell: f"{cell:,}" if isinstance(cell, int) else cell
-    return templates.get_template("page.html").render(report=report)
+    values = report_values(__package__, "templates/style.css")
+    return templates.get_template("page.html").render(values, report=report)
 
 
 def _plain(value: Any) -> object:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import PurePath
 
 from fogward_agent.replay.decisions import SANCTIONS, Response
-from fogward_core.base.text import counted
+from fogward_core.base.text import counted, duration
 from fogward_lab.experiments.captures.baselines import DETECTORS
 from fogward_lab.experiments.captures.experiment import (
     DEVICE_DAY,
@@ -15,7 +15,6 @@ from fogward_lab.experiments.captures.experiment import (
     FirstDetection,
 )
 from fogward_lab.experiments.captures.simulated import SimulatedAttackResults
-from fogward_lab.report.replay.wording import duration
 from fogward_lab.report.table import ResultTable
 
 MAX_NAMED_HOSTS = 3

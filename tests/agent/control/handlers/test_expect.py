@@ -2,6 +2,7 @@
 
 import shlex
 import signal
+import time
 from types import SimpleNamespace
 from unittest.mock import AsyncMock
 
@@ -147,7 +148,7 @@ async def test_an_exception_follows_the_mac_and_not_the_address():
         mode="observe", firewall_problem=None, complete_order=AsyncMock(return_value=[])
     )
     guard.orders = OrderBook()
-    agent = SimpleNamespace(node=node, guard=guard)
+    agent = SimpleNamespace(node=node, guard=guard, now=time.monotonic)
     node.site.load_neighbours({SCANNER: MAC})
     await expect(agent, wire.ExpectRequest(device=SCANNER, kind="scan"))
 

@@ -15,12 +15,14 @@ from fogward_core.devices.site import NEVER_A_HOST
 from fogward_core.features.host_slots import MAX_BATCH_ROWS
 from fogward_core.formats.files import Skipped
 from fogward_core.response.explanation import Observation
+from fogward_core.response.samples import FindingEvidence
 
 MAX_BINS = 384
 
 MAX_HOSTS = 8192
 MAX_EXPLAINED = {True: 24, False: 4}  # decisions about a local device, and about an outside host
 MAX_NOTES = 6  # about one host
+MAX_SAMPLES = 400  # of evidence, for each of alerts, outside hosts and notes
 MAX_LISTED = 20  # skipped lines, and drift notices
 
 _NO_HOST = Networks(each.network for each in NEVER_A_HOST)
@@ -63,10 +65,11 @@ class FlowHistogram:
 
 
 class ExplainedDecision(NamedTuple):
-    """A decision, and the behaviour of the host that led to it."""
+    """A decision, the behaviour of the host that led to it, and a sample of what it rests on."""
 
     decision: ReplayDecision
     behaviour: list[Observation]
+    evidence: FindingEvidence | None
 
 
 @dataclass(slots=True)
@@ -109,6 +112,11 @@ class HostSummary:
             firsts.setdefault((each.decision.response, each.decision.finding.kind), each)
         return list(firsts.values())
 
+    @property
+    def repeats(self) -> list[ExplainedDecision]:
+        firsts = self.firsts
+        return [each for each in self.explained if all(each is not first for first in firsts)]
+
     def mark(self, decision: ReplayDecision, slack: float) -> None:
         """Adds the decision to the timeline, joined to one like it within `slack` seconds."""
         begin, end = decision.at, decision.at + decision.seconds
@@ -142,6 +150,7 @@ class ReplaySummary:
         self.drifts: list[ReplayDecision] = []
         self.skips: list[Skipped] = []
         self.skipped = 0
+        self._samples = Counter[tuple[bool, bool]]()
         self._free = list(range(2, MAX_HOSTS + 2))
 
     def skip(self, skipped: Skipped) -> None:
@@ -190,15 +199,21 @@ class ReplaySummary:
         entry.mark(decision, slack=self.timeline.width / 2)
         if response == "note":
             entry.note_count += 1
-            entry.notes = [*entry.notes, ExplainedDecision(decision, [])][:MAX_NOTES]
+            if len(entry.notes) < MAX_NOTES:
+                entry.notes.append(ExplainedDecision(decision, [], self._sample(decision, entry)))
             return
         entry.counts[response] += 1
         # However many decisions came before it, the first of each kind and level is explained.
-        earlier = {(each.response, each.finding.kind) for each, _ in entry.explained}
+        earlier = {(each.response, each.finding.kind) for each, *_ in entry.explained}
         is_first = (response, decision.finding.kind) not in earlier
         if is_first or len(entry.explained) < MAX_EXPLAINED[entry.local]:
             behaviour = self.replay.explain_decision(decision, step)
-            entry.explained.append(ExplainedDecision(decision, behaviour))
+            evidence = self._sample(decision, entry) if is_first else None
+            entry.explained.append(ExplainedDecision(decision, behaviour, evidence))
+
+    def _sample(self, decision: ReplayDecision, entry: HostSummary) -> FindingEvidence | None:
+        self._samples[group := (entry.local, decision.response == "note")] += 1
+        return self.replay.evidence_for(decision) if self._samples[group] <= MAX_SAMPLES else None
 
     def _add_host(self, address: bytes, local: bool) -> HostSummary:
         self.by_address[address] = HostSummary(address, local, self._free.pop())

@@ -1,11 +1,10 @@
 """The report's sentences and figures."""
 
 from collections import Counter
-from datetime import UTC, datetime
 
 from fogward_agent.replay.decisions import RESPONSES, Response
+from fogward_console.report.summary import ReplaySummary
 from fogward_core.base.text import counted
-from fogward_lab.report.replay.summary import ReplaySummary
 
 NAMES = {
     "drift": "drift notice",
@@ -14,18 +13,8 @@ NAMES = {
     "rate_limit": "rate limit",
     "block": "block",
 }
+TONES = {"note": "faint", "alert": "warn", "rate_limit": "bad", "block": "bad"}  # of a badge
 SIDES = {True: "local device", False: "outside host"}
-
-
-def utc_time(at: float) -> str:
-    return f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M:%S}"
-
-
-def duration(seconds: float) -> str:
-    for unit, name in ((86_400, "days"), (3600, "h"), (60, "min")):
-        if seconds >= 2 * unit:
-            return f"{round(seconds / unit, 1):,g} {name}"
-    return f"{seconds:.0f} s"
 
 
 def decision_counts(counts: Counter[Response]) -> list[tuple[Response, str]]:
@@ -58,6 +47,14 @@ def headline(summary: ReplaySummary) -> tuple[str, str]:
     if not summary.hosts(False):
         return inside, "No outside host opened a flow."
     return inside, f"Of {host_count(summary, False)}, it would have {_actions(summary, False)}."
+
+
+def tone(summary: ReplaySummary) -> str:
+    """The headline's class in the style sheet. The internet's scanners are no news."""
+    counts = summary.counts[True]
+    if counts["alert"] or counts["rate_limit"] or counts["block"]:
+        return "bad"
+    return "good" if summary.hosts(True) else "warn"
 
 
 def _actions(summary: ReplaySummary, local: bool) -> str:

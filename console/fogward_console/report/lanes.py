@@ -1,27 +1,20 @@
 """Draws the timeline: its axis, from which long silences are cut, and a lane for each host."""
 
 from collections.abc import Iterable
-from datetime import UTC, datetime
 from typing import NamedTuple
 
 import numpy as np
 
 from fogward_agent.replay.decisions import RESPONSES
+from fogward_console.charts.time_axis import ChartAxis
+from fogward_console.local_clock import LocalClock
+from fogward_console.report.summary import DecisionSpan, FlowHistogram
 from fogward_core.arrays import Floats, Ints
-from fogward_lab.report.replay.summary import DecisionSpan, FlowHistogram
 
 MAX_COLUMNS = 320
 MAX_CUTS, MIN_CUT_SECONDS = 3, 6 * 3600
 MIN_SEGMENT_SHARE, MIN_COLUMNS = 0.35, 24  # of the time shown; room for a label on a phone
 CUT_SHARE = 0.02
-LABEL_SHARE = 0.19
-
-_MINUTE, _HOUR, _DAY = 60, 3600, 86_400
-_STEPS = (
-    *(n * unit for unit in (1, _MINUTE) for n in (1, 2, 5, 10, 15, 30)),
-    *(n * _HOUR for n in (1, 2, 3, 6, 12)),
-    *(2**n * _DAY for n in range(21)),
-)
 
 WIDTH, HEIGHT = 2000, 100  # of the drawing, which is stretched to fit
 MIN_BAR_WIDTH = 0.006
@@ -34,14 +27,6 @@ class AxisSegment(NamedTuple):
     end: int
     left: float  # shares of the whole width
     right: float
-
-
-class AxisTick(NamedTuple):
-    """A labelled point on the axis."""
-
-    x: float
-    time: str
-    date: str  # empty if it is that of the tick before
 
 
 class TimeAxis:
@@ -72,17 +57,12 @@ class TimeAxis:
         places = [place for piece in self.pieces for place in (piece.left, piece.right)]
         return np.asarray(np.interp(at, moments, places))
 
-    def ticks(self) -> list[AxisTick]:
-        step = next(each for each in _STEPS if each * self._scale >= LABEL_SHARE)
-        ticks, day = [], ""
-        for piece in self.pieces:
-            last = piece.end - int(0.8 * LABEL_SHARE / self._scale)
-            for at in range(piece.begin + -piece.begin % step, last, step) or [piece.begin]:
-                moment = datetime.fromtimestamp(at, UTC)
-                time = f"{moment:%H:%M:%S}" if step < _MINUTE else f"{moment:%H:%M}"
-                date = f"{moment:%Y-%m-%d}"
-                ticks.append(AxisTick(self.x([at])[0], time, "" if date == day else date))
-                day = date
+    def ticks(self, clock: LocalClock) -> list[tuple[float, str]]:
+        """Those of each piece's own axis, as percentages of the whole width."""
+        ticks = []
+        for begin, end, left, right in self.pieces:
+            for x, label in ChartAxis(begin, end).ticks(clock, share=right - left):
+                ticks.append((round(100 * left + x * (right - left), 2), label))
         return ticks
 
 

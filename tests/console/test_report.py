@@ -1,7 +1,10 @@
 import os
 import re
 import shlex
+import subprocess
+import sys
 from base64 import b64encode
+from datetime import UTC
 from hashlib import sha256
 from html.parser import HTMLParser
 from pathlib import Path
@@ -11,15 +14,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from fogward_agent.replay.inputs import ReplayInputs
 from fogward_agent.replay.node import ReplayNode, read_files
+from fogward_console.local_clock import LocalClock
+from fogward_console.report.lanes import TimeAxis
+from fogward_console.report.page import render
+from fogward_console.report.summary import MAX_BINS, MAX_HOSTS, FlowHistogram, ReplaySummary
 from fogward_core.base.addresses import pack_address
 from fogward_core.base.flows import MAX_TIME
 from fogward_core.base.names import NameKind, NameRecord
 from fogward_core.devices.site import Site
 from fogward_lab.experiments.captures.baselines import FailedConnections
-from fogward_lab.report.replay.lanes import TimeAxis
-from fogward_lab.report.replay.page import ReplayInputs, render
-from fogward_lab.report.replay.summary import MAX_BINS, MAX_HOSTS, FlowHistogram, ReplaySummary
 from tests.command import fogward
 from tests.lab.report.logs import NOW, calls, lookups, probes, replay, write_log
 
@@ -41,7 +46,7 @@ class Page(HTMLParser):
 
     def bars(self, kind):
         """The left edge and the width of each, in percent."""
-        rects = [a for tag, a in self.elements if tag == "rect" and a["class"] == kind]
+        rects = [a for tag, a in self.elements if tag == "rect" and a.get("class") == kind]
         return [(float(each["x"][:-1]), float(each["width"][:-1])) for each in rects]
 
 
@@ -64,14 +69,17 @@ def test_it_tells_what_would_have_been_done_to_whom_and_why(tmp_path):
         "about 1. Of 1 outside host, it would have blocked 1."
     ) in page.text
     assert re.search(
-        r"2023-11-14 23:13:30 block for 15 min scan: tried (2\d) ports of 192.168.1.2 in 1 s, .*? "
-        r"It would be blocked: 192.168.1.2. ?Peers: 192.168.1.2 ?"
+        r"Block for 15 min 2023-11-14 23:13:30 UTC Scanning other hosts scan "
+        r"Tried (2\d) ports of 192.168.1.2 in 1 s, .*? It would be blocked: 192.168.1.2. ?"
+        r"\d+ connections, to 1 host on \d+ ports.*?Malware does this .*? ?Peers: 192.168.1.2 ?"
         r"If that is normal: fogward expect 192.168.1.9 scan --to 192.168.1.2.*?Tried \1 ports",
         page.text,
     )
-    assert "rate limit for 5 min learned: sent 3" in page.text
+    assert re.search(
+        "Rate limit for 5 min .{23} Acting like a known attack learned Sent 3", page.text
+    )
     assert "192.168.1.20 60 flows, 0 flagged" in page.text
-    headings = re.findall(r'<h3><span class="host">(.*?)</span> <span class="tag', page.html)
+    headings = re.findall(r'id="host-\d+".*?<h3><strong>(.*?)<', page.html, re.DOTALL)
     assert headings == ["192.168.1.9", "192.168.1.31", "192.168.1.30", "203.0.113.5"]
     levels = "note", "alert", "rate_limit", "block"
     assert [len(page.bars(level)) for level in levels] == [2, 3, 1, 2]
@@ -81,8 +89,9 @@ def test_it_tells_what_would_have_been_done_to_whom_and_why(tmp_path):
 def test_a_note_is_listed_and_accuses_nobody_and_devices_have_their_destinations(tmp_path):
     _, page = report(tmp_path, calls(30))
     assert "Of 1 local device, Fogward would have sanctioned none. " in page.text
-    assert "1 note about 1 host 192.168.1.20 2023-11-14" in page.text
-    assert "note beacon: called 203.0.113.9 on TCP port 6667 every 4 min" in page.text
+    assert "1 note about 1 host 192.168.1.20 Note 2023-11-14" in page.text
+    assert ", one every 4 min" in page.text
+    assert "again and again beacon Called 203.0.113.9 on TCP port 6667 every 4 min" in page.text
     assert "1 device with no alert and no sanction" in page.text and "If that is" not in page.text
     assert "192.168.1.20 not settled 203.0.113.9 (6667)" in page.text
 
@@ -96,9 +105,10 @@ def test_a_device_that_is_known_only_by_hostile_names_is_shown_as_text():
         summary.add(step)
     page = Page(render(summary, ReplayInputs([Path("dns.log")], [], "starter")))
     assert "Of 1 local device, Fogward would have sanctioned none and raised an alert" in page.text
-    assert "dns-tunnel: looked up 30 " in page.text and f"Peers: {domain}" in page.text
+    assert "dns-tunnel Looked up 30 " in page.text and f"Peers: {domain}" in page.text
     assert f"dns-tunnel --to {shlex.quote(domain)}" in page.text
-    assert "192.168.1.7 <script>alert(2)</script>, not settled" in page.text
+    assert "<script>alert(2)</script> 192.168.1.7 · not settled" in page.text
+    assert "Some of the names that it looked up 000" in page.text
     assert not {"script", "img"} & {tag for tag, _ in page.elements}
 
 
@@ -135,7 +145,7 @@ def test_outside_text_stays_text_and_the_page_loads_nothing(tmp_path):
         (probes(400, gap=0), "400 flows at 2023-11-14 22:13:20 UTC", 1),
         (probes(400, at=0), "the recorder's clock was not set", 1),
         (lookups(99) + probes(400, at=NOW + YEAR), "leaves out a long time", 2),
-        (lookups(99, at=0) + probes(400), "1970-01-01 00:00:00 to 2023-11-14", 2),
+        (lookups(99, at=0) + probes(400), "1970-01-01 00:00:00 UTC to 2023-11-14", 2),
         (lookups(99, at=NOW + YEAR) + probes(400), "leaves out a long time", 2),
         (probes(400, "203.0.113.5"), "name them with --local", 1),
     ],
@@ -164,11 +174,32 @@ def test_thousands_of_hosts_are_folded_and_crowd_out_no_device(tmp_path):
     assert "would have blocked 300." in page.text and "250 more are not shown" in page.text
 
 
+def test_evidence_is_drawn_only_until_the_page_is_large(tmp_path, monkeypatch):
+    monkeypatch.setattr("fogward_console.report.page.MAX_MARKS", 100)
+    rows = [row for n in range(6) for row in probes(40, f"192.168.1.{10 + n}", NOW + n)]
+    _, page = report(tmp_path, rows)
+    assert 30 < page.html.count('class="mark ') <= 100
+    assert "Only the first findings have their evidence drawn" in page.text
+    assert page.text.count("Scanning other hosts") >= 6
+
+
+def test_only_a_report_loads_templates_and_it_needs_no_web_server(tmp_path):
+    log = write_log(tmp_path / "conn.log", probes(40))
+
+    def imported(*options):
+        command = [sys.executable, "-X", "importtime", "-m", "fogward_cli", "replay", log, *options]
+        lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+        return set(re.findall(r"\| +(\w+)", lines)) & {"jinja2", "starlette", "uvicorn", "grpc"}
+
+    assert imported() == set()
+    assert imported("--report", tmp_path / "out.html") == {"jinja2"}
+
+
 def test_the_first_block_is_told_after_any_number_of_rate_limits(tmp_path):
     slow = (probes(35, "203.0.113.5", NOW + 3600 * n, gap=1) for n in range(30))
     rows = [row for each in slow for row in each]
     _, page = report(tmp_path, rows + probes(400, "203.0.113.5", NOW + 3600 * 30))
-    assert "1 block 30 rate limits" in page.text and "block for 60 s" in page.text
+    assert "1 block 30 rate limits" in page.text and "Block for 60 s" in page.text
     assert "29 more like these, of which 3 are shown" in page.text
 
 
@@ -184,7 +215,7 @@ def test_any_times_fit_the_timeline_and_its_labels_stay_apart(stretches):
     axis = TimeAxis(timeline.bins, timeline.width)
     assert all(any(p.begin <= at[-1] <= p.end for p in axis.pieces) for at in moments)
     assert (np.diff([edge for each in axis.pieces for edge in each[:2]]) > 0).all()
-    assert np.diff([*(tick.x for tick in axis.ticks()), 1]).min() > 0.12
+    assert (np.diff([x for x, _ in axis.ticks(LocalClock(NOW, UTC))]) > 11).all()
 
 
 def test_a_report_changes_no_result_and_replaces_an_older_one(tmp_path):
