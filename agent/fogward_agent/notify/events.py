@@ -2,12 +2,14 @@
 
 import json
 import logging
+import math
 import time
 from collections import deque
 from collections.abc import Callable
 from typing import Any
 
 from fogward_agent.runtime.metrics import ACTIONS, AgentMetrics
+from fogward_agent.runtime.problems import RECOVERY_SECONDS
 from fogward_core.base.notices import NameOf, Notice, named
 from fogward_core.response.sanctions import SanctionEvent
 
@@ -37,13 +39,13 @@ class EventLog:
         self._metrics = metrics
         self._announce = announce
         self._name_of = name_of
+        self._crashed_at = -math.inf
 
     def record(self, event: SanctionEvent | Notice, mode: str) -> EventJson:
         entry = named(event.as_json(), self._name_of) | {"time": round(time.time(), 3)}
         self._count(event)
         whole = entry | {"node": self._node, "mode": mode}
-        for listener in self.listeners:
-            listener(whole)
+        self._tell_listeners(whole)
         if entry["event"] != "note":
             text = json.dumps(whole)
             log.info("%s", text)
@@ -51,6 +53,21 @@ class EventLog:
             if isinstance(event, Notice):
                 self.notices.appendleft(entry)
         return entry
+
+    def _tell_listeners(self, event: EventJson) -> None:
+        """Passes an event on. A listener's crash must not keep a sanction from the firewall."""
+        for listener in self.listeners:
+            try:
+                listener(event)
+            except Exception as error:
+                if not self._has_crashed_lately():
+                    log.exception("a listener of the events crashed")
+                self._crashed_at = time.monotonic()
+                text = f"the history or the notifications lack an event, after a crash: {error!r}"
+                self._metrics.problems.report("events", text, self._has_crashed_lately)
+
+    def _has_crashed_lately(self) -> bool:
+        return time.monotonic() < self._crashed_at + RECOVERY_SECONDS
 
     def _count(self, event: SanctionEvent | Notice) -> None:
         metrics = self._metrics

@@ -55,3 +55,13 @@ def test_a_drift_a_release_and_an_operators_block_are_no_findings(caplog):
     _, published, counts = recorded(caplog, drift, release, by_hand)
     assert len(published) == 3
     assert counts == {("drift_notices_total",): 1, ("sanctions_total", "block"): 1}
+
+
+def test_a_listener_that_crashes_is_a_problem_and_costs_the_others_nothing():
+    metrics, published, heard = AgentMetrics("a", "pooled"), [], []
+    event_log = EventLog("a", metrics, published.append)
+    event_log.listeners += [lambda event: event["no such key"], heard.append]
+    event_log.record(SanctionEvent("sanction", SCAN), "enforce")
+    assert len(published) == len(heard) == 1
+    (problem,) = metrics.problems.listed()
+    assert problem.part == "events" and "no such key" in problem.text
