@@ -1,12 +1,12 @@
 """Every setting of the agent. The fields' docstrings become docs/reference/settings.md."""
 
 from dataclasses import fields
-from itertools import combinations
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, SecretStr, model_validator
 
+from fogward_agent.config.consistency import ORDERED_SETTINGS, check_consistency
 from fogward_agent.config.lookup import default_state_dir
 from fogward_agent.config.setting_types import (
     LOWER_CASE,
@@ -28,24 +28,14 @@ from fogward_agent.config.setting_types import (
 )
 from fogward_agent.netlink.conntrack import why_unreadable
 from fogward_core.detectors.fedavg.aggregation_rules import DEFAULT_RULE, AggregationRule
-from fogward_core.detectors.fedavg.detector import MODELS
 from fogward_core.response.policy import Policy
 from fogward_proto.mqtt.broker import split_url
 from fogward_proto.runtime.names import Endpoint
 from fogward_proto.runtime.secret_files import read_secret, read_secret_list
 
 ENV_PREFIX = "FOGWARD_"
-GOSSIP_LISTEN = Endpoint("0.0.0.0", 7470)
 
 _POLICY = Policy()
-# In each pair, the first may not be above the second.
-_ORDERED = (
-    ("alert_evidence", "rate_limit_evidence"),
-    ("alert_evidence", "block_evidence"),
-    ("rate_limit_evidence", "block_evidence"),
-    ("rate_limit_seconds", "longest_seconds"),
-    ("block_seconds", "longest_seconds"),
-)
 
 
 class Settings(BaseModel):
@@ -359,10 +349,15 @@ class Settings(BaseModel):
         return bool(self.peers or self.gossip_listen)
 
     @property
+    def gossip_endpoint(self) -> Endpoint:
+        """Where the node listens if it gossips."""
+        return self.gossip_listen or Endpoint("0.0.0.0", 7470)
+
+    @property
     def policy(self) -> Policy:
         """The response policy. A default gives way to a setting that would contradict it."""
         values = {field.name: getattr(self, field.name) for field in fields(Policy)}
-        for low, high in _ORDERED:
+        for low, high in ORDERED_SETTINGS:
             if values[low] > values[high]:
                 if high in self.model_fields_set:
                     values[low] = values[high]
@@ -371,71 +366,6 @@ class Settings(BaseModel):
         return Policy(**values)
 
     @model_validator(mode="after")
-    def _check_order(self) -> Self:
-        for low, high in _ORDERED:
-            lower, higher = getattr(self, low), getattr(self, high)
-            if {low, high} <= self.model_fields_set and lower > higher:
-                raise ValueError(
-                    f"{high} must be at least {low}, but they are {higher:g} and {lower:g}: "
-                    "change one, or leave one unset"
-                )
-        return self
-
-    @model_validator(mode="after")
-    def _check_ports(self) -> Self:
-        servers = [("http_listen", self.http_listen)]
-        if self.gossips:
-            servers.append(("gossip_listen", self.gossip_listen or GOSSIP_LISTEN))
-        servers += [("decoy_ports", Endpoint("::", port)) for port in set(self.decoy_ports)]
-        if self.broker and (broker := split_url(self.broker)[0]).is_loopback:
-            servers.append(("broker", broker))
-        if self.aggregator and self.aggregator.endpoint.is_loopback:
-            servers.append(("aggregator", self.aggregator.endpoint))
-        for (one, here), (other, there) in combinations(servers, 2):
-            if here.collides_with(there):
-                raise ValueError(
-                    f"{one} and {other} both use TCP port {here.port} of this host: "
-                    "give one of them another"
-                )
-        return self
-
-    @model_validator(mode="after")
-    def _check_broker(self) -> Self:
-        if self.broker and self.broker_ca and not self.broker_has_tls:
-            raise ValueError("broker_ca needs a broker with mqtts://, as mqtt:// has no TLS")
-        has_password = self.broker_password or self.broker_password_file
-        if self.broker and has_password and not self.broker_username:
-            raise ValueError("broker_password needs broker_username, or it would not be sent")
-        if self.home_assistant and not self.broker:
-            raise ValueError("home_assistant needs broker, the one that Home Assistant uses")
-        return self
-
-    @model_validator(mode="after")
-    def _check_dependencies(self) -> Self:
-        if self.netflow_listen and not self.netflow_exporters:
-            raise ValueError("netflow_listen needs netflow_exporters, the addresses that may send")
-        if self.simulated and (self.conntrack is not False or self.netflow_listen or self.follow):
-            raise ValueError("simulated needs conntrack=false, and no source but the broker")
-        if self.decoy_interfaces and not self.decoy_ports:
-            raise ValueError("decoy_interfaces needs decoy_ports, the ports to listen on")
-        if self.gossip_address and not self.gossips:
-            raise ValueError("gossip_address needs peers or gossip_listen, or nothing listens")
-        for setting in ("aggregator", "privacy_epsilon"):
-            if getattr(self, setting) and self.detector not in MODELS:
-                raise ValueError(f"{setting} needs the detector {' or '.join(MODELS)}")
-        if "privacy_rounds" in self.model_fields_set and not self.privacy_epsilon:
-            raise ValueError("privacy_rounds needs privacy_epsilon, or no noise is added")
-        if self.secure_aggregation and not self.aggregator:
-            raise ValueError("secure_aggregation needs an aggregator; gossip cannot be masked")
-        needs_keys = {
-            "aggregator": self.aggregator,
-            "peers": self.peers,
-            "gossip_listen": self.gossip_listen,
-            "http_listen beyond loopback": not self.http_listen.is_loopback,
-        }
-        for setting, is_used in needs_keys.items():
-            if is_used and self.keys is None:
-                raise ValueError(
-                    f"{setting} needs keys: set {ENV_PREFIX}KEYS to a folder from `fogward init`"
-                )
+    def _refuse_contradictions(self) -> Self:
+        check_consistency(self)
         return self

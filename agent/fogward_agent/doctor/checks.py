@@ -15,7 +15,7 @@ from typing import Literal, NamedTuple
 
 from fogward_agent.config.loading import load_identity, node_name, secret_settings
 from fogward_agent.config.lookup import read_toml
-from fogward_agent.config.settings import GOSSIP_LISTEN, Settings
+from fogward_agent.config.settings import Settings
 from fogward_agent.firewall import conntrack_labels, name_rules, nft
 from fogward_agent.learning.active_models import configured_models
 from fogward_agent.learning.privacy.setup import privacy_for
@@ -199,7 +199,7 @@ def ports(settings: Settings) -> CheckResult:
     """Checks that the agent's ports are free, which makes sense only while no agent runs."""
     wanted = {"http_listen": (settings.http_listen, socket.SOCK_STREAM)}
     if settings.gossips:
-        wanted["gossip_listen"] = settings.gossip_listen or GOSSIP_LISTEN, socket.SOCK_STREAM
+        wanted["gossip_listen"] = settings.gossip_endpoint, socket.SOCK_STREAM
     if settings.netflow_listen:
         wanted["netflow_listen"] = settings.netflow_listen, socket.SOCK_DGRAM
     for setting, (endpoint, kind) in wanted.items():

@@ -9,7 +9,7 @@ from functools import partial
 import grpc
 import numpy as np
 
-from fogward_agent.config.settings import GOSSIP_LISTEN, Settings
+from fogward_agent.config.settings import Settings
 from fogward_agent.gossip.caller import GossipCaller
 from fogward_agent.gossip.member_saver import MemberSaver
 from fogward_agent.gossip.seeds import SeedResolver
@@ -40,7 +40,7 @@ class GossipComponent:
     def __init__(
         self, node: Node, keyring: Keyring, settings: Settings, metrics: AgentMetrics
     ) -> None:
-        self.listen = settings.gossip_listen or GOSSIP_LISTEN
+        self.listen = settings.gossip_endpoint
         self._keyring = keyring
         self.membership = Membership(node.name, settings.gossip_interval)
         self.seeds = SeedResolver(settings.peers, self.membership)
