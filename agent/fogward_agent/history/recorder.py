@@ -17,7 +17,7 @@ from fogward_agent.history.entries import Entry, Rank, Selection, entry_of_event
 from fogward_agent.history.file import HistoryFile
 from fogward_agent.history.orders import Order, current_call
 from fogward_agent.runtime.problems import Problems
-from fogward_agent.store.save_schedule import WriteBudget
+from fogward_agent.store.write_budget import WriteBudget
 from fogward_core.base.addresses import pack_address
 from fogward_core.base.macs import is_mac
 from fogward_core.devices.site import Site
@@ -72,8 +72,8 @@ class History:
         self._unnamed: MutableMapping[str, bytes] = TTLCache(MAX_UNNAMED, NAMING_SECONDS)
         self._namings: list[Naming] = []
         self._saved_at = self._retry_at = self._counted_at = now = time.monotonic()
-        self._writes = WriteBudget(now, MAX_WRITE_BURST, 86_400 / WRITES_PER_DAY)
-        self._entries = [WriteBudget(now, MAX_ENTRY_BURST, 86_400 / ENTRIES_PER_DAY) for _ in Rank]
+        self._writes = WriteBudget(now, MAX_WRITE_BURST, WRITES_PER_DAY)
+        self._entries = [WriteBudget(now, MAX_ENTRY_BURST, ENTRIES_PER_DAY) for _ in Rank]
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -126,7 +126,7 @@ class History:
     def _add(self, entry: Entry) -> None:
         rank = entry.rank
         fits = self._counts[rank] < MAX_UNSAVED_PER_RANK
-        if fits and (rank == Rank.ORDER or self._entries[rank].take(time.monotonic(), False)):
+        if fits and (rank == Rank.ORDER or self._entries[rank].take(time.monotonic())):
             self._unsaved.append(entry)
             self._counts[rank] += 1
             self._wake.set()
@@ -170,7 +170,7 @@ class History:
             return True
         # What is not about a device may use only half of the budget.
         is_prompt = len(self._unsaved) > counts[Rank.NOTE]
-        return is_prompt and self._writes.take(now, short=not counts[Rank.DEVICE])
+        return is_prompt and self._writes.take(now, minor=not counts[Rank.DEVICE])
 
     async def _save(self) -> None:
         await asyncio.shield(self._write())  # a write that is under way must leave the queue

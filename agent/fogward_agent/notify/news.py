@@ -6,7 +6,7 @@ from typing import Annotated, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from fogward_agent.notify.events import EventJson
-from fogward_core.base.excused_destinations import excused_destinations
+from fogward_agent.notify.expect_command import destinations_to_excuse
 from fogward_core.base.text import escape_unprintable
 
 MAX_TEXT, MAX_SECONDS = 300, 2**36
@@ -50,8 +50,6 @@ class News(BaseModel):
 
     @classmethod
     def of_event(cls, event: EventJson, priority: Priority, repeats: int = 0) -> Self:
-        stopped = [each["address"] for each in event.get("stops", ())]
-        excused = excused_destinations(event.get("destination"), event["peers"], stopped)
         return cls(
             priority=priority,
             time=event["time"],
@@ -60,7 +58,7 @@ class News(BaseModel):
             host=event["host"],
             name=event.get("name"),
             kind=event["kind"],
-            destinations=tuple(excused),
+            destinations=tuple(destinations_to_excuse(event)),
             effect=event.get("effect"),
             seconds=min(event.get("seconds", 0), MAX_SECONDS),
             enforced=event["mode"] == "enforce",

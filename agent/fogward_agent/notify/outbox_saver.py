@@ -7,8 +7,9 @@ from pathlib import Path
 
 from fogward_agent.notify.outbox import NotifyOutbox, outbox_file
 from fogward_agent.runtime.problems import Problems
+from fogward_agent.store.write_budget import WriteBudget
 
-BURST_BYTES, BYTES_PER_SECOND = 1e6, 1e6 / 86_400
+MAX_BURST_BYTES, BYTES_PER_DAY = 1_000_000, 1_000_000
 MIN_WRITE_BYTES = 4096  # a block of the disk
 RETRY_SECONDS = 30.0
 _PART = "saving notifications"
@@ -27,17 +28,15 @@ class OutboxSaver:
         self._changed.set()
 
     async def run(self) -> None:
-        credit, since = BURST_BYTES, time.monotonic()
+        budget = WriteBudget(time.monotonic(), MAX_BURST_BYTES, BYTES_PER_DAY)
         while True:
             await self._changed.wait()
             self._changed.clear()
             if not (written := await self.save()):
                 self.changed()
                 await asyncio.sleep(RETRY_SECONDS)
-            now = time.monotonic()
-            credit = min(credit + (now - since) * BYTES_PER_SECOND, BURST_BYTES) - written
-            since = now
-            await asyncio.sleep(max(-credit / BYTES_PER_SECOND, 0))
+            budget.spend(now := time.monotonic(), written)
+            await asyncio.sleep(budget.seconds_in_debt(now))
 
     async def save(self) -> int:
         """Returns the bytes that it cost, or 0 if it failed."""

@@ -9,7 +9,7 @@ from fogward_agent.notify.endpoints import NotifyEndpoint
 from fogward_agent.notify.messages import Composer
 from fogward_agent.notify.news import Priority
 from fogward_agent.notify.outbox import Backlog
-from fogward_agent.notify.pace import STORM_SUBJECTS, MessageRateLimit
+from fogward_agent.notify.rate_limit import STORM_SUBJECTS, MessageRateLimit
 from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_proto.runtime.waiting import wait_for_event
 

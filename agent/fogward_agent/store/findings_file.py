@@ -1,7 +1,5 @@
 """The file that holds the open findings with their evidence, and when it is due to be written."""
 
-import json
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, NamedTuple
@@ -10,8 +8,16 @@ import numpy as np
 from pydantic import Field, FiniteFloat, TypeAdapter
 
 from fogward_agent.runtime.problems import Problems
+from fogward_agent.store.compressed import (
+    compress,
+    compress_json,
+    decompress,
+    decompress_json,
+    size_of,
+)
 from fogward_agent.store.database.schema import BootMoment
 from fogward_agent.store.tensor_file import TensorFile
+from fogward_agent.store.write_budget import WriteBudget
 from fogward_core.arrays import Array, Tensors
 from fogward_core.base.addresses import pack_address
 from fogward_core.base.kinds import Kind, Level
@@ -26,7 +32,7 @@ from fogward_core.response.samples import CALL, FORGOTTEN, MAX_CALLS, Sample
 NAME = "findings"
 ROUTINE_SECONDS = 3600.0
 # A budget of bytes, to spare an SD card. Routine saves leave half of it to those of new alerts.
-MAX_BYTES_PER_SECOND, MAX_BURST_BYTES = 500_000 / 86_400, 4_000_000
+MAX_BURST_BYTES, BYTES_PER_DAY = 4_000_000, 500_000
 BYTES_PER_WRITE = 8192  # for the rest of its last block, and for the folder's entry
 
 _Age = Annotated[FiniteFloat, Field(ge=0)]
@@ -76,7 +82,7 @@ class FindingsFile:
         self._table = table
         self._saved = table.revision, table.news
         self._saved_at, self._had_open = now, False
-        self._budget = float(MAX_BURST_BYTES)  # as of `_saved_at`
+        self._budget = WriteBudget(now, MAX_BURST_BYTES, BYTES_PER_DAY)
         table.advance(now)
 
     @property
@@ -90,10 +96,10 @@ class FindingsFile:
 
     def is_due(self, now: float) -> bool:
         if self.lacks_news:
-            return self._budget_at(now) > 0
+            return self._budget.allows(now)
         # Open findings are saved as they age, or each reboot would make them young again.
         is_time = (self.is_behind or self._had_open) and now >= self._saved_at + ROUTINE_SECONDS
-        return is_time and self._budget_at(now) > MAX_BURST_BYTES / 2
+        return is_time and self._budget.allows(now, minor=True)
 
     def restore(self) -> None:
         """Fills the table. An unusable file is set aside, and becomes a problem."""
@@ -104,7 +110,7 @@ class FindingsFile:
     def snapshot(self, now: float) -> FindingsSnapshot:
         """Takes the table as saved. If the write fails, the saver tries again in any case."""
         table = self._table
-        self._budget, self._saved_at = self._budget_at(now), now
+        self._saved_at = now
         self._saved, self._had_open = (table.revision, table.news), bool(table.open())
         entries = [(key, key in table.outside, each.copy()) for key, each in table.entries()]
         return FindingsSnapshot(BootMoment.now(), max(table.now, now), entries)
@@ -116,32 +122,25 @@ class FindingsFile:
             rows.append(_saved_form(key, is_outside, each, len(samples[-1]), snapshot.now))
         calls = np.frombuffer(b"".join(each.tobytes() for each in samples), CALL)
         content = {"uptime": snapshot.uptime, NAME: rows}
-        state = {name: _packed(calls[name].tobytes()) for name in _SAVED_COLUMNS}
-        state[NAME] = _packed(json.dumps(content, separators=(",", ":")).encode())
+        state = {name: compress(calls[name].tobytes()) for name in _SAVED_COLUMNS}
+        state[NAME] = compress_json(content)
         self._file.write_if_changed(state)
-        self._budget -= BYTES_PER_WRITE + sum(each.nbytes for each in state.values())
-
-    def _budget_at(self, now: float) -> float:
-        return min(self._budget + (now - self._saved_at) * MAX_BYTES_PER_SECOND, MAX_BURST_BYTES)
+        self._budget.spend(self._saved_at, BYTES_PER_WRITE + size_of(state))
 
     def _load(self, state: Tensors) -> None:
         try:
-            content = json.loads(zlib.decompress(state[NAME].tobytes()))
+            content = decompress_json(state, NAME)
             uptime = TypeAdapter(BootMoment).validate_python(content["uptime"])
             rows = TypeAdapter(list[_SavedFinding]).validate_python(content[NAME])
             calls = np.empty(sum(each.sample[0] for each in rows if each.sample), CALL)
             calls["id"] = FORGOTTEN
             for name in _SAVED_COLUMNS:
-                calls[name] = np.frombuffer(zlib.decompress(state[name].tobytes()), CALL[name])
+                calls[name] = np.frombuffer(decompress(state, name), CALL[name])
             entries = list(_restored(rows, calls, self._table.now - uptime.seconds_since()))
-        except (KeyError, TypeError, ValueError, zlib.error):
+        except (KeyError, TypeError, ValueError):
             raise InputError("it holds no list of findings") from None
         self._table.load((key, each) for key, is_outside, each in entries if not is_outside)
         self._table.outside.update((key, each) for key, is_outside, each in entries if is_outside)
-
-
-def _packed(content: bytes) -> Array:
-    return np.frombuffer(zlib.compress(content), np.uint8)
 
 
 def _saved_form(

@@ -1,21 +1,26 @@
 """Keeps the inventory in the state folder: operators' names at once, and the rest rarely."""
 
 import asyncio
-import json
 import time
-import zlib
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 from pydantic import field_validator
 
 from fogward_agent.runtime.problems import Problems
+from fogward_agent.store.compressed import (
+    compress,
+    compress_json,
+    decompress,
+    decompress_json,
+    size_of,
+)
 from fogward_agent.store.json_file import JsonFile, VersionedJson
 from fogward_agent.store.tensor_file import TensorFile
-from fogward_core.arrays import Array, Tensors
+from fogward_agent.store.write_budget import WriteBudget
+from fogward_core.arrays import Tensors
 from fogward_core.base.tensors import decode_tensors, encode_tensors
 from fogward_core.devices import saved_inventory
 from fogward_core.devices.device_names import OperatorNames
@@ -26,7 +31,7 @@ from fogward_proto.runtime.state_folder import StateFolder, why_unwritable
 NAME = "inventory"
 POLL_SECONDS = 5.0
 ROUTINE_SECONDS = 3600.0
-MAX_BYTES_A_DAY = 750_000  # to spare an SD card; a file that is larger is written once a day
+MAX_BURST_BYTES, BYTES_PER_DAY = 200_000, 750_000  # a larger file is written once a day
 WRITE_OVERHEAD = 12_000  # bytes, of the file system's blocks and journal
 
 
@@ -52,7 +57,7 @@ class InventoryStore:
 
     Operators' names are orders, so they have a file of their own, with a copy. The rest is written
     every hour, or soon after a new device so that a crash does not make it new again, as far as
-    MAX_BYTES_A_DAY allows.
+    the budget of writes allows.
     """
 
     def __init__(self, node: Node, path: Path, folder: StateFolder, problems: Problems) -> None:
@@ -85,18 +90,17 @@ class InventoryStore:
         await self._save_names()
 
     async def _save_periodically(self) -> None:
-        allowance, waited, news = MAX_BYTES_A_DAY / 4, 0.0, self._inventory.news
+        saved_at, news = time.monotonic(), self._inventory.news
+        budget = WriteBudget(saved_at, MAX_BURST_BYTES, BYTES_PER_DAY)
+        budget.spend(saved_at, self._cost)  # for the write at the last stop
         while True:
             await asyncio.sleep(POLL_SECONDS)
             await asyncio.shield(self._save_names())  # a name follows its device to its MAC
-            waited += POLL_SECONDS
-            allowance += MAX_BYTES_A_DAY * POLL_SECONDS / 86_400
-            allowance = min(allowance, MAX_BYTES_A_DAY / 4 + self._cost)
-            is_due = waited >= ROUTINE_SECONDS or news != self._inventory.news
-            if is_due and allowance >= self._cost:
-                latest = self._inventory.news
-                if await asyncio.shield(self._save_devices()):
-                    allowance, waited, news = allowance - self._cost, 0.0, latest
+            now, latest = time.monotonic(), self._inventory.news
+            is_due = now >= saved_at + ROUTINE_SECONDS or news != latest
+            if is_due and budget.allows(now) and await asyncio.shield(self._save_devices()):
+                budget.spend(now, self._cost)
+                saved_at, news = now, latest
 
     async def _save_names(self) -> bool:
         names = self._inventory.given_names
@@ -138,24 +142,15 @@ class InventoryStore:
             return True
 
     def _write(self, devices: list[saved_inventory.SavedDevice], arrays: Tensors) -> None:
-        text = json.dumps(devices, separators=(",", ":")).encode()
-        state = {"devices": _packed(text), "traffic": _packed(encode_tensors(arrays))}
+        state = {"devices": compress_json(devices), "traffic": compress(encode_tensors(arrays))}
         self._file.write_if_changed(state)
         self._note_size(state)
 
     def _load(self, state: Tensors) -> None:
-        try:
-            devices = json.loads(zlib.decompress(state["devices"].tobytes()))
-            arrays = decode_tensors(zlib.decompress(state["traffic"].tobytes()))
-        except (KeyError, ValueError, zlib.error):
-            raise InputError("it holds no compressed list of devices") from None
+        devices = decompress_json(state, "devices")
+        arrays = decode_tensors(decompress(state, "traffic"))
         saved_inventory.load(self._inventory, devices, arrays)
         self._note_size(state)
 
     def _note_size(self, state: Tensors) -> None:
-        size = sum(each.nbytes for each in state.values())
-        self._cost = min(size + WRITE_OVERHEAD, MAX_BYTES_A_DAY)
-
-
-def _packed(content: bytes) -> Array:
-    return np.frombuffer(zlib.compress(content), np.uint8)
+        self._cost = min(size_of(state) + WRITE_OVERHEAD, BYTES_PER_DAY)

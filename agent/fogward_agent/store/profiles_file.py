@@ -1,17 +1,13 @@
 """The file that holds the devices' profiles."""
 
-import json
-import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from fogward_agent.runtime.problems import Problems
+from fogward_agent.store.compressed import compress_json, decompress_json, size_of
 from fogward_agent.store.tensor_file import TensorFile
 from fogward_core.arrays import Tensors
-from fogward_core.errors import InputError
 
 NAME = "profiles"
 MAX_BYTES_PER_SECOND = 1_500_000 / 86_400  # of routine saves, to spare an SD card
@@ -39,16 +35,12 @@ class ProfilesFile:
         """Passes the profiles to `load`. An unusable file is set aside, and becomes a problem."""
 
         def unpack(state: Tensors) -> None:
-            try:
-                saved = json.loads(zlib.decompress(state[NAME].tobytes()))
-            except (KeyError, ValueError, zlib.error):
-                raise InputError("it holds no compressed JSON") from None
-            load(saved)
-            self._bytes = state[NAME].nbytes
+            load(decompress_json(state, NAME))
+            self._bytes = size_of(state)
 
         self._file.restore(unpack, "The devices' profiles are learned anew")
 
     def write_if_changed(self, saved: SavedProfiles) -> None:
-        packed = zlib.compress(json.dumps(saved, separators=(",", ":")).encode())
-        self._file.write_if_changed({NAME: np.frombuffer(packed, np.uint8)})
-        self._bytes = len(packed)
+        state = {NAME: compress_json(saved)}
+        self._file.write_if_changed(state)
+        self._bytes = size_of(state)

@@ -1,4 +1,4 @@
-"""What waits to be saved, and the limits on writing that spare an SD card."""
+"""What waits to be saved, and what a routine save may leave out."""
 
 import math
 from collections import deque
@@ -12,9 +12,6 @@ from fogward_core.labels.processor import LabelProcessor, TeachingResult
 MODEL_SECONDS = 6 * 3600.0  # between routine saves of a model that can be relearned
 MAX_LABELS_BEHIND = 200
 SUMMARY_SECONDS = 3600.0  # between routine saves of a known peer's summary
-
-MAX_WRITE_BURST = 200.0
-SECONDS_PER_WRITE = 60.0
 
 
 class SaveSchedule:
@@ -73,27 +70,6 @@ class SaveSchedule:
 
 def _labels(lessons: Sequence[TeachingResult]) -> int:
     return sum(len(each.learned) for each in lessons)
-
-
-class WriteBudget:
-    """A token bucket for saves of changed sanctions, so that a storm cannot wear out a card.
-
-    Short sanctions, which a forger can cause at will, may use only half of it.
-    """
-
-    def __init__(
-        self, now: float, burst: float = MAX_WRITE_BURST, seconds_each: float = SECONDS_PER_WRITE
-    ) -> None:
-        self._burst, self._seconds_each = burst, seconds_each
-        self._left, self._as_of = burst, now
-
-    def take(self, now: float, short: bool) -> bool:
-        self._left = min(self._left + (now - self._as_of) / self._seconds_each, self._burst)
-        self._as_of = now
-        if self._left < 1 + short * self._burst / 2:
-            return False
-        self._left -= 1
-        return True
 
 
 class UnsavedLabels:

@@ -17,8 +17,9 @@ from fogward_agent.store.database.state_db import Orders, RevokedSummary
 from fogward_agent.store.files import StateFiles, StateSnapshot
 from fogward_agent.store.inventory_store import InventoryStore
 from fogward_agent.store.restore import RestoredLearning, checkpoint_reader, restore_learning
-from fogward_agent.store.save_schedule import SaveSchedule, UnsavedLabels, WriteBudget
+from fogward_agent.store.save_schedule import SaveSchedule, UnsavedLabels
 from fogward_agent.store.tensor_file import TensorFile
+from fogward_agent.store.write_budget import WriteBudget
 from fogward_core.detectors.protocols import SharesCorrections
 from fogward_core.errors import InputError
 from fogward_core.federation.gossip.ledger import HeldSummary
@@ -31,6 +32,7 @@ from fogward_proto.pki.identity import Identity
 from fogward_proto.runtime.state_folder import why_unwritable
 from fogward_proto.runtime.waiting import wait_for_event
 
+MAX_WRITE_BURST, WRITES_PER_DAY = 200, 1440  # of changed sanctions
 POLL_SECONDS = 1.0
 PAUSE_SECONDS = 0.25  # between saves, so that a storm of sanctions or labels makes few writes
 MIN_RETRY_SECONDS, MAX_RETRY_SECONDS = 1.0, 15.0
@@ -72,7 +74,7 @@ class StateSaver:
         self._writer = ThreadPoolExecutor(1, "store")
         self._wake = asyncio.Event()
         self._lock = asyncio.Lock()
-        self._write_budget = WriteBudget(time.monotonic())
+        self._write_budget = WriteBudget(time.monotonic(), MAX_WRITE_BURST, WRITES_PER_DAY)
         self._schedule = SaveSchedule(node.name)
         self._sanctions_changed = self._lasting_changed = self._has_order = False
         self._unreleased: Summary | None = None
@@ -230,8 +232,8 @@ class StateSaver:
                 await self._save_findings()
 
     def _sanctions_are_due(self, now: float) -> bool:
-        short = not self._lasting_changed
-        return self._sanctions_changed and self._write_budget.take(now, short)
+        are_short = not self._lasting_changed  # a forger can cause those at will
+        return self._sanctions_changed and self._write_budget.take(now, minor=are_short)
 
     def _draft(self, now: float) -> None:
         if not ((identity := self.identity) and (ledger := self._node.ledger)):

@@ -3,7 +3,7 @@
 from fogward_agent.notify.news import Priority
 from fogward_agent.notify.outages import Fault, OutageTracker
 from fogward_agent.notify.outbox import MAX_WAITING, Backlog, NotifyOutbox
-from fogward_agent.notify.pace import MessageRateLimit
+from fogward_agent.notify.rate_limit import MessageRateLimit
 from fogward_agent.notify.repeats import RepeatFilter
 from tests.agent.notify.made_up_events import MAC, NOON, news, notice, sanction
 

@@ -17,8 +17,10 @@ from fogward_agent.store import saver as saver_module
 from fogward_agent.store.database.state_db import Orders, StateDatabase
 from fogward_agent.store.opening import open_store
 from fogward_agent.store.profiles_file import ProfilesFile
-from fogward_agent.store.save_schedule import UnsavedLabels, WriteBudget
+from fogward_agent.store.save_schedule import UnsavedLabels
+from fogward_agent.store.saver import MAX_WRITE_BURST, WRITES_PER_DAY
 from fogward_agent.store.tensor_file import TensorFile
+from fogward_agent.store.write_budget import WriteBudget
 from fogward_core.base.kinds import Kind
 from fogward_core.base.teachers import Teacher
 from fogward_core.base.traffic_match import TrafficMatch
@@ -322,9 +324,9 @@ def test_examples_with_other_columns_are_read_by_name(tmp_path):
 
 @pytest.mark.parametrize("short", [True, False])
 def test_a_day_long_storm_of_sanctions_makes_few_saves(short):
-    budget = WriteBudget(0.0)
-    assert 1440 <= sum(budget.take(now, short) for now in range(86_400)) <= 1640
-    assert budget.take(86_400, short=False) or not short
+    budget = WriteBudget(0.0, MAX_WRITE_BURST, WRITES_PER_DAY)
+    assert 1440 <= sum(budget.take(now, minor=short) for now in range(86_400)) <= 1640
+    assert budget.take(86_400) or not short
 
 
 @in_event_loop
