@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Iterable
 
 from fogward_agent.control.parts import AgentParts
 from fogward_agent.history.orders import Order, Undo, current_call
-from fogward_core.base.text import escape_unprintable, span, with_name
+from fogward_core.base.text import duration, escape_unprintable, with_name
 from fogward_core.devices.hosts import HostIdentity
 
 
@@ -53,7 +53,7 @@ def in_words(agent: AgentParts, host: str) -> str:
 
 
 def length_in_words(seconds: float | None) -> str:
-    return f"for {span(seconds)}" if seconds else "for good"
+    return f"for {duration(seconds)}" if seconds else "for good"
 
 
 def remark(text: str) -> str:

@@ -10,7 +10,7 @@ from fogward_cli.control.options import parse_duration, require_utf8
 from fogward_cli.control.targets import Targets, operator_command
 from fogward_cli.output.findings import host_in_words, print_released, time_left
 from fogward_cli.output.text import print_table, say
-from fogward_core.base.text import short_name, span
+from fogward_core.base.text import duration, short_name
 from fogward_core.errors import InputError
 
 
@@ -58,7 +58,7 @@ def allow(
         targets.call("Disallow", view, wire.DisallowRequest(network=network), needs_firewall=True)
     else:
         seconds = None if length is None else parse_duration(length)
-        view = partial(_show_added, network, span(seconds) if seconds else "good")
+        view = partial(_show_added, network, duration(seconds) if seconds else "good")
         request = wire.AllowRequest(network=network, seconds=seconds, note=note)
         targets.call("Allow", view, request, needs_firewall=True)
 

@@ -13,14 +13,14 @@ from fogward_cli.control.options import require_utf8
 from fogward_cli.control.targets import Targets, operator_command
 from fogward_cli.output.findings import first_few, local_time
 from fogward_cli.output.text import print_table, say
-from fogward_core.base.text import counted, span
+from fogward_core.base.ip_protocols import protocol_name
+from fogward_core.base.text import byte_size, counted, duration
 
 MAX_VENDOR_LENGTH = 20
 MAX_CONTACTS_SHOWN = 25
 
 _DESTINATIONS = 4  # a row names three, and says whether there are more
 _UNDER = {"block": "blocked", "rate_limit": "rate-limited"}
-_PROTOCOLS = {1: "ICMP", 6: "TCP", 17: "UDP", 58: "ICMP"}
 _BARS = " ▁▂▃▄▅▆▇█"
 
 
@@ -58,7 +58,7 @@ def _json_rows(answers: Sequence[Answer]) -> list[Answer]:
 
 
 def _show_devices(answer: Answer) -> None:
-    listed = sorted(answer["devices"], key=_calm)
+    listed = sorted(answer["devices"], key=_urgent_first)
     now = time.time()
     rows = [
         (
@@ -68,8 +68,8 @@ def _show_devices(answer: Answer) -> None:
             _short(_vendor(each)),
             local_time(each["first_seen"]) if each["first_seen"] else "",
             _last_seen(each, now),
-            _size(each["sent"]),
-            _size(each["received"]),
+            byte_size(each["sent"]),
+            byte_size(each["received"]),
             "; ".join(filter(None, (*_state(each), _destinations(each)))),
         )
         for each in listed
@@ -93,7 +93,8 @@ def _show_device(asked: str, answer: Answer) -> None:
         "Vendor": _vendor(device),
         "First seen": device["first_seen"] and local_time(device["first_seen"]),
         "Last seen": _last_seen(device, time.time()),
-        "Traffic": f"{_size(device['sent'])} sent and {_size(device['received'])} received, "
+        "Traffic": f"{byte_size(device['sent'])} sent and "
+        f"{byte_size(device['received'])} received, "
         f"in {counted(device['connections'], 'connection')}",
         **dict(map(_chart, answer["traffic"][1:] if device["connections"] else ())),
         "Profile": "settled" if device["settled"] else "not settled",
@@ -113,8 +114,7 @@ def _show_device(asked: str, answer: Answer) -> None:
             say("These are the most used. --json lists more.")
 
 
-def _calm(device: Answer) -> tuple[bool, bool]:
-    """Sorts the devices that need a look to the top."""
+def _urgent_first(device: Answer) -> tuple[bool, bool]:
     return not device["sanction"], all(each["level"] != "alert" for each in device["findings"])
 
 
@@ -145,18 +145,18 @@ def _short(vendor: str) -> str:
 def _last_seen(device: Answer, now: float) -> str:
     if (at := device["last_seen"]) is None:
         return "not yet"
-    return f"{span(max(now - at, 0))} ago" if abs(now - at) < 3600 else local_time(at)
+    return f"{duration(max(now - at, 0))} ago" if abs(now - at) < 3600 else local_time(at)
 
 
 def _contact(contact: Answer) -> tuple[str | int, ...]:
-    protocol = _PROTOCOLS.get(contact["protocol"], f"protocol {contact['protocol']}")
+    protocol = protocol_name(contact["protocol"])
     return (
         contact["name"] or contact["address"],
         f"{protocol} {contact['port']}" if protocol in ("TCP", "UDP") else protocol,
         contact["connections"],
         contact["answered"],
-        _size(contact["sent"]),
-        _size(contact["received"]),
+        byte_size(contact["sent"]),
+        byte_size(contact["received"]),
         local_time(contact["last_seen"]),
         contact["standing"],
     )
@@ -165,21 +165,8 @@ def _contact(contact: Answer) -> tuple[str | int, ...]:
 def _chart(series: Answer) -> tuple[str, str]:
     """A series' label and its bars, or no bars while it has one step or no traffic."""
     amounts = [a + b for a, b in zip(series["sent"], series["received"], strict=True)]
-    label, most = f"Last {span(len(amounts) * series['step_seconds'])}", max(amounts)
+    label, most = f"Last {duration(len(amounts) * series['step_seconds'])}", max(amounts)
     if len(amounts) < 2 or not most:
         return label, ""
     bars = "".join(_BARS[-int(-8 * each // most)] for each in amounts)
-    return label, f"|{bars}| at most {_size(most)} in {span(series['step_seconds'])}"
-
-
-def _size(count: float) -> str:
-    """Writes a number of bytes in the unit that suits it.
-
-    >>> _size(999), _size(1500), _size(2.5e10)
-    ('999 B', '1.5 kB', '25 GB')
-    """
-    for unit in ("B", "kB", "MB", "GB"):
-        if count < 999.5:
-            return f"{count:.3g} {unit}"
-        count /= 1000
-    return f"{count:,.1f} TB"
+    return label, f"|{bars}| at most {byte_size(most)} in {duration(series['step_seconds'])}"

@@ -16,7 +16,7 @@ from fogward_cli.output.findings import (
 )
 from fogward_cli.output.text import say
 from fogward_core.base.kinds import Kind
-from fogward_core.base.text import span
+from fogward_core.base.text import duration
 from fogward_core.errors import InputError
 
 
@@ -84,7 +84,7 @@ def _show_list(answer: Answer) -> None:
 
 def _show_added(given: str | None, answer: Answer) -> None:
     (added,) = answer["exceptions"]
-    length = span(added["seconds_left"]) if added["seconds_left"] else "good"
+    length = duration(added["seconds_left"]) if added["seconds_left"] else "good"
     say(f"{_describe(added)} is excused for {length}.")
     if given and given.lower().rstrip(".").endswith(f".{added['destination']}"):
         say(f"Findings name whole domains, so this covers every name in {added['destination']}.")

@@ -9,7 +9,7 @@ from fogward_cli.control.options import Host
 from fogward_cli.control.targets import Targets, operator_command
 from fogward_cli.output.findings import level_in_words, local_time, print_exceptions, print_excuses
 from fogward_cli.output.text import print_table, say
-from fogward_core.base.text import span, with_name
+from fogward_core.base.text import duration, with_name
 
 _UNDER = {"block": "blocked", "rate_limit": "rate-limited"}
 
@@ -85,7 +85,7 @@ def _show_sanction(answer: Answer) -> None:
     host = with_name(answer["host"], answer["name"])
     say(f"{host} is {'a local device' if answer['local'] else 'an outside host'}{mac}.")
     if sanction := answer["sanction"]:
-        left = span(sanction["seconds_left"])
+        left = duration(sanction["seconds_left"])
         say(f"For another {left} it is {sanction['effect'] or _UNDER[sanction['action']]}.")
         kind = f" ({sanction['kind']})" if sanction["kind"] else ""
         say(f"The reason{kind}: {sanction['reason']}.")

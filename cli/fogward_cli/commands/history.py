@@ -11,7 +11,7 @@ from fogward_agent.control import Answer
 from fogward_cli.control.options import HOST_HELP, parse_moment, require_utf8
 from fogward_cli.control.targets import Targets, operator_command
 from fogward_cli.output.text import print_table, say, warn
-from fogward_core.base.text import short_name, span
+from fogward_core.base.text import duration, short_name
 
 TABLE_LIMIT, JSON_LIMIT = 100, 1000
 
@@ -101,5 +101,5 @@ def _what(entry: Answer) -> str:
         return f"{text} By {entry['by']}.{undoing}"
     if entry["event"] == "sanction":
         unenforced = " (observed only)" if entry["mode"] == "observe" else ""
-        text = f"{entry['effect']} for {span(entry['seconds'] or 0)}{unenforced}; {text}"
+        text = f"{entry['effect']} for {duration(entry['seconds'] or 0)}{unenforced}; {text}"
     return f"{text}; by {entry['by']}" if entry["by"] else text

@@ -10,7 +10,7 @@ from fogward_cli.control.options import HOST_HELP, parse_duration, parse_moment,
 from fogward_cli.control.targets import SigningTargets, operator_command
 from fogward_cli.output.findings import print_exceptions, print_released
 from fogward_cli.output.text import say
-from fogward_core.base.text import counted, span, with_name
+from fogward_core.base.text import counted, duration, with_name
 from fogward_core.errors import InputError
 
 HOW_TO_SHARE = "To share them: `fogward label --share --keys DIR`, with an operator's folder."
@@ -79,7 +79,7 @@ def label(
         sentence = "There is no quiet period now."
         if seconds:
             sentence = (
-                f"For {span(seconds)}, what local devices do is learned as benign, "
+                f"For {duration(seconds)}, what local devices do is learned as benign, "
                 "apart from scans and floods."
             )
         order = wire.QuietRequest(seconds=seconds)

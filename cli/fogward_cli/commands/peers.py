@@ -3,7 +3,7 @@
 from fogward_agent.control import Answer
 from fogward_cli.control.targets import Targets, operator_command
 from fogward_cli.output.text import ago, print_table, say
-from fogward_core.base.text import span
+from fogward_core.base.text import duration
 
 
 @operator_command
@@ -22,7 +22,7 @@ def _show_peers(answer: Answer) -> None:
             each["address"] or "unknown",
             "revoked" if each["revoked"] else each["state"] or "unknown",
             ago(each["heard_age"]),
-            "none" if each["summary_age"] is None else f"{span(each['summary_age'])} old",
+            "none" if each["summary_age"] is None else f"{duration(each['summary_age'])} old",
             "" if each["trust"] is None else f"{each['trust']:.0%}",
             _why(each),
         )

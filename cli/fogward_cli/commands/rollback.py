@@ -11,7 +11,7 @@ from fogward_cli.commands.label import HOW_TO_SHARE
 from fogward_cli.control.options import parse_duration
 from fogward_cli.control.targets import SigningTargets, operator_command
 from fogward_cli.output.text import ago, print_table, say
-from fogward_core.base.text import counted, span
+from fogward_core.base.text import counted, duration
 from fogward_core.errors import InputError
 
 _KEPT_BY_PEERS = "svm", "ddql", "fhats"  # whose models grow from each other's
@@ -56,7 +56,12 @@ def rollback(
 
 def _show_checkpoints(answer: Answer) -> None:
     rows = [
-        (each["id"], span(each["age"]) if each["id"] else "-", each["labels_since"], _note(each))
+        (
+            each["id"],
+            duration(each["age"]) if each["id"] else "-",
+            each["labels_since"],
+            _note(each),
+        )
         for each in answer["checkpoints"]
     ]
     print_table(("ID", "Age", "Labels since", "Note"), rows)

@@ -20,7 +20,7 @@ from fogward_cli.output.findings import (
     sanction_cells,
 )
 from fogward_cli.output.text import print_table, say
-from fogward_core.base.text import span
+from fogward_core.base.text import duration
 
 
 @operator_command
@@ -46,7 +46,7 @@ def _show_sanctions(targets: Targets, answer: Answer) -> None:
 
 
 def _sanction_row(sanction: Answer) -> tuple[str | int, ...]:
-    progress = span(sanction["seconds_left"]), sanction["packets_dropped"]
+    progress = duration(sanction["seconds_left"]), sanction["packets_dropped"]
     return *sanction_cells(sanction), *progress, sanction["kind"] or "", effect_and_reason(sanction)
 
 
@@ -76,7 +76,8 @@ def block(
 
 def _show_blocked(answer: Answer) -> None:
     rows = [
-        (*sanction_cells(each), span(each["seconds"]), each["reason"]) for each in answer["events"]
+        (*sanction_cells(each), duration(each["seconds"]), each["reason"])
+        for each in answer["events"]
     ]
     print_table((*HOST_HEADS, "Action", "For", "Reason"), rows, has_names=True)
     if mac := answer["shared_mac"]:

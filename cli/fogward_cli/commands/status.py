@@ -9,7 +9,7 @@ from fogward_cli.commands.label import HOW_TO_SHARE
 from fogward_cli.control.targets import Targets, operator_command
 from fogward_cli.output.findings import first_few, level_in_words, local_time, print_excuses
 from fogward_cli.output.text import ago, print_table, say
-from fogward_core.base.text import counted, short_name, span, with_name
+from fogward_core.base.text import counted, duration, short_name, with_name
 
 MAX_ALERTS_SHOWN = 10
 
@@ -44,7 +44,7 @@ def _show_status(targets: Targets, answer: Answer) -> None:
     say(f"Sanctions  {answer['blocked']:,} blocked, {answer['rate_limited']:,} rate-limited")
     say(f"Findings   {_findings(answer)}")
     if left := answer["quiet_seconds_left"]:
-        say(f"Quiet      for another {span(left)}: what local devices do is learned as benign")
+        say(f"Quiet      for another {duration(left)}: what local devices do is learned as benign")
     if names := answer["not_sharing"]:
         say(f"Gossip     shares nothing with {', '.join(names)}; `fogward peers` says why")
     if answer["corrections"] == "unshared":
@@ -104,7 +104,7 @@ def _problems(answer: Answer) -> Iterator[str]:
 def _node(answer: Answer) -> tuple[str | int, ...]:
     model = "failed" if answer["model_problem"] else answer["model"] or ""
     counts = answer["blocked"], answer["rate_limited"]
-    quiet = span(left) if (left := answer["quiet_seconds_left"]) else ""
+    quiet = duration(left) if (left := answer["quiet_seconds_left"]) else ""
     return answer["mode"], answer["detector"], model, *counts, quiet, answer["corrections"] or ""
 
 

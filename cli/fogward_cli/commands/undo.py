@@ -7,7 +7,7 @@ import typer
 from fogward_agent.control import Answer
 from fogward_cli.control.targets import Targets, operator_command
 from fogward_cli.output.text import say
-from fogward_core.base.text import span, with_name
+from fogward_core.base.text import duration, with_name
 from fogward_core.errors import InputError
 
 
@@ -42,6 +42,6 @@ def _show_undone(answer: Answer) -> None:
     for each in answer["events"]:
         host = with_name(each["host"], each["name"])
         if each["event"] == "sanction":
-            say(f"{host} has its sanction back for {span(each['seconds'])}: {each['effect']}.")
+            say(f"{host} has its sanction back for {duration(each['seconds'])}: {each['effect']}.")
         else:
             say(f"{host} is released.")

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from fogward_agent.control import Answer
 from fogward_agent.notify.expect_command import expect_commands
 from fogward_cli.output.text import print_table, say
-from fogward_core.base.text import escape_unprintable, short_name, span, with_name
+from fogward_core.base.text import duration, escape_unprintable, short_name, with_name
 
 FEW = 3
 MAX_COMMANDS = 10
@@ -87,4 +87,4 @@ def local_time(at: float) -> str:
 
 
 def time_left(entry: Answer) -> str:
-    return "for good" if entry["seconds_left"] is None else span(max(entry["seconds_left"], 0))
+    return "for good" if entry["seconds_left"] is None else duration(max(entry["seconds_left"], 0))

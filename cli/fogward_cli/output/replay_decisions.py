@@ -11,7 +11,7 @@ from typing import Any
 from fogward_agent.replay.decisions import DecisionLog
 from fogward_cli.output.findings import FEW, effect_and_reason, first_few, print_excuses
 from fogward_cli.output.text import print_table, say
-from fogward_core.base.text import short_name, span
+from fogward_core.base.text import duration, short_name
 
 ROWS_PER_TABLE = 10_000
 MAX_HOSTS_COUNTED = 100_000
@@ -62,7 +62,7 @@ def _only(decisions: DecisionLog, *events: str) -> Iterator[Record]:
 def _row(record: Record) -> tuple[str, ...]:
     action, why = record["event"], record["reason"]
     if action == "sanction":
-        action = f"{record['action'].replace('_', ' ')}, {span(record['seconds'])}"
+        action = f"{record['action'].replace('_', ' ')}, {duration(record['seconds'])}"
         why = effect_and_reason(record)
     host = record["host"] or "many", short_name(record["name"])
     when = f"{datetime.fromtimestamp(record['at'], UTC):%Y-%m-%d %H:%M:%S}"

@@ -9,7 +9,7 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from fogward_core.base.text import display_width, escape_unprintable, span
+from fogward_core.base.text import display_width, duration, escape_unprintable
 
 if TYPE_CHECKING:
     from fogward_lab.report.table import ResultTable
@@ -74,7 +74,7 @@ def print_results(tables: Iterable["ResultTable"]) -> None:
 
 
 def ago(seconds: float | None) -> str:
-    return "never" if seconds is None else f"{span(seconds)} ago"
+    return "never" if seconds is None else f"{duration(seconds)} ago"
 
 
 def _aligned(column: Sequence[str | int]) -> list[str]:

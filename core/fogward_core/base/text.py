@@ -1,4 +1,4 @@
-"""Escapes text from outside, so that it is safe to show in a terminal or a log."""
+"""Text for people: outside text made safe to show, and amounts in words."""
 
 import re
 import unicodedata
@@ -48,34 +48,35 @@ def with_name(host: str, name: str | None) -> str:
     return f"{host} ({short_name(name)})" if name else host
 
 
-def span(seconds: float) -> str:
-    """Writes a length of time in the unit that suits it.
+def duration(seconds: float, *, whole: bool = False) -> str:
+    """Writes a length of time in the unit that suits it. With `whole` it has no fraction.
 
-    >>> span(90), span(900), span(5400)
-    ('90 s', '15 min', '1.5 h')
+    >>> duration(90), duration(900), duration(5400), duration(5400, whole=True), duration(3e5)
+    ('90 s', '15 min', '1.5 h', '90 min', '3.5 days')
     """
+    digits = 0 if whole else 1
     if seconds >= 2 * 86_400:
-        return f"{round(seconds / 86_400, 1):g} d"
-    if seconds >= 3600:
-        return f"{round(seconds / 3600, 1):g} h"
+        return f"{round(seconds / 86_400, digits):,g} days"
+    if seconds >= (7200 if whole else 3600):
+        return f"{round(seconds / 3600, digits):g} h"
     return f"{seconds / 60:.0f} min" if seconds >= 120 else f"{seconds:.0f} s"
 
 
-def duration(seconds: float, *, whole: bool = False) -> str:
-    """Writes a length of time for a page, in a unit of which it has at least two.
+def byte_size(count: float) -> str:
+    """Writes a number of bytes in the unit that suits it.
 
-    >>> duration(90), duration(9000), duration(9000, whole=True)
-    ('90 s', '2.5 h', '2 h')
+    >>> byte_size(0), byte_size(1234), byte_size(56_700_000)
+    ('0 B', '1.2 kB', '57 MB')
     """
-    for unit, name in ((86_400, "days"), (3600, "h"), (60, "min")):
-        if seconds >= 2 * unit:
-            return f"{round(seconds / unit, 0 if whole else 1):,g} {name}"
-    return f"{seconds:.0f} s"
+    for unit, name in ((1e12, "TB"), (1e9, "GB"), (1e6, "MB"), (1e3, "kB")):
+        if count >= 0.9995 * unit:
+            return f"{count / unit:,.{int(count < 9.95 * unit)}f} {name}"
+    return f"{count:.0f} B"
 
 
-def counted(count: int, noun: str) -> str:
+def counted(count: float, noun: str) -> str:
     """As in "1 flow" or "2,000 flows"."""
-    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+    return f"1 {noun}" if round(count) == 1 else f"{count:,.0f} {noun}s"
 
 
 def _width_of(letter: str) -> int:

@@ -3,10 +3,9 @@
 from typing import NamedTuple
 
 from fogward_core.base.addresses import parse_network
-from fogward_core.base.flows import ICMP, ICMPV6, TCP, UDP
+from fogward_core.base.flows import TCP, UDP
+from fogward_core.base.ip_protocols import protocol_name
 from fogward_core.errors import InputError
-
-_PROTOCOLS = {ICMP: "ICMP", TCP: "TCP", UDP: "UDP", ICMPV6: "ICMPv6"}
 
 
 class TrafficMatch(NamedTuple):
@@ -23,7 +22,7 @@ class TrafficMatch(NamedTuple):
         """As in "TCP port 23", "192.0.2.1" or "192.0.2.1 on UDP port 53"."""
         if self.protocol is None:
             return self.address or "everything"
-        service = _PROTOCOLS.get(self.protocol, f"protocol {self.protocol}")
+        service = protocol_name(self.protocol)
         if self.port is not None:
             service += f" port {self.port}"
         return f"{self.address} on {service}" if self.address else service

@@ -5,13 +5,9 @@ import numpy as np
 from fogward_core.arrays import Ints, Mask
 from fogward_core.base.addresses import format_address
 from fogward_core.base.kinds import Kind, Level
+from fogward_core.base.text import counted
 from fogward_core.behaviours.behaviour import MAX_PEERS, Behaviour, Finding
-from fogward_core.behaviours.reasons import (
-    counted,
-    describe_duration,
-    describe_peer,
-    describe_services,
-)
+from fogward_core.behaviours.reasons import describe_duration, describe_peer, describe_services
 from fogward_core.behaviours.recent_flows import RecentFlows
 from fogward_core.behaviours.signs import MIN_TAUGHT_SHARE, ReviewedContact
 

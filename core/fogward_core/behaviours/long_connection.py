@@ -1,8 +1,9 @@
 """A long connection: hours of a trickle to one destination."""
 
 from fogward_core.base.kinds import Kind
+from fogward_core.base.text import byte_size
 from fogward_core.behaviours.behaviour import Behaviour, Finding
-from fogward_core.behaviours.reasons import describe_duration, describe_size
+from fogward_core.behaviours.reasons import describe_duration
 from fogward_core.behaviours.signs import ReviewedContact
 
 MIN_SECONDS, MIN_SECONDS_IF_NEW = 3600.0, 900.0
@@ -24,6 +25,6 @@ class LongConnection(Behaviour):
             return None
         reason = (
             f"held a connection to {contact.where} for {describe_duration(calls.longest)}, "
-            f"with {describe_size(calls.sent + calls.received)} in all{contact.contrast}"
+            f"with {byte_size(calls.sent + calls.received)} in all{contact.contrast}"
         )
         return Finding(self.kind, contact.level, reason, contact.peers, calls.name)

@@ -1,8 +1,9 @@
 """A new destination: a settled device keeps using one that is not in its profile."""
 
 from fogward_core.base.kinds import Kind, Level
+from fogward_core.base.text import counted
 from fogward_core.behaviours.behaviour import Behaviour, Finding
-from fogward_core.behaviours.reasons import counted, describe_duration
+from fogward_core.behaviours.reasons import describe_duration
 from fogward_core.behaviours.signs import ReviewedContact
 
 

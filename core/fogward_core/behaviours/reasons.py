@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from fogward_core.base.addresses import format_address
 from fogward_core.base.flows import TCP, UDP, FlowBatch
+from fogward_core.base.text import duration
 from fogward_core.base.traffic_match import TrafficMatch
 
 
@@ -25,19 +26,7 @@ def describe_services(services: Sequence[TrafficMatch]) -> str:
 
 
 def describe_duration(seconds: float) -> str:
-    if seconds < 120:
-        return f"{max(seconds, 1):.0f} s"
-    if seconds < 7200:
-        return f"{seconds / 60:.0f} min"
-    return f"{seconds / 3600:.0f} h" if seconds < 3 * 86_400 else f"{seconds / 86_400:.0f} days"
-
-
-def describe_size(count: float) -> str:
-    return f"{count / 1e6:,.1f} MB" if count >= 1e5 else f"{count / 1e3:,.1f} kB"
-
-
-def counted(count: float, noun: str) -> str:
-    return f"1 {noun}" if round(count) == 1 else f"{count:,.0f} {noun}s"
+    return duration(max(seconds, 1), whole=True)
 
 
 def listed(texts: Sequence[str], most: int = 3) -> str:

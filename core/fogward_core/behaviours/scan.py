@@ -9,14 +9,10 @@ from fogward_core.base.addresses import words
 from fogward_core.base.flows import ICMP, ICMPV6, UDP
 from fogward_core.base.kinds import Kind, Level
 from fogward_core.base.ports import HTTPS, UPKEEP
+from fogward_core.base.text import counted
 from fogward_core.base.traffic_match import TrafficMatch
 from fogward_core.behaviours.behaviour import MAX_PEERS, Behaviour, Finding, loud_level
-from fogward_core.behaviours.reasons import (
-    counted,
-    describe_duration,
-    describe_peer,
-    describe_services,
-)
+from fogward_core.behaviours.reasons import describe_duration, describe_peer, describe_services
 from fogward_core.behaviours.recent_flows import RecentFlows
 from fogward_core.features.pipeline import FeatureBatch
 

@@ -1,8 +1,8 @@
 """An upload: far more sent than usual, to an unusual destination."""
 
 from fogward_core.base.kinds import Kind, Level
+from fogward_core.base.text import byte_size
 from fogward_core.behaviours.behaviour import Behaviour, Finding
-from fogward_core.behaviours.reasons import describe_size
 from fogward_core.behaviours.signs import ReviewedContact
 
 MIN_UPLOAD_BYTES = 2e7
@@ -29,7 +29,7 @@ class Upload(Behaviour):
         # For a device that has never done such a thing, the size is a sign of its own.
         level = Level.ALERT if calls.new and not contact.is_shared else contact.level
         reason = (
-            f"sent {describe_size(calls.sent)} to {contact.where}, where it usually sends "
-            f"{describe_size(usual)} at a time at most{contact.contrast}"
+            f"sent {byte_size(calls.sent)} to {contact.where}, where it usually sends "
+            f"{byte_size(usual)} at a time at most{contact.contrast}"
         )
         return Finding(self.kind, level, reason, contact.peers, calls.name)

@@ -9,12 +9,8 @@ import numpy as np
 from fogward_core.arrays import Array, Floats, Ints
 from fogward_core.base.addresses import format_address
 from fogward_core.base.hashing import service_keys
-from fogward_core.behaviours.reasons import (
-    counted,
-    describe_duration,
-    describe_service,
-    describe_size,
-)
+from fogward_core.base.text import byte_size, counted
+from fogward_core.behaviours.reasons import describe_duration, describe_service
 from fogward_core.detectors.protocols import Detector, Influence, ReportsBelief, ReportsInfluences
 from fogward_core.features.context import CONTEXT, LONG_WINDOW, PROGRESS, SHORT_WINDOW
 from fogward_core.features.flow_memory import FlowMemory
@@ -127,7 +123,7 @@ def explain_flow(
         "often": _times(seen["peer_flows"]),
         "port_often": _times(seen["port_flows"]),
         "rhythm": f", about every {describe_duration(seen['beat'])}" if regular else "",
-        "sent": describe_size(seen["host_sent"]),
+        "sent": byte_size(seen["host_sent"]),
         "pace": f", at {seen['src_packet_rate']:,.0f} packets a second in one flow" if fast else "",
     }
     aspects = [each for each in _ASPECTS if seen[each.measure] >= each.shown_from]
@@ -194,7 +190,7 @@ def _usually(aspect: _Aspect, usual: Mapping[str, Floats]) -> str:
     peak = float(usual[aspect.measure][0])
     if aspect.measure in ("peer_flows", "port_flows") and not peak:
         return "; usually never"
-    amount = describe_size(peak) if aspect.measure == "host_sent" else f"{peak:,.0f}"
+    amount = byte_size(peak) if aspect.measure == "host_sent" else f"{peak:,.0f}"
     return f"; usually at most {amount}"
 
 

@@ -59,7 +59,7 @@ async def list_and_name(agent, teacher):
     assert f'Named {PLUG} "Kettle".' in await run(agent, "name", "PLUG", "Kettle")
     detail = prose(await run(agent, "devices", "kettle"))
     assert "Kettle (an operator's) Calls itself plug" in detail
-    assert "192.0.2.9 TCP 443 2 2 1.8 kB 8 kB" in detail
+    assert "192.0.2.9 TCP 443 2 2 1.8 kB 8.0 kB" in detail
     assert "is the name of" in await run(agent, "name", CAMERA, "kettle", code=2)
     await client.ask(local, "Name", wire.NameRequest(device=ABSENT, text="Spare"))
     await client.ask(local, "Name", wire.NameRequest(device="kettle", text=""))

@@ -29,7 +29,7 @@ def test_far_more_than_usual_to_a_new_destination_gets_an_alert(show):
     (alert,) = found.alerts
     assert (alert.host, alert.kind) == (DEVICE, Kind.UPLOAD)
     assert alert.peers == ("fileshare.com", STRANGER)
-    assert alert.reason.startswith(f"sent 300.0 MB to fileshare.com ({STRANGER}) on TCP port 443")
+    assert alert.reason.startswith(f"sent 300 MB to fileshare.com ({STRANGER}) on TCP port 443")
     assert found.sanctions == []
 
 
