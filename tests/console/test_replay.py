@@ -47,7 +47,7 @@ async def served(folder, rows):
 async def test_what_was_found_on_the_first_day_is_still_there_at_the_end(tmp_path):
     async with served(tmp_path, ROWS) as agent:
         status = await ask(agent, "Status")
-        assert (status["replay"], status["time"]) == ("conn.log", NOW + 8000 + 214 * 3600)
+        assert (status["replay"], status["time"]) == ("conn.log", NOW + 8000 + 215 * 3600)
         assert (SCANNER, "scan") in [(e["host"], e["kind"]) for e in status["alerts"]]
         assert "192.168.1.21" in status["noted_hosts"]
         sanctions = (await ask(agent, "Sanctions"))["sanctions"]
@@ -61,7 +61,9 @@ async def test_what_was_found_on_the_first_day_is_still_there_at_the_end(tmp_pat
             assert entries and all(NOW <= each["time"] < NOW + DAY for each in entries)
         whole = (await ask(agent, "Device", wire.HostRequest(host=SCANNER)))["traffic"][-1]
         end = whole["start"] + whole["step_seconds"] * len(whole["sent"])
-        assert whole["start"] <= NOW < status["time"] < end and whole["connections"][0] == 400
+        assert (
+            whole["start"] <= NOW < status["time"] - 3600 < end and whole["connections"][0] == 400
+        )
         lately = wire.HistoryRequest(since=wire.Moment(seconds_ago=DAY), level="alert")
         assert (await ask(agent, "History", lately))["entries"] == []
         assert (await ask(agent, "Peers"))["peers"] == []

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
 from cachetools import LRUCache
 
 from fogward_agent.replay.decisions import ReplayDecision
@@ -24,6 +25,8 @@ from fogward_core.response.samples import FindingEvidence
 from fogward_core.response.sanctions import ActiveSanction, Sanction
 
 MAX_KEPT = 1024  # alerts, and as many sanctions: of local devices, and again of outside hosts
+# The node's clock believes a leap once another record agrees, which the last one cannot wait for.
+MAX_LAST_SILENCE = 86_400.0
 
 _Topic = tuple[Kind | None, str | None]  # a finding's kind and destination
 
@@ -54,7 +57,9 @@ class ReviewNode(ReplayNode):
 
     def play(self, batches: Iterable[FlowBatch | list[NameRecord]]) -> Iterator[ReplayStep]:
         for step in super().play(batches):
-            self.end = max([step.at.max(initial=self.end), *(each.at for each in step.decisions)])
+            stamps = step.flows.observed
+            dates = np.where(stamps <= step.at + MAX_LAST_SILENCE, stamps, step.at)
+            self.end = max([dates.max(initial=self.end), *(each.at for each in step.decisions)])
             for decision in step.decisions:
                 self._keep(decision)
             yield step
@@ -73,7 +78,7 @@ class ReviewNode(ReplayNode):
         return list({(e.kind, e.destination): e for e in (*kept, *super().evidence(host))}.values())
 
     def sanctions(self) -> list[ActiveSanction]:
-        """Each host's gravest sanction, the first if it had several. Most have long ended."""
+        """Each host's gravest sanction, the first among equals. Most have long ended."""
         gravest: dict[RecordKey, ActiveSanction] = {}
         for local, kept in self._sanctions.items():
             for each in sorted(kept.values(), key=_gravity):
@@ -114,5 +119,5 @@ class ReviewNode(ReplayNode):
         return self.site.mac_of(address) or address
 
 
-def _gravity(sanction: Sanction) -> tuple[int, bool, float]:
-    return sanction.action, sanction.is_whole_block, -sanction.at
+def _gravity(sanction: Sanction) -> tuple[int, bool, float, float]:
+    return sanction.action, sanction.is_whole_block, sanction.seconds, -sanction.at

@@ -1,5 +1,6 @@
 """Shows a finished replay in the console."""
 
+import signal
 from contextlib import AbstractAsyncContextManager
 from typing import TextIO
 
@@ -11,6 +12,8 @@ from fogward_console.server.serving import serve_console
 
 async def show_until_stopped(replay: AbstractAsyncContextManager[LocalAgent], out: TextIO) -> None:
     stop = StopRequest()  # only now, as Ctrl-C must still end the replay itself at once
+    if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, lambda *_: None)  # so a closed terminal leaves no file either
     async with replay as agent:
 
         async def find_agents() -> list[Agent]:

@@ -61,7 +61,8 @@ class TimeAxis:
         """Those of each piece's own axis, as percentages of the whole width."""
         ticks = []
         for begin, end, left, right in self.pieces:
-            for x, label in ChartAxis(begin, end).ticks(clock, share=right - left):
+            middle = 50.0, clock.time((begin + end) / 2)  # for a piece that has no round time
+            for x, label in ChartAxis(begin, end).ticks(clock, share=right - left) or [middle]:
                 ticks.append((round(100 * left + x * (right - left), 2), label))
         return ticks
 
