@@ -9,6 +9,7 @@ from fogward_agent.control.handlers.model import report_model
 from fogward_agent.control.parts import AgentParts
 from fogward_agent.control.service import query
 from fogward_agent.control.view import NodeView
+from fogward_core.base.notices import Notice
 from fogward_core.base.verdicts import Action
 from fogward_core.detectors.protocols import AveragesParameters
 from fogward_proto.v1 import control_pb2 as wire
@@ -62,13 +63,26 @@ def node_status(agent: NodeView) -> wire.StatusReply:
         firewall_problem=agent.firewall_problem,
         blocked=actions[Action.BLOCK],
         rate_limited=actions[Action.RATE_LIMIT],
-        alerts=[finding_message(each) for each in alerts[:MAX_LISTED]],
+        alerts=[finding_message(each) for each in alerts_to_list(alerts)],
         devices=len(agent.node.inventory),
         time=agent.date(),
         open_alerts=len(alerts),
         open_notes=len(findings) - len(alerts),
         noted_hosts=list(noted)[:MAX_LISTED],
     )
+
+
+def alerts_to_list(alerts: list[Notice]) -> list[Notice]:
+    """Up to MAX_LISTED of the alerts, in their order.
+
+    The devices take turns, and in each turn the confirmed alerts come last. So neither a device
+    with many alerts nor the answered ones can hide an older alert that needs a decision.
+    """
+    turns, places = Counter[str | None](), []
+    for index, each in sorted(enumerate(alerts), key=lambda pair: pair[1].confirmed):
+        turns[device := each.mac or each.host] += 1
+        places.append((turns[device], each.confirmed, index))
+    return [alerts[index] for index in sorted(index for *_, index in sorted(places)[:MAX_LISTED])]
 
 
 def _privacy_rounds_left(agent: AgentParts) -> int | None:
