@@ -10,9 +10,10 @@ class RowGroups:
 
     The methods take and return rows in grouped order, along the last axis. They continue from what
     `table` holds for each cell, along its first axis, and leave the cell's last value there.
+    If `places` is given, it says where in the tables each cell lies.
     """
 
-    def __init__(self, cells: Ints) -> None:
+    def __init__(self, cells: Ints, places: Array | None = None) -> None:
         # With its row in the low bits, each key is unique: a stable order from the fast sort.
         self._rows, bits = np.arange(len(cells)), len(cells).bit_length()
         keys = cells << bits | self._rows
@@ -25,6 +26,8 @@ class RowGroups:
         np.not_equal(self._grouped[1:], self._grouped[:-1], out=self._edges[1:-1])
         bounds = self._edges.nonzero()[0]
         self.firsts, self._lasts = bounds[:-1], bounds[1:] - 1
+        if places is not None:
+            self._grouped = places.take(self._grouped).astype(np.int64)
         self._cells = self._grouped[self.firsts]
 
     def group(self, rows: Array) -> Array:

@@ -57,7 +57,7 @@ class DeviceNames:
         self.long_names: tuple[str, ...] = ()  # of this period, under its most tallied domains
         self._recent: dict[int, None] = {}  # hashes, as a tunnel's names are long
         self._tallied_since = 0.0
-        self._called_bare: set[bytes] = set()
+        self._called_bare: dict[bytes, None] = {}  # a set would be three times as large
 
     def __len__(self) -> int:
         return sum(map(len, self._tables()))
@@ -81,7 +81,7 @@ class DeviceNames:
             if len(self._called_bare) >= MAX_STATED:
                 self._called_bare.clear()
                 self.revision += 1
-            self._called_bare.add(address)
+            self._called_bare[address] = None
         return domain
 
     def add_lookup_time(self, start: float) -> None:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fogward_core.arrays import Array, Floats, Ints, Tensors
+from fogward_core.arrays import Array, Floats, Ints, Tensors, distinct
 
 AMOUNTS = "sent", "received", "connections"
 # The seconds of a step, and the number of steps: five minutes, two hours, a day and a week.
@@ -101,7 +101,7 @@ class DeviceTraffic:
                 each.current[:used] += sums
                 continue
             steps = dates // each.seconds
-            for step in np.unique(steps[steps > last // each.seconds - each.steps]).tolist():
+            for step in distinct(steps[steps > last // each.seconds - each.steps]).tolist():
                 each.enter(float(dates[within := steps == step].max()), used)
                 each.current[:used] += _sums(rows[within], amounts[:, within], used)
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fogward_core.arrays import Array, Floats, Ints, Mask, ramp
+from fogward_core.arrays import Array, Floats, Ints, Mask, distinct, ramp
 from fogward_core.base.row_groups import RowGroups
 from fogward_core.features.host_slots import LOCAL_SLOTS, OUTSIDE_SLOTS
 
@@ -20,13 +20,18 @@ class CounterSlots:
 
     Each host has its own few cells, a power of two. A new key takes over the idlest of four of
     them, so a host with very many keys sees them all as new, and disturbs no other host.
+
+    Most hosts use few of their cells. So a cell gets its place in the tables when it is first
+    taken, and the rest of each table takes no memory. Place 0 stands for every unused cell.
     """
 
     def __init__(self, local_cells: int, outside_cells: int) -> None:
         widths = np.repeat([local_cells, outside_cells], [LOCAL_SLOTS, OUTSIDE_SLOTS])
         self._offset = (np.cumsum(widths) - widths).astype(np.int32)
         self._highest = (widths - 1).astype(np.uint8)
-        self._tag = np.zeros(int(widths.sum()), np.uint32)
+        self._places = np.zeros(int(widths.sum()), np.uint32)
+        self._used = 0
+        self._tag = np.zeros(1 + len(self._places), np.uint32)
         self._last_batch = np.zeros(len(self._tag), np.uint32)
         self._batches = 0
         self._has_choice = local_cells > 1
@@ -37,7 +42,9 @@ class CounterSlots:
     def claim(self, slots: Ints, keys: Array) -> tuple[RowGroups, Mask]:
         """The rows by cell, and in that order whether each found its own key there."""
         tags = keys.astype(np.uint32)
-        groups = RowGroups(self._choose(slots, keys, tags) if self._has_choice else slots)
+        cells = self._choose(slots, keys, tags) if self._has_choice else slots
+        self._place(cells)
+        groups = RowGroups(cells, self._places)
         tags = groups.group(tags)
         return groups, groups.previous(self._tag, tags) == tags
 
@@ -47,19 +54,30 @@ class CounterSlots:
         spread = keys.view(np.uint8).reshape(-1, 8).T[4:].copy()
         spread &= self._highest[slots]
         ways = np.add(spread, self._offset[slots], dtype=np.int64)
-        cells: Ints = ((ways + 1) * (self._tag.take(ways) == tags)).max(axis=0) - 1
-        self._last_batch[cells[cells >= 0]] = self._batches
+        held = self._tag.take(self._places.take(ways))
+        cells: Ints = ((ways + 1) * (held == tags)).max(axis=0) - 1
+        self._last_batch[self._place(cells[cells >= 0])] = self._batches
         unplaced = (cells < 0).nonzero()[0]
         for _ in range(_ROUNDS):
             if not len(unplaced):
                 break
-            idlest = self._last_batch.take(ways.take(unplaced, axis=1)).argmin(axis=0)
-            wanted, takers = ways[idlest, unplaced], tags[unplaced]
+            choices = self._places.take(ways.take(unplaced, axis=1))
+            cells[unplaced] = ways[self._last_batch.take(choices).argmin(axis=0), unplaced]
+            wanted, takers = self._place(cells[unplaced]), tags[unplaced]
             # For a moment each wanted cell holds one taker's tag, which shows who lost it.
-            cells[unplaced], self._last_batch[wanted] = wanted, takers
+            self._last_batch[wanted] = takers
             unplaced = unplaced[self._last_batch[wanted] != takers]
             self._last_batch[wanted] = self._batches
         return cells
+
+    def _place(self, cells: Ints) -> Array:
+        """Each cell's place in the tables. A cell that has none gets the next."""
+        if not (places := self._places.take(cells)).all():
+            new = distinct(cells[places == 0])
+            self._places[new] = self._used + 1 + np.arange(len(new))
+            self._used += len(new)
+            places = self._places.take(cells)
+        return places
 
 
 class CounterLookup(NamedTuple):
