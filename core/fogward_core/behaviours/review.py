@@ -11,7 +11,7 @@ from fogward_core.base.ports import COMMON, DNS, UPKEEP
 from fogward_core.behaviours import beacon
 from fogward_core.behaviours.behaviour import Finding
 from fogward_core.behaviours.registry import BEHAVIOURS
-from fogward_core.behaviours.signs import ReviewedContact
+from fogward_core.behaviours.signs import ReviewedContact, SiteUse
 from fogward_core.behaviours.upload import MIN_UPLOAD_BYTES
 from fogward_core.devices.contacts import NO_CONTACT, ContactTable
 from fogward_core.devices.profile import Profile
@@ -32,9 +32,11 @@ class QuietFinding(NamedTuple):
 
 def review(period: ClosedPeriod, profiles: Profiles) -> Iterator[QuietFinding]:
     """The findings of one period, with only the strongest for each contact."""
-    for row in _worth_a_review(period.rows, profiles.contacts).tolist():
+    rows = _worth_a_review(period.rows, profiles.contacts)
+    site = SiteUse(profiles, rows)
+    for row in rows.tolist():
         profile = profiles.owner_of(row)
-        contact = ReviewedContact(profiles.contacts[row], profile, profiles)
+        contact = ReviewedContact(profiles.contacts[row], profile, site)
         found = filter(None, (each.review_contact(contact) for each in BEHAVIOURS))
         if strongest := max(found, key=lambda each: each.level, default=None):
             yield QuietFinding(profile, row, strongest)

@@ -1,17 +1,19 @@
 """The signs that make a quiet finding stronger, which are the same for every quiet behaviour."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from fogward_core.arrays import Ints
 from fogward_core.base.addresses import Networks, format_address
 from fogward_core.base.flows import TCP, UDP
 from fogward_core.base.hashing import service_key
 from fogward_core.base.kinds import Level
 from fogward_core.base.ports import COMMON, DNS, HTTPS, UPKEEP
 from fogward_core.behaviours.reasons import describe_service, listed
-from fogward_core.devices.contacts import Contact, are_lasting
+from fogward_core.devices.contacts import Contact, ContactKey, are_in_profile, are_lasting
 from fogward_core.devices.first_calls import SETTLING_IN_SECONDS
 from fogward_core.devices.profile import Profile
 from fogward_core.devices.profiles import Profiles
@@ -33,6 +35,33 @@ PUBLIC_RESOLVERS = Networks((
 ))  # fmt: skip
 
 
+class SiteUse:
+    """What all devices know of the contacts under one review, so that each is asked only once."""
+
+    def __init__(self, profiles: Profiles, rows: Ints) -> None:
+        self._profiles, self._rows = profiles, rows
+
+    @cached_property
+    def answered(self) -> set[bytes]:
+        """Those of their addresses that any device has been given in an answer."""
+        wanted = set(self._profiles.contacts.rows["address"][self._rows].tolist())
+        return {
+            address for each in self._profiles for address in each.names.domains.keys() & wanted
+        }
+
+    @cached_property
+    def first_calls(self) -> dict[ContactKey, float]:
+        """When each of them was first called, among the devices that have it in their profile."""
+        table = self._profiles.contacts
+        firsts = dict.fromkeys(map(table.key_of, self._rows.tolist()), math.inf)
+        dates = np.where(are_in_profile(table.rows), table.rows["first"], math.inf)
+        for profile in self._profiles:
+            for key, row in profile.rows.items():
+                if key in firsts:
+                    firsts[key] = min(firsts[key], dates.item(row))
+        return firsts
+
+
 @dataclass(eq=False)
 class ReviewedContact:
     """A contact with an outside destination, and what else its device and its site show.
@@ -44,37 +73,32 @@ class ReviewedContact:
 
     contact: Contact
     profile: Profile
-    profiles: Profiles
+    site: SiteUse
 
     @cached_property
     def is_bare(self) -> bool:
         """Whether it was never looked up, by a device whose look-ups can be seen."""
         contact = self.contact
         is_unasked = contact.unasked and self.profile.names.shows_lookups
-        return is_unasked and not (
-            self._hides_lookups() or self.profiles.was_answered(contact.address)
-        )
+        return is_unasked and not (self._hides_lookups() or contact.address in self.site.answered)
 
     def _hides_lookups(self) -> bool:
         """Whether the device visits many web servers unasked, as with encrypted DNS."""
-        table = self.profiles.contacts.rows.take(list(self.profile.rows.values()))
+        table = self.profile.table.rows.take(list(self.profile.rows.values()))
         is_recent = table["seen"] > self.profile.watched - HIDDEN_SECONDS
         is_visit = (table["port"] == HTTPS) & (table["answered"] > 0) & ~are_lasting(table)
         unasked = table["unasked"][is_recent & is_visit]
         return bool(unasked.sum() >= max(MIN_HIDDEN_LOOKUPS, len(unasked) * MIN_HIDDEN_SHARE))
 
-    @cached_property
+    @property
     def is_shared(self) -> bool:
         """Whether another device has it in its profile, and had it first."""
-        contact = self.contact
-        rows = (each.rows.get(contact.key) for each in self.profiles if each is not self.profile)
-        others = (self.profiles.contacts[row] for row in rows if row)
-        return any(each.in_profile and each.first < contact.first - 86_400 for each in others)
+        return self.site.first_calls[self.contact.key] < self.contact.first - 86_400
 
     @property
     def is_one_of_many(self) -> bool:
         """Whether many such contacts began with it, as when a monitor starts its checks."""
-        table = self.profiles.contacts.rows.take(list(self.profile.rows.values()))
+        table = self.profile.table.rows.take(list(self.profile.rows.values()))
         together = np.abs(table["first"] - self.contact.first) <= TOGETHER_SECONDS
         alike = table["unasked"] & (table["periods"] >= self.contact.periods - 1)
         return bool((together & alike & ~table["local"]).sum() >= MIN_STANDING_CHECKS)

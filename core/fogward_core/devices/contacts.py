@@ -94,6 +94,12 @@ def are_lasting(contacts: Array) -> Mask:
     return lasts
 
 
+def are_in_profile(contacts: Array) -> Mask:
+    """As `Contact.in_profile`, for rows of the table."""
+    in_profile: Mask = contacts["expected"] | ~(contacts["new"] | contacts["accused"])
+    return in_profile
+
+
 def describe_destination(destination: Destination) -> str:
     return destination if isinstance(destination, str) else format_address(destination)
 

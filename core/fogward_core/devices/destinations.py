@@ -10,6 +10,7 @@ from fogward_core.devices.contacts import (
     Contact,
     ContactTable,
     Destination,
+    are_in_profile,
     are_lasting,
 )
 from fogward_core.devices.profile import Profile
@@ -23,8 +24,7 @@ class UsualDestinations:
 
     def __init__(self, table: ContactTable) -> None:
         rows, amounts = table.rows[: len(table.destinations)], table.amounts_now()
-        in_profile = rows["expected"] | ~(rows["new"] | rows["accused"])
-        is_usual = in_profile & ((amounts["answered"] > 0) | are_lasting(rows))
+        is_usual = are_in_profile(rows) & ((amounts["answered"] > 0) | are_lasting(rows))
         use = rows["periods"] + amounts["calls"] / (amounts["calls"] + 1)
         self._use: list[float] = np.where(is_usual, use, -1).tolist()
         self._use += [-1.0] * table.room  # for contacts that begin while a long list is made
