@@ -185,4 +185,4 @@ def test_wild_flows_and_names_never_raise(seed):
             for match in (*sanction.stops, *sanction.keeps):
                 match.check()
     assert np.isfinite(np.concatenate(node.detector.seen)).all()
-    untaught().profiles.load(json.loads(json.dumps(node.profiles.save(), allow_nan=False)))
+    untaught().profiles.load(json.loads(json.dumps([*node.profiles.save()], allow_nan=False)))

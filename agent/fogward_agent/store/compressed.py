@@ -1,7 +1,10 @@
 """Compresses JSON and other bytes into the arrays of a safetensors file, which has a checksum."""
 
 import json
+import re
 import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,13 +12,22 @@ import numpy as np
 from fogward_core.arrays import Array, Tensors
 from fogward_core.errors import InputError
 
+_ENCODER = json.JSONEncoder(separators=(",", ":"))
+_BEFORE_ITEM = re.compile(r"(^\s*\[|(?!^)\s*,)\s*(?![\s\]])")
+_END_OF_LIST = re.compile(r"(^\s*\[|(?!^))\s*\]\s*")
+
+
+def json_list(items: Iterable[object]) -> bytes:
+    """Encodes a long list one item at a time, as objects take ten times the room of their text."""
+    return b"[%b]" % b",".join(_ENCODER.encode(each).encode() for each in items)
+
 
 def compress(content: bytes) -> Array:
     return np.frombuffer(zlib.compress(content), np.uint8)
 
 
 def compress_json(content: object) -> Array:
-    return compress(json.dumps(content, separators=(",", ":")).encode())
+    return compress(_ENCODER.encode(content).encode())
 
 
 def decompress(state: Tensors, name: str) -> bytes:
@@ -32,6 +44,19 @@ def decompress_json(state: Tensors, name: str) -> Any:
         return json.loads(content)
     except ValueError:
         raise InputError("it holds no compressed JSON") from None
+
+
+def decompress_json_list(state: Tensors, name: str) -> Iterator[Any]:
+    """Parses a long list one item at a time. Raises InputError when it comes to a fault."""
+    content, decoder, end = decompress(state, name), json.JSONDecoder(), 0
+    with suppress(ValueError):
+        text = content.decode()
+        while found := _BEFORE_ITEM.match(text, end):
+            item, end = decoder.raw_decode(text, found.end())
+            yield item
+        if _END_OF_LIST.fullmatch(text, end):
+            return
+    raise InputError("it holds no compressed JSON list")
 
 
 def size_of(state: Tensors) -> int:

@@ -8,7 +8,7 @@ from fogward_agent.store.checkpoints import CheckpointRecord
 from fogward_agent.store.database.orders_copy import OrdersCopy
 from fogward_agent.store.database.state_db import Orders, RevokedSummary, StateDatabase
 from fogward_agent.store.findings_file import FindingsFile, FindingsSnapshot
-from fogward_agent.store.profiles_file import ProfilesFile, SavedProfiles
+from fogward_agent.store.profiles_file import ProfilesFile
 from fogward_agent.store.tensor_file import TensorFile
 from fogward_core.arrays import Tensors
 from fogward_core.errors import InputError
@@ -55,7 +55,7 @@ class StateFiles:
         self._claim()
         self.habits.write_if_changed(habits)
 
-    def write_profiles(self, profiles: SavedProfiles) -> None:
+    def write_profiles(self, profiles: bytes) -> None:
         self._claim()
         self.profiles.write_if_changed(profiles)
 

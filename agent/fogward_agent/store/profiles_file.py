@@ -1,19 +1,17 @@
 """The file that holds the devices' profiles."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from fogward_agent.runtime.problems import Problems
-from fogward_agent.store.compressed import compress_json, decompress_json, size_of
+from fogward_agent.store.compressed import compress, decompress_json_list, size_of
 from fogward_agent.store.tensor_file import TensorFile
 from fogward_core.arrays import Tensors
 
 NAME = "profiles"
 MAX_BYTES_PER_SECOND = 1_500_000 / 86_400  # of routine saves, to spare an SD card
 MAX_PAUSE_SECONDS = 86_400.0
-
-SavedProfiles = list[dict[str, Any]]
 
 
 class ProfilesFile:
@@ -31,16 +29,17 @@ class ProfilesFile:
         """How long routine saves should lie apart, for a file of this size."""
         return min(self._bytes / MAX_BYTES_PER_SECOND, MAX_PAUSE_SECONDS)
 
-    def restore(self, load: Callable[[SavedProfiles], None]) -> None:
+    def restore(self, load: Callable[[Iterator[Any]], None]) -> None:
         """Passes the profiles to `load`. An unusable file is set aside, and becomes a problem."""
 
         def unpack(state: Tensors) -> None:
-            load(decompress_json(state, NAME))
+            load(decompress_json_list(state, NAME))
             self._bytes = size_of(state)
 
         self._file.restore(unpack, "The devices' profiles are learned anew")
 
-    def write_if_changed(self, saved: SavedProfiles) -> None:
-        state = {NAME: compress_json(saved)}
+    def write_if_changed(self, text: bytes) -> None:
+        """`text` is the profiles' JSON, from `json_list`."""
+        state = {NAME: compress(text)}
         self._file.write_if_changed(state)
         self._bytes = size_of(state)

@@ -13,6 +13,7 @@ from typing import TypeVar
 from fogward_agent.config.settings import Settings
 from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_agent.store.checkpoints import CheckpointList, CheckpointStatus
+from fogward_agent.store.compressed import json_list
 from fogward_agent.store.database.state_db import Orders, RevokedSummary
 from fogward_agent.store.files import StateFiles, StateSnapshot
 from fogward_agent.store.inventory_store import InventoryStore
@@ -327,7 +328,9 @@ class StateSaver:
 
     async def _save_profiles(self) -> bool:
         part, write = self._node.profiles, self._files.write_profiles
-        return await self._save_part("profiles", part.revision, part.save, write)
+        return await self._save_part(
+            "profiles", part.revision, lambda: json_list(part.save()), write
+        )
 
     async def _save_findings(self) -> bool:
         self._node.sampler.flush()

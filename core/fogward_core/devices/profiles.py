@@ -199,15 +199,12 @@ class Profiles:
         self.contacts.rows["accused"][rows] = self.contacts.rows["new"][rows] = False
         self.contacts.refresh(rows[rows != NO_CONTACT])
 
-    def was_answered(self, address: bytes) -> bool:
-        """Whether any device has been given this address in an answer."""
-        return any(address in each.names.domains for each in self._profiles.values())
-
     def summaries(self) -> list[DeviceSummary]:
         return [each.summary(self._site) for each in sorted(self, key=lambda each: each.address)]
 
-    def save(self) -> list[dict[str, Any]]:
-        return [saved_form(profile) for profile in self if profile.watched]
+    def save(self) -> Iterator[dict[str, Any]]:
+        """One at a time, as all together would take ten times the room of their text."""
+        return (saved_form(profile) for profile in self if profile.watched)
 
     def load(self, saved: object) -> None:
         """Raises InputError, and changes nothing, if `saved` is not from `save`."""

@@ -1,5 +1,6 @@
 """Profiles as plain JSON, for the state folder."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -47,7 +48,7 @@ def saved_form(profile: Profile) -> dict[str, Any]:
 
 def profiles_from(saved: object, table: ContactTable) -> list[Profile]:
     """Reads what `saved_form` gave, into an empty table."""
-    if not isinstance(saved, list):
+    if not isinstance(saved, list | Iterator):
         raise InputError("it is not a list of profiles")
     try:
         profiles = [_profile(each, table) for each in saved]

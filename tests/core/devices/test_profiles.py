@@ -106,13 +106,13 @@ def test_without_names_a_flow_to_the_resolver_shows_that_a_call_was_looked_up():
 
 @pytest.fixture(scope="module")
 def saved():
-    return json.dumps(settle(untaught()).profiles.save())
+    return json.dumps([*settle(untaught()).profiles.save()])
 
 
 def test_a_loaded_profile_goes_on_where_it_was_saved(saved):
     node = untaught()
     node.profiles.load(json.loads(saved))
-    assert json.dumps(node.profiles.save()) == saved
+    assert json.dumps([*node.profiles.save()]) == saved
     assert show(node, requests(15, CLOUD, SETTLED, gap=240)) == NOTHING  # by a cached answer
     (alert,) = show(node, *an_hour_with(STRANGER, SETTLED + HOUR)).alerts
     assert alert.reason.endswith("; it had used only maker.com")
@@ -152,7 +152,7 @@ def test_a_damaged_save_is_refused_and_changes_nothing(saved, damage):
     node.profiles.load(json.loads(saved))
     with pytest.raises(InputError):
         node.profiles.load(damage(json.loads(saved)[0]))
-    assert json.dumps(node.profiles.save()) == saved
+    assert json.dumps([*node.profiles.save()]) == saved
 
 
 def test_a_habit_from_before_profiles_carries_over():
