@@ -42,9 +42,10 @@ class CounterSlots:
     def claim(self, slots: Ints, keys: Array) -> tuple[RowGroups, Mask]:
         """The rows by cell, and in that order whether each found its own key there."""
         tags = keys.astype(np.uint32)
-        cells = self._choose(slots, keys, tags) if self._has_choice else slots
-        self._place(cells)
-        groups = RowGroups(cells, self._places)
+        if self._has_choice:
+            groups = RowGroups(self._choose(slots, keys, tags), self._places)
+        else:
+            groups = RowGroups(slots)
         tags = groups.group(tags)
         return groups, groups.previous(self._tag, tags) == tags
 
