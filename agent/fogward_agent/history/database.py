@@ -177,6 +177,13 @@ class HistoryDatabase:
                 spare -= dropped
 
 
+def find_unchecked(path: Path, selection: Selection, unsaved: Sequence[Entry]) -> list[Entry]:
+    """Searches a file as it is, with no lock. Raises UnusableFile or one of READ_ERRORS."""
+    with closing(open_as_it_is(path)) as connection:
+        _check_version(path, connection)
+        return HistoryDatabase(connection).find(selection, unsaved)
+
+
 def inspect_history(path: Path) -> None:
     """Raises UnusableFile if the file has a fault. It changes nothing."""
     # With a log, an agent has the file open and checks it, or the next start finishes a write.
@@ -195,10 +202,15 @@ def is_damage(error: Exception) -> bool:
     return is_corrupt or isinstance(error, DamagedFile | sqlite3.DataError)
 
 
+def _check_version(path: Path, connection: sqlite3.Connection) -> int:
+    found: int = connection.execute("PRAGMA user_version").fetchone()[0]
+    check_format(path, found, FORMAT_VERSION)
+    return found
+
+
 def _check(path: Path, connection: sqlite3.Connection, setup: str = "") -> None:
     connection.executescript(setup)
-    (found,) = connection.execute("PRAGMA user_version").fetchone()
-    check_format(path, found, FORMAT_VERSION)
+    found = _check_version(path, connection)
     (finding,) = connection.execute("PRAGMA quick_check(1)").fetchone()
     if finding != "ok":
         raise DamagedFile(path, " ".join(finding.split()))

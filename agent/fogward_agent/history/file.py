@@ -7,11 +7,10 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import TypeVar
 
-from fogward_agent.history.database import FILE, HistoryDatabase, Naming, is_damage
+from fogward_agent.history.database import FILE, HistoryDatabase, Naming, find_unchecked, is_damage
 from fogward_agent.history.entries import Entry, Selection
 from fogward_agent.runtime.problems import Problems
 from fogward_agent.store.damage import DamagedFile, NewerFile, Quarantine, UnusableFile
-from fogward_agent.store.database.file import open_as_it_is
 from fogward_agent.store.database.schema import READ_ERRORS
 
 PART = "the history"
@@ -27,6 +26,7 @@ class HistoryFile:
 
     def __init__(self, folder: Path, problems: Problems) -> None:
         self._path = folder / FILE
+        self._had_log = os.path.lexists(f"{self._path}-wal")  # with entries that the file lacks
         self._problems = problems
         self._quarantine = Quarantine(problems)
         self._database: HistoryDatabase | None = None
@@ -50,14 +50,18 @@ class HistoryFile:
     def find(self, selection: Selection, unsaved: Sequence[Entry]) -> list[Entry]:
         if (found := self._use(lambda database: database.find(selection, unsaved))) is not None:
             return found
-        if not self._quarantine.is_newer:  # a read-only disk can still be read
-            with (
-                suppress(UnusableFile, *READ_ERRORS),
-                closing(open_as_it_is(self._path)) as reading,
-            ):
-                return HistoryDatabase(reading).find(selection, unsaved)
+        with suppress(UnusableFile, *READ_ERRORS):  # a read-only disk can still be read
+            return find_unchecked(self._path, selection, unsaved)
         with closing(HistoryDatabase.in_memory()) as empty:
             return empty.find(selection, unsaved)
+
+    def find_while_opening(
+        self, selection: Selection, unsaved: Sequence[Entry]
+    ) -> list[Entry] | None:
+        """Any thread may call this before the first write. None means to wait for `find`."""
+        with suppress(UnusableFile, *READ_ERRORS):
+            return None if self._had_log else find_unchecked(self._path, selection, unsaved)
+        return None
 
     def close(self) -> None:
         if self._database:

@@ -67,6 +67,7 @@ class History:
         self._site, self._problems, self._mode = site, problems, mode
         self._thread = ThreadPoolExecutor(1, "history")
         self._lock, self._wake = asyncio.Lock(), asyncio.Event()
+        self._is_opening = True
         self._unsaved: list[Entry] = []
         self._counts, self._left_out = Counter[int](), Counter[int]()  # by rank
         self._unnamed: MutableMapping[str, bytes] = TTLCache(MAX_UNNAMED, NAMING_SECONDS)
@@ -120,6 +121,10 @@ class History:
     async def find(self, selection: Selection) -> list[Entry]:
         if self._note_namings():
             await self.flush()
+        elif self._is_opening:  # which checks the whole file, and takes a second for a large one
+            search, unsaved = self._file.find_while_opening, self._unsaved + self._gaps()
+            if (found := await asyncio.to_thread(search, selection, unsaved)) is not None:
+                return found
         async with self._lock:
             return await self._in_thread(self._file.find, selection, self._unsaved + self._gaps())
 
@@ -144,6 +149,7 @@ class History:
         """Opens the file, and records a change of mode that the agent slept through."""
         async with self._lock:
             saved = await self._in_thread(self._file.saved_mode)
+            self._is_opening = False
         if saved and saved != mode:
             text = f"The mode was set to {mode} while the agent was not running."
             by = "somebody who changed the setting or ran fogward panic"

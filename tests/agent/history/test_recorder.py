@@ -1,6 +1,7 @@
 """When the history writes, and what it does in a storm or without a disk."""
 
 import asyncio
+import threading
 
 import pytest
 
@@ -60,6 +61,20 @@ async def test_a_note_is_seen_at_once_and_written_with_the_next_alert(tmp_path, 
         await until(lambda: writes)
         history.add_event(event("note"))
     assert writes == [["note", "alert"], ["note"]]
+
+
+@in_event_loop
+async def test_a_search_does_not_wait_for_the_check_of_the_file(tmp_path, monkeypatch):
+    async with (history := history_in(tmp_path)).running():
+        history.add_event(event("alert"))
+    checked = threading.Event()
+    monkeypatch.setattr(HistoryFile, "saved_mode", lambda _: checked.wait(60) and "observe")
+    async with (history := history_in(tmp_path)).running():
+        await asyncio.sleep(0)
+        history.add_event(event("note"))
+        async with asyncio.timeout(30):
+            assert await found(history) == [("note", ""), ("alert", "")]
+        checked.set()
 
 
 @in_event_loop

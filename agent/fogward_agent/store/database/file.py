@@ -158,7 +158,7 @@ def salvage(path: Path) -> tuple[sqlite3.Connection, int]:
 def open_as_it_is(path: Path) -> sqlite3.Connection:
     """Opens a file to read, without a lock and without what its journal may hold."""
     regular_file_exists(path)  # or it may be a pipe
-    return connect(path, "immutable=1")
+    return connect(path, "mode=ro&immutable=1")  # or it would make a missing file
 
 
 def _readable_rows(source: sqlite3.Connection, table: str) -> Iterator[Row]:
