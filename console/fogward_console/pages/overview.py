@@ -3,11 +3,13 @@
 import asyncio
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 from starlette.responses import Response
 
 from fogward_agent.control import Answer
+from fogward_console.pages.agents import Gateway
 from fogward_console.pages.context import PageContext, is_undecided
 from fogward_console.pages.health import problems_of, sees_traffic
 from fogward_console.pages.history import newest_first
@@ -45,7 +47,8 @@ class Headline(NamedTuple):
 async def overview(page: PageContext) -> Response:
     recent = wire.HistoryRequest(events=RECENT_EVENTS, limit=MAX_EVENTS)
     standing, histories = await asyncio.gather(
-        page.query_each("Sanctions"), page.query_each("History", recent)
+        page.query_each("Sanctions", partial(_sanctions_shown, page)),
+        page.query_each("History", recent),
     )
     sanctions = [
         each | {"node": answer["node"], "mode": answer["mode"]}
@@ -63,10 +66,15 @@ async def overview(page: PageContext) -> Response:
         cases=cases[: _listed(page, "cases")],
         case_count=len(cases),
         sanctions=sanctions[: _listed(page, "sanctions")],
-        sanction_count=len(sanctions),
+        sanction_count=len(sanctions) + sum(each["omitted"] for each in standing),
         events=newest_first(histories)[:MAX_EVENTS],
         statuses=[each.status for each in page.gateways],
     )
+
+
+def _sanctions_shown(page: PageContext, gateway: Gateway) -> wire.SanctionsRequest:
+    alerted = [each["mac"] or each["host"] for each in gateway.status["alerts"]]
+    return wire.SanctionsRequest(limit=_listed(page, "sanctions"), devices=alerted)
 
 
 def _listed(page: PageContext, section: str) -> int:

@@ -1717,6 +1717,34 @@ class Source(_message.Message):
 Global___Source: _TypeAlias = Source  # noqa: Y015
 
 @_typing.final
+class SanctionsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LIMIT_FIELD_NUMBER: _builtins.int
+    DEVICES_FIELD_NUMBER: _builtins.int
+    limit: _builtins.int
+    """The most to list. With it `packets_dropped` is 0, as counting reads the kernel's whole table."""
+    @_builtins.property
+    def devices(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """MACs, or else hosts, that are listed beyond the limit"""
+
+    def __init__(
+        self,
+        *,
+        limit: _builtins.int | None = ...,
+        devices: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_limit", b"_limit", "limit", b"limit"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_limit", b"_limit", "devices", b"devices", "limit", b"limit"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__limit: _TypeAlias = _typing.Literal["limit"]  # noqa: Y015
+    _WhichOneofArgType__limit: _TypeAlias = _typing.Literal["_limit", b"_limit"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__limit) -> _WhichOneofReturnType__limit | None: ...
+
+Global___SanctionsRequest: _TypeAlias = SanctionsRequest  # noqa: Y015
+
+@_typing.final
 class SanctionsReply(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -1724,9 +1752,12 @@ class SanctionsReply(_message.Message):
     MODE_FIELD_NUMBER: _builtins.int
     FIREWALL_PROBLEM_FIELD_NUMBER: _builtins.int
     SANCTIONS_FIELD_NUMBER: _builtins.int
+    OMITTED_FIELD_NUMBER: _builtins.int
     node: _builtins.str
     mode: _builtins.str
     firewall_problem: _builtins.str
+    omitted: _builtins.int
+    """beyond the limit"""
     @_builtins.property
     def sanctions(self) -> _containers.RepeatedCompositeFieldContainer[Global___SanctionInForce]:
         """local devices first, then the newest first"""
@@ -1738,10 +1769,11 @@ class SanctionsReply(_message.Message):
         mode: _builtins.str = ...,
         firewall_problem: _builtins.str | None = ...,
         sanctions: _abc.Iterable[Global___SanctionInForce] | None = ...,
+        omitted: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_firewall_problem", b"_firewall_problem", "firewall_problem", b"firewall_problem"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_firewall_problem", b"_firewall_problem", "firewall_problem", b"firewall_problem", "mode", b"mode", "node", b"node", "sanctions", b"sanctions"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_firewall_problem", b"_firewall_problem", "firewall_problem", b"firewall_problem", "mode", b"mode", "node", b"node", "omitted", b"omitted", "sanctions", b"sanctions"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__firewall_problem: _TypeAlias = _typing.Literal["firewall_problem"]  # noqa: Y015
     _WhichOneofArgType__firewall_problem: _TypeAlias = _typing.Literal["_firewall_problem", b"_firewall_problem"]  # noqa: Y015

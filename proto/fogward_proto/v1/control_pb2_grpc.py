@@ -41,7 +41,7 @@ class ControlStub:
                 _registered_method=True)
         self.Sanctions = channel.unary_unary(
                 '/fogward.v1.Control/Sanctions',
-                request_serializer=fogward__proto_dot_v1_dot_control__pb2.Question.SerializeToString,
+                request_serializer=fogward__proto_dot_v1_dot_control__pb2.SanctionsRequest.SerializeToString,
                 response_deserializer=fogward__proto_dot_v1_dot_control__pb2.SanctionsReply.FromString,
                 _registered_method=True)
         self.Allowlist = channel.unary_unary(
@@ -405,7 +405,7 @@ def add_ControlServicer_to_server(servicer, server):
             ),
             'Sanctions': grpc.unary_unary_rpc_method_handler(
                     servicer.Sanctions,
-                    request_deserializer=fogward__proto_dot_v1_dot_control__pb2.Question.FromString,
+                    request_deserializer=fogward__proto_dot_v1_dot_control__pb2.SanctionsRequest.FromString,
                     response_serializer=fogward__proto_dot_v1_dot_control__pb2.SanctionsReply.SerializeToString,
             ),
             'Allowlist': grpc.unary_unary_rpc_method_handler(
@@ -611,7 +611,7 @@ class Control:
             request,
             target,
             '/fogward.v1.Control/Sanctions',
-            fogward__proto_dot_v1_dot_control__pb2.Question.SerializeToString,
+            fogward__proto_dot_v1_dot_control__pb2.SanctionsRequest.SerializeToString,
             fogward__proto_dot_v1_dot_control__pb2.SanctionsReply.FromString,
             options,
             channel_credentials,

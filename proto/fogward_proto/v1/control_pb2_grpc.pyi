@@ -43,7 +43,7 @@ class ControlStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> ControlAsyncStub: ...
     Status: _grpc.UnaryUnaryMultiCallable[_control_pb2.Question, _control_pb2.StatusReply]
-    Sanctions: _grpc.UnaryUnaryMultiCallable[_control_pb2.Question, _control_pb2.SanctionsReply]
+    Sanctions: _grpc.UnaryUnaryMultiCallable[_control_pb2.SanctionsRequest, _control_pb2.SanctionsReply]
     Allowlist: _grpc.UnaryUnaryMultiCallable[_control_pb2.Question, _control_pb2.AllowlistReply]
     Expectations: _grpc.UnaryUnaryMultiCallable[_control_pb2.Question, _control_pb2.ExpectationsReply]
     Peers: _grpc.UnaryUnaryMultiCallable[_control_pb2.Question, _control_pb2.PeersReply]
@@ -83,7 +83,7 @@ class ControlStub:
 class ControlAsyncStub(ControlStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     Status: _aio.UnaryUnaryMultiCallable[_control_pb2.Question, _control_pb2.StatusReply]  # type: ignore[assignment]
-    Sanctions: _aio.UnaryUnaryMultiCallable[_control_pb2.Question, _control_pb2.SanctionsReply]  # type: ignore[assignment]
+    Sanctions: _aio.UnaryUnaryMultiCallable[_control_pb2.SanctionsRequest, _control_pb2.SanctionsReply]  # type: ignore[assignment]
     Allowlist: _aio.UnaryUnaryMultiCallable[_control_pb2.Question, _control_pb2.AllowlistReply]  # type: ignore[assignment]
     Expectations: _aio.UnaryUnaryMultiCallable[_control_pb2.Question, _control_pb2.ExpectationsReply]  # type: ignore[assignment]
     Peers: _aio.UnaryUnaryMultiCallable[_control_pb2.Question, _control_pb2.PeersReply]  # type: ignore[assignment]
@@ -130,7 +130,7 @@ class ControlServicer(metaclass=_abc_1.ABCMeta):
     @_abc_1.abstractmethod
     def Sanctions(
         self,
-        request: _control_pb2.Question,
+        request: _control_pb2.SanctionsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_control_pb2.SanctionsReply, _abc.Awaitable[_control_pb2.SanctionsReply]]: ...
 

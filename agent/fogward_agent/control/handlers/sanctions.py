@@ -21,14 +21,19 @@ from fogward_proto.v1 import control_pb2 as wire
 
 
 @query("Sanctions")
-async def sanctions(agent: NodeView, request: wire.Question) -> wire.SanctionsReply:
-    dropped, standing = await agent.dropped(), agent.sanctions()
+async def sanctions(agent: NodeView, request: wire.SanctionsRequest) -> wire.SanctionsReply:
+    is_limited, wanted = request.HasField("limit"), set(request.devices)
+    dropped, standing = {} if is_limited else await agent.dropped(), agent.sanctions()
     standing.sort(key=lambda each: (not each.local, each.sanction.seconds - each.seconds_left))
+    limit = request.limit if is_limited else len(standing)
+    listed = standing[:limit]
+    listed += (e for e in standing[limit:] if (e.sanction.mac or e.sanction.host) in wanted)
     return wire.SanctionsReply(
         node=agent.node.name,
         mode=agent.mode,
         firewall_problem=agent.firewall_problem,
-        sanctions=[sanction_in_force(each, dropped) for each in standing],
+        sanctions=[sanction_in_force(each, dropped) for each in listed],
+        omitted=len(standing) - len(listed),
     )
 
 
