@@ -7,9 +7,9 @@ from typing import Literal, NamedTuple
 
 from fogward_agent.control import Answer
 from fogward_console.charts.time_axis import ChartAxis
-from fogward_console.wording import service, size
+from fogward_console.wording import service
 from fogward_core.base.kinds import Kind
-from fogward_core.base.text import counted, duration
+from fogward_core.base.text import byte_size, counted, duration
 
 Shape = Literal["rhythm", "spread", "lengths", "sizes"]
 
@@ -80,7 +80,7 @@ class EvidenceChart:
             case "lengths":
                 return f"open for up to {duration(max(each['seconds'] for each in calls))}"
             case "sizes":
-                return f"sending {size(sum(each['sent'] for each in calls))}"
+                return f"sending {byte_size(sum(each['sent'] for each in calls))}"
             case "rhythm":
                 return _pace([after["at"] - before["at"] for before, after in pairwise(calls)])
 

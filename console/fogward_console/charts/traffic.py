@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 from fogward_agent.control import Answer
 from fogward_console.charts.time_axis import ChartAxis
-from fogward_console.wording import size
+from fogward_core.base.text import byte_size
 
 MIN_HEIGHT = 3.0  # percent, so that a little traffic differs from none
 MIN_STEPS = 24  # or a new device would be a few wide slabs
 _FILLED = 0.8  # of a step's width
 
 _ROWS: dict[str, Callable[[float], str]] = {
-    "sent": size,
-    "received": size,
+    "sent": byte_size,
+    "received": byte_size,
     "connections": "{:,.0f}".format,
 }
 
