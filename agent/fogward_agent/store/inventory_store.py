@@ -30,7 +30,7 @@ from fogward_proto.runtime.state_folder import StateFolder, why_unwritable
 
 NAME = "inventory"
 POLL_SECONDS = 5.0
-ROUTINE_SECONDS = 3600.0
+FIRST_SAVE_SECONDS, ROUTINE_SECONDS = 30.0, 3600.0
 MAX_BURST_BYTES, BYTES_PER_DAY = 200_000, 750_000  # a larger file is written once a day
 WRITE_OVERHEAD = 12_000  # bytes, of the file system's blocks and journal
 
@@ -57,7 +57,7 @@ class InventoryStore:
 
     Operators' names are orders, so they have a file of their own, with a copy. The rest is written
     every hour, or soon after a new device so that a crash does not make it new again, as far as
-    the budget of writes allows.
+    the budget of writes allows. A new site has its whole list to lose, so it starts sooner.
     """
 
     def __init__(self, node: Node, path: Path, folder: StateFolder, problems: Problems) -> None:
@@ -93,14 +93,15 @@ class InventoryStore:
         saved_at, news = time.monotonic(), self._inventory.news
         budget = WriteBudget(saved_at, MAX_BURST_BYTES, BYTES_PER_DAY)
         budget.spend(saved_at, self._cost)  # for the write at the last stop
+        pause = min(max(self._inventory.newcomers.watched, FIRST_SAVE_SECONDS), ROUTINE_SECONDS)
         while True:
             await asyncio.sleep(POLL_SECONDS)
             await asyncio.shield(self._save_names())  # a name follows its device to its MAC
             now, latest = time.monotonic(), self._inventory.news
-            is_due = now >= saved_at + ROUTINE_SECONDS or news != latest
+            is_due = now >= saved_at + pause or news != latest
             if is_due and budget.allows(now) and await asyncio.shield(self._save_devices()):
                 budget.spend(now, self._cost)
-                saved_at, news = now, latest
+                saved_at, news, pause = now, latest, min(2 * pause, ROUTINE_SECONDS)
 
     async def _save_names(self) -> bool:
         names = self._inventory.given_names
