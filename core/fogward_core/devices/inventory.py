@@ -173,13 +173,17 @@ class Inventory:
         bindings, mac = self._site.bindings, mac_in(record.key)
         if not mac:
             return [record.key]
-        if held := [each for each in bindings.addresses_of(mac) if bindings.mac_of(each)]:
-            if len(held) > 1:
-                main = bindings.main_address(mac)
-                held.sort(key=lambda each: (each != main, is_link_local(each)))
-            return held
+        held = [each for each in bindings.addresses_of(mac) if bindings.mac_of(each)]
         last = record.address
-        return [last] if last and self.key_of(last) in (last, record.key) else []
+        if not held:
+            return [last] if last and self.key_of(last) in (last, record.key) else []
+        if last and not any(map(is_ipv4_address, held)) and last not in held:
+            held += [last] * (self.key_of(last) == record.key)  # its lease still stands
+        if len(held) > 1:
+            main = bindings.main_address(mac)
+            leased = [e for e in held if (lease := bindings.leases.get(e)) and lease.mac == mac]
+            held.sort(key=lambda each: (each not in leased, each != main, is_link_local(each)))
+        return held
 
     def host_of(self, record: DeviceRecord, addresses: Sequence[bytes]) -> str:
         """Its address now, or else its MAC. `addresses` are from `addresses_of`."""
@@ -330,7 +334,9 @@ class Inventory:
             # An address that is bound to a MAC may still be taken for its last holder's.
             key = device_key(lease.mac) if mac_in(self.key_of(address)) else address
             if holder := self.records.get(key) or (address in site.local and self.admit(key)):
-                holder.proof, holder.address = Proof.CONFIRMED, holder.address or address
+                holder.proof = Proof.CONFIRMED
+                if not (holder.address and holder.last_seen and is_ipv4_address(holder.address)):
+                    holder.address = address
                 # A lease is old news, which does not displace what the device has said since.
                 if readable(lease.name) not in holder.former_names:
                     self.take_name(holder, lease.name)

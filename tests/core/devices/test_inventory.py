@@ -155,6 +155,21 @@ def test_a_lease_lists_a_device_that_has_sent_nothing():
     assert node.inventory.name_of(CAMERA) == "by mdns"
 
 
+def test_a_device_goes_by_the_address_of_its_lease():
+    node, mac = new_node(), MACS[CAMERA]
+    node.site.survey(PRIVATE_RANGES, (), own=["192.168.1.0/24", "fd00::/64"])
+
+    def first_address(leased, claimed):
+        node.site.claim(pack_address(claimed), mac, 0.0)
+        node.site.bindings.set_leases({pack_address(leased): Lease(mac)})
+        node.inventory.catch_up()
+        return node.inventory.addresses_of(node.inventory.find(mac))[0]
+
+    assert first_address(CAMERA, "fd00::5") == pack_address(CAMERA)  # as after a restart
+    assert first_address(CAMERA, CAMERA) == pack_address(CAMERA)
+    assert first_address(OTHER, OTHER) == pack_address(OTHER)
+
+
 @pytest.mark.parametrize("name", ["<script>", "living room", "küche", "客厅", "a\\b"])
 def test_an_announced_name_is_kept_as_text(name):
     node = new_node()
