@@ -1,6 +1,7 @@
 """The types of the settings, each with the validator that reads it from text."""
 
 import re
+import tomllib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, TypeVar
@@ -37,15 +38,25 @@ def _from_text(parse: Callable[[str], _Value]) -> PlainValidator:
     return PlainValidator(validate)
 
 
+def _from_toml_list(value: object) -> object:
+    """Reads a list that a flag or a variable spells as the file would. `[::1]:80` is none."""
+    if not (isinstance(value, str) and re.match(r"""\s*\[\s*["'\]]""", value)):
+        return value
+    try:
+        return tomllib.loads(f"items = {value}")["items"]
+    except tomllib.TOMLDecodeError:
+        raise ValueError('it starts as a list, and is not one such as ["a", "b"]') from None
+
+
 def _split(value: object) -> object:
-    if isinstance(value, str):
+    if isinstance(value := _from_toml_list(value), str):
         return [part.strip() for part in value.split(",") if part.strip()]
     return value
 
 
 def _split_urls(value: object) -> object:
     """Splits only where another URL starts, because a URL may hold commas of its own."""
-    if isinstance(value, str):
+    if isinstance(value := _from_toml_list(value), str):
         parts = re.split(r"[,\s](?=[A-Za-z][A-Za-z0-9+.-]{0,31}://)", value)
         return [url for part in parts if (url := part.strip(", \t\r\n"))]
     return value

@@ -7,7 +7,7 @@ import pytest
 from pydantic import TypeAdapter
 
 from fogward_agent.config.loading import load_settings, secret_settings
-from fogward_agent.config.setting_types import SecretUrls
+from fogward_agent.config.setting_types import SecretUrls, Seeds
 from fogward_agent.config.settings import Settings
 from fogward_agent.doctor import checks
 from fogward_cli.keys import bundles
@@ -81,6 +81,15 @@ def test_every_secret_setting_has_a_file():
 def test_a_list_of_urls_keeps_the_commas_inside_one():
     urls = TypeAdapter(SecretUrls).validate_python("a://b?to=c,d, e://f,g://h\ni://j,")
     assert [each.get_secret_value() for each in urls] == ["a://b?to=c,d", "e://f", "g://h", "i://j"]
+
+
+def test_a_flag_or_a_variable_may_spell_a_list_as_the_file_does():
+    urls = TypeAdapter(SecretUrls).validate_python("""["a://b?to=c,d", 'e://f']""")
+    assert [each.get_secret_value() for each in urls] == ["a://b?to=c,d", "e://f"]
+    seeds = TypeAdapter(Seeds).validate_python
+    assert seeds('["[::1]:7470", "a:1"]') == seeds("[::1]:7470,a:1")
+    with pytest.raises(ValueError, match="starts as a list"):
+        seeds('["a:1"')
 
 
 @pytest.mark.parametrize(
