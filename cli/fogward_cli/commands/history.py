@@ -1,6 +1,7 @@
 """`fogward history`: what has happened at a node."""
 
 import heapq
+import shlex
 import time
 from collections.abc import Sequence
 from typing import Annotated, Literal
@@ -26,7 +27,9 @@ def history(
     since: Annotated[
         str | None,
         typer.Option(
-            metavar="WHEN", help="An age such as 2h, or a local date such as 2025-03-01T14:30."
+            metavar="WHEN",
+            help="An age such as 2h, today, yesterday, or a local time such as 14:30 or "
+            "2025-03-01T14:30.",
         ),
     ] = None,
     level: Annotated[
@@ -59,9 +62,9 @@ def history(
     )
     targets.call(
         "History",
-        lambda answer: _show([answer]),
+        lambda answer: _show([answer], targets),
         request,
-        fleet_view=lambda answers: _show(answers, with_nodes=True),
+        fleet_view=lambda answers: _show(answers, targets),
         json_rows=_entries,
     )
 
@@ -76,16 +79,17 @@ def _entries(answers: Sequence[Answer]) -> list[Answer]:
     return list(heapq.merge(*of_nodes, key=lambda entry: entry["time"]))
 
 
-def _show(answers: Sequence[Answer], with_nodes: bool = False) -> None:
+def _show(answers: Sequence[Answer], targets: Targets) -> None:
+    options = targets.same_agent if targets.node or targets.fleet else []
     rows = [
         (
             time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(each["time"])),
-            each["node"] if with_nodes else "",
+            each["node"] if targets.fleet else "",
             each["event"],
             each["host"] or "",
             short_name(each["name"]),
             each["kind"] or "",
-            _what(each),
+            _what(each, options),
         )
         for each in _entries(answers)
     ]
@@ -94,10 +98,11 @@ def _show(answers: Sequence[Answer], with_nodes: bool = False) -> None:
         say("The history has no such entry.")
 
 
-def _what(entry: Answer) -> str:
+def _what(entry: Answer, options: list[str]) -> str:
     text: str = entry["reason"]
     if entry["event"] == "order":
-        undoing = f" To take it back: fogward undo {entry['order']}" if entry["order"] else ""
+        command = shlex.join(["fogward", "undo", str(entry["order"]), *options])
+        undoing = f" To take it back: {command}" if entry["order"] else ""
         return f"{text} By {entry['by']}.{undoing}"
     if entry["event"] == "sanction":
         unenforced = " (observed only)" if entry["mode"] == "observe" else ""

@@ -276,6 +276,11 @@ def test_a_moment_is_an_age_a_date_or_unix_seconds():
     assert parse_moment("1h30m") == {"seconds_ago": 5400}
     assert parse_moment("2023-11-14T23:13:20+01:00") == parse_moment("1700000000") == {"date": T0}
     assert parse_moment(time.strftime("%F %T", time.localtime(T0))) == {"date": T0}
-    for text in ("10", "yesterday", "", "0001-01-01", "1s" * 5):
+    assert parse_moment("2w") == parse_moment("14d")
+    for text, clock, max_hours in (("today", 0, 25), ("yesterday", 0, 49), ("9:05", 905, 25)):
+        date = parse_moment(text)["date"]
+        assert int(time.strftime("%H%M", time.localtime(date))) == clock
+        assert 0 <= time.time() - date <= max_hours * 3600
+    for text in ("10", "25:00", "", "0001-01-01", "1s" * 5):
         with pytest.raises(InputError):
             parse_moment(text)
