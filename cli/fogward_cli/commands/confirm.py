@@ -11,6 +11,7 @@ from fogward_cli.commands.label import show_confirmed, show_learned
 from fogward_cli.control.options import HOST_HELP, require_utf8
 from fogward_cli.control.targets import SigningTargets, operator_command
 from fogward_cli.output.text import say
+from fogward_core.base.host_text import looks_like_address, read_mac
 from fogward_core.base.kinds import ABOUT_NAMES, Kind
 from fogward_core.base.text import escape_unprintable
 from fogward_core.errors import InputError
@@ -48,8 +49,11 @@ def confirm(
     """
     from fogward_proto.v1 import control_pb2 as wire
 
-    if targets.fleet:
-        raise InputError("a finding is one node's: name it with --node instead of --fleet")
+    if targets.fleet and looks_like_address(device) and not read_mac(device):
+        raise InputError(
+            "an address may be another device's at each site: give its name or its MAC, "
+            "or use --node instead of --fleet"
+        )
     request = wire.ConfirmRequest(device=device, kind=kind, destination=to)
     targets.call("Confirm", partial(_show, targets.same_agent), request, signs=True)
 

@@ -134,5 +134,7 @@ async def test_a_name_never_acts_on_different_devices_of_a_fleet(start_agent, ke
         await client.ask(remote, "Block", wire.BlockRequest(host="nas", seconds=60, fleet=True))
     assert await blocked() == [[], []]
 
+    assert "has no open note or alert" in to_fleet("confirm nas").stderr
+    assert "give its name or its MAC" in to_fleet("confirm 192.168.1.5").stderr
     assert to_fleet("block laptop").returncode == to_fleet("block nas").returncode == 0
     assert list(map(set, await blocked())) == [{OTHER_MAC, NAS}, {OTHER_MAC}]
