@@ -20,7 +20,6 @@ MAX_VENDOR_LENGTH = 20
 MAX_CONTACTS_SHOWN = 25
 
 _DESTINATIONS = 4  # a row names three, and says whether there are more
-_UNDER = {"block": "blocked", "rate_limit": "rate-limited"}
 _BARS = " ▁▂▃▄▅▆▇█"
 
 
@@ -121,7 +120,7 @@ def _urgent_first(device: Answer) -> tuple[bool, bool]:
 def _state(device: Answer) -> list[str]:
     state = ["new"] * device["is_new"]
     if device["sanction"]:
-        state.append(_UNDER[device["sanction"]])
+        state.append(device["effect"] if device["enforced"] else f"would be {device['effect']}")
     if device["findings"]:
         kinds = Counter(f"{each['kind']} {each['level']}" for each in device["findings"])
         state += [kind if count == 1 else counted(count, kind) for kind, count in kinds.items()]

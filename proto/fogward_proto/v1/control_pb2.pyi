@@ -396,6 +396,8 @@ class KnownDevice(_message.Message):
     SANCTION_FIELD_NUMBER: _builtins.int
     IS_NEW_FIELD_NUMBER: _builtins.int
     RANDOM_MAC_FIELD_NUMBER: _builtins.int
+    EFFECT_FIELD_NUMBER: _builtins.int
+    ENFORCED_FIELD_NUMBER: _builtins.int
     host: _builtins.str
     """its address now, or else its MAC"""
     mac: _builtins.str
@@ -419,6 +421,10 @@ class KnownDevice(_message.Message):
     """it joined a settled site within the last day"""
     random_mac: _builtins.bool
     """its MAC is locally administered, and so has no vendor"""
+    effect: _builtins.str
+    """of its sanction, in words"""
+    enforced: _builtins.bool
+    """it has a sanction, which drops packets"""
     @_builtins.property
     def addresses(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
@@ -451,11 +457,15 @@ class KnownDevice(_message.Message):
         sanction: _builtins.str | None = ...,
         is_new: _builtins.bool = ...,
         random_mac: _builtins.bool = ...,
+        effect: _builtins.str | None = ...,
+        enforced: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_first_seen", b"_first_seen", "_last_seen", b"_last_seen", "_mac", b"_mac", "_name", b"_name", "_own_name", b"_own_name", "_sanction", b"_sanction", "_vendor", b"_vendor", "first_seen", b"first_seen", "last_seen", b"last_seen", "mac", b"mac", "name", b"name", "own_name", b"own_name", "sanction", b"sanction", "vendor", b"vendor"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_effect", b"_effect", "_first_seen", b"_first_seen", "_last_seen", b"_last_seen", "_mac", b"_mac", "_name", b"_name", "_own_name", b"_own_name", "_sanction", b"_sanction", "_vendor", b"_vendor", "effect", b"effect", "first_seen", b"first_seen", "last_seen", b"last_seen", "mac", b"mac", "name", b"name", "own_name", b"own_name", "sanction", b"sanction", "vendor", b"vendor"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_first_seen", b"_first_seen", "_last_seen", b"_last_seen", "_mac", b"_mac", "_name", b"_name", "_own_name", b"_own_name", "_sanction", b"_sanction", "_vendor", b"_vendor", "addresses", b"addresses", "connections", b"connections", "destination_count", b"destination_count", "destinations", b"destinations", "findings", b"findings", "first_seen", b"first_seen", "host", b"host", "is_new", b"is_new", "last_seen", b"last_seen", "mac", b"mac", "name", b"name", "named_by_operator", b"named_by_operator", "own_name", b"own_name", "random_mac", b"random_mac", "received", b"received", "sanction", b"sanction", "sent", b"sent", "settled", b"settled", "vendor", b"vendor"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_effect", b"_effect", "_first_seen", b"_first_seen", "_last_seen", b"_last_seen", "_mac", b"_mac", "_name", b"_name", "_own_name", b"_own_name", "_sanction", b"_sanction", "_vendor", b"_vendor", "addresses", b"addresses", "connections", b"connections", "destination_count", b"destination_count", "destinations", b"destinations", "effect", b"effect", "enforced", b"enforced", "findings", b"findings", "first_seen", b"first_seen", "host", b"host", "is_new", b"is_new", "last_seen", b"last_seen", "mac", b"mac", "name", b"name", "named_by_operator", b"named_by_operator", "own_name", b"own_name", "random_mac", b"random_mac", "received", b"received", "sanction", b"sanction", "sent", b"sent", "settled", b"settled", "vendor", b"vendor"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__effect: _TypeAlias = _typing.Literal["effect"]  # noqa: Y015
+    _WhichOneofArgType__effect: _TypeAlias = _typing.Literal["_effect", b"_effect"]  # noqa: Y015
     _WhichOneofReturnType__first_seen: _TypeAlias = _typing.Literal["first_seen"]  # noqa: Y015
     _WhichOneofArgType__first_seen: _TypeAlias = _typing.Literal["_first_seen", b"_first_seen"]  # noqa: Y015
     _WhichOneofReturnType__last_seen: _TypeAlias = _typing.Literal["last_seen"]  # noqa: Y015
@@ -470,6 +480,8 @@ class KnownDevice(_message.Message):
     _WhichOneofArgType__sanction: _TypeAlias = _typing.Literal["_sanction", b"_sanction"]  # noqa: Y015
     _WhichOneofReturnType__vendor: _TypeAlias = _typing.Literal["vendor"]  # noqa: Y015
     _WhichOneofArgType__vendor: _TypeAlias = _typing.Literal["_vendor", b"_vendor"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__effect) -> _WhichOneofReturnType__effect | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__first_seen) -> _WhichOneofReturnType__first_seen | None: ...
     @_typing.overload

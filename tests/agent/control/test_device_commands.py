@@ -52,6 +52,7 @@ async def list_and_name(agent, teacher):
     assert camera["destinations"] == [{"name": "example.com", "ports": [443]}]
     assert plug["destinations"] == [{"address": "192.0.2.9", "ports": [443]}]
     assert (scanner["sanction"], scanner["findings"][0]["kind"]) == ("block", "scan")
+    assert "would be blocked: TCP port" in prose(await run(agent, "devices", SCANNER))
     status = await client.ask(local, "Status")
     assert status["devices"] == 3
     assert abs(status["time"] - time.time()) < 600

@@ -78,7 +78,7 @@ class _Describer:
         for finding in sorted(node.findings(), key=lambda each: each.event != "alert"):
             self._findings[inventory.find(finding.mac or finding.host or "")].append(finding)
         self._sanctions = {
-            inventory.find(each.sanction.mac or each.sanction.host): each.sanction.action
+            inventory.find(each.sanction.mac or each.sanction.host): each.sanction
             for each in agent.sanctions()
             if each.local
         }
@@ -114,8 +114,9 @@ class _Describer:
         message.sent, message.received, message.connections = self._totals[record.row].tolist()
         if inventory.is_new(record):
             message.is_new = True
-        if action := self._sanctions.get(record):
-            message.sanction = action.name.lower()
+        if sanction := self._sanctions.get(record):
+            message.sanction, message.effect = sanction.action.name.lower(), sanction.effect
+            message.enforced = self._agent.mode == "enforce" and not self._agent.firewall_problem
         for finding in self._findings.get(record, ()):
             message.findings.append(finding_message(finding))
         if profile := self.profile_of(record):
