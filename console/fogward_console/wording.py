@@ -1,5 +1,7 @@
 """Services and sentences, in the words of the console and the replay report."""
 
+import re
+
 from fogward_core.base.ip_protocols import protocol_name
 
 _SERVICES = {
@@ -21,5 +23,11 @@ def service(protocol: int, port: int) -> str:
 
 
 def sentence(text: str) -> str:
-    """A message of the agent's, with a capital and a full stop."""
-    return text[:1].upper() + text[1:] + "." * (not text.endswith("."))
+    """A message of the agent's, with a full stop, and a capital unless it starts with an address.
+
+    >>> sentence("it's down"), sentence("barn@barn.lan is down"), sentence("fd00::1 is down.")
+    ("It's down.", 'barn@barn.lan is down.', 'fd00::1 is down.')
+    """
+    if not re.match(r"\w*[_@:.]\w|\w*::", text):
+        text = text[:1].upper() + text[1:]
+    return text + "." * (not text.endswith("."))

@@ -3,6 +3,7 @@
 import asyncio
 import re
 from contextlib import AsyncExitStack
+from dataclasses import replace
 from datetime import datetime
 from threading import Thread
 from types import SimpleNamespace
@@ -249,6 +250,17 @@ def test_a_new_alert_appears_without_reloading(page, home):
     order(page, "This is expected", "Expect it", page.locator("#cases li", has_text="printer"))
     expect(page.get_by_role("heading", level=1)).to_have_text("1 device needs a decision")
     assert PRINTER not in sanctions(home)
+
+
+def test_an_outside_host_is_offered_only_what_works(page, home):
+    outsider = "203.0.113.77"
+    scan = scan_now(outsider)
+    home.show(replace(scan, dst=scan_now(PLUG).src, dst_port=scan.src_port - 39_000))
+    page.goto(f"/device/home/{outsider}")
+    expect(page.locator(".finding .actions a")).to_have_text(["Block", "This is expected"])
+    order(page, "Block", "Block", page.locator(".finding"))
+    assert sanctions(home)[outsider] == "blocked whole"
+    order(page, "Release", "Release")
 
 
 def test_an_agent_that_is_down_then_empty_then_enforces(browser, tmp_path):

@@ -44,6 +44,10 @@ class NoAnswer(Exception):
     """The node could not be asked, or did not reply. The text names the way forward."""
 
 
+class Outdated(NoAnswer):
+    """The agent runs, but in a version that lacks the call."""
+
+
 class NotRunning(NoAnswer):
     """No agent listens on the socket."""
 
@@ -161,7 +165,7 @@ def _translate_error(error: grpc.aio.AioRpcError, agent: Agent, timeout: float) 
                 f"({why_failed(error, agent)})"
             )
         case grpc.StatusCode.UNIMPLEMENTED:
-            return NoAnswer(
+            return Outdated(
                 f"{agent} runs an earlier version, which lacks this command: upgrade it"
             )
         case code:

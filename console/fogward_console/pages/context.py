@@ -76,7 +76,7 @@ class PageContext:
         for gateway, reply in zip(asked, replies, strict=True):
             if isinstance(reply, NoAnswer | InputError):
                 listed = refusals if isinstance(reply, InputError) else self.gaps
-                listed.append(f"{gateway.name}: {reply}" if self.is_fleet else str(reply))
+                listed.append(f"at {gateway.name}, {reply}" if self.is_fleet else str(reply))
             elif isinstance(reply, BaseException):
                 raise reply
             else:

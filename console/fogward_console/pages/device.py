@@ -50,11 +50,15 @@ async def device(page: PageContext) -> Response:
 
 
 def _findings(explained: Answer) -> list[Answer]:
-    """The open findings. An outside host has only its sanction, which is shown as one."""
+    """The open findings. An outside host has only its sanction, which is shown as one.
+
+    That cannot be confirmed, as the agent holds no such finding.
+    """
     findings: list[Answer] = explained["findings"]
     sanction = explained["sanction"]
     if sanction and sanction["kind"] and all(e["kind"] != sanction["kind"] for e in findings):
-        return [sanction | {"level": "alert", "destination": None, "confirmed": False}, *findings]
+        shown = {"level": "alert", "destination": None, "confirmed": False, "is_sanction": True}
+        return [sanction | shown, *findings]
     return findings
 
 

@@ -106,6 +106,8 @@ def _headline(page: PageContext, cases: int, problems: int) -> Headline:
     if page.silent:
         title = f"{counted(len(page.silent), 'gateway')} cannot be reached"
         return Headline("warn", title, "The others report nothing that needs a decision.")
+    if page.gaps:
+        return Headline("warn", "This page is incomplete", "What it has needs no decision.")
     if problems:
         text = "No device needs a decision, but Fogward may be missing something."
         return Headline("warn", "Part of Fogward is not working", text)

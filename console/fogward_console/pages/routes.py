@@ -6,7 +6,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 
-from fogward_agent.control.client import NoAnswer
+from fogward_agent.control.client import NoAnswer, Outdated
 from fogward_console.gateways import FindAgents
 from fogward_console.pages.actions import act
 from fogward_console.pages.agents import AgentPoller, Gateway, SilentGateway
@@ -39,6 +39,8 @@ def page_routes(find_agents: FindAgents) -> list[BaseRoute]:
                 if not gateways:
                     return page.render("down.html", 503, reasons=[each.why for each in silent])
                 return await view(page)
+            except Outdated as error:
+                return page.render("not_found.html", 501, reason=str(error))
             except NoAnswer as error:
                 return page.render("down.html", 503, reasons=[str(error)])
             except InputError as error:
