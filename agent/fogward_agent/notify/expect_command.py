@@ -8,10 +8,17 @@ from fogward_core.base.excused_destinations import excused_destinations
 
 
 def expect_commands(finding: Mapping[str, Any], options: Sequence[str] = ()) -> list[str]:
-    """Takes a finding's JSON. The lines are safe in a shell, although devices choose the names."""
+    """Takes a finding's JSON. The lines are safe in a shell, although devices choose the names.
+
+    They give the MAC if it is known, as the address may be another device's by now.
+
+    >>> device = {"host": "10.0.0.5", "mac": "b8:27:eb:00:00:05"}
+    >>> expect_commands(device | {"kind": "scan", "peers": []})
+    ['fogward expect b8:27:eb:00:00:05 scan']
+    """
     if not finding["kind"]:
         return []
-    command = "fogward", "expect", finding["host"], finding["kind"]
+    command = "fogward", "expect", finding.get("mac") or finding["host"], finding["kind"]
     return [
         shlex.join([*command, *(["--to", to] if to else []), *options])
         for to in destinations_to_excuse(finding)
