@@ -24,17 +24,17 @@ def as_answer(message: Message) -> Answer:
 @cache
 def _converter(kind: Descriptor) -> Callable[[Message], Answer]:
     """Looks at a kind of message once, as a large site's reply has tens of thousands of them."""
-    fields = [(each.name, each.has_presence, _field_converter(each)) for each in kind.fields]
+    fields = {each: (each.name, _field_converter(each)) for each in kind.fields}
+    unset = {each.name: None if each.has_presence else each.default_value for each in kind.fields}
+    lists = [each.name for each in kind.fields if each.is_repeated]
 
     def convert(message: Message) -> Answer:
-        answer: Answer = {}
-        for name, is_optional, plain in fields:
-            if is_optional and not message.HasField(name):
-                answer[name] = None
-            elif plain:
-                answer[name] = plain(getattr(message, name))
-            else:
-                answer[name] = getattr(message, name)
+        answer = unset.copy()
+        for name in lists:
+            answer[name] = []
+        for field, value in message.ListFields():
+            name, plain = fields[field]
+            answer[name] = plain(value) if plain else value
         return answer
 
     return convert
@@ -44,7 +44,7 @@ def _field_converter(field: FieldDescriptor) -> _Convert | None:
     """Returns None for a field that is plain already."""
     plain: _Convert | None = None
     if field.message_type:
-        plain = as_answer
+        plain = _converter(field.message_type)
     elif field.type in _FLOATS:
         plain = partial(round, ndigits=3)
     if not field.is_repeated:

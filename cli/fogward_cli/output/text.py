@@ -7,6 +7,7 @@ import shutil
 import sys
 import textwrap
 from collections.abc import Iterable, Sequence
+from itertools import repeat
 from typing import TYPE_CHECKING
 
 from fogward_core.base.text import display_width, duration, escape_unprintable
@@ -78,12 +79,12 @@ def ago(seconds: float | None) -> str:
 
 
 def _aligned(column: Sequence[str | int]) -> list[str]:
-    texts = [f"{cell:,}" if isinstance(cell, int) else escape_unprintable(cell) for cell in column]
-    widths, pad = (
-        [*map(display_width, texts)],
-        str.rjust if isinstance(column[-1], int) else str.ljust,
-    )
-    widest = max(widths)
+    texts = [f"{cell:,}" if isinstance(cell, int) else cell for cell in column]
+    pad = str.rjust if isinstance(column[-1], int) else str.ljust
+    if (whole := "".join(texts)).isascii() and whole.isprintable():  # as nearly every column
+        return list(map(pad, texts, repeat(max(map(len, texts)))))
+    texts = list(map(escape_unprintable, texts))
+    widest = max(widths := list(map(display_width, texts)))
     return [pad(text, len(text) + widest - own) for text, own in zip(texts, widths, strict=True)]
 
 
