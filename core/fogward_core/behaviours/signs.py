@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fogward_core.arrays import Ints
+from fogward_core.arrays import Ints, isin_sorted
 from fogward_core.base.addresses import Networks, format_address
 from fogward_core.base.flows import TCP, UDP
 from fogward_core.base.hashing import service_key
@@ -27,6 +27,7 @@ MIN_HIDDEN_LOOKUPS, HIDDEN_SECONDS = 20, 86_400.0  # a few pages of a browser
 MIN_HIDDEN_SHARE = 0.75  # of its visits; a cache of names hides fewer
 MAX_GAP_OF_NEWS = 1800.0  # rarer calls may be a check that the first day did not show
 MAX_MOVE_SECONDS = 6 * 3600.0
+MIN_SHARED_LEAD = 86_400.0  # by which another device must have had a destination first
 # Cloudflare, Google, Quad9 and OpenDNS. Devices call them by address, also to test the uplink.
 PUBLIC_RESOLVERS = Networks((
     "1.1.1.0/30", "1.0.0.0/30", "8.8.8.8", "8.8.4.4", "9.9.9.8/29", "149.112.112.0/24",
@@ -51,14 +52,15 @@ class SiteUse:
 
     @cached_property
     def first_calls(self) -> dict[ContactKey, float]:
-        """When each of them was first called, among the devices that have it in their profile."""
-        table = self._profiles.contacts
-        firsts = dict.fromkeys(map(table.key_of, self._rows.tolist()), math.inf)
-        dates = np.where(are_in_profile(table.rows), table.rows["first"], math.inf)
-        for profile in self._profiles:
-            for key, row in profile.rows.items():
-                if key in firsts:
-                    firsts[key] = min(firsts[key], dates.item(row))
+        """When each was first called by a device that has it in its profile, if long before."""
+        contacts = self._profiles.contacts
+        firsts = dict.fromkeys(map(contacts.key_of, self._rows.tolist()), math.inf)
+        table = contacts.rows[: len(contacts.destinations)]
+        on_their_ports = isin_sorted(np.sort(table["port"][self._rows]), table["port"])
+        is_older = table["first"] < table["first"][self._rows].max() - MIN_SHARED_LEAD
+        for row in np.flatnonzero(on_their_ports & is_older & are_in_profile(table)).tolist():
+            if (key := contacts.key_of(row)) in firsts:
+                firsts[key] = min(firsts[key], table["first"].item(row))
         return firsts
 
 
@@ -93,7 +95,7 @@ class ReviewedContact:
     @property
     def is_shared(self) -> bool:
         """Whether another device has it in its profile, and had it first."""
-        return self.site.first_calls[self.contact.key] < self.contact.first - 86_400
+        return self.site.first_calls[self.contact.key] < self.contact.first - MIN_SHARED_LEAD
 
     @property
     def is_one_of_many(self) -> bool:
