@@ -303,8 +303,9 @@ class Inventory:
             if record.is_unannounced and has_called:
                 self.newcomers.waiting.setdefault(record, min(first, self.date))
         rows = np.array([each.row if each else -1 for each in records], np.int64)[seen.host_of_end]
-        dates = None if self._is_backlog else seen.dates[rows >= 0]
-        self.traffic.add(rows[rows >= 0], seen.amounts[:, rows >= 0], dates)
+        listed = np.flatnonzero(rows >= 0)
+        dates = None if self._is_backlog else seen.dates[listed]
+        self.traffic.add(rows[listed], seen.amounts.take(listed, axis=1), dates)
         self.revision += 1
 
     def _find_or_admit(self, seen: DeviceSightings, records: list[DeviceRecord | None]) -> None:

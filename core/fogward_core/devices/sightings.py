@@ -1,6 +1,8 @@
 """What a run of flows shows of the local devices at both their ends."""
 
 import math
+from collections import defaultdict
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -60,12 +62,12 @@ class WaitingFlows:
             dates = observed.clip(dates - max_backdating, dates)
         opened, took = np.flatnonzero(is_sender), np.flatnonzero(is_receiver)
         flows = np.concatenate([opened, took])
-        keys: list[bytes] = src[opened].tolist() + dst[took].tolist()
-        numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
+        keys: list[bytes] = src.take(opened).tolist() + dst.take(took).tolist()
+        numbers = defaultdict[bytes, int](count().__next__)
         which = np.fromiter(map(numbers.__getitem__, keys), np.int64, len(keys))
         first, last = np.full(len(numbers), math.inf), np.zeros(len(numbers))
-        np.minimum.at(first, which, observed[flows])
-        np.maximum.at(last, which, observed[flows])
+        np.minimum.at(first, which, observed := observed[flows])
+        np.maximum.at(last, which, observed)
 
         def has_any(mask: Array) -> Array:
             return np.bincount(which[: len(mask)], mask, len(numbers)) > 0
