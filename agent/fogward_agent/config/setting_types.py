@@ -80,8 +80,8 @@ def _broker_url(url: str) -> str:
 
 def _web_address(url: str) -> str:
     # It goes into every notification, so it must hold no login and no secret link's query.
-    if not (re.fullmatch(r"https?://[^\s/?#@]+(/[^\s?#]*)?", url) and len(url) <= MAX_URL):
-        raise InputError("should be http(s)://host[:port], without a login or a query")
+    if not (re.fullmatch(r"https?://[^\s/?#@]+/?", url) and len(url) <= MAX_URL):
+        raise InputError("should be http(s)://host[:port], without a login, a path or a query")
     return url.rstrip("/")
 
 

@@ -219,6 +219,9 @@ class Bindings:
 
         return min(filter(self.mac_of, held), key=doubt, default=None)
 
+    def is_leased_to(self, address: bytes, mac: str) -> bool:
+        return (lease := self.leases.get(address)) is not None and lease.mac == mac
+
     def _worth(self, address: bytes) -> tuple[bool, bool, bool, float]:
         binding = self._bindings[address]
         is_first = address == next(iter(self.neighbours[binding.mac].addresses))

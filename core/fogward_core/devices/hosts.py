@@ -55,7 +55,10 @@ def name_of_device(mac: str, site: Site, sent_from: bytes | None = None) -> str:
     """The address under which a device is shown, or else its MAC. It is never a forged one."""
     is_own = sent_from in site.bindings.addresses_of(mac)
     ipv4 = is_ipv4_address(sent_from) if sent_from and is_own else True
-    address = site.bindings.main_address(mac, ipv4)
+    # The main address is the oldest, which a new lease has replaced.
+    held = filter(site.bindings.mac_of, site.bindings.addresses_of(mac) if ipv4 else ())
+    leased = [each for each in held if site.bindings.is_leased_to(each, mac)]
+    address = leased[0] if len(leased) == 1 else site.bindings.main_address(mac, ipv4)
     return format_address(address) if address else mac
 
 

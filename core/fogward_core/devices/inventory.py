@@ -181,7 +181,7 @@ class Inventory:
             held += [last] * (self.key_of(last) == record.key)  # its lease still stands
         if len(held) > 1:
             main = bindings.main_address(mac)
-            leased = [e for e in held if (lease := bindings.leases.get(e)) and lease.mac == mac]
+            leased = [e for e in held if bindings.is_leased_to(e, mac)]
             held.sort(key=lambda each: (each not in leased, each != main, is_link_local(each)))
         return held
 

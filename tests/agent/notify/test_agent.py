@@ -84,7 +84,9 @@ def test_doctor_reaches_the_servers_and_sends_nothing():
     assert check(hook.url) == ("failed", "endpoint 1 (json): connection refused")
 
 
-@pytest.mark.parametrize("url", ["gw.lan", "https://me:s3cret@gw.lan", "http://gw/?key=s3cret"])
+@pytest.mark.parametrize(
+    "url", ["gw.lan", "https://me:s3cret@gw.lan", "http://gw/?key=s3cret", "http://gw/s3cret"]
+)
 def test_the_consoles_address_may_hold_no_secret(url):
     with pytest.raises(InputError, match="console_url") as refusal:
         load_settings(None, {"console_url": url})

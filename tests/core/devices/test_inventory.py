@@ -12,6 +12,7 @@ from fogward_core.base.names import NameKind, NameRecord
 from fogward_core.base.verdicts import Action
 from fogward_core.devices import saved_inventory
 from fogward_core.devices.bindings import Lease
+from fogward_core.devices.hosts import identify
 from fogward_core.devices.inventory import MAX_DEVICES, MAX_UNANSWERED
 from fogward_core.devices.newcomers import MAX_PASSING_EVENTS
 from fogward_core.errors import InputError
@@ -371,3 +372,11 @@ def test_a_damaged_inventory_is_refused_whole(damage):
     with pytest.raises(InputError):
         saved_inventory.load(inventory, saved[damage], arrays)
     assert not len(inventory)
+
+
+def test_findings_and_orders_name_a_device_by_its_new_lease():
+    site, mac = new_node().site, MACS[CAMERA]
+    site.claim(pack_address(CAMERA), mac, 0.0)
+    site.bindings.set_leases({pack_address(OTHER): Lease(mac)})
+    site.claim(pack_address(OTHER), mac, 5.0)
+    assert identify(mac, site).host == OTHER
