@@ -138,6 +138,7 @@ services:
       generator --broker mqtts://mosquitto --keys /keys --nodes 8 --named --http-listen 0.0.0.0:9471
       ${GENERATOR_FLAGS:-}
     volumes: ["generator-key:/keys:ro"]
+    stop_grace_period: 1m # on a busy machine, making the next stretch of traffic takes a while
     healthcheck:
       <<: *health
       test: [CMD, python3, -IS, /opt/deploy/probe.py, "9471", /metrics]
