@@ -69,6 +69,16 @@ ADVICE: dict[str, Advice] = {
         "A device with fixed habits does this after an update, or after it has been taken over.",
         "Check whether the destination belongs to its maker, and reset the device if it does not.",
     ),
+    Kind.REFUSED: Advice(
+        "Calling outside its lock",
+        "A locked device does this after an update, or after it has been taken over.",
+        "Allow the destination if it belongs to its maker, and reset the device if it does not.",
+    ),
+    Kind.LISTED: Advice(
+        "Calling a known bad address",
+        "The destination is on one of your blocklists, or an operator has marked it as hostile.",
+        "Unless the listing is a mistake, unplug the device, reset it and update it.",
+    ),
     Kind.LEARNED: Advice(
         "Acting like a known attack",
         "Its traffic resembles what this gateway or its peers were taught is an attack.",

@@ -4,7 +4,7 @@ from enum import IntEnum, StrEnum
 
 
 class Kind(StrEnum):
-    """What a host was found to do. Each kind has a file in `behaviours/`."""
+    """What a host was found to do. All kinds but `refused` and `listed` are in `behaviours/`."""
 
     SCAN = "scan"
     FLOOD = "flood"
@@ -17,6 +17,8 @@ class Kind(StrEnum):
     GENERATED_NAMES = "generated-names"
     UPLOAD = "upload"
     NEW_DESTINATION = "new-destination"
+    REFUSED = "refused"
+    LISTED = "listed"
     LEARNED = "learned"
 
 

@@ -323,6 +323,584 @@ class UndoRequest(_message.Message):
 Global___UndoRequest: _TypeAlias = UndoRequest  # noqa: Y015
 
 @_typing.final
+class LockRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DEVICE_FIELD_NUMBER: _builtins.int
+    FORCE_FIELD_NUMBER: _builtins.int
+    MUD_FIELD_NUMBER: _builtins.int
+    device: _builtins.str
+    force: _builtins.bool
+    """although its profile has not settled"""
+    mud: _builtins.bytes
+    """a manufacturer's MUD file, to enforce in place of the profile"""
+    def __init__(
+        self,
+        *,
+        device: _builtins.str = ...,
+        force: _builtins.bool = ...,
+        mud: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["device", b"device", "force", b"force", "mud", b"mud"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___LockRequest: _TypeAlias = LockRequest  # noqa: Y015
+
+@_typing.final
+class ProfileRequest(_message.Message):
+    """Names some entries of a profile. An absent protocol or port stands for any."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DEVICE_FIELD_NUMBER: _builtins.int
+    DESTINATION_FIELD_NUMBER: _builtins.int
+    PROTOCOL_FIELD_NUMBER: _builtins.int
+    PORT_FIELD_NUMBER: _builtins.int
+    device: _builtins.str
+    destination: _builtins.str
+    """a domain, an address, a network or a local device"""
+    protocol: _builtins.int
+    port: _builtins.int
+    def __init__(
+        self,
+        *,
+        device: _builtins.str = ...,
+        destination: _builtins.str = ...,
+        protocol: _builtins.int | None = ...,
+        port: _builtins.int | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_port", b"_port", "_protocol", b"_protocol", "port", b"port", "protocol", b"protocol"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_port", b"_port", "_protocol", b"_protocol", "destination", b"destination", "device", b"device", "port", b"port", "protocol", b"protocol"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__port: _TypeAlias = _typing.Literal["port"]  # noqa: Y015
+    _WhichOneofArgType__port: _TypeAlias = _typing.Literal["_port", b"_port"]  # noqa: Y015
+    _WhichOneofReturnType__protocol: _TypeAlias = _typing.Literal["protocol"]  # noqa: Y015
+    _WhichOneofArgType__protocol: _TypeAlias = _typing.Literal["_protocol", b"_protocol"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__port) -> _WhichOneofReturnType__port | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__protocol) -> _WhichOneofReturnType__protocol | None: ...
+
+Global___ProfileRequest: _TypeAlias = ProfileRequest  # noqa: Y015
+
+@_typing.final
+class ProfileReply(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NODE_FIELD_NUMBER: _builtins.int
+    MODE_FIELD_NUMBER: _builtins.int
+    HOST_FIELD_NUMBER: _builtins.int
+    MAC_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    SETTLED_FIELD_NUMBER: _builtins.int
+    WHY_NOT_LOCKABLE_FIELD_NUMBER: _builtins.int
+    LOCK_SUGGESTED_FIELD_NUMBER: _builtins.int
+    LOCK_FIELD_NUMBER: _builtins.int
+    ENTRIES_FIELD_NUMBER: _builtins.int
+    REFUSALS_FIELD_NUMBER: _builtins.int
+    node: _builtins.str
+    mode: _builtins.str
+    host: _builtins.str
+    mac: _builtins.str
+    name: _builtins.str
+    settled: _builtins.bool
+    why_not_lockable: _builtins.str
+    """unless forced"""
+    lock_suggested: _builtins.bool
+    @_builtins.property
+    def lock(self) -> Global___DeviceLock:
+        """absent if it is not locked"""
+
+    @_builtins.property
+    def entries(self) -> _containers.RepeatedCompositeFieldContainer[Global___ProfileEntry]:
+        """what a lock lets it open, beside its lifelines"""
+
+    @_builtins.property
+    def refusals(self) -> _containers.RepeatedCompositeFieldContainer[Global___Refusal]:
+        """Of the last week, the newest first: what its lock refused, or what one would have."""
+
+    def __init__(
+        self,
+        *,
+        node: _builtins.str = ...,
+        mode: _builtins.str = ...,
+        host: _builtins.str = ...,
+        mac: _builtins.str | None = ...,
+        name: _builtins.str | None = ...,
+        settled: _builtins.bool = ...,
+        why_not_lockable: _builtins.str | None = ...,
+        lock_suggested: _builtins.bool = ...,
+        lock: Global___DeviceLock | None = ...,
+        entries: _abc.Iterable[Global___ProfileEntry] | None = ...,
+        refusals: _abc.Iterable[Global___Refusal] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_mac", b"_mac", "_name", b"_name", "_why_not_lockable", b"_why_not_lockable", "lock", b"lock", "mac", b"mac", "name", b"name", "why_not_lockable", b"why_not_lockable"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_mac", b"_mac", "_name", b"_name", "_why_not_lockable", b"_why_not_lockable", "entries", b"entries", "host", b"host", "lock", b"lock", "lock_suggested", b"lock_suggested", "mac", b"mac", "mode", b"mode", "name", b"name", "node", b"node", "refusals", b"refusals", "settled", b"settled", "why_not_lockable", b"why_not_lockable"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__mac: _TypeAlias = _typing.Literal["mac"]  # noqa: Y015
+    _WhichOneofArgType__mac: _TypeAlias = _typing.Literal["_mac", b"_mac"]  # noqa: Y015
+    _WhichOneofReturnType__name: _TypeAlias = _typing.Literal["name"]  # noqa: Y015
+    _WhichOneofArgType__name: _TypeAlias = _typing.Literal["_name", b"_name"]  # noqa: Y015
+    _WhichOneofReturnType__why_not_lockable: _TypeAlias = _typing.Literal["why_not_lockable"]  # noqa: Y015
+    _WhichOneofArgType__why_not_lockable: _TypeAlias = _typing.Literal["_why_not_lockable", b"_why_not_lockable"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__mac) -> _WhichOneofReturnType__mac | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__name) -> _WhichOneofReturnType__name | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__why_not_lockable) -> _WhichOneofReturnType__why_not_lockable | None: ...
+
+Global___ProfileReply: _TypeAlias = ProfileReply  # noqa: Y015
+
+@_typing.final
+class DeviceLock(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    AT_FIELD_NUMBER: _builtins.int
+    SOURCE_FIELD_NUMBER: _builtins.int
+    FORCED_FIELD_NUMBER: _builtins.int
+    PASSED_FIELD_NUMBER: _builtins.int
+    REFUSED_FIELD_NUMBER: _builtins.int
+    at: _builtins.float
+    """Unix seconds"""
+    source: _builtins.str
+    """operator, automatic or mud"""
+    forced: _builtins.bool
+    passed: _builtins.int
+    """connections, since then"""
+    refused: _builtins.int
+    def __init__(
+        self,
+        *,
+        at: _builtins.float = ...,
+        source: _builtins.str = ...,
+        forced: _builtins.bool = ...,
+        passed: _builtins.int = ...,
+        refused: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["at", b"at", "forced", b"forced", "passed", b"passed", "refused", b"refused", "source", b"source"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DeviceLock: _TypeAlias = DeviceLock  # noqa: Y015
+
+@_typing.final
+class ProfileEntry(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DESTINATION_FIELD_NUMBER: _builtins.int
+    PEER_NAME_FIELD_NUMBER: _builtins.int
+    LOCAL_FIELD_NUMBER: _builtins.int
+    PROTOCOL_FIELD_NUMBER: _builtins.int
+    PORT_FIELD_NUMBER: _builtins.int
+    LAST_PORT_FIELD_NUMBER: _builtins.int
+    SOURCE_FIELD_NUMBER: _builtins.int
+    destination: _builtins.str
+    """as ProfileRequest takes it"""
+    peer_name: _builtins.str
+    """if that is a local device"""
+    local: _builtins.bool
+    protocol: _builtins.int
+    port: _builtins.int
+    last_port: _builtins.int
+    """of a range"""
+    source: _builtins.str
+    """learned, operator or mud"""
+    def __init__(
+        self,
+        *,
+        destination: _builtins.str = ...,
+        peer_name: _builtins.str | None = ...,
+        local: _builtins.bool = ...,
+        protocol: _builtins.int | None = ...,
+        port: _builtins.int | None = ...,
+        last_port: _builtins.int | None = ...,
+        source: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_last_port", b"_last_port", "_peer_name", b"_peer_name", "_port", b"_port", "_protocol", b"_protocol", "last_port", b"last_port", "peer_name", b"peer_name", "port", b"port", "protocol", b"protocol"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_last_port", b"_last_port", "_peer_name", b"_peer_name", "_port", b"_port", "_protocol", b"_protocol", "destination", b"destination", "last_port", b"last_port", "local", b"local", "peer_name", b"peer_name", "port", b"port", "protocol", b"protocol", "source", b"source"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__last_port: _TypeAlias = _typing.Literal["last_port"]  # noqa: Y015
+    _WhichOneofArgType__last_port: _TypeAlias = _typing.Literal["_last_port", b"_last_port"]  # noqa: Y015
+    _WhichOneofReturnType__peer_name: _TypeAlias = _typing.Literal["peer_name"]  # noqa: Y015
+    _WhichOneofArgType__peer_name: _TypeAlias = _typing.Literal["_peer_name", b"_peer_name"]  # noqa: Y015
+    _WhichOneofReturnType__port: _TypeAlias = _typing.Literal["port"]  # noqa: Y015
+    _WhichOneofArgType__port: _TypeAlias = _typing.Literal["_port", b"_port"]  # noqa: Y015
+    _WhichOneofReturnType__protocol: _TypeAlias = _typing.Literal["protocol"]  # noqa: Y015
+    _WhichOneofArgType__protocol: _TypeAlias = _typing.Literal["_protocol", b"_protocol"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__last_port) -> _WhichOneofReturnType__last_port | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__peer_name) -> _WhichOneofReturnType__peer_name | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__port) -> _WhichOneofReturnType__port | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__protocol) -> _WhichOneofReturnType__protocol | None: ...
+
+Global___ProfileEntry: _TypeAlias = ProfileEntry  # noqa: Y015
+
+@_typing.final
+class Refusal(_message.Message):
+    """Connections to one service of one destination, or look-ups of one name, outside a profile."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DESTINATION_FIELD_NUMBER: _builtins.int
+    PEER_NAME_FIELD_NUMBER: _builtins.int
+    PROTOCOL_FIELD_NUMBER: _builtins.int
+    PORT_FIELD_NUMBER: _builtins.int
+    LOOKUP_FIELD_NUMBER: _builtins.int
+    COUNT_FIELD_NUMBER: _builtins.int
+    FIRST_SEEN_FIELD_NUMBER: _builtins.int
+    LAST_SEEN_FIELD_NUMBER: _builtins.int
+    ACCUSED_FIELD_NUMBER: _builtins.int
+    destination: _builtins.str
+    """as ProfileRequest takes it; a name where one is known"""
+    peer_name: _builtins.str
+    protocol: _builtins.int
+    port: _builtins.int
+    lookup: _builtins.bool
+    """it only looked the name up"""
+    count: _builtins.int
+    first_seen: _builtins.float
+    """Unix seconds"""
+    last_seen: _builtins.float
+    accused: _builtins.bool
+    """the destination is under a finding of another kind"""
+    def __init__(
+        self,
+        *,
+        destination: _builtins.str = ...,
+        peer_name: _builtins.str | None = ...,
+        protocol: _builtins.int | None = ...,
+        port: _builtins.int | None = ...,
+        lookup: _builtins.bool = ...,
+        count: _builtins.int = ...,
+        first_seen: _builtins.float = ...,
+        last_seen: _builtins.float = ...,
+        accused: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_peer_name", b"_peer_name", "_port", b"_port", "_protocol", b"_protocol", "peer_name", b"peer_name", "port", b"port", "protocol", b"protocol"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_peer_name", b"_peer_name", "_port", b"_port", "_protocol", b"_protocol", "accused", b"accused", "count", b"count", "destination", b"destination", "first_seen", b"first_seen", "last_seen", b"last_seen", "lookup", b"lookup", "peer_name", b"peer_name", "port", b"port", "protocol", b"protocol"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__peer_name: _TypeAlias = _typing.Literal["peer_name"]  # noqa: Y015
+    _WhichOneofArgType__peer_name: _TypeAlias = _typing.Literal["_peer_name", b"_peer_name"]  # noqa: Y015
+    _WhichOneofReturnType__port: _TypeAlias = _typing.Literal["port"]  # noqa: Y015
+    _WhichOneofArgType__port: _TypeAlias = _typing.Literal["_port", b"_port"]  # noqa: Y015
+    _WhichOneofReturnType__protocol: _TypeAlias = _typing.Literal["protocol"]  # noqa: Y015
+    _WhichOneofArgType__protocol: _TypeAlias = _typing.Literal["_protocol", b"_protocol"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__peer_name) -> _WhichOneofReturnType__peer_name | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__port) -> _WhichOneofReturnType__port | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__protocol) -> _WhichOneofReturnType__protocol | None: ...
+
+Global___Refusal: _TypeAlias = Refusal  # noqa: Y015
+
+@_typing.final
+class LocksReply(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NODE_FIELD_NUMBER: _builtins.int
+    MODE_FIELD_NUMBER: _builtins.int
+    LOCKED_FIELD_NUMBER: _builtins.int
+    SUGGESTED_FIELD_NUMBER: _builtins.int
+    node: _builtins.str
+    mode: _builtins.str
+    @_builtins.property
+    def locked(self) -> _containers.RepeatedCompositeFieldContainer[Global___LockedDevice]: ...
+    @_builtins.property
+    def suggested(self) -> _containers.RepeatedCompositeFieldContainer[Global___LockedDevice]:
+        """these have no `lock`"""
+
+    def __init__(
+        self,
+        *,
+        node: _builtins.str = ...,
+        mode: _builtins.str = ...,
+        locked: _abc.Iterable[Global___LockedDevice] | None = ...,
+        suggested: _abc.Iterable[Global___LockedDevice] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["locked", b"locked", "mode", b"mode", "node", b"node", "suggested", b"suggested"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___LocksReply: _TypeAlias = LocksReply  # noqa: Y015
+
+@_typing.final
+class LockedDevice(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    HOST_FIELD_NUMBER: _builtins.int
+    MAC_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    LOCK_FIELD_NUMBER: _builtins.int
+    host: _builtins.str
+    mac: _builtins.str
+    name: _builtins.str
+    @_builtins.property
+    def lock(self) -> Global___DeviceLock: ...
+    def __init__(
+        self,
+        *,
+        host: _builtins.str = ...,
+        mac: _builtins.str | None = ...,
+        name: _builtins.str | None = ...,
+        lock: Global___DeviceLock | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_mac", b"_mac", "_name", b"_name", "lock", b"lock", "mac", b"mac", "name", b"name"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_mac", b"_mac", "_name", b"_name", "host", b"host", "lock", b"lock", "mac", b"mac", "name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__mac: _TypeAlias = _typing.Literal["mac"]  # noqa: Y015
+    _WhichOneofArgType__mac: _TypeAlias = _typing.Literal["_mac", b"_mac"]  # noqa: Y015
+    _WhichOneofReturnType__name: _TypeAlias = _typing.Literal["name"]  # noqa: Y015
+    _WhichOneofArgType__name: _TypeAlias = _typing.Literal["_name", b"_name"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__mac) -> _WhichOneofReturnType__mac | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__name) -> _WhichOneofReturnType__name | None: ...
+
+Global___LockedDevice: _TypeAlias = LockedDevice  # noqa: Y015
+
+@_typing.final
+class BlocklistsReply(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NODE_FIELD_NUMBER: _builtins.int
+    LISTS_FIELD_NUMBER: _builtins.int
+    node: _builtins.str
+    @_builtins.property
+    def lists(self) -> _containers.RepeatedCompositeFieldContainer[Global___BlocklistState]: ...
+    def __init__(
+        self,
+        *,
+        node: _builtins.str = ...,
+        lists: _abc.Iterable[Global___BlocklistState] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["lists", b"lists", "node", b"node"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___BlocklistsReply: _TypeAlias = BlocklistsReply  # noqa: Y015
+
+@_typing.final
+class BlocklistState(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TITLE_FIELD_NUMBER: _builtins.int
+    NETWORKS_FIELD_NUMBER: _builtins.int
+    DOMAINS_FIELD_NUMBER: _builtins.int
+    LEFT_OUT_FIELD_NUMBER: _builtins.int
+    AGE_FIELD_NUMBER: _builtins.int
+    PROBLEM_FIELD_NUMBER: _builtins.int
+    CALLS_FIELD_NUMBER: _builtins.int
+    title: _builtins.str
+    """its file or URL, without any secret"""
+    networks: _builtins.int
+    """and single addresses"""
+    domains: _builtins.int
+    left_out: _builtins.int
+    """as local or protected"""
+    age: _builtins.float
+    """of the last good copy; absent if there is none"""
+    problem: _builtins.str
+    calls: _builtins.int
+    """that it has matched since the start"""
+    def __init__(
+        self,
+        *,
+        title: _builtins.str = ...,
+        networks: _builtins.int = ...,
+        domains: _builtins.int = ...,
+        left_out: _builtins.int = ...,
+        age: _builtins.float | None = ...,
+        problem: _builtins.str | None = ...,
+        calls: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_age", b"_age", "_problem", b"_problem", "age", b"age", "problem", b"problem"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_age", b"_age", "_problem", b"_problem", "age", b"age", "calls", b"calls", "domains", b"domains", "left_out", b"left_out", "networks", b"networks", "problem", b"problem", "title", b"title"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__age: _TypeAlias = _typing.Literal["age"]  # noqa: Y015
+    _WhichOneofArgType__age: _TypeAlias = _typing.Literal["_age", b"_age"]  # noqa: Y015
+    _WhichOneofReturnType__problem: _TypeAlias = _typing.Literal["problem"]  # noqa: Y015
+    _WhichOneofArgType__problem: _TypeAlias = _typing.Literal["_problem", b"_problem"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__age) -> _WhichOneofReturnType__age | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__problem) -> _WhichOneofReturnType__problem | None: ...
+
+Global___BlocklistState: _TypeAlias = BlocklistState  # noqa: Y015
+
+@_typing.final
+class BlockedDestinationsReply(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NODE_FIELD_NUMBER: _builtins.int
+    BLOCKED_FIELD_NUMBER: _builtins.int
+    node: _builtins.str
+    @_builtins.property
+    def blocked(self) -> _containers.RepeatedCompositeFieldContainer[Global___BlockedDestination]: ...
+    def __init__(
+        self,
+        *,
+        node: _builtins.str = ...,
+        blocked: _abc.Iterable[Global___BlockedDestination] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["blocked", b"blocked", "node", b"node"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___BlockedDestinationsReply: _TypeAlias = BlockedDestinationsReply  # noqa: Y015
+
+@_typing.final
+class BlockedDestination(_message.Message):
+    """A network or a domain that an operator has blocked. Block and Release take it as their `host`."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DESTINATION_FIELD_NUMBER: _builtins.int
+    SECONDS_LEFT_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    destination: _builtins.str
+    seconds_left: _builtins.float
+    reason: _builtins.str
+    def __init__(
+        self,
+        *,
+        destination: _builtins.str = ...,
+        seconds_left: _builtins.float = ...,
+        reason: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["destination", b"destination", "reason", b"reason", "seconds_left", b"seconds_left"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___BlockedDestination: _TypeAlias = BlockedDestination  # noqa: Y015
+
+@_typing.final
+class IndicatorsReply(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NODE_FIELD_NUMBER: _builtins.int
+    INDICATORS_FIELD_NUMBER: _builtins.int
+    node: _builtins.str
+    @_builtins.property
+    def indicators(self) -> _containers.RepeatedCompositeFieldContainer[Global___FleetIndicator]:
+        """in force, the newest first"""
+
+    def __init__(
+        self,
+        *,
+        node: _builtins.str = ...,
+        indicators: _abc.Iterable[Global___FleetIndicator] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["indicators", b"indicators", "node", b"node"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___IndicatorsReply: _TypeAlias = IndicatorsReply  # noqa: Y015
+
+@_typing.final
+class FleetIndicator(_message.Message):
+    """A public address or a domain that an operator has confirmed, for the whole fleet."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DESTINATION_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    OPERATOR_FIELD_NUMBER: _builtins.int
+    AT_FIELD_NUMBER: _builtins.int
+    SECONDS_LEFT_FIELD_NUMBER: _builtins.int
+    CALLERS_FIELD_NUMBER: _builtins.int
+    destination: _builtins.str
+    kind: _builtins.str
+    """of the finding"""
+    operator: _builtins.str
+    """whose key signed it"""
+    at: _builtins.float
+    """Unix seconds"""
+    seconds_left: _builtins.float
+    @_builtins.property
+    def callers(self) -> _containers.RepeatedCompositeFieldContainer[Global___IndicatorCaller]:
+        """this node's own devices that have called it"""
+
+    def __init__(
+        self,
+        *,
+        destination: _builtins.str = ...,
+        kind: _builtins.str = ...,
+        operator: _builtins.str = ...,
+        at: _builtins.float = ...,
+        seconds_left: _builtins.float = ...,
+        callers: _abc.Iterable[Global___IndicatorCaller] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["at", b"at", "callers", b"callers", "destination", b"destination", "kind", b"kind", "operator", b"operator", "seconds_left", b"seconds_left"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FleetIndicator: _TypeAlias = FleetIndicator  # noqa: Y015
+
+@_typing.final
+class IndicatorCaller(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    HOST_FIELD_NUMBER: _builtins.int
+    MAC_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    LAST_SEEN_FIELD_NUMBER: _builtins.int
+    host: _builtins.str
+    mac: _builtins.str
+    name: _builtins.str
+    last_seen: _builtins.float
+    """Unix seconds, of its latest call there"""
+    def __init__(
+        self,
+        *,
+        host: _builtins.str = ...,
+        mac: _builtins.str | None = ...,
+        name: _builtins.str | None = ...,
+        last_seen: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_mac", b"_mac", "_name", b"_name", "mac", b"mac", "name", b"name"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_mac", b"_mac", "_name", b"_name", "host", b"host", "last_seen", b"last_seen", "mac", b"mac", "name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__mac: _TypeAlias = _typing.Literal["mac"]  # noqa: Y015
+    _WhichOneofArgType__mac: _TypeAlias = _typing.Literal["_mac", b"_mac"]  # noqa: Y015
+    _WhichOneofReturnType__name: _TypeAlias = _typing.Literal["name"]  # noqa: Y015
+    _WhichOneofArgType__name: _TypeAlias = _typing.Literal["_name", b"_name"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__mac) -> _WhichOneofReturnType__mac | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__name) -> _WhichOneofReturnType__name | None: ...
+
+Global___IndicatorCaller: _TypeAlias = IndicatorCaller  # noqa: Y015
+
+@_typing.final
 class DevicesRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -396,6 +974,7 @@ class KnownDevice(_message.Message):
     SANCTION_FIELD_NUMBER: _builtins.int
     IS_NEW_FIELD_NUMBER: _builtins.int
     RANDOM_MAC_FIELD_NUMBER: _builtins.int
+    LOCKED_FIELD_NUMBER: _builtins.int
     EFFECT_FIELD_NUMBER: _builtins.int
     ENFORCED_FIELD_NUMBER: _builtins.int
     host: _builtins.str
@@ -421,6 +1000,7 @@ class KnownDevice(_message.Message):
     """it joined a settled site within the last day"""
     random_mac: _builtins.bool
     """its MAC is locally administered, and so has no vendor"""
+    locked: _builtins.bool
     effect: _builtins.str
     """of its sanction, in words"""
     enforced: _builtins.bool
@@ -457,12 +1037,13 @@ class KnownDevice(_message.Message):
         sanction: _builtins.str | None = ...,
         is_new: _builtins.bool = ...,
         random_mac: _builtins.bool = ...,
+        locked: _builtins.bool = ...,
         effect: _builtins.str | None = ...,
         enforced: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_effect", b"_effect", "_first_seen", b"_first_seen", "_last_seen", b"_last_seen", "_mac", b"_mac", "_name", b"_name", "_own_name", b"_own_name", "_sanction", b"_sanction", "_vendor", b"_vendor", "effect", b"effect", "first_seen", b"first_seen", "last_seen", b"last_seen", "mac", b"mac", "name", b"name", "own_name", b"own_name", "sanction", b"sanction", "vendor", b"vendor"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_effect", b"_effect", "_first_seen", b"_first_seen", "_last_seen", b"_last_seen", "_mac", b"_mac", "_name", b"_name", "_own_name", b"_own_name", "_sanction", b"_sanction", "_vendor", b"_vendor", "addresses", b"addresses", "connections", b"connections", "destination_count", b"destination_count", "destinations", b"destinations", "effect", b"effect", "enforced", b"enforced", "findings", b"findings", "first_seen", b"first_seen", "host", b"host", "is_new", b"is_new", "last_seen", b"last_seen", "mac", b"mac", "name", b"name", "named_by_operator", b"named_by_operator", "own_name", b"own_name", "random_mac", b"random_mac", "received", b"received", "sanction", b"sanction", "sent", b"sent", "settled", b"settled", "vendor", b"vendor"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_effect", b"_effect", "_first_seen", b"_first_seen", "_last_seen", b"_last_seen", "_mac", b"_mac", "_name", b"_name", "_own_name", b"_own_name", "_sanction", b"_sanction", "_vendor", b"_vendor", "addresses", b"addresses", "connections", b"connections", "destination_count", b"destination_count", "destinations", b"destinations", "effect", b"effect", "enforced", b"enforced", "findings", b"findings", "first_seen", b"first_seen", "host", b"host", "is_new", b"is_new", "last_seen", b"last_seen", "locked", b"locked", "mac", b"mac", "name", b"name", "named_by_operator", b"named_by_operator", "own_name", b"own_name", "random_mac", b"random_mac", "received", b"received", "sanction", b"sanction", "sent", b"sent", "settled", b"settled", "vendor", b"vendor"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__effect: _TypeAlias = _typing.Literal["effect"]  # noqa: Y015
     _WhichOneofArgType__effect: _TypeAlias = _typing.Literal["_effect", b"_effect"]  # noqa: Y015

@@ -99,6 +99,31 @@ class ControlStub:
                 request_serializer=fogward__proto_dot_v1_dot_control__pb2.HostRequest.SerializeToString,
                 response_deserializer=fogward__proto_dot_v1_dot_control__pb2.EvidenceReply.FromString,
                 _registered_method=True)
+        self.Profile = channel.unary_unary(
+                '/fogward.v1.Control/Profile',
+                request_serializer=fogward__proto_dot_v1_dot_control__pb2.HostRequest.SerializeToString,
+                response_deserializer=fogward__proto_dot_v1_dot_control__pb2.ProfileReply.FromString,
+                _registered_method=True)
+        self.Locks = channel.unary_unary(
+                '/fogward.v1.Control/Locks',
+                request_serializer=fogward__proto_dot_v1_dot_control__pb2.Question.SerializeToString,
+                response_deserializer=fogward__proto_dot_v1_dot_control__pb2.LocksReply.FromString,
+                _registered_method=True)
+        self.Blocklists = channel.unary_unary(
+                '/fogward.v1.Control/Blocklists',
+                request_serializer=fogward__proto_dot_v1_dot_control__pb2.Question.SerializeToString,
+                response_deserializer=fogward__proto_dot_v1_dot_control__pb2.BlocklistsReply.FromString,
+                _registered_method=True)
+        self.BlockedDestinations = channel.unary_unary(
+                '/fogward.v1.Control/BlockedDestinations',
+                request_serializer=fogward__proto_dot_v1_dot_control__pb2.Question.SerializeToString,
+                response_deserializer=fogward__proto_dot_v1_dot_control__pb2.BlockedDestinationsReply.FromString,
+                _registered_method=True)
+        self.Indicators = channel.unary_unary(
+                '/fogward.v1.Control/Indicators',
+                request_serializer=fogward__proto_dot_v1_dot_control__pb2.Question.SerializeToString,
+                response_deserializer=fogward__proto_dot_v1_dot_control__pb2.IndicatorsReply.FromString,
+                _registered_method=True)
         self.Resolve = channel.unary_unary(
                 '/fogward.v1.Control/Resolve',
                 request_serializer=fogward__proto_dot_v1_dot_control__pb2.ResolveRequest.SerializeToString,
@@ -152,6 +177,26 @@ class ControlStub:
         self.Undo = channel.unary_unary(
                 '/fogward.v1.Control/Undo',
                 request_serializer=fogward__proto_dot_v1_dot_control__pb2.UndoRequest.SerializeToString,
+                response_deserializer=fogward__proto_dot_v1_dot_control__pb2.OrderReply.FromString,
+                _registered_method=True)
+        self.Lock = channel.unary_unary(
+                '/fogward.v1.Control/Lock',
+                request_serializer=fogward__proto_dot_v1_dot_control__pb2.LockRequest.SerializeToString,
+                response_deserializer=fogward__proto_dot_v1_dot_control__pb2.OrderReply.FromString,
+                _registered_method=True)
+        self.Unlock = channel.unary_unary(
+                '/fogward.v1.Control/Unlock',
+                request_serializer=fogward__proto_dot_v1_dot_control__pb2.HostRequest.SerializeToString,
+                response_deserializer=fogward__proto_dot_v1_dot_control__pb2.OrderReply.FromString,
+                _registered_method=True)
+        self.AddToProfile = channel.unary_unary(
+                '/fogward.v1.Control/AddToProfile',
+                request_serializer=fogward__proto_dot_v1_dot_control__pb2.ProfileRequest.SerializeToString,
+                response_deserializer=fogward__proto_dot_v1_dot_control__pb2.OrderReply.FromString,
+                _registered_method=True)
+        self.RemoveFromProfile = channel.unary_unary(
+                '/fogward.v1.Control/RemoveFromProfile',
+                request_serializer=fogward__proto_dot_v1_dot_control__pb2.ProfileRequest.SerializeToString,
                 response_deserializer=fogward__proto_dot_v1_dot_control__pb2.OrderReply.FromString,
                 _registered_method=True)
         self.Label = channel.unary_unary(
@@ -277,6 +322,36 @@ class ControlServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Profile(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Locks(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Blocklists(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def BlockedDestinations(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Indicators(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Resolve(self, request, context):
         """Missing associated documentation comment in .proto file."""
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
@@ -339,6 +414,30 @@ class ControlServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Undo(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Lock(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Unlock(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def AddToProfile(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RemoveFromProfile(self, request, context):
         """Missing associated documentation comment in .proto file."""
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -463,6 +562,31 @@ def add_ControlServicer_to_server(servicer, server):
                     request_deserializer=fogward__proto_dot_v1_dot_control__pb2.HostRequest.FromString,
                     response_serializer=fogward__proto_dot_v1_dot_control__pb2.EvidenceReply.SerializeToString,
             ),
+            'Profile': grpc.unary_unary_rpc_method_handler(
+                    servicer.Profile,
+                    request_deserializer=fogward__proto_dot_v1_dot_control__pb2.HostRequest.FromString,
+                    response_serializer=fogward__proto_dot_v1_dot_control__pb2.ProfileReply.SerializeToString,
+            ),
+            'Locks': grpc.unary_unary_rpc_method_handler(
+                    servicer.Locks,
+                    request_deserializer=fogward__proto_dot_v1_dot_control__pb2.Question.FromString,
+                    response_serializer=fogward__proto_dot_v1_dot_control__pb2.LocksReply.SerializeToString,
+            ),
+            'Blocklists': grpc.unary_unary_rpc_method_handler(
+                    servicer.Blocklists,
+                    request_deserializer=fogward__proto_dot_v1_dot_control__pb2.Question.FromString,
+                    response_serializer=fogward__proto_dot_v1_dot_control__pb2.BlocklistsReply.SerializeToString,
+            ),
+            'BlockedDestinations': grpc.unary_unary_rpc_method_handler(
+                    servicer.BlockedDestinations,
+                    request_deserializer=fogward__proto_dot_v1_dot_control__pb2.Question.FromString,
+                    response_serializer=fogward__proto_dot_v1_dot_control__pb2.BlockedDestinationsReply.SerializeToString,
+            ),
+            'Indicators': grpc.unary_unary_rpc_method_handler(
+                    servicer.Indicators,
+                    request_deserializer=fogward__proto_dot_v1_dot_control__pb2.Question.FromString,
+                    response_serializer=fogward__proto_dot_v1_dot_control__pb2.IndicatorsReply.SerializeToString,
+            ),
             'Resolve': grpc.unary_unary_rpc_method_handler(
                     servicer.Resolve,
                     request_deserializer=fogward__proto_dot_v1_dot_control__pb2.ResolveRequest.FromString,
@@ -516,6 +640,26 @@ def add_ControlServicer_to_server(servicer, server):
             'Undo': grpc.unary_unary_rpc_method_handler(
                     servicer.Undo,
                     request_deserializer=fogward__proto_dot_v1_dot_control__pb2.UndoRequest.FromString,
+                    response_serializer=fogward__proto_dot_v1_dot_control__pb2.OrderReply.SerializeToString,
+            ),
+            'Lock': grpc.unary_unary_rpc_method_handler(
+                    servicer.Lock,
+                    request_deserializer=fogward__proto_dot_v1_dot_control__pb2.LockRequest.FromString,
+                    response_serializer=fogward__proto_dot_v1_dot_control__pb2.OrderReply.SerializeToString,
+            ),
+            'Unlock': grpc.unary_unary_rpc_method_handler(
+                    servicer.Unlock,
+                    request_deserializer=fogward__proto_dot_v1_dot_control__pb2.HostRequest.FromString,
+                    response_serializer=fogward__proto_dot_v1_dot_control__pb2.OrderReply.SerializeToString,
+            ),
+            'AddToProfile': grpc.unary_unary_rpc_method_handler(
+                    servicer.AddToProfile,
+                    request_deserializer=fogward__proto_dot_v1_dot_control__pb2.ProfileRequest.FromString,
+                    response_serializer=fogward__proto_dot_v1_dot_control__pb2.OrderReply.SerializeToString,
+            ),
+            'RemoveFromProfile': grpc.unary_unary_rpc_method_handler(
+                    servicer.RemoveFromProfile,
+                    request_deserializer=fogward__proto_dot_v1_dot_control__pb2.ProfileRequest.FromString,
                     response_serializer=fogward__proto_dot_v1_dot_control__pb2.OrderReply.SerializeToString,
             ),
             'Label': grpc.unary_unary_rpc_method_handler(
@@ -921,6 +1065,141 @@ class Control:
             _registered_method=True)
 
     @staticmethod
+    def Profile(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fogward.v1.Control/Profile',
+            fogward__proto_dot_v1_dot_control__pb2.HostRequest.SerializeToString,
+            fogward__proto_dot_v1_dot_control__pb2.ProfileReply.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Locks(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fogward.v1.Control/Locks',
+            fogward__proto_dot_v1_dot_control__pb2.Question.SerializeToString,
+            fogward__proto_dot_v1_dot_control__pb2.LocksReply.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Blocklists(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fogward.v1.Control/Blocklists',
+            fogward__proto_dot_v1_dot_control__pb2.Question.SerializeToString,
+            fogward__proto_dot_v1_dot_control__pb2.BlocklistsReply.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def BlockedDestinations(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fogward.v1.Control/BlockedDestinations',
+            fogward__proto_dot_v1_dot_control__pb2.Question.SerializeToString,
+            fogward__proto_dot_v1_dot_control__pb2.BlockedDestinationsReply.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Indicators(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fogward.v1.Control/Indicators',
+            fogward__proto_dot_v1_dot_control__pb2.Question.SerializeToString,
+            fogward__proto_dot_v1_dot_control__pb2.IndicatorsReply.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def Resolve(request,
             target,
             options=(),
@@ -1206,6 +1485,114 @@ class Control:
             target,
             '/fogward.v1.Control/Undo',
             fogward__proto_dot_v1_dot_control__pb2.UndoRequest.SerializeToString,
+            fogward__proto_dot_v1_dot_control__pb2.OrderReply.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Lock(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fogward.v1.Control/Lock',
+            fogward__proto_dot_v1_dot_control__pb2.LockRequest.SerializeToString,
+            fogward__proto_dot_v1_dot_control__pb2.OrderReply.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Unlock(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fogward.v1.Control/Unlock',
+            fogward__proto_dot_v1_dot_control__pb2.HostRequest.SerializeToString,
+            fogward__proto_dot_v1_dot_control__pb2.OrderReply.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def AddToProfile(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fogward.v1.Control/AddToProfile',
+            fogward__proto_dot_v1_dot_control__pb2.ProfileRequest.SerializeToString,
+            fogward__proto_dot_v1_dot_control__pb2.OrderReply.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RemoveFromProfile(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fogward.v1.Control/RemoveFromProfile',
+            fogward__proto_dot_v1_dot_control__pb2.ProfileRequest.SerializeToString,
             fogward__proto_dot_v1_dot_control__pb2.OrderReply.FromString,
             options,
             channel_credentials,

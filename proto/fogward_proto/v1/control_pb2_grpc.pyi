@@ -55,6 +55,11 @@ class ControlStub:
     Device: _grpc.UnaryUnaryMultiCallable[_control_pb2.HostRequest, _control_pb2.DeviceReply]
     History: _grpc.UnaryUnaryMultiCallable[_control_pb2.HistoryRequest, _control_pb2.HistoryReply]
     Evidence: _grpc.UnaryUnaryMultiCallable[_control_pb2.HostRequest, _control_pb2.EvidenceReply]
+    Profile: _grpc.UnaryUnaryMultiCallable[_control_pb2.HostRequest, _control_pb2.ProfileReply]
+    Locks: _grpc.UnaryUnaryMultiCallable[_control_pb2.Question, _control_pb2.LocksReply]
+    Blocklists: _grpc.UnaryUnaryMultiCallable[_control_pb2.Question, _control_pb2.BlocklistsReply]
+    BlockedDestinations: _grpc.UnaryUnaryMultiCallable[_control_pb2.Question, _control_pb2.BlockedDestinationsReply]
+    Indicators: _grpc.UnaryUnaryMultiCallable[_control_pb2.Question, _control_pb2.IndicatorsReply]
     Resolve: _grpc.UnaryUnaryMultiCallable[_control_pb2.ResolveRequest, _control_pb2.ResolveReply]
     Block: _grpc.UnaryUnaryMultiCallable[_control_pb2.BlockRequest, _control_pb2.OrderReply]
     """An order returns once it is saved and the kernel has it, or either has failed."""
@@ -67,6 +72,10 @@ class ControlStub:
     Quiet: _grpc.UnaryUnaryMultiCallable[_control_pb2.QuietRequest, _control_pb2.OrderReply]
     Name: _grpc.UnaryUnaryMultiCallable[_control_pb2.NameRequest, _control_pb2.OrderReply]
     Undo: _grpc.UnaryUnaryMultiCallable[_control_pb2.UndoRequest, _control_pb2.OrderReply]
+    Lock: _grpc.UnaryUnaryMultiCallable[_control_pb2.LockRequest, _control_pb2.OrderReply]
+    Unlock: _grpc.UnaryUnaryMultiCallable[_control_pb2.HostRequest, _control_pb2.OrderReply]
+    AddToProfile: _grpc.UnaryUnaryMultiCallable[_control_pb2.ProfileRequest, _control_pb2.OrderReply]
+    RemoveFromProfile: _grpc.UnaryUnaryMultiCallable[_control_pb2.ProfileRequest, _control_pb2.OrderReply]
     Label: _grpc.UnaryUnaryMultiCallable[_control_pb2.LabelRequest, _control_pb2.LessonReply]
     """These also wait until the model and the habits are saved."""
     ReleaseFalsePositive: _grpc.UnaryUnaryMultiCallable[_control_pb2.FalsePositiveRequest, _control_pb2.LessonReply]
@@ -95,6 +104,11 @@ class ControlAsyncStub(ControlStub):
     Device: _aio.UnaryUnaryMultiCallable[_control_pb2.HostRequest, _control_pb2.DeviceReply]  # type: ignore[assignment]
     History: _aio.UnaryUnaryMultiCallable[_control_pb2.HistoryRequest, _control_pb2.HistoryReply]  # type: ignore[assignment]
     Evidence: _aio.UnaryUnaryMultiCallable[_control_pb2.HostRequest, _control_pb2.EvidenceReply]  # type: ignore[assignment]
+    Profile: _aio.UnaryUnaryMultiCallable[_control_pb2.HostRequest, _control_pb2.ProfileReply]  # type: ignore[assignment]
+    Locks: _aio.UnaryUnaryMultiCallable[_control_pb2.Question, _control_pb2.LocksReply]  # type: ignore[assignment]
+    Blocklists: _aio.UnaryUnaryMultiCallable[_control_pb2.Question, _control_pb2.BlocklistsReply]  # type: ignore[assignment]
+    BlockedDestinations: _aio.UnaryUnaryMultiCallable[_control_pb2.Question, _control_pb2.BlockedDestinationsReply]  # type: ignore[assignment]
+    Indicators: _aio.UnaryUnaryMultiCallable[_control_pb2.Question, _control_pb2.IndicatorsReply]  # type: ignore[assignment]
     Resolve: _aio.UnaryUnaryMultiCallable[_control_pb2.ResolveRequest, _control_pb2.ResolveReply]  # type: ignore[assignment]
     Block: _aio.UnaryUnaryMultiCallable[_control_pb2.BlockRequest, _control_pb2.OrderReply]  # type: ignore[assignment]
     """An order returns once it is saved and the kernel has it, or either has failed."""
@@ -107,6 +121,10 @@ class ControlAsyncStub(ControlStub):
     Quiet: _aio.UnaryUnaryMultiCallable[_control_pb2.QuietRequest, _control_pb2.OrderReply]  # type: ignore[assignment]
     Name: _aio.UnaryUnaryMultiCallable[_control_pb2.NameRequest, _control_pb2.OrderReply]  # type: ignore[assignment]
     Undo: _aio.UnaryUnaryMultiCallable[_control_pb2.UndoRequest, _control_pb2.OrderReply]  # type: ignore[assignment]
+    Lock: _aio.UnaryUnaryMultiCallable[_control_pb2.LockRequest, _control_pb2.OrderReply]  # type: ignore[assignment]
+    Unlock: _aio.UnaryUnaryMultiCallable[_control_pb2.HostRequest, _control_pb2.OrderReply]  # type: ignore[assignment]
+    AddToProfile: _aio.UnaryUnaryMultiCallable[_control_pb2.ProfileRequest, _control_pb2.OrderReply]  # type: ignore[assignment]
+    RemoveFromProfile: _aio.UnaryUnaryMultiCallable[_control_pb2.ProfileRequest, _control_pb2.OrderReply]  # type: ignore[assignment]
     Label: _aio.UnaryUnaryMultiCallable[_control_pb2.LabelRequest, _control_pb2.LessonReply]  # type: ignore[assignment]
     """These also wait until the model and the habits are saved."""
     ReleaseFalsePositive: _aio.UnaryUnaryMultiCallable[_control_pb2.FalsePositiveRequest, _control_pb2.LessonReply]  # type: ignore[assignment]
@@ -212,6 +230,41 @@ class ControlServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_control_pb2.EvidenceReply, _abc.Awaitable[_control_pb2.EvidenceReply]]: ...
 
     @_abc_1.abstractmethod
+    def Profile(
+        self,
+        request: _control_pb2.HostRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_control_pb2.ProfileReply, _abc.Awaitable[_control_pb2.ProfileReply]]: ...
+
+    @_abc_1.abstractmethod
+    def Locks(
+        self,
+        request: _control_pb2.Question,
+        context: _ServicerContext,
+    ) -> _typing.Union[_control_pb2.LocksReply, _abc.Awaitable[_control_pb2.LocksReply]]: ...
+
+    @_abc_1.abstractmethod
+    def Blocklists(
+        self,
+        request: _control_pb2.Question,
+        context: _ServicerContext,
+    ) -> _typing.Union[_control_pb2.BlocklistsReply, _abc.Awaitable[_control_pb2.BlocklistsReply]]: ...
+
+    @_abc_1.abstractmethod
+    def BlockedDestinations(
+        self,
+        request: _control_pb2.Question,
+        context: _ServicerContext,
+    ) -> _typing.Union[_control_pb2.BlockedDestinationsReply, _abc.Awaitable[_control_pb2.BlockedDestinationsReply]]: ...
+
+    @_abc_1.abstractmethod
+    def Indicators(
+        self,
+        request: _control_pb2.Question,
+        context: _ServicerContext,
+    ) -> _typing.Union[_control_pb2.IndicatorsReply, _abc.Awaitable[_control_pb2.IndicatorsReply]]: ...
+
+    @_abc_1.abstractmethod
     def Resolve(
         self,
         request: _control_pb2.ResolveRequest,
@@ -286,6 +339,34 @@ class ControlServicer(metaclass=_abc_1.ABCMeta):
     def Undo(
         self,
         request: _control_pb2.UndoRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_control_pb2.OrderReply, _abc.Awaitable[_control_pb2.OrderReply]]: ...
+
+    @_abc_1.abstractmethod
+    def Lock(
+        self,
+        request: _control_pb2.LockRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_control_pb2.OrderReply, _abc.Awaitable[_control_pb2.OrderReply]]: ...
+
+    @_abc_1.abstractmethod
+    def Unlock(
+        self,
+        request: _control_pb2.HostRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_control_pb2.OrderReply, _abc.Awaitable[_control_pb2.OrderReply]]: ...
+
+    @_abc_1.abstractmethod
+    def AddToProfile(
+        self,
+        request: _control_pb2.ProfileRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_control_pb2.OrderReply, _abc.Awaitable[_control_pb2.OrderReply]]: ...
+
+    @_abc_1.abstractmethod
+    def RemoveFromProfile(
+        self,
+        request: _control_pb2.ProfileRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_control_pb2.OrderReply, _abc.Awaitable[_control_pb2.OrderReply]]: ...
 

@@ -1,0 +1,1 @@
+"""Locks, which let a device open only what its profile has."""
