@@ -10,14 +10,14 @@ _SERVICES = {
 }  # fmt: skip
 
 
-def service(protocol: int, port: int) -> str:
+def service(protocol: int, port: int | None) -> str:
     """Names a protocol and a port, with what the port is known for.
 
     >>> service(6, 23), service(17, 4000), service(1, 0)
     ('TCP 23 (Telnet)', 'UDP 4000', 'ICMP')
     """
     name = protocol_name(protocol)
-    if name not in ("TCP", "UDP"):
+    if name not in ("TCP", "UDP") or port is None:
         return name
     return f"{name} {port}" + (f" ({_SERVICES[port]})" if port in _SERVICES else "")
 

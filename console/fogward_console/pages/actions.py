@@ -1,107 +1,20 @@
-"""The operator's actions. A GET asks, saying what the action will do, and a POST gives the orders.
-
-Each action has a function here, which turns its form into orders, and a template in questions/.
-"""
+"""The operator's actions. A GET says what one will do and asks, and a POST gives the orders."""
 
 import asyncio
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
 from urllib.parse import parse_qsl, urlencode
 
-from google.protobuf.message import Message
-from starlette.datastructures import QueryParams
 from starlette.responses import RedirectResponse, Response
 
 from fogward_agent.control import Answer
 from fogward_agent.control.client import NoAnswer, ask
 from fogward_console.pages.context import PageContext
-from fogward_console.pages.history import split_numbered
+from fogward_console.pages.forms import ABOUT_DEVICE, ACTIONS, ActionFields, NodeOrder
 from fogward_console.pages.outcomes import ActionOutcome
 from fogward_console.wording import sentence
 from fogward_core.errors import InputError
 from fogward_proto.v1 import control_pb2 as wire
 
-LENGTHS = {"1h": 3600, "1d": 86_400, "7d": 7 * 86_400, "30d": 30 * 86_400}
 MAX_SUMMARIES = 2  # an action on a whole fleet has one from each gateway
-
-
-class NodeOrder(NamedTuple):
-    """One call of the control service, to one gateway."""
-
-    node: str
-    method: str
-    request: Message
-
-
-class ActionFields(QueryParams):
-    """The parameters of a question, or the fields of its form."""
-
-    def __getitem__(self, key: str) -> str:
-        if key not in self:
-            raise InputError(f"the request has no {key}")
-        return super().__getitem__(key)
-
-    def get(self, key: str, default: str = "") -> str:  # type: ignore[override]
-        return self[key] if key in self else default  # noqa: SIM401
-
-
-def _confirm(form: ActionFields) -> Iterator[NodeOrder]:
-    node, device = form["node"], form["device"]
-    request = wire.ConfirmRequest(
-        device=device, kind=form["kind"], destination=form.get("to") or None
-    )
-    yield NodeOrder(node, "Confirm", request)
-    if form.get("length"):
-        yield from _block(form)
-
-
-def _expect(form: ActionFields) -> Iterator[NodeOrder]:
-    seconds = _seconds(form) if form.get("length") else None
-    for request in _exceptions(form, seconds):
-        yield NodeOrder(form["node"], "Expect", request)
-
-
-def _remove_exception(form: ActionFields) -> Iterator[NodeOrder]:
-    for request in _exceptions(form, None):
-        yield NodeOrder(form["node"], "RemoveExpectation", request)
-
-
-def _block(form: ActionFields) -> Iterator[NodeOrder]:
-    request = wire.BlockRequest(host=form["device"], seconds=_seconds(form))
-    request.reason = form.get("reason").strip()
-    yield NodeOrder(form["node"], "Block", request)
-
-
-def _release(form: ActionFields) -> Iterator[NodeOrder]:
-    yield NodeOrder(form["node"], "Release", wire.HostRequest(host=form["device"]))
-
-
-def _rename(form: ActionFields) -> Iterator[NodeOrder]:
-    request = wire.NameRequest(device=form["device"], text=form["text"].strip())
-    yield NodeOrder(form["node"], "Name", request)
-
-
-def _mode(form: ActionFields) -> Iterator[NodeOrder]:
-    for node in form.getlist("node"):
-        yield NodeOrder(node, "SetMode", wire.ModeRequest(mode=form["mode"]))
-
-
-def _undo(form: ActionFields) -> Iterator[NodeOrder]:
-    for node, number in filter(None, map(split_numbered, reversed(form.getlist("order")))):
-        if number:  # 0 would mean the latest order, whoever gave it
-            yield NodeOrder(node, "Undo", wire.UndoRequest(order=number))
-
-
-ACTIONS: dict[str, Callable[[ActionFields], Iterator[NodeOrder]]] = {
-    "confirm": _confirm,
-    "expect": _expect,
-    "remove-exception": _remove_exception,
-    "block": _block,
-    "release": _release,
-    "rename": _rename,
-    "mode": _mode,
-    "undo": _undo,
-}
 
 
 async def act(page: PageContext) -> Response:
@@ -126,9 +39,9 @@ async def _question(
 ) -> Response:
     """Says what the action will do, from what the gateway knows now and not from the link."""
     host = None
-    if name not in ("mode", "undo"):
+    if method := ABOUT_DEVICE.get(name):
         about = wire.HostRequest(host=fields["device"])
-        host = await page.gateway(fields["node"]).query("Explain", about)
+        host = await page.gateway(fields["node"]).query(method, about)
     chosen = [each.status for each in page.gateways if each.name in fields.getlist("node")]
     path, query = _way_back(fields)
     return page.render(
@@ -175,18 +88,7 @@ def _outcome(answers: list[Answer], errors: list[str]) -> ActionOutcome:
 def _way_back(fields: ActionFields) -> tuple[str, list[tuple[str, str]]]:
     """The path and the query of the page that the action was begun on, which is one of ours."""
     path, _, query = fields.get("back").partition("?")
-    is_ours = path in ("/devices", "/history", "/fleet") or path.startswith("/device/")
+    is_ours = path in ("/devices", "/prevention", "/history", "/fleet") or path.startswith(
+        "/device/"
+    )
     return path if is_ours else "/", parse_qsl(query)
-
-
-def _seconds(form: ActionFields) -> int:
-    if form["length"] not in LENGTHS:
-        raise InputError(f"the length is one of {', '.join(LENGTHS)}")
-    return LENGTHS[form["length"]]
-
-
-def _exceptions(form: ActionFields, seconds: int | None) -> Iterator[wire.ExpectRequest]:
-    for to in filter(None, form.getlist("to")) if form.get("to") else [None]:
-        yield wire.ExpectRequest(
-            device=form["device"], kind=form["kind"], destination=to, seconds=seconds
-        )

@@ -102,7 +102,7 @@ class PageContext:
         """Where the exceptions for a finding would hold. None listed means anywhere."""
         return list(filter(None, destinations_to_excuse(finding)))
 
-    def action(self, name: str, node: str, **fields: str | Sequence[str] | None) -> str:
+    def action(self, name: str, node: str, **fields: str | int | Sequence[str] | None) -> str:
         """The address of the question that comes before an action."""
         given = {key: value for key, value in fields.items() if value is not None}
         return f"/act/{name}?" + urlencode({"node": node, **given, "back": self.link()}, doseq=True)

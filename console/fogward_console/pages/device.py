@@ -25,6 +25,7 @@ async def device(page: PageContext) -> Response:
         gateway.query("Evidence", about),
         page.query_each("History", wire.HistoryRequest(device=host, limit=MAX_EVENTS), [gateway]),
     )
+    profiles = await page.query_each("Profile", about, [gateway] if detail["device"] else [])
     findings = _findings(explained)
     samples = {(each["kind"], each["destination"]): each for each in evidence["evidence"]}
     for number, finding in enumerate(findings):
@@ -40,6 +41,7 @@ async def device(page: PageContext) -> Response:
         node=gateway.name,
         host=explained,
         device=detail["device"],
+        profile=profiles[0] if profiles else None,
         findings=findings,
         contacts=contacts,
         first_contacts=min(sum(not _is_stray(each) for each in contacts) or 1, MAX_CONTACTS),

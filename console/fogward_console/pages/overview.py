@@ -46,9 +46,10 @@ class Headline(NamedTuple):
 
 async def overview(page: PageContext) -> Response:
     recent = wire.HistoryRequest(events=RECENT_EVENTS, limit=MAX_EVENTS)
-    standing, histories = await asyncio.gather(
+    standing, histories, locks = await asyncio.gather(
         page.query_each("Sanctions", partial(_sanctions_shown, page)),
         page.query_each("History", recent),
+        page.query_each("Locks", gateways=[] if page.replay else None),
     )
     sanctions = [
         each | {"node": answer["node"], "mode": answer["mode"]}
@@ -68,6 +69,7 @@ async def overview(page: PageContext) -> Response:
         sanctions=sanctions[: _listed(page, "sanctions")],
         sanction_count=len(sanctions) + sum(each["omitted"] for each in standing),
         events=newest_first(histories)[:MAX_EVENTS],
+        suggested=sum(len(each["suggested"]) for each in locks),
         statuses=[each.status for each in page.gateways],
     )
 

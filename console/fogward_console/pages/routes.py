@@ -17,6 +17,7 @@ from fogward_console.pages.fleet import fleet
 from fogward_console.pages.history import history
 from fogward_console.pages.outcomes import Outcomes
 from fogward_console.pages.overview import overview
+from fogward_console.pages.prevention import prevention
 from fogward_console.templating import TEMPLATES
 from fogward_core.errors import InputError
 
@@ -52,6 +53,7 @@ def page_routes(find_agents: FindAgents) -> list[BaseRoute]:
         Route("/", serve(overview)),
         Route("/devices", serve(devices)),
         Route("/device/{node}/{device:path}", serve(device)),
+        Route("/prevention", serve(prevention)),
         Route("/history", serve(history)),
         Route("/fleet", serve(fleet)),
         Route("/act/{action}", serve(act), methods=["GET", "POST"]),
