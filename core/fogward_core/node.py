@@ -40,6 +40,8 @@ from fogward_core.labels.processor import LabelProcessor, TeachingResult
 from fogward_core.labels.quiet_period import QuietPeriod, is_scan_or_flood
 from fogward_core.labels.selection import FlowSelection, rows_to_teach
 from fogward_core.labels.untrusted import UntrustedLabelQueue
+from fogward_core.listed.destinations import ListedDestinations
+from fogward_core.listed.findings import ListedReporter
 from fogward_core.response.confirmation import (
     Confirmation,
     contacts_behind,
@@ -111,6 +113,10 @@ class Node:
         self.sampler = Sampler(self.responder, site, self._memory, self.profiles)
         self._reporter = Reporter(self.responder, site, self.profiles, self.sampler)
         self._monitor = Monitor(self.responder, site, self._memory, self.profiles, self._reporter)
+        self.listed = ListedDestinations(site, self.profiles, self.responder)
+        self._listed_reporter = ListedReporter(
+            self.listed, self.responder, self._reporter, self.profiles, self._memory
+        )
         self._period_ends: float | None = None  # if no flow comes to end it
         self._rollouts = RolloutTracker()
         self.habits = self._features.habits
@@ -162,6 +168,9 @@ class Node:
 
     def observe_names(self, names: Sequence[NameRecord], now: float | None = None) -> list[Notice]:
         """Takes names that devices looked up or stated. They come before the flows that follow."""
+        if self.listed:
+            self.responder.findings.advance(now or 0.0)
+            self._listed_reporter.watch_names(names)
         self.profiles.add_names(names)
         self.inventory.add_names(names)
         follow_names(names, self.responder.table, self.site, self.profiles)
@@ -307,6 +316,7 @@ class Node:
         """Ends sanctions whose time is up, and teaches waiting labels. Call about once a second."""
         self.responder.findings.advance(now)
         self.inventory.tick(now)
+        self.listed.tick(now)
         if self.ledger:
             self.ledger.fade(now)
         if self._period_ends is not None and now > self._period_ends + LATE_FLOW_SECONDS:
@@ -345,6 +355,8 @@ class Node:
         if taught.any():
             evidence = new_evidence(batch, verdicts, taught, self._memory.evidence_given)
         monitor.watch(batch, verdicts, evidence, moments)
+        if self.listed:
+            self._listed_reporter.watch(batch)
         self._update_habits(batch, ~taught | batch.as_usual, moments)
         if now is not None:
             self._period_ends = now + PERIOD - batch.traffic_time[-1] % PERIOD

@@ -54,6 +54,13 @@ class Reporter:
         if listed:
             self._sampler.take_loud(listed, finding)
 
+    def report(self, host: bytes, finding: Finding, at: float) -> OpenFinding | None:
+        """Lists a finding about the local device with this host key. Its sample is the caller's."""
+        mac = self._site.mac_of(host)
+        name = name_of_device(mac, self._site) if mac else format_address(host)
+        notice = _notice(mac or host, name, finding, at)
+        return self._list(mac or host, finding, notice, self._responder.findings.now)
+
     def _keep_alerts_open(self, period: ClosedPeriod) -> None:
         """While their calls go on. A slow beacon's reviews may lie more than a day apart."""
         findings, table = self._responder.findings, self._profiles.contacts

@@ -1,0 +1,1 @@
+"""Destinations that no device should call: blocklists, blocks and indicators."""
