@@ -14,6 +14,7 @@ from fogward_agent.control.parts import AgentParts
 from fogward_agent.control.server import serve_local_users, serve_operators
 from fogward_agent.control.socket_path import SOCKET_FILE, fallback_socket
 from fogward_agent.guard import Guard
+from fogward_agent.held_answers import AnswerHolder
 from fogward_agent.learning.deployer import Deployer
 from fogward_agent.learning.trainer import BackgroundTrainer
 from fogward_agent.pipeline import VerdictLoop
@@ -104,6 +105,9 @@ async def run_agent(settings: Settings, stop: StopRequest) -> None:
             await start(run_discovery(guard, sources, settings, problems))
         for source in sources:
             await start(source.running())
+        if settings.reads_conntrack and settings.read_names:
+            holder = AnswerHolder(guard.enforcer, queue, pipeline.take_names, metrics)
+            await start(problems.retrying("holding DNS answers", holder.running))
         await start(deployer.running(saver))
         gossip = None
         if keyring and settings.gossips:

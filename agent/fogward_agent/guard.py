@@ -78,6 +78,10 @@ class Guard:
         return "enforce" if self.node.enforcing else "observe"
 
     @property
+    def enforcer(self) -> Enforcer:
+        return self._enforcer
+
+    @property
     def firewall_problem(self) -> str | None:
         return self._enforcer.problem
 

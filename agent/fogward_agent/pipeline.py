@@ -10,7 +10,7 @@ import numpy as np
 
 from fogward_agent.guard import Guard
 from fogward_agent.runtime.metrics import ACTIONS, AgentMetrics
-from fogward_agent.sources.queue import FlowQueue, QueuedFlows, QueuedNames
+from fogward_agent.sources.queue import FlowQueue, QueuedFlows, QueuedNames, QueueItem
 from fogward_core.base.flows import FlowBatch
 from fogward_core.base.verdicts import Labels
 from fogward_core.detectors.protocols import Pretrained
@@ -53,6 +53,10 @@ class VerdictLoop:
         while self._queue:
             self._step()
 
+    def take_names(self) -> None:
+        """Gives the node all names that have come, ahead of the flows that wait."""
+        self._observe(self._queue.take(0))
+
     async def _work(self) -> None:
         while True:
             await self._queue.filled.wait()
@@ -73,10 +77,7 @@ class VerdictLoop:
     def _step(self) -> None:
         deep = deciding if isinstance(deciding := self._node.deciding, Pretrained) else None
         arrivals = self._queue.take(DEEP_MERGE_BYTES if deep else MERGE_BYTES)
-        names = [name for each in arrivals if isinstance(each, QueuedNames) for name in each.names]
-        if names:
-            self._guard.hear_names(names)
-            self._guard.report((), self._node.observe_names(names, time.monotonic()))
+        self._observe(arrivals)
         reports: dict[bool, list[QueuedFlows]] = {False: [], True: []}
         for each in arrivals:
             if isinstance(each, QueuedFlows):
@@ -94,6 +95,12 @@ class VerdictLoop:
         alarms = self._node.detector.drift_alarms
         self._metrics.drift_alarms.inc(max(alarms - self._drift_alarms, 0))
         self._drift_alarms = alarms
+
+    def _observe(self, arrivals: list[QueueItem]) -> None:
+        names = [name for each in arrivals if isinstance(each, QueuedNames) for name in each.names]
+        if names:
+            self._guard.hear_names(names)
+            self._guard.report((), self._node.observe_names(names, time.monotonic()))
 
     def _judge(self, arrivals: list[QueuedFlows], out_of_step: bool) -> None:
         metrics = self._metrics

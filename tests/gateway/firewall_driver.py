@@ -17,6 +17,7 @@ from fogward_agent.site.servers import Lifeline
 from fogward_core.base.traffic_match import TrafficMatch
 from fogward_core.base.verdicts import Action
 from fogward_core.errors import InputError
+from fogward_core.locks.permits import ActiveLock, Opening
 from fogward_core.response.sanctions import ActiveSanction, Sanction, Scope
 
 SAMPLES = {
@@ -25,6 +26,7 @@ SAMPLES = {
     "in_step": ("fogward_firewall_in_step",),
     "blocked": ("fogward_packets_dropped_total", {"action": "block"}),
     "limited": ("fogward_packets_dropped_total", {"action": "rate_limit"}),
+    "locked_out": ("fogward_packets_dropped_total", {"action": "lock"}),
 }
 
 
@@ -33,6 +35,7 @@ class Orders:
         self._fields = {"enforce": True, "track": False, "exempt": [], "local": [], "lifelines": []}
         self._sanctions = {}
         self._isolate = False
+        self._fields |= {"names": False, "locks": [], "hold_all_answers": False}
 
     def take(self, order):
         self._fields |= {key: order[key] for key in self._fields.keys() & order}
@@ -62,7 +65,12 @@ class Orders:
             for s, ends, local in self._sanctions.values()
         ]
         lifelines = [Lifeline(*each, "a test") for each in self._fields["lifelines"]]
-        return FirewallPlan(standing=standing, **self._fields | {"lifelines": lifelines})
+        locks = [
+            ActiveLock(macs, addresses, frozenset(Opening(n, p, r and tuple(r)) for n, p, r in to))
+            for macs, addresses, to in self._fields["locks"]
+        ]
+        changes = {"lifelines": lifelines, "locks": locks}
+        return FirewallPlan(standing=standing, **self._fields | changes)
 
 
 async def drive(state_dir):

@@ -20,6 +20,7 @@ from fogward_core.errors import InputError
 
 # The highest of the label's 128 bits, as other programs number theirs from 0.
 FORGED_BIT, HAS_MAC_BIT, LOWEST_MAC_BIT = 127, 126, 78
+ALLOWED_BIT = 77  # a lock has let this connection pass
 _MAC_BITS = 48
 
 

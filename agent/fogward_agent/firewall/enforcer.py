@@ -36,11 +36,13 @@ class Enforcer:
         self, plan: Callable[[], FirewallPlan], state_dir: Path, metrics: AgentMetrics
     ) -> None:
         self.problem: str | None = None
+        self.has_held = asyncio.Event()  # set once a plan has asked for DNS answers to be held
         self._plan = plan
         self._metrics = metrics
         self._table = FirewallTable(state_dir, metrics)
         self._thread: ThreadPoolExecutor | None = None
         self._changed = asyncio.Event()
+        self._idle = asyncio.Event()  # no plan is on its way to the kernel
         self._waiting: list[asyncio.Event] = []
 
     @asynccontextmanager
@@ -76,6 +78,21 @@ class Enforcer:
             self.changed()
             await done.wait()
 
+    async def catch_up(self) -> bool:
+        """As `settle`, but it makes no plan if nothing has changed. Returns whether it waited."""
+        if self._changed.is_set():
+            await self.settle()
+        elif self._idle.is_set():
+            return False
+        else:
+            await self._idle.wait()
+        return True
+
+    @property
+    def hold_problem(self) -> str | None:
+        """Why the kernel does not hold DNS answers, though the plan asks for it."""
+        return self._table.hold_problem
+
     async def dropped(self) -> Mapping[str, int]:
         """Returns the packets that each sanction has stopped, by its MAC or else its host."""
         return await self._count(SetContents.dropped)
@@ -103,7 +120,8 @@ class Enforcer:
 
     async def _check(self) -> None:
         try:
-            if await self._in_thread(self._table.needs_building) or self.problem:
+            is_outdated = await self._in_thread(self._table.needs_building)
+            if is_outdated or self.problem or self._table.needs_renewal(time.monotonic()):
                 self.changed()  # by a fresh plan, as `fogward panic` may be what removed the table
         except InputError as error:
             self._note(str(error))
@@ -112,10 +130,15 @@ class Enforcer:
     async def _follow(self, plan: FirewallPlan) -> str | None:
         """Applies a plan, and returns what went wrong, if anything."""
         now = time.monotonic()
+        self._idle.clear()
+        if plan.parts.holds:
+            self.has_held.set()
         try:
             await self._in_thread(lambda: self._table.follow(plan, now))
         except InputError as error:
             return str(error)
+        finally:
+            self._idle.set()
         return None
 
     def _note(self, problem: str | None) -> None:
@@ -125,6 +148,13 @@ class Enforcer:
             level = logging.ERROR if problem else logging.INFO
             log.log(level, "firewall: %s", problem or "in step again")
         self.problem = problem
+        self._metrics.problems.report(
+            "the queue of DNS answers",
+            self.hold_problem
+            and f"DNS answers cannot be held, as {self.hold_problem}. The firewall learns an "
+            "address some milliseconds after the device, so a locked device may have to send its "
+            "first packet again, and a first packet to a listed domain may pass",
+        )
         self._metrics.firewall_in_step.set(problem is None)
 
     def _wake(self, count: int) -> None:

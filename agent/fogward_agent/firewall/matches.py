@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 Role = Literal["stops", "keeps", "barred"]
+LockRole = Literal["opens", "ranges"]
 
 FAMILIES = {"ip": "ipv4_addr", "ip6": "ipv6_addr"}
 HOSTS = {"mac": "ether_addr", **FAMILIES}
@@ -18,7 +19,7 @@ _SERVICES = ("protocol",), ("protocol", "port")
 class MatchSet(NamedTuple):
     """A set whose keys are a sanctioned host, followed by the fields that a match gives."""
 
-    role: Role
+    role: Role | LockRole
     host: str  # mac, ip or ip6
     fields: tuple[str, ...]  # of these, in this order: ip or ip6, protocol, port
 
@@ -30,7 +31,8 @@ class MatchSet(NamedTuple):
     def declaration(self) -> str:
         key = " . ".join(_TYPES[each] for each in (self.host, *self.fields))
         counter = " counter;" if self.role == "stops" else ""
-        return f"set {self.name} {{ type {key}; flags timeout;{counter} }}"
+        flags = "interval" if self.role == "ranges" else "timeout"
+        return f"set {self.name} {{ type {key}; flags {flags};{counter} }}"
 
     def in_request(self, host: str) -> Iterator[str]:
         """Yields the tests for a packet that the host sends.
@@ -56,12 +58,14 @@ class MatchSet(NamedTuple):
         return [f"meta l4proto {each} {test}" for each in ("tcp", "udp")] if has_port else [test]
 
     def _lookup(self, host: str, address: str, protocol: str, port: str) -> str:
+        if self.role == "ranges":  # nft 1.0.6 cannot look `meta l4proto` up among ranges
+            protocol = "ct protocol"
         named = {"protocol": protocol, "port": port}
         key = (named.get(each) or address.format(ip=each) for each in self.fields)
         return f"{' . '.join((host, *key))} @{self.name}"
 
 
-def match_sets(role: Role, host: str) -> list[MatchSet]:
+def match_sets(role: Role | LockRole, host: str) -> list[MatchSet]:
     """Returns the sets for one kind of host. Whatever is kept has an address."""
     families = FAMILIES if host == "mac" else (host,)
     if role == "barred":

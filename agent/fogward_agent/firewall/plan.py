@@ -5,12 +5,14 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
+from typing import NamedTuple
 
-from fogward_agent.firewall import rules
+from fogward_agent.firewall import hold_rules, lock_rules, rules
 from fogward_agent.firewall.elements import SanctionTarget, SetElement, elements_of, target_of
 from fogward_agent.firewall.source_rules import RATE_SET_PREFIX
 from fogward_agent.site.servers import Lifeline
 from fogward_core.errors import InputError
+from fogward_core.locks.permits import ActiveLock
 from fogward_core.response.sanctions import ActiveSanction, Sanction
 
 log = logging.getLogger(__name__)
@@ -18,6 +20,7 @@ log = logging.getLogger(__name__)
 SLACK_SECONDS = 1.0  # two ends of a sanction that are this close count as equal
 
 _TERMS = attrgetter("mac", "action", "strength", "at", "seconds")
+_OTHER_SETS = RATE_SET_PREFIX, hold_rules.LEASE_SET, *lock_rules.SET_PREFIXES
 
 Counts = Mapping[tuple[str, str], int]
 
@@ -33,6 +36,24 @@ class FirewallPlan:
     lifelines: Sequence[Lifeline]
     track: bool  # conntrack is a source, and the kernel tracks only while a rule asks for it
     names: bool = False  # packets with names in them are copied to the agent
+    locks: Sequence[ActiveLock] = ()
+    hold_all_answers: bool = False  # DNS answers to every device are held, not only to locked ones
+
+    @property
+    def parts(self) -> "TableParts":
+        locks = self.enforce and bool(self.locks)
+        can_hold = self.enforce and self.track and self.names
+        everybody = can_hold and self.hold_all_answers
+        return TableParts(locks, locks, everybody or (can_hold and locks), everybody)
+
+
+class TableParts(NamedTuple):
+    """The rules that are in the table only while a plan needs them."""
+
+    refusals: bool = False  # the chain of `refusal_rules`
+    locks: bool = False
+    holds: bool = False
+    holds_all: bool = False
 
 
 @dataclass(slots=True)
@@ -124,7 +145,7 @@ class SetContents:
         for entry in self.entries.values():
             group = needed if entry.ends > now + SLACK_SECONDS else optional
             group.update((each.set_name, each.key) for each in entry.elements)
-        listed = {key for key in found if not key[0].startswith(RATE_SET_PREFIX)}
+        listed = {key for key in found if not key[0].startswith(_OTHER_SETS)}
         return listed - optional == needed
 
     def note_drops(self, found: Counts) -> None:

@@ -15,7 +15,7 @@ from fogward_core.errors import InputError
 
 NAME = "fogward"
 TABLE = f"inet {NAME}"
-COUNTERS = "rate_limit", "block"
+COUNTERS = "rate_limit", "block", "lock"
 LIFELINE_LIMIT = "limit rate 100/second burst 200 packets"
 
 # Deleting what is not there would abort the transaction.
@@ -27,20 +27,40 @@ HOOK = "type filter hook prerouting priority -90; policy accept;"
 FIRST_PACKET = "ct status & confirmed == 0"
 _OUTPUT_HOOK = "type filter hook output priority -90; policy accept;"
 _FIRST_64 = "& ffff:ffff:ffff:ffff::"
-_SOURCES = {
+SOURCES = {
     "mac": "ether saddr",
     "ip": "ip saddr",
     "ip6": "ip6 saddr",
     "prefix": f"ip6 saddr != @local_ip6 ip6 saddr {_FIRST_64}",
 }
 _ADDRESSES = "ip", "ip6", "prefix"
-_DESTINATIONS = {kind: _SOURCES[kind].replace("saddr", "daddr") for kind in _ADDRESSES}
+_DESTINATIONS = {kind: SOURCES[kind].replace("saddr", "daddr") for kind in _ADDRESSES}
 _DISCOVERY = (
     "nd-router-solicit, nd-neighbor-solicit, nd-neighbor-advert, "
     "mld-listener-report, mld2-listener-report"
 )
 _TO_BROKER = f"tcp dport {{ {', '.join(map(str, MQTT))} }}"
 _PROTOCOLS = {"tcp": IPPROTO_TCP, "udp": IPPROTO_UDP}
+
+TO_LIFELINE = (
+    *(f"{ip} daddr . meta l4proto . th dport @lifelines_{ip}" for ip in FAMILIES),
+    *(
+        f"meta l4proto {protocol} ct original {ip} daddr . meta l4proto . "
+        f"ct original proto-dst @lifelines_{ip}"
+        for ip in FAMILIES
+        for protocol in _PROTOCOLS
+    ),
+)
+LINK_UPKEEP = (
+    "meta nfproto ipv4 udp dport 67",
+    "meta nfproto ipv6 udp dport 547",
+    f"icmpv6 type {{ {_DISCOVERY} }}",
+)
+ON_SITE = (
+    "ip daddr 255.255.255.255",
+    "ip6 daddr { fe80::/10, ff02::/16 }",
+    *(f"{ip} daddr @{role}_{ip}" for role in ("local", "exempt") for ip in FAMILIES),
+)
 
 SiteSets = Mapping[str, Sequence[str]]
 """The keys of the sets that describe the site, by the set's name."""
@@ -101,6 +121,10 @@ def add(timed: Iterable[tuple[SetElement, float]]) -> str:
     """Returns the script that adds elements, each with the seconds that it has left."""
     texts = ((e.set_name, f"{e.key} {e.statements} {timeout(left)}") for e, left in timed)
     return _command("add", texts)
+
+
+def add_untimed(elements: Iterable[SetElement]) -> str:
+    return _command("add", ((each.set_name, each.key) for each in elements))
 
 
 def delete(elements: Sequence[SetElement]) -> str:
@@ -164,21 +188,21 @@ def _chains() -> dict[str, list[str]]:
 
     def if_listed(role: Role, kinds: Iterable[str], verdict: str) -> list[str]:
         sets = (each for kind in kinds for each in match_sets(role, kind))
-        return [f"{test} {verdict}" for e in sets for test in e.in_request(_SOURCES[e.host])]
+        return [f"{test} {verdict}" for e in sets for test in e.in_request(SOURCES[e.host])]
 
     def sanctions_on(name: str, kinds: Sequence[str], unless: str) -> dict[str, list[str]]:
         local_kinds = [kind for kind in kinds if kind in HOSTS]
         return {
             name: [
                 *each_family(unless + " return"),
-                *(f"{_SOURCES[k]} @selective_{k} goto {name}_matches" for k in local_kinds),
+                *(f"{SOURCES[k]} @selective_{k} goto {name}_matches" for k in local_kinds),
                 f"goto {name}_rest",
             ],
             # Before the limiters, so that what is stopped or kept uses up no rate.
             f"{name}_matches": [
                 f"ct direction reply goto {name}_rest",
                 *(
-                    f"{_TO_BROKER} {_SOURCES[k]} @blocked_{k} jump {name}_broker"
+                    f"{_TO_BROKER} {SOURCES[k]} @blocked_{k} jump {name}_broker"
                     for k in local_kinds
                 ),
                 *if_listed("keeps", local_kinds, "return"),
@@ -187,35 +211,27 @@ def _chains() -> dict[str, list[str]]:
             ],
             # A wholly blocked device gets no more of its broker than of a lifeline.
             f"{name}_broker": [
-                *(f"{_SOURCES[k]} . meta l4proto @spared_{k} return" for k in local_kinds),
+                *(f"{SOURCES[k]} . meta l4proto @spared_{k} return" for k in local_kinds),
                 f"goto {name}_rest",
             ],
             f"{name}_rest": [
-                *drop("blocked", "block", kinds, _SOURCES),
+                *drop("blocked", "block", kinds, SOURCES),
                 f"{FIRST_PACKET} goto {name}_openings",
                 f"ct state invalid goto {name}_openings",
-                *drop("packets", "rate_limit", kinds, _SOURCES),
+                *drop("packets", "rate_limit", kinds, SOURCES),
             ],
-            f"{name}_openings": drop("connections", "rate_limit", kinds, _SOURCES),
+            f"{name}_openings": drop("connections", "rate_limit", kinds, SOURCES),
         }
 
     return {
         "prerouting": [
             HOOK,
             "iif lo accept",
-            *if_isolated(_ADDRESSES, _SOURCES, "from_isolated"),
+            *if_isolated(_ADDRESSES, SOURCES, "from_isolated"),
             *if_isolated(_ADDRESSES, _DESTINATIONS, "to_isolated"),
             "ct direction reply goto replies",
-            *each_family("{ip} daddr . meta l4proto . th dport @lifelines_{ip} goto lifeline"),
-            *(
-                f"meta l4proto {protocol} ct original {family} daddr . meta l4proto . "
-                f"ct original proto-dst @lifelines_{family} goto lifeline"
-                for family in FAMILIES
-                for protocol in _PROTOCOLS
-            ),
-            "meta nfproto ipv4 udp dport 67 goto link_upkeep",
-            "meta nfproto ipv6 udp dport 547 goto link_upkeep",
-            f"icmpv6 type {{ {_DISCOVERY} }} goto link_upkeep",
+            *(f"{each} goto lifeline" for each in TO_LIFELINE),
+            *(f"{each} goto link_upkeep" for each in LINK_UPKEEP),
             "goto sanctions",
         ],
         "output": [_OUTPUT_HOOK, *if_isolated(_ADDRESSES, _DESTINATIONS, "to_isolated")],
@@ -223,7 +239,7 @@ def _chains() -> dict[str, list[str]]:
         "from_isolated": [
             *each_family("{ip} saddr @exempt_{ip} return"),
             *each_family("{ip} saddr @local_{ip} return"),
-            *drop("blocked", "block", _ADDRESSES, _SOURCES),
+            *drop("blocked", "block", _ADDRESSES, SOURCES),
         ],
         # Nothing goes to one either. An isolated device still hears its site and what it keeps.
         "to_isolated": [
@@ -251,22 +267,16 @@ def _chains() -> dict[str, list[str]]:
         "replies": [
             *each_family("ct original {ip} saddr @exempt_{ip} accept"),
             *each_family("ct original {ip} saddr @local_{ip} accept"),
-            *if_isolated(HOSTS, _SOURCES, "sanctions"),
+            *if_isolated(HOSTS, SOURCES, "sanctions"),
             *each_family("{ip} saddr @exempt_{ip} accept"),
             *each_family("ct original {ip} saddr @blocked_{ip} counter name block drop"),
             f"ct original ip6 saddr {_FIRST_64} @blocked_prefix counter name block drop",
         ],
         # DHCP and neighbour discovery must not be a way to the internet.
-        "link_upkeep": [
-            "ip daddr 255.255.255.255 goto lifeline",
-            "ip6 daddr { fe80::/10, ff02::/16 } goto lifeline",
-            *each_family("{ip} daddr @local_{ip} goto lifeline"),
-            *each_family("{ip} daddr @exempt_{ip} goto lifeline"),
-            "goto sanctions",
-        ],
+        "link_upkeep": [*(f"{each} goto lifeline" for each in ON_SITE), "goto sanctions"],
         "lifeline": [
             *if_listed("barred", HOSTS, "goto sanctions"),
-            *(f"{_SOURCES[kind]} . meta l4proto @spared_{kind} accept" for kind in HOSTS),
+            *(f"{SOURCES[kind]} . meta l4proto @spared_{kind} accept" for kind in HOSTS),
             "goto sanctions",
         ],
         # A sanctioned MAC gains nothing by writing an exempt source address.

@@ -5,9 +5,19 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from fogward_agent.firewall import conntrack_labels, name_rules, nft, rules, source_rules
+from fogward_agent.firewall import (
+    conntrack_labels,
+    hold_rules,
+    lock_rules,
+    name_rules,
+    nft,
+    refusal_rules,
+    rules,
+    source_rules,
+)
+from fogward_agent.firewall.lock_sets import LockSets
 from fogward_agent.firewall.ownership import TableLock, TableTaken
-from fogward_agent.firewall.plan import FirewallPlan, SetContents
+from fogward_agent.firewall.plan import FirewallPlan, SetContents, TableParts
 from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_core.errors import InputError
 
@@ -23,10 +33,13 @@ class FirewallTable:
     """
 
     def __init__(self, state_dir: Path, metrics: AgentMetrics) -> None:
+        self.hold_problem: str | None = None  # why DNS answers are not held, though they should be
         self._lock = TableLock(state_dir)
         self._metrics = metrics
         self._enforcing: bool | None = None  # None while this run has no table
         self._contents = SetContents()
+        self._parts, self._locks = TableParts(), LockSets()
+        self._lease_due = 0.0
         self._outline: list[str] | None = None  # as listed when new; None calls for a rebuild
         self._intact_at: int | None = None  # the ruleset's generation at the last good check
         self._damaged = False
@@ -39,7 +52,8 @@ class FirewallTable:
         if not plan.enforce and not plan.track:
             return self.remove()
         with nft.plain_errors():
-            if plan.enforce == self._enforcing and self._outline and not self._damaged:
+            same_rules = plan.enforce == self._enforcing and plan.parts == self._parts
+            if same_rules and self._outline and not self._damaged:
                 with suppress(InputError):  # most likely the table has just been flushed
                     return self._amend(plan, now)
                 self._outline = None
@@ -57,6 +71,10 @@ class FirewallTable:
             if not self._damaged and nft.generation() != self._intact_at:
                 self._inspect()
         return self._damaged or not self._outline
+
+    def needs_renewal(self, now: float) -> bool:
+        """Whether it is time to `follow` a plan again, so that the locks and the holds go on."""
+        return self._locks.is_due(now) or self._is_lease_due(now)
 
     def counted(self) -> SetContents:
         """Returns the contents, with up-to-date counts of dropped packets."""
@@ -76,6 +94,7 @@ class FirewallTable:
             nft.remove_table()
         self._lock.give_up()
         self._enforcing, self._contents = None, SetContents()
+        self._parts, self._locks, self.hold_problem = TableParts(), LockSets(), None
 
     def close(self) -> None:
         try:
@@ -87,11 +106,21 @@ class FirewallTable:
         contents = self._contents.updated_for(plan, now, keep=True)
         if contents.lose_counters_of(self._contents):
             contents = self.counted().updated_for(plan, now, keep=True)
-        if script := contents.script_from(self._contents, time.monotonic()):
+        locks = self._locks.updated_for(plan.locks if plan.parts.locks else (), now)
+        script = contents.script_from(self._contents, time.monotonic())
+        script += locks.script_from(self._locks)
+        if renews_lease := self._is_lease_due(now):
+            script += hold_rules.RENEWAL
+        if script:
             nft.apply(script)
             if self._intact_at is not None:
                 self._intact_at += 1  # falls short if anyone else made a transaction too
-        self._contents = contents
+        self._contents, self._locks = contents, locks
+        if renews_lease:
+            self._lease_due = now + hold_rules.RENEWAL_SECONDS
+
+    def _is_lease_due(self, now: float) -> bool:
+        return self._parts.holds and not self.hold_problem and now >= self._lease_due
 
     def _build(self, plan: FirewallPlan, now: float) -> None:
         contents = self._contents.updated_for(plan, now, keep=False)
@@ -104,6 +133,13 @@ class FirewallTable:
             script += "" if unlabelled else conntrack_labels.chains(links)
             script += source_rules.stealth_probe_chain(links)
             script += name_rules.name_chains(links) if plan.names else ""
+        parts = plan.parts
+        locks = LockSets().updated_for(plan.locks if parts.locks else (), now)
+        script += refusal_rules.refusal_chain() if parts.refusals else ""
+        if parts.locks:
+            script += lock_rules.chains(labelled=not unlabelled) + locks.script_from(LockSets())
+        if parts.holds:  # without labels, the answers to locked devices cannot be told apart
+            script += hold_rules.chains(parts.holds_all or bool(unlabelled)) + hold_rules.RENEWAL
         self._count_drops()
         before = nft.generation()
         first = self._enforcing is None and not self._lock.left_behind
@@ -122,7 +158,10 @@ class FirewallTable:
             self._metrics.firewall_repairs.inc()
         self._enforcing, self._contents, self._damaged = plan.enforce, contents, False
         self._totals = dict.fromkeys(rules.COUNTERS, 0)
-        self._outline, self._intact_at = None, before + 1
+        self._parts, self._locks = parts, locks
+        self._lease_due = now + hold_rules.RENEWAL_SECONDS
+        self.hold_problem = hold_rules.add_queue_rule() if parts.holds else None
+        self._outline, self._intact_at = None, before + 1 + (parts.holds and not self.hold_problem)
         # Each version of nft words a listing its own way, so we compare with nft's own.
         outline = nft.read_listing(nft.list_table("--terse")).outline
         if nft.generation() == self._intact_at:
@@ -136,7 +175,8 @@ class FirewallTable:
         found = nft.read_listing(nft.list_table())
         self._contents.note_drops(found.packets)
         same_rules = self._outline in (None, found.outline)
-        if same_rules and self._contents.agree_with(found.packets, time.monotonic()):
+        same_locks = self._locks.agree_with(found.packets)
+        if same_rules and same_locks and self._contents.agree_with(found.packets, time.monotonic()):
             self._intact_at = generation
         else:
             self._damaged = True

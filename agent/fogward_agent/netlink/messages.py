@@ -57,16 +57,47 @@ def ask(protocol: int, kind: int, payload: bytes, *, dump: bool = True) -> Itera
 
 def ask_on(link: socket.socket, kind: int, payload: bytes, *, dump: bool) -> Iterator[Message]:
     """Sends a request and yields the answers. The kernel answers at once, so nothing waits."""
-    flags = _REQUEST | (_DUMP if dump else _ACK)
-    link.send(_HEADER.pack(_HEADER.size + len(payload), kind, flags) + payload)
+    send(link, kind, payload, _DUMP if dump else _ACK)
     while True:
         for message in messages(link.recv(MAX_DATAGRAM_BYTES)):
             if message[0] not in (_ERROR, _DONE):
                 yield message
-            elif code := -struct.unpack_from("=i", message[2])[0]:
-                raise OSError(code, os.strerror(code))
             else:
-                return
+                return _raise_code(message[2])
+
+
+def request(kind: int, payload: bytes, flags: int = 0) -> bytes:
+    return _HEADER.pack(_HEADER.size + len(payload), kind, _REQUEST | flags) + payload
+
+
+def send(link: socket.socket, kind: int, payload: bytes, flags: int = 0) -> None:
+    """Sends a request. Without flags, the kernel answers only if it refuses."""
+    link.send(request(kind, payload, flags))
+
+
+def raise_if_refused(link: socket.socket) -> None:
+    """Raises the error with which the kernel has answered a request. It takes no message."""
+    with suppress(BlockingIOError):
+        for kind, _, payload in messages(link.recv(MAX_DATAGRAM_BYTES, socket.MSG_PEEK)):
+            if kind == _ERROR:
+                _raise_code(payload)
+
+
+def _raise_code(payload: bytes) -> None:
+    if code := -struct.unpack_from("=i", payload)[0]:
+        raise OSError(code, os.strerror(code))
+
+
+def waiting(link: socket.socket, max_reads: int) -> Iterator[Message]:
+    """Yields the messages that have come. `dropped` counts those that found no room."""
+    for _ in range(max_reads):
+        try:
+            yield from messages(link.recv(MAX_DATAGRAM_BYTES))
+        except BlockingIOError:
+            return
+        except OSError as error:
+            if error.errno != errno.ENOBUFS:
+                raise
 
 
 def messages(datagram: bytes) -> Iterator[Message]:

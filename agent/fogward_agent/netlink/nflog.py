@@ -1,6 +1,5 @@
 """Reads NFLOG groups, through which rules copy packets to a program (nfnetlink_log.h)."""
 
-import errno
 import socket
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -37,21 +36,12 @@ def subscribe(link: socket.socket, group: int, length: int) -> None:
 
 def waiting(link: socket.socket, max_reads: int) -> Iterator[CopiedPacket]:
     """Yields the packets that have come. `messages.dropped` counts those that found no room."""
-    for _ in range(max_reads):
-        try:
-            datagram = link.recv(messages.MAX_DATAGRAM_BYTES)
-        except BlockingIOError:
-            return
-        except OSError as error:
-            if error.errno != errno.ENOBUFS:
-                raise
-            continue
-        for kind, _, message in messages.messages(datagram):
-            if kind == _PACKET:
-                found = messages.attributes(message, 4)
-                mac = int.from_bytes(found.get(_HARDWARE_ADDRESS, b"")[4:10]) or UNKNOWN
-                prefix = found.get(_PREFIX, b"").rstrip(b"\0").decode(errors="replace")
-                yield CopiedPacket(found.get(_PAYLOAD, b""), mac, prefix)
+    for kind, _, message in messages.waiting(link, max_reads):
+        if kind == _PACKET:
+            found = messages.attributes(message, 4)
+            mac = int.from_bytes(found.get(_HARDWARE_ADDRESS, b"")[4:10]) or UNKNOWN
+            prefix = found.get(_PREFIX, b"").rstrip(b"\0").decode(errors="replace")
+            yield CopiedPacket(found.get(_PAYLOAD, b""), mac, prefix)
 
 
 def _configure(link: socket.socket, group: int, attribute: bytes) -> None:

@@ -194,8 +194,14 @@ class AgentMetrics:
         self.firewall_errors = self._counter("firewall_errors", "Calls of `nft` that failed.")
         self.packets_dropped = self._counter(
             "packets_dropped",
-            "Packets that sanctions stopped. `action` is `rate_limit` or `block`.",
-            action=SANCTIONS,
+            "Packets that the firewall stopped. `action` is `rate_limit`, `block` or `lock`.",
+            action=(*SANCTIONS, "lock"),
+        )
+        self.answers_held = self._counter(
+            "dns_answers_held",
+            "DNS answers that were held for the firewall. `outcome` is `at_once`, `waited` if the "
+            "firewall had to change first, or `late` if that took too long.",
+            outcome=("at_once", "waited", "late"),
         )
 
         self.exchanges = self._counter(

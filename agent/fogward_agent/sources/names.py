@@ -70,7 +70,7 @@ class NameSource(Source):
     async def _follow_packets(self) -> None:
         while True:
             await readable(self._link.fileno())
-            await asyncio.sleep(GATHER_SECONDS)
+            await asyncio.sleep(0 if self.context.queue.names_are_urgent() else GATHER_SECONDS)
             self._read_waiting()
 
     def _read_before_flows(self) -> None:

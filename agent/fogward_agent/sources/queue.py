@@ -75,6 +75,7 @@ class FlowQueue:
         self.bytes = 0
         self.filled = asyncio.Event()
         self.before_take: list[Callable[[], object]] = []
+        self.names_are_urgent: Callable[[], bool] = lambda: False  # if so, they must not gather
         self._max_flows = max_flows
         self._max_bytes = max_bytes
         self._lanes: dict[tuple[str, int | None], _Lane] = {}  # the next to be served comes first

@@ -14,9 +14,9 @@ from fogward_agent.firewall import source_rules
 from fogward_agent.firewall.conntrack_labels import is_forged
 from fogward_agent.firewall.nft import CounterReader
 from fogward_agent.netlink import conntrack, messages
+from fogward_agent.sources.conntrack.copied_packets import read_probes, read_refusals
 from fogward_agent.sources.conntrack.entries import ConntrackEntry, parse_entry
 from fogward_agent.sources.conntrack.schedule import DUMP_SECONDS, is_dump_due, packets_passed
-from fogward_agent.sources.conntrack.stealth_probes import read_probes
 from fogward_agent.sources.conntrack.tracker import FlowTracker
 from fogward_agent.sources.source import Source
 from fogward_core.errors import InputError
@@ -48,7 +48,8 @@ class ConntrackSource(Source):
         with conntrack.subscribe() as self._events:
             self._switch_on()
             log.info("reading flows from conntrack")
-            async with background(self._follow_events(), self._follow_table(), read_probes(self)):
+            copies = read_probes(self), read_refusals(self)
+            async with background(self._follow_events(), self._follow_table(), *copies):
                 yield
 
     def _switch_on(self) -> None:

@@ -1,14 +1,17 @@
-"""Flows of one packet each, from the probes that conntrack finds invalid."""
+"""Flows of one packet each, which conntrack never sees: stealth probes and refused calls."""
 
 import asyncio
 import logging
 import secrets
 import socket
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 import numpy as np
+from cachetools import TTLCache
 
+from fogward_agent.firewall.refusal_rules import REFUSAL_GROUP
 from fogward_agent.firewall.source_rules import MAX_PROBES_PER_SECOND, PROBE_GROUP
 from fogward_agent.netlink import messages, nflog
 from fogward_agent.sources.source import Source
@@ -23,21 +26,41 @@ from fogward_proto.runtime.waiting import readable
 log = logging.getLogger(__name__)
 
 BATCH_SECONDS = 0.05
+RETRY_SECONDS = 70.0  # TCP waits up to 64 s before it sends a SYN again
+MAX_REMEMBERED = 4096
 _HEADER_BYTES = 256
 
 
 async def read_probes(source: Source) -> None:
     """Offers the probes that the firewall copies to NFLOG, until it is cancelled."""
+    await _read(source, PROBE_GROUP, "FIN, NULL and Xmas scans", lambda _: True)
+
+
+async def read_refusals(source: Source) -> None:
+    """Offers each connection that the firewall refuses, once, until it is cancelled."""
+    recent: TTLCache[int, None] = TTLCache(MAX_REMEMBERED, RETRY_SECONDS)
+
+    def is_first(packet: OneWayRecord) -> bool:
+        ends = hash((packet.src, packet.dst, packet.protocol, packet.src_port, packet.dst_port))
+        is_new, recent[ends] = ends not in recent, None
+        return is_new
+
+    await _read(source, REFUSAL_GROUP, "refused connections", is_first)
+
+
+async def _read(
+    source: Source, group: int, what: str, is_flow: Callable[[OneWayRecord], bool]
+) -> None:
     with messages.connect(messages.NETFILTER) as link:
         try:
-            nflog.subscribe(link, PROBE_GROUP, _HEADER_BYTES)
+            nflog.subscribe(link, group, _HEADER_BYTES)
         except OSError as error:
-            log.warning("FIN, NULL and Xmas scans go unseen, as NFLOG fails: %s", error.strerror)
+            log.warning("%s go unseen, as NFLOG fails: %s", what, error.strerror)
             await asyncio.Event().wait()
         while True:
             await readable(link.fileno())
             await asyncio.sleep(BATCH_SECONDS)
-            if records := _waiting(link):
+            if records := list(filter(is_flow, _waiting(link))):
                 source.offer(_as_flows(records), seen_here=True)
 
 
