@@ -42,6 +42,7 @@ from fogward_core.labels.selection import FlowSelection, rows_to_teach
 from fogward_core.labels.untrusted import UntrustedLabelQueue
 from fogward_core.listed.destinations import ListedDestinations
 from fogward_core.listed.findings import ListedReporter
+from fogward_core.locks.table import Locks
 from fogward_core.response.confirmation import (
     Confirmation,
     contacts_behind,
@@ -55,6 +56,7 @@ from fogward_core.response.explanation import Explanation, explain_flow
 from fogward_core.response.extent import follow_names
 from fogward_core.response.monitor import Monitor
 from fogward_core.response.policy import Policy
+from fogward_core.response.refusals import RefusalReporter
 from fogward_core.response.reporter import Reporter
 from fogward_core.response.responder import Responder
 from fogward_core.response.sampler import Sampler
@@ -112,6 +114,8 @@ class Node:
         self._memory = self._features.memory
         self.sampler = Sampler(self.responder, site, self._memory, self.profiles)
         self._reporter = Reporter(self.responder, site, self.profiles, self.sampler)
+        refusals = RefusalReporter(self.responder, self._memory, self._reporter)
+        self.locks = Locks(site, self.profiles, self.responder.exemptions, refusals)
         self._monitor = Monitor(self.responder, site, self._memory, self.profiles, self._reporter)
         self.listed = ListedDestinations(site, self.profiles, self.responder)
         self._listed_reporter = ListedReporter(
@@ -173,6 +177,7 @@ class Node:
             self._listed_reporter.watch_names(names)
         self.profiles.add_names(names)
         self.inventory.add_names(names)
+        self.locks.follow_names(names)
         follow_names(names, self.responder.table, self.site, self.profiles)
         if now is not None and self._period_ends is None:
             self._period_ends = now + PERIOD
@@ -357,6 +362,7 @@ class Node:
         monitor.watch(batch, verdicts, evidence, moments)
         if self.listed:
             self._listed_reporter.watch(batch)
+        self.locks.judge(batch)
         self._update_habits(batch, ~taught | batch.as_usual, moments)
         if now is not None:
             self._period_ends = now + PERIOD - batch.traffic_time[-1] % PERIOD

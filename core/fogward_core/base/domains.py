@@ -24,6 +24,11 @@ def is_public(domain: str) -> bool:
     return _rules_for(domain).privatesuffix(domain, accept_unknown=False) is not None
 
 
+def has_suffixes_within(domain: str) -> bool:
+    """Whether the list knows of names below it that have owners of their own."""
+    return f".{domain}\n" in _rules_by_top_level().get(domain.rpartition(".")[2], "")
+
+
 def _rules_for(name: str) -> "PublicSuffixList":
     """The rules of the name's top-level domain. Parsed, the whole list would take 1.4 MB."""
     top = name.removesuffix(".").rpartition(".")[2].lower()

@@ -12,6 +12,7 @@ from fogward_core.base.names import LookupResult, NameKind, NameRecord
 
 MAX_ADDRESSES, MAX_STATED, MAX_RECENT_NAMES, MAX_DOMAINS = 4096, 64, 512, 32
 MAX_LOOKUP_TIMES, MAX_LONG_NAMES = 256, 8
+MAX_WHOLE_NAMES, MAX_ANSWER_BYTES = 96, 8 * 16
 TALLY_SECONDS = 6 * 3600.0  # after which the tallies start again
 MIN_LONG_SUBDOMAIN = 8  # characters; a shorter one has no room for data
 LOOKUP_LEAD = 10.0  # seconds by which a look-up comes before its call, at most
@@ -44,6 +45,8 @@ class DeviceNames:
 
     def __init__(self) -> None:
         self.domains: dict[bytes, str] = {}  # by the addresses in the answers that it got
+        # Whole names with their latest addresses, joined. Only locks read them.
+        self.answers: dict[str, bytes] = {}
         self.revision = 0  # rises when an address in use gets another domain
         self.stated: dict[bytes, str] = {}  # TLS server names that no look-up bears out
         self.host_name: str | None = None
@@ -100,6 +103,8 @@ class DeviceNames:
                     _put(domains, address, domain, MAX_ADDRESSES)
                     self.stated.pop(address, None)
                 self.has_lookups = True
+            if record.addresses:
+                self.add_answer(record.name, b"".join(record.addresses))
             self._tally(record, domain)
         elif record.kind is NameKind.HOST_NAME:
             self.host_name = record.name
@@ -108,9 +113,19 @@ class DeviceNames:
                 if address not in self.domains:
                     _put(self.stated, address, record.name, MAX_STATED)
 
+    def add_answer(self, name: str, addresses: bytes) -> None:
+        if addresses[:MAX_ANSWER_BYTES] not in (known := self.answers.get(name, b"")):
+            known = (addresses + known)[:MAX_ANSWER_BYTES]
+        _put(self.answers, name, known, MAX_WHOLE_NAMES)
+
+    def answer_to(self, name: str) -> list[bytes]:
+        """The latest addresses of a whole name, the newest first."""
+        joined = self.answers.get(name, b"")
+        return list(dict.fromkeys(joined[at : at + 16] for at in range(0, len(joined), 16)))
+
     def shrink(self) -> None:
         """Forgets the older half of everything."""
-        for table in self._tables():
+        for table in (*self._tables(), self.answers):
             for key in list(islice(table, len(table) // 2)):
                 del table[key]
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fogward_core.base.addresses import format_address, pack_address
+from fogward_core.base.domains import registrable_domain
 from fogward_core.base.hashing import service_key
 from fogward_core.base.macs import device_key, is_mac, mac_in
 from fogward_core.base.names import MAX_NAME_LENGTH
@@ -34,6 +35,11 @@ def saved_form(profile: Profile) -> dict[str, Any]:
         "domains": {
             name: list(map(format_address, profile.addresses_of(name)[:MAX_SAVED_ADDRESSES]))
             for name in domains
+        },
+        "names": {
+            name: list(map(format_address, profile.names.answer_to(name)))
+            for name in profile.names.answers
+            if registrable_domain(name) in domains
         },
         "contacts": [
             [
@@ -69,6 +75,8 @@ def _profile(saved: dict[str, Any], table: ContactTable) -> Profile:
     profile.names.host_name = None if saved["name"] is None else _name(saved["name"])
     for name, addresses in saved["domains"].items():
         profile.names.domains |= dict.fromkeys(map(pack_address, addresses), _name(name))
+    for name, addresses in saved.get("names", {}).items():
+        profile.names.add_answer(_name(name), b"".join(map(pack_address, addresses)))
     for name, protocol, port, address, *numbers in saved["contacts"]:
         if protocol not in range(256) or port not in range(65_536) or not table.room:
             raise ValueError("a contact has no such service, or is one too many")
