@@ -35,8 +35,9 @@ def write_mud(
         "systeminfo": title,
     }
     exact = dict.fromkeys(
-        Permit(destination, permit.protocol, permit.ports)
+        Permit(destination, protocol, permit.ports)
         for permit in permits
+        for protocol in ([TCP, UDP] if permit.ports and not permit.protocol else [permit.protocol])
         for destination in _destinations(permit.destination, names)
     )
     acls = []
