@@ -79,6 +79,8 @@ def read_entry(ace: Element, list_type: str) -> Entry:
 
 def _read_matches(entry: Entry, matches: Element, header: str = "") -> None:
     for name, value in matches.members().items():
+        if value.value is None and header != "mud":  # taken as absent, it would match everything
+            raise value.error("must not be null")
         match header, name.removesuffix("-acl").removesuffix("-range-or-operator"):
             case "", "l2" | "l3" | "l4":  # drafts wrote the names of YANG's choices too
                 _read_matches(entry, value)

@@ -6,7 +6,8 @@ nothing, and is named in a remark.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from dataclasses import replace
 from ipaddress import ip_network
 from typing import NamedTuple
 
@@ -26,8 +27,8 @@ from fogward_core.locks.mud.entries import (
 )
 from fogward_core.locks.permits import ANYWHERE, LOCAL_NETWORKS, Permit, PortRange
 
-MAX_MUD_BYTES = 2_000_000
-MAX_LISTS, MAX_ENTRIES = 64, 2000
+MAX_MUD_BYTES = 3_000_000  # enough for the fullest lock, as `write_mud` gives it
+MAX_LISTS, MAX_ENTRIES = 64, 2048
 MAX_DROPS = 50  # each is compared with every later entry
 MAX_REMARKS = 20
 
@@ -62,7 +63,7 @@ def read_mud(content: bytes) -> tuple[list[Permit], list[str]]:
     if mud.member("mud-version").number(255) != 1:
         raise mud.member("mud-version").error("must be 1, the only version that Fogward knows")
 
-    versions: dict[Permit, set[int]] = defaultdict(set)
+    accepted: dict[Permit, dict[int, _Match]] = defaultdict(dict)  # by the version of IP
     drops: list[_Match] = []
     remarks, unchecked = [], set()
     for entry in _from_device_entries(root):
@@ -76,14 +77,18 @@ def read_mud(content: bytes) -> tuple[list[Permit], list[str]]:
             else:
                 unchecked.update(entry.unchecked)
                 for ports in _ports_left(match, drops):
-                    versions[_permit(match, ports)].add(match.version)
-        if len(versions) > MAX_ENTRIES:
+                    accepted[_permit(match, ports)][match.version] = match
+        if len(accepted) > MAX_ENTRIES:
             raise root.error(f"opens more than {MAX_ENTRIES:,} services")
 
-    permits = _joined(versions)
+    permits = _joined(accepted)
     remarks = list(dict.fromkeys(remarks))
     if len(remarks) > MAX_REMARKS:
         remarks[MAX_REMARKS:] = [f"{len(remarks) - MAX_REMARKS:,} more entries open nothing."]
+    if any(each.destination in (ANYWHERE, *map(str, _EVERYWHERE.values())) for each in permits):
+        remarks.append("An entry names no destination, so its service is open at every address.")
+    if _spreads_to_other_version(accepted, drops):
+        remarks.append("A lock opens names and local peers over both IPv4 and IPv6.")
     if unchecked:
         remarks.append(f"A lock does not check an entry's {' or '.join(sorted(unchecked))}.")
     if not permits:
@@ -168,13 +173,42 @@ def _ports_left(match: _Match, drops: list[_Match]) -> list[PortRange]:
         for dropped in drop.entry.ports or [EVERY_PORT]:
             rest = ports_without(rest, dropped)
         if rest != left and not _covers(drop, match):
-            raise InputError(
-                f"the MUD file cannot be used: entry {drop.entry.name} may drop a part of what"
-                f" entry {match.entry.name} accepts, and a lock cannot leave that part out."
-                " Narrow the accepting entry in a copy of the file"
-            )
+            raise _conflict(drop, match)
         left = rest
     return left
+
+
+def _spreads_to_other_version(
+    accepted: dict[Permit, dict[int, _Match]], drops: list[_Match]
+) -> bool:
+    """Whether a name or a local peer is accepted for one version of IP only, as a permit has none.
+
+    Raises InputError if an entry drops it in the other version, other than by dropping everything.
+    """
+    narrow = [
+        each for each in drops if each.protocol or each.destination not in _EVERYWHERE.values()
+    ]
+    found = False
+    for permit, matches in accepted.items():
+        match, *others = matches.values()
+        if others or not isinstance(match.destination, str) or match.protocol in (ICMP, ICMPV6):
+            continue
+        found, ports = True, [permit.ports or EVERY_PORT]
+        twin = match._replace(
+            entry=replace(match.entry, ports=ports), version={4: 6, 6: 4}[match.version]
+        )
+        for drop in narrow:
+            if _ports_left(twin, [drop]) != ports:
+                raise _conflict(drop, match)
+    return found
+
+
+def _conflict(drop: _Match, match: _Match) -> InputError:
+    return InputError(
+        f"the MUD file cannot be used: entry {drop.entry.name} may drop a part of what entry"
+        f" {match.entry.name} accepts, and a lock cannot leave that part out."
+        " Narrow the accepting entry in a copy of the file"
+    )
 
 
 def _are_apart(one: str | Network | None, other: str | Network | None) -> bool:
@@ -202,15 +236,15 @@ def _permit(match: _Match, ports: PortRange) -> Permit:
     return Permit(text, match.protocol, None if ports == EVERY_PORT else ports, "mud")
 
 
-def _joined(versions: dict[Permit, set[int]]) -> list[Permit]:
+def _joined(permits: Collection[Permit]) -> list[Permit]:
     """Makes one permit of two that open all of IPv4 and all of IPv6."""
     halves = [str(network) for network in _EVERYWHERE.values()]
     joined = (
         permit._replace(destination=ANYWHERE)
         if permit.destination in halves
-        and all(permit._replace(destination=half) in versions for half in halves)
+        and all(permit._replace(destination=half) in permits for half in halves)
         else permit
-        for permit in versions
+        for permit in permits
     )
     return list(dict.fromkeys(joined))
 

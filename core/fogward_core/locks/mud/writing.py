@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from fogward_core.base.host_text import looks_like_address, parse_network, read_mac
 from fogward_core.base.text import escape_unprintable
-from fogward_core.locks.mud.entries import TCP, UDP, is_host_name
+from fogward_core.locks.mud.entries import ICMP, ICMPV6, TCP, UDP, is_host_name
 from fogward_core.locks.permits import ANYWHERE, LOCAL_NETWORKS, Permit
 
 # For each policy: the end of a packet at which the peer is, and that end in ietf-acldns.
@@ -35,7 +35,7 @@ def write_mud(
         "systeminfo": title,
     }
     exact = dict.fromkeys(
-        Permit(destination, protocol, permit.ports)
+        Permit(destination, protocol, permit.ports, permit.source)
         for permit in permits
         for protocol in ([TCP, UDP] if permit.ports and not permit.protocol else [permit.protocol])
         for destination in _destinations(permit.destination, names)
@@ -84,6 +84,8 @@ def _access_lists(permits: Iterable[Permit], direction: str) -> list[dict[str, A
     by_type = defaultdict(list)
     for permit in permits:
         only = _version(permit.destination)
+        if not only and permit.source == "mud":  # in other permits, either ICMP stands for both
+            only = {ICMP: 4, ICMPV6: 6}.get(permit.protocol or 0)
         for version in [only] if only else [4, 6]:
             matches = _matches(permit, version, direction)
             by_type[f"{'mixed-eth-' if 'eth' in matches else ''}ipv{version}"].append(matches)
@@ -106,6 +108,8 @@ def _matches(permit: Permit, version: int, direction: str) -> dict[str, Any]:
     end, short_end = _PEER_ENDS[direction]
     peer = permit.destination
     ip: dict[str, Any] = {} if permit.protocol is None else {"protocol": permit.protocol}
+    if permit.protocol in (ICMP, ICMPV6):
+        ip["protocol"] = ICMP if version == 4 else ICMPV6
     transport: dict[str, Any] = {}
     matches = {f"ipv{version}": ip, "tcp" if permit.protocol == TCP else "udp": transport}
     if peer == LOCAL_NETWORKS:

@@ -151,6 +151,14 @@ def test_a_drop_that_cannot_be_honoured_refuses_the_file(drop):
         read_mud(mud_file(entry(action="drop", **drop), entry()))
 
 
+def test_a_name_for_one_version_of_ip_is_remarked_on_and_refused_if_the_other_drops_it():
+    ipv6 = [entry(CLOUD, tcp=443, version=6)]
+    assert read_mud(mud_file(entry(CLOUD, tcp=443), ipv6=ipv6))[1] == []
+    assert "both IPv4 and IPv6" in read_mud(mud_file(entry(action="drop"), ipv6=ipv6))[1][0]
+    with pytest.raises(InputError, match="may drop a part"):
+        read_mud(mud_file(entry(CLOUD, action="drop"), ipv6=ipv6))
+
+
 def test_permits_open_exactly_what_the_first_matching_entry_accepts():
     random, compared = Random(1), 0
     networks = ["0.0.0.0/0", "10.0.0.0/8", "10.1.0.0/16", "192.0.2.1/32"]
@@ -197,7 +205,8 @@ BAD = {
     "must be eq, neq": mud_file(entry(tcp=port(1, "lt"))),
     "not '10.0.0.0/33'": mud_file(entry("10.0.0.0/33")),
     "must be accept, drop or reject": mud_file(entry(action="log")),
-    "more than 2,000": mud_file(*[entry()] * 2001),
+    "more than 2,048": mud_file(*[entry()] * 2049),
+    "ipv4 must not be null": mud_file(entry(ipv4=None)),
     "entries that drop": mud_file(*[entry(action="drop")] * 51),
 }
 

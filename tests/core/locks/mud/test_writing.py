@@ -109,3 +109,9 @@ def test_the_to_device_policy_lets_in_only_the_replies():
 def test_a_port_with_no_protocol_is_written_for_tcp_and_udp():
     text = write_mud([Permit("example.com", None, (53, 53))])
     assert read_back(text) == {Permit("example.com", protocol, (53, 53)) for protocol in (6, 17)}
+
+
+def test_pings_to_a_name_are_written_for_each_version_of_ip():
+    text = write_mud([Permit("example.com", 1)])
+    assert read_back(text) == {Permit("example.com", 1), Permit("example.com", 58)}
+    assert write_mud(read_mud(text.encode())[0]) == text
