@@ -20,6 +20,7 @@ from fogward_agent.store.saver import StateSaver
 from fogward_core.base.flows import FlowBatch
 from fogward_core.base.names import NameRecord
 from fogward_core.base.notices import Notice
+from fogward_core.locks.permits import ActiveLock
 from fogward_core.node import Node
 from fogward_core.response.sanctions import SanctionEvent
 from fogward_proto.runtime.tasks import background
@@ -63,7 +64,9 @@ class Guard:
         self._switch = ModeSwitch(settings.state_dir, settings.mode, metrics.problems)
         self._enforcer = Enforcer(self._plan, settings.state_dir, metrics)
         self._revision = self._responder.revision
+        self._lock_revision = node.locks.revision
         self._problems, self._evictions = metrics.problems, 0
+        self._problems.listeners.append(self._hear_problem)
         node.enforcing = self._switch.read() == "enforce"
         metrics.enforcing.set_function(lambda: node.enforcing)
         metrics.devices_sanctioned.set_function(self._sanctioned_devices)
@@ -126,6 +129,9 @@ class Guard:
             self._revision = self._responder.revision
             is_short = self._responder.policy.is_short
             self.saver.note_sanctions(bool(events) and all(is_short(e.sanction) for e in events))
+            self._enforcer.changed()
+        if self._lock_revision != (revision := self.node.locks.revision):
+            self._lock_revision = revision
             self._enforcer.changed()
         return entries
 
@@ -200,15 +206,35 @@ class Guard:
 
     def _plan(self) -> FirewallPlan:
         site, now = self.node.site, time.monotonic()
+        enforce = self._switch.read() == "enforce" and not self._simulated
         return FirewallPlan(
-            enforce=self._switch.read() == "enforce" and not self._simulated,
+            enforce=enforce,
             standing=self._responder.standing(now),
             exempt=self._responder.exemptions.networks(),
             local=site.local_ranges,
             lifelines=self._site_monitor.lifelines,
             track=self._track,
             names=self._names,
+            locks=self._locks_to_enforce(enforce),
         )
+
+    def _locks_to_enforce(self, enforce: bool) -> Sequence[ActiveLock]:
+        """None while the gateway's DNS answers go unread, as a lock would then strand a device."""
+        locks = self.node.locks.in_force() if enforce else []
+        if not locks:
+            why = None
+        elif not (self._track and self._names):
+            why = f"{'read_names' if self._track else 'conntrack'} is off. Set it to true"
+        else:
+            has_failed = "names" in dict(self._problems.listed())
+            why = "the source of names has failed" if has_failed else None
+        text = f"locks only report, as they need the DNS answers that pass the gateway, and {why}"
+        self._problems.report("names for locks", text if why else None)
+        return () if why else locks
+
+    def _hear_problem(self, part: str, _: str | None) -> None:
+        if part == "names":
+            self._enforcer.changed()
 
     def _used(self, cap: str) -> int:
         return self._responder.caps[cap][0]

@@ -37,12 +37,18 @@ class AnswerHolder:
         self._enforcer = enforcer
         self._take_names = take_names
         self._metrics = metrics
-        queue.names_are_urgent = lambda: enforcer.hold_problem is not None
+        self._is_serving = False
+        queue.names_are_urgent = self._lets_answers_by
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         async with background(self._serve()):
             yield
+
+    def _lets_answers_by(self) -> bool:
+        """Whether answers should be held and are not, so that every millisecond counts."""
+        enforcer = self._enforcer
+        return bool(enforcer.hold_problem) or (enforcer.has_held.is_set() and not self._is_serving)
 
     async def _serve(self) -> None:
         await self._enforcer.has_held.wait()
@@ -55,10 +61,14 @@ class AnswerHolder:
                     "device's first packet to a new address may be judged too early. Does the "
                     "kernel have nfnetlink_queue, and does another program use that queue?"
                 ) from None
-            while True:
-                await readable(link.fileno())
-                if held := nfqueue.waiting(link, MAX_HELD):
-                    await self._release(link, held)
+            self._is_serving = True
+            try:
+                while True:
+                    await readable(link.fileno())
+                    if held := nfqueue.waiting(link, MAX_HELD):
+                        await self._release(link, held)
+            finally:
+                self._is_serving = False
 
     async def _release(self, link: socket.socket, held: list[int]) -> None:
         outcome = "late"

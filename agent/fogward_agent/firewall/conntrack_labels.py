@@ -7,12 +7,13 @@ has no address, and would pass link-local sources.
 """
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from ipaddress import ip_address
 from typing import NamedTuple
 
 from fogward_agent.firewall import nft
 from fogward_agent.firewall.rules import FIRST_PACKET, HOOK, in_table
-from fogward_agent.netlink import links
+from fogward_agent.netlink import conntrack, links
 from fogward_agent.site.sides import LINK_LOCAL, LinkSides, sides_of
 from fogward_core.base.flows import UNKNOWN
 from fogward_core.base.macs import format_mac
@@ -33,6 +34,16 @@ def sender_in(label: bytes) -> int:
     """Returns the MAC that sent a connection's first packet, or UNKNOWN."""
     bits = int.from_bytes(label, sys.byteorder)
     return bits >> LOWEST_MAC_BIT & (2**_MAC_BITS - 1) if bits >> HAS_MAC_BIT & 1 else UNKNOWN
+
+
+def forget_allowed(senders: Collection[str]) -> None:
+    """Makes the locks judge again the open connections of these MACs and addresses."""
+
+    def applies(source: bytes, label: bytes) -> bool:
+        mac = sender_in(label)
+        return mac == UNKNOWN or format_mac(mac) in senders or str(ip_address(source)) in senders
+
+    conntrack.clear_label(ALLOWED_BIT, applies)
 
 
 class GatewayLinks(NamedTuple):

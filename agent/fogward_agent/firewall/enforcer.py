@@ -148,6 +148,10 @@ class Enforcer:
             level = logging.ERROR if problem else logging.INFO
             log.log(level, "firewall: %s", problem or "in step again")
         self.problem = problem
+        refused = self._table.lock_problem
+        self._metrics.problems.report(
+            "locks in the kernel", refused and f"locks only report, as {refused}"
+        )
         self._metrics.problems.report(
             "the queue of DNS answers",
             self.hold_problem

@@ -7,9 +7,11 @@ also after its name has moved to another address.
 
 from collections.abc import Iterator
 
-from fogward_agent.firewall import refusal_rules, rules
+from fogward_agent.firewall import name_rules, nft, refusal_rules, rules
 from fogward_agent.firewall.conntrack_labels import ALLOWED_BIT
 from fogward_agent.firewall.matches import FAMILIES, HOSTS, MatchSet, match_sets
+from fogward_core.base.addresses import GROUP_RANGES
+from fogward_core.errors import InputError
 
 LAPSE_SECONDS = 180  # after which a lock that has not been renewed is gone
 SET_PREFIXES = "locked_", "opens_", "ranges_"
@@ -18,6 +20,16 @@ SET_PREFIXES = "locked_", "opens_", "ranges_"
 def range_set(host: str, family: str) -> MatchSet:
     """The set for openings with a network or a range of ports, which no hash set can hold."""
     return MatchSet("ranges", host, (family, "protocol", "port"))
+
+
+def probe(labelled: bool) -> str | None:
+    """Returns why the kernel cannot enforce locks, or None. It changes no rule."""
+    script = rules.new_table(enforce=True) + refusal_rules.refusal_chain() + chains(labelled)
+    try:
+        nft.apply(script, "--check")
+    except InputError as error:
+        return f"the kernel refuses their rules: {error}"
+    return name_rules.probe()
 
 
 def chains(labelled: bool) -> str:
@@ -30,7 +42,8 @@ def chains(labelled: bool) -> str:
     by_name["lock_lifelines"] = [
         *(f"{each} goto lock_passes" for each in rules.TO_LIFELINE),
         *(f"{each} jump lock_upkeep" for each in rules.LINK_UPKEEP),
-        "meta l4proto igmp ip daddr 224.0.0.0/4 accept",
+        *(f"{'ip6' if ':' in each else 'ip'} daddr {each} accept" for each in GROUP_RANGES),
+        "fib daddr type broadcast accept",
     ]
     for kind, key in HOSTS.items():
         sets = list(_sets_of(kind))

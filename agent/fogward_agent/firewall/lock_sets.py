@@ -19,7 +19,8 @@ from fogward_agent.firewall.elements import SanctionTarget, SetElement, address_
 from fogward_agent.firewall.matches import HOSTS, MatchSet
 from fogward_core.base.addresses import parse_network
 from fogward_core.errors import InputError
-from fogward_core.locks.permits import ActiveLock, Opening, PortRange
+from fogward_core.locks.openings import EVERY_LOCK
+from fogward_core.locks.permits import ActiveLock, Opening, Permit, PortRange
 
 log = logging.getLogger(__name__)
 
@@ -44,6 +45,7 @@ class LockedHost(NamedTuple):
     openings: frozenset[Opening] = frozenset()
     singles: frozenset[SetElement] = frozenset()  # of hash sets
     ranges: tuple[SetElement, ...] = ()
+    permits: frozenset[Permit] = frozenset()
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,10 +61,11 @@ class LockSets:
 
     def updated_for(self, locks: Iterable[ActiveLock], now: float) -> "LockSets":
         hosts = {}
-        for target, openings in _by_target(locks).items():
-            old = self.hosts.get(target)
-            is_same = old and (old.openings is openings or old.openings == openings)
-            hosts[target] = old if old and is_same else _locked_host(target, openings)
+        for target, lock in _by_target(locks).items():
+            old = self.hosts.get(target, LockedHost())
+            # A tuple compares by identity first, so a lock that has not changed costs nothing.
+            is_same = (old.openings, old.permits) == (lock.openings, lock.permits)
+            hosts[target] = old if is_same else _locked_host(target, lock)
         renews = self.is_due(now) or hosts.keys() != self.hosts.keys()
         return LockSets(hosts, now if renews else self.renewed)
 
@@ -86,6 +89,15 @@ class LockSets:
                 refilled[f"locked_{kind}"] = [each.key for each in self.hosts if each.kind == kind]
         return rules.refill(refilled) + rules.delete(gone) + rules.add_untimed(new)
 
+    def stricter_than(self, old: "LockSets") -> set[str]:
+        """Returns the MACs and addresses that are newly locked, or have lost a permit."""
+        return {
+            target.key
+            for target, host in self.hosts.items()
+            if (before := old.hosts.get(target)) is None
+            or not (before is host or before.permits <= host.permits)
+        }
+
     def agree_with(self, found: Iterable[tuple[str, str]]) -> bool:
         """Whether each set has as many elements as it should. nft spells ranges its own way."""
         needed = Counter(f"locked_{each.kind}" for each in self.hosts)
@@ -94,8 +106,8 @@ class LockSets:
         return needed == Counter(n for n, _ in found if n.startswith(lock_rules.SET_PREFIXES))
 
 
-def _by_target(locks: Iterable[ActiveLock]) -> dict[SanctionTarget, frozenset[Opening]]:
-    found: dict[SanctionTarget, frozenset[Opening]] = {}
+def _by_target(locks: Iterable[ActiveLock]) -> dict[SanctionTarget, ActiveLock]:
+    found = {}
     for lock in locks:
         for name in lock.macs or lock.addresses:
             try:
@@ -104,13 +116,13 @@ def _by_target(locks: Iterable[ActiveLock]) -> dict[SanctionTarget, frozenset[Op
                 log.error("cannot enforce a lock: %s", error)
                 continue
             if target.kind in HOSTS:
-                found[target] = found[target] | lock.openings if target in found else lock.openings
+                found[target] = lock
     return found
 
 
-def _locked_host(target: SanctionTarget, openings: frozenset[Opening]) -> LockedHost:
+def _locked_host(target: SanctionTarget, lock: ActiveLock) -> LockedHost:
     singles, wide = set(), defaultdict(list)
-    for family, each in _parsed(openings):
+    for family, each in _parsed(lock.openings - EVERY_LOCK):  # the rules pass those
         if target.kind not in ("mac", family):
             continue
         if each.first < each.last or (each.ports != _ALL_PORTS and each.ports[0] < each.ports[1]):
@@ -126,7 +138,7 @@ def _locked_host(target: SanctionTarget, openings: frozenset[Opening]) -> Locked
         for family, listed in wide.items()
         for key in _disjoint_keys(family, listed)
     )
-    return LockedHost(openings, frozenset(singles), tuple(ranges))
+    return LockedHost(lock.openings, frozenset(singles), tuple(ranges), lock.permits)
 
 
 def _parsed(openings: Iterable[Opening]) -> Iterator[tuple[str, _Range]]:

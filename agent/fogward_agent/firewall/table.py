@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from fogward_agent.firewall.ownership import TableLock, TableTaken
 from fogward_agent.firewall.plan import FirewallPlan, SetContents, TableParts
 from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_core.errors import InputError
+from fogward_core.locks.permits import ActiveLock
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +36,7 @@ class FirewallTable:
 
     def __init__(self, state_dir: Path, metrics: AgentMetrics) -> None:
         self.hold_problem: str | None = None  # why DNS answers are not held, though they should be
+        self.lock_problem: str | None = None  # why the plan's locks are not in the kernel
         self._lock = TableLock(state_dir)
         self._metrics = metrics
         self._enforcing: bool | None = None  # None while this run has no table
@@ -94,7 +97,8 @@ class FirewallTable:
             nft.remove_table()
         self._lock.give_up()
         self._enforcing, self._contents = None, SetContents()
-        self._parts, self._locks, self.hold_problem = TableParts(), LockSets(), None
+        self._parts, self._locks = TableParts(), LockSets()
+        self.hold_problem = self.lock_problem = None
 
     def close(self) -> None:
         try:
@@ -106,7 +110,7 @@ class FirewallTable:
         contents = self._contents.updated_for(plan, now, keep=True)
         if contents.lose_counters_of(self._contents):
             contents = self.counted().updated_for(plan, now, keep=True)
-        locks = self._locks.updated_for(plan.locks if plan.parts.locks else (), now)
+        locks = self._locks.updated_for(self._locks_in(plan), now)
         script = contents.script_from(self._contents, time.monotonic())
         script += locks.script_from(self._locks)
         if renews_lease := self._is_lease_due(now):
@@ -115,9 +119,19 @@ class FirewallTable:
             nft.apply(script)
             if self._intact_at is not None:
                 self._intact_at += 1  # falls short if anyone else made a transaction too
-        self._contents, self._locks = contents, locks
+        self._contents = contents
+        self._keep_locks(locks)
         if renews_lease:
             self._lease_due = now + hold_rules.RENEWAL_SECONDS
+
+    def _locks_in(self, plan: FirewallPlan) -> Sequence[ActiveLock]:
+        return plan.locks if plan.parts.locks and not self.lock_problem else ()
+
+    def _keep_locks(self, locks: LockSets) -> None:
+        """Notes what the kernel has now. What an earlier lock allowed, a stricter one may not."""
+        if stricter := locks.stricter_than(self._locks):
+            conntrack_labels.forget_allowed(stricter)
+        self._locks = locks
 
     def _is_lease_due(self, now: float) -> bool:
         return self._parts.holds and not self.hold_problem and now >= self._lease_due
@@ -134,10 +148,11 @@ class FirewallTable:
             script += source_rules.stealth_probe_chain(links)
             script += name_rules.name_chains(links) if plan.names else ""
         parts = plan.parts
-        locks = LockSets().updated_for(plan.locks if parts.locks else (), now)
         script += refusal_rules.refusal_chain() if parts.refusals else ""
-        if parts.locks:
-            script += lock_rules.chains(labelled=not unlabelled) + locks.script_from(LockSets())
+        self.lock_problem = lock_rules.probe(not unlabelled) if parts.locks else None
+        locks = LockSets().updated_for(self._locks_in(plan), now)
+        if parts.locks and not self.lock_problem:
+            script += lock_rules.chains(not unlabelled) + locks.script_from(LockSets())
         if parts.holds:  # without labels, the answers to locked devices cannot be told apart
             script += hold_rules.chains(parts.holds_all or bool(unlabelled)) + hold_rules.RENEWAL
         self._count_drops()
@@ -156,9 +171,12 @@ class FirewallTable:
         if self._damaged and plan.enforce == self._enforcing:
             log.warning("the nftables table was changed or removed by another program; put it back")
             self._metrics.firewall_repairs.inc()
+        if self._enforcing is None:  # a restart cuts no connection that the locks have allowed
+            self._locks = locks
+        self._keep_locks(locks)
         self._enforcing, self._contents, self._damaged = plan.enforce, contents, False
         self._totals = dict.fromkeys(rules.COUNTERS, 0)
-        self._parts, self._locks = parts, locks
+        self._parts = parts
         self._lease_due = now + hold_rules.RENEWAL_SECONDS
         self.hold_problem = hold_rules.add_queue_rule() if parts.holds else None
         self._outline, self._intact_at = None, before + 1 + (parts.holds and not self.hold_problem)

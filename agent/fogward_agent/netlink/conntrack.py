@@ -1,7 +1,8 @@
 """Opens the kernel's connection tracking, and switches on its events and counters."""
 
 import socket
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from fogward_agent.netlink import messages
@@ -10,7 +11,10 @@ from fogward_core.errors import InputError
 DELETE = 0x102  # the kind of message that ends an entry
 CREATE = 0x400  # the flag on one that begins an entry
 
-_GET, _GET_STATISTICS = 0x101, 0x105
+_CHANGE, _GET, _GET_STATISTICS = 0x100, 0x101, 0x105
+_TUPLE, _ZONE, _LABELS, _LABELS_MASK, _NESTED = 1, 18, 22, 23, 0x8000
+_ADDRESSES, _IPV4_SOURCE, _IPV6_SOURCE = 1, 1, 3
+_LABEL_BYTES = 16
 _EVERY_FAMILY = bytes(4)
 _NEW_UPDATE_DESTROY = 0b111
 _BUFFER_BYTES = 16 * 2**20
@@ -52,6 +56,23 @@ def why_unreadable() -> str | None:
 def dump() -> Iterator[messages.Message]:
     """Yields a message for each connection that the kernel tracks now."""
     return messages.ask(messages.NETFILTER, _GET, _EVERY_FAMILY)
+
+
+def clear_label(bit: int, applies: Callable[[bytes, bytes], bool]) -> None:
+    """Takes a bit off the labels of the connections for whose source and label `applies` holds."""
+    mask = (1 << bit).to_bytes(_LABEL_BYTES, sys.byteorder)
+    change = messages.attribute(_LABELS, bytes(len(mask))) + messages.attribute(_LABELS_MASK, mask)
+    with messages.connect(messages.NETFILTER) as link:
+        for _, _, payload in dump():
+            found = messages.attributes(payload, len(_EVERY_FAMILY))
+            if not int.from_bytes(label := found.get(_LABELS, b""), sys.byteorder) >> bit & 1:
+                continue
+            ends = messages.attributes(messages.attributes(found[_TUPLE], 0)[_ADDRESSES], 0)
+            if applies(ends.get(_IPV4_SOURCE) or ends[_IPV6_SOURCE], label):
+                which = messages.attribute(_TUPLE | _NESTED, found[_TUPLE])
+                which += messages.attribute(_ZONE, found[_ZONE]) if _ZONE in found else b""
+                # It fails only for a connection that has ended meanwhile.
+                messages.send(link, _CHANGE, payload[: len(_EVERY_FAMILY)] + which + change)
 
 
 def accounting_enabled() -> bool:

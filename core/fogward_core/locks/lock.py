@@ -50,6 +50,7 @@ class Lock:
 
     def configure(self, permits: Sequence[Permit], site: Site) -> None:
         """Puts these permits in force."""
+        self.permits = frozenset(permits)
         self._site, self._unnamed = site, [e for e in permits if not is_name(e.destination)]
         self._named = defaultdict[str, list[Permit]](list)
         for each in permits:

@@ -35,3 +35,5 @@ class ActiveLock(NamedTuple):
     macs: tuple[str, ...]  # none if the device is known only by its address
     addresses: tuple[str, ...]
     openings: frozenset[Opening]  # which may overlap
+    # If one of these goes, the open connections are judged again. If only an opening does, not.
+    permits: frozenset[Permit] = frozenset()

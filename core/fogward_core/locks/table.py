@@ -98,7 +98,12 @@ class Locks:
     def in_force(self) -> list[ActiveLock]:
         self._catch_up()
         return [
-            ActiveLock((key,) if isinstance(key, str) else (), self._holders[key], lock.openings())
+            ActiveLock(
+                (key,) if isinstance(key, str) else (),
+                self._holders[key],
+                lock.openings(),
+                lock.permits,
+            )
             for key, lock in self._active.items()
         ]
 
