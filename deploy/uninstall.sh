@@ -21,6 +21,7 @@ for each in $console_unit $unit; do
 done
 # An agent that was killed has left its table. Adding it first makes the deletion always succeed.
 nft 'add table inet fogward; delete table inet fogward'
+nft 'add table inet fogward_listed; delete table inet fogward_listed'
 rm -rf $unit $console_unit /opt/fogward /run/fogward
 if [ "$(readlink /usr/local/bin/fogward)" = /opt/fogward/current/bin/fogward ]; then
   rm /usr/local/bin/fogward

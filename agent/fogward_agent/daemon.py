@@ -106,7 +106,9 @@ async def run_agent(settings: Settings, stop: StopRequest) -> None:
         for source in sources:
             await start(source.running())
         if settings.reads_conntrack and settings.read_names:
-            holder = AnswerHolder(guard.enforcer, queue, pipeline.take_names, metrics)
+            holder = AnswerHolder(
+                guard.enforcer, guard.lists.catch_up, queue, pipeline.take_names, metrics
+            )
             await start(problems.retrying("holding DNS answers", holder.running))
         await start(deployer.running(saver))
         gossip = None

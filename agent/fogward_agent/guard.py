@@ -9,6 +9,7 @@ from functools import partial
 
 from fogward_agent.config.settings import Settings
 from fogward_agent.firewall.enforcer import Enforcer
+from fogward_agent.firewall.list_guard import ListGuard
 from fogward_agent.firewall.plan import FirewallPlan
 from fogward_agent.history.orders import Order, OrderBook
 from fogward_agent.history.recorder import History
@@ -63,6 +64,9 @@ class Guard:
         self._simulated = settings.simulated
         self._switch = ModeSwitch(settings.state_dir, settings.mode, metrics.problems)
         self._enforcer = Enforcer(self._plan, settings.state_dir, metrics)
+        self.lists = ListGuard(
+            node, site_monitor, self._enforcer, self._may_drop, settings.state_dir, metrics
+        )
         self._revision = self._responder.revision
         self._lock_revision = node.locks.revision
         self._problems, self._evictions = metrics.problems, 0
@@ -86,7 +90,7 @@ class Guard:
 
     @property
     def firewall_problem(self) -> str | None:
-        return self._enforcer.problem
+        return self._enforcer.problem or self.lists.problem
 
     async def dropped(self) -> Mapping[str, int]:
         """Returns the packets that each sanction has stopped, by its MAC or else its host."""
@@ -99,6 +103,7 @@ class Guard:
         async with (
             self.history.running(),
             self._enforcer.running(),
+            self.lists.running(),
             background(
                 self._tick(),
                 self._site_monitor.watch_site(),
@@ -133,6 +138,7 @@ class Guard:
         if self._lock_revision != (revision := self.node.locks.revision):
             self._lock_revision = revision
             self._enforcer.changed()
+        self.lists.note_changes()
         return entries
 
     def block(self, host: str, seconds: float, why: str) -> list[SanctionEvent]:
@@ -157,8 +163,15 @@ class Guard:
         """
         entries = self.report(events)
         self.saver.queue_new_labels()
-        await asyncio.gather(self._enforcer.settle(), self.saver.save_order(learning))
+        await asyncio.gather(self._settle(), self.saver.save_order(learning))
         return entries
+
+    async def _settle(self) -> None:
+        await self._enforcer.settle()
+        await self.lists.catch_up()
+
+    def _may_drop(self) -> bool:
+        return self._switch.read() == "enforce" and not self._simulated
 
     def _enter(self, mode: Mode) -> None:
         self.node.enforcing = mode == "enforce"
@@ -206,7 +219,7 @@ class Guard:
 
     def _plan(self) -> FirewallPlan:
         site, now = self.node.site, time.monotonic()
-        enforce = self._switch.read() == "enforce" and not self._simulated
+        enforce = self._may_drop()
         return FirewallPlan(
             enforce=enforce,
             standing=self._responder.standing(now),
@@ -216,6 +229,7 @@ class Guard:
             track=self._track,
             names=self._names,
             locks=self._locks_to_enforce(enforce),
+            hold_all_answers=self.node.listed.sources.has_names,
         )
 
     def _locks_to_enforce(self, enforce: bool) -> Sequence[ActiveLock]:

@@ -2,7 +2,7 @@
 
 import asyncio
 import socket
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 
 from fogward_agent.firewall.enforcer import Enforcer
@@ -30,11 +30,13 @@ class AnswerHolder:
     def __init__(
         self,
         enforcer: Enforcer,
+        catch_up: Callable[[], Awaitable[bool]],
         queue: FlowQueue,
         take_names: Callable[[], None],
         metrics: AgentMetrics,
     ) -> None:
         self._enforcer = enforcer
+        self._catch_up = catch_up
         self._take_names = take_names
         self._metrics = metrics
         self._is_serving = False
@@ -76,7 +78,7 @@ class AnswerHolder:
             self._take_names()
             with suppress(TimeoutError):
                 async with asyncio.timeout(MAX_HOLD_SECONDS):
-                    outcome = "waited" if await self._enforcer.catch_up() else "at_once"
+                    outcome = "waited" if await self._catch_up() else "at_once"
         finally:
             nfqueue.accept_up_to(link, QUEUE, held[-1])
         self._metrics.answers_held.labels(outcome).inc(len(held))

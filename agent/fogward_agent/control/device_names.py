@@ -6,15 +6,16 @@ the device that had the name at that moment.
 
 import logging
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from difflib import get_close_matches
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 from google.protobuf.descriptor import Descriptor
 from google.protobuf.message import Message
 
+from fogward_agent.control.block_targets import read_domain, why_too_wide
 from fogward_agent.control.host_fields import destination_field, subject_field
 from fogward_agent.control.view import NodeView
 from fogward_agent.history.orders import current_call
@@ -33,6 +34,8 @@ log = logging.getLogger(__name__)
 
 Handler = Callable[[Any, Any], Awaitable[Message]]  # it takes AgentParts, or any NodeView
 
+_H = TypeVar("_H", bound=Handler)
+_TAKE_DOMAINS: set[Handler] = set()
 _MIN_LIKENESS = 0.75
 _MAX_NAMES_COMPARED = 100  # those with the nearest letters and length, as comparing is slow
 # The messages whose `name` is filled in here. The inventory and the history fill in their own.
@@ -45,10 +48,19 @@ _NAMED = frozenset(
 )
 
 
+def takes_domains(handler: _H) -> _H:
+    """Marks a handler whose `host` may be a domain."""
+    _TAKE_DOMAINS.add(handler)
+    return handler
+
+
 def with_names(handler: Handler) -> Handler:
     """Returns a handler that also takes names, and gives them in its reply and its refusals."""
 
     async def handle(agent: NodeView, request: Any) -> Message:
+        if handler in _TAKE_DOMAINS and (domain := _domain_meant(agent.node, request.host)):
+            request.host = domain
+            return await handler(agent, request)
         meant = _resolve_request(agent.node, request)
         if call := current_call.get():
             call.names = meant
@@ -84,6 +96,29 @@ def resolve(inventory: Inventory, text: str) -> str:
     except UnknownName as error:
         similar = _similar_name(inventory, text)
         raise UnknownName(f"{error}. Did you mean {similar!r}?" if similar else error) from None
+
+
+def _domain_meant(node: Node, text: str) -> str | None:
+    """The domain that a text means, or None if it means a device. Raises InputError.
+
+    Of the devices' names only an operator's count, so no device can capture or deflect an order.
+    """
+    inventory = node.inventory
+    if inventory.given_names.holder_of(text):
+        return None
+    if not (domain := read_domain(text)):
+        try:
+            resolve(inventory, text)
+        except UnknownName as error:
+            if refusal := why_too_wide(text.lower()):
+                raise InputError(f"{str(error).rstrip('.')}; as a domain, {refusal}") from None
+        return None
+    if refusal := why_too_wide(domain):
+        raise InputError(refusal)
+    given = inventory.given_names.save().values()
+    if not text.startswith("*.") and (similar := _most_similar(given, text)):
+        raise InputError(f"did you mean the device {similar!r}? For the domain, write '*.{domain}'")
+    return domain
 
 
 def _naming(refusal: str, host: str, name: str) -> str:
@@ -135,6 +170,10 @@ def _is_known_destination(node: Node, text: str) -> bool:
 
 def _similar_name(inventory: Inventory, text: str) -> str | None:
     given = (inventory.given_names.get(each.key) or each.own_name for each in inventory)
+    return _most_similar(given, text)
+
+
+def _most_similar(given: Iterable[str | None], text: str) -> str | None:
     names = {name.lower(): name for name in given if name}
     wanted = folded(text)
     letters = set(wanted)

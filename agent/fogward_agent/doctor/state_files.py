@@ -8,6 +8,7 @@ from pathlib import Path
 from fogward_agent.doctor.checks import CheckResult
 from fogward_agent.history import database as history
 from fogward_agent.notify.outbox import outbox_file
+from fogward_agent.store.blocks_file import blocks_file
 from fogward_agent.store.damage import MissingFile, quarantined_files, regular_file_exists
 from fogward_agent.store.database import orders_copy, state_db
 from fogward_agent.store.database.file import inspect_database
@@ -36,7 +37,7 @@ def state_files(folder: Path, with_set_aside: bool) -> list[CheckResult]:
 def _faults(folder: Path) -> Iterator[InputError]:
     choice = choice_file(folder)
     others = members_file(folder), names_file(folder), outbox_file(folder)
-    for file in (ModeFile(folder).on_disk, choice, *others):
+    for file in (ModeFile(folder).on_disk, choice, blocks_file(folder), *others):
         yield from file.faults()
     if was_used(folder) and not os.path.lexists(folder / state_db.FILE):
         yield MissingFile(folder / state_db.FILE)

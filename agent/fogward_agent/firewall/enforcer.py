@@ -89,6 +89,10 @@ class Enforcer:
         return True
 
     @property
+    def is_enforcing(self) -> bool:
+        return self._table.is_enforcing
+
+    @property
     def hold_problem(self) -> str | None:
         """Why the kernel does not hold DNS answers, though the plan asks for it."""
         return self._table.hold_problem

@@ -31,7 +31,6 @@ _RULE_CHAIN, _RULE_EXPRESSIONS, _LIST_ITEM, _EXPRESSION_NAME, _EXPRESSION_DATA =
 _NFTABLES = (10).to_bytes(4)  # a struct nfgenmsg with the subsystem
 
 _INET = bytes([1, 0, 0, 0])  # a struct nfgenmsg with the table's family
-_OUR_TABLE = messages.attribute(_TABLE_NAME, rules.NAME.encode() + b"\0")
 
 _SET = re.compile(r"^\tset (\w+) \{\n(?:\t\t.*\n)*?\t\telements = \{([^}]*)\}", re.MULTILINE)
 _KEY = re.compile(r"\S+(?: \. \S+)*")
@@ -52,7 +51,7 @@ def add_rule(chain: str, expression: str, attributes: bytes) -> None:
     """Adds a rule of one expression for which nft has no words. Fails with OSError."""
     item = messages.attribute(_EXPRESSION_NAME, expression.encode() + b"\0")
     item += messages.attribute(_EXPRESSION_DATA, attributes)
-    rule = _INET + _OUR_TABLE + messages.attribute(_RULE_CHAIN, chain.encode() + b"\0")
+    rule = _INET + _table(rules.NAME) + messages.attribute(_RULE_CHAIN, chain.encode() + b"\0")
     rule += messages.attribute(_RULE_EXPRESSIONS, messages.attribute(_LIST_ITEM, item))
     with messages.connect(messages.NETFILTER) as link:
         link.send(
@@ -67,13 +66,13 @@ def list_table(*options: str) -> str:
     return _nft("--numeric", *options, "list", "table", *rules.TABLE.split())
 
 
-def remove_table() -> bool:
-    """Removes the agent's table, and returns whether there was one."""
+def remove_table(*names: str) -> bool:
+    """Removes these tables, or else both of the agent's, and returns whether there was one."""
     with plain_errors():
-        found = table_exists()
+        found = list(filter(table_exists, names or (rules.NAME, rules.LIST_NAME)))
         if found:
-            apply(rules.REMOVAL)
-    return found
+            apply("".join(rules.removal(f"inet {name}") for name in found))
+    return bool(found)
 
 
 def probe() -> str | None:
@@ -140,20 +139,20 @@ def generation() -> int:
     return int.from_bytes(_ask(_GET_GENERATION)[_GENERATION_ID])
 
 
-def table_exists() -> bool:
+def table_exists(name: str = rules.NAME) -> bool:
     try:
-        _ask(_GET_TABLE, _OUR_TABLE)
+        _ask(_GET_TABLE, _table(name))
     except FileNotFoundError:
         return False
     return True
 
 
-def packets_counted(counter: str) -> int:
+def packets_counted(counter: str, table: str = rules.NAME) -> int:
     """Returns the value of a named counter, or 0 if the counter is gone."""
     name = messages.attribute(_OBJECT_NAME, counter.encode() + b"\0")
     kind = messages.attribute(_OBJECT_TYPE, _COUNTER.to_bytes(4))
     try:
-        answer = _ask(_GET_OBJECT, _OUR_TABLE + name + kind)
+        answer = _ask(_GET_OBJECT, _table(table) + name + kind)
     except FileNotFoundError:
         return 0
     return int.from_bytes(messages.attributes(answer[_OBJECT_DATA], 0)[_COUNTER_PACKETS])
@@ -162,14 +161,18 @@ def packets_counted(counter: str) -> int:
 class CounterReader:
     """Follows a named counter, which starts from zero whenever the table is built."""
 
-    def __init__(self, counter: str) -> None:
-        self._counter = counter
+    def __init__(self, counter: str, table: str = rules.NAME) -> None:
+        self._counter = counter, table
         self._total = 0
 
     def increase(self) -> int:
         """Returns the packets counted since the last call."""
-        before, self._total = self._total, packets_counted(self._counter)
+        before, self._total = self._total, packets_counted(*self._counter)
         return self._total - before if self._total >= before else self._total
+
+
+def _table(name: str) -> bytes:
+    return messages.attribute(_TABLE_NAME, name.encode() + b"\0")
 
 
 def _ask(question: int, attributes: bytes = b"") -> dict[int, bytes]:

@@ -5,7 +5,7 @@ A rule in the prerouting hook refuses a packet with `counter name ... goto refus
 """
 
 from fogward_agent.firewall import nft
-from fogward_agent.firewall.rules import FIRST_PACKET, in_table
+from fogward_agent.firewall.rules import FIRST_PACKET, TABLE, in_table
 from fogward_agent.firewall.source_rules import rate_set
 from fogward_core.errors import InputError
 
@@ -24,7 +24,7 @@ _SENDERS = {
 }
 
 
-def refusal_chain() -> str:
+def refusal_chain(table: str = TABLE) -> str:
     """Returns the chain. It only drops if the kernel cannot log packets."""
 
     def over(rate: int) -> str:
@@ -40,9 +40,9 @@ def refusal_chain() -> str:
         f"{FIRST_PACKET} log group {REFUSAL_GROUP} queue-threshold 1",
         "drop",
     )
-    script = in_table(*sets, chain=CHAIN, rules=rules)
+    script = in_table(*sets, chain=CHAIN, rules=rules, table=table)
     try:
         nft.apply(script, "--check")
     except InputError:
-        return in_table(chain=CHAIN, rules=["drop"])
+        return in_table(chain=CHAIN, rules=["drop"], table=table)
     return script

@@ -15,11 +15,9 @@ from fogward_core.errors import InputError
 
 NAME = "fogward"
 TABLE = f"inet {NAME}"
+LIST_NAME = "fogward_listed"  # the table of `list_rules`
 COUNTERS = "rate_limit", "block", "lock"
 LIFELINE_LIMIT = "limit rate 100/second burst 200 packets"
-
-# Deleting what is not there would abort the transaction.
-REMOVAL = f"add table {TABLE}\ndelete table {TABLE}\n"
 
 # After conntrack and DNAT, but before routing and before a new connection's entry is confirmed.
 HOOK = "type filter hook prerouting priority -90; policy accept;"
@@ -66,6 +64,11 @@ SiteSets = Mapping[str, Sequence[str]]
 """The keys of the sets that describe the site, by the set's name."""
 
 
+def removal(table: str = TABLE) -> str:
+    """Returns the script that deletes a table. It adds it first, as there may be none."""
+    return f"add table {table}\ndelete table {table}\n"
+
+
 def new_table(enforce: bool) -> str:
     """Returns the script that atomically replaces any earlier table by one with empty sets."""
     # The kernel tracks connections only while some rule asks about them.
@@ -74,12 +77,12 @@ def new_table(enforce: bool) -> str:
         *(_declarations() if enforce else ()),
         *(line for name, rules in chains.items() for line in (f"chain {name} {{", *rules, "}")),
     ]
-    return "\n".join((f"{REMOVAL}table {TABLE} {{", *lines, "}\n"))
+    return "\n".join((f"{removal()}table {TABLE} {{", *lines, "}\n"))
 
 
-def in_table(*declarations: str, chain: str, rules: Iterable[str]) -> str:
+def in_table(*declarations: str, chain: str, rules: Iterable[str], table: str = TABLE) -> str:
     """Returns the script that adds a chain, after the sets and counters that it uses."""
-    return "\n".join((f"table {TABLE} {{", *declarations, f"chain {chain} {{", *rules, "}", "}\n"))
+    return "\n".join((f"table {table} {{", *declarations, f"chain {chain} {{", *rules, "}", "}\n"))
 
 
 def site_sets(
@@ -94,8 +97,8 @@ def site_sets(
         key = f"{address_text(address)} . {_PROTOCOLS[each.protocol]} . {each.port:d}"
         services["ip" if address.version == 4 else "ip6"].add(key)
     return {
-        **_ranges("exempt", exempt),
-        **_ranges("local", local),
+        **ranges("exempt", exempt),
+        **ranges("local", local),
         **{f"lifelines_{family}": sorted(keys) for family, keys in services.items()},
     }
 
@@ -104,15 +107,15 @@ def spared_sets(spared: Mapping[str, Iterable[str]]) -> SiteSets:
     """Returns the keys of the hosts and networks that are spared behind each sanctioned MAC."""
     sets: dict[str, list[str]] = {f"behind_{family}": [] for family in FAMILIES}
     for mac, networks in sorted(spared.items()):
-        for name, keys in _ranges("behind", networks).items():
+        for name, keys in ranges("behind", networks).items():
             sets[name] += (f"{mac} . {key}" for key in keys)
     return sets
 
 
-def refill(sets: SiteSets) -> str:
+def refill(sets: SiteSets, table: str = TABLE) -> str:
     """Returns the script that replaces all that these sets hold."""
     return "".join(
-        f"flush set {TABLE} {name}\n" + _command("add", ((name, key) for key in keys))
+        f"flush set {table} {name}\n" + _command("add", ((name, key) for key in keys), table)
         for name, keys in sets.items()
     )
 
@@ -133,17 +136,17 @@ def delete(elements: Sequence[SetElement]) -> str:
     return _command("add", keys) + _command("delete", keys)
 
 
-def _command(verb: str, elements: Iterable[tuple[str, str]]) -> str:
+def _command(verb: str, elements: Iterable[tuple[str, str]], table: str = TABLE) -> str:
     by_set = defaultdict(list)
     for name, text in elements:
         by_set[name].append(text)
     return "".join(
-        f"{verb} element {TABLE} {name} {{\n" + ",\n".join(texts) + "\n}\n"
+        f"{verb} element {table} {name} {{\n" + ",\n".join(texts) + "\n}\n"
         for name, texts in by_set.items()
     )
 
 
-def _ranges(role: str, cidrs: Iterable[str]) -> SiteSets:
+def ranges(role: str, cidrs: Iterable[str]) -> SiteSets:
     """Returns the keys of a pair of sets, merged because nftables refuses overlapping ranges."""
     ipv4, ipv6 = merge_networks(map(parse_network, cidrs))
     return {f"{role}_ip": [*map(_range, ipv4)], f"{role}_ip6": [*map(_range, ipv6)]}
@@ -154,13 +157,19 @@ def _range(network: Network) -> str:
     return first if network.num_addresses == 1 else f"{first}/{network.prefixlen}"
 
 
+def site_declarations(family: str) -> Iterator[str]:
+    """Yields the declarations of the sets that `site_sets` fills."""
+    address = FAMILIES[family]
+    yield f"set exempt_{family} {{ type {address}; flags interval; }}"
+    yield f"set local_{family} {{ type {address}; flags interval; }}"
+    yield f"set lifelines_{family} {{ type {address} . inet_proto . inet_service; }}"
+
+
 def _declarations() -> Iterator[str]:
     for name in COUNTERS:
         yield f"counter {name} {{ }}"
     for family, address in FAMILIES.items():
-        yield f"set exempt_{family} {{ type {address}; flags interval; }}"
-        yield f"set local_{family} {{ type {address}; flags interval; }}"
-        yield f"set lifelines_{family} {{ type {address} . inet_proto . inet_service; }}"
+        yield from site_declarations(family)
         yield f"set behind_{family} {{ type ether_addr . {address}; flags interval; }}"
     for kind, key in {**HOSTS, "prefix": "ipv6_addr"}.items():
         yield f"set blocked_{kind} {{ type {key}; flags timeout; counter; }}"

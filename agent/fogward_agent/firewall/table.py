@@ -50,6 +50,11 @@ class FirewallTable:
         self._links = conntrack_labels.GatewayLinks()  # as they were when the table was built
         self._totals = dict.fromkeys(rules.COUNTERS, 0)
 
+    @property
+    def is_enforcing(self) -> bool:
+        """Whether this run has made a table that drops packets, and so holds the lock."""
+        return bool(self._enforcing)
+
     def follow(self, plan: FirewallPlan, now: float) -> None:
         """Brings the table in line with a plan that was made at `now`."""
         if not plan.enforce and not plan.track:
@@ -141,6 +146,8 @@ class FirewallTable:
         links = conntrack_labels.present_links() if plan.track else conntrack_labels.GatewayLinks()
         unlabelled = conntrack_labels.probe() if plan.track else None
         script = rules.new_table(plan.enforce)
+        if self._enforcing is None:  # an agent that was killed may have left its lists too
+            script += rules.removal(f"inet {rules.LIST_NAME}")
         script += contents.script_from(SetContents(), time.monotonic())
         if plan.track:
             script += source_rules.event_limit_chain()

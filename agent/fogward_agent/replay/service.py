@@ -11,6 +11,7 @@ import grpc
 from google.protobuf.message import Message
 
 from fogward_agent.control.client import LocalAgent
+from fogward_agent.control.handlers.blocked_destinations import blocked_destinations
 from fogward_agent.control.handlers.devices import device, devices
 from fogward_agent.control.handlers.evidence import evidence
 from fogward_agent.control.handlers.expect import expectations
@@ -49,6 +50,7 @@ async def _peers(replay: ReplayView, request: wire.Question) -> wire.PeersReply:
 _QUERIES: dict[str, Callable[[ReplayView, Any], Awaitable[Message]]] = {
     "Status": _status,
     "Sanctions": sanctions,
+    "BlockedDestinations": blocked_destinations,
     "Expectations": expectations,
     "Peers": _peers,
     "Explain": explain,

@@ -203,6 +203,11 @@ class AgentMetrics:
             "firewall had to change first, or `late` if that took too long.",
             outcome=("at_once", "waited", "late"),
         )
+        self.listed_packets_dropped = self._counter(
+            "listed_packets_dropped",
+            "Packets that were dropped for a blocklist, an indicator, or a blocked network or "
+            "domain.",
+        )
 
         self.exchanges = self._counter(
             "gossip_exchanges",

@@ -84,6 +84,10 @@ def _show_sanction(answer: Answer) -> None:
     mac = f" with the MAC {answer['mac']}" if answer["mac"] not in (None, answer["host"]) else ""
     host = with_name(answer["host"], answer["name"])
     say(f"{host} is {'a local device' if answer['local'] else 'an outside host'}{mac}.")
+    for each in answer["blocked"]:
+        why = f": {each['reason']}" if each["reason"] else "."
+        left = duration(each["seconds_left"])
+        say(f"It is in {each['destination']}, which is blocked for another {left}{why}")
     if sanction := answer["sanction"]:
         left = duration(sanction["seconds_left"])
         say(f"For another {left} it is {sanction['effect'] or _UNDER[sanction['action']]}.")

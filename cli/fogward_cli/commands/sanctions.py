@@ -8,7 +8,7 @@ import typer
 from fogward_agent.control import Answer
 from fogward_cli.commands.label import show_learned
 from fogward_cli.commands.mode import OBSERVING
-from fogward_cli.control.options import Host, parse_duration, require_utf8
+from fogward_cli.control.options import HOST_HELP, parse_duration, require_utf8
 from fogward_cli.control.targets import SigningTargets, Targets, operator_command
 from fogward_cli.output.findings import (
     HOST_HEADS,
@@ -21,6 +21,9 @@ from fogward_cli.output.findings import (
 )
 from fogward_cli.output.text import print_table, say
 from fogward_core.base.text import duration
+
+_HELP = f"{HOST_HELP} Or a network, or a domain."
+Host = Annotated[str, typer.Argument(metavar="HOST", callback=require_utf8, help=_HELP)]
 
 
 @operator_command
@@ -38,7 +41,11 @@ def _show_sanctions(targets: Targets, answer: Answer) -> None:
     print_table(heads, rows, has_names=True)
     if not rows:
         say("No host is under a sanction.")
-    elif answer["mode"] == "observe":
+    if blocked := answer["blocked"]:
+        print()
+        cells = [(e["destination"], duration(e["seconds_left"]), e["reason"]) for e in blocked]
+        print_table(("Blocked network or domain", "Left", "Reason"), cells)
+    if (rows or blocked) and answer["mode"] == "observe":
         say(OBSERVING)
     if problem := answer["firewall_problem"]:
         say(f"The firewall has a problem: {problem}")
@@ -61,11 +68,18 @@ def block(
         str, typer.Option(metavar="TEXT", callback=require_utf8, help="Kept with the sanction.")
     ] = "",
 ) -> None:
-    """Block a host for a while, in both directions. Protected and allowed hosts are refused.
+    """Block a host, a network or a domain for a while, in both directions.
+
+    Protected and allowed hosts are refused, and stay reachable inside a blocked network. A domain
+    covers its subdomains.
 
     Example: fogward block 192.168.1.66 --for 12h --reason "awaiting new firmware"
 
     Example: fogward block "porch camera"
+
+    Example: fogward block 203.0.113.0/24 --for 7d
+
+    Example: fogward block tracker.example.com
     """
     from fogward_proto.v1 import control_pb2 as wire
 
@@ -80,6 +94,8 @@ def _show_blocked(answer: Answer) -> None:
         for each in answer["events"]
     ]
     print_table((*HOST_HEADS, "Action", "For", "Reason"), rows, has_names=True)
+    if not rows:
+        say(answer["summary"])
     if mac := answer["shared_mac"]:
         say(f"Other addresses use its MAC, and go on. `fogward block {mac}` stops them all.")
     if answer["mode"] == "observe":
@@ -94,7 +110,7 @@ def release(
         bool, typer.Option("--false-positive", help="Also excuse what it did, for this host alone.")
     ] = False,
 ) -> None:
-    """Lift a host's sanction, and forget the evidence against it.
+    """Lift a host's sanction and forget the evidence, or lift the block of a network or a domain.
 
     New evidence can sanction it again. --false-positive prevents that with narrow exceptions, like
     those of fogward expect.
@@ -114,7 +130,13 @@ def release(
             "ReleaseFalsePositive", _show_false_positive, request, needs_firewall=True, signs=True
         )
     else:
-        targets.call("Release", print_released, wire.HostRequest(host=host), needs_firewall=True)
+        targets.call("Release", _show_released, wire.HostRequest(host=host), needs_firewall=True)
+
+
+def _show_released(answer: Answer) -> None:
+    print_released(answer)
+    if not answer["events"]:
+        say(answer["summary"])
 
 
 def _show_false_positive(answer: Answer) -> None:

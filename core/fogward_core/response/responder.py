@@ -37,6 +37,12 @@ from fogward_core.response.sanctions import (
 from fogward_core.response.scope import follow_device, scope_on
 
 
+def require_block_length(seconds: float) -> None:
+    if not 1 <= seconds <= MAX_MANUAL_BLOCK_SECONDS:
+        days = MAX_MANUAL_BLOCK_SECONDS / 86_400
+        raise InputError(f"a block lasts from 1 second to {days:g} days")
+
+
 class Responder:
     """The sanctions of one node, with the operator's orders and the allowlist.
 
@@ -115,10 +121,7 @@ class Responder:
         identity = identify(host, self._site)
         if exemption := self.exemptions.why(identity):
             raise InputError(f"{identity.host} is never blocked: {exemption}")
-        if not 1 <= seconds <= MAX_MANUAL_BLOCK_SECONDS:
-            raise InputError(
-                f"a block lasts from 1 second to {MAX_MANUAL_BLOCK_SECONDS / 86_400:g} days"
-            )
+        require_block_length(seconds)
         if self._is_contested(identity.address):
             identity = replace(identity, mac=None)
         record = self.table.get(identity.key) or Offender(identity.local)

@@ -128,6 +128,7 @@ class BlockRequest(_message.Message):
     REASON_FIELD_NUMBER: _builtins.int
     FLEET_FIELD_NUMBER: _builtins.int
     host: _builtins.str
+    """or a network or a domain"""
     seconds: _builtins.float
     reason: _builtins.str
     """up to 200 characters"""
@@ -2346,6 +2347,7 @@ class SanctionsReply(_message.Message):
     FIREWALL_PROBLEM_FIELD_NUMBER: _builtins.int
     SANCTIONS_FIELD_NUMBER: _builtins.int
     OMITTED_FIELD_NUMBER: _builtins.int
+    BLOCKED_FIELD_NUMBER: _builtins.int
     node: _builtins.str
     mode: _builtins.str
     firewall_problem: _builtins.str
@@ -2355,6 +2357,8 @@ class SanctionsReply(_message.Message):
     def sanctions(self) -> _containers.RepeatedCompositeFieldContainer[Global___SanctionInForce]:
         """local devices first, then the newest first"""
 
+    @_builtins.property
+    def blocked(self) -> _containers.RepeatedCompositeFieldContainer[Global___BlockedDestination]: ...
     def __init__(
         self,
         *,
@@ -2363,10 +2367,11 @@ class SanctionsReply(_message.Message):
         firewall_problem: _builtins.str | None = ...,
         sanctions: _abc.Iterable[Global___SanctionInForce] | None = ...,
         omitted: _builtins.int = ...,
+        blocked: _abc.Iterable[Global___BlockedDestination] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_firewall_problem", b"_firewall_problem", "firewall_problem", b"firewall_problem"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_firewall_problem", b"_firewall_problem", "firewall_problem", b"firewall_problem", "mode", b"mode", "node", b"node", "omitted", b"omitted", "sanctions", b"sanctions"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_firewall_problem", b"_firewall_problem", "blocked", b"blocked", "firewall_problem", b"firewall_problem", "mode", b"mode", "node", b"node", "omitted", b"omitted", "sanctions", b"sanctions"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__firewall_problem: _TypeAlias = _typing.Literal["firewall_problem"]  # noqa: Y015
     _WhichOneofArgType__firewall_problem: _TypeAlias = _typing.Literal["_firewall_problem", b"_firewall_problem"]  # noqa: Y015
@@ -2730,6 +2735,7 @@ class ExplainReply(_message.Message):
     FINDINGS_FIELD_NUMBER: _builtins.int
     EXCEPTIONS_FIELD_NUMBER: _builtins.int
     NAME_FIELD_NUMBER: _builtins.int
+    BLOCKED_FIELD_NUMBER: _builtins.int
     node: _builtins.str
     mode: _builtins.str
     host: _builtins.str
@@ -2762,6 +2768,10 @@ class ExplainReply(_message.Message):
 
     @_builtins.property
     def exceptions(self) -> _containers.RepeatedCompositeFieldContainer[Global___Expectation]: ...
+    @_builtins.property
+    def blocked(self) -> _containers.RepeatedCompositeFieldContainer[Global___BlockedDestination]:
+        """the networks that it is in"""
+
     def __init__(
         self,
         *,
@@ -2784,10 +2794,11 @@ class ExplainReply(_message.Message):
         findings: _abc.Iterable[Global___Finding] | None = ...,
         exceptions: _abc.Iterable[Global___Expectation] | None = ...,
         name: _builtins.str | None = ...,
+        blocked: _abc.Iterable[Global___BlockedDestination] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_exemption", b"_exemption", "_mac", b"_mac", "_name", b"_name", "exemption", b"exemption", "mac", b"mac", "name", b"name", "sanction", b"sanction"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exemption", b"_exemption", "_mac", b"_mac", "_name", b"_name", "alert_evidence", b"alert_evidence", "behaviour", b"behaviour", "block_evidence", b"block_evidence", "evidence", b"evidence", "exceptions", b"exceptions", "exemption", b"exemption", "findings", b"findings", "flagged", b"flagged", "flows", b"flows", "host", b"host", "influences", b"influences", "local", b"local", "mac", b"mac", "mode", b"mode", "name", b"name", "node", b"node", "offences", b"offences", "rate_limit_evidence", b"rate_limit_evidence", "sanction", b"sanction"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exemption", b"_exemption", "_mac", b"_mac", "_name", b"_name", "alert_evidence", b"alert_evidence", "behaviour", b"behaviour", "block_evidence", b"block_evidence", "blocked", b"blocked", "evidence", b"evidence", "exceptions", b"exceptions", "exemption", b"exemption", "findings", b"findings", "flagged", b"flagged", "flows", b"flows", "host", b"host", "influences", b"influences", "local", b"local", "mac", b"mac", "mode", b"mode", "name", b"name", "node", b"node", "offences", b"offences", "rate_limit_evidence", b"rate_limit_evidence", "sanction", b"sanction"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__exemption: _TypeAlias = _typing.Literal["exemption"]  # noqa: Y015
     _WhichOneofArgType__exemption: _TypeAlias = _typing.Literal["_exemption", b"_exemption"]  # noqa: Y015

@@ -124,7 +124,7 @@ async def test_bad_orders_change_nothing_and_outside_text_stays_text(start_agent
     agent = await start_agent().ready()
     for *arguments, cause in (
         ("block", "printer", "not an address"),
-        ("block", "10.0.0.0/8", "name one host"),
+        ("block", "10.0.0.0/8", "is never blocked"),
         ("block", STRANGER, "--for", "10", "such as 90s"),
         ("block", STRANGER, "--for", "31d", "30 days"),
         ("block", STRANGER, "--reason", "x" * 100_000, "over 200 characters"),

@@ -3,6 +3,7 @@
 from dataclasses import asdict
 
 from fogward_agent.control.findings import exception_messages, exceptions_of, finding_message
+from fogward_agent.control.handlers.blocked_destinations import blocks_in_force
 from fogward_agent.control.handlers.sanctions import sanction_in_force
 from fogward_agent.control.service import query
 from fogward_agent.control.view import NodeView
@@ -35,6 +36,7 @@ async def explain(agent: NodeView, request: wire.HostRequest) -> wire.ExplainRep
         influences=[_influence(agent, each) for each in found.influences],
         findings=[finding_message(each) for each in findings],
         exceptions=exception_messages(agent, exceptions_of(agent, request.host)),
+        blocked=[] if found.local or found.exemption else blocks_in_force(agent, request.host),
     )
 
 

@@ -4,7 +4,14 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 
+from fogward_agent.control.device_names import takes_domains
 from fogward_agent.control.findings import exceptions_added
+from fogward_agent.control.handlers.blocked_destinations import (
+    block_destination,
+    blocks_in_force,
+    destination_of,
+    release_destination,
+)
 from fogward_agent.control.handlers.label import lesson_reply
 from fogward_agent.control.orders import in_words, length_in_words, remark
 from fogward_agent.control.parts import AgentParts, order_reply, require_public_host
@@ -34,11 +41,15 @@ async def sanctions(agent: NodeView, request: wire.SanctionsRequest) -> wire.San
         firewall_problem=agent.firewall_problem,
         sanctions=[sanction_in_force(each, dropped) for each in listed],
         omitted=len(standing) - len(listed),
+        blocked=blocks_in_force(agent),
     )
 
 
 @order("Block", logged_as="block")
+@takes_domains
 async def block(agent: AgentParts, request: wire.BlockRequest) -> wire.OrderReply:
+    if destination := destination_of(agent.node, request.host):
+        return await block_destination(agent, destination, request)
     if request.fleet:
         require_public_host(agent, request.host)
     why = request.reason or "blocked by the operator"
@@ -55,7 +66,10 @@ async def block(agent: AgentParts, request: wire.BlockRequest) -> wire.OrderRepl
 
 
 @order("Release", logged_as="release")
+@takes_domains
 async def release(agent: AgentParts, request: wire.HostRequest) -> wire.OrderReply:
+    if destination := destination_of(agent.node, request.host):
+        return await release_destination(agent, destination)
     change = ReversibleOrder(agent, request.host)
     events = agent.node.responder.release(request.host)
     change.record(f"Released {in_words(agent, events[0].sanction.host)} from its sanction.")
