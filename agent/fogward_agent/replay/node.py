@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from fogward_agent.replay.decisions import RESPONSES, ReplayDecision
+from fogward_agent.replay.locking import ReplayLocking
 from fogward_agent.replay.name_queue import NameQueue
 from fogward_agent.replay.recorded_macs import RecordedMacs
 from fogward_agent.replay.reordering import in_observed_order
@@ -76,11 +77,13 @@ class ReplayNode(Node):
         super().__init__("replay", detector, site)
         self.flows = 0
         self.inventory.forgets_absent = False  # the results name the devices of the first day too
+        self.locking: ReplayLocking | None = None  # for --lock-after
         self._clock = TrafficClock()
         self._macs = RecordedMacs(site)
 
     def play(self, batches: Iterable[FlowBatch | list[NameRecord]]) -> Iterator[ReplayStep]:
-        for batch in self._macs.reading_ahead(filter(len, batches)):
+        batches = self._macs.reading_ahead(filter(len, batches))
+        for batch in self.locking.around(batches) if self.locking else batches:
             if not isinstance(batch, FlowBatch):
                 yield from self._steps_without_flows(self.observe_names(batch))
                 continue

@@ -8,6 +8,7 @@ import typer
 
 from fogward_cli.commands.flows import FILES_HELP
 from fogward_cli.console.extra import require_console
+from fogward_cli.control.options import parse_duration
 from fogward_cli.options import AsJson, Detector, Model
 from fogward_cli.output.skip_report import SkipReport
 from fogward_cli.output.text import warn
@@ -28,6 +29,12 @@ def replay(
     detector: Detector = None,
     model: Model = None,
     prior: Annotated[str, typer.Option(metavar="NAME", help="starter, or a file.")] = "starter",
+    lock_after: Annotated[
+        str | None,
+        typer.Option(
+            metavar="DURATION", help="Lock each settled device so long after the first flow."
+        ),
+    ] = None,
     report: Annotated[
         Path | None,
         typer.Option(
@@ -46,20 +53,25 @@ def replay(
     Example: fogward replay conn.log.gz --local 192.168.1.0/24 --report site.html
 
     Example: fogward replay capture.pcap --console
+
+    Example: fogward replay week.pcap --lock-after 60h
     """
     from fogward_agent.replay.decisions import open_decision_log
     from fogward_agent.replay.inputs import ReplayInputs
+    from fogward_agent.replay.locking import ReplayLocking
     from fogward_agent.replay.node import ReplayNode, read_files
     from fogward_agent.replay.review import ReviewNode
     from fogward_agent.runtime.allocator import tune_for_batches, tune_for_tables
     from fogward_cli.learning.detector_choice import chosen_detector
     from fogward_cli.output.replay_decisions import print_decisions, print_decisions_as_json
+    from fogward_cli.output.replay_locks import print_locks
     from fogward_core.base.addresses import PRIVATE_RANGES, covers_all, spell_mac_or_network
     from fogward_core.detectors.registry import NAMES_WITH_PRIOR
     from fogward_core.devices.site import Protection, Site
     from fogward_core.formats.files import Skipped
     from fogward_lab.report.destination import check_destination, write_report
 
+    lock_seconds = None if lock_after is None else parse_duration(lock_after)
     if console:
         require_console()
     if report:
@@ -76,6 +88,8 @@ def replay(
     tune_for_tables()
     node = (ReviewNode if console else ReplayNode)(chosen_detector(detector, model, prior), site)
     tune_for_batches()
+    if lock_seconds is not None:
+        node.locking = ReplayLocking(node, lock_seconds)
     inputs = ReplayInputs(files, exempt, prior, model)
     skips, summary = SkipReport(), ReplaySummary(node) if report else None
 
@@ -92,15 +106,21 @@ def replay(
         skips.finish(node.flows)
         for mac in sorted(site.protected_macs.keys() - site.bindings.neighbours.keys()):
             warn(f"--protected {mac} did nothing, as no flow shows that MAC: give its address")
+        if node.locking and not node.locking.has_locked:
+            warn(f"no device was locked, as the flows end before --lock-after {lock_after}")
         if report and summary:
             from fogward_console.report.page import render
 
             write_report(report, render(summary, inputs))
         if as_json:
-            devices = [each.as_json() for each in node.devices()]
-            print_decisions_as_json(decisions, node.flows, skips.count, devices)
+            lists = {"devices": [each.as_json() for each in node.devices()]}
+            if node.locking:
+                lists |= {"locks": node.locking.results(), "not_locked": node.locking.not_locked()}
+            print_decisions_as_json(decisions, node.flows, skips.count, lists)
         else:
             print_decisions(decisions, node.flows)
+            if node.locking and node.locking.has_locked:
+                print_locks(node.locking)
         if isinstance(node, ReviewNode):
             import asyncio
 

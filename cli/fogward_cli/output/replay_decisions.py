@@ -23,7 +23,7 @@ Record = dict[str, Any]
 
 
 def print_decisions_as_json(
-    decisions: DecisionLog, flows: int, skipped: int, devices: list[Record]
+    decisions: DecisionLog, flows: int, skipped: int, lists: dict[str, list[Record]]
 ) -> None:
     write = sys.stdout.write
     write(f'{{"flows": {flows}, "skipped": {skipped}')
@@ -32,7 +32,7 @@ def print_decisions_as_json(
         for number, record in enumerate(_only(decisions, event)):
             write(", " * bool(number) + json.dumps(record))
         write("]")
-    write(f', "devices": {json.dumps(devices)}}}\n')
+    write("".join(f', "{key}": {json.dumps(each)}' for key, each in lists.items()) + "}\n")
 
 
 def print_decisions(decisions: DecisionLog, flows: int) -> None:

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from fogward_core.base.addresses import format_address, pack_address
-from fogward_core.base.domains import registrable_domain
 from fogward_core.base.hashing import service_key
 from fogward_core.base.macs import device_key, is_mac, mac_in
 from fogward_core.base.names import MAX_NAME_LENGTH
@@ -39,7 +38,7 @@ def saved_form(profile: Profile) -> dict[str, Any]:
         "names": {
             name: list(map(format_address, profile.names.answer_to(name)))
             for name in profile.names.answers
-            if registrable_domain(name) in domains
+            if name.endswith(tuple(domains))
         },
         "contacts": [
             [

@@ -268,8 +268,11 @@ class Locks:
             calls[tuple(call)].append(row)
         self.changes += bool(calls)
         to_group, reported = batch["to_group"], Counter[RecordKey]()
-        for (host, address, protocol, port), its in calls.items():
+        for (host, address, protocol, port), alike in calls.items():
             lock = self._active[key := self._key(host)]
+            # A log tells of a connection at its end, and so of some that began before the lock.
+            if not (its := [e for e in alike if not flows.start[e] < lock.at <= flows.observed[e]]):
+                continue
             if to_group[its[0]] or lock.allows(address, protocol, port):
                 lock.passed += len(its)
                 continue
