@@ -54,7 +54,7 @@ class ReplayLocking:
             yield waiting
 
     def results(self) -> list[dict[str, Any]]:
-        """For each locked device, its connections, and the addresses and names that were refused."""
+        """For each locked device, its connections, and the addresses and names refused."""
         site, peers = self._node.site, defaultdict[RecordKey, dict[str, None]](dict)
         for key, each in self._peers.items():  # its MAC may have become known since
             peers[site.mac_of(host_key(key)) or key] |= each
