@@ -96,6 +96,13 @@ async def run_agent(settings: Settings, stop: StopRequest) -> None:
             notifier.faults = partial(guarding_faults, guard, sources, settings)
             guard.event_log.listeners.append(notifier.hear)
         await start(guard.running())
+        indicators = None
+        if keyring:
+            from fogward_agent.gossip.indicators import FleetIndicators
+
+            hooks = guard.history.add_order, lambda: guard.report((), node.take_notices())
+            indicators = FleetIndicators(node, keyring, settings.state_dir, problems, *hooks)
+            await start(problems.retrying("indicators", indicators.running))
         is_live = any(each.is_live for each in sources)
         pipeline = VerdictLoop(queue, guard, metrics, is_live)
         await start(pipeline.running())
@@ -112,11 +119,13 @@ async def run_agent(settings: Settings, stop: StopRequest) -> None:
             await start(problems.retrying("holding DNS answers", holder.running))
         await start(deployer.running(saver))
         gossip = None
-        if keyring and settings.gossips:
+        if keyring and indicators and settings.gossips:
             from fogward_agent.gossip.component import GossipComponent
 
-            gossip = GossipComponent(node, keyring, settings, metrics)
-        parts = AgentParts(guard, deployer, sources, gossip, keyring, settings, metrics)
+            gossip = GossipComponent(node, keyring, indicators, settings, metrics)
+        parts = AgentParts(
+            guard, deployer, sources, gossip, keyring, settings, metrics, indicators=indicators
+        )
         await start(problems.retrying(SOCKET_FILE, partial(serve_local_users, parts)))
         if gossip:
             deployer.listeners.append(lambda: gossip.gossiper.set_ledger(node.basis, node.ledger))

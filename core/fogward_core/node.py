@@ -1,6 +1,6 @@
 """One gateway's whole logic, with no socket, file, clock or unseeded randomness."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -41,6 +41,7 @@ from fogward_core.labels.quiet_period import QuietPeriod, is_scan_or_flood
 from fogward_core.labels.selection import FlowSelection, rows_to_teach
 from fogward_core.labels.untrusted import UntrustedLabelQueue
 from fogward_core.listed.destinations import ListedDestinations
+from fogward_core.listed.entries import Entries
 from fogward_core.listed.findings import ListedReporter
 from fogward_core.locks.table import Locks
 from fogward_core.response.confirmation import (
@@ -54,6 +55,7 @@ from fogward_core.response.excuses import accusations, covered_by
 from fogward_core.response.expectations import Expectation
 from fogward_core.response.explanation import Explanation, explain_flow
 from fogward_core.response.extent import follow_names
+from fogward_core.response.indicators import TITLE, report_earlier_calls
 from fogward_core.response.monitor import Monitor
 from fogward_core.response.policy import Policy
 from fogward_core.response.refusals import RefusalReporter
@@ -281,6 +283,14 @@ class Node:
         profile = self.profiles.of(identity.address)
         covered = covered_by(label, accused, self._memory, self.site, profile)
         return self.responder.findings.confirm([each.finding for each in covered if each.finding])
+
+    def set_indicators(self, destinations: Collection[str], new: Collection[str]) -> None:
+        """Lists the fleet's indicators, and looks back for devices that have called the `new`."""
+        if destinations:
+            self.listed.put("indicators", Entries.of(destinations), TITLE)
+        else:
+            self.listed.remove("indicators")
+        report_earlier_calls(new, self.profiles, self.site, self.responder, self._reporter)
 
     def drop_revoked(self, origins: Iterable[str], era: int) -> None:
         """Takes out what revoked keys signed. `era` counts all the keys revoked so far."""

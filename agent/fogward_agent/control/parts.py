@@ -25,6 +25,7 @@ from fogward_proto.v1 import control_pb2 as wire
 
 if TYPE_CHECKING:
     from fogward_agent.gossip.component import GossipComponent
+    from fogward_agent.gossip.indicators import FleetIndicators
 
 MAX_ORDER_DAYS = 3650
 
@@ -40,6 +41,7 @@ class AgentParts:
     keyring: Keyring | None
     settings: Settings
     metrics: AgentMetrics
+    indicators: "FleetIndicators | None" = None  # None without keys
 
     @property
     def node(self) -> Node:

@@ -153,7 +153,7 @@ class ControlService:
                 raise InputError(f"the {field.name} is over {MAX_TEXT_LENGTH} characters long")
         if not logged_as:
             return await handler(self._agent, request)
-        is_bulky = read_stream or any(isinstance(value, bytes) for _, value in fields)
+        is_bulky = read_stream or any(field.type == field.TYPE_BYTES for field, _ in fields)
         terms = "" if is_bulky else MessageToString(request, as_one_line=True, as_utf8=False)
         name = logged_as(request) if callable(logged_as) else logged_as
         log.info("%s orders: %s %s", caller, name, terms)

@@ -12,6 +12,7 @@ from fogward_agent.store.blocks_file import blocks_file
 from fogward_agent.store.damage import MissingFile, quarantined_files, regular_file_exists
 from fogward_agent.store.database import orders_copy, state_db
 from fogward_agent.store.database.file import inspect_database
+from fogward_agent.store.indicators_file import indicators_file
 from fogward_agent.store.inventory_store import names_file
 from fogward_agent.store.members_file import members_file
 from fogward_agent.store.mode import ModeFile
@@ -39,6 +40,7 @@ def _faults(folder: Path) -> Iterator[InputError]:
     others = members_file(folder), names_file(folder), outbox_file(folder)
     for file in (ModeFile(folder).on_disk, choice, blocks_file(folder), *others):
         yield from file.faults()
+    yield from indicators_file(folder).faults()
     if was_used(folder) and not os.path.lexists(folder / state_db.FILE):
         yield MissingFile(folder / state_db.FILE)
     readers: list[Callable[[], object]] = [

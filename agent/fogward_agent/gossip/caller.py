@@ -4,10 +4,14 @@ import asyncio
 import logging
 import time
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import grpc
 
 from fogward_agent.gossip.call_errors import describe_call_error
+from fogward_agent.gossip.indicator_swap import swap_indicators
+from fogward_agent.gossip.indicators import FleetIndicators
 from fogward_agent.gossip.seeds import SeedResolver
 from fogward_agent.gossip.sightings import Sightings
 from fogward_agent.gossip.summary_receiver import SummaryReceiver
@@ -15,6 +19,7 @@ from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_core.errors import InputError
 from fogward_core.federation.gossip.exchange import Exchange, Gossiper
 from fogward_core.federation.gossip.membership import GossipTarget
+from fogward_core.federation.gossip.news import news_calls
 from fogward_core.federation.gossip.schedule import MESSAGE_TIMEOUT
 from fogward_proto.pki.identity import KeyHolder, Role
 from fogward_proto.pki.keyring import Keyring
@@ -27,6 +32,7 @@ from fogward_proto.v1 import gossip_pb2 as wire
 from fogward_proto.v1 import gossip_pb2_grpc as rpc
 
 MAX_PROBLEM_LENGTH = 300
+NEWS_PAUSE_SECONDS = 1.0  # between two pushes, so that a run of news goes together
 
 _OTHER_WIRE = grpc.StatusCode.FAILED_PRECONDITION, grpc.StatusCode.UNIMPLEMENTED
 
@@ -42,6 +48,7 @@ class GossipCaller:
     own: Endpoint
     seeds: SeedResolver
     receiver: SummaryReceiver
+    indicators: FleetIndicators
     sightings: Sightings
     keyring: Keyring
     metrics: AgentMetrics
@@ -56,17 +63,37 @@ class GossipCaller:
             while True:
                 await asyncio.sleep(turns.wake_at - time.monotonic())
                 for call in turns.due(time.monotonic()):
-                    group.create_task(self._call(call))
+                    group.create_task(self._call_in_turn(call))
 
-    async def _call(self, call: GossipTarget) -> None:
+    async def spread_news(self) -> None:
+        """Calls a few peers as soon as this node has a new indicator, and they do the same."""
+        async with asyncio.TaskGroup() as group:
+            while await self.indicators.news.wait():
+                self.indicators.news.clear()
+                for calls in news_calls(self._membership, time.monotonic()):
+                    group.create_task(self._tell_one_of(calls))
+                await asyncio.sleep(NEWS_PAUSE_SECONDS)
+
+    async def _tell_one_of(self, calls: list[GossipTarget]) -> None:
+        for call in calls:
+            if await self._call(call):
+                return
+
+    async def _call_in_turn(self, call: GossipTarget) -> None:
+        await self._call(call)
+        self.gossiper.call_schedule.ended(call)
+
+    async def _call(self, call: GossipTarget) -> bool:
+        """Returns whether the peer answered, and carries indicators."""
         name, endpoint = call.name, Endpoint.parse(call.address)
         try:
             name = name or await node_at(endpoint, self.keyring.identity, MESSAGE_TIMEOUT)
             if name == self._membership.name:
                 self._membership.reached(name, call.address, None, time.monotonic())
             else:
-                await self._exchange(name, endpoint)
+                carries_indicators = await self._exchange(name, endpoint)
                 self.metrics.exchanges.labels("ok").inc()
+                return carries_indicators
         except InputError as error:
             self._failed(call, str(error))
         except grpc.aio.AioRpcError as error:
@@ -77,9 +104,10 @@ class GossipCaller:
                 self._warn(call, problem)
             else:
                 self._failed(call, problem)
-        self.gossiper.call_schedule.ended(call)
+        return False
 
-    async def _exchange(self, name: str, endpoint: Endpoint) -> None:
+    async def _exchange(self, name: str, endpoint: Endpoint) -> bool:
+        fingerprint = b""  # a version that knows no indicators sends none
         exchange, keyring = Exchange(self.gossiper, str(endpoint)), self.keyring
         # A kept channel would back off for minutes from a dead peer, and cling to its old address.
         async with fleet_channel(keyring, endpoint, KeyHolder(name, Role.NODE)) as channel:
@@ -101,11 +129,23 @@ class GossipCaller:
                 if refusal := self.gossiper.new_refusal(name, theirs):
                     self._warnings.warn(f"no summaries pass between here and {name}", refusal)
                 lacking = exchange.hear(name, theirs, reply.more, time.monotonic())
+                fingerprint = reply.indicators
+                if not request.follow_up and fingerprint not in (
+                    b"",
+                    self.indicators.table.fingerprint(),
+                ):
+                    await swap_indicators(self.indicators, partial(self._send, stub), name)
                 await self.receiver.accept(reply.sealed, name)
                 if lacking:
                     push = wire.PushRequest(sealed=[each.sealed for each in lacking])
                     self.metrics.gossip_bytes.inc(push.ByteSize())
                     await stub.Push(push, timeout=MESSAGE_TIMEOUT)
+        return bool(fingerprint)
+
+    async def _send(self, stub: Any, request: wire.IndicatorSwap) -> wire.IndicatorSwap:
+        self.metrics.gossip_bytes.inc(request.ByteSize())
+        reply: wire.IndicatorSwap = await stub.SwapIndicators(request, timeout=MESSAGE_TIMEOUT)
+        return reply
 
     def _failed(self, call: GossipTarget, problem: str) -> None:
         if self.keyring.identity.certificate in self.keyring.revocations:

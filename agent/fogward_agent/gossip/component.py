@@ -11,6 +11,7 @@ import numpy as np
 
 from fogward_agent.config.settings import Settings
 from fogward_agent.gossip.caller import GossipCaller
+from fogward_agent.gossip.indicators import FleetIndicators
 from fogward_agent.gossip.member_saver import MemberSaver
 from fogward_agent.gossip.seeds import SeedResolver
 from fogward_agent.gossip.server import GossipService
@@ -38,7 +39,12 @@ class GossipComponent:
     """
 
     def __init__(
-        self, node: Node, keyring: Keyring, settings: Settings, metrics: AgentMetrics
+        self,
+        node: Node,
+        keyring: Keyring,
+        indicators: FleetIndicators,
+        settings: Settings,
+        metrics: AgentMetrics,
     ) -> None:
         self.listen = settings.gossip_endpoint
         self._keyring = keyring
@@ -48,7 +54,7 @@ class GossipComponent:
         random, now = np.random.default_rng(), time.monotonic()
         self.gossiper = gossiper = Gossiper(node.basis, node.ledger, self.membership, random, now)
         receiver = SummaryReceiver(gossiper, keyring, metrics)
-        shared = receiver, self.member_saver.sightings, keyring, metrics
+        shared = receiver, indicators, self.member_saver.sightings, keyring, metrics
         own = settings.gossip_address or _announced(self.listen)
         self._service = GossipService(gossiper, *shared)
         self._caller = GossipCaller(gossiper, own, self.seeds, *shared)
@@ -74,7 +80,8 @@ class GossipComponent:
 
     @asynccontextmanager
     async def calling(self) -> AsyncIterator[None]:
-        async with self.member_saver.running(), background(self.seeds.follow(), self._caller.run()):
+        loops = self.seeds.follow, self._caller.run, self._caller.spread_news
+        async with self.member_saver.running(), background(*(loop() for loop in loops)):
             yield
 
     def not_sharing(self) -> list[str]:

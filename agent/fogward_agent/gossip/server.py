@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from urllib.parse import unquote
 
 from fogward_agent.gossip.admission import Context, RoleAdmission
+from fogward_agent.gossip.indicator_swap import answer_swap
+from fogward_agent.gossip.indicators import FleetIndicators
 from fogward_agent.gossip.sightings import Sightings
 from fogward_agent.gossip.summary_receiver import SummaryReceiver
 from fogward_agent.runtime.metrics import AgentMetrics
@@ -31,6 +33,7 @@ class GossipService(rpc.GossipServicer):
 
     gossiper: Gossiper
     receiver: SummaryReceiver
+    indicators: FleetIndicators
     sightings: Sightings
     keyring: Keyring
     metrics: AgentMetrics
@@ -62,6 +65,7 @@ class GossipService(rpc.GossipServicer):
         offer, parcel = gossiper.answer(peer, address, theirs, not request.follow_up, now)
         sealed = [each.sealed for each in parcel.summaries]
         reply = wire.SwapReply(sealed=sealed, more=parcel.more, **offer_fields(offer))
+        reply.indicators = self.indicators.table.fingerprint()
         self.metrics.gossip_bytes.inc(reply.ByteSize())
         return reply
 
@@ -72,3 +76,14 @@ class GossipService(rpc.GossipServicer):
         except InputError as error:
             await self._admission.refuse(context, "size", f"{peer}: {error}")
         return wire.PushReply()
+
+    async def SwapIndicators(
+        self, request: wire.IndicatorSwap, context: Context
+    ) -> wire.IndicatorSwap:
+        peer = await self._admission.admit(context)
+        try:
+            reply = await answer_swap(self.indicators, request, peer)
+        except InputError as error:
+            await self._admission.refuse(context, "size", f"{peer}: {error}")
+        self.metrics.gossip_bytes.inc(reply.ByteSize())
+        return reply

@@ -104,6 +104,7 @@ def label(
 def _show_labelled(verdict: str, answer: Answer) -> None:
     show_learned(answer, verdict)
     show_confirmed(answer)
+    show_indicators(answer)
     if exceptions := answer["exceptions"]:
         if verdict == "benign":
             say("These exceptions now excuse the findings that the label covers:")
@@ -116,6 +117,21 @@ def _show_labelled(verdict: str, answer: Answer) -> None:
 def show_confirmed(answer: Answer) -> None:
     for each in answer.get("confirmed", ()):
         say(f"Confirmed as an attack: {with_name(each['host'], each['name'])} {each['reason']}.")
+
+
+def show_indicators(answer: Answer) -> None:
+    proposed = answer.get("proposed", ())
+    shareable = ", ".join(each["destination"] for each in proposed if not each["why_not"])
+    if sharing := answer.get("sharing"):
+        say(f"{sharing} The kind of finding goes with each, and nothing about the device does.")
+    elif shareable and not answer["error"]:
+        say(
+            f"No indicator has left this node. To have the whole fleet drop calls to {shareable}, "
+            "give this command again with --keys DIR, an operator's folder."
+        )
+    for each in proposed:
+        if each["why_not"]:
+            say(f"{each['destination']} is not shared: {each['why_not']}.")
 
 
 def show_learned(answer: Answer, verdict: str) -> None:

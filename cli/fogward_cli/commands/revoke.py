@@ -49,7 +49,8 @@ def revoke(
         for name in operators_among(folder, names) if old else ():
             say(
                 f"Peers drop the corrections that the old keys of {name} signed. Sign them again: "
-                f"`fogward label --share --fleet --keys {folder / name}`."
+                f"`fogward label --share --fleet --keys {folder / name}`. "
+                "Their indicators stay in force."
             )
     shut_out = () if old else names
     if all(each["error"] or each["node"] in shut_out for each in report["nodes"]):

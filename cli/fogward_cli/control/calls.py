@@ -48,6 +48,7 @@ class RpcCall(NamedTuple):
     signer: "Identity | None"
     with_detector: bool
     timeout_seconds: float | None
+    lifetime: float | None = None
 
 
 def load_signer(targets: Targets) -> "Identity | None":
@@ -137,6 +138,8 @@ def _excuse_absent(agents: Sequence[Agent], outcomes: list[CallOutcome]) -> list
 
 async def _ask(agent: Agent, call: RpcCall) -> CallOutcome:
     try:
+        if call.method == "HeldIndicators":
+            return CallOutcome(await _withdraw(agent, call) | {"error": None}, True, 0)
         status = await ask(agent, "Status") if call.with_detector else {}
         told = {key: status[key] for key in ("detector", "learner") if status}
         timeout = call.timeout_seconds or CALL_TIMEOUT
@@ -146,7 +149,12 @@ async def _ask(agent: Agent, call: RpcCall) -> CallOutcome:
     except (NoAnswer, InputError) as error:
         return CallOutcome({"node": agent.name, "error": str(error)}, False, _exit_code(error))
     answer.pop("draft", None)  # bytes to sign, and not to show
-    if call.signer and answer["corrections"] == "unshared":
+    try:
+        await _sign_indicators(agent, call, answer)
+    except (NoAnswer, InputError) as error:
+        answer["error"] = f"the order stands, but its indicators are not signed: {error}"
+        return CallOutcome(answer, True, _exit_code(error))
+    if call.signer and answer.get("corrections") == "unshared":
         from fogward_cli.control.signing import sign_corrections  # which imports numpy
 
         try:
@@ -158,6 +166,32 @@ async def _ask(agent: Agent, call: RpcCall) -> CallOutcome:
         error_text = f"the order stands, but the firewall does not have it: {problem}"
         return CallOutcome(answer | {"error": error_text}, True, FAILED)
     return CallOutcome(answer | {"error": None}, True, 0)
+
+
+async def _withdraw(agent: Agent, call: RpcCall) -> Answer:
+    from fogward_agent.control.indicators import withdraw_indicators
+
+    if not call.signer:
+        raise InputError("--withdraw needs --keys, an operator's folder from `fogward init`")
+    request: Any = call.request
+    return await withdraw_indicators(agent, call.signer, request.indicator)
+
+
+async def _sign_indicators(agent: Agent, call: RpcCall, answer: Answer) -> None:
+    """Shares a confirmation's indicators or withdraws an undone one's, and says so in `sharing`."""
+    if "proposed" not in answer and call.method != "Undo":
+        return
+    answer["sharing"] = None
+    if call.signer and (answer.get("proposed") or answer.get("still_shared")):
+        from fogward_agent.control.indicators import share_indicators, withdraw_indicators
+
+        request: Any = call.request
+        reply: Answer | None
+        if call.method == "Undo":
+            reply = await withdraw_indicators(agent, call.signer, order=answer["still_shared"])
+        else:
+            reply = await share_indicators(agent, call.signer, request, answer, call.lifetime)
+        answer["sharing"] = reply and reply["summary"]
 
 
 async def _add_older_pages(agent: Agent, request: Any, answer: Answer) -> None:

@@ -77,19 +77,23 @@ class Targets:
         signs: bool = False,
         with_detector: bool = False,
         timeout_seconds: float | None = None,
+        lifetime: float | None = None,
     ) -> None:
         """Calls an rpc of control.proto on each agent, and shows each reply with `view`.
 
         `fleet_view` shows the replies to `--fleet` together instead. With `needs_firewall`, the
         command fails if the firewall has a problem. With `signs` and an operator's key, each node's
         corrections are then signed. `with_detector` adds `detector` and `learner` to each reply.
-        With `json_rows`, the JSON is the one list that it makes of all the replies.
+        With `json_rows`, the JSON is the one list that it makes of all the replies. `lifetime` is
+        that of the indicators that are signed.
         """
         from fogward_cli.control.calls import RpcCall, call_all, load_signer
 
         self.check(signs)
         signer = load_signer(self) if signs else None
-        call = RpcCall(method, request, needs_firewall, signer, with_detector, timeout_seconds)
+        call = RpcCall(
+            method, request, needs_firewall, signer, with_detector, timeout_seconds, lifetime
+        )
         call_all(self, call, view, fleet_view, json_rows)
 
     def check(self, signs: bool = False) -> None:

@@ -866,6 +866,109 @@ class FleetIndicator(_message.Message):
 Global___FleetIndicator: _TypeAlias = FleetIndicator  # noqa: Y015
 
 @_typing.final
+class ProposedIndicator(_message.Message):
+    """A destination of a confirmed finding, which an operator's key may sign as an indicator."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DESTINATION_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    WHY_NOT_FIELD_NUMBER: _builtins.int
+    destination: _builtins.str
+    kind: _builtins.str
+    why_not: _builtins.str
+    """it is not to be shared"""
+    def __init__(
+        self,
+        *,
+        destination: _builtins.str = ...,
+        kind: _builtins.str = ...,
+        why_not: _builtins.str | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_why_not", b"_why_not", "why_not", b"why_not"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_why_not", b"_why_not", "destination", b"destination", "kind", b"kind", "why_not", b"why_not"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__why_not: _TypeAlias = _typing.Literal["why_not"]  # noqa: Y015
+    _WhichOneofArgType__why_not: _TypeAlias = _typing.Literal["_why_not", b"_why_not"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__why_not) -> _WhichOneofReturnType__why_not | None: ...
+
+Global___ProposedIndicator: _TypeAlias = ProposedIndicator  # noqa: Y015
+
+@_typing.final
+class ProposalsReply(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NODE_FIELD_NUMBER: _builtins.int
+    PROPOSED_FIELD_NUMBER: _builtins.int
+    node: _builtins.str
+    @_builtins.property
+    def proposed(self) -> _containers.RepeatedCompositeFieldContainer[Global___ProposedIndicator]: ...
+    def __init__(
+        self,
+        *,
+        node: _builtins.str = ...,
+        proposed: _abc.Iterable[Global___ProposedIndicator] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["node", b"node", "proposed", b"proposed"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ProposalsReply: _TypeAlias = ProposalsReply  # noqa: Y015
+
+@_typing.final
+class HeldIndicatorsRequest(_message.Message):
+    """Names the indicators in force of one destination, or else of one confirmation."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    INDICATOR_FIELD_NUMBER: _builtins.int
+    ORDER_FIELD_NUMBER: _builtins.int
+    indicator: _builtins.str
+    order: _builtins.int
+    def __init__(
+        self,
+        *,
+        indicator: _builtins.str = ...,
+        order: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["indicator", b"indicator", "order", b"order"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___HeldIndicatorsRequest: _TypeAlias = HeldIndicatorsRequest  # noqa: Y015
+
+@_typing.final
+class SignedIndicators(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SEALED_FIELD_NUMBER: _builtins.int
+    CONFIRMED_HOST_FIELD_NUMBER: _builtins.int
+    confirmed_host: _builtins.str
+    """as in the confirmation's reply, so that its undoing finds them"""
+    @_builtins.property
+    def sealed(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
+        """indicators or withdrawals, as in IndicatorSwap of gossip.proto"""
+
+    def __init__(
+        self,
+        *,
+        sealed: _abc.Iterable[_builtins.bytes] | None = ...,
+        confirmed_host: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["confirmed_host", b"confirmed_host", "sealed", b"sealed"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SignedIndicators: _TypeAlias = SignedIndicators  # noqa: Y015
+
+@_typing.final
 class IndicatorCaller(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -2877,6 +2980,8 @@ Global___Influence: _TypeAlias = Influence  # noqa: Y015
 class OrderReply(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    STILL_SHARED_FIELD_NUMBER: _builtins.int
+    INDICATORS_FIELD_NUMBER: _builtins.int
     SHARED_MAC_FIELD_NUMBER: _builtins.int
     NODE_FIELD_NUMBER: _builtins.int
     MODE_FIELD_NUMBER: _builtins.int
@@ -2886,6 +2991,8 @@ class OrderReply(_message.Message):
     ORDER_FIELD_NUMBER: _builtins.int
     SUMMARY_FIELD_NUMBER: _builtins.int
     ALLOWED_FIELD_NUMBER: _builtins.int
+    still_shared: _builtins.int
+    """an undone confirmation whose indicators are in force"""
     shared_mac: _builtins.str
     """of a blocked address, if other hosts use that MAC too"""
     node: _builtins.str
@@ -2896,6 +3003,10 @@ class OrderReply(_message.Message):
     """what Undo takes, if the order can be undone"""
     summary: _builtins.str
     """what was done, in words, as in the history"""
+    @_builtins.property
+    def indicators(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """their destinations"""
+
     @_builtins.property
     def events(self) -> _containers.RepeatedCompositeFieldContainer[Global___Event]: ...
     @_builtins.property
@@ -2909,6 +3020,8 @@ class OrderReply(_message.Message):
     def __init__(
         self,
         *,
+        still_shared: _builtins.int | None = ...,
+        indicators: _abc.Iterable[_builtins.str] | None = ...,
         shared_mac: _builtins.str | None = ...,
         node: _builtins.str = ...,
         mode: _builtins.str = ...,
@@ -2919,9 +3032,9 @@ class OrderReply(_message.Message):
         summary: _builtins.str = ...,
         allowed: Global___Allowed | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_firewall_problem", b"_firewall_problem", "_order", b"_order", "_shared_mac", b"_shared_mac", "allowed", b"allowed", "firewall_problem", b"firewall_problem", "order", b"order", "shared_mac", b"shared_mac"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_firewall_problem", b"_firewall_problem", "_order", b"_order", "_shared_mac", b"_shared_mac", "_still_shared", b"_still_shared", "allowed", b"allowed", "firewall_problem", b"firewall_problem", "order", b"order", "shared_mac", b"shared_mac", "still_shared", b"still_shared"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_firewall_problem", b"_firewall_problem", "_order", b"_order", "_shared_mac", b"_shared_mac", "allowed", b"allowed", "events", b"events", "exceptions", b"exceptions", "firewall_problem", b"firewall_problem", "mode", b"mode", "node", b"node", "order", b"order", "shared_mac", b"shared_mac", "summary", b"summary"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_firewall_problem", b"_firewall_problem", "_order", b"_order", "_shared_mac", b"_shared_mac", "_still_shared", b"_still_shared", "allowed", b"allowed", "events", b"events", "exceptions", b"exceptions", "firewall_problem", b"firewall_problem", "indicators", b"indicators", "mode", b"mode", "node", b"node", "order", b"order", "shared_mac", b"shared_mac", "still_shared", b"still_shared", "summary", b"summary"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__firewall_problem: _TypeAlias = _typing.Literal["firewall_problem"]  # noqa: Y015
     _WhichOneofArgType__firewall_problem: _TypeAlias = _typing.Literal["_firewall_problem", b"_firewall_problem"]  # noqa: Y015
@@ -2929,12 +3042,16 @@ class OrderReply(_message.Message):
     _WhichOneofArgType__order: _TypeAlias = _typing.Literal["_order", b"_order"]  # noqa: Y015
     _WhichOneofReturnType__shared_mac: _TypeAlias = _typing.Literal["shared_mac"]  # noqa: Y015
     _WhichOneofArgType__shared_mac: _TypeAlias = _typing.Literal["_shared_mac", b"_shared_mac"]  # noqa: Y015
+    _WhichOneofReturnType__still_shared: _TypeAlias = _typing.Literal["still_shared"]  # noqa: Y015
+    _WhichOneofArgType__still_shared: _TypeAlias = _typing.Literal["_still_shared", b"_still_shared"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__firewall_problem) -> _WhichOneofReturnType__firewall_problem | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__order) -> _WhichOneofReturnType__order | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__shared_mac) -> _WhichOneofReturnType__shared_mac | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__still_shared) -> _WhichOneofReturnType__still_shared | None: ...
 
 Global___OrderReply: _TypeAlias = OrderReply  # noqa: Y015
 
@@ -2956,6 +3073,7 @@ class LessonReply(_message.Message):
     ORDER_FIELD_NUMBER: _builtins.int
     SUMMARY_FIELD_NUMBER: _builtins.int
     CONFIRMED_FIELD_NUMBER: _builtins.int
+    PROPOSED_FIELD_NUMBER: _builtins.int
     HOST_FIELD_NUMBER: _builtins.int
     MAC_FIELD_NUMBER: _builtins.int
     NAME_FIELD_NUMBER: _builtins.int
@@ -2991,6 +3109,10 @@ class LessonReply(_message.Message):
     def confirmed(self) -> _containers.RepeatedCompositeFieldContainer[Global___Finding]:
         """that the order marked as attacks"""
 
+    @_builtins.property
+    def proposed(self) -> _containers.RepeatedCompositeFieldContainer[Global___ProposedIndicator]:
+        """of those; none at a node without keys"""
+
     def __init__(
         self,
         *,
@@ -3008,13 +3130,14 @@ class LessonReply(_message.Message):
         order: _builtins.int | None = ...,
         summary: _builtins.str = ...,
         confirmed: _abc.Iterable[Global___Finding] | None = ...,
+        proposed: _abc.Iterable[Global___ProposedIndicator] | None = ...,
         host: _builtins.str = ...,
         mac: _builtins.str | None = ...,
         name: _builtins.str | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_corrections", b"_corrections", "_deep_model", b"_deep_model", "_firewall_problem", b"_firewall_problem", "_mac", b"_mac", "_name", b"_name", "_order", b"_order", "corrections", b"corrections", "deep_model", b"deep_model", "firewall_problem", b"firewall_problem", "mac", b"mac", "name", b"name", "order", b"order"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_corrections", b"_corrections", "_deep_model", b"_deep_model", "_firewall_problem", b"_firewall_problem", "_mac", b"_mac", "_name", b"_name", "_order", b"_order", "confirmed", b"confirmed", "corrections", b"corrections", "deep_model", b"deep_model", "events", b"events", "exceptions", b"exceptions", "firewall_problem", b"firewall_problem", "hampered", b"hampered", "host", b"host", "learned", b"learned", "mac", b"mac", "mode", b"mode", "name", b"name", "node", b"node", "order", b"order", "repeated", b"repeated", "replaced", b"replaced", "summary", b"summary"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_corrections", b"_corrections", "_deep_model", b"_deep_model", "_firewall_problem", b"_firewall_problem", "_mac", b"_mac", "_name", b"_name", "_order", b"_order", "confirmed", b"confirmed", "corrections", b"corrections", "deep_model", b"deep_model", "events", b"events", "exceptions", b"exceptions", "firewall_problem", b"firewall_problem", "hampered", b"hampered", "host", b"host", "learned", b"learned", "mac", b"mac", "mode", b"mode", "name", b"name", "node", b"node", "order", b"order", "proposed", b"proposed", "repeated", b"repeated", "replaced", b"replaced", "summary", b"summary"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__corrections: _TypeAlias = _typing.Literal["corrections"]  # noqa: Y015
     _WhichOneofArgType__corrections: _TypeAlias = _typing.Literal["_corrections", b"_corrections"]  # noqa: Y015

@@ -124,6 +124,16 @@ class ControlStub:
                 request_serializer=fogward__proto_dot_v1_dot_control__pb2.Question.SerializeToString,
                 response_deserializer=fogward__proto_dot_v1_dot_control__pb2.IndicatorsReply.FromString,
                 _registered_method=True)
+        self.ProposeIndicators = channel.unary_unary(
+                '/fogward.v1.Control/ProposeIndicators',
+                request_serializer=fogward__proto_dot_v1_dot_control__pb2.ConfirmRequest.SerializeToString,
+                response_deserializer=fogward__proto_dot_v1_dot_control__pb2.ProposalsReply.FromString,
+                _registered_method=True)
+        self.HeldIndicators = channel.unary_unary(
+                '/fogward.v1.Control/HeldIndicators',
+                request_serializer=fogward__proto_dot_v1_dot_control__pb2.HeldIndicatorsRequest.SerializeToString,
+                response_deserializer=fogward__proto_dot_v1_dot_control__pb2.SignedIndicators.FromString,
+                _registered_method=True)
         self.Resolve = channel.unary_unary(
                 '/fogward.v1.Control/Resolve',
                 request_serializer=fogward__proto_dot_v1_dot_control__pb2.ResolveRequest.SerializeToString,
@@ -172,6 +182,11 @@ class ControlStub:
         self.Name = channel.unary_unary(
                 '/fogward.v1.Control/Name',
                 request_serializer=fogward__proto_dot_v1_dot_control__pb2.NameRequest.SerializeToString,
+                response_deserializer=fogward__proto_dot_v1_dot_control__pb2.OrderReply.FromString,
+                _registered_method=True)
+        self.ShareIndicators = channel.unary_unary(
+                '/fogward.v1.Control/ShareIndicators',
+                request_serializer=fogward__proto_dot_v1_dot_control__pb2.SignedIndicators.SerializeToString,
                 response_deserializer=fogward__proto_dot_v1_dot_control__pb2.OrderReply.FromString,
                 _registered_method=True)
         self.Undo = channel.unary_unary(
@@ -352,6 +367,19 @@ class ControlServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ProposeIndicators(self, request, context):
+        """what Confirm would propose
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def HeldIndicators(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Resolve(self, request, context):
         """Missing associated documentation comment in .proto file."""
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
@@ -408,6 +436,12 @@ class ControlServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Name(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ShareIndicators(self, request, context):
         """Missing associated documentation comment in .proto file."""
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -587,6 +621,16 @@ def add_ControlServicer_to_server(servicer, server):
                     request_deserializer=fogward__proto_dot_v1_dot_control__pb2.Question.FromString,
                     response_serializer=fogward__proto_dot_v1_dot_control__pb2.IndicatorsReply.SerializeToString,
             ),
+            'ProposeIndicators': grpc.unary_unary_rpc_method_handler(
+                    servicer.ProposeIndicators,
+                    request_deserializer=fogward__proto_dot_v1_dot_control__pb2.ConfirmRequest.FromString,
+                    response_serializer=fogward__proto_dot_v1_dot_control__pb2.ProposalsReply.SerializeToString,
+            ),
+            'HeldIndicators': grpc.unary_unary_rpc_method_handler(
+                    servicer.HeldIndicators,
+                    request_deserializer=fogward__proto_dot_v1_dot_control__pb2.HeldIndicatorsRequest.FromString,
+                    response_serializer=fogward__proto_dot_v1_dot_control__pb2.SignedIndicators.SerializeToString,
+            ),
             'Resolve': grpc.unary_unary_rpc_method_handler(
                     servicer.Resolve,
                     request_deserializer=fogward__proto_dot_v1_dot_control__pb2.ResolveRequest.FromString,
@@ -635,6 +679,11 @@ def add_ControlServicer_to_server(servicer, server):
             'Name': grpc.unary_unary_rpc_method_handler(
                     servicer.Name,
                     request_deserializer=fogward__proto_dot_v1_dot_control__pb2.NameRequest.FromString,
+                    response_serializer=fogward__proto_dot_v1_dot_control__pb2.OrderReply.SerializeToString,
+            ),
+            'ShareIndicators': grpc.unary_unary_rpc_method_handler(
+                    servicer.ShareIndicators,
+                    request_deserializer=fogward__proto_dot_v1_dot_control__pb2.SignedIndicators.FromString,
                     response_serializer=fogward__proto_dot_v1_dot_control__pb2.OrderReply.SerializeToString,
             ),
             'Undo': grpc.unary_unary_rpc_method_handler(
@@ -1200,6 +1249,60 @@ class Control:
             _registered_method=True)
 
     @staticmethod
+    def ProposeIndicators(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fogward.v1.Control/ProposeIndicators',
+            fogward__proto_dot_v1_dot_control__pb2.ConfirmRequest.SerializeToString,
+            fogward__proto_dot_v1_dot_control__pb2.ProposalsReply.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def HeldIndicators(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fogward.v1.Control/HeldIndicators',
+            fogward__proto_dot_v1_dot_control__pb2.HeldIndicatorsRequest.SerializeToString,
+            fogward__proto_dot_v1_dot_control__pb2.SignedIndicators.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def Resolve(request,
             target,
             options=(),
@@ -1458,6 +1561,33 @@ class Control:
             target,
             '/fogward.v1.Control/Name',
             fogward__proto_dot_v1_dot_control__pb2.NameRequest.SerializeToString,
+            fogward__proto_dot_v1_dot_control__pb2.OrderReply.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ShareIndicators(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fogward.v1.Control/ShareIndicators',
+            fogward__proto_dot_v1_dot_control__pb2.SignedIndicators.SerializeToString,
             fogward__proto_dot_v1_dot_control__pb2.OrderReply.FromString,
             options,
             channel_credentials,

@@ -60,6 +60,9 @@ class ControlStub:
     Blocklists: _grpc.UnaryUnaryMultiCallable[_control_pb2.Question, _control_pb2.BlocklistsReply]
     BlockedDestinations: _grpc.UnaryUnaryMultiCallable[_control_pb2.Question, _control_pb2.BlockedDestinationsReply]
     Indicators: _grpc.UnaryUnaryMultiCallable[_control_pb2.Question, _control_pb2.IndicatorsReply]
+    ProposeIndicators: _grpc.UnaryUnaryMultiCallable[_control_pb2.ConfirmRequest, _control_pb2.ProposalsReply]
+    """what Confirm would propose"""
+    HeldIndicators: _grpc.UnaryUnaryMultiCallable[_control_pb2.HeldIndicatorsRequest, _control_pb2.SignedIndicators]
     Resolve: _grpc.UnaryUnaryMultiCallable[_control_pb2.ResolveRequest, _control_pb2.ResolveReply]
     Block: _grpc.UnaryUnaryMultiCallable[_control_pb2.BlockRequest, _control_pb2.OrderReply]
     """An order returns once it is saved and the kernel has it, or either has failed."""
@@ -71,6 +74,7 @@ class ControlStub:
     SetMode: _grpc.UnaryUnaryMultiCallable[_control_pb2.ModeRequest, _control_pb2.OrderReply]
     Quiet: _grpc.UnaryUnaryMultiCallable[_control_pb2.QuietRequest, _control_pb2.OrderReply]
     Name: _grpc.UnaryUnaryMultiCallable[_control_pb2.NameRequest, _control_pb2.OrderReply]
+    ShareIndicators: _grpc.UnaryUnaryMultiCallable[_control_pb2.SignedIndicators, _control_pb2.OrderReply]
     Undo: _grpc.UnaryUnaryMultiCallable[_control_pb2.UndoRequest, _control_pb2.OrderReply]
     Lock: _grpc.UnaryUnaryMultiCallable[_control_pb2.LockRequest, _control_pb2.OrderReply]
     Unlock: _grpc.UnaryUnaryMultiCallable[_control_pb2.HostRequest, _control_pb2.OrderReply]
@@ -109,6 +113,9 @@ class ControlAsyncStub(ControlStub):
     Blocklists: _aio.UnaryUnaryMultiCallable[_control_pb2.Question, _control_pb2.BlocklistsReply]  # type: ignore[assignment]
     BlockedDestinations: _aio.UnaryUnaryMultiCallable[_control_pb2.Question, _control_pb2.BlockedDestinationsReply]  # type: ignore[assignment]
     Indicators: _aio.UnaryUnaryMultiCallable[_control_pb2.Question, _control_pb2.IndicatorsReply]  # type: ignore[assignment]
+    ProposeIndicators: _aio.UnaryUnaryMultiCallable[_control_pb2.ConfirmRequest, _control_pb2.ProposalsReply]  # type: ignore[assignment]
+    """what Confirm would propose"""
+    HeldIndicators: _aio.UnaryUnaryMultiCallable[_control_pb2.HeldIndicatorsRequest, _control_pb2.SignedIndicators]  # type: ignore[assignment]
     Resolve: _aio.UnaryUnaryMultiCallable[_control_pb2.ResolveRequest, _control_pb2.ResolveReply]  # type: ignore[assignment]
     Block: _aio.UnaryUnaryMultiCallable[_control_pb2.BlockRequest, _control_pb2.OrderReply]  # type: ignore[assignment]
     """An order returns once it is saved and the kernel has it, or either has failed."""
@@ -120,6 +127,7 @@ class ControlAsyncStub(ControlStub):
     SetMode: _aio.UnaryUnaryMultiCallable[_control_pb2.ModeRequest, _control_pb2.OrderReply]  # type: ignore[assignment]
     Quiet: _aio.UnaryUnaryMultiCallable[_control_pb2.QuietRequest, _control_pb2.OrderReply]  # type: ignore[assignment]
     Name: _aio.UnaryUnaryMultiCallable[_control_pb2.NameRequest, _control_pb2.OrderReply]  # type: ignore[assignment]
+    ShareIndicators: _aio.UnaryUnaryMultiCallable[_control_pb2.SignedIndicators, _control_pb2.OrderReply]  # type: ignore[assignment]
     Undo: _aio.UnaryUnaryMultiCallable[_control_pb2.UndoRequest, _control_pb2.OrderReply]  # type: ignore[assignment]
     Lock: _aio.UnaryUnaryMultiCallable[_control_pb2.LockRequest, _control_pb2.OrderReply]  # type: ignore[assignment]
     Unlock: _aio.UnaryUnaryMultiCallable[_control_pb2.HostRequest, _control_pb2.OrderReply]  # type: ignore[assignment]
@@ -265,6 +273,21 @@ class ControlServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_control_pb2.IndicatorsReply, _abc.Awaitable[_control_pb2.IndicatorsReply]]: ...
 
     @_abc_1.abstractmethod
+    def ProposeIndicators(
+        self,
+        request: _control_pb2.ConfirmRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_control_pb2.ProposalsReply, _abc.Awaitable[_control_pb2.ProposalsReply]]:
+        """what Confirm would propose"""
+
+    @_abc_1.abstractmethod
+    def HeldIndicators(
+        self,
+        request: _control_pb2.HeldIndicatorsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_control_pb2.SignedIndicators, _abc.Awaitable[_control_pb2.SignedIndicators]]: ...
+
+    @_abc_1.abstractmethod
     def Resolve(
         self,
         request: _control_pb2.ResolveRequest,
@@ -332,6 +355,13 @@ class ControlServicer(metaclass=_abc_1.ABCMeta):
     def Name(
         self,
         request: _control_pb2.NameRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_control_pb2.OrderReply, _abc.Awaitable[_control_pb2.OrderReply]]: ...
+
+    @_abc_1.abstractmethod
+    def ShareIndicators(
+        self,
+        request: _control_pb2.SignedIndicators,
         context: _ServicerContext,
     ) -> _typing.Union[_control_pb2.OrderReply, _abc.Awaitable[_control_pb2.OrderReply]]: ...
 

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1d\x66ogward_proto/v1/gossip.proto\x12\nfogward.v1\"\xff\x01\n\x0bSwapRequest\x12\r\n\x05\x62\x61sis\x18\x01 \x01(\t\x12\x33\n\x06\x64igest\x18\x02 \x03(\x0b\x32#.fogward.v1.SwapRequest.DigestEntry\x12#\n\x07members\x18\x03 \x03(\x0b\x32\x12.fogward.v1.Member\x12\x14\n\x0cwire_version\x18\x04 \x01(\r\x12\x0c\n\x04host\x18\x05 \x01(\t\x12\x0c\n\x04port\x18\x06 \x01(\r\x12\x11\n\tfollow_up\x18\x07 \x01(\x08\x1a\x42\n\x0b\x44igestEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\"\n\x05value\x18\x02 \x01(\x0b\x32\x13.fogward.v1.Version:\x02\x38\x01\"\xd4\x01\n\tSwapReply\x12\x31\n\x06\x64igest\x18\x01 \x03(\x0b\x32!.fogward.v1.SwapReply.DigestEntry\x12\x0e\n\x06sealed\x18\x02 \x03(\x0c\x12#\n\x07members\x18\x03 \x03(\x0b\x32\x12.fogward.v1.Member\x12\r\n\x05\x62\x61sis\x18\x04 \x01(\t\x12\x0c\n\x04more\x18\x05 \x01(\x08\x1a\x42\n\x0b\x44igestEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\"\n\x05value\x18\x02 \x01(\x0b\x32\x13.fogward.v1.Version:\x02\x38\x01\"4\n\x06Member\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x02 \x01(\t\x12\x0b\n\x03\x61ge\x18\x03 \x01(\x02\"\x1d\n\x0bPushRequest\x12\x0e\n\x06sealed\x18\x01 \x03(\x0c\"\x0b\n\tPushReply\"/\n\x07Version\x12\x13\n\x0bincarnation\x18\x01 \x01(\x04\x12\x0f\n\x07\x63ounter\x18\x02 \x01(\x04\"E\n\rSealedSummary\x12\x0c\n\x04\x62ody\x18\x01 \x01(\x0c\x12\x11\n\tsignature\x18\x02 \x01(\x0c\x12\x13\n\x0b\x63\x65rtificate\x18\x03 \x01(\x0c\"c\n\x0bSummaryBody\x12\x0e\n\x06origin\x18\x01 \x01(\t\x12$\n\x07version\x18\x02 \x01(\x0b\x32\x13.fogward.v1.Version\x12\r\n\x05\x62\x61sis\x18\x03 \x01(\t\x12\x0f\n\x07tensors\x18\x04 \x01(\x0c\x32x\n\x06Gossip\x12\x36\n\x04Swap\x12\x17.fogward.v1.SwapRequest\x1a\x15.fogward.v1.SwapReply\x12\x36\n\x04Push\x12\x17.fogward.v1.PushRequest\x1a\x15.fogward.v1.PushReplyb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1d\x66ogward_proto/v1/gossip.proto\x12\nfogward.v1\"\xff\x01\n\x0bSwapRequest\x12\r\n\x05\x62\x61sis\x18\x01 \x01(\t\x12\x33\n\x06\x64igest\x18\x02 \x03(\x0b\x32#.fogward.v1.SwapRequest.DigestEntry\x12#\n\x07members\x18\x03 \x03(\x0b\x32\x12.fogward.v1.Member\x12\x14\n\x0cwire_version\x18\x04 \x01(\r\x12\x0c\n\x04host\x18\x05 \x01(\t\x12\x0c\n\x04port\x18\x06 \x01(\r\x12\x11\n\tfollow_up\x18\x07 \x01(\x08\x1a\x42\n\x0b\x44igestEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\"\n\x05value\x18\x02 \x01(\x0b\x32\x13.fogward.v1.Version:\x02\x38\x01\"\xe8\x01\n\tSwapReply\x12\x31\n\x06\x64igest\x18\x01 \x03(\x0b\x32!.fogward.v1.SwapReply.DigestEntry\x12\x0e\n\x06sealed\x18\x02 \x03(\x0c\x12#\n\x07members\x18\x03 \x03(\x0b\x32\x12.fogward.v1.Member\x12\r\n\x05\x62\x61sis\x18\x04 \x01(\t\x12\x0c\n\x04more\x18\x05 \x01(\x08\x12\x12\n\nindicators\x18\x06 \x01(\x0c\x1a\x42\n\x0b\x44igestEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\"\n\x05value\x18\x02 \x01(\x0b\x32\x13.fogward.v1.Version:\x02\x38\x01\"4\n\x06Member\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x02 \x01(\t\x12\x0b\n\x03\x61ge\x18\x03 \x01(\x02\"\x1d\n\x0bPushRequest\x12\x0e\n\x06sealed\x18\x01 \x03(\x0c\"\x0b\n\tPushReply\"/\n\x07Version\x12\x13\n\x0bincarnation\x18\x01 \x01(\x04\x12\x0f\n\x07\x63ounter\x18\x02 \x01(\x04\"E\n\rSealedSummary\x12\x0c\n\x04\x62ody\x18\x01 \x01(\x0c\x12\x11\n\tsignature\x18\x02 \x01(\x0c\x12\x13\n\x0b\x63\x65rtificate\x18\x03 \x01(\x0c\"c\n\x0bSummaryBody\x12\x0e\n\x06origin\x18\x01 \x01(\t\x12$\n\x07version\x18\x02 \x01(\x0b\x32\x13.fogward.v1.Version\x12\r\n\x05\x62\x61sis\x18\x03 \x01(\t\x12\x0f\n\x07tensors\x18\x04 \x01(\x0c\".\n\rIndicatorSwap\x12\r\n\x05known\x18\x01 \x01(\x0c\x12\x0e\n\x06sealed\x18\x02 \x03(\x0c\"r\n\rIndicatorBody\x12\x13\n\x0b\x64\x65stination\x18\x01 \x01(\t\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x10\n\x08operator\x18\x03 \x01(\t\x12\n\n\x02\x61t\x18\x04 \x01(\x01\x12\r\n\x05until\x18\x05 \x01(\x01\x12\x11\n\twithdraws\x18\x06 \x01(\x0c\x32\xc0\x01\n\x06Gossip\x12\x36\n\x04Swap\x12\x17.fogward.v1.SwapRequest\x1a\x15.fogward.v1.SwapReply\x12\x36\n\x04Push\x12\x17.fogward.v1.PushRequest\x1a\x15.fogward.v1.PushReply\x12\x46\n\x0eSwapIndicators\x12\x19.fogward.v1.IndicatorSwap\x1a\x19.fogward.v1.IndicatorSwapb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -40,21 +40,25 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_SWAPREQUEST_DIGESTENTRY']._serialized_start=235
   _globals['_SWAPREQUEST_DIGESTENTRY']._serialized_end=301
   _globals['_SWAPREPLY']._serialized_start=304
-  _globals['_SWAPREPLY']._serialized_end=516
+  _globals['_SWAPREPLY']._serialized_end=536
   _globals['_SWAPREPLY_DIGESTENTRY']._serialized_start=235
   _globals['_SWAPREPLY_DIGESTENTRY']._serialized_end=301
-  _globals['_MEMBER']._serialized_start=518
-  _globals['_MEMBER']._serialized_end=570
-  _globals['_PUSHREQUEST']._serialized_start=572
-  _globals['_PUSHREQUEST']._serialized_end=601
-  _globals['_PUSHREPLY']._serialized_start=603
-  _globals['_PUSHREPLY']._serialized_end=614
-  _globals['_VERSION']._serialized_start=616
-  _globals['_VERSION']._serialized_end=663
-  _globals['_SEALEDSUMMARY']._serialized_start=665
-  _globals['_SEALEDSUMMARY']._serialized_end=734
-  _globals['_SUMMARYBODY']._serialized_start=736
-  _globals['_SUMMARYBODY']._serialized_end=835
-  _globals['_GOSSIP']._serialized_start=837
-  _globals['_GOSSIP']._serialized_end=957
+  _globals['_MEMBER']._serialized_start=538
+  _globals['_MEMBER']._serialized_end=590
+  _globals['_PUSHREQUEST']._serialized_start=592
+  _globals['_PUSHREQUEST']._serialized_end=621
+  _globals['_PUSHREPLY']._serialized_start=623
+  _globals['_PUSHREPLY']._serialized_end=634
+  _globals['_VERSION']._serialized_start=636
+  _globals['_VERSION']._serialized_end=683
+  _globals['_SEALEDSUMMARY']._serialized_start=685
+  _globals['_SEALEDSUMMARY']._serialized_end=754
+  _globals['_SUMMARYBODY']._serialized_start=756
+  _globals['_SUMMARYBODY']._serialized_end=855
+  _globals['_INDICATORSWAP']._serialized_start=857
+  _globals['_INDICATORSWAP']._serialized_end=903
+  _globals['_INDICATORBODY']._serialized_start=905
+  _globals['_INDICATORBODY']._serialized_end=1019
+  _globals['_GOSSIP']._serialized_start=1022
+  _globals['_GOSSIP']._serialized_end=1214
 # @@protoc_insertion_point(module_scope)

@@ -117,9 +117,12 @@ class SwapReply(_message.Message):
     MEMBERS_FIELD_NUMBER: _builtins.int
     BASIS_FIELD_NUMBER: _builtins.int
     MORE_FIELD_NUMBER: _builtins.int
+    INDICATORS_FIELD_NUMBER: _builtins.int
     basis: _builtins.str
     more: _builtins.bool
     """further summaries did not fit"""
+    indicators: _builtins.bytes
+    """a fingerprint of the statements held; unset if it carries none"""
     @_builtins.property
     def digest(self) -> _containers.MessageMap[_builtins.str, Global___Version]: ...
     @_builtins.property
@@ -136,10 +139,11 @@ class SwapReply(_message.Message):
         members: _abc.Iterable[Global___Member] | None = ...,
         basis: _builtins.str = ...,
         more: _builtins.bool = ...,
+        indicators: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["basis", b"basis", "digest", b"digest", "members", b"members", "more", b"more", "sealed", b"sealed"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["basis", b"basis", "digest", b"digest", "indicators", b"indicators", "members", b"members", "more", b"more", "sealed", b"sealed"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -295,3 +299,70 @@ class SummaryBody(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___SummaryBody: _TypeAlias = SummaryBody  # noqa: Y015
+
+@_typing.final
+class IndicatorSwap(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KNOWN_FIELD_NUMBER: _builtins.int
+    SEALED_FIELD_NUMBER: _builtins.int
+    known: _builtins.bytes
+    """the ids of the statements that the sender needs no more, of 16 bytes each"""
+    @_builtins.property
+    def sealed(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
+        """Each a SealedSummary of an IndicatorBody, signed after "fogward.v1.IndicatorBody\\0"."""
+
+    def __init__(
+        self,
+        *,
+        known: _builtins.bytes = ...,
+        sealed: _abc.Iterable[_builtins.bytes] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["known", b"known", "sealed", b"sealed"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___IndicatorSwap: _TypeAlias = IndicatorSwap  # noqa: Y015
+
+@_typing.final
+class IndicatorBody(_message.Message):
+    """An operator's statement. Its id is the first 16 bytes of the SHA-256 of the signed body."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DESTINATION_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    OPERATOR_FIELD_NUMBER: _builtins.int
+    AT_FIELD_NUMBER: _builtins.int
+    UNTIL_FIELD_NUMBER: _builtins.int
+    WITHDRAWS_FIELD_NUMBER: _builtins.int
+    destination: _builtins.str
+    """a public address or a domain"""
+    kind: _builtins.str
+    """of the finding"""
+    operator: _builtins.str
+    """who signs"""
+    at: _builtins.float
+    """Unix seconds"""
+    until: _builtins.float
+    withdraws: _builtins.bytes
+    """the id of the indicator that this withdraws; unset in an indicator"""
+    def __init__(
+        self,
+        *,
+        destination: _builtins.str = ...,
+        kind: _builtins.str = ...,
+        operator: _builtins.str = ...,
+        at: _builtins.float = ...,
+        until: _builtins.float = ...,
+        withdraws: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["at", b"at", "destination", b"destination", "kind", b"kind", "operator", b"operator", "until", b"until", "withdraws", b"withdraws"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___IndicatorBody: _TypeAlias = IndicatorBody  # noqa: Y015

@@ -44,6 +44,11 @@ class GossipStub:
                 request_serializer=fogward__proto_dot_v1_dot_gossip__pb2.PushRequest.SerializeToString,
                 response_deserializer=fogward__proto_dot_v1_dot_gossip__pb2.PushReply.FromString,
                 _registered_method=True)
+        self.SwapIndicators = channel.unary_unary(
+                '/fogward.v1.Gossip/SwapIndicators',
+                request_serializer=fogward__proto_dot_v1_dot_gossip__pb2.IndicatorSwap.SerializeToString,
+                response_deserializer=fogward__proto_dot_v1_dot_gossip__pb2.IndicatorSwap.FromString,
+                _registered_method=True)
 
 
 class GossipServicer:
@@ -63,6 +68,13 @@ class GossipServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def SwapIndicators(self, request, context):
+        """Called where the two fingerprints differ, until neither end lacks anything.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_GossipServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -75,6 +87,11 @@ def add_GossipServicer_to_server(servicer, server):
                     servicer.Push,
                     request_deserializer=fogward__proto_dot_v1_dot_gossip__pb2.PushRequest.FromString,
                     response_serializer=fogward__proto_dot_v1_dot_gossip__pb2.PushReply.SerializeToString,
+            ),
+            'SwapIndicators': grpc.unary_unary_rpc_method_handler(
+                    servicer.SwapIndicators,
+                    request_deserializer=fogward__proto_dot_v1_dot_gossip__pb2.IndicatorSwap.FromString,
+                    response_serializer=fogward__proto_dot_v1_dot_gossip__pb2.IndicatorSwap.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -131,6 +148,33 @@ class Gossip:
             '/fogward.v1.Gossip/Push',
             fogward__proto_dot_v1_dot_gossip__pb2.PushRequest.SerializeToString,
             fogward__proto_dot_v1_dot_gossip__pb2.PushReply.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SwapIndicators(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fogward.v1.Gossip/SwapIndicators',
+            fogward__proto_dot_v1_dot_gossip__pb2.IndicatorSwap.SerializeToString,
+            fogward__proto_dot_v1_dot_gossip__pb2.IndicatorSwap.FromString,
             options,
             channel_credentials,
             insecure,

@@ -35,6 +35,8 @@ class GossipStub:
     """The caller says what it holds, and gets what it lacks and what the callee holds."""
     Push: _grpc.UnaryUnaryMultiCallable[_gossip_pb2.PushRequest, _gossip_pb2.PushReply]
     """The caller then sends what the callee lacks, if anything."""
+    SwapIndicators: _grpc.UnaryUnaryMultiCallable[_gossip_pb2.IndicatorSwap, _gossip_pb2.IndicatorSwap]
+    """Called where the two fingerprints differ, until neither end lacks anything."""
 
 @_typing.type_check_only
 class GossipAsyncStub(GossipStub):
@@ -43,6 +45,8 @@ class GossipAsyncStub(GossipStub):
     """The caller says what it holds, and gets what it lacks and what the callee holds."""
     Push: _aio.UnaryUnaryMultiCallable[_gossip_pb2.PushRequest, _gossip_pb2.PushReply]  # type: ignore[assignment]
     """The caller then sends what the callee lacks, if anything."""
+    SwapIndicators: _aio.UnaryUnaryMultiCallable[_gossip_pb2.IndicatorSwap, _gossip_pb2.IndicatorSwap]  # type: ignore[assignment]
+    """Called where the two fingerprints differ, until neither end lacks anything."""
 
 class GossipServicer(metaclass=_abc_1.ABCMeta):
     @_abc_1.abstractmethod
@@ -60,5 +64,13 @@ class GossipServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_gossip_pb2.PushReply, _abc.Awaitable[_gossip_pb2.PushReply]]:
         """The caller then sends what the callee lacks, if anything."""
+
+    @_abc_1.abstractmethod
+    def SwapIndicators(
+        self,
+        request: _gossip_pb2.IndicatorSwap,
+        context: _ServicerContext,
+    ) -> _typing.Union[_gossip_pb2.IndicatorSwap, _abc.Awaitable[_gossip_pb2.IndicatorSwap]]:
+        """Called where the two fingerprints differ, until neither end lacks anything."""
 
 def add_GossipServicer_to_server(servicer: GossipServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

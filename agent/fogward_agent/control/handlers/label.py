@@ -16,6 +16,7 @@ from fogward_agent.control.findings import (
     exceptions_of,
     finding_message,
 )
+from fogward_agent.control.handlers.indicators import proposed
 from fogward_agent.control.orders import in_words, length_in_words, record_order
 from fogward_agent.control.parts import AgentParts, date_of, order_reply, require_public_host
 from fogward_agent.control.reversible import ReversibleOrder
@@ -55,6 +56,7 @@ async def label(agent: AgentParts, request: wire.LabelRequest) -> wire.LessonRep
         change.record(f"{taught} an attack.", lesson)
         reply = await lesson_reply(agent, lesson, [], exceptions_of(agent, request.host))
         reply.confirmed.extend(map(finding_message, confirmed))
+        reply.proposed.extend(proposed(agent, request.host, confirmed))
         return reply
     before = agent.node.responder.expectations.entries(now)
     events: list[SanctionEvent] = []

@@ -18,4 +18,7 @@ async def undo(agent: AgentParts, request: wire.UndoRequest) -> wire.OrderReply:
     reply = order_reply(agent, await reverse())
     if was_shared and sharing_state(agent) != "shared":
         undoing.summary += " The peers keep the label until `fogward label --share` is run."
+    if agent.indicators and (shared := agent.indicators.of_order(undone.number)):
+        reply.still_shared = undone.number
+        reply.indicators.extend(each.destination for each in shared)
     return reply
