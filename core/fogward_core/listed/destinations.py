@@ -168,8 +168,8 @@ class ListedDestinations:
             self._others = dict(islice(others.items(), len(others) - MAX_OTHER_ANSWERS // 2, None))
         return found
 
-    def look_back(self) -> None:
-        """Goes on through the answers that came before their domain was listed."""
+    def look_back(self) -> bool:
+        """Goes on through the answers from before their domain was listed. True if more remain."""
         room = MAX_LOOK_BACK
         while self._to_look_back and room > 0:
             profile = self._to_look_back.pop()
@@ -188,6 +188,7 @@ class ListedDestinations:
                 elif domain in listed:
                     self._give(profile.host, address, str(domain))
             room -= len(known) + 10
+        return bool(self._to_look_back)
 
     def _take(self, host: bytes, record: NameRecord) -> bool:
         """Keeps the addresses of a listed name. A resolver asks for others, and calls none."""

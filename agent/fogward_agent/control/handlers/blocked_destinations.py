@@ -91,8 +91,13 @@ async def _change(
     earlier = blocks.in_force.get(destination)
 
     async def complete() -> list[EventJson]:
-        await asyncio.gather(blocks.save_order(), agent.guard.complete_order())
+        await asyncio.gather(blocks.save_order(), enforce())
         return []
+
+    async def enforce() -> None:
+        while agent.node.listed.look_back():  # noqa: ASYNC110 - in steps, so that verdicts go on
+            await asyncio.sleep(0)
+        await agent.guard.complete_order()
 
     async def undo() -> list[EventJson]:
         blocks.set(destination, earlier)
