@@ -98,6 +98,17 @@ def resolve(inventory: Inventory, text: str) -> str:
         raise UnknownName(f"{error}. Did you mean {similar!r}?" if similar else error) from None
 
 
+def resolve_for_order(inventory: Inventory, text: str) -> str:
+    """As `resolve`, but no device can draw an order to itself by announcing a domain."""
+    device = resolve(inventory, text)
+    if read_domain(text) and not inventory.given_names.holder_of(text):
+        raise InputError(
+            f"{text!r} is a domain, and only a device's own word makes it its name. "
+            f"If you mean that device, give {device}, or name it with `fogward name`"
+        )
+    return device
+
+
 def _domain_meant(node: Node, text: str) -> str | None:
     """The domain that a text means, or None if it means a device. Raises InputError.
 
@@ -136,7 +147,7 @@ def _resolve_request(node: Node, request: Any) -> dict[str, str]:
         if field == "destination":
             device = _resolve_destination(node, text)
         else:
-            device = resolve(node.inventory, text)
+            device = (resolve_for_order if current_call.get() else resolve)(node.inventory, text)
         if device != text and not read_mac(text):
             if getattr(request, "fleet", False):
                 raise InputError(

@@ -68,6 +68,8 @@ async def block_destination(
     else:
         summary = f"Blocked the domain {destination} and its subdomains {terms}."
         summary += _namesake(agent.node, destination)
+        if not (agent.settings.reads_conntrack and agent.settings.read_names):
+            summary += " That works only as far as this node's sources report DNS answers."
     block = DestinationBlock(time.monotonic() + request.seconds, request.reason)
     return await _change(agent, destination, block, summary)
 

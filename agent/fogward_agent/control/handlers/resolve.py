@@ -1,6 +1,6 @@
 """The handler that says which device has a name here, for a command to a whole fleet."""
 
-from fogward_agent.control.device_names import resolve
+from fogward_agent.control.device_names import resolve_for_order
 from fogward_agent.control.service import query
 from fogward_agent.control.view import NodeView
 from fogward_core.devices.inventory import UnknownName
@@ -10,7 +10,7 @@ from fogward_proto.v1 import control_pb2 as wire
 @query("Resolve")
 async def resolve_name(agent: NodeView, request: wire.ResolveRequest) -> wire.ResolveReply:
     try:
-        device = resolve(agent.node.inventory, request.text)
+        device = resolve_for_order(agent.node.inventory, request.text)
     except UnknownName as error:
         return wire.ResolveReply(node=agent.node.name, why_not=str(error))
     return wire.ResolveReply(node=agent.node.name, device=device)

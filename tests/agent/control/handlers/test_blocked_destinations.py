@@ -55,6 +55,9 @@ async def test_networks_and_domains_are_blocked_saved_released_and_undone(start_
 
         announcing = await block("Evil.Example.")
         assert not announcing["events"] and f"give {SCANNER} instead" in announcing["summary"]
+        assert "own word" in await refusal(
+            agent, "Allow", wire.AllowRequest(network="evil.example")
+        )
         for text, host in {"porch.cam": "192.168.1.9", "2001:db8::/64": "2001:db8::/64"}.items():
             assert [each["host"] for each in (await block(text))["events"]] == [host]
         await block("*.porch.cam")
