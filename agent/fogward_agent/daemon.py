@@ -75,6 +75,12 @@ async def run_agent(settings: Settings, stop: StopRequest) -> None:
         site_monitor = stack.enter_context(closing(SiteMonitor(node.site, settings)))
         await site_monitor.read_initial_state()
         saver = await start(open_store(node, identity, settings, metrics, deployer.active.saved_as))
+        blocklists = None
+        if settings.blocklists:
+            from fogward_agent.blocklists.updater import BlocklistUpdater
+
+            blocklists = BlocklistUpdater(node.listed, settings, metrics)
+            await start(problems.retrying("blocklists", blocklists.running))
         notifier = None
         if settings.notifies:
             from fogward_agent.notify.notifier import Notifier
@@ -123,8 +129,9 @@ async def run_agent(settings: Settings, stop: StopRequest) -> None:
             from fogward_agent.gossip.component import GossipComponent
 
             gossip = GossipComponent(node, keyring, indicators, settings, metrics)
+        lists = blocklists.lists if blocklists else ()
         parts = AgentParts(
-            guard, deployer, sources, gossip, keyring, settings, metrics, indicators=indicators
+            guard, deployer, sources, gossip, keyring, settings, metrics, indicators, lists
         )
         await start(problems.retrying(SOCKET_FILE, partial(serve_local_users, parts)))
         if gossip:

@@ -27,7 +27,7 @@ _GENERAL = (
 )
 _OPERATOR = (
     "status devices name history sanctions explain peers block release expect confirm allow mode "
-    "label indicators undo panic doctor notify rollback model console"
+    "label blocklists indicators undo panic doctor notify rollback model console"
 )
 _MODULES = {"block": "sanctions", "release": "sanctions"}
 _PARSERS: dict[str, type[TyperCommand]] = {

@@ -5,6 +5,7 @@ import tomllib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, TypeVar
+from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, PlainValidator, SecretStr
 
@@ -19,6 +20,7 @@ _Value = TypeVar("_Value")
 
 MAX_PORTS = 32
 MAX_URL = 200
+MAX_BLOCKLISTS = 32
 
 
 def _own_address(text: str) -> Endpoint:
@@ -60,6 +62,33 @@ def _split_urls(value: object) -> object:
         parts = re.split(r"[,\s](?=[A-Za-z][A-Za-z0-9+.-]{0,31}://)", value)
         return [url for part in parts if (url := part.strip(", \t\r\n"))]
     return value
+
+
+def _split_places(value: object) -> object:
+    """Splits at commas. In a URL's login or query, it does so only before a URL or a full path."""
+    if isinstance(value := _from_toml_list(value), str):
+        query = r"\?(?:[^,]|,(?![\s/,]|\w+://|$))*"
+        one = rf"\w+://(?:[^/]*@)?[^,?]*(?:{query})?|[^,]+"
+        return [part for each in re.findall(rf"\s*({one})", value) if (part := each.strip())]
+    return value
+
+
+def _files_or_urls(places: tuple[SecretStr, ...]) -> tuple[SecretStr, ...]:
+    if len(places) > MAX_BLOCKLISTS:
+        raise InputError(f"{len(places)} lists are too many; the limit is {MAX_BLOCKLISTS}")
+    for position, place in enumerate((each.get_secret_value() for each in places), 1):
+        if not (place and place.isprintable()) or ("://" in place and not _is_web_url(place)):
+            raise InputError(f"entry {position} is neither a file nor an http or https URL")
+    return places
+
+
+def _is_web_url(text: str) -> bool:
+    try:
+        parts = urlsplit(text)
+        has_server = bool(parts.hostname) and parts.port != 0
+    except ValueError:  # whose text may quote a password
+        return False
+    return parts.scheme in ("http", "https") and has_server and " " not in text
 
 
 def _networks(ranges: tuple[str, ...]) -> tuple[str, ...]:
@@ -133,4 +162,7 @@ Seeds = Annotated[tuple[Annotated[Seed, _from_text(Seed.parse)], ...], BeforeVal
 OwnAddress = Annotated[Endpoint, _from_text(_own_address)]
 Services = Annotated[tuple[Annotated[Endpoint, _from_text(_service)], ...], BeforeValidator(_split)]
 SecretUrls = Annotated[tuple[SecretStr, ...], BeforeValidator(_split_urls)]
+FilesOrUrls = Annotated[
+    tuple[SecretStr, ...], BeforeValidator(_split_places), AfterValidator(_files_or_urls)
+]
 LOWER_CASE = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)

@@ -12,6 +12,7 @@ from fogward_agent.config.setting_types import (
     LOWER_CASE,
     BrokerUrl,
     DetectorName,
+    FilesOrUrls,
     Interfaces,
     Listen,
     Name,
@@ -151,6 +152,10 @@ class Settings(BaseModel):
         "homeassistant"
     )
     """The discovery prefix that is set in Home Assistant's MQTT integration."""
+
+    blocklists: FilesOrUrls = ()
+    """Up to 32 files or URLs with addresses, networks or domains that no device may call. See
+    [blocklists](../blocklists.md). A key in a URL is never shown."""
 
     notify: SecretUrls = ()
     """Up to 16 Apprise URLs, such as `ntfys://TOPIC`, to which [notifications](../notifications.md)
@@ -313,6 +318,10 @@ class Settings(BaseModel):
         if file := getattr(self, f"{name}_file"):
             return read_secret_list(file, f"{name}_file")
         return tuple(each.get_secret_value() for each in getattr(self, name))
+
+    @property
+    def blocklist_places(self) -> list[str]:
+        return [each.get_secret_value() for each in self.blocklists]
 
     @property
     def notifies(self) -> bool:

@@ -24,6 +24,7 @@ from fogward_proto.pki.keyring import Keyring
 from fogward_proto.v1 import control_pb2 as wire
 
 if TYPE_CHECKING:
+    from fogward_agent.blocklists.state import ListState
     from fogward_agent.gossip.component import GossipComponent
     from fogward_agent.gossip.indicators import FleetIndicators
 
@@ -42,6 +43,7 @@ class AgentParts:
     settings: Settings
     metrics: AgentMetrics
     indicators: "FleetIndicators | None" = None  # None without keys
+    blocklists: Sequence["ListState"] = ()
 
     @property
     def node(self) -> Node:

@@ -1,12 +1,15 @@
 """What the queries about hosts need, which a running agent and a finished replay both have."""
 
-from collections.abc import Mapping
-from typing import Protocol
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Protocol
 
 from fogward_agent.history.entries import Entry, Selection
 from fogward_core.detectors.protocols import Influence
 from fogward_core.node import Node
 from fogward_core.response.sanctions import ActiveSanction
+
+if TYPE_CHECKING:
+    from fogward_agent.blocklists.state import ListState
 
 
 class NodeView(Protocol):
@@ -20,6 +23,9 @@ class NodeView(Protocol):
 
     @property
     def firewall_problem(self) -> str | None: ...
+
+    @property
+    def blocklists(self) -> Sequence["ListState"]: ...
 
     def now(self) -> float:
         """The time on the clock of sanctions, which never goes back."""

@@ -6,9 +6,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from fogward_agent.blocklists.locations import list_locations
 from fogward_agent.config.settings import Settings
 from fogward_agent.control.client import LocalAgent, NoAnswer, NotRunning, ask
 from fogward_agent.doctor import checks, host
+from fogward_agent.doctor.blocklists import blocklist
 from fogward_agent.doctor.broker import broker
 from fogward_agent.doctor.checks import CheckResult
 from fogward_agent.doctor.notifications import notifications
@@ -45,6 +47,8 @@ def diagnose(settings: Settings, config: Path | None = None) -> dict[str, Any]:
         ("notify", partial(notifications, settings)),
         *(("follow", partial(checks.followed, path)) for path in logs),
     ]
+    for each in list_locations(settings.blocklist_places):
+        plan.append(("blocklist", partial(blocklist, each, settings.state_dir)))
     if settings.model or settings.detector in DEEP_NAMES:
         plan.append(("model", partial(checks.model, settings)))
     if settings.privacy_epsilon:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
+from fogward_agent.blocklists.cache import CACHE_FILES
 from fogward_agent.doctor.checks import CheckResult
 from fogward_agent.history import database as history
 from fogward_agent.notify.outbox import outbox_file
@@ -52,6 +53,7 @@ def _faults(folder: Path) -> Iterator[InputError]:
     for name in (*always, *DETECTOR_NAMES, *map(learned_from, chosen)):
         readers.append(partial(_read_tensors, folder / f"{name}.safetensors"))
     readers += [partial(_read_model, folder / f"deployed-{each}.model") for each in chosen]
+    readers += [partial(_read_tensors, each) for each in sorted(folder.glob(CACHE_FILES))]
     for read in readers:
         try:
             read()

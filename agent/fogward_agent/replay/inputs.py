@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from fogward_agent.blocklists.state import ListState
 from fogward_core.base.text import counted, escape_unprintable
 
 
@@ -15,6 +16,7 @@ class ReplayInputs:
     protected: Sequence[str]
     prior: str
     model: Path | None = None
+    blocklists: Sequence[ListState] = ()
 
     @property
     def title(self) -> str:

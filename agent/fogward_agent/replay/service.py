@@ -12,6 +12,7 @@ from google.protobuf.message import Message
 
 from fogward_agent.control.client import LocalAgent
 from fogward_agent.control.handlers.blocked_destinations import blocked_destinations
+from fogward_agent.control.handlers.blocklists import blocklists
 from fogward_agent.control.handlers.devices import device, devices
 from fogward_agent.control.handlers.evidence import evidence
 from fogward_agent.control.handlers.expect import expectations
@@ -58,6 +59,7 @@ _QUERIES: dict[str, Callable[[ReplayView, Any], Awaitable[Message]]] = {
     "Device": device,
     "History": history,
     "Evidence": evidence,
+    "Blocklists": blocklists,
     "Resolve": resolve_name,
 }
 

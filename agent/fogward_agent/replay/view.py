@@ -1,9 +1,10 @@
 """A finished replay, as the queries of the control service see it."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from fogward_agent.blocklists.state import ListState
 from fogward_agent.history.database import HistoryDatabase
 from fogward_agent.history.entries import Entry, Selection, entry_of_event
 from fogward_agent.replay.inputs import ReplayInputs
@@ -24,6 +25,10 @@ class ReplayView:
     skipped: int  # lines or records
     mode = "observe"
     firewall_problem = None
+
+    @property
+    def blocklists(self) -> Sequence[ListState]:
+        return self.inputs.blocklists
 
     def now(self) -> float:
         return self.node.responder.findings.now

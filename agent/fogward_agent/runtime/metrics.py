@@ -284,6 +284,21 @@ class AgentMetrics:
             "notifications_waiting", "Events that each `endpoint` has yet to be told.", endpoint=()
         )
 
+        self.blocklist_entries = self._gauge(
+            "blocklist_entries",
+            "Address ranges and domains in force. `list` is the position in the setting "
+            "`blocklists`.",
+            list=(),
+        )
+        self.blocklist_age = self._gauge(
+            "blocklist_age_seconds",
+            "The time since each `list` was last found current. It is +Inf without a good copy.",
+            list=(),
+        )
+        self.blocklist_calls = self._gauge(
+            "blocklist_calls", "Connections that each `list` has matched since the start.", list=()
+        )
+
         self.store_errors = self._counter("store_errors", "Saves to the state folder that failed.")
         self.problems = Problems()
         self._gauge(

@@ -26,6 +26,10 @@ def replay(
         list[str] | None,
         typer.Option(metavar="CIDR|MAC", help="Networks, addresses or MACs never to sanction."),
     ] = None,
+    blocklist: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="Report calls to what this lists. May be repeated."),
+    ] = None,
     detector: Detector = None,
     model: Model = None,
     prior: Annotated[str, typer.Option(metavar="NAME", help="starter, or a file.")] = "starter",
@@ -56,6 +60,7 @@ def replay(
 
     Example: fogward replay week.pcap --lock-after 60h
     """
+    from fogward_agent.replay.blocklists import load_blocklists
     from fogward_agent.replay.decisions import open_decision_log
     from fogward_agent.replay.inputs import ReplayInputs
     from fogward_agent.replay.locking import ReplayLocking
@@ -77,7 +82,7 @@ def replay(
     if report:
         from fogward_console.report.summary import ReplaySummary
 
-        check_destination(report, [*files, model or Path(prior)])
+        check_destination(report, [*files, *(blocklist or ()), model or Path(prior)])
     networks, exempt = _ranges(local) or PRIVATE_RANGES, _ranges(protected)
     spelled = map(spell_mac_or_network, exempt)
     site = Site(networks, [Protection(each, "named by --protected") for each in spelled])
@@ -90,7 +95,8 @@ def replay(
     tune_for_batches()
     if lock_seconds is not None:
         node.locking = ReplayLocking(node, lock_seconds)
-    inputs = ReplayInputs(files, exempt, prior, model)
+    loaded = load_blocklists(blocklist or (), node.listed, warn)
+    inputs = ReplayInputs(files, exempt, prior, model, blocklists=loaded)
     skips, summary = SkipReport(), ReplaySummary(node) if report else None
 
     def skip(skipped: Skipped) -> None:

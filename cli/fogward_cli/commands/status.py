@@ -43,6 +43,8 @@ def _show_status(targets: Targets, answer: Answer) -> None:
         say(f"Privacy    contributions that the budget still pays for: {rounds:,}")
     say(f"Sanctions  {answer['blocked']:,} blocked, {answer['rate_limited']:,} rate-limited")
     say(f"Findings   {_findings(answer)}")
+    if lists := answer["blocklists"]:
+        say(f"Blocklists {_blocklists(lists)}")
     if left := answer["quiet_seconds_left"]:
         say(f"Quiet      for another {duration(left)}: what local devices do is learned as benign")
     if names := answer["not_sharing"]:
@@ -89,6 +91,14 @@ def _findings(answer: Answer) -> str:
     if hosts := list(starmap(with_name, named)):
         return f"{counts} about {first_few(hosts)}, which `fogward explain HOST` lists"
     return counts
+
+
+def _blocklists(lists: Sequence[Answer]) -> str:
+    networks, domains, calls = (
+        sum(e[key] for e in lists) for key in ("networks", "domains", "calls")
+    )
+    entries = f"{counted(networks, 'network')} and {counted(domains, 'domain')}"
+    return f"{counted(len(lists), 'list')} with {entries}; {counted(calls, 'call')} to them"
 
 
 def _problems(answer: Answer) -> Iterator[str]:

@@ -129,7 +129,8 @@ class ListedDestinations:
             if destination and not looks_like_address(destination):
                 profile = self._profiles.of(host)
                 domains = profile.names.domains if profile else {}
-                below = (a for a, name in domains.items() if f".{name}".endswith(f".{destination}"))
+                names = ((each, self.name_behind(host, each) or "") for each in domains)
+                below = (each for each, name in names if f".{name}".endswith(f".{destination}"))
                 networks = list(map(format_address, below))
             found += [DeviceDestination(*self._device(host), each) for each in networks]
         return found
@@ -143,14 +144,19 @@ class ListedDestinations:
         expected = self._responder.expected_of(host, Kind.LISTED)
         return any(each.excuses(Kind.LISTED, peers) for each in expected)
 
+    def name_behind(self, host: bytes, address: bytes) -> str | None:
+        """The unlisted name under which a device got an address, or else its domain."""
+        profile = self._profiles.of(host)
+        domain = profile.names.domains.get(address) if profile else None
+        return self._others.get(hash((host, address)), domain)
+
     def host_key(self, host: bytes) -> bytes:
         mac = self._site.mac_of(host)
         return device_key(mac) if mac else host
 
     def follow(self, names: Sequence[NameRecord]) -> list[NameRecord]:
         """Takes names before the profiles do, and returns the devices' own that are listed."""
-        self._note_excused(names)
-        if not self.sources.has_names:
+        if not (self._note_excused(names) or self.sources.has_names):
             return []
         found, others, lists = [], self._others, self.sources.lists_name
         hosts = {each: self.host_key(each) for each in {record.device for record in names}}
@@ -234,9 +240,11 @@ class ListedDestinations:
             if each.kind is Kind.LISTED and is_local:
                 yield self.host_key(key_of_text(each.device)), each.destination
 
-    def _note_excused(self, names: Sequence[NameRecord]) -> None:
+    def _note_excused(self, names: Sequence[NameRecord]) -> bool:
+        """Returns whether any exception has a destination, for which names must be followed."""
         if domains := tuple(f".{to}" for _, to in self._exceptions() if to):
             self._excused_answers += any(f".{each.name}".endswith(domains) for each in names)
+        return bool(domains)
 
     def _device(self, host: bytes) -> tuple[str | None, tuple[str, ...]]:
         mac = self._site.mac_of(host)

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fogward_core.arrays import Ints, Mask
+from fogward_core.arrays import Ints
 from fogward_core.base.addresses import format_address, packed_column
-from fogward_core.base.flows import ICMP, ICMPV6, SYN, TCP, UDP, FlowBatch
 from fogward_core.base.kinds import Kind, Level
 from fogward_core.base.names import NameKind, NameRecord
 from fogward_core.behaviours.behaviour import Finding
@@ -23,9 +22,6 @@ from fogward_core.response.samples import Sample, calls_in
 
 MAX_DESTINATIONS = 8  # of one device in one batch; a scan meets listed addresses all the time
 MAX_TITLES = 3  # in one reason
-
-_ECHO_REQUESTS = 8, 128
-_FIRST_CLIENT_PORT, _FIRST_EPHEMERAL_PORT = 1024, 32_768
 
 
 class ListedReporter:
@@ -63,7 +59,7 @@ class ListedReporter:
         is_hit = in_range | listed.given.may_have(flows.dst) if listed.given else in_range
         if not len(rows := np.flatnonzero(is_hit & batch.local)):
             return
-        rows = rows[batch.spoke[rows] & ~_are_replies(flows[rows])]
+        rows = rows[batch.spoke[rows]]  # a source has turned replies round, and they are no calls
         is_open = listed.are_spared(flows.dst[rows])
         rows = rows[~is_open & ~self._responder.exemptions.cover(batch.hosts[rows])]
         calls, counts = defaultdict[tuple[bytes, bytes], list[int]](list), Counter[bytes]()
@@ -89,7 +85,9 @@ class ListedReporter:
             listed.given.add(host, address, name, self._responder.findings.now)
             sources, peers = listed.sources.of_name(name), (name, text)
             called = f"{name} ({text})"
-        elif sources and not listed.is_excused(host, [text, domain or text]):
+        elif sources and not listed.is_excused(
+            host, [text, listed.name_behind(host, address) or text]
+        ):
             peers = (text, domain) if domain else (text,)
             called = f"{text} ({domain})" if domain else text
         else:
@@ -109,20 +107,6 @@ class ListedReporter:
         is_first = self._profiles.contacts.rows["periods"][contacts] == 0
         self._profiles.mark(contacts[is_first | is_whole], accused=True)
         return True
-
-
-def _are_replies(flows: FlowBatch) -> Mask:
-    """Which flows are a device's side of what another host began, whose start was not seen."""
-    is_tcp = flows.protocol == TCP
-    is_opening = is_tcp & (flows.tcp_flags == SYN)
-    has_no_syn = is_tcp & (flows.tcp_flags >= 0) & (flows.tcp_flags & SYN == 0)
-    limit = np.where(has_no_syn, _FIRST_EPHEMERAL_PORT, _FIRST_CLIENT_PORT)
-    is_served = (flows.src_port < limit) & (flows.dst_port >= limit) & ~is_opening
-    is_icmp = (flows.protocol == ICMP) | (flows.protocol == ICMPV6)
-    replies: Mask = (is_served & (is_tcp | (flows.protocol == UDP))) | (
-        is_icmp & ~np.isin(flows.src_port, _ECHO_REQUESTS)
-    )
-    return replies
 
 
 def _titles(sources: Sequence[ListSource]) -> str:

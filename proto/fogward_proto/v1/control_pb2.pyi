@@ -710,18 +710,21 @@ class BlocklistState(_message.Message):
     AGE_FIELD_NUMBER: _builtins.int
     PROBLEM_FIELD_NUMBER: _builtins.int
     CALLS_FIELD_NUMBER: _builtins.int
+    UNREADABLE_FIELD_NUMBER: _builtins.int
     title: _builtins.str
     """its file or URL, without any secret"""
     networks: _builtins.int
-    """and single addresses"""
+    """and single addresses; those that overlap count as one"""
     domains: _builtins.int
     left_out: _builtins.int
-    """as local or protected"""
+    """as private, local, protected or too wide, or as one page of a site"""
     age: _builtins.float
     """of the last good copy; absent if there is none"""
     problem: _builtins.str
     calls: _builtins.int
     """that it has matched since the start"""
+    unreadable: _builtins.int
+    """lines"""
     def __init__(
         self,
         *,
@@ -732,10 +735,11 @@ class BlocklistState(_message.Message):
         age: _builtins.float | None = ...,
         problem: _builtins.str | None = ...,
         calls: _builtins.int = ...,
+        unreadable: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_age", b"_age", "_problem", b"_problem", "age", b"age", "problem", b"problem"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_age", b"_age", "_problem", b"_problem", "age", b"age", "calls", b"calls", "domains", b"domains", "left_out", b"left_out", "networks", b"networks", "problem", b"problem", "title", b"title"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_age", b"_age", "_problem", b"_problem", "age", b"age", "calls", b"calls", "domains", b"domains", "left_out", b"left_out", "networks", b"networks", "problem", b"problem", "title", b"title", "unreadable", b"unreadable"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__age: _TypeAlias = _typing.Literal["age"]  # noqa: Y015
     _WhichOneofArgType__age: _TypeAlias = _typing.Literal["_age", b"_age"]  # noqa: Y015
@@ -2007,6 +2011,7 @@ class StatusReply(_message.Message):
     NOTED_HOSTS_FIELD_NUMBER: _builtins.int
     NOTED_NAMES_FIELD_NUMBER: _builtins.int
     DEVICES_FIELD_NUMBER: _builtins.int
+    BLOCKLISTS_FIELD_NUMBER: _builtins.int
     TIME_FIELD_NUMBER: _builtins.int
     REPLAY_FIELD_NUMBER: _builtins.int
     node: _builtins.str
@@ -2057,6 +2062,8 @@ class StatusReply(_message.Message):
     def noted_names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """one for each of those; empty for a host without a name"""
 
+    @_builtins.property
+    def blocklists(self) -> _containers.RepeatedCompositeFieldContainer[Global___BlocklistState]: ...
     def __init__(
         self,
         *,
@@ -2083,12 +2090,13 @@ class StatusReply(_message.Message):
         noted_hosts: _abc.Iterable[_builtins.str] | None = ...,
         noted_names: _abc.Iterable[_builtins.str] | None = ...,
         devices: _builtins.int = ...,
+        blocklists: _abc.Iterable[Global___BlocklistState] | None = ...,
         time: _builtins.float = ...,
         replay: _builtins.str | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_corrections", b"_corrections", "_firewall_problem", b"_firewall_problem", "_learner", b"_learner", "_model", b"_model", "_model_problem", b"_model_problem", "_privacy_rounds_left", b"_privacy_rounds_left", "_quiet_seconds_left", b"_quiet_seconds_left", "_replay", b"_replay", "corrections", b"corrections", "firewall_problem", b"firewall_problem", "learner", b"learner", "model", b"model", "model_problem", b"model_problem", "privacy_rounds_left", b"privacy_rounds_left", "quiet_seconds_left", b"quiet_seconds_left", "replay", b"replay"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_corrections", b"_corrections", "_firewall_problem", b"_firewall_problem", "_learner", b"_learner", "_model", b"_model", "_model_problem", b"_model_problem", "_privacy_rounds_left", b"_privacy_rounds_left", "_quiet_seconds_left", b"_quiet_seconds_left", "_replay", b"_replay", "alerts", b"alerts", "blocked", b"blocked", "corrections", b"corrections", "detector", b"detector", "devices", b"devices", "firewall_problem", b"firewall_problem", "key_revoked", b"key_revoked", "learner", b"learner", "mode", b"mode", "model", b"model", "model_problem", b"model_problem", "node", b"node", "not_sharing", b"not_sharing", "noted_hosts", b"noted_hosts", "noted_names", b"noted_names", "notices", b"notices", "open_alerts", b"open_alerts", "open_notes", b"open_notes", "privacy_rounds_left", b"privacy_rounds_left", "problems", b"problems", "quiet_seconds_left", b"quiet_seconds_left", "rate_limited", b"rate_limited", "replay", b"replay", "sources", b"sources", "time", b"time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_corrections", b"_corrections", "_firewall_problem", b"_firewall_problem", "_learner", b"_learner", "_model", b"_model", "_model_problem", b"_model_problem", "_privacy_rounds_left", b"_privacy_rounds_left", "_quiet_seconds_left", b"_quiet_seconds_left", "_replay", b"_replay", "alerts", b"alerts", "blocked", b"blocked", "blocklists", b"blocklists", "corrections", b"corrections", "detector", b"detector", "devices", b"devices", "firewall_problem", b"firewall_problem", "key_revoked", b"key_revoked", "learner", b"learner", "mode", b"mode", "model", b"model", "model_problem", b"model_problem", "node", b"node", "not_sharing", b"not_sharing", "noted_hosts", b"noted_hosts", "noted_names", b"noted_names", "notices", b"notices", "open_alerts", b"open_alerts", "open_notes", b"open_notes", "privacy_rounds_left", b"privacy_rounds_left", "problems", b"problems", "quiet_seconds_left", b"quiet_seconds_left", "rate_limited", b"rate_limited", "replay", b"replay", "sources", b"sources", "time", b"time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__corrections: _TypeAlias = _typing.Literal["corrections"]  # noqa: Y015
     _WhichOneofArgType__corrections: _TypeAlias = _typing.Literal["_corrections", b"_corrections"]  # noqa: Y015

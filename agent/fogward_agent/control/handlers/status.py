@@ -4,6 +4,7 @@ import time
 from collections import Counter
 
 from fogward_agent.control.findings import finding_message
+from fogward_agent.control.handlers.blocklists import blocklist_states
 from fogward_agent.control.handlers.label import sharing_state
 from fogward_agent.control.handlers.model import report_model
 from fogward_agent.control.parts import AgentParts
@@ -66,6 +67,7 @@ def node_status(agent: NodeView) -> wire.StatusReply:
         alerts=[finding_message(each) for each in alerts_to_list(alerts)],
         devices=len(agent.node.inventory),
         time=agent.date(),
+        blocklists=blocklist_states(agent),
         open_alerts=len(alerts),
         open_notes=len(findings) - len(alerts),
         noted_hosts=list(noted)[:MAX_LISTED],

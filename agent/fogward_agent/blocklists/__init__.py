@@ -1,0 +1,1 @@
+"""Reads, downloads and caches the lists of the setting `blocklists`."""
