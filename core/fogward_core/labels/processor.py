@@ -34,7 +34,7 @@ class Examples:
         return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class TeachingResult:
     """What came of one batch of labels: the flows that were learned, and counts of the others."""
 
@@ -44,7 +44,7 @@ class TeachingResult:
     unmatched: int  # labels for flows that were never seen, or are forgotten
     repeated: int  # labels for flows that already had one
     hampered: int  # labels for flows that were seen only under an enforced sanction
-    receipts: Floats | None = None  # of `learned`, if the detector can unlearn it
+    receipts: Floats | None = None  # of `learned`, for as long as it can be unlearned
     rollbacks: int = 0  # that the detector had been through
 
 
@@ -135,7 +135,7 @@ class LabelProcessor:
         self._detector.take_back(
             scale(learned.context), learned.attack, lesson.teacher, lesson.receipts
         )
-        rows = rows[rows >= 0]
+        rows, lesson.receipts = rows[rows >= 0], None
         self._memory.teacher[rows] = -1
         return rows
 
