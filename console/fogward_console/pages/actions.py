@@ -1,16 +1,16 @@
 """The operator's actions. A GET says what one will do and asks, and a POST gives the orders."""
 
 import asyncio
-from contextlib import suppress
 from urllib.parse import parse_qsl, urlencode
 
 from starlette.responses import RedirectResponse, Response
 
 from fogward_agent.control import Answer
-from fogward_agent.control.client import Agent, NoAnswer, RemoteAgent, ask
+from fogward_agent.control.client import NoAnswer, ask
 from fogward_console.pages.context import PageContext
 from fogward_console.pages.forms import ABOUT_DEVICE, ACTIONS, ActionFields, NodeOrder
 from fogward_console.pages.outcomes import ActionOutcome
+from fogward_console.pages.signing import proposed_indicators, sign_after, withdraw
 from fogward_console.wording import sentence
 from fogward_core.errors import InputError
 from fogward_proto.v1 import control_pb2 as wire
@@ -51,53 +51,31 @@ async def _question(
         action=name,
         fields=fields,
         host=host,
-        proposed=await _proposed(page, fields) if name == "confirm" else [],
+        proposed=await proposed_indicators(page.gateway(fields["node"]), fields)
+        if name == "confirm"
+        else [],
         statuses=chosen,
         error=error,
         back=f"{path}?{urlencode(query)}" if query else path,
     )
 
 
-async def _proposed(page: PageContext, fields: ActionFields) -> list[Answer]:
-    """The indicators that a confirmation would share. It takes an operator's key to share any."""
-    gateway = page.gateway(fields["node"])
-    if isinstance(gateway.agent, RemoteAgent):
-        with suppress(NoAnswer, InputError):  # an earlier version, or a finding that has closed
-            request = next(ACTIONS["confirm"](fields)).request
-            return list((await gateway.query("ProposeIndicators", request))["proposed"])
-    return []
-
-
 async def _give(
     page: PageContext, orders: list[NodeOrder], form: ActionFields
 ) -> tuple[list[Answer], list[str]]:
     """Gives each gateway its orders in turn, up to the first that fails."""
-    answers, errors = [], []
-
-    async def sign(agent: Agent, request: object, answer: Answer, via: str) -> None:
-        """Shares the indicators that the question showed, or withdraws an undone order's."""
-        if not isinstance(agent, RemoteAgent):
-            return
-        from fogward_agent.control.indicators import share_indicators, withdraw_indicators
-
-        key, reply = agent.operator, None
-        try:
-            if isinstance(request, wire.ConfirmRequest):
-                shown = form.getlist("share")
-                reply = await share_indicators(agent, key, request, answer, only=shown, via=via)
-            elif order := answer.get("still_shared"):
-                reply = await withdraw_indicators(agent, key, order=order, via=via)
-        except (NoAnswer, InputError) as error:  # the orders that follow do not depend on it
-            errors.append(f"the indicators are not signed: {error}")
-        if reply:
-            answer["summary"] += f" {reply['summary']}"
+    answers: list[Answer] = []
+    errors: list[str] = []
 
     async def give(node: str) -> None:
         try:
             agent, via = page.gateway(node).agent, page.request.state.caller
             for _, method, request in (each for each in orders if each.node == node):
+                if isinstance(request, wire.HeldIndicatorsRequest):
+                    answers.append(await withdraw(agent, request.indicator, via))
+                    continue
                 answers.append(answer := await ask(agent, method, request, via=via))
-                await sign(agent, request, answer, via)
+                errors.extend(await sign_after(agent, request, answer, form.getlist("share"), via))
         except (NoAnswer, InputError) as error:
             errors.append(f"at {node}, {error}" if page.is_fleet else str(error))
 

@@ -101,6 +101,11 @@ def _release_destination(form: ActionFields) -> Iterator[NodeOrder]:
     return (NodeOrder(node, "Release", request) for node in form.getlist("node"))
 
 
+def _withdraw(form: ActionFields) -> Iterator[NodeOrder]:
+    request = wire.HeldIndicatorsRequest(indicator=form["to"])  # which are then signed away
+    yield NodeOrder(form["node"], "HeldIndicators", request)
+
+
 def _mode(form: ActionFields) -> Iterator[NodeOrder]:
     for node in form.getlist("node"):
         yield NodeOrder(node, "SetMode", wire.ModeRequest(mode=form["mode"]))
@@ -125,6 +130,7 @@ ACTIONS: dict[str, Callable[[ActionFields], Iterator[NodeOrder]]] = {
     "disallow": partial(_change_profile, "RemoveFromProfile"),
     "block-destination": _block_destination,
     "release-destination": _release_destination,
+    "withdraw": _withdraw,
     "mode": _mode,
     "undo": _undo,
 }
