@@ -17,6 +17,7 @@ from fogward_agent.guard import Guard
 from fogward_agent.held_answers import AnswerHolder
 from fogward_agent.learning.deployer import Deployer
 from fogward_agent.learning.trainer import BackgroundTrainer
+from fogward_agent.lock_advisor import LockAdvisor
 from fogward_agent.pipeline import VerdictLoop
 from fogward_agent.runtime.allocator import tune_for_batches, tune_for_tables
 from fogward_agent.runtime.metrics import AgentMetrics
@@ -109,6 +110,8 @@ async def run_agent(settings: Settings, stop: StopRequest) -> None:
             hooks = guard.history.add_order, lambda: guard.report((), node.take_notices())
             indicators = FleetIndicators(node, keyring, settings.state_dir, problems, *hooks)
             await start(problems.retrying("indicators", indicators.running))
+        advisor = LockAdvisor(guard, settings.lock_settled, metrics)
+        await start(problems.looping("the suggestion of locks", advisor.run))
         is_live = any(each.is_live for each in sources)
         pipeline = VerdictLoop(queue, guard, metrics, is_live)
         await start(pipeline.running())

@@ -14,6 +14,7 @@ from fogward_agent.firewall.plan import FirewallPlan
 from fogward_agent.history.orders import Order, OrderBook
 from fogward_agent.history.recorder import History
 from fogward_agent.notify.events import EventJson, EventLog
+from fogward_agent.notify.outages import LOCKS
 from fogward_agent.runtime.metrics import ACTIONS, SANCTIONS, AgentMetrics
 from fogward_agent.site.monitor import SiteMonitor
 from fogward_agent.store.mode import Mode, ModeSwitch
@@ -243,7 +244,7 @@ class Guard:
             has_failed = "names" in dict(self._problems.listed())
             why = "the source of names has failed" if has_failed else None
         text = f"locks only report, as they need the DNS answers that pass the gateway, and {why}"
-        self._problems.report("names for locks", text if why else None)
+        self._problems.report(LOCKS, text if why else None)
         return () if why else locks
 
     def _hear_problem(self, part: str, _: str | None) -> None:

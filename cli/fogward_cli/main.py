@@ -27,9 +27,10 @@ _GENERAL = (
 )
 _OPERATOR = (
     "status devices name history sanctions explain peers block release expect confirm allow mode "
-    "label blocklists indicators undo panic doctor notify rollback model console"
+    "profile lock unlock label blocklists indicators undo panic doctor notify "
+    "rollback model console"
 )
-_MODULES = {"block": "sanctions", "release": "sanctions"}
+_MODULES = {"block": "sanctions", "release": "sanctions", "unlock": "lock"}
 _PARSERS: dict[str, type[TyperCommand]] = {
     **dict.fromkeys(("train", "evaluate"), MultiFileCommand),
     **dict.fromkeys(("agent", "doctor", "init"), SettingsCommand),

@@ -73,6 +73,10 @@ class Settings(BaseModel):
     applies them with nftables. The command `fogward mode` overrides this setting until you next
     change the setting."""
 
+    lock_settled: bool = False
+    """Whether to [lock](../locks.md) a device unasked once it has been settled for a week. Without
+    it Fogward only suggests the lock. A device that you have unlocked is never locked again."""
+
     conntrack: bool | None = None
     """Whether to read flows from this host's connection tracking, which needs CAP_NET_ADMIN. It is
     on by default, unless `netflow_listen` or `follow` is set, or `broker` is set and the agent

@@ -15,6 +15,7 @@ from fogward_agent.store.database import orders_copy, state_db
 from fogward_agent.store.database.file import inspect_database
 from fogward_agent.store.indicators_file import indicators_file
 from fogward_agent.store.inventory_store import names_file
+from fogward_agent.store.lock_store import locks_file
 from fogward_agent.store.members_file import members_file
 from fogward_agent.store.mode import ModeFile
 from fogward_agent.store.model_choice import choice_file, learned_from
@@ -38,7 +39,7 @@ def state_files(folder: Path, with_set_aside: bool) -> list[CheckResult]:
 
 def _faults(folder: Path) -> Iterator[InputError]:
     choice = choice_file(folder)
-    others = members_file(folder), names_file(folder), outbox_file(folder)
+    others = members_file(folder), names_file(folder), locks_file(folder), outbox_file(folder)
     for file in (ModeFile(folder).on_disk, choice, blocks_file(folder), *others):
         yield from file.faults()
     yield from indicators_file(folder).faults()
@@ -49,7 +50,7 @@ def _faults(folder: Path) -> Iterator[InputError]:
     ]
     readers.append(partial(history.inspect_history, folder / history.FILE))
     chosen = [each for each in saved.models if each] if (saved := choice.read()) else []
-    always = "habits", "profiles", "findings", "inventory"
+    always = "habits", "profiles", "findings", "inventory", "lock-activity"
     for name in (*always, *DETECTOR_NAMES, *map(learned_from, chosen)):
         readers.append(partial(_read_tensors, folder / f"{name}.safetensors"))
     readers += [partial(_read_model, folder / f"deployed-{each}.model") for each in chosen]

@@ -8,7 +8,9 @@ from fogward_core.base.text import escape_unprintable
 MAX_REASON_LENGTH = 800
 
 LEVELS = "note", "alert", "sanction"  # the events that are findings, the least first
+EVENTS: tuple[str, ...]
 EVENTS = *LEVELS, "release", "order", "drift", "new-device", "problem", "recovery"
+EVENTS += "lock-suggested", "locked"
 
 
 class Rank(IntEnum):

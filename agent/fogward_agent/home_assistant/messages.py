@@ -51,6 +51,7 @@ class DeviceState(NamedTuple):
     alerts: Sequence[Notice]
     sanction: Sanction | None
     enforced: bool  # whether the sanction drops packets
+    locked: bool = False
 
 
 class DiscoveryMessages:
@@ -97,6 +98,7 @@ class DiscoveryMessages:
             "findings": findings,
             "sanction": state.sanction.effect if state.sanction else None,
             "enforced": state.enforced,
+            "locked": state.locked,
         }
         base, has_problem = f"{self._topics.devices}/{digits}", bool(findings or state.sanction)
         return self._problem_sensor(digits, base, device, has_problem, attributes)

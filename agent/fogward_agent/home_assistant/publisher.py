@@ -73,7 +73,8 @@ class DiscoveryPublisher:
         self._due: dict[bytes, None] = {}
         self._alerts: dict[bytes, list[Notice]] = {}
         self._sanctions: dict[bytes, Sanction] = {}
-        self._troubles: dict[bytes, int] = {}  # digests of those two
+        self._troubles: dict[bytes, int] = {}  # digests of those two, and of the lock
+        self._locked: set[bytes] = set()
         self._connections, self._has_restarted = 0, False
         self._revision: object = None
         self._next_sweep = self._next_birth = 0.0
@@ -128,8 +129,11 @@ class DiscoveryPublisher:
             if alert.mac:
                 self._alerts[device_key(alert.mac)].append(alert)
         self._sanctions = {device_key(each.mac): each for each in sanctions if each.mac}
+        self._locked = {device_key(host.mac) for host, _ in node.locks.locked() if host.mac}
         before = self._troubles
-        self._troubles = {key: self._digest(key) for key in (*self._alerts, *self._sanctions)}
+        self._troubles = {
+            key: self._digest(key) for key in (*self._alerts, *self._sanctions, *self._locked)
+        }
         if changed := before.items() ^ self._troubles.items():
             self._due = {key: None for key, _ in changed} | self._due
 
@@ -154,7 +158,7 @@ class DiscoveryPublisher:
         """Leaves out the reasons, whose figures change all the time."""
         alerts = frozenset((each.kind, each.destination) for each in self._alerts.get(key, ()))
         sanction = self._sanctions.get(key)
-        return hash((alerts, sanction and (sanction.action, sanction.stops)))
+        return hash((alerts, key in self._locked, sanction and (sanction.action, sanction.stops)))
 
     def _update(self, key: bytes) -> None:
         inventory, mac = self._node.inventory, mac_in(key) or ""
@@ -174,7 +178,9 @@ class DiscoveryPublisher:
         if digest != self._published.get(key):
             self._published[key] = digest
             address = format_address(addresses[0]) if addresses else None
-            state = DeviceState(name, address, self._alerts.get(key, ()), sanction, enforced)
+            state = DeviceState(
+                name, address, self._alerts.get(key, ()), sanction, enforced, key in self._locked
+            )
             self._publish(self._messages.device(mac, vendor_of(mac), state))
 
     def _publish(self, messages: Messages) -> None:

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fogward_core.base.excused_destinations import excused_destinations
+from fogward_core.base.ip_protocols import protocol_name
+from fogward_core.base.kinds import Kind
 
 
 def expect_commands(finding: Mapping[str, Any], options: Sequence[str] = ()) -> list[str]:
@@ -18,11 +20,31 @@ def expect_commands(finding: Mapping[str, Any], options: Sequence[str] = ()) -> 
     """
     if not finding["kind"]:
         return []
-    command = "fogward", "expect", finding.get("mac") or finding["host"], finding["kind"]
+    device = finding.get("mac") or finding["host"]
+    if finding["kind"] == Kind.REFUSED:  # an exception would silence it, and open nothing
+        wanted = filter(None, destinations_to_excuse(finding))
+        return [allow_command(device, to, options=options) for to in wanted]
+    command = "fogward", "expect", device, finding["kind"]
     return [
         shlex.join([*command, *(["--to", to] if to else []), *options])
         for to in destinations_to_excuse(finding)
     ]
+
+
+def allow_command(
+    device: str,
+    destination: str,
+    protocol: int | None = None,
+    port: int | None = None,
+    options: Sequence[str] = (),
+) -> str:
+    """The command that adds a destination to a profile. It is safe in a shell too.
+
+    >>> allow_command("10.0.0.5", "*.example.com", 6, 443)
+    "fogward profile 10.0.0.5 --add '*.example.com' --port 443/tcp"
+    """
+    service = ["--port", f"{port}/{protocol_name(protocol).lower()}"] if protocol and port else []
+    return shlex.join(["fogward", "profile", device, "--add", destination, *service, *options])
 
 
 def destinations_to_excuse(finding: Mapping[str, Any]) -> list[str | None]:

@@ -11,6 +11,7 @@ from urllib.parse import quote
 from fogward_agent.notify.advice import ADVICE, Advice
 from fogward_agent.notify.news import MAX_TEXT, News, Priority
 from fogward_agent.notify.plain_text import plain_text
+from fogward_core.base.kinds import Kind
 from fogward_core.base.macs import is_mac
 from fogward_core.base.text import counted
 from fogward_core.base.vendors import vendor_of
@@ -34,11 +35,17 @@ _AGENT_TITLES = {
     "recovery": "Fogward is guarding {} again",
     "restart": "Fogward on {} stopped unexpectedly, and has started again",
 }
+_ABOUT_LOCKS = {
+    Priority.LOCKED: "Settled for a week, and now locked by the setting lock_settled",
+    Priority.LOCK_SUGGESTED: "Settled for a week, so Fogward suggests a lock",
+}
 _COUNTED_AS = {
     Priority.SANCTION: ("device", "sanctioned"),
     Priority.ALERT: ("device", "with an alert"),
     Priority.NEW_DEVICE: ("new device", ""),
     Priority.OUTSIDE_HOST: ("outside host", "sanctioned"),
+    Priority.LOCKED: ("device", "locked"),
+    Priority.LOCK_SUGGESTED: ("device", "ready to be locked"),
 }
 
 
@@ -57,6 +64,7 @@ class Composer:
     node: str
     console_url: str | None = None
     firewall_fails: bool = False  # when the message is sent
+    locks_fail: bool = False
 
     def test(self) -> Notification:
         lines = [f"This is a test. Fogward on {self.node} will send its notifications here."]
@@ -65,8 +73,13 @@ class Composer:
 
     def compose(self, news: Iterable[News], omitted: int = 0) -> Notification:
         """`omitted` counts further news that is no longer held."""
+        news = sorted(news, key=_worst_first)
+        locks = [each for each in news if each.priority <= Priority.LOCKED]
+        if len(locks) == len(news):
+            title = f"{', '.join(_counts(locks, omitted))} at {self.node}"
+            return Notification(title, "\n".join(self._about_locks(locks)), "info")
         subjects: dict[str, list[News]] = {}
-        for each in sorted(news, key=_worst_first):
+        for each in news[: len(news) - len(locks)]:
             subjects.setdefault(each.subject, []).append(each)
         groups = list(subjects.values())
         worst = groups[0][0]
@@ -79,7 +92,28 @@ class Composer:
             lines = list(self._about_host(groups[0]))
             if worst.priority is Priority.OUTSIDE_HOST:
                 title = f"Outside host sanctioned ({worst.kind}): {worst.host} at {self.node}"
+        if locks:  # in few words, as they must not crowd out what matters more
+            lines += ["", f"Also: {', '.join(_counts(locks))}. See sudo fogward lock"]
         return Notification(title, "\n".join(lines), _type(worst))
+
+    def _about_locks(self, news: Sequence[News]) -> Iterator[str]:
+        for priority, text in _ABOUT_LOCKS.items():
+            if devices := [each for each in news if each.priority is priority]:
+                yield _listed(devices, MAX_DIGEST_BYTES // 3, text)
+        yield "A locked device may open only what its profile has, so malware cannot call home."
+        if not news[-1].enforced:
+            yield "In observe mode a lock only reports, and nothing is dropped."
+        yield ""
+        if self.console_url:
+            yield self._link(news[0]) if len(news) == 1 else f"{self.console_url}/"
+            return
+        device = news[0].subject if len(news) == 1 else "DEVICE"
+        yield "On the gateway, to read a profile:"
+        yield f"sudo fogward profile {device}"
+        if news[-1].priority is Priority.LOCK_SUGGESTED:
+            yield from ("To lock the device:", f"sudo fogward lock {device}")
+        if news[0].priority is Priority.LOCKED:
+            yield from ("To lift a lock:", f"sudo fogward unlock {device}")
 
     def _about_host(self, group: Sequence[News]) -> Iterator[str]:
         worst, *others = group
@@ -105,6 +139,12 @@ class Composer:
         yield from [self._link(worst)] if self.console_url else _commands(worst)
 
     def _response(self, news: News) -> str:
+        if news.kind == Kind.REFUSED and not news.effect:
+            if not news.enforced:
+                return "nothing was dropped, as a lock only reports in observe mode"
+            if self.firewall_fails or self.locks_fail:
+                return "the firewall does not have the device's lock, so the call may have passed"
+            return "dropped the call, as the device is locked"
         if not news.effect:
             return "only reported it, so nothing was dropped"
         action, _, stopped = news.effect.partition(": ")
@@ -148,13 +188,7 @@ class Composer:
         """The counts come first, because some services cut a message short."""
         heads = [group[0] for group in groups]
         hosts = [each for each in heads if each.priority is not Priority.AGENT]
-        counts = Counter(each.priority for each in hosts)
-        parts = [
-            f"{counted(counts[priority], noun)} {state}".rstrip()
-            for priority, (noun, state) in _COUNTED_AS.items()
-            if counts[priority]
-        ]
-        parts += [counted(omitted, "further event")] if omitted else []
+        parts = _counts(hosts, omitted)
         title = f"{', '.join(parts)} at {self.node}"
         times = [each.time for group in groups for each in group]
         period = " to ".join(dict.fromkeys(map(_local_time, (min(times), max(times)))))
@@ -182,6 +216,16 @@ class Composer:
         yield f"{_full_name(news)}: {plain_text(news.reason, MAX_DIGEST_REASON)}."
         yield f"What Fogward did: {self._response(news)}."
         yield self._link(news) if self.console_url else f"sudo fogward explain {news.subject}"
+
+
+def _counts(news: Iterable[News], omitted: int = 0) -> list[str]:
+    counts = Counter(each.priority for each in news)
+    parts = [
+        f"{counted(counts[priority], noun)} {state}".rstrip()
+        for priority, (noun, state) in _COUNTED_AS.items()
+        if counts[priority]
+    ]
+    return parts + [counted(omitted, "further event")] * bool(omitted)
 
 
 def _worst_first(news: News) -> tuple[int, bool, bool, float]:
@@ -225,22 +269,25 @@ def _commands(news: News) -> Iterator[str]:
         yield "If this is expected:"
         for to in news.destinations:
             # The shell drops the backslashes, which keep a domain from becoming a link.
-            option = " --to " + re.sub(r"\.(?=[A-Za-z])", r"\\.", to) if to else ""
-            yield f"sudo fogward expect {device} {news.kind}{option}"
+            unlinked = re.sub(r"\.(?=[A-Za-z])", r"\\.", to or "")
+            if news.kind != Kind.REFUSED:
+                yield f"sudo fogward expect {device} {news.kind}" + f" --to {unlinked}" * bool(to)
+            else:  # without a destination, the command lists one for each
+                yield f"sudo fogward profile {device}" + f" --add {unlinked}" * bool(to)
     yield "To block it for a day:" if news.enforced else "To block it for a day, in enforce mode:"
     yield f"sudo fogward block {device} --for 1d"
 
 
-def _listed(news: Sequence[News], room: int) -> str:
+def _listed(news: Sequence[News], room: int, lead: str = "Also") -> str:
     """Names as many as fit in `room` bytes, and counts the rest."""
     names: list[str] = []
     for each in news:
         room -= len((name := _short_name(each)).encode()) + 2
-        if room < len("Also: and 1,000 more."):
+        if room < len(f"{lead}: and 1,000 more."):
             names.append(f"{'and ' * bool(names)}{len(news) - len(names):,} more")
             break
         names.append(name)
-    return f"Also: {', '.join(names)}."
+    return f"{lead}: {', '.join(names)}."
 
 
 def _size(lines: Sequence[str]) -> int:

@@ -23,6 +23,8 @@ UnixTime = Annotated[float, Field(ge=0, le=MAX_SECONDS)]
 class Priority(IntEnum):
     """How much a piece of news matters. The higher comes first, and never waits for the lower."""
 
+    LOCK_SUGGESTED = -2
+    LOCKED = -1  # by the setting lock_settled
     OUTSIDE_HOST = 0  # a sanction on one
     NEW_DEVICE = 1
     ALERT = 2
@@ -70,5 +72,7 @@ class News(BaseModel):
         """Equal for two pieces of news if the later makes the earlier needless."""
         if self.priority is Priority.AGENT:
             return self.subject
+        if self.priority < Priority.OUTSIDE_HOST:
+            return f"{self.subject} lock"
         about = self.destinations if self.priority is Priority.ALERT else ""
         return f"{self.subject} {self.kind} {about}"

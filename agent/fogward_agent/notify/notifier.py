@@ -12,7 +12,7 @@ from fogward_agent.notify.endpoints import read_endpoints
 from fogward_agent.notify.events import EventJson
 from fogward_agent.notify.messages import Composer
 from fogward_agent.notify.news import News, Priority
-from fogward_agent.notify.outages import AGENT, FIREWALL, Fault, OutageTracker
+from fogward_agent.notify.outages import AGENT, FIREWALL, LOCKS, Fault, OutageTracker
 from fogward_agent.notify.outbox_saver import OutboxSaver
 from fogward_agent.notify.repeats import RepeatFilter
 from fogward_agent.notify.sender import EndpointSender
@@ -26,7 +26,12 @@ from fogward_proto.runtime.tasks import background
 WATCH_SECONDS = 1.0
 MAX_DYING_SECONDS = 5.0  # by which a last message may put off the restart
 
-_PRIORITIES = {"alert": Priority.ALERT, "new-device": Priority.NEW_DEVICE}
+_PRIORITIES = {
+    "alert": Priority.ALERT,
+    "new-device": Priority.NEW_DEVICE,
+    "lock-suggested": Priority.LOCK_SUGGESTED,
+    "locked": Priority.LOCKED,
+}
 
 
 class Notifier:
@@ -101,7 +106,8 @@ class Notifier:
 
     def _composer(self) -> Composer:
         firewall_fails = self.faults is not None and FIREWALL in self.faults()
-        return Composer(self._node.name, self._settings.console_url, firewall_fails)
+        locks_fail = LOCKS in dict(self._metrics.problems.listed())
+        return Composer(self._node.name, self._settings.console_url, firewall_fails, locks_fail)
 
     async def _watch(self) -> None:
         while True:

@@ -11,6 +11,7 @@ from fogward_agent.notify.news import News, OutsideText, Priority, UnixTime
 MIN_RECOVERY_SECONDS, RECOVERY_GROWTH, MAX_RECOVERY_SECONDS = 15.0, 4, 3600.0
 RELAPSE_SECONDS = 86_400.0  # after an outage's end, within which another counts as a relapse
 AGENT, FIREWALL = "agent", "firewall"  # parts; the first stands for the whole process
+LOCKS = "names for locks"  # the problem under which locks only report, even in enforce mode
 
 
 class Fault(NamedTuple):

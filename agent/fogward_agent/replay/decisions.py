@@ -38,7 +38,7 @@ class ReplayDecision:
 
     @classmethod
     def of_notice(cls, notice: Notice, site: Site) -> Self:
-        assert notice.event != "new-device"  # only an agent takes those
+        assert notice.event in ("note", "alert", "drift")  # only an agent has the others
         suspect = identify(notice.host, site) if notice.host else None
         return cls(notice.event, suspect, notice, notice.as_json())
 

@@ -18,7 +18,9 @@ from fogward_agent.control.handlers.evidence import evidence
 from fogward_agent.control.handlers.expect import expectations
 from fogward_agent.control.handlers.explain import explain
 from fogward_agent.control.handlers.history import history
+from fogward_agent.control.handlers.lock import locks
 from fogward_agent.control.handlers.peers import report_peers
+from fogward_agent.control.handlers.profile import profile
 from fogward_agent.control.handlers.resolve import resolve_name
 from fogward_agent.control.handlers.sanctions import sanctions
 from fogward_agent.control.handlers.status import node_status
@@ -38,7 +40,7 @@ REFUSAL = "this is a replay of recorded traffic, which takes no orders and has n
 
 
 async def _status(replay: ReplayView, request: wire.Question) -> wire.StatusReply:
-    reply = node_status(replay)
+    reply = await node_status(replay)
     reply.replay, reply.detector = replay.inputs.title, replay.node.deciding.name
     reply.sources.add(name=reply.replay, read=replay.node.flows, skipped=replay.skipped)
     return reply
@@ -60,6 +62,8 @@ _QUERIES: dict[str, Callable[[ReplayView, Any], Awaitable[Message]]] = {
     "History": history,
     "Evidence": evidence,
     "Blocklists": blocklists,
+    "Profile": profile,
+    "Locks": locks,
     "Resolve": resolve_name,
 }
 

@@ -169,6 +169,14 @@ class AgentMetrics:
             "devices_sanctioned",
             "Local devices that are under a sanction now. An operator's blocks are not counted.",
         )
+        self.devices_locked = self._gauge(
+            "devices_locked", "Local devices that are locked to their profiles now."
+        )
+        self.lock_refusals = self._counter(
+            "connections_refused",
+            "Connections of locked devices that lay outside their locks. In `observe` mode they "
+            "are counted, and not dropped.",
+        )
         self.cap_used = self._gauge(
             "cap_used",
             "Hosts that count towards a limit. `cap` is `blocked_devices` (local devices that are "

@@ -18,6 +18,7 @@ from fogward_agent.store.database.state_db import StateDatabase
 from fogward_agent.store.files import StateFiles
 from fogward_agent.store.findings_file import FindingsFile
 from fogward_agent.store.inventory_store import InventoryStore
+from fogward_agent.store.lock_store import LockStore
 from fogward_agent.store.profiles_file import ProfilesFile
 from fogward_agent.store.restore import restore_learning
 from fogward_agent.store.saver import StateSaver
@@ -78,7 +79,8 @@ async def open_store(
         metrics.origins.set_function(lambda: _origins(node))
         files = StateFiles(folder, model, habits, profiles, database, copy, findings)
         inventory = InventoryStore(node, path, folder, problems)
-        saver = StateSaver(node, identity, files, inventory, checkpoints, settings, metrics)
+        locks = LockStore(node.locks, path, folder, problems)
+        saver = StateSaver(node, identity, files, inventory, locks, checkpoints, settings, metrics)
         saver.discard(revoked)
         async with saver.running(), problems.looping("the disk", lambda: _watch(path, problems)):
             yield saver

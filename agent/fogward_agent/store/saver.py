@@ -17,6 +17,7 @@ from fogward_agent.store.compressed import json_list
 from fogward_agent.store.database.state_db import Orders, RevokedSummary
 from fogward_agent.store.files import StateFiles, StateSnapshot
 from fogward_agent.store.inventory_store import InventoryStore
+from fogward_agent.store.lock_store import LockStore
 from fogward_agent.store.restore import RestoredLearning, checkpoint_reader, restore_learning
 from fogward_agent.store.save_schedule import SaveSchedule, UnsavedLabels
 from fogward_agent.store.tensor_file import TensorFile
@@ -59,6 +60,7 @@ class StateSaver:
         identity: Identity | None,
         files: StateFiles,
         inventory: InventoryStore,
+        locks: LockStore,
         checkpoints: CheckpointList,
         settings: Settings,
         metrics: AgentMetrics,
@@ -66,7 +68,7 @@ class StateSaver:
         self._node = node
         self.identity = identity  # replaced when the key is renewed
         self._files = files
-        self.inventory = inventory
+        self.inventory, self.locks = inventory, locks
         self._checkpoints = checkpoints
         self._settings = settings
         self._metrics = metrics
@@ -193,6 +195,7 @@ class StateSaver:
                 self._problems.looping("the store of profiles", self._save_profiles_periodically),
                 self._problems.looping("the store of findings", self._save_findings_when_due),
                 self.inventory.running(),
+                self.locks.running(),
             ):
                 yield
             await self._save_all()

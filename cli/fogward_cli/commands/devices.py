@@ -118,7 +118,7 @@ def _urgent_first(device: Answer) -> tuple[bool, bool]:
 
 
 def _state(device: Answer) -> list[str]:
-    state = ["new"] * device["is_new"]
+    state = ["new"] * device["is_new"] + ["locked"] * device["locked"]
     if device["sanction"]:
         state.append(device["effect"] if device["enforced"] else f"would be {device['effect']}")
     if device["findings"]:

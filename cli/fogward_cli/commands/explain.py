@@ -8,6 +8,7 @@ from fogward_cli.commands.mode import OBSERVING
 from fogward_cli.control.options import Host
 from fogward_cli.control.targets import Targets, operator_command
 from fogward_cli.output.findings import level_in_words, local_time, print_exceptions, print_excuses
+from fogward_cli.output.locks import lock_in_words
 from fogward_cli.output.text import print_table, say
 from fogward_core.base.text import duration, with_name
 
@@ -99,6 +100,8 @@ def _show_sanction(answer: Answer) -> None:
         say(f"It is never sanctioned, because {answer['exemption']}.")
     else:
         say("It is under no sanction.")
+    if lock := answer["lock"]:
+        say(lock_in_words(lock, answer["mode"]))
     if answer["offences"]:
         say(f"Earlier sanctions, which lengthen the next: {answer['offences']}.")
 

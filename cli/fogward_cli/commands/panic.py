@@ -7,12 +7,14 @@ import typer
 from fogward_cli.commands.mode import set_mode
 from fogward_cli.control.targets import Targets, operator_command
 from fogward_cli.output.exit_codes import FAILED
-from fogward_cli.output.text import print_table
+from fogward_cli.output.text import print_table, say
 
 
 @operator_command
 def panic(targets: Targets) -> None:
     """Remove Fogward's firewall rules and switch to observe, agent or no agent.
+
+    That lifts every sanction and lock, until `fogward mode enforce`.
 
     On another node it only sets the mode, which takes a live agent.
 
@@ -32,5 +34,7 @@ def panic(targets: Targets) -> None:
     else:
         rows = [(each.step, "ok" if each.ok else "FAILED", each.detail) for each in steps]
         print_table(("Step", "Result", "Detail"), rows)
+        if ok:
+            say("Sanctions and locks are lifted, and only report until the mode is enforce again.")
     if not ok:
         raise typer.Exit(FAILED)

@@ -42,6 +42,8 @@ def _show_status(targets: Targets, answer: Answer) -> None:
     if rounds := answer["privacy_rounds_left"]:
         say(f"Privacy    contributions that the budget still pays for: {rounds:,}")
     say(f"Sanctions  {answer['blocked']:,} blocked, {answer['rate_limited']:,} rate-limited")
+    if locks := _locks(answer):
+        say(f"Locks      {locks}")
     say(f"Findings   {_findings(answer)}")
     if lists := answer["blocklists"]:
         say(f"Blocklists {_blocklists(lists)}")
@@ -67,6 +69,8 @@ def _show_fleet(targets: Targets, answers: Sequence[Answer]) -> None:
     for each in answers:
         for problem in _problems(each):
             say(f"{each['node']}: {problem}")
+        if locks := _locks(each):
+            say(f"{each['node']}: {locks}")
         if each["open_alerts"] or each["open_notes"]:
             say(f"{each['node']}: {_findings(each)}")
     if rows := [(each["node"], *_source(source)) for each in answers for source in each["sources"]]:
@@ -99,6 +103,16 @@ def _blocklists(lists: Sequence[Answer]) -> str:
     )
     entries = f"{counted(networks, 'network')} and {counted(domains, 'domain')}"
     return f"{counted(len(lists), 'list')} with {entries}; {counted(calls, 'call')} to them"
+
+
+def _locks(answer: Answer) -> str:
+    locked, suggested = answer["locked"], answer["locks_suggested"]
+    if not (locked or suggested):
+        return ""
+    text = f"{counted(locked, 'device')} locked"
+    text += ", which only reports" * bool(locked and answer["mode"] == "observe")
+    text += f"; a lock is suggested for {suggested:,}" * bool(suggested)
+    return f"{text}. `fogward lock` lists them"
 
 
 def _problems(answer: Answer) -> Iterator[str]:

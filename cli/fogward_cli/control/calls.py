@@ -49,6 +49,7 @@ class RpcCall(NamedTuple):
     with_detector: bool
     timeout_seconds: float | None
     lifetime: float | None = None
+    one_device: bool = False
 
 
 def load_signer(targets: Targets) -> "Identity | None":
@@ -110,7 +111,7 @@ async def _ask_all(targets: Targets, call: RpcCall) -> list[CallOutcome]:
     is_domain = call.method in BLOCK_METHODS and read_domain(getattr(call.request, "host", ""))
     if targets.fleet and not is_domain:
         try:
-            agents, request = await narrow_to_device(agents, call.request)
+            agents, request = await narrow_to_device(agents, call.request, call.one_device)
         except (NoAnswer, InputError) as error:
             return [CallOutcome({"node": None, "error": str(error)}, False, _exit_code(error))]
         call = call._replace(request=request)

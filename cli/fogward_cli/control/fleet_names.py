@@ -16,20 +16,23 @@ MAX_LISTED = 5
 _WAY_FORWARD = "Give the device's MAC, or use --node instead of --fleet"
 
 
-async def narrow_to_device(agents: list[Agent], request: Request) -> tuple[list[Agent], Request]:
+async def narrow_to_device(
+    agents: list[Agent], request: Request, always: bool = False
+) -> tuple[list[Agent], Request]:
     """Returns the nodes that know the device which a request names, and the request with its MAC.
 
-    A request with no name comes back unchanged. Raises InputError unless the name fits exactly one
-    device, and NoAnswer if a node that might know another is silent.
+    A request with an address or a MAC comes back unchanged, unless `always`. Raises InputError
+    unless the name fits exactly one device, and NoAnswer if a node that might know another is
+    silent.
     """
     field = subject_field(request)
-    if not field or looks_like_address(name := getattr(request, field)):
+    if not field or (looks_like_address(name := getattr(request, field)) and not always):
         return agents, request
     answers = await asyncio.gather(*(_resolve(agent, name) for agent in agents))
-    found = [(a, each) for a, each in zip(agents, answers, strict=True) if each.get("device")]
+    found = [(a, each) for a, each in zip(agents, answers, strict=True) if _knows(each)]
     if not found:
         # The longest is the one that has a similar name to offer.
-        reasons = (each["why_not"] for each in answers if each)
+        reasons = (each["why_not"] for each in answers if each.get("why_not"))
         raise InputError(max(reasons, key=len, default=f"no node knows {name!r}"))
     device = found[0][1]["device"]
     if len(found) > 1 and not (read_mac(device) and all(e["device"] == device for _, e in found)):
@@ -41,6 +44,10 @@ async def narrow_to_device(agents: list[Agent], request: Request) -> tuple[list[
     if len(found) == 1 and hasattr(narrowed, "fleet"):
         narrowed.fleet = False  # so that it may be an address, which has one meaning there
     return [agent for agent, _ in found], narrowed
+
+
+def _knows(answer: Answer) -> bool:
+    return bool(answer.get("device")) and not answer["unseen"]
 
 
 async def _resolve(agent: Agent, name: str) -> Answer:

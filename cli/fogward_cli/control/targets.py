@@ -78,6 +78,7 @@ class Targets:
         with_detector: bool = False,
         timeout_seconds: float | None = None,
         lifetime: float | None = None,
+        one_device: bool = False,
     ) -> None:
         """Calls an rpc of control.proto on each agent, and shows each reply with `view`.
 
@@ -86,13 +87,21 @@ class Targets:
         corrections are then signed. `with_detector` adds `detector` and `learner` to each reply.
         With `json_rows`, the JSON is the one list that it makes of all the replies. `lifetime` is
         that of the indicators that are signed.
+        With `one_device`, `--fleet` means only the nodes that know the request's device.
         """
         from fogward_cli.control.calls import RpcCall, call_all, load_signer
 
         self.check(signs)
         signer = load_signer(self) if signs else None
         call = RpcCall(
-            method, request, needs_firewall, signer, with_detector, timeout_seconds, lifetime
+            method,
+            request,
+            needs_firewall,
+            signer,
+            with_detector,
+            timeout_seconds,
+            lifetime,
+            one_device,
         )
         call_all(self, call, view, fleet_view, json_rows)
 

@@ -11,14 +11,14 @@ NameOf = Callable[[str], str | None]  # gives the name of an address or a MAC
 
 @dataclass(frozen=True, slots=True)
 class Notice:
-    """A note or an alert about one host, or news of a new device or of many that have changed."""
+    """A note or an alert about one host, or news of a new device, a lock or a drift."""
 
-    event: Literal["note", "alert", "drift", "new-device"]
+    event: Literal["note", "alert", "drift", "new-device", "lock-suggested", "locked"]
     host: str | None  # a drift is about many
     at: float  # Unix seconds, by the traffic's clock
     reason: str
     mac: str | None = None
-    kind: Kind | None = None  # None for a drift or a new device
+    kind: Kind | None = None  # None unless it is a note or an alert
     peers: tuple[str, ...] = ()  # the addresses and names concerned
     destination: str | None = None  # the one of them that it is about; None if it is about many
     confirmed: bool = False  # of an open finding: an operator has said that it is an attack

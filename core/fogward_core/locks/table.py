@@ -81,6 +81,7 @@ class Locks:
         self, site: Site, profiles: Profiles, exemptions: Exemptions, findings: LockFindings
     ) -> None:
         self.changes = 0  # rises with anything that `save` would give differently
+        self.refused = 0  # connections, of all locks since the start
         self.on_refusal: Callable[[RecordKey, Refusal], None] | None = None
         self._site, self._profiles, self._exemptions = site, profiles, exemptions
         self._findings = findings
@@ -114,10 +115,10 @@ class Locks:
     def lock_of(self, device: str) -> Lock | None:
         return self._find(device)[1].lock if self._records else None
 
-    def suggested(self) -> list[HostIdentity]:
+    def suggested(self, among: Iterable[Profile] | None = None) -> list[HostIdentity]:
         """The devices that have been settled for a week, have no alert, and were never unlocked."""
         self._catch_up()
-        found = list(filter(self._is_suggested, self._profiles))
+        found = list(filter(self._is_suggested, self._profiles if among is None else among))
         exempt = self._exemptions.cover(packed_column(each.host for each in found)).tolist()
         keys = (self._key(e.host) for e, skip in zip(found, exempt, strict=True) if not skip)
         return list(map(self._identity, keys))
@@ -277,6 +278,7 @@ class Locks:
                 lock.passed += len(its)
                 continue
             lock.refused += len(its)
+            self.refused += len(its)
             reported[key] += 1
             if reported[key] <= MAX_REPORTED_AT_ONCE:
                 place = lock.name_of(address) if address not in self._site.local else None
@@ -287,21 +289,16 @@ class Locks:
                 self._refuse(key, refusal, batch.rows[its].tolist())
 
     def save(self) -> list[dict[str, Any]]:
+        return list(self.saved_forms())
+
+    def saved_forms(self) -> Iterator[dict[str, Any]]:
+        """What `save` gives, one device at a time. The node may go on in between."""
         self._catch_up()
-        return [{"device": _text(key), **saved_form(each)} for key, each in self._records.items()]
+        return ({"device": _text(key), **saved_form(e)} for key, e in list(self._records.items()))
 
     def load(self, saved: object) -> None:
         """Raises InputError, and changes nothing, if `saved` is not from `save`."""
-        if not isinstance(saved, list):
-            raise InputError("it is not a list of locks")
-        records: dict[RecordKey, LockRecord] = {}
-        try:
-            for each in saved:
-                device = each["device"]
-                records[device if is_mac(device) else pack_address(device)] = record_from(each)
-        except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
-            raise InputError(f"a lock is damaged: {error!r}") from None
-        self._records = {}
+        records, self._records = read_records(saved), {}
         for key, record in records.items():
             self._keep(key, record)
         self._active, self._holders, self._revision = {}, {}, self._revision + 1
@@ -420,6 +417,20 @@ class Locks:
         self._findings.report(self._identity(key), self._records[key].refusals.add(refusal), rows)
         if self.on_refusal:
             self.on_refusal(key, refusal)
+
+
+def read_records(saved: object) -> dict[RecordKey, LockRecord]:
+    """Reads what `Locks.save` gave. Raises InputError."""
+    if not isinstance(saved, list) or len(saved) > MAX_RECORDS:
+        raise InputError("it is not a list of locks")
+    records: dict[RecordKey, LockRecord] = {}
+    try:
+        for each in saved:
+            device = each["device"]
+            records[device if is_mac(device) else pack_address(device)] = record_from(each)
+    except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
+        raise InputError(f"a lock is damaged: {error!r}") from None
+    return records
 
 
 def _cached_answers(profile: Profile, lock: Lock) -> Iterator[tuple[str, list[bytes]]]:

@@ -92,21 +92,25 @@ class ResolveReply(_message.Message):
     NODE_FIELD_NUMBER: _builtins.int
     DEVICE_FIELD_NUMBER: _builtins.int
     WHY_NOT_FIELD_NUMBER: _builtins.int
+    UNSEEN_FIELD_NUMBER: _builtins.int
     node: _builtins.str
     device: _builtins.str
     """its MAC, or else its address; absent if no device has the name"""
     why_not: _builtins.str
     """if so"""
+    unseen: _builtins.bool
+    """the text is an address or a MAC that no device here has"""
     def __init__(
         self,
         *,
         node: _builtins.str = ...,
         device: _builtins.str | None = ...,
         why_not: _builtins.str | None = ...,
+        unseen: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_device", b"_device", "_why_not", b"_why_not", "device", b"device", "why_not", b"why_not"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_device", b"_device", "_why_not", b"_why_not", "device", b"device", "node", b"node", "why_not", b"why_not"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_device", b"_device", "_why_not", b"_why_not", "device", b"device", "node", b"node", "unseen", b"unseen", "why_not", b"why_not"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__device: _TypeAlias = _typing.Literal["device"]  # noqa: Y015
     _WhichOneofArgType__device: _TypeAlias = _typing.Literal["_device", b"_device"]  # noqa: Y015
@@ -403,6 +407,7 @@ class ProfileReply(_message.Message):
     LOCK_FIELD_NUMBER: _builtins.int
     ENTRIES_FIELD_NUMBER: _builtins.int
     REFUSALS_FIELD_NUMBER: _builtins.int
+    NAMES_FIELD_NUMBER: _builtins.int
     node: _builtins.str
     mode: _builtins.str
     host: _builtins.str
@@ -424,6 +429,10 @@ class ProfileReply(_message.Message):
     def refusals(self) -> _containers.RepeatedCompositeFieldContainer[Global___Refusal]:
         """Of the last week, the newest first: what its lock refused, or what one would have."""
 
+    @_builtins.property
+    def names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """that it has looked up under entries such as *.example.com"""
+
     def __init__(
         self,
         *,
@@ -438,10 +447,11 @@ class ProfileReply(_message.Message):
         lock: Global___DeviceLock | None = ...,
         entries: _abc.Iterable[Global___ProfileEntry] | None = ...,
         refusals: _abc.Iterable[Global___Refusal] | None = ...,
+        names: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_mac", b"_mac", "_name", b"_name", "_why_not_lockable", b"_why_not_lockable", "lock", b"lock", "mac", b"mac", "name", b"name", "why_not_lockable", b"why_not_lockable"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_mac", b"_mac", "_name", b"_name", "_why_not_lockable", b"_why_not_lockable", "entries", b"entries", "host", b"host", "lock", b"lock", "lock_suggested", b"lock_suggested", "mac", b"mac", "mode", b"mode", "name", b"name", "node", b"node", "refusals", b"refusals", "settled", b"settled", "why_not_lockable", b"why_not_lockable"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_mac", b"_mac", "_name", b"_name", "_why_not_lockable", b"_why_not_lockable", "entries", b"entries", "host", b"host", "lock", b"lock", "lock_suggested", b"lock_suggested", "mac", b"mac", "mode", b"mode", "name", b"name", "names", b"names", "node", b"node", "refusals", b"refusals", "settled", b"settled", "why_not_lockable", b"why_not_lockable"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__mac: _TypeAlias = _typing.Literal["mac"]  # noqa: Y015
     _WhichOneofArgType__mac: _TypeAlias = _typing.Literal["_mac", b"_mac"]  # noqa: Y015
@@ -2012,6 +2022,8 @@ class StatusReply(_message.Message):
     NOTED_NAMES_FIELD_NUMBER: _builtins.int
     DEVICES_FIELD_NUMBER: _builtins.int
     BLOCKLISTS_FIELD_NUMBER: _builtins.int
+    LOCKED_FIELD_NUMBER: _builtins.int
+    LOCKS_SUGGESTED_FIELD_NUMBER: _builtins.int
     TIME_FIELD_NUMBER: _builtins.int
     REPLAY_FIELD_NUMBER: _builtins.int
     node: _builtins.str
@@ -2034,6 +2046,9 @@ class StatusReply(_message.Message):
     open_alerts: _builtins.int
     open_notes: _builtins.int
     devices: _builtins.int
+    locked: _builtins.int
+    """devices"""
+    locks_suggested: _builtins.int
     time: _builtins.float
     """the node's date, in Unix seconds; in a replay, that of its end"""
     replay: _builtins.str
@@ -2091,12 +2106,14 @@ class StatusReply(_message.Message):
         noted_names: _abc.Iterable[_builtins.str] | None = ...,
         devices: _builtins.int = ...,
         blocklists: _abc.Iterable[Global___BlocklistState] | None = ...,
+        locked: _builtins.int = ...,
+        locks_suggested: _builtins.int = ...,
         time: _builtins.float = ...,
         replay: _builtins.str | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_corrections", b"_corrections", "_firewall_problem", b"_firewall_problem", "_learner", b"_learner", "_model", b"_model", "_model_problem", b"_model_problem", "_privacy_rounds_left", b"_privacy_rounds_left", "_quiet_seconds_left", b"_quiet_seconds_left", "_replay", b"_replay", "corrections", b"corrections", "firewall_problem", b"firewall_problem", "learner", b"learner", "model", b"model", "model_problem", b"model_problem", "privacy_rounds_left", b"privacy_rounds_left", "quiet_seconds_left", b"quiet_seconds_left", "replay", b"replay"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_corrections", b"_corrections", "_firewall_problem", b"_firewall_problem", "_learner", b"_learner", "_model", b"_model", "_model_problem", b"_model_problem", "_privacy_rounds_left", b"_privacy_rounds_left", "_quiet_seconds_left", b"_quiet_seconds_left", "_replay", b"_replay", "alerts", b"alerts", "blocked", b"blocked", "blocklists", b"blocklists", "corrections", b"corrections", "detector", b"detector", "devices", b"devices", "firewall_problem", b"firewall_problem", "key_revoked", b"key_revoked", "learner", b"learner", "mode", b"mode", "model", b"model", "model_problem", b"model_problem", "node", b"node", "not_sharing", b"not_sharing", "noted_hosts", b"noted_hosts", "noted_names", b"noted_names", "notices", b"notices", "open_alerts", b"open_alerts", "open_notes", b"open_notes", "privacy_rounds_left", b"privacy_rounds_left", "problems", b"problems", "quiet_seconds_left", b"quiet_seconds_left", "rate_limited", b"rate_limited", "replay", b"replay", "sources", b"sources", "time", b"time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_corrections", b"_corrections", "_firewall_problem", b"_firewall_problem", "_learner", b"_learner", "_model", b"_model", "_model_problem", b"_model_problem", "_privacy_rounds_left", b"_privacy_rounds_left", "_quiet_seconds_left", b"_quiet_seconds_left", "_replay", b"_replay", "alerts", b"alerts", "blocked", b"blocked", "blocklists", b"blocklists", "corrections", b"corrections", "detector", b"detector", "devices", b"devices", "firewall_problem", b"firewall_problem", "key_revoked", b"key_revoked", "learner", b"learner", "locked", b"locked", "locks_suggested", b"locks_suggested", "mode", b"mode", "model", b"model", "model_problem", b"model_problem", "node", b"node", "not_sharing", b"not_sharing", "noted_hosts", b"noted_hosts", "noted_names", b"noted_names", "notices", b"notices", "open_alerts", b"open_alerts", "open_notes", b"open_notes", "privacy_rounds_left", b"privacy_rounds_left", "problems", b"problems", "quiet_seconds_left", b"quiet_seconds_left", "rate_limited", b"rate_limited", "replay", b"replay", "sources", b"sources", "time", b"time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__corrections: _TypeAlias = _typing.Literal["corrections"]  # noqa: Y015
     _WhichOneofArgType__corrections: _TypeAlias = _typing.Literal["_corrections", b"_corrections"]  # noqa: Y015
@@ -2328,7 +2345,7 @@ class Notice(_message.Message):
     DESTINATION_FIELD_NUMBER: _builtins.int
     NAME_FIELD_NUMBER: _builtins.int
     event: _builtins.str
-    """alert, drift or new-device"""
+    """alert, drift, new-device, lock-suggested or locked"""
     host: _builtins.str
     mac: _builtins.str
     at: _builtins.float
@@ -2847,6 +2864,7 @@ class ExplainReply(_message.Message):
     EXCEPTIONS_FIELD_NUMBER: _builtins.int
     NAME_FIELD_NUMBER: _builtins.int
     BLOCKED_FIELD_NUMBER: _builtins.int
+    LOCK_FIELD_NUMBER: _builtins.int
     node: _builtins.str
     mode: _builtins.str
     host: _builtins.str
@@ -2883,6 +2901,10 @@ class ExplainReply(_message.Message):
     def blocked(self) -> _containers.RepeatedCompositeFieldContainer[Global___BlockedDestination]:
         """the networks that it is in"""
 
+    @_builtins.property
+    def lock(self) -> Global___DeviceLock:
+        """absent if it is not locked"""
+
     def __init__(
         self,
         *,
@@ -2906,10 +2928,11 @@ class ExplainReply(_message.Message):
         exceptions: _abc.Iterable[Global___Expectation] | None = ...,
         name: _builtins.str | None = ...,
         blocked: _abc.Iterable[Global___BlockedDestination] | None = ...,
+        lock: Global___DeviceLock | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_exemption", b"_exemption", "_mac", b"_mac", "_name", b"_name", "exemption", b"exemption", "mac", b"mac", "name", b"name", "sanction", b"sanction"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_exemption", b"_exemption", "_mac", b"_mac", "_name", b"_name", "exemption", b"exemption", "lock", b"lock", "mac", b"mac", "name", b"name", "sanction", b"sanction"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exemption", b"_exemption", "_mac", b"_mac", "_name", b"_name", "alert_evidence", b"alert_evidence", "behaviour", b"behaviour", "block_evidence", b"block_evidence", "blocked", b"blocked", "evidence", b"evidence", "exceptions", b"exceptions", "exemption", b"exemption", "findings", b"findings", "flagged", b"flagged", "flows", b"flows", "host", b"host", "influences", b"influences", "local", b"local", "mac", b"mac", "mode", b"mode", "name", b"name", "node", b"node", "offences", b"offences", "rate_limit_evidence", b"rate_limit_evidence", "sanction", b"sanction"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exemption", b"_exemption", "_mac", b"_mac", "_name", b"_name", "alert_evidence", b"alert_evidence", "behaviour", b"behaviour", "block_evidence", b"block_evidence", "blocked", b"blocked", "evidence", b"evidence", "exceptions", b"exceptions", "exemption", b"exemption", "findings", b"findings", "flagged", b"flagged", "flows", b"flows", "host", b"host", "influences", b"influences", "local", b"local", "lock", b"lock", "mac", b"mac", "mode", b"mode", "name", b"name", "node", b"node", "offences", b"offences", "rate_limit_evidence", b"rate_limit_evidence", "sanction", b"sanction"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__exemption: _TypeAlias = _typing.Literal["exemption"]  # noqa: Y015
     _WhichOneofArgType__exemption: _TypeAlias = _typing.Literal["_exemption", b"_exemption"]  # noqa: Y015
@@ -2999,6 +3022,7 @@ class OrderReply(_message.Message):
     ORDER_FIELD_NUMBER: _builtins.int
     SUMMARY_FIELD_NUMBER: _builtins.int
     ALLOWED_FIELD_NUMBER: _builtins.int
+    REMARKS_FIELD_NUMBER: _builtins.int
     still_shared: _builtins.int
     """an undone confirmation whose indicators are in force"""
     shared_mac: _builtins.str
@@ -3025,6 +3049,10 @@ class OrderReply(_message.Message):
     def allowed(self) -> Global___Allowed:
         """the entry that the order added, or removed"""
 
+    @_builtins.property
+    def remarks(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """sentences to show after the summary, such as a warning"""
+
     def __init__(
         self,
         *,
@@ -3039,10 +3067,11 @@ class OrderReply(_message.Message):
         order: _builtins.int | None = ...,
         summary: _builtins.str = ...,
         allowed: Global___Allowed | None = ...,
+        remarks: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_firewall_problem", b"_firewall_problem", "_order", b"_order", "_shared_mac", b"_shared_mac", "_still_shared", b"_still_shared", "allowed", b"allowed", "firewall_problem", b"firewall_problem", "order", b"order", "shared_mac", b"shared_mac", "still_shared", b"still_shared"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_firewall_problem", b"_firewall_problem", "_order", b"_order", "_shared_mac", b"_shared_mac", "_still_shared", b"_still_shared", "allowed", b"allowed", "events", b"events", "exceptions", b"exceptions", "firewall_problem", b"firewall_problem", "indicators", b"indicators", "mode", b"mode", "node", b"node", "order", b"order", "shared_mac", b"shared_mac", "still_shared", b"still_shared", "summary", b"summary"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_firewall_problem", b"_firewall_problem", "_order", b"_order", "_shared_mac", b"_shared_mac", "_still_shared", b"_still_shared", "allowed", b"allowed", "events", b"events", "exceptions", b"exceptions", "firewall_problem", b"firewall_problem", "indicators", b"indicators", "mode", b"mode", "node", b"node", "order", b"order", "remarks", b"remarks", "shared_mac", b"shared_mac", "still_shared", b"still_shared", "summary", b"summary"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__firewall_problem: _TypeAlias = _typing.Literal["firewall_problem"]  # noqa: Y015
     _WhichOneofArgType__firewall_problem: _TypeAlias = _typing.Literal["_firewall_problem", b"_firewall_problem"]  # noqa: Y015

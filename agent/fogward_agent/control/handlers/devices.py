@@ -77,6 +77,7 @@ class _Describer:
         self._findings = defaultdict[DeviceRecord | None, list[Notice]](list)
         for finding in sorted(node.findings(), key=lambda each: each.event != "alert"):
             self._findings[inventory.find(finding.mac or finding.host or "")].append(finding)
+        self._locked = {inventory.find(host.mac or host.host) for host, _ in node.locks.locked()}
         self._sanctions = {
             inventory.find(each.sanction.mac or each.sanction.host): each.sanction
             for each in agent.sanctions()
@@ -114,6 +115,8 @@ class _Describer:
         message.sent, message.received, message.connections = self._totals[record.row].tolist()
         if inventory.is_new(record):
             message.is_new = True
+        if record in self._locked:
+            message.locked = True
         if sanction := self._sanctions.get(record):
             message.sanction, message.effect = sanction.action.name.lower(), sanction.effect
             message.enforced = self._agent.mode == "enforce" and not self._agent.firewall_problem

@@ -5,6 +5,7 @@ from dataclasses import asdict
 from fogward_agent.control.findings import exception_messages, exceptions_of, finding_message
 from fogward_agent.control.handlers.blocked_destinations import blocks_in_force
 from fogward_agent.control.handlers.sanctions import sanction_in_force
+from fogward_agent.control.locks import lock_message
 from fogward_agent.control.service import query
 from fogward_agent.control.view import NodeView
 from fogward_core.base.teachers import is_corrections
@@ -25,6 +26,7 @@ async def explain(agent: NodeView, request: wire.HostRequest) -> wire.ExplainRep
         local=found.local,
         exemption=found.exemption,
         sanction=sanction_in_force(standing, await agent.dropped()) if standing else None,
+        lock=lock_message(agent.node.locks.lock_of(request.host)),
         offences=found.offences,
         evidence=found.evidence,
         alert_evidence=policy.alert_evidence,

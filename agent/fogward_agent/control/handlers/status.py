@@ -10,6 +10,7 @@ from fogward_agent.control.handlers.model import report_model
 from fogward_agent.control.parts import AgentParts
 from fogward_agent.control.service import query
 from fogward_agent.control.view import NodeView
+from fogward_agent.lock_advisor import suggested_devices
 from fogward_core.base.notices import Notice
 from fogward_core.base.verdicts import Action
 from fogward_core.detectors.protocols import AveragesParameters
@@ -47,12 +48,13 @@ async def status(agent: AgentParts, request: wire.Question) -> wire.StatusReply:
         not_sharing=agent.gossip.not_sharing() if agent.gossip and agent.node.ledger else [],
         problems=[wire.Problem(**each._asdict()) for each in agent.metrics.problems.listed()],
     )
-    reply.MergeFrom(node_status(agent))
+    reply.MergeFrom(await node_status(agent))
     return reply
 
 
-def node_status(agent: NodeView) -> wire.StatusReply:
+async def node_status(agent: NodeView) -> wire.StatusReply:
     """The part of the status that a replay has too."""
+    suggested = [each async for each in suggested_devices(agent.node)]
     actions = Counter(each.sanction.action for each in agent.sanctions())
     agent.node.inventory.catch_up()
     findings = agent.node.findings()
@@ -66,6 +68,8 @@ def node_status(agent: NodeView) -> wire.StatusReply:
         rate_limited=actions[Action.RATE_LIMIT],
         alerts=[finding_message(each) for each in alerts_to_list(alerts)],
         devices=len(agent.node.inventory),
+        locked=len(agent.node.locks.locked()),
+        locks_suggested=len(suggested),
         time=agent.date(),
         blocklists=blocklist_states(agent),
         open_alerts=len(alerts),
