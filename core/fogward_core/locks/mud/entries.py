@@ -35,7 +35,7 @@ def is_host_name(text: str) -> bool:
 
 
 @dataclass
-class Entry:
+class AclEntry:
     """An access control entry. A packet must meet all of its conditions."""
 
     name: str
@@ -54,7 +54,7 @@ class Entry:
         self.protocols = set(protocols) if self.protocols is None else self.protocols & {*protocols}
 
 
-def read_entry(ace: Element, list_type: str) -> Entry:
+def read_entry(ace: Element, list_type: str) -> AclEntry:
     name = ace.member("name", "rule-name").value
     forwarding = ace.member("actions").member("forwarding")
     if forwarding.identity() not in ("accept", "drop", "reject"):
@@ -62,7 +62,7 @@ def read_entry(ace: Element, list_type: str) -> Entry:
     stray = set(ace.members()) - {"name", "rule-name", "matches", "actions", "statistics"}
     if stray and not ace.member("matches").value:  # if misspelt, it would match everything
         raise ace.error(f"has {min(stray)[:60]!r}, and no matches")
-    entry = Entry(
+    entry = AclEntry(
         repr(name[:60]) if isinstance(name, str) else ace.path,
         forwarding.identity() == "accept",
         {version for version in (4, 6) if f"ipv{version}" in list_type} or {4, 6},
@@ -77,7 +77,7 @@ def read_entry(ace: Element, list_type: str) -> Entry:
     return entry
 
 
-def _read_matches(entry: Entry, matches: Element, header: str = "") -> None:
+def _read_matches(entry: AclEntry, matches: Element, header: str = "") -> None:
     for name, value in matches.members().items():
         if value.value is None and header != "mud":  # taken as absent, it would match everything
             raise value.error("must not be null")

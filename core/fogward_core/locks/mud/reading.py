@@ -19,7 +19,7 @@ from fogward_core.locks.mud.entries import (
     EVERY_PORT,
     ICMP,
     ICMPV6,
-    Entry,
+    AclEntry,
     Network,
     is_host_name,
     ports_without,
@@ -42,7 +42,7 @@ _LIFELINE_PORTS = [[(port, port)] for port in (53, 67, 123, 547)]
 class _Match(NamedTuple):
     """The part of an entry that is about one version of IP and one protocol."""
 
-    entry: Entry
+    entry: AclEntry
     version: int
     destination: str | Network | None  # None if the file does not say who it is
     protocol: int | None
@@ -98,14 +98,14 @@ def read_mud(content: bytes) -> tuple[list[Permit], list[str]]:
     return permits, remarks
 
 
-def _from_device_entries(root: Element) -> list[Entry]:
+def _from_device_entries(root: Element) -> list[AclEntry]:
     lists = {}
     for acl in root.member("acls", "access-lists").member("acl").items(MAX_LISTS):
         name = acl.member("name", "acl-name")
         if name.text() in lists:
             raise name.error("is also the name of an earlier list")
         lists[name.text()] = acl
-    entries: list[Entry] = []
+    entries: list[AclEntry] = []
     policy = root.member("mud").member("from-device-policy")
     for reference in policy.member("access-lists").member("access-list").items(MAX_LISTS):
         name = reference.member("name", "acl-name")
@@ -123,14 +123,14 @@ def _from_device_entries(root: Element) -> list[Entry]:
     return entries
 
 
-def _is_lifeline(entry: Entry) -> bool:
+def _is_lifeline(entry: AclEntry) -> bool:
     if entry.peer_class in _LIFELINE_CLASSES and entry.ports is None:
         return True
     is_own = entry.peer_class in (*_LIFELINE_CLASSES, _GATEWAY_CLASS)
     return is_own and entry.ports in _LIFELINE_PORTS
 
 
-def _matches(entry: Entry) -> Iterator[_Match]:
+def _matches(entry: AclEntry) -> Iterator[_Match]:
     destination = _destination(entry)
     for version in sorted(entry.versions):
         if isinstance(destination, Network) and destination.version != version:
@@ -144,7 +144,7 @@ def _matches(entry: Entry) -> Iterator[_Match]:
             yield from (_Match(entry, version, where, each) for each in sorted(entry.protocols))
 
 
-def _destination(entry: Entry) -> str | Network | None:
+def _destination(entry: AclEntry) -> str | Network | None:
     """The one destination that meets all of an entry's conditions, if there is one."""
     given = [each for each in entry.destinations if getattr(each, "prefixlen", None) != 0]
     if len(given) > 1:
@@ -249,9 +249,13 @@ def _joined(permits: Collection[Permit]) -> list[Permit]:
     return list(dict.fromkeys(joined))
 
 
-def _left_closed(entry: Entry) -> str:
+def _left_closed(entry: AclEntry) -> str:
     service = " or ".join(map(protocol_name, sorted(entry.protocols or ()))) or "anything"
+    option = ""
     if entry.ports:
+        if len(entry.ports) == 1 and entry.ports[0][0] == entry.ports[0][1]:
+            suffix = {"TCP": "/tcp", "UDP": "/udp"}.get(service, "")
+            option = f" --port {entry.ports[0][0]}{suffix}"
         ranges = (str(low) if low == high else f"{low}-{high}" for low, high in entry.ports)
         service += f" port {', '.join(ranges)}"
     where = " and ".join(filter(None, [entry.peer_class, *map(str, entry.destinations)]))
@@ -261,5 +265,5 @@ def _left_closed(entry: Entry) -> str:
         reason = "Fogward cannot tell which hosts that is"
     return (
         f"Entry {entry.name} ({service}{f' to {where}' if where else ''}) opens nothing: {reason}."
-        " Add what the device needs with `fogward profile DEVICE --add DESTINATION`."
+        f" Add what the device needs with `fogward profile DEVICE --add DESTINATION{option}`."
     )

@@ -118,7 +118,7 @@ def test_ports(match, ranges):
 def test_what_cannot_be_resolved_opens_nothing_and_is_named(match, named):
     permits, remarks = read_mud(mud_file(entry(tcp=8443, **match)))
     assert permits == []
-    assert all(part in remarks[0] for part in ("'e0'", "TCP port 8443", named, "--add"))
+    assert all(part in remarks[0] for part in ("'e0'", "TCP port 8443", named, "--port 8443/tcp`"))
     assert remarks[0].isprintable()
 
 
