@@ -4,40 +4,51 @@
 
 TABLE is the one that `benchmarks.field` takes. Its clean captures of a week or more and its grafts
 are replayed, from FOLDER or else from beside it. A question is an alert of the kind `refused`.
+Nobody answers it, except for the one figure that says so.
 """
 
 import csv
 import sys
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 from benchmarks.field import DAY, held_out
 from fogward_agent.replay.locking import ReplayLocking
 from fogward_agent.replay.node import ReplayNode, read_files
 from fogward_cli.learning.detector_choice import chosen_detector
-from fogward_core.base.addresses import pack_address
+from fogward_core.base.addresses import format_address, pack_address
 from fogward_core.base.host_text import looks_like_address
 from fogward_core.devices.site import Site
+from fogward_core.errors import InputError
 
 LOCK_AFTER, WEEK = 60 * 3600, 7 * DAY
 
 
-def replay(row, batches):
-    """For each of the row's hosts, its lock's figures, or why it has none."""
+def replay(row, batches, *, answers=False):
+    """For each of the row's hosts, its lock's figures, or why it has none.
+
+    With `answers`, an operator allows each destination as soon as it is refused.
+    """
     node = ReplayNode(chosen_detector(None, None, "starter"), Site(row["local"].split(",")))
     node.locking = ReplayLocking(node, LOCK_AFTER)
     hosts, questions, calls, last = row["hosts"].split(), Counter(), Counter(), 0.0
     controllers = set(map(pack_address, filter(looks_like_address, row["peers"].split())))
-    refused = Counter()
+    refused, asked = Counter(), []
     note = node.locks.on_refusal
 
     def count(key, refusal):
         note(key, refusal)
         refused[refusal.address] += refusal.times
+        if answers and not refusal.lookup:
+            asked.append((key if isinstance(key, str) else format_address(key), refusal.permit))
 
     node.locks.on_refusal = count
     for step in node.play(batches):
+        while asked:
+            with suppress(InputError):  # a profile takes only so many additions
+                node.locks.add(*asked.pop())
         last = step.at.max(initial=last)
         alerts = (each.finding for each in step.decisions if each.response == "alert")
         questions.update(each.host for each in alerts if each.kind == "refused")
@@ -55,7 +66,11 @@ def replay(row, batches):
 
 def replay_file(capture):
     path, row = capture
-    return replay(row, read_files([path], lambda _: None))
+    batches = list(read_files([path], lambda _: None))
+    results = answered = replay(row, batches)
+    if row["truth"] == "clean" and any(each.get("refused") for each in results):
+        answered = replay(row, batches, answers=True)
+    return [a | {"if_allowed": b.get("refused")} for a, b in zip(results, answered, strict=True)]
 
 
 def score(rows):
@@ -72,6 +87,9 @@ def score(rows):
         "Clean devices locked": f"{len(locked)} of {len(clean)}",
         "Their connections": f"{passed + refused:,}",
         "Passed": f"{passed / max(passed + refused, 1):.3%}",
+        "Passed, if each refusal is then allowed": (
+            f"{1 - sum(each['if_allowed'] for each in locked) / max(passed + refused, 1):.3%}"
+        ),
         "Questions": questions,
         "The same, for each device and week": f"{questions / weeks:.2f}" if weeks else "",
         "Later infections on a locked device": f"{len(held)} of {len(grafts)}",

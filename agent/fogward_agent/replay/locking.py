@@ -43,7 +43,8 @@ class ReplayLocking:
                 yield from filter(len, [batch[:cut]])
                 if cut < len(batch):
                     self._lock(float(due))
-                    yield from filter(len, [waiting, batch[cut:]])
+                    yield from filter(len, [waiting])
+                    yield batch[cut:]
             else:
                 waiting += [each for each in batch if each.at >= due]
                 yield from filter(len, [[each for each in batch if each.at < due]])

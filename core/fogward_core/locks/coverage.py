@@ -1,8 +1,11 @@
 """How permits are spelled, and which of them lie within others."""
 
 import re
+from collections import defaultdict
+from collections.abc import Iterable
 from functools import lru_cache
 from ipaddress import IPv4Network, IPv6Network
+from itertools import chain
 
 from fogward_core.base.flows import TCP, UDP
 from fogward_core.base.host_text import looks_like_address, parse_network, read_mac
@@ -59,6 +62,11 @@ def patterns_over(name: str) -> list[str]:
     return [name, *(".".join(["*", *labels[at:]]) for at in range(len(labels)))]
 
 
+def with_all_below(destination: str) -> str:
+    """A name as a domain with all below it. Any other destination stands for itself."""
+    return f"*.{destination.removeprefix('*.')}" if is_name(destination) else destination
+
+
 def has_service(entry: Permit | Opening, protocol: int | None, port: int | None) -> bool:
     if entry.protocol not in (None, protocol):
         return False
@@ -93,6 +101,29 @@ def overlap(one: Permit, other: Permit) -> bool:
         return False
     places = one.destination, other.destination
     return has_destination(*places) or has_destination(*reversed(places))
+
+
+class PermitSet:
+    """Permits, grouped so that a test for overlap looks at few of them."""
+
+    def __init__(self, permits: Iterable[Permit]) -> None:
+        self._groups = defaultdict[str | None, list[Permit]](list)
+        for each in permits:
+            self._groups[_group_of(each.destination)].append(each)
+
+    def is_clear_of(self, permit: Permit) -> bool:
+        """Whether none of them overlaps this permit."""
+        groups, group = self._groups, _group_of(permit.destination)
+        near = [groups.get(group, []), groups.get(None, [])] if group else groups.values()
+        return not any(overlap(permit, each) for each in chain(*near))
+
+
+def _group_of(destination: str) -> str | None:
+    """What only overlapping destinations share, or None for one that spans many groups."""
+    if is_name(destination):
+        labels = destination.split(".")[-2:]
+        return None if labels[0] == "*" else ".".join(labels)
+    return None if "/" in destination or destination == ANYWHERE else destination
 
 
 @lru_cache(maxsize=1024)

@@ -22,9 +22,6 @@ def is_shared(domain: str) -> bool:
     >>> list(map(is_shared, ("amazonaws.com", "aliyuncs.com", "co.uk", "tplinkcloud.com")))
     [True, True, True, False]
     """
-    is_registrable = registrable_domain(f"a.{domain}") == domain
-    return (
-        domain.partition(".")[0] in SHARED_HOSTS
-        or not is_registrable
-        or has_suffixes_within(domain)
-    )
+    if not SHARED_HOSTS.isdisjoint(domain.split(".")):  # also iot.us-east-1.amazonaws.com
+        return True
+    return registrable_domain(f"a.{domain}") != domain or has_suffixes_within(domain)

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from fogward_core.base.addresses import format_address, pack_address, packed_column
-from fogward_core.base.domains import registrable_domain
 from fogward_core.base.flows import TCP, UDP, UNKNOWN
 from fogward_core.base.host_text import looks_like_address
 from fogward_core.base.macs import format_mac, is_mac
@@ -28,9 +27,16 @@ from fogward_core.locks.coverage import (
     is_name,
     is_valid_name,
     overlap,
+    with_all_below,
 )
-from fogward_core.locks.learning import exact_permit, learn_permits, peer_at, why_unsettled
-from fogward_core.locks.lock import MAX_ADDRESSES_PER_ENTRY, Lock, LockSource
+from fogward_core.locks.learning import (
+    cached_answers,
+    exact_permit,
+    learn_permits,
+    peer_at,
+    why_unsettled,
+)
+from fogward_core.locks.lock import Lock, LockSource
 from fogward_core.locks.openings import are_openings
 from fogward_core.locks.permits import ActiveLock, Permit
 from fogward_core.locks.record import LockRecord, record_from, saved_form
@@ -207,8 +213,7 @@ class Locks:
         permits, given, permit = self.permits(device, at), checked(permit), self._as_kept(permit)
         if any(each.destination == given.destination for each in permits):
             permit = permit._replace(destination=given.destination)
-        if is_name(permit.destination) and not permit.destination.startswith("*."):
-            permit = permit._replace(destination=f"*.{permit.destination}")
+        permit = permit._replace(destination=with_all_below(permit.destination))
         gone = [each for each in permits if includes(permit, each)]
         if not gone:
             if wider := [each.destination for each in permits if overlap(permit, each)]:
@@ -379,8 +384,7 @@ class Locks:
         return permit._replace(destination=place)
 
     def _accused(self, host: HostIdentity) -> list[Permit]:
-        found = self._findings.accused(host)
-        return [Permit(f"*.{each}" if is_name(each) else each) for each in found]
+        return [Permit(with_all_below(each)) for each in self._findings.accused(host)]
 
     def _learn(self, host: HostIdentity, record: LockRecord, at: float) -> list[Permit]:
         if not (profile := self._profiles.of(host.address)):
@@ -394,7 +398,7 @@ class Locks:
             return
         # A resolver of its own may have given it these, under an earlier lock.
         refused = {e.address for e in record.refusals.recent(at) if not is_name(e.destination)}
-        for name, addresses in _cached_answers(profile, lock):
+        for name, addresses in cached_answers(profile, lock):
             self._revision += lock.add_answer(name, [e for e in addresses if e not in refused])
 
     def _would_refuse(self, host: HostIdentity, permits: list[Permit], at: float) -> RefusalLog:
@@ -402,7 +406,7 @@ class Locks:
         if not (profile := self._profiles.of(host.address)):
             return log
         lock.configure(permits, self._site)
-        for name, addresses in _cached_answers(profile, lock):
+        for name, addresses in cached_answers(profile, lock):
             lock.add_answer(name, addresses)
         for each in sorted(contacts_now(profile), key=lambda each: each.last):
             if not lock.allows(each.address, each.protocol, each.port):
@@ -431,22 +435,6 @@ def read_records(saved: object) -> dict[RecordKey, LockRecord]:
     except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
         raise InputError(f"a lock is damaged: {error!r}") from None
     return records
-
-
-def _cached_answers(profile: Profile, lock: Lock) -> Iterator[tuple[str, list[bytes]]]:
-    """The oldest first. Of most addresses a profile knows only the domain, which tells whose they
-    are only if the lock allows every name that the device has used in it."""
-    names, by_domain = profile.names, defaultdict[str, list[str]](list)
-    for name in filter(is_valid_name, names.answers):
-        by_domain[registrable_domain(name)].append(name)
-    for domain in dict.fromkeys(key[0] for key in profile.rows if isinstance(key[0], str)):
-        whole = by_domain.get(domain) or [domain]
-        if len(whole) == 1 or all(map(lock.entries_for, whole)):
-            addresses = profile.addresses_of(domain)[:MAX_ADDRESSES_PER_ENTRY][::-1]
-            one_an_entry = {tuple(lock.entries_for(each)): each for each in whole}
-            yield from ((name, addresses) for name in one_an_entry.values())
-    for whole in by_domain.values():
-        yield from ((name, names.answer_to(name)[::-1]) for name in whole)
 
 
 def _is_outside(lookup: NameRecord, lock: Lock) -> bool:
