@@ -35,7 +35,7 @@ from fogward_core.locks.coverage import (
     patterns_over,
     with_all_below,
 )
-from fogward_core.locks.lock import MAX_ADDRESSES_PER_ENTRY, Lock
+from fogward_core.locks.lock import MAX_ADDRESSES, Lock
 from fogward_core.locks.openings import may_be_named
 from fogward_core.locks.permits import ANYWHERE, Permit, PortRange
 from fogward_core.locks.shared_hosting import is_shared
@@ -118,11 +118,13 @@ def cached_answers(profile: Profile, lock: Lock) -> Iterator[tuple[str, list[byt
     called = [each for each in profile.contacts() if each.is_named]
     for each in called:
         addresses[each.name].append(each.address)
-    for domain in dict.fromkeys(each.name for each in called):
+    domains = dict.fromkeys(each.name for each in called)
+    share = max(MAX_ADDRESSES // max(len(domains), 1), 1)
+    for domain in domains:
         whole = names.get(domain) or [domain]
         if len(whole) == 1 or all(map(lock.entries_for, whole)):
             for name in {tuple(lock.entries_for(each)): each for each in whole}.values():
-                yield name, addresses[domain][-MAX_ADDRESSES_PER_ENTRY:]
+                yield name, addresses[domain][-share:]
     for name in chain(*names.values()):
         yield name, profile.names.answer_to(name)[::-1]
 

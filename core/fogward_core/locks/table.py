@@ -43,7 +43,7 @@ from fogward_core.locks.record import LockRecord, record_from, saved_form
 from fogward_core.locks.refusals import WEEK, Refusal, RefusalLog
 
 MAX_RECORDS, MAX_EDITS, MAX_PERMITS = 2048, 256, 1024  # the last two for each device
-MAX_REPORTED_AT_ONCE = 32  # of one device's refusals in one batch; a scan's others are only counted
+MAX_REPORTED_AT_ONCE = 32  # of one batch, beside each device's first; the others are only logged
 
 
 class LockFindings(Protocol):
@@ -256,8 +256,11 @@ class Locks:
             if _is_outside(each, lock):
                 outside[key, each.name] += 1
         self.changes += self._revision - before
-        for (key, name), times in outside.items():
-            self._refuse(key, Refusal(name, None, None, True, times, names[-1].at, names[-1].at))
+        at = names[-1].at if names else 0.0
+        self._refuse(
+            (key, Refusal(name, None, None, True, times, at, at), [])
+            for (key, name), times in outside.items()
+        )
         return self._revision != before
 
     def judge(self, batch: FeatureBatch) -> None:
@@ -273,7 +276,7 @@ class Locks:
         for row, *call in zip(rows.tolist(), *(each.tolist() for each in columns), strict=True):
             calls[tuple(call)].append(row)
         self.changes += bool(calls)
-        to_group, reported = batch["to_group"], Counter[RecordKey]()
+        to_group, refused = batch["to_group"], []
         for (host, address, protocol, port), alike in calls.items():
             lock = self._active[key := self._key(host)]
             # A log tells of a connection at its end, and so of some that began before the lock.
@@ -284,14 +287,15 @@ class Locks:
                 continue
             lock.refused += len(its)
             self.refused += len(its)
-            reported[key] += 1
-            if reported[key] <= MAX_REPORTED_AT_ONCE:
-                place = lock.name_of(address) if address not in self._site.local else None
-                service = protocol, port if protocol in (TCP, UDP) else None
-                seen = float(batch.unix_time[its[0]]), float(batch.unix_time[its[-1]])
-                place = place or peer_at(address, self._site)
-                refusal = Refusal(place, *service, False, len(its), *seen, address)
-                self._refuse(key, refusal, batch.rows[its].tolist())
+            name = lock.name_of(address)
+            place = (
+                name if name and address not in self._site.local else peer_at(address, self._site)
+            )
+            service = protocol, port if protocol in (TCP, UDP) else None
+            seen = batch.unix_time.item(its[0]), batch.unix_time.item(its[-1])
+            refusal = Refusal(place, *service, False, len(its), *seen, address)
+            refused.append((key, refusal, batch.rows[its].tolist()))
+        self._refuse(refused)
 
     def save(self) -> list[dict[str, Any]]:
         return list(self.saved_forms())
@@ -416,11 +420,17 @@ class Locks:
                 log.add(Refusal(place, protocol, ports and ports[0], False, *when, each.address))
         return log
 
-    def _refuse(self, key: RecordKey, refusal: Refusal, rows: Sequence[int] = ()) -> None:
-        self.changes += 1
-        self._findings.report(self._identity(key), self._records[key].refusals.add(refusal), rows)
-        if self.on_refusal:
-            self.on_refusal(key, refusal)
+    def _refuse(self, refusals: Iterable[tuple[RecordKey, Refusal, list[int]]]) -> None:
+        """Logs and reports refusals, each with the flow memory's rows of its connections."""
+        reported: set[RecordKey] = set()
+        for number, (key, refusal, rows) in enumerate(refusals):
+            self.changes += 1
+            logged = self._records[key].refusals.add(refusal)
+            if number < MAX_REPORTED_AT_ONCE or key not in reported:
+                reported.add(key)
+                self._findings.report(self._identity(key), logged, rows)
+            if self.on_refusal:
+                self.on_refusal(key, refusal)
 
 
 def read_records(saved: object) -> dict[RecordKey, LockRecord]:
