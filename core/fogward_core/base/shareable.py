@@ -3,7 +3,7 @@
 import re
 from ipaddress import ip_address, ip_network
 
-from fogward_core.base.domains import is_public
+from fogward_core.base.domains import is_public, registrable_domain
 from fogward_core.base.kinds import Kind
 
 # The kinds whose destination is the culprit. That of a scan or a flood is the victim.
@@ -47,9 +47,17 @@ def is_well_formed(destination: str) -> bool:
 
 
 def why_not_shareable(destination: str) -> str | None:
-    """Why no site may share a destination, or None."""
+    """Why no site may share a destination, or None.
+
+    >>> why_not_shareable("api.telegram.org"), why_not_shareable("c2.evil.net")
+    ('it belongs to a provider that many others use', None)
+    """
     if not is_well_formed(destination):
         return "it is not a public address or domain"
-    if _DOMAIN.fullmatch(destination) and not is_public(destination):
+    if not _DOMAIN.fullmatch(destination):
+        return None
+    if not is_public(destination):
         return "it is not a public domain of one owner"
-    return "it is a provider's domain, which many others use" if destination in PROVIDERS else None
+    if registrable_domain(destination) in PROVIDERS:
+        return "it belongs to a provider that many others use"
+    return None

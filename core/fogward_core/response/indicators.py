@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fogward_core.base.addresses import format_address, pack_address
+from fogward_core.base.domains import registrable_domain
 from fogward_core.base.host_text import looks_like_address
 from fogward_core.base.kinds import Kind, Level
 from fogward_core.base.shareable import BLAMES_DESTINATION, why_not_shareable
@@ -142,6 +143,8 @@ def _why_not(
         names = {each.names.domains.get(destination, about) for each in profiles} - {about}
         if names:
             return f"the address also serves {min(names)}"
+    else:
+        destination = registrable_domain(text)
     table = profiles.contacts
     rows = (row for row, other in enumerate(table.destinations) if other == destination)
     users = (table[row] for row in rows if profiles.owner_of(row) is not caller)
