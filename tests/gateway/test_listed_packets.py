@@ -1,5 +1,6 @@
 """Real packets to and from blocked networks, blocked domains and the addresses on a blocklist."""
 
+import asyncio
 import json
 import signal
 import subprocess
@@ -7,6 +8,8 @@ import sys
 
 import pytest
 
+from fogward_agent.control.client import LocalAgent, ask
+from fogward_proto.v1 import control_pb2 as wire
 from tests.command import FOGWARD
 from tests.gateway.premises import GatewayAgent, eventually
 from tests.gateway.testbed import DEVICE, GATEWAY, NEIGHBOUR, SERVER, SERVER6, UPLINK
@@ -14,6 +17,8 @@ from tests.gateway.testbed import DEVICE, GATEWAY, NEIGHBOUR, SERVER, SERVER6, U
 NETWORK, INSIDE, PROTECTED = "203.0.113.64/26", "203.0.113.66", "203.0.113.70"
 NETWORK6, INSIDE6 = "2001:db8:2::60/124", "2001:db8:2::66"
 EARLY, LATE, LATE6 = "203.0.113.20", "203.0.113.21", "2001:db8:2::21"
+ON_LIST = "203.0.113.130", "203.0.113.201", "2001:db8:2::130"
+FILLER = "".join(f"100.1.{n // 100}.{n % 100}\n" for n in range(12_000))  # to load in pieces
 TABLE = "inet fogward_listed"
 
 # Answers each datagram from the address that it was sent to, and writes down what it has heard.
@@ -42,10 +47,16 @@ for target in sys.argv[1:]:
     link.bind((source, 7001 if len(sys.argv) == 2 else 0))
     link.sendto(b"hello", (address, 7000))
     links[link] = target
-answered, deadline = [], time.time() + 0.3
+answered, deadline = [], time.time() + 0.25
 while links and (ready := select.select(links, [], [], max(deadline - time.time(), 0))[0]):
     answered += map(links.pop, ready)
 print(json.dumps(answered))
+"""
+DROPPED = """
+import http.client, re
+(link := http.client.HTTPConnection("127.0.0.1", 9470)).request("GET", "/metrics")
+page = link.getresponse()
+print(re.search(r"\\nfogward_listed_packets_dropped_total (\\d+)", page.read().decode())[1])
 """
 
 
@@ -65,8 +76,8 @@ def has_table(bed):
 @pytest.mark.programs("dnsmasq")
 def test_blocked_networks_and_domains_are_dropped_and_nothing_else(bed, tmp_path):
     device, neighbour = bed.device, bed.neighbour
-    bed.server.ip(f"address add {LATE6} dev lo")
-    echo(bed.server, SERVER, SERVER6, INSIDE, INSIDE6, PROTECTED, EARLY, LATE, LATE6)
+    bed.server.ip(*(f"address add {each} dev lo" for each in (LATE6, ON_LIST[2])))
+    echo(bed.server, SERVER, SERVER6, INSIDE, INSIDE6, PROTECTED, EARLY, LATE, LATE6, *ON_LIST)
     echo(device, DEVICE)
     names = {"a.evil.example": [EARLY], "b.evil.example": [LATE, LATE6]}
     records = [f"--host-record={name},{','.join(each)}" for name, each in names.items()]
@@ -79,44 +90,55 @@ def test_blocked_networks_and_domains_are_dropped_and_nothing_else(bed, tmp_path
         f"ip daddr {UPLINK} udp dport 7000 dnat to {DEVICE}; }}; }}",
     )
     redirected = "203.0.113.1", "203.0.113.67"
-    agent = GatewayAgent(bed, tmp_path / "state", protected=PROTECTED).start()
+    (blocklist := tmp_path / "list.txt").write_text(f"{FILLER}{ON_LIST[0]}\n203.0.113.200/29\n")
+    agent = GatewayAgent(bed, tmp_path / "state", protected=PROTECTED, blocklists=blocklist).start()
     everything = {SERVER, SERVER6, INSIDE, INSIDE6, PROTECTED, "a.evil.example/A", *redirected}
 
+    def order(method, request):
+        assert not asyncio.run(ask(LocalAgent(agent.state_dir), method, request))[
+            "firewall_problem"
+        ]
+
     assert PROTECTED in agent.command("block", NETWORK)["summary"]
-    assert answering(device, *everything) == everything, "in observe mode"
+    assert answering(device, *everything, *ON_LIST) == {*everything, *ON_LIST}, "in observe mode"
     assert answering(device, INSIDE) and not has_table(bed)
 
-    agent.command("mode", "enforce")
+    order("SetMode", wire.ModeRequest(mode="enforce"))
     assert not answering(device, INSIDE), "on the connection that was open"
-    agent.command("block", NETWORK6, "--for", "1d")
-    agent.command("block", "evil.example")
+    order("Block", wire.BlockRequest(host=NETWORK6, seconds=86_400))
+    order("Block", wire.BlockRequest(host="evil.example", seconds=3600))
     fresh = "b.evil.example/A", "b.evil.example/AAAA"
     assert answering(device, EARLY, *fresh, *everything) == {SERVER, SERVER6, PROTECTED}
     assert answering(neighbour, LATE, INSIDE) == {LATE}, "which it did not look up"
     eventually(lambda: any(e["kind"] == "listed" and e["host"] == NEIGHBOUR for e in agent.events))
-    callers = SERVER, INSIDE, PROTECTED
+    eventually(lambda: answering(device, *ON_LIST) == {ON_LIST[2]})
+    blocklist.write_text(f"{ON_LIST[0]}\n{ON_LIST[2]}\n")
+    callers = SERVER, INSIDE, PROTECTED, ON_LIST[0]  # a list stops only the devices' calls
     inward = [f"{source}>{to}" for source in callers for to in (DEVICE, UPLINK)]
     assert answering(bed.server, *inward) == {each for each in inward if INSIDE not in each}
     assert answering(bed.gateway, INSIDE), "the gateway's own call"
 
-    agent.command("expect", NEIGHBOUR, "listed", "--to", INSIDE)
+    order("Expect", wire.ExpectRequest(device=NEIGHBOUR, kind="listed", destination=INSIDE))
     assert answering(neighbour, INSIDE, INSIDE6) == {INSIDE}
 
+    eventually(lambda: answering(device, *ON_LIST) == {ON_LIST[1]})
+    eventually(lambda: int(bed.gateway.run(sys.executable, "-c", DROPPED).stdout) > 5)
+
     bed.gateway.run("nft", "flush", "ruleset")
-    eventually(lambda: has_table(bed) and not answering(device, INSIDE, LATE))
+    eventually(lambda: has_table(bed) and not answering(device, INSIDE, LATE, ON_LIST[0]))
 
     agent.stop(signal.SIGKILL)
     listing = bed.gateway.run("nft", f"list table {TABLE}").stdout
     assert "2001:db8:2::60 timeout 23h59m" in listing and "ipv4 timeout" in listing
     bed.gateway.run("nft", f"flush set {TABLE} lease")  # as time would
-    assert answering(device, INSIDE, LATE) == {LATE}
+    assert answering(device, INSIDE, LATE, ON_LIST[0]) == {LATE, ON_LIST[0]}
     bed.gateway.run(*FOGWARD, "panic", "--state-dir", agent.state_dir)
     assert not has_table(bed)
 
     agent.start()
-    agent.command("mode", "enforce")
+    order("SetMode", wire.ModeRequest(mode="enforce"))
     assert answering(device, INSIDE, INSIDE6, "b.evil.example/A", SERVER) == {SERVER}
-    agent.command("release", "evil.example")
+    order("Release", wire.HostRequest(host="evil.example"))
     assert answering(device, INSIDE, LATE) == {LATE}
     agent.stop()
     assert not has_table(bed)
