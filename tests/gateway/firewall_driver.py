@@ -17,7 +17,7 @@ from fogward_agent.site.servers import Lifeline
 from fogward_core.base.traffic_match import TrafficMatch
 from fogward_core.base.verdicts import Action
 from fogward_core.errors import InputError
-from fogward_core.locks.permits import ActiveLock, Opening
+from fogward_core.locks.permits import ActiveLock, Opening, Permit
 from fogward_core.response.sanctions import ActiveSanction, Sanction, Scope
 
 SAMPLES = {
@@ -65,12 +65,14 @@ class Orders:
             for s, ends, local in self._sanctions.values()
         ]
         lifelines = [Lifeline(*each, "a test") for each in self._fields["lifelines"]]
-        locks = [
-            ActiveLock(macs, addresses, frozenset(Opening(n, p, r and tuple(r)) for n, p, r in to))
-            for macs, addresses, to in self._fields["locks"]
-        ]
+        locks = [lock_of(*each) for each in self._fields["locks"]]
         changes = {"lifelines": lifelines, "locks": locks}
         return FirewallPlan(standing=standing, **self._fields | changes)
+
+
+def lock_of(macs, addresses, openings, permits):
+    opened = (Opening(to, protocol, ports and tuple(ports)) for to, protocol, ports in openings)
+    return ActiveLock(macs, addresses, frozenset(opened), frozenset(map(Permit, permits)))
 
 
 async def drive(state_dir):
