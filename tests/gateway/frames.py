@@ -7,7 +7,7 @@ import sys
 import time
 from ipaddress import ip_address, ip_network
 
-IPV4, ARP, IPV6, TCP, ICMPV6 = 0x0800, 0x0806, 0x86DD, 6, 58
+IPV4, ARP, IPV6, TCP, UDP, ICMPV6 = 0x0800, 0x0806, 0x86DD, 6, 17, 58
 EVERYONE, ALL_NODES = b"\xff" * 6, bytes.fromhex("333300000001")
 
 link = socket.socket(socket.AF_PACKET, socket.SOCK_RAW)
@@ -72,6 +72,18 @@ def scan(router_mac, sources, target, count, rate, macs="own", port="0"):
         link.send(to + mac + packet(source, ip_address(target), TCP, syn, 16))
         if (ahead := began + number / float(rate) - time.monotonic()) > 0.002:
             time.sleep(ahead)
+
+
+def answer_oneself(router_mac, resolver, client, name, address):
+    """Asks a resolver for a name, and sends the gateway an answer in the resolver's name."""
+    to, ends = bytes.fromhex(router_mac.replace(":", "")), [*map(ip_address, (client, resolver))]
+    labels = b"".join(bytes([len(each)]) + each for each in name.encode().split(b"."))
+    asked = labels + b"\0\0\1\0\1"
+    record = b"\xc0\x0c\0\1\0\1\0\0\0\1\0\4" + ip_address(address).packed
+    question, answer = b"id\1\0\0\1" + bytes(6), b"id\x81\x80\0\1\0\1" + bytes(4)
+    for step, message in ((1, question + asked), (-1, answer + asked + record)):
+        datagram = struct.pack("!HHH2x", *(40_053, 53)[::step], 8 + len(message)) + message
+        link.send(to + OWN_MAC + packet(*ends[::step], UDP, datagram, 6))
 
 
 if __name__ == "__main__":

@@ -5,8 +5,8 @@ import sys
 
 sys.path.append(__file__.rpartition("/")[0])
 
-from firewall_traffic import answered, opened  # noqa: E402
-from name_traffic import connected, question  # noqa: E402
+from firewall_traffic import answered, opened
+from name_traffic import connected, question
 
 A, AAAA = b"\0\1\0\1", b"\0\x1c\0\1"
 

@@ -138,7 +138,7 @@ def test_a_locked_device_follows_its_cloud_and_reaches_nothing_else(bed, tmp_pat
         "6,tcp": "2001:db8:2::21",
         "6,udp": "2001:db8:2::22",
     }
-    own_resolver, forged = "203.0.113.53", "203.0.113.67"
+    own_resolver, trusted, forged = "203.0.113.53", "203.0.113.54", "203.0.113.67"
     bed.server.ip(*(f"address add {each} dev lo" for each in (*moves.values(), own_resolver)))
     serve(bed.server, SERVER, STRANGER, STRANGER6, forged, *moves.values())
     serve_dns(bed.server, STRANGER, own_resolver)
@@ -154,6 +154,9 @@ def test_a_locked_device_follows_its_cloud_and_reaches_nothing_else(bed, tmp_pat
     assert call(bed.device, GATEWAY, "cloud.test", "4,tcp") == [(SERVER, True)]
     eventually(lambda: agent.command("devices"))
     agent.command("profile", DEVICE, "--add", "cloud.test")
+    # It may reach both, but only the second is in its profile as a resolver.
+    agent.command("profile", DEVICE, "--add", own_resolver)
+    agent.command("profile", DEVICE, "--add", trusted, "--port", "53")
     agent.command("lock", DEVICE, "--force")
     assert call(bed.device, GATEWAY, "cloud.test", "4,tcp") == [(SERVER, True)]
 
@@ -165,17 +168,18 @@ def test_a_locked_device_follows_its_cloud_and_reaches_nothing_else(bed, tmp_pat
         assert call(bed.device, resolver, "cloud.test", way) == [(address, True)], agent.log
 
     assert call(bed.device, GATEWAY, "evil.test", "4,tcp") == [(STRANGER, False)]
-    # It asks a resolver of its own, and answers its own questions through the gateway.
-    traffic(bed.device, "ask", own_resolver, "cloud.test")
-    bed.neighbour.ip(f"route add {DEVICE} via {GATEWAY}")
-    nft(bed.gateway, "table ip mute { chain c { type filter hook input priority 0; drop; }; }")
-    for resolver in (GATEWAY, own_resolver):
-        traffic(bed.device, "ask", resolver, "cloud.test")
-        traffic(bed.neighbour, "answer", resolver, DEVICE, "cloud.test", forged)
-    nft(bed.gateway, "delete table ip mute")
+    assert call(bed.device, own_resolver, "cloud.test", "4,tcp") == [(STRANGER, False)]
+    router = bed.gateway.run("cat", "/sys/class/net/lan/address").stdout.strip()
+    for resolver in (trusted, own_resolver):
+        forgery = "answer_oneself", router, resolver, DEVICE, "cloud.test", forged
+        bed.device.run(sys.executable, "-IS", HERE / "frames.py", *forgery)
+    # This answer comes after the node has read those.
     assert call(bed.device, GATEWAY, "cloud.test", "6,tcp") == [(moves["6,udp"], True)]
-    assert not reached(bed.device, list(paths(STRANGER, STRANGER6, forged, protocols=["tcp"])))
-    print(agent.command("profile", DEVICE))
+    assert not reached(bed.device, list(paths(STRANGER6, forged, protocols=["tcp"])))
+    traffic(bed.device, "send", STRANGER6, 9, 40_000, "00")
+    traffic(bed.device, "send", STRANGER6, 9, 40_000, "00")
+    traffic(bed.device, "send", STRANGER6, 10, 40_000, "00")
+    print(agent.command("profile", DEVICE), agent.command("status"))
 
     def is_locked():
         return not reaches(bed.device, STRANGER)
@@ -190,6 +194,13 @@ def test_a_locked_device_follows_its_cloud_and_reaches_nothing_else(bed, tmp_pat
     assert is_locked()
     agent.command("panic")
     assert not is_locked()
+
+    agent.command("mode", "enforce")
+    agent.stop()
+    assert not is_locked()
+    agent = HastyAgent(bed, tmp_path / "state", mode="enforce", read_names=False).start()
+    assert not is_locked()
+    assert "locks only report" in agent.log
 
 
 def child_of(process):

@@ -24,7 +24,7 @@ def range_set(host: str, family: str) -> MatchSet:
 
 def probe(labelled: bool) -> str | None:
     """Returns why the kernel cannot enforce locks, or None. It changes no rule."""
-    script = rules.new_table(enforce=True) + refusal_rules.refusal_chain() + chains(labelled)
+    script = rules.new_table(enforce=True) + chains(labelled)
     try:
         nft.apply(script, "--check")
     except InputError as error:
@@ -33,7 +33,7 @@ def probe(labelled: bool) -> str | None:
 
 
 def chains(labelled: bool) -> str:
-    """Returns the sets and the chains. They need `refusal_rules.refusal_chain`."""
+    """Returns the sets and the chains."""
     declarations: list[str] = []
     by_name = {}
     by_name["lock_passes"] = [f"ct label set {ALLOWED_BIT}"] * labelled + ["accept"]
@@ -63,7 +63,8 @@ def chains(labelled: bool) -> str:
         "iif lo accept",
         *(f"{rules.SOURCES[kind]} @locked_{kind} goto lock_{kind}" for kind in HOSTS),
     ]
-    script = rules.in_table(*declarations, chain="lock_passes", rules=by_name.pop("lock_passes"))
+    script = refusal_rules.refusal_chain()
+    script += rules.in_table(*declarations, chain="lock_passes", rules=by_name.pop("lock_passes"))
     return script + "".join(rules.in_table(chain=name, rules=by_name[name]) for name in by_name)
 
 

@@ -44,13 +44,12 @@ class FirewallPlan:
         locks = self.enforce and bool(self.locks)
         can_hold = self.enforce and self.track and self.names
         everybody = can_hold and self.hold_all_answers
-        return TableParts(locks, locks, everybody or (can_hold and locks), everybody)
+        return TableParts(locks, everybody or (can_hold and locks), everybody)
 
 
 class TableParts(NamedTuple):
     """The rules that are in the table only while a plan needs them."""
 
-    refusals: bool = False  # the chain of `refusal_rules`
     locks: bool = False
     holds: bool = False
     holds_all: bool = False

@@ -12,7 +12,6 @@ from fogward_agent.firewall import (
     lock_rules,
     name_rules,
     nft,
-    refusal_rules,
     rules,
     source_rules,
 )
@@ -155,7 +154,6 @@ class FirewallTable:
             script += source_rules.stealth_probe_chain(links)
             script += name_rules.name_chains(links) if plan.names else ""
         parts = plan.parts
-        script += refusal_rules.refusal_chain() if parts.refusals else ""
         self.lock_problem = lock_rules.probe(not unlabelled) if parts.locks else None
         locks = LockSets().updated_for(self._locks_in(plan), now)
         if parts.locks and not self.lock_problem:
