@@ -32,7 +32,8 @@ from fogward_core.locks.permits import Permit
 running = Guard.running
 def lock_and_run(guard):
     for n, mac in enumerate({[DEVICE_MAC, *OTHERS]}):
-        cloud = [Permit(f"198.18.{{n}}.{{k}}", 6, (443, 443), "mud") for k in range({ADDRESSES_EACH})]
+        servers = (f"198.18.{{n}}.{{k}}" for k in range({ADDRESSES_EACH}))
+        cloud = [Permit(each, 6, (443, 443), "mud") for each in servers]
         more = [Permit(f"198.19.{{n}}.0/24", 17, (5000, 6000), "mud"), Permit("{SERVER}")]
         guard.node.locks.lock(mac, time.time(), mud=cloud + more)
     return running(guard)

@@ -1,12 +1,12 @@
 """Locks on real packets: first the kernel's rules alone, then a real agent with a real dnsmasq."""
 
-import os
 import re
 import signal
 import subprocess
 import sys
 from itertools import product
 
+import psutil
 import pytest
 
 from tests.agent.harness import fogward_with
@@ -162,7 +162,7 @@ def test_a_locked_device_follows_its_cloud_and_reaches_nothing_else(bed, tmp_pat
 
     for way, address in moves.items():
         hosts.write_text(f"{address} cloud.test\n{STRANGER} evil.test\n")
-        os.kill(child_of(dnsmasq), signal.SIGHUP)
+        child_of(dnsmasq).send_signal(signal.SIGHUP)
         wait_for_hosts()
         resolver = GATEWAY if way.startswith("4") else GATEWAY6
         assert call(bed.device, resolver, "cloud.test", way) == [(address, True)], agent.log
@@ -186,7 +186,7 @@ def test_a_locked_device_follows_its_cloud_and_reaches_nothing_else(bed, tmp_pat
 
     nft(bed.gateway, "flush ruleset")
     eventually(is_locked, 10)
-    os.kill(child_of(agent.process), signal.SIGSTOP)
+    child_of(agent.process).suspend()
     eventually(lambda: not is_locked(), 10)
     assert call(bed.device, GATEWAY, "evil.test", "4,tcp") == [(STRANGER, True)]
     agent.stop(signal.SIGKILL)
@@ -205,5 +205,4 @@ def test_a_locked_device_follows_its_cloud_and_reaches_nothing_else(bed, tmp_pat
 
 def child_of(process):
     """The program that `timeout` runs."""
-    with open(f"/proc/{process.pid}/task/{process.pid}/children") as children:
-        return int(children.read())
+    return psutil.Process(process.pid).children()[0]
