@@ -152,7 +152,6 @@ def test_a_locked_device_follows_its_cloud_and_reaches_nothing_else(bed, tmp_pat
     wait_for_hosts()
     agent = HastyAgent(bed, tmp_path / "state", mode="enforce").start()
     assert call(bed.device, GATEWAY, "cloud.test", "4,tcp") == [(SERVER, True)]
-    eventually(lambda: agent.command("devices"))
     agent.command("profile", DEVICE, "--add", "cloud.test")
     # It may reach both, but only the second is in its profile as a resolver.
     agent.command("profile", DEVICE, "--add", own_resolver)
@@ -176,10 +175,21 @@ def test_a_locked_device_follows_its_cloud_and_reaches_nothing_else(bed, tmp_pat
     # This answer comes after the node has read those.
     assert call(bed.device, GATEWAY, "cloud.test", "6,tcp") == [(moves["6,udp"], True)]
     assert not reached(bed.device, list(paths(STRANGER6, forged, protocols=["tcp"])))
-    traffic(bed.device, "send", STRANGER6, 9, 40_000, "00")
-    traffic(bed.device, "send", STRANGER6, 9, 40_000, "00")
-    traffic(bed.device, "send", STRANGER6, 10, 40_000, "00")
-    print(agent.command("profile", DEVICE), agent.command("status"))
+    for port in (9, 9, 10):
+        traffic(bed.device, "send", STRANGER6, port, 40_000, "00")
+
+    def refusals():
+        listed = agent.command("profile", DEVICE)["refusals"]
+        found = {(each["destination"], each["port"]): each["count"] for each in listed}
+        return (STRANGER6, 10) in found and found
+
+    assert eventually(refusals) == {
+        ("evil.test", PORT): 2,
+        (forged, PORT): 1,
+        (STRANGER6, PORT): 1,
+        (STRANGER6, 9): 1,  # the same connection twice
+        (STRANGER6, 10): 1,
+    }
 
     def is_locked():
         return not reaches(bed.device, STRANGER)
@@ -196,6 +206,7 @@ def test_a_locked_device_follows_its_cloud_and_reaches_nothing_else(bed, tmp_pat
     assert not is_locked()
 
     agent.command("mode", "enforce")
+    assert is_locked()
     agent.stop()
     assert not is_locked()
     agent = HastyAgent(bed, tmp_path / "state", mode="enforce", read_names=False).start()
