@@ -90,6 +90,7 @@ async def test_a_device_is_shown_and_follows_its_findings_and_its_name(hub):
         attributes = home.attributes(digits)
         assert [each["kind"] for each in attributes["findings"]] == ["scan"]
         assert (attributes["sanction"], attributes["enforced"]) == ("blocked: TCP port 23", False)
+        assert attributes["locked"] is False
         node.responder.release(MAC)
         await until(lambda: home.attributes(digits)["sanction"] is None)
         node.excuse(SCANNER, time.monotonic())

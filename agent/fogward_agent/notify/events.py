@@ -50,7 +50,8 @@ class EventLog:
             text = json.dumps(whole)
             log.info("%s", text)
             self._announce(text)
-            if isinstance(event, Notice):
+            # `status` counts the suggestions that still stand.
+            if isinstance(event, Notice) and event.event != "lock-suggested":
                 self.notices.appendleft(entry)
         return entry
 

@@ -1,5 +1,6 @@
 """The commands that would excuse an alert or a sanction, to show beside it."""
 
+import re
 import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -22,13 +23,18 @@ def expect_commands(finding: Mapping[str, Any], options: Sequence[str] = ()) -> 
         return []
     device = finding.get("mac") or finding["host"]
     if finding["kind"] == Kind.REFUSED:  # an exception would silence it, and open nothing
-        wanted = filter(None, destinations_to_excuse(finding))
+        wanted = (to for to in destinations_to_excuse(finding) if to and can_be_allowed(to))
         return [allow_command(device, to, options=options) for to in wanted]
     command = "fogward", "expect", device, finding["kind"]
     return [
         shlex.join([*command, *(["--to", to] if to else []), *options])
         for to in destinations_to_excuse(finding)
     ]
+
+
+def can_be_allowed(destination: str) -> bool:
+    """Whether a profile can hold it. A device may look up any text."""
+    return re.fullmatch(r"[\w.:/*-]+", destination, re.ASCII) is not None
 
 
 def allow_command(

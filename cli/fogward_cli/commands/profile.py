@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from fogward_agent.control import Answer
-from fogward_agent.notify.expect_command import allow_command
+from fogward_agent.notify.expect_command import allow_command, can_be_allowed
 from fogward_cli.control.options import HOST_HELP, require_utf8
 from fogward_cli.control.targets import Targets, operator_command
 from fogward_cli.output.findings import host_in_words, local_time
@@ -174,7 +174,7 @@ def _show_refusals(targets: Targets, answer: Answer) -> None:
         commands = dict.fromkeys(
             allow_command(device, e["destination"], e["protocol"], e["port"], targets.same_agent)
             for e in shown
-            if e["accused"] == is_accused
+            if e["accused"] == is_accused and can_be_allowed(e["destination"])
         )
         if commands:
             print()

@@ -22,6 +22,7 @@ from tests.waiting import in_event_loop, until
 
 CAMERA, PLUG, BULB, LAPTOP, NAS = (f"192.168.1.{n}" for n in range(5, 10))
 CAMERA_MAC, CLOUD, UPDATES = "02:00:00:00:00:05", "93.184.216.34", "93.184.215.7"
+CONTROLLER = "45.9.148.3"
 HOUR, LATER = 3600, 9 * 86_400
 IMPATIENT = fogward_with(
     "from fogward_agent import lock_advisor as a; from fogward_agent.notify import sender\n"
@@ -138,6 +139,13 @@ async def allow_what_was_refused(site, inbox):
     await site.call("Undo", wire.UndoRequest())
     assert await site.questions() == ["fw.example.net"]
     assert [each["count"] for each in (await site.profile())["refusals"]] == [2]
+
+    await teacher.judge(agent, flows(60, CAMERA, CONTROLLER, LATER + 60, gap=60, dst_port=6667))
+    refusal, _ = (await site.profile())["refusals"]
+    assert (refusal["destination"], refusal["accused"]) == (CONTROLLER, True)
+    risky = wire.ProfileRequest(device=CAMERA, destination=CONTROLLER)
+    assert "under a beacon finding" in (await site.call("AddToProfile", risky))["remarks"][0]
+    await site.call("Undo", wire.UndoRequest())
 
     wide = wire.ProfileRequest(device=CAMERA, destination="*.amazonaws.com", port=8883)
     added = await site.call("AddToProfile", wide)

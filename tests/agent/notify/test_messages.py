@@ -125,3 +125,35 @@ def test_an_outage_leads_a_digest():
     title, body, _ = BARN.compose([news(sanction()), *outage])
     assert title == "Fogward cannot fully guard barn"
     assert body.index("the firewall fails") < body.index(CAMERA)
+
+
+@pytest.mark.parametrize(
+    ("mode", "composer", "response"),
+    [
+        ("enforce", BARN, "dropped the call"),
+        ("observe", BARN, "nothing was dropped"),
+        ("enforce", Composer("barn", firewall_fails=True), "the call may have passed"),
+        ("enforce", Composer("barn", locks_fail=True), "the call may have passed"),
+    ],
+)
+def test_a_refusal_says_whether_the_call_was_dropped_and_how_to_allow_it(mode, composer, response):
+    body = composer.compose([news(notice(kind=Kind.REFUSED, mode=mode))]).body
+    assert response in body
+    (command,) = (line for line in body.splitlines() if "fogward profile" in line)
+    assert shlex.split(command) == ["sudo", "fogward", "profile", MAC, "--add", "evil.example"]
+    assert "fogward expect" not in body
+
+
+def test_news_of_locks_is_one_short_message_and_gives_way_to_an_alert():
+    suggested = [
+        news(notice("lock-suggested", f"10.0.0.{n}", None, None), Priority.LOCK_SUGGESTED)
+        for n in range(199)
+    ]
+    locks = [*suggested, news(notice("locked", kind=None), Priority.LOCKED)]
+    title, body, _ = BARN.compose(locks)
+    assert title == "1 device locked, 199 devices ready to be locked at barn"
+    assert f"locked by the setting lock_settled: {CAMERA}." in body
+    assert len(body.encode()) <= MAX_DIGEST_BYTES
+    title, body, _ = BARN.compose([*locks, news(notice())])
+    assert title == BARN.compose([news(notice())]).title
+    assert "Also: 1 device locked, 199 devices ready to be locked." in body

@@ -46,7 +46,7 @@ async def lock(agent: AgentParts, request: wire.LockRequest) -> wire.OrderReply:
     places = {each.destination for each in table.permits(device, at)}
     source = "a MUD file" if request.mud else "its profile"
     if made.forced:
-        remarks.append(f"Expect it to be refused things, as {table.why_not_lockable(device)}.")
+        remarks.append(f"The lock may get in its way, as {table.why_not_lockable(device)}.")
     if not change.host.mac:
         remarks.append("No MAC is known for it, so this holds for whichever host has that address.")
     summary = f"Locked {who} to {source}, which has {counted(len(places), 'destination')}"

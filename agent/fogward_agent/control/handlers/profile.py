@@ -9,6 +9,7 @@ from fogward_agent.control.parts import AgentParts
 from fogward_agent.control.service import order, query
 from fogward_agent.control.view import NodeView
 from fogward_core.base.addresses import pack_address
+from fogward_core.base.domains import registrable_domain
 from fogward_core.base.flows import TCP, UDP
 from fogward_core.base.host_text import looks_like_address
 from fogward_core.base.ip_protocols import service_name
@@ -82,7 +83,7 @@ async def add_to_profile(agent: AgentParts, request: wire.ProfileRequest) -> wir
             locks.restore(device, change.before)
         raise
     summary = f"Allowed {in_words(agent, change.host.host)} to reach {_in_words(agent, added)}."
-    remarks = [*_warnings(agent, device, added[0].destination), *_standing(agent, device)]
+    remarks = [*_remarks_on(agent, device, added[0].destination), *_standing(agent, device)]
     return await change.complete(summary, remarks)
 
 
@@ -127,7 +128,7 @@ def _in_words(agent: AgentParts, permits: Sequence[Permit]) -> str:
     return text + f"; and {len(permits) - MAX_NAMED:,} more" * (len(permits) > MAX_NAMED)
 
 
-def _warnings(agent: AgentParts, device: str, destination: str) -> Iterator[str]:
+def _remarks_on(agent: AgentParts, device: str, destination: str) -> Iterator[str]:
     for each in agent.node.findings(device):
         # Findings name whole domains.
         peers = [f"*.{peer}" if is_name(peer) else peer for peer in each.peers]
@@ -136,12 +137,16 @@ def _warnings(agent: AgentParts, device: str, destination: str) -> Iterator[str]
             for peer in peers
         ):
             yield (
-                f"Warning: that destination is under a finding of the kind {each.kind}: "
+                f"Warning: this opens a destination that is under a {each.kind} finding: "
                 f"{each.reason}. `fogward undo` takes the addition back."
             )
             break
     if destination.startswith("*.") and is_shared(destination[2:]):
         yield f"Warning: anybody can get a name under {destination[2:]}, an attacker too."
+    elif is_name(destination) and "." not in destination:
+        yield f"No device is named {destination}, so it is taken as a name in DNS."
+    elif is_name(destination) and registrable_domain(destination) == destination:
+        yield f"That is only this one name. '*.{destination}' has the names below it too."
 
 
 def _standing(agent: AgentParts, device: str) -> Iterator[str]:
