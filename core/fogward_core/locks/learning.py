@@ -73,6 +73,21 @@ def why_unsettled(profile: Profile | None) -> str | None:
     return None
 
 
+def why_cut_off(profile: Profile, accused: Sequence[Permit]) -> str | None:
+    """Says so if findings leave a device no server. A maker's cloud can look like a controller."""
+    if not accused:
+        return None
+    is_free = PermitSet(accused).is_clear_of
+    used = (each for each in profile.contacts() if each.is_use and not (each.new or each.local))
+    servers = [each.name for each in used if each.port and not UPKEEP[each.port]]
+    if not servers or any(is_free(Permit(each)) for each in servers):
+        return None
+    return (
+        f"a lock would cut it off from {servers[0]}, which is under a finding, and it has no other "
+        "server; if that is its maker's, add it to the profile first"
+    )
+
+
 def learn_permits(profile: Profile, site: Site, barred: Sequence[Permit]) -> list[Permit]:
     """The permits for a profile as it stands, the most used first. None overlaps `barred`."""
     contacts = contacts_now(profile)

@@ -21,6 +21,7 @@ from fogward_core.devices.site import Site
 from fogward_core.errors import InputError
 from fogward_core.features.pipeline import FeatureBatch
 from fogward_core.locks.coverage import (
+    PermitSet,
     checked,
     has_destination,
     includes,
@@ -34,6 +35,7 @@ from fogward_core.locks.learning import (
     exact_permit,
     learn_permits,
     peer_at,
+    why_cut_off,
     why_unsettled,
 )
 from fogward_core.locks.lock import Lock, LockSource
@@ -130,8 +132,8 @@ class Locks:
         return list(map(self._identity, keys))
 
     def why_not_lockable(self, device: str) -> str | None:
-        host = identify(device, self._site)
-        return self._why_never(host) or why_unsettled(self._profiles.of(host.address))
+        host, record = self._find(device)
+        return self._why_never(host) or self._why_forced(host, record)
 
     def permits(self, device: str, at: float) -> list[Permit]:
         """What its lock allows, or what one would."""
@@ -167,7 +169,7 @@ class Locks:
             raise InputError(f"{host.host} cannot be locked: {reason}")
         if mud is None and record.lock and record.lock.source != "mud":
             return record.lock  # or locking again would take in what it has tried since
-        reason = why_unsettled(self._profiles.of(host.address)) if mud is None else None
+        reason = self._why_forced(host, record) if mud is None else None
         if reason and not force:
             raise InputError(f"{host.host} is not locked, as {reason}; --force locks it anyway")
         permits = self._learn(host, record, at) if mud is None else list(map(checked, mud))
@@ -371,13 +373,21 @@ class Locks:
             return "it carries the packets of many hosts; lock those by their addresses"
         return self._exemptions.why(host) or (None if host.local else "it is not a local device")
 
+    def _why_forced(self, host: HostIdentity, record: LockRecord) -> str | None:
+        profile = self._profiles.of(host.address)
+        if (reason := why_unsettled(profile)) or not profile:
+            return reason
+        decided = PermitSet([*record.added, *record.removed])
+        return why_cut_off(profile, list(filter(decided.is_clear_of, self._accused(host))))
+
     def _is_suggested(self, profile: Profile) -> bool:
         settled_at = max(MIN_WATCHED_TO_SETTLE, profile.grew + MIN_STEADY_TO_SETTLE)
         if not profile.settled or profile.watched < settled_at + WEEK:
             return False
         record = self._records.get(key := self._key(profile.host))
-        is_decided = record and (record.lock or record.was_unlocked)
-        return not (is_decided or self._findings.has_alert(key) or why_unsettled(profile))
+        if (record and (record.lock or record.was_unlocked)) or self._findings.has_alert(key):
+            return False
+        return not self._why_forced(self._identity(key), record or LockRecord())
 
     def _as_kept(self, permit: Permit) -> Permit:
         """An operator's entry, with a local device by its MAC."""

@@ -243,6 +243,14 @@ def test_a_destination_under_a_finding_needs_the_operators_word():
     assert not node.locks.profile(DEVICE, AT).refusals
 
 
+def test_a_device_whose_only_server_is_under_a_finding_waits_for_the_operator():
+    node = untaught()
+    show(node, requests(340, STRANGER, gap=300, dst_port=4444))
+    assert "no other server" in node.locks.why_not_lockable(DEVICE)
+    node.locks.add(DEVICE, Permit(STRANGER))
+    assert not node.locks.lock(DEVICE, AT).forced
+
+
 def test_a_removal_lasts_and_no_entry_is_widened_over_it():
     node = settled(*named_call("ads.vendor.com", "192.0.2.1"))
     assert node.locks.remove(DEVICE, Permit("ads.vendor.com"), AT)
