@@ -1,6 +1,7 @@
 """`node.listed`: what no device should call, and the exceptions to that."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
@@ -8,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fogward_core.arrays import Array, Mask
-from fogward_core.base.addresses import format_address, packed_column
+from fogward_core.base.addresses import format_address, pack_address, packed_column
 from fogward_core.base.domains import registrable_domain
 from fogward_core.base.host_text import looks_like_address
 from fogward_core.base.kinds import Kind
@@ -27,7 +28,10 @@ from fogward_core.listed.sources import ListSource, ListSources
 from fogward_core.response.responder import Responder
 
 MAX_OTHER_ANSWERS = 8192  # for names that are not listed
+MAX_NEW_ANSWERS = 64  # addresses of one device in one step, as each needs a look into its profile
 MAX_LOOK_BACK = 2000  # entries of the profiles that one step goes through
+
+_NOWHERE = frozenset(map(pack_address, ("0.0.0.0", "::", "127.0.0.1")))  # as most sinkholes answer
 
 
 class DeviceDestination(NamedTuple):
@@ -56,6 +60,7 @@ class ListedDestinations:
         self._others: dict[int, str] = {}  # the latest unlisted name, by device and address
         self._to_look_back: list[Profile] = []
         self._excused_answers = 0
+        self._examined = Counter[bytes]()  # new addresses in this step, by host key
 
     def __bool__(self) -> bool:
         return bool(self.sources)
@@ -157,7 +162,9 @@ class ListedDestinations:
     def follow(self, names: Sequence[NameRecord]) -> list[NameRecord]:
         """Takes names before the profiles do, and returns the devices' own that are listed."""
         if not (self._note_excused(names) or self.sources.has_names):
+            self._others.clear()
             return []
+        self._examined.clear()
         found, others, lists = [], self._others, self.sources.lists_name
         hosts = {each: self.host_key(each) for each in {record.device for record in names}}
         for record in names:
@@ -177,6 +184,7 @@ class ListedDestinations:
     def look_back(self) -> bool:
         """Goes on through the answers from before their domain was listed. True if more remain."""
         room = MAX_LOOK_BACK
+        self._examined.clear()
         while self._to_look_back and room > 0:
             profile = self._to_look_back.pop()
             if profile.names.is_resolver:
@@ -187,13 +195,13 @@ class ListedDestinations:
             known |= profile.names.domains
             domains = {each for each in known.values() if isinstance(each, str)}
             listed = set(filter(self.sources.lists_domain, domains))
-            for address, domain in known.items():
+            for address, domain in reversed(known.items()):
                 name = self._others.get(hash((profile.host, address)))
                 if name and self.sources.lists_name(name):
                     self._give(profile.host, address, name)
                 elif domain in listed:
                     self._give(profile.host, address, str(domain))
-            room -= len(known) + 10
+            room -= len(known) + 10 + 10 * self._examined[profile.host]
         return bool(self._to_look_back)
 
     def _take(self, host: bytes, record: NameRecord) -> bool:
@@ -208,10 +216,13 @@ class ListedDestinations:
 
     def _give(self, host: bytes, address: bytes, name: str) -> None:
         """A sinkhole's answer, such as 0.0.0.0 or its own address, is among the spared."""
-        if self.given.name_of(host, address) or not (
-            self._is_shared(host, address, name) or self.are_spared(packed_column([address]))[0]
-        ):
-            self.given.add(host, address, name, self._responder.findings.now)
+        if not self.given.name_of(host, address):
+            if address in _NOWHERE or self._examined[host] >= MAX_NEW_ANSWERS:
+                return
+            self._examined[host] += 1
+            if self.are_spared(packed_column([address]))[0] or self._is_shared(host, address, name):
+                return
+        self.given.add(host, address, name, self._responder.findings.now)
 
     def _is_shared(self, host: bytes, address: bytes, name: str) -> bool:
         """Whether the device uses the address under an unlisted name, or for DNS or time."""
@@ -232,6 +243,8 @@ class ListedDestinations:
 
     def _drop_unlisted(self) -> None:
         self.given.keep_only(self.sources.lists_name)
+        if not self.sources:
+            self._others.clear()  # they would go stale
 
     def _exceptions(self) -> Iterator[tuple[bytes, str | None]]:
         """The host key and the destination of each exception. A local one needs none."""
