@@ -44,10 +44,11 @@ async def has_list(agent):
 
 async def load(sender, batches, new, path):
     """The seconds until the agent has the list, and the longest wait for a verdict meanwhile."""
+    await sender.saturate(islice(batches, 100))
     steady = asyncio.create_task(sender.pace(batches, STEADY_RATE, 60))
     await asyncio.sleep(3)
     usual, first, began = (
-        max(sender.waits[len(sender.waits) // 3 :]),
+        max(sender.waits[100:]),
         len(sender.waits),
         time.time(),
     )

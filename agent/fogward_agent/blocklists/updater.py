@@ -46,7 +46,7 @@ class BlocklistUpdater:
     ) -> None:
         self._listed, self._metrics, self._folder = listed, metrics, settings.state_dir
         self._problems = metrics.problems
-        self.lists = list(map(ListState, list_locations(settings.blocklist_places)))
+        self.lists = list(map(ListState, list_locations(settings.blocklists)))
         self._caches = {
             each: ListCache(self._folder, each.location.name, self._problems) for each in self.lists
         }

@@ -73,10 +73,10 @@ def _split_places(value: object) -> object:
     return value
 
 
-def _files_or_urls(places: tuple[SecretStr, ...]) -> tuple[SecretStr, ...]:
+def _files_or_urls(places: tuple[str, ...]) -> tuple[str, ...]:
     if len(places) > MAX_BLOCKLISTS:
         raise InputError(f"{len(places)} lists are too many; the limit is {MAX_BLOCKLISTS}")
-    for position, place in enumerate((each.get_secret_value() for each in places), 1):
+    for position, place in enumerate(places, 1):
         if not (place and place.isprintable()) or ("://" in place and not _is_web_url(place)):
             raise InputError(f"entry {position} is neither a file nor an http or https URL")
     return places
@@ -163,6 +163,6 @@ OwnAddress = Annotated[Endpoint, _from_text(_own_address)]
 Services = Annotated[tuple[Annotated[Endpoint, _from_text(_service)], ...], BeforeValidator(_split)]
 SecretUrls = Annotated[tuple[SecretStr, ...], BeforeValidator(_split_urls)]
 FilesOrUrls = Annotated[
-    tuple[SecretStr, ...], BeforeValidator(_split_places), AfterValidator(_files_or_urls)
+    tuple[str, ...], BeforeValidator(_split_places), AfterValidator(_files_or_urls)
 ]
 LOWER_CASE = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)

@@ -157,7 +157,7 @@ class Settings(BaseModel):
     )
     """The discovery prefix that is set in Home Assistant's MQTT integration."""
 
-    blocklists: FilesOrUrls = ()
+    blocklists: FilesOrUrls = Field((), repr=False)
     """Up to 32 files or URLs with addresses, networks or domains that no device may call. See
     [blocklists](../blocklists.md). A key in a URL is never shown."""
 
@@ -322,10 +322,6 @@ class Settings(BaseModel):
         if file := getattr(self, f"{name}_file"):
             return read_secret_list(file, f"{name}_file")
         return tuple(each.get_secret_value() for each in getattr(self, name))
-
-    @property
-    def blocklist_places(self) -> list[str]:
-        return [each.get_secret_value() for each in self.blocklists]
 
     @property
     def notifies(self) -> bool:

@@ -47,7 +47,7 @@ def diagnose(settings: Settings, config: Path | None = None) -> dict[str, Any]:
         ("notify", partial(notifications, settings)),
         *(("follow", partial(checks.followed, path)) for path in logs),
     ]
-    for each in list_locations(settings.blocklist_places):
+    for each in list_locations(settings.blocklists):
         plan.append(("blocklist", partial(blocklist, each, settings.state_dir)))
     if settings.model or settings.detector in DEEP_NAMES:
         plan.append(("model", partial(checks.model, settings)))

@@ -26,6 +26,7 @@ class ListedAnswers:
     def __init__(self) -> None:
         self.revision = 0
         self._answers: dict[tuple[bytes, bytes], Answer] = {}  # the oldest first
+        self._addresses: frozenset[bytes] | None = None
         self._sorted: Array | None = None  # the last 8 bytes of each address
 
     def __len__(self) -> int:
@@ -33,6 +34,12 @@ class ListedAnswers:
 
     def __iter__(self) -> Iterator[tuple[bytes, bytes, str]]:
         return ((*key, each.name) for key, each in self._answers.items())
+
+    def addresses(self) -> frozenset[bytes]:
+        """Those of all devices, as they are now."""
+        if self._addresses is None:
+            self._addresses = frozenset(address for _, address in self._answers)
+        return self._addresses
 
     def name_of(self, host: bytes, address: bytes) -> str | None:
         answer = self._answers.get((host, address))
@@ -68,4 +75,4 @@ class ListedAnswers:
         return isin_sorted(self._sorted, words(addresses)[:, 1])
 
     def _changed(self) -> None:
-        self.revision, self._sorted = self.revision + 1, None
+        self.revision, self._addresses, self._sorted = self.revision + 1, None, None

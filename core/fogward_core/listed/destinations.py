@@ -150,10 +150,10 @@ class ListedDestinations:
         return any(each.excuses(Kind.LISTED, peers) for each in expected)
 
     def name_behind(self, host: bytes, address: bytes) -> str | None:
-        """The unlisted name under which a device got an address, or else its domain."""
+        """The name under which a device got an address, or else its domain."""
         profile = self._profiles.of(host)
         domain = profile.names.domains.get(address) if profile else None
-        return self._others.get(hash((host, address)), domain)
+        return self.given.name_of(host, address) or self._other_name(host, address) or domain
 
     def host_key(self, host: bytes) -> bytes:
         mac = self._site.mac_of(host)
@@ -166,17 +166,17 @@ class ListedDestinations:
             return []
         self._examined.clear()
         found, others, lists = [], self._others, self.sources.lists_name
-        hosts = {each: self.host_key(each) for each in {record.device for record in names}}
+        given, fresh, lookup = self.given.addresses(), set[bytes](), NameKind.LOOKUP
         for record in names:
-            host = hosts[record.device]
-            if not lists(record.name):
-                # A device's own word, as in a TLS hello, opens nothing.
-                for address in record.addresses if record.kind is NameKind.LOOKUP else ():
-                    others[hash((host, address))] = record.name
-                    if self.given:
-                        self.given.remove(host, address)
-            elif record.kind is not NameKind.HOST_NAME and self._take(host, record):
-                found.append(record)
+            if lists(name := record.name):
+                if record.kind is not NameKind.HOST_NAME and self._take(record):
+                    found.append(record)
+                    fresh.update(record.addresses)
+            elif record.kind is lookup:  # a device's own word, as in a TLS hello, opens nothing
+                for address in record.addresses:
+                    others[hash(record.device + address)] = name
+                    if address in given or address in fresh:
+                        self.given.remove(self.host_key(record.device), address)
         if len(others) > MAX_OTHER_ANSWERS:
             self._others = dict(islice(others.items(), len(others) - MAX_OTHER_ANSWERS // 2, None))
         return found
@@ -195,8 +195,9 @@ class ListedDestinations:
             known |= profile.names.domains
             domains = {each for each in known.values() if isinstance(each, str)}
             listed = set(filter(self.sources.lists_domain, domains))
+            keys = self._site.keys_of(profile.host)
             for address, domain in reversed(known.items()):
-                name = self._others.get(hash((profile.host, address)))
+                name = self._other_name(profile.host, address, keys)
                 if name and self.sources.lists_name(name):
                     self._give(profile.host, address, name)
                 elif domain in listed:
@@ -204,9 +205,9 @@ class ListedDestinations:
             room -= len(known) + 10 + 10 * self._examined[profile.host]
         return bool(self._to_look_back)
 
-    def _take(self, host: bytes, record: NameRecord) -> bool:
+    def _take(self, record: NameRecord) -> bool:
         """Keeps the addresses of a listed name. A resolver asks for others, and calls none."""
-        profile = self._profiles.of(host)
+        profile = self._profiles.of(host := self.host_key(record.device))
         if profile.names.is_resolver if profile else record.device not in self._site.local:
             return False
         for address in record.addresses:
@@ -226,7 +227,7 @@ class ListedDestinations:
 
     def _is_shared(self, host: bytes, address: bytes, name: str) -> bool:
         """Whether the device uses the address under an unlisted name, or for DNS or time."""
-        other = self._others.get(hash((host, address)))
+        other = self._other_name(host, address)
         own = registrable_domain(name)
         if other and registrable_domain(other) == own and not self.sources.lists_name(other):
             return True  # a profile cannot tell the two apart
@@ -240,6 +241,11 @@ class ListedDestinations:
         used = {profile.table.destinations[row] for row in rows[is_used & table["is_named"]]}
         used.add(registrable_domain(other) if other else profile.names.domains.get(address, own))
         return any(not self.sources.lists_name(str(each)) for each in used - {own})
+
+    def _other_name(self, host: bytes, address: bytes, keys: Sequence[bytes] = ()) -> str | None:
+        """The device may have asked from any of its addresses, which are among its `keys`."""
+        found = (self._others.get(hash(key + address)) for key in keys or self._site.keys_of(host))
+        return next(filter(None, found), None)
 
     def _drop_unlisted(self) -> None:
         self.given.keep_only(self.sources.lists_name)

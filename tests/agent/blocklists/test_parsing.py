@@ -141,7 +141,7 @@ def test_the_setting_is_a_list_whose_keys_are_never_shown():
     ]
     for given in (",".join(places), ", ".join(places), str(places), places):
         settings = load_settings(None, {"blocklists": given})
-        assert settings.blocklist_places == places
+        assert settings.blocklists == tuple(places)
     assert "CRET" not in repr(settings)
     assert [each.title for each in list_locations(places)][1:] == [
         "a.example/drop.txt",

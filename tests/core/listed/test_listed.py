@@ -129,9 +129,10 @@ def test_an_exception_excuses_one_device_and_tells_the_firewall(node, to):
     assert (None, (CAMERA,), BAD) in node.listed.excused()
 
 
-def test_an_exception_for_a_subdomain_opens_its_listed_address(node):
-    node.expect(Expectation(CAMERA, Kind.LISTED, "api.maker.com"), 0)
-    look_up(node, "api.maker.com", BAD)
+@pytest.mark.parametrize("name", ["api.maker.com", "c2.evil.com"])
+def test_an_exception_for_a_subdomain_opens_its_listed_address(node, name):
+    node.expect(Expectation(CAMERA, Kind.LISTED, name), 0)
+    look_up(node, name, BAD)
     look_up(node, "other.maker.com", "203.0.113.10")
     node.judge(flows(2, dst=[BAD, "203.0.113.10"]), 1)
     assert accused(node) == {(CAMERA, "203.0.113.10")}
