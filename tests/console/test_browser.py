@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import time
 from contextlib import AsyncExitStack
 from dataclasses import replace
 from datetime import datetime
@@ -14,6 +15,7 @@ from playwright.sync_api import expect
 
 from fogward_agent.control import client
 from fogward_proto.mqtt.embedded_broker import embedded_broker
+from fogward_proto.pki.authority import create_fleet
 from tests.agent.harness import Agent, Teacher
 from tests.command import FOGWARD
 from tests.console.browsing import PHONE, chromium, console_link, order, tab, undo
@@ -28,10 +30,13 @@ from tests.console.home import (
     play_home,
     scan_now,
 )
+from tests.findings import requests
+from tests.flows import T0
 from tests.gateway.testbed import missing
+from tests.waiting import free_port
 
 CAMERA_PAGE = f"/device/home/{CAMERA}"
-PAGES = "/", "/devices", CAMERA_PAGE, f"/device/home/{HOSTILE}", "/history", "/fleet"
+PAGES = "/", "/devices", CAMERA_PAGE, f"/device/home/{HOSTILE}", "/prevention", "/history", "/fleet"
 
 
 @pytest.fixture(scope="module")
@@ -42,27 +47,34 @@ def browser():
 
 @pytest.fixture(scope="module")
 def home(tmp_path_factory, browser):
-    """An agent that has watched the home, and its console. Playwright has this thread's loop."""
-    folder, loop, stack = (
-        tmp_path_factory.mktemp("home"),
-        asyncio.new_event_loop(),
-        AsyncExitStack(),
-    )
+    """An agent that has watched the home, its peer and its console. The loop is not Playwright's."""
+    folder, loop = tmp_path_factory.mktemp("home"), asyncio.new_event_loop()
     Thread(target=loop.run_forever, daemon=True).start()
 
     def wait(coroutine):
         return asyncio.run_coroutine_threadsafe(coroutine, loop).result()
 
+    def ask(method, of="home"):
+        return wait(client.ask(client.LocalAgent(folder / of), method))
+
+    stack, keys = AsyncExitStack(), folder / "keys"
+    create_fleet(keys, ["home", "shed"])
+    here, there = (f"127.0.0.1:{free_port()}" for _ in range(2))
     broker = wait(stack.enter_async_context(embedded_broker()))
     teacher = wait(stack.enter_async_context(Teacher(broker)))
-    agent = Agent(folder, "home").start(broker=broker.url, simulated=True)
-    with agent.process, console_link(folder, "--state-dir", agent.state_dir) as link:
+    agent = Agent(folder, "home").start(
+        broker=broker.url, simulated=True, keys=keys / "home", gossip_listen=here
+    )
+    peer = Agent(folder, "shed").start(keys=keys / "shed", gossip_listen=there, peers=here)
+    fleet = "--fleet", "--peers", f"home@{here},shed@{there}", "--keys", keys / "operator"
+    with agent.process, peer.process, console_link(folder, "--state-dir", agent.state_dir) as link:
         wait(agent.ready())
         wait(play_home(teacher, agent))
         wait(teacher.judge(agent, scan_now()))
         yield SimpleNamespace(
             link=link,
-            ask=lambda method: wait(client.ask(client.LocalAgent(agent.state_dir), method)),
+            fleet_link=lambda: console_link(folder / "shed", *fleet),
+            ask=ask,
             show=lambda flows: wait(teacher.judge(agent, flows)),
         )
     wait(stack.aclose())
@@ -239,6 +251,59 @@ def test_actions_work_without_the_script_and_lead_nowhere_else(browser, home):
         assert PLUG not in sanctions(home)
         # A private address means another device at another gateway.
         assert page.goto(f"/act/block?node=barn&device={PLUG}").status == 404
+
+
+def test_a_lock_s_question_is_answered_with_one_click(page, home):
+    page.goto(f"/device/home/{PLUG}?profile=1")
+    lock = page.locator("#lock")
+    expect(lock.locator("#entries")).to_contain_text("plugs.example")
+    lock.get_by_role("link", name="Lock", exact=True).click()
+    page.get_by_role("button", name="Lock").click()
+    expect(page.get_by_role("dialog").get_by_role("alert")).to_contain_text("settled")
+    page.get_by_label("Lock it all the same").check()
+    page.get_by_role("button", name="Lock").click()
+    expect(lock).to_contain_text("Locked, and only reporting")
+
+    home.show(requests(1, "192.0.2.44", time.time() - T0, src=PLUG))
+    expect(lock.locator("#refusals")).to_contain_text("192.0.2.44")
+    assert "192.0.2.44" in order(page, "Allow it", "Allow")
+    expect(page.locator(".finding")).to_have_count(0)
+    added = lock.locator("#entries li", has_text="192.0.2.44")
+    order(page, "Remove", "Remove", added)
+    expect(added).to_have_count(0)
+
+    page.get_by_role("link", name="Prevention").click()
+    order(page, "Unlock", "Unlock", page.locator("#locked li", has_text="kitchen-plug"))
+    assert home.ask("Locks")["locked"] == []
+
+
+def test_a_fleet_confirms_withdraws_and_blocks_together(browser, home):
+    with home.fleet_link() as link, tab(browser, link) as page:
+        page.goto(CAMERA_PAGE)
+        beacon = page.locator(".finding", has_text="again and again")
+        assert f"share {CONTROLLER}" in order(
+            page, "This is an attack", "Confirm the attack", beacon
+        )
+        outcome = page.url
+        page.get_by_role("link", name="Prevention").click()
+        indicator = page.locator("#indicators li")
+        expect(indicator).to_contain_text("at 2 of 2 gateways")
+        expect(indicator).to_contain_text("ipcam-4f2a")
+        order(page, "Withdraw", "Withdraw")
+        expect(indicator).to_have_count(0)
+
+        page.get_by_role("link", name="Block one").click()
+        page.get_by_label("What to block").fill("evil.example.com")
+        page.keyboard.press("Enter")
+        expect(page.locator("#blocked li")).to_contain_text("at 2 of 2 gateways")
+        order(page, "Release", "Release")
+        assert home.ask("BlockedDestinations", "shed")["blocked"] == []
+
+        page.goto("/fleet?open=shed")
+        expect(page.locator("#node-shed tbody tr")).to_contain_text("Alive")
+        page.goto(outcome)
+        undo(page)
+        expect(beacon).not_to_contain_text("Confirmed attack")
 
 
 def test_a_new_alert_appears_without_reloading(page, home):
