@@ -47,9 +47,9 @@ def browser():
 
 @pytest.fixture(scope="module")
 def home(tmp_path_factory, browser):
-    """An agent that has watched the home, its peer and its console. The loop is not Playwright's."""
+    """An agent that has watched the home, a peer of it, and its console."""
     folder, loop = tmp_path_factory.mktemp("home"), asyncio.new_event_loop()
-    Thread(target=loop.run_forever, daemon=True).start()
+    Thread(target=loop.run_forever, daemon=True).start()  # Playwright has this thread's loop
 
     def wait(coroutine):
         return asyncio.run_coroutine_threadsafe(coroutine, loop).result()
