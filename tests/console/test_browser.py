@@ -258,10 +258,10 @@ def test_a_lock_s_question_is_answered_with_one_click(page, home):
     lock = page.locator("#lock")
     expect(lock.locator("#entries")).to_contain_text("plugs.example")
     lock.get_by_role("link", name="Lock", exact=True).click()
-    page.get_by_role("button", name="Lock").click()
+    page.get_by_role("button", name="Lock", exact=True).click()
     expect(page.get_by_role("dialog").get_by_role("alert")).to_contain_text("settled")
     page.get_by_label("Lock it all the same").check()
-    page.get_by_role("button", name="Lock").click()
+    page.get_by_role("button", name="Lock", exact=True).click()
     expect(lock).to_contain_text("Locked, and only reporting")
 
     home.show(requests(1, "192.0.2.44", time.time() - T0, src=PLUG))
