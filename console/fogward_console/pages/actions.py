@@ -15,6 +15,7 @@ from fogward_console.wording import sentence
 from fogward_core.errors import InputError
 from fogward_proto.v1 import control_pb2 as wire
 
+MAX_WARNINGS = 3
 MAX_SUMMARIES = 2  # an action on a whole fleet has one from each gateway
 
 
@@ -92,8 +93,9 @@ def _outcome(answers: list[Answer], errors: list[str]) -> ActionOutcome:
         for each in answers
         if each["firewall_problem"]
     ]
+    warnings += (remark for each in answers for remark in each.get("remarks", ()))
     orders = [f"{each['node']}:{each['order']}" for each in answers if each["order"]]
-    return ActionOutcome(text, orders, warnings[0] if warnings else None)
+    return ActionOutcome(text, orders, " ".join(map(sentence, warnings[:MAX_WARNINGS])) or None)
 
 
 def _way_back(fields: ActionFields) -> tuple[str, list[tuple[str, str]]]:

@@ -21,6 +21,7 @@ EVENTS = {
     "notes": ("Notes", ("note", "drift")),
     "orders": ("Orders", ("order",)),
     "devices": ("New devices", ("new-device",)),
+    "locks": ("Suggested and automatic locks", ("lock-suggested", "locked")),
     "problems": ("Problems", ("problem", "recovery")),
 }
 PERIODS = {

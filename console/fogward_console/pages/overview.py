@@ -18,7 +18,7 @@ from fogward_proto.v1 import control_pb2 as wire
 
 FIRST_LISTED, MAX_LISTED = 5, 100  # cases or sanctions; the second once the reader asks
 MAX_EVENTS = 5
-RECENT_EVENTS = "alert", "sanction", "order", "new-device", "drift"
+RECENT_EVENTS = "alert", "sanction", "order", "new-device", "drift", "locked"
 
 
 @dataclass
