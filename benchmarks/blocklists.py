@@ -11,7 +11,6 @@ import time
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from statistics import median
 
 import numpy as np
 import psutil
@@ -61,13 +60,13 @@ async def load(sender, batches, new, path):
 
 
 async def compare_speeds(plain, listing):
-    traffic, ratios = with_names(LARGEST_BATCH), []
-    for _ in range(TURNS):
+    traffic, seconds = with_names(LARGEST_BATCH), np.zeros(2)
+    for turn in range(TURNS):
         batches = list(islice(traffic, BATCHES_A_TURN))
         batches.append(next(each for each in traffic if isinstance(each, FlowBatch)))
-        costs = [await each.saturate(batches) for each in (plain, listing)]
-        ratios.append(costs[1].rate / costs[0].rate)
-    return 1 - median(ratios)
+        for side in (turn % 2, 1 - turn % 2):
+            seconds[side] += (await (plain, listing)[side].saturate(batches)).cpu_seconds
+    return 1 - seconds[0] / seconds[1]
 
 
 async def measure(folder):
