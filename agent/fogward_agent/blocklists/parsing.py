@@ -16,15 +16,11 @@ import numpy as np
 
 from fogward_agent.blocklists.blocklist import Blocklist
 from fogward_core.arrays import distinct
-from fogward_core.base.addresses import (
-    GROUP_RANGES,
-    IPV4_PREFIX,
-    PRIVATE_RANGES,
-    pack_address,
-    parse_network,
-)
+from fogward_core.base.addresses import IPV4_PREFIX, pack_address, parse_network
+from fogward_core.base.domains import read_domain
+from fogward_core.base.public_addresses import CARRIER_RANGES, NEVER_PUBLIC
 from fogward_core.errors import InputError
-from fogward_core.listed.entries import HASH, Entries, name_hash, read_domain
+from fogward_core.listed.entries import HASH, Entries, name_hash
 from fogward_core.listed.ranges import AddressRanges
 
 MAX_LIST_BYTES = 64 * 2**20  # packed or unpacked
@@ -32,11 +28,8 @@ MAX_LIST_ENTRIES = 2_000_000
 MAX_LINE = 65_536  # characters
 MAX_SPANS = {4: 2**24, 16: 2**112}  # a /8 and a /16; a wider entry is a mistake, or lists bogons
 
-# Lists of bogons have these, which an uplink, a VPN, DHCP or mDNS may be using.
-_NOT_PUBLIC = *PRIVATE_RANGES, *GROUP_RANGES, "0.0.0.0/8", "127.0.0.0/8", "240.0.0.0/4"
-_NOT_GLOBAL_IPV6 = "::/3", "4000::/2", "8000::/1"
-# Carriers and VPNs use these too. They are left out where a list has them whole, as bogons.
-_SHARED = "100.64.0.0/10", "192.0.0.0/24", "198.18.0.0/15"
+# Left out where a list has them whole, as bogons. Some VPNs use the range for benchmarks.
+_SHARED = *CARRIER_RANGES, "198.18.0.0/15"
 _LOCAL_SUFFIXES = ".local", ".localdomain", ".localhost", ".lan", ".internal", ".arpa"
 _SINKS = {"0.0.0.0", "127.0.0.1", "::", "::1", "0"}
 _OWN_NAMES = {"localhost", "localhost.localdomain", "broadcasthost"}  # with which hosts files begin
@@ -148,7 +141,7 @@ class _ListReader:
             raise InputError(f"most of its lines{first} have no address, network or domain")
         ranges = AddressRanges.of_packed(self._ends[4], self._ends[16])
         bogons = [each for each in _SHARED if _has_both_ends(ranges, each)]
-        unlisted = AddressRanges.of([*_NOT_PUBLIC, *_NOT_GLOBAL_IPV6, *bogons])
+        unlisted = AddressRanges.of([*NEVER_PUBLIC, *bogons])
         entries = Entries(ranges.without(unlisted), distinct(np.frombuffer(self._hashes, HASH)))
         left_out = self._left_out + ranges.count_touching(unlisted)
         return Blocklist(entries, left_out, self._unreadable)

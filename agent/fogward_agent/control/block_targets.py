@@ -11,10 +11,10 @@ _NAME = re.compile(r"([a-z0-9_][a-z0-9_-]{0,62}\.)*[a-z][a-z0-9-]{0,62}")
 _RESERVED = ".example", ".test"  # no registry has them, and no site names its devices so
 
 
-def read_domain(text: str) -> str | None:
+def public_name(text: str) -> str | None:
     """Returns a text as a name under a public suffix or as such a suffix, if it is one.
 
-    >>> list(map(read_domain, ["*.Ads.Example.com.", "co.uk", "printer.lan", "10.0.0.1x", "cam"]))
+    >>> list(map(public_name, ["*.Ads.Example.com.", "co.uk", "printer.lan", "10.0.0.1x", "cam"]))
     ['ads.example.com', 'co.uk', None, None, None]
     """
     if "." not in text or looks_like_address(text):

@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 from google.protobuf.descriptor import Descriptor
 from google.protobuf.message import Message
 
-from fogward_agent.control.block_targets import read_domain, why_too_wide
+from fogward_agent.control.block_targets import public_name, why_too_wide
 from fogward_agent.control.host_fields import destination_field, subject_field
 from fogward_agent.control.view import NodeView
 from fogward_agent.history.orders import current_call
@@ -101,7 +101,7 @@ def resolve(inventory: Inventory, text: str) -> str:
 def resolve_for_order(inventory: Inventory, text: str) -> str:
     """As `resolve`, but no device can draw an order to itself by announcing a domain."""
     device = resolve(inventory, text)
-    if read_domain(text) and not inventory.given_names.holder_of(text):
+    if public_name(text) and not inventory.given_names.holder_of(text):
         raise InputError(
             f"{text!r} is a domain, and only a device's own word makes it its name. "
             f"If you mean that device, give {device}, or name it with `fogward name`"
@@ -117,7 +117,7 @@ def _domain_meant(node: Node, text: str) -> str | None:
     inventory = node.inventory
     if inventory.given_names.holder_of(text):
         return None
-    if not (domain := read_domain(text)):
+    if not (domain := public_name(text)):
         try:
             resolve(inventory, text)
         except UnknownName as error:

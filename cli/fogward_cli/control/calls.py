@@ -12,7 +12,7 @@ import typer
 
 from fogward_agent.config.lookup import look_up
 from fogward_agent.control import Answer
-from fogward_agent.control.block_targets import BLOCK_METHODS, read_domain
+from fogward_agent.control.block_targets import BLOCK_METHODS, public_name
 from fogward_agent.control.client import CALL_TIMEOUT, Agent, NoAnswer, Request, ask
 from fogward_cli.control.discovery import find_agents, is_absent
 from fogward_cli.control.fleet_names import narrow_to_device
@@ -108,7 +108,7 @@ async def _ask_all(targets: Targets, call: RpcCall) -> list[CallOutcome]:
     except NoAnswer as error:
         problem = f"cannot learn the fleet, so list it with --peers: {error}"
         return [CallOutcome({"node": None, "error": problem}, False, FAILED)]
-    is_domain = call.method in BLOCK_METHODS and read_domain(getattr(call.request, "host", ""))
+    is_domain = call.method in BLOCK_METHODS and public_name(getattr(call.request, "host", ""))
     if targets.fleet and not is_domain:
         try:
             agents, request = await narrow_to_device(agents, call.request, call.one_device)

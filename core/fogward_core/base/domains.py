@@ -1,11 +1,33 @@
-"""Registrable domains, such as example.co.uk, by the public suffix list."""
+"""How domains are spelled, and which are registrable by the public suffix list."""
 
+import re
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from publicsuffixlist import PublicSuffixList
+
+MAX_NAME_LENGTH = 253
+
+_DOMAIN = re.compile(r"(?:[a-z0-9_-]{1,63}\.)+[a-z][a-z0-9-]{1,62}")
+
+
+def read_domain(text: str) -> str | None:
+    """A name of two labels or more as DNS spells it, or None if the text is no such name.
+
+    >>> read_domain("Bücher.Example."), read_domain("localhost"), read_domain("10.0.0.300")
+    ('xn--bcher-kva.example', None, None)
+    """
+    name = text.lower().removesuffix(".")
+    if len(name) > MAX_NAME_LENGTH:
+        return None
+    if not name.isascii():
+        try:
+            name = name.encode("idna").decode()
+        except UnicodeError:
+            return None
+    return name if _DOMAIN.fullmatch(name) else None
 
 
 @lru_cache(maxsize=2048)

@@ -3,9 +3,9 @@
 from enum import IntEnum
 from typing import NamedTuple
 
+from fogward_core.base.domains import MAX_NAME_LENGTH as MAX_NAME_LENGTH
 from fogward_core.base.flows import UNKNOWN
 
-MAX_NAME_LENGTH = 253
 MAX_ANSWER_ADDRESSES = 32
 
 

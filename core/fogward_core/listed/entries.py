@@ -1,6 +1,5 @@
 """The addresses and names that one source lists."""
 
-import re
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -10,14 +9,12 @@ from typing import Self
 import numpy as np
 
 from fogward_core.arrays import Array, distinct
+from fogward_core.base.domains import read_domain
 from fogward_core.base.host_text import looks_like_address
-from fogward_core.base.names import MAX_NAME_LENGTH
 from fogward_core.errors import InputError
 from fogward_core.listed.ranges import AddressRanges
 
 HASH = np.dtype("<u8")
-
-_DOMAIN = re.compile(r"(?:[a-z0-9_-]{1,63}\.)+[a-z][a-z0-9-]{1,62}")
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -60,23 +57,6 @@ class Entries:
             if (place := bisect_left(hashes, key)) < len(hashes) and hashes[place] == key:
                 return True
         return False
-
-
-def read_domain(text: str) -> str | None:
-    """A name of two labels or more as DNS spells it, or None if the text is no such name.
-
-    >>> read_domain("Bücher.Example."), read_domain("localhost"), read_domain("10.0.0.300")
-    ('xn--bcher-kva.example', None, None)
-    """
-    name = text.lower().removesuffix(".")
-    if len(name) > MAX_NAME_LENGTH:
-        return None
-    if not name.isascii():
-        try:
-            name = name.encode("idna").decode()
-        except UnicodeError:
-            return None
-    return name if _DOMAIN.fullmatch(name) else None
 
 
 def name_hash(name: str, *, with_subdomains: bool) -> bytes:

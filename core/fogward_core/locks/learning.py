@@ -21,6 +21,7 @@ from fogward_core.base.addresses import (
 from fogward_core.base.domains import registrable_domain
 from fogward_core.base.flows import TCP, UDP
 from fogward_core.base.ports import DNS, UPKEEP
+from fogward_core.base.shared_hosting import is_shared
 from fogward_core.base.text import duration
 from fogward_core.devices.contacts import Contact, are_in_profile, are_lasting
 from fogward_core.devices.destinations import contacts_now
@@ -38,7 +39,6 @@ from fogward_core.locks.coverage import (
 from fogward_core.locks.lock import MAX_ADDRESSES, Lock
 from fogward_core.locks.openings import may_be_named
 from fogward_core.locks.permits import ANYWHERE, Permit, PortRange
-from fogward_core.locks.shared_hosting import is_shared
 
 MIN_NAMES_FOR_DOMAIN = 2  # under one maker's domain, which then has more of them
 MIN_ADDRESSES_FOR_NETWORK = 2  # bare ones in a /24 or /64, among which the service then moves

@@ -220,6 +220,8 @@ def test_news_reaches_every_living_node_with_few_calls(size, max_calls):
         ("c2.evil.net", 6667, "shop.net", ["evil.net"]),
         ("c2.evil.net", 443, None, ["evil.net"]),
         ("d1.cloudfront.net", 443, None, ["d1.cloudfront.net"]),
+        ("a1-ats.iot.us-east-1.amazonaws.com", 443, None, []),
+        ("c2.mooo.com", 443, None, []),
         ("api.telegram.org", 6667, None, []),
         ("box.lan", 6667, None, []),
     ],

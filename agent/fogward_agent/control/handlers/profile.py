@@ -15,10 +15,10 @@ from fogward_core.base.host_text import looks_like_address
 from fogward_core.base.ip_protocols import service_name
 from fogward_core.base.kinds import Kind
 from fogward_core.base.macs import is_mac
+from fogward_core.base.shared_hosting import is_shared
 from fogward_core.errors import InputError
 from fogward_core.locks.coverage import checked, has_destination, is_name
 from fogward_core.locks.permits import ANYWHERE, LOCAL_NETWORKS, Permit
-from fogward_core.locks.shared_hosting import is_shared
 from fogward_core.locks.table import LockProfile
 from fogward_proto.v1 import control_pb2 as wire
 
