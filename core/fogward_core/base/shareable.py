@@ -3,6 +3,7 @@
 from ipaddress import ip_address, ip_network
 
 from fogward_core.base.domains import is_public, read_domain
+from fogward_core.base.host_text import read_mac
 from fogward_core.base.kinds import Kind
 from fogward_core.base.public_addresses import CARRIER_RANGES, NEVER_PUBLIC
 from fogward_core.base.shared_hosting import serves_many
@@ -25,7 +26,7 @@ def is_well_formed(destination: str) -> bool:
     try:
         address = ip_address(destination)
     except ValueError:
-        return read_domain(destination) == destination
+        return read_domain(destination) == destination and not read_mac(destination)
     is_spelled = destination == str(address) and "%" not in destination
     return is_spelled and not any(address in each for each in _NOT_PUBLIC)
 

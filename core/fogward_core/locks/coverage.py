@@ -28,7 +28,7 @@ def checked(permit: Permit) -> Permit:
     elif looks_like_address(text):
         network = parse_network(text)
         text = str(network if network.num_addresses > 1 else network.network_address)
-    elif not is_valid_name(text := text.lower().removesuffix(".")):
+    elif not _is_spelled_as_name(text := text.lower().removesuffix(".")):
         raise InputError(f"{text[:60]!r} is not a name, an address, a network or a MAC")
     if protocol is not None and protocol not in range(256):
         raise InputError(f"{protocol} is not an IP protocol")
@@ -43,7 +43,16 @@ def checked(permit: Permit) -> Permit:
     return Permit(text, None if protocol is None else int(protocol), ports, source)
 
 
-def is_valid_name(text: str) -> bool:
+def is_whole_name(text: str) -> bool:
+    """Whether a name from traffic, which can be any text, stands for itself alone in a permit.
+
+    >>> list(map(is_whole_name, ("a.example", "*.example", "any", "10.0.0.1", "a b")))
+    [True, False, False, False, False]
+    """
+    return _is_spelled_as_name(text) and is_name(text) and not text.startswith("*")
+
+
+def _is_spelled_as_name(text: str) -> bool:
     return len(text) <= MAX_NAME_LENGTH and _NAME.fullmatch(text) is not None
 
 
@@ -128,5 +137,7 @@ def _group_of(destination: str) -> str | None:
 
 @lru_cache(maxsize=1024)
 def _network(destination: str) -> IPv4Network | IPv6Network | None:
-    is_network = looks_like_address(destination) and not read_mac(destination)
-    return parse_network(destination) if is_network else None
+    try:
+        return parse_network(destination) if looks_like_address(destination) else None
+    except InputError:  # a MAC, or a finding's name such as 10.0.0.300
+        return None

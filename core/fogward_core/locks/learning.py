@@ -32,7 +32,7 @@ from fogward_core.locks.coverage import (
     has_destination,
     includes,
     is_name,
-    is_valid_name,
+    is_whole_name,
     patterns_over,
     with_all_below,
 )
@@ -146,14 +146,15 @@ def cached_answers(profile: Profile, lock: Lock) -> Iterator[tuple[str, list[byt
 
 def exact_permit(contact: Contact, site: Site) -> Permit:
     """One contact as a permit, under its registrable domain if it has a name."""
-    place = peer_at(contact.address, site) if contact.local else contact.name
+    is_named = not contact.local and is_whole_name(contact.name)
+    place = contact.name if is_named else peer_at(contact.address, site)
     return Permit(place, *_service_of(contact))
 
 
 def names_by_domain(profile: Profile) -> defaultdict[str, list[str]]:
     """The whole names that have been answered for a device."""
     found = defaultdict[str, list[str]](list)
-    for name in filter(is_valid_name, profile.names.answers):
+    for name in filter(is_whole_name, profile.names.answers):
         found[registrable_domain(name)].append(name)
     return found
 
@@ -202,7 +203,7 @@ def _domain_over(domain: str, names: list[str]) -> str | None:
     """The narrowest domain that has all these names, if there is reason to allow all of it."""
     if names and all(f".{each}".endswith(f".{NTP_POOL}") for each in names):
         return f"*.{NTP_POOL}"
-    if 0 < len(names) < MIN_NAMES_FOR_DOMAIN or is_shared(domain) or not is_valid_name(domain):
+    if 0 < len(names) < MIN_NAMES_FOR_DOMAIN or is_shared(domain) or not is_whole_name(domain):
         return None
     over = patterns_over((names or [domain])[0])[1:]
     return next(wide for wide in over if all(has_destination(wide, each) for each in names))

@@ -11,7 +11,7 @@ from fogward_core.base.flows import UDP
 from fogward_core.base.macs import is_mac
 from fogward_core.base.ports import DNS
 from fogward_core.devices.site import Site
-from fogward_core.locks.coverage import has_service, is_name, patterns_over
+from fogward_core.locks.coverage import has_service, is_name, is_whole_name, patterns_over
 from fogward_core.locks.openings import (
     EVERY_LOCK,
     OpeningIndex,
@@ -126,6 +126,8 @@ class Lock:
 
     def add_answer(self, name: str, addresses: Sequence[bytes]) -> bool:
         """Takes a trusted answer, and returns whether the openings have changed."""
+        if not is_whole_name(name):
+            return False
         if not (entries := self.entries_for(name)):
             _hold(self.others, addresses, name, MAX_OTHER_ANSWERS)
             return False

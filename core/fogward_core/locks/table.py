@@ -26,7 +26,6 @@ from fogward_core.locks.coverage import (
     has_destination,
     includes,
     is_name,
-    is_valid_name,
     overlap,
     with_all_below,
 )
@@ -72,9 +71,7 @@ class LockProfile(NamedTuple):
     suggested: bool
     lock: Lock | None
     permits: list[Permit]
-    refusals: list[
-        Refusal
-    ]  # of the last week, the newest first: its lock's, or what one's would be
+    refusals: list[Refusal]  # of the last week, the newest first; without a lock, what would be
 
 
 class Locks:
@@ -253,7 +250,7 @@ class Locks:
                 key = key if key in self._active else format_mac(each.mac)
             if each.kind is not NameKind.LOOKUP or not (lock := self._active.get(key)):
                 continue
-            if each.addresses and is_valid_name(each.name) and lock.trusts(each.resolver):
+            if each.addresses and lock.trusts(each.resolver):
                 self._revision += lock.add_answer(each.name, each.addresses)
             if _is_outside(each, lock):
                 outside[key, each.name] += 1
@@ -461,6 +458,8 @@ def _is_outside(lookup: NameRecord, lock: Lock) -> bool:
     """Whether a look-up is worth reporting. Local names are not, nor a search suffix's tries."""
     name = lookup.name
     if "." not in name or name.endswith((".arpa", ".local")) or lock.entries_for(name):
+        return False
+    if name.startswith("*") or not is_name(name):  # to allow it would open far more than a name
         return False
     labels = name.split(".")
     stems = (".".join(labels[:end]) for end in range(2, len(labels)))

@@ -321,3 +321,16 @@ def test_damaged_state_is_refused_and_changes_nothing():
         with pytest.raises(InputError):
             node.locks.load(each)
     assert node.locks.save() == [good]
+
+
+def test_a_name_that_a_device_asks_for_is_never_read_as_a_wider_entry():
+    odd = "any", "local", "*.com", "198.51.100.300", "0.0.0.0/0"
+    calls = (named_call(name, f"203.0.113.{at}") for at, name in enumerate(odd, 100))
+    node = locked(*(each for call in calls for each in call))
+    assert {each[0] for each in entries(node)} <= {f"203.0.113.{at}" for at in range(100, 105)}
+    for name in odd:
+        node.observe_names(lookup(name, MOVED, at=NOW))
+    assert not passes(node, MOVED)
+    assert [each.destination for each in node.locks.profile(DEVICE, AT).refusals] == [MOVED]
+    node.locks.add(DEVICE, Permit("192.0.2.0/24"))
+    node.locks.load(json.loads(json.dumps(node.locks.save())))
