@@ -39,7 +39,7 @@ async def sign_after(
     try:
         if isinstance(request, wire.ConfirmRequest):
             reply = await share_indicators(agent, key, request, answer, only=shown, via=via)
-        elif order := answer.get("still_shared"):
+        elif isinstance(request, wire.UndoRequest) and (order := answer["still_shared"]):
             reply = await withdraw_indicators(agent, key, order=order, via=via)
     except (NoAnswer, InputError) as error:
         return [f"the indicators are not signed: {error}"]
