@@ -26,9 +26,8 @@ _GET_TABLE, _GET_GENERATION, _GET_OBJECT = 0xA01, 0xA10, 0xA13
 _TABLE_NAME, _GENERATION_ID = 1, 1
 _OBJECT_NAME, _OBJECT_TYPE, _OBJECT_DATA = 2, 3, 4
 _COUNTER, _COUNTER_PACKETS = 1, 2
-_BEGIN_BATCH, _END_BATCH, _NEW_RULE, _CREATE_AT_END = 0x10, 0x11, 0xA06, 0xC00
+_NEW_RULE, _CREATE_AT_END = 0xA06, 0xC00
 _RULE_CHAIN, _RULE_EXPRESSIONS, _LIST_ITEM, _EXPRESSION_NAME, _EXPRESSION_DATA = 2, 4, 1, 1, 2
-_NFTABLES = (10).to_bytes(4)  # a struct nfgenmsg with the subsystem
 
 _INET = bytes([1, 0, 0, 0])  # a struct nfgenmsg with the table's family
 
@@ -54,11 +53,7 @@ def add_rule(chain: str, expression: str, attributes: bytes) -> None:
     rule = _INET + _table(rules.NAME) + messages.attribute(_RULE_CHAIN, chain.encode() + b"\0")
     rule += messages.attribute(_RULE_EXPRESSIONS, messages.attribute(_LIST_ITEM, item))
     with messages.connect(messages.NETFILTER) as link:
-        link.send(
-            messages.request(_BEGIN_BATCH, _NFTABLES)
-            + messages.request(_NEW_RULE, rule, _CREATE_AT_END)
-            + messages.request(_END_BATCH, _NFTABLES)
-        )
+        link.send(messages.nftables_batch(messages.request(_NEW_RULE, rule, _CREATE_AT_END)))
         messages.raise_if_refused(link)
 
 

@@ -70,6 +70,12 @@ def request(kind: int, payload: bytes, flags: int = 0) -> bytes:
     return _HEADER.pack(_HEADER.size + len(payload), kind, _REQUEST | flags) + payload
 
 
+def nftables_batch(requests: bytes) -> bytes:
+    """Returns requests as one transaction of nftables (nfnetlink.h)."""
+    begin, end, subsystem = 0x10, 0x11, (10).to_bytes(4)
+    return request(begin, subsystem) + requests + request(end, subsystem)
+
+
 def send(link: socket.socket, kind: int, payload: bytes, flags: int = 0) -> None:
     """Sends a request. Without flags, the kernel answers only if it refuses."""
     link.send(request(kind, payload, flags))

@@ -13,11 +13,11 @@ from fogward_core.arrays import Array
 
 MAX_ELEMENTS = 1000  # of one message. A transaction holds up all others, so it must be short.
 
-# From nfnetlink.h and nf_tables.h.
-_BEGIN, _END, _GET_RULE, _NEW, _GET, _DELETE = 0x10, 0x11, 0xA07, 0xA0C, 0xA0D, 0xA0E
+# From nf_tables.h.
+_GET_RULE, _NEW, _GET, _DELETE = 0xA07, 0xA0C, 0xA0D, 0xA0E
 _CREATE, _NESTED = 0x400, 0x8000
 _TABLE, _SET, _ELEMENTS, _ITEM, _KEY, _VALUE, _TIMEOUT = 1, 2, 3, 1, 1, 1, 4
-_INET, _OF_NFTABLES = bytes([1, 0, 0, 0]), bytes([0, 0, 0, 10])  # each a struct nfgenmsg
+_INET = bytes([1, 0, 0, 0])  # a struct nfgenmsg with the table's family
 
 
 class HashSets:
@@ -64,7 +64,7 @@ class HashSets:
         return request(kind, self._about(name, elements), _CREATE * (kind == _NEW))
 
     def _commit(self, changes: bytes) -> None:
-        self._link.send(request(_BEGIN, _OF_NFTABLES) + changes + request(_END, _OF_NFTABLES))
+        self._link.send(messages.nftables_batch(changes))
         # The kernel has finished by now, and has answered only what failed.
         messages.raise_if_refused(self._link)
 

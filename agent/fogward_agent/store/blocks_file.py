@@ -11,6 +11,7 @@ from pydantic import Field, field_validator
 from fogward_agent.runtime.problems import Problems
 from fogward_agent.store.database.schema import BootMoment
 from fogward_agent.store.json_file import JsonFile, VersionedJson
+from fogward_agent.store.unsaved import unsaved_order
 from fogward_core.base.host_text import parse_network
 from fogward_core.errors import InputError
 from fogward_core.listed.entries import Entries
@@ -96,10 +97,7 @@ class DestinationBlocks:
     async def save_order(self) -> None:
         """Saves at once. Raises InputError if that fails."""
         if not await self.save():
-            raise InputError(
-                f"done, but only until a restart: cannot save to {self._folder}. "
-                "`fogward status` says why"
-            )
+            raise unsaved_order(self._folder)
 
     async def keep(self) -> None:
         """Ends the blocks whose time is up, and keeps the file up to date."""

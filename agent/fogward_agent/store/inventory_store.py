@@ -19,6 +19,7 @@ from fogward_agent.store.compressed import (
 )
 from fogward_agent.store.json_file import JsonFile, VersionedJson
 from fogward_agent.store.tensor_file import TensorFile
+from fogward_agent.store.unsaved import unsaved_order
 from fogward_agent.store.write_budget import WriteBudget
 from fogward_core.arrays import Tensors
 from fogward_core.base.tensors import decode_tensors, encode_tensors
@@ -77,10 +78,7 @@ class InventoryStore:
     async def save_names(self) -> None:
         """Saves an operator's order at once. Raises InputError if that fails."""
         if not await self._save_names():
-            raise InputError(
-                f"done, but only until a restart: cannot save to {self._path}. "
-                "`fogward status` says why"
-            )
+            raise unsaved_order(self._path)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:

@@ -13,6 +13,7 @@ from fogward_agent.runtime.problems import Problems
 from fogward_agent.store.compressed import compress, decompress_json, json_list, size_of
 from fogward_agent.store.json_file import JsonFile, VersionedJson
 from fogward_agent.store.tensor_file import TensorFile
+from fogward_agent.store.unsaved import unsaved_order
 from fogward_agent.store.write_budget import WriteBudget
 from fogward_core.arrays import Tensors
 from fogward_core.errors import InputError
@@ -86,10 +87,7 @@ class LockStore:
     async def save_order(self) -> None:
         """Saves at once. Raises InputError if that fails."""
         if not await self.save():
-            raise InputError(
-                f"done, but only until a restart: cannot save to {self._path}. "
-                "`fogward status` says why"
-            )
+            raise unsaved_order(self._path)
 
     async def save(self) -> bool:
         """Returns whether the disk has all that there is. A failure is a problem."""

@@ -21,6 +21,7 @@ from fogward_agent.store.lock_store import LockStore
 from fogward_agent.store.restore import RestoredLearning, checkpoint_reader, restore_learning
 from fogward_agent.store.save_schedule import SaveSchedule, UnsavedLabels
 from fogward_agent.store.tensor_file import TensorFile
+from fogward_agent.store.unsaved import unsaved_order
 from fogward_agent.store.write_budget import WriteBudget
 from fogward_core.detectors.protocols import SharesCorrections
 from fogward_core.errors import InputError
@@ -176,10 +177,7 @@ class StateSaver:
         if self._files.findings.lacks_news:
             saved &= await asyncio.shield(self._save_findings())
         if not (saved and self._files.database.file.on_disk):
-            raise InputError(
-                f"done, but only until a restart: cannot save to {self._settings.state_dir}. "
-                "`fogward status` says why"
-            )
+            raise unsaved_order(self._settings.state_dir)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:

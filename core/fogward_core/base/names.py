@@ -42,3 +42,10 @@ class NameRecord(NamedTuple):
     query_type: int = 0  # DNS's number, such as 1 for A; 0 if unknown
     resolver: bytes | None = None  # that was asked
     mac: int = UNKNOWN  # the device's
+
+
+def saved_name(text: str) -> str:
+    """A name from a state file. Raises ValueError unless a NameRecord could have had it."""
+    if not (text.isascii() and text.isprintable() and len(text) <= MAX_NAME_LENGTH):
+        raise ValueError("a name is not printable")
+    return text

@@ -8,7 +8,7 @@ import numpy as np
 from fogward_core.base.addresses import format_address, pack_address
 from fogward_core.base.hashing import service_key
 from fogward_core.base.macs import device_key, is_mac, mac_in
-from fogward_core.base.names import MAX_NAME_LENGTH
+from fogward_core.base.names import saved_name
 from fogward_core.devices.contacts import Contact, ContactTable
 from fogward_core.devices.profile import Profile
 from fogward_core.errors import InputError
@@ -71,16 +71,16 @@ def _profile(saved: dict[str, Any], table: ContactTable) -> Profile:
     profile.watched = profile.resumed = _number(saved["watched"])
     profile.grew = _number(saved["grew"])
     profile.inherited, profile.settled = bool(saved["inherited"]), bool(saved["settled"])
-    profile.names.host_name = None if saved["name"] is None else _name(saved["name"])
+    profile.names.host_name = None if saved["name"] is None else saved_name(saved["name"])
     for name, addresses in saved["domains"].items():
-        profile.names.domains |= dict.fromkeys(map(pack_address, addresses), _name(name))
+        profile.names.domains |= dict.fromkeys(map(pack_address, addresses), saved_name(name))
     for name, addresses in saved.get("names", {}).items():
-        profile.names.add_answer(_name(name), b"".join(map(pack_address, addresses)))
+        profile.names.add_answer(saved_name(name), b"".join(map(pack_address, addresses)))
     for name, protocol, port, address, *numbers in saved["contacts"]:
         if protocol not in range(256) or port not in range(65_536) or not table.room:
             raise ValueError("a contact has no such service, or is one too many")
         packed = pack_address(address)
-        destination = _name(name) if name else packed
+        destination = saved_name(name) if name else packed
         key = destination, service_key(protocol, port)
         if key in profile.rows or len(numbers) != len(_NUMBERS):
             raise ValueError("a contact is listed twice, or is not whole")
@@ -96,9 +96,3 @@ def _number(value: float) -> float:
     if not abs(value) <= _MAX_NUMBER:
         raise ValueError("a number is out of range")
     return value
-
-
-def _name(text: str) -> str:
-    if not (text.isascii() and text.isprintable() and len(text) <= MAX_NAME_LENGTH):
-        raise ValueError("a name is not printable")
-    return text

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, get_args
 
 from fogward_core.base.addresses import format_address, pack_address
-from fogward_core.base.names import MAX_NAME_LENGTH
+from fogward_core.base.names import saved_name
 from fogward_core.locks.coverage import checked, includes
 from fogward_core.locks.lock import Lock, LockSource
 from fogward_core.locks.permits import Permit
@@ -85,7 +85,7 @@ def _permit(saved: list[Any]) -> Permit:
 
 
 def _answers(saved: dict[str, str]) -> dict[bytes, str]:
-    return {pack_address(address): _name(name) for address, name in saved.items()}
+    return {pack_address(address): saved_name(name) for address, name in saved.items()}
 
 
 def _refusal(destination: str, protocol: Any, port: Any, lookup: bool, *rest: Any) -> Refusal:
@@ -94,16 +94,10 @@ def _refusal(destination: str, protocol: Any, port: Any, lookup: bool, *rest: An
         raise ValueError("a refusal has no such service")
     when = int(_number(times)), _number(first), _number(last)
     packed = pack_address(address) if address else None
-    return Refusal(_name(destination), protocol, port, bool(lookup), *when, packed)
+    return Refusal(saved_name(destination), protocol, port, bool(lookup), *when, packed)
 
 
 def _number(value: float) -> float:
     if not (math.isfinite(value) and 0 <= value < 2**63):
         raise ValueError("a number is out of range")
     return value
-
-
-def _name(text: str) -> str:
-    if not (text.isascii() and text.isprintable() and len(text) <= MAX_NAME_LENGTH):
-        raise ValueError("a name is not printable")
-    return text
