@@ -2,7 +2,7 @@
 
 An answer is held as it leaves the gateway, which is after `name_rules` has copied it to the agent.
 It passes at once if nobody reads the queue, if the queue is full, or if the agent has not renewed
-its lease. So neither a dead agent nor a hung one takes DNS away.
+its lease. So a dead agent takes no DNS away, and a hung one only until the lease runs out.
 """
 
 import sys

@@ -17,7 +17,8 @@ from fogward_agent.store.unsaved import unsaved_order
 from fogward_agent.store.write_budget import WriteBudget
 from fogward_core.arrays import Tensors
 from fogward_core.errors import InputError
-from fogward_core.locks.table import Locks, read_records
+from fogward_core.locks.record import read_records
+from fogward_core.locks.table import Locks
 from fogward_proto.runtime.state_folder import StateFolder, why_unwritable
 
 NAME = "lock-activity"

@@ -39,6 +39,7 @@ from fogward_core.locks.coverage import (
 from fogward_core.locks.lock import MAX_ADDRESSES, Lock
 from fogward_core.locks.openings import may_be_named
 from fogward_core.locks.permits import ANYWHERE, Permit, PortRange
+from fogward_core.locks.refusals import Refusal, RefusalLog
 
 MIN_NAMES_FOR_DOMAIN = 2  # under one maker's domain, which then has more of them
 MIN_ADDRESSES_FOR_NETWORK = 2  # bare ones in a /24 or /64, among which the service then moves
@@ -144,10 +145,29 @@ def cached_answers(profile: Profile, lock: Lock) -> Iterator[tuple[str, list[byt
         yield name, profile.names.answer_to(name)[::-1]
 
 
+def would_refuse(
+    profile: Profile | None, permits: Sequence[Permit], site: Site, at: float
+) -> RefusalLog:
+    """The contacts of a device that a lock with these permits would refuse."""
+    log, lock = RefusalLog(), Lock(at, "operator", False, ())
+    if not profile:
+        return log
+    lock.configure(permits, site)
+    for name, addresses in cached_answers(profile, lock):
+        lock.add_answer(name, addresses)
+    for each in sorted(contacts_now(profile), key=lambda each: each.last):
+        if not lock.allows(each.address, each.protocol, each.port):
+            place, protocol, ports, _ = exact_permit(each, site)
+            place = (each.is_named and not each.local and lock.name_of(each.address)) or place
+            when = max(round(each.calls), 1), each.first, each.last
+            log.add(Refusal(place, protocol, ports and ports[0], False, *when, each.address))
+    return log
+
+
 def exact_permit(contact: Contact, site: Site) -> Permit:
     """One contact as a permit, under its registrable domain if it has a name."""
-    is_named = not contact.local and is_whole_name(contact.name)
-    place = contact.name if is_named else peer_at(contact.address, site)
+    by_address = contact.local or (contact.is_named and not is_whole_name(contact.name))
+    place = peer_at(contact.address, site) if by_address else contact.name
     return Permit(place, *_service_of(contact))
 
 

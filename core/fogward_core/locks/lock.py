@@ -9,6 +9,7 @@ from typing import Literal
 from fogward_core.base.addresses import GROUPS, format_address, packed_column
 from fogward_core.base.flows import UDP
 from fogward_core.base.macs import is_mac
+from fogward_core.base.names import NameRecord
 from fogward_core.base.ports import DNS
 from fogward_core.devices.site import Site
 from fogward_core.locks.coverage import has_service, is_name, is_whole_name, patterns_over
@@ -118,6 +119,17 @@ class Lock:
 
     def entries_for(self, name: str) -> list[str]:
         return [each for each in patterns_over(name) if each in self._named]
+
+    def should_report(self, lookup: NameRecord) -> bool:
+        """Whether a look-up is outside the profile. Local names and search suffixes are not."""
+        name = lookup.name
+        if "." not in name or name.endswith((".arpa", ".local")) or self.entries_for(name):
+            return False
+        if name.startswith("*") or not is_name(name):  # to allow it would open far more than a name
+            return False
+        labels = name.split(".")
+        stems = (".".join(labels[:end]) for end in range(2, len(labels)))
+        return bool(lookup.addresses) or not any(map(self.entries_for, stems))
 
     def name_of(self, address: bytes) -> str | None:
         """The name under which a trusted resolver gave the device this address."""

@@ -5,16 +5,21 @@ from dataclasses import dataclass, field
 from typing import Any, get_args
 
 from fogward_core.base.addresses import format_address, pack_address
+from fogward_core.base.macs import is_mac
 from fogward_core.base.names import saved_name
+from fogward_core.devices.hosts import RecordKey
+from fogward_core.errors import InputError
 from fogward_core.locks.coverage import checked, includes
 from fogward_core.locks.lock import Lock, LockSource
 from fogward_core.locks.permits import Permit
 from fogward_core.locks.refusals import Refusal, RefusalLog
 
+MAX_RECORDS = 2048
+
 
 @dataclass(slots=True, eq=False)
 class LockRecord:
-    """The operator's edits and the refusals outlast the lock."""
+    """One device's lock, with the operator's edits and the refusals, which outlast the lock."""
 
     lock: Lock | None = None
     added: list[Permit] = field(default_factory=list)
@@ -49,7 +54,21 @@ def saved_form(record: LockRecord) -> dict[str, Any]:
     }
 
 
-def record_from(saved: dict[str, Any]) -> LockRecord:
+def read_records(saved: object) -> dict[RecordKey, LockRecord]:
+    """Reads what `Locks.save` gave. Raises InputError."""
+    if not isinstance(saved, list) or len(saved) > MAX_RECORDS:
+        raise InputError("it is not a list of locks")
+    records: dict[RecordKey, LockRecord] = {}
+    try:
+        for each in saved:
+            device = each["device"]
+            records[device if is_mac(device) else pack_address(device)] = _record(each)
+    except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
+        raise InputError(f"a lock is damaged: {error!r}") from None
+    return records
+
+
+def _record(saved: dict[str, Any]) -> LockRecord:
     """Reads what `saved_form` gave. Its lock is not yet configured."""
     added, removed = (list(map(_permit, saved[key])) for key in ("added", "removed"))
     refusals = RefusalLog(_refusal(*each) for each in saved["refusals"])

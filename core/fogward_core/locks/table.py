@@ -12,7 +12,6 @@ from fogward_core.base.flows import TCP, UDP, UNKNOWN
 from fogward_core.base.host_text import looks_like_address
 from fogward_core.base.macs import format_mac, is_mac
 from fogward_core.base.names import NameKind, NameRecord
-from fogward_core.devices.destinations import contacts_now
 from fogward_core.devices.exemptions import Exemptions
 from fogward_core.devices.hosts import HostIdentity, RecordKey, host_key, identify, name_of_device
 from fogward_core.devices.profile import MIN_STEADY_TO_SETTLE, MIN_WATCHED_TO_SETTLE, Profile
@@ -31,19 +30,19 @@ from fogward_core.locks.coverage import (
 )
 from fogward_core.locks.learning import (
     cached_answers,
-    exact_permit,
     learn_permits,
     peer_at,
     why_cut_off,
     why_unsettled,
+    would_refuse,
 )
 from fogward_core.locks.lock import Lock, LockSource
 from fogward_core.locks.openings import are_openings
 from fogward_core.locks.permits import ActiveLock, Permit
-from fogward_core.locks.record import LockRecord, record_from, saved_form
+from fogward_core.locks.record import MAX_RECORDS, LockRecord, read_records, saved_form
 from fogward_core.locks.refusals import WEEK, Refusal, RefusalLog
 
-MAX_RECORDS, MAX_EDITS, MAX_PERMITS = 2048, 256, 1024  # the last two for each device
+MAX_EDITS, MAX_PERMITS = 256, 1024  # for each device
 MAX_REPORTED_AT_ONCE = 32  # of one batch, beside each device's first; the others are only logged
 
 
@@ -140,7 +139,7 @@ class Locks:
     def profile(self, device: str, at: float) -> LockProfile:
         host, record = self._find(device)
         profile, permits = self._profiles.of(host.address), self.permits(device, at)
-        log = record.refusals if record.lock else self._would_refuse(host, permits, at)
+        log = record.refusals if record.lock else would_refuse(profile, permits, self._site, at)
         accused = [each.destination for each in self._accused(host)]
         refusals = [
             each._replace(accused=any(has_destination(a, e) for a in accused for e in each.peers))
@@ -252,7 +251,7 @@ class Locks:
                 continue
             if each.addresses and lock.trusts(each.resolver):
                 self._revision += lock.add_answer(each.name, each.addresses)
-            if _is_outside(each, lock):
+            if lock.should_report(each):
                 outside[key, each.name] += 1
         self.changes += self._revision - before
         at = names[-1].at if names else 0.0
@@ -412,21 +411,6 @@ class Locks:
         for name, addresses in cached_answers(profile, lock):
             self._revision += lock.add_answer(name, [e for e in addresses if e not in refused])
 
-    def _would_refuse(self, host: HostIdentity, permits: list[Permit], at: float) -> RefusalLog:
-        log, lock = RefusalLog(), Lock(at, "operator", False, ())
-        if not (profile := self._profiles.of(host.address)):
-            return log
-        lock.configure(permits, self._site)
-        for name, addresses in cached_answers(profile, lock):
-            lock.add_answer(name, addresses)
-        for each in sorted(contacts_now(profile), key=lambda each: each.last):
-            if not lock.allows(each.address, each.protocol, each.port):
-                place, protocol, ports, _ = exact_permit(each, self._site)
-                place = (each.is_named and not each.local and lock.name_of(each.address)) or place
-                when = max(round(each.calls), 1), each.first, each.last
-                log.add(Refusal(place, protocol, ports and ports[0], False, *when, each.address))
-        return log
-
     def _refuse(self, refusals: Iterable[tuple[RecordKey, Refusal, list[int]]]) -> None:
         """Logs and reports refusals, each with the flow memory's rows of its connections."""
         reported: set[RecordKey] = set()
@@ -438,32 +422,6 @@ class Locks:
                 self._findings.report(self._identity(key), logged, rows)
             if self.on_refusal:
                 self.on_refusal(key, refusal)
-
-
-def read_records(saved: object) -> dict[RecordKey, LockRecord]:
-    """Reads what `Locks.save` gave. Raises InputError."""
-    if not isinstance(saved, list) or len(saved) > MAX_RECORDS:
-        raise InputError("it is not a list of locks")
-    records: dict[RecordKey, LockRecord] = {}
-    try:
-        for each in saved:
-            device = each["device"]
-            records[device if is_mac(device) else pack_address(device)] = record_from(each)
-    except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
-        raise InputError(f"a lock is damaged: {error!r}") from None
-    return records
-
-
-def _is_outside(lookup: NameRecord, lock: Lock) -> bool:
-    """Whether a look-up is worth reporting. Local names are not, nor a search suffix's tries."""
-    name = lookup.name
-    if "." not in name or name.endswith((".arpa", ".local")) or lock.entries_for(name):
-        return False
-    if name.startswith("*") or not is_name(name):  # to allow it would open far more than a name
-        return False
-    labels = name.split(".")
-    stems = (".".join(labels[:end]) for end in range(2, len(labels)))
-    return bool(lookup.addresses) or not any(map(lock.entries_for, stems))
 
 
 def _text(key: RecordKey) -> str:

@@ -11,7 +11,7 @@ from fogward_core.locks.permits import ANYWHERE, LOCAL_NETWORKS, PortRange
 
 Network = IPv4Network | IPv6Network
 
-ICMP, TCP, UDP, ICMPV6 = 1, 6, 17, 58
+ICMP, TCP, UDP, ICMPV6 = 1, 6, 17, 58  # not from base.flows, as commands start without numpy
 MAX_PORT = 65_535
 EVERY_PORT = (0, MAX_PORT)
 
