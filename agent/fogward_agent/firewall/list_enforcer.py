@@ -9,6 +9,7 @@ from contextlib import asynccontextmanager
 from fogward_agent.firewall.enforcer import CHECK_SECONDS
 from fogward_agent.firewall.list_plan import RENEWAL_SECONDS, ListedState, ListPlanner
 from fogward_agent.firewall.list_table import ListTable
+from fogward_agent.notify.outages import LISTS
 from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_core.errors import InputError
 from fogward_proto.runtime.waiting import wait_for_event
@@ -110,7 +111,7 @@ class ListEnforcer:
             self._metrics.firewall_errors.inc()
             problem = f"the kernel's table of listed destinations is out of step: {error}"
         self.problem = problem
-        self._metrics.problems.report("the table of listed destinations", problem)
+        self._metrics.problems.report(LISTS, problem)
         return result
 
     async def _serve(self, asked: int) -> None:

@@ -65,6 +65,7 @@ class Composer:
     console_url: str | None = None
     firewall_fails: bool = False  # when the message is sent
     locks_fail: bool = False
+    lists_fail: bool = False
 
     def test(self) -> Notification:
         lines = [f"This is a test. Fogward on {self.node} will send its notifications here."]
@@ -145,6 +146,12 @@ class Composer:
             if self.firewall_fails or self.locks_fail:
                 return "the firewall does not have the device's lock, so the call may have passed"
             return "dropped the call, as the device is locked"
+        if news.kind == Kind.LISTED and not news.effect:
+            if not news.enforced:
+                return "nothing was dropped, as it is in observe mode"
+            if self.lists_fail:
+                return "the firewall does not have the listed destinations, so its calls may pass"
+            return "drops its calls to that destination, and lets its other traffic pass"
         if not news.effect:
             return "only reported it, so nothing was dropped"
         action, _, stopped = news.effect.partition(": ")

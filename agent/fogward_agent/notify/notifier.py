@@ -12,7 +12,7 @@ from fogward_agent.notify.endpoints import read_endpoints
 from fogward_agent.notify.events import EventJson
 from fogward_agent.notify.messages import Composer
 from fogward_agent.notify.news import News, Priority
-from fogward_agent.notify.outages import AGENT, FIREWALL, LOCKS, Fault, OutageTracker
+from fogward_agent.notify.outages import AGENT, FIREWALL, LISTS, LOCKS, Fault, OutageTracker
 from fogward_agent.notify.outbox_saver import OutboxSaver
 from fogward_agent.notify.repeats import RepeatFilter
 from fogward_agent.notify.sender import EndpointSender
@@ -106,8 +106,9 @@ class Notifier:
 
     def _composer(self) -> Composer:
         firewall_fails = self.faults is not None and FIREWALL in self.faults()
-        locks_fail = LOCKS in dict(self._metrics.problems.listed())
-        return Composer(self._node.name, self._settings.console_url, firewall_fails, locks_fail)
+        problems = dict(self._metrics.problems.listed())
+        failures = firewall_fails, LOCKS in problems, LISTS in problems
+        return Composer(self._node.name, self._settings.console_url, *failures)
 
     async def _watch(self) -> None:
         while True:

@@ -12,6 +12,7 @@ MIN_RECOVERY_SECONDS, RECOVERY_GROWTH, MAX_RECOVERY_SECONDS = 15.0, 4, 3600.0
 RELAPSE_SECONDS = 86_400.0  # after an outage's end, within which another counts as a relapse
 AGENT, FIREWALL = "agent", "firewall"  # parts; the first stands for the whole process
 LOCKS = "names for locks"  # the problem under which locks only report, even in enforce mode
+LISTS = "the table of listed destinations"  # the problem under which listed calls may pass
 
 
 class Fault(NamedTuple):

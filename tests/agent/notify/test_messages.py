@@ -144,6 +144,18 @@ def test_a_refusal_says_whether_the_call_was_dropped_and_how_to_allow_it(mode, c
     assert "fogward expect" not in body
 
 
+@pytest.mark.parametrize(
+    ("mode", "composer", "response"),
+    [
+        ("enforce", BARN, "drops its calls"),
+        ("observe", BARN, "nothing was dropped"),
+        ("enforce", Composer("barn", lists_fail=True), "its calls may pass"),
+    ],
+)
+def test_a_listed_call_says_whether_it_is_dropped(mode, composer, response):
+    assert response in composer.compose([news(notice(kind=Kind.LISTED, mode=mode))]).body
+
+
 def test_news_of_locks_is_one_short_message_and_gives_way_to_an_alert():
     suggested = [
         news(notice("lock-suggested", f"10.0.0.{n}", None, None), Priority.LOCK_SUGGESTED)
