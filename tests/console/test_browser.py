@@ -14,6 +14,8 @@ import pytest
 from playwright.sync_api import expect
 
 from fogward_agent.control import client
+from fogward_core.locks.mud import write_mud
+from fogward_core.locks.permits import Permit
 from fogward_proto.mqtt.embedded_broker import embedded_broker
 from fogward_proto.pki.authority import create_fleet
 from tests.agent.harness import Agent, Teacher
@@ -275,6 +277,16 @@ def test_a_lock_s_question_is_answered_with_one_click(page, home):
     page.get_by_role("link", name="Prevention").click()
     order(page, "Unlock", "Unlock", page.locator("#locked li", has_text="kitchen-plug"))
     assert home.ask("Locks")["locked"] == []
+
+    page.goto(f"/device/home/{PLUG}")
+    lock.get_by_role("link", name="Lock", exact=True).click()
+    mud = write_mud([Permit(f"{n}.plugs.example") for n in range(100)], "plug", T0).encode()
+    file = {"name": "plug.json", "mimeType": "application/json", "buffer": mud}
+    page.get_by_label("MUD file").set_input_files(file)
+    expect(page.locator("input[name=mud]")).not_to_have_value("")
+    page.get_by_role("button", name="Lock", exact=True).click()
+    expect(lock).to_contain_text("its maker's MUD file")
+    order(page, "Unlock", "Unlock", lock)
 
 
 def test_a_fleet_confirms_withdraws_and_blocks_together(browser, home):

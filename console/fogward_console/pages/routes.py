@@ -21,6 +21,8 @@ from fogward_console.pages.prevention import prevention
 from fogward_console.templating import TEMPLATES
 from fogward_core.errors import InputError
 
+MAX_ORDER_BYTES = 4 * 2**20  # a form may hold a MUD file, and only a signed-in operator gets here
+
 PageView = Callable[[PageContext], Awaitable[Response]]
 
 
@@ -56,5 +58,5 @@ def page_routes(find_agents: FindAgents) -> list[BaseRoute]:
         Route("/prevention", serve(prevention)),
         Route("/history", serve(history)),
         Route("/fleet", serve(fleet)),
-        Route("/act/{action}", serve(act), methods=["GET", "POST"]),
+        Route("/act/{action}", serve(act), methods=["GET", "POST"], max_body_size=MAX_ORDER_BYTES),
     ]

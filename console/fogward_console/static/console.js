@@ -4,7 +4,7 @@
 
 const REFRESH_MS = 3000;
 const TYPING_MS = 200;
-const MAX_FILE_LENGTH = 60000; // the server takes 64 KiB
+const MAX_FILE_LENGTH = 4000000; // the server takes 4 MiB
 const PATIENCE_MS = 30000;
 
 const view = document.getElementById("view");
@@ -145,8 +145,8 @@ for (const type of ["input", "change"]) {
 // A form takes a file as text, in the field that `data-fills` names.
 document.addEventListener("change", async ({ target }) => {
   if (!target.dataset.fills) return;
-  const text = ((await target.files[0]?.text()) ?? "").replace(/\s+/g, " ");
-  const fits = encodeURIComponent(text).length < MAX_FILE_LENGTH;
+  const text = (await target.files[0]?.text()) ?? "";
+  const fits = String(new URLSearchParams({ text })).length < MAX_FILE_LENGTH;
   target.setCustomValidity(fits ? "" : "This file is too large for the console. Use the command.");
   target.form.elements[target.dataset.fills].value = text;
 });
