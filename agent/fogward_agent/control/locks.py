@@ -9,16 +9,21 @@ from fogward_agent.control.parts import AgentParts, order_reply
 from fogward_agent.notify.events import EventJson
 from fogward_agent.notify.outages import LOCKS
 from fogward_core.devices.hosts import identify
-from fogward_core.locks.lock import Lock
 from fogward_core.locks.refusals import RefusalLog
+from fogward_core.locks.table import Locks
 from fogward_proto.v1 import control_pb2 as wire
 
 
-def lock_message(lock: Lock | None) -> wire.DeviceLock | None:
-    if lock is None:
+def lock_message(locks: Locks, device: str) -> wire.DeviceLock | None:
+    if (lock := locks.lock_of(device)) is None:
         return None
     return wire.DeviceLock(
-        at=lock.at, source=lock.source, forced=lock.forced, passed=lock.passed, refused=lock.refused
+        at=lock.at,
+        source=lock.source,
+        forced=lock.forced,
+        passed=lock.passed,
+        refused=lock.refused,
+        why_suspended=locks.why_suspended(device),
     )
 
 

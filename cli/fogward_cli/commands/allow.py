@@ -85,6 +85,8 @@ def _show_added(given: str, length: str, answer: Answer) -> None:
         say("No address is known for that MAC yet. If the device is at work, check the MAC.")
     elif entry and entry["name"] and not entry["mac"]:
         say("This goes by the address, and holds for whichever host has it.")
+    for remark in answer["remarks"]:
+        say(remark)
     print_released(answer)
 
 

@@ -89,7 +89,7 @@ def _show_list(targets: Targets, answer: Answer) -> None:
             local_time(lock["at"]),
             lock["passed"],
             lock["refused"],
-            how_locked(lock),
+            f"suspended, as {why}" if (why := lock["why_suspended"]) else how_locked(lock),
         )
         for each in answer["locked"]
         for lock in [each["lock"]]

@@ -24,6 +24,8 @@ def lock_in_words(lock: Answer, mode: str) -> str:
         f"It was locked on {local_time(lock['at'])} {how_locked(lock)}. Of its connections "
         f"since then, {lock['passed']:,} kept to the lock and {lock['refused']:,} did not."
     )
+    if lock["why_suspended"]:
+        return f"{text} The lock is suspended, as {lock['why_suspended']}."
     return f"{text} {ONLY_REPORTS}" if mode == "observe" else text
 
 

@@ -119,6 +119,11 @@ class Locks:
     def lock_of(self, device: str) -> Lock | None:
         return self._find(device)[1].lock if self._records else None
 
+    def why_suspended(self, device: str) -> str | None:
+        """Why a device's lock is not in force, if it has one that is not."""
+        host, record = self._find(device)
+        return self._why_never(host) if record.lock and host.key not in self._active else None
+
     def suggested(self, among: Iterable[Profile] | None = None) -> list[HostIdentity]:
         """The devices that have been settled for a week, have no alert, and were never unlocked."""
         self._catch_up()

@@ -477,6 +477,7 @@ class DeviceLock(_message.Message):
     FORCED_FIELD_NUMBER: _builtins.int
     PASSED_FIELD_NUMBER: _builtins.int
     REFUSED_FIELD_NUMBER: _builtins.int
+    WHY_SUSPENDED_FIELD_NUMBER: _builtins.int
     at: _builtins.float
     """Unix seconds"""
     source: _builtins.str
@@ -485,6 +486,8 @@ class DeviceLock(_message.Message):
     passed: _builtins.int
     """connections, since then"""
     refused: _builtins.int
+    why_suspended: _builtins.str
+    """the device has become protected or allowed"""
     def __init__(
         self,
         *,
@@ -493,12 +496,15 @@ class DeviceLock(_message.Message):
         forced: _builtins.bool = ...,
         passed: _builtins.int = ...,
         refused: _builtins.int = ...,
+        why_suspended: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_why_suspended", b"_why_suspended", "why_suspended", b"why_suspended"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["at", b"at", "forced", b"forced", "passed", b"passed", "refused", b"refused", "source", b"source"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_why_suspended", b"_why_suspended", "at", b"at", "forced", b"forced", "passed", b"passed", "refused", b"refused", "source", b"source", "why_suspended", b"why_suspended"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__why_suspended: _TypeAlias = _typing.Literal["why_suspended"]  # noqa: Y015
+    _WhichOneofArgType__why_suspended: _TypeAlias = _typing.Literal["_why_suspended", b"_why_suspended"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__why_suspended) -> _WhichOneofReturnType__why_suspended | None: ...
 
 Global___DeviceLock: _TypeAlias = DeviceLock  # noqa: Y015
 

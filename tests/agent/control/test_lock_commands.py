@@ -178,6 +178,10 @@ async def unlock_and_undo(site):
     assert not (await site.profile())["lock"]
     await site.call("Undo", wire.UndoRequest())
     assert await site.profile() == before
+    assert "That suspends 1 lock" in await run(site.agent, "allow", CAMERA_MAC)
+    assert "suspended, as its MAC" in prose(await run(site.agent, "lock"))
+    await site.call("Undo", wire.UndoRequest())
+    assert await site.profile() == before
 
 
 async def crash(site):

@@ -9,6 +9,7 @@ from fogward_agent.control.reversible import ReversibleOrder
 from fogward_agent.control.service import order, query
 from fogward_core.base.addresses import spell_mac_or_network
 from fogward_core.base.macs import is_mac
+from fogward_core.base.text import counted
 from fogward_core.devices.allowlist import Allowance
 from fogward_core.devices.hosts import name_of_device
 from fogward_proto.v1 import control_pb2 as wire
@@ -26,11 +27,15 @@ async def allow(agent: AgentParts, request: wire.AllowRequest) -> wire.OrderRepl
     allowance = Allowance(request.network, seconds_of(request, "allow"), request.note)
     allowed = _allowed_message(agent, allowance)
     change = ReversibleOrder(agent, allowed.mac or allowed.host)
+    locks_before = len(agent.node.locks.in_force())
     events = agent.node.responder.allow(allowance, time.monotonic())
+    suspended = locks_before - len(agent.node.locks.in_force())
     who, length = in_words(agent, request.network), length_in_words(allowance.seconds_left)
     change.record(f"Exempted {who} from sanctions {length}{remark(request.note)}.")
     reply = order_reply(agent, await agent.guard.complete_order(events))
     reply.allowed.CopyFrom(allowed)
+    if suspended:
+        reply.remarks.append(f"That suspends {counted(suspended, 'lock')} for as long.")
     return reply
 
 

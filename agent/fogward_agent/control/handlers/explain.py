@@ -26,7 +26,7 @@ async def explain(agent: NodeView, request: wire.HostRequest) -> wire.ExplainRep
         local=found.local,
         exemption=found.exemption,
         sanction=sanction_in_force(standing, await agent.dropped()) if standing else None,
-        lock=lock_message(agent.node.locks.lock_of(request.host)),
+        lock=lock_message(agent.node.locks, request.host),
         offences=found.offences,
         evidence=found.evidence,
         alert_evidence=policy.alert_evidence,

@@ -10,21 +10,21 @@ from fogward_agent.control.view import NodeView
 from fogward_agent.lock_advisor import suggested_devices
 from fogward_core.base.text import counted
 from fogward_core.devices.hosts import HostIdentity
-from fogward_core.locks.lock import Lock
 from fogward_proto.v1 import control_pb2 as wire
 
 
 @query("Locks")
 async def locks(agent: NodeView, request: wire.Question) -> wire.LocksReply:
-    def message(host: HostIdentity, lock: Lock | None = None) -> wire.LockedDevice:
+    def message(host: HostIdentity) -> wire.LockedDevice:
         name = agent.node.inventory.name_of(host.mac or host.host)
-        return wire.LockedDevice(host=host.host, mac=host.mac, name=name, lock=lock_message(lock))
+        lock = lock_message(agent.node.locks, host.mac or host.host)
+        return wire.LockedDevice(host=host.host, mac=host.mac, name=name, lock=lock)
 
     return wire.LocksReply(
         node=agent.node.name,
         mode=agent.mode,
         suggested=[message(each) async for each in suggested_devices(agent.node)],
-        locked=[message(*each) for each in agent.node.locks.locked()],
+        locked=[message(host) for host, _ in agent.node.locks.locked()],
     )
 
 

@@ -44,7 +44,7 @@ async def profile(agent: NodeView, request: wire.HostRequest) -> wire.ProfileRep
         settled=found.settled,
         why_not_lockable=found.why_not_lockable,
         lock_suggested=found.suggested,
-        lock=lock_message(found.lock),
+        lock=lock_message(agent.node.locks, request.host),
         names=_names_used(agent, found),
     )
     for destination, protocol, ports, source in found.permits:
