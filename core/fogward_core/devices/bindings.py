@@ -72,6 +72,7 @@ class Bindings:
         self._bindings: dict[bytes, Binding] = {}
         self._sanctioned: dict[str, tuple[str, ...]] = {}  # each with the MACs that it took later
         self._first_mac: dict[str, str] = {}
+        self._locked: set[str] = set()
         self.get = self._bindings.get
 
     def __len__(self) -> int:
@@ -180,6 +181,14 @@ class Bindings:
 
     def is_sanctioned(self, mac: str) -> bool:
         return self.device_of(mac) in self._sanctioned
+
+    def set_locked(self, macs: set[str]) -> None:
+        self.revision += macs != self._locked
+        self._locked = macs
+
+    def is_restricted(self, mac: str) -> bool:
+        """Whether it is sanctioned or locked, and so would gain by posing as an exempt host."""
+        return mac in self._locked or self.is_sanctioned(mac)
 
     def device_of(self, mac: str) -> str:
         """The MAC under which a device is known, even if it has changed it to evade a sanction."""

@@ -124,4 +124,4 @@ class Exemptions:
         if site.is_configured(address):
             return True
         is_ordinary = not is_ipv4_address(address) and site.has_ordinary_ipv4(mac)
-        return not (is_ordinary or site.bindings.is_sanctioned(mac))
+        return not (is_ordinary or site.bindings.is_restricted(mac))

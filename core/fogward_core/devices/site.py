@@ -127,7 +127,8 @@ class Site:
         # bind that address, which then exempts only itself and not the whole MAC.
         plausible = at_start or (is_next_hop and not holder) or bindings.is_shared(mac)
         plausible |= not is_ipv4_address(address) and self.is_configured(address)
-        refused = (exempt or is_next_hop) and (sanctioned or (doubtful and not plausible))
+        is_barred = bindings.is_restricted(mac) or (doubtful and not plausible)
+        refused = (exempt or is_next_hop) and is_barred
         is_left = holder and not exempt and bindings.has_moved_from(holder.mac, address)
         if refused or not (is_left or bindings.is_free_for(address, mac, now)):
             return bindings.challenge(address, mac, now)

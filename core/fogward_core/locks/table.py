@@ -349,12 +349,14 @@ class Locks:
         site = self._site
         if not self._records or self._site_revision == site.revision:
             return
-        self._site_revision, records = site.revision, self._records
+        records = self._records
         for address in [key for key in records if isinstance(key, bytes)]:
             if (mac := site.mac_of(address)) and mac not in records:
                 records[mac] = records.pop(address)
                 self.changes += 1
         locks = {key: each.lock for key, each in records.items() if each.lock}
+        site.bindings.set_locked({key for key in locks if isinstance(key, str)})
+        self._site_revision = site.revision
         exempt = self._exemptions.cover(packed_column(map(host_key, locks))).tolist()
         self._active = {
             k: e for (k, e), skip in zip(locks.items(), exempt, strict=True) if not skip

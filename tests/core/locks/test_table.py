@@ -7,6 +7,7 @@ from fogward_core.base.addresses import pack_address
 from fogward_core.base.flows import ACK, FIN, ICMP, TCP, UDP, Phase
 from fogward_core.base.kinds import Kind
 from fogward_core.base.names import NameKind
+from fogward_core.devices.site import Protection
 from fogward_core.errors import InputError
 from fogward_core.locks.lock import MAX_ADDRESSES_PER_ENTRY
 from fogward_core.locks.permits import Permit
@@ -334,3 +335,14 @@ def test_a_name_that_a_device_asks_for_is_never_read_as_a_wider_entry():
     assert [each.destination for each in node.locks.profile(DEVICE, AT).refusals] == [MOVED]
     node.locks.add(DEVICE, Permit("192.0.2.0/24"))
     node.locks.load(json.loads(json.dumps(node.locks.save())))
+
+
+def test_a_locked_device_gains_no_exemption_by_claiming_or_announcing_an_address():
+    node, spare = locked(), "192.168.1.250"
+    site, protected = node.site, [Protection(spare, "protected"), Protection(DEVICE, "a resolver")]
+    assert node.locks.in_force()
+    site.survey(site.local_ranges, protected, announced=[DEVICE])
+    assert node.locks.in_force()
+    site.bindings.forget_absent((), now=DAY)
+    site.claim(pack_address(spare), MAC, DAY)
+    assert node.locks.in_force()
