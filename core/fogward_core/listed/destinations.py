@@ -23,7 +23,6 @@ from fogward_core.devices.profiles import Profiles
 from fogward_core.devices.site import EVERYWHERE, Site
 from fogward_core.listed.answers import ListedAnswers
 from fogward_core.listed.entries import Entries
-from fogward_core.listed.ranges import AddressRanges
 from fogward_core.listed.sources import ListSource, ListSources
 from fogward_core.response.responder import Responder
 
@@ -45,9 +44,9 @@ class DeviceDestination(NamedTuple):
 class ListedDestinations:
     """All destinations that must not be called, from any number of named sources.
 
-    A call is stopped if it goes to one of `ranges()` or is one of `answers()`, unless it is one of
-    `excused()`, its destination is in `spared()`, or the caller is exempt from sanctions. The
-    sources are never cut to fit the site, so an `allow` or a new resolver reloads no list.
+    A call is stopped if it goes to an address of `sources` or is one of `answers()`, unless it is
+    one of `excused()`, its destination is in `spared()`, or the caller is exempt from sanctions.
+    The sources are never cut to fit the site, so an `allow` or a new resolver reloads no list.
 
     A listed name is stopped by the addresses in its answers, and only for the device that asked.
     An address that the device also uses under another name stays open, as on a shared host.
@@ -70,11 +69,6 @@ class ListedDestinations:
         """Rises with every change to what the methods for the firewall return."""
         own = self.sources.revision + self.given.revision + self._excused_answers
         return own + self._site.revision + self._responder.expectations.revision
-
-    @property
-    def big_revision(self) -> int:
-        """Rises when `ranges(big=True)` may have changed."""
-        return self.sources.big_revision
 
     def put(
         self, name: str, entries: Entries, title: str, *, big: bool = False, ends: float = math.inf
@@ -103,10 +97,6 @@ class ListedDestinations:
             if self.sources.revision != before:
                 self._drop_unlisted()
             self.look_back()
-
-    def ranges(self, *, big: bool) -> AddressRanges:
-        """The merged ranges of the blocklists, or of all other sources. Any thread may call it."""
-        return self.sources.ranges(big=big)
 
     def spared(self) -> list[str]:
         """The networks that are never stopped: the local, the protected and the allowed."""

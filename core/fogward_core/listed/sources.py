@@ -9,7 +9,6 @@ import numpy as np
 
 from fogward_core.arrays import Array, Mask
 from fogward_core.listed.entries import Entries, name_keys
-from fogward_core.listed.ranges import AddressRanges
 
 MAX_CACHED_NAMES = 4096
 
@@ -29,7 +28,7 @@ class ListSources:
     """The sources by name. The small ones are searched as one, as there may be thousands."""
 
     def __init__(self) -> None:
-        self.revision = self.big_revision = 0
+        self.revision = 0
         self.lists_name = lru_cache(MAX_CACHED_NAMES)(self._lists_name)
         self._sources: dict[str, ListSource] = {}
         self._searched: list[Entries] | None = None
@@ -49,19 +48,14 @@ class ListSources:
         if source:
             source.calls = earlier.calls if earlier else 0
             self._sources[name] = source
-        if changed := list(filter(None, [earlier, source])):
+        if earlier or source:
             self.revision += 1
-            self.big_revision += any(each.big for each in changed)
             self._searched = None
             self.lists_name.cache_clear()
 
     def expire(self, now: float) -> None:
         for name in [name for name, each in self._sources.items() if each.ends <= now]:
             self.replace(name, None)
-
-    def ranges(self, *, big: bool) -> AddressRanges:
-        held = list(self._sources.values())  # in one step, as another thread may be the caller
-        return AddressRanges.union([each.entries.ranges for each in held if each.big == big])
 
     @property
     def has_names(self) -> bool:

@@ -149,7 +149,7 @@ async def test_a_damaged_copy_is_replaced_and_an_unchanged_one_is_not_written(se
         await until(lambda: state.is_cached)
         written, server.body = copy.stat().st_ino, b"; a new date\n" + LIST
         assert await updater.refresh(state)
-    assert (copy.stat().st_ino, listed.big_revision, stale.exists()) == (written, 1, False)
+    assert (copy.stat().st_ino, listed.sources.revision, stale.exists()) == (written, 1, False)
     assert copy.name in metrics.problems.listed()[0].text
     check = await asyncio.to_thread(blocklist, state.location, tmp_path)
     assert "has 1 network and 1 domain, but without https" in check.detail

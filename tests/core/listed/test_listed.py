@@ -60,7 +60,7 @@ def test_inbound_connections_replies_and_local_calls_accuse_nobody(node):
 
 
 def test_what_becomes_protected_or_allowed_is_spared_without_a_new_list(node):
-    before = node.listed.big_revision, node.listed.revision
+    before = node.listed.sources.revision, node.listed.revision
     look_up(node, "evil.com", SHARED)
     node.site.survey(["192.168.1.0/24"], [Protection(BAD, "this gateway's router")])
     node.responder.allow(Allowance(SHARED, None, ""), 0)
@@ -68,7 +68,7 @@ def test_what_becomes_protected_or_allowed_is_spared_without_a_new_list(node):
     assert not accused(node)
     assert not stopped(node)
     assert {BAD, f"{SHARED}/32", "192.168.1.0/24"} <= set(node.listed.spared())
-    assert node.listed.big_revision == before[0]
+    assert node.listed.sources.revision == before[0]
     assert node.listed.revision > before[1]
 
 
@@ -110,11 +110,10 @@ def test_a_new_source_applies_to_earlier_answers_until_it_ends(node):
     look_up(node, "c2.later.com", SHARED)
     node.listed.put("block", Entries.of(["later.com", "192.0.2.0/24"]), "blocked", ends=100)
     assert stopped(node) == [(CAMERA, SHARED)]
-    assert list(node.listed.ranges(big=False).v4.texts()) == ["192.0.2.0-192.0.2.255"]
-    assert node.listed.big_revision == 1
+    assert node.listed.sources.of_address(pack_address("192.0.2.255"))
     node.tick(100)
     assert not stopped(node)
-    assert not node.listed.ranges(big=False)
+    assert not node.listed.sources.of_address(pack_address("192.0.2.255"))
 
 
 @pytest.mark.parametrize("to", [BAD, "maker.com"])
