@@ -22,6 +22,7 @@ from fogward_core.base.addresses import format_address, pack_address
 from fogward_core.base.host_text import looks_like_address
 from fogward_core.devices.site import Site
 from fogward_core.errors import InputError
+from fogward_core.locks.openings import are_leftovers
 
 LOCK_AFTER, WEEK = 60 * 3600, 7 * DAY
 
@@ -52,7 +53,7 @@ def replay(row, batches, *, answers=False):
         last = step.at.max(initial=last)
         alerts = (each.finding for each in step.decisions if each.response == "alert")
         questions.update(each.host for each in alerts if each.kind == "refused")
-        own = step.new & step.local & (step.flows.src_packets != 0)
+        own = step.new & step.local & (step.flows.src_packets != 0) & ~are_leftovers(step.flows)
         calls.update(each for each in step.flows.dst[own].tolist() if each in controllers)
     found = {each["host"]: each for each in node.locking.results() + node.locking.not_locked()}
     results = [found.get(host, {"host": host, "reason": "it was not seen"}) for host in hosts]

@@ -13,7 +13,7 @@ from fogward_core.base.addresses import (
     pack_address,
     parse_network,
 )
-from fogward_core.base.flows import FIN, ICMP, ICMPV6, RST, SYN, TCP, UDP, UNKNOWN
+from fogward_core.base.flows import FIN, ICMP, ICMPV6, RST, SYN, TCP, UDP, UNKNOWN, FlowBatch
 from fogward_core.base.macs import is_mac
 from fogward_core.devices.site import EVERYWHERE, Site
 from fogward_core.features.pipeline import FeatureBatch
@@ -60,12 +60,17 @@ def openings_at(network: str, permits: Iterable[Permit]) -> Iterator[Opening]:
 def are_openings(batch: FeatureBatch) -> Mask:
     """Which reports are the first of a connection that a local device has opened."""
     flows = batch.flows
-    flags = np.where(flows.tcp_flags == UNKNOWN, SYN, flows.tcp_flags)
-    is_leftover = (flows.protocol == TCP) & (flags & SYN == 0) & (flags & (FIN | RST) != 0)
-    found: Mask = (batch.grown[0] > 0) & batch.local & batch.spoke & ~is_leftover
+    found: Mask = (batch.grown[0] > 0) & batch.local & batch.spoke & ~are_leftovers(flows)
     for protocol, types in _ICMP_UPKEEP.items():
         if (is_icmp := found & (flows.protocol == protocol)).any():
             found &= ~(is_icmp & np.isin(flows.src_port, types))
+    return found
+
+
+def are_leftovers(flows: FlowBatch) -> Mask:
+    """Which reports show only the closing packets of a connection that was counted before."""
+    flags = np.where(flows.tcp_flags == UNKNOWN, SYN, flows.tcp_flags)
+    found: Mask = (flows.protocol == TCP) & (flags & SYN == 0) & (flags & (FIN | RST) != 0)
     return found
 
 
