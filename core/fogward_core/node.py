@@ -55,7 +55,7 @@ from fogward_core.response.excuses import accusations, covered_by
 from fogward_core.response.expectations import Expectation
 from fogward_core.response.explanation import Explanation, explain_flow
 from fogward_core.response.extent import follow_names
-from fogward_core.response.indicators import TITLE, report_earlier_calls
+from fogward_core.response.indicators import TITLE, report_earlier_calls, retract_findings
 from fogward_core.response.monitor import Monitor
 from fogward_core.response.policy import Policy
 from fogward_core.response.refusals import RefusalReporter
@@ -291,6 +291,11 @@ class Node:
         else:
             self.listed.remove("indicators")
         report_earlier_calls(new, self.profiles, self.site, self.responder, self._reporter)
+
+    def retract_indicators(self, destinations: Collection[str]) -> None:
+        """Clears the callers of indicators that were withdrawn or revoked, and not just ended."""
+        findings = self.responder.findings
+        retract_findings(destinations, self.listed.sources, self.profiles, self.site, findings)
 
     def drop_revoked(self, origins: Iterable[str], era: int) -> None:
         """Takes out what revoked keys signed. `era` counts all the keys revoked so far."""

@@ -101,6 +101,8 @@ class FleetIndicators:
         good = (each for each in statements if not is_revoked(each, self._keyring.revocations))
         news = [each for each in good if self.table.add(each, date, now)]
         self._apply()
+        if withdrawn := {each.destination for each in news if each.withdraws}:
+            self._node.retract_indicators(withdrawn)
         if news:
             self.news.set()
         for each in () if is_order else news:
@@ -151,8 +153,11 @@ class FleetIndicators:
             if self._revocations is not (revocations := self._keyring.revocations):
                 self._revocations = revocations
                 table.remove([each for each in table.statements() if is_revoked(each, revocations)])
-            for each in self._apply():
-                why = "it has expired" if each.id in table.ended else "its key is revoked"
+            gone = self._apply()
+            if revoked := {each.destination for each in gone if each.id not in table.ended}:
+                self._node.retract_indicators(revoked)
+            for each in gone:
+                why = "its key is revoked" if each.destination in revoked else "it has expired"
                 self._tell(f"The indicator {each.destination} has ended, as {why}.", each)
             is_due = self._saved != table.revision or (table.held and now >= self._save_at)
             if is_due and now >= self._retry_at:

@@ -64,8 +64,8 @@ def load_signer(targets: Targets) -> "Identity | None":
     signer = Identity.load(Path(keys)) if keys else None
     if signer and signer.role is not Role.OPERATOR:
         raise InputError(
-            f"{signer.name} has the role {signer.role}; only operators sign corrections: "
-            "pass an operator's folder as --keys"
+            f"{signer.name} has the role {signer.role}; only operators sign corrections and "
+            "indicators: pass an operator's folder as --keys"
         )
     return signer
 

@@ -199,6 +199,11 @@ class Profiles:
         self.contacts.rows["accused"][rows] = self.contacts.rows["new"][rows] = False
         self.contacts.refresh(rows[rows != NO_CONTACT])
 
+    def clear_accusation(self, rows: Sequence[int]) -> None:
+        """Takes back what `mark` has held against contacts. One that is new stays so."""
+        self.contacts.rows["accused"][rows] = False
+        self.contacts.refresh(np.array(rows, np.int64))
+
     def summaries(self) -> list[DeviceSummary]:
         return [each.summary(self._site) for each in sorted(self, key=lambda each: each.address)]
 

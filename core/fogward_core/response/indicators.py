@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from datetime import UTC, datetime
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +20,9 @@ from fogward_core.devices.hosts import identify
 from fogward_core.devices.profile import Profile
 from fogward_core.devices.profiles import Profiles
 from fogward_core.devices.site import Site
-from fogward_core.response.finding_table import OpenFinding
+from fogward_core.errors import InputError
+from fogward_core.listed.sources import ListSources
+from fogward_core.response.finding_table import FindingTable, OpenFinding
 from fogward_core.response.reporter import Reporter
 from fogward_core.response.responder import Responder
 
@@ -117,6 +120,36 @@ def report_earlier_calls(
                 reason = f"last called {text} at {when:%Y-%m-%d %H:%M} UTC, and it is now {TITLE}"
                 finding = Finding(Kind.LISTED, Level.ALERT, reason, (text,), text)
                 reporter.report(profile.host, finding, date)
+
+
+def retract_findings(
+    destinations: Collection[str],
+    sources: ListSources,
+    profiles: Profiles,
+    site: Site,
+    findings: FindingTable,
+) -> None:
+    """Closes the `listed` findings that rested only on indicators which have proved wrong."""
+
+    def is_listed(peer: str) -> bool:
+        try:
+            return bool(sources.of_address(pack_address(peer)))
+        except InputError:
+            return bool(sources.of_name(peer))
+
+    for each in findings.remembered():
+        if each.notice.kind is not Kind.LISTED or each.excused or each.notice.confirmed:
+            continue
+        places = {".".join(p.split(".")[n:]) for p in each.peers for n in range(p.count(".") + 1)}
+        if places.isdisjoint(destinations) or any(map(is_listed, each.peers)):
+            continue
+        each.excused = True
+        findings.note_order()
+        host = identify(each.notice.mac or each.notice.host or "", site)
+        others = (e.peers for e in findings.remembered(host) if not e.excused)
+        if (profile := profiles.of(host.address)) and places.isdisjoint(chain(*others)):
+            rows = profile.rows.values()
+            profiles.clear_accusation([e for e in rows if profiles.contacts[e].name in places])
 
 
 def _dated_lookups(profile: Profile) -> Iterator[tuple[str, float]]:

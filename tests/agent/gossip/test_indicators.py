@@ -16,6 +16,7 @@ from fogward_agent.control import indicators as operator_side
 from fogward_agent.gossip.indicator_swap import answer_swap, swap_indicators
 from fogward_agent.gossip.indicators import FleetIndicators
 from fogward_agent.runtime.problems import Problems
+from fogward_core.base.addresses import pack_address
 from fogward_core.base.flows import UDP
 from fogward_core.errors import InputError
 from fogward_core.federation.gossip.indicators import MAX_STATEMENTS, IndicatorTable, Statement
@@ -129,6 +130,19 @@ async def test_eight_nodes_agree_despite_a_partition_forgeries_and_replays(
         await restarted.fleet.hear([second], "a")
         assert (restarted.listed, restarted.node.take_notices()) == ({STRANGER}, [])
         assert restarted.node.listed
+        show(restarted.node, requests(1, "203.0.113.5", src=NEIGHBOUR))
+        await restarted.fleet.hear([wrong := indicator(operator, "203.0.113.5")], "a")
+        show(restarted.node, requests(3, ["203.0.113.5", STRANGER, STRANGER], 60, src=NEIGHBOUR))
+
+        def accused():
+            contacts = restarted.node.profiles.of(pack_address(NEIGHBOUR)).contacts()
+            alerts = {each.destination for each in restarted.node.findings(NEIGHBOUR)}
+            assert alerts == {each.name for each in contacts if each.accused}
+            return alerts
+
+        assert accused() == {STRANGER, "203.0.113.5"}
+        await restarted.fleet.hear([withdrawal(operator, wrong)], "a")
+        assert accused() == {STRANGER}
     left[0].fleet.take(list(map(left[0].fleet.read, many)))
     await left[0].calls(left[1])
     await left[2].calls(left[1])
@@ -306,6 +320,7 @@ async def test_a_confirmation_reaches_another_agent_at_once_and_can_be_taken_bac
         assert [(each["host"], each["kind"]) for each in alerts] == [(NEIGHBOUR, "listed")]
         assert f"Withdrew from the fleet: {STRANGER}" in prose(await run(first, "undo", *key))
         await becomes(second, [])
+        assert not (await call(second, "Status"))["alerts"]
 
         remote = "--node", f"node-1@{seed}", *key
         await run(first, "label", DEVICE, "attack", "--since", "2001-01-01", *remote)
