@@ -295,7 +295,9 @@ class Node:
     def retract_indicators(self, destinations: Collection[str]) -> None:
         """Clears the callers of indicators that were withdrawn or revoked, and not just ended."""
         findings = self.responder.findings
-        retract_findings(destinations, self.listed.sources, self.profiles, self.site, findings)
+        retract_findings(
+            destinations, self.listed.sources.lists, self.profiles, self.site, findings
+        )
 
     def drop_revoked(self, origins: Iterable[str], era: int) -> None:
         """Takes out what revoked keys signed. `era` counts all the keys revoked so far."""

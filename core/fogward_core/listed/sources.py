@@ -8,6 +8,8 @@ from functools import lru_cache
 import numpy as np
 
 from fogward_core.arrays import Array, Mask
+from fogward_core.base.addresses import pack_address
+from fogward_core.errors import InputError
 from fogward_core.listed.entries import Entries, name_keys
 
 MAX_CACHED_NAMES = 4096
@@ -74,6 +76,13 @@ class ListSources:
     def of_name(self, name: str) -> list[ListSource]:
         keys = name_keys(name)
         return [each for each in self if each.entries.has_name(keys)]
+
+    def lists(self, destination: str) -> bool:
+        """Whether an address or a name is listed."""
+        try:
+            return bool(self.of_address(pack_address(destination)))
+        except InputError:
+            return bool(self.of_name(destination))
 
     def lists_domain(self, domain: str) -> bool:
         """Whether a domain is listed with everything below it."""

@@ -1,7 +1,7 @@
 """Which destinations of a confirmed finding may become indicators, and who has called one."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from datetime import UTC, datetime
 from itertools import chain
 from typing import NamedTuple
@@ -20,8 +20,6 @@ from fogward_core.devices.hosts import identify
 from fogward_core.devices.profile import Profile
 from fogward_core.devices.profiles import Profiles
 from fogward_core.devices.site import Site
-from fogward_core.errors import InputError
-from fogward_core.listed.sources import ListSources
 from fogward_core.response.finding_table import FindingTable, OpenFinding
 from fogward_core.response.reporter import Reporter
 from fogward_core.response.responder import Responder
@@ -124,19 +122,12 @@ def report_earlier_calls(
 
 def retract_findings(
     destinations: Collection[str],
-    sources: ListSources,
+    is_listed: Callable[[str], bool],
     profiles: Profiles,
     site: Site,
     findings: FindingTable,
 ) -> None:
     """Closes the `listed` findings that rested only on indicators which have proved wrong."""
-
-    def is_listed(peer: str) -> bool:
-        try:
-            return bool(sources.of_address(pack_address(peer)))
-        except InputError:
-            return bool(sources.of_name(peer))
-
     for each in findings.remembered():
         if each.notice.kind is not Kind.LISTED or each.excused or each.notice.confirmed:
             continue
