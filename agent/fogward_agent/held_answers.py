@@ -22,9 +22,9 @@ class AnswerHolder:
     """Reads the queue of `firewall.hold_rules`.
 
     A device calls within a millisecond of its answer, and a change to the firewall takes ten. So
-    the answer waits until the node has read it and the firewall has caught up, which it has already
-    if nothing changed. The queue says only that an answer waits. Its content comes through the
-    source of names, with all the checks against forgery.
+    the answer waits until the node has read it and, if its device's names have changed anything,
+    until the firewall has caught up. The queue says only for whom an answer waits. Its content
+    comes through the source of names, with all the checks against forgery.
     """
 
     def __init__(
@@ -32,7 +32,7 @@ class AnswerHolder:
         enforcer: Enforcer,
         catch_up: Callable[[], Awaitable[bool]],
         queue: FlowQueue,
-        take_names: Callable[[], None],
+        take_names: Callable[[], list[bytes]],
         metrics: AgentMetrics,
     ) -> None:
         self._enforcer = enforcer
@@ -65,20 +65,43 @@ class AnswerHolder:
                 ) from None
             self._is_serving = True
             try:
-                while True:
-                    await readable(link.fileno())
-                    if held := nfqueue.waiting(link, MAX_HELD):
-                        await self._release(link, held)
+                async with asyncio.TaskGroup() as waits:
+                    await self._sort(link, waits)
             finally:
                 self._is_serving = False
 
-    async def _release(self, link: socket.socket, held: list[int]) -> None:
+    async def _sort(self, link: socket.socket, waits: asyncio.TaskGroup) -> None:
+        """Lets each answer go on at once, unless the firewall is behind for its own device."""
+        behind: dict[bytes, list[int]] = {}  # the packets that wait, by the device's address
+        while True:
+            await readable(link.fileno())
+            packets = nfqueue.waiting(link, MAX_HELD)
+            try:
+                if affected := {each: list[int]() for each in self._take_names()}:
+                    behind |= affected
+                    waits.create_task(self._wait(link, affected, behind))
+            finally:
+                for packet, device in packets:
+                    if (held := behind.get(device)) is None:
+                        self._release(link, packet, "at_once")
+                    else:
+                        held.append(packet)
+
+    async def _wait(
+        self, link: socket.socket, affected: dict[bytes, list[int]], behind: dict[bytes, list[int]]
+    ) -> None:
         outcome = "late"
         try:
-            self._take_names()
             with suppress(TimeoutError):
                 async with asyncio.timeout(MAX_HOLD_SECONDS):
                     outcome = "waited" if await self._catch_up() else "at_once"
         finally:
-            nfqueue.accept_up_to(link, QUEUE, held[-1])
-        self._metrics.answers_held.labels(outcome).inc(len(held))
+            for device, held in affected.items():
+                if behind.get(device) is held:
+                    del behind[device]
+                for packet in held:
+                    self._release(link, packet, outcome)
+
+    def _release(self, link: socket.socket, packet: int, outcome: str) -> None:
+        nfqueue.accept(link, QUEUE, packet)
+        self._metrics.answers_held.labels(outcome).inc()

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 import numpy as np
+from cachetools import FIFOCache
 
 from fogward_agent.guard import Guard
 from fogward_agent.runtime.metrics import ACTIONS, AgentMetrics
@@ -20,6 +21,7 @@ from fogward_proto.runtime.tasks import background
 MERGE_BYTES = 2**19  # about 4,000 reports: enough to spread a batch's fixed cost
 DEEP_MERGE_BYTES = 2**15  # a deep model is slow, and commands and peers wait for each batch
 MAX_SKEW_SECONDS = 600.0  # a sensor may report a flow minutes after its last packet
+MAX_AFFECTED = 4096  # addresses; nobody takes them while no answer is held
 GATHER_SECONDS = 0.005
 REST_SECONDS = 0.005  # after catching up, so that a trickle is not judged one message at a time
 
@@ -39,6 +41,7 @@ class VerdictLoop:
         self._metrics = metrics
         self._has_live_source = has_live_source
         self._drift_alarms = self._node.detector.drift_alarms
+        self._affected = FIFOCache[bytes, None](MAX_AFFECTED)
         self._warnings = ThrottledLog(logging.getLogger(__name__), quiet_seconds=60)
         metrics.queue_flows.set_function(lambda: queue.flows)
         metrics.queue_bytes.set_function(lambda: queue.bytes)
@@ -53,9 +56,16 @@ class VerdictLoop:
         while self._queue:
             self._step()
 
-    def take_names(self) -> None:
-        """Gives the node all names that have come, ahead of the flows that wait."""
+    def take_names(self) -> list[bytes]:
+        """Gives the node all names that have come, ahead of the flows that wait.
+
+        Returns the addresses of the devices whose names may have changed the firewall's plan since
+        the last call.
+        """
         self._observe(self._queue.take(0))
+        affected = list(self._affected)
+        self._affected.clear()
+        return affected
 
     async def _work(self) -> None:
         while True:
@@ -99,8 +109,13 @@ class VerdictLoop:
     def _observe(self, arrivals: list[QueueItem]) -> None:
         names = [name for each in arrivals if isinstance(each, QueuedNames) for name in each.names]
         if names:
+            node = self._node
+            before = node.locks.revision, node.listed.revision
             self._guard.hear_names(names)
-            self._guard.report((), self._node.observe_names(names, time.monotonic()))
+            self._guard.report((), node.observe_names(names, time.monotonic()))
+            if before != (node.locks.revision, node.listed.revision):
+                for device in {each.device for each in names}:
+                    self._affected.update(dict.fromkeys([device, *node.site.keys_of(device)]))
 
     def _judge(self, arrivals: list[QueuedFlows], out_of_step: bool) -> None:
         metrics = self._metrics
