@@ -1,6 +1,6 @@
 """Devices' destinations as they stand now, with the flows of the unfinished period."""
 
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -48,11 +48,7 @@ class UsualDestinations:
 
 def contacts_now(profile: Profile) -> list[Contact]:
     """All its contacts, in its profile or not, the most used first."""
-    amounts = profile.table.amounts_now()
-    found = []
-    for row in profile.rows.values():
-        latest: dict[str, Any] = {name: each.item(row) for name, each in amounts.items()}
-        found.append(profile.table[row]._replace(**latest))
+    found = profile.contacts_with(profile.table.amounts_now())
     return sorted(found, key=lambda each: (-each.periods, -each.calls))
 
 

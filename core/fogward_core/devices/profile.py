@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from fogward_core.arrays import Floats
 from fogward_core.base.addresses import format_address, is_ipv4_address
 from fogward_core.base.flows import TCP, UDP
 from fogward_core.base.macs import is_random_mac
@@ -50,6 +51,12 @@ class Profile:
 
     def contacts(self) -> Iterator[Contact]:
         return map(self.table.__getitem__, self.rows.values())
+
+    def contacts_with(self, amounts: dict[str, Floats]) -> Iterator[Contact]:
+        """Its contacts with the unfinished period, given what the table's `amounts_now` gave."""
+        for row in self.rows.values():
+            latest: dict[str, Any] = {name: each.item(row) for name, each in amounts.items()}
+            yield self.table[row]._replace(**latest)
 
     def usual(self) -> list[Contact]:
         """The contacts that are in the profile, the most used first."""

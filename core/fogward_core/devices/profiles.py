@@ -209,7 +209,8 @@ class Profiles:
 
     def save(self) -> Iterator[dict[str, Any]]:
         """One at a time, as all together would take ten times the room of their text."""
-        return (saved_form(profile) for profile in self if profile.watched)
+        amounts = self.contacts.amounts_now()
+        return (saved_form(profile, amounts) for profile in self if profile.watched)
 
     def load(self, saved: object) -> None:
         """Raises InputError, and changes nothing, if `saved` is not from `save`."""

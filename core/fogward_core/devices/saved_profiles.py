@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fogward_core.arrays import Floats
 from fogward_core.base.addresses import format_address, pack_address
 from fogward_core.base.hashing import service_key
 from fogward_core.base.macs import device_key, is_mac, mac_in
@@ -19,9 +20,9 @@ _MAX_NUMBER = 1e24  # beyond any sum of counters, and within a feature's range
 _NUMBERS = Contact._fields[Contact._fields.index("local") :]
 
 
-def saved_form(profile: Profile) -> dict[str, Any]:
-    """Stray attempts are left out."""
-    kept = [each for each in profile.contacts() if each.is_use]
+def saved_form(profile: Profile, amounts: dict[str, Floats]) -> dict[str, Any]:
+    """Stray attempts are left out. `amounts` are the table's, with the unfinished period."""
+    kept = [each for each in profile.contacts_with(amounts) if each.is_use]
     domains = sorted({each.destination for each in kept if isinstance(each.destination, str)})
     return {
         "device": mac_in(profile.host) or format_address(profile.host),

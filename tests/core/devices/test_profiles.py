@@ -118,6 +118,14 @@ def test_a_loaded_profile_goes_on_where_it_was_saved(saved):
     assert alert.reason.endswith("; it had used only maker.com")
 
 
+def test_a_save_has_the_destinations_of_the_unfinished_period():
+    node, restarted = untaught(), untaught()
+    node.judge(requests(2, CLOUD, gap=10))
+    node.judge(requests(1, STRANGER, 30))
+    restarted.profiles.load(json.loads(json.dumps([*node.profiles.save()])))
+    assert {each.name for each in restarted.devices()[0].destinations} == {CLOUD, STRANGER}
+
+
 def with_contact(place, value):
     def damage(profile):
         (contact,) = profile["contacts"]
