@@ -146,7 +146,9 @@ async def run(agent, *arguments, code=0):
     environment = os.environ | {"FOGWARD_STATE_DIR": str(agent.state_dir), "COLUMNS": "80"}
     result = await asyncio.to_thread(fogward, *arguments, env=environment)
     assert result.returncode == code, result.stderr
-    assert all(len(line) <= 80 for line in result.stdout.splitlines()) or "--json" in arguments
+    lines = (each for each in result.stdout.splitlines() if not each.startswith("  fogward "))
+    fits = all(len(line) <= 80 for line in lines)  # a command to paste is never wrapped
+    assert fits or "--json" in arguments, result.stdout
     return result.stderr if code else result.stdout
 
 
