@@ -155,7 +155,8 @@ def test_devices_are_listed_by_their_leases_and_their_own_words(bed, tmp_path):
         return {each["mac"]: each for each in agent.command("devices")}.get(mac, {})
 
     plug = listed(DEVICE_MAC)
-    assert (plug["name"], plug["addresses"], plug["random_mac"]) == ("plug", [DEVICE], True)
+    address = plug["addresses"][0]  # its link-local one may follow, once the gateway has heard it
+    assert (plug["name"], address, plug["random_mac"]) == ("plug", DEVICE, True)
 
     name = "<script> küche".encode()
     request = name_packets.dhcp_request(name, NEIGHBOUR, mac_number(NEIGHBOUR_MAC))[28:].hex()
