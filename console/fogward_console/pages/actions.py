@@ -44,6 +44,9 @@ async def _question(
     if method := ABOUT_DEVICE.get(name):
         about = wire.HostRequest(host=fields["device"])
         host = await page.gateway(fields["node"]).query(method, about)
+    proposed = []
+    if name == "confirm":
+        proposed = await proposed_indicators(page.gateway(fields["node"]), fields)
     chosen = [each.status for each in page.gateways if each.name in fields.getlist("node")]
     path, query = _way_back(fields)
     return page.render(
@@ -52,9 +55,7 @@ async def _question(
         action=name,
         fields=fields,
         host=host,
-        proposed=await proposed_indicators(page.gateway(fields["node"]), fields)
-        if name == "confirm"
-        else [],
+        proposed=proposed,
         statuses=chosen,
         error=error,
         back=f"{path}?{urlencode(query)}" if query else path,

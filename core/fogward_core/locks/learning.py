@@ -240,7 +240,7 @@ def _networks_in_use(contacts: list[Contact], bare: set[Contact]) -> Iterator[Pe
     networks = defaultdict[tuple[bytes, _Service], list[bytes]](list)
     for each in contacts:
         if each in bare and each.is_use:
-            networks[_network_of(each.address), _service_of(each)].append(each.address)
+            networks[_subnet_of(each.address), _service_of(each)].append(each.address)
     for (_, service), (address, *others) in networks.items():
         if 1 + len(others) >= MIN_ADDRESSES_FOR_NETWORK:
             length = 24 if is_ipv4_address(address) else 64
@@ -266,8 +266,9 @@ def _passing_peers(table: Array) -> int:
     """Settling overlooks them, so that such a camera's new controller is news. A lock cannot."""
     is_direct = (table["protocol"] == UDP) & ~table["is_named"] & ~table["local"]
     is_passing = is_direct & ~UPKEEP[table["port"]] & ~are_lasting(table) & ~table["accused"]
-    return len(set(map(_network_of, table["address"][is_passing].tolist())))
+    return len(set(map(_subnet_of, table["address"][is_passing].tolist())))
 
 
-def _network_of(address: bytes) -> bytes:
+def _subnet_of(address: bytes) -> bytes:
+    """Its /24 or /64."""
     return address[:15] if is_ipv4_address(address) else address[:8]

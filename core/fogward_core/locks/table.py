@@ -12,6 +12,7 @@ from fogward_core.base.flows import TCP, UDP, UNKNOWN
 from fogward_core.base.host_text import looks_like_address
 from fogward_core.base.macs import format_mac, is_mac
 from fogward_core.base.names import NameKind, NameRecord
+from fogward_core.devices.device_names import device_text
 from fogward_core.devices.exemptions import Exemptions
 from fogward_core.devices.hosts import HostIdentity, RecordKey, host_key, identify, name_of_device
 from fogward_core.devices.profile import MIN_STEADY_TO_SETTLE, MIN_WATCHED_TO_SETTLE, Profile
@@ -306,7 +307,8 @@ class Locks:
     def saved_forms(self) -> Iterator[dict[str, Any]]:
         """What `save` gives, one device at a time. The node may go on in between."""
         self._catch_up()
-        return ({"device": _text(key), **saved_form(e)} for key, e in list(self._records.items()))
+        records = list(self._records.items())
+        return ({"device": device_text(host_key(key)), **saved_form(e)} for key, e in records)
 
     def load(self, saved: object) -> None:
         """Raises InputError, and changes nothing, if `saved` is not from `save`."""
@@ -429,7 +431,3 @@ class Locks:
                 self._findings.report(self._identity(key), logged, rows)
             if self.on_refusal:
                 self.on_refusal(key, refusal)
-
-
-def _text(key: RecordKey) -> str:
-    return key if isinstance(key, str) else format_address(key)
