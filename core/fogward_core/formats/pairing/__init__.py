@@ -1,0 +1,1 @@
+"""The pairing of one-way records and packets into flows."""
