@@ -45,7 +45,10 @@ class Behaviour:
     kind: ClassVar[Kind]
 
     def suspects(self, batch: FeatureBatch) -> Array | None:
-        """A weight for each report, or a mask. Its sender is examined once they add up to 1."""
+        """A weight for each report, or a mask. Its sender is examined once they add up to 1.
+
+        Most batches have no suspect. Where `batch.peaks` shows that, return None at once.
+        """
         return None
 
     def examine(self, flows: RecentFlows) -> Finding | None:

@@ -1,5 +1,7 @@
 """A flood: connections or packets at one target, far beyond need."""
 
+from functools import reduce
+
 import numpy as np
 
 from fogward_core.arrays import Array, Mask, distinct, quantiles
@@ -37,6 +39,7 @@ MAX_ACK_BYTES = 72  # over IPv6, with a timestamp
 
 REPORTS_A_LOOK = 8  # connections that are worth one examination
 
+_SUSPECT_PACKET_RATE = FLOOD_PACKET_RATE / 10
 _HELD = "held {:,} idle connections open at once"
 
 
@@ -50,28 +53,67 @@ class Flood(Behaviour):
     kind = Kind.FLOOD
 
     def suspects(self, batch: FeatureBatch) -> Array | None:
-        flows = batch.flows
-        if batch["peer_flows"].max() < RUSHED_FROM * 0.8 and flows.src_packets.max() < 100:
+        peaks = batch.peaks
+        if peaks["peer_flows"] < RUSHED_FROM * 0.8 and peaks["packets"] < _SUSPECT_PACKET_RATE:
             return None
-        rate = np.minimum(batch["connection_rate"], batch["peer_flows"]) * _worth(flows.dst_port)
-        many = rate >= np.where(batch.answered, NOTE_FROM * 0.6, SILENT_ATTEMPTS * 0.9)
-        held = (batch["repeats"] >= HELD_FROM * 0.8) & (flows.protocol == TCP)
-        held &= (batch["repeats_open"] >= 0.25) | (batch["repeats_now"] >= HELD_FROM / 2)
-        held &= batch.answered & (flows.dst_bytes <= MAX_HELD_BYTES)
-        rushed = (batch["repeats_now"] >= RUSHED_FROM * 0.8) & (flows.protocol == TCP)
-        rushed &= batch.answered & _gets_only_acks(flows.src_packets, flows.dst_bytes)
-        rushed &= flows.duration >= MIN_RUSHED_SECONDS / 2
-        fast = np.maximum(_packet_rates(batch), batch["src_packet_rate"]) >= FLOOD_PACKET_RATE / 10
-        fast &= _is_one_way(flows.protocol, batch.answered, flows.src_packets, flows.dst_packets)
-        # From an outside server's port they are answers: a download's, or a reflector's.
-        fast &= batch.local | (batch["from_service_port"] == 0)
-        weights: Array = np.maximum(fast | rushed, (many | held) / REPORTS_A_LOOK)
-        return weights
+        weights = [each for sign in _SIGNS if (each := sign(batch)) is not None]
+        return reduce(np.maximum, weights) if weights else None
 
     def examine(self, flows: RecentFlows) -> Finding | None:
         flows = flows.where(flows.to_reported_peer())
         found = filter(None, (check(flows) for check in (_packets, _connections, _held_open)))
         return max(found, key=lambda each: each.level, default=None)
+
+
+def _opens_many(batch: FeatureBatch) -> Array | None:
+    least = SILENT_ATTEMPTS * 0.9
+    if min(batch.peaks["connection_rate"], batch.peaks["peer_flows"]) < least:
+        return None
+    rate = np.minimum(batch["connection_rate"], batch["peer_flows"]) * _worth(batch.flows.dst_port)
+    weights: Array = (rate >= np.where(batch.answered, NOTE_FROM * 0.6, least)) / REPORTS_A_LOOK
+    return weights
+
+
+def _holds_many(batch: FeatureBatch) -> Array | None:
+    flows, peaks = batch.flows, batch.peaks
+    if peaks["repeats"] < HELD_FROM * 0.8 or not (
+        peaks["repeats_open"] >= 0.25 or peaks["repeats_now"] >= HELD_FROM / 2
+    ):
+        return None
+    held = batch.answered & (batch["repeats"] >= HELD_FROM * 0.8)
+    if not np.count_nonzero(held):
+        return None
+    held &= (batch["repeats_open"] >= 0.25) | (batch["repeats_now"] >= HELD_FROM / 2)
+    held &= (flows.protocol == TCP) & (flows.dst_bytes <= MAX_HELD_BYTES)
+    weights: Array = held / REPORTS_A_LOOK
+    return weights
+
+
+def _rushes(batch: FeatureBatch) -> Mask | None:
+    flows, least = batch.flows, RUSHED_FROM * 0.8
+    if batch.peaks["repeats_now"] < least or batch.peaks["duration"] < MIN_RUSHED_SECONDS / 2:
+        return None
+    rushed = (batch["repeats_now"] >= least) & (flows.duration >= MIN_RUSHED_SECONDS / 2)
+    if not np.count_nonzero(rushed):
+        return None
+    rushed &= batch.answered & (flows.protocol == TCP)
+    return rushed & _gets_only_acks(flows.src_packets, flows.dst_bytes)
+
+
+def _sends_fast(batch: FeatureBatch) -> Mask | None:
+    if batch.peaks["packets"] < _SUSPECT_PACKET_RATE:
+        return None
+    flows = batch.flows
+    fast: Mask = np.maximum(_packet_rates(batch), batch["src_packet_rate"]) >= _SUSPECT_PACKET_RATE
+    if not np.count_nonzero(fast):
+        return None
+    fast &= _is_one_way(flows.protocol, batch.answered, flows.src_packets, flows.dst_packets)
+    # From an outside server's port they are answers: a download's, or a reflector's.
+    fast &= batch.local | (batch["from_service_port"] == 0)
+    return fast
+
+
+_SIGNS = _opens_many, _holds_many, _rushes, _sends_fast
 
 
 def _connections(recent: RecentFlows) -> Finding | None:
@@ -143,7 +185,7 @@ def _held_open(flows: RecentFlows) -> Finding | None:
 def _packets(flows: RecentFlows) -> Finding | None:
     """By the report's own pace, or by all the flows to its target that run beside it."""
     batch, report = flows.batch, flows.report
-    if batch.flows.src_packets[report] < FLOOD_PACKET_RATE / 10:
+    if batch.flows.src_packets[report] < _SUSPECT_PACKET_RATE:
         return None
     own = batch.flows[report : report + 1]
     if not _is_one_way(own.protocol, batch.answered[report], own.src_packets, own.dst_packets)[0]:
@@ -186,8 +228,8 @@ def _worth(ports: Array) -> Array:
 
 def _packet_rates(batch: FeatureBatch) -> Array:
     """Of each flow, since its last report."""
-    packets, seconds = (batch.grown[PROGRESS.index(n)] for n in ("src_packets", "duration"))
-    rates: Array = packets / np.maximum(seconds, 1)
+    seconds = np.maximum(batch.grown[PROGRESS.index("duration")], 1)
+    rates: Array = batch.grown[PROGRESS.index("src_packets")] / seconds
     return rates
 
 

@@ -32,7 +32,9 @@ class Forgery(Behaviour):
 
     kind = Kind.FORGERY
 
-    def suspects(self, batch: FeatureBatch) -> Mask:
+    def suspects(self, batch: FeatureBatch) -> Mask | None:
+        if not (batch.peaks["forged_source"] or batch.peaks["from_service_port"]):
+            return None
         suspect: Mask = (batch["forged_source"] > 0) & (batch["host_flows"] >= SANCTION_FROM * 0.9)
         is_answer = (batch.flows.src_port == DNS) & (batch["from_service_port"] > 0)
         is_answer &= batch["host_callers"] == 0  # or it is a resolver whose questions were missed

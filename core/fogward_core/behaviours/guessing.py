@@ -32,6 +32,8 @@ BEYOND_RATE_FACTOR, STRANGER_RATE_FACTOR = 4, 2  # the second at a new bare addr
 MIN_TRIES_PACKETS = 200
 MIN_REQUEST_BYTES, MAX_TRY_BYTES = 100, 700  # of an average packet, with its headers
 
+_SUSPECT_WEB_SESSIONS = 0.6 * MIN_WEB_SESSION_RATE * SHORT_WINDOW
+
 
 class Guessing(Behaviour):
     """Finds a host that is turned away by a login service again and again.
@@ -42,21 +44,12 @@ class Guessing(Behaviour):
 
     kind = Kind.GUESSING
 
-    def suspects(self, batch: FeatureBatch) -> Array:
-        flows = batch.flows
-        is_shell = SHELL_LOGIN[flows.dst_port]
-        least = np.where(is_shell, SHELL_SESSIONS[0], OTHER_SESSIONS[0])
-        is_web = PLAIN_WEB[flows.dst_port] & (batch["to_local"] == 0)
-        is_web &= batch["repeats_now"] >= 0.6 * MIN_WEB_SESSION_RATE * SHORT_WINDOW
-        is_web &= batch["repeats_now"] <= MAX_WEB_SESSION_RATE * SHORT_WINDOW
-        sessions = ((batch["login_port"] > 0) | is_web) & (batch["port_flows"] >= 0.6 * least)
-        # A site's own web application opens a session at its database for every page.
-        sessions &= ~(DATABASE[flows.dst_port] & batch.local & (batch["to_local"] > 0))
-        beat = batch["beat"]
-        sessions &= (beat <= 2 * MAX_QUICK_GAP) | (flows.duration >= MIN_BUSY_SHARE * beat)
-        sessions &= is_shell | (batch["named"] == 0)
-        weights: Array = np.maximum(sessions / (0.4 * least), _pace_of_tries(batch) >= 1)
-        return weights * batch.answered
+    def suspects(self, batch: FeatureBatch) -> Array | None:
+        weights = _session_weights(batch)
+        if batch.peaks["packets"] >= 2 * MIN_TRIES_PACKETS:
+            is_fast = _pace_of_tries(batch) >= 1
+            weights = is_fast if weights is None else np.maximum(weights, is_fast)
+        return None if weights is None else weights * batch.answered
 
     def examine(self, flows: RecentFlows) -> Finding | None:
         port = flows.batch.flows.dst_port[flows.report]
@@ -65,6 +58,32 @@ class Guessing(Behaviour):
         return _in_one_connection(flows) or _in_sessions(
             flows.where((flows.port == port) & (flows.protocol == TCP) & flows.answered)
         )
+
+
+def _session_weights(batch: FeatureBatch) -> Array | None:
+    """What each report weighs as one of many short sessions, or None if none is."""
+    peaks, ports = batch.peaks, batch.flows.dst_port
+    may_be_web = peaks["repeats_now"] >= _SUSPECT_WEB_SESSIONS
+    if not (peaks["login_port"] or may_be_web) or peaks["port_flows"] < 0.6 * SHELL_SESSIONS[0]:
+        return None
+    sessions = batch["login_port"] > 0
+    if may_be_web and np.count_nonzero(is_web := PLAIN_WEB.take(ports)):
+        is_web &= (batch["to_local"] == 0) & (batch["repeats_now"] >= _SUSPECT_WEB_SESSIONS)
+        sessions |= is_web & (batch["repeats_now"] <= MAX_WEB_SESSION_RATE * SHORT_WINDOW)
+    is_shell = SHELL_LOGIN.take(ports)
+    sessions &= is_shell | (batch["named"] == 0)
+    if not np.count_nonzero(sessions):
+        return None
+    least = np.where(is_shell, SHELL_SESSIONS[0], OTHER_SESSIONS[0])
+    sessions &= batch["port_flows"] >= 0.6 * least
+    if not np.count_nonzero(sessions):
+        return None
+    # A site's own web application opens a session at its database for every page.
+    sessions &= ~(DATABASE.take(ports) & batch.local & (batch["to_local"] > 0))
+    beat = batch["beat"]
+    sessions &= (beat <= 2 * MAX_QUICK_GAP) | (batch.flows.duration >= MIN_BUSY_SHARE * beat)
+    weights: Array = sessions / (0.4 * least)
+    return weights
 
 
 def _moves_files(flows: RecentFlows) -> bool:
@@ -121,6 +140,8 @@ def _is_on_a_timer(flows: RecentFlows) -> bool:
 
 def _in_one_connection(flows: RecentFlows) -> Finding | None:
     batch, report = flows.batch, flows.report
+    if batch.flows.src_packets[report] < MIN_TRIES_PACKETS:
+        return None
     if (pace := _pace_of_tries(batch)[report]) < 1:
         return None
     flows = flows.with_reported_flow(np.zeros(len(flows), bool))
@@ -135,7 +156,7 @@ def _in_one_connection(flows: RecentFlows) -> Finding | None:
 def _pace_of_tries(batch: FeatureBatch) -> Array:
     """For a connection of small questions and small answers: its pace, with 1 for too fast."""
     flows, pace = batch.flows, np.zeros(len(batch.rows))
-    rows = np.flatnonzero(np.minimum(flows.src_packets, flows.dst_packets) >= MIN_TRIES_PACKETS)
+    rows = (np.minimum(flows.src_packets, flows.dst_packets) >= MIN_TRIES_PACKETS).nonzero()[0]
     if len(rows):
         ports, asked = flows.dst_port[rows], batch["src_packet_size"][rows]
         is_web = (PLAIN_WEB[ports] | (ports == RTSP)) & (asked >= MIN_REQUEST_BYTES)

@@ -57,14 +57,23 @@ class RolloutTracker:
         `devices` is the number of devices that have a habit.
         """
         excused, notices = np.zeros(len(flagged), bool), []
+        peaks, any_flagged = batch.peaks, np.count_nonzero(flagged)
+        departs = peaks["new_peer"] or peaks["new_destination"] or peaks["new_port"]
+        if not (any_flagged or departs or peaks["excess_to_peer"] > 1) or not peaks["from_local"]:
+            return excused, []
         changed = _changed(batch, flagged)
         candidates = batch.local & (changed | flagged)
-        if not candidates.any():
+        if not np.count_nonzero(candidates):
             return excused, []
         spreading = batch["host_peers"] > batch["usual_peers"] + _MORE_PEERS
-        for scanner in set(batch.keys.device[batch.local & flagged & spreading].tolist()):
-            self._spread_at[scanner] = float(batch.traffic_time[-1])
-        rows = np.flatnonzero(candidates & _looks_like_polling(batch) & ~spreading)
+        if any_flagged:
+            for scanner in set(batch.keys.device[batch.local & flagged & spreading].tolist()):
+                self._spread_at[scanner] = batch.traffic_time.item(-1)
+        candidates &= ~spreading
+        if not np.count_nonzero(candidates):
+            return excused, []
+        if not len(rows := (candidates & _looks_like_polling(batch)).nonzero()[0]):
+            return excused, []
         keys, joins = batch.keys[rows], (changed & batch.answered)[rows]
         columns = hash_combine(keys.peer, keys.port), keys.device, joins
         for row, time, key, device, joining in zip(
@@ -123,24 +132,33 @@ def _looks_like_polling(batch: FeatureBatch) -> Mask:
 
     A new server that was never looked up is more like a botnet's, however many devices call it.
     """
-    calm: Mask = ~SHELL_LOGIN[batch.flows.dst_port] & (
-        batch["bare"] * batch["new_destination"] == 0
-    )
-    calm &= batch["host_failed"] <= _FAILURES + _FAILED_SHARE * batch["host_flows"]
-    calm &= batch["repeats_failed"] <= 2 + _FAILED_SHARE * batch["repeats"]
+    peaks = batch.peaks  # a limit that the whole batch keeps needs no test of its rows
+    calm: Mask = ~SHELL_LOGIN.take(batch.flows.dst_port)
+    if peaks["bare"] and peaks["new_destination"]:
+        calm &= batch["bare"] * batch["new_destination"] == 0
+    if peaks["host_failed"] > _FAILURES:
+        calm &= batch["host_failed"] <= _FAILURES + _FAILED_SHARE * batch["host_flows"]
+    if peaks["repeats_failed"] > 2:
+        calm &= batch["repeats_failed"] <= 2 + _FAILED_SHARE * batch["repeats"]
     for name, most in _POLLING_LIMITS.items():
-        calm &= batch[name] <= most
+        if peaks[name] > most:
+            calm &= batch[name] <= most
     return calm
 
 
 def _changed(batch: FeatureBatch, flagged: Mask) -> Mask:
     """Which flows show a new rhythm or server. A burst of lookups or a lease renewal is neither."""
+    peaks = batch.peaks
     new_peer = (batch["new_peer"] == 1) | (batch["new_destination"] > 0)
     departs = flagged | new_peer | (batch["new_port"] == 1) | (batch["excess_to_peer"] > 1)
-    rhythm = departs & (batch["regularity"] > 0.5)
-    server = new_peer & (batch["to_local"] == 0) & (batch["acquaintance"] >= MIN_SETTLED_PERIODS)
-    single_purpose = batch["usual_peers"] <= MAX_SINGLE_PURPOSE_PEERS
-    changed: Mask = (rhythm | server) & single_purpose & (batch["to_group"] == 0)
+    changed: Mask = departs & (batch["regularity"] > 0.5)
+    if np.count_nonzero(new_peer):
+        is_settled = batch["acquaintance"] >= MIN_SETTLED_PERIODS
+        changed |= new_peer & is_settled & (batch["to_local"] == 0)
+    if peaks["usual_peers"] > MAX_SINGLE_PURPOSE_PEERS:
+        changed &= batch["usual_peers"] <= MAX_SINGLE_PURPOSE_PEERS
+    if peaks["to_group"]:
+        changed &= batch["to_group"] == 0
     return changed
 
 

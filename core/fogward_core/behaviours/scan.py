@@ -17,6 +17,7 @@ from fogward_core.behaviours.recent_flows import RecentFlows
 from fogward_core.features.pipeline import FeatureBatch
 
 # A target is one port of one host. These count the failed ones in ten minutes.
+FAILURES_TO_SUSPECT = 3
 NOTE_FROM = 20
 ALERT_FROM = 40  # a phone that has lost its uplink gets to about 30
 SANCTION_FROM = 60  # if the model agrees
@@ -42,16 +43,21 @@ class Scan(Behaviour):
 
     kind = Kind.SCAN
 
-    def suspects(self, batch: FeatureBatch) -> Array:
+    def suspects(self, batch: FeatureBatch) -> Array | None:
+        if batch.peaks["host_failed"] < FAILURES_TO_SUSPECT:
+            return None
+        is_target = ~batch.answered & (batch["host_failed"] >= FAILURES_TO_SUSPECT)
+        if not np.count_nonzero(is_target):
+            return None
+        if batch.peaks["to_group"]:
+            is_target &= batch["to_group"] == 0
         is_named = batch["named"] > 0
-        is_target = ~batch.answered & (is_named | ~batch.has_worked) & (batch["to_group"] == 0)
-        is_target &= batch["host_failed"] >= 3
+        is_target &= is_named | ~batch.has_worked
         is_excused = is_named & (batch["host_ports"] < NOTE_FROM)
         # All the tries of one target weigh about as much as one.
-        targets = np.where(is_excused, BEYOND_RATE, NOTE_FROM - 3) * np.floor(
-            batch["repeats"]
-        ).clip(1)
-        weights: Array = is_target / targets
+        tries = np.maximum(np.floor(batch["repeats"]), 1)
+        targets = np.where(is_excused, BEYOND_RATE, NOTE_FROM - FAILURES_TO_SUSPECT)
+        weights: Array = is_target / (targets * tries)
         return weights
 
     def examine(self, flows: RecentFlows) -> Finding | None:

@@ -17,7 +17,9 @@ class Spam(Behaviour):
 
     kind = Kind.SPAM
 
-    def suspects(self, batch: FeatureBatch) -> Mask:
+    def suspects(self, batch: FeatureBatch) -> Mask | None:
+        if not batch.peaks["mail_port"]:
+            return None
         suspect: Mask = (batch["mail_port"] > 0) & (batch["host_peers"] >= 0.6 * ALERT_FROM)
         return suspect & (batch["port_flows"] >= 0.6 * ALERT_FROM) & batch.local
 

@@ -1,6 +1,6 @@
 """Decides when a loud behaviour examines a host, so that a busy one costs little."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,6 +16,8 @@ from fogward_core.features.pipeline import FeatureBatch
 # The weight between two examinations, at most: in any case, and after so many seconds.
 MAX_WAIT, SHORT_WAIT, SHORT_WAIT_SECONDS = 16.0, 3.0, 2.0
 
+_LOUD = [each for each in BEHAVIOURS if type(each).suspects is not Behaviour.suspects]
+
 
 @dataclass(slots=True)
 class Suspicion:
@@ -26,10 +28,14 @@ class Suspicion:
     due: float = 1.0
     examined: tuple[float, float] = 0.0, 0.0  # the weight and the time at the last examination
 
-    def is_due(self, time: float) -> bool:
-        weight, then = self.examined
-        has_waited = self.weight >= weight + SHORT_WAIT and time >= then + SHORT_WAIT_SECONDS
-        return has_waited or self.weight >= self.due
+    def add(self, weight: float, time: float) -> bool:
+        """Counts a report, and says whether the host is to be examined at it."""
+        self.weight = weight = self.weight + weight
+        before, then = self.examined
+        if weight < self.due and (weight < before + SHORT_WAIT or time < then + SHORT_WAIT_SECONDS):
+            return False
+        self.examined = weight, time
+        return True
 
     def restart(self) -> None:
         """Forgets the reports so far, as a sanction or an exception has answered for them."""
@@ -52,26 +58,33 @@ class SuspectSchedule:
     """Picks the reports at which to examine: once their weight is 1, and then ever less often."""
 
     def __init__(self) -> None:
-        self._suspicions: dict[tuple[bytes, int], Suspicion] = {}
+        self._suspicions: dict[tuple[bytes, Behaviour], Suspicion] = {}
 
     def due(self, batch: FeatureBatch, are_exempt: Callable[[Array], Mask]) -> Iterator[DueSuspect]:
         """Each report, in order. The caller tells the suspicion how long to `wait`."""
-        given = {b: weights for b in BEHAVIOURS if (weights := b.suspects(batch)) is not None}
-        weights = np.array(list(given.values()), np.float32)
-        rows = np.flatnonzero(weights.any(axis=0) & batch.spoke)
-        if not len(rows):
-            return
-        rows = rows[~are_exempt(batch.hosts[rows])]
-        places, which = weights[:, rows].T.nonzero()
-        rows, behaviours = rows[places], list(given)
+        for row, behaviour, weight, host, time in _suspect_reports(batch, are_exempt):
+            suspicion = self._suspicions.get((host, behaviour))
+            if suspicion is None or abs(time - suspicion.since) > WINDOW:
+                suspicion = self._suspicions[host, behaviour] = Suspicion(time)
+            if suspicion.add(weight, time):
+                yield DueSuspect(row, behaviour, suspicion)
         if len(self._suspicions) > SLOTS:
             self._suspicions.clear()
-        columns = rows, which, weights[which, rows], batch.hosts[rows], batch.traffic_time[rows]
-        for row, index, weight, host, time in zip(*(e.tolist() for e in columns), strict=True):
-            suspicion = self._suspicions.get((host, index))
-            if suspicion is None or abs(time - suspicion.since) > WINDOW:
-                suspicion = self._suspicions[host, index] = Suspicion(time)
-            suspicion.weight += weight
-            if suspicion.is_due(time):
-                suspicion.examined = suspicion.weight, time
-                yield DueSuspect(row, behaviours[index], suspicion)
+
+
+def _suspect_reports(
+    batch: FeatureBatch, are_exempt: Callable[[Array], Mask]
+) -> Iterable[tuple[int, Behaviour, float, bytes, float]]:
+    """The row, behaviour, weight, host and time of each report that has a weight, in order."""
+    given = {b: weights for b in _LOUD if (weights := b.suspects(batch)) is not None}
+    if not given:
+        return ()
+    weights = np.array(list(given.values()), np.float32).T
+    rows, which = (weights > 0).nonzero()
+    if not len(rows):
+        return ()
+    counts = batch.spoke.take(rows) & ~are_exempt(batch.hosts.take(rows))
+    rows, which = rows[counts], which[counts]
+    behaviours = map(list(given).__getitem__, which.tolist())
+    hosts, times = batch.hosts.take(rows).tolist(), batch.traffic_time.take(rows).tolist()
+    return zip(rows.tolist(), behaviours, weights[rows, which].tolist(), hosts, times, strict=True)

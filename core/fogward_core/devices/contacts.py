@@ -6,9 +6,10 @@ import numpy as np
 
 from fogward_core.arrays import Array, Floats, Ints, Mask
 from fogward_core.base.addresses import ADDRESS, format_address
+from fogward_core.base.flows import Phase
 from fogward_core.base.hashing import service_key
 
-MAX_CONTACTS = 16_384
+MAX_CONTACTS = 2**14
 NO_CONTACT = 0  # the row of the flows that have none
 
 # A contact lasts once it has come up in so many periods, or in one connection so long.
@@ -82,8 +83,29 @@ class Contact(NamedTuple):
 
 SUMS = Contact._fields[Contact._fields.index("calls") :]
 _TYPES = {bytes: ADDRESS, bool: np.dtype(bool), int: np.dtype(np.int32), float: np.dtype(float)}
-_ROW = np.dtype([(name, _TYPES[Contact.__annotations__[name]]) for name in Contact._fields[1:]])
+_FIELDS = [(name, _TYPES[Contact.__annotations__[name]]) for name in Contact._fields[1:]]
+_ROW = np.dtype(_FIELDS, align=True)  # numpy copies unaligned columns before it computes with them
 _MAX_WAITING = 8192
+
+
+class ContactReports(NamedTuple):
+    """Flow reports that wait to be added to their contacts."""
+
+    rows: Ints  # of the contacts
+    grown: Array  # for each of PROGRESS, how much each report adds to its flow
+    taught: Mask
+    phase: Array
+    src_bytes: Ints
+    dst: Array
+    start: Floats
+    duration: Floats
+
+    def amounts(self) -> list[Array]:
+        """What each report adds to each of SUMS."""
+        opened, answered, sent, received = self.grown[:4]
+        ended = self.phase == Phase.END.value
+        size = np.log(np.maximum(self.src_bytes, 1), dtype=np.float32) * ended
+        return [opened, answered, sent, received, self.taught * opened, ended, size, size * size]
 
 
 def are_lasting(contacts: Array) -> Mask:
@@ -112,12 +134,13 @@ class ContactTable:
 
     def __init__(self) -> None:
         self.rows = np.zeros(MAX_CONTACTS, _ROW)
+        self._sums = self.rows.view(float).reshape(MAX_CONTACTS, -1)[:, -len(SUMS) :]
         # For the features: periods, the failed share, how alike the calls' sizes are, and `new`.
         self.measures = np.zeros((MAX_CONTACTS, 4), np.float32)
         self.reviewed = np.zeros(MAX_CONTACTS, np.float32)  # its extent at its last review
         self.destinations: list[Destination] = [b""]
         self._free: list[int] = []
-        self._waiting: list[tuple[Array, ...]] = []
+        self._waiting: list[ContactReports] = []
         self._waiting_rows = 0
         self._period = np.zeros((MAX_CONTACTS, len(SUMS) + 1))  # the last column counts reports
 
@@ -148,10 +171,10 @@ class ContactTable:
         self.measures[row] = self.reviewed[row] = 0
         self._free.append(row)
 
-    def note(self, rows: Ints, amounts: Array, dst: Array, start: Floats, duration: Floats) -> None:
-        """Adds flow reports to the period. `amounts` has a row for each of SUMS."""
-        self._waiting.append((rows, amounts, dst, start, duration))
-        self._waiting_rows += len(rows) + 16  # for the arrays themselves
+    def note(self, reports: ContactReports) -> None:
+        """Adds flow reports to the period. They are summed many batches at a time."""
+        self._waiting.append(reports)
+        self._waiting_rows += len(reports.rows) + 16  # for the arrays themselves
         if self._waiting_rows > _MAX_WAITING:
             self._add_up()
 
@@ -161,16 +184,16 @@ class ContactTable:
         return bool(self.rows["answered"][row] or self._period[row, SUMS.index("answered")])
 
     def close_period(self) -> Ints:
-        """Adds the period to the totals, and returns the rows that had traffic in it."""
+        """Adds the period to the totals, and returns the rows that had traffic. `refresh` them."""
         self._add_up()
-        rows = np.flatnonzero(self._period[1 : len(self.destinations), -1]) + 1
-        period, table = dict(zip(SUMS, self._period[rows].T, strict=False)), self.rows
+        rows = self._period[1 : len(self.destinations), -1].nonzero()[0] + 1
+        period, table = self._period.take(rows, axis=0), self.rows
         self._period[rows] = 0
-        for name, amounts in period.items():
-            table[name][rows] += amounts
-        table["periods"][rows] += (period["calls"] > 0) | (table["periods"][rows] == 0)
-        table["burst"][rows] = np.maximum(table["burst"][rows], period["sent"])
-        self.refresh(rows)
+        self._sums[rows] += period[:, :-1]
+        calls, sent = period[:, SUMS.index("calls")], period[:, SUMS.index("sent")]
+        periods = table["periods"][rows]
+        table["periods"][rows] = periods + ((calls > 0) | (periods == 0))
+        table["burst"][rows] = np.maximum(table["burst"][rows], sent)
         return rows
 
     def amounts_now(self) -> dict[str, Floats]:
@@ -179,42 +202,39 @@ class ContactTable:
         sums = self._period[:used, : len(shown)].T + [self.rows[name][:used] for name in shown]
         last = self.rows["last"][:used].copy()
         if self._waiting:
-            rows, amounts, _, start, _ = self._all_waiting()
-            sums += [np.bincount(rows, each, used) for each in amounts[: len(shown)]]
-            np.maximum.at(last, rows, start)
+            waiting = self._all_waiting()
+            sums += [np.bincount(waiting.rows, each, used) for each in waiting.grown[: len(shown)]]
+            np.maximum.at(last, waiting.rows, waiting.start)
         return dict(zip(shown, sums, strict=True)) | {"last": last}
 
     def refresh(self, rows: Ints) -> None:
         """Brings the measures of these rows up to date."""
-        table = self.rows.take(rows)
-        ended = table["ended"].clip(1)
-        variance = (table["log_squares"] / ended - (table["log_sizes"] / ended) ** 2).clip(0)
-        self.measures[rows] = np.column_stack(
-            [
-                table["periods"],
-                (1 - table["answered"] / table["calls"].clip(1)).clip(0),
-                (ended >= LASTING_PERIODS) / (1 + 4 * variance),
-                table["new"] & ~table["expected"],
-            ]
-        )
+        table, measures = self.rows.take(rows), np.empty((4, len(rows)), np.float32)
+        ended = np.maximum(table["ended"], 1.0)
+        variance = np.maximum(table["log_squares"] / ended - (table["log_sizes"] / ended) ** 2, 0.0)
+        measures[0] = table["periods"]
+        measures[1] = np.maximum(1 - table["answered"] / np.maximum(table["calls"], 1.0), 0.0)
+        measures[2] = (ended >= LASTING_PERIODS) / (1 + 4 * variance)
+        measures[3] = table["new"] & ~table["expected"]
+        self.measures[rows] = measures.T
 
-    def _all_waiting(self) -> list[Array]:
-        return [np.concatenate(each, axis=-1) for each in zip(*self._waiting, strict=True)]
+    def _all_waiting(self) -> ContactReports:
+        if len(self._waiting) == 1:
+            return self._waiting[0]
+        columns = zip(*self._waiting, strict=True)
+        return ContactReports(*(np.concatenate(each, axis=-1) for each in columns))
 
     def _add_up(self) -> None:
         if not self._waiting:
             return
-        rows, amounts, dst, start, duration = self._all_waiting()
+        reports, used = self._all_waiting(), len(self.destinations)
         self._waiting, self._waiting_rows = [], 0
-        for column, weights in enumerate([*amounts, None]):
-            sums = np.bincount(rows, weights)
-            self._period[: len(sums), column] += sums
-        self.rows["address"][rows] = dst
-        for name, values in (("last", start), ("longest", duration)):
-            most = np.zeros(rows.max() + 1)
-            np.maximum.at(most, rows, values)
-            held = self.rows[name][: len(most)]
-            np.maximum(held, most, out=held)
+        rows, period = reports.rows, self._period[:used].T
+        for sums, weights in zip(period, [*reports.amounts(), None], strict=True):
+            sums += np.bincount(rows, weights, used)
+        self.rows["address"][rows] = reports.dst
+        np.maximum.at(self.rows["last"], rows, reports.start)
+        np.maximum.at(self.rows["longest"], rows, reports.duration)
 
 
 class ContactCache:
@@ -225,13 +245,16 @@ class ContactCache:
         self._rows = np.zeros(MAX_CONTACTS, np.uint16)
 
     def find(self, keys: Array) -> Ints:
-        cells = (keys % MAX_CONTACTS).astype(np.int64)
-        rows: Ints = self._rows.take(cells).astype(np.int64) * (self._keys.take(cells) == keys)
+        cells = keys.view(np.int64) & MAX_CONTACTS - 1
+        is_held = self._keys.take(cells) == keys
+        rows: Ints = (self._rows.take(cells) * is_held).astype(np.int64)
         return rows
 
     def keep(self, keys: Array, rows: Ints) -> None:
-        keys, rows = keys[rows != NO_CONTACT], rows[rows != NO_CONTACT]
-        self._keys[keys % MAX_CONTACTS], self._rows[keys % MAX_CONTACTS] = keys, rows
+        if len(found := rows.nonzero()[0]):
+            keys = keys.take(found)
+            cells = keys.view(np.int64) & MAX_CONTACTS - 1
+            self._keys[cells], self._rows[cells] = keys, rows.take(found)
 
     def clear(self) -> None:
         self._rows[:] = NO_CONTACT

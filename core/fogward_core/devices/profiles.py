@@ -1,6 +1,7 @@
 """The profiles of all local devices, kept up to date from flows and names in bounded memory."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from fogward_core.arrays import Array, Ints, Mask
 from fogward_core.base.fair_eviction import entries_to_evict
 from fogward_core.base.flows import UDP, FlowBatch, Phase
-from fogward_core.base.hashing import service_keys
+from fogward_core.base.hashing import service_key
 from fogward_core.base.macs import device_key, mac_in
 from fogward_core.base.names import LookupResult, NameKind, NameRecord
 from fogward_core.base.ports import DNS, UPKEEP
@@ -17,6 +18,7 @@ from fogward_core.devices.contacts import (
     NO_CONTACT,
     ContactCache,
     ContactKey,
+    ContactReports,
     ContactTable,
 )
 from fogward_core.devices.first_calls import are_undecided, first_contact, look_for_lookup
@@ -110,33 +112,26 @@ class Profiles:
 
     def describe(self, query: DestinationQuery) -> tuple[Ints, dict[str, Array]]:
         """Each flow's contact, and the columns of the context that come from profiles."""
-        flows = query.flows
-        _, firsts, which = np.unique(query.slots, return_index=True, return_inverse=True)
-        works = np.bincount(which, query.answered) > 0
-        senders = query.hosts[firsts], flows.src[firsts], query.local[firsts], works
-        profiles = [
-            self._seen(host, address, answered) if local else _NOBODY
-            for host, address, local, answered in zip(*(e.tolist() for e in senders), strict=True)
-        ]
-        facts = np.array(list(map(_facts, profiles))).T
-        revision, has_lookups, shows, missing, long_names = facts.take(which, axis=1)
-        keys = query.conversations + revision.astype(np.uint64)
+        flows, contacts = query.flows, self.contacts
+        profiles, which = self._senders(query)
+        facts = np.fromiter(chain.from_iterable(map(_facts, profiles)), np.int64).reshape(-1, 5)
+        revision, has_lookups, shows, missing, long_names = facts.take(which, axis=0).T
+        keys = query.conversations + revision.view(np.uint64)
         rows = self._cache.find(keys)
-        named = self.contacts.rows["is_named"][rows]
-        if len(missed := np.flatnonzero((rows == NO_CONTACT) & query.local & ~query.to_group)):
-            own = map(profiles.__getitem__, which[missed].tolist())
+        named, may_have_one = contacts.rows["is_named"][rows], query.local & ~query.to_group
+        if len(missed := (may_have_one & (rows == NO_CONTACT)).nonzero()[0]):
+            own = map(profiles.__getitem__, which.take(missed).tolist())
             rows[missed], named[missed] = self._find_contacts(own, query, missed)
-            self._cache.keep(keys[missed], rows[missed])
-        is_lookup = (flows.dst_port == DNS) & (flows.protocol == UDP) & (rows != NO_CONTACT)
-        lookups = is_lookup & (has_lookups == 0) & (flows.phase != Phase.UPDATE)
-        for at, start in zip(which[lookups].tolist(), flows.start[lookups].tolist(), strict=True):
-            profiles[at].names.add_lookup_time(start)
-        periods, failed, steadiness, new = self.contacts.measures[rows].T
-        outward = ~query.to_local & ~query.to_group & ~UPKEEP[flows.dst_port]
-        unasked = (has_lookups > 0) | self.contacts.rows["unasked"][rows]
+            self._cache.keep(keys.take(missed), rows.take(missed))
+        has_lookups = has_lookups.astype(bool)
+        if np.count_nonzero(has_lookups) < len(rows):
+            _add_lookup_times(profiles, which, flows, ~has_lookups & (rows != NO_CONTACT))
+        periods, failed, steadiness, new = contacts.measures.take(rows, axis=0).T
+        unasked = shows.astype(bool) & (has_lookups | contacts.rows["unasked"][rows])
+        is_explained = named | query.to_local | query.to_group | UPKEEP.take(flows.dst_port)
         return rows, {
             "named": named,
-            "bare": outward & ~named & (shows > 0) & unasked,
+            "bare": unasked & ~is_explained,
             "new_destination": new,
             "contact_periods": periods,
             "contact_failed": failed,
@@ -147,11 +142,8 @@ class Profiles:
 
     def note(self, rows: Ints, flows: FlowBatch, grown: Array, taught: Mask) -> None:
         """Adds reports to their contacts. `grown` is how much PROGRESS each adds to its flow."""
-        opened, answered, sent, received = grown[:4]
-        ended = flows.phase == Phase.END
-        size = np.log(flows.src_bytes.clip(1), dtype=np.float32) * ended
-        sums = np.array([opened, answered, sent, received, taught * opened, ended, size, size**2])
-        self.contacts.note(rows, sums, flows.dst, flows.start, flows.duration)
+        of_flows = flows.phase, flows.src_bytes, flows.dst, flows.start, flows.duration
+        self.contacts.note(ContactReports(rows, grown, taught, *of_flows))
 
     def close_period(self, at: float | None = None) -> None:
         """Ends the period, by default at its latest flow."""
@@ -159,16 +151,21 @@ class Profiles:
             return
         table, rows = self.contacts.rows, self.contacts.close_period()
         active, self._active = list(self._active), {}
-        table["seen"][rows] = [self._owners[row].watched for row in rows.tolist()]
-        for row in rows[are_undecided(table.take(rows))].tolist():
-            look_for_lookup(self._owners[row], row)
-        is_old = table["seen"][rows] - table["begun"][rows] > NEWS_SECONDS
-        table["new"][rows] &= ~is_old | table["accused"][rows]
+        owners = list(map(self._owners.__getitem__, rows.tolist()))
+        table["seen"][rows] = [each.watched for each in owners]
+        closed = table.take(rows)
+        for place in are_undecided(closed).nonzero()[0].tolist():
+            look_for_lookup(owners[place], rows.item(place))
+        if np.count_nonzero(closed["new"]):
+            is_old = closed["seen"] - closed["begun"] > NEWS_SECONDS
+            table["new"][rows] &= ~is_old | closed["accused"]
         self.contacts.refresh(rows)
         self._begun.clear()
         self.revision += 1
+        contacts = len(self._owners)
         self._tidy(active)
-        rows = rows.compress([row in self._owners for row in rows.tolist()])
+        if len(self._owners) < contacts:
+            rows = rows.compress([row in self._owners for row in rows.tolist()])
         active = [each for each in active if each.host in self._profiles]
         self.closed = ClosedPeriod(at or max(self._unix_time, self._names_time), active, rows)
 
@@ -234,14 +231,23 @@ class Profiles:
             return None
         return self._admit(host, record.device, works=_is_answer(record))
 
-    def _seen(self, host: bytes, address: bytes, works: bool) -> Profile:
-        profile = self._profiles.get(host) or self._admit(host, address, works)
-        if profile is None:
-            return _NOBODY
-        silence = 0.0 if profile.last_seen is None else max(self.time - profile.last_seen, 0)
-        profile.watched += min(silence, MAX_SILENCE)
-        profile.last_seen, self._active[profile] = self.time, None
-        return profile
+    def _senders(self, query: DestinationQuery) -> tuple[list[Profile], Ints]:
+        """The profile of each sender, which is now seen, and each flow's place among them."""
+        slots, time = query.slots, self.time
+        first_row = dict(zip(slots[::-1].tolist(), range(len(slots) - 1, -1, -1), strict=True))
+        present, profiles = sorted(first_row), []
+        host_at, is_local_at, answered = query.hosts.item, query.local.item, None
+        for slot in present:
+            row, profile = first_row[slot], None
+            if is_local_at(row) and not (profile := self._profiles.get(host_at(row))):
+                answered = answered or {-1, *slots[query.answered].tolist()}
+                profile = self._admit(host_at(row), query.flows.src.item(row), slot in answered)
+            if profile:
+                if profile.last_seen is not None and (silence := time - profile.last_seen) > 0:
+                    profile.watched += silence if silence < MAX_SILENCE else MAX_SILENCE
+                profile.last_seen, self._active[profile] = time, None
+            profiles.append(profile or _NOBODY)
+        return profiles, np.array(present).searchsorted(slots)
 
     def _admit(self, host: bytes, address: bytes, works: bool) -> Profile | None:
         """A profile for a device that has none. Forged addresses can take half the room at most."""
@@ -259,13 +265,13 @@ class Profiles:
     ) -> tuple[list[int], list[bool]]:
         """Finds or makes the contacts of some flows, and says which have a name."""
         flows, quotas, rows, named = query.flows, self._begun, [], []
-        services = service_keys(flows.protocol[missed], flows.dst_port[missed])
-        columns = missed, flows.dst[missed], services, query.answered[missed]
-        for profile, at, address, service, answered in zip(
-            profiles, *(each.tolist() for each in columns), strict=True
+        columns = flows.dst, flows.protocol, flows.dst_port, query.answered
+        for profile, at, address, protocol, port, answered in zip(
+            profiles, missed.tolist(), *[each[missed].tolist() for each in columns], strict=True
         ):
             name = profile.names.domain_of_call(address)
-            row = profile.rows.get(key := (name or address, service), NO_CONTACT)
+            key = name or address, service_key(protocol, port)
+            row = profile.rows.get(key, NO_CONTACT)
             if (
                 not row
                 and (begun := quotas.get((profile, answered), 0)) < MAX_NEW_CONTACTS[answered]
@@ -317,10 +323,18 @@ class Profiles:
                 sizes[profile] = len(profile.names)
 
 
-def _facts(profile: Profile) -> tuple[float, ...]:
+def _facts(profile: Profile) -> tuple[int, ...]:
     names = profile.names
-    tallies = names.missing_count, names.most_subdomains
-    return names.revision, names.has_lookups, names.shows_lookups, *tallies
+    shows = names.has_lookups or names.shows_lookups
+    return names.revision, names.has_lookups, shows, names.missing_count, names.most_subdomains
+
+
+def _add_lookup_times(profiles: list[Profile], which: Ints, flows: FlowBatch, among: Mask) -> None:
+    """Takes flows to port 53 for look-ups, where no source reports a device's names."""
+    if np.count_nonzero(lookups := among & (flows.dst_port == DNS)):
+        lookups &= (flows.protocol == UDP) & (flows.phase != Phase.UPDATE.value)
+        for at, start in zip(which[lookups].tolist(), flows.start[lookups].tolist(), strict=True):
+            profiles[at].names.add_lookup_time(start)
 
 
 def _is_answer(record: NameRecord) -> bool:

@@ -57,6 +57,7 @@ class FeatureBatch:
     grown: Array  # for each of PROGRESS, how much each report adds to its flow
     new_flows: int
     contacts: Ints  # each flow's row among the profiles' contacts
+    peaks: dict[str, float]  # each column's greatest value, by which ordinary batches skip work
 
     @property
     def has_worked(self) -> Mask:
@@ -227,9 +228,9 @@ class FeaturePipeline:
         context = np.array([columns[name] for name in CONTEXT], np.float32).T
         times = unix_time, traffic_time
         source = hosts, slots, keys, local, columns["as_usual"], columns["warmth"]
-        return FeatureBatch(
-            flows, context, answered, *source, *times, rows, by_flow, grown, new_flows, contacts
-        )
+        peaks = dict(zip(CONTEXT, np.maximum.reduce(context).tolist(), strict=True))
+        first = flows, context, answered, *source, *times
+        return FeatureBatch(*first, rows, by_flow, grown, new_flows, contacts, peaks)
 
     def _as_first_reported(self, flows: FlowBatch, hosts: Array, local: Mask) -> Array:
         """A flow stays with one host, or its opening would count as a failure of another."""

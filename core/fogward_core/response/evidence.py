@@ -101,6 +101,8 @@ class EvidenceTable:
 
     def local_above(self, evidence: float, time: float) -> list[RecordKey]:
         """The devices with at least this much. Evidence older than ten lifetimes is gone."""
+        if not self._local:
+            return []
         newest = reversed(self._local.items())
         recent = takewhile(lambda each: each[1].updated > time - 10 * EVIDENCE_LIFETIME, newest)
         return [key for key, case in recent if case.evidence_at(time) >= evidence]

@@ -50,8 +50,8 @@ def is_stopped(flows: FlowBatch, row: int, sanction: Sanction, brokers: Set[Traf
     """As `are_stopped`, for one report."""
     if not (sanction.stops or sanction.keeps or brokers):
         return sanction.action is Action.BLOCK
-    address = format_address(flows.dst[row].tobytes())
-    call = TrafficMatch(address, int(flows.protocol[row]), int(flows.dst_port[row]))
+    address = format_address(flows.dst.item(row))
+    call = TrafficMatch(address, flows.protocol.item(row), flows.dst_port.item(row))
     if call in brokers and call not in sanction.barred:
         return False
     is_hit = sanction.is_whole_block or _meets(call, sanction.stops)
@@ -65,14 +65,19 @@ def follow_names(
 
     Only the site's own resolvers are believed, or a device could choose the answers.
     """
+    askers: set[bytes] = set()
     for key, offender in table.local_sanctions():
-        profile = profiles.of(host_key(key))
-        if profile and offender.sanction and offender.sanction.keeps:
-            own = set(site.keys_of(profile.host))
-            answers = (each for each in names if each.device in own and each.resolver)
-            trusted = (each for each in answers if _is_trusted(each.resolver or b"", site))
-            if (moved := _with_answers(offender.sanction, profile, trusted)) != offender.sanction:
-                table.put(key, replace(offender, sanction=moved))
+        sanction = offender.sanction
+        if not (sanction and sanction.keeps and (profile := profiles.of(host_key(key)))):
+            continue
+        askers = askers or {each.device for each in names}
+        if not (own := askers.intersection(site.keys_of(profile.host))):
+            continue
+        answers = [each for each in names if each.device in own and each.resolver]
+        trusted = {e for e in {each.resolver for each in answers} if e and _is_trusted(e, site)}
+        moved = _with_answers(sanction, profile, (e for e in answers if e.resolver in trusted))
+        if moved != sanction:
+            table.put(key, replace(offender, sanction=moved))
 
 
 def _with_answers(sanction: Sanction, profile: Profile, answers: Iterable[NameRecord]) -> Sanction:
@@ -108,7 +113,8 @@ def _was_in_use(profile: Profile, domain: str, call: TrafficMatch, before: float
 
 
 def _meets(call: TrafficMatch, matches: Iterable[TrafficMatch]) -> bool:
-    return any(
-        all(wanted in (None, value) for wanted, value in zip(each, call, strict=True))
-        for each in matches
-    )
+    addresses, protocols, ports = (None, call.address), (None, call.protocol), (None, call.port)
+    for address, protocol, port in matches:
+        if address in addresses and protocol in protocols and port in ports:
+            return True
+    return False

@@ -63,46 +63,45 @@ class Monitor:
     def watch(self, batch: FeatureBatch, verdicts: Verdicts, evidence: Floats, now: Floats) -> None:
         """Examines the suspects of a batch, in the order of its reports. `now` is for each row."""
         self._loud = set()
-        flagged = self._flagged(batch, verdicts, evidence, now)
-        suspects = self._schedule.due(batch, self._responder.exemptions.cover)
-        for each in heapq.merge(suspects, flagged, key=itemgetter(0)):
+        due: Iterator[Any] = self._schedule.due(batch, self._responder.exemptions.cover)
+        if np.count_nonzero(evidence):
+            due = heapq.merge(due, self._flagged(batch, verdicts, evidence, now), key=itemgetter(0))
+        for each in due:
             if isinstance(each, DueSuspect):
-                self._examine(batch, float(now[each.row]), *each)
+                self._examine(batch, now.item(each.row), *each)
             else:
                 self._add_evidence(batch, *each)
-        self._responder.unix_time = float(batch.unix_time[-1])
+        self._responder.unix_time = batch.unix_time.item(-1)
 
     def under_suspicion(self, batch: FeatureBatch, now: float) -> Mask:
         """Which senders are under a loud finding, have evidence against them, or are sanctioned."""
         least = self._responder.policy.alert_evidence
-        keys = self._responder.cases.local_above(least, float(batch.traffic_time[-1]))
+        keys = self._responder.cases.local_above(least, batch.traffic_time.item(-1))
         keys += [key for key, each in self._table.local_sanctions() if now < each.ends]
-        hosts = {
-            *self._loud,
-            *(each for key in keys for each in self._site.keys_of(host_key(key))),
-        }
-        return batch.sources_where(hosts.__contains__) if hosts else np.zeros(len(batch.rows), bool)
+        hosts = set(self._loud)
+        for key in keys:
+            hosts.update(self._site.keys_of(host_key(key)))
+        return _sent_by(batch, hosts)
 
     def under_alert(self, batch: FeatureBatch) -> Mask:
         """Which flows belong to an accused contact of a device that still has an open alert."""
         accused: Mask = self._profiles.contacts.rows["accused"][batch.contacts]
-        if accused.any():
+        if np.count_nonzero(accused):
             has_alert, hosts = self._responder.findings.has_alert, batch.hosts[accused].tolist()
             alerted = {each: has_alert(self._site.mac_of(each) or each) for each in set(hosts)}
             accused[accused.nonzero()] = list(map(alerted.get, hosts))
         return accused
 
     def under_sanction(self, batch: FeatureBatch) -> Mask:
-        def sanctioned(host: bytes) -> bool:
-            offender = self._table.get(self._site.mac_of(host) or host)
-            return bool(offender and offender.sanction)
-
-        return batch.sources_where(sanctioned)
+        table, mac_of = self._table, self._site.mac_of
+        has_records = table.records(local=True) or table.records(local=False)
+        hosts = set(batch.hosts.tolist() if has_records else ())
+        return _sent_by(batch, {e for e in hosts if _sanction_of(table.get(mac_of(e) or e))})
 
     def _examine(
         self, batch: FeatureBatch, now: float, row: int, behaviour: Behaviour, suspicion: Suspicion
     ) -> None:
-        host = batch.hosts[row].tobytes()
+        host = batch.hosts.item(row)
         sanction = _sanction_of(self._record(self._site.mac_of(host) or host, batch, row, now))
         if sanction and self._is_stopped(batch, row, sanction):
             return suspicion.restart()
@@ -122,7 +121,7 @@ class Monitor:
     def _flagged(
         self, batch: FeatureBatch, verdicts: Verdicts, evidence: Floats, now: Floats
     ) -> Iterator[Any]:
-        rows = np.flatnonzero(evidence > 0)
+        rows = (evidence > 0).nonzero()[0]
         rows = rows[~self._responder.exemptions.cover(batch.hosts[rows])] if len(rows) else rows
         limits = verdicts.strength.clip(MIN_LIMIT_STRENGTH, MAX_LIMIT_STRENGTH)
         columns = batch.hosts, batch.local, evidence, limits, batch.traffic_time, now
@@ -201,6 +200,12 @@ class Monitor:
             self.events += self._responder.expire(key, offender, now)
             return self._table.get(key)
         return offender
+
+
+def _sent_by(batch: FeatureBatch, hosts: set[bytes]) -> Mask:
+    if not hosts or hosts.isdisjoint(senders := batch.hosts.tolist()):
+        return np.zeros(len(batch.hosts), bool)
+    return np.fromiter(map(hosts.__contains__, senders), bool, len(senders))
 
 
 def _sanction_of(offender: Offender | None) -> Sanction | None:
