@@ -3,8 +3,10 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+
+import numpy as np
 
 from fogward_agent.firewall import name_rules
 from fogward_agent.firewall.name_rules import Copy
@@ -19,8 +21,8 @@ from fogward_core.devices.site import Site
 from fogward_core.errors import InputError
 from fogward_core.formats.names.dns import DNS_PORT
 from fogward_core.formats.names.packets import PacketNameReader
-from fogward_core.formats.packets.capture import Frame
-from fogward_core.formats.packets.headers import Dissector
+from fogward_core.formats.packets.frames import Frames
+from fogward_core.formats.packets.headers import Dissector, Packets
 from fogward_proto.runtime.tasks import background
 from fogward_proto.runtime.waiting import readable
 
@@ -101,11 +103,12 @@ class NameSource(Source):
 
     def _read_waiting(self) -> None:
         at = time.time() - GATHER_SECONDS  # so that no look-up seems later than its call
-        names: list[NameRecord] = []
-        for copy in nflog.waiting(self._link, _MAX_PACKETS_PER_TURN):
-            with suppress(InputError):  # a packet with damaged headers has no name
-                names += self._names_in(copy, at)
-        self._offer_own(names)
+        if not (copies := list(nflog.waiting(self._link, _MAX_PACKETS_PER_TURN))):
+            return
+        data, macs, prefixes = zip(*copies, strict=True)
+        # A packet with damaged headers has no name.
+        packets, _ = self._dissector.dissect(Frames.of(data, at, nflog.RAW_IP), np.array(macs))
+        self._offer_own(self._reader.read(self._admitted(packets, prefixes)))
 
     def _offer_own(self, names: list[NameRecord]) -> None:
         """Leaves out what one device sent under another's address, which would frame that one."""
@@ -118,23 +121,28 @@ class NameSource(Source):
         site = self.context.node.site
         return name.mac == UNKNOWN or not _has_other_holder(site, name.device, format_mac(name.mac))
 
-    def _names_in(self, copy: nflog.CopiedPacket, at: float) -> list[NameRecord]:
-        if not (dissected := self._dissector.dissect(Frame(at, nflog.RAW_IP, copy.data))):
-            return []
-        packet, segment = dissected[0]._replace(mac=copy.mac), dissected[1]
-        site = self.context.node.site
-        if copy.prefix == Copy.LAN_ANSWER and _is_forged(site, packet.src, format_mac(copy.mac)):
-            source, mac = format_address(packet.src), format_mac(copy.mac)
-            self.skip(1, f"a DNS answer from {source} came from {mac}, which is another device")
-            return []
-        # DNAT may have taken a look-up to another port.
-        if copy.prefix == Copy.QUESTION:
-            packet = packet._replace(dst_port=DNS_PORT)
-        elif copy.prefix != Copy.STATEMENT:
-            packet = packet._replace(src_port=DNS_PORT)
-        elif packet.src_port == DNS_PORT:
-            return []  # it would pass for an answer, with none of the checks
-        return self._reader.read(packet, segment)
+    def _admitted(self, packets: Packets, prefixes: Sequence[str]) -> Packets:
+        """The packets that are what the rules copied them as, with DNS on its own port."""
+        records, refused = packets.records, []
+        for row, copy in enumerate(packets.rows.tolist()):
+            prefix = prefixes[copy]
+            if prefix == Copy.LAN_ANSWER and not self._is_from_source(packets, row):
+                refused.append(row)
+            elif prefix == Copy.QUESTION:
+                records.dst_port[row] = DNS_PORT  # DNAT may have taken a look-up to another port
+            elif prefix != Copy.STATEMENT:
+                records.src_port[row] = DNS_PORT
+            elif records.src_port[row] == DNS_PORT:
+                refused.append(row)  # it would pass for an answer, with none of the checks
+        return packets[np.delete(np.arange(len(packets)), refused)] if refused else packets
+
+    def _is_from_source(self, packets: Packets, row: int) -> bool:
+        """Counts an answer as skipped, if it is not."""
+        source, mac = packets.records.src.item(row), format_mac(packets.records.mac.item(row))
+        if is_forged := _is_forged(self.context.node.site, source, mac):
+            answer = f"a DNS answer from {format_address(source)}"
+            self.skip(1, f"{answer} came from {mac}, which is another device")
+        return not is_forged
 
 
 def _has_other_holder(site: Site, address: bytes, mac: str) -> bool:

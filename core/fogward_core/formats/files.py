@@ -14,7 +14,7 @@ from fogward_core.formats.netflow.decoder import ExportDecoder
 from fogward_core.formats.netflow.messages import Skip, bare_datagrams, exported_records, is_export
 from fogward_core.formats.netflow.recorded import recorded_flows
 from fogward_core.formats.packets.capture import is_capture
-from fogward_core.formats.packets.traffic import OnNames, captured_records
+from fogward_core.formats.packets.traffic import OnNames, captured_flows
 from fogward_core.formats.replies import ReplyMatcher
 from fogward_core.formats.text.parser import UNKNOWN_FORMAT, LogParser
 from fogward_core.formats.text.splitters import LineSplitter, ObjectSplitter, is_json_document
@@ -232,9 +232,7 @@ def reader_for(
     """
     decoder = exports or ExportDecoder()
     if is_capture(head):
-        return lambda stream, skip: recorded_flows(
-            captured_records(stream, decoder, skip, on_names)
-        )
+        return lambda stream, skip: captured_flows(stream, decoder, skip, on_names)
     if is_export(head):
         return lambda stream, skip: recorded_flows(
             exported_records(bare_datagrams(stream, skip), decoder, skip)

@@ -6,7 +6,6 @@ import secrets
 import socket
 import time
 from collections.abc import Callable
-from contextlib import suppress
 
 import numpy as np
 from cachetools import TTLCache
@@ -15,12 +14,10 @@ from fogward_agent.firewall.refusal_rules import REFUSAL_GROUP
 from fogward_agent.firewall.source_rules import MAX_PROBES_PER_SECOND, PROBE_GROUP
 from fogward_agent.netlink import messages, nflog
 from fogward_agent.sources.source import Source
-from fogward_core.base.addresses import packed_column
 from fogward_core.base.flows import FlowBatch, Phase
-from fogward_core.errors import InputError
-from fogward_core.formats.netflow.records import OneWayRecord
-from fogward_core.formats.packets.capture import Frame
+from fogward_core.formats.packets.frames import Frames
 from fogward_core.formats.packets.headers import Dissector
+from fogward_core.formats.pairing.records import RecordBatch
 from fogward_proto.runtime.waiting import readable
 
 log = logging.getLogger(__name__)
@@ -29,6 +26,7 @@ BATCH_SECONDS = 0.05
 RETRY_SECONDS = 70.0  # TCP waits up to 64 s before it sends a SYN again
 MAX_REMEMBERED = 4096
 _HEADER_BYTES = 256
+_ENDS = ("src", "dst", "protocol", "src_port", "dst_port")
 
 
 async def read_probes(source: Source) -> None:
@@ -40,17 +38,14 @@ async def read_refusals(source: Source) -> None:
     """Offers each connection that the firewall refuses, once, until it is cancelled."""
     recent: TTLCache[int, None] = TTLCache(MAX_REMEMBERED, RETRY_SECONDS)
 
-    def is_first(packet: OneWayRecord) -> bool:
-        ends = hash((packet.src, packet.dst, packet.protocol, packet.src_port, packet.dst_port))
+    def is_first(ends: int) -> bool:
         is_new, recent[ends] = ends not in recent, None
         return is_new
 
     await _read(source, REFUSAL_GROUP, "refused connections", is_first)
 
 
-async def _read(
-    source: Source, group: int, what: str, is_flow: Callable[[OneWayRecord], bool]
-) -> None:
+async def _read(source: Source, group: int, what: str, is_flow: Callable[[int], bool]) -> None:
     with messages.connect(messages.NETFILTER) as link:
         try:
             nflog.subscribe(link, group, _HEADER_BYTES)
@@ -60,28 +55,25 @@ async def _read(
         while True:
             await readable(link.fileno())
             await asyncio.sleep(BATCH_SECONDS)
-            if records := list(filter(is_flow, _waiting(link))):
+            records = _waiting(link)
+            ends = zip(*(getattr(records, name).tolist() for name in _ENDS), strict=True)
+            if len(records := records[np.fromiter(map(is_flow, map(hash, ends)), bool)]):
                 source.offer(_as_flows(records), seen_here=True)
 
 
-def _waiting(link: socket.socket) -> list[OneWayRecord]:
-    records, dissector = [], Dissector()
-    for copy in nflog.waiting(link, MAX_PROBES_PER_SECOND):
-        with suppress(InputError):
-            if packet := dissector.dissect(Frame(time.time(), nflog.RAW_IP, copy.data)):
-                records.append(packet[0]._replace(mac=copy.mac))
-    return records
+def _waiting(link: socket.socket) -> RecordBatch:
+    copies = list(nflog.waiting(link, MAX_PROBES_PER_SECOND))
+    frames = Frames.of([copy.data for copy in copies], time.time(), nflog.RAW_IP)
+    packets, _ = Dissector().dissect(frames, np.array([copy.mac for copy in copies], np.int64))
+    return packets.records
 
 
-def _as_flows(records: list[OneWayRecord]) -> FlowBatch:
-    column = dict(zip(OneWayRecord._fields, zip(*records, strict=True), strict=True))
+def _as_flows(records: RecordBatch) -> FlowBatch:
     return FlowBatch.of(
         id=np.arange(len(records), dtype=np.uint64) + np.uint64(secrets.randbits(63)),
         phase=Phase.START,
         duration=0.0,
-        src=packed_column(column["src"]),
-        dst=packed_column(column["dst"]),
-        src_mac=column["mac"],
-        tcp_flags=column["flags"],
-        **{name: column[name] for name in ("start", "src_port", "dst_port", "protocol")},
+        src_mac=records.mac,
+        tcp_flags=records.flags,
+        **{name: getattr(records, name) for name in ("start", *_ENDS)},
     )

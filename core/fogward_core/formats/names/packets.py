@@ -1,22 +1,33 @@
 """Reads names from packets, for captures and for the live agent alike."""
 
+from typing import NamedTuple
+
+import numpy as np
 from cachetools import LRUCache
 
+from fogward_core.arrays import Ints
 from fogward_core.base.flows import TCP, UDP, UNKNOWN
 from fogward_core.base.names import NameKind, NameRecord
-from fogward_core.errors import InputError
 from fogward_core.formats.names import dhcp, dns, tls
 from fogward_core.formats.names.lookups import REPEAT_SECONDS, LookupTable, Question
 from fogward_core.formats.names.spelling import mdns_host_name
-from fogward_core.formats.netflow.records import OneWayRecord
-from fogward_core.formats.packets.capture import Frame
-from fogward_core.formats.packets.headers import Dissector
+from fogward_core.formats.packets.frames import rows_where
+from fogward_core.formats.packets.headers import Packets
 
 MAX_MESSAGES_A_SEGMENT = 4
 MAX_STATEMENTS = 512  # that are remembered, to tell a repetition
 
-_RAW_IP = 101  # pcap's link type
-_UDP_HEADER, _MIN_TCP_HEADER = 8, 20
+
+class _Packet(NamedTuple):
+    """What the names need of a record."""
+
+    src: bytes
+    dst: bytes
+    src_port: int
+    dst_port: int
+    protocol: int
+    end: float
+    mac: int
 
 
 class PacketNameReader:
@@ -29,44 +40,37 @@ class PacketNameReader:
     """
 
     def __init__(self) -> None:
-        self._dissector = Dissector()
         self._lookups = LookupTable()
         self._stated: LRUCache[int, float] = LRUCache(MAX_STATEMENTS)
 
-    def read_ip(self, packet: bytes, at: float, mac: int = UNKNOWN) -> list[NameRecord]:
-        """The names in a packet that starts with its IP header. `mac` is the sender's."""
-        try:
-            dissected = self._dissector.dissect(Frame(at, _RAW_IP, packet))
-        except InputError:
-            return []
-        return self.read(dissected[0]._replace(mac=mac), dissected[1]) if dissected else []
+    def read(self, packets: Packets) -> list[NameRecord]:
+        """The names in the packets, and any look-ups that they show to have failed."""
+        rows, names = _rows_with_names(packets), []
+        columns = (getattr(packets.records, name)[rows].tolist() for name in _Packet._fields)
+        for packet, payload in zip(map(_Packet, *columns), packets.payloads(rows), strict=True):
+            names += self._lookups.expire(packet.end)
+            names += self._read_one(packet, payload)
+        return names
 
-    def read(self, packet: OneWayRecord, segment: bytes | None) -> list[NameRecord]:
-        """The names in a packet as `Dissector` gives it, and any look-ups that it shows failed."""
-        if not segment:
-            return []
+    def _read_one(self, packet: _Packet, payload: bytes) -> list[NameRecord]:
         is_dns = dns.DNS_PORT in (packet.src_port, packet.dst_port)
-        if packet.protocol == TCP and len(segment) > _MIN_TCP_HEADER:
-            payload = segment[(segment[12] >> 4) * 4 :]
+        if packet.protocol == TCP:
             if name := tls.server_name(payload):
                 return self._state(packet, NameKind.SERVER_NAME, name, (packet.dst,))
-            if is_dns:
-                return [found for each in _framed(payload) for found in self._follow(packet, each)]
-        elif packet.protocol == UDP:
-            if is_dns:
-                message = dns.read_message(udp_payload(segment))
-                return self._follow(packet, message) if message else []
-            if packet.src_port == dns.MDNS_PORT:
-                return self._read_mdns(packet, udp_payload(segment))
-            if packet.dst_port == dhcp.DHCP_SERVER_PORT:
-                return self._read_dhcp(packet, udp_payload(segment))
-        return []
+            messages = _framed(payload) if is_dns else []
+            return [found for each in messages for found in self._follow(packet, each)]
+        if is_dns:
+            message = dns.read_message(payload)
+            return self._follow(packet, message) if message else []
+        if packet.src_port == dns.MDNS_PORT:
+            return self._read_mdns(packet, payload)
+        return self._read_dhcp(packet, payload)
 
     def expire(self, now: float) -> list[NameRecord]:
         """The look-ups that have had no reply for too long."""
         return self._lookups.expire(now)
 
-    def _follow(self, packet: OneWayRecord, message: dns.DnsMessage) -> list[NameRecord]:
+    def _follow(self, packet: _Packet, message: dns.DnsMessage) -> list[NameRecord]:
         asked = message.id, message.name, message.query_type
         if not message.is_reply and packet.dst_port == dns.DNS_PORT:
             question = Question(packet.src, packet.src_port, packet.dst, *asked)
@@ -77,13 +81,13 @@ class PacketNameReader:
             return self._lookups.answer(question, packet.end, message.result, addresses)
         return []
 
-    def _read_mdns(self, packet: OneWayRecord, payload: bytes) -> list[NameRecord]:
+    def _read_mdns(self, packet: _Packet, payload: bytes) -> list[NameRecord]:
         # A sleep proxy or a reflector also announces the names of other hosts.
         own = (owner for owner, value in dns.announced_records(payload) if value == packet.src)
         name = next(filter(None, map(mdns_host_name, own)), "")
         return self._state(packet, NameKind.HOST_NAME, name) if name else []
 
-    def _read_dhcp(self, packet: OneWayRecord, payload: bytes) -> list[NameRecord]:
+    def _read_dhcp(self, packet: _Packet, payload: bytes) -> list[NameRecord]:
         request = dhcp.read_request(payload)
         if not request or not (request.relayed or packet.mac in (UNKNOWN, request.mac)):
             return []
@@ -91,7 +95,7 @@ class PacketNameReader:
         return self._state(client, NameKind.HOST_NAME, request.name)
 
     def _state(
-        self, packet: OneWayRecord, kind: NameKind, name: str, addresses: tuple[bytes, ...] = ()
+        self, packet: _Packet, kind: NameKind, name: str, addresses: tuple[bytes, ...] = ()
     ) -> list[NameRecord]:
         """What the packet's sender states, unless it has just done so."""
         statement = hash((packet.src, packet.src_port, name, addresses))
@@ -102,9 +106,19 @@ class PacketNameReader:
         return [NameRecord(packet.end, kind, packet.src, name, addresses, mac=packet.mac)]
 
 
-def udp_payload(segment: bytes) -> bytes:
-    """Without the padding of a short frame."""
-    return segment[_UDP_HEADER : int.from_bytes(segment[4:6])]
+def _rows_with_names(packets: Packets) -> Ints:
+    """The few packets that may hold a name, told by their ports and their first bytes."""
+    protocol, src_port, dst_port = (
+        getattr(packets.records, name) for name in ("protocol", "src_port", "dst_port")
+    )
+    starts, ends = packets.payload_bounds(slice(None))
+    is_dns = (src_port == dns.DNS_PORT) | (dst_port == dns.DNS_PORT)
+    is_stated = np.where(
+        protocol == UDP,
+        (src_port == dns.MDNS_PORT) | (dst_port == dhcp.DHCP_SERVER_PORT),
+        tls.may_be_hello(packets.data, starts),
+    )
+    return rows_where((is_dns | is_stated) & (starts < ends))
 
 
 def _framed(payload: bytes) -> list[dns.DnsMessage]:

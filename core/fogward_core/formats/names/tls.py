@@ -2,14 +2,26 @@
 
 import struct
 
+from fogward_core.arrays import Ints, Mask
 from fogward_core.formats.names.spelling import is_server_name, name_of_bytes
+from fogward_core.formats.packets.frames import fields, read_at
 
 MAX_EXTENSIONS = 64  # browsers send about 20
 
 _HANDSHAKE, _CLIENT_HELLO = b"\x16\x03", b"\x01"
+_HEAD = fields(6, record=(0, ">u2"), message=(5, "u1"))
 _SESSION_ID_AT = 43  # after the record's and the message's headers, the version and the random
 _SERVER_NAME, _HOST_NAME = 0, 0
 _EXTENSION, _FIRST_NAME = struct.Struct("!HH"), struct.Struct("!2xBH")
+
+
+def may_be_hello(data: bytes, starts: Ints) -> Mask:
+    """Whether the payloads that lie at `starts` begin as a client hello does."""
+    head = read_at(data, starts, _HEAD)
+    found: Mask = (head["record"] == int.from_bytes(_HANDSHAKE)) & (
+        head["message"] == _CLIENT_HELLO[0]
+    )
+    return found
 
 
 def server_name(payload: bytes) -> str:

@@ -1,137 +1,145 @@
-"""Reads the headers of a frame into a record of one packet. Tunnels are not opened."""
+"""Turns frames into a record for each packet."""
 
-import struct
 from collections import OrderedDict
-from contextlib import suppress
+from dataclasses import dataclass
+from typing import Self
 
-from fogward_core.base.addresses import IPV4_PREFIX
-from fogward_core.base.flows import ICMP, ICMPV6, TCP, UDP, UNKNOWN
-from fogward_core.errors import InputError
-from fogward_core.formats.netflow.records import ICMP_ERRORS, OneWayRecord
-from fogward_core.formats.packets.capture import Frame
-from fogward_core.formats.packets.copies import CopyDetector
+import numpy as np
+
+from fogward_core.arrays import Array, Ints
+from fogward_core.base.flows import TCP, UDP
+from fogward_core.formats.packets.frames import BYTE, WORD, Frames, read_at, rows_where
+from fogward_core.formats.packets.links import UNREAD_LINK, find_ip, link_problem
+from fogward_core.formats.packets.network import (
+    FAULTS,
+    FIRST_FRAGMENT,
+    LATER_FRAGMENT,
+    Headers,
+    read_headers,
+)
+from fogward_core.formats.pairing.icmp import is_icmp_error
+from fogward_core.formats.pairing.records import RecordBatch
 
 MAX_FRAGMENTED = 4096
 
-_ETHERNET, _COOKED, _COOKED_V2 = 1, 113, 276
-_BARE_IP = {0: 4, 108: 4, 12: 0, 14: 0, 101: 0, 228: 0, 229: 0}  # link type: bytes before IP
-_IP_TYPES = (0x0800, 0x86DD)
-_VLAN_TYPES = (0x8100, 0x88A8, 0x9100)
-_PPPOE, _PPP_IP_TYPES = 0x8864, (0x21, 0x57)
-_IPV6_OPTIONS, _IPV6_FRAGMENT = (0, 43, 60), 44
-_WITH_PORTS = (TCP, UDP, 33, 132, 136)  # and DCCP, SCTP and UDP-Lite
+_ICMP_HEADER = _UDP_HEADER = 8
 
-_ICMP_HEADER = 8
 
-_WORD = struct.Struct("!H")
-_PORTS = struct.Struct("!HH")
-_IPV4 = struct.Struct("!BxHHHxB2x4s4s")
-_IPV6 = struct.Struct("!4xHBx16s16s")
-_MORE_FRAGMENTS, _OFFSET = 0x2000, 0x1FFF
+@dataclass(frozen=True, slots=True, eq=False)
+class Packets:
+    """The IP packets among some frames: a record for each, and where its bytes are in `data`."""
 
-_Fragment = tuple[int, int]  # the datagram's id, and the fragment's offset in it
-_Network = tuple[bytes, bytes, int, int, int, _Fragment | None]
+    data: bytes
+    records: RecordBatch
+    rows: Ints  # of the frames that they came from
+    ip_at: Ints
+    segment_at: Ints  # what follows the IP headers; at the end for a later fragment
+    ends: Ints  # of what was captured
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, rows: slice | Array) -> Self:
+        columns = self.rows, self.ip_at, self.segment_at, self.ends
+        return type(self)(self.data, self.records[rows], *(column[rows] for column in columns))
+
+    def payload_bounds(self, rows: Ints | slice) -> tuple[Ints, Ints]:
+        """Where the payload begins and ends for TCP and UDP. It is empty for other protocols."""
+        at, ends, protocol = self.segment_at[rows], self.ends[rows], self.records.protocol[rows]
+        tcp_header = read_at(self.data, at + 12, BYTE) >> 4 << 2
+        starts = at + np.where(protocol == TCP, tcp_header, _UDP_HEADER)
+        # UDP's length leaves out the padding of a short frame.
+        stated = at + read_at(self.data, at + 4, WORD) * (protocol == UDP)
+        return starts, np.where(protocol == TCP, ends, np.minimum(stated, ends))
+
+    def payloads(self, rows: Ints) -> list[bytes]:
+        data, (starts, ends) = self.data, self.payload_bounds(rows)
+        return [data[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
 
 
 class Dissector:
-    """Reads packet headers, and remembers the ports of first fragments for the later ones."""
+    """Reads packet headers, and remembers the ports of first fragments for the later ones.
+
+    A packet may be cut anywhere after its ports. Its size is then still the one that its IP header
+    states, and its TCP flags may be unknown.
+    """
 
     def __init__(self) -> None:
         self._fragmented: OrderedDict[tuple[bytes, bytes, int], tuple[int, int]] = OrderedDict()
-        self._copies = CopyDetector()
 
-    def dissect(self, frame: Frame) -> tuple[OneWayRecord, bytes | None] | None:
-        """The packet and what follows its IP headers, which is None for a later fragment.
+    def dissect(self, frames: Frames, macs: Ints | None = None) -> tuple[Packets, dict[int, str]]:
+        """The packets, and the reason for each row of `frames` that is damaged.
 
-        None for a frame that is not IP or repeats a packet, and InputError for a damaged one.
+        Frames that are not IP are in neither. `macs` are the senders', for frames that show none.
         """
-        time, link_type, data = frame
-        try:
-            at, mac = _link(link_type, data)
-            if at is None:
-                return None
-            if link_type in (_COOKED, _COOKED_V2):
-                packet_type = data[1] if link_type == _COOKED else None
-                if self._copies.is_copy(time, data[:at], data[at:], packet_type):
-                    return None
-            src, dst, protocol, size, at, fragment = _network(data, at)
-            if fragment and fragment[1]:
-                ports = self._fragmented.get((src, dst, fragment[0]), (0, 0))
-                flags, segment = UNKNOWN, None
-            else:
-                segment = data[at:]
-                ports, flags = _transport(protocol, segment)
-                if fragment:
-                    self._fragmented[src, dst, fragment[0]] = ports
-                    if len(self._fragmented) > MAX_FRAGMENTED:
-                        self._fragmented.popitem(last=False)
-        except (struct.error, IndexError):
-            raise InputError("a packet ends within its headers") from None
-        record = OneWayRecord(src, dst, *ports, protocol, time, time, 1, size, flags, mac, 1)
-        if segment and (protocol, ports[0]) in ICMP_ERRORS:
-            record = record._replace(quoted=_quoted(record, segment))
-        return record, segment
+        at, found_macs = find_ip(frames)
+        rows, ends = np.arange(len(frames)), frames.offsets + frames.lengths
+        damaged = _unread_links(frames, rows_where(at == UNREAD_LINK))
+        if len(with_ip := rows_where(at >= 0)) < len(rows):
+            rows, at, ends = with_ip, at[with_ip], ends[with_ip]
+        headers = read_headers(frames.data, at, ends)
+        if len(bad := rows_where(headers.faults)):
+            reasons = (FAULTS[fault] for fault in headers.faults[bad].tolist())
+            damaged = dict(
+                sorted([*damaged.items(), *zip(rows[bad].tolist(), reasons, strict=True)])
+            )
+            good = headers.faults == 0
+            headers, rows, at, ends = headers[good], rows[good], at[good], ends[good]
+        if len(fragments := rows_where(headers.fragment)):
+            self._follow_fragments(headers, fragments, ends)
+        records = _records(
+            headers, frames.times[rows], (found_macs if macs is None else macs)[rows]
+        )
+        _add_quoted(records, frames.data, headers.segment_at, ends)
+        return Packets(frames.data, records, rows, at, headers.segment_at, ends), damaged
+
+    def _follow_fragments(self, headers: Headers, rows: Ints, ends: Ints) -> None:
+        """Gives each later fragment the ports of its first, and no segment."""
+        its, known, found = headers[rows], self._fragmented, []
+        datagrams = zip(its.src.tolist(), its.dst.tolist(), its.datagram_id.tolist(), strict=True)
+        stated = zip(its.src_port.tolist(), its.dst_port.tolist(), strict=True)
+        for datagram, ports, kind in zip(datagrams, stated, its.fragment.tolist(), strict=True):
+            if kind == FIRST_FRAGMENT:
+                known[datagram] = ports
+                if len(known) > MAX_FRAGMENTED:
+                    known.popitem(last=False)
+            found.append(known.get(datagram, ports))
+        headers.src_port[rows], headers.dst_port[rows] = zip(*found, strict=True)
+        later = rows[its.fragment == LATER_FRAGMENT]
+        headers.segment_at[later] = ends[later]
 
 
-def _quoted(error: OneWayRecord, segment: bytes) -> OneWayRecord | None:
-    """The packet that an ICMP error is about, if that is readable and came from its receiver."""
-    with suppress(struct.error, IndexError, InputError):
-        src, dst, protocol, _, at, fragment = _network(segment, _ICMP_HEADER)
-        if src == error.dst and not (fragment and fragment[1]):
-            ports, _ = _transport(protocol, segment[at:])
-            return OneWayRecord(src, dst, *ports, protocol, error.start, error.end)
-    return None
+def _unread_links(frames: Frames, rows: Ints) -> dict[int, str]:
+    link_types = frames.link_types[rows].tolist()
+    problems = {each: link_problem(each) or "" for each in set(link_types)}
+    return {row: problems[each] for row, each in zip(rows.tolist(), link_types, strict=True)}
 
 
-def _link(link_type: int, data: bytes) -> tuple[int | None, int]:
-    """Where the IP header is, if there is one, and the sender's MAC."""
-    if link_type in _BARE_IP:
-        return _BARE_IP[link_type], UNKNOWN
-    if link_type == _ETHERNET:
-        type_at, at, mac = 12, 14, data[6:12]
-    elif link_type == _COOKED:
-        type_at, at, mac = 14, 16, data[6:12] if data[5] == 6 else b""
-    elif link_type == _COOKED_V2:
-        type_at, at, mac = 0, 20, data[12:18] if data[11] == 6 else b""
-    else:
-        raise InputError(f"link type {link_type} is not Ethernet, Linux cooked, loopback or raw IP")
-    (kind,) = _WORD.unpack_from(data, type_at)
-    while kind in _VLAN_TYPES:
-        (kind,), at = _WORD.unpack_from(data, at + 2), at + 4
-    if kind == _PPPOE and _WORD.unpack_from(data, at + 6)[0] in _PPP_IP_TYPES:
-        return at + 8, UNKNOWN
-    return at if kind in _IP_TYPES else None, int.from_bytes(mac) or UNKNOWN
+def _records(headers: Headers, times: Array, macs: Ints) -> RecordBatch:
+    return RecordBatch.of(
+        src=headers.src,
+        dst=headers.dst,
+        src_port=headers.src_port,
+        dst_port=headers.dst_port,
+        protocol=headers.protocol,
+        start=times,
+        packets=1,
+        size=headers.size,
+        flags=headers.flags,
+        mac=macs,
+        sampling=1,
+    )
 
 
-def _network(data: bytes, at: int) -> _Network:
-    """Source, destination, protocol, IP bytes, where the segment is, and which fragment."""
-    fragment = None
-    if 0x45 <= data[at] <= 0x4F:
-        first, size, number, place, protocol, src, dst = _IPV4.unpack_from(data, at)
-        if place & (_MORE_FRAGMENTS | _OFFSET):
-            fragment = number, place & _OFFSET
-        size = size or len(data) - at  # zero, if the card was left to cut the segment up
-        return IPV4_PREFIX + src, IPV4_PREFIX + dst, protocol, size, at + first % 16 * 4, fragment
-    if data[at] >> 4 != 6:
-        raise InputError("a packet has a damaged IP header")
-    size, protocol, src, dst = _IPV6.unpack_from(data, at)
-    at += _IPV6.size
-    while protocol in _IPV6_OPTIONS or protocol == _IPV6_FRAGMENT:
-        if protocol == _IPV6_FRAGMENT:
-            protocol, place, number = struct.unpack_from("!BxHI", data, at)
-            fragment, at = (number, place >> 3), at + 8
-            if fragment[1]:
-                break
-        else:
-            protocol, at = data[at], at + 8 * (data[at + 1] + 1)
-    return src, dst, protocol, _IPV6.size + size, at, fragment
-
-
-def _transport(protocol: int, segment: bytes) -> tuple[tuple[int, int], int]:
-    if protocol in (ICMP, ICMPV6):
-        return (segment[0], segment[1]), UNKNOWN
-    if protocol not in _WITH_PORTS:
-        return (0, 0), UNKNOWN
-    # A scanner may cut the TCP header into fragments, and the flags then come later.
-    has_flags = protocol == TCP and len(segment) > 13
-    return _PORTS.unpack_from(segment), segment[13] if has_flags else UNKNOWN
+def _add_quoted(records: RecordBatch, data: bytes, segment_at: Ints, ends: Ints) -> None:
+    """Notes the packet that each ICMP error is about, if it is readable and its receiver's."""
+    if not len(rows := rows_where(is_icmp_error(records.protocol, records.src_port))):
+        return
+    quoted = read_headers(data, segment_at[rows] + _ICMP_HEADER, ends[rows])
+    is_read = (quoted.faults == 0) & (quoted.fragment != LATER_FRAGMENT)
+    is_own = is_read & (quoted.src == records.dst[rows])
+    rows = rows[is_own]
+    records.quoted_protocol[rows] = quoted.protocol[is_own]
+    records.quoted_dst[rows] = quoted.dst[is_own]
+    records.quoted_src_port[rows] = quoted.src_port[is_own]
+    records.quoted_dst_port[rows] = quoted.dst_port[is_own]

@@ -3,6 +3,7 @@ import random
 import struct
 
 import dns.name
+import numpy as np
 import pytest
 
 from fogward_core.base.addresses import format_address, pack_address
@@ -16,6 +17,9 @@ from fogward_core.base.names import (
 from fogward_core.formats.names import lookups
 from fogward_core.formats.names.packets import PacketNameReader
 from fogward_core.formats.names.spelling import name_of_text
+from fogward_core.formats.packets.frames import Frames
+from fogward_core.formats.packets.headers import Dissector
+from fogward_core.formats.packets.links import RAW_IP
 from tests.name_packets import (
     DEVICE,
     MAC,
@@ -39,10 +43,15 @@ ANSWER = response(ASKED, f"{NAME}. A {SERVER}")
 HELLO = tcp(DEVICE, 40001, SERVER, 8883, client_hello(NAME))
 
 
+def dissected(packets, times):
+    frames = Frames.of(packets, times, RAW_IP)
+    return Dissector().dissect(frames, np.full(len(packets), MAC))[0]
+
+
 def read(*packets, gap=0.01):
     reader = PacketNameReader()
-    found = [reader.read_ip(each, 100 + place * gap, MAC) for place, each in enumerate(packets)]
-    return [record for records in (*found, reader.expire(math.inf)) for record in records]
+    found = reader.read(dissected(packets, 100 + gap * np.arange(len(packets))))
+    return found + reader.expire(math.inf)
 
 
 def outcomes(*packets, **options):
@@ -105,14 +114,14 @@ def test_retransmissions_and_packets_seen_twice_count_once():
     assert outcomes(asked, asked, answer, answer, asked, answer, asked) == [(ANSWERED, SERVER)]
     assert outcomes(asked, asked, asked, gap=5) == [(FAILED,)]
     assert len(read(HELLO, HELLO)) == 1
-    assert len(read(asked, answer, asked, answer, gap=15)) == 2
+    assert len(read(*[asked, answer] * 3, gap=5.5)) == 2
 
 
 def test_a_question_fails_after_some_seconds_and_a_late_reply_still_gives_its_address():
     reader = PacketNameReader()
-    assert reader.read_ip(question(ASKED), 100) == reader.expire(104) == []
+    assert reader.read(dissected([question(ASKED)], 100)) == reader.expire(104) == []
     assert [(each.at, each.result) for each in reader.expire(107)] == [(100, FAILED)]
-    assert reader.read_ip(reply(ANSWER), 108)[0].addresses == (pack_address(SERVER),)
+    assert reader.read(dissected([reply(ANSWER)], 108))[0].addresses == (pack_address(SERVER),)
 
 
 @pytest.mark.parametrize("length_apart", [False, True])
@@ -184,13 +193,14 @@ def test_damaged_packets_raise_nothing_and_give_only_well_formed_names():
     chain = response(ASKED, f"{NAME}. CNAME a.{NAME}.", f"a.{NAME}. A {SERVER}")
     whole = [question(ASKED), reply(chain), HELLO[:300], dhcp_request(b"cam")]
     whole += [announcement(f"cam.local. A {DEVICE}"), tcp(DEVICE, 1, RESOLVER, 53, ASKED.to_wire())]
-    found = []
-    for at in range(20_000):
+    damaged = []
+    for _ in range(20_000):
         packet = bytearray(chance.choice(whole))
         for _ in range(chance.randrange(4)):
             byte = chance.choice([0, 12, 0xC0, 0xFF, chance.randrange(256)])
             packet[chance.randrange(len(packet))] = byte
-        found += reader.read_ip(bytes(packet[: chance.randrange(3 * len(packet))]), at)
+        damaged.append(bytes(packet[: chance.randrange(3 * len(packet))]))
+    found = reader.read(dissected(damaged, np.arange(len(damaged))))
     assert {each.kind for each in found} == set(NameKind)
     for each in found:
         assert each.name.isascii() and each.name.isprintable() and each.name == each.name.lower()

@@ -169,7 +169,8 @@ def test_a_truncated_capture_keeps_what_was_readable_and_says_so(form, cut):
 def test_what_cannot_be_read_is_named():
     with pytest.raises(InputError, match="claims 4294967295 bytes"):
         read(pcap([]) + b"\xff" * 16)
-    assert "link type 127" in read(pcap(HANDSHAKE, link_type=127))[1][0][1]
+    with pytest.raises(InputError, match="link type 127 is Wi-Fi"):
+        read(pcap(HANDSHAKE, link_type=127))
     flows, skipped = read(pcap([(0, tcp(SYN)[:21]), *HANDSHAKE]))
     assert (len(flows), skipped) == (1, [(1, "a packet ends within its headers")])
 
