@@ -5,8 +5,9 @@ from ipaddress import ip_address
 
 from fogward_core.base.addresses import format_address
 from fogward_core.base.flows import COLUMNS, TCP, FlowBatch
+from fogward_core.formats.netflow.datagrams import Datagram
 from fogward_core.formats.netflow.decoder import ExportDecoder
-from fogward_core.formats.netflow.pairing import PAIRING_TIMEOUT, LivePairing
+from fogward_core.formats.pairing.live import PAIRING_TIMEOUT, LivePairing
 
 T0 = 1_700_000_000
 DEVICE, SERVER = "192.168.1.5", "192.0.2.1"
@@ -17,6 +18,11 @@ ELEMENTS = {
     "src": (8, 4), "dst_port": (11, 2), "dst": (12, 4), "last": (21, 4), "first": (22, 4),
     "interval": (34, 4), "sampler": (48, 1), "total_size": (85, 8), "total_packets": (86, 8),
     "reason": (136, 1), "start": (152, 8), "end": (153, 8), "boot": (160, 8),
+    "nat_src": (225, 4), "nat_dst": (226, 4), "nat_src_port": (227, 2), "nat_dst_port": (228, 2),
+    "old_nat_dst": (40002, 4), "old_nat_dst_port": (40004, 2), "nat_event": (230, 1),
+    "src6": (27, 16), "dst6": (28, 16), "nat_dst6": (282, 16), "event": (233, 1),
+    "asa_event": (33002, 2), "event_time": (323, 8), "out_size": (23, 8), "out_packets": (24, 8),
+    "sent": (231, 8), "received": (232, 8), "sent_packets": (298, 8), "received_packets": (299, 8),
 }  # fmt: skip
 
 
@@ -84,6 +90,13 @@ def v5(*records, uptime=0, sampling=0):
     return struct.pack("!HHII10xH", 5, len(records), uptime, T0, sampling) + b"".join(rows)
 
 
+def decoded(*datagrams, decoder=None, address="exporter", port=1, captured=None):
+    decoder = decoder or ExportDecoder()
+    for number, payload in enumerate(datagrams, 1):
+        decoder.feed(Datagram(number, payload, address, port, captured))
+    return decoder.take()
+
+
 def collected(*datagrams, gap=0.0):
     """The reports that a live collector makes of datagrams that arrive `gap` seconds apart."""
     return collected_at((n * gap, datagram) for n, datagram in enumerate(datagrams))
@@ -93,13 +106,20 @@ def collected_at(arrivals):
     decoder, pairing, batches, now = ExportDecoder(), LivePairing(), [], 0
     for now, datagram in arrivals:
         batches.append(pairing.take(now))
-        pairing.add("exporter", decoder.decode(datagram, "exporter", 1).records, now, T0 + now)
+        pairing.add(decoded(datagram, decoder=decoder, captured=T0 + now), now)
     return FlowBatch.concat([*batches, pairing.take(now + 2 * PAIRING_TIMEOUT)])
 
 
 def rows(batch):
     batch.check()
     columns = {name: getattr(batch, name).tolist() for name in COLUMNS}
+    columns |= {name: list(map(format_address, columns[name])) for name in ("src", "dst")}
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def described(records):
+    """The rows of a RecordBatch."""
+    columns = {name: getattr(records, name).tolist() for name in records.__slots__}
     columns |= {name: list(map(format_address, columns[name])) for name in ("src", "dst")}
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 

@@ -3,24 +3,33 @@
 import asyncio
 import socket
 import time
+from collections import deque
 from collections.abc import AsyncIterator
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager, suppress
+from functools import lru_cache
 
 from fogward_agent.sources.source import Source, SourceContext
-from fogward_core.base.addresses import Networks, address_column, format_address
+from fogward_core.base.addresses import Networks, format_address, pack_address
 from fogward_core.errors import InputError
-from fogward_core.formats.netflow.decoder import MAX_DATAGRAM_BYTES, MAX_EXPORTERS, ExportDecoder
-from fogward_core.formats.netflow.pairing import LivePairing
+from fogward_core.formats.netflow.datagrams import MAX_EXPORTERS, Datagram
+from fogward_core.formats.netflow.decoder import ExportDecoder
+from fogward_core.formats.pairing.live import PAIRING_TIMEOUT, LivePairing
 from fogward_proto.runtime.tasks import background
 
-_RELEASE_SECONDS = 0.05
-_DATAGRAMS_PER_TURN = 16
-_RECEIVE_BUFFER = 4 << 20  # exporters send in bursts; the kernel caps this at net.core.rmem_max
+MAX_LIVE_DATAGRAM_BYTES = 9216  # a jumbo frame; it bounds how long one holds the event loop
+
+_GATHER_SECONDS = 0.05  # exporters send in bursts, and a burst costs least as one batch
+_TURN_SECONDS = 0.005
+_RECEIVE_BUFFER = 4 << 20  # the kernel caps this at net.core.rmem_max
 _NOTE_SECONDS = 300.0
 
 
 class NetflowSource(Source):
-    """Collects NetFlow and IPFIX on `netflow_listen`, from the `netflow_exporters` alone."""
+    """Collects NetFlow and IPFIX on `netflow_listen`, from the `netflow_exporters` alone.
+
+    Datagrams are taken off the socket at once, and their records are converted a moment later, all
+    together. While nothing arrives and no record waits for its reply, nothing runs.
+    """
 
     name = "netflow"
     is_live = True
@@ -30,13 +39,16 @@ class NetflowSource(Source):
     def __init__(self, context: SourceContext) -> None:
         super().__init__(context)
         self._exporters = Networks(context.settings.netflow_exporters)
+        self._sender = lru_cache(4 * MAX_EXPORTERS)(self._look_up)
 
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[None]:
         listen, loop = self.context.settings.netflow_listen, asyncio.get_running_loop()
         assert listen
         self._decoder, self._pairing = ExportDecoder(), LivePairing()
-        self._lacking: dict[str, float] = {}  # when each exporter last lacked a template
+        self._lacking: dict[str, float] = {}  # until when each exporter is said to lack a template
+        self._due = deque[float]()  # when records will have waited long enough for their replies
+        self._arrived = asyncio.Event()
         with ExitStack() as stack:
             try:
                 found = await loop.getaddrinfo(*listen, type=socket.SOCK_DGRAM)
@@ -48,43 +60,71 @@ class NetflowSource(Source):
                 raise InputError(f"netflow_listen: {problem}") from None
             receiver.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _RECEIVE_BUFFER)
             receiver.setblocking(False)
-            async with background(self._receive(receiver), self._release()):
+            loop.add_reader(receiver, self._receive, receiver)
+            stack.callback(loop.remove_reader, receiver)
+            async with background(self._release()):
                 yield
 
-    async def _receive(self, receiver: socket.socket) -> None:
-        loop = asyncio.get_running_loop()
-        while True:
-            for _ in range(_DATAGRAMS_PER_TURN):
-                datagram, sender = await loop.sock_recvfrom(receiver, MAX_DATAGRAM_BYTES + 1)
-                self._take(datagram, *sender[:2])
-            await asyncio.sleep(0)  # a full socket never makes the loop above wait
+    def _receive(self, receiver: socket.socket) -> None:
+        """Feeds the decoder what waits in the socket, for one turn of the event loop at most."""
+        self._arrived.set()
+        # Our own clock: the exporter's may be wrong, and other sources feed the same node.
+        arrival, deadline = time.time(), time.monotonic() + _TURN_SECONDS
+        while not self._decoder.is_full:
+            try:
+                payload, sender = receiver.recvfrom(MAX_LIVE_DATAGRAM_BYTES + 1)
+            except BlockingIOError:
+                return
+            address, is_listed = self._sender(sender[0])
+            if not is_listed:
+                self.skip(1, f"{address} is not in netflow_exporters")
+            elif len(payload) > MAX_LIVE_DATAGRAM_BYTES:
+                self.skip(1, f"{address}: a datagram is over {MAX_LIVE_DATAGRAM_BYTES} bytes")
+            else:
+                self._decoder.feed(Datagram(0, payload, address, sender[1], arrival))
+            if time.monotonic() > deadline:
+                return
+        self._pass_on()
+
+    def _look_up(self, host: str) -> tuple[str, bool]:
+        packed = pack_address(host)
+        return format_address(packed), packed in self._exporters
 
     async def _release(self) -> None:
-        """Passes on the flows whose two directions have been paired, or have waited enough."""
         while True:
-            await asyncio.sleep(_RELEASE_SECONDS)
-            now = time.monotonic()
-            self.offer(self._pairing.take(now))
-            recent = [each for each in self._lacking.items() if now - each[1] < _NOTE_SECONDS]
-            self._lacking = dict(recent[-MAX_EXPORTERS:])
-            names = ", ".join(self._lacking)
-            self.note = f"waiting for a template from {names}" if names else ""
+            due = self._due[0] if self._due else min(self._lacking.values(), default=None)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(due and due - time.monotonic()):
+                    await self._arrived.wait()
+            await asyncio.sleep(_GATHER_SECONDS)
+            self._arrived.clear()
+            self._pass_on()
 
-    def _take(self, datagram: bytes, host: str, port: int) -> None:
-        column = address_column([host])
-        exporter = format_address(column.tobytes())
-        if not self._exporters.contains(column)[0]:
-            self.skip(1, f"{exporter} is not in netflow_exporters")
-            return
-        export = self._decoder.decode(datagram, exporter, port)
+    def _pass_on(self) -> None:
+        """Offers the flows whose two directions have been paired, or have waited enough."""
         now = time.monotonic()
-        if export.problems:
-            self.skip(len(export.problems), f"{exporter}: {export.problems[0]}")
-        if export.lost:
-            self.lose(export.lost, f"{exporter}: its datagrams' numbering has a gap")
-        if export.lacks_template:
-            self._lacking[exporter] = now
-        elif export.brings_template:
-            self._lacking.pop(exporter, None)
-        # Our own clock: the exporter's may be wrong, and other sources feed the same node.
-        self._pairing.add(exporter, export.records, now, time.time())
+        if self._decoder.has_waiting:
+            self._pairing.add(self._decoder.take(), now)
+            self._due.append(now + PAIRING_TIMEOUT)
+        while self._due and self._due[0] < now:
+            self._due.popleft()
+        self.offer(self._pairing.take(now))
+        self._report_problems(now)
+
+    def _report_problems(self, now: float) -> None:
+        problems = self._decoder.problems
+        for datagram, count, reason in problems.skipped:
+            self.skip(count, f"{datagram.address}: {reason}")
+        for datagram, count in problems.lost:
+            self.lose(count, f"{datagram.address}: its datagrams' numbering has a gap")
+        for address, lacks in problems.lacks_template.items():
+            self._lacking[address] = now + _NOTE_SECONDS if lacks else now
+        problems.clear()
+        recent = [(address, until) for address, until in self._lacking.items() if until > now]
+        self._lacking = dict(recent[-MAX_EXPORTERS:])
+        if self._lacking:
+            self.note = f"waiting for a template from {', '.join(self._lacking)}"
+        elif self._decoder.datagrams and not self._decoder.records:
+            self.note = "exports arrive, but none has held a flow yet"
+        else:
+            self.note = ""

@@ -12,9 +12,9 @@ from fogward_core.errors import InputError
 from fogward_core.formats.folders import find_logs, merged
 from fogward_core.formats.netflow.decoder import ExportDecoder
 from fogward_core.formats.netflow.messages import Skip, bare_datagrams, exported_records, is_export
-from fogward_core.formats.netflow.recorded import recorded_flows
 from fogward_core.formats.packets.capture import is_capture
 from fogward_core.formats.packets.traffic import OnNames, captured_flows
+from fogward_core.formats.pairing.recorded import recorded_flows
 from fogward_core.formats.replies import ReplyMatcher
 from fogward_core.formats.text.parser import UNKNOWN_FORMAT, LogParser
 from fogward_core.formats.text.splitters import LineSplitter, ObjectSplitter, is_json_document

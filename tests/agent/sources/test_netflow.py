@@ -60,8 +60,9 @@ async def test_waiting_for_a_template_differs_from_no_traffic():
     async with collector() as (send, netflow, _):
         assert netflow.note == ""
         send(message(template(PROBE)), source="127.0.0.3")
+        assert await until(lambda: netflow.note) == "exports arrive, but none has held a flow yet"
         send(message(data(REFUSED)))
-        assert await until(lambda: netflow.note) == "waiting for a template from 127.0.0.2"
+        await until(lambda: netflow.note == "waiting for a template from 127.0.0.2")
         send(message(template(PROBE)), message(data(REFUSED)))
         await until(lambda: netflow.read)
         assert (netflow.note, netflow.skipped) == ("", 1)

@@ -1,186 +1,129 @@
-"""Turns the fields that netflume decodes into one-way records, with their times.
+"""Turns the fields of exported records into one-way records: one each, or two for a biflow."""
 
-netflume calls an element that it does not know `ie<number>`, or `e<enterprise>.<number>`.
-"""
+from dataclasses import replace
 
-from collections.abc import Mapping, Sequence
-from functools import lru_cache
+import numpy as np
 
-from fogward_core.base.addresses import pack_address
-from fogward_core.base.flows import ICMP, ICMPV6, MAX_TIME, TCP, UNKNOWN
-from fogward_core.base.macs import mac_number
-from fogward_core.errors import InputError
-from fogward_core.formats.netflow.records import OneWayRecord
+from fogward_core.arrays import Array, Ints, Mask
+from fogward_core.base.flows import ACK, FIN, ICMP, ICMPV6, PSH, RST, SYN, TCP, UNKNOWN
+from fogward_core.formats.netflow.counters import Counters, forward_counters, reverse_counters
+from fogward_core.formats.netflow.ends import NatMappings, ends_of
+from fogward_core.formats.netflow.events import Events
+from fogward_core.formats.netflow.table import FieldTable
+from fogward_core.formats.netflow.times import reply_start, span
+from fogward_core.formats.pairing.icmp import reversed_ports
+from fogward_core.formats.pairing.records import (
+    ENDED,
+    FIRST_FLAGS,
+    ONE_WAY,
+    OPENER,
+    RUNNING,
+    TOTALS,
+    RecordBatch,
+)
 
-Numbers = Mapping[str, float]  # the numeric fields of a record, under netflume's names
-
-_REVERSE = "e29305."  # RFC 5103: the same elements, for the way back
-_ACTIVE_TIMEOUT = 2
+_ACTIVE_TIMEOUT = 2  # of the reasons why a record ended
 _INITIATOR, _REVERSE_INITIATOR = 1, 2
-
-# Packets, bytes, and whether they are totals, in order of preference.
-_COUNTERS = (
-    ("packets", "octets", False),
-    ("ie298", "ie231", False),  # the initiator's, as Cisco ASA has them
-    ("packets_total", "octets_total", True),
-    ("out_packets", "out_octets", False),
-)
-_REVERSE_COUNTERS = (
-    (f"{_REVERSE}2", f"{_REVERSE}1", False),
-    ("ie299", "ie232", False),
-    (f"{_REVERSE}86", f"{_REVERSE}85", True),
-)
-
-_WRAP = 2**32  # milliseconds of uptime: 49.7 days
-# netflume has turned the two finest into seconds already.
-_ABSOLUTE = [
-    (f"flow_start_{unit}", f"flow_end_{unit}", per_second)
-    for unit, per_second in (("ns", 1), ("us", 1), ("ms", 1000), ("s", 1))
-]
-_HEADER_JITTER = 2.0
-_MAX_EXPORT_DELAY = 120.0
-
-_pack = lru_cache(4096)(pack_address)
+_MAX_SYN_BYTES = 100  # with IPv6's header and the most options
 
 
-def numbers(fields: Mapping[str, object]) -> Numbers:
-    """The numeric fields. A template may give any length, so a number can come out as text."""
-    return {
-        name: value
-        for name, value in fields.items()
-        if isinstance(value, int | float) and 0 <= value < 2**64
-    }
-
-
-def records_of(
-    fields: Mapping[str, object], values: Numbers, start: float, end: float, sampling: int
-) -> list[OneWayRecord]:
-    """One record, or two for a biflow, whose forward side need not be the one that opened it."""
-    src, dst = (_address(fields, name) for name in ("src_addr", "dst_addr"))
-    protocol = _within(values, "proto", 0xFF)
-    ports = _ports(values, protocol)
-    packets, size, totals = _counters(values, _COUNTERS)
-    direction = values.get("ie239", _INITIATOR if "ie231" in values else 0)
-    forward = OneWayRecord(
-        src, dst, *ports, protocol, start, end, packets, size,
-        flags=_flags(values, "tcp_flags", protocol),
-        mac=_mac(fields.get("src_mac")),
+def records_of(table: FieldTable, usable: Mask, sampling: Ints, nat: NatMappings) -> RecordBatch:
+    ends, events = ends_of(table, nat), Events.of(table)
+    start, end = span(table)
+    is_teardown = events.deleted if events else np.zeros(len(table), bool)
+    counters = forward_counters(table, ends, is_teardown)
+    flags, first_flags = _flags(table, "", ends.protocol, counters)
+    mac = table["mac"].view(np.int64)
+    forward = RecordBatch.of(
+        **ends._asdict(),
+        exporter=table.about("exporter"),
+        observed=table.about("observed"),
+        start=start,
+        end=end,
+        packets=counters.packets,
+        size=counters.size,
+        flags=flags,
+        mac=np.where(mac > 0, mac, UNKNOWN),
         sampling=sampling,
-        totals=totals,
-        opener=direction == _INITIATOR,
-        running=values.get("flow_end_reason") == _ACTIVE_TIMEOUT,
-    )  # fmt: skip
-    packets, size, totals = _counters(values, _REVERSE_COUNTERS)
-    if packets <= 0 and size <= 0:
-        return [forward]
-    # YAF says how many milliseconds later the first reply came.
-    answered = values.get(f"{_REVERSE}152", 0) / 1000 or start + values.get("e6871.21", 0) / 1000
-    reverse = forward.reversed()._replace(
-        start=min(max(answered, start), end),
-        packets=packets,
-        size=size,
-        flags=_flags(values, f"{_REVERSE}6", protocol),
-        mac=UNKNOWN,
-        totals=totals,
-        opener=direction == _REVERSE_INITIATOR,
+        traits=_stated_traits(table) | counters.are_totals * TOTALS | first_flags * FIRST_FLAGS,
     )
-    return [forward, reverse] if forward.packets or forward.size else [reverse]
+    replies = reverse_counters(table, ends, is_teardown)
+    if events:
+        forward = _with_events(table, forward, events, counters.counted)
+    forward.traits[forward.packets == UNKNOWN] |= ONE_WAY  # who counts nothing sends no reply
+    if replies is None or not (answered := replies.counted & usable).any():
+        return forward if usable.all() else forward[usable]
+    has_forward = usable & (counters.counted | ~answered | (forward.traits & OPENER > 0))
+    # Each reply follows the record that it came in.
+    places = np.flatnonzero(np.column_stack([has_forward, answered]))
+    both = RecordBatch.concat([forward, _replies(table, forward, replies)])
+    return both[(places >> 1) + (places & 1) * len(table)]
 
 
-def _address(fields: Mapping[str, object], name: str) -> bytes:
-    text = fields.get(name) or fields.get(f"post_nat_{name}")
-    if not isinstance(text, str):
-        raise InputError("a record has no source or no destination address")
-    return _pack(text)
+def _stated_traits(table: FieldTable) -> Array:
+    traits: Array = (table["end_reason"] == _ACTIVE_TIMEOUT) * RUNNING
+    if "biflow_direction" in table or "initiator_bytes" in table:
+        stated = table["biflow_direction"] == _INITIATOR
+        implied = table.has("initiator_bytes") & ~table.has("biflow_direction")
+        traits |= (stated | implied) * OPENER
+    return traits
 
 
-def _within(values: Numbers, name: str, limit: int) -> int:
-    value = int(values.get(name, 0))
-    if value > limit:
-        raise InputError(f"a record's {name} is {value}, not 0 to {limit}")
-    return value
+def _with_events(
+    table: FieldTable, records: RecordBatch, events: Events, counted: Mask
+) -> RecordBatch:
+    """An event without counters is about a whole connection, and names its opener first."""
+    # An old ASA makes a connection of each echo reply too.
+    is_icmp = (records.protocol == ICMP) | (records.protocol == ICMPV6)
+    is_whole = ~table.has("delta_packets", "delta_bytes", "total_packets") & ~is_icmp
+    opens = is_whole & (events.created | events.updated | events.deleted | events.denied)
+    traits = opens * OPENER | (events.created | events.updated) * RUNNING
+    traits |= (events.deleted | events.denied) * ENDED
+    # Zeros in a first event are counters not yet taken. A denial is of one packet, unanswered.
+    uncounted = (events.created | events.denied) & ~counted
+    return replace(
+        records,
+        packets=np.where(uncounted, np.where(events.denied, 1, UNKNOWN), records.packets),
+        size=np.where(uncounted, UNKNOWN, records.size),
+        traits=records.traits | traits.astype(np.uint8),
+    )
 
 
-def _ports(values: Numbers, protocol: int) -> tuple[int, int]:
-    if protocol not in (ICMP, ICMPV6):
-        return _within(values, "src_port", 0xFFFF), _within(values, "dst_port", 0xFFFF)
-    if "icmp_type" in values:
-        return _within(values, "icmp_type", 0xFF), _within(values, "icmp_code", 0xFF)
-    names = ("icmp_type_code", "icmp_type_code_v6", "dst_port")
-    return divmod(next(filter(None, (_within(values, name, 0xFFFF) for name in names)), 0), 256)
+def _replies(table: FieldTable, forward: RecordBatch, counters: Counters) -> RecordBatch:
+    flags, first_flags = _flags(table, "reverse_", forward.protocol, counters)
+    traits = forward.traits & (RUNNING | ENDED) | counters.are_totals * TOTALS
+    traits |= first_flags * FIRST_FLAGS | (table["biflow_direction"] == _REVERSE_INITIATOR) * OPENER
+    src_port, dst_port = reversed_ports(forward.protocol, forward.src_port, forward.dst_port)
+    return replace(
+        forward,
+        src=forward.dst,
+        dst=forward.src,
+        src_port=src_port,
+        dst_port=dst_port,
+        start=reply_start(table, forward.start, forward.end),
+        packets=counters.packets,
+        size=counters.size,
+        flags=flags,
+        mac=np.full(len(table), UNKNOWN),
+        traits=traits.astype(np.uint8),
+    )
 
 
-def _counters(values: Numbers, choices: tuple[tuple[str, str, bool], ...]) -> tuple[int, int, bool]:
-    found = [
-        (int(values.get(packets, UNKNOWN)), int(values.get(size, UNKNOWN)), totals)
-        for packets, size, totals in choices
-        if packets in values or size in values
-    ]
-    counted = [each for each in found if each[0] > 0 or each[1] > 0]
-    return (counted or found or [(UNKNOWN, UNKNOWN, False)])[0]
+def _flags(
+    table: FieldTable, prefix: str, protocol: Array, counters: Counters
+) -> tuple[Array, Mask]:
+    """The TCP flags, and where they seem to be only the first packet's, as MikroTik's are.
 
-
-def _flags(values: Numbers, name: str, protocol: int) -> int:
-    # Many exporters have the field and leave it zero.
-    flags = int(values.get(name, 0)) & 0xFFF
-    return flags if flags and protocol == TCP else UNKNOWN
-
-
-def _mac(text: object) -> int:
-    if not isinstance(text, str) or len(text) != 17:
-        return UNKNOWN
-    return mac_number(text) or UNKNOWN
-
-
-class Uptime:
-    """Turns one exporter's milliseconds since boot into Unix seconds."""
-
-    def __init__(self) -> None:
-        self.stated_boot: float | None = None  # IPFIX may give it in an options record
-        self._boot = 0.0
-        self._now = 0.0
-
-    def note_export(self, at: float, uptime: float | None, records: Sequence[Numbers]) -> None:
-        delay = _HEADER_JITTER
-        if uptime is None and self.stated_boot is not None:
-            self._boot, self._now = self.stated_boot, (at - self.stated_boot) * 1000
-            return
-        if uptime is None:
-            # All that is left to go by: the newest flow ended shortly before it was exported.
-            ends = [record["last_switched"] for record in records if "last_switched" in record]
-            if not ends:
-                return
-            uptime = max(ends, key=lambda end: _signed(end - ends[0]))
-            delay = _MAX_EXPORT_DELAY
-        # The header has whole seconds. Following it would reorder a request and its reply.
-        boot = at - uptime / 1000
-        if not -_HEADER_JITTER <= boot - self._boot <= delay:
-            self._boot = boot
-        self._now = uptime
-
-    def unix(self, stamp: float) -> float:
-        return self._boot + (self._now + _signed(stamp - self._now)) / 1000
-
-
-def span(fields: Numbers, uptime: Uptime, exported: float) -> tuple[float, float]:
-    start, end = _stated_span(fields, uptime, exported)
-    start = min(max(start, 0.0), MAX_TIME)
-    return start, min(max(end, start), MAX_TIME)
-
-
-def _stated_span(fields: Numbers, uptime: Uptime, exported: float) -> tuple[float, float]:
-    event = fields.get("observation_time_ms", 0) / 1000  # all that a firewall's log may have
-    for first, last, per_second in _ABSOLUTE:
-        if start := fields.get(first):
-            return start / per_second, fields.get(last, 0) / per_second or event
-    if "first_switched" in fields and "last_switched" in fields:
-        end = uptime.unix(fields["last_switched"])
-        return end - _signed(fields["last_switched"] - fields["first_switched"]) / 1000, end
-    if "ie158" in fields:  # microseconds before the export
-        return exported - fields["ie158"] / 1e6, exported - fields.get("ie159", 0) / 1e6
-    end = event or exported
-    return end - fields.get("ie161", 0) / 1000, end  # a duration in milliseconds
-
-
-def _signed(milliseconds: float) -> float:
-    return (milliseconds + _WRAP / 2) % _WRAP - _WRAP / 2
+    A SYN that is repeated has the same size, a multiple of 4. Other sizes show other packets.
+    """
+    flags = (table[f"{prefix}flags"] | table[f"{prefix}initial_flags"]).view(np.int16) & 0xFFF
+    flags[(flags == 0) | (protocol != TCP)] = UNKNOWN  # many exporters leave the field zero
+    packets, size = counters.packets, counters.size
+    first_only = (flags & (SYN | PSH | FIN | RST) == SYN) & (packets > 1) & (size > 0)
+    if len(rows := np.flatnonzero(first_only)):
+        packets, size = packets[rows], size[rows]
+        is_large, lacks_ack = size > _MAX_SYN_BYTES * packets, flags[rows] & ACK == 0
+        first_only[rows] = is_large | (lacks_ack & (size % (4 * packets) != 0))
+        # Some systems drop options from a later SYN, so only data proves that an ACK was sent.
+        flags[rows[(is_large | (size % 2 == 1)) & (size % packets != 0)]] |= ACK
+    return flags, first_only

@@ -1,83 +1,74 @@
 """Export messages that were saved to a file, bare or in the packets that carried them."""
 
-import struct
+import re
 from collections.abc import Callable, Iterable, Iterator
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
-from fogward_core.formats.netflow.decoder import MAX_DATAGRAM_BYTES, ExportDecoder
-from fogward_core.formats.netflow.recorded import ObservedRecord
+from fogward_core.formats.netflow.datagrams import MAX_DATAGRAM_BYTES
+from fogward_core.formats.netflow.datagrams import Datagram as Datagram
+from fogward_core.formats.netflow.decoder import FORMAT_NAMES, FORMATS, ExportDecoder
+from fogward_core.formats.pairing.records import RecordBatch
 
 Skip = Callable[[int, str], None]
 
-_V5_HEADER, _V5_RECORD, _V5_MAX_RECORDS = 24, 48, 30
-_HEADER_SIZES = {9: 20, 10: 16}
-_TEMPLATE_SETS = {9: (0, 1), 10: (2, 3)}
-_FIRST_DATA_SET = 256
-_PAIR = struct.Struct("!HH")
-
-
-class Datagram(NamedTuple):
-    """One export message, with its number in the file and where it came from."""
-
-    number: int
-    payload: bytes
-    address: str = ""
-    port: int = 0
-    captured: float | None = None
+_HEAD_SIZE, _MIN_MESSAGE_BYTES = 64, 16
+_BLOCK_SIZE = 1 << 18
+_MAX_LEADING_ZEROS = 3  # of a version number in four bytes
+_ZEROS = re.compile(rb"\0*")
 
 
 def is_export(head: bytes) -> bool:
-    if len(head) < _V5_HEADER:
-        return False
-    version, count = _PAIR.unpack_from(head)
-    if version not in _HEADER_SIZES:
-        return bool(version == 5 and 1 <= count <= _V5_MAX_RECORDS)
-    kind, length = _PAIR.unpack_from(head, _HEADER_SIZES[version])
-    return length >= _PAIR.size and (kind in _TEMPLATE_SETS[version] or kind >= _FIRST_DATA_SET)
+    found = FORMATS.get(head[:2])
+    return found is not None and found.recognises(head)
 
 
 def exported_records(
     datagrams: Iterable[Datagram], decoder: ExportDecoder, skip: Skip
-) -> Iterator[ObservedRecord]:
-    for number, payload, address, port, captured in datagrams:
-        export = decoder.decode(payload, address, port)
-        for problem in export.problems:
-            skip(number, problem)
-        for record in export.records:
-            yield address, record, export.time if captured is None else captured
+) -> Iterator[RecordBatch]:
+    for datagram in datagrams:
+        decoder.feed(datagram)
+        if decoder.is_full and len(records := _taken(decoder, skip)):
+            yield records
+    if len(records := _taken(decoder, skip)):
+        yield records
+
+
+def _taken(decoder: ExportDecoder, skip: Skip) -> RecordBatch:
+    records = decoder.take()
+    skipped = sorted(decoder.problems.skipped, key=lambda each: each[0].number)
+    decoder.problems.clear()
+    for datagram, count, reason in skipped:
+        for _ in range(count):
+            skip(datagram.number, reason)
+    return records
 
 
 def bare_datagrams(stream: BinaryIO, skip: Skip) -> Iterator[Datagram]:
     """Messages back to back, as a collector that only appends would leave them."""
-    number, waiting = 0, b""
-    while waiting := waiting + stream.read(MAX_DATAGRAM_BYTES + _PAIR.size - len(waiting)):
-        # Some exporters pad a datagram with zeros. A message begins with only one.
-        if waiting.startswith(b"\0\0"):
-            waiting = b"\0" + waiting.lstrip(b"\0")
+    number, block, start, has_more = 0, b"", 0, True
+    while True:
+        while has_more and len(block) - start < MAX_DATAGRAM_BYTES + _HEAD_SIZE:
+            more = stream.read(_BLOCK_SIZE)
+            block, start, has_more = block[start:] + more, 0, bool(more)
+        if is_export(head := block[start : start + _HEAD_SIZE]):
+            size = FORMATS[head[:2]].size(block, start)
+        elif head.startswith(b"\0\0") or head == b"\0":
+            start += _padding(block, start)
             continue
-        if waiting == b"\0":
+        elif head:
+            size = 0
+        else:
             return
         number += 1
-        size = _size(waiting) if is_export(waiting) else 0
-        if not _HEADER_SIZES[10] <= size <= MAX_DATAGRAM_BYTES:
-            limit = f"of up to {MAX_DATAGRAM_BYTES} bytes"
-            skip(number, f"not a NetFlow or IPFIX message {limit}; the rest is lost")
+        if not _MIN_MESSAGE_BYTES <= size <= MAX_DATAGRAM_BYTES:
+            skip(number, f"a message is not {FORMAT_NAMES}; the rest is lost")
             return
-        yield Datagram(number, waiting[:size])
-        waiting = waiting[size:]
+        yield Datagram(number, block[start : start + size])
+        start += size
 
 
-def _size(messages: bytes) -> int:
-    version, count = map(int, _PAIR.unpack_from(messages))
-    if version == 5:
-        return _V5_HEADER + count * _V5_RECORD
-    if version == 10:
-        return count
-    # v9 states no length. But set ids 2 to 255 are unused, so a version number ends the sets.
-    size = _HEADER_SIZES[9]
-    while size + _PAIR.size <= len(messages):
-        kind, length = _PAIR.unpack_from(messages, size)
-        if length < _PAIR.size or kind in (5, *_HEADER_SIZES):
-            break
-        size += length
-    return size
+def _padding(block: bytes, start: int) -> int:
+    """Some exporters pad a datagram with zeros. The last few may begin the next message."""
+    zeros = _ZEROS.match(block, start)
+    assert zeros
+    return max(zeros.end() - start - _MAX_LEADING_ZEROS, 1)

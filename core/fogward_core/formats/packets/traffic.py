@@ -11,7 +11,6 @@ from fogward_core.base.addresses import format_address
 from fogward_core.base.flows import ICMP, ICMPV6, UDP, FlowBatch
 from fogward_core.base.names import NameRecord
 from fogward_core.formats.names.packets import PacketNameReader
-from fogward_core.formats.netflow import recorded
 from fogward_core.formats.netflow.decoder import ExportDecoder
 from fogward_core.formats.netflow.messages import Datagram, Skip, exported_records, is_export
 from fogward_core.formats.packets.capture import BrokenCaptureError, read_frames
@@ -35,7 +34,7 @@ def captured_flows(
         return
     are_exports, blocks = _are_exports(first), chain([first], blocks)
     if are_exports:
-        yield from recorded.recorded_flows(exported_records(_datagrams(blocks), decoder, skip))
+        yield from recorded_flows(exported_records(_datagrams(blocks), decoder, skip))
     else:
         yield from recorded_flows(_records(blocks, on_names))
 

@@ -7,21 +7,19 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fogward_core.base.addresses import format_address
 from fogward_core.base.flows import ACK, ICMP, SYN, UNKNOWN, FlowBatch
 from fogward_core.formats.files import reader_for
-from fogward_core.formats.netflow.decoder import (
-    MAX_DATAGRAM_BYTES,
-    MAX_EXPORTERS,
-    MAX_TEMPLATES,
-    ExportDecoder,
-)
+from fogward_core.formats.netflow.datagrams import MAX_EXPORTERS
+from fogward_core.formats.netflow.decoder import ExportDecoder
 from fogward_core.formats.netflow.messages import bare_datagrams, is_export
+from fogward_core.formats.netflow.sets import MAX_TEMPLATES
 from tests.command import fogward
 from tests.exports import (
     T0,
     collected,
     data,
+    decoded,
+    described,
     export,
     flow_set,
     message,
@@ -80,19 +78,15 @@ def test_the_published_payloads_read_as_expected(shared_data):
     folder = shared_data / "formats/netflow/datagrams"
     compared = 0
     for case in json.loads((folder / "expected.json").read_text()):
-        decoder, records, problems = ExportDecoder(), [], []
-        for name in case["files"]:
-            decoded = decoder.decode((folder / name).read_bytes(), "exporter", 1)
-            records += [each._asdict() for each in decoded.records]
-            problems += decoded.problems
-        for each in records:
-            each |= {name: format_address(each[name]) for name in ("src", "dst")}
+        decoder = ExportDecoder()
+        contents = [(folder / name).read_bytes() for name in case["files"]]
+        records = described(decoded(*contents, decoder=decoder))
         chosen = [transcribed(each["netflow"]) for each in case["records"].values()]
         for wanted in (each for each in chosen if "src" in each):
             assert wanted in [{name: each[name] for name in wanted} for each in records], case
             compared += 1
         if case["case"] == "Netflow 9 Cisco WLC":  # its records are about stations, not flows
-            assert len(problems) == case["record_count"]
+            assert [count for _, count, _ in decoder.problems.skipped] == [case["record_count"]]
         elif case["record_count"] and "YAF" not in case["case"] and "options" not in case["case"]:
             options = case["case"].startswith(("Netflow 9 multiple", "Netflow 9 Forti"))
             assert len(records) + (options or case["case"] == "IPFIX") == case["record_count"]
@@ -104,13 +98,8 @@ def test_payloads_back_to_back_in_a_file_lose_no_packet(shared_data):
     for case in json.loads((folder / "expected.json").read_text()):
         contents = [(folder / name).read_bytes() for name in case["files"]]
         flows, skipped = read(b"".join(contents))
-        decoder = ExportDecoder()
-        sent = sum(
-            max(each.packets, 0)
-            for content in contents
-            for datagram in bare_datagrams(io.BytesIO(content), pytest.fail)
-            for each in decoder.decode(datagram.payload, "", 0).records
-        )
+        apart = [each for one in contents for each in bare_datagrams(io.BytesIO(one), pytest.fail)]
+        sent = decoded(*(each.payload for each in apart)).packets.clip(0).sum()
         last = {flow["id"]: flow for flow in flows}.values()
         counted = sum(
             max(flow[name], 0) for flow in last for name in ("src_packets", "dst_packets")
@@ -159,42 +148,93 @@ def test_the_command_reads_a_datagram_and_names_a_missing_template(tmp_path):
 @pytest.mark.parametrize("other", [("b", 1), ("a", 2)])
 def test_templates_are_per_exporter(other):
     decoder = ExportDecoder()
+
+    def ports(content, address, port):
+        return decoded(message(content), decoder=decoder, address=address, port=port).dst_port
+
     backwards = dict(reversed(record(dst_port=23).items()))
-    decoder.decode(message(template(PROBE)), "a", 1)
-    assert decoder.decode(message(data([backwards])), *other).lacks_template
-    decoder.decode(message(template(backwards)), *other)
-    assert decoder.decode(message(data([PROBE])), "a", 1).records[0].dst_port == 443
-    assert decoder.decode(message(data([backwards])), *other).records[0].dst_port == 23
+    ports(template(PROBE), "a", 1)
+    assert not len(ports(data([backwards]), *other))
+    assert decoder.problems.lacks_template[other[0]]
+    ports(template(backwards), *other)
+    assert (*ports(data([PROBE]), "a", 1), *ports(data([backwards]), *other)) == (443, 23)
 
 
 def test_templates_and_exporters_are_bounded_and_one_exporter_evicts_only_its_own():
     decoder = ExportDecoder()
 
     def knows(exporter):
-        return not decoder.decode(message(data([PROBE])), exporter, 1).lacks_template
+        return len(decoded(message(data([PROBE])), decoder=decoder, address=exporter)) == 1
 
-    decoder.decode(export(PROBE), "quiet", 1)
+    decoded(export(PROBE), decoder=decoder, address="quiet")
     for number in range(256, 257 + MAX_TEMPLATES):
-        decoder.decode(message(template(PROBE, number=number)), "busy", 1)
+        decoded(message(template(PROBE, number=number)), decoder=decoder, address="busy")
     assert (knows("quiet"), knows("busy")) == (True, False)
     for number in range(MAX_EXPORTERS):
-        decoder.decode(export(PROBE), str(number), 1)
+        decoded(export(PROBE), decoder=decoder, address=str(number))
     assert not knows("quiet")
 
 
 @pytest.mark.parametrize(
     ("datagram", "problem"),
     [
-        (bytes(MAX_DATAGRAM_BYTES + 1), "over 9216 bytes"),
         (b"GET / HTTP/1.1\r\n", "not NetFlow"),
         (export(PROBE)[:-1], "cut short"),
+        (v5(PROBE)[:-1], "cut short"),
         (export({"packets": 1}), "no source"),
-        (message(flow_set(2, struct.pack("!HH", 256, 99) + bytes(396))), "too many fields"),
+        (export(PROBE | {"nat_event": 12}), "about no connection"),
+        (message(flow_set(2, struct.pack("!HH", 256, 99) + bytes(396))), "empty"),
+        (message(flow_set(2, template(PROBE)[4:-4])), "template is cut short"),
+        (message(struct.pack("!HH", 256, 0), data([PROBE])), "impossible length"),
     ],
 )
 def test_what_cannot_be_used_is_named(datagram, problem):
-    decoded = ExportDecoder().decode(datagram, "a", 1)
-    assert not decoded.records and problem in decoded.problems[0]
+    decoder = ExportDecoder()
+    assert not len(decoded(datagram, decoder=decoder))
+    ((_, count, reason),) = decoder.problems.skipped
+    assert count == 1 and problem in reason
+
+
+def test_records_keep_their_order_and_their_template_within_one_batch():
+    first, second, third, fourth = (record(dst_port=port) for port in (1, 2, 3, 4))
+    backwards = dict(reversed(second.items()))
+    late_template = message(data([fourth], 300), template(fourth, number=300))
+    records = decoded(export(first), export(backwards), v5(third), late_template, export(first))
+    assert records.dst_port.tolist() == [1, 2, 3, 4, 1]
+
+
+ADDRESSES = [(8, 4), (12, 4)], bytes([10, 0, 0, 1, 10, 0, 0, 2])
+
+
+@pytest.mark.parametrize("version", [9, 10])
+@pytest.mark.parametrize(
+    ("fields", "values", "padding"),
+    [
+        ([(1, 3)], b"\0\1\2", 2),
+        ([(1, 2)], b"\1\2", 100),
+        ([(0, 0), (1, 0), (1, 2), *[(210, 0)] * 200], b"\1\2", 0),
+        ([(1, 4), (1, 2), (1, 8)], b"\7\7\7\7\1\2" + bytes(8), 0),
+        ([(236, 0xFFFF), (1, 2)], b"\3red\1\2", 3),
+        ([(1, 2), (236, 0xFFFF)], b"\1\2\xff\1\0" + b"x" * 256, 40),
+        ([(1, 0xFFFF), (27, 0xFFFF)], b"\2\1\2\0", 0),
+    ],
+    ids=["odd width", "padded", "no length", "repeated", "variable", "long", "variable number"],
+)
+def test_fields_of_any_length_are_read(version, fields, values, padding):
+    fields = ADDRESSES[0] + fields
+    layout = b"".join(struct.pack("!HH", *each) for each in [(256, len(fields)), *fields])
+    body = (ADDRESSES[1] + values) * 2 + bytes(padding)
+    sets = flow_set(2 if version == 10 else 0, layout + bytes(4)), flow_set(256, body)
+    records = described(decoded(message(*sets, version=version)))
+    assert [picked(each, "src dst size") for each in records] == [("10.0.0.1", "10.0.0.2", 258)] * 2
+
+
+def test_a_file_may_have_padding_empty_messages_and_very_long_ones():
+    probes = [record(flags=SYN, dst_port=port) for port in range(1003)]
+    content = message() + export(probes[0], version=9) + bytes(2) + message(version=9)
+    content += export(probes[1], version=9) + bytes(500_000) + export(*probes[2:]) + bytes(1)
+    flows, skipped = read(content)
+    assert (len(flows), skipped) == (1003, [])
 
 
 @pytest.mark.parametrize("form", ["v5", "v9", "IPFIX", "IPFIX without a boot time"])
@@ -239,7 +279,8 @@ def test_a_gap_in_the_numbering_is_loss_and_a_missing_template_is_not():
     decoder = ExportDecoder()
     datagrams = [export(PROBE, PROBE, sequence=n) for n in (0, 2, 4, 10)]
     datagrams += [message(data([PROBE] * 2, 999), sequence=12), export(PROBE, PROBE, sequence=14)]
-    assert [decoder.decode(each, "a", 1).lost for each in datagrams] == [0, 0, 0, 4, 0, 0]
+    decoded(*datagrams, decoder=decoder)
+    assert [(datagram.number, count) for datagram, count in decoder.problems.lost] == [(4, 4)]
 
 
 UPTIMED = record(start=None, end=None, first=5, last=9, interval=3)
@@ -262,8 +303,8 @@ def damaged(draw):
 def oddly_laid_out(draw):
     """The elements that we read, at any length and with any value."""
     read_by_us = [1, 2, 4, 6, 7, 8, 11, 21, 22, 27, 32, 34, 56, 85, 86, 150, 152, 153, 154, 158]
-    read_by_us += [160, 161, 176, 231, 232, 305, 306, 323]
-    field = st.tuples(st.sampled_from(read_by_us), st.sampled_from([0, 1, 4, 6, 8, 16, 200]))
+    read_by_us += [23, 160, 161, 176, 225, 226, 228, 230, 231, 232, 233, 282, 298, 305, 306, 323]
+    field = st.tuples(st.sampled_from(read_by_us), st.sampled_from([0, 1, 3, 4, 6, 8, 16, 200]))
     fields = [(8, 4), (12, 4), *draw(st.lists(field, max_size=8))]
     size = sum(length for _, length in fields)
     values = draw(st.binary(min_size=size, max_size=size) | st.just(b"\xff" * size))

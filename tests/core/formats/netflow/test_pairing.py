@@ -4,8 +4,9 @@ import pytest
 from fogward_core.base.flows import ACK, FIN, ICMP, PSH, RST, SYN, UDP, UNKNOWN, Phase
 from fogward_core.detectors.registry import make_detector
 from fogward_core.features.scaling import DIMENSION
-from fogward_core.formats.netflow.decoder import ExportDecoder
-from fogward_core.formats.netflow.pairing import MAX_CONVERSATIONS, ConversationTable, LivePairing
+from fogward_core.formats.netflow.pairing import MAX_CONVERSATIONS, ConversationTable
+from fogward_core.formats.pairing.adaptor import one_by_one
+from fogward_core.formats.pairing.live import LivePairing
 from fogward_core.models.priors import read_prior
 from fogward_core.node import Node
 from tests.exports import (
@@ -14,6 +15,7 @@ from tests.exports import (
     T0,
     collected,
     collected_at,
+    decoded,
     export,
     final,
     picked,
@@ -72,7 +74,7 @@ def test_a_pair_is_reported_at_once_and_a_lone_record_after_a_second():
     lone, answered = record(flags=SYN, dst_port=23), record(flags=SYN)
     pairing = LivePairing()
     datagram = export(lone, answered, reply(answered, flags=RST | ACK))
-    pairing.add("a", ExportDecoder().decode(datagram, "a", 1).records, 0, T0)
+    pairing.add(decoded(datagram), 0)
     assert [pairing.take(now).dst_port.tolist() for now in (0, 0.9, 1, 9)] == [[443], [], [23], []]
 
 
@@ -136,7 +138,7 @@ def test_the_same_ends_again_continue_a_flow_or_start_another(first, second, pau
 
 
 def test_a_flood_of_strangers_leaves_the_table_bounded_and_loses_no_record():
-    (first,) = ExportDecoder().decode(export(record(flags=SYN)), "a", 1).records
+    ((_, first, _),) = one_by_one(decoded(export(record(flags=SYN))))
     table, released = ConversationTable(), 0
     for n in range(MAX_CONVERSATIONS + 500):
         table.add("a", first._replace(src=n.to_bytes(16)), 0, T0)
