@@ -18,6 +18,8 @@ def entries_to_evict(
     >>> entries_to_evict(["a1", "a2", "a3", "b1"], lambda entry: entry[0], 2)
     ['a3', 'a2']
     """
+    if count <= 0:
+        return []
     held = Counter[Hashable]()
     ranks = []
     for place, sender in enumerate(map(sender_of, entries)):

@@ -38,11 +38,11 @@ class RecentFlows:
         name_of: Callable[[bytes], str | None],
     ) -> None:
         self.batch, self.report = batch, report
-        self.now = float(batch.flows.observed[report])
+        self.now: float = batch.flows.observed.item(report)
         self.name_of = name_of  # the domain under which the host looked an address up
         self.rows = rows
-        self.start: Floats = memory.start[rows]
-        self.protocol, self.port = memory.protocol[rows], memory.dst_port[rows]
+        self.start: Floats = memory.start.take(rows)
+        self.protocol, self.port = memory.protocol.take(rows), memory.dst_port.take(rows)
         self._memory = memory
 
     def __len__(self) -> int:
@@ -120,13 +120,13 @@ class RecentFlows:
     @property
     def seconds(self) -> float:
         """From the first start to the last."""
-        return float(np.ptp(self.start)) if len(self) else 0.0
+        return float(self.start.max() - self.start.min()) if len(self) else 0.0
 
     @property
     def model_agrees(self) -> bool:
         """Whether the model flags most of the later half. No attack shows in its first flows."""
         later = self.start.argsort()[len(self) // 2 :]
-        return bool(len(self) and self.flagged[later].mean() >= MIN_AGREEMENT)
+        return bool(np.count_nonzero(self.flagged[later]) >= MIN_AGREEMENT * len(later) > 0)
 
     def most_within(self, seconds: float) -> int:
         """The most flows that began within so many seconds of each other."""
@@ -136,8 +136,7 @@ class RecentFlows:
 
     def to_reported_peer(self) -> Mask:
         """Which go to the same address as the report."""
-        high, low = words(self.batch.flows.dst[self.report : self.report + 1])[0]
-        same: Mask = (words(self.dst)[:, 1] == low) & (words(self.dst)[:, 0] == high)
+        same: Mask = self.dst.view("S16") == self.batch.flows.dst.item(self.report)
         return same
 
     def match(self, matches: Iterable[TrafficMatch]) -> Mask:

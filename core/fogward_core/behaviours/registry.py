@@ -20,3 +20,11 @@ BEHAVIOURS: tuple[Behaviour, ...] = (
     *(Upload(), Beacon(), LongConnection(), NewDestination(), DnsTunnel(), GeneratedNames()),
     LEARNED,
 )
+
+
+def _overriding(method: str) -> tuple[Behaviour, ...]:
+    default = getattr(Behaviour, method)
+    return tuple(each for each in BEHAVIOURS if getattr(type(each), method) is not default)
+
+
+OF_FLOWS, OF_CONTACTS, OF_NAMES = map(_overriding, ("suspects", "review_contact", "review_names"))

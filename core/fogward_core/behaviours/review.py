@@ -10,7 +10,7 @@ from fogward_core.base.flows import TCP
 from fogward_core.base.ports import COMMON, DNS, UPKEEP
 from fogward_core.behaviours import beacon
 from fogward_core.behaviours.behaviour import Finding
-from fogward_core.behaviours.registry import BEHAVIOURS
+from fogward_core.behaviours.registry import OF_CONTACTS, OF_NAMES
 from fogward_core.behaviours.signs import ReviewedContact, SiteUse
 from fogward_core.behaviours.upload import MIN_UPLOAD_BYTES
 from fogward_core.devices.contacts import NO_CONTACT, ContactTable
@@ -37,16 +37,15 @@ def review(period: ClosedPeriod, profiles: Profiles) -> Iterator[QuietFinding]:
     for row in rows.tolist():
         profile = profiles.owner_of(row)
         contact = ReviewedContact(profiles.contacts[row], profile, site)
-        found = filter(None, (each.review_contact(contact) for each in BEHAVIOURS))
+        found = filter(None, (each.review_contact(contact) for each in OF_CONTACTS))
         if strongest := max(found, key=lambda each: each.level, default=None):
             yield QuietFinding(profile, row, strongest)
     for profile in period.profiles:
         names = profile.names
         if (names.subdomains or names.missing) and not names.is_resolver:
-            for behaviour in BEHAVIOURS:
-                yield from (
-                    QuietFinding(profile, NO_CONTACT, f) for f in behaviour.review_names(profile)
-                )
+            for behaviour in OF_NAMES:
+                for finding in behaviour.review_names(profile):
+                    yield QuietFinding(profile, NO_CONTACT, finding)
 
 
 def may_become_findings(contacts: Array) -> Mask:
@@ -59,11 +58,11 @@ def may_become_findings(contacts: Array) -> Mask:
 def _signs(table: Array) -> tuple[Mask, Mask, Mask]:
     """Which contacts may have a sign against them, which are urgent, and which call rapidly."""
     ports, periods, is_tcp = table["port"], table["periods"], table["protocol"] == TCP
-    is_odd = is_tcp & ~table["is_named"] & (~COMMON[ports] | (ports == DNS))
+    is_odd = is_tcp & ~table["is_named"] & (~COMMON.take(ports) | (ports == DNS))
     is_rapid = is_tcp & (table["calls"] >= beacon.MIN_RAPID_CALLS) & (periods < beacon.MIN_PERIODS)
     is_urgent = table["new"] | is_rapid | (table["taught"] > 0)
     is_suspect = is_urgent | is_odd | (is_tcp & table["unasked"])
-    is_suspect &= ~table["local"] & ~table["expected"] & (is_tcp | ~UPKEEP[ports])
+    is_suspect &= ~table["local"] & ~table["expected"] & (is_tcp | ~UPKEEP.take(ports))
     return is_suspect, is_urgent, is_rapid
 
 
@@ -74,10 +73,12 @@ def _worth_a_review(rows: Ints, contacts: ContactTable) -> Ints:
     """
     table = contacts.rows.take(rows)
     is_due, is_urgent, is_rapid = _signs(table)
+    if not np.count_nonzero(is_due):
+        return rows[:0]
     # In periods, or in what a long connection or an upload is worth of them.
     extent = np.maximum(table["periods"], table["longest"] / PERIOD)
     extent += beacon.MIN_PERIODS * np.log2(1 + table["sent"] / MIN_UPLOAD_BYTES).astype(int)
-    extent[is_rapid] = extent[is_rapid].clip(MIN_EXTENT)
+    np.maximum(extent, MIN_EXTENT, out=extent, where=is_rapid)
     last = contacts.reviewed[rows]
     is_due &= extent >= np.where(is_urgent, MIN_EXTENT, beacon.MIN_PERIODS)
     is_due &= extent >= last + np.minimum(last * np.where(is_urgent, 0.2, 0.5), MAX_PERIODS_BETWEEN)

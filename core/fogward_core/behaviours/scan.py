@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 
-from fogward_core.arrays import Array, Mask
+from fogward_core.arrays import Array, Mask, distinct
 from fogward_core.base.addresses import words
 from fogward_core.base.flows import ICMP, ICMPV6, UDP
 from fogward_core.base.kinds import Kind, Level
@@ -61,13 +61,18 @@ class Scan(Behaviour):
         return weights
 
     def examine(self, flows: RecentFlows) -> Finding | None:
-        if len(set(flows.target[~flows.answered].tolist())) < NOTE_FROM:
+        failed = ~flows.answered
+        if np.count_nonzero(failed) < NOTE_FROM:
             return None
-        is_known = flows.has_worked & ~flows.answered
-        by_name = is_known & (flows["named"] > 0)
-        if len(set(flows.peer[by_name].tolist())) >= MAX_KNOWN_ADDRESSES:
+        is_known, is_named = flows.has_worked & failed, flows["named"] > 0
+        by_name = is_known & is_named
+        is_many = np.count_nonzero(by_name) >= MAX_KNOWN_ADDRESSES
+        if is_many and len(distinct(flows.peer[by_name])) >= MAX_KNOWN_ADDRESSES:
             is_known &= ~by_name
-        flows = flows.where((flows["to_group"] == 0) & ~is_known)
+        counts = (flows["to_group"] == 0) & ~is_known
+        if not _may_be_enough(flows, failed & counts, is_named):
+            return None
+        flows = flows.where(counts)
         # One flow for each target, and an answered one if there is any.
         order = np.argsort(~flows.answered, kind="stable")
         flows = flows.where(order[np.unique(flows.target[order], return_index=True)[1]])
@@ -80,7 +85,7 @@ class Scan(Behaviour):
         failed = ~flows.answered
         if failed.sum() < NOTE_FROM:
             return None
-        is_served = flows.port <= np.where(flows.protocol == UDP, LAST_UDP_PORT, LAST_TCP_PORT)
+        is_served = _are_served(flows)
         on_port = _in_a_row(flows.service, failed)
         on_host = _in_a_row(flows.peer, failed & is_served, is_served)
         scattered = failed & (on_port == 0) & (on_host == 0)
@@ -102,6 +107,27 @@ class Scan(Behaviour):
         )
         peers = scan.peers(MAX_PEERS)
         return Finding(self.kind, level, _reason(scan), peers, None, _stops(scan), scan)
+
+
+def _may_be_enough(flows: RecentFlows, failed: Mask, is_named: Mask) -> bool:
+    """Whether the failures could earn a note. Busy clients and hole punching end here, cheaply."""
+    if np.count_nonzero(failed) < NOTE_FROM:
+        return False
+    peers, services = flows.peer[failed].tolist(), flows.service[failed].tolist()
+    targets = set(zip(peers, services, strict=True))
+    hosts, most_on_a_port = len(set(peers)), len(targets) - len(set(services)) + 1
+    if len(targets) < NOTE_FROM:
+        return False
+    if hosts < NOTE_FROM and most_on_a_port < MIN_IN_A_ROW:
+        return bool(np.count_nonzero(failed & _are_served(flows)) >= NOTE_FROM)
+    most_on_a_host = len(targets) - hosts + 1
+    has_no_excuse = hosts >= BEYOND_RATE or most_on_a_host >= NOTE_FROM
+    return has_no_excuse or bool(np.count_nonzero(failed & ~is_named) >= NOTE_FROM)
+
+
+def _are_served(flows: RecentFlows) -> Mask:
+    served: Mask = flows.port <= np.where(flows.protocol == UDP, LAST_UDP_PORT, LAST_TCP_PORT)
+    return served
 
 
 def _in_a_row(keys: Array, failed: Mask, among: Mask | None = None) -> Array:

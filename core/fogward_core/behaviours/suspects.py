@@ -9,14 +9,12 @@ import numpy as np
 from fogward_core.arrays import Array, Mask
 from fogward_core.behaviours.behaviour import Behaviour
 from fogward_core.behaviours.recent_flows import WINDOW
-from fogward_core.behaviours.registry import BEHAVIOURS
+from fogward_core.behaviours.registry import OF_FLOWS
 from fogward_core.features.host_slots import SLOTS
 from fogward_core.features.pipeline import FeatureBatch
 
 # The weight between two examinations, at most: in any case, and after so many seconds.
 MAX_WAIT, SHORT_WAIT, SHORT_WAIT_SECONDS = 16.0, 3.0, 2.0
-
-_LOUD = [each for each in BEHAVIOURS if type(each).suspects is not Behaviour.suspects]
 
 
 @dataclass(slots=True)
@@ -76,7 +74,7 @@ def _suspect_reports(
     batch: FeatureBatch, are_exempt: Callable[[Array], Mask]
 ) -> Iterable[tuple[int, Behaviour, float, bytes, float]]:
     """The row, behaviour, weight, host and time of each report that has a weight, in order."""
-    given = {b: weights for b in _LOUD if (weights := b.suspects(batch)) is not None}
+    given = {b: weights for b in OF_FLOWS if (weights := b.suspects(batch)) is not None}
     if not given:
         return ()
     weights = np.array(list(given.values()), np.float32).T

@@ -20,7 +20,12 @@ LOOKUP_LEAD = 10.0  # seconds by which a look-up comes before its call, at most
 # Unknown, A, PTR, AAAA, SVCB and HTTPS: what a client asks in order to call or to log.
 _USUAL_TYPES = 0, 1, 12, 28, 64, 65
 _WHOLE_NAME = re.compile(r"\.(com|net|org|io)(\.|$)")  # before a search suffix
-_LOOKUP = NameKind.LOOKUP
+# An enum's member takes several times as long to find as a module's name.
+_LOOKUP, _ANSWERED, _NO_SUCH_NAME = (
+    NameKind.LOOKUP,
+    LookupResult.ANSWERED,
+    LookupResult.NO_SUCH_NAME,
+)
 _LOOPBACK = IPV4_PREFIX + b"\x7f"
 
 
@@ -94,18 +99,23 @@ class DeviceNames:
 
     def add(self, record: NameRecord) -> None:
         if record.kind is _LOOKUP:
-            domain, domains = registrable_domain(record.name), self.domains
-            for address in record.addresses:
-                if (known := domains.pop(address, None)) == domain:  # as it nearly always is
-                    domains[address] = domain
-                else:
-                    self.revision += known is not None or address in self._called_bare
-                    _put(domains, address, domain, MAX_ADDRESSES)
-                    self.stated.pop(address, None)
+            name, addresses = record.name, record.addresses
+            domain, domains = registrable_domain(name), self.domains
+            if addresses:
+                for address in addresses:
+                    if (known := domains.pop(address, None)) == domain:  # as it nearly always is
+                        domains[address] = known
+                    else:
+                        self.revision += known is not None or address in self._called_bare
+                        _put(domains, address, domain, MAX_ADDRESSES)
+                        self.stated.pop(address, None)
                 self.has_lookups = True
-            if record.addresses:
-                self.add_answer(record.name, b"".join(record.addresses))
-            self._tally(record, domain)
+                self.add_answer(name, b"".join(addresses))
+            if abs(record.at - self._tallied_since) > TALLY_SECONDS:
+                self._restart_tallies(record.at)
+            is_repeat = hash(name) in self._recent
+            if not (is_repeat and record.query_type in _USUAL_TYPES):
+                self._tally(record, domain, is_repeat)
         elif record.kind is NameKind.HOST_NAME:
             self.host_name = record.name
         else:
@@ -114,9 +124,11 @@ class DeviceNames:
                     _put(self.stated, address, record.name, MAX_STATED)
 
     def add_answer(self, name: str, addresses: bytes) -> None:
-        if addresses[:MAX_ANSWER_BYTES] not in (known := self.answers.get(name, b"")):
-            known = (addresses + known)[:MAX_ANSWER_BYTES]
-        _put(self.answers, name, known, MAX_WHOLE_NAMES)
+        addresses, known = addresses[:MAX_ANSWER_BYTES], self.answers.pop(name, b"")
+        if addresses in known and known:
+            self.answers[name] = known
+        else:
+            _put(self.answers, name, (addresses + known)[:MAX_ANSWER_BYTES], MAX_WHOLE_NAMES)
 
     def answer_to(self, name: str) -> list[bytes]:
         """The latest addresses of a whole name, the newest first."""
@@ -132,28 +144,26 @@ class DeviceNames:
     def _tables(self) -> tuple[dict[Any, Any], ...]:
         return self.domains, self.stated, self.subdomains, self.missing, self._recent
 
-    def _tally(self, record: NameRecord, domain: str) -> None:
-        if abs(record.at - self._tallied_since) > TALLY_SECONDS:
-            self._tallied_since, self.missing_count, self.found_count = record.at, 0, 0
-            self.most_subdomains = 0
-            for table in (self.subdomains, self.missing, self._recent):
-                table.clear()
-        is_repeat = (key := hash(record.name)) in self._recent
-        if is_repeat and record.query_type in _USUAL_TYPES:
-            return
-        _put(self._recent, key, None, MAX_RECENT_NAMES)
+    def _restart_tallies(self, at: float) -> None:
+        self._tallied_since, self.missing_count, self.found_count = at, 0, 0
+        self.most_subdomains = 0
+        for table in (self.subdomains, self.missing, self._recent):
+            table.clear()
+
+    def _tally(self, record: NameRecord, domain: str, is_repeat: bool) -> None:
+        _put(self._recent, hash(record.name), None, MAX_RECENT_NAMES)
         if domain.endswith((".arpa", ".local")):
             return
-        if record.result is LookupResult.ANSWERED:
+        if record.result is _ANSWERED:
             self.found_count += not is_repeat
-        elif record.result is LookupResult.NO_SUCH_NAME and not is_repeat and is_public(domain):
+        elif record.result is _NO_SUCH_NAME and not is_repeat and is_public(domain):
             self.missing_count += domain not in self.missing
             _put(self.missing, domain, record.at, MAX_DOMAINS)
         subdomain = record.name[: -len(domain) - 1]
         is_long = len(subdomain) >= MIN_LONG_SUBDOMAIN and not is_repeat
         # A name with an underscore is a service's own record, as in _sip._udp or _dmarc.
         wants_data = record.query_type not in _USUAL_TYPES and "._" not in f".{subdomain}"
-        if record.result is LookupResult.NO_SUCH_NAME and _WHOLE_NAME.search(subdomain):
+        if record.result is _NO_SUCH_NAME and _WHOLE_NAME.search(subdomain):
             return
         if subdomain and (is_long or wants_data) and not _is_reputation_query(subdomain, record):
             if (tally := self.subdomains.get(domain)) is None:
@@ -176,7 +186,7 @@ def _is_reputation_query(subdomain: str, record: NameRecord) -> bool:
     octets = subdomain.split(".", 4)[:4]
     if len(octets) == 4 and all(each.isdigit() and len(each) <= 3 for each in octets):
         return True
-    return any(address.startswith(_LOOPBACK) for address in record.addresses)
+    return bool(record.addresses) and any(e.startswith(_LOOPBACK) for e in record.addresses)
 
 
 def _put(table: dict[Any, Any], key: object, value: object, room: int) -> None:

@@ -1,5 +1,6 @@
 """The profiles of all local devices, kept up to date from flows and names in bounded memory."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
@@ -86,21 +87,24 @@ class Profiles:
         if names and names[0].at > max(self._unix_time, self._closed_at) + 2 * PERIOD:
             self.close_period()  # no flow has come to end it
             self._closed_at = names[0].at
-        asked: set[tuple[bytes, bytes]] = set()
+        askers: dict[bytes | None, set[Profile]] = defaultdict(set)  # by resolver
         for first in range(0, len(names), _NAMES_AT_ONCE):
+            entries = 0
             for record in names[first : first + _NAMES_AT_ONCE]:
                 if not (profile := found.get(record.device)):
                     profile = found[record.device] = self._profile_for(record)
                 if profile:
                     profile.names.add(record)
-                    self._names_since_trim += 1 + len(record.addresses)
-                    if record.resolver and record.addresses:
-                        asked.add((record.device, record.resolver))
+                    entries += 1
+                    if record.addresses:
+                        entries += len(record.addresses)
+                        askers[record.resolver].add(profile)
+            self._names_since_trim += entries
             if self._names_since_trim > MAX_NAME_ENTRIES // 8:
                 self._trim_names()
-        for device, address in asked:
-            if resolver := self._profiles.get(self._key(address)):
-                resolver.names.is_resolver |= resolver is not found[device]
+        for address, its_askers in askers.items():
+            if address and (resolver := self._profiles.get(self._key(address))):
+                resolver.names.is_resolver |= its_askers != {resolver}
         self._names_time = names[-1].at if names else self._names_time
         self._active.update(dict.fromkeys(filter(None, found.values())))
 
@@ -220,7 +224,7 @@ class Profiles:
         self.revision += 1
 
     def _key(self, address: bytes) -> bytes:
-        mac = self._site.mac_of(address)
+        mac = self._site.bindings.mac_of(address)
         return device_key(mac) if mac else address
 
     def _profile_for(self, record: NameRecord) -> Profile | None:

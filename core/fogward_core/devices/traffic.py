@@ -39,8 +39,12 @@ class SteppedTraffic:
         step, ring = int(date // self.seconds), self.finished[:used]
         if step > self.step:
             ring[:, :, self.step % self.steps] = _packed(self.current[:used])
-            skipped = np.arange(max(self.step + 1, step - self.steps + 1), step + 1)
-            ring[:, :, skipped % self.steps] = self.current[:used] = 0
+            if step == self.step + 1:
+                ring[:, :, step % self.steps] = 0
+            else:
+                skipped = np.arange(max(self.step + 1, step - self.steps + 1), step + 1)
+                ring[:, :, skipped % self.steps] = 0
+            self.current[:used] = 0
             self.step = step
         elif date < self.step * self.seconds - MAX_LAG:  # what has been moves back with the clock
             ring[:] = np.roll(ring, (step - self.step) % self.steps, axis=2)
@@ -94,7 +98,7 @@ class DeviceTraffic:
         self.totals[:used] += (sums := _sums(rows, amounts, used))
         if dates is None or not len(dates):
             return
-        first, last = dates.min(), dates.max()
+        first, last = float(dates.min()), float(dates.max())
         for each in self.stepped:
             if first // each.seconds == last // each.seconds:  # as it nearly always is
                 each.enter(last, used)
@@ -102,7 +106,7 @@ class DeviceTraffic:
                 continue
             steps = np.floor(dates / each.seconds)  # ten times as fast as //
             for step in distinct(steps[steps > last // each.seconds - each.steps]).tolist():
-                within = np.flatnonzero(steps == step)
+                within = (steps == step).nonzero()[0]
                 each.enter(float(dates[within].max()), used)
                 each.current[:used] += _sums(rows[within], amounts.take(within, axis=1), used)
 
@@ -133,7 +137,7 @@ def _sums(rows: Ints, amounts: Array, used: int) -> Array:
 
 
 def _packed(amounts: Array) -> Array:
-    roots: Array = np.cbrt(amounts).clip(max=_MAX_ROOT)
+    roots: Array = np.minimum(np.cbrt(amounts), _MAX_ROOT)
     return roots
 
 

@@ -14,9 +14,9 @@ from fogward_core.devices.site import Site
 from fogward_core.errors import InputError
 from fogward_core.features.flow_memory import FlowMemory
 from fogward_core.labels.processor import TeachingResult
+from fogward_core.response.contact_flows import ContactFlows
 from fogward_core.response.expectations import Expectation
 from fogward_core.response.finding_table import OpenFinding
-from fogward_core.response.sampler import remembered_rows
 
 MAX_NAMED = 5  # findings in a refusal
 
@@ -52,10 +52,10 @@ def flows_behind(
     findings: Iterable[OpenFinding], profile: Profile | None, memory: FlowMemory, site: Site
 ) -> Ints:
     """The rows of the remembered flows that the findings rest on, in order of time."""
-    found = [np.zeros(0, np.int64)]
+    found, search = [np.zeros(0, np.int64)], ContactFlows(memory, site)
     for each in findings:
         if each.contact and profile:
-            found.append(remembered_rows(memory, site, profile, each.contact))
+            found.append(search.rows(profile, each.contact))
         elif each.sample:
             found.append(memory.find(each.sample.calls()["id"]))
     rows = distinct(np.concatenate(found))

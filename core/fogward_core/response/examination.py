@@ -1,5 +1,7 @@
 """Gathers what a loud behaviour is shown of a suspect."""
 
+from functools import reduce
+
 import numpy as np
 
 from fogward_core.arrays import Mask
@@ -33,7 +35,7 @@ class Examiner:
         )
 
     def suspect(self, batch: FeatureBatch, row: int, now: float) -> Suspect:
-        host, local, site = batch.hosts[row].tobytes(), bool(batch.local[row]), self._site
+        host, local, site = batch.hosts.item(row), batch.local.item(row), self._site
         if mac := site.mac_of(host) if local else None:
             name = name_of_device(mac, site, batch.flows.src[row].tobytes())
         else:
@@ -50,7 +52,7 @@ class Examiner:
         Those are left out that a sanction has answered for, or stops now.
         """
         name_of = suspect.profile.names.domains.get if suspect.profile else _no_name
-        expected = self._responder.expected_of(batch.hosts[row].tobytes(), kind)
+        expected = self._responder.expected_of(batch.hosts.item(row), kind)
 
         def is_expected(address: bytes) -> bool:
             names = filter(None, (format_address(address), name_of(address)))
@@ -61,16 +63,16 @@ class Examiner:
         until = float(batch.flows.observed[row])
         rows = self._memory.rows_between(int(batch.slots[row]), until - WINDOW, until)
         recent = RecentFlows(self._memory, rows, batch, row, name_of)
-        counts = np.ones(len(rows), bool)
+        left_out: list[Mask] = []
         if (lifted := self._responder.lifted_at.get(suspect.key, np.inf)) <= batch.unix_time[-1]:
-            counts &= recent.start >= min(lifted, until)
+            left_out.append(recent.start < min(lifted, until))
         if sanction:
             brokers = self._site.brokers if suspect.local else frozenset()
-            counts &= ~are_stopped(recent, sanction, brokers)
+            left_out.append(are_stopped(recent, sanction, brokers))
         if expected:
             excused = set(filter(is_expected, recent.addresses()))
-            counts &= np.array([each not in excused for each in recent.dst.tolist()], bool)
-        return recent if counts.all() else recent.where(counts)
+            left_out.append(np.array([each in excused for each in recent.dst.tolist()], bool))
+        return recent.where(~reduce(np.logical_or, left_out)) if left_out else recent
 
     def on_lifelines(self, flows: RecentFlows) -> Mask:
         """No sanction would stop these, such as a sensor's retries while the broker is down."""

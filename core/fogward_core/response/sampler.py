@@ -1,14 +1,12 @@
 """Takes the samples that findings rest on, and keeps them all within a fixed size."""
 
+from collections import Counter
 from collections.abc import Sequence
-from itertools import pairwise
 
 import numpy as np
 
-from fogward_core.arrays import Array, Ints, distinct
-from fogward_core.base.addresses import words
+from fogward_core.arrays import Ints
 from fogward_core.base.fair_eviction import entries_to_evict
-from fogward_core.base.hashing import split_service_key
 from fogward_core.base.kinds import Kind, Level
 from fogward_core.behaviours.behaviour import Finding
 from fogward_core.behaviours.review import QuietFinding, may_become_findings
@@ -19,9 +17,17 @@ from fogward_core.devices.profiles import ClosedPeriod, Profiles
 from fogward_core.devices.site import Site
 from fogward_core.features.flow_memory import FlowMemory
 from fogward_core.features.pipeline import FeatureBatch
+from fogward_core.response.contact_flows import ContactFlows
 from fogward_core.response.finding_table import OpenFinding
 from fogward_core.response.responder import Responder
-from fogward_core.response.samples import MAX_CALLS, MAX_LOOKUPS, FindingEvidence, Sample, calls_in
+from fogward_core.response.samples import (
+    CALL,
+    MAX_CALLS,
+    MAX_LOOKUPS,
+    FindingEvidence,
+    Sample,
+    calls_in,
+)
 
 MAX_TOTAL_CALLS = 7200  # of all findings, at 48 bytes each
 MAX_SHARES = 0.75, 0.5, 1.0  # of the room that is left: for alerts, outside hosts, and then notes
@@ -58,9 +64,9 @@ class Sampler:
     def note(self, batch: FeatureBatch) -> None:
         if self._is_new:  # the findings may have come from the disk
             self.end_review(None)
-        if self._by_row and len(found := self._is_recorded[batch.contacts].nonzero()[0]):
-            calls = calls_in(self._memory, batch.rows[found])
-            self._waiting.append((batch.contacts[found], calls.tobytes()))
+        if self._by_row and len(found := self._is_recorded.take(batch.contacts).nonzero()[0]):
+            calls = calls_in(self._memory, batch.rows.take(found))
+            self._waiting.append((batch.contacts.take(found), calls.tobytes()))
             self._waiting_rows += len(found) + 4  # for the arrays themselves
             if self._waiting_rows > MAX_WAITING:
                 self.flush()
@@ -74,11 +80,10 @@ class Sampler:
         self._waiting, self._waiting_rows = [], 0
         rows = np.concatenate(contacts)
         order = rows.argsort(kind="stable")
-        calls = np.frombuffer(b"".join(packed), np.uint8).reshape(len(rows), -1)[order]
-        present, firsts = np.unique(rows[order], return_index=True)
-        ends = pairwise([*firsts.tolist(), len(rows)])
-        for row, (first, end) in zip(present.tolist(), ends, strict=True):
-            self._by_row[row].add(calls[first:end].tobytes())
+        calls = np.frombuffer(b"".join(packed), np.uint8).reshape(len(rows), -1)[order].tobytes()
+        first, size = 0, CALL.itemsize
+        for row, count in sorted(Counter(rows.tolist()).items()):
+            self._by_row[row].add(calls[first : (first := first + count * size)])
 
     def evidence(self, host: HostIdentity) -> list[FindingEvidence]:
         """The sanction's comes first, and then that of the open findings, the newest first."""
@@ -135,14 +140,16 @@ class Sampler:
         for contact in self._suspects(before, period):
             self._contacts[contact] = sample = before.get(contact) or Sample()
             sample.resize(MIN_CALLS)
-        self._by_row = {}
+        self._is_recorded[list(self._by_row)], self._by_row = False, {}
+        calls, memory = self._profiles.contacts.rows["calls"], self._memory
+        finder = ContactFlows(memory, self._site)
         for (profile, key), sample in self._contacts.items():
             if row := profile.rows.get(key):
-                self._by_row[row] = sample
-                sample.total = int(profile.table.rows["calls"][row])
+                self._by_row[row], sample.total = sample, int(calls.item(row))
                 if sample.room > rooms.get(sample, 0):
-                    sample.add(self._remembered_calls(profile, key, sample.room).tobytes())
-        self._is_recorded[:] = False
+                    sample.add(
+                        calls_in(memory, finder.rows(profile, key)[-sample.room :]).tobytes()
+                    )
         self._is_recorded[list(self._by_row)] = True
         for profile in period.profiles if period else ():
             profile.names.long_names = ()
@@ -188,34 +195,17 @@ class Sampler:
         if period is None:
             return []
         profiles = self._profiles
-        held = [row for profile, key in before if (row := profile.rows.get(key))]
-        rows = distinct(np.append(period.rows, np.array(held, np.int64)))
+        held = {row for profile, key in before if (row := profile.rows.get(key))}
+        rows = period.rows
+        if held := held.difference(rows.tolist()):
+            rows = np.sort(np.concatenate([rows, list(held)]))
         table = profiles.contacts.rows.take(rows)
         is_suspect = may_become_findings(table) & (table["last"] > period.at - MAX_SUSPECT_SILENCE)
+        if not np.count_nonzero(is_suspect):
+            return []
         ranks = np.lexsort((-table["last"], -table["periods"], ~table["new"]))
         ranked = rows[ranks[is_suspect[ranks]]][: 8 * MAX_SUSPECTS].tolist()
         found = [(profiles.owner_of(row), profiles.contacts.key_of(row)) for row in ranked]
         found = [each for each in found if each not in self._contacts]
         evicted = set(entries_to_evict(found, lambda each: each[0], len(found) - MAX_SUSPECTS))
         return [each for each in found if each not in evicted]
-
-    def _remembered_calls(self, profile: Profile, key: ContactKey, most: int) -> Array:
-        rows = remembered_rows(self._memory, self._site, profile, key)
-        return calls_in(self._memory, rows[-most:])
-
-
-def remembered_rows(memory: FlowMemory, site: Site, profile: Profile, key: ContactKey) -> Ints:
-    """The flows of one contact that the memory still holds, in order of time."""
-    destination, (protocol, port) = key[0], split_service_key(key[1])
-    hosts, found = words(memory.host), []
-    for host in site.keys_of(profile.host):  # by numbers, which compare far faster than addresses
-        high, low = np.frombuffer(host, hosts.dtype)
-        alike = np.flatnonzero(hosts[:, 1] == low)
-        found.append(alike[hosts[alike, 0] == high])
-    rows = np.concatenate(found)
-    rows = rows[(memory.dst_port[rows] == port) & (memory.protocol[rows] == protocol)]
-    rows = rows[memory.find(memory.id[rows]) == rows]
-    addresses, name_of = memory.dst.take(rows).tolist(), profile.names.domains.get
-    rows = rows.compress([destination in (each, name_of(each)) for each in addresses])
-    ordered: Ints = rows[memory.start[rows].argsort(kind="stable")]
-    return ordered

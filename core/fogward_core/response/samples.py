@@ -46,14 +46,18 @@ class Sample:
 
     def calls(self) -> Array:
         """Each call in its latest state, in order of time."""
-        reports = np.frombuffer(self.packed, CALL)[::-1]
-        old, reports = reports[reports["id"] == FORGOTTEN], reports[reports["id"] != FORGOTTEN]
-        calls = reports[np.unique(reports["id"], return_index=True)[1]]
-        if len(old):  # a connection that outlasts a restart is reported again
-            is_again = (old["at"][:, None] == calls["at"]).any(axis=1)
-            calls = np.concatenate([old[~is_again][::-1], calls])
-        latest: Array = calls[calls["at"].argsort(kind="stable")][max(len(calls) - self.room, 0) :]
-        return latest
+        reports = np.frombuffer(self.packed, CALL)
+        ids = reports["id"].tolist()
+        last_reports = dict(zip(ids, range(len(ids)), strict=True))
+        has_old = last_reports.pop(FORGOTTEN, None) is not None
+        rows = np.array([last_reports[each] for each in sorted(last_reports)], np.int64)
+        dates = reports["at"]
+        if has_old:  # a connection that outlasts a restart is reported again
+            old = (reports["id"] == FORGOTTEN).nonzero()[0]
+            is_again = (dates[old, None] == dates[rows]).any(axis=1)
+            rows = np.concatenate([old[~is_again], rows])
+        rows = rows[dates[rows].argsort(kind="stable")]
+        return reports.take(rows[max(len(rows) - self.room, 0) :])
 
     def add(self, packed: bytes) -> None:
         self.packed += packed
