@@ -5,8 +5,8 @@ gives nothing of a message that a capture has cut short.
 """
 
 import struct
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from fogward_core.base.addresses import IPV4_PREFIX
@@ -24,11 +24,15 @@ MAX_RECORDS = 64  # that are read of one message
 # answer costs about 200.
 MAX_NAME_COST = 8192
 
+MAX_CACHED_NAMES = 512
+
 _HEADER, _QUESTION, _RECORD = map(struct.Struct, ("!6H", "!HH", "!H6xH"))
+_WORD = struct.Struct("!H")
 _REPLY, _OPCODE, _RCODE = 0x8000, 0x7800, 0x000F
 _INTERNET = 1
 _MAX_LABEL, _MAX_NAME, _POINTER = 63, 254, 0xC0
 _RESULTS = {0: LookupResult.ANSWERED, 3: LookupResult.NO_SUCH_NAME}
+_FAILED = LookupResult.FAILED
 _DAMAGE = (struct.error, IndexError, ValueError)
 
 
@@ -39,19 +43,14 @@ class ResourceRecord(NamedTuple):
     value: bytes | str
 
 
-class DnsMessage(NamedTuple):
-    """A question, or a reply with its answer section."""
-
-    id: int
-    name: str
-    query_type: int
-    is_reply: bool
-    result: LookupResult
-    answers: list[ResourceRecord]
+# Plain tuples, as making named ones would take a quarter of a look-up's time.
+Answer = tuple[str, bytes | str]  # as ResourceRecord
+Reply = tuple[LookupResult, tuple[bytes, ...]]  # with the addresses
+DnsMessage = tuple[int, str, int, Reply | None]  # id, name and query type; a question has no reply
 
 
 def result_of(rcode: int) -> LookupResult:
-    return _RESULTS.get(rcode, LookupResult.FAILED)
+    return _RESULTS.get(rcode, _FAILED)
 
 
 def rcode_named(name: object) -> int:
@@ -61,98 +60,111 @@ def rcode_named(name: object) -> int:
 
 def read_message(data: bytes) -> DnsMessage | None:
     """None unless it is an ordinary look-up with one whole question."""
-    reader = _Reader(data)
+    names: dict[int, str] = {}
     try:
-        number, flags, questions, answers, _, _ = reader.fields(_HEADER)
+        number, flags, questions, answers, _, _ = _HEADER.unpack_from(data)
         if flags & _OPCODE or questions != 1:
             return None
-        name = reader.name()
-        query_type, query_class = reader.fields(_QUESTION)
+        name, at, cost = _read_name(data, _HEADER.size, names, 0)
+        query_type, query_class = _QUESTION.unpack_from(data, at)
     except _DAMAGE:
         return None
     if query_class != _INTERNET:
         return None
-    is_reply = bool(flags & _REPLY)
-    records = reader.records(answers) if is_reply else []
-    return DnsMessage(number, name, query_type, is_reply, result_of(flags & _RCODE), records)
+    if not flags & _REPLY:
+        return number, name, query_type, None
+    addresses = addresses_of(name, _read_records(data, at + _QUESTION.size, answers, names, cost))
+    return number, name, query_type, (result_of(flags & _RCODE), addresses)
 
 
-def announced_records(data: bytes) -> list[ResourceRecord]:
+def announced_records(data: bytes) -> list[Answer]:
     """The records in all sections of an mDNS response."""
-    reader = _Reader(data)
+    names: dict[int, str] = {}
+    at, cost = _HEADER.size, 0
     try:
-        _, flags, questions, *sections = reader.fields(_HEADER)
+        _, flags, questions, *sections = _HEADER.unpack_from(data)
         if flags & (_REPLY | _OPCODE) != _REPLY:
             return []
         for _ in range(questions):
-            reader.name()
-            reader.fields(_QUESTION)
+            _, at, cost = _read_name(data, at, names, cost)
+            at += _QUESTION.size
     except _DAMAGE:
         return []
-    return reader.records(sum(sections))
+    return _read_records(data, at, sum(sections), names, cost)
 
 
-def addresses_of(name: str, answers: Iterable[ResourceRecord]) -> tuple[bytes, ...]:
+def addresses_of(name: str, answers: Sequence[Answer]) -> tuple[bytes, ...]:
     """The addresses at the end of the name's chain of aliases. Other records prove nothing."""
-    records = list(answers)
-    aliases = {owner: value for owner, value in records if isinstance(value, str)}
+    aliases: dict[str, str] = {}
+    addresses: dict[str, dict[bytes, None]] = {}
+    for owner, value in answers:
+        if isinstance(value, str):
+            aliases[owner] = value
+        else:
+            addresses.setdefault(owner, {})[value] = None
     while name in aliases:
         name = aliases.pop(name)
-    found = (value for owner, value in records if owner == name and isinstance(value, bytes))
-    return tuple(dict.fromkeys(found))[:MAX_ANSWER_ADDRESSES]
+    return tuple(addresses.get(name, ()))[:MAX_ANSWER_ADDRESSES]
 
 
-class _Reader:
-    """Walks through one message, and gives up at MAX_NAME_COST, so pointer loops end too."""
+def _read_records(
+    data: bytes, at: int, count: int, names: dict[int, str], cost: int
+) -> list[Answer]:
+    """The addresses and aliases that come before any damage, or the end of the capture."""
+    found: list[Answer] = []
+    try:
+        for _ in range(min(count, MAX_RECORDS)):
+            # Nearly every owner is a pointer to a name that has been read.
+            if owner := names.get(_WORD.unpack_from(data, at)[0] - (_POINTER << 8)):
+                at += _WORD.size
+            else:
+                owner, at, cost = _read_name(data, at, names, cost)
+            kind, size = _RECORD.unpack_from(data, at)
+            start = at + _RECORD.size
+            if (at := start + size) > len(data):
+                break
+            if kind == A and size == 4:
+                found.append((owner, IPV4_PREFIX + data[start:at]))
+            elif kind == AAAA and size == 16:
+                found.append((owner, data[start:at]))
+            elif kind == CNAME:
+                alias, _, cost = _read_name(data, start, names, cost)
+                found.append((owner, alias))
+    except _DAMAGE:
+        pass
+    return found
 
-    def __init__(self, data: bytes) -> None:
-        self._data = data
-        self._at = self._cost = 0
-        self._names: dict[int, str] = {}  # by where they start
 
-    def fields(self, layout: struct.Struct) -> tuple[int, ...]:
-        values = layout.unpack_from(self._data, self._at)
-        self._at += layout.size
-        return values
+def _read_name(data: bytes, start: int, names: dict[int, str], cost: int) -> tuple[str, int, int]:
+    """The name at `start`, where it ends, and the message's cost so far.
 
-    def name(self) -> str:
-        data, start = self._data, self._at
-        labels: list[bytes] = []
-        at, end, length = start, 0, 0
-        while size := data[at]:
-            self._cost += 8 + size % _POINTER
-            if self._cost > MAX_NAME_COST:
-                raise ValueError("too many labels and pointers")
-            if size >= _POINTER:
-                at, end = (size - _POINTER) << 8 | data[at + 1], end or at + 2
-                if not labels and at in self._names:
-                    self._at = end
-                    return self._names[at]
-                continue
-            length += size + 1
-            if size > _MAX_LABEL or length > _MAX_NAME:
-                raise ValueError("a label or a name is too long")
-            labels.append(data[at + 1 : at + 1 + size])
-            at += size + 1
-        self._at = end or at + 1
-        name = self._names[start] = name_of_labels(labels)
-        return name
+    It is noted in `names`, by where it starts. Pointer loops end at MAX_NAME_COST.
+    """
+    at = run = start
+    wire, end = b"", 0
+    while size := data[at]:
+        if size <= _MAX_LABEL:
+            at, cost = at + size + 1, cost + size + 8
+        elif size >= _POINTER:
+            wire, end, cost = wire + data[run:at], end or at + 2, cost + 8
+            at = run = (size - _POINTER) << 8 | data[at + 1]
+            if not wire and at in names:
+                return names[at], end, cost
+        else:
+            raise ValueError("a label is too long")
+        if cost > MAX_NAME_COST:
+            raise ValueError("too many labels and pointers")
+    name = names[start] = _spelled(wire + data[run:at])
+    return name, end or at + 1, cost
 
-    def records(self, count: int) -> list[ResourceRecord]:
-        """The addresses and aliases that come before any damage, or the end of the capture."""
-        found = []
-        with suppress(*_DAMAGE):
-            for _ in range(min(count, MAX_RECORDS)):
-                owner = self.name()
-                kind, size = self.fields(_RECORD)
-                start, end = self._at, self._at + size
-                if end > len(self._data):
-                    break
-                if kind == CNAME:
-                    found.append(ResourceRecord(owner, self.name()))
-                elif (kind, size) == (A, 4):
-                    found.append(ResourceRecord(owner, IPV4_PREFIX + self._data[start:end]))
-                elif (kind, size) == (AAAA, 16):
-                    found.append(ResourceRecord(owner, self._data[start:end]))
-                self._at = end
-        return found
+
+@lru_cache(MAX_CACHED_NAMES)
+def _spelled(wire: bytes) -> str:
+    """The name of whole labels, each behind its length. Devices ask for few names, and often."""
+    if len(wire) > _MAX_NAME:
+        raise ValueError("a name is too long")
+    labels, at = [], 0
+    while at < len(wire):
+        start, at = at + 1, at + 1 + wire[at]
+        labels.append(wire[start:at])
+    return name_of_labels(labels)

@@ -26,8 +26,15 @@ class Question(NamedTuple):
     query_type: int
 
 
+_Key = tuple[
+    bytes, int, bytes, int, str, int
+]  # a Question, or a plain tuple, which is quicker to make
+_LOOKUP, _ANSWERED, _FAILED = NameKind.LOOKUP, LookupResult.ANSWERED, LookupResult.FAILED
+
+
 @dataclass(slots=True)
 class _Lookup:
+    question: _Key
     at: float
     mac: int
     sender: int | bytes  # the MAC if known, so that forged addresses share one allowance
@@ -45,87 +52,82 @@ class LookupTable:
     """
 
     def __init__(self) -> None:
-        self._waiting: OrderedDict[Question, _Lookup] = OrderedDict()
-        self._by_sender: dict[int | bytes, dict[Question, None]] = {}
-        self._ended: OrderedDict[Question, _Lookup] = OrderedDict()
+        self._waiting: OrderedDict[_Key, _Lookup] = OrderedDict()
+        self._by_sender: dict[int | bytes, dict[_Key, _Lookup]] = {}
+        self._ended: OrderedDict[_Key, _Lookup] = OrderedDict()
         self._asked = 0
 
     def __len__(self) -> int:
         return len(self._waiting) + len(self._ended)
 
     def ask(
-        self, question: Question, at: float, mac: int = UNKNOWN, spared: int = 0
+        self, question: _Key, at: float, mac: int = UNKNOWN, spared: int = 0
     ) -> list[NameRecord]:
         """Notes a question. Returns the look-ups that failed by now, or had to make room.
 
         The latest `spared` questions go on waiting, for a log whose events are out of order.
         """
         failed = self.expire(at, spared)
-        if question in self._waiting and not self._find(question, at):
-            failed += self._end(question)
-        if known := self._find(question, at):
+        waiting = self._waiting.get(question)
+        if (known := waiting or self._ended.get(question)) and abs(at - known.at) < REPEAT_SECONDS:
             known.expects_reply = True
-        elif question.name:
-            sender = question.device if mac == UNKNOWN else mac
-            self._waiting[question] = _Lookup(at, mac, sender, self._asked)
-            self._asked += 1
-            own = self._by_sender.setdefault(sender, {})
-            own[question] = None
-            if len(own) > MAX_WAITING_PER_DEVICE:
-                failed += self._end(next(iter(own)))
-            elif len(self._waiting) > MAX_WAITING:
-                newest_first = list(reversed(self._waiting))
-                for each in entries_to_evict(newest_first, self._sender_of, MAX_WAITING // 8):
-                    failed += self._end(each)
+            return failed
+        if waiting:
+            failed += self._end(waiting)
+        device, _, _, _, name, _ = question
+        if not name:
+            return failed
+        sender = device if mac == UNKNOWN else mac
+        own = self._by_sender.setdefault(sender, {})
+        own[question] = self._waiting[question] = _Lookup(question, at, mac, sender, self._asked)
+        self._asked += 1
+        if len(own) > MAX_WAITING_PER_DEVICE:
+            failed += self._end(next(iter(own.values())))
+        elif len(self._waiting) > MAX_WAITING:
+            newest_first = list(reversed(self._waiting))
+            for each in entries_to_evict(newest_first, self._sender_of, MAX_WAITING // 8):
+                failed += self._end(self._waiting[each])
         return failed
 
     def answer(
-        self, question: Question, at: float, result: LookupResult, addresses: tuple[bytes, ...]
+        self, question: _Key, at: float, result: LookupResult, addresses: tuple[bytes, ...]
     ) -> list[NameRecord]:
         """The look-up that a reply ends, if it ends one."""
-        lookup = self._find(question, at)
-        if lookup is None or not lookup.expects_reply:
+        lookup = self._waiting.get(question) or self._ended.get(question)
+        if not (lookup and lookup.expects_reply and abs(at - lookup.at) < REPEAT_SECONDS):
             return []
         lookup.expects_reply = False
-        return self._end(question, result, addresses if result is LookupResult.ANSWERED else ())
+        return self._end(lookup, result, addresses if result is _ANSWERED else ())
 
     def expire(self, now: float, spared: int = 0) -> list[NameRecord]:
         """The look-ups that got no reply in time. A clock that steps back ends them too."""
         failed = []
         while self._waiting:
-            question, lookup = next(iter(self._waiting.items()))
+            lookup = next(iter(self._waiting.values()))
             if abs(now - lookup.at) < REPLY_TIMEOUT or self._asked - lookup.number <= spared:
                 break
-            failed += self._end(question)
+            failed += self._end(lookup)
         return failed
 
-    def _sender_of(self, question: Question) -> int | bytes:
+    def _sender_of(self, question: _Key) -> int | bytes:
         return self._waiting[question].sender
 
-    def _find(self, question: Question, now: float) -> _Lookup | None:
-        known = self._waiting.get(question) or self._ended.get(question)
-        return known if known and abs(now - known.at) < REPEAT_SECONDS else None
-
     def _end(
-        self,
-        question: Question,
-        result: LookupResult = LookupResult.FAILED,
-        addresses: tuple[bytes, ...] = (),
+        self, lookup: _Lookup, result: LookupResult = _FAILED, addresses: tuple[bytes, ...] = ()
     ) -> list[NameRecord]:
-        if lookup := self._waiting.pop(question, None):
+        question, before = lookup.question, lookup.outcome
+        if before is None:  # it was waiting
             own = self._by_sender[lookup.sender]
-            del own[question]
+            del own[question], self._waiting[question]
             if not own:
                 del self._by_sender[lookup.sender]
             self._ended[question] = lookup
             self._ended.move_to_end(question)
             if len(self._ended) > MAX_ENDED:
                 self._ended.popitem(last=False)
-        else:
-            lookup = self._ended[question]
-        before, lookup.outcome = lookup.outcome, hash((result, frozenset(addresses)))
+        lookup.outcome = hash((result, frozenset(addresses)))
         if before == lookup.outcome:
             return []
         device, _, resolver, _, name, query_type = question
-        answer = addresses, result, query_type, resolver
-        return [NameRecord(lookup.at, NameKind.LOOKUP, device, name, *answer, lookup.mac)]
+        at, mac = lookup.at, lookup.mac
+        return [NameRecord(at, _LOOKUP, device, name, addresses, result, query_type, resolver, mac)]

@@ -1,15 +1,16 @@
 """Reads names from packets, for captures and for the live agent alike."""
 
-from typing import NamedTuple
+from collections import OrderedDict
+from math import inf
 
 import numpy as np
-from cachetools import LRUCache
 
 from fogward_core.arrays import Ints
+from fogward_core.base.addresses import IPV4_PREFIX
 from fogward_core.base.flows import TCP, UDP, UNKNOWN
 from fogward_core.base.names import NameKind, NameRecord
 from fogward_core.formats.names import dhcp, dns, tls
-from fogward_core.formats.names.lookups import REPEAT_SECONDS, LookupTable, Question
+from fogward_core.formats.names.lookups import REPEAT_SECONDS, LookupTable
 from fogward_core.formats.names.spelling import mdns_host_name
 from fogward_core.formats.packets.frames import rows_where
 from fogward_core.formats.packets.headers import Packets
@@ -17,17 +18,8 @@ from fogward_core.formats.packets.headers import Packets
 MAX_MESSAGES_A_SEGMENT = 4
 MAX_STATEMENTS = 512  # that are remembered, to tell a repetition
 
-
-class _Packet(NamedTuple):
-    """What the names need of a record."""
-
-    src: bytes
-    dst: bytes
-    src_port: int
-    dst_port: int
-    protocol: int
-    end: float
-    mac: int
+_COLUMNS = ("src", "src_port", "dst", "dst_port", "end", "mac")
+_Packet = tuple[bytes, int, bytes, int, float, int]  # those columns of one record
 
 
 class PacketNameReader:
@@ -41,69 +33,78 @@ class PacketNameReader:
 
     def __init__(self) -> None:
         self._lookups = LookupTable()
-        self._stated: LRUCache[int, float] = LRUCache(MAX_STATEMENTS)
+        self._stated: OrderedDict[int, float] = OrderedDict()
 
     def read(self, packets: Packets) -> list[NameRecord]:
         """The names in the packets, and any look-ups that they show to have failed."""
-        rows, names = _rows_with_names(packets), []
-        columns = (getattr(packets.records, name)[rows].tolist() for name in _Packet._fields)
-        for packet, payload in zip(map(_Packet, *columns), packets.payloads(rows), strict=True):
-            names += self._lookups.expire(packet.end)
-            names += self._read_one(packet, payload)
+        rows, records, names = _rows_with_names(packets), packets.records, []
+        found = zip(*(getattr(records, name)[rows].tolist() for name in _COLUMNS), strict=True)
+        protocols, payloads = records.protocol[rows].tolist(), packets.payloads(rows)
+        for packet, protocol, payload in zip(found, protocols, payloads, strict=True):
+            _, src_port, _, dst_port, _, _ = packet
+            is_dns = dns.DNS_PORT in (src_port, dst_port)
+            if protocol == TCP:
+                names += self._read_tcp(packet, payload, is_dns)
+            elif is_dns:
+                names += self._follow(packet, dns.read_message(payload))
+            elif src_port == dns.MDNS_PORT:
+                names += self._read_mdns(packet, payload)
+            else:
+                names += self._read_dhcp(packet, payload)
         return names
-
-    def _read_one(self, packet: _Packet, payload: bytes) -> list[NameRecord]:
-        is_dns = dns.DNS_PORT in (packet.src_port, packet.dst_port)
-        if packet.protocol == TCP:
-            if name := tls.server_name(payload):
-                return self._state(packet, NameKind.SERVER_NAME, name, (packet.dst,))
-            messages = _framed(payload) if is_dns else []
-            return [found for each in messages for found in self._follow(packet, each)]
-        if is_dns:
-            message = dns.read_message(payload)
-            return self._follow(packet, message) if message else []
-        if packet.src_port == dns.MDNS_PORT:
-            return self._read_mdns(packet, payload)
-        return self._read_dhcp(packet, payload)
 
     def expire(self, now: float) -> list[NameRecord]:
         """The look-ups that have had no reply for too long."""
         return self._lookups.expire(now)
 
-    def _follow(self, packet: _Packet, message: dns.DnsMessage) -> list[NameRecord]:
-        asked = message.id, message.name, message.query_type
-        if not message.is_reply and packet.dst_port == dns.DNS_PORT:
-            question = Question(packet.src, packet.src_port, packet.dst, *asked)
-            return self._lookups.ask(question, packet.end, packet.mac)
-        if message.is_reply and packet.src_port == dns.DNS_PORT:
-            question = Question(packet.dst, packet.dst_port, packet.src, *asked)
-            addresses = dns.addresses_of(message.name, message.answers)
-            return self._lookups.answer(question, packet.end, message.result, addresses)
+    def _follow(self, packet: _Packet, message: dns.DnsMessage | None) -> list[NameRecord]:
+        if message is None:
+            return []
+        src, src_port, dst, dst_port, at, mac = packet
+        number, name, query_type, reply = message
+        if not reply and dst_port == dns.DNS_PORT:
+            return self._lookups.ask((src, src_port, dst, number, name, query_type), at, mac)
+        if reply and src_port == dns.DNS_PORT:
+            question = dst, dst_port, src, number, name, query_type
+            return self._lookups.expire(at) + self._lookups.answer(question, at, *reply)
         return []
+
+    def _read_tcp(self, packet: _Packet, payload: bytes, is_dns: bool) -> list[NameRecord]:
+        if name := tls.server_name(payload):
+            _, _, server, _, _, _ = packet
+            return self._state(packet, NameKind.SERVER_NAME, name, (server,))
+        messages = _framed(payload) if is_dns else []
+        return [found for each in messages for found in self._follow(packet, each)]
 
     def _read_mdns(self, packet: _Packet, payload: bytes) -> list[NameRecord]:
         # A sleep proxy or a reflector also announces the names of other hosts.
-        own = (owner for owner, value in dns.announced_records(payload) if value == packet.src)
+        src, *_ = packet
+        if src.removeprefix(IPV4_PREFIX) not in payload:  # as in most, which need not be read
+            return []
+        own = (owner for owner, value in dns.announced_records(payload) if value == src)
         name = next(filter(None, map(mdns_host_name, own)), "")
         return self._state(packet, NameKind.HOST_NAME, name) if name else []
 
     def _read_dhcp(self, packet: _Packet, payload: bytes) -> list[NameRecord]:
+        _, src_port, dst, dst_port, at, mac = packet
         request = dhcp.read_request(payload)
-        if not request or not (request.relayed or packet.mac in (UNKNOWN, request.mac)):
+        if not request or not (request.relayed or mac in (UNKNOWN, request.mac)):
             return []
-        client = packet._replace(src=request.address, mac=request.mac or UNKNOWN)
+        client = request.address, src_port, dst, dst_port, at, request.mac or UNKNOWN
         return self._state(client, NameKind.HOST_NAME, request.name)
 
     def _state(
         self, packet: _Packet, kind: NameKind, name: str, addresses: tuple[bytes, ...] = ()
     ) -> list[NameRecord]:
         """What the packet's sender states, unless it has just done so."""
-        statement = hash((packet.src, packet.src_port, name, addresses))
-        before = self._stated.get(statement)
-        if before is not None and abs(packet.end - before) < REPEAT_SECONDS:
-            return []
-        self._stated[statement] = packet.end
-        return [NameRecord(packet.end, kind, packet.src, name, addresses, mac=packet.mac)]
+        src, src_port, _, _, at, mac = packet
+        statement = hash((src, src_port, name, addresses))
+        before = self._stated.pop(statement, inf)
+        is_repeated = abs(at - before) < REPEAT_SECONDS
+        self._stated[statement] = before if is_repeated else at
+        if len(self._stated) > MAX_STATEMENTS:
+            self._stated.popitem(last=False)
+        return [] if is_repeated else [NameRecord(at, kind, src, name, addresses, mac=mac)]
 
 
 def _rows_with_names(packets: Packets) -> Ints:
