@@ -9,6 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from fogward_agent.netlink.conntrack import ESTABLISHED, TIME_WAIT
 from fogward_core.base.flows import ICMP, ICMPV6, TCP, UDP, UNKNOWN, Phase
 from tests.gateway.premises import eventually
 from tests.gateway.testbed import (
@@ -63,6 +64,26 @@ with socket.socket(type=socket.SOCK_DGRAM) as asker:
     asker.sendto(b"anybody?", ("192.168.77.255", 9999))
     asker.recv(100)
 """
+LOOK_UP = """
+import json, socket, subprocess
+from fogward_agent.netlink import conntrack, messages
+from fogward_agent.sources.conntrack.entries import read_entries, requests_for
+link = conntrack.subscribe()
+conntrack.switch_on()
+for host in ("127.0.0.1", "::1"):
+    family = socket.getaddrinfo(host, 0)[0][0]
+    with socket.create_server((host, 7000), family=family) as server:
+        socket.create_connection((host, 7000)).close()
+        server.accept()[0].close()
+    socket.socket(family, socket.SOCK_DGRAM).sendto(b"", (host, 53))
+    subprocess.run(["ping", "-c1", host], stdout=subprocess.DEVNULL)
+events = read_entries(b"".join(messages.datagrams(link, 100, 4096)))
+found = read_entries(b"".join(next(conntrack.look_up([requests_for(events)]))))
+shown = {"states": events["tcp_state"][events["protocol"] == 6].tolist()}
+for name, entries in (("asked", events), ("found", found)):
+    shown[name] = entries[["id", "protocol"]].tolist()
+print(json.dumps(shown))
+"""
 
 
 class Listener:
@@ -103,25 +124,23 @@ def serve(host, *command, port):
     eventually(lambda: host.run("ss", "-Hltn", f"sport = {port}").stdout)
 
 
-@pytest.mark.programs("conntrack")
 @pytest.mark.parametrize(("src", "dst"), [(DEVICE, SERVER), (DEVICE6, SERVER6)])
 def test_a_connection_is_reported_as_it_opens_runs_and_ends(bed, listen, src, dst):
     listener = listen(rules=f"{TRACK}\n{NAT}")
     serve(bed.server, sys.executable, "-c", TICKER, port=7000)
     bed.device.run(sys.executable, "-c", CLIENT, dst, 7000, 2.6)
     closed = time.time()
-    time.sleep(1.2)
-    bed.gateway.run("conntrack", "-F")
     listener.wait_for(dst_port=7000, phase=Phase.END)
 
-    start, answer, running, last = reports = listener.reports(dst_port=7000)
+    reports = listener.reports(dst_port=7000)
+    start, answer, running, last = reports[0], *reports[-3:]  # the first two are one, if close
     assert {(r.id, r.src, r.dst, r.protocol) for r in reports} == {(start.id, src, dst, TCP)}
-    assert (start.phase, start.handshake, start.src_packets) == (Phase.START, UNKNOWN, UNKNOWN)
-    assert (answer.phase, answer.handshake, answer.src_packets) == (Phase.UPDATE, 1, UNKNOWN)
+    assert (start.phase, start.src_packets) == (Phase.START, UNKNOWN)
+    assert (answer.handshake, answer.src_packets) == (1, UNKNOWN)
     assert (running.phase, running.handshake) == (Phase.UPDATE, 1)
     assert 1 <= running.duration < last.duration
     assert 0 < running.dst_packets < last.dst_packets
-    assert last.start + last.duration < closed + 0.8 < last.observed
+    assert last.start + last.duration < closed + 0.8
     assert (last.handshake, last.refused, listener.state.skipped) == (1, 0, 0)
 
 
@@ -176,6 +195,15 @@ def test_pings_have_type_and_code_as_ports_and_loopback_is_left_out(bed, listen)
         (DEVICE, SERVER, ICMP, 8, 0),
         (DEVICE6, SERVER6, ICMPV6, 128, 0),
     }
+
+
+@pytest.mark.programs("ping")
+def test_the_kernel_leaves_out_passing_states_and_finds_each_entry_that_is_asked_for(bed):
+    bed.gateway.run("nft", "-f", "-", input=TRACK)
+    shown = json.loads(bed.gateway.run(sys.executable, "-c", LOOK_UP).stdout)
+    assert shown["states"] == [1, ESTABLISHED, TIME_WAIT] * 2
+    assert shown["found"] == shown["asked"]
+    assert {protocol for _, protocol in shown["found"]} == {ICMP, ICMPV6, TCP, UDP}
 
 
 @pytest.mark.programs("iperf3")

@@ -6,15 +6,17 @@ marked as forged. A reverse-path check would also mark, and so hide, the devices
 has no address, and would pass link-local sources.
 """
 
-import sys
 from collections.abc import Collection, Iterable
 from ipaddress import ip_address
 from typing import NamedTuple
+
+import numpy as np
 
 from fogward_agent.firewall import nft
 from fogward_agent.firewall.rules import FIRST_PACKET, HOOK, in_table
 from fogward_agent.netlink import conntrack, links
 from fogward_agent.site.sides import LINK_LOCAL, LinkSides, sides_of
+from fogward_core.arrays import Array, Ints, Mask
 from fogward_core.base.flows import UNKNOWN
 from fogward_core.base.macs import format_mac
 from fogward_core.errors import InputError
@@ -25,22 +27,30 @@ ALLOWED_BIT = 77  # a lock has let this connection pass
 _MAC_BITS = 48
 
 
-def is_forged(label: bytes) -> bool:
-    """Whether a connection came in on an uplink, from an address that belongs inside."""
-    return bool(int.from_bytes(label, sys.byteorder) >> FORGED_BIT & 1)
+def are_forged(labels: Array) -> Mask:
+    """Which connections came in on an uplink, from an address that belongs inside."""
+    forged: Mask = _bits(labels, FORGED_BIT, 1) == 1
+    return forged
 
 
-def sender_in(label: bytes) -> int:
-    """Returns the MAC that sent a connection's first packet, or UNKNOWN."""
-    bits = int.from_bytes(label, sys.byteorder)
-    return bits >> LOWEST_MAC_BIT & (2**_MAC_BITS - 1) if bits >> HAS_MAC_BIT & 1 else UNKNOWN
+def senders_in(labels: Array) -> Ints:
+    """Returns the MAC that sent each connection's first packet, or UNKNOWN."""
+    macs = _bits(labels, LOWEST_MAC_BIT, _MAC_BITS)
+    return np.where(_bits(labels, HAS_MAC_BIT, 1), macs, UNKNOWN)
+
+
+def _bits(labels: Array, lowest: int, count: int) -> Ints:
+    """A run of bits from each label, which is a row of two 64-bit words."""
+    word, shift = divmod(lowest, 64)
+    bits: Ints = labels[:, word].astype(np.int64) >> shift & (2**count - 1)
+    return bits
 
 
 def forget_allowed(senders: Collection[str]) -> None:
     """Makes the locks judge again the open connections of these MACs and addresses."""
 
     def applies(source: bytes, label: bytes) -> bool:
-        mac = sender_in(label)
+        mac = senders_in(np.frombuffer(label, np.uint64)[None]).item()
         return mac == UNKNOWN or format_mac(mac) in senders or str(ip_address(source)) in senders
 
     conntrack.clear_label(ALLOWED_BIT, applies)

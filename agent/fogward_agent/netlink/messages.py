@@ -6,6 +6,7 @@ import socket
 import struct
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import repeat
 
 from fogward_core.errors import InputError
 
@@ -15,6 +16,8 @@ MAX_DATAGRAM_BYTES = 32_768  # the kernel fills no more, however large the buffe
 _ERROR, _DONE = 2, 3
 _REQUEST, _ACK, _DUMP = 0x1, 0x4, 0x300
 _HEADER = struct.Struct("=IHH8x")
+HEADER_BYTES = _HEADER.size
+_LENGTH = struct.Struct("=I")
 _ATTRIBUTE = struct.Struct("=HH")
 _KIND_BITS = 0x3FFF  # the other two say "nested" and "big-endian"
 _SO_RCVBUFFORCE, _SO_MEMINFO = 33, 55
@@ -57,13 +60,20 @@ def ask(protocol: int, kind: int, payload: bytes, *, dump: bool = True) -> Itera
 
 def ask_on(link: socket.socket, kind: int, payload: bytes, *, dump: bool) -> Iterator[Message]:
     """Sends a request and yields the answers. The kernel answers at once, so nothing waits."""
+    for part in answers(link, kind, payload, dump=dump):
+        yield from map(_opened, part)
+
+
+def answers(link: socket.socket, kind: int, payload: bytes, *, dump: bool) -> Iterator[list[bytes]]:
+    """As `ask_on`, but yields the whole messages of each datagram."""
     send(link, kind, payload, _DUMP if dump else _ACK)
     while True:
-        for message in messages(link.recv(MAX_DATAGRAM_BYTES)):
-            if message[0] not in (_ERROR, _DONE):
-                yield message
-            else:
-                return _raise_code(message[2])
+        part = split(link.recv(MAX_DATAGRAM_BYTES))
+        last, _, code = _opened(part[-1])
+        if last in (_ERROR, _DONE):
+            yield part[:-1]
+            return _raise_code(code)
+        yield part
 
 
 def request(kind: int, payload: bytes, flags: int = 0) -> bytes:
@@ -97,23 +107,46 @@ def _raise_code(payload: bytes) -> None:
 def waiting(link: socket.socket, max_reads: int) -> Iterator[Message]:
     """Yields the messages that have come. `dropped` counts those that found no room."""
     for _ in range(max_reads):
-        try:
-            yield from messages(link.recv(MAX_DATAGRAM_BYTES))
-        except BlockingIOError:
+        if not (received := datagrams(link, 1, MAX_DATAGRAM_BYTES)):
             return
+        yield from messages(received[0])
+
+
+def datagrams(link: socket.socket, max_count: int, max_bytes: int) -> list[bytes]:
+    """Returns the datagrams that have come. `dropped` counts those that found no room."""
+    received: list[bytes] = []
+    while len(received) < max_count:
+        try:
+            # `extend` loops in C, and keeps what was read before the error that ends it.
+            reads = repeat(link.fileno(), max_count - len(received))
+            received.extend(map(os.read, reads, repeat(max_bytes)))
+        except BlockingIOError:
+            break
         except OSError as error:
             if error.errno != errno.ENOBUFS:
                 raise
+    return received
 
 
 def messages(datagram: bytes) -> Iterator[Message]:
-    at, end = 0, len(datagram)
-    while at + _HEADER.size <= end:
-        length, kind, flags = _HEADER.unpack_from(datagram, at)
-        if not _HEADER.size <= length <= end - at:
+    return map(_opened, split(datagram))
+
+
+def split(datagram: bytes) -> list[bytes]:
+    """Returns each message of a datagram, with its header."""
+    found, at, end = [], 0, len(datagram)
+    while at + HEADER_BYTES <= end:
+        (length,) = _LENGTH.unpack_from(datagram, at)
+        if not HEADER_BYTES <= length <= end - at:
             raise InputError(f"a netlink message claims {length} bytes of {end - at}")
-        yield kind, flags, datagram[at + _HEADER.size : at + length]
+        found.append(datagram[at : at + length])
         at += (length + 3) & ~3
+    return found
+
+
+def _opened(message: bytes) -> Message:
+    _, kind, flags = _HEADER.unpack_from(message)
+    return kind, flags, message[HEADER_BYTES:]
 
 
 def spans(data: bytes, at: int, end: int) -> Iterator[tuple[int, int, int]]:

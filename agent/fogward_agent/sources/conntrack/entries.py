@@ -1,131 +1,235 @@
-"""An entry of the kernel's connection table, from its netlink message.
+"""Entries of the kernel's connection table as numpy records, from their netlink messages.
 
 The attribute numbers are those of linux/netfilter/nfnetlink_conntrack.h.
 """
 
-import struct
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator
-from operator import itemgetter
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import NamedTuple
 
-from fogward_agent.netlink.messages import spans
-from fogward_core.base.flows import UNKNOWN
+import numpy as np
+
+from fogward_agent.netlink import conntrack
+from fogward_agent.netlink.messages import HEADER_BYTES, attribute, request, spans, split
+from fogward_core.arrays import Array, Floats
+from fogward_core.base.addresses import ADDRESS, IPV4_PREFIX, is_ipv4
+from fogward_core.base.flows import COUNTERS, UNKNOWN
 from fogward_core.errors import InputError
 
 SEEN_REPLY, ASSURED = 0x2, 0x4  # in `status`
-ESTABLISHED, TIME_WAIT, CLOSE = 3, 7, 8  # as `tcp_state`
-LIBERAL = 0x08  # in `tcp_tracking`: set on a connection whose opening the kernel missed
 
-
-class ConntrackEntry(NamedTuple):
-    """One connection, as an event or a dump of the kernel's table describes it."""
-
-    id: int  # the kernel's, which it reuses
-    src: bytes  # 4 or 16 bytes, before any NAT
-    dst: bytes  # whoever would answer, so after DNAT
-    protocol: int
-    src_port: int = 0
-    dst_port: int = 0
-    status: int = 0
-    tcp_state: int = 0
-    tcp_tracking: int = 0
-    labels: bytes = b""  # in dumps and in the event that opens it, but not in later events
-    asked_dst: bytes = b""  # before DNAT
-    asked_dst_port: int = 0
-    nat_src: bytes = b""  # after a masquerade
-    nat_src_port: int = 0
-    src_packets: int = UNKNOWN
-    src_bytes: int = UNKNOWN
-    dst_packets: int = UNKNOWN
-    dst_bytes: int = UNKNOWN
-
-    @property
-    def counters(self) -> tuple[int, int, int, int]:
-        return self[-4:]
-
+ENTRY = np.dtype(
+    [
+        ("time", "f8"),  # when it was read, in monotonic seconds
+        ("src", ADDRESS),  # before any NAT
+        ("dst", ADDRESS),  # whoever would answer, so after DNAT
+        ("asked_dst", ADDRESS),  # before DNAT
+        ("nat_src", ADDRESS),  # after a masquerade
+        ("labels", "u8", 2),  # in dumps and in the event that opens it, but not in later events
+        *((name, "i8") for name in COUNTERS),
+        ("id", "u4"),  # the kernel's, which it reuses
+        ("status", "u4"),
+        *((name, "u2") for name in ("src_port", "dst_port", "asked_dst_port", "nat_src_port")),
+        *((name, "u2") for name in ("icmp_id", "message_kind", "message_flags")),
+        *((name, "u1") for name in ("protocol", "tcp_state", "tcp_tracking")),
+    ],
+    align=True,
+)
+"""One connection, as an event or a dump of the kernel's table describes it."""
 
 _Path = tuple[int, ...]
 
-# Where each field lies among the nested attributes, and its format.
-_FIELDS: dict[_Path, tuple[str, str]] = {
-    (1, 1, 1): ("src", "4s"),
-    (1, 1, 3): ("src", "16s"),
-    (1, 1, 2): ("asked_dst", "4s"),
-    (1, 1, 4): ("asked_dst", "16s"),
-    (1, 2, 3): ("asked_dst_port", "H"),
-    (2, 1, 2): ("nat_src", "4s"),  # where a reply goes
-    (2, 1, 4): ("nat_src", "16s"),
-    (2, 2, 3): ("nat_src_port", "H"),
-    (1, 2, 1): ("protocol", "B"),
-    (1, 2, 2): ("src_port", "H"),
-    (1, 2, 5): ("src_port", "B"),  # ICMP's type
-    (1, 2, 6): ("dst_port", "B"),  # and code
-    (1, 2, 8): ("src_port", "B"),  # ICMPv6's
-    (1, 2, 9): ("dst_port", "B"),
-    (2, 1, 1): ("dst", "4s"),  # the source of a reply
-    (2, 1, 3): ("dst", "16s"),
-    (2, 2, 2): ("dst_port", "H"),
-    (3,): ("status", "I"),
-    (4, 1, 1): ("tcp_state", "B"),
-    (4, 1, 4): ("tcp_tracking", "Bx"),
-    (9, 1): ("src_packets", "q"),
-    (9, 2): ("src_bytes", "q"),
-    (10, 1): ("dst_packets", "q"),
-    (10, 2): ("dst_bytes", "q"),
-    (12,): ("id", "I"),
-    (22,): ("labels", "16s"),
+# Where each field lies among the nested attributes, and its size there.
+_FIELDS: dict[_Path, tuple[str, int]] = {
+    (1, 1, 1): ("src", 4),
+    (1, 1, 3): ("src", 16),
+    (1, 1, 2): ("asked_dst", 4),
+    (1, 1, 4): ("asked_dst", 16),
+    (1, 2, 1): ("protocol", 1),
+    (1, 2, 2): ("src_port", 2),
+    (1, 2, 3): ("asked_dst_port", 2),
+    (1, 2, 4): ("icmp_id", 2),
+    (1, 2, 5): ("src_port", 1),  # ICMP's type
+    (1, 2, 6): ("dst_port", 1),  # and code
+    (1, 2, 7): ("icmp_id", 2),  # ICMPv6's
+    (1, 2, 8): ("src_port", 1),
+    (1, 2, 9): ("dst_port", 1),
+    (2, 1, 1): ("dst", 4),  # the source of a reply
+    (2, 1, 3): ("dst", 16),
+    (2, 1, 2): ("nat_src", 4),  # where a reply goes
+    (2, 1, 4): ("nat_src", 16),
+    (2, 2, 2): ("dst_port", 2),
+    (2, 2, 3): ("nat_src_port", 2),
+    (3,): ("status", 4),
+    (4, 1, 1): ("tcp_state", 1),
+    (4, 1, 4): ("tcp_tracking", 2),  # the flags, and a mask
+    (9, 1): ("src_packets", 8),
+    (9, 2): ("src_bytes", 8),
+    (10, 1): ("dst_packets", 8),
+    (10, 2): ("dst_bytes", 8),
+    (12,): ("id", 4),
+    (22,): ("labels", 16),
 }
 _NESTS = {path[:depth] for path in _FIELDS for depth in range(1, len(path))}
-_DEFAULTS = tuple(ConntrackEntry._field_defaults.values())
-_HEADER_BYTES = 4  # of the payload, and of each attribute
+_REQUIRED = "id", "src", "dst", "protocol"
+_ATTRIBUTE_HEADER_BYTES = 4
+_FIRST_ATTRIBUTE = HEADER_BYTES + 4  # after the address family
+_MAX_LENGTHS, _MAX_LAYOUTS_OF_A_LENGTH = 256, 16
 
 
 class _Layout(NamedTuple):
     """Reads any message that has the same attribute headers in the same places."""
 
-    mask: int
-    headers: int
-    unpack: Callable[[bytes], tuple[Any, ...]]
-    arrange: Callable[[tuple[Any, ...]], tuple[Any, ...]]
+    header_places: Array
+    headers: bytes
+    sources: Array  # for each byte of an entry, its place in the message
+    is_copied: Array  # 0xFF for each byte of an entry that has a source, and else 0
+    defaults: Array  # the other bytes
 
 
 # A kernel writes a few dozen layouts, and walking the attributes costs many times a known one.
-_layouts: defaultdict[int, deque[_Layout]] = defaultdict(lambda: deque(maxlen=16))
+_layouts: defaultdict[int, deque[_Layout]] = defaultdict(
+    lambda: deque(maxlen=_MAX_LAYOUTS_OF_A_LENGTH)
+)
 
 
-def parse_entry(payload: bytes) -> ConntrackEntry:
-    bits = int.from_bytes(payload)
-    for layout in _layouts[len(payload)]:
-        if bits & layout.mask == layout.headers:
+def read_entries(data: bytes) -> Array:
+    """The entries in a buffer of netlink messages. Raises InputError if any is damaged."""
+    entries, errors = parse_entries(split(data), 0.0)
+    if errors:
+        raise errors[0]
+    return entries
+
+
+def parse_entries(
+    messages: Sequence[bytes], times: Floats | float
+) -> tuple[Array, list[InputError]]:
+    """An entry for each sound message, in their order, and an error for each of the others."""
+    by_length = defaultdict[int, list[int]](list)
+    for row, length in enumerate(map(len, messages)):
+        by_length[length].append(row)
+    records = np.empty((len(messages), ENTRY.itemsize), np.uint8)
+    errors: dict[int, InputError] = {}
+    for length, rows in by_length.items():
+        alike = np.frombuffer(b"".join(map(messages.__getitem__, rows)), np.uint8)
+        errors |= _parse_alike(alike.reshape(len(rows), length), np.array(rows), records)
+    entries = records.view(ENTRY)[:, 0]
+    entries["time"] = times
+    return np.delete(entries, list(errors)) if errors else entries, list(errors.values())
+
+
+def requests_for(entries: Array) -> bytes:
+    """A netlink request for the present state of each entry."""
+    template, places, sources = _request_template()
+    requests = np.tile(template, (len(entries), 1))
+    records = np.frombuffer(entries.tobytes(), np.uint8).reshape(-1, ENTRY.itemsize)
+    requests[:, places] = records[:, sources]
+    requests[:, HEADER_BYTES] = np.where(is_ipv4(entries["src"]), *conntrack.FAMILIES)
+    return requests.tobytes()
+
+
+def _parse_alike(messages: Array, rows: Array, records: Array) -> dict[int, InputError]:
+    """Fills these rows of `records` from a matrix of messages, one layout at a time."""
+    errors = {}
+    while len(rows):
+        try:
+            layout = _layout_for(messages[0])
+        except InputError as error:
+            errors[int(rows[0])] = error
+            messages, rows = messages[1:], rows[1:]
+            continue
+        # Rows of another layout are written too, and again when their turn comes.
+        records[rows] = messages[:, layout.sources] & layout.is_copied | layout.defaults
+        headers = messages[:, layout.header_places]
+        if headers.tobytes() == layout.headers * len(rows):
             break
-    else:
-        _layouts[len(payload)].appendleft(layout := _layout_of(payload))
-    return tuple.__new__(ConntrackEntry, layout.arrange(layout.unpack(payload) + _DEFAULTS))
+        differs = (headers != np.frombuffer(layout.headers, np.uint8)).any(axis=1)
+        messages, rows = messages[differs], rows[differs]
+    return errors
 
 
-def _layout_of(payload: bytes) -> _Layout:
-    mask, pattern, names, at = bytearray(len(payload)), ">", [], 0
-    for path, start, end in _walk(payload, (), _HEADER_BYTES, len(payload)):
-        mask[start - _HEADER_BYTES : start] = b"\xff" * _HEADER_BYTES
+def _layout_for(message: Array) -> _Layout:
+    if len(_layouts) > _MAX_LENGTHS:
+        _layouts.clear()
+    for layout in _layouts[len(message)]:
+        if message[layout.header_places].tobytes() == layout.headers:
+            return layout
+    _layouts[len(message)].appendleft(layout := _layout_of(message.tobytes()))
+    return layout
+
+
+def _layout_of(message: bytes) -> _Layout:
+    if len(split(message)) != 1:
+        raise InputError(f"{len(message)} bytes are not one netlink message")
+    header_places, sources, found = [0, 1, 2, 3], np.full(ENTRY.itemsize, -1), set()
+    sources[[*_bytes_of("message_kind"), *_bytes_of("message_flags")]] = 4, 5, 6, 7
+    for path, start, end in _walk(message, (), _FIRST_ATTRIBUTE, len(message)):
+        header_places += range(start - _ATTRIBUTE_HEADER_BYTES, start)
         if path in _FIELDS:
-            name, code = _FIELDS[path]
-            if end - start != struct.calcsize(code):
+            name, size = _FIELDS[path]
+            if end - start != size:
                 raise InputError(f"a conntrack entry's {name} takes {end - start} bytes")
-            names.append(name)
-            pattern, at = f"{pattern}{start - at}x{code}", end
-    names += ConntrackEntry._field_defaults
-    if missing := [name for name in ConntrackEntry._fields if name not in names]:
+            found.add(name)
+            targets = _targets(name, size)
+            sources[targets] = range(start, start + len(targets))
+    if missing := [name for name in _REQUIRED if name not in found]:
         raise InputError(f"a conntrack entry lacks its {' and '.join(missing)}")
-    bits = int.from_bytes(mask)
-    arrange = itemgetter(*map(names.index, ConntrackEntry._fields))
-    headers = int.from_bytes(payload) & bits
-    return _Layout(bits, headers, struct.Struct(pattern).unpack_from, arrange)
+    is_copied = np.where(sources >= 0, 0xFF, 0).astype(np.uint8)
+    headers = bytes(map(message.__getitem__, header_places))
+    return _Layout(np.array(header_places), headers, sources, is_copied, _blank() & ~is_copied)
 
 
-def _walk(payload: bytes, nest: _Path, at: int, end: int) -> Iterator[tuple[_Path, int, int]]:
-    for kind, start, stop in spans(payload, at, end):
+@cache
+def _blank() -> Array:
+    """The bytes of an entry before a message fills it. An IPv4 address keeps their prefix."""
+    blank = np.zeros(1, ENTRY)
+    for name in ("src", "dst", "asked_dst", "nat_src"):
+        blank[name] = IPV4_PREFIX + bytes(4)
+    for name in COUNTERS:
+        blank[name] = UNKNOWN
+    return blank.view(np.uint8)
+
+
+def _bytes_of(name: str) -> list[int]:
+    assert ENTRY.fields
+    kind, offset = ENTRY.fields[name][:2]
+    return list(range(offset, offset + kind.itemsize))
+
+
+def _targets(name: str, size: int) -> list[int]:
+    """Where in an entry each byte of an attribute goes. Numbers come in big-endian order."""
+    places = _bytes_of(name)
+    if np.little_endian and ENTRY[name].kind != "V":
+        places.reverse()
+    return places[-size:]
+
+
+def _walk(message: bytes, nest: _Path, at: int, end: int) -> Iterator[tuple[_Path, int, int]]:
+    for kind, start, stop in spans(message, at, end):
         path = (*nest, kind)
         yield path, start, stop
         if path in _NESTS:
-            yield from _walk(payload, path, start, stop)
+            yield from _walk(message, path, start, stop)
+
+
+@cache
+def _request_template() -> tuple[Array, list[int], list[int]]:
+    """A request's bytes, the places in it to fill, and the bytes of an entry that go there.
+
+    It has the attributes of both families and of every protocol. The kernel picks what it needs.
+    """
+
+    def nest(path: _Path) -> bytes:
+        if path in _FIELDS:
+            return attribute(path[-1], bytes(_FIELDS[path][1]))
+        inner = sorted(each for each in (*_NESTS, *_FIELDS) if each[:-1] == path)
+        return attribute(path[-1] | conntrack.NESTED, b"".join(map(nest, inner)))
+
+    message = request(conntrack.GET, bytes(4) + nest((1,)))
+    places, sources = list[int](), list[int]()
+    for path, start, end in _walk(message, (), _FIRST_ATTRIBUTE, len(message)):
+        if path in _FIELDS:
+            places += range(start, end)
+            sources += _targets(*_FIELDS[path])
+    return np.frombuffer(message, np.uint8), places, sources

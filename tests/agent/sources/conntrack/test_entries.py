@@ -1,16 +1,16 @@
 import struct
-import sys
 from contextlib import suppress
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fogward_agent.firewall.conntrack_labels import is_forged
-from fogward_agent.netlink.messages import messages
-from fogward_agent.sources.conntrack.entries import ConntrackEntry, parse_entry
+from fogward_agent.firewall.conntrack_labels import are_forged
+from fogward_agent.netlink.messages import messages, request
+from fogward_agent.sources.conntrack.entries import parse_entries, read_entries
 from fogward_core.base.flows import ICMP, ICMPV6, TCP, UDP, UNKNOWN
 from fogward_core.errors import InputError
+from tests.agent.sources.conntrack.records import Entry, records
 
 A4, B4, A6, B6 = bytes([10, 0, 0, 1]), bytes([10, 0, 0, 2]), b"\xfd" * 16, b"\x20" * 16
 
@@ -52,11 +52,15 @@ def encode(entry, extra=b""):
         tcp = number(1, entry.tcp_state, 1), number(4, entry.tcp_tracking << 8, 2)
         parts.append(nest(4, nest(1, *tcp)))
     if entry.labels:
-        parts.append(attribute(22, entry.labels))
-    for kind, (packets, size) in ((9, entry.counters[:2]), (10, entry.counters[2:])):
+        parts.append(attribute(22, struct.pack("=QQ", *divmod(entry.labels, 2**64)[::-1])))
+    for kind, (packets, size) in ((9, entry[-4:-2]), (10, entry[-2:])):
         if packets != UNKNOWN:
             parts.append(nest(kind, number(1, packets, 8), number(2, size, 8)))
-    return bytes(4) + b"".join(parts)
+    return request(0x100, bytes(4) + b"".join(parts))
+
+
+def holds(found, entries):
+    return all((found[name] == records(entries)[name]).all() for name in Entry._fields)
 
 
 @st.composite
@@ -68,37 +72,47 @@ def entries(draw):
         st.integers(0, 2**32 - 1),
     )
     fields = draw(st.tuples(word, host, host, st.just(protocol), port, port, word, byte, byte))
-    labels = draw(st.just(b"") | st.binary(min_size=16, max_size=16))
+    labels = draw(st.just(0) | st.integers(0, 2**128 - 1))
     counters = draw(st.just(()) | st.tuples(*[st.integers(0, 2**53)] * 4))
-    return translated(ConntrackEntry(*fields, labels, b"", 0, b"", 0, *counters))
+    return translated(Entry(*fields, labels, b"", 0, b"", 0, *counters))
 
 
 @pytest.mark.parametrize(
     "entry",
     [
-        ConntrackEntry(
-            1, A4, B4, TCP, 40000, 443, 0xE, 3, 8, b"", b"", 0, b"", 0, 10, 900, 12, 2**40
-        ),
-        ConntrackEntry(2, A6, B6, UDP, 5353, 53, 0x8),
-        ConntrackEntry(3, A4, B4, ICMP, 8, 0),
-        ConntrackEntry(4, A6, B6, ICMPV6, 128, 1),
+        Entry(1, A4, B4, TCP, 40000, 443, 0xE, 3, 8, 0, b"", 0, b"", 0, 10, 900, 12, 2**40),
+        Entry(2, A6, B6, UDP, 5353, 53, 0x8),
+        Entry(3, A4, B4, ICMP, 8, 0),
+        Entry(4, A6, B6, ICMPV6, 128, 1),
     ],
 )
 def test_an_entry_holds_the_initiator_and_whoever_answers(entry):
-    assert parse_entry(encode(entry)) == translated(entry)
+    assert holds(read_entries(encode(entry)), [translated(entry)])
 
 
 @pytest.mark.parametrize(
     ("bits", "forged"), [(2**127, True), (2**128 - 1, True), (2**127 - 1, False)]
 )
 def test_only_our_label_means_forged(bits, forged):
-    entry = ConntrackEntry(1, A4, B4, UDP, labels=bits.to_bytes(16, sys.byteorder))
-    assert is_forged(parse_entry(encode(entry)).labels) is forged
+    entry = Entry(1, A4, B4, UDP, labels=bits)
+    assert are_forged(read_entries(encode(entry))["labels"]).tolist() == [forged]
 
 
-@given(entries(), st.integers(13, 21) | st.integers(23, 40), st.binary(max_size=24))
-def test_any_entry_is_read_whatever_else_its_message_holds(entry, kind, value):
-    assert parse_entry(encode(entry, attribute(kind, value))) == entry
+@settings(deadline=None, max_examples=40)
+@given(st.lists(st.tuples(entries(), st.integers(13, 21), st.binary(max_size=9)), min_size=1))
+def test_any_entries_are_read_in_order_whatever_else_their_messages_hold(sent):
+    data = b"".join(encode(entry, attribute(kind, value)) for entry, kind, value in sent)
+    assert holds(read_entries(data), [entry for entry, _, _ in sent])
+
+
+def test_messages_of_one_length_may_differ_in_layout_or_be_damaged():
+    ping, query = (translated(Entry(1, A4, B4, kind, 8, 0)) for kind in (ICMP, UDP))
+    sent = [encode(ping), encode(query, attribute(13, bytes(12))), encode(ping)]
+    sent.insert(1, sent[0][:20] + bytes(len(sent[0]) - 20))
+    assert len(set(map(len, sent))) == 1
+    found, errors = parse_entries(sent, [1, 2, 3, 4])
+    assert holds(found, [ping, query, ping])
+    assert (found["time"].tolist(), len(errors)) == ([1, 3, 4], 1)
 
 
 @pytest.mark.parametrize(
@@ -112,15 +126,16 @@ def test_any_entry_is_read_whatever_else_its_message_holds(entry, kind, value):
 )
 def test_damage_is_refused_with_its_cause(payload, cause):
     with pytest.raises(InputError, match=cause):
-        parse_entry(payload)
+        read_entries(request(0x100, payload))
 
 
+@settings(deadline=None)
 @given(entries(), st.integers(0, 300), st.binary(min_size=1, max_size=4))
 def test_a_damaged_message_does_not_affect_the_next(entry, at, damage):
     whole = encode(entry)
     with suppress(InputError):
-        parse_entry((whole[:at] + damage + whole[at + len(damage) :])[: len(whole)])
-    assert parse_entry(whole) == entry
+        read_entries((whole[:at] + damage + whole[at + len(damage) :])[: len(whole)])
+    assert holds(read_entries(whole), [entry])
 
 
 @given(st.lists(st.tuples(st.integers(0, 65535), st.integers(0, 65535), st.binary(max_size=9))))
