@@ -35,10 +35,12 @@ SEED = 1
 LABEL_SHARE = 0.005  # one or two a minute
 
 # Every timer of an agent follows this clock. The modules imported first keep the true one.
-HURRY = """import paho.mqtt.client, queue, selectors, threading, time
+HURRY = """import queue, selectors, threading, time
 clock, select = time.monotonic, selectors.DefaultSelector.select
 time.monotonic = lambda: clock() * {0}
-selectors.DefaultSelector.select = lambda self, wait=None: select(self, wait and wait / {0})"""
+selectors.DefaultSelector.select = lambda self, wait=None: select(self, wait and wait / {0})
+import fogward_proto.mqtt.link
+fogward_proto.mqtt.link._KEEPALIVE_SECONDS = round(10 * {0})  # the broker's clock is true"""
 
 
 class UsualDay(Scenario):

@@ -17,6 +17,7 @@ import psutil
 
 from fogward_core.base.flows import FlowBatch
 from fogward_core.base.verdicts import Labels
+from fogward_core.formats.json_messages import flows_to_json_lines
 from fogward_proto.mqtt import codec
 from fogward_proto.mqtt.broker import Broker
 from fogward_proto.mqtt.link import BrokerLink
@@ -158,6 +159,26 @@ async def new_member():
                 yield sender
         finally:
             await peer.stop()
+
+
+async def json_messages(flows, messages_a_second=1000):
+    """One flow in each JSON message, at a steady rate. Every one must get its own verdict."""
+    lines, answers = flows_to_json_lines(flows).encode().splitlines(), []
+    async with new_agent() as sender:
+        topics = Topics(sender.agent.name)
+        async with BrokerLink(
+            sender.broker, [topics.verdicts_json], lambda _, payload: answers.append(payload)
+        ) as link:
+            await link.wait_connected()
+            before, began = sender.cpu_seconds(), time.monotonic()
+            for number, line in enumerate(lines):
+                await asyncio.sleep(began + number / messages_a_second - time.monotonic())
+                link.publish(topics.flows_json, line)
+            await until(lambda: len(answers) == len(lines))
+            cost = Cost(len(lines), sender.cpu_seconds() - before, sender.peak())
+    if [int(json.loads(each)[0]["id"]) for each in answers] != flows.id.tolist():
+        raise RuntimeError("the verdicts are not those of the flows that were sent")
+    return cost
 
 
 def replay(log):

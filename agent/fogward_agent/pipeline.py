@@ -23,7 +23,8 @@ DEEP_MERGE_BYTES = 2**15  # a deep model is slow, and commands and peers wait fo
 MAX_SKEW_SECONDS = 600.0  # a sensor may report a flow minutes after its last packet
 MAX_AFFECTED = 4096  # addresses; nobody takes them while no answer is held
 GATHER_SECONDS = 0.005
-REST_SECONDS = 0.005  # after catching up, so that a trickle is not judged one message at a time
+# From one batch to the next, unless flows are left waiting. A trickle then shares the fixed cost.
+BATCH_INTERVAL_SECONDS = 0.01
 
 
 class VerdictLoop:
@@ -43,6 +44,7 @@ class VerdictLoop:
         self._drift_alarms = self._node.detector.drift_alarms
         self._affected = FIFOCache[bytes, None](MAX_AFFECTED)
         self._warnings = ThrottledLog(logging.getLogger(__name__), quiet_seconds=60)
+        self._verdict_counts = [metrics.verdicts.labels(action) for action in ACTIONS]
         metrics.queue_flows.set_function(lambda: queue.flows)
         metrics.queue_bytes.set_function(lambda: queue.bytes)
 
@@ -71,12 +73,13 @@ class VerdictLoop:
         while True:
             await self._queue.filled.wait()
             await self._gather()
+            began, has_flows = time.monotonic(), self._queue.flows > 0
             self._step()
-            if not self._queue:
-                await asyncio.sleep(REST_SECONDS)
+            if has_flows and not self._queue:  # names alone must not delay the flows behind them
+                await asyncio.sleep(began + BATCH_INTERVAL_SECONDS - time.monotonic())
 
     async def _gather(self) -> None:
-        """Lets in what already waits in a socket, which yields one message a turn of the loop."""
+        """Lets in what already waits in a socket, which yields only so much at a time."""
         deadline = time.monotonic() + GATHER_SECONDS
         queue, seen = self._queue, 0
         while queue.bytes > seen and time.monotonic() < deadline:
@@ -126,15 +129,17 @@ class VerdictLoop:
         # Events go first, so whoever has a batch's verdicts has its sanctions too.
         self._guard.report(judgement.events, judgement.notices)
         counts = np.bincount(judgement.verdicts.action, minlength=len(ACTIONS))
-        for action, count in zip(ACTIONS, counts.tolist(), strict=True):
-            metrics.verdicts.labels(action).inc(count)
+        for counter, count in zip(self._verdict_counts, counts.tolist(), strict=True):
+            counter.inc(count)
         metrics.flows.inc(judgement.new_flows)
         metrics.reports.inc(len(flows))
         start = 0
         for each in arrivals:
             if each.answer:
                 each.answer(judgement.verdicts[start : start + len(each.flows)])
-            metrics.latency.observe(time.monotonic() - each.arrived)
+            waited = time.monotonic() - each.arrived
+            for _ in range(each.messages):
+                metrics.latency.observe(waited)
             start += len(each.flows)
 
     def _teach(self, arrivals: list[Labels]) -> None:

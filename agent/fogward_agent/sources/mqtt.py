@@ -1,31 +1,40 @@
 """The node's end of MQTT: flows, names and feedback in, verdicts and sanctions out."""
 
+import asyncio
 import json
 import logging
 import secrets
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Self
+from itertools import accumulate, pairwise, starmap
+from typing import Any, Self
 
 from fogward_agent.config.broker import broker_of, input_topics
 from fogward_agent.runtime.metrics import ACTIONS, NUMBERED_KINDS
-from fogward_agent.sources.queue import QueuedFlows, QueuedNames, QueueItem
+from fogward_agent.sources.queue import PIECE_FLOWS, QueuedFlows, QueuedNames, QueueItem
 from fogward_agent.sources.sequence_numbers import SequenceTracker
 from fogward_agent.sources.source import Source, SourceContext
 from fogward_core.arrays import Array
-from fogward_core.base.verdicts import Verdicts
+from fogward_core.base.verdicts import Labels, Verdicts
 from fogward_core.errors import InputError
-from fogward_core.formats.json_messages import flows_from_json, labels_from_json, names_from_json
+from fogward_core.formats.json_messages import (
+    JsonFlows,
+    join_json_flows,
+    labels_from_json,
+    names_from_json,
+    read_json_flows,
+)
 from fogward_proto.mqtt import codec
 from fogward_proto.mqtt.broker import Broker
-from fogward_proto.mqtt.codec import BatchNumber
+from fogward_proto.mqtt.codec import BatchNumber, PackedFlows
 from fogward_proto.mqtt.link import BrokerLink
 from fogward_proto.runtime.topics import Topics
 
 log = logging.getLogger(__name__)
 
-_Reader = Callable[[bytes], tuple[BatchNumber | None, QueueItem]]
+_FlowMessage = PackedFlows | JsonFlows
+_Reader = Callable[[bytes], tuple[BatchNumber | None, _FlowMessage | QueuedNames | Labels]]
 
 
 class MqttSource(Source):
@@ -33,6 +42,9 @@ class MqttSource(Source):
 
     Every message that arrives is queued, or counted as refused or lost. If the settings take no
     input from the broker, it subscribes to none and only publishes.
+
+    Making arrays costs as much for one flow as for hundreds, so the messages of flows that come
+    with one read are queued as one batch. Each is still checked, counted and answered by itself.
     """
 
     name = "mqtt"
@@ -44,7 +56,7 @@ class MqttSource(Source):
         self._sequences = {kind: SequenceTracker() for kind in NUMBERED_KINDS}
         self._next_json_id = 2**63 + secrets.randbits(62)  # far from ids that senders count up
         readers: dict[str, tuple[str, _Reader]] = {
-            topics.flows: ("flows", self._read_flows),
+            topics.flows: ("flows", _read_flows),
             topics.flows_json: ("flows_json", self._read_json_flows),
             topics.names: ("names", _read_names),
             topics.names_json: ("names_json", _read_json_names),
@@ -52,6 +64,9 @@ class MqttSource(Source):
             topics.feedback_json: ("feedback_json", lambda text: (None, labels_from_json(text))),
         }
         self._readers = {each: readers[each] for each in input_topics(context.settings, topics)}
+        self._received = {kind: metrics.received.labels(kind) for kind, _ in readers.values()}
+        self._gathered: list[_FlowMessage] = []  # all of one kind
+        self._gathered_kind, self._gathered_rows, self._gathered_since = "", 0, 0.0
         self.is_input = bool(self._readers)
         self.link = BrokerLink(
             broker,
@@ -101,7 +116,7 @@ class MqttSource(Source):
         if topic not in self._readers:
             return
         kind, read = self._readers[topic]
-        self._metrics.received.labels(kind).inc()
+        self._received[kind].inc()
         try:
             numbered, arrival = read(payload)
         except InputError as error:
@@ -112,14 +127,55 @@ class MqttSource(Source):
         if numbered and self._is_repeat(kind, numbered):
             self._refuse(kind, "duplicate", f"batch {numbered.sequence} came before")
             return
-        if isinstance(arrival, QueuedFlows) and len(arrival.flows):
-            self.count_read(len(arrival.flows))
-        elif isinstance(arrival, QueuedNames) and arrival.names:
+        if isinstance(arrival, _FlowMessage):
+            self._gather(kind, arrival)
+            return
+        if isinstance(arrival, Labels):
+            self._queue_gathered()  # a label must not overtake its flow
+        elif arrival.names:
             self.count_read(len(arrival.names))
         self.context.queue.offer(self.name, arrival, partial(self._shed, kind))
 
+    def _gather(self, kind: str, message: _FlowMessage) -> None:
+        if kind != self._gathered_kind or self._gathered_rows + message.rows > PIECE_FLOWS:
+            self._queue_gathered()
+        if not self._gathered:
+            self._gathered_kind, self._gathered_since = kind, time.monotonic()
+            asyncio.get_running_loop().call_soon(self._queue_gathered)  # when the read is over
+        self._gathered.append(message)
+        self._gathered_rows += message.rows
+        if self.context.queue.is_overloaded:  # a quiet sender must not be shed with a busy one
+            self._queue_gathered()
+
+    def _queue_gathered(self) -> None:
+        messages, self._gathered, self._gathered_rows = self._gathered, [], 0
+        if messages:
+            self._queue_flows(self._gathered_kind, messages)
+
+    def _queue_flows(self, kind: str, messages: list[Any]) -> None:
+        is_json = kind == "flows_json"
+        try:
+            flows = join_json_flows(messages) if is_json else codec.join_flows(messages)
+        except InputError as error:
+            if len(messages) == 1:
+                self._refuse(kind, "invalid", error)
+            else:
+                for each in messages:  # so that a bad one costs only itself
+                    self._queue_flows(kind, [each])
+            return
+        if len(flows):
+            self.count_read(len(flows))
+        rows = list(_rows_of_each(messages))
+        if is_json:
+            answer = partial(self._answer_in_json, rows, flows.id)
+        else:
+            answer = partial(self._answer, [each.numbered for each in messages], rows, flows.id)
+        queued = QueuedFlows(flows, self._gathered_since, answer, messages=len(messages))
+        self.context.queue.offer(self.name, queued, partial(self._shed, kind))
+
     def _shed(self, kind: str, arrival: QueueItem) -> None:
-        self._lose(kind, "overflow", 1, self._count_shed(arrival))
+        messages = arrival.messages if isinstance(arrival, QueuedFlows) else 1
+        self._lose(kind, "overflow", messages, self._count_shed(arrival))
 
     def _skip_retained(self, topic: str, payload: bytes) -> None:
         self._skip(topic, "retained", "it would come again at every connection")
@@ -130,38 +186,38 @@ class MqttSource(Source):
     def _skip(self, topic: str, reason: str, detail: str) -> None:
         if topic in self._readers:
             kind, _ = self._readers[topic]
-            self._metrics.received.labels(kind).inc()
+            self._received[kind].inc()
             self._refuse(kind, reason, detail)
 
     def _is_repeat(self, kind: str, numbered: BatchNumber) -> bool:
         found = self._sequences[kind].check(numbered)
         if found.gap:
             self._lose(kind, "gap", found.gap, f"{found.gap} before batch {numbered.sequence}")
-        self._metrics.lost.labels(kind, "joined_late").inc(found.joined_late)
+        if found.joined_late:
+            self._metrics.lost.labels(kind, "joined_late").inc(found.joined_late)
         return found.duplicate
 
-    def _read_flows(self, payload: bytes) -> tuple[BatchNumber, QueuedFlows]:
-        arrived = time.monotonic()
-        numbered, flows = codec.decode_flows(payload)
-        return numbered, QueuedFlows(flows, arrived, partial(self._answer, numbered, flows.id))
+    def _read_json_flows(self, payload: bytes) -> tuple[None, JsonFlows]:
+        message = read_json_flows(payload, time.time(), self._next_json_id)
+        self._next_json_id += message.rows
+        return None, message
 
-    def _read_json_flows(self, payload: bytes) -> tuple[None, QueuedFlows]:
-        arrived = time.monotonic()
-        flows = flows_from_json(payload, time.time(), self._next_json_id)
-        self._next_json_id += len(flows)
-        return None, QueuedFlows(flows, arrived, partial(self._answer_in_json, flows.id))
+    def _answer(
+        self, numbers: list[BatchNumber], messages: list[slice], ids: Array, verdicts: Verdicts
+    ) -> None:
+        for numbered, rows in zip(numbers, messages, strict=True):
+            payload = codec.encode_verdicts(ids[rows], verdicts[rows], numbered)
+            self._publish("verdicts", self._topics.verdicts, payload)
 
-    def _answer(self, numbered: BatchNumber, ids: Array, verdicts: Verdicts) -> None:
-        payload = codec.encode_verdicts(ids, verdicts, numbered)
-        self._publish("verdicts", self._topics.verdicts, payload)
-
-    def _answer_in_json(self, ids: Array, verdicts: Verdicts) -> None:
+    def _answer_in_json(self, messages: list[slice], ids: Array, verdicts: Verdicts) -> None:
         columns = ids, verdicts.action, verdicts.strength.round(4), verdicts.score.round(4)
-        rows = [
+        answers = [
             {"id": str(flow), "action": ACTIONS[action], "strength": strength, "score": score}
             for flow, action, strength, score in zip(*(c.tolist() for c in columns), strict=True)
         ]
-        self._publish("verdicts_json", self._topics.verdicts_json, json.dumps(rows).encode())
+        for rows in messages:
+            payload = json.dumps(answers[rows]).encode()
+            self._publish("verdicts_json", self._topics.verdicts_json, payload)
 
     def _publish(self, kind: str, topic: str, payload: bytes) -> None:
         if not self.link.publish(topic, payload):
@@ -175,6 +231,15 @@ class MqttSource(Source):
     def _lose(self, kind: str, reason: str, count: int, detail: str) -> None:
         self._metrics.lost.labels(kind, reason).inc(count)
         self._warnings.warn(f"lost {kind} messages ({reason})", detail)
+
+
+def _rows_of_each(messages: Sequence[_FlowMessage]) -> Iterator[slice]:
+    return starmap(slice, pairwise(accumulate((each.rows for each in messages), initial=0)))
+
+
+def _read_flows(payload: bytes) -> tuple[BatchNumber, PackedFlows]:
+    message = codec.unpack_flows(payload)
+    return message.numbered, message
 
 
 def _read_names(payload: bytes) -> tuple[BatchNumber, QueuedNames]:

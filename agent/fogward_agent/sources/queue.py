@@ -35,8 +35,9 @@ class QueuedFlows:
 
     flows: FlowBatch
     arrived: float  # monotonic seconds
-    answer: Callable[[Verdicts], None] | None = None  # of a message, which is never split
+    answer: Callable[[Verdicts], None] | None = None  # of messages, which are never split
     seen_here: bool = False  # the gateway read their MACs off the packets itself
+    messages: int = 1  # that were joined into it
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,6 +86,10 @@ class FlowQueue:
     def __len__(self) -> int:
         return sum(len(lane.waiting) for lane in (*self._lanes.values(), *self._names.values()))
 
+    @property
+    def is_overloaded(self) -> bool:
+        return time.monotonic() < self._overloaded_until
+
     def has_waiting(self, source: str) -> bool:
         return source in self._names or any(name == source for name, _ in self._lanes)
 
@@ -108,8 +113,8 @@ class FlowQueue:
         """All names, then each lane's oldest arrivals in equal shares, up to `enough_bytes`."""
         for offer_names in self.before_take:
             offer_names()
-        if (now := time.monotonic()) < self._overloaded_until:
-            self._shed_older_than(now - MAX_WAIT_SECONDS)
+        if self.is_overloaded:
+            self._shed_older_than(time.monotonic() - MAX_WAIT_SECONDS)
         taken = [arrival for lane in self._names.values() for arrival, _ in lane.waiting]
         self._names.clear()
         had = Counter[object]()  # bytes, by source and by lane
@@ -186,7 +191,7 @@ class FlowQueue:
 
 def _cost(arrival: QueueItem) -> tuple[int, int]:
     if isinstance(arrival, QueuedNames):
-        sizes = (len(each.name) + len(each.addresses) * _ADDRESS_BYTES for each in arrival.names)
+        sizes = [len(each.name) + len(each.addresses) * _ADDRESS_BYTES for each in arrival.names]
         return 0, sum(sizes) + len(arrival.names) * _NAME_BYTES + _ARRAY_BYTES
     if isinstance(arrival, Labels):
         return 0, arrival.id.nbytes + arrival.attack.nbytes + 2 * _ARRAY_BYTES

@@ -55,10 +55,11 @@ class Source:
         self.read = self.skipped = self.lost = 0
         self._last_record: float | None = None
         self._replies = ReplyMatcher()
-        self._records = context.metrics.source_records
         self._warnings = ThrottledLog(logging.getLogger(__name__))
-        for outcome in ("read", "skipped", "lost"):
-            self._records.labels(self.name, outcome)
+        self._records = {
+            outcome: context.metrics.source_records.labels(self.name, outcome)
+            for outcome in ("read", "skipped", "lost")
+        }
         context.metrics.source_age.labels(self.name).set_function(lambda: self.age or 0.0)
 
     @classmethod
@@ -130,15 +131,15 @@ class Source:
     def count_read(self, count: int) -> None:
         self.read += count
         self._last_record = time.monotonic()
-        self._records.labels(self.name, "read").inc(count)
+        self._records["read"].inc(count)
 
     def count_skipped(self, count: int) -> None:
         self.skipped += count
-        self._records.labels(self.name, "skipped").inc(count)
+        self._records["skipped"].inc(count)
 
     def _count_lost(self, count: int) -> None:
         self.lost += count
-        self._records.labels(self.name, "lost").inc(count)
+        self._records["lost"].inc(count)
 
     def _count_shed(self, item: QueueItem) -> str:
         """Returns why it was shed."""

@@ -8,11 +8,13 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from enum import Enum
-from typing import Any
+from itertools import chain
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fogward_core.base.addresses import format_address, is_ipv4
+from fogward_core.base.addresses import format_address, is_ipv4_address
 from fogward_core.base.flows import (
     COLUMNS,
     COUNTERS,
@@ -62,7 +64,7 @@ def read_rows(
 
 def read_id(value: object) -> int:
     # A float is refused even if whole, because it has been rounded to some other flow's id.
-    if isinstance(value, str) and re.fullmatch("[0-9]{1,20}", value):
+    if isinstance(value, str) and len(value) <= 20 and value.isascii() and value.isdecimal():
         value = int(value)
     if type(value) is not int or not 0 <= value < 2**64:
         raise InputError("not an integer from 0 to 2**64 - 1 or a string of its digits")
@@ -223,7 +225,16 @@ _NAME_READERS: dict[str, ValueReader] = {
     "mac": _as_text(parse_mac),
 }
 _DEFAULTS = {"duration": 0.0, "src_port": 0, "dst_port": 0, "phase": Phase.END}
+_DEFAULTS |= dict.fromkeys(OPTIONAL, UNKNOWN)
+_IN_COLUMN_ORDER = itemgetter(*COLUMNS)
 _ENCODER = json.JSONEncoder(separators=(",", ":"))
+
+
+class JsonFlows(NamedTuple):
+    """A message's flows, checked, and not yet in arrays."""
+
+    rows: int
+    values: list[Any]  # row after row, in the order of COLUMNS; a fifth of the size of dicts
 
 
 def flows_from_json(payload: bytes, now: float, first_id: int) -> FlowBatch:
@@ -232,24 +243,33 @@ def flows_from_json(payload: bytes, now: float, first_id: int) -> FlowBatch:
     A flow without times has just been observed, at `now`. One without an id gets `first_id` plus
     its place in the message, counted from 0.
     """
-    defaults = _DEFAULTS | dict.fromkeys(OPTIONAL, UNKNOWN)
-    values: dict[str, list[Any]] = {name: [] for name in COLUMNS}  # a fifth of the size of rows
-    named_icmp = []
+    return join_json_flows([read_json_flows(payload, now, first_id)])
+
+
+def read_json_flows(payload: bytes, now: float, first_id: int) -> JsonFlows:
+    """As `flows_from_json`, but it leaves the arrays to `join_json_flows`, for many messages."""
+    values: list[Any] = []
     for index, given in enumerate(read_rows(payload, _READERS, ("src", "dst", "protocol"))):
-        row: dict[str, Any] = defaults | {"id": (first_id + index) % 2**64} | given
+        row: dict[str, Any] = {**_DEFAULTS, "id": (first_id + index) % 2**64, **given}
         if "start" in row:
             row.setdefault("observed", row["start"] + row["duration"])
         else:
             row["start"] = row.setdefault("observed", now) - row["duration"]
         if row["start"] < 0 or row["observed"] > MAX_TIME:
             raise InputError(f"row {index + 1}: duration is {row['duration']}, which is too long")
-        named_icmp.append(row["protocol"] == "icmp")
+        if row["protocol"] == "icmp":
+            row["protocol"] = ICMP if is_ipv4_address(row["src"]) else ICMPV6
         row["protocol"] = PROTOCOL_NUMBERS.get(row["protocol"], row["protocol"])
-        for name, column in values.items():
-            column.append(row[name])
-    columns = {name: np.array(values[name], kind) for name, kind in COLUMNS.items()}
-    icmp = np.flatnonzero(named_icmp)
-    columns["protocol"][icmp] = np.where(is_ipv4(columns["src"][icmp]), ICMP, ICMPV6)
+        values += _IN_COLUMN_ORDER(row)
+    return JsonFlows(len(values) // len(COLUMNS), values)
+
+
+def join_json_flows(messages: Sequence[JsonFlows]) -> FlowBatch:
+    values = list(chain.from_iterable(each.values for each in messages))
+    columns = {
+        name: np.array(values[place :: len(COLUMNS)], dtype)
+        for place, (name, dtype) in enumerate(COLUMNS.items())
+    }
     return FlowBatch(**columns)
 
 

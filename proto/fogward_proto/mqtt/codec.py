@@ -3,16 +3,17 @@
 Decoders take bytes from anyone and raise only InputError. Their arrays are read-only.
 """
 
+import math
 import secrets
 from collections.abc import Collection, Mapping, Sequence
 from itertools import accumulate, pairwise
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from google.protobuf.message import DecodeError
 
 from fogward_core.arrays import Array
-from fogward_core.base.flows import COLUMNS, LIMITS, MAX_TIME, OPTIONAL, UNKNOWN, FlowBatch
+from fogward_core.base.flows import COLUMNS, LIMITS, MAX_TIME, OPTIONAL, UNKNOWN, FlowBatch, Phase
 from fogward_core.base.names import MAX_ANSWER_ADDRESSES, LookupResult, NameKind, NameRecord
 from fogward_core.base.verdicts import Action, Labels, Verdicts
 from fogward_core.errors import InputError
@@ -32,6 +33,11 @@ _VERDICT_COLUMNS: _Layout = {
     "strength": np.dtype("<f8"),
     "score": np.dtype("<f8"),
 }
+_FLOW_DEFAULTS = {  # as one packed value
+    name: np.array(value, COLUMNS[name]).tobytes()
+    for name, value in (dict.fromkeys(OPTIONAL, UNKNOWN) | {"phase": Phase.END}).items()
+}
+_OPTIONAL_FLOW_COLUMNS = {*_FLOW_DEFAULTS, "observed"}
 _LABEL_COLUMNS: _Layout = {"id": np.dtype("<u8"), "attack": np.dtype("u1")}
 _ADDRESS = np.dtype("V16")
 _NO_ADDRESS = bytes(_ADDRESS.itemsize)
@@ -53,6 +59,7 @@ _NAME_DEFAULTS = {
     "resolver": _NO_ADDRESS,
     "mac": UNKNOWN,
 }
+_NAME_KINDS, _LOOKUP_RESULTS = tuple(NameKind), tuple(LookupResult)
 _NAME_RANGES = {
     "at": (0, MAX_TIME),
     "kind": (0, max(NameKind)),
@@ -67,6 +74,14 @@ class BatchNumber(NamedTuple):
 
     stream: int  # 64 random bits for each run of a sender
     sequence: int  # from 0 on each topic
+
+
+class PackedFlows(NamedTuple):
+    """A message of flows whose columns have the right lengths, and are still bytes."""
+
+    numbered: BatchNumber
+    rows: int
+    columns: dict[str, bytes]
 
 
 class BadBatchError(InputError):
@@ -91,15 +106,35 @@ def encode_flows(batch: FlowBatch, numbered: BatchNumber) -> bytes:
 
 
 def decode_flows(payload: bytes) -> tuple[BatchNumber, FlowBatch]:
-    optional = (*OPTIONAL, "phase", "observed")
-    numbered, columns = _unpack(wire.FlowBatch(), payload, COLUMNS, optional)
-    with np.errstate(all="ignore"):  # wild times overflow when added; the check refuses them
-        batch = FlowBatch.of(**columns)
+    message = unpack_flows(payload)
+    return message.numbered, join_flows([message])
+
+
+def unpack_flows(payload: bytes) -> PackedFlows:
+    """The cheap half of decoding. `join_flows` does the rest, for many messages at once."""
+    table = wire.FlowBatch()
+    numbered, columns = _packed_columns(table, payload, COLUMNS, _OPTIONAL_FLOW_COLUMNS)
+    for name in _FLOW_DEFAULTS.keys() - columns.keys():
+        columns[name] = _FLOW_DEFAULTS[name] * table.count
+    if "observed" not in columns:
+        start, duration = (np.frombuffer(columns[k], COLUMNS[k]) for k in ("start", "duration"))
+        with np.errstate(all="ignore"):  # wild times overflow when added; the check refuses them
+            columns["observed"] = (start + duration).astype(COLUMNS["observed"]).tobytes()
+    return PackedFlows(numbered, table.count, columns)
+
+
+def join_flows(messages: Sequence[PackedFlows]) -> FlowBatch:
+    """All their flows, in order. If one is bad, the error names the first message's number."""
+    columns = {
+        name: np.frombuffer(b"".join([each.columns[name] for each in messages]), dtype)
+        for name, dtype in COLUMNS.items()
+    }
+    batch = FlowBatch(**columns)
     try:
         batch.check()
     except InputError as error:
-        raise BadBatchError(numbered, str(error)) from None
-    return numbered, batch
+        raise BadBatchError(messages[0].numbered, str(error)) from None
+    return batch
 
 
 def encode_verdicts(ids: Array, verdicts: Verdicts, numbered: BatchNumber) -> bytes:
@@ -151,8 +186,8 @@ def decode_names(payload: bytes) -> tuple[BatchNumber, list[NameRecord]]:
     table = wire.NameBatch()
     numbered, given = _unpack(table, payload, _NAME_COLUMNS, _NAME_DEFAULTS, MAX_BATCH_NAMES)
     columns = {
-        key: given[key] if key in given else np.full(table.count, _NAME_DEFAULTS[key], dtype)
-        for key, dtype in _NAME_COLUMNS.items()
+        key: given[key].tolist() if key in given else [_NAME_DEFAULTS[key]] * table.count
+        for key in _NAME_COLUMNS
     }
     try:
         return numbered, _name_records(columns, table.names, table.addresses)
@@ -160,11 +195,12 @@ def decode_names(payload: bytes) -> tuple[BatchNumber, list[NameRecord]]:
         raise BadBatchError(numbered, str(error)) from None
 
 
-def _name_records(columns: dict[str, Array], text: bytes, packed: bytes) -> list[NameRecord]:
+def _name_records(column: dict[str, list[Any]], text: bytes, packed: bytes) -> list[NameRecord]:
     for key, (low, high) in _NAME_RANGES.items():
-        if not ((columns[key] >= low) & (columns[key] <= high)).all():
+        if (values := column[key]) and not low <= min(values) <= max(values) <= high:
             raise InputError(f"{key} is not between {low} and {high:.0f}")
-    column = {key: values.tolist() for key, values in columns.items()}
+    if math.isnan(sum(column["at"])):  # which `min` and `max` may pass over
+        raise InputError(f"at is not between 0 and {MAX_TIME:.0f}")
     if len(text) != (expected := sum(column["name_length"])):
         raise InputError(f"names has {len(text)} bytes, not {expected}")
     if len(packed) != (expected := sum(column["address_count"]) * _ADDRESS.itemsize):
@@ -179,20 +215,18 @@ def _name_records(columns: dict[str, Array], text: bytes, packed: bytes) -> list
         raise InputError(f"one of the names is {error}") from None
     addresses = tuple(np.frombuffer(packed, _ADDRESS).tolist())
     spans = pairwise(accumulate(column["address_count"], initial=0))
-    return list(
-        map(
-            NameRecord,
-            column["at"],
-            map(tuple(NameKind).__getitem__, column["kind"]),
-            column["device"],
-            names,
-            (addresses[start:end] for start, end in spans),
-            map(tuple(LookupResult).__getitem__, column["result"]),
-            column["query_type"],
-            (None if each == _NO_ADDRESS else each for each in column["resolver"]),
-            column["mac"],
-        )
+    fields = (
+        column["at"],
+        map(_NAME_KINDS.__getitem__, column["kind"]),
+        column["device"],
+        names,
+        [addresses[start:end] for start, end in spans],
+        map(_LOOKUP_RESULTS.__getitem__, column["result"]),
+        column["query_type"],
+        [None if each == _NO_ADDRESS else each for each in column["resolver"]],
+        column["mac"],
     )
+    return list(map(NameRecord._make, zip(*fields, strict=True)))
 
 
 def check_size(payload: bytes) -> None:
@@ -219,6 +253,17 @@ def _unpack(
     optional: Collection[str] = (),
     max_rows: int = MAX_BATCH_FLOWS,
 ) -> tuple[BatchNumber, dict[str, Array]]:
+    numbered, columns = _packed_columns(table, payload, layout, optional, max_rows)
+    return numbered, {name: np.frombuffer(each, layout[name]) for name, each in columns.items()}
+
+
+def _packed_columns(
+    table: _Table,
+    payload: bytes,
+    layout: _Layout,
+    optional: Collection[str],
+    max_rows: int = MAX_BATCH_FLOWS,
+) -> tuple[BatchNumber, dict[str, bytes]]:
     check_size(payload)
     try:
         table.ParseFromString(payload)
@@ -227,14 +272,14 @@ def _unpack(
     if not table.HasField("stream"):
         raise InputError(f"the {table.DESCRIPTOR.full_name} names no stream")
     numbered = BatchNumber(table.stream, table.sequence)
-    if table.count > max_rows:
-        raise BadBatchError(numbered, f"{table.count:,} rows are over the limit of {max_rows:,}")
+    if (rows := table.count) > max_rows:
+        raise BadBatchError(numbered, f"{rows:,} rows are over the limit of {max_rows:,}")
     columns = {}
     for name, dtype in layout.items():
         packed: bytes = getattr(table, name)
         if not packed and name in optional:
             continue
-        if len(packed) != (expected := table.count * dtype.itemsize):
+        if len(packed) != (expected := rows * dtype.itemsize):
             raise BadBatchError(numbered, f"{name} has {len(packed)} bytes, not {expected}")
-        columns[name] = np.frombuffer(packed, dtype)
+        columns[name] = packed
     return numbered, columns

@@ -14,7 +14,7 @@ from amqtt.session import Session
 
 from fogward_core.errors import InputError
 from fogward_proto.mqtt.broker import Broker
-from fogward_proto.mqtt.packet_limit import MAX_PUBLISH_BYTES
+from fogward_proto.mqtt.packets import MAX_PUBLISH_BYTES
 
 _LOOPBACK = "127.0.0.1"
 

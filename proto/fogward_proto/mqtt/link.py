@@ -9,12 +9,10 @@ from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any, Self
 
-from paho.mqtt.client import topic_matches_sub
-
 from fogward_proto.mqtt.broker import Broker
-from fogward_proto.mqtt.codec import MAX_MESSAGE_BYTES
 from fogward_proto.mqtt.login import BrokerLogin
 from fogward_proto.mqtt.outbox import Outbox, OutgoingMessage
+from fogward_proto.mqtt.packets import Will, topic_matches
 from fogward_proto.mqtt.session import MqttError, MqttRefusal, MqttSession
 from fogward_proto.runtime.tasks import background
 from fogward_proto.runtime.topics import OFFLINE, ONLINE
@@ -116,12 +114,12 @@ class BrokerLink:
             log.warning("%d messages never reached %s", self.pending, self.broker.url)
             self._outbox.lost += self.pending
 
-    def _dispatch(self, topic: str, payload: bytes, retained: bool) -> None:
+    def _dispatch(self, topic: str, payload: bytes | None, retained: bool) -> None:
         """Calls the handler at once, because one read can bring a whole window of messages."""
         handle = self.on_retained if retained and self.on_retained else self.on_message
-        listeners = (f for wanted, f in self._listeners.items() if topic_matches_sub(wanted, topic))
+        listeners = (f for wanted, f in self._listeners.items() if topic_matches(wanted, topic))
         try:
-            if len(payload) > MAX_MESSAGE_BYTES:
+            if payload is None:
                 self.on_oversized(topic)
             elif listener := next(listeners, None):
                 listener(topic, payload, retained)
@@ -162,10 +160,8 @@ class BrokerLink:
 
     @asynccontextmanager
     async def _connection(self) -> AsyncIterator[MqttSession]:
-        session = MqttSession(self._dispatch, self.client_id)
-        session.client.max_inflight_messages_set(_MAX_IN_FLIGHT)
-        if self.status_topic:
-            session.client.will_set(self.status_topic, OFFLINE, qos=1, retain=True)
+        will = Will(self.status_topic, OFFLINE) if self.status_topic else None
+        session = MqttSession(self._dispatch, self.client_id, will)
         try:
             async with _idle_timeout(session, _CONNECT_TIMEOUT):
                 await self._login.connect(session, _KEEPALIVE_SECONDS)

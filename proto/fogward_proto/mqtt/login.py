@@ -25,12 +25,9 @@ class BrokerLogin:
             tls, password = self._loaded = self._loaded or await asyncio.to_thread(self._load)
         except (InputError, OSError) as error:
             raise MqttRefusal(str(error)) from None
-        if tls:
-            session.client.tls_set_context(tls)
-        if broker.username:
-            session.client.username_pw_set(broker.username, password)
         try:
-            await session.connect(broker.host, broker.port, keepalive_seconds)
+            login = broker.username, password
+            await session.connect(broker.host, broker.port, keepalive_seconds, tls, *login)
         except LoginRefused as error:
             self._loaded = None
             raise MqttRefusal(self._about_login(str(error))) from None

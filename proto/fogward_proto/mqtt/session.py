@@ -1,4 +1,4 @@
-"""One connection to an MQTT broker: paho's client, driven by the asyncio event loop."""
+"""One connection to an MQTT broker, driven by the asyncio event loop."""
 
 import asyncio
 import socket
@@ -6,17 +6,29 @@ import ssl
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from itertools import count
 from typing import Any
 
-from paho.mqtt.client import Client, MQTTMessage
-from paho.mqtt.enums import CallbackAPIVersion
-from paho.mqtt.reasoncodes import ReasonCode
+from fogward_proto.mqtt import packets
+from fogward_proto.mqtt.packets import CONNACK, PINGRESP, PUBACK, SUBACK, Message, Reply, Will
+from fogward_proto.mqtt.read_pacer import ReadPacer
 
-from fogward_proto.mqtt.packet_limit import PacketLimit
-
-_MAX_UNACKNOWLEDGED = 65_535  # a broker has no more packet ids than this
+_MAX_UNACKNOWLEDGED = packets.MAX_PACKET_ID  # a broker has no more packet ids than this
+_READ_BYTES = 2**16  # before the loop's other work gets a turn; more than a TLS record holds
+_CONNECT_TIMEOUT = 5.0
 _CLOSED = "the connection closed"
-_BAD_LOGIN = 134, 135  # "Bad user name or password" and "Not authorized"
+_WOULD_BLOCK = BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError
+# By CONNACK's return code, with the number and the words that MQTT 5 has for each.
+_REFUSALS = {
+    1: "[code:132] Unsupported protocol version",
+    2: "[code:133] Client identifier not valid",
+    3: "[code:136] Server unavailable",
+    4: "[code:134] Bad user name or password",
+    5: "[code:135] Not authorized",
+}
+_BAD_LOGIN = 4, 5
+
+Deliver = Callable[[str, bytes | None, bool], None]
 
 
 class MqttError(Exception):
@@ -38,40 +50,45 @@ class CertificateRefused(MqttRefusal):
 class MqttSession:
     """A single connection to a broker, at QoS 1. It cannot be used again once it is `closed`.
 
-    `deliver` gets each message's topic and payload, and whether the broker had retained it, as the
-    message is read. A queue between the two would either grow without bound or drop messages that
-    were already acknowledged. Configure `client` (TLS, a will) before `connect`.
+    `deliver` gets each message's topic, its payload or None if that is over the limit, and whether
+    the broker had retained it, as the message is read. A queue between the two would either grow
+    without bound or drop messages that were already acknowledged.
 
-    paho has no public hook for the size of a packet, so `PacketLimit` wraps its `_sock_recv`.
-    That is the only private name in use, and a test guards it.
+    All that is sent in one turn of the event loop goes out in one write.
     """
 
-    def __init__(self, deliver: Callable[[str, bytes, bool], None], client_id: str | None) -> None:
+    def __init__(self, deliver: Deliver, client_id: str | None, will: Will | None = None) -> None:
         self.closed = asyncio.Event()
         self.on_progress: Callable[[], None] = lambda: None  # called as bytes arrive
-        self.client = client = Client(
-            CallbackAPIVersion.VERSION2, client_id, reconnect_on_failure=False
-        )
-        self._deliver = deliver
+        self._deliver, self._client_id, self._will = deliver, client_id or "", will
         self._loop = asyncio.get_running_loop()
-        self._socket: Any = None
-        self._answers: dict[tuple[str, int | None], Callable[[Any], None]] = {}  # by kind and id
+        self._socket: socket.socket | None = None
+        self._reader, self._pacer = packets.PacketReader(), ReadPacer()
+        self._unsent = bytearray()
+        self._is_blocked = False  # the socket has no room for what is unsent
+        self._is_leaving = False
+        self._numbers = count()
+        self._answers: dict[tuple[int, int], Callable[[bytes], None]] = {}  # by kind and packet id
         self._unacknowledged = 0
-        self._limit = PacketLimit(client._sock_recv)
-        client._sock_recv = self._receive  # type: ignore[method-assign, assignment]
-        client.on_connect = lambda _, __, flags, code, *rest: self._on_answer("connack", 0, code)
-        client.on_subscribe = lambda _, __, mid, codes, *rest: self._on_answer("suback", mid, codes)
-        client.on_publish = lambda _, __, mid, *rest: self._on_answer("puback", mid, None)
-        client.on_message = self._on_message
-        # With this set, paho only queues what it sends, so an abandoned attempt sends nothing.
-        client.on_socket_register_write = lambda *_: self._watch_for_writing(True)
-        client.on_socket_unregister_write = lambda *_: self._watch_for_writing(False)
+        self._seconds_since_read = self._seconds_since_write = 0
 
-    async def connect(self, host: str, port: int, keepalive_seconds: int) -> None:
+    async def connect(
+        self,
+        host: str,
+        port: int,
+        keepalive_seconds: int,
+        tls: ssl.SSLContext | None = None,
+        username: str | None = None,
+        password: str | None = None,
+    ) -> None:
         """Returns once the broker has accepted the session, or raises MqttError."""
         try:
-            self._socket = await self._open_socket(host, port, keepalive_seconds)
-            self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            hello = packets.connect(
+                self._client_id, keepalive_seconds, self._will, username, password
+            )
+            self._socket = await _in_daemon_thread(lambda: _open_socket(host, port, tls))
+        except (OverflowError, UnicodeEncodeError):
+            raise MqttRefusal("the login is not UTF-8 text of at most 65,535 bytes") from None
         except ssl.SSLCertVerificationError as error:
             cause = error.verify_message.removesuffix(".")
             raise CertificateRefused(f"certificate verify failed: {cause}") from None
@@ -82,22 +99,20 @@ class MqttSession:
             ) from None
         except OSError as error:
             raise MqttError(error.strerror or str(error)) from None
-        self.client.on_socket_close = lambda *_: self.close()
         self._loop.add_reader(self._socket, self._read)
-        self._watch_for_writing(True)
-        self._keep_alive()
+        self._send(hello)
+        self._loop.call_later(1, self._keep_alive, keepalive_seconds)
         # Under TLS 1.3, a hang-up is all that a client sees of a refused certificate.
         hung_up = "the broker hung up; does it expect TLS or another key?"
-        code = await self._answer("connack", 0, hung_up)
-        if code.is_failure:
-            kind = LoginRefused if code.value in _BAD_LOGIN else MqttError
-            raise kind(f"[code:{code.value}] {code}")
+        if code := (await self._answer(CONNACK, 0, hung_up))[0]:
+            kind = LoginRefused if code in _BAD_LOGIN else MqttError
+            raise kind(_REFUSALS.get(code, "[code:128] Unspecified error"))
 
     async def subscribe(self, topics: Sequence[str], optional: Sequence[str] = ()) -> list[str]:
         """Returns the topics that were refused. Raises MqttError unless they are all `optional`."""
-        _, packet_id = self.client.subscribe([(topic, 1) for topic in topics])
-        granted: list[ReasonCode] = await self._answer("suback", packet_id)
-        refused = [topic for topic, code in zip(topics, granted, strict=False) if code.is_failure]
+        self._send(packets.subscribe(packet_id := self._new_packet_id(), topics))
+        granted = zip(topics, await self._answer(SUBACK, packet_id), strict=False)
+        refused = [topic for topic, code in granted if code >= packets.SUBSCRIPTION_REFUSED]
         if needed := [topic for topic in refused if topic not in optional]:
             raise MqttRefusal(
                 f"the broker refused a subscription. Let this client read {', '.join(needed)}"
@@ -108,52 +123,34 @@ class MqttSession:
         self, topic: str, payload: bytes, on_acknowledged: Callable[[], None], retain: bool = False
     ) -> None:
         """Sends a message without waiting. If the session ends first, nothing is called."""
-        packet_id = self._publish(topic, payload, retain)
-        self._answers["puback", packet_id] = lambda _: on_acknowledged()
+        self._send(packets.publish(packet_id := self._new_packet_id(), topic, payload, retain))
+        self._answers[PUBACK, packet_id] = lambda _: on_acknowledged()
 
     async def publish_retained(self, topic: str, payload: bytes) -> None:
         """Sends a message for the broker to retain, and waits for the acknowledgement."""
-        await self._answer("puback", self._publish(topic, payload, retain=True))
+        self._send(packets.publish(packet_id := self._new_packet_id(), topic, payload, True))
+        await self._answer(PUBACK, packet_id)
 
     async def disconnect(self) -> None:
         """Ends the session in order, so that the broker does not publish the will."""
-        self.client.disconnect()
+        self._send(packets.DISCONNECT_PACKET)
+        self._is_leaving = True
         await self.closed.wait()
 
     def close(self) -> None:
         """Ends the session at once."""
         self.closed.set()
         self._answers.clear()
+        self._unsent.clear()
         if connection := self._socket:
             self._socket = None
             self._loop.remove_reader(connection)
             self._loop.remove_writer(connection)
             connection.close()
 
-    async def _open_socket(self, host: str, port: int, keepalive_seconds: int) -> Any:
-        """Connects in a daemon thread: nothing interrupts a name lookup, and asyncio would wait
-        for one of its own threads at the exit.
-        """
-        opened = Future[Any]()
-        opened.set_running_or_notify_cancel()
-
-        def open_socket() -> None:
-            try:
-                self.client.connect(host, port, keepalive_seconds)
-                opened.set_result(self.client.socket())
-            except Exception as error:  # noqa: BLE001 (raised again in the task that waits)
-                opened.set_exception(error)
-
-        threading.Thread(target=open_socket, name="mqtt-connect", daemon=True).start()
-        try:
-            return await asyncio.wrap_future(opened)
-        except asyncio.CancelledError:
-            opened.add_done_callback(lambda _: opened.exception() or opened.result().close())
-            raise
-
-    async def _answer(self, kind: str, packet_id: int | None, problem: str = _CLOSED) -> Any:
-        """The broker's answer to a packet. Raises MqttError with `problem` if none can come."""
-        answer = self._loop.create_future()
+    async def _answer(self, kind: int, packet_id: int, problem: str = _CLOSED) -> bytes:
+        """The codes in the broker's answer. Raises MqttError with `problem` if none can come."""
+        answer: asyncio.Future[Any] = self._loop.create_future()
         self._answers[kind, packet_id] = answer.set_result
         closed = asyncio.create_task(self.closed.wait())
         try:
@@ -162,50 +159,131 @@ class MqttSession:
             closed.cancel()
         if not answer.done():
             raise MqttError(problem)
-        return answer.result()
+        return bytes(answer.result())
 
-    def _publish(self, topic: str, payload: bytes, retain: bool) -> int:
-        sent = self.client.publish(topic, payload, qos=1, retain=retain)
-        if sent.rc:  # the socket is gone, or the broker never freed this packet id
+    def _new_packet_id(self) -> int:
+        packet_id = next(self._numbers) % packets.MAX_PACKET_ID + 1
+        if (PUBACK, packet_id) in self._answers:  # the broker has left it unanswered all this time
             self.close()
-        return sent.mid
-
-    def _on_answer(self, kind: str, packet_id: int, answer: object) -> None:
-        if handle := self._answers.pop((kind, packet_id), None):
-            handle(answer)
-
-    def _on_message(self, client: Client, _: object, message: MQTTMessage) -> None:
-        # Acknowledgements pile up in paho for as long as the broker does not read them.
-        self._unacknowledged = self._unacknowledged + message.qos if client.want_write() else 0
-        if self._unacknowledged > _MAX_UNACKNOWLEDGED:
-            self.close()
-        try:
-            topic = message.topic
-        except UnicodeDecodeError:
-            return
-        self._deliver(topic, bytes(message.payload), bool(message.retain))
-
-    def _receive(self, size: int) -> bytes:
-        part = self._limit.recv(size)
-        self.on_progress()
-        return part
+        return packet_id
 
     def _read(self) -> None:
+        """Takes what waits in the socket, up to about _READ_BYTES."""
+        began, size, messages = self._loop.time(), 0, 0
         try:
-            self.client.loop_read()
-            # TLS may hold decrypted bytes, of which the socket gives no sign.
-            while isinstance(self._socket, ssl.SSLSocket) and self._socket.pending():
-                self.client.loop_read()
-        except Exception:  # noqa: BLE001 (paho raises all kinds of errors on a malformed packet)
+            while self._socket and size < _READ_BYTES:
+                if not (received := self._socket.recv(_READ_BYTES)):
+                    raise ConnectionError(_CLOSED)
+                size += len(received)
+                self._seconds_since_read = 0
+                self.on_progress()
+                for packet in self._reader.read(received):
+                    if isinstance(packet, Message):
+                        messages += 1
+                        self._take_message(packet)
+                    else:
+                        self._take_reply(packet)
+            self._pacer.catch_up(began)
+        except _WOULD_BLOCK:
+            if self._socket and (seconds := self._pacer.pause_after(messages, began)):
+                self._loop.remove_reader(self._socket)
+                self._loop.call_at(began + seconds, self._resume_reading)
+        except OSError:
             self.close()
 
-    def _watch_for_writing(self, wanted: bool) -> None:
-        if self._socket and wanted:
-            self._loop.add_writer(self._socket, self.client.loop_write)
-        elif self._socket:
+    def _resume_reading(self) -> None:
+        if self._socket:
+            self._loop.add_reader(self._socket, self._read)
+            self._read()
+
+    def _take_message(self, message: Message) -> None:
+        if message.packet_id is not None:
+            # Acknowledgements pile up for as long as the broker does not read them.
+            self._unacknowledged = self._unacknowledged + 1 if self._unsent else 0
+            if self._unacknowledged > _MAX_UNACKNOWLEDGED:
+                raise ConnectionError("the broker reads no acknowledgements")
+            self._send(packets.acknowledge(message.packet_id))
+        try:
+            topic = message.topic.decode()
+        except UnicodeDecodeError:
+            return
+        self._deliver(topic, message.payload, message.retained)
+
+    def _take_reply(self, reply: Reply) -> None:
+        kind, body = reply
+        if kind == PINGRESP:
+            return
+        if kind == CONNACK and len(body) == 2:
+            packet_id, codes = 0, body[1:]
+        elif (kind == PUBACK and len(body) == 2) or (kind == SUBACK and len(body) > 2):
+            packet_id, codes = int.from_bytes(body[:2]), body[2:]
+        else:
+            raise ConnectionError("the broker sent a packet that was not asked for")
+        if handle := self._answers.pop((kind, packet_id), None):
+            handle(codes)
+
+    def _send(self, packet: bytes) -> None:
+        if self._socket and not self._is_leaving:
+            if not self._unsent:
+                self._loop.call_soon(self._write)
+            self._unsent += packet
+
+    def _write(self) -> None:
+        if not self._socket:
+            return
+        try:
+            while self._unsent:
+                del self._unsent[: self._socket.send(self._unsent)]
+                self._seconds_since_write = 0
+        except _WOULD_BLOCK:
+            self._is_blocked = True
+            self._loop.add_writer(self._socket, self._write)
+            return
+        except OSError:
+            self.close()
+            return
+        if self._is_leaving:
+            self.close()
+        elif self._is_blocked:
+            self._is_blocked = False
             self._loop.remove_writer(self._socket)
 
-    def _keep_alive(self) -> None:
+    def _keep_alive(self, interval: int) -> None:
+        """Runs every second. It counts its runs, as a stall of ours is not the broker's silence."""
+        self._seconds_since_read += 1
+        self._seconds_since_write += 1
+        if self._seconds_since_read >= 2 * interval:
+            self.close()
+        elif interval in (self._seconds_since_read, self._seconds_since_write):
+            self._send(packets.PING_PACKET)
         if self._socket:
-            self._loop.call_later(1, self._keep_alive)
-            self.client.loop_misc()
+            self._loop.call_later(1, self._keep_alive, interval)
+
+
+def _open_socket(host: str, port: int, tls: ssl.SSLContext | None) -> socket.socket:
+    """Blocks until it is connected, and gives a socket that does not block."""
+    with socket.create_connection((host, port), _CONNECT_TIMEOUT) as plain:
+        plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        plain.settimeout(2 * _CONNECT_TIMEOUT)
+        opened = tls.wrap_socket(plain, server_hostname=host) if tls else plain.dup()
+    opened.setblocking(False)
+    return opened
+
+
+async def _in_daemon_thread(open_socket: Callable[[], socket.socket]) -> socket.socket:
+    """Nothing interrupts a name lookup, and asyncio would wait for its own threads at the exit."""
+    opened = Future[socket.socket]()
+    opened.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            opened.set_result(open_socket())
+        except Exception as error:  # noqa: BLE001 (raised again in the task that waits)
+            opened.set_exception(error)
+
+    threading.Thread(target=run, name="mqtt-connect", daemon=True).start()
+    try:
+        return await asyncio.wrap_future(opened)
+    except asyncio.CancelledError:
+        opened.add_done_callback(lambda _: None if opened.exception() else opened.result().close())
+        raise

@@ -1,5 +1,7 @@
+import asyncio
 import json
 import signal
+from dataclasses import replace
 
 import aiomqtt
 
@@ -92,15 +94,44 @@ async def test_every_message_is_answered_or_counted_exactly_once(start_agent):
     assert "\nFORGED" not in agent.log
 
 
-def test_a_message_that_the_queue_sheds_is_counted_with_its_flows():
-    source = MqttSource(context(max_flows=100, broker="mqtt://127.0.0.1:1"), Broker("127.0.0.1", 1))
+def new_source(**limits):
+    return MqttSource(context(broker="mqtt://127.0.0.1:1", **limits), Broker("127.0.0.1", 1))
+
+
+@in_event_loop
+async def test_messages_that_the_queue_sheds_are_counted_with_their_flows():
+    source, numbers = new_source(max_flows=100), iter(range(3))
     metrics = source.context.metrics
-    for sequence, count in enumerate((60, 50)):
-        source._receive(TOPICS.flows, codec.encode_flows(scan(0, count), BatchNumber(1, sequence)))
+    for read in ((20, 40), (50,)):
+        for count in read:
+            numbered = BatchNumber(1, next(numbers))
+            source._receive(TOPICS.flows, codec.encode_flows(scan(0, count), numbered))
+        await asyncio.sleep(0)
     lost = {"kind": "flows", "reason": "overflow"}
-    assert metrics.registry.get_sample_value("fogward_messages_lost_total", lost) == 1
+    assert metrics.registry.get_sample_value("fogward_messages_lost_total", lost) == 2
     assert metrics.registry.get_sample_value("fogward_reports_shed_total") == 60
     assert (source.read, source.lost, source.context.queue.flows) == (110, 60, 50)
+
+
+@in_event_loop
+async def test_the_messages_of_one_read_share_a_batch_and_a_bad_one_costs_only_itself():
+    source, published = new_source(), []
+    source.link.publish = lambda topic, payload: published.append(payload) or True
+    flow = '{"id": %d, "src": "10.0.0.1", "dst": "10.0.0.2", "protocol": "%s"}'
+    for text in (flow % (1, "tcp"), flow % (2, "xyz"), flow % (3, "udp") + flow % (4, "icmp")):
+        source._receive(TOPICS.flows_json, text.encode())
+    wild = replace(scan(6, 1), handshake=scan(6, 1).handshake + 9)
+    for sequence, flows in enumerate((scan(5, 1), wild, scan(7, 2))):
+        source._receive(TOPICS.flows, codec.encode_flows(flows, BatchNumber(1, sequence)))
+    source._receive(TOPICS.feedback_json, b'{"id": 8, "attack": true}')
+
+    *batches, labels = source.context.queue.take(2**20)
+    assert [each.flows.id.tolist() for each in batches] == [[1, 3, 4], [5], [7, 8]]
+    assert (labels.id.tolist(), source.read, source.skipped) == ([8], 6, 2)
+    for each in batches:
+        each.answer(source.context.node.judge(each.flows).verdicts)
+    assert [[row["id"] for row in json.loads(e)] for e in published[:2]] == [["1"], ["3", "4"]]
+    assert [codec.decode_verdicts(each)[0] for each in published[2:]] == [(1, 0), (1, 2)]
 
 
 @in_event_loop

@@ -3,7 +3,6 @@ import socket
 from contextlib import asynccontextmanager
 
 import pytest
-from paho.mqtt.client import Client
 
 from fogward_proto.mqtt.session import MqttError, MqttSession
 from tests.waiting import in_event_loop, until
@@ -32,26 +31,17 @@ async def connected(*answers, deliver=None, keepalive=60):
 
 
 @in_event_loop
-async def test_paho_reads_every_byte_through_the_private_method_that_we_wrap(monkeypatch):
-    """If `_sock_recv` goes or is bypassed, the size of a message is no longer limited."""
-    sent, read, heard = CONNACK + b"\x30\x05\0\x01tok", bytearray(), []
-    receive = MqttSession._receive
-
-    def rewriting(session, size):
-        read.extend(part := receive(session, size))
-        return part.replace(b"k", b"!")
-
-    assert callable(Client._sock_recv)
-    monkeypatch.setattr(MqttSession, "_receive", rewriting)
-    async with connected(sent, deliver=lambda *message: heard.append(message)):
+async def test_a_message_at_qos_0_is_delivered():
+    heard = []
+    async with connected(CONNACK + b"\x30\x05\0\x01tok", deliver=lambda *it: heard.append(it)):
         await until(lambda: heard)
-    assert (read, heard) == (sent, [("t", b"o!", False)])
+    assert heard == [("t", b"ok", False)]
 
 
 @in_event_loop
 async def test_small_packets_are_not_delayed():
     async with connected(CONNACK) as session:
-        assert session.client.socket().getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
+        assert session._socket.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
 
 
 @pytest.mark.parametrize(

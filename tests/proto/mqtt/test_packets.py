@@ -2,6 +2,7 @@ import asyncio
 import socket
 import tracemalloc
 from contextlib import asynccontextmanager, suppress
+from itertools import cycle
 
 import pytest
 from hypothesis import given, settings
@@ -12,7 +13,7 @@ from fogward_proto.mqtt.broker import Broker
 from fogward_proto.mqtt.codec import MAX_MESSAGE_BYTES
 from fogward_proto.mqtt.embedded_broker import embedded_broker
 from fogward_proto.mqtt.link import BrokerLink
-from fogward_proto.mqtt.packet_limit import MAX_PUBLISH_BYTES, PacketLimit
+from fogward_proto.mqtt.packets import Message, PacketReader, topic_matches
 from tests.waiting import in_event_loop, until
 
 CONNACK, SUBACK = b"\x20\x02\0\0", b"\x90\x03\0\x01\x01"
@@ -104,7 +105,9 @@ async def test_a_retained_message_may_take_longer_than_a_connection_may(monkeypa
     assert heard == ["t"]
 
 
-@pytest.mark.parametrize("packet", [header(0x90, 2**27), opening(0, flags=0b100)])
+@pytest.mark.parametrize(
+    "packet", [header(0x90, 2**27), opening(0, flags=0b100), b"\x32\x03\0\x01t"]
+)
 @in_event_loop
 async def test_a_packet_that_would_pile_up_ends_the_connection(packet):
     async def script(reader, writer):
@@ -119,7 +122,10 @@ async def test_a_packet_that_would_pile_up_ends_the_connection(packet):
 @in_event_loop
 async def test_a_broker_that_reads_no_acknowledgements_is_left(monkeypatch):
     monkeypatch.setattr(session, "_MAX_UNACKNOWLEDGED", 100)
-    monkeypatch.setattr("paho.mqtt.client.Client.want_write", lambda client: True)
+    send = session.MqttSession._write
+    monkeypatch.setattr(  # as if the socket were full from the first acknowledgement on
+        session.MqttSession, "_write", lambda it: it._unsent.startswith(b"\x40") or send(it)
+    )
 
     async def script(reader, writer):
         writer.write(opening(0) * 102)
@@ -131,29 +137,36 @@ async def test_a_broker_that_reads_no_acknowledgements_is_left(monkeypatch):
 
 @settings(max_examples=15, deadline=None)
 @given(
-    st.sampled_from([0, 200, MAX_MESSAGE_BYTES, MAX_PUBLISH_BYTES - 4, 3 * MAX_MESSAGE_BYTES]),
+    st.sampled_from([0, 200, MAX_MESSAGE_BYTES, MAX_MESSAGE_BYTES + 1, 3 * MAX_MESSAGE_BYTES]),
     st.sampled_from([1, 65_535]),
     st.lists(st.integers(0, 3), max_size=9),
 )
 def test_the_limit_does_not_depend_on_how_the_bytes_arrive(size, topic_size, small_pieces):
-    topic, after = b"t" * topic_size, opening(2) + b"ok"
-    stream = memoryview(opening(size, topic) + b"x" * size + after)
-    pieces = iter([*small_pieces, 2**16] * 10_000)
+    topic, reader, seen = b"t" * topic_size, PacketReader(), []
+    stream = memoryview(opening(size, topic) + b"x" * size + opening(2, number=2) + b"ok")
+    for length in cycle([*small_pieces, 2**16]):
+        seen += reader.read(bytes(stream[:length]))
+        if not (stream := stream[length:]):
+            break
+    payload = b"x" * size if size <= MAX_MESSAGE_BYTES else None
+    assert bool(seen == [Message(topic, payload, False, 1), Message(b"t", b"ok", False, 2)])
 
-    def receive(wanted):
-        nonlocal stream
-        if not (count := min(wanted, next(pieces))):
-            raise BlockingIOError
-        part, stream = stream[:count], stream[count:]
-        return bytes(part)
 
-    limit, seen, part = PacketLimit(receive), bytearray(), None
-    while part != b"":
-        with suppress(BlockingIOError):
-            seen += (part := limit.recv(2**20))
-    kept = min(size, MAX_PUBLISH_BYTES - 4 - topic_size)
-    assert kept == size or kept > MAX_MESSAGE_BYTES
-    assert bool(seen == opening(kept, topic) + b"x" * kept + after)
+@given(st.lists(st.binary(max_size=12), max_size=6))
+def test_any_bytes_give_packets_or_end_the_connection(pieces):
+    reader = PacketReader()
+    with suppress(ConnectionError):
+        count = sum(len(list(reader.read(piece))) for piece in pieces)
+        assert 2 * count <= sum(map(len, pieces))
+
+
+@pytest.mark.parametrize(
+    ("wanted", "matched"),
+    [("a/b", ["a/b"]), ("a/+", ["a/", "a/b"]), ("a/b/#", ["a/b", "a/b/c"]), ("+", ["a"])],
+)
+def test_a_filter_matches_as_the_standard_says(wanted, matched):
+    topics = "a", "a/", "a/b", "a/b/c", "b/b"
+    assert [each for each in topics if topic_matches(wanted, each)] == matched
 
 
 @in_event_loop
