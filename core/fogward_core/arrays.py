@@ -2,12 +2,15 @@
 
 The agent uses `distinct`, `quantiles` and `isin_sorted` in place of numpy's own functions, which
 are slower on short arrays and load a megabyte of code for masked arrays.
+
+Most batches are a few flows long, so what they cost is the number of numpy calls. On their path,
+`np.count_nonzero(mask)` stands for `mask.any()`, which takes four times as long.
 """
 
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 Array = NDArray[Any]
 Floats = NDArray[np.float64]
@@ -15,12 +18,26 @@ Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 Tensors = dict[str, Array]
 
+_MIN_VALUES_TO_ORDER = 128
+
+
+def constant(value: float, dtype: DTypeLike = np.float64) -> Array:
+    """A number as an array, which spares numpy the conversion that is a third of a short call."""
+    array = np.array(value, dtype)
+    array.flags.writeable = False
+    return array
+
+
+ZERO, ONE = constant(0), constant(1)
+
 
 def find_sorted(keys: Array, wanted: Array) -> Ints:
     """The index of each wanted value in the sorted `keys`, or of a neighbour if it is not there.
 
-    The values are searched in order, which is twice as fast.
+    Many values are searched in order, which is twice as fast.
     """
+    if len(wanted) < _MIN_VALUES_TO_ORDER:
+        return keys[:-1].searchsorted(wanted)
     order, places = wanted.argsort(), np.empty(len(wanted), np.int64)
     places[order] = keys[:-1].searchsorted(wanted[order])
     return places
@@ -33,8 +50,19 @@ def isin_sorted(keys: Array, wanted: Array) -> Mask:
 
 def distinct(values: Array) -> Array:
     """Each value once, in order."""
-    ordered = np.sort(values)
-    return np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])
+    ordered = values.copy()
+    ordered.sort()
+    if len(ordered) < 2:
+        return ordered
+    return ordered.compress(run_starts(ordered))
+
+
+def run_starts(values: Array) -> Mask:
+    """Which values differ from the one before. The first does."""
+    starts = np.empty(len(values), bool)
+    starts[:1] = True
+    starts[1:] = values[1:] != values[:-1]
+    return starts
 
 
 def quantiles(values: Array, *shares: float) -> list[float]:
@@ -46,4 +74,4 @@ def quantiles(values: Array, *shares: float) -> list[float]:
 
 def ramp(values: Array, low: float, high: float) -> Floats:
     """Maps values to 0 up to `low`, and from there evenly to 1 at `high`."""
-    return np.minimum(np.maximum((values - low) / (high - low), 0), 1)
+    return np.minimum(np.maximum((values - low) / (high - low), ZERO), ONE)

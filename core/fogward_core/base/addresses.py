@@ -1,12 +1,12 @@
 """IP addresses as 16 bytes. IPv4 is in its IPv4-mapped form, so one column holds both families."""
 
+from bisect import bisect_right
 from collections.abc import Iterable
 from ipaddress import IPv4Network, IPv6Address, IPv6Network, ip_address
-from itertools import compress
 
 import numpy as np
 
-from fogward_core.arrays import Array, Mask, isin_sorted
+from fogward_core.arrays import Array, Mask, constant
 from fogward_core.base.host_text import parse_network as parse_network
 from fogward_core.base.host_text import read_mac
 from fogward_core.errors import InputError
@@ -24,7 +24,9 @@ PRIVATE_RANGES = (
 GROUP_RANGES = ("224.0.0.0/4", "255.255.255.255/32", "ff00::/8")  # multicast and broadcast
 IPV4_PREFIX = bytes(10) + b"\xff\xff"
 _LINK_LOCAL = (b"\xfe\x80", IPV4_PREFIX + bytes([169, 254]))
-_ONE_HOST, _MIN_SINGLES_TO_SEARCH = b"\xff" * 16, 32
+_ORDERED, _WORD = np.dtype("S16"), np.dtype("<u8")
+_PARTS = np.dtype([("high", "<u8"), ("middle", "<u4"), ("low", "<u4")])
+_IPV4_HIGH, _IPV4_MIDDLE = constant(0, np.uint64), constant(0xFFFF0000, np.uint32)
 
 
 def pack_address(text: str) -> bytes:
@@ -80,42 +82,48 @@ def address_column(texts: Iterable[str]) -> Array:
 
 def words(addresses: Array) -> Array:
     """Views each address as two little-endian 64-bit words, for masking and hashing."""
-    return np.ascontiguousarray(addresses).view("<u8").reshape(-1, 2)
+    return np.ascontiguousarray(addresses).view(_WORD).reshape(-1, 2)
 
 
 def is_ipv4(addresses: Array) -> Mask:
-    halves = words(addresses)
-    mapped: Mask = (halves[:, 0] == 0) & (halves[:, 1].astype(np.uint32) == 0xFFFF0000)
+    parts = addresses.view(_PARTS)
+    mapped: Mask = (parts["high"] == _IPV4_HIGH) & (parts["middle"] == _IPV4_MIDDLE)
     return mapped
 
 
 class Networks:
-    """A set of CIDR ranges that tests a whole column at once."""
+    """A set of CIDR ranges that tests a whole column at once.
+
+    It keeps the addresses at which the set begins and ends, in order. An address is inside if an
+    odd number of them come up to it.
+    """
 
     def __init__(self, ranges: Iterable[str]) -> None:
-        bases, masks = [], []
-        for network in map(parse_network, ranges):
-            bases.append(pack_address(str(network.network_address)))
-            masks.append(network.netmask.packed.rjust(16, b"\xff"))
-        # A large fleet's members are looked up, where each range costs a pass over the column.
-        singles = [base for base, mask in zip(bases, masks, strict=True) if mask == _ONE_HOST]
-        is_many = len(singles) > _MIN_SINGLES_TO_SEARCH
-        self._singles = np.array(sorted(singles) if is_many else [], "S16")
-        if is_many:
-            wide = [mask != _ONE_HOST for mask in masks]
-            bases, masks = list(compress(bases, wide)), list(compress(masks, wide))
-        self._bases = words(packed_column(bases))[:, :, None]
-        self._masks = words(packed_column(masks))[:, :, None]
+        edges: list[int] = []
+        for first, end in sorted(map(_span, ranges)):
+            if edges and first <= edges[-1]:
+                edges[-1] = max(edges[-1], end)
+            else:
+                edges += first, end
+        self._edges = [edge.to_bytes(16) for edge in edges if edge < 2**128]
+        self._edge_column = np.array(self._edges, _ORDERED)
+        self._is_odd = np.arange(len(edges) + 1) % 2 == 1
 
     def __contains__(self, address: bytes) -> bool:
-        return bool(self.contains(np.frombuffer(address, ADDRESS))[0])
+        return bisect_right(self._edges, address) % 2 == 1
 
     def contains(self, addresses: Array) -> Mask:
-        equal = words(addresses).T.copy() & self._masks == self._bases
-        inside: Mask = (equal[:, 0] & equal[:, 1]).any(axis=0)
-        if len(self._singles):
-            inside |= isin_sorted(self._singles, np.ascontiguousarray(addresses).view("S16"))
+        inside: Mask = self._is_odd[
+            self._edge_column.searchsorted(addresses.view(_ORDERED), "right")
+        ]
         return inside
+
+
+def _span(cidr: str) -> tuple[int, int]:
+    """A range's first address and the one after its last, as numbers."""
+    network = parse_network(cidr)
+    first = int.from_bytes((IPV4_PREFIX + network.network_address.packed)[-16:])
+    return first, first + network.num_addresses
 
 
 GROUPS = Networks(GROUP_RANGES)

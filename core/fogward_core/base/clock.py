@@ -31,13 +31,15 @@ class TrafficClock:
         """For each record: the time in Unix seconds, and on a scale that never goes back."""
         if self._previous_stamp is None:
             self._latest = self._previous_stamp = float(observed[0])
-        latest = np.maximum.accumulate(np.append(self._latest, observed))
-        ahead = observed - latest[:-1]
-        if ahead.min() < -MAX_USUAL_LAG or ahead.max() > MAX_TRUSTED_LEAP:
+        latest = np.empty(len(observed) + 1)
+        latest[0], latest[1:] = self._latest, observed
+        np.maximum.accumulate(latest, out=latest)
+        ahead, unix = observed - latest[:-1], latest[1:]
+        if ahead[ahead.argmin()] < -MAX_USUAL_LAG or ahead[ahead.argmax()] > MAX_TRUSTED_LEAP:
             return self._one_by_one(observed.tolist(), self._previous_stamp)
-        self._latest, self._previous_stamp = float(latest[-1]), float(observed[-1])
+        self._latest, self._previous_stamp = latest.item(-1), float(observed[-1])
         self._late_records = 0
-        return latest[1:], latest[1:] + self._offset
+        return unix, unix + self._offset
 
     def _one_by_one(self, stamps: list[float], previous: float) -> tuple[Floats, Floats]:
         latest, late_records = self._latest, self._late_records

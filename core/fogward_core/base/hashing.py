@@ -2,23 +2,34 @@
 
 import numpy as np
 
-from fogward_core.arrays import Array
+from fogward_core.arrays import Array, constant
 from fogward_core.base.addresses import words
 from fogward_core.base.flows import TCP, UDP
 
-_MULTIPLIER, _SECOND_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD6E8FEB86659FD93)
-_HALF = np.uint64(32)
+_MULTIPLIER = constant(0x9E3779B97F4A7C15, np.uint64)
+_SECOND_MULTIPLIER = constant(0xD6E8FEB86659FD93, np.uint64)
+_HALF = constant(32, np.uint64)
+PAIR_SEED = constant(1, np.uint64)
 _PORT_BITS = 16
+_SERVICES_BY_PROTOCOL = np.arange(256, dtype=np.uint64) << np.uint64(_PORT_BITS)
 
 
 def hash_combine(key: Array, part: Array) -> Array:
     """Folds one more column into a 64-bit hash. Saved habits depend on its exact values."""
-    mixed: Array = key ^ part.astype(np.uint64, copy=False)
-    mixed *= _MULTIPLIER
-    mixed ^= mixed >> _HALF
-    mixed *= _SECOND_MULTIPLIER
-    mixed ^= mixed >> _HALF
-    return mixed
+    return _mixed(key ^ part.astype(np.uint64, copy=False))
+
+
+def hash_each(*pairs: tuple[Array, Array]) -> Array:
+    """`hash_combine` of several pairs of uint64 columns, for the fixed cost of one."""
+    return _mixed(np.array([key ^ part for key, part in pairs]))
+
+
+def _mixed(bits: Array) -> Array:
+    bits *= _MULTIPLIER
+    bits ^= bits >> _HALF
+    bits *= _SECOND_MULTIPLIER
+    bits ^= bits >> _HALF
+    return bits
 
 
 def five_tuple_hashes(
@@ -38,7 +49,7 @@ def five_tuple_hashes(
 
 def hash_pair(first: Array, second: Array) -> Array:
     """A hash of two columns, which differs when they are swapped."""
-    return hash_combine(hash_combine(first, np.array([1])), second)
+    return hash_combine(hash_combine(first, PAIR_SEED), second)
 
 
 def service_key(protocol: int, port: int) -> int:
@@ -48,7 +59,7 @@ def service_key(protocol: int, port: int) -> int:
 
 def service_keys(protocol: Array, port: Array) -> Array:
     """As `service_key`, for whole columns."""
-    keys: Array = protocol.astype(np.uint64) << np.uint64(_PORT_BITS) | port
+    keys: Array = _SERVICES_BY_PROTOCOL.take(protocol) | port
     return keys
 
 

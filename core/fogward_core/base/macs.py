@@ -8,12 +8,15 @@ import re
 
 import numpy as np
 
-from fogward_core.arrays import Array, Mask
+from fogward_core.arrays import Array, Mask, constant
 from fogward_core.base.addresses import words
 
 MAC_PATTERN = r"(?:[0-9a-f]{2}:){5}[0-9a-f]{2}"
 _MAC = re.compile(MAC_PATTERN, re.IGNORECASE)
 _PREFIX = b"\xff" * 10
+_PARTS = np.dtype([("high", "<u8"), ("middle", "<u2"), ("mac", "V6")])
+_HIGH, _MIDDLE = constant(2**64 - 1, np.uint64), constant(2**16 - 1, np.uint16)
+_MAC_BITS = constant(2**48 - 1, np.uint64)
 
 
 def is_mac(text: str) -> bool:
@@ -42,11 +45,12 @@ def mac_in(key: bytes) -> str | None:
 
 
 def are_device_keys(keys: Array) -> Mask:
-    halves = words(keys)
-    found: Mask = (halves[:, 0] == 2**64 - 1) & (halves[:, 1].astype(np.uint16) == 2**16 - 1)
+    parts = keys.view(_PARTS)
+    found: Mask = (parts["high"] == _HIGH) & (parts["middle"] == _MIDDLE)
     return found
 
 
 def mac_numbers(keys: Array) -> Array:
     """The MAC in each key, and 0 for an address."""
-    return (words(keys)[:, 1].byteswap() & np.uint64(2**48 - 1)) * are_device_keys(keys)
+    numbers: Array = (words(keys)[:, 1].byteswap() & _MAC_BITS) * are_device_keys(keys)
+    return numbers

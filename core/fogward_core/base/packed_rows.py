@@ -2,13 +2,17 @@
 
 import numpy as np
 
-from fogward_core.arrays import Array, Ints
+from fogward_core.arrays import Array, Ints, constant
 
 _DROPPED_BITS = 13  # of a float32's 23
 _ZERO = int(np.float32(2**-20).view(np.int32))
 _MAX_CODE = _ZERO + (2**16 - 1 << _DROPPED_BITS)
 _VALUES = ((np.arange(2**16, dtype=np.int32) << _DROPPED_BITS) + _ZERO).view(np.float32)
 _VALUES[0] = 0
+_LOWEST, _HIGHEST = constant(_ZERO, np.int32), constant(_MAX_CODE, np.int32)
+_ROUNDING = constant(2**_DROPPED_BITS // 2 - _ZERO, np.int32)
+_SHIFT = constant(_DROPPED_BITS, np.int32)
+_CACHE_LINE = 32  # codes
 
 
 class PackedRows:
@@ -23,10 +27,13 @@ class PackedRows:
 
     def __setitem__(self, rows: Ints, values: Array) -> None:
         """`values` are float32, whose bits are in the same order as the numbers."""
-        codes = values.view(np.int32).clip(_ZERO, _MAX_CODE)
-        codes += 2**_DROPPED_BITS // 2 - _ZERO
-        codes >>= _DROPPED_BITS
-        self._codes[rows] = codes.astype(np.uint16)
+        codes = values.T.view(np.int32).clip(_LOWEST, _HIGHEST)
+        codes += _ROUNDING
+        codes >>= _SHIFT
+        # Columns that lie a power of two apart share cache lines, and transpose five times slower.
+        columns = np.empty((len(codes), len(rows) | _CACHE_LINE), np.uint16)[:, : len(rows)]
+        columns[:] = codes
+        self._codes[rows] = columns.T
 
     def __getitem__(self, rows: Ints) -> Array:
         return _VALUES.take(self._codes[rows])

@@ -30,6 +30,8 @@ class Verdicts:
 
     @classmethod
     def concat(cls, parts: Sequence[Self]) -> Self:
+        if len(parts) == 1:
+            return parts[0]
         return cls(
             np.concatenate([np.empty(0, np.uint8), *(part.action for part in parts)]),
             np.concatenate([np.empty(0), *(part.strength for part in parts)]),

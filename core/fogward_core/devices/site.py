@@ -206,8 +206,10 @@ class Site:
 
     def hosts(self, addresses: Array, local: Mask) -> Array:
         """Each address's host. For outside IPv6 that is the /64, in which it picks at will."""
-        roaming = ~local & ~is_ipv4(addresses)
-        if not roaming.any():
+        if np.count_nonzero(local) == len(local):
+            return addresses
+        roaming = ~(local | is_ipv4(addresses))
+        if not np.count_nonzero(roaming):
             return addresses
         roaming &= ~self.own.contains(addresses) & (words(addresses)[:, 0] != 0)
         halves = words(addresses).copy()

@@ -25,7 +25,7 @@ class HostSlots:
         self._sender_of = sender_of
         self._slot_of: dict[bytes, int] = {}
         self._address_in = [b""] * SLOTS
-        self._last_batch = np.zeros(SLOTS, np.int64)
+        self._last_batch = np.zeros(SLOTS + 1, np.int64)
         self._batches = 0
         self._pools = {True: range(LOCAL_SLOTS), False: range(LOCAL_SLOTS, SLOTS)}
         self._free = {local: array("H", reversed(pool)) for local, pool in self._pools.items()}
@@ -35,12 +35,14 @@ class HostSlots:
         self._batches += 1
         keys: list[bytes] = addresses.tolist()
         slots = np.fromiter(map(self._slot_of.get, keys, repeat(-1)), np.int64, len(keys))
-        self._last_batch[slots[slots >= 0]] = self._batches
-        missing = np.flatnonzero(slots < 0)
-        slots[missing] = [
-            self._admit(keys[row], is_local)
-            for row, is_local in zip(missing.tolist(), local[missing].tolist(), strict=True)
-        ]
+        # The spare last entry takes the misses.
+        self._last_batch[slots] = self._batches
+        if slots[slots.argmin()] < 0:
+            missing = (slots < 0).nonzero()[0]
+            slots[missing] = [
+                self._admit(keys[row], is_local)
+                for row, is_local in zip(missing.tolist(), local[missing].tolist(), strict=True)
+            ]
         return slots
 
     def _admit(self, address: bytes, local: bool) -> int:
