@@ -35,16 +35,16 @@ _FIELDS += ("conn_state", "history", "orig_pkts", "orig_ip_bytes", "resp_pkts", 
 
 
 @cache
-def _script():
+def _script(seed=SEED):
     """Several of the demo's sites behind one gateway, with one report for each flow."""
-    ((_, scripts),) = Scenario(SITES, SEED, epoch=EPOCH).episodes(EPISODE)
+    ((_, scripts),) = Scenario(SITES, seed, epoch=EPOCH).episodes(EPISODE)
     script = TrafficScript.merge(scripts)
     reports = script[script.last][: script.flows - script.flows % LARGEST_BATCH]
     return replace(reports, names=script.names)
 
 
-def episode():
-    return _script().records
+def episode(seed=SEED):
+    return _script(seed).records
 
 
 def with_labels():
