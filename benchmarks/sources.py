@@ -86,7 +86,9 @@ async def _over_udp(timed_datagrams, seconds):
     datagrams, listen = [each for _, each in timed_datagrams], ("127.0.0.1", free_port())
     settings = {"netflow_listen": "{}:{}".format(*listen), "netflow_exporters": listen[0]}
     with socket.socket(type=socket.SOCK_DGRAM) as exporter:
-        return await _paced(lambda each: exporter.sendto(each, listen), datagrams, seconds, settings)
+        return await _paced(
+            lambda each: exporter.sendto(each, listen), datagrams, seconds, settings
+        )
 
 
 async def _appended(path, flows, seconds):

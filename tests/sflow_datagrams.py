@@ -3,6 +3,8 @@
 import struct
 from ipaddress import ip_address
 
+from tests.name_packets import MAC
+
 AGENT = "192.168.1.2"
 ETHERNET, IPV4, IPV6 = 1, 11, 12  # what a sampled header begins with
 
@@ -42,3 +44,7 @@ def datagram(*samples, agent=AGENT, sub_agent=0, sequence=0, uptime=0):
     return (
         head + struct.pack("!IIII", sub_agent, sequence, uptime, len(samples)) + b"".join(samples)
     )
+
+
+def ethernet(packet):
+    return bytes(6) + MAC.to_bytes(6) + b"\x08\x00" + packet

@@ -7,7 +7,7 @@ from tests.gateway.exporter import start_pmacctd
 from tests.gateway.premises import eventually
 from tests.gateway.testbed import DEVICE, DEVICE_MAC, NEIGHBOUR, SERVER
 
-VERSIONS = (5, 9, 10)
+VERSIONS = {5: 2005, 9: 2009, 10: 2010, "sflow": 6343}  # and their collectors' ports
 PORTS = 200
 
 
@@ -26,10 +26,10 @@ def test_pmacctd_exports_a_scan_and_a_download_with_the_right_initiators(bed, tm
     script = "-m", "tests.gateway.print_netflow"
     for version, path in outputs.items():
         with path.open("w") as output:
-            bed.gateway.start(sys.executable, *script, 2000 + version, stdout=output)
+            bed.gateway.start(sys.executable, *script, VERSIONS[version], stdout=output)
     eventually(lambda: all(path.read_text() for path in outputs.values()))
     for version in VERSIONS:
-        start_pmacctd(bed.gateway, "lan", f"127.0.0.1:{2000 + version}", tmp_path, version)
+        start_pmacctd(bed.gateway, "lan", f"127.0.0.1:{VERSIONS[version]}", tmp_path, version)
     bed.server.start("iperf3", "-s", "-B", SERVER)
     eventually(lambda: ":5201" in bed.server.run("ss", "-ltn").stdout)
 

@@ -92,12 +92,12 @@ class Settings(BaseModel):
     Without them, destinations are known only by address, and misuse of DNS goes unseen."""
 
     netflow_listen: Listen | None = None
-    """The `host:port` on which to collect NetFlow v5, v9 and IPFIX over UDP. It needs
+    """The `host:port` on which to collect NetFlow v5, v9, IPFIX and sFlow v5 over UDP. It needs
     `netflow_exporters`."""
 
     netflow_exporters: Ranges = ()
-    """The addresses or networks from which NetFlow is accepted. Anyone who can send from one of
-    them can get any host sanctioned."""
+    """The addresses or networks from which NetFlow and sFlow are accepted. Anyone who can send
+    from one of them can get any host sanctioned."""
 
     follow: Paths = ()
     """Zeek conn.log or Suricata eve.json files to read as they grow, starting at their present end.

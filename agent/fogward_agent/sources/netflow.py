@@ -1,4 +1,4 @@
-"""A collector for NetFlow v5, v9 and IPFIX over UDP."""
+"""A collector for NetFlow v5, v9, IPFIX and sFlow v5 over UDP."""
 
 import asyncio
 import socket
@@ -25,7 +25,7 @@ _NOTE_SECONDS = 300.0
 
 
 class NetflowSource(Source):
-    """Collects NetFlow and IPFIX on `netflow_listen`, from the `netflow_exporters` alone.
+    """Collects NetFlow, IPFIX and sFlow on `netflow_listen`, from the `netflow_exporters` alone.
 
     Datagrams are taken off the socket at once, and their records are converted a moment later, all
     together. While nothing arrives and no record waits for its reply, nothing runs.

@@ -70,7 +70,8 @@ def _opens_many(batch: FeatureBatch) -> Array | None:
     if min(batch.peaks["connection_rate"], batch.peaks["peer_flows"]) < least:
         return None
     rate = np.minimum(batch["connection_rate"], batch["peer_flows"]) * _worth(batch.flows.dst_port)
-    weights: Array = (rate >= np.where(batch.answered, NOTE_FROM * 0.6, least)) / REPORTS_A_LOOK
+    is_plain = batch.answered & (batch.flows.sampling <= 1)
+    weights: Array = (rate >= np.where(is_plain, NOTE_FROM * 0.6, least)) / REPORTS_A_LOOK
     return weights
 
 
@@ -126,6 +127,7 @@ def _connections(recent: RecentFlows) -> Finding | None:
     if (fading := flows.batch["repeats_now"][flows.report]) > MIN_FORGOTTEN * opened:
         seconds = min(seconds * fading / opened, SHORT_WINDOW)
         opened = max(opened, int(min(fading, opened * SHORT_WINDOW / max(flows.seconds, 0.01))))
+    opened = int(opened * _sampling_factor(flows))
     count = opened * worth
     silent = flows.where(~flows.answered & (flows["dst_bytes"] == 0))
     is_silent = silent.most_within(SILENT_SECONDS) * worth >= SILENT_ATTEMPTS
@@ -145,6 +147,19 @@ def _connections(recent: RecentFlows) -> Finding | None:
     verb = "tried to open" if is_failing else "opened"
     what = f"{verb} {opened:,} connections in {describe_duration(seconds)}"
     return _finding(flows, level, what)
+
+
+def _sampling_factor(flows: RecentFlows) -> float:
+    """How many flows there were at least, for each that a sampling exporter saw.
+
+    The more of them were sampled only once, the more went unseen. This is Chao's (1987) estimator.
+    """
+    sampling = int(flows.batch.flows.sampling[flows.report])
+    if sampling <= 1:
+        return 1
+    once = int(np.count_nonzero(flows["packets"] <= 1))
+    unseen = once * (once - 1) / (2 * (len(flows) - once + 1))
+    return min(1 + unseen / len(flows), sampling)
 
 
 def _vary_in_size(flows: RecentFlows) -> bool:

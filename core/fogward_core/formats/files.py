@@ -30,7 +30,7 @@ _LONG_LINE = 1024  # bytes; the work on longer ones counts as that on several
 _MAX_STRAY_LINES = 20  # a page that quotes a flow somewhere is not a log
 _EXPECTED = (
     "expected Zeek's conn.log, Suricata EVE, Argus binetflow, CSV or JSON in Fogward's columns, "
-    "NetFlow or a packet capture; text must be UTF-8, and a table begins with its header"
+    "NetFlow, sFlow or a capture; text must be UTF-8, and a table begins with its header"
 )
 Reader = Callable[[BinaryIO, Skip], Iterator[FlowBatch]]
 

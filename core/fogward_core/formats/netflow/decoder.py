@@ -4,14 +4,17 @@ from fogward_core.formats.netflow.datagrams import Datagram, ExportFormat, Probl
 from fogward_core.formats.netflow.headers import is_netflow, message_size
 from fogward_core.formats.netflow.sets import NetflowDecoder
 from fogward_core.formats.pairing.records import RecordBatch
+from fogward_core.formats.sflow.decoder import SflowDecoder
+from fogward_core.formats.sflow.samples import datagram_size, is_sflow
 
 # Each protocol, by the first two bytes of its datagrams.
 FORMATS = {
     **dict.fromkeys(
         (b"\0\x05", b"\0\x09", b"\0\x0a"), ExportFormat(is_netflow, message_size, NetflowDecoder)
     ),
+    b"\0\0": ExportFormat(is_sflow, datagram_size, SflowDecoder),
 }
-FORMAT_NAMES = "NetFlow v5, v9 or IPFIX"
+FORMAT_NAMES = "NetFlow v5, v9, IPFIX or sFlow v5"
 
 # Enough records to hide the fixed cost of each column, and few enough for a few milliseconds.
 BATCH_RECORDS = 4096

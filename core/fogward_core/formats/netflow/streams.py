@@ -93,10 +93,10 @@ class Numbering:
     called lost until a step has shown which.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, counts_records: bool | None = None) -> None:
         self._number: int | None = None
         self._records = self._steps_back = 0
-        self._counts_records: bool | None = None
+        self._counts_records = counts_records
 
     def gap_before(self, number: int, records: int) -> int:
         gap = 0

@@ -25,7 +25,7 @@ class Frames:
     link_types: Array  # as pcap numbers them
 
     @classmethod
-    def of(cls, frames: Sequence[bytes], time: ArrayLike, link_type: int) -> Self:
+    def of(cls, frames: Sequence[bytes], time: ArrayLike, link_type: ArrayLike) -> Self:
         lengths = np.fromiter(map(len, frames), np.int64, len(frames))
         times, link_types = np.full(len(frames), time, float), np.full(len(frames), link_type)
         return cls(b"".join(frames), lengths.cumsum() - lengths, lengths, times, link_types)

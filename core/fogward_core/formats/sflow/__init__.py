@@ -1,0 +1,1 @@
+"""sFlow version 5, in which switches send the first bytes of sampled packets."""
