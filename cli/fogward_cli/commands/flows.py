@@ -12,8 +12,8 @@ from fogward_core.errors import InputError
 
 FILES_HELP = (
     "Zeek conn logs (TSV, JSON or CSV), Suricata EVE, Argus binetflow, CSV or JSON in Fogward's "
-    "columns, NetFlow, IPFIX, sFlow, pcap or pcapng; plain, gzip or xz. The content tells the format. "
-    "A folder of Zeek's logs counts as one file."
+    "columns, NetFlow, IPFIX, sFlow, pcap or pcapng; plain, gzip or xz. The content tells the "
+    "format. A folder of Zeek's logs counts as one file."
 )
 
 

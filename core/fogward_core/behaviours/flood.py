@@ -29,6 +29,7 @@ BEYOND_PACKET_RATE = 10_000  # for what could be video; for anything else, VIDEO
 MIN_VIDEO_PACKET_BYTES = 900
 MIN_QUIC_ACK_BYTES, MAX_QUIC_ACK_BYTES = 50, 96  # with IP and UDP headers
 MIN_ANSWERS = 0.01  # for each packet sent
+MIN_SEEN = 100  # packets, or samples of them; fewer show neither a pace nor a lack of answers
 
 # Connections to one service that are held open at once, and get nothing. A browser holds six.
 HELD_FROM, BEYOND_HELD = 100, 500
@@ -200,14 +201,15 @@ def _held_open(flows: RecentFlows) -> Finding | None:
 def _packets(flows: RecentFlows) -> Finding | None:
     """By the report's own pace, or by all the flows to its target that run beside it."""
     batch, report = flows.batch, flows.report
-    if batch.flows.src_packets[report] < _SUSPECT_PACKET_RATE:
+    least = MIN_SEEN * max(int(batch.flows.sampling[report]), 1)
+    if batch.flows.src_packets[report] < least:
         return None
     own = batch.flows[report : report + 1]
     if not _is_one_way(own.protocol, batch.answered[report], own.src_packets, own.dst_packets)[0]:
         return None
     packets, lasted = flows["src_packets"], flows["duration"]
     beside = flows.running | (flows.start + lasted >= own.start[0] + own.duration[0] / 2)
-    beside &= (flows.start <= own.start[0] + own.duration[0] / 2) & (packets >= 100)
+    beside &= (flows.start <= own.start[0] + own.duration[0] / 2) & (packets >= least)
     beside &= _is_one_way(flows.protocol, flows.answered, packets, flows["packets"] - packets)
     rate = max(_packet_rates(batch)[report], flows["src_packet_rate"][beside].sum())
     carries_media = own.protocol[0] == UDP and (own.dst_port[0] >= 1024 or own.dst_port[0] == HTTPS)
@@ -244,7 +246,8 @@ def _worth(ports: Array) -> Array:
 def _packet_rates(batch: FeatureBatch) -> Array:
     """Of each flow, since its last report."""
     seconds = np.maximum(batch.grown[PROGRESS.index("duration")], 1)
-    rates: Array = batch.grown[PROGRESS.index("src_packets")] / seconds
+    packets = batch.grown[PROGRESS.index("src_packets")]
+    rates: Array = packets / seconds * (packets >= MIN_SEEN * batch.flows.sampling)
     return rates
 
 

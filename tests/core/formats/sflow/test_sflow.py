@@ -142,3 +142,16 @@ def test_sampled_parallel_downloads_are_no_flood(tmp_path):
 
     found = replayed(tmp_path / "sflow", 20, 40, download, rate=2048)
     assert (found["flows"], found["sanctions"], found["alerts"]) == (100, [], [])
+
+
+@pytest.mark.parametrize(("packets_a_second", "is_flood"), [(500, False), (20_000, True)])
+def test_one_stream_is_judged_by_its_pace_and_not_by_samples_that_fall_close(
+    tmp_path, packets_a_second, is_flood
+):
+    draw, rate = random.Random(0), 2048
+    stream = sample(ethernet(name_packets.udp(DEVICE, 5004, SERVER, 5004, bytes(200))), rate)
+    times = sorted(draw.uniform(0, 300 * rate / packets_a_second) for _ in range(300))
+    path = tmp_path / "sflow"
+    path.write_bytes(b"".join(datagram(stream, uptime=round(1000 * at)) for at in times))
+    found = json.loads(fogward("replay", path, "--json").stdout)
+    assert (bool(found["sanctions"]), found["alerts"]) == (is_flood, [])
