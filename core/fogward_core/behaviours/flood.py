@@ -119,7 +119,9 @@ _SIGNS = _opens_many, _holds_many, _rushes, _sends_fast
 
 
 def _connections(recent: RecentFlows) -> Finding | None:
-    flows = recent.where(recent.start >= recent.start.max(initial=0) - SHORT_WINDOW)
+    if len(recent) < SILENT_ATTEMPTS:
+        return None
+    flows = recent.where(recent.start >= recent.start.max() - SHORT_WINDOW)
     if len(flows) < SILENT_ATTEMPTS:
         return None
     worth = _worth(flows.port).mean()
@@ -131,11 +133,11 @@ def _connections(recent: RecentFlows) -> Finding | None:
     opened = int(opened * _sampling_factor(flows))
     count = opened * worth
     silent = flows.where(~flows.answered & (flows["dst_bytes"] == 0))
-    is_silent = silent.most_within(SILENT_SECONDS) * worth >= SILENT_ATTEMPTS
-    is_silent &= len(silent) >= 0.9 * len(flows)
+    is_silent = len(silent) >= 0.9 * len(flows)
+    is_silent = is_silent and silent.most_within(SILENT_SECONDS) * worth >= SILENT_ATTEMPTS
     if count < NOTE_FROM and not is_silent:
         return None
-    is_failing = flows.answered.mean() < 0.5
+    is_failing = bool(2 * np.count_nonzero(flows.answered) < len(flows))
     is_its_own = flows.has_worked.any()
     is_its_own |= is_failing and flows["named"].any()
     is_many = count >= SANCTION_FROM and (is_failing or not _vary_in_size(recent))
@@ -178,12 +180,14 @@ def _is_probing(flows: RecentFlows) -> bool:
 
 
 def _held_open(flows: RecentFlows) -> Finding | None:
-    if flows.answered.sum() < RUSHED_FROM:
+    if np.count_nonzero(flows.answered) < RUSHED_FROM:
         return None
     ends = np.where(flows.running, flows.now, flows.start + flows["duration"])
     is_idle = (flows.protocol == TCP) & flows.answered & (flows["dst_bytes"] <= MAX_HELD_BYTES)
     is_idle &= flows["src_packets"] > 0  # with no counters yet, it may have closed long ago
     is_rushed = is_idle & (ends - flows.start >= MIN_RUSHED_SECONDS)
+    if np.count_nonzero(is_rushed) < RUSHED_FROM:
+        return None
     rushed = flows.where(is_rushed & _gets_only_acks(flows["src_packets"], flows["dst_bytes"]))
     is_stranger = not (flows.has_worked.any() or flows["named"].any())
     if is_stranger and rushed.most_within(RUSH_SECONDS) >= RUSHED_FROM and rushed.model_agrees:

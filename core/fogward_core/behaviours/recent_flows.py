@@ -56,7 +56,10 @@ class RecentFlows:
         return self._memory.context.column(self.rows, COLUMN[column])
 
     def where(self, chosen: Mask | Ints) -> "RecentFlows":
-        return RecentFlows(self._memory, self.rows[chosen], self.batch, self.report, self.name_of)
+        rows = self.rows[chosen]
+        if len(rows) == len(self.rows) and chosen.dtype == bool:
+            return self  # with the columns that it has gathered
+        return RecentFlows(self._memory, rows, self.batch, self.report, self.name_of)
 
     def with_reported_flow(self, chosen: Mask) -> "RecentFlows":
         """As `where`, with the report's own flow. That may be older than a sanction that ended."""
@@ -87,16 +90,16 @@ class RecentFlows:
 
     @cached_property
     def answered(self) -> Mask:
-        answered: Mask = self._memory.progress[self.rows, PROGRESS.index("answered")] > 0
+        answered: Mask = self["answered"] > 0
         return answered
 
-    @property
+    @cached_property
     def has_worked(self) -> Mask:
         return has_worked(self.__getitem__)
 
     @property
     def running(self) -> Mask:
-        return self._memory.running[self.rows]
+        return self._memory.running.take(self.rows)
 
     @property
     def source(self) -> Array:

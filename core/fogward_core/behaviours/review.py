@@ -30,9 +30,8 @@ class QuietFinding(NamedTuple):
     finding: Finding
 
 
-def review(period: ClosedPeriod, profiles: Profiles) -> Iterator[QuietFinding]:
-    """The findings of one period, with only the strongest for each contact."""
-    rows = _worth_a_review(period.rows, profiles.contacts)
+def review(period: ClosedPeriod, rows: Ints, profiles: Profiles) -> Iterator[QuietFinding]:
+    """The findings about a period's names and these contacts, with each contact's strongest."""
     site = SiteUse(profiles, rows)
     for row in rows.tolist():
         profile = profiles.owner_of(row)
@@ -66,15 +65,15 @@ def _signs(table: Array) -> tuple[Mask, Mask, Mask]:
     return is_suspect, is_urgent, is_rapid
 
 
-def _worth_a_review(rows: Ints, contacts: ContactTable) -> Ints:
-    """The contacts that may have a sign against them, and have grown since their last review.
+def screen(rows: Ints, contacts: ContactTable) -> tuple[Ints, Ints]:
+    """The contacts that may have a sign against them, and those of them that are due for a review.
 
-    Nearly all of a site's traffic stops here.
+    One is due when it has grown since its last. Nearly all of a site's traffic stops here.
     """
     table = contacts.rows.take(rows)
     is_due, is_urgent, is_rapid = _signs(table)
-    if not np.count_nonzero(is_due):
-        return rows[:0]
+    if not len(suspects := rows[is_due]):
+        return suspects, suspects
     # In periods, or in what a long connection or an upload is worth of them.
     extent = np.maximum(table["periods"], table["longest"] / PERIOD)
     extent += beacon.MIN_PERIODS * np.log2(1 + table["sent"] / MIN_UPLOAD_BYTES).astype(int)
@@ -83,4 +82,4 @@ def _worth_a_review(rows: Ints, contacts: ContactTable) -> Ints:
     is_due &= extent >= np.where(is_urgent, MIN_EXTENT, beacon.MIN_PERIODS)
     is_due &= extent >= last + np.minimum(last * np.where(is_urgent, 0.2, 0.5), MAX_PERIODS_BETWEEN)
     contacts.reviewed[rows[is_due]] = extent[is_due]
-    return rows.compress(is_due)
+    return suspects, rows[is_due]

@@ -83,8 +83,10 @@ class Contact(NamedTuple):
 
 SUMS = Contact._fields[Contact._fields.index("calls") :]
 _TYPES = {bytes: ADDRESS, bool: np.dtype(bool), int: np.dtype(np.int32), float: np.dtype(float)}
-_FIELDS = [(name, _TYPES[Contact.__annotations__[name]]) for name in Contact._fields[1:]]
-_ROW = np.dtype(_FIELDS, align=True)  # numpy copies unaligned columns before it computes with them
+_COLUMNS = {name: _TYPES[Contact.__annotations__[name]] for name in Contact._fields[1:]}
+_COLUMNS |= {"protocol": np.dtype(np.uint16), "port": np.dtype(np.uint16)}
+# Aligned, or numpy would copy a column before it computes with it.
+_ROW = np.dtype(list(_COLUMNS.items()), align=True)
 _MAX_WAITING = 8192
 
 
@@ -149,7 +151,7 @@ class ContactTable:
         return MAX_CONTACTS - len(self.destinations) + len(self._free)
 
     def __getitem__(self, row: int) -> Contact:
-        return Contact(self.destinations[row], *self.rows[row].item())
+        return Contact._make((self.destinations[row], *self.rows.item(row)))
 
     def key_of(self, row: int) -> ContactKey:
         protocol, port = self.rows["protocol"].item(row), self.rows["port"].item(row)
@@ -170,6 +172,17 @@ class ContactTable:
         self.destinations[row] = b""
         self.measures[row] = self.reviewed[row] = 0
         self._free.append(row)
+
+    def by_worth(self, rows: Ints, watched: Floats | float) -> list[int]:
+        """Ranks contacts for when there is not room for all, the most valuable first.
+
+        `watched` is the seconds for which each one's device has been watched.
+        """
+        table = self.rows[: len(self.destinations)]
+        is_kept, is_answered = are_lasting(table) | table["expected"], table["answered"] > 0
+        idle = (watched - table["seen"][rows]) / np.maximum(table["periods"][rows], 1)
+        ranked: list[int] = rows[np.lexsort((idle, ~is_answered[rows], ~is_kept[rows]))].tolist()
+        return ranked
 
     def note(self, reports: ContactReports) -> None:
         """Adds flow reports to the period. They are summed many batches at a time."""

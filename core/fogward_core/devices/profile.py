@@ -114,18 +114,11 @@ class Profile:
                 ranked.append((rank, TrafficMatch(format_address(address), contact.protocol, port)))
         return [match for _, match in sorted(ranked, key=lambda each: each[0])]
 
-    def worth(self, row: int) -> tuple[bool, bool, float]:
-        """Ranks a contact, for when there is not room for all."""
-        contact = self.table[row]
-        is_kept, idle = contact.is_lasting or contact.expected, self.watched - contact.seen
-        return is_kept, contact.answered > 0, -idle / max(contact.periods, 1)
-
     def rows_to_forget(self) -> list[int]:
         """The contacts that have been idle for long, or else those that are too many."""
-        if len(self.rows) > MAX_CONTACTS_PER_DEVICE:
-            ranked = sorted(self.rows.values(), key=self.worth, reverse=True)
-            return ranked[MAX_CONTACTS_PER_DEVICE * 3 // 4 :]
         rows = np.fromiter(self.rows.values(), np.int64)
+        if len(rows) > MAX_CONTACTS_PER_DEVICE:
+            return self.table.by_worth(rows, self.watched)[MAX_CONTACTS_PER_DEVICE * 3 // 4 :]
         table = self.table.rows.take(rows)
         lifetimes = np.where(are_lasting(table), LASTING_LIFETIME, PASSING_LIFETIME)
         idle: list[int] = rows[self.watched - table["seen"] > lifetimes].tolist()

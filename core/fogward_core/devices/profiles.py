@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -37,6 +38,7 @@ MAX_SILENCE = 43_200.0  # a longer one adds no more to the time for which a devi
 NEWS_SECONDS = 86_400.0  # after which a new destination under no finding joins the profile
 
 _NAMES_AT_ONCE = 256
+_shared_service_key = lru_cache(64)(service_key)  # or each contact would hold a number of its own
 _NOBODY = Profile(b"", b"", ContactTable.__new__(ContactTable))  # stands for an outside host
 
 
@@ -63,7 +65,7 @@ class Profiles:
         self._site = site
         self._cache = ContactCache()
         self._profiles: dict[bytes, Profile] = {}  # by host key
-        self._owners: dict[int, Profile] = {}  # by the contact's row
+        self._owners = [_NOBODY]  # by the contact's row
         self._active: dict[Profile, None] = {}  # in this period
         self._begun: dict[tuple[Profile, bool], int] = {}  # contacts in it, by `answered`
         self._period: float | None = None
@@ -166,10 +168,10 @@ class Profiles:
         self.contacts.refresh(rows)
         self._begun.clear()
         self.revision += 1
-        contacts = len(self._owners)
+        room = self.contacts.room
         self._tidy(active)
-        if len(self._owners) < contacts:
-            rows = rows.compress([row in self._owners for row in rows.tolist()])
+        if self.contacts.room > room:
+            rows = rows.compress([self._owners[row] is not _NOBODY for row in rows.tolist()])
         active = [each for each in active if each.host in self._profiles]
         self.closed = ClosedPeriod(at or max(self._unix_time, self._names_time), active, rows)
 
@@ -218,7 +220,8 @@ class Profiles:
         table = ContactTable()
         profiles = profiles_from(saved, table)
         self.contacts, self._profiles = table, {each.host: each for each in profiles}
-        self._owners = {row: each for each in profiles for row in each.rows.values()}
+        owners = {row: each for each in profiles for row in each.rows.values()}
+        self._owners = [owners.get(row, _NOBODY) for row in range(len(table.destinations))]
         self._active, self.closed = {}, None
         self._cache.clear()
         self.revision += 1
@@ -274,7 +277,7 @@ class Profiles:
             profiles, missed.tolist(), *[each[missed].tolist() for each in columns], strict=True
         ):
             name = profile.names.domain_of_call(address)
-            key = name or address, service_key(protocol, port)
+            key = name or address, _shared_service_key(protocol, port)
             row = profile.rows.get(key, NO_CONTACT)
             if (
                 not row
@@ -284,7 +287,7 @@ class Profiles:
                 if profile is not _NOBODY and self.contacts.room:
                     contact = first_contact(profile, key, query, at, self._unix_time)
                     row = profile.rows[key] = self.contacts.add(contact)
-                    self._owners[row] = profile
+                    self._owners[row : row + 1] = [profile]  # which appends a new row's
             rows.append(row)
             named.append(name is not None)
         return rows, named
@@ -303,15 +306,15 @@ class Profiles:
             for host in entries_to_evict(hosts, self._site.sender_of, excess):
                 self._remove(list(self._profiles.pop(host).rows.values()))
         if self.contacts.room < MAX_CONTACTS // 8:
-            ranked = sorted(
-                self._owners, key=lambda row: self._owners[row].worth(row), reverse=True
-            )
+            used = np.array([owner is not _NOBODY for owner in self._owners]).nonzero()[0]
+            watched = np.array([owner.watched for owner in self._owners])[used]
+            ranked = self.contacts.by_worth(used, watched)
             self._remove(entries_to_evict(ranked, self._owners.__getitem__, MAX_CONTACTS // 8))
 
     def _remove(self, rows: Sequence[int]) -> None:
         for row in rows:
-            contact = self.contacts[row]
-            del self._owners.pop(row).rows[contact.key]
+            del self._owners[row].rows[self.contacts.key_of(row)]
+            self._owners[row] = _NOBODY
             self.contacts.remove(row)
         if rows:
             self._cache.clear()

@@ -1,15 +1,16 @@
 """Runs the loud behaviours and the evidence of labels over each batch."""
 
 import heapq
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
-from fogward_core.arrays import Floats, Mask
-from fogward_core.base.addresses import format_address
+from fogward_core.arrays import Array, Floats, Mask, isin_sorted
+from fogward_core.base.addresses import ADDRESS, format_address
 from fogward_core.base.kinds import Kind, Level
 from fogward_core.base.verdicts import Action, Verdicts
 from fogward_core.behaviours.behaviour import Behaviour, Finding
@@ -36,6 +37,7 @@ from fogward_core.response.sanctions import Sanction, SanctionEvent
 
 # By how much a host's suspect reports must grow before it is examined again.
 _GROWTH_NEAR_A_FINDING, _GROWTH_OTHERWISE = 0.1, 1.0
+_ORDERED = np.dtype("S16")  # under which host keys can be searched
 
 
 class Monitor:
@@ -59,6 +61,7 @@ class Monitor:
         self._escalation = Escalation(responder, site)
         self._schedule = SuspectSchedule()
         self._loud: set[bytes] = set()  # the hosts that the latest batch showed to be so
+        self._sanctioned = (-1, -1), 0.0, 0.0, _in_order(())
 
     def watch(self, batch: FeatureBatch, verdicts: Verdicts, evidence: Floats, now: Floats) -> None:
         """Examines the suspects of a batch, in the order of its reports. `now` is for each row."""
@@ -77,10 +80,9 @@ class Monitor:
         """Which senders are under a loud finding, have evidence against them, or are sanctioned."""
         least = self._responder.policy.alert_evidence
         keys = self._responder.cases.local_above(least, batch.traffic_time.item(-1))
-        keys += [key for key, each in self._table.local_sanctions() if now < each.ends]
-        hosts = set(self._loud)
-        for key in keys:
-            hosts.update(self._site.keys_of(host_key(key)))
+        hosts = self._sanctioned_devices(now)
+        if keys or self._loud:
+            hosts = _in_order([*hosts.view(ADDRESS).tolist(), *self._loud, *self._hosts_of(keys)])
         return _sent_by(batch, hosts)
 
     def under_alert(self, batch: FeatureBatch) -> Mask:
@@ -96,7 +98,23 @@ class Monitor:
         table, mac_of = self._table, self._site.mac_of
         has_records = table.records(local=True) or table.records(local=False)
         hosts = set(batch.hosts.tolist() if has_records else ())
-        return _sent_by(batch, {e for e in hosts if _sanction_of(table.get(mac_of(e) or e))})
+        sanctioned = (each for each in hosts if _sanction_of(table.get(mac_of(each) or each)))
+        return _sent_by(batch, _in_order(sanctioned))
+
+    def _sanctioned_devices(self, now: float) -> Array:
+        """Their host keys, in order. They are found anew only when something has changed."""
+        revisions = self._table.revision, self._site.revision
+        as_of, since, until, hosts = self._sanctioned
+        if revisions != as_of or not since <= now < until:
+            ends = {
+                key: each.ends for key, each in self._table.local_sanctions() if now < each.ends
+            }
+            hosts = _in_order(self._hosts_of(ends))
+            self._sanctioned = revisions, now, min(ends.values(), default=math.inf), hosts
+        return hosts
+
+    def _hosts_of(self, keys: Iterable[RecordKey]) -> Iterator[bytes]:
+        return (each for key in keys for each in self._site.keys_of(host_key(key)))
 
     def _examine(
         self, batch: FeatureBatch, now: float, row: int, behaviour: Behaviour, suspicion: Suspicion
@@ -202,10 +220,14 @@ class Monitor:
         return offender
 
 
-def _sent_by(batch: FeatureBatch, hosts: set[bytes]) -> Mask:
-    if not hosts or hosts.isdisjoint(senders := batch.hosts.tolist()):
+def _in_order(hosts: Iterable[bytes]) -> Array:
+    return np.array(sorted(hosts), _ORDERED)
+
+
+def _sent_by(batch: FeatureBatch, hosts: Array) -> Mask:
+    if not len(hosts):
         return np.zeros(len(batch.hosts), bool)
-    return np.fromiter(map(hosts.__contains__, senders), bool, len(senders))
+    return isin_sorted(hosts, batch.hosts.view(_ORDERED))
 
 
 def _sanction_of(offender: Offender | None) -> Sanction | None:

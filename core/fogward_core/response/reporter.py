@@ -9,7 +9,7 @@ from fogward_core.base.addresses import format_address, packed_column
 from fogward_core.base.kinds import Level
 from fogward_core.base.notices import Notice
 from fogward_core.behaviours.behaviour import MAX_PEERS, Finding
-from fogward_core.behaviours.review import QuietFinding, review
+from fogward_core.behaviours.review import QuietFinding, review, screen
 from fogward_core.devices.hosts import RecordKey, name_of_device
 from fogward_core.devices.profiles import ClosedPeriod, Profiles
 from fogward_core.devices.site import Site
@@ -34,13 +34,14 @@ class Reporter:
         period, self._profiles.closed = self._profiles.closed, None
         if period is None:
             return
-        if found := list(review(period, self._profiles)):
+        suspects, due = screen(period.rows, self._profiles.contacts)
+        if found := list(review(period, due, self._profiles)):
             exempt = self._responder.exemptions.cover(packed_column(f.profile.host for f in found))
             found = sorted(filterfalse(self._is_expected, compress(found, ~exempt)), key=_alike)
             for _, alike in groupby(found, _alike):
                 self._report_together(list(alike), period.at)
         self._keep_alerts_open(period)
-        self._sampler.end_review(period)
+        self._sampler.end_review(period._replace(rows=suspects))
 
     def report_loud(self, suspect: Suspect, finding: Finding) -> None:
         """Of an outside host it keeps only a sanction's evidence: the internet scans all day."""

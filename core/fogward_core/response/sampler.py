@@ -129,7 +129,10 @@ class Sampler:
             listed.contact, listed.sample = key, self._contacts.get((profile, key)) or Sample()
 
     def end_review(self, period: ClosedPeriod | None) -> None:
-        """Chooses the contacts whose calls are recorded from now on."""
+        """Chooses the contacts whose calls are recorded from now on.
+
+        Of the period's contacts, it needs only those that may have a sign against them.
+        """
         self.flush()
         before, self._contacts, self._is_new = self._contacts, {}, False
         rooms = {sample: sample.room for sample in before.values()}
@@ -192,7 +195,7 @@ class Sampler:
         self, before: dict[_Contact, Sample], period: ClosedPeriod | None
     ) -> list[_Contact]:
         """The contacts that are likeliest to get a finding, with a fair share for each device."""
-        if period is None:
+        if period is None or not (before or len(period.rows)):
             return []
         profiles = self._profiles
         held = {row for profile, key in before if (row := profile.rows.get(key))}
