@@ -118,10 +118,9 @@ class _FillingReader(io.RawIOBase):
         try:
             # `read` would throw away what it had gathered when it met the damage.
             while size < len(buffer) and not self.error:
-                if not (piece := self._stream.read1(len(buffer) - size)):
+                if not (count := self._stream.readinto1(memoryview(buffer)[size:])):
                     break
-                buffer[size : size + len(piece)] = piece
-                size += len(piece)
+                size += count
         except (EOFError, zlib.error, gzip.BadGzipFile, lzma.LZMAError, InputError) as error:
             self.error = error
         self.count += size

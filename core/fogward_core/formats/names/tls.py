@@ -4,7 +4,7 @@ import struct
 
 from fogward_core.arrays import Ints, Mask
 from fogward_core.formats.names.spelling import is_server_name, name_of_bytes
-from fogward_core.formats.packets.frames import fields, read_at
+from fogward_core.formats.packets.frames import Buffer, fields, read_at
 
 MAX_EXTENSIONS = 64  # browsers send about 20
 
@@ -15,7 +15,7 @@ _SERVER_NAME, _HOST_NAME = 0, 0
 _EXTENSION, _FIRST_NAME = struct.Struct("!HH"), struct.Struct("!2xBH")
 
 
-def may_be_hello(data: bytes, starts: Ints) -> Mask:
+def may_be_hello(data: Buffer, starts: Ints) -> Mask:
     """Whether the payloads that lie at `starts` begin as a client hello does."""
     head = read_at(data, starts, _HEAD)
     found: Mask = (head["record"] == int.from_bytes(_HANDSHAKE)) & (

@@ -1,14 +1,16 @@
 """The frames in a pcap or pcapng stream, which need not be seekable, a block at a time."""
 
 from collections.abc import Iterator
-from typing import BinaryIO
+from io import BufferedIOBase
+from typing import BinaryIO, cast
 
 from fogward_core.errors import InputError
-from fogward_core.formats.packets.frames import Frames
+from fogward_core.formats.packets.frames import MAX_RECORD_BYTES, Frames
 from fogward_core.formats.packets.pcap import PcapParser, is_pcap
 from fogward_core.formats.packets.pcapng import PcapngParser, is_pcapng
 
 BLOCK_BYTES = 1 << 20
+_MAX_RECORD_HEADER = 24  # and the size of a pcap file's header
 
 
 class BrokenCaptureError(InputError):
@@ -20,16 +22,21 @@ def is_capture(head: bytes) -> bool:
 
 
 def read_frames(stream: BinaryIO) -> Iterator[Frames]:
-    waiting = stream.read(BLOCK_BYTES)
-    parser = PcapParser(waiting) if is_pcap(waiting) else PcapngParser()
+    """Each block's `data` is overwritten by the next, as new memory costs more than all else."""
+    buffer = memoryview(bytearray(BLOCK_BYTES + MAX_RECORD_BYTES + _MAX_RECORD_HEADER))
+    read_into = cast(BufferedIOBase, stream).readinto
+    size = read_into(buffer[:BLOCK_BYTES])
+    head = bytes(buffer[:size][:_MAX_RECORD_HEADER])
+    parser = PcapParser(head) if is_pcap(head) else PcapngParser()
     while True:
-        frames, used, damage = parser.parse(waiting)
+        frames, used, damage = parser.parse(buffer[:size])
         if len(frames):
             yield frames
         if damage:
             raise BrokenCaptureError(damage)
-        if not (block := stream.read(BLOCK_BYTES)):
+        rest = size - used
+        buffer[:rest] = buffer[used:size]
+        if (size := rest + read_into(buffer[rest : rest + BLOCK_BYTES])) == rest:
             break
-        waiting = waiting[used:] + block
-    if used < len(waiting):
+    if rest:
         raise BrokenCaptureError("the capture is cut short")

@@ -4,15 +4,16 @@ import numpy as np
 
 from fogward_core.arrays import Array, Ints, Mask
 from fogward_core.base.addresses import words
-from fogward_core.formats.packets.frames import BYTE, Frames, read_at, rows_where
+from fogward_core.formats.packets.frames import BYTE, Buffer, Frames, read_at, rows_where
 from fogward_core.formats.packets.headers import Packets
 from fogward_core.formats.packets.links import COOKED, COOKED_V2
 
 MAX_DELAY = 0.1  # seconds between copies; TCP waits at least twice as long to retransmit
 MAX_REMEMBERED = 8192  # packets of earlier blocks
 # A capture is doubled where this share of its different packets come exactly twice. It is told by
-# the start of each block, which spares an ordinary capture the search for copies.
-MIN_DOUBLED_SHARE, MIN_DOUBLED, PACKETS_TO_TELL = 0.25, 8, 256
+# a sample now and then, which spares an ordinary capture the search for copies.
+MIN_DOUBLED_SHARE, MIN_DOUBLED = 0.25, 8
+SAMPLE_PACKETS, PACKETS_BETWEEN_SAMPLES = 256, 4096
 
 _TO_HOST, _TO_OTHER_HOST = 0, 3  # packet types; the others are broadcast, multicast and outgoing
 _UNTYPED = 255
@@ -32,12 +33,15 @@ class CopyDetector:
     def __init__(self) -> None:
         self._recent = np.empty(0, _SIGHTING)
         self._is_bridged = self._is_doubled = False
+        self._until_sample = 0
 
     def without_copies(self, frames: Frames, packets: Packets) -> Packets:
         link_types = frames.link_types[packets.rows]
         is_cooked = (link_types == COOKED) | (link_types == COOKED_V2)
-        if not is_cooked.all():
-            self._tell_doubled(_sightings(frames, packets[:PACKETS_TO_TELL]))
+        if self._until_sample <= 0 and not is_cooked.all():
+            self._tell_doubled(_sightings(frames, packets[:SAMPLE_PACKETS]))
+            self._until_sample = PACKETS_BETWEEN_SAMPLES
+        self._until_sample -= len(packets)
         if not (self._is_doubled or is_cooked.any()):
             return packets
         seen = np.concatenate([self._recent, _sightings(frames, packets)])
@@ -110,7 +114,7 @@ def _sightings(frames: Frames, packets: Packets) -> Array:
     return seen
 
 
-def _leading_words(data: bytes, starts: Ints, ends: Ints, size: int) -> Array:
+def _leading_words(data: Buffer, starts: Ints, ends: Ints, size: int) -> Array:
     """The first `size` bytes of each range, or zeros past its end, as rows of 64-bit words."""
     at = starts + np.arange(0, size, 8)[:, None]
     missing = np.minimum(np.maximum(at + 8 - ends, 0), 8)

@@ -11,6 +11,7 @@ from fogward_core.arrays import Array, Floats, Ints
 
 MAX_RECORD_BYTES = 1 << 20
 
+Buffer = bytes | memoryview
 BYTE, WORD = np.dtype("u1"), np.dtype(">u2")
 
 
@@ -18,7 +19,7 @@ BYTE, WORD = np.dtype("u1"), np.dtype(">u2")
 class Frames:
     """Captured frames, which may be cut short and may lie anywhere within `data`."""
 
-    data: bytes
+    data: Buffer
     offsets: Ints
     lengths: Ints  # as captured
     times: Floats
@@ -34,7 +35,7 @@ class Frames:
         return len(self.offsets)
 
 
-def read_at(data: bytes, offsets: Array, layout: np.dtype[np.generic]) -> Array:
+def read_at(data: Buffer, offsets: Array, layout: np.dtype[np.generic]) -> Array:
     """The value at each offset. One that does not lie wholly within `data` is arbitrary."""
     size = layout.itemsize
     if len(data) < size:

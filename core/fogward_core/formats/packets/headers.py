@@ -8,7 +8,7 @@ import numpy as np
 
 from fogward_core.arrays import Array, Ints
 from fogward_core.base.flows import TCP, UDP
-from fogward_core.formats.packets.frames import BYTE, WORD, Frames, read_at, rows_where
+from fogward_core.formats.packets.frames import BYTE, WORD, Buffer, Frames, read_at, rows_where
 from fogward_core.formats.packets.links import UNREAD_LINK, find_ip, link_problem
 from fogward_core.formats.packets.network import (
     FAULTS,
@@ -29,7 +29,7 @@ _ICMP_HEADER = _UDP_HEADER = 8
 class Packets:
     """The IP packets among some frames: a record for each, and where its bytes are in `data`."""
 
-    data: bytes
+    data: Buffer
     records: RecordBatch
     rows: Ints  # of the frames that they came from
     ip_at: Ints
@@ -54,7 +54,10 @@ class Packets:
 
     def payloads(self, rows: Ints) -> list[bytes]:
         data, (starts, ends) = self.data, self.payload_bounds(rows)
-        return [data[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
+        return [
+            bytes(data[start:end])
+            for start, end in zip(starts.tolist(), ends.tolist(), strict=True)
+        ]
 
 
 class Dissector:
@@ -131,7 +134,7 @@ def _records(headers: Headers, times: Array, macs: Ints) -> RecordBatch:
     )
 
 
-def _add_quoted(records: RecordBatch, data: bytes, segment_at: Ints, ends: Ints) -> None:
+def _add_quoted(records: RecordBatch, data: Buffer, segment_at: Ints, ends: Ints) -> None:
     """Notes the packet that each ICMP error is about, if it is readable and its receiver's."""
     if not len(rows := rows_where(is_icmp_error(records.protocol, records.src_port))):
         return

@@ -7,7 +7,15 @@ import numpy as np
 
 from fogward_core.arrays import Array, Ints, distinct
 from fogward_core.base.flows import UNKNOWN
-from fogward_core.formats.packets.frames import BYTE, WORD, Frames, fields, read_at, rows_where
+from fogward_core.formats.packets.frames import (
+    BYTE,
+    WORD,
+    Buffer,
+    Frames,
+    fields,
+    read_at,
+    rows_where,
+)
 
 ETHERNET, RAW_IP, COOKED, NFLOG, COOKED_V2 = 1, 101, 113, 239, 276
 MAX_VLAN_TAGS = 8
@@ -58,11 +66,11 @@ def link_problem(link_type: int) -> str | None:
     return f"link type {link_type} is not Ethernet, Linux cooked, NFLOG, loopback or raw IP"
 
 
-def _bare(header_size: int, data: bytes, starts: Ints, ends: Ints) -> tuple[Ints, int]:
+def _bare(header_size: int, data: Buffer, starts: Ints, ends: Ints) -> tuple[Ints, int]:
     return starts + header_size, UNKNOWN
 
 
-def _typed(layout: np.dtype[np.void], data: bytes, starts: Ints, ends: Ints) -> tuple[Ints, Ints]:
+def _typed(layout: np.dtype[np.void], data: Buffer, starts: Ints, ends: Ints) -> tuple[Ints, Ints]:
     """A header that gives an EtherType."""
     header = read_at(data, starts, layout)
     at, kind, mac = starts + layout.itemsize, header["kind"], header["mac"] & _MAC_BITS
@@ -75,7 +83,7 @@ def _typed(layout: np.dtype[np.void], data: bytes, starts: Ints, ends: Ints) -> 
     return at, mac
 
 
-def _past_tags(data: bytes, at: Ints, ends: Ints, kind: Array) -> tuple[Ints, Array]:
+def _past_tags(data: Buffer, at: Ints, ends: Ints, kind: Array) -> tuple[Ints, Array]:
     """The IP header behind VLAN tags and PPPoE, and whether there was PPPoE."""
     for _ in range(MAX_VLAN_TAGS):
         if not len(tagged := rows_where(_IS_VLAN[kind] & (at <= ends))):
@@ -90,7 +98,7 @@ def _past_tags(data: bytes, at: Ints, ends: Ints, kind: Array) -> tuple[Ints, Ar
     return np.where(is_ip | (at > ends), at, NOT_IP), is_pppoe
 
 
-def _nflog(data: bytes, starts: Ints, ends: Ints) -> tuple[Ints, Ints]:
+def _nflog(data: Buffer, starts: Ints, ends: Ints) -> tuple[Ints, Ints]:
     """Netlink attributes, of which the packet is the last."""
     found, mac = ends.copy(), np.zeros(len(starts), np.int64)
     rows, at = np.arange(len(starts)), starts + 4
@@ -112,7 +120,7 @@ def _nflog(data: bytes, starts: Ints, ends: Ints) -> tuple[Ints, Ints]:
     return np.where(is_ip, found, NOT_IP), np.where(mac, mac, UNKNOWN)
 
 
-_READERS: dict[int, Callable[[bytes, Ints, Ints], tuple[Ints, Ints | int]]] = {
+_READERS: dict[int, Callable[[Buffer, Ints, Ints], tuple[Ints, Ints | int]]] = {
     ETHERNET: partial(_typed, _ETHERNET),
     COOKED: partial(_typed, _COOKED),
     COOKED_V2: partial(_typed, _COOKED_V2),

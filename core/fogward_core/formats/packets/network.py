@@ -8,7 +8,7 @@ import numpy as np
 from fogward_core.arrays import Array, Ints
 from fogward_core.base.addresses import ADDRESS, IPV4_PREFIX
 from fogward_core.base.flows import ICMP, ICMPV6, TCP, UDP, UNKNOWN
-from fogward_core.formats.packets.frames import BYTE, fields, read_at, rows_where
+from fogward_core.formats.packets.frames import BYTE, Buffer, fields, read_at, rows_where
 
 MAX_EXTENSION_HEADERS = 32
 
@@ -67,7 +67,7 @@ class Headers:
         return type(self)(*(getattr(self, name)[rows] for name in self.__slots__))
 
 
-def read_headers(data: bytes, at: Ints, ends: Ints) -> Headers:
+def read_headers(data: Buffer, at: Ints, ends: Ints) -> Headers:
     """Of the packets that begin at `at`, and were captured up to `ends`."""
     header, captured = read_at(data, at, _IPV4), ends - at
     header_size = _IPV4_HEADER_SIZE.take(header["first"])
@@ -110,7 +110,7 @@ def _as_ipv4(header: Array, segment_at: Ints) -> Headers:
     )
 
 
-def _read_ipv6(data: bytes, headers: Headers, rows: Ints, at: Ints, ends: Ints) -> None:
+def _read_ipv6(data: Buffer, headers: Headers, rows: Ints, at: Ints, ends: Ints) -> None:
     at = at[rows]
     header, at = read_at(data, at, _IPV6), at + _IPV6.itemsize
     headers.src[rows], headers.dst[rows] = header["src"], header["dst"]
@@ -127,7 +127,7 @@ def _read_ipv6(data: bytes, headers: Headers, rows: Ints, at: Ints, ends: Ints) 
     headers.faults[rows] = LONG_CHAIN
 
 
-def _pass_extension(data: bytes, headers: Headers, rows: Ints, ends: Ints) -> None:
+def _pass_extension(data: Buffer, headers: Headers, rows: Ints, ends: Ints) -> None:
     at, is_fragment = headers.segment_at[rows], headers.protocol[rows] == _FRAGMENT_HEADER
     extension = read_at(data, at, _EXTENSION)
     needed = np.where(is_fragment, _FRAGMENT.itemsize, _EXTENSION.itemsize)
@@ -140,7 +140,7 @@ def _pass_extension(data: bytes, headers: Headers, rows: Ints, ends: Ints) -> No
         headers.datagram_id[rows] = fragment["id"]
 
 
-def _read_ports(data: bytes, headers: Headers, ends: Ints) -> None:
+def _read_ports(data: Buffer, headers: Headers, ends: Ints) -> None:
     at, needed = headers.segment_at, _PORT_BYTES.take(headers.protocol)
     captured = ends - at
     needed[headers.fragment == LATER_FRAGMENT] = 0

@@ -8,6 +8,7 @@ import numpy as np
 from fogward_core.errors import InputError
 from fogward_core.formats.packets.frames import (
     MAX_RECORD_BYTES,
+    Buffer,
     Frames,
     fields,
     read_at,
@@ -45,9 +46,9 @@ class PcapParser:
         self._stamp = fields(8, seconds=(0, f"{order}u4"), ticks=(4, f"{order}u4"))
         self._start = _FILE_HEADER
 
-    def parse(self, data: bytes) -> tuple[Frames, int, str | None]:
+    def parse(self, data: Buffer) -> tuple[Frames, int, str | None]:
         """The whole records' frames, the bytes that they take, and any damage that follows them."""
-        bounds, self._start = np.array(self._walk(data, self._start)), 0
+        bounds, self._start = np.array(self._walk(data, self._start), np.int64), 0
         lengths, damage = np.diff(bounds) - self._header_size, None
         count = len(lengths) - int(bounds[-1] > len(data))
         if len(too_long := rows_where(lengths > MAX_RECORD_BYTES)):
@@ -60,7 +61,7 @@ class PcapParser:
         frames = Frames(data, starts + self._header_size, lengths[:count], times, link_types)
         return frames, int(bounds[count]), damage
 
-    def _walk(self, data: bytes, at: int) -> list[int]:
+    def _walk(self, data: Buffer, at: int) -> list[int]:
         """Where each record begins. This is the one step that is taken for every packet."""
         bounds, length_at, header_size = [], self._length.unpack_from, self._header_size
         with suppress(struct.error):  # at the end of the data

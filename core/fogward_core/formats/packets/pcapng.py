@@ -10,6 +10,7 @@ from fogward_core.arrays import Array, Floats, Ints, Mask
 from fogward_core.errors import InputError
 from fogward_core.formats.packets.frames import (
     MAX_RECORD_BYTES,
+    Buffer,
     Frames,
     read_at,
     rows_where,
@@ -55,7 +56,7 @@ class PcapngParser:
         self._interfaces: list[_Interface] = []  # of the sections in the present piece
         self._first_interface = 0  # of the present section
 
-    def parse(self, data: bytes) -> tuple[Frames, int, str | None]:
+    def parse(self, data: Buffer) -> tuple[Frames, int, str | None]:
         """The whole blocks' frames, the bytes that they take, and any damage that follows them."""
         del self._interfaces[: self._first_interface]
         self._first_interface = 0
@@ -68,7 +69,7 @@ class PcapngParser:
         frames, packet_damage = self._frames(data, np.array(starts, np.int64), scopes)
         return frames, used, packet_damage or damage
 
-    def _walk(self, data: bytes, starts: list[int], scopes: list[_Scope]) -> int:
+    def _walk(self, data: Buffer, starts: list[int], scopes: list[_Scope]) -> int:
         """Notes where each packet block begins, and reads the others. Returns where it stopped."""
         at, head_at = 0, _HEADS[self._order].unpack_from
         with suppress(struct.error):  # at the end of the data
@@ -88,13 +89,13 @@ class PcapngParser:
             raise InputError(problem)
         return unfinished
 
-    def _read_block(self, data: bytes, at: int, starts: list[int], scopes: list[_Scope]) -> int:
+    def _read_block(self, data: Buffer, at: int, starts: list[int], scopes: list[_Scope]) -> int:
         """Reads any block but an ordinary packet's. Returns its size, or 0 if it is not whole."""
         if at + _MIN_BLOCK > len(data):
             return 0
         order = self._order
-        if data.startswith(_SECTION.to_bytes(4), at):
-            order = _BYTE_ORDERS.get(data[at + 8 : at + 12], order)
+        if is_pcapng(head := bytes(data[at : at + _MIN_BLOCK])):
+            order = _BYTE_ORDERS[head[8:]]
         kind, size = map(int, _HEADS[order].unpack_from(data, at))
         if problem := size_problem(size):
             raise InputError(problem)
@@ -118,7 +119,9 @@ class PcapngParser:
         first = self._first_interface
         return _Scope(row, first, len(self._interfaces) - first, self._order == ">")
 
-    def _frames(self, data: bytes, starts: Ints, scopes: list[_Scope]) -> tuple[Frames, str | None]:
+    def _frames(
+        self, data: Buffer, starts: Ints, scopes: list[_Scope]
+    ) -> tuple[Frames, str | None]:
         first_row, *columns = np.array(scopes).T
         counts = np.diff(first_row, append=len(starts))
         first_interface, interfaces, is_big_endian = (each.repeat(counts) for each in columns)
@@ -153,7 +156,7 @@ class PcapngParser:
         return times
 
 
-def _fields(data: bytes, starts: Ints, is_big_endian: Mask) -> Array:
+def _fields(data: Buffer, starts: Ints, is_big_endian: Mask) -> Array:
     """Of packet blocks: kind, size, interface, the time's halves, length, and the closing size."""
     words = np.empty((7, len(starts)), np.uint32)
     pair, quad = np.dtype("V8"), np.dtype("V16")
@@ -168,7 +171,7 @@ def _fields(data: bytes, starts: Ints, is_big_endian: Mask) -> Array:
     return words
 
 
-def _interface(body: bytes, order: str) -> _Interface:
+def _interface(body: Buffer, order: str) -> _Interface:
     (link_type,) = struct.unpack_from(f"{order}H", body)
     ticks_per_second, offset, at = 10**6, 0, 8
     try:
