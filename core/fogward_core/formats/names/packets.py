@@ -12,7 +12,7 @@ from fogward_core.base.names import NameKind, NameRecord
 from fogward_core.formats.names import dhcp, dns, tls
 from fogward_core.formats.names.lookups import REPEAT_SECONDS, LookupTable
 from fogward_core.formats.names.spelling import mdns_host_name
-from fogward_core.formats.packets.frames import rows_where
+from fogward_core.formats.packets.frames import rows_where, slices
 from fogward_core.formats.packets.headers import Packets
 
 MAX_MESSAGES_A_SEGMENT = 4
@@ -37,9 +37,9 @@ class PacketNameReader:
 
     def read(self, packets: Packets) -> list[NameRecord]:
         """The names in the packets, and any look-ups that they show to have failed."""
-        rows, records, names = _rows_with_names(packets), packets.records, []
+        (rows, payloads), records, names = _with_names(packets), packets.records, []
         found = zip(*(getattr(records, name)[rows].tolist() for name in _COLUMNS), strict=True)
-        protocols, payloads = records.protocol[rows].tolist(), packets.payloads(rows)
+        protocols = records.protocol[rows].tolist()
         for packet, protocol, payload in zip(found, protocols, payloads, strict=True):
             _, src_port, _, dst_port, _, _ = packet
             is_dns = dns.DNS_PORT in (src_port, dst_port)
@@ -107,11 +107,10 @@ class PacketNameReader:
         return [] if is_repeated else [NameRecord(at, kind, src, name, addresses, mac=mac)]
 
 
-def _rows_with_names(packets: Packets) -> Ints:
-    """The few packets that may hold a name, told by their ports and their first bytes."""
-    protocol, src_port, dst_port = (
-        getattr(packets.records, name) for name in ("protocol", "src_port", "dst_port")
-    )
+def _with_names(packets: Packets) -> tuple[Ints, list[bytes]]:
+    """The few rows that may hold a name, by their ports and first bytes, and their payloads."""
+    records = packets.records
+    protocol, src_port, dst_port = records.protocol, records.src_port, records.dst_port
     starts, ends = packets.payload_bounds(slice(None))
     is_dns = (src_port == dns.DNS_PORT) | (dst_port == dns.DNS_PORT)
     is_stated = np.where(
@@ -119,7 +118,8 @@ def _rows_with_names(packets: Packets) -> Ints:
         (src_port == dns.MDNS_PORT) | (dst_port == dhcp.DHCP_SERVER_PORT),
         tls.may_be_hello(packets.data, starts),
     )
-    return rows_where((is_dns | is_stated) & (starts < ends))
+    rows = rows_where((is_dns | is_stated) & (starts < ends))
+    return rows, slices(packets.data, starts[rows], ends[rows])
 
 
 def _framed(payload: bytes) -> list[dns.DnsMessage]:

@@ -10,8 +10,8 @@ from fogward_core.formats.packets.links import COOKED, COOKED_V2
 
 MAX_DELAY = 0.1  # seconds between copies; TCP waits at least twice as long to retransmit
 MAX_REMEMBERED = 8192  # packets of earlier blocks
-# A capture is doubled where this share of its different packets come exactly twice. It is told by
-# a sample now and then, which spares an ordinary capture the search for copies.
+# A capture is doubled where this share of its different packets come twice at a place, or at several
+# places. A sample now and then tells it, which spares an ordinary capture the search for copies.
 MIN_DOUBLED_SHARE, MIN_DOUBLED = 0.25, 8
 SAMPLE_PACKETS, PACKETS_BETWEEN_SAMPLES = 256, 4096
 
@@ -33,6 +33,7 @@ class CopyDetector:
     def __init__(self) -> None:
         self._recent = np.empty(0, _SIGHTING)
         self._is_bridged = self._is_doubled = False
+        self._is_paired = False  # copies come at one place too
         self._until_sample = 0
 
     def without_copies(self, frames: Frames, packets: Packets) -> Packets:
@@ -51,15 +52,18 @@ class CopyDetector:
         return packets[~(is_copy & (is_cooked | self._is_doubled))]
 
     def _tell_doubled(self, seen: Array) -> None:
-        sizes = np.bincount(_series(seen)[1])
-        if len(sizes) >= MIN_DOUBLED:
-            doubled = np.count_nonzero(sizes == 2)
-            self._is_doubled = bool(doubled >= max(MIN_DOUBLED, MIN_DOUBLED_SHARE * len(sizes)))
+        order, series = _series(seen)
+        if len(sizes := np.bincount(series)) >= MIN_DOUBLED:
+            places = np.bincount(series, _count_at_place(series, seen["place"][order]) == 1)
+            enough = max(MIN_DOUBLED, MIN_DOUBLED_SHARE * len(sizes))
+            in_pairs = (places < sizes) & (sizes <= 2 * places)
+            self._is_paired = bool(np.count_nonzero(in_pairs) >= enough)
+            self._is_doubled = bool(np.count_nonzero(in_pairs | (places > 1)) >= enough)
 
     def _copies(self, seen: Array) -> Mask:
         order, series = _series(seen)
         sent, kind = _count_at_place(series, seen["place"][order]), seen["type"][order]
-        is_paired = np.full(len(seen), self._is_doubled)
+        is_paired = np.full(len(seen), self._is_paired)
         signs = order[_is_counted(series, sent) & (kind == _TO_HOST)]
         if self._is_bridged or len(signs):
             # A bridge and its port give these the same header.

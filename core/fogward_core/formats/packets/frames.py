@@ -46,6 +46,10 @@ def read_at(data: Buffer, offsets: Array, layout: np.dtype[np.generic]) -> Array
     return found
 
 
+def slices(data: Buffer, starts: Ints, ends: Ints) -> list[bytes]:
+    return [bytes(data[a:b]) for a, b in zip(starts.tolist(), ends.tolist(), strict=True)]
+
+
 def fields(size: int, /, **places: tuple[int, str]) -> np.dtype[np.void]:
     """The layout of a header of `size` bytes, from the offset and the type of each field."""
     offsets, formats = zip(*places.values(), strict=True)

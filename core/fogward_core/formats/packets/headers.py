@@ -8,7 +8,15 @@ import numpy as np
 
 from fogward_core.arrays import Array, Ints
 from fogward_core.base.flows import TCP, UDP
-from fogward_core.formats.packets.frames import BYTE, WORD, Buffer, Frames, read_at, rows_where
+from fogward_core.formats.packets.frames import (
+    BYTE,
+    WORD,
+    Buffer,
+    Frames,
+    read_at,
+    rows_where,
+    slices,
+)
 from fogward_core.formats.packets.links import UNREAD_LINK, find_ip, link_problem
 from fogward_core.formats.packets.network import (
     FAULTS,
@@ -53,11 +61,7 @@ class Packets:
         return starts, np.where(protocol == TCP, ends, np.minimum(stated, ends))
 
     def payloads(self, rows: Ints) -> list[bytes]:
-        data, (starts, ends) = self.data, self.payload_bounds(rows)
-        return [
-            bytes(data[start:end])
-            for start, end in zip(starts.tolist(), ends.tolist(), strict=True)
-        ]
+        return slices(self.data, *self.payload_bounds(rows))
 
 
 class Dissector:

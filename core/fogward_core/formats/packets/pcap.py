@@ -17,7 +17,8 @@ from fogward_core.formats.packets.frames import (
 )
 from fogward_core.formats.packets.links import link_problem
 
-_FILE_HEADER = 24
+_FILE_HEADER, _MAGIC = 24, np.dtype(">u4")
+_JOINED = "another pcap file begins here (give the files one by one, or join them with mergecap)"
 # Ticks in a second, and the size of a record's header. The last is what a FRITZ!Box writes.
 _VARIANTS = {0xA1B2C3D4: (1e6, 16), 0xA1B23C4D: (1e9, 16), 0xA1B2CD34: (1e6, 24)}
 _MAGICS = {
@@ -44,7 +45,7 @@ class PcapParser:
             raise InputError(problem)
         self._length = struct.Struct(f"{order}8xI")
         self._stamp = fields(8, seconds=(0, f"{order}u4"), ticks=(4, f"{order}u4"))
-        self._start = _FILE_HEADER
+        self._magic, self._start = int.from_bytes(head[:4]), _FILE_HEADER
 
     def parse(self, data: Buffer) -> tuple[Frames, int, str | None]:
         """The whole records' frames, the bytes that they take, and any damage that follows them."""
@@ -54,6 +55,8 @@ class PcapParser:
         if len(too_long := rows_where(lengths > MAX_RECORD_BYTES)):
             count = int(too_long[0])
             damage = size_problem(int(lengths[count]))
+        if len(joined := rows_where(read_at(data, bounds[:count], _MAGIC) == self._magic)):
+            count, damage = int(joined[0]), _JOINED
         starts = bounds[:count]
         stamps = read_at(data, starts, self._stamp)
         times = stamps["seconds"] + stamps["ticks"] / self._ticks_per_second
