@@ -26,7 +26,7 @@ def is_capture(head: bytes) -> bool:
 
 def read_frames(stream: BinaryIO) -> Iterator[Frames]:
     """Each block's `data` is overwritten by the next, as new memory costs more than all else."""
-    buffer = (np.empty(MAX_BLOCK_BYTES + MAX_RECORD_BYTES + _MAX_RECORD_HEADER, np.uint8).data)
+    buffer = np.empty(MAX_BLOCK_BYTES + MAX_RECORD_BYTES + _MAX_RECORD_HEADER, np.uint8).data
     read_into = cast(BufferedIOBase, stream).readinto
     size = read_into(buffer[:FIRST_BLOCK_BYTES])
     head = bytes(buffer[:size][:_MAX_RECORD_HEADER])

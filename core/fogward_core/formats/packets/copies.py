@@ -10,8 +10,8 @@ from fogward_core.formats.packets.links import COOKED, COOKED_V2
 
 MAX_DELAY = 0.1  # seconds between copies; TCP waits at least twice as long to retransmit
 MAX_REMEMBERED = 8192  # packets of earlier blocks
-# A capture is doubled where this share of its different packets come twice at a place, or at several
-# places. A sample now and then tells it, which spares an ordinary capture the search for copies.
+# A capture is doubled where this share of its different packets come twice at a place, or at
+# several places. A sample now and then tells it, which spares other captures the search for copies.
 MIN_DOUBLED_SHARE, MIN_DOUBLED = 0.25, 8
 SAMPLE_PACKETS, PACKETS_BETWEEN_SAMPLES = 256, 4096
 
