@@ -26,13 +26,16 @@ def first_contact(
     begun = profile.watched - max(unix_time - start, 0)
     is_seen_to_begin = flags != UNKNOWN or flows.phase.item(at) == Phase.START
     lateness = begun - profile.resumed
+    is_opened = not is_midstream and (is_seen_to_begin or lateness > SETTLING_IN_SECONDS)
     # A habit knows a destination by its network, which says little once it has a name.
     may_be_new = profile.settled and not (local or UPKEEP[port] or is_midstream)
     may_be_new = may_be_new and not (query.peer_trust[at] and (profile.inherited or not is_named))
+    # A contact's first sample may come long after the contact began.
+    is_sampled = flows.sampling.item(at) > 1
     return Contact(
         *(destination, protocol, port, flows.dst.item(at), is_named, local),
-        opened=not is_midstream and (is_seen_to_begin or lateness > SETTLING_IN_SECONDS),
-        new=may_be_new and not profile.knows(destination),
+        opened=is_opened and not is_sampled,
+        new=may_be_new and not (is_sampled or profile.knows(destination)),
         first=start,
         last=start,
         lateness=lateness,

@@ -340,6 +340,7 @@ def _add_lookup_times(profiles: list[Profile], which: Ints, flows: FlowBatch, am
     """Takes flows to port 53 for look-ups, where no source reports a device's names."""
     if np.count_nonzero(lookups := among & (flows.dst_port == DNS)):
         lookups &= (flows.protocol == UDP) & (flows.phase != Phase.UPDATE.value)
+        lookups &= flows.sampling <= 1  # or the look-ups that were not sampled would seem absent
         for at, start in zip(which[lookups].tolist(), flows.start[lookups].tolist(), strict=True):
             profiles[at].names.add_lookup_time(start)
 

@@ -9,6 +9,7 @@ from tests.findings import (
     DEVICE,
     NEIGHBOUR,
     NOTHING,
+    RESOLVER,
     SETTLED,
     STRANGER,
     attempts,
@@ -102,3 +103,12 @@ def test_a_public_resolver_is_always_called_by_its_address(show, protocol, port)
     assert show(untaught(), *usual_calls(0, 9 * HOUR), calls(HOUR)) == NOTHING
     found = show(settle(untaught()), *usual_calls(SETTLED, SETTLED + HOUR), calls(SETTLED)[:30])
     assert len(found.alerts) == (port == 443)
+
+
+@pytest.mark.parametrize(("sampling", "alerts"), [(1, 1), (64, 0)])
+def test_samples_do_not_show_that_a_call_is_new_or_was_never_looked_up(show, sampling, alerts):
+    asked = requests(1, RESOLVER, SETTLED, protocol=UDP, dst_port=53, sampling=sampling)
+    calls = requests(30, STRANGER, SETTLED + 900, gap=240, dst_port=8886, sampling=sampling)
+    usual = requests(14, CLOUD, gap=2 * HOUR, sampling=sampling)
+    again = requests(14, CLOUD, 1, gap=2 * HOUR, sampling=sampling)
+    assert len(show(untaught(), usual, again, asked, calls).alerts) == alerts
