@@ -4,6 +4,7 @@ import pytest
 from fogward_core.base.flows import ICMP, TCP, UDP
 from fogward_core.base.kinds import Kind
 from fogward_core.base.names import NameKind
+from tests import findings
 from tests.findings import (
     CLOUD,
     DEVICE,
@@ -106,9 +107,9 @@ def test_a_public_resolver_is_always_called_by_its_address(show, protocol, port)
 
 
 @pytest.mark.parametrize(("sampling", "alerts"), [(1, 1), (64, 0)])
-def test_samples_do_not_show_that_a_call_is_new_or_was_never_looked_up(show, sampling, alerts):
+def test_samples_do_not_show_that_a_call_is_new_or_was_never_looked_up(sampling, alerts):
     asked = requests(1, RESOLVER, SETTLED, protocol=UDP, dst_port=53, sampling=sampling)
     calls = requests(30, STRANGER, SETTLED + 900, gap=240, dst_port=8886, sampling=sampling)
     usual = requests(14, CLOUD, gap=2 * HOUR, sampling=sampling)
     again = requests(14, CLOUD, 1, gap=2 * HOUR, sampling=sampling)
-    assert len(show(untaught(), usual, again, asked, calls).alerts) == alerts
+    assert len(findings.show(untaught(), usual, again, asked, calls).alerts) == alerts
