@@ -26,8 +26,8 @@ class CopyDetector:
     """Finds the packets that a capture holds again for each interface or port that they crossed.
 
     A copy is an equal packet at another place: under another link header, or with a lower TTL.
-    Equal packets at one place were all sent, as in a flood, and all count. The exceptions are a
-    mirror port, and a bridge on the `any` interface, where each comes in a pair.
+    Equal packets at one place were all sent, as in a flood, and all count. But where a mirror
+    port, or a bridge and its port, show each packet twice under one header, a pair counts as one.
     """
 
     def __init__(self) -> None:
@@ -39,7 +39,7 @@ class CopyDetector:
     def without_copies(self, frames: Frames, packets: Packets) -> Packets:
         link_types = frames.link_types[packets.rows]
         is_cooked = (link_types == COOKED) | (link_types == COOKED_V2)
-        if self._until_sample <= 0 and not is_cooked.all():
+        if self._until_sample <= 0:
             self._tell_doubled(_sightings(frames, packets[:SAMPLE_PACKETS]))
             self._until_sample = PACKETS_BETWEEN_SAMPLES
         self._until_sample -= len(packets)
@@ -63,7 +63,7 @@ class CopyDetector:
     def _copies(self, seen: Array) -> Mask:
         order, series = _series(seen)
         sent, kind = _count_at_place(series, seen["place"][order]), seen["type"][order]
-        is_paired = np.full(len(seen), self._is_paired)
+        is_paired = self._is_paired & (kind != _TO_OTHER_HOST)  # which only a bridge's port shows
         signs = order[_is_counted(series, sent) & (kind == _TO_HOST)]
         if self._is_bridged or len(signs):
             # A bridge and its port give these the same header.

@@ -8,12 +8,13 @@ from fogward_core.base.flows import ACK, SYN, TCP, UDP, UNKNOWN
 from fogward_core.formats.packets import capture
 from fogward_core.formats.packets.frames import Frames
 from fogward_core.formats.packets.headers import Dissector
-from fogward_core.formats.packets.links import ETHERNET, NFLOG, RAW_IP
+from fogward_core.formats.packets.links import COOKED, ETHERNET, NFLOG, RAW_IP
 from tests.core.formats.packets.test_capture import (
     FORMS,
     HANDSHAKE,
     MAC,
     TWO_TAGS,
+    cooked,
     ethernet,
     icmp_error,
     ip,
@@ -132,6 +133,16 @@ def test_a_mirror_ports_copies_count_once_and_a_flood_counts_whole(copies):
     flows = final(read(pcap(((0, frame) for frame in mirrored), wrap=bytes))[0])
     assert flows == final(read(pcap((0, packet) for packet in sent))[0])
     assert total(flows, "packets") == len(sent)
+
+
+@pytest.mark.parametrize("at_port", [0, 3], ids=["the MAC of its port", "its own MAC"])
+def test_a_packet_counts_once_on_any_whichever_mac_a_bridge_has(at_port):
+    sent = [tcp(SYN, port) for port in range(1, 21)] + [udp()] * 50
+    places = [(cooked(at_port), 64), (cooked(0), 64), (cooked(4), 63)]
+    frames = [(0, header + with_ttl(packet, ttl)) for packet in sent for header, ttl in places]
+    frames += [(0, cooked(4) + tcp(ACK, port, back=True)) for port in range(1, 21)] * 2
+    flows = final(read(pcap(frames, link_type=COOKED, wrap=bytes))[0])
+    assert total(flows, "packets") == len(sent) + 20
 
 
 @pytest.mark.parametrize(
