@@ -22,7 +22,7 @@ from fogward_core.base.notices import Notice
 from fogward_core.detectors.protocols import Detector
 from fogward_core.devices.site import Site
 from fogward_core.features.pipeline import parts
-from fogward_core.formats.files import Skipped, read_flows
+from fogward_core.formats.files import NoFlows, Skipped, read_flows
 from fogward_core.formats.folders import holds_only_names
 from fogward_core.formats.netflow.decoder import ExportDecoder
 from fogward_core.node import Node
@@ -49,7 +49,9 @@ class ReplayStep:
 
 
 def read_files(
-    paths: Iterable[Path], on_skip: Callable[[Skipped], None]
+    paths: Iterable[Path],
+    on_skip: Callable[[Skipped], None],
+    on_no_flows: Callable[[NoFlows], None] | None = None,
 ) -> Iterator[FlowBatch | list[NameRecord]]:
     """Yields the flows of each file or folder in turn, and the names, in order of time.
 
@@ -59,7 +61,9 @@ def read_files(
     exports = ExportDecoder()
     with closing(NameQueue()) as names:
         for path in sorted(paths, key=lambda path: not holds_only_names(path)):
-            flows = read_flows(path, on_skip, exports=exports, on_names=names.add)
+            flows = read_flows(
+                path, on_skip, exports=exports, on_names=names.add, on_no_flows=on_no_flows
+            )
             for batch in in_observed_order(flows):
                 for rows in parts(batch.observed):
                     yield from names.take(until=float(batch.observed[rows.stop - 1]))
@@ -76,6 +80,7 @@ class ReplayNode(Node):
     def __init__(self, detector: Detector, site: Site) -> None:
         super().__init__("replay", detector, site)
         self.flows = 0
+        self.has_names = False
         self.inventory.forgets_absent = False  # the results name the devices of the first day too
         self.locking: ReplayLocking | None = None  # for --lock-after
         self._clock = TrafficClock()
@@ -85,6 +90,7 @@ class ReplayNode(Node):
         batches = self._macs.reading_ahead(filter(len, batches))
         for batch in self.locking.around(batches) if self.locking else batches:
             if not isinstance(batch, FlowBatch):
+                self.has_names = True
                 yield from self._steps_without_flows(self.observe_names(batch))
                 continue
             at, now = self._clock.advance(batch.observed)

@@ -11,6 +11,7 @@ from typing import Self
 from fogward_agent.sources.source import Source, SourceContext
 from fogward_core.errors import InputError
 from fogward_core.formats.names.lookups import REPLY_TIMEOUT
+from fogward_core.formats.pairing.live import PAIRING_TIMEOUT, LivePairing
 from fogward_core.formats.text.parser import LogParser
 from fogward_core.formats.text.splitters import MAX_LINE_LENGTH, LineSplitter
 from fogward_core.formats.text.suricata import event_type
@@ -177,14 +178,21 @@ class _OpenLog:
         self._path = path
         self._parser = LogParser(with_names=source.context.settings.read_names)
         self._last_growth = math.inf
+        self._pairing: LivePairing | None = None  # only nfdump's records need one
+        self._last_release = time.monotonic()
         self._rewind()
 
     @property
     def note(self) -> str:
-        if not self._source.reads_flows or self._parser.recognised or not self._parser.refusal:
+        parser = self._parser
+        if not self._source.reads_flows:
+            return ""
+        if parser.has_only_other_events:
+            return f"{self._path}: no flow so far: {parser.why_no_flow()}"
+        if parser.recognised or not (parser.refusal or parser.is_syslog):
             return ""
         expected = "Zeek's conn.log with its header, Zeek JSON or Suricata EVE"
-        return f"{self._path}: {self._parser.refusal}; waiting for {expected}"
+        return f"{self._path}: {parser.refusal or parser.why_no_flow()}; waiting for {expected}"
 
     def skip_history(self) -> None:
         """Learns the format from the first lines, and goes on from the last whole one."""
@@ -195,9 +203,12 @@ class _OpenLog:
         head = os.pread(self._descriptor, min(self._position, _BLOCK_SIZE), 0)
         self._parser.parse(LineSplitter().feed(head))
         self._parser.take_names(math.inf)
+        self._parser.take_records()
+        self._parser.take_waiting()
         self._counted_from_start = self._position == 0
 
     def read_block(self) -> bool:
+        self._release_waiting()
         # The size alone would miss a file that was truncated and has already grown back.
         known = len(self._last_read)
         block = os.pread(self._descriptor, known + _BLOCK_SIZE, self._position - known)
@@ -224,6 +235,16 @@ class _OpenLog:
     def close(self) -> None:
         os.close(self._descriptor)
 
+    def _release_waiting(self) -> None:
+        """Offers the flows whose other direction has had its time to come."""
+        now = time.monotonic()
+        if self._pairing:
+            self._source.offer(self._pairing.take(now))
+        if now - self._last_release >= PAIRING_TIMEOUT / 2:
+            self._last_release = now
+            if flows := self._parser.take_waiting(only_overdue=True):
+                self._source.offer(flows)
+
     def _rewind(self) -> None:
         self._position, self._last_read = 0, b""
         self._splitter = LineSplitter()
@@ -235,6 +256,9 @@ class _OpenLog:
             parsed = self._parser.parse(lines)
             self._source.offer_names(self._parser.take_names())
             self._source.offer(parsed.flows)
+            for records in self._parser.take_records():
+                self._pairing = self._pairing or LivePairing()
+                self._pairing.add(records, time.monotonic())
             damaged |= parsed.damaged
         if damaged:
             self._skip(len(damaged), *min(damaged.items()))

@@ -11,9 +11,9 @@ from fogward_cli.output.skip_report import SkipReport
 from fogward_core.errors import InputError
 
 FILES_HELP = (
-    "Zeek conn logs (TSV, JSON or CSV), Suricata EVE, Argus binetflow, CSV or JSON in Fogward's "
-    "columns, NetFlow, IPFIX, sFlow, pcap or pcapng; plain, gzip or xz. The content tells the "
-    "format. A folder of Zeek's logs counts as one file."
+    "Zeek conn logs (TSV, JSON or CSV), Suricata EVE, Argus binetflow, CSV or JSON from nfdump "
+    "or in Fogward's columns, NetFlow, IPFIX, sFlow, pcap or pcapng; plain, gzip or xz. The "
+    "content tells the format. A folder of Zeek's logs counts as one file."
 )
 
 
@@ -33,7 +33,10 @@ def flows(files: Annotated[list[Path], typer.Argument(metavar="FILE", help=FILES
     printed = 0
     try:
         for path in files:
-            for batch in read_flows(path, skips, exports=exports, progress=False):
+            batches = read_flows(
+                path, skips, exports=exports, progress=False, on_no_flows=skips.no_flows
+            )
+            for batch in batches:
                 sys.stdout.write(flows_to_json_lines(batch))
                 printed += len(batch)
         sys.stdout.flush()

@@ -105,11 +105,11 @@ def replay(
             summary.skip(skipped)
 
     with open_decision_log(node.inventory.name_of) as decisions:
-        for step in node.play(read_files(files, skip)):
+        for step in node.play(read_files(files, skip, skips.no_flows)):
             decisions.add(step.decisions)
             if summary:
                 summary.add(step)
-        skips.finish(node.flows)
+        skips.finish(node.flows, node.has_names)
         for mac in sorted(site.protected_macs.keys() - site.bindings.neighbours.keys()):
             warn(f"--protected {mac} did nothing, as no flow shows that MAC: give its address")
         if node.locking and not node.locking.has_locked:

@@ -43,7 +43,7 @@ def choose_episodes(
     if label_share not in (0, LABEL_SHARE):
         warn("--label-share does nothing with a capture, whose flows get no labels")
     skips, exports = SkipReport(), ExportDecoder()
-    readers = [read_flows(path, skips, exports=exports) for path in captures]
+    readers = [read_flows(p, skips, exports=exports, on_no_flows=skips.no_flows) for p in captures]
     started = [chain([first], rest) for rest in readers if (first := next(rest, None))]
     if not started:
         skips.finish(flows_read=0)

@@ -15,7 +15,6 @@ from fogward_core.errors import InputError
 from fogward_core.formats.text.parser import LogParser
 from fogward_core.formats.text.splitters import LineSplitter, ObjectSplitter, is_json_document
 from fogward_core.formats.text.zeek import ZEEK
-from fogward_core.formats.text.zeek_names import NameLayout
 from fogward_core.formats.unpacking import UnpackedFile
 
 MAX_OPEN_LOGS = 16  # more overlap in time only where as many sensors write to one folder
@@ -45,7 +44,7 @@ class ZeekFolder(NamedTuple):
 def holds_only_names(path: Path) -> bool:
     """Whether a file is one of Zeek's logs of names. A pipe is not looked into."""
     try:
-        return path.is_file() and _is_name_log(_read_head(path)[0])
+        return path.is_file() and _read_head(path)[0].holds_only_names
     except (InputError, OSError):
         return False
 
@@ -59,7 +58,7 @@ def find_logs(folder: Path, on_unreadable: Callable[[Path, str], None]) -> ZeekF
             parser, flows = _read_head(path)
             if ZEEK in parser.layouts:
                 starts[path] = float(flows.observed.min(initial=inf))
-            elif not _is_name_log(parser):
+            elif not parser.holds_only_names:
                 if parser.refusal:
                     raise InputError(parser.refusal)
                 continue
@@ -88,10 +87,6 @@ def merged(logs: list[ConnLog], read: Callable[[Path], Iterator[FlowBatch]]) -> 
             yield batch
         if following := next(rest, None):
             heapq.heappush(opened, (float(following.observed.min()), number, following, rest))
-
-
-def _is_name_log(parser: LogParser) -> bool:
-    return bool(parser.layouts) and all(isinstance(each, NameLayout) for each in parser.layouts)
 
 
 def _read_head(path: Path) -> tuple[LogParser, FlowBatch]:

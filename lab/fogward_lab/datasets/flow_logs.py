@@ -17,7 +17,7 @@ from fogward_core.detectors.pooled.detector import Pooled
 from fogward_core.devices.site import Site
 from fogward_core.errors import InputError
 from fogward_core.features.scaling import DIMENSION
-from fogward_core.formats.files import Skipped
+from fogward_core.formats.files import NoFlows, Skipped
 from fogward_core.formats.text.cells import UNSET_MARKS, plain_name
 from fogward_core.formats.text.json_records import decode_record
 from fogward_core.formats.text.parser import LogParser
@@ -67,8 +67,12 @@ def read_flow_log(path: Path, options: Options) -> Table:
         skips += 1
         skipped[1:] = [line]
 
+    def refuse(file: NoFlows) -> None:
+        if not skipped:
+            raise InputError(str(file))
+
     node = ReplayNode(recorder, Site(options.local or PRIVATE_RANGES))
-    ids = [step.flows.id for step in node.play(read_files([path], skip))]
+    ids = [step.flows.id for step in node.play(read_files([path], skip, refuse))]
     if skipped and not any(map(len, ids)):
         raise InputError(f"no flow can be read from {skipped[0]}")
     if skipped:

@@ -13,8 +13,9 @@ from hypothesis import strategies as st
 
 from fogward_core.base.flows import FlowBatch
 from fogward_core.errors import InputError
-from fogward_core.formats.files import FREE_LINES, read_flows
+from fogward_core.formats.files import read_flows
 from fogward_core.formats.json_messages import flows_to_json_lines
+from fogward_core.formats.junk_limit import FREE_LINES
 from fogward_core.formats.text.splitters import MAX_LINE_LENGTH, LineSplitter
 from tests.untimed import untimed
 from tests.zeek_logs import HEADER_LINES, ROW, header, line, log, numbered_log

@@ -17,11 +17,11 @@ from fogward_core.formats.text.cells import (
     handshake_columns,
     hashed_ids,
 )
+from fogward_core.formats.text.numbers import WholeNumber
 from fogward_core.formats.text.spellings import (
     UNNAMED_PROTOCOL,
     parse_address,
     parse_count,
-    parse_port,
     parse_protocol,
 )
 from fogward_core.formats.text.times import parse_seconds, parse_time
@@ -41,12 +41,14 @@ def _protocol(text: str) -> int:
     return _OWN_PROTOCOL_NAMES.get(text.lower()) or parse_protocol(text)
 
 
-def _port(text: str) -> int:
-    if text[:1].isalpha():
-        raise InputError("not a port number; have ra print numbers with -n")
-    return int(text, 16) if _HEX_PORT.fullmatch(text) else parse_port(text)
+class _Port(WholeNumber):
+    def __call__(self, text: str, group_marks: str = ",") -> int:
+        if text[:1].isalpha():
+            raise InputError("not a port number; have ra print numbers with -n")
+        return int(text, 16) if _HEX_PORT.fullmatch(text) else super().__call__(text, group_marks)
 
 
+_port = _Port(65535)
 _CONVERSIONS: Conversions = {
     "StartTime": ("start", parse_time, None),
     "Dur": ("duration", parse_seconds, 0),
@@ -63,8 +65,8 @@ _CONVERSIONS: Conversions = {
 
 
 def _read(cells: TextCells) -> Columns:
-    ends = zip(cells.column("Proto"), cells.column("SrcAddr"), strict=True)
-    cells.keep([p.strip().lower() not in _NOT_IP and not _MAC.fullmatch(src) for p, src in ends])
+    not_ip = cells.where("Proto", lambda name: name.lower() in _NOT_IP)
+    cells.keep(~(not_ip | cells.where("SrcAddr", _MAC.fullmatch)))
     columns = cells.columns(_CONVERSIONS)
     _share_out_totals(cells, columns)
     columns["src_flags"], columns["dst_flags"] = _flags(cells, 0), _flags(cells, 1)

@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from hashlib import blake2b
-from itertools import compress
-from typing import Any, NamedTuple
+from itertools import compress, count
+from operator import add
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -25,17 +27,20 @@ from fogward_core.base.flows import (
     FlowBatch,
 )
 from fogward_core.errors import InputError
-from fogward_core.formats.text.spellings import WholeNumber
+from fogward_core.formats.pairing.records import RecordBatch
+from fogward_core.formats.text.conventions import CellReader, FileConventions
+from fogward_core.formats.text.numbers import WholeNumber
 from fogward_core.formats.text.times import parse_seconds, parse_time, seconds_column, time_column
 
 UNSET_MARKS = frozenset({"", "-", "NA", "N/A", "n/a", "NaN", "nan", "None", "null", "NULL"})
 
 Columns = dict[str, Array]
-CellReader = Callable[[str], object]
 # A format's field: our column, how a cell is read, and what an unset cell means (None: damage).
 Conversions = Mapping[str, tuple[str, CellReader, float | None]]
-# The cells of one field in the given rows, or None if they have no such field.
-ColumnPicker = Callable[[list[Any], str], Sequence[str] | None]
+# The cells of one field, as text or as values of JSON, or None if the rows have no such field.
+ColumnPicker = Callable[[str], Sequence[Any] | None]
+
+_EMPTY_HASH = blake2b(digest_size=8)
 
 
 class ParsedLines(NamedTuple):
@@ -51,68 +56,121 @@ def plain_name(field: str) -> str:
     return re.sub(r"[\W_]", "", field).lower()
 
 
-def _at_once(parse: CellReader, cells: Sequence[str], unset: Mapping[str, float]) -> Array | None:
-    """The short way through a column that a program wrote and nobody touched."""
-    if isinstance(parse, WholeNumber):
-        return parse.column(cells)
-    if parse is parse_seconds:
-        return seconds_column(map(unset.get, cells, cells))
-    return time_column(cells) if parse is parse_time else None
+def cell_text(value: object) -> str:
+    """A value of JSON, as a table would hold it."""
+    if type(value) is str:
+        return value
+    if isinstance(value, list):
+        return " ".join("..." if isinstance(v, list | dict) else cell_text(v) for v in value)
+    return "{...}" if isinstance(value, dict) else "" if value is None else str(value).lower()
+
+
+class DistinctCells(NamedTuple):
+    """A column as its distinct texts, and for each row the place of its text among them."""
+
+    texts: list[str]
+    places: Array
+
+    @classmethod
+    def of(cls, cells: Sequence[Any]) -> Self:
+        first_rows: dict[object, int] = {}
+        try:
+            rows = np.fromiter(map(first_rows.setdefault, cells, count()), np.intp, len(cells))
+        except TypeError:  # a list or an object of JSON
+            return cls.of(list(map(cell_text, cells)))
+        if (0 in first_rows or 1 in first_rows) and {bool, int} <= set(map(type, cells)):
+            return cls.of(list(map(cell_text, cells)))  # to a dict, true is 1
+        places = np.empty(len(cells), np.intp)
+        places[list(first_rows.values())] = np.arange(len(first_rows))
+        texts = [(c if type(c) is str else cell_text(c)).strip() for c in first_rows]
+        return cls(texts, places[rows])
 
 
 class TextCells:
-    """Rows of text cells that are converted a column at a time.
+    """Rows of a table or of JSON objects, which are converted a column at a time.
 
     It notes the first thing found wrong with each row, and leaves such rows out at the end.
     """
 
-    def __init__(self, rows: Mapping[int, Any], pick: ColumnPicker, unset_mark: str = "-") -> None:
-        self._lines, self._rows = list(rows), list(rows.values())
-        self._pick = pick
+    def __init__(
+        self, lines: list[int], pick: ColumnPicker, file: FileConventions, unset_mark: str = "-"
+    ) -> None:
+        self._lines = lines
+        self._pick = cache(pick)
+        self._file = file
         self._unset_marks = UNSET_MARKS | {unset_mark}
+        self._distinct: dict[str, DistinctCells] = {}
         self._faults: dict[int, str] = {}
+        self.may_count_days = False
 
-    def keep(self, wanted: Sequence[bool]) -> None:
-        """Pass over rows that are not meant to be flows. Call it before reading any column."""
-        self._lines = list(compress(self._lines, wanted))
-        self._rows = list(compress(self._rows, wanted))
+    def __len__(self) -> int:
+        return len(self._lines)
 
-    def column(self, field: str) -> Sequence[str]:
-        return self._pick(self._rows, field) or [""] * len(self._rows)
+    def keep(self, wanted: Mask) -> None:
+        """Pass over rows that are not meant to be flows. Call it before any row is refused."""
+        if not wanted.all():
+            pick, kept = self._pick, wanted.tolist()
+            self._pick = cache(lambda field: (all_ := pick(field)) and list(compress(all_, kept)))
+            self._lines = list(compress(self._lines, kept))
+            self._distinct.clear()
 
     def has(self, field: str) -> bool:
-        return self._pick(self._rows, field) is not None
+        return self._pick(field) is not None
+
+    def column(self, field: str) -> Sequence[str]:
+        cells = self._pick(field) or [""] * len(self)
+        return cells if set(map(type, cells)) == {str} else list(map(cell_text, cells))
+
+    def distinct(self, field: str) -> DistinctCells:
+        """Most columns repeat a few values, so each of those is read only once."""
+        if field not in self._distinct:
+            cells = self._pick(field)
+            absent = DistinctCells([""], np.zeros(len(self), np.intp))
+            self._distinct[field] = DistinctCells.of(cells) if cells else absent
+        return self._distinct[field]
 
     def text(self, cell: str) -> str:
         """Empty if the cell is unset."""
         return "" if cell.strip() in self._unset_marks else cell.strip()
 
     def convert(
-        self, field: str, parse: CellReader, unset: float | None, dtype: DTypeLike
+        self, field: str, parse: CellReader, unset: float | bytes | None, dtype: DTypeLike
     ) -> Array:
-        """One field as an array. Most columns repeat a few values, so each is read only once."""
-        picked = self._pick(self._rows, field)
-        if picked is None and unset is not None:
-            return np.full(len(self._rows), unset, dtype)
-        cells = picked or [""] * len(self._rows)
-        meanings = {} if unset is None else dict.fromkeys(self._unset_marks, unset)
-        if (at_once := _at_once(parse, cells, meanings)) is not None:
+        """One field as an array. With `unset` as None, an unset cell is damage."""
+        if not (cells := self._pick(field)) and unset is not None:
+            return np.full(len(self), unset, dtype)
+        if cells and (at_once := self._at_once(cells, parse, unset)) is not None:
             return at_once.astype(dtype)
-        values: dict[str, object] = dict.fromkeys(cells)
-        faults = {}
-        for cell in values:
-            text = cell.strip()
+        texts, places = self.distinct(field)
+        read = self._file.reader(parse, texts)
+        unset_marks = () if unset is None else self._unset_marks
+        values, faults = [], {}
+        for text in texts:
             try:
-                is_unset = unset is not None and text in self._unset_marks
-                values[cell] = unset if is_unset else parse(text)
+                values.append(unset if text in unset_marks else read(text))
             except InputError as error:
-                faults[cell] = f"{field} is " + (f"{cell[:40]!r}, {error}" if text else "missing")
+                why = f"{text[:40]!r}, {error}" if text else "missing"
+                faults[len(values)] = f"{field} is {why}"
+                values.append(np.zeros((), dtype).item())
         if faults:
-            values |= dict.fromkeys(faults, np.zeros((), dtype).item())
-            for row, cell in enumerate(cells):
-                if cell in faults:
-                    self._faults.setdefault(row, faults[cell])
-        return np.fromiter(map(values.__getitem__, cells), dtype, len(cells))
+            for row in np.flatnonzero(np.isin(places, list(faults))).tolist():
+                self._faults.setdefault(row, faults[places[row]])
+        column: Array = np.fromiter(values, dtype, len(values))[places]
+        return column
+
+    def _at_once(self, cells: Sequence[Any], parse: CellReader, unset: object) -> Array | None:
+        """The short way through a column that a program wrote and nobody touched."""
+        if isinstance(parse, WholeNumber):
+            return parse.column(cells)
+        if parse is parse_time and self.may_count_days:
+            self._file.decide_unit(cells)
+        if not self._file.is_plain:
+            return None
+        if parse is parse_seconds:
+            meanings = dict.fromkeys((None, *self._unset_marks), unset)
+            with suppress(TypeError):  # a list or an object of JSON
+                return seconds_column(list(map(meanings.get, cells, cells)))
+        return time_column(cells) if parse is parse_time else None
 
     def columns(self, conversions: Conversions) -> Columns:
         return {
@@ -120,8 +178,10 @@ class TextCells:
             for field, (name, parse, unset) in conversions.items()
         }
 
-    def where(self, field: str, test: Callable[[str], bool]) -> Mask:
-        return self.convert(field, lambda text: test(self.text(text)), None, np.bool_)
+    def where(self, field: str, test: Callable[[str], object]) -> Mask:
+        texts, places = self.distinct(field)
+        passed: Mask = np.array([bool(test(self.text(text))) for text in texts])[places]
+        return passed
 
     def refuse(self, rows: Mask, reason: str) -> None:
         for row in np.flatnonzero(rows).tolist():
@@ -136,12 +196,16 @@ class TextCells:
         rows = enumerate(zip(*columns, strict=True))
         return (values for row, values in rows if row not in self._faults)
 
-    def parsed(self, columns: Columns) -> ParsedLines:
+    def sound(self, columns: Columns) -> Columns:
+        """The columns without their damaged rows."""
+        if not self._faults:
+            return columns
+        kept = np.delete(np.arange(len(self)), list(self._faults))
+        return {name: column[kept] for name, column in columns.items()}
+
+    def flow_columns(self, columns: Columns) -> Columns:
         self.refuse(columns["start"] + columns["duration"] > MAX_TIME, "it ends too far ahead")
-        flows = FlowBatch.of(**columns)
-        if self._faults:
-            flows = flows[np.delete(np.arange(len(flows)), list(self._faults))]
-        return ParsedLines(flows, self.damaged)
+        return self.sound(columns)
 
 
 @dataclass(frozen=True, slots=True)
@@ -168,16 +232,26 @@ class LogLayout(FieldSet):
     read: Callable[[TextCells], Columns]
 
 
+@dataclass(frozen=True, slots=True)
+class RecordLayout(FieldSet):
+    """The same for a program that lists one-way records, which have yet to be paired."""
+
+    read: Callable[[TextCells], RecordBatch]
+
+
 def hashed_ids(columns: Columns, uids: Sequence[str] | None = None) -> Array:
     """Ids for flows that bring none: the same on every run."""
     names = ("start", "duration", "src_port", "dst_port", "protocol", *COUNTERS)
     numbers = [columns[name].astype("<f8").view("<u8") for name in names]
     table = np.column_stack([words(columns["src"]), words(columns["dst"]), *numbers])
     records = table.view(f"V{table.shape[1] * table.itemsize}").ravel().tolist()
-    digests = [
-        blake2b(record + uid.strip().encode(errors="replace"), digest_size=8).digest()
-        for record, uid in zip(records, uids or [""] * len(records), strict=True)
-    ]
+    if uids:
+        records = map(add, records, [uid.strip().encode("utf-8", "replace") for uid in uids])
+    digests = []
+    for record in records:
+        hasher = _EMPTY_HASH.copy()  # which is quicker than to make one
+        hasher.update(record)
+        digests.append(hasher.digest())
     return np.frombuffer(b"".join(digests), COLUMNS["id"])
 
 

@@ -1,28 +1,41 @@
-"""JSON objects as rows of text cells, so that they take the same path as a table's."""
+"""JSON objects as rows of cells, so that they take the same path as a table's."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from itertools import repeat
 from typing import Any, TypeVar
 
+import orjson
+
 from fogward_core.errors import InputError
-from fogward_core.formats.text.cells import LogLayout, TextCells, plain_name
+from fogward_core.formats.text.cells import FieldSet, TextCells, plain_name
+from fogward_core.formats.text.conventions import FileConventions
 
 JsonObject = dict[str, Any]
 _Value = TypeVar("_Value")
 
-# Numbers stay as they were written, so an id loses no digits.
+# Numbers stay as they were written, so that none is too long to decode.
 DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
 
 
 def decode_record(text: str) -> JsonObject:
     """Reads one JSON object, which `text` must begin with. Raises InputError if it is damaged."""
     try:
+        record: JsonObject = orjson.loads(text)
+    except orjson.JSONDecodeError:
+        # Python's own decoder also takes NaN, half a surrogate pair and a comma after the object.
+        return _decode_leniently(text)
+    return record
+
+
+def _decode_leniently(text: str) -> JsonObject:
+    try:
         record, end = DECODER.raw_decode(text)
     except json.JSONDecodeError as error:
         raise InputError(f"not JSON at character {error.pos + 1}: {error.msg}") from None
     except RecursionError:
         raise InputError("the JSON is nested too deeply") from None
-    if end < len(text) and text[end:].strip(", "):
+    if end < len(text) and text[end:].strip(", \t"):
         raise InputError(f"more follows the JSON object, at character {end + 1}")
     decoded: JsonObject = record
     return decoded
@@ -38,9 +51,11 @@ def nested_field(event: JsonObject, path: str) -> object:
 def read_field(
     event: JsonObject, path: str, parse: Callable[[str], _Value], unset: _Value | None = None
 ) -> _Value:
-    value = nested_field(event, path)
+    value = nested_field(event, path) if "." in path else event.get(path)
     if value is None and unset is not None:
         return unset
+    if type(value) in (int, float):
+        value = str(value)
     if not isinstance(value, str):
         raise InputError(f"{path} is " + ("missing" if value is None else "not text or a number"))
     try:
@@ -50,44 +65,35 @@ def read_field(
 
 
 class JsonRecords:
-    """The JSON objects of one layout of flows."""
+    """Keeps the JSON objects of one layout until they are taken."""
 
-    def __init__(self, layout: LogLayout, first: JsonObject) -> None:
-        """Raises InputError if `first` shows that these are not records of flows."""
-        spellings = {plain_name(key): key for key in first}
-        if why := layout.why_unusable(spellings):
-            raise InputError(why)
-        self.mark = spellings[plain_name(layout.mark)]
+    def __init__(self, layout: FieldSet) -> None:
         self.layout = layout
+        self.lines: list[int] = []
+        self._records: list[JsonObject] = []
 
-    def cells(self, rows: dict[int, JsonObject]) -> TextCells:
-        return json_cells(rows)
+    def add(self, index: int, record: JsonObject) -> None:
+        self.lines.append(index)
+        self._records.append(record)
 
+    def take(self, file: FileConventions) -> TextCells:
+        lines, records, self.lines, self._records = self.lines, self._records, [], []
+        keys = set[str]().union(*records)
+        spellings = {plain_name(key): key for key in sorted(keys)}
+        nested: dict[str, list[JsonObject]] = {}  # the objects under a key, for all of their fields
 
-def json_cells(rows: dict[int, JsonObject]) -> TextCells:
-    keys = set[str]().union(*rows.values())
-    spellings = {plain_name(key): key for key in sorted(keys)}
-    nested: dict[str, list[JsonObject]] = {}  # the objects under a key, for all of their fields
+        def pick(field: str) -> list[object] | None:
+            outer, _, inner = field.partition(".")
+            if key := field if field in keys else spellings.get(plain_name(field)):
+                return _values(records, key)
+            if inner and outer in keys:
+                if outer not in nested:
+                    nested[outer] = [v if type(v) is dict else {} for v in _values(records, outer)]
+                return _values(nested[outer], inner)
+            return None
 
-    def pick(records: list[JsonObject], field: str) -> Sequence[str] | None:
-        outer, _, inner = field.partition(".")
-        if key := field if field in keys else spellings.get(plain_name(field)):
-            return _cells(records, key)
-        if inner and outer in keys:
-            if outer not in nested:
-                parts = (record.get(outer) for record in records)
-                nested[outer] = [part if type(part) is dict else {} for part in parts]
-            return _cells(nested[outer], inner)
-        return None
-
-    return TextCells(rows, pick)
-
-
-def _cells(records: list[JsonObject], key: str) -> list[str]:
-    return [v if type(v := record.get(key, "")) is str else _as_cell(v) for record in records]
+        return TextCells(lines, pick, file)
 
 
-def _as_cell(value: object) -> str:
-    if isinstance(value, list):
-        return " ".join(item if type(item) is str else "..." for item in value)
-    return "{...}" if isinstance(value, dict) else "" if value is None else str(value).lower()
+def _values(records: list[JsonObject], key: str) -> list[Any]:
+    return list(map(dict.get, records, repeat(key)))

@@ -7,17 +7,16 @@ import numpy as np
 from fogward_core.base.addresses import is_ipv4
 from fogward_core.base.flows import COUNTERS, ICMPV6, LIMITS, UNKNOWN, Phase
 from fogward_core.errors import InputError
-from fogward_core.formats.json_messages import read_id
 from fogward_core.formats.text.cells import (
-    CellReader,
     Columns,
     Conversions,
     LogLayout,
     TextCells,
     hashed_ids,
 )
+from fogward_core.formats.text.conventions import CellReader
+from fogward_core.formats.text.numbers import Identifier, WholeNumber
 from fogward_core.formats.text.spellings import (
-    WholeNumber,
     parse_address,
     parse_count,
     parse_mac,
@@ -53,7 +52,7 @@ _READERS: dict[str, tuple[CellReader, float | None]] = {
     "observed": (parse_time, UNKNOWN),
     "duration": (parse_seconds, 0),
     **dict.fromkeys(COUNTERS, (parse_count, UNKNOWN)),
-    "id": (read_id, 0),
+    "id": (Identifier(), 0),
     "phase": (_phase, Phase.END),
     "handshake": (_truth, UNKNOWN),
     "refused": (_truth, UNKNOWN),
@@ -73,9 +72,8 @@ def _read(cells: TextCells) -> Columns:
     cells.refuse(columns["start"] < 0, "the duration reaches back before 1970")
     named_icmp = cells.where("protocol", lambda text: text.lower() == "icmp")
     columns["protocol"][named_icmp & ~is_ipv4(columns["src"])] = ICMPV6
-    has_id = np.array([bool(cells.text(cell)) for cell in cells.column("id")])
-    if not has_id.all():
-        columns["id"] = np.where(has_id, columns["id"], hashed_ids(columns))
+    if not columns["id"].all():
+        columns["id"] = np.where(cells.where("id", bool), columns["id"], hashed_ids(columns))
     return columns
 
 

@@ -1,16 +1,14 @@
 """How text formats spell addresses, counts, protocols, MAC addresses and names."""
 
 import re
-from collections.abc import Sequence
+from functools import lru_cache
 
-import numpy as np
-
-from fogward_core.arrays import Array
 from fogward_core.base.addresses import IPV4_PREFIX, pack_address
 from fogward_core.base.flows import ICMP, ICMPV6, LIMITS, TCP, UDP
 from fogward_core.base.macs import mac_number
 from fogward_core.base.names import MAX_NAME_LENGTH
 from fogward_core.errors import InputError
+from fogward_core.formats.text.numbers import WholeNumber
 
 PROTOCOL_NUMBERS = {"tcp": TCP, "udp": UDP, "icmp": ICMP}
 UNNAMED_PROTOCOL = 255  # reserved by IANA, so it is mistaken for no real protocol
@@ -22,8 +20,7 @@ _PROTOCOLS |= {"ah": 51, "ipv6-nonxt": 59, "eigrp": 88, "ospf": 89, "pim": 103, 
 _PROTOCOLS |= {"l2tp": 115, "sctp": 132, "udplite": 136}
 
 _MAC = re.compile(r"[0-9a-fA-F]{2}([:-][0-9a-fA-F]{2}){5}")
-# 1.000 is left out, for it may be one.
-_THOUSANDS = re.compile(r"(?!\d+\.000$)[1-9][0-9]{0,2}([,.'\s][0-9]{3}){1,6}")
+_MAX_ADDRESS_LENGTH = 100  # with the name of an interface
 _OCTETS = {str(octet): bytes([octet]) for octet in range(256)}
 
 
@@ -33,33 +30,15 @@ def parse_address(text: str) -> bytes:
         a, b, c, d = text.split(".")
         return IPV4_PREFIX + _OCTETS[a] + _OCTETS[b] + _OCTETS[c] + _OCTETS[d]
     except (ValueError, KeyError):
-        pass
+        return _other_address(text[:_MAX_ADDRESS_LENGTH])
+
+
+@lru_cache(maxsize=1024)
+def _other_address(text: str) -> bytes:
     try:
         return pack_address(text)
     except InputError:
         raise InputError("not an IP address") from None
-
-
-class WholeNumber:
-    """A parser of whole numbers from 0 to `largest`, in the spellings of spreadsheets too."""
-
-    def __init__(self, largest: float) -> None:
-        self._maximum = int(largest)
-
-    def __call__(self, text: str) -> int:
-        digits = text.removesuffix(".0")  # pandas saves a column with unset cells as floats
-        if digits.isdecimal() and len(digits) <= 20 and (number := int(digits)) <= self._maximum:
-            return number
-        if _THOUSANDS.fullmatch(text):
-            return self(re.sub("[^0-9]", "", text))
-        raise InputError(f"not a whole number from 0 to {self._maximum}")
-
-    def column(self, cells: Sequence[str]) -> Array | None:
-        """All at once, if every cell is bare digits and in range."""
-        if not (all(cells) and "".join(cells).encode(errors="replace").isdigit()):
-            return None
-        numbers = np.fromstring(" ".join(cells), np.uint64, sep=" ")  # stops at 2**64 - 1
-        return numbers if numbers.max() < self._maximum else None
 
 
 parse_byte = WholeNumber(255)

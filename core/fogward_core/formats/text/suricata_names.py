@@ -100,7 +100,7 @@ def _exchange(event: JsonObject, is_reply: bool) -> _Exchange | None:
         for end in ("src", "dest")
     )
     from_server = is_reply and src[1] == dns.DNS_PORT
-    if from_server and (dest[1] != dns.DNS_PORT or nested_field(event, "dns.version") != "2"):
+    if from_server and (dest[1] != dns.DNS_PORT or str(nested_field(event, "dns.version")) != "2"):
         src, dest = dest, src
     if dest[1] != dns.DNS_PORT:
         return None

@@ -2,10 +2,10 @@
 
 import csv
 from collections import Counter
-from collections.abc import Sequence
 
 from fogward_core.errors import InputError
-from fogward_core.formats.text.cells import FieldSet, LogLayout, TextCells, plain_name
+from fogward_core.formats.text.cells import FieldSet, TextCells, plain_name
+from fogward_core.formats.text.conventions import FileConventions
 
 SEPARATORS = "\t,;|"
 _MAX_REMARK_LENGTH = 1000
@@ -19,7 +19,7 @@ def split_cells(line: str, separator: str) -> list[str]:
 
 
 class TextTable:
-    """Cuts the rows under one header into cells."""
+    """Cuts the rows under one header into cells, and keeps them until they are taken."""
 
     def __init__(
         self, layout: FieldSet, header: list[str], separator: str, unset_mark: str
@@ -28,6 +28,10 @@ class TextTable:
         self.layout = layout
         self._separator = separator
         self._unset_mark = unset_mark
+        self.is_from_zeek = False  # under Zeek's own header, whose times are always seconds
+        self.header_line = 0
+        self.lines: list[int] = []
+        self._cells: list[str] = []  # row after row, so that a column is a slice
         titled = (place for place, name in enumerate(header) if name.strip())
         self._width = max(titled, default=0) + 1
         last, _, labels = header[self._width - 1].strip().partition(_LABEL_JOINT)
@@ -39,34 +43,36 @@ class TextTable:
         if twice := [name for name, count in Counter(names).items() if name and count > 1]:
             raise InputError(f"the header has more than one column {twice[0][:40]!r}")
 
-    def row(self, line: str) -> list[str]:
-        cells = split_cells(line, self._separator)
-        # A spreadsheet pads every row to its widest, and Zeek's #fields line has a cell more.
-        if len(cells) == self._width or (
-            len(cells) > self._width and not "".join(cells[self._width :]).strip()
-        ):
-            return cells
-        separator = "tabs" if self._separator == "\t" else repr(self._separator)
-        raise InputError(
-            f"expected {self._width} columns separated by {separator}, found {len(cells)}"
-        )
+    def add(self, index: int, line: str) -> None:
+        cells = split_cells(line, self._separator) if '"' in line else line.split(self._separator)
+        if len(cells) != self._width:
+            # A spreadsheet pads every row to its widest, and Zeek's #fields line has a cell more.
+            if len(cells) < self._width or "".join(cells[self._width :]).strip():
+                separator = "tabs" if self._separator == "\t" else repr(self._separator)
+                raise InputError(
+                    f"expected {self._width} columns separated by {separator}, found {len(cells)}"
+                )
+            del cells[self._width :]
+        self.lines.append(index)
+        self._cells += cells
 
     def is_remark(self, line: str) -> bool:
         """Whether a line has too little in it for a row, and so may be a title or a comment."""
         filled = [cell for cell in line.split(self._separator) if cell.strip(' "')]
         return len(filled) < 4 and len(line) <= _MAX_REMARK_LENGTH
 
-    def cells(self, rows: dict[int, list[str]]) -> TextCells:
-        return TextCells(rows, self._pick, self._unset_mark)
+    def take(self, file: FileConventions) -> TextCells:
+        lines, cells, self.lines, self._cells = self.lines, self._cells, [], []
 
-    def _pick(self, rows: list[list[str]], field: str) -> Sequence[str] | None:
-        place = self._places.get(plain_name(field))
-        if place is None:
-            return None
-        cells = [row[place] for row in rows]
-        if self._labels_in_last_cell and place == self._width - 1:
-            cells = [cell.strip().partition(_LABEL_JOINT)[0] for cell in cells]
-        # A spreadsheet's choice where the comma marks decimals. In logs of names it parts answers.
-        if self._separator == ";" and isinstance(self.layout, LogLayout):
-            cells = [cell.replace(",", ".") for cell in cells]
-        return cells
+        def pick(field: str) -> list[str] | None:
+            if (place := self._places.get(plain_name(field))) is None:
+                return None
+            column = cells[place :: self._width]
+            if self._labels_in_last_cell and place == self._width - 1:
+                return [cell.strip().partition(_LABEL_JOINT)[0] for cell in column]
+            return column
+
+        file.prefers_decimal_comma = self._separator == ";"  # which is why a spreadsheet chose it
+        taken = TextCells(lines, pick, file, self._unset_mark)
+        taken.may_count_days = not self.is_from_zeek
+        return taken

@@ -1,69 +1,95 @@
 """How people and programs spell a moment. One without a zone is taken as UTC."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
 from fogward_core.arrays import Array
 from fogward_core.base.flows import MAX_TIME
 from fogward_core.errors import InputError
+from fogward_core.formats.text.numbers import check_not_rounded, plain_decimal
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_MAX_LENGTH = 64
-_DAY_AND_CLOCK = re.compile(
-    r"(?P<day>.+?)[T\s,]+(?P<hour>\d\d?)(?P<rest>:\d\d(:\d\d([.,]\d+)?)?)\s*(?P<half>[AP]M)?"
-    r"\s*(Z|UTC|GMT)?(?P<zone>[+-][\d:]{2,5})?",
+DAY = 86_400
+DATE_ORDERS = {
+    "day first": ("%d %m %Y", "%d %m %y"),
+    "month first": ("%m %d %Y", "%m %d %y"),
+    "year first": ("%y %m %d",),
+}
+# A date in one of those orders, and its time of day.
+ORDERED_DATE = re.compile(
+    r"(?<![\w/.-])(?P<day>\d\d?([-/.])\d\d?\2(?:\d\d){1,2})[T\s,]+"
+    r"(?P<hour>\d\d?):\d\d[:.,\d]*\s*(?P<half>[AP]\.?M)?",
     re.IGNORECASE,
 )
-_DAY_FIRST = ("%d %m %Y", "%d %m %y")
-_MONTH_FIRST = ("%m %d %Y", "%m %d %y")
-_OTHER_ORDERS = ("%Y %m %d", "%y %m %d", "%d %b %Y", "%d %b %y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
-_DAY_ALONE = re.compile(r"\d+([-/.])\d+\1\d+")
-_THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
+
+_MAX_LENGTH = 64
+_DAY_AND_CLOCK = re.compile(
+    r"(?P<day>.+?)[T\s,]+(?P<hour>\d\d?)(?P<rest>:\d\d(:\d\d([.,]\d+)?)?)\s*"
+    r"((?P<half>[AP])\.?M\.?)?\s*(Z|UTC|GMT)?(?P<zone>[+-][\d:]{2,5})?",
+    re.IGNORECASE,
+)
+_PLAIN_DAYS = (
+    *("%Y %m %d", "%d %b %Y", "%d %b %y", "%d %B %Y", "%b %d %Y", "%B %d %Y"),
+    *("%A %B %d %Y", "%A %d %B %Y", "%a %b %d %Y", "%a %d %b %Y"),
+)
+_DAY_ALONE = re.compile(r"\d+([-/.])\d\d?\1\d+")
+_ISO = re.compile(r"(\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d{1,9})?)(Z|[+-]\d\d:?\d\d|)", re.ASCII)
+_DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
+_CLOCK = re.compile(r"(?:(\d{1,5})(?:d| days?,?) +)?(\d{1,6}):(\d\d):(\d\d(?:[.,]\d+)?)")
 _NO_TIME = "neither Unix seconds nor a date and time such as 2024-12-31T23:59:59Z"
 
 
-def parse_seconds(text: str) -> float:
-    if "," in text and _THOUSANDS.fullmatch(text):
-        raise InputError("ambiguous: the comma may mark decimals or thousands")
+def parse_seconds(text: str, decimal_marks: str = "") -> float:
+    """A length of time. `decimal_marks` are those that the file is known to use."""
+    if ":" in text and (clock := _CLOCK.fullmatch(text)):
+        days, hours, minutes, seconds = (float(n.replace(",", ".")) for n in clock.groups("0"))
+        return checked_seconds(days * DAY + hours * 3600 + minutes * 60 + seconds)
+    plain = plain_decimal(text, decimal_marks)
     try:
-        seconds = float(text.replace(",", "."))
+        seconds = float(plain)
     except ValueError:
         raise InputError("not a number of seconds") from None
     return checked_seconds(seconds)
 
 
-def parse_time(text: str) -> float:
-    """Unix seconds."""
-    if _DAY_ALONE.fullmatch(text):
-        raise InputError(_NO_TIME)
+def parse_time(text: str, decimal_marks: str = "", orders: Collection[str] = DATE_ORDERS) -> float:
+    """Unix seconds. `orders` are those of DATE_ORDERS that the file may be in."""
     if ":" not in text:
-        return parse_seconds(text)
+        if _DAY_ALONE.fullmatch(text):
+            raise InputError(_NO_TIME)
+        seconds = parse_seconds(text, decimal_marks)
+        check_not_rounded(text)
+        return seconds
     try:
         moment = datetime.fromisoformat(text.replace("/", "-"))
     except ValueError:
-        moment = _respelled(text)
+        moment = _respelled(text, orders)
     return checked_seconds((moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp())
 
 
-def time_column(cells: Sequence[str]) -> Array | None:
-    """All at once, if every cell is in range, and all are numbers or in ISO 8601 with a zone."""
-    if cells and ":" not in cells[0]:
+def time_column(cells: Sequence[Any]) -> Array | None:
+    """All at once, if every cell is in range, and all are plain numbers or ISO 8601 of one form."""
+    try:
+        text = "\n".join(cells)
+    except TypeError:  # numbers of JSON
         return seconds_column(cells)
-    return seconds_column((m - _EPOCH).total_seconds() for m in map(datetime.fromisoformat, cells))
+    if ":" in text:
+        return _iso_column(text.replace("/", "-") + "\n", len(cells))
+    return None if "e" in text or "E" in text else seconds_column(cells)
 
 
-def seconds_column(cells: Iterable[str | float]) -> Array | None:
+def seconds_column(cells: Sequence[Any]) -> Array | None:
     """All at once, if every cell is a plain number in range."""
     try:
-        seconds = np.fromiter(map(float, cells), float)
-    except (ValueError, TypeError):  # another spelling, or no zone
+        seconds = np.fromiter(map(float, cells), float, len(cells))
+    except (ValueError, TypeError, OverflowError):
         return None
-    return seconds if ((seconds >= 0) & (seconds <= MAX_TIME)).all() else None
+    return None if bool in set(map(type, cells)) else _if_in_range(seconds)
 
 
 def checked_seconds(seconds: float) -> float:
@@ -72,29 +98,72 @@ def checked_seconds(seconds: float) -> float:
     return seconds
 
 
-def _respelled(text: str) -> datetime:
+def hour_of_day(hour: str, half: str | None) -> int:
+    if half and int(hour) <= 12:
+        return int(hour) % 12 + (12 if half[0] in "Pp" else 0)
+    return int(hour)
+
+
+@lru_cache(maxsize=256)
+def days_by_order(text: str) -> dict[str, date]:
+    """The day that `text` is in each order that fits. Nobody with dots puts the month first."""
+    return {
+        order: day
+        for order, forms in DATE_ORDERS.items()
+        if not (order == "month first" and "." in text) and (day := _day_in(text, forms))
+    }
+
+
+def _if_in_range(seconds: Array) -> Array | None:
+    return seconds if ((seconds >= 0) & (seconds <= MAX_TIME)).all() else None
+
+
+def _iso_column(lines: str, count: int) -> Array | None:
+    if not (first := _ISO.fullmatch(lines, 0, lines.find("\n"))):
+        return None
+    raw, width = lines.encode(errors="replace"), first.end() + 1
+    shapes = raw.translate(_DIGITS_AS_ZERO)
+    if shapes != shapes[:width] * count:
+        return None
+    table = np.frombuffer(raw, [("clock", f"S{first.end(1)}"), ("zone", f"S{len(first[2]) + 1}")])
+    if (table["zone"] != table["zone"][0]).any():
+        return None
+    try:
+        local = table["clock"].astype("datetime64[us]")
+        offset = datetime.fromisoformat(first[0]).utcoffset()
+    except ValueError:
+        return None
+    return _if_in_range((local - np.timedelta64(offset or 0, "us")).view(np.int64) / 1e6)
+
+
+def _respelled(text: str, orders: Collection[str]) -> datetime:
     if len(text) > _MAX_LENGTH or not (parts := _DAY_AND_CLOCK.fullmatch(text)):
         raise InputError(_NO_TIME)
-    day, hour = _day(parts["day"]), int(parts["hour"])
-    if parts["half"] and hour <= 12:
-        hour = hour % 12 + (12 if parts["half"].upper() == "PM" else 0)
+    day, hour = _day(parts["day"], orders), hour_of_day(parts["hour"], parts["half"])
     try:
         return datetime.fromisoformat(f"{day}T{hour:02}{parts['rest']}{parts['zone'] or ''}")
     except ValueError:
         raise InputError(_NO_TIME) from None
 
 
-@lru_cache(maxsize=256)
-def _day(text: str) -> date:
-    """The one day that `text` can mean. Nobody who writes dots puts the month first."""
-    words = " ".join(re.findall(r"\w+", text))
-    days = set()
-    for order in (*_DAY_FIRST, *_OTHER_ORDERS, *(() if "." in text else _MONTH_FIRST)):
-        with suppress(ValueError):
-            days.add(datetime.strptime(words, order).date())
-    if len(days) > 1:
-        readings = " or ".join(map(str, sorted(days)))
-        raise InputError(f"an ambiguous date ({readings}); save dates as YYYY-MM-DD")
-    if not days:
+def _day(text: str, orders: Collection[str]) -> date:
+    if not (readings := days_by_order(text)):
+        if day := _day_in(text, _PLAIN_DAYS):
+            return day
         raise InputError(_NO_TIME)
+    days = {day for order, day in readings.items() if order in orders}
+    if not days:
+        raise InputError(f"not {' or '.join(orders)}, as the file's other dates are")
+    if len(days) > 1:
+        either = " or ".join(map(str, sorted(days)))
+        raise InputError(f"an ambiguous date ({either}); save dates as YYYY-MM-DD")
     return days.pop()
+
+
+@lru_cache(maxsize=256)
+def _day_in(text: str, forms: tuple[str, ...]) -> date | None:
+    words = " ".join(re.findall(r"\w+", text))
+    for form in forms:
+        with suppress(ValueError):
+            return datetime.strptime(words, form).date()
+    return None

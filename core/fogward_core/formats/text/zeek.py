@@ -114,8 +114,12 @@ _CONVERSIONS: Conversions = {
 
 def _read(cells: TextCells) -> Columns:
     # In JSON, no header keeps the records of Zeek's other logs out.
-    evidence = zip(*map(cells.column, ONLY_IN_CONN_LOGS), strict=True)
-    cells.refuse(~np.fromiter(map(any, evidence), np.bool_), "not a record of conn.log")
+    foreign = np.ones(len(cells), np.bool_)
+    for field in ONLY_IN_CONN_LOGS:
+        if foreign.any():
+            texts, places = cells.distinct(field)
+            foreign &= np.array([not text for text in texts])[places]
+    cells.refuse(foreign, "not a record of conn.log")
     columns = cells.columns(_CONVERSIONS)
     columns["protocol"] = _protocols(cells, columns)
     # A uid alone will not do: it can be cut out, and runs of Zeek with one seed repeat theirs.
@@ -161,19 +165,17 @@ def _protocols(cells: TextCells, columns: Columns) -> Array:
 
 
 def _handshake_columns(cells: TextCells, columns: Columns) -> Columns:
-    cases = zip(
-        columns["protocol"].tolist(),
-        cells.column("conn_state"),
-        cells.column("history"),
-        np.sign(columns["src_packets"]).tolist(),
-        np.sign(columns["dst_packets"]).tolist(),
-        strict=True,
-    )
-    distinct: dict[tuple[int, str, str, int, int], int] = {}
-    rows = [distinct.setdefault(case, len(distinct)) for case in cases]
+    states, histories = cells.distinct("conn_state"), cells.distinct("history")
+    sent = np.sign(columns["src_packets"]), np.sign(columns["dst_packets"])
+    parts = columns["protocol"], states.places, histories.places, *sent
+    sizes = 256, len(states.texts), len(histories.texts), 3, 3
+    cases = np.ravel_multi_index(parts, sizes, mode="wrap")  # one number for each combination
+    _, firsts, rows = np.unique(cases, return_index=True, return_inverse=True)
     handshakes = [
-        _handshake_of(protocol, cells.text(state), cells.text(history), src_sent, dst_sent)
-        for protocol, state, history, src_sent, dst_sent in distinct
+        _handshake_of(
+            protocol, cells.text(states.texts[state]), cells.text(histories.texts[history]), *signs
+        )
+        for protocol, state, history, *signs in np.column_stack(parts)[firsts].tolist()
     ]
     handshake, refused, tcp_flags = np.array(handshakes)[rows].T
     return {"handshake": handshake, "refused": refused, "tcp_flags": tcp_flags}

@@ -46,19 +46,19 @@ def _read_dns(cells: TextCells, lookups: LookupTable) -> Iterator[NameRecord]:
         _names(cells, "query"),
         _codes(cells, "qtype", lambda text: dns.QUERY_TYPES.get(text, 0)),
         _codes(cells, "rcode", dns.rcode_named),
-        cells.column("answers"),
+        _each(cells, "answers", lambda text: _addresses_in(text) if text else None),
     )
     for at, device, port, resolver, service, number, name, query_type, rcode, answers in rows:
         if service == dns.MDNS_PORT:
-            if (host := mdns_host_name(name)) and device in _addresses_in(answers):
+            if (host := mdns_host_name(name)) and device in (answers or ()):
                 yield NameRecord(at, NameKind.HOST_NAME, device, host)
         elif service == dns.DNS_PORT and (query_type != UNKNOWN or not shows_questions):
             question = Question(device, port, resolver, number, name, max(query_type, 0))
             yield from lookups.ask(question, at)
-            if rcode != UNKNOWN or cells.text(answers):
+            if rcode != UNKNOWN or answers is not None:
                 # The text of a TXT record, say, may also look like an address.
                 has_addresses = question.query_type in _TYPES_WITH_ADDRESSES
-                addresses = _addresses_in(answers) if has_addresses else ()
+                addresses = answers if answers and has_addresses else ()
                 yield from lookups.answer(question, at, dns.result_of(max(rcode, 0)), addresses)
 
 
@@ -100,8 +100,14 @@ def _codes(cells: TextCells, field: str, code_named: Callable[[str], int]) -> li
 
 
 def _names(cells: TextCells, field: str) -> list[str]:
-    texts = map(cells.text, cells.column(field))
-    return ["" if text == _EMPTY else name_of_text(text) for text in texts]
+    return _each(cells, field, lambda text: "" if text == _EMPTY else name_of_text(text))
+
+
+def _each(cells: TextCells, field: str, read: Callable[[str], Any]) -> list[Any]:
+    """What `read` makes of each row's text, which is empty if it is unset."""
+    texts, places = cells.distinct(field)
+    values = [read(cells.text(text)) for text in texts]
+    return list(map(values.__getitem__, places.tolist()))
 
 
 def _addresses_in(text: str) -> tuple[bytes, ...]:

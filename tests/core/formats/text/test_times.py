@@ -51,7 +51,7 @@ def test_what_is_not_one_moment_is_refused(text, cause):
         parse_time(text)
 
 
-@pytest.mark.parametrize("cells", [["1700000000.25", " 0", "1e3"], ["2023-11-14T22:13:20.5Z"]])
+@pytest.mark.parametrize("cells", [["1700000000.25", " 0"], ["2023-11-14T22:13:20.5Z"]])
 def test_a_column_read_at_once_agrees_with_its_cells(cells):
     assert time_column(cells).tolist() == [parse_time(cell.strip()) for cell in cells]
 

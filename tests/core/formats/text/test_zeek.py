@@ -177,7 +177,7 @@ def test_ids_tell_flows_apart_whatever_their_uids():
         ("ts", "1700000000250"),
         ("ts", "11/12/2023 22:13:20"),
         ("duration", "-1"),
-        ("duration", "1,500"),
+        ("duration", "1,5,0"),
         ("id.orig_h", "192.168.1"),
         ("id.resp_h", "192.168.1.256"),
         ("id.resp_p", "65536"),

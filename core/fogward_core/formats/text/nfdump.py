@@ -1,0 +1,247 @@
+"""What nfdump's CSV and JSON mean. Their rows are one-way records, unless -b or -B joined them."""
+
+import re
+from functools import partial
+
+import numpy as np
+
+from fogward_core.arrays import Array, Mask
+from fogward_core.base.addresses import ADDRESS, is_ipv4, words
+from fogward_core.base.flows import ACK, FIN, ICMP, ICMPV6, MAX_TIME, PSH, RST, SYN, TCP, UNKNOWN
+from fogward_core.errors import InputError
+from fogward_core.formats.pairing.records import RecordBatch
+from fogward_core.formats.ports import CLIENT_RANKS
+from fogward_core.formats.text.cells import Columns, RecordLayout, TextCells
+from fogward_core.formats.text.numbers import WholeNumber
+from fogward_core.formats.text.spellings import (
+    UNNAMED_PROTOCOL,
+    parse_address,
+    parse_byte,
+    parse_count,
+    parse_mac,
+    parse_port,
+    parse_protocol,
+)
+from fogward_core.formats.text.times import parse_seconds, parse_time
+
+# Each field in the CSV up to release 1.7.4, in the later CSV, and in JSON. An address has one key
+# of JSON for each family.
+_FIELDS = {
+    "start": ("ts", "firstSeen", "first", "t_first"),
+    "end": ("te", "lastSeen", "last", "t_last"),
+    "duration": ("td", "duration"),
+    "event_time": ("eventTime", "t_event", "tr", "received", "t_received"),
+    "src": ("sa", "srcAddr", "src4_addr", "src6_addr"),
+    "dst": ("da", "dstAddr", "dst4_addr", "dst6_addr"),
+    "src_port": ("sp", "srcPort"),
+    "dst_port": ("dp", "dstPort"),
+    "protocol": ("pr", "proto"),
+    "flags": ("flg", "flags", "tcp_flags"),
+    "packets": ("ipkt", "packets", "in_packets"),
+    "size": ("ibyt", "bytes", "in_bytes"),
+    "packets_back": ("opkt", "out_packets"),
+    "size_back": ("obyt", "out_bytes"),
+    "mac": ("ismc", "in_src_mac"),
+    "exporter": ("ra", "routerIP", "ip4_router", "ip6_router"),
+}
+_PROTOCOLS = {"icmp6": ICMPV6, "ipip": 4, "rte6": 43, "frag6": 44, "nohe6": 59, "udp-l": 136}
+_PROTOCOL_NAME = re.compile(r"[A-Za-z][\w.+/ -]{1,4}")
+_FLAGS = {"F": FIN, "S": SYN, "R": RST, "P": PSH, "A": ACK, "U": 32, "E": 64, "C": 128}
+_TYPE_AND_CODE = re.compile(r"(\d{1,3})[.,](\d{1,3})")
+_NO_ADDRESS = bytes(16)
+_MAX_RESET_SIZE, _IPV6_EXTRA = 40, 20
+
+_OLD_HEADER = "ts,te,td,sa,da,sp,dp,pr,flg,fwd,stos,ipkt,ibyt,opkt,obyt,in,out,sas,das,smk,dmk,dtos"
+_OLD_HEADER += ",dir,nh,nhb,svln,dvln,ismc,odmc,idmc,osmc,mpls1,mpls2,mpls3,mpls4,mpls5,mpls6,mpls7"
+_OLD_HEADER += ",mpls8,mpls9,mpls10,cl,sl,al,ra,eng,exid,tr"
+_OLD_ROW = re.compile(r"(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d[.\d]*,){2}([^,]*,){45}[^,]*")
+_SUMMARY_HEADER = re.compile(r"flows\W+bytes\W+packets\W+avg_bps", re.IGNORECASE)
+_REMARK = re.compile(
+    r"(Summary|No match(ing|ed) flows|Time window|Total (flows|records) processed|Sys)(\W*$|: )",
+    re.IGNORECASE,
+)
+_MAGIC = (b"\x0c\xa5", b"\xa5\x0c")
+_TEXT_TABLE = re.compile(rb"(Date (first seen|flow start)|Event time)  ")
+_NO_MATCH = re.compile(rb"(\[\s*)?No match(ing|ed) flows")
+CONVERSION = "TZ=UTC nfdump -R PATH -o csv > flows.csv"
+
+
+def why_unreadable(head: bytes) -> str | None:
+    """What is wrong with a file that begins so, if it is nfdump's but neither CSV nor JSON."""
+    if head[:2] in _MAGIC:
+        return f"it is in nfdump's own format; convert it with `{CONVERSION}`"
+    if _TEXT_TABLE.match(head):
+        return f"it is nfdump's text table, which rounds its numbers; use `{CONVERSION}`"
+    return "nfdump found no matching flows" if _NO_MATCH.match(head) else None
+
+
+def header_left_out(line: str) -> list[str] | None:
+    """The header of a row of the older CSV, which `nfdump -q` does not print."""
+    return _OLD_HEADER.split(",") if _OLD_ROW.fullmatch(line) else None
+
+
+def is_remark(text: str) -> bool:
+    return _REMARK.match(text) is not None
+
+
+def is_summary_header(text: str) -> bool:
+    """Whether the next line holds the totals of all rows."""
+    return _SUMMARY_HEADER.match(text) is not None
+
+
+def _protocol(text: str) -> int:
+    try:
+        return _PROTOCOLS.get(text.lower()) or parse_protocol(text)
+    except InputError:
+        if _PROTOCOL_NAME.fullmatch(text):  # nfdump has five letters for each of the rare ones
+            return UNNAMED_PROTOCOL
+        raise
+
+
+def _flags(text: str) -> int:
+    if re.fullmatch("0x[0-9a-f]{1,3}", text, re.IGNORECASE):  # release 1.6, if ECN's are among them
+        return int(text, 16)
+    if text.isdecimal():
+        return parse_byte(text)
+    if not (letters := set(text.upper()) - {"."}) <= _FLAGS.keys():
+        raise InputError("not TCP flags such as ...AP.SF")
+    return sum(_FLAGS[letter] for letter in letters)
+
+
+class _DestinationPort(WholeNumber):
+    """For ICMP it is 256 times the type plus the code, which the later CSV writes as 8.0."""
+
+    def __call__(self, text: str, group_marks: str = ",") -> int:
+        if (icmp := _TYPE_AND_CODE.fullmatch(text)) and len(icmp[2]) < 3 and int(icmp[2]):
+            return parse_byte(icmp[1]) << 8 | parse_byte(icmp[2])
+        return super().__call__(text, group_marks)
+
+
+_dst_port = _DestinationPort(65535)
+
+
+def _field(cells: TextCells, name: str) -> str:
+    return next(filter(cells.has, _FIELDS[name]), _FIELDS[name][0])
+
+
+def _read(cells: TextCells) -> RecordBatch:
+    field = partial(_field, cells)
+    columns = _times(cells) | _ends(cells)
+    for name in ("packets", "size", "packets_back", "size_back"):
+        columns[name] = cells.convert(field(name), parse_count, UNKNOWN, np.int64)
+    # A firewall that counts only bytes, or nothing, gets zeros from nfdump.
+    uncounted = (columns["packets"] <= 0) & (columns["packets_back"] <= 0)
+    for name in ("size", "size_back"):
+        columns[name][uncounted & (columns[name] == 0)] = UNKNOWN
+    columns["packets"][uncounted] = columns["packets_back"][uncounted] = UNKNOWN
+    flags = cells.convert(field("flags"), _flags, 0, np.int16)
+    columns["flags"] = np.where((columns["protocol"] == TCP) & (flags > 0), flags, UNKNOWN)
+    macs = cells.convert(field("mac"), parse_mac, 0, np.int64)
+    columns["mac"] = np.where(macs == 0, UNKNOWN, macs)
+    columns["exporter"] = np.bitwise_xor(*words(_addresses(cells, "exporter")).T)
+    records = _both_directions(cells.sound(columns))
+    return records[np.argsort(records.end, kind="stable")]  # -b prints in the order of a hash
+
+
+def _times(cells: TextCells) -> Columns:
+    def moments(name: str) -> Array:
+        if cells.has("af") and cells.has("cnt"):  # the format csv-fast, in milliseconds
+            return cells.convert(_field(cells, name), parse_count, 0, np.int64) / 1000
+        return cells.convert(_field(cells, name), parse_time, 0, float)
+
+    start = moments("start")
+    if cells.has(duration := _field(cells, "duration")):  # finer than the older CSV's whole seconds
+        length = cells.convert(duration, parse_seconds, 0, float)
+    else:
+        length = np.maximum(moments("end") - start, 0)
+    if not start.all():  # a firewall's or a NAT's event has only the time at which it happened
+        event_time = moments("event_time")
+        untimed = (start == 0) & (event_time > 0)
+        start, length = np.where(untimed, event_time, start), np.where(untimed, 0, length)
+        is_set = cells.where(_field(cells, "start"), bool)
+        cells.refuse(~is_set & ~untimed, f"{_field(cells, 'start')} is missing")
+    cells.refuse(start + length > MAX_TIME, "it ends too far ahead")
+    return {"start": start, "end": start + length}
+
+
+def _ends(cells: TextCells) -> Columns:
+    field = partial(_field, cells)
+    columns = {name: _addresses(cells, name) for name in ("src", "dst")}
+    for name, addresses in columns.items():
+        cells.refuse(~words(addresses).any(axis=1) & ~_is_set(cells, name), f"{name} is missing")
+    protocol = cells.convert(field("protocol"), _protocol, None, np.uint8)
+    src_port = cells.convert(field("src_port"), parse_port, 0, np.uint16)
+    dst_port = cells.convert(field("dst_port"), _dst_port, 0, np.uint16)
+    totals = (protocol == 0) & (src_port == 0) & (dst_port == 0)
+    cells.refuse(totals, "it has no protocol and no ports; run nfdump without -A")
+    if (icmp := (protocol == ICMP) | (protocol == ICMPV6)).any():
+        both = np.where(dst_port > 0, dst_port, src_port)
+        both = np.where(both < 256, both << 8, both)  # 8.0 has been read as 8; type 0 has no codes
+        kind = cells.convert("icmp_type", parse_byte, 0, np.uint8) | both >> 8
+        code = cells.convert("icmp_code", parse_byte, 0, np.uint8) | both & 0xFF
+        src_port, dst_port = np.where(icmp, kind, src_port), np.where(icmp, code, dst_port)
+    return columns | {"protocol": protocol, "src_port": src_port, "dst_port": dst_port}
+
+
+def _addresses(cells: TextCells, name: str) -> Array:
+    """All zeros where no field has one."""
+    found = np.zeros((len(cells), 2), np.uint64)
+    for field in filter(cells.has, _FIELDS[name]):
+        given = words(cells.convert(field, parse_address, _NO_ADDRESS, ADDRESS))
+        found = np.where(found.any(axis=1, keepdims=True), found, given)
+    return found.view(ADDRESS).ravel()
+
+
+def _is_set(cells: TextCells, name: str) -> Mask:
+    is_set: Mask = np.logical_or.reduce([cells.where(field, bool) for field in _FIELDS[name]])
+    return is_set
+
+
+def _both_directions(rows: Columns) -> RecordBatch:
+    """A record for each direction of a row that had packets."""
+    packets, size = rows.pop("packets_back"), rows.pop("size_back")
+    has_back = np.maximum(packets, size) > 0
+    if not has_back.any():
+        return RecordBatch.of(**rows)
+    back = rows | {"src": rows["dst"], "dst": rows["src"], "packets": packets, "size": size}
+    back["mac"] = np.full(len(size), UNKNOWN)
+    icmp = (rows["protocol"] == ICMP) | (rows["protocol"] == ICMPV6)
+    echo_reply = np.where(rows["protocol"] == ICMP, 0, 129)
+    back["src_port"] = np.where(icmp, echo_reply, rows["dst_port"])
+    back["dst_port"] = np.where(icmp, 0, rows["src_port"])
+    has_forth = (np.maximum(rows["packets"], rows["size"]) > 0) | ~has_back
+    rows["flags"], back["flags"] = _flags_of_sides(rows, back, has_back & has_forth)
+    return RecordBatch.concat([RecordBatch.of(**rows)[has_forth], RecordBatch.of(**back)[has_back]])
+
+
+def _flags_of_sides(forth: Columns, back: Columns, two_way: Mask) -> tuple[Array, Array]:
+    """A two-way row has the flags of one side: its source's, unless -B has turned it round.
+
+    Those of a working connection do for both sides. Those of a failed one imply the other side's.
+    """
+    given = forth["flags"]
+    flags = given & (FIN | SYN | RST | PSH | ACK)
+    of_opener = (flags == SYN) | (flags == SYN | RST)
+    of_both = (flags == SYN | RST | ACK) & (forth["packets"] == back["packets"])
+    reset = (flags == RST | ACK) | (flags == RST) | of_both
+    failed = two_way & (of_opener | reset | (flags == SYN | ACK))
+    ranks = CLIENT_RANKS[forth["src_port"]], CLIENT_RANKS[forth["dst_port"]]
+    src_opened = np.where(ranks[0] == ranks[1], of_opener | of_both, ranks[0] > ranks[1])
+    size, packets = (np.where(src_opened, back[name], forth[name]) for name in ("size", "packets"))
+    bare = size <= packets * (_MAX_RESET_SIZE + _IPV6_EXTRA * ~is_ipv4(forth["src"]))
+    opener = np.where(of_opener, given, SYN)
+    answer = np.where(reset | ((flags == SYN) & bare), RST | ACK, SYN | ACK)
+    return (
+        np.where(failed, np.where(src_opened, opener, answer), given),
+        np.where(failed, np.where(src_opened, answer, opener), given),
+    )
+
+
+_NEEDS = (
+    _FIELDS["start"] + _FIELDS["event_time"],
+    *(_FIELDS[n] for n in ("src", "dst", "protocol")),
+)
+NFDUMP_LAYOUTS = tuple(
+    RecordLayout("nfdump's output", mark, _NEEDS, _read)
+    for mark in ("firstSeen", "sa", "export_sysid", "src4_addr", "src6_addr")
+)
