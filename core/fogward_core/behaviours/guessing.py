@@ -46,7 +46,7 @@ class Guessing(Behaviour):
 
     def suspects(self, batch: FeatureBatch) -> Array | None:
         weights = _session_weights(batch)
-        if batch.peaks["packets"] >= 2 * MIN_TRIES_PACKETS:
+        if _may_hold_tries(batch):
             is_fast = _pace_of_tries(batch) >= 1
             weights = is_fast if weights is None else np.maximum(weights, is_fast)
         return None if weights is None else weights * batch.answered
@@ -151,6 +151,13 @@ def _in_one_connection(flows: RecentFlows) -> Finding | None:
     lasted, packets = batch.flows.duration[report], batch.flows.src_packets[report]
     what = f"sent {packets:,} short messages in {describe_duration(lasted)} over one connection"
     return _finding(flows, level, what)
+
+
+def _may_hold_tries(batch: FeatureBatch) -> bool:
+    if batch.peaks["packets"] < 2 * MIN_TRIES_PACKETS:
+        return False
+    ports = batch.flows.dst_port[batch.flows.dst_packets >= MIN_TRIES_PACKETS].tolist()
+    return any(port == RTSP or PLAIN_WEB[port] or REPEATED_LOGIN[port] for port in set(ports))
 
 
 def _pace_of_tries(batch: FeatureBatch) -> Array:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fogward_core.arrays import Array, Floats, Ints, Mask
+from fogward_core.arrays import Array, Floats, Ints, Mask, constant
 from fogward_core.base.addresses import ADDRESS, format_address
 from fogward_core.base.flows import Phase
 from fogward_core.base.hashing import service_key
@@ -88,6 +88,7 @@ _COLUMNS |= {"protocol": np.dtype(np.uint16), "port": np.dtype(np.uint16)}
 # Aligned, or numpy would copy a column before it computes with it.
 _ROW = np.dtype(list(_COLUMNS.items()), align=True)
 _MAX_WAITING = 8192
+_CELL_BITS = constant(MAX_CONTACTS - 1, np.int64)
 
 
 class ContactReports(NamedTuple):
@@ -254,20 +255,17 @@ class ContactCache:
     """The contact that each conversation had last time, so that most flows need no Python."""
 
     def __init__(self) -> None:
-        self._keys = np.zeros(MAX_CONTACTS, np.uint64)
+        self._keys = np.zeros(MAX_CONTACTS, np.int64)
         self._rows = np.zeros(MAX_CONTACTS, np.uint16)
 
-    def find(self, keys: Array) -> Ints:
-        cells = keys.view(np.int64) & MAX_CONTACTS - 1
-        is_held = self._keys.take(cells) == keys
-        rows: Ints = (self._rows.take(cells) * is_held).astype(np.int64)
+    def find(self, keys: Ints) -> Ints:
+        cells = keys & _CELL_BITS
+        rows: Ints = self._rows.take(cells).astype(np.int64)
+        rows[self._keys.take(cells) != keys] = NO_CONTACT
         return rows
 
-    def keep(self, keys: Array, rows: Ints) -> None:
-        if len(found := rows.nonzero()[0]):
-            keys = keys.take(found)
-            cells = keys.view(np.int64) & MAX_CONTACTS - 1
-            self._keys[cells], self._rows[cells] = keys, rows.take(found)
+    def keep(self, key: int, row: int) -> None:
+        self._keys[key % MAX_CONTACTS], self._rows[key % MAX_CONTACTS] = key, row
 
     def clear(self) -> None:
         self._rows[:] = NO_CONTACT

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
-from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +23,7 @@ from fogward_core.devices.contacts import (
     ContactTable,
 )
 from fogward_core.devices.first_calls import are_undecided, first_contact, look_for_lookup
+from fogward_core.devices.names import DeviceNames
 from fogward_core.devices.profile import MAX_CONTACTS_PER_DEVICE, DeviceSummary, Profile
 from fogward_core.devices.saved_profiles import profiles_from, saved_form
 from fogward_core.devices.site import Site
@@ -38,6 +38,8 @@ MAX_SILENCE = 43_200.0  # a longer one adds no more to the time for which a devi
 NEWS_SECONDS = 86_400.0  # after which a new destination under no finding joins the profile
 
 _NAMES_AT_ONCE = 256
+# What shows a device's look-ups. Flows alone must be joined by a contact that is `unasked`.
+_FLOWS_SHOW, _NAMES_SHOW = 1, 2
 _shared_service_key = lru_cache(64)(service_key)  # or each contact would hold a number of its own
 _NOBODY = Profile(b"", b"", ContactTable.__new__(ContactTable))  # stands for an outside host
 
@@ -120,20 +122,19 @@ class Profiles:
         """Each flow's contact, and the columns of the context that come from profiles."""
         flows, contacts = query.flows, self.contacts
         profiles, which = self._senders(query)
-        facts = np.fromiter(chain.from_iterable(map(_facts, profiles)), np.int64).reshape(-1, 5)
-        revision, has_lookups, shows, missing, long_names = facts.take(which, axis=0).T
-        keys = query.conversations + revision.view(np.uint64)
+        facts = np.array([each for profile in profiles for each in _facts(profile.names)], np.int64)
+        revision, lookups, missing, long_names = facts.reshape(-1, 4).take(which, axis=0).T
+        keys = query.conversations.view(np.int64) + revision
         rows = self._cache.find(keys)
         named, may_have_one = contacts.rows["is_named"][rows], query.local & ~query.to_group
-        if len(missed := (may_have_one & (rows == NO_CONTACT)).nonzero()[0]):
+        if len(missed := np.greater(may_have_one, rows).nonzero()[0]):  # they have NO_CONTACT
             own = map(profiles.__getitem__, which.take(missed).tolist())
-            rows[missed], named[missed] = self._find_contacts(own, query, missed)
-            self._cache.keep(keys.take(missed), rows.take(missed))
-        has_lookups = has_lookups.astype(bool)
-        if np.count_nonzero(has_lookups) < len(rows):
-            _add_lookup_times(profiles, which, flows, ~has_lookups & (rows != NO_CONTACT))
+            self._find_contacts(own, query, missed, keys, (rows, named))
+        # Where no source reports a device's names, its flows show when it looked one up.
+        if not all(each.names.has_lookups or each is _NOBODY for each in profiles):
+            _add_lookup_times(profiles, which, flows, rows * (lookups < _NAMES_SHOW))
         periods, failed, steadiness, new = contacts.measures.take(rows, axis=0).T
-        unasked = shows.astype(bool) & (has_lookups | contacts.rows["unasked"][rows])
+        unasked = lookups + contacts.rows["unasked"][rows] >= _NAMES_SHOW
         is_explained = named | query.to_local | query.to_group | UPKEEP.take(flows.dst_port)
         return rows, {
             "named": named,
@@ -268,29 +269,34 @@ class Profiles:
         return profile
 
     def _find_contacts(
-        self, profiles: Iterable[Profile], query: DestinationQuery, missed: Ints
-    ) -> tuple[list[int], list[bool]]:
-        """Finds or makes the contacts of some flows, and says which have a name."""
-        flows, quotas, rows, named = query.flows, self._begun, [], []
-        columns = flows.dst, flows.protocol, flows.dst_port, query.answered
-        for profile, at, address, protocol, port, answered in zip(
-            profiles, missed.tolist(), *[each[missed].tolist() for each in columns], strict=True
+        self,
+        profiles: Iterable[Profile],
+        query: DestinationQuery,
+        missed: Ints,
+        cache_keys: Ints,
+        found: tuple[Ints, Mask],
+    ) -> None:
+        """Finds or makes some flows' contacts. `found` gets their rows, and which have a name."""
+        flows, quotas, (rows, named) = query.flows, self._begun, found
+        columns = [each[missed].tolist() for each in (flows.dst, flows.protocol, flows.dst_port)]
+        for profile, at, address, protocol, port in zip(
+            profiles, missed.tolist(), *columns, strict=True
         ):
-            name = profile.names.domain_of_call(address)
+            if (name := profile.names.domain_of_call(address)) is not None:
+                named[at] = True
             key = name or address, _shared_service_key(protocol, port)
-            row = profile.rows.get(key, NO_CONTACT)
-            if (
-                not row
-                and (begun := quotas.get((profile, answered), 0)) < MAX_NEW_CONTACTS[answered]
-            ):
+            if not (row := profile.rows.get(key)):
+                answered = query.answered.item(at)
+                if (begun := quotas.get((profile, answered), 0)) >= MAX_NEW_CONTACTS[answered]:
+                    continue
                 quotas[profile, answered] = begun + 1
-                if profile is not _NOBODY and self.contacts.room:
-                    contact = first_contact(profile, key, query, at, self._unix_time)
-                    row = profile.rows[key] = self.contacts.add(contact)
-                    self._owners[row : row + 1] = [profile]  # which appends a new row's
-            rows.append(row)
-            named.append(name is not None)
-        return rows, named
+                if profile is _NOBODY or not self.contacts.room:
+                    continue
+                contact = first_contact(profile, key, query, at, self._unix_time)
+                row = profile.rows[key] = self.contacts.add(contact)
+                self._owners[row : row + 1] = [profile]  # which appends a new row's
+            rows[at] = row
+            self._cache.keep(cache_keys.item(at), row)
 
     def _tidy(self, active: list[Profile]) -> None:
         """Settles profiles and makes room. Only between periods does no flow wait for a row."""
@@ -330,17 +336,15 @@ class Profiles:
                 sizes[profile] = len(profile.names)
 
 
-def _facts(profile: Profile) -> tuple[int, ...]:
-    names = profile.names
-    shows = names.has_lookups or names.shows_lookups
-    return names.revision, names.has_lookups, shows, names.missing_count, names.most_subdomains
+def _facts(names: DeviceNames) -> tuple[int, int, int, int]:
+    lookups = _NAMES_SHOW if names.has_lookups else _FLOWS_SHOW * names.shows_lookups
+    return names.revision, lookups, names.missing_count, names.most_subdomains
 
 
-def _add_lookup_times(profiles: list[Profile], which: Ints, flows: FlowBatch, among: Mask) -> None:
-    """Takes flows to port 53 for look-ups, where no source reports a device's names."""
-    if np.count_nonzero(lookups := among & (flows.dst_port == DNS)):
+def _add_lookup_times(profiles: list[Profile], which: Ints, flows: FlowBatch, rows: Ints) -> None:
+    """Takes flows to port 53 for look-ups, unless their row is NO_CONTACT."""
+    if np.count_nonzero(lookups := np.logical_and(flows.dst_port == DNS, rows)):
         lookups &= (flows.protocol == UDP) & (flows.phase != Phase.UPDATE.value)
-        lookups &= flows.sampling <= 1  # or the look-ups that were not sampled would seem absent
         for at, start in zip(which[lookups].tolist(), flows.start[lookups].tolist(), strict=True):
             profiles[at].names.add_lookup_time(start)
 
