@@ -345,6 +345,7 @@ def _add_lookup_times(profiles: list[Profile], which: Ints, flows: FlowBatch, ro
     """Takes flows to port 53 for look-ups, unless their row is NO_CONTACT."""
     if np.count_nonzero(lookups := np.logical_and(flows.dst_port == DNS, rows)):
         lookups &= (flows.protocol == UDP) & (flows.phase != Phase.UPDATE.value)
+        lookups &= flows.sampling <= 1  # or the look-ups that were not sampled would seem absent
         for at, start in zip(which[lookups].tolist(), flows.start[lookups].tolist(), strict=True):
             profiles[at].names.add_lookup_time(start)
 
