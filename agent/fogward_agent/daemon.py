@@ -3,7 +3,6 @@
 Parts that few agents use are imported where they start, to save memory.
 """
 
-import gc
 import logging
 from contextlib import AsyncExitStack, closing
 from functools import partial
@@ -19,7 +18,7 @@ from fogward_agent.learning.deployer import Deployer
 from fogward_agent.learning.trainer import BackgroundTrainer
 from fogward_agent.lock_advisor import LockAdvisor
 from fogward_agent.pipeline import VerdictLoop
-from fogward_agent.runtime.allocator import tune_for_batches, tune_for_tables
+from fogward_agent.runtime.allocator import tune_collector, tune_for_batches, tune_for_tables
 from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_agent.runtime.stopping import StopRequest
 from fogward_agent.runtime.watchdog import report_to_systemd
@@ -150,7 +149,7 @@ async def run_agent(settings: Settings, stop: StopRequest) -> None:
             await start(problems.looping("aggregator", attend))
         await start(report_to_systemd())
 
-        gc.freeze()  # or a full collection walks every module, while verdicts wait
+        tune_collector()
         transition = None
         names = ", ".join(each.name for each in sources if each.is_input) or "no source"
         log.info("%s is running %s, with state in %s", node.name, deployer, settings.state_dir)

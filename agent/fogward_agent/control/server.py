@@ -5,31 +5,26 @@ it on the gossip port, over mutual TLS.
 """
 
 import logging
-import os
+import socket
 from collections.abc import AsyncIterator, Iterator
 from contextlib import ExitStack, asynccontextmanager, contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import grpc
-
+from fogward_agent.control.local_server import LocalService, bind_private, serving_locally
 from fogward_agent.control.parts import AgentParts
-from fogward_agent.control.service import Caller, Context, ControlService, claim
-from fogward_agent.control.socket_path import SOCKET_FILE, USER_HEADER, grpc_address, socket_path
+from fogward_agent.control.service import SERVICE, Caller, Context, ControlService, claim
+from fogward_agent.control.socket_path import SOCKET_FILE, USER_HEADER, socket_path
 from fogward_agent.store.runtime_folder import make_runtime_folder, remove_runtime_folder
 from fogward_core.errors import InputError
 from fogward_proto.pki.identity import Role
 from fogward_proto.pki.keyring import Keyring
-from fogward_proto.rpc.tls import serving
 from fogward_proto.runtime.logs import ThrottledLog
 
-log = logging.getLogger(__name__)
+if TYPE_CHECKING:
+    import grpc
 
-# Idle callers are soon dropped, and until then take only so many descriptors.
-_LOCAL_OPTIONS = [
-    ("grpc.max_allowed_incoming_connections", 256),
-    ("grpc.server_handshake_timeout_ms", 5_000),
-    ("grpc.max_connection_idle_ms", 5_000),
-]
+log = logging.getLogger(__name__)
 
 
 @asynccontextmanager
@@ -38,18 +33,20 @@ async def serve_local_users(agent: AgentParts) -> AsyncIterator[None]:
 
     The state folder must be claimed by now, because a socket found there is replaced.
     """
-    with _private_server(agent.settings.state_dir) as server:
-        ControlService(agent, admit_local).add_to(server)
-        if agent.keyring:
-            from fogward_proto.rpc.key_service import KeyService
-            from fogward_proto.v1.keys_pb2_grpc import add_KeysServicer_to_server
+    services = [LocalService(SERVICE, ControlService(agent, admit_local))]
+    if agent.keyring:
+        from fogward_proto.rpc.key_service import KeyService
+        from fogward_proto.v1.keys_pb2 import DESCRIPTOR
 
-            add_KeysServicer_to_server(KeyService(agent.keyring), server)
-        async with serving(server):
+        services.append(
+            LocalService(DESCRIPTOR.services_by_name["Keys"], KeyService(agent.keyring))
+        )
+    with _private_socket(agent.settings.state_dir) as listener:
+        async with serving_locally(listener, *services):
             yield
 
 
-def serve_operators(agent: AgentParts, server: grpc.aio.Server, keyring: Keyring) -> None:
+def serve_operators(agent: AgentParts, server: "grpc.aio.Server", keyring: Keyring) -> None:
     """Adds the service, for operators only, to the server that the fleet calls."""
     from fogward_agent.gossip.admission import RoleAdmission
 
@@ -71,29 +68,19 @@ async def admit_local(context: Context) -> Caller:
 
 
 @contextmanager
-def _private_server(state_dir: Path) -> Iterator[grpc.aio.Server]:
-    """A server on a socket in the state folder, or in the runtime folder if that fails."""
-    server = grpc.aio.server(options=_LOCAL_OPTIONS)
+def _private_socket(state_dir: Path) -> Iterator[socket.socket]:
+    """A socket in the state folder, or in the runtime folder if that fails."""
     with ExitStack() as stack:
         stack.callback(remove_runtime_folder, state_dir)
         try:
-            _bind(server, stack.enter_context(socket_path(state_dir)))
-        except (OSError, RuntimeError):
+            listener = bind_private(stack.enter_context(socket_path(state_dir)))
+        except OSError:
             try:
-                _bind(server, path := make_runtime_folder(state_dir) / SOCKET_FILE)
-            except (OSError, RuntimeError):
+                listener = bind_private(path := make_runtime_folder(state_dir) / SOCKET_FILE)
+            except OSError:
                 raise InputError(
                     f"cannot make {SOCKET_FILE} in state_dir, /run/fogward or /dev/shm, "
                     "so local commands cannot reach the agent"
                 ) from None
             log.warning("cannot make %s in %s, so it is %s", SOCKET_FILE, state_dir, path)
-        yield server
-
-
-def _bind(server: grpc.aio.Server, path: Path) -> None:
-    """Binds a socket for this user alone. gRPC removes a stale one first, and its own at last."""
-    usual = os.umask(0o177)  # a chmod after the bind would leave a moment in which others connect
-    try:
-        server.add_insecure_port(grpc_address(path))
-    finally:
-        os.umask(usual)
+        yield listener

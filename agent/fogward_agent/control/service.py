@@ -10,11 +10,12 @@ import asyncio
 import logging
 import pkgutil
 from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
 from importlib import import_module
-from typing import Any, NamedTuple, Self, TypeVar
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias, TypeVar
 from urllib.parse import unquote
 
-import grpc
 from google.protobuf.message import Message
 from google.protobuf.text_format import MessageToString
 
@@ -27,10 +28,13 @@ from fogward_agent.history.orders import OrderCall, current_call
 from fogward_core.base.text import escape_unprintable
 from fogward_core.errors import InputError
 from fogward_proto.v1 import control_pb2 as wire
-from fogward_proto.v1 import control_pb2_grpc as rpc
+
+if TYPE_CHECKING:  # a node without keys never loads it
+    import grpc
 
 log = logging.getLogger(__name__)
 
+SERVICE = wire.DESCRIPTOR.services_by_name["Control"]
 MAX_TEXT_LENGTH = 200
 MAX_CLAIM_LENGTH = 64
 
@@ -53,7 +57,7 @@ class Caller(NamedTuple):
         return escape_unprintable(f"{self.via} ({who})" if self.via else who)
 
 
-Context = grpc.aio.ServicerContext[Any, Any]
+Context: TypeAlias = "grpc.aio.ServicerContext[Any, Any]"
 Admit = Callable[[Context], Awaitable[Caller]]
 _H = TypeVar("_H", bound=Handler)
 
@@ -65,7 +69,7 @@ class _Route(NamedTuple):
 
 
 _ROUTES: dict[str, _Route] = {}
-_METHODS = wire.DESCRIPTOR.services_by_name["Control"].methods_by_name
+_METHODS = SERVICE.methods_by_name
 
 
 def claim(context: Context, header: str) -> str:
@@ -102,7 +106,10 @@ def _register(method: str, *details: Any) -> Callable[[_H], _H]:
 
 
 class ControlService:
-    """The gRPC service `Control`, for the callers that `admit` lets in."""
+    """The gRPC service `Control`, for the callers that `admit` lets in.
+
+    Each rpc is a method, which raises InputError to refuse a request.
+    """
 
     def __init__(
         self, agent: NodeView, admit: Admit, routes: Mapping[str, _Route] | None = None
@@ -130,8 +137,20 @@ class ControlService:
 
         return cls(view, admit, {each: _Route(queries.get(each, refuse)) for each in _METHODS})
 
-    def add_to(self, server: grpc.aio.Server) -> None:
-        rpc.add_ControlServicer_to_server(self, server)  # type: ignore[arg-type]
+    def add_to(self, server: "grpc.aio.Server") -> None:
+        """Adds it to a server of the fleet."""
+        import grpc
+
+        from fogward_proto.v1.control_pb2_grpc import add_ControlServicer_to_server
+
+        async def serve(method: str, request: Any, context: Context) -> Any:
+            try:
+                return await getattr(self, method)(request, context)
+            except InputError as error:
+                await context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
+
+        servicer = SimpleNamespace(**{each: partial(serve, each) for each in _METHODS})
+        add_ControlServicer_to_server(servicer, server)  # type: ignore[arg-type]
 
     def _method(self, route: _Route) -> Callable[[Any, Context], Awaitable[Message]]:
         async def serve(request: Any, context: Context) -> Message:
@@ -141,7 +160,7 @@ class ControlService:
             except InputError as error:
                 if route.logged_as:
                     log.info("told %s: %a", caller, str(error))
-                await context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
+                raise
 
         return serve
 

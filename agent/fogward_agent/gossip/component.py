@@ -5,6 +5,7 @@ import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import partial
+from random import SystemRandom
 
 import grpc
 import numpy as np
@@ -18,6 +19,7 @@ from fogward_agent.gossip.server import GossipService
 from fogward_agent.gossip.summary_receiver import SummaryReceiver
 from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_agent.site.host_names import literal_address
+from fogward_core.arrays import Ints
 from fogward_core.errors import InputError
 from fogward_core.federation.gossip.exchange import Gossiper
 from fogward_core.federation.gossip.membership import Liveness, Membership
@@ -30,6 +32,16 @@ from fogward_proto.runtime.tasks import background
 from fogward_proto.v1.gossip_pb2_grpc import add_GossipServicer_to_server
 
 log = logging.getLogger(__name__)
+
+
+class _SystemDraws(SystemRandom):
+    """Random draws without `numpy.random`, which takes 2.5 MB."""
+
+    def integers(self, count: int) -> int:
+        return self.randrange(count)
+
+    def permutation(self, count: int) -> Ints:
+        return np.array(self.sample(range(count), count), np.int64)
 
 
 class GossipComponent:
@@ -51,7 +63,7 @@ class GossipComponent:
         self.membership = Membership(node.name, settings.gossip_interval)
         self.seeds = SeedResolver(settings.peers, self.membership)
         self.member_saver = MemberSaver(self.membership, settings.state_dir, metrics)
-        random, now = np.random.default_rng(), time.monotonic()
+        random, now = _SystemDraws(), time.monotonic()
         self.gossiper = gossiper = Gossiper(node.basis, node.ledger, self.membership, random, now)
         receiver = SummaryReceiver(gossiper, keyring, metrics)
         shared = receiver, indicators, self.member_saver.sightings, keyring, metrics

@@ -7,7 +7,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import grpc
 from google.protobuf.message import Message
 
 from fogward_agent.control.client import LocalAgent
@@ -24,16 +23,16 @@ from fogward_agent.control.handlers.profile import profile
 from fogward_agent.control.handlers.resolve import resolve_name
 from fogward_agent.control.handlers.sanctions import sanctions
 from fogward_agent.control.handlers.status import node_status
+from fogward_agent.control.local_server import LocalService, bind_private, serving_locally
 from fogward_agent.control.server import admit_local
-from fogward_agent.control.service import ControlService
-from fogward_agent.control.socket_path import grpc_address, socket_path
+from fogward_agent.control.service import SERVICE, ControlService
+from fogward_agent.control.socket_path import socket_path
 from fogward_agent.history.database import FILE, HistoryDatabase
 from fogward_agent.replay.decisions import DecisionLog
 from fogward_agent.replay.inputs import ReplayInputs
 from fogward_agent.replay.review import ReviewNode
 from fogward_agent.replay.view import ReplayView, history_entries
 from fogward_core.errors import InputError
-from fogward_proto.rpc.tls import serving
 from fogward_proto.v1 import control_pb2 as wire
 
 REFUSAL = "this is a replay of recorded traffic, which takes no orders and has no agent to ask"
@@ -74,16 +73,15 @@ async def serve_replay(
 ) -> AsyncIterator[LocalAgent]:
     """Serves until the block ends, from a folder of this user's alone, which is then removed."""
     with ExitStack() as stack:
-        server = grpc.aio.server()
         try:
             folder = Path(stack.enter_context(TemporaryDirectory(prefix="fogward-replay-")))
             database = stack.enter_context(closing(HistoryDatabase.open(folder / FILE)))
             database.append(history_entries(decisions, node.site))
-            server.add_insecure_port(grpc_address(stack.enter_context(socket_path(folder))))
-        except (OSError, RuntimeError, sqlite3.Error) as error:
+            listener = bind_private(stack.enter_context(socket_path(folder)))
+        except (OSError, sqlite3.Error) as error:
             cause = getattr(error, "strerror", None) or error
             raise InputError(f"cannot keep the console's files in TMPDIR: {cause}") from None
         view = ReplayView(node, database, inputs, skipped)
-        ControlService.read_only(view, admit_local, _QUERIES, REFUSAL).add_to(server)
-        async with serving(server):
+        service = ControlService.read_only(view, admit_local, _QUERIES, REFUSAL)
+        async with serving_locally(listener, LocalService(SERVICE, service)):
             yield LocalAgent(folder, node.name)

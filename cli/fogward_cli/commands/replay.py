@@ -60,6 +60,10 @@ def replay(
 
     Example: fogward replay week.pcap --lock-after 60h
     """
+    from fogward_agent.runtime.light_imports import import_hashes_lightly
+
+    import_hashes_lightly()
+
     from fogward_agent.replay.blocklists import load_blocklists
     from fogward_agent.replay.decisions import open_decision_log
     from fogward_agent.replay.inputs import ReplayInputs

@@ -1,11 +1,16 @@
 """Logs a session in to a broker, and words a refusal so that the operator knows what to change."""
 
+from __future__ import annotations
+
 import asyncio
-import ssl
+from typing import TYPE_CHECKING
 
 from fogward_core.errors import InputError
 from fogward_proto.mqtt.broker import SYSTEM_CA, Broker
 from fogward_proto.mqtt.session import CertificateRefused, LoginRefused, MqttRefusal, MqttSession
+
+if TYPE_CHECKING:
+    import ssl
 
 
 class BrokerLogin:

@@ -2,22 +2,22 @@
 
 import asyncio
 import socket
-import ssl
-import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
 from itertools import count
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fogward_proto.mqtt import packets
 from fogward_proto.mqtt.packets import CONNACK, PINGRESP, PUBACK, SUBACK, Message, Reply, Will
 from fogward_proto.mqtt.read_pacer import ReadPacer
+from fogward_proto.runtime.sockets import open_socket
+
+if TYPE_CHECKING:  # a link without TLS never loads it
+    import ssl
 
 _MAX_UNACKNOWLEDGED = packets.MAX_PACKET_ID  # a broker has no more packet ids than this
 _READ_BYTES = 2**16  # before the loop's other work gets a turn; more than a TLS record holds
-_CONNECT_TIMEOUT = 5.0
+_CONNECT_TIMEOUT = 8.0
 _CLOSED = "the connection closed"
-_WOULD_BLOCK = BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError
 # By CONNACK's return code, with the number and the words that MQTT 5 has for each.
 _REFUSALS = {
     1: "[code:132] Unsupported protocol version",
@@ -66,6 +66,7 @@ class MqttSession:
         self._reader, self._pacer = packets.PacketReader(), ReadPacer()
         self._unsent = bytearray()
         self._is_blocked = False  # the socket has no room for what is unsent
+        self._would_block: tuple[type[OSError], ...] = (BlockingIOError,)
         self._is_leaving = False
         self._numbers = count()
         self._answers: dict[tuple[int, int], Callable[[bytes], None]] = {}  # by kind and packet id
@@ -77,7 +78,7 @@ class MqttSession:
         host: str,
         port: int,
         keepalive_seconds: int,
-        tls: ssl.SSLContext | None = None,
+        tls: "ssl.SSLContext | None" = None,
         username: str | None = None,
         password: str | None = None,
     ) -> None:
@@ -86,17 +87,13 @@ class MqttSession:
             hello = packets.connect(
                 self._client_id, keepalive_seconds, self._will, username, password
             )
-            self._socket = await _in_daemon_thread(lambda: _open_socket(host, port, tls))
-        except (OverflowError, UnicodeEncodeError):
+        except (OverflowError, UnicodeError):
             raise MqttRefusal("the login is not UTF-8 text of at most 65,535 bytes") from None
-        except ssl.SSLCertVerificationError as error:
-            cause = error.verify_message.removesuffix(".")
-            raise CertificateRefused(f"certificate verify failed: {cause}") from None
-        except (ssl.SSLError, ConnectionResetError) as error:
-            cause = getattr(error, "reason", None) or "it hung up"
-            raise MqttError(
-                f"the TLS handshake failed ({cause}); does this port speak TLS?"
-            ) from None
+        try:
+            if tls:
+                self._socket = await self._open_with_tls(host, port, tls)
+            else:
+                self._socket = await open_socket(host, port, None, _CONNECT_TIMEOUT)
         except OSError as error:
             raise MqttError(error.strerror or str(error)) from None
         self._loop.add_reader(self._socket, self._read)
@@ -148,6 +145,21 @@ class MqttSession:
             self._loop.remove_writer(connection)
             connection.close()
 
+    async def _open_with_tls(self, host: str, port: int, tls: "ssl.SSLContext") -> socket.socket:
+        import ssl
+
+        self._would_block += ssl.SSLWantReadError, ssl.SSLWantWriteError
+        try:
+            return await open_socket(host, port, tls, _CONNECT_TIMEOUT)
+        except ssl.SSLCertVerificationError as error:
+            cause = error.verify_message.removesuffix(".")
+            raise CertificateRefused(f"certificate verify failed: {cause}") from None
+        except (ssl.SSLError, ConnectionResetError) as error:
+            cause = getattr(error, "reason", None) or "it hung up"
+            raise MqttError(
+                f"the TLS handshake failed ({cause}); does this port speak TLS?"
+            ) from None
+
     async def _answer(self, kind: int, packet_id: int, problem: str = _CLOSED) -> bytes:
         """The codes in the broker's answer. Raises MqttError with `problem` if none can come."""
         answer: asyncio.Future[Any] = self._loop.create_future()
@@ -184,7 +196,7 @@ class MqttSession:
                     else:
                         self._take_reply(packet)
             self._pacer.catch_up(began)
-        except _WOULD_BLOCK:
+        except self._would_block:
             if self._socket and (seconds := self._pacer.pause_after(messages, began)):
                 self._loop.remove_reader(self._socket)
                 self._loop.call_at(began + seconds, self._resume_reading)
@@ -235,7 +247,7 @@ class MqttSession:
             while self._unsent:
                 del self._unsent[: self._socket.send(self._unsent)]
                 self._seconds_since_write = 0
-        except _WOULD_BLOCK:
+        except self._would_block:
             self._is_blocked = True
             self._loop.add_writer(self._socket, self._write)
             return
@@ -258,32 +270,3 @@ class MqttSession:
             self._send(packets.PING_PACKET)
         if self._socket:
             self._loop.call_later(1, self._keep_alive, interval)
-
-
-def _open_socket(host: str, port: int, tls: ssl.SSLContext | None) -> socket.socket:
-    """Blocks until it is connected, and gives a socket that does not block."""
-    with socket.create_connection((host, port), _CONNECT_TIMEOUT) as plain:
-        plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        plain.settimeout(2 * _CONNECT_TIMEOUT)
-        opened = tls.wrap_socket(plain, server_hostname=host) if tls else plain.dup()
-    opened.setblocking(False)
-    return opened
-
-
-async def _in_daemon_thread(open_socket: Callable[[], socket.socket]) -> socket.socket:
-    """Nothing interrupts a name lookup, and asyncio would wait for its own threads at the exit."""
-    opened = Future[socket.socket]()
-    opened.set_running_or_notify_cancel()
-
-    def run() -> None:
-        try:
-            opened.set_result(open_socket())
-        except Exception as error:  # noqa: BLE001 (raised again in the task that waits)
-            opened.set_exception(error)
-
-    threading.Thread(target=run, name="mqtt-connect", daemon=True).start()
-    try:
-        return await asyncio.wrap_future(opened)
-    except asyncio.CancelledError:
-        opened.add_done_callback(lambda _: None if opened.exception() else opened.result().close())
-        raise

@@ -7,9 +7,7 @@ import logging
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
-
-import grpc
+from typing import TYPE_CHECKING, Any
 
 from fogward_core.errors import InputError
 from fogward_proto.pki.crypto import hashes, x509
@@ -23,6 +21,9 @@ from fogward_proto.pki.identity import (
 )
 from fogward_proto.pki.revocations import LIST_FILE, KeyId, Revocations
 from fogward_proto.runtime.files import write_atomically
+
+if TYPE_CHECKING:  # a node without keys never loads it
+    import grpc
 
 log = logging.getLogger(__name__)
 

@@ -5,13 +5,18 @@ import logging
 from contextlib import asynccontextmanager
 from types import SimpleNamespace
 
-import grpc
 import pytest
 
 from fogward_agent.control import service
-from fogward_agent.control.client import LocalAgent, ask
+from fogward_agent.control.client import LocalAgent, NoAnswer, ask
+from fogward_agent.control.local_server import (
+    MAX_REQUEST_BYTES,
+    LocalService,
+    bind_private,
+    serving_locally,
+)
 from fogward_agent.control.server import admit_local
-from fogward_agent.control.socket_path import SOCKET_FILE, grpc_address
+from fogward_agent.control.socket_path import SOCKET_FILE
 from fogward_core.errors import InputError
 from fogward_core.node import Node
 from fogward_proto.v1 import control_pb2 as wire
@@ -30,15 +35,10 @@ def routes(monkeypatch, caplog):
 
 @asynccontextmanager
 async def served(folder, admit=admit_local):
-    server = grpc.aio.server()
-    server.add_insecure_port(grpc_address(folder / SOCKET_FILE))
     parts = SimpleNamespace(node=Node("n", Opinionated()))
-    service.ControlService(parts, admit).add_to(server)
-    await server.start()
-    try:
+    control = LocalService(service.SERVICE, service.ControlService(parts, admit))
+    async with serving_locally(bind_private(folder / SOCKET_FILE), control):
         yield LocalAgent(folder)
-    finally:
-        await server.stop(None)
 
 
 def test_the_handlers_are_those_of_the_rpcs(routes):
@@ -99,3 +99,12 @@ async def test_orders_and_their_refusals_are_logged_without_bytes_and_queries_no
         "local user 'ann' orders: share ",
         "told local user 'ann': 'no'",
     ]
+
+
+@in_event_loop
+async def test_a_request_over_the_limit_is_refused_and_the_next_is_served(tmp_path):
+    async with served(tmp_path) as agent:
+        with pytest.raises(NoAnswer, match="RESOURCE_EXHAUSTED"):
+            await ask(agent, "Share", wire.ShareRequest(sealed=bytes(MAX_REQUEST_BYTES)))
+        with pytest.raises(InputError, match="over 200 characters"):
+            await ask(agent, "Explain", wire.HostRequest(host="x" * 201))

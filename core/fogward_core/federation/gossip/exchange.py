@@ -5,13 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from fogward_core.detectors.registry import basis_difference
 from fogward_core.errors import InputError
 from fogward_core.federation.gossip.ledger import MAX_ORIGINS, SummaryLedger
 from fogward_core.federation.gossip.membership import MAX_MEMBERS, Membership, Rumour
-from fogward_core.federation.gossip.schedule import CallSchedule
+from fogward_core.federation.gossip.schedule import CallSchedule, RandomDraws
 from fogward_core.federation.gossip.summary import Digest, Summary
 
 MAX_SUMMARIES = 64  # in one message
@@ -54,7 +52,7 @@ class Gossiper:
         basis: str,
         ledger: SummaryLedger | None,
         membership: Membership,
-        random: np.random.Generator,
+        random: RandomDraws,
         now: float,
     ) -> None:
         self.set_ledger(basis, ledger)

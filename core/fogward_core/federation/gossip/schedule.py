@@ -8,8 +8,7 @@ and to seeds. So the dead cost a few seconds, and hearsay steers at most two cal
 from __future__ import annotations
 
 from collections.abc import Sequence
-
-import numpy as np
+from typing import Any, Protocol
 
 from fogward_core.federation.gossip.membership import GossipTarget, Member, Membership
 
@@ -17,10 +16,22 @@ MESSAGE_TIMEOUT = 10.0  # for each message and its answer
 RETRY_SECONDS = 3.0
 
 
+class RandomDraws(Protocol):
+    """What gossip uses of numpy's `Generator`."""
+
+    def random(self) -> float: ...
+
+    def uniform(self, low: float, high: float, /) -> float: ...
+
+    def integers(self, count: int, /) -> Any: ...
+
+    def permutation(self, count: int, /) -> Any: ...
+
+
 class CallSchedule:
     """Picks the peers to call. Calls run side by side, so a frozen peer delays only its own."""
 
-    def __init__(self, membership: Membership, random: np.random.Generator, now: float) -> None:
+    def __init__(self, membership: Membership, random: RandomDraws, now: float) -> None:
         self._membership = membership
         self._random = random
         self._called: set[str] = set()
