@@ -13,6 +13,7 @@ from fogward_core.features.habits import PERIOD
 
 MAX_NAMES_AT_ONCE = 2048
 
+_KINDS, _RESULTS = tuple(NameKind), tuple(LookupResult)  # faster than calling the enum
 _COLUMNS = ", ".join(NameRecord._fields)
 _INSERT = f"INSERT INTO names VALUES ({', '.join('?' * len(NameRecord._fields))})"
 _EARLIEST = f"FROM names WHERE at <= ? ORDER BY at, rowid LIMIT {MAX_NAMES_AT_ONCE}"
@@ -56,9 +57,7 @@ class NameQueue:
                 (earliest,) = execute("SELECT min(at) FROM names").fetchone()
             self._earliest = inf if earliest is None else earliest
             names = [
-                NameRecord(
-                    at, NameKind(kind), device, name, _split(joined), LookupResult(end), *rest
-                )
+                NameRecord(at, _KINDS[kind], device, name, _split(joined), _RESULTS[end], *rest)
                 for at, kind, device, name, joined, end, *rest in rows
             ]
             for _, run in groupby(names, lambda each: each.at // PERIOD):
@@ -70,6 +69,8 @@ class NameQueue:
 
 def _split(addresses: bytes) -> tuple[bytes, ...]:
     size = ADDRESS.itemsize
+    if len(addresses) == size:
+        return (addresses,)
     return tuple(addresses[at : at + size] for at in range(0, len(addresses), size))
 
 

@@ -30,6 +30,8 @@ from fogward_core.response.explanation import Observation, explain_flow
 from fogward_core.response.samples import FindingEvidence
 from fogward_core.response.sanctions import Sanction
 
+READ_AT_ONCE = 4096  # flows; each batch has a fixed cost, and they wait to be sorted anyway
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class ReplayStep:
@@ -62,7 +64,7 @@ def read_files(
     with closing(NameQueue()) as names:
         for path in sorted(paths, key=lambda path: not holds_only_names(path)):
             flows = read_flows(
-                path, on_skip, exports=exports, on_names=names.add, on_no_flows=on_no_flows
+                path, on_skip, READ_AT_ONCE, exports, on_names=names.add, on_no_flows=on_no_flows
             )
             for batch in in_observed_order(flows):
                 for rows in parts(batch.observed):

@@ -70,7 +70,7 @@ def replay(
     from fogward_agent.replay.locking import ReplayLocking
     from fogward_agent.replay.node import ReplayNode, read_files
     from fogward_agent.replay.review import ReviewNode
-    from fogward_agent.runtime.allocator import tune_for_batches, tune_for_tables
+    from fogward_agent.runtime.allocator import tune_collector, tune_for_batches, tune_for_tables
     from fogward_cli.learning.detector_choice import chosen_detector
     from fogward_cli.output.replay_decisions import print_decisions, print_decisions_as_json
     from fogward_cli.output.replay_locks import print_locks
@@ -108,6 +108,7 @@ def replay(
         if summary:
             summary.skip(skipped)
 
+    tune_collector()
     with open_decision_log(node.inventory.name_of) as decisions:
         for step in node.play(read_files(files, skip, skips.no_flows)):
             decisions.add(step.decisions)
