@@ -140,8 +140,8 @@ def _parse_alike(messages: Array, rows: Array, records: Array) -> dict[int, Inpu
             messages, rows = messages[1:], rows[1:]
             continue
         # Rows of another layout are written too, and again when their turn comes.
-        records[rows] = messages[:, layout.sources] & layout.is_copied | layout.defaults
-        headers = messages[:, layout.header_places]
+        records[rows] = messages.take(layout.sources, axis=1) & layout.is_copied | layout.defaults
+        headers = messages.take(layout.header_places, axis=1)
         if headers.tobytes() == layout.headers * len(rows):
             break
         differs = (headers != np.frombuffer(layout.headers, np.uint8)).any(axis=1)
@@ -153,7 +153,7 @@ def _layout_for(message: Array) -> _Layout:
     if len(_layouts) > _MAX_LENGTHS:
         _layouts.clear()
     for layout in _layouts[len(message)]:
-        if message[layout.header_places].tobytes() == layout.headers:
+        if message.take(layout.header_places).tobytes() == layout.headers:
             return layout
     _layouts[len(message)].appendleft(layout := _layout_of(message.tobytes()))
     return layout

@@ -20,6 +20,7 @@ MIN_GATHER_SECONDS = 0.03  # after a quiet spell, so that a flow's answer comes 
 READ_SECONDS = 0.1  # between two reads of events
 OFFER_SECONDS = 0.5  # between two batches for the node
 HURRIED_READ_SECONDS, HURRY_SECONDS = 0.004, 0.5
+MIN_EVENTS_TO_HURRY = 2 * MIN_IN_A_ROW  # as many refused openings; fewer wait to be decoded
 CALM_SECONDS = 10.0  # without failures, after which a sender is worth hurrying for again
 _MAX_SENDERS = 256
 

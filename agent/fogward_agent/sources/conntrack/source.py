@@ -17,6 +17,7 @@ from fogward_agent.sources.conntrack.copied_packets import read_probes, read_ref
 from fogward_agent.sources.conntrack.entries import parse_entries, requests_for
 from fogward_agent.sources.conntrack.schedule import (
     COUNT_SECONDS,
+    MIN_EVENTS_TO_HURRY,
     EventPace,
     could_be_a_flood,
     is_dump_due,
@@ -27,7 +28,6 @@ from fogward_agent.sources.queue import PIECE_FLOWS
 from fogward_agent.sources.source import Source
 from fogward_core.arrays import Array, Floats
 from fogward_core.base.addresses import format_address, is_link_local
-from fogward_core.behaviours.scan import MIN_IN_A_ROW
 from fogward_proto.runtime.tasks import background
 from fogward_proto.runtime.waiting import readable
 
@@ -60,6 +60,7 @@ class ConntrackSource(Source):
             copies = read_probes(self), read_refusals(self)
             async with background(self._follow_events(), self._follow_counters(), *copies):
                 yield
+            self._offer_reports(at_once=True)
 
     def _switch_on(self) -> None:
         note = conntrack.switch_on()
@@ -75,7 +76,7 @@ class ConntrackSource(Source):
             await asyncio.sleep(pace.pause(time.monotonic()))
             while True:
                 more = self._read_events()
-                if len(self._gathered) >= MIN_IN_A_ROW:  # fewer are no reason to hurry
+                if len(self._gathered) >= MIN_EVENTS_TO_HURRY:
                     self._track_events()
                 self._offer_reports()
                 if not more:
