@@ -43,6 +43,7 @@ class Behaviour:
     """
 
     kind: ClassVar[Kind]
+    follows_bursts: ClassVar[bool] = False  # if so, a burst is examined often from its start
 
     def suspects(self, batch: FeatureBatch) -> Array | None:
         """A weight for each report, or a mask. Its sender is examined once they add up to 1.

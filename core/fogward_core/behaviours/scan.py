@@ -42,6 +42,7 @@ class Scan(Behaviour):
     """
 
     kind = Kind.SCAN
+    follows_bursts = True
 
     def suspects(self, batch: FeatureBatch) -> Array | None:
         if batch.peaks["host_failed"] < FAILURES_TO_SUSPECT:
@@ -100,6 +101,8 @@ class Scan(Behaviour):
             return None
         odd = scan.where(~_could_be_an_outage(scan))
         enough = len(odd) >= SANCTION_FROM or odd.most_within(FAST_SECONDS) >= FAST_TARGETS
+        # These began and failed within a moment, faster than any client gives up.
+        enough |= is_early and len(odd) >= NOTE_FROM
         level = loud_level(
             alert=len(odd) >= ALERT_FROM,
             agreed=enough and scan.model_agrees,

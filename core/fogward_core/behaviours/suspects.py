@@ -15,6 +15,7 @@ from fogward_core.features.pipeline import FeatureBatch
 
 # The weight between two examinations, at most: in any case, and after so many seconds.
 MAX_WAIT, SHORT_WAIT, SHORT_WAIT_SECONDS = 16.0, 3.0, 2.0
+BURST_RATE, MAX_BURST_WEIGHT = 3.0, 4.0  # weight a second, and up to what weight it is a beginning
 
 
 @dataclass(slots=True)
@@ -25,14 +26,20 @@ class Suspicion:
     weight: float = 0.0
     due: float = 1.0
     examined: tuple[float, float] = 0.0, 0.0  # the weight and the time at the last examination
+    paced: tuple[float, float] = 0.0, 0.0  # the same, or else halfway to the first
+    is_burst: bool = False  # whether the weight is still small, and came quickly
 
     def add(self, weight: float, time: float) -> bool:
         """Counts a report, and says whether the host is to be examined at it."""
         self.weight = weight = self.weight + weight
+        if weight <= 0.5:
+            self.paced = weight, time
         before, then = self.examined
         if weight < self.due and (weight < before + SHORT_WAIT or time < then + SHORT_WAIT_SECONDS):
             return False
-        self.examined = weight, time
+        gained, seconds = weight - self.paced[0], time - self.paced[1]
+        self.is_burst = weight < MAX_BURST_WEIGHT and gained > BURST_RATE * seconds
+        self.examined = self.paced = weight, time
         return True
 
     def restart(self) -> None:

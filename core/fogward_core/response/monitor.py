@@ -128,7 +128,8 @@ class Monitor:
         if recent is None:
             return suspicion.restart()
         if (finding := behaviour.examine(recent)) is None:
-            return suspicion.wait(_GROWTH_OTHERWISE)
+            is_near = behaviour.follows_bursts and suspicion.is_burst
+            return suspicion.wait(_GROWTH_NEAR_A_FINDING if is_near else _GROWTH_OTHERWISE)
         if finding.level > Level.NOTE:
             self._loud.add(host)
         self._respond(suspect, finding, recent)

@@ -37,6 +37,17 @@ def test_a_sweep_climbs_from_a_note_to_an_alert_to_a_block_of_its_port(show):
     assert found.sanctions[0].stops == (TrafficMatch(None, TCP, 23),)
 
 
+@pytest.mark.parametrize("earlier", [0, 3, 7])
+@pytest.mark.parametrize(("gap", "sanctions"), [(0.01, 1), (0.05, 0)])
+def test_twenty_refusals_within_a_moment_are_enough(show, earlier, gap, sanctions):
+    """Unrelated failures move the first examination, which must not put off the next."""
+    failures = attempts(earlier, STRANGER, 0, dst_port=443)
+    reset = {"dst_port": 23, "dst_packets": 1, "dst_bytes": 40, "refused": 1, "duration": 0.001}
+    probes = attempts(23, subnet(23), 10, gap, **reset)
+    assert show(untaught(), failures, probes).sanctions == []
+    assert len(show(suspicious(), failures, probes).sanctions) == sanctions
+
+
 @pytest.mark.parametrize(("size", "gap"), [(80, 2.0), (40, 0.05)], ids=["slow", "fast"])
 def test_a_smaller_sweep_is_sanctioned_only_if_the_model_agrees(show, size, gap):
     assert show(untaught(), sweep(size, gap=gap)).sanctions == []
