@@ -19,7 +19,8 @@ from fogward_core.formats.text.parser import UNKNOWN_FORMAT, LogParser
 from fogward_core.formats.text.splitters import LineSplitter, ObjectSplitter
 from fogward_core.formats.unpacking import UnpackedFile
 
-_BLOCK_SIZE = 1 << 18  # about 2,000 flows: enough to hide the fixed cost of each column
+_LINES_A_BLOCK = 2000  # enough to hide the fixed cost of each column
+_MIN_BLOCK_SIZE, _MAX_BLOCK_SIZE = 1 << 18, 3 << 18
 _LINES_AT_ONCE = 8192  # a block of very short lines takes seconds
 _LONG_LINE = 1024  # bytes; the work on longer ones counts as that on several
 _MAX_STRAY_LINES = 20  # a page that quotes a flow somewhere is not a log
@@ -101,10 +102,11 @@ class TextFile:
 def _pieces(
     content: UnpackedFile, splitter: LineSplitter | ObjectSplitter, junk: JunkLimit
 ) -> Iterator[list[str]]:
-    has_more = True
+    has_more, size = True, _MIN_BLOCK_SIZE
     while has_more and not junk.reached:
-        block = content.read(_BLOCK_SIZE)
-        lines, has_more = splitter.feed(block), len(block) == _BLOCK_SIZE
+        block = content.read(size)
+        lines, has_more = splitter.feed(block), len(block) == size
+        size = min(max(size * _LINES_A_BLOCK // (len(lines) + 1), _MIN_BLOCK_SIZE), _MAX_BLOCK_SIZE)
         # A row that damage has cut could pass for a whole one. An object cannot.
         if not (has_more or (content.fault and isinstance(splitter, LineSplitter))):
             lines += splitter.finish()

@@ -30,11 +30,14 @@ from fogward_core.errors import InputError
 from fogward_core.formats.pairing.records import RecordBatch
 from fogward_core.formats.text.conventions import CellReader, FileConventions
 from fogward_core.formats.text.numbers import WholeNumber
+from fogward_core.formats.text.spellings import ipv4_column, parse_address
 from fogward_core.formats.text.times import parse_seconds, parse_time, seconds_column, time_column
 
+MAX_LINE_LENGTH = 65_536  # characters
 UNSET_MARKS = frozenset({"", "-", "NA", "N/A", "n/a", "NaN", "nan", "None", "null", "NULL"})
 
 Columns = dict[str, Array]
+NumberedLines = Iterator[tuple[int, str]]
 # A format's field: our column, how a cell is read, and what an unset cell means (None: damage).
 Conversions = Mapping[str, tuple[str, CellReader, float | None]]
 # The cells of one field, as text or as values of JSON, or None if the rows have no such field.
@@ -142,6 +145,8 @@ class TextCells:
         if cells and (at_once := self._at_once(cells, parse, unset)) is not None:
             return at_once.astype(dtype)
         texts, places = self.distinct(field)
+        if parse is parse_address and (addresses := ipv4_column(texts)) is not None:
+            return addresses[places]
         read = self._file.reader(parse, texts)
         unset_marks = () if unset is None else self._unset_marks
         values, faults = [], {}
@@ -161,7 +166,7 @@ class TextCells:
     def _at_once(self, cells: Sequence[Any], parse: CellReader, unset: object) -> Array | None:
         """The short way through a column that a program wrote and nobody touched."""
         if isinstance(parse, WholeNumber):
-            return parse.column(cells)
+            return parse.column(cells, 0 if unset == 0 else None)
         if parse is parse_time and self.may_count_days:
             self._file.decide_unit(cells)
         if not self._file.is_plain:

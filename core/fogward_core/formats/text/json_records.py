@@ -8,7 +8,13 @@ from typing import Any, TypeVar
 import orjson
 
 from fogward_core.errors import InputError
-from fogward_core.formats.text.cells import FieldSet, TextCells, plain_name
+from fogward_core.formats.text.cells import (
+    MAX_LINE_LENGTH,
+    FieldSet,
+    NumberedLines,
+    TextCells,
+    plain_name,
+)
 from fogward_core.formats.text.conventions import FileConventions
 
 JsonObject = dict[str, Any]
@@ -67,10 +73,37 @@ def read_field(
 class JsonRecords:
     """Keeps the JSON objects of one layout until they are taken."""
 
-    def __init__(self, layout: FieldSet) -> None:
+    def __init__(self, layout: FieldSet, usual_key: str = "") -> None:
+        """`usual_key` is one that shows an object to be of this layout, if there is such a key."""
         self.layout = layout
+        self._usual_key = usual_key
         self.lines: list[int] = []
         self._records: list[JsonObject] = []
+
+    def add_usual(self, lines: NumberedLines) -> tuple[int, str] | None:
+        """Adds objects while they have the usual key. Returns the first line that has not."""
+        key, loads, add, note = (
+            self._usual_key,
+            orjson.loads,
+            self._records.append,
+            self.lines.append,
+        )
+        if not key:
+            return next(lines, None)
+        is_eve = key == "event_type"
+        sign = '"flow",' if is_eve else key  # which spares most other lines the decoding
+        for index, line in lines:
+            if sign not in line or len(line) > MAX_LINE_LENGTH:
+                return index, line
+            try:
+                record = loads(line)
+                if record[key] != "flow" and is_eve:
+                    return index, line
+            except (orjson.JSONDecodeError, KeyError, TypeError):
+                return index, line
+            add(record)
+            note(index)
+        return None
 
     def add(self, index: int, record: JsonObject) -> None:
         self.lines.append(index)
@@ -96,4 +129,5 @@ class JsonRecords:
 
 
 def _values(records: list[JsonObject], key: str) -> list[Any]:
+    key = next((own for own in records[0] if own == key), key)  # found by identity, not by letters
     return list(map(dict.get, records, repeat(key)))

@@ -1,7 +1,10 @@
 """How programs and spreadsheets spell numbers."""
 
 import re
+from array import array
 from collections.abc import Sequence
+from contextlib import suppress
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -65,22 +68,21 @@ class WholeNumber:
 
     def __call__(self, text: str, group_marks: str = ",") -> int:
         """`group_marks` settle 1.000 and 1,000, which may also be one."""
-        if (number := _whole_number(text, group_marks)) is None or number > self._maximum:
+        is_bare = text.isdecimal() and len(text) <= 20
+        number = int(text) if is_bare else _whole_number(text, group_marks)
+        if number is None or number > self._maximum:
             raise InputError(f"not a whole number from 0 to {self._maximum}")
         return number
 
-    def column(self, cells: Sequence[Any]) -> Array | None:
-        """All at once, if every cell is in range, and all are bare digits or integers of JSON."""
-        try:
-            if type(cells[0]) is int and set(map(type, cells)) == {int}:
-                numbers = np.fromiter(cells, np.uint64, len(cells))
-            elif all(cells) and "".join(cells).encode(errors="replace").isdigit():
-                numbers = np.fromstring(" ".join(cells), np.uint64, sep=" ")  # stops at 2**64 - 1
-            else:
-                return None
-        except (TypeError, OverflowError):
+    def column(self, cells: Sequence[Any], null: int | None = None) -> Array | None:
+        """All at once, if every cell is in range, and all are bare digits or integers of JSON.
+
+        `null` stands for a value that JSON lacks.
+        """
+        numbers = _of_digits(cells) if type(cells[0]) is str else _of_integers(cells, null)
+        if numbers is None or numbers.max() > min(self._maximum, 2**64 - 2):
             return None
-        return numbers if numbers.max() <= min(self._maximum, 2**64 - 2) else None
+        return numbers
 
 
 class Identifier(WholeNumber):
@@ -93,6 +95,24 @@ class Identifier(WholeNumber):
         if _SCIENTIFIC.fullmatch(text):
             raise InputError(_ROUNDED)
         return super().__call__(text if text.isdecimal() else "", group_marks)
+
+
+def _of_digits(cells: Sequence[Any]) -> Array | None:
+    with suppress(TypeError):
+        if all(cells) and "".join(cells).encode(errors="replace").isdigit():
+            return np.fromstring(" ".join(cells), np.uint64, sep=" ")  # stops at 2**64 - 1
+    return None
+
+
+def _of_integers(cells: Sequence[Any], null: int | None) -> Array | None:
+    if (types := set(map(type, cells))) == {int, NoneType} and null is not None:
+        cells = [null if cell is None else cell for cell in cells]
+    elif types != {int}:
+        return None
+    try:
+        return np.frombuffer(array("Q", cells), np.uint64)
+    except OverflowError:
+        return None
 
 
 def _whole_number(text: str, group_marks: str) -> int | None:

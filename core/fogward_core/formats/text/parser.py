@@ -13,8 +13,10 @@ from fogward_core.formats.pairing.records import RecordBatch
 from fogward_core.formats.text import nfdump
 from fogward_core.formats.text.argus import ARGUS
 from fogward_core.formats.text.cells import (
+    MAX_LINE_LENGTH,
     FieldSet,
     LogLayout,
+    NumberedLines,
     ParsedLines,
     RecordLayout,
     plain_name,
@@ -22,7 +24,6 @@ from fogward_core.formats.text.cells import (
 from fogward_core.formats.text.conventions import FileConventions, LookAhead
 from fogward_core.formats.text.json_records import JsonObject, JsonRecords, decode_record
 from fogward_core.formats.text.own_columns import OWN_COLUMNS
-from fogward_core.formats.text.splitters import MAX_LINE_LENGTH
 from fogward_core.formats.text.suricata import (
     EVE,
     EVE_NETFLOW,
@@ -42,7 +43,7 @@ UNKNOWN_FORMAT = "not a known format"
 _STRAY = "neither a header, a row under one, nor the JSON of a flow"
 _EMPTY_CELLS = SEPARATORS + ' "'
 _LAYOUTS = (ZEEK, OWN_COLUMNS, *nfdump.NFDUMP_LAYOUTS, ARGUS, EVE)
-_MARKS_OF_FLOWS = frozenset({"conn_state", "event_type", "src"})  # which spare a closer look
+_MARKS_OF_FLOWS = frozenset({"conn_state", "event_type", "src", "in_packets"})  # no names have them
 _MAY_BE_HEADER = re.compile(r"src|orig|host.name|\bsa\b")
 _MAY_BE_RECORD = re.compile(r'\{.*?"(event_type"|ts"|id.orig_h"|src)')
 _ZEEK_HEADER = re.compile(r'"?#(?P<key>[a-z_]+)"?(?P<separator>[^"\w])(?P<value>.*)')
@@ -134,7 +135,9 @@ class LogParser:
         damaged: dict[int, str] = {}
         self._runs = [run for run in (self._table, self._json) if run]
         was_recognised = self.recognised
-        for index, line in enumerate(lines):
+        rest = enumerate(lines)
+        while unusual := self._after_usual(rest):
+            index, line = unusual
             try:
                 if len(line) > MAX_LINE_LENGTH:
                     self._read_long_line(line)
@@ -152,6 +155,11 @@ class LogParser:
                 if index < first.header_line and first.is_remark(lines[index]):
                     del damaged[index]  # a title
         return ParsedLines(self._convert(damaged), damaged)
+
+    def _after_usual(self, lines: NumberedLines) -> tuple[int, str] | None:
+        """Leaves the lines that go on as before to the current run, and gives the next other."""
+        run = self._table or self._json
+        return run.add_usual(lines) if run else next(lines, None)
 
     def _convert(self, damaged: dict[int, str]) -> FlowBatch:
         batches, directions = [], None
@@ -181,7 +189,6 @@ class LogParser:
             raise InputError(too_long)
 
     def _read_line(self, index: int, line: str) -> None:
-        """Any line but the usual row and the usual JSON."""
         text = line.strip(_PADDING)
         if not (content := text.lstrip(_EMPTY_CELLS)):
             return
@@ -215,8 +222,7 @@ class LogParser:
     def _read_json(self, index: int, text: str) -> None:
         is_eve = self._json_mark == "event_type"
         # Other events are most of an EVE log, and dear to decode.
-        may_be_other = is_eve and '"event_type":"flow"' not in text and text[-1] == "}"
-        if may_be_other and is_other_event(text, self._wanted_events):
+        if is_eve and text[-1] == "}" and is_other_event(text, self._wanted_events):
             self._note_other_event(event_type(text))
             return
         try:
@@ -224,10 +230,8 @@ class LogParser:
         except InputError:
             self.refusal = self.refusal or UNKNOWN_FORMAT
             raise
-        is_usual = self._json_mark in record and not (
-            self._with_names and _MARKS_OF_FLOWS.isdisjoint(record)
-        )
-        if not is_usual and self._took_unusual(index, record):
+        is_known = self._json_mark in record and not _MARKS_OF_FLOWS.isdisjoint(record)
+        if not is_known and self._took_unusual(index, record):
             return
         if self._json_mark == "event_type" and (kind := record["event_type"]) != "flow":
             self._read_event(index, record, str(kind))
@@ -261,7 +265,7 @@ class LogParser:
         self._table, self._json_mark = None, spellings[plain_name(layout.mark)]
         # nfdump's layouts differ only in their marks, and alternate with the family of addresses.
         if not self._json or self._json.layout.name != layout.name:
-            self._json = JsonRecords(layout)
+            self._json = JsonRecords(layout, min(_MARKS_OF_FLOWS.intersection(keys), default=""))
             self._runs.append(self._json)
             self.layouts.add(layout)
 

@@ -1,9 +1,14 @@
 """How text formats spell addresses, counts, protocols, MAC addresses and names."""
 
 import re
+from collections.abc import Sequence
 from functools import lru_cache
+from itertools import repeat
 
-from fogward_core.base.addresses import IPV4_PREFIX, pack_address
+import numpy as np
+
+from fogward_core.arrays import Array
+from fogward_core.base.addresses import ADDRESS, IPV4_PREFIX, pack_address
 from fogward_core.base.flows import ICMP, ICMPV6, LIMITS, TCP, UDP
 from fogward_core.base.macs import mac_number
 from fogward_core.base.names import MAX_NAME_LENGTH
@@ -21,6 +26,7 @@ _PROTOCOLS |= {"l2tp": 115, "sctp": 132, "udplite": 136}
 
 _MAC = re.compile(r"[0-9a-fA-F]{2}([:-][0-9a-fA-F]{2}){5}")
 _MAX_ADDRESS_LENGTH = 100  # with the name of an interface
+_ALL_OCTETS = re.compile(r"(?:[1-9][0-9]{0,2}+\.|0\.)++")
 _OCTETS = {str(octet): bytes([octet]) for octet in range(256)}
 
 
@@ -31,6 +37,19 @@ def parse_address(text: str) -> bytes:
         return IPV4_PREFIX + _OCTETS[a] + _OCTETS[b] + _OCTETS[c] + _OCTETS[d]
     except (ValueError, KeyError):
         return _other_address(text[:_MAX_ADDRESS_LENGTH])
+
+
+def ipv4_column(texts: Sequence[str]) -> Array | None:
+    """All at once, if every text is an IPv4 address."""
+    joined = ".".join(texts) + "."
+    if set(map(str.count, texts, repeat("."))) != {3} or not _ALL_OCTETS.fullmatch(joined):
+        return None
+    octets = np.fromstring(joined[:-1].replace(".", " "), np.uint16, sep=" ")
+    if octets.max() > 255:
+        return None
+    packed = np.empty((len(texts), 16), np.uint8)
+    packed[:, :12], packed[:, 12:] = list(IPV4_PREFIX), octets.reshape(-1, 4)
+    return packed.view(ADDRESS).ravel()
 
 
 @lru_cache(maxsize=1024)

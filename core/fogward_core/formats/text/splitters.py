@@ -5,9 +5,9 @@ import io
 import json
 import re
 
+from fogward_core.formats.text.cells import MAX_LINE_LENGTH as MAX_LINE_LENGTH
 from fogward_core.formats.text.json_records import DECODER
 
-MAX_LINE_LENGTH = 65_536  # characters
 _OPENING = re.compile(rb"(\xef\xbb\xbf)?\s*(\[\s*([{\]]|$)|\{\s*\n\s)")
 _BETWEEN_OBJECTS = re.compile(r"[\s,\[\]\ufeff]*")
 _NEXT_OBJECT = re.compile(r"\}[\s,]{0,100}(?=\{)")

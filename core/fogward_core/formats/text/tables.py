@@ -4,7 +4,13 @@ import csv
 from collections import Counter
 
 from fogward_core.errors import InputError
-from fogward_core.formats.text.cells import FieldSet, TextCells, plain_name
+from fogward_core.formats.text.cells import (
+    MAX_LINE_LENGTH,
+    FieldSet,
+    NumberedLines,
+    TextCells,
+    plain_name,
+)
 from fogward_core.formats.text.conventions import FileConventions
 
 SEPARATORS = "\t,;|"
@@ -43,8 +49,20 @@ class TextTable:
         if twice := [name for name, count in Counter(names).items() if name and count > 1]:
             raise InputError(f"the header has more than one column {twice[0][:40]!r}")
 
+    def add_usual(self, lines: NumberedLines) -> tuple[int, str] | None:
+        """Adds rows while they are as a program writes them. Returns the first line that is not."""
+        separator, width, rows, note = self._separator, self._width, self._cells, self.lines.append
+        for index, line in lines:
+            if not line[:1].isdigit() or '"' in line or len(line) > MAX_LINE_LENGTH:
+                return index, line
+            if len(cells := line.split(separator)) != width:
+                return index, line
+            rows += cells
+            note(index)
+        return None
+
     def add(self, index: int, line: str) -> None:
-        cells = split_cells(line, self._separator) if '"' in line else line.split(self._separator)
+        cells = split_cells(line, self._separator)
         if len(cells) != self._width:
             # A spreadsheet pads every row to its widest, and Zeek's #fields line has a cell more.
             if len(cells) < self._width or "".join(cells[self._width :]).strip():

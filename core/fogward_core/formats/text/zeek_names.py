@@ -13,7 +13,7 @@ from fogward_core.base.flows import UNKNOWN
 from fogward_core.base.names import MAX_ANSWER_ADDRESSES, NameKind, NameRecord
 from fogward_core.errors import InputError
 from fogward_core.formats.names import dns
-from fogward_core.formats.names.lookups import LookupTable, Question
+from fogward_core.formats.names.lookups import LookupTable
 from fogward_core.formats.names.spelling import is_server_name, mdns_host_name, name_of_text
 from fogward_core.formats.text.cells import FieldSet, TextCells, plain_name
 from fogward_core.formats.text.spellings import parse_address, parse_mac, parse_port
@@ -53,11 +53,11 @@ def _read_dns(cells: TextCells, lookups: LookupTable) -> Iterator[NameRecord]:
             if (host := mdns_host_name(name)) and device in (answers or ()):
                 yield NameRecord(at, NameKind.HOST_NAME, device, host)
         elif service == dns.DNS_PORT and (query_type != UNKNOWN or not shows_questions):
-            question = Question(device, port, resolver, number, name, max(query_type, 0))
+            question = device, port, resolver, number, name, max(query_type, 0)
             yield from lookups.ask(question, at)
             if rcode != UNKNOWN or answers is not None:
                 # The text of a TXT record, say, may also look like an address.
-                has_addresses = question.query_type in _TYPES_WITH_ADDRESSES
+                has_addresses = question[-1] in _TYPES_WITH_ADDRESSES
                 addresses = answers if answers and has_addresses else ()
                 yield from lookups.answer(question, at, dns.result_of(max(rcode, 0)), addresses)
 
