@@ -5,6 +5,8 @@ import io
 import json
 from datetime import UTC, datetime, timedelta, timezone
 
+from fogward_core.base.flows import FlowBatch
+from fogward_core.formats.files import read_flows
 from fogward_core.formats.json_messages import flows_to_json_lines
 from fogward_core.formats.text.parser import LogParser
 from tests.zeek_logs import log
@@ -129,3 +131,30 @@ def only_flow(text):
     [flow], damaged = parse(text)
     assert damaged == {}
     return flow
+
+
+def read_text(path, text, **options):
+    """The flows of a whole file, each once, and what was skipped."""
+    path.write_bytes(text.encode() if isinstance(text, str) else text)
+    skips = []
+    batches = read_flows(path, skips.append, progress=False, **options)
+    return as_dicts(FlowBatch.concat(list(batches))), [skip.reason for skip in skips]
+
+
+def netflow_events(flow=FLOW, flow_id=7, flags=("1b", "1b")):
+    """Suricata's events for each direction that had packets."""
+    event = eve_record(flow) | {"event_type": "netflow", "flow_id": flow_id}
+    counts = event.pop("flow")
+    back = {"src_ip": "dest_ip", "dest_ip": "src_ip", "src_port": "dest_port"}
+    back = event | {ours: event[theirs] for ours, theirs in back.items()}
+    ways = (event, "toserver"), (back | {"dest_port": event["src_port"]}, "toclient")
+    return [
+        ends
+        | {"tcp": {"tcp_flags": sent}}
+        | {
+            "netflow": {unit: counts[f"{unit}_{way}"] for unit in ("pkts", "bytes")}
+            | {"start": counts["start"], "end": counts["end"]}
+        }
+        for (ends, way), sent in zip(ways, flags, strict=True)
+        if counts[f"pkts_{way}"]
+    ]

@@ -226,6 +226,7 @@ class MqttSource(Source):
     def _refuse(self, kind: str, reason: str, detail: object) -> None:
         self._metrics.refused.labels(kind, reason).inc()
         self.count_skipped(1)
+        self.last_skip = f"a {kind} message: {detail}"
         self._warnings.warn(f"skipped a {kind} message ({reason})", detail)
 
     def _lose(self, kind: str, reason: str, count: int, detail: str) -> None:

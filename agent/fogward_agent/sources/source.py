@@ -53,6 +53,7 @@ class Source:
         self.context = context
         self.note = ""  # what the source is waiting for, if anything; the operator sees it
         self.read = self.skipped = self.lost = 0
+        self.last_skip = ""
         self._last_record: float | None = None
         self._replies = ReplyMatcher()
         self._warnings = ThrottledLog(logging.getLogger(__name__))
@@ -83,6 +84,14 @@ class Source:
     def failure(self) -> str | None:
         """Why it cannot read, if it cannot."""
         return dict(self.context.metrics.problems.listed()).get(self.problem_name or self.name)
+
+    @property
+    def status_note(self) -> str:
+        """Its note, or else why nothing of what it has been sent was of use."""
+        is_useless = self.last_skip and not self.read
+        return self.note or (
+            f"everything so far was skipped: {self.last_skip}" if is_useless else ""
+        )
 
     @property
     def reaches_broker(self) -> bool:
@@ -121,6 +130,7 @@ class Source:
     def skip(self, count: int, why: object) -> None:
         """Counts and logs records that arrived and could not be used."""
         self.count_skipped(count)
+        self.last_skip = str(why)
         self._warnings.warn(f"{self.name} skipped input", why)
 
     def lose(self, count: int, why: object) -> None:

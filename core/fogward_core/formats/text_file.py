@@ -106,7 +106,8 @@ def _pieces(
     while has_more and not junk.reached:
         block = content.read(size)
         lines, has_more = splitter.feed(block), len(block) == size
-        size = min(max(size * _LINES_A_BLOCK // (len(lines) + 1), _MIN_BLOCK_SIZE), _MAX_BLOCK_SIZE)
+        wanted = size * _LINES_A_BLOCK // len(lines) if lines[1:] else 0
+        size = min(max(wanted, _MIN_BLOCK_SIZE), _MAX_BLOCK_SIZE)
         # A row that damage has cut could pass for a whole one. An object cannot.
         if not (has_more or (content.fault and isinstance(splitter, LineSplitter))):
             lines += splitter.finish()

@@ -11,7 +11,7 @@ from fogward_agent.sources import followed_log
 from fogward_agent.sources.followed_log import LogSource
 from fogward_agent.sources.queue import QueuedNames
 from tests.agent.sources.context import context
-from tests.flow_texts import WRITERS, numbered
+from tests.flow_texts import WRITERS, json_lines, netflow_events, numbered
 from tests.waiting import in_event_loop, until
 from tests.zeek_logs import header
 
@@ -258,3 +258,35 @@ async def test_suricata_s_look_ups_are_read_answered_or_not(
         log.append(log.rows(1))
         assert await arrivals(log, len(names) + 1) == [*names[:1], 1, *names[1:]]
     assert log.source.skipped == 0
+
+
+@in_event_loop
+async def test_netflow_events_are_joined_and_a_log_without_flows_says_so(tmp_path, monkeypatch):
+    monkeypatch.setattr(followed_log, "PAIRING_TIMEOUT", 0.1)
+    log = Log(tmp_path / "eve.json", WRITERS["EVE"])
+    log.begin()
+    async with log.followed():
+        log.append('{"event_type":"stats"}\n')
+        await until(lambda: "events of stats, but none of flow" in log.source.status_note)
+        first, second = numbered([1, 2])
+        log.append(json_lines(netflow_events(first, 1) + netflow_events(second, 2)))
+        await log.gives(1, 2)
+        await until(lambda: not log.source.status_note)
+
+
+@in_event_loop
+async def test_a_log_of_which_every_line_is_skipped_says_why(log):
+    log.begin()
+    async with log.followed():
+        log.append(log.rows(1).replace("203.0.113.9", "nowhere"))
+        await until(lambda: "'nowhere', not an IP address" in log.source.status_note)
+
+
+@in_event_loop
+async def test_nfdumps_records_are_paired(tmp_path):
+    log = Log(tmp_path / "flows.csv", WRITERS["CSV"])
+    log.append("ts,pr,sa,da,sp,dp,ipkt,ibyt\n")
+    async with log.followed():
+        log.append("1700000000,UDP,10.0.0.1,10.0.0.2,40000,53,1,60\n")
+        log.append("1700000000,UDP,10.0.0.2,10.0.0.1,53,40000,1,90\n")
+        await log.gives(40000)

@@ -35,7 +35,7 @@ async def status(agent: AgentParts, request: wire.Question) -> wire.StatusReply:
                 skipped=each.skipped,
                 lost=each.lost,
                 last_record_age=each.age,
-                note=each.note[:_MAX_NOTE_LENGTH],
+                note=each.status_note[:_MAX_NOTE_LENGTH],
             )
             for each in agent.sources
             if each.is_input or each.note

@@ -1,7 +1,8 @@
 """The records of many sets as one table, whatever their templates."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Self
 
 import numpy as np
 
@@ -60,6 +61,21 @@ class FieldTable:
             grouped, self._rows = self._rows, np.empty(first, ROW)
             order = self.about("template").argsort(kind="stable")
             self._rows.view(_WHOLE_ROW)[order] = grouped.view(_WHOLE_ROW)
+
+    @classmethod
+    def of_columns(cls, fields: Mapping[str, tuple[Array, Mask]], **about: Array) -> Self:
+        """Records that another program has decoded: each field's values, and the rows with one."""
+        table, size = cls(WaitingSets()), len(about["exporter"])
+        table._sets, table._rows = np.zeros(size, _SET_ROW), np.zeros(size, ROW)
+        table._counts, table._everywhere = np.ones(size, np.int64), 0
+        for name, values in about.items():
+            table._sets[name] = values
+        for name, (values, rows) in fields.items():
+            if rows.any():
+                table._rows[name][rows] = values[rows]
+                table._sets["fields"][rows] |= np.uint64(BITS[name])
+                table._anywhere |= BITS[name]
+        return table
 
     def __len__(self) -> int:
         return len(self._rows)

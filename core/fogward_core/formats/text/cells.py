@@ -192,6 +192,12 @@ class TextCells:
         for row in np.flatnonzero(rows).tolist():
             self._faults.setdefault(row, reason)
 
+    def forgive(self, rows: Mask, field: str) -> None:
+        """Takes back what was found wrong with a field that these rows do not need."""
+        for row in np.flatnonzero(rows).tolist():
+            if self._faults.get(row, "").startswith(f"{field} is "):
+                del self._faults[row]
+
     @property
     def damaged(self) -> dict[int, str]:
         return {self._lines[row]: why for row, why in self._faults.items()}

@@ -82,12 +82,8 @@ class JsonRecords:
 
     def add_usual(self, lines: NumberedLines) -> tuple[int, str] | None:
         """Adds objects while they have the usual key. Returns the first line that has not."""
-        key, loads, add, note = (
-            self._usual_key,
-            orjson.loads,
-            self._records.append,
-            self.lines.append,
-        )
+        key, loads = self._usual_key, orjson.loads
+        add, note = self._records.append, self.lines.append
         if not key:
             return next(lines, None)
         is_eve = key == "event_type"

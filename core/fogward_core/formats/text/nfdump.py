@@ -1,15 +1,19 @@
 """What nfdump's CSV and JSON mean. Their rows are one-way records, unless -b or -B joined them."""
 
 import re
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from fogward_core.arrays import Array, Mask
 from fogward_core.base.addresses import ADDRESS, is_ipv4, words
-from fogward_core.base.flows import ACK, FIN, ICMP, ICMPV6, MAX_TIME, PSH, RST, SYN, TCP, UNKNOWN
+from fogward_core.base.flows import ACK, FIN, ICMPV6, MAX_TIME, PSH, RST, SYN, UNKNOWN
 from fogward_core.errors import InputError
-from fogward_core.formats.pairing.records import RecordBatch
+from fogward_core.formats.netflow.ends import NatMappings
+from fogward_core.formats.netflow.fields import records_of
+from fogward_core.formats.netflow.table import FieldTable
+from fogward_core.formats.pairing.records import ONE_WAY, RecordBatch
 from fogward_core.formats.ports import CLIENT_RANKS
 from fogward_core.formats.text.cells import Columns, RecordLayout, TextCells
 from fogward_core.formats.text.numbers import WholeNumber
@@ -30,11 +34,15 @@ _FIELDS = {
     "start": ("ts", "firstSeen", "first", "t_first"),
     "end": ("te", "lastSeen", "last", "t_last"),
     "duration": ("td", "duration"),
-    "event_time": ("eventTime", "t_event", "tr", "received", "t_received"),
+    "event": ("eventTime", "t_event"),
+    "received": ("tr", "received", "t_received"),
     "src": ("sa", "srcAddr", "src4_addr", "src6_addr"),
     "dst": ("da", "dstAddr", "dst4_addr", "dst6_addr"),
     "src_port": ("sp", "srcPort"),
     "dst_port": ("dp", "dstPort"),
+    "nat_src": ("srcXIP", "src4_xlt_ip", "src6_xlt_ip"),
+    "nat_dst": ("dstXIP", "dst4_xlt_ip", "dst6_xlt_ip"),
+    "nat_dst_port": ("dstXPort", "dst_xlt_port"),
     "protocol": ("pr", "proto"),
     "flags": ("flg", "flags", "tcp_flags"),
     "packets": ("ipkt", "packets", "in_packets"),
@@ -125,62 +133,105 @@ def _field(cells: TextCells, name: str) -> str:
 
 
 def _read(cells: TextCells) -> RecordBatch:
-    field = partial(_field, cells)
-    columns = _times(cells) | _ends(cells)
-    for name in ("packets", "size", "packets_back", "size_back"):
-        columns[name] = cells.convert(field(name), parse_count, UNKNOWN, np.int64)
-    # A firewall that counts only bytes, or nothing, gets zeros from nfdump.
-    uncounted = (columns["packets"] <= 0) & (columns["packets_back"] <= 0)
-    for name in ("size", "size_back"):
-        columns[name][uncounted & (columns[name] == 0)] = UNKNOWN
-    columns["packets"][uncounted] = columns["packets_back"][uncounted] = UNKNOWN
-    flags = cells.convert(field("flags"), _flags, 0, np.int16)
-    columns["flags"] = np.where((columns["protocol"] == TCP) & (flags > 0), flags, UNKNOWN)
-    macs = cells.convert(field("mac"), parse_mac, 0, np.int64)
-    columns["mac"] = np.where(macs == 0, UNKNOWN, macs)
-    columns["exporter"] = np.bitwise_xor(*words(_addresses(cells, "exporter")).T)
-    records = _both_directions(cells.sound(columns))
-    return records[np.argsort(records.end, kind="stable")]  # -b prints in the order of a hash
+    """Gives the cells back their places in a NetFlow record, where vendors' ways are known."""
+    rows = cells.sound(_times(cells) | _ends(cells) | _counts(cells))
+    exporters = np.bitwise_xor(*words(rows["exporter"]).T)
+    table = FieldTable.of_columns(_elements(rows), exporter=exporters, exported=rows["received"])
+    everything = np.ones(len(table), np.bool_)
+    records = records_of(table, everything, np.full(len(table), UNKNOWN), NatMappings())
+    # nfdump has multiplied a sample's counters, and does not say by how much.
+    records.traits[np.isin(records.exporter, exporters[rows["sampled"] > 0])] |= ONE_WAY
+    in_order = np.argsort(records.end, kind="stable")  # -b prints in the order of a hash
+    return replace(records, observed=records.end)[in_order]
+
+
+def _elements(rows: Columns) -> dict[str, tuple[Array, Mask]]:
+    """Each field of an export, and the rows that have it. nfdump prints zeros for the others."""
+    everywhere = np.ones(len(rows["start"]), np.bool_)
+    fields = {name: (rows[name], everywhere) for name in ("src_port", "dst_port", "protocol")}
+    fields |= {f"{end}6": (rows[end], everywhere) for end in ("src", "dst")}
+    for name in ("nat_src", "nat_dst"):
+        fields[f"{name}6"] = rows[name], words(rows[name]).any(axis=1)
+    forth = {
+        name: rows[name] for name in ("src", "src_port", "dst_port", "packets", "size", "flags")
+    }
+    back = {"packets": rows["packets_back"], "size": rows["size_back"]}
+    has_forth, has_back = (np.maximum(way["packets"], way["size"]) > 0 for way in (forth, back))
+    flags, reverse_flags = _flags_of_sides(forth, back, has_forth & has_back)
+    filled = {name: rows[name] for name in ("icmp_type_code", "mac", "nat_dst_port")}
+    filled |= {f"{name}_ms": (rows[name] * 1000).round() for name in ("start", "end", "event")}
+    filled |= {"firewall_event": rows["event_id"], "flags": flags, "reverse_flags": reverse_flags}
+    fields |= {name: (values, values > 0) for name, values in filled.items()}
+    # An ASA sends no time for the end, and counts by the connection's initiator and responder.
+    is_asa = (rows["end"] == 0) & (rows["start"] > 0)
+    kinds = (forth, has_forth, "delta", "initiator"), (back, has_back, "reverse_delta", "responder")
+    for way, counted, usual, of_asa in kinds:
+        for unit, values in (("packets", way["packets"]), ("bytes", way["size"])):
+            fields[f"{usual}_{unit}"] = values, counted & ~is_asa & (values >= 0)
+            fields[f"{of_asa}_{unit}"] = values, counted & is_asa & (values >= 0)
+    return fields
 
 
 def _times(cells: TextCells) -> Columns:
+    """Each is zero where the exporter sent none."""
+    field = partial(_field, cells)
+
     def moments(name: str) -> Array:
         if cells.has("af") and cells.has("cnt"):  # the format csv-fast, in milliseconds
-            return cells.convert(_field(cells, name), parse_count, 0, np.int64) / 1000
-        return cells.convert(_field(cells, name), parse_time, 0, float)
+            return cells.convert(field(name), parse_count, 0, np.int64) / 1000
+        return cells.convert(field(name), parse_time, 0, float)
 
-    start = moments("start")
-    if cells.has(duration := _field(cells, "duration")):  # finer than the older CSV's whole seconds
-        length = cells.convert(duration, parse_seconds, 0, float)
-    else:
-        length = np.maximum(moments("end") - start, 0)
-    if not start.all():  # a firewall's or a NAT's event has only the time at which it happened
-        event_time = moments("event_time")
-        untimed = (start == 0) & (event_time > 0)
-        start, length = np.where(untimed, event_time, start), np.where(untimed, 0, length)
-        is_set = cells.where(_field(cells, "start"), bool)
-        cells.refuse(~is_set & ~untimed, f"{_field(cells, 'start')} is missing")
-    cells.refuse(start + length > MAX_TIME, "it ends too far ahead")
-    return {"start": start, "end": start + length}
+    start, end = moments("start"), moments("end")
+    lacks_end = (end == 0) & cells.has(field("end"))
+    if cells.has(field("duration")):  # which is finer than the older CSV's whole seconds
+        length = cells.convert(field("duration"), parse_seconds, 0, float)
+        cells.forgive(lacks_end, field("duration"))  # nfdump has subtracted the start from zero
+        end = np.where(lacks_end, 0, start + length)
+    elif not cells.has(field("end")):
+        end = start
+    cells.refuse(end > MAX_TIME, "it ends too far ahead")
+    times = {"start": start, "end": end, "event": moments("event"), "received": start}
+    if not start.all():
+        times["received"] = moments("received")
+        is_timed = [cells.where(field(name), bool) for name in ("start", "event")]
+        cells.refuse(~np.logical_or(*is_timed), f"{field('start')} is missing")
+    return times
 
 
 def _ends(cells: TextCells) -> Columns:
     field = partial(_field, cells)
-    columns = {name: _addresses(cells, name) for name in ("src", "dst")}
-    for name, addresses in columns.items():
-        cells.refuse(~words(addresses).any(axis=1) & ~_is_set(cells, name), f"{name} is missing")
+    names = "src", "dst", "nat_src", "nat_dst", "exporter"
+    columns = {name: _addresses(cells, name) for name in names}
+    for name in ("src", "dst"):
+        if (is_zero := ~words(columns[name]).any(axis=1)).any():
+            is_set = np.logical_or.reduce([cells.where(each, bool) for each in _FIELDS[name]])
+            cells.refuse(is_zero & ~is_set, f"{field(name)} is missing")
     protocol = cells.convert(field("protocol"), _protocol, None, np.uint8)
-    src_port = cells.convert(field("src_port"), parse_port, 0, np.uint16)
-    dst_port = cells.convert(field("dst_port"), _dst_port, 0, np.uint16)
-    totals = (protocol == 0) & (src_port == 0) & (dst_port == 0)
-    cells.refuse(totals, "it has no protocol and no ports; run nfdump without -A")
-    if (icmp := (protocol == ICMP) | (protocol == ICMPV6)).any():
-        both = np.where(dst_port > 0, dst_port, src_port)
-        both = np.where(both < 256, both << 8, both)  # 8.0 has been read as 8; type 0 has no codes
-        kind = cells.convert("icmp_type", parse_byte, 0, np.uint8) | both >> 8
-        code = cells.convert("icmp_code", parse_byte, 0, np.uint8) | both & 0xFF
-        src_port, dst_port = np.where(icmp, kind, src_port), np.where(icmp, code, dst_port)
-    return columns | {"protocol": protocol, "src_port": src_port, "dst_port": dst_port}
+    for name, parse in (
+        ("src_port", parse_port),
+        ("dst_port", _dst_port),
+        ("nat_dst_port", parse_port),
+    ):
+        columns[name] = cells.convert(field(name), parse, 0, np.uint16)
+    both = np.where(columns["dst_port"] > 0, columns["dst_port"], columns["src_port"])
+    cells.refuse((protocol == 0) & (both == 0), "it has no protocol or port; run nfdump without -A")
+    both = np.where(both < 256, both << 8, both)  # 8.0 has been read as 8, and type 0 has no codes
+    both |= cells.convert("icmp_type", parse_byte, 0, np.uint16) << 8
+    both |= cells.convert("icmp_code", parse_byte, 0, np.uint16)
+    return columns | {"protocol": protocol, "icmp_type_code": both}
+
+
+def _counts(cells: TextCells) -> Columns:
+    field = partial(_field, cells)
+    columns = {
+        name: cells.convert(field(name), parse_count, UNKNOWN, np.int64)
+        for name in ("packets", "size", "packets_back", "size_back")
+    }
+    columns |= {
+        name: cells.convert(name, parse_byte, 0, np.uint8) for name in ("event_id", "sampled")
+    }
+    flags = cells.convert(field("flags"), _flags, 0, np.int16)
+    return columns | {"flags": flags, "mac": cells.convert(field("mac"), parse_mac, 0, np.int64)}
 
 
 def _addresses(cells: TextCells, name: str) -> Array:
@@ -190,28 +241,6 @@ def _addresses(cells: TextCells, name: str) -> Array:
         given = words(cells.convert(field, parse_address, _NO_ADDRESS, ADDRESS))
         found = np.where(found.any(axis=1, keepdims=True), found, given)
     return found.view(ADDRESS).ravel()
-
-
-def _is_set(cells: TextCells, name: str) -> Mask:
-    is_set: Mask = np.logical_or.reduce([cells.where(field, bool) for field in _FIELDS[name]])
-    return is_set
-
-
-def _both_directions(rows: Columns) -> RecordBatch:
-    """A record for each direction of a row that had packets."""
-    packets, size = rows.pop("packets_back"), rows.pop("size_back")
-    has_back = np.maximum(packets, size) > 0
-    if not has_back.any():
-        return RecordBatch.of(**rows)
-    back = rows | {"src": rows["dst"], "dst": rows["src"], "packets": packets, "size": size}
-    back["mac"] = np.full(len(size), UNKNOWN)
-    icmp = (rows["protocol"] == ICMP) | (rows["protocol"] == ICMPV6)
-    echo_reply = np.where(rows["protocol"] == ICMP, 0, 129)
-    back["src_port"] = np.where(icmp, echo_reply, rows["dst_port"])
-    back["dst_port"] = np.where(icmp, 0, rows["src_port"])
-    has_forth = (np.maximum(rows["packets"], rows["size"]) > 0) | ~has_back
-    rows["flags"], back["flags"] = _flags_of_sides(rows, back, has_back & has_forth)
-    return RecordBatch.concat([RecordBatch.of(**rows)[has_forth], RecordBatch.of(**back)[has_back]])
 
 
 def _flags_of_sides(forth: Columns, back: Columns, two_way: Mask) -> tuple[Array, Array]:
@@ -238,7 +267,7 @@ def _flags_of_sides(forth: Columns, back: Columns, two_way: Mask) -> tuple[Array
 
 
 _NEEDS = (
-    _FIELDS["start"] + _FIELDS["event_time"],
+    _FIELDS["start"] + _FIELDS["event"],
     *(_FIELDS[n] for n in ("src", "dst", "protocol")),
 )
 NFDUMP_LAYOUTS = tuple(

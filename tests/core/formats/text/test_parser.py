@@ -60,7 +60,9 @@ def essentials(flows):
 ADDRESSES = st.ip_addresses().map(lambda address: format_address(pack_address(str(address))))
 FLOWS = st.fixed_dictionaries(
     {
-        "start": st.integers(0, 4 * 10**15).map(lambda microseconds: microseconds / 10**6),
+        "start": st.integers(0, 4 * 10**15)
+        .map(lambda microseconds: microseconds / 10**6)
+        .filter(lambda seconds: not 36_000 < seconds < 56_000),  # a spreadsheet's day numbers
         "duration": st.integers(0, 10**8).map(lambda milliseconds: milliseconds / 1000),
         "protocol": st.just(6),
         **dict.fromkeys(["src", "dst"], ADDRESSES),

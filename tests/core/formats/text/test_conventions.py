@@ -1,0 +1,124 @@
+"""What is decided for a whole file: the order of dates, the marks in numbers, the unit of times."""
+
+import gzip
+from datetime import UTC, datetime
+
+import pytest
+
+from fogward_core.errors import InputError
+from tests.flow_texts import FLOW, json_lines, read_text, table, zeek_tsv
+
+MARCH_12 = datetime(2026, 3, 12, tzinfo=UTC).timestamp()
+DAY = 86_400
+
+
+@pytest.fixture
+def column(tmp_path):
+    def read(name, cells, **dialect):
+        text = table((FLOW | {name: cell} for cell in cells), **dialect)
+        flows, skips = read_text(tmp_path / "flows.csv", gzip.compress(text.encode(), 1))
+        return [flow[name] for flow in flows], skips
+
+    return read
+
+
+def spelled(times, form):
+    return [f"{datetime.fromtimestamp(at, UTC):{form}}" for at in times]
+
+
+@pytest.mark.parametrize("form", ["%d/%m/%Y %H:%M:%S", "%m/%d/%Y %I:%M:%S %p"])
+def test_the_last_row_of_a_long_file_decides_the_order_for_the_first(column, form):
+    times = [MARCH_12 + 7 * n for n in range(7000)] + [MARCH_12 + 1.5 * DAY]
+    assert column("start", spelled(times, form)) == (times, [])
+
+
+@pytest.mark.parametrize("form", ["%d/%m/%Y %H:%M", "%m-%d-%y %I:%M %p", "%d/%m/%y %H:%M"])
+def test_rows_that_run_past_midnight_decide_the_order(column, form):
+    times = [MARCH_12 - 60, MARCH_12 + 60]
+    assert column("start", spelled(times, form)) == (times, [])
+
+
+def test_a_file_that_nothing_decides_is_refused_whole(column):
+    with pytest.raises(InputError, match=r"12/03/2026 is ambiguous \(2026-03-12 or 2026-12-03\)"):
+        column("start", ["03/03/2026 10:00", "12/03/2026 10:00"])
+
+
+def test_a_date_against_the_order_of_its_file_is_damage(column):
+    starts, [why] = column("start", ["13/03/2026 0:00", "03/14/2026 0:00", "12/03/2026 0:00"])
+    assert starts == [MARCH_12 + DAY, MARCH_12]
+    assert "not day first" in why
+
+
+@pytest.mark.parametrize(
+    ("cells", "separator"),
+    [(["46093", "46093.125", "46094.5"], ","), (["46.093,000", "46093,125", "46094,5"], ";")],
+)
+def test_day_numbers_are_dates(column, cells, separator):
+    times = [MARCH_12, MARCH_12 + DAY / 8, MARCH_12 + 1.5 * DAY]
+    assert column("start", cells, delimiter=separator) == (times, [])
+
+
+@pytest.mark.parametrize("cells", [["46093", "46094"], ["46093.125", "46193.125"]])
+def test_numbers_that_may_be_days_or_seconds_are_refused(column, cells):
+    with pytest.raises(InputError, match="day numbers, or seconds since 1970"):
+        column("start", cells)
+
+
+@pytest.mark.parametrize(
+    ("write", "starts"),
+    [
+        (table, [19.981745, 46093.125]),
+        (table, [46093.125, 49693.125]),
+        (zeek_tsv, [46093.125, 46093.5]),
+        (json_lines, [46093.125, 46093.5]),
+    ],
+)
+def test_a_clock_that_began_in_1970_is_left_alone(tmp_path, write, starts):
+    flows, _ = read_text(tmp_path / "log", write([FLOW | {"start": at} for at in starts]))
+    assert [flow["start"] for flow in flows] == starts
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "1,700,000,000.25",
+        "1.700.000.000,25",
+        "1 700 000 000,25",
+        "1'700'000'000.25",
+        "1,70,00,00,000.25",
+        "1.70000000025E+09",
+        "1700000000,25",
+    ],
+)
+def test_unix_seconds_in_the_spellings_of_spreadsheets(column, cell):
+    assert column("start", [cell]) == ([1700000000.25], [])
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "values"),
+    [
+        ("duration", ["1,500", "0.25"], [1500, 0.25]),
+        ("duration", ["1,500", "0,25"], [1.5, 0.25]),
+        ("duration", ["1.500", "0,25"], [1500, 0.25]),
+        ("duration", ["1.500", "1E-06", "0:01:02.5"], [1.5, 1e-6, 62.5]),
+        ("dst_bytes", ["2.000", "2.268"], [2000, 2268]),
+        ("dst_bytes", ["2,000", "2,268.00", "1e+05", "2.268E+03"], [2000, 2268, 100000, 2268]),
+    ],
+)
+def test_other_cells_tell_what_a_mark_means(column, name, cells, values):
+    assert column(name, cells) == (values, [])
+
+
+@pytest.mark.parametrize(
+    ("name", "cell"),
+    [
+        ("start", "1.7E+09"),
+        ("start", "1.70001e+09"),
+        ("id", "2.2324E+15"),
+        ("dst_bytes", "1.2E+11"),
+    ],
+)
+def test_scientific_notation_that_has_lost_digits_is_damage(column, name, cell):
+    values, [why] = column(name, [cell])
+    assert values == []
+    assert "rounded by scientific notation" in why
