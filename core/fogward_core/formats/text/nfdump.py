@@ -3,12 +3,13 @@
 import re
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from fogward_core.arrays import Array, Mask
 from fogward_core.base.addresses import ADDRESS, is_ipv4, words
-from fogward_core.base.flows import ACK, FIN, ICMPV6, MAX_TIME, PSH, RST, SYN, UNKNOWN
+from fogward_core.base.flows import ACK, FIN, ICMPV6, MAX_TIME, PSH, RST, SYN, TCP, UDP, UNKNOWN
 from fogward_core.errors import InputError
 from fogward_core.formats.netflow.ends import NatMappings
 from fogward_core.formats.netflow.fields import records_of
@@ -53,7 +54,7 @@ _FIELDS = {
     "exporter": ("ra", "routerIP", "ip4_router", "ip6_router"),
 }
 _PROTOCOLS = {"icmp6": ICMPV6, "ipip": 4, "rte6": 43, "frag6": 44, "nohe6": 59, "udp-l": 136}
-_PROTOCOL_NAME = re.compile(r"[A-Za-z][\w.+/ -]{1,4}")
+_PROTOCOL_NAME = re.compile(r"[A-Za-z][\w+/ -]{1,4}|AX\.25|3PC|0hop")
 _FLAGS = {"F": FIN, "S": SYN, "R": RST, "P": PSH, "A": ACK, "U": 32, "E": 64, "C": 128}
 _TYPE_AND_CODE = re.compile(r"(\d{1,3})[.,](\d{1,3})")
 _NO_ADDRESS = bytes(16)
@@ -148,7 +149,9 @@ def _read(cells: TextCells) -> RecordBatch:
 def _elements(rows: Columns) -> dict[str, tuple[Array, Mask]]:
     """Each field of an export, and the rows that have it. nfdump prints zeros for the others."""
     everywhere = np.ones(len(rows["start"]), np.bool_)
-    fields = {name: (rows[name], everywhere) for name in ("src_port", "dst_port", "protocol")}
+    fields: dict[str, tuple[Array, Any]] = {
+        name: (rows[name], everywhere) for name in ("src_port", "dst_port", "protocol")
+    }
     fields |= {f"{end}6": (rows[end], everywhere) for end in ("src", "dst")}
     for name in ("nat_src", "nat_dst"):
         fields[f"{name}6"] = rows[name], words(rows[name]).any(axis=1)
@@ -213,6 +216,9 @@ def _ends(cells: TextCells) -> Columns:
         ("nat_dst_port", parse_port),
     ):
         columns[name] = cells.convert(field(name), parse, 0, np.uint16)
+    for name in ("src_port", "dst_port"):
+        if (is_zero := ((protocol == TCP) | (protocol == UDP)) & (columns[name] == 0)).any():
+            cells.refuse(is_zero & ~cells.where(field(name), bool), f"{field(name)} is missing")
     both = np.where(columns["dst_port"] > 0, columns["dst_port"], columns["src_port"])
     cells.refuse((protocol == 0) & (both == 0), "it has no protocol or port; run nfdump without -A")
     both = np.where(both < 256, both << 8, both)  # 8.0 has been read as 8, and type 0 has no codes

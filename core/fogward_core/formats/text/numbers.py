@@ -86,7 +86,7 @@ class WholeNumber:
 
 
 class Identifier(WholeNumber):
-    """A parser of 64-bit ids. Any spelling but bare digits has been rounded to some other id."""
+    """A parser of 64-bit ids. One that went through a float may have become some other id."""
 
     def __init__(self) -> None:
         super().__init__(2**64 - 1)
@@ -94,7 +94,9 @@ class Identifier(WholeNumber):
     def __call__(self, text: str, group_marks: str = ",") -> int:
         if _SCIENTIFIC.fullmatch(text):
             raise InputError(_ROUNDED)
-        return super().__call__(text if text.isdecimal() else "", group_marks)
+        digits = text.removesuffix(".0")
+        is_exact = digits.isdecimal() and (digits == text or float(digits) < 2**53)
+        return super().__call__(digits if is_exact else "", group_marks)
 
 
 def _of_digits(cells: Sequence[Any]) -> Array | None:

@@ -19,6 +19,7 @@ from fogward_core.formats.text.cells import (
     NumberedLines,
     ParsedLines,
     RecordLayout,
+    cell_text,
     plain_name,
 )
 from fogward_core.formats.text.conventions import FileConventions, LookAhead
@@ -233,8 +234,9 @@ class LogParser:
         is_known = self._json_mark in record and not _MARKS_OF_FLOWS.isdisjoint(record)
         if not is_known and self._took_unusual(index, record):
             return
-        if self._json_mark == "event_type" and (kind := record["event_type"]) != "flow":
-            self._read_event(index, record, str(kind))
+        kind = cell_text(record.get("event_type")).strip().lower()
+        if self._json_mark == "event_type" and kind != "flow":
+            self._read_event(index, record, kind)
         elif self._json:
             self._json.add(index, record)
 
@@ -273,6 +275,8 @@ class LogParser:
         if kind == "netflow":
             self._add_interspersed(EVE_NETFLOW, index, event)
             return
+        if not kind:
+            raise InputError("event_type is missing")
         self._note_other_event(kind)
         if self._with_names and kind in NAME_EVENTS:
             self._names += self._eve_names.read(event)

@@ -42,7 +42,9 @@ def event_type(line: str) -> str | None:
 def is_other_event(line: str, wanted: Collection[str] = FLOW_EVENTS) -> bool:
     """Whether a line is an event of no wanted type. Half an event joined to the next is not."""
     found = _EVENT_TYPE.search(line)
-    return bool(found and found[1] not in wanted and not _EVENT_TYPE.search(line, found.end()))
+    return bool(
+        found and found[1].lower() not in wanted and not _EVENT_TYPE.search(line, found.end())
+    )
 
 
 def _flags(text: str) -> int:
@@ -82,7 +84,7 @@ _NETFLOW: Conversions = {
 
 
 def _read_flows(cells: TextCells) -> Columns:
-    cells.keep(cells.where("event_type", lambda kind: kind == "flow"))
+    cells.keep(cells.where("event_type", lambda kind: kind.lower() == "flow"))
     flags = (cells.convert(f"tcp.tcp_flags_{way}", _flags, 0, np.int16) for way in ("ts", "tc"))
     return completed(_read_events(cells, _FLOW), *flags)
 

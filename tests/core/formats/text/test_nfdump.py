@@ -5,6 +5,8 @@ import subprocess
 import pytest
 
 from fogward_core.errors import InputError
+from fogward_core.formats.pairing.records import TOTALS
+from fogward_core.formats.text.parser import LogParser
 from tests.flow_texts import json_lines, read_text
 
 DEVICE, SERVER = "192.168.1.20", "203.0.113.9"
@@ -93,14 +95,18 @@ def test_a_reply_finds_its_device_behind_nat(read):
     assert shown(read(json_lines([record(src4_xlt_ip="198.51.100.1"), reply]))) == [WEB]
 
 
-def test_a_firewalls_teardown_repeats_its_updates(read):
+def test_a_firewalls_teardown_is_known_to_repeat_its_updates():
     event = record(last="1970-01-01T00:00:00.000", tcp_flags="........", in_packets=0)
     events = [
         event | {"event_id": kind, "in_bytes": size, "t_event": f"2023-11-14T22:13:2{second}.000"}
         for second, (kind, size) in enumerate([("1", 0), ("5", 100), ("2", 260)])
     ]
-    [flow] = read(json_lines(events))
-    assert (flow["src_packets"], flow["src_bytes"], flow["duration"]) == (None, 260, 2)
+    parser = LogParser()
+    parser.parse(json_lines(events).splitlines())
+    [records] = parser.take_records()
+    assert (records.traits & TOTALS).tolist() == [0, 0, TOTALS]
+    assert records.size.tolist() == [-1, 100, 260]
+    assert (records.end - records.start).tolist() == [0, 1, 2]
 
 
 @pytest.mark.parametrize(

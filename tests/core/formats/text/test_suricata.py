@@ -12,6 +12,13 @@ def test_a_flow_keeps_suricatas_id_and_is_observed_at_its_last_packet():
     assert (flow["id"], flow["observed"]) == ("2232403389523415", 1700000001.75)
 
 
+def test_an_event_without_a_type_is_damage_and_a_types_case_does_not_matter():
+    flows, damaged = parse(
+        json_lines(eve_record() | {"event_type": t} for t in ("Flow ", "", "FLOW"))
+    )
+    assert (len(flows), damaged) == (2, {1: "event_type is missing"})
+
+
 def test_other_events_are_passed_over_however_long():
     alert = eve_record() | {"event_type": "alert"}
     huge = alert | {"payload": "A" * 100_000}
