@@ -115,7 +115,7 @@ def test_each_name_is_read_once_with_the_device_s_own_address(bed, tmp_path):
     announcement = name_packets.announcement(f"lamp.local. A {NEIGHBOUR}")[28:].hex()
     traffic(bed.neighbour, "send", "224.0.0.251", 5353, 5353, announcement)
 
-    eventually(lambda: agent.names("lamp"), 20)
+    eventually(lambda: agent.names("lamp") and ("FLOW", CLOUD) in agent.told, 20)
     assert [each for each in agent.told if each[0] != "FLOW"] == [
         ("LOOKUP", "forwarded.test", DEVICE, DEVICE_MAC, SERVER, [CLOUD]),
         ("SERVER_NAME", "stated.test", DEVICE, DEVICE_MAC, None, [CLOUD]),
