@@ -146,7 +146,7 @@ async def new_agent(**settings):
 
 
 @asynccontextmanager
-async def new_member():
+async def new_member(**settings):
     """The same, but it has keys, and gossips with a second agent under mutual TLS."""
     with tempfile.TemporaryDirectory() as folder:
         keys, (here, there) = Path(folder, "keys"), (f"127.0.0.1:{free_port()}" for _ in range(2))
@@ -154,7 +154,8 @@ async def new_member():
         peer = Agent(Path(folder), "node-2").start(keys=keys / "node-2", gossip_listen=there)
         try:
             await peer.ready()
-            async with new_agent(keys=keys / "node-1", gossip_listen=here, peers=there) as sender:
+            fleet = {"keys": keys / "node-1", "gossip_listen": here, "peers": f"node-2@{there}"}
+            async with new_agent(**fleet, **settings) as sender:
                 await sender.agent.reaches("gossip_exchanges_total{outcome=ok}", 1)
                 yield sender
         finally:
