@@ -18,7 +18,7 @@ from fogward_core.detectors.protocols import Pretrained
 from fogward_proto.runtime.logs import ThrottledLog
 from fogward_proto.runtime.tasks import background
 
-MERGE_BYTES = 2**18  # about 2,000 reports: enough to spread a batch's fixed cost
+MERGE_BYTES = 240_000  # about 2,000 reports; more would save little time, and take 1 MB a thousand
 DEEP_MERGE_BYTES = 2**15  # a deep model is slow, and commands and peers wait for each batch
 MAX_SKEW_SECONDS = 600.0  # a sensor may report a flow minutes after its last packet
 MAX_AFFECTED = 4096  # addresses; nobody takes them while no answer is held

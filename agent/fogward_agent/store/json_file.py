@@ -4,7 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError
 
 from fogward_agent.runtime.problems import Problems
 from fogward_agent.store.damage import (
@@ -21,6 +21,8 @@ from fogward_proto.runtime.files import write_atomically
 
 class VersionedJson(BaseModel):
     """The base of every JSON file's content, which names the version of its format."""
+
+    model_config = ConfigDict(defer_build=True)  # most nodes never have some of the files
 
     format_version: int = 1
 

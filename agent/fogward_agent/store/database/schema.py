@@ -128,6 +128,7 @@ def open_database(path: Path, mode: str = "rw") -> sqlite3.Connection:
             if found < 1 or not _has_our_tables(connection):
                 raise DamagedFile(path, "it is not a database of Fogward's")
             connection.execute("PRAGMA secure_delete = FAST")  # or freed pages are written twice
+            connection.execute("PRAGMA cache_size = -256")  # KiB; the kernel caches the file too
         except UnusableFile:
             raise
         except READ_ERRORS as error:

@@ -66,6 +66,7 @@ MIN_WEIGHT = 0.1  # of a label that the model already agrees with
 MISS_WEIGHT, FALSE_ALARM_WEIGHT = 18.0, 3.0
 MAX_TOTAL_WEIGHT = np.array([1000.0, 600.0])  # benign, attack; the starter prior weighs about 1,000
 MAX_TOTAL_CORRECTIONS = np.full(2, 18_000.0)
+_MAPPED_AT_ONCE = 256  # flows, each of which then takes 3 KB
 LABELS_AT_ONCE = 64
 BUFFER_BYTES = 2**16
 LABELS_BETWEEN_TESTS = 20
@@ -145,9 +146,10 @@ class Pooled:
     def taught(self, features: Floats) -> Mask:
         taught = np.full(len(features), self._began_taught)
         if not self._began_taught and (sources := self._attack_labels()):
-            mapped = self._map(features)
-            for labels in sources:
-                taught |= labels.speak_of(mapped)
+            for start in range(0, len(features), _MAPPED_AT_ONCE):
+                mapped = self._map(features[start : start + _MAPPED_AT_ONCE])
+                for labels in sources:
+                    taught[start : start + _MAPPED_AT_ONCE] |= labels.speak_of(mapped)
         return taught
 
     def mark_start(self, real_labels: bool) -> None:
