@@ -49,7 +49,6 @@ async def run_agent(settings: Settings, stop: StopRequest) -> None:
     tune_for_tables()
     deployer = Deployer(name, settings, problems)
     node = deployer.node
-    tune_for_batches()
     metrics.describe(node.name, node.deciding.name)
     deployer.listeners.append(lambda: metrics.describe(node.name, node.deciding.name))
     # This comes before the store, whose opening may run a job.
@@ -149,6 +148,7 @@ async def run_agent(settings: Settings, stop: StopRequest) -> None:
             await start(problems.looping("aggregator", attend))
         await start(report_to_systemd())
 
+        tune_for_batches()  # only now, as the sources have tables too
         tune_collector()
         transition = None
         names = ", ".join(each.name for each in sources if each.is_input) or "no source"

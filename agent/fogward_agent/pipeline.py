@@ -42,6 +42,8 @@ class VerdictLoop:
         self._metrics = metrics
         self._has_live_source = has_live_source
         self._drift_alarms = self._node.detector.drift_alarms
+        self._checked: object = None
+        self._deep: Pretrained | None = None
         self._affected = FIFOCache[bytes, None](MAX_AFFECTED)
         self._warnings = ThrottledLog(logging.getLogger(__name__), quiet_seconds=60)
         self._verdict_counts = [metrics.verdicts.labels(action) for action in ACTIONS]
@@ -88,7 +90,7 @@ class VerdictLoop:
                 await asyncio.sleep(0)
 
     def _step(self) -> None:
-        deep = deciding if isinstance(deciding := self._node.deciding, Pretrained) else None
+        deep = self._deep_model()
         arrivals = self._queue.take(DEEP_MERGE_BYTES if deep else MERGE_BYTES)
         self._observe(arrivals)
         reports: dict[bool, list[QueuedFlows]] = {False: [], True: []}
@@ -108,6 +110,12 @@ class VerdictLoop:
         alarms = self._node.detector.drift_alarms
         self._metrics.drift_alarms.inc(max(alarms - self._drift_alarms, 0))
         self._drift_alarms = alarms
+
+    def _deep_model(self) -> Pretrained | None:
+        if (deciding := self._node.deciding) is not self._checked:  # a protocol is slow to check
+            self._checked = deciding
+            self._deep = deciding if isinstance(deciding, Pretrained) else None
+        return self._deep
 
     def _observe(self, arrivals: list[QueueItem]) -> None:
         names = [name for each in arrivals if isinstance(each, QueuedNames) for name in each.names]

@@ -6,6 +6,7 @@ Decoders take bytes from anyone and raise only InputError. Their arrays are read
 import math
 import secrets
 from collections.abc import Collection, Mapping, Sequence
+from functools import lru_cache
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple, TypeVar
 
@@ -206,11 +207,8 @@ def _name_records(column: dict[str, list[Any]], text: bytes, packed: bytes) -> l
     if len(packed) != (expected := sum(column["address_count"]) * _ADDRESS.itemsize):
         raise InputError(f"addresses has {len(packed)} bytes, not {expected}")
     try:
-        decoded = text.decode("latin-1")
-        names = [
-            parse_name(decoded[start:end])
-            for start, end in pairwise(accumulate(column["name_length"], initial=0))
-        ]
+        ends = pairwise(accumulate(column["name_length"], initial=0))
+        names = [_name_of(text[start:end]) for start, end in ends]
     except InputError as error:
         raise InputError(f"one of the names is {error}") from None
     addresses = tuple(np.frombuffer(packed, _ADDRESS).tolist())
@@ -227,6 +225,11 @@ def _name_records(column: dict[str, list[Any]], text: bytes, packed: bytes) -> l
         column["mac"],
     )
     return list(map(NameRecord._make, zip(*fields, strict=True)))
+
+
+@lru_cache(maxsize=512)  # devices ask for the same names again and again
+def _name_of(text: bytes) -> str:
+    return parse_name(text.decode("latin-1"))
 
 
 def check_size(payload: bytes) -> None:
