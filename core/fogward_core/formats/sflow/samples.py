@@ -85,7 +85,7 @@ def read_samples(data: bytes, header: Header) -> tuple[list[SampledPacket], list
 
 def _items(data: bytes, at: int, end: int, count: int) -> tuple[list[tuple[int, int, int]], int]:
     """The kind, start and end of each whole sample or record, and where the last one ends."""
-    items = []
+    items: list[tuple[int, int, int]] = []
     for _ in range(count):
         if (start := at + _PAIR.size) > end:
             return items, end
