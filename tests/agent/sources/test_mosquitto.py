@@ -1,6 +1,7 @@
 import asyncio
 import getpass
 import json
+import random
 import shutil
 import subprocess
 
@@ -110,3 +111,20 @@ async def test_each_end_refuses_a_certificate_that_is_not_for_it(
         async with BrokerLink(broker) as link:
             await until(lambda complaint=complaint: complaint in caplog.text)
         assert link.connections == 0
+
+
+@in_event_loop
+async def test_more_than_a_socket_holds_arrives_whole_and_in_order_under_tls(keys, port):
+    def broker(holder):
+        return Broker("localhost", port, Identity.load(keys / holder))
+
+    sizes, heard = [*[3_000_000] * 4, *range(0, 20_000, 41)], []
+    sent = list(map(random.Random(0).randbytes, sizes))
+    async with (
+        BrokerLink(broker("node-1"), [TOPICS.flows], lambda _, it: heard.append(it)) as node,
+        BrokerLink(broker("generator"), outbox_bytes=2**25) as sender,
+    ):
+        await until(lambda: node.connected and sender.connected)
+        assert all(sender.publish(TOPICS.flows, each) for each in sent)
+        await until(lambda: len(heard) == len(sent) and not sender.pending)
+    assert bool(heard == sent) and (node.connections, sender.connections) == (1, 1)
