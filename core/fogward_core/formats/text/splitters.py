@@ -11,8 +11,7 @@ from fogward_core.formats.text.json_records import DECODER
 _OPENING = re.compile(rb"(\xef\xbb\xbf)?\s*(\[\s*([{\]]|$)|\{\s*\n\s)")
 _BETWEEN_OBJECTS = re.compile(r"[\s,\[\]\ufeff]*")
 _NEXT_OBJECT = re.compile(r"\}[\s,]{0,100}(?=\{)")
-# The usual record, found without decoding it twice. With no escape, quotes come in pairs.
-_FLAT_OBJECT = re.compile(r"(\{[^{}\\]{,2000}+\})[\s,]*")
+_MAX_FLAT_LENGTH = 4000
 _MAX_GAP = 101
 
 
@@ -80,9 +79,10 @@ class ObjectSplitter:
                 found = _NEXT_OBJECT.search(text, at)
                 at = found.end() if found else len(text) - min(held_back, _MAX_GAP)
                 self._dropping = not found
-            elif (flat := _FLAT_OBJECT.match(text, at)) and flat[1].count('"') % 2 == 0:
-                objects.append(flat[1])
-                at = flat.end()
+            elif _is_flat_object(flat := text[at : text.find("}", at, at + _MAX_FLAT_LENGTH) + 1]):
+                objects.append(flat)
+                at += len(flat)
+                at += 2 * text.startswith(",\n", at)
             elif (gap := _BETWEEN_OBJECTS.match(text, at)) and gap[0]:
                 at = gap.end()
             else:
@@ -93,6 +93,11 @@ class ObjectSplitter:
                 at += length
         self._text = text[at:]
         return [piece.replace("\n", " ").replace("\r", " ") for piece in objects]
+
+
+def _is_flat_object(text: str) -> bool:
+    """The usual record, told without decoding it twice. With no escape, quotes come in pairs."""
+    return text.rfind("{") == 0 and "\\" not in text and text.count('"') % 2 == 0
 
 
 def _length_of_object(window: str) -> int:
