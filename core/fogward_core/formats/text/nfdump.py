@@ -72,7 +72,7 @@ _REMARK = re.compile(
 _MAGIC = (b"\x0c\xa5", b"\xa5\x0c")
 _TEXT_TABLE = re.compile(rb"(Date (first seen|flow start)|Event time)  ")
 _NO_MATCH = re.compile(rb"(\[\s*)?No match(ing|ed) flows")
-CONVERSION = "TZ=UTC nfdump -R PATH -o csv > flows.csv"
+CONVERSION = "TZ=UTC nfdump -R PATH -o json > flows.json"
 
 
 def why_unreadable(head: bytes) -> str | None:

@@ -127,8 +127,8 @@ def test_a_two_way_row_has_the_flags_of_only_one_side(read, row, outcome):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (b"\x0c\xa5\x02\x00" + bytes(60), "own format; convert it with .*nfdump -R PATH -o csv"),
-        ("Date first seen          Duration Proto  Src IP Addr:Port\n", "text table.* -o csv"),
+        (b"\x0c\xa5\x02\x00" + bytes(60), "own format; convert it with .*nfdump -R PATH -o json"),
+        ("Date first seen          Duration Proto  Src IP Addr:Port\n", "text table.* -o json"),
         ("[\nNo matching flows\n]", "no matching flows"),
     ],
 )
