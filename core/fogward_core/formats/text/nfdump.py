@@ -264,7 +264,9 @@ def _flags_of_sides(forth: Columns, back: Columns, two_way: Mask) -> tuple[Array
     src_opened = np.where(ranks[0] == ranks[1], of_opener | of_both, ranks[0] > ranks[1])
     size, packets = (np.where(src_opened, back[name], forth[name]) for name in ("size", "packets"))
     bare = size <= packets * (_MAX_RESET_SIZE + _IPV6_EXTRA * ~is_ipv4(forth["src"]))
-    opener = np.where(of_opener, given, SYN)
+    # One packet after the SYN-ACK is a half-open scan's reset. More show that the opener went on.
+    more = np.where(reset, 0, forth["packets"] + back["packets"] - 2 * packets)
+    opener = np.select([of_opener, more == 1, more > 1], [given, SYN | RST, SYN | ACK], SYN)
     answer = np.where(reset | ((flags == SYN) & bare), RST | ACK, SYN | ACK)
     return (
         np.where(failed, np.where(src_opened, opener, answer), given),

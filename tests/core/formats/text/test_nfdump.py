@@ -116,6 +116,7 @@ def test_a_firewalls_teardown_is_known_to_repeat_its_updates():
         (f"{SERVER},{DEVICE},23,40000,...A.R..,1,40,1,60", (False, True)),
         (f"{DEVICE},{SERVER},40000,23,...A.R..,1,60,1,40", (False, True)),
         (f"{SERVER},{DEVICE},23,40000,...A..S.,1,44,2,84", (False, False)),
+        (f"{SERVER},{DEVICE},23,40000,...A..S.,1,60,3,164", (True, False)),
         (f"{SERVER},{DEVICE},23,40000,...AP.SF,3,1020,4,260", (True, False)),
     ],
 )
