@@ -25,6 +25,7 @@ _MAX_GROWTH = 2.0**36  # or one host's bytes would round away those of the hosts
 def is_answered(flows: FlowBatch) -> Mask:
     """A flow that ended with its outcome unknown gets the benefit of the doubt."""
     unknown = (flows.dst_packets == UNKNOWN) & (flows.phase == Phase.END) & (flows.tcp_flags != SYN)
+    unknown |= (flows.dst_packets == UNKNOWN) & (flows.dst_bytes > 0)  # some count only bytes
     likely = (flows.handshake == UNKNOWN) & ((flows.dst_packets > 0) | unknown)
     accepted: Mask = ((flows.handshake == 1) | likely) & (flows.refused != 1)
     return accepted

@@ -23,8 +23,8 @@ from fogward_core.formats.text_file import TextFile
 from fogward_core.formats.unpacking import UnpackedFile
 
 _HEAD_SIZE = 64
-_NO_IP_FLOW = "it has no IPv4 or IPv6 packet, or only exports without a usable record"
-_NO_EXPORTED_FLOW = "none of its messages holds a record of a flow under a known template"
+_NO_IP_FLOW = "it has no usable IPv4 or IPv6 packet"
+_NO_EXPORTED_FLOW = "its exports hold only templates, options, counters or what was skipped"
 Reader = Callable[[BinaryIO, Skip], Iterator[FlowBatch]]
 
 
@@ -139,6 +139,8 @@ def _read(
     head = content.peek(_HEAD_SIZE)[:_HEAD_SIZE]
     if why := nfdump.why_unreadable(head):
         raise InputError(why)
+    exports = exports or ExportDecoder()
+    exports_before = exports.datagrams
     reader, is_document = reader_for(head, exports, on_names), is_json_document(head)
     unit = "record" if reader or is_document else "line"
 
@@ -155,7 +157,8 @@ def _read(
             for batch in reader(content, skip_record):
                 junk.count(flows=len(batch))
                 yield batch if progress else batch[batch.phase == Phase.END]
-            cause.append(NoFlows(path, _NO_IP_FLOW if is_capture(head) else _NO_EXPORTED_FLOW))
+            are_exports = exports.datagrams > exports_before
+            cause.append(NoFlows(path, _NO_EXPORTED_FLOW if are_exports else _NO_IP_FLOW))
         else:
             text = TextFile(content, junk, is_document, on_names)
             yield from text.flows(skip, progress)

@@ -44,7 +44,7 @@ class Decoder(Protocol):
     """Decodes one protocol. Neither method raises, whatever the datagrams hold."""
 
     def feed(self, datagram: Datagram) -> int:
-        """Keeps the datagram's records, and returns their number. It must cost only a few µs."""
+        """Keeps the datagram's records, in a few µs. Returns the work left, in records."""
 
     def take(self) -> RecordBatch:
         """The records fed since the last call, in order."""

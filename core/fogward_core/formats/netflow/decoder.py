@@ -51,7 +51,8 @@ class ExportDecoder:
 
     @property
     def is_full(self) -> bool:
-        return self._waiting_records >= BATCH_RECORDS or self._waiting_bytes >= _MAX_WAITING_BYTES
+        work = self._waiting_records + len(self.problems.skipped)
+        return work >= BATCH_RECORDS or self._waiting_bytes >= _MAX_WAITING_BYTES
 
     def take(self) -> RecordBatch:
         self._waiting_records = self._waiting_bytes = 0

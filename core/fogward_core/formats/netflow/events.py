@@ -3,8 +3,10 @@
 from typing import NamedTuple, Self
 
 import numpy as np
+from cachetools import FIFOCache
 
-from fogward_core.arrays import Mask
+from fogward_core.arrays import Array, Mask, distinct, isin_sorted
+from fogward_core.formats.netflow.datagrams import MAX_EXPORTERS
 from fogward_core.formats.netflow.table import FieldTable
 
 _CREATED, _DELETED, _DENIED, _UPDATED = 1, 2, 3, 5
@@ -32,6 +34,19 @@ class Events(NamedTuple):
         event = np.where(event > 0, event, _OF_NAT.take(table["nat_event"]))
         denied = (event == _DENIED) & (table["asa_event"] != _NOT_A_SYN)
         return cls(event == _CREATED, event == _UPDATED, event == _DELETED, denied)
+
+
+class CountingFirewalls:
+    """The exporters whose events have counted packets, and so will tell how a connection went."""
+
+    def __init__(self) -> None:
+        self._known = FIFOCache[int, None](MAX_EXPORTERS)
+
+    def add(self, exporters: Array) -> None:
+        self._known.update(dict.fromkeys(distinct(exporters).tolist()))
+
+    def has(self, exporters: Array) -> Mask:
+        return isin_sorted(np.array(sorted(self._known), np.uint64), exporters)
 
 
 def is_about_no_flow(table: FieldTable) -> Mask:

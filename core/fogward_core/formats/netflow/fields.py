@@ -8,7 +8,7 @@ from fogward_core.arrays import Array, Ints, Mask
 from fogward_core.base.flows import ACK, FIN, ICMP, ICMPV6, PSH, RST, SYN, TCP, UNKNOWN
 from fogward_core.formats.netflow.counters import Counters, forward_counters, reverse_counters
 from fogward_core.formats.netflow.ends import NatMappings, ends_of
-from fogward_core.formats.netflow.events import Events
+from fogward_core.formats.netflow.events import CountingFirewalls, Events
 from fogward_core.formats.netflow.table import FieldTable
 from fogward_core.formats.netflow.times import reply_start, span
 from fogward_core.formats.pairing.icmp import reversed_ports
@@ -27,12 +27,14 @@ _INITIATOR, _REVERSE_INITIATOR = 1, 2
 _MAX_SYN_BYTES = 100  # with IPv6's header and the most options
 
 
-def records_of(table: FieldTable, usable: Mask, sampling: Ints, nat: NatMappings) -> RecordBatch:
+def records_of(
+    table: FieldTable, usable: Mask, sampling: Ints, nat: NatMappings, counting: CountingFirewalls
+) -> RecordBatch:
     ends, events = ends_of(table, nat), Events.of(table)
     start, end = span(table)
     is_teardown = events.deleted if events else np.zeros(len(table), bool)
     counters = forward_counters(table, ends, is_teardown)
-    flags, first_flags = _flags(table, "", ends.protocol, counters)
+    flags, flag_traits = _flags(table, "", ends.protocol, counters)
     mac = table["mac"].view(np.int64)
     forward = RecordBatch.of(
         **ends._asdict(),
@@ -45,12 +47,14 @@ def records_of(table: FieldTable, usable: Mask, sampling: Ints, nat: NatMappings
         flags=flags,
         mac=np.where(mac > 0, mac, UNKNOWN),
         sampling=sampling,
-        traits=_stated_traits(table) | counters.are_totals * TOTALS | first_flags * FIRST_FLAGS,
+        traits=_stated_traits(table) | counters.are_totals * TOTALS | flag_traits,
     )
     replies = reverse_counters(table, ends, is_teardown)
     if events:
-        forward = _with_events(table, forward, events, counters.counted)
-    forward.traits[forward.packets == UNKNOWN] |= ONE_WAY  # who counts nothing sends no reply
+        forward = _with_events(table, forward, events, counting)
+    # An exporter that counts no packets may not report replies either.
+    is_announced = (forward.traits & RUNNING > 0) & (forward.size == UNKNOWN)
+    forward.traits[(forward.packets == UNKNOWN) & ~is_announced] |= ONE_WAY
     if replies is None or not (answered := replies.counted & usable).any():
         return forward if usable.all() else forward[usable]
     has_forward = usable & (counters.counted | ~answered | (forward.traits & OPENER > 0))
@@ -70,19 +74,23 @@ def _stated_traits(table: FieldTable) -> Array:
 
 
 def _with_events(
-    table: FieldTable, records: RecordBatch, events: Events, counted: Mask
+    table: FieldTable, records: RecordBatch, events: Events, counting: CountingFirewalls
 ) -> RecordBatch:
-    """An event without counters is about a whole connection, and names its opener first."""
+    """The records with what their events add. Zeros in a first event are counters not yet taken."""
+    counting.add(records.exporter[(events.updated | events.deleted) & (records.packets > 0)])
+    uncounted = (events.created | events.denied) & (records.packets <= 0) & (records.size <= 0)
+    # Without one-way counters, an event is about a whole connection, and names its opener first.
     # An old ASA makes a connection of each echo reply too.
     is_icmp = (records.protocol == ICMP) | (records.protocol == ICMPV6)
-    is_whole = ~table.has("delta_packets", "delta_bytes", "total_packets") & ~is_icmp
-    opens = is_whole & (events.created | events.updated | events.deleted | events.denied)
-    traits = opens * OPENER | (events.created | events.updated) * RUNNING
-    traits |= (events.deleted | events.denied) * ENDED
-    # Zeros in a first event are counters not yet taken. A denial is of one packet, unanswered.
-    uncounted = (events.created | events.denied) & ~counted
+    opens = ~table.has("delta_packets", "delta_bytes", "total_packets") & ~is_icmp
+    opens &= events.created | events.updated | events.deleted | events.denied
+    # A flow that runs without a known answer has failed so far, so only say that if more will come.
+    has_counters = (np.maximum(records.packets, records.size) >= 0) & ~uncounted
+    runs = (events.created | events.updated) & (has_counters | counting.has(records.exporter))
+    traits = opens * OPENER | runs * RUNNING | (events.deleted | events.denied) * ENDED
     return replace(
         records,
+        # A denial is of one packet, which got no answer.
         packets=np.where(uncounted, np.where(events.denied, 1, UNKNOWN), records.packets),
         size=np.where(uncounted, UNKNOWN, records.size),
         traits=records.traits | traits.astype(np.uint8),
@@ -90,9 +98,9 @@ def _with_events(
 
 
 def _replies(table: FieldTable, forward: RecordBatch, counters: Counters) -> RecordBatch:
-    flags, first_flags = _flags(table, "reverse_", forward.protocol, counters)
+    flags, flag_traits = _flags(table, "reverse_", forward.protocol, counters)
     traits = forward.traits & (RUNNING | ENDED) | counters.are_totals * TOTALS
-    traits |= first_flags * FIRST_FLAGS | (table["biflow_direction"] == _REVERSE_INITIATOR) * OPENER
+    traits |= flag_traits | (table["biflow_direction"] == _REVERSE_INITIATOR) * OPENER
     src_port, dst_port = reversed_ports(forward.protocol, forward.src_port, forward.dst_port)
     return replace(
         forward,
@@ -111,19 +119,22 @@ def _replies(table: FieldTable, forward: RecordBatch, counters: Counters) -> Rec
 
 def _flags(
     table: FieldTable, prefix: str, protocol: Array, counters: Counters
-) -> tuple[Array, Mask]:
-    """The TCP flags, and where they seem to be only the first packet's, as MikroTik's are.
+) -> tuple[Array, Array]:
+    """The TCP flags, and the traits of those that are only the first packet's, as MikroTik's are.
 
-    A SYN that is repeated has the same size, a multiple of 4. Other sizes show other packets.
+    No field says so. But the repeats of a SYN are small and alike, and a multiple of 4 bytes long.
+    Other sizes show that the record holds packets whose flags it leaves out.
     """
     flags = (table[f"{prefix}flags"] | table[f"{prefix}initial_flags"]).view(np.int16) & 0xFFF
     flags[(flags == 0) | (protocol != TCP)] = UNKNOWN  # many exporters leave the field zero
-    packets, size = counters.packets, counters.size
-    first_only = (flags & (SYN | PSH | FIN | RST) == SYN) & (packets > 1) & (size > 0)
-    if len(rows := np.flatnonzero(first_only)):
-        packets, size = packets[rows], size[rows]
-        is_large, lacks_ack = size > _MAX_SYN_BYTES * packets, flags[rows] & ACK == 0
-        first_only[rows] = is_large | (lacks_ack & (size % (4 * packets) != 0))
-        # Some systems drop options from a later SYN, so only data proves that an ACK was sent.
-        flags[rows[(is_large | (size % 2 == 1)) & (size % packets != 0)]] |= ACK
-    return flags, first_only
+    traits = np.zeros(len(flags), np.uint8)
+    only_opens = flags & (SYN | PSH | FIN | RST) == SYN
+    if len(rows := np.flatnonzero(only_opens & (counters.packets > 1) & (counters.size > 0))):
+        packets, size, asks = counters.packets[rows], counters.size[rows], flags[rows] & ACK == 0
+        is_large = size > _MAX_SYN_BYTES * packets
+        traits[rows[is_large | (asks & (size % (4 * packets) != 0))]] = FIRST_FLAGS
+        # Some systems drop options from a later SYN, so only data proves that it was answered.
+        sent_data = rows[asks & (is_large | (size % 4 != 0)) & (size % packets != 0)]
+        flags[sent_data] |= ACK | PSH
+        traits[sent_data] |= OPENER
+    return flags, traits

@@ -14,7 +14,7 @@ from fogward_core.formats.netflow.datagrams import (
     exporter_number,
 )
 from fogward_core.formats.netflow.ends import NatMappings
-from fogward_core.formats.netflow.events import is_about_no_flow
+from fogward_core.formats.netflow.events import CountingFirewalls, is_about_no_flow
 from fogward_core.formats.netflow.fields import records_of
 from fogward_core.formats.netflow.headers import (
     FIRST_DATA_SET,
@@ -38,6 +38,7 @@ _V5_HEADER = struct.Struct("!2xHIIIIHH")
 _V9_HEADER = struct.Struct("!4xIIII")
 _IPFIX_HEADER = struct.Struct("!2xHIII")
 _V5_INTERVAL = 0x3FFF  # the other two bits name a mode, which some exporters leave out
+_TEMPLATE_WORK = 64  # each template in a batch counts as this many records, to keep batches short
 _CUT_SHORT = "a datagram is cut short"
 
 _Key = TypeVar("_Key")
@@ -85,7 +86,7 @@ class NetflowDecoder:
     def __init__(self, problems: Problems) -> None:
         self._problems = problems
         self._exporters = _Recent[str, _Exporter](MAX_EXPORTERS)
-        self._nat = NatMappings()
+        self._nat, self._counting = NatMappings(), CountingFirewalls()
         self._waiting = WaitingSets()
         self._sources: list[tuple[Datagram, dict[int, int]]] = []  # of each set, and its samplers
 
@@ -106,6 +107,7 @@ class NetflowDecoder:
                 reason = "a record has no source or no destination address"
                 self._problems.skip(datagram, reason, count)
             elif count:
+                kept += _TEMPLATE_WORK * (template not in self._waiting.templates)
                 self._waiting.add(template, records, count, origin)
                 self._sources.append((datagram, stream.rates))
                 kept += count
@@ -122,7 +124,7 @@ class NetflowDecoder:
                 if count := int(np.count_nonzero(unusable[rows])):
                     self._problems.skip(datagram, "a NAT event is about no connection", count)
         sampling = _sampling(table, [rates for _, rates in sources])
-        return records_of(table, ~unusable, sampling, self._nat)
+        return records_of(table, ~unusable, sampling, self._nat, self._counting)
 
     def _read_v5(self, datagram: Datagram, exporter: _Exporter) -> tuple[Stream, float, list[_Set]]:
         payload, start = datagram.payload, HEADER_SIZES[V5]

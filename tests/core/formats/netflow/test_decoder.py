@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fogward_core.base.flows import ACK, ICMP, SYN, UNKNOWN, FlowBatch
-from fogward_core.formats.files import reader_for
+from fogward_core.formats.files import read_flows, reader_for
 from fogward_core.formats.netflow.datagrams import MAX_EXPORTERS
 from fogward_core.formats.netflow.decoder import ExportDecoder
 from fogward_core.formats.netflow.messages import bare_datagrams, is_export
@@ -143,6 +143,13 @@ def test_the_command_reads_a_datagram_and_names_a_missing_template(tmp_path):
     assert picked(flow, "start dst_port src_packets") == (T0, 443, 1)
     refused = fogward("flows", tmp_path / "data")
     assert refused.returncode and "before their template" in refused.stderr
+
+
+def test_a_file_of_templates_says_why_it_has_no_flow(tmp_path):
+    (tmp_path / "templates").write_bytes(message(template(PROBE)))
+    causes = []
+    assert not list(read_flows(tmp_path / "templates", pytest.fail, on_no_flows=causes.append))
+    assert "only templates" in causes[0].reason
 
 
 @pytest.mark.parametrize("other", [("b", 1), ("a", 2)])
