@@ -8,7 +8,7 @@ from fogward_core.arrays import Array, Ints, Mask
 from fogward_core.base.flows import ACK, FIN, ICMP, ICMPV6, PSH, RST, SYN, TCP, UNKNOWN
 from fogward_core.formats.netflow.counters import Counters, forward_counters, reverse_counters
 from fogward_core.formats.netflow.ends import NatMappings, ends_of
-from fogward_core.formats.netflow.events import CountingFirewalls, Events
+from fogward_core.formats.netflow.events import Events, FirewallMemory
 from fogward_core.formats.netflow.table import FieldTable
 from fogward_core.formats.netflow.times import reply_start, span
 from fogward_core.formats.pairing.icmp import reversed_ports
@@ -28,12 +28,11 @@ _MAX_SYN_BYTES = 100  # with IPv6's header and the most options
 
 
 def records_of(
-    table: FieldTable, usable: Mask, sampling: Ints, nat: NatMappings, counting: CountingFirewalls
+    table: FieldTable, usable: Mask, sampling: Ints, nat: NatMappings, firewalls: FirewallMemory
 ) -> RecordBatch:
     ends, events = ends_of(table, nat), Events.of(table)
     start, end = span(table)
-    is_teardown = events.deleted if events else np.zeros(len(table), bool)
-    counters = forward_counters(table, ends, is_teardown)
+    counters = forward_counters(table, ends)
     flags, flag_traits = _flags(table, "", ends.protocol, counters)
     mac = table["mac"].view(np.int64)
     forward = RecordBatch.of(
@@ -49,18 +48,26 @@ def records_of(
         sampling=sampling,
         traits=_stated_traits(table) | counters.are_totals * TOTALS | flag_traits,
     )
-    replies = reverse_counters(table, ends, is_teardown)
     if events:
-        forward = _with_events(table, forward, events, counting)
-    # An exporter that counts no packets may not report replies either.
-    is_announced = (forward.traits & RUNNING > 0) & (forward.size == UNKNOWN)
-    forward.traits[(forward.packets == UNKNOWN) & ~is_announced] |= ONE_WAY
-    if replies is None or not (answered := replies.counted & usable).any():
+        forward, is_needless = _with_events(table, forward, events, firewalls)
+        usable = usable & ~is_needless
+    forward.traits[forward.packets == UNKNOWN] |= ONE_WAY  # it may not report replies either
+    replies = reverse_counters(table, ends)
+    if replies is None:
+        answered = np.zeros(len(table), bool)
+    else:
+        answered, backward = replies.counted & usable, _replies(table, forward, replies)
+    if events and "initiator_bytes" in table:
+        updated, deleted = table.has("initiator_bytes") & [events.updated, events.deleted]
+        firewalls.add_up(forward, updated, deleted)
+        if replies:
+            firewalls.add_up(backward, updated & answered, deleted)
+    if not answered.any():
         return forward if usable.all() else forward[usable]
     has_forward = usable & (counters.counted | ~answered | (forward.traits & OPENER > 0))
     # Each reply follows the record that it came in.
     places = np.flatnonzero(np.column_stack([has_forward, answered]))
-    both = RecordBatch.concat([forward, _replies(table, forward, replies)])
+    both = RecordBatch.concat([forward, backward])
     return both[(places >> 1) + (places & 1) * len(table)]
 
 
@@ -74,27 +81,33 @@ def _stated_traits(table: FieldTable) -> Array:
 
 
 def _with_events(
-    table: FieldTable, records: RecordBatch, events: Events, counting: CountingFirewalls
-) -> RecordBatch:
-    """The records with what their events add. Zeros in a first event are counters not yet taken."""
-    counting.add(records.exporter[(events.updated | events.deleted) & (records.packets > 0)])
+    table: FieldTable, records: RecordBatch, events: Events, firewalls: FirewallMemory
+) -> tuple[RecordBatch, Mask]:
+    """The records with what their events add, and those that a better one will follow.
+
+    A flow with an unknown answer passes for answered once it ends, and for failed while it runs.
+    So a first event without counters is left out if its firewall will tell how the flow went.
+    """
+    counted = (events.updated | events.deleted) & (records.packets > 0)
+    will_count = firewalls.will_count(records.exporter, counted)
+    # Zeros in a first event are counters not yet taken.
     uncounted = (events.created | events.denied) & (records.packets <= 0) & (records.size <= 0)
     # Without one-way counters, an event is about a whole connection, and names its opener first.
     # An old ASA makes a connection of each echo reply too.
     is_icmp = (records.protocol == ICMP) | (records.protocol == ICMPV6)
     opens = ~table.has("delta_packets", "delta_bytes", "total_packets") & ~is_icmp
     opens &= events.created | events.updated | events.deleted | events.denied
-    # A flow that runs without a known answer has failed so far, so only say that if more will come.
     has_counters = (np.maximum(records.packets, records.size) >= 0) & ~uncounted
-    runs = (events.created | events.updated) & (has_counters | counting.has(records.exporter))
+    runs = (events.created | events.updated) & has_counters
     traits = opens * OPENER | runs * RUNNING | (events.deleted | events.denied) * ENDED
-    return replace(
+    records = replace(
         records,
         # A denial is of one packet, which got no answer.
         packets=np.where(uncounted, np.where(events.denied, 1, UNKNOWN), records.packets),
         size=np.where(uncounted, UNKNOWN, records.size),
         traits=records.traits | traits.astype(np.uint8),
     )
+    return records, events.created & uncounted & will_count
 
 
 def _replies(table: FieldTable, forward: RecordBatch, counters: Counters) -> RecordBatch:

@@ -7,6 +7,7 @@ import pytest
 from fogward_core.base.flows import ACK, ICMP, PSH, SYN, UDP, UNKNOWN, FlowBatch, Phase
 from fogward_core.features.context import is_answered
 from fogward_core.formats.files import read_flows
+from fogward_core.formats.pairing.recorded import recorded_flows
 from tests.exports import (
     DEVICE,
     SERVER,
@@ -111,6 +112,31 @@ def event(kind, at, counters=(), **fields):
     return export(record(event=kind, **usual | fields), version=9, at=at)
 
 
+def live(*datagrams):
+    return collected(*datagrams, gap=60)
+
+
+def replayed(*datagrams):
+    return FlowBatch.concat(list(recorded_flows([decoded(*datagrams)])))
+
+
+@pytest.mark.parametrize("read", [live, replayed])
+@pytest.mark.parametrize("lost", [None, 0, 2])
+@pytest.mark.parametrize(
+    ("sent", "expected"), [(4, (6, 540, 8, 9320)), (2, (UNKNOWN, 300, UNKNOWN, 9000))]
+)
+def test_updates_and_the_teardown_count_once(read, lost, sent, expected):
+    events = [
+        event(CREATED, 0),
+        event(UPDATED, 60, (100, 0, 3, 1)[:sent]),
+        event(UPDATED, 120, (200, 4000, 2, 3)[:sent]),
+        event(UPDATED, 150, (0, 5000, 1, 4)[:sent]),
+        event(DELETED, 150, (300, 9000, 6, 8)[:sent]),
+    ]
+    (flow,) = final(read(*(each for place, each in enumerate(events) if place != lost)))
+    assert picked(flow, f"src duration phase {COUNTERS}") == (DEVICE, 150, Phase.END, *expected)
+
+
 @pytest.mark.parametrize(
     "datagram",
     [
@@ -129,6 +155,13 @@ def test_what_was_not_counted_is_unknown_and_no_failure(datagram):
     assert is_answered(flows).tolist() == [True]
     assert flows.src_packets[0] == flows.dst_packets[0] == UNKNOWN
     assert flows.src_bytes[0] < 90_000
+
+
+def test_a_firewall_that_counts_packets_is_waited_for():
+    earlier = event(DELETED, 0, (300, 9000, 6, 8), src_port=1)
+    for read in (live, replayed):
+        flows = read(earlier, event(CREATED, 0), event(DELETED, 30, (0, 0, 2, 0)))
+        assert is_answered(flows).tolist() == [True, False]
 
 
 def test_a_running_flow_with_only_bytes_back_is_answered():
