@@ -23,7 +23,7 @@ from fogward_core.formats.text_file import TextFile
 from fogward_core.formats.unpacking import UnpackedFile
 
 _HEAD_SIZE = 64
-_NO_IP_FLOW = "it has no usable IPv4 or IPv6 packet"
+_NO_IP_FLOW = "it has no IPv4 or IPv6 packet that could be read"
 _NO_EXPORTED_FLOW = "its exports hold only templates, options, counters or what was skipped"
 Reader = Callable[[BinaryIO, Skip], Iterator[FlowBatch]]
 

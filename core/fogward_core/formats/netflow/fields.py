@@ -27,10 +27,17 @@ _INITIATOR, _REVERSE_INITIATOR = 1, 2
 _MAX_SYN_BYTES = 100  # with IPv6's header and the most options
 
 
+class GatewayMemory:
+    """What the earlier records of a file or a socket have shown of NATs and firewalls."""
+
+    def __init__(self) -> None:
+        self.nat, self.firewalls = NatMappings(), FirewallMemory()
+
+
 def records_of(
-    table: FieldTable, usable: Mask, sampling: Ints, nat: NatMappings, firewalls: FirewallMemory
+    table: FieldTable, usable: Mask, sampling: Ints, memory: GatewayMemory
 ) -> RecordBatch:
-    ends, events = ends_of(table, nat), Events.of(table)
+    ends, events = ends_of(table, memory.nat), Events.of(table)
     start, end = span(table)
     counters = forward_counters(table, ends)
     flags, flag_traits = _flags(table, "", ends.protocol, counters)
@@ -49,7 +56,7 @@ def records_of(
         traits=_stated_traits(table) | counters.are_totals * TOTALS | flag_traits,
     )
     if events:
-        forward, is_needless = _with_events(table, forward, events, firewalls)
+        forward, is_needless = _with_events(table, forward, events, memory.firewalls)
         usable = usable & ~is_needless
     forward.traits[forward.packets == UNKNOWN] |= ONE_WAY  # it may not report replies either
     replies = reverse_counters(table, ends)
@@ -59,9 +66,9 @@ def records_of(
         answered, backward = replies.counted & usable, _replies(table, forward, replies)
     if events and "initiator_bytes" in table:
         updated, deleted = table.has("initiator_bytes") & [events.updated, events.deleted]
-        firewalls.add_up(forward, updated, deleted)
+        memory.firewalls.add_up(forward, updated, deleted)
         if replies:
-            firewalls.add_up(backward, updated & answered, deleted)
+            memory.firewalls.add_up(backward, updated & answered, deleted)
     if not answered.any():
         return forward if usable.all() else forward[usable]
     has_forward = usable & (counters.counted | ~answered | (forward.traits & OPENER > 0))

@@ -13,9 +13,8 @@ from fogward_core.formats.netflow.datagrams import (
     Problems,
     exporter_number,
 )
-from fogward_core.formats.netflow.ends import NatMappings
-from fogward_core.formats.netflow.events import FirewallMemory, is_about_no_flow
-from fogward_core.formats.netflow.fields import records_of
+from fogward_core.formats.netflow.events import is_about_no_flow
+from fogward_core.formats.netflow.fields import GatewayMemory, records_of
 from fogward_core.formats.netflow.headers import (
     FIRST_DATA_SET,
     HEADER_SIZES,
@@ -86,7 +85,7 @@ class NetflowDecoder:
     def __init__(self, problems: Problems) -> None:
         self._problems = problems
         self._exporters = _Recent[str, _Exporter](MAX_EXPORTERS)
-        self._nat, self._firewalls = NatMappings(), FirewallMemory()
+        self._memory = GatewayMemory()
         self._waiting = WaitingSets()
         self._sources: list[tuple[Datagram, dict[int, int]]] = []  # of each set, and its samplers
 
@@ -124,7 +123,7 @@ class NetflowDecoder:
                 if count := int(np.count_nonzero(unusable[rows])):
                     self._problems.skip(datagram, "a NAT event is about no connection", count)
         sampling = _sampling(table, [rates for _, rates in sources])
-        return records_of(table, ~unusable, sampling, self._nat, self._firewalls)
+        return records_of(table, ~unusable, sampling, self._memory)
 
     def _read_v5(self, datagram: Datagram, exporter: _Exporter) -> tuple[Stream, float, list[_Set]]:
         payload, start = datagram.payload, HEADER_SIZES[V5]

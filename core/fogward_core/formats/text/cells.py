@@ -27,6 +27,7 @@ from fogward_core.base.flows import (
     FlowBatch,
 )
 from fogward_core.errors import InputError
+from fogward_core.formats.netflow.fields import GatewayMemory
 from fogward_core.formats.pairing.records import RecordBatch
 from fogward_core.formats.text.conventions import CellReader, FileConventions
 from fogward_core.formats.text.numbers import WholeNumber
@@ -247,7 +248,7 @@ class LogLayout(FieldSet):
 class RecordLayout(FieldSet):
     """The same for a program that lists one-way records, which have yet to be paired."""
 
-    read: Callable[[TextCells], RecordBatch]
+    read: Callable[[TextCells, GatewayMemory], RecordBatch]
 
 
 def hashed_ids(columns: Columns, uids: Sequence[str] | None = None) -> Array:

@@ -11,8 +11,7 @@ from fogward_core.arrays import Array, Mask
 from fogward_core.base.addresses import ADDRESS, is_ipv4, words
 from fogward_core.base.flows import ACK, FIN, ICMPV6, MAX_TIME, PSH, RST, SYN, TCP, UDP, UNKNOWN
 from fogward_core.errors import InputError
-from fogward_core.formats.netflow.ends import NatMappings
-from fogward_core.formats.netflow.fields import records_of
+from fogward_core.formats.netflow.fields import GatewayMemory, records_of
 from fogward_core.formats.netflow.table import FieldTable
 from fogward_core.formats.pairing.records import ONE_WAY, RecordBatch
 from fogward_core.formats.ports import CLIENT_RANKS
@@ -133,13 +132,13 @@ def _field(cells: TextCells, name: str) -> str:
     return next(filter(cells.has, _FIELDS[name]), _FIELDS[name][0])
 
 
-def _read(cells: TextCells) -> RecordBatch:
+def _read(cells: TextCells, memory: GatewayMemory) -> RecordBatch:
     """Gives the cells back their places in a NetFlow record, where vendors' ways are known."""
     rows = cells.sound(_times(cells) | _ends(cells) | _counts(cells))
     exporters = np.bitwise_xor(*words(rows["exporter"]).T)
     table = FieldTable.of_columns(_elements(rows), exporter=exporters, exported=rows["received"])
     everything = np.ones(len(table), np.bool_)
-    records = records_of(table, everything, np.full(len(table), UNKNOWN), NatMappings())
+    records = records_of(table, everything, np.full(len(table), UNKNOWN), memory)
     # nfdump has multiplied a sample's counters, and does not say by how much.
     records.traits[np.isin(records.exporter, exporters[rows["sampled"] > 0])] |= ONE_WAY
     in_order = np.argsort(records.end, kind="stable")  # -b prints in the order of a hash

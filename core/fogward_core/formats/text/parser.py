@@ -9,6 +9,7 @@ from fogward_core.base.flows import FlowBatch
 from fogward_core.base.names import NameRecord
 from fogward_core.errors import InputError
 from fogward_core.formats.names.lookups import LookupTable
+from fogward_core.formats.netflow.fields import GatewayMemory
 from fogward_core.formats.pairing.records import RecordBatch
 from fogward_core.formats.text import nfdump
 from fogward_core.formats.text.argus import ARGUS
@@ -83,6 +84,7 @@ class LogParser:
         self._lookups = LookupTable()
         self._eve_names = EveNameReader(self._lookups)
         self._netflow = NetflowJoiner()
+        self._gateways = GatewayMemory()
         self._names: list[NameRecord] = []
         self._records: list[RecordBatch] = []
 
@@ -172,7 +174,7 @@ class LogParser:
             if isinstance(layout, NameLayout):
                 self._names += layout.read(cells, self._lookups)
             elif isinstance(layout, RecordLayout):
-                self._records.append(layout.read(cells))
+                self._records.append(layout.read(cells, self._gateways))
             elif layout is EVE_NETFLOW:
                 directions = cells.flow_columns(EVE_NETFLOW.read(cells))
             elif isinstance(layout, LogLayout):

@@ -104,7 +104,7 @@ def test_a_firewalls_teardown_is_known_to_repeat_its_updates():
     parser = LogParser()
     parser.parse(json_lines(events).splitlines())
     [records] = parser.take_records()
-    assert (records.traits & TOTALS).tolist() == [0, 0, TOTALS]
+    assert (records.traits & TOTALS).tolist() == [0, TOTALS, TOTALS]
     assert records.size.tolist() == [-1, 100, 260]
     assert (records.end - records.start).tolist() == [0, 1, 2]
 
