@@ -57,6 +57,7 @@ references: .venv/.runtime
 # The peers' packages stay out of the environment that the tests run in.
 bench: .venv-bench/.ready
 	.venv-bench/bin/python -m benchmarks.speed
+	.venv-bench/bin/python -m benchmarks.sources
 
 $(BIN)/pip:
 	@$(PYTHON) deploy/check_python.py || \

@@ -21,8 +21,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from benchmarks import inputs, workload
-from benchmarks.rig import MOSQUITTO, ON_ONE_CORE, Cost, new_agent, replay
+from benchmarks import conntrack, inputs, workload
+from benchmarks.rig import MOSQUITTO, ON_ONE_CORE, Cost, json_messages, new_agent, replay
 from fogward_core.base.flows import FlowBatch
 from fogward_core.formats.files import read_flows
 from tests.waiting import free_port
@@ -35,6 +35,7 @@ REFERENCE = "Zeek's conn.log"
 # The most CPU time for a flow, as a multiple of the reference's.
 TARGETS = {"Zeek's JSON": 1.25, "EVE": 1.25, "JSON Lines": 1.25, "pcap": 2.5, "pcapng": 2.5}
 TARGETS |= {"NetFlow v5": 1.25, "NetFlow v9": 1.25, "IPFIX": 1.25, "conntrack": 1.5}
+JSON_MESSAGES, MAX_MESSAGE_MICROSECONDS = "MQTT, one JSON flow a message", 200
 
 
 def time_files(folder, flows):
@@ -65,20 +66,31 @@ def time_files(folder, flows):
 
 
 async def time_live_sources(folder, flows, reference):
+    table = _table("Live source", "Flows a second", "µs a flow", "Over Zeek's", "Target", "Peak MB")
+
+    def add(title, pace, cost):
+        microseconds = 1e6 / cost.rate
+        ratio = microseconds / reference
+        judged = _judged(title, ratio) if pace > min(PACES) else ""
+        if title == JSON_MESSAGES:
+            judged = f"{MAX_MESSAGE_MICROSECONDS} µs: {_met(microseconds, MAX_MESSAGE_MICROSECONDS)}"
+        figures = f"{microseconds:,.1f}", f"{ratio:.2f}", judged, f"{cost.peak_megabytes:.0f}"
+        table.add_row(title, f"{pace:,}", *figures)
+
     senders = {
         "IPFIX": lambda part, seconds: _over_udp(inputs.export_datagrams(part, 10), seconds),
         "sFlow": lambda part, seconds: _over_udp(inputs.sampled_datagrams(part), seconds),
         "A followed conn.log": lambda part, seconds: _appended(folder / "conn.log", part, seconds),
     }
-    table = _table("Live source", "Flows a second", "µs a flow", "Over Zeek's", "Target", "Peak MB")
     for title, send in senders.items():
         for pace, seconds in PACES.items():
-            cost = await send(flows[: pace * seconds], seconds)
-            microseconds = 1e6 / cost.rate
-            ratio = microseconds / reference
-            judged = _judged(title, ratio) if pace == max(PACES) else ""
-            figures = f"{microseconds:,.1f}", f"{ratio:.2f}", judged, f"{cost.peak_megabytes:.0f}"
-            table.add_row(title, f"{pace:,}", *figures)
+            add(title, pace, await send(flows[: pace * seconds], seconds))
+    add(JSON_MESSAGES, 1000, await json_messages(flows[:6000], 1000))
+    if reason := conntrack.why_unavailable():
+        print(f"Conntrack is left out: {reason}", file=sys.stderr)
+    else:
+        for pace, cost in conntrack.costs().items():
+            add("conntrack", pace, cost)
     return table
 
 
@@ -125,9 +137,11 @@ def _cost_of(command, flows):
 
 
 def _judged(title, ratio):
-    if title not in TARGETS:
-        return ""
-    return f"{TARGETS[title]}: {'met' if ratio <= TARGETS[title] else 'missed'}"
+    return f"{TARGETS[title]}: {_met(ratio, TARGETS[title])}" if title in TARGETS else ""
+
+
+def _met(figure, most):
+    return "met" if figure <= most else "missed"
 
 
 def _table(*headings):
