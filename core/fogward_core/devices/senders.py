@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 from cachetools import FIFOCache
 
-from fogward_core.arrays import Array, Mask
+from fogward_core.arrays import Array, Mask, constant
 from fogward_core.base.addresses import Networks, is_ipv4_address, is_link_local, packed_column
 from fogward_core.base.flows import TCP, UNKNOWN, FlowBatch, Phase
 from fogward_core.base.macs import are_device_keys, device_key, format_mac, mac_number
@@ -13,6 +13,7 @@ from fogward_core.devices.bindings import MAX_MACS
 from fogward_core.devices.site import Site
 
 _UNSPECIFIED = Networks(("0.0.0.0/32", "::/128"))  # the source of a device with no address yet
+_NO_MAC = constant(UNKNOWN, np.int64)
 
 
 class SenderResolver:
@@ -96,8 +97,8 @@ class SenderResolver:
 
     def are_forged(self, flows: FlowBatch, hosts: Array) -> Mask:
         """Which flows a device sent from an address that it does not hold."""
-        forged: Mask = are_device_keys(hosts) & (flows.src_mac != UNKNOWN)
-        if forged.any():
+        forged: Mask = flows.src_mac != _NO_MAC
+        if np.count_nonzero(forged) and np.count_nonzero(forged := forged & are_device_keys(hosts)):
             senders = zip(flows.src[forged].tolist(), hosts[forged].tolist(), strict=True)
             forged[forged] = [self._keys.get(address) != host for address, host in senders]
         return forged

@@ -5,157 +5,165 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fogward_core.arrays import Array, Floats, Ints, Mask, distinct, ramp
-from fogward_core.base.row_groups import RowGroups
-from fogward_core.features.host_slots import LOCAL_SLOTS, OUTSIDE_SLOTS
+from fogward_core.arrays import ONE, ZERO, Array, Floats, Ints, Mask, constant
+from fogward_core.features.counter_slots import CounterSlots, Runs, TableShape
 
-_ROUNDS = 3
-GAP_DECAY = 0.85  # of the earlier gaps, at each new one
-MIN_GAP = 0.01
-MIN_GAPS, ENOUGH_GAPS = 1.0, 4.0
+GAP_DECAY = constant(0.85)  # of the earlier gaps, at each new one
+MIN_GAP = constant(0.01)
+ENOUGH_GAPS = 4.0  # to be sure of a regularity. One alone shows none
+
+_NEVER = constant(-np.inf)
+_NEGLIGIBLE = 1e-12
+_FURTHER_GAPS, _FOUR = constant(ENOUGH_GAPS - 1), constant(4)
 
 
-class CounterSlots:
-    """A set-associative cache that finds the cell for each key of a host.
+class CounterTable(NamedTuple):
+    """One kind of key (a peer, a port), and the lifetime in seconds of each of its sums."""
 
-    Each host has its own few cells, a power of two. A new key takes over the idlest of four of
-    them, so a host with very many keys sees them all as new, and disturbs no other host.
-
-    Most hosts use few of their cells. So a cell gets its place in the tables when it is first
-    taken, and the rest of each table takes no memory. Place 0 stands for every unused cell.
-    """
-
-    def __init__(self, local_cells: int, outside_cells: int) -> None:
-        widths = np.repeat([local_cells, outside_cells], [LOCAL_SLOTS, OUTSIDE_SLOTS])
-        self._offset = (np.cumsum(widths) - widths).astype(np.int32)
-        self._highest = (widths - 1).astype(np.uint8)
-        self._places = np.zeros(int(widths.sum()), np.uint32)
-        self._used = 0
-        self._tag = np.zeros(1 + len(self._places), np.uint32)
-        self._last_batch = np.zeros(len(self._tag), np.uint32)
-        self._batches = 0
-        self._has_choice = local_cells > 1
-
-    def __len__(self) -> int:
-        return len(self._tag)
-
-    def claim(self, slots: Ints, keys: Array) -> tuple[RowGroups, Mask]:
-        """The rows by cell, and in that order whether each found its own key there."""
-        tags = keys.astype(np.uint32)
-        if self._has_choice:
-            groups = RowGroups(self._choose(slots, keys, tags), self._places)
-        else:
-            groups = RowGroups(slots)
-        tags = groups.group(tags)
-        return groups, groups.previous(self._tag, tags) == tags
-
-    def _choose(self, slots: Ints, keys: Array, tags: Array) -> Ints:
-        """Each key's cell, out of four. With one, two peers could keep evicting each other."""
-        self._batches = (self._batches + 1) % 2**32
-        spread = keys.view(np.uint8).reshape(-1, 8).T[4:].copy()
-        spread &= self._highest[slots]
-        ways = np.add(spread, self._offset[slots], dtype=np.int64)
-        held = self._tag.take(self._places.take(ways))
-        cells: Ints = ((ways + 1) * (held == tags)).max(axis=0) - 1
-        self._last_batch[self._place(cells[cells >= 0])] = self._batches
-        unplaced = (cells < 0).nonzero()[0]
-        for _ in range(_ROUNDS):
-            if not len(unplaced):
-                break
-            choices = self._places.take(ways.take(unplaced, axis=1))
-            cells[unplaced] = ways[self._last_batch.take(choices).argmin(axis=0), unplaced]
-            wanted, takers = self._place(cells[unplaced]), tags[unplaced]
-            # For a moment each wanted cell holds one taker's tag, which shows who lost it.
-            self._last_batch[wanted] = takers
-            unplaced = unplaced[self._last_batch[wanted] != takers]
-            self._last_batch[wanted] = self._batches
-        return cells
-
-    def _place(self, cells: Ints) -> Array:
-        """Each cell's place in the tables. A cell that has none gets the next."""
-        if not (places := self._places.take(cells)).all():
-            new = distinct(cells[places == 0])
-            self._places[new] = self._used + 1 + np.arange(len(new))
-            self._used += len(new)
-            places = self._places.take(cells)
-        return places
+    shape: TableShape
+    lifetimes: Sequence[float]
 
 
 class CounterLookup(NamedTuple):
-    """A batch's rows at their keys. All but `idle` are in grouped order."""
+    """A batch's rows at their keys in all tables."""
 
-    groups: RowGroups
-    same_key: Mask
-    seconds: Floats  # since the batch's first row
-    earlier: Floats  # the same of the cell's row before
-    idle: Floats  # how long the key had been unused: infinite if it is new
+    runs: Runs
+    worth: Floats  # for each lifetime, how much more each row counts than the batch's first
+    earlier: Floats  # a column: when each run's key was last used, counted from the first row
+    idle: Floats  # for each table, how long each row's key had been unused: infinite if it is new
 
 
 class DecayingCounters:
-    """Sums per key (a peer, a port) that fade with the given lifetimes, in seconds.
+    """Tables of sums per key, which fade with their lifetimes.
+
+    All tables are looked up at once, since a small batch costs what its numpy calls cost. After
+    them come the `others`, whose contents their owners keep.
 
     Within a batch, later amounts grow instead, which makes the sums plain ones. That is exact to
     six digits while the batch spans at most 15 of the shortest lifetime.
     """
 
-    def __init__(self, lifetimes: Sequence[float], local_cells: int, outside_cells: int) -> None:
-        distinct, self._lifetime_of = np.unique(lifetimes, return_inverse=True)
-        self._rates = 1 / distinct[:, None]
-        self._cells = CounterSlots(local_cells, outside_cells)
-        self._time = np.zeros(len(self._cells))
-        self._sums = np.zeros((len(self._cells), len(lifetimes)), np.float32)
+    def __init__(self, tables: Sequence[CounterTable], others: Sequence[TableShape] = ()) -> None:
+        self._cells = CounterSlots([*(each.shape for each in tables), *others])
+        self.first_places = [constant(each, np.int64) for each in self._cells.first_places]
+        self._time = np.zeros(1 + sum(each.shape.cells for each in tables))
+        self._sums = [np.zeros((shape.cells, len(each)), np.float32) for shape, each in tables]
+        self._rates = [1 / np.array([each.lifetimes]) for each in tables]
+        lifetimes = sorted({lifetime for each in tables for lifetime in each.lifetimes})
+        self._distinct_rates = 1 / np.array(lifetimes)[:, None]
+        self._lifetime_of = [np.searchsorted(lifetimes, each.lifetimes) for each in tables]
 
     def look_up(self, slots: Ints, keys: Array, times: Floats) -> CounterLookup:
-        """Finds or makes each row's counters. Follow it with `add`."""
-        groups, same_key = self._cells.claim(slots, keys)
-        start, times = times[0], groups.group(times)
+        """Finds or makes each row's counters. Follow it with an `add` for each table."""
+        runs, tables = self._cells.claim(slots, keys), len(self._sums)
+        own = slice(runs.of_table(tables - 1).stop)
+        places, starts = runs.places[own], runs.starts[own]
+        grouped = times[runs.rows[:tables].ravel()]
         # A key that was last used on another clock may lie in the future.
-        earlier = np.where(same_key, np.minimum(groups.previous(self._time, times), times), -np.inf)
-        return CounterLookup(
-            groups, same_key, times - start, earlier - start, groups.ungroup(times - earlier)
-        )
+        earlier = np.minimum(self._time[places], grouped[starts])
+        earlier[~runs.continues[own]] = _NEVER
+        self._time[places] = grouped[runs.ends[own]]
+        before, idle = np.empty(len(grouped)), np.empty(len(grouped))
+        before[1:] = grouped[:-1]
+        before[starts] = earlier
+        idle[runs.order[:tables].ravel()] = grouped - before
+        start = times[0, ...]
+        worth = np.exp(self._distinct_rates * (times - start))
+        return CounterLookup(runs, worth, (earlier - start)[:, None], idle.reshape(tables, -1))
 
-    def add(self, lookup: CounterLookup, amounts: Sequence[Array]) -> Floats:
-        """The sums after each row, one row a lifetime."""
-        groups = lookup.groups
-        worth = self._worth(lookup.seconds)
-        added = groups.group(np.array(amounts, float))
-        added *= worth
-        carried = groups.held(self._sums) * self._worth(lookup.earlier[groups.firsts])
-        added.T[groups.firsts] += carried.T
-        sums = groups.sums(added, ~lookup.same_key)
+    def add(self, lookup: CounterLookup, table: int, amounts: Sequence[Array]) -> Floats:
+        """A table's sums after each row. It takes a column of amounts for each of its lifetimes."""
+        runs, held = lookup.runs, self._sums[table]
+        own = runs.of_table(table)
+        places = runs.places[own] - self.first_places[table]
+        worth = lookup.worth.take(self._lifetime_of[table], axis=0)
+        sums = np.array(amounts, np.float64)
+        sums *= worth
+        carried = np.exp(lookup.earlier[own].dot(self._rates[table]))
+        carried *= held.take(places, axis=0)
+        sums.T[runs.first_rows[own]] = carried + sums.take(runs.first_rows[own], axis=1).T
+        if len(places) < sums.shape[1]:
+            _sum_along_runs(sums, runs, table)
         sums /= worth
-        groups.store(self._sums, sums)
-        return groups.ungroup(sums)
+        held[places] = sums.take(runs.last_rows[own], axis=1).T
+        return sums
 
-    def _worth(self, seconds: Floats) -> Floats:
-        return np.exp(self._rates * seconds).take(self._lifetime_of, axis=0)
+
+def _sum_along_runs(amounts: Floats, runs: Runs, table: int) -> None:
+    """Adds to each row's amounts those of the rows before it in its run."""
+    grouped = amounts.take(runs.rows[table], axis=1)
+    totals = np.zeros((len(amounts), amounts.shape[1] + 1))
+    np.add.accumulate(grouped, axis=1, out=(through := totals[:, 1:]))
+    totals.take(runs.run_start[table], axis=1, out=grouped, mode="clip")  # which is unbuffered
+    np.subtract(through, grouped, out=grouped)
+    grouped.take(runs.positions[table], axis=1, out=amounts, mode="clip")
 
 
 class CallIntervals:
     """Measures how regularly a host calls the same service of the same peer.
 
-    It follows the mean and spread of the logarithm of the gaps between starts.
+    It follows the mean and spread of the logarithm of the gaps between starts. Its cells are those
+    of one table of the `Runs` that it is given.
     """
 
-    def __init__(self, local_cells: int, outside_cells: int) -> None:
-        self._cells = CounterSlots(local_cells, outside_cells)
-        self._last_start = np.zeros(len(self._cells))
-        self._moments = np.zeros((len(self._cells), 3), np.float32)
+    def __init__(self, table: int, shape: TableShape, first_place: Array) -> None:
+        self._table, self._first_place = table, first_place
+        self._last_start = np.zeros(shape.cells)
+        self._moments = np.zeros((shape.cells, 3), np.float32)
 
-    def add(self, slots: Ints, keys: Array, start: Floats, opened: Mask) -> tuple[Floats, Floats]:
+    def add(self, runs: Runs, start: Floats, opened: Mask) -> tuple[Floats, Floats]:
         """The usual gap in seconds, and regularity from 0 (none, or too few gaps) to 1."""
-        groups, same_key = self._cells.claim(slots, keys)
-        start, opened = groups.group(start), groups.group(opened)
-        restarts = opened | ~same_key
-        starts = np.where(restarts, start, groups.shifted(start, groups.held(self._last_start)))
-        earlier = groups.previous(self._last_start, starts[groups.latest(restarts)])
+        table = self._table
+        own, rows, positions = runs.of_table(table), runs.rows[table], runs.positions[table]
+        places, continues = runs.places[own] - self._first_place, runs.continues[own]
+        firsts, lasts = positions[runs.first_rows[own]], positions[runs.last_rows[own]]
+        start, counts = start[rows], opened[rows]
+
+        held = self._last_start[places]
+        latest = start
+        if np.count_nonzero(counts) < len(counts):
+            latest = _latest_starts(start, counts, firsts, held, continues)
+        self._last_start[places] = latest[lasts]
+        earlier = np.empty(len(start))
+        earlier[1:] = latest[:-1]
+        earlier[firsts] = held
         gap = np.log(np.maximum(np.abs(start - earlier), MIN_GAP))
-        counts = opened & same_key
-        kept = np.where(counts, GAP_DECAY, 1.0) * same_key
-        added = np.array([counts, gap * counts, gap**2 * counts])
-        gaps, first, second = groups.ungroup(groups.accumulate(self._moments, kept, added))
-        mean = first / np.maximum(gaps, 1)
-        variance = np.maximum(second / np.maximum(gaps, 1) - mean**2, 0)
-        sure = ramp(gaps, MIN_GAPS, ENOUGH_GAPS)
-        return np.exp(mean) * (gaps > 0), sure / (1 + 4 * variance)
+
+        counts[firsts] &= continues
+        weight = counts.astype(np.float64)
+        weighted = gap * weight
+        moments, kept = np.array([weight, weighted, gap * weighted]), GAP_DECAY**weight
+        carried = self._moments.take(places, axis=0).T * (kept[firsts] * continues)
+        moments.T[firsts] = (carried + moments.take(firsts, axis=1)).T
+        kept[firsts] = ZERO
+        _decay_along_runs(moments, kept)
+        self._moments[places] = moments.take(lasts, axis=1).T
+        return _beat_and_regularity(*moments.take(positions, axis=1))
+
+
+def _latest_starts(
+    start: Floats, opened: Mask, firsts: Ints, held: Floats, continues: Mask
+) -> Floats:
+    """The start of each run's latest call so far. A further report of a flow is no call."""
+    starts, marked = start.copy(), opened.copy()
+    starts[firsts] = np.where(continues > opened[firsts], held, start[firsts])
+    marked[firsts] = True
+    return starts[np.maximum.accumulate(np.arange(len(start)) * marked)]
+
+
+def _decay_along_runs(values: Floats, kept: Floats) -> None:
+    """value += kept * the value before, row by row, in steps that double. Overwrites both."""
+    reach = 1
+    while kept[kept.argmax()] > _NEGLIGIBLE:
+        later, kept_of_later = values[:, reach:], kept[reach:]
+        later += kept_of_later * values[:, :-reach]
+        kept[reach:] = kept_of_later * kept[:-reach]
+        reach *= 2
+
+
+def _beat_and_regularity(gaps: Floats, first: Floats, second: Floats) -> tuple[Floats, Floats]:
+    count = np.maximum(gaps, ONE)
+    mean = first / count
+    variance = np.maximum(second / count - mean * mean, ZERO)
+    sure = np.minimum((count - ONE) / _FURTHER_GAPS, ONE)
+    return np.exp(mean) * np.sign(gaps), sure / (ONE + _FOUR * variance)

@@ -1,13 +1,22 @@
 """What each local device usually does, and the features that compare a flow with that."""
 
-from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from fogward_core.arrays import Array, Floats, Tensors, find_sorted, isin_sorted
+from fogward_core.arrays import (
+    Array,
+    Floats,
+    Ints,
+    Mask,
+    Tensors,
+    constant,
+    find_sorted,
+    isin_sorted,
+)
 from fogward_core.base.tensors import require_like
 from fogward_core.errors import InputError
+from fogward_core.features.context import COLUMN, columns_of
 from fogward_core.features.flow_keys import FlowKeys
 from fogward_core.features.peak_table import PeakTable
 
@@ -23,7 +32,34 @@ MEASURES = (*VOLUMES, "peer_flows", "port_flows")
 # A device is within its habit up to MARGIN times its peaks and this much more, whichever peer
 # it calls: servers move.
 MARGIN = 1.5
-_SLACK = dict(zip((*VOLUMES, "port_flows"), (5, 1e5, 2, 2, 3, 1, 2), strict=True))
+_SLACK = dict(zip(MEASURES, (5, 1e5, 2, 2, 3, 1, np.inf, 2), strict=True))
+# A feature for how far a measure exceeds its peak, in units of the peak and this much more.
+_EXCESSES = {
+    "excess_flows": ("host_flows", 10),
+    "excess_sent": ("host_sent", 1e5),
+    "excess_to_peer": ("peer_flows", 5),
+    "excess_to_port": ("port_flows", 5),
+}
+# What the three tables say of a flow, and the features that are some of that as it stands.
+_USUAL = ("acquaintance", *VOLUMES, "peer_trust", "peer_flows", "port_trust", "port_flows")
+_USUAL_FEATURES = {
+    "acquaintance": "acquaintance",
+    "peer_trust": "peer_trust",
+    "usual_flows": "host_flows",
+    "usual_peers": "host_peers",
+    "usual_to_peer": "peer_flows",
+}
+
+MEASURE_COLUMNS = columns_of(*MEASURES)
+_ROW = {name: row for row, name in enumerate(_USUAL)}
+_PEAK_ROWS = np.array([_ROW[name] for name in MEASURES])
+_USUAL_ROWS = np.array([_ROW[name] for name in _USUAL_FEATURES.values()])
+_USUAL_COLUMNS, _EXCESS_COLUMNS = columns_of(*_USUAL_FEATURES), columns_of(*_EXCESSES)
+_EXCESS_ROWS = np.array([MEASURES.index(measure) for measure, _ in _EXCESSES.values()])
+_EXCESS_UNITS = np.array([[unit] for _, unit in _EXCESSES.values()], np.float32)
+_SLACKS = np.array([[slack] for slack in _SLACK.values()], np.float32)
+_NONE, _WHOLLY = constant(0, np.float32), constant(1, np.float32)
+_MARGIN, _ESTABLISHED = constant(MARGIN, np.float32), constant(PERIODS_TO_ESTABLISH, np.float32)
 
 
 class _TableShape(NamedTuple):
@@ -50,8 +86,8 @@ class _Period:
         self._unsorted: list[tuple[Array, Array, Array, Array]] = []
         self._rows = 0
 
-    def add(self, keys: FlowKeys, measures: Array) -> None:
-        self._unsorted.append((keys.device, keys.peer, keys.port, measures))
+    def add(self, keys: FlowKeys, rows: Ints, measures: Array) -> None:
+        self._unsorted.append((keys.device[rows], keys.peer[rows], keys.port[rows], measures))
         self._rows += len(measures) + 8  # for the arrays themselves
         if self._rows > MAX_UNSORTED:
             self.tables()
@@ -105,10 +141,9 @@ class DeviceHabits:
             self._previous, self._current = self._current, _Period()
         self._period = period
 
-    def note(self, keys: FlowKeys, measures: Array) -> None:
-        """Adds the MEASURES of flows that looked benign to the current period."""
-        if len(measures):
-            self._current.add(keys, measures)
+    def note(self, keys: FlowKeys, rows: Ints, measures: Array) -> None:
+        """Adds the flows in `rows`, which looked benign, and their MEASURES to the period."""
+        self._current.add(keys, rows, measures)
 
     def suspect(self, devices: Array) -> None:
         """Keeps the current and the previous period of these devices from becoming habit."""
@@ -121,10 +156,10 @@ class DeviceHabits:
         """
         self._current.left_out.update(zip(keys.device.tolist(), keys.port.tolist(), strict=True))
 
-    def accept(self, keys: FlowKeys, measures: Array) -> None:
-        """Makes these flows habit at once, on somebody's word."""
+    def accept(self, keys: FlowKeys, rows: Ints, measures: Array) -> None:
+        """Makes the flows in `rows` habit at once, on somebody's word."""
         accepted = _Period()
-        accepted.add(keys, measures)
+        accepted.add(keys, rows, measures)
         self._absorb(accepted, set(), PERIODS_TO_ESTABLISH)
 
     def forget(self, keys: FlowKeys) -> None:
@@ -136,42 +171,33 @@ class DeviceHabits:
 
     def usual(self, keys: FlowKeys) -> dict[str, Floats]:
         """The most that each flow's source has lately reached in each of MEASURES."""
-        periods, *volumes = self._tables["volumes"].find(keys.device, np.zeros_like(keys.device))
-        trust, to_peer = self._tables["peers"].find(keys.device, keys.peer)
-        _, to_port = self._tables["ports"].find(keys.device, keys.port)
-        peaks = dict(zip(MEASURES, (*volumes, to_peer, to_port), strict=True))
-        return peaks | {"acquaintance": periods, "peer_trust": trust}
+        return dict(zip(_USUAL, self._usual(keys), strict=True))
 
-    def compare(self, keys: FlowKeys, seen: Mapping[str, Array]) -> dict[str, Array]:
-        """The columns of the context that come from habits, and `as_usual`.
+    def compare(self, context: Array, keys: FlowKeys) -> Mask:
+        """Fills in the rows of the context that come from habits, given those of the MEASURES.
 
-        `seen` has the MEASURES.
+        Returns which flows' sources are doing no more of anything than they have before.
         """
-        usual = self.usual(keys)
-        known = np.minimum(usual["acquaintance"] / PERIODS_TO_ESTABLISH, 1)
-        knows_peer = usual["peer_trust"] > 0
+        usual, seen = self._usual(keys), context.take(MEASURE_COLUMNS, axis=0)
+        context[_USUAL_COLUMNS] = usual.take(_USUAL_ROWS, axis=0)
+        # As numbers, 0 or 1, since numpy is slow to mix masks with numbers.
+        signs = np.sign(usual)
+        knows_device, knows_peer = signs[_ROW["acquaintance"]], signs[_ROW["peer_trust"]]
+        knows_port = signs[_ROW["port_flows"]]
+        known = np.minimum(usual[_ROW["acquaintance"]] / _ESTABLISHED, _WHOLLY)
+        context[COLUMN["new_peer"]] = known * (_WHOLLY - knows_peer)
+        context[COLUMN["new_port"]] = known * (_WHOLLY - knows_port)
+        callers = self._callers_of(np.concatenate([keys.peer, keys.as_peer]))
+        context[COLUMN["peer_friends"]] = callers[: len(known)] - knows_peer
+        context[COLUMN["host_callers"]] = callers[len(known) :]
 
-        def excess(measure: str, slack: float) -> Array:
-            beyond: Array = np.maximum(seen[measure] - usual[measure], 0) / (usual[measure] + slack)
-            return beyond * (known > 0)
-
-        within = [seen[name] <= MARGIN * usual[name] + slack for name, slack in _SLACK.items()]
-        return {
-            "as_usual": (known > 0) & (usual["port_flows"] > 0) & np.all(within, axis=0),
-            "acquaintance": usual["acquaintance"],
-            "usual_flows": usual["host_flows"],
-            "usual_peers": usual["host_peers"],
-            "usual_to_peer": usual["peer_flows"],
-            "excess_flows": excess("host_flows", 10),
-            "excess_sent": excess("host_sent", 1e5),
-            "excess_to_peer": excess("peer_flows", 5),
-            "excess_to_port": excess("port_flows", 5),
-            "new_peer": known * ~knows_peer,
-            "new_port": known * (usual["port_flows"] == 0),
-            "peer_trust": usual["peer_trust"],
-            "peer_friends": self._callers_of(keys.peer) - knows_peer,
-            "host_callers": self._callers_of(keys.as_peer),
-        }
+        peaks = usual.take(_PEAK_ROWS, axis=0)
+        their_peaks = peaks.take(_EXCESS_ROWS, axis=0)
+        excess = np.maximum(seen.take(_EXCESS_ROWS, axis=0) - their_peaks, _NONE)
+        context[_EXCESS_COLUMNS] = excess / (their_peaks + _EXCESS_UNITS) * knows_device
+        within = np.logical_and.reduce(seen <= _MARGIN * peaks + _SLACKS)
+        as_usual: Mask = within & (knows_device * knows_port).astype(bool)
+        return as_usual
 
     def save(self) -> Tensors:
         """The habits as arrays. Periods that have yet to become habit are left out."""
@@ -196,6 +222,12 @@ class DeviceHabits:
         }
         self._set(tables)
 
+    def _usual(self, keys: FlowKeys) -> Array:
+        """A row for each of _USUAL."""
+        tables, wanted = self._tables, keys.in_habits
+        found = (tables[name].find(wanted[row]) for row, name in enumerate(_TABLES))
+        return np.concatenate([*found], out=np.empty((len(_USUAL), wanted.shape[1]), np.float32))
+
     def _absorb(self, period: _Period, suspects: set[int], periods: float) -> None:
         barred, tables = np.array(sorted(suspects), np.uint64), {}
         for name, seen in period.tables().items():
@@ -207,15 +239,17 @@ class DeviceHabits:
 
     def _set(self, tables: dict[str, PeakTable]) -> None:
         self._tables = tables
-        self._called, self._callers = np.unique(tables["peers"].subject, return_counts=True)
+        self._called, callers = np.unique(tables["peers"].subject, return_counts=True)
+        self._callers = callers.astype(np.float32)
         self.revision += 1
 
     def _callers_of(self, peers: Array) -> Array:
         """How many local devices have each peer in their habit."""
         if not len(self._called):
-            return np.zeros(len(peers))
+            return np.zeros(len(peers), np.float32)
         rows = find_sorted(self._called, peers)
-        callers: Array = self._callers[rows] * (self._called[rows] == peers)
+        callers: Array = self._callers[rows]
+        callers[self._called[rows] != peers] = _NONE
         return callers
 
 

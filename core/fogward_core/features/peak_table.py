@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from fogward_core.arrays import Array, Floats, Mask, find_sorted, isin_sorted
+from fogward_core.arrays import Array, Mask, find_sorted, isin_sorted
 from fogward_core.base.hashing import hash_pair
 
 
@@ -33,14 +33,18 @@ class PeakTable:
         columns = self.key, self.device, self.subject, self.values
         return type(self)(*(each.compress(kept, axis=0) for each in columns))
 
-    def find(self, device: Array, subject: Array) -> Floats:
-        """One row for each column of `values`, with zeros for a subject that is not there."""
-        if not len(self):
-            return np.zeros((self.values.shape[1], len(device)))
-        wanted = hash_pair(device, subject)
-        rows = find_sorted(self.key, wanted)
-        found: Floats = self.values.take(rows, axis=0).T * (self.key[rows] == wanted)
-        return found
+    def find(self, keys: Array) -> Array:
+        """One row for each column of `values`, with zeros for a key that is not there.
+
+        A key is the `hash_pair` of a device and a subject.
+        """
+        if not len(self.key):
+            return np.zeros((self.values.shape[1], len(keys)), np.float32)
+        rows = find_sorted(self.key, keys)
+        found: Array = self.values.take(rows, axis=0)
+        if np.count_nonzero(absent := self.key[rows] != keys):
+            found[absent] = 0
+        return found.T
 
     def plus(self, device: Array, subject: Array, values: Array) -> Self:
         """The table with these rows merged in. Periods add up, and peaks take the greater."""

@@ -7,34 +7,36 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from fogward_core.arrays import Array, Floats, Ints, Mask
+from fogward_core.arrays import Array, Floats, Ints, Mask, constant
 from fogward_core.base.clock import TrafficClock
 from fogward_core.base.flows import UNKNOWN, FlowBatch, Phase
+from fogward_core.base.growth import growth
 from fogward_core.base.macs import are_device_keys
-from fogward_core.base.row_groups import RowGroups
 from fogward_core.features.context import (
     COLUMN,
     CONTEXT,
     LONG_WINDOW,
     ContextTracker,
+    are_groups,
+    describe_flows,
     is_answered,
     progress,
 )
 from fogward_core.features.flow_keys import FlowKeys
 from fogward_core.features.flow_memory import FlowMemory
-from fogward_core.features.habits import MEASURES, PERIOD, DeviceHabits
+from fogward_core.features.habits import MEASURE_COLUMNS, MEASURES, PERIOD, DeviceHabits
 from fogward_core.features.host_slots import MAX_BATCH_ROWS, SLOTS, HostSlots
 from fogward_core.features.sampling import unsampled
 
 MIN_WARMTH = 0.3
 MIN_ROUTINE_GAP, MAX_RISE = 0.3, 30
 
-_MEASURE_COLUMNS = np.array([COLUMN[name] for name in MEASURES])
-_FOR_PROFILES = "conversation", "to_local", "to_group", "acquaintance", "peer_trust"
+_WARM = constant(MIN_WARMTH)
 _RISING = ~np.isin(MEASURES, ("host_peers", "host_ports"))
+_RISING_ROWS = _RISING[:, None]
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class FeatureBatch:
     """Flow reports with their context, which is their features before scaling.
 
@@ -53,7 +55,6 @@ class FeatureBatch:
     unix_time: Floats  # the clock's, or the report's own stamp if that is later
     traffic_time: Floats  # never goes back
     rows: Ints  # where the flow memory keeps each flow
-    by_flow: RowGroups
     grown: Array  # for each of PROGRESS, how much each report adds to its flow
     new_flows: int
     contacts: Ints  # each flow's row among the profiles' contacts
@@ -170,67 +171,82 @@ class FeaturePipeline:
         flows, clock = unsampled(flows), int(out_of_step)
         unix_time, traffic_time = self._clocks[clock].advance(flows.observed)
         unix_time = np.maximum(unix_time, flows.observed)
+        first, last = traffic_time.item(0) // PERIOD, traffic_time.item(-1) // PERIOD
+        if first == last and len(flows) <= at_once:
+            yield self._describe(flows, clock, unix_time, traffic_time)
+            return
         for rows in parts(traffic_time, at_once):
-            period = traffic_time[rows.start] // PERIOD
-            self._periods_begun += self._periods[clock] not in (None, period)
-            self._periods[clock], self.traffic_times[clock] = period, traffic_time[rows.stop - 1]
-            self.habits.enter(self._periods_begun)
-            last = float(traffic_time[rows.stop - 1]), float(unix_time[rows.stop - 1])
-            self._profiles.enter(self._periods_begun, *last)
-            yield self._describe(flows[rows], unix_time[rows], traffic_time[rows])
+            yield self._describe(flows[rows], clock, unix_time[rows], traffic_time[rows])
 
     def update_habits(self, batch: FeatureBatch, benign: Mask, suspected: Mask) -> None:
         """Lets the benign flows become habit, unless their device is or becomes a suspect.
 
         Calls that mostly fail never do, or endless retries would come to look normal.
         """
-        self.habits.suspect(batch.keys.device[suspected & batch.local])
-        works = 2 * batch["repeats_failed"] <= batch["repeats"]
-        warm = batch.warmth >= MIN_WARMTH
-        rows = np.flatnonzero(benign & works & warm & batch.local & ~suspected)
-        measures = batch.context.T[_MEASURE_COLUMNS].take(rows, axis=1)
-        # A new device's counts are still rising. Its habit is where they will level off.
-        measures[_RISING] /= batch.warmth[rows]
-        self.habits.note(batch.keys[rows], measures.T)
+        if np.count_nonzero(suspects := suspected & batch.local):
+            self.habits.suspect(batch.keys.device[suspects])
+        failed = batch["repeats_failed"]
+        works, warm = failed + failed <= batch["repeats"], batch.warmth >= _WARM
+        if len(rows := (benign & works & warm & (batch.local ^ suspects)).nonzero()[0]):
+            measures = batch.context.T.take(MEASURE_COLUMNS, axis=0).take(rows, axis=1)
+            # A new device's counts are still rising. Its habit is where they will level off.
+            warmth = batch.warmth[rows].astype(np.float32)
+            np.divide(measures, warmth, out=measures, where=_RISING_ROWS)
+            self.habits.note(batch.keys, rows, measures.T)
 
     def accept_as_habit(self, keys: FlowKeys, context: Array) -> None:
         """Makes remembered flows habit at once, at the level that their pace leads to."""
         repeats, beat = (context[:, COLUMN[name]] for name in ("repeats", "beat"))
         level = np.where(beat >= MIN_ROUTINE_GAP, LONG_WINDOW / beat.clip(MIN_ROUTINE_GAP), 0)
-        measures = context[:, _MEASURE_COLUMNS]
+        measures = context[:, MEASURE_COLUMNS]
         measures[:, _RISING] *= np.maximum(level / repeats.clip(1), 1).clip(max=MAX_RISE)[:, None]
         # Without a habit to add to, these few flows would make all its others look new.
         rows = np.flatnonzero(self.habits.usual(keys)["acquaintance"] > 0)
-        self.habits.accept(keys[rows], measures[rows])
+        self.habits.accept(keys, rows, measures[rows])
 
-    def _describe(self, flows: FlowBatch, unix_time: Floats, traffic_time: Floats) -> FeatureBatch:
+    def _enter(self, clock: int, unix_time: Floats, traffic_time: Floats) -> None:
+        period, time = traffic_time.item(0) // PERIOD, traffic_time.item(-1)
+        self._periods_begun += self._periods[clock] not in (None, period)
+        self._periods[clock], self.traffic_times[clock] = period, time
+        self.habits.enter(self._periods_begun)
+        self._profiles.enter(self._periods_begun, time, unix_time.item(-1))
+
+    def _describe(
+        self, flows: FlowBatch, clock: int, unix_time: Floats, traffic_time: Floats
+    ) -> FeatureBatch:
+        self._enter(clock, unix_time, traffic_time)
         senders = self._senders
         answered, to_local = is_answered(flows), senders.are_local(flows.dst)
+        to_group = are_groups(flows.dst, to_local)
         hosts, local = senders.attribute(flows, answered)
+        addresses = hosts
         if senders.knows_devices:
             hosts = self._as_first_reported(flows, hosts, local)
+            addresses = np.where(local, flows.src, hosts)
         slots = self._slots.assign(hosts, local)
         rows, new_flows = self.memory.admit(flows, slots, hosts)
-        by_flow = RowGroups(rows)
-        totals = by_flow.group(progress(flows, answered))
-        grown = by_flow.ungroup(by_flow.growth(self.memory.progress, totals))
-        addresses = np.where(local, flows.src, hosts) if senders.knows_devices else hosts
+        grown = growth(self.memory.progress, rows, progress(flows, answered))
         keys = FlowKeys.of(hosts, addresses, flows.dst, to_local, flows.protocol, flows.dst_port)
-        columns = self._tracker.describe(
-            flows, hosts, to_local, answered, slots, traffic_time, grown
-        )
-        columns |= {"from_local": local, **self.habits.compare(keys, columns)}
-        known = (columns[name] for name in _FOR_PROFILES)
+
+        context = np.empty((len(CONTEXT), len(rows)), np.float32)
+        context[COLUMN["from_local"]], context[COLUMN["to_local"]] = local, to_local
+        context[COLUMN["to_group"]] = to_group
+        context[COLUMN["forged_source"]] = senders.are_forged(flows, hosts)
+        describe_flows(context, flows, answered | to_group)
+        warmth = self._tracker.describe(context, flows.start, keys, slots, traffic_time, grown)
+        as_usual = self.habits.compare(context, keys)
+        habit = context[COLUMN["acquaintance"]], context[COLUMN["peer_trust"]]
+        known = answered, keys.conversation, to_local, to_group, *habit
         contacts, from_profiles = self._profiles.describe(
-            DestinationQuery(flows, hosts, slots, local, answered, *known)
+            DestinationQuery(flows, hosts, slots, local, *known)
         )
-        columns |= {"forged_source": senders.are_forged(flows, hosts), **from_profiles}
-        context = np.array([columns[name] for name in CONTEXT], np.float32).T
-        times = unix_time, traffic_time
-        source = hosts, slots, keys, local, columns["as_usual"], columns["warmth"]
-        peaks = dict(zip(CONTEXT, np.maximum.reduce(context).tolist(), strict=True))
-        first = flows, context, answered, *source, *times
-        return FeatureBatch(*first, rows, by_flow, grown, new_flows, contacts, peaks)
+        for name, column in from_profiles.items():
+            context[COLUMN[name]] = column
+        peaks = dict(zip(CONTEXT, np.maximum.reduce(context, axis=1).tolist(), strict=True))
+        source, times = (hosts, slots, keys, local, as_usual, warmth), (unix_time, traffic_time)
+        return FeatureBatch(
+            flows, context.T, answered, *source, *times, rows, grown, new_flows, contacts, peaks
+        )
 
     def _as_first_reported(self, flows: FlowBatch, hosts: Array, local: Mask) -> Array:
         """A flow stays with one host, or its opening would count as a failure of another."""

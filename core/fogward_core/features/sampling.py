@@ -4,8 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from fogward_core.arrays import Array
+from fogward_core.arrays import Array, constant
 from fogward_core.base.flows import COUNTERS, LIMITS, SYN, TCP, UNKNOWN, FlowBatch
+
+_UNSAMPLED = constant(1, np.int32)
 
 
 def unsampled(flows: FlowBatch) -> FlowBatch:
@@ -14,8 +16,8 @@ def unsampled(flows: FlowBatch) -> FlowBatch:
     The first stands only for itself, or every DNS query would look like a burst. A reply that was
     not sampled is not a missing reply, so only a lone SYN or a refusal still counts as a failure.
     """
-    sampled = flows.sampling > 1
-    if not sampled.any():
+    sampled = flows.sampling > _UNSAMPLED
+    if not np.count_nonzero(sampled):
         return flows
     changed: dict[str, Array] = {}
     for packets, size in (COUNTERS[:2], COUNTERS[2:]):

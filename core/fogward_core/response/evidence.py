@@ -11,6 +11,7 @@ import numpy as np
 from fogward_core.arrays import Array, Floats, Mask
 from fogward_core.base.fair_eviction import entries_to_evict
 from fogward_core.base.flows import UDP, UNKNOWN, Phase
+from fogward_core.base.growth import growth
 from fogward_core.base.ports import DNS
 from fogward_core.base.verdicts import Action, Verdicts
 from fogward_core.devices.hosts import RecordKey, sender_of
@@ -42,7 +43,7 @@ def new_evidence(batch: FeatureBatch, verdicts: Verdicts, taught: Mask, given: A
     counts = taught & batch.spoke & ~_is_ordinary(batch, is_weak)
     strength = verdicts.strength * counts * np.where(is_weak, weak_share, 1)
     strength = strength.astype(given.dtype)  # or rounding would pass for growth
-    return batch.by_flow.ungroup(batch.by_flow.growth(given, batch.by_flow.group(strength)))
+    return growth(given, batch.rows, strength)
 
 
 def _is_ordinary(batch: FeatureBatch, is_weak: Mask) -> Mask:

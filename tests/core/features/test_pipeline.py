@@ -8,11 +8,19 @@ from numpy.testing import assert_allclose
 
 from fogward_core.base.clock import TrafficClock
 from fogward_core.base.flows import UDP, FlowBatch
-from fogward_core.base.row_groups import RowGroups
+from fogward_core.base.growth import growth
 from fogward_core.features.context import CONTEXT, LONG_WINDOW, SHORT_WINDOW
-from fogward_core.features.decaying_counters import DecayingCounters
+from fogward_core.features.counter_slots import TableShape
+from fogward_core.features.decaying_counters import (
+    GAP_DECAY,
+    MIN_GAP,
+    CallIntervals,
+    CounterTable,
+    DecayingCounters,
+)
 from fogward_core.features.habits import PERIOD
 from fogward_core.features.host_slots import LOCAL_SLOTS
+from fogward_core.features.id_index import IdIndex
 from fogward_core.features.scaling import CEILING, scale
 from fogward_generator.scenario import Scenario
 from fogward_generator.traffic.reporting import as_conntrack
@@ -31,19 +39,52 @@ def last(*batches):
 
 
 @untimed
-@given(st.lists(st.tuples(st.integers(0, 3), st.floats(0, 1), st.floats(0, 9)), min_size=1))
-def test_runs_agree_with_a_loop(rows):
-    cells, kept, amounts = (np.array(column) for column in zip(*rows, strict=True))
-    sums, highest, expected = [1.0] * 4, [1.0] * 4, []
-    for cell, keep, amount in rows:
-        sums[cell] = keep * sums[cell] + amount
-        expected.append((sums[cell], max(amount - highest[cell], 0)))
+@given(st.lists(st.tuples(st.integers(0, 3), st.floats(0, 9)), min_size=1))
+def test_growth_agrees_with_a_loop(rows):
+    cells, amounts = (np.array(column) for column in zip(*rows, strict=True))
+    highest, expected, table = [1.0] * 4, [], np.ones(4)
+    for cell, amount in rows:
+        expected.append(max(amount - highest[cell], 0))
         highest[cell] = max(highest[cell], amount)
-    runs, tables = RowGroups(cells), np.ones((2, 4, 1))
-    summed = runs.accumulate(tables[0], runs.group(kept), runs.group(amounts[None]))
-    grown = runs.growth(tables[1], runs.group(amounts[None]))
-    assert_allclose(runs.ungroup(np.vstack([summed, grown])).T, expected, atol=1e-9)
-    assert_allclose(tables[..., 0], [sums, highest], atol=1e-9)
+    assert_allclose(growth(table, cells, amounts), expected, atol=1e-9)
+    assert table.tolist() == highest
+
+
+@untimed
+@given(
+    st.lists(
+        st.tuples(st.integers(0, 2), st.integers(1, 2), st.floats(0, 99), st.booleans()), min_size=1
+    )
+)
+def test_call_intervals_agree_with_a_loop(rows):
+    slots, keys, starts, opened = (np.array(column) for column in zip(*rows, strict=True))
+    shape, held = TableShape(1, 1), {}
+    counters = DecayingCounters([CounterTable(shape, [LONG_WINDOW])], others=[shape])
+    intervals = CallIntervals(1, shape, counters.first_places[1])
+    for _ in range(2):
+        expected = []
+        for slot, key, start, is_call in rows:
+            owner, then, gaps, total = held.get(slot, (None, 0, 0, 0))
+            if owner != key:
+                then, gaps, total = start, 0, 0
+            elif is_call:
+                gap = np.log(max(abs(start - then), MIN_GAP))
+                then, gaps, total = start, GAP_DECAY * gaps + 1, GAP_DECAY * total + gap
+            held[slot] = key, then, gaps, total
+            expected.append(np.exp(total / gaps) if gaps else 0)
+        lookup = counters.look_up(slots, np.array([keys, keys], np.uint64), np.zeros(len(rows)))
+        assert_allclose(intervals.add(lookup.runs, starts, opened)[0], expected, rtol=1e-5)
+
+
+def test_ids_are_found_whether_they_came_few_or_many_at_a_time():
+    ids, index = np.random.default_rng(0).integers(2**64, size=2000, dtype=np.uint64), IdIndex()
+    ids[:2] = 0, 2**64 - 1
+    for rows in np.split(np.arange(1500), [1, 200, 400, 600, 610, 1400]):
+        in_order = rows[ids[rows].argsort()]
+        index.add(ids[in_order], in_order)
+    assert index.find(ids).tolist() == [*range(1500), *[-1] * 500]
+    index.keep(np.arange(2000) >= 1000)
+    assert index.find(ids).tolist() == [*[-1] * 1000, *range(1000, 1500), *[-1] * 500]
 
 
 @untimed
@@ -55,7 +96,8 @@ def test_runs_agree_with_a_loop(rows):
 )
 def test_counters_agree_with_a_loop_over_two_whole_periods(rows):
     slots, keys, times, amounts = (np.array(column) for column in zip(*rows, strict=True))
-    counters, held = DecayingCounters([SHORT_WINDOW, LONG_WINDOW], 1, 1), {}
+    table = CounterTable(TableShape(1, 1), [SHORT_WINDOW, LONG_WINDOW])
+    counters, held = DecayingCounters([table]), {}
     for moments in (T0 + np.sort(times), T0 + PERIOD + np.sort(times)):
         expected = []
         for slot, key, time, amount in zip(slots, keys, moments, amounts, strict=True):
@@ -67,8 +109,8 @@ def test_counters_agree_with_a_loop_over_two_whole_periods(rows):
                 sums * np.exp(-idle / np.array([SHORT_WINDOW, LONG_WINDOW])) + amount,
             )
             expected.append([idle, *held[slot][2]])
-        visits = counters.look_up(slots, keys.astype(np.uint64), moments)
-        found = [visits.idle, *counters.add(visits, [amounts, amounts])]
+        visits = counters.look_up(slots, keys.astype(np.uint64)[None], moments)
+        found = [*visits.idle, *counters.add(visits, 0, [amounts, amounts])]
         assert_allclose(np.transpose(found), expected, rtol=1e-6, atol=1e-5)
 
 
