@@ -17,6 +17,7 @@ from fogward_core.base.notices import Notice
 from fogward_core.base.teachers import Teacher
 from fogward_core.base.verdicts import Labels, Verdicts
 from fogward_core.behaviours.rollouts import RolloutTracker
+from fogward_core.detectors.pooled.detector import Pooled
 from fogward_core.detectors.protocols import (
     NO_RECEIPT,
     AveragesParameters,
@@ -165,6 +166,8 @@ class Node:
         batch = self._features.describe(flows, out_of_step=out_of_step)
         # By `map`, so that a part's matrices are freed before the next part's are made.
         parts = list(map(partial(self._judge_part, now, out_of_step), batch))
+        if len(parts) == 1:
+            return parts[0]
         return Judgement(
             Verdicts.concat([part.verdicts for part in parts]),
             [event for part in parts for event in part.events],
@@ -364,9 +367,14 @@ class Node:
         self.responder.findings.advance(float(moments[-1]))
         self._reporter.review_period()
         self.sampler.note(batch)
-        verdicts, taught = taught_verdicts(self.detector, scale(batch.context), self.pretrained)
-        rollout, drifts = self._rollouts.follow(batch, verdicts.action > 0, self.habits.devices)
-        if rollout.any():
+        takes_singles = isinstance(self.detector, Pooled) and self.pretrained is None
+        features = scale(batch.context, np.float32 if takes_singles else np.float64)
+        verdicts, taught = taught_verdicts(self.detector, features, self.pretrained)
+        del features  # the largest matrix of a part
+        rollout, drifts = self._rollouts.follow(
+            batch, verdicts.action.astype(bool), self.habits.devices
+        )
+        if np.count_nonzero(rollout):
             verdicts.action[rollout] = verdicts.strength[rollout] = taught[rollout] = 0
             self.profiles.accept(batch.contacts[rollout])
         hampered = monitor.under_sanction(batch) if self.enforcing else None
@@ -374,7 +382,7 @@ class Node:
         self.profiles.note(batch.contacts, batch.flows, batch.grown, taught)
         self.inventory.note(batch, out_of_step)
         evidence = np.zeros(len(taught))
-        if taught.any():
+        if np.count_nonzero(taught):
             evidence = new_evidence(batch, verdicts, taught, self._memory.evidence_given)
         monitor.watch(batch, verdicts, evidence, moments)
         if self.listed:
@@ -382,7 +390,7 @@ class Node:
         self.locks.judge(batch)
         self._update_habits(batch, ~taught | batch.as_usual, moments)
         if now is not None:
-            self._period_ends = now + PERIOD - batch.traffic_time[-1] % PERIOD
+            self._period_ends = now + PERIOD - batch.traffic_time.item(-1) % PERIOD
         events, monitor.events = monitor.events, []
         return Judgement(verdicts, events, self.take_notices() + drifts, batch.new_flows)
 
@@ -392,7 +400,7 @@ class Node:
             self._features.update_habits(batch, ~suspected, suspected)
         else:
             suspected = self._monitor.under_suspicion(batch, now[-1])
-            if (alerted := self._monitor.under_alert(batch)).any():
+            if np.count_nonzero(alerted := self._monitor.under_alert(batch)):
                 self.habits.leave_out(batch.keys[alerted.nonzero()[0]])
             self._features.update_habits(batch, allowed & ~alerted, suspected)
 

@@ -47,7 +47,9 @@ class Verdicts:
 
 def graded_verdicts(level: Floats, limit_from: float, block_from: float, score: Floats) -> Verdicts:
     """Verdicts from two thresholds: a rate limit that tightens between them, and then a block."""
-    action = (level > limit_from).astype(np.uint8) + (level >= block_from)
+    if not np.count_nonzero(flagged := level > limit_from) and block_from > limit_from:
+        return Verdicts(flagged.view(np.uint8), np.zeros(len(level)), score)
+    action = flagged.astype(np.uint8) + (level >= block_from)
     strength = np.interp(level, [limit_from, block_from], [MIN_STRENGTH, 1]) * (action > 0)
     return Verdicts(action, strength, score)
 

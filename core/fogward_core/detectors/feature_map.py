@@ -6,13 +6,14 @@ from typing import Self
 
 import numpy as np
 
-from fogward_core.arrays import Array, Floats, Tensors
+from fogward_core.arrays import Array, Floats, Tensors, constant
 
 WIDTH = 128  # a summary's size is quadratic in this
 MIN_HINGES = 32
 MAX_INPUT = 100.0
 
 _MAX_ROWS = 1024  # whose hinges fit the processor's cache
+_LOWEST, _ZERO, _HIGHEST = (constant(each, np.float32) for each in (-MAX_INPUT, 0, MAX_INPUT))
 
 
 class FeatureMap:
@@ -63,11 +64,12 @@ class FeatureMap:
     def weigher(self, features: Array) -> Callable[[Floats], Floats]:
         """As `weighted`, for trying many weights on the same rows."""
         features = features[:, : len(self._slopes)]
-        plain = features.clip(-MAX_INPUT, MAX_INPUT, out=np.empty_like(features, np.float32))
+        plain = features.clip(_LOWEST, _HIGHEST, out=np.empty_like(features, np.float32))
         hinges = _hinges(plain, *self._singles)
 
         def weigh(weights: Floats) -> Floats:
-            of_plain, of_hinges = np.split(weights[1:].astype(np.float32), [len(self._slopes)])
+            singles, first_hinge = weights.astype(np.float32), 1 + len(self._slopes)
+            of_plain, of_hinges = singles[1:first_hinge], singles[first_hinge:]
             sums: Floats = weights[0] + plain @ of_plain + hinges @ of_hinges
             return sums
 
@@ -77,4 +79,4 @@ class FeatureMap:
 def _hinges(features: Array, slopes: Array, offsets: Array) -> Array:
     hinges: Array = features @ slopes
     hinges += offsets
-    return hinges.clip(0, MAX_INPUT, out=hinges)
+    return hinges.clip(_ZERO, _HIGHEST, out=hinges)

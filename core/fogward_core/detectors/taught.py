@@ -51,7 +51,7 @@ def taught_verdicts(
 
 def _decide(detector: Detector, features: Floats) -> TaughtVerdicts:
     verdicts = detector.decide(features)
-    flagged: Mask = verdicts.action > 0
-    rows = np.flatnonzero(flagged)
-    flagged[rows] = taught(detector, features[rows])
+    flagged = verdicts.action.astype(bool)
+    if len(rows := flagged.nonzero()[0]):
+        flagged[rows] = taught(detector, features[rows])
     return TaughtVerdicts(verdicts, flagged)

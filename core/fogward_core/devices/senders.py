@@ -13,7 +13,7 @@ from fogward_core.devices.bindings import MAX_MACS
 from fogward_core.devices.site import Site
 
 _UNSPECIFIED = Networks(("0.0.0.0/32", "::/128"))  # the source of a device with no address yet
-_NO_MAC = constant(UNKNOWN, np.int64)
+_NO_MAC, _START = constant(UNKNOWN, np.int64), constant(Phase.START, np.uint8)
 
 
 class SenderResolver:
@@ -43,8 +43,8 @@ class SenderResolver:
     def hear(self, flows: FlowBatch, now: float) -> None:
         """Learns from flows whose MACs the gateway saw itself. Call it before they are judged."""
         site, bindings = self._site, self._bindings
-        labelled = flows.src_mac != UNKNOWN
-        if not labelled.any():
+        labelled = flows.src_mac != _NO_MAC
+        if not np.count_nonzero(labelled):
             return
         macs, src = flows.src_mac, flows.src
         local = site.local.contains(src)
@@ -53,7 +53,7 @@ class SenderResolver:
         for number in set(macs[routing & ~site.own.contains(src)].tolist()):
             if neighbour := bindings.neighbours.get(format_mac(number)):
                 neighbour.has_forwarded = True
-        opened = labelled & (flows.phase == Phase.START)
+        opened = labelled & (flows.phase == _START)
         columns = macs, src, local & ~self._forwarded(macs, src)
         senders = Counter(zip(*(each[opened].tolist() for each in columns), strict=True))
         for (number, address, may_claim), count in senders.items():
@@ -77,12 +77,12 @@ class SenderResolver:
         hosts = site.hosts(flows.src, local)
         if not bindings.neighbours:
             return hosts, local
-        if bindings.untested and len(rows := np.flatnonzero(answered & (flows.handshake == 1))):
+        if bindings.untested and len(rows := (answered & (flows.handshake == 1)).nonzero()[0]):
             bindings.mark_working([*flows.src[rows].tolist(), *flows.dst[rows].tolist()])
         self._catch_up()
         keys: list[bytes] = hosts.tolist()
         keys = list(map(self._keys.get, keys, keys))
-        if len(rows := np.flatnonzero(flows.src_mac != UNKNOWN)):
+        if len(rows := (flows.src_mac != _NO_MAC).nonzero()[0]):
             macs, src, dst = flows.src_mac[rows], flows.src[rows], flows.dst[rows]
             inbound = site.local.contains(dst) | site.own.contains(dst)
             sent = ~(self._forwarded(macs, src) | _UNSPECIFIED.contains(src))

@@ -44,20 +44,20 @@ class WaitingFlows:
 
     def add(self, batch: FeatureBatch, date: float) -> None:
         flows = batch.flows
-        # A call that nobody answers shows no device at its far end.
-        ends = batch.local & batch.spoke, (batch["to_local"] > 0) & batch.answered
-        outcome = batch.answered, (flows.handshake == 1) & (flows.protocol == TCP)
-        facts = batch.hosts, flows.dst, *ends, *outcome, flows.observed, batch.grown[:4]
-        self._batches.append(facts)
+        outcome = batch.answered, flows.handshake, flows.protocol, flows.observed
+        ends = batch.hosts, flows.dst, batch.local & batch.spoke, batch["to_local"].astype(bool)
+        self._batches.append((*ends, *outcome, batch.grown[:4]))
         self._dates.append(date)
         self._rows += len(flows) + 32  # for the arrays themselves
 
     def take(self, max_backdating: float = 0.0) -> DeviceSightings:
         batches, self._batches, self._rows = self._batches, [], 0
         dates, self._dates = np.repeat(self._dates, [len(each[0]) for each in batches]), []
-        src, dst, is_sender, is_receiver, answered, shook, observed, grown = (
+        src, dst, is_sender, to_local, answered, handshake, protocol, observed, grown = (
             np.concatenate(each, axis=-1) for each in zip(*batches, strict=True)
         )
+        # A call that nobody answers shows no device at its far end.
+        is_receiver, shook = to_local & answered, (handshake == 1) & (protocol == TCP)
         if max_backdating:
             dates = observed.clip(dates - max_backdating, dates)
         opened, took = np.flatnonzero(is_sender), np.flatnonzero(is_receiver)

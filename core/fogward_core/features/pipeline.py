@@ -31,7 +31,8 @@ from fogward_core.features.sampling import unsampled
 MIN_WARMTH = 0.3
 MIN_ROUTINE_GAP, MAX_RISE = 0.3, 30
 
-_WARM = constant(MIN_WARMTH)
+_NO_MAC, _START = constant(UNKNOWN, np.int64), constant(Phase.START, np.uint8)
+_WARM, _NO_PACKETS = constant(MIN_WARMTH), constant(0, np.int64)
 _RISING = ~np.isin(MEASURES, ("host_peers", "host_ports"))
 _RISING_ROWS = _RISING[:, None]
 
@@ -67,7 +68,9 @@ class FeatureBatch:
     @property
     def spoke(self) -> Mask:
         """False for an answer to a request that nobody saw, which may be meant for a forger."""
-        spoke: Mask = (self.flows.src_packets != 0) | (self.flows.dst_packets <= 0)
+        spoke: Mask = (self.flows.src_packets != _NO_PACKETS) | (
+            self.flows.dst_packets <= _NO_PACKETS
+        )
         return spoke
 
     def __getitem__(self, column: str) -> Array:
@@ -250,7 +253,7 @@ class FeaturePipeline:
 
     def _as_first_reported(self, flows: FlowBatch, hosts: Array, local: Mask) -> Array:
         """A flow stays with one host, or its opening would count as a failure of another."""
-        rows = np.flatnonzero(local & (flows.src_mac != UNKNOWN) & (flows.phase != Phase.START))
+        rows = (local & (flows.src_mac != _NO_MAC) & (flows.phase != _START)).nonzero()[0]
         if not len(rows):
             return hosts
         earlier = self.memory.find(flows.id[rows])

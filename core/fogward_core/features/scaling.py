@@ -8,8 +8,9 @@ with a higher FEATURE_VERSION.
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from fogward_core.arrays import Array, Floats
+from fogward_core.arrays import Array, Floats, constant
 
 FEATURE_VERSION = 2
 CEILING = 1.5
@@ -112,15 +113,16 @@ DIMENSION_BY_VERSION = {1: 56, FEATURE_VERSION: DIMENSION}
 
 _SMALL, _LARGE = np.array(list(SCALES.values())).T
 _STEP, _GAIN = np.array([1 / _SMALL, 1 / np.log1p(_LARGE / _SMALL)], np.float32)
+_ZERO, _ONE, _CEILING = (constant(each, np.float32) for each in (0, 1, CEILING))
 
 
-def scale(context: Array) -> Floats:
+def scale(context: Array, dtype: DTypeLike = np.float64) -> Floats:
     """Turns context into features from 0 to CEILING.
 
     It works in float32, and not by log1p: numpy takes that logarithm of many numbers at a time.
     """
     features: Array = np.multiply(context, _STEP, dtype=np.float32)
-    features += 1
+    features += _ONE
     np.log(features, out=features)
     features *= _GAIN
-    return features.clip(0, CEILING, out=features).astype(np.float64)
+    return features.clip(_ZERO, _CEILING, out=features).astype(dtype, copy=False)

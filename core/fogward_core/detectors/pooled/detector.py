@@ -14,7 +14,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from fogward_core.arrays import Array, Floats, Mask, Tensors
+from fogward_core.arrays import Array, Floats, Mask, Tensors, constant
 from fogward_core.base.teachers import Teacher, is_corrections
 from fogward_core.base.tensors import require_like
 from fogward_core.base.verdicts import Verdicts, graded_verdicts
@@ -72,6 +72,9 @@ BUFFER_BYTES = 2**16
 LABELS_BETWEEN_TESTS = 20
 
 _CORRECTIONS = "corrections."
+# A flow's score is the expected reward of stopping it, less that of allowing it.
+_SCORE_OF_BENIGN = constant(BENIGN_STOPPED - BENIGN_ALLOWED)
+_SCORE_PER_BELIEF = constant(ATTACK_STOPPED - ATTACK_ALLOWED - (BENIGN_STOPPED - BENIGN_ALLOWED))
 
 
 class Pooled:
@@ -134,11 +137,11 @@ class Pooled:
         return self._map.fingerprint
 
     def decide(self, features: Floats) -> Verdicts:
-        self._drift.see(bounded(features[:, : self.dimension]))
+        """`features` may be float32, which gives the same verdicts sooner."""
+        self._drift.see(features[:, : self.dimension])
         belief = self.belief(features)
-        stopping = belief * ATTACK_STOPPED + (1 - belief) * BENIGN_STOPPED
-        allowing = belief * ATTACK_ALLOWED + (1 - belief) * BENIGN_ALLOWED
-        return graded_verdicts(belief, LIMIT_FROM, BLOCK_FROM, score=stopping - allowing)
+        score = belief * _SCORE_PER_BELIEF + _SCORE_OF_BENIGN
+        return graded_verdicts(belief, LIMIT_FROM, BLOCK_FROM, score)
 
     def belief(self, features: Floats) -> Floats:
         return self._map.weighted(features, self._solved())
