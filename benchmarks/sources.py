@@ -35,7 +35,7 @@ REFERENCE = "Zeek's conn.log"
 # The most CPU time for a flow, as a multiple of the reference's.
 TARGETS = {"Zeek's JSON": 1.25, "EVE": 1.25, "JSON Lines": 1.25, "pcap": 2.5, "pcapng": 2.5}
 TARGETS |= {"NetFlow v5": 1.25, "NetFlow v9": 1.25, "IPFIX": 1.25, "conntrack": 1.5}
-JSON_MESSAGES, MAX_MESSAGE_MICROSECONDS = "MQTT, one JSON flow a message", 200
+JSON_MESSAGES, MAX_MICROSECONDS = "MQTT, one JSON flow a message", 200
 
 
 def time_files(folder, flows):
@@ -73,7 +73,7 @@ async def time_live_sources(folder, flows, reference):
         ratio = microseconds / reference
         judged = _judged(title, ratio) if pace > min(PACES) else ""
         if title == JSON_MESSAGES:
-            judged = f"{MAX_MESSAGE_MICROSECONDS} µs: {_met(microseconds, MAX_MESSAGE_MICROSECONDS)}"
+            judged = f"{MAX_MICROSECONDS} µs: {_met(microseconds, MAX_MICROSECONDS)}"
         figures = f"{microseconds:,.1f}", f"{ratio:.2f}", judged, f"{cost.peak_megabytes:.0f}"
         table.add_row(title, f"{pace:,}", *figures)
 

@@ -23,7 +23,7 @@ from fogward_core.base.flows import (
     Phase,
 )
 from fogward_core.base.hashing import hash_combine, hash_pair
-from fogward_core.formats.netflow.records import ICMP_ERRORS
+from fogward_core.formats.pairing.icmp import ADVERTISEMENT, ICMP_ERRORS, SOLICITATION, IcmpTypes
 from fogward_core.formats.ports import CLIENT_RANKS, SERVICE
 
 # A source may report a question that keeps being repeated only once a minute.
@@ -37,9 +37,8 @@ MAX_UNASKED_REPLIES_PER_MINUTE = 20  # from one sender, where only the ports sug
 _SLOTS, _MAX_CACHED = 2**16, 4096
 _DHCP_SERVER, _DHCP_CLIENT = 67, 68
 _ANY_PORT = np.array([2**16])
-_SOLICITATION, _ADVERTISEMENT = 135, 136  # of IPv6 neighbours
 # Echo replies are left out, because their type is 0, which is also that of a log without types.
-_ICMP_REPLIES = ICMP_ERRORS | {(ICMPV6, _ADVERTISEMENT)}
+_ICMP_REPLIES = IcmpTypes(ICMP_ERRORS | {(ICMPV6, ADVERTISEMENT)})
 
 
 class _Ends(NamedTuple):
@@ -207,9 +206,7 @@ def _look_like_replies(flows: FlowBatch, ends: _Ends) -> tuple[Mask, Mask]:
     # A scanner picks its own port, so the other side must have taken part and not just reset.
     sure = midway & answered & (flows.refused != 1) & (src_rank < dst_rank)
     sure |= midway & ~answered & (flags | ACK == RST | ACK) & (src_rank <= dst_rank)
-    if (icmp := (flows.protocol == ICMP) | (flows.protocol == ICMPV6)).any():
-        kinds = zip(flows.protocol[icmp].tolist(), flows.src_port[icmp].tolist(), strict=True)
-        sure[icmp] = [each in _ICMP_REPLIES for each in kinds]
+    sure |= _ICMP_REPLIES.contains(flows.protocol, flows.src_port)
     likely = midway | (tcp & (flags == SYN | ACK)) | (flows.protocol == UDP)
     return sure, likely & ~answered & (src_rank == SERVICE) & (dst_rank != SERVICE)
 
@@ -224,8 +221,8 @@ def _turned_round(flows: FlowBatch, turned: Mask) -> FlowBatch:
             np.where(rows, dst, src),
             np.where(rows, src, dst),
         )
-    advertised = turned & icmp & (flows.src_port == _ADVERTISEMENT)
-    columns["src_port"][advertised], columns["dst_port"][advertised] = _SOLICITATION, 0
+    advertised = turned & icmp & (flows.src_port == ADVERTISEMENT)
+    columns["src_port"][advertised], columns["dst_port"][advertised] = SOLICITATION, 0
     # Anybody can send what looks like a reply, so that alone proves no handshake.
     alone = turned & (flows.handshake != 1) & (flows.dst_packets <= 0) & (flows.dst_bytes <= 0)
     columns["src_packets"][alone] = columns["src_bytes"][alone] = 0

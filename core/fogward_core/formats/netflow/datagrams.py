@@ -23,7 +23,7 @@ class Datagram(NamedTuple):
 
 
 @dataclass(slots=True)
-class Problems:
+class ExportProblems:
     """What the decoders could not use or never got. Whoever reports it also clears it."""
 
     skipped: list[tuple[Datagram, int, str]] = field(default_factory=list)  # how many, and why
@@ -55,7 +55,7 @@ class ExportFormat(NamedTuple):
 
     recognises: Callable[[bytes], bool]  # by at least a message's first 64 bytes, or all of it
     size: Callable[[bytes, int], int]  # of the message at an offset, with others after it
-    decoder: Callable[[Problems], Decoder]
+    decoder: Callable[[ExportProblems], Decoder]
 
 
 @lru_cache(4 * MAX_EXPORTERS)

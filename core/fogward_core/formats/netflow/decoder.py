@@ -1,6 +1,6 @@
 """Hands each export datagram to the decoder of its protocol."""
 
-from fogward_core.formats.netflow.datagrams import Datagram, ExportFormat, Problems
+from fogward_core.formats.netflow.datagrams import Datagram, ExportFormat, ExportProblems
 from fogward_core.formats.netflow.headers import is_netflow, message_size
 from fogward_core.formats.netflow.sets import NetflowDecoder
 from fogward_core.formats.pairing.records import RecordBatch
@@ -29,7 +29,7 @@ class ExportDecoder:
     """
 
     def __init__(self) -> None:
-        self.problems = Problems()
+        self.problems = ExportProblems()
         self.datagrams = self.records = 0  # that were ever fed
         self._decoders = {
             each: each.decoder(self.problems) for each in dict.fromkeys(FORMATS.values())

@@ -10,7 +10,7 @@ from fogward_core.arrays import Ints
 from fogward_core.formats.netflow.datagrams import (
     MAX_EXPORTERS,
     Datagram,
-    Problems,
+    ExportProblems,
     exporter_number,
 )
 from fogward_core.formats.netflow.events import is_about_no_flow
@@ -82,7 +82,7 @@ class _Exporter:
 class NetflowDecoder:
     """Decodes NetFlow v5, v9 and IPFIX. No exporter can evict the templates of another."""
 
-    def __init__(self, problems: Problems) -> None:
+    def __init__(self, problems: ExportProblems) -> None:
         self._problems = problems
         self._exporters = _Recent[str, _Exporter](MAX_EXPORTERS)
         self._memory = GatewayMemory()

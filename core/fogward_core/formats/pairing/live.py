@@ -1,23 +1,84 @@
 """Flows from records as they arrive."""
 
-from fogward_core.base.flows import FlowBatch
-from fogward_core.formats.netflow import pairing
-from fogward_core.formats.pairing.adaptor import one_by_one
-from fogward_core.formats.pairing.records import RecordBatch
+import numpy as np
 
-PAIRING_TIMEOUT = 1.0
+from fogward_core.arrays import Ints
+from fogward_core.base.flows import FlowBatch
+from fogward_core.formats.pairing.marks import HEARD
+from fogward_core.formats.pairing.pieces import PAIRING_TIMEOUT as PAIRING_TIMEOUT
+from fogward_core.formats.pairing.records import RecordBatch
+from fogward_core.formats.pairing.reports import flows_of, is_only_an_answer
+from fogward_core.formats.pairing.table import MAX_RECORDS, MAX_STATES, ConversationTable, in_steps
+
+_NO_FLOWS = FlowBatch.concat([])
+_ROOM = MAX_STATES // 16  # that is made at once in a full table
 
 
 class LivePairing:
-    """Pairs live records. A flow is ready once it has both directions, or after a timeout."""
+    """Pairs live records. A flow is ready once it has both directions, or after a timeout.
+
+    When the table is full, it forgets the conversations that have been silent longest, and reports
+    them first if need be.
+    """
 
     def __init__(self) -> None:
-        self._pairing = pairing.LivePairing()
+        self._table = ConversationTable()
+        self._records: list[RecordBatch] = []
+        self._times: list[float] = []
+        self._count = 0
+        self._unreported = np.zeros(len(self._table.used), bool)
+        self._ready: list[FlowBatch] = []
 
     def add(self, records: RecordBatch, now: float) -> None:
-        """`now` is monotonic seconds."""
-        for exporter, record, observed in one_by_one(records):
-            self._pairing.add(exporter, [record], now, observed)
+        """`now` is monotonic seconds. Records are gathered, as each step has a fixed cost."""
+        self._records.append(records)
+        self._times.append(now)
+        self._count += len(records)
+        if self._count >= MAX_RECORDS:
+            self._pair()
 
     def take(self, now: float) -> FlowBatch:
-        return self._pairing.take(now)
+        """The flows that are ready. A clock that steps back releases them too."""
+        if self._records:
+            self._pair()
+        states = self._table.states
+        if len(slots := (self._unreported & self._table.used).nonzero()[0]):
+            one, other = states.marks.take(slots, 1)
+            is_due = np.abs(now - states.since.take(slots)) >= PAIRING_TIMEOUT
+            self._report(slots[is_due | (one & other & HEARD != 0)])
+        ready, self._ready = self._ready, []
+        return FlowBatch.concat(ready) if ready else _NO_FLOWS
+
+    def _pair(self) -> None:
+        times = np.array(self._times, float).repeat([len(each) for each in self._records])
+        batches, self._records, self._times, self._count = self._records, [], [], 0
+        table = self._table
+        for records in in_steps(batches):
+            self._unreported[table.add(records, times[: len(records)])] = True
+            times = times[len(records) :]
+            table.free((table.used & ~table.is_last & ~self._unreported).nonzero()[0])
+            if len(table) > MAX_STATES:
+                self._make_room()
+
+    def _make_room(self) -> None:
+        table = self._table
+        slots = table.used.nonzero()[0]
+        excess = len(slots) - MAX_STATES + _ROOM
+        oldest = slots.take(table.states.number.take(slots).argpartition(excess)[:excess])
+        self._report(oldest[self._unreported.take(oldest)])
+        table.free(oldest)
+
+    def _report(self, slots: Ints) -> None:
+        """An answer waits for its request, however long that takes.
+
+        Alone, it would make a source either of a scan's target, or of the victim of forged answers.
+        """
+        if not len(slots):
+            return
+        table = self._table
+        states = table.states[slots.take(table.states.number.take(slots).argsort())]
+        self._unreported[slots] = False
+        table.states.since[slots] = np.nan  # whatever comes next begins a new report
+        if not states.paired.all() and (held := is_only_an_answer(states)).any():
+            states = states[(~held).nonzero()[0]]
+        self._ready.append(flows_of(states))

@@ -9,7 +9,7 @@ from fogward_core.base.flows import LIMITS
 from fogward_core.formats.netflow.datagrams import (
     MAX_EXPORTERS,
     Datagram,
-    Problems,
+    ExportProblems,
     exporter_number,
 )
 from fogward_core.formats.netflow.streams import Numbering
@@ -36,7 +36,7 @@ class SflowDecoder:
     switches' uptimes.
     """
 
-    def __init__(self, problems: Problems) -> None:
+    def __init__(self, problems: ExportProblems) -> None:
         self._problems = problems
         self._dissector = Dissector()
         self._sub_agents = LRUCache[tuple[str, bytes, int], _SubAgent](MAX_SUB_AGENTS)

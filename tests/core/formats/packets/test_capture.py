@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from fogward_core.base.flows import ACK, ICMP, PSH, RST, SYN, TCP, UDP, UNKNOWN, FlowBatch, Phase
 from fogward_core.errors import InputError
 from fogward_core.formats.files import read_flows, reader_for
-from fogward_core.formats.netflow import recorded
+from fogward_core.formats.pairing import recorded, table
 from tests.command import fogward
 from tests.exports import DEVICE, SERVER, T0, final, picked, rows
 
@@ -235,7 +235,8 @@ def test_an_ack_scan_from_a_servers_port_is_its_senders():
 
 @pytest.mark.parametrize(("gap", "others"), [(7200, 0), (300, 200)], ids=["idle", "busy capture"])
 def test_a_long_connection_keeps_its_id_and_its_start(monkeypatch, gap, others):
-    monkeypatch.setattr(recorded, "MAX_CONVERSATIONS", 50)
+    monkeypatch.setattr(recorded, "MAX_STATES", 50)
+    monkeypatch.setattr(table, "MAX_RECORDS", 16)
     packets = [*HANDSHAKE, (2, tcp(SYN | ACK, back=True))]  # as if the ACK had been lost
     for at in range(gap, 5 * gap, gap):
         packets += [(at, tcp(ACK, back=True)), (at, tcp(ACK))]

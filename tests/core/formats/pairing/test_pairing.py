@@ -1,12 +1,28 @@
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
-from fogward_core.base.flows import ACK, FIN, ICMP, PSH, RST, SYN, UDP, UNKNOWN, Phase
+from fogward_core.base.addresses import address_column, words
+from fogward_core.base.flows import (
+    ACK,
+    FIN,
+    ICMP,
+    PSH,
+    RST,
+    SYN,
+    TCP,
+    UDP,
+    UNKNOWN,
+    FlowBatch,
+    Phase,
+)
 from fogward_core.detectors.registry import make_detector
 from fogward_core.features.scaling import DIMENSION
-from fogward_core.formats.netflow.pairing import MAX_CONVERSATIONS, ConversationTable
-from fogward_core.formats.pairing.adaptor import one_by_one
 from fogward_core.formats.pairing.live import LivePairing
+from fogward_core.formats.pairing.recorded import recorded_flows
+from fogward_core.formats.pairing.records import RecordBatch
+from fogward_core.formats.pairing.table import MAX_STATES
 from fogward_core.models.priors import read_prior
 from fogward_core.node import Node
 from tests.exports import (
@@ -23,6 +39,7 @@ from tests.exports import (
     reply,
     rows,
 )
+from tests.untimed import untimed
 
 WHOLE = SYN | ACK | PSH | FIN
 COUNTERS = "src_packets src_bytes dst_packets dst_bytes"
@@ -137,13 +154,43 @@ def test_the_same_ends_again_continue_a_flow_or_start_another(first, second, pau
     assert len(final(collected(*datagrams, gap=pause))) == flows
 
 
+def probes(count):
+    """Each from an address of its own."""
+    src = address_column([DEVICE]).repeat(count)
+    words(src)[:, 1] ^= np.arange(count, dtype=np.uint64) << np.uint64(40)
+    ends = {"src": src, "dst": address_column([SERVER]), "src_port": 40000, "dst_port": 23}
+    return RecordBatch.of(**ends, protocol=TCP, start=T0, packets=1, size=60, flags=SYN)
+
+
 def test_a_flood_of_strangers_leaves_the_table_bounded_and_loses_no_record():
-    ((_, first, _),) = one_by_one(decoded(export(record(flags=SYN))))
-    table, released = ConversationTable(), 0
-    for n in range(MAX_CONVERSATIONS + 500):
-        table.add("a", first._replace(src=n.to_bytes(16)), 0, T0)
-        released += len(list(table.due(0)))
-    assert (len(table), len(table.unreported), released) == (*[MAX_CONVERSATIONS] * 2, 500)
+    pairing, count = LivePairing(), 2 * MAX_STATES + 500
+    pairing.add(probes(count), 0)
+    early, late = pairing.take(0), pairing.take(2)
+    assert len(late) <= MAX_STATES
+    assert len({*early.src.tolist(), *late.src.tolist()}) == len(early) + len(late) == count
+    assert sum(map(len, recorded_flows([probes(count)]))) == count
+
+
+@settings(untimed, max_examples=40)
+@given(st.data())
+def test_no_packet_is_lost_or_counted_twice_however_the_records_arrive(data):
+    steps = st.tuples(
+        st.integers(1, 3),
+        st.booleans(),
+        st.sampled_from([SYN, SYN | ACK, ACK, FIN | ACK, RST]),
+        st.sampled_from([0, 0.4, 3, 100, 9000]),
+    )
+    now, sent = 0, []
+    for port, is_reply, flags, pause in data.draw(st.lists(steps, min_size=1, max_size=30)):
+        now += pause
+        each = record(dst_port=port, flags=flags, at=now)
+        sent.append(decoded(export(reply(each) if is_reply else each), captured=T0 + now))
+    together = rows(FlowBatch.concat([*recorded_flows([RecordBatch.concat(sent)])]))
+    assert together == rows(FlowBatch.concat([*recorded_flows(sent)]))
+    ends = [flow for flow in together if flow["phase"] == Phase.END]
+    assert len(ends) == len({flow["id"] for flow in together})
+    counts = (max(flow[side], 0) for flow in ends for side in ("src_packets", "dst_packets"))
+    assert sum(counts) == len(sent)
 
 
 def site_traffic(active_timeout, sampling=1):
