@@ -80,6 +80,7 @@ class MqttSource(Source):
             on_refusal=self._report_refusal,
             client_id=f"fogward-{context.node.name}",
             status_topic=topics.status,
+            gathers=True,
         )
         metrics.broker_connected.set_function(lambda: self.link.connected)
         metrics.outbox.set_function(lambda: self.link.pending)

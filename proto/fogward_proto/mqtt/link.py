@@ -59,6 +59,7 @@ class BrokerLink:
     on_refusal: Callable[[str], None] | None = None
     client_id: str | None = None
     status_topic: str | None = None
+    gathers: bool = False  # lets a stream of small messages wait a moment, to save CPU
     outbox_bytes: int = 16 * 2**20
     flush_seconds: float = 3.0
 
@@ -162,6 +163,7 @@ class BrokerLink:
     async def _connection(self) -> AsyncIterator[MqttSession]:
         will = Will(self.status_topic, OFFLINE) if self.status_topic else None
         session = MqttSession(self._dispatch, self.client_id, will)
+        session.gathers = self.gathers
         try:
             async with _idle_timeout(session, _CONNECT_TIMEOUT):
                 await self._login.connect(session, _KEEPALIVE_SECONDS)

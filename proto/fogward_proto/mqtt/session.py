@@ -60,6 +60,7 @@ class MqttSession:
     def __init__(self, deliver: Deliver, client_id: str | None, will: Will | None = None) -> None:
         self.closed = asyncio.Event()
         self.on_progress: Callable[[], None] = lambda: None  # called as bytes arrive
+        self.gathers = False  # whether a stream of small messages may wait a moment, to save CPU
         self._deliver, self._client_id, self._will = deliver, client_id or "", will
         self._loop = asyncio.get_running_loop()
         self._socket: socket.socket | None = None
@@ -197,7 +198,8 @@ class MqttSession:
                         self._take_reply(packet)
             self._pacer.catch_up(began)
         except self._would_block:
-            if self._socket and (seconds := self._pacer.pause_after(messages, began)):
+            seconds = self._pacer.pause_after(messages, began) if self.gathers else 0
+            if self._socket and seconds:
                 self._loop.remove_reader(self._socket)
                 self._loop.call_at(began + seconds, self._resume_reading)
         except OSError:
