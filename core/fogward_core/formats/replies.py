@@ -11,7 +11,6 @@ from fogward_core.base.addresses import GROUPS, is_ipv4, words
 from fogward_core.base.flows import (
     ACK,
     FIN,
-    ICMP,
     ICMPV6,
     PSH,
     RST,
@@ -23,7 +22,13 @@ from fogward_core.base.flows import (
     Phase,
 )
 from fogward_core.base.hashing import hash_combine, hash_pair
-from fogward_core.formats.pairing.icmp import ADVERTISEMENT, ICMP_ERRORS, SOLICITATION, IcmpTypes
+from fogward_core.formats.pairing.icmp import (
+    ADVERTISEMENT,
+    ICMP_ERRORS,
+    SOLICITATION,
+    IcmpTypes,
+    is_icmp,
+)
 from fogward_core.formats.ports import CLIENT_RANKS, SERVICE
 
 # A source may report a question that keeps being repeated only once a minute.
@@ -213,7 +218,7 @@ def _look_like_replies(flows: FlowBatch, ends: _Ends) -> tuple[Mask, Mask]:
 
 def _turned_round(flows: FlowBatch, turned: Mask) -> FlowBatch:
     columns: dict[str, Array] = {}
-    icmp = (flows.protocol == ICMP) | (flows.protocol == ICMPV6)
+    icmp = is_icmp(flows.protocol)
     for part in ("", "_port", "_packets", "_bytes"):
         rows = turned & ~icmp if part == "_port" else turned
         src, dst = getattr(flows, f"src{part}"), getattr(flows, f"dst{part}")

@@ -1,1 +1,1 @@
-"""NetFlow v5, v9 and IPFIX, and the pairing of one-way records into flows."""
+"""NetFlow v5, v9 and IPFIX."""

@@ -70,11 +70,9 @@ class Merge:
         opens = new_key.take(firsts)
         if paused.any():
             rows = self._first_rows - len(known)  # those of known conversations go unused
-            first = (
-                start[firsts],
-                end[firsts],
-                *(c.take(rows, mode="clip") for c in (new.marks, new.side)),
-            )
+            marks, side = new.marks.take(rows, mode="clip"), new.side.take(rows, mode="clip")
+            first = start[firsts], end[firsts], marks, side
+            summed: tuple[Array, Array, Array, Array]
             summed = self._start.min(0), self._end, self._marks[0], self._marks[1]
             opens = pieces.conversation_starts(
                 pieces.Pieces(opens, *summed, *first), paused[firsts]

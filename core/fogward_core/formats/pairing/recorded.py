@@ -56,7 +56,7 @@ class _Lookahead:
         slots = self._table.used.nonzero()[0]
         stamps = self._stamps.take(slots)
         is_due = stamps < now - LOOKAHEAD_SECONDS
-        count = max(np.count_nonzero(is_due), len(slots) - MAX_STATES)
+        count = max(int(np.count_nonzero(is_due)), len(slots) - MAX_STATES)
         if count > np.count_nonzero(is_due):
             is_due = stamps <= np.partition(stamps, count - 1)[count - 1]
         slots = slots[is_due]

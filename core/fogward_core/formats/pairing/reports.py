@@ -109,7 +109,8 @@ def is_only_an_answer(states: Conversations) -> Mask:
     by_udp &= (states.packets.max(0) <= MAX_SAMPLED_ANSWERS) | (states.latest & ONE_WAY != 0)
     answers: Mask = (by_tcp & (protocol == TCP)) | (by_udp & (protocol == UDP))
     answers |= icmp.ANSWERS.contains(protocol, states.src_port)
-    return answers & (marks & OPENS == 0) & ~states.paired
+    answers &= (marks & OPENS == 0) & ~states.paired
+    return answers
 
 
 def _second_opened(states: Conversations) -> Mask:

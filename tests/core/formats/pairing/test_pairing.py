@@ -193,6 +193,14 @@ def test_no_packet_is_lost_or_counted_twice_however_the_records_arrive(data):
     assert sum(counts) == len(sent)
 
 
+def test_sampled_datagrams_from_a_servers_port_are_answers_unless_they_are_a_flood():
+    def sources(packets):
+        sampled = record(protocol=UDP, interval=1000, packets=packets, **UPHILL)
+        return [row["src"] for row in rows(collected(export(sampled)))]
+
+    assert (sources(3), sources(100)) == ([], [DEVICE])
+
+
 def site_traffic(active_timeout, sampling=1):
     """Five minutes of a download, a video call and telemetry, with a scan and a flood."""
     random = np.random.default_rng(0)
