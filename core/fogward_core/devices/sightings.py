@@ -56,6 +56,7 @@ class WaitingFlows:
         src, dst, is_sender, to_local, answered, handshake, protocol, observed, grown = (
             np.concatenate(each, axis=-1) for each in zip(*batches, strict=True)
         )
+        del batches
         # A call that nobody answers shows no device at its far end.
         is_receiver, shook = to_local & answered, (handshake == 1) & (protocol == TCP)
         if max_backdating:
@@ -65,6 +66,7 @@ class WaitingFlows:
         keys: list[bytes] = src.take(opened).tolist() + dst.take(took).tolist()
         numbers = defaultdict[bytes, int](count().__next__)
         which = np.fromiter(map(numbers.__getitem__, keys), np.int64, len(keys))
+        del keys, src, dst  # most of the memory that this takes
         first, last = np.full(len(numbers), math.inf), np.zeros(len(numbers))
         np.minimum.at(first, which, observed := observed[flows])
         np.maximum.at(last, which, observed)

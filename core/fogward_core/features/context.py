@@ -183,11 +183,11 @@ class ContextTracker:
         # An opening counts as a failure until its answer is reported. Nobody answers a group.
         failed = (opened - grown[1]) * to_host
 
-        repeats = add(lookup, _CONVERSATIONS, [opened, opened, failed, sent, lasted])
-        context[_CONVERSATION_COLUMNS] = np.maximum(repeats, ZERO, out=repeats)
+        repeats = opened, opened, failed, sent, lasted
+        context[_CONVERSATION_COLUMNS] = np.maximum(add(lookup, _CONVERSATIONS, repeats), ZERO)
         context[COLUMN["peer_flows"]] = add(lookup, _PEERS, [opened])
         context[COLUMN["port_flows"]] = to_port = add(lookup, _PORTS, [opened])[0]
-        is_new = (lookup.idle > _LONG_WINDOW).astype(np.float64)
+        is_new = (lookup.idle[: _PORTS + 1] > _LONG_WINDOW).astype(np.float64)
         new_peer, new_port = opened * is_new[_PEERS], opened * is_new[_PORTS]
         watched = lookup.idle[_HOSTS]
         watched[watched == _FOR_EVER] = ZERO

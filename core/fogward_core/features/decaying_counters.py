@@ -76,25 +76,26 @@ class DecayingCounters:
         runs, held = lookup.runs, self._sums[table]
         own = runs.of_table(table)
         places = runs.places[own] - self.first_places[table]
-        worth = lookup.worth.take(self._lifetime_of[table], axis=0)
         sums = np.array(amounts, np.float64)
-        sums *= worth
+        sums *= (worth := lookup.worth.take(self._lifetime_of[table], axis=0))
         carried = np.exp(lookup.earlier[own].dot(self._rates[table]))
         carried *= held.take(places, axis=0)
         sums.T[runs.first_rows[own]] = carried + sums.take(runs.first_rows[own], axis=1).T
         if len(places) < sums.shape[1]:
-            _sum_along_runs(sums, runs, table)
+            # The matrix of worths is lent as room to work in, which lowers a batch's peak memory.
+            _sum_along_runs(sums, runs, table, grouped=worth)
+            lookup.worth.take(self._lifetime_of[table], axis=0, out=worth, mode="clip")
         sums /= worth
         held[places] = sums.take(runs.last_rows[own], axis=1).T
         return sums
 
 
-def _sum_along_runs(amounts: Floats, runs: Runs, table: int) -> None:
-    """Adds to each row's amounts those of the rows before it in its run."""
-    grouped = amounts.take(runs.rows[table], axis=1)
+def _sum_along_runs(amounts: Floats, runs: Runs, table: int, grouped: Floats) -> None:
+    """Adds to each row's amounts those of the rows before it in its run. Overwrites `grouped`."""
+    amounts.take(runs.rows[table], axis=1, out=grouped, mode="clip")  # which is unbuffered
     totals = np.zeros((len(amounts), amounts.shape[1] + 1))
     np.add.accumulate(grouped, axis=1, out=(through := totals[:, 1:]))
-    totals.take(runs.run_start[table], axis=1, out=grouped, mode="clip")  # which is unbuffered
+    totals.take(runs.run_start[table], axis=1, out=grouped, mode="clip")
     np.subtract(through, grouped, out=grouped)
     grouped.take(runs.positions[table], axis=1, out=amounts, mode="clip")
 
