@@ -3,6 +3,7 @@ import os
 from pathlib import Path
 
 import pytest
+from hypothesis import settings
 
 ROOT = Path(__file__).parent.parent
 
@@ -12,6 +13,10 @@ WAITING = {"aggregator", "console", "gateway", "gossip", "mqtt", "sources"}  # f
 
 # Tests run side by side, and on busy cores these libraries' threads spin for minutes.
 os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1")
+
+# The same examples in every run, so that a failure can be repeated.
+settings.register_profile("seeded", derandomize=True)
+settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session")

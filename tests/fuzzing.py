@@ -28,6 +28,7 @@ from fogward_core.features.scaling import DIMENSION
 from fogward_core.formats.files import reader_for
 from fogward_core.formats.replies import ReplyMatcher
 from fogward_core.node import Node
+from fogward_proto.mqtt import packets as mqtt
 from tests import exports, sflow_datagrams
 from tests import name_packets as packets
 from tests.agent.sources.conntrack import test_entries as conntrack
@@ -217,12 +218,23 @@ def fuzz_conntrack(draw, node, corpus):
     return judge(tracker.take(100, exports.T0) or FlowBatch.concat([]), node)
 
 
+def fuzz_mqtt(draw, node, corpus):
+    sound = [mqtt.publish(1, "a/b", bytes(size), retain=False) for size in (0, 5, 200)]
+    sound += b"\x20\x02\0\0", mqtt.acknowledge(7), b"\xd0\0"
+    stream, reader, read = b"".join(some(draw, sound)), mqtt.PacketReader(), 0
+    with suppress(ConnectionError):
+        for first in range(0, len(stream), size := draw.choice((1, 7, 4096))):
+            read += sum(1 for _ in reader.read(stream[first : first + size]))
+    return read
+
+
 PARSERS = {
     "packets": fuzz_packets,
     "dns": fuzz_dns,
     "netflow": lambda draw, node, corpus: fuzz_exports(draw, node, sound_netflow() + corpus),
     "sflow": lambda draw, node, corpus: fuzz_exports(draw, node, sound_sflow() + corpus),
     "conntrack": fuzz_conntrack,
+    "mqtt": fuzz_mqtt,
 }
 
 

@@ -323,3 +323,10 @@ def test_flows_end_the_same_whether_their_events_come_together_or_singly(news):
         flows = flows[flows.phase == Phase.END]
         ends.append([getattr(flows, name).tolist() for name in COLUMNS])
     assert ends[0] == ends[1]
+
+
+@pytest.mark.parametrize(("size", "reported"), [(2**60, 2**53), (-(2**60), UNKNOWN)])
+def test_a_counter_that_no_flow_can_have_is_capped_or_unknown(tracker, size, reported):
+    tracker.opens(DATAGRAM, 0)
+    tracker.closed(counted(DATAGRAM, 1)._replace(src_bytes=size), 1)
+    assert reports(tracker, 1).src_bytes[-1] == reported
