@@ -65,6 +65,18 @@ def run_starts(values: Array) -> Mask:
     return starts
 
 
+def inserted(places: Ints, *columns: tuple[Array, Array]) -> list[Array]:
+    """`np.insert` of new values into each of several columns, at the same sorted places."""
+    places = places + np.arange(len(places))
+    is_old = np.ones(len(columns[0][0]) + len(places), bool)
+    is_old[places] = False
+    merged = []
+    for old, new in columns:
+        merged.append(both := np.empty(len(is_old), old.dtype))
+        both[is_old], both[places] = old, new
+    return merged
+
+
 def quantiles(values: Array, *shares: float) -> list[float]:
     """The value below which each share of the values lie, by linear interpolation."""
     places = np.multiply(shares, len(values) - 1)

@@ -12,7 +12,7 @@ from fogward_agent.replay.locking import ReplayLocking
 from fogward_agent.replay.name_queue import NameQueue
 from fogward_agent.replay.recorded_macs import RecordedMacs
 from fogward_agent.replay.reordering import in_observed_order
-from fogward_core.arrays import Array, Floats, Mask
+from fogward_core.arrays import Array, Floats, Mask, distinct
 from fogward_core.base.addresses import format_address
 from fogward_core.base.clock import TrafficClock
 from fogward_core.base.flows import FlowBatch
@@ -156,6 +156,10 @@ class ReplayNode(Node):
 
 
 def _once_a_flow(chosen: Mask, flows: FlowBatch) -> Mask:
-    rows, first = np.flatnonzero(chosen), np.zeros(len(chosen), bool)
-    first[rows[np.unique(flows.id[rows], return_index=True)[1]]] = True
+    rows = chosen.nonzero()[0]
+    ids = flows.id[rows]
+    if len(distinct(ids)) == len(ids):
+        return chosen
+    first = np.zeros(len(chosen), bool)
+    first[rows[np.unique(ids, return_index=True)[1]]] = True
     return first

@@ -24,8 +24,9 @@ PRIVATE_RANGES = (
 GROUP_RANGES = ("224.0.0.0/4", "255.255.255.255/32", "ff00::/8")  # multicast and broadcast
 IPV4_PREFIX = bytes(10) + b"\xff\xff"
 _LINK_LOCAL = (b"\xfe\x80", IPV4_PREFIX + bytes([169, 254]))
-_ORDERED, _WORD = np.dtype("S16"), np.dtype("<u8")
-_PARTS = np.dtype([("high", "<u8"), ("middle", "<u4"), ("low", "<u4")])
+_ORDERED = np.dtype("S16")
+# A view with named fields would take several times as long to make.
+_WORDS, _QUARTERS = np.dtype(("<u8", 2)), np.dtype(("<u4", 4))
 _IPV4_HIGH, _IPV4_MIDDLE = constant(0, np.uint64), constant(0xFFFF0000, np.uint32)
 
 
@@ -82,12 +83,12 @@ def address_column(texts: Iterable[str]) -> Array:
 
 def words(addresses: Array) -> Array:
     """Views each address as two little-endian 64-bit words, for masking and hashing."""
-    return np.ascontiguousarray(addresses).view(_WORD).reshape(-1, 2)
+    return addresses.ravel().view(_WORDS)
 
 
 def is_ipv4(addresses: Array) -> Mask:
-    parts = addresses.view(_PARTS)
-    mapped: Mask = (parts["high"] == _IPV4_HIGH) & (parts["middle"] == _IPV4_MIDDLE)
+    high, middle = addresses.view(_WORDS)[..., 0], addresses.view(_QUARTERS)[..., 2]
+    mapped: Mask = (high == _IPV4_HIGH) & (middle == _IPV4_MIDDLE)
     return mapped
 
 

@@ -52,7 +52,7 @@ COUNTERS = ("src_packets", "src_bytes", "dst_packets", "dst_bytes")
 OPTIONAL = (*COUNTERS, "handshake", "refused", "tcp_flags", "src_mac", "sampling")
 
 LIMITS: dict[str, tuple[float, float]] = {
-    "phase": (0, Phase.END),
+    "phase": (0, Phase.END.value),
     "observed": (0, MAX_TIME),
     "start": (0, MAX_TIME),
     "duration": (0, MAX_TIME),
@@ -139,6 +139,6 @@ class FlowBatch:
         for name, (low, high) in LIMITS.items():
             column = getattr(self, name)
             allowed = (column >= low) & (column <= high)
-            if not allowed.all():
+            if np.count_nonzero(allowed) < len(allowed):
                 row = int(allowed.argmin())
                 raise InputError(f"flow {row}: {name} is {column[row]}, not {low} to {high:.0f}")

@@ -14,8 +14,8 @@ from fogward_core.base.addresses import words
 MAC_PATTERN = r"(?:[0-9a-f]{2}:){5}[0-9a-f]{2}"
 _MAC = re.compile(MAC_PATTERN, re.IGNORECASE)
 _PREFIX = b"\xff" * 10
-_PARTS = np.dtype([("high", "<u8"), ("middle", "<u2"), ("mac", "V6")])
-_HIGH, _MIDDLE = constant(2**64 - 1, np.uint64), constant(2**16 - 1, np.uint16)
+_ORDERED = np.dtype("S16")
+_FIRST_KEY = np.array(_PREFIX, _ORDERED)  # all that sorts after it has the prefix
 _MAC_BITS = constant(2**48 - 1, np.uint64)
 
 
@@ -45,8 +45,7 @@ def mac_in(key: bytes) -> str | None:
 
 
 def are_device_keys(keys: Array) -> Mask:
-    parts = keys.view(_PARTS)
-    found: Mask = (parts["high"] == _HIGH) & (parts["middle"] == _MIDDLE)
+    found: Mask = keys.view(_ORDERED) >= _FIRST_KEY
     return found
 
 

@@ -4,7 +4,7 @@ A model that has seen only simulated traffic cannot tell unfamiliar from hostile
 that real labels stand behind, this node's or its trusted peers', is evidence by itself.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 import numpy as np
 
@@ -25,9 +25,14 @@ def taught(detector: Detector, features: Floats) -> Mask:
 
     A detector that cannot say is taken to have no prior, so that all it knows was taught.
     """
-    if len(features) and isinstance(detector, ReportsTaught):
+    if len(features) and _reports_taught(detector):
         return detector.taught(features)
     return np.ones(len(features), bool)
+
+
+def _reports_taught(detector: Detector) -> TypeGuard[ReportsTaught]:
+    """`isinstance` lists a protocol's members anew at each call, which takes 15 µs."""
+    return issubclass(type(detector), ReportsTaught)
 
 
 def taught_verdicts(

@@ -1,19 +1,27 @@
 """Finds the device that sent each flow, whatever source address it wrote."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 import numpy as np
 from cachetools import FIFOCache
 
 from fogward_core.arrays import Array, Mask, constant
-from fogward_core.base.addresses import Networks, is_ipv4_address, is_link_local, packed_column
+from fogward_core.base.addresses import (
+    Networks,
+    is_ipv4_address,
+    is_link_local,
+    pack_address,
+    packed_column,
+)
 from fogward_core.base.flows import TCP, UNKNOWN, FlowBatch, Phase
 from fogward_core.base.macs import are_device_keys, device_key, format_mac, mac_number
 from fogward_core.devices.bindings import MAX_MACS
 from fogward_core.devices.site import Site
 
-_UNSPECIFIED = Networks(("0.0.0.0/32", "::/128"))  # the source of a device with no address yet
+_UNSPECIFIED = pack_address("0.0.0.0"), pack_address("::")  # of a device with no address yet
 _NO_MAC, _START = constant(UNKNOWN, np.int64), constant(Phase.START, np.uint8)
+_YES = constant(1, np.int8)
 
 
 class SenderResolver:
@@ -47,25 +55,24 @@ class SenderResolver:
         if not np.count_nonzero(labelled):
             return
         macs, src = flows.src_mac, flows.src
-        local = site.local.contains(src)
-        # The answer to an outside address has found its way back through this MAC.
-        routing = (flows.protocol == TCP) & (flows.handshake == 1) & ~local & labelled
-        for number in set(macs[routing & ~site.own.contains(src)].tolist()):
-            if neighbour := bindings.neighbours.get(format_mac(number)):
-                neighbour.has_forwarded = True
-        opened = labelled & (flows.phase == _START)
-        columns = macs, src, local & ~self._forwarded(macs, src)
-        senders = Counter(zip(*(each[opened].tolist() for each in columns), strict=True))
-        for (number, address, may_claim), count in senders.items():
+        if np.count_nonzero(outside := labelled > site.local.contains(src)):
+            # The answer to an outside address has found its way back through this MAC.
+            routing = (flows.protocol == TCP) & (flows.handshake == _YES) & outside
+            for number in set(macs[routing & ~site.own.contains(src)].tolist()):
+                if neighbour := bindings.neighbours.get(format_mac(number)):
+                    neighbour.has_forwarded = True
+        if not len(opened := (labelled & (flows.phase == _START)).nonzero()[0]):
+            return
+        self._catch_up()
+        senders = Counter(zip(macs[opened].tolist(), src[opened].tolist(), strict=True))
+        for (number, address), count in senders.items():
             mac = format_mac(number)
             if not (count > 1 or mac in bindings.neighbours or self._is_seen_again(number)):
                 continue
-            held, ipv4 = bindings.hear(mac, now, address).addresses, is_ipv4_address(address)
-            # A device that has sent no ARP is known by the first free address that it uses.
-            is_first = all(is_ipv4_address(each) != ipv4 for each in held)
+            held = bindings.hear(mac, now, address).addresses
             if address in held:
                 bindings.defend(address)
-            elif may_claim and is_first and not (bindings.get(address) or site.is_exempt(address)):
+            elif self._may_claim(number, address, held):
                 site.claim(address, mac, now)
                 if address in held:
                     held[address].inferred = True
@@ -77,21 +84,17 @@ class SenderResolver:
         hosts = site.hosts(flows.src, local)
         if not bindings.neighbours:
             return hosts, local
-        if bindings.untested and len(rows := (answered & (flows.handshake == 1)).nonzero()[0]):
+        if bindings.untested and len(rows := (answered & (flows.handshake == _YES)).nonzero()[0]):
             bindings.mark_working([*flows.src[rows].tolist(), *flows.dst[rows].tolist()])
         self._catch_up()
         keys: list[bytes] = hosts.tolist()
         keys = list(map(self._keys.get, keys, keys))
-        if len(rows := (flows.src_mac != _NO_MAC).nonzero()[0]):
-            macs, src, dst = flows.src_mac[rows], flows.src[rows], flows.dst[rows]
-            inbound = site.local.contains(dst) | site.own.contains(dst)
-            sent = ~(self._forwarded(macs, src) | _UNSPECIFIED.contains(src))
-            columns = rows, macs, src, local[rows], site.own.contains(src), inbound
-            known: dict[tuple[object, ...], bytes | None] = {}
-            for row, *facts in zip(*(each[sent].tolist() for each in columns), strict=True):
-                if (asked := tuple(facts)) not in known:
-                    known[asked] = self._key(*facts)
-                keys[row] = known[asked] or keys[row]
+        if np.count_nonzero(flows.src_mac != _NO_MAC):
+            inbound = site.local.contains(flows.dst) | site.own.contains(flows.dst)
+            columns = flows.src_mac.tolist(), flows.src.tolist(), inbound.tolist()
+            senders = list(zip(*columns, strict=True))
+            found = {each: self._key(*each) for each in set(senders)}
+            keys = [found[each] or key for each, key in zip(senders, keys, strict=True)]
         hosts = packed_column(keys)
         return hosts, local | are_device_keys(hosts)
 
@@ -103,10 +106,20 @@ class SenderResolver:
             forged[forged] = [self._keys.get(address) != host for address, host in senders]
         return forged
 
-    def _key(
-        self, number: int, address: bytes, local: bool, on_link: bool, inbound: bool
-    ) -> bytes | None:
+    def _may_claim(self, number: int, address: bytes, held: Iterable[bytes]) -> bool:
+        """A device that has sent no ARP is known by the first free address that it uses."""
+        site, ipv4 = self._site, is_ipv4_address(address)
+        return (
+            address in site.local
+            and not self._is_forwarded(number, address)
+            and all(is_ipv4_address(each) != ipv4 for each in held)
+            and not (self._bindings.get(address) or site.is_exempt(address))
+        )
+
+    def _key(self, number: int, address: bytes, inbound: bool) -> bytes | None:
         """None if the MAC says nothing about who sent the flow."""
+        if number == UNKNOWN or address in _UNSPECIFIED or self._is_forwarded(number, address):
+            return None
         bindings, mac = self._bindings, format_mac(number)
         if (neighbour := bindings.neighbours.get(mac)) is None:
             return None
@@ -114,7 +127,8 @@ class SenderResolver:
         may_stand_alone = binding and (binding.working or not binding.separate)
         if may_stand_alone and bindings.mac_of(address) is None:
             return address
-        if inbound and not (local and on_link):
+        local = inbound and address in self._site.local
+        if inbound and not (local and address in self._site.own):
             # It may be a router that the gateway does not know as one, bringing in the internet.
             may_route = self._site.may_be_router(mac) and not is_link_local(address)
             if may_route or not (local or self._is_local_device(mac)):
@@ -125,12 +139,8 @@ class SenderResolver:
         held = self._bindings.addresses_of(mac)
         return any(each in self._keys and not is_link_local(each) for each in held)
 
-    def _forwarded(self, macs: Array, sources: Array) -> Mask:
-        self._catch_up()
-        forwarded = np.zeros(len(macs), bool)
-        for router, networks in self._routed.items():
-            forwarded |= (macs == router) & networks.contains(sources)
-        return forwarded
+    def _is_forwarded(self, mac: int, source: bytes) -> bool:
+        return source in self._routed.get(mac, ())
 
     def _is_seen_again(self, mac: int) -> bool:
         """A MAC that sends one flow says nothing. Its address answers for that flow."""

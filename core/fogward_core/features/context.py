@@ -30,7 +30,7 @@ _YES, _UNKNOWN = constant(1, np.int8), constant(UNKNOWN, np.int8)
 _START, _END = constant(Phase.START, np.uint8), constant(Phase.END, np.uint8)
 _UNCOUNTED, _NO_AMOUNT = constant(UNKNOWN, np.int64), constant(0, np.float32)
 _FIRST_HIGH_PORT = constant(1024, np.uint16)
-_LAST_BYTE, _BROADCAST = np.dtype([("rest", "V15"), ("last", "u1")]), constant(255, np.uint8)
+_BYTES, _BROADCAST = np.dtype((np.uint8, 16)), constant(255, np.uint8)
 
 
 def columns_of(*names: str) -> Ints:
@@ -55,7 +55,7 @@ def are_groups(addresses: Array, local: Mask) -> Mask:
     A flow carries no netmask, and nearly every LAN's broadcast address ends in 255.
     """
     groups = GROUPS.contains(addresses)
-    if np.count_nonzero(ends_in_255 := addresses.view(_LAST_BYTE)["last"] == _BROADCAST):
+    if np.count_nonzero(ends_in_255 := addresses.view(_BYTES)[:, -1] == _BROADCAST):
         groups |= ends_in_255 & local & is_ipv4(addresses)
     return groups
 

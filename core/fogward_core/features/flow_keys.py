@@ -14,6 +14,7 @@ _ALL, _IPV4_24, _IPV6_48 = 2**64 - 1, 2**56 - 1, 2**48 - 1  # words are little-e
 # What counts of a peer's two words: outside by IPv6, outside by IPv4, and local.
 _PEER_MASKS = np.array([[_IPV6_48, _ALL, _ALL], [0, _IPV4_24, _ALL]], np.uint64)
 _LOCAL, _NO_SUBJECT = constant(2, np.int64), constant(0, np.uint64)
+_ONE_BIT = constant(1, np.uint64)
 
 
 @dataclass(slots=True, eq=False)
@@ -46,7 +47,7 @@ class FlowKeys:
         device = address
         if np.count_nonzero(are_device_keys(hosts)):
             macs = mac_numbers(hosts)
-            device = np.where(macs, hash_combine(macs, macs >> 1), address)
+            device = np.where(macs, hash_combine(macs, macs >> _ONE_BIT), address)
         step = hash_each((step[0], target[1]), (device, PAIR_SEED))
         host_peer, owner = step[0], step[1]
         step = hash_each(

@@ -13,6 +13,7 @@ from fogward_core.arrays import (
     constant,
     find_sorted,
     isin_sorted,
+    run_starts,
 )
 from fogward_core.base.tensors import require_like
 from fogward_core.errors import InputError
@@ -103,8 +104,9 @@ class _Period:
         if self._unsorted:
             device, peer, port, measures = map(np.concatenate, zip(*self._unsorted, strict=True))
             subjects = {"volumes": np.zeros_like(device), "peers": peer, "ports": port}
+            once = np.ones((len(device), 1), np.float32)
             for name, (columns, *limits) in _TABLES.items():
-                values = np.column_stack([np.ones(len(device)), measures[:, columns]])
+                values = np.concatenate([once, measures[:, columns]], axis=1)
                 grown = self._tables[name].plus(device, subjects[name], values)
                 self._tables[name] = grown.trimmed(*limits)
             self._unsorted, self._rows = [], 0
@@ -239,8 +241,10 @@ class DeviceHabits:
 
     def _set(self, tables: dict[str, PeakTable]) -> None:
         self._tables = tables
-        self._called, callers = np.unique(tables["peers"].subject, return_counts=True)
-        self._callers = callers.astype(np.float32)
+        called = np.sort(tables["peers"].subject)
+        firsts = run_starts(called).nonzero()[0]
+        self._called = called[firsts]
+        self._callers = np.add.reduceat(np.ones(len(called), np.float32), firsts)
         self.revision += 1
 
     def _callers_of(self, peers: Array) -> Array:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fogward_core.arrays import Array, Ints, Mask, constant, find_sorted
+from fogward_core.arrays import Array, Ints, Mask, constant, find_sorted, inserted
 
 MAX_RECENT = 512
 
@@ -56,13 +56,5 @@ class IdIndex:
             self._insert(ids[order], rows[order])
 
     def _insert(self, ids: Array, rows: Array) -> None:
-        places = self._ids.searchsorted(ids) + np.arange(len(ids))
-        is_old = np.ones(len(self._ids) + len(ids), bool)
-        is_old[places] = False
-
-        def merged(old: Array, new: Array) -> Array:
-            both = np.empty(len(is_old), old.dtype)
-            both[is_old], both[places] = old, new
-            return both
-
-        self._ids, self._rows = merged(self._ids, ids), merged(self._rows, rows)
+        places = self._ids.searchsorted(ids)
+        self._ids, self._rows = inserted(places, (self._ids, ids), (self._rows, rows))

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from fogward_core.arrays import Array, Mask, find_sorted, isin_sorted
+from fogward_core.arrays import Array, Mask, find_sorted, isin_sorted, run_starts
 from fogward_core.base.hashing import hash_pair
 
 
@@ -51,14 +51,17 @@ class PeakTable:
         if not len(device):
             return self
         key = np.concatenate([self.key, hash_pair(device, subject)])
-        order = np.argsort(key)
-        firsts = np.flatnonzero(np.append(True, np.diff(key[order]) != 0))
-        periods, *peaks = np.concatenate([self.values, values], dtype=np.float32).T.take(order, 1)
-        merged = np.column_stack(
-            [np.add.reduceat(periods, firsts), *(np.maximum.reduceat(p, firsts) for p in peaks)]
-        )
+        # The stable sort merges what is in order already, and is the slower one for all else.
+        order = key.argsort(kind="stable" if len(self) > len(device) else None)
+        firsts = run_starts(key[order]).nonzero()[0]
+        columns = np.concatenate([self.values, values], dtype=np.float32).take(order, axis=0).T
+        merged = np.empty((len(firsts), len(columns)), np.float32)
+        merged[:, 0] = np.add.reduceat(columns[0], firsts)
+        for peak in range(1, len(columns)):
+            merged[:, peak] = np.maximum.reduceat(columns[peak], firsts)
         rows = order[firsts]
-        device, subject = np.append(self.device, device), np.append(self.subject, subject)
+        device = np.concatenate([self.device, device])
+        subject = np.concatenate([self.subject, subject])
         return type(self)(key[rows], device[rows], subject[rows], merged)
 
     def without(self, device: Array, subject: Array) -> Self:
@@ -71,6 +74,8 @@ class PeakTable:
 
     def trimmed(self, max_per_device: int, max_rows: int) -> Self:
         """The table within its limits. Each device keeps one subject before any keeps two."""
+        if len(self) <= min(max_per_device, max_rows):
+            return self
         grouped = np.sort(self.device)
         if len(self) <= max_rows and (grouped[max_per_device:] != grouped[:-max_per_device]).all():
             return self

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from cachetools import FIFOCache
 
-from fogward_core.arrays import Array, Floats, Mask
+from fogward_core.arrays import Array, Floats, Mask, constant
 from fogward_core.base.addresses import GROUPS, is_ipv4, words
 from fogward_core.base.flows import (
     ACK,
@@ -41,7 +41,10 @@ MAX_UNASKED_REPLIES_PER_MINUTE = 20  # from one sender, where only the ports sug
 
 _SLOTS, _MAX_CACHED = 2**16, 4096
 _DHCP_SERVER, _DHCP_CLIENT = 67, 68
-_ANY_PORT = np.array([2**16])
+_ANY_PORT = np.array([2**16], np.uint64)
+_TCP, _UDP, _SERVICE = (constant(each, np.uint8) for each in (TCP, UDP, SERVICE))
+_NO_FLAGS, _SYN, _YES = constant(0, np.int16), constant(SYN, np.int16), constant(1, np.int8)
+_NO_PACKETS, _ENDS_IN_255 = constant(0, np.int64), constant(255 << 56, np.uint64)
 # Echo replies are left out, because their type is 0, which is also that of a log without types.
 _ICMP_REPLIES = IcmpTypes(ICMP_ERRORS | {(ICMPV6, ADVERTISEMENT)})
 
@@ -57,16 +60,14 @@ class _Ends(NamedTuple):
 
     @classmethod
     def of(cls, flows: FlowBatch) -> Self:
-        src, dst = words(flows.src), words(flows.dst)
+        size, both = len(flows), words(np.concatenate([flows.src, flows.dst]))
+        ports = np.concatenate([flows.src_port, flows.dst_port])
+        hashes = hash_combine(hash_combine(both[:, 0], ports), both[:, 1])
+        ranks, to_group = CLIENT_RANKS.take(ports), GROUPS.contains(flows.dst)
         # A source knows no netmasks, so any x.x.x.255 is taken for a broadcast address.
-        to_group = GROUPS.contains(flows.dst) | (is_ipv4(flows.dst) & (dst[:, 1] >> 56 == 255))
-        return cls(
-            hash_combine(hash_combine(src[:, 0], flows.src_port), src[:, 1]),
-            hash_combine(hash_combine(dst[:, 0], flows.dst_port), dst[:, 1]),
-            CLIENT_RANKS.take(flows.src_port),
-            CLIENT_RANKS.take(flows.dst_port),
-            to_group,
-        )
+        if np.count_nonzero(ends_in_255 := both[size:, 1] >= _ENDS_IN_255):
+            to_group |= ends_in_255 & is_ipv4(flows.dst)
+        return cls(hashes[:size], hashes[size:], ranks[:size], ranks[size:], to_group)
 
 
 class ReplyMatcher:
@@ -89,31 +90,34 @@ class ReplyMatcher:
         asked = self._match_questions(flows, ends)
         sure, likely = _look_like_replies(flows, ends)
         if self._turned:
-            rows = np.flatnonzero(flows.protocol == UDP)
+            rows = (flows.protocol == _UDP).nonzero()[0]
             sure[rows] |= np.array([each in self._turned for each in flows.id[rows].tolist()], bool)
         resumed = by_client | by_server
-        if not (resumed | asked | sure | likely).any():
+        if not np.count_nonzero(resumed | asked | sure | likely):
             return flows
         # A SYN-ACK or data is no probe, so it needs no question.
         flags = flows.tcp_flags
         asked |= likely & (flags > 0) & (flags & (SYN | PSH) != 0) & (flags & ACK != 0)
         may_turn = ~resumed & ~ends.to_group & ~_is_flood(flows) & (flows.src_packets != 0)
         turned = (sure & may_turn) | by_server
-        if (doubtful := (asked | likely) & may_turn & ~turned).any():
+        if np.count_nonzero(doubtful := (asked | likely) & may_turn & ~turned):
             turned[doubtful] = self._within_limits(flows[doubtful], asked[doubtful])
-        if turned.any():
+        if np.count_nonzero(turned):
             flows = _turned_round(flows, turned)
         handshake, refused = np.where(resumed, 1, flows.handshake), flows.refused * ~resumed
         return replace(flows, handshake=handshake, refused=refused)
 
     def _match_connections(self, flows: FlowBatch, ends: _Ends) -> tuple[Mask, Mask]:
         """The rows that go on with an earlier TCP connection: from its client, and its server."""
-        tcp, flags = flows.protocol == TCP, flows.tcp_flags
-        late = tcp & (((flags > 0) & (flags & SYN == 0)) | (flows.src_packets == 0))
-        opened = tcp & (flags > 0) & ~late & (flows.handshake == 1)
-        if opened.any():
+        tcp: Mask = flows.protocol == _TCP
+        if not np.count_nonzero(tcp):
+            return tcp, tcp
+        has_flags = tcp & (flows.tcp_flags > _NO_FLAGS)
+        late = has_flags & (flows.tcp_flags & _SYN != _SYN)
+        late |= tcp & (flows.src_packets == _NO_PACKETS)
+        if len(opened := (has_flags & ~late & (flows.handshake == _YES)).nonzero()[0]):
             self._recent.add(ends.src[opened], ends.dst[opened], flows.start[opened])
-        if not late.any():
+        if not np.count_nonzero(late):
             return late, late
         by_client, by_server = np.zeros((2, len(flows)), bool)
         by_client[late] = self._recent.has(ends.src[late], ends.dst[late])
@@ -125,14 +129,16 @@ class ReplyMatcher:
 
         The sender's address is not compared, as a server with several may answer from another.
         """
-        udp: Mask = flows.protocol == UDP
-        asks = udp & (ends.to_group | (ends.src_rank > ends.dst_rank)) & (flows.src_packets != 0)
-        if asks.any():
+        udp: Mask = flows.protocol == _UDP
+        if not np.count_nonzero(udp):
+            return udp
+        may_ask = udp & (ends.to_group | (ends.src_rank > ends.dst_rank))
+        if len(asks := (may_ask & (flows.src_packets != _NO_PACKETS)).nonzero()[0]):
             asked_port = np.where(ends.to_group, _ANY_PORT, flows.dst_port)[asks]
             self._recent.add(ends.src[asks], asked_port, (flows.start + flows.duration)[asks])
         # A client that calls a service is asking, even if that service has asked a group itself.
-        found: Mask = udp & ((ends.dst_rank != SERVICE) | (ends.src_rank == SERVICE))
-        if len(rows := np.flatnonzero(found)):
+        found: Mask = udp & ((ends.dst_rank != _SERVICE) | (ends.src_rank == _SERVICE))
+        if len(rows := found.nonzero()[0]):
             socket, port, start = ends.dst[rows], flows.src_port[rows], flows.start[rows]
             late = self._recent.has(socket, port, start - MAX_SILENCE)
             asked = self._recent.has(socket, _ANY_PORT, start - MAX_ANSWER_DELAY)
@@ -205,15 +211,18 @@ def _is_flood(flows: FlowBatch) -> Mask:
 def _look_like_replies(flows: FlowBatch, ends: _Ends) -> tuple[Mask, Mask]:
     """The rows that are replies by their own look: surely, and only likely."""
     src_rank, dst_rank = ends.src_rank, ends.dst_rank
+    by_icmp = _ICMP_REPLIES.contains(flows.protocol, flows.src_port)
+    # Nearly every flow goes from a client's port to a server's, and then its flags say nothing.
+    if not np.count_nonzero(may_answer := src_rank <= dst_rank):
+        return by_icmp, may_answer
     tcp, flags = flows.protocol == TCP, flows.tcp_flags
     midway = tcp & (flags > 0) & (flags & SYN == 0) & (flags & (ACK | FIN | RST) != 0)
     answered = (flows.dst_packets > 0) | (flows.dst_bytes > 0) | (flows.handshake == 1)
     # A scanner picks its own port, so the other side must have taken part and not just reset.
     sure = midway & answered & (flows.refused != 1) & (src_rank < dst_rank)
-    sure |= midway & ~answered & (flags | ACK == RST | ACK) & (src_rank <= dst_rank)
-    sure |= _ICMP_REPLIES.contains(flows.protocol, flows.src_port)
+    sure |= midway & ~answered & (flags | ACK == RST | ACK) & may_answer
     likely = midway | (tcp & (flags == SYN | ACK)) | (flows.protocol == UDP)
-    return sure, likely & ~answered & (src_rank == SERVICE) & (dst_rank != SERVICE)
+    return sure | by_icmp, likely & ~answered & (src_rank == SERVICE) & (dst_rank != SERVICE)
 
 
 def _turned_round(flows: FlowBatch, turned: Mask) -> FlowBatch:

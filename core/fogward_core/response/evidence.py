@@ -56,7 +56,7 @@ def _is_ordinary(batch: FeatureBatch, is_weak: Mask) -> Mask:
     is_stray &= (batch["repeats"] < 2) & (flows.src_port != DNS)
     # An outside host has no profile. A visitor shows by what it fetches, which counters must tell.
     may_visit = np.maximum(flows.dst_bytes, batch["host_received_per_flow"]) >= MIN_CONTENT_BYTES
-    may_visit |= (flows.src_packets == UNKNOWN) & (flows.phase != Phase.END)
+    may_visit |= (flows.src_packets == UNKNOWN) & (flows.phase != Phase.END.value)
     is_ordinary: Mask = is_usual | (~batch.answered & (is_retry | is_stray))
     return is_ordinary | (~batch.local & may_visit)
 

@@ -146,7 +146,9 @@ def encode_verdicts(ids: Array, verdicts: Verdicts, numbered: BatchNumber) -> by
 def decode_verdicts(payload: bytes) -> tuple[BatchNumber, Array, Verdicts]:
     numbered, columns = _unpack(wire.VerdictBatch(), payload, _VERDICT_COLUMNS)
     action, strength, score = columns["action"], columns["strength"], columns["score"]
-    if not ((action <= Action.BLOCK) & (strength >= 0) & (strength <= 1) & ~np.isnan(score)).all():
+    if not (
+        (action <= Action.BLOCK.value) & (strength >= 0) & (strength <= 1) & ~np.isnan(score)
+    ).all():
         raise BadBatchError(numbered, "an action, strength or score is out of range")
     return numbered, columns["id"], Verdicts(action, strength, score)
 

@@ -58,10 +58,10 @@ def as_batch(copies: list[Array], to_unix_time: float) -> FlowBatch:
 
 def _in_order(flows: Array) -> Array:
     """Sorts by time. A start and its answer become one report, which spares the node a third."""
-    ids, is_start = flows["id"], flows["phase"] == Phase.START
-    is_answer = (flows["phase"] == Phase.UPDATE) & ~flows["with_counters"]
+    ids, is_start = flows["id"], flows["phase"] == Phase.START.value
+    is_answer = (flows["phase"] == Phase.UPDATE.value) & ~flows["with_counters"]
     # Of a flow with counters in between, the start must stay ahead of those.
-    is_start &= ~isin_sorted(np.sort(ids[(flows["phase"] == Phase.UPDATE) & ~is_answer]), ids)
+    is_start &= ~isin_sorted(np.sort(ids[(flows["phase"] == Phase.UPDATE.value) & ~is_answer]), ids)
     is_answer &= isin_sorted(np.sort(ids[is_start]), ids)
     order = np.lexsort((ids, flows["seen"]))
     order = order[~(is_start & isin_sorted(np.sort(ids[is_answer]), ids))[order]]

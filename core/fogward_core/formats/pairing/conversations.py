@@ -1,6 +1,7 @@
 """Conversations holds what the records between two ends add up to."""
 
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Self
 
 import numpy as np
@@ -30,6 +31,7 @@ _COLUMNS = {
     "end": np.float64, "latest": np.int64, "observed": np.float64, "since": np.float64,
     "number": np.int64,
 }  # fmt: skip
+_columns_of = attrgetter(*_COLUMNS)
 _SIDED = ("marks", "start", "packets", "size", "mac")
 
 
@@ -69,7 +71,7 @@ class Conversations:
         return len(self.key)
 
     def __getitem__(self, rows: Ints) -> Self:
-        return type(self)(*[getattr(self, name).take(rows, -1) for name in _COLUMNS])
+        return type(self)(*[column.take(rows, -1) for column in _columns_of(self)])
 
     def __setitem__(self, rows: Ints, other: Self) -> None:
         both = np.concatenate([rows, rows + len(self)])
@@ -78,7 +80,7 @@ class Conversations:
 
     @property
     def paired(self) -> Mask:
-        paired: Mask = self.marks[0] & self.marks[1] & HEARD != 0
+        paired: Mask = (self.marks[0] & self.marks[1] & HEARD).astype(bool)
         return paired
 
 

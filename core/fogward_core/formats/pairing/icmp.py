@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from fogward_core.arrays import Array, Mask
+from fogward_core.arrays import Array, Mask, constant
 from fogward_core.base.flows import ICMP, ICMPV6
 
 SOLICITATION, ADVERTISEMENT = 135, 136  # of IPv6 neighbours
@@ -19,7 +19,7 @@ _REQUEST_OF = {
 }
 ICMP_ERRORS = {(ICMP, kind) for kind in (3, 4, 5, 11, 12)} | {(ICMPV6, n) for n in (1, 2, 3, 4)}
 _NEEDS_FRAGMENTING = 4  # a code of ICMP's "unreachable"
-_NO_PORT = 2**16
+_NO_PORT, _TYPE_BITS = 2**16, constant(255, np.uint16)
 
 # The tables have a place for each type of ICMP and of ICMPv6, after 256 for all other protocols.
 _FIRST_PLACE = np.zeros(256, np.uint16)
@@ -27,7 +27,7 @@ _FIRST_PLACE[[ICMP, ICMPV6]] = 256, 512
 
 
 def _places(protocol: Array, kind: Array) -> Array:
-    places: Array = _FIRST_PLACE.take(protocol) + (kind & 255)
+    places: Array = _FIRST_PLACE.take(protocol) + (kind & _TYPE_BITS)
     return places
 
 
@@ -55,7 +55,7 @@ for (_protocol, _reply), _request in _REQUEST_OF.items():
 
 
 def is_icmp(protocol: Array) -> Mask:
-    found: Mask = _FIRST_PLACE.take(protocol) != 0
+    found: Mask = _FIRST_PLACE.take(protocol).astype(bool)
     return found
 
 

@@ -79,6 +79,6 @@ class LivePairing:
         states = table.states[slots.take(table.states.number.take(slots).argsort())]
         self._unreported[slots] = False
         table.states.since[slots] = np.nan  # whatever comes next begins a new report
-        if not states.paired.all() and (held := is_only_an_answer(states)).any():
+        if np.count_nonzero(held := is_only_an_answer(states)):
             states = states[(~held).nonzero()[0]]
         self._ready.append(flows_of(states))

@@ -30,7 +30,7 @@ def marks_of(records: RecordBatch) -> Array:
         (HAS_SIZE, records.size >= 0),
         (OPENS, opens),
     ]
-    if traits.any():
+    if np.count_nonzero(traits):
         partial = (traits & FIRST_FLAGS != 0) & (records.protocol == TCP)
         shown += [(OPENS, traits & OPENER != 0), (OVER, traits & ENDED != 0)]
         shown += [(MORE_FLAGS, partial & (records.packets != 1))]

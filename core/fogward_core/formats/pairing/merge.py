@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fogward_core.arrays import Array, Floats, Ints, Mask
+from fogward_core.arrays import Array, Floats, Ints, Mask, run_starts
 from fogward_core.base.flows import UNKNOWN
 from fogward_core.base.hashing import hash_combine
 from fogward_core.formats.pairing import pieces
@@ -20,7 +20,7 @@ from fogward_core.formats.pairing.conversations import (
     order_by_key,
 )
 from fogward_core.formats.pairing.marks import HEARD, LEADS
-from fogward_core.formats.pairing.pieces import run_ends, run_heads, run_starts
+from fogward_core.formats.pairing.pieces import run_ends, run_heads
 from fogward_core.formats.pairing.records import ONE_WAY, TOTALS, RecordBatch
 from fogward_core.formats.pairing.reports import initiators
 
@@ -53,7 +53,7 @@ class Merge:
         self._known, self._new = known, new
         self._order, keys = order_by_key(np.concatenate([known.key, new.key]))
         new_key = run_starts(keys)
-        start = self._sorted(known.start.min(0), new.records.start)
+        start = self._sorted(np.minimum.reduce(known.start), new.records.start)
         end = self._sorted(known.end, new.records.end)
         paused = pieces.pauses(new_key, start, end)
         new_report = pieces.report_starts(new_key, self._sorted(known.since, new.time))
@@ -68,7 +68,7 @@ class Merge:
         self._end = self._totalled(np.maximum, 0.0, known.end, new.records.end)
         self._marks = self._piece_marks(firsts)
         opens = new_key.take(firsts)
-        if paused.any():
+        if np.count_nonzero(paused):
             rows = self._first_rows - len(known)  # those of known conversations go unused
             marks, side = new.marks.take(rows, mode="clip"), new.side.take(rows, mode="clip")
             first = start[firsts], end[firsts], marks, side
@@ -81,7 +81,7 @@ class Merge:
         self._new_report = new_report.take(firsts) | opens
         # Scans double their reach at each step, and stay within a conversation.
         depth = np.arange(len(opens)) - self._heads
-        steps = range(int(depth.max()).bit_length())
+        steps = range(depth.item(depth.argmax()).bit_length())
         self._scan_steps = [(1 << step, depth[1 << step :] >= 1 << step) for step in steps]
 
         is_report = run_ends(self._new_report)
@@ -107,7 +107,8 @@ class Merge:
 
     def _totalled(self, combine: np.ufunc, nothing: float, known: Array, new: Array) -> Array:
         """One column for each piece by itself, with a row for each side if `known` has them."""
-        totals = np.full((*known.shape[:-1], len(self._first_rows)), nothing, known.dtype)
+        totals = np.empty((*known.shape[:-1], len(self._first_rows)), known.dtype)
+        totals.fill(nothing)
         totals[..., self._known_pieces] = known
         combine.at(totals.ravel(), self._cells if known.ndim > 1 else self._pieces, new)
         return totals
@@ -222,6 +223,6 @@ def _keep_initiators(states: Conversations, conversation: Ints) -> None:
     undecided = states.paired & ((states.marks[0] | states.marks[1]) & LEADS == 0)
     rows = undecided.nonzero()[0]
     is_first = run_starts(conversation.take(rows))
-    if not is_first.all():
+    if np.count_nonzero(is_first) < len(rows):
         sides = initiators(states[rows[is_first]]).take(is_first.cumsum() - 1)
         states.marks[sides.view(np.uint8), rows] |= LEADS

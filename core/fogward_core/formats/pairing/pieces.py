@@ -21,13 +21,6 @@ TCP_IDLE_TIMEOUT = 2.25 * 3600
 _REOPENING_PAUSE = 1.0
 
 
-def run_starts(values: Array) -> Mask:
-    """Whether each value differs from the one before it."""
-    starts = np.ones(len(values), bool)
-    np.not_equal(values[1:], values[:-1], out=starts[1:])
-    return starts
-
-
 def run_ends(starts: Mask) -> Mask:
     """The last row of each run, given the first."""
     return np.concatenate([starts[1:], starts[:1]])
@@ -43,7 +36,7 @@ def report_starts(new_key: Mask, times: Floats) -> Mask:
     starts = new_key.copy()
     starts[1:] |= ~(np.abs(times[1:] - times[:-1]) < PAIRING_TIMEOUT)  # true for NaN too
     firsts, lasts = starts.nonzero()[0], run_ends(starts).nonzero()[0]
-    if (is_long := times.take(lasts) - times.take(firsts) >= PAIRING_TIMEOUT).any():
+    if np.count_nonzero(is_long := times[lasts] - times[firsts] >= PAIRING_TIMEOUT):
         found, listed = [], times.tolist()
         for row, last in zip(firsts[is_long].tolist(), lasts[is_long].tolist(), strict=True):
             while listed[last] - listed[row] >= PAIRING_TIMEOUT:

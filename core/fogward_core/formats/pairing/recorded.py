@@ -68,7 +68,7 @@ class _Lookahead:
         flows = flows_of(table.states[slots])
         is_last, was_idle = table.is_last.take(slots), self._idle.take(slots)
         stamps = self._stamps.take(slots)
-        waits = is_last & (flows.protocol == TCP) & (flows.phase == Phase.UPDATE)
+        waits = is_last & (flows.protocol == TCP) & (flows.phase == Phase.UPDATE.value)
         waits &= (stamps < now) & (now <= flows.observed + TCP_IDLE_TIMEOUT)
         self._idle[slots] = False
         waits &= waits.cumsum() + np.count_nonzero(self._idle & table.used) <= MAX_STATES // 2

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fogward_core.arrays import Array, Mask
+from fogward_core.arrays import Array, Mask, constant
 from fogward_core.base.flows import ACK, RST, SYN, TCP, UDP, UNKNOWN, FlowBatch, Phase
 from fogward_core.formats.pairing import icmp
 from fogward_core.formats.pairing.conversations import (
@@ -34,6 +34,8 @@ from fogward_core.formats.ports import CLIENT_RANKS, SERVICE
 # Of this many sampled datagrams, some would be requests or acknowledgements if there were any.
 MAX_SAMPLED_ANSWERS = 64
 
+_UPDATE, _END = constant(Phase.UPDATE, np.uint8), constant(Phase.END, np.uint8)
+
 
 def flows_of(states: Conversations) -> FlowBatch:
     """The flows so far. A phase is END unless something shows that the flow still runs."""
@@ -55,7 +57,7 @@ def flows_of(states: Conversations) -> FlowBatch:
     start = states.start.min(0)
     return FlowBatch(
         states.id,
-        np.where(running, np.uint8(Phase.UPDATE), np.uint8(Phase.END)),
+        np.where(running, _UPDATE, _END),
         states.observed,
         start,
         states.end - start,
@@ -97,6 +99,9 @@ def initiators(states: Conversations) -> Mask:
 def is_only_an_answer(states: Conversations) -> Mask:
     """Whether only one side was heard, and looks like the reply to something."""
     marks, protocol = states.marks[0] | states.marks[1], states.protocol
+    alone: Mask = (marks & OPENS == 0) & ~states.paired
+    if not np.count_nonzero(alone):
+        return alone
     flags = marks & FLAGS
     from_service = CLIENT_RANKS.take(states.src_port) == SERVICE
     from_service &= CLIENT_RANKS.take(states.dst_port) != SERVICE
@@ -109,8 +114,7 @@ def is_only_an_answer(states: Conversations) -> Mask:
     by_udp &= (states.packets.max(0) <= MAX_SAMPLED_ANSWERS) | (states.latest & ONE_WAY != 0)
     answers: Mask = (by_tcp & (protocol == TCP)) | (by_udp & (protocol == UDP))
     answers |= icmp.ANSWERS.contains(protocol, states.src_port)
-    answers &= (marks & OPENS == 0) & ~states.paired
-    return answers
+    return answers & alone
 
 
 def _second_opened(states: Conversations) -> Mask:
@@ -133,9 +137,10 @@ def _second_opened(states: Conversations) -> Mask:
         packets * (states.protocol != TCP),  # a flood outnumbers its answers
         ports,
     )
-    second_opened = np.zeros(len(states), bool)
-    for first, second in reversed(signs):
-        second_opened = (second > first) | (second_opened & (second == first))
+    first, second = np.array(signs, np.float64).swapaxes(0, 1)
+    # Each sign outweighs all that follow it.
+    weights = 0.5 ** np.arange(len(signs))
+    second_opened: Mask = weights.dot(second > first) > weights.dot(second < first)
     return second_opened
 
 

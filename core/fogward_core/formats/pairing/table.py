@@ -5,12 +5,12 @@ from math import inf
 
 import numpy as np
 
-from fogward_core.arrays import Array, Floats, Ints, Mask, distinct
+from fogward_core.arrays import Array, Floats, Ints, Mask, distinct, inserted, run_starts
 from fogward_core.base.flows import UNKNOWN
 from fogward_core.formats.pairing.conversations import Conversations, keys_and_sides, order_by_key
 from fogward_core.formats.pairing.marks import error_marks, marks_of
 from fogward_core.formats.pairing.merge import Arrivals, Merge
-from fogward_core.formats.pairing.pieces import IDLE_TIMEOUT, run_ends, run_heads, run_starts
+from fogward_core.formats.pairing.pieces import IDLE_TIMEOUT, run_ends, run_heads
 from fogward_core.formats.pairing.records import TOTALS, RecordBatch
 
 MAX_STATES = 32_768
@@ -46,7 +46,7 @@ class ConversationTable:
         places, is_known = self._find(keys)
         known = self._slots.take(places[is_known])
         merge = Merge(self.states[known], new)
-        if self._totals is None and (records.traits & TOTALS).any():
+        if self._totals is None and np.count_nonzero(records.traits & TOTALS):
             self._totals = np.zeros((len(self.used), 2, 3))
         totals = None if self._totals is None else merge.without_repeats(self._totals[known])
         states = merge.states()
@@ -62,7 +62,7 @@ class ConversationTable:
 
     def free(self, slots: Ints) -> None:
         self.used[slots] = False
-        if self.is_last.take(slots).any():
+        if np.count_nonzero(self.is_last[slots]):
             kept = self.used.take(self._slots)
             kept[-1] = True
             self._keys, self._slots = self._keys[kept], self._slots[kept]
@@ -74,8 +74,8 @@ class ConversationTable:
     def _index(self, keys: Array, places: Ints, is_known: Mask, slots: Ints) -> None:
         self._slots[places[is_known]] = slots[is_known]
         if len(new := (~is_known).nonzero()[0]):
-            self._keys = np.insert(self._keys, places[new], keys[new])
-            self._slots = np.insert(self._slots, places[new], slots[new])
+            columns = (self._keys, keys[new]), (self._slots, slots[new])
+            self._keys, self._slots = inserted(places[new], *columns)
 
     def _arrivals(self, records: RecordBatch, times: Floats) -> Arrivals:
         ends = records.src, records.dst, records.src_port, records.dst_port, records.protocol
