@@ -45,9 +45,9 @@ def agent(
 
     Example: fogward agent --keys keys/node-1 --broker mqtts://hub.lan --peers node-2@10.0.0.2:7470
     """
-    from fogward_agent.runtime.light_imports import import_agent_libraries_lightly
+    from fogward_agent.runtime.light_imports import import_hashes_lightly
 
-    import_agent_libraries_lightly()
+    import_hashes_lightly()
 
     from fogward_agent.runtime.stopping import StopRequest
 

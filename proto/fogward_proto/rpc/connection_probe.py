@@ -1,6 +1,7 @@
 """Finds out which node answers at an address, as gRPC does not tell a client."""
 
 import asyncio
+import ssl
 
 from fogward_core.errors import InputError
 from fogward_proto.pki.crypto import x509
@@ -21,8 +22,6 @@ async def node_at(endpoint: Endpoint, identity: Identity, timeout_seconds: float
 
     It does not check for revocation. A channel to that name does so later.
     """
-    import ssl  # a node whose seeds all have names never loads it
-
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname = False
     context.set_alpn_protocols(["h2"])

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
+from http.client import HTTPException, parse_headers
 from io import BytesIO
 from typing import NamedTuple
 
@@ -22,7 +23,6 @@ log = logging.getLogger(__name__)
 MAX_CONNECTIONS = 64
 MAX_CONNECTION_SECONDS = 10.0
 MAX_REQUEST_BYTES = 16_384
-MAX_HEADERS = 100
 _BACKLOG = 1024
 _ACCEPT_RETRY_SECONDS = 0.1
 
@@ -94,7 +94,7 @@ class _Server:
         loop, task = asyncio.get_running_loop(), asyncio.current_task()
         assert task
         try:
-            with connection, suppress(OSError, ValueError):
+            with connection, suppress(OSError, ValueError, HTTPException):
                 connection.setblocking(False)
                 async with asyncio.timeout(MAX_CONNECTION_SECONDS):
                     request = await _read_request(connection)
@@ -110,10 +110,10 @@ class _Server:
         if method != "GET":
             return _text("501 Not Implemented", "only GET is served")
         if path == "/metrics":
-            headers = _headers(request)
+            headers = parse_headers(request)
             environ = {"REQUEST_METHOD": method, "PATH_INFO": path, "QUERY_STRING": query}
-            environ["HTTP_ACCEPT"] = headers.get("accept", "")
-            environ["HTTP_ACCEPT_ENCODING"] = headers.get("accept-encoding", "")
+            environ["HTTP_ACCEPT"] = headers.get("Accept", "")
+            environ["HTTP_ACCEPT_ENCODING"] = headers.get("Accept-Encoding", "")
             loop = asyncio.get_running_loop()
             return await loop.run_in_executor(self._thread, self._collect, environ)
         if path == "/readyz" and (problem := self._why_not_ready()):
@@ -139,14 +139,6 @@ async def _read_request(connection: socket.socket) -> BytesIO:
             raise ConnectionError("the request is cut off, or too long")
         request += more
     return BytesIO(request)
-
-
-def _headers(request: BytesIO) -> dict[str, str]:
-    """By their names in lower case. `http.client` would load OpenSSL for this."""
-    if len(lines := request.readlines()) > MAX_HEADERS:
-        raise ValueError("too many headers")
-    fields = (line.decode("latin-1").partition(":") for line in lines)
-    return {name.lower(): value.strip() for name, _, value in fields}
 
 
 def _text(status: str, text: str) -> _Response:
