@@ -18,7 +18,7 @@ from fogward_agent.learning.deployer import Deployer
 from fogward_agent.learning.trainer import BackgroundTrainer
 from fogward_agent.lock_advisor import LockAdvisor
 from fogward_agent.pipeline import VerdictLoop
-from fogward_agent.runtime.allocator import tune_collector, tune_for_batches, tune_for_tables
+from fogward_agent.runtime.allocator import tune_collector, tune_for_batches
 from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_agent.runtime.stopping import StopRequest
 from fogward_agent.runtime.watchdog import report_to_systemd
@@ -46,7 +46,6 @@ async def run_agent(settings: Settings, stop: StopRequest) -> None:
     problems = metrics.problems
     name, keyring = name_and_keyring(settings, problems)
     identity = keyring.identity if keyring else None  # as it was at the start
-    tune_for_tables()
     deployer = Deployer(name, settings, problems)
     node = deployer.node
     metrics.describe(node.name, node.deciding.name)

@@ -10,7 +10,7 @@ _TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8
 def tune_for_tables() -> None:
     """Maps each new table by itself, so that its unused rows take no memory.
 
-    Call it before the node is made, and before any thread starts.
+    Call it before any thread starts, and before the imports, which make tables of ports.
     """
     _set(_ARENA_MAX, 1)  # or each thread keeps the most that it ever needed
     _set(_MMAP_THRESHOLD, 2**15)

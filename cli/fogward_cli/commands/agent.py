@@ -45,8 +45,10 @@ def agent(
 
     Example: fogward agent --keys keys/node-1 --broker mqtts://hub.lan --peers node-2@10.0.0.2:7470
     """
+    from fogward_agent.runtime.allocator import tune_for_tables
     from fogward_agent.runtime.light_imports import import_hashes_lightly
 
+    tune_for_tables()
     import_hashes_lightly()
 
     from fogward_agent.runtime.stopping import StopRequest

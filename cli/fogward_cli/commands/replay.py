@@ -60,8 +60,10 @@ def replay(
 
     Example: fogward replay week.pcap --lock-after 60h
     """
+    from fogward_agent.runtime.allocator import tune_collector, tune_for_batches, tune_for_tables
     from fogward_agent.runtime.light_imports import import_hashes_lightly
 
+    tune_for_tables()
     import_hashes_lightly()
 
     from fogward_agent.replay.blocklists import load_blocklists
@@ -70,7 +72,6 @@ def replay(
     from fogward_agent.replay.locking import ReplayLocking
     from fogward_agent.replay.node import ReplayNode, read_files
     from fogward_agent.replay.review import ReviewNode
-    from fogward_agent.runtime.allocator import tune_collector, tune_for_batches, tune_for_tables
     from fogward_cli.learning.detector_choice import chosen_detector
     from fogward_cli.output.replay_decisions import print_decisions, print_decisions_as_json
     from fogward_cli.output.replay_locks import print_locks
@@ -94,7 +95,6 @@ def replay(
         warn("--protected covers all of --local, so no device can be sanctioned")
     if prior != "starter" and (model or detector not in (None, *NAMES_WITH_PRIOR)):
         warn(f"--prior does nothing beside {'--model' if model else f'--detector {detector}'}")
-    tune_for_tables()
     node = (ReviewNode if console else ReplayNode)(chosen_detector(detector, model, prior), site)
     tune_for_batches()
     if lock_seconds is not None:
