@@ -26,8 +26,8 @@ _LONG_LINE = 1024  # bytes; the work on longer ones counts as that on several
 _MAX_STRAY_LINES = 20  # a page that quotes a flow somewhere is not a log
 _EXPECTED = (
     "expected Zeek's conn.log, Suricata EVE, Argus binetflow, CSV or JSON from nfdump or in "
-    "Fogward's columns, NetFlow, sFlow or a capture; text must be UTF-8, and a table begins with "
-    "its header"
+    "Fogward's columns, NetFlow, sFlow or a capture; text must be UTF-8 or UTF-16, and a table "
+    "begins with its header"
 )
 _MAX_AHEAD_IN_MEMORY = 1 << 22
 

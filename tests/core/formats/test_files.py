@@ -126,7 +126,7 @@ def test_a_log_with_no_rows_has_no_flows(read):
         ("\n\n", "empty"),
         ("a,b\n1,2\n", "not a known format"),
         (line(), "begins with its header"),
-        (log({}).encode("utf-16"), "UTF-8"),
+        (log({}).encode("utf-32"), "UTF-8"),
         (random.Random(1).randbytes(5000), "not a known format"),
         (bytes(3 * MAX_LINE_LENGTH), "not a known format"),
         ("# Notes\n", "not a known format"),

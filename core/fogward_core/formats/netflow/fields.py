@@ -25,6 +25,7 @@ from fogward_core.formats.pairing.records import (
 _ACTIVE_TIMEOUT = 2  # of the reasons why a record ended
 _INITIATOR, _REVERSE_INITIATOR = 1, 2
 _MAX_SYN_BYTES = 100  # with IPv6's header and the most options
+_MAX_REFUSAL_SECONDS = 1.0
 
 
 class GatewayMemory:
@@ -69,6 +70,8 @@ def records_of(
         memory.firewalls.add_up(forward, updated, deleted)
         if replies:
             memory.firewalls.add_up(backward, updated & answered, deleted)
+            refused = deleted & _is_refused_at_once(table, forward, backward)
+            forward.flags[refused], backward.flags[refused] = SYN, RST | ACK
     if not answered.any():
         return forward if usable.all() else forward[usable]
     has_forward = usable & (counters.counted | ~answered | (forward.traits & OPENER > 0))
@@ -76,6 +79,14 @@ def records_of(
     places = np.flatnonzero(np.column_stack([has_forward, answered]))
     both = RecordBatch.concat([forward, backward])
     return both[(places >> 1) + (places & 1) * len(table)]
+
+
+def _is_refused_at_once(table: FieldTable, forward: RecordBatch, backward: RecordBatch) -> Mask:
+    """For a firewall that sends no TCP flags. Only a reset ends a connection after two packets."""
+    refused: Mask = (forward.packets == 1) & (backward.packets == 1) & (forward.protocol == TCP)
+    refused &= (table["initiator_bytes"] == 0) & (table["responder_bytes"] == 0)
+    refused &= (forward.flags == UNKNOWN) & (forward.end - forward.start < _MAX_REFUSAL_SECONDS)
+    return refused
 
 
 def _stated_traits(table: FieldTable) -> Array:

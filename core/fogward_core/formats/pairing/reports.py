@@ -3,6 +3,7 @@
 import numpy as np
 
 from fogward_core.arrays import Array, Mask, constant
+from fogward_core.base.addresses import PRIVATE_RANGES, Networks
 from fogward_core.base.flows import ACK, RST, SYN, TCP, UDP, UNKNOWN, FlowBatch, Phase
 from fogward_core.formats.pairing import icmp
 from fogward_core.formats.pairing.conversations import (
@@ -35,6 +36,7 @@ from fogward_core.formats.ports import CLIENT_RANKS, SERVICE
 MAX_SAMPLED_ANSWERS = 64
 
 _UPDATE, _END = constant(Phase.UPDATE, np.uint8), constant(Phase.END, np.uint8)
+_PRIVATE = Networks(PRIVATE_RANGES)
 
 
 def flows_of(states: Conversations) -> FlowBatch:
@@ -136,6 +138,7 @@ def _second_opened(states: Conversations) -> Mask:
         -start,
         packets * (states.protocol != TCP),  # a flood outnumbers its answers
         ports,
+        (_PRIVATE.contains(states.src), _PRIVATE.contains(states.dst)),  # for NTP's equal ports
     )
     first, second = np.array(signs, np.float64).swapaxes(0, 1)
     # Each sign outweighs all that follow it.

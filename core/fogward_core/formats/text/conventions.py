@@ -54,6 +54,7 @@ class FileConventions:
         self._orders = list(DATE_ORDERS)
         self._decimal_marks: set[str] = set()
         self._group_marks: set[str] = set()
+        self._days: set[str] = set()
         self._days_by_hour: dict[int, set[str]] = {0: set(), 23: set()}
 
     @property
@@ -121,6 +122,7 @@ class FileConventions:
             if len(self._orders) == 1:
                 return
         self._orders = list(self._orders_that_pass_midnight()) or self._orders
+        self._orders = list(self._orders_of_one_year()) or self._orders
         if (days := self._readings(doubtful))[1:]:
             raise AmbiguousFileError(
                 f"the date {doubtful['day']} is ambiguous ({' or '.join(days)}), and no other "
@@ -131,9 +133,9 @@ class FileConventions:
         for day, hour, half in dict.fromkeys(each.group("day", "hour", "half") for each in dates):
             fitting = [order for order in self._orders if order in days_by_order(day)]
             self._orders = fitting or self._orders
-            days = self._days_by_hour.get(hour_of_day(hour, half))
-            if days is not None and len(days) < _MAX_DAYS_KEPT:
-                days.add(day)
+            for days in (self._days, self._days_by_hour.get(hour_of_day(hour, half))):
+                if days is not None and len(days) < _MAX_DAYS_KEPT:
+                    days.add(day)
 
     def _readings(self, date: re.Match[str]) -> list[str]:
         days = days_by_order(date["day"])
@@ -151,6 +153,13 @@ class FileConventions:
                 for hour in (23, 0)
             )
             if any(day + timedelta(days=1) in early for day in late):
+                yield order
+
+    def _orders_of_one_year(self) -> Iterator[str]:
+        """No log has 13/02/26 and 14/02/26 because it skipped from 2013 to 2014."""
+        for order in self._orders:
+            days = (days_by_order(text).get(order) for text in self._days)
+            if len({day.year for day in days if day}) == 1:
                 yield order
 
 

@@ -1,14 +1,14 @@
 """Cuts bytes that arrive in pieces into lines, or into JSON objects, of bounded length."""
 
-import codecs
 import io
 import json
 import re
 
 from fogward_core.formats.text.cells import MAX_LINE_LENGTH as MAX_LINE_LENGTH
+from fogward_core.formats.text.encodings import TextDecoder
 from fogward_core.formats.text.json_records import DECODER
 
-_OPENING = re.compile(rb"(\xef\xbb\xbf)?\s*(\[\s*([{\]]|$)|\{\s*\n\s)")
+_OPENING = re.compile(r"\s*(\[\s*([{\]]|$)|\{\s*\n\s)", re.ASCII)
 _BETWEEN_OBJECTS = re.compile(r"[\s,\[\]\ufeff]*")
 _NEXT_OBJECT = re.compile(r"\}[\s,]{0,100}(?=\{)")
 _MAX_FLAT_LENGTH = 4000
@@ -24,8 +24,7 @@ class LineSplitter:
     """
 
     def __init__(self) -> None:
-        utf8 = codecs.getincrementaldecoder("utf-8-sig")(errors="replace")
-        self._decoder = io.IncrementalNewlineDecoder(utf8, translate=True)
+        self._decoder = io.IncrementalNewlineDecoder(TextDecoder(), translate=True)
         self._unfinished = ""
         self._dropping = False
 
@@ -50,7 +49,7 @@ class LineSplitter:
 
 
 def is_json_document(head: bytes) -> bool:
-    return _OPENING.match(head) is not None
+    return _OPENING.match(TextDecoder().decode(head)) is not None
 
 
 class ObjectSplitter:
@@ -61,7 +60,7 @@ class ObjectSplitter:
     """
 
     def __init__(self) -> None:
-        self._decoder = codecs.getincrementaldecoder("utf-8-sig")(errors="replace")
+        self._decoder = TextDecoder()
         self._text = ""
         self._dropping = False
 

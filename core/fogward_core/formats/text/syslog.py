@@ -11,9 +11,15 @@ _PRIORITY = r"(?:\d{1,6} )?<\d{1,3}>"  # over TCP, the length may come first
 _WORD = r"[^\s{]*[^\s{:] "
 # A year, a zone, a host or a facility may come before the program, whose name ends in a colon.
 _SENDER = rf"(?:(?:{_WORD}){{0,4}}?[^\s{{]+:(?: |(?=[{{@]))|(?:{_WORD}){{1,2}}(?=[{{@]))"
-_RFC_5424 = rf'{_PRIORITY}1 (?:\S+ ){{5}}(?:-|(?:\[(?:[^"\]]|"(?:[^"\\]|\\.)*+")*+\])++)(?: |$)'
+_STRUCTURED_DATA = r'(?:-|(?:\[(?:[^"\]]|"(?:[^"\\]|\\.)*+")*+\])++)(?: |$)'
+_RFC_5424 = rf"(?:{_PRIORITY}1 \S+|1 \d{{4}}-\d\d-\d\dT\S+) (?:\S+ ){{4}}{_STRUCTURED_DATA}"
+_RFC_3164 = rf"(?:{_PRIORITY} ?)?(?:{_STAMP}) {_SENDER}"
+# A server may put its own time and the sender's address before a message's whole header.
+_RELAY = rf"(?:{_PRIORITY} ?)?(?:{_STAMP})[ \t](?:[^\s{{]*[^\s{{:][ \t]){{1,2}}"
+# A log viewer's export has its columns between tabs, and `docker logs -t` gives only the time.
+_VIEWER = rf"(?:{_STAMP})(?: |(?:\t[^\t{{]*+){{0,4}}\t)(?=\{{)"
 _PREFIX = re.compile(
-    rf"(?:{_RFC_5424}|(?:{_PRIORITY} ?)?(?:{_STAMP}) {_SENDER}|{_PRIORITY}{_SENDER}?|(?=@cee:))"
+    rf"(?:(?:{_RELAY})??(?:{_RFC_5424}|{_RFC_3164})|{_VIEWER}|{_PRIORITY}{_SENDER}?|(?=@cee:))"
     r"[\ufeff ]*(?:@cee: *)?"
 )
 _REMARK = re.compile(rf"-- .* --$|(?:{_STAMP}) (?:\S+ )?(?:last message repeated|-- MARK --)")

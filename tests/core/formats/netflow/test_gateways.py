@@ -164,6 +164,16 @@ def test_a_firewall_that_counts_packets_is_waited_for():
         assert is_answered(flows).tolist() == [True, False]
 
 
+@pytest.mark.parametrize("read", [live, replayed])
+@pytest.mark.parametrize(
+    ("seconds", "counters", "refused"),
+    [(0, (0, 0, 1, 1), 1), (0, (0, 0, 4, 3), UNKNOWN), (90, (0, 0, 1, 1), UNKNOWN)],
+)
+def test_a_teardown_after_one_empty_packet_each_way_is_a_refusal(read, seconds, counters, refused):
+    (flow,) = final(read(event(DELETED, seconds, counters)))
+    assert picked(flow, "src refused") == (DEVICE, refused)
+
+
 def test_a_running_flow_with_only_bytes_back_is_answered():
     assert is_answered(collected(event(UPDATED, 60, (300, 9000)))).tolist() == [True]
 

@@ -249,3 +249,10 @@ def test_sampling_does_not_change_who_is_sanctioned(sampling):
     reports = site_traffic(60, sampling)
     assert set(reports.sampling.tolist()) == {sampling}
     assert sanctioned(reports) == {SCANNER, FLOODER}
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_the_private_address_has_asked_where_nothing_else_tells(order):
+    ntp = pair(record(protocol=UDP, src_port=123, dst_port=123))
+    (flow,) = final(collected(export(*ntp[::order])))
+    assert picked(flow, "src dst") == (DEVICE, SERVER)

@@ -38,6 +38,23 @@ def test_rows_that_run_past_midnight_decide_the_order(column, form):
     assert column("start", spelled(times, form)) == (times, [])
 
 
+@pytest.mark.parametrize(
+    ("form", "days"),
+    [("%d.%m.%y %H:%M", [0]), ("%d/%m/%y %H:%M", [1, 2]), ("%y-%m-%d %H:%M", [0, 1])],
+)
+def test_a_year_of_two_digits_follows_dots_or_is_the_number_that_stays(column, form, days):
+    times = [MARCH_12 + (day + 0.5) * DAY for day in days]
+    assert column("start", spelled(times, form)) == (times, [])
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-8-sig"])
+@pytest.mark.parametrize("mark", ["\xa0", "\u2019"])
+def test_thousands_are_read_in_each_encoding_that_excel_saves(tmp_path, encoding, mark):
+    text = table([FLOW | {"src_bytes": f"12{mark}345", "note": "caf\xe9"}], delimiter=";")
+    [flow], skips = read_text(tmp_path / "flows.csv", text.encode(encoding))
+    assert (flow["src_bytes"], skips) == (12_345, [])
+
+
 def test_a_file_that_nothing_decides_is_refused_whole(column):
     with pytest.raises(InputError, match=r"12/03/2026 is ambiguous \(2026-03-12 or 2026-12-03\)"):
         column("start", ["03/03/2026 10:00", "12/03/2026 10:00"])

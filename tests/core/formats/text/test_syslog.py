@@ -20,6 +20,12 @@ PREFIXES = [
     "[ 1234.567890] fw suricata[77]: ",
     "1798884000.123456 fw suricata[77]: ",
     "@cee: ",
+    "1 2027-01-02T10:00:00Z fw suricata 77 - - ",
+    "Jan  2 10:00:00 10.0.0.1 Jan  2 10:00:00 fw suricata[77]: ",
+    "Jan  2 10:00:00 10.0.0.1 1 2027-01-02T10:00:00Z fw suricata 77 - - ",
+    "2027-01-02 10:00:00\tLocal5.Info\t10.0.0.1\tJan  2 10:00:00 suricata[77]: ",
+    "2027-01-02T10:00:00\tInformational\tsuricata\t",
+    "2027-01-02T10:00:00.123456789Z ",
 ]
 NOISE = "-- Boot 5f3a --\n" + "Jan  2 10:00:00 fw dnsmasq[9]: src 10.0.0.1, dst, started\n" * 30
 
@@ -38,8 +44,9 @@ def test_the_journal_as_json(tmp_path):
     assert read_text(tmp_path / "journal", text) == ([only_flow(messages[1])], [])
 
 
-def test_json_that_another_program_quotes_is_no_flow(tmp_path):
-    text = f"Jan  2 10:00:00 fw sshd[9]: Invalid user x: {json.dumps(eve_record())}\n"
+@pytest.mark.parametrize("quoted", ["Invalid user x: ", "Jan  2 10:00:00 fw suricata: "])
+def test_json_that_another_program_quotes_is_no_flow(tmp_path, quoted):
+    text = f"Jan  2 10:00:00 fw sshd[9]: {quoted}{json.dumps(eve_record())}\n"
     with pytest.raises(InputError, match="none of its syslog messages"):
         read_text(tmp_path / "syslog", text)
 
