@@ -55,7 +55,10 @@ class Guessing(Behaviour):
         port = flows.batch.flows.dst_port[flows.report]
         if port == FTP and _moves_files(flows):
             return None
-        return _in_one_connection(flows) or _in_sessions(
+        # Any connection looks short when few of its packets are sampled, and all look alike.
+        if (found := _in_one_connection(flows)) or flows.batch.flows.sampling[flows.report] > 1:
+            return found
+        return _in_sessions(
             flows.where((flows.port == port) & (flows.protocol == TCP) & flows.answered)
         )
 
@@ -140,7 +143,8 @@ def _is_on_a_timer(flows: RecentFlows) -> bool:
 
 def _in_one_connection(flows: RecentFlows) -> Finding | None:
     batch, report = flows.batch, flows.report
-    if batch.flows.src_packets[report] < MIN_TRIES_PACKETS:
+    # A few samples that fall close together show no pace.
+    if batch.flows.src_packets[report] < MIN_TRIES_PACKETS * max(batch.flows.sampling[report], 1):
         return None
     if (pace := _pace_of_tries(batch)[report]) < 1:
         return None

@@ -134,6 +134,17 @@ def test_a_flood_from_ever_new_ports_is_stopped_though_few_packets_are_sampled(t
     assert (found["host"], found["kind"]) == (DEVICE, "flood")
 
 
+def test_sampled_long_sessions_at_many_shells_are_no_guessing(tmp_path):
+    def keystroke(draw):
+        host = draw.randrange(1, 200)
+        ends = [(DEVICE, 40000 + host), (f"192.168.2.{host}", 22)]
+        draw.shuffle(ends)
+        return name_packets.tcp(*ends[0], *ends[1], bytes(80), ACK | PSH)
+
+    found = replayed(tmp_path / "sflow", 10, 120, keystroke, rate=16)
+    assert (found["sanctions"], found["alerts"]) == ([], [])
+
+
 def test_sampled_parallel_downloads_are_no_flood(tmp_path):
     def download(draw):
         ends = [(DEVICE, draw.randrange(40000, 40100)), (SERVER, 443)]
