@@ -56,6 +56,7 @@ _PROTOCOLS = {"icmp6": ICMPV6, "ipip": 4, "rte6": 43, "frag6": 44, "nohe6": 59, 
 _PROTOCOL_NAME = re.compile(r"[A-Za-z][\w+/ -]{1,4}|AX\.25|3PC|0hop")
 _FLAGS = {"F": FIN, "S": SYN, "R": RST, "P": PSH, "A": ACK, "U": 32, "E": 64, "C": 128}
 _TYPE_AND_CODE = re.compile(r"(\d{1,3})[.,](\d{1,3})")
+_NEGATIVE_SECONDS = re.compile(r"18446744\d{9}\b")  # just under 2**64 milliseconds
 _NO_ADDRESS = bytes(16)
 _MAX_RESET_SIZE, _IPV6_EXTRA = 40, 20
 
@@ -187,7 +188,9 @@ def _times(cells: TextCells) -> Columns:
     lacks_end = (end == 0) & cells.has(field("end"))
     if cells.has(field("duration")):  # which is finer than the older CSV's whole seconds
         length = cells.convert(field("duration"), parse_seconds, 0, float)
-        cells.forgive(lacks_end, field("duration"))  # nfdump has subtracted the start from zero
+        # nfdump has subtracted the start from zero, or from an end that lies before it.
+        is_negative = cells.where(field("duration"), _is_negative)
+        cells.forgive(lacks_end | is_negative, field("duration"))
         end = np.where(lacks_end, 0, start + length)
     elif not cells.has(field("end")):
         end = start
@@ -198,6 +201,10 @@ def _times(cells: TextCells) -> Columns:
         is_timed = [cells.where(field(name), bool) for name in ("start", "event")]
         cells.refuse(~np.logical_or(*is_timed), f"{field('start')} is missing")
     return times
+
+
+def _is_negative(seconds: str) -> bool:
+    return _NEGATIVE_SECONDS.match(seconds) is not None
 
 
 def _ends(cells: TextCells) -> Columns:

@@ -147,3 +147,8 @@ def test_what_nfdump_makes_of_a_real_capture_reads_like_the_capture(shared_data,
     for options in ("csv", "csv -q", "csv -b", "csv -B", "json"):
         printed = subprocess.check_output(["nfdump", "-R", folder, "-o", *options.split()])
         assert shown(read(printed)) == expected, options
+
+
+def test_a_negative_duration_that_nfdump_has_wrapped_round_costs_no_row(read):
+    flows = read(OLDER.replace(",1.500,", ",18446744073709552.000,"))
+    assert (shown(flows), flows[0]["duration"]) == ([WEB, PING], 0)
