@@ -7,16 +7,16 @@ a node on its own can do without.
 import asyncio
 import os
 import socket
+import struct
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
-from google.protobuf.descriptor import ServiceDescriptor
+from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
 from google.protobuf.message import DecodeError, Message
 from google.protobuf.message_factory import GetMessageClass
 from grpclib.const import Cardinality, Handler, Status
-from grpclib.encoding.proto import ProtoCodec
 from grpclib.exceptions import GRPCError
 from grpclib.protocol import H2Protocol
 from grpclib.server import Server, Stream
@@ -26,6 +26,7 @@ from fogward_core.errors import InputError
 MAX_CONNECTIONS = 128  # so that idle callers take only so many descriptors
 MAX_REQUEST_BYTES = 4 * 2**20
 _BACKLOG, _ACCEPTED_AT_ONCE = 1024, 32
+_PREFIX = struct.Struct("!?I")  # of each message: whether it is compressed, and its length
 
 
 class LocalService:
@@ -40,7 +41,7 @@ class LocalService:
     def __mapping__(self) -> dict[str, Handler]:
         return {
             f"/{self._descriptor.full_name}/{each.name}": Handler(
-                _serve_with(getattr(self._servicer, each.name), each.client_streaming),
+                _serve_with(getattr(self._servicer, each.name), each),
                 Cardinality.STREAM_UNARY if each.client_streaming else Cardinality.UNARY_UNARY,
                 GetMessageClass(each.input_type),
                 GetMessageClass(each.output_type),
@@ -87,7 +88,7 @@ class _Server(Server):
     """When there are too many connections, the oldest that has no call makes room."""
 
     def __init__(self, services: Iterable[LocalService]) -> None:
-        super().__init__(list(services), codec=_Codec())
+        super().__init__(list(services))
         self._connections: list[H2Protocol] = []
 
     def hang_up(self) -> None:
@@ -101,16 +102,6 @@ class _Server(Server):
             min(made, key=lambda each: bool(each.processor.streams)).processor.close()
         self._connections.append(protocol := super()._protocol_factory())
         return protocol
-
-
-class _Codec(ProtoCodec):
-    def decode(self, data: bytes, message_type: Any) -> Any:
-        if len(data) > MAX_REQUEST_BYTES:
-            raise GRPCError(Status.RESOURCE_EXHAUSTED, f"over {MAX_REQUEST_BYTES:,} bytes")
-        try:
-            return super().decode(data, message_type)
-        except DecodeError:
-            raise GRPCError(Status.INTERNAL, "the request is not in protobuf") from None
 
 
 class _Context:
@@ -134,9 +125,29 @@ def _is_closed(protocol: H2Protocol) -> bool:
     return _is_made(protocol) and protocol.connection.is_closing()
 
 
-def _serve_with(method: Callable[[Any, _Context], Any], is_stream: bool) -> Callable[[Any], Any]:
+async def _requests(stream: Stream[Any, Any], kind: type[Message]) -> AsyncIterator[Message]:
+    """A call's messages. grpclib has no limit, and would first take in one of up to 4 GiB."""
+    read = stream._stream.recv_data
+    while prefix := await read(_PREFIX.size):
+        is_compressed, length = _PREFIX.unpack(prefix)
+        if length > MAX_REQUEST_BYTES:
+            raise GRPCError(Status.RESOURCE_EXHAUSTED, f"over {MAX_REQUEST_BYTES:,} bytes")
+        if is_compressed:
+            raise GRPCError(Status.INTERNAL, "a request may not be compressed")
+        if len(body := await read(length)) < length:
+            raise GRPCError(Status.INTERNAL, "the request is cut short")
+        try:
+            yield kind.FromString(body)
+        except DecodeError:
+            raise GRPCError(Status.INTERNAL, "the request is not in protobuf") from None
+
+
+def _serve_with(
+    method: Callable[[Any, _Context], Any], rpc: MethodDescriptor
+) -> Callable[[Any], Any]:
     async def serve(stream: Stream[Message, Message]) -> None:
-        if (request := stream if is_stream else await stream.recv_message()) is None:
+        requests = _requests(stream, GetMessageClass(rpc.input_type))
+        if (request := requests if rpc.client_streaming else await anext(requests, None)) is None:
             raise GRPCError(Status.INTERNAL, "the call has no request")
         try:
             reply = await method(request, _Context(stream))

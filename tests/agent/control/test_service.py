@@ -6,6 +6,9 @@ from contextlib import asynccontextmanager
 from types import SimpleNamespace
 
 import pytest
+from grpclib.client import Channel
+from grpclib.const import Cardinality, Status
+from grpclib.exceptions import GRPCError
 
 from fogward_agent.control import service
 from fogward_agent.control.client import LocalAgent, NoAnswer, ask
@@ -108,3 +111,22 @@ async def test_a_request_over_the_limit_is_refused_and_the_next_is_served(tmp_pa
             await ask(agent, "Share", wire.ShareRequest(sealed=bytes(MAX_REQUEST_BYTES)))
         with pytest.raises(InputError, match="over 200 characters"):
             await ask(agent, "Explain", wire.HostRequest(host="x" * 201))
+
+
+@pytest.mark.parametrize(
+    ("prefix", "status"),
+    [(b"\0\xff\xff\xff\xff", Status.RESOURCE_EXHAUSTED), (b"\1\0\0\0\1", Status.INTERNAL)],
+)
+@pytest.mark.parametrize("method", ["Share", "DeployModel"])
+@in_event_loop
+async def test_a_huge_or_compressed_request_is_refused_unread(
+    tmp_path, caplog, method, prefix, status
+):
+    route = f"/{service.SERVICE.full_name}/{method}", Cardinality.STREAM_UNARY
+    async with served(tmp_path), Channel(path=str(tmp_path / SOCKET_FILE)) as channel:
+        with pytest.raises(GRPCError) as refusal:
+            async with channel.request(*route, wire.Question, wire.Question, timeout=5) as call:
+                await call.send_request()
+                await call._stream.send_data(prefix)
+                await call.recv_message()
+    assert (refusal.value.status, "Traceback" in caplog.text) == (status, False)
