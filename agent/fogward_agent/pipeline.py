@@ -11,7 +11,13 @@ from cachetools import FIFOCache
 
 from fogward_agent.guard import Guard
 from fogward_agent.runtime.metrics import ACTIONS, AgentMetrics
-from fogward_agent.sources.queue import FlowQueue, QueuedFlows, QueuedNames, QueueItem
+from fogward_agent.sources.queue import (
+    FlowQueue,
+    QueuedFlows,
+    QueuedNames,
+    QueueItem,
+    is_out_of_step,
+)
 from fogward_core.base.flows import FlowBatch
 from fogward_core.base.verdicts import Labels
 from fogward_core.detectors.protocols import Pretrained
@@ -20,7 +26,6 @@ from fogward_proto.runtime.tasks import background
 
 MERGE_BYTES = 240_000  # about 2,000 reports; more would save little time, and take 1 MB a thousand
 DEEP_MERGE_BYTES = 2**15  # a deep model is slow, and commands and peers wait for each batch
-MAX_SKEW_SECONDS = 600.0  # a sensor may report a flow minutes after its last packet
 MAX_AFFECTED = 4096  # addresses; nobody takes them while no answer is held
 GATHER_SECONDS = 0.005
 # From one batch to the next, unless flows are left waiting. A trickle then shares the fixed cost.
@@ -96,7 +101,8 @@ class VerdictLoop:
         reports: dict[bool, list[QueuedFlows]] = {False: [], True: []}
         for each in arrivals:
             if isinstance(each, QueuedFlows):
-                reports[self._has_live_source and _is_out_of_step(each.flows)].append(each)
+                is_off = self._has_live_source and is_out_of_step(each.flows.observed, time.time())
+                reports[is_off].append(each)
         for out_of_step, alike in reports.items():
             if alike:
                 self._judge(alike, out_of_step)
@@ -156,7 +162,3 @@ class VerdictLoop:
             np.concatenate([each.attack for each in arrivals]),
         )
         self._node.teach(labels, time.monotonic())
-
-
-def _is_out_of_step(flows: FlowBatch) -> bool:
-    return bool(len(flows) and abs(flows.observed.max() - time.time()) > MAX_SKEW_SECONDS)

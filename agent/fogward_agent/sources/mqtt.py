@@ -5,17 +5,26 @@ import json
 import logging
 import secrets
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable
 from functools import partial
-from itertools import accumulate, pairwise, starmap
+from itertools import accumulate, groupby, pairwise, starmap
 from typing import Any, Self
+
+import numpy as np
 
 from fogward_agent.config.broker import broker_of, input_topics
 from fogward_agent.runtime.metrics import ACTIONS, NUMBERED_KINDS
-from fogward_agent.sources.queue import PIECE_FLOWS, QueuedFlows, QueuedNames, QueueItem
+from fogward_agent.sources.queue import (
+    MAX_SKEW_SECONDS,
+    PIECE_FLOWS,
+    QueuedFlows,
+    QueuedNames,
+    QueueItem,
+    is_out_of_step,
+)
 from fogward_agent.sources.sequence_numbers import SequenceTracker
 from fogward_agent.sources.source import Source, SourceContext
-from fogward_core.arrays import Array
+from fogward_core.arrays import Array, Floats
 from fogward_core.base.verdicts import Labels, Verdicts
 from fogward_core.errors import InputError
 from fogward_core.formats.json_messages import (
@@ -138,13 +147,14 @@ class MqttSource(Source):
         self.context.queue.offer(self.name, arrival, partial(self._shed, kind))
 
     def _gather(self, kind: str, message: _FlowMessage) -> None:
-        if kind != self._gathered_kind or self._gathered_rows + message.rows > PIECE_FLOWS:
+        rows = message.rows or 1  # an empty one needs an answer too
+        if kind != self._gathered_kind or self._gathered_rows + rows > PIECE_FLOWS:
             self._queue_gathered()
         if not self._gathered:
             self._gathered_kind, self._gathered_since = kind, time.monotonic()
             asyncio.get_running_loop().call_soon(self._queue_gathered)  # when the read is over
         self._gathered.append(message)
-        self._gathered_rows += message.rows
+        self._gathered_rows += rows
         if self.context.queue.is_overloaded:  # a quiet sender must not be shed with a busy one
             self._queue_gathered()
 
@@ -164,9 +174,13 @@ class MqttSource(Source):
                 for each in messages:  # so that a bad one costs only itself
                     self._queue_flows(kind, [each])
             return
+        rows = _slices(each.rows for each in messages)
+        if len(runs := _runs_by_clock(flows.observed, rows)) > 1:
+            for run in runs:
+                self._queue_flows(kind, messages[run])
+            return
         if len(flows):
             self.count_read(len(flows))
-        rows = list(_rows_of_each(messages))
         if is_json:
             answer = partial(self._answer_in_json, rows, flows.id)
         else:
@@ -235,8 +249,21 @@ class MqttSource(Source):
         self._warnings.warn(f"lost {kind} messages ({reason})", detail)
 
 
-def _rows_of_each(messages: Sequence[_FlowMessage]) -> Iterator[slice]:
-    return starmap(slice, pairwise(accumulate((each.rows for each in messages), initial=0)))
+def _slices(lengths: Iterable[int]) -> list[slice]:
+    """Consecutive slices of these lengths."""
+    return list(starmap(slice, pairwise(accumulate(lengths, initial=0))))
+
+
+def _runs_by_clock(observed: Floats, messages: list[slice]) -> list[slice]:
+    """Runs of messages that are all in step with this host's clock, or all out of step.
+
+    A batch is judged as one or the other, so a sensor with a wrong clock must not share one.
+    """
+    if len(messages) == 1 or not len(observed) or np.ptp(observed) <= MAX_SKEW_SECONDS:
+        return [slice(None)]
+    now = time.time()
+    runs = groupby(is_out_of_step(observed[rows], now) for rows in messages)
+    return _slices(len(list(run)) for _, run in runs)
 
 
 def _read_flows(payload: bytes) -> tuple[BatchNumber, PackedFlows]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fogward_core.arrays import Mask
+from fogward_core.arrays import Floats, Mask
 from fogward_core.base.addresses import words
 from fogward_core.base.flows import COLUMNS, UNKNOWN, FlowBatch
 from fogward_core.base.hashing import hash_combine
@@ -22,10 +22,12 @@ MAX_NAME_BYTES = 4 * 2**20  # of memory for each source, which is about 8,000 na
 PIECE_FLOWS = 1024  # a long batch is judged, or shed, in pieces of this size
 OVERLOAD_SECONDS = 1.0  # for which an overflow counts as overload
 MAX_WAIT_SECONDS = 0.5  # in the longest lane, under overload
+MAX_SKEW_SECONDS = 600.0  # a sensor may report a flow minutes after its last packet
 
 _SENDER_LANES = 64  # of each source; senders share them by a hash
 _REPORT_BYTES = sum(dtype.itemsize for dtype in COLUMNS.values())
 _ARRAY_BYTES = 150  # what an array costs however short, so that tiny messages are bounded too
+_JOINED_BYTES = 250  # of what is kept to answer each further message of a batch
 _NAME_BYTES, _ADDRESS_BYTES = 350, 60  # of Python's objects, without the name's characters
 
 
@@ -189,13 +191,19 @@ class FlowQueue:
         lane.bytes += sign * size
 
 
+def is_out_of_step(observed: Floats, now: float) -> bool:
+    """Whether the latest of these times is far from this host's clock."""
+    return bool(len(observed) and abs(observed.max() - now) > MAX_SKEW_SECONDS)
+
+
 def _cost(arrival: QueueItem) -> tuple[int, int]:
     if isinstance(arrival, QueuedNames):
         sizes = [len(each.name) + len(each.addresses) * _ADDRESS_BYTES for each in arrival.names]
         return 0, sum(sizes) + len(arrival.names) * _NAME_BYTES + _ARRAY_BYTES
     if isinstance(arrival, Labels):
         return 0, arrival.id.nbytes + arrival.attack.nbytes + 2 * _ARRAY_BYTES
-    return len(arrival.flows), len(arrival.flows) * _REPORT_BYTES + len(COLUMNS) * _ARRAY_BYTES
+    fixed = len(COLUMNS) * _ARRAY_BYTES + (arrival.messages - 1) * _JOINED_BYTES
+    return len(arrival.flows), len(arrival.flows) * _REPORT_BYTES + fixed
 
 
 def _by_sender(reports: QueuedFlows) -> list[tuple[int | None, QueuedFlows]]:

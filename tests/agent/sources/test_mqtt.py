@@ -1,11 +1,13 @@
 import asyncio
 import json
 import signal
+import time
 from dataclasses import replace
 
 import aiomqtt
 
 from fogward_agent.sources.mqtt import MqttSource
+from fogward_agent.sources.queue import PIECE_FLOWS
 from fogward_core.base.flows import FlowBatch
 from fogward_core.base.names import NameKind, NameRecord
 from fogward_proto.mqtt import codec
@@ -132,6 +134,28 @@ async def test_the_messages_of_one_read_share_a_batch_and_a_bad_one_costs_only_i
         each.answer(source.context.node.judge(each.flows).verdicts)
     assert [[row["id"] for row in json.loads(e)] for e in published[:2]] == [["1"], ["3", "4"]]
     assert [codec.decode_verdicts(each)[0] for each in published[2:]] == [(1, 0), (1, 2)]
+
+
+@in_event_loop
+async def test_a_sensor_with_a_wrong_clock_shares_no_batch_with_the_others():
+    source = new_source()
+    flow = '{"id": %d, "src": "10.0.0.1", "dst": "10.0.0.2", "protocol": "tcp", "start": %f}'
+    for number, skew in enumerate((0, 0, 86_400, 0, -86_400)):
+        source._receive(TOPICS.flows_json, (flow % (number, time.time() + skew)).encode())
+    await asyncio.sleep(0)
+    batches = source.context.queue.take(2**20)
+    assert [each.flows.id.tolist() for each in batches] == [[0, 1], [2], [3], [4]]
+
+
+@in_event_loop
+async def test_empty_messages_that_share_a_batch_still_fill_the_queue():
+    source = new_source()
+    for sequence in range(3000):
+        message = wire.FlowBatch(stream=1, sequence=sequence)
+        source._receive(TOPICS.flows, message.SerializeToString())
+    await asyncio.sleep(0)
+    assert source.context.queue.bytes > 3000 * 100
+    assert max(each.messages for each in source.context.queue.take(2**30)) == PIECE_FLOWS
 
 
 @in_event_loop
