@@ -31,6 +31,13 @@ NAT = f"""table ip nat {{
     }}
     chain out {{ type nat hook postrouting priority srcnat; oif wan masquerade; }}
 }}"""
+ZONES = """table inet zones {
+    chain out {
+        type filter hook output priority raw
+        meta nfproto ipv6 meta l4proto tcp ct zone set 300
+        meta nfproto ipv4 meta l4proto udp ct original zone set 7
+    }
+}"""
 DEAF = "table ip deaf { chain in { type filter hook input priority 0; policy drop; }; }"
 ACCOUNTING = "net.netfilter.nf_conntrack_acct"
 
@@ -199,7 +206,7 @@ def test_pings_have_type_and_code_as_ports_and_loopback_is_left_out(bed, listen)
 
 @pytest.mark.programs("ping")
 def test_the_kernel_leaves_out_passing_states_and_finds_each_entry_that_is_asked_for(bed):
-    bed.gateway.run("nft", "-f", "-", input=TRACK)
+    bed.gateway.run("nft", "-f", "-", input=f"{TRACK}\n{ZONES}")
     shown = json.loads(bed.gateway.run(sys.executable, "-c", LOOK_UP).stdout)
     assert shown["states"] == [1, ESTABLISHED, TIME_WAIT] * 2
     assert shown["found"] == shown["asked"]

@@ -31,7 +31,7 @@ ENTRY = np.dtype(
         ("id", "u4"),  # the kernel's, which it reuses
         ("status", "u4"),
         *((name, "u2") for name in ("src_port", "dst_port", "asked_dst_port", "nat_src_port")),
-        *((name, "u2") for name in ("icmp_id", "message_kind", "message_flags")),
+        *((name, "u2") for name in ("icmp_id", "zone", "message_kind", "message_flags")),
         *((name, "u1") for name in ("protocol", "tcp_state", "tcp_tracking")),
     ],
     align=True,
@@ -55,6 +55,7 @@ _FIELDS: dict[_Path, tuple[str, int]] = {
     (1, 2, 7): ("icmp_id", 2),  # ICMPv6's
     (1, 2, 8): ("src_port", 1),
     (1, 2, 9): ("dst_port", 1),
+    (1, 3): ("zone", 2),  # that holds for this direction only
     (2, 1, 1): ("dst", 4),  # the source of a reply
     (2, 1, 3): ("dst", 16),
     (2, 1, 2): ("nat_src", 4),  # where a reply goes
@@ -69,12 +70,14 @@ _FIELDS: dict[_Path, tuple[str, int]] = {
     (10, 1): ("dst_packets", 8),
     (10, 2): ("dst_bytes", 8),
     (12,): ("id", 4),
+    (18,): ("zone", 2),
     (22,): ("labels", 16),
 }
 _NESTS = {path[:depth] for path in _FIELDS for depth in range(1, len(path))}
 _REQUIRED = "id", "src", "dst", "protocol"
 _ATTRIBUTE_HEADER_BYTES = 4
 _FIRST_ATTRIBUTE = HEADER_BYTES + 4  # after the address family
+_ZONE_KIND = slice(-6, -4)  # in a request, which ends with that attribute
 _MAX_LENGTHS, _MAX_LAYOUTS_OF_A_LENGTH = 256, 16
 
 
@@ -125,6 +128,8 @@ def requests_for(entries: Array) -> bytes:
     requests = np.tile(template, (len(entries), 1))
     records = np.frombuffer(entries.tobytes(), np.uint8).reshape(-1, ENTRY.itemsize)
     requests[:, places] = records[:, sources]
+    # A kernel without zones refuses even zone 0, but passes over an attribute of kind 0.
+    requests[entries["zone"] == 0, _ZONE_KIND] = 0
     requests[:, HEADER_BYTES] = np.where(is_ipv4(entries["src"]), *conntrack.FAMILIES)
     return requests.tobytes()
 
@@ -226,7 +231,8 @@ def _request_template() -> tuple[Array, list[int], list[int]]:
         inner = sorted(each for each in (*_NESTS, *_FIELDS) if each[:-1] == path)
         return attribute(path[-1] | conntrack.NESTED, b"".join(map(nest, inner)))
 
-    message = request(conntrack.GET, bytes(4) + nest((1,)))
+    ends = attribute(1 | conntrack.NESTED, nest((1, 1)) + nest((1, 2)))
+    message = request(conntrack.GET, bytes(4) + ends + nest((18,)))
     places, sources = list[int](), list[int]()
     for path, start, end in _walk(message, (), _FIRST_ATTRIBUTE, len(message)):
         if path in _FIELDS:

@@ -99,7 +99,7 @@ def test_only_our_label_means_forged(bits, forged):
 
 
 @settings(deadline=None, max_examples=40)
-@given(st.lists(st.tuples(entries(), st.integers(13, 21), st.binary(max_size=9)), min_size=1))
+@given(st.lists(st.tuples(entries(), st.integers(13, 17), st.binary(max_size=9)), min_size=1))
 def test_any_entries_are_read_in_order_whatever_else_their_messages_hold(sent):
     data = b"".join(encode(entry, attribute(kind, value)) for entry, kind, value in sent)
     assert holds(read_entries(data), [entry for entry, _, _ in sent])
