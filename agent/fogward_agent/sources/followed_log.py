@@ -3,6 +3,7 @@
 import asyncio
 import math
 import os
+import secrets
 import stat
 import time
 from pathlib import Path
@@ -257,7 +258,7 @@ class _OpenLog:
             self._source.offer_names(self._parser.take_names())
             self._source.offer(parsed.flows)
             for records in self._parser.take_records():
-                self._pairing = self._pairing or LivePairing()
+                self._pairing = self._pairing or LivePairing(secrets.randbits(64))
                 self._pairing.add(records, time.monotonic())
             damaged |= parsed.damaged
         if damaged:

@@ -1,6 +1,7 @@
 """A collector for NetFlow v5, v9, IPFIX and sFlow v5 over UDP."""
 
 import asyncio
+import secrets
 import socket
 import time
 from collections import deque
@@ -45,7 +46,7 @@ class NetflowSource(Source):
     async def opened(self) -> AsyncIterator[None]:
         listen, loop = self.context.settings.netflow_listen, asyncio.get_running_loop()
         assert listen
-        self._decoder, self._pairing = ExportDecoder(), LivePairing()
+        self._decoder, self._pairing = ExportDecoder(), LivePairing(secrets.randbits(64))
         self._lacking: dict[str, float] = {}  # until when each exporter is said to lack a template
         self._due = deque[float]()  # when records will have waited long enough for their replies
         self._arrived = asyncio.Event()

@@ -1,4 +1,4 @@
-"""Conversations holds what the records between two ends add up to."""
+"""The columns that hold what the records between two ends add up to, and their keys."""
 
 from dataclasses import dataclass
 from operator import attrgetter
@@ -85,12 +85,23 @@ class Conversations:
 
 
 def keys_and_sides(
-    exporter: Array, src: Array, dst: Array, src_port: Array, dst_port: Array, protocol: Array
+    exporter: Array,
+    src: Array,
+    dst: Array,
+    src_port: Array,
+    dst_port: Array,
+    protocol: Array,
+    secret: int,
 ) -> tuple[Array, Mask]:
-    """For each record a hash that both directions share, and which of the two it goes in."""
+    """For each record a hash that both directions share, and which of the two it goes in.
+
+    Records with one hash are one conversation. Whoever knows the `secret` can choose IPv6 addresses
+    that give many flows the same hash.
+    """
     ends = end_ports(protocol, src_port, dst_port) * _ODD
     high, low = words(np.concatenate([src, dst])).T
-    sender, receiver = hash_combine(ends.ravel() + high * _OTHER_ODD, low).reshape(2, -1)
+    ends = (ends.ravel() + high * _OTHER_ODD) * np.uint64(secret | 1)
+    sender, receiver = hash_combine(ends, low).reshape(2, -1)
     keys = hash_combine(sender + receiver, exporter * _ODD + protocol)
     return keys << ROW_BITS, sender > receiver
 

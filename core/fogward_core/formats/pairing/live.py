@@ -18,11 +18,11 @@ class LivePairing:
     """Pairs live records. A flow is ready once it has both directions, or after a timeout.
 
     When the table is full, it forgets the conversations that have been silent longest, and reports
-    them first if need be.
+    them first if need be. A `secret` of 64 random bits keeps senders from making flows collide.
     """
 
-    def __init__(self) -> None:
-        self._table = ConversationTable()
+    def __init__(self, secret: int = 0) -> None:
+        self._table = ConversationTable(secret)
         self._records: list[RecordBatch] = []
         self._times: list[float] = []
         self._count = 0

@@ -25,7 +25,8 @@ class ConversationTable:
     adds more records. A conversation is forgotten when its last state is freed.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, secret: int = 0) -> None:
+        self._secret = secret
         size = MAX_STATES + MAX_RECORDS
         # The lowest slots are used first, and zeros take no memory until they are written.
         self.states = Conversations.zeros(size)
@@ -83,7 +84,7 @@ class ConversationTable:
         early = records.start - began < _FIRST_SECONDS
         numbers = np.arange(self._added, self._added + len(records))
         self._began, self._added = began[-1], self._added + len(records)
-        key, side = keys_and_sides(records.exporter, *ends)
+        key, side = keys_and_sides(records.exporter, *ends, self._secret)
         new = Arrivals(records, key, side, marks_of(records), early, times, numbers)
         if len(rows := (records.quoted_protocol != UNKNOWN).nonzero()[0]):
             self._attach_errors(new, rows)
@@ -99,6 +100,7 @@ class ConversationTable:
             errors.quoted_src_port,
             errors.quoted_dst_port,
             errors.quoted_protocol.astype(np.uint8),
+            self._secret,
         )
         places, is_known = self._find(key)
         ended = np.where(is_known, self.states.end.take(self._slots.take(places)), inf)

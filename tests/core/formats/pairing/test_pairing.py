@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -19,6 +21,7 @@ from fogward_core.base.flows import (
 )
 from fogward_core.detectors.registry import make_detector
 from fogward_core.features.scaling import DIMENSION
+from fogward_core.formats.pairing import conversations
 from fogward_core.formats.pairing.live import LivePairing
 from fogward_core.formats.pairing.recorded import recorded_flows
 from fogward_core.formats.pairing.records import RecordBatch
@@ -256,3 +259,15 @@ def test_the_private_address_has_asked_where_nothing_else_tells(order):
     ntp = pair(record(protocol=UDP, src_port=123, dst_port=123))
     (flow,) = final(collected(export(*ntp[::order])))
     assert picked(flow, "src dst") == (DEVICE, SERVER)
+
+
+def test_addresses_that_are_chosen_to_collide_do_not_hide_a_live_scan():
+    probes = decoded(export(*(record(src_port=port, flags=SYN) for port in range(2000, 2100))))
+    # Each address cancels out its port, if the hash is known.
+    halves = np.stack([np.zeros(100, np.uint64), probes.src_port * conversations._ODD], axis=1)
+    probes = replace(probes, src=halves.view(probes.src.dtype)[:, 0])
+    counts = []
+    for pairing in (LivePairing(), LivePairing(secret=0x1234_5678_9ABC_DEF0)):
+        pairing.add(probes, 0.0)
+        counts.append(len(pairing.take(2.0)))
+    assert counts == [1, 100]
