@@ -26,7 +26,12 @@ from fogward_core.formats.netflow.headers import (
 )
 from fogward_core.formats.netflow.streams import OPTIONS_READ, Stream, stated_rates
 from fogward_core.formats.netflow.table import FieldTable, WaitingSets
-from fogward_core.formats.netflow.templates import V5_TEMPLATE, Template, read_templates
+from fogward_core.formats.netflow.templates import (
+    MAX_VARIABLE_FIELDS,
+    V5_TEMPLATE,
+    Template,
+    read_templates,
+)
 from fogward_core.formats.pairing.records import RecordBatch
 
 MAX_TEMPLATES = 128  # for each exporter, as is the next
@@ -39,6 +44,9 @@ _IPFIX_HEADER = struct.Struct("!2xHIII")
 _V5_INTERVAL = 0x3FFF  # the other two bits name a mode, which some exporters leave out
 _TEMPLATE_WORK = 64  # each template in a batch counts as this many records, to keep batches short
 _CUT_SHORT = "a datagram is cut short"
+_BAD_TEMPLATE = (
+    f"a template is cut short or empty, or has over {MAX_VARIABLE_FIELDS} fields of variable length"
+)
 
 _Key = TypeVar("_Key")
 _Value = TypeVar("_Value")
@@ -210,7 +218,7 @@ class NetflowDecoder:
         version = key[1]
         for number, template in read_templates(body, version, kind == TEMPLATE_SETS[version][1]):
             if template is None:
-                self._problems.skip(datagram, "a template is cut short or empty")
+                self._problems.skip(datagram, _BAD_TEMPLATE)
                 exporter.templates.pop((key, number), None)  # the earlier one no longer holds
                 continue
             if (key, number) not in exporter.templates:

@@ -18,6 +18,8 @@ from fogward_core.formats.netflow.elements import (
 )
 from fogward_core.formats.netflow.headers import FIRST_DATA_SET, IPFIX, PAIR
 
+MAX_VARIABLE_FIELDS = 128  # each takes memory for as long as its template is kept
+
 _VARIABLE = 0xFFFF  # IPFIX's length for a field that states its own. H3C uses it in v9 too.
 _LONG = 255  # a stated length that is followed by the real one, in two bytes
 _ENTERPRISE_BIT = 0x8000
@@ -138,7 +140,7 @@ V5_TEMPLATE = Template(
 def read_templates(
     body: bytes, version: int, is_options: bool
 ) -> Iterator[tuple[int, Template | None]]:
-    """Each template of a set with its id. One that is cut short or has no content is None."""
+    """Each template of a set with its id. One that is cut short, empty or too large is None."""
     at, header = 0, PAIR.size + 2 * is_options
     while at + header <= len(body):
         number, count = PAIR.unpack_from(body, at)
@@ -175,4 +177,6 @@ def _template(layout: bytes, version: int, is_options: bool) -> Template | None:
             fields.append(((high << 16 | low, element ^ _ENTERPRISE_BIT), length))
         else:
             fields.append((element, length))
-    return Template(fields, is_options) if any(length for _, length in fields) else None
+    lengths = [length for _, length in fields]
+    is_usable = any(lengths) and lengths.count(_VARIABLE) <= MAX_VARIABLE_FIELDS
+    return Template(fields, is_options) if is_usable else None

@@ -13,6 +13,7 @@ from fogward_core.formats.netflow.datagrams import MAX_EXPORTERS
 from fogward_core.formats.netflow.decoder import ExportDecoder
 from fogward_core.formats.netflow.messages import bare_datagrams, is_export
 from fogward_core.formats.netflow.sets import MAX_TEMPLATES
+from fogward_core.formats.netflow.templates import MAX_VARIABLE_FIELDS
 from tests.command import fogward
 from tests.exports import (
     T0,
@@ -326,3 +327,12 @@ def test_no_datagram_raises_or_makes_an_impossible_flow(datagrams):
     content = b"".join(datagrams)
     if is_export(content):
         read(content)
+
+
+@pytest.mark.parametrize("excess", [0, 1])
+def test_a_template_with_too_many_fields_of_variable_length_is_refused(excess):
+    count, decoder = MAX_VARIABLE_FIELDS + excess, ExportDecoder()
+    layout = struct.pack("!6H", 256, 2 + count, 8, 4, 12, 4) + b"\0\x60\xff\xff" * count
+    sets = flow_set(2, layout), flow_set(256, b"\n\0\0\1\n\0\0\2" + bytes(count))
+    assert len(decoded(message(*sets), decoder=decoder)) == 1 - excess
+    assert sum("variable length" in why for *_, why in decoder.problems.skipped) == excess
