@@ -117,7 +117,7 @@ async def _paced(send, pieces, seconds, settings):
             send(piece)
         await asyncio.sleep(SETTLING_SECONDS)
         cpu_seconds = sender.cpu_seconds() - cpu_seconds
-        return Cost(sender.agent.metric("flows_total"), cpu_seconds, sender.peak())
+        return Cost(sender.agent.metric("flows_judged_total"), cpu_seconds, sender.peak())
 
 
 def _peers(folder):

@@ -79,12 +79,13 @@ class LogSource(Source):
         return damaged
 
     def _read_some(self) -> bool:
-        """Reads one block, and says whether there was any. Names go before the flows they name."""
+        """Reads one block, and says whether more waits. Names go before the flows they name."""
         main, *beside = self._followed()
         if self._name_blocks < MAX_NAME_BLOCKS and any(each.read_block() for each in beside):
             self._name_blocks += 1
             return True
-        has_more = main.read_block() or self._name_blocks == MAX_NAME_BLOCKS
+        # Reading on after a short block would follow a busy writer a few lines at a time.
+        has_more = main.read_block() == _BLOCK_SIZE or self._name_blocks == MAX_NAME_BLOCKS
         self._name_blocks = 0
         # Zeek makes a log only when it has something to write there.
         notes = main.note, *(each.note for each in beside if not each.is_missing)
@@ -125,8 +126,8 @@ class _FollowedPath:
         for log in self._logs:
             log.close()
 
-    def read_block(self) -> bool:
-        """Reads one block, and says whether there was any."""
+    def read_block(self) -> int:
+        """Reads up to one block, and returns its size."""
         current = None
         try:
             current = self._current()
@@ -137,8 +138,8 @@ class _FollowedPath:
             self._holds_history &= isinstance(error, PermissionError)
         for log in list(self._logs):
             try:
-                if log.read_block():
-                    return True
+                if size := log.read_block():
+                    return size
             except OSError as error:
                 self._note_error(error)
             if log is current:
@@ -147,7 +148,7 @@ class _FollowedPath:
                 log.drop_half_line()
                 log.close()
                 self._logs.remove(log)
-        return False
+        return 0
 
     def _current(self) -> "_OpenLog":
         status = self._path.stat()
@@ -208,7 +209,7 @@ class _OpenLog:
         self._parser.take_waiting()
         self._counted_from_start = self._position == 0
 
-    def read_block(self) -> bool:
+    def read_block(self) -> int:
         self._release_waiting()
         # The size alone would miss a file that was truncated and has already grown back.
         known = len(self._last_read)
@@ -216,18 +217,18 @@ class _OpenLog:
         if not block.startswith(self._last_read):
             self.drop_half_line()
             self._rewind()  # the parser stays, since Zeek will not write its header again
-            return True
+            return self.read_block()
         if len(block) == known:
             # Only a later line would show that a look-up has had no reply in time.
             if time.monotonic() - self._last_growth > REPLY_TIMEOUT:
                 self._source.offer_names(self._parser.take_names(math.inf))
-            return False
+            return 0
         self._position += len(block) - known
         self._last_read = block[-_OVERLAP:]
         self.last_use = self._last_growth = time.monotonic()
         # A writer that keeps its place in a truncated file leaves a hole of zeros before it.
         self._take(self._splitter.feed(block[known:].lstrip(b"\0")))
-        return True
+        return len(block) - known
 
     def drop_half_line(self) -> None:
         if self._splitter.finish():

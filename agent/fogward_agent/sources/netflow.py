@@ -19,7 +19,7 @@ from fogward_proto.runtime.tasks import background
 
 MAX_LIVE_DATAGRAM_BYTES = 9216  # a jumbo frame; it bounds how long one holds the event loop
 
-_GATHER_SECONDS = 0.05  # exporters send in bursts, and a burst costs least as one batch
+_GATHER_SECONDS = 0.25  # each batch has a fixed cost, and an export is seconds old in any case
 _TURN_SECONDS = 0.005
 _RECEIVE_BUFFER = 4 << 20  # the kernel caps this at net.core.rmem_max
 _NOTE_SECONDS = 300.0
