@@ -42,8 +42,8 @@ PAGES = (
 COMMANDS = (
     "status", "devices", "devices --json", "devices sensor-0", "explain sensor-0", "history",
     "history sensor-7", "history --since 30d --level sanction --json", "name 10.1.0.9 porch",
-    "sanctions", "peers", "profile sensor-0", "profile sensor-0 --mud", "lock", "unlock sensor-3",
-    "block 203.0.113.0/24", "block example.net", "block 10.1.0.30", "release 10.1.0.30", "expect",
+    "sanctions", "peers", "profile sensor-0", "profile sensor-0 --mud", "lock",
+    "block 203.0.113.0/24", "block example.net", "block 10.1.0.30", "expect",
     "expect sensor-5 scan", "allow", "mode", "label sensor-0 attack", "blocklists", "indicators",
     "rollback", "model",
 )  # fmt: skip

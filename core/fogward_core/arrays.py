@@ -82,8 +82,3 @@ def quantiles(values: Array, *shares: float) -> list[float]:
     places = np.multiply(shares, len(values) - 1)
     found: list[float] = np.interp(places, np.arange(len(values)), np.sort(values)).tolist()
     return found
-
-
-def ramp(values: Array, low: float, high: float) -> Floats:
-    """Maps values to 0 up to `low`, and from there evenly to 1 at `high`."""
-    return np.minimum(np.maximum((values - low) / (high - low), ZERO), ONE)
