@@ -23,8 +23,8 @@ _NUMBERS = [
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Evaluation:
-    """A learner's figures on each trial, and its first trained model.
+class RunScores:
+    """A detector's figures on each trial.
 
     `mean("mcc")` gives one figure over the trials, and `findings()` all that `--json` prints.
     """
@@ -34,10 +34,6 @@ class Evaluation:
     # Means over the runs, and None for a model file:
     training_seconds: float | None  # of processor time
     validation_mcc: float | None  # by which to choose a detector and leave the test rows out of it
-    # Of the first run, for curves and explanations:
-    learner: Learner
-    trial: Trial
-    probabilities: Floats
 
     def values(self, figure: str) -> list[float]:
         """A figure from each of the runs that have it."""
@@ -79,6 +75,16 @@ class Evaluation:
             "confusion": self.confusion.tolist(),
             "runs": [{figure: getattr(run, figure) for figure in _NUMBERS} for run in self.runs],
         }
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Evaluation(RunScores):
+    """A learner's figures on each trial, and its first trained model."""
+
+    # Of the first run, for curves and explanations:
+    learner: Learner
+    trial: Trial
+    probabilities: Floats
 
 
 def evaluate(
