@@ -1,15 +1,13 @@
 """Learners by name. Nothing heavy is imported until one is asked for."""
 
-import sys
-from pathlib import Path
 from pkgutil import resolve_name
-from runpy import run_path
 from typing import TYPE_CHECKING
 
 from fogward_core.detectors.registry import STREAMING_NAMES
 from fogward_core.errors import InputError
 from fogward_lab.datasets.extra import require_deep_extra
 from fogward_lab.deep.registry import DEEP_LEARNERS
+from fogward_lab.plugins.own_file import instance_of, is_own, load_own
 
 if TYPE_CHECKING:
     from fogward_lab.learning.protocol import Learner
@@ -31,8 +29,8 @@ COMPARED = tuple(name for name in LEARNERS if not name.endswith(("-small", "-pap
 
 def make_learner(name: str) -> "Learner":
     """A new learner, named as in LEARNERS, or one's own as `FILE.py:CLASS`."""
-    if ".py:" in name:
-        return _own(*name.rsplit(":", 1))
+    if is_own(name):
+        return _own(name)
     if name not in LEARNERS:
         known = ", ".join(LEARNERS)
         raise InputError(f"no detector is called {name!r}; choose from {known}, or FILE.py:CLASS")
@@ -42,17 +40,11 @@ def make_learner(name: str) -> "Learner":
     return learner
 
 
-def _own(file: str, class_name: str) -> "Learner":
+def _own(name: str) -> "Learner":
     from fogward_lab.learning.protocol import Learner
 
-    if not Path(file).is_file():
-        raise InputError(f"there is no file {file}")
-    if (folder := str(Path(file).resolve().parent)) not in sys.path:
-        sys.path.append(folder)  # for its imports of the files beside it
-    found = run_path(file).get(class_name)
+    file, found = load_own(name)
     if not (isinstance(found, type) and issubclass(found, Learner)):
+        class_name = name.rpartition(":")[2]
         raise InputError(f"{file} defines no subclass of Learner called {class_name!r}")
-    if lacking := sorted(found.__abstractmethods__):
-        raise InputError(f"{class_name} in {file} should define {' and '.join(lacking)}")
-    learner: Learner = found()
-    return learner
+    return instance_of(found, file)

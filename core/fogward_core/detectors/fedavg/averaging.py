@@ -53,6 +53,8 @@ def aggregate(
 def clipped(updates: Array, radius: float) -> Floats:
     """Each row, or one vector, scaled down to that Euclidean length if it is longer."""
     wide = updates.astype(np.float64)
+    if radius == np.inf:
+        return wide
     lengths = np.linalg.norm(wide, axis=-1, keepdims=True)
     shortened: Floats = wide * (radius / np.maximum(lengths, radius))
     return shortened

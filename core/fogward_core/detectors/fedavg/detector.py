@@ -63,10 +63,11 @@ class FedAvgDetector:
         seed: int = 0,
         prior: Tensors | None = None,
         buffer_bytes: int = BUFFER_BYTES,
+        model: FedAvgModel | None = None,  # in place of the one of that name
     ) -> None:
         self.name = name
         self.dimension = dimension = dimension_with(prior, dimension)
-        self.model: FedAvgModel = MODELS[name](dimension)
+        self.model: FedAvgModel = model or MODELS[name](dimension)
         self.starter = starter_of(name, self.model, prior)
         self.space = space_of(self.starter, dimension)
         self.rule: AggregationRule = DEFAULT_RULE

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import ClassVar, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -13,9 +13,16 @@ from fogward_core.detectors.labelled_rows import LabelledRows
 class FedAvgModel(Protocol):
     """A model that FedAvg can average. It is given its parameters with every call."""
 
-    radius: ClassVar[float]  # how far one round may move the parameters
-    limit_from: ClassVar[float]  # the margin above which a flow is rate-limited
-    block_from: ClassVar[float]
+    @property
+    def radius(self) -> float:
+        """How far one round may move the parameters. It may be infinite."""
+
+    @property
+    def limit_from(self) -> float:
+        """The margin above which a flow is rate-limited."""
+
+    @property
+    def block_from(self) -> float: ...
 
     def untrained(self) -> Array:
         """The parameters before any training, which are the same at every node."""

@@ -20,6 +20,7 @@ from fogward_core.arrays import Array, Tensors
 from fogward_core.detectors.fedavg.aggregation_rules import DEFAULT_RULE, AggregationRule
 from fogward_core.detectors.fedavg.averaging import Contribution, aggregate, bounded_weights
 from fogward_core.detectors.fedavg.detector import ROUNDS_TO_SETTLE, FedAvgDetector
+from fogward_core.detectors.fedavg.model import FedAvgModel
 from fogward_core.detectors.fedavg.updates import (
     MAX_PARAMETER,
     MAX_SAMPLES,
@@ -96,9 +97,14 @@ class FedAvgRounds:
     """
 
     def __init__(
-        self, detector: str, dimension: int, prior: Tensors | None, terms: RoundPolicy | None = None
+        self,
+        detector: str,
+        dimension: int,
+        prior: Tensors | None,
+        terms: RoundPolicy | None = None,
+        model: FedAvgModel | None = None,
     ) -> None:
-        like_members = FedAvgDetector(detector, dimension, prior=prior)
+        like_members = FedAvgDetector(detector, dimension, prior=prior, model=model)
         self.model, self.starter = like_members.model, like_members.starter
         self.basis, dimension = basis_of(like_members), like_members.dimension
         self.terms = terms or RoundPolicy()
@@ -277,7 +283,8 @@ class FedAvgRounds:
         parameters = parameters.clip(-MAX_PARAMETER, MAX_PARAMETER)
         total = bounded_weights(np.array([update.samples for update in updates])) @ trust
         average = Contribution(parameters, float(np.clip(total, 1, MAX_SAMPLES)))
-        if np.linalg.norm(parameters - current.base) < SETTLED_SHARE * self.model.radius:
+        scale = self.model.radius if self.model.radius < math.inf else np.linalg.norm(parameters)
+        if np.linalg.norm(parameters - current.base) < SETTLED_SHARE * scale:
             self._rounds_left = 0
         if not self.led:
             self.shared = average

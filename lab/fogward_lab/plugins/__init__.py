@@ -1,0 +1,1 @@
+"""Runs the detectors and rules that researchers write in files of their own."""
