@@ -62,10 +62,12 @@ class RoundCoordinator:
             await self.registry.wait(lambda: self.rounds.next_at)
             await self.run_round()
 
-    async def run_round(self, within: float = math.inf) -> Contribution | None:
+    async def run_round(
+        self, within: float = math.inf, proximal: float = 0.0
+    ) -> Contribution | None:
         """Runs one round of at most `within` seconds, and returns its average unless it is void."""
         rounds = self.rounds
-        current = rounds.open(time.monotonic(), within)
+        current = rounds.open(time.monotonic(), within, proximal)
         self.publish()
         try:
             average = await (self._run_masked(current) if self.secure else self._run_plain(current))
@@ -158,7 +160,9 @@ class RoundCoordinator:
             rounds.decline(name, answer.round, now)
 
     async def _run_plain(self, current: FedAvgRound) -> Contribution | None:
-        summons = wire.Summons(seconds=current.closes_at - time.monotonic())
+        summons = wire.Summons(
+            seconds=current.closes_at - time.monotonic(), proximal=current.proximal
+        )
         request = wire.FromAggregator(round=current.number, summons=summons)
         self.registry.post(request, current.asked)
         await self.registry.wait(lambda: current.ends_at)
@@ -195,10 +199,10 @@ class TierLearner:
         self._rounds.follow(model)
         self._coordinator.publish()
 
-    async def contribute(self, base: Array, seconds: float) -> Contribution | None:
+    async def contribute(self, base: Array, seconds: float, proximal: float) -> Contribution | None:
         if not (seconds > 0 and np.array_equal(base, self._rounds.shared.parameters)):
             return None
-        return await self._coordinator.run_round(SHARE_OF_DEADLINE * seconds)
+        return await self._coordinator.run_round(SHARE_OF_DEADLINE * seconds, proximal)
 
     def cut_off(self) -> None:
         self._rounds.cut_off()

@@ -66,14 +66,18 @@ class AggregatorOptions:
         if not self.secure:
             rule, quorum = self.rule or DEFAULT_RULE, self.quorum or RoundPolicy().quorum
             return RoundPolicy(rule, quorum, self.deadline, self.interval)
-        if self.rule not in (None, AggregationRule.MEAN):
+        rule = self.rule or AggregationRule.MEAN
+        if rule.rule.needs_single_updates:
+            others = ", ".join(
+                each for each in AggregationRule if not each.rule.needs_single_updates
+            )
             raise InputError(
                 f"--rule {self.rule} needs each member's update, which --secure hides: "
-                "drop one of the two"
+                f"drop one of the two, or choose from {others}"
             )
         if (quorum := self.quorum or MIN_PARTICIPANTS) < MIN_PARTICIPANTS:
             raise InputError(f"--secure needs a --quorum of at least {MIN_PARTICIPANTS}")
-        return RoundPolicy(AggregationRule.MEAN, quorum, self.deadline, self.interval)
+        return RoundPolicy(rule, quorum, self.deadline, self.interval)
 
 
 class Aggregator:

@@ -46,7 +46,9 @@ class MaskedRound:
         """Runs the steps and closes the round, unless something else has closed it meanwhile."""
         rounds = self.rounds
         self.current.waiting.clear()  # each step keeps its own poll
-        summons = wire.Summons(seconds=self._seconds_left() / 2, masked=True)
+        summons = wire.Summons(
+            seconds=self._seconds_left() / 2, masked=True, proximal=self.current.proximal
+        )
         answers = await self._ask(self.current.asked, wire.FromAggregator(summons=summons))
         keys = {name: answer.key for name, answer in sorted(answers.items())}
         is_futile = not self.step.waiting and len(keys) < rounds.terms.quorum

@@ -136,7 +136,7 @@ class AggregationService(rpc.AggregationServicer):
         state = wire.AggregatorState(
             name=coordinator.keyring.identity.name,
             basis=rounds.basis,
-            rule="masked mean" if coordinator.secure else rounds.terms.rule,
+            rule=f"masked {rounds.rule.name}" if coordinator.secure else rounds.rule.name,
             quorum=rounds.terms.quorum,
             round=rounds.number,
             state=rounds.state,

@@ -1,12 +1,14 @@
-"""What an aggregator keeps on disk: its round number, its model, and some earlier models."""
+"""What an aggregator keeps on disk: its round number, its models, and its rule's state."""
 
 import hashlib
 import logging
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from pydantic import BaseModel, NonNegativeInt, ValidationError
 
+from fogward_core.arrays import Tensors
 from fogward_core.base.tensors import decode_tensors, encode_tensors
 from fogward_core.detectors.feature_versions import is_earlier
 from fogward_core.detectors.fedavg.averaging import Contribution
@@ -32,6 +34,13 @@ class KeptModel(BaseModel):
     sha256: str
 
 
+class _RuleState(BaseModel):
+    """The index's entry for what the rule kept after the last model, such as FedAdam's moments."""
+
+    rule: str
+    sha256: str
+
+
 class _Versioned(BaseModel):
     format_version: int = FORMAT_VERSION
 
@@ -40,6 +49,7 @@ class _Index(_Versioned):
     round: NonNegativeInt
     era: NonNegativeInt
     kept: list[KeptModel]
+    rule_state: _RuleState | None = None
 
 
 class AggregatorStore:
@@ -85,6 +95,7 @@ class AggregatorStore:
             raise _damaged(self._path, "it names no model")
         self._rounds.number, self._rounds.era = self._index.round, self._index.era
         self._rounds.shared = self._saved = self.read(self.kept[-1].model)
+        self._rounds.rule_state = self._read_rule_state()
 
     def read(self, model: int) -> Contribution:
         checksums = {each.model: each.sha256 for each in self.kept}
@@ -105,16 +116,43 @@ class AggregatorStore:
 
     def save(self) -> None:
         """Writes what has changed. After an OSError, what was saved before is still whole."""
-        rounds, kept = self._rounds, self.kept
+        rounds, kept, rule_state = self._rounds, self.kept, self._index.rule_state
         if rounds.shared is not self._saved:
             # Models of an earlier era hold what a revoked key taught.
             kept = thinned([*(kept if rounds.era == self._index.era else ()), self._write_model()])
-        index = _Index(round=rounds.number, era=rounds.era, kept=kept)
+            rule_state = self._write_rule_state(kept[-1].model)
+        index = _Index(round=rounds.number, era=rounds.era, kept=kept, rule_state=rule_state)
         if index != self._index:
-            write_atomically(self._path, index.model_dump_json(indent=1).encode())
+            write_atomically(
+                self._path, index.model_dump_json(indent=1, exclude_none=True).encode()
+            )
         self._index, self._saved = index, rounds.shared
-        for path in set(self._folder.glob("model-*")) - {self._file(each.model) for each in kept}:
+        in_use = {self._file(each.model) for each in kept}
+        if rule_state:
+            in_use.add(self._rule_file(kept[-1].model))
+        for path in set(self._folder.glob("model-*")) - in_use:
             path.unlink()
+
+    def _read_rule_state(self) -> Tensors:
+        """The saved state, if it is this rule's and whole. A rule can always start without."""
+        saved, path = self._index.rule_state, self._rule_file(self.kept[-1].model)
+        if not saved or saved.rule != self._rounds.rule.name:
+            return {}
+        with suppress(OSError):
+            if hashlib.sha256(content := path.read_bytes()).hexdigest() == saved.sha256:
+                return decode_tensors(content)
+        log.warning("%s is missing or damaged, so %s starts afresh", path, saved.rule)
+        return {}
+
+    def _write_rule_state(self, model: int) -> _RuleState | None:
+        if not self._rounds.rule_state:
+            return None
+        content = encode_tensors(self._rounds.rule_state)
+        write_atomically(self._rule_file(model), content)
+        return _RuleState(rule=self._rounds.rule.name, sha256=hashlib.sha256(content).hexdigest())
+
+    def _rule_file(self, model: int) -> Path:
+        return self._folder / f"model-{model}.rule.safetensors"
 
     def _note_upgrade(self) -> None:
         """Says why the rounds start over, if the last ones ran on earlier features."""

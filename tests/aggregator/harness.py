@@ -59,7 +59,7 @@ class FixedStepMember:
 
     def __init__(self, server, name, steps=None, samples=10, masked_only=False, keys=None):
         self.steps, self.samples, self.labels = steps, samples, 0
-        self.model, self.era, self.warnings = None, None, []
+        self.model, self.era, self.warnings, self.proximal = None, None, [], None
         self.thawed = asyncio.Event()
         self.thawed.set()
         state_dir = server.keys.parent / f"{name}-state"
@@ -88,7 +88,8 @@ class FixedStepMember:
     def take(self, model, era):
         self.model, self.era = model, era
 
-    async def contribute(self, base, seconds):
+    async def contribute(self, base, seconds, proximal):
+        self.proximal = proximal
         await self.thawed.wait()
         if self.steps is None:
             return None

@@ -233,9 +233,10 @@ class Settings(BaseModel):
     `keys`. Write `name@host:port`, or `name:port` if the name resolves."""
 
     aggregation_rule: Annotated[AggregationRule, LOWER_CASE] = DEFAULT_RULE
-    """How `svm` and `ddql` average their peers' parameters in gossip: `trimmed`, `median` or
-    `mean`. The median resists the most lying peers, and is the slowest to learn what only one node
-    has seen."""
+    """How `svm` and `ddql` average their peers' parameters in gossip: `trimmed`, `mean`,
+    `median`, `krum`, `multi-krum`, `fedprox` or `fedadam`. `median` and `krum` resist the most
+    lying peers, and are the slowest to learn what only one node has seen. `mean`, `fedprox` and
+    `fedadam` leave no update out."""
 
     secure_aggregation: bool = False
     """Whether to send the aggregator only masked parameters, so that it learns nothing but the sum

@@ -32,8 +32,9 @@ class _LocalLearner:
     def take(self, model: Contribution, era: int) -> None:
         self._detector.merge(self._aggregator, pack(model, era))
 
-    async def contribute(self, base: Array, seconds: float) -> Contribution | None:
-        return await self._trainer.run(partial(self._detector.local_training().contribute, base))
+    async def contribute(self, base: Array, seconds: float, proximal: float) -> Contribution | None:
+        training = self._detector.local_training()
+        return await self._trainer.run(partial(training.contribute, base, proximal))
 
     def cut_off(self) -> None:
         """Does nothing: the last model stays in use, and adapts to whatever labels come."""

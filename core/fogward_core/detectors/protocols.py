@@ -24,7 +24,7 @@ from fogward_core.detectors.trust import Trust
 from fogward_core.jobs import HasJobs
 
 if TYPE_CHECKING:
-    from fogward_core.detectors.fedavg.aggregation_rules import AggregationRule
+    from fogward_core.detectors.fedavg.aggregation_rules import RuleLike
     from fogward_core.detectors.fedavg.local_training import LocalTraining, PrivacyMechanism
     from fogward_core.detectors.fedavg.model import FedAvgModel
     from fogward_core.models.model_file import ModelFile
@@ -98,7 +98,7 @@ class TracksOrigins(SharesSummaries, HasJobs, Protocol):
 class AveragesParameters(Detector, TracksOrigins, Protocol):
     """A detector whose parameters are averaged with its peers', by gossip or by an aggregator."""
 
-    rule: "AggregationRule"
+    rule: "RuleLike"
     privacy: "PrivacyMechanism | None"
     gossips: bool  # False where an aggregator asks for `local_training` instead
     has_news: bool  # it has parameters that its peers lack

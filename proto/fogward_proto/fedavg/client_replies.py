@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 from fogward_core.arrays import Array
 from fogward_core.base.tensors import encode_tensors
 from fogward_core.detectors.fedavg.averaging import Contribution, clipped
+from fogward_core.detectors.fedavg.rules.fedprox import checked_mu
 from fogward_core.detectors.fedavg.updates import pack
 from fogward_core.errors import InputError
 from fogward_proto.fedavg.masking import Masker, round_context
@@ -27,8 +28,8 @@ class RoundLearner(Protocol):
     def take(self, model: Contribution, era: int) -> None:
         """Adopts the aggregator's model."""
 
-    async def contribute(self, base: Array, seconds: float) -> Contribution | None:
-        """Trains one round from `base` within `seconds`, or returns None to decline."""
+    async def contribute(self, base: Array, seconds: float, proximal: float) -> Contribution | None:
+        """Trains one round from `base` within `seconds`, with that μ. None declines."""
 
     def cut_off(self) -> None:
         """Notes that the aggregator cannot be reached, until the next `take`."""
@@ -74,7 +75,8 @@ class RoundResponder:
             raise InputError("the aggregator asks for an unmasked update")
         if not base:
             raise InputError("the aggregator has sent no model to train from")
-        trained = await self.learner.contribute(base.parameters, summons.seconds)
+        proximal = checked_mu(summons.proximal)
+        trained = await self.learner.contribute(base.parameters, summons.seconds, proximal)
         if not trained:
             return wire.FromMember(decline=True)
         if not summons.masked:

@@ -160,18 +160,22 @@ class Summons(_message.Message):
 
     SECONDS_FIELD_NUMBER: _builtins.int
     MASKED_FIELD_NUMBER: _builtins.int
+    PROXIMAL_FIELD_NUMBER: _builtins.int
     seconds: _builtins.float
     """left in which to answer"""
     masked: _builtins.bool
+    proximal: _builtins.float
+    """the mu of FedProx, from 0 to 1. A member that ignores it still counts"""
     def __init__(
         self,
         *,
         seconds: _builtins.float = ...,
         masked: _builtins.bool = ...,
+        proximal: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["masked", b"masked", "seconds", b"seconds"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["masked", b"masked", "proximal", b"proximal", "seconds", b"seconds"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -364,7 +368,7 @@ class AggregatorState(_message.Message):
     name: _builtins.str
     basis: _builtins.str
     rule: _builtins.str
-    """`masked mean` under secure aggregation"""
+    """after `masked ` under secure aggregation"""
     quorum: _builtins.int
     round: _builtins.int
     state: _builtins.str

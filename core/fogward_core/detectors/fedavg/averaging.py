@@ -11,8 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fogward_core.arrays import Array, Floats
-from fogward_core.detectors.fedavg.aggregation_rules import AggregationRule
+from fogward_core.arrays import Array, Floats, Tensors
+from fogward_core.detectors.fedavg.aggregation_rules import RuleLike, as_rule
+from fogward_core.detectors.fedavg.rules.rule import Rule
+from fogward_core.errors import InputError
 
 MAX_TIMES_MEDIAN = 2.0
 
@@ -25,7 +27,7 @@ class Contribution(NamedTuple):
 
 
 def aggregate(
-    rule: AggregationRule,
+    rule: RuleLike,
     centre: Array,
     radius: float,
     contributions: Sequence[Contribution],
@@ -34,12 +36,13 @@ def aggregate(
     """Combines the contributions by `rule`, weighted by their samples and by `trust`.
 
     Parameters further than `radius` from `centre` are first drawn in to that distance. Each
-    contribution needs samples, and trust if that is given, above 0.
+    contribution needs samples, and trust if that is given, above 0. A rule that keeps state goes on
+    from the result in `server_step`.
 
     A node with twice the labels has twice the weight:
 
     >>> nodes = [Contribution(np.array([0.0]), 10), Contribution(np.array([3.0]), 20)]
-    >>> aggregate(AggregationRule.MEAN, np.zeros(1), radius=10, contributions=nodes).tolist()
+    >>> aggregate("mean", np.zeros(1), radius=10, contributions=nodes).tolist()
     [2.0]
     """
     updates = clipped(np.stack([each.parameters for each in contributions]) - centre, radius)
@@ -47,7 +50,34 @@ def aggregate(
     if trust is not None:
         weights *= trust
     weights /= weights.sum()
-    return np.asarray(centre + rule.combine(updates, weights), np.float32)
+    rule = as_rule(rule)
+    return _moved(centre, rule.combine(updates, weights), rule)
+
+
+def server_step(
+    rule: Rule, base: Array, average: Array, state: Tensors, radius: float
+) -> tuple[Array, Tensors]:
+    """Where `rule` moves the model from `base`, given the round's average, and its next state."""
+    if not rule.has_step:
+        return average, {}
+    state = {name: each.copy() for name, each in state.items()}
+    step = rule.step(average.astype(np.float64) - base, state, radius)
+    return _moved(base, step, rule), {name: np.asarray(each) for name, each in state.items()}
+
+
+def _moved(base: Array, update: object, rule: Rule) -> Array:
+    """`base` plus what a rule has returned. Raises InputError unless that is a sound update."""
+    returned = np.asarray(update)
+    if returned.shape != base.shape or returned.dtype.kind not in "fiu":
+        raise InputError(
+            f"the rule {rule.name} should return numbers of the shape {base.shape}, and returned "
+            f"{type(update).__name__} of the shape {returned.shape}"
+        )
+    with np.errstate(over="ignore"):
+        moved = np.asarray(base + returned, np.float32)
+    if not np.isfinite(moved).all():
+        raise InputError(f"the rule {rule.name} returned numbers that are not finite")
+    return moved
 
 
 def clipped(updates: Array, radius: float) -> Floats:

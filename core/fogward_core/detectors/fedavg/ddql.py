@@ -58,7 +58,13 @@ class Ddql:
     def margins(self, models: Array, features: Array) -> Array:
         return np.stack([np.diff(self.network.values(each, features))[:, 0] for each in models])
 
-    def train(self, parameters: Array, rows: LabelledRows, random: np.random.Generator) -> Array:
+    def train(
+        self,
+        parameters: Array,
+        rows: LabelledRows,
+        random: np.random.Generator,
+        proximal: float = 0.0,
+    ) -> Array:
         online, target = parameters.copy(), parameters.copy()
         adam = Adam(online)
         for step, (batch, following) in enumerate(draw_rows(rows, (self._steps, 2, BATCH), random)):
@@ -67,8 +73,10 @@ class Ddql:
                 future = self._future(online, target, rows.features[following])
                 wanted += self._discount * future[:, None]
                 target += SOFT_UPDATE * (online - target)
-            gradient = self.network.gradient(online, rows.features[batch], wanted)
-            adam.step(gradient / BATCH, LEARNING_RATE * (1 - step / self._steps))
+            gradient = self.network.gradient(online, rows.features[batch], wanted) / BATCH
+            if proximal:
+                gradient += proximal * (online - parameters)
+            adam.step(gradient, LEARNING_RATE * (1 - step / self._steps))
         return online
 
     def clipped_gradient(

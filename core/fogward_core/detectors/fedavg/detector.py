@@ -16,7 +16,7 @@ from fogward_core.base.tensors import require_like
 from fogward_core.base.verdicts import Verdicts, graded_verdicts
 from fogward_core.detectors.bounds import require_within
 from fogward_core.detectors.feature_versions import dimension_with
-from fogward_core.detectors.fedavg.aggregation_rules import DEFAULT_RULE, AggregationRule
+from fogward_core.detectors.fedavg.aggregation_rules import DEFAULT_RULE, RuleLike, as_rule
 from fogward_core.detectors.fedavg.averaging import Contribution
 from fogward_core.detectors.fedavg.ddql import Ddql
 from fogward_core.detectors.fedavg.gossip_round import (
@@ -24,6 +24,7 @@ from fogward_core.detectors.fedavg.gossip_round import (
     GossipRound,
     GossipRoundResult,
     NodeParameters,
+    RuleMemory,
 )
 from fogward_core.detectors.fedavg.local_training import LocalTraining, PrivacyMechanism
 from fogward_core.detectors.fedavg.model import FedAvgModel
@@ -70,7 +71,8 @@ class FedAvgDetector:
         self.model: FedAvgModel = model or MODELS[name](dimension)
         self.starter = starter_of(name, self.model, prior)
         self.space = space_of(self.starter, dimension)
-        self.rule: AggregationRule = DEFAULT_RULE
+        self._rule: RuleLike = DEFAULT_RULE
+        self._rule_memory: RuleMemory | None = None  # not saved: it starts afresh from the average
         self.privacy: PrivacyMechanism | None = None
         self.gossips = True  # False where an aggregator asks for `local_training` instead
         self.era = 0
@@ -86,6 +88,16 @@ class FedAvgDetector:
         self._due = self.has_news = False
         self._began_taught = False
         self._generation = 0  # rises when a job under way must be thrown away
+
+    @property
+    def rule(self) -> RuleLike:
+        """The rule in gossip: a name, a function or a `Rule`. Any other raises InputError."""
+        return self._rule
+
+    @rule.setter
+    def rule(self, rule: RuleLike) -> None:
+        as_rule(rule)
+        self._rule, self._rule_memory = rule, None
 
     @property
     def shared(self) -> Array:
@@ -190,9 +202,9 @@ class FedAvgDetector:
         offers = self.gossips and self._rounds_left > 0 and not (self.privacy and self.has_news)
         validation = ValidationSet(self._validation, own_rows)
         training, generation = self.local_training(), self._generation
-        due = GossipRound(
-            offered, dict(self._fading), self.rule, validation, training, self._models, offers
-        )
+        rule = self.rule if self.gossips else DEFAULT_RULE  # an aggregator has applied its own
+        fading, memory = dict(self._fading), self._rule_memory
+        due = GossipRound(offered, fading, rule, validation, training, self._models, offers, memory)
         return lambda: partial(self._finish, due.run(), generation)
 
     def as_prior(self) -> Tensors:
@@ -224,6 +236,7 @@ class FedAvgDetector:
         self._seed, self.samples, self._rounds_left = state["counts"].tolist()
         self._due, self.has_news, was_private = state["flags"].tolist()
         self._origins, self.trust, self._generation = {}, {}, self._generation + 1
+        self._rule_memory = None
         if self.privacy and not was_private:  # labels shaped these, and nothing was paid
             self._models, self._due = self._models._replace(shared=self.starter), True
             self._withdraw_offer()
@@ -231,6 +244,7 @@ class FedAvgDetector:
 
     def _return_to_starter(self) -> None:
         self._models = NodeParameters(self.starter, self.starter, self.starter)
+        self._rule_memory = None
         self._due, self._generation = True, self._generation + 1
 
     def _withdraw_offer(self) -> None:
@@ -238,6 +252,6 @@ class FedAvgDetector:
 
     def _finish(self, outcome: GossipRoundResult, generation: int) -> None:
         if generation == self._generation:
-            self.trust, self._models, offer = outcome
+            self.trust, self._models, offer, self._rule_memory = outcome
             if offer:
                 self._offer, self.has_news = offer, True

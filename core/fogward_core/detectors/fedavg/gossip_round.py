@@ -1,13 +1,14 @@
 """A round of FedAvg at one node: test the peers, average those that pass, and train on."""
 
+import zlib
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from fogward_core.arrays import Array
-from fogward_core.detectors.fedavg.aggregation_rules import AggregationRule
-from fogward_core.detectors.fedavg.averaging import Contribution, aggregate, clipped
+from fogward_core.arrays import Array, Tensors
+from fogward_core.detectors.fedavg.aggregation_rules import RuleLike, as_rule
+from fogward_core.detectors.fedavg.averaging import Contribution, aggregate, clipped, server_step
 from fogward_core.detectors.fedavg.local_training import LocalTraining
 from fogward_core.detectors.fedavg.updates import validate_updates
 from fogward_core.detectors.trust import Trust, ValidationSet, counted_origins
@@ -24,12 +25,20 @@ class NodeParameters(NamedTuple):
     own: Array  # the one that decides
 
 
+class RuleMemory(NamedTuple):
+    """A rule's state at one node, and a checksum of each offer that it last stepped on."""
+
+    state: Tensors
+    offers: dict[str, int]
+
+
 class GossipRoundResult(NamedTuple):
     """What a round gives: trust in each peer, the new parameters, and any offer for the peers."""
 
     trust: dict[str, Trust]
     models: NodeParameters
     offer: Contribution | None
+    memory: RuleMemory | None = None
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -38,11 +47,12 @@ class GossipRound:
 
     offered: dict[str, Contribution]
     fading: dict[str, float]
-    rule: AggregationRule
+    rule: RuleLike
     validation: ValidationSet
     training: LocalTraining
     models: NodeParameters
     makes_offer: bool
+    memory: RuleMemory | None = None
 
     def run(self) -> GossipRoundResult:
         training, (starter, shared, own) = self.training, self.models
@@ -50,26 +60,50 @@ class GossipRound:
         trust = validate_updates(training.model, self.validation, peers, starter) if peers else {}
         everyone = {name: trust.get(name, Trust(1.0, "its own")) for name in self.offered}
         counted = counted_origins(everyone)
+        rule, memory = as_rule(self.rule), None
         if counted:
             weights = [everyone[name].weight * self.fading.get(name, 1.0) for name in counted]
             shared = self._average(counted, weights)
+            if rule.has_step:
+                shared, memory = self._step(counted, shared)
         hears_peers = any(name != SELF for name in counted)
+        proximal = rule.proximal(training.model.radius)
         # A node that hears from nobody goes on from where it was.
-        trained = training.train(shared if hears_peers else own)
+        trained = training.train(shared if hears_peers else own, proximal)
         own = training.adapt(shared, trained) if hears_peers else trained
         offer = None
         if self.makes_offer and training.privacy:
             offer = training.contribute(shared)
         elif self.makes_offer and training.samples:
             offer = Contribution(trained, training.samples)
-        return GossipRoundResult(trust, NodeParameters(starter, shared, own), offer)
+        return GossipRoundResult(trust, NodeParameters(starter, shared, own), offer, memory)
 
     def _average(self, origins: list[str], weights: list[float]) -> Array:
         """The average. Origins train from different bases, so their median serves as the centre."""
         counted = [self.offered[name] for name in origins]
         centre = np.median([each.parameters for each in counted], axis=0)
         radius = self.training.model.radius
-        average = aggregate(self.rule, centre, radius, counted, np.array(weights, float))
+        return self._bounded(
+            aggregate(self.rule, centre, radius, counted, np.array(weights, float))
+        )
+
+    def _step(self, origins: list[str], average: Array) -> tuple[Array, RuleMemory]:
+        """The rule's step toward the average, taken only when an offer is new.
+
+        When the origins change, it starts afresh from the average. So a newcomer catches up at
+        once, and an origin that is dropped leaves no momentum behind.
+        """
+        offers = {name: zlib.crc32(self.offered[name].parameters.tobytes()) for name in origins}
+        memory, shared = self.memory, self.models.shared
+        if not memory or memory.offers.keys() != offers.keys():
+            return average, RuleMemory({}, offers)
+        if memory.offers == offers:
+            return shared, memory
+        radius = self.training.model.radius
+        moved, state = server_step(as_rule(self.rule), shared, average, memory.state, radius)
+        return self._bounded(moved), RuleMemory(state, offers)
+
+    def _bounded(self, average: Array) -> Array:
         # Parameters scaled up judge as before and so pass the test, but no training can move them.
-        starter = self.models.starter
+        starter, radius = self.models.starter, self.training.model.radius
         return np.asarray(starter + clipped(average - starter, MAX_RADII * radius), np.float32)

@@ -7,7 +7,8 @@ import numpy as np
 
 from fogward_core.arrays import Array
 from fogward_core.detectors.fedavg.averaging import Contribution, clipped
-from fogward_core.detectors.fedavg.model import FedAvgModel
+from fogward_core.detectors.fedavg.model import FedAvgModel, training_options
+from fogward_core.detectors.fedavg.rules.fedprox import checked_mu
 from fogward_core.detectors.labelled_rows import LabelledRows
 
 ATTACK_SHARE = 0.25  # of the rows drawn; a gateway fears a false alarm more than one missed flow
@@ -39,11 +40,13 @@ class LocalTraining:
     seed: int
     privacy: PrivacyMechanism | None
 
-    def train(self, base: Array) -> Array:
+    def train(self, base: Array, proximal: float = 0.0) -> Array:
+        """One round of training from `base`. `proximal` is the μ of FedProx."""
         if not len(self.labelled.weight):
             return base
         rows = with_rehearsal(self.labelled, self.rehearsed)
-        trained = self.model.train(base, rows, np.random.default_rng(self.seed))
+        options = training_options(self.model, checked_mu(proximal))
+        trained = self.model.train(base, rows, np.random.default_rng(self.seed), **options)
         return np.asarray(base + clipped(trained - base, self.model.radius), np.float32)
 
     def adapt(self, shared: Array, trained: Array) -> Array:
@@ -58,13 +61,13 @@ class LocalTraining:
         errors = wrong @ by_class / np.maximum(by_class.sum(axis=0), 1e-9)
         return np.asarray(steps[(errors <= errors[-1] + SLACK).all(axis=1).argmax()])
 
-    def contribute(self, base: Array) -> Contribution | None:
+    def contribute(self, base: Array, proximal: float = 0.0) -> Contribution | None:
         """The update that may leave this node, which is a private one if privacy is on."""
         if not len(self.labelled.weight):
             return None
-        if self.privacy:
+        if self.privacy:  # one step from `base`, where the proximal term has no gradient
             return self.privacy.release(self.model, base, self.labelled, self.samples)
-        return Contribution(self.train(base), self.samples)
+        return Contribution(self.train(base, proximal), self.samples)
 
 
 def with_rehearsal(labelled: LabelledRows, rehearsed: LabelledRows) -> LabelledRows:

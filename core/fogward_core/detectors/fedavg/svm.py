@@ -64,13 +64,21 @@ class Svm:
     def margins(self, models: Array, features: Array) -> Array:
         return np.asarray(models @ self.mapped(features).T)
 
-    def train(self, parameters: Array, rows: LabelledRows, random: np.random.Generator) -> Array:
+    def train(
+        self,
+        parameters: Array,
+        rows: LabelledRows,
+        random: np.random.Generator,
+        proximal: float = 0.0,
+    ) -> Array:
         weights, velocity = parameters.copy(), np.zeros_like(parameters)
         drawn, batches = np.unique(draw_rows(rows, (STEPS, BATCH), random), return_inverse=True)
         signed = self._signed(rows.features[drawn], rows.attack[drawn])
         for step, batch in enumerate(batches):
             chosen = signed[batch]
             gradient = -chosen[chosen @ weights < 1].sum(axis=0) / BATCH  # of the hinge loss
+            if proximal:
+                gradient += proximal * (weights - parameters)
             velocity = MOMENTUM * velocity + gradient + L1 * np.sign(weights) + L2 * weights
             weights -= LEARNING_RATE * (1 - step / STEPS) * velocity
         return weights

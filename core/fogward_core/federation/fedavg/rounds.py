@@ -17,10 +17,16 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from fogward_core.arrays import Array, Tensors
-from fogward_core.detectors.fedavg.aggregation_rules import DEFAULT_RULE, AggregationRule
-from fogward_core.detectors.fedavg.averaging import Contribution, aggregate, bounded_weights
+from fogward_core.detectors.fedavg.aggregation_rules import DEFAULT_RULE, RuleLike, as_rule
+from fogward_core.detectors.fedavg.averaging import (
+    Contribution,
+    aggregate,
+    bounded_weights,
+    server_step,
+)
 from fogward_core.detectors.fedavg.detector import ROUNDS_TO_SETTLE, FedAvgDetector
 from fogward_core.detectors.fedavg.model import FedAvgModel
+from fogward_core.detectors.fedavg.rules.rule import Rule
 from fogward_core.detectors.fedavg.updates import (
     MAX_PARAMETER,
     MAX_SAMPLES,
@@ -76,18 +82,21 @@ class MemberPoll(Generic[_Answer]):
 class RoundPolicy:
     """The settings by which an aggregator runs its rounds."""
 
-    rule: AggregationRule = DEFAULT_RULE
+    rule: RuleLike = DEFAULT_RULE  # a name, a function or a `Rule`
     quorum: int = 2  # of updates that count
     deadline: float = 60.0  # seconds that a round may take
     interval: float = 30.0  # the fewest seconds from one round's start to the next's
 
+    def __post_init__(self) -> None:
+        as_rule(self.rule)
+
 
 class FedAvgRound(MemberPoll[Contribution]):
-    """One open round, in which members train from `base`."""
+    """One open round, in which members train from `base`, with `proximal` as FedProx's μ."""
 
     def __init__(self, number: int, base: Array, members: Iterable[str], closes_at: float) -> None:
         super().__init__(members, closes_at)
-        self.number, self.base = number, base
+        self.number, self.base, self.proximal = number, base, 0.0
 
 
 class FedAvgRounds:
@@ -109,6 +118,7 @@ class FedAvgRounds:
         self.basis, dimension = basis_of(like_members), like_members.dimension
         self.terms = terms or RoundPolicy()
         self.shared = Contribution(self.starter, 0)  # replaced, never changed in place
+        self.rule_state: Tensors = {}  # what the rule keeps between rounds; it goes with `shared`
         self.number = self.era = 0
         self.current: FedAvgRound | None = None
         self.members: dict[str, Trust] = {}  # those present, and how each did in its last round
@@ -116,6 +126,10 @@ class FedAvgRounds:
         self.led = False  # by a parent
         self._validation = ValidationSet(validation_flows(prior, dimension), as_rows({}, dimension))
         self._rounds_left, self._news, self._opened_at = 0, False, -math.inf
+
+    @property
+    def rule(self) -> Rule:
+        return as_rule(self.terms.rule)
 
     @property
     def settled(self) -> bool:
@@ -155,13 +169,14 @@ class FedAvgRounds:
         """Notes that a member has labels that no round has seen."""
         self._news = True
 
-    def open(self, now: float, within: float = math.inf) -> FedAvgRound:
-        """Opens a round. `within` shortens the deadline, as for a parent that waits less."""
+    def open(self, now: float, within: float = math.inf, proximal: float = 0.0) -> FedAvgRound:
+        """Opens a round. A parent may shorten the deadline to `within`, and set the μ."""
         self._rounds_left = ROUNDS_TO_SETTLE if self._news else max(self._rounds_left, 1)
         self._rounds_left -= 1
         self.number, self._news, self._opened_at = self.number + 1, False, now
         closes_at = now + min(self.terms.deadline, within)
         self.current = FedAvgRound(self.number, self.shared.parameters, self.members, closes_at)
+        self.current.proximal = proximal or self.rule.proximal(self.model.radius)
         return self.current
 
     def decline(self, name: str, number: int, now: float) -> None:
@@ -198,7 +213,7 @@ class FedAvgRounds:
             return None
         self.outcome = f"averaged {len(counted)} of {len(updates)} updates"
         weights = np.array([trust[name].weight for name in counted])
-        return self._average(current, self.terms.rule, list(counted.values()), weights)
+        return self._average(current, self.rule, list(counted.values()), weights)
 
     def close_on_mean(self, mean: Contribution, participants: Iterable[str]) -> Contribution | None:
         """As `close`, for secure aggregation, which shows only the mean. All share its trust."""
@@ -211,7 +226,7 @@ class FedAvgRounds:
             return None
         self.outcome = f"averaged {len(names)} masked updates"
         step = Contribution(current.base + weight * (mean.parameters - current.base), mean.samples)
-        return self._average(current, AggregationRule.MEAN, [step], np.ones(1))
+        return self._average(current, Rule(), [step], np.ones(1))
 
     def abandon(self, why: str, *, retry: bool = True) -> None:
         """Ends the open round, if there is one, and leaves the model as it was."""
@@ -227,7 +242,7 @@ class FedAvgRounds:
     def follow(self, parents: Contribution) -> None:
         """Takes the parent's model, and from now on leaves it to the parent to call rounds."""
         self.abandon("abandoned for the parent's model")
-        self.led = True
+        self.led, self.rule_state = True, {}
         same = np.array_equal(parents.parameters, self.shared.parameters)
         if not same or parents.samples != self.shared.samples:
             self.shared = parents
@@ -243,13 +258,14 @@ class FedAvgRounds:
         self.abandon("abandoned for a roll-back")
         # Members pass over a model without samples, as the starter is.
         self.shared = earlier._replace(samples=max(earlier.samples, 1))
-        self._rounds_left, self._news = 0, False
+        self._rounds_left, self._news, self.rule_state = 0, False, {}
 
     def start_over(self, era: int) -> None:
         """Returns to the starter, as a revoked key's part cannot be taken out of an average."""
         if era > self.era:
             self.abandon("abandoned, as a key was revoked")
             self.era, self.shared, self._news = era, Contribution(self.starter, 0), True
+            self.rule_state = {}
 
     def _answered(self, name: str, number: int, now: float) -> FedAvgRound:
         """Uses up the member's one answer in that round. Raises InputError if it has none."""
@@ -277,14 +293,23 @@ class FedAvgRounds:
         return validate_updates(self.model, self._validation, offered, self.starter)
 
     def _average(
-        self, current: FedAvgRound, rule: AggregationRule, updates: list[Contribution], trust: Array
+        self, current: FedAvgRound, rule: Rule, updates: list[Contribution], trust: Array
     ) -> Contribution:
-        parameters = aggregate(rule, current.base, self.model.radius, updates, trust)
+        base, radius = current.base, self.model.radius
+        parameters = combined = aggregate(rule, base, radius, updates, trust)
+        if not self.led:  # only the root steps, or each tier would add its own momentum
+            parameters, self.rule_state = server_step(
+                self.rule, base, combined, self.rule_state, radius
+            )
         parameters = parameters.clip(-MAX_PARAMETER, MAX_PARAMETER)
         total = bounded_weights(np.array([update.samples for update in updates])) @ trust
         average = Contribution(parameters, float(np.clip(total, 1, MAX_SAMPLES)))
-        scale = self.model.radius if self.model.radius < math.inf else np.linalg.norm(parameters)
-        if np.linalg.norm(parameters - current.base) < SETTLED_SHARE * scale:
+        scale = radius if radius < math.inf else np.linalg.norm(parameters)
+        # A step with momentum starts short, so the members' own update must be small as well.
+        if (
+            np.linalg.norm([combined - base, parameters - base], axis=1).max()
+            < SETTLED_SHARE * scale
+        ):
             self._rounds_left = 0
         if not self.led:
             self.shared = average

@@ -22,6 +22,7 @@ from fogward_lab.experiments.fleet.trials import FleetTraffic, for_each_seed
 NODES = 8
 ROUNDS = 30
 DETECTORS = ("fhats", "pooled", *MODELS)
+RULES = AggregationRule.MEAN, AggregationRule.TRIMMED, AggregationRule.MEDIAN
 
 FleetTrial = dict[str, FleetScores]  # by arrangement
 
@@ -38,7 +39,7 @@ def _trial(traffic: FleetTraffic, detectors: Sequence[str], seed: int) -> FleetT
     train_alone([*alone, *central])
     found = {"central": score_fleet(central, data), "alone": score_fleet(alone, data)}
     for name in detectors:
-        for rule in AggregationRule if name in MODELS else [None]:
+        for rule in RULES if name in MODELS else [None]:
             nodes = honest_nodes(data, name, seed, rule)
             train_with_gossip(nodes, [], ROUNDS, seed)
             found[f"{name} {rule}" if rule else name] = score_fleet(nodes, data)

@@ -4,11 +4,7 @@ import sys
 import numpy as np
 import pytest
 
-from fogward_core.detectors.fedavg.aggregation_rules import (
-    TRIMMED_SHARE,
-    AggregationRule,
-    trimmed_mean,
-)
+from fogward_core.detectors.fedavg.aggregation_rules import AggregationRule
 from fogward_core.detectors.fedavg.averaging import (
     MAX_TIMES_MEDIAN,
     Contribution,
@@ -16,6 +12,7 @@ from fogward_core.detectors.fedavg.averaging import (
     bounded_weights,
     clipped,
 )
+from fogward_core.detectors.fedavg.rules.trimmed import TRIMMED_SHARE, trimmed_mean
 
 
 def combine(rule, rows, samples=None, centre=0.0, radius=1e9, trust=None):
