@@ -33,7 +33,7 @@ _OPERATOR = (
 _MODULES = {"block": "sanctions", "release": "sanctions", "unlock": "lock"}
 _PARSERS: dict[str, type[TyperCommand]] = {
     **dict.fromkeys(("train", "evaluate"), MultiFileCommand),
-    **dict.fromkeys(("agent", "doctor", "init"), SettingsCommand),
+    **dict.fromkeys(("agent", "demo", "doctor", "init"), SettingsCommand),
 }
 
 

@@ -33,6 +33,13 @@ class UnusableKeys(InputError):
 
 def load_settings(file: Path | None, flags: Mapping[str, object]) -> Settings:
     """Returns the validated settings. Flags override variables, which override the file."""
+    return validate_settings(*given_settings(file, flags))
+
+
+def given_settings(
+    file: Path | None, flags: Mapping[str, object]
+) -> tuple[dict[str, object], dict[str, str]]:
+    """Returns the values as they were given, and where each came from. Refuses an unknown key."""
     from_file = read_toml(file) if file else {}
     origins = {key: f"{leading_name(key)} in {file}" for key in from_file}
     from_environment = {}
@@ -45,8 +52,12 @@ def load_settings(file: Path | None, flags: Mapping[str, object]) -> Settings:
     origins |= {key: f"{leading_name(key)} (from the command line)" for key in flags}
     for key, origin in origins.items():
         _require_known(key, origin)
+    return _merge(from_file, from_environment, flags), origins
+
+
+def validate_settings(values: Mapping[str, object], origins: Mapping[str, str]) -> Settings:
     try:
-        return Settings.model_validate(_merge(from_file, from_environment, flags))
+        return Settings.model_validate(values)
     except ValidationError as error:
         problems = []
         for problem in error.errors():

@@ -7,7 +7,16 @@ from typing import Annotated
 import typer
 
 from fogward_cli.console.extra import require_console
-from fogward_cli.options import AsJson, Detector, LabelShare, Model, Seed, Speed, finite
+from fogward_cli.options import (
+    AsJson,
+    Detector,
+    LabelShare,
+    Model,
+    Seed,
+    Speed,
+    finite,
+    parse_settings,
+)
 from fogward_cli.output.exit_codes import INTERRUPTED
 from fogward_core.errors import InputError
 from fogward_generator.defaults import DEMO_SECONDS, LABEL_SHARE, SPEED
@@ -37,17 +46,24 @@ def demo(
     console: Annotated[
         bool, typer.Option("--console", help="Show the fleet in the web console, until Ctrl-C.")
     ] = False,
+    others: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="A setting of every agent. Repeatable."),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Run agent processes on loopback against simulated devices and attacks, and score them.
 
-    It needs no root, Docker or broker, and leaves nothing behind.
+    It needs no root, Docker or broker, and leaves nothing behind. The agents take --set and
+    FOGWARD_* variables, except for names, keys, folders, ports, sources and outside services.
 
     Example: fogward demo --console
 
     Example: fogward demo --no-gossip
 
     Example: fogward demo --detector svm --aggregator
+
+    Example: fogward demo --detector svm --set aggregation_rule=median
 
     Example: fogward demo --detector transformer
     """
@@ -64,17 +80,21 @@ def demo(
     import asyncio
     import math
 
-    from fogward_cli.demo.fleet import SharingMode
     from fogward_cli.demo.playback import choose_episodes
     from fogward_cli.demo.run import run_demo
+    from fogward_cli.demo.settings import SharingMode, check_settings, wanted_settings
     from fogward_cli.learning.detector_choice import chosen_detector
     from fogward_cli.output.run_summary import print_summary
     from fogward_core.detectors.fedavg.detector import MODELS
     from fogward_core.detectors.protocols import SharesSummaries
     from fogward_proto.pki.authority import node_names
 
-    prior = "starter" if capture else "demo"
-    chosen = chosen_detector(detector, model, prior)  # so that no agent starts in vain
+    flags = {key: str(it) for key, it in (("detector", detector), ("model", model)) if it}
+    wanted, origins = wanted_settings(parse_settings(others) | flags)
+    settings = {"prior": "starter" if capture else "demo", "seed": str(seed)} | wanted
+    model = Path(settings["model"]) if "model" in settings else None
+    # So that no agent starts in vain.
+    chosen = chosen_detector(settings.get("detector", detector), model, settings["prior"])
     detector, shares = chosen.name, isinstance(chosen, SharesSummaries)
     if aggregator and model:
         raise InputError("an aggregator averages from its own prior, so drop it or --model")
@@ -83,6 +103,10 @@ def demo(
     if aggregator and not gossip:
         raise InputError("--no-gossip leaves each node alone, so drop it or --aggregator")
     sharing: SharingMode = "aggregator" if aggregator else "gossip" if gossip and shares else None
+    if not model:
+        settings["detector"] = detector
+    names = node_names(nodes)
+    checked = check_settings(settings, origins, sharing, nodes)
     stays = console and not duration
     duration = duration or (None if capture or stays else DEMO_SECONDS)
     seconds = duration and duration * speed
@@ -91,11 +115,8 @@ def demo(
     episodes = choose_episodes(
         capture or [], nodes, seed, label_share, seconds, named=console, head_start=head_start
     )
-    settings = {"prior": prior, "seed": str(seed)}
-    settings |= {"model": str(model.absolute())} if model else {"detector": detector}
-    names = node_names(nodes)
     run = run_demo(
-        *(names, episodes, settings, stop, detector, speed, sharing),
+        *(names, episodes, checked, stop, detector, speed, sharing),
         watched=not as_json,
         with_console=console,
         head_start=head_start or math.inf,

@@ -12,23 +12,20 @@ from dataclasses import dataclass
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Literal
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from fogward_agent.config.settings import ENV_PREFIX
+from fogward_cli.demo.settings import DemoSettings, SharingMode
 from fogward_core.errors import InputError
-from fogward_core.federation.fedavg.rounds import RoundPolicy
 from fogward_proto.mqtt.broker import Broker
 from fogward_proto.pki.authority import create_fleet
 from fogward_proto.runtime.tasks import background
 
 LOOPBACK = "127.0.0.1"
 PORTS = range(10_000, 32_000)  # a port that the kernel hands out may go to a connection meanwhile
-GOSSIP_SECONDS = 0.75
 STOP_TIMEOUT = 10.0
 AGGREGATOR = "aggregator"
-
-SharingMode = Literal["gossip", "aggregator"] | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,7 +74,7 @@ class DemoAgent:
 
 @asynccontextmanager
 async def run_fleet(
-    names: list[str], broker: Broker, settings: dict[str, str], sharing: SharingMode
+    names: list[str], broker: Broker, settings: DemoSettings, sharing: SharingMode
 ) -> AsyncIterator[list[DemoAgent]]:
     """Starts the agents, and an aggregator if one is wanted, and stops them when the block ends."""
     ports = free_ports()
@@ -94,33 +91,25 @@ async def run_fleet(
             logs.append(folder / f"{name}.log")
             processes.append(await _start(command, variables, logs[-1]))
 
+        shared = settings.agents
         if sharing == "aggregator":
             listen = f"{LOOPBACK}:{next(ports)}"
-            flags = {
-                "keys": folder / "keys" / AGGREGATOR,
-                "state-dir": folder / AGGREGATOR,
-                "detector": settings["detector"],
-                "prior": settings["prior"],
-                "listen": listen,
-                "http-listen": f"{LOOPBACK}:{next(ports)}",
-                "interval": GOSSIP_SECONDS,
-                "quorum": min(len(names), RoundPolicy().quorum),
-            }
-            await start(AGGREGATOR, ["aggregator", *(f"--{k}={v}" for k, v in flags.items())], {})
-            settings = settings | {"aggregator": f"{AGGREGATOR}@{listen}"}
+            flags = [
+                *(f"--keys={folder / 'keys' / AGGREGATOR}", f"--state-dir={folder / AGGREGATOR}"),
+                *(f"--listen={listen}", f"--http-listen={LOOPBACK}:{next(ports)}"),
+            ]
+            await start(AGGREGATOR, ["aggregator", *flags, *settings.aggregator_flags], {})
+            shared = shared | {"aggregator": f"{AGGREGATOR}@{listen}"}
         for number, agent in enumerate(agents):
-            own = settings | {
+            own = shared | {
                 "keys": str(folder / "keys" / agent.name),
                 "state_dir": str(agent.state_dir),
                 "broker": broker.url,
-                "conntrack": "false",
-                "simulated": "true",
                 "http_listen": f"{LOOPBACK}:{agent.http_port}",
-                "seed": str(int(settings["seed"]) + number),
+                "seed": str(settings.seed + number),
             }
             if sharing == "gossip":
-                own["peers"], own["gossip_interval"] = peers, str(GOSSIP_SECONDS)
-                own["gossip_listen"] = f"{LOOPBACK}:{agent.gossip_port}"
+                own["peers"], own["gossip_listen"] = peers, f"{LOOPBACK}:{agent.gossip_port}"
             await start(agent.name, ["agent"], own)
         await stack.enter_async_context(background(*map(_fail_on_exit, processes, logs)))
         yield agents
@@ -139,7 +128,7 @@ async def _start(
     command: list[str], settings: dict[str, str], log: Path
 ) -> asyncio.subprocess.Process:
     """Starts a command that stops when its standard input closes, so kill -9 leaves none behind."""
-    inherited = {key: value for key, value in os.environ.items() if not key.startswith("FOGWARD_")}
+    inherited = {key: value for key, value in os.environ.items() if not _is_setting(key)}
     with log.open("wb") as output:
         return await asyncio.create_subprocess_exec(
             *(sys.executable, "-P", "-m", "fogward_cli", *command, "--stop-with-stdin"),
@@ -149,6 +138,10 @@ async def _start(
             stderr=output,
             start_new_session=True,  # Ctrl-C reaches only the demo, which stops them in order
         )
+
+
+def _is_setting(variable: str) -> bool:
+    return variable.upper().startswith(ENV_PREFIX)
 
 
 async def _fail_on_exit(process: asyncio.subprocess.Process, log: Path) -> None:

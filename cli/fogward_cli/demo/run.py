@@ -10,9 +10,10 @@ from rich.console import Console
 from rich.live import Live
 
 from fogward_agent.runtime.stopping import StopRequest
-from fogward_cli.demo.fleet import DemoAgent, SharingMode, run_fleet
+from fogward_cli.demo.fleet import DemoAgent, run_fleet
 from fogward_cli.demo.playback import play
 from fogward_cli.demo.screen import live_screen
+from fogward_cli.demo.settings import DemoSettings, SharingMode
 from fogward_generator.feed import Feed
 from fogward_generator.script import Episodes
 from fogward_proto.mqtt.embedded_broker import embedded_broker
@@ -24,7 +25,7 @@ REFRESH_SECONDS = 1.0
 async def run_demo(
     names: list[str],
     episodes: Episodes,
-    settings: dict[str, str],
+    settings: DemoSettings,
     stop: StopRequest,
     detector: str,
     speed: float,

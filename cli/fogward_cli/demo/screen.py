@@ -5,7 +5,8 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
-from fogward_cli.demo.fleet import DemoAgent, SharingMode
+from fogward_cli.demo.fleet import DemoAgent
+from fogward_cli.demo.settings import SharingMode
 from fogward_cli.output.run_summary import percent
 from fogward_core.base.text import escape_unprintable
 from fogward_generator.feed import Feed
