@@ -1,4 +1,4 @@
-"""The classes that a federated detector of one's own is written on. See docs/federate.md."""
+"""The classes that one's own federated detector or rule is written on. See docs/federate.md."""
 
 from __future__ import annotations
 
@@ -7,6 +7,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from fogward_core.detectors.fedavg.rules.rule import Rule
+
 if TYPE_CHECKING:
     import numpy as np
     import torch
@@ -14,6 +16,8 @@ if TYPE_CHECKING:
     from fogward_core.arrays import Array
 
     Parameters = Sequence[Array] | Mapping[str, Array] | Array
+
+__all__ = ["NumpyDetector", "Rule", "TorchDetector"]
 
 
 class NumpyDetector(ABC):
@@ -35,6 +39,9 @@ class NumpyDetector(ABC):
         """The parameters after one round on one node's rows. It may change them in place.
 
         The rows come in random order. A label is 1 for an attack and 0 for a benign row.
+
+        If it also takes `proximal`, it gets FedProx's μ, and adds μ·(w - parameters) to each
+        gradient. Otherwise FedProx is approximated, by dividing the round's update by 1 + μ.
         """
 
     @abstractmethod

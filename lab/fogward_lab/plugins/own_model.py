@@ -1,5 +1,6 @@
 """A researcher's `NumpyDetector` in the form that the gateway's FedAvg runs."""
 
+import inspect
 from collections.abc import Mapping
 from typing import Any
 
@@ -32,6 +33,7 @@ class OwnModel:
         self.radius = detector.radius
         if not (isinstance(self.radius, int | float) and self.radius > 0):
             raise InputError(f"{name}.radius should be a number above 0, not {self.radius!r}")
+        self._takes_proximal = "proximal" in inspect.signature(detector.train).parameters
         initial = self._call("initial_parameters", dimension, np.random.default_rng(seed))
         self._kind = _kind_of(initial)
         arrays = self._arrays("initial_parameters", initial)
@@ -60,22 +62,35 @@ class OwnModel:
                 margins[row] = np.log(scores) - np.log1p(-scores)
         return margins.clip(-MAX_MARGIN, MAX_MARGIN)
 
-    def train(self, parameters: Array, rows: LabelledRows, random: np.random.Generator) -> Array:
+    def train(
+        self,
+        parameters: Array,
+        rows: LabelledRows,
+        random: np.random.Generator,
+        proximal: float = 0.0,
+    ) -> Array:
         """The detector gets every row once, whatever its weight, as it would in Flower."""
         order = random.permutation(len(rows.attack))
         features, labels = rows.features[order], rows.attack[order].astype(np.float32)
-        trained = self._call("train", self._shaped(parameters), features, labels, random)
-        return self._flat("train", trained)
+        options = {"proximal": proximal} if self._takes_proximal else {}
+        returned = self._call(
+            "train", self._shaped(parameters), features, labels, random, **options
+        )
+        trained = self._flat("train", returned)
+        if proximal and not self._takes_proximal:
+            # The term's proximal operator, applied once, as the steps within are out of reach.
+            return np.asarray(parameters + (trained - parameters) / (1 + proximal), np.float32)
+        return trained
 
     def clipped_gradient(
         self, parameters: Array, features: Array, attack: Mask, max_norm: float
     ) -> Array:
         raise InputError(f"{self.name} cannot train with privacy, which needs each row's gradient")
 
-    def _call(self, method: str, *arguments: object) -> Any:
+    def _call(self, method: str, *arguments: object, **options: float) -> Any:
         # An exp that overflows in a sigmoid is harmless, and a NaN is reported from the result.
         with own_code(f"{self.name}.{method}", self._file), np.errstate(all="ignore"):
-            return getattr(self.detector, method)(*arguments)
+            return getattr(self.detector, method)(*arguments, **options)
 
     def _scores(self, parameters: Array, features: Array) -> Floats:
         # A copy, within the bounds of the rows that a node keeps for training.

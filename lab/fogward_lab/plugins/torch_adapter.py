@@ -1,7 +1,8 @@
 """Makes a `NumpyDetector` of a researcher's `TorchDetector`."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import partial
 
 import numpy as np
 import torch
@@ -37,11 +38,16 @@ class TorchAdapter(NumpyDetector):
         return self._parameters()
 
     def train(
-        self, parameters: Tensors, features: Array, labels: Array, random: np.random.Generator
+        self,
+        parameters: Tensors,
+        features: Array,
+        labels: Array,
+        random: np.random.Generator,
+        proximal: float = 0.0,
     ) -> Tensors:
         module = self._loaded(parameters).train()
         module.zero_grad()
-        with _seeded(random):
+        with _seeded(random), _proximal_term(module, proximal):
             self._detector.train(module, torch.from_numpy(features), torch.from_numpy(labels))
         return self._parameters()
 
@@ -76,6 +82,21 @@ def attack_logits(outputs: torch.Tensor) -> torch.Tensor:
     if step and step.name().startswith(_SQUASHING):  # taken for logits, all would be flagged
         raise InputError("the module should give logits: leave out its last sigmoid or softmax")
     return outputs[:, 1] - outputs[:, 0] if outputs.shape[1:] == (2,) else outputs.reshape(-1)
+
+
+@contextmanager
+def _proximal_term(module: torch.nn.Module, mu: float) -> Iterator[None]:
+    """Adds FedProx's term to every gradient, whichever loop and optimiser do the training."""
+
+    def pulled(now: torch.Tensor, base: torch.Tensor, gradient: torch.Tensor) -> torch.Tensor:
+        return gradient + mu * (now.detach() - base)
+
+    with ExitStack() as hooks:
+        for each in module.parameters() if mu else ():
+            if each.requires_grad:
+                hook = partial(pulled, each, each.detach().clone())
+                hooks.enter_context(each.register_hook(hook))  # type: ignore[no-untyped-call]
+        yield
 
 
 @contextmanager
