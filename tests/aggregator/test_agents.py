@@ -12,7 +12,7 @@ ROUNDS = "aggregator_rounds_total{outcome=%s}"
 async def test_agents_learn_without_the_aggregator_and_then_teach_through_it(
     start_server, start_agent, keys
 ):
-    hub = start_server("--quorum", 1)
+    hub = start_server("--quorum", 1, "--rule", "fedadam")
     hub.kill()
     async with embedded_broker() as broker, Teacher(broker) as teacher:
         settings = {"detector": "svm", "aggregator": hub.address, "broker": broker.url}
@@ -27,5 +27,6 @@ async def test_agents_learn_without_the_aggregator_and_then_teach_through_it(
         saved = untaught.state_dir / "svm.safetensors"
         await until(lambda: saved.exists() and (load_file(saved)["models"][0] != SVM.starter).any())
         assert untaught.metric(ROUNDS % "contributed") == 0
+        assert list(hub.state_dir.glob("*/model-*.rule.safetensors"))
         assert await taught.stop() == 0
     assert "Traceback" not in taught.log + untaught.log + hub.log

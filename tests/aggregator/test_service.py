@@ -90,7 +90,7 @@ async def test_a_member_gives_up_on_a_frozen_aggregator_and_returns(start_server
 
 @in_event_loop
 async def test_tiers_average_at_the_root_and_a_tier_that_is_cut_off_serves_on(start_server):
-    hub = start_server("--rule", "mean")
+    hub = start_server("--rule", "fedprox")
     fog = start_server("--secure", "--parent", hub.address, name="fog")
     meters = [FixedStepMember(fog, f"node-{number}", number) for number in (1, 2, 3)]
     direct = FixedStepMember(hub, "node-4", 6, samples=30)
@@ -100,11 +100,12 @@ async def test_tiers_average_at_the_root_and_a_tier_that_is_cut_off_serves_on(st
         meters[0].labels += 1
         await all_at([*meters, direct], 4)
         assert direct.model.samples == 60
+        assert direct.proximal == meters[0].proximal == pytest.approx(1 / 900)
 
         hub.kill()
         meters[0].labels += 1
         await all_at(meters, 6)
-        assert fog.get("/readyz")[0] == 200
+        assert fog.get("/readyz")[0] == 200 and meters[0].proximal == 0
         hub.start()
         await all_at([*meters, direct], 8)  # the root's 4, and a round for the news that it missed
     assert "Traceback" not in hub.log + fog.log

@@ -3,11 +3,11 @@ import pytest
 from fogward_aggregator.store import MAX_KEPT_MODELS, AggregatorStore
 from fogward_core.detectors.fedavg.averaging import Contribution
 from fogward_core.errors import InputError
-from fogward_core.federation.fedavg.rounds import FedAvgRounds
+from fogward_core.federation.fedavg.rounds import FedAvgRounds, RoundPolicy
 
 
-def opened(folder, detector="svm", fleet="ours"):
-    rounds = FedAvgRounds(detector, 2, None)
+def opened(folder, detector="svm", fleet="ours", rule="trimmed"):
+    rounds = FedAvgRounds(detector, 2, None, RoundPolicy(rule))
     store = AggregatorStore(folder, fleet, rounds)
     store.resume()
     store.save()
@@ -62,3 +62,18 @@ def test_unusable_state_is_refused_and_left_alone(tmp_path, file, content, cause
     with pytest.raises(InputError, match=cause):
         opened(tmp_path)
     assert path.read_bytes() == content
+
+
+def test_a_rules_state_is_resumed_only_if_it_is_whole_and_that_rules(tmp_path, caplog):
+    rounds, store = opened(tmp_path, rule="fedadam")
+    for number in (1, 2):
+        rounds.shared = Contribution(rounds.starter + number, 5)
+        rounds.rule_state = {"m": rounds.starter + number}
+        store.save()
+    (saved,) = tmp_path.glob("*/*.rule.*")
+    assert opened(tmp_path, rule="fedadam")[0].rule_state["m"][0] == 2
+    assert opened(tmp_path, rule="mean")[0].rule_state == {}
+    saved.write_bytes(saved.read_bytes()[:-1])
+    rounds, _ = opened(tmp_path, rule="fedadam")
+    assert (rounds.rule_state, rounds.shared.parameters[0]) == ({}, 2)
+    assert "fedadam starts afresh" in caplog.text

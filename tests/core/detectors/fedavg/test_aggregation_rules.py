@@ -11,8 +11,14 @@ from fogward_core.detectors.fedavg.averaging import (
     aggregate,
     bounded_weights,
     clipped,
+    server_step,
 )
+from fogward_core.detectors.fedavg.rules.fedadam import FedAdam
+from fogward_core.detectors.fedavg.rules.fedprox import FedProx
+from fogward_core.detectors.fedavg.rules.krum import assumed_liars
+from fogward_core.detectors.fedavg.rules.rule import Rule
 from fogward_core.detectors.fedavg.rules.trimmed import TRIMMED_SHARE, trimmed_mean
+from fogward_core.errors import InputError
 
 
 def combine(rule, rows, samples=None, centre=0.0, radius=1e9, trust=None):
@@ -89,3 +95,66 @@ def test_every_rule_returns_a_lone_offer_and_ignores_order(rule):
 def test_the_command_line_can_list_the_rules_without_loading_numpy():
     script = f"import sys, {AggregationRule.__module__}; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script], timeout=60).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("rows", "by_krum", "by_multi_krum"),
+    [
+        ([0, 4], 2, 2),  # neither can be told from the other
+        ([0, 4, 90], 2, 2),  # the closest two tie
+        ([0, 2, 7, 90], 1, 3),
+        ([0, 1, 2, 5, 90], 1, 2),
+        ([0, 1, 2, 3, 5, 90, 90], 1.5, 2.2),  # two liars agree, and 1 and 2 tie
+    ],
+)
+def test_krum_keeps_the_updates_with_the_closest_neighbours(rows, by_krum, by_multi_krum):
+    assert combine("krum", rows) == pytest.approx([by_krum])
+    assert combine("multi-krum", rows) == pytest.approx([by_multi_krum])
+
+
+def test_multi_krum_weighs_those_that_it_keeps():
+    assert combine("multi-krum", [0, 3, 90], [10, 20, 20]) == pytest.approx([2])
+
+
+def test_krum_assumes_as_many_liars_as_its_proof_allows():
+    assert [assumed_liars(count) for count in range(3, 10)] == [1, 1, 1, 1, 2, 2, 3]
+
+
+def test_fedadam_steps_each_parameter_by_its_own_moments_and_keeps_nothing_itself():
+    rule, base = FedAdam(eta=3, tau=1, beta_1=0.5, beta_2=0.75), np.ones(3, np.float32)
+    moved, state = server_step(rule, base, base + np.array([4, -2, 0]), {}, radius=9)
+    assert moved.tolist() == [3, -0.5, 1]
+    for _ in range(2):
+        assert server_step(rule, base, base, state, 9)[1]["m"].tolist() == [1, -0.5, 0]
+    assert (state["m"].tolist(), state["v"].tolist()) == ([2, -1, 0], [4, 1, 0])
+
+
+def test_a_model_without_a_radius_still_gets_a_mu_and_a_step():
+    assert FedProx().proximal(np.inf) == 0.01
+    assert FedAdam().step(np.ones(1), {}, np.inf) == pytest.approx([0.05])
+
+
+def test_a_function_or_a_subclass_is_a_rule():
+    class Largest(Rule):
+        def combine(self, updates, weights):
+            return updates.max(axis=0)
+
+    for rule in (Largest, Largest(), lambda updates, weights: updates.max(axis=0)):
+        assert combine(rule, [1, 7, 2]) == pytest.approx([7])
+
+
+@pytest.mark.parametrize(
+    ("rule", "cause"),
+    [
+        ("medain", "'medain' is no aggregation rule: choose from mean, trimmed"),
+        (None, "is no aggregation rule"),
+        (dict, "is no aggregation rule"),
+        (lambda updates, weights: updates.mean(), r"of the shape \(2,\), and returned float64"),
+        (lambda updates, weights: None, "returned NoneType"),
+        (lambda updates, weights: updates[0] * np.nan, "not finite"),
+        (lambda updates, weights: updates[0] * 1e300, "not finite"),
+    ],
+)
+def test_an_unknown_rule_or_an_unsound_result_is_refused(rule, cause):
+    with pytest.raises(InputError, match=cause):
+        combine(rule, [[1, 2], [3, 4]])

@@ -4,7 +4,10 @@ import numpy as np
 import pytest
 
 from fogward_core.base.teachers import Teacher
+from fogward_core.detectors.fedavg.averaging import Contribution
 from fogward_core.detectors.fedavg.detector import ROUNDS_TO_SETTLE, FedAvgDetector
+from fogward_core.detectors.fedavg.updates import pack
+from fogward_core.errors import InputError
 from fogward_core.federation.gossip.ledger import SummaryLedger
 from fogward_core.jobs import catch_up
 
@@ -96,3 +99,61 @@ def test_a_node_that_moves_to_a_fleet_with_fewer_revocations_hears_its_new_peers
     moved.detector.start_over(0)
     gossip(sites, 8)
     assert moved.flags(ATTACKS[1]) > 0.9
+
+
+def fleet_under(rule, attacks):
+    sites = [Site(name, each) for name, each in zip("abcde", attacks, strict=False)]
+    for site in sites:
+        site.detector.rule = rule
+    return sites
+
+
+@pytest.mark.parametrize("rule", ["fedprox", "fedadam"])
+def test_every_node_learns_what_each_has_met_under_the_rules_that_average_all(rule):
+    sites = fleet_under(rule, [*ATTACKS, None])
+    gossip(sites, 25)
+    for site in sites:
+        assert site.flags(BENIGN) < 0.02 and min(map(site.flags, ATTACKS)) > 0.9
+
+
+@pytest.mark.parametrize(("rule", "holds"), [("mean", 0), ("krum", 1), ("multi-krum", 1)])
+def test_krum_resists_a_liar_that_scales_its_update(rule, holds):
+    sites = fleet_under(rule, [ATTACKS[0]] * 3 + [None])
+    gossip(sites, 3)
+    unlabelled = sites[-1].detector
+    unlabelled.merge("liar", pack(Contribution(-100 * unlabelled.shared, 250), era=0))
+    catch_up(unlabelled)
+    assert unlabelled.trust["liar"].weight == 1  # with no prior, no test can stop it
+    assert round(sites[-1].flags(ATTACKS[0])) == holds
+
+
+def test_fedadam_moves_only_for_a_new_offer_and_keeps_nothing_of_a_dropped_origin():
+    detector = FedAvgDetector("svm", D)
+    detector.rule = "fedadam"
+
+    def after(origin, value):
+        detector.merge(origin, pack(Contribution(detector.starter + value, 10), era=0))
+        catch_up(detector)
+        return detector.shared[0]
+
+    assert (after("a", 0.25), after("b", 0.75)) == (0.25, 0.5)
+    stepped = after("b", 1.25)
+    assert 0.5 < stepped < 0.75 and after("b", 1.25) == stepped
+    detector.forget("b")
+    assert after("a", 0.25) == 0.25
+
+
+@pytest.mark.parametrize("detector", ["svm", "ddql"])
+def test_the_proximal_term_holds_training_near_its_base(detector):
+    detector = Site("a", ATTACKS[0], detector).detector
+    training, base = detector.local_training(), detector.starter
+    free, held = (np.linalg.norm(training.train(base, mu) - base) for mu in (0, 1))
+    assert 0 < held < free / 2
+    for mu in (-1, 2, np.nan):
+        with pytest.raises(InputError, match="from 0 to 1"):
+            training.train(base, mu)
+
+
+def test_an_unknown_rule_is_refused_when_it_is_set():
+    with pytest.raises(InputError, match="no aggregation rule"):
+        FedAvgDetector("svm", D).rule = "medain"

@@ -5,6 +5,7 @@ from fogward_core.detectors.feature_versions import dimension_with
 from fogward_core.detectors.fedavg.aggregation_rules import AggregationRule
 from fogward_core.detectors.fedavg.averaging import Contribution
 from fogward_core.detectors.fedavg.detector import ROUNDS_TO_SETTLE
+from fogward_core.detectors.fedavg.rules.fedadam import FedAdam
 from fogward_core.detectors.fedavg.updates import pack
 from fogward_core.detectors.trust import BENIGN, as_rows, validation_flows
 from fogward_core.errors import InputError
@@ -199,3 +200,40 @@ def test_a_revocation_starts_over_and_a_roll_back_rests():
     assert rounds.shared.parameters[0] == 1 and rounds.current is None and rounds.settled
     rounds.start_over(1)
     assert not rounds.shared.parameters.any() and rounds.next_at == 90
+
+
+HALVES = FedAdam(eta=3, tau=1, beta_1=0.5, beta_2=0.75)  # its first step for a mean of 4 is 2
+
+
+def test_an_unknown_rule_is_refused_before_any_round():
+    with pytest.raises(InputError, match="no aggregation rule"):
+        RoundPolicy("medain")
+
+
+@pytest.mark.parametrize("masked", [False, True])
+def test_fedadam_steps_at_the_root_and_a_lower_tier_sends_up_the_mean(masked):
+    root, tier = rounds_of("ab", rule=HALVES), rounds_of("ab", rule=HALVES)
+    tier.follow(root.shared)
+    for rounds, expected in ((root, 2), (tier, 4)):
+        if masked:
+            rounds.open(0)
+            result = rounds.close_on_mean(stepped(rounds, 4), "ab")
+        else:
+            result = play(rounds, a=3, b=5)
+        assert result.parameters[0] == expected
+    assert root.rule_state["m"][0] == 2 and not tier.rule_state
+
+
+@pytest.mark.parametrize("event", ["start_over", "roll_back", "follow"])
+def test_momentum_does_not_outlive_the_model_that_it_belongs_to(event):
+    rounds = rounds_of("ab", rule=HALVES)
+    play(rounds, a=4, b=4)
+    getattr(rounds, event)(1 if event == "start_over" else Contribution(rounds.starter, 1))
+    rounds.cut_off()
+    assert not play(rounds, a=0, b=0).parameters.any()
+
+
+def test_fedadams_short_first_step_does_not_end_the_rounds():
+    rounds = rounds_of("ab", rule="fedadam")
+    play(rounds, a=0.2, b=0.2)
+    assert not rounds.settled
