@@ -39,7 +39,7 @@ def serve(
     ] = None,
     rule: Annotated[
         AggregationRule | None,
-        typer.Option(help="By default the robust one that agents use in gossip."),
+        typer.Option(help="By default trimmed, or mean with --secure."),
     ] = None,
     quorum: Annotated[
         int | None,
