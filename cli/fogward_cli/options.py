@@ -62,7 +62,8 @@ Detector = Annotated[
     str | None,
     typer.Option(
         metavar="NAME",
-        help="pooled (default), svm, ddql, fhats, hats, linucb, threshold, transformer or hybrid.",
+        help="pooled (default), pooled-wide, svm, ddql, fhats, hats, linucb, threshold, "
+        "transformer or hybrid.",
     ),
 ]
 Model = Annotated[Path | None, typer.Option(metavar="FILE", help="A model from `fogward train`.")]

@@ -14,8 +14,8 @@ from typer.core import TyperCommand
 from fogward_cli.options import finite
 
 DETECTORS = (
-    "pooled, svm, ddql, fhats, hats, linucb, threshold; transformer, hybrid, lstm; boosting, "
-    "random-forest, mlp and more (docs/research.md); FILE.py:CLASS for your own"
+    "pooled, pooled-wide, svm, ddql, fhats, hats, linucb, threshold; transformer, hybrid, lstm; "
+    "boosting, random-forest, mlp and more (docs/research.md); FILE.py:CLASS for your own"
 )
 _TAKE_MANY = "--train", "--test"
 

@@ -10,6 +10,7 @@ from fogward_core.detectors.bandits.threshold import Threshold
 from fogward_core.detectors.feature_versions import version_in, version_of
 from fogward_core.detectors.fedavg.detector import MODELS, FedAvgDetector
 from fogward_core.detectors.pooled.detector import Pooled
+from fogward_core.detectors.pooled.wide import WidePooled
 from fogward_core.detectors.protocols import Detector, ReadsFirstFeatures, TracksOrigins
 from fogward_core.errors import InputError
 from fogward_core.features.scaling import DIMENSION
@@ -20,7 +21,8 @@ _FROM_SCRATCH: dict[str, Callable[[int, int], Detector]] = {
     "hats": Hats,
     "fhats": FederatedHats,
 }
-NAMES_WITH_PRIOR = (Pooled.name, *MODELS)
+POOLED: dict[str, type[Pooled]] = {each.name: each for each in (Pooled, WidePooled)}
+NAMES_WITH_PRIOR = (*POOLED, *MODELS)
 STREAMING_NAMES = (*_FROM_SCRATCH, *NAMES_WITH_PRIOR)
 DEEP_NAMES = "transformer", "hybrid"
 DETECTOR_NAMES = (*STREAMING_NAMES, *DEEP_NAMES)
@@ -47,7 +49,9 @@ def make_detector(
         return OnnxDetector(name, model)
     if name in MODELS:
         return FedAvgDetector(name, dimension, seed, prior)
-    return Pooled(dimension, prior) if name == Pooled.name else _FROM_SCRATCH[name](dimension, seed)
+    if name in POOLED:
+        return POOLED[name](dimension, prior)
+    return _FROM_SCRATCH[name](dimension, seed)
 
 
 def check_detector_name(name: str) -> None:

@@ -19,9 +19,9 @@ from fogward_core.detectors.fedavg.detector import MODELS, FedAvgDetector
 from fogward_core.detectors.fedavg.local_training import with_rehearsal
 from fogward_core.detectors.labelled_rows import LabelledRows
 from fogward_core.detectors.pooled.class_sums import class_sums, posterior_mean
-from fogward_core.detectors.pooled.detector import RIDGE, Pooled
+from fogward_core.detectors.pooled.detector import Pooled
 from fogward_core.detectors.protocols import AveragesParameters, Detector
-from fogward_core.detectors.registry import make_detector
+from fogward_core.detectors.registry import POOLED, make_detector
 from fogward_core.jobs import catch_up
 from fogward_core.models.model_file import ModelFile
 from fogward_core.models.priors import read_prior
@@ -69,8 +69,8 @@ class StreamingLearner(Learner):
         if self.name in MODELS:
             untrained = FedAvgDetector(*made, self._prior or None)
             self._prior = self._prior | {self.name: trained_parameters(untrained, lesson)}
-        elif self.name == Pooled.name and not as_on_a_node:
-            self._prior = pooled_prior(lesson)
+        elif self.name in POOLED and not as_on_a_node:
+            self._prior = pooled_prior(lesson, POOLED[self.name])
         self.detector = make_detector(*made, self._prior or None)
         if as_on_a_node or not self._prior:  # otherwise the prior holds all that the rows teach
             _stream(self.detector, lesson)
@@ -111,7 +111,7 @@ def _stream(detector: Detector, lesson: Lesson) -> None:
             lesson.progress(start / len(order))
 
 
-def pooled_prior(lesson: Lesson) -> Tensors:
+def pooled_prior(lesson: Lesson, detector: type[Pooled] = Pooled) -> Tensors:
     """A prior for `pooled`, whose hinges are the hidden layer of a small trained network.
 
     Random hinges lose several points.
@@ -119,7 +119,7 @@ def pooled_prior(lesson: Lesson) -> Tensors:
     rows = np.random.default_rng(lesson.seed).permutation(len(lesson.targets))[:MAX_PRIOR_ROWS]
     features, attack = lesson.features[rows].astype(float), lesson.targets[rows] > 0
     network = MLPClassifier(
-        (FeatureMap.hinges_for(features.shape[1]),),
+        (detector.map_type.hinges_for(features.shape[1]),),
         learning_rate_init=0.01,
         batch_size=min(HINGE_BATCH, len(rows)),
         max_iter=min(HINGE_STEPS * HINGE_BATCH // len(rows), MAX_EPOCHS),
@@ -130,7 +130,8 @@ def pooled_prior(lesson: Lesson) -> Tensors:
     mapped, weights = hinges(features), np.ones(len(rows))
     for _ in range(REWEIGHTINGS):
         # Least squares would pull back a belief that lies beyond its target, at the others' cost.
-        belief = mapped @ posterior_mean(class_sums(mapped, attack, weights), hinges.width, RIDGE)
+        sums = class_sums(mapped, attack, weights)
+        belief = mapped @ posterior_mean(sums, hinges.width, detector.ridge)
         weights = (weights + np.where(attack, belief < 1, belief > 0)) / 2
     sums = class_sums(mapped, attack, weights)
     return {**hinges.save(), "sums": sums.astype(np.float32)}

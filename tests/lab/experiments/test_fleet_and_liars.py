@@ -10,7 +10,7 @@ from fogward_lab.experiments.liars.tables import liars_table
 from tests.command import fogward
 
 
-def test_pooled_matches_one_central_model_and_beats_nodes_alone(shared_data):
+def test_sharing_beats_nodes_alone_and_is_held_against_central_models(shared_data):
     flags = "--seeds", "1", "--detector", "pooled", "--no-scale", "--json"
     result = fogward("experiment", "fleet", "--data", shared_data, *flags, timeout=600)
     found = json.loads(result.stdout)
@@ -18,6 +18,7 @@ def test_pooled_matches_one_central_model_and_beats_nodes_alone(shared_data):
     for (trial,) in found.values():
         accuracy = {name: scores["accuracy"] for name, scores in trial.items()}
         assert accuracy["pooled"] > max(accuracy["central"] - 0.02, accuracy["alone"] + 0.05)
+    assert accuracy["central boosting"] > 0.995 > accuracy["central ridge"] > 0.97  # on NSL-KDD
 
 
 def test_no_lie_costs_the_honest_nodes_two_points():

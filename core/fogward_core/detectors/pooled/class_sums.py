@@ -63,6 +63,12 @@ def attack_spread(sums: Floats, width: int, count: int) -> float:
     return float(np.sqrt(max(np.trace(moments) - moments[0] @ moments[0], 0)))
 
 
+def transformed(sums: Array, matrix: Floats) -> Floats:
+    """The sums of the same flows, had each φ been multiplied by a matrix."""
+    width, new_width = matrix.shape
+    return np.stack([(matrix.T @ _matrix(row, width) @ matrix)[_upper(new_width)] for row in sums])
+
+
 def require_possible(sums: Array, width: int) -> None:
     """Refuses sums that no set of flows can have produced."""
     for row in sums.astype(np.float64):

@@ -98,6 +98,11 @@ class Pooled:
     """
 
     name: ClassVar[str] = "pooled"
+    map_type: ClassVar[type[FeatureMap]] = FeatureMap
+    ridge: ClassVar[float] = RIDGE
+    min_weight: ClassVar[float] = MIN_WEIGHT
+    miss_weight: ClassVar[float] = MISS_WEIGHT
+    false_alarm_weight: ClassVar[float] = FALSE_ALARM_WEIGHT
 
     def __init__(
         self,
@@ -106,7 +111,7 @@ class Pooled:
         max_own_weight: Floats = MAX_ORIGIN_WEIGHT,
     ) -> None:
         self.dimension = dimension = dimension_with(prior, dimension)
-        self._map = FeatureMap.random(dimension) if prior is None else FeatureMap.blank(dimension)
+        self._map = (self.map_type.random if prior is None else self.map_type.blank)(dimension)
         self._width = self._map.width
         self._prior = no_sums(self._width)
         self._own = OwnSums(self._width, max_own_weight)
@@ -178,10 +183,11 @@ class Pooled:
             rows = slice(start, start + LABELS_AT_ONCE)
             mapped, told = self._map(features[rows]), attack[rows]
             belief = (mapped @ self._solved()).clip(0, 1)
-            surprise = np.where(told, MISS_WEIGHT * (1 - belief), FALSE_ALARM_WEIGHT * belief**2)
+            missed, alarmed = self.miss_weight * (1 - belief), self.false_alarm_weight * belief**2
+            surprise = np.where(told, missed, alarmed)
             kept = (1 - FORGETTING) ** int(((alarms >= rows.start) & (alarms < rows.stop)).sum())
             self._own.shrink(np.full(2, kept))
-            weight = (MIN_WEIGHT + surprise) * weights[rows]
+            weight = (self.min_weight + surprise) * weights[rows]
             receipts[rows], self._theta = self._own.add(mapped, told, teacher, weight), None
         return receipts
 
@@ -236,7 +242,7 @@ class Pooled:
     def influences(self, features: Floats) -> list[Influence]:
         """The belief is a weighted mean of all labels. A share is of those weights."""
         width, both = self._width, self._totals()
-        kernel = solve(self._combined(both), width, RIDGE, self._map(features[None])[0])
+        kernel = solve(self._combined(both), width, self.ridge, self._map(features[None])[0])
         caps = zip(both, (MAX_TOTAL_WEIGHT, MAX_TOTAL_CORRECTIONS), strict=True)
         shrunk = [cap_factors(total, cap)[:, None] for total, cap in caps]
         moments = {("prior", "prior"): self._prior[:, :width]}
@@ -307,7 +313,7 @@ class Pooled:
         return combined + capped(corrected, MAX_TOTAL_CORRECTIONS)
 
     def _solve(self, both: Floats) -> Floats:
-        return posterior_mean(self._combined(both), self._width, RIDGE)
+        return posterior_mean(self._combined(both), self._width, self.ridge)
 
     def _solved(self) -> Floats:
         if self._theta is None:
@@ -319,5 +325,5 @@ class Pooled:
         if self._attacks is None:
             taught, corrected = self._totals()
             parts = capped(taught, MAX_TOTAL_WEIGHT), capped(corrected, MAX_TOTAL_CORRECTIONS)
-            self._attacks = attack_labels(self._prior, *parts, self._width, self.dimension, RIDGE)
+            self._attacks = attack_labels(self._prior, *parts, self._width, self.dimension, self.ridge)
         return self._attacks

@@ -22,7 +22,8 @@ def fleet_tables(title: str, trials: Sequence[FleetTrial]) -> Iterator[ResultTab
             for name, scores in runs.items()
         ],
         f"Per cent: mean and standard deviation over {len(trials)} seeds, after {ROUNDS} rounds. "
-        "`central` is one pooled model with all the labels, and `alone` is pooled without gossip.",
+        "`central` is one pooled model with all the labels, and `alone` is pooled without gossip. "
+        "Ridge regression and boosting have all the labels and no prior, and need the extra `lab`.",
     )
 
     def recall(kind: str, scores: list[FleetScores]) -> str:

@@ -1,7 +1,7 @@
 """Trains a simulated fleet on its nodes' flows, and tests every honest node afterwards."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -51,9 +51,9 @@ class FleetScores:
     worst_accuracy: float  # of any one
     false_alarms: float
     recall: dict[str, float]
-    trust_in_honest: float | None
-    trust_in_unusual: float | None
-    trust_in_liars: float | None
+    trust_in_honest: float | None = None
+    trust_in_unusual: float | None = None
+    trust_in_liars: float | None = None
 
     @property
     def trust(self) -> tuple[float | None, ...]:
@@ -82,23 +82,31 @@ def train_alone(nodes: Sequence[TrainingNode]) -> None:
 
 
 def score_fleet(honest: Sequence[TrainingNode], data: FleetData) -> FleetScores:
-    features, kind = data.test
+    features = data.test.features
     detectors = [node.participant.detector for node in honest]
     flagged = np.stack([detector.decide(features).action > 0 for detector in detectors])
-    accuracy = (flagged == (kind > 0)).mean(axis=1)
-    shares = {data.kinds[each]: flagged[:, kind == each].mean() for each in np.unique(kind)}
     names = [node.participant.name for node in honest]
     given = [
         pair for each in detectors if isinstance(each, TracksOrigins) for pair in each.trust.items()
     ]
+    return replace(
+        score_flags(flagged, data),
+        trust_in_honest=_mean([trust.weight for origin, trust in given if origin in names]),
+        trust_in_unusual=_mean([trust.weight for name, trust in given if name == names[UNUSUAL]]),
+        trust_in_liars=_mean([trust.weight for origin, trust in given if origin not in names]),
+    )
+
+
+def score_flags(flagged: Mask, data: FleetData) -> FleetScores:
+    """Scores a row for each model, which says which test flows it flags."""
+    kind = data.test.kind
+    accuracy = (flagged == (kind > 0)).mean(axis=1)
+    shares = {data.kinds[each]: flagged[:, kind == each].mean() for each in np.unique(kind)}
     return FleetScores(
         float(accuracy.mean()),
         float(accuracy.min()),
         float(shares.pop(data.kinds[0])),
         {name: float(share) for name, share in shares.items()},
-        _mean([trust.weight for origin, trust in given if origin in names]),
-        _mean([trust.weight for origin, trust in given if origin == names[UNUSUAL]]),
-        _mean([trust.weight for origin, trust in given if origin not in names]),
     )
 
 
