@@ -134,7 +134,7 @@ def test_a_streaming_model_judges_as_it_did_and_offers_peers_none_of_its_trainin
     deployed = trained_detector(model)
     expected = original.decide(FEATURES).score
     np.testing.assert_allclose(deployed.decide(FEATURES).score, expected, atol=1e-2)
-    if name == "pooled":
+    if name.startswith("pooled"):
         assert not deployed.export()["sums"].any()
     elif isinstance(deployed, TracksOrigins):
         assert deployed.samples == 0
