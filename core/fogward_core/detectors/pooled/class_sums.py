@@ -63,7 +63,7 @@ def attack_spread(sums: Floats, width: int, count: int) -> float:
     return float(np.sqrt(max(np.trace(moments) - moments[0] @ moments[0], 0)))
 
 
-def transformed(sums: Array, matrix: Floats) -> Floats:
+def transformed(sums: Array, matrix: Array) -> Floats:
     """The sums of the same flows, had each φ been multiplied by a matrix."""
     width, new_width = matrix.shape
     return np.stack([(matrix.T @ _matrix(row, width) @ matrix)[_upper(new_width)] for row in sums])

@@ -325,5 +325,7 @@ class Pooled:
         if self._attacks is None:
             taught, corrected = self._totals()
             parts = capped(taught, MAX_TOTAL_WEIGHT), capped(corrected, MAX_TOTAL_CORRECTIONS)
-            self._attacks = attack_labels(self._prior, *parts, self._width, self.dimension, self.ridge)
+            self._attacks = attack_labels(
+                self._prior, *parts, self._width, self.dimension, self.ridge
+            )
         return self._attacks
