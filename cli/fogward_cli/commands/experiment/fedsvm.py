@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from fogward_cli.commands.experiment.papers import DATA
+from fogward_cli.commands.experiment.papers import DATA, Out
 from fogward_cli.options import AsJson
 from fogward_cli.output.text import print_results, say, warn
 from fogward_core.errors import InputError
@@ -19,6 +19,7 @@ _LAYOUT = (
 
 
 def fedsvm(
+    out: Out = Path("fedsvm.html"),
     data: Annotated[
         Path, typer.Option(metavar="DIR", help="Holds the folders nsl-kdd and cicids2017.")
     ] = DATA,
@@ -31,7 +32,7 @@ def fedsvm(
 ) -> None:
     """Train the SVM by FedAvg on 50 meters under 5 fog nodes, with and without privacy.
 
-    A seed takes most of a minute.
+    A seed takes about a minute.
 
     Example: fogward experiment fedsvm --data ~/data --seeds 1
     """
@@ -42,8 +43,10 @@ def fedsvm(
     if noise:
         require_privacy_extra()
     from fogward_lab.experiments.fedsvm.experiment import SETUPS, read_tables, run_fedsvm
-    from fogward_lab.experiments.fedsvm.tables import NOTE, table_of
+    from fogward_lab.experiments.fedsvm.report import NOTE, report_of, table_of
+    from fogward_lab.report.document import check_out, json_beside, write
 
+    check_out(out)
     present = [setup for setup in SETUPS if (data / setup.name).is_dir()]
     if not present:
         raise InputError(f"{data} holds no data set: {_LAYOUT}")
@@ -52,14 +55,18 @@ def fedsvm(
     for setup in SETUPS:
         if setup not in present:
             warn(f"left out {setup.name}: there is no folder {data / setup.name}")
-    found = {}
+    found = []
     for setup, its_tables in zip(present, tables, strict=True):
         chosen = setup if noise else replace(setup, private_rounds={})
         findings = run_fedsvm(chosen, its_tables, seeds, validation)
-        found[setup.name] = asdict(findings)
+        found.append(findings)
         if not as_json:
             print_results([table_of(findings)])
     if as_json:
-        print(json.dumps(found))
+        print(json.dumps({each.setup.name: asdict(each) for each in found}))
     else:
         say(NOTE)
+    options = f"--seeds {seeds}" + " --no-noise" * (not noise) + " --validation" * validation
+    write(report_of(found, f"fogward experiment fedsvm {options}"), out)
+    if not as_json:
+        say(f"Wrote {out} and {json_beside(out)}.")

@@ -1,6 +1,6 @@
 """Meters under fog nodes under one root, in memory, on the aggregator's own rounds."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +13,7 @@ from fogward_core.detectors.fedavg.svm import Svm
 from fogward_core.detectors.fedavg.updates import pack
 from fogward_core.detectors.labelled_rows import LabelledRows
 from fogward_core.federation.fedavg.rounds import FedAvgRounds, RoundPolicy
+from fogward_lab.experiments.fedsvm.secure_sum import MaskingMeters
 
 
 class MappedSvm(Svm):
@@ -32,9 +33,16 @@ def meter(
 
 
 def federate(
-    meters: Sequence[LocalTraining], fog_nodes: int, rule: AggregationRule, rounds: int
-) -> Array:
-    """The root's parameters after the last round. Nobody is late, so no time passes."""
+    meters: Sequence[LocalTraining],
+    fog_nodes: int,
+    rule: AggregationRule,
+    rounds: int,
+    masks: MaskingMeters | None = None,
+) -> Iterator[Array]:
+    """The root's parameters after each round. Nobody is late, so no time passes.
+
+    With `masks`, a fog node sees only the mean of its meters' updates.
+    """
     root, *fogs = (FedAvgRounds("svm", 1, None, RoundPolicy(rule)) for _ in range(1 + fog_nodes))
     for place, fog in enumerate(fogs):
         root.join(f"fog-{place}", fog.basis)
@@ -45,13 +53,26 @@ def federate(
         for fog in fogs:
             fog.follow(root.shared)
             fog.open(0.0)
-        for place, training in enumerate(meters):
-            reseeded = replace(training, seed=training.seed * rounds + number)
-            _answer(fogs[place % fog_nodes], f"meter-{place}", reseeded.contribute(base))
+        trained = [replace(m, seed=m.seed * rounds + number).contribute(base) for m in meters]
         for place, fog in enumerate(fogs):
-            _answer(root, f"fog-{place}", fog.close())
+            own = dict([*enumerate(trained)][place::fog_nodes])
+            _answer(root, f"fog-{place}", _average(fog, base, own, masks))
         root.close()
-    return root.shared.parameters
+        yield root.shared.parameters
+
+
+def _average(
+    fog: FedAvgRounds,
+    base: Array,
+    trained: Mapping[int, Contribution | None],
+    masks: MaskingMeters | None,
+) -> Contribution | None:
+    if masks:
+        given = {place: each for place, each in trained.items() if each}
+        return fog.close_on_mean(masks.mean(base, given), (f"meter-{place}" for place in given))
+    for place, each in trained.items():
+        _answer(fog, f"meter-{place}", each)
+    return fog.close()
 
 
 def _answer(aggregator: FedAvgRounds, name: str, contribution: Contribution | None) -> None:
