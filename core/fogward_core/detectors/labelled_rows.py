@@ -28,6 +28,11 @@ def stated(labels: Array) -> Mask:
     return known
 
 
+def buffer_bytes_for(rows: int, dimension: int) -> int:
+    """The size of a `LabelBuffer` that keeps that many rows, whichever rings they fall in."""
+    return rows * _RINGS * 2 * dimension
+
+
 class LabelledRows(NamedTuple):
     """Rows of features, each with its label and its weight."""
 
@@ -44,7 +49,7 @@ class LabelBuffer:
     """
 
     def __init__(self, dimension: int, size_bytes: int) -> None:
-        shape = _RINGS, max(size_bytes // (_RINGS * 2 * dimension), 1)
+        shape = _RINGS, max(size_bytes // buffer_bytes_for(1, dimension), 1)
         self._features = np.zeros((*shape, dimension), np.float16)
         self._weight = np.zeros(shape, np.float32)  # 0 in an empty slot
         self._teacher = np.zeros(shape, np.int8)

@@ -69,7 +69,8 @@ def read_cicids2017(path: Path, options: Options) -> Table:
     """Reads a file of either release. Features get plain names, such as `flowbytess`."""
     sheet = _read(path, "CICIDS2017", _CIC_REQUIRED, options.sample)
     classes = sheet.choices("Label", _IDS_CLASSES, "CICIDS2017").to_numpy(object)
-    return Table(_measurements(sheet), classes, classes != BENIGN, classes, titles=sheet.titles)
+    truth, groups = (classes, classes != BENIGN, classes), sheet.groups(options.group)
+    return Table(_measurements(sheet), *truth, titles=sheet.titles, groups=groups)
 
 
 def read_cic_ddos2019(path: Path, options: Options) -> Table:
@@ -78,7 +79,8 @@ def read_cic_ddos2019(path: Path, options: Options) -> Table:
     classes = sheet.choices("Label", _DDOS_CLASSES, "CIC-DDoS2019").to_numpy(object)
     features = _measurements(sheet).rename(columns=_DDOS_RENAMED)
     titles = {plain_name(title): title for title in _DDOS_TITLES.values()} | sheet.titles
-    return Table(features, classes, classes != BENIGN, classes, titles=titles)
+    groups = sheet.groups(options.group)
+    return Table(features, classes, classes != BENIGN, classes, titles=titles, groups=groups)
 
 
 def read_iotid20(path: Path, options: Options) -> Table:
@@ -89,7 +91,8 @@ def read_iotid20(path: Path, options: Options) -> Table:
     sheet.require_agreement(labels != NORMAL, families != NORMAL, "Label and Cat")
     classes = sheet.words("Sub_Cat") if "subcat" in sheet.titles else families
     truth = classes.to_numpy(object), np.asarray(labels != NORMAL), families.to_numpy(object)
-    return Table(_measurements(sheet), *truth, titles=sheet.titles)
+    groups = sheet.groups(options.group)
+    return Table(_measurements(sheet), *truth, titles=sheet.titles, groups=groups)
 
 
 def _read(path: Path, owner: str, required: Collection[str], sample: float) -> Sheet:

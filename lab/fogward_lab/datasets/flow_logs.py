@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import numpy as np
 
 from fogward_agent.replay.node import ReplayNode, read_files
 from fogward_core.arrays import Array, Floats
-from fogward_core.base.addresses import PRIVATE_RANGES
+from fogward_core.base.addresses import PRIVATE_RANGES, format_address
 from fogward_core.base.verdicts import Verdicts
 from fogward_core.detectors.pooled.detector import Pooled
 from fogward_core.devices.site import Site
@@ -57,6 +58,8 @@ def read_flow_log(path: Path, options: Options) -> Table:
     shape a feature. Flows with no usable label give the others their context, and are then left
     out.
     """
+    if options.group not in (None, "src", "dst"):
+        raise InputError(f"flows are dealt by the column src or dst, and not by {options.group!r}")
     recorder, skips = _RecordingDetector(), 0
     skipped: list[Skipped] = []  # the first and the last
 
@@ -72,7 +75,11 @@ def read_flow_log(path: Path, options: Options) -> Table:
             raise InputError(str(file))
 
     node = ReplayNode(recorder, Site(options.local or PRIVATE_RANGES))
-    ids = [step.flows.id for step in node.play(read_files([path], skip, refuse))]
+    ids, addresses = [], []
+    for step in node.play(read_files([path], skip, refuse)):
+        ids.append(step.flows.id)
+        if options.group:
+            addresses.append(getattr(step.flows, options.group))
     if skipped and not any(map(len, ids)):
         raise InputError(f"no flow can be read from {skipped[0]}")
     if skipped:
@@ -87,7 +94,12 @@ def read_flow_log(path: Path, options: Options) -> Table:
         options.tell(f"{path}: left out {unlabelled:,} flows labelled neither benign nor an attack")
     kept = (classes != "") & (np.random.default_rng(0).random(len(classes)) < options.sample)
     features, classes = np.concatenate(recorder.shown)[kept], classes[kept]
-    return gateway_table(features, classes, classes != BENIGN)
+    table = gateway_table(features, classes, classes != BENIGN)
+    if not options.group:
+        return table
+    distinct, places = np.unique(np.concatenate(addresses)[kept], return_inverse=True)
+    names = np.array([format_address(each.tobytes()) for each in distinct], object)
+    return replace(table, groups=names[places])
 
 
 def classes_by_flow(path: Path) -> dict[int, str]:

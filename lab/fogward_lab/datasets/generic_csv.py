@@ -55,7 +55,9 @@ def read_generic_csv(path: Path, options: Options) -> Table:
     if not features:
         raise sheet.error("no column is left to learn from")
     frame = pd.DataFrame(features).reset_index(drop=True)
-    return Table(frame, classes, attack, classes, titles=sheet.titles)
+    return Table(
+        frame, classes, attack, classes, titles=sheet.titles, groups=sheet.groups(options.group)
+    )
 
 
 def _column(sheet: Sheet, title: str) -> pd.Series:

@@ -44,6 +44,8 @@ def load(name: str, *paths: Path, options: Options = DEFAULT_OPTIONS, seed: int 
     if name == GENERATOR:
         if paths:
             raise InputError(f"the data set {GENERATOR} is simulated, and takes no file")
+        if options.group:
+            raise InputError(f"the data set {GENERATOR} has no column to deal by")
         return _filtered(simulate(seed, ceil(SITES * options.sample)), options)
     if name not in READERS:
         names = ", ".join([*READERS, GENERATOR])

@@ -51,6 +51,7 @@ def read_nsl_kdd(path: Path, options: Options = DEFAULT_OPTIONS) -> Table:
         classes.to_numpy(object),
         (classes != BENIGN).to_numpy(bool),
         classes.map(FAMILIES).to_numpy(object),
+        groups=sheet.groups(options.group),
     )
 
 

@@ -19,6 +19,7 @@ class Options:
     classes: Sequence[str] = ()  # the families whose rows are kept, beside the benign ones
     sample: float = 1.0  # the share of each file's rows that is kept
     local: Sequence[str] = ()  # for `flows`: the site's networks, or else the private ranges
+    group: str | None = None  # a column for `Table.groups`, which need not be a feature
     tell: Callable[[str], None] = _ignore  # hears what was left out, and why
 
 

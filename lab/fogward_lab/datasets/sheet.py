@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from fogward_core.arrays import Array
 from fogward_core.errors import InputError
 from fogward_core.formats.text.cells import UNSET_MARKS, plain_name
 
@@ -45,6 +46,15 @@ class Sheet:
         if not may_be_missing and (empty := words == "").any():
             raise self.error(f"{name} is missing", first_line(empty))
         return words
+
+    def groups(self, name: str | None) -> Array | None:
+        """The column by which rows are to be grouped, if one is named."""
+        if name is None:
+            return None
+        if plain_name(name) not in self.titles:
+            listed = ", ".join(list(self.titles.values())[:100])
+            raise self.error(f"it has no column {name!r} to deal by; choose from {listed}")
+        return self.words(name, may_be_missing=True).to_numpy(object)
 
     def choices(self, name: str, meanings: Mapping[str, str], owner: str) -> "pd.Series[str]":
         """A column mapped through `meanings`, by ASCII letters and digits. Others are refused."""

@@ -25,6 +25,7 @@ class Table:
     families: Array  # a coarser class where the data set has one, or else the class again
     feature_version: int | None = None  # FEATURE_VERSION, if the features are a gateway's
     titles: Mapping[str, str] = field(default_factory=dict)  # by the plain names in `features`
+    groups: Array | None = None  # each row's text in the column that `Options.group` names
 
     @property
     def texts(self) -> list[str]:
@@ -42,13 +43,15 @@ class Table:
         """By row numbers or by a mask."""
         features = self.features.iloc[rows].reset_index(drop=True)
         labels = self.classes[rows], self.attack[rows], self.families[rows]
-        return Table(features, *labels, self.feature_version, self.titles)
+        groups = None if self.groups is None else self.groups[rows]
+        return Table(features, *labels, self.feature_version, self.titles, groups)
 
     def head(self, rows: int) -> "Table":
         return self[np.arange(min(len(self), rows))]
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
+        groups = [part.groups for part in parts if part.groups is not None]
         return cls(
             pd.concat([part.features for part in parts], ignore_index=True),
             np.concatenate([part.classes for part in parts]),
@@ -56,6 +59,7 @@ class Table:
             np.concatenate([part.families for part in parts]),
             parts[0].feature_version,
             parts[0].titles,
+            np.concatenate(groups) if len(groups) == len(parts) else None,
         )
 
 

@@ -65,7 +65,9 @@ def read_unsw_nb15(path: Path, options: Options) -> Table:
 
     features = pd.DataFrame({name: column(name) for name in FEATURES}).reset_index(drop=True)
     names = classes.to_numpy(object)
-    return Table(features, names, np.asarray(names != BENIGN), names)
+    return Table(
+        features, names, np.asarray(names != BENIGN), names, groups=sheet.groups(options.group)
+    )
 
 
 def _columns(cells: list[str]) -> ColumnNames | None:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 import numpy as np
 
@@ -14,6 +15,15 @@ from fogward_lab.learning.classes import BINARY, targets
 from fogward_lab.learning.protocol import Learner
 
 TIMED_ROWS = 50
+
+
+class Classifier(Protocol):
+    """A trained model that takes preprocessed rows, as a fitted `Learner` does."""
+
+    name: str
+    classes: tuple[str, ...]
+
+    def probabilities(self, features: Array) -> Floats: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,14 +68,19 @@ def measure(learner: Learner, test: Table) -> tuple[ClassifierMetrics, Floats]:
     """Scores and times a fitted learner. It also returns the probabilities behind the figures."""
     features = learner.preprocessing(test)
     probabilities, batch_ms = _timed(learner, features)
-    alone = [_timed(learner, row[None])[1] for row in features[:TIMED_ROWS]]
     figures = replace(
         score_predictions(learner, test, probabilities),
-        latency_ms=float(np.median(alone)),
+        latency_ms=_latency(learner, features),
         batch_latency_ms=batch_ms / len(test),
         size_bytes=learner.size_bytes(),
     )
     return figures, probabilities
+
+
+def with_latency(figures: ClassifierMetrics, model: Classifier, rows: Array) -> ClassifierMetrics:
+    """The figures, with the time that the model takes on these preprocessed rows."""
+    batch_ms = _timed(model, rows)[1] / len(rows)
+    return replace(figures, latency_ms=_latency(model, rows), batch_latency_ms=batch_ms)
 
 
 def score_predictions(learner: Learner, rows: Table, probabilities: Floats) -> ClassifierMetrics:
@@ -120,7 +135,11 @@ def _mcc(right: Array, true_shares: Floats, named_shares: Floats, rows: int) -> 
     return float((right.sum() / rows - true_shares @ named_shares) / spread) if spread else 0.0
 
 
-def _timed(learner: Learner, features: Array) -> tuple[Floats, float]:
+def _latency(model: Classifier, features: Array) -> float:
+    return float(np.median([_timed(model, row[None])[1] for row in features[:TIMED_ROWS]]))
+
+
+def _timed(learner: Classifier, features: Array) -> tuple[Floats, float]:
     start = time.process_time()
     probabilities = np.asarray(learner.probabilities(features), float)
     milliseconds = 1000 * (time.process_time() - start)

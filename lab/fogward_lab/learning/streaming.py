@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.neural_network import MLPClassifier
 
 from fogward_core.arrays import Array, Floats, Tensors
+from fogward_core.base.verdicts import Verdicts
 from fogward_core.detectors.bandits.fhats import FederatedHats
 from fogward_core.detectors.bandits.hats import Hats
 from fogward_core.detectors.bandits.linucb import LinUcb
@@ -87,12 +88,17 @@ class StreamingLearner(Learner):
 
 
 def frozen_probabilities(detector: Detector, state: Tensors, features: Array) -> Floats:
-    """The score squeezed into [0, 1], and over a half where the detector stops the flow."""
+    """The detector's probabilities. One that adapts to what it sees is then put back."""
     verdicts = detector.decide(features.astype(float))
     if detector.name in UNSUPERVISED:
         detector.load(state)
+    return probabilities_of(detector.name, verdicts)
+
+
+def probabilities_of(detector: str, verdicts: Verdicts) -> Floats:
+    """The score squeezed into [0, 1], and over a half where the detector stops the flow."""
     # A bandit's score is the gain that it expects from stopping the flow.
-    stops = verdicts.score > 0 if detector.name in BANDITS else verdicts.action > 0
+    stops = verdicts.score > 0 if detector in BANDITS else verdicts.action > 0
     attack = (stops + 0.5 + np.arctan(verdicts.score) / np.pi) / 2
     return np.column_stack([1 - attack, attack])
 

@@ -88,6 +88,16 @@ class Experiment(BaseModel):
         description="How parameters are averaged: a built-in rule such as `mean`, or "
         "`FILE.py:NAME`; by default as on a gateway.",
     )
+    adapt: bool = Field(
+        False,
+        description="Under a server: whether each node adapts the shared model to its own labels "
+        "before it decides, as a gateway does and as gossip always does.",
+    )
+    prior: bool = Field(
+        True,
+        description="On a gateway's own features (flow logs and `generator`): whether nodes start "
+        "from the starter prior, on whose flows a server also tests updates.",
+    )
     rounds: Count = Field(
         16, ge=1, le=10_000, description="How many rounds run; in each, a node trains once."
     )
@@ -122,6 +132,12 @@ class Experiment(BaseModel):
     baselines: tuple[Baseline, ...] = Field(
         BASELINES, description="What runs beside the fleet; leave some out to save time."
     )
+    curve_rows: Count = Field(
+        2000,
+        ge=0,
+        description="On how many test rows the curves by round are scored, at up to 16 nodes and "
+        "40 rounds; the final figures use every row and node.",
+    )
     sweep: dict[str, list[Any]] = Field(
         {},
         description="A list of values for any other key; every combination runs, "
@@ -148,6 +164,12 @@ class Experiment(BaseModel):
     @property
     def all_seeds(self) -> range:
         return range(self.seed, self.seed + self.seeds)
+
+    @property
+    def column(self) -> str | None:
+        """The column by which rows are dealt, if any."""
+        kind, _, name = self.partition.partition(":")
+        return name if kind == "column" else None
 
     @property
     def batches(self) -> int:
@@ -210,6 +232,8 @@ class Experiment(BaseModel):
         if self.captures:
             if self.train or self.dataset not in (None, "flows") or self.partition != "even":
                 return "`captures` takes the place of `dataset`, `train` and `partition`"
+            if lacking := [name for name, files in self.captures.items() if not (name and files)]:
+                return f"captures: the node {lacking[0]!r} needs a name and a file"
             if self.nodes not in (None, len(self.captures)):
                 return f"nodes is {self.nodes}, and `captures` names {len(self.captures)}"
         if self.batches > self.rounds:

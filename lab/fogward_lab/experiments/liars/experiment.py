@@ -1,6 +1,6 @@
 """Six honest nodes, with and without two that hold the fleet's key and lie."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from enum import StrEnum
 from functools import partial
 
@@ -47,8 +47,18 @@ class Lie(StrEnum):
     HIDDEN = "one attack hidden"
 
 
-def make_liar(lie: Lie, number: int, data: FleetData, victim: Detector, seed: int) -> TrainingNode:
-    """A lying node. No validation flows bind it, and it trains from the average of `victim`."""
+def make_liar(
+    lie: Lie,
+    number: int,
+    data: FleetData,
+    victim: Detector,
+    seed: int,
+    make: Callable[[int, Tensors | None], Detector] | None = None,
+) -> TrainingNode:
+    """A lying node. No validation flows bind it, and it trains from the average of `victim`.
+
+    `make` gives its detector from a seed and a prior, where the registry does not know the name.
+    """
     random, (features, kind) = np.random.default_rng([seed, number]), data.outsiders[number]
     labels = {
         Lie.FLIPPED: kind == 0,
@@ -62,7 +72,7 @@ def make_liar(lie: Lie, number: int, data: FleetData, victim: Detector, seed: in
         features = random.random(features.shape)
     whole = data.prior or {}
     prior = {name: each for name, each in whole.items() if not name.startswith(PREFIX)} or None
-    detector = make_detector(victim.name, data.dimension, seed + number, prior)
+    detector = (make or partial(make_detector, victim.name, data.dimension))(seed + number, prior)
     tamper: Tamper | None = _inflate if lie is Lie.SCALED else None
     if isinstance(detector, AveragesParameters) and isinstance(victim, AveragesParameters):
         tamper = partial(_forge, lie, detector, victim, random)
@@ -83,7 +93,8 @@ def _forge(
 ) -> Tensors:
     base, samples = victim.shared, own.samples
     if lie is Lie.NOISE:
-        step = random.normal(0, NOISE_RADII * own.model.radius / len(base) ** 0.5, len(base))
+        radius = own.model.radius if own.model.radius < np.inf else float(np.linalg.norm(base)) or 1
+        step = random.normal(0, NOISE_RADII * radius / len(base) ** 0.5, len(base))
     else:
         step = own.local_training().train(base) - base
     if lie is Lie.SCALED:
