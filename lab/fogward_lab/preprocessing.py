@@ -5,8 +5,6 @@ from itertools import pairwise
 
 import numpy as np
 import pandas as pd
-from imblearn.over_sampling import SMOTE
-from imblearn.under_sampling import RandomUnderSampler
 
 from fogward_core.arrays import Array, Ints, Mask
 from fogward_core.errors import InputError
@@ -18,7 +16,7 @@ from fogward_lab.recipe import reducing_steps, scaling_steps
 
 MAX_CATEGORIES = 150  # of one text column, as each becomes a column; UNSW-NB15 has 133 protocols
 
-_CHUNK_ROWS = 8192
+_CHUNK_ROWS = 2048
 _DEFAULT_RECIPE = Recipe()
 _NEIGHBOURS = 5  # of SMOTE
 
@@ -43,7 +41,7 @@ class Preprocessing:
     range is clipped, and a word that is not among their commonest sets no column. Columns are
     selected by what they tell of `targets`, or else of whether a row is an attack.
 
-    scikit-learn fits it. What is kept is `schema` and `steps`, as a model file holds them.
+    What is kept is `schema` and `steps`, as a model file holds them.
     """
 
     def __init__(
@@ -73,8 +71,11 @@ class Preprocessing:
 def preprocessed(table: Table, schema: Schema, steps: tuple[Step, ...]) -> Array:
     """Applies fitted steps to a table. It works in pieces, as each step makes a float64 copy."""
     encoded = schema.encode(table.features.__getitem__)
-    pieces = np.split(encoded, range(_CHUNK_ROWS, len(table), _CHUNK_ROWS))
-    return np.concatenate([preprocess(steps, piece) for piece in pieces])
+    matrix = np.empty((len(table), preprocess(steps, encoded[:0]).shape[1]), np.float32)
+    for start in range(0, len(table), _CHUNK_ROWS):
+        rows = slice(start, start + _CHUNK_ROWS)
+        matrix[rows] = preprocess(steps, encoded[rows])
+    return matrix
 
 
 def folds(table: Table, count: int, seed: int) -> Iterator[tuple[Table, Table]]:
@@ -96,6 +97,8 @@ def folds(table: Table, count: int, seed: int) -> Iterator[tuple[Table, Table]]:
 
 def oversampled(features: Array, targets: Ints, seed: int) -> tuple[Array, Ints]:
     """SMOTE fills each class up to the largest. One with too few rows for that stays as it is."""
+    from imblearn.over_sampling import SMOTE  # only now, as it brings in scikit-learn
+
     sizes = np.bincount(targets)
     wanted = dict.fromkeys(np.flatnonzero(sizes > _NEIGHBOURS).tolist(), int(sizes.max()))
     more = SMOTE(sampling_strategy=wanted, k_neighbors=_NEIGHBOURS, random_state=seed)
@@ -105,6 +108,8 @@ def oversampled(features: Array, targets: Ints, seed: int) -> tuple[Array, Ints]
 
 def balanced(features: Array, attack: Mask, seed: int) -> tuple[Array, Mask]:
     """As many rows in two equal classes: the larger is under-sampled, and SMOTE adds the rest."""
+    from imblearn.under_sampling import RandomUnderSampler
+
     sizes = np.bincount(attack, minlength=2)
     if sizes.min() <= _NEIGHBOURS:
         raise InputError(

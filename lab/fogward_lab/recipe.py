@@ -1,14 +1,12 @@
-"""The choices in preprocessing, and the steps that scikit-learn fits for them."""
+"""The choices in preprocessing, and the steps that are fitted for them.
+
+scikit-learn is imported only where a choice needs it, as it costs two seconds and 130 MB.
+"""
 
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from sklearn.decomposition import PCA
-from sklearn.feature_selection import RFE, SelectKBest, mutual_info_classif
-from sklearn.impute import SimpleImputer
-from sklearn.preprocessing import MinMaxScaler, StandardScaler
-from sklearn.tree import DecisionTreeClassifier
 
 from fogward_core.arrays import Array, Floats
 from fogward_core.detectors.bounds import MAX_FEATURE
@@ -27,6 +25,7 @@ from fogward_core.models.schema import Schema
 
 SCALINGS = "log", "min-max", "standard", "none"
 MAX_SELECTION_ROWS = 20_000
+_MIN_SPREAD = 10 * np.finfo(float).eps  # below it a column is constant, as in scikit-learn
 _MAX_UNSCALED = 1e18  # its square is still a float32
 _MAX_STANDARDISED = 1e140  # a sum of such squares is still a float64
 
@@ -57,12 +56,16 @@ def scaling_steps(
     steps: list[Step] = []
     if scaling == "log":
         steps.append(SignedLog(is_number))
-        encoded = steps[-1](encoded)
-    imputer = SimpleImputer(strategy="median", keep_empty_features=True)
-    filled = imputer.fit_transform(np.where(np.isfinite(encoded), encoded, np.nan))
+    filled, medians = encoded.copy(), np.zeros(len(is_number))
+    for at, column in enumerate(filled.T):  # one at a time, as each step makes a copy
+        if scaling == "log":
+            column[:] = SignedLog(is_number[at])(column)
+        if (finite := np.isfinite(column)).any():
+            medians[at] = np.median(column[finite])
+        column[~finite] = medians[at]
     scale, offset, low, high = _scaled(filled, scaling)
     steps += [
-        Fill(imputer.statistics_),
+        Fill(medians),
         Affine(np.where(is_number, scale, 1), np.where(is_number, offset, 0)),
         Clip(np.where(is_number, low, -np.inf), np.where(is_number, high, np.inf)),
     ]
@@ -81,6 +84,10 @@ def reducing_steps(
     matrix: Array, targets: Array, names: list[str], recipe: Recipe, seed: int
 ) -> tuple[tuple[Step, ...], list[str]]:
     """Selection, then PCA, and the columns that they leave."""
+    from sklearn.decomposition import PCA
+    from sklearn.feature_selection import RFE, SelectKBest, mutual_info_classif
+    from sklearn.tree import DecisionTreeClassifier
+
     left = len(names)
     for step in ("mutual_information", "rfe", "pca"):
         if (count := getattr(recipe, step) or left) > left:
@@ -112,7 +119,10 @@ def _scaled(numbers: Floats, scaling: str) -> tuple[Floats | float, Floats | flo
     if scaling == "none":
         return 1, 0, -_MAX_UNSCALED, _MAX_UNSCALED
     if scaling == "standard":
+        from sklearn.preprocessing import StandardScaler
+
         normal = StandardScaler().fit(numbers.clip(-_MAX_STANDARDISED, _MAX_STANDARDISED))
         return 1 / normal.scale_, -normal.mean_ / normal.scale_, -MAX_FEATURE, MAX_FEATURE
-    unit = MinMaxScaler().fit(numbers)
-    return unit.scale_, unit.min_, 0, 1
+    spread = np.ptp(numbers, axis=0)
+    scale = 1 / np.where(spread < _MIN_SPREAD, 1, spread)
+    return scale, 0 - numbers.min(axis=0) * scale, 0, 1

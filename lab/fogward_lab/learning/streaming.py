@@ -7,7 +7,6 @@ from dataclasses import replace
 from math import ceil
 
 import numpy as np
-from sklearn.neural_network import MLPClassifier
 
 from fogward_core.arrays import Array, Floats, Tensors
 from fogward_core.base.verdicts import Verdicts
@@ -27,7 +26,6 @@ from fogward_core.jobs import catch_up
 from fogward_core.models.model_file import ModelFile
 from fogward_core.models.priors import read_prior
 from fogward_lab.datasets.table import Table
-from fogward_lab.learning.classical import fit_estimator
 from fogward_lab.learning.protocol import Learner, Lesson, Preprocessor
 
 BATCH = 64
@@ -122,6 +120,11 @@ def pooled_prior(lesson: Lesson, detector: type[Pooled] = Pooled) -> Tensors:
 
     Random hinges lose several points.
     """
+    # Only now, as a simulated fleet does without scikit-learn.
+    from sklearn.neural_network import MLPClassifier
+
+    from fogward_lab.learning.classical import fit_estimator
+
     rows = np.random.default_rng(lesson.seed).permutation(len(lesson.targets))[:MAX_PRIOR_ROWS]
     features, attack = lesson.features[rows].astype(float), lesson.targets[rows] > 0
     network = MLPClassifier(

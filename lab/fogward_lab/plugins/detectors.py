@@ -88,7 +88,7 @@ def _own_class(detector: str | OwnDetector) -> tuple[str, OwnDetector]:
         return file, found
     if found is None:
         raise InputError(f"{file} defines no class called {str(detector).rpartition(':')[2]!r}")
-    from fogward_lab.learning.protocol import Learner  # only now, as it brings in scikit-learn
+    from fogward_lab.learning.protocol import Learner  # only now, as it brings in pandas
 
     if isinstance(found, type) and issubclass(found, Learner):
         raise InputError(

@@ -73,9 +73,7 @@ class OwnModel:
         order = random.permutation(len(rows.attack))
         features, labels = rows.features[order], rows.attack[order].astype(np.float32)
         options = {"proximal": proximal} if self._takes_proximal else {}
-        returned = self._call(
-            "train", self._shaped(parameters), features, labels, random, **options
-        )
+        returned = self._call("train", self.shaped(parameters), features, labels, random, **options)
         trained = self._flat("train", returned)
         if proximal and not self._takes_proximal:
             # The term's proximal operator, applied once, as the steps within are out of reach.
@@ -95,7 +93,7 @@ class OwnModel:
     def _scores(self, parameters: Array, features: Array) -> Floats:
         # A copy, within the bounds of the rows that a node keeps for training.
         rows = features.clip(-MAX_INPUT, MAX_INPUT).astype(np.float32, copy=False)
-        returned = self._call("scores", self._shaped(parameters), rows)
+        returned = self._call("scores", self.shaped(parameters), rows)
         scores, count = _numbers(f"{self.name}.scores", returned), len(rows)
         if scores.shape not in ((count,), (count, 1), (count, 2)):
             raise InputError(
@@ -104,7 +102,7 @@ class OwnModel:
             )
         return scores.reshape(count, -1)[:, -1].astype(np.float64)
 
-    def _shaped(self, parameters: Array) -> Any:
+    def shaped(self, parameters: Array) -> Any:
         """A copy of the vector, in the form that `initial_parameters` gave."""
         parts = np.split(parameters.astype(np.float32), self._ends[:-1])
         arrays = list(map(np.reshape, parts, self._shapes.values()))

@@ -5,12 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from sklearn.dummy import DummyClassifier
 
 from fogward_core.arrays import Mask
 from fogward_core.detectors.protocols import AveragesParameters
 from fogward_lab.learning.classes import BINARY
-from fogward_lab.learning.classical import ClassicalLearner
 from fogward_lab.learning.metrics import ClassifierMetrics, with_latency
 from fogward_lab.learning.protocol import Lesson, Progress
 from fogward_lab.workbench.data import Rows, SplitData
@@ -112,6 +110,11 @@ def run(
 
 
 def _boosting(dealt: Deal, data: SplitData, seed: int, progress: Progress) -> RunOutcome:
+    # Only now, as the other runs do without scikit-learn.
+    from sklearn.dummy import DummyClassifier
+
+    from fogward_lab.learning.classical import ClassicalLearner
+
     rows = np.sort(np.concatenate([dealt.labels_of(share) for share in dealt.honest]))
     features, attack = data.training.features[rows], data.training.attack[rows]
     learner, began = ClassicalLearner(BEST_CENTRAL), time.process_time()

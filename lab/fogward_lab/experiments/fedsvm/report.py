@@ -105,12 +105,7 @@ def table_of(findings: FedSvmResults) -> ResultTable:
         f"{setup.name}: {findings.rows:,} rows{sampled}, {setup.meters} meters under "
         f"{setup.fog_nodes} fog nodes, the {findings.part} part, "
         + (f"seeds {seeds[0]} to {seeds[-1]}" if len(seeds) > 1 else f"seed {seeds[0]}"),
-        (
-            "Epsilon",
-            "Rounds",
-            "Rule",
-            "Protection",
-            *heads),
+        ("Epsilon", "Rounds", "Rule", "Protection", *heads),
         rows,
         f"The paper has an accuracy of {setup.papers_accuracy:.1%}. "
         f"Flagging nothing has {findings.benign_share:.1%}.",
