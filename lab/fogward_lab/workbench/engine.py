@@ -94,7 +94,7 @@ def _data_key(point: Experiment) -> str:
 
 
 def _run_key(arm: str, point: Experiment, seed: int) -> str:
-    return repr((arm, seed, point.model_dump(exclude=_IGNORED[arm])))
+    return repr((arm, seed, [value for key, value in point if key not in _IGNORED[arm]]))
 
 
 def _point(

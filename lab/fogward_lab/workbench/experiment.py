@@ -3,12 +3,13 @@
 import difflib
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Final, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
+from fogward_core.detectors.fedavg.rules.rule import Rule
 from fogward_core.errors import InputError
 
 MAX_POINTS = 256
@@ -21,8 +22,32 @@ Count = Annotated[int, Field(strict=True)]
 Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
 
 
+class NamedObject(str):
+    """The name of a detector's class or a rule that Python code gave, with that object itself."""
+
+    value: Any
+
+    def __repr__(self) -> str:
+        return f"<{self} at {id(self.value):#x}>"  # two may have the same name
+
+
+def object_of(name: str) -> Any:
+    """The object that a name carries, or else the name."""
+    return name.value if isinstance(name, NamedObject) else name
+
+
+def _named(value: Any) -> Any:
+    if not (callable(value) or isinstance(value, Rule)):
+        return value
+    name = NamedObject(value.name if isinstance(value, Rule) else getattr(value, "__name__", "own"))
+    name.value = value
+    return name
+
+
 class Experiment(BaseModel):
     """What to federate, on which data, in which fleet and under which faults.
+
+    From Python, `detector` may also be a class, and `rule` a function or a `Rule`.
 
     `sweep` gives keys a list of values each, and every combination is run:
 
@@ -47,7 +72,7 @@ class Experiment(BaseModel):
     captures: dict[str, tuple[Path, ...]] = Field(
         {},
         description="In place of `dataset` and `train`: each node's name with its labelled flow "
-        "logs, which it meets in their order of time.",
+        "logs, which it meets in their order of time and whose last fifth is the test.",
     )
     label: str = Field("label", description="For `csv`: the column of labels.")
     benign: tuple[str, ...] = Field((), description="For `csv`: the labels that are no attack.")
@@ -72,7 +97,7 @@ class Experiment(BaseModel):
     )
     partition: str = Field(
         "even",
-        description="How rows are dealt: `even`, `family` (each attack family to one node), "
+        description="How rows are dealt: `even`, `family` (each node meets other attacks), "
         "`dirichlet:ALPHA` (smaller is more uneven) or `column:NAME` (equal values together).",
     )
     topology: Literal["gossip", "server", "tiers"] = Field(
@@ -104,8 +129,8 @@ class Experiment(BaseModel):
     arrival_rounds: Count | None = Field(
         None,
         ge=1,
-        description="Over how many of the first rounds a node's rows arrive; by default half of "
-        "them, and with 1 a node trains on its whole partition from the start.",
+        description="Over how many of the first rounds a node's rows arrive, by default half; "
+        "with 1 it trains on its whole partition, and otherwise on a gateway's small buffer.",
     )
 
     label_share: Number = Field(1.0, gt=0, le=1, description="The share of rows that get a label.")
@@ -156,7 +181,7 @@ class Experiment(BaseModel):
         """Each combination of the sweep: its values, and the experiment that has them."""
         if not self.sweep:
             return [({}, self)]
-        fixed = self.model_dump(exclude={"sweep"}, exclude_unset=True)
+        fixed = {key: getattr(self, key) for key in self.model_fields_set - {"sweep"}}
         combinations = itertools.product(*self.sweep.values())
         swept = [dict(zip(self.sweep, values, strict=True)) for values in combinations]
         return [(each, self.of(fixed | each)) for each in swept]
@@ -175,6 +200,16 @@ class Experiment(BaseModel):
     def batches(self) -> int:
         """In how many rounds rows arrive."""
         return self.arrival_rounds or math.ceil(self.rounds / 2)
+
+    @field_validator("detector", "rule", mode="wrap")
+    @classmethod
+    def _name_or_object(cls, value: object, as_text: Callable[[object], object]) -> object:
+        return named if isinstance(named := _named(value), NamedObject) else as_text(value)
+
+    @field_validator("sweep")
+    @classmethod
+    def _objects_by_name(cls, sweep: dict[str, list[Any]]) -> dict[str, list[Any]]:
+        return {key: list(map(_named, values)) for key, values in sweep.items()}
 
     @field_validator("train", "test", "benign", "keep", "drop", "classes", "local", mode="before")
     @classmethod
@@ -236,6 +271,8 @@ class Experiment(BaseModel):
                 return f"captures: the node {lacking[0]!r} needs a name and a file"
             if self.nodes not in (None, len(self.captures)):
                 return f"nodes is {self.nodes}, and `captures` names {len(self.captures)}"
+        if self.liars >= (nodes := self.nodes or len(self.captures) or MAX_NODES):
+            return f"liars is {self.liars}, which leaves none of {nodes} nodes honest"
         if self.batches > self.rounds:
             return f"arrival_rounds is {self.batches}, and there are only {self.rounds} rounds"
         if self.label_delay >= self.rounds:

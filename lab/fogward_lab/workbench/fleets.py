@@ -9,8 +9,9 @@ from fogward_core.arrays import Tensors
 from fogward_core.detectors.fedavg.aggregation_rules import DEFAULT_RULE
 from fogward_core.detectors.fedavg.detector import BUFFER_BYTES
 from fogward_core.detectors.labelled_rows import buffer_bytes_for
-from fogward_core.detectors.pooled.detector import MAX_TOTAL_WEIGHT, Pooled
+from fogward_core.detectors.pooled.detector import MAX_TOTAL_WEIGHT
 from fogward_core.detectors.protocols import AveragesParameters, Detector, SharesSummaries
+from fogward_core.detectors.registry import POOLED
 from fogward_core.errors import InputError
 from fogward_core.features.scaling import DIMENSION
 from fogward_core.federation.fedavg.rounds import RoundPolicy
@@ -22,7 +23,7 @@ from fogward_lab.plugins.own_file import is_own
 from fogward_lab.plugins.rules import load_rule
 from fogward_lab.simulator.stations import Participant
 from fogward_lab.workbench.data import Rows, SplitData
-from fogward_lab.workbench.experiment import Experiment
+from fogward_lab.workbench.experiment import Experiment, NamedObject, object_of
 from fogward_lab.workbench.nodes import StreamNode
 from fogward_lab.workbench.partitions import Deal, NodeShare
 from fogward_lab.workbench.topologies import Aggregators, Gossip, Topology, Unshared
@@ -33,11 +34,13 @@ LIES = {lie.name.lower().replace("_", "-"): lie for lie in Lie}
 def check_fleet(experiment: Experiment, remark: Callable[[str], None]) -> None:
     """Refuses a fleet that cannot run, before any data is read."""
     name = experiment.detector
-    check_detector(name)
-    load_rule(experiment.rule or DEFAULT_RULE)
+    check_detector(object_of(name))
+    load_rule(object_of(experiment.rule or DEFAULT_RULE))
     if experiment.lie not in LIES:
         raise InputError(f"no lie is called {experiment.lie!r}; choose from {', '.join(LIES)}")
-    if is_own(name) or isinstance(trial := detector_maker(name, DIMENSION)(), AveragesParameters):
+    if isinstance(name, NamedObject) or is_own(name):
+        return
+    if isinstance(trial := detector_maker(name, DIMENSION)(), AveragesParameters):
         return
     if not isinstance(trial, SharesSummaries):
         remark(f"{name} shares nothing, so its fleet is its nodes alone")
@@ -56,7 +59,7 @@ class FleetBuilder:
     def __init__(self, experiment: Experiment, data: SplitData, dealt: Deal, seed: int) -> None:
         self._experiment, self._data, self._dealt, self._seed = experiment, data, dealt, seed
         prior = read_prior("starter") if data.from_gateway and experiment.prior else None
-        self._maker = detector_maker(experiment.detector, data.dimension, prior, seed)
+        self._maker = detector_maker(object_of(experiment.detector), data.dimension, prior, seed)
         self._seeds = np.random.default_rng([seed, 5]).integers(2**31, size=len(dealt.shares))
 
     def alone(self) -> Topology:
@@ -69,14 +72,16 @@ class FleetBuilder:
             trainers = sum(len(dealt.labels_of(share)) > 0 for share in dealt.honest)
             return Unshared(self._honest(dealt.mixed(max(trainers, 1))), one_model=True)
         (everything,) = dealt.mixed(1)
-        if maker.name != Pooled.name:
+        if maker.name not in POOLED:
             return Unshared(self._honest([everything]))
-        pooled = Pooled(maker.dimension, maker.prior, MAX_TOTAL_WEIGHT)  # a whole fleet's weight
+        # Its labels may weigh as much as a whole fleet's.
+        pooled = POOLED[maker.name](maker.dimension, maker.prior, MAX_TOTAL_WEIGHT)
         return Unshared([self._node(everything, pooled)])
 
     def federated(self) -> Topology:
         experiment, maker = self._experiment, self._maker
-        rule, honest = load_rule(experiment.rule or DEFAULT_RULE), self._honest(self._dealt.honest)
+        rule = load_rule(object_of(experiment.rule or DEFAULT_RULE))
+        honest = self._honest(self._dealt.honest)
         if not honest[0].participant.ledger:
             return Unshared([*honest, *self._liars(honest[-1].detector)])
         if experiment.topology == "gossip":

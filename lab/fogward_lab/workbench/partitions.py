@@ -61,7 +61,9 @@ def deal(experiment: Experiment, data: SplitData, seed: int) -> Deal:
     dealing, labelling, drifting = np.random.default_rng([seed, 1]).spawn(3)
     owner, names = _owners(experiment, data, dealing)
     if (honest := len(names) - experiment.liars) < 1:
-        raise InputError(f"liars is {experiment.liars}, which leaves none of {len(names)} honest")
+        raise InputError(
+            f"liars is {experiment.liars}, which leaves none of {len(names)} nodes honest"
+        )
     streams = [np.flatnonzero(owner == node) for node in range(len(names))]
     if experiment.drift == "families":
         turn = drifting.permutation(len(data.families.names))[data.families.codes]

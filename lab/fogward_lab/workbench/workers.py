@@ -5,6 +5,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterable
+from concurrent.futures import BrokenExecutor
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -14,6 +15,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from fogward_core.arrays import Array
+from fogward_core.errors import InputError
 from fogward_lab.learning.protocol import Progress
 
 _Outcome = TypeVar("_Outcome")
@@ -51,6 +53,10 @@ def run_tasks(
             in_worker, here = joblib.delayed(_in_worker), Path.cwd()
             calls = (in_worker(task, done, at, here) for at, task in enumerate(tasks))
             outcomes: list[_Outcome] = joblib.Parallel(workers, batch_size=1)(calls)
+        except BrokenExecutor:
+            raise InputError(
+                "a worker process died, perhaps for lack of memory; try a smaller `sample`"
+            ) from None
         finally:
             ended.set()
             reporter.join()
