@@ -109,7 +109,7 @@ class DataSource:
         pieces = [
             [
                 table[rows]
-                for rows in np.split(np.arange(len(table)), (ends * len(table)).astype(int))
+                for rows in np.split(np.arange(len(table)), (ends * len(table)).round().astype(int))
             ]
             for table in self._captures
         ]

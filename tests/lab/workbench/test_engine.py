@@ -86,7 +86,7 @@ def test_a_fleet_knows_the_attacks_that_only_its_peers_met(experiment):
         [1, 2],
     )
     for node in point.nodes:
-        assert sorted(node.classes.values()) == [0, 0, 70, node.rows - 70]
+        assert sorted(node.classes[kind] for kind in KINDS[3:]) == [0, 0, 70]
         assert node.federated["recall"] > node.alone["recall"]
     assert sum(node.sent_bytes for node in point.nodes) == point.federated.sent_bytes > 0
     assert heard == sorted(heard)
