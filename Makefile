@@ -51,7 +51,7 @@ picture: .venv/.dev
 	$(BIN)/python docs/draw_demo.py
 	$(BIN)/python -m docs.draw_console
 
-references: .venv/.runtime
+references: .venv/.dev
 	$(BIN)/python docs/generate_references.py
 
 # The peers' packages stay out of the environment that the tests run in.

@@ -23,7 +23,8 @@ from fogward_proto.runtime.logs import EscapingFormatter
 # The commands, in the order of the help. Each is a function or a group in the module of its name
 # in commands/, unless _MODULES names another.
 _GENERAL = (
-    "demo init renew revoke agent generator flows replay prior train evaluate aggregator experiment"
+    "demo init renew revoke agent generator flows replay prior train evaluate federate "
+    "aggregator experiment"
 )
 _OPERATOR = (
     "status devices name history sanctions explain peers block release expect confirm allow mode "
@@ -32,7 +33,7 @@ _OPERATOR = (
 )
 _MODULES = {"block": "sanctions", "release": "sanctions", "unlock": "lock"}
 _PARSERS: dict[str, type[TyperCommand]] = {
-    **dict.fromkeys(("train", "evaluate"), MultiFileCommand),
+    **dict.fromkeys(("train", "evaluate", "federate"), MultiFileCommand),
     **dict.fromkeys(("agent", "demo", "doctor", "init"), SettingsCommand),
 }
 

@@ -25,10 +25,7 @@ def evaluate(
     folds: Annotated[
         int | None, typer.Option(min=2, max=100, help="Cross-validate, for each seed.")
     ] = None,
-    report: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE.html", help="Write the plots here, and the JSON beside it."),
-    ] = None,
+    report: options.Report = None,
     out: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Save the one that does best on the validation rows."),

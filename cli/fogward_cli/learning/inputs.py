@@ -126,7 +126,7 @@ def _options(given: Arguments) -> Options:
         keep=listed("keep"),
         drop=listed("drop"),
         classes=listed("classes"),
-        sample=given["sample"],
+        sample=given["sample"] or 1.0,
         local=listed("local"),
         tell=tell_once,
     )

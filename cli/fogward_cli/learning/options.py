@@ -1,4 +1,4 @@
-"""The options that `fogward train` and `fogward evaluate` share."""
+"""The options that `fogward train`, `fogward evaluate` and `fogward federate` share."""
 
 import os
 from collections.abc import Callable
@@ -38,8 +38,8 @@ class MultiFileCommand(TyperCommand):
         return super().parse_args(ctx, spelled)
 
 
-def _share(value: float) -> float:
-    if not (finite(value) and 0 < value <= 1):
+def _share(value: float | None) -> float | None:
+    if value is not None and not (finite(value) and 0 < value <= 1):
         raise typer.BadParameter(f"{value} is not above 0 and at most 1")
     return value
 
@@ -61,13 +61,16 @@ def _analysis(flag: str, meaning: str) -> Any:
     return typer.Option(flag, help=meaning, rich_help_panel="Looking into a detector")
 
 
-Dataset = Annotated[
-    str,
-    typer.Option(
-        metavar="NAME",
-        help="nsl-kdd, cicids2017, unsw-nb15, cic-ddos2019, iotid20, flows (labelled flow logs), "
-        "csv (any CSV or Parquet) or generator (simulated; needs no file).",
-    ),
+_DATASET = typer.Option(
+    metavar="NAME",
+    help="nsl-kdd, cicids2017, unsw-nb15, cic-ddos2019, iotid20, flows (labelled flow logs), "
+    "csv (any CSV or Parquet) or generator (simulated; needs no file).",
+)
+Dataset = Annotated[str, _DATASET]
+OptionalDataset = Annotated[str | None, _DATASET]
+Report = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE.html", help="Write the plots here, and the JSON beside it."),
 ]
 Train = Annotated[
     list[Path] | None, typer.Option(metavar="FILE...", help="Files or folders to learn from.")
@@ -88,8 +91,8 @@ Fgsm = Annotated[bool, _analysis("--fgsm", "Attack the deep detectors at 0.01, 0
 
 
 @dataclass(frozen=True)
-class _DataOptions:
-    """The options that say how to read and preprocess the rows. inputs.py reads them by name."""
+class _ReadingOptions:
+    """The options that say how to read the rows. inputs.py reads them by name."""
 
     label: Annotated[
         str | None, _reading("COLUMN", "For csv: the column of labels; `label` if unsaid.")
@@ -112,9 +115,15 @@ class _DataOptions:
         _reading("CIDR,...", "For flows: the site's networks; the private ranges."),
     ] = None
     sample: Annotated[
-        float,
+        float | None,
         _reading("SHARE", "Read only this random share of each file's rows.", callback=_share),
-    ] = 1.0
+    ] = None
+
+
+@dataclass(frozen=True)
+class _DataOptions(_ReadingOptions):
+    """Those, and the options that say how to preprocess the rows."""
+
     scaling: Annotated[
         str | None,
         _preprocessing(
@@ -134,7 +143,16 @@ class _DataOptions:
 
 def learning_command(command: Callable[..., None]) -> Callable[..., None]:
     """Adds `_DataOptions` to a command, which finds them in its context, and sets up the lab."""
-    own, shared = signature(command).parameters, signature(_DataOptions).parameters
+    return _with_options(command, _DataOptions)
+
+
+def reading_command(command: Callable[..., None]) -> Callable[..., None]:
+    """As `learning_command`, without the options for preprocessing."""
+    return _with_options(command, _ReadingOptions)
+
+
+def _with_options(command: Callable[..., None], options: type) -> Callable[..., None]:
+    own, shared = signature(command).parameters, signature(options).parameters
 
     @wraps(command)
     def run(**given: Any) -> None:

@@ -9,7 +9,7 @@ _PACKAGE_NAMES = {"sklearn": "scikit-learn", "imblearn": "imbalanced-learn"}
 
 def require_lab_extra() -> None:
     tables, plots = ("pandas", "pyarrow", "sklearn", "imblearn"), ("matplotlib", "shap", "lime")
-    _require("lab", *tables, *plots, "onnx", "onnxruntime", "skl2onnx")
+    _require("lab", *tables, *plots, "onnx", "onnxruntime", "skl2onnx", "tomli_w")
 
 
 def require_deep_extra() -> None:

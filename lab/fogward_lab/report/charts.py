@@ -10,9 +10,11 @@ from contextlib import contextmanager
 
 import matplotlib
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Canvas
 from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 from sklearn.metrics import (
     average_precision_score,
@@ -33,6 +35,12 @@ HEIGHT = 3.8
 LETTERS_PER_INCH = 13
 # Okabe and Ito's, which the colour-blind can tell apart. After a round the lines are dashed.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#222222")
+# Grey for the first layer of a stack, and then Tol's muted colours.
+STACK_COLOURS = (
+    *("#c9ced6", "#332288", "#cc6677", "#44aa99", "#ddcc77", "#882255"),
+    *("#88ccee", "#117733", "#aa4499", "#999933", "#555555"),
+)
+MAX_TICKS = 20
 DASHES = ("-", "--", ":")
 
 
@@ -65,13 +73,73 @@ def curves(
 ) -> Figure:
     """A line plot from pairs of (x, y)."""
     with _axes(x_label, y_label) as axes:
-        names = [_name(name) for name in lines]
-        abreast = int(LETTERS_PER_INCH * WIDTH[False] / (max(map(len, names)) + 8))
-        # Below the plot, where it hides no line.
-        axes.figure.legend(
-            _plot(axes, lines), names, loc="outside lower center", ncols=abreast or 1, frameon=False
-        )
+        _legend_below(axes, dict(zip(lines, _plot(axes, lines), strict=True)))
         axes.set_yscale("log" if log_y else "linear")
+        return Figure(title, _svg(axes), caption)
+
+
+def bands(title: str, lines: Pairs, x_label: str, y_label: str, caption: str = "") -> Figure:
+    """Lines with a band each, from pairs of (whole numbers x, rows of mean, low and high).
+
+    A line that is all NaN is left out, and keeps its colour from the others.
+    """
+    with _axes(x_label, y_label) as axes:
+        means = {name: (x, np.asarray(rows)[:, 0]) for name, (x, rows) in lines.items()}
+        shown = {}
+        for (name, (x, rows)), line in zip(lines.items(), _plot(axes, means), strict=True):
+            mean, low, high = np.asarray(rows).T
+            if np.isfinite(mean).any():
+                axes.fill_between(x, low, high, color=line.get_color(), alpha=0.15, lw=0)
+                shown[name] = line
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        _legend_below(axes, shown)
+        return Figure(title, _svg(axes), caption)
+
+
+def intervals(
+    title: str,
+    ticks: Sequence[str],
+    series: Mapping[str, ArrayLike],
+    x_label: str,
+    y_label: str,
+    caption: str = "",
+    *,
+    joined: bool = False,
+) -> Figure:
+    """Points with error bars, from a row of mean, low and high for each tick. NaN is left out."""
+    with _axes(x_label, y_label) as axes:
+        shown = {}
+        for place, (name, rows) in enumerate(series.items()):
+            mean, low, high = np.asarray(rows).T
+            if np.isfinite(mean).any():
+                turn, colour = divmod(place, len(COLOURS))
+                x = np.arange(len(ticks)) + 0.2 * ((place + 0.5) / len(series) - 0.5)
+                dash = DASHES[turn % len(DASHES)] if joined else ""
+                axes.vlines(x, low, high, color=COLOURS[colour], lw=1, alpha=0.6)
+                marker = "os^"[turn % 3]
+                (shown[name],) = axes.plot(
+                    x, mean, marker, c=COLOURS[colour], ls=dash, ms=4, lw=1.3
+                )
+        axes.grid(axis="y", color="#e4e7ec")
+        _name_ticks(axes, ticks)
+        _legend_below(axes, shown)
+        return Figure(title, _svg(axes), caption)
+
+
+def stacked(
+    title: str, ticks: Sequence[str], layers: Mapping[str, ArrayLike], label: str, caption: str = ""
+) -> Figure:
+    """Upright bars, one for each tick, with as many layers as there are STACK_COLOURS."""
+    with _axes("", label) as axes:
+        shown, bottom = {}, np.zeros(len(ticks))
+        colours = STACK_COLOURS if len(layers) > 1 else COLOURS
+        for (name, heights), colour in zip(layers.items(), colours, strict=False):
+            shown[name] = axes.bar(range(len(ticks)), heights, bottom=bottom, color=colour)[0]
+            bottom = bottom + np.asarray(heights)
+        axes.set_ylim(0, 1.04 * bottom.max() or 1)
+        _name_ticks(axes, ticks)
+        if len(layers) > 1:
+            _legend_below(axes, shown)
         return Figure(title, _svg(axes), caption)
 
 
@@ -123,6 +191,30 @@ def _axes(x_label: str, y_label: str, wide: bool = False, height: float = HEIGHT
         yield axes
 
 
+def _legend_below(axes: Axes, drawn: Mapping[str, Artist]) -> None:
+    """Puts the legend where it hides no line."""
+    names = [_name(name) for name in drawn]
+    abreast = int(LETTERS_PER_INCH * WIDTH[False] / (max(map(len, names)) + 8)) or 1
+    axes.figure.legend(
+        drawn.values(), names, loc="outside lower center", ncols=abreast, frameon=False
+    )
+
+
+def _name_ticks(axes: Axes, ticks: Sequence[str]) -> None:
+    places = range(0, len(ticks), -(-len(ticks) // MAX_TICKS))
+    names = [_name(ticks[place]) for place in places]
+    axes.set_xticks(places, names)
+    axes.set_xlim(-0.6, len(ticks) - 0.4)
+    _slant_crowded_ticks(axes, names)
+
+
+def _slant_crowded_ticks(axes: Axes, names: Sequence[str]) -> None:
+    if max(map(len, names)) * len(names) > 9 * axes.figure.bbox.width / axes.figure.dpi:
+        axes.tick_params("x", labelrotation=40)
+        for label in axes.get_xticklabels():
+            label.set(horizontalalignment="right", rotation_mode="anchor")
+
+
 def _plot(axes: Axes, lines: Pairs) -> list[Line2D]:
     drawn = []
     for place, (x, y) in enumerate(lines.values()):
@@ -145,10 +237,7 @@ def _cells(
     axes.pcolormesh(shades, cmap="Blues", vmin=0, vmax=1)
     axes.set_yticks(np.arange(len(rows)) + 0.5, [_name(name) for name in rows])
     axes.set_xticks(np.arange(len(columns)) + 0.5, names)
-    if max(map(len, names)) * len(names) > 9 * axes.figure.bbox.width / axes.figure.dpi:
-        axes.tick_params("x", labelrotation=40)
-        for label in axes.get_xticklabels():
-            label.set(horizontalalignment="right", rotation_mode="anchor")
+    _slant_crowded_ticks(axes, names)
     axes.invert_yaxis()
     for (row, column), value in np.ndenumerate(np.asarray(values)):
         if np.isfinite(value):

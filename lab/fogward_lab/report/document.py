@@ -27,11 +27,17 @@ class Figure(NamedTuple):
     wide: bool = False  # others stand two abreast
 
 
+class Listing(NamedTuple):
+    """A file's text, shown line by line so that it can be copied."""
+
+    text: str
+
+
 class ReportSection(NamedTuple):
     """A heading in a report, and what stands under it."""
 
     title: str
-    parts: Sequence[str | ResultTable | Figure]  # a string is a paragraph
+    parts: Sequence[str | ResultTable | Figure | Listing]  # a string is a paragraph
 
 
 @dataclass(frozen=True)
@@ -78,6 +84,7 @@ def to_json(report: LabReport) -> str:
 def render(report: LabReport) -> str:
     templates = templates_of(__package__)
     templates.tests["figure"] = lambda part: isinstance(part, Figure)
+    templates.tests["listing"] = lambda part: isinstance(part, Listing)
     templates.filters["base64"] = lambda text: Markup(b64encode(text.encode()).decode())
     templates.filters["cell"] = lambda cell: f"{cell:,}" if isinstance(cell, int) else cell
     values = report_values(__package__, "templates/style.css")

@@ -1,0 +1,1 @@
+"""An experiment's result as tables for the terminal, and as an HTML page."""
