@@ -8,10 +8,9 @@ from statistics import fmean
 
 from fogward_lab.learning.protocol import Progress, no_progress
 from fogward_lab.workbench.data import LOADING_KEYS, DataSource
-from fogward_lab.workbench.experiment import Experiment
+from fogward_lab.workbench.experiment import BASELINES, Experiment
 from fogward_lab.workbench.fleets import check_fleet
 from fogward_lab.workbench.results import (
-    ARMS,
     CURVE_FIGURES,
     ArmResult,
     Curves,
@@ -86,7 +85,8 @@ def federate(
 
 
 def _arms(point: Experiment) -> list[str]:
-    return [arm for arm in ARMS if arm == "federated" or arm in point.baselines]
+    """The fleet comes first, so that a fault shows early, and then the slowest baseline."""
+    return ["federated", *(arm for arm in reversed(BASELINES) if arm in point.baselines)]
 
 
 def _data_key(point: Experiment) -> str:

@@ -16,9 +16,10 @@ from fogward_core.detectors.fedavg.updates import pack
 from fogward_core.detectors.protocols import AveragesParameters, Detector, TracksOrigins
 from fogward_core.errors import InputError
 from fogward_core.federation.fedavg.rounds import FedAvgRounds
+from fogward_core.federation.gossip.release_limit import SUMMARIES_A_ROUND
 from fogward_core.jobs import catch_up
 from fogward_lab.experiments.fleet.training import ROUND_SECONDS
-from fogward_lab.simulator.fleet import Fleet
+from fogward_lab.simulator.fleet import INTERVAL, Fleet
 from fogward_lab.simulator.network import Network
 from fogward_lab.workbench.experiment import Experiment
 from fogward_lab.workbench.nodes import Decider, StreamNode
@@ -87,6 +88,11 @@ class Gossip(Topology):
         participants = [node.participant for node in nodes]
         self._fleet = Fleet(participants, seed, Network(experiment.loss), job_seconds=None)
         self._churn, self._random = experiment.churn, np.random.default_rng([seed, 2])
+        if (gap := round(len(nodes) / SUMMARIES_A_ROUND * INTERVAL / ROUND_SECONDS)) > 1:
+            self.remarks.add(
+                f"among {len(nodes)} nodes, a gateway gossips what it has learned about once in "
+                f"{gap} rounds, which keeps its traffic from growing with the fleet"
+            )
 
     def run_round(self) -> None:
         fleet = self._fleet
