@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 
 from fogward_cli.learning.inputs import Arguments
@@ -19,7 +20,8 @@ def run(what: str, given: Arguments, others: dict[str, str], report_path: Path |
     experiment = chosen_experiment(what, given, others)
     if report_path:
         check_out(report_path)
-    with progress_bar("federating") as progress:
+    # What a detector of one's own prints must not get into the JSON.
+    with progress_bar("federating") as progress, redirect_stdout(sys.stderr):
         result = federate(experiment, progress, given["workers"], tell=warn)
     command = shlex.join(["fogward", *sys.argv[1:]])
     report = report_of(result, command, report_path.parent if report_path else Path())
