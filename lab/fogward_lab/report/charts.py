@@ -194,7 +194,8 @@ def _axes(x_label: str, y_label: str, wide: bool = False, height: float = HEIGHT
 def _legend_below(axes: Axes, drawn: Mapping[str, Artist]) -> None:
     """Puts the legend where it hides no line."""
     names = [_name(name) for name in drawn]
-    abreast = int(LETTERS_PER_INCH * WIDTH[False] / (max(map(len, names)) + 8)) or 1
+    room, widths = LETTERS_PER_INCH * WIDTH[False], [len(name) + 8 for name in names]
+    abreast = len(names) if sum(widths) <= room else int(room / max(widths)) or 1
     axes.figure.legend(
         drawn.values(), names, loc="outside lower center", ncols=abreast, frameon=False
     )

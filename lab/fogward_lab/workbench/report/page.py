@@ -81,7 +81,7 @@ def _sections(result: ExperimentResult, folder: Path) -> Iterator[ReportSection]
         yield from _sweep_sections(result.points)
     else:
         yield from _point_sections(result.points[0])
-    how = f"Save this as experiment.toml beside the report, and run `{_COMMAND}`."
+    how = "Save this as experiment.toml beside the report, and give that file to fogward federate."
     yield ReportSection("Run it again", [how, Listing(to_toml(result.experiment, folder))])
 
 
@@ -89,10 +89,12 @@ def _point_sections(point: PointResult) -> Iterator[ReportSection]:
     from fogward_lab.workbench.report import plots  # matplotlib takes a second to load
 
     bands = [_BANDS] if point.experiment.seeds > 1 else []
-    by_round = " ".join(["The test rows are scored after each round.", *bands])
-    yield ReportSection("By round", [by_round, *plots.curves(point, "by_round", CURVE_FIGURES)])
+    rows = min(point.experiment.curve_rows, point.test_rows)
+    by_round = " ".join([f"The nodes are scored on {rows:,} of the test rows as they learn.", *bands])
+    if drawn := list(plots.curves(point, "by_round", CURVE_FIGURES)):
+        yield ReportSection("By round", [by_round, *drawn])
     stream = "Each node judges the rows that reach it in a round, before it learns from them."
-    drawn = plots.curves(point, "over_stream", CURVE_FIGURES)
+    drawn = list(plots.curves(point, "over_stream", CURVE_FIGURES))
     yield ReportSection("Over the stream", [" ".join([stream, *bands]), *drawn])
     nodes = plots.class_mix(point), plots.node_accuracy(point), tables.node_table(point)
     yield ReportSection("Each node", nodes)
