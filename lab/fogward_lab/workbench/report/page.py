@@ -5,6 +5,7 @@ from pathlib import Path
 
 from fogward_lab.report.document import Figure, LabReport, Listing, ReportSection, check_out, write
 from fogward_lab.report.table import ResultTable
+from fogward_lab.workbench.experiment import NamedObject
 from fogward_lab.workbench.experiment_file import to_toml
 from fogward_lab.workbench.report import tables
 from fogward_lab.workbench.results import CURVE_FIGURES, ExperimentResult, PointResult
@@ -46,18 +47,14 @@ def terminal_table(result: ExperimentResult) -> ResultTable:
 
 
 def summary(result: ExperimentResult) -> str:
-    def accuracy(point: PointResult) -> float:
-        return point.federated.mean("accuracy") or 0.0
-
-    if len(result.points) == 1:
-        return _point_summary(result.points[0])
-    low, high = (
-        f"{accuracy(point):.2%} ({tables.in_words(point.swept)})"
-        for point in (min(result.points, key=accuracy), max(result.points, key=accuracy))
+    if len(points := result.points) == 1:
+        return _point_summary(points[0])
+    ranked = sorted(
+        (point.federated.mean("accuracy") or 0.0, tables.in_words(labels))
+        for point, labels in zip(points, tables.swept_labels(points), strict=True)
     )
-    return (
-        f"Over {len(result.points)} combinations, the fleet's accuracy runs from {low} to {high}."
-    )
+    low, high = (f"{accuracy:.2%} ({where})" for accuracy, where in (ranked[0], ranked[-1]))
+    return f"Over {len(points)} combinations, the fleet's accuracy runs from {low} to {high}."
 
 
 def _point_summary(point: PointResult) -> str:
@@ -82,6 +79,9 @@ def _sections(result: ExperimentResult, folder: Path) -> Iterator[ReportSection]
     else:
         yield from _point_sections(result.points[0])
     how = "Save this as experiment.toml beside the report, and give that file to fogward federate."
+    named = (name for it in result.points for name in (it.experiment.detector, it.experiment.rule))
+    if objects := dict.fromkeys(name for name in named if isinstance(name, NamedObject)):
+        how += f" First write FILE.py:NAME in place of what Python gave: {', '.join(objects)}."
     yield ReportSection("Run it again", [how, Listing(to_toml(result.experiment, folder))])
 
 
@@ -90,7 +90,9 @@ def _point_sections(point: PointResult) -> Iterator[ReportSection]:
 
     bands = [_BANDS] if point.experiment.seeds > 1 else []
     rows = min(point.experiment.curve_rows, point.test_rows)
-    by_round = " ".join([f"The nodes are scored on {rows:,} of the test rows as they learn.", *bands])
+    by_round = " ".join(
+        [f"The nodes are scored on {rows:,} of the test rows as they learn.", *bands]
+    )
     if drawn := list(plots.curves(point, "by_round", CURVE_FIGURES)):
         yield ReportSection("By round", [by_round, *drawn])
     stream = "Each node judges the rows that reach it in a round, before it learns from them."
@@ -112,15 +114,14 @@ def _sweep_sections(points: list[PointResult]) -> Iterator[ReportSection]:
     if len(points) > MAX_DETAILED_POINTS:
         more.append(f"The first {MAX_DETAILED_POINTS} follow in detail, and the JSON has them all.")
     yield ReportSection("Every combination", more)
-    for point in points[:MAX_DETAILED_POINTS]:
-        parts: list[str | ResultTable | Figure] = [
-            *(_point_summary(point), tables.headline(point)),
-            *plots.curves(point, "by_round", ["accuracy"]),
-            *plots.curves(point, "over_stream", ["accuracy"]),
-        ]
-        yield ReportSection(
-            f"With {tables.in_words(point.swept)}", [*parts, tables.node_table(point)]
-        )
+    for point, labels in zip(
+        points[:MAX_DETAILED_POINTS], tables.swept_labels(points), strict=False
+    ):
+        parts: list[str | ResultTable | Figure] = [_point_summary(point), tables.headline(point)]
+        parts += plots.curves(point, "by_round", ["accuracy"])
+        parts += plots.curves(point, "over_stream", ["accuracy"])
+        parts += plots.class_mix(point), plots.node_accuracy(point), tables.node_table(point)
+        yield ReportSection(f"With {tables.in_words(labels)}", parts)
 
 
 def _bytes_sent(point: PointResult) -> str:

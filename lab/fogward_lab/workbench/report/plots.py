@@ -13,8 +13,8 @@ from fogward_lab.workbench.report.tables import (
     ARM_TITLES,
     FIGURE_TITLES,
     first_seed,
-    in_words,
     node_title,
+    swept_labels,
 )
 from fogward_lab.workbench.results import ArmResult, Interval, PointResult
 
@@ -79,12 +79,15 @@ def bytes_sent(point: PointResult) -> Figure:
 
 def against_key(points: Sequence[PointResult], key: str, figure: str) -> Iterator[Figure]:
     """A figure against one swept key: of every arm, or of the fleet at each of the other values."""
-    ticks = list(dict.fromkeys(in_words(point.swept[key]) for point in points))
     groups: dict[str, dict[str, PointResult]] = defaultdict(dict)
-    for point in points:
-        others = {name: value for name, value in point.swept.items() if name != key}
-        label = ", ".join(in_words(v if isinstance(v, str) else {k: v}) for k, v in others.items())
-        groups[label][in_words(point.swept[key])] = point
+    for point, labels in zip(points, swept_labels(points), strict=True):
+        tick = labels.pop(key)
+        others = (
+            text if isinstance(point.swept[name], str) else f"{name} = {text}"
+            for name, text in labels.items()
+        )
+        groups[", ".join(others)][tick] = point
+    ticks = list(next(iter(groups.values())))
 
     def line(group: Mapping[str, PointResult], name: str) -> Floats:
         arms = [group[tick].arms.get(name) for tick in ticks]

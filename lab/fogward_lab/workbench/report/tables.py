@@ -1,5 +1,6 @@
 """The tables of an experiment's result."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 
 from fogward_lab.report.table import ResultTable, largest, per_cent
@@ -34,11 +35,11 @@ def sweep_table(points: Sequence[PointResult], figure: str) -> ResultTable:
     arms = [name for name in ARMS if any(name in point.arms for point in points)]
     rows: list[Row] = [
         [
-            *map(in_words, point.swept.values()),
+            *labels.values(),
             *(cell(point.arms.get(name), figure) for name in arms),
             size(point.federated.sent_bytes),
         ]
-        for point in points
+        for point, labels in zip(points, swept_labels(points), strict=True)
     ]
     heads = *points[0].swept, *(ARM_TITLES[name] for name in arms), "Sent"
     return ResultTable(FIGURE_TITLES[figure], heads, rows, _note(points))
@@ -81,13 +82,25 @@ def cell(arm: ArmResult | None, figure: str, with_interval: bool = True) -> str:
         return "-"
     if not with_interval or len(arm.values(figure)) == 1:
         return f"{100 * found.mean:.2f}"
-    half_width = max(found.high - found.mean, found.mean - found.low)  # one end may be cut off
+    if found.high == 1 and found.low == (-1 if figure == "mcc" else 0):  # both ends are cut off
+        return f"{100 * found.mean:.2f} ({100 * found.low:.0f} to 100)"
+    half_width = max(found.high - found.mean, found.mean - found.low)  # one end may be
     return f"{100 * found.mean:.2f} ± {100 * half_width:.2f}"
 
 
 def size(count: float) -> str:
     unit, name = (1e6, "MB") if count >= 1e6 else (1e3, "kB")
     return f"{count / unit:,.1f} {name}"
+
+
+def swept_labels(points: Sequence[PointResult]) -> list[dict[str, str]]:
+    """Each point's swept values as text. Folders are left out, unless they tell values apart."""
+    columns = {}
+    for key in points[0].swept:
+        full = [in_words(point.swept[key]) for point in points]
+        short = [re.sub(r"(^|, )[^,]*/", r"\1", text) for text in full]
+        columns[key] = short if len(set(short)) == len(set(full)) else full
+    return [{key: texts[at] for key, texts in columns.items()} for at in range(len(points))]
 
 
 def in_words(value: object) -> str:
@@ -100,8 +113,8 @@ def in_words(value: object) -> str:
 
 
 def _class_mix(node: NodeResult) -> str:
-    most = largest(node.classes, 2)
-    return ", ".join(f"{name} {rows / node.rows:.0%}" for name, rows in most.items() if rows)
+    shares = {name: rows / (node.rows or 1) for name, rows in largest(node.classes, 2).items()}
+    return ", ".join(f"{name} {share:.0%}" for name, share in shares.items() if share > 0.005)
 
 
 def _note(points: Sequence[PointResult]) -> str:
