@@ -9,7 +9,7 @@ from fogward_cli.learning.progress import progress_bar
 from fogward_cli.output.text import warn
 from fogward_core.errors import InputError
 from fogward_lab.datasets.loading import GENERATOR, READERS, files_of, load, only_families
-from fogward_lab.datasets.options import Options
+from fogward_lab.datasets.options import ONLY_FOR, Options
 from fogward_lab.datasets.table import Table
 from fogward_lab.learning.protocol import Learner
 from fogward_lab.learning.registry import COMPARED, LEARNERS, make_learner
@@ -20,7 +20,6 @@ Arguments = Mapping[str, Any]  # a command's options, by name
 
 ALL = "all"
 
-_ONLY_FOR = {"label": "csv", "benign": "csv", "keep": "csv", "local": "flows"}
 _TEST_SITES = 1 / 3  # for each simulated site that trains
 _TEST_SEEDS = 2**32  # from here on, which no --seed reaches
 
@@ -107,7 +106,7 @@ def read_tables(given: Arguments, needs_training: bool = True) -> tuple[Table, T
 
 
 def _options(given: Arguments) -> Options:
-    for option, dataset in _ONLY_FOR.items():
+    for option, dataset in ONLY_FOR.items():
         if given[option] and given["dataset"] != dataset:
             raise InputError(f"--{option} is only for --dataset {dataset}")
     told: set[str] = set()

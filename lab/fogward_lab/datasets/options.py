@@ -3,6 +3,9 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+# The options that only one kind of data set heeds.
+ONLY_FOR = {"label": "csv", "benign": "csv", "keep": "csv", "local": "flows"}
+
 
 def _ignore(remark: str) -> None:
     pass

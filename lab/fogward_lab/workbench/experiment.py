@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 
 from fogward_core.detectors.fedavg.rules.rule import Rule
 from fogward_core.errors import InputError
+from fogward_lab.datasets.options import ONLY_FOR
 
 MAX_POINTS = 256
 MAX_NODES = 500
@@ -214,7 +215,10 @@ class Experiment(BaseModel):
     @field_validator("train", "test", "benign", "keep", "drop", "classes", "local", mode="before")
     @classmethod
     def _one_as_list(cls, value: object) -> object:
-        return [value] if isinstance(value, str | Path) else value
+        values = [value] if isinstance(value, str | Path | int) else value
+        if not isinstance(values, list | tuple):
+            return values
+        return [str(each) if isinstance(each, int) else each for each in values]  # the label 0
 
     @field_validator("captures", mode="before")
     @classmethod
@@ -264,6 +268,10 @@ class Experiment(BaseModel):
     def _problem(self) -> str | None:
         if not self.captures and not self.dataset:
             return "give `dataset` with its files in `train`, or else `captures`"
+        for key, dataset in ONLY_FOR.items():
+            is_set = getattr(self, key) != type(self).model_fields[key].default
+            if is_set and (self.dataset or "flows") != dataset:
+                return f"{key} is only for the dataset {dataset}"
         if self.captures:
             if self.train or self.dataset not in (None, "flows") or self.partition != "even":
                 return "`captures` takes the place of `dataset`, `train` and `partition`"

@@ -1,10 +1,12 @@
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from fogward_core.errors import InputError
 from fogward_lab.workbench.experiment import Experiment
 from fogward_lab.workbench.experiment_file import parse_value, read_experiment, to_toml
+from fogward_lab.workbench.report.tables import swept_labels
 from tests.conftest import ROOT
 
 WITH_PATHS = """
@@ -36,6 +38,11 @@ def test_paths_are_relative_to_the_file(file):
     assert read_experiment(file).captures == {"home": (here / "a.log",)}
 
 
+def test_a_label_may_be_a_number(file):
+    file.write_text('dataset = "csv"\nbenign = [0, "ok"]')
+    assert read_experiment(file).benign == ("0", "ok")
+
+
 def test_a_change_overrides_the_file_and_its_sweep(file):
     experiment = read_experiment(file, rule="krum", train="e.csv", **{"sweep.nodes": [2, 3]})
     assert (experiment.rule, experiment.train) == ("krum", (Path("e.csv"),))
@@ -51,6 +58,14 @@ def test_the_written_file_gives_the_same_experiment(file, tmp_path):
 def test_a_sweep_from_python_over_the_default_is_written_with_a_remark():
     text = to_toml(Experiment(dataset="generator", sweep={"rule": [None, "mean"]}), Path())
     assert "also ran with rule unset" in text
+
+
+def test_a_sweeps_labels_lose_their_folders_unless_those_differ():
+    swept = {"rule": "/a/b/mine.py:f", "train": ["x/1.csv"]}, {"rule": "mean", "train": ["y/1.csv"]}
+    assert swept_labels([SimpleNamespace(swept=each) for each in swept]) == [
+        {"rule": "mine.py:f", "train": "x/1.csv"},
+        {"rule": "mean", "train": "y/1.csv"},
+    ]
 
 
 @pytest.mark.parametrize(
@@ -74,7 +89,8 @@ def test_a_value_on_the_command_line_takes_its_keys_type(key, text, value):
     ("text", "message"),
     [
         ("node = 4", "did you mean nodes"),
-        ("train = 3", "train: "),
+        ("train = 0.7", "train: "),
+        ('local = "10.0.0.0/8"', "only for the dataset flows"),
         ("[sweep]\nnodes = [2]\nrounds = 5", "move it above"),
         ("[fleet]\nnodes = 2", "move it above"),
         ("[sweep]\nloss = [0, 2]", "loss: should be less than or equal to 1"),
