@@ -69,7 +69,7 @@ SETUPS = (
 )
 
 
-class Protection(StrEnum):
+class Safeguard(StrEnum):
     """What hides a meter's rows from the aggregators."""
 
     NONE = "none"
@@ -78,7 +78,7 @@ class Protection(StrEnum):
     SHARED_NOISE = "shared noise"  # Gaussian noise on the secure sum
 
 
-_Variant = tuple[float | None, int, AggregationRule, Protection]  # as in VariantResult
+_Variant = tuple[float | None, int, AggregationRule, Safeguard]  # as in VariantResult
 _TestSets = Sequence[tuple[Array, Mask]]
 
 
@@ -103,7 +103,7 @@ class VariantResult:
     epsilon: float | None
     rounds: int
     rule: AggregationRule
-    protection: Protection
+    protection: Safeguard
     figures: dict[str, SeedStatistics]  # accuracy, recall, false_alarms and maybe official_accuracy
     accuracy_by_round: list[float]  # the mean over the seeds
 
@@ -174,10 +174,10 @@ def _as_agents_train(
         meters.append(meter(svm.mapped(even), attack, its_seed))
     for rule in RULES:
         models = federate(meters, setup.fog_nodes, rule, setup.rounds)
-        yield (None, setup.rounds, rule, Protection.NONE), _by_round(models, test_sets)
+        yield (None, setup.rounds, rule, Safeguard.NONE), _by_round(models, test_sets)
     rule, masks = AggregationRule.MEAN, MaskingMeters(setup.meters)
     models = federate(meters, setup.fog_nodes, rule, setup.rounds, masks)
-    yield (None, setup.rounds, rule, Protection.MASKS), _by_round(models, test_sets)
+    yield (None, setup.rounds, rule, Safeguard.MASKS), _by_round(models, test_sets)
 
     # SMOTE would copy one flow into several rows, where the noise pays for one.
     held = [(svm.mapped(features[rows]), training.attack[rows]) for rows in shards]
@@ -188,7 +188,7 @@ def _as_agents_train(
                 budget = PrivacyBudget(epsilon, rounds, new_labels=0)
                 meters.append(meter(mapped, attack, seed, PrivateSteps(budget, setup.step)))
             models = federate(meters, setup.fog_nodes, rule, rounds)
-            yield (epsilon, rounds, rule, Protection.OWN_NOISE), _by_round(models, test_sets)
+            yield (epsilon, rounds, rule, Safeguard.OWN_NOISE), _by_round(models, test_sets)
 
 
 def _with_shared_noise(
@@ -212,7 +212,7 @@ def _with_shared_noise(
     meters = [(features[rows], attack[rows]) for rows in shards]
     for epsilon in setup.private_rounds:
         models = shared_noise.train_with_shared_noise(meters, epsilon, setup.shared_rate)
-        variant = epsilon, shared_noise.ROUNDS, AggregationRule.MEAN, Protection.SHARED_NOISE
+        variant = epsilon, shared_noise.ROUNDS, AggregationRule.MEAN, Safeguard.SHARED_NOISE
         yield variant, _by_round(models, test_sets)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from fogward_core.detectors.fedavg.aggregation_rules import AggregationRule
 from fogward_lab.experiments.fedsvm.experiment import (
     FedSvmResults,
-    Protection,
+    Safeguard,
     SeedStatistics,
     VariantResult,
 )
@@ -46,7 +46,7 @@ def report_of(found: Sequence[FedSvmResults], command: str) -> LabReport:
 def _summary(findings: FedSvmResults) -> str:
     setup, (plain, *_) = findings.setup, findings.outcomes
     text = f"On {setup.name} the SVM is right for {_accuracy(plain):.1%} of flows without noise"
-    if shared := _with(findings, Protection.SHARED_NOISE):
+    if shared := _with(findings, Safeguard.SHARED_NOISE):
         least = shared[-1]
         text += f", and for {_accuracy(least):.1%} with shared noise at epsilon {least.epsilon:g}"
     return f"{text}. The paper reports {setup.papers_accuracy:.1%} at 0.1."
@@ -61,9 +61,9 @@ def _sections(found: Sequence[FedSvmResults]) -> Iterator[ReportSection]:
 
 
 def _by_round(findings: FedSvmResults) -> Figure:
-    shared = _with(findings, Protection.SHARED_NOISE)
+    shared = _with(findings, Safeguard.SHARED_NOISE)
     named = {f"shared noise, ε {each.epsilon:g}": each for each in shared[:1] + shared[-1:]}
-    plain = {"no noise": Protection.NONE, "secure aggregation": Protection.MASKS}
+    plain = {"no noise": Safeguard.NONE, "secure aggregation": Safeguard.MASKS}
     lines = {
         name: (np.arange(each.rounds) + 1, 100 * np.array(each.accuracy_by_round))
         for name, each in ({n: _with(findings, p)[0] for n, p in plain.items()} | named).items()
@@ -77,13 +77,13 @@ def _by_epsilon(findings: FedSvmResults) -> Figure | None:
         return None
     lines = {
         each.value: (places, [100 * _accuracy(variant) for variant in _with(findings, each)])
-        for each in (Protection.SHARED_NOISE, Protection.OWN_NOISE)
+        for each in (Safeguard.SHARED_NOISE, Safeguard.OWN_NOISE)
     }
     lines["flagging nothing"] = places, [100 * findings.benign_share] * len(places)
     return charts.curves("Accuracy by budget", lines, "log₁₀ ε", "Accuracy, %")
 
 
-def _with(findings: FedSvmResults, protection: Protection) -> list[VariantResult]:
+def _with(findings: FedSvmResults, protection: Safeguard) -> list[VariantResult]:
     wanted = protection, AggregationRule.MEAN
     return [each for each in findings.outcomes if (each.protection, each.rule) == wanted]
 
