@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from fogward_lab.workbench.engine import federate
+from fogward_lab.workbench.experiment import Experiment
 from tests.docs.pages import PAGES, tokens
 from tests.lab.datasets.published import kdd_row, write
 
@@ -43,7 +45,7 @@ def folder(tmp_path, monkeypatch):
 
 
 def run(example):
-    if "fogward_lab.deep" in example:
+    if "fogward_lab.deep" in example or "TorchDetector" in example:
         pytest.importorskip("torch", reason="needs the extra `deep`")
     return runpy.run_path(str(write(Path("example.py"), example)), run_name="__main__")
 
@@ -66,3 +68,20 @@ def test_the_simulated_fleet_comes_to_agree():
 def test_the_changed_transformer_can_be_made():
     learner = run(example_with("class Deeper"))["Deeper"]()
     assert (learner.name, learner.shape.layers, learner.schedule.epochs) == ("deeper", 4, 30)
+
+
+def test_ones_own_detector_and_rule_are_federated():
+    for file in ("logistic.py", "rules.py"):
+        write(Path(file), example_with(f"# {file}"))
+    experiment = Experiment(
+        detector="logistic.py:Logistic",
+        rule="rules.py:majority_sign",
+        dataset="nsl-kdd",
+        train="KDDTrain+.txt",
+        nodes=3,
+        rounds=4,
+        baselines=(),
+        sweep={"topology": ["gossip", "server", "tiers"]},
+    )
+    points = federate(experiment, workers=1).points
+    assert [point.federated.mean("accuracy") for point in points] == [1, 1, 1]
