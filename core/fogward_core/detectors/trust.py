@@ -1,9 +1,13 @@
 """Tests what a peer teaches, on flows whose labels this node can rely on.
 
 A prior comes with some labelled flows, so that a node with no labels can test its peers too.
+
+Each peer is first tried alone, where no other can cover for it. An honest peer can fail that, as a
+model errs on traffic that its labels say nothing about. So a peer that fails, but contradicts
+nothing known here, is tried again together with the others, and counts as far as that does no harm.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +25,8 @@ SPARE_ROWS = 3  # so that a small group decides nothing by chance
 # In tolerances. Past these, nothing that the peer says is believed.
 GROSS_FLAGGING, GROSS_MISSING = 5.0, 1.0
 DISTRUSTED_BELOW = 0.5
+SHARES_TRIED = 1.0, 0.5, 0.25  # of full weight, for a peer that only differs
+ALLOWANCE = 0.25  # in tolerances: the harm that all such peers may do to one group
 BENIGN = "benign"
 PREFIX = "validation."
 TRAINED = "trained-on attack"
@@ -56,46 +62,94 @@ class ValidationSet:
             if (rows := own.attack == attack).any():
                 title = f"the {title} labelled here"
                 groups.append(_Group(title, attack, own.features[rows], own.weight[rows]))
+        self.labelled_here: Mask = np.arange(len(groups)) >= len(validation)
         self._titles = [group.title for group in groups]
-        self._attack = np.array([group.attack for group in groups], bool)
+        self.attack: Mask = np.array([group.attack for group in groups], bool)
         self._sizes = np.array([len(group.weight) for group in groups], int)
-        tolerance = np.where(self._attack, ATTACK_TOLERANCE, BENIGN_TOLERANCE)
+        tolerance = np.where(self.attack, ATTACK_TOLERANCE, BENIGN_TOLERANCE)
         self._tolerance = tolerance + SPARE_ROWS / self._sizes
+        self._group = np.repeat(np.arange(len(groups)), self._sizes)  # of each row
         self._shares = np.concatenate([[], *(each.weight / each.weight.sum() for each in groups)])
         features = [own.features[:0], *(group.features for group in groups)]
         self.features: Array = np.concatenate(features, dtype=np.float32)
 
     def errors(self, flagged: Mask) -> Floats:
         """The share of each group that a model gets wrong, given what it flags of `features`."""
-        group = np.repeat(np.arange(len(self._sizes)), self._sizes)
-        return np.bincount(group, self._shares * (flagged != self._attack[group])).astype(float)
+        wrong = flagged != self.attack[self._group]
+        return np.bincount(self._group, self._shares * wrong).astype(float)
 
-    def grade(self, errors: Mapping[str, Floats], reference: Floats) -> dict[str, Trust]:
-        """The trust in each origin, given the errors of a model with its update.
+    def spoiled(self, group: int, flagged: Mask, before: Mask) -> Array:
+        """The rows of a group that a model gets wrong, and an earlier one got right."""
+        truth = self.attack[group]
+        rows = (self._group == group) & (flagged != truth) & (before == truth)
+        return np.asarray(self.features[rows])
 
-        Each is held against the median, as some harm comes with any honest teaching. The median
-        counts only so far above the reference, in case most origins lie.
+    def usual(self, errors: Mapping[str, Floats], reference: Floats) -> Floats:
+        """The errors that each origin's are held against.
+
+        They are the median, as some harm comes with any honest teaching. The median counts only so
+        far above the reference, in case most origins lie.
         """
         median = np.quantile([reference, *errors.values()], 0.5, axis=0, method="lower")
-        usual = median.clip(reference, reference + self._tolerance)
+        return np.asarray(median.clip(reference, reference + self._tolerance))
+
+    def harm(self, errors: Floats, usual: Floats) -> Floats:
+        """For each group, how many tolerances the errors lie above the usual ones."""
+        return np.asarray((errors - usual) / self._tolerance)
+
+    def complaint(self, group: int, errors: Floats, usual: Floats) -> str:
+        verb = "misses" if self.attack[group] else "flags"
+        return f"{verb} {errors[group]:.0%} of {self._titles[group]}, against {usual[group]:.0%}"
+
+    def harmless_share(
+        self, errors_at: Callable[[float], Floats], least: float, without: Floats, usual: Floats
+    ) -> float:
+        """The largest share of full weight, from `least` up, that a peer can have among the others.
+
+        `without` are the errors before any peer was given more than it earned alone. The model may
+        not get worse than that on the whole, and all such peers share one allowance in each group.
+        That ends at the tolerance, or it could be taken anew in every round.
+        """
+        allowed = np.minimum(without + ALLOWANCE * self._tolerance, usual + self._tolerance)
+        limit = np.maximum(without, allowed)
+        class_sizes = np.where(self.attack, self.attack.sum(), (~self.attack).sum())
+
+        def harmless(errors: Floats) -> bool:
+            return bool((errors <= limit).all() and ((errors - without) / class_sizes).sum() <= 0)
+
+        shares = (share for share in SHARES_TRIED if share > least)
+        return next((share for share in shares if harmless(errors_at(share))), least)
+
+    def grade(self, errors: Mapping[str, Floats], reference: Floats) -> dict[str, Trust]:
+        """The trust that each origin earns alone, given the errors of a model with its update."""
+        usual = self.usual(errors, reference)
         return {origin: self._trust(each, usual) for origin, each in errors.items()}
 
     def _trust(self, errors: Floats, usual: Floats) -> Trust:
         """One origin's trust, from its errors in each group. It falls beyond the tolerance."""
         if not self._titles:
             return Trust(1.0, "untested: there are no labelled flows to test it on")
-        harm = (errors - usual) / self._tolerance
+        harm = self.harm(errors, usual)
         worst = int(harm.argmax())
         if harm[worst] <= 1:
             return Trust(1.0, f"does no harm on {self._sizes.sum():,} labelled flows")
-        verb = "misses" if self._attack[worst] else "flags"
-        why = f"{verb} {errors[worst]:.0%} of {self._titles[worst]}, against {usual[worst]:.0%}"
-        missing, flagging = (harm[self._attack == each].max(initial=1) for each in (True, False))
-        missing_widely = harm[self._attack].sum() > GROSS_MISSING * max(self._attack.sum(), 3)
+        why = self.complaint(worst, errors, usual)
+        missing, flagging = (harm[self.attack == each].max(initial=1) for each in (True, False))
+        missing_widely = harm[self.attack].sum() > GROSS_MISSING * max(self.attack.sum(), 3)
         if missing_widely or flagging > GROSS_FLAGGING:
             return Trust(0.0, why, (0.0, 0.0))
-        by_class = float(missing**-3), float(flagging**-3)
+        by_class = weight_at(missing), weight_at(flagging)
         return Trust(min(by_class), why, by_class)
+
+
+def weight_at(harm: float) -> float:
+    """How much teaching counts that does that many tolerances of harm."""
+    return float(max(harm, 1) ** -3)
+
+
+def differs(complaint: str) -> str:
+    """The reason for counting a peer in spite of a complaint."""
+    return f"only differs, and does no harm beside the others; alone it {complaint}"
 
 
 def counted_origins(trust: Mapping[str, Trust]) -> list[str]:

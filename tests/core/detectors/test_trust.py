@@ -4,10 +4,14 @@ import numpy as np
 import pytest
 
 from fogward_core.base.teachers import Teacher
+from fogward_core.detectors.feature_map import FeatureMap
 from fogward_core.detectors.feature_versions import dimension_with
 from fogward_core.detectors.fedavg.averaging import Contribution
-from fogward_core.detectors.fedavg.updates import pack
+from fogward_core.detectors.fedavg.updates import Together, pack, validate_updates
 from fogward_core.detectors.labelled_rows import LabelledRows
+from fogward_core.detectors.pooled.class_sums import class_sums
+from fogward_core.detectors.pooled.overlap import Overlap
+from fogward_core.detectors.pooled.peer_sums import MAX_OVERLAP
 from fogward_core.detectors.registry import make_detector
 from fogward_core.detectors.trust import PREFIX, ValidationSet, as_rows, validation_flows
 from fogward_core.errors import InputError
@@ -147,3 +151,110 @@ def test_an_own_label_counts_by_its_weight():
 def test_validation_flows_of_another_width_are_refused():
     with pytest.raises(InputError, match=r"validation\.benign should hold"):
         make_detector("pooled", DIMENSION, prior=PRIOR | {PREFIX + "benign": np.zeros((5, 3))})
+
+
+def cloud(*centre):
+    return np.random.default_rng(0).normal(centre, 0.02, (100, len(centre)))
+
+
+def test_labels_beside_an_attack_differ_and_labels_on_it_contradict():
+    feature_map, attack = FeatureMap.random(3), cloud(0.8, 0.8, 0.2)
+    overlap = Overlap(feature_map(attack), attack=True)
+    on, beside = (
+        overlap.weight(class_sums(feature_map(rows), np.zeros(100, bool), np.full(100, 0.5)))
+        for rows in (attack, cloud(0.8, 0.8, 0.8))
+    )
+    assert on == pytest.approx(50, rel=0.05) and beside < MAX_OVERLAP / 2
+
+
+@pytest.fixture(scope="module")
+def pooled_peers():
+    """An honest summary, and sums of weight 1 that call one attack benign."""
+    known = summary("pooled", KINDS["benign"][:1000], np.zeros(1000, bool))
+    lie = summary("pooled", KINDS["ddos"], np.zeros(100, bool))["sums"]
+    return known, lie / lie[0, 0]
+
+
+def test_liars_that_share_out_a_lie_are_held_to_it_together(pooled_peers):
+    honest, lie = pooled_peers
+    peers = {f"honest-{each}": honest for each in range(4)}
+    for weight in 100 * 0.8 ** np.arange(20):
+        part = {"sums": (lie * weight).astype(np.float32)}
+        if told("pooled", **peers, liar=part).trust["liar"].weight == 1:
+            break
+    detector = told("pooled", **peers, one=part, two=part, three=part)
+    assert all(detector.trust[each].weight == 1 for each in peers)
+    assert detector.trust["one"].by_class[0] < 0.5
+    assert detector.trust["one"].why.startswith("with others it misses")
+    assert flagged(detector, "ddos") > 0.8
+
+
+def test_a_peer_that_labels_an_attack_benign_is_told_so_even_where_others_cover_it(pooled_peers):
+    knows = {"sums": 5 * summary("pooled", KINDS["ddos"], np.ones(100, bool))["sums"]}
+    lie = {"sums": (pooled_peers[1] * 60).astype(np.float32)}
+    trust = told("pooled", one=knows, two=knows, liar=lie).trust["liar"]
+    assert trust.by_class[0] < 0.1 and "its labels contradict those here" in trust.why
+
+
+class Margins:
+    """A model whose parameters are its margins on the rows labelled here."""
+
+    limit_from = 0.0
+
+    def margins(self, models, features):
+        return models
+
+
+@pytest.mark.parametrize(
+    ("wrong", "margin", "in_prior", "weight"),
+    [(30, 0.2, False, 1), (30, 5, False, 0), (90, 0.2, False, 0), (30, 0.2, True, 0)],
+    ids=["ignorant", "sure of the opposite", "wrong on most", "wrong on what it rehearses"],
+)
+def test_parameters_that_are_only_ignorant_of_the_flows_here_count(wrong, margin, in_prior, weight):
+    rows, right = np.zeros((100, 1)), np.full(100, -1.0)
+    benign = {"benign": rows}
+    validation = ValidationSet(benign if in_prior else {}, as_rows({} if in_prior else benign, 1))
+    offered = dict.fromkeys("abcdefg", right)  # so many that the average would bear any of these
+    offered["peer"] = np.where(np.arange(100) < wrong, margin, -1.0)
+
+    def average(trust):
+        return np.average([*offered.values()], 0, [trust[name].weight for name in offered])
+
+    alone = validate_updates(Margins(), validation, offered, right)
+    trust = validate_updates(Margins(), validation, offered, right, Together(right, average))
+    assert alone["peer"].weight < 0.02
+    assert trust["peer"].weight == pytest.approx(weight, abs=0.02)
+    assert trust["peer"].why.startswith("only differs") == bool(weight)
+
+
+def test_peers_that_differ_may_not_make_the_model_worse():
+    def share(without, **rise):
+        return VALIDATION.harmless_share(
+            lambda at: without + at * errors(**rise), 0, without, CLEAN
+        )
+
+    some = errors(benign=0.02)
+    assert share(some, ddos=0.03, benign=-0.01) == 1
+    assert share(some, ddos=0.08, benign=-0.01) == 0.5  # past the allowance in one group
+    assert share(some, ddos=0.03) == 0  # worse on the whole
+    assert share(errors(benign=0.02, ddos=0.18), ddos=0.03, benign=-0.01) == 0  # at the tolerance
+
+
+def test_a_site_with_benign_flows_near_an_attack_counts_once_others_tell_them_apart():
+    benign, attack, near = cloud(0.1, 0.1, 0.1), cloud(0.8, 0.8, 0.2), cloud(0.8, 0.8, 0.35)
+    feature_map = FeatureMap.random(3)
+
+    def sums(rows, is_attack, weight):
+        each = class_sums(feature_map(rows), np.full(100, is_attack), np.full(100, weight / 100))
+        return each.astype(np.float32)
+
+    prior = {**feature_map.save(), "sums": sums(benign, False, 50) + sums(attack, True, 0.5)}
+    detector = make_detector("pooled", 3, prior=prior | {PREFIX + "flood": attack})
+    detector.merge("different", {"sums": sums(near, False, 100)})
+    catch_up(detector)
+    assert detector.trust["different"].by_class[0] < 0.1
+    detector.merge("knows", {"sums": sums(attack, True, 50)})
+    catch_up(detector)
+    assert detector.trust["different"].weight == 1
+    assert detector.trust["different"].why.startswith("only differs")
+    assert detector.decide(attack).action.all() and not detector.decide(near).action.any()

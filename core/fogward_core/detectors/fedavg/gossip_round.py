@@ -1,6 +1,7 @@
 """A round of FedAvg at one node: test the peers, average those that pass, and train on."""
 
 import zlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from fogward_core.arrays import Array, Tensors
 from fogward_core.detectors.fedavg.aggregation_rules import RuleLike, as_rule
 from fogward_core.detectors.fedavg.averaging import Contribution, aggregate, clipped, server_step
 from fogward_core.detectors.fedavg.local_training import LocalTraining
-from fogward_core.detectors.fedavg.updates import validate_updates
+from fogward_core.detectors.fedavg.updates import Together, validate_updates
 from fogward_core.detectors.trust import Trust, ValidationSet, counted_origins
 
 SELF = ""  # what this node last released, among the origins
@@ -57,15 +58,14 @@ class GossipRound:
     def run(self) -> GossipRoundResult:
         training, (starter, shared, own) = self.training, self.models
         peers = {name: each.parameters for name, each in self.offered.items() if name != SELF}
-        trust = validate_updates(training.model, self.validation, peers, starter) if peers else {}
-        everyone = {name: trust.get(name, Trust(1.0, "its own")) for name in self.offered}
-        counted = counted_origins(everyone)
+        trust: dict[str, Trust] = {}
+        if peers:
+            together = Together(own, self._average)
+            trust = validate_updates(training.model, self.validation, peers, starter, together)
+        counted, shared = list(self._weights(trust)), self._average(trust)
         rule, memory = as_rule(self.rule), None
-        if counted:
-            weights = [everyone[name].weight * self.fading.get(name, 1.0) for name in counted]
-            shared = self._average(counted, weights)
-            if rule.has_step:
-                shared, memory = self._step(counted, shared)
+        if counted and rule.has_step:
+            shared, memory = self._step(counted, shared)
         hears_peers = any(name != SELF for name in counted)
         proximal = rule.proximal(training.model.radius)
         # A node that hears from nobody goes on from where it was.
@@ -78,13 +78,21 @@ class GossipRound:
             offer = Contribution(trained, training.samples)
         return GossipRoundResult(trust, NodeParameters(starter, shared, own), offer, memory)
 
-    def _average(self, origins: list[str], weights: list[float]) -> Array:
+    def _weights(self, trust: Mapping[str, Trust]) -> dict[str, float]:
+        """The weight of each origin that counts."""
+        everyone = {name: trust.get(name, Trust(1.0, "its own")) for name in self.offered}
+        counted = counted_origins(everyone)
+        return {name: everyone[name].weight * self.fading.get(name, 1.0) for name in counted}
+
+    def _average(self, trust: Mapping[str, Trust]) -> Array:
         """The average. Origins train from different bases, so their median serves as the centre."""
-        counted = [self.offered[name] for name in origins]
+        if not (weights := self._weights(trust)):
+            return self.models.shared
+        counted = [self.offered[name] for name in weights]
         centre = np.median([each.parameters for each in counted], axis=0)
         radius = self.training.model.radius
         return self._bounded(
-            aggregate(self.rule, centre, radius, counted, np.array(weights, float))
+            aggregate(self.rule, centre, radius, counted, np.array([*weights.values()]))
         )
 
     def _step(self, origins: list[str], average: Array) -> tuple[Array, RuleMemory]:

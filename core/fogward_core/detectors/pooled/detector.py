@@ -291,7 +291,7 @@ class Pooled:
     def _test(self, held: dict[str, PeerSums], own: Floats, validation: ValidationSet) -> Finish:
         weigh = self._map.weigher(validation.features)
         trust = validate_peers(
-            held, own, validation, lambda both: weigh(self._solve(both)) > LIMIT_FROM
+            held, own, validation, lambda both: weigh(self._solve(both)) > LIMIT_FROM, self._map
         )
         return partial(self._count, held, trust)
 
