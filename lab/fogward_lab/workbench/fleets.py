@@ -1,5 +1,6 @@
 """Builds the nodes of a run, and the topology that joins them."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -16,8 +17,8 @@ from fogward_core.errors import InputError
 from fogward_core.features.scaling import DIMENSION
 from fogward_core.federation.fedavg.rounds import RoundPolicy
 from fogward_core.models.priors import read_prior
-from fogward_lab.experiments.fleet.partitions import FleetData, FlowSample
-from fogward_lab.experiments.liars.experiment import Lie, make_liar
+from fogward_lab.experiments.liars.adaptive import LiarFlows
+from fogward_lab.experiments.liars.lies import Liar, Lie, make_liars
 from fogward_lab.plugins.detectors import DetectorMaker, check_detector, detector_maker
 from fogward_lab.plugins.own_file import is_own
 from fogward_lab.plugins.rules import load_rule
@@ -28,7 +29,7 @@ from fogward_lab.workbench.nodes import StreamNode
 from fogward_lab.workbench.partitions import Deal, NodeShare
 from fogward_lab.workbench.topologies import Aggregators, Gossip, Topology, Unshared
 
-LIES = {lie.name.lower().replace("_", "-"): lie for lie in Lie}
+LIES = {lie.value: lie for lie in Lie}
 
 
 def check_fleet(experiment: Experiment, remark: Callable[[str], None]) -> None:
@@ -38,6 +39,8 @@ def check_fleet(experiment: Experiment, remark: Callable[[str], None]) -> None:
     load_rule(object_of(experiment.rule or DEFAULT_RULE))
     if experiment.lie not in LIES:
         raise InputError(f"no lie is called {experiment.lie!r}; choose from {', '.join(LIES)}")
+    if experiment.lie == Lie.LITTLE and experiment.topology != "gossip":
+        raise InputError("the lie `little` needs gossip, where liars hear the honest updates")
     if isinstance(name, NamedObject) or is_own(name):
         return
     if isinstance(trial := detector_maker(name, DIMENSION)(), AveragesParameters):
@@ -83,15 +86,15 @@ class FleetBuilder:
         rule = load_rule(object_of(experiment.rule or DEFAULT_RULE))
         honest = self._honest(self._dealt.honest)
         if not honest[0].participant.ledger:
-            return Unshared([*honest, *self._liars(honest[-1].detector)])
+            return Unshared([*honest, *self._liars([node.detector for node in honest])])
         if experiment.topology == "gossip":
-            nodes = [*honest, *self._liars(honest[-1].detector)]
+            nodes = [*honest, *self._liars([node.detector for node in honest])]
             for node in nodes:
                 if isinstance(node.detector, AveragesParameters):
                     node.detector.rule = rule
             return Gossip(nodes, experiment, self._seed)
         listener = maker() if experiment.liars else None
-        nodes = [*honest, *(self._liars(listener) if listener else ())]
+        nodes = [*honest, *(self._liars([listener]) if listener else ())]
         count = min(experiment.fog_nodes, len(nodes)) if experiment.topology == "tiers" else 0
         root, *fogs = (maker.rounds(RoundPolicy(rule, quorum=1)) for _ in range(1 + count))
         return Aggregators(nodes, experiment, self._seed, root, fogs, bool(maker.prior), listener)
@@ -114,28 +117,27 @@ class FleetBuilder:
         )
         return StreamNode(participant, share, self._data.training, self._dealt.labelled, delay)
 
-    def _liars(self, victim: Detector) -> list[StreamNode]:
-        """Each lies about its own rows, starting from the model that `victim` holds."""
-        shares = [share for share in self._dealt.shares if share.liar]
-        features, (kinds, names) = self._data.training.features, self._data.families
-        samples = [
-            FlowSample(features[each.rows].astype(float), kinds[each.rows]) for each in shares
-        ]
+    def _liars(self, honest: Sequence[Detector]) -> list[StreamNode]:
+        """They lie about their own rows, and hear what the `honest` detectors share."""
+        if not (shares := [share for share in self._dealt.shares if share.liar]):
+            return []
+        features, kinds = self._data.training.features, self._data.families[0]
         commonest = 1 + int(np.bincount(kinds)[1:].argmax())
-        nothing = FlowSample(features[:0], kinds[:0])
-        known = FleetData(names, self._maker.prior, [], samples, nothing, commonest)
-        return [self._liar(share, number, known, victim) for number, share in enumerate(shares)]
+        flows = [
+            LiarFlows(features[rows].astype(float), kinds[rows] > 0, kinds[rows] == commonest)
+            for rows in (share.rows for share in shares)
+        ]
+        largest, seeds = max(shares, key=lambda share: len(share.rows)), itertools.count(self._seed)
 
-    def _liar(
-        self, share: NodeShare, number: int, known: FleetData, victim: Detector
-    ) -> StreamNode:
-        def make(seed: int, prior: Tensors | None) -> Detector:
-            return self._detector(replace(self._maker, prior=prior), share, seed)
+        def make(prior: Tensors | None) -> Detector:
+            return self._detector(replace(self._maker, prior=prior), largest, next(seeds))
 
-        liar = make_liar(LIES[self._experiment.lie], number, known, victim, self._seed, make)
-        participant = Participant.of_detector(
-            share.name, liar.participant.detector, liar.participant.tamper
-        )
+        lie = LIES[self._experiment.lie]
+        liars = make_liars(lie, flows, make, self._maker.prior, honest, self._seed)
+        return [self._liar(share, liar) for share, liar in zip(shares, liars, strict=True)]
+
+    def _liar(self, share: NodeShare, liar: Liar) -> StreamNode:
+        participant = Participant.of_detector(share.name, liar.detector, liar.tamper)
         rows, labelled = Rows(liar.features, liar.attack), self._dealt.labelled[share.rows]
         # It has rows of its own, so its batches count from the first of those.
         ends = np.cumsum([len(batch) for batch in share.batches])[:-1]

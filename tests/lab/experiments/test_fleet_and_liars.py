@@ -5,7 +5,8 @@ import numpy as np
 from fogward_lab.datasets.nsl_kdd import read_nsl_kdd
 from fogward_lab.experiments.fleet.nsl_kdd import partition_nsl_kdd
 from fogward_lab.experiments.fleet.trials import GeneratorTraffic
-from fogward_lab.experiments.liars.experiment import NO_LIARS, Lie, run_liars
+from fogward_lab.experiments.liars.experiment import NO_LIARS, run_liars
+from fogward_lab.experiments.liars.lies import Lie
 from fogward_lab.experiments.liars.tables import liars_table
 from tests.command import fogward
 
@@ -21,16 +22,19 @@ def test_sharing_beats_nodes_alone_and_is_held_against_central_models(shared_dat
     assert accuracy["central boosting"] > 0.995 > accuracy["central ridge"] > 0.97  # on NSL-KDD
 
 
-def test_no_lie_costs_the_honest_nodes_two_points():
-    trials = run_liars(GeneratorTraffic("starter"), ["pooled"], [7])
-    found = trials[0]["pooled"]
-    for lie in Lie:
-        assert found[lie].accuracy > found[NO_LIARS].accuracy - 0.02, lie
-        assert found[lie].trust_in_unusual > 0.7, lie
+def test_no_lie_costs_the_honest_nodes_three_points():
+    lies = Lie.FLIPPED, Lie.ATTACK, Lie.SCALED, Lie.NOISE, Lie.HIDDEN, Lie.DISGUISED, Lie.LITTLE
+    trials = run_liars(GeneratorTraffic("starter"), ["pooled"], [7], lies=lies)
+    found = trials[0].scores["pooled"]
+    assert list(found) == [NO_LIARS, *lies[:-1]]
+    for lie, scores in found.items():
+        assert scores.accuracy > found[NO_LIARS].accuracy - 0.03, lie
+        assert scores.trust_in_unusual > 0.7, lie
     assert found[Lie.FLIPPED].trust_in_liars == 0
     table = liars_table("Generator traffic", trials)
     assert table.title == "Generator traffic"
-    assert [row[1] for row in table.rows] == [NO_LIARS, *Lie]
+    assert (table.rows[0][1], table.rows[-1][1]) == (NO_LIARS, "adaptive: disguised")
+    assert len(liars_table("", trials, every_lie=True).rows) == len(found)
 
 
 def test_each_attack_of_nsl_kdd_goes_to_one_node(shared_data):

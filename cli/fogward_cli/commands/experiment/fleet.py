@@ -16,6 +16,8 @@ from fogward_core.errors import InputError
 if TYPE_CHECKING:
     from fogward_lab.experiments.fleet.trials import FleetTraffic
 
+NO_PRIOR = "nsl-kdd-no-prior"
+
 Data = Annotated[Path, typer.Option(metavar="DIR", help="Holds nsl-kdd/KDDTrain+.txt.")]
 Seeds = Annotated[int, typer.Option(min=1, max=100, help="How many runs of each.")]
 Detectors = Annotated[
@@ -56,12 +58,18 @@ def fleet(
 
 
 def liars(
-    data: Data = DATA, seeds: Seeds = 5, detectors: Detectors = None, as_json: AsJson = False
+    data: Data = DATA,
+    seeds: Seeds = 5,
+    detectors: Detectors = None,
+    every_lie: Annotated[
+        bool, typer.Option(help="Show every lie, and not only the worst.")
+    ] = False,
+    as_json: AsJson = False,
 ) -> None:
-    """Measure what 2 lying nodes of 8 cost the honest ones, for six kinds of lie.
+    """Measure the trust in honest, different and lying nodes, and what 3 liars of 8 cost.
 
-    It takes about a quarter of an hour on two cores. Unless it is named, ddql runs only on the
-    first traffic, which has the default settings.
+    Six lies are plain, and four adapt to the test. It takes about half an hour on two cores. Unless
+    it is named, ddql runs only on the first traffic, which has the default settings, and the last.
 
     Example: fogward experiment liars --seeds 1 --detector pooled
     """
@@ -70,11 +78,16 @@ def liars(
     from fogward_lab.experiments.liars.tables import liars_table
 
     chosen, found = _chosen(detectors, DETECTORS), {}
-    for key, traffic in _traffics(["starter", "demo"], data).items():
-        found[key] = trials = run_liars(traffic, chosen, seeds_for(seeds))
-        chosen = [name for name in chosen if detectors or name != "ddql"]
+    traffics = _traffics(["starter", "demo"], data)
+    if "nsl-kdd" in traffics:
+        traffics[NO_PRIOR] = traffics["nsl-kdd"]
+    for key, traffic in traffics.items():
+        with_ddql = detectors or key in ("generator-starter", NO_PRIOR)
+        names = [name for name in chosen if with_ddql or name != "ddql"]
+        found[key] = trials = run_liars(traffic, names, seeds_for(seeds), key != NO_PRIOR)
         if not as_json:
-            print_results([liars_table(traffic.title, trials)])
+            title = traffic.title + ", with no prior" * (key == NO_PRIOR)
+            print_results([liars_table(title, trials, every_lie)])
     if as_json:
         print(json.dumps(found, default=asdict))
 
