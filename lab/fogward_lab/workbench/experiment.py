@@ -150,7 +150,9 @@ class Experiment(BaseModel):
     )
     liars: Count = Field(0, ge=0, description="How many of the nodes lie; they are the last ones.")
     lie: str = Field(
-        "flipped", description="What liars do, such as `flipped`, `scaled`, `noise` or `hidden`."
+        "flipped",
+        description="What liars do: `flipped`, `benign`, `attack`, `scaled`, `noise` or `hidden`; "
+        "or, adapting to the test, `tuned-hidden`, `tuned-attack`, `disguised` or `little`.",
     )
 
     seed: Count = Field(0, ge=0, lt=2**31, description="The first seed.")

@@ -165,6 +165,12 @@ def test_a_robust_rule_or_the_peers_test_stops_a_liar(experiment, data):
     assert liar.trust < 0.5 < min(node.trust for node in honest)
 
 
+@pytest.mark.parametrize("lie", ["tuned-attack", "little"])
+def test_a_liar_that_adapts_to_the_test_passes_it(experiment, data, lie):
+    *_, liar = outcome(experiment(detector=Logistic, nodes=5, liars=1, lie=lie), data).nodes
+    assert liar.trust > 0.5
+
+
 @pytest.mark.parametrize(("detector", "topology"), [("pooled", "gossip"), (Logistic, "tiers")])
 def test_nodes_may_be_empty_or_have_one_class(experiment, data, detector, topology):
     uneven = experiment(detector=detector, topology=topology, nodes=6, partition="dirichlet:0.001")
