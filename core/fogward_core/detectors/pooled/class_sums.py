@@ -23,6 +23,14 @@ def _upper(width: int) -> tuple[Array, Array]:
     return np.triu_indices(width)
 
 
+@cache
+def _places(width: int) -> Array:
+    """Where each entry of a symmetric matrix lies in its upper triangle."""
+    places, upper = np.empty((width, width), np.intp), _upper(width)
+    places[upper] = places.T[upper] = np.arange(len(upper[0]))
+    return places
+
+
 def no_sums(width: int) -> Floats:
     return np.zeros((2, width * (width + 1) // 2))
 
@@ -50,6 +58,11 @@ def posterior_mean(sums: Floats, width: int, ridge: float) -> Floats:
 def solve(sums: Floats, width: int, ridge: float, vector: Floats) -> Floats:
     precision = _matrix(sums.sum(axis=0), width) + ridge * np.eye(width)
     return np.asarray(np.linalg.solve(precision, vector), np.float64)
+
+
+def times(sums: Floats, width: int, vector: Floats) -> Floats:
+    """The sum of w·φφᵀ over both classes, times a vector."""
+    return _matrix(sums.sum(axis=0), width) @ vector
 
 
 def attack_moments(sums: Floats, width: int, count: int) -> Floats:
@@ -90,9 +103,7 @@ def _is_semi_definite(triangle: Floats, rounded_like: Floats, width: int) -> boo
 
 
 def _matrix(triangle: Floats, width: int) -> Floats:
-    matrix = np.empty((width, width))
-    matrix[_upper(width)] = matrix.T[_upper(width)] = triangle
-    return matrix
+    return triangle.astype(np.float64, copy=False).take(_places(width))
 
 
 class OwnSums:

@@ -14,12 +14,7 @@ from fogward_core.detectors.rewards import (
     BENIGN_STOPPED,
 )
 from fogward_lab.experiments.bandits.policies import PolicyRun
-from fogward_lab.experiments.bandits.stream import (
-    ATTACK_NOISE,
-    DRIFT_TICKS,
-    GaussianStream,
-    StreamConfig,
-)
+from fogward_lab.experiments.bandits.stream import DRIFT_TICKS, GaussianStream, StreamConfig
 from fogward_lab.learning.classical import ESTIMATORS
 
 EARLY_REFITS = 12, 25, 50  # ticks; after them, one in the middle of each drift period
@@ -51,12 +46,13 @@ def run_ceiling(streams: list[GaussianStream], config: StreamConfig) -> PolicyRu
 
     No policy can expect a better ROC curve, precision-recall curve or reward.
     """
-    odds = np.concatenate([_odds(each, config.shifts, config.share) for each in streams])
+    odds = np.concatenate([_odds(each, config) for each in streams])
     return PolicyRun(_best_verdicts(odds / (1 + odds)), np.zeros(config.ticks))
 
 
-def _odds(stream: GaussianStream, shifts: Floats, share: float) -> Floats:
+def _odds(stream: GaussianStream, config: StreamConfig) -> Floats:
     """The odds of an attack, summed over every set of attacks that may have altered a flow."""
+    shifts, share, noise = config.shifts, config.share, config.attack_noise
     offsets, odds = stream.features - stream.benign_mean, np.zeros(len(stream.tick))
     for under_way in np.unique(stream.under_way[np.diff(stream.tick, prepend=-1) > 0], axis=0):
         rows, kinds = (stream.under_way == under_way).all(axis=1), np.flatnonzero(under_way)
@@ -64,7 +60,7 @@ def _odds(stream: GaussianStream, shifts: Floats, share: float) -> Floats:
         for count in range(1, len(kinds) + 1):
             for altering in combinations(kinds, count):
                 shifted = offsets[rows] - shifts[list(altering)].sum(axis=0)
-                ratio = np.exp(_log_density(shifted, 1 + ATTACK_NOISE**2 * count) - benign)
+                ratio = np.exp(_log_density(shifted, 1 + noise**2 * count) - benign)
                 odds[rows] += ratio * (share / (1 - share)) ** count
     return odds
 

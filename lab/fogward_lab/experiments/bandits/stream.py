@@ -1,8 +1,8 @@
 """The Gaussian simulator of the HATS-RL paper (section 3.2), whose constants are unpublished.
 
-`StreamConfig.distance` and `share` were fixed once, on seeds 1000 to 1004 and before any other
-detector was run, so that `threshold` has about the paper's AUROC and AUPR. The rest were never
-tuned. Lengths are in standard deviations of a benign feature.
+The defaults of `distance` and `share` were fixed once, on seeds 1000 to 1004 and before any other
+detector was run, so that `threshold` has about the paper's AUROC and AUPR. The other defaults were
+never tuned. Lengths are in standard deviations of a benign feature.
 """
 
 from dataclasses import dataclass
@@ -30,10 +30,9 @@ SIGNATURES = {
     "password guessing": (0, 1, 0, 1, 0, 0, 3, 2),
     "host sweep": (-1, 0, -1, 2, 0, 0, 2, 3),
 }
-ATTACK_NOISE = 0.5
 FLOWS_PER_TICK = 20, 47  # the fewest and the most; 20,000 in 600 ticks
 DRIFT_TICKS = 100
-START_CHANCE, MAX_CONCURRENT_ATTACKS = 0.05, 3
+MAX_CONCURRENT_ATTACKS = 3
 BURST_TICKS, COOL_DOWN_TICKS = (15, 45), (30, 90)
 
 
@@ -47,6 +46,8 @@ class StreamConfig:
     variety: float = 0.5  # the deviation of the nodes' first means
     share: float = 0.135  # of a node's flows that a burst alters
     distance: float = 1.75  # of an attack's mean from the benign one
+    start_chance: float = 0.05  # of a burst, at each tick
+    attack_noise: float = 0.5  # the deviation that each attack adds to a flow
 
     @property
     def shifts(self) -> Floats:
@@ -86,18 +87,18 @@ def stream(config: StreamConfig, shifts: Floats, random: np.random.Generator) ->
     steps = random.normal(size=(config.ticks // DRIFT_TICKS + 1, dimension))
     steps[0] *= config.variety
     steps[1:] *= config.drift
-    active = bursts(config.ticks, attacks, random)[tick]
+    active = bursts(config, attacks, random)[tick]
     kinds = active & (random.random(active.shape) < config.share)
-    deviation = np.sqrt(1 + ATTACK_NOISE**2 * kinds.sum(axis=1, keepdims=True))
+    deviation = np.sqrt(1 + config.attack_noise**2 * kinds.sum(axis=1, keepdims=True))
     noise = deviation * random.normal(size=(len(tick), dimension))
     mean = steps.cumsum(axis=0)[tick // DRIFT_TICKS]
     return GaussianStream(mean + kinds @ shifts + noise, kinds, tick, mean, active)
 
 
-def bursts(ticks: int, attacks: int, random: np.random.Generator) -> Mask:
+def bursts(config: StreamConfig, attacks: int, random: np.random.Generator) -> Mask:
     """Which attacks are under way at each tick."""
-    active, rested_from = np.zeros((ticks, attacks), bool), np.zeros(attacks)
-    for tick in np.flatnonzero(random.random(ticks) < START_CHANCE):
+    active, rested_from = np.zeros((config.ticks, attacks), bool), np.zeros(attacks)
+    for tick in np.flatnonzero(random.random(config.ticks) < config.start_chance):
         rested = np.flatnonzero(rested_from <= tick)
         if len(rested) and active[tick].sum() < MAX_CONCURRENT_ATTACKS:
             kind, end = random.choice(rested), tick + random.integers(*BURST_TICKS, endpoint=True)
