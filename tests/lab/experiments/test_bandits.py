@@ -15,7 +15,15 @@ def test_the_command_writes_the_papers_table_and_figures(tmp_path):
     findings, page = experiment("bandits", tmp_path / "bandits.html")
     runs = {name: run for name, [run] in findings["policies"].items()}
     auroc = {name: run["figures"]["auroc"] for name, run in runs.items()}
-    assert list(auroc) == ["threshold", "linucb", "hats", "fhats", "pooled", "boosting", "ceiling"]
+    papers = ["threshold", "linucb", "hats", "fhats"]
+    assert list(auroc) == [*papers, "pooled", "pooled, alone", "boosting", "ceiling"]
+    calibration = findings["calibration"]
+    assert (findings["world"]["distance"], calibration["world"]["distance"]) == (1.75, 3.2)
+    calibrated = {name: run["figures"]["auroc"] for name, [run] in calibration["policies"].items()}
+    assert list(calibrated) == list(auroc) and "with the scores in view" in page
+    assert all(f"{each:.3f}" in page for each in calibrated.values())
+    assert calibrated["pooled"] > max(calibrated[name] for name in papers)
+    assert all(each["pooled"] > each["pooled, alone"] - 0.005 for each in (auroc, calibrated))
     assert auroc["ceiling"] == max(auroc.values()) > auroc["pooled"] > auroc["threshold"] + 0.1
     assert all(f"{each:.3f}" in page for each in auroc.values())
     assert auroc["fhats"] != auroc["hats"]  # only gossip parts them
@@ -38,7 +46,7 @@ def test_the_difficulty_stays_where_threshold_has_the_papers_figures():
     assert (figures.auroc, figures.aupr) == pytest.approx((0.696, 0.356), abs=0.01)
 
 
-@pytest.mark.parametrize("name", [*POLICIES, "boosting"])
+@pytest.mark.parametrize("name", ["threshold", "linucb", "hats", "fhats", "pooled", "boosting"])
 def test_no_verdict_depends_on_its_own_label_or_a_later_one(name):
     def scores(streams):
         run = (

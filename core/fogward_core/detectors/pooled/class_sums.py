@@ -56,13 +56,13 @@ def posterior_mean(sums: Floats, width: int, ridge: float) -> Floats:
 
 
 def solve(sums: Floats, width: int, ridge: float, vector: Floats) -> Floats:
-    precision = _matrix(sums.sum(axis=0), width) + ridge * np.eye(width)
+    precision = gram_matrix(sums, width) + ridge * np.eye(width)
     return np.asarray(np.linalg.solve(precision, vector), np.float64)
 
 
-def times(sums: Floats, width: int, vector: Floats) -> Floats:
-    """The sum of w·φφᵀ over both classes, times a vector."""
-    return _matrix(sums.sum(axis=0), width) @ vector
+def gram_matrix(sums: Floats, width: int) -> Floats:
+    """The sum of w·φφᵀ over both classes."""
+    return _matrix(sums.sum(axis=0), width)
 
 
 def attack_moments(sums: Floats, width: int, count: int) -> Floats:

@@ -41,6 +41,7 @@ from fogward_core.detectors.pooled.peer_sums import (
     totals,
     validate_peers,
 )
+from fogward_core.detectors.pooled.peer_weight import PEER_WEIGHTS, PartialPooling, PeerWeightChoice
 from fogward_core.detectors.protocols import Influence
 from fogward_core.detectors.rewards import (
     ATTACK_ALLOWED,
@@ -83,7 +84,8 @@ class Pooled:
     The regression needs only sums over the labelled flows, and sums add up. So the prior, this
     node's labels, each peer's summary and the operators' corrections are kept apart, capped, and
     added when the model is solved. Any of them can be replaced or taken out exactly. A peer's sums
-    count only once a job has tested them.
+    count only once a job has tested them, and give way to this node's labels as far as that has
+    lately predicted them better (`peer_weight`).
 
     A node that has had no label learns of an attack from a peer:
 
@@ -128,7 +130,9 @@ class Pooled:
         self._counted: dict[str, PeerSums] = {}  # as they stood at the last test
         self._test_in = 0  # labels
         self._drift = DriftAlarm(dimension)
+        self._choice = PeerWeightChoice()  # not saved: later labels make it again
         self._from_peers: Floats | None = None
+        self._pooling: PartialPooling | None = None
         self._theta: Floats | None = None
         self._attacks: list[AttackLabels] | None = None  # outdated whenever `_theta` is
         self._began_taught = False
@@ -136,6 +140,11 @@ class Pooled:
     @property
     def drift_alarms(self) -> int:
         return self._drift.count
+
+    @property
+    def peer_weight(self) -> float:
+        """How firmly the peers' labels resist this node's own, from 0 to 1."""
+        return self._choice.weight if self._has_peers() else PEER_WEIGHTS[0]
 
     @property
     def space(self) -> str:
@@ -174,7 +183,7 @@ class Pooled:
             self._buffer.add(features, attack, teacher, weights, (verdicts.action > 0) != attack)
             self._test_in -= len(attack)
         if teacher is Teacher.OPERATOR:
-            self._theta, self._test_in = None, 0
+            self._pooling, self._theta, self._test_in = None, None, 0
             return self._corrections.add(self._map(features), attack, teacher, weights)
         features = features[:, : self.dimension]
         alarms = self._drift.alarms_after(bounded(features), rewards(verdicts, attack))
@@ -185,17 +194,22 @@ class Pooled:
             belief = (mapped @ self._solved()).clip(0, 1)
             missed, alarmed = self.miss_weight * (1 - belief), self.false_alarm_weight * belief**2
             surprise = np.where(told, missed, alarmed)
+            compares = teacher >= TRUSTED_FROM and self._has_peers()
+            beliefs = mapped @ self._candidates() if compares else None
             kept = (1 - FORGETTING) ** int(((alarms >= rows.start) & (alarms < rows.stop)).sum())
             self._own.shrink(np.full(2, kept))
             weight = (self.min_weight + surprise) * weights[rows]
             receipts[rows], self._theta = self._own.add(mapped, told, teacher, weight), None
+            if beliefs is not None:
+                self._choice.add(beliefs, told, receipts[rows])
         return receipts
 
     def take_back(self, features: Floats, attack: Mask, teacher: Teacher, receipts: Floats) -> None:
         labels = self._corrections if teacher is Teacher.OPERATOR else self._own
         labels.remove(self._map(features), attack, teacher, receipts)
         self._buffer.remove(features, attack, teacher)
-        self._theta = None
+        self._choice.remove(receipts)
+        self._pooling = self._theta = None
 
     def export(self) -> Tensors:
         return {"sums": self._own.sums.astype(np.float32)}
@@ -214,21 +228,23 @@ class Pooled:
                 return
             sums[contains(held, sums, self._width)] = 0
         self._corrections.add_sums(sums, Teacher.OPERATOR)
-        self._theta = None
+        self._pooling = self._theta = None
 
     def merge(self, origin: str, summary: Tensors) -> None:
         self._held[origin], self._test_in = PeerSums(self._checked(summary), 1.0), 0
         if is_corrections(origin):  # no test stands between an operator and the fleet
             self._counted[origin] = self._held[origin]
-            self._from_peers = self._theta = None
+            self._from_peers = self._pooling = self._theta = None
 
     def weigh(self, origin: str, weight: float) -> None:
         self._held[origin], self._test_in = PeerSums(self._held[origin].sums, weight), 0
 
     def forget(self, origin: str) -> None:
+        if origin in self._counted:  # the weight was chosen with its labels
+            self._choice = PeerWeightChoice()
         for held in (self._held, self._counted, self.trust):
             held.pop(origin, None)
-        self._from_peers = self._theta = None
+        self._from_peers = self._pooling = self._theta = None
         self._test_in = 0
 
     def job(self) -> Job | None:
@@ -241,19 +257,27 @@ class Pooled:
 
     def influences(self, features: Floats) -> list[Influence]:
         """The belief is a weighted mean of all labels. A share is of those weights."""
-        width, both = self._width, self._totals()
-        kernel = solve(self._combined(both), width, self.ridge, self._map(features[None])[0])
+        width, both, mapped = self._width, self._totals(), self._map(features[None])[0]
+        pools_fully = self.peer_weight == PEER_WEIGHTS[0]
+        if pools_fully:
+            of_own = kernel = solve(self._combined(both), width, self.ridge, mapped)
+        else:
+            of_own, kernel = self._partial().kernels(self._own.sums, self.peer_weight, mapped)
+            both[0] = self._peer_totals()[0]
         caps = zip(both, (MAX_TOTAL_WEIGHT, MAX_TOTAL_CORRECTIONS), strict=True)
-        shrunk = [cap_factors(total, cap)[:, None] for total, cap in caps]
-        moments = {("prior", "prior"): self._prior[:, :width]}
+        shrunk = [cap_factors(total, cap) for total, cap in caps]
+        of_own_shrunk = shrunk[0] if pools_fully else 1
+        masses = {("prior", "prior"): self._prior[:, :width] @ kernel}
         for teacher in Teacher:
-            corrects = teacher is Teacher.OPERATOR
-            labels = self._corrections if corrects else self._own
-            moments[teacher.name.lower(), "teacher"] = labels.by_teacher[teacher] * shrunk[corrects]
+            if teacher is Teacher.OPERATOR:
+                mass = self._corrections.by_teacher[teacher] @ kernel * shrunk[1]
+            else:
+                mass = self._own.by_teacher[teacher] @ of_own * of_own_shrunk
+            masses[teacher.name.lower(), "teacher"] = mass
         for origin, part in self._counted.items():
             moment = part.counted(origin)[:, :width]
-            moments[origin, "peer"] = moment * shrunk[is_corrections(origin)]
-        masses = {source: (moment @ kernel).clip(0) for source, moment in moments.items()}
+            masses[origin, "peer"] = moment @ kernel * shrunk[is_corrections(origin)]
+        masses = {source: mass.clip(0) for source, mass in masses.items()}
         whole = sum(mass.sum() for mass in masses.values()) or 1
         found = [
             Influence(*source, attack, float(mass[int(attack)] / whole))
@@ -281,7 +305,8 @@ class Pooled:
         self._buffer.load(state)
         self._own.load(state)
         self._corrections.load(state, _CORRECTIONS)
-        self._theta, self._test_in = None, 0
+        self._choice, self._test_in = PeerWeightChoice(), 0
+        self._pooling = self._theta = None
 
     def _checked(self, summary: Tensors) -> Array:
         require_like(summary, self.export())
@@ -299,13 +324,19 @@ class Pooled:
         self.trust = {name: trust[name] for name in trust if name in self._held}
         for name, each in self.trust.items():
             self._counted[name] = held[name]._replace(trust=each.by_class)
-        self._from_peers = self._theta = None
+        self._from_peers = self._pooling = self._theta = None
+
+    def _peer_totals(self) -> Floats:
+        if self._from_peers is None:
+            self._from_peers = totals(self._counted, self._width)
+        return self._from_peers
+
+    def _has_peers(self) -> bool:
+        return bool(self._peer_totals()[0, :, 0].any())
 
     def _totals(self) -> Floats:
         """What all nodes were taught, and what their operators corrected."""
-        if self._from_peers is None:
-            self._from_peers = totals(self._counted, self._width)
-        return self._from_peers + np.stack([self._own.sums, self._corrections.sums])
+        return self._peer_totals() + np.stack([self._own.sums, self._corrections.sums])
 
     def _combined(self, both: Floats) -> Floats:
         taught, corrected = both
@@ -317,8 +348,27 @@ class Pooled:
 
     def _solved(self) -> Floats:
         if self._theta is None:
-            self._theta, self._attacks = self._solve(self._totals()), None
+            self._theta, self._attacks = self._thetas([self.peer_weight])[0], None
         return self._theta
+
+    def _thetas(self, peer_weights: list[float]) -> list[Floats]:
+        """The model at each of these weights, which descend."""
+        full = [self._solve(self._totals())] if peer_weights[0] == PEER_WEIGHTS[0] else []
+        lower = peer_weights[len(full) :]
+        return full + self._partial().thetas(self._own.sums, lower) if lower else full
+
+    def _candidates(self) -> Floats:
+        """The model at each of PEER_WEIGHTS, as columns."""
+        thetas = self._thetas([each for each in PEER_WEIGHTS if each != self.peer_weight])
+        thetas.insert(PEER_WEIGHTS.index(self.peer_weight), self._solved())
+        return np.column_stack(thetas)
+
+    def _partial(self) -> PartialPooling:
+        if self._pooling is None:
+            fixed = self._prior + capped(self._totals()[1], MAX_TOTAL_CORRECTIONS)
+            peers = capped(self._peer_totals()[0], MAX_TOTAL_WEIGHT)
+            self._pooling = PartialPooling(fixed, peers, self._width, self.ridge)
+        return self._pooling
 
     def _attack_labels(self) -> list[AttackLabels]:
         self._solved()

@@ -1,11 +1,13 @@
 """The report of `fogward experiment bandits`."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 
 import numpy as np
 
 from fogward_core.arrays import Floats
 from fogward_lab.experiments.bandits.experiment import (
+    ALONE,
     BOOSTING,
     CEILING,
     HATS_WITHOUT_ALARM,
@@ -40,38 +42,46 @@ FEEDBACK = (
     f"{DRIFT_TICKS} ticks. The ceiling is no policy: it is Bayes' rule, told each node's true mean "
     "and which attacks are under way, so nothing can expect to beat it."
 )
-_HEADS = "AUROC", "AUPR", "F1", "Accuracy", "Reward"
-_DEPLOYABLE = *POLICIES, BOOSTING
+_HEADS = {
+    **{head: head.lower() for head in ("AUROC", "AUPR", "F1", "Accuracy", "Reward")},
+    "Benign stopped": "false_positive_rate",
+}
+_DEPLOYABLE = *(name for name in POLICIES if name != ALONE), BOOSTING
 _SWEPT = {
     "drift": "Drift is the typical step of a feature's mean, in standard deviations.",
-    "distance": "Distance is how far an attack moves the mean. Only the least is the experiment: "
+    "distance": "Distance is how far an attack moves the mean. The least is the first world's: "
     "the others show what threshold scores where a learner has the paper's figures.",
 }
 
 
 def report_of(findings: BanditResults, settings: ExperimentSettings) -> LabReport:
-    main, config = findings.main, findings.config
-    pooled, best = _areas(main["pooled"]), _areas(main[CEILING])
+    main, calibration, config = findings.main, findings.calibration, findings.config
     note = (
         f"{config.nodes} nodes for {config.ticks} ticks, from no knowledge. The mean and standard "
-        "deviation are over seeds, and the reward is for a flow."
+        "deviation are over seeds, and the reward is for a flow. The first world was fixed before "
+        "any learner ran. The calibration's constants were chosen with the scores in view."
     )
     rows = [
-        [name, "{}, {}".format(*PAPER[name]) if name in PAPER else "", *_cells(runs)]
-        for name, runs in main.items()
+        [name, world, "{}, {}".format(*PAPER[name]) if name in PAPER else "", *_cells(runs)]
+        for world, results in (("first", main), ("calibration", calibration))
+        for name, runs in results.items()
     ]
+    heads = "", "World", "Paper's AUROC, AUPR", *_HEADS
     return LabReport(
         title="HATS-RL and F-HATS-RL on a Gaussian simulator",
-        summary=f"pooled reaches {pooled}. The paper's best is 0.933 and 0.857, on a simulator "
-        f"whose constants it does not give. On ours the best possible is {best}.",
+        summary="The paper's best is AUROC 0.933 and AUPR 0.857, on a simulator whose constants it "
+        f"does not give. In our first world pooled reaches {_areas(main['pooled'])}, and the best "
+        f"possible is {_areas(main[CEILING])}. In a world calibrated to the paper's table, fhats "
+        f"reaches {_areas(calibration['fhats'])}, and pooled {_areas(calibration['pooled'])}.",
         command=settings.command("bandits"),
-        main=ResultTable("The policies", ("", "Paper's AUROC, AUPR", *_HEADS), rows, note),
+        main=ResultTable("The policies", heads, rows, note),
         sections=_sections(findings),
         findings={
             "world": config,
             "policies": main,
             "sweeps": findings.sweeps,
             "ablations": findings.ablations,
+            "calibration": {"world": findings.calibration_config, "policies": calibration},
         },
         notice=settings.notice,
     )
@@ -79,6 +89,7 @@ def report_of(findings: BanditResults, settings: ExperimentSettings) -> LabRepor
 
 def _sections(findings: BanditResults) -> Iterator[ReportSection]:
     yield ReportSection("What each is told", [FEEDBACK])
+    yield _worlds(findings)
     yield ReportSection("The paper's claims", [_claims(findings)])
     yield _detection(findings)
     yield _over_time(findings.main)
@@ -93,7 +104,39 @@ def _areas(runs: Sequence[PolicyResult]) -> str:
 
 
 def _cells(runs: Sequence[PolicyResult]) -> list[str]:
-    return [mean_and_deviation(values_of(runs, head.lower()), 3) for head in _HEADS]
+    return [mean_and_deviation(values_of(runs, figure), 3) for figure in _HEADS.values()]
+
+
+def _worlds(findings: BanditResults) -> ReportSection:
+    both = findings.main, findings.calibration
+    first, second = asdict(findings.config), asdict(findings.calibration_config)
+    constants = [[name.replace("_", " "), str(first[name]), str(second[name])] for name in first]
+    constants.append(["the bandits have an intercept", "yes", "no"])
+    gains = [
+        [
+            f"{sharing} over {alone}",
+            *(
+                mean_and_deviation(
+                    values_of(each[sharing], "auroc") - values_of(each[alone], "auroc"), 3
+                )
+                for each in both
+            ),
+        ]
+        for sharing, alone in (("fhats", "hats"), ("pooled", ALONE))
+    ]
+    stopped = values_of(findings.calibration["fhats"], "false_positive_rate").mean()
+    text = (
+        "The calibration shows that some constants give the paper's figures, and not that they are "
+        f"the paper's. It runs on seeds of its own. In it fhats stops {stopped:.0%} of the benign "
+        "flows. The sections after this one are about the first world."
+    )
+    heads = "", "First world", "Calibration"
+    parts: list[str | ResultTable] = [
+        text,
+        ResultTable("Constants", heads, constants, "Lengths are in benign standard deviations."),
+        ResultTable("What gossip adds to the AUROC", heads, gains, "Both have the same seeds."),
+    ]
+    return ReportSection("The two worlds", parts)
 
 
 def _claims(findings: BanditResults) -> ResultTable:
