@@ -143,7 +143,7 @@ class Pooled:
 
     @property
     def peer_weight(self) -> float:
-        """How firmly the peers' labels resist this node's own, from 0 to 1."""
+        """How firmly the peers' labels resist this node's own: one of PEER_WEIGHTS."""
         return self._choice.weight if self._has_peers() else PEER_WEIGHTS[0]
 
     @property

@@ -14,7 +14,9 @@ import numpy as np
 from fogward_core.arrays import Array, Floats, Mask
 from fogward_core.detectors.pooled.class_sums import gram_matrix, posterior_mean
 
-PEER_WEIGHTS = 1.0, 1 / 4, 1 / 16, 0.0  # at 1, a peer's label counts as one of the node's own
+# At 1, a peer's label counts as one of the node's own. At 0, the noise in its own would undo what
+# the peers taught of other attacks.
+PEER_WEIGHTS = 1.0, 1 / 4, 1 / 16, 1 / 64
 MAX_COST = 0.001  # of AUROC, for which no weight is given up
 RECENT_LABELS = 4096
 LABELS_BETWEEN_CHOICES = 64
