@@ -36,7 +36,7 @@ def bandits(
 ) -> None:
     """Run the HATS-RL paper's four policies, pooled and gradient boosting on its simulator.
 
-    It needs no data, and runs five seeds in about five minutes.
+    It needs no data, and runs five seeds in each of two worlds in about ten minutes.
 
     Example: fogward experiment bandits --out bandits.html
     """

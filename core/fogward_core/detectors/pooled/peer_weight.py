@@ -104,4 +104,5 @@ def _shares_below(values: Array, others: Array) -> Floats:
         ordered.searchsorted(row, "left") + ordered.searchsorted(row, "right")
         for row, ordered in zip(values, np.sort(others), strict=True)
     ]
-    return np.array(counts) / (2 * others.shape[1])
+    shares: Floats = np.array(counts) / (2 * others.shape[1])
+    return shares
