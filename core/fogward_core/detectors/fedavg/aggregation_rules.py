@@ -15,7 +15,7 @@ from fogward_core.detectors.fedavg.rules.fedadam import FedAdam
 from fogward_core.detectors.fedavg.rules.fedprox import FedProx
 from fogward_core.detectors.fedavg.rules.krum import krum, multi_krum
 from fogward_core.detectors.fedavg.rules.rule import FunctionRule, Mean, Rule, RuleFunction
-from fogward_core.detectors.fedavg.rules.trimmed import trimmed_mean, weighted_median
+from fogward_core.detectors.fedavg.rules.trimmed import Median, trimmed_mean
 from fogward_core.errors import InputError
 
 RuleLike = str | Rule | RuleFunction
@@ -26,7 +26,7 @@ class AggregationRule(StrEnum):
 
     MEAN = "mean", Mean()
     TRIMMED = "trimmed", trimmed_mean
-    MEDIAN = "median", weighted_median
+    MEDIAN = "median", Median()
     KRUM = "krum", krum
     MULTI_KRUM = "multi-krum", multi_krum
     FEDPROX = "fedprox", FedProx()

@@ -13,10 +13,8 @@ import numpy as np
 
 from fogward_core.arrays import Array, Floats, Tensors
 from fogward_core.detectors.fedavg.aggregation_rules import RuleLike, as_rule
-from fogward_core.detectors.fedavg.rules.rule import Rule
+from fogward_core.detectors.fedavg.rules.rule import MAX_TIMES_MEDIAN, Rule
 from fogward_core.errors import InputError
-
-MAX_TIMES_MEDIAN = 2.0
 
 
 class Contribution(NamedTuple):
@@ -46,11 +44,11 @@ def aggregate(
     [2.0]
     """
     updates = clipped(np.stack([each.parameters for each in contributions]) - centre, radius)
-    weights = bounded_weights(np.array([each.samples for each in contributions]))
+    rule, samples = as_rule(rule), np.array([each.samples for each in contributions])
+    weights = bounded_weights(samples, rule.max_times_median)
     if trust is not None:
         weights *= trust
     weights /= weights.sum()
-    rule = as_rule(rule)
     return _moved(centre, rule.combine(updates, weights), rule)
 
 
@@ -90,10 +88,10 @@ def clipped(updates: Array, radius: float) -> Floats:
     return shortened
 
 
-def bounded_weights(samples: Floats) -> Floats:
+def bounded_weights(samples: Floats, times_median: float = MAX_TIMES_MEDIAN) -> Floats:
     """Caps each sample count at a multiple of the median count.
 
     It takes the lower median, so that one node of two cannot raise its own bound.
     """
     median = np.quantile(samples, 0.5, method="lower")
-    return np.minimum(samples, MAX_TIMES_MEDIAN * median).astype(np.float64)
+    return np.minimum(samples, times_median * median).astype(np.float64)

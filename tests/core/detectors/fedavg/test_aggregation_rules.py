@@ -6,7 +6,6 @@ import pytest
 
 from fogward_core.detectors.fedavg.aggregation_rules import AggregationRule
 from fogward_core.detectors.fedavg.averaging import (
-    MAX_TIMES_MEDIAN,
     Contribution,
     aggregate,
     bounded_weights,
@@ -16,7 +15,7 @@ from fogward_core.detectors.fedavg.averaging import (
 from fogward_core.detectors.fedavg.rules.fedadam import FedAdam
 from fogward_core.detectors.fedavg.rules.fedprox import FedProx
 from fogward_core.detectors.fedavg.rules.krum import assumed_liars
-from fogward_core.detectors.fedavg.rules.rule import Rule
+from fogward_core.detectors.fedavg.rules.rule import MAX_TIMES_MEDIAN, Rule
 from fogward_core.detectors.fedavg.rules.trimmed import TRIMMED_SHARE, trimmed_mean
 from fogward_core.errors import InputError
 
@@ -60,6 +59,7 @@ def test_a_liar_within_the_trimmed_share_moves_nothing():
         ([1, 2, 4, 70], None, [3]),
         ([1, 2, 3], [1, 4, 4], [2]),
         ([1, 2, 3, 4, 5], [1, 1, 9, 9, 9], [4]),
+        ([1] * 5 + [70] * 3, [10] * 5 + [10**6] * 3, [1]),
     ],
 )
 def test_the_median(rows, samples, median):

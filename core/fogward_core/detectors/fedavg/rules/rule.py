@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from fogward_core.arrays import Floats, Tensors
 
+MAX_TIMES_MEDIAN = 2.0
+
 RuleFunction = Callable[["Floats", "Floats"], "Floats"]
 
 
@@ -29,6 +31,8 @@ class Rule:
     >>> Rule().combine(np.array([[0.0], [4.0]]), np.array([0.25, 0.75])).tolist()
     [3.0]
     """
+
+    max_times_median = MAX_TIMES_MEDIAN  # the most labels that a node's claim counts for
 
     @property
     def name(self) -> str:

@@ -7,13 +7,15 @@ Seven honest nodes and one liar:
 
 >>> import numpy as np
 >>> updates, weights = np.array([[1.0]] * 7 + [[81.0]]), np.full(8, 1 / 8)
->>> [rule(updates, weights).round(3).tolist() for rule in (trimmed_mean, weighted_median)]
+>>> [rule(updates, weights).round(3).tolist() for rule in (trimmed_mean, Median().combine)]
 [[1.0], [1.0]]
 """
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
+
+from fogward_core.detectors.fedavg.rules.rule import Rule
 
 if TYPE_CHECKING:
     from fogward_core.arrays import Floats
@@ -32,6 +34,11 @@ def trimmed_mean(updates: Floats, weights: Floats, share: float = TRIMMED_SHARE)
     return mean
 
 
-def weighted_median(updates: Floats, weights: Floats) -> Floats:
+class Median(Rule):
     """The mean of the middle sliver of each column's weight, which also splits a tie evenly."""
-    return trimmed_mean(updates, weights, share=0.4999)
+
+    # At twice the usual weight, three liars of eight would hold the majority.
+    max_times_median = 1.0
+
+    def combine(self, updates: Floats, weights: Floats) -> Floats:
+        return trimmed_mean(updates, weights, share=0.4999)
