@@ -58,7 +58,7 @@ class Preprocessing:
         self.schema = Schema(tuple(frame.columns), words, training.feature_version)
         encoded = self.schema.encode(frame.__getitem__)
         self.steps, self.names = scaling_steps(self.schema, encoded, recipe.scaling)
-        if recipe.mutual_information or recipe.rfe or recipe.pca:
+        if recipe.mutual_information or recipe.rfe or recipe.sequential or recipe.pca:
             wanted = training.attack if targets is None else targets
             more, self.names = reducing_steps(self(training), wanted, self.names, recipe, seed)
             self.steps += more

@@ -3,7 +3,7 @@
 scikit-learn is imported only where a choice needs it, as it costs two seconds and 130 MB.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -26,6 +26,7 @@ from fogward_core.models.schema import Schema
 SCALINGS = "log", "min-max", "standard", "none"
 MAX_SELECTION_ROWS = 20_000
 _MIN_SPREAD = 10 * np.finfo(float).eps  # below it a column is constant, as in scikit-learn
+_MAX_SEQUENTIAL_ROWS = 2_000  # to fit on, as there is a tree for each column at each step
 _MAX_UNSCALED = 1e18  # its square is still a float32
 _MAX_STANDARDISED = 1e140  # a sum of such squares is still a float64
 
@@ -37,6 +38,7 @@ class Recipe:
     scaling: str = "log"  # one of SCALINGS
     mutual_information: int | None = None
     rfe: int | None = None
+    sequential: int | None = field(default=None, kw_only=True)
     pca: int | None = None
     smote: bool = False  # it adds training rows, so `Learner.fit` does it
 
@@ -85,11 +87,17 @@ def reducing_steps(
 ) -> tuple[tuple[Step, ...], list[str]]:
     """Selection, then PCA, and the columns that they leave."""
     from sklearn.decomposition import PCA
-    from sklearn.feature_selection import RFE, SelectKBest, mutual_info_classif
+    from sklearn.feature_selection import (
+        RFE,
+        SelectKBest,
+        SequentialFeatureSelector,
+        mutual_info_classif,
+    )
+    from sklearn.model_selection import ShuffleSplit
     from sklearn.tree import DecisionTreeClassifier
 
     left = len(names)
-    for step in ("mutual_information", "rfe", "pca"):
+    for step in ("mutual_information", "rfe", "sequential", "pca"):
         if (count := getattr(recipe, step) or left) > left:
             option = f"--{step.replace('_', '-')}"
             raise InputError(f"{option} asks for {count} columns, and only {left} reach it")
@@ -99,9 +107,19 @@ def reducing_steps(
     if recipe.mutual_information:
         information = partial(mutual_info_classif, random_state=seed)
         selectors.append(SelectKBest(information, k=recipe.mutual_information))
+    tree = DecisionTreeClassifier(random_state=seed)
     if recipe.rfe and (recipe.mutual_information or len(names)) > 1:  # it refuses a lone column
-        tree = DecisionTreeClassifier(random_state=seed)
         selectors.append(RFE(tree, n_features_to_select=recipe.rfe, step=0.05))
+    offered = recipe.rfe or recipe.mutual_information or len(names)
+    if recipe.sequential and recipe.sequential < offered:  # it refuses to keep them all
+        fitted_rows = min(len(rows) // 2, _MAX_SEQUENTIAL_ROWS)
+        sequential = SequentialFeatureSelector(
+            tree,
+            n_features_to_select=recipe.sequential,
+            direction="forward" if recipe.sequential <= offered / 2 else "backward",  # fewer steps
+            cv=ShuffleSplit(1, train_size=fitted_rows, random_state=seed),
+        )
+        selectors.append(sequential)
     kept = np.arange(len(names))
     for selector in selectors:
         kept = kept[selector.fit(matrix[np.ix_(rows, kept)], targets[rows]).get_support()]

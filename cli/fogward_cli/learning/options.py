@@ -137,6 +137,9 @@ class _DataOptions(_ReadingOptions):
         int | None,
         _count("Then keep this many by recursive feature elimination."),
     ] = None
+    sequential: Annotated[
+        int | None, _count("Then keep this many by sequential feature selection.")
+    ] = None
     pca: Annotated[int | None, _count("Then project onto this many principal components.")] = None
     smote: Annotated[bool, _preprocessing("Fill each class up to the largest.", "--smote")] = False
 

@@ -194,7 +194,7 @@ class Transformer(DeepLearner):
         if (tokens := len(self.layout.features)) > MAX_TOKENS:
             raise InputError(
                 f"{self.name} takes at most {MAX_TOKENS} features, and there are {tokens}; "
-                "keep fewer with --mutual-information, --rfe or --pca"
+                "keep fewer with --mutual-information, --rfe, --sequential or --pca"
             )
         self._network = FeatureTransformer(self.layout, lesson, self.shape, self.form)
         self.history = train(self._network, lesson, self.schedule)

@@ -109,12 +109,19 @@ def test_the_stored_steps_give_what_scikit_learn_gives(recipe, reference):
     assert Preprocessing(training, recipe)(later) == pytest.approx(expected, abs=1e-4)
 
 
-@pytest.mark.parametrize("step", ["mutual_information", "rfe"])
+@pytest.mark.parametrize("step", ["mutual_information", "rfe", "sequential"])
 def test_selection_keeps_the_column_that_tells_the_label(step):
     noise, telling, more = np.random.default_rng(0).random((3, 200))
     classes = ["scan" if each > 0.5 else "benign" for each in telling]
     training = table(classes, noise=noise, telling=telling, more=more)
     assert Preprocessing(training, Recipe(**{step: 1})).names == ["telling"]
-    assert Preprocessing(training, Recipe(mutual_information=1, rfe=1)).names == ["telling"]
+    assert Preprocessing(training, Recipe("log", 1, 1, sequential=1)).names == ["telling"]
     with pytest.raises(InputError, match="asks for 4 columns, and only 3 reach it"):
         Preprocessing(training, Recipe(**{step: 4}))
+
+
+def test_sequential_selection_keeps_columns_that_tell_only_together():
+    noise, first, second = np.random.default_rng(0).integers(2, size=(3, 200)).astype(float)
+    classes = ["scan" if each else "benign" for each in first != second]
+    training = table(classes, first=first, noise=noise, second=second)
+    assert Preprocessing(training, Recipe(sequential=2)).names == ["first", "second"]
