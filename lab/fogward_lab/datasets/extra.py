@@ -12,8 +12,9 @@ def require_lab_extra() -> None:
     _require("lab", *tables, *plots, "onnx", "onnxruntime", "skl2onnx", "tomli_w")
 
 
-def require_deep_extra() -> None:
-    _require("deep", "torch", "onnx", "onnxscript", "onnxruntime")
+def require_deep_extra(*more: str) -> None:
+    """`more` names those of its modules that only this caller needs."""
+    _require("deep", "torch", "onnx", "onnxscript", "onnxruntime", *more)
 
 
 def _require(extra: str, *modules: str) -> None:

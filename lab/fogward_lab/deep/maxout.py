@@ -9,7 +9,6 @@ are x and -x gives the absolute value:
 [[3.0], [2.0]]
 """
 
-from collections.abc import Callable
 from itertools import pairwise
 
 import numpy as np
@@ -17,7 +16,7 @@ import torch
 from torch import Tensor, nn
 
 from fogward_core.arrays import Array, Floats, Ints
-from fogward_lab.deep.swarms.swarm import SearchProblem, Swarm
+from fogward_lab.deep.swarms.swarm import Search, SearchProblem
 from fogward_lab.deep.training import as_tensor, outputs
 
 _PIECES = 2
@@ -53,7 +52,7 @@ def refine(
     network: DeepMaxout,
     features: Array,
     targets: Ints,
-    search: Callable[[SearchProblem, int], Swarm],
+    search: Search,
     rounds: int,
     seed: int,
 ) -> list[float]:
@@ -76,6 +75,6 @@ def refine(
         rounds=rounds,
         from_centre=True,
     )
-    swarm = search(problem, seed)
-    weight += as_tensor(swarm.best).view_as(weight)
-    return swarm.history
+    found = search(problem, seed)
+    weight += as_tensor(found.best).view_as(weight)
+    return found.history

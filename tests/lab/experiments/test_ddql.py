@@ -54,6 +54,12 @@ def test_the_agent_learns_from_rewards_and_values_the_future():
     assert far.value[-1] > 3
 
 
+def test_an_optimistic_agent_starts_at_the_worth_of_the_future():
+    training, validation, _ = random_parts(numbered(), 0)
+    agent = PaperAgent(Recipe("standard"), 1, optimistic=True).fit(training, validation)
+    assert agent.history.value == pytest.approx([99], abs=2)
+
+
 def test_the_command_writes_the_papers_table_and_tests_social_context(tmp_path):
     pytest.importorskip("torch", reason="needs the extra `deep`")
     write_cicids(tmp_path)
@@ -67,6 +73,10 @@ def test_the_command_writes_the_papers_table_and_tests_social_context(tmp_path):
         [figures] = learners[name]["figures"]
         assert figures["accuracy"] > 0.9
         assert f"{100 * figures['accuracy']:.2f}" in page
+    tuned = findings["tuned"]["original"]["learners"]["tuned ddql"]["figures"]
+    right, rows = np.sum(list(findings["tuned_by_class"].values()), axis=0)
+    assert np.mean([each["accuracy"] for each in tuned]) == pytest.approx(right / rows)
+    assert right / rows > 0.9 and "over 2 seeds" in page
     assert len(findings["episodes"]["original"]["ddql"]["loss"]) == 2
     assert next(iter(findings["shap"])) in ("Flow Duration", "Flow Bytes/s")
     assert list(findings["social"]) == ["simulated", "held_out", "random"]

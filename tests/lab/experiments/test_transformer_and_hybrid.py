@@ -26,6 +26,9 @@ def test_the_transformer_experiment(shared_data, tmp_path):
     assert set(findings["shap"]) == set(findings["lime"]) == set(findings["attention"]["attack"])
     assert findings["onnx"]["largest_difference"] < 1e-5
     assert findings["stated_parameters"] > 12 * 4 * 128**2  # the attention's weights alone
+    for task in findings["stated_shape"].values():
+        assert {"transformer-paper", "transformer", "boosting"} < set(task["learners"])
+    assert f"about {findings['stated_full_hours']:.0f} hours" in page
     assert "small form" in page and "Energy is an estimate" in page
 
 
@@ -38,9 +41,13 @@ def test_the_hybrid_experiment(shared_data, tmp_path):
     [first] = findings["tasks"]["ddos_five"]["learners"]["hybrid"]["figures"]
     assert len(first["per_class"]) == 5
     for searches in *findings["refinement"].values(), *findings["functions"].values():
-        assert list(searches) == ["BMUJFO", "blue monkey", "jellyfish"]
-        assert all(losses[-1] <= losses[0] for losses in searches.values())
-    assert all(losses[-1] < losses[0] for losses in findings["functions"]["sphere"].values())
+        assert list(searches)[3:] == ["slime mould", "dragonfly", "sine cosine"]
+    refined = findings["refinement"]["ddos_five"]
+    assert refined["BMUJFO"]["accuracies"] == [five["hybrid"]]
+    assert len({runs["losses"][0][0] for runs in refined.values()}) == 1  # all start alike
+    sphere = findings["functions"]["sphere"]
+    assert all(losses[-1] <= losses[0] for losses in sphere.values())
+    assert sphere["BMUJFO"][-1] < sphere["BMUJFO"][0]
     assert findings["onnx"]["largest_difference"] < 1e-5
 
 

@@ -59,7 +59,8 @@ def ddql(
     """Train the DDQL paper's agent and its baselines on CICIDS2017, and test social context.
 
     It reads cicids2017/. Where they exist, it also reads cicids2017/improved/ and the labelled
-    logs in iot23/ and stratosphere/. It runs one seed, in about ten minutes.
+    logs in iot23/ and stratosphere/. It runs one seed, and five of the tuned agent, in about
+    twelve minutes.
 
     Example: fogward experiment ddql --data ~/data --out ddql.html
     """
@@ -109,6 +110,9 @@ def hybrid(
     Example: fogward experiment hybrid --data ~/data --out hybrid.html
     """
     settings = _prepare(out, seeds, small, deep=True)
+    from fogward_lab.datasets.extra import require_deep_extra
+
+    require_deep_extra("mealpy")
     from fogward_lab.experiments.hybrid.experiment import read_tables, run_hybrid
     from fogward_lab.experiments.hybrid.report import report_of
 

@@ -1,1 +1,1 @@
-"""BMUJFO and its two parents: searches for a minimum that need no gradient, in numpy alone."""
+"""BMUJFO, its two parents and its rivals: searches for a minimum that need no gradient."""

@@ -1,4 +1,4 @@
-"""The three searches side by side on standard functions, whose least value is 0."""
+"""The searches side by side on standard functions, whose least value is 0."""
 
 from collections.abc import Callable
 
@@ -8,9 +8,17 @@ from fogward_core.arrays import Floats
 from fogward_lab.deep.swarms.blue_monkey import blue_monkey
 from fogward_lab.deep.swarms.bmujfo import bmujfo
 from fogward_lab.deep.swarms.jellyfish import jellyfish
-from fogward_lab.deep.swarms.swarm import SearchProblem
+from fogward_lab.deep.swarms.rivals import dragonfly, sine_cosine, slime_mould
+from fogward_lab.deep.swarms.swarm import Search, SearchProblem
 
-SEARCHES = {"BMUJFO": bmujfo, "blue monkey": blue_monkey, "jellyfish": jellyfish}
+SEARCHES: dict[str, Search] = {
+    "BMUJFO": bmujfo,
+    "blue monkey": blue_monkey,
+    "jellyfish": jellyfish,
+    "slime mould": slime_mould,
+    "dragonfly": dragonfly,
+    "sine cosine": sine_cosine,
+}
 DIMENSIONS = 10
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
@@ -24,6 +25,25 @@ class SearchProblem:
     rounds: int = 50
     from_centre: bool = False  # one candidate starts there, so the result is never worse
 
+    def starts(self, random: np.random.Generator) -> Floats:
+        """The candidates' first places."""
+        places = random.uniform(-self.reach, self.reach, (self.size, self.dimensions))
+        if self.from_centre:
+            places[0] = 0
+        return places
+
+
+class SearchResult(Protocol):
+    """The best place that a search found, and the least cost after each round."""
+
+    history: list[float]
+
+    @property
+    def best(self) -> Floats: ...
+
+
+Search = Callable[[SearchProblem, int], SearchResult]  # the number is a seed
+
 
 class Swarm:
     """The candidates of a search, with their costs and the history of the least."""
@@ -31,10 +51,7 @@ class Swarm:
     def __init__(self, problem: SearchProblem, seed: int) -> None:
         self._problem = problem
         self.random = np.random.default_rng(seed)
-        shape = problem.size, problem.dimensions
-        self.positions = self.random.uniform(-problem.reach, problem.reach, shape)
-        if problem.from_centre:
-            self.positions[0] = 0
+        self.positions = problem.starts(self.random)
         self.costs = problem.cost(self.positions)
         self.history = [float(self.costs.min())]  # the least cost after each round
 

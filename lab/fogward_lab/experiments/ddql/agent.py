@@ -17,7 +17,7 @@ import numpy as np
 
 from fogward_core.arrays import Array, Floats
 from fogward_core.detectors.fedavg.ddql import BATCH, REWARDS, SOFT_UPDATE, Ddql
-from fogward_core.detectors.fedavg.q_network import Adam
+from fogward_core.detectors.fedavg.q_network import ACTIONS, Adam
 from fogward_core.detectors.labelled_rows import LabelledRows
 from fogward_core.detectors.rewards import logistic
 from fogward_lab.learning.protocol import Learner, Lesson
@@ -47,9 +47,11 @@ class _Episodic(Ddql):
     An episode is a run of random flows. Its end cuts the run short and is no terminal state.
     """
 
-    def run(self, lesson: Lesson, episodes: int, history: EpisodeHistory) -> Array:
+    def run(self, lesson: Lesson, episodes: int, start: float, history: EpisodeHistory) -> Array:
         random, states = np.random.default_rng(lesson.seed), lesson.features
-        online, target = self.untrained(), self.untrained()
+        online = self.untrained()
+        online[-ACTIONS:] = start  # the output layer's biases
+        target = online.copy()
         adam, steps = Adam(online), episodes * EPISODE_STEPS
         # The replay buffer: step t met flow met[t] and took taken[t], and met[t + 1] came next.
         met, taken = random.integers(len(states), size=steps + 1), random.integers(2, size=steps)
@@ -96,19 +98,30 @@ class _Greedy(Learner):
 
 
 class PaperAgent(_Greedy):
-    """The agent as the paper trains it: in episodes, ε-greedily, and from a replay buffer."""
+    """The agent as the paper trains it: in episodes, ε-greedily, and from a replay buffer.
+
+    Always being right is worth 100 at a discount of 0.99, and the two actions differ by only 2
+    or 3. A network that starts at zero builds that 100 from its weights, with errors that blur the
+    difference. So an `optimistic` one starts with the future's worth in its output biases.
+    """
 
     name = "ddql"
 
     def __init__(
-        self, recipe: Recipe, episodes: int = EPISODES, discount: float = 0.99, double: bool = True
+        self,
+        recipe: Recipe,
+        episodes: int = EPISODES,
+        discount: float = 0.99,
+        double: bool = True,
+        optimistic: bool = False,
     ) -> None:
         self.recipe, self._episodes, self._rule = recipe, episodes, (discount, double)
+        self._start = float(REWARDS.max()) * discount / (1 - discount) if optimistic else 0.0
         self.history = EpisodeHistory()
 
     def learn(self, lesson: Lesson) -> None:
         self.model = agent = _Episodic(lesson.features.shape[1], *self._rule)
-        self.parameters = agent.run(lesson, self._episodes, self.history)
+        self.parameters = agent.run(lesson, self._episodes, self._start, self.history)
 
 
 class GatewayAgent(_Greedy):

@@ -17,6 +17,7 @@ from fogward_lab.experiments.ddql.agent import (
 )
 from fogward_lab.experiments.ddql.social_context import run_social
 from fogward_lab.experiments.ddql.splits import capped, distinct, random_parts, require_both_classes
+from fogward_lab.experiments.ddql.tuned import TunedResults, run_tuned
 from fogward_lab.experiments.shared.settings import ExperimentSettings
 from fogward_lab.experiments.shared.tasks import ClassificationTask, make_baselines
 from fogward_lab.learning.explanations.attribution import Attribution, explain_with_shap
@@ -32,10 +33,11 @@ SELECTED = 60, 40  # columns that mutual information leaves, and then RFE, of ab
 
 @dataclass(frozen=True, slots=True)
 class DdqlResults:
-    """The results on each release and for social context. The rest is of the first seed."""
+    """The results on each release, for social context, and tuned. The rest is of the first seed."""
 
     tasks: dict[str, ClassificationTask]
     social: dict[str, ClassificationTask]
+    tuned: TunedResults
     histories: dict[str, dict[str, EpisodeHistory]]  # by task and agent
     by_class: dict[str, dict[str, tuple[int, int]]]  # by task and class: rows right, and all rows
     shap: Attribution
@@ -70,7 +72,8 @@ def run_ddql(
                 rows = 2 if settings.small else 40
                 shap = shap or explain_with_shap(learners[OURS], parts[0], parts[-1], rows=rows)
     assert shap
-    return DdqlResults(tasks, run_social(captures, settings), histories, by_class, shap)
+    social, tuned = run_social(captures, settings), run_tuned(releases["original"], settings)
+    return DdqlResults(tasks, social, tuned, histories, by_class, shap)
 
 
 def _learners(

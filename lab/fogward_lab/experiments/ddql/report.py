@@ -3,10 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from scipy import stats
 
 from fogward_lab.experiments.ddql.agent import EPISODE_STEPS, EpisodeHistory
 from fogward_lab.experiments.ddql.experiment import BASELINES, OURS, PLAIN, DdqlResults
 from fogward_lab.experiments.ddql.social_context import EPISODES, FLOW, SOCIAL, STATES
+from fogward_lab.experiments.ddql.tuned import TUNED, TUNED_EPISODES, TunedResults
 from fogward_lab.experiments.shared import report as shown
 from fogward_lab.experiments.shared.cost import millijoules
 from fogward_lab.experiments.shared.settings import ExperimentSettings
@@ -29,7 +31,7 @@ _SMOOTHED = 10  # episodes
 
 
 def report_of(findings: DdqlResults, settings: ExperimentSettings) -> LabReport:
-    tasks = findings.tasks
+    tasks, tuned = findings.tasks, findings.tuned
     ours, boosting = (
         " and ".join(f"{task.mean(name):.2%}" for task in tasks.values())
         for name in (OURS, "boosting")
@@ -38,13 +40,17 @@ def report_of(findings: DdqlResults, settings: ExperimentSettings) -> LabReport:
         title="Double deep Q-learning with social context",
         summary=f"On class-balanced CICIDS2017, {' and '.join(tasks)}, the paper's agent is right "
         f"for {ours} of flows, and gradient boosting for {boosting}. The paper reports "
-        f"{PAPER[OURS]}%.",
+        f"{PAPER[OURS]}%. Tuned, the agent has {tuned.task.mean(TUNED):.2%} on the original.",
         command=settings.command("ddql"),
         main=_main(list(tasks.values())),
         sections=_sections(findings),
         findings={
             "tasks": tasks_json(tasks),
             "social": tasks_json(findings.social),
+            "tuned": tasks_json({"original": tuned.task}),
+            "tuned_by_class": {
+                name: (rows - tuned.wrong[name], rows) for name, rows in tuned.tested.items()
+            },
             "episodes": findings.histories,
             "by_class": findings.by_class,
             "shap": findings.shap.importance,
@@ -56,6 +62,7 @@ def report_of(findings: DdqlResults, settings: ExperimentSettings) -> LabReport:
 def _sections(findings: DdqlResults) -> Iterator[ReportSection]:
     tasks = findings.tasks
     yield from (_task_section(task, findings.by_class[key]) for key, task in tasks.items())
+    yield _tuned(findings.tuned)
     yield _training(findings.histories["original"])
     yield _social(findings.social)
     yield _ablations(tasks["original"])
@@ -97,6 +104,33 @@ def _task_section(task: ClassificationTask, by_class: dict[str, tuple[int, int]]
         ResultTable("The agent, by class", ("Class", "Test rows", "Right"), rows, "In per cent."),
     ]
     return ReportSection(task.title, parts)
+
+
+def _tuned(tuned: TunedResults) -> ReportSection:
+    task, seeds = tuned.task, len(tuned.task.results[TUNED].figures)
+    text = (
+        "The discount is still 0.99. Sequential feature selection follows RFE, each principal "
+        "component is divided by its deviation, and the values start at what always being right is "
+        f"worth. The agent then needs only {TUNED_EPISODES} episodes. Each seed has its own split."
+    )
+    rows: list[Sequence[str | int]] = []
+    for name, result in task.results.items():
+        each = [100 * figures.accuracy for figures in result.figures]
+        mean, reach = np.mean(each), stats.t.ppf(0.975, seeds - 1) * stats.sem(each)
+        interval = f"{mean - reach:.2f} to {min(mean + reach, 100):.2f}"
+        rows.append([name, f"{mean:.2f}", interval, ", ".join(f"{one:.2f}" for one in each)])
+    heads = "", "Mean", "95% interval", "Each seed"
+    note = "The interval is Student's. It is somewhat narrow, as the splits are of the same rows."
+    classes: list[Sequence[str | int]] = [
+        [name, round(tuned.trained[name] / seeds), count, tuned.wrong[name]]
+        for name, count in tuned.tested.most_common()
+    ]
+    counts = "Class", "Training rows of a seed", "Test rows", "Wrong"
+    tables = (
+        ResultTable(f"Accuracy in per cent, over {seeds} seeds", heads, rows, note),
+        ResultTable("Its errors, by class", counts, classes, "The last two are of all seeds."),
+    )
+    return ReportSection("The tuned agent, on the original release", [text, *tables])
 
 
 def _training(histories: dict[str, EpisodeHistory]) -> ReportSection:

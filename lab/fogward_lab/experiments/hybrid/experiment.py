@@ -10,9 +10,7 @@ from fogward_lab.datasets.loading import load
 from fogward_lab.datasets.options import Options
 from fogward_lab.datasets.table import Table
 from fogward_lab.deep.hybrid import Hybrid, MeanEnsemble
-from fogward_lab.deep.maxout import refine
-from fogward_lab.deep.swarms.benchmark import FUNCTIONS, SEARCHES, median_histories
-from fogward_lab.deep.training import outputs
+from fogward_lab.experiments.hybrid.searches import Refinements, refine_by_each, search_functions
 from fogward_lab.experiments.shared.cost import OnnxCost, measure_onnx
 from fogward_lab.experiments.shared.settings import ExperimentSettings
 from fogward_lab.experiments.shared.tasks import (
@@ -21,7 +19,6 @@ from fogward_lab.experiments.shared.tasks import (
     shortened,
     split_parts,
 )
-from fogward_lab.learning.classes import targets
 from fogward_lab.learning.explanations.attribution import Attribution, explain_with_shap
 from fogward_lab.learning.protocol import Learner
 from fogward_lab.preprocessing import Recipe
@@ -34,12 +31,11 @@ PAPER = {"unsw_ten": "93.5", "ddos_five": "93.1"}  # its accuracy on each of its
 
 @dataclass(frozen=True, slots=True)
 class HybridResults:
-    """The results on each task, and those of the three searches."""
+    """The results on each task, and those of the searches."""
 
     tasks: dict[str, ClassificationTask]
     functions: dict[str, dict[str, list[float]]]  # each search's median least cost, by round
-    # By task and search, the first seed's Maxout's validation loss after each round.
-    refinement: dict[str, dict[str, list[float]]]
+    refinement: dict[str, dict[str, Refinements]]  # of the first seed's Maxout, by task and search
     # Of the first seed's hybrid, on UNSW-NB15's ten classes:
     shap: Attribution
     deployment: OnnxCost
@@ -62,21 +58,21 @@ def run_hybrid(unsw: Table, ddos: Table, settings: ExperimentSettings) -> Hybrid
         "ddos_five": (ClassificationTask("CIC-DDoS2019, five classes", True), _five_classes(ddos)),
         "ddos_all": (ClassificationTask("CIC-DDoS2019, all classes", True), ddos),
     }
-    rounds, runs = (20, 1) if small else (200, 20)
-    functions = {name: median_histories(name, rounds, runs) for name in FUNCTIONS}
-    refinement: dict[str, dict[str, list[float]]] = {}
+    refinement = {}
     for seed in range(settings.seeds):
         for key, (task, table) in problems.items():
             parts = split_parts(table, seed, small)
             task.train_and_score(OURS, hybrid := _hybrid(small), parts, seed, settings)
-            refinement.setdefault(key, _score_ablations(hybrid, task, parts, seed))
+            _score_ablations(hybrid, task, parts)
+            if key in PAPER and seed == 0:
+                refinement[key] = refine_by_each(hybrid, parts, small)
             if key == "unsw_ten" and seed == 0:
                 shap = explain_with_shap(hybrid, parts[0], parts[2], rows=2 if small else 50)
                 deployment = measure_onnx(hybrid, parts[2])
             for name, learner in _other_learners(key, small).items():
                 task.train_and_score(name, learner, parts, seed, settings)
     tasks = {key: task for key, (task, _) in problems.items()}
-    return HybridResults(tasks, functions, refinement, shap, deployment)
+    return HybridResults(tasks, search_functions(small), refinement, shap, deployment)
 
 
 def _five_classes(table: Table) -> Table:
@@ -110,28 +106,15 @@ def _other_learners(key: str, small: bool) -> dict[str, Learner]:
     }
 
 
-def _score_ablations(
-    hybrid: Hybrid, task: ClassificationTask, parts: list[Table], seed: int
-) -> dict[str, list[float]]:
-    """Scores the variants that need no new training, and gives each search's losses."""
-    wanted = targets(parts[1], hybrid.classes)
+def _score_ablations(hybrid: Hybrid, task: ClassificationTask, parts: list[Table]) -> None:
+    """Scores the variants that need no new training."""
     variants = {
         UNREFINED: (hybrid.unrefined, hybrid.dbn),
         MAXOUT: (hybrid.unrefined,),
         "Maxout with BMUJFO": (hybrid.maxout,),
         DBN: (hybrid.dbn,),
     }
-    losses = {}
-    with hybrid.running():
-        rows = outputs(hybrid.features, hybrid.preprocessing(parts[1])).numpy()
-        held_out = rows[wanted >= 0], wanted[wanted >= 0]
-        for title, search in SEARCHES.items():
-            maxout = copy.deepcopy(hybrid.unrefined)
-            losses[title] = refine(maxout, *held_out, search, hybrid.design.rounds, seed)
-            if title != "BMUJFO":
-                variants[f"{title} for BMUJFO"] = maxout, hybrid.dbn
     for name, halves in variants.items():
         variant = copy.copy(hybrid)
         variant.network, variant.history = MeanEnsemble(hybrid.features, *halves), []
         task.score(name, variant, parts)
-    return losses

@@ -17,6 +17,7 @@ from fogward_lab.experiments.shared.tasks import (
     shortened,
     split_parts,
 )
+from fogward_lab.experiments.transformer.stated_shape import StatedShapeResults, run_stated_shape
 from fogward_lab.learning.explanations.attribution import (
     Attribution,
     explain_with_lime,
@@ -48,7 +49,6 @@ class TransformerAnalysis:
     lime: Attribution
     attention: dict[str, dict[str, float]]  # each feature's mean share, for benign rows and attacks
     deployment: OnnxCost
-    stated_parameters: int  # that the paper's stated shape has on these features
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,6 +58,7 @@ class TransformerResults:
     tasks: dict[str, ClassificationTask]
     analysis: TransformerAnalysis
     fgsm: FgsmResults
+    stated_shape: StatedShapeResults
 
 
 def read_tables(data: Path, small: bool) -> list[Table]:
@@ -94,7 +95,9 @@ def run_transformer(tables: list[Table], settings: ExperimentSettings) -> Transf
                     _attack(name, learner, parts, fgsm)
             if key == "binary" and seed == 0:
                 analysis = _analyse(ours[OURS], parts, small)
-    return TransformerResults(tasks, analysis, fgsm)
+    return TransformerResults(
+        tasks, analysis, fgsm, run_stated_shape(kdd_train, kdd_test, settings)
+    )
 
 
 def _transformers(small: bool, ablated: bool) -> dict[str, Transformer]:
@@ -134,12 +137,4 @@ def _analyse(learner: Transformer, parts: list[Table], small: bool) -> Transform
         explain_with_lime(learner, training, test, rows=rows),
         attention,
         measure_onnx(learner, test),
-        _stated_parameters(training.head(_ATTENDED_ROWS)),
     )
-
-
-def _stated_parameters(rows: Table) -> int:
-    """The size of the paper's stated shape. One step of training is enough to build it."""
-    stated = Transformer("transformer-paper")
-    stated.schedule = replace(stated.schedule, epochs=1, rows=(1, 1))
-    return stated.fit(rows, rows.head(0)).parameter_count()

@@ -15,6 +15,14 @@ from fogward_lab.experiments.transformer.experiment import (
     TransformerAnalysis,
     TransformerResults,
 )
+from fogward_lab.experiments.transformer.stated_shape import (
+    PAPER_EPOCHS,
+    SCHEDULE,
+    SHALLOW,
+    SHARE,
+    STATED,
+    StatedShapeResults,
+)
 from fogward_lab.learning.explanations.figures import section
 from fogward_lab.learning.fgsm import STRENGTHS
 from fogward_lab.report import charts
@@ -30,6 +38,7 @@ _CURVED = OURS, "boosting", "lstm"
 def report_of(findings: TransformerResults, settings: ExperimentSettings) -> LabReport:
     tasks, analysis = findings.tasks, findings.analysis
     binary, official = tasks["binary"], tasks["binary_official"]
+    stated = findings.stated_shape
     return LabReport(
         title="A Transformer over a flow's features",
         summary=f"On a random split of NSL-KDD the Transformer is right for "
@@ -47,7 +56,9 @@ def report_of(findings: TransformerResults, settings: ExperimentSettings) -> Lab
             "lime": analysis.lime.importance,
             "attention": analysis.attention,
             "onnx": analysis.deployment,
-            "stated_parameters": analysis.stated_parameters,
+            "stated_parameters": stated.parameters,
+            "stated_shape": tasks_json({"random": stated.random, "official": stated.official}),
+            "stated_full_hours": stated.full_hours,
         },
         notice=settings.notice,
     )
@@ -57,10 +68,11 @@ def _sections(findings: TransformerResults) -> Iterator[ReportSection]:
     tasks, analysis = findings.tasks, findings.analysis
     yield from _task_sections(tasks)
     yield _ablation(tasks["binary"], tasks["binary_official"])
+    yield _stated_shape(findings.stated_shape)
     yield _robustness(findings)
     yield section(analysis.shap, analysis.lime, title="SHAP and LIME")
     yield _attention(analysis)
-    yield _cost(tasks["binary"], analysis)
+    yield _cost(tasks["binary"], analysis, findings.stated_shape.parameters)
 
 
 def _main(tasks: dict[str, ClassificationTask]) -> ResultTable:
@@ -153,10 +165,24 @@ def _ablation(binary: ClassificationTask, official: ClassificationTask) -> Repor
     return ReportSection("What each part adds", [table, losses])
 
 
-def _cost(task: ClassificationTask, analysis: TransformerAnalysis) -> ReportSection:
+def _stated_shape(stated: StatedShapeResults) -> ReportSection:
+    text = (
+        f"The paper states 12 layers of width 128 with 4 heads, which is {STATED}. Its "
+        f"{PAPER_EPOCHS} epochs on all rows would take about {stated.full_hours:.0f} hours on one "
+        f"core of this processor. So here every learner gets the same {SHARE:.0%} of KDDTrain+ "
+        f"and of KDDTest+, and the stated shape {SCHEDULE.epochs} epochs of {SCHEDULE.rows[0]:,} "
+        f'rows in batches of {SCHEDULE.batch}. The row "{SHALLOW}" has that schedule and the '
+        "paper's linear embedding too, so that only its size differs."
+    )
+    tables = (shown.results_table(task, task.results) for task in (stated.random, stated.official))
+    losses = shown.loss_curves(stated.random, [STATED, SHALLOW, OURS])
+    return ReportSection("The paper's stated shape", [text, *tables, losses])
+
+
+def _cost(task: ClassificationTask, analysis: TransformerAnalysis, stated: int) -> ReportSection:
     remark = (
         f"The paper reports {PAPER_MS} ms and {PAPER_PARAMETERS:,} parameters, but the shape that "
-        f"it states has about {analysis.stated_parameters / 1e6:.1f} million."
+        f"it states has about {stated / 1e6:.1f} million."
     )
     return shown.cost(task, _compared(task), analysis.deployment, remark)
 
