@@ -100,27 +100,30 @@ class _PeerTest:
         self._faulted: dict[str, list[Overlap]] = {origin: [] for origin in peers}
 
     def lower_those_that_harm_together(self) -> None:
-        """Liars can share out a lie so that each part passes. Their labels still lie on it."""
+        """Liars can share out the hiding of an attack, but their labels still lie on it.
+
+        False alarms are not traced so: honest attack labels lie near benign flows, and liars could
+        get them blamed.
+        """
         validation, flagged = self._validation, self._flags(self._together)
         errors = validation.errors(flagged)
         harm = validation.harm(errors, self._usual)
-        for attack in (True, False):
-            if not (groups := _harmed(harm * (validation.attack == attack))):
-                continue
-            overlap = self._overlap(groups[0], flagged)
-            weights = {name: overlap.weight(self._sums(name)) for name in self._peers}
-            ordinary = np.quantile(list(weights.values()), 0.5, method="lower")
-            limit = MAX_TIMES_ORDINARY * max(ordinary, 1)
-            suspects = [name for name in weights if weights[name] > limit]
-            if len(suspects) < 2:  # one was judged alone
-                continue
-            why = "with others it " + validation.complaint(groups[0], errors, self._usual)
-            for origin in suspects:
-                trust = self.trust[origin]
-                by_class = list(trust.by_class)
-                by_class[overlap.contrary] *= weight_at(harm[groups[0]])
-                self._set(origin, by_class, why if trust.weight == 1 else trust.why)
-                self._faulted[origin].append(overlap)
+        if not (groups := _harmed(harm * validation.attack)):
+            return
+        overlap = self._overlap(groups[0], flagged)
+        weights = {name: overlap.weight(self._sums(name)) for name in self._peers}
+        ordinary = np.quantile(list(weights.values()), 0.5, method="lower")
+        limit = MAX_TIMES_ORDINARY * max(ordinary, 1)
+        suspects = [name for name in weights if weights[name] > limit]
+        if len(suspects) < 2:  # one was judged alone
+            return
+        why = "with others it " + validation.complaint(groups[0], errors, self._usual)
+        for origin in suspects:
+            trust = self.trust[origin]
+            by_class = list(trust.by_class)
+            by_class[overlap.contrary] *= weight_at(harm[groups[0]])
+            self._set(origin, by_class, why if trust.weight == 1 else trust.why)
+            self._faulted[origin].append(overlap)
 
     def raise_those_that_only_differ(self) -> None:
         """A peer only differs if its labels lie elsewhere than the flows that it harms."""
