@@ -13,7 +13,7 @@ from fogward_lab.deep.swarms.benchmark import FUNCTIONS, SEARCHES, median_histor
 from fogward_lab.deep.training import outputs
 from fogward_lab.learning.classes import targets
 
-REFINING_RUNS, FUNCTION_RUNS = 5, 20  # each with its own seed
+REFINING_RUNS, FUNCTION_RUNS = 5, 10  # each with its own seed
 FUNCTION_ROUNDS = 200
 
 
