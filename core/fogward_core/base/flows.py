@@ -16,6 +16,7 @@ UNKNOWN = -1
 ICMP, TCP, UDP, ICMPV6 = 1, 6, 17, 58
 FIN, SYN, RST, PSH, ACK = 1, 2, 4, 8, 16
 
+MAX_COUNT = 2**53  # of packets or bytes; a float is exact up to it
 MAX_TIME = 1e11  # the year 5138; a stamp in milliseconds lies beyond it
 
 
@@ -56,7 +57,7 @@ LIMITS: dict[str, tuple[float, float]] = {
     "observed": (0, MAX_TIME),
     "start": (0, MAX_TIME),
     "duration": (0, MAX_TIME),
-    **dict.fromkeys(COUNTERS, (UNKNOWN, 2**53)),
+    **dict.fromkeys(COUNTERS, (UNKNOWN, MAX_COUNT)),
     "handshake": (UNKNOWN, 1),
     "refused": (UNKNOWN, 1),
     "tcp_flags": (UNKNOWN, 0xFFF),

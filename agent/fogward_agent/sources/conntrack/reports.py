@@ -8,7 +8,7 @@ from fogward_agent.netlink.conntrack import CLOSE
 from fogward_agent.sources.conntrack.entries import SEEN_REPLY
 from fogward_agent.sources.conntrack.table import FLOW
 from fogward_core.arrays import Array, Mask, isin_sorted
-from fogward_core.base.flows import COUNTERS, LIMITS, TCP, UNKNOWN, FlowBatch, Phase
+from fogward_core.base.flows import COUNTERS, MAX_COUNT, TCP, UNKNOWN, FlowBatch, Phase
 from fogward_core.base.hashing import five_tuple_hashes
 
 # The columns that swap when a flow is given to its client. The last two pairs are the ends as the
@@ -30,7 +30,7 @@ def as_batch(copies: list[Array], to_unix_time: float) -> FlowBatch:
     entry, with_counters, turned = flows["entry"], flows["with_counters"], flows["reversed"]
     column = {name: entry[name].copy() for pair in _OPPOSITES for name in pair}
     for name, before in zip(COUNTERS, flows["baseline"].T, strict=True):
-        grown = np.minimum(np.maximum(column[name] - before, 0), LIMITS[name][1], dtype=np.int64)
+        grown = np.minimum(np.maximum(column[name] - before, 0), MAX_COUNT)
         column[name] = np.where(with_counters & (column[name] >= 0), grown, UNKNOWN)
     if turned.any():
         for one, other in _OPPOSITES:

@@ -6,7 +6,7 @@ import numpy as np
 
 from fogward_core.arrays import Array, Ints, Mask
 from fogward_core.base.addresses import is_ipv4
-from fogward_core.base.flows import ICMP, ICMPV6, TCP, UDP, UNKNOWN
+from fogward_core.base.flows import ICMP, ICMPV6, MAX_COUNT, TCP, UDP, UNKNOWN
 from fogward_core.formats.netflow.ends import Ends
 from fogward_core.formats.netflow.table import FieldTable
 
@@ -14,7 +14,6 @@ from fogward_core.formats.netflow.table import FieldTable
 _FORWARD = ("delta", "initiator", "total", "out")
 _REVERSE = ("reverse_delta", "responder", "reverse_total", "out")
 _OF_PAYLOAD = ("initiator", "responder")
-MAX_COUNT = 2**53
 _IPV4_HEADER, _IPV6_HEADER = 20, 40
 _TRANSPORT_HEADERS = np.zeros(256, np.int64)
 _TRANSPORT_HEADERS[[TCP, UDP, ICMP, ICMPV6]] = 20, 8, 8, 8

@@ -7,9 +7,8 @@ import numpy as np
 from cachetools import FIFOCache
 
 from fogward_core.arrays import Array, Mask, distinct, isin_sorted
-from fogward_core.base.flows import UNKNOWN
+from fogward_core.base.flows import MAX_COUNT, UNKNOWN
 from fogward_core.base.hashing import five_tuple_hashes, hash_combine
-from fogward_core.formats.netflow.counters import MAX_COUNT
 from fogward_core.formats.netflow.datagrams import MAX_EXPORTERS
 from fogward_core.formats.netflow.table import FieldTable
 from fogward_core.formats.pairing.records import TOTALS, RecordBatch

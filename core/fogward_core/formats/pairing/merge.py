@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fogward_core.arrays import Array, Floats, Ints, Mask, run_starts
-from fogward_core.base.flows import UNKNOWN
+from fogward_core.base.flows import MAX_COUNT, UNKNOWN
 from fogward_core.base.hashing import hash_combine
 from fogward_core.formats.pairing import pieces
 from fogward_core.formats.pairing.conversations import (
@@ -24,7 +24,6 @@ from fogward_core.formats.pairing.pieces import run_ends, run_heads
 from fogward_core.formats.pairing.records import ONE_WAY, TOTALS, RecordBatch
 from fogward_core.formats.pairing.reports import initiators
 
-_MAX_COUNT = 2**53
 _SAME_START = 2.0  # seconds; many exporters stamp whole seconds
 _RANK_SHIFT = 48  # a rank above a value's bits makes `maximum` choose the value by its rank
 _VALUE = (1 << _RANK_SHIFT) - 1
@@ -148,7 +147,7 @@ class Merge:
         repeats = np.abs(stated[:, 0] - before[:, 0]) < _SAME_START
         repeats &= stated[:, 2] >= before[:, 2]
         counters = np.array([records.packets, records.size])
-        counters[:, rows[repeats]] -= before[repeats, 1:].clip(0, _MAX_COUNT).T.astype(np.int64)
+        counters[:, rows[repeats]] -= before[repeats, 1:].clip(0, MAX_COUNT).T.astype(np.int64)
         self._new = self._new._replace(
             records=replace(records, packets=counters[0], size=counters[1])
         )
@@ -191,7 +190,7 @@ class Merge:
     def _counted(self, known: Ints, new: Ints) -> Ints:
         # Floats cannot overflow, and are exact up to the limit.
         totals = self._totalled(np.add, 0, known.astype(float), np.maximum(new, 0.0))
-        return np.minimum(self._so_far(np.add, totals), _MAX_COUNT).astype(np.int64)
+        return np.minimum(self._so_far(np.add, totals), MAX_COUNT).astype(np.int64)
 
     def _first_macs(self) -> Ints:
         """UNKNOWN has every bit set, so a rank leaves it as it is, and below every MAC."""
