@@ -117,7 +117,7 @@ class Guard:
     def hear(self, flows: FlowBatch) -> None:
         """Learns who is on the gateway's links, from flows that the gateway saw itself."""
         self._site_monitor.read_neighbours()  # a device asks for its router before its first flow
-        self.node.senders.hear(flows, time.monotonic())
+        self.node.senders.hear(flows, time.time(), time.monotonic())
 
     def hear_names(self, names: Sequence[NameRecord]) -> None:
         """Learns who is on the site if that is simulated, and so has no neighbour table."""

@@ -86,17 +86,13 @@ class Bindings:
             table.clear()
         self.revision, self.started = self.revision + 1, now
 
-    def hear(self, mac: str, now: float, address: bytes | None = None) -> Neighbour:
-        """Notes a sign of life from a MAC, and from the address too if the MAC holds it."""
+    def hear(self, mac: str, now: float) -> Neighbour:
+        """Notes a sign of life from a MAC."""
         if (neighbour := self.neighbours.get(mac)) is None:
             if len(self.neighbours) >= MAX_MACS:
                 self._evict_macs()
             neighbour = self.neighbours[mac] = Neighbour(device_key(mac), now, now)
         neighbour.last_heard = max(neighbour.last_heard, now)
-        if address and (binding := neighbour.addresses.get(address)):
-            binding.heard = now
-            if is_ipv4_address(address):
-                neighbour.latest_ipv4 = address
         return neighbour
 
     def is_free_for(self, address: bytes, mac: str, now: float) -> bool:
@@ -129,13 +125,23 @@ class Bindings:
         self._bindings[address] = neighbour.addresses[address] = binding
         self.untested.add(address)
         self.revision += 1
-        return self.hear(mac, now, address)
+        self.note_use(address, now)
+        return neighbour
 
-    def defend(self, address: bytes) -> None:
-        """Its holder has claimed or used the address again, which ends any contest."""
+    def note_use(self, address: bytes, at: float) -> None:
+        """Notes that its holder claimed or used an address, which ends any earlier contest.
+
+        Flows are reported later than claims, so `at` may lie before what is already known.
+        """
         binding = self._bindings[address]
-        self.revision += binding.challenger is not None
-        binding.challenger, binding.challenged = None, math.inf
+        neighbour = self.neighbours[binding.mac]
+        latest = neighbour.addresses.get(neighbour.latest_ipv4 or b"")
+        if is_ipv4_address(address) and not (latest and latest.heard > at):
+            neighbour.latest_ipv4 = address
+        binding.heard = max(binding.heard, at)
+        if at >= binding.challenged:
+            binding.challenger, binding.challenged = None, math.inf
+            self.revision += 1
 
     def yield_to_challenger(self, address: bytes) -> None:
         if (binding := self._bindings[address]).challenger:

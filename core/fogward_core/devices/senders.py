@@ -48,7 +48,7 @@ class SenderResolver:
     def are_local(self, addresses: Array) -> Mask:
         return self._site.local.contains(addresses)
 
-    def hear(self, flows: FlowBatch, now: float) -> None:
+    def hear(self, flows: FlowBatch, unix_now: float, now: float) -> None:
         """Learns from flows whose MACs the gateway saw itself. Call it before they are judged."""
         site, bindings = self._site, self._bindings
         labelled = flows.src_mac != _NO_MAC
@@ -64,14 +64,15 @@ class SenderResolver:
         if not len(opened := (labelled & (flows.phase == _START)).nonzero()[0]):
             return
         self._catch_up()
-        senders = Counter(zip(macs[opened].tolist(), src[opened].tolist(), strict=True))
-        for (number, address), count in senders.items():
+        senders = list(zip(macs[opened].tolist(), src[opened].tolist(), strict=True))
+        last_start = dict(zip(senders, flows.start[opened].tolist(), strict=True))
+        for (number, address), count in Counter(senders).items():
             mac = format_mac(number)
             if not (count > 1 or mac in bindings.neighbours or self._is_seen_again(number)):
                 continue
-            held = bindings.hear(mac, now, address).addresses
+            held = bindings.hear(mac, now).addresses
             if address in held:
-                bindings.defend(address)
+                bindings.note_use(address, now - max(unix_now - last_start[number, address], 0))
             elif self._may_claim(number, address, held):
                 site.claim(address, mac, now)
                 if address in held:

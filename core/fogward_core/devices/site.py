@@ -114,10 +114,10 @@ class Site:
     def claim(self, address: bytes, mac: str, now: float, *, at_start: bool = False) -> None:
         """A MAC says that an address is its own, as by ARP. That earns it no exemption."""
         bindings = self.bindings
-        held = bindings.hear(mac, now, address).addresses
+        held = bindings.hear(mac, now).addresses
         if address in held:
             held[address].inferred = False
-            return bindings.defend(address)
+            return bindings.note_use(address, now)
         if address in self._addresses:
             return None
         sanctioned, exempt = bindings.is_sanctioned(mac), self.is_exempt(address)

@@ -59,10 +59,10 @@ def claim(node, mac, *addresses, now=0.0):
     return node.responder.reconsider()
 
 
-def probe(node, count, src, mac=None, now=0.0, **columns):
+def probe(node, count, src, mac=None, now=0.0, age=0.0, **columns):
     src_mac = int(mac.replace(":", ""), 16) if mac else -1
     probes = flows(count, src, gap=0, handshake=0, src_mac=src_mac, phase=Phase.START, **columns)
-    node.senders.hear(probes, now)
+    node.senders.hear(probes, probes.start.max() + age, now)
     return node.judge(probes, now).events
 
 
@@ -304,3 +304,19 @@ def test_a_backlog_from_another_source_does_not_make_a_scanners_evidence_fade(no
         node.judge(flows(100, OUTSIDE, at=3000 * step, gap=30), 0, out_of_step=True)
     assert (A, A_MAC) in standing(node)
     assert node.explain(A, 0).evidence == pytest.approx(12, rel=0.01)
+
+
+@pytest.mark.parametrize(("age", "held"), [(0.5, ()), (0.1, (A,))])
+def test_only_a_flow_that_began_after_a_claim_contests_it(node, age, held):
+    block(node, A, now=1)
+    node.site.claim(pack_address(A), B_MAC, 10.0)
+    probe(node, 1, A, A_MAC, now=10.2, age=age)
+    node.responder.reconsider()
+    assert scope(node).addresses == held
+
+
+def test_a_late_report_does_not_take_a_device_back_to_the_address_that_it_left(node):
+    claim(node, A_MAC, "192.168.1.11", now=10.0)
+    probe(node, 1, A, A_MAC, now=10.2, age=0.5)
+    claim(node, NEW_MAC, A, now=11.0)
+    assert node.site.mac_of(pack_address(A)) == NEW_MAC
