@@ -21,6 +21,7 @@ from fogward_lab.simulator.stations import Participant, Station
 Process = Generator[float, None, None]
 
 INTERVAL = 30.0
+ROUND_SECONDS = 2 * INTERVAL  # the default pace of releases in a small fleet
 TICK_SECONDS = 1.0
 SEEDS = 2
 

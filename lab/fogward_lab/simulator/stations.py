@@ -1,11 +1,12 @@
 """One simulated node: what the experiment gives, and what the simulator keeps beside it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
-from fogward_core.arrays import Tensors
-from fogward_core.detectors.protocols import Detector, SharesSummaries
+from fogward_core.arrays import Floats, Mask, Tensors
+from fogward_core.base.verdicts import Verdicts
+from fogward_core.detectors.protocols import Detector, SharesSummaries, TracksOrigins
 from fogward_core.detectors.registry import basis_of
 from fogward_core.errors import InputError
 from fogward_core.federation.gossip.exchange import Gossiper
@@ -37,12 +38,18 @@ class Participant:
 
     @classmethod
     def of_detector(cls, name: str, detector: Detector, tamper: Tamper | None = None) -> Self:
-        """A bare detector. Teach it, and then call `ledger.note_labels(count, fleet.now)`."""
+        """A bare detector. Teach it with `learn`, at `fleet.now`."""
         basis = basis_of(detector)
         ledger = (
             SummaryLedger(name, basis, detector) if isinstance(detector, SharesSummaries) else None
         )
         return cls(name, detector, ledger, tamper)
+
+    def learn(self, features: Floats, verdicts: Verdicts, attack: Mask, now: float) -> None:
+        """Gives a bare detector these labels, and tells its ledger, as a node would."""
+        self.detector.learn(features, verdicts, attack)
+        if self.ledger:
+            self.ledger.note_labels(len(attack), now, missed=bool((attack > verdicts.action).any()))
 
     def release(self, now: float) -> bool:
         """Publishes its summary if one is due, and says whether it was."""
@@ -53,6 +60,16 @@ class Participant:
             draft = replace(draft, tensors=tensors)
         self.ledger.publish(blank_sealed(draft), now)
         return True
+
+
+def trust_given(participants: Iterable[Participant]) -> dict[str, list[float]]:
+    """Each origin's trust, from those of the participants that have tested it."""
+    given: dict[str, list[float]] = {}
+    for participant in participants:
+        if isinstance(participant.detector, TracksOrigins):
+            for origin, trust in participant.detector.trust.items():
+                given.setdefault(origin, []).append(trust.weight)
+    return given
 
 
 @dataclass(slots=True)

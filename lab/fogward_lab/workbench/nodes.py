@@ -55,7 +55,5 @@ class StreamNode:
     def _learn(self, number: int, now: float) -> None:
         while self._waiting and self._waiting[0][0] <= number:
             _, rows, verdicts = self._waiting.popleft()
-            attack = self._rows.attack[rows]
-            self.detector.learn(self._rows.features[rows].astype(float), verdicts, attack)
-            if ledger := self.participant.ledger:
-                ledger.note_labels(len(rows), now, missed=bool((attack > verdicts.action).any()))
+            features, attack = self._rows.features[rows].astype(float), self._rows.attack[rows]
+            self.participant.learn(features, verdicts, attack, now)

@@ -10,17 +10,16 @@ import numpy as np
 
 from fogward_core.arrays import Array, Floats, Tensors
 from fogward_core.base.verdicts import Verdicts, graded_verdicts
-from fogward_core.detectors.fedavg.averaging import Contribution
 from fogward_core.detectors.fedavg.model import FedAvgModel
 from fogward_core.detectors.fedavg.updates import pack
-from fogward_core.detectors.protocols import AveragesParameters, Detector, TracksOrigins
-from fogward_core.errors import InputError
+from fogward_core.detectors.protocols import AveragesParameters, Detector
 from fogward_core.federation.fedavg.rounds import FedAvgRounds
 from fogward_core.federation.gossip.release_limit import SUMMARIES_A_ROUND
 from fogward_core.jobs import catch_up
-from fogward_lab.experiments.fleet.training import ROUND_SECONDS
-from fogward_lab.simulator.fleet import INTERVAL, Fleet
+from fogward_lab.simulator.aggregators import AggregatorTree
+from fogward_lab.simulator.fleet import INTERVAL, ROUND_SECONDS, Fleet
 from fogward_lab.simulator.network import Network
+from fogward_lab.simulator.stations import trust_given
 from fogward_lab.workbench.experiment import Experiment
 from fogward_lab.workbench.nodes import Decider, StreamNode
 
@@ -99,15 +98,13 @@ class Gossip(Topology):
         fleet.partition(*([name] for name in _cut_off(self.nodes, self._churn, self._random)))
         fleet.run(ROUND_SECONDS)
         fleet.catch_up()
-        self.now, given = fleet.now, dict[str, list[float]]()
+        self.now = fleet.now
         for node in self.nodes:
             station = fleet.stations[node.name]
             self.sent_bytes[node.name] = station.sent_bytes
             if station.refused:
                 self.remarks.add("nodes refused some summaries, whose numbers were out of bounds")
-            if isinstance(node.detector, TracksOrigins) and not node.share.liar:
-                for origin, trust in node.detector.trust.items():
-                    given.setdefault(origin, []).append(trust.weight)
+        given = trust_given(node.participant for node in self.nodes if not node.share.liar)
         self.trust = {origin: float(np.mean(weights)) for origin, weights in given.items()}
 
 
@@ -133,80 +130,36 @@ class Aggregators(Topology):
         self._experiment, self._tests_updates, self._listener = experiment, tests_updates, listener
         self._churn_random = np.random.default_rng([seed, 2])
         self._loss_random = np.random.default_rng([seed, 3])
-        self._root, self._fogs = root, {f"fog-{at}": fog for at, fog in enumerate(fogs)}
-        servers = fogs or [root]
-        self._members = {each: nodes[at :: len(servers)] for at, each in enumerate(servers)}
-        for name, fog in self._fogs.items():
-            root.join(name, root.basis)
-            fog.follow(root.shared)
-        for server, members in self._members.items():
-            for node in members:
-                server.join(node.name, root.basis)
-                _averaging(node.detector).gossips = False
-        # Which of the root's models each has.
-        self._held = dict.fromkeys([*nodes, *servers, root], root.shared)
-        self._away: list[str] = []
+        self._named = {node.name: node for node in nodes}
+        self._tree = AggregatorTree([*self._named], root, fogs, self._arrives)
+        for node in nodes:
+            _averaging(node.detector).gossips = False
 
     def run_round(self) -> None:
-        root = self._root
-        self._away = _cut_off(self.nodes, self._experiment.churn, self._churn_random)
-        self._hand_down()
-        proximal = root.open(0.0).proximal
-        for name, fog in self._fogs.items():
-            if self._held[fog] is root.shared:
-                fog.open(0.0, proximal=proximal)
-                if (average := self._train_members(fog)) and self._arrives("", pack(average, 0)):
-                    self._submit(root, name, pack(average, 0))
-        if self._fogs:
-            root.close()
-        else:
-            self._train_members(root)
-        self._held[root] = root.shared
+        tree, away = self._tree, _cut_off(self.nodes, self._experiment.churn, self._churn_random)
+        self._hand_down(away)
+        tree.run_round(self._train, away)
         if self._listener:
-            _averaging(self._listener).merge(_SERVER, pack(root.shared, 0))
+            _averaging(self._listener).merge(_SERVER, pack(tree.root.shared, 0))
             catch_up(self._listener)
-        self._hand_down()
+        self._hand_down(away)
         self._choose_deciders()
+        self.trust = tree.trust if self._tests_updates else {}
+        self.remarks = {f"the server refused some updates: {why}" for why in tree.refusals}
 
-    def _train_members(self, server: FedAvgRounds) -> Contribution | None:
-        """Closes the server's open round with the updates that reach it."""
-        assert server.current
-        base, proximal, heard = server.current.base, server.current.proximal, []
-        for node in self._members[server]:
-            if node.name in self._away or self._held[node] is not self._held[server]:
-                continue
-            if trained := _averaging(node.detector).local_training().contribute(base, proximal):
-                update, tamper = pack(trained, 0), node.participant.tamper
-                update = tamper(update) if tamper else update
-                if self._arrives(node.name, update):
-                    self._submit(server, node.name, update)
-                    heard.append(node.name)
-        average = server.close()
-        if self._tests_updates:
-            self.trust |= {name: server.members[name].weight for name in heard}
-        return average
+    def _train(self, name: str, base: Array, proximal: float) -> Tensors | None:
+        node = self._named[name]
+        if not (trained := _averaging(node.detector).local_training().contribute(base, proximal)):
+            return None
+        update, tamper = pack(trained, 0), node.participant.tamper
+        return tamper(update) if tamper else update
 
-    def _submit(self, server: FedAvgRounds, name: str, update: Tensors) -> None:
-        try:
-            server.submit(name, server.number, server.basis, update, 0.0)
-        except InputError as error:
-            self.remarks.add(f"the server refused some updates: {error}")
-
-    def _hand_down(self) -> None:
-        """Sends the latest model to whoever lacks it and can be reached."""
-        held, latest = self._held, self._root.shared
-        for fog in self._fogs.values():
-            if held[fog] is not latest and self._arrives("", pack(latest, 0)):
-                fog.follow(latest)
-                held[fog] = latest
-        for server, members in self._members.items():
-            message = pack(held[server], 0)
-            for node in members:
-                lacks = held[node] is not held[server]
-                if lacks and node.name not in self._away and self._arrives("", message):
-                    held[node] = held[server]
-                    if self._experiment.adapt:
-                        _averaging(node.detector).merge(_SERVER, message)
+    def _hand_down(self, away: Sequence[str]) -> None:
+        for name in self._tree.hand_down(away):
+            if self._experiment.adapt:
+                _averaging(self._named[name].detector).merge(
+                    _SERVER, pack(self._tree.held[name], 0)
+                )
 
     def _choose_deciders(self) -> None:
         models: dict[int, FixedModel] = {}
@@ -214,8 +167,9 @@ class Aggregators(Topology):
             if self._experiment.adapt:
                 catch_up(node.detector)
             else:
-                held = FixedModel(node.detector.name, self._root.model, self._held[node].parameters)
-                self.deciders[node.name] = models.setdefault(id(held.parameters), held)
+                parameters = self._tree.held[node.name].parameters
+                held = FixedModel(node.detector.name, self._tree.root.model, parameters)
+                self.deciders[node.name] = models.setdefault(id(parameters), held)
 
     def _arrives(self, sender: str, message: Tensors) -> bool:
         self.sent_bytes[sender] += sum(each.nbytes for each in message.values())

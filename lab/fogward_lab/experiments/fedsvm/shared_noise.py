@@ -18,7 +18,7 @@ from sklearn.decomposition import PCA
 
 from fogward_core.arrays import Array, Floats, Mask
 from fogward_core.detectors.fedavg.averaging import Contribution
-from fogward_lab.experiments.fedsvm.secure_sum import MaskingMeters
+from fogward_lab.experiments.fedsvm.secure_sum import MaskingMeters, meter_name
 
 DIMENSIONS, ROUNDS, MOMENTUM = 64, 20, 0.7
 DELTA = 1e-6  # well below one over the number of rows
@@ -77,7 +77,7 @@ def train_with_shared_noise(
         sums = [noise((rows @ weights < 1) @ rows) for rows in signed]
         if masks:
             # All weigh the same, as a meter's number of rows is private too.
-            each = {meter: Contribution(own, 1) for meter, own in enumerate(sums)}
+            each = {meter_name(at): Contribution(own, 1) for at, own in enumerate(sums)}
             mean = masks.mean(np.zeros(len(weights)), each).parameters
         else:
             mean = np.mean(sums, axis=0)

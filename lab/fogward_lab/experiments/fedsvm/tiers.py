@@ -1,19 +1,19 @@
 """Meters under fog nodes under one root, in memory, on the aggregator's own rounds."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from fogward_core.arrays import Array, Mask
+from fogward_core.arrays import Array, Mask, Tensors
 from fogward_core.detectors.fedavg.aggregation_rules import AggregationRule
-from fogward_core.detectors.fedavg.averaging import Contribution
 from fogward_core.detectors.fedavg.local_training import LocalTraining, PrivacyMechanism
 from fogward_core.detectors.fedavg.svm import Svm
 from fogward_core.detectors.fedavg.updates import pack
 from fogward_core.detectors.labelled_rows import LabelledRows
 from fogward_core.federation.fedavg.rounds import FedAvgRounds, RoundPolicy
-from fogward_lab.experiments.fedsvm.secure_sum import MaskingMeters
+from fogward_lab.experiments.fedsvm.secure_sum import MaskingMeters, meter_name
+from fogward_lab.simulator.aggregators import AggregatorTree
 
 
 class MappedSvm(Svm):
@@ -39,44 +39,20 @@ def federate(
     rounds: int,
     masks: MaskingMeters | None = None,
 ) -> Iterator[Array]:
-    """The root's parameters after each round. Nobody is late, so no time passes.
+    """The root's parameters after each round.
 
     With `masks`, a fog node sees only the mean of its meters' updates.
     """
     root, *fogs = (FedAvgRounds("svm", 1, None, RoundPolicy(rule)) for _ in range(1 + fog_nodes))
-    for place, fog in enumerate(fogs):
-        root.join(f"fog-{place}", fog.basis)
-    for place in range(len(meters)):
-        fogs[place % fog_nodes].join(f"meter-{place}", root.basis)
-    for number in range(rounds):
-        base = root.open(0.0).base
-        for fog in fogs:
-            fog.follow(root.shared)
-            fog.open(0.0)
-        trained = [replace(m, seed=m.seed * rounds + number).contribute(base) for m in meters]
-        for place, fog in enumerate(fogs):
-            own = dict([*enumerate(trained)][place::fog_nodes])
-            _answer(root, f"fog-{place}", _average(fog, base, own, masks))
-        root.close()
+    named = {meter_name(place): each for place, each in enumerate(meters)}
+    tree = AggregatorTree([*named], root, fogs, masked_mean=masks.mean if masks else None)
+
+    def train(name: str, base: Array, proximal: float) -> Tensors | None:
+        own = named[name]
+        trained = replace(own, seed=own.seed * rounds + root.number - 1).contribute(base, proximal)
+        return pack(trained, 0) if trained else None
+
+    for _ in range(rounds):
+        tree.run_round(train)
+        tree.hand_down()
         yield root.shared.parameters
-
-
-def _average(
-    fog: FedAvgRounds,
-    base: Array,
-    trained: Mapping[int, Contribution | None],
-    masks: MaskingMeters | None,
-) -> Contribution | None:
-    if masks:
-        given = {place: each for place, each in trained.items() if each}
-        return fog.close_on_mean(masks.mean(base, given), (f"meter-{place}" for place in given))
-    for place, each in trained.items():
-        _answer(fog, f"meter-{place}", each)
-    return fog.close()
-
-
-def _answer(aggregator: FedAvgRounds, name: str, contribution: Contribution | None) -> None:
-    if contribution:
-        aggregator.submit(name, aggregator.number, aggregator.basis, pack(contribution, 0), 0.0)
-    else:
-        aggregator.decline(name, aggregator.number, 0.0)

@@ -1,21 +1,21 @@
 """Trains a simulated fleet on its nodes' flows, and tests every honest node afterwards."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from statistics import fmean
 
 import numpy as np
 
 from fogward_core.arrays import Floats, Mask
 from fogward_core.detectors.fedavg.aggregation_rules import AggregationRule
-from fogward_core.detectors.protocols import AveragesParameters, Detector, TracksOrigins
+from fogward_core.detectors.protocols import AveragesParameters, Detector
 from fogward_core.detectors.registry import make_detector
 from fogward_core.jobs import catch_up
 from fogward_lab.experiments.fleet.partitions import UNUSUAL, FleetData, FlowSample
-from fogward_lab.simulator.fleet import INTERVAL, Fleet
+from fogward_lab.simulator.fleet import ROUND_SECONDS, Fleet
 from fogward_lab.simulator.network import Network
-from fogward_lab.simulator.stations import Participant
+from fogward_lab.simulator.stations import Participant, trust_given
 
-ROUND_SECONDS = 2 * INTERVAL  # the default pace of releases in a small fleet
 LABEL_BATCHES = 8  # one a round; the rounds after them bring no new label
 LOSS = 0.05
 
@@ -34,13 +34,9 @@ class TrainingNode:
         return cls(participant, flows.features, flows.kind > 0)
 
     def learn_batch(self, batch: int, now: float) -> None:
-        detector, ledger = self.participant.detector, self.participant.ledger
         rows = np.array_split(np.arange(len(self.attack)), LABEL_BATCHES)[batch]
-        features, attack = self.features[rows], self.attack[rows]
-        verdicts = detector.decide(features)
-        detector.learn(features, verdicts, attack)
-        if ledger:
-            ledger.note_labels(len(rows), now, missed=bool((attack > verdicts.action).any()))
+        verdicts = self.participant.detector.decide(features := self.features[rows])
+        self.participant.learn(features, verdicts, self.attack[rows], now)
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,14 +82,17 @@ def score_fleet(honest: Sequence[TrainingNode], data: FleetData) -> FleetScores:
     detectors = [node.participant.detector for node in honest]
     flagged = np.stack([detector.decide(features).action > 0 for detector in detectors])
     names = [node.participant.name for node in honest]
-    given = [
-        pair for each in detectors if isinstance(each, TracksOrigins) for pair in each.trust.items()
-    ]
+    given = trust_given(node.participant for node in honest)
+
+    def mean_trust(origins: Iterable[str]) -> float | None:
+        weights = [weight for origin in origins for weight in given.get(origin, ())]
+        return fmean(weights) if weights else None
+
     return replace(
         score_flags(flagged, data),
-        trust_in_honest=_mean([trust.weight for origin, trust in given if origin in names]),
-        trust_in_unusual=_mean([trust.weight for name, trust in given if name == names[UNUSUAL]]),
-        trust_in_liars=_mean([trust.weight for origin, trust in given if origin not in names]),
+        trust_in_honest=mean_trust(names),
+        trust_in_unusual=mean_trust([names[UNUSUAL]]),
+        trust_in_liars=mean_trust(given.keys() - names),
     )
 
 
@@ -108,10 +107,6 @@ def score_flags(flagged: Mask, data: FleetData) -> FleetScores:
         float(shares.pop(data.kinds[0])),
         {name: float(share) for name, share in shares.items()},
     )
-
-
-def _mean(values: list[float]) -> float | None:
-    return float(np.mean(values)) if values else None
 
 
 def honest_nodes(
