@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from hashlib import blake2b
 from itertools import compress, count
 from operator import add
@@ -105,7 +105,8 @@ class TextCells:
         self._unset_marks = UNSET_MARKS | {unset_mark}
         self._distinct: dict[str, DistinctCells] = {}
         self._faults: dict[int, str] = {}
-        self.may_count_days = False
+        # Gives a field's cells in later lines, if a spreadsheet may have saved the times as days.
+        self.cut_later: Callable[[str, list[str]], list[str]] | None = None
 
     def __len__(self) -> int:
         return len(self._lines)
@@ -143,6 +144,8 @@ class TextCells:
         """One field as an array. With `unset` as None, an unset cell is damage."""
         if not (cells := self._pick(field)) and unset is not None:
             return np.full(len(self), unset, dtype)
+        if cells and parse is parse_time and self.cut_later:
+            self._file.decide_unit(cells, partial(self.cut_later, field))
         if cells and (at_once := self._at_once(cells, parse, unset)) is not None:
             return at_once.astype(dtype)
         texts, places = self.distinct(field)
@@ -168,8 +171,6 @@ class TextCells:
         """The short way through a column that a program wrote and nobody touched."""
         if isinstance(parse, WholeNumber):
             return parse.column(cells, 0 if unset == 0 else None)
-        if parse is parse_time and self.may_count_days:
-            self._file.decide_unit(cells)
         if not self._file.is_plain:
             return None
         if parse is parse_seconds:

@@ -1,21 +1,25 @@
 """What a cell cannot tell by itself, and is decided for its whole file."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
-from datetime import timedelta
+from collections.abc import Callable, Iterable, Sequence
+from datetime import date, timedelta
 from functools import partial
 from itertools import chain
 
+import numpy as np
+
 from fogward_core.errors import InputError
+from fogward_core.formats.text.day_numbers import (
+    are_days,
+    may_be_days,
+    numbers_in,
+    time_of_day_number,
+)
 from fogward_core.formats.text.numbers import WholeNumber, decimal_mark_of, group_mark_of
 from fogward_core.formats.text.times import (
     DATE_ORDERS,
-    DAY,
     ORDERED_DATE,
-    checked_seconds,
     days_by_order,
-    hour_of_day,
     parse_seconds,
     parse_time,
 )
@@ -23,15 +27,8 @@ from fogward_core.formats.text.times import (
 CellReader = Callable[[str], object]
 LookAhead = Callable[[], Iterable[list[str]]]  # gives the rest of a file, in runs of lines
 
-# A spreadsheet counts days from 1899. A recorder whose clock was never set counts seconds from
-# 1970, and passes through the same numbers between its 10th and its 16th hour.
-_DAYS_TO_1970 = 25_569
-_FIRST_DAY, _LAST_DAY = 36_526, 55_153  # the years 2000 to 2050
-_MAX_SPAN_OF_DAYS = 31  # as seconds, all the first rows would lie within half a minute
-_MIN_SPAN_OF_SECONDS = 366
-_MIN_UNIX_TIME = 1e6
-_TIME_OF_DAY = re.compile(r"[.,]\d{3}\d*$")  # two decimals of a day are a quarter of an hour
 _MAX_DAYS_KEPT = 1000
+_MAX_TIMES_KEPT = 500_000
 _ADVICE = "save the times as YYYY-MM-DD hh:mm:ss"
 
 
@@ -55,7 +52,6 @@ class FileConventions:
         self._decimal_marks: set[str] = set()
         self._group_marks: set[str] = set()
         self._days: set[str] = set()
-        self._days_by_hour: dict[int, set[str]] = {0: set(), 23: set()}
 
     @property
     def is_plain(self) -> bool:
@@ -75,28 +71,28 @@ class FileConventions:
             return partial(parse_seconds, decimal_marks=marks)
         self._decide_order(texts)
         read = partial(parse_time, decimal_marks=marks, orders=self._orders)
-        return partial(_time_of_day_number, read) if self.counts_days else read
+        return partial(time_of_day_number, read) if self.counts_days else read
 
-    def decide_unit(self, cells: Sequence[str]) -> None:
-        """Looks at a table's column of times, to tell days since 1899 from seconds since 1970."""
-        if self.counts_days is not None:
+    def decide_unit(self, cells: Sequence[str], cut: Callable[[list[str]], list[str]]) -> None:
+        """Tells days since 1899 from seconds since 1970, by a table's column of times.
+
+        `cut` gives that column's cells in later lines.
+        """
+        if self.counts_days is not None or not len(numbers := numbers_in(cells)):
             return
-        numbers = {}
-        for text in {cell.strip() for cell in cells if ":" not in cell}:
-            with suppress(InputError):
-                numbers[text] = parse_seconds(text, ".,")
-        if not numbers:
-            return
-        ordered, strays = sorted(numbers.values()), len(numbers) // 20
-        first, last = ordered[strays], ordered[-1 - strays]
-        may_be_days = _FIRST_DAY <= first <= last < min(_LAST_DAY, first + _MIN_SPAN_OF_SECONDS)
-        is_clear = last - first <= _MAX_SPAN_OF_DAYS and any(map(_TIME_OF_DAY.search, numbers))
-        if may_be_days and not is_clear and self._look_ahead:
+        look_ahead = self._look_ahead
+        if look_ahead and may_be_days(numbers):
+            self._look_ahead = None
+            for lines in look_ahead():
+                numbers = np.concatenate([numbers, numbers_in(cut(lines))])
+                if len(numbers) > _MAX_TIMES_KEPT or not may_be_days(numbers):
+                    break
+        if (counts_days := are_days(numbers)) is None and look_ahead:
             raise AmbiguousFileError(
-                f"times such as {min(numbers, key=lambda text: abs(numbers[text] - first))[:40]} "
-                f"may be a spreadsheet's day numbers, or seconds since 1970; {_ADVICE}"
+                f"times such as {np.sort(numbers)[len(numbers) // 2]:.15g} may be a spreadsheet's "
+                f"day numbers, or seconds since 1970; {_ADVICE}"
             )
-        self.counts_days = may_be_days and is_clear
+        self.counts_days = bool(counts_days)
 
     def _known_group_marks(self) -> str:
         has_decimal_comma = "," in self._decimal_marks
@@ -109,67 +105,48 @@ class FileConventions:
     def _decide_order(self, texts: Sequence[str]) -> None:
         if len(self._orders) == 1:
             return
-        dates = list(filter(None, map(ORDERED_DATE.match, texts)))
-        self._learn_order(dates)
+        days = [found["day"] for found in map(ORDERED_DATE.match, texts) if found]
+        self._learn_order(days)
         # A few such dates among other times are damage, and no reason to refuse the file.
-        if not self._look_ahead or len(dates) * 2 <= len(texts):
+        if not self._look_ahead or len(days) * 2 <= len(texts):
             return
-        if not (doubtful := next((each for each in dates if self._readings(each)[1:]), None)):
+        if not (doubtful := next((day for day in days if self._readings(day)[1:]), None)):
             return
         look_ahead, self._look_ahead = self._look_ahead, None
         for lines in look_ahead():
-            self._learn_order(chain.from_iterable(map(ORDERED_DATE.finditer, lines)))
+            dates = chain.from_iterable(map(ORDERED_DATE.finditer, lines))
+            self._learn_order(found["day"] for found in dates)
             if len(self._orders) == 1:
                 return
-        self._orders = list(self._orders_that_pass_midnight()) or self._orders
-        self._orders = list(self._orders_of_one_year()) or self._orders
-        if (days := self._readings(doubtful))[1:]:
+        closeness = {order: _closeness(self._days_in(order)) for order in self._orders}
+        best = max(closeness.values())
+        self._orders = [order for order in self._orders if closeness[order] == best]
+        if (readings := self._readings(doubtful))[1:]:
             raise AmbiguousFileError(
-                f"the date {doubtful['day']} is ambiguous ({' or '.join(days)}), and no other "
-                f"date in the file shows the order of day and month; {_ADVICE}"
+                f"the date {doubtful} is ambiguous ({' or '.join(readings)}), and no other date "
+                f"in the file shows the order of day, month and year; {_ADVICE}"
             )
 
-    def _learn_order(self, dates: Iterable[re.Match[str]]) -> None:
-        for day, hour, half in dict.fromkeys(each.group("day", "hour", "half") for each in dates):
+    def _learn_order(self, days: Iterable[str]) -> None:
+        for day in dict.fromkeys(days):
             fitting = [order for order in self._orders if order in days_by_order(day)]
             self._orders = fitting or self._orders
-            for days in (self._days, self._days_by_hour.get(hour_of_day(hour, half))):
-                if days is not None and len(days) < _MAX_DAYS_KEPT:
-                    days.add(day)
+            if len(self._days) < _MAX_DAYS_KEPT:
+                self._days.add(day)
 
-    def _readings(self, date: re.Match[str]) -> list[str]:
-        days = days_by_order(date["day"])
+    def _readings(self, text: str) -> list[str]:
+        days = days_by_order(text)
         return sorted({str(days[order]) for order in self._orders if order in days})
 
-    def _orders_that_pass_midnight(self) -> Iterator[str]:
-        """Those in which the last hour of one day is followed by the first of the next."""
-        for order in self._orders:
-            late, early = (
-                {
-                    day
-                    for text in self._days_by_hour[hour]
-                    if (day := days_by_order(text).get(order))
-                }
-                for hour in (23, 0)
-            )
-            if any(day + timedelta(days=1) in early for day in late):
-                yield order
-
-    def _orders_of_one_year(self) -> Iterator[str]:
-        """No log has 13/02/26 and 14/02/26 because it skipped from 2013 to 2014."""
-        for order in self._orders:
-            days = (days_by_order(text).get(order) for text in self._days)
-            if len({day.year for day in days if day}) == 1:
-                yield order
+    def _days_in(self, order: str) -> set[date]:
+        return {day for text in self._days if (day := days_by_order(text).get(order))}
 
 
-def _time_of_day_number(read: Callable[[str], float], text: str) -> float:
-    if ":" in text:
-        return read(text)
-    # No day number has as few as three digits before its decimals, so 46,023 is a whole one.
-    number = parse_seconds(text, " ")
-    if number >= _MIN_UNIX_TIME:
-        return read(text)
-    if not _FIRST_DAY <= number < _LAST_DAY:
-        raise InputError("not a spreadsheet's day number, as the file's other times are")
-    return checked_seconds(round((number - _DAYS_TO_1970) * DAY, 6))
+def _closeness(days: set[date]) -> tuple[int, bool]:
+    """How many days follow another, and whether all lie in one year.
+
+    A log runs from day to day. It does not skip from the 2nd of January to the 2nd of February,
+    nor from 2013 to 2014 between 13/02/26 and 14/02/26.
+    """
+    following = sum(day - timedelta(days=1) in days for day in days)
+    return following, len({day.year for day in days}) == 1

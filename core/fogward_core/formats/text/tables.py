@@ -92,5 +92,11 @@ class TextTable:
 
         file.prefers_decimal_comma = self._separator == ";"  # which is why a spreadsheet chose it
         taken = TextCells(lines, pick, file, self._unset_mark)
-        taken.may_count_days = not self.is_from_zeek
+        taken.cut_later = None if self.is_from_zeek else self._cells_of
         return taken
+
+    def _cells_of(self, field: str, lines: list[str]) -> list[str]:
+        place = self._places[plain_name(field)]
+        short = (line for line in lines if len(line) <= MAX_LINE_LENGTH)
+        rows = (split_cells(line, self._separator) for line in short)
+        return [cells[place] for cells in rows if len(cells) >= self._width]

@@ -106,11 +106,11 @@ def hour_of_day(hour: str, half: str | None) -> int:
 
 @lru_cache(maxsize=256)
 def days_by_order(text: str) -> dict[str, date]:
-    """The day that `text` is in each order that fits. With dots, the day always comes first."""
+    """The day that `text` is in each order that fits. With dots, the month is never first."""
     return {
         order: day
         for order, forms in DATE_ORDERS.items()
-        if (order == "day first" or "." not in text) and (day := _day_in(text, forms))
+        if (order != "month first" or "." not in text) and (day := _day_in(text, forms))
     }
 
 

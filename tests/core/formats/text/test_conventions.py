@@ -40,9 +40,17 @@ def test_rows_that_run_past_midnight_decide_the_order(column, form):
 
 @pytest.mark.parametrize(
     ("form", "days"),
-    [("%d.%m.%y %H:%M", [0]), ("%d/%m/%y %H:%M", [1, 2]), ("%y-%m-%d %H:%M", [0, 1])],
+    [
+        ("%d.%m.%y %H:%M", [0, 5]),
+        ("%y.%m.%d %H:%M", [0, 5]),
+        ("%y.%m.%d %H:%M", [294, 295]),
+        ("%d/%m/%y %H:%M", [1, 2]),
+        ("%y-%m-%d %H:%M", [0, 1]),
+        ("%d/%m/%Y %H:%M", [-9, -1, 0]),
+        ("%m/%d/%Y %H:%M", [-9, -1, 0]),
+    ],
 )
-def test_a_year_of_two_digits_follows_dots_or_is_the_number_that_stays(column, form, days):
+def test_the_order_is_that_in_which_the_days_follow_each_other_or_share_a_year(column, form, days):
     times = [MARCH_12 + (day + 0.5) * DAY for day in days]
     assert column("start", spelled(times, form)) == (times, [])
 
@@ -58,6 +66,8 @@ def test_thousands_are_read_in_each_encoding_that_excel_saves(tmp_path, encoding
 def test_a_file_that_nothing_decides_is_refused_whole(column):
     with pytest.raises(InputError, match=r"12/03/2026 is ambiguous \(2026-03-12 or 2026-12-03\)"):
         column("start", ["03/03/2026 10:00", "12/03/2026 10:00"])
+    with pytest.raises(InputError, match=r"26.02.28 is ambiguous \(2026-02-28 or 2028-02-26\)"):
+        column("start", ["26.02.28 10:00", "26.02.28 11:00"])
 
 
 def test_a_date_against_the_order_of_its_file_is_damage(column):
@@ -75,7 +85,17 @@ def test_day_numbers_are_dates(column, cells, separator):
     assert column("start", cells, delimiter=separator) == (times, [])
 
 
-@pytest.mark.parametrize("cells", [["46093", "46094"], ["46093.125", "46193.125"]])
+@pytest.mark.parametrize(("decimals", "gap"), [(5, 7), (5, 3607), (6, 7), (8, 607), (11, 3607)])
+def test_day_numbers_are_known_by_their_digits_or_by_how_close_they_lie(column, decimals, gap):
+    times = [MARCH_12 + gap * n for n in range(50)]
+    starts, skips = column("start", [f"{at / DAY + 25_569:.{decimals}f}" for at in times])
+    assert (starts, skips) == (pytest.approx(times, abs=0.5, rel=0), [])
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [["46093", "46094"], ["46093.125", "46193.125"], [46093 + n / 1e3 for n in range(2000)]],
+)
 def test_numbers_that_may_be_days_or_seconds_are_refused(column, cells):
     with pytest.raises(InputError, match="day numbers, or seconds since 1970"):
         column("start", cells)
@@ -86,6 +106,9 @@ def test_numbers_that_may_be_days_or_seconds_are_refused(column, cells):
     [
         (table, [19.981745, 46093.125]),
         (table, [46093.125, 49693.125]),
+        (table, [46093.123456, 46093.500001, 46110.25]),
+        (table, [round(40000 + n * 0.011, 3) for n in range(100)]),
+        (table, [round(40000 + n * 1e-5, 5) for n in range(4000)] + [40400.5] * 5),
         (zeek_tsv, [46093.125, 46093.5]),
         (json_lines, [46093.125, 46093.5]),
     ],
