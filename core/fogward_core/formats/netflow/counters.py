@@ -36,6 +36,7 @@ def forward_counters(table: FieldTable, ends: Ends) -> Counters:
     if "asa_event" in table and "total_bytes" in table:
         # An old ASA adds up both directions, which would make an upload of every download.
         is_sum = table.has("asa_event") & ~table.has("initiator_bytes", "delta_bytes")
+        are_totals = are_totals & ~is_sum  # it sends them once, at the teardown
         size[is_sum & (ends.protocol != ICMP) & (ends.protocol != ICMPV6)] = UNKNOWN
     return Counters(packets, size, are_totals)
 

@@ -8,7 +8,7 @@ from fogward_core.arrays import Array, Ints, Mask
 from fogward_core.base.flows import ACK, FIN, ICMP, ICMPV6, PSH, RST, SYN, TCP, UNKNOWN
 from fogward_core.formats.netflow.counters import Counters, forward_counters, reverse_counters
 from fogward_core.formats.netflow.ends import NatMappings, ends_of
-from fogward_core.formats.netflow.events import Events, FirewallMemory
+from fogward_core.formats.netflow.events import Events, ExporterSet, RunningTotals
 from fogward_core.formats.netflow.table import FieldTable
 from fogward_core.formats.netflow.times import reply_start, span
 from fogward_core.formats.pairing.icmp import reversed_ports
@@ -32,7 +32,9 @@ class GatewayMemory:
     """What the earlier records of a file or a socket have shown of NATs and firewalls."""
 
     def __init__(self) -> None:
-        self.nat, self.firewalls = NatMappings(), FirewallMemory()
+        self.nat, self.totals = NatMappings(), RunningTotals()
+        self.counts_in_events = ExporterSet()
+        self.sends_events = ExporterSet()  # for tables that do not tell events from flows
 
 
 def records_of(
@@ -57,7 +59,7 @@ def records_of(
         traits=_stated_traits(table) | counters.are_totals * TOTALS | flag_traits,
     )
     if events:
-        forward, is_needless = _with_events(table, forward, events, memory.firewalls)
+        forward, is_needless = _with_events(table, forward, events, memory.counts_in_events)
         usable = usable & ~is_needless
     forward.traits[forward.packets == UNKNOWN] |= ONE_WAY  # it may not report replies either
     replies = reverse_counters(table, ends)
@@ -65,12 +67,11 @@ def records_of(
         answered = np.zeros(len(table), bool)
     else:
         answered, backward = replies.counted & usable, _replies(table, forward, replies)
-    if events and "initiator_bytes" in table:
-        updated, deleted = table.has("initiator_bytes") & [events.updated, events.deleted]
-        memory.firewalls.add_up(forward, updated, deleted)
+    if events:
+        counts = table.has("initiator_bytes")
+        memory.totals.add_up([forward, backward] if replies else [forward], events, counts)
         if replies:
-            memory.firewalls.add_up(backward, updated & answered, deleted)
-            refused = deleted & _is_refused_at_once(table, forward, backward)
+            refused = counts & events.deleted & _is_refused_at_once(table, forward, backward)
             forward.flags[refused], backward.flags[refused] = SYN, RST | ACK
     if not answered.any():
         return forward if usable.all() else forward[usable]
@@ -99,7 +100,7 @@ def _stated_traits(table: FieldTable) -> Array:
 
 
 def _with_events(
-    table: FieldTable, records: RecordBatch, events: Events, firewalls: FirewallMemory
+    table: FieldTable, records: RecordBatch, events: Events, counting: ExporterSet
 ) -> tuple[RecordBatch, Mask]:
     """The records with what their events add, and those that a better one will follow.
 
@@ -107,7 +108,7 @@ def _with_events(
     So a first event without counters is left out if its firewall will tell how the flow went.
     """
     counted = (events.updated | events.deleted) & (records.packets > 0)
-    will_count = firewalls.will_count(records.exporter, counted)
+    will_count = counting.note(records.exporter, counted)
     # Zeros in a first event are counters not yet taken.
     uncounted = (events.created | events.denied) & (records.packets <= 0) & (records.size <= 0)
     # Without one-way counters, an event is about a whole connection, and names its opener first.
@@ -125,7 +126,7 @@ def _with_events(
         size=np.where(uncounted, UNKNOWN, records.size),
         traits=records.traits | traits.astype(np.uint8),
     )
-    return records, events.created & uncounted & will_count
+    return records, events.created & ~events.unnamed & uncounted & will_count
 
 
 def _replies(table: FieldTable, forward: RecordBatch, counters: Counters) -> RecordBatch:

@@ -144,7 +144,7 @@ class Merge:
         is_first = run_starts(senders)
         before = np.where(is_first[:, None], by_sender[senders], np.roll(stated, 1, 0))
         by_sender[senders[run_ends(is_first)]] = stated[run_ends(is_first)]
-        repeats = np.abs(stated[:, 0] - before[:, 0]) < _SAME_START
+        repeats = stated[:, 0] < before[:, 0] + _SAME_START
         repeats &= stated[:, 2] >= before[:, 2]
         counters = np.array([records.packets, records.size])
         counters[:, rows[repeats]] -= before[repeats, 1:].clip(0, MAX_COUNT).T.astype(np.int64)

@@ -194,10 +194,11 @@ class TextCells:
         for row in np.flatnonzero(rows).tolist():
             self._faults.setdefault(row, reason)
 
-    def forgive(self, rows: Mask, field: str) -> None:
-        """Takes back what was found wrong with a field that these rows do not need."""
-        for row in np.flatnonzero(rows).tolist():
-            if self._faults.get(row, "").startswith(f"{field} is "):
+    def forgive(self, field: str, means_unset: re.Pattern[str]) -> None:
+        """Takes back what was found wrong with those cells of a field that begin so."""
+        cells = self.column(field) if self._faults else ()
+        for row, why in list(self._faults.items()):
+            if why.startswith(f"{field} is ") and means_unset.match(cells[row].strip()):
                 del self._faults[row]
 
     @property

@@ -11,8 +11,10 @@ from fogward_core.arrays import Array, Mask
 from fogward_core.base.addresses import ADDRESS, is_ipv4, words
 from fogward_core.base.flows import ACK, FIN, ICMPV6, MAX_TIME, PSH, RST, SYN, TCP, UDP, UNKNOWN
 from fogward_core.errors import InputError
+from fogward_core.formats.netflow.events import UNNAMED_EVENT, is_about_no_flow
 from fogward_core.formats.netflow.fields import GatewayMemory, records_of
 from fogward_core.formats.netflow.table import FieldTable
+from fogward_core.formats.pairing.icmp import is_icmp
 from fogward_core.formats.pairing.records import ONE_WAY, RecordBatch
 from fogward_core.formats.ports import CLIENT_RANKS
 from fogward_core.formats.text.cells import Columns, RecordLayout, TextCells
@@ -26,7 +28,7 @@ from fogward_core.formats.text.spellings import (
     parse_port,
     parse_protocol,
 )
-from fogward_core.formats.text.times import parse_seconds, parse_time
+from fogward_core.formats.text.times import DAY, parse_seconds, parse_time
 
 # Each field in the CSV up to release 1.7.4, in the later CSV, and in JSON. An address has one key
 # of JSON for each family.
@@ -50,13 +52,19 @@ _FIELDS = {
     "packets_back": ("opkt", "out_packets"),
     "size_back": ("obyt", "out_bytes"),
     "mac": ("ismc", "in_src_mac"),
+    "event_id": ("event_id", "event"),
     "exporter": ("ra", "routerIP", "ip4_router", "ip6_router"),
 }
+_COUNTERS = "packets", "size", "packets_back", "size_back"
+_AS_EXPORTED = "icmp_type_code", "mac", "nat_dst_port", "asa_event", "nat_event"
 _PROTOCOLS = {"icmp6": ICMPV6, "ipip": 4, "rte6": 43, "frag6": 44, "nohe6": 59, "udp-l": 136}
 _PROTOCOL_NAME = re.compile(r"[A-Za-z][\w+/ -]{1,4}|AX\.25|3PC|0hop")
 _FLAGS = {"F": FIN, "S": SYN, "R": RST, "P": PSH, "A": ACK, "U": 32, "E": 64, "C": 128}
 _TYPE_AND_CODE = re.compile(r"(\d{1,3})[.,](\d{1,3})")
-_NEGATIVE_SECONDS = re.compile(r"18446744\d{9}\b")  # just under 2**64 milliseconds
+_NEGATIVE_SECONDS = re.compile(r"184467\d{11}\b|-\d")  # just under 2**64 milliseconds
+_NO_TIME = re.compile(r"<unknown>|0+-00-00|1969-12-31")
+_ISO_SECONDS = len("2024-12-31T23:59:59.")
+_MILLISECONDS = re.compile(r"\d{13}")
 _NO_ADDRESS = bytes(16)
 _MAX_RESET_SIZE, _IPV6_EXTRA = 40, 20
 
@@ -137,16 +145,33 @@ def _read(cells: TextCells, memory: GatewayMemory) -> RecordBatch:
     """Gives the cells back their places in a NetFlow record, where vendors' ways are known."""
     rows = cells.sound(_times(cells) | _ends(cells) | _counts(cells))
     exporters = np.bitwise_xor(*words(rows["exporter"]).T)
-    table = FieldTable.of_columns(_elements(rows), exporter=exporters, exported=rows["received"])
-    everything = np.ones(len(table), np.bool_)
-    records = records_of(table, everything, np.full(len(table), UNKNOWN), memory)
-    # nfdump has multiplied a sample's counters, and does not say by how much.
-    records.traits[np.isin(records.exporter, exporters[rows["sampled"] > 0])] |= ONE_WAY
+    is_asa = _is_from_asa(rows, exporters, memory)
+    fields = _elements(rows, is_asa)
+    table = FieldTable.of_columns(fields, exporter=exporters, exported=rows["received"])
+    usable = ~is_about_no_flow(table)
+    records = records_of(table, usable, np.full(len(table), UNKNOWN), memory)
+    # nfdump has multiplied a sample's counters, and does not say by how much. And the later CSV
+    # has no columns for the replies that an ASA counts.
+    drops_replies = cells.has("firstSeen") and not cells.has(_field(cells, "size_back"))
+    lacks_replies = (rows["sampled"] > 0) | (is_asa & drops_replies)
+    records.traits[np.isin(records.exporter, exporters[lacks_replies])] |= ONE_WAY
     in_order = np.argsort(records.end, kind="stable")  # -b prints in the order of a hash
     return replace(records, observed=records.end)[in_order]
 
 
-def _elements(rows: Columns) -> dict[str, tuple[Array, Mask]]:
+def _is_from_asa(rows: Columns, exporters: Array, memory: GatewayMemory) -> Mask:
+    """An ASA sends no flags and no time for the end, and counts nothing when a connection begins.
+
+    Some layouts print zero for the end, and others a duration of zero.
+    """
+    is_blank = np.maximum.reduce([rows[name] for name in _COUNTERS]) == 0
+    sends_events = memory.sends_events.note(exporters, is_blank | (rows["event_id"] > 0))
+    is_other = np.isin(exporters, exporters[(rows["end"] > rows["start"]) | (rows["flags"] > 0)])
+    is_asa: Mask = (rows["start"] > 0) & ((rows["end"] == 0) | (sends_events & ~is_other))
+    return is_asa
+
+
+def _elements(rows: Columns, is_asa: Mask) -> dict[str, tuple[Array, Mask]]:
     """Each field of an export, and the rows that have it. nfdump prints zeros for the others."""
     everywhere = np.ones(len(rows["start"]), np.bool_)
     fields: dict[str, tuple[Array, Any]] = {
@@ -161,50 +186,57 @@ def _elements(rows: Columns) -> dict[str, tuple[Array, Mask]]:
     back = {"packets": rows["packets_back"], "size": rows["size_back"]}
     has_forth, has_back = (np.maximum(way["packets"], way["size"]) > 0 for way in (forth, back))
     flags, reverse_flags = _flags_of_sides(forth, back, has_forth & has_back)
-    filled = {name: rows[name] for name in ("icmp_type_code", "mac", "nat_dst_port")}
+    filled = {name: rows[name] for name in _AS_EXPORTED}
     filled |= {f"{name}_ms": (rows[name] * 1000).round() for name in ("start", "end", "event")}
-    filled |= {"firewall_event": rows["event_id"], "flags": flags, "reverse_flags": reverse_flags}
+    filled["end_ms"][is_asa] = 0
+    event = np.where(is_asa & (rows["event_id"] == 0), UNNAMED_EVENT, rows["event_id"])
+    filled |= {"firewall_event": event, "flags": flags, "reverse_flags": reverse_flags}
     fields |= {name: (values, values > 0) for name, values in filled.items()}
-    # An ASA sends no time for the end, and counts by the connection's initiator and responder.
-    is_asa = (rows["end"] == 0) & (rows["start"] > 0)
+    # An ASA counts by initiator and responder, but an old one lists each ICMP message by itself.
+    by_role = is_asa & ~(is_icmp(rows["protocol"]) & (rows["packets"] <= 0) & ~has_back)
     kinds = (forth, has_forth, "delta", "initiator"), (back, has_back, "reverse_delta", "responder")
     for way, counted, usual, of_asa in kinds:
         for unit, values in (("packets", way["packets"]), ("bytes", way["size"])):
-            fields[f"{usual}_{unit}"] = values, counted & ~is_asa & (values >= 0)
-            fields[f"{of_asa}_{unit}"] = values, counted & is_asa & (values >= 0)
+            fields[f"{usual}_{unit}"] = values, counted & ~by_role & (values >= 0)
+            fields[f"{of_asa}_{unit}"] = values, (has_forth | has_back) & by_role & (values >= 0)
     return fields
 
 
 def _times(cells: TextCells) -> Columns:
     """Each is zero where the exporter sent none."""
     field = partial(_field, cells)
-
-    def moments(name: str) -> Array:
-        if cells.has("af") and cells.has("cnt"):  # the format csv-fast, in milliseconds
-            return cells.convert(field(name), parse_count, 0, np.int64) / 1000
-        return cells.convert(field(name), parse_time, 0, float)
-
-    start, end = moments("start"), moments("end")
+    stated = np.array([_moments(cells, field(name)) for name in ("start", "end", "event")])
+    # A zero is printed in local time too, and then lies some hours into 1970.
+    start, end, event = np.where((stated < DAY) & (stated.max(0) > 2 * DAY), 0, stated)
     lacks_end = (end == 0) & cells.has(field("end"))
     if cells.has(field("duration")):  # which is finer than the older CSV's whole seconds
         length = cells.convert(field("duration"), parse_seconds, 0, float)
         # nfdump has subtracted the start from zero, or from an end that lies before it.
-        is_negative = cells.where(field("duration"), _is_negative)
-        cells.forgive(lacks_end | is_negative, field("duration"))
+        cells.forgive(field("duration"), _NEGATIVE_SECONDS)
         end = np.where(lacks_end, 0, start + length)
     elif not cells.has(field("end")):
         end = start
     cells.refuse(end > MAX_TIME, "it ends too far ahead")
-    times = {"start": start, "end": end, "event": moments("event"), "received": start}
+    times = {"start": start, "end": end, "event": event, "received": start}
     if not start.all():
-        times["received"] = moments("received")
+        times["received"] = _moments(cells, field("received"))
         is_timed = [cells.where(field(name), bool) for name in ("start", "event")]
         cells.refuse(~np.logical_or(*is_timed), f"{field('start')} is missing")
     return times
 
 
-def _is_negative(seconds: str) -> bool:
-    return _NEGATIVE_SECONDS.match(seconds) is not None
+def _moments(cells: TextCells, field: str) -> Array:
+    if not cells.has(field):
+        return np.zeros(len(cells))
+    is_csv_fast = cells.has("af") and cells.has("cnt")
+    if is_csv_fast or _MILLISECONDS.fullmatch(max(cells.column(field), key=len)):
+        return cells.convert(field, parse_count, 0, np.int64) / 1000
+    seconds = cells.convert(field, parse_time, 0, float)
+    cells.forgive(field, _NO_TIME)
+    if field.startswith("t_"):  # these write 5 milliseconds as .5
+        digits = np.fromiter(map(len, cells.column(field)), int) - _ISO_SECONDS
+        seconds = seconds // 1 + (seconds % 1 * 10.0 ** digits.clip(1, 3)).round() / 1000
+    return seconds
 
 
 def _ends(cells: TextCells) -> Columns:
@@ -236,12 +268,11 @@ def _ends(cells: TextCells) -> Columns:
 def _counts(cells: TextCells) -> Columns:
     field = partial(_field, cells)
     columns = {
-        name: cells.convert(field(name), parse_count, UNKNOWN, np.int64)
-        for name in ("packets", "size", "packets_back", "size_back")
+        name: cells.convert(field(name), parse_count, UNKNOWN, np.int64) for name in _COUNTERS
     }
-    columns |= {
-        name: cells.convert(name, parse_byte, 0, np.uint8) for name in ("event_id", "sampled")
-    }
+    bytes_ = {"event_id": field("event_id"), "nat_event": "nat_event_id", "sampled": "sampled"}
+    columns |= {name: cells.convert(key, parse_byte, 0, np.uint8) for name, key in bytes_.items()}
+    columns["asa_event"] = cells.convert("xevent_id", parse_port, 0, np.uint16)
     flags = cells.convert(field("flags"), _flags, 0, np.int16)
     return columns | {"flags": flags, "mac": cells.convert(field("mac"), parse_mac, 0, np.int64)}
 

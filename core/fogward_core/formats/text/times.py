@@ -98,12 +98,6 @@ def checked_seconds(seconds: float) -> float:
     return seconds
 
 
-def hour_of_day(hour: str, half: str | None) -> int:
-    if half and int(hour) <= 12:
-        return int(hour) % 12 + (12 if half[0] in "Pp" else 0)
-    return int(hour)
-
-
 @lru_cache(maxsize=256)
 def days_by_order(text: str) -> dict[str, date]:
     """The day that `text` is in each order that fits. With dots, the month is never first."""
@@ -139,11 +133,17 @@ def _iso_column(lines: str, count: int) -> Array | None:
 def _respelled(text: str, orders: Collection[str]) -> datetime:
     if len(text) > _MAX_LENGTH or not (parts := _DAY_AND_CLOCK.fullmatch(text)):
         raise InputError(_NO_TIME)
-    day, hour = _day(parts["day"], orders), hour_of_day(parts["hour"], parts["half"])
+    day, hour = _day(parts["day"], orders), _hour_of_day(parts["hour"], parts["half"])
     try:
         return datetime.fromisoformat(f"{day}T{hour:02}{parts['rest']}{parts['zone'] or ''}")
     except ValueError:
         raise InputError(_NO_TIME) from None
+
+
+def _hour_of_day(hour: str, half: str | None) -> int:
+    if half and int(hour) <= 12:
+        return int(hour) % 12 + (12 if half[0] in "Pp" else 0)
+    return int(hour)
 
 
 def _day(text: str, orders: Collection[str]) -> date:

@@ -122,19 +122,27 @@ def replayed(*datagrams):
 
 @pytest.mark.parametrize("read", [live, replayed])
 @pytest.mark.parametrize("lost", [None, 0, 2])
+@pytest.mark.parametrize("restarts", [False, True], ids=["one start", "a start for each update"])
 @pytest.mark.parametrize(
     ("sent", "expected"), [(4, (6, 540, 8, 9320)), (2, (UNKNOWN, 300, UNKNOWN, 9000))]
 )
-def test_updates_and_the_teardown_count_once(read, lost, sent, expected):
+def test_updates_and_the_teardown_count_once(read, lost, restarts, sent, expected):
     events = [
         event(CREATED, 0),
         event(UPDATED, 60, (100, 0, 3, 1)[:sent]),
-        event(UPDATED, 120, (200, 4000, 2, 3)[:sent]),
-        event(UPDATED, 150, (0, 5000, 1, 4)[:sent]),
+        event(UPDATED, 120, (200, 4000, 2, 3)[:sent], start=(T0 + 60 * restarts) * 1000),
+        event(UPDATED, 150, (0, 5000, 1, 4)[:sent], start=(T0 + 120 * restarts) * 1000),
         event(DELETED, 150, (300, 9000, 6, 8)[:sent]),
     ]
     (flow,) = final(read(*(each for place, each in enumerate(events) if place != lost)))
     assert picked(flow, f"src duration phase {COUNTERS}") == (DEVICE, 150, Phase.END, *expected)
+
+
+@pytest.mark.parametrize("read", [live, replayed])
+def test_a_connection_from_before_the_first_export_counts_once_too(read):
+    update = event(UPDATED, 150, (0, 5000, 1, 4), start=(T0 + 120) * 1000)
+    (flow,) = final(read(update, event(DELETED, 150, (300, 9000, 6, 8))))
+    assert picked(flow, f"duration {COUNTERS}") == (150, 6, 540, 8, 9320)
 
 
 @pytest.mark.parametrize(

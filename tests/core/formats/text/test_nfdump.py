@@ -109,6 +109,40 @@ def test_a_firewalls_teardown_is_known_to_repeat_its_updates():
     assert (records.end - records.start).tolist() == [0, 1, 2]
 
 
+@pytest.mark.parametrize("minutes", [(13, 13, 14, 15, 13), (13,) * 5])
+@pytest.mark.parametrize(
+    ("header", "times"),
+    [
+        ("ts,te,td", "{0},1970-01-01 00:00:00,18446742373709552.000"),
+        ("ts,te,td", "{0},1970-01-01 01:00:00,18446742373709552.000"),
+        ("ts,te,td", "{0},1969-12-31 19:00:00,18446742373709552.000"),
+        ("ts,te,td", "{0},{0},0.000"),
+        ("firstSeen,lastSeen", "{0}.000,0000-00-00 00:00:00.000"),
+    ],
+    ids=["1.7.1", "east", "west", "1.6", "1.7.5"],
+)
+def test_an_asas_events_count_once_in_a_table_that_does_not_name_them(read, header, times, minutes):
+    counters = "0,0,0,0", "2,100,1,0", "2,100,1,0", "2,100,6,9000", "6,300,8,9000"
+    rows = [
+        times.format(f"2023-11-14 22:{minute}:20") + f",TCP,{DEVICE},{SERVER},40000,443,{counts}"
+        for minute, counts in zip(minutes, counters, strict=True)
+    ]
+    flows = read("\n".join([f"{header},pr,sa,da,sp,dp,ipkt,ibyt,opkt,obyt", *rows]))
+    assert shown(flows) == [(*WEB[:5], 6, 540, 8, 9320)]
+
+
+def test_an_asas_replies_are_unknown_where_the_table_has_no_column_for_them(read):
+    rows = [f"2023-11-14 22:13:20.000,0.000,17,{DEVICE},40000,{SERVER},53,{n},{n},1" for n in "09"]
+    [flow] = read("\n".join([NEWER.partition("\n")[0], *rows]))
+    assert (flow["src_packets"], flow.get("dst_packets"), flow.get("handshake")) == (9, None, None)
+
+
+def test_json_leaves_out_the_zeros_before_milliseconds_and_says_that_a_time_is_unknown(read):
+    times = {"t_first": "2023-11-14T22:13:20.5", "t_last": "2023-11-14T22:13:20.70"}
+    [flow] = read(json_lines([record(prefix="t_", **times, t_event="<unknown>.0")]))
+    assert (flow["start"], round(flow["duration"], 3)) == (1700000000.005, 0.065)
+
+
 @pytest.mark.parametrize(
     ("row", "outcome"),
     [
