@@ -65,6 +65,21 @@ def run_starts(values: Array) -> Mask:
     return starts
 
 
+def run_ends(starts: Mask) -> Mask:
+    """The last row of each run, given the first."""
+    return np.concatenate([starts[1:], starts[:1]])
+
+
+def run_heads(starts: Mask) -> Ints:
+    """For each row, the first row of its run."""
+    return np.maximum.accumulate(np.arange(len(starts)) * starts)
+
+
+def rows_where(mask: Array) -> Ints:
+    """As `np.flatnonzero`, which takes four times as long on a short column."""
+    return mask.nonzero()[0]
+
+
 def inserted(places: Ints, *columns: tuple[Array, Array]) -> list[Array]:
     """`np.insert` of new values into each of several columns, at the same sorted places."""
     places = places + np.arange(len(places))

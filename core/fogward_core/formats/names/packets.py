@@ -5,14 +5,14 @@ from math import inf
 
 import numpy as np
 
-from fogward_core.arrays import Ints
+from fogward_core.arrays import Ints, rows_where
 from fogward_core.base.addresses import IPV4_PREFIX
 from fogward_core.base.flows import TCP, UDP, UNKNOWN
 from fogward_core.base.names import NameKind, NameRecord
 from fogward_core.formats.names import dhcp, dns, tls
 from fogward_core.formats.names.lookups import REPEAT_SECONDS, LookupTable
 from fogward_core.formats.names.spelling import mdns_host_name
-from fogward_core.formats.packets.frames import rows_where, slices
+from fogward_core.formats.packets.frames import slices
 from fogward_core.formats.packets.headers import Packets
 
 MAX_MESSAGES_A_SEGMENT = 4

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from fogward_core.arrays import Array, Ints, Mask
+from fogward_core.arrays import Array, Ints, Mask, rows_where
 from fogward_core.base.addresses import words
-from fogward_core.formats.packets.frames import BYTE, Buffer, Frames, read_at, rows_where
+from fogward_core.formats.packets.frames import BYTE, Buffer, Frames, read_at
 from fogward_core.formats.packets.headers import Packets
 from fogward_core.formats.packets.links import COOKED, COOKED_V2
 

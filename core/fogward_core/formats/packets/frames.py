@@ -56,11 +56,6 @@ def fields(size: int, /, **places: tuple[int, str]) -> np.dtype[np.void]:
     return np.dtype({"names": [*places], "formats": formats, "offsets": offsets, "itemsize": size})
 
 
-def rows_where(mask: Array) -> Ints:
-    """As `np.flatnonzero`, which takes four times as long on a short column."""
-    return mask.nonzero()[0]
-
-
 def size_problem(size: int) -> str | None:
     """Why a record of a capture file cannot have this size."""
     if size <= MAX_RECORD_BYTES:

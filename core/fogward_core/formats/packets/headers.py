@@ -6,17 +6,9 @@ from typing import Self
 
 import numpy as np
 
-from fogward_core.arrays import Array, Ints
+from fogward_core.arrays import Array, Ints, rows_where
 from fogward_core.base.flows import TCP, UDP
-from fogward_core.formats.packets.frames import (
-    BYTE,
-    WORD,
-    Buffer,
-    Frames,
-    read_at,
-    rows_where,
-    slices,
-)
+from fogward_core.formats.packets.frames import BYTE, WORD, Buffer, Frames, read_at, slices
 from fogward_core.formats.packets.links import UNREAD_LINK, find_ip, link_problem
 from fogward_core.formats.packets.network import (
     FAULTS,

@@ -5,17 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from fogward_core.arrays import Array, Ints, distinct
+from fogward_core.arrays import Array, Ints, distinct, rows_where
 from fogward_core.base.flows import UNKNOWN
-from fogward_core.formats.packets.frames import (
-    BYTE,
-    WORD,
-    Buffer,
-    Frames,
-    fields,
-    read_at,
-    rows_where,
-)
+from fogward_core.formats.packets.frames import BYTE, WORD, Buffer, Frames, fields, read_at
 
 ETHERNET, RAW_IP, COOKED, NFLOG, COOKED_V2 = 1, 101, 113, 239, 276
 MAX_VLAN_TAGS = 8

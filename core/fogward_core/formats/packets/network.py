@@ -5,10 +5,10 @@ from typing import Self
 
 import numpy as np
 
-from fogward_core.arrays import Array, Ints
+from fogward_core.arrays import Array, Ints, rows_where
 from fogward_core.base.addresses import ADDRESS, IPV4_PREFIX
 from fogward_core.base.flows import ICMP, ICMPV6, TCP, UDP, UNKNOWN
-from fogward_core.formats.packets.frames import BYTE, Buffer, fields, read_at, rows_where
+from fogward_core.formats.packets.frames import BYTE, Buffer, fields, read_at
 
 MAX_EXTENSION_HEADERS = 32
 

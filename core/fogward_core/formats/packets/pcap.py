@@ -5,6 +5,7 @@ from contextlib import suppress
 
 import numpy as np
 
+from fogward_core.arrays import rows_where
 from fogward_core.errors import InputError
 from fogward_core.formats.packets.frames import (
     MAX_RECORD_BYTES,
@@ -12,7 +13,6 @@ from fogward_core.formats.packets.frames import (
     Frames,
     fields,
     read_at,
-    rows_where,
     size_problem,
 )
 from fogward_core.formats.packets.links import link_problem

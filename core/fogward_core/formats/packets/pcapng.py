@@ -6,14 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fogward_core.arrays import Array, Floats, Ints, Mask
+from fogward_core.arrays import Array, Floats, Ints, Mask, rows_where
 from fogward_core.errors import InputError
 from fogward_core.formats.packets.frames import (
     MAX_RECORD_BYTES,
     Buffer,
     Frames,
     read_at,
-    rows_where,
     size_problem,
 )
 

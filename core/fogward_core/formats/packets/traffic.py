@@ -6,7 +6,7 @@ from itertools import chain
 from math import inf
 from typing import BinaryIO
 
-from fogward_core.arrays import Mask
+from fogward_core.arrays import Mask, rows_where
 from fogward_core.base.addresses import format_address
 from fogward_core.base.flows import ICMP, ICMPV6, UDP, FlowBatch
 from fogward_core.base.names import NameRecord
@@ -15,7 +15,6 @@ from fogward_core.formats.netflow.decoder import ExportDecoder
 from fogward_core.formats.netflow.messages import Datagram, Skip, exported_records, is_export
 from fogward_core.formats.packets.capture import BrokenCaptureError, read_frames
 from fogward_core.formats.packets.copies import CopyDetector
-from fogward_core.formats.packets.frames import rows_where
 from fogward_core.formats.packets.headers import Dissector, Packets
 from fogward_core.formats.pairing.recorded import recorded_flows
 from fogward_core.formats.pairing.records import RecordBatch

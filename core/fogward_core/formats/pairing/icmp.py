@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from fogward_core.arrays import Array, Mask, constant
+from fogward_core.arrays import Array, Mask, constant, rows_where
 from fogward_core.base.flows import ICMP, ICMPV6
 
 SOLICITATION, ADVERTISEMENT = 135, 136  # of IPv6 neighbours
@@ -81,7 +81,7 @@ def end_ports(protocol: Array, src_port: Array, dst_port: Array) -> Array:
     ICMP has no ports, so the asker gets the request's type and the other side none.
     """
     ports = np.array([src_port, dst_port], np.uint64)
-    if len(rows := is_icmp(protocol).nonzero()[0]):
+    if len(rows := rows_where(is_icmp(protocol))):
         protocol, kind = protocol[rows], src_port[rows]
         is_reply = _REPLIES.contains(protocol, kind)
         asker = np.where(is_reply, _OPPOSITE.take(_places(protocol, kind)), kind)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fogward_core.arrays import Ints
+from fogward_core.arrays import Ints, rows_where
 from fogward_core.base.flows import FlowBatch
 from fogward_core.formats.pairing.marks import HEARD
 from fogward_core.formats.pairing.pieces import PAIRING_TIMEOUT as PAIRING_TIMEOUT
@@ -42,7 +42,7 @@ class LivePairing:
         if self._records:
             self._pair()
         states = self._table.states
-        if len(slots := (self._unreported & self._table.used).nonzero()[0]):
+        if len(slots := rows_where(self._unreported & self._table.used)):
             one, other = states.marks.take(slots, 1)
             is_due = np.abs(now - states.since.take(slots)) >= PAIRING_TIMEOUT
             self._report(slots[is_due | (one & other & HEARD != 0)])
@@ -56,13 +56,13 @@ class LivePairing:
         for records in in_steps(batches):
             self._unreported[table.add(records, times[: len(records)])] = True
             times = times[len(records) :]
-            table.free((table.used & ~table.is_last & ~self._unreported).nonzero()[0])
+            table.free(rows_where(table.used & ~table.is_last & ~self._unreported))
             if len(table) > MAX_STATES:
                 self._make_room()
 
     def _make_room(self) -> None:
         table = self._table
-        slots = table.used.nonzero()[0]
+        slots = rows_where(table.used)
         excess = len(slots) - MAX_STATES + _ROOM
         oldest = slots.take(table.states.number.take(slots).argpartition(excess)[:excess])
         self._report(oldest[self._unreported.take(oldest)])
@@ -80,5 +80,5 @@ class LivePairing:
         self._unreported[slots] = False
         table.states.since[slots] = np.nan  # whatever comes next begins a new report
         if np.count_nonzero(held := is_only_an_answer(states)):
-            states = states[(~held).nonzero()[0]]
+            states = states[rows_where(~held)]
         self._ready.append(flows_of(states))

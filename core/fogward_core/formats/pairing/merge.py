@@ -5,7 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fogward_core.arrays import Array, Floats, Ints, Mask, run_starts
+from fogward_core.arrays import (
+    Array,
+    Floats,
+    Ints,
+    Mask,
+    rows_where,
+    run_ends,
+    run_heads,
+    run_starts,
+)
 from fogward_core.base.flows import MAX_COUNT, UNKNOWN
 from fogward_core.base.hashing import hash_combine
 from fogward_core.formats.pairing import pieces
@@ -20,7 +29,6 @@ from fogward_core.formats.pairing.conversations import (
     order_by_key,
 )
 from fogward_core.formats.pairing.marks import HEARD, LEADS
-from fogward_core.formats.pairing.pieces import run_ends, run_heads
 from fogward_core.formats.pairing.records import ONE_WAY, TOTALS, RecordBatch
 from fogward_core.formats.pairing.reports import initiators
 
@@ -85,9 +93,9 @@ class Merge:
 
         is_report = run_ends(self._new_report)
         self.known_is_report: Mask = is_report.take(self._known_pieces)
-        self._reports = is_report.nonzero()[0]
+        self._reports = rows_where(is_report)
         is_report[self._known_pieces] = False
-        self._kept = is_report.nonzero()[0]
+        self._kept = rows_where(is_report)
         is_last = run_ends(opens)
         self.known_is_last: Mask = is_last.take(self._known_pieces)
         self.is_last: Mask = is_last.take(self._kept)
@@ -97,7 +105,7 @@ class Merge:
 
     def _locate(self, cuts: Mask) -> Ints:
         """Notes the piece of each row, and returns where each piece begins in the sorted order."""
-        firsts, piece = cuts.nonzero()[0], np.empty(len(cuts), np.int64)
+        firsts, piece = rows_where(cuts), np.empty(len(cuts), np.int64)
         piece[self._order] = cuts.cumsum() - 1
         self._first_rows, self._last_rows = self._order.take(firsts), self._order[run_ends(cuts)]
         self._known_pieces, self._pieces = piece[: len(self._known)], piece[len(self._known) :]
@@ -136,7 +144,7 @@ class Merge:
         records = self._new.records
         last = np.zeros((len(self._heads), 2, 3))
         last[self._known_pieces] = earlier
-        rows = (records.traits & TOTALS).nonzero()[0]
+        rows = rows_where(records.traits & TOTALS)
         senders = self._heads.take(self._pieces.take(rows)) * 2 + self._new.side.take(rows)
         order = senders.argsort(kind="stable")
         rows, senders, by_sender = rows[order], senders[order], last.reshape(-1, 3)
@@ -220,7 +228,7 @@ def _openings(new: Arrivals) -> Array:
 def _keep_initiators(states: Conversations, conversation: Ints) -> None:
     """Hands the initiator of the first report that has both directions down to the later ones."""
     undecided = states.paired & ((states.marks[0] | states.marks[1]) & LEADS == 0)
-    rows = undecided.nonzero()[0]
+    rows = rows_where(undecided)
     is_first = run_starts(conversation.take(rows))
     if np.count_nonzero(is_first) < len(rows):
         sides = initiators(states[rows[is_first]]).take(is_first.cumsum() - 1)

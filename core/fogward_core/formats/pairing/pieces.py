@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fogward_core.arrays import Array, Floats, Ints, Mask
+from fogward_core.arrays import Array, Floats, Mask, rows_where, run_ends, run_heads
 from fogward_core.base.flows import ACK, SYN
 from fogward_core.formats.pairing.marks import FLAGS, OPENS, OVER, is_closed, is_established
 
@@ -21,21 +21,11 @@ TCP_IDLE_TIMEOUT = 2.25 * 3600
 _REOPENING_PAUSE = 1.0
 
 
-def run_ends(starts: Mask) -> Mask:
-    """The last row of each run, given the first."""
-    return np.concatenate([starts[1:], starts[:1]])
-
-
-def run_heads(starts: Mask) -> Ints:
-    """For each row, the first row of its run."""
-    return np.maximum.accumulate(np.arange(len(starts)) * starts)
-
-
 def report_starts(new_key: Mask, times: Floats) -> Mask:
     """The rows that come PAIRING_TIMEOUT or more after the last such row, or as long before."""
     starts = new_key.copy()
     starts[1:] |= ~(np.abs(times[1:] - times[:-1]) < PAIRING_TIMEOUT)  # true for NaN too
-    firsts, lasts = starts.nonzero()[0], run_ends(starts).nonzero()[0]
+    firsts, lasts = rows_where(starts), rows_where(run_ends(starts))
     if np.count_nonzero(is_long := times[lasts] - times[firsts] >= PAIRING_TIMEOUT):
         found, listed = [], times.tolist()
         for row, last in zip(firsts[is_long].tolist(), lasts[is_long].tolist(), strict=True):
@@ -74,7 +64,7 @@ def conversation_starts(pieces: Pieces, paused: Mask) -> Mask:
     heads = run_heads(starts)
     has_pause = np.zeros(len(starts), bool)
     has_pause[heads[paused]] = True
-    rows = has_pause.take(heads).nonzero()[0]
+    rows = rows_where(has_pause.take(heads))
     found, start, end, one, other = [], 0.0, 0.0, 0, 0
     columns = [column.take(rows).tolist() for column in pieces]
     for is_new, low, high, marks, others, began, ended, sent, side in zip(*columns, strict=True):

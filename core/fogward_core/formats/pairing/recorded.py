@@ -6,7 +6,7 @@ from math import inf
 
 import numpy as np
 
-from fogward_core.arrays import Array, Floats, Ints, distinct, find_sorted
+from fogward_core.arrays import Array, Floats, Ints, distinct, find_sorted, rows_where
 from fogward_core.base.flows import TCP, FlowBatch, Phase
 from fogward_core.formats.pairing.pieces import TCP_IDLE_TIMEOUT
 from fogward_core.formats.pairing.records import RecordBatch
@@ -53,7 +53,7 @@ class _Lookahead:
 
     def _due(self, now: float) -> Ints:
         """The states that have waited long enough or must make room, in order of time."""
-        slots = self._table.used.nonzero()[0]
+        slots = rows_where(self._table.used)
         stamps = self._stamps.take(slots)
         is_due = stamps < now - LOOKAHEAD_SECONDS
         count = max(int(np.count_nonzero(is_due)), len(slots) - MAX_STATES)
@@ -74,16 +74,16 @@ class _Lookahead:
         waits &= waits.cumsum() + np.count_nonzero(self._idle & table.used) <= MAX_STATES // 2
         ends = is_last & ~waits
         shown = ends | (waits & ~was_idle)
-        if len(rows := (~is_last & ~was_idle).nonzero()[0]):
+        if len(rows := rows_where(~is_last & ~was_idle)):
             shown[rows] = self._are_news(flows, rows)
-        self._shown.update(_progress(flows, (waits & ~was_idle).nonzero()[0]))
+        self._shown.update(_progress(flows, rows_where(waits & ~was_idle)))
         for ended in self._shown.keys() & flows.id[ends].tolist() if self._shown else ():
             del self._shown[ended]
         self._stamps[slots[waits]], self._idle[slots[waits]] = now, True
         table.free(slots[~waits])
         phase = np.where(ends, np.uint8(Phase.END), np.uint8(Phase.UPDATE))
         flows = replace(flows, phase=phase, observed=stamps)
-        return flows if shown.all() else flows[shown.nonzero()[0]]
+        return flows if shown.all() else flows[rows_where(shown)]
 
     def _are_news(self, flows: FlowBatch, rows: Ints) -> list[bool]:
         """Which of these reports, none of them its flow's last, are worth an UPDATE."""
@@ -105,7 +105,7 @@ class _Lookahead:
     def _last_observed(self, ids: Array) -> Floats:
         """The stamp of each flow's last state, or minus infinity if the flow has ended."""
         table, wanted = self._table, distinct(ids)
-        slots = (table.used & table.is_last).nonzero()[0]
+        slots = rows_where(table.used & table.is_last)
         # Few are wanted, and a look at 16 bits of each id rules out most others cheaply.
         may_be_wanted = np.zeros(2**16, bool)
         may_be_wanted[wanted.astype(np.uint16)] = True

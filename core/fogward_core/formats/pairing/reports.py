@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fogward_core.arrays import Array, Mask, constant
+from fogward_core.arrays import Array, Mask, constant, rows_where
 from fogward_core.base.addresses import PRIVATE_RANGES, Networks
 from fogward_core.base.flows import ACK, RST, SYN, TCP, UDP, UNKNOWN, FlowBatch, Phase
 from fogward_core.formats.pairing import icmp
@@ -78,7 +78,7 @@ def flows_of(states: Conversations) -> FlowBatch:
 
 def _ends(states: Conversations, turned: Mask) -> tuple[Array, Array, Array, Array]:
     src, dst, src_port, dst_port = states.src, states.dst, states.src_port, states.dst_port
-    if len(rows := turned.nonzero()[0]):
+    if len(rows := rows_where(turned)):
         src, dst, src_port, dst_port = src.copy(), dst.copy(), src_port.copy(), dst_port.copy()
         src[rows], dst[rows] = dst[rows], src[rows]
         ports = icmp.reversed_ports(states.protocol[rows], src_port[rows], dst_port[rows])
@@ -91,7 +91,7 @@ def initiators(states: Conversations) -> Mask:
     one, other = states.marks
     differ = one ^ other
     sides: Mask = np.where(differ & LEADS, other & LEADS, other & OPENS) != 0
-    if len(rows := (differ & (LEADS | OPENS) == 0).nonzero()[0]):
+    if len(rows := rows_where(differ & (LEADS | OPENS) == 0)):
         unclear = states[rows]
         turned = np.where(unclear.paired, _second_opened(unclear), is_only_an_answer(unclear))
         sides[rows] = turned != unclear.opening & SIDE

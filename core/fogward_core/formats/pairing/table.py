@@ -5,12 +5,23 @@ from math import inf
 
 import numpy as np
 
-from fogward_core.arrays import Array, Floats, Ints, Mask, distinct, inserted, run_starts
+from fogward_core.arrays import (
+    Array,
+    Floats,
+    Ints,
+    Mask,
+    distinct,
+    inserted,
+    rows_where,
+    run_ends,
+    run_heads,
+    run_starts,
+)
 from fogward_core.base.flows import UNKNOWN
 from fogward_core.formats.pairing.conversations import Conversations, keys_and_sides, order_by_key
 from fogward_core.formats.pairing.marks import error_marks, marks_of
 from fogward_core.formats.pairing.merge import Arrivals, Merge
-from fogward_core.formats.pairing.pieces import IDLE_TIMEOUT, run_ends, run_heads
+from fogward_core.formats.pairing.pieces import IDLE_TIMEOUT
 from fogward_core.formats.pairing.records import TOTALS, RecordBatch
 
 MAX_STATES = 32_768
@@ -54,7 +65,7 @@ class ConversationTable:
 
         self.used[known], self.is_last[known] = merge.known_is_report, merge.known_is_last
         # Among this many slots, enough are free.
-        slots = (~self.used[: len(self) + len(states)]).nonzero()[0][: len(states)]
+        slots = rows_where(~self.used[: len(self) + len(states)])[: len(states)]
         self.states[slots], self.used[slots], self.is_last[slots] = states, True, merge.is_last
         if self._totals is not None:
             self._totals[slots] = totals
@@ -74,7 +85,7 @@ class ConversationTable:
 
     def _index(self, keys: Array, places: Ints, is_known: Mask, slots: Ints) -> None:
         self._slots[places[is_known]] = slots[is_known]
-        if len(new := (~is_known).nonzero()[0]):
+        if len(new := rows_where(~is_known)):
             columns = (self._keys, keys[new]), (self._slots, slots[new])
             self._keys, self._slots = inserted(places[new], *columns)
 
@@ -86,7 +97,7 @@ class ConversationTable:
         self._began, self._added = began[-1], self._added + len(records)
         key, side = keys_and_sides(records.exporter, *ends, self._secret)
         new = Arrivals(records, key, side, marks_of(records), early, times, numbers)
-        if len(rows := (records.quoted_protocol != UNKNOWN).nonzero()[0]):
+        if len(rows := rows_where(records.quoted_protocol != UNKNOWN)):
             self._attach_errors(new, rows)
         return new
 

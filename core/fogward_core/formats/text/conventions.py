@@ -1,6 +1,5 @@
 """What a cell cannot tell by itself, and is decided for its whole file."""
 
-import re
 from collections.abc import Callable, Iterable, Sequence
 from datetime import date, timedelta
 from functools import partial
