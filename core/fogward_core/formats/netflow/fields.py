@@ -3,10 +3,12 @@
 from dataclasses import replace
 
 import numpy as np
+from cachetools import FIFOCache
 
 from fogward_core.arrays import Array, Ints, Mask
 from fogward_core.base.flows import ACK, FIN, ICMP, ICMPV6, PSH, RST, SYN, TCP, UNKNOWN
 from fogward_core.formats.netflow.counters import Counters, forward_counters, reverse_counters
+from fogward_core.formats.netflow.datagrams import MAX_EXPORTERS
 from fogward_core.formats.netflow.ends import NatMappings, ends_of
 from fogward_core.formats.netflow.events import Events, ExporterSet, RunningTotals
 from fogward_core.formats.netflow.table import FieldTable
@@ -29,12 +31,14 @@ _MAX_REFUSAL_SECONDS = 1.0
 
 
 class GatewayMemory:
-    """What the earlier records of a file or a socket have shown of NATs and firewalls."""
+    """What the earlier records of a file or a socket have shown of its exporters."""
 
     def __init__(self) -> None:
         self.nat, self.totals = NatMappings(), RunningTotals()
         self.counts_in_events = ExporterSet()
-        self.sends_events = ExporterSet()  # for tables that do not tell events from flows
+        # What nfdump's tables leave out about each exporter.
+        self.sends_events = ExporterSet()
+        self.rates = FIFOCache[int, int](MAX_EXPORTERS)
 
 
 def records_of(

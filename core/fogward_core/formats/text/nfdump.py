@@ -7,9 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from fogward_core.arrays import Array, Mask
+from fogward_core.arrays import Array, Ints, Mask, distinct
 from fogward_core.base.addresses import ADDRESS, is_ipv4, words
-from fogward_core.base.flows import ACK, FIN, ICMPV6, MAX_TIME, PSH, RST, SYN, TCP, UDP, UNKNOWN
+from fogward_core.base.flows import (
+    ACK,
+    FIN,
+    ICMPV6,
+    LIMITS,
+    MAX_TIME,
+    PSH,
+    RST,
+    SYN,
+    TCP,
+    UDP,
+    UNKNOWN,
+)
 from fogward_core.errors import InputError
 from fogward_core.formats.netflow.events import UNNAMED_EVENT, is_about_no_flow
 from fogward_core.formats.netflow.fields import GatewayMemory, records_of
@@ -66,6 +78,7 @@ _NO_TIME = re.compile(r"<unknown>|0+-00-00|1969-12-31")
 _ISO_SECONDS = len("2024-12-31T23:59:59.")
 _MILLISECONDS = re.compile(r"\d{13}")
 _NO_ADDRESS = bytes(16)
+_MIN_RATE, _MIN_SIZES_OF_SAMPLES = 8, 8  # so that a flood of equal flows is no sample
 _MAX_RESET_SIZE, _IPV6_EXTRA = 40, 20
 
 _OLD_HEADER = "ts,te,td,sa,da,sp,dp,pr,flg,fwd,stos,ipkt,ibyt,opkt,obyt,in,out,sas,das,smk,dmk,dtos"
@@ -145,18 +158,36 @@ def _read(cells: TextCells, memory: GatewayMemory) -> RecordBatch:
     """Gives the cells back their places in a NetFlow record, where vendors' ways are known."""
     rows = cells.sound(_times(cells) | _ends(cells) | _counts(cells))
     exporters = np.bitwise_xor(*words(rows["exporter"]).T)
+    rates = _undo_sampling(rows, exporters, memory)
     is_asa = _is_from_asa(rows, exporters, memory)
     fields = _elements(rows, is_asa)
     table = FieldTable.of_columns(fields, exporter=exporters, exported=rows["received"])
-    usable = ~is_about_no_flow(table)
-    records = records_of(table, usable, np.full(len(table), UNKNOWN), memory)
-    # nfdump has multiplied a sample's counters, and does not say by how much. And the later CSV
-    # has no columns for the replies that an ASA counts.
+    records = records_of(table, ~is_about_no_flow(table), rates, memory)
+    # The later CSV has no columns for the replies that an ASA counts.
     drops_replies = cells.has("firstSeen") and not cells.has(_field(cells, "size_back"))
-    lacks_replies = (rows["sampled"] > 0) | (is_asa & drops_replies)
+    lacks_replies = ((rows["sampled"] > 0) & (rates == UNKNOWN)) | (is_asa & drops_replies)
     records.traits[np.isin(records.exporter, exporters[lacks_replies])] |= ONE_WAY
     in_order = np.argsort(records.end, kind="stable")  # -b prints in the order of a hash
     return replace(records, observed=records.end)[in_order]
+
+
+def _undo_sampling(rows: Columns, exporters: Array, memory: GatewayMemory) -> Ints:
+    """Divides the counters by their sampling rate and returns it, or UNKNOWN.
+
+    nfdump multiplies by the rate and does not print it, but it is then a factor of every counter.
+    """
+    rates = np.full(len(exporters), UNKNOWN)
+    factors = np.gcd.reduce([rows[name].clip(0) for name in _COUNTERS])
+    for exporter in distinct(exporters).tolist():
+        own = exporters == exporter
+        factor = int(np.gcd.reduce(factors[own]))
+        if factor >= _MIN_RATE and len(distinct(rows["size"][own])) >= _MIN_SIZES_OF_SAMPLES:
+            memory.rates[exporter] = min(factor, int(LIMITS["sampling"][1]))
+        if (rate := memory.rates.get(exporter)) and factor % rate == 0:
+            rates[own] = rate
+    for name in _COUNTERS:
+        rows[name] = rows[name] // rates.clip(1)
+    return rates
 
 
 def _is_from_asa(rows: Columns, exporters: Array, memory: GatewayMemory) -> Mask:
@@ -257,9 +288,12 @@ def _ends(cells: TextCells) -> Columns:
     for name in ("src_port", "dst_port"):
         if (is_zero := ((protocol == TCP) | (protocol == UDP)) & (columns[name] == 0)).any():
             cells.refuse(is_zero & ~cells.where(field(name), bool), f"{field(name)} is missing")
-    both = np.where(columns["dst_port"] > 0, columns["dst_port"], columns["src_port"])
+    ports = columns["src_port"], columns["dst_port"]
+    both = np.where(ports[1] > 0, ports[1], ports[0])
     cells.refuse((protocol == 0) & (both == 0), "it has no protocol or port; run nfdump without -A")
     both = np.where(both < 256, both << 8, both)  # 8.0 has been read as 8, and type 0 has no codes
+    are_apart = (ports[0] > 0) & (np.maximum(*ports) < 256)  # as sfcapd has the type and the code
+    both = np.where(are_apart, ports[0] << 8 | ports[1], both)
     both |= cells.convert("icmp_type", parse_byte, 0, np.uint16) << 8
     both |= cells.convert("icmp_code", parse_byte, 0, np.uint16)
     return columns | {"protocol": protocol, "icmp_type_code": both}

@@ -137,6 +137,20 @@ def test_an_asas_replies_are_unknown_where_the_table_has_no_column_for_them(read
     assert (flow["src_packets"], flow.get("dst_packets"), flow.get("handshake")) == (9, None, None)
 
 
+@pytest.mark.parametrize(("sizes", "read_as"), [(10, (1, 256, None)), (1, (256, None, 0))])
+def test_a_factor_of_all_counters_is_the_rate_of_sampling(read, sizes, read_as):
+    row = f"2023-11-14 22:13:20,UDP,{DEVICE},{SERVER},{{}},443,256,{{}}"
+    rows = [row.format(40000 + n, 256 * (100 + n % sizes)) for n in range(10)]
+    flows = read("\n".join(["ts,pr,sa,da,sp,dp,ipkt,ibyt", *rows]))
+    names = "src_packets", "sampling", "dst_packets"
+    assert {tuple(map(flow.get, names)) for flow in flows} == {read_as}
+
+
+def test_sfcapd_has_icmps_type_and_code_for_ports(read):
+    [flow] = read(f"ts,pr,sa,da,sp,dp,ipkt\n2023-11-14 22:13:20,ICMP,{DEVICE},{SERVER},3,13,1")
+    assert (flow["src_port"], flow["dst_port"]) == (3, 13)
+
+
 def test_json_leaves_out_the_zeros_before_milliseconds_and_says_that_a_time_is_unknown(read):
     times = {"t_first": "2023-11-14T22:13:20.5", "t_last": "2023-11-14T22:13:20.70"}
     [flow] = read(json_lines([record(prefix="t_", **times, t_event="<unknown>.0")]))
