@@ -20,24 +20,35 @@ DATE_ORDERS = {
     "month first": ("%m %d %Y", "%m %d %y"),
     "year first": ("%y %m %d",),
 }
-# A date in one of those orders, and its time of day.
+# A date in one of those orders, with a time of day after it.
 ORDERED_DATE = re.compile(
-    r"(?<![\w/.-])(?P<day>\d\d?([-/.])\d\d?\2(?:\d\d){1,2})[T\s,]+"
-    r"(?P<hour>\d\d?):\d\d[:.,\d]*\s*(?P<half>[AP]\.?M)?",
-    re.IGNORECASE,
+    r"(?<![\w/.-])(?P<day>\d\d?([-/.])\d\d?\2(?:\d\d){1,2})[-\s,T]\D{0,6}\d\d?[:.h]\d\d"
 )
 
 _MAX_LENGTH = 64
 _DAY_AND_CLOCK = re.compile(
-    r"(?P<day>.+?)[T\s,]+(?P<hour>\d\d?)(?P<rest>:\d\d(:\d\d([.,]\d+)?)?)\s*"
-    r"((?P<half>[AP])\.?M\.?)?\s*(Z|UTC|GMT)?(?P<zone>[+-][\d:]{2,5})?",
+    r"(?P<day>.+?)[-T\s,]+(at )?(?P<hour>\d\d?)(?P<rest>:\d\d(:\d\d([.,]\d+)?)?)\s*"
+    r"((?P<half>[AP])\.?\s?M\.?)?\s*(Z|UTC|GMT)?\s?(?P<zone>[+-][\d:]{2,5})?",
     re.IGNORECASE,
 )
+# The ways of other languages and programs, each with the usual one.
+_RESPELLINGS = [
+    (re.compile(pattern), usual)
+    for pattern, usual in (
+        (r"^(\S+[-/.]\d+ \d\d?)\.(\d\d)\.(\d\d)\b", r"\1:\2:\3"),
+        (r"^(\S+[-/.]\d+ \d\d?)[.h](\d\d)$", r"\1:\2"),
+        (r"(?:上午|午前|오전) ?([\d:.]+)|([\d:.]+) \u03c0\.?\u03bc\.?", r" \1\2 AM"),
+        (r"(?:下午|午後|오후) ?([\d:.]+)|([\d:.]+) \u03bc\.?\u03bc\.?", r" \1\2 PM"),
+        (r"^(\w{3} \w{3} +\d\d?) (\d\d:.+) (\d{4})$", r"\1 \3 \2"),  # as `date` prints it
+        (r"(UTC|GMT)([+-])(\d)\b", r"\g<2>0\3"),
+        (r"(:\d\d.*[+-]\d\d:?\d\d)( [A-Z]{3,5}|\[[\w/]+\])$", r"\1"),  # the zone's name too
+    )
+]
 _PLAIN_DAYS = (
     *("%Y %m %d", "%d %b %Y", "%d %b %y", "%d %B %Y", "%b %d %Y", "%B %d %Y"),
     *("%A %B %d %Y", "%A %d %B %Y", "%a %b %d %Y", "%a %d %b %Y"),
 )
-_DAY_ALONE = re.compile(r"\d+([-/.])\d\d?\1\d+")
+_BEGINS_WITH_DAY = re.compile(r"\d+([-/.])\d\d?\1\d+\b")
 _ISO = re.compile(r"(\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d{1,9})?)(Z|[+-]\d\d:?\d\d|)", re.ASCII)
 _DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
 _CLOCK = re.compile(r"(?:(\d{1,5})(?:d| days?,?) +)?(\d{1,6}):(\d\d):(\d\d(?:[.,]\d+)?)")
@@ -59,14 +70,12 @@ def parse_seconds(text: str, decimal_marks: str = "") -> float:
 
 def parse_time(text: str, decimal_marks: str = "", orders: Collection[str] = DATE_ORDERS) -> float:
     """Unix seconds. `orders` are those of DATE_ORDERS that the file may be in."""
-    if ":" not in text:
-        if _DAY_ALONE.fullmatch(text):
-            raise InputError(_NO_TIME)
+    if ":" not in text and not _BEGINS_WITH_DAY.match(text):
         seconds = parse_seconds(text, decimal_marks)
         check_not_rounded(text)
         return seconds
     try:
-        moment = datetime.fromisoformat(text.replace("/", "-"))
+        moment = datetime.fromisoformat(text.replace("/", "-") if ":" in text else "")
     except ValueError:
         moment = _respelled(text, orders)
     return checked_seconds((moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp())
@@ -131,8 +140,13 @@ def _iso_column(lines: str, count: int) -> Array | None:
 
 
 def _respelled(text: str, orders: Collection[str]) -> datetime:
-    if len(text) > _MAX_LENGTH or not (parts := _DAY_AND_CLOCK.fullmatch(text)):
+    if len(text) > _MAX_LENGTH:
         raise InputError(_NO_TIME)
+    if not (parts := text.isascii() and _DAY_AND_CLOCK.fullmatch(text)):
+        for pattern, usual in _RESPELLINGS:
+            text = pattern.sub(usual, text)
+        if not (parts := _DAY_AND_CLOCK.fullmatch(text)):
+            raise InputError(_NO_TIME)
     day, hour = _day(parts["day"], orders), _hour_of_day(parts["hour"], parts["half"])
     try:
         return datetime.fromisoformat(f"{day}T{hour:02}{parts['rest']}{parts['zone'] or ''}")
@@ -162,7 +176,8 @@ def _day(text: str, orders: Collection[str]) -> date:
 
 @lru_cache(maxsize=256)
 def _day_in(text: str, forms: tuple[str, ...]) -> date | None:
-    words = " ".join(re.findall(r"\w+", text))
+    # Other letters are those for year, month and day, as in 2026年2月28日.
+    words = " ".join(re.findall(r"[0-9]+|[A-Za-z]+", text))
     for form in forms:
         with suppress(ValueError):
             return datetime.strptime(words, form).date()
