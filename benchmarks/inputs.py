@@ -19,6 +19,7 @@ from fogward_core.base.flows import ACK, FIN, ICMP, PSH, RST, SYN, TCP, UDP, Flo
 from fogward_core.formats.files import read_flows
 from fogward_core.formats.json_messages import flows_to_json_lines
 from tests import exports, flow_texts, name_packets, sflow_datagrams
+from tests.captures import pcap_file, pcapng_file
 
 PACKETS_A_FLOW = 8
 RECORDS_A_DATAGRAM, SAMPLES_A_DATAGRAM = 30, 8
@@ -115,31 +116,9 @@ def frames(flows):
     return sorted(found, key=lambda each: each[0])
 
 
-def pcap(timed_frames):
-    head = struct.pack("<IHH8xII", 0xA1B2C3D4, 2, 4, 65535, 1)
-    return head + b"".join(
-        struct.pack("<IIII", *divmod(round(at * 1e6), 10**6), len(frame), len(frame)) + frame
-        for at, frame in timed_frames
-    )
-
-
-def pcapng(timed_frames):
-    def block(kind, body):
-        body += bytes(-len(body) % 4)
-        return struct.pack(f"<II{len(body)}sI", kind, len(body) + 12, body, len(body) + 12)
-
-    head = block(0x0A0D0D0A, struct.pack("<IHHq", 0x1A2B3C4D, 1, 0, -1)) + block(
-        1, b"\1" + bytes(7)
-    )
-    return head + b"".join(
-        block(6, struct.pack("<5I", 0, *divmod(round(at * 1e6), 2**32), *[len(each)] * 2) + each)
-        for at, each in timed_frames
-    )
-
-
 def captured(datagrams, port):
     """A capture of an exporter's datagrams."""
-    return pcap(
+    return pcap_file(
         (at, _ethernet(name_packets.udp("192.0.2.9", 50000, "192.0.2.10", port, datagram)))
         for at, datagram in datagrams
     )
@@ -160,8 +139,8 @@ def write_all(folder, flows):
         ("NetFlow v9", "v9.pcap"): captured(export_datagrams(flows, 9), 2055),
         ("IPFIX", "flows.ipfix"): b"".join(each for _, each in export_datagrams(flows, 10)),
         ("sFlow", "sflow.pcap"): captured(sampled_datagrams(flows), 6343),
-        ("pcap", "packets.pcap"): pcap(packets),
-        ("pcapng", "packets.pcapng"): pcapng(packets),
+        ("pcap", "packets.pcap"): pcap_file(packets),
+        ("pcapng", "packets.pcapng"): pcapng_file(packets),
     }
     folder.mkdir(exist_ok=True)
     for (_, name), content in contents.items():

@@ -18,7 +18,6 @@ from functools import cache
 from itertools import count
 from pathlib import Path
 
-from fogward_agent.sources.conntrack.entries import read_entries
 from fogward_agent.sources.conntrack.tracker import FlowTracker
 from fogward_core.base.flows import ACK, ICMP, ICMPV6, SYN, TCP, UDP, FlowBatch
 from fogward_core.base.names import saved_name
@@ -32,7 +31,7 @@ from fogward_proto.mqtt import packets as mqtt
 from tests import exports, sflow_datagrams
 from tests import name_packets as packets
 from tests.agent.sources.conntrack import test_entries as conntrack
-from tests.agent.sources.conntrack.records import Entry
+from tests.agent.sources.conntrack.records import Entry, read_entries
 from tests.core.formats.packets.test_capture import pcap, pcapng
 from tests.name_packets import DEVICE, RESOLVER, SERVER
 

@@ -7,12 +7,13 @@ import pytest
 from fogward_cli.commands.flows import flows
 from fogward_core.errors import InputError
 from fogward_core.formats.files import read_flows
+from tests.captures import pcap_file
 from tests.command import fogward
 from tests.flow_texts import FLOW, argus_record, eve_record, json_lines, table
 from tests.zeek_logs import DNS_ROW, log, name_log
 
 ARP = bytes(12) + b"\x08\x06" + bytes(28)
-CAPTURE = struct.pack("<IHH8xII", 0xA1B2C3D4, 2, 4, 65535, 1)
+CAPTURE = pcap_file([])
 
 
 @pytest.mark.parametrize(

@@ -74,7 +74,7 @@ with socket.socket(type=socket.SOCK_DGRAM) as asker:
 LOOK_UP = """
 import json, socket, subprocess
 from fogward_agent.netlink import conntrack, messages
-from fogward_agent.sources.conntrack.entries import read_entries, requests_for
+from fogward_agent.sources.conntrack.entries import parse_entries, requests_for
 link = conntrack.subscribe()
 conntrack.switch_on()
 for host in ("127.0.0.1", "::1"):
@@ -84,8 +84,12 @@ for host in ("127.0.0.1", "::1"):
         server.accept()[0].close()
     socket.socket(family, socket.SOCK_DGRAM).sendto(b"", (host, 53))
     subprocess.run(["ping", "-c1", host], stdout=subprocess.DEVNULL)
-events = read_entries(b"".join(messages.datagrams(link, 100, 4096)))
-found = read_entries(b"".join(next(conntrack.look_up([requests_for(events)]))))
+def read_entries(datagrams):
+    entries, errors = parse_entries(messages.split(b"".join(datagrams)), 0.0)
+    assert not errors
+    return entries
+events = read_entries(messages.datagrams(link, 100, 4096))
+found = read_entries(next(conntrack.look_up([requests_for(events)])))
 shown = {"states": events["tcp_state"][events["protocol"] == 6].tolist()}
 for name, entries in (("asked", events), ("found", found)):
     shown[name] = entries[["id", "protocol"]].tolist()

@@ -31,9 +31,10 @@ def test_every_flow_that_is_sent_ends_as_judged_or_lost(end):
     for until in (0, 2, 6):  # batches of 1, 2 and 4
         sender.send(until, 0.0, lambda _, payload: sent.append(payload))
 
-    numbered, second = codec.decode_flows(sent[1])
+    second = codec.unpack_flows(sent[1])
     allowed = Verdicts(np.zeros(2, np.uint8), np.zeros(2), np.zeros(2))
-    sender.on_verdicts(codec.encode_verdicts(second.id, allowed, numbered))
+    ids = codec.join_flows([second]).id
+    sender.on_verdicts(codec.encode_verdicts(ids, allowed, second.numbered))
     assert (score.flows_judged, score.flows_lost, sender.backlog) == (2, 1, 4)
 
     end(sender)

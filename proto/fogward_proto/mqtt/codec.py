@@ -106,11 +106,6 @@ def encode_flows(batch: FlowBatch, numbered: BatchNumber) -> bytes:
     return _pack(wire.FlowBatch(), numbered, columns, COLUMNS)
 
 
-def decode_flows(payload: bytes) -> tuple[BatchNumber, FlowBatch]:
-    message = unpack_flows(payload)
-    return message.numbered, join_flows([message])
-
-
 def unpack_flows(payload: bytes) -> PackedFlows:
     """The cheap half of decoding. `join_flows` does the rest, for many messages at once."""
     table = wire.FlowBatch()

@@ -2,7 +2,6 @@ import bz2
 import gzip
 import lzma
 import random
-import struct
 import tracemalloc
 import zlib
 from pathlib import Path
@@ -17,6 +16,7 @@ from fogward_core.formats.files import read_flows
 from fogward_core.formats.json_messages import flows_to_json_lines
 from fogward_core.formats.junk_limit import FREE_LINES
 from fogward_core.formats.text.splitters import MAX_LINE_LENGTH, LineSplitter
+from tests.captures import pcap_file
 from tests.untimed import untimed
 from tests.zeek_logs import HEADER_LINES, ROW, header, line, log, numbered_log
 
@@ -262,7 +262,7 @@ def test_other_archives_are_refused_by_their_kind(read, content, kind):
         (header().encode(), b"\n", 0),
         ((header() + line()).encode(), b"{\n", 1),
         (b'[{"src":"::1","dst":"::2","protocol":6,"start":1},', b"1,", 1),
-        (struct.pack("<IHH8xII", 0xA1B2C3D4, 2, 4, 65535, 1), bytes(2), 0),
+        (pcap_file([]), bytes(2), 0),
     ],
     ids=["rows", "empty lines", "after a flow", "an array", "a capture"],
 )

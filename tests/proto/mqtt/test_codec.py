@@ -30,15 +30,22 @@ FLOWS = FlowBatch.of(
 )
 VERDICTS = Verdicts(np.array([0, 2], np.uint8), np.array([0.0, 1.0]), np.array([-3.5, 9.0]))
 LABELS = Labels(FLOWS.id, np.array([True, False]))
+
+
+def decode_flows(payload):
+    message = codec.unpack_flows(payload)
+    return message.numbered, codec.join_flows([message])
+
+
 MESSAGES = {
-    codec.decode_flows: codec.encode_flows(FLOWS, NUMBER),
+    decode_flows: codec.encode_flows(FLOWS, NUMBER),
     codec.decode_verdicts: codec.encode_verdicts(FLOWS.id, VERDICTS, NUMBER),
     codec.decode_labels: codec.encode_labels(LABELS, NUMBER),
 }
 
 
 def flows_with(**changes):
-    message = wire.FlowBatch.FromString(MESSAGES[codec.decode_flows])
+    message = wire.FlowBatch.FromString(MESSAGES[decode_flows])
     for name, value in changes.items():
         setattr(message, name, value)
     return message.SerializeToString()
@@ -46,7 +53,7 @@ def flows_with(**changes):
 
 @pytest.mark.parametrize("batch", [FLOWS, FLOWS[::-1], FLOWS[:1], FLOWS[:0]])
 def test_flows_survive_the_trip(batch):
-    numbered, decoded = codec.decode_flows(codec.encode_flows(batch, NUMBER))
+    numbered, decoded = decode_flows(codec.encode_flows(batch, NUMBER))
     assert numbered == NUMBER
     for name, dtype in COLUMNS.items():
         assert getattr(decoded, name).dtype == dtype
@@ -68,9 +75,7 @@ def test_labels_survive_the_trip():
 
 
 def test_absent_columns_take_their_defaults():
-    _, batch = codec.decode_flows(
-        flows_with(**dict.fromkeys((*OPTIONAL, "phase", "observed"), b""))
-    )
+    _, batch = decode_flows(flows_with(**dict.fromkeys((*OPTIONAL, "phase", "observed"), b"")))
     assert batch.phase.tolist() == [Phase.END] * 2
     assert batch.observed.tolist() == [1.7e9 + 0.25, 1.7e9 + 0.75]
     assert all(getattr(batch, name).tolist() == [UNKNOWN] * 2 for name in OPTIONAL)
@@ -101,7 +106,7 @@ def test_the_largest_batch_fits_a_message():
 )
 def test_a_bad_batch_is_refused_with_its_number(changes, complaint):
     with pytest.raises(codec.BadBatchError, match=complaint) as refusal:
-        codec.decode_flows(flows_with(**changes))
+        decode_flows(flows_with(**changes))
     assert refusal.value.numbered == NUMBER
 
 

@@ -97,14 +97,6 @@ _layouts: defaultdict[int, deque[_Layout]] = defaultdict(
 )
 
 
-def read_entries(data: bytes) -> Array:
-    """The entries in a buffer of netlink messages. Raises InputError if any is damaged."""
-    entries, errors = parse_entries(split(data), 0.0)
-    if errors:
-        raise errors[0]
-    return entries
-
-
 def parse_entries(
     messages: Sequence[bytes], times: Floats | float
 ) -> tuple[Array, list[InputError]]:

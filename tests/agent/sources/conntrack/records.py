@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fogward_agent.sources.conntrack.entries import ENTRY
+from fogward_agent.netlink.messages import split
+from fogward_agent.sources.conntrack.entries import ENTRY, parse_entries
 from fogward_core.base.addresses import IPV4_PREFIX
 from fogward_core.base.flows import UNKNOWN
 
@@ -42,3 +43,11 @@ def records(entries, **more):
     for name, values in more.items():
         table[name] = values
     return table
+
+
+def read_entries(data):
+    """The entries in a buffer of netlink messages. Raises InputError if any is damaged."""
+    entries, errors = parse_entries(split(data), 0.0)
+    if errors:
+        raise errors[0]
+    return entries

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 from fogward_agent.firewall.conntrack_labels import are_forged
 from fogward_agent.netlink.messages import messages, request
-from fogward_agent.sources.conntrack.entries import parse_entries, read_entries
+from fogward_agent.sources.conntrack.entries import parse_entries
 from fogward_core.base.flows import ICMP, ICMPV6, TCP, UDP, UNKNOWN
 from fogward_core.errors import InputError
-from tests.agent.sources.conntrack.records import Entry, records
+from tests.agent.sources.conntrack.records import Entry, read_entries, records
 
 A4, B4, A6, B6 = bytes([10, 0, 0, 1]), bytes([10, 0, 0, 2]), b"\xfd" * 16, b"\x20" * 16
 

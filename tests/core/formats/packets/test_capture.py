@@ -16,6 +16,7 @@ from fogward_core.base.flows import ACK, ICMP, PSH, RST, SYN, TCP, UDP, UNKNOWN,
 from fogward_core.errors import InputError
 from fogward_core.formats.files import read_flows, reader_for
 from fogward_core.formats.pairing import recorded, table
+from tests.captures import pcap_file, pcapng_file
 from tests.command import fogward
 from tests.exports import DEVICE, SERVER, T0, final, picked, rows
 
@@ -43,30 +44,13 @@ def ethernet(packet, kind=b"\x08\x00"):
 
 
 def pcap(packets, order="<", ticks=10**6, link_type=1, wrap=ethernet):
-    magic = 0xA1B2C3D4 if ticks == 10**6 else 0xA1B23C4D
-    parts = [struct.pack(f"{order}IHH8xII", magic, 2, 4, 65535, link_type)]
-    for at, packet in packets:
-        frame = wrap(packet)
-        stamp = T0 + int(at), int(at % 1 * ticks)
-        parts += struct.pack(f"{order}IIII", *stamp, len(frame), len(frame)), frame
-    return b"".join(parts)
+    return pcap_file(((T0 + at, wrap(packet)) for at, packet in packets), order, ticks, link_type)
 
 
 def pcapng(packets, order="<"):
     """On two interfaces in turn: Ethernet in microseconds, and raw IP in nanoseconds."""
-
-    def block(kind, layout, *values, rest=b""):
-        body = struct.pack(order + layout, *values) + rest + bytes(-len(rest) % 4)
-        size = struct.pack(f"{order}I", len(body) + 12)
-        return struct.pack(f"{order}I", kind) + size + body + size
-
-    parts = [block(0x0A0D0D0A, "IHHq", 0x1A2B3C4D, 1, 0, -1), block(1, "H6x", 1)]
-    parts.append(block(1, "H6xHHB3x", 101, 9, 1, 9))
-    for number, (at, packet) in enumerate(packets):
-        frame, ticks = (packet, 10**9) if number % 2 else (ethernet(packet), 10**6)
-        stamp = divmod(T0 * ticks + round(at * ticks), 2**32)
-        parts.append(block(6, "5I", number % 2, *stamp, len(frame), len(frame), rest=frame))
-    return b"".join(parts)
+    frames = ((T0 + at, each if n % 2 else ethernet(each)) for n, (at, each) in enumerate(packets))
+    return pcapng_file(frames, order, interfaces=[(1, 6), (101, 9)])
 
 
 def read(content):
