@@ -27,9 +27,6 @@ lint: .venv/.deep check-stubs
 stubs: .venv/.dev
 	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m grpc_tools.protoc -I proto \
 		--python_out=$(STUBS_OUT) --mypy_out=$(STUBS_OUT) proto/fogward_proto/v1/*.proto
-	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m grpc_tools.protoc -I proto \
-		--grpc_python_out=$(STUBS_OUT) --mypy_grpc_out=$(STUBS_OUT) \
-		$$(grep -l '^service ' proto/fogward_proto/v1/*.proto)
 
 check-stubs: .venv/.dev
 	@fresh=$$(mktemp -d) && trap 'rm -r "$$fresh"' EXIT && $(MAKE) -s stubs STUBS_OUT="$$fresh" && \

@@ -10,7 +10,7 @@ from functools import partial
 from fogward_agent.config.loading import name_and_keyring
 from fogward_agent.config.settings import Settings
 from fogward_agent.control.parts import AgentParts
-from fogward_agent.control.server import serve_local_users, serve_operators
+from fogward_agent.control.server import serve_local_users, service_for_operators
 from fogward_agent.control.socket_path import SOCKET_FILE, fallback_socket
 from fogward_agent.guard import Guard
 from fogward_agent.held_answers import AnswerHolder
@@ -134,9 +134,9 @@ async def run_agent(settings: Settings, stop: StopRequest) -> None:
             guard, deployer, sources, gossip, keyring, settings, metrics, indicators, lists
         )
         await start(problems.retrying(SOCKET_FILE, partial(serve_local_users, parts)))
-        if gossip:
+        if gossip and keyring:
             deployer.listeners.append(lambda: gossip.gossiper.set_ledger(node.basis, node.ledger))
-            listen = partial(gossip.listening, partial(serve_operators, parts))
+            listen = partial(gossip.listening, service_for_operators(parts, keyring))
             await start(problems.retrying("gossip_listen", listen))
             await start(problems.retrying("gossip", gossip.calling))
         if keyring and settings.aggregator and isinstance(node.detector, AveragesParameters):

@@ -20,13 +20,13 @@ from fogward_proto.fedavg.masking import MIN_PARTICIPANTS
 from fogward_proto.pki.identity import Role
 from fogward_proto.pki.keyring import Keyring
 from fogward_proto.pki.revocations import MAX_LIST_BYTES
-from fogward_proto.rpc.tls import MAX_CALLS, secure_server, serving
+from fogward_proto.rpc.server import MAX_CALLS
+from fogward_proto.rpc.tls import serving_securely
 from fogward_proto.runtime.http_endpoints import serve_http
 from fogward_proto.runtime.logs import ThrottledLog, configure_logging
 from fogward_proto.runtime.names import Endpoint
 from fogward_proto.runtime.state_folder import claim
 from fogward_proto.runtime.tasks import background
-from fogward_proto.v1.aggregation_pb2_grpc import add_AggregationServicer_to_server
 
 log = logging.getLogger(__name__)
 
@@ -125,17 +125,15 @@ class Aggregator:
         coordinator.store.resume()
         coordinator.apply_revocations()
         keyring.listeners.append(coordinator.apply_revocations)
-        server = secure_server(
-            keyring.identity,
-            self._listen,
+        server = serving_securely(
             lambda: keyring.identity,
+            self._listen,
+            {"Aggregation": AggregationService(coordinator, self._parent)},
             max_calls=MAX_MEMBERS + MAX_CALLS,  # every member holds one open
             message_bytes=MAX_LIST_BYTES + 1024,  # the longest greeting outweighs any update
         )
-        service = AggregationService(coordinator, self._parent)
-        add_AggregationServicer_to_server(service, server)
         name, rounds = keyring.identity.name, coordinator.rounds
-        async with serving(server):
+        async with server:
             log.info(
                 "%s serves %s on %s after round %d", name, rounds.basis, self._listen, rounds.number
             )
@@ -144,7 +142,6 @@ class Aggregator:
                 self._transition = None
                 yield
                 self._transition = "stopping"
-        await service.wait_closed()
         log.info("%s has stopped", name)
 
 

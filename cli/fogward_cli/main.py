@@ -98,7 +98,6 @@ def main() -> None:
     # The matrices are small: more threads only spin, and take cores from the gateway's other work.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")  # or a sparse table is resident in full
-    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # or it repeats each failure in its own words
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or ONNX Runtime reports to its maker
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # or it reads every package's metadata
     if set(sys.argv[1:2]) & set(_OPERATOR.split()) - {"console"}:

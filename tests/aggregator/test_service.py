@@ -11,11 +11,11 @@ from fogward_proto.fedavg.client_replies import RoundResponder
 from fogward_proto.fedavg.masking import Masker
 from fogward_proto.pki import authority
 from fogward_proto.pki.identity import Identity, KeyHolder, Role
-from fogward_proto.rpc.tls import secure_channel
 from fogward_proto.runtime.tasks import background
 from fogward_proto.v1 import aggregation_pb2 as wire
 from tests.aggregator.harness import SVM, FixedStepMember, connected
 from tests.command import fogward
+from tests.grpcio_peer import grpcio_channel
 from tests.waiting import in_event_loop, until
 
 
@@ -164,7 +164,7 @@ async def test_a_padded_round_key_reaches_no_other_member(start_server, monkeypa
 async def refusal(server, folder, raw=None, **greeting):
     expected = KeyHolder(server.name, Role.AGGREGATOR)
     greeting = wire.Greeting(**{"protocol": 1, "basis": SVM.basis} | greeting)
-    async with secure_channel(Identity.load(folder), server.endpoint, expected) as channel:
+    async with grpcio_channel(Identity.load(folder), server.endpoint, expected) as channel:
         with pytest.raises(grpc.aio.AioRpcError) as caught:
             message = raw or wire.FromMember(greeting=greeting).SerializeToString()
             await channel.stream_stream("/fogward.v1.Aggregation/Attend")([message]).read()

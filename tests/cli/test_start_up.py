@@ -25,7 +25,7 @@ def test_a_local_command_loads_no_heavy_library(command, tmp_path):
     result = subprocess.run([*python, *arguments], capture_output=True, text=True)
     assert "no agent is running" in result.stdout + result.stderr
     loaded = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
-    assert "grpc" in loaded and not loaded & HEAVY
+    assert "h2" in loaded and not loaded & HEAVY
 
 
 def outcome(arguments):

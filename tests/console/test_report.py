@@ -189,7 +189,7 @@ def test_only_a_report_loads_templates_and_it_needs_no_web_server(tmp_path):
     def imported(*options):
         command = [sys.executable, "-X", "importtime", "-m", "fogward_cli", "replay", log, *options]
         lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-        return set(re.findall(r"\| +(\w+)", lines)) & {"jinja2", "starlette", "uvicorn", "grpc"}
+        return set(re.findall(r"\| +(\w+)", lines)) & {"jinja2", "starlette", "uvicorn", "h2"}
 
     assert imported() == set()
     assert imported("--report", tmp_path / "out.html") == {"jinja2"}

@@ -12,12 +12,10 @@ import grpc
 
 from fogward_proto.mqtt.broker import Broker
 from fogward_proto.pki.identity import Identity, KeyHolder, Role, certificate_pem
-from fogward_proto.rpc.tls import secure_channel
 from fogward_proto.runtime.names import Endpoint
 from fogward_proto.runtime.topics import Topics
-from fogward_proto.v1 import gossip_pb2 as wire
-from fogward_proto.v1 import gossip_pb2_grpc as rpc
 from tests.agent.harness import Teacher, scan
+from tests.grpcio_peer import grpcio_channel
 
 BATCH = 50
 
@@ -78,14 +76,14 @@ async def knock(peer, own_keys, *others):
     channels = [grpc.aio.secure_channel(address, keyless, options)]
     for folder in others:
         key = replace(Identity.load(Path(folder)), authority=authority)
-        channels.append(secure_channel(key, Endpoint.parse(address), expected))
+        channels.append(grpcio_channel(key, Endpoint.parse(address), expected))
     return [await _answer(channel) for channel in channels]
 
 
 async def _answer(connection):
     async with connection as channel:
         try:
-            await rpc.GossipStub(channel).Push(wire.PushRequest(), timeout=60)
+            await channel.unary_unary("/fogward.v1.Gossip/Push")(b"", timeout=60)
         except grpc.aio.AioRpcError as error:
             return error.code().name
     return "OK"

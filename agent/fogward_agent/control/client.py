@@ -1,15 +1,16 @@
 """Calls the control service of one node, here or elsewhere."""
 
+import asyncio
 import os
 import pwd
-from collections.abc import AsyncIterator, Sequence
-from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager
+import socket
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
-import grpc
 from google.protobuf.message import Message
 
 from fogward_agent.control import Answer
@@ -17,25 +18,22 @@ from fogward_agent.control.replies import as_answer
 from fogward_agent.control.socket_path import (
     USER_HEADER,
     VIA_HEADER,
+    connect_socket,
     fallback_socket,
-    grpc_address,
-    probe_socket,
     socket_path,
 )
 from fogward_core.errors import InputError
+from fogward_proto.rpc.client import Channel
+from fogward_proto.rpc.status import RpcError, Status
 from fogward_proto.runtime.names import Endpoint
 from fogward_proto.v1 import control_pb2 as wire
-from fogward_proto.v1 import control_pb2_grpc as rpc
 
 if TYPE_CHECKING:  # a local command needs no keys, and starts sooner without their code
     from fogward_proto.pki.identity import Identity
 
 CALL_TIMEOUT = 15.0
 _MAX_REPLY_BYTES = 32 * 2**20  # a full table of sanctions, each with the longest reason
-_QUICK_RECONNECT = (
-    ("grpc.initial_reconnect_backoff_ms", 200),
-    ("grpc.max_reconnect_backoff_ms", 500),
-)
+_RETRY_SECONDS = 0.2
 
 Request = Message | Sequence[Message] | None  # a sequence is sent as a stream
 
@@ -59,12 +57,18 @@ class LocalAgent:
     state_dir: Path
     name: str | None = None  # known once it has answered
 
-    @asynccontextmanager
-    async def channel(self) -> AsyncIterator[grpc.aio.Channel]:
-        with ExitStack() as stack:
+    def channel(self) -> Channel:
+        return Channel(self._connect, _MAX_REPLY_BYTES)
+
+    async def _connect(self) -> socket.socket:
+        while True:
             try:
-                if not (path := fallback_socket(self.state_dir)):
-                    probe_socket(path := stack.enter_context(socket_path(self.state_dir)))
+                if path := fallback_socket(self.state_dir):
+                    return connect_socket(path)
+                with socket_path(self.state_dir) as path:
+                    return connect_socket(path)
+            except BlockingIOError:
+                await asyncio.sleep(_RETRY_SECONDS)
             except PermissionError:
                 raise NoAnswer(f"no permission to use {self.state_dir}: use sudo") from None
             except (FileNotFoundError, NotADirectoryError, ConnectionRefusedError):
@@ -75,9 +79,6 @@ class LocalAgent:
                 ) from None
             except OSError as error:
                 raise NoAnswer(f"cannot reach an agent in {self.state_dir}: {error}") from None
-            options = [("grpc.max_receive_message_length", _MAX_REPLY_BYTES), *_QUICK_RECONNECT]
-            async with grpc.aio.insecure_channel(grpc_address(path), options) as channel:
-                yield channel
 
     def __str__(self) -> str:
         return f"the agent in {self.state_dir}"
@@ -92,7 +93,7 @@ class RemoteAgent:
     operator: "Identity"
     absent: bool = False  # the fleet has not heard of it for over a day
 
-    def channel(self) -> AbstractAsyncContextManager[grpc.aio.Channel]:
+    def channel(self) -> AbstractAsyncContextManager[Channel]:
         from fogward_proto.pki.identity import KeyHolder, Role
         from fogward_proto.rpc.tls import secure_channel
 
@@ -119,29 +120,14 @@ async def ask(
     goes into the history beside the user or the key, as in "the console at 192.168.1.7".
     """
     claims = {USER_HEADER: _user_name(), VIA_HEADER: via}
-    headers = [(name, quote(os.fsencode(text))) for name, text in claims.items() if text]
-    async with agent.channel() as channel:
-        call = getattr(rpc.ControlStub(channel), method)
-        try:
-            reply = await call(
-                request or wire.Question(),
-                timeout=timeout_seconds,
-                metadata=headers,
-                wait_for_ready=isinstance(agent, LocalAgent),  # it may have no room for a moment
-            )
-        except grpc.aio.AioRpcError as error:
-            raise _translate_error(error, agent, timeout_seconds) from None
+    headers = {name: quote(os.fsencode(text)) for name, text in claims.items() if text}
+    try:
+        async with agent.channel() as channel:
+            request = request or wire.Question()
+            reply = await channel.call(f"Control.{method}", request, timeout_seconds, headers)
+    except RpcError as error:
+        raise _translate_error(error, agent, timeout_seconds) from None
     return as_answer(reply)
-
-
-def why_failed(error: grpc.aio.AioRpcError, agent: Agent) -> str:
-    """Says in plain words why a call did not reach the agent."""
-    details = error.details() or error.code().name
-    if isinstance(agent, LocalAgent):
-        return details
-    from fogward_agent.gossip.call_errors import describe_call_error
-
-    return describe_call_error(details, agent.name, agent.operator.revocations)
 
 
 def _user_name() -> str:
@@ -151,22 +137,22 @@ def _user_name() -> str:
         return f"uid-{os.getuid()}"
 
 
-def _translate_error(error: grpc.aio.AioRpcError, agent: Agent, timeout: float) -> Exception:
-    match error.code():
-        case grpc.StatusCode.INVALID_ARGUMENT:
-            return InputError(error.details())
-        case grpc.StatusCode.PERMISSION_DENIED:
-            return InputError(f"{error.details()}: pass an operator's folder as --keys")
-        case grpc.StatusCode.DEADLINE_EXCEEDED:
+def _translate_error(error: RpcError, agent: Agent, timeout: float) -> Exception:
+    match error.status:
+        case Status.INVALID_ARGUMENT:
+            return InputError(str(error))
+        case Status.PERMISSION_DENIED:
+            return InputError(f"{error}: pass an operator's folder as --keys")
+        case Status.DEADLINE_EXCEEDED:
             return NoAnswer(f"{agent} gave no answer in {timeout:g} s; it may be hung or cut off")
-        case grpc.StatusCode.UNAVAILABLE:
+        case Status.UNAVAILABLE:
             return NoAnswer(
                 f"cannot reach {agent}; is it running under that name, with this fleet's keys? "
-                f"({why_failed(error, agent)})"
+                f"({error})"
             )
-        case grpc.StatusCode.UNIMPLEMENTED:
+        case Status.UNIMPLEMENTED:
             return Outdated(
                 f"{agent} runs an earlier version, which lacks this command: upgrade it"
             )
         case code:
-            return NoAnswer(f"{agent} failed with {code.name}; see its log ({error.details()})")
+            return NoAnswer(f"{agent} failed with {code.name}; see its log ({error})")

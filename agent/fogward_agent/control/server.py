@@ -5,26 +5,26 @@ it on the gossip port, over mutual TLS.
 """
 
 import logging
+import os
 import socket
-from collections.abc import AsyncIterator, Iterator
-from contextlib import ExitStack, asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from fogward_agent.control.local_server import LocalService, bind_private, serving_locally
 from fogward_agent.control.parts import AgentParts
-from fogward_agent.control.service import SERVICE, Caller, Context, ControlService, claim
+from fogward_agent.control.service import Caller, ControlService, claim
 from fogward_agent.control.socket_path import SOCKET_FILE, USER_HEADER, socket_path
 from fogward_agent.store.runtime_folder import make_runtime_folder, remove_runtime_folder
 from fogward_core.errors import InputError
 from fogward_proto.pki.identity import Role
 from fogward_proto.pki.keyring import Keyring
+from fogward_proto.rpc.server import Server, ServerCall
 from fogward_proto.runtime.logs import ThrottledLog
-
-if TYPE_CHECKING:
-    import grpc
+from fogward_proto.runtime.sockets import BACKLOG
 
 log = logging.getLogger(__name__)
+
+MAX_LOCAL_CALLS, MAX_IDLE_CALLERS = 128, 32
 
 
 @asynccontextmanager
@@ -33,38 +33,63 @@ async def serve_local_users(agent: AgentParts) -> AsyncIterator[None]:
 
     The state folder must be claimed by now, because a socket found there is replaced.
     """
-    services = [LocalService(SERVICE, ControlService(agent, admit_local))]
+    services: dict[str, object] = {"Control": ControlService(agent, admit_local)}
     if agent.keyring:
         from fogward_proto.rpc.key_service import KeyService
-        from fogward_proto.v1.keys_pb2 import DESCRIPTOR
 
-        services.append(
-            LocalService(DESCRIPTOR.services_by_name["Keys"], KeyService(agent.keyring))
-        )
+        services["Keys"] = KeyService(agent.keyring)
     with _private_socket(agent.settings.state_dir) as listener:
-        async with serving_locally(listener, *services):
+        async with serving_locally(listener, services):
             yield
 
 
-def serve_operators(agent: AgentParts, server: "grpc.aio.Server", keyring: Keyring) -> None:
-    """Adds the service, for operators only, to the server that the fleet calls."""
+@asynccontextmanager
+async def serving_locally(
+    listener: socket.socket, services: Mapping[str, object]
+) -> AsyncIterator[None]:
+    """Serves until the block ends, and then closes the socket and removes its file."""
+    server = Server(services, max_calls=MAX_LOCAL_CALLS, max_waiting=MAX_IDLE_CALLERS)
+    with listener:
+        listener.listen(BACKLOG)
+        async with server.serving([listener]):
+            try:
+                yield
+            finally:
+                with suppress(OSError):
+                    os.unlink(listener.getsockname())  # noqa: PTH108
+
+
+def service_for_operators(agent: AgentParts, keyring: Keyring) -> ControlService:
+    """The service for the port that the fleet calls."""
     from fogward_agent.gossip.admission import RoleAdmission
 
     warnings = ThrottledLog(log, quiet_seconds=60)
     admission = RoleAdmission(Role.OPERATOR, keyring, agent.metrics, warnings)
-
-    async def admit(context: Context) -> Caller:
-        return Caller(await admission.admit(context), has_key=True)
-
-    ControlService(agent, admit).add_to(server)
+    return ControlService(agent, lambda call: Caller(admission.admit(call), has_key=True))
 
 
-async def admit_local(context: Context) -> Caller:
+def admit_local(call: ServerCall) -> Caller:
     """Admits any caller on the Unix socket, whose file mode has already kept others out.
 
-    The name is the caller's own claim, as gRPC hides the uid.
+    The name is the caller's own claim, which knows who ran sudo.
     """
-    return Caller(claim(context, USER_HEADER) or "unknown")
+    return Caller(claim(call, USER_HEADER) or "unknown")
+
+
+def bind_private(path: Path) -> socket.socket:
+    """Binds a socket for this user alone, in place of a stale one. Raises OSError."""
+    if path.is_socket():
+        path.unlink()
+    listener = socket.socket(socket.AF_UNIX)
+    usual = os.umask(0o177)  # a chmod after the bind would leave a moment in which others connect
+    try:
+        listener.bind(bytes(path))
+    except OSError:
+        listener.close()
+        raise
+    finally:
+        os.umask(usual)
+    return listener
 
 
 @contextmanager

@@ -10,10 +10,8 @@ import asyncio
 import logging
 import pkgutil
 from collections.abc import Awaitable, Callable, Mapping
-from functools import partial
 from importlib import import_module
-from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 from urllib.parse import unquote
 
 from google.protobuf.message import Message
@@ -27,14 +25,11 @@ from fogward_agent.control.view import NodeView
 from fogward_agent.history.orders import OrderCall, current_call
 from fogward_core.base.text import escape_unprintable
 from fogward_core.errors import InputError
+from fogward_proto.rpc.server import ServerCall
 from fogward_proto.v1 import control_pb2 as wire
-
-if TYPE_CHECKING:  # a node without keys never loads it
-    import grpc
 
 log = logging.getLogger(__name__)
 
-SERVICE = wire.DESCRIPTOR.services_by_name["Control"]
 MAX_TEXT_LENGTH = 200
 MAX_CLAIM_LENGTH = 64
 
@@ -57,8 +52,7 @@ class Caller(NamedTuple):
         return escape_unprintable(f"{self.via} ({who})" if self.via else who)
 
 
-Context: TypeAlias = "grpc.aio.ServicerContext[Any, Any]"
-Admit = Callable[[Context], Awaitable[Caller]]
+Admit = Callable[[ServerCall], Caller]
 _H = TypeVar("_H", bound=Handler)
 
 
@@ -69,13 +63,12 @@ class _Route(NamedTuple):
 
 
 _ROUTES: dict[str, _Route] = {}
-_METHODS = SERVICE.methods_by_name
+_METHODS = wire.DESCRIPTOR.services_by_name["Control"].methods_by_name
 
 
-def claim(context: Context, header: str) -> str:
+def claim(call: ServerCall, header: str) -> str:
     """What the caller says of itself in a header. It is outside text."""
-    headers = dict(context.invocation_metadata() or ())
-    return unquote(headers.get(header, ""))[:MAX_CLAIM_LENGTH]
+    return unquote(call.headers.get(header, ""))[:MAX_CLAIM_LENGTH]
 
 
 def query(method: str) -> Callable[[_H], _H]:
@@ -137,24 +130,9 @@ class ControlService:
 
         return cls(view, admit, {each: _Route(queries.get(each, refuse)) for each in _METHODS})
 
-    def add_to(self, server: "grpc.aio.Server") -> None:
-        """Adds it to a server of the fleet."""
-        import grpc
-
-        from fogward_proto.v1.control_pb2_grpc import add_ControlServicer_to_server
-
-        async def serve(method: str, request: Any, context: Context) -> Any:
-            try:
-                return await getattr(self, method)(request, context)
-            except InputError as error:
-                await context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
-
-        servicer = SimpleNamespace(**{each: partial(serve, each) for each in _METHODS})
-        add_ControlServicer_to_server(servicer, server)  # type: ignore[arg-type]
-
-    def _method(self, route: _Route) -> Callable[[Any, Context], Awaitable[Message]]:
-        async def serve(request: Any, context: Context) -> Message:
-            caller = (await self._admit(context))._replace(via=claim(context, VIA_HEADER))
+    def _method(self, route: _Route) -> Callable[[Any, ServerCall], Awaitable[Message]]:
+        async def serve(request: Any, call: ServerCall) -> Message:
+            caller = self._admit(call)._replace(via=claim(call, VIA_HEADER))
             try:
                 return await self._handle(route, request, caller)
             except InputError as error:

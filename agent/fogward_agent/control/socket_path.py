@@ -5,7 +5,6 @@ import socket
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from urllib.parse import quote
 
 from fogward_agent.store.runtime_folder import find_runtime_folder
 
@@ -29,21 +28,21 @@ def socket_path(state_dir: Path) -> Iterator[Path]:
         os.close(folder)
 
 
-def grpc_address(path: Path) -> str:
-    return f"unix:{quote(bytes(path))}"
+def connect_socket(path: Path) -> socket.socket:
+    """Returns a socket that does not block, or raises OSError unless something listens.
 
-
-def probe_socket(path: Path) -> None:
-    """Raises OSError unless something listens. gRPC would not tell a dead agent from a refusal."""
-    with socket.socket(socket.AF_UNIX) as probe:
-        probe.settimeout(1)
-        probe.connect(bytes(path))
+    The error is a BlockingIOError if the listener has no room for the moment.
+    """
+    with socket.socket(socket.AF_UNIX) as connected:
+        connected.setblocking(False)
+        connected.connect(bytes(path))
+        return connected.dup()
 
 
 def fallback_socket(state_dir: Path) -> Path | None:
     """Returns the socket in the runtime folder, if an agent listens there."""
     with suppress(OSError):
         if folder := find_runtime_folder(state_dir):
-            probe_socket(folder / SOCKET_FILE)
+            connect_socket(folder / SOCKET_FILE).close()
             return folder / SOCKET_FILE
     return None

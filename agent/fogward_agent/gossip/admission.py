@@ -1,22 +1,21 @@
 """Decides who may call a service on the gossip port."""
 
 from dataclasses import dataclass
-from typing import Any, NoReturn
-
-import grpc
+from typing import NoReturn
 
 from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_proto.pki.identity import Role
 from fogward_proto.pki.keyring import Keyring
 from fogward_proto.pki.revocations import RevokedKeyError
+from fogward_proto.rpc.server import ServerCall
+from fogward_proto.rpc.status import RpcError, Status
 from fogward_proto.runtime.logs import ThrottledLog
 
-Context = grpc.aio.ServicerContext[Any, Any]
 _STATUS = {
-    "role": grpc.StatusCode.PERMISSION_DENIED,
-    "revoked": grpc.StatusCode.PERMISSION_DENIED,
-    "basis": grpc.StatusCode.FAILED_PRECONDITION,
-    "size": grpc.StatusCode.RESOURCE_EXHAUSTED,
+    "role": Status.PERMISSION_DENIED,
+    "revoked": Status.PERMISSION_DENIED,
+    "basis": Status.FAILED_PRECONDITION,
+    "size": Status.RESOURCE_EXHAUSTED,
 }
 # For each role: the rule that other callers are told, and how the log begins a refusal.
 _WORDING = {
@@ -34,19 +33,19 @@ class RoleAdmission:
     metrics: AgentMetrics
     warnings: ThrottledLog
 
-    async def admit(self, context: Context) -> str:
+    def admit(self, call: ServerCall) -> str:
         """Returns the caller's name, or ends the call."""
         try:
-            name, role = self.keyring.caller(context)
+            name, role = self.keyring.caller(call.certificate)
         except RevokedKeyError as error:
-            await self.refuse(context, "revoked", str(error))
+            self.refuse("revoked", str(error))
         if role is not self.role:
             rule, _ = _WORDING[self.role]
-            await self.refuse(context, "role", f"{name} has the role {role}; {rule}")
+            self.refuse("role", f"{name} has the role {role}; {rule}")
         return name
 
-    async def refuse(self, context: Context, reason: str, problem: str) -> NoReturn:
+    def refuse(self, reason: str, problem: str) -> NoReturn:
         _, subject = _WORDING[self.role]
         self.metrics.callers_refused.labels(reason).inc()
         self.warnings.warn(subject.format(reason=reason), problem)
-        await context.abort(_STATUS[reason], problem)
+        raise RpcError(_STATUS[reason], problem)

@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import grpc
+from google.protobuf.message import Message
 
-from fogward_agent.gossip.call_errors import describe_call_error
 from fogward_agent.gossip.indicator_swap import swap_indicators
 from fogward_agent.gossip.indicators import FleetIndicators
 from fogward_agent.gossip.seeds import SeedResolver
@@ -23,18 +22,19 @@ from fogward_core.federation.gossip.news import news_calls
 from fogward_core.federation.gossip.schedule import MESSAGE_TIMEOUT
 from fogward_proto.pki.identity import KeyHolder, Role
 from fogward_proto.pki.keyring import Keyring
-from fogward_proto.rpc.connection_probe import node_at
+from fogward_proto.rpc.client import Channel
 from fogward_proto.rpc.gossip_messages import WIRE_VERSION, offer_fields, read_offer
 from fogward_proto.rpc.key_service import fleet_channel
+from fogward_proto.rpc.status import RpcError, Status
+from fogward_proto.rpc.tls import node_at
 from fogward_proto.runtime.logs import ThrottledLog
 from fogward_proto.runtime.names import Endpoint
 from fogward_proto.v1 import gossip_pb2 as wire
-from fogward_proto.v1 import gossip_pb2_grpc as rpc
 
 MAX_PROBLEM_LENGTH = 300
 NEWS_PAUSE_SECONDS = 1.0  # between two pushes, so that a run of news goes together
 
-_OTHER_WIRE = grpc.StatusCode.FAILED_PRECONDITION, grpc.StatusCode.UNIMPLEMENTED
+_OTHER_WIRE = Status.FAILED_PRECONDITION, Status.UNIMPLEMENTED
 
 
 @dataclass
@@ -96,10 +96,9 @@ class GossipCaller:
                 return carries_indicators
         except InputError as error:
             self._failed(call, str(error))
-        except grpc.aio.AioRpcError as error:
-            details = (error.details() or error.code().name)[:MAX_PROBLEM_LENGTH]
-            problem = describe_call_error(details, name or "", self.keyring.revocations)
-            if name and error.code() in _OTHER_WIRE:
+        except RpcError as error:
+            problem = str(error)[:MAX_PROBLEM_LENGTH]
+            if name and error.status in _OTHER_WIRE:
                 self._membership.reached(name, call.address, problem, time.monotonic())
                 self._warn(call, problem)
             else:
@@ -109,9 +108,8 @@ class GossipCaller:
     async def _exchange(self, name: str, endpoint: Endpoint) -> bool:
         fingerprint = b""  # a version that knows no indicators sends none
         exchange, keyring = Exchange(self.gossiper, str(endpoint)), self.keyring
-        # A kept channel would back off for minutes from a dead peer, and cling to its old address.
         async with fleet_channel(keyring, endpoint, KeyHolder(name, Role.NODE)) as channel:
-            stub, demanded = rpc.GossipStub(channel), keyring.revocations.first_good(name)
+            demanded = keyring.revocations.first_good(name)
             while offer := exchange.request(time.monotonic()):
                 request = wire.SwapRequest(
                     wire_version=WIRE_VERSION,
@@ -120,8 +118,7 @@ class GossipCaller:
                     follow_up=not exchange.opening,
                     **offer_fields(offer),
                 )
-                self.metrics.gossip_bytes.inc(request.ByteSize())
-                reply = await stub.Swap(request, timeout=MESSAGE_TIMEOUT)
+                reply = await self._send(channel, "Gossip.Swap", request)
                 if keyring.revocations.first_good(name) != demanded:
                     raise InputError("a key of its was revoked during the exchange")
                 self.sightings.note(name, "callee", endpoint.host, time.monotonic())
@@ -134,18 +131,17 @@ class GossipCaller:
                     b"",
                     self.indicators.table.fingerprint(),
                 ):
-                    await swap_indicators(self.indicators, partial(self._send, stub), name)
+                    send = partial(self._send, channel, "Gossip.SwapIndicators")
+                    await swap_indicators(self.indicators, send, name)
                 await self.receiver.accept(reply.sealed, name)
                 if lacking:
                     push = wire.PushRequest(sealed=[each.sealed for each in lacking])
-                    self.metrics.gossip_bytes.inc(push.ByteSize())
-                    await stub.Push(push, timeout=MESSAGE_TIMEOUT)
+                    await self._send(channel, "Gossip.Push", push)
         return bool(fingerprint)
 
-    async def _send(self, stub: Any, request: wire.IndicatorSwap) -> wire.IndicatorSwap:
+    async def _send(self, channel: Channel, method: str, request: Message) -> Any:
         self.metrics.gossip_bytes.inc(request.ByteSize())
-        reply: wire.IndicatorSwap = await stub.SwapIndicators(request, timeout=MESSAGE_TIMEOUT)
-        return reply
+        return await channel.call(method, request, MESSAGE_TIMEOUT)
 
     def _failed(self, call: GossipTarget, problem: str) -> None:
         if self.keyring.identity.certificate in self.keyring.revocations:

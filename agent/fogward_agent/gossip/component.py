@@ -2,12 +2,11 @@
 
 import logging
 import time
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from random import SystemRandom
 
-import grpc
 import numpy as np
 
 from fogward_agent.config.settings import Settings
@@ -25,11 +24,10 @@ from fogward_core.federation.gossip.exchange import Gossiper
 from fogward_core.federation.gossip.membership import Liveness, Membership
 from fogward_core.node import Node
 from fogward_proto.pki.keyring import Keyring
-from fogward_proto.rpc.key_service import fleet_server
-from fogward_proto.rpc.tls import serving
+from fogward_proto.rpc.key_service import KeyService
+from fogward_proto.rpc.tls import serving_securely
 from fogward_proto.runtime.names import Endpoint
 from fogward_proto.runtime.tasks import background
-from fogward_proto.v1.gossip_pb2_grpc import add_GossipServicer_to_server
 
 log = logging.getLogger(__name__)
 
@@ -76,17 +74,16 @@ class GossipComponent:
         self.member_saver.mark_revoked(keyring.revocations)
 
     @asynccontextmanager
-    async def listening(
-        self, add_others: Callable[[grpc.aio.Server, Keyring], None]
-    ) -> AsyncIterator[None]:
-        """Answers peers under mutual TLS. `add_others` puts further services on the same port."""
-        try:
-            server = fleet_server(self._keyring, self.listen)
-        except InputError as error:
-            raise InputError(f"gossip_listen: {error}") from None
-        add_others(server, self._keyring)
-        add_GossipServicer_to_server(self._service, server)
-        async with serving(server):
+    async def listening(self, control: object) -> AsyncIterator[None]:
+        """Answers peers under mutual TLS, with the service `control` on the same port."""
+        keyring = self._keyring
+        services = {"Gossip": self._service, "Keys": KeyService(keyring), "Control": control}
+        async with AsyncExitStack() as stack:
+            try:
+                server = serving_securely(lambda: keyring.identity, self.listen, services)
+                await stack.enter_async_context(server)
+            except InputError as error:
+                raise InputError(f"gossip_listen: {error}") from None
             log.info("gossiping on %s", self.listen)
             yield
 

@@ -3,9 +3,8 @@
 import logging
 import time
 from dataclasses import dataclass
-from urllib.parse import unquote
 
-from fogward_agent.gossip.admission import Context, RoleAdmission
+from fogward_agent.gossip.admission import RoleAdmission
 from fogward_agent.gossip.indicator_swap import answer_swap
 from fogward_agent.gossip.indicators import FleetIndicators
 from fogward_agent.gossip.sightings import Sightings
@@ -21,14 +20,14 @@ from fogward_proto.rpc.gossip_messages import (
     offer_fields,
     read_offer,
 )
+from fogward_proto.rpc.server import ServerCall
 from fogward_proto.runtime.logs import ThrottledLog
 from fogward_proto.runtime.names import Endpoint
 from fogward_proto.v1 import gossip_pb2 as wire
-from fogward_proto.v1 import gossip_pb2_grpc as rpc
 
 
 @dataclass
-class GossipService(rpc.GossipServicer):
+class GossipService:
     """The gRPC service with which peers exchange summaries. It admits only the fleet's nodes."""
 
     gossiper: Gossiper
@@ -42,10 +41,9 @@ class GossipService(rpc.GossipServicer):
         self._warnings = ThrottledLog(logging.getLogger(__name__), quiet_seconds=60)
         self._admission = RoleAdmission(Role.NODE, self.keyring, self.metrics, self._warnings)
 
-    async def Swap(self, request: wire.SwapRequest, context: Context) -> wire.SwapReply:
-        peer, gossiper, now = await self._admission.admit(context), self.gossiper, time.monotonic()
-        # gRPC spells it ipv4:10.0.0.2:40000 or ipv6:%5Bfd00::2%5D:40000.
-        source = Endpoint.parse(unquote(context.peer().partition(":")[2]))
+    async def Swap(self, request: wire.SwapRequest, call: ServerCall) -> wire.SwapReply:
+        peer, gossiper, now = self._admission.admit(call), self.gossiper, time.monotonic()
+        source = Endpoint(call.host, 0)
         self.sightings.note(peer, "caller", source.host, now)
         claimed = Endpoint(request.host or source.host, request.port)
         address = callable_address(str(claimed), source.is_loopback)
@@ -53,11 +51,11 @@ class GossipService(rpc.GossipServicer):
             own = gossiper.membership.name
             problem = f"{peer} speaks version {version} of the wire, and {own} {WIRE_VERSION}"
             gossiper.membership.called_by(peer, address, problem, now)
-            await self._admission.refuse(context, "basis", problem)
+            self._admission.refuse("basis", problem)
         try:
             theirs = read_offer(request, source.is_loopback)
         except InputError as error:
-            await self._admission.refuse(context, "size", f"{peer}: {error}")
+            self._admission.refuse("size", f"{peer}: {error}")
         if gossiper.refusal(theirs):
             self.metrics.callers_refused.labels("basis").inc()
         if refusal := gossiper.new_refusal(peer, theirs):
@@ -69,21 +67,21 @@ class GossipService(rpc.GossipServicer):
         self.metrics.gossip_bytes.inc(reply.ByteSize())
         return reply
 
-    async def Push(self, request: wire.PushRequest, context: Context) -> wire.PushReply:
-        peer = await self._admission.admit(context)
+    async def Push(self, request: wire.PushRequest, call: ServerCall) -> wire.PushReply:
+        peer = self._admission.admit(call)
         try:
             await self.receiver.accept(request.sealed, peer)
         except InputError as error:
-            await self._admission.refuse(context, "size", f"{peer}: {error}")
+            self._admission.refuse("size", f"{peer}: {error}")
         return wire.PushReply()
 
     async def SwapIndicators(
-        self, request: wire.IndicatorSwap, context: Context
+        self, request: wire.IndicatorSwap, call: ServerCall
     ) -> wire.IndicatorSwap:
-        peer = await self._admission.admit(context)
+        peer = self._admission.admit(call)
         try:
             reply = await answer_swap(self.indicators, request, peer)
         except InputError as error:
-            await self._admission.refuse(context, "size", f"{peer}: {error}")
+            self._admission.refuse("size", f"{peer}: {error}")
         self.metrics.gossip_bytes.inc(reply.ByteSize())
         return reply

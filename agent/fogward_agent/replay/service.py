@@ -23,9 +23,8 @@ from fogward_agent.control.handlers.profile import profile
 from fogward_agent.control.handlers.resolve import resolve_name
 from fogward_agent.control.handlers.sanctions import sanctions
 from fogward_agent.control.handlers.status import node_status
-from fogward_agent.control.local_server import LocalService, bind_private, serving_locally
-from fogward_agent.control.server import admit_local
-from fogward_agent.control.service import SERVICE, ControlService
+from fogward_agent.control.server import admit_local, bind_private, serving_locally
+from fogward_agent.control.service import ControlService
 from fogward_agent.control.socket_path import socket_path
 from fogward_agent.history.database import FILE, HistoryDatabase
 from fogward_agent.replay.decisions import DecisionLog
@@ -83,5 +82,5 @@ async def serve_replay(
             raise InputError(f"cannot keep the console's files in TMPDIR: {cause}") from None
         view = ReplayView(node, database, inputs, skipped)
         service = ControlService.read_only(view, admit_local, _QUERIES, REFUSAL)
-        async with serving_locally(listener, LocalService(SERVICE, service)):
+        async with serving_locally(listener, {"Control": service}):
             yield LocalAgent(folder, node.name)

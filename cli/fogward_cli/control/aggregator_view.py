@@ -6,7 +6,6 @@ import time
 from pathlib import Path
 from typing import Any
 
-import grpc
 import typer
 from google.protobuf.message import Message
 
@@ -16,23 +15,23 @@ from fogward_cli.output.exit_codes import FAILED
 from fogward_cli.output.text import ago, print_table, say, warn
 from fogward_core.errors import InputError
 from fogward_proto.pki.identity import Identity, KeyHolder, Role
+from fogward_proto.rpc.status import RpcError, Status
 from fogward_proto.rpc.tls import secure_channel
 from fogward_proto.v1 import aggregation_pb2 as wire
-from fogward_proto.v1 import aggregation_pb2_grpc as rpc
 
-_REFUSALS = grpc.StatusCode.INVALID_ARGUMENT, grpc.StatusCode.PERMISSION_DENIED
+_REFUSALS = Status.INVALID_ARGUMENT, Status.PERMISSION_DENIED
 
 
 def ask_and_show(which: str, keys: Path, back_to: int | None, as_json: bool) -> None:
     """Prints an aggregator's state, after returning it to the model `back_to` if that is given."""
     try:
         state = asyncio.run(_ask(Peer.parse(which), Identity.load(keys), back_to))
-    except grpc.aio.AioRpcError as error:
-        if error.code() in _REFUSALS:
-            raise InputError(error.details()) from None
+    except RpcError as error:
+        if error.status in _REFUSALS:
+            raise InputError(str(error)) from None
         warn(
             f"no answer from {which}; is it running under that name, with this fleet's keys? "
-            f"({error.details()})"
+            f"({error})"
         )
         raise typer.Exit(FAILED) from None
     if as_json:
@@ -45,11 +44,11 @@ def ask_and_show(which: str, keys: Path, back_to: int | None, as_json: bool) -> 
 
 async def _ask(peer: Peer, identity: Identity, back_to: int | None) -> wire.AggregatorState:
     expected = KeyHolder(peer.name, Role.AGGREGATOR)
+    method = "Aggregation.Describe" if back_to is None else "Aggregation.Revert"
+    request = wire.DescribeRequest() if back_to is None else wire.RevertRequest(model=back_to)
     async with secure_channel(identity, peer.endpoint, expected) as channel:
-        stub = rpc.AggregationStub(channel)
-        if back_to is None:
-            return await stub.Describe(wire.DescribeRequest(), timeout=CALL_TIMEOUT)
-        return await stub.Revert(wire.RevertRequest(model=back_to), timeout=CALL_TIMEOUT)
+        state: wire.AggregatorState = await channel.call(method, request, CALL_TIMEOUT)
+    return state
 
 
 def _as_json(value: Any) -> object:

@@ -9,7 +9,7 @@ from fogward_agent.control.client import NoAnswer, RemoteAgent, ask
 from fogward_agent.site.host_names import HostNameCache
 from fogward_core.errors import InputError
 from fogward_proto.pki.identity import Identity
-from fogward_proto.rpc.connection_probe import node_at
+from fogward_proto.rpc.tls import node_at
 from fogward_proto.runtime.names import Endpoint
 
 MAX_SEEDS_ASKED = 16

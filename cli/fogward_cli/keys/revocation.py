@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import grpc
 from cryptography import x509
 
-from fogward_agent.control.client import Agent, NoAnswer, why_failed
+from fogward_agent.control.client import Agent, NoAnswer
 from fogward_cli.control.discovery import find_agents
 from fogward_cli.control.targets import Targets
 from fogward_cli.output.text import warn
@@ -19,8 +18,8 @@ from fogward_proto.pki.identity import KeyHolder, Role
 from fogward_proto.pki.issuer import Issuer
 from fogward_proto.pki.revocations import Revocations
 from fogward_proto.rpc.key_service import SWAP_TIMEOUT
+from fogward_proto.rpc.status import RpcError, Status
 from fogward_proto.v1 import keys_pb2 as wire
-from fogward_proto.v1 import keys_pb2_grpc as rpc
 
 
 @dataclass(slots=True)
@@ -36,13 +35,13 @@ class _Recipient:
         try:
             async with self.agent.channel() as channel:
                 request = wire.RevocationList(crl=offer.pem)
-                reply = await rpc.KeysStub(channel).SwapLists(request, timeout=SWAP_TIMEOUT)
+                reply = await channel.call("Keys.SwapLists", request, SWAP_TIMEOUT)
             self.held = Revocations.parse(reply.crl, ca) if reply.crl else Revocations()
         except (NoAnswer, InputError) as error:
             self.error = str(error)
-        except grpc.aio.AioRpcError as error:
-            keyless = error.code() is grpc.StatusCode.UNIMPLEMENTED
-            why = "it runs without keys" if keyless else why_failed(error, self.agent)
+        except RpcError as error:
+            keyless = error.status is Status.UNIMPLEMENTED
+            why = "it runs without keys" if keyless else error
             self.error = f"{self.agent}: {why}"
 
 

@@ -5,10 +5,8 @@ import logging
 import random
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 
-import grpc
 from prometheus_client import Counter
 
 from fogward_core.base.tensors import decode_tensors
@@ -16,19 +14,18 @@ from fogward_core.detectors.fedavg.updates import unpack
 from fogward_core.errors import InputError
 from fogward_proto.fedavg.client_replies import RoundBase, RoundLearner, RoundResponder
 from fogward_proto.fedavg.stream import HEARTBEAT_SECONDS, PROTOCOL, SILENCE_TIMEOUT, until_one_ends
-from fogward_proto.pki.identity import KeyHolder, Role
+from fogward_proto.pki.identity import Identity, KeyHolder, Role
 from fogward_proto.pki.keyring import Keyring
+from fogward_proto.rpc.client import ClientCall
+from fogward_proto.rpc.status import RpcError, Status
 from fogward_proto.rpc.tls import secure_channel
 from fogward_proto.runtime.names import Endpoint
 from fogward_proto.v1 import aggregation_pb2 as wire
-from fogward_proto.v1 import aggregation_pb2_grpc as rpc
 
 log = logging.getLogger(__name__)
 
 MIN_RETRY_SECONDS, MAX_RETRY_SECONDS = 0.25, 10.0
 NEWS_POLL_SECONDS = 1.0
-
-_Call = grpc.aio.StreamStreamCall[wire.FromMember, wire.FromAggregator]
 
 
 @dataclass(eq=False, repr=False)
@@ -78,17 +75,23 @@ class AggregatorClient:
         """
         expected = KeyHolder(self.aggregator, Role.AGGREGATOR)
         try:
-            async with secure_channel(self.keyring.identity, self._endpoint, expected) as channel:
-                await _Stream(self, rpc.AggregationStub(channel).Attend()).run()
-        except grpc.aio.AioRpcError as error:
-            if error.code() is grpc.StatusCode.UNIMPLEMENTED:
+            identity = self.keyring.identity
+            async with (
+                secure_channel(identity, self._endpoint, expected) as channel,
+                asyncio.timeout(SILENCE_TIMEOUT) as connecting,
+                channel.stream("Aggregation.Attend") as call,
+            ):
+                connecting.reschedule(None)
+                await _Stream(self, call, identity).run()
+        except RpcError as error:
+            if error.status is Status.UNIMPLEMENTED:
                 return "it does not know this version's protocol: run one version on both"
-            if error.code() is not grpc.StatusCode.UNAVAILABLE:
+            if error.status is not Status.UNAVAILABLE:
                 # Under its own subject, or an outage just before would keep it out of the log.
-                self.warn(f"{self.aggregator} turned us away", error.details())
-            if error.code() is grpc.StatusCode.FAILED_PRECONDITION and self.on_refusal:
-                self.on_refusal(error.details() or "")
-            return error.details() or error.code().name
+                self.warn(f"{self.aggregator} turned us away", error)
+            if error.status is Status.FAILED_PRECONDITION and self.on_refusal:
+                self.on_refusal(str(error))
+            return str(error)
         except TimeoutError:
             return f"it has been silent for {SILENCE_TIMEOUT:g} s"
         except InputError as error:
@@ -99,9 +102,9 @@ class AggregatorClient:
 class _Stream:
     """One gRPC stream. It answers only the latest request, so a slow member builds no backlog."""
 
-    def __init__(self, client: AggregatorClient, call: _Call) -> None:
+    def __init__(self, client: AggregatorClient, call: ClientCall, identity: Identity) -> None:
         self._client, self._call = client, call
-        self._identity = identity = client.keyring.identity
+        self._identity = identity
         self._responder = RoundResponder(
             client.learner, identity, client.aggregator, client.masked_only
         )
@@ -127,7 +130,7 @@ class _Stream:
         while not self._is_outdated():
             async with asyncio.timeout(SILENCE_TIMEOUT):
                 message = await self._call.read()
-            if not isinstance(message, wire.FromAggregator):
+            if message is None:
                 raise InputError("it ended the stream")
             self._news_pending = False
             match message.WhichOneof("kind"):
@@ -203,5 +206,4 @@ class _Stream:
 
     async def _send(self, message: wire.FromMember) -> None:
         async with self._writing:
-            with suppress(grpc.aio.AioRpcError, asyncio.InvalidStateError):  # `_listen` hears why
-                await self._call.write(message)
+            await self._call.write(message)

@@ -26,5 +26,5 @@ async def until_one_ends(*loops: Coroutine[Any, Any, None]) -> None:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
     for task in tasks:
-        if task in ended and not task.cancelled():  # gRPC cancels whoever uses a cancelled call
+        if task in ended and not task.cancelled():
             task.result()

@@ -50,8 +50,7 @@ class KeyHolder(NamedTuple):
     def tls_name_from(self, number: int) -> str:
         """A name that only this holder's keys from `number` on carry.
 
-        gRPC tells a client nothing of the server's certificate. By asking for this name, it has
-        TLS refuse the earlier keys.
+        A client that asks for this name has TLS itself refuse the earlier keys.
         """
         return self.tls_name if number == 1 else f"key-{number}.{self.tls_name}"
 

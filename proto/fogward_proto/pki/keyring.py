@@ -7,7 +7,6 @@ import logging
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 from fogward_core.errors import InputError
 from fogward_proto.pki.crypto import hashes, x509
@@ -21,9 +20,6 @@ from fogward_proto.pki.identity import (
 )
 from fogward_proto.pki.revocations import LIST_FILE, KeyId, Revocations
 from fogward_proto.runtime.files import write_atomically
-
-if TYPE_CHECKING:  # a node without keys never loads it
-    import grpc
 
 log = logging.getLogger(__name__)
 
@@ -70,12 +66,11 @@ class Keyring:
             )
         return self._problems.get("folder") or self._problems.get("save")
 
-    def caller(self, context: grpc.aio.ServicerContext[Any, Any]) -> KeyHolder:
+    def caller(self, certificate: x509.Certificate) -> KeyHolder:
         """Returns who makes a gRPC call, or raises RevokedKeyError.
 
         Ask on every call, as a connection can outlive its key.
         """
-        certificate = caller_certificate(context)
         self.revocations.check(certificate)
         return KeyHolder.of(certificate)
 
@@ -157,12 +152,6 @@ class Keyring:
 
     def _file_stamps(self) -> list[tuple[int, int, int] | None]:
         return [_stamp(self._folder / n) for n in (CA_FILE, CERTIFICATE_FILE, KEY_FILE, LIST_FILE)]
-
-
-def caller_certificate(context: grpc.aio.ServicerContext[Any, Any]) -> x509.Certificate:
-    """Returns the certificate of a gRPC caller, even a revoked one."""
-    (pem,) = context.auth_context()["x509_pem_cert"]
-    return x509.load_pem_x509_certificate(pem)
 
 
 def _stamp(path: Path) -> tuple[int, int, int] | None:

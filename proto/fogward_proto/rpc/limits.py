@@ -1,64 +1,26 @@
-"""A limit on the number of fields in a gRPC message, checked before it is parsed.
+"""The limits on a gRPC message, which are checked before it is parsed.
 
 The limit on bytes is not enough: 4 MiB of empty entries in a list take 130 MB once parsed.
 """
 
-import logging
-from collections.abc import Awaitable, Callable
-from functools import partial
 from typing import Any
 
-import grpc
 from google.protobuf.descriptor import Descriptor
-from google.protobuf.message import DecodeError, Message
+from google.protobuf.message import DecodeError
+from google.protobuf.message_factory import GetMessageClass
 
-log = logging.getLogger(__name__)
-
+MAX_RPC_BYTES = 4 * 2**20
 MAX_FIELDS = 32_768  # the fullest gossip message has a quarter of this
 
 _VARINT, _LENGTH_DELIMITED = 0, 2
 _FIXED_SIZES = {1: 8, 5: 4}
-_Parse = Callable[[bytes], Message]
 
 
-class RequestLimit(grpc.aio.ServerInterceptor):
-    """Fails a call whose request has too many fields, as gRPC fails one that it cannot parse."""
-
-    async def intercept_service(
-        self, continuation: Callable[[Any], Awaitable[Any]], handler_call_details: Any
-    ) -> Any:
-        handler = await continuation(handler_call_details)
-        return handler and handler._replace(
-            request_deserializer=partial(_parse, handler.request_deserializer)
-        )
-
-
-def limit_replies(channel: grpc.aio.Channel) -> None:
-    """Applies the limit to a channel's replies.
-
-    A reply that is refused counts as an empty one, where gRPC would give the caller None.
-    """
-
-    def parse_or_empty(parse: _Parse, encoded: bytes) -> Message:
-        try:
-            return _parse(parse, encoded)
-        except DecodeError as error:
-            log.warning("passed over a reply: %s", error)
-            return parse(b"")
-
-    def limited(make: Callable[..., Any], method: str, **options: Any) -> Any:
-        if parse := options.get("response_deserializer"):
-            options["response_deserializer"] = partial(parse_or_empty, parse)
-        return make(method, **options)
-
-    for kind in ("unary_unary", "unary_stream", "stream_unary", "stream_stream"):
-        setattr(channel, kind, partial(limited, getattr(channel, kind)))
-
-
-def _parse(parse: _Parse, encoded: bytes) -> Message:
-    if len(encoded) > 2 * MAX_FIELDS:  # a field takes at least two bytes
-        _require_few_fields(memoryview(encoded), parse(b"").DESCRIPTOR)
-    return parse(encoded)
+def parse_message(encoded: bytes, kind: Descriptor, count_fields: bool) -> Any:
+    """Raises DecodeError for a message that is malformed, or has too many fields."""
+    if count_fields and len(encoded) > 2 * MAX_FIELDS:  # a field takes at least two bytes
+        _require_few_fields(memoryview(encoded), kind)
+    return GetMessageClass(kind).FromString(encoded)
 
 
 def _require_few_fields(whole: memoryview, descriptor: Descriptor | Any) -> None:

@@ -1,116 +1,138 @@
 """gRPC under the fleet's mutual TLS, where each end is known by its name and role."""
 
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
-from urllib.parse import quote
-
-import grpc
+import asyncio
+import os
+import socket
+import ssl
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import ExitStack, asynccontextmanager, nullcontext
+from functools import partial
 
 from fogward_core.errors import InputError
-from fogward_proto.pki.identity import Identity, KeyHolder, certificate_pem, key_pem
-from fogward_proto.rpc.limits import RequestLimit, limit_replies
+from fogward_proto.pki.crypto import x509
+from fogward_proto.pki.identity import Identity, KeyHolder, Role
+from fogward_proto.pki.tls_context import tls_context
+from fogward_proto.rpc.client import Channel
+from fogward_proto.rpc.connection import why_broken
+from fogward_proto.rpc.limits import MAX_RPC_BYTES
+from fogward_proto.rpc.server import MAX_CALLS, Server
+from fogward_proto.rpc.status import RpcError, Status
 from fogward_proto.runtime.names import Endpoint
 from fogward_proto.runtime.resolver import SYSTEM_RESOLVER
+from fogward_proto.runtime.sockets import connect_to, first_connected, listeners_at
+from fogward_proto.runtime.waiting import readable, writable
 
-MAX_RPC_BYTES = 4 * 2**20
-MAX_CALLS = 64
-MAX_WAITING_CONNECTIONS = 192  # beyond those with a call; a process may have 1,024 descriptors
+CONNECT_TIMEOUT = 20.0  # for each address, with its handshake
 
-# Nothing of ours is compressed, so a compressed message can only be meant to swell.
-_UNCOMPRESSED = "grpc.compression_enabled_algorithms_bitset", 1
+_HOSTNAME_MISMATCH = 62  # among OpenSSL's results of a verification
 
 
-def secure_server(
-    identity: Identity,
+@asynccontextmanager
+async def serving_securely(
+    latest: Callable[[], Identity],
     listen: Endpoint,
-    latest: Callable[[], Identity] | None = None,
+    services: Mapping[str, object],
     max_calls: int = MAX_CALLS,
     message_bytes: int = MAX_RPC_BYTES,
-) -> grpc.aio.Server:
-    """Returns a server that is bound and not yet started.
+) -> AsyncIterator[None]:
+    """Runs a `Server` during the block, with the key that `latest` gives at each handshake.
 
-    It admits every key of the fleet, so each service must check its caller. One of gRPC's threads
-    asks `latest` for the key before each handshake.
+    It admits every key of the fleet, so each service must check its caller.
     """
+    turn = asyncio.Lock()
 
-    def renewed() -> grpc.ServerCertificateConfiguration | None:
-        nonlocal identity
-        before, identity = identity, latest() if latest else identity
-        return None if identity.certificate == before.certificate else _configuration(identity)
+    async def secure(plain: socket.socket) -> ssl.SSLSocket:
+        await readable(plain.fileno())  # a silent caller costs no memory of TLS
+        context = tls_context(latest(), ssl.PROTOCOL_TLS_SERVER)
+        return await _shake_hands(context.wrap_socket(plain, True, False), turn)
 
-    server = grpc.aio.server(
-        interceptors=[RequestLimit()],
-        options=[
-            _UNCOMPRESSED,
-            ("grpc.max_receive_message_length", message_bytes),
-            ("grpc.so_reuseport", 0),  # or two agents would silently share a port
-            ("grpc.max_allowed_incoming_connections", max_calls + MAX_WAITING_CONNECTIONS),
-            ("grpc.server_handshake_timeout_ms", 10_000),
-            ("grpc.max_connection_idle_ms", 60_000),
-        ],
-        maximum_concurrent_rpcs=max_calls,
-    )
-    credentials = grpc.dynamic_ssl_server_credentials(
-        _configuration(identity),
-        renewed,  # type: ignore[arg-type]  # the stubs overlook that None means no change
-        require_client_authentication=True,
-    )
-    try:
-        server.add_secure_port(str(listen), credentials)
-    except RuntimeError:
-        raise InputError(f"cannot listen on {listen}: it is taken, or not this host's") from None
-    return server
+    server = Server(services, secure, max_calls, message_bytes=message_bytes)
+    with ExitStack() as stack:
+        async with server.serving([stack.enter_context(each) for each in listeners_at(listen)]):
+            yield
 
 
 @asynccontextmanager
 async def secure_channel(
     identity: Identity, endpoint: Endpoint, expected: KeyHolder, reply_bytes: int = MAX_RPC_BYTES
-) -> AsyncIterator[grpc.aio.Channel]:
-    """A channel on which only `expected` can answer, with an unrevoked key.
+) -> AsyncIterator[Channel]:
+    """A channel on which only `expected` can answer, with an unrevoked key. It uses no proxy.
 
-    It shares no state with earlier ones. A name that does not resolve raises AioRpcError.
+    A name that does not resolve raises RpcError at once.
     """
-    name = expected.tls_name_from(identity.revocations.first_good(expected.name))
-    credentials = grpc.ssl_channel_credentials(
-        certificate_pem(identity.authority),
-        key_pem(identity.key),
-        certificate_pem(identity.certificate),
-    )
-    options = [
-        _UNCOMPRESSED,
-        ("grpc.max_receive_message_length", reply_bytes),
-        ("grpc.ssl_target_name_override", name),
-        ("grpc.use_local_subchannel_pool", 1),  # the shared pool remembers its back-off
-        ("grpc.enable_http_proxy", 0),
-    ]
-    async with grpc.aio.secure_channel(await _target(endpoint), credentials, options) as channel:
-        if reply_bytes <= MAX_RPC_BYTES:  # only an operator's command asks for more, for long lists
-            limit_replies(channel)
-        yield channel
-
-
-async def _target(endpoint: Endpoint) -> str:
-    """The endpoint's addresses. gRPC's own resolver knows only DNS and /etc/hosts, and no mDNS."""
+    first_good = identity.revocations.first_good(expected.name)
+    name = expected.tls_name_from(first_good)
+    stranger = f"what answers there is not the {expected.role} {expected.name}"
+    if first_good > 1:
+        revoked = f"its keys before key {first_good} are revoked"
+        stranger = f"{revoked}: it shows one of those, or {stranger}"
     try:
         hosts = await SYSTEM_RESOLVER.addresses(endpoint.host)
     except InputError as error:
-        empty = grpc.aio.Metadata()
-        raise grpc.aio.AioRpcError(grpc.StatusCode.UNAVAILABLE, empty, empty, str(error)) from None
-    # A target lists one family. gRPC dials a mapped address over IPv4, even where IPv6 is off.
-    mapped = (quote(host, safe=":") if ":" in host else f"::ffff:{host}" for host in hosts)
-    return "ipv6:" + ",".join(f"[{host}]:{endpoint.port}" for host in mapped)
+        raise RpcError(Status.UNAVAILABLE, str(error)) from None
+    connect = partial(_connect, identity, hosts, endpoint.port, name, stranger)
+    async with Channel(connect, reply_bytes, name) as channel:
+        yield channel
 
 
-def _configuration(identity: Identity) -> grpc.ServerCertificateConfiguration:
-    pair = key_pem(identity.key), certificate_pem(identity.certificate)
-    return grpc.ssl_server_certificate_configuration([pair], certificate_pem(identity.authority))
+async def node_at(endpoint: Endpoint, identity: Identity, timeout_seconds: float) -> str:
+    """Returns the name of the node at `endpoint`, from one TLS handshake, or raises InputError.
 
-
-@asynccontextmanager
-async def serving(server: grpc.aio.Server) -> AsyncIterator[None]:
-    """Runs the server during the block."""
-    await server.start()
+    It does not check for revocation. A channel to that name does so later.
+    """
     try:
-        yield
-    finally:
-        await server.stop(grace=None)
+        async with asyncio.timeout(timeout_seconds):
+            hosts = await SYSTEM_RESOLVER.addresses(endpoint.host)
+            connected = await _connect(identity, hosts, endpoint.port)
+    except TimeoutError:
+        raise InputError(f"no answer in {timeout_seconds:g} s") from None
+    except RpcError as error:
+        raise InputError(str(error)) from None
+    with connected:
+        presented = connected.getpeercert(binary_form=True) or b""
+    name, role = KeyHolder.of(x509.load_der_x509_certificate(presented))
+    if role is not Role.NODE:
+        raise InputError(f"the {role} {name} answers there, and not a node")
+    return name
+
+
+async def _connect(
+    identity: Identity, hosts: list[str], port: int, name: str | None = None, stranger: str = ""
+) -> ssl.SSLSocket:
+    """Connects to any key of the fleet, or to one with that name. `stranger` is the refusal."""
+    context = tls_context(identity, ssl.PROTOCOL_TLS_CLIENT, check_name=bool(name))
+
+    async def attempt(host: str) -> ssl.SSLSocket:
+        async with asyncio.timeout(CONNECT_TIMEOUT):
+            with await connect_to(host, port) as plain:
+                secure = context.wrap_socket(plain, False, False, server_hostname=name)
+            return await _shake_hands(secure)
+
+    try:
+        return await first_connected(hosts, attempt)
+    except ssl.SSLCertVerificationError as error:
+        is_ours = error.verify_code == _HOSTNAME_MISMATCH
+        problem = stranger if is_ours else "its key is not a valid one of this fleet"
+    except ssl.SSLError as error:
+        problem = why_broken(error)
+    except OSError as error:
+        problem = f"cannot connect: {os.strerror(error.errno) if error.errno else 'no answer'}"
+    raise RpcError(Status.UNAVAILABLE, problem)
+
+
+async def _shake_hands(secure: ssl.SSLSocket, turn: asyncio.Lock | None = None) -> ssl.SSLSocket:
+    """Handshakes that share `turn` take one step at a time, so that a crowd delays no verdict."""
+    with ExitStack() as on_failure:
+        on_failure.enter_context(secure)
+        while True:
+            try:
+                async with turn or nullcontext():
+                    await asyncio.sleep(0)
+                    secure.do_handshake()
+            except ssl.SSLWantReadError:
+                await readable(secure.fileno())
+            except ssl.SSLWantWriteError:
+                await writable(secure.fileno())
+            else:
+                on_failure.pop_all()
+                return secure

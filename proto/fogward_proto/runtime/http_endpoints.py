@@ -15,16 +15,14 @@ from prometheus_client import CollectorRegistry, make_wsgi_app
 
 from fogward_core.errors import InputError
 from fogward_proto.runtime.names import Endpoint
+from fogward_proto.runtime.sockets import BACKLOG, accepted
 from fogward_proto.runtime.tasks import background
-from fogward_proto.runtime.waiting import readable
 
 log = logging.getLogger(__name__)
 
 MAX_CONNECTIONS = 64
 MAX_CONNECTION_SECONDS = 10.0
 MAX_REQUEST_BYTES = 16_384
-_BACKLOG = 1024
-_ACCEPT_RETRY_SECONDS = 0.1
 
 
 class _Response(NamedTuple):
@@ -43,10 +41,9 @@ async def serve_http(
         try:
             listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             listener.bind(listen)
-            listener.listen(_BACKLOG)
+            listener.listen(BACKLOG)
         except OSError as error:
             raise InputError(f"http_listen: cannot listen on {listen}: {error.strerror}") from None
-        listener.setblocking(False)
         log.info("serving http://%s/metrics", listen._replace(port=listener.getsockname()[1]))
         async with background(_Server(metrics, why_not_ready, thread).accept(listener)):
             yield
@@ -74,12 +71,7 @@ class _Server:
     async def accept(self, listener: socket.socket) -> None:
         async with asyncio.TaskGroup() as group:
             while True:
-                await readable(listener.fileno())
-                try:
-                    connection, (host, *_) = listener.accept()
-                except OSError:  # it hung up, or no descriptor is free
-                    await asyncio.sleep(_ACCEPT_RETRY_SECONDS)
-                    continue
+                connection, host = await accepted(listener)
                 if len(self._clients) >= MAX_CONNECTIONS:
                     self._drop_one()
                 self._clients[group.create_task(self._serve(connection))] = host
@@ -95,7 +87,6 @@ class _Server:
         assert task
         try:
             with connection, suppress(OSError, ValueError, HTTPException):
-                connection.setblocking(False)
                 async with asyncio.timeout(MAX_CONNECTION_SECONDS):
                     request = await _read_request(connection)
                     self._asked.add(task)

@@ -29,7 +29,7 @@ class Resolver:
     """Runs lookups in the background, one at a time for each name. It keeps no answer.
 
     Nothing can cancel a lookup. So each runs in a daemon thread, because the threads of an
-    executor, and those of gRPC, are waited for at the exit.
+    executor are waited for at the exit.
     """
 
     def __init__(self, ask: Callable[[str], Iterable[str]] = ask_the_system) -> None:

@@ -6,22 +6,15 @@ from contextlib import asynccontextmanager
 from types import SimpleNamespace
 
 import pytest
-from grpclib.client import Channel
-from grpclib.const import Cardinality, Status
-from grpclib.exceptions import GRPCError
 
 from fogward_agent.control import service
 from fogward_agent.control.client import LocalAgent, NoAnswer, ask
-from fogward_agent.control.local_server import (
-    MAX_REQUEST_BYTES,
-    LocalService,
-    bind_private,
-    serving_locally,
-)
-from fogward_agent.control.server import admit_local
+from fogward_agent.control.server import admit_local, bind_private, serving_locally
 from fogward_agent.control.socket_path import SOCKET_FILE
 from fogward_core.errors import InputError
 from fogward_core.node import Node
+from fogward_proto.rpc.limits import MAX_RPC_BYTES
+from fogward_proto.rpc.status import RpcError
 from fogward_proto.v1 import control_pb2 as wire
 from tests.flows import Opinionated
 from tests.waiting import in_event_loop, until
@@ -39,7 +32,7 @@ def routes(monkeypatch, caplog):
 @asynccontextmanager
 async def served(folder, admit=admit_local):
     parts = SimpleNamespace(node=Node("n", Opinionated()))
-    control = LocalService(service.SERVICE, service.ControlService(parts, admit))
+    control = {"Control": service.ControlService(parts, admit)}
     async with serving_locally(bind_private(folder / SOCKET_FILE), control):
         yield LocalAgent(folder)
 
@@ -55,7 +48,7 @@ def test_the_handlers_are_those_of_the_rpcs(routes):
 async def test_an_order_is_finished_after_its_caller_hangs_up(tmp_path):
     calls, steps, go_on = [], [], asyncio.Event()
 
-    async def admit(context):
+    def admit(call):
         calls.append(asyncio.current_task())
         return service.Caller("somebody")
 
@@ -79,7 +72,7 @@ async def test_an_order_is_finished_after_its_caller_hangs_up(tmp_path):
 async def test_orders_and_their_refusals_are_logged_without_bytes_and_queries_not_at_all(
     tmp_path, caplog
 ):
-    async def admit(context):
+    def admit(call):
         return service.Caller("ann")
 
     async def refuse(agent, request):
@@ -108,25 +101,26 @@ async def test_orders_and_their_refusals_are_logged_without_bytes_and_queries_no
 async def test_a_request_over_the_limit_is_refused_and_the_next_is_served(tmp_path):
     async with served(tmp_path) as agent:
         with pytest.raises(NoAnswer, match="RESOURCE_EXHAUSTED"):
-            await ask(agent, "Share", wire.ShareRequest(sealed=bytes(MAX_REQUEST_BYTES)))
+            await ask(agent, "Share", wire.ShareRequest(sealed=bytes(MAX_RPC_BYTES)))
         with pytest.raises(InputError, match="over 200 characters"):
             await ask(agent, "Explain", wire.HostRequest(host="x" * 201))
 
 
 @pytest.mark.parametrize(
-    ("prefix", "status"),
-    [(b"\0\xff\xff\xff\xff", Status.RESOURCE_EXHAUSTED), (b"\1\0\0\0\1", Status.INTERNAL)],
+    ("prefix", "complaint"),
+    [(b"\0\xff\xff\xff\xff", "over 4,194,304 bytes"), (b"\1\0\0\0\1", "compressed")],
 )
 @pytest.mark.parametrize("method", ["Share", "DeployModel"])
 @in_event_loop
 async def test_a_huge_or_compressed_request_is_refused_unread(
-    tmp_path, caplog, method, prefix, status
+    tmp_path, caplog, method, prefix, complaint
 ):
-    route = f"/{service.SERVICE.full_name}/{method}", Cardinality.STREAM_UNARY
-    async with served(tmp_path), Channel(path=str(tmp_path / SOCKET_FILE)) as channel:
-        with pytest.raises(GRPCError) as refusal:
-            async with channel.request(*route, wire.Question, wire.Question, timeout=5) as call:
-                await call.send_request()
-                await call._stream.send_data(prefix)
-                await call.recv_message()
-    assert (refusal.value.status, "Traceback" in caplog.text) == (status, False)
+    async with (
+        served(tmp_path) as agent,
+        agent.channel() as channel,
+        channel.stream(f"Control.{method}") as call,
+    ):
+        call._stream._send(call._stream._h2.send_data, prefix)
+        with pytest.raises(RpcError, match=complaint):
+            await call.read()
+    assert "Traceback" not in caplog.text

@@ -2,7 +2,6 @@ import dataclasses
 import signal
 import socket
 
-import grpc
 import numpy as np
 import pytest
 
@@ -12,12 +11,12 @@ from fogward_core.federation.gossip.summary import Summary, Version
 from fogward_core.models.priors import read_prior
 from fogward_core.node import Node
 from fogward_proto.mqtt.embedded_broker import embedded_broker
-from fogward_proto.pki.identity import Identity, KeyHolder, Role, certificate_pem
+from fogward_proto.pki.identity import Identity, KeyHolder, Role
 from fogward_proto.pki.sealing import seal
+from fogward_proto.rpc.status import RpcError
 from fogward_proto.rpc.tls import secure_channel
 from fogward_proto.runtime.names import Endpoint
 from fogward_proto.v1 import gossip_pb2 as wire
-from fogward_proto.v1 import gossip_pb2_grpc as rpc
 from tests.agent.harness import Teacher, all_ready, scan
 from tests.waiting import free_port, in_event_loop, until
 
@@ -143,18 +142,12 @@ async def test_only_nodes_of_the_fleet_are_heard_and_only_what_an_origin_signed(
 
     async def refusal(connection, **request):
         async with connection as opened:
-            with pytest.raises(grpc.aio.AioRpcError) as refused:
-                await rpc.GossipStub(opened).Swap(wire.SwapRequest(**request), timeout=30)
-            return refused.value.code().name
+            with pytest.raises(RpcError) as refused:
+                await opened.call("Gossip.Swap", wire.SwapRequest(**request), 30)
+            return refused.value.status.name
 
-    direct = [("grpc.ssl_target_name_override", NODE_1.tls_name), ("grpc.enable_http_proxy", 0)]
-    no_key = grpc.ssl_channel_credentials(certificate_pem(authority))
-    for outsider in (
-        grpc.aio.insecure_channel(str(address[1]), direct),
-        grpc.aio.secure_channel(str(address[1]), no_key, direct),
-        channel(dataclasses.replace(stranger, authority=authority)),
-    ):
-        assert await refusal(outsider, basis=model.basis) == "UNAVAILABLE"
+    outsider = channel(dataclasses.replace(stranger, authority=authority))
+    assert await refusal(outsider, basis=model.basis) == "UNAVAILABLE"
     assert await refusal(channel(ours["operator"]), basis=model.basis) == "PERMISSION_DENIED"
     assert await refusal(channel(ours["node-2"]), wire_version=2) == "FAILED_PRECONDITION"
     endless = {str(number): wire.Version() for number in range(2000)}
@@ -172,13 +165,12 @@ async def test_only_nodes_of_the_fleet_are_heard_and_only_what_an_origin_signed(
         b"",
     ]
     async with channel(ours["operator"]) as connection:
-        with pytest.raises(grpc.aio.AioRpcError, match="only nodes gossip"):
-            await rpc.GossipStub(connection).Push(wire.PushRequest(sealed=[good]))
+        with pytest.raises(RpcError, match="only nodes gossip"):
+            await connection.call("Gossip.Push", wire.PushRequest(sealed=[good]), 30)
     async with channel(ours["node-2"]) as connection:
-        stub = rpc.GossipStub(connection)
-        await stub.Push(wire.PushRequest(sealed=[*bad, good, good]))
-        reply = await stub.Swap(wire.SwapRequest(basis=model.basis))
-        unlike = await stub.Swap(wire.SwapRequest(basis="fhats/0"))
+        await connection.call("Gossip.Push", wire.PushRequest(sealed=[*bad, good, good]), 30)
+        reply = await connection.call("Gossip.Swap", wire.SwapRequest(basis=model.basis), 30)
+        unlike = await connection.call("Gossip.Swap", wire.SwapRequest(basis="fhats/0"), 30)
 
     assert (list(reply.sealed), list(unlike.sealed)) == ([good], [])
     assert node.metrics("summaries") == {

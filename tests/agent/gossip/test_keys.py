@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 from getpass import getuser
 
-import grpc
 import pytest
 
 from fogward_core.detectors.fedavg.updates import unpack
@@ -22,10 +21,10 @@ from fogward_proto.pki.authority import create_fleet, renew, revoke
 from fogward_proto.pki.identity import Identity, KeyHolder, Role
 from fogward_proto.pki.revocations import KeyId
 from fogward_proto.pki.sealing import seal, signed_by, unseal
+from fogward_proto.rpc.status import RpcError
 from fogward_proto.rpc.tls import secure_channel
 from fogward_proto.runtime.names import Endpoint
 from fogward_proto.v1 import gossip_pb2 as wire
-from fogward_proto.v1 import gossip_pb2_grpc as rpc
 from tests.agent.harness import SCANNER, Teacher, all_ready, ask, prose, run, scan
 from tests.agent.sources.test_mosquitto import MOSQUITTO
 from tests.command import fogward
@@ -66,7 +65,7 @@ class Fleet:
         key = key or Identity.load(self.keys / "node-3")
         expected = KeyHolder(f"node-{number}", Role.NODE)
         async with secure_channel(key, self.address[number], expected) as channel:
-            return await getattr(rpc.GossipStub(channel), method)(request, timeout=30)
+            return await channel.call(f"Gossip.{method}", request, 30)
 
     async def held_by(self, number, model):
         reply = await self.call(number, "Swap", wire.SwapRequest(basis=basis_of(model)))
@@ -132,7 +131,7 @@ async def test_a_revoked_node_is_shut_out_and_unlearned_until_it_has_a_new_key(f
         await victim.stop()
         await peer.stop(signal.SIGKILL)
         await peer.start().ready()
-        with pytest.raises(grpc.aio.AioRpcError, match="key 1 of node-1 is revoked"):
+        with pytest.raises(RpcError, match="key 1 of node-1 is revoked"):
             await fleet.call(2, "Push", wire.PushRequest(), stolen)
         await fleet.call(2, "Push", wire.PushRequest(sealed=[last_word]))  # relayed
         assert peer.metric(REVOKED) == 2

@@ -4,7 +4,6 @@ import json
 import os
 import signal
 
-import grpc
 import pytest
 
 from fogward_agent.control.client import LocalAgent, ask
@@ -17,10 +16,10 @@ from fogward_proto.mqtt.embedded_broker import embedded_broker
 from fogward_proto.pki.authority import create_fleet
 from fogward_proto.pki.identity import Identity, KeyHolder, Role
 from fogward_proto.pki.sealing import seal
+from fogward_proto.rpc.status import RpcError
 from fogward_proto.rpc.tls import secure_channel
 from fogward_proto.runtime.names import Endpoint
 from fogward_proto.v1 import gossip_pb2 as wire
-from fogward_proto.v1 import gossip_pb2_grpc as rpc
 from tests.agent.harness import Teacher, all_ready, fogward_with, prose, run, scan
 from tests.command import fogward
 from tests.waiting import free_port, in_event_loop, until, until_async
@@ -72,7 +71,7 @@ async def sees(agent, name, **expected):
 async def call(agent, keys, method, request):
     identity, expected = Identity.load(keys / "node-9"), KeyHolder(agent.name, Role.NODE)
     async with secure_channel(identity, agent.settings["gossip_listen"], expected) as channel:
-        return await getattr(rpc.GossipStub(channel), method)(request, timeout=30)
+        return await channel.call(f"Gossip.{method}", request, 30)
 
 
 @in_event_loop
@@ -169,6 +168,6 @@ async def test_a_new_node_fetches_everything_in_its_first_exchange(start_node, k
     await until(lambda: new.metric("origins_held") == len(sealed))
     await sees(old, "node-2", address=announced)
 
-    with pytest.raises(grpc.aio.AioRpcError, match="node-9 speaks version 2 of the wire"):
+    with pytest.raises(RpcError, match="node-9 speaks version 2 of the wire"):
         await call(old, keys, "Swap", wire.SwapRequest(wire_version=2))
     assert "node-9 speaks version 2 of the wire, and node-1 1" in prose(await run(old, "peers"))

@@ -18,7 +18,7 @@ from fogward_proto.pki.sealing import decode_summary, seal
 from fogward_proto.rpc.tls import secure_channel
 from fogward_proto.runtime.names import Endpoint
 from fogward_proto.v1 import control_pb2 as wire
-from fogward_proto.v1 import gossip_pb2, gossip_pb2_grpc
+from fogward_proto.v1 import gossip_pb2
 from tests.agent.harness import (
     SCAN_IS_BENIGN,
     SCANNER,
@@ -159,7 +159,7 @@ async def test_only_an_operators_signature_on_the_nodes_own_draft_shares_it(
         peer = Endpoint.parse(second.settings["gossip_listen"]), KeyHolder("node-2", Role.NODE)
         async with secure_channel(node_key, *peer) as channel:
             forged = gossip_pb2.PushRequest(sealed=[seal(draft, node_key).sealed])
-            await gossip_pb2_grpc.GossipStub(channel).Push(forged)
+            await channel.call("Gossip.Push", forged, 30)
         assert second.metrics("summaries") == {"summaries_total{outcome=refused}": 1}
         assert await hostile_share(teacher, second, 0, SCANNER) > 0.9
 

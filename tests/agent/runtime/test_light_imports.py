@@ -4,7 +4,7 @@ from fogward_proto.mqtt.embedded_broker import embedded_broker
 from tests.agent.harness import Teacher, ask, scan
 from tests.waiting import in_event_loop
 
-HEAVY = "cygrpc", "/_hashlib.", "cryptography", "numpy/random"
+HEAVY = "/_hashlib.", "cryptography", "numpy/random"
 
 
 @in_event_loop

@@ -1,11 +1,9 @@
 import asyncio
-import gc
 import shutil
 import subprocess
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 
-import grpc
 import pytest
 
 from fogward_core.errors import InputError
@@ -20,7 +18,9 @@ from fogward_proto.pki.revocations import (
     Revocations,
     RevokedKey,
 )
-from fogward_proto.rpc.key_service import fleet_channel, fleet_server
+from fogward_proto.rpc.key_service import KeyService, fleet_channel
+from fogward_proto.rpc.status import RpcError, Status
+from fogward_proto.rpc.tls import serving_securely
 from fogward_proto.runtime.names import Endpoint
 from tests.waiting import free_port, in_event_loop
 
@@ -47,21 +47,17 @@ def keyring_of(folder, tmp_path):
 @asynccontextmanager
 async def serving(keyring):
     endpoint = Endpoint("127.0.0.1", free_port())
-    server = fleet_server(keyring, endpoint)
-    gc.collect()  # gRPC must hold on to the callback that gives it the key
-    await server.start()
-    try:
+    services = {"Keys": KeyService(keyring)}
+    async with serving_securely(lambda: keyring.identity, endpoint, services):
         yield endpoint
-    finally:
-        await server.stop(grace=None)
 
 
 async def reaches(keyring, endpoint):
     try:
         async with fleet_channel(keyring, endpoint, NODE_1):
             return True
-    except grpc.aio.AioRpcError as error:
-        assert error.code() is grpc.StatusCode.UNAVAILABLE
+    except RpcError as error:
+        assert error.status is Status.UNAVAILABLE
         return False
 
 
