@@ -26,12 +26,13 @@ class AttackLabels(NamedTuple):
     weights: Floats
     max_distance: float  # of a flow from that mean
 
-    def speak_of(self, mapped: Floats) -> Mask:
+    def speak_of(self, mapped: Floats, reach: float) -> Mask:
+        """Which flows they speak of, at up to `reach` times their greatest distance."""
         sums = mapped @ self.weights
         belief = sums[:, 0]
         labels = sums[:, 1:] / belief.clip(MIN_BELIEF)[:, None]
         offsets = (mapped[:, 1 : sums.shape[1]] - labels) * stated(labels)
-        near: Mask = np.linalg.norm(offsets, axis=1) < self.max_distance
+        near: Mask = np.linalg.norm(offsets, axis=1) < reach * self.max_distance
         return near & (belief > MIN_BELIEF)
 
 

@@ -61,6 +61,7 @@ from fogward_core.jobs import Finish, Job
 
 RIDGE = 2.0
 LIMIT_FROM, BLOCK_FROM = 0.35, 0.55
+FLAG_REACH = 2.0  # a flag needs less likeness to attack labels than `taught`, which can sanction
 FORGETTING = 0.02
 
 MIN_WEIGHT = 0.1  # of a label that the model already agrees with
@@ -86,6 +87,9 @@ class Pooled:
     added when the model is solved. Any of them can be replaced or taken out exactly. A peer's sums
     count only once a job has tested them, and give way to this node's labels as far as that has
     lately predicted them better (`peer_weight`).
+
+    A whole fleet's attack labels also raise the belief about flows that are unlike them all. So a
+    node with peers flags what its prior would allow only if the flow resembles some attack labels.
 
     A node that has had no label learns of an attack from a peer:
 
@@ -116,6 +120,7 @@ class Pooled:
         self._map = (self.map_type.random if prior is None else self.map_type.blank)(dimension)
         self._width = self._map.width
         self._prior = no_sums(self._width)
+        self._prior_theta: Floats | None = None
         self._own = OwnSums(self._width, max_own_weight)
         self._corrections = OwnSums(self._width, MAX_ORIGIN_CORRECTIONS)
         if prior is not None:
@@ -123,6 +128,7 @@ class Pooled:
             require_like({name: prior[name] for name in prior if name in template}, template)
             require_possible(prior["sums"], self._width)
             self._map, self._prior = FeatureMap(prior["slopes"], prior["offsets"]), prior["sums"]
+            self._prior_theta = posterior_mean(self._prior, self._width, self.ridge)
         self.trust: dict[str, Trust] = {}
         self._validation = validation_flows(prior, dimension)
         self._buffer = LabelBuffer(dimension, BUFFER_BYTES)
@@ -155,19 +161,21 @@ class Pooled:
         self._drift.see(features[:, : self.dimension])
         belief = self.belief(features)
         score = belief * _SCORE_PER_BELIEF + _SCORE_OF_BENIGN
+        if self._counted and self._prior_theta is not None:
+            rows = (belief > LIMIT_FROM).nonzero()[0]
+            if len(rows) and self._has_peers():  # a flag needs the prior, or labels of like flows
+                rows = rows[self._map.weighted(features[rows], self._prior_theta) <= LIMIT_FROM]
+                belief[rows[~self._near_attack_labels(features[rows], FLAG_REACH)]] = LIMIT_FROM
         return graded_verdicts(belief, LIMIT_FROM, BLOCK_FROM, score)
 
     def belief(self, features: Floats) -> Floats:
-        return self._map.weighted(features, self._solved())
+        belief = self._map.weighted(features, self._solved())
+        return belief - self._choice.offset if self._choice.offset and self._has_peers() else belief
 
     def taught(self, features: Floats) -> Mask:
-        taught = np.full(len(features), self._began_taught)
-        if not self._began_taught and (sources := self._attack_labels()):
-            for start in range(0, len(features), _MAPPED_AT_ONCE):
-                mapped = self._map(features[start : start + _MAPPED_AT_ONCE])
-                for labels in sources:
-                    taught[start : start + _MAPPED_AT_ONCE] |= labels.speak_of(mapped)
-        return taught
+        if self._began_taught:
+            return np.ones(len(features), bool)
+        return self._near_attack_labels(features)
 
     def mark_start(self, real_labels: bool) -> None:
         self._began_taught = real_labels
@@ -369,6 +377,15 @@ class Pooled:
             peers = capped(self._peer_totals()[0], MAX_TOTAL_WEIGHT)
             self._pooling = PartialPooling(fixed, peers, self._width, self.ridge)
         return self._pooling
+
+    def _near_attack_labels(self, features: Floats, reach: float = 1.0) -> Mask:
+        near = np.zeros(len(features), bool)
+        if len(features) and (sources := self._attack_labels()):
+            for start in range(0, len(features), _MAPPED_AT_ONCE):
+                mapped = self._map(features[start : start + _MAPPED_AT_ONCE])
+                for labels in sources:
+                    near[start : start + _MAPPED_AT_ONCE] |= labels.speak_of(mapped, reach)
+        return near
 
     def _attack_labels(self) -> list[AttackLabels]:
         self._solved()

@@ -4,7 +4,8 @@ Peers' labels tell of attacks that this node has not met, but they dilute what i
 now. So the node starts from the model of everybody else, and its own labels move that model. The
 peers' weight is how firmly they resist. They keep their say wherever no label of its own speaks.
 
-This is partial pooling, with a weight that is chosen prequentially, by DeLong's test on the AUROC.
+This is partial pooling, with a weight and an intercept for each node. Both are chosen
+prequentially: from the beliefs that each weight had about the node's labels before they were known.
 """
 
 from collections.abc import Sequence
@@ -17,8 +18,9 @@ from fogward_core.detectors.pooled.class_sums import gram_matrix, posterior_mean
 # At 1, a peer's label counts as one of the node's own. At 0, the noise in its own would undo what
 # the peers taught of other attacks.
 PEER_WEIGHTS = 1.0, 1 / 4, 1 / 16, 1 / 64
-MAX_COST = 0.001  # of AUROC, for which no weight is given up
+MAX_COST = 0.005  # of AUROC here, which is borne for the sake of attacks that only peers have met
 RECENT_LABELS = 4096
+RECENT_BENIGN = 256  # a mean needs fewer labels than an AUROC, and so follows drift sooner
 LABELS_BETWEEN_CHOICES = 64
 MIN_LABELS = 10  # of each class, below which a standard error means little
 
@@ -54,9 +56,13 @@ class PartialPooling:
 class PeerWeightChoice:
     """Chooses among PEER_WEIGHTS by how each ranked the latest labels before they were learned.
 
-    The greatest weight stands unless another was clearly better. Only the ranking counts, because
-    a model that knows fewer attacks always fits one site more closely. So a node with few labels,
-    or with only benign ones, gives its peers their full weight.
+    The greatest weight stands unless another was better by more than MAX_COST and by more than
+    DeLong's standard error. Only the ranking counts, because a model that knows fewer attacks
+    always fits one site more closely. So a node with few labels, or with only benign ones, gives
+    its peers their full weight.
+
+    Peers may rank well and still raise the belief about all that is ordinary here. `offset` is how
+    far that weight has raised it on the latest benign flows, above the lowest weight.
 
     >>> choice, attack = PeerWeightChoice(), np.arange(64) % 2 == 1
     >>> beliefs = np.column_stack([~attack, attack, attack, attack])
@@ -66,7 +72,7 @@ class PeerWeightChoice:
     """
 
     def __init__(self) -> None:
-        self.weight = PEER_WEIGHTS[0]
+        self.weight, self.offset = PEER_WEIGHTS[0], 0.0
         self._rows = np.empty((0, 2 + len(PEER_WEIGHTS)), np.float32)  # receipt, label, beliefs
         self._choose_in = LABELS_BETWEEN_CHOICES
 
@@ -85,17 +91,25 @@ class PeerWeightChoice:
             self._choose()
 
     def _choose(self) -> None:
-        self._choose_in, self.weight = LABELS_BETWEEN_CHOICES, PEER_WEIGHTS[0]
         attack, beliefs = self._rows[:, 1] > 0, self._rows[:, 2:].T
-        attacks, benign = beliefs[:, attack], beliefs[:, ~attack]
-        if min(attacks.shape[1], benign.shape[1]) < MIN_LABELS:
-            return
-        # For each weight and label, the share of the other class that it is ranked rightly against.
-        shares = _shares_below(attacks, benign), 1 - _shares_below(benign, attacks)
-        best = shares[0].mean(axis=1).argmax()
-        gaps = [each[best] - each for each in shares]
-        error = np.sqrt(sum(each.var(axis=1) / each.shape[1] for each in gaps))
-        self.weight = PEER_WEIGHTS[(gaps[0].mean(axis=1) <= MAX_COST + error).argmax()]
+        benign = beliefs[:, ~attack]
+        chosen = _first_good_enough(beliefs[:, attack], benign)
+        self._choose_in, self.weight = LABELS_BETWEEN_CHOICES, PEER_WEIGHTS[chosen]
+        # Labels that are lacking count as 0, so a few false alarms cannot lower every belief.
+        raised = benign[chosen, -RECENT_BENIGN:] - benign[-1, -RECENT_BENIGN:]
+        self.offset = max(float(raised.sum()) / RECENT_BENIGN, 0.0)
+
+
+def _first_good_enough(attacks: Array, benign: Array) -> int:
+    """The first row of beliefs whose AUROC is not clearly below the best."""
+    if min(attacks.shape[1], benign.shape[1]) < MIN_LABELS:
+        return 0
+    # For each row and label, the share of the other class that it is ranked rightly against.
+    shares = _shares_below(attacks, benign), 1 - _shares_below(benign, attacks)
+    best = shares[0].mean(axis=1).argmax()
+    gaps = [each[best] - each for each in shares]
+    error = np.sqrt(sum(each.var(axis=1) / each.shape[1] for each in gaps))
+    return int((gaps[0].mean(axis=1) <= error.clip(MAX_COST)).argmax())
 
 
 def _shares_below(values: Array, others: Array) -> Floats:

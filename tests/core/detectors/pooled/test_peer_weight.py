@@ -57,6 +57,20 @@ def test_peers_give_way_where_own_labels_speak_and_keep_their_say_elsewhere(summ
     assert auroc(sharing, ELSEWHERE) > max(auroc(alone, ELSEWHERE) + 0.05, 0.9)
 
 
+def test_peers_do_not_raise_the_belief_about_what_is_ordinary_here(summaries, monkeypatch):
+    """Benign flows here lie toward a peer's attack. No AUROC can show that, as no attack comes."""
+    ordinary = flows(10, 0, 1024)[0] + ELSEWHERE / 3
+    sharing, diluted = with_peers(summaries), with_peers(summaries)
+    teach(sharing, ordinary[:512], np.zeros(512, bool))
+    monkeypatch.setattr(PeerWeightChoice, "add", lambda *_: None)
+    teach(diluted, ordinary[:512], np.zeros(512, bool))
+    flagged = [(each.decide(ordinary[512:]).action > 0).mean() for each in (sharing, diluted)]
+    assert flagged[0] < 0.02 < 0.05 < flagged[1]
+    assert sharing.peer_weight == 1
+    features, attack = flows(99, ELSEWHERE)
+    assert (sharing.decide(features[attack]).action > 0).mean() > 0.5
+
+
 @pytest.mark.parametrize("labels", ["benign", "few", "unsure"])
 def test_peers_keep_their_full_weight_without_evidence_against_it(summaries, labels):
     detector, (features, attack) = with_peers(summaries), flows(10, HERE)
