@@ -20,7 +20,7 @@ _GROUPED = re.compile(
 _EITHER_WAY = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")  # as in 1,500
 _DECIMAL = re.compile(r"\d*([.,])\d+(?:[eE][+-]?\d+)?")
 _WHOLE = re.compile(r"(\d{1,20})(?:[.,]0*)?")
-_SCIENTIFIC = re.compile(r"\d(?:[.,](\d{1,20}))?([eE]\+?)(\d{1,2})")
+SCIENTIFIC = re.compile(r"\d(?:[.,](\d{1,20}))?([eE]\+?)(\d{1,3})")
 _MAX_MISSING_DIGITS = 2  # a program leaves out zeros at the end, but %g keeps only six digits
 _OTHER_MARK = {".": ",", ",": "."}
 _ROUNDED = "rounded by scientific notation; save the column with all its digits"
@@ -54,7 +54,7 @@ def plain_decimal(text: str, decimal_marks: str) -> str:
 
 def check_not_rounded(text: str) -> None:
     """Raises InputError for a number such as 1.7E+09, whose digits stop short of its units."""
-    if found := _SCIENTIFIC.fullmatch(text):
+    if found := SCIENTIFIC.fullmatch(text):
         missing = int(found[3]) - len(found[1] or "")
         if missing > (0 if found[2] == "E+" else _MAX_MISSING_DIGITS):  # a spreadsheet writes E+
             raise InputError(_ROUNDED)
@@ -92,7 +92,7 @@ class Identifier(WholeNumber):
         super().__init__(2**64 - 1)
 
     def __call__(self, text: str, group_marks: str = ",") -> int:
-        if _SCIENTIFIC.fullmatch(text):
+        if SCIENTIFIC.fullmatch(text):
             raise InputError(_ROUNDED)
         digits = text.removesuffix(".0")
         is_exact = digits.isdecimal() and (digits == text or float(digits) < 2**53)
@@ -126,7 +126,7 @@ def _whole_number(text: str, group_marks: str) -> int | None:
     if grouped := _GROUPED.fullmatch(text):
         has_fraction = (grouped["fraction"] or "").strip("0")
         return None if has_fraction else int(grouped["whole"].replace(grouped["mark"], ""))
-    if found := _SCIENTIFIC.fullmatch(text):
+    if found := SCIENTIFIC.fullmatch(text):
         if found[2] == "E+":  # R's 1e+05 is exact
             check_not_rounded(text)
         number = float(text.replace(",", "."))

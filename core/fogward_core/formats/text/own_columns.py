@@ -15,7 +15,7 @@ from fogward_core.formats.text.cells import (
     hashed_ids,
 )
 from fogward_core.formats.text.conventions import CellReader
-from fogward_core.formats.text.numbers import Identifier, WholeNumber
+from fogward_core.formats.text.numbers import SCIENTIFIC, Identifier, WholeNumber
 from fogward_core.formats.text.spellings import (
     parse_address,
     parse_count,
@@ -35,12 +35,21 @@ def _one_of(meanings: Mapping[str, int], expected: str) -> CellReader:
     return parse
 
 
+# A spreadsheet saves these in its user's language.
+_TRUE = "true t yes 1 1.0 wahr vrai verdadero verdadeiro vero waar sant sand sann tosi"
+_TRUE += " prawda pravda igaz do\u011fru истина"
+_FALSE = "false f no 0 0.0 falsch faux falso onwaar falskt falsk usann epätosi ep\ufffdtosi"
+_FALSE += " fa\u0142sz nepravda hamis yanli\u015f ложь"
 _truth = _one_of(
-    dict.fromkeys(("true", "t", "yes", "1", "1.0"), 1)
-    | dict.fromkeys(("false", "f", "no", "0", "0.0"), 0),
-    "true or false",
+    dict.fromkeys(_TRUE.split(), 1) | dict.fromkeys(_FALSE.split(), 0), "true or false"
 )
 _phase = _one_of({phase.name.lower(): phase for phase in Phase}, "start, update or end")
+
+
+class _RoundableId(Identifier):
+    def __call__(self, text: str, group_marks: str = ",") -> int:
+        return 0 if SCIENTIFIC.fullmatch(text) else super().__call__(text, group_marks)
+
 
 _READERS: dict[str, tuple[CellReader, float | None]] = {
     "src": (parse_address, None),
@@ -52,7 +61,7 @@ _READERS: dict[str, tuple[CellReader, float | None]] = {
     "observed": (parse_time, UNKNOWN),
     "duration": (parse_seconds, 0),
     **dict.fromkeys(COUNTERS, (parse_count, UNKNOWN)),
-    "id": (Identifier(), 0),
+    "id": (_RoundableId(), 0),
     "phase": (_phase, Phase.END),
     "handshake": (_truth, UNKNOWN),
     "refused": (_truth, UNKNOWN),
@@ -74,6 +83,10 @@ def _read(cells: TextCells) -> Columns:
     columns["protocol"][named_icmp & ~is_ipv4(columns["src"])] = ICMPV6
     if not columns["id"].all():
         columns["id"] = np.where(cells.where("id", bool), columns["id"], hashed_ids(columns))
+        # A spreadsheet rounds ids. With the start and the ends, they still tell flows apart.
+        if (is_rounded := cells.where("id", SCIENTIFIC.fullmatch)).any():
+            lasting = columns | dict.fromkeys(("duration", *COUNTERS), np.zeros(len(cells)))
+            columns["id"][is_rounded] = hashed_ids(lasting, cells.column("id"))[is_rounded]
     return columns
 
 

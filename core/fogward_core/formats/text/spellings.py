@@ -22,7 +22,8 @@ UNNAMED_PROTOCOL = 255  # reserved by IANA, so it is mistaken for no real protoc
 _PROTOCOLS = PROTOCOL_NUMBERS | {"ipv6-icmp": ICMPV6, "icmpv6": ICMPV6, "igmp": 2, "ipencap": 4}
 _PROTOCOLS |= {"egp": 8, "dccp": 33, "ipv6": 41, "ipv6-frag": 44, "rsvp": 46, "gre": 47, "esp": 50}
 _PROTOCOLS |= {"ah": 51, "ipv6-nonxt": 59, "eigrp": 88, "ospf": 89, "pim": 103, "vrrp": 112}
-_PROTOCOLS |= {"l2tp": 115, "sctp": 132, "udplite": 136}
+_PROTOCOLS |= {"l2tp": 115, "sctp": 132, "udplite": 136, "hopopt": 0, "ipv4": 4, "ip-encap": 4}
+_PROTOCOLS |= {"ipsec-esp": 50, "ipsec-ah": 51, "ospfigp": 89}
 
 _MAC = re.compile(r"[0-9a-fA-F]{2}([:-][0-9a-fA-F]{2}){5}")
 _MAX_ADDRESS_LENGTH = 100  # with the name of an interface

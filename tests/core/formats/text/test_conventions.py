@@ -154,7 +154,7 @@ def test_other_cells_tell_what_a_mark_means(column, name, cells, values):
     [
         ("start", "1.7E+09"),
         ("start", "1.70001e+09"),
-        ("id", "2.2324E+15"),
+        ("start", "1.7E+009"),
         ("dst_bytes", "1.2E+11"),
     ],
 )
@@ -162,3 +162,11 @@ def test_scientific_notation_that_has_lost_digits_is_damage(column, name, cell):
     values, [why] = column(name, [cell])
     assert values == []
     assert "rounded by scientific notation" in why
+
+
+def test_ids_that_a_spreadsheet_has_rounded_still_tell_flows_apart(tmp_path):
+    first = FLOW | {"id": "6,92437571739671E+018", "phase": "update", "handshake": "WAHR"}
+    rows = first, first | {"duration": 9, "phase": "end"}, first | {"src_port": 1}
+    flows, skips = read_text(tmp_path / "flows.csv", table(rows, delimiter=";"))
+    assert (skips, [flow["handshake"] for flow in flows]) == ([], [True] * 3)
+    assert flows[0]["id"] == flows[1]["id"] != flows[2]["id"]
