@@ -7,7 +7,7 @@
 | side | Which of the two ends sent a record, 0 or 1. It does not say who began. | `conversations` |
 | conversation | The records of one key, until a long pause or a new opening | `pieces` |
 | marks | Bits that say what a side has sent so far, such as its TCP flags | `marks` |
-| piece | Consecutive records of one conversation and one report, added up at once | `pieces`, `sums` |
+| piece | Consecutive records of one conversation and report, added up at once | `pieces`, `sums` |
 | state | A conversation's totals at the moment of one report | `merge`, `table` |
 | report | The flow that a state becomes, once its initiator is known | `reports` |
 

@@ -79,6 +79,9 @@ class FileConventions:
         """
         if self.counts_days is not None or not len(numbers := numbers_in(cells)):
             return
+        if sum(":" in cell for cell in cells) > len(numbers):  # a few among dates refuse no file
+            self.counts_days = may_be_days(numbers)
+            return
         look_ahead = self._look_ahead
         if look_ahead and may_be_days(numbers):
             self._look_ahead = None

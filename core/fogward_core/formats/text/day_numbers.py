@@ -27,9 +27,9 @@ _QUARTER_HOURS = 96
 def numbers_in(cells: Iterable[str]) -> Floats:
     """The cells of a column of times that are bare numbers, apart from zeros."""
     numbers = []
-    for cell in cells:
+    for cell in [cell for cell in cells if ":" not in cell]:
         with suppress(InputError):
-            numbers.append(":" not in cell and parse_seconds(cell.strip(), ".,"))
+            numbers.append(parse_seconds(cell.strip(), ".,"))
     return np.array([number for number in numbers if number], float)
 
 

@@ -85,6 +85,13 @@ def test_day_numbers_are_dates(column, cells, separator):
     assert column("start", cells, delimiter=separator) == (times, [])
 
 
+def test_a_day_number_among_dates_is_one_too(column):
+    assert column("start", ["2026-03-12 00:00", "46093", "2026-03-12 00:00"]) == (
+        [MARCH_12] * 3,
+        [],
+    )
+
+
 @pytest.mark.parametrize(("decimals", "gap"), [(5, 7), (5, 3607), (6, 7), (8, 607), (11, 3607)])
 def test_day_numbers_are_known_by_their_digits_or_by_how_close_they_lie(column, decimals, gap):
     times = [MARCH_12 + gap * n for n in range(50)]
