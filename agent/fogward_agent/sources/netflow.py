@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager, suppress
 from functools import lru_cache
 
+from fogward_agent.netlink.messages import set_buffer
 from fogward_agent.sources.source import Source, SourceContext
 from fogward_core.base.addresses import Networks, format_address, pack_address
 from fogward_core.errors import InputError
@@ -21,14 +22,16 @@ MAX_LIVE_DATAGRAM_BYTES = 9216  # a jumbo frame; it bounds how long one holds th
 
 _GATHER_SECONDS = 0.25  # each batch has a fixed cost, and an export is seconds old in any case
 _TURN_SECONDS = 0.005
-_RECEIVE_BUFFER = 4 << 20  # the kernel caps this at net.core.rmem_max
+_RECEIVE_BUFFER = 4 << 20  # without CAP_NET_ADMIN, the kernel caps this at net.core.rmem_max
+# Waking for a datagram costs more than decoding it. A gigabit takes longer to fill that buffer.
+_PAUSE_SECONDS = 0.02
 _NOTE_SECONDS = 300.0
 
 
 class NetflowSource(Source):
     """Collects NetFlow, IPFIX and sFlow on `netflow_listen`, from the `netflow_exporters` alone.
 
-    Datagrams are taken off the socket at once, and their records are converted a moment later, all
+    Datagrams are taken off the socket early, and their records are converted a moment later, all
     together. While nothing arrives and no record waits for its reply, nothing runs.
     """
 
@@ -59,12 +62,24 @@ class NetflowSource(Source):
             except OSError as error:
                 problem = f"cannot listen on {listen}: {error.strerror}"
                 raise InputError(f"netflow_listen: {problem}") from None
-            receiver.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _RECEIVE_BUFFER)
+            set_buffer(receiver, _RECEIVE_BUFFER)
             receiver.setblocking(False)
-            loop.add_reader(receiver, self._receive, receiver)
+            self._listen(receiver)
             stack.callback(loop.remove_reader, receiver)
             async with background(self._release()):
                 yield
+
+    def _listen(self, receiver: socket.socket) -> None:
+        if receiver.fileno() >= 0:  # it may have been closed during a pause
+            asyncio.get_running_loop().add_reader(receiver, self._receive, receiver)
+
+    def _pause(self, receiver: socket.socket) -> None:
+        """Lets datagrams gather in the socket, if the kernel has granted the room."""
+        granted = receiver.getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF) // 2  # Linux doubles it
+        if granted >= _RECEIVE_BUFFER:
+            loop = asyncio.get_running_loop()
+            loop.remove_reader(receiver)
+            loop.call_later(_PAUSE_SECONDS, self._listen, receiver)
 
     def _receive(self, receiver: socket.socket) -> None:
         """Feeds the decoder what waits in the socket, for one turn of the event loop at most."""
@@ -75,6 +90,7 @@ class NetflowSource(Source):
             try:
                 payload, sender = receiver.recvfrom(MAX_LIVE_DATAGRAM_BYTES + 1)
             except BlockingIOError:
+                self._pause(receiver)
                 return
             address, is_listed = self._sender(sender[0])
             if not is_listed:
