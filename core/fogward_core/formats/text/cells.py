@@ -29,7 +29,7 @@ from fogward_core.base.flows import (
 from fogward_core.errors import InputError
 from fogward_core.formats.netflow.fields import GatewayMemory
 from fogward_core.formats.pairing.records import RecordBatch
-from fogward_core.formats.text.conventions import CellReader, FileConventions
+from fogward_core.formats.text.conventions import CellReader, FileConventions, Runs
 from fogward_core.formats.text.numbers import WholeNumber
 from fogward_core.formats.text.spellings import ipv4_column, parse_address
 from fogward_core.formats.text.times import parse_seconds, parse_time, seconds_column, time_column
@@ -106,7 +106,7 @@ class TextCells:
         self._distinct: dict[str, DistinctCells] = {}
         self._faults: dict[int, str] = {}
         # Gives a field's cells in later lines, if a spreadsheet may have saved the times as days.
-        self.cut_later: Callable[[str, list[str]], list[str]] | None = None
+        self.later_cells: Callable[[str, Runs], Runs] | None = None
 
     def __len__(self) -> int:
         return len(self._lines)
@@ -144,8 +144,8 @@ class TextCells:
         """One field as an array. With `unset` as None, an unset cell is damage."""
         if not (cells := self._pick(field)) and unset is not None:
             return np.full(len(self), unset, dtype)
-        if cells and parse is parse_time and self.cut_later:
-            self._file.decide_unit(cells, partial(self.cut_later, field))
+        if cells and parse is parse_time and self.later_cells:
+            self._file.decide_unit(cells, partial(self.later_cells, field))
         if cells and (at_once := self._at_once(cells, parse, unset)) is not None:
             return at_once.astype(dtype)
         texts, places = self.distinct(field)

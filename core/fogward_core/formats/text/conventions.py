@@ -24,7 +24,8 @@ from fogward_core.formats.text.times import (
 )
 
 CellReader = Callable[[str], object]
-LookAhead = Callable[[], Iterable[list[str]]]  # gives the rest of a file, in runs of lines
+Runs = Iterable[list[str]]
+LookAhead = Callable[[], Runs]  # gives the rest of a file, in runs of lines
 
 _MAX_DAYS_KEPT = 1000
 _MAX_TIMES_KEPT = 500_000
@@ -72,7 +73,7 @@ class FileConventions:
         read = partial(parse_time, decimal_marks=marks, orders=self._orders)
         return partial(time_of_day_number, read) if self.counts_days else read
 
-    def decide_unit(self, cells: Sequence[str], cut: Callable[[list[str]], list[str]]) -> None:
+    def decide_unit(self, cells: Sequence[str], cut: Callable[[Runs], Runs]) -> None:
         """Tells days since 1899 from seconds since 1970, by a table's column of times.
 
         `cut` gives that column's cells in later lines.
@@ -85,8 +86,8 @@ class FileConventions:
         look_ahead = self._look_ahead
         if look_ahead and may_be_days(numbers):
             self._look_ahead = None
-            for lines in look_ahead():
-                numbers = np.concatenate([numbers, numbers_in(cut(lines))])
+            for later in cut(look_ahead()):
+                numbers = np.concatenate([numbers, numbers_in(later)])
                 if len(numbers) > _MAX_TIMES_KEPT or not may_be_days(numbers):
                     break
         if (counts_days := are_days(numbers)) is None and look_ahead:

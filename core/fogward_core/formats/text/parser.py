@@ -338,6 +338,8 @@ class LogParser:
         return self._table
 
     def _end_form(self, refusal: str | None) -> None:
+        if self._table:
+            self._table.has_ended = True
         self._table, self._json, self._json_mark = None, None, ""
         self._totals_follow, self.refusal = False, refusal
 

@@ -2,6 +2,7 @@
 
 import csv
 from collections import Counter
+from collections.abc import Iterable, Iterator
 
 from fogward_core.errors import InputError
 from fogward_core.formats.text.cells import (
@@ -36,6 +37,7 @@ class TextTable:
         self._unset_mark = unset_mark
         self.is_from_zeek = False  # under Zeek's own header, whose times are always seconds
         self.header_line = 0
+        self.has_ended = False  # another header has come
         self.lines: list[int] = []
         self._cells: list[str] = []  # row after row, so that a column is a slice
         titled = (place for place, name in enumerate(header) if name.strip())
@@ -92,11 +94,21 @@ class TextTable:
 
         file.prefers_decimal_comma = self._separator == ";"  # which is why a spreadsheet chose it
         taken = TextCells(lines, pick, file, self._unset_mark)
-        taken.cut_later = None if self.is_from_zeek else self._cells_of
+        taken.later_cells = None if self.is_from_zeek else self._later_cells
         return taken
 
-    def _cells_of(self, field: str, lines: list[str]) -> list[str]:
-        place = self._places[plain_name(field)]
-        short = (line for line in lines if len(line) <= MAX_LINE_LENGTH)
-        rows = (split_cells(line, self._separator) for line in short)
-        return [cells[place] for cells in rows if len(cells) >= self._width]
+    def _later_cells(self, field: str, runs: Iterable[list[str]]) -> Iterator[list[str]]:
+        """A field's cells in each run of later lines, until a header moves its column."""
+        name = plain_name(field)
+        place = self._places[name]
+        for lines in () if self.has_ended else runs:
+            found: list[str] = []
+            for line in lines:
+                cells = split_cells(line[:MAX_LINE_LENGTH], self._separator)
+                if not any(map(str.isdigit, cells)) and name in map(plain_name, cells):
+                    if list(map(plain_name, cells)).index(name) != place:
+                        yield found
+                        return
+                elif len(cells) >= self._width:
+                    found.append(cells[place])
+            yield found

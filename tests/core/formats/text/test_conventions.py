@@ -92,6 +92,14 @@ def test_a_day_number_among_dates_is_one_too(column):
     )
 
 
+@pytest.mark.parametrize("first_rows", [1, 3000])
+def test_a_joined_table_with_other_columns_does_not_decide_the_unit(tmp_path, first_rows):
+    row = FLOW | {"start": "46093.51042"}
+    text = table([row] * first_rows) + table([dict(reversed(row.items()))] * 3000)
+    flows, _ = read_text(tmp_path / "flows.csv", text)
+    assert {round(flow["start"]) for flow in flows} == {MARCH_12 + 44_100}
+
+
 @pytest.mark.parametrize(("decimals", "gap"), [(5, 7), (5, 3607), (6, 7), (8, 607), (11, 3607)])
 def test_day_numbers_are_known_by_their_digits_or_by_how_close_they_lie(column, decimals, gap):
     times = [MARCH_12 + gap * n for n in range(50)]
