@@ -105,7 +105,8 @@ class RunningTotals:
         before = self._running.pop(key, None)
         if is_first or not before:
             # An unnamed event with no creation before it is a short connection's only one.
-            if is_first or not is_last:
+            may_be_repeated = is_first if is_unnamed else not (is_first or is_last)
+            if may_be_repeated:
                 self._running[key] = event
             return event
         if is_last and not is_unnamed:

@@ -72,6 +72,7 @@ _AS_EXPORTED = "icmp_type_code", "mac", "nat_dst_port", "asa_event", "nat_event"
 _PROTOCOLS = {"icmp6": ICMPV6, "ipip": 4, "rte6": 43, "frag6": 44, "nohe6": 59, "udp-l": 136}
 _PROTOCOL_NAME = re.compile(r"[A-Za-z][\w+/ -]{1,4}|AX\.25|3PC|0hop")
 _FLAGS = {"F": FIN, "S": SYN, "R": RST, "P": PSH, "A": ACK, "U": 32, "E": 64, "C": 128}
+_EVENTS = {"CREATE": 1, "DELETE": 2, "DENIED": 3, "UPDATE": 5}
 _TYPE_AND_CODE = re.compile(r"(\d{1,3})[.,](\d{1,3})")
 _NEGATIVE_SECONDS = re.compile(r"184467\d{11}\b|-\d")  # just under 2**64 milliseconds
 _NO_TIME = re.compile(r"<unknown>|0+-00-00|1969-12-31")
@@ -126,6 +127,10 @@ def _protocol(text: str) -> int:
         if _PROTOCOL_NAME.fullmatch(text):  # nfdump has five letters for each of the rare ones
             return UNNAMED_PROTOCOL
         raise
+
+
+def _event(text: str) -> int:
+    return parse_byte(text) if text.isdecimal() else _EVENTS.get(text.upper(), 0)
 
 
 def _flags(text: str) -> int:
@@ -304,8 +309,9 @@ def _counts(cells: TextCells) -> Columns:
     columns = {
         name: cells.convert(field(name), parse_count, UNKNOWN, np.int64) for name in _COUNTERS
     }
-    bytes_ = {"event_id": field("event_id"), "nat_event": "nat_event_id", "sampled": "sampled"}
-    columns |= {name: cells.convert(key, parse_byte, 0, np.uint8) for name, key in bytes_.items()}
+    columns["event_id"] = cells.convert(field("event_id"), _event, 0, np.uint8)
+    columns["nat_event"] = cells.convert("nat_event_id", parse_byte, 0, np.uint8)
+    columns["sampled"] = cells.convert("sampled", parse_byte, 0, np.uint8)
     columns["asa_event"] = cells.convert("xevent_id", parse_port, 0, np.uint16)
     flags = cells.convert(field("flags"), _flags, 0, np.int16)
     return columns | {"flags": flags, "mac": cells.convert(field("mac"), parse_mac, 0, np.int64)}

@@ -48,6 +48,7 @@ _PLAIN_DAYS = (
     *("%Y %m %d", "%d %b %Y", "%d %b %y", "%d %B %Y", "%b %d %Y", "%B %d %Y"),
     *("%A %B %d %Y", "%A %d %B %Y", "%a %b %d %Y", "%a %d %b %Y"),
 )
+_UNITS_OF_DATES = re.compile(r"[年月日년월일]| \u0433\.")  # as in 2026年2月28日
 _BEGINS_WITH_DAY = re.compile(r"\d+([-/.])\d\d?\1\d+\b")
 _ISO = re.compile(r"(\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d{1,9})?)(Z|[+-]\d\d:?\d\d|)", re.ASCII)
 _DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
@@ -176,8 +177,7 @@ def _day(text: str, orders: Collection[str]) -> date:
 
 @lru_cache(maxsize=256)
 def _day_in(text: str, forms: tuple[str, ...]) -> date | None:
-    # Other letters are those for year, month and day, as in 2026年2月28日.
-    words = " ".join(re.findall(r"[0-9]+|[A-Za-z]+", text))
+    words = " ".join(re.findall(r"\w+", _UNITS_OF_DATES.sub(" ", text)))
     for form in forms:
         with suppress(ValueError):
             return datetime.strptime(words, form).date()

@@ -48,6 +48,7 @@ def test_dots_a_leading_year_and_a_named_month_settle_the_order(text):
         ("01/02/2024 10:00", r"ambiguous date \(2024-01-02 or 2024-02-01\)"),
         ("14/11/23 10:00", "ambiguous date"),
         ("13:20.3", "neither"),
+        ("2023/11/14 晚上 10:13:20", "neither"),
         ("2023-11-14", "neither"),
         ("31/02/2024 10:00", "neither"),
         ("14/11/2023 25:00", "neither"),
