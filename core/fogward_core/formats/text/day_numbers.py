@@ -52,9 +52,12 @@ def are_days(numbers: Floats) -> bool | None:
     is_of_spreadsheet = decimals >= _MIN_DECIMALS_OF_DAYS and decimals not in _DECIMALS_OF_SECONDS
     if is_of_spreadsheet or _are_whole(numbers, _QUARTER_HOURS):
         return True if span <= _MAX_SPAN_OF_DAYS else None
-    if span >= _MIN_GAP_OF_SECONDS * len(numbers):
-        return False if decimals in _DECIMALS_OF_SECONDS else None
-    return True if span < 1 else None  # no recording is over within a second
+    is_sparse = span >= _MIN_GAP_OF_SECONDS * len(numbers)
+    # As days, these are times to the whole second, which chance seldom brings about.
+    fits_days = decimals > _MIN_DECIMALS_OF_DAYS and _are_whole(numbers, DAY, 0.5 / 10**decimals)
+    if span < 1:  # as seconds, the whole recording would be over at once
+        return True if fits_days or not is_sparse else None
+    return False if is_sparse and decimals in _DECIMALS_OF_SECONDS and not fits_days else None
 
 
 def time_of_day_number(read: Callable[[str], float], text: str) -> float:
@@ -77,6 +80,6 @@ def _without_strays(numbers: Floats) -> Floats:
     return ordered[strays : len(ordered) - strays]
 
 
-def _are_whole(numbers: Floats, parts: int) -> bool:
-    """Whether each is a multiple of 1 / `parts`, but for a float's last digits."""
-    return bool(np.abs(numbers - (numbers * parts).round() / parts).max() < 3e-11)
+def _are_whole(numbers: Floats, parts: int, rounding: float = 0) -> bool:
+    """Whether each is a multiple of 1 / `parts`, but for `rounding` and a float's last digits."""
+    return bool(np.abs(numbers - (numbers * parts).round() / parts).max() < rounding + 3e-11)

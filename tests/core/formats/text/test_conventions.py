@@ -100,7 +100,9 @@ def test_a_joined_table_with_other_columns_does_not_decide_the_unit(tmp_path, fi
     assert {round(flow["start"]) for flow in flows} == {MARCH_12 + 44_100}
 
 
-@pytest.mark.parametrize(("decimals", "gap"), [(5, 7), (5, 3607), (6, 7), (8, 607), (11, 3607)])
+@pytest.mark.parametrize(
+    ("decimals", "gap"), [(5, 7), (5, 3607), (6, 7), (6, 907), (8, 607), (11, 3607)]
+)
 def test_day_numbers_are_known_by_their_digits_or_by_how_close_they_lie(column, decimals, gap):
     times = [MARCH_12 + gap * n for n in range(50)]
     starts, skips = column("start", [f"{at / DAY + 25_569:.{decimals}f}" for at in times])
@@ -109,7 +111,13 @@ def test_day_numbers_are_known_by_their_digits_or_by_how_close_they_lie(column, 
 
 @pytest.mark.parametrize(
     "cells",
-    [["46093", "46094"], ["46093.125", "46193.125"], [46093 + n / 1e3 for n in range(2000)]],
+    [
+        ["46093", "46094"],
+        ["46093.125", "46193.125"],
+        ["46093.510417", "46095.520833"],
+        ["46093.123", "46093.521"],
+        [46093 + n / 1e3 for n in range(2000)],
+    ],
 )
 def test_numbers_that_may_be_days_or_seconds_are_refused(column, cells):
     with pytest.raises(InputError, match="day numbers, or seconds since 1970"):
