@@ -102,7 +102,7 @@ def main() -> None:
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # or it reads every package's metadata
     if set(sys.argv[1:2]) & set(_OPERATOR.split()) - {"console"}:
         gc.set_threshold(200_000)  # it ends soon, and makes little garbage
-    elif sys.argv[1:2] in (["agent"], ["replay"]):
+    elif sys.argv[1:2] in (["agent"], ["replay"], ["federate"]):
         gc.set_threshold(20_000)  # imports make little garbage; `tune_collector` takes over
     atexit.register(gc.freeze)  # or leaving searches every module for garbage, several times
     try:

@@ -56,7 +56,7 @@ class Preprocessing:
             name: tuple(sorted(frame[name].value_counts().index[:MAX_CATEGORIES])) for name in texts
         }
         self.schema = Schema(tuple(frame.columns), words, training.feature_version)
-        encoded = self.schema.encode(frame.__getitem__)
+        encoded = _encoded(training, self.schema)
         self.steps, self.names = scaling_steps(self.schema, encoded, recipe.scaling)
         if recipe.mutual_information or recipe.rfe or recipe.sequential or recipe.pca:
             wanted = training.attack if targets is None else targets
@@ -70,12 +70,24 @@ class Preprocessing:
 
 def preprocessed(table: Table, schema: Schema, steps: tuple[Step, ...]) -> Array:
     """Applies fitted steps to a table. It works in pieces, as each step makes a float64 copy."""
-    encoded = schema.encode(table.features.__getitem__)
+    encoded = _encoded(table, schema)
     matrix = np.empty((len(table), preprocess(steps, encoded[:0]).shape[1]), np.float32)
     for start in range(0, len(table), _CHUNK_ROWS):
         rows = slice(start, start + _CHUNK_ROWS)
         matrix[rows] = preprocess(steps, encoded[rows])
     return matrix
+
+
+def _encoded(table: Table, schema: Schema) -> Array:
+    """As `schema.encode`, but each distinct word is looked up once."""
+    columns = np.empty((len(schema.columns), len(table)))
+    for column, name in zip(columns, schema.columns, strict=True):
+        if name in schema.categories:
+            places, words = table.features[name].factorize(use_na_sentinel=False)
+            column[:] = schema.encode_column(name, words)[places]
+        else:
+            column[:] = table.features[name]
+    return columns.T
 
 
 def folds(table: Table, count: int, seed: int) -> Iterator[tuple[Table, Table]]:

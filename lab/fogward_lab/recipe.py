@@ -58,7 +58,7 @@ def scaling_steps(
     steps: list[Step] = []
     if scaling == "log":
         steps.append(SignedLog(is_number))
-    filled, medians = encoded.copy(), np.zeros(len(is_number))
+    filled, medians = encoded.copy("F"), np.zeros(len(is_number))
     for at, column in enumerate(filled.T):  # one at a time, as each step makes a copy
         if scaling == "log":
             column[:] = SignedLog(is_number[at])(column)

@@ -1,5 +1,6 @@
 """A detector's latest labelled rows, in a fixed number of bytes."""
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -31,6 +32,13 @@ def stated(labels: Array) -> Mask:
 def buffer_bytes_for(rows: int, dimension: int) -> int:
     """The size of a `LabelBuffer` that keeps that many rows, whichever rings they fall in."""
     return rows * _RINGS * 2 * dimension
+
+
+@cache
+def _every_float16() -> Array:
+    """Each as float32, by its bits. To look one up takes a third of the time of `astype`."""
+    with np.errstate(invalid="ignore"):  # some are NaN
+        return np.arange(2**16, dtype=np.uint16).view(np.float16).astype(np.float32)
 
 
 class LabelledRows(NamedTuple):
@@ -112,9 +120,8 @@ class LabelBuffer:
     def _rows(self, weight: Array) -> LabelledRows:
         held = weight > 0
         attack = np.broadcast_to(_ATTACK, held.shape)[held]
-        return LabelledRows(
-            self._features[held].astype(np.float32), attack, weight[held].astype(float)
-        )
+        features = _every_float16().take(self._features[held].view(np.uint16))
+        return LabelledRows(features, attack, weight[held].astype(float))
 
     def _narrow(self, features: Floats) -> Array:
         dimension = self._features.shape[-1]

@@ -24,9 +24,9 @@ class Schema:
 
         A word becomes its index among its column's categories, and an unknown one their number.
         """
-        return np.column_stack([self._encoded(name, column(name)) for name in self.columns])
+        return np.column_stack([self.encode_column(name, column(name)) for name in self.columns])
 
-    def _encoded(self, name: str, cells: ArrayLike) -> Floats:
+    def encode_column(self, name: str, cells: ArrayLike) -> Floats:
         if name not in self.categories:
             return np.asarray(cells, np.float64)
         index = {word: place for place, word in enumerate(self.categories[name])}

@@ -13,14 +13,19 @@ from fogward_core.errors import InputError
 from fogward_core.formats.folders import holds_only_names
 from fogward_core.formats.text.cells import plain_name
 from fogward_lab.datasets.cicflowmeter import read_cic_ddos2019, read_cicids2017, read_iotid20
-from fogward_lab.datasets.flow_logs import read_flow_log
 from fogward_lab.datasets.generic_csv import read_generic_csv
 from fogward_lab.datasets.nsl_kdd import read_nsl_kdd
 from fogward_lab.datasets.options import DEFAULT_OPTIONS, Options
 from fogward_lab.datasets.sheet import as_words
-from fogward_lab.datasets.simulated import SITES, simulate
 from fogward_lab.datasets.table import Table
 from fogward_lab.datasets.unsw_nb15 import read_unsw_nb15
+
+
+def _read_flow_log(path: Path, options: Options) -> Table:
+    from fogward_lab.datasets.flow_logs import read_flow_log  # only now, as it brings in a node
+
+    return read_flow_log(path, options)
+
 
 READERS: dict[str, Callable[[Path, Options], Table]] = {
     "nsl-kdd": read_nsl_kdd,
@@ -28,7 +33,7 @@ READERS: dict[str, Callable[[Path, Options], Table]] = {
     "unsw-nb15": read_unsw_nb15,
     "cic-ddos2019": read_cic_ddos2019,
     "iotid20": read_iotid20,
-    "flows": read_flow_log,
+    "flows": _read_flow_log,
     "csv": read_generic_csv,
 }
 GENERATOR = "generator"
@@ -46,6 +51,8 @@ def load(name: str, *paths: Path, options: Options = DEFAULT_OPTIONS, seed: int 
             raise InputError(f"the data set {GENERATOR} is simulated, and takes no file")
         if options.group:
             raise InputError(f"the data set {GENERATOR} has no column to deal by")
+        from fogward_lab.datasets.simulated import SITES, simulate  # it brings in a node too
+
         return _filtered(simulate(seed, ceil(SITES * options.sample)), options)
     if name not in READERS:
         names = ", ".join([*READERS, GENERATOR])

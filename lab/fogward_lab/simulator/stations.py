@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from fogward_core.arrays import Floats, Mask, Tensors
 from fogward_core.base.verdicts import Verdicts
@@ -12,8 +12,10 @@ from fogward_core.errors import InputError
 from fogward_core.federation.gossip.exchange import Gossiper
 from fogward_core.federation.gossip.ledger import SummaryLedger
 from fogward_core.federation.gossip.summary import Summary
-from fogward_core.node import Node
 from fogward_lab.simulator.sizes import blank_sealed
+
+if TYPE_CHECKING:  # a fleet of bare detectors starts sooner without it
+    from fogward_core.node import Node
 
 Tamper = Callable[[Tensors], Tensors]
 
@@ -29,10 +31,10 @@ class Participant:
     detector: Detector
     ledger: SummaryLedger | None
     tamper: Tamper | None = None
-    node: Node | None = None
+    node: "Node | None" = None
 
     @classmethod
-    def of_node(cls, node: Node, tamper: Tamper | None = None) -> Self:
+    def of_node(cls, node: "Node", tamper: Tamper | None = None) -> Self:
         """A whole node. Teach it through the node, at `fleet.now`."""
         return cls(node.name, node.detector, node.ledger, tamper, node)
 

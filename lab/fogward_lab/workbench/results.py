@@ -5,7 +5,6 @@ from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import stdtrit
 
 from fogward_lab.learning.evaluation import RunScores
 from fogward_lab.workbench.experiment import BASELINES, Experiment
@@ -31,6 +30,8 @@ class Interval:
             return None
         mean, count, half = float(np.mean(known)), len(known), 0.0
         if count > 1:
+            from scipy.special import stdtrit  # only now, as it is slow to load
+
             error = np.std(known, ddof=1) / count**0.5
             half = float(stdtrit(count - 1, (1 + CONFIDENCE) / 2) * error)
         return cls(mean, max(mean - half, floor), min(mean + half, 1.0))
