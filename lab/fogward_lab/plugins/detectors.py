@@ -1,5 +1,6 @@
 """From a detector's name, built in or `FILE.py:CLASS`, to the nodes and servers that run it."""
 
+from copy import deepcopy
 from dataclasses import dataclass
 
 from fogward_core.arrays import Tensors
@@ -12,10 +13,11 @@ from fogward_core.errors import InputError
 from fogward_core.federation.fedavg.rounds import FedAvgRounds, RoundPolicy
 from fogward_lab.federated import NumpyDetector, TorchDetector
 from fogward_lab.learning.registry import LEARNERS
-from fogward_lab.plugins.own_file import file_of, instance_of, is_own, load_own
+from fogward_lab.plugins.own_file import file_of, instance_of, is_own, load_own, own_code
 from fogward_lab.plugins.own_model import OwnModel
 
-OwnDetector = type[NumpyDetector] | type[TorchDetector]
+OwnInstance = NumpyDetector | TorchDetector
+OwnDetector = OwnInstance | type[OwnInstance]
 
 _INSTEAD = (
     "subclass NumpyDetector (with initial_parameters, train and scores) or TorchDetector "
@@ -52,7 +54,7 @@ class DetectorMaker:
 def detector_maker(
     detector: str | OwnDetector, dimension: int, prior: Tensors | None = None, seed: int = 0
 ) -> DetectorMaker:
-    """The maker of a gateway's detector by its name, or of one's own by `FILE.py:CLASS` or class.
+    """The maker of a gateway's detector by its name, or of one's own by `FILE.py:NAME` or itself.
 
     `seed` draws the initial parameters of one's own, which takes only labelled flows from `prior`.
     """
@@ -61,8 +63,8 @@ def detector_maker(
         check_detector(detector)
         built_in = MODELS[detector](width) if detector in MODELS else None
         return DetectorMaker(detector, dimension, prior, built_in)
-    file, own_class = _own_class(detector)
-    own, name = instance_of(own_class, file), own_class.__name__
+    file, own = _own_instance(detector)
+    name = type(own).__name__
     if isinstance(own, TorchDetector):
         from fogward_lab.plugins.torch_adapter import TorchAdapter
 
@@ -74,18 +76,21 @@ def detector_maker(
 def check_detector(detector: str | OwnDetector) -> None:
     """Refuses, before any data is read, a detector that cannot be federated."""
     if not isinstance(detector, str) or is_own(detector):
-        file, own_class = _own_class(detector)
-        instance_of(own_class, file)
+        _own_instance(detector)
     elif detector not in STREAMING_NAMES:
         known = detector in LEARNERS
         why = f"{detector} cannot be federated" if known else f"no detector is called {detector!r}"
         raise InputError(f"{why}; choose from {', '.join(STREAMING_NAMES)}, or FILE.py:CLASS")
 
 
-def _own_class(detector: str | OwnDetector) -> tuple[str, OwnDetector]:
+def _own_instance(detector: str | OwnDetector) -> tuple[str, OwnInstance]:
+    """Its file, and a new instance, so that no run inherits another's state."""
     file, found = load_own(detector) if isinstance(detector, str) else (file_of(detector), detector)
-    if isinstance(found, type) and issubclass(found, NumpyDetector | TorchDetector):
-        return file, found
+    if isinstance(found, type) and issubclass(found, OwnInstance):
+        return file, instance_of(found, file)
+    if isinstance(found, OwnInstance):
+        with own_code(f"copying {type(found).__name__}", file):
+            return file, deepcopy(found)
     if found is None:
         raise InputError(f"{file} defines no class called {str(detector).rpartition(':')[2]!r}")
     from fogward_lab.learning.protocol import Learner  # only now, as it brings in pandas

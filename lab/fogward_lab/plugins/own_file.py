@@ -1,5 +1,6 @@
 """Loads what a researcher names as `FILE.py:NAME`, and reports what goes wrong in that file."""
 
+import random
 import sys
 import traceback
 from collections.abc import Iterator
@@ -7,6 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from runpy import run_path
 from typing import Any, TypeVar
+
+import numpy as np
 
 from fogward_core.errors import InputError
 
@@ -43,6 +46,19 @@ def file_of(own: Any) -> str:
     members = vars(own).values() if isinstance(own, type) else (own, *vars(type(own)).values())
     codes = (each.__code__ for each in members if hasattr(each, "__code__"))
     return next((code.co_filename for code in codes), "your file")
+
+
+@contextmanager
+def seeded_globals(seed: int) -> Iterator[None]:
+    """Seeds the global generators for a while, as much code draws from them, scikit-learn's too."""
+    pythons, numpys = random.getstate(), np.random.get_state()
+    random.seed(seed)
+    np.random.seed(seed)
+    try:
+        yield
+    finally:
+        random.setstate(pythons)
+        np.random.set_state(numpys)
 
 
 @contextmanager

@@ -27,6 +27,7 @@ class OwnRule(Rule):
 
     def __init__(self, rule: Rule, name: str, file: str) -> None:
         self._rule, self._name, self._file = rule, name, file
+        self.max_times_median = rule.max_times_median
 
     @property
     def name(self) -> str:

@@ -3,7 +3,7 @@
 import difflib
 import itertools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Final, Literal, Self
 
@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 from fogward_core.detectors.fedavg.rules.rule import Rule
 from fogward_core.errors import InputError
 from fogward_lab.datasets.options import ONLY_FOR
+from fogward_lab.federated import NumpyDetector, TorchDetector
 
 MAX_POINTS = 256
 MAX_NODES = 500
@@ -24,7 +25,7 @@ Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
 
 
 class NamedObject(str):
-    """The name of a detector's class or a rule that Python code gave, with that object itself."""
+    """The name of a detector or a rule that Python code gave, with that object itself."""
 
     value: Any
 
@@ -37,10 +38,13 @@ def object_of(name: str) -> Any:
     return name.value if isinstance(name, NamedObject) else name
 
 
-def _named(value: Any) -> Any:
-    if not (callable(value) or isinstance(value, Rule)):
+def _named(value: Any, taken: Sequence[object] = ()) -> Any:
+    """An object with its name, which is numbered if that is `taken`. Other values stay."""
+    if not (callable(value) or isinstance(value, Rule | NumpyDetector | TorchDetector)):
         return value
-    name = NamedObject(value.name if isinstance(value, Rule) else getattr(value, "__name__", "own"))
+    plain = value.name if isinstance(value, Rule) else type(value).__name__
+    plain = getattr(value, "__name__", plain)
+    name = NamedObject(f"{plain}-{len(taken) + 1}" if plain in taken else plain)
     name.value = value
     return name
 
@@ -48,7 +52,7 @@ def _named(value: Any) -> Any:
 class Experiment(BaseModel):
     """What to federate, on which data, in which fleet and under which faults.
 
-    From Python, `detector` may also be a class, and `rule` a function or a `Rule`.
+    From Python, `detector` may also be a class or an instance, and `rule` a function or a `Rule`.
 
     `sweep` gives keys a list of values each, and every combination is run:
 
@@ -212,7 +216,11 @@ class Experiment(BaseModel):
     @field_validator("sweep")
     @classmethod
     def _objects_by_name(cls, sweep: dict[str, list[Any]]) -> dict[str, list[Any]]:
-        return {key: list(map(_named, values)) for key, values in sweep.items()}
+        named: dict[str, list[Any]] = {key: [] for key in sweep}
+        for key, values in sweep.items():
+            for value in values:
+                named[key].append(_named(value, taken=named[key]))
+        return named
 
     @field_validator("train", "test", "benign", "keep", "drop", "classes", "local", mode="before")
     @classmethod

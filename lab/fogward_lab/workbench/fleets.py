@@ -29,16 +29,14 @@ from fogward_lab.workbench.nodes import StreamNode
 from fogward_lab.workbench.partitions import Deal, NodeShare
 from fogward_lab.workbench.topologies import Aggregators, Gossip, Topology, Unshared
 
-LIES = {lie.value: lie for lie in Lie}
-
 
 def check_fleet(experiment: Experiment, remark: Callable[[str], None]) -> None:
     """Refuses a fleet that cannot run, before any data is read."""
     name = experiment.detector
     check_detector(object_of(name))
     load_rule(object_of(experiment.rule or DEFAULT_RULE))
-    if experiment.lie not in LIES:
-        raise InputError(f"no lie is called {experiment.lie!r}; choose from {', '.join(LIES)}")
+    if experiment.lie not in list(Lie):
+        raise InputError(f"no lie is called {experiment.lie!r}; choose from {', '.join(Lie)}")
     if experiment.lie == Lie.LITTLE and experiment.topology != "gossip":
         raise InputError("the lie `little` needs gossip, where liars hear the honest updates")
     if isinstance(name, NamedObject) or is_own(name):
@@ -64,6 +62,7 @@ class FleetBuilder:
         prior = read_prior("starter") if data.from_gateway and experiment.prior else None
         self._maker = detector_maker(object_of(experiment.detector), data.dimension, prior, seed)
         self._seeds = np.random.default_rng([seed, 5]).integers(2**31, size=len(dealt.shares))
+        self.remarks: set[str] = set()
 
     def alone(self) -> Topology:
         return Unshared(self._honest(self._dealt.honest))
@@ -85,14 +84,13 @@ class FleetBuilder:
         experiment, maker = self._experiment, self._maker
         rule = load_rule(object_of(experiment.rule or DEFAULT_RULE))
         honest = self._honest(self._dealt.honest)
-        if not honest[0].participant.ledger:
-            return Unshared([*honest, *self._liars([node.detector for node in honest])])
-        if experiment.topology == "gossip":
+        shares = bool(honest[0].participant.ledger)
+        if experiment.topology == "gossip" or not shares:
             nodes = [*honest, *self._liars([node.detector for node in honest])]
             for node in nodes:
                 if isinstance(node.detector, AveragesParameters):
                     node.detector.rule = rule
-            return Gossip(nodes, experiment, self._seed)
+            return Gossip(nodes, experiment, self._seed) if shares else Unshared(nodes)
         listener = maker() if experiment.liars else None
         nodes = [*honest, *(self._liars([listener]) if listener else ())]
         count = min(experiment.fog_nodes, len(nodes)) if experiment.topology == "tiers" else 0
@@ -111,10 +109,8 @@ class FleetBuilder:
         return maker(seed, whole if self._experiment.batches == 1 else BUFFER_BYTES)
 
     def _node(self, share: NodeShare, detector: Detector) -> StreamNode:
-        participant, delay = (
-            Participant.of_detector(share.name, detector),
-            self._experiment.label_delay,
-        )
+        participant = Participant.of_detector(share.name, detector)
+        delay = self._experiment.label_delay
         return StreamNode(participant, share, self._data.training, self._dealt.labelled, delay)
 
     def _liars(self, honest: Sequence[Detector]) -> list[StreamNode]:
@@ -132,7 +128,11 @@ class FleetBuilder:
         def make(prior: Tensors | None) -> Detector:
             return self._detector(replace(self._maker, prior=prior), largest, next(seeds))
 
-        lie = LIES[self._experiment.lie]
+        lie = Lie(self._experiment.lie)
+        if lie.adaptive and not any(lie.target(each).any() for each in flows):
+            # One seed's deal must not end a whole sweep.
+            self.remarks.add(f"where the liars had no rows for `{lie}`, they flipped their labels")
+            lie = Lie.FLIPPED
         liars = make_liars(lie, flows, make, self._maker.prior, honest, self._seed)
         return [self._liar(share, liar) for share, liar in zip(shares, liars, strict=True)]
 

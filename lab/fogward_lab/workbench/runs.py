@@ -1,7 +1,7 @@
 """One run: the fleet or one baseline, at one point of a sweep and with one seed."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -11,6 +11,7 @@ from fogward_core.detectors.protocols import AveragesParameters
 from fogward_lab.learning.classes import BINARY
 from fogward_lab.learning.metrics import ClassifierMetrics, with_latency
 from fogward_lab.learning.protocol import Lesson, Progress
+from fogward_lab.plugins.own_file import seeded_globals
 from fogward_lab.workbench.data import Rows, SplitData
 from fogward_lab.workbench.experiment import Experiment
 from fogward_lab.workbench.fleets import FleetBuilder
@@ -25,6 +26,7 @@ from fogward_lab.workbench.scoring import (
     score,
     score_each,
 )
+from fogward_lab.workbench.topologies import Topology
 
 BEST_CENTRAL = "boosting"
 MAX_CURVE_POINTS, MAX_CURVE_NODES = 40, 16
@@ -52,10 +54,33 @@ def run(
     dealt = deal(experiment, data, seed)
     if arm == "best_central":
         return _boosting(dealt, data, seed, progress)
-    builder = FleetBuilder(experiment, data, dealt, seed)
-    fleet = {"federated": builder.federated, "alone": builder.alone, "central": builder.central}[
-        arm
-    ]()
+    with seeded_globals(seed):
+        builder = FleetBuilder(experiment, data, dealt, seed)
+        outcome = _rounds(getattr(builder, arm)(), experiment, data, dealt, seed, progress)
+    outcome.remarks.update(builder.remarks, _cautions(experiment, data, dealt))
+    return outcome
+
+
+def _cautions(experiment: Experiment, data: SplitData, dealt: Deal) -> Iterator[str]:
+    """Where the data makes a figure or a setting mean less than it seems to."""
+    if not all(len(dealt.labels_of(share)) for share in dealt.shares):
+        yield "some nodes got no label, so they teach nothing, and alone they learn nothing"
+    if data.test.attack.all() or not data.test.attack.any():
+        yield "the test rows are all attacks or all benign; name other files with `test`"
+    if len(data.families.names) == 2:
+        for key, value in ("partition", "family"), ("drift", "families"):
+            if getattr(experiment, key) == value:
+                yield f"the labels name one kind of attack, so the {key} `{value}` has no effect"
+
+
+def _rounds(
+    fleet: Topology,
+    experiment: Experiment,
+    data: SplitData,
+    dealt: Deal,
+    seed: int,
+    progress: Progress,
+) -> RunOutcome:
     honest = [node for node in fleet.nodes if not node.share.liar]
     chosen = np.random.default_rng([seed, 4]).permutation(len(data.test.attack))
     some = np.sort(chosen[: experiment.curve_rows])

@@ -9,7 +9,8 @@ from fogward_lab.learning.evaluation import RunScores
 from fogward_lab.workbench.data import DataSource
 from fogward_lab.workbench.engine import federate
 from fogward_lab.workbench.experiment import Experiment
-from fogward_lab.workbench.partitions import deal
+from fogward_lab.workbench.fleets import FleetBuilder
+from fogward_lab.workbench.partitions import Deal, NodeShare, deal
 from fogward_lab.workbench.results import Interval
 from fogward_lab.workbench.runs import run
 from tests.lab.report.logs import NOW, lookups, probes, write_log
@@ -106,6 +107,57 @@ def test_the_cores_change_no_result_and_workers_take_a_class_or_a_file(
     moving, still = (point["federated"] for point in one["points"])
     assert (moving["detector"], len(moving["runs"])) == ("Logistic", 2)
     assert moving["accuracy"] > still["accuracy"] == 0.5
+
+
+class Unseeded(Logistic):
+    """Starts from numpy's global generator."""
+
+    def __init__(self, spread):
+        self.spread = spread
+
+    def initial_parameters(self, dimension, random):
+        return self.spread * np.random.randn(dimension + 1)
+
+    def train(self, parameters, features, labels, random):
+        return parameters
+
+
+def test_instances_are_told_apart_and_the_seed_holds_for_global_generators(experiment):
+    sweep = {"detector": [Unseeded(1), Unseeded(1), Unseeded(0)]}
+    points = federate(experiment(topology="server", sweep=sweep), workers=1).points
+    assert [each.swept["detector"] for each in points] == ["Unseeded", "Unseeded-2", "Unseeded-3"]
+    one, same, flat = (each.federated.mean("auroc") for each in points)
+    assert one == same != flat == 0.5
+
+
+@pytest.mark.parametrize("topology", ["server", "tiers"])
+def test_the_mean_weighs_each_node_by_all_its_labels(experiment, data, topology):
+    class Sizes(Logistic):
+        def train(self, parameters, features, labels, random):
+            return parameters + len(labels)
+
+    sizes = np.array([300, 10, 20, 90])
+    shares = [NodeShare(str(size), [np.arange(size)]) for size in sizes]
+    plain = experiment(detector=Sizes, topology=topology, rule="mean", arrival_rounds=1)
+    fleet = FleetBuilder(plain, data, Deal(shares, np.ones(TRAINING_ROWS, bool)), 0).federated()
+    for node in fleet.nodes:
+        node.receive(0, node.detector, 0)
+    fleet.run_round()
+    assert fleet.deciders["10"].parameters == pytest.approx(sizes @ sizes / sizes.sum())
+
+
+def test_a_run_says_what_the_data_cannot_show(experiment):
+    floods = experiment(detector=Logistic, topology="server", classes="flood", drift="families")
+    data = DataSource(floods, print).split(0)
+    assert outcome(floods, data).remarks == {
+        "the labels name one kind of attack, so the drift `families` has no effect"
+    }
+    empty = {"drift": "none", "partition": "dirichlet:0.001", "nodes": 9}
+    found = outcome(floods.model_copy(update=empty | {"liars": 1, "lie": "tuned-hidden"}), data)
+    assert sorted(each[:23] for each in found.remarks) == [
+        "some nodes got no label",
+        "where the liars had no ",
+    ]
 
 
 @pytest.mark.parametrize("detector", ["pooled", "fhats", "threshold", "ddql"])

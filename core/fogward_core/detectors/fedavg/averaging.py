@@ -44,12 +44,20 @@ def aggregate(
     [2.0]
     """
     updates = clipped(np.stack([each.parameters for each in contributions]) - centre, radius)
-    rule, samples = as_rule(rule), np.array([each.samples for each in contributions])
-    weights = bounded_weights(samples, rule.max_times_median)
+    rule, samples = as_rule(rule), np.array([each.samples for each in contributions], float)
+    weights = samples if is_plain(rule, radius) else bounded_weights(samples, rule.max_times_median)
     if trust is not None:
         weights *= trust
     weights /= weights.sum()
     return _moved(centre, rule.combine(updates, weights), rule)
+
+
+def is_plain(rule: Rule, radius: float) -> bool:
+    """Whether this is the papers' weighted mean of unclipped updates, in which every label counts.
+
+    One liar can move that anywhere, so to bound the weights would only slight the larger nodes.
+    """
+    return radius == np.inf and not rule.needs_single_updates
 
 
 def server_step(

@@ -22,6 +22,7 @@ from fogward_core.detectors.fedavg.averaging import (
     Contribution,
     aggregate,
     bounded_weights,
+    is_plain,
     server_step,
 )
 from fogward_core.detectors.fedavg.detector import ROUNDS_TO_SETTLE, FedAvgDetector
@@ -302,7 +303,8 @@ class FedAvgRounds:
                 self.rule, base, combined, self.rule_state, radius
             )
         parameters = parameters.clip(-MAX_PARAMETER, MAX_PARAMETER)
-        total = bounded_weights(np.array([update.samples for update in updates])) @ trust
+        samples = np.array([update.samples for update in updates])
+        total = (samples if is_plain(rule, radius) else bounded_weights(samples)) @ trust
         average = Contribution(parameters, float(np.clip(total, 1, MAX_SAMPLES)))
         scale = radius if radius < math.inf else np.linalg.norm(parameters)
         # A step with momentum starts short, so the members' own update must be small as well.

@@ -43,6 +43,10 @@ class Lie(StrEnum):
     def adaptive(self) -> bool:
         return self in (Lie.TUNED_HIDDEN, Lie.TUNED_ATTACK, Lie.DISGUISED, Lie.LITTLE)
 
+    def target(self, flows: LiarFlows) -> Mask:
+        """The rows that an adaptive lie is about."""
+        return ~flows.attack if self is Lie.TUNED_ATTACK else flows.hidden
+
     def suits(self, detector: Detector) -> bool:
         return self is not Lie.LITTLE or isinstance(detector, AveragesParameters)
 
@@ -78,7 +82,7 @@ def make_liars(
     detectors = [make(prior if lie is Lie.DISGUISED else bare or None) for _ in flows]
     if lie.adaptive:
         joined = LiarFlows(*map(np.concatenate, zip(*flows, strict=True)))
-        target = ~joined.attack if lie is Lie.TUNED_ATTACK else joined.hidden
+        target = lie.target(joined)
         collusion = Collusion(len(flows), joined, target, honest, prior, make(prior))
         if not target.any():
             raise InputError(f"the lie `{lie}` needs rows to lie about, and the liars have none")

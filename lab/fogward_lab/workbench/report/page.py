@@ -5,7 +5,7 @@ from pathlib import Path
 
 from fogward_lab.report.document import Figure, LabReport, Listing, ReportSection, check_out, write
 from fogward_lab.report.table import ResultTable
-from fogward_lab.workbench.experiment import NamedObject
+from fogward_lab.workbench.experiment import Experiment, NamedObject
 from fogward_lab.workbench.experiment_file import to_toml
 from fogward_lab.workbench.report import tables
 from fogward_lab.workbench.results import CURVE_FIGURES, ExperimentResult, PointResult
@@ -27,7 +27,7 @@ def report_of(result: ExperimentResult, command: str, folder: Path = Path()) -> 
     """The report of a result, for a page that will lie in `folder`."""
     points, first = result.points, result.points[0]
     detectors = dict.fromkeys(Path(point.experiment.detector).name for point in points)
-    datasets = dict.fromkeys(point.experiment.dataset or "captures" for point in points)
+    datasets = dict.fromkeys(_data_name(point.experiment) for point in points)
     return LabReport(
         f"Federating {', '.join(detectors)} on {', '.join(datasets)}",
         summary(result),
@@ -55,6 +55,12 @@ def summary(result: ExperimentResult) -> str:
     )
     low, high = (f"{accuracy:.2%} ({where})" for accuracy, where in (ranked[0], ranked[-1]))
     return f"Over {len(points)} combinations, the fleet's accuracy runs from {low} to {high}."
+
+
+def _data_name(experiment: Experiment) -> str:
+    if experiment.dataset == "csv" and len(experiment.train) == 1:
+        return experiment.train[0].name
+    return experiment.dataset or "captures"
 
 
 def _point_summary(point: PointResult) -> str:
@@ -95,7 +101,10 @@ def _point_sections(point: PointResult) -> Iterator[ReportSection]:
     )
     if drawn := list(plots.curves(point, "by_round", CURVE_FIGURES)):
         yield ReportSection("By round", [by_round, *drawn])
-    stream = "Each node judges the rows that reach it in a round, before it learns from them."
+    stream = (
+        "Each node judges the rows that reach it in a round, before it learns from them. They are "
+        "its own traffic, so a node alone can lead here and still miss what only its peers meet."
+    )
     drawn = list(plots.curves(point, "over_stream", CURVE_FIGURES))
     yield ReportSection("Over the stream", [" ".join([stream, *bands]), *drawn])
     nodes = plots.class_mix(point), plots.node_accuracy(point), tables.node_table(point)

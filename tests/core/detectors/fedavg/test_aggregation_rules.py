@@ -131,7 +131,7 @@ def test_fedadam_steps_each_parameter_by_its_own_moments_and_keeps_nothing_itsel
 
 def test_a_model_without_a_radius_still_gets_a_mu_and_a_step():
     assert FedProx().proximal(np.inf) == 0.01
-    assert FedAdam().step(np.ones(1), {}, np.inf) == pytest.approx([0.05])
+    assert FedAdam().step(np.ones(1), {}, np.inf) == pytest.approx([0.1 * 0.1 / (0.1 + 0.001)])
 
 
 def test_a_function_or_a_subclass_is_a_rule():

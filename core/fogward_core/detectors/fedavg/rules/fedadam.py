@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from fogward_core.arrays import Floats, Tensors
 
 ETA_WITHOUT_RADIUS = 0.1  # Flower's default
+TAU_WITHOUT_RADIUS = 0.001  # the paper's
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class FedAdam(Rule):
 
     Without `eta`, η is one parameter's even share of the longest update, radius/√parameters.
     Without `tau`, τ is η. Small updates then move the model as far as the mean would, with
-    momentum, and large ones by about η.
+    momentum, and large ones by about η. A model with no radius gets the usual constants.
 
     Here m is 2 and v is 4 after the first update, and m carries on after it:
 
@@ -48,7 +49,8 @@ class FedAdam(Rule):
 
     def step(self, update: Floats, state: Tensors, radius: float) -> Floats:
         eta = self.eta or (radius / len(update) ** 0.5 if radius < math.inf else ETA_WITHOUT_RADIUS)
+        tau = self.tau or (eta if radius < math.inf else TAU_WITHOUT_RADIUS)
         m = state["m"] = self.beta_1 * state.get("m", 0) + (1 - self.beta_1) * update
         v = state["v"] = self.beta_2 * state.get("v", 0) + (1 - self.beta_2) * update**2
-        step: Floats = eta * m / (v**0.5 + (self.tau or eta))
+        step: Floats = eta * m / (v**0.5 + tau)
         return step
