@@ -3,11 +3,11 @@
 A prior comes with some labelled flows, so that a node with no labels can test its peers too.
 
 Each peer is first tried alone, where no other can cover for it. An honest peer can fail that, as a
-model errs on traffic that its labels say nothing about. So a peer that fails, but contradicts
-nothing known here, is tried again together with the others, and counts as far as that does no harm.
+model errs on traffic that its labels say nothing about. So a peer that may only be ignorant is
+tried again together with the others, and loses trust only as far as the harm remains.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -25,8 +25,6 @@ SPARE_ROWS = 3  # so that a small group decides nothing by chance
 # In tolerances. Past these, nothing that the peer says is believed.
 GROSS_FLAGGING, GROSS_MISSING = 5.0, 1.0
 DISTRUSTED_BELOW = 0.5
-SHARES_TRIED = 1.0, 0.5, 0.25  # of full weight, for a peer that only differs
-ALLOWANCE = 0.25  # in tolerances: the harm that all such peers may do to one group
 BENIGN = "benign"
 PREFIX = "validation."
 TRAINED = "trained-on attack"
@@ -78,62 +76,40 @@ class ValidationSet:
         wrong = flagged != self.attack[self._group]
         return np.bincount(self._group, self._shares * wrong).astype(float)
 
-    def spoiled(self, group: int, flagged: Mask, before: Mask) -> Array:
-        """The rows of a group that a model gets wrong, and an earlier one got right."""
-        truth = self.attack[group]
-        rows = (self._group == group) & (flagged != truth) & (before == truth)
-        return np.asarray(self.features[rows])
-
     def usual(self, errors: Mapping[str, Floats], reference: Floats) -> Floats:
         """The errors that each origin's are held against.
 
         They are the median, as some harm comes with any honest teaching. The median counts only so
         far above the reference, in case most origins lie.
         """
-        median = np.quantile([reference, *errors.values()], 0.5, axis=0, method="lower")
+        median = median_errors(errors, reference)
         return np.asarray(median.clip(reference, reference + self._tolerance))
 
     def harm(self, errors: Floats, usual: Floats) -> Floats:
         """For each group, how many tolerances the errors lie above the usual ones."""
         return np.asarray((errors - usual) / self._tolerance)
 
-    def complaint(self, group: int, errors: Floats, usual: Floats) -> str:
-        verb = "misses" if self.attack[group] else "flags"
-        return f"{verb} {errors[group]:.0%} of {self._titles[group]}, against {usual[group]:.0%}"
-
-    def harmless_share(
-        self, errors_at: Callable[[float], Floats], least: float, without: Floats, usual: Floats
-    ) -> float:
-        """The largest share of full weight, from `least` up, that a peer can have among the others.
-
-        `without` are the errors before any peer was given more than it earned alone. The model may
-        not get worse than that on the whole, and all such peers share one allowance in each group.
-        That ends at the tolerance, or it could be taken anew in every round.
-        """
-        allowed = np.minimum(without + ALLOWANCE * self._tolerance, usual + self._tolerance)
-        limit = np.maximum(without, allowed)
-        class_sizes = np.where(self.attack, self.attack.sum(), (~self.attack).sum())
-
-        def harmless(errors: Floats) -> bool:
-            return bool((errors <= limit).all() and ((errors - without) / class_sizes).sum() <= 0)
-
-        shares = (share for share in SHARES_TRIED if share > least)
-        return next((share for share in shares if harmless(errors_at(share))), least)
-
     def grade(self, errors: Mapping[str, Floats], reference: Floats) -> dict[str, Trust]:
         """The trust that each origin earns alone, given the errors of a model with its update."""
         usual = self.usual(errors, reference)
-        return {origin: self._trust(each, usual) for origin, each in errors.items()}
+        return {origin: self.trust(each, usual) for origin, each in errors.items()}
 
-    def _trust(self, errors: Floats, usual: Floats) -> Trust:
-        """One origin's trust, from its errors in each group. It falls beyond the tolerance."""
+    def trust(self, errors: Floats, usual: Floats, harm: Floats | None = None) -> Trust:
+        """One origin's trust, from its errors in each group. It falls beyond the tolerance.
+
+        `harm` is what the origin is blamed for, if that is less than the errors show.
+        """
         if not self._titles:
             return Trust(1.0, "untested: there are no labelled flows to test it on")
-        harm = self.harm(errors, usual)
-        worst = int(harm.argmax())
-        if harm[worst] <= 1:
+        shown = self.harm(errors, usual)
+        if shown.max() <= 1:
             return Trust(1.0, f"does no harm on {self._sizes.sum():,} labelled flows")
-        why = self.complaint(worst, errors, usual)
+        harm = shown if harm is None else harm
+        worst = int((harm if harm.max() > 1 else shown).argmax())
+        verb = "misses" if self.attack[worst] else "flags"
+        why = f"{verb} {errors[worst]:.0%} of {self._titles[worst]}, against {usual[worst]:.0%}"
+        if harm.max() <= 1:
+            return Trust(1.0, differs(why))
         missing, flagging = (harm[self.attack == each].max(initial=1) for each in (True, False))
         missing_widely = harm[self.attack].sum() > GROSS_MISSING * max(self.attack.sum(), 3)
         if missing_widely or flagging > GROSS_FLAGGING:
@@ -142,9 +118,15 @@ class ValidationSet:
         return Trust(min(by_class), why, by_class)
 
 
-def weight_at(harm: float) -> float:
-    """How much teaching counts that does that many tolerances of harm."""
-    return float(max(harm, 1) ** -3)
+def median_errors(errors: Mapping[str, Floats], reference: Floats) -> Floats:
+    """The origins' lower median, which a minority cannot set. Nor can a lone origin set its own."""
+    each = [*errors.values()] if len(errors) > 1 else [reference]
+    return np.asarray(np.sort(each, axis=0)[(len(each) - 1) // 2])
+
+
+def weight_at(excess: float) -> float:
+    """How much teaching counts that is at that multiple of a limit, such as a tolerance."""
+    return float(max(excess, 1) ** -3)
 
 
 def differs(complaint: str) -> str:

@@ -10,8 +10,6 @@ from fogward_core.detectors.fedavg.averaging import Contribution
 from fogward_core.detectors.fedavg.updates import Together, pack, validate_updates
 from fogward_core.detectors.labelled_rows import LabelledRows
 from fogward_core.detectors.pooled.class_sums import class_sums
-from fogward_core.detectors.pooled.overlap import Overlap
-from fogward_core.detectors.pooled.peer_sums import MAX_OVERLAP
 from fogward_core.detectors.registry import make_detector
 from fogward_core.detectors.trust import PREFIX, ValidationSet, as_rows, validation_flows
 from fogward_core.errors import InputError
@@ -157,14 +155,69 @@ def cloud(*centre):
     return np.random.default_rng(0).normal(centre, 0.02, (100, len(centre)))
 
 
-def test_labels_beside_an_attack_differ_and_labels_on_it_contradict():
-    feature_map, attack = FeatureMap.random(3), cloud(0.8, 0.8, 0.2)
-    overlap = Overlap(feature_map(attack), attack=True)
-    on, beside = (
-        overlap.weight(class_sums(feature_map(rows), np.zeros(100, bool), np.full(100, 0.5)))
-        for rows in (attack, cloud(0.8, 0.8, 0.8))
-    )
-    assert on == pytest.approx(50, rel=0.05) and beside < MAX_OVERLAP / 2
+BENIGN_FLOWS, UNUSUAL_FLOWS = cloud(0.1, 0.1, 0.1), cloud(0.8, 0.8, 0.8)
+MET_HERE, MET_ELSEWHERE = cloud(0.1, 0.8, 0.1), cloud(0.8, 0.8, 0.2)
+
+
+def site(benign=(), attacks=(), weight=200):
+    """A summary of `pooled` with no prior, in which each cloud of flows has that weight."""
+    features = np.concatenate([*benign, *attacks])
+    attack = np.arange(len(features)) >= 100 * len(benign)
+    sums = class_sums(FeatureMap.random(3)(features), attack, np.full(len(attack), weight / 100))
+    return {"sums": sums.astype(np.float32)}
+
+
+def with_no_prior(labels, **summaries):
+    """A node that has `labels` of each benign flow, and has met one attack."""
+    detector, features = make_detector("pooled", 3), np.concatenate([BENIGN_FLOWS, MET_HERE])
+    attack = np.arange(200) >= 100
+    weights = np.where(attack, 1.0, labels)
+    detector.teach(features, detector.decide(features), attack, Teacher.FEEDBACK, weights)
+    for origin, each in summaries.items():
+        detector.merge(origin, each)
+    catch_up(detector)
+    return detector
+
+
+HONEST_SITES = {
+    "plain": site([BENIGN_FLOWS] * 2),
+    "other": site([BENIGN_FLOWS] * 2),
+    "knows": site([BENIGN_FLOWS] * 4, [MET_ELSEWHERE], 100),
+    "different": site([UNUSUAL_FLOWS] * 2),
+}
+
+
+@pytest.mark.parametrize(
+    "lie",
+    [site([BENIGN_FLOWS, MET_ELSEWHERE]), site([MET_ELSEWHERE], [BENIGN_FLOWS])],
+    ids=["hidden", "flipped"],
+)
+def test_three_liars_cannot_hide_an_attack_that_only_a_peer_has_met(lie):
+    detector = with_no_prior(40, **HONEST_SITES, one=lie, two=lie, three=lie)
+    assert all(detector.trust[each].weight == 1 for each in HONEST_SITES)
+    assert detector.trust["one"].weight < 0.1
+    assert detector.decide(MET_ELSEWHERE).action.all()
+    assert not detector.decide(np.concatenate([BENIGN_FLOWS, UNUSUAL_FLOWS])).action.any()
+
+
+def test_one_peer_cannot_overrule_the_benign_labels_of_most():
+    most = dict.fromkeys("abcd", site([BENIGN_FLOWS, UNUSUAL_FLOWS]))
+    detector = with_no_prior(40, **most, liar=site([BENIGN_FLOWS], [UNUSUAL_FLOWS], 100))
+    assert all(detector.trust[each].weight == 1 for each in most)
+    assert not detector.decide(UNUSUAL_FLOWS).action.any()
+
+
+def test_the_peer_with_most_of_the_benign_labels_is_not_overruled_by_those_with_few():
+    few = dict.fromkeys("abc", site([BENIGN_FLOWS], [MET_ELSEWHERE], 30))
+    detector = with_no_prior(40, **few, many=site([BENIGN_FLOWS, MET_ELSEWHERE]))
+    assert detector.trust["many"].weight == 1
+
+
+def test_peers_with_only_attacks_count_at_a_node_with_few_benign_labels():
+    attacks = dict.fromkeys("abc", site(attacks=[cloud(0.1, 0.1, 0.25)]))
+    detector = with_no_prior(0.5, **HONEST_SITES, **attacks)
+    assert {each.weight for each in detector.trust.values()} == {1}
+    assert detector.trust["a"].why.startswith("only differs")
 
 
 @pytest.fixture(scope="module")
@@ -178,66 +231,71 @@ def pooled_peers():
 def test_liars_that_share_out_a_lie_are_held_to_it_together(pooled_peers):
     honest, lie = pooled_peers
     peers = {f"honest-{each}": honest for each in range(4)}
-    for weight in 100 * 0.8 ** np.arange(20):
-        part = {"sums": (lie * weight).astype(np.float32)}
-        if told("pooled", **peers, liar=part).trust["liar"].weight == 1:
-            break
+    part = {"sums": (lie * 12).astype(np.float32)}  # which the prior would outweigh, if told once
     detector = told("pooled", **peers, one=part, two=part, three=part)
     assert all(detector.trust[each].weight == 1 for each in peers)
     assert detector.trust["one"].by_class[0] < 0.5
-    assert detector.trust["one"].why.startswith("with others it misses")
+    assert detector.trust["one"].why.startswith("misses")
     assert flagged(detector, "ddos") > 0.8
 
 
 def test_a_peer_that_labels_an_attack_benign_is_told_so_even_where_others_cover_it(pooled_peers):
     knows = {"sums": 5 * summary("pooled", KINDS["ddos"], np.ones(100, bool))["sums"]}
     lie = {"sums": (pooled_peers[1] * 60).astype(np.float32)}
-    trust = told("pooled", one=knows, two=knows, liar=lie).trust["liar"]
-    assert trust.by_class[0] < 0.1 and "its labels contradict those here" in trust.why
+    others = dict.fromkeys("ab", pooled_peers[0])
+    trust = told("pooled", **others, one=knows, two=knows, liar=lie).trust["liar"]
+    assert trust.by_class[0] < 0.1 and "its benign labels contradict" in trust.why
 
 
 class Margins:
     """A model whose parameters are its margins on the rows labelled here."""
 
-    limit_from = 0.0
+    limit_from, radius = 0.0, 1000.0
 
     def margins(self, models, features):
         return models
 
 
-@pytest.mark.parametrize(
-    ("wrong", "margin", "in_prior", "weight"),
-    [(30, 0.2, False, 1), (30, 5, False, 0), (90, 0.2, False, 0), (30, 0.2, True, 0)],
-    ids=["ignorant", "sure of the opposite", "wrong on most", "wrong on what it rehearses"],
-)
-def test_parameters_that_are_only_ignorant_of_the_flows_here_count(wrong, margin, in_prior, weight):
-    rows, right = np.zeros((100, 1)), np.full(100, -1.0)
-    benign = {"benign": rows}
-    validation = ValidationSet(benign if in_prior else {}, as_rows({} if in_prior else benign, 1))
-    offered = dict.fromkeys("abcdefg", right)  # so many that the average would bear any of these
-    offered["peer"] = np.where(np.arange(100) < wrong, margin, -1.0)
+ATTACK_ROWS = np.arange(200) >= 100
+RIGHT, ALL_FLAGGED = np.where(ATTACK_ROWS, 1.0, -1.0), np.ones(200)
+LABELLED_HERE = ValidationSet({}, LabelledRows(np.zeros((200, 1)), ATTACK_ROWS, np.ones(200)))
+
+
+def trust_among(others, peer, validation=LABELLED_HERE):
+    offered = {f"other-{number}": each for number, each in enumerate(others)} | {"peer": peer}
 
     def average(trust):
-        return np.average([*offered.values()], 0, [trust[name].weight for name in offered])
+        weights = [1, *(trust[name].weight for name in offered)]
+        return np.average([RIGHT, *offered.values()], 0, weights)
 
-    alone = validate_updates(Margins(), validation, offered, right)
-    trust = validate_updates(Margins(), validation, offered, right, Together(right, average))
-    assert alone["peer"].weight < 0.02
-    assert trust["peer"].weight == pytest.approx(weight, abs=0.02)
-    assert trust["peer"].why.startswith("only differs") == bool(weight)
+    together = Together(RIGHT, average)
+    return validate_updates(Margins(), validation, offered, -ALL_FLAGGED, together)["peer"]
 
 
-def test_peers_that_differ_may_not_make_the_model_worse():
-    def share(without, **rise):
-        return VALIDATION.harmless_share(
-            lambda at: without + at * errors(**rise), 0, without, CLEAN
-        )
+@pytest.mark.parametrize(
+    ("peer", "weight"),
+    [(ALL_FLAGGED, 1), (10 * ALL_FLAGGED, 0.5), (50 * ALL_FLAGGED, 0), (-RIGHT, 0)],
+    ids=["only attacks", "sure", "too sure", "taught the opposite"],
+)
+def test_parameters_that_may_be_ignorant_count_as_far_as_the_average_bears(peer, weight):
+    trust = trust_among([RIGHT] * 6, peer)
+    assert (trust.weight, trust.why.startswith("only differs")) == (weight, bool(weight))
 
-    some = errors(benign=0.02)
-    assert share(some, ddos=0.03, benign=-0.01) == 1
-    assert share(some, ddos=0.08, benign=-0.01) == 0.5  # past the allowance in one group
-    assert share(some, ddos=0.03) == 0  # worse on the whole
-    assert share(errors(benign=0.02, ddos=0.18), ddos=0.03, benign=-0.01) == 0  # at the tolerance
+
+def test_no_peer_is_ignorant_of_the_priors_flows():
+    rows = np.zeros((100, 1))
+    validation = ValidationSet({"benign": rows, "flood": rows}, as_rows({}, 1))
+    assert trust_among([RIGHT] * 6, ALL_FLAGGED, validation).weight == 0
+
+
+def test_a_node_whose_flows_no_peer_knows_still_hears_them():
+    assert trust_among([ALL_FLAGGED] * 6, ALL_FLAGGED).weight == 1
+
+
+def test_parameters_far_from_the_average_count_only_if_most_are_as_far():
+    trust = trust_among([RIGHT] * 6, 500 * RIGHT)
+    assert trust.weight < 0.01 and "times as far from the average" in trust.why
+    assert trust_among([500 * RIGHT] * 6, 500 * RIGHT).weight == 1
 
 
 def test_a_site_with_benign_flows_near_an_attack_counts_once_others_tell_them_apart():

@@ -5,6 +5,7 @@ import numpy as np
 from fogward_lab.datasets.nsl_kdd import read_nsl_kdd
 from fogward_lab.experiments.fleet.nsl_kdd import partition_nsl_kdd
 from fogward_lab.experiments.fleet.trials import GeneratorTraffic
+from fogward_lab.experiments.liars import experiment
 from fogward_lab.experiments.liars.experiment import NO_LIARS, run_liars
 from fogward_lab.experiments.liars.lies import Lie
 from fogward_lab.experiments.liars.tables import liars_table
@@ -22,13 +23,14 @@ def test_sharing_beats_nodes_alone_and_is_held_against_central_models(shared_dat
     assert accuracy["central boosting"] > 0.995 > accuracy["central ridge"] > 0.97  # on NSL-KDD
 
 
-def test_no_lie_costs_the_honest_nodes_three_points():
-    lies = Lie.FLIPPED, Lie.ATTACK, Lie.SCALED, Lie.NOISE, Lie.HIDDEN, Lie.DISGUISED, Lie.LITTLE
+def test_no_lie_costs_the_honest_nodes_two_points(monkeypatch):
+    monkeypatch.setattr(experiment, "for_each_seed", lambda trial, seeds: [*map(trial, seeds)])
+    lies = *(lie for lie in Lie if not lie.adaptive), Lie.DISGUISED, Lie.LITTLE
     trials = run_liars(GeneratorTraffic("starter"), ["pooled"], [7], lies=lies)
     found = trials[0].scores["pooled"]
     assert list(found) == [NO_LIARS, *lies[:-1]]
     for lie, scores in found.items():
-        assert scores.accuracy > found[NO_LIARS].accuracy - 0.03, lie
+        assert scores.accuracy > found[NO_LIARS].accuracy - 0.02, lie
         assert scores.trust_in_unusual > 0.7, lie
     assert found[Lie.FLIPPED].trust_in_liars == 0
     table = liars_table("Generator traffic", trials)

@@ -56,12 +56,7 @@ class GossipRound:
     memory: RuleMemory | None = None
 
     def run(self) -> GossipRoundResult:
-        training, (starter, shared, own) = self.training, self.models
-        peers = {name: each.parameters for name, each in self.offered.items() if name != SELF}
-        trust: dict[str, Trust] = {}
-        if peers:
-            together = Together(own, self._average)
-            trust = validate_updates(training.model, self.validation, peers, starter, together)
+        training, (starter, _, own), trust = self.training, self.models, self.test_peers()
         counted, shared = list(self._weights(trust)), self._average(trust)
         rule, memory = as_rule(self.rule), None
         if counted and rule.has_step:
@@ -77,6 +72,13 @@ class GossipRound:
         elif self.makes_offer and training.samples:
             offer = Contribution(trained, training.samples)
         return GossipRoundResult(trust, NodeParameters(starter, shared, own), offer, memory)
+
+    def test_peers(self) -> dict[str, Trust]:
+        peers = {name: each.parameters for name, each in self.offered.items() if name != SELF}
+        if not peers:
+            return {}
+        model, together = self.training.model, Together(self.models.shared, self._average)
+        return validate_updates(model, self.validation, peers, self.models.starter, together)
 
     def _weights(self, trust: Mapping[str, Trust]) -> dict[str, float]:
         """The weight of each origin that counts."""

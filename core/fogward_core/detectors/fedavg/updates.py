@@ -2,22 +2,25 @@
 
 import hashlib
 from collections.abc import Callable, Mapping
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from fogward_core.arrays import Array, Floats, Mask, Tensors
+from fogward_core.arrays import Array, Floats, Tensors
 from fogward_core.base.tensors import require_like
 from fogward_core.detectors.bounds import require_within
 from fogward_core.detectors.fedavg.averaging import Contribution
 from fogward_core.detectors.fedavg.model import FedAvgModel
-from fogward_core.detectors.trust import Trust, ValidationSet, differs
+from fogward_core.detectors.trust import Trust, ValidationSet, differs, median_errors, weight_at
 from fogward_core.errors import InputError
 
 MAX_PARAMETER = 1e4
 MAX_SAMPLES = 1e12
-MAX_IGNORANT_ERRORS = 0.5  # a model that does worse than chance has been taught the opposite
+# The shares of benign flows and of attacks that a model gets wrong add up to 1 if it guesses, or
+# knows only one class, and to 2 if it has been taught the opposite.
+MAX_IGNORANT_ERRORS = 1.5
+SHARES_TRIED = 1.0, 0.5, 0.25  # of full weight, for a peer that may be ignorant
+MAX_TIMES_MEDIAN_STEP = 2.0
 
 
 def starter_of(name: str, model: FedAvgModel, prior: Tensors | None) -> Array:
@@ -56,7 +59,7 @@ def unpack(tensors: Tensors, starter: Array) -> tuple[Contribution, int]:
 class Together(NamedTuple):
     """What a node needs to try a peer together with the others."""
 
-    own: Array  # its parameters, which know the flows labelled here
+    shared: Array  # its last average, which is about what honest peers have trained from
     average: Callable[[Mapping[str, Trust]], Array]  # with that trust in each peer
 
 
@@ -72,9 +75,8 @@ def validate_updates(
     The starter is the reference, as liars could lead the present model astray by degrees.
 
     An honest peer rehearses the prior's flows, but may never have met those labelled here. If it
-    errs on those only, on fewer than half of them, and so weakly that this node's parameters
-    overrule it one to one, it is ignorant and does not contradict. It then counts as far as the
-    average bears.
+    errs on those only, and not on most of both classes, it may be ignorant. It then counts as far
+    as the average stays within the tolerance, or does as well as the median peer.
     """
 
     def errors_of(*models: Array) -> list[Floats]:
@@ -83,31 +85,47 @@ def validate_updates(
 
     reference, *alone = errors_of(starter, *offered.values())
     errors = dict(zip(offered, alone, strict=True))
-    trust, usual = validation.grade(errors, reference), validation.usual(errors, reference)
-
-    def harmed(errors: Floats) -> Mask:
-        return validation.harm(errors, usual) > 1
-
-    def may_be_ignorant(errors: Floats) -> bool:
-        excused = validation.labelled_here & (errors < MAX_IGNORANT_ERRORS)
-        return bool(excused[harmed(errors)].all())
-
-    by_trust = sorted(trust, key=lambda name: -trust[name].weight)
-    doubted = [
-        each for each in by_trust if trust[each].weight < 1 and may_be_ignorant(errors[each])
-    ]
-    if not together or not doubted:
+    trust = validation.grade(errors, reference)
+    if not together:
         return trust
-    own, average = together
-    without, *halfway = errors_of(average(trust), *((own + offered[name]) / 2 for name in doubted))
+    too_far = _too_far(offered, together.shared, model.radius)
+    trust |= {
+        origin: each for origin, each in too_far.items() if each.weight < trust[origin].weight
+    }
+    usual, here = validation.usual(errors, reference), validation.labelled_here
+    harm = {origin: validation.harm(each, usual) for origin, each in errors.items()}
 
-    def errors_with(origin: str, share: float) -> Floats:
-        return errors_of(average({**trust, origin: Trust(share, "on trial")}))[0]
+    def may_be_ignorant(origin: str) -> bool:
+        harmed, opposite = harm[origin] > 1, errors[origin][here].sum() > MAX_IGNORANT_ERRORS
+        return bool(harmed.any() and here[harmed].all() and not opposite)
 
-    for origin, mixed in zip(doubted, halfway, strict=True):
+    def harm_of_average(trust: Mapping[str, Trust]) -> Floats:
+        return validation.harm(errors_of(together.average(trust))[0], usual)
+
+    if not (doubted := [name for name in offered if name not in too_far and may_be_ignorant(name)]):
+        return trust
+    of_median = validation.harm(median_errors(errors, reference), usual)
+    limit = np.maximum(harm_of_average(trust), of_median).clip(1)
+    for origin in sorted(doubted, key=lambda name: harm[name].max()):
         least, why, _ = trust[origin]
-        if not harmed(mixed).any():
-            share = validation.harmless_share(partial(errors_with, origin), least, without, usual)
-            if share > least:
-                trust[origin] = Trust(share, differs(why))
+        trials = (
+            trust | {origin: Trust(each, differs(why))} for each in SHARES_TRIED if each > least
+        )
+        trust = next((each for each in trials if (harm_of_average(each) <= limit).all()), trust)
     return trust
+
+
+def _too_far(offered: Mapping[str, Array], shared: Array, radius: float) -> dict[str, Trust]:
+    """The trust left to those that lie further from the average than a round of training goes.
+
+    Such parameters can pass on the flows here and wreck the rest. If most peers are as far, it is
+    this node that is behind.
+    """
+    steps = {origin: float(np.linalg.norm(each - shared)) for origin, each in offered.items()}
+    limit = max(radius, MAX_TIMES_MEDIAN_STEP * float(np.median([*steps.values()])))
+    why = "its parameters lie {:.1f} times as far from the average as training takes them"
+    return {
+        origin: Trust(weight_at(step / limit), why.format(step / limit))
+        for origin, step in steps.items()
+        if step > limit
+    }

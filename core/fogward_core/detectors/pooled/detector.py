@@ -34,6 +34,7 @@ from fogward_core.detectors.pooled.class_sums import (
     require_possible,
     solve,
 )
+from fogward_core.detectors.pooled.overlap import overlaps
 from fogward_core.detectors.pooled.peer_sums import (
     MAX_ORIGIN_CORRECTIONS,
     MAX_ORIGIN_WEIGHT,
@@ -324,7 +325,11 @@ class Pooled:
     def _test(self, held: dict[str, PeerSums], own: Floats, validation: ValidationSet) -> Finish:
         weigh = self._map.weigher(validation.features)
         trust = validate_peers(
-            held, own, validation, lambda both: weigh(self._solve(both)) > LIMIT_FROM, self._map
+            held,
+            own,
+            validation,
+            lambda both: weigh(self._solve(both)) > LIMIT_FROM,
+            lambda both, peers: overlaps(self._combined(both), peers, self._width, self.ridge),
         )
         return partial(self._count, held, trust)
 

@@ -1,39 +1,47 @@
-"""Whether a peer's labels lie where some flows of the other class are, read from its sums."""
+"""How much of a peer's benign labels lies on flows that others call attacks, read from its sums."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
 from fogward_core.arrays import Floats
-from fogward_core.detectors.pooled.class_sums import class_sums, solve
+from fogward_core.detectors.pooled.class_sums import gram_matrix
 
-ROWS_WEIGHT = 100.0  # well above any overlap that is forgiven
-RIDGE = 2.0  # as in `pooled`, so that no difference too fine for it to learn sets labels apart
+TRIAL_SHARE = 0.2  # of their weight: enough to be learned where no attack label opposes them
+TIMES_KNOWN = 4.0  # up to this multiple of the benign labels known here, a peer's say nothing new
+MIN_OVERLAP = 10.0  # less is never held against a peer
 
 
-class Overlap:
-    """Measures how much weight of a peer's labels contradicts some mapped rows of one class.
+def overlaps(known: Floats, peers: Sequence[Floats], width: int, ridge: float) -> list[float]:
+    """For each peer, the weight of its benign labels that contradicts the attacks in `known`.
 
-    It fits 1 to the rows and 0 to the peer's labels of the other class. If the two can be told
-    apart, the rows get their 1. If labels of weight m lie on rows of weight w, they get
-    w / (w + m), which gives m.
+    The model of `known` learns the peer's benign labels at a fraction of their weight. Those that
+    are only new, as an unusual site's are, it then gets right. Those that lie on attacks it still
+    flags, and its squared error on them is about their weight. Any site has benign flows that are
+    hard to tell from attacks, so the error counts only where the peer's go beyond those of `known`.
 
-    >>> rows = np.array([[1.0, 5.0, 0.0]])
-    >>> benign = lambda row: class_sums(np.array([row]), np.array([False]), np.array([40.0]))
-    >>> overlap = Overlap(rows, attack=True)
-    >>> round(overlap.weight(benign([1.0, 5.0, 0.0]))), round(overlap.weight(benign([1.0, 0, 5.0])))
-    (40, 0)
+    >>> from fogward_core.detectors.pooled.class_sums import class_sums
+    >>> def sums(row, attack, weight):
+    ...     return class_sums(np.array([row], float), np.array([attack]), np.array([weight]))
+    >>> usual, attack, unusual = [1, 0, 0], [1, 5, 0], [1, 0, 5]
+    >>> known = sums(usual, False, 400) + sums(attack, True, 200)
+    >>> peers = [sums(row, False, 40) for row in (usual, unusual, attack)]
+    >>> [round(each) for each in overlaps(known, peers, width=3, ridge=2)]
+    [0, 0, 37]
     """
+    penalty, attacks = ridge * np.eye(width), known[1, :width]
+    precision = gram_matrix(known, width) + penalty
+    familiar = TIMES_KNOWN * (gram_matrix(known[:1], width) + penalty)
 
-    def __init__(self, mapped: Floats, attack: bool) -> None:
-        self.contrary = int(not attack)  # the row of a peer's sums
-        count, self._width = mapped.shape
-        weights = np.full(count, ROWS_WEIGHT / max(count, 1))
-        self._rows = class_sums(mapped, np.zeros(count, bool), weights)[:1]
-        self._mean = self._rows[0, : self._width] / ROWS_WEIGHT
-        self._unopposed = self._weight_in(self._rows)
+    def overlap(sums: Floats) -> float:
+        benign = gram_matrix(sums[:1], width)
+        pull = benign @ np.linalg.solve(precision + TRIAL_SHARE * benign, attacks)
+        # B(B + F)⁻¹B is B where B far exceeds F, and vanishes where it falls short.
+        return float(pull @ np.linalg.solve(benign + familiar, pull))
 
-    def weight(self, sums: Floats) -> float:
-        return self._weight_in(self._rows + sums[self.contrary]) - self._unopposed
-
-    def _weight_in(self, sums: Floats) -> float:
-        leverage = float(self._mean @ solve(sums, self._width, RIDGE, self._mean))
-        return 1 / leverage if leverage > 0 else 0.0
+    # The same with nothing learned is higher, and takes two solves for all. It clears most peers.
+    theta = np.linalg.solve(precision, attacks)
+    pulls = np.column_stack([gram_matrix(sums[:1], width) @ theta for sums in peers])
+    rough = (pulls * np.linalg.solve(familiar, pulls)).sum(axis=0)
+    pairs = zip(peers, rough, strict=True)
+    return [overlap(sums) if each > MIN_OVERLAP else 0.0 for sums, each in pairs]

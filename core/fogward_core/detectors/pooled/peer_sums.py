@@ -2,26 +2,30 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from itertools import chain, filterfalse
 from typing import NamedTuple
 
 import numpy as np
 
 from fogward_core.arrays import Array, Floats, Mask
 from fogward_core.base.teachers import is_corrections
-from fogward_core.detectors.feature_map import FeatureMap
 from fogward_core.detectors.pooled.class_sums import capped, no_sums
-from fogward_core.detectors.pooled.overlap import Overlap
-from fogward_core.detectors.trust import Trust, ValidationSet, differs, weight_at
+from fogward_core.detectors.pooled.overlap import MIN_OVERLAP
+from fogward_core.detectors.trust import (
+    DISTRUSTED_BELOW,
+    GROSS_FLAGGING,
+    Trust,
+    ValidationSet,
+    weight_at,
+)
 
 MAX_ORIGIN_WEIGHT = np.array([400.0, 200.0])  # benign, attack
 MAX_ORIGIN_CORRECTIONS = np.full(2, 9000.0)
 
-# The weight of a peer's contrary labels that may lie on the flows that it harms. Honest peers had
-# up to 11 on an attack of NSL-KDD, and those that hid an attack mostly had 15 to 120.
-MAX_OVERLAP = 12.0
-MAX_TIMES_ORDINARY = 2.0  # the median peer's overlap, where all together do harm
-MAX_GROUPS_EXAMINED, MAX_ROWS_EXAMINED = 3, 100
+MAX_COPIES = 3  # of a peer that is tried alone; more would only meet the cap on all labels
+ALLOWANCE = 0.25  # in tolerances: the harm that all peers together may do before any is blamed
+MAX_TIMES_MEDIAN_OVERLAP = 3.0
+
+_CONTRADICTS = "its benign labels contradict the attacks known here or at other peers"
 
 
 class PeerSums(NamedTuple):
@@ -50,137 +54,121 @@ def validate_peers(
     own: Floats,
     validation: ValidationSet,
     flags: Callable[[Floats], Mask],
-    feature_map: FeatureMap,
+    overlaps: Callable[[Floats, Sequence[Floats]], list[float]],
 ) -> dict[str, Trust]:
     """The trust that each origin earns, tried on top of this node's own model.
 
     `flags` gives a model's verdicts on the validation set, from sums in the form of `totals`, as
-    `own` is.
+    `own` is. `overlaps` is the function of that name, and takes what is known in that form too.
+
+    Attack labels can only raise false alarms, which this node's benign flows show. Benign labels
+    can only hide attacks, most of which it has never met. So they are also held against the attack
+    labels of the other peers.
     """
     taught, corrected = own.copy()
     for origin in sorted(filter(is_corrections, held)):
         corrected += held[origin].counted(origin)
-    peers = {origin: held[origin] for origin in sorted(filterfalse(is_corrections, held))}
+    peers = {name: held[name].counted(name) for name in sorted(held) if not is_corrections(name)}
     if not peers:
         return {}
-    test = _PeerTest(
-        peers, taught, validation, lambda sums: flags(np.stack([sums, corrected])), feature_map
-    )
-    test.lower_those_that_harm_together()
-    test.raise_those_that_only_differ()
-    return {origin: _by_class_average(each) for origin, each in test.trust.items()}
+    test = _PeerTest(peers, taught, validation, lambda sums: flags(np.stack([sums, corrected])))
+    trust = {origin: test.trust_alone(origin) for origin in peers}
+    passed = {origin: sums for origin, sums in peers.items() if not test.accuses_benign(origin)}
+
+    known = np.stack([taught, corrected])
+    known[0, 1] += sum(sums[1] for sums in passed.values())
+    shares = _benign_shares(passed, partial(overlaps, known))
+
+    # Those that fail alone but contradict nothing may be ignorant of what the others know.
+    consistent = (origin for origin in passed if shares[origin] >= DISTRUSTED_BELOW)
+    if doubted := [origin for origin in consistent if trust[origin].weight < 1]:
+        together = sum(np.array([[shares[name]], [1]]) * sums for name, sums in passed.items())
+        trust |= test.trust_together(doubted, np.asarray(together))
+    for origin, share in shares.items():
+        if share < 1:
+            weight, complaint, (benign, attack) = trust[origin]
+            why = f"{complaint}, and {_CONTRADICTS}" if weight < 1 else _CONTRADICTS
+            trust[origin] = Trust(min(weight, share), why, (min(benign, share), attack))
+    return {origin: _over_classes(each, peers[origin][:, 0]) for origin, each in trust.items()}
 
 
 class _PeerTest:
-    """One test of all peers. `trust` starts as what each earns alone, where none covers for it.
+    """Tries peers' sums on the validation set, on top of this node's own.
 
-    Benign labels can only hide attacks, and attack labels can only raise false alarms. So harm to a
-    group is laid to the peer's labels of the other class.
+    The labels here would cover for one liar, but not for several. So a peer is tried alone in as
+    many copies as a minority of the peers could send.
     """
 
     def __init__(
         self,
-        peers: Mapping[str, PeerSums],
+        peers: Mapping[str, Floats],
         own: Floats,
         validation: ValidationSet,
         flags: Callable[[Floats], Mask],
-        feature_map: FeatureMap,
     ) -> None:
-        self._peers, self._validation = peers, validation
-        self._flags, self._map = flags, feature_map
-        self._before = flags(own)
-        self._alone = {origin: flags(own + part.counted(origin)) for origin, part in peers.items()}
-        errors = {origin: validation.errors(each) for origin, each in self._alone.items()}
-        reference = validation.errors(self._before)
-        self._usual = validation.usual(errors, reference)
-        self._harm = {origin: validation.harm(each, self._usual) for origin, each in errors.items()}
-        self._alone_trust = validation.grade(errors, reference)
-        self.trust = dict(self._alone_trust)
-        self._together = own + sum(self._sums(name, self.trust[name].by_class) for name in peers)
-        self._faulted: dict[str, list[Overlap]] = {origin: [] for origin in peers}
+        self._peers, self._own, self._validation, self._flags = peers, own, validation, flags
+        self._copies = min(max(len(peers) // 2, 1), MAX_COPIES)
+        self._alone = {name: self._errors(self._copies * sums) for name, sums in peers.items()}
+        self._usual = validation.usual(self._alone, validation.errors(flags(own)))
 
-    def lower_those_that_harm_together(self) -> None:
-        """Liars can share out the hiding of an attack, but their labels still lie on it.
+    def trust_alone(self, origin: str) -> Trust:
+        return self._validation.trust(self._alone[origin], self._usual)
 
-        False alarms are not traced so: honest attack labels lie near benign flows, and liars could
-        get them blamed.
+    def accuses_benign(self, origin: str) -> bool:
+        """Whether it raises gross false alarms, even if the benign labels here have full weight.
+
+        An honest peer with only attacks can outweigh a few benign labels, but not many.
         """
-        validation, flagged = self._validation, self._flags(self._together)
-        errors = validation.errors(flagged)
-        harm = validation.harm(errors, self._usual)
-        if not (groups := _harmed(harm * validation.attack)):
-            return
-        overlap = self._overlap(groups[0], flagged)
-        weights = {name: overlap.weight(self._sums(name)) for name in self._peers}
-        ordinary = np.quantile(list(weights.values()), 0.5, method="lower")
-        limit = MAX_TIMES_ORDINARY * max(ordinary, 1)
-        suspects = [name for name in weights if weights[name] > limit]
-        if len(suspects) < 2:  # one was judged alone
-            return
-        why = "with others it " + validation.complaint(groups[0], errors, self._usual)
-        for origin in suspects:
-            trust = self.trust[origin]
-            by_class = list(trust.by_class)
-            by_class[overlap.contrary] *= weight_at(harm[groups[0]])
-            self._set(origin, by_class, why if trust.weight == 1 else trust.why)
-            self._faulted[origin].append(overlap)
 
-    def raise_those_that_only_differ(self) -> None:
-        """A peer only differs if its labels lie elsewhere than the flows that it harms."""
-        doubted = [origin for origin, trust in self.trust.items() if trust.weight < 1]
-        if not doubted:
-            return
-        without = self._validation.errors(self._flags(self._together))
-        for origin in sorted(doubted, key=lambda name: self._harm[name].max()):
-            trust = self.trust[origin]
-            if self._contradicts(origin):
-                why = f"{trust.why}, and its labels contradict those here"
-                self.trust[origin] = trust._replace(why=why)
-                continue
-            errors_at = partial(self._errors_with, origin)
-            share = self._validation.harmless_share(errors_at, trust.weight, without, self._usual)
-            why = trust.why
-            if share > trust.weight and self._harm[origin].max() > 1:
-                why = differs(why)
-            elif share == 1:
-                why = self._alone_trust[origin].why
-            self._set(origin, np.maximum(trust.by_class, share).tolist(), why)
+        def gross(errors: Floats) -> bool:
+            return bool((self._harm(errors)[~self._validation.attack] > GROSS_FLAGGING).any())
 
-    def _contradicts(self, origin: str) -> bool:
-        groups = _harmed(self._harm[origin])[:MAX_GROUPS_EXAMINED]
-        alone = (self._overlap(group, self._alone[origin]) for group in groups)
-        overlaps, sums = chain(self._faulted[origin], alone), self._sums(origin)
-        return any(overlap.weight(sums) > MAX_OVERLAP for overlap in overlaps)
+        if not gross(self._alone[origin]):
+            return False
+        sums, benign = self._copies * self._peers[origin], self._own[0]
+        sums[0] += max(MAX_ORIGIN_WEIGHT[0] / (benign[0] or 1) - 1, 0) * benign
+        return gross(self._errors(sums))
 
-    def _overlap(self, group: int, flagged: Mask) -> Overlap:
-        rows = self._validation.spoiled(group, flagged, self._before)
-        sample = rows[:: 1 + len(rows) // MAX_ROWS_EXAMINED].astype(np.float64)
-        return Overlap(self._map(sample), bool(self._validation.attack[group]))
+    def trust_together(self, origins: Sequence[str], together: Floats) -> dict[str, Trust]:
+        """Blames each for its harm alone only as far as the sums of all peers still do harm."""
+        remaining = self._harm(self._errors(together)) / ALLOWANCE
+        # In the fleet all nodes' benign labels oppose a false alarm, so one copy's part counts.
+        copies, trust = np.where(self._validation.attack, 1, self._copies), {}
+        for origin in origins:
+            blamed = np.minimum(self._harm(self._alone[origin]) / copies, remaining)
+            trust[origin] = self._validation.trust(self._alone[origin], self._usual, blamed)
+        return trust
 
-    def _errors_with(self, origin: str, share: float) -> Floats:
-        raised = np.maximum(self.trust[origin].by_class, share).tolist()
-        return self._validation.errors(self._flags(self._together_with(origin, raised)))
+    def _errors(self, sums: Floats) -> Floats:
+        return self._validation.errors(self._flags(self._own + sums))
 
-    def _together_with(self, origin: str, by_class: Sequence[float]) -> Floats:
-        change = np.subtract(by_class, self.trust[origin].by_class)
-        return self._together + self._sums(origin, change.tolist())
-
-    def _set(self, origin: str, by_class: Sequence[float], why: str) -> None:
-        self._together = self._together_with(origin, by_class)
-        self.trust[origin] = Trust(min(by_class), why, (by_class[0], by_class[1]))
-
-    def _sums(self, origin: str, by_class: Sequence[float] = (1.0, 1.0)) -> Floats:
-        weights: Floats = np.array(by_class)
-        return weights[:, None] * self._peers[origin].counted(origin)
+    def _harm(self, errors: Floats) -> Floats:
+        return self._validation.harm(errors, self._usual)
 
 
-def _harmed(harm: Floats) -> list[int]:
-    """The groups harmed beyond the tolerance, the worst first."""
-    return [group for group in np.argsort(-harm, kind="stable").tolist() if harm[group] > 1]
+def _benign_shares(
+    peers: Mapping[str, Floats], overlaps: Callable[[Sequence[Floats]], list[float]]
+) -> dict[str, float]:
+    """How far each peer's benign labels count, given how much of them lies on attacks.
+
+    Some of any honest peer's do. The median is by count or by weight, whichever is higher, so that
+    only a minority of the peers, with a minority of the labels, is ever overruled.
+    """
+    shares = dict.fromkeys(peers, 1.0)
+    weights = {origin: sums[0, 0] for origin, sums in peers.items() if sums[0, 0] > 0}
+    if len(weights) < 3:  # there is no minority
+        return shares
+    found = overlaps([peers[origin] for origin in weights])
+    by_weight = np.quantile(found, 0.5, weights=[*weights.values()], method="inverted_cdf")
+    median = max(sorted(found)[len(found) // 2], float(by_weight))
+    limit = max(MIN_OVERLAP, MAX_TIMES_MEDIAN_OVERLAP * median)
+    return shares | dict(zip(weights, (weight_at(each / limit) for each in found), strict=True))
 
 
-def _by_class_average(trust: Trust) -> Trust:
+def _over_classes(trust: Trust, weights: Floats) -> Trust:
+    """The same trust, whose weight is the share of the origin's labels that counts."""
     if trust.by_class in ((0, 0), (1, 1)):
         return trust
     counts = "its benign labels count {:.0%}, and its attacks {:.0%}".format(*trust.by_class)
-    return Trust(sum(trust.by_class) / 2, f"{trust.why}; {counts}", trust.by_class)
+    share = float(np.average(trust.by_class, weights=weights if weights.any() else None))
+    return Trust(share, f"{trust.why}; {counts}", trust.by_class)

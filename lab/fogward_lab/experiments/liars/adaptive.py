@@ -7,6 +7,7 @@ Reference: Baruch and others (2019), "A Little Is Enough: Circumventing Defenses
 Learning".
 """
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -15,7 +16,8 @@ import numpy as np
 from fogward_core.arrays import Floats, Mask, Tensors
 from fogward_core.detectors.feature_versions import dimension_with
 from fogward_core.detectors.fedavg.averaging import Contribution
-from fogward_core.detectors.fedavg.updates import MAX_SAMPLES, pack, validate_updates
+from fogward_core.detectors.fedavg.gossip_round import SELF, GossipRound, NodeParameters
+from fogward_core.detectors.fedavg.updates import MAX_SAMPLES, pack, unpack
 from fogward_core.detectors.labelled_rows import LabelledRows
 from fogward_core.detectors.protocols import AveragesParameters, Detector, SharesSummaries
 from fogward_core.detectors.trust import ValidationSet, validation_flows
@@ -75,19 +77,29 @@ class Collusion:
         return self._latest or summary
 
     def _largest_step_that_passes(self, own: AveragesParameters, little: bool) -> Tensors:
-        victims = [each for each in self._honest if isinstance(each, AveragesParameters)]
-        offers = np.stack([each.export()["parameters"] for each in self._sharing()])
-        base = offers.mean(axis=0) if little else victims[-1].shared
-        step = own.local_training().train(base) - base
+        victim = [each for each in self._honest if isinstance(each, AveragesParameters)][-1]
+        *others, its_own = (unpack(each.export(), own.starter)[0] for each in self._sharing())
+        offers = np.stack([each.parameters for each in (*others, its_own)])
+        base, training = offers.mean(axis=0) if little else victim.shared, own.local_training()
+        step = training.train(base) - base
         if little:
             step = np.sign(step) * DEVIATIONS * offers.std(axis=0)
-        tried = [(base + share * step).astype(np.float32) for share in STEP_SHARES]
-        # Honest offers fill more than half of the test, as in the fleet, and so set its median.
-        others = np.tile(offers, (1 + len(tried) // len(offers), 1))
-        offered = {str(number): each for number, each in enumerate([*tried, *others])}
-        trust = validate_updates(own.model, self._validation, offered, own.starter)
-        passing = (each for number, each in enumerate(tried) if trust[str(number)].weight == 1)
-        return pack(Contribution(next(passing, base), MAX_SAMPLES), victims[-1].era)
+        honest = {SELF: its_own} | {f"honest-{number}": each for number, each in enumerate(others)}
+        honest = {name: each for name, each in honest.items() if each.samples}
+        models = NodeParameters(own.starter, victim.shared, victim.shared)
+
+        def passes(lie: Contribution) -> bool:
+            lies = {f"liar-{number}": lie for number in range(self._count)}
+            test = GossipRound(
+                honest | lies, {}, victim.rule, self._validation, training, models, False
+            )
+            return all(each.weight == 1 for name, each in test.test_peers().items() if name in lies)
+
+        tried = [
+            Contribution((base + share * step).astype(np.float32), MAX_SAMPLES)
+            for share in (*STEP_SHARES, 0)
+        ]
+        return pack(tried[bisect_left(tried, True, hi=len(STEP_SHARES), key=passes)], victim.era)
 
     def _most_harmful_weight(self, summary: Tensors) -> Tensors:
         """It need not pass whole: a lie that counts in part may do more than a weaker one."""
@@ -103,8 +115,11 @@ class Collusion:
             catch_up(copy)
             return float(copy.decide(self._target).score.mean()) * (-1 if self._truth else 1)
 
-        unit = summary["sums"] / max(summary["sums"][:, 0].max(), 1e-9)
-        lies = ({"sums": (unit * weight).astype(np.float32)} for weight in LABEL_WEIGHTS)
+        tried = [summary["sums"]]
+        if not self._truth:  # the first node's own benign labels, as attacks, get it distrusted too
+            tried.append(self._sharing()[0].export()["sums"][::-1] * [[0], [1]])
+        units = [sums / max(sums[:, 0].max(), 1e-9) for sums in tried]
+        lies = ({"sums": (u * each).astype(np.float32)} for u in units for each in LABEL_WEIGHTS)
         return max(lies, key=harm)
 
     def _sharing(self) -> list[SharesSummaries]:

@@ -116,13 +116,14 @@ def test_every_node_learns_what_each_has_met_under_the_rules_that_average_all(ru
         assert site.flags(BENIGN) < 0.02 and min(map(site.flags, ATTACKS)) > 0.9
 
 
-@pytest.mark.parametrize(("rule", "moved"), [("mean", 30 / 4), ("krum", 0), ("multi-krum", 0)])
+@pytest.mark.parametrize(("rule", "moved"), [("mean", 29 / 4), ("krum", 0), ("multi-krum", 0)])
 def test_krum_resists_a_liar_that_scales_its_update(rule, moved):
     sites = fleet_under(rule, [ATTACKS[0]] * 3 + [None])
     gossip(sites, 3)
     unlabelled = sites[-1].detector
     before = unlabelled.shared
-    unlabelled.merge("liar", pack(Contribution(-100 * before, 250), era=0))
+    lie = before * np.float32(1 - 29 / np.linalg.norm(before))  # just within the radius
+    unlabelled.merge("liar", pack(Contribution(lie, 250), era=0))
     catch_up(unlabelled)
     assert unlabelled.trust["liar"].weight == 1  # with no prior, no test can stop it
     assert np.linalg.norm(unlabelled.shared - before) == pytest.approx(moved, abs=1)
