@@ -205,7 +205,7 @@ class Bindings:
         neighbour = self.neighbours.get(mac)
         return neighbour is not None and (
             neighbour.working_ipv4 > MAX_DEVICE_IPV4
-            or any(address in neighbour.addresses for address in self.next_hops)
+            or not neighbour.addresses.keys().isdisjoint(self.next_hops)
         )
 
     def mac_of(self, address: bytes) -> str | None:

@@ -34,11 +34,10 @@ class Exemptions:
         """Which of these host keys are exempt."""
         exempt = self._are_exempt(hosts) & ~are_device_keys(hosts)
         self._catch_up()
-        if keys := self._mac_keys:
-            exempt |= np.fromiter((host in keys for host in hosts.tolist()), bool, len(hosts))
-        if devices := self._known:
-            macs = map(self._site.mac_of, hosts.tolist())
-            exempt |= np.fromiter((mac in devices for mac in macs), bool, len(hosts))
+        if self._mac_keys or self._known:
+            keys, mac_of = hosts.tolist(), self._site.mac_of
+            found = {e for e in set(keys) if e in self._mac_keys or mac_of(e) in self._known}
+            exempt |= np.fromiter(map(found.__contains__, keys), bool, len(keys))
         return exempt
 
     def why(self, identity: HostIdentity) -> str | None:

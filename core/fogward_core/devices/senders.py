@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from itertools import repeat
 
 import numpy as np
 from cachetools import FIFOCache
 
-from fogward_core.arrays import Array, Mask, constant
+from fogward_core.arrays import Array, Ints, Mask, constant
 from fogward_core.base.addresses import (
     Networks,
     is_ipv4_address,
@@ -15,13 +16,14 @@ from fogward_core.base.addresses import (
     packed_column,
 )
 from fogward_core.base.flows import TCP, UNKNOWN, FlowBatch, Phase
-from fogward_core.base.macs import are_device_keys, device_key, format_mac, mac_number
+from fogward_core.base.macs import are_device_keys, device_key, format_mac, mac_number, mac_numbers
 from fogward_core.devices.bindings import MAX_MACS
 from fogward_core.devices.site import Site
 
 _UNSPECIFIED = pack_address("0.0.0.0"), pack_address("::")  # of a device with no address yet
 _NO_MAC, _START = constant(UNKNOWN, np.int64), constant(Phase.START, np.uint8)
 _YES = constant(1, np.int8)
+_NOBODY = bytes(16)
 
 
 class SenderResolver:
@@ -89,23 +91,33 @@ class SenderResolver:
             bindings.mark_working([*flows.src[rows].tolist(), *flows.dst[rows].tolist()])
         self._catch_up()
         keys: list[bytes] = hosts.tolist()
-        keys = list(map(self._keys.get, keys, keys))
-        if np.count_nonzero(flows.src_mac != _NO_MAC):
-            inbound = site.local.contains(flows.dst) | site.own.contains(flows.dst)
-            columns = flows.src_mac.tolist(), flows.src.tolist(), inbound.tolist()
-            senders = list(zip(*columns, strict=True))
-            found = {each: self._key(*each) for each in set(senders)}
-            keys = [found[each] or key for each, key in zip(senders, keys, strict=True)]
-        hosts = packed_column(keys)
+        hosts = packed_column(map(self._keys.get, keys, keys))
+        if np.count_nonzero(labelled := flows.src_mac != _NO_MAC):
+            # Nearly every flow comes from the MAC that holds its address, which settles it.
+            is_holder = are_device_keys(hosts) & (mac_numbers(hosts) == flows.src_mac)
+            if len(rows := (labelled & ~is_holder).nonzero()[0]):
+                hosts = self._by_mac(flows, rows, hosts)
         return hosts, local | are_device_keys(hosts)
 
     def are_forged(self, flows: FlowBatch, hosts: Array) -> Mask:
         """Which flows a device sent from an address that it does not hold."""
         forged: Mask = flows.src_mac != _NO_MAC
         if np.count_nonzero(forged) and np.count_nonzero(forged := forged & are_device_keys(hosts)):
-            senders = zip(flows.src[forged].tolist(), hosts[forged].tolist(), strict=True)
-            forged[forged] = [self._keys.get(address) != host for address, host in senders]
+            holders = packed_column(map(self._keys.get, flows.src.tolist(), repeat(_NOBODY)))
+            forged &= holders.view("S16") != hosts.view("S16")
         return forged
+
+    def _by_mac(self, flows: FlowBatch, rows: Ints, hosts: Array) -> Array:
+        """`hosts`, with these rows given to their MACs where those say who sent them."""
+        site, dst = self._site, flows.dst[rows]
+        inbound = site.local.contains(dst) | site.own.contains(dst)
+        columns = flows.src_mac[rows], flows.src[rows], inbound
+        senders = list(zip(*(each.tolist() for each in columns), strict=True))
+        found = {each: self._key(*each) for each in set(senders)}
+        keys = zip(senders, hosts[rows].tolist(), strict=True)
+        hosts = hosts.copy()
+        hosts[rows] = packed_column(found[each] or key for each, key in keys)
+        return hosts
 
     def _may_claim(self, number: int, address: bytes, held: Iterable[bytes]) -> bool:
         """A device that has sent no ARP is known by the first free address that it uses."""
