@@ -91,8 +91,8 @@ class CounterSlots:
         self._offset = widths.cumsum(dtype=np.int32).reshape(widths.shape) - widths + 1
         self._highest = (widths - 1).astype(np.uint8)
         self.first_places: list[int] = self._offset[:, 0].tolist()
-        self._next_places = self.first_places.copy()
         size = 1 + sum(each.cells for each in shapes)
+        self._unused = [iter(range(first, size)) for first in self.first_places]
         self._places = np.zeros(size, np.uint32)
         self._tags = np.zeros(size, np.uint32)
         self._last_batch = np.zeros(size, np.uint32)
@@ -137,9 +137,8 @@ class CounterSlots:
         """Each cell's place. A cell that has none gets its table's next, once and for all."""
         places = self._places[cells]
         if np.count_nonzero(places) < len(places):
-            for cell in set(cells[np.logical_not(places)].tolist()):
-                table = bisect_right(self.first_places, cell) - 1
-                self._places[cell] = self._next_places[table]
-                self._next_places[table] += 1
+            new = list(set(cells[np.logical_not(places)].tolist()))
+            firsts, unused = self.first_places, self._unused
+            self._places[new] = [next(unused[bisect_right(firsts, cell) - 1]) for cell in new]
             places = self._places[cells]
         return places.astype(np.int64)

@@ -15,6 +15,7 @@ from fogward_core.arrays import (
     isin_sorted,
     run_starts,
 )
+from fogward_core.base.hashing import hash_pair
 from fogward_core.base.tensors import require_like
 from fogward_core.errors import InputError
 from fogward_core.features.context import COLUMN, columns_of
@@ -103,11 +104,11 @@ class _Period:
     def tables(self) -> dict[str, PeakTable]:
         if self._unsorted:
             device, peer, port, measures = map(np.concatenate, zip(*self._unsorted, strict=True))
-            subjects = {"volumes": np.zeros_like(device), "peers": peer, "ports": port}
-            once = np.ones((len(device), 1), np.float32)
-            for name, (columns, *limits) in _TABLES.items():
+            subjects = np.array([np.zeros_like(device), peer, port])
+            keys, once = hash_pair(device, subjects), np.ones((len(device), 1), np.float32)
+            for row, (name, (columns, *limits)) in enumerate(_TABLES.items()):
                 values = np.concatenate([once, measures[:, columns]], axis=1)
-                grown = self._tables[name].plus(device, subjects[name], values)
+                grown = self._tables[name].plus(keys[row], device, subjects[row], values)
                 self._tables[name] = grown.trimmed(*limits)
             self._unsorted, self._rows = [], 0
         return self._tables
@@ -218,10 +219,10 @@ class DeviceHabits:
         require_like(state, template)
         if any((array < 0).any() for array in state.values()):
             raise InputError("a habit holds a negative count")
-        tables = {
-            name: empty.plus(*(state[f"{name}.{column}"] for column in _SAVED_COLUMNS))
-            for name, empty in _empty_tables().items()
-        }
+        tables = {}
+        for name, empty in _empty_tables().items():
+            device, subject, values = (state[f"{name}.{column}"] for column in _SAVED_COLUMNS)
+            tables[name] = empty.plus(hash_pair(device, subject), device, subject, values)
         self._set(tables)
 
     def _usual(self, keys: FlowKeys) -> Array:
@@ -233,9 +234,9 @@ class DeviceHabits:
     def _absorb(self, period: _Period, suspects: set[int], periods: float) -> None:
         barred, tables = np.array(sorted(suspects), np.uint64), {}
         for name, seen in period.tables().items():
-            clean = seen[~isin_sorted(barred, seen.device)]
+            clean = seen[~isin_sorted(barred, seen.device)] if suspects and len(seen) else seen
             clean.values[:, 0] = periods
-            grown = self._tables[name].plus(clean.device, clean.subject, clean.values)
+            grown = self._tables[name].plus(clean.key, clean.device, clean.subject, clean.values)
             tables[name] = grown.trimmed(*_TABLES[name][1:])
         self._set(tables)
 

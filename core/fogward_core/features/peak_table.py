@@ -16,7 +16,7 @@ class PeakTable:
     `values` has the number of periods in which the subject came up, and then its peaks.
     """
 
-    key: Array  # sorted
+    key: Array  # the `hash_pair` of the device and the subject, sorted
     device: Array
     subject: Array
     values: Array
@@ -34,10 +34,7 @@ class PeakTable:
         return type(self)(*(each.compress(kept, axis=0) for each in columns))
 
     def find(self, keys: Array) -> Array:
-        """One row for each column of `values`, with zeros for a key that is not there.
-
-        A key is the `hash_pair` of a device and a subject.
-        """
+        """One row for each column of `values`, with zeros for a key that is not there."""
         if not len(self.key):
             return np.zeros((self.values.shape[1], len(keys)), np.float32)
         rows = find_sorted(self.key, keys)
@@ -46,11 +43,11 @@ class PeakTable:
             found[absent] = 0
         return found.T
 
-    def plus(self, device: Array, subject: Array, values: Array) -> Self:
+    def plus(self, key: Array, device: Array, subject: Array, values: Array) -> Self:
         """The table with these rows merged in. Periods add up, and peaks take the greater."""
         if not len(device):
             return self
-        key = np.concatenate([self.key, hash_pair(device, subject)])
+        key = np.concatenate([self.key, key])
         # The stable sort merges what is in order already, and is the slower one for all else.
         order = key.argsort(kind="stable" if len(self) > len(device) else None)
         firsts = run_starts(key[order]).nonzero()[0]
@@ -65,6 +62,8 @@ class PeakTable:
         return type(self)(key[rows], device[rows], subject[rows], merged)
 
     def without(self, device: Array, subject: Array) -> Self:
+        if not len(self):
+            return self
         return self[~isin_sorted(np.sort(hash_pair(device, subject)), self.key)]
 
     def faded(self, factor: float, forget_below: float) -> Self:
