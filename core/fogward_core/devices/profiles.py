@@ -121,7 +121,7 @@ class Profiles:
     def describe(self, query: DestinationQuery) -> tuple[Ints, dict[str, Array]]:
         """Each flow's contact, and the columns of the context that come from profiles."""
         flows, contacts = query.flows, self.contacts
-        profiles, which = self._senders(query)
+        profiles, which = self._profiles_of(query), query.senders.of_row
         facts = np.array([each for profile in profiles for each in _facts(profile.names)], np.int64)
         revision, lookups, missing, long_names = facts.reshape(-1, 4).take(which, axis=0).T
         keys = query.conversations.view(np.int64) + revision
@@ -239,23 +239,21 @@ class Profiles:
             return None
         return self._admit(host, record.device, works=_is_answer(record))
 
-    def _senders(self, query: DestinationQuery) -> tuple[list[Profile], Ints]:
-        """The profile of each sender, which is now seen, and each flow's place among them."""
-        slots, time = query.slots, self.time
-        first_row = dict(zip(slots[::-1].tolist(), range(len(slots) - 1, -1, -1), strict=True))
-        present, profiles = sorted(first_row), []
-        host_at, is_local_at, answered = query.hosts.item, query.local.item, None
-        for slot in present:
-            row, profile = first_row[slot], None
-            if is_local_at(row) and not (profile := self._profiles.get(host_at(row))):
-                answered = answered or {-1, *slots[query.answered].tolist()}
-                profile = self._admit(host_at(row), query.flows.src.item(row), slot in answered)
+    def _profiles_of(self, query: DestinationQuery) -> list[Profile]:
+        """The profile of each sender, which is now seen."""
+        (hosts, first_rows, of_row), time = query.senders, self.time
+        profiles, is_local_at, answered = [], query.local.item, None
+        for host, row in zip(hosts, first_rows, strict=True):
+            profile = None
+            if is_local_at(row) and not (profile := self._profiles.get(host)):
+                answered = answered or {-1, *of_row[query.answered].tolist()}
+                profile = self._admit(host, query.flows.src.item(row), of_row.item(row) in answered)
             if profile:
                 if profile.last_seen is not None and (silence := time - profile.last_seen) > 0:
                     profile.watched += silence if silence < MAX_SILENCE else MAX_SILENCE
                 profile.last_seen, self._active[profile] = time, None
             profiles.append(profile or _NOBODY)
-        return profiles, np.array(present).searchsorted(slots)
+        return profiles
 
     def _admit(self, host: bytes, address: bytes, works: bool) -> Profile | None:
         """A profile for a device that has none. Forged addresses can take half the room at most."""

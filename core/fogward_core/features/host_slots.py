@@ -3,6 +3,7 @@
 from array import array
 from collections.abc import Callable, Hashable
 from itertools import repeat
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,25 @@ LOCAL_SLOTS = 2048
 OUTSIDE_SLOTS = 8192
 SLOTS = LOCAL_SLOTS + OUTSIDE_SLOTS
 MAX_BATCH_ROWS = LOCAL_SLOTS  # so that a batch never has to evict a host of its own
+
+
+class BatchHosts(NamedTuple):
+    """The senders of a batch, each once, so that work can be done by host and not by flow."""
+
+    keys: list[bytes]
+    first_rows: list[int]
+    of_row: Ints  # each row's place among them
+
+    @classmethod
+    def of(cls, hosts: Array, slots: Ints) -> "BatchHosts":
+        first_row = dict(zip(slots[::-1].tolist(), range(len(slots) - 1, -1, -1), strict=True))
+        present = sorted(first_row)
+        rows = [first_row[slot] for slot in present]
+        return cls(list(map(hosts.item, rows)), rows, np.array(present).searchsorted(slots))
+
+    def rows_where(self, holds: Callable[[bytes], object]) -> Mask:
+        """Which rows have a sender for which something holds."""
+        return np.fromiter(map(holds, self.keys), bool, len(self.keys))[self.of_row]
 
 
 class HostSlots:

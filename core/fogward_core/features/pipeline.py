@@ -25,7 +25,7 @@ from fogward_core.features.context import (
 from fogward_core.features.flow_keys import FlowKeys
 from fogward_core.features.flow_memory import FlowMemory
 from fogward_core.features.habits import MEASURE_COLUMNS, MEASURES, PERIOD, DeviceHabits
-from fogward_core.features.host_slots import MAX_BATCH_ROWS, SLOTS, HostSlots
+from fogward_core.features.host_slots import MAX_BATCH_ROWS, BatchHosts, HostSlots
 from fogward_core.features.sampling import unsampled
 
 MIN_WARMTH = 0.3
@@ -49,6 +49,7 @@ class FeatureBatch:
     answered: Mask
     hosts: Array  # each sender's key
     slots: Ints  # and its number
+    senders: BatchHosts
     keys: FlowKeys
     local: Mask  # whether the source is a local device
     as_usual: Mask  # whether the source is doing no more of anything than it has before
@@ -75,15 +76,6 @@ class FeatureBatch:
 
     def __getitem__(self, column: str) -> Array:
         return self.context[:, COLUMN[column]]
-
-    def sources_where(self, hold: Callable[[bytes], bool], among: Mask | bool = True) -> Mask:
-        """Which rows have a source for which `hold` is true. It asks once about each source."""
-        rows, row_of = np.arange(len(self.slots)), np.empty(SLOTS, np.int64)
-        row_of[self.slots] = rows
-        representative, answers = row_of[self.slots], np.zeros(len(rows), bool)
-        asked = (representative == rows) & among
-        answers[asked] = list(map(hold, self.hosts[asked].tolist()))
-        return answers[representative]
 
 
 def has_worked(column: Callable[[str], Array]) -> Mask:
@@ -124,8 +116,7 @@ class DestinationQuery(NamedTuple):
     """What is known of each flow by the time that its device's profile is asked about it."""
 
     flows: FlowBatch
-    hosts: Array
-    slots: Ints
+    senders: BatchHosts
     local: Mask
     answered: Mask
     conversations: Array  # a hash of the host, the destination's address and the service
@@ -240,13 +231,14 @@ class FeaturePipeline:
         as_usual = self.habits.compare(context, keys)
         habit = context[COLUMN["acquaintance"]], context[COLUMN["peer_trust"]]
         known = answered, keys.conversation, to_local, to_group, *habit
-        contacts, from_profiles = self._profiles.describe(
-            DestinationQuery(flows, hosts, slots, local, *known)
-        )
+        grouped = BatchHosts.of(hosts, slots)
+        query = DestinationQuery(flows, grouped, local, *known)
+        contacts, from_profiles = self._profiles.describe(query)
         for name, column in from_profiles.items():
             context[COLUMN[name]] = column
         peaks = dict(zip(CONTEXT, np.maximum.reduce(context, axis=1).tolist(), strict=True))
-        source, times = (hosts, slots, keys, local, as_usual, warmth), (unix_time, traffic_time)
+        source = hosts, slots, grouped, keys, local, as_usual, warmth
+        times = unix_time, traffic_time
         return FeatureBatch(
             flows, context.T, answered, *source, *times, rows, grown, new_flows, contacts, peaks
         )

@@ -272,8 +272,8 @@ class Locks:
         self._catch_up()
         if not self._active:
             return
-        is_locked = batch.sources_where(lambda host: self._key(host) in self._active, batch.local)
-        rows, flows = np.flatnonzero(is_locked & are_openings(batch)), batch.flows
+        is_locked = batch.senders.rows_where(lambda host: self._key(host) in self._active)
+        rows, flows = np.flatnonzero(is_locked & batch.local & are_openings(batch)), batch.flows
         ports = flows.dst_port[rows] * np.isin(flows.protocol[rows], (TCP, UDP))
         columns = batch.hosts[rows], flows.dst[rows], flows.protocol[rows], ports
         calls = defaultdict[tuple[bytes, bytes, int, int], list[int]](list)

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from fogward_core.arrays import Array, Floats, Mask, isin_sorted
-from fogward_core.base.addresses import ADDRESS, format_address
+from fogward_core.arrays import Floats, Mask
+from fogward_core.base.addresses import format_address
 from fogward_core.base.kinds import Kind, Level
 from fogward_core.base.verdicts import Action, Verdicts
 from fogward_core.behaviours.behaviour import Behaviour, Finding
@@ -37,7 +37,6 @@ from fogward_core.response.sanctions import Sanction, SanctionEvent
 
 # By how much a host's suspect reports must grow before it is examined again.
 _GROWTH_NEAR_A_FINDING, _GROWTH_OTHERWISE = 0.1, 1.0
-_ORDERED = np.dtype("S16")  # under which host keys can be searched
 
 
 class Monitor:
@@ -61,7 +60,7 @@ class Monitor:
         self._escalation = Escalation(responder, site)
         self._schedule = SuspectSchedule()
         self._loud: set[bytes] = set()  # the hosts that the latest batch showed to be so
-        self._sanctioned = (-1, -1), 0.0, 0.0, _in_order(())
+        self._sanctioned = (-1, -1), 0.0, 0.0, set[bytes]()
 
     def watch(self, batch: FeatureBatch, verdicts: Verdicts, evidence: Floats, now: Floats) -> None:
         """Examines the suspects of a batch, in the order of its reports. `now` is for each row."""
@@ -82,7 +81,7 @@ class Monitor:
         keys = self._responder.cases.local_above(least, batch.traffic_time.item(-1))
         hosts = self._sanctioned_devices(now)
         if keys or self._loud:
-            hosts = _in_order([*hosts.view(ADDRESS).tolist(), *self._loud, *self._hosts_of(keys)])
+            hosts = hosts.union(self._loud, self._hosts_of(keys))
         return _sent_by(batch, hosts)
 
     def under_alert(self, batch: FeatureBatch) -> Mask:
@@ -97,19 +96,19 @@ class Monitor:
     def under_sanction(self, batch: FeatureBatch) -> Mask:
         table, mac_of = self._table, self._site.mac_of
         has_records = table.records(local=True) or table.records(local=False)
-        hosts = set(batch.hosts.tolist() if has_records else ())
-        sanctioned = (each for each in hosts if _sanction_of(table.get(mac_of(each) or each)))
-        return _sent_by(batch, _in_order(sanctioned))
+        hosts = batch.senders.keys if has_records else ()
+        sanctioned = {each for each in hosts if _sanction_of(table.get(mac_of(each) or each))}
+        return _sent_by(batch, sanctioned)
 
-    def _sanctioned_devices(self, now: float) -> Array:
-        """Their host keys, in order. They are found anew only when something has changed."""
+    def _sanctioned_devices(self, now: float) -> set[bytes]:
+        """Their host keys. They are found anew only when something has changed."""
         revisions = self._table.revision, self._site.revision
         as_of, since, until, hosts = self._sanctioned
         if revisions != as_of or not since <= now < until:
             ends = {
                 key: each.ends for key, each in self._table.local_sanctions() if now < each.ends
             }
-            hosts = _in_order(self._hosts_of(ends))
+            hosts = set(self._hosts_of(ends))
             self._sanctioned = revisions, now, min(ends.values(), default=math.inf), hosts
         return hosts
 
@@ -221,14 +220,10 @@ class Monitor:
         return offender
 
 
-def _in_order(hosts: Iterable[bytes]) -> Array:
-    return np.array(sorted(hosts), _ORDERED)
-
-
-def _sent_by(batch: FeatureBatch, hosts: Array) -> Mask:
-    if not len(hosts):
+def _sent_by(batch: FeatureBatch, hosts: set[bytes]) -> Mask:
+    if hosts.isdisjoint(batch.senders.keys):
         return np.zeros(len(batch.hosts), bool)
-    return isin_sorted(hosts, batch.hosts.view(_ORDERED))
+    return batch.senders.rows_where(hosts.__contains__)
 
 
 def _sanction_of(offender: Offender | None) -> Sanction | None:
