@@ -3,8 +3,9 @@
 import json
 import re
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from io import BytesIO
 from typing import Any
 
 import numpy as np
@@ -17,9 +18,18 @@ _BEFORE_ITEM = re.compile(r"(^\s*\[|(?!^)\s*,)\s*(?![\s\]])")
 _END_OF_LIST = re.compile(r"(^\s*\[|(?!^))\s*\]\s*")
 
 
-def json_list(items: Iterable[object]) -> bytes:
+def _to_json(content: object) -> bytes:
+    return _ENCODER.encode(content).encode()
+
+
+def json_list(items: Iterable[object], encode: Callable[[Any], bytes] = _to_json) -> bytes:
     """Encodes a long list one item at a time, as objects take ten times the room of their text."""
-    return b"[%b]" % b",".join(_ENCODER.encode(each).encode() for each in items)
+    text = BytesIO()
+    text.write(b"[")
+    for place, each in enumerate(items):
+        text.write(b"," * bool(place) + encode(each))
+    text.write(b"]")
+    return text.getvalue()
 
 
 def compress(content: bytes) -> Array:
@@ -27,7 +37,7 @@ def compress(content: bytes) -> Array:
 
 
 def compress_json(content: object) -> Array:
-    return compress(_ENCODER.encode(content).encode())
+    return compress(_to_json(content))
 
 
 def decompress(state: Tensors, name: str) -> bytes:

@@ -10,6 +10,8 @@ from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
+import orjson
+
 from fogward_agent.config.settings import Settings
 from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_agent.store.checkpoints import CheckpointList, CheckpointStatus
@@ -330,7 +332,7 @@ class StateSaver:
     async def _save_profiles(self) -> bool:
         part, write = self._node.profiles, self._files.write_profiles
         return await self._save_part(
-            "profiles", part.revision, lambda: json_list(part.save()), write
+            "profiles", part.revision, lambda: json_list(part.save(), orjson.dumps), write
         )
 
     async def _save_findings(self) -> bool:

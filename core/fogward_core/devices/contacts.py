@@ -119,6 +119,12 @@ def are_lasting(contacts: Array) -> Mask:
     return lasts
 
 
+def are_used(contacts: Array) -> Mask:
+    """As `Contact.is_use`, for rows of the table."""
+    used: Mask = (contacts["answered"] > 0) | are_lasting(contacts)
+    return used
+
+
 def are_in_profile(contacts: Array) -> Mask:
     """As `Contact.in_profile`, for rows of the table."""
     in_profile: Mask = contacts["expected"] | ~(contacts["new"] | contacts["accused"])

@@ -91,9 +91,10 @@ class Profile:
         """The addresses under which it has reached or found a destination, the latest first."""
         if isinstance(destination, bytes):
             return [destination]
-        found = [each for each, name in self.names.domains.items() if name == destination]
-        rows = [row for (other, _), row in self.rows.items() if other == destination]
-        return list(dict.fromkeys([*self.table.rows["address"][rows].tolist(), *reversed(found)]))
+        called = self.table.rows["address"].item
+        found = [called(row) for key, row in self.rows.items() if key[0] == destination]
+        found += [at for at, name in reversed(self.names.domains.items()) if name == destination]
+        return list(dict.fromkeys(found))
 
     def rows_for(self, addresses: Iterable[bytes], services: Iterable[int]) -> list[int]:
         """The contacts of flows to these addresses and services."""

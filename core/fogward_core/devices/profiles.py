@@ -25,7 +25,7 @@ from fogward_core.devices.contacts import (
 from fogward_core.devices.first_calls import are_undecided, first_contact, look_for_lookup
 from fogward_core.devices.names import DeviceNames
 from fogward_core.devices.profile import MAX_CONTACTS_PER_DEVICE, DeviceSummary, Profile
-from fogward_core.devices.saved_profiles import profiles_from, saved_form
+from fogward_core.devices.saved_profiles import profiles_from, saved_forms
 from fogward_core.devices.site import Site
 from fogward_core.features.habits import PERIOD
 from fogward_core.features.host_slots import LOCAL_SLOTS
@@ -213,8 +213,7 @@ class Profiles:
 
     def save(self) -> Iterator[dict[str, Any]]:
         """One at a time, as all together would take ten times the room of their text."""
-        amounts = self.contacts.amounts_now()
-        return (saved_form(profile, amounts) for profile in self if profile.watched)
+        return saved_forms((each for each in self if each.watched), self.contacts)
 
     def load(self, saved: object) -> None:
         """Raises InputError, and changes nothing, if `saved` is not from `save`."""

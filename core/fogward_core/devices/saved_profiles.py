@@ -1,29 +1,54 @@
 """Profiles as plain JSON, for the state folder."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from fogward_core.arrays import Floats
 from fogward_core.base.addresses import format_address, pack_address
 from fogward_core.base.hashing import service_key
 from fogward_core.base.macs import device_key, is_mac, mac_in
 from fogward_core.base.names import saved_name
-from fogward_core.devices.contacts import Contact, ContactTable
+from fogward_core.devices.contacts import Contact, ContactTable, are_used
 from fogward_core.devices.profile import Profile
 from fogward_core.errors import InputError
 
 MAX_SAVED_ADDRESSES = 8  # of a domain, so that a call after a restart still has its name
 
 _MAX_NUMBER = 1e24  # beyond any sum of counters, and within a feature's range
+_PROFILES_AT_ONCE = 32
 _NUMBERS = Contact._fields[Contact._fields.index("local") :]
+_spell = lru_cache(64)(format_address)  # a contact, its domain and its name have the same address
 
 
-def saved_form(profile: Profile, amounts: dict[str, Floats]) -> dict[str, Any]:
-    """Stray attempts are left out. `amounts` are the table's, with the unfinished period."""
-    kept = [each for each in profile.contacts_with(amounts) if each.is_use]
-    domains = sorted({each.destination for each in kept if isinstance(each.destination, str)})
+def saved_forms(profiles: Iterable[Profile], table: ContactTable) -> Iterator[dict[str, Any]]:
+    """Each profile, with the unfinished period. Stray attempts are left out."""
+    amounts, waiting = table.amounts_now(), iter(profiles)
+    while some := list(islice(waiting, _PROFILES_AT_ONCE)):
+        rows = np.array([row for each in some for row in each.rows.values()], np.int64)
+        contacts = table.rows.take(rows)
+        for name, column in amounts.items():
+            contacts[name] = column[rows]
+        is_used = are_used(contacts).tolist()
+        numbers = [contacts[name] for name in _NUMBERS]
+        numbers = [(each * 1).round(2) for each in numbers]  # which makes a flag 0 or 1
+        columns = [contacts["protocol"], contacts["port"], contacts["address"], *numbers]
+        found = zip(is_used, *(each.tolist() for each in columns), strict=True)
+        for profile in some:
+            kept = [
+                [to if isinstance(to, str) else None, protocol, port, _spell(at), *rest]
+                for (to, _), (used, protocol, port, at, *rest) in zip(
+                    profile.rows, found, strict=False
+                )
+                if used
+            ]
+            yield _saved_form(profile, kept)
+
+
+def _saved_form(profile: Profile, contacts: list[list[Any]]) -> dict[str, Any]:
+    domains = tuple(sorted({each[0] for each in contacts} - {None}))
     return {
         "device": mac_in(profile.host) or format_address(profile.host),
         "address": format_address(profile.address),
@@ -33,27 +58,20 @@ def saved_form(profile: Profile, amounts: dict[str, Floats]) -> dict[str, Any]:
         "inherited": profile.inherited,
         "settled": profile.settled,
         "domains": {
-            name: list(map(format_address, profile.addresses_of(name)[:MAX_SAVED_ADDRESSES]))
+            name: list(map(_spell, profile.addresses_of(name)[:MAX_SAVED_ADDRESSES]))
             for name in domains
         },
         "names": {
-            name: list(map(format_address, profile.names.answer_to(name)))
+            name: list(map(_spell, profile.names.answer_to(name)))
             for name in profile.names.answers
-            if name.endswith(tuple(domains))
+            if name.endswith(domains)
         },
-        "contacts": [
-            [
-                *(each.name if each.is_named else None, each.protocol, each.port),
-                format_address(each.address),
-                *(round(getattr(each, name), 2) for name in _NUMBERS),
-            ]
-            for each in kept
-        ],
+        "contacts": contacts,
     }
 
 
 def profiles_from(saved: object, table: ContactTable) -> list[Profile]:
-    """Reads what `saved_form` gave, into an empty table."""
+    """Reads what `saved_forms` gave, into an empty table."""
     if not isinstance(saved, list | Iterator):
         raise InputError("it is not a list of profiles")
     try:
