@@ -16,7 +16,7 @@ from statistics import mean
 
 import psutil
 
-from fogward_agent.config.settings import Settings
+from fogward_agent.config.settings import SETTINGS
 from fogward_agent.control.client import LocalAgent, ask
 from fogward_agent.store.database.schema import new_database
 from fogward_core.features.context import CONTEXT
@@ -57,7 +57,7 @@ class UsualDay(Scenario):
 def fill_examples(folder):
     """As after some weeks, when each new label also removes one. These are never learned."""
     folder.mkdir(mode=0o700)
-    most = Settings.model_fields["max_examples"].default
+    most = SETTINGS["max_examples"].default
     rows = ((n, str(2**60 + n), 2 * n > most, 4 * len(CONTEXT)) for n in range(1, most + 1))
     with closing(new_database()) as database:
         database.execute("INSERT INTO layouts VALUES (1, ?)", (json.dumps(CONTEXT),))

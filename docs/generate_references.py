@@ -1,12 +1,16 @@
 """Writes the pages of docs/reference from the code. `make references` runs it."""
 
+import ast
+import inspect
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import MISSING
+from itertools import pairwise
 from pathlib import Path
 
 import typer
 
-from fogward_agent.config.settings import Settings
+from fogward_agent.config.settings import SETTINGS, Settings
 from fogward_agent.runtime.metrics import AgentMetrics
 from fogward_aggregator.metrics import AggregatorMetrics as AggregatorMetrics
 from fogward_cli.main import build_app
@@ -89,25 +93,30 @@ where they are fixed."""
 
 
 def settings_page() -> str:
+    (source,) = ast.parse(inspect.getsource(Settings)).body
+    docstrings = {
+        field.target.id: inspect.cleandoc(below.value.value)
+        for field, below in pairwise(source.body)
+        if isinstance(field, ast.AnnAssign) and isinstance(below, ast.Expr)
+    }
     rows = [
-        (f"`{name}`", _default(field), field.description)
-        for name, field in Settings.model_fields.items()
+        (f"`{name}`", _default(field.default), docstrings[name]) for name, field in SETTINGS.items()
     ]
     return _page(SETTINGS_INTRODUCTION, _table(("Setting", "Default", "Effect and cost"), rows))
 
 
 def experiment_page() -> str:
     rows = [
-        (f"`{name}`", _default(field), field.description)
+        (f"`{name}`", _default(None if field.default_factory else field.default), field.description)
         for name, field in Experiment.model_fields.items()
     ]
     return _page(EXPERIMENT_INTRODUCTION, _table(("Key", "Default", "Meaning"), rows))
 
 
-def _default(field) -> str:
-    if field.default_factory or field.default in (None, (), {}):
+def _default(default) -> str:
+    if default in (MISSING, None, (), {}):
         return ""
-    values = field.default if type(field.default) is tuple else [field.default]
+    values = default if type(default) is tuple else [default]
     return ", ".join(f"`{str(value).removesuffix('.0')}`" for value in values)
 
 

@@ -108,7 +108,7 @@ async def test_an_agent_without_keys_never_loads_what_would_break_its_memory_tar
         assert await agent.stop() == 0
     loaded = set(agent.log.splitlines()[-1].split())
     assert "numpy" in loaded
-    assert not loaded & {"cryptography", "jinja2", "numpy.ma", "numpy.random", "rich"}
+    assert not loaded & {"cryptography", "jinja2", "numpy.ma", "numpy.random", "pydantic", "rich"}
     unused = {
         "fogward_agent.gossip",
         "fogward_agent.learning.privacy",

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from fogward_agent.config.settings import Settings
+from fogward_agent.config.settings import SETTINGS
 from fogward_cli.demo.settings import check_settings, wanted_settings, why_reserved
 from fogward_core.errors import InputError
 
@@ -32,8 +32,8 @@ def test_a_real_agents_variables_are_left_out_and_named(monkeypatch, capsys):
 def test_every_setting_that_names_a_file_a_port_or_a_secret_is_reserved():
     outside = {
         name
-        for name, field in Settings.model_fields.items()
-        if re.search("Path|Endpoint|Peer|Secret", str(field.annotation))
+        for name, field in SETTINGS.items()
+        if re.search("Path|Endpoint|Peer|Secret", str(field.type))
     }
     harmless = {"model", "lifelines"}  # a file that is only read, and addresses that nobody calls
     assert {name for name in outside if not why_reserved(name)} == harmless

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from docs.generate_references import FOLDER, PAGES
-from fogward_agent.config.settings import Settings
+from fogward_agent.config.settings import SETTINGS
 from fogward_agent.runtime.metrics import AgentMetrics
 
 
@@ -19,7 +19,7 @@ def first_column(text):
 
 
 def test_every_setting_is_listed():
-    assert first_column((FOLDER / "settings.md").read_text()) == set(Settings.model_fields)
+    assert first_column((FOLDER / "settings.md").read_text()) == set(SETTINGS)
 
 
 def test_every_metric_of_the_agent_is_listed():

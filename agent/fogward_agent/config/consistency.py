@@ -29,7 +29,7 @@ def check_consistency(settings: "Settings") -> None:
 def _check_order(settings: "Settings") -> None:
     for low, high in ORDERED_SETTINGS:
         lower, higher = getattr(settings, low), getattr(settings, high)
-        if {low, high} <= settings.model_fields_set and lower > higher:
+        if {low, high} <= settings.given and lower > higher:
             raise ValueError(
                 f"{high} must be at least {low}, but they are {higher:g} and {lower:g}: "
                 "change one, or leave one unset"
@@ -76,7 +76,7 @@ def _check_dependencies(settings: "Settings") -> None:
     for setting in ("aggregator", "privacy_epsilon"):
         if getattr(settings, setting) and settings.detector not in MODELS:
             raise ValueError(f"{setting} needs the detector {' or '.join(MODELS)}")
-    if "privacy_rounds" in settings.model_fields_set and not settings.privacy_epsilon:
+    if "privacy_rounds" in settings.given and not settings.privacy_epsilon:
         raise ValueError("privacy_rounds needs privacy_epsilon, or no noise is added")
     if settings.secure_aggregation and not settings.aggregator:
         raise ValueError("secure_aggregation needs an aggregator; gossip cannot be masked")

@@ -5,7 +5,7 @@ They are logged and not refused, because a fleet may share one file among differ
 
 from collections.abc import Iterator
 
-from fogward_agent.config.settings import Settings
+from fogward_agent.config.settings import SETTINGS, Settings
 from fogward_core.base.addresses import covers_all
 from fogward_core.detectors.fedavg.detector import MODELS
 from fogward_core.detectors.registry import NAMES_WITH_PRIOR
@@ -49,5 +49,5 @@ def ineffective_settings(settings: Settings, has_flows: bool) -> Iterator[str]:
         ),
     }
     for name, (is_met, need) in needs.items():
-        if not is_met and getattr(settings, name) != Settings.model_fields[name].default:
+        if not is_met and getattr(settings, name) != SETTINGS[name].default:
             yield f"{name} does nothing here: it needs {need}"

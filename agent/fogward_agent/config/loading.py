@@ -7,10 +7,8 @@ from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import Path
 
-from pydantic import ValidationError
-
 from fogward_agent.config.lookup import CONSOLE_VARIABLES, read_toml
-from fogward_agent.config.settings import ENV_PREFIX, Settings
+from fogward_agent.config.settings import ENV_PREFIX, SETTINGS, BadSettings, Settings
 from fogward_agent.runtime.problems import Problems
 from fogward_core.base.text import leading_name
 from fogward_core.errors import InputError
@@ -57,19 +55,17 @@ def given_settings(
 
 def validate_settings(values: Mapping[str, object], origins: Mapping[str, str]) -> Settings:
     try:
-        return Settings.model_validate(values)
-    except ValidationError as error:
-        problems = []
-        for problem in error.errors():
-            text = problem["msg"].removeprefix("Value error, ")
-            place = problem["loc"]
-            problems.append(f"{origins[str(place[0])]}: {text}" if place else text)
+        return Settings(**values)
+    except BadSettings as error:
+        problems = (f"{origins[name]}: {why}" for name, why in error.problems.items())
         raise InputError(f"bad setting: {'; '.join(problems)}") from None
+    except ValueError as error:
+        raise InputError(f"bad setting: {error}") from None
 
 
 def secret_settings() -> list[str]:
     """The names of the settings that can come from a file instead."""
-    return [name for name in Settings.model_fields if f"{name}_file" in Settings.model_fields]
+    return [name for name in SETTINGS if f"{name}_file" in SETTINGS]
 
 
 def _merge(*layers: Mapping[str, object]) -> dict[str, object]:
@@ -149,7 +145,7 @@ def _host_name() -> str:
 
 
 def _require_known(key: str, origin: str) -> None:
-    if key not in Settings.model_fields:
-        alike = get_close_matches(key.lower(), Settings.model_fields, n=1)
+    if key not in SETTINGS:
+        alike = get_close_matches(key.lower(), SETTINGS, n=1)
         hint = f"did you mean {alike[0]}?" if alike else "docs/reference/settings.md lists them all"
         raise InputError(f"unknown setting {origin}; {hint}")

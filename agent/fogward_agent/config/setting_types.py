@@ -1,26 +1,30 @@
-"""The types of the settings, each with the validator that reads it from text."""
+"""The types of the settings, each with the function that reads it from text."""
 
 import re
 import tomllib
-from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, PlainValidator, SecretStr
-
 from fogward_agent.config.peers import Peer, Seed
+from fogward_agent.config.setting_readers import items, number, path, text, whole_number
 from fogward_core.base.addresses import Networks, pack_address, spell_mac_or_network
 from fogward_core.detectors.registry import DETECTOR_NAMES
 from fogward_core.errors import InputError
 from fogward_proto.mqtt.broker import split_url
 from fogward_proto.runtime.names import Endpoint, check_name
 
-_Value = TypeVar("_Value")
-
 MAX_PORTS = 32
 MAX_URL = 200
 MAX_BLOCKLISTS = 32
+
+
+@dataclass(frozen=True, slots=True)
+class Secret:
+    """A text that no log or traceback shows."""
+
+    value: str = field(repr=False)
 
 
 def _own_address(text: str) -> Endpoint:
@@ -29,15 +33,6 @@ def _own_address(text: str) -> Endpoint:
     if not callable_address(text, same_host=True):
         raise InputError(f"{text[:80]!r} is not a host:port that a peer could call")
     return Endpoint.parse(text)
-
-
-def _from_text(parse: Callable[[str], _Value]) -> PlainValidator:
-    def validate(value: object) -> _Value:
-        if not isinstance(value, str):
-            raise InputError("should be text")
-        return parse(value)
-
-    return PlainValidator(validate)
 
 
 def _from_toml_list(value: object) -> object:
@@ -135,34 +130,43 @@ def _few_ports(ports: tuple[int, ...]) -> tuple[int, ...]:
     return ports
 
 
+def _topic(topic: str) -> str:
+    if not re.fullmatch(r"[\w-]+(/[\w-]+)*", topic):
+        raise InputError("should be letters, digits, _ and -, with a / between levels")
+    return topic
+
+
+def _utf8(login: str) -> str:
+    if login.encode(errors="replace").decode() != login:
+        raise InputError("should be text in UTF-8")
+    return login
+
+
 def _detector(name: str) -> str:
     if name not in DETECTOR_NAMES:
         raise InputError(f"{name[:60]!r} is not one of {', '.join(DETECTOR_NAMES)}")
     return name
 
 
-Name = Annotated[str, AfterValidator(check_name)]
-BrokerUrl = Annotated[str, AfterValidator(_broker_url)]
-WebAddress = Annotated[str, AfterValidator(_web_address)]
-DetectorName = Annotated[str, AfterValidator(_detector)]
-Listen = Annotated[Endpoint, _from_text(Endpoint.parse)]
-Ranges = Annotated[tuple[str, ...], BeforeValidator(_split), AfterValidator(_networks)]
-RangesOrMacs = Annotated[
-    tuple[str, ...], BeforeValidator(_split), AfterValidator(_networks_or_macs)
-]
-Paths = Annotated[tuple[Path, ...], BeforeValidator(_split)]
-Interfaces = Annotated[tuple[str, ...], BeforeValidator(_split)]
-Ports = Annotated[
-    tuple[Annotated[int, PlainValidator(_port)], ...],
-    BeforeValidator(_split),
-    AfterValidator(_few_ports),
-]
-OnePeer = Annotated[Peer, _from_text(Peer.parse)]
-Seeds = Annotated[tuple[Annotated[Seed, _from_text(Seed.parse)], ...], BeforeValidator(_split)]
-OwnAddress = Annotated[Endpoint, _from_text(_own_address)]
-Services = Annotated[tuple[Annotated[Endpoint, _from_text(_service)], ...], BeforeValidator(_split)]
-SecretUrls = Annotated[tuple[SecretStr, ...], BeforeValidator(_split_urls)]
-FilesOrUrls = Annotated[
-    tuple[str, ...], BeforeValidator(_split_places), AfterValidator(_files_or_urls)
-]
-LOWER_CASE = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+Count = Annotated[int, whole_number(0)]
+Positive = Annotated[float, number(above=0)]
+Interval = Annotated[float, number(at_least=0.05)]
+Name = Annotated[str, text(check_name)]
+BrokerUrl = Annotated[str, text(_broker_url)]
+UserName = Annotated[str, text(_utf8, min_length=1, max_length=1024)]
+Password = Annotated[Secret, text(Secret, max_length=4096)]
+Topic = Annotated[str, text(_topic, max_length=100)]
+WebAddress = Annotated[str, text(_web_address)]
+DetectorName = Annotated[str, text(_detector)]
+Listen = Annotated[Endpoint, text(Endpoint.parse)]
+Ranges = Annotated[tuple[str, ...], items(_split, text(), _networks)]
+RangesOrMacs = Annotated[tuple[str, ...], items(_split, text(), _networks_or_macs)]
+Paths = Annotated[tuple[Path, ...], items(_split, path)]
+Interfaces = Annotated[tuple[str, ...], items(_split, text())]
+Ports = Annotated[tuple[int, ...], items(_split, _port, _few_ports)]
+OnePeer = Annotated[Peer, text(Peer.parse)]
+Seeds = Annotated[tuple[Seed, ...], items(_split, text(Seed.parse))]
+OwnAddress = Annotated[Endpoint, text(_own_address)]
+Services = Annotated[tuple[Endpoint, ...], items(_split, text(_service))]
+SecretUrls = Annotated[tuple[Secret, ...], items(_split_urls, text(Secret))]
+FilesOrUrls = Annotated[tuple[str, ...], items(_split_places, text(), _files_or_urls)]

@@ -1,34 +1,41 @@
 """Every setting of the agent. The fields' docstrings become docs/reference/settings.md."""
 
-from dataclasses import fields
+from copy import copy
+from dataclasses import MISSING, dataclass, field, fields
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, SecretStr, model_validator
-
 from fogward_agent.config.consistency import ORDERED_SETTINGS, check_consistency
 from fogward_agent.config.lookup import default_state_dir
+from fogward_agent.config.setting_readers import read_value, text, whole_number
 from fogward_agent.config.setting_types import (
-    LOWER_CASE,
     BrokerUrl,
+    Count,
     DetectorName,
     FilesOrUrls,
     Interfaces,
+    Interval,
     Listen,
     Name,
     OnePeer,
     OwnAddress,
+    Password,
     Paths,
     Ports,
+    Positive,
     Ranges,
     RangesOrMacs,
+    Secret,
     SecretUrls,
     Seeds,
     Services,
+    Topic,
+    UserName,
     WebAddress,
 )
 from fogward_agent.netlink.conntrack import why_unreadable
 from fogward_core.detectors.fedavg.aggregation_rules import DEFAULT_RULE, AggregationRule
+from fogward_core.errors import InputError
 from fogward_core.response.policy import Policy
 from fogward_proto.mqtt.broker import split_url
 from fogward_proto.runtime.names import Endpoint
@@ -37,29 +44,31 @@ from fogward_proto.runtime.secret_files import read_secret, read_secret_list
 ENV_PREFIX = "FOGWARD_"
 
 _POLICY = Policy()
+_LOOPBACK_HTTP = Endpoint("127.0.0.1", 9470)
 
 
-class Settings(BaseModel):
+class BadSettings(InputError):
+    """The error for values that are refused. `problems` has the reason for each setting."""
+
+    def __init__(self, problems: dict[str, str]) -> None:
+        super().__init__("; ".join(f"{name}: {why}" for name, why in problems.items()))
+        self.problems = problems
+
+
+@dataclass(frozen=True, init=False, kw_only=True)
+class Settings:
     """The validated settings of one agent. Unknown and contradictory ones are refused.
 
-    A secret setting holds `SecretStr`, and has a twin whose name ends in `_file`. The part that
+    A secret setting holds a `Secret`, and has a twin whose name ends in `_file`. The part that
     needs it asks `secret` or `secrets`, so a file that cannot be read costs only that part.
     """
-
-    model_config = ConfigDict(
-        extra="forbid",
-        frozen=True,
-        allow_inf_nan=False,
-        use_attribute_docstrings=True,
-        hide_input_in_errors=True,
-    )
 
     name: Name | None = None
     """The node's name in MQTT topics and in what it shares. The default is the name in its
     certificate, or else the host's name. It is an error to set a name that differs from the
     certificate's."""
 
-    state_dir: Path = Field(default_factory=default_state_dir)
+    state_dir: Path = field(default_factory=default_state_dir)
     """The folder in which the agent keeps its model, sanctions, summaries and labelled examples,
     which take a few megabytes. The default is `/var/lib/fogward` for root and
     `~/.local/state/fogward` for other users."""
@@ -68,7 +77,7 @@ class Settings(BaseModel):
     """The key folder that `fogward init` made for this node. Without it the agent runs alone and
     listens only on loopback, except for `netflow_listen` and `decoy_ports`."""
 
-    mode: Annotated[Literal["observe", "enforce"], LOWER_CASE] = "observe"
+    mode: Literal["observe", "enforce"] = "observe"
     """In `observe` mode the agent reports sanctions and drops no packet. In `enforce` mode it
     applies them with nftables. The command `fogward mode` overrides this setting until you next
     change the setting."""
@@ -124,11 +133,11 @@ class Settings(BaseModel):
     `mqtts://host[:port]` for TLS. With `keys`, and neither `broker_username` nor `broker_ca`,
     `mqtts://` means the fleet's mutual TLS. See [a site's own broker](../home-assistant.md)."""
 
-    broker_username: Annotated[str, Field(min_length=1, max_length=1024)] | None = None
+    broker_username: UserName | None = None
     """The user as whom the agent logs in to the broker. Over `mqtt://` the login travels in clear
     text."""
 
-    broker_password: Annotated[SecretStr, Field(max_length=4096)] | None = None
+    broker_password: Password | None = None
     """The password of `broker_username`. Other users of this host can read a command line, so
     prefer `broker_password_file`."""
 
@@ -136,7 +145,7 @@ class Settings(BaseModel):
     """A file that holds `broker_password`, such as a Docker secret or a systemd credential. It is
     read again whenever the broker refuses it, so a new password needs no restart."""
 
-    broker_ca: Annotated[str, Field(min_length=1)] | None = None
+    broker_ca: Annotated[str, text(min_length=1)] | None = None
     """The PEM file of the CA that issued the broker's certificate; no other CA then counts. The
     word `system` means the public CAs that this host trusts, which is the default for any broker
     but the fleet's. It needs `mqtts://`."""
@@ -152,12 +161,10 @@ class Settings(BaseModel):
     through MQTT discovery. Whoever can read the broker then sees each device's MAC, name and
     alerts."""
 
-    home_assistant_prefix: Annotated[str, Field(pattern=r"^[\w-]+(/[\w-]+)*$", max_length=100)] = (
-        "homeassistant"
-    )
+    home_assistant_prefix: Topic = "homeassistant"
     """The discovery prefix that is set in Home Assistant's MQTT integration."""
 
-    blocklists: FilesOrUrls = Field((), repr=False)
+    blocklists: FilesOrUrls = field(default=(), repr=False)
     """Up to 32 files or URLs with addresses, networks or domains that no device may call. See
     [blocklists](../blocklists.md). A key in a URL is never shown."""
 
@@ -188,7 +195,7 @@ class Settings(BaseModel):
     file from `fogward prior`, or `demo`, which misses some attacks on purpose. `starter-1` is the
     starter of release 0.1.0. Only nodes with the same prior can gossip."""
 
-    seed: int = Field(default=0, ge=0)
+    seed: Count = 0
     """The random seed of the detectors that explore, so that a run can be repeated. A saved model
     carries on from its own random state."""
 
@@ -223,7 +230,7 @@ class Settings(BaseModel):
     The default is `gossip_listen`. If that listens on every address, peers use its port at the
     address from which this node calls them."""
 
-    gossip_interval: float = Field(default=30.0, ge=0.05)
+    gossip_interval: Interval = 30.0
     """The seconds between exchanges with a peer; give every node of a fleet the same. A shorter
     interval spreads learning and finds dead nodes sooner. Each exchange costs a TLS handshake and
     the summaries that have changed."""
@@ -232,7 +239,7 @@ class Settings(BaseModel):
     """The `fogward aggregator` that averages `svm` or `ddql` in rounds, instead of gossip; it needs
     `keys`. Write `name@host:port`, or `name:port` if the name resolves."""
 
-    aggregation_rule: Annotated[AggregationRule, LOWER_CASE] = DEFAULT_RULE
+    aggregation_rule: AggregationRule = DEFAULT_RULE
     """How `svm` and `ddql` average their peers' parameters in gossip: `trimmed`, `mean`,
     `median`, `krum`, `multi-krum`, `fedprox` or `fedadam`. `median` and `krum` resist the most
     lying peers, and are the slowest to learn what only one node has seen. `mean`, `fedprox` and
@@ -243,86 +250,114 @@ class Settings(BaseModel):
     over several nodes. The aggregator must run with `--secure`, and then cannot test any node's
     update."""
 
-    privacy_epsilon: PositiveFloat | None = None
+    privacy_epsilon: Positive | None = None
     """The differential-privacy budget of `svm` or `ddql`, for the node's whole life. Once it is
     spent, the node shares nothing more. A lower value hides a labelled flow better, and teaches
     peers less."""
 
-    privacy_rounds: int = Field(default=10, ge=1, lt=2**64)
+    privacy_rounds: Annotated[int, whole_number(1, 2**64 - 1)] = 10
     """The number of contributions over which `privacy_epsilon` is spread. With more of them, each
     is noisier."""
 
-    http_listen: Listen = Endpoint("127.0.0.1", 9470)
+    http_listen: Listen = _LOOPBACK_HTTP
     """The `host:port` that serves `/healthz`, `/readyz` and `/metrics` to anyone who can reach it.
     An address other than loopback needs `keys`."""
 
-    log_level: Annotated[Literal["debug", "info", "warning", "error"], LOWER_CASE] = "info"
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
     """How much is logged: `debug`, `info`, `warning` or `error`. At the last two levels, sanctions
     are not logged."""
 
-    queue_flows: int = Field(default=65_536, ge=1)
+    queue_flows: Annotated[int, whole_number(1)] = 65_536
     """How many flow reports may wait for a verdict; there is always room for 16,384. When the queue
     is full, the busiest source loses its oldest reports, which are counted as lost. A larger queue
     absorbs longer bursts."""
 
-    queue_bytes: int = Field(default=16 * 2**20, ge=2**16)
+    queue_bytes: Annotated[int, whole_number(2**16)] = 16 * 2**20
     """How many bytes of memory the waiting flows and labels may take; there is always room for 4
     MiB. Beyond it they are lost, as with `queue_flows`."""
 
-    save_interval: float = Field(default=300.0, ge=0.05)
+    save_interval: Interval = 300.0
     """The seconds between saves of whatever has changed. A shorter interval loses less in a power
     cut, and wears an SD card faster. Sanctions and the summaries that the node shares are always
     saved at once."""
 
-    max_examples: int = Field(default=20_000, ge=0)
+    max_examples: Count = 20_000
     """How many labelled flows are kept on disk, half of them attacks and half benign. Each takes
     about 260 bytes."""
 
-    alert_evidence: PositiveFloat = _POLICY.alert_evidence
+    alert_evidence: Positive = _POLICY.alert_evidence
     """The evidence at which a host raises an alert and its traffic stops being learned as habit.
     Evidence is the number of its flagged flows, which fades over ten minutes. A lower value finds
     quieter attacks, and raises more false alerts."""
 
-    rate_limit_evidence: PositiveFloat = _POLICY.rate_limit_evidence
+    rate_limit_evidence: Positive = _POLICY.rate_limit_evidence
     """The evidence at which a host is rate-limited. A lower value acts sooner, and catches more
     clean hosts."""
 
-    block_evidence: PositiveFloat = _POLICY.block_evidence
+    block_evidence: Positive = _POLICY.block_evidence
     """The evidence at which a host is blocked. A block costs a wrongly accused device far more than
     a rate limit does."""
 
-    rate_limit_seconds: PositiveFloat = _POLICY.rate_limit_seconds
+    rate_limit_seconds: Positive = _POLICY.rate_limit_seconds
     """The length of a host's first rate limit. A longer one holds an attacker longer, and also a
     wrongly accused host."""
 
-    block_seconds: PositiveFloat = _POLICY.block_seconds
+    block_seconds: Positive = _POLICY.block_seconds
     """The length of a host's first block. A longer one holds an attacker longer, and also a wrongly
     accused host."""
 
-    longest_seconds: PositiveFloat = _POLICY.longest_seconds
+    longest_seconds: Positive = _POLICY.longest_seconds
     """The length of the longest automatic sanction. Each repeat doubles a sanction up to this
     limit, so it is how long a repaired device may have to wait."""
 
-    unproven_seconds: PositiveFloat = _POLICY.unproven_seconds
+    unproven_seconds: Positive = _POLICY.unproven_seconds
     """The length of the longest sanction on an outside address that may be forged. A higher value
     lets a forger shut out an innocent host for longer."""
 
-    max_blocked_devices: int = Field(default=_POLICY.max_blocked_devices, ge=0)
+    max_blocked_devices: Count = _POLICY.max_blocked_devices
     """How many local devices may be blocked at once; further ones are rate-limited instead. A
     higher value contains a wider outbreak, and lets a wrong model take down more of the site."""
+
+    def __init__(self, **given: object) -> None:
+        """Raises BadSettings, or ValueError for a contradiction."""
+        values = vars(self)  # as the fields are frozen
+        problems = dict.fromkeys(given.keys() - SETTINGS.keys(), "there is no such setting")
+        for name, each in SETTINGS.items():
+            if name in given:
+                try:
+                    values[name] = read_value(each.type, given[name])
+                except ValueError as error:
+                    problems[name] = str(error)
+            elif each.default_factory is not MISSING:
+                values[name] = each.default_factory()
+        if problems:
+            raise BadSettings(problems)
+        values["_given"] = frozenset(given)
+        check_consistency(self)
+
+    @property
+    def given(self) -> frozenset[str]:
+        """The names of the settings that were set, even if to their default."""
+        return frozenset(vars(self)["_given"])
+
+    def changed(self, **values: object) -> Self:
+        """A copy with these values, which are not checked."""
+        other = copy(self)
+        vars(other).update(values, _given=self.given.union(values))
+        return other
 
     def secret(self, name: str) -> str | None:
         """Returns a secret setting, from its file if it has one. Raises InputError."""
         if file := getattr(self, f"{name}_file"):
             return read_secret(file, f"{name}_file")
-        given: SecretStr | None = getattr(self, name)
-        return given.get_secret_value() if given else None
+        given: Secret | None = getattr(self, name)
+        return given.value if given and given.value else None
 
     def secrets(self, name: str) -> tuple[str, ...]:
         """Does what `secret` does, for a list. Its file has one entry on each line."""
         if file := getattr(self, f"{name}_file"):
             return read_secret_list(file, f"{name}_file")
-        return tuple(each.get_secret_value() for each in getattr(self, name))
+        return tuple(each.value for each in getattr(self, name))
 
     @property
     def notifies(self) -> bool:
@@ -366,16 +401,14 @@ class Settings(BaseModel):
     @property
     def policy(self) -> Policy:
         """The response policy. A default gives way to a setting that would contradict it."""
-        values = {field.name: getattr(self, field.name) for field in fields(Policy)}
+        values = {each.name: getattr(self, each.name) for each in fields(Policy)}
         for low, high in ORDERED_SETTINGS:
             if values[low] > values[high]:
-                if high in self.model_fields_set:
+                if high in self.given:
                     values[low] = values[high]
                 elif low != "alert_evidence":  # asking for fewer alerts must not delay sanctions
                     values[high] = values[low]
         return Policy(**values)
 
-    @model_validator(mode="after")
-    def _refuse_contradictions(self) -> Self:
-        check_consistency(self)
-        return self
+
+SETTINGS = {each.name: each for each in fields(Settings)}

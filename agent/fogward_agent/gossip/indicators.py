@@ -12,6 +12,7 @@ from cachetools import FIFOCache
 from fogward_agent.history.orders import MAX_ORDERS, Order
 from fogward_agent.runtime.problems import Problems
 from fogward_agent.store.indicators_file import SavedIndicators, SavedStatement, indicators_file
+from fogward_agent.store.json_file import Base64
 from fogward_core.base.text import duration
 from fogward_core.errors import InputError
 from fogward_core.federation.gossip.indicators import (
@@ -116,10 +117,10 @@ class FleetIndicators:
         async with self._lock:
             table, now, revision = self.table, time.monotonic(), self.table.revision
             held = [
-                SavedStatement(sealed=statement.sealed, seconds_left=deadline - now)
+                SavedStatement(sealed=Base64(statement.sealed), seconds_left=deadline - now)
                 for statement, deadline in table.held.values()
             ]
-            ended = list(table.ended.items())
+            ended = [(Base64(each), date) for each, date in table.ended.items()]
             content = SavedIndicators(statements=held, ended=ended, horizon=table.horizon)
             try:
                 await asyncio.to_thread(self._file.write, content, self._problems)
@@ -133,10 +134,11 @@ class FleetIndicators:
 
     async def _load(self) -> None:
         saved, table = self._file.repair(self._problems) or SavedIndicators(), self.table
-        table.ended |= saved.ended
+        table.ended |= {bytes(each): date for each, date in saved.ended}
         for each in saved.statements:
             try:
-                table.add(self.read(each.sealed), time.time(), time.monotonic(), each.seconds_left)
+                statement = self.read(bytes(each.sealed))
+                table.add(statement, time.time(), time.monotonic(), each.seconds_left)
             except InputError as error:
                 self._warnings.warn("dropped a saved indicator", error)
             await asyncio.sleep(0)

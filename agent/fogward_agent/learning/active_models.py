@@ -86,7 +86,7 @@ def configured_models(settings: Settings) -> ActiveModels:
 
     try:
         model = read_model(settings.model)
-        if "detector" in settings.model_fields_set and not model.graph:
+        if "detector" in settings.given and not model.graph:
             require_detector(model, settings.detector)
         return active_models_for(settings, model)
     except InputError as error:
@@ -118,7 +118,7 @@ def without_damaged_files(settings: Settings, problems: Problems) -> Settings:
             cause = InputError(str(error).removeprefix("bad setting: "))
             if settings.detector not in DEEP_NAMES:
                 leave_out("prior", "starter", cause, "The agent runs on the starter prior")
-    return settings.model_copy(update=changes)
+    return settings.changed(**changes)
 
 
 def _of_settings(settings: Settings) -> Detector:

@@ -3,7 +3,7 @@
 from enum import IntEnum
 from typing import Annotated, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from msgspec import Meta, Struct
 
 from fogward_agent.notify.events import EventJson
 from fogward_agent.notify.expect_command import destinations_to_excuse
@@ -12,12 +12,12 @@ from fogward_core.base.text import escape_unprintable
 MAX_TEXT, MAX_SECONDS = 300, 2**36
 
 
-def _storable(text: object) -> object:
-    return escape_unprintable(text[:MAX_TEXT])[:MAX_TEXT] if isinstance(text, str) else text
+def storable(text: str) -> str:
+    """Outside text cut short, and with no lone surrogate."""
+    return escape_unprintable(text[:MAX_TEXT])[:MAX_TEXT]
 
 
-OutsideText = Annotated[str, BeforeValidator(_storable)]  # cut short, with no lone surrogate
-UnixTime = Annotated[float, Field(ge=0, le=MAX_SECONDS)]
+UnixTime = Annotated[float, Meta(ge=0, le=MAX_SECONDS)]
 
 
 class Priority(IntEnum):
@@ -32,23 +32,26 @@ class Priority(IntEnum):
     AGENT = 4  # it cannot guard, or can again
 
 
-class News(BaseModel):
+class News(Struct, kw_only=True):
     """One thing to tell, about a host or about the agent. Its texts may come from outside."""
-
-    model_config = ConfigDict(frozen=True)
 
     priority: Priority
     time: UnixTime
-    subject: OutsideText  # a device's MAC, or else a host's address, or the part of the agent
-    reason: OutsideText
+    subject: str  # a device's MAC, or else a host's address, or the part of the agent
+    reason: str
     host: str | None = None
-    name: OutsideText | None = None
+    name: str | None = None
     kind: str | None = None  # of the finding; for the agent, `outage`, `recovery` or `restart`
-    destinations: tuple[OutsideText | None, ...] = ()  # of the exceptions that would excuse it
+    destinations: tuple[str | None, ...] = ()  # of the exceptions that would excuse it
     effect: str | None = None
-    seconds: float = Field(default=0, ge=0, le=MAX_SECONDS)
+    seconds: Annotated[float, Meta(ge=0, le=MAX_SECONDS)] = 0.0
     enforced: bool = False
     repeats: int = 0  # sanctions of this kind that were not told since the last that was
+
+    def __post_init__(self) -> None:
+        self.subject, self.reason = storable(self.subject), storable(self.reason)
+        self.name = self.name and storable(self.name)
+        self.destinations = tuple(each and storable(each) for each in self.destinations)
 
     @classmethod
     def of_event(cls, event: EventJson, priority: Priority, repeats: int = 0) -> Self:

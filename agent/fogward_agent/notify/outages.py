@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from pydantic import BaseModel
+from msgspec import Struct
 
-from fogward_agent.notify.news import News, OutsideText, Priority, UnixTime
+from fogward_agent.notify.news import News, Priority, UnixTime, storable
 
 # For how long a part must work before that is told. It grows with each relapse.
 MIN_RECOVERY_SECONDS, RECOVERY_GROWTH, MAX_RECOVERY_SECONDS = 15.0, 4, 3600.0
@@ -22,13 +22,16 @@ class Fault(NamedTuple):
     grace_seconds: float  # for which it may fail before the operator is told
 
 
-class Outage(BaseModel):
+class Outage(Struct, kw_only=True):
     """The latest outage of one part that the operator was told of."""
 
-    reason: OutsideText
+    reason: str
     began: UnixTime
     ended: UnixTime | None = None
     recovery_seconds: float = MIN_RECOVERY_SECONDS
+
+    def __post_init__(self) -> None:
+        self.reason = storable(self.reason)
 
 
 class OutageTracker:

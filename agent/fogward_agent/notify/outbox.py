@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from pydantic import BaseModel, Field
+from msgspec import Struct, field
 
 from fogward_agent.notify.news import News
 from fogward_agent.notify.outages import Outage
@@ -13,10 +13,10 @@ from fogward_agent.store.json_file import JsonFile, VersionedJson
 MAX_WAITING = 200
 
 
-class Backlog(BaseModel):
+class Backlog(Struct, kw_only=True):
     """The news that one endpoint has yet to get. When it is full, the least is only counted."""
 
-    waiting: dict[str, News] = Field(default_factory=dict)  # by key, the oldest first
+    waiting: dict[str, News] = field(default_factory=dict)  # by key, the oldest first
     omitted: int = 0
 
     def add(self, news: News) -> None:
@@ -27,7 +27,7 @@ class Backlog(BaseModel):
             self.omitted += 1
 
     def copied(self) -> "Backlog":
-        return Backlog(waiting=self.waiting, omitted=self.omitted)
+        return Backlog(waiting=dict(self.waiting), omitted=self.omitted)
 
     def remove(self, sent: "Backlog") -> None:
         """Takes out what an earlier copy held, and keeps what has come since."""
@@ -37,13 +37,13 @@ class Backlog(BaseModel):
         self.omitted -= sent.omitted
 
 
-class NotifyOutbox(VersionedJson):
+class NotifyOutbox(VersionedJson, kw_only=True):
     """The content of notifications.json. An endpoint is known in it only by its fingerprint."""
 
     running: bool = False  # still set at a start if the last run did not stop in order
-    backlogs: dict[str, Backlog] = Field(default_factory=lambda: {"": Backlog()})
-    sanctions: dict[str, ToldSanction] = Field(default_factory=dict)
-    outages: dict[str, Outage] = Field(default_factory=dict)
+    backlogs: dict[str, Backlog] = field(default_factory=lambda: {"": Backlog()})
+    sanctions: dict[str, ToldSanction] = field(default_factory=dict)
+    outages: dict[str, Outage] = field(default_factory=dict)
 
     def assign(self, fingerprints: Iterable[str]) -> None:
         """Keeps one backlog for each endpoint.

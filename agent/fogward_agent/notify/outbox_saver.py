@@ -40,7 +40,7 @@ class OutboxSaver:
 
     async def save(self) -> int:
         """Returns the bytes that it cost, or 0 if it failed."""
-        content = self.outbox.model_dump_json()
+        content = self.outbox.to_json()
         try:
             await asyncio.get_running_loop().run_in_executor(self._writer, self._write, content)
         except OSError as error:
@@ -53,5 +53,5 @@ class OutboxSaver:
         self._problems.clear(_PART)
         return max(len(content), MIN_WRITE_BYTES)
 
-    def _write(self, content: str) -> None:
-        self._file.write(NotifyOutbox.model_validate_json(content), self._problems)
+    def _write(self, content: bytes) -> None:
+        self._file.write(NotifyOutbox.parse(content), self._problems)

@@ -6,13 +6,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
-from pydantic import Field, field_validator
+from msgspec import Meta
 
 from fogward_agent.runtime.problems import Problems
 from fogward_agent.store.database.schema import BootMoment
 from fogward_agent.store.json_file import JsonFile, VersionedJson
 from fogward_agent.store.unsaved import unsaved_order
 from fogward_core.base.host_text import parse_network
+from fogward_core.base.validation import MAX_FLOAT
 from fogward_core.errors import InputError
 from fogward_core.listed.entries import Entries
 from fogward_core.response.policy import MAX_MANUAL_BLOCK_SECONDS
@@ -34,24 +35,21 @@ class SavedBlock(NamedTuple):
     """A block as the file has it."""
 
     destination: str
-    seconds_left: Annotated[float, Field(le=MAX_MANUAL_BLOCK_SECONDS + 1, allow_inf_nan=False)]
+    seconds_left: Annotated[float, Meta(ge=-MAX_FLOAT, le=MAX_MANUAL_BLOCK_SECONDS + 1)]
     reason: str
 
 
-class SavedBlocks(VersionedJson):
+class SavedBlocks(VersionedJson, kw_only=True):
     """The content of blocks.json. No date is involved, so a wrong one cannot end a block."""
 
     at: BootMoment
     blocks: list[SavedBlock]
 
-    @field_validator("blocks")
-    @classmethod
-    def _have_destinations(cls, blocks: list[SavedBlock]) -> list[SavedBlock]:
-        Entries.of(each.destination for each in blocks)
-        for network in filter(is_network, (each.destination for each in blocks)):
+    def check(self) -> None:
+        Entries.of(destinations := [each.destination for each in self.blocks])
+        for network in filter(is_network, destinations):
             if network != str(parse_network(network)):
                 raise InputError(f"{network!r} is not a network in its shortest form")
-        return blocks
 
 
 def is_network(destination: str) -> bool:
@@ -115,7 +113,7 @@ class DestinationBlocks:
             if self._is_saved and not self.in_force:
                 return True
             blocks = [SavedBlock(key, e.ends - now, e.reason) for key, e in self.in_force.items()]
-            content = SavedBlocks.model_construct(at=BootMoment.now(), blocks=blocks)
+            content = SavedBlocks(at=BootMoment.now(), blocks=blocks)
             self._is_saved, problem = True, None
             try:
                 await asyncio.to_thread(self._file.write, content, self._problems)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated, NamedTuple
 
 import numpy as np
-from pydantic import Field, FiniteFloat, TypeAdapter
+from msgspec import Meta
 
 from fogward_agent.runtime.problems import Problems
 from fogward_agent.store.compressed import (
@@ -23,6 +23,7 @@ from fogward_core.base.addresses import pack_address
 from fogward_core.base.kinds import Kind, Level
 from fogward_core.base.macs import is_mac
 from fogward_core.base.notices import Notice
+from fogward_core.base.validation import MAX_FLOAT, FiniteFloat, from_plain
 from fogward_core.devices.contacts import describe_destination
 from fogward_core.devices.hosts import RecordKey
 from fogward_core.errors import InputError
@@ -35,8 +36,8 @@ ROUTINE_SECONDS = 3600.0
 MAX_BURST_BYTES, BYTES_PER_DAY = 4_000_000, 500_000
 BYTES_PER_WRITE = 8192  # for the rest of its last block, and for the folder's entry
 
-_Age = Annotated[FiniteFloat, Field(ge=0)]
-_Count = Annotated[int, Field(ge=0, lt=2**63)]
+_Age = Annotated[float, Meta(ge=0, le=MAX_FLOAT)]
+_Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 _SAVED_COLUMNS = [name for name in CALL.names or () if name != "id"]
 
 
@@ -59,7 +60,7 @@ class _SavedFinding(NamedTuple):
     confirmed: bool
     excused: bool
     contact: tuple[str, bool, _Count] | None  # destination, whether that is a name, and service
-    sample: tuple[Annotated[int, Field(ge=0, le=MAX_CALLS)], _Count, tuple[str, ...]] | None
+    sample: tuple[Annotated[int, Meta(ge=0, le=MAX_CALLS)], _Count, tuple[str, ...]] | None
 
 
 class FindingsSnapshot(NamedTuple):
@@ -130,8 +131,8 @@ class FindingsFile:
     def _load(self, state: Tensors) -> None:
         try:
             content = decompress_json(state, NAME)
-            uptime = TypeAdapter(BootMoment).validate_python(content["uptime"])
-            rows = TypeAdapter(list[_SavedFinding]).validate_python(content[NAME])
+            uptime = from_plain(content["uptime"], BootMoment)
+            rows = from_plain(content[NAME], list[_SavedFinding])
             calls = np.empty(sum(each.sample[0] for each in rows if each.sample), CALL)
             calls["id"] = FORGOTTEN
             for name in _SAVED_COLUMNS:

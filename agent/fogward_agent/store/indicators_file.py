@@ -2,29 +2,24 @@
 
 from pathlib import Path
 
-from pydantic import BaseModel, ConfigDict, Field, FiniteFloat
+from msgspec import Struct, field
 
-from fogward_agent.store.json_file import JsonFile, VersionedJson
+from fogward_agent.store.json_file import Base64, JsonFile, VersionedJson
+from fogward_core.base.validation import FiniteFloat
 
-_BASE64 = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 
-
-class SavedStatement(BaseModel):
+class SavedStatement(Struct, kw_only=True):
     """An operator's statement as it was signed, and the time that it had left here."""
 
-    model_config = _BASE64
-
-    sealed: bytes
+    sealed: Base64
     seconds_left: FiniteFloat
 
 
-class SavedIndicators(VersionedJson):
+class SavedIndicators(VersionedJson, kw_only=True):
     """The content of indicators.json, which is that of an `IndicatorTable`."""
 
-    model_config = _BASE64
-
-    statements: list[SavedStatement] = Field(default_factory=list)
-    ended: list[tuple[bytes, FiniteFloat]] = Field(default_factory=list)
+    statements: list[SavedStatement] = field(default_factory=list)
+    ended: list[tuple[Base64, FiniteFloat]] = field(default_factory=list)
     horizon: FiniteFloat = 0.0
 
 

@@ -7,8 +7,6 @@ from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
 
-from pydantic import field_validator
-
 from fogward_agent.runtime.problems import Problems
 from fogward_agent.store.compressed import (
     compress,
@@ -36,16 +34,13 @@ MAX_BURST_BYTES, BYTES_PER_DAY = 200_000, 750_000  # a larger file is written on
 WRITE_OVERHEAD = 12_000  # bytes, of the file system's blocks and journal
 
 
-class SavedNames(VersionedJson):
+class SavedNames(VersionedJson, kw_only=True):
     """The content of names.json."""
 
     names: dict[str, str]  # by MAC or address
 
-    @field_validator("names")
-    @classmethod
-    def _are_allowed(cls, names: dict[str, str]) -> dict[str, str]:
-        OperatorNames().load(names)
-        return names
+    def check(self) -> None:
+        OperatorNames().load(self.names)
 
 
 def names_file(folder: Path) -> JsonFile[SavedNames]:
@@ -105,7 +100,7 @@ class InventoryStore:
         names = self._inventory.given_names
 
         def prepare() -> Callable[[], None]:
-            content = SavedNames.model_construct(names=names.save())
+            content = SavedNames(names=names.save())
             return partial(self._names.write, content, self._problems)
 
         return await self._save("names", lambda: names.revision, prepare)

@@ -1,10 +1,12 @@
 """Reads and writes the small JSON files of the state folder."""
 
+from base64 import urlsafe_b64decode, urlsafe_b64encode
 from contextlib import suppress
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+import msgspec
+import numpy as np
 
 from fogward_agent.runtime.problems import Problems
 from fogward_agent.store.damage import (
@@ -16,15 +18,44 @@ from fogward_agent.store.damage import (
     regular_file_exists,
 )
 from fogward_agent.store.runtime_folder import give_to_agent
+from fogward_core.base.validation import from_json
 from fogward_proto.runtime.files import write_atomically
 
+FORMAT_VERSION = 1
 
-class VersionedJson(BaseModel):
-    """The base of every JSON file's content, which names the version of its format."""
 
-    model_config = ConfigDict(defer_build=True)  # most nodes never have some of the files
+class Base64(bytes):
+    """Bytes, which a file has in the URL-safe alphabet of base64."""
 
-    format_version: int = 1
+
+class VersionedJson(msgspec.Struct, kw_only=True):
+    """The base of every JSON file's content, which names the version of its format.
+
+    Its types are checked when it is read, and not when it is made. A subclass needs `kw_only` too.
+    """
+
+    format_version: int = FORMAT_VERSION
+
+    def check(self) -> None:
+        """Raises ValueError for content that its types allow, and that cannot be used."""
+
+    def to_json(self) -> bytes:
+        return msgspec.json.encode(self, enc_hook=_plain)
+
+    @classmethod
+    def parse(cls, text: bytes) -> Self:
+        """Raises ValueError."""
+        content = from_json(text, cls, lambda _, spelled: Base64(urlsafe_b64decode(spelled)))
+        content.check()
+        return content
+
+
+def _plain(value: object) -> Any:
+    if isinstance(value, Base64):
+        return urlsafe_b64encode(value).decode()
+    if isinstance(value, np.generic):
+        return value.item()
+    raise NotImplementedError
 
 
 _Content = TypeVar("_Content", bound=VersionedJson)
@@ -37,18 +68,16 @@ def read_json(path: Path, model: type[_Content]) -> _Content | None:
         return None
     try:
         content = path.read_bytes()
-        found = VersionedJson.model_validate_json(content).format_version
-        check_format(path, found, model.model_fields["format_version"].default)
-        return model.model_validate_json(content)
-    except OSError as error:
+        check_format(path, VersionedJson.parse(content).format_version, FORMAT_VERSION)
+        return model.parse(content)
+    except UnusableFile:
+        raise
+    except (OSError, ValueError) as error:
         raise DamagedFile(path, error) from None
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise DamagedFile(path, ": ".join([*map(str, first["loc"]), first["msg"]])) from None
 
 
 class JsonFile(Generic[_Content]):
-    """A file that holds one pydantic model.
+    """A file that holds one `VersionedJson`.
 
     Reading never raises, and writing never destroys what could not be read. With `copied`, as for
     an operator's choice, a second file stands in when the first is lost. `without` is a sentence
@@ -94,7 +123,7 @@ class JsonFile(Generic[_Content]):
                 if saved != content:
                     if path != self.paths[0]:  # no copy is better than one of an earlier choice
                         path.unlink(missing_ok=True)
-                    write_atomically(path, content.model_dump_json().encode())
+                    write_atomically(path, content.to_json())
                     give_to_agent(path, path.parent)
             except OSError:
                 if path == self.paths[0]:

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field, field_validator
+from msgspec import field
 
 from fogward_agent.runtime.problems import Problems
 from fogward_agent.store.compressed import compress, decompress_json, json_list, size_of
@@ -34,20 +34,17 @@ _NO_ACTIVITY = {"passed": 0, "refused": 0, "addresses": {}, "other_addresses": {
 _Json = dict[str, Any]
 
 
-class SavedLocks(VersionedJson):
+class SavedLocks(VersionedJson, kw_only=True):
     """The content of locks.json. A lock holds its own permits, and so needs no other file."""
 
     devices: list[_Json]
-    suggested: list[str] = Field(default_factory=list)  # MACs or addresses, the oldest first
+    suggested: list[str] = field(default_factory=list)  # MACs or addresses, the oldest first
 
-    @field_validator("devices")
-    @classmethod
-    def _can_be_loaded(cls, devices: list[_Json]) -> list[_Json]:
+    def check(self) -> None:
         try:
-            read_records([_joined(each, {}) for each in devices])
-        except (InputError, LookupError, TypeError) as error:
+            read_records([_joined(each, {}) for each in self.devices])
+        except (LookupError, TypeError) as error:
             raise ValueError(error) from None
-        return devices
 
 
 def locks_file(folder: Path) -> JsonFile[SavedLocks]:
@@ -97,7 +94,7 @@ class LockStore:
                 return True
             devices, activity = await self._copy()
             suggested = list(self.suggested)[-MAX_SUGGESTED:]
-            orders = SavedLocks.model_construct(devices=devices, suggested=suggested)
+            orders = SavedLocks(devices=devices, suggested=suggested)
             try:
                 self._folder.claim()
                 await asyncio.to_thread(self._write, orders, activity)

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from pydantic import Field
+from msgspec import field
 
 from fogward_agent.store.json_file import JsonFile, VersionedJson
 from fogward_core.federation.gossip.membership import SavedMember
@@ -19,14 +19,14 @@ class SavedSighting(NamedTuple):
     address: str
 
 
-class SavedMembers(VersionedJson):
+class SavedMembers(VersionedJson, kw_only=True):
     """The content of members.json, which is what a node knows of its fleet."""
 
-    members: list[SavedMember] = Field(default_factory=list)
+    members: list[SavedMember] = field(default_factory=list)
     # A member's last revoked key, if it has since shown a later one.
-    outlived: dict[str, int] = Field(default_factory=dict)
-    sightings: list[SavedSighting] = Field(default_factory=list)
-    absent: list[str] = Field(default_factory=list)
+    outlived: dict[str, int] = field(default_factory=dict)
+    sightings: list[SavedSighting] = field(default_factory=list)
+    absent: list[str] = field(default_factory=list)
 
 
 def members_file(state_dir: Path) -> JsonFile[SavedMembers]:

@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 CHECK_SECONDS = 2.0
 
 
-class SavedMode(VersionedJson):
+class SavedMode(VersionedJson, kw_only=True):
     """The content of mode.json: an operator's override, and the setting that it overrides."""
 
     setting: Mode | None  # as of the agent's last start

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from pydantic import Field
+from msgspec import Meta
 
 from fogward_agent.runtime.problems import Problems
 from fogward_agent.store.damage import quarantined_files, regular_file_exists
@@ -27,11 +27,10 @@ def learned_from(fingerprint: str) -> str:
     return f"learned-{fingerprint}"
 
 
-# Built at its first use: compiling the pattern costs memory, and few agents have this file.
-class _Saved(VersionedJson, defer_build=True):
+class _Saved(VersionedJson, kw_only=True):
     settings: str
     models: Annotated[
-        tuple[Annotated[str, Field(pattern="^[0-9a-f]*$")], ...], Field(min_length=1, max_length=2)
+        tuple[Annotated[str, Meta(pattern=r"^[0-9a-f]*\Z")], ...], Meta(min_length=1, max_length=2)
     ]
 
 

@@ -60,14 +60,14 @@ def agent(
 
     from fogward_agent.config.ineffective_settings import ineffective_settings
     from fogward_agent.config.loading import load_settings
-    from fogward_agent.config.settings import Settings
+    from fogward_agent.config.settings import SETTINGS
     from fogward_agent.daemon import run_agent
     from fogward_agent.sources.registry import has_flow_source
     from fogward_proto.runtime.logs import configure_logging
 
     flags = parse_settings(others)
     for key, given in context.params.items():
-        if key in Settings.model_fields and given is not None:
+        if key in SETTINGS and given is not None:
             flags[key] = given
     settings = load_settings(config, flags)
     configure_logging(settings.log_level)

@@ -86,7 +86,7 @@ def check_settings(
 def _aggregator_flags(agents: Settings, nodes: int) -> list[str]:
     flags = [f"--detector={agents.detector}", f"--prior={agents.prior}"]
     flags.append(f"--interval={GOSSIP_SECONDS}")
-    has_rule = "aggregation_rule" in agents.model_fields_set
+    has_rule = "aggregation_rule" in agents.given
     if not agents.secure_aggregation:
         flags.append(f"--quorum={min(nodes, RoundPolicy().quorum)}")
         return flags + [f"--rule={agents.aggregation_rule}"] * has_rule

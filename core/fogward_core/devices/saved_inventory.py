@@ -3,20 +3,21 @@
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
-from pydantic import Field, TypeAdapter, ValidationError
+from msgspec import Meta
 
 from fogward_core.arrays import Tensors
 from fogward_core.base.addresses import format_address, pack_address
 from fogward_core.base.flows import MAX_TIME
 from fogward_core.base.tensors import require_like
+from fogward_core.base.validation import from_plain
 from fogward_core.devices.device_names import MAX_DEVICE_NAME_LENGTH, device_text, key_of_text
 from fogward_core.devices.device_record import Proof
 from fogward_core.devices.inventory import MAX_DEVICES, Inventory
 from fogward_core.devices.profiles import Profiles
 from fogward_core.errors import InputError
 
-_Date = Annotated[float, Field(ge=0, le=MAX_TIME)]
-_Name = Annotated[str, Field(max_length=MAX_DEVICE_NAME_LENGTH)]
+_Date = Annotated[float, Meta(ge=0, le=MAX_TIME)]
+_Name = Annotated[str, Meta(max_length=MAX_DEVICE_NAME_LENGTH)]
 
 
 class SavedDevice(NamedTuple):
@@ -56,9 +57,9 @@ def saved_form(inventory: Inventory) -> tuple[list[SavedDevice], Tensors]:
 def load(inventory: Inventory, saved: Any, arrays: Tensors) -> None:
     """Fills an empty inventory from `saved_form`, or raises InputError and changes nothing."""
     try:
-        devices = TypeAdapter(list[SavedDevice]).validate_python(saved)
-    except ValidationError as error:
-        raise InputError(f"a device is damaged: {error.errors()[0]['msg']}") from None
+        devices = from_plain(saved, list[SavedDevice])
+    except InputError as error:
+        raise InputError(f"a device is damaged: {error}") from None
     keys = [key_of_text(each.device) for each in devices]
     addresses = [pack_address(each.address) if each.address else None for each in devices]
     if not len(keys) == len(set(keys)) <= MAX_DEVICES:

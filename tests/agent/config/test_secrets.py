@@ -1,14 +1,15 @@
 import os
 import tempfile
 import traceback
+from functools import partial
 from pathlib import Path
 
 import pytest
-from pydantic import TypeAdapter
 
 from fogward_agent.config.loading import load_settings, secret_settings
+from fogward_agent.config.setting_readers import read_value
 from fogward_agent.config.setting_types import SecretUrls, Seeds
-from fogward_agent.config.settings import Settings
+from fogward_agent.config.settings import SETTINGS
 from fogward_agent.doctor import checks
 from fogward_cli.keys import bundles
 from fogward_core.errors import InputError
@@ -63,7 +64,7 @@ def test_a_secret_and_its_file_are_one_setting(tmp_path, monkeypatch):
     (config := tmp_path / "agent.toml").write_text(f'broker_password = "{SECRET}"')
     settings = load_settings(config, LOGIN)
     assert settings.secret("broker_password") == SECRET
-    assert SECRET not in f"{settings!r} {settings} {settings.model_dump()}"
+    assert SECRET not in f"{settings!r} {settings} {vars(settings)}"
     monkeypatch.setenv("FOGWARD_BROKER_PASSWORD_FILE", str(file))
     assert load_settings(config, LOGIN).secret("broker_password") == "from the file"
     flags = LOGIN | {"broker_password": "flag"}
@@ -74,19 +75,18 @@ def test_a_secret_and_its_file_are_one_setting(tmp_path, monkeypatch):
 
 
 def test_every_secret_setting_has_a_file():
-    fields = Settings.model_fields
-    assert secret_settings() == [n for n in fields if "SecretStr" in str(fields[n].annotation)]
+    assert secret_settings() == [n for n in SETTINGS if "Secret" in str(SETTINGS[n].type)]
 
 
 def test_a_list_of_urls_keeps_the_commas_inside_one():
-    urls = TypeAdapter(SecretUrls).validate_python("a://b?to=c,d, e://f,g://h\ni://j,")
-    assert [each.get_secret_value() for each in urls] == ["a://b?to=c,d", "e://f", "g://h", "i://j"]
+    urls = read_value(SecretUrls, "a://b?to=c,d, e://f,g://h\ni://j,")
+    assert [each.value for each in urls] == ["a://b?to=c,d", "e://f", "g://h", "i://j"]
 
 
 def test_a_flag_or_a_variable_may_spell_a_list_as_the_file_does():
-    urls = TypeAdapter(SecretUrls).validate_python("""["a://b?to=c,d", 'e://f']""")
-    assert [each.get_secret_value() for each in urls] == ["a://b?to=c,d", "e://f"]
-    seeds = TypeAdapter(Seeds).validate_python
+    urls = read_value(SecretUrls, """["a://b?to=c,d", 'e://f']""")
+    assert [each.value for each in urls] == ["a://b?to=c,d", "e://f"]
+    seeds = partial(read_value, Seeds)
     assert seeds('["[::1]:7470", "a:1"]') == seeds("[::1]:7470,a:1")
     with pytest.raises(ValueError, match="starts as a list"):
         seeds('["a:1"')
@@ -97,7 +97,7 @@ def test_a_flag_or_a_variable_may_spell_a_list_as_the_file_does():
     [
         ("broker_password = hunter2", "not TOML.*line 1"),
         ('broker_password = "hunter2', "not TOML"),
-        ('broker_password = ["hunter2"]', "broker_password in .*string"),
+        ('broker_password = ["hunter2"]', "broker_password in .*should be text"),
         ('broker_pasword = "hunter2"', "did you mean broker_password"),
         ('"broker_password: hunter2" = 1', "unknown setting broker_password[.]{3} in"),
         ('broker = "mqtt://me:hunter2@hub"', "a login goes in broker_username"),

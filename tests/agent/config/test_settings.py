@@ -6,7 +6,7 @@ import pytest
 
 from fogward_agent.config.ineffective_settings import ineffective_settings
 from fogward_agent.config.loading import load_identity, load_settings, node_name
-from fogward_agent.config.settings import Settings
+from fogward_agent.config.settings import SETTINGS, Settings
 from fogward_agent.sources.registry import has_flow_source
 from fogward_core.base.verdicts import Action
 from fogward_core.errors import InputError
@@ -40,7 +40,7 @@ def test_defaults_are_alone_on_loopback_with_the_whole_policy():
     assert (settings.broker, settings.peers, settings.gossip_listen) == (None, (), None)
     assert settings.http_listen.is_loopback
     assert settings.policy == Policy()
-    assert {field.name for field in dataclasses.fields(Policy)} < Settings.model_fields.keys()
+    assert {field.name for field in dataclasses.fields(Policy)} < SETTINGS.keys()
 
 
 @pytest.mark.parametrize(
@@ -216,5 +216,32 @@ def test_the_name_is_the_certificates_or_else_the_hosts(keys, monkeypatch):
         name(keys=keys)
 
 
-def test_every_setting_is_described():
-    assert all(field.description for field in Settings.model_fields.values())
+@pytest.mark.parametrize(
+    ("name", "spellings", "value"),
+    [
+        ("seed", ["12", " +12 ", "12.0", "1_2", 12.0], 12),
+        ("seed", [str(2**64 + 1)], 2**64 + 1),
+        ("save_interval", [".5", "5e-1", 0.5], 0.5),
+        ("read_names", ["No", "off", "0", "FALSE", 0, False], False),
+        ("mode", ["Enforce"], "enforce"),
+    ],
+)
+def test_a_value_may_be_spelled_in_the_usual_ways(name, spellings, value):
+    for found in (getattr(Settings(**{name: each}), name) for each in spellings):
+        assert (found, type(found)) == (value, type(value))
+
+
+def test_every_bad_value_is_named_at_once():
+    bad = {"mode": 1, "read_names": "2", "follow": 7, "seed": 1.5, "save_interval": "nan"}
+    with pytest.raises(InputError) as refused:
+        Settings(**bad, block_seconds=0, max_examples=-1, sead=1)
+    assert refused.value.problems == {
+        "sead": "there is no such setting",
+        "mode": "should be observe or enforce",
+        "read_names": "should be true or false",
+        "follow": "should be a list",
+        "seed": "should be a whole number",
+        "save_interval": "should be a finite number",
+        "block_seconds": "should be greater than 0",
+        "max_examples": "should be at least 0",
+    }

@@ -94,7 +94,7 @@ def test_no_service_is_handed_markup_or_a_mention(url, monkeypatch):
 
     sent = []
     monkeypatch.setattr(requests.Session, "send", answer)
-    monkeypatch.delattr(socket, "getaddrinfo")  # so that nothing can leave
+    monkeypatch.setattr(socket, "getaddrinfo", None)  # so that nothing can leave
     message = BARN.compose([news(sanction(name=HOSTILE, reason=HOSTILE))])
     assert apprise_child._answer({"url": url, "message": message._asdict()}) == {"sent": True}
     (text,) = map(str, sent)

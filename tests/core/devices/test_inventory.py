@@ -370,7 +370,7 @@ def test_a_damaged_inventory_is_refused_whole(damage):
     }
     inventory = new_node().inventory
     with pytest.raises(InputError):
-        saved_inventory.load(inventory, saved[damage], arrays)
+        saved_inventory.load(inventory, json.loads(json.dumps(saved[damage])), arrays)
     assert not len(inventory)
 
 

@@ -4,8 +4,9 @@ import logging
 import os
 from fractions import Fraction
 from pathlib import Path
+from typing import Annotated
 
-from pydantic import Field, NonNegativeInt
+from msgspec import Meta
 
 from fogward_agent.config.settings import Settings
 from fogward_agent.learning.privacy.budget import PrivacyBudget
@@ -30,9 +31,9 @@ def privacy_for(settings: Settings, metrics: AgentMetrics) -> PrivacyMechanism |
     return PrivateSteps(budget, STEPS[settings.detector], repeats=bool(settings.aggregator))
 
 
-class _Account(VersionedJson):
-    spent: str = Field(pattern=r"^[0-9]+(/[1-9][0-9]*)?$", max_length=4000)
-    labels: NonNegativeInt
+class _Account(VersionedJson, kw_only=True):
+    spent: Annotated[str, Meta(pattern=r"^[0-9]+(/[1-9][0-9]*)?\Z", max_length=4000)]
+    labels: Annotated[int, Meta(ge=0)]
 
 
 class BudgetFile(PrivacyBudget):
@@ -57,7 +58,7 @@ class BudgetFile(PrivacyBudget):
             return False
         account = _Account(spent=str(self.spent + self.cost), labels=labels)
         try:
-            write_atomically(self._path, account.model_dump_json().encode())
+            write_atomically(self._path, account.to_json())
             self._marker.touch(0o600)
         except OSError as error:
             self._metrics.store_errors.inc()
