@@ -32,8 +32,8 @@ def json_list(items: Iterable[object], encode: Callable[[Any], bytes] = _to_json
     return text.getvalue()
 
 
-def compress(content: bytes) -> Array:
-    return np.frombuffer(zlib.compress(content), np.uint8)
+def compress(content: bytes, level: int = zlib.Z_DEFAULT_COMPRESSION) -> Array:
+    return np.frombuffer(zlib.compress(content, level), np.uint8)
 
 
 def compress_json(content: object) -> Array:

@@ -12,6 +12,7 @@ from fogward_core.arrays import Tensors
 NAME = "profiles"
 MAX_BYTES_PER_SECOND = 1_500_000 / 86_400  # of routine saves, to spare an SD card
 MAX_PAUSE_SECONDS = 86_400.0
+COMPRESSION = 3  # an order waits for it; the usual 6 takes four times as long, to save a tenth
 
 
 class ProfilesFile:
@@ -40,6 +41,6 @@ class ProfilesFile:
 
     def write_if_changed(self, text: bytes) -> None:
         """`text` is the profiles' JSON, from `json_list`."""
-        state = {NAME: compress(text)}
+        state = {NAME: compress(text, COMPRESSION)}
         self._file.write_if_changed(state)
         self._bytes = size_of(state)

@@ -37,11 +37,10 @@ def saved_forms(profiles: Iterable[Profile], table: ContactTable) -> Iterator[di
         columns = [contacts["protocol"], contacts["port"], contacts["address"], *numbers]
         found = zip(is_used, *(each.tolist() for each in columns), strict=True)
         for profile in some:
+            own = zip(profile.rows, islice(found, len(profile.rows)), strict=True)
             kept = [
                 [to if isinstance(to, str) else None, protocol, port, _spell(at), *rest]
-                for (to, _), (used, protocol, port, at, *rest) in zip(
-                    profile.rows, found, strict=False
-                )
+                for (to, _), (used, protocol, port, at, *rest) in own
                 if used
             ]
             yield _saved_form(profile, kept)
