@@ -22,7 +22,7 @@ def from_plain(plain: object, kind: type[_Value]) -> _Value:
     try:
         return msgspec.convert(plain, kind, strict=False)
     except msgspec.ValidationError as error:
-        raise InputError(str(error)) from None
+        raise _place_first(error) from None
 
 
 def from_json(
@@ -32,7 +32,13 @@ def from_json(
     try:
         return msgspec.json.decode(text, type=kind, strict=False, dec_hook=read_own)
     except msgspec.ValidationError as error:
-        raise InputError(str(error)) from None
+        raise _place_first(error) from None
     except (ValueError, RecursionError) as error:
         cause = str(error).removeprefix("JSON is malformed: ")
         raise InputError(f"Invalid JSON: {cause}") from None
+
+
+def _place_first(error: msgspec.ValidationError) -> InputError:
+    """As in "members[0]: Expected `str`". A long text is cut at its end."""
+    cause, _, place = str(error).partition(" - at `$")
+    return InputError(f"{place.strip('.`')}: {cause}" if place else cause)

@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import BaseModel, Field, ValidationError
+from msgspec import Meta, Struct, structs
 
 from fogward_core.arrays import Array, Mask, Tensors
 from fogward_core.base.tensors import decode_tensors, encode_tensors
+from fogward_core.base.validation import from_plain
 from fogward_core.errors import InputError
 from fogward_core.models.preprocessing import STEPS, Step, arrays_of, preprocess, require_fit
 from fogward_core.models.schema import Schema
@@ -64,15 +65,14 @@ class ModelFile:
         return preprocess(self.steps, encoded)
 
 
-class _Description(BaseModel, defer_build=True):
+class _Description(Struct):
     """The file's JSON. Unknown keys are passed over, so a later Fogward may add optional ones."""
 
-    # With the length in it, the pattern would compile to megabytes in every agent.
-    detector: Annotated[str, Field(pattern=r"^[\w.+-]+$", max_length=64)]
-    columns: Annotated[tuple[str, ...], Field(min_length=1)]
+    detector: Annotated[str, Meta(pattern=r"^[\w.+-]+\Z", max_length=64)]
+    columns: Annotated[tuple[str, ...], Meta(min_length=1)]
     categories: dict[str, tuple[str, ...]]
     feature_version: int | None
-    classes: Annotated[tuple[str, ...], Field(min_length=2)]
+    classes: Annotated[tuple[str, ...], Meta(min_length=2)]
     benign: tuple[str, ...]
     steps: tuple[str, ...]
     notes: dict[str, str]
@@ -105,10 +105,10 @@ def parse_model(content: bytes) -> ModelFile:
     if description.pop("sha256", None) != _checksum(description, tensors):
         raise InputError("the model file is damaged: its checksum does not match")
     try:
-        return _assembled(_Description.model_validate(description), tensors)
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise InputError(f"the model file is damaged: {first['loc'][0]}: {first['msg']}") from None
+        checked = from_plain(description, _Description)
+    except InputError as error:
+        raise InputError(f"the model file is damaged: {error}") from None
+    return _assembled(checked, tensors)
 
 
 def model_content(path: Path) -> bytes:
@@ -157,7 +157,9 @@ def _parts(model: ModelFile) -> tuple[dict[str, Any], Tensors]:
         tensors |= {f"steps.{place}.{name}": array for name, array in arrays_of(step).items()}
     if model.graph:
         tensors["graph"] = np.frombuffer(model.graph, np.uint8)
-    return {"format_version": FORMAT_VERSION, **description.model_dump()}, tensors
+    fields = structs.asdict(description)
+    from_plain(fields, _Description)  # so that no file is written which cannot be read
+    return {"format_version": FORMAT_VERSION, **fields}, tensors
 
 
 def _checksum(description: dict[str, Any], tensors: Tensors) -> str:

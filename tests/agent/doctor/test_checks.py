@@ -81,7 +81,7 @@ async def test_a_damaged_saved_list_is_not_blamed_on_the_keys(authority, gateway
         ("", "cannot be used: Invalid JSON"),
         (
             '{"members": [["a"]]}',
-            "cannot be used: Expected `array` of length 3 - at `$.members[0]`",
+            "cannot be used: members[0]: ",
         ),
         ('{"format_version": 2, "members": 7}', "has format 2, and this Fogward reads up to 1"),
     ],
