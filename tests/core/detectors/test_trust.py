@@ -103,6 +103,21 @@ def test_a_lone_peer_with_little_trust_does_not_set_the_model():
     assert np.array_equal(detector.shared, starter)
 
 
+def test_a_peer_with_little_trust_does_not_drag_the_centre_of_the_average():
+    starter, lie = PRIOR["svm"], summary("svm", KINDS["syn_flood"], np.zeros(100, bool))
+    for share in np.linspace(0.02, 1, 50):
+        far = 100 * (starter + np.float32(share) * (lie["parameters"] - starter))
+        offers = {"honest": starter, "liar": far}
+        detector = told(
+            "svm", **{name: pack(Contribution(each, 5), 0) for name, each in offers.items()}
+        )
+        if 0 < detector.trust["liar"].weight < 0.5:
+            break
+    else:
+        pytest.fail("no offer earned a little trust")
+    assert np.linalg.norm(detector.shared - starter) < detector.model.radius / 3
+
+
 def test_a_scaled_up_copy_of_the_model_does_not_stop_learning():
     detector = told("svm", peer=pack(Contribution(PRIOR["svm"] * 1000, 5), 0))
     assert detector.trust["peer"].weight == 1

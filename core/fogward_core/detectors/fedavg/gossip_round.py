@@ -12,7 +12,7 @@ from fogward_core.detectors.fedavg.aggregation_rules import RuleLike, as_rule
 from fogward_core.detectors.fedavg.averaging import Contribution, aggregate, clipped, server_step
 from fogward_core.detectors.fedavg.local_training import LocalTraining
 from fogward_core.detectors.fedavg.updates import Together, validate_updates
-from fogward_core.detectors.trust import Trust, ValidationSet, counted_origins
+from fogward_core.detectors.trust import DISTRUSTED_BELOW, Trust, ValidationSet, counted_origins
 
 SELF = ""  # what this node last released, among the origins
 MAX_RADII = 5  # of the average from the starter
@@ -91,7 +91,11 @@ class GossipRound:
         if not (weights := self._weights(trust)):
             return self.models.shared
         counted = [self.offered[name] for name in weights]
-        centre = np.median([each.parameters for each in counted], axis=0)
+        # Whatever its weight, an origin would have a full say in the median.
+        trusted = [
+            name for name in weights if name == SELF or trust[name].weight >= DISTRUSTED_BELOW
+        ]
+        centre = np.median([self.offered[name].parameters for name in trusted], axis=0)
         radius = self.training.model.radius
         return self._bounded(
             aggregate(self.rule, centre, radius, counted, np.array([*weights.values()]))

@@ -7,7 +7,9 @@ import numpy as np
 from fogward_core.arrays import Floats
 from fogward_core.detectors.pooled.class_sums import gram_matrix
 
-TRIAL_SHARE = 0.2  # of their weight: enough to be learned where no attack label opposes them
+# The share of their weight at which benign labels are tried, by the weight of those known here. It
+# must be enough to learn them where no attack label opposes, which takes less the more is known.
+KNOWN_WEIGHTS, TRIAL_SHARES = (400.0, 1000.0), (0.2, 0.1)
 TIMES_KNOWN = 4.0  # up to this multiple of the benign labels known here, a peer's say nothing new
 MIN_OVERLAP = 10.0  # less is never held against a peer
 
@@ -32,10 +34,11 @@ def overlaps(known: Floats, peers: Sequence[Floats], width: int, ridge: float) -
     penalty, attacks = ridge * np.eye(width), known[1, :width]
     precision = gram_matrix(known, width) + penalty
     familiar = TIMES_KNOWN * (gram_matrix(known[:1], width) + penalty)
+    share = np.interp(known[0, 0], KNOWN_WEIGHTS, TRIAL_SHARES)
 
     def overlap(sums: Floats) -> float:
         benign = gram_matrix(sums[:1], width)
-        pull = benign @ np.linalg.solve(precision + TRIAL_SHARE * benign, attacks)
+        pull = benign @ np.linalg.solve(precision + share * benign, attacks)
         # B(B + F)⁻¹B is B where B far exceeds F, and vanishes where it falls short.
         return float(pull @ np.linalg.solve(benign + familiar, pull))
 

@@ -72,7 +72,7 @@ def validate_peers(
     if not peers:
         return {}
     test = _PeerTest(peers, taught, validation, lambda sums: flags(np.stack([sums, corrected])))
-    trust = {origin: test.trust_alone(origin) for origin in peers}
+    trust = {origin: test.trust(origin) for origin in peers}
     passed = {origin: sums for origin, sums in peers.items() if not test.accuses_benign(origin)}
 
     known = np.stack([taught, corrected])
@@ -82,8 +82,8 @@ def validate_peers(
     # Those that fail alone but contradict nothing may be ignorant of what the others know.
     consistent = (origin for origin in passed if shares[origin] >= DISTRUSTED_BELOW)
     if doubted := [origin for origin in consistent if trust[origin].weight < 1]:
-        together = sum(np.array([[shares[name]], [1]]) * sums for name, sums in passed.items())
-        trust |= test.trust_together(doubted, np.asarray(together))
+        counted = {name: np.array([[shares[name]], [1]]) * sums for name, sums in passed.items()}
+        trust |= test.trust_together(doubted, counted)
     for origin, share in shares.items():
         if share < 1:
             weight, complaint, (benign, attack) = trust[origin]
@@ -111,8 +111,9 @@ class _PeerTest:
         self._alone = {name: self._errors(self._copies * sums) for name, sums in peers.items()}
         self._usual = validation.usual(self._alone, validation.errors(flags(own)))
 
-    def trust_alone(self, origin: str) -> Trust:
-        return self._validation.trust(self._alone[origin], self._usual)
+    def trust(self, origin: str, blamed: Floats | None = None) -> Trust:
+        """What it earns alone, or if it is blamed only for that harm."""
+        return self._validation.trust(self._alone[origin], self._usual, blamed)
 
     def accuses_benign(self, origin: str) -> bool:
         """Whether it raises gross false alarms, even if the benign labels here have full weight.
@@ -129,15 +130,25 @@ class _PeerTest:
         sums[0] += max(MAX_ORIGIN_WEIGHT[0] / (benign[0] or 1) - 1, 0) * benign
         return gross(self._errors(sums))
 
-    def trust_together(self, origins: Sequence[str], together: Floats) -> dict[str, Trust]:
-        """Blames each for its harm alone only as far as the sums of all peers still do harm."""
-        remaining = self._harm(self._errors(together)) / ALLOWANCE
-        # In the fleet all nodes' benign labels oppose a false alarm, so one copy's part counts.
-        copies, trust = np.where(self._validation.attack, 1, self._copies), {}
-        for origin in origins:
-            blamed = np.minimum(self._harm(self._alone[origin]) / copies, remaining)
-            trust[origin] = self._validation.trust(self._alone[origin], self._usual, blamed)
-        return trust
+    def trust_together(
+        self, doubted: Sequence[str], peers: Mapping[str, Floats]
+    ) -> dict[str, Trust]:
+        """Blames each doubted peer for its harm alone only as far as all `peers` together do harm.
+
+        It first answers for one copy. If the peers then still hide an attack, the copies were real.
+        Of false alarms it answers only for one copy's part, as all benign labels oppose them.
+        """
+        attack, together = self._validation.attack, np.sum([*peers.values()], axis=0)
+        alone = {name: self._harm(self._alone[name]) for name in doubted}
+        remaining, blamed = self._harm(self._errors(together)) / ALLOWANCE, {}
+        for name in doubted:
+            once = self._harm(self._errors(self._peers[name]))
+            blamed[name] = np.minimum(np.where(attack, once, alone[name] / self._copies), remaining)
+            lost = 1 - np.array(self.trust(name, blamed[name]).by_class)
+            together -= lost[:, None] * peers[name]
+        hidden = self._harm(self._errors(together)) * attack
+        shared = {name: np.minimum(alone[name], hidden) for name in doubted}
+        return {name: self.trust(name, np.maximum(blamed[name], shared[name])) for name in doubted}
 
     def _errors(self, sums: Floats) -> Floats:
         return self._validation.errors(self._flags(self._own + sums))
