@@ -123,7 +123,7 @@ class AggregationService:
             role, awaited = coordinator.registry.members[name].role, name in coordinator.awaited
             state.members.add(name=name, role=role, trust=trust, why=why, awaited=awaited)
         for kept in coordinator.store.kept:
-            state.kept.add(**kept.model_dump(exclude={"sha256"}))
+            state.kept.add(model=kept.model, round=kept.round, made=kept.made, samples=kept.samples)
         return state
 
 

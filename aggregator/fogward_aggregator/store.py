@@ -5,11 +5,13 @@ import logging
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import Annotated, TypeVar
 
-from pydantic import BaseModel, NonNegativeInt, ValidationError
+from msgspec import Meta, Struct, json
 
 from fogward_core.arrays import Tensors
 from fogward_core.base.tensors import decode_tensors, encode_tensors
+from fogward_core.base.validation import from_json
 from fogward_core.detectors.feature_versions import is_earlier
 from fogward_core.detectors.fedavg.averaging import Contribution
 from fogward_core.detectors.fedavg.updates import pack, unpack
@@ -23,31 +25,34 @@ log = logging.getLogger(__name__)
 FORMAT_VERSION = 1
 MAX_KEPT_MODELS = 16
 
+_Count = Annotated[int, Meta(ge=0)]
+_Content = TypeVar("_Content")
 
-class KeptModel(BaseModel):
+
+class KeptModel(Struct):
     """The index's entry for a saved model, to which an operator can roll back."""
 
-    model: NonNegativeInt
-    round: NonNegativeInt
+    model: _Count
+    round: _Count
     made: float
     samples: float
     sha256: str
 
 
-class _RuleState(BaseModel):
+class _RuleState(Struct):
     """The index's entry for what the rule kept after the last model, such as FedAdam's moments."""
 
     rule: str
     sha256: str
 
 
-class _Versioned(BaseModel):
+class _Versioned(Struct, kw_only=True):
     format_version: int = FORMAT_VERSION
 
 
-class _Index(_Versioned):
-    round: NonNegativeInt
-    era: NonNegativeInt
+class _Index(_Versioned, kw_only=True):
+    round: _Count
+    era: _Count
     kept: list[KeptModel]
     rule_state: _RuleState | None = None
 
@@ -81,16 +86,14 @@ class AggregatorStore:
                 self._note_upgrade()
                 return
             text = self._path.read_bytes()
-            if (found := _Versioned.model_validate_json(text).format_version) > FORMAT_VERSION:
+            if (found := self._parse(text, _Versioned).format_version) > FORMAT_VERSION:
                 raise InputError(
                     f"{self._path} has format {found}, and this Fogward reads up to "
                     f"{FORMAT_VERSION}. Upgrade Fogward, or move its folder aside"
                 )
-            self._index = _Index.model_validate_json(text)
+            self._index = self._parse(text, _Index)
         except OSError as error:
             raise InputError(f"cannot use {self._path}: {error.strerror}") from None
-        except ValidationError as error:
-            raise _damaged(self._path, error.errors()[0]["msg"]) from None
         if not self.kept:
             raise _damaged(self._path, "it names no model")
         self._rounds.number, self._rounds.era = self._index.round, self._index.era
@@ -123,15 +126,19 @@ class AggregatorStore:
             rule_state = self._write_rule_state(kept[-1].model)
         index = _Index(round=rounds.number, era=rounds.era, kept=kept, rule_state=rule_state)
         if index != self._index:
-            write_atomically(
-                self._path, index.model_dump_json(indent=1, exclude_none=True).encode()
-            )
+            write_atomically(self._path, json.format(json.encode(index), indent=1))
         self._index, self._saved = index, rounds.shared
         in_use = {self._file(each.model) for each in kept}
         if rule_state:
             in_use.add(self._rule_file(kept[-1].model))
         for path in set(self._folder.glob("model-*")) - in_use:
             path.unlink()
+
+    def _parse(self, text: bytes, kind: type[_Content]) -> _Content:
+        try:
+            return from_json(text, kind)
+        except InputError as error:
+            raise _damaged(self._path, error) from None
 
     def _read_rule_state(self) -> Tensors:
         """The saved state, if it is this rule's and whole. A rule can always start without."""
@@ -175,7 +182,7 @@ class AggregatorStore:
             model=model,
             round=rounds.number,
             made=time.time(),
-            samples=rounds.shared.samples,
+            samples=float(rounds.shared.samples),
             sha256=hashlib.sha256(content).hexdigest(),
         )
 
