@@ -72,7 +72,7 @@ class Channel:
         """A call that lasts as long as the block, and has no deadline."""
         rpc = descriptor_pool.Default().FindMethodByName(f"fogward.v1.{method}")
         async with self._connecting:
-            if not self._connection or self._connection.is_closed:
+            if not (self._connection and self._connection.takes_calls):
                 self._connection = Connection(await self._connect(), self._reply_bytes)
         number = self._connection.h2.get_next_available_stream_id()
         with closing(Stream(self._connection, number)) as stream:

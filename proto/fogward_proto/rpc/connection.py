@@ -18,18 +18,24 @@ from h2.errors import ErrorCodes
 from h2.exceptions import H2Error
 from h2.settings import SettingCodes
 
+from fogward_proto.rpc.frames import GOAWAY, MAX_FRAME_BYTES, FrameSplitter, last_stream_taken
 from fogward_proto.rpc.limits import MAX_RPC_BYTES, parse_message
 from fogward_proto.rpc.status import RpcError, Status
 
 CONTENT_TYPE = "application/grpc"
 WINDOW_BYTES = 2**20  # how far a sender may be ahead of a stream's reader
 MAX_UNSENT_BYTES = 2**18  # messages wait for room, so only unread answers to pings can pile up
+READ_SECONDS = 0.005  # after reading for so long, a connection leaves as long to other work
 
-_CHUNK_BYTES = 2**16  # over a TLS record, so no part of one is left where the loop cannot see it
-_READS_AT_ONCE = 8  # on a busy node, the next turn of the event loop is a batch away
-_FRAME_BYTES = 2**14  # which every end of HTTP/2 takes
+_CHUNK_BYTES = 2**14  # a whole TLS record, so no part of one is left where the loop cannot see it
+_MAX_SETTINGS = 32  # HTTP/2 and gRPC have a dozen, and h2 would keep 65,536
+_HUNG_UP, _NOT_HTTP2 = "the other end hung up", "the other end does not follow HTTP/2"
 _PREFIX = struct.Struct("!?I")  # of each message: whether it is compressed, and its length
 _WOULD_BLOCK = BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError
+
+
+class _H2Connection(H2Connection):
+    MAX_CLOSED_STREAMS = 256  # by default it remembers 65,536 calls that are over
 
 
 class Connection:
@@ -47,17 +53,20 @@ class Connection:
     ) -> None:
         self.message_bytes = message_bytes
         self.streams: dict[int, Stream] = {}
-        self.is_closed = False
-        self.h2 = H2Connection(H2Configuration(on_request is None, header_encoding="latin-1"))
+        self.is_closed, self.takes_calls = False, True
+        # h2's own checks would refuse a `grpc-message` that ends in a space, which grpcio sends.
+        self.h2 = _H2Connection(
+            H2Configuration(on_request is None, "latin-1", validate_inbound_headers=False)
+        )
         self._socket, self._on_request = connected, on_request
         self._loop, self._changed = asyncio.get_running_loop(), asyncio.Event()
-        self._unsent = bytearray()
+        self._frames, self._unsent = FrameSplitter(on_request is not None), bytearray()
         self.h2.initiate_connection()
         self.h2.update_settings(
             {SettingCodes.INITIAL_WINDOW_SIZE: WINDOW_BYTES, SettingCodes.ENABLE_PUSH: 0}
         )
         self.h2.increment_flow_control_window(WINDOW_BYTES)
-        self._loop.add_reader(connected.fileno(), self._receive)
+        self._listen()
         self.flush()
 
     @property
@@ -90,7 +99,7 @@ class Connection:
     def close(self, why: str = "the connection is closed") -> None:
         if self.is_closed:
             return
-        self.is_closed = True
+        self.is_closed, self.takes_calls = True, False
         with suppress(H2Error, OSError):
             self.h2.close_connection()
             self._socket.send(self._unsent + self.h2.data_to_send())
@@ -101,23 +110,46 @@ class Connection:
             stream.break_off(why)
         self._changed.set()
 
+    def close_if_drained(self) -> None:
+        """Hangs up on a server that is leaving, once no call is left."""
+        if not (self.takes_calls or self.streams):
+            self.close()
+
+    def _listen(self) -> None:
+        if not self.is_closed:
+            self._loop.add_reader(self._socket.fileno(), self._receive)
+
     def _receive(self) -> None:
+        deadline = self._loop.time() + READ_SECONDS
         try:
-            for _ in range(_READS_AT_ONCE):
-                if not (received := self._socket.recv(_CHUNK_BYTES)):
-                    self.close("the other end hung up")
-                    return
-                for event in self.h2.receive_data(received):
-                    self._handle(event)
+            while received := self._socket.recv(_CHUNK_BYTES):
+                for kind, frame in self._frames.split(received):
+                    self._take(kind, frame)
                     if self.is_closed:
                         return
+                if self._loop.time() >= deadline:
+                    self._loop.remove_reader(self._socket.fileno())
+                    self._loop.call_later(READ_SECONDS, self._listen)
+                    break
+            else:
+                self.close(_HUNG_UP)
         except _WOULD_BLOCK:
             pass
         except OSError as error:
             self.close(why_broken(error))
         except (H2Error, KeyError):  # h2 has no entry for some frames that gRPC never uses
-            self.close("the other end does not follow HTTP/2")
+            self.close(_NOT_HTTP2)
         self.flush()
+
+    def _take(self, kind: int | None, frame: bytes) -> None:
+        if kind != GOAWAY:  # after which h2 would refuse the answers that are still to come
+            for event in self.h2.receive_data(frame):
+                self._handle(event)
+        elif not self._on_request:
+            self.takes_calls, last = False, last_stream_taken(frame)
+            for stream in [each for number, each in self.streams.items() if number > last]:
+                stream.break_off(_HUNG_UP)
+            self.close_if_drained()
 
     def _handle(self, event: events.Event) -> None:
         stream = self.streams.get(getattr(event, "stream_id", 0))
@@ -129,16 +161,15 @@ class Connection:
             case events.ResponseReceived() | events.TrailersReceived() if stream:
                 stream.take_headers(event.headers)
             case events.DataReceived() if size := event.flow_controlled_length:
-                with suppress(H2Error):  # h2 may have seen the connection's end already
-                    self.h2.increment_flow_control_window(size)  # each stream has its own limit
+                self.h2.increment_flow_control_window(size)  # each stream has its own limit
                 if stream:
                     stream.take_data(event.data, size)
             case events.StreamEnded() if stream:
                 stream.has_ended = True
             case events.StreamReset() if stream:
                 stream.break_off("the other end broke the call off")
-            case events.ConnectionTerminated():
-                self.close("the other end hung up")
+            case events.RemoteSettingsChanged() if len(self.h2.remote_settings) > _MAX_SETTINGS:
+                self.close(_NOT_HTTP2)
 
 
 class Stream:
@@ -153,7 +184,7 @@ class Stream:
         self.on_break: Callable[[], object] = lambda: None
         self._connection, self._h2, self._number = connection, connection.h2, number
         self._received, self._unacknowledged = bytearray(), 0
-        self._why_broken = ""
+        self._why_broken, self._has_read = "", False
         connection.streams[number] = self
 
     @property
@@ -172,6 +203,7 @@ class Stream:
         self._why_broken = why
         del self._connection.streams[self._number]
         self.on_break()
+        self._connection.close_if_drained()
 
     def close(self) -> None:
         """Ends the stream, and tells the other end if that is still at it."""
@@ -185,6 +217,9 @@ class Stream:
         """Returns the next message, or None after the last. Raises RpcError."""
         if not await self._has(1):
             return None
+        if self._has_read:  # a window holds 200,000 empty messages, and verdicts must not wait
+            await asyncio.sleep(0)
+        self._has_read = True
         is_compressed, length = _PREFIX.unpack(await self._take(_PREFIX.size))
         if length > (limit := self._connection.message_bytes):
             raise RpcError(Status.RESOURCE_EXHAUSTED, f"a message is over {limit:,} bytes")
@@ -201,7 +236,7 @@ class Stream:
         rest = memoryview(_PREFIX.pack(False, len(encoded)) + encoded)
         while rest and not self._why_broken and not self._is_answered:
             try:
-                room = min(self._h2.local_flow_control_window(self._number), _FRAME_BYTES)
+                room = min(self._h2.local_flow_control_window(self._number), MAX_FRAME_BYTES)
             except H2Error:  # h2 never opened the stream
                 self.break_off("the other end allows no further call")
                 return
@@ -233,7 +268,8 @@ class Stream:
 
     async def _take(self, size: int) -> bytes:
         if not await self._has(size):
-            raise RpcError(Status.INTERNAL, "a message is cut short")
+            why = self._is_answered and RpcError.from_trailers(self.headers)
+            raise why or RpcError(Status.INTERNAL, "a message is cut short")
         taken = bytes(memoryview(self._received)[:size])
         del self._received[:size]
         return taken
