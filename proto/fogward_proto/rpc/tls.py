@@ -24,7 +24,7 @@ from fogward_proto.runtime.waiting import readable, writable
 
 CONNECT_TIMEOUT = 20.0  # for each address, with its handshake
 
-_HOSTNAME_MISMATCH = 62  # among OpenSSL's results of a verification
+_EXPIRED, _HOSTNAME_MISMATCH = 10, 62  # among OpenSSL's results of a verification
 
 
 @asynccontextmanager
@@ -100,9 +100,9 @@ async def _connect(
     identity: Identity, hosts: list[str], port: int, name: str | None = None, stranger: str = ""
 ) -> ssl.SSLSocket:
     """Connects to any key of the fleet, or to one with that name. `stranger` is the refusal."""
-    context = tls_context(identity, ssl.PROTOCOL_TLS_CLIENT, check_name=bool(name))
 
     async def attempt(host: str) -> ssl.SSLSocket:
+        context = tls_context(identity, ssl.PROTOCOL_TLS_CLIENT, check_name=bool(name))
         async with asyncio.timeout(CONNECT_TIMEOUT):
             with await connect_to(host, port) as plain:
                 secure = context.wrap_socket(plain, False, False, server_hostname=name)
@@ -111,10 +111,12 @@ async def _connect(
     try:
         return await first_connected(hosts, attempt)
     except ssl.SSLCertVerificationError as error:
-        is_ours = error.verify_code == _HOSTNAME_MISMATCH
-        problem = stranger if is_ours else "its key is not a valid one of this fleet"
-    except ssl.SSLError as error:
-        problem = why_broken(error)
+        known = {_HOSTNAME_MISMATCH: stranger, _EXPIRED: "its key has expired, by the clock here"}
+        problem = known.get(error.verify_code, "its key is not a valid one of this fleet")
+    except (ssl.SSLError, ConnectionResetError, BrokenPipeError) as error:
+        problem = f"what answers there breaks TLS off, so check the port; {why_broken(error)}"
+    except socket.gaierror:  # the address is a number, which leaves only its interface
+        problem = "cannot connect: this host has no such interface"
     except OSError as error:
         problem = f"cannot connect: {os.strerror(error.errno) if error.errno else 'no answer'}"
     raise RpcError(Status.UNAVAILABLE, problem)

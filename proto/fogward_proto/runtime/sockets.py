@@ -1,6 +1,7 @@
 """Listens, accepts and connects, and keeps the event loop free meanwhile."""
 
 import asyncio
+import os
 import socket
 import threading
 from collections.abc import Callable, Coroutine, Sequence
@@ -63,7 +64,8 @@ async def accepted(listener: socket.socket) -> tuple[socket.socket, str]:
 
 async def connect_to(address: str, port: int) -> socket.socket:
     """Returns a socket to an IP address, which does not block, or raises OSError."""
-    (family, *_, target), *_ = socket.getaddrinfo(address, port, flags=socket.AI_NUMERICHOST)
+    plain = os.fsencode(address)  # text would be read as a name, in which IDNA can fail
+    (family, *_, target), *_ = socket.getaddrinfo(plain, port, flags=socket.AI_NUMERICHOST)
     with ExitStack() as on_failure:
         _tune(connected := on_failure.enter_context(socket.socket(family)))
         await asyncio.get_running_loop().sock_connect(connected, target)

@@ -1,17 +1,23 @@
 """gRPC under mutual TLS on loopback: between our own ends, and with grpcio at either end."""
 
 import asyncio
+import errno
+import os
 import shutil
 import socket
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
+from datetime import datetime
 
 import grpc
 import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes
 
 from fogward_core.errors import InputError
+from fogward_proto.pki import tls_context
 from fogward_proto.pki.authority import create_fleet
-from fogward_proto.pki.identity import Identity, KeyHolder, Role
+from fogward_proto.pki.identity import Identity, KeyHolder, Role, read_key
 from fogward_proto.rpc import server
 from fogward_proto.rpc.limits import MAX_FIELDS, MAX_RPC_BYTES
 from fogward_proto.rpc.status import RpcError, Status
@@ -166,14 +172,15 @@ async def test_neither_end_parses_a_message_that_would_swell(keys):
             assert await failure(refused) == ("RESOURCE_EXHAUSTED", "a message is over 1,000 bytes")
 
 
+async def why(identity, endpoint, expected=NODE_1):
+    async with secure_channel(identity, endpoint, expected) as channel:
+        status, text = await failure(channel.call("Gossip.Swap", wire.SwapRequest(), 30))
+    assert status == "UNAVAILABLE"
+    return text
+
+
 @in_event_loop
 async def test_a_failed_connection_is_explained(keys):
-    async def why(identity, endpoint, expected=NODE_1):
-        async with secure_channel(identity, endpoint, expected) as channel:
-            status, text = await failure(channel.call("Gossip.Swap", wire.SwapRequest(), 30))
-        assert status == "UNAVAILABLE"
-        return text
-
     async with served(keys) as (_, endpoint, _):
         for other in KeyHolder("node-2", Role.NODE), KeyHolder("node-1", Role.AGGREGATOR):
             assert f"is not the {other.role} {other.name}" in await why(keys[1], endpoint, other)
@@ -183,6 +190,42 @@ async def test_a_failed_connection_is_explained(keys):
     assert await why(keys[1], endpoint) == "cannot connect: Connection refused"
     async with served(keys[::-1]) as (_, endpoint, _):
         assert await why(keys[1], endpoint) == "its key is not a valid one of this fleet"
+    assert "no such interface" in await why(keys[1], Endpoint("::1%a..b", endpoint.port))
+    async with await asyncio.start_server(lambda _, writer: writer.close(), *endpoint):
+        assert "check the port" in await why(keys[1], endpoint)
+
+
+@in_event_loop
+async def test_a_process_without_a_free_descriptor_fails_only_the_call(keys, monkeypatch):
+    def pipe():
+        raise OSError(errno.EMFILE, "")
+
+    monkeypatch.setattr(tls_context, "_CONTEXTS", {})
+    monkeypatch.setattr(os, "pipe", pipe)
+    endpoint = Endpoint("127.0.0.1", free_port())
+    assert await why(keys[1], endpoint) == "cannot connect: Too many open files"
+
+
+@in_event_loop
+async def test_an_expired_key_is_refused_at_either_end(tmp_path):
+    create_fleet(tmp_path, 2)
+    one, two = (Identity.load(tmp_path / name) for name in ("node-1", "node-2"))
+    signer = read_key(tmp_path / "ca" / "key.pem", one.authority)
+    good = one.certificate
+    lapsed = x509.CertificateBuilder(
+        good.issuer,
+        good.subject,
+        good.public_key(),
+        good.serial_number,
+        datetime(2001, 1, 1),
+        datetime(2002, 1, 1),
+        list(good.extensions),
+    )
+    expired = replace(one, certificate=lapsed.sign(signer, hashes.SHA256()))
+    async with served((expired, two)) as (_, endpoint, _):
+        assert "its key has expired" in await why(two, endpoint)
+    async with served((one, two)) as (_, endpoint, _):
+        assert "it refuses our key" in await why(expired, endpoint)
 
 
 @in_event_loop
