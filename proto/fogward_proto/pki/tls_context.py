@@ -2,8 +2,11 @@
 
 import os
 import ssl
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
+from typing import Any
 
 from cachetools import LRUCache
 
@@ -23,6 +26,7 @@ def tls_context(
     if context := _CONTEXTS.get(wanted):
         return context
     context = ssl.SSLContext(protocol)
+    context.sslsocket_class = _IsolatedSocket
     context.minimum_version = ssl.TLSVersion.TLSv1_2
     context.verify_mode, context.check_hostname = ssl.CERT_REQUIRED, check_name
     context.hostname_checks_common_name = False
@@ -38,6 +42,48 @@ def tls_context(
         context.load_cert_chain(certificate, key)
     _CONTEXTS[wanted] = context
     return context
+
+
+class _IsolatedSocket(ssl.SSLSocket):
+    """A TLS socket that neither suffers from another's failure, nor passes its own on.
+
+    Newer Pythons leave a broken pipe in OpenSSL's queue of errors, which a thread's connections
+    share. The next one that has to wait then fails with it (python/cpython#148594).
+    """
+
+    def do_handshake(self, *arguments: Any) -> None:
+        with _empty_error_queue():
+            super().do_handshake(*arguments)
+
+    def recv(self, *arguments: Any) -> bytes:
+        with _empty_error_queue():
+            return super().recv(*arguments)
+
+    def send(self, *arguments: Any) -> int:
+        with _empty_error_queue():
+            return super().send(*arguments)
+
+
+@contextmanager
+def _empty_error_queue() -> Iterator[None]:
+    _clear_errors()
+    try:
+        yield
+    except OSError:
+        _clear_errors()
+        raise
+
+
+def _clear_errors() -> None:
+    """`ssl` has no function for this, but does it whenever it raises an SSLError."""
+    with suppress(ssl.SSLError):
+        _unanswered_handshake(threading.get_ident()).do_handshake()
+
+
+@cache
+def _unanswered_handshake(_thread: int) -> ssl.SSLObject:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    return context.wrap_bio(ssl.MemoryBIO(), ssl.MemoryBIO(), server_side=True)
 
 
 @contextmanager

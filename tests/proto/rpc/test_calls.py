@@ -5,6 +5,7 @@ import errno
 import os
 import shutil
 import socket
+import ssl
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from datetime import datetime
@@ -226,6 +227,20 @@ async def test_an_expired_key_is_refused_at_either_end(tmp_path):
         assert "its key has expired" in await why(two, endpoint)
     async with served((one, two)) as (_, endpoint, _):
         assert "it refuses our key" in await why(expired, endpoint)
+
+
+@in_event_loop
+async def test_a_write_to_a_peer_that_is_gone_breaks_no_other_connection(keys):
+    """It did on Python 3.14, which leaves the error in OpenSSL's queue."""
+    async with served(keys) as (_, _, channel):
+        await channel.call("Gossip.Swap", wire.SwapRequest(), 30)
+        with await channel._connect() as doomed:
+            socket.socket.shutdown(doomed, socket.SHUT_WR)
+            with pytest.raises(OSError):
+                doomed.send(b"too late")
+            with pytest.raises(ssl.SSLWantReadError):
+                while channel._connection._socket.recv(4096):
+                    pass
 
 
 @in_event_loop
