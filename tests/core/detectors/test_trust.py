@@ -215,6 +215,14 @@ def test_three_liars_cannot_hide_an_attack_that_only_a_peer_has_met(lie):
     assert not detector.decide(np.concatenate([BENIGN_FLOWS, UNUSUAL_FLOWS])).action.any()
 
 
+@pytest.mark.parametrize(("sites", "trusted"), [(1, True), (3, False)])
+def test_one_site_may_have_benign_flows_on_an_attack_that_three_may_not(sites, trusted):
+    mixed = {"sums": HONEST_SITES["plain"]["sums"] + site([MET_ELSEWHERE], weight=25)["sums"]}
+    others = dict.fromkeys("abc", HONEST_SITES["plain"]) | {"knows": HONEST_SITES["knows"]}
+    detector = with_no_prior(40, **others, **{f"site-{each}": mixed for each in range(sites)})
+    assert (detector.trust["site-0"].weight == 1) == trusted
+
+
 def test_one_peer_cannot_overrule_the_benign_labels_of_most():
     most = dict.fromkeys("abcd", site([BENIGN_FLOWS, UNUSUAL_FLOWS]))
     detector = with_no_prior(40, **most, liar=site([BENIGN_FLOWS], [UNUSUAL_FLOWS], 100))

@@ -173,7 +173,10 @@ def _benign_shares(
     by_weight = np.quantile(found, 0.5, weights=[*weights.values()], method="inverted_cdf")
     median = max(sorted(found)[len(found) // 2], float(by_weight))
     limit = max(MIN_OVERLAP, MAX_TIMES_MEDIAN_OVERLAP * median)
-    return shares | dict(zip(weights, (weight_at(each / limit) for each in found), strict=True))
+    # What matters is how much a minority can hide, so one unusual site may use all of its limits.
+    of_minority = sum(sorted(found)[-MAX_COPIES:]) / MAX_COPIES
+    counted = (weight_at(min(each, of_minority) / limit) for each in found)
+    return shares | dict(zip(weights, counted, strict=True))
 
 
 def _over_classes(trust: Trust, weights: Floats) -> Trust:
