@@ -11,7 +11,7 @@ from google.protobuf import descriptor_pool
 from google.protobuf.descriptor import Descriptor
 from google.protobuf.message import Message
 
-from fogward_proto.rpc.connection import CONTENT_TYPE, Connection, Stream
+from fogward_proto.rpc.connection import CONTENT_TYPE, CallStream, Connection
 from fogward_proto.rpc.limits import MAX_RPC_BYTES
 from fogward_proto.rpc.status import RpcError, Status
 
@@ -75,7 +75,7 @@ class Channel:
             if not (self._connection and self._connection.takes_calls):
                 self._connection = Connection(await self._connect(), self._reply_bytes)
         number = self._connection.h2.get_next_available_stream_id()
-        with closing(Stream(self._connection, number)) as stream:
+        with closing(CallStream(self._connection, number)) as stream:
             stream.send_headers(
                 {
                     ":method": "POST",
@@ -93,7 +93,7 @@ class Channel:
 class ClientCall:
     """A call as its client sees it. `write` never fails, as `read` hears why the call ended."""
 
-    def __init__(self, stream: Stream, reply_type: Descriptor) -> None:
+    def __init__(self, stream: CallStream, reply_type: Descriptor) -> None:
         self._stream, self._reply_type = stream, reply_type
         self.write, self.end = stream.write, stream.end
 

@@ -49,10 +49,10 @@ class Connection:
         self,
         connected: socket.socket,
         message_bytes: int,
-        on_request: Callable[["Stream"], None] | None = None,
+        on_request: Callable[["CallStream"], None] | None = None,
     ) -> None:
         self.message_bytes = message_bytes
-        self.streams: dict[int, Stream] = {}
+        self.streams: dict[int, CallStream] = {}
         self.is_closed, self.takes_calls = False, True
         # h2's own checks would refuse a `grpc-message` that ends in a space, which grpcio sends.
         self.h2 = _H2Connection(
@@ -155,7 +155,7 @@ class Connection:
         stream = self.streams.get(getattr(event, "stream_id", 0))
         match event:
             case events.RequestReceived() if self._on_request:
-                stream = Stream(self, event.stream_id)
+                stream = CallStream(self, event.stream_id)
                 stream.take_headers(event.headers)
                 self._on_request(stream)
             case events.ResponseReceived() | events.TrailersReceived() if stream:
@@ -172,7 +172,7 @@ class Connection:
                 self.close(_NOT_HTTP2)
 
 
-class Stream:
+class CallStream:
     """The headers and messages of one call. One task may read while another writes.
 
     Writing to a stream that is broken does nothing, and `read` tells why it broke.

@@ -18,7 +18,7 @@ from google.protobuf.message import Message
 
 from fogward_core.errors import InputError
 from fogward_proto.pki.crypto import x509
-from fogward_proto.rpc.connection import CONTENT_TYPE, Connection, Stream
+from fogward_proto.rpc.connection import CONTENT_TYPE, CallStream, Connection
 from fogward_proto.rpc.limits import MAX_RPC_BYTES
 from fogward_proto.rpc.status import RpcError, Status
 from fogward_proto.runtime.sockets import accepted
@@ -46,7 +46,7 @@ class _Client:
 class ServerCall:
     """A call as its method sees it. To iterate over it reads the requests."""
 
-    def __init__(self, stream: Stream, rpc: MethodDescriptor | None, client: _Client) -> None:
+    def __init__(self, stream: CallStream, rpc: MethodDescriptor | None, client: _Client) -> None:
         self.headers, self.host = stream.headers, client.host
         self._stream, self._rpc, self._client = stream, rpc, client
         self._unsent_headers = _REPLY_HEADERS
@@ -159,7 +159,7 @@ class Server:
                 connection.close()
                 client.connection = None  # or the two would wait for the garbage collector
 
-    def _begin(self, client: _Client, stream: Stream) -> None:
+    def _begin(self, client: _Client, stream: CallStream) -> None:
         rpc, method = self._methods.get(stream.headers.get(":path", ""), (None, None))
         call = ServerCall(stream, rpc, client)
         if not (rpc and method and call.headers.get("content-type", "").startswith(CONTENT_TYPE)):
