@@ -37,7 +37,7 @@ class GatewayMemory:
         self.nat, self.totals = NatMappings(), RunningTotals()
         self.counts_in_events = ExporterSet()
         # What nfdump's tables leave out about each exporter.
-        self.sends_events = ExporterSet()
+        self.sends_events, self.repeats_counters = ExporterSet(), ExporterSet()
         self.rates = FIFOCache[int, int](MAX_EXPORTERS)
 
 

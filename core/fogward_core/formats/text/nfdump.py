@@ -63,6 +63,7 @@ _FIELDS = {
     "size": ("ibyt", "bytes", "in_bytes"),
     "packets_back": ("opkt", "out_packets"),
     "size_back": ("obyt", "out_bytes"),
+    "direction": ("dir", "direction"),
     "mac": ("ismc", "in_src_mac"),
     "event_id": ("event_id", "event"),
     "exporter": ("ra", "routerIP", "ip4_router", "ip6_router"),
@@ -79,7 +80,8 @@ _NO_TIME = re.compile(r"<unknown>|0+-00-00|1969-12-31")
 _ISO_SECONDS = len("2024-12-31T23:59:59.")
 _MILLISECONDS = re.compile(r"\d{13}")
 _NO_ADDRESS = bytes(16)
-_MIN_RATE, _MIN_SIZES_OF_SAMPLES = 8, 8  # so that a flood of equal flows is no sample
+_MIN_RATE = 8
+_MIN_DISTINCT_SIZES = 8  # so that a flood of equal flows proves nothing about its exporter
 _MAX_RESET_SIZE, _IPV6_EXTRA = 40, 20
 
 _OLD_HEADER = "ts,te,td,sa,da,sp,dp,pr,flg,fwd,stos,ipkt,ibyt,opkt,obyt,in,out,sas,das,smk,dmk,dtos"
@@ -163,6 +165,7 @@ def _read(cells: TextCells, memory: GatewayMemory) -> RecordBatch:
     """Gives the cells back their places in a NetFlow record, where vendors' ways are known."""
     rows = cells.sound(_times(cells) | _ends(cells) | _counts(cells))
     exporters = np.bitwise_xor(*words(rows["exporter"]).T)
+    _move_out_counters(rows, exporters, memory)
     rates = _undo_sampling(rows, exporters, memory)
     is_asa = _is_from_asa(rows, exporters, memory)
     fields = _elements(rows, is_asa)
@@ -176,6 +179,24 @@ def _read(cells: TextCells, memory: GatewayMemory) -> RecordBatch:
     return replace(records, observed=records.end)[in_order]
 
 
+def _move_out_counters(rows: Columns, exporters: Array, memory: GatewayMemory) -> None:
+    """Takes from the replies what OUT_BYTES counted of a row's own packets, as they left.
+
+    Some exporters count only so in egress records, and some repeat IN_BYTES there. One row cannot
+    show either, since -B turns a lone reply round, and a ping's reply is as long as the ping.
+    """
+    came, left, is_egress = rows["size"], rows["size_back"], rows["is_egress"]
+    only_left = is_egress & ~np.isin(exporters, exporters[is_egress & (came > 0)])
+    repeats = ~np.isin(exporters, exporters[came != left])
+    for exporter in distinct(exporters[repeats]).tolist():
+        own = exporters == exporter
+        repeats[own] = len(distinct(came[own])) >= _MIN_DISTINCT_SIZES
+    same_way = only_left | (memory.repeats_counters.note(exporters, repeats) & (came == left))
+    for name in ("packets", "size"):
+        forth, back = rows[name], rows[f"{name}_back"]
+        forth[same_way], back[same_way] = np.maximum(forth, back)[same_way], UNKNOWN
+
+
 def _undo_sampling(rows: Columns, exporters: Array, memory: GatewayMemory) -> Ints:
     """Divides the counters by their sampling rate and returns it, or UNKNOWN.
 
@@ -186,7 +207,7 @@ def _undo_sampling(rows: Columns, exporters: Array, memory: GatewayMemory) -> In
     for exporter in distinct(exporters).tolist():
         own = exporters == exporter
         factor = int(np.gcd.reduce(factors[own]))
-        if factor >= _MIN_RATE and len(distinct(rows["size"][own])) >= _MIN_SIZES_OF_SAMPLES:
+        if factor >= _MIN_RATE and len(distinct(rows["size"][own])) >= _MIN_DISTINCT_SIZES:
             memory.rates[exporter] = min(factor, int(LIMITS["sampling"][1]))
         if (rate := memory.rates.get(exporter)) and factor % rate == 0:
             rates[own] = rate
@@ -311,6 +332,7 @@ def _counts(cells: TextCells) -> Columns:
     }
     columns["event_id"] = cells.convert(field("event_id"), _event, 0, np.uint8)
     columns["nat_event"] = cells.convert("nat_event_id", parse_byte, 0, np.uint8)
+    columns["is_egress"] = cells.where(field("direction"), {"1", "E"}.__contains__)
     columns["sampled"] = cells.convert("sampled", parse_byte, 0, np.uint8)
     columns["asa_event"] = cells.convert("xevent_id", parse_port, 0, np.uint16)
     flags = cells.convert(field("flags"), _flags, 0, np.int16)

@@ -95,6 +95,38 @@ def test_a_reply_finds_its_device_behind_nat(read):
     assert shown(read(json_lines([record(src4_xlt_ip="198.51.100.1"), reply]))) == [WEB]
 
 
+def test_a_reply_finds_its_device_in_a_table_with_the_ends_after_nat(read):
+    table = f"""firstSeen,proto,srcAddr,srcPort,dstAddr,dstPort,packets,bytes,srcXIP,dstXIP,dstXPort
+2023-11-14 22:13:20.000,6,{DEVICE},40000,{SERVER},443,4,260,198.51.100.1,0.0.0.0,0
+2023-11-14 22:13:20.010,6,{SERVER},443,198.51.100.1,61000,3,1020,0.0.0.0,{DEVICE},40000
+"""
+    assert shown(read(table)) == [WEB]
+
+
+def test_an_egress_record_that_has_only_out_bytes_counts_its_own_packets(read):
+    request = record(counts=(0, 0), direction=1, out_packets=4, out_bytes=260)
+    reply = record(SERVER, DEVICE, (443, 40000), (3, 1020), direction=0)
+    assert shown(read(json_lines([request, reply]))) == [WEB]
+
+
+def test_a_lone_reply_that_nfdump_has_turned_round_stays_a_reply(read):
+    joined = record(direction=1, out_packets=3, out_bytes=1020)
+    turned = joined | {"src_port": 39000, "in_packets": 0, "in_bytes": 0}
+    flows = read(json_lines([joined, turned]))
+    assert [flow["dst_bytes"] for flow in flows] == [1020, 1020]
+
+
+@pytest.mark.parametrize(("sizes", "replies"), [(range(61, 69), 0), ([76] * 8, 1)])
+def test_out_bytes_that_repeat_in_bytes_of_every_size_are_no_replies(read, sizes, replies):
+    records = [
+        record(ports=(40000 + place, 123), counts=(1, size), out_packets=1, out_bytes=size)
+        | {"proto": 17}
+        for place, size in enumerate(sizes)
+    ]
+    flows = read(json_lines(records))
+    assert [(flow["src_packets"], flow["dst_packets"]) for flow in flows] == [(1, replies)] * 8
+
+
 def test_a_firewalls_teardown_is_known_to_repeat_its_updates():
     event = record(last="1970-01-01T00:00:00.000", tcp_flags="........", in_packets=0)
     events = [
