@@ -25,6 +25,8 @@ _LEAK = re.compile(
 )
 # Also with the marks and units that make a number unclear, so that those are refused.
 _LIKE_A_NUMBER = r"(?i)\W{0,2}(\d[\d.,'\s]*(e[-+]?\d+)?(\W|\s\w{1,3})?|inf|infinity)"
+# Addresses, versions and dates have several dots, but no groups of thousands between them.
+_DOTTED, _THOUSANDS = r"\d+(\.\d+){2,}", r"\d{1,3}(\.\d{3})+"
 
 
 def read_generic_csv(path: Path, options: Options) -> Table:
@@ -67,7 +69,9 @@ def _column(sheet: Sheet, title: str) -> pd.Series:
     words = sheet.words(title, may_be_missing=True)
     words = words.mask(words.isin(UNSET_MARKS), "")
     counts = words[words != ""].value_counts()
-    if 2 * counts[counts.index.str.fullmatch(_LIKE_A_NUMBER)].sum() >= counts.sum():
+    matches = counts.index.str.fullmatch
+    numeric = matches(_LIKE_A_NUMBER) & (matches(_THOUSANDS) | ~matches(_DOTTED))
+    if 2 * counts[numeric].sum() >= counts.sum():
         try:
             return sheet.numbers(title, may_be_missing=True)
         except InputError as error:

@@ -25,6 +25,7 @@ from fogward_lab.datasets.size_limits import ExpansionError, LimitedText, check_
 
 MAX_LINES_ABOVE = 20  # titles and remarks that may come before the table
 CHUNK_ROWS = 100_000  # while sampling
+_FRACTION = re.compile(r'(?:^|;)[ "-]*\d+([.,])\d+[ "]*(?:;|$)')  # a whole cell
 
 
 class ColumnNames(NamedTuple):
@@ -82,7 +83,7 @@ def _read_csv(path: Path, recognise: Recogniser, wanted: str, sample: float) -> 
     line, separator, columns = start
     above, width = line - (not columns.is_header), len(columns.names)
     # A spreadsheet separates by semicolons where the comma marks decimals.
-    decimal_comma = separator == ";" and bool(re.search(r"\d,\d", " ".join(opening[above:])))
+    decimal_comma = separator == ";" and _has_decimal_commas(path, opening[above:])
 
     def checked(part: pd.DataFrame) -> pd.DataFrame:
         if not isinstance(part.index, pd.RangeIndex):  # pandas takes surplus cells for an index
@@ -112,6 +113,15 @@ def _read_csv(path: Path, recognise: Recogniser, wanted: str, sample: float) -> 
             raise InputError(f"{path}: {str(error).strip()}{counted}") from None
     cells.index += above + 1
     return replace(_named(path, cells, columns.names), decimal_comma=decimal_comma)
+
+
+def _has_decimal_commas(path: Path, first_rows: list[str]) -> bool:
+    """Where the first rows do not show it, the file's first fraction decides."""
+    if re.search(r"\d,\d", " ".join(first_rows)):
+        return True
+    with open_text(path) as text:
+        fraction = next(filter(None, map(_FRACTION.search, text)), None)
+    return fraction is not None and fraction[1] == ","
 
 
 def _sampled(path: Path, parts: Iterable[pd.DataFrame], share: float) -> pd.DataFrame:

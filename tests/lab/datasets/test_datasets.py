@@ -233,3 +233,18 @@ def test_the_published_files_have_their_published_counts(shared_data):
 def test_the_other_sets_have_theirs(shared_data, name, path, rows, benign, classes):
     table = load(name, shared_data / path)
     assert (len(table), (~table.attack).sum(), len(set(table.classes))) == (rows, benign, classes)
+
+
+@pytest.mark.parametrize("missing", ["", "NA", "#N/A"])
+def test_a_spreadsheets_first_fraction_may_come_late(tmp_path, missing):
+    rows = [*["2;0"] * 100, f"{missing};0", "1,5;1"]
+    rates = load("csv", write(tmp_path / "rows.csv", "rate;label", *rows)).features["rate"]
+    assert rates.fillna(-1).tolist()[-3:] == [2, -1, 1.5]
+
+
+def test_addresses_and_versions_are_text_and_thousands_are_not(tmp_path):
+    rows = "device,firmware,label", "192.168.1.20,1.2.3,0", "10.0.0.7,1.10.0,1"
+    table = load("csv", write(tmp_path / "rows.csv", *rows))
+    assert table.features.to_numpy().tolist() == [["192.168.1.20", "1.2.3"], ["10.0.0.7", "1.10.0"]]
+    with pytest.raises(InputError, match="not a plain number"):
+        load("csv", write(tmp_path / "rows.csv", "size,label", "1.234.567,0", "2.000.000,1"))

@@ -35,7 +35,7 @@ from fogward_core.formats.text.spellings import ipv4_column, parse_address
 from fogward_core.formats.text.times import parse_seconds, parse_time, seconds_column, time_column
 
 MAX_LINE_LENGTH = 65_536  # characters
-UNSET_MARKS = frozenset({"", "-", "NA", "N/A", "n/a", "NaN", "nan", "None", "null", "NULL"})
+UNSET_MARKS = frozenset({"", "-", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "None", "null", "NULL"})
 
 Columns = dict[str, Array]
 NumberedLines = Iterator[tuple[int, str]]
