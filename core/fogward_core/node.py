@@ -62,6 +62,7 @@ from fogward_core.response.policy import Policy
 from fogward_core.response.refusals import RefusalReporter
 from fogward_core.response.reporter import Reporter
 from fogward_core.response.responder import Responder
+from fogward_core.response.routine_calls import RoutineCalls
 from fogward_core.response.sampler import Sampler
 from fogward_core.response.samples import FindingEvidence
 from fogward_core.response.sanctions import SanctionEvent
@@ -126,6 +127,7 @@ class Node:
         )
         self._period_ends: float | None = None  # if no flow comes to end it
         self._rollouts = RolloutTracker()
+        self._routine_calls = RoutineCalls(site, self.profiles, self._memory)
         self.habits = self._features.habits
         self.detector, self.basis, self.ledger, self.label_processor = self.learning_with(detector)
         self.claims = UntrustedLabelQueue(self._memory)
@@ -383,7 +385,8 @@ class Node:
         self.inventory.note(batch, out_of_step)
         evidence = np.zeros(len(taught))
         if np.count_nonzero(taught):
-            evidence = new_evidence(batch, verdicts, taught, self._memory.evidence_given)
+            telling = taught & ~self._routine_calls.among(batch, taught)
+            evidence = new_evidence(batch, verdicts, telling, self._memory.evidence_given)
         monitor.watch(batch, verdicts, evidence, moments)
         if self.listed:
             self._listed_reporter.watch(batch)

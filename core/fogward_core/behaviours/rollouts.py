@@ -13,7 +13,8 @@ from cachetools import FIFOCache
 from fogward_core.arrays import Mask
 from fogward_core.base.hashing import hash_combine
 from fogward_core.base.notices import Notice
-from fogward_core.base.ports import DNS, SHELL_LOGIN
+from fogward_core.base.ports import DNS
+from fogward_core.behaviours.polling import looks_like_polling
 from fogward_core.behaviours.reasons import describe_target
 from fogward_core.features.host_slots import LOCAL_SLOTS
 from fogward_core.features.pipeline import FeatureBatch
@@ -26,8 +27,6 @@ MAX_CHANGES, MAX_MEMBERS = 1024, 256
 MIN_SETTLED_PERIODS = 12  # periods of habit, by which a device has met its usual servers
 _MORE_PEERS = 8
 MAX_SINGLE_PURPOSE_PEERS = 15  # a phone has new peers all day
-_POLLING_LIMITS = {"repeats_now": 25, "repeats_open": 3, "repeats_sent": 3e6, "host_ports": 20}
-_FAILURES, _FAILED_SHARE = 10, 0.25
 
 
 @dataclass(slots=True)
@@ -72,7 +71,7 @@ class RolloutTracker:
         candidates &= ~spreading
         if not np.count_nonzero(candidates):
             return excused, []
-        if not len(rows := (candidates & _looks_like_polling(batch)).nonzero()[0]):
+        if not len(rows := (candidates & looks_like_polling(batch)).nonzero()[0]):
             return excused, []
         keys, joins = batch.keys[rows], (changed & batch.answered)[rows]
         columns = hash_combine(keys.peer, keys.port), keys.device, joins
@@ -125,25 +124,6 @@ class RolloutTracker:
             self._noticed_until = time + LIFETIME
         self._noticed.update(change.members)
         return is_news
-
-
-def _looks_like_polling(batch: FeatureBatch) -> Mask:
-    """Which flows could be any firmware's polling: answered, slow, small and no part of a scan.
-
-    A new server that was never looked up is more like a botnet's, however many devices call it.
-    """
-    peaks = batch.peaks  # a limit that the whole batch keeps needs no test of its rows
-    calm: Mask = ~SHELL_LOGIN.take(batch.flows.dst_port)
-    if peaks["bare"] and peaks["new_destination"]:
-        calm &= batch["bare"] * batch["new_destination"] == 0
-    if peaks["host_failed"] > _FAILURES:
-        calm &= batch["host_failed"] <= _FAILURES + _FAILED_SHARE * batch["host_flows"]
-    if peaks["repeats_failed"] > 2:
-        calm &= batch["repeats_failed"] <= 2 + _FAILED_SHARE * batch["repeats"]
-    for name, most in _POLLING_LIMITS.items():
-        if peaks[name] > most:
-            calm &= batch[name] <= most
-    return calm
 
 
 def _changed(batch: FeatureBatch, flagged: Mask) -> Mask:

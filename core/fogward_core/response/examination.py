@@ -74,13 +74,6 @@ class Examiner:
             left_out.append(np.array([each in excused for each in recent.dst.tolist()], bool))
         return recent.where(~reduce(np.logical_or, left_out)) if left_out else recent
 
-    def on_lifelines(self, flows: RecentFlows) -> Mask:
-        """No sanction would stop these, such as a sensor's retries while the broker is down."""
-        if not self._site.lifelines:
-            return np.zeros(len(flows), bool)
-        services = zip(flows.dst.tolist(), flows.port.tolist(), strict=True)
-        return np.fromiter((each in self._site.lifelines for each in services), bool, len(flows))
-
 
 def _no_name(_: bytes) -> None:
     return None

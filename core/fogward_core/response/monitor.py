@@ -172,7 +172,7 @@ class Monitor:
             return
         suspect = self._examiner.suspect(batch, row, now)
         recent = self._examiner.recent_flows(batch, row, suspect, Kind.LEARNED, sanction)
-        finding = recent and LEARNED.examine(recent.where(~self._examiner.on_lifelines(recent)))
+        finding = recent and LEARNED.examine(recent)
         # Under a block, only the flows that get past it count, and they must be enough.
         is_blocked = sanction and sanction.action is Action.BLOCK
         least = policy.rate_limit_evidence if is_blocked else 1
