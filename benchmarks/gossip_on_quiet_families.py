@@ -1,12 +1,13 @@
 """Measures what gossip adds on real quiet infections, and what it costs on clean devices.
 
-python -m benchmarks.gossip_on_quiet_families TABLE [--family NAME] [--teacher feedback]
+python -m benchmarks.gossip_on_quiet_families TABLE [--family NAME] [--teacher feedback|host]
 
 TABLE lists captures, with the columns file, local, truth, hosts and about. The `about` of an
 infection reads "Family, ...; calls ADDRESS:PORT ...". One node replays a capture, and its first
 calls to those controllers are labelled. A second node gets nothing but its summaries, and replays
 each other capture of the family, beside a node that is alone. Last, a node that has heard from
-every capture of a family, or of all families, replays the clean ones.
+every capture of a family, or of all infections, replays the clean ones. With `--teacher host`, the
+operator labels all that the infected host did, its ordinary work too.
 """
 
 import argparse
@@ -48,7 +49,7 @@ class Capture(NamedTuple):
 
 
 def read_table(table, folder):
-    """The captures of each family that has several, and the clean ones."""
+    """The captures of each family, and the clean ones."""
     families, clean = defaultdict(dict), {}
     with table.open() as lines:
         for row in csv.DictReader(lines, delimiter="\t"):
@@ -58,8 +59,7 @@ def read_table(table, folder):
                 earlier = among[row["file"]].hosts if row["file"] in among else ()
                 hosts, local = (*earlier, *row["hosts"].split()), tuple(row["local"].split(","))
                 among[row["file"]] = Capture(folder / row["file"], local, hosts, controllers)
-    several = {name: list(each.values()) for name, each in families.items() if len(each) > 1}
-    return several, list(clean.values())
+    return {name: list(each.values()) for name, each in families.items()}, list(clean.values())
 
 
 def node_for(capture):
@@ -87,7 +87,7 @@ def labelled_summary(capture, teacher):
         summary = node.ledger.draft(np.inf)
     else:
         for host in capture.hosts:
-            for controller in capture.controllers:
+            for controller in [None] if teacher == "host" else capture.controllers:
                 try:
                     node.correct(FlowSelection(host, peer=controller), True, 0.0)
                 except InputError:  # it has not called that one yet
@@ -145,12 +145,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("table", type=Path)
     parser.add_argument("--folder", type=Path, help="of the captures; by default the table's")
-    parser.add_argument("--family", action="append", help="by default all with several captures")
-    parser.add_argument("--teacher", choices=("operator", "feedback"), default="operator")
+    parser.add_argument("--family", action="append", help="by default all")
+    parser.add_argument("--teacher", choices=("operator", "feedback", "host"), default="operator")
     parser.add_argument("--hours", type=float, default=24.0, help="replayed of each capture")
-    parser.add_argument("--clean", default="", help="only the clean files that match this pattern")
+    parser.add_argument("--clean", type=Path, help="another table, whose clean captures are used")
     options = parser.parse_args()
-    families, clean = read_table(options.table, options.folder or options.table.parent)
+    folder = options.folder or options.table.parent
+    families, _ = read_table(options.table, folder)
+    _, clean = read_table(options.clean or options.table, folder)
     families = {name: families[name] for name in options.family or families}
     alone = cache(lambda capture: reports(capture, [], options.hours))
     summaries = defaultdict(list)
@@ -159,15 +161,16 @@ def main():
     for family, captures in families.items():
         lessons = {each: labelled_summary(each, options.teacher) for each in captures}
         summaries[family] = [summary for summary, _ in lessons.values()]
-        for capture in captures:
+        for capture in captures if len(captures) > 1 else ():
             print_row(capture.name, "nothing", *firsts(alone(capture)))
             for other, (summary, calls) in lessons.items():
                 if other != capture:
                     found = reports(capture, [summary], options.hours)
                     print_row(capture.name, f"{calls} calls of {other.name}", *firsts(found))
 
-    summaries["them all"] = [each for heard in summaries.values() for each in heard]
-    clean = [each for each in clean if re.search(options.clean, str(each.path))]
+    everything = [each for heard in summaries.values() for each in heard]
+    summaries = {family: heard for family, heard in summaries.items() if len(heard) > 1}
+    summaries[f"all {len(everything)} infections"] = everything
     print_head(
         f"On {len(clean)} clean captures", "Notes", "Alerts", "Sanctions", "Where it differs"
     )

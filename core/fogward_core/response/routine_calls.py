@@ -16,7 +16,7 @@ from fogward_core.features.pipeline import FeatureBatch
 
 
 class RoutineCalls:
-    """Picks out a device's look-ups, and its polling of a server that may be its own cloud.
+    """Picks out a device's look-ups, its announcements, and its polling of what may be its cloud.
 
     A tunnel's questions have the shape of any look-up, and calls to a controller with a name have
     the shape of calls to a cloud. So the labels of one infected device flag many clean ones, and
@@ -33,7 +33,9 @@ class RoutineCalls:
         if not np.count_nonzero(of_devices):
             return of_devices
         is_upkeep = (flows.protocol == UDP) & UPKEEP.take(flows.dst_port)
-        routine = (of_devices & is_upkeep) | self._to_cloud(batch, of_devices & ~is_upkeep)
+        calm = of_devices & ~is_upkeep & looks_like_polling(batch)
+        announces = calm & (batch["to_group"] > 0)
+        routine = (of_devices & is_upkeep) | announces | self._to_cloud(batch, calm)
         if len(rows := routine.nonzero()[0]):
             routine[rows] = ~self._are_accused(batch, rows)
         if lifelines := self._site.lifelines:
@@ -43,9 +45,9 @@ class RoutineCalls:
         return routine
 
     def _to_cloud(self, batch: FeatureBatch, chosen: Mask) -> Mask:
-        """Which poll an outside server that was looked up, on a common port, and is no news."""
+        """Which go to an outside server that was looked up, on a common port, and is no news."""
         signs = batch["to_local"] + batch["bare"] + batch["odd_port"] + batch["new_destination"]
-        found: Mask = chosen & (signs == 0) & looks_like_polling(batch)
+        found: Mask = chosen & (signs == 0)
         contacts = batch.contacts[found].tolist()
         found[found.nonzero()] = list(map(self._may_be_cloud, contacts))
         return found

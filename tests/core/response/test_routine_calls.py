@@ -43,6 +43,15 @@ def test_flagged_polling_of_a_server_that_was_looked_up_is_no_evidence(show):
     assert (found.alerts, found.sanctions) == ([], [])
 
 
+@pytest.mark.parametrize("group", ["239.255.255.250", "192.168.1.255"])
+def test_flagged_announcements_are_evidence_only_at_a_high_pace(show, group):
+    def announcing(gap):
+        return flows(200, DEVICE, group, 0.0, gap, protocol=UDP, dst_port=1900, duration=0.02)
+
+    assert sanctioned(show(taught(), announcing(gap=3))) == set()
+    assert sanctioned(show(taught(), announcing(gap=0.1))) == {DEVICE}
+
+
 def test_a_flow_log_shows_the_look_up_as_a_call_to_port_53(show):
     calls = requests(250, STRANGER, 1, gap=3)
     assert sanctioned(show(taught(), questions(1, at=0.5), calls)) == set()
