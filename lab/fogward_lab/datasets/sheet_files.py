@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import compress
+from itertools import compress, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from pyarrow.parquet import ParquetFile
 
 from fogward_core.errors import InputError
 from fogward_core.formats.text.cells import plain_name
+from fogward_core.formats.text.numbers import decimal_mark_of
 from fogward_core.formats.text.splitters import MAX_LINE_LENGTH
 from fogward_core.formats.text.tables import SEPARATORS, split_cells
 from fogward_core.formats.unpacking import UnpackedFile
@@ -25,7 +26,7 @@ from fogward_lab.datasets.size_limits import ExpansionError, LimitedText, check_
 
 MAX_LINES_ABOVE = 20  # titles and remarks that may come before the table
 CHUNK_ROWS = 100_000  # while sampling
-_FRACTION = re.compile(r'(?:^|;)[ "-]*\d+([.,])\d+[ "]*(?:;|$)')  # a whole cell
+_MAX_LINES_WITHOUT_FRACTION = 100_000
 
 
 class ColumnNames(NamedTuple):
@@ -82,8 +83,7 @@ def _read_csv(path: Path, recognise: Recogniser, wanted: str, sample: float) -> 
         raise InputError(f"{path}: its first lines hold no {wanted}")
     line, separator, columns = start
     above, width = line - (not columns.is_header), len(columns.names)
-    # A spreadsheet separates by semicolons where the comma marks decimals.
-    decimal_comma = separator == ";" and _has_decimal_commas(path, opening[above:])
+    decimal_comma = _has_decimal_commas(path, separator, opening[above:])
 
     def checked(part: pd.DataFrame) -> pd.DataFrame:
         if not isinstance(part.index, pd.RangeIndex):  # pandas takes surplus cells for an index
@@ -95,7 +95,7 @@ def _read_csv(path: Path, recognise: Recogniser, wanted: str, sample: float) -> 
             text.readline()
         try:
             with pd.read_csv(
-                text,
+                _WithoutHeaders(text, opening[line - 1]) if columns.is_header else text,
                 sep=separator,
                 decimal="," if decimal_comma else ".",
                 names=range(width),
@@ -115,13 +115,35 @@ def _read_csv(path: Path, recognise: Recogniser, wanted: str, sample: float) -> 
     return replace(_named(path, cells, columns.names), decimal_comma=decimal_comma)
 
 
-def _has_decimal_commas(path: Path, first_rows: list[str]) -> bool:
-    """Where the first rows do not show it, the file's first fraction decides."""
-    if re.search(r"\d,\d", " ".join(first_rows)):
+class _WithoutHeaders(io.StringIO):
+    """The text of joined files, with an empty line wherever the header is repeated."""
+
+    def __init__(self, text: io.TextIOWrapper, header: str) -> None:
+        super().__init__()
+        self._text, self._header = text, header
+
+    def read(self, size: int | None = -1, /) -> str:
+        lines = self._text.read(size) + self._text.readline()
+        if self._header not in lines:
+            return lines
+        return re.sub(f"(?m)^\ufeff?{re.escape(self._header)}$", "", lines)
+
+
+def _has_decimal_commas(path: Path, separator: str, first_rows: list[str]) -> bool:
+    """The file's first fraction decides, unless its mark may stand between thousands."""
+    # A spreadsheet separates by semicolons where the comma marks decimals.
+    if separator == ";" and re.search(r"\d,\d", " ".join(first_rows)):
         return True
+    between, marks = re.escape(separator), ".,".replace(separator, "")
+    cell = re.compile(rf'(?:^|{between})[ -]*(\d+[{marks}]\d+) *(?={between}|$)|"-?(\d+[.,]\d+)"')
     with open_text(path) as text:
-        fraction = next(filter(None, map(_FRACTION.search, text)), None)
-    return fraction is not None and fraction[1] == ","
+        for line in islice(text, _MAX_LINES_WITHOUT_FRACTION):
+            fractions = ["".join(each) for each in cell.findall(line)]
+            if shown := set(map(decimal_mark_of, fractions)) - {""}:
+                return shown == {","}
+            if separator == ";" and fractions:
+                return "," in fractions[0]
+    return False
 
 
 def _sampled(path: Path, parts: Iterable[pd.DataFrame], share: float) -> pd.DataFrame:

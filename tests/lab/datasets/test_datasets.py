@@ -248,3 +248,25 @@ def test_addresses_and_versions_are_text_and_thousands_are_not(tmp_path):
     assert table.features.to_numpy().tolist() == [["192.168.1.20", "1.2.3"], ["10.0.0.7", "1.10.0"]]
     with pytest.raises(InputError, match="not a plain number"):
         load("csv", write(tmp_path / "rows.csv", "size,label", "1.234.567,0", "2.000.000,1"))
+
+
+@pytest.mark.parametrize("row", ["{}\t{}", "{}|{}", '"{}",{}'])
+def test_decimal_commas_are_read_beside_any_separator(tmp_path, row):
+    rows = map(row.format, ["rate", "2", "1,250", "-0,5"], ["label", 0, 0, 1])
+    rates = load("csv", write(tmp_path / "rows.csv", *rows)).features["rate"]
+    assert rates.tolist() == [2, 1.25, -0.5]
+
+
+@pytest.mark.parametrize("later", ["7", "0.5"])
+def test_a_comma_that_may_mark_thousands_is_no_decimal_comma(tmp_path, later):
+    with pytest.raises(InputError, match="line 2: size is '1,250'"):
+        load("csv", write(tmp_path / "rows.csv", "size\tlabel", "1,250\t0", f"{later}\t1"))
+
+
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
+def test_joined_files_repeat_their_header(tmp_path, mark):
+    rows = "rate,label", "1.5,0.0", f"{mark}rate,label", "2,1.0"
+    table = load("csv", write(tmp_path / "rows.csv", *rows))
+    assert (table.features["rate"].tolist(), table.attack.tolist()) == ([1.5, 2], [False, True])
+    with pytest.raises(InputError, match="line 5: label is missing"):
+        load("csv", write(tmp_path / "rows.csv", *rows, "3,"))
