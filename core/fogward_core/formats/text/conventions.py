@@ -9,6 +9,7 @@ import numpy as np
 
 from fogward_core.errors import InputError
 from fogward_core.formats.text.day_numbers import (
+    are_compact_dates,
     are_days,
     may_be_days,
     numbers_in,
@@ -84,6 +85,11 @@ class FileConventions:
             self.counts_days = may_be_days(numbers)
             return
         look_ahead = self._look_ahead
+        if look_ahead and are_compact_dates(numbers):
+            raise AmbiguousFileError(
+                f"times such as {numbers[0]:.0f} may be dates without a time of day, or seconds "
+                f"since 1970; {_ADVICE}"
+            )
         if look_ahead and may_be_days(numbers):
             self._look_ahead = None
             for later in cut(look_ahead()):

@@ -60,6 +60,13 @@ def are_days(numbers: Floats) -> bool | None:
     return False if is_sparse and decimals in _DECIMALS_OF_SECONDS and not fits_days else None
 
 
+def are_compact_dates(numbers: Floats) -> bool:
+    """Whether all have the form 20250615, which as seconds puts a day's flows at one moment."""
+    years, months, days = numbers // 10_000, numbers // 100 % 100, numbers % 100
+    is_date = np.isin(years, range(2000, 2051)) & np.isin(months, range(1, 13))
+    return bool((is_date & np.isin(days, range(1, 32))).all())
+
+
 def time_of_day_number(read: Callable[[str], float], text: str) -> float:
     """Unix seconds. `read` is for the cells that a spreadsheet has left as they were."""
     if ":" in text:

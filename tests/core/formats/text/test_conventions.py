@@ -124,6 +124,12 @@ def test_numbers_that_may_be_days_or_seconds_are_refused(column, cells):
         column("start", cells)
 
 
+def test_numbers_that_are_all_dates_are_refused(column):
+    with pytest.raises(InputError, match="20250615 may be dates without a time of day"):
+        column("start", ["20250615", "20250615", "20250616"])
+    assert column("start", ["20250615", "20250642"])[0] == [20250615, 20250642]
+
+
 @pytest.mark.parametrize(
     ("write", "starts"),
     [
