@@ -35,7 +35,7 @@ class RoutineCalls:
         is_upkeep = (flows.protocol == UDP) & UPKEEP.take(flows.dst_port)
         calm = of_devices & ~is_upkeep & looks_like_polling(batch)
         announces = calm & (batch["to_group"] > 0)
-        routine = (of_devices & is_upkeep) | announces | self._to_cloud(batch, calm)
+        routine: Mask = (of_devices & is_upkeep) | announces | self._to_cloud(batch, calm)
         if len(rows := routine.nonzero()[0]):
             routine[rows] = ~self._are_accused(batch, rows)
         if lifelines := self._site.lifelines:
@@ -66,4 +66,4 @@ class RoutineCalls:
         pairs = set(zip(memory.host[labelled].tolist(), memory.dst[labelled].tolist(), strict=True))
         calls = zip(batch.hosts[rows].tolist(), batch.flows.dst[rows].tolist(), strict=True)
         accused: Mask = self._profiles.contacts.rows["accused"][batch.contacts[rows]]
-        return accused | np.array([each in pairs for each in calls])
+        return accused | np.fromiter((each in pairs for each in calls), bool)
