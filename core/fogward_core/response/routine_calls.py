@@ -66,4 +66,5 @@ class RoutineCalls:
         pairs = set(zip(memory.host[labelled].tolist(), memory.dst[labelled].tolist(), strict=True))
         calls = zip(batch.hosts[rows].tolist(), batch.flows.dst[rows].tolist(), strict=True)
         accused: Mask = self._profiles.contacts.rows["accused"][batch.contacts[rows]]
-        return accused | np.fromiter((each in pairs for each in calls), bool)
+        accused |= np.fromiter((each in pairs for each in calls), bool)
+        return accused
