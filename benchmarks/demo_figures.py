@@ -29,12 +29,12 @@ TARGETS = {
 }
 HEADER = (
     "| Seed | Flows | AUROC | AUPR | Benign flagged | Attackers sanctioned | Clean sanctioned "
-    "| Quiet alerted | Quiet sanctioned | Unseen recall | Without gossip |"
+    "| Clean alerted | Quiet alerted | Quiet sanctioned | Unseen recall | Without gossip |"
 )
 ROW = (
     "| {seed} | {flows_judged:,} | {auroc:.3f} | {aupr:.3f} | {false_positive_rate:.1%} "
     "| {attackers_sanctioned} of {attackers} | {clean_hosts_sanctioned} of {clean_hosts} "
-    "| {quiet_hosts_alerted} of {quiet_hosts} | {quiet_hosts_sanctioned} "
+    "| {clean_hosts_alerted} | {quiet_hosts_alerted} of {quiet_hosts} | {quiet_hosts_sanctioned} "
     "| {unseen_recall:.2f} | {alone:.2f} |"
 )
 
@@ -79,7 +79,7 @@ def main():
     parser.add_argument("seeds", type=int, nargs="*", default=SEEDS)
     parser.add_argument("--in-memory", action="store_true")
     options = parser.parse_args()
-    print(HEADER, "|" + "---|" * 11, sep="\n")
+    print(HEADER, "|" + "---|" * 12, sep="\n")
     run, summaries, misses = in_memory if options.in_memory else demo, [], []
     with ProcessPoolExecutor(2) as pool:
         for seed in options.seeds:
