@@ -27,7 +27,8 @@ def gateway(bed, tmp_path):
     # 192.0.2.1 is not the gateway's, which only a starting agent finds out.
     unusable = "--set", "gossip_listen=192.0.2.1:7470", "--set", "mode=enforce"
     assert fogward("init", tmp_path, "--node", "shed", *unusable).returncode == 0
-    assert fogward("init", tmp_path, "--node", "loft").returncode == 0
+    listening = "--set", f"gossip_listen={GATEWAY}:7470"
+    assert fogward("init", tmp_path, "--node", "loft", *listening).returncode == 0
     with booted(bed.gateway, {"/media": ROOT, "/mnt": tmp_path}) as system:
         yield system
 
@@ -64,6 +65,10 @@ def test_a_gateway_keeps_guarding_through_upgrades_and_is_left_with_no_rule(bed,
     assert gateway.run("systemctl is-enabled fogward") == "enabled\n"
     assert "ignores the installed settings" in gateway.run("PATH=$PATH:/usr/sbin fogward doctor")
     assert reaches_the_server()
+    # Mutual TLS and gRPC need nothing that the service's sandbox forbids.
+    as_operator = "--node", f"loft@{GATEWAY}:7470", "--keys", tmp_path / "operator"
+    asked = bed.device.run(sys.executable, "-m", "fogward_cli", "status", "--json", *as_operator)
+    assert json.loads(asked.stdout)["node"] == "loft"
     gateway.run(f"fogward mode enforce; fogward block {DEVICE}")
     first, configured = assert_guarding(), settings_and_keys()
 
