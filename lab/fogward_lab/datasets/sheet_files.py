@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import compress, islice
+from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,7 +26,7 @@ from fogward_lab.datasets.size_limits import ExpansionError, LimitedText, check_
 
 MAX_LINES_ABOVE = 20  # titles and remarks that may come before the table
 CHUNK_ROWS = 100_000  # while sampling
-_MAX_LINES_WITHOUT_FRACTION = 100_000
+_BLOCK_CHARACTERS, _MAX_BLOCKS = 2**16, 64  # in which a fraction is looked for
 
 
 class ColumnNames(NamedTuple):
@@ -130,15 +130,16 @@ class _WithoutHeaders(io.StringIO):
 
 
 def _has_decimal_commas(path: Path, separator: str, first_rows: list[str]) -> bool:
-    """The file's first fraction decides, unless its mark may stand between thousands."""
+    """The file's first fractions decide, apart from those whose mark may be between thousands."""
     # A spreadsheet separates by semicolons where the comma marks decimals.
     if separator == ";" and re.search(r"\d,\d", " ".join(first_rows)):
         return True
     between, marks = re.escape(separator), ".,".replace(separator, "")
-    cell = re.compile(rf'(?:^|{between})[ -]*(\d+[{marks}]\d+) *(?={between}|$)|"-?(\d+[.,]\d+)"')
+    cell = rf'(?:^|{between})[ -]*(\d+[{marks}]\d+) *(?={between}|$)|"-?(\d+[.,]\d+)"'
     with open_text(path) as text:
-        for line in islice(text, _MAX_LINES_WITHOUT_FRACTION):
-            fractions = ["".join(each) for each in cell.findall(line)]
+        for _ in range(_MAX_BLOCKS):
+            lines = text.read(_BLOCK_CHARACTERS) + text.readline(MAX_LINE_LENGTH)
+            fractions = ["".join(each) for each in re.findall(cell, lines, re.MULTILINE)]
             if shown := set(map(decimal_mark_of, fractions)) - {""}:
                 return shown == {","}
             if separator == ";" and fractions:

@@ -270,3 +270,8 @@ def test_joined_files_repeat_their_header(tmp_path, mark):
     assert (table.features["rate"].tolist(), table.attack.tolist()) == ([1.5, 2], [False, True])
     with pytest.raises(InputError, match="line 5: label is missing"):
         load("csv", write(tmp_path / "rows.csv", *rows, "3,"))
+
+
+def test_a_quoted_list_does_not_make_later_decimal_points_unreadable(tmp_path):
+    rows = "ports,rate,label", '"80,8080",2,0', "web,1.5,1", "mail,3,0"
+    assert load("csv", write(tmp_path / "rows.csv", *rows)).features["rate"].tolist() == [2, 1.5, 3]
