@@ -46,6 +46,13 @@ def test_the_difficulty_stays_where_threshold_has_the_papers_figures():
     assert (figures.auroc, figures.aupr) == pytest.approx((0.696, 0.356), abs=0.01)
 
 
+def test_each_node_is_scored_on_its_own_flows():
+    streams = simulate(StreamConfig(nodes=3, ticks=120), 0)
+    run = run_policy(POLICIES["threshold"], streams, 0)
+    run.verdicts.score[:] = np.concatenate([~streams[0].attack, *(e.attack for e in streams[1:])])
+    assert score_run(run, streams).auroc_by_node.tolist() == [0, 1, 1]
+
+
 @pytest.mark.parametrize("name", ["threshold", "linucb", "hats", "fhats", "pooled", "boosting"])
 def test_no_verdict_depends_on_its_own_label_or_a_later_one(name):
     def scores(streams):

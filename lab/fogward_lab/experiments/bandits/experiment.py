@@ -99,6 +99,7 @@ class PolicyResult:
     drift_alarms: int
     by_attack: dict[str, tuple[int, int]]  # flows stopped, and flows
     over_time: dict[str, Floats]  # for each WINDOW: flows, f1, reward and milliseconds
+    auroc_by_node: Floats  # NaN for a node that met no attack
 
 
 PolicyResults = dict[str, list[PolicyResult]]  # one for each seed
@@ -199,4 +200,7 @@ def score_run(
     }
     counts = zip(kinds[stopped].sum(axis=0).tolist(), kinds.sum(axis=0).tolist(), strict=True)
     by_attack = dict(zip(SIGNATURES, counts, strict=True))
-    return PolicyResult(figures, float(earned.mean()), run.drift_alarms, by_attack, over_time)
+    scores = np.split(run.verdicts.score, np.cumsum([len(each.tick) for each in streams[:-1]]))
+    by_node = [curve_areas(own, each.attack)[0] for own, each in zip(scores, streams, strict=True)]
+    reward, alarms = float(earned.mean()), run.drift_alarms
+    return PolicyResult(figures, reward, alarms, by_attack, over_time, np.array(by_node, float))

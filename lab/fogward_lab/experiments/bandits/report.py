@@ -124,6 +124,7 @@ def _worlds(findings: BanditResults) -> ReportSection:
         ]
         for sharing, alone in (("fhats", "hats"), ("pooled", ALONE))
     ]
+    gains.append(["pooled, at the node that gains least", *map(_least_gain, both)])
     stopped = values_of(findings.calibration["fhats"], "false_positive_rate").mean()
     text = (
         "The calibration shows that some constants give the paper's figures, and not that they are "
@@ -137,6 +138,12 @@ def _worlds(findings: BanditResults) -> ReportSection:
         ResultTable("What gossip adds to the AUROC", heads, gains, "Both have the same seeds."),
     ]
     return ReportSection("The two worlds", parts)
+
+
+def _least_gain(results: PolicyResults) -> str:
+    pairs = zip(results["pooled"], results[ALONE], strict=True)
+    gains = [one.auroc_by_node - other.auroc_by_node for one, other in pairs]
+    return f"{np.nanmin(gains):.4f}"
 
 
 def _claims(findings: BanditResults) -> ResultTable:
