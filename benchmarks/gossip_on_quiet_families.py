@@ -161,7 +161,9 @@ def main():
     for family, captures in families.items():
         lessons = {each: labelled_summary(each, options.teacher) for each in captures}
         summaries[family] = [summary for summary, _ in lessons.values()]
-        for capture in captures if len(captures) > 1 else ():
+        if len(captures) == 1:  # there is no other capture to replay
+            continue
+        for capture in captures:
             print_row(capture.name, "nothing", *firsts(alone(capture)))
             for other, (summary, calls) in lessons.items():
                 if other != capture:

@@ -385,8 +385,8 @@ class Node:
         self.inventory.note(batch, out_of_step)
         evidence = np.zeros(len(taught))
         if np.count_nonzero(taught):
-            telling = taught & ~self._routine_calls.among(batch, taught)
-            evidence = new_evidence(batch, verdicts, telling, self._memory.evidence_given)
+            suspicious = taught & ~self._routine_calls.among(batch, taught)
+            evidence = new_evidence(batch, verdicts, suspicious, self._memory.evidence_given)
         monitor.watch(batch, verdicts, evidence, moments)
         if self.listed:
             self._listed_reporter.watch(batch)

@@ -1,4 +1,4 @@
-"""The calls that every clean device makes, which a likeness to labelled attacks cannot accuse."""
+"""Calls that every clean device makes, and that are no evidence even if the model flags them."""
 
 import numpy as np
 
@@ -33,9 +33,9 @@ class RoutineCalls:
         if not np.count_nonzero(of_devices):
             return of_devices
         is_upkeep = (flows.protocol == UDP) & UPKEEP.take(flows.dst_port)
-        calm = of_devices & ~is_upkeep & looks_like_polling(batch)
-        announces = calm & (batch["to_group"] > 0)
-        routine: Mask = (of_devices & is_upkeep) | announces | self._to_cloud(batch, calm)
+        polls = of_devices & ~is_upkeep & looks_like_polling(batch)
+        announces = polls & (batch["to_group"] > 0)
+        routine: Mask = (of_devices & is_upkeep) | announces | self._to_cloud(batch, polls)
         if len(rows := routine.nonzero()[0]):
             routine[rows] = ~self._are_accused(batch, rows)
         if lifelines := self._site.lifelines:
@@ -45,7 +45,7 @@ class RoutineCalls:
         return routine
 
     def _to_cloud(self, batch: FeatureBatch, chosen: Mask) -> Mask:
-        """Which go to an outside server that was looked up, on a common port, and is no news."""
+        """Which go to an outside server that was looked up and is not new, on a common port."""
         signs = batch["to_local"] + batch["bare"] + batch["odd_port"] + batch["new_destination"]
         found: Mask = chosen & (signs == 0)
         contacts = batch.contacts[found].tolist()
@@ -53,13 +53,18 @@ class RoutineCalls:
         return found
 
     def _may_be_cloud(self, contact: int) -> bool:
-        """A device with few destinations shows its cloud at once. A computer has no such list."""
+        """Whether the contact's server may be the device's own cloud.
+
+        A device with few destinations calls its cloud from the start, so a later server is
+        something else. A computer meets new servers all day, so there lateness says nothing.
+        """
         profile = self._profiles.owner_of(contact)
         is_late = self._profiles.contacts.rows["lateness"].item(contact) > SETTLING_IN_SECONDS
-        is_news = is_late and len(profile.rows) <= MAX_SETTLED_DESTINATIONS
-        return profile.names.shows_lookups and not is_news
+        has_few_destinations = len(profile.rows) <= MAX_SETTLED_DESTINATIONS
+        return profile.names.shows_lookups and not (is_late and has_few_destinations)
 
     def _are_accused(self, batch: FeatureBatch, rows: Ints) -> Mask:
+        """Which of these calls are under an alert, or repeat one that was labelled an attack."""
         memory = self._memory
         # A signature or a decoy may misfire on one look-up, which says nothing of the next.
         labelled = (memory.attack & (memory.teacher >= Teacher.FEEDBACK.value)).nonzero()[0]

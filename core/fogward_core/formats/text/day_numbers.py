@@ -61,7 +61,7 @@ def are_days(numbers: Floats) -> bool | None:
 
 
 def are_compact_dates(numbers: Floats) -> bool:
-    """Whether all have the form 20250615, which as seconds puts a day's flows at one moment."""
+    """Whether all are dates such as 20250615. As seconds, they would look like one burst."""
     years, months, days = numbers // 10_000, numbers // 100 % 100, numbers % 100
     is_date = np.isin(years, range(2000, 2051)) & np.isin(months, range(1, 13))
     return bool((is_date & np.isin(days, range(1, 32))).all())

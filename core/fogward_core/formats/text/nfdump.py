@@ -180,18 +180,20 @@ def _read(cells: TextCells, memory: GatewayMemory) -> RecordBatch:
 
 
 def _move_out_counters(rows: Columns, exporters: Array, memory: GatewayMemory) -> None:
-    """Takes from the replies what OUT_BYTES counted of a row's own packets, as they left.
+    """Moves the "out" counters to the request where they count a row's own packets, not replies.
 
-    Some exporters count only so in egress records, and some repeat IN_BYTES there. One row cannot
-    show either, since -B turns a lone reply round, and a ping's reply is as long as the ping.
+    Some exporters' egress records have only "out" counters, and some exporters repeat the "in"
+    counters there. Both are decided from all of an exporter's rows, as one row cannot show it:
+    -B turns a lone reply round, and a ping's reply is as long as the ping.
     """
-    came, left, is_egress = rows["size"], rows["size_back"], rows["is_egress"]
-    only_left = is_egress & ~np.isin(exporters, exporters[is_egress & (came > 0)])
-    repeats = ~np.isin(exporters, exporters[came != left])
+    size_in, size_out, is_egress = rows["size"], rows["size_back"], rows["is_egress"]
+    only_out = is_egress & ~np.isin(exporters, exporters[is_egress & (size_in > 0)])
+    are_equal = size_in == size_out
+    repeats = ~np.isin(exporters, exporters[~are_equal])
     for exporter in distinct(exporters[repeats]).tolist():
         own = exporters == exporter
-        repeats[own] = len(distinct(came[own])) >= _MIN_DISTINCT_SIZES
-    same_way = only_left | (memory.repeats_counters.note(exporters, repeats) & (came == left))
+        repeats[own] = len(distinct(size_in[own])) >= _MIN_DISTINCT_SIZES
+    same_way = only_out | (memory.repeats_counters.note(exporters, repeats) & are_equal)
     for name in ("packets", "size"):
         forth, back = rows[name], rows[f"{name}_back"]
         forth[same_way], back[same_way] = np.maximum(forth, back)[same_way], UNKNOWN
